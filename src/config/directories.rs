@@ -1,0 +1,36 @@
+//! Where the config file, the journal and the logs live.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Directories {
+    config: PathBuf,
+    state: PathBuf,
+}
+
+impl Directories {
+    /// The platform's own places for this user.
+    pub fn of_user() -> Result<Self, String> {
+        let places = directories::ProjectDirs::from("", "", "fleetglass")
+            .ok_or("Can't find a home directory. Set HOME.")?;
+        let state = places.state_dir().unwrap_or(places.data_local_dir());
+        Ok(Self { config: places.config_dir().into(), state: state.into() })
+    }
+
+    /// Everything under one folder, apart from the user's own.
+    pub fn under(root: &Path) -> Self {
+        Self { config: root.into(), state: root.into() }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn state(&self) -> &Path {
+        &self.state
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+}

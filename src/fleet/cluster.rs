@@ -1,0 +1,229 @@
+//! A cluster, and the small vocabularies that it shares with its pools.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
+use super::{ClusterId, Document, Minor, Pool, ProjectId, Size, Version, lookup};
+use crate::schema::Type;
+
+#[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Provisioning,
+    Running,
+    RunningWithError,
+    Reconciling,
+    Stopping,
+    Error,
+    Degraded,
+    #[strum(default)]
+    Other(String),
+}
+
+impl Status {
+    pub fn is_broken(&self) -> bool {
+        matches!(self, Self::Error | Self::Degraded | Self::RunningWithError)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+/// Ordered from the newest versions to the oldest.
+pub enum Channel {
+    Rapid,
+    Regular,
+    Stable,
+    Extended,
+    #[strum(default)]
+    Other(String),
+}
+
+/// The kubelet read-only port. Only an explicit `false` shows that it is closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Port {
+    Open,
+    Closed,
+    Unset,
+}
+
+impl Port {
+    pub fn at(document: &Document, path: &str) -> Self {
+        match document.get(path).and_then(Value::as_bool) {
+            Some(true) => Self::Open,
+            Some(false) => Self::Closed,
+            None => Self::Unset,
+        }
+    }
+}
+
+/// Something GKE reports as wrong with a cluster or pool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub code: String,
+    pub message: String,
+}
+
+impl Condition {
+    /// The document's conditions or, failing those, its status message.
+    pub fn all(document: &Document) -> Vec<Self> {
+        let field = |entry: &Value, key: &str| entry[key].as_str().unwrap_or_default().trim().to_owned();
+        let listed = document.list("conditions").iter();
+        let mut all: Vec<_> =
+            listed.map(|c| Self { code: field(c, "code"), message: field(c, "message") }).collect();
+        if let (true, Some(message)) = (all.is_empty(), document.text("statusMessage")) {
+            all.push(Self { code: String::new(), message: message.to_owned() });
+        }
+        all
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    pub id: ClusterId,
+    /// The API document, less its secrets and its pools.
+    pub document: Document,
+    pub pools: Vec<Arc<Pool>>,
+    pub version: Option<Version>,
+    /// Whether the document came with a password, and with a client certificate. Neither is kept.
+    pub basic_auth: bool,
+    pub client_certificate: bool,
+}
+
+/// All that is kept of `masterAuth`.
+const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
+
+impl Cluster {
+    /// The only way in for an API document: secrets are dropped and enums named here.
+    /// `size` is asked about each pool that has nodes of the user's own.
+    pub fn new(project: ProjectId, mut value: Value, size: impl Fn(&Pool) -> Size) -> Result<Self, String> {
+        let (mut basic_auth, mut client_certificate) = (false, false);
+        if let Some(auth) = value.get_mut("masterAuth").and_then(Value::as_object_mut) {
+            let holds =
+                |key: &&str| auth.get(*key).and_then(Value::as_str).is_some_and(|text| !text.is_empty());
+            basic_auth = ["username", "password"].iter().any(holds);
+            client_certificate = ["clientCertificate", "clientKey"].iter().any(holds);
+            auth.retain(|key, _| PUBLIC_AUTH.contains(&key.as_str()));
+        }
+        Type::CLUSTER.name_enums(&mut value);
+        let pools = value.as_object_mut().and_then(|fields| fields.remove("nodePools"));
+        let document = Document::new(value);
+
+        let name = document.text("name").ok_or("a cluster has no name")?;
+        let location = document.text("location").or(document.text("zone"));
+        let id = ClusterId::new(project, location.ok_or(format!("cluster {name} has no location"))?, name)?;
+        let autopilot = document.flag("autopilot.enabled");
+        let pools = match pools.unwrap_or_default() {
+            Value::Array(pools) => pools,
+            Value::Null => Vec::new(),
+            _ => return Err(format!("nodePools of cluster {name} is not a list")),
+        };
+        let pools = pools.into_iter().map(|value| {
+            let name = lookup(&value, "name")
+                .and_then(Value::as_str)
+                .ok_or(format!("a pool of {id} has no name"))?;
+            let mut pool = Pool::new(id.pool(name)?, value);
+            let hidden = autopilot || pool.group_ids().any(|group| group.name.starts_with("gk3-"));
+            pool.size = if hidden { Size::Managed } else { size(&pool) };
+            Ok(Arc::new(pool))
+        });
+        let pools = pools.collect::<Result<_, String>>()?;
+        Ok(Self {
+            version: document.parse("currentMasterVersion"),
+            id,
+            document,
+            pools,
+            basic_auth,
+            client_certificate,
+        })
+    }
+
+    /// The API document with its pools back in place.
+    pub fn whole_document(&self) -> Value {
+        let mut value = self.document.value().clone();
+        if !self.pools.is_empty() {
+            super::put(
+                &mut value,
+                "nodePools",
+                self.pools.iter().map(|pool| pool.document.value().clone()).collect(),
+            );
+        }
+        value
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&Arc<Pool>> {
+        self.pools.iter().find(|pool| &*pool.id.name == name)
+    }
+
+    /// Standard clusters carry an empty `autopilot` object, so its presence proves nothing.
+    pub fn is_autopilot(&self) -> bool {
+        self.document.flag("autopilot.enabled")
+    }
+
+    pub fn mode(&self) -> &'static str {
+        if self.is_autopilot() { "autopilot" } else { "standard" }
+    }
+
+    pub fn channel(&self) -> Option<Channel> {
+        self.document.text(CHANNEL).filter(|name| *name != "UNSPECIFIED")?.parse().ok()
+    }
+
+    /// The minor that pools cannot pass during a two-step upgrade.
+    pub fn emulated(&self) -> Option<Minor> {
+        self.document.parse("currentEmulatedVersion")
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.document.get("resourceLabels")?.get(key)?.as_str()
+    }
+
+    pub fn has_config_connector(&self) -> bool {
+        self.document.flag(CONFIG_CONNECTOR)
+    }
+
+    /// The pools' live sizes added up. Where there are none to add (Autopilot, a saved fleet), GKE's own count.
+    pub fn nodes(&self) -> Option<u32> {
+        let reported = self.document.count("currentNodeCount");
+        if self.is_autopilot() {
+            Some(reported.unwrap_or(0))
+        } else if self.pools.iter().any(|pool| pool.size == Size::Unknown) {
+            None
+        } else if self.pools.is_empty() {
+            reported.or(self.version.map(|_| 0))
+        } else {
+            self.pools.iter().map(|pool| pool.size.total()).sum::<Option<u32>>().or(reported)
+        }
+    }
+
+    /// How many minors a pool is behind the control plane.
+    pub fn skew(&self, pool: &Pool) -> Option<i64> {
+        Some(pool.version?.minor().behind(self.version?.minor()))
+    }
+
+    /// A pool's port. On Autopilot the cluster's setting reaches every node; elsewhere it says nothing.
+    pub fn port(&self, pool: &Pool) -> Port {
+        match Port::at(&self.document, AUTO_PORT) {
+            port @ (Port::Open | Port::Closed) if self.is_autopilot() => port,
+            _ => pool.port(),
+        }
+    }
+
+    /// The most nodes that `pool` can have before its Pod range runs out, given the pools that share it.
+    pub fn pod_range_room(&self, pool: &Pool) -> Option<u32> {
+        let range_of = |pool: &'_ Pool| {
+            let own = pool.document.text("networkConfig.podIpv4CidrBlock");
+            own.or(self.document.text("clusterIpv4Cidr")).map(str::to_owned)
+        };
+        let addresses = |prefix: u32| Some(1u64 << 32u32.checked_sub(prefix)?);
+        let per_node = |pool: &Pool| addresses(pool.pod_prefix());
+        let range = range_of(pool)?;
+        let sharing =
+            self.pools.iter().filter(|other| other.id != pool.id && range_of(other).as_ref() == Some(&range));
+        let taken: u64 =
+            sharing.filter_map(|other| Some(u64::from(other.size.total()?) * per_node(other)?)).sum();
+        let free = addresses(range.split_once('/')?.1.parse().ok()?)?.saturating_sub(taken);
+        (free / per_node(pool)?).try_into().ok()
+    }
+}

@@ -1,0 +1,359 @@
+//! The filter language: words, flags and comparisons, all of which must hold.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::catalogue::{self, Setting};
+use super::{Kind, Project, Resource, ResourceId, Snapshot, Version, VersionPrefix, plain};
+use crate::schema::Type;
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filter {
+    source: String,
+    terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Term {
+    negated: bool,
+    test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Test {
+    Word(String),
+    /// With `=`, any of the values will do.
+    Compare {
+        field: Field,
+        accepts: &'static [Ordering],
+        values: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Field {
+    Fact(&'static str),
+    Label(String),
+    Setting { setting: &'static Setting, of_pool: bool },
+    Path(String),
+}
+
+const EQUAL: &[Ordering] = &[Ordering::Equal];
+
+/// Words that stand for a comparison.
+const FLAGS: [(&str, &str); 7] = [
+    ("autopilot", "mode=autopilot"),
+    ("standard", "mode=standard"),
+    ("stale", "stale=true"),
+    ("sandboxed", "sandbox=*"),
+    ("autoscaled", "autoscaling=true"),
+    ("skewed", "skew>0"),
+    ("broken", "status=error,degraded,running_with_error"),
+];
+
+impl FromStr for Filter {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        let words = shlex::split(source).ok_or("a quote is not closed")?;
+        // `nodes > 3` is one term, however it is spaced.
+        let mut joined: Vec<String> = Vec::new();
+        let mut wants_value = false;
+        for word in words {
+            let is_operator = ["=", "==", "!=", "<", "<=", ">", ">="].contains(&&*word);
+            match joined.last_mut() {
+                Some(last) if wants_value || is_operator => last.push_str(&word),
+                _ => joined.push(word),
+            }
+            wants_value = is_operator;
+        }
+        let terms = joined.iter().map(|word| Term::parse(word)).collect::<Result<_, _>>()?;
+        Ok(Self { source: source.trim().to_owned(), terms })
+    }
+}
+
+impl Filter {
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        let source = format!("{} {}", self.source, other.source).trim().to_owned();
+        Self { source, terms: [self.terms, other.terms].concat() }
+    }
+
+    /// Whether it has more than words.
+    pub fn compares(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term.test, Test::Compare { .. }))
+    }
+
+    /// By its id and state, or by anything in it.
+    pub fn matches_project(&self, project: &Arc<Project>) -> bool {
+        self.matches_target(&Snapshot::default(), None, &format!("{} {}", project.id, project.state()))
+            || project.resources().any(|resource| self.matches(&resource))
+    }
+
+    /// A pool answers for its cluster's fields too, and a cluster passes a test that any of its pools passes.
+    pub fn matches(&self, resource: &Resource) -> bool {
+        self.terms.iter().all(|term| term.test.holds(resource).is_some_and(|holds| holds != term.negated))
+    }
+
+    /// For a row that is about a resource, which may be gone, and has `words` of its own.
+    pub fn matches_target(&self, snapshot: &Snapshot, target: Option<&ResourceId>, words: &str) -> bool {
+        if self.is_empty() {
+            return true;
+        }
+        let resource = target.and_then(|id| snapshot.get(id));
+        let words = format!("{words} {}", text::join(target, "")).to_lowercase();
+        self.terms.iter().all(|term| {
+            let on_resource = resource.as_ref().and_then(|resource| term.test.holds(resource));
+            match &term.test {
+                Test::Word(word) => (words.contains(word) || on_resource == Some(true)) != term.negated,
+                Test::Compare { .. } => on_resource.is_some_and(|holds| holds != term.negated),
+            }
+        })
+    }
+
+    /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
+    pub fn check(&self, snapshot: &Snapshot) -> Result<(), String> {
+        for term in &self.terms {
+            let Test::Compare { field: Field::Path(path), .. } = &term.test else { continue };
+            let in_schema = [Type::POOL, Type::CLUSTER].iter().any(|root| root.at(path).is_some());
+            if !in_schema && !snapshot.resources().any(|resource| !resource.document().all(path).is_empty()) {
+                let settings =
+                    catalogue::POOL.iter().chain(catalogue::CLUSTER).flat_map(|s| [s.alias, s.path]);
+                let hint = match text::did_you_mean(path, Resource::fact_names().chain(settings)) {
+                    hint if hint.is_empty() && !path.contains('.') => {
+                        format!(" For a label, write label.{path}.")
+                    }
+                    hint => hint,
+                };
+                return Err(format!("No cluster or pool has a field {path}.{hint}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Term {
+    fn parse(word: &str) -> Result<Self, String> {
+        let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
+        let word = FLAGS
+            .iter()
+            .find(|(flag, _)| word.eq_ignore_ascii_case(flag))
+            .map_or(word, |(_, meaning)| meaning);
+        let Some(at) = word.find(['=', '<', '>', '!']) else {
+            // A lone `!` is half typed, and excludes nothing yet.
+            return Ok(Self { negated: negated && !word.is_empty(), test: Test::Word(word.to_lowercase()) });
+        };
+        let (name, rest) = word.split_at(at);
+        let operators: [(&str, &[Ordering], bool); 7] = [
+            ("!=", EQUAL, true),
+            ("==", EQUAL, false),
+            ("<=", &[Ordering::Less, Ordering::Equal], false),
+            (">=", &[Ordering::Greater, Ordering::Equal], false),
+            ("=", EQUAL, false),
+            ("<", &[Ordering::Less], false),
+            (">", &[Ordering::Greater], false),
+        ];
+        let found = operators
+            .iter()
+            .find_map(|(sign, accepts, flips)| Some((rest.strip_prefix(sign)?, *accepts, *flips)));
+        let Some((value, accepts, flips)) = found.filter(|(value, ..)| !name.is_empty() && !value.is_empty())
+        else {
+            return Err(format!("{word:?} is not a term: expected FIELD=VALUE, with =, !=, <, <=, > or >="));
+        };
+        let field = Field::named(name);
+        let values: Vec<String> = value.split(',').map(str::to_owned).collect();
+        for value in &values {
+            if field == Field::Fact("version") && !value.contains('*') {
+                value.parse::<VersionPrefix>()?;
+            } else if accepts != EQUAL
+                && field.kind().magnitude(value).is_none()
+                && value.parse::<VersionPrefix>().is_err()
+            {
+                return Err(format!(
+                    "{name} can't be ordered by {value:?}: expected a number, a size, a duration or a version"
+                ));
+            }
+        }
+        Ok(Self { negated: negated != flips, test: Test::Compare { field, accepts, values } })
+    }
+}
+
+impl Field {
+    fn named(name: &str) -> Self {
+        let setting = |settings, of_pool| {
+            catalogue::find(settings, name).map(|setting| Self::Setting { setting, of_pool })
+        };
+        if let Some(key) = name.strip_prefix("label.").or(name.strip_prefix("labels.")) {
+            Self::Label(key.into())
+        } else if let Some(fact) =
+            Resource::fact_names().find(|fact| *fact == name.to_lowercase().replace('-', "_"))
+        {
+            Self::Fact(fact)
+        } else {
+            setting(catalogue::POOL, true)
+                .or(setting(catalogue::CLUSTER, false))
+                .unwrap_or(Self::Path(name.into()))
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Setting { setting, .. } => setting.kind,
+            _ => Kind::Text,
+        }
+    }
+
+    /// The field's values on a resource, with `""` for absent. `None` when they can't be known.
+    fn read(&self, resource: &Resource) -> Option<Vec<String>> {
+        let from_pools = || Some(resource.pools().filter_map(|pool| self.read(&pool)).flatten().collect());
+        let is_cluster = resource.pool.is_none();
+        let values = match self {
+            Self::Fact(name) if is_cluster && Resource::is_pool_fact(name) => return from_pools(),
+            Self::Setting { of_pool: true, .. } if is_cluster => return from_pools(),
+            Self::Fact(name) => match resource.fact(name) {
+                Value::Null if ["nodes", "version", "status", "skew"].contains(name) => return None,
+                Value::Array(items) => items.iter().map(plain).collect(),
+                value => vec![plain(&value)],
+            },
+            Self::Label(key) => vec![resource.label(key).unwrap_or_default().to_owned()],
+            Self::Setting { setting, of_pool } => {
+                let document = if *of_pool { resource.document() } else { &resource.cluster.document };
+                let shown = setting.read(document);
+                // The API's own spelling counts too: the port is `true` as well as `open`.
+                shown.split(',').map(str::to_owned).chain(document.get(setting.path).map(plain)).collect()
+            }
+            Self::Path(path) => {
+                let mut found = resource.document().all(path);
+                match &resource.pool {
+                    _ if !found.is_empty() => {}
+                    Some(_) if Type::POOL.at(path).is_some() => {}
+                    Some(_) => found = resource.cluster.document.all(path),
+                    None if Type::CLUSTER.at(path).is_some() => {}
+                    None => {
+                        found =
+                            resource.cluster.pools.iter().flat_map(|pool| pool.document.all(path)).collect()
+                    }
+                }
+                let zero = match Type::POOL.at(path).or(Type::CLUSTER.at(path)) {
+                    Some(Type("bool")) => "false",
+                    Some(Type("int32" | "int64" | "float")) => "0",
+                    _ => "",
+                };
+                if found.is_empty() { vec![zero.into()] } else { found.into_iter().map(plain).collect() }
+            }
+        };
+        Some(values)
+    }
+}
+
+impl Test {
+    fn holds(&self, resource: &Resource) -> Option<bool> {
+        match self {
+            Self::Word(word) => {
+                let id = resource.id();
+                let names = [&*id.cluster.name, id.name()];
+                Some(
+                    id.to_string().to_lowercase().contains(word)
+                        || names.iter().any(|name| is_abbreviation(word, name)),
+                )
+            }
+            Self::Compare { field, accepts, values } => {
+                let passes = |actual: &String| {
+                    values.iter().any(|wanted| {
+                        compare(field.kind(), actual, wanted).is_some_and(|o| accepts.contains(&o))
+                    })
+                };
+                Some(field.read(resource)?.iter().any(passes))
+            }
+        }
+    }
+}
+
+/// Whether the letters of `word` occur in order in `name`, from the start of one of its words.
+fn is_abbreviation(word: &str, name: &str) -> bool {
+    let starts = [0].into_iter().chain(name.match_indices('-').map(|(at, _)| at + 1));
+    starts.map(|at| &name[at..]).filter(|tail| tail.chars().next() == word.chars().next()).any(|tail| {
+        let mut letters = tail.chars();
+        word.chars().all(|wanted| letters.any(|letter| letter == wanted))
+    })
+}
+
+fn compare(kind: Kind, actual: &str, wanted: &str) -> Option<Ordering> {
+    if actual.is_empty() {
+        return ["none", "null", "unset"].contains(&&*wanted.to_lowercase()).then_some(Ordering::Equal);
+    }
+    if let (Ok(version), Ok(prefix)) = (actual.parse::<Version>(), wanted.parse::<VersionPrefix>()) {
+        return Some(prefix.locate(version));
+    }
+    if let Some((actual, wanted)) = kind.magnitude(actual).zip(kind.magnitude(wanted)) {
+        return actual.partial_cmp(&wanted);
+    }
+    WildMatch::new_case_insensitive(wanted).matches(actual).then_some(Ordering::Equal)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::demo_snapshot;
+
+    use super::*;
+
+    fn select(resources: impl Iterator<Item = Resource>, filter: &str) -> Vec<String> {
+        let filter: Filter = filter.parse().unwrap();
+        resources.filter(|resource| filter.matches(resource)).map(|resource| resource.id().short()).collect()
+    }
+
+    #[tokio::test]
+    async fn terms_select_pools_by_fact_label_setting_and_path() {
+        let fleet = demo_snapshot().await;
+        for (filter, expected) in [
+            ("sandbox=gvisor label.env=prod", &["checkout-eu/untrusted"][..]),
+            ("version<1.34 label.env=prod !autopilot", &["checkout-eu/untrusted"]),
+            ("chkeu web", &["checkout-eu/web"]),
+            ("checkout-eu !web !untrusted nodes > 3", &["checkout-eu/payments"]),
+            ("checkout-eu pids-limit>=4096", &["checkout-eu/payments", "checkout-eu/web"]),
+            ("checkout-eu config.taints.key=sandbox.*", &["checkout-eu/untrusted"]),
+            ("checkout-eu readonly_port=open,unset", &["checkout-eu/untrusted"]),
+            ("checkout-eu sandbox!=none", &["checkout-eu/untrusted"]),
+            ("checkout-eu cpu-quota-period=0.1s system", &["checkout-eu/system"]),
+            ("checkout-eu addonsConfig.configConnectorConfig.enabled=true web", &["checkout-eu/web"]),
+        ] {
+            assert_eq!(select(fleet.pools(), filter), expected, "{filter}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_cluster_passes_when_any_of_its_pools_does() {
+        let fleet = demo_snapshot().await;
+        assert_eq!(select(fleet.clusters(), "sandbox=gvisor label.env=prod"), ["checkout-eu"]);
+    }
+
+    #[tokio::test]
+    async fn an_unknown_size_is_neither_small_nor_not_small() {
+        let fleet = demo_snapshot().await;
+        assert!(!select(fleet.pools(), "autopilot").is_empty());
+        assert!(select(fleet.pools(), "autopilot nodes<1").is_empty());
+        assert!(select(fleet.pools(), "autopilot !nodes<1").is_empty());
+    }
+
+    #[tokio::test]
+    async fn mistakes_are_named() {
+        let fleet = demo_snapshot().await;
+        let error = |text: &str| text.parse::<Filter>().and_then(|filter| filter.check(&fleet)).unwrap_err();
+        assert_eq!(error("verison<1.35"), "No cluster or pool has a field verison. Did you mean version?");
+        assert!(error("version<new").contains("is not a version"));
+        assert!(error("nodes>many").contains("can't be ordered"));
+        assert!(error("nodes=").contains("expected FIELD=VALUE"));
+    }
+}

@@ -1,0 +1,332 @@
+//! Names of things, and the forms in which people and the API write them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// One segment of a resource name. It goes into URLs, so it holds nothing that could change one.
+macro_rules! segment {
+    ($(#[$doc:meta])* $name:ident, $what:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                checked(text.trim(), $what).map(Self)
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+fn checked(text: &str, what: &str) -> Result<Arc<str>, String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+    if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed) {
+        Ok(text.into())
+    } else {
+        Err(format!("{text:?} is not a {what}: expected letters, digits and hyphens"))
+    }
+}
+
+segment!(ProjectId, "project id");
+segment!(
+    /// Operations and some errors name a project by its number.
+    ProjectNumber,
+    "project number"
+);
+segment!(
+    /// A zone or a region.
+    Location,
+    "zone or region"
+);
+segment!(OperationId, "operation id");
+
+impl Location {
+    pub fn is_zone(&self) -> bool {
+        self.0.matches('-').count() >= 2
+    }
+
+    /// Whether `text` is shaped like `europe-west1` or `europe-west1-b`.
+    fn is_plausible(text: &str) -> bool {
+        let parts: Vec<&str> = text.split('-').collect();
+        let region = |part: &str| {
+            ["north", "south", "east", "west", "central"].iter().any(|side| part.starts_with(side))
+                && part.ends_with(|c: char| c.is_ascii_digit())
+        };
+        matches!(parts[..], [_, second] | [_, second, _] if region(second))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClusterId {
+    pub project: ProjectId,
+    pub location: Location,
+    pub name: Arc<str>,
+}
+
+impl ClusterId {
+    pub fn new(project: ProjectId, location: &str, name: &str) -> Result<Self, String> {
+        Ok(Self { project, location: location.parse()?, name: checked(name, "cluster name")? })
+    }
+
+    pub fn pool(&self, name: &str) -> Result<PoolId, String> {
+        Ok(PoolId { cluster: self.clone(), name: checked(name, "pool name")? })
+    }
+
+    pub fn api_location(&self) -> String {
+        format!("projects/{}/locations/{}", self.project, self.location)
+    }
+
+    pub fn api_name(&self) -> String {
+        format!("{}/clusters/{}", self.api_location(), self.name)
+    }
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.project, self.location, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId {
+    pub cluster: ClusterId,
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for PoolId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.cluster, self.name)
+    }
+}
+
+/// A cluster or a pool: `PROJECT/LOCATION/CLUSTER[/POOL]`. A cluster sorts just before its pools.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ResourceId {
+    pub cluster: ClusterId,
+    pub pool: Option<Arc<str>>,
+}
+
+impl ResourceId {
+    /// Reads the API's form, alone or at the end of a link. What follows the pool, such as a node, is dropped.
+    pub fn from_link(link: &str) -> Option<Self> {
+        let parts: Vec<&str> = link.split('/').skip_while(|part| *part != "projects").collect();
+        let ["projects", project, "locations" | "zones", location, "clusters", cluster, ref rest @ ..] =
+            parts[..]
+        else {
+            return None;
+        };
+        let cluster = ClusterId::new(project.parse().ok()?, location, cluster).ok()?;
+        match rest {
+            [] => Some(cluster.into()),
+            ["nodePools", pool, ..] => cluster.pool(pool).ok().map(Self::from),
+            _ => None,
+        }
+    }
+
+    pub fn api_name(&self) -> String {
+        self.cluster.api_name()
+            + &self.pool.as_ref().map(|pool| format!("/nodePools/{pool}")).unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.pool.as_ref().unwrap_or(&self.cluster.name)
+    }
+
+    /// `cluster` or `cluster/pool`, for places where the project is plain from the context.
+    pub fn short(&self) -> String {
+        match &self.pool {
+            Some(pool) => format!("{}/{pool}", self.cluster.name),
+            None => self.cluster.name.to_string(),
+        }
+    }
+
+    pub fn segments(&self) -> Vec<&str> {
+        let cluster = &self.cluster;
+        [cluster.project.as_str(), cluster.location.as_str(), &cluster.name]
+            .into_iter()
+            .chain(self.pool.as_deref())
+            .collect()
+    }
+}
+
+impl From<ClusterId> for ResourceId {
+    fn from(cluster: ClusterId) -> Self {
+        Self { cluster, pool: None }
+    }
+}
+
+impl From<PoolId> for ResourceId {
+    fn from(pool: PoolId) -> Self {
+        Self { cluster: pool.cluster, pool: Some(pool.name) }
+    }
+}
+
+impl FromStr for ResourceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [project, location, cluster] => Ok(ClusterId::new(project.parse()?, location, cluster)?.into()),
+            [project, location, cluster, pool] => {
+                Ok(ClusterId::new(project.parse()?, location, cluster)?.pool(pool)?.into())
+            }
+            _ => Err(format!("{text:?} is not an id: expected PROJECT/LOCATION/CLUSTER[/POOL]")),
+        }
+    }
+}
+
+impl TryFrom<String> for ResourceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<ResourceId> for String {
+    fn from(id: ResourceId) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.segments().join("/"))
+    }
+}
+
+/// An id as typed: whole, any tail of one, or in the API's form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IdQuery(Vec<Arc<str>>);
+
+impl IdQuery {
+    pub fn matches(&self, id: &ResourceId) -> bool {
+        id.segments().ends_with(&self.0.iter().map(|part| &**part).collect::<Vec<_>>())
+    }
+
+    /// The project, when the query is a whole id and not a tail.
+    pub fn project(&self) -> Option<ProjectId> {
+        match &self.0[..] {
+            [project, _, _, _] => project.parse().ok(),
+            [project, second, _] if Location::is_plausible(second) && !Location::is_plausible(project) => {
+                project.parse().ok()
+            }
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for IdQuery {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().trim_end_matches('/');
+        if let Some(id) = ResourceId::from_link(text) {
+            return Ok(Self(id.segments().into_iter().map(Arc::from).collect()));
+        }
+        match text.split('/').map(|part| checked(part, "name")).collect::<Result<Vec<_>, _>>() {
+            Ok(parts) if parts.len() <= 4 => Ok(Self(parts)),
+            _ => {
+                Err("expected PROJECT/LOCATION/CLUSTER[/POOL], a tail of that, or the API's projects/… form"
+                    .into())
+            }
+        }
+    }
+}
+
+impl fmt::Display for IdQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.join("/"))
+    }
+}
+
+/// A managed instance group. GKE truncates the names, so they are only ever taken from a URL.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId {
+    pub project: ProjectId,
+    pub zone: Location,
+    pub name: Arc<str>,
+}
+
+impl GroupId {
+    pub fn from_link(link: &str) -> Option<Self> {
+        match link.split('/').skip_while(|part| *part != "projects").collect::<Vec<_>>()[..] {
+            ["projects", project, "zones", zone, "instanceGroupManagers", name] => Some(Self {
+                project: project.parse().ok()?,
+                zone: zone.parse().ok()?,
+                name: checked(name, "group name").ok()?,
+            }),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finds(query: &str, id: &str) -> bool {
+        query.parse::<IdQuery>().unwrap().matches(&id.parse().unwrap())
+    }
+
+    #[test]
+    fn any_tail_and_the_api_form_name_a_pool() {
+        let pool = "shop/europe-west1/eu/web";
+        for query in [
+            "web",
+            "eu/web",
+            "europe-west1/eu/web",
+            pool,
+            "projects/shop/locations/europe-west1/clusters/eu/nodePools/web",
+            "https://container.googleapis.com/v1/projects/shop/zones/europe-west1/clusters/eu/nodePools/web",
+        ] {
+            assert!(finds(query, pool), "{query}");
+        }
+        for query in ["eb", "eu", "us/web", "shop/europe-west1/eu"] {
+            assert!(!finds(query, pool), "{query}");
+        }
+    }
+
+    #[test]
+    fn only_a_whole_id_names_its_project() {
+        let project = |query: &str| query.parse::<IdQuery>().unwrap().project().map(|p| p.to_string());
+        assert_eq!(project("shop/europe-west1-b/eu").as_deref(), Some("shop"));
+        assert_eq!(project("example.com:shop/europe-west1/eu/web").as_deref(), Some("example.com:shop"));
+        assert_eq!(project("europe-west1/prod-east1/web"), None);
+        assert_eq!(project("eu/web"), None);
+    }
+
+    #[test]
+    fn a_name_cannot_steer_a_url() {
+        for text in ["..", "a/b", "a?b", "a#b", "", "-"] {
+            assert!(text.parse::<ProjectId>().is_err(), "{text}");
+        }
+    }
+}

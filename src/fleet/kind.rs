@@ -1,0 +1,224 @@
+//! The kinds of value that a setting can hold: how each is typed, bounded, compared and shown.
+
+use jiff::SignedDuration;
+use serde_json::{Map, Value, json};
+
+use super::{SANDBOX_KEYS, Taint, plain};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Flag,
+    /// A flag that reads `open` or `closed`.
+    Port,
+    Int(i64, i64),
+    /// A 64-bit integer, which the API writes as a string.
+    Long(i64, i64),
+    IntOf(&'static [i64]),
+    /// Above 0, up to 1.
+    Fraction,
+    Choice(&'static [&'static str]),
+    /// A Go duration between two bounds.
+    Duration(&'static str, &'static str),
+    /// A duration that the API takes only in seconds, up to a bound.
+    Seconds(&'static str),
+    Bytes(&'static str, &'static str),
+    Percent(u32, u32),
+    Sysctls,
+    /// A set of names.
+    Names,
+    Labels,
+    Taints,
+    Version,
+    Text,
+}
+
+const SYSCTL_GROUPS: [&str; 5] = ["kernel.shm*", "kernel.msg*", "kernel.sem", "fs.mqueue.*", "net.*"];
+
+/// Reads a duration as Go, and so the kubelet, does.
+pub fn duration(text: &str) -> Option<SignedDuration> {
+    let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.').filter(|unit| !unit.is_empty());
+    units.all(|unit| ["ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit)).then(|| text.parse().ok())?
+}
+
+pub fn bytes(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let power = ["Ki", "Mi", "Gi"].iter().position(|known| *known == unit)?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * (power + 1)))
+}
+
+fn percent(text: &str) -> Option<f64> {
+    text.strip_suffix('%')?.parse().ok()
+}
+
+fn is_name(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || "-_.".contains(c))
+}
+
+/// Checks a label's or taint's key and value by Kubernetes' rules.
+fn check_pair(key: &str, value: &str) -> Result<(), String> {
+    let (prefix, name) = key.split_once('/').unwrap_or(("x", key));
+    if key.starts_with(SANDBOX_KEYS) {
+        Err(format!("{key} is managed by GKE"))
+    } else if !is_name(name) || !prefix.split('.').all(is_name) {
+        Err(format!(
+            "{key:?} is not a valid key: up to 63 letters, digits, '-', '_' and '.', after an optional prefix/"
+        ))
+    } else if !value.is_empty() && !is_name(value) {
+        Err(format!("{value:?} is not a valid value: up to 63 letters, digits, '-', '_' and '.'"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Kind {
+    /// What may be typed, to follow "expected".
+    pub fn range(self) -> String {
+        match self {
+            Self::Flag => "true or false".into(),
+            Self::Port => "closed or open".into(),
+            Self::Int(min, max) | Self::Long(min, max) => format!("{min} to {max}"),
+            Self::IntOf(values) => text::join(values, ", "),
+            Self::Fraction => "above 0, up to 1".into(),
+            Self::Choice(values) => values.join(", "),
+            Self::Duration(min, max) | Self::Bytes(min, max) => format!("{min} to {max}"),
+            Self::Seconds(max) => format!("0s to {max}"),
+            Self::Percent(min, max) => format!("{min}% to {max}%"),
+            Self::Sysctls => format!("names within {}", SYSCTL_GROUPS.join(", ")),
+            Self::Names => "names with commas".into(),
+            Self::Labels => "KEY=VALUE with commas".into(),
+            Self::Taints => "KEY=VALUE:EFFECT with commas".into(),
+            Self::Version => "a version".into(),
+            Self::Text => "a name".into(),
+        }
+    }
+
+    /// Turns typed text into the API's value, if it is in range.
+    pub fn parse(self, typed: &str) -> Result<Value, String> {
+        let typed = typed.trim();
+        let items = || typed.split(',').map(str::trim).filter(|item| !item.is_empty());
+        let within = |min, max| typed.parse::<i64>().ok().filter(|n| (min..=max).contains(n));
+        let as_typed = |valid: bool| valid.then(|| json!(typed));
+        let value = match self {
+            Self::Flag | Self::Port => match (&*typed.to_lowercase(), self) {
+                ("true" | "on" | "yes", _) | ("open", Self::Port) => Some(json!(true)),
+                ("false" | "off" | "no", _) | ("closed", Self::Port) => Some(json!(false)),
+                _ => None,
+            },
+            Self::Int(min, max) => within(min, max).map(Value::from),
+            Self::Long(min, max) => within(min, max).map(|n| json!(n.to_string())),
+            Self::IntOf(values) => typed.parse().ok().filter(|n| values.contains(n)).map(Value::from),
+            Self::Fraction => typed.parse().ok().filter(|n| *n > 0.0 && *n <= 1.0).map(|n: f64| json!(n)),
+            Self::Choice(values) => {
+                let fold = |text: &str| text.to_lowercase().replace('_', "-");
+                values.iter().find(|value| fold(value) == fold(typed)).map(|value| json!(value))
+            }
+            Self::Duration(min, max) => as_typed((duration(min)..=duration(max)).contains(&duration(typed))),
+            Self::Seconds(max) => duration(typed)
+                .filter(|d| Some(*d) <= duration(max))
+                .map(|d| json!(format!("{}s", d.as_secs_f64()))),
+            Self::Bytes(min, max) => as_typed((bytes(min)..=bytes(max)).contains(&bytes(typed))),
+            Self::Percent(min, max) => {
+                as_typed(percent(typed).is_some_and(|p| (min.into()..=max.into()).contains(&p)))
+            }
+            Self::Sysctls => {
+                let allowed =
+                    |name| SYSCTL_GROUPS.iter().any(|group| wildmatch::WildMatch::new(group).matches(name));
+                items().all(allowed).then(|| items().collect())
+            }
+            Self::Names => items().all(is_name).then(|| items().collect()),
+            Self::Labels => {
+                let mut labels = Map::new();
+                for item in items() {
+                    let (key, value) =
+                        item.split_once('=').ok_or_else(|| format!("{item:?} is not KEY=VALUE"))?;
+                    check_pair(key, value)?;
+                    labels.insert(key.into(), value.into());
+                }
+                Some(labels.into())
+            }
+            Self::Taints => {
+                let taints = items().map(str::parse).collect::<Result<Vec<Taint>, _>>()?;
+                taints.iter().try_for_each(|taint| check_pair(&taint.key, &taint.value))?;
+                Some(json!(taints))
+            }
+            Self::Version => as_typed(typed.parse::<super::VersionPrefix>().is_ok()),
+            Self::Text => as_typed(is_name(typed)),
+        };
+        value.ok_or_else(|| format!("{typed:?} is not valid: expected {}", self.range()))
+    }
+
+    /// The value as a magnitude, for kinds that have an order.
+    pub fn magnitude(self, text: &str) -> Option<f64> {
+        match self {
+            Self::Duration(..) | Self::Seconds(_) => duration(text).map(|d| d.as_secs_f64()),
+            Self::Bytes(..) => bytes(text).map(|n| n as f64),
+            Self::Percent(..) => percent(text),
+            _ => text.parse().ok().filter(|n: &f64| n.is_finite()),
+        }
+    }
+
+    /// The value as it would be typed. [`Self::parse`] reads it back.
+    pub fn show(self, value: &Value) -> String {
+        match (self, value) {
+            (Self::Port, Value::Bool(open)) => if *open { "open" } else { "closed" }.into(),
+            (Self::Taints, _) => text::join(Taint::list(value), ","),
+            _ => plain(value),
+        }
+    }
+
+    /// Whether two values, as shown, mean the same: `2m` and `2m0s`, or one set in two orders.
+    pub fn same(self, a: &str, b: &str) -> bool {
+        let set =
+            |text: &'_ str| text.split(',').map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        match self {
+            Self::Sysctls | Self::Names | Self::Labels | Self::Taints => set(a) == set(b),
+            // The API keeps fractions in single precision.
+            Self::Fraction => {
+                a == b || self.magnitude(a).zip(self.magnitude(b)).is_some_and(|(a, b)| (a - b).abs() < 1e-6)
+            }
+            _ => a.eq_ignore_ascii_case(b) || self.magnitude(a).is_some_and(|a| Some(a) == self.magnitude(b)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bounds_are_inclusive_and_units_are_checked() {
+        for (kind, good, bad) in [
+            (Kind::Long(1024, 4_194_303), ["1024", "4194303"], ["1023", "4194304"]),
+            (Kind::Duration("1ms", "1s"), ["1ms", "1000ms"], ["1001ms", "5 msec"]),
+            (Kind::Bytes("10Mi", "500Mi"), ["10240Ki", "500Mi"], ["1Gi", "20MB"]),
+            (Kind::Percent(10, 50), ["10%", "50%"], ["9%", "20"]),
+            (Kind::Sysctls, ["net.core.somaxconn", "kernel.shm*,kernel.sem"], ["vm.swappiness", "kernel.*"]),
+            (Kind::Labels, ["a=b,example.com/c=", ""], ["a=b c", "sandbox.gke.io/runtime=gvisor"]),
+            (Kind::Taints, ["a=b:NoSchedule", "a:NO_EXECUTE"], ["a=b", "=b:NoSchedule"]),
+        ] {
+            good.iter().for_each(|typed| assert!(kind.parse(typed).is_ok(), "{typed}"));
+            bad.iter().for_each(|typed| assert!(kind.parse(typed).is_err(), "{typed}"));
+        }
+    }
+
+    #[test]
+    fn values_take_the_form_that_the_api_wants() {
+        assert_eq!(Kind::Long(1, 9000).parse("4096"), Ok(json!("4096")));
+        assert_eq!(Kind::Seconds("168h").parse("1h30m"), Ok(json!("5400s")));
+        assert_eq!(Kind::Choice(&["BLUE_GREEN"]).parse("blue-green"), Ok(json!("BLUE_GREEN")));
+    }
+
+    #[test]
+    fn values_compare_by_meaning() {
+        assert!(Kind::Duration("1s", "1h").same("2m", "2m0s"));
+        assert!(Kind::Bytes("1Ki", "1Gi").same("1Mi", "1024Ki"));
+        assert!(Kind::Names.same("a,b", "b,a"));
+        assert!(!Kind::Labels.same("a=b", "a=B"));
+        assert!(!Kind::Duration("1s", "1h").same("2m", ""));
+    }
+}

@@ -1,0 +1,227 @@
+//! Maintenance windows and exclusions. They bind only GKE's own work, never a manual change.
+
+use jiff::civil::{Date, DateTime, Time};
+use jiff::{SignedDuration, Span, Timestamp, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+
+use super::{Cluster, Document, Pool};
+use crate::text;
+
+pub const EXCLUSIONS: &str = "maintenancePolicy.window.maintenanceExclusions";
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[expect(clippy::enum_variant_names, reason = "these are the API's names")]
+pub enum Scope {
+    #[default]
+    NoUpgrades,
+    NoMinorUpgrades,
+    NoMinorOrNodeUpgrades,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exclusion {
+    pub name: String,
+    pub start: Option<Timestamp>,
+    /// `None` lasts until the end of support.
+    pub end: Option<Timestamp>,
+    pub scope: Scope,
+}
+
+/// A time or a day in UTC, or a length from now.
+fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let typed = typed.trim();
+    let in_utc =
+        || typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp());
+    let from_now = || {
+        let minute = Timestamp::from_second(now.as_second() / 60 * 60).ok()?;
+        Some(
+            minute
+                .to_zoned_datetime(TimeZone::UTC)
+                .checked_add(typed.parse::<Span>().ok()?)
+                .ok()?
+                .timestamp(),
+        )
+    };
+    let expected = || {
+        format!(
+            "{typed:?} is not a time: expected 2027-01-31, 2027-01-31T18:00 (UTC), or a length from now such as 14d."
+        )
+    };
+    typed.parse().ok().or_else(in_utc).or_else(from_now).ok_or_else(expected)
+}
+
+impl Exclusion {
+    /// From the words of a person. `until` may be `end-of-support`.
+    pub fn typed(
+        name: String,
+        start: Option<&str>,
+        until: &str,
+        scope: Scope,
+        now: Timestamp,
+    ) -> Result<Self, String> {
+        let end = Some(until)
+            .filter(|until| until.trim() != "end-of-support")
+            .map(|until| moment(until, now))
+            .transpose()?;
+        Ok(Self { name, start: start.map(|start| moment(start, now)).transpose()?, end, scope })
+    }
+
+    /// The cluster's exclusions. A scope that is absent or unknown counts as the widest.
+    pub fn all(cluster: &Cluster) -> Vec<Self> {
+        let read = |(name, value): (&String, &serde_json::Value)| {
+            let entry = Document::new(value.clone());
+            let until_support =
+                entry.text("maintenanceExclusionOptions.endTimeBehavior") == Some("UNTIL_END_OF_SUPPORT");
+            Self {
+                name: name.clone(),
+                start: entry.parse("startTime"),
+                end: entry.parse("endTime").filter(|_| !until_support),
+                scope: entry.parse("maintenanceExclusionOptions.scope").unwrap_or_default(),
+            }
+        };
+        cluster.document.entries(EXCLUSIONS).map(read).collect()
+    }
+
+    /// Those in force now, the pool's own included.
+    pub fn in_force(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
+        let own = pool
+            .map(|pool| Document::new(pool.document.copy("maintenancePolicy.exclusionUntilEndOfSupport")));
+        let own = own.filter(|own| own.flag("enabled")).map(|own| Self {
+            name: "of the pool".into(),
+            start: own.parse("startTime"),
+            end: own.parse("endTime"),
+            scope: Scope::NoMinorOrNodeUpgrades,
+        });
+        let current =
+            |e: &Self| e.start.is_none_or(|start| start <= now) && e.end.is_none_or(|end| now < end);
+        Self::all(cluster).into_iter().chain(own).filter(current).collect()
+    }
+
+    /// `no upgrades until 2027-01-04 00:00 UTC`.
+    pub fn terms(&self) -> String {
+        let end = self.end.map_or("the end of support".into(), text::minute);
+        format!("{} until {end}", text::words(&self.scope.to_string()))
+    }
+}
+
+/// A recurring window, in UTC.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    first: Timestamp,
+    pub length: SignedDuration,
+    /// An RFC 5545 rule.
+    pub rule: String,
+}
+
+impl Window {
+    pub fn of(cluster: &Cluster, now: Timestamp) -> Option<Self> {
+        let window = Document::new(cluster.document.copy("maintenancePolicy.window"));
+        let at = |date: Date, time: Time| {
+            Some(date.to_datetime(time).to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
+        };
+        let last_week =
+            now.checked_sub(SignedDuration::from_hours(7 * 24)).ok()?.to_zoned_datetime(TimeZone::UTC).date();
+        if let Some(start) = window.parse("dailyMaintenanceWindow.startTime") {
+            let length =
+                window.parse("dailyMaintenanceWindow.duration").unwrap_or(SignedDuration::from_hours(4));
+            Some(Self { first: at(last_week, start)?, length, rule: "FREQ=DAILY".into() })
+        } else if let Some(rule) = window.text("recurringWindow.recurrence") {
+            let first: Timestamp = window.parse("recurringWindow.window.startTime")?;
+            let length = window.parse::<Timestamp>("recurringWindow.window.endTime")?.duration_since(first);
+            Some(Self { first, length, rule: rule.into() })
+        } else {
+            let window = Document::new(window.copy("recurringMaintenanceWindow"));
+            let part = |path| window.count(path).unwrap_or(0);
+            let start =
+                Time::new(part("windowStartTime.hours") as i8, part("windowStartTime.minutes") as i8, 0, 0)
+                    .ok()?;
+            let delay = Date::new(
+                part("delayUntil.year") as i16,
+                part("delayUntil.month") as i8,
+                part("delayUntil.day") as i8,
+            );
+            Some(Self {
+                first: at(
+                    delay.ok().filter(|_| window.get("delayUntil").is_some()).unwrap_or(last_week),
+                    start,
+                )?,
+                length: super::duration(window.text("windowDuration")?)?,
+                rule: window.text("recurrence")?.into(),
+            })
+        }
+    }
+
+    /// When the window that is open now began, or when the next one begins. `None` if the rule can't be read.
+    pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
+        let rule = self.rule.trim_start_matches("RRULE:");
+        let set: rrule::RRuleSet =
+            format!("DTSTART:{}\nRRULE:{rule}", self.first.strftime("%Y%m%dT%H%M%SZ")).parse().ok()?;
+        let starts = set
+            .limit()
+            .into_iter()
+            .take(50_000)
+            .filter_map(|start| Timestamp::from_second(start.timestamp()).ok());
+        starts.into_iter().find(|start| now.duration_since(*start) < self.length)
+    }
+
+    /// `open now` or `Sat 2026-12-26 02:00 UTC`.
+    pub fn next_in_words(&self, now: Timestamp) -> String {
+        match self.next(now) {
+            Some(start) if start <= now => "open now".into(),
+            Some(start) => format!("{} {}", start.strftime("%a"), text::minute(start)),
+            None => "can't tell".into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fleet::Size;
+    use serde_json::{Value, json};
+
+    fn next(window: Value, now: &str) -> Option<String> {
+        let document = json!({"name": "c", "location": "us-east1", "maintenancePolicy": {"window": window}});
+        let cluster = Cluster::new("p".parse().unwrap(), document, |_| Size::NotSaved).unwrap();
+        let now = now.parse().unwrap();
+        Window::of(&cluster, now).map(|window| window.next_in_words(now))
+    }
+
+    #[test]
+    fn a_daily_window_stays_open_past_midnight() {
+        let daily = json!({"dailyMaintenanceWindow": {"startTime": "23:00", "duration": "PT4H0M0S"}});
+        assert_eq!(next(daily.clone(), "2026-03-04T02:59:00Z").unwrap(), "open now");
+        assert_eq!(next(daily, "2026-03-04T03:00:00Z").unwrap(), "Wed 2026-03-04 23:00 UTC");
+    }
+
+    #[test]
+    fn both_recurring_forms_follow_their_rule() {
+        let rule = "FREQ=WEEKLY;BYDAY=SA,SU";
+        let first = json!({"startTime": "2020-01-01T02:00:00Z", "endTime": "2020-01-01T08:00:00Z"});
+        let older = json!({"recurringWindow": {"window": first, "recurrence": rule}});
+        let newer = json!({"recurringMaintenanceWindow": {"windowStartTime": {"hours": 2}, "windowDuration": "21600s", "recurrence": rule}});
+        for window in [older, newer] {
+            assert_eq!(next(window.clone(), "2026-03-04T03:00:00Z").unwrap(), "Sat 2026-03-07 02:00 UTC");
+            assert_eq!(next(window, "2026-03-08T07:00:00Z").unwrap(), "open now");
+        }
+    }
+
+    #[test]
+    fn exclusions_alone_are_no_window() {
+        assert_eq!(next(json!({"maintenanceExclusions": {"a": {}}}), "2026-03-04T03:00:00Z"), None);
+    }
+}

@@ -1,0 +1,45 @@
+//! The model: what a fleet is made of, and what can be said about it. No I/O.
+
+pub mod catalogue;
+mod cluster;
+mod document;
+mod filter;
+mod id;
+mod kind;
+pub mod maintenance;
+mod offer;
+mod operation;
+mod pool;
+mod problem;
+mod resource;
+mod scope;
+mod selector;
+mod shortage;
+mod size;
+mod snapshot;
+mod support;
+mod taint;
+mod trail;
+mod version;
+
+pub use cluster::{Channel, Cluster, Condition, Port, Status};
+pub use document::{Document, flatten, lookup, plain, put};
+pub use filter::Filter;
+pub use id::{
+    ClusterId, GroupId, IdQuery, Location, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,
+};
+pub use kind::{Kind, bytes, duration};
+pub use offer::{MAX_SKEW, Offer};
+pub use operation::{Operation, OperationKind, State};
+pub use pool::{Pool, Sandbox, Strategy};
+pub use problem::{Cause, Problem};
+pub use resource::Resource;
+pub use scope::{NodeId, Scope};
+pub use selector::{Pattern, Protected};
+pub use shortage::Shortage;
+pub use size::{Group, GroupError, Node, Nodes, Size};
+pub use snapshot::{LookupError, Project, Snapshot};
+pub use support::{Support, UpgradeInfo};
+pub use taint::{SANDBOX_KEYS, Taint};
+pub use trail::Trail;
+pub use version::{Minor, Version, VersionPrefix};

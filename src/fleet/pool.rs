@@ -1,0 +1,186 @@
+//! A node pool.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::catalogue::{POOL_PORT, SANDBOX};
+use super::{Document, GroupId, Location, PoolId, Port, Size, Version};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pool {
+    pub id: PoolId,
+    pub document: Document,
+    /// The target of the latest upgrade. If that stopped half way, some nodes still run an older one.
+    pub version: Option<Version>,
+    pub size: Size,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Sandbox {
+    Gvisor,
+    #[strum(default)]
+    Other(String),
+}
+
+/// The autoscaler's bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub min: u32,
+    pub max: u32,
+    pub per_zone: bool,
+}
+
+impl Limits {
+    /// The bounds for the whole pool.
+    pub fn total(self, zones: u32) -> (u32, u32) {
+        let factor = if self.per_zone { zones } else { 1 };
+        (self.min.saturating_mul(factor), self.max.saturating_mul(factor))
+    }
+}
+
+impl fmt::Display for Limits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}–{} {}", self.min, self.max, if self.per_zone { "per zone" } else { "in total" })
+    }
+}
+
+/// How nodes are replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Surge { surge: u32, unavailable: u32 },
+    BlueGreen { batch: String, soak: String },
+    Other(String),
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Surge { surge, unavailable } => write!(
+                f,
+                "surge, {} at a time ({surge} extra, {unavailable} unavailable)",
+                surge.saturating_add(*unavailable)
+            ),
+            Self::BlueGreen { batch, soak } => {
+                write!(f, "blue-green, draining {batch} at a time, then a {soak} soak")
+            }
+            Self::Other(name) => f.write_str(&text::words(name)),
+        }
+    }
+}
+
+impl Pool {
+    pub fn new(id: PoolId, value: Value) -> Self {
+        let document = Document::new(value);
+        Self { id, version: document.parse("version"), document, size: Size::Unknown }
+    }
+
+    pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
+        self.document.texts("instanceGroupUrls").filter_map(GroupId::from_link)
+    }
+
+    /// The pool's zones. Blue-green doubles the groups, so they are only a fallback for old documents.
+    pub fn zones(&self) -> Vec<Location> {
+        let mut zones: Vec<Location> =
+            self.document.texts("locations").filter_map(|zone| zone.parse().ok()).collect();
+        if zones.is_empty() {
+            zones.extend(self.group_ids().map(|group| group.zone));
+        }
+        zones.sort();
+        zones.dedup();
+        zones
+    }
+
+    pub fn zone_count(&self) -> u32 {
+        self.zones().len() as u32
+    }
+
+    /// The wanted number of nodes in each zone, if that is known.
+    pub fn per_zone(&self) -> Option<Vec<(Location, u32)>> {
+        let groups = self.size.groups()?;
+        let target = |zone: &Location| groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target).sum();
+        Some(self.zones().into_iter().map(|zone| (zone.clone(), target(&zone))).collect())
+    }
+
+    /// The size of every zone, if they are all the same.
+    pub fn even_size(&self) -> Option<u32> {
+        let sizes = self.per_zone()?;
+        let first = sizes.first()?.1;
+        sizes.iter().all(|(_, size)| *size == first).then_some(first)
+    }
+
+    pub fn sandbox(&self) -> Option<Sandbox> {
+        let name = self.document.text(SANDBOX).filter(|name| *name != "UNSPECIFIED");
+        name.or(self.document.text("config.sandboxConfig.sandboxType"))?.to_lowercase().parse().ok()
+    }
+
+    /// Whether the cluster's system Pods can run here: they need Linux, outside any sandbox.
+    pub fn can_run_system_pods(&self) -> bool {
+        let windows =
+            self.document.text("config.imageType").is_some_and(|image| image.starts_with("WINDOWS"));
+        self.sandbox().is_none() && !windows
+    }
+
+    pub fn port(&self) -> Port {
+        Port::at(&self.document, POOL_PORT)
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.document.flag("config.spot") || self.document.flag("config.preemptible")
+    }
+
+    pub fn is_autoprovisioned(&self) -> bool {
+        self.document.flag("autoscaling.autoprovisioned")
+    }
+
+    pub fn limits(&self) -> Option<Limits> {
+        let count = |key: &str| self.document.count(&format!("autoscaling.{key}")).unwrap_or(0);
+        self.document.flag("autoscaling.enabled").then(|| match count("totalMaxNodeCount") {
+            0 => Limits { min: count("minNodeCount"), max: count("maxNodeCount"), per_zone: true },
+            max => Limits { min: count("totalMinNodeCount"), max, per_zone: false },
+        })
+    }
+
+    /// The surge settings, which most changes other than versions use even on a blue-green pool.
+    pub fn surge(&self) -> Strategy {
+        let count = |key: &str| self.document.count(&format!("upgradeSettings.{key}")).unwrap_or(0);
+        match (count("maxSurge"), count("maxUnavailable")) {
+            (0, 0) => Strategy::Surge { surge: 1, unavailable: 0 },
+            (surge, unavailable) => Strategy::Surge { surge, unavailable },
+        }
+    }
+
+    pub fn strategy(&self) -> Strategy {
+        let settings = Document::new(self.document.copy("upgradeSettings.blueGreenSettings"));
+        match self.document.text("upgradeSettings.strategy") {
+            None | Some("SURGE" | "NODE_POOL_UPDATE_STRATEGY_UNSPECIFIED") => self.surge(),
+            Some("BLUE_GREEN") => Strategy::BlueGreen {
+                batch: match settings.get("standardRolloutPolicy.batchPercentage").and_then(Value::as_f64) {
+                    Some(fraction) => format!("{:.0}%", fraction * 100.0),
+                    None => text::count(
+                        settings.count("standardRolloutPolicy.batchNodeCount").unwrap_or(1),
+                        "node",
+                    ),
+                },
+                soak: settings
+                    .text("nodePoolSoakDuration")
+                    .and_then(super::duration)
+                    .map_or("60m".into(), text::span),
+            },
+            Some(other) => Strategy::Other(other.to_owned()),
+        }
+    }
+
+    /// The phase of a blue-green upgrade that has begun and not ended.
+    pub fn blue_green_phase(&self) -> Option<&str> {
+        self.document.text("updateInfo.blueGreenInfo.phase")
+    }
+
+    /// The prefix length of the Pod range that each node takes: room for twice its Pods.
+    pub fn pod_prefix(&self) -> u32 {
+        let pods = self.document.count("maxPodsConstraint.maxPodsPerNode").unwrap_or(110).clamp(1, 1024);
+        self.document.count("podIpv4CidrSize").unwrap_or(32 - (pods * 2).next_power_of_two().ilog2())
+    }
+}

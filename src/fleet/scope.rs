@@ -1,0 +1,62 @@
+//! Which projects make up the fleet.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{ProjectId, plain};
+
+/// The number of a folder or an organization.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct NodeId(u64);
+
+impl FromStr for NodeId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().trim_start_matches("folders/").trim_start_matches("organizations/");
+        number
+            .parse()
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not the number of a folder or an organization"))
+    }
+}
+
+impl TryFrom<Value> for NodeId {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        plain(&value).parse()
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub projects: Vec<ProjectId>,
+    pub folders: Vec<NodeId>,
+    pub organizations: Vec<NodeId>,
+    pub all: bool,
+}
+
+impl Scope {
+    pub fn only(project: ProjectId) -> Self {
+        Self { projects: vec![project], ..Self::default() }
+    }
+
+    pub fn needs_discovery(&self) -> bool {
+        self.all || !self.folders.is_empty() || !self.organizations.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.projects.is_empty() && !self.needs_discovery()
+    }
+}

@@ -1,0 +1,67 @@
+//! Why Compute can't create VMs, recognised in the messages of GKE and of Compute.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Stockout { zone: Option<String> },
+    Quota { name: Option<String>, limit: Option<String> },
+    Addresses { subnet: Option<String> },
+}
+
+impl Shortage {
+    /// Address exhaustion has no condition code, so the text counts as much as the code.
+    pub fn recognise(code: &str, message: &str) -> Option<Self> {
+        let mentions =
+            |marks: &[&str]| marks.iter().any(|mark| code.contains(mark) || message.contains(mark));
+        let between = |before: &str, after: &str| Some(message.split_once(before)?.1.split_once(after)?.0);
+        let quoted_name =
+            |before| between(before, "'").and_then(|path| path.rsplit('/').next()).map(str::to_owned);
+        if mentions(&["IP_SPACE_EXHAUSTED", "IP space of"]) {
+            Some(Self::Addresses { subnet: quoted_name("IP space of '") })
+        } else if mentions(&[
+            "GCE_STOCKOUT",
+            "ZONE_RESOURCE_POOL_EXHAUSTED",
+            "does not have enough resources",
+        ]) {
+            Some(Self::Stockout { zone: quoted_name("The zone '") })
+        } else if mentions(&["QUOTA_EXCEEDED", "Insufficient quota"]) {
+            let limit = between("Limit: ", " in ").map(|limit| limit.trim_end_matches(".0").to_owned());
+            Some(Self::Quota { name: quoted_name("Quota '"), limit })
+        } else {
+            None
+        }
+    }
+
+    /// A failure in plain words: the shortage if it is one, else the message itself.
+    pub fn explain(code: &str, message: &str) -> String {
+        Self::recognise(code, message)
+            .map_or_else(|| message.trim().to_owned(), |shortage| shortage.to_string())
+    }
+}
+
+impl std::fmt::Display for Shortage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Stockout { zone } => {
+                write!(
+                    f,
+                    "Stockout: {} has no machines of this type left.",
+                    zone.as_deref().unwrap_or("the zone")
+                )
+            }
+            Self::Quota { name, limit } => {
+                let limit = limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
+                write!(
+                    f,
+                    "Out of quota: the project's {} quota{limit} is used up.",
+                    name.as_deref().unwrap_or("Compute")
+                )
+            }
+            Self::Addresses { subnet: Some(subnet) } => {
+                write!(f, "IP space exhausted: subnet {subnet} has no addresses left for new nodes.")
+            }
+            Self::Addresses { subnet: None } => {
+                f.write_str("IP space exhausted: no addresses are left for new nodes.")
+            }
+        }
+    }
+}

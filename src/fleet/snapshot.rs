@@ -1,0 +1,192 @@
+//! The fleet at one moment. Snapshots are immutable, and share every project that has not changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    Cause, Cluster, ClusterId, IdQuery, Location, Offer, Operation, Problem, ProjectId, ProjectNumber,
+    Resource, ResourceId, Trail, UpgradeInfo,
+};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Project {
+    pub id: ProjectId,
+    pub number: Option<ProjectNumber>,
+    /// Found by discovery, not named by the user. Such a project may simply not use GKE.
+    pub discovered: bool,
+    /// From a file: it has no age, no operations and usually no sizes.
+    pub saved: bool,
+    pub clusters: Vec<Arc<Cluster>>,
+    /// Clusters that the latest list left out with their zone, kept from before.
+    pub unheard: Vec<ClusterId>,
+    /// Newest first. `None` when they were not read.
+    pub operations: Option<Arc<[Operation]>>,
+    pub offers: BTreeMap<Location, Arc<Offer>>,
+    /// For each cluster, and each pool on another minor than its control plane.
+    pub upgrade_info: BTreeMap<ResourceId, UpgradeInfo>,
+    pub trail: Trail,
+    /// When the clusters were last read.
+    pub read_at: Option<Timestamp>,
+    /// Why the latest attempt to read them failed. What is held is then stale.
+    pub failure: Option<Problem>,
+    /// What the latest read had to leave out.
+    pub gaps: Vec<Problem>,
+    /// Whether a gap may hide whole clusters, not just their sizes or operations.
+    pub hides_clusters: bool,
+}
+
+impl Project {
+    pub fn new(id: ProjectId) -> Self {
+        Self {
+            id,
+            number: None,
+            discovered: false,
+            saved: false,
+            clusters: Vec::new(),
+            unheard: Vec::new(),
+            operations: None,
+            offers: BTreeMap::new(),
+            upgrade_info: BTreeMap::new(),
+            trail: Trail::default(),
+            read_at: None,
+            failure: None,
+            gaps: Vec::new(),
+            hides_clusters: false,
+        }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.saved && self.read_at.is_none() && self.failure.is_none()
+    }
+
+    /// Discovery turns up many projects that never enabled GKE. Nothing is wrong with those.
+    pub fn has_no_gke(&self) -> bool {
+        self.discovered
+            && self.clusters.is_empty()
+            && self.failure.as_ref().is_some_and(|p| p.cause == Cause::ApiOff)
+    }
+
+    pub fn is_unreadable(&self) -> bool {
+        self.failure.is_some() && !self.has_no_gke()
+    }
+
+    /// Whether a cluster that is not listed here is known not to exist.
+    pub fn lists_every_cluster(&self) -> bool {
+        !self.is_loading() && !self.is_unreadable() && !self.hides_clusters
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.failure.iter().filter(|_| self.is_unreadable()).chain(&self.gaps)
+    }
+
+    pub fn state(&self) -> &'static str {
+        match self {
+            _ if self.is_loading() => "loading",
+            _ if self.has_no_gke() => "no-gke",
+            Self { failure: Some(_), read_at: Some(_), .. } => "stale",
+            Self { failure: Some(_), .. } => "unreadable",
+            _ if !self.gaps.is_empty() => "partial",
+            _ => "ok",
+        }
+    }
+
+    pub fn operations(&self) -> &[Operation] {
+        self.operations.as_deref().unwrap_or_default()
+    }
+
+    /// Each cluster, followed by its pools.
+    pub fn resources(self: &Arc<Self>) -> impl Iterator<Item = Resource> {
+        self.clusters.iter().flat_map(|cluster| {
+            let pools = cluster.pools.iter().cloned().map(Some);
+            [None].into_iter().chain(pools).map(|pool| Resource {
+                project: self.clone(),
+                cluster: cluster.clone(),
+                pool,
+            })
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub projects: BTreeMap<ProjectId, Arc<Project>>,
+    /// Projects are still being looked for.
+    pub discovering: bool,
+    /// Trouble that belongs to no one project, such as a folder that could not be listed.
+    pub gaps: Vec<Problem>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LookupError {
+    #[error("No cluster or pool is called {0}.{1} `fleetglass get pools` lists the ids.")]
+    Missing(IdQuery, String),
+    #[error("{0} is not among what could be read, but part of the fleet could not be.")]
+    Unseen(IdQuery),
+    #[error("{0} is ambiguous. It could be:\n  {candidates}", candidates = text::join(.1, "\n  "))]
+    Ambiguous(IdQuery, Vec<ResourceId>),
+}
+
+impl Snapshot {
+    pub fn resources(&self) -> impl Iterator<Item = Resource> {
+        self.projects.values().flat_map(Project::resources)
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = Resource> {
+        self.resources().filter(|resource| resource.pool.is_none())
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = Resource> {
+        self.resources().filter(|resource| resource.pool.is_some())
+    }
+
+    pub fn get(&self, id: &ResourceId) -> Option<Resource> {
+        let project = self.projects.get(&id.cluster.project)?;
+        let cluster = project.clusters.iter().find(|cluster| cluster.id == id.cluster)?;
+        let pool = match &id.pool {
+            Some(name) => Some(cluster.pool(name)?.clone()),
+            None => None,
+        };
+        Some(Resource { project: project.clone(), cluster: cluster.clone(), pool })
+    }
+
+    /// The one resource that a typed id names.
+    pub fn lookup(&self, query: &IdQuery) -> Result<Resource, LookupError> {
+        let mut found: Vec<Resource> =
+            self.resources().filter(|resource| query.matches(&resource.id())).collect();
+        if found.len() > 1 {
+            return Err(LookupError::Ambiguous(query.clone(), found.iter().map(Resource::id).collect()));
+        }
+        found.pop().ok_or_else(|| {
+            if !self.lists_every_cluster() {
+                return LookupError::Unseen(query.clone());
+            }
+            let ids: Vec<String> =
+                self.resources().flat_map(|r| [r.id().short(), r.id().to_string()]).collect();
+            LookupError::Missing(
+                query.clone(),
+                text::did_you_mean(&query.to_string(), ids.iter().map(String::as_str)),
+            )
+        })
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.discovering || self.projects.values().any(|project| project.is_loading())
+    }
+
+    pub fn lists_every_cluster(&self) -> bool {
+        !self.discovering
+            && self.gaps.is_empty()
+            && self.projects.values().all(|project| project.lists_every_cluster())
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.gaps.iter().chain(self.projects.values().flat_map(|project| project.problems()))
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.is_loading() || self.problems().next().is_some()
+    }
+}

@@ -1,0 +1,106 @@
+//! End of support, and what GKE says about a cluster's automatic upgrades.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use jiff::civil::Date;
+use jiff::{Timestamp, tz::TimeZone};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Channel, Cluster, Document, Minor};
+use crate::schema::Type;
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UpgradeInfo {
+    standard_end: Option<Date>,
+    extended_end: Option<Date>,
+    /// Why automatic upgrades are paused, in words.
+    pub paused: Vec<String>,
+}
+
+impl UpgradeInfo {
+    /// Reads a `ClusterUpgradeInfo` or a `NodePoolUpgradeInfo`, whichever `message` says.
+    pub fn new(message: Type, mut value: Value) -> Self {
+        message.name_enums(&mut value);
+        let info = Document::new(value);
+        // The format of these is undocumented; a date and a timestamp both begin with the day.
+        let day = |path| info.text(path)?.get(..10)?.parse().ok();
+        let reason = |name| match name {
+            "MAINTENANCE_WINDOW" => "outside the window".into(),
+            "MAINTENANCE_EXCLUSION_NO_UPGRADES" => "exclusion (all)".into(),
+            "MAINTENANCE_EXCLUSION_NO_MINOR_UPGRADES" => "exclusion (minors)".into(),
+            other => text::words(other),
+        };
+        Self {
+            standard_end: day("endOfStandardSupportTimestamp"),
+            extended_end: day("endOfExtendedSupportTimestamp"),
+            paused: info.texts("pausedReason").map(reason).collect(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Table {
+    as_of: Date,
+    minors: BTreeMap<String, Ends>,
+}
+
+#[derive(Deserialize)]
+struct Ends {
+    standard: Date,
+    extended: Date,
+}
+
+#[expect(clippy::expect_used, reason = "the asset is compiled in, and tests load it")]
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../assets/support-dates.toml")).expect("the table is valid")
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Support {
+    /// `None` for a minor that ended before the table begins.
+    pub ends: Option<Date>,
+    pub from_api: bool,
+}
+
+impl Support {
+    /// When support for `minor` ends in this cluster. `info` must be about that minor.
+    pub fn of(cluster: &Cluster, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
+        let extended = cluster.channel() == Some(Channel::Extended);
+
+        if let Some(ends) = info.and_then(|info| if extended { info.extended_end } else { info.standard_end })
+        {
+            return Some(Self { ends: Some(ends), from_api: true });
+        }
+        let oldest = TABLE.minors.keys().filter_map(|minor| minor.parse::<Minor>().ok()).min()?;
+        let ends = TABLE
+            .minors
+            .get(&minor.to_string())
+            .map(|ends| if extended { ends.extended } else { ends.standard });
+        (ends.is_some() || minor < oldest).then_some(Self { ends, from_api: false })
+    }
+
+    /// Whole days until the end; negative after it.
+    pub fn days_left(self, now: Timestamp) -> Option<i64> {
+        Some(self.ends?.duration_since(now.to_zoned_datetime(TimeZone::UTC).date()).as_hours() / 24)
+    }
+
+    pub fn has_ended(self, now: Timestamp) -> bool {
+        self.days_left(now).is_none_or(|days| days < 0)
+    }
+
+    pub fn source(self) -> String {
+        if self.from_api { "GKE's upgrade info".into() } else { format!("the table of {}", TABLE.as_of) }
+    }
+
+    /// `ends on 2027-01-25, in 31 days`.
+    pub fn in_words(self, now: Timestamp) -> String {
+        match self.ends.zip(self.days_left(now)) {
+            Some((ends, days @ 0..)) => format!("ends on {ends}, in {}", text::count(days, "day")),
+            Some((ends, days)) => format!("ended on {ends}, {} ago", text::count(-days, "day")),
+            None => "ended long ago".into(),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Node taints, in the API's form and in kubectl's.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// Labels and taints under this prefix are GKE's own: it adds them, and refuses a request that names them.
+pub const SANDBOX_KEYS: &str = "sandbox.gke.io/";
+
+const EFFECTS: [(&str, &str); 3] =
+    [("NO_SCHEDULE", "NoSchedule"), ("PREFER_NO_SCHEDULE", "PreferNoSchedule"), ("NO_EXECUTE", "NoExecute")];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    pub effect: String,
+}
+
+impl Taint {
+    pub fn list(value: &serde_json::Value) -> Vec<Self> {
+        Vec::deserialize(value).unwrap_or_default()
+    }
+
+    /// Whether running Pods that don't tolerate it are evicted.
+    pub fn evicts(&self) -> bool {
+        self.effect == "NO_EXECUTE"
+    }
+}
+
+impl FromStr for Taint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || {
+            format!(
+                "{text:?} is not a taint: expected KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute"
+            )
+        };
+        let (pair, effect) = text.trim().rsplit_once(':').ok_or_else(wrong)?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let named = |(api, kubectl): &&(&str, &str)| {
+            effect.eq_ignore_ascii_case(api) || effect.eq_ignore_ascii_case(kubectl)
+        };
+        let (effect, _) = EFFECTS.iter().find(named).ok_or_else(wrong)?;
+        Ok(Self { key: key.into(), value: value.into(), effect: (*effect).into() })
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let effect =
+            EFFECTS.iter().find(|(api, _)| *api == self.effect).map_or(&*self.effect, |(_, kubectl)| kubectl);
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{effect}", self.key, self.value)
+    }
+}

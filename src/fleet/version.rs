@@ -1,0 +1,175 @@
+//! GKE versions. They compare as four integers: neither text order nor semver is right.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Minor(pub u32, pub u32);
+
+impl Minor {
+    /// How many minors `self` is behind `other`; negative when it is ahead.
+    pub fn behind(self, other: Self) -> i64 {
+        (i64::from(other.0) - i64::from(self.0)) * 100 + i64::from(other.1) - i64::from(self.1)
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0, self.1.saturating_add(1))
+    }
+}
+
+impl FromStr for Minor {
+    type Err = String;
+
+    /// Takes the minor of any version or prefix.
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse::<VersionPrefix>().map(|prefix| Self(prefix.0[0], prefix.0[1]))
+    }
+}
+
+impl fmt::Display for Minor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// `1.35.8-gke.1225000`. Very old pools have no `-gke` build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    minor: Minor,
+    patch: u32,
+    build: Option<u32>,
+}
+
+impl Version {
+    pub const fn new(minor: u32, patch: u32, build: u32) -> Self {
+        Self { minor: Minor(1, minor), patch, build: Some(build) }
+    }
+
+    pub fn minor(self) -> Minor {
+        self.minor
+    }
+
+    fn parts(self) -> [u32; 4] {
+        [self.minor.0, self.minor.1, self.patch, self.build.unwrap_or(0)]
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<VersionPrefix>()?.0[..] {
+            [major, minor, patch, ref build @ ..] => {
+                Ok(Self { minor: Minor(major, minor), patch, build: build.first().copied() })
+            }
+            _ => Err(format!("{text:?} is not a whole version such as 1.35.8-gke.1225000")),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        VersionPrefix::from(*self).fmt(f)
+    }
+}
+
+/// The first two to four numbers of a version: `1.35`, `1.35.8` or all of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct VersionPrefix(Vec<u32>);
+
+impl VersionPrefix {
+    /// Where `version` lies, looking only at as many numbers as the prefix has.
+    pub fn locate(&self, version: Version) -> Ordering {
+        version.parts()[..self.0.len()].cmp(&self.0)
+    }
+
+    pub fn matches(&self, version: Version) -> bool {
+        self.locate(version).is_eq()
+    }
+
+    /// The one version that this names, if it gives all four numbers.
+    pub fn exact(&self) -> Option<Version> {
+        let [major, minor, patch, build] = self.0[..] else { return None };
+        Some(Version { minor: Minor(major, minor), patch, build: Some(build) })
+    }
+}
+
+impl From<Version> for VersionPrefix {
+    fn from(version: Version) -> Self {
+        Self(version.parts()[..if version.build.is_some() { 4 } else { 3 }].to_vec())
+    }
+}
+
+impl FromStr for VersionPrefix {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text.trim().strip_prefix('v').unwrap_or(text.trim());
+        let (release, build) = bare.split_once("-gke.").map_or((bare, None), |(r, b)| (r, Some(b)));
+        let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
+        match release.split('.').chain(build).map(number).collect::<Option<Vec<u32>>>() {
+            Some(parts) if matches!((parts.len(), build), (2 | 3, None) | (4, Some(_))) => Ok(Self(parts)),
+            _ => Err(format!("{text:?} is not a version: expected 1.35, 1.35.8 or 1.35.8-gke.1225000")),
+        }
+    }
+}
+
+impl TryFrom<String> for VersionPrefix {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<VersionPrefix> for String {
+    fn from(prefix: VersionPrefix) -> Self {
+        prefix.to_string()
+    }
+}
+
+impl fmt::Display for VersionPrefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .zip(["", ".", ".", "-gke."])
+            .try_for_each(|(number, before)| write!(f, "{before}{number}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(text: &str) -> Version {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(version("1.35.5-gke.400") < version("1.35.5-gke.1000"));
+        assert!(version("1.9.7-gke.11") < version("1.10.2-gke.1"));
+        assert!(version("1.35.5") < version("1.35.5-gke.0"));
+    }
+
+    #[test]
+    fn a_prefix_matches_by_component() {
+        let prefix: VersionPrefix = "1.3".parse().unwrap();
+        assert_eq!(prefix.locate(version("1.35.5-gke.400")), Ordering::Greater);
+        assert!(prefix.matches(version("1.3.1")));
+    }
+
+    #[test]
+    fn what_parses_prints_back_and_the_rest_is_refused() {
+        for text in ["1.35", "1.4.6", "1.35.8-gke.1225000"] {
+            assert_eq!(text.parse::<VersionPrefix>().unwrap().to_string(), text);
+        }
+        for text in ["", "1", "1.x", "1.35-gke.1", "1.35.8.1", "1.35.8-gke.", "1.+35", "latest"] {
+            assert!(text.parse::<VersionPrefix>().is_err(), "{text}");
+        }
+    }
+}

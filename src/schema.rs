@@ -1,0 +1,147 @@
+//! The shapes of GKE's v1 messages. The SDK carries enums as numbers and has no reflection, so the
+//! names come from `assets/gke-schema.json`, which `.ci/gke-schema.py` derives from the SDK's source.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Stands in for an enum value that is newer than the SDK, followed by its number.
+const UNRECOGNIZED: &str = "UNRECOGNIZED_";
+
+type Names = BTreeMap<i64, &'static str>;
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
+struct Schema {
+    messages: BTreeMap<&'static str, BTreeMap<&'static str, &'static str>>,
+    enums: BTreeMap<&'static str, Names>,
+}
+
+#[expect(clippy::expect_used, reason = "the asset is compiled in, and every test loads it")]
+static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../assets/gke-schema.json")).expect("the schema asset is valid")
+});
+
+/// A message, an enum, a scalar, a list (`[T]`) or a map (`{T}`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Type(pub &'static str);
+
+impl Type {
+    pub const CLUSTER: Self = Self("Cluster");
+    pub const POOL: Self = Self("NodePool");
+    pub const OPERATION: Self = Self("Operation");
+
+    fn inside(self, open: char, close: char) -> Option<Self> {
+        self.0.strip_prefix(open)?.strip_suffix(close).map(Self)
+    }
+
+    /// The type of a list's items.
+    pub fn item(self) -> Option<Self> {
+        self.inside('[', ']')
+    }
+
+    pub fn is_map(self) -> bool {
+        self.inside('{', '}').is_some()
+    }
+
+    /// The type of a message's field, or of a map's values.
+    pub fn field(self, name: &str) -> Option<Self> {
+        self.inside('{', '}').or_else(|| SCHEMA.messages.get(self.0)?.get(name).map(|name| Self(name)))
+    }
+
+    #[cfg(test)]
+    pub fn field_names(self) -> impl Iterator<Item = &'static str> {
+        SCHEMA.messages.get(self.0).into_iter().flat_map(|fields| fields.keys().copied())
+    }
+
+    /// The type at a dotted path. A list stands for its items, and a map's key may hold dots.
+    pub fn at(self, path: &str) -> Option<Self> {
+        let here = self.item().unwrap_or(self);
+        match path.split_once('.') {
+            Some((head, rest)) if !here.is_map() || !matches!(here.0, "{string}") => {
+                here.field(head)?.at(rest)
+            }
+            _ => here.field(path),
+        }
+    }
+
+    /// Rewrites every enum in `value` as its name.
+    pub fn name_enums(self, value: &mut Value) {
+        self.each_enum(value, &|names, value| {
+            if let Some(number) = value.as_i64() {
+                *value = names
+                    .get(&number)
+                    .map_or_else(|| format!("{UNRECOGNIZED}{number}").into(), |&n| n.into());
+            }
+        });
+    }
+
+    /// Rewrites every enum in `value` as its number. A name that the SDK lacks stays as it is.
+    pub fn number_enums(self, value: &mut Value) {
+        self.each_enum(value, &|names, value| {
+            let Some(name) = value.as_str() else { return };
+            let known = names.iter().find(|(_, known)| **known == name).map(|(number, _)| *number);
+            if let Some(number) = known.or_else(|| name.strip_prefix(UNRECOGNIZED)?.parse().ok()) {
+                *value = number.into();
+            }
+        });
+    }
+
+    fn each_enum(self, value: &mut Value, rewrite: &dyn Fn(&Names, &mut Value)) {
+        match value {
+            Value::Array(items) => {
+                let Some(item) = self.item() else { return };
+                items.iter_mut().for_each(|value| item.each_enum(value, rewrite));
+            }
+            Value::Object(fields) => {
+                for (name, value) in fields {
+                    if let Some(field) = self.field(name) {
+                        field.each_enum(value, rewrite);
+                    }
+                }
+            }
+            _ => {
+                if let Some(names) = SCHEMA.enums.get(self.0) {
+                    rewrite(names, value);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn enums_get_names_at_any_depth_and_plain_numbers_stay() {
+        let numbered = json!({
+            "status": 2, "currentNodeCount": 2, "conditions": [{"canonicalCode": 8}],
+            "nodePools": [{"config": {"sandboxConfig": {"type": 77}, "taints": [{"effect": 1}]}}],
+            "maintenancePolicy": {"window": {"maintenanceExclusions": {"a": {"maintenanceExclusionOptions": {"scope": 1}}}}},
+        });
+        let mut value = numbered.clone();
+        Type::CLUSTER.name_enums(&mut value);
+        assert_eq!(
+            value,
+            json!({
+                "status": "RUNNING", "currentNodeCount": 2, "conditions": [{"canonicalCode": "RESOURCE_EXHAUSTED"}],
+                "nodePools": [{"config": {"sandboxConfig": {"type": "UNRECOGNIZED_77"}, "taints": [{"effect": "NO_SCHEDULE"}]}}],
+                "maintenancePolicy": {"window": {"maintenanceExclusions": {"a": {"maintenanceExclusionOptions": {"scope": "NO_MINOR_UPGRADES"}}}}},
+            })
+        );
+        Type::CLUSTER.number_enums(&mut value);
+        assert_eq!(value, numbered);
+    }
+
+    #[test]
+    fn a_path_passes_through_lists_and_dotted_map_keys() {
+        assert_eq!(Type::POOL.at("config.taints.key"), Some(Type("string")));
+        assert_eq!(Type::POOL.at("config.labels.sandbox.gke.io/runtime"), Some(Type("string")));
+        assert_eq!(Type::POOL.at("config.kubeletConfig.podPidsLimit"), Some(Type("int64")));
+        assert_eq!(Type::POOL.at("config.nothing"), None);
+    }
+}

@@ -1,0 +1,80 @@
+//! Text on its way in from files and out to people.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+
+/// Reads a file as UTF-8, or as whatever its byte-order mark says. `-` is standard input.
+pub fn read(path: &Path) -> io::Result<String> {
+    let bytes: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    io::read_to_string(
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
+    )
+}
+
+/// One line with no control characters, so that text from the API or a file cannot drive the terminal.
+pub fn printable(text: &str) -> String {
+    let replace = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
+    text.chars().map(|c| if c.is_control() { replace(c) } else { c }).collect()
+}
+
+/// `1 node`, `2,318 nodes`.
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    let n = n.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(n), if n == 1 { "" } else { "s" })
+}
+
+/// A length of time in its largest whole unit: `45s`, `12m`, `3h`, `9d`.
+pub fn span(duration: SignedDuration) -> String {
+    match duration.as_secs().max(0) {
+        s @ ..120 => format!("{s}s"),
+        s @ ..7_200 => format!("{}m", s / 60),
+        s @ ..172_800 => format!("{}h", s / 3_600),
+        s => format!("{}d", s / 86_400),
+    }
+}
+
+pub fn ago(then: Timestamp, now: Timestamp) -> String {
+    format!("{} ago", span(now.duration_since(then)))
+}
+
+pub fn minute(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// `RUNNING_WITH_ERROR` as `running with error`.
+pub fn words(name: &str) -> String {
+    name.to_lowercase().replace('_', " ")
+}
+
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// ` Did you mean X?` for the candidate nearest to a mistyped name, or nothing.
+pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let typed = typed.to_lowercase();
+    let scored = candidates
+        .into_iter()
+        .map(|c| (strsim::normalized_damerau_levenshtein(&typed, &c.to_lowercase()), c));
+    let nearest = scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_sequences_become_harmless_text() {
+        assert_eq!(printable("a\x1b[2Jb\nc\u{9b}"), "a\u{fffd}[2Jb c\u{fffd}");
+    }
+
+    #[test]
+    fn a_typo_gets_the_nearest_name_and_nonsense_gets_none() {
+        assert_eq!(did_you_mean("verison", ["nodes", "version"]), " Did you mean version?");
+        assert_eq!(did_you_mean("zzz", ["nodes", "version"]), "");
+    }
+}
