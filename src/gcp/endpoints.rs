@@ -1,0 +1,101 @@
+//! The base URL of each API.
+
+use url::{Host, Url};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoints {
+    pub container: Url,
+    pub compute: Url,
+    pub resource_manager: Url,
+    pub iam_credentials: Url,
+}
+
+impl Endpoints {
+    /// `one` serves every API. Otherwise gcloud's override variables apply, read through `variable`.
+    pub fn choose(one: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let given = |service: &str| match one {
+            Some(url) => parse(url).map(Some),
+            None => {
+                let name = format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{}", service.to_uppercase());
+                variable(&name).map(|url| parse(&url).map_err(|error| format!("{name}: {error}"))).transpose()
+            }
+        };
+        // Clusters from a local server make no sense beside Google's own Compute, so the rest follow it.
+        let local = given("container")?.filter(is_loopback);
+        let endpoint = |service: &str| match given(service)?.or(local.clone()) {
+            Some(url) => Ok(url),
+            None => parse(&format!("https://{service}.googleapis.com")),
+        };
+        Ok(Self {
+            container: endpoint("container")?,
+            compute: endpoint("compute")?,
+            resource_manager: endpoint("cloudresourcemanager")?,
+            iam_credentials: endpoint("iamcredentials")?,
+        })
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
+}
+
+fn parse(text: &str) -> Result<Url, String> {
+    // gcloud's override for Compute includes the API's path, which the SDK adds itself.
+    let base = text.trim().trim_end_matches('/').trim_end_matches("/compute/v1");
+    match Url::parse(base) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+            Err("An endpoint can't hold a user name or a password.".into())
+        }
+        Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => Ok(url),
+        Ok(url) if url.scheme() == "http" => Err(format!(
+            "{text} would carry your token unencrypted. Plain http is only for loopback; use https."
+        )),
+        _ => Err(format!(
+            "{text:?} is not an endpoint: expected a URL such as https://container.googleapis.com."
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_only_for_loopback() {
+        for url in ["http://127.0.0.1:1", "http://localhost:1/", "http://[::1]:1", "https://gke.example.com"]
+        {
+            assert!(Endpoints::choose(Some(url), |_| None).is_ok(), "{url}");
+        }
+        for url in [
+            "http://gke.example.com",
+            "http://127.0.0.1.example.com",
+            "127.0.0.1:1",
+            "https://a:b@example.com",
+        ] {
+            assert!(Endpoints::choose(Some(url), |_| None).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn gclouds_overrides_apply_and_a_local_gke_takes_the_other_apis_along() {
+        let with = |container: &'static str| {
+            let variable = |name: &str| match name.rsplit('_').next() {
+                Some("CONTAINER") => Some(container.to_owned()),
+                Some("COMPUTE") => Some("http://127.0.0.1:2/compute/v1/".to_owned()),
+                _ => None,
+            };
+            Endpoints::choose(None, variable).unwrap()
+        };
+        assert_eq!(with("http://127.0.0.1:1/").compute.as_str(), "http://127.0.0.1:2/");
+        assert_eq!(with("http://127.0.0.1:1/").resource_manager.as_str(), "http://127.0.0.1:1/");
+        assert_eq!(
+            with("https://gke.example.com/").resource_manager.as_str(),
+            "https://cloudresourcemanager.googleapis.com/"
+        );
+    }
+}

@@ -1,0 +1,203 @@
+//! The SDK's errors, turned into a cause and a remedy.
+
+use std::error::Error as StdError;
+use std::iter::successors;
+
+use google_cloud_gax::error::Error;
+use google_cloud_gax::error::rpc::{Code, StatusDetails};
+
+use super::Login;
+use crate::fleet::{Cause, Problem, ProjectId};
+use crate::text;
+
+/// What a call was for, in the words that its failure needs.
+#[derive(Clone)]
+pub struct Attempt {
+    /// Follows "Can't".
+    pub doing: String,
+    pub permission: &'static str,
+    pub role: &'static str,
+    pub service: &'static str,
+    pub project: Option<ProjectId>,
+}
+
+fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |error| (*error).source())
+}
+
+pub fn chain(error: &(dyn StdError + 'static)) -> String {
+    text::join(causes(error), ": ")
+}
+
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    causes(error).last().map(|cause| cause.to_string()).unwrap_or_default()
+}
+
+/// The number or id of the project that an error says it was checked against.
+pub fn consumer(error: &Error) -> Option<String> {
+    let status = error.status()?;
+    let named = status.details.iter().find_map(|detail| match detail {
+        StatusDetails::ErrorInfo(info) => info.metadata.get("consumer")?.strip_prefix("projects/"),
+        _ => None,
+    });
+    named.or_else(|| status.message.split_once("used in project ")?.1.split(' ').next()).map(str::to_owned)
+}
+
+/// By reason first, then status, then text.
+fn classify(error: &Error) -> Cause {
+    let Some(http) = error.http_status_code() else {
+        return match error {
+            _ if error.is_connect() => Cause::Unreachable,
+            _ if error.is_binding() => Cause::Refused,
+            _ => Cause::NoAnswer,
+        };
+    };
+    let status = error.status();
+    let by_reason = status.iter().flat_map(|status| &status.details).find_map(|detail| {
+        let StatusDetails::ErrorInfo(info) = detail else { return None };
+        Some(match info.reason.as_str() {
+            "SERVICE_DISABLED" | "accessNotConfigured" => Cause::ApiOff,
+            "BILLING_DISABLED" => Cause::Billing,
+            "SECURITY_POLICY_VIOLATED" | "vpcServiceControls" => Cause::ServicePerimeter,
+            "USER_PROJECT_DENIED" => Cause::QuotaProject,
+            "CONSUMER_INVALID" | "CONSUMER_SUSPENDED" => Cause::NotFound,
+            "RATE_LIMIT_EXCEEDED" | "rateLimitExceeded" | "userRateLimitExceeded" => Cause::RateLimit,
+            "ACCESS_TOKEN_EXPIRED" | "ACCESS_TOKEN_SCOPE_INSUFFICIENT" | "CREDENTIALS_MISSING" => {
+                Cause::Login
+            }
+            "CLUSTER_ALREADY_HAS_OPERATION" => Cause::Conflict,
+            _ => return None,
+        })
+    });
+    let says =
+        |marks: &[&str]| status.is_some_and(|status| marks.iter().any(|mark| status.message.contains(mark)));
+    match http {
+        // Whatever the body says, a server error leaves open whether the request took effect.
+        408 | 499.. => Cause::NoAnswer,
+        _ if let Some(cause) = by_reason => cause,
+        401 => Cause::Login,
+        404 => Cause::NotFound,
+        429 => Cause::RateLimit,
+        409 if status.is_some_and(|status| status.code == Code::Aborted) => Cause::StaleEtag,
+        403 if says(&["has not been used in project", "API is not enabled"]) => Cause::ApiOff,
+        403 if says(&["requires billing"]) => Cause::Billing,
+        403 if says(&["vpcServiceControls", "prohibited by organization's policy"]) => {
+            Cause::ServicePerimeter
+        }
+        403 if says(&["quota project", "serviceusage.services.use"]) => Cause::QuotaProject,
+        403 if says(&["Quota exceeded for quota metric"]) => Cause::RateLimit,
+        403 if says(&["Insufficient"]) => Cause::Refused,
+        403 => Cause::Permission,
+        _ if says(&["incompatible operation", "Please wait and try again", "is currently being"]) => {
+            Cause::Conflict
+        }
+        _ => Cause::Refused,
+    }
+}
+
+impl Attempt {
+    pub fn problem(&self, cause: Cause, why: &str, remedy: impl Into<String>) -> Problem {
+        Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim().trim_end_matches('.')), remedy)
+    }
+
+    pub fn api_name(&self) -> &'static str {
+        match self.service {
+            "container" => "Kubernetes Engine API",
+            "compute" => "Compute Engine API",
+            "iamcredentials" => "IAM Service Account Credentials API",
+            _ => "Cloud Resource Manager API",
+        }
+    }
+
+    pub fn enable_command(&self, project: &str) -> String {
+        format!("`gcloud services enable {}.googleapis.com --project {project}`", self.service)
+    }
+
+    pub fn explain(&self, error: &Error, login: &Login) -> Problem {
+        if let Some(problem) = causes(error).find_map(|cause| cause.downcast_ref::<Problem>()) {
+            // The login failed, so the request never left.
+            let cause = if problem.cause == Cause::NoAnswer { Cause::Unreachable } else { problem.cause };
+            return Problem { cause, ..problem.clone() };
+        }
+        let said = match (error.status(), error.http_status_code()) {
+            (Some(status), _) => status.message.clone(),
+            (None, Some(http)) => format!("the server answered HTTP {http}"),
+            // The decoder's message can quote the reply, which may hold secrets.
+            _ if error.is_deserialization() => "the reply is not valid".into(),
+            _ if error.is_timeout() => "no answer in time".into(),
+            _ => root_cause(error),
+        };
+        let project =
+            self.project.as_ref().map(ProjectId::to_string).or(consumer(error)).unwrap_or("PROJECT".into());
+        let cause = classify(error);
+        let (why, remedy): (String, String) = match cause {
+            Cause::ApiOff => (format!("the {} is off", self.api_name()), format!("Run {}.", self.enable_command(&project))),
+            Cause::Permission => {
+                let named = said.strip_prefix("Required ").and_then(|rest| rest.split(['"', '\'']).nth(1));
+                (format!("you lack {}", named.unwrap_or(self.permission)), format!("Ask for {}.", self.role))
+            }
+            Cause::QuotaProject => (
+                format!("the quota project was refused ({})", said.trim_end_matches('.')),
+                "Pass --billing-project with a project where you have roles/serviceusage.serviceUsageConsumer.".into(),
+            ),
+            Cause::Billing => (
+                "billing is off".into(),
+                format!("Enable it at https://console.cloud.google.com/billing/enable?project={project}"),
+            ),
+            Cause::ServicePerimeter => {
+                let id = said.split_once("Identifier: ").map(|(_, id)| format!(" (violation {id})")).unwrap_or_default();
+                (
+                    format!("a VPC Service Controls perimeter blocks the request{id}"),
+                    "Connect from inside the perimeter, or ask for an ingress rule.".into(),
+                )
+            }
+            Cause::RateLimit => (
+                format!("rate limit reached ({})", said.trim_end_matches('.')),
+                "Try again in a minute, or raise refresh_seconds.".into(),
+            ),
+            Cause::Login => {
+                login.reject();
+                ("the login has expired or is not accepted".into(), login.remedy())
+            }
+            Cause::NotFound => (said, "Check the name.".into()),
+            Cause::Conflict => (said, "Wait for that operation to end.".into()),
+            Cause::StaleEtag => ("it changed after it was last read".into(), "Look at it again, and make a new plan.".into()),
+            Cause::Unreachable => (format!("no connection ({said})"), "Check the network, any proxy and the endpoint.".into()),
+            Cause::NoAnswer | Cause::Incomplete => (said, "This usually passes.".into()),
+            Cause::Refused => (said, String::new()),
+        };
+        self.problem(cause, &why, remedy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use google_cloud_gax::error::rpc::Status;
+    use serde_json::{Value, json};
+
+    fn cause(http: u16, error: Value) -> Cause {
+        let status = Status::try_from(&json!({ "error": error }).to_string().into()).unwrap();
+        classify(&Error::service_with_http_metadata(status, Some(http), None))
+    }
+
+    #[test]
+    fn errors_without_an_error_info_are_told_by_legacy_reason_or_text() {
+        let legacy = |reason: &str, message: &str| json!({"code": 403, "message": message, "errors": [{"reason": reason}]});
+        assert_eq!(cause(403, legacy("rateLimitExceeded", "Slow down.")), Cause::RateLimit);
+        assert_eq!(
+            cause(403, legacy("forbidden", "Kubernetes Engine API is not enabled for this project.")),
+            Cause::ApiOff
+        );
+        assert_eq!(cause(403, legacy("forbidden", "The caller does not have permission")), Cause::Permission);
+        let busy =
+            "Operation op-1 is currently upgrading cluster c. Please wait and try again once it is done.";
+        assert_eq!(cause(400, json!({"code": 400, "message": busy})), Cause::Conflict);
+    }
+
+    #[test]
+    fn a_server_error_is_never_taken_for_a_refusal() {
+        let error = json!({"code": 503, "message": "Busy.", "errors": [{"reason": "rateLimitExceeded"}]});
+        assert_eq!(cause(503, error), Cause::NoAnswer);
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads from Compute: the instance groups behind each pool.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+use google_cloud_compute_v1::model::InstanceGroupManager;
+use google_cloud_gax::options::RequestOptionsBuilder;
+
+use super::errors::Attempt;
+use super::{Reader, USER_AGENT};
+use crate::fleet::{
+    Cause, Cluster, Group, GroupError, GroupId, Node, Nodes, Pool, Problem, ProjectId, Size, Status,
+};
+use crate::text;
+
+/// Errors are asked for a page at a time, in no order. This many pages hold any recent one.
+const ERROR_PAGES: usize = 4;
+
+/// A project's groups, as far as they could be read.
+#[derive(Default)]
+pub struct Groups {
+    found: HashMap<GroupId, Group>,
+    problem: Option<Problem>,
+}
+
+impl Groups {
+    /// A size is known only when every one of the pool's groups is.
+    pub fn size_of(&self, pool: &Pool) -> Size {
+        let links = pool.document.list("instanceGroupUrls").len();
+        let groups: Vec<Group> = pool.group_ids().filter_map(|id| self.found.get(&id).cloned()).collect();
+        if links > 0 && groups.len() == links { Size::Live(groups) } else { Size::Unknown }
+    }
+
+    /// Why sizes are missing, if any is. A pool that is coming or going has no groups to read.
+    pub fn gap(self, project: &ProjectId, clusters: &[Cluster]) -> Option<Problem> {
+        let passing = |pool: &Pool| {
+            matches!(pool.document.parse("status"), Some(Status::Provisioning | Status::Stopping))
+        };
+        let pools = clusters.iter().flat_map(|cluster| &cluster.pools);
+        let unknown = pools.filter(|pool| pool.size == Size::Unknown && !passing(pool)).count();
+        let unlisted = || {
+            let message = format!(
+                "Compute does not list the instance groups of {} in {project}.",
+                text::count(unknown, "pool")
+            );
+            Problem::new(Cause::Incomplete, message, "Their sizes are unknown.")
+        };
+        (unknown > 0).then(|| self.problem.unwrap_or_else(unlisted))
+    }
+}
+
+fn viewing(project: &ProjectId, doing: String) -> Attempt {
+    let (permission, role) = ("compute.instanceGroupManagers.list", "roles/compute.viewer");
+    Attempt { doing, permission, role, service: "compute", project: Some(project.clone()) }
+}
+
+fn group(manager: InstanceGroupManager) -> Option<Group> {
+    let pending = manager.current_actions.map_or(0, |now| {
+        let coming = [now.creating, now.creating_without_retries, now.recreating, now.verifying];
+        coming.into_iter().chain([now.starting, now.restarting, now.resuming]).flatten().sum()
+    });
+    Some(Group {
+        id: GroupId::from_link(&manager.self_link?)?,
+        target: manager.target_size?.try_into().ok()?,
+        pending: pending.try_into().ok()?,
+        stable: manager.status.and_then(|status| status.is_stable).unwrap_or(pending == 0),
+        errors: Vec::new(),
+    })
+}
+
+fn next_page(token: Option<String>) -> Option<String> {
+    token.filter(|token| !token.is_empty())
+}
+
+impl Reader {
+    pub(super) async fn groups(&self, project: &ProjectId) -> Groups {
+        let attempt = viewing(project, format!("read pool sizes in {project}"));
+        let (mut groups, mut page) = (Groups::default(), None::<String>);
+        loop {
+            let send = || {
+                // In the API version that the SDK asks for, partial success is always on.
+                let list = self.0.compute.aggregated_list().set_project(project.as_str());
+                list.set_or_clear_page_token(page.clone()).with_user_agent(USER_AGENT).send()
+            };
+            let reply = match self.read(&attempt, send).await {
+                Ok(reply) => reply,
+                Err(problem) => return Groups { problem: Some(problem), ..groups },
+            };
+            let managers = reply.items.into_values().flat_map(|scope| scope.instance_group_managers);
+            groups.found.extend(managers.filter_map(group).map(|group| (group.id.clone(), group)));
+            let unreachable =
+                Problem::missing_zones(&format!("instance groups in {project}"), &reply.unreachables);
+            groups.problem = groups.problem.or(unreachable);
+            page = next_page(reply.next_page_token);
+            if page.is_none() {
+                return groups;
+            }
+        }
+    }
+
+    /// A group's failures, newest first.
+    pub async fn group_errors(&self, id: &GroupId) -> Result<Vec<GroupError>, Problem> {
+        let attempt = viewing(&id.project, format!("read the errors of {}", id.name));
+        let (mut errors, mut page) = (Vec::new(), None::<String>);
+        for _ in 0..ERROR_PAGES {
+            let send = || {
+                let list =
+                    self.0.compute.list_errors().set_project(id.project.as_str()).set_zone(id.zone.as_str());
+                list.set_instance_group_manager(&*id.name)
+                    .set_or_clear_page_token(page.clone())
+                    .with_user_agent(USER_AGENT)
+                    .send()
+            };
+            let reply = self.read(&attempt, send).await?;
+            errors.extend(reply.items.into_iter().filter_map(|item| {
+                let (error, at) = (item.error?, item.timestamp.and_then(|at| at.parse().ok()));
+                Some(GroupError {
+                    zone: id.zone.clone(),
+                    at,
+                    code: error.code?,
+                    message: error.message.unwrap_or_default(),
+                })
+            }));
+            page = next_page(reply.next_page_token);
+            if page.is_none() {
+                break;
+            }
+        }
+        errors.sort_by_key(|error| std::cmp::Reverse(error.at));
+        Ok(errors)
+    }
+
+    async fn group_nodes(&self, id: &GroupId) -> Result<Vec<Node>, Problem> {
+        let attempt = viewing(&id.project, format!("list the VMs of {}", id.name));
+        let (mut nodes, mut page) = (Vec::new(), None::<String>);
+        loop {
+            let send = || {
+                let list = self
+                    .0
+                    .compute
+                    .list_managed_instances()
+                    .set_project(id.project.as_str())
+                    .set_zone(id.zone.as_str());
+                list.set_instance_group_manager(&*id.name)
+                    .set_or_clear_page_token(page.clone())
+                    .with_user_agent(USER_AGENT)
+                    .send()
+            };
+            let reply = self.read(&attempt, send).await?;
+            nodes.extend(reply.managed_instances.into_iter().map(|vm| {
+                let failure = vm.last_attempt.and_then(|attempt| attempt.errors?.errors.into_iter().next());
+                let from_link = || Some(vm.instance?.rsplit('/').next()?.to_owned());
+                Node {
+                    name: vm.name.or_else(from_link).unwrap_or_default(),
+                    zone: id.zone.clone(),
+                    status: vm.instance_status.map(|status| status.to_string()),
+                    action: vm.current_action.map_or("NONE".into(), |action| action.to_string()),
+                    error: failure.map(|failure| GroupError {
+                        zone: id.zone.clone(),
+                        at: None,
+                        code: failure.code.unwrap_or_default(),
+                        message: failure.message.unwrap_or_default(),
+                    }),
+                }
+            }));
+            page = next_page(reply.next_page_token);
+            if page.is_none() {
+                return Ok(nodes);
+            }
+        }
+    }
+
+    /// Each VM of a pool, and its groups' errors.
+    pub async fn nodes(&self, pool: &Pool) -> Nodes {
+        let read = async |id: GroupId| tokio::join!(self.group_nodes(&id), self.group_errors(&id));
+        let mut all = Nodes::default();
+        for (nodes, errors) in join_all(pool.group_ids().map(read)).await {
+            all.gaps.extend(nodes.as_ref().err().or(errors.as_ref().err()).cloned());
+            all.nodes.extend(nodes.unwrap_or_default());
+            all.errors.extend(errors.unwrap_or_default());
+        }
+        all.errors.sort_by_key(|error| std::cmp::Reverse(error.at));
+        all
+    }
+}

@@ -1,0 +1,83 @@
+//! The only place that talks to Google. Every call goes through its SDK.
+
+mod discovery;
+mod endpoints;
+mod errors;
+pub mod gcloud;
+mod groups;
+mod login;
+mod reader;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use google_cloud_gax::retry_policy::NeverRetry;
+
+pub use discovery::Found;
+pub use endpoints::Endpoints;
+pub use login::Login;
+pub use reader::Reader;
+pub use writer::{Call, Request, Writer};
+
+use crate::fleet::{Cause, Problem};
+
+/// Google compresses replies only for clients that have `gzip` in their name.
+const USER_AGENT: &str = concat!("fleetglass/", env!("CARGO_PKG_VERSION"), " (gzip)");
+
+/// Builds one of the SDK's clients. None of them retries: the SDK counts PUT and DELETE as safe to
+/// repeat, and would send an upgrade twice. Reads have their own retries in [`Reader`].
+macro_rules! client {
+    ($client:ty, $endpoint:expr, $credentials:expr) => {
+        <$client>::builder()
+            .with_endpoint($endpoint.as_str())
+            .with_credentials($credentials.clone())
+            .with_retry_policy($crate::gcp::NeverRetry)
+            .build()
+            .await
+            .map_err($crate::gcp::setup_problem)
+    };
+}
+use client;
+
+fn setup_problem(error: google_cloud_gax::client_builder::Error) -> Problem {
+    let message = format!("Can't set up a connection: {}.", errors::root_cause(&error));
+    Problem::new(
+        Cause::Unreachable,
+        message,
+        "Check the endpoint, and that the system's CA certificates are installed.",
+    )
+}
+
+/// Makes the two halves of a connection. Only the executor is ever handed the writing half.
+pub async fn connect(
+    endpoints: &Endpoints,
+    login: Login,
+    timeout: Duration,
+) -> Result<(Reader, Writer), Problem> {
+    use google_cloud_resourcemanager_v3::client::{Folders, Projects};
+    let credentials = login.credentials();
+    let reader = Reader(Arc::new(reader::Clients {
+        container: client!(
+            google_cloud_container_v1::client::ClusterManager,
+            endpoints.container,
+            credentials
+        )?,
+        compute: client!(
+            google_cloud_compute_v1::client::InstanceGroupManagers,
+            endpoints.compute,
+            credentials
+        )?,
+        projects: client!(Projects, endpoints.resource_manager, credentials)?,
+        folders: client!(Folders, endpoints.resource_manager, credentials)?,
+        login,
+        timeout,
+        numbers: Default::default(),
+    }));
+    Ok((reader.clone(), Writer::new(reader)))
+}
+
+/// An SDK value as plain JSON. SDK values are bulky, so they never leave this module.
+fn to_json(value: impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_value(value).unwrap_or_default()
+}

@@ -1,0 +1,125 @@
+//! Writes to the GKE API. Each is sent once, whatever happens.
+
+use std::time::Duration;
+
+use google_cloud_gax::options::RequestOptionsBuilder;
+use serde_json::{Value, json};
+
+use super::errors::Attempt;
+use super::{Reader, USER_AGENT, to_json};
+use crate::fleet::{Cause, Operation, Problem, ProjectId};
+use crate::schema::Type;
+
+/// What Google's own clients allow a write.
+const TIMEOUT: Duration = Duration::from_secs(45);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    SetSize,
+    SetAutoscaling,
+    SetManagement,
+    UpdatePool,
+    CreatePool,
+    DeletePool,
+    Rollback,
+    CompleteUpgrade,
+    UpdateCluster,
+    SetMaintenancePolicy,
+    Cancel,
+}
+
+impl Call {
+    /// The HTTP method, what follows the resource's name in the URL, and the body's message.
+    fn shape(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::SetSize => ("POST", ":setSize", "SetNodePoolSizeRequest"),
+            Self::SetAutoscaling => ("POST", ":setAutoscaling", "SetNodePoolAutoscalingRequest"),
+            Self::SetManagement => ("POST", ":setManagement", "SetNodePoolManagementRequest"),
+            Self::UpdatePool => ("PUT", "", "UpdateNodePoolRequest"),
+            Self::CreatePool => ("POST", "/nodePools", "CreateNodePoolRequest"),
+            Self::DeletePool => ("DELETE", "", "DeleteNodePoolRequest"),
+            Self::Rollback => ("POST", ":rollback", "RollbackNodePoolUpgradeRequest"),
+            Self::CompleteUpgrade => ("POST", ":completeUpgrade", "CompleteNodePoolUpgradeRequest"),
+            Self::UpdateCluster => ("PUT", "", "UpdateClusterRequest"),
+            Self::SetMaintenancePolicy => ("POST", ":setMaintenancePolicy", "SetMaintenancePolicyRequest"),
+            Self::Cancel => ("POST", ":cancel", "CancelOperationRequest"),
+        }
+    }
+}
+
+/// One write, as a value. Enums in the body are names; the SDK sends their numbers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub call: Call,
+    /// The API name of the pool, cluster or operation.
+    pub name: String,
+    pub body: Value,
+}
+
+impl Request {
+    pub fn method(&self) -> &'static str {
+        self.call.shape().0
+    }
+
+    pub fn path(&self) -> String {
+        format!("/v1/{}{}", self.name, self.call.shape().1)
+    }
+
+    /// Decodes the body as the SDK's request, which also carries the name.
+    fn decode<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        let mut body = if self.body.is_null() { json!({}) } else { self.body.clone() };
+        body[if self.call == Call::CreatePool { "parent" } else { "name" }] = json!(self.name);
+        Type(self.call.shape().2).number_enums(&mut body);
+        serde_json::from_slice(body.to_string().as_bytes()).map_err(|error| {
+            Problem::new(Cause::Refused, format!("The request is not valid: {error}."), "Nothing was sent.")
+        })
+    }
+}
+
+pub struct Writer(Reader);
+
+impl Writer {
+    pub(super) fn new(reader: Reader) -> Self {
+        Self(reader)
+    }
+
+    /// Returns the operation that GKE started, for the calls that start one.
+    /// [`Cause::NoAnswer`] is the only failure after which the write may have taken effect.
+    pub async fn send(&self, project: &ProjectId, request: &Request) -> Result<Option<Operation>, Problem> {
+        let clients = &self.0.0;
+        macro_rules! send {
+            ($method:ident, $message:ident) => {{
+                let message: google_cloud_container_v1::model::$message = request.decode()?;
+                let call = clients.container.$method().with_request(message).with_user_agent(USER_AGENT);
+                Box::pin(call.with_attempt_timeout(TIMEOUT).send()).await.map(to_json)
+            }};
+        }
+        let reply = match request.call {
+            Call::SetSize => send!(set_node_pool_size, SetNodePoolSizeRequest),
+            Call::SetAutoscaling => send!(set_node_pool_autoscaling, SetNodePoolAutoscalingRequest),
+            Call::SetManagement => send!(set_node_pool_management, SetNodePoolManagementRequest),
+            Call::UpdatePool => send!(update_node_pool, UpdateNodePoolRequest),
+            Call::CreatePool => send!(create_node_pool, CreateNodePoolRequest),
+            Call::DeletePool => send!(delete_node_pool, DeleteNodePoolRequest),
+            Call::Rollback => send!(rollback_node_pool_upgrade, RollbackNodePoolUpgradeRequest),
+            Call::CompleteUpgrade => send!(complete_node_pool_upgrade, CompleteNodePoolUpgradeRequest),
+            Call::UpdateCluster => send!(update_cluster, UpdateClusterRequest),
+            Call::SetMaintenancePolicy => send!(set_maintenance_policy, SetMaintenancePolicyRequest),
+            Call::Cancel => send!(cancel_operation, CancelOperationRequest),
+        };
+        let attempt = Attempt {
+            doing: "make the change".into(),
+            permission: "container.clusters.update",
+            role: "roles/container.clusterAdmin",
+            service: "container",
+            project: Some(project.clone()),
+        };
+        let reply = reply.map_err(|error| attempt.explain(&error, &clients.login))?;
+        match Operation::new(project, reply) {
+            None if !matches!(request.call, Call::Cancel | Call::CompleteUpgrade) => {
+                Err(attempt.problem(Cause::NoAnswer, "the reply names no operation", ""))
+            }
+            operation => Ok(operation),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Fleets from files.
+
+mod recognise;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
+use crate::{documents, text};
+
+const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, the JSON or YAML of \
+    `gcloud container clusters list` or `describe`, or a Cloud Asset Inventory export.";
+
+pub struct Loaded {
+    pub snapshot: Snapshot,
+    pub warnings: Vec<String>,
+}
+
+/// Reads files into one fleet. `projects` narrows it and, if there is just one, stands in for a missing `selfLink`.
+pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String> {
+    let fallback = match projects {
+        [only] => Some(only),
+        _ => None,
+    };
+    let mut clusters: BTreeMap<ClusterId, (Cluster, &Path)> = BTreeMap::new();
+    let mut loaded = Loaded { snapshot: Snapshot::default(), warnings: Vec::new() };
+    for path in paths {
+        let name = documents::name(path);
+        let source = text::read(path).map_err(|error| format!("Can't read {name}: {error}."))?;
+        let found = documents::parse(&source).and_then(|documents| recognise::clusters(documents, fallback));
+        let found = found.map_err(|why| format!("Can't use {name}: {why}. {EXPECTED}"))?;
+        loaded
+            .snapshot
+            .gaps
+            .extend(Problem::missing_zones(&format!("clusters in {name}"), &found.missing_zones));
+        for cluster in found.clusters {
+            if let Some((_, earlier)) = clusters.get(&cluster.id).filter(|(other, _)| *other != cluster) {
+                let earlier = documents::name(earlier);
+                loaded.warnings.push(format!(
+                    "{} differs between {earlier} and {name}; the later is shown.",
+                    cluster.id
+                ));
+            }
+            clusters.insert(cluster.id.clone(), (cluster, path));
+        }
+    }
+    for (id, (cluster, _)) in clusters {
+        if projects.is_empty() || projects.contains(&id.project) {
+            let new = || Arc::new(Project { saved: true, ..Project::new(id.project.clone()) });
+            let project = loaded.snapshot.projects.entry(id.project.clone()).or_insert_with(new);
+            Arc::make_mut(project).clusters.push(Arc::new(cluster));
+        }
+    }
+    match projects.iter().find(|id| !loaded.snapshot.projects.contains_key(id)) {
+        Some(absent) => Err(format!("The saved fleet has no cluster in the project {absent}.")),
+        None => Ok(loaded),
+    }
+}
