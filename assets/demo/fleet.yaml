@@ -1,0 +1,176 @@
+# The demo fleet: Larkspur, an invented online shop. docs/simulator.md describes the format.
+# Every time is relative to the moment the simulator starts.
+versions:
+  channels:
+    RAPID: [1.36.3-gke.1640000, 1.36.2-gke.1180000, 1.35.9-gke.1102000, 1.35.8-gke.1225000, 1.34.10-gke.1040000]
+    REGULAR: [1.36.2-gke.1180000, 1.35.8-gke.1225000, 1.35.5-gke.1241004, 1.34.9-gke.1655001]
+    STABLE: [1.35.5-gke.1241004, 1.34.9-gke.1655001, 1.34.7-gke.1310000, 1.33.13-gke.1499000]
+    EXTENDED: [1.35.8-gke.1225000, 1.34.9-gke.1655001, 1.33.13-gke.1499000, 1.32.13-gke.2314000]
+  defaults:
+    RAPID: 1.36.2-gke.1180000
+    REGULAR: 1.35.8-gke.1225000
+    STABLE: 1.34.9-gke.1655001
+    EXTENDED: 1.35.8-gke.1225000
+  nodes_only: [1.34.4-gke.1193000, 1.33.9-gke.1060000, 1.32.9-gke.1207000, 1.31.14-gke.1156000]
+  support_days: { "1.31": -230, "1.32": -120, "1.33": 24, "1.34": 140, "1.35": 250, "1.36": 370 }
+
+folders:
+  folders/200: organizations/100
+  folders/210: folders/200
+  folders/300: organizations/100
+
+projects:
+  - id: larkspur-shop-prod
+    parent: folders/200
+    latency_ms: 60
+    clusters:
+      - name: checkout-eu
+        location: europe-west1
+        version: 1.35.8-gke.1225000
+        labels: { env: prod, team: checkout }
+        with: { addonsConfig: { configConnectorConfig: { enabled: true } } }
+        pools:
+          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
+          - name: web
+            machine: n2-standard-8
+            nodes: [5, 4, 4]
+            autoscale: [1, 10]
+            kubelet: { podPidsLimit: "4096", containerLogMaxSize: 50Mi }
+          - name: payments
+            machine: n2-standard-4
+            nodes: [2, 2, 2]
+            kubelet: { podPidsLimit: "4096", cpuManagerPolicy: static }
+            with:
+              config: { taints: [{ key: dedicated, value: payments, effect: NO_SCHEDULE }], labels: { workload: payments } }
+              upgradeSettings:
+                strategy: BLUE_GREEN
+                blueGreenSettings: { nodePoolSoakDuration: 600s, standardRolloutPolicy: { batchNodeCount: 2 } }
+          - name: untrusted
+            machine: n2-standard-4
+            nodes: [2, 2, 2]
+            version: 1.33.13-gke.1499000
+            sandbox: true
+            kubelet: { insecureKubeletReadonlyPortEnabled: true, podPidsLimit: "1024" }
+      - name: checkout-us
+        location: us-central1
+        version: 1.35.8-gke.1225000
+        labels: { env: prod, team: checkout }
+        pools:
+          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
+          - name: web
+            machine: n2-standard-8
+            nodes: [6, 6, 6]
+            version: 1.34.9-gke.1655001
+            autoscale: [1, 10]
+            kubelet: { podPidsLimit: "4096", containerLogMaxSize: 50Mi }
+          - name: payments
+            machine: n2-standard-4
+            nodes: [2, 2, 2]
+            kubelet: { podPidsLimit: "2048", cpuManagerPolicy: static }
+            with:
+              config: { taints: [{ key: dedicated, value: payments, effect: NO_SCHEDULE }], labels: { workload: payments } }
+      - name: storefront
+        location: europe-west4
+        version: 1.35.8-gke.1225000
+        autopilot: true
+        labels: { env: prod, team: web }
+        pools:
+          - { name: pool-1, machine: e2-standard-2, nodes: [2, 1, 1] }
+          - { name: nap-1r7kq2vd, machine: ek-standard-16, nodes: [3, 3, 2] }
+    history:
+      - { ago: 7m, call: PUT checkout-us/web, body: { nodeVersion: 1.35.8-gke.1225000 }, seconds_per_step: 75 }
+      - { ago: 31h, call: PUT checkout-eu/web, body: { upgradeSettings: { maxSurge: 3, strategy: SURGE } } }
+
+  - id: larkspur-search-prod
+    parent: folders/200
+    latency_ms: 140
+    shortages:
+      - { zone: us-east1-c, machine: c3-highmem-22, kind: stockout }
+    clusters:
+      - name: search-us
+        location: us-east1
+        version: 1.34.9-gke.1655001
+        channel: STABLE
+        labels: { env: prod, team: search }
+        pools:
+          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
+          - { name: indexers, machine: c3-highmem-22, nodes: [3, 3, 3], kubelet: { cpuManagerPolicy: static } }
+          - { name: query, machine: n2-standard-16, nodes: [8, 7, 7], autoscale: [4, 12] }
+    history:
+      - { ago: 26m, call: "POST search-us/indexers:setSize", body: { nodeCount: 5 }, seconds_per_step: 200 }
+
+  - id: larkspur-ledger-prod
+    parent: folders/210
+    latency_ms: 90
+    clusters:
+      - name: ledger
+        location: europe-west1
+        version: 1.34.7-gke.1310000
+        channel: STABLE
+        labels: { env: prod, team: finance, tier: critical, goog-terraform-provisioned: "true" }
+        exclusions: [{ name: quarter-close, from: -72h, to: 216h }]
+        with: { databaseEncryption: { state: ENCRYPTED, keyName: projects/larkspur-ledger-prod/locations/europe-west1/keyRings/gke/cryptoKeys/etcd } }
+        pools:
+          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
+          - { name: db, machine: n2-highmem-16, nodes: [1, 1, 1], kubelet: { podPidsLimit: "8192" } }
+
+  - id: larkspur-data-prod
+    parent: folders/200
+    latency_ms: 220
+    clusters:
+      - name: batch-eu
+        location: europe-west4-a
+        version: 1.33.13-gke.1499000
+        channel: UNSPECIFIED
+        labels: { env: batch, team: data }
+        with: { maintenancePolicy: { window: null }, nodePoolDefaults: { nodeConfigDefaults: { nodeKubeletConfig: null } } }
+        pools:
+          - name: default-pool
+            machine: e2-standard-2
+            nodes: [2]
+            version: 1.32.13-gke.2314000
+            with: { config: { kubeletConfig: null, serviceAccount: default }, management: { autoUpgrade: null } }
+          - name: spark-spot
+            machine: n2d-standard-32
+            nodes: [40]
+            autoscale: [0, 40]
+            kubelet: { cpuCfsQuota: false, allowedUnsafeSysctls: [net.core.somaxconn] }
+            with: { config: { spot: true } }
+          - name: gpu-train
+            machine: g2-standard-24
+            nodes: [0]
+            autoscale: [0, 8]
+            with:
+              config:
+                accelerators: [{ acceleratorCount: "2", acceleratorType: nvidia-l4 }]
+                taints: [{ key: nvidia.com/gpu, value: present, effect: NO_SCHEDULE }]
+
+  - id: larkspur-shop-staging
+    parent: folders/300
+    latency_ms: 40
+    clusters:
+      - name: checkout-stg
+        location: europe-west1
+        version: 1.36.2-gke.1180000
+        channel: RAPID
+        labels: { env: staging, team: checkout }
+        pools:
+          - { name: system, machine: e2-standard-2, nodes: [1, 1, 1] }
+          - { name: web, machine: n2-standard-4, nodes: [2, 2, 2], version: 1.35.8-gke.1225000, kubelet: { podPidsLimit: "4096" } }
+          - { name: untrusted, machine: n2-standard-4, nodes: [1, 1, 1], sandbox: true }
+      - name: previews
+        location: us-central1
+        version: 1.35.5-gke.1241004
+        autopilot: true
+        labels: { env: dev, team: web }
+    history:
+      - { ago: 42m, call: "POST checkout-stg/web:setSize", body: { nodeCount: 2 } }
+
+  - id: larkspur-partner-prod
+    parent: folders/210
+    faults: [{ kind: denied }]
+    clusters:
+      - name: partner-api
+        location: us-east1
+        version: 1.35.8-gke.1225000
+        pools: [{ name: api, nodes: [2, 2, 2] }]

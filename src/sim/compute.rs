@@ -1,0 +1,125 @@
+//! The Compute API: managed instance groups.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::documents::digest;
+use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::world::{Group, Project, World};
+
+const PAGE: usize = 500;
+/// A group that can't create a VM tries again this often.
+const RETRY: SignedDuration = SignedDuration::from_mins(5);
+
+impl Group {
+    pub fn vm_name(&self, index: u32) -> String {
+        format!("{}{}", self.name.trim_end_matches("grp"), &digest((&self.name, index))[..4])
+    }
+
+    fn error(&self, project: &str, index: u32) -> Option<Value> {
+        let (code, cause) = self.failing?.0.cause(project, &self.zone);
+        Some(
+            json!({"code": code, "message": format!("Instance '{}' creation failed: {cause}", self.vm_name(index))}),
+        )
+    }
+}
+
+impl Project {
+    /// Autopilot's groups are named by GKE but unknown to Compute.
+    fn visible_groups(&self) -> impl Iterator<Item = &Group> {
+        let pools =
+            self.clusters.iter().filter(|cluster| !cluster.is_autopilot()).flat_map(|cluster| &cluster.pools);
+        pools.flat_map(|pool| pool.groups.iter().chain(&pool.green))
+    }
+
+    fn render_group(&self, group: &Group) -> Value {
+        let link = self.group_link(group);
+        let base = group.name.trim_end_matches("-grp");
+        let zone = link.split("/instanceGroupManagers").next();
+        json!({
+            "kind": "compute#instanceGroupManager", "name": group.name, "baseInstanceName": base, "zone": zone,
+            "selfLink": link, "instanceGroup": link.replace("instanceGroupManagers", "instanceGroups"),
+            "instanceTemplate": format!("https://www.googleapis.com/compute/v1/projects/{}/global/instanceTemplates/{base}", self.id),
+            "targetSize": group.target, "listManagedInstancesResults": "PAGINATED",
+            "currentActions": {
+                "none": group.running.min(group.target),
+                "creating": group.target.saturating_sub(group.running),
+                "deleting": group.running.saturating_sub(group.target),
+                "creatingWithoutRetries": 0, "verifying": 0, "recreating": 0, "abandoning": 0, "restarting": 0, "refreshing": 0,
+            },
+            "status": {"isStable": group.running == group.target},
+        })
+    }
+
+    fn aggregated(&self, request: &Request, silent_zones: &[String]) -> Value {
+        let all: Vec<Value> = self
+            .visible_groups()
+            .map(|group| self.render_group(group))
+            .chain(self.recorded_groups.clone())
+            .collect();
+        let (page, next) = request.page(&all, PAGE);
+        let mut scopes: BTreeMap<String, Vec<&Value>> = BTreeMap::new();
+        for group in page {
+            let zone = text(&group["zone"]).rsplit('/').next().unwrap_or_default();
+            if !silent_zones.iter().any(|silent| silent == zone) {
+                scopes.entry(format!("zones/{zone}")).or_default().push(group);
+            }
+        }
+        let mut items = json!({"regions/us-central1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}});
+        scopes
+            .into_iter()
+            .for_each(|(scope, groups)| items[scope] = json!({"instanceGroupManagers": groups}));
+        tidy(json!({"items": items, "nextPageToken": next, "unreachables": silent_zones}))
+    }
+
+    fn instances(&self, request: &Request, group: &Group) -> Value {
+        let vm = |index: u32| {
+            let exists = index < group.running;
+            tidy(json!({
+                "name": group.vm_name(index),
+                "instanceStatus": exists.then_some(if index < group.target { "RUNNING" } else { "STOPPING" }),
+                "currentAction": if !exists { "CREATING" } else if index < group.target { "NONE" } else { "DELETING" },
+                "lastAttempt": group.error(&self.id, index).filter(|_| !exists).map(|error| json!({"errors": {"errors": [error]}})),
+            }))
+        };
+        let all: Vec<Value> = (0..group.target.max(group.running)).map(vm).collect();
+        let (page, next) = request.page(&all, PAGE);
+        tidy(json!({"managedInstances": page, "nextPageToken": next}))
+    }
+
+    fn errors(&self, group: &Group, now: Timestamp) -> Value {
+        let tries = std::iter::successors(group.failing.map(|(_, since)| since), |at| Some(*at + RETRY));
+        let entry = |at| json!({"error": group.error(&self.id, group.running), "timestamp": at});
+        let entries: Vec<Value> = tries.take_while(|at| *at <= now).map(entry).collect();
+        tidy(json!({"items": entries[entries.len().saturating_sub(PAGE)..]}))
+    }
+}
+
+impl World {
+    pub fn compute(&mut self, request: &Request, silent_zones: &[String]) -> Reply {
+        let now = self.now;
+        let ["compute", _, "projects", id, ref rest @ ..] = request.route().0[..] else {
+            return Err(Refusal::not_found(&request.path));
+        };
+        let project = &*self.project(id)?;
+        let group = |zone: &str, name: &str| {
+            let missing = format!(
+                "The resource 'projects/{id}/zones/{zone}/instanceGroupManagers/{name}' was not found"
+            );
+            let found = project.visible_groups().find(|group| group.zone == zone && group.name == name);
+            found.ok_or(Refusal::new(404, "NOT_FOUND", missing))
+        };
+        match rest {
+            ["aggregated", "instanceGroupManagers"] => Ok(project.aggregated(request, silent_zones)),
+            ["zones", zone, "instanceGroupManagers", name, "listManagedInstances"] => {
+                Ok(project.instances(request, group(zone, name)?))
+            }
+            ["zones", zone, "instanceGroupManagers", name, "listErrors"] => {
+                Ok(project.errors(group(zone, name)?, now))
+            }
+            _ => Err(Refusal::not_found(&request.path)),
+        }
+    }
+}

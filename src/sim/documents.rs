@@ -1,0 +1,215 @@
+//! Builds the documents of clusters and pools, and renders them as GKE would serve them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use jiff::{SignedDuration, Timestamp};
+use json_patch::merge;
+use serde_json::{Value, json};
+
+use super::reply::{list, text, tidy};
+use super::spec::{ClusterSpec, PoolSpec};
+use super::world::{Cluster, Group, Pool, Project, place};
+
+static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../assets/demo/cluster.json")).unwrap_or_default()
+});
+static POOL: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("../../assets/demo/pool.json")).unwrap_or_default());
+
+/// Sixteen hex digits that depend only on `of`.
+pub fn digest(of: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    of.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// Gives a changed document a new etag.
+pub fn touch(document: &mut Value) {
+    document["etag"] = json!(digest(text(&document["etag"])));
+}
+
+fn zones(location: &str, count: usize) -> Vec<String> {
+    match location.matches('-').count() {
+        2.. => vec![location.into()],
+        _ => ('b'..='f').take(count).map(|letter| format!("{location}-{letter}")).collect(),
+    }
+}
+
+pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
+    let region = spec.location.split('-').take(2).collect::<Vec<_>>().join("-");
+    let link = format!(
+        "https://container.googleapis.com/v1/projects/{project}/{}/clusters/{}",
+        place(&spec.location),
+        spec.name
+    );
+    let stamp = |offset: SignedDuration| (now + offset).strftime("%Y-%m-%dT%H:00:00Z").to_string();
+    let mut document = CLUSTER.clone();
+    let own = json!({
+        "name": spec.name, "location": spec.location, "zone": spec.location, "locations": zones(&spec.location, 3),
+        "selfLink": link, "id": digest(&link).repeat(4), "etag": digest((&link, 0)),
+        "createTime": stamp(SignedDuration::from_hours(-24 * 400)),
+        "currentMasterVersion": spec.version, "initialClusterVersion": spec.version,
+        "releaseChannel": {"channel": Some(spec.channel.as_deref().unwrap_or("REGULAR")).filter(|c| *c != "UNSPECIFIED")},
+        "resourceLabels": Some(&spec.labels).filter(|labels| !labels.is_empty()),
+        "autopilot": {"enabled": spec.autopilot.then_some(true)},
+        "workloadIdentityConfig": {"workloadPool": format!("{project}.svc.id.goog")},
+        "networkConfig": {
+            "network": format!("projects/{project}/global/networks/main"),
+            "subnetwork": format!("projects/{project}/regions/{region}/subnetworks/gke"),
+        },
+    });
+    merge(&mut document, &own);
+    for exclusion in &spec.exclusions {
+        document["maintenancePolicy"]["window"]["maintenanceExclusions"][&exclusion.name] = json!({
+            "startTime": stamp(exclusion.from), "endTime": stamp(exclusion.to),
+            "maintenanceExclusionOptions": tidy(json!({"scope": exclusion.scope})),
+        });
+    }
+    spec.with.iter().for_each(|patch| merge(&mut document, patch));
+
+    let mut cluster = Cluster { document, pools: Vec::new(), recorded: false };
+    cluster.pools = spec.pools.iter().map(|pool| listed_pool(project, &cluster, pool)).collect();
+    cluster
+}
+
+fn listed_pool(project: &str, cluster: &Cluster, spec: &PoolSpec) -> Pool {
+    let mut document = POOL.clone();
+    let own = json!({
+        "name": spec.name, "version": spec.version, "locations": zones(cluster.location(), spec.nodes.len().max(1)),
+        // Deliberately not the live size, as on a real pool that has scaled since.
+        "initialNodeCount": 1,
+        "config": {"serviceAccount": format!("gke-nodes@{project}.iam.gserviceaccount.com")},
+        "networkConfig": {"subnetwork": cluster.document["networkConfig"]["subnetwork"]},
+    });
+    let autoscale = spec.autoscale.or(cluster.is_autopilot().then_some((0, 1000)));
+    let patches = [
+        Some(own),
+        spec.machine.as_ref().map(|machine| json!({"config": {"machineType": machine}})),
+        spec.kubelet.as_ref().map(|kubelet| json!({"config": {"kubeletConfig": kubelet}})),
+        spec.sandbox.then(|| json!({"config": {"sandboxConfig": {"type": "GVISOR"}}})),
+        autoscale.map(|(min, max)| {
+            let min = (min > 0).then_some(min);
+            json!({"autoscaling": {"enabled": true, "minNodeCount": min, "maxNodeCount": max, "locationPolicy": "BALANCED"}})
+        }),
+        spec.with.clone(),
+    ];
+    patches.iter().flatten().for_each(|patch| merge(&mut document, patch));
+    let mut pool = new_pool(cluster, document);
+    for (group, nodes) in pool.groups.iter_mut().zip(&spec.nodes) {
+        (group.target, group.running) = (*nodes, *nodes);
+    }
+    pool
+}
+
+/// A pool with what the server adds, and empty groups.
+pub fn new_pool(cluster: &Cluster, mut document: Value) -> Pool {
+    let link = format!("{}/nodePools/{}", text(&cluster.document["selfLink"]), text(&document["name"]));
+    let defaults = [
+        ("version", &cluster.document["currentMasterVersion"]),
+        ("locations", &cluster.document["locations"]),
+        ("upgradeSettings", &POOL["upgradeSettings"]),
+        ("podIpv4CidrSize", &POOL["podIpv4CidrSize"]),
+    ];
+    for (key, default) in defaults {
+        if document[key].is_null() {
+            document[key] = default.clone();
+        }
+    }
+    let spot = document["config"]["spot"] == true;
+    let added = json!({
+        "selfLink": link, "etag": digest(&link),
+        "networkConfig": {"podIpv4CidrBlock": cluster.document["clusterIpv4Cidr"]},
+        "config": {"resourceLabels": {"goog-gke-node-pool-provisioning-model": if spot { "spot" } else { "on-demand" }}},
+    });
+    merge(&mut document, &added);
+    add_sandbox_marks(&mut document);
+    let groups = groups_for(cluster, &document, "");
+    Pool { document, groups, green: Vec::new(), previous: None }
+}
+
+pub fn groups_for(cluster: &Cluster, pool: &Value, salt: &str) -> Vec<Group> {
+    let short = |name: &str| name.chars().take(16).collect::<String>();
+    let prefix = if cluster.is_autopilot() { "gk3" } else { "gke" };
+    let group = |zone: &Value| {
+        let hash = digest((text(&pool["selfLink"]), text(zone), salt));
+        let name =
+            format!("{prefix}-{}-{}-{}-grp", short(cluster.name()), short(text(&pool["name"])), &hash[..8]);
+        Group { zone: text(zone).into(), name, target: 0, running: 0, failing: None }
+    };
+    list(&pool["locations"]).iter().map(group).collect()
+}
+
+pub fn add_sandbox_marks(pool: &mut Value) {
+    let config = &mut pool["config"];
+    if config["sandboxConfig"]["type"] == "GVISOR" {
+        config["labels"]["sandbox.gke.io/runtime"] = json!("gvisor");
+        let own =
+            list(&config["taints"]).iter().filter(|taint| taint["key"] != "sandbox.gke.io/runtime").cloned();
+        config["taints"] = own
+            .chain([json!({"key": "sandbox.gke.io/runtime", "value": "gvisor", "effect": "NO_SCHEDULE"})])
+            .collect();
+    }
+}
+
+pub fn recorded(mut document: Value) -> Cluster {
+    let pools = document.as_object_mut().and_then(|fields| fields.remove("nodePools")).unwrap_or_default();
+    let pool = |document: &Value| Pool {
+        document: document.clone(),
+        groups: Vec::new(),
+        green: Vec::new(),
+        previous: None,
+    };
+    Cluster { document, pools: list(&pools).iter().map(pool).collect(), recorded: true }
+}
+
+impl Project {
+    pub fn group_link(&self, group: &Group) -> String {
+        let (project, Group { zone, name, .. }) = (&self.id, group);
+        format!(
+            "https://www.googleapis.com/compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
+        )
+    }
+
+    pub fn render_pool(&self, cluster: &Cluster, pool: &Pool) -> Value {
+        let mut document = pool.document.clone();
+        if cluster.recorded {
+            return document;
+        }
+        let links = |groups: &[Group]| groups.iter().map(|group| self.group_link(group)).collect::<Vec<_>>();
+        document["instanceGroupUrls"] = json!([links(&pool.groups), links(&pool.green)].concat());
+        if !pool.green.is_empty() {
+            let info = &mut document["updateInfo"]["blueGreenInfo"];
+            info["blueInstanceGroupUrls"] = json!(links(&pool.groups));
+            info["greenInstanceGroupUrls"] = json!(links(&pool.green));
+        }
+        let held = self.active_jobs(cluster).find(|job| job.pool.as_deref() == Some(pool.name()));
+        if let Some(status) = held.map(|job| job.pool_status()) {
+            document["status"] = json!(status);
+        }
+        document
+    }
+
+    pub fn render_cluster(&self, cluster: &Cluster) -> Value {
+        let mut document = cluster.document.clone();
+        let pools: Vec<Value> = cluster.pools.iter().map(|pool| self.render_pool(cluster, pool)).collect();
+        if !cluster.recorded {
+            let nodes: u32 =
+                cluster.pools.iter().flat_map(|pool| &pool.groups).map(|group| group.running).sum();
+            let oldest = pools
+                .iter()
+                .map(|pool| text(&pool["version"]))
+                .min_by_key(|version| super::refusals::parts(version));
+            document["currentNodeCount"] = json!((nodes > 0).then_some(nodes));
+            document["currentNodeVersion"] = json!(oldest);
+            document["nodeConfig"] = pools.first().map(|pool| pool["config"].clone()).unwrap_or_default();
+            document["instanceGroupUrls"] =
+                pools.iter().flat_map(|pool| list(&pool["instanceGroupUrls"])).cloned().collect();
+            if self.active_jobs(cluster).next().is_some() {
+                document["status"] = json!("RECONCILING");
+            }
+        }
+        document["nodePools"] = pools.into();
+        tidy(document)
+    }
+}

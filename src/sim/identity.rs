@@ -1,0 +1,86 @@
+//! Resource Manager, and the endpoints that hand out tokens.
+
+use serde_json::{Value, json};
+
+use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::world::{Project, World};
+
+/// Real pages can be short too. This makes even the demo take more than one.
+const FIRST_PAGE: usize = 4;
+const PAGE: usize = 200;
+
+fn page(request: &Request, key: &str, items: Vec<Value>) -> Value {
+    let first = request.query.get("pageToken").is_none_or(String::is_empty);
+    let (items, next) = request.page(&items, if first { FIRST_PAGE } else { PAGE });
+    tidy(json!({key: items, "nextPageToken": next}))
+}
+
+impl World {
+    pub fn resource_manager(&self, request: &Request) -> Reply {
+        let active = if request.wants_numbers() { json!(1) } else { json!("ACTIVE") };
+        let render = |p: &Project| json!({"name": format!("projects/{}", p.number), "projectId": p.id, "parent": p.parent, "state": active});
+        let parent = || {
+            let parent = request.query.get("parent").map_or("", String::as_str);
+            let known = parent == "organizations/100"
+                || self.folders.iter().any(|(child, above)| parent == child || parent == above);
+            if known {
+                Ok(parent)
+            } else {
+                Err(Refusal::new(403, "PERMISSION_DENIED", "The caller does not have permission"))
+            }
+        };
+        let (segments, verb) = request.route();
+        match (&segments[..], verb) {
+            (["v3", "projects"], "search") => {
+                Ok(page(request, "projects", self.projects.values().map(render).collect()))
+            }
+            (["v3", "projects"], "") => {
+                let parent = parent()?;
+                Ok(page(
+                    request,
+                    "projects",
+                    self.projects.values().filter(|p| p.parent == parent).map(render).collect(),
+                ))
+            }
+            (["v3", "projects", id], "") => {
+                self.projects.get(*id).map(render).ok_or_else(|| Refusal::not_found(id))
+            }
+            (["v3", "folders"], "") => {
+                let parent = parent()?;
+                let children = self.folders.iter().filter(|(_, above)| *above == parent);
+                Ok(page(
+                    request,
+                    "folders",
+                    children
+                        .map(|(name, _)| json!({"name": name, "parent": parent, "state": active}))
+                        .collect(),
+                ))
+            }
+            _ => Err(Refusal::not_found(&request.path)),
+        }
+    }
+
+    /// OAuth's token endpoint, the metadata server's and impersonation. `None` for any other path.
+    pub fn issue_token(&mut self, request: &Request) -> Option<Reply> {
+        let (segments, verb) = request.route();
+        let mut bearer = |to: &str| {
+            self.tokens_issued += 1;
+            json!({"access_token": format!("sim-{to}-{}", self.tokens_issued), "expires_in": 3599, "token_type": "Bearer"})
+        };
+        Some(match (&segments[..], verb) {
+            (["token"], _) if request.body["refresh_token"] == "expired" => {
+                let body = json!({"error": "invalid_grant", "error_description": "reauth related error (invalid_rapt)", "error_subtype": "invalid_rapt"});
+                Err(Refusal { http: 400, body })
+            }
+            (["token"], _) if text(&request.body["refresh_token"]).is_empty() => {
+                Err(Refusal::invalid("No refresh token."))
+            }
+            (["token"], _) => Ok(bearer("user")),
+            (["computeMetadata", .., "token"], _) => Ok(bearer("metadata")),
+            ([.., "serviceAccounts", account], "generateAccessToken") if request.token.is_some() => {
+                Ok(json!({"accessToken": format!("sim-{account}")}))
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,302 @@
+//! Operations: how they progress with the clock, and what each leaves behind.
+
+use jiff::{SignedDuration, Timestamp};
+use json_patch::merge;
+use serde_json::{Value, json};
+
+use super::documents::touch;
+use super::reply::{text, tidy};
+use super::spec::{Shortage, ShortageKind};
+use super::world::{Cluster, Pool, Project, place};
+
+const BLUE_GREEN_PHASES: [&str; 4] =
+    ["UPDATE_STARTED", "CREATING_GREEN_POOL", "CORDONING_BLUE_POOL", "DRAINING_BLUE_POOL"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// A merge patch for the pool or the cluster, applied at the end.
+    Patch(Value),
+    Resize,
+    Create,
+    Delete,
+    /// Replaces nodes, so many at a time. `needs_room` if it creates them before removing any.
+    Roll {
+        total: u32,
+        at_once: u32,
+        needs_room: bool,
+    },
+    BlueGreen {
+        total: u32,
+        soak: SignedDuration,
+    },
+}
+
+pub struct Job {
+    pub name: String,
+    pub kind: &'static str,
+    pub location: String,
+    pub cluster: String,
+    pub pool: Option<String>,
+    pub work: Work,
+    pub start: Timestamp,
+    /// The job is pending for a quarter of a step, and then takes a whole number of them.
+    pub step: SignedDuration,
+    pub abort_at: Option<Timestamp>,
+    pub budget_delay: SignedDuration,
+    /// Set by a fault: the job fails half way.
+    pub doomed: bool,
+    pub end: Option<Timestamp>,
+    /// A gRPC code and a message.
+    pub error: Option<(u32, String)>,
+}
+
+impl ShortageKind {
+    /// Compute's code and its words.
+    pub fn cause(self, project: &str, zone: &str) -> (&'static str, String) {
+        let region = zone.rsplit_once('-').map_or(zone, |(region, _)| region);
+        match self {
+            Self::Stockout => (
+                "ZONE_RESOURCE_POOL_EXHAUSTED",
+                format!(
+                    "The zone 'projects/{project}/zones/{zone}' does not have enough resources available to fulfill the request.  Try a different zone, or try again later"
+                ),
+            ),
+            Self::Quota => {
+                ("QUOTA_EXCEEDED", format!("Quota 'CPUS' exceeded.  Limit: 96.0 in region {region}."))
+            }
+            Self::Addresses => (
+                "IP_SPACE_EXHAUSTED",
+                format!("IP space of 'projects/{project}/regions/{region}/subnetworks/gke' is exhausted."),
+            ),
+        }
+    }
+
+    /// GKE's code, and the text before its wrapper.
+    fn in_gke(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Stockout => ("GCE_STOCKOUT", "Google Compute Engine: "),
+            Self::Quota => ("GCE_QUOTA_EXCEEDED", "Insufficient quota to satisfy the request: "),
+            Self::Addresses => ("IP_SPACE_EXHAUSTED", "requested resource is exhausted: "),
+        }
+    }
+}
+
+fn shortage(shortages: &[Shortage], pool: &Value, zone: &str) -> Option<ShortageKind> {
+    let machine = text(&pool["config"]["machineType"]);
+    let applies =
+        |short: &&Shortage| short.zone == zone && short.machine.as_ref().is_none_or(|only| only == machine);
+    shortages.iter().find(applies).map(|short| short.kind)
+}
+
+impl Job {
+    fn steps(&self) -> u32 {
+        match self.work {
+            Work::Patch(_) if self.kind == "UPGRADE_MASTER" => 6,
+            Work::Patch(_) => 1,
+            Work::Resize | Work::Create | Work::Delete => 3,
+            Work::Roll { total, at_once, .. } => total.div_ceil(at_once).max(1),
+            Work::BlueGreen { .. } => BLUE_GREEN_PHASES.len() as u32,
+        }
+    }
+
+    fn after(&self, steps: u32) -> Timestamp {
+        self.start + self.step.mul_f64(0.25 + f64::from(steps))
+    }
+
+    fn steps_done(&self, now: Timestamp) -> u32 {
+        let until = [self.end, self.abort_at].into_iter().flatten().fold(now, Timestamp::min);
+        (1..=self.steps()).take_while(|steps| self.after(*steps) <= until).count() as u32
+    }
+
+    fn phase(&self, now: Timestamp) -> &'static str {
+        match self.work {
+            Work::BlueGreen { soak, .. } if now >= self.after(self.steps()) + soak => "DELETING_BLUE_POOL",
+            _ => BLUE_GREEN_PHASES.get(self.steps_done(now) as usize).unwrap_or(&"NODE_POOL_SOAKING"),
+        }
+    }
+
+    /// Cuts a blue-green soak short. Returns whether one was under way.
+    pub fn end_soak(&mut self, now: Timestamp) -> bool {
+        let (soaking, began) = (self.phase(now) == "NODE_POOL_SOAKING", self.after(self.steps()));
+        let Work::BlueGreen { soak, .. } = &mut self.work else { return false };
+        if soaking {
+            *soak = now.duration_since(began);
+        }
+        soaking
+    }
+
+    pub fn pool_status(&self) -> &'static str {
+        match self.work {
+            Work::Create => "PROVISIONING",
+            Work::Delete => "STOPPING",
+            _ => "RECONCILING",
+        }
+    }
+
+    /// Whether other pools of the cluster must wait too.
+    pub fn holds_cluster(&self) -> bool {
+        self.pool.is_none() || matches!(self.work, Work::Create | Work::Delete)
+    }
+
+    pub fn render(&self, project_number: u64, now: Timestamp) -> Value {
+        let base = format!(
+            "https://container.googleapis.com/v1/projects/{project_number}/{}",
+            place(&self.location)
+        );
+        let pool = self.pool.as_ref().map(|pool| format!("/nodePools/{pool}")).unwrap_or_default();
+        let status = match self.end {
+            Some(_) => "DONE",
+            None if self.abort_at.is_some_and(|at| at <= now) => "ABORTING",
+            None if now < self.after(0) => "PENDING",
+            None => "RUNNING",
+        };
+        let count = |name: &str, value: i64| json!({"name": name, "intValue": value.to_string()});
+        let nodes = |done: u32, total: u32| {
+            let done = done.min(total).into();
+            let counts = [
+                ("NODES_TOTAL", total.into()),
+                ("NODES_FAILED", 0),
+                ("NODES_COMPLETE", done),
+                ("NODES_DONE", done),
+            ];
+            let delay = ("NODE_PDB_DELAY_SECONDS", self.budget_delay.as_secs());
+            counts.into_iter().chain([delay]).map(|(name, value)| count(name, value)).collect::<Vec<_>>()
+        };
+        let metrics = match self.work {
+            _ if status == "PENDING" => None,
+            Work::Roll { total, at_once, .. } => Some(nodes(self.steps_done(now) * at_once, total)),
+            Work::BlueGreen { total, .. } => {
+                let stage =
+                    json!({"name": "UPGRADE_STAGE", "stringValue": self.phase(self.end.unwrap_or(now))});
+                Some([nodes(total * self.steps_done(now) / self.steps(), total), vec![stage]].concat())
+            }
+            _ => None,
+        };
+        tidy(json!({
+            "name": self.name, "operationType": self.kind, "status": status, "zone": self.location,
+            "selfLink": format!("{base}/operations/{}", self.name),
+            "targetLink": format!("{base}/clusters/{}{pool}", self.cluster),
+            "startTime": self.start, "endTime": self.end,
+            "progress": metrics.map(|metrics| json!({"metrics": metrics})),
+            "statusMessage": self.error.as_ref().map(|(_, message)| message),
+            "error": self.error.as_ref().filter(|_| self.abort_at.is_none()).map(|(code, message)| json!({"code": code, "message": message})),
+        }))
+    }
+
+    fn advance(&mut self, project: &str, cluster: &mut Cluster, shortages: &[Shortage], now: Timestamp) {
+        let index = cluster.pools.iter().position(|pool| Some(pool.name()) == self.pool.as_deref());
+        let needs_room = matches!(
+            self.work,
+            Work::Roll { needs_room: true, total: 1.., .. } | Work::BlueGreen { total: 1.., .. }
+        );
+        let no_room = index.map(|index| &cluster.pools[index]).filter(|_| needs_room).and_then(|pool| {
+            pool.groups
+                .iter()
+                .find_map(|group| Some((shortage(shortages, &pool.document, &group.zone)?, group.clone())))
+        });
+        let planned = match self.work {
+            _ if self.doomed || no_room.is_some() => self.after(self.steps() / 2) + self.step / 2,
+            Work::BlueGreen { soak, .. } => self.after(self.steps() + 1) + soak,
+            _ => self.after(self.steps()),
+        };
+        self.abort_at = self.abort_at.filter(|at| *at < planned);
+        let end = self.abort_at.map_or(planned, |at| at + self.step / 2);
+        if let (Work::BlueGreen { .. }, Some(index)) = (&self.work, index) {
+            cluster.pools[index].document["updateInfo"]["blueGreenInfo"]["phase"] =
+                json!(self.phase(now.min(end)));
+        }
+        if now < end {
+            return;
+        }
+        self.end = Some(end);
+        touch(&mut cluster.document);
+        if self.abort_at.is_some() {
+            self.error = Some((10, "Operation was aborted: operation was aborted.".into()));
+        } else if self.doomed {
+            self.error = Some((13, "Internal error.".into()));
+        } else if let Some((kind, group)) = no_room {
+            self.error = Some((8, capacity_message(kind, project, &group)));
+        } else if let Some(index) = index {
+            self.finish_on_pool(project, cluster, index, shortages);
+        } else if let Work::Patch(patch) = &self.work {
+            merge(&mut cluster.document, patch);
+            if cluster.is_autopilot() {
+                let version = json!(cluster.version());
+                cluster.pools.iter_mut().for_each(|pool| pool.document["version"] = version.clone());
+            }
+        }
+    }
+
+    fn finish_on_pool(&mut self, project: &str, cluster: &mut Cluster, index: usize, shortages: &[Shortage]) {
+        let pool = &mut cluster.pools[index];
+        touch(&mut pool.document);
+        match &self.work {
+            Work::Delete => drop(cluster.pools.remove(index)),
+            Work::Patch(patch) => merge(&mut pool.document, patch),
+            Work::Resize | Work::Create => {
+                self.error = fill(project, pool, shortages, self.start).map(|message| (8, message))
+            }
+            Work::Roll { .. } | Work::BlueGreen { .. } => {
+                if let Work::BlueGreen { .. } = self.work {
+                    std::mem::swap(&mut pool.groups, &mut pool.green);
+                }
+                (pool.green, pool.previous) = (Vec::new(), None);
+                merge(&mut pool.document, &json!({"updateInfo": null}));
+            }
+        }
+    }
+}
+
+fn capacity_message(kind: ShortageKind, project: &str, group: &super::world::Group) -> String {
+    let ((code, prefix), (_, cause)) = (kind.in_gke(), kind.cause(project, &group.zone));
+    let expected = group.target.max(group.running + 1);
+    format!(
+        "{prefix}Not all instances running in IGM after 9m58s. Expected {expected}, running {}, transitioning {}. \
+         Current errors: [{code}]: Instance '{}' creation failed: {cause}",
+        group.running,
+        expected - group.running,
+        group.vm_name(group.running),
+    )
+}
+
+/// Brings each group to its target where the zone has room, and returns the error if one hasn't.
+fn fill(project: &str, pool: &mut Pool, shortages: &[Shortage], since: Timestamp) -> Option<String> {
+    let mut condition = None;
+    for group in &mut pool.groups {
+        let short = shortage(shortages, &pool.document, &group.zone).filter(|_| group.running < group.target);
+        group.failing = short.map(|kind| (kind, since));
+        match short {
+            Some(kind) => condition = Some((kind, capacity_message(kind, project, group))),
+            None => group.running = group.target,
+        }
+    }
+    let state = match &condition {
+        None => json!({"status": "RUNNING", "conditions": null, "statusMessage": null}),
+        Some((kind, message)) => {
+            let code = Some(kind.in_gke().0).filter(|code| code.starts_with("GCE_"));
+            let condition =
+                tidy(json!({"code": code, "canonicalCode": "RESOURCE_EXHAUSTED", "message": message}));
+            json!({"status": "RUNNING_WITH_ERROR", "conditions": [condition], "statusMessage": message})
+        }
+    };
+    merge(&mut pool.document, &state);
+    condition.map(|(_, message)| message)
+}
+
+impl Project {
+    pub fn active_jobs<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Job> {
+        self.jobs.iter().filter(|job| {
+            job.end.is_none() && job.cluster == cluster.name() && job.location == cluster.location()
+        })
+    }
+
+    pub fn advance(&mut self, now: Timestamp) {
+        for job in self.jobs.iter_mut().filter(|job| job.end.is_none()) {
+            let is_target =
+                |cluster: &&mut Cluster| cluster.name() == job.cluster && cluster.location() == job.location;
+            if let Some(cluster) = self.clusters.iter_mut().find(is_target) {
+                job.advance(&self.id, cluster, &self.shortages, now);
+            }
+        }
+    }
+}

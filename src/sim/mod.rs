@@ -1,0 +1,65 @@
+//! A local GKE for the demo, tests and benchmarks. It speaks the real REST protocol, and shares no
+//! rule with the planner, so that tests cannot agree with themselves.
+
+mod compute;
+mod documents;
+mod faults;
+mod identity;
+mod jobs;
+mod reads;
+mod refusals;
+mod reply;
+mod server;
+mod spec;
+mod world;
+mod writes;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub use spec::Spec;
+use world::World;
+
+use crate::clock::Clock;
+
+/// Serves until it is dropped.
+pub struct Simulator {
+    address: SocketAddr,
+    #[cfg(test)]
+    shared: Arc<server::Shared>,
+    _server: JoinSet<std::io::Result<()>>,
+}
+
+impl Simulator {
+    pub async fn start(spec: Spec, address: SocketAddr, clock: Clock) -> Result<Self, String> {
+        if !address.ip().is_loopback() {
+            return Err(format!("The simulator listens only on loopback, not on {address}."));
+        }
+        let shared = Arc::new(server::Shared { world: Mutex::new(World::new(spec, clock.now())?), clock });
+        let refused = |error| format!("Can't listen on {address}: {error}.");
+        let listener = TcpListener::bind(address).await.map_err(refused)?;
+        let address = listener.local_addr().map_err(refused)?;
+        let mut server = JoinSet::new();
+        server.spawn(server::serve(listener, shared.clone()));
+        Ok(Self {
+            address,
+            #[cfg(test)]
+            shared,
+            _server: server,
+        })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Calls one of the `/sim/` routes without going through a socket.
+    #[cfg(test)]
+    pub fn control(&self, method: &str, path: &str, body: serde_json::Value) -> serde_json::Value {
+        let request = reply::Request { method: method.into(), path: path.into(), body, ..Default::default() };
+        self.shared.world().control(&request).unwrap()
+    }
+}

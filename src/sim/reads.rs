@@ -1,0 +1,132 @@
+//! The GKE API's reads.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::refusals::{minor, parts};
+use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::spec::Versions;
+use super::world::{Cluster, World};
+
+/// How long finished operations stay listed.
+const HISTORY: SignedDuration = SignedDuration::from_hours(12 * 24);
+
+impl Versions {
+    fn newest_first<'a>(versions: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+        let mut versions: Vec<&str> = versions.map(String::as_str).collect();
+        versions.sort_by_key(|version| std::cmp::Reverse(parts(version)));
+        versions.dedup();
+        versions
+    }
+
+    pub fn for_masters(&self) -> Vec<&str> {
+        Self::newest_first(self.channels.values().flatten())
+    }
+
+    pub fn for_nodes(&self) -> Vec<&str> {
+        Self::newest_first(self.channels.values().flatten().chain(&self.nodes_only))
+    }
+
+    fn server_config(&self) -> Value {
+        let channel = |(name, versions): (&String, &Vec<String>)| {
+            let default = self.defaults.get(name);
+            tidy(
+                json!({"channel": name, "validVersions": versions, "defaultVersion": default, "upgradeTargetVersion": default}),
+            )
+        };
+        tidy(json!({
+            "defaultClusterVersion": self.defaults.get("REGULAR"),
+            "validMasterVersions": self.for_masters(), "validNodeVersions": self.for_nodes(),
+            "defaultImageType": "COS_CONTAINERD", "validImageTypes": super::refusals::IMAGES,
+            "channels": self.channels.iter().map(channel).collect::<Vec<_>>(),
+        }))
+    }
+
+    fn upgrade_info(&self, cluster: &Cluster, version: &str, started: Timestamp, now: Timestamp) -> Value {
+        let (major, minor) = minor(version);
+        let ends = |more: i64| {
+            let days = self.support_days.get(&format!("{major}.{minor}"))? + more;
+            Some((started + SignedDuration::from_hours(24 * days)).strftime("%Y-%m-%d").to_string())
+        };
+        let exclusions = cluster.document["maintenancePolicy"]["window"]["maintenanceExclusions"].as_object();
+        let moment = |value: &Value| text(value).parse::<Timestamp>().ok();
+        let in_force = |window: &&Value| {
+            moment(&window["startTime"]) <= Some(now) && Some(now) < moment(&window["endTime"])
+        };
+        let (status, reason) = match exclusions.into_iter().flat_map(|all| all.values()).find(in_force) {
+            None => ("ACTIVE", None),
+            Some(window) => match text(&window["maintenanceExclusionOptions"]["scope"]) {
+                "" | "NO_UPGRADES" => ("UPGRADE_PAUSED", Some("MAINTENANCE_EXCLUSION_NO_UPGRADES")),
+                _ => ("MINOR_UPGRADE_PAUSED", Some("MAINTENANCE_EXCLUSION_NO_MINOR_UPGRADES")),
+            },
+        };
+        tidy(json!({
+            "autoUpgradeStatus": [status], "pausedReason": reason.map(|reason| [reason]),
+            "endOfStandardSupportTimestamp": ends(0), "endOfExtendedSupportTimestamp": ends(300),
+        }))
+    }
+}
+
+impl World {
+    /// Answers a read, and names the message of the answer. `silent_zones` are left out of lists.
+    pub fn read(
+        &mut self,
+        request: &Request,
+        silent_zones: &[String],
+    ) -> Result<(&'static str, Value), Refusal> {
+        let (segments, verb) = request.route();
+        let [_, "projects", id, "locations" | "zones", location, ref rest @ ..] = segments[..] else {
+            return Err(Refusal::not_found(&request.path));
+        };
+        self.project(id)?;
+        let (project, now) = (&self.projects[id], self.now);
+        let listed = |at: &str| {
+            (location == "-" || location == at) && !silent_zones.iter().any(|zone| zone.starts_with(at))
+        };
+        let cluster = |name: &str| project.find_cluster(location, name).map(|index| &project.clusters[index]);
+        let job = |name: &str| -> Reply {
+            let job = project.jobs.iter().find(|job| job.name == name && job.location == location);
+            Ok(job.ok_or_else(|| Refusal::not_found(name))?.render(project.number, now))
+        };
+        Ok(match (rest, verb) {
+            (["clusters"], "") => {
+                let clusters = project.clusters.iter().filter(|cluster| listed(cluster.location()));
+                let clusters: Vec<Value> = clusters.map(|cluster| project.render_cluster(cluster)).collect();
+                let mut reply = tidy(json!({"missingZones": silent_zones}));
+                reply["clusters"] = clusters.into();
+                ("ListClustersResponse", tidy(reply))
+            }
+            (["clusters", name], "") => ("Cluster", project.render_cluster(cluster(name)?)),
+            (["clusters", name], "fetchClusterUpgradeInfo") => {
+                let cluster = cluster(name)?;
+                (
+                    "ClusterUpgradeInfo",
+                    self.versions.upgrade_info(cluster, cluster.version(), self.started, now),
+                )
+            }
+            (["clusters", name, "nodePools", pool], "fetchNodePoolUpgradeInfo") => {
+                let cluster = cluster(name)?;
+                let version = text(&cluster.pools[cluster.find_pool(pool)?].document["version"]);
+                ("NodePoolUpgradeInfo", self.versions.upgrade_info(cluster, version, self.started, now))
+            }
+            (["clusters", name, "nodePools", pool], "") => {
+                let cluster = cluster(name)?;
+                ("NodePool", project.render_pool(cluster, &cluster.pools[cluster.find_pool(pool)?]))
+            }
+            (["operations"], "") => {
+                let recent = project
+                    .jobs
+                    .iter()
+                    .filter(|job| listed(&job.location) && now.duration_since(job.start) < HISTORY);
+                let operations: Vec<Value> = recent.map(|job| job.render(project.number, now)).collect();
+                (
+                    "ListOperationsResponse",
+                    tidy(json!({"operations": operations, "missingZones": silent_zones})),
+                )
+            }
+            (["operations", name], "") => ("Operation", job(name)?),
+            (["serverConfig"], "") => ("ServerConfig", self.versions.server_config()),
+            _ => return Err(Refusal::not_found(&request.path)),
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Requests, and Google's error envelope.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub method: String,
+    pub path: String,
+    pub query: HashMap<String, String>,
+    pub body: Value,
+    pub token: Option<String>,
+    pub quota_project: Option<String>,
+}
+
+impl Request {
+    /// The path's segments, and the custom verb after the last colon.
+    pub fn route(&self) -> (Vec<&str>, &str) {
+        let custom = self.path.rsplit_once(':').filter(|(_, verb)| !verb.contains('/'));
+        let (path, verb) = custom.unwrap_or((&self.path, ""));
+        (path.trim_matches('/').split('/').collect(), verb)
+    }
+
+    pub fn project(&self) -> Option<&str> {
+        self.route().0.into_iter().skip_while(|segment| *segment != "projects").nth(1)
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && self.path.contains("/locations/")
+    }
+
+    /// Google's SDKs ask for enums as numbers; gcloud and Terraform take names.
+    pub fn wants_numbers(&self) -> bool {
+        self.query.get("$alt").is_some_and(|alt| alt.contains("enum-encoding=int"))
+    }
+
+    /// One page of a list, and the token of the next.
+    pub fn page<'a, T>(&self, items: &'a [T], size: usize) -> (&'a [T], Option<String>) {
+        let from =
+            self.query.get("pageToken").and_then(|token| token.parse().ok()).unwrap_or(0).min(items.len());
+        let to = (from + size).min(items.len());
+        (&items[from..to], (to < items.len()).then(|| to.to_string()))
+    }
+}
+
+pub type Reply = Result<Value, Refusal>;
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub http: u16,
+    pub body: Value,
+}
+
+impl Refusal {
+    pub fn new(http: u16, status: &str, message: impl Into<String>) -> Self {
+        Self { http, body: json!({"error": {"code": http, "status": status, "message": message.into()}}) }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(400, "INVALID_ARGUMENT", message)
+    }
+
+    pub fn not_found(what: impl std::fmt::Display) -> Self {
+        Self::new(404, "NOT_FOUND", format!("Not found: {what}."))
+    }
+
+    pub fn busy(operation: &str) -> Self {
+        Self::new(
+            400,
+            "FAILED_PRECONDITION",
+            format!("Cluster is running incompatible operation {operation}."),
+        )
+        .because("CLUSTER_ALREADY_HAS_OPERATION", json!({}))
+    }
+
+    pub fn stale_etag() -> Self {
+        Self::new(409, "ABORTED", "The etag does not match the current etag.")
+    }
+
+    /// Adds an `ErrorInfo`.
+    pub fn because(mut self, reason: &str, metadata: Value) -> Self {
+        self.body["error"]["details"] = json!([{
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": reason, "domain": "googleapis.com", "metadata": metadata,
+        }]);
+        self
+    }
+}
+
+/// Refuses with 400 unless `holds`.
+pub fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::invalid(message())) }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// An integer of either width. Absent is 0.
+pub fn number(value: &Value) -> i64 {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Drops the nulls and empty lists that GKE would leave out of an object.
+pub fn tidy(mut value: Value) -> Value {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty()));
+    }
+    value
+}

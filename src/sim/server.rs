@@ -1,0 +1,137 @@
+//! HTTP: turns requests into calls on the world, and answers late, badly or never when told to.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use futures::StreamExt;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, Method, StatusCode, Uri};
+use tokio::net::TcpListener;
+
+use super::faults::{self, Fault, Kind};
+use super::reply::{Refusal, Reply, Request};
+use super::world::World;
+use crate::clock::Clock;
+use crate::schema::Type;
+
+pub struct Shared {
+    pub world: Mutex<World>,
+    pub clock: Clock,
+}
+
+impl Shared {
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        world.now = self.clock.now();
+        world
+    }
+}
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, axum::Router::new().fallback(handle).with_state(shared)).await
+}
+
+async fn handle(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let request = Request {
+        method: method.to_string(),
+        path: uri.path().to_owned(),
+        query: url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        token: header(AUTHORIZATION.as_str())
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .map(str::to_owned),
+        quota_project: header("x-goog-user-project").map(str::to_owned),
+    };
+    let (reply, fault, latency) = shared.world().answer(&request);
+    if !latency.is_zero() {
+        tokio::time::sleep(latency).await;
+    }
+    let (status, json) = match reply {
+        Ok(value) => (200, value.to_string()),
+        Err(refusal) => (refusal.http, refusal.body.to_string()),
+    };
+    let half = || Bytes::copy_from_slice(&json.as_bytes()[..json.len() / 2]);
+    let body = match fault.as_ref().map(|fault| fault.kind) {
+        Some(Kind::Hang | Kind::WithholdReply) => std::future::pending().await,
+        Some(Kind::Malformed) => Body::from(half()),
+        Some(Kind::LoseReply) => {
+            let cut = futures::stream::once(async { Err(std::io::Error::other("the connection is cut")) });
+            Body::from_stream(futures::stream::iter([Ok(half())]).chain(cut))
+        }
+        _ => Body::from(json),
+    };
+    let mut response =
+        (StatusCode::from_u16(status).unwrap_or_default(), [(CONTENT_TYPE, "application/json")], body)
+            .into_response();
+    if let Some(seconds) = fault.and_then(|fault| fault.retry_after) {
+        response.headers_mut().insert(RETRY_AFTER, seconds.into());
+    }
+    response
+}
+
+impl World {
+    fn answer(&mut self, request: &Request) -> (Reply, Option<Fault>, Duration) {
+        let at_once = |reply| (reply, None, Duration::ZERO);
+        if request.path.starts_with("/sim/") {
+            return at_once(self.control(request));
+        } else if let Some(reply) = self.issue_token(request) {
+            return at_once(reply);
+        } else if request.token.is_none() {
+            return at_once(Err(faults::unauthenticated()));
+        } else if request.path.starts_with("/v3/") {
+            self.record(request, false);
+            return at_once(self.resource_manager(request));
+        }
+
+        let (mut fault, mut refusal, mut latency) = (None, None, Duration::ZERO);
+        if let Some(project) = request.project().and_then(|id| self.projects.get_mut(id)) {
+            fault = project.take_fault(request);
+            refusal = fault.as_ref().and_then(|fault| project.refusal(fault.kind, request));
+            latency = Duration::from_millis(project.latency_ms);
+        }
+        let kind = fault.as_ref().map(|fault| fault.kind);
+        let mut reply = match refusal {
+            Some(refusal) => Err(refusal),
+            None if kind == Some(Kind::Hang) => Err(faults::unavailable()),
+            None => self.call(request, fault.as_ref().map_or(&[], |fault| &fault.zones)),
+        };
+        let applied = request.is_write() && reply.is_ok();
+        self.record(request, applied);
+        if let (true, Some(Kind::FailOperation), Some(id)) = (applied, kind, request.project()) {
+            self.projects
+                .get_mut(id)
+                .and_then(|project| project.jobs.last_mut())
+                .into_iter()
+                .for_each(|job| job.doomed = true);
+        }
+        if kind == Some(Kind::UnavailableAfter) {
+            reply = Err(faults::unavailable());
+        }
+        (reply, fault, latency)
+    }
+
+    fn call(&mut self, request: &Request, silent_zones: &[String]) -> Reply {
+        let (message, mut value) = match request.method.as_str() {
+            _ if request.path.starts_with("/compute/") => return self.compute(request, silent_zones),
+            _ if request.is_write() => ("Operation", self.write(request)?),
+            "GET" => self.read(request, silent_zones)?,
+            _ => return Err(Refusal::not_found(&request.path)),
+        };
+        if request.wants_numbers() {
+            Type(message).number_enums(&mut value);
+        }
+        Ok(value)
+    }
+}

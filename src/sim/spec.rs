@@ -1,0 +1,169 @@
+//! The fleet file: what the simulator starts with.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::faults::Fault;
+
+const DEMO: &str = include_str!("../../assets/demo/fleet.yaml");
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spec {
+    pub(super) versions: Option<Versions>,
+    /// How many times faster than usual operations run.
+    pub(super) speed: Option<f64>,
+    /// Each folder's parent.
+    pub(super) folders: BTreeMap<String, String>,
+    pub(super) projects: Vec<ProjectSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Versions {
+    pub channels: BTreeMap<String, Vec<String>>,
+    pub defaults: BTreeMap<String, String>,
+    /// Offered to pools but to no control plane.
+    pub nodes_only: Vec<String>,
+    /// Days from the start until standard support ends, by minor.
+    pub support_days: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectSpec {
+    pub id: String,
+    pub parent: Option<String>,
+    pub latency_ms: u64,
+    pub faults: Vec<Fault>,
+    pub shortages: Vec<Shortage>,
+    pub clusters: Vec<ClusterSpec>,
+    pub history: Vec<PastWrite>,
+    /// Cluster documents and instance groups to serve as they are.
+    pub recorded_clusters: Vec<Value>,
+    pub recorded_groups: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shortage {
+    pub zone: String,
+    pub machine: Option<String>,
+    pub kind: ShortageKind,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ShortageKind {
+    Stockout,
+    Quota,
+    Addresses,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClusterSpec {
+    pub name: String,
+    pub location: String,
+    pub version: String,
+    pub channel: Option<String>,
+    pub autopilot: bool,
+    pub labels: BTreeMap<String, String>,
+    pub exclusions: Vec<ExclusionSpec>,
+    pub pools: Vec<PoolSpec>,
+    /// A merge patch for the cluster's document.
+    pub with: Option<Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExclusionSpec {
+    pub name: String,
+    pub from: SignedDuration,
+    pub to: SignedDuration,
+    pub scope: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PoolSpec {
+    pub name: String,
+    pub machine: Option<String>,
+    /// One count for each zone.
+    pub nodes: Vec<u32>,
+    pub version: Option<String>,
+    pub autoscale: Option<(u32, u32)>,
+    pub sandbox: bool,
+    pub kubelet: Option<Value>,
+    pub with: Option<Value>,
+}
+
+/// A write that is replayed before the start, so that its operation and its effects are real.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PastWrite {
+    pub ago: SignedDuration,
+    /// `PUT cluster/pool`, `POST cluster/pool:setSize` and so on.
+    pub call: String,
+    #[serde(default)]
+    pub body: Value,
+    pub seconds_per_step: Option<f64>,
+    pub cancel_after: Option<SignedDuration>,
+    /// How much of its time a disruption budget accounts for.
+    pub budget_delay: Option<SignedDuration>,
+}
+
+impl Spec {
+    /// Reads YAML or JSON. A file that lists no versions gets the demo's.
+    pub fn parse(source: &str) -> Result<Self, String> {
+        let mut spec: Self = match source.trim_start().starts_with('{') {
+            true => serde_json::from_str(source).map_err(|error| error.to_string())?,
+            false => serde_saphyr::from_str(source).map_err(|error| error.to_string())?,
+        };
+        if spec.versions.is_none() {
+            spec.versions = Self::parse(DEMO)?.versions;
+        }
+        Ok(spec)
+    }
+
+    /// The demo fleet, cut short or filled up with plain projects to the given number.
+    pub fn demo(projects: Option<usize>) -> Result<Self, String> {
+        let mut spec = Self::parse(DEMO)?;
+        let wanted = projects.unwrap_or(spec.projects.len());
+        spec.projects.truncate(wanted);
+        spec.projects.extend((spec.projects.len()..wanted).map(filler));
+        Ok(spec)
+    }
+
+    pub fn at_speed(self, speed: Option<f64>) -> Self {
+        Self { speed: speed.or(self.speed), ..self }
+    }
+}
+
+/// Five clusters of five pools in three zones.
+fn filler(index: usize) -> ProjectSpec {
+    const REGIONS: [&str; 5] = ["europe-west1", "us-central1", "us-east1", "asia-east1", "europe-west4"];
+    const VERSIONS: [&str; 3] = ["1.35.8-gke.1225000", "1.35.5-gke.1241004", "1.34.9-gke.1655001"];
+    let pool = |(i, name): (usize, &str)| PoolSpec {
+        name: name.into(),
+        nodes: vec![1 + ((index + i) % 4) as u32; 3],
+        autoscale: (i % 2 == 1).then_some((1, 10)),
+        ..PoolSpec::default()
+    };
+    let cluster = |(i, region): (usize, &&str)| ClusterSpec {
+        name: format!("team{index}-{}", i + 1),
+        location: (*region).into(),
+        version: VERSIONS[(index + i) % VERSIONS.len()].into(),
+        labels: [("env".into(), ["prod", "staging", "dev"][i % 3].into())].into(),
+        pools: ["system", "web", "api", "workers", "cache"].into_iter().enumerate().map(pool).collect(),
+        ..ClusterSpec::default()
+    };
+    ProjectSpec {
+        id: format!("larkspur-team-{index:04}"),
+        clusters: REGIONS.iter().enumerate().map(cluster).collect(),
+        ..ProjectSpec::default()
+    }
+}

@@ -1,0 +1,232 @@
+//! Everything that the simulator knows.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::documents;
+use super::faults::Fault;
+use super::jobs::Job;
+use super::reply::{Refusal, Reply, Request, text};
+use super::spec::{PastWrite, Shortage, ShortageKind, Spec, Versions};
+
+/// How many requests `/sim/log` remembers.
+const LOG: usize = 20_000;
+
+pub struct World {
+    pub started: Timestamp,
+    pub now: Timestamp,
+    pub speed: f64,
+    pub versions: Versions,
+    pub folders: BTreeMap<String, String>,
+    pub projects: BTreeMap<String, Project>,
+    pub tokens_issued: u64,
+    log: VecDeque<Value>,
+}
+
+pub struct Project {
+    pub id: String,
+    pub number: u64,
+    pub parent: String,
+    pub latency_ms: u64,
+    pub faults: Vec<Fault>,
+    pub shortages: Vec<Shortage>,
+    pub clusters: Vec<Cluster>,
+    pub jobs: Vec<Job>,
+    pub recorded_groups: Vec<Value>,
+}
+
+pub struct Cluster {
+    /// Without its pools.
+    pub document: Value,
+    pub pools: Vec<Pool>,
+    /// Served as it was given, with nothing derived.
+    pub recorded: bool,
+}
+
+pub struct Pool {
+    pub document: Value,
+    pub groups: Vec<Group>,
+    /// The new half of a blue-green upgrade.
+    pub green: Vec<Group>,
+    /// The version and config that some nodes still have, after an update that did not finish.
+    pub previous: Option<Value>,
+}
+
+#[derive(Clone)]
+pub struct Group {
+    pub zone: String,
+    pub name: String,
+    pub target: u32,
+    pub running: u32,
+    /// Why it can't reach its target, and since when.
+    pub failing: Option<(ShortageKind, Timestamp)>,
+}
+
+impl Cluster {
+    pub fn name(&self) -> &str {
+        text(&self.document["name"])
+    }
+
+    pub fn location(&self) -> &str {
+        text(&self.document["location"])
+    }
+
+    pub fn is_autopilot(&self) -> bool {
+        self.document["autopilot"]["enabled"] == true
+    }
+
+    pub fn channel(&self) -> Option<&str> {
+        self.document["releaseChannel"]["channel"].as_str().filter(|channel| *channel != "UNSPECIFIED")
+    }
+
+    pub fn version(&self) -> &str {
+        text(&self.document["currentMasterVersion"])
+    }
+
+    /// The pool's place in the list. Autopilot refuses every pool call.
+    pub fn find_pool(&self, name: &str) -> Result<usize, Refusal> {
+        self.allow_pool_calls()?;
+        let found = self.pools.iter().position(|pool| pool.name() == name);
+        found.ok_or_else(|| Refusal::not_found(format!("node pool \"{name}\" not found")))
+    }
+
+    pub fn allow_pool_calls(&self) -> Result<(), Refusal> {
+        super::reply::require(!self.is_autopilot(), || {
+            "Autopilot node pools cannot be accessed or modified.".into()
+        })
+    }
+}
+
+impl Pool {
+    pub fn name(&self) -> &str {
+        text(&self.document["name"])
+    }
+
+    pub fn nodes(&self) -> u32 {
+        self.groups.iter().map(|group| group.target).sum()
+    }
+}
+
+/// `zones/z` or `locations/r`, as GKE's links have it.
+pub fn place(location: &str) -> String {
+    format!("{}/{location}", if location.matches('-').count() > 1 { "zones" } else { "locations" })
+}
+
+impl Project {
+    pub fn find_cluster(&self, location: &str, name: &str) -> Result<usize, Refusal> {
+        let found =
+            self.clusters.iter().position(|cluster| cluster.location() == location && cluster.name() == name);
+        found.ok_or_else(|| {
+            Refusal::not_found(format!("projects/{}/{}/clusters/{name}", self.id, place(location)))
+        })
+    }
+}
+
+impl World {
+    pub fn new(spec: Spec, now: Timestamp) -> Result<Self, String> {
+        let mut world = Self {
+            started: now,
+            now,
+            speed: spec.speed.filter(|speed| *speed >= 0.001).unwrap_or(1.0),
+            versions: spec.versions.unwrap_or_default(),
+            folders: spec.folders,
+            projects: BTreeMap::new(),
+            tokens_issued: 0,
+            log: VecDeque::new(),
+        };
+        for (index, mut spec) in spec.projects.into_iter().enumerate() {
+            let built = spec.clusters.iter().map(|cluster| documents::cluster(&spec.id, cluster, now));
+            let clusters = built.chain(spec.recorded_clusters.into_iter().map(documents::recorded)).collect();
+            let project = Project {
+                number: 481_500_000_000 + index as u64,
+                parent: spec.parent.unwrap_or("organizations/100".into()),
+                id: spec.id.clone(),
+                latency_ms: spec.latency_ms,
+                faults: spec.faults,
+                shortages: spec.shortages,
+                clusters,
+                jobs: Vec::new(),
+                recorded_groups: spec.recorded_groups,
+            };
+            world.projects.insert(spec.id.clone(), project);
+            spec.history.sort_by_key(|write| -write.ago);
+            for write in spec.history {
+                let refused = |refusal: Refusal| {
+                    format!("History {:?}: {}", write.call, refusal.body["error"]["message"])
+                };
+                world.replay(&spec.id, &write).map_err(refused)?;
+            }
+        }
+        world.now = now;
+        Ok(world)
+    }
+
+    fn replay(&mut self, id: &str, write: &PastWrite) -> Result<(), Refusal> {
+        let malformed = || Refusal::invalid("expected METHOD CLUSTER[/POOL][:VERB]");
+        let (method, target) = write.call.split_once(' ').ok_or_else(malformed)?;
+        let name = target.split(['/', ':']).next().unwrap_or_default();
+        self.now = self.started - write.ago;
+        let cluster =
+            self.project(id)?.clusters.iter().find(|cluster| cluster.name() == name).ok_or_else(malformed)?;
+        let path = format!(
+            "/v1/projects/{id}/locations/{}/clusters/{}",
+            cluster.location(),
+            target.replace('/', "/nodePools/")
+        );
+        self.write(&Request { method: method.into(), path, body: write.body.clone(), ..Request::default() })?;
+        if let Some(job) = self.projects.get_mut(id).and_then(|project| project.jobs.last_mut()) {
+            job.step = write.seconds_per_step.map_or(job.step, SignedDuration::from_secs_f64);
+            job.abort_at = write.cancel_after.map(|after| job.start + after);
+            job.budget_delay = write.budget_delay.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// A project by id, brought up to the present. One that doesn't exist looks forbidden, as on Google Cloud.
+    pub fn project(&mut self, id: &str) -> Result<&mut Project, Refusal> {
+        let project =
+            self.projects.get_mut(id).ok_or_else(|| super::faults::denied(id, "container.clusters.list"))?;
+        project.advance(self.now);
+        Ok(project)
+    }
+
+    pub fn record(&mut self, request: &Request, applied: bool) {
+        if self.log.len() == LOG {
+            self.log.pop_front();
+        }
+        self.log.push_back(json!({
+            "method": request.method, "path": request.path, "write": request.is_write(), "applied": applied,
+            "body": request.is_write().then_some(&request.body),
+            // Only the simulator's own tokens are ever kept.
+            "caller": request.token.as_ref().and_then(|token| token.strip_prefix("sim-")),
+            "quota_project": request.quota_project,
+        }));
+    }
+
+    /// The routes under `/sim/`, which are not Google's.
+    pub fn control(&mut self, request: &Request) -> Reply {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Trouble {
+            latency_ms: Option<u64>,
+            faults: Option<Vec<Fault>>,
+            shortages: Option<Vec<Shortage>>,
+        }
+        match (request.method.as_str(), &request.route().0[..]) {
+            ("GET", ["sim", "log"]) => Ok(json!(self.log)),
+            ("PUT", ["sim", "projects", id]) => {
+                let trouble = Trouble::deserialize(&request.body)
+                    .map_err(|error| Refusal::invalid(error.to_string()))?;
+                let project = self.project(id)?;
+                project.latency_ms = trouble.latency_ms.unwrap_or(project.latency_ms);
+                trouble.faults.into_iter().for_each(|faults| project.faults = faults);
+                trouble.shortages.into_iter().for_each(|shortages| project.shortages = shortages);
+                Ok(json!({}))
+            }
+            _ => Err(Refusal::not_found(&request.path)),
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The GKE API's writes: each is checked, takes its first effects at once, and starts a job.
+
+use jiff::SignedDuration;
+use json_patch::merge;
+use serde_json::{Value, json};
+
+use super::documents::{add_sandbox_marks, digest, groups_for, new_pool, touch};
+use super::jobs::{Job, Work};
+use super::refusals;
+use super::reply::{Refusal, Reply, Request, number, require, text};
+use super::spec::Versions;
+use super::world::{Cluster, Pool, World};
+use crate::schema::Type;
+
+/// One step of a job at normal speed: a batch of nodes, or a third of a resize.
+const STEP: f64 = 1.5;
+
+/// An operation's type, and its work.
+type Started = Result<(&'static str, Work), Refusal>;
+
+impl World {
+    pub fn write(&mut self, request: &Request) -> Reply {
+        let (segments, verb) = request.route();
+        let unknown = || Refusal::not_found(&request.path);
+        let [_, "projects", id, "locations", location, collection, name, ref rest @ ..] = segments[..] else {
+            return Err(unknown());
+        };
+        self.project(id)?;
+        let (now, speed, versions) = (self.now, self.speed, &self.versions);
+        let project = self.projects.get_mut(id).ok_or_else(unknown)?;
+        if (collection, verb) == ("operations", "cancel") {
+            let job = project
+                .jobs
+                .iter_mut()
+                .find(|job| job.name == name)
+                .ok_or_else(|| Refusal::not_found(name))?;
+            require(job.kind == "UPGRADE_NODES" && job.end.is_none(), || {
+                format!("Operation {name} cannot be cancelled.")
+            })?;
+            job.abort_at = job.abort_at.or(Some(now));
+            return Ok(json!({}));
+        }
+
+        let index = project.find_cluster(location, name)?;
+        let pool_name = rest.get(1).copied().or(request.body["nodePool"]["name"].as_str());
+        let pool = rest.get(1).map(|pool| project.clusters[index].find_pool(pool)).transpose()?;
+        if verb == "completeUpgrade" {
+            let on_pool =
+                |job: &&mut Job| job.end.is_none() && job.cluster == name && job.pool.as_deref() == pool_name;
+            let ended = project.jobs.iter_mut().filter(on_pool).any(|job| job.end_soak(now));
+            return require(ended, || {
+                "The node pool is not in the soak phase of a blue-green upgrade.".into()
+            })
+            .map(|()| json!({}));
+        }
+        let needs_cluster = pool.is_none() || request.method == "DELETE";
+        let conflicts = |job: &&Job| {
+            let may_overlap = verb == "setManagement" || job.kind == "SET_NODE_POOL_MANAGEMENT";
+            !may_overlap && (needs_cluster || job.holds_cluster() || job.pool.as_deref() == pool_name)
+        };
+        if let Some(job) = project.active_jobs(&project.clusters[index]).find(conflicts) {
+            return Err(Refusal::busy(&job.name));
+        }
+
+        let cluster = &mut project.clusters[index];
+        let body = |message| {
+            let mut body = request.body.clone();
+            Type(message).name_enums(&mut body);
+            body
+        };
+        let (kind, work) = match (request.method.as_str(), pool, rest.len(), verb) {
+            ("PUT", None, 0, "") => {
+                update_cluster(versions, cluster, &body("UpdateClusterRequest")["update"])
+            }
+            ("POST", None, 0, "setMaintenancePolicy") => {
+                set_policy(cluster, &body("SetMaintenancePolicyRequest")["maintenancePolicy"])
+            }
+            ("POST", None, 1, "") => {
+                create_pool(versions, cluster, &body("CreateNodePoolRequest")["nodePool"])
+            }
+            ("DELETE", Some(_), 2, "") => Ok(("DELETE_NODE_POOL", Work::Delete)),
+            ("PUT", Some(pool), 2, "") => {
+                update_pool(versions, cluster, pool, &body("UpdateNodePoolRequest"), speed)
+            }
+            ("POST", Some(pool), 2, "setSize") => {
+                set_size(&mut cluster.pools[pool], number(&request.body["nodeCount"]))
+            }
+            ("POST", Some(pool), 2, "rollback") => Ok(roll_back(&mut cluster.pools[pool])),
+            ("POST", Some(pool), 2, "setAutoscaling") => {
+                let autoscaling = &body("SetNodePoolAutoscalingRequest")["autoscaling"];
+                refusals::autoscaling(autoscaling)?;
+                Ok(("UPDATE_CLUSTER", replace(&cluster.pools[pool].document, "autoscaling", autoscaling)))
+            }
+            ("POST", Some(pool), 2, "setManagement") => {
+                refusals::management(cluster, &request.body["management"])?;
+                Ok((
+                    "SET_NODE_POOL_MANAGEMENT",
+                    replace(&cluster.pools[pool].document, "management", &request.body["management"]),
+                ))
+            }
+            _ => Err(unknown()),
+        }?;
+        touch(&mut cluster.document);
+        let hash = digest((id, project.jobs.len()));
+        let job = Job {
+            name: format!("operation-{}-{}-{}", now.as_millisecond(), &hash[..8], &hash[8..]),
+            kind,
+            location: location.into(),
+            cluster: name.into(),
+            pool: pool_name.map(str::to_owned),
+            work,
+            start: now,
+            step: SignedDuration::from_secs_f64(STEP / speed),
+            abort_at: None,
+            budget_delay: SignedDuration::ZERO,
+            doomed: false,
+            end: None,
+            error: None,
+        };
+        let reply = job.render(project.number, now);
+        project.jobs.push(job);
+        Ok(reply)
+    }
+}
+
+/// Work that replaces one flat object whole: whatever the request leaves out is dropped.
+fn replace(document: &Value, key: &str, new: &Value) -> Work {
+    let old_keys = document[key].as_object().into_iter().flat_map(|fields| fields.keys());
+    let mut patch: Value = old_keys.map(|key| (key.clone(), Value::Null)).collect();
+    new.as_object().into_iter().flatten().for_each(|(key, value)| patch[key] = value.clone());
+    Work::Patch(json!({key: patch}))
+}
+
+fn check_etag(sent: &Value, document: &Value) -> Result<(), Refusal> {
+    if text(sent).is_empty() || *sent == document["etag"] { Ok(()) } else { Err(Refusal::stale_etag()) }
+}
+
+fn set_size(pool: &mut Pool, count: i64) -> Started {
+    refusals::node_count(count)?;
+    pool.groups.iter_mut().for_each(|group| group.target = count as u32);
+    pool.document["initialNodeCount"] = json!(count);
+    Ok(("SET_NODE_POOL_SIZE", Work::Resize))
+}
+
+fn surge(pool: &Pool) -> Work {
+    let [extra, unavailable] =
+        ["maxSurge", "maxUnavailable"].map(|key| number(&pool.document["upgradeSettings"][key]) as u32);
+    Work::Roll { total: pool.nodes(), at_once: (extra + unavailable).max(1), needs_room: extra > 0 }
+}
+
+fn roll_back(pool: &mut Pool) -> (&'static str, Work) {
+    let Some(previous) = pool.previous.clone() else {
+        return ("UPGRADE_NODES", Work::Roll { total: 0, at_once: 1, needs_room: false });
+    };
+    pool.document["version"] = previous["version"].clone();
+    pool.document["config"] = previous["config"].clone();
+    ("UPGRADE_NODES", surge(pool))
+}
+
+fn update_pool(
+    versions: &Versions,
+    cluster: &mut Cluster,
+    index: usize,
+    body: &Value,
+    speed: f64,
+) -> Started {
+    let old = &cluster.pools[index].document;
+    check_etag(&body["etag"], old)?;
+    let mut new = old.clone();
+    let mut named = false;
+    for (key, value) in body.as_object().into_iter().flatten() {
+        match key.as_str() {
+            "name" | "etag" => continue,
+            "nodeVersion" => new["version"] = json!(refusals::node_version(versions, cluster, text(value))?),
+            "upgradeSettings" | "nodeDrainConfig" => new[key] = value.clone(),
+            "kubeletConfig" | "machineType" | "diskType" => new["config"][key] = value.clone(),
+            "imageType" => new["config"][key] = json!(text(value).to_uppercase()),
+            "diskSizeGb" => new["config"][key] = json!(number(value)),
+            "labels" | "taints" | "tags" => {
+                merge(&mut new["config"], &json!({key: null}));
+                merge(&mut new["config"], &json!({key: value[key]}));
+            }
+            _ => {
+                return Err(Refusal::invalid(format!(
+                    "Invalid JSON payload received. Unknown name \"{key}\"."
+                )));
+            }
+        }
+        named = true;
+    }
+    require(named, || {
+        "At least one of ['node_version', 'image_type', 'updated_node_pool', 'locations', ...] must be specified.".into()
+    })?;
+    refusals::managed_keys(&body["labels"]["labels"], &body["taints"]["taints"])?;
+    refusals::image(&new["config"])?;
+    if !body["upgradeSettings"].is_null() {
+        refusals::upgrade_settings(&new["upgradeSettings"])?;
+    }
+    if !body["kubeletConfig"].is_null() {
+        refusals::kubelet(&new)?;
+        let pulls = &mut new["config"]["kubeletConfig"]["maxParallelImagePulls"];
+        *pulls = json!(pulls.as_i64().unwrap_or(3));
+    }
+    add_sandbox_marks(&mut new);
+    touch(&mut new);
+
+    let has = |keys: &[&str]| keys.iter().any(|key| !body[key].is_null());
+    let green = groups_for(cluster, &new, text(&new["etag"]));
+    let pool = &mut cluster.pools[index];
+    let old = std::mem::replace(&mut pool.document, new);
+    if !has(&["nodeVersion", "imageType", "kubeletConfig", "machineType", "diskType", "diskSizeGb"]) {
+        return Ok(("UPDATE_CLUSTER", Work::Patch(json!({}))));
+    }
+    pool.previous.get_or_insert(json!({"version": old["version"], "config": old["config"]}));
+    let settings = &pool.document["upgradeSettings"];
+    if !has(&["nodeVersion", "imageType"]) || settings["strategy"] != "BLUE_GREEN" {
+        return Ok(("UPGRADE_NODES", surge(pool)));
+    }
+    let soak = text(&settings["blueGreenSettings"]["nodePoolSoakDuration"])
+        .parse()
+        .unwrap_or(SignedDuration::from_hours(1));
+    if pool.green.is_empty() {
+        pool.green = green;
+        for (green, blue) in pool.green.iter_mut().zip(&pool.groups) {
+            (green.target, green.running) = (blue.target, blue.target);
+        }
+    }
+    pool.document["updateInfo"]["blueGreenInfo"] =
+        json!({"phase": "UPDATE_STARTED", "greenPoolVersion": pool.document["version"]});
+    Ok(("UPGRADE_NODES", Work::BlueGreen { total: pool.nodes(), soak: soak.div_f64(speed) }))
+}
+
+fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Started {
+    cluster.allow_pool_calls()?;
+    let name = text(&spec["name"]);
+    let letters = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let edges = name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with('-');
+    require(letters && edges && name.len() <= 40, || format!("Node_pool.name \"{name}\" is not valid."))?;
+    if cluster.find_pool(name).is_ok() {
+        return Err(Refusal::new(409, "ALREADY_EXISTS", format!("Already exists: node pool \"{name}\".")));
+    }
+    let mut document = spec.clone();
+    document["version"] =
+        json!(refusals::node_version(versions, cluster, spec["version"].as_str().unwrap_or("-"))?);
+    document["status"] = json!("ERROR");
+    let count = number(&spec["initialNodeCount"]);
+    refusals::node_count(count)?;
+    refusals::managed_keys(&spec["config"]["labels"], &spec["config"]["taints"])?;
+    refusals::image(&spec["config"])?;
+    refusals::autoscaling(&spec["autoscaling"])?;
+    refusals::kubelet(&document)?;
+    require(spec["config"]["spot"] != true || spec["config"]["preemptible"] != true, || {
+        "A pool cannot be both Spot and preemptible.".into()
+    })?;
+    spec.get("management").map_or(Ok(()), |management| refusals::management(cluster, management))?;
+    spec.get("upgradeSettings").map_or(Ok(()), refusals::upgrade_settings)?;
+    let sandboxed = |pool: &Value| !pool["config"]["sandboxConfig"].is_null();
+    let has_system_pool = !sandboxed(spec) || cluster.pools.iter().any(|pool| !sandboxed(&pool.document));
+    require(has_system_pool, || "A cluster must have a node pool without GKE Sandbox.".into())?;
+
+    let mut pool = new_pool(cluster, document);
+    pool.groups.iter_mut().for_each(|group| group.target = count as u32);
+    cluster.pools.push(pool);
+    Ok(("CREATE_NODE_POOL", Work::Create))
+}
+
+fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> Started {
+    check_etag(&update["etag"], &cluster.document)?;
+    let desired: Vec<_> =
+        update.as_object().into_iter().flatten().filter(|(key, _)| *key != "etag").collect();
+    let [(key, value)] = desired[..] else {
+        return Err(Refusal::invalid("Must specify exactly one field to update."));
+    };
+    let port = || {
+        refusals::since(cluster.version(), "1.26.4-gke.500", "insecure_kubelet_readonly_port_enabled")?;
+        let open = value["insecureKubeletReadonlyPortEnabled"].as_bool();
+        require(value.as_object().is_some_and(|fields| fields.len() == usize::from(open.is_some())), || {
+            "Only insecure_kubelet_readonly_port_enabled can be set here.".into()
+        })?;
+        Ok(json!({"nodeKubeletConfig": {"insecureKubeletReadonlyPortEnabled": open}}))
+    };
+    let patch = match key.as_str() {
+        "desiredMasterVersion" => {
+            let version = refusals::master_version(versions, cluster, text(value))?;
+            return Ok(("UPGRADE_MASTER", Work::Patch(json!({"currentMasterVersion": version}))));
+        }
+        "desiredReleaseChannel" => {
+            refusals::channel(versions, cluster, text(&value["channel"]))?;
+            json!({"releaseChannel": {"channel": value["channel"].as_str().filter(|name| *name != "UNSPECIFIED")}})
+        }
+        "desiredAddonsConfig" => {
+            let on = value["configConnectorConfig"]["enabled"] == true;
+            require(!cluster.is_autopilot(), || {
+                "The Config Connector add-on is not supported on Autopilot clusters.".into()
+            })?;
+            let identity = !text(&cluster.document["workloadIdentityConfig"]["workloadPool"]).is_empty();
+            require(!on || identity, || "Config Connector requires Workload Identity.".into())?;
+            json!({"addonsConfig": {"configConnectorConfig": {"enabled": on.then_some(true)}}})
+        }
+        "desiredNodeKubeletConfig" => {
+            require(!cluster.is_autopilot(), || {
+                "Setting node_pool_defaults.node_config_defaults.node_kubelet_config is not allowed on GKE Autopilot clusters".into()
+            })?;
+            json!({"nodePoolDefaults": {"nodeConfigDefaults": port()?}})
+        }
+        "desiredNodePoolAutoConfigKubeletConfig" => json!({"nodePoolAutoConfig": port()?}),
+        _ => return Err(Refusal::invalid(format!("The simulator does not implement {key}."))),
+    };
+    Ok(("UPDATE_CLUSTER", Work::Patch(patch)))
+}
+
+fn set_policy(cluster: &mut Cluster, policy: &Value) -> Started {
+    let current = text(&cluster.document["maintenancePolicy"]["resourceVersion"]).to_owned();
+    if text(&policy["resourceVersion"]) != current {
+        return Err(Refusal::new(
+            409,
+            "ABORTED",
+            "The maintenance policy's resource version does not match.",
+        ));
+    }
+    refusals::exclusions(cluster, &policy["window"])?;
+    cluster.document["maintenancePolicy"] = policy.clone();
+    cluster.document["maintenancePolicy"]["resourceVersion"] = json!(digest(current)[..8]);
+    Ok(("UPDATE_CLUSTER", Work::Patch(json!({}))))
+}
