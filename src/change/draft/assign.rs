@@ -1,0 +1,200 @@
+//! Applies `PATH=VALUE` to a document.
+
+use serde_json::{Value, json};
+
+use super::{Stop, invalid};
+use crate::change::{Assignment, Edit};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, Kind, SANDBOX_KEYS, Taint, lookup, put};
+use crate::schema::Type;
+use crate::text;
+
+const PER_ZONE: [&str; 2] = ["autoscaling.minNodeCount", "autoscaling.maxNodeCount"];
+const TOTAL: [&str; 2] = ["autoscaling.totalMinNodeCount", "autoscaling.totalMaxNodeCount"];
+const BLUE_GREEN: &str = "upgradeSettings.blueGreenSettings";
+
+/// A document without the labels and taints that GKE adds by itself, and refuses to be sent.
+pub fn own_document(document: &Document) -> Document {
+    let mut value = document.value().clone();
+    if let Some(labels) = value.pointer_mut("/config/labels").and_then(Value::as_object_mut) {
+        labels.retain(|key, _| !key.starts_with(SANDBOX_KEYS));
+    }
+    if let Some(taints) = value.pointer_mut("/config/taints").and_then(Value::as_array_mut) {
+        taints.retain(|taint| !taint["key"].as_str().is_some_and(|key| key.starts_with(SANDBOX_KEYS)));
+    }
+    Document::new(value)
+}
+
+/// The setting that a path names, and the key within it for `labels.KEY` and `taints.KEY`.
+pub fn resolve<'a>(
+    settings: &'static [Setting],
+    path: &'a str,
+) -> Result<(&'static Setting, Option<&'a str>), Stop> {
+    if let Some(setting) = catalogue::find(settings, path) {
+        return Ok((setting, None));
+    }
+    let keyed = settings.iter().filter(|setting| matches!(setting.kind, Kind::Labels | Kind::Taints));
+    let mut within = keyed.flat_map(|s| {
+        [s.path, s.alias].map(|name| Some((s, Some(path.strip_prefix(name)?.strip_prefix('.')?))))
+    });
+    if let Some(found) = within.find_map(|found| found) {
+        return Ok(found);
+    }
+    let is_pool = std::ptr::eq(settings, catalogue::POOL);
+    let (root, other, here, there) = if is_pool {
+        (Type::POOL, catalogue::CLUSTER, "pool", "cluster")
+    } else {
+        (Type::CLUSTER, catalogue::POOL, "cluster", "pool")
+    };
+    Err(if catalogue::find(other, path).is_some() {
+        Stop::Usage(format!("{path} is a setting of a {there}, and this is a {here}."))
+    } else if ["nodes", "nodeCount", "initialNodeCount"].contains(&path) {
+        invalid(format!("{path} is not how a pool is sized."), "Use resize.")
+    } else if root.at(path).is_some() {
+        invalid(
+            format!("{path} is immutable, or not a setting that fleetglass changes."),
+            "`fleetglass set --list` shows those that it does.",
+        )
+    } else {
+        let hint =
+            text::did_you_mean(path, settings.iter().flat_map(|setting| [setting.alias, setting.path]));
+        Stop::Usage(format!("A {here} has no setting {path}.{hint} `fleetglass set --list` shows them all."))
+    })
+}
+
+/// The document after the assignments, with whatever they imply.
+pub fn apply(
+    settings: &'static [Setting],
+    before: &Document,
+    assignments: &[Assignment],
+) -> Result<Document, Stop> {
+    let mut value = before.value().clone();
+    let mut given = Vec::new();
+    for (i, assignment) in assignments.iter().enumerate() {
+        let (setting, key) = resolve(settings, &assignment.path)?;
+        let same_place =
+            |other: &&Assignment| resolve(settings, &other.path).is_ok_and(|found| found == (setting, key));
+        if assignments[..i].iter().filter(same_place).any(|other| other.value != assignment.value) {
+            return Err(Stop::Usage(format!("{} is given twice, with different values.", assignment.path)));
+        }
+        let new = match (key, assignment.value.as_deref()) {
+            (Some(key), typed) => with_entry(setting, lookup(&value, setting.path), key, typed),
+            (None, Some("none"))
+                if setting.path == catalogue::CHANNEL || setting.path == catalogue::SANDBOX =>
+            {
+                Ok(Value::Null)
+            }
+            (None, Some(typed)) => setting.kind.parse(typed),
+            (None, None) => Ok(Value::Null),
+        };
+        let new = new.map_err(|why| invalid(format!("{}: {why}.", setting.label), ""))?;
+        if !new.is_null() && new != 0 {
+            given.push(setting.path);
+        }
+        let is_empty =
+            new.as_array().is_some_and(Vec::is_empty) || new.as_object().is_some_and(|map| map.is_empty());
+        put(&mut value, setting.path, if is_empty { Value::Null } else { new });
+    }
+    let named = |parent: &str| {
+        assignments.iter().any(|a| resolve(settings, &a.path).is_ok_and(|(s, _)| s.is_under(parent)))
+    };
+    if named("autoscaling") {
+        settle_autoscaling(&mut value, &given)?;
+    }
+    if named("upgradeSettings") {
+        settle_strategy(
+            &mut value,
+            &given,
+            named("upgradeSettings.maxSurge") || named("upgradeSettings.maxUnavailable"),
+        )?;
+    }
+    Ok(Document::new(value))
+}
+
+/// Labels or taints with one key set or removed.
+fn with_entry(
+    setting: &Setting,
+    current: Option<&Value>,
+    key: &str,
+    typed: Option<&str>,
+) -> Result<Value, String> {
+    if typed.is_some_and(|typed| typed.contains(',')) {
+        return Err(format!("the value of {key} can't hold a comma"));
+    }
+    // An effect alone is a taint with no value.
+    let bare = |typed: &str| if setting.kind == Kind::Taints && !typed.contains(':') { ":" } else { "" };
+    let added = setting
+        .kind
+        .parse(&typed.map(|typed| format!("{key}={}{typed}", bare(typed))).unwrap_or_default())?;
+    let mut current = current.cloned().unwrap_or_default();
+    if setting.kind == Kind::Taints {
+        let kept = Taint::list(&current).into_iter().filter(|taint| taint.key != key);
+        return Ok(json!(kept.chain(Taint::list(&added)).collect::<Vec<_>>()));
+    }
+    current[key] = added[key].clone();
+    current.as_object_mut().into_iter().for_each(|labels| labels.retain(|_, value| !value.is_null()));
+    Ok(current)
+}
+
+/// The two pairs of limits exclude each other, and turning autoscaling off clears everything.
+fn settle_autoscaling(pool: &mut Value, given: &[&str]) -> Result<(), Stop> {
+    let [per_zone, total] = [PER_ZONE, TOTAL].map(|pair| pair.iter().any(|path| given.contains(path)));
+    if lookup(pool, "autoscaling.enabled") != Some(&json!(true)) {
+        if per_zone || total {
+            return Err(invalid("Autoscaling is off, so limits would do nothing.", "Add autoscaling=on."));
+        }
+        put(pool, "autoscaling", json!({"enabled": false}));
+    } else if per_zone && total {
+        return Err(invalid("Limits are either per zone or in total, not both.", "Give one pair."));
+    } else if per_zone || total {
+        (if total { PER_ZONE } else { TOTAL }).iter().for_each(|path| put(pool, path, Value::Null));
+    }
+    Ok(())
+}
+
+fn settle_strategy(pool: &mut Value, given: &[&str], surge_named: bool) -> Result<(), Stop> {
+    let policy = format!("{BLUE_GREEN}.standardRolloutPolicy");
+    let sizes = [format!("{policy}.batchNodeCount"), format!("{policy}.batchPercentage")];
+    match sizes.each_ref().map(|path| given.contains(&&**path)) {
+        [true, true] => {
+            return Err(invalid("A batch is either a count or a fraction, not both.", "Give one."));
+        }
+        [true, false] => put(pool, &sizes[1], Value::Null),
+        [false, true] => put(pool, &sizes[0], Value::Null),
+        [false, false] => {}
+    }
+    if given.iter().any(|path| path.starts_with(&policy)) {
+        put(pool, &format!("{BLUE_GREEN}.autoscaledRolloutPolicy"), Value::Null);
+    }
+    if lookup(pool, "upgradeSettings.strategy").is_none_or(|strategy| strategy == "SURGE") {
+        if given.iter().any(|path| path.starts_with(BLUE_GREEN)) {
+            return Err(invalid(
+                "The pool upgrades by surge, so blue-green settings would do nothing.",
+                "Add strategy=blue-green.",
+            ));
+        }
+        // A pool coming from blue-green may have no surge settings. It gets GKE's default.
+        let is_zero =
+            |key: &str| lookup(pool, &format!("upgradeSettings.{key}")).is_none_or(|count| count == 0);
+        if !surge_named && is_zero("maxSurge") && is_zero("maxUnavailable") {
+            put(pool, "upgradeSettings.maxSurge", json!(1));
+        }
+    }
+    Ok(())
+}
+
+/// The settings that differ between two documents.
+pub fn differences(
+    settings: &'static [Setting],
+    before: &Document,
+    after: &Document,
+) -> Vec<&'static Setting> {
+    settings
+        .iter()
+        .filter(|setting| !setting.same(before.get(setting.path), after.get(setting.path)))
+        .collect()
+}
+
+pub fn edit(setting: &Setting, before: &Document, after: &Document) -> Edit {
+    Edit::new(setting.path, setting.label, setting.read(before), setting.read(after))
+}

@@ -1,0 +1,191 @@
+//! Turns a change into steps: the request for each, and what it does.
+
+mod assign;
+mod exclusions;
+mod gcloud;
+mod pools;
+mod routes;
+mod settings;
+mod size;
+mod upgrades;
+mod validity;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use assign::own_document;
+
+use super::step::{Effect, Undo};
+use super::{Change, Facts, Guard, Step, Verdict};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Cluster, Document, Offer, Pool, ResourceId, Version};
+use crate::gcp::{Call, Request};
+use crate::text;
+
+pub(super) enum Stop {
+    /// The change makes no sense as asked.
+    Usage(String),
+    Blocked(Verdict),
+}
+
+/// `None` when things are already as asked.
+type Draft = Result<Option<Step>, Stop>;
+
+fn invalid(reason: impl Into<String>, remedy: impl Into<String>) -> Stop {
+    Stop::Blocked(Guard::Invalid.says(reason, remedy))
+}
+
+/// The target of a change, among the facts.
+pub(super) struct Subject<'a> {
+    pub id: &'a ResourceId,
+    pub facts: &'a Facts,
+    pub pool: Option<&'a Pool>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(id: &'a ResourceId, facts: &'a Facts) -> Result<Self, Stop> {
+        let gone = || {
+            Stop::Blocked(
+                Guard::Changed.says(format!("{id} no longer exists."), "Look at the cluster again."),
+            )
+        };
+        let pool = id
+            .pool
+            .as_ref()
+            .map(|name| facts.cluster.pool(name).map(|pool| &**pool).ok_or_else(gone))
+            .transpose()?;
+        Ok(Self { id, facts, pool })
+    }
+
+    pub fn cluster(&self) -> &'a Cluster {
+        &self.facts.cluster
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.pool.map_or(self.cluster().version, |pool| pool.version)
+    }
+
+    /// A sentence that lists the versions that it may take.
+    pub fn valid_versions(&self) -> String {
+        let targets = self
+            .facts
+            .offer
+            .as_ref()
+            .map(|offer| offer.targets(self.cluster(), self.pool))
+            .unwrap_or_default();
+        match targets.len() {
+            0 => "No version is valid at present.".into(),
+            n => format!(
+                "Valid: {}{}.",
+                text::join(targets.iter().take(4), ", "),
+                if n > 4 { " and older" } else { "" }
+            ),
+        }
+    }
+
+    fn offer(&self) -> Result<&'a Offer, Stop> {
+        self.facts
+            .offer
+            .as_deref()
+            .map_err(|problem| Stop::Blocked(Guard::Version.says(&problem.message, &problem.remedy)))
+    }
+
+    fn document(&self) -> &'a Document {
+        self.pool.map_or(&self.cluster().document, |pool| &pool.document)
+    }
+
+    fn settings(&self) -> &'static [Setting] {
+        if self.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER }
+    }
+
+    /// The pool, for a change that only a pool can take.
+    fn need_pool(&self, verb: &str) -> Result<&'a Pool, Stop> {
+        self.pool.ok_or_else(|| {
+            let pools = text::join(self.cluster().pools.iter().map(|pool| &pool.id.name), ", ");
+            Stop::Usage(format!("{} is a cluster. Name the pool to {verb}: {pools}.", self.id))
+        })
+    }
+
+    fn need_cluster(&self, what: &str) -> Result<(), Stop> {
+        self.pool.map_or(Ok(()), |_| {
+            Err(Stop::Usage(format!("{what} belongs to the cluster: use {}.", self.id.cluster)))
+        })
+    }
+
+    fn request(&self, call: Call, body: Value) -> Request {
+        Request { call, name: self.id.api_name(), body }
+    }
+
+    /// The cluster with the target's document replaced.
+    fn with_document(&self, value: Value) -> Arc<Cluster> {
+        match self.pool {
+            Some(pool) => {
+                self.with_pool(Pool { size: pool.size.clone(), ..Pool::new(pool.id.clone(), value) })
+            }
+            None => {
+                let document = Document::new(value);
+                Arc::new(Cluster {
+                    version: document.parse("currentMasterVersion"),
+                    document,
+                    ..self.cluster().clone()
+                })
+            }
+        }
+    }
+
+    /// The cluster with a pool added or replaced.
+    fn with_pool(&self, pool: Pool) -> Arc<Cluster> {
+        let mut cluster = self.cluster().clone();
+        cluster.pools.retain(|other| other.id != pool.id);
+        cluster.pools.push(Arc::new(pool));
+        Arc::new(cluster)
+    }
+
+    fn undo(&self, change: Change) -> Undo {
+        Undo::By { resource: self.id.clone(), change }
+    }
+
+    /// A step that changes nothing yet, for a draft to fill in.
+    fn step(&self, change: Change, title: String, request: Request, effect: Effect) -> Step {
+        Step {
+            change,
+            title,
+            edits: Vec::new(),
+            remarks: Vec::new(),
+            request,
+            gcloud: None,
+            effect,
+            basis: Vec::new(),
+            after: self.facts.cluster.clone(),
+            expect: Vec::new(),
+            undo: Undo::Impossible("It has no inverse.".into()),
+        }
+    }
+}
+
+/// The parts of a change that each need a request of their own, in order.
+pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, Stop> {
+    match change {
+        Change::Set(assignments) => settings::split(subject, assignments),
+        other => Ok(vec![other.clone()]),
+    }
+}
+
+pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
+    match part {
+        Change::Resize(count) => size::resize(subject, *count),
+        Change::Upgrade(to) => upgrades::upgrade(subject, to.as_ref()),
+        Change::Set(assignments) => settings::set(subject, assignments),
+        Change::ClosePort => settings::close_port(subject),
+        Change::AddExclusion(exclusion) => exclusions::add(subject, exclusion),
+        Change::RemoveExclusion(name) => exclusions::remove(subject, name),
+        Change::CopyPool { name, count, edits } => pools::copy(subject, name, *count, edits),
+        Change::RestorePool(document) => pools::restore(subject, document),
+        Change::DeletePool => pools::delete(subject),
+        Change::CancelUpgrade => upgrades::cancel(subject),
+        Change::ResumeUpgrade => upgrades::resume(subject),
+        Change::RollBack { respect_budgets } => upgrades::roll_back(subject, *respect_budgets),
+        Change::EndSoak => upgrades::end_soak(subject),
+    }
+}

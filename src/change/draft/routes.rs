@@ -1,0 +1,277 @@
+//! Which request carries which setting. GKE takes one of these at a time.
+
+use serde_json::{Value, json};
+
+use super::gcloud;
+use crate::change::step::Effect;
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, ResourceId, plain};
+use crate::gcp::Call;
+
+pub struct Route {
+    /// The settings that travel together. GKE replaces each of these objects whole.
+    pub paths: &'static [&'static str],
+    pub what: &'static str,
+    pub call: Call,
+    pub effect: Effect,
+    /// The body, from the document as it should become.
+    pub body: fn(&Document) -> Value,
+    pub gcloud: fn(&ResourceId, &Document) -> Option<String>,
+}
+
+pub const VERSIONS: [&str; 2] = ["version", "currentMasterVersion"];
+
+fn object(document: &Document, path: &str) -> Value {
+    document.get(path).cloned().unwrap_or(json!({}))
+}
+
+fn list(document: &Document, path: &str) -> Value {
+    document.list(path).into()
+}
+
+/// A pool setting as gcloud's flags take it.
+fn shown(document: &Document, alias: &str) -> String {
+    catalogue::find(catalogue::POOL, alias).map(|setting| setting.read(document)).unwrap_or_default()
+}
+
+fn update(id: &ResourceId, flags: &[&str]) -> Option<String> {
+    if id.pool.is_some() {
+        gcloud::node_pools(id, "update", flags)
+    } else {
+        gcloud::clusters(id, "update", flags)
+    }
+}
+
+fn switch(document: &Document, path: &str, flag: &str) -> String {
+    format!("--{}{flag}", if document.flag(path) { "" } else { "no-" })
+}
+
+fn autoscaling_command(id: &ResourceId, pool: &Document) -> Option<String> {
+    if !pool.flag("autoscaling.enabled") {
+        return update(id, &["--no-enable-autoscaling"]);
+    }
+    let total = if pool.count("autoscaling.totalMaxNodeCount") > Some(0) { "total-" } else { "" };
+    let mut flags = vec![
+        "--enable-autoscaling".to_owned(),
+        switch(pool, "autoscaling.autoprovisioned", "enable-autoprovisioning"),
+    ];
+    flags.extend(
+        ["min", "max"]
+            .into_iter()
+            .flat_map(|end| [format!("--{total}{end}-nodes"), shown(pool, &format!("{total}{end}"))]),
+    );
+    flags.extend(
+        pool.text("autoscaling.locationPolicy")
+            .into_iter()
+            .flat_map(|policy| ["--location-policy".into(), policy.into()]),
+    );
+    update(id, &flags.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn strategy_command(id: &ResourceId, pool: &Document) -> Option<String> {
+    let (surge, unavailable) = (shown(pool, "max-surge"), shown(pool, "max-unavailable"));
+    // gcloud merges its blue-green flags into what is there, so it can't say "unset".
+    (shown(pool, "strategy") == "SURGE" && pool.get("upgradeSettings.blueGreenSettings").is_none()).then(
+        || {
+            update(
+                id,
+                &[
+                    "--enable-surge-upgrade",
+                    "--max-surge-upgrade",
+                    &surge,
+                    "--max-unavailable-upgrade",
+                    &unavailable,
+                ],
+            )
+        },
+    )?
+}
+
+fn port_body(document: &Document, path: &str, field: &str) -> Value {
+    let port =
+        document.get(path).map_or(json!({}), |open| json!({"insecureKubeletReadonlyPortEnabled": open}));
+    json!({"update": {field: port}})
+}
+
+const SURGE: Effect = Effect::Recreate { own_strategy: false };
+
+/// In the order in which they are sent: first what the later ones depend on, and a version before
+/// the kubelet settings that may need it.
+pub static ROUTES: &[Route] = &[
+    Route {
+        paths: &["autoscaling"],
+        what: "autoscaling",
+        call: Call::SetAutoscaling,
+        effect: Effect::Limits,
+        body: |pool| json!({"autoscaling": object(pool, "autoscaling")}),
+        gcloud: autoscaling_command,
+    },
+    Route {
+        paths: &["management"],
+        what: "auto-upgrade and auto-repair",
+        call: Call::SetManagement,
+        effect: Effect::Management,
+        body: |pool| json!({"management": object(pool, "management")}),
+        gcloud: |id, pool| {
+            update(
+                id,
+                &[
+                    &switch(pool, "management.autoUpgrade", "enable-autoupgrade"),
+                    &switch(pool, "management.autoRepair", "enable-autorepair"),
+                ],
+            )
+        },
+    },
+    Route {
+        paths: &["upgradeSettings"],
+        what: "upgrade strategy",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |pool| json!({"upgradeSettings": object(pool, "upgradeSettings")}),
+        gcloud: strategy_command,
+    },
+    Route {
+        paths: &["nodeDrainConfig"],
+        what: "drain settings",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |pool| json!({"nodeDrainConfig": object(pool, "nodeDrainConfig")}),
+        gcloud: |_, _| None,
+    },
+    Route {
+        paths: &["config.labels"],
+        what: "node labels",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |pool| json!({"labels": {"labels": object(pool, "config.labels")}}),
+        gcloud: |id, pool| update(id, &["--node-labels", &shown(pool, "labels")]),
+    },
+    Route {
+        paths: &["config.taints"],
+        what: "node taints",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |pool| json!({"taints": {"taints": list(pool, "config.taints")}}),
+        // gcloud wants an equals sign even in a taint with no value, and takes each key once.
+        gcloud: |id, pool| {
+            let taints = pool.list("config.taints");
+            let plain = taints
+                .iter()
+                .enumerate()
+                .all(|(i, t)| t["value"].is_string() && taints[..i].iter().all(|o| o["key"] != t["key"]));
+            plain.then(|| update(id, &["--node-taints", &shown(pool, "taints")]))?
+        },
+    },
+    Route {
+        paths: &["config.tags"],
+        what: "network tags",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |pool| json!({"tags": {"tags": list(pool, "config.tags")}}),
+        gcloud: |id, pool| update(id, &["--tags", &shown(pool, "tags")]),
+    },
+    Route {
+        paths: &[catalogue::CHANNEL],
+        what: "release channel",
+        call: Call::UpdateCluster,
+        effect: Effect::InPlace,
+        body: |cluster| json!({"update": {"desiredReleaseChannel": object(cluster, "releaseChannel")}}),
+        gcloud: |id, cluster| {
+            let channel = cluster.text(catalogue::CHANNEL).filter(|name| *name != "UNSPECIFIED");
+            update(id, &["--release-channel", &channel.map_or("None".into(), str::to_lowercase)])
+        },
+    },
+    // Only its place in the order counts: a version is drafted as an upgrade.
+    Route {
+        paths: &VERSIONS,
+        what: "version",
+        call: Call::UpdatePool,
+        effect: Effect::InPlace,
+        body: |_| Value::Null,
+        gcloud: |_, _| None,
+    },
+    Route {
+        paths: &[catalogue::IMAGE],
+        what: "image",
+        call: Call::UpdatePool,
+        effect: Effect::Recreate { own_strategy: true },
+        body: |pool| json!({"imageType": pool.copy(catalogue::IMAGE)}),
+        gcloud: |_, _| None,
+    },
+    Route {
+        paths: &["config.machineType", "config.diskType", "config.diskSizeGb"],
+        what: "machines",
+        call: Call::UpdatePool,
+        effect: SURGE,
+        body: |pool| {
+            let keys = ["machineType", "diskType", "diskSizeGb"].into_iter();
+            keys.filter_map(|key| Some((key, plain(pool.get(&format!("config.{key}"))?)))).collect()
+        },
+        gcloud: |id, pool| {
+            let [machine, disk, size] =
+                ["machine-type", "disk-type", "disk-size"].map(|alias| shown(pool, alias));
+            let whole = [&machine, &disk, &size].iter().all(|value| !value.is_empty());
+            whole.then(|| {
+                update(id, &["--machine-type", &machine, "--disk-type", &disk, "--disk-size", &size])
+            })?
+        },
+    },
+    Route {
+        paths: &[catalogue::KUBELET],
+        what: "kubelet settings",
+        call: Call::UpdatePool,
+        effect: SURGE,
+        body: |pool| json!({"kubeletConfig": object(pool, catalogue::KUBELET)}),
+        // gcloud would send only the keys that it is given, and so reset the others.
+        gcloud: |_, _| None,
+    },
+    Route {
+        paths: &[catalogue::CONFIG_CONNECTOR],
+        what: "Config Connector add-on",
+        call: Call::UpdateCluster,
+        effect: Effect::InPlace,
+        body: |c| json!({"update": {"desiredAddonsConfig": {"configConnectorConfig": object(c, "addonsConfig.configConnectorConfig")}}}),
+        gcloud: |id, cluster| {
+            let state = if cluster.flag(catalogue::CONFIG_CONNECTOR) {
+                "ConfigConnector=ENABLED"
+            } else {
+                "ConfigConnector=DISABLED"
+            };
+            update(id, &["--update-addons", state])
+        },
+    },
+    Route {
+        paths: &[catalogue::DEFAULT_PORT],
+        what: "read-only port default",
+        call: Call::UpdateCluster,
+        effect: Effect::InPlace,
+        body: |cluster| port_body(cluster, catalogue::DEFAULT_PORT, "desiredNodeKubeletConfig"),
+        gcloud: |id, cluster| {
+            cluster.get(catalogue::DEFAULT_PORT)?;
+            update(id, &[&switch(cluster, catalogue::DEFAULT_PORT, "enable-insecure-kubelet-readonly-port")])
+        },
+    },
+    Route {
+        paths: &[catalogue::AUTO_PORT],
+        what: "read-only port of GKE's pools",
+        call: Call::UpdateCluster,
+        effect: SURGE,
+        body: |cluster| port_body(cluster, catalogue::AUTO_PORT, "desiredNodePoolAutoConfigKubeletConfig"),
+        gcloud: |id, cluster| {
+            cluster.get(catalogue::AUTO_PORT)?;
+            update(
+                id,
+                &[&switch(
+                    cluster,
+                    catalogue::AUTO_PORT,
+                    "autoprovisioning-enable-insecure-kubelet-readonly-port",
+                )],
+            )
+        },
+    },
+];
+
+/// The place in [`ROUTES`] of the request that changes a setting, if one does.
+pub fn of(setting: &Setting) -> Option<usize> {
+    ROUTES.iter().position(|route| route.paths.iter().any(|path| setting.is_under(path)))
+}

@@ -1,0 +1,148 @@
+//! Changing settings of a pool or a cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::routes::{self, ROUTES, VERSIONS};
+use super::{Draft, Stop, Subject, assign, invalid, own_document, upgrades, validity};
+use crate::change::expect::Expect;
+use crate::change::{Assignment, Change, Guard, Step};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, Port, Taint, put};
+use crate::gcp::Call;
+use crate::text;
+
+/// Groups assignments by the request that carries them. An immutable setting may be named only with its present value.
+pub fn split(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Change>, Stop> {
+    let mut parts: BTreeMap<usize, Vec<Assignment>> = BTreeMap::new();
+    for assignment in assignments {
+        let (setting, _) = assign::resolve(subject.settings(), &assignment.path)?;
+        if let Some(route) = routes::of(setting) {
+            parts.entry(route).or_default().push(assignment.clone());
+            continue;
+        }
+        let after = assign::apply(subject.settings(), subject.document(), std::slice::from_ref(assignment))?;
+        if !setting.same(subject.document().get(setting.path), after.get(setting.path)) {
+            let remedy = if subject.pool.is_some() {
+                "Add a copy of the pool with that setting, then delete this one."
+            } else {
+                ""
+            };
+            return Err(invalid(
+                format!("{} is immutable: changing it {}.", setting.label, setting.cost),
+                remedy,
+            ));
+        }
+    }
+    Ok(parts.into_values().map(Change::Set).collect())
+}
+
+pub fn close_port(subject: &Subject) -> Draft {
+    let path = match subject.pool {
+        Some(_) => catalogue::POOL_PORT,
+        None if subject.cluster().is_autopilot() => catalogue::AUTO_PORT,
+        None => catalogue::DEFAULT_PORT,
+    };
+    let title = match path {
+        catalogue::DEFAULT_PORT => {
+            format!("Close the read-only port for future pools of {}", subject.id.short())
+        }
+        _ => format!("Close the read-only port on {}", subject.id.short()),
+    };
+    match (set(subject, &[Assignment::new(path, false)])?, not_closed(subject)) {
+        // "Nothing to change" would read as "it is closed".
+        (None, Some(pools)) if path == catalogue::DEFAULT_PORT => Err(Stop::Usage(format!(
+            "It is already closed for future pools, but not on {pools}. Close it on each of those."
+        ))),
+        (step, _) => Ok(step.map(|step| Step { title, ..step })),
+    }
+}
+
+fn not_closed(subject: &Subject) -> Option<String> {
+    let open = subject.cluster().pools.iter().filter(|pool| pool.port() != Port::Closed);
+    Some(text::join(open.map(|pool| format!("{} ({})", pool.id.name, pool.port())), ", "))
+        .filter(|pools| !pools.is_empty())
+}
+
+/// One request's worth of assignments.
+pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
+    let settings = subject.settings();
+    let Some(first) = assignments.first() else { return Ok(None) };
+    let named = assign::resolve(settings, &first.path)?.0;
+    let Some(route) = routes::of(named).map(|index| &ROUTES[index]) else { return Ok(None) };
+    if named.path == catalogue::CONFIG_CONNECTOR && subject.cluster().is_autopilot() {
+        let remedy = "Install it by hand, with operator-system/autopilot-configconnector-operator.yaml from its release bundle.";
+        return Err(Stop::Blocked(
+            Guard::Autopilot.says("Autopilot has no Config Connector add-on.", remedy),
+        ));
+    }
+
+    let before = own_document(subject.document());
+    let after = assign::apply(settings, &before, assignments)?;
+    if route.paths == VERSIONS {
+        let to = after.parse(named.path).ok_or_else(|| invalid("A version can't be unset.", ""))?;
+        return upgrades::upgrade(subject, Some(&to));
+    }
+    let changed = assign::differences(settings, &before, &after);
+    if changed.is_empty() {
+        return Ok(None);
+    }
+    validity::check(subject, &after, &changed)?;
+
+    let mut body = (route.body)(&after);
+    if route.call == Call::UpdatePool {
+        put(&mut body, "etag", before.copy("etag"));
+    }
+    let restore = |s: &&Setting| Assignment {
+        path: s.path.into(),
+        value: before.get(s.path).map(|value| s.kind.show(value)),
+    };
+    // Where a setting has no fixed default, GKE may fill in anything once it is unset.
+    let checkable = changed.iter().filter(|s| !s.is_under(catalogue::KUBELET) || !s.read(&after).is_empty());
+    let title = format!("Change the {} of {}", route.what, subject.id.short());
+    Ok(Some(Step {
+        edits: changed.iter().map(|setting| assign::edit(setting, &before, &after)).collect(),
+        remarks: changed.iter().filter_map(|setting| remark(subject, setting, &before, &after)).collect(),
+        gcloud: (route.gcloud)(subject.id, &after),
+        basis: vec![(
+            route.what,
+            json!(route.paths.iter().map(|path| before.copy(path)).collect::<Vec<_>>()),
+        )],
+        expect: checkable.map(|s| Expect::Setting { path: s.path.into(), value: s.read(&after) }).collect(),
+        undo: subject.undo(Change::Set(changed.iter().map(restore).collect())),
+        after: subject.with_document(after.value().clone()),
+        ..subject.step(
+            Change::Set(assignments.to_vec()),
+            title,
+            subject.request(route.call, body),
+            route.effect.clone(),
+        )
+    }))
+}
+
+fn remark(subject: &Subject, setting: &Setting, before: &Document, after: &Document) -> Option<String> {
+    match setting.path {
+        catalogue::DEFAULT_PORT => {
+            let all = text::join(
+                subject.cluster().pools.iter().map(|pool| format!("{} ({})", pool.id.name, pool.port())),
+                ", ",
+            );
+            Some(format!("Only future pools get this. Existing pools are untouched: {all}."))
+        }
+        catalogue::POOL_PORT | catalogue::AUTO_PORT if Port::at(after, setting.path) == Port::Closed => {
+            Some("Agents that scrape port 10255 will stop working.".into())
+        }
+        catalogue::CONFIG_CONNECTOR if !after.flag(setting.path) => {
+            Some("Its resources will no longer be reconciled.".into())
+        }
+        "config.taints" => {
+            let old = Taint::list(&before.copy(setting.path));
+            let evicting = Taint::list(&after.copy(setting.path))
+                .into_iter()
+                .find(|new| new.evicts() && !old.contains(new))?;
+            Some(format!("{evicting} evicts, at once, every Pod on this pool that doesn't tolerate it."))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,223 @@
+//! Upgrades, and what can be done with one that is under way or half done.
+
+use serde_json::{Value, json};
+
+use super::{Draft, Stop, Subject, gcloud, invalid};
+use crate::change::expect::{Expect, SOAKING};
+use crate::change::step::{Effect, Undo};
+use crate::change::{Assignment, Change, Edit, Guard, Step};
+use crate::fleet::{Operation, OperationKind, State, Version, VersionPrefix, put};
+use crate::gcp::{Call, Request};
+
+impl Subject<'_> {
+    fn running_upgrade(&self) -> Option<&Operation> {
+        let upgrading =
+            |op: &&Operation| op.is_active() && op.kind == OperationKind::UpgradeNodes && op.is_on(self.id);
+        self.facts.known_operations().iter().find(upgrading)
+    }
+
+    /// A pool's version shows the target from the start, so only its history tells.
+    fn is_half_upgraded(&self) -> bool {
+        self.pool.is_some_and(|pool| pool.blue_green_phase().is_some())
+            || Operation::unfinished_upgrade(self.facts.known_operations(), self.id).is_some()
+    }
+
+    /// The version that a prefix names: the newest valid match or, so that the guard can say why
+    /// there is none, the newest offered one.
+    fn choose(&self, wanted: &VersionPrefix) -> Result<Version, Stop> {
+        let (offer, cluster) = (self.offer()?, self.cluster());
+        let offered =
+            if self.pool.is_some() { offer.for_pools(cluster) } else { offer.for_control_plane(cluster) };
+        let valid = offer.targets(cluster, self.pool).into_iter().find(|version| wanted.matches(*version));
+        // A prefix that the current version already satisfies never means going back.
+        let current = self.version().filter(|version| wanted.matches(*version));
+        let found = wanted
+            .exact()
+            .or(valid.max(current))
+            .or(offered.into_iter().find(|version| wanted.matches(*version)));
+        found.ok_or_else(|| {
+            Stop::Blocked(
+                Guard::Version.says(format!("No {wanted} version is offered here."), self.valid_versions()),
+            )
+        })
+    }
+}
+
+pub fn upgrade(subject: &Subject, wanted: Option<&VersionPrefix>) -> Draft {
+    let (offer, cluster, from) = (subject.offer()?, subject.cluster(), subject.version());
+    let to = match wanted {
+        Some(wanted) => Some(subject.choose(wanted)?),
+        // If the rules hold a control plane back, aim at its next minor so that the guard says why.
+        None => offer.best_upgrade(cluster, subject.pool).or_else(|| {
+            let next = from.filter(|_| subject.pool.is_none())?.minor().next();
+            offer.for_control_plane(cluster).into_iter().find(|version| version.minor() == next)
+        }),
+    };
+    match to.filter(|to| Some(*to) != from) {
+        None if subject.is_half_upgraded() => resume(subject),
+        None => Ok(None),
+        Some(to) if Some(to) < from && subject.is_half_upgraded() => Err(invalid(
+            "The pool is partly upgraded, and a downgrade would touch none of its nodes.",
+            "Roll it back instead.",
+        )),
+        Some(to) => Ok(Some(move_to(subject, to))),
+    }
+}
+
+fn move_to(subject: &Subject, to: Version) -> Step {
+    let (from, version) = (subject.version(), to.to_string());
+    let (path, label, request, effect, flags) = match subject.pool {
+        Some(pool) => {
+            let mut body = json!({"nodeVersion": version});
+            put(&mut body, "etag", pool.document.copy("etag"));
+            ("version", "Version", subject.request(Call::UpdatePool, body), Effect::PoolVersion(to), &[][..])
+        }
+        None => {
+            let request =
+                subject.request(Call::UpdateCluster, json!({"update": {"desiredMasterVersion": version}}));
+            (
+                "currentMasterVersion",
+                "Control plane",
+                request,
+                Effect::ControlPlaneVersion(to),
+                &["--master"][..],
+            )
+        }
+    };
+    let mut document = subject.document().value().clone();
+    put(&mut document, path, json!(version));
+    let verb = if Some(to) < from { "Downgrade" } else { "Upgrade" };
+    let what = if subject.pool.is_some() {
+        subject.id.short()
+    } else {
+        format!("the control plane of {}", subject.id.short())
+    };
+    let is_final = subject.pool.is_none() && from.is_some_and(|from| from.minor() < to.minor());
+    let strategy = subject.pool.map(|pool| pool.strategy().to_string());
+    Step {
+        edits: vec![Edit::new(path, label, from.map_or("unknown".into(), |from| from.to_string()), to)],
+        remarks: is_final
+            .then(|| "A control plane can't go back to an older minor.".into())
+            .into_iter()
+            .collect(),
+        gcloud: gcloud::clusters(subject.id, "upgrade", &[flags, &["--cluster-version", &version]].concat()),
+        basis: vec![("version", subject.document().copy(path)), ("upgrade strategy", json!(strategy))],
+        after: subject.with_document(document),
+        expect: vec![Expect::Setting { path: path.into(), value: version }],
+        undo: from.map_or(Undo::Impossible("The version before is unknown.".into()), |from| {
+            subject.undo(Change::Set(vec![Assignment::new(path, from)]))
+        }),
+        ..subject.step(Change::Upgrade(Some(to.into())), format!("{verb} {what} to {to}"), request, effect)
+    }
+}
+
+/// Repeating the upgrade resumes it. GKE keeps only twelve days of history, so no evidence is asked for.
+pub fn resume(subject: &Subject) -> Draft {
+    let pool = subject.need_pool("resume")?;
+    subject.offer()?;
+    let to = pool
+        .version
+        .ok_or_else(|| invalid("The pool's version is unknown.", "Upgrade it to a named version."))?;
+    let evidence = if subject.is_half_upgraded() { "" } else { "No unfinished upgrade is on record. " };
+    Ok(Some(Step {
+        change: Change::ResumeUpgrade,
+        title: format!("Resume the upgrade of {} to {to}", subject.id.short()),
+        edits: vec![Edit::new(
+            "version",
+            "Version",
+            format!("{to}, perhaps not on every node"),
+            format!("{to} on every node"),
+        )],
+        remarks: vec![format!("{evidence}Nodes that already run it are left alone.")],
+        undo: Undo::Impossible("The version that the other nodes ran is unknown.".into()),
+        ..move_to(subject, to)
+    }))
+}
+
+pub fn cancel(subject: &Subject) -> Draft {
+    subject.need_pool("cancel an upgrade on")?;
+    subject
+        .facts
+        .operations
+        .as_ref()
+        .map_err(|problem| Stop::Blocked(Guard::Busy.says(&problem.message, &problem.remedy)))?;
+    let operation = (subject.running_upgrade()).ok_or_else(|| {
+        invalid("No node upgrade is running on this pool.", "Only node upgrades can be cancelled.")
+    })?;
+    if operation.state == State::Cancelling {
+        return Ok(None);
+    }
+    let name = format!("{}/operations/{}", subject.id.cluster.api_location(), operation.id);
+    let request = Request { call: Call::Cancel, name, body: json!({}) };
+    let title = format!("Cancel the upgrade of {}", subject.id.short());
+    Ok(Some(Step {
+        edits: vec![Edit::new("operation", "Upgrade", "running", "cancelled")],
+        remarks: vec![
+            "Nodes that were replaced stay so. Afterwards, resume the upgrade or roll it back.".into(),
+        ],
+        gcloud: gcloud::cancel(subject.id, operation.id.as_str()),
+        basis: vec![("running operation", json!(operation.id))],
+        undo: subject.undo(Change::ResumeUpgrade),
+        ..subject.step(Change::CancelUpgrade, title, request, Effect::Cancel(operation.id.clone()))
+    }))
+}
+
+pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
+    let pool = subject.need_pool("roll back")?;
+    // While it runs, or if the operations can't be read, `busy` has the better words.
+    if !subject.is_half_upgraded() && subject.running_upgrade().is_none() && subject.facts.operations.is_ok()
+    {
+        let reason = "No upgrade of this pool was cancelled or failed, so a rollback would change nothing.";
+        return Err(invalid(reason, "To go back, upgrade it to the older version."));
+    }
+    let request = subject.request(Call::Rollback, json!({"respectPdb": respect_budgets}));
+    let budgets =
+        if respect_budgets { "Disruption budgets are respected." } else { "Disruption budgets are IGNORED." };
+    let title = format!("Roll back the upgrade of {}", subject.id.short());
+    Ok(Some(Step {
+        edits: vec![Edit::new(
+            "version",
+            "Version",
+            format!("partly {}", pool.document.text("version").unwrap_or("?")),
+            "as before the upgrade",
+        )],
+        remarks: vec![budgets.into()],
+        gcloud: gcloud::node_pools(subject.id, "rollback", &["--respect-pdb", &respect_budgets.to_string()]),
+        basis: vec![("version", pool.document.copy("version"))],
+        expect: vec![Expect::NoGreenPool],
+        undo: subject.undo(Change::Upgrade(pool.version.map(VersionPrefix::from))),
+        ..subject.step(Change::RollBack { respect_budgets }, title, request, Effect::RollBack)
+    }))
+}
+
+pub fn end_soak(subject: &Subject) -> Draft {
+    let pool = subject.need_pool("end the soak of")?;
+    if pool.blue_green_phase() != Some(SOAKING)
+        || (subject.facts.operations.is_ok() && subject.running_upgrade().is_none())
+    {
+        return Err(invalid(
+            "The pool is not in the soak of a running blue-green upgrade.",
+            "Only that phase can be ended early.",
+        ));
+    }
+    let request = subject.request(Call::CompleteUpgrade, Value::Object(Default::default()));
+    Ok(Some(Step {
+        edits: vec![Edit::new(
+            "updateInfo.blueGreenInfo.phase",
+            "Phase",
+            "soaking",
+            "deleting the old nodes",
+        )],
+        remarks: vec!["After this, the upgrade can't be rolled back.".into()],
+        gcloud: gcloud::node_pools(subject.id, "complete-upgrade", &[]),
+        basis: vec![("version", pool.document.copy("version"))],
+        expect: vec![Expect::SoakOver],
+        undo: Undo::Impossible("The old nodes are deleted.".into()),
+        ..subject.step(
+            Change::EndSoak,
+            format!("End the soak of {}", subject.id.short()),
+            request,
+            Effect::EndSoak,
+        )
+    }))
+}

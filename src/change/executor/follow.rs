@@ -1,0 +1,250 @@
+//! Everything after the request has left: finding it if the reply was lost, following it, and
+//! verifying the result. Nothing here can send.
+
+use jiff::SignedDuration;
+
+use super::{Executor, Phase, Progress, Report};
+use crate::change::facts::operations_on;
+use crate::change::journal::{Claim, Trace};
+use crate::change::{Entry, Outcome, OutcomeKind};
+use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, State};
+
+/// How many times to look before concluding that something is not there.
+const LOOKS: usize = 6;
+/// How many failed reads in a row end the following.
+const PATIENCE: usize = 120;
+/// An operation that started later than this after the intent is someone else's. It allows for clock skew.
+const LATEST_START: SignedDuration = SignedDuration::from_mins(15);
+/// How long GKE lists an operation.
+const LISTED_FOR: SignedDuration = SignedDuration::from_hours(12 * 24);
+
+type Show<'a> = &'a (dyn Fn(Phase) + Sync);
+
+/// A journalled step with no outcome, which nobody else is following.
+pub struct Orphan {
+    pub entry: Entry,
+    _claim: Claim,
+}
+
+enum Search {
+    Landed(Option<OperationId>),
+    NoTrace,
+}
+
+impl Executor {
+    /// Takes over what a crash or `--no-wait` left open.
+    pub fn adopt(&self) -> Result<Vec<Orphan>, String> {
+        let open = || {
+            let entries = self.journal.read()?.entries.into_iter();
+            Ok::<Vec<Entry>, String>(
+                entries
+                    .filter(|entry| entry.outcome.is_none() && entry.intent.endpoint == self.endpoint)
+                    .collect(),
+            )
+        };
+        let claims: Vec<_> = open()?
+            .into_iter()
+            .filter_map(|entry| Some((self.journal.claim(&entry.id).ok()??, entry.id)))
+            .collect();
+        // Its follower may have finished just before the claim.
+        let still_open = if claims.is_empty() { Vec::new() } else { open()? };
+        let orphan = |(claim, id)| {
+            Some(Orphan { entry: still_open.iter().rfind(|entry| entry.id == id)?.clone(), _claim: claim })
+        };
+        Ok(claims.into_iter().filter_map(orphan).collect())
+    }
+
+    /// Finds out what became of an orphan. Without `wait`, one that still runs is left so.
+    pub async fn resume(&self, orphan: Orphan, wait: bool, report: Report<'_>) -> Outcome {
+        let entry = orphan.entry.clone();
+        let (id, resource, title) =
+            (entry.id.clone(), entry.intent.resource.clone(), entry.intent.what.clone());
+        let progress =
+            Progress { id, resource, title, step: (entry.step, entry.intent.steps), phase: Phase::Checking };
+        let show = |phase| report(Progress { phase, ..progress.clone() });
+        let unsent = entry.intent.steps - entry.step.min(entry.intent.steps);
+        let mut outcome = self.finish(entry, wait, &show).await;
+        if unsent > 0 {
+            outcome.detail += &format!(
+                " The plan's last {} never sent; run it again.",
+                if unsent == 1 { "step was" } else { "steps were" }
+            );
+        }
+        outcome
+    }
+
+    pub(super) async fn finish(&self, mut entry: Entry, wait: bool, show: Show<'_>) -> Outcome {
+        if !entry.sent {
+            show(Phase::Searching);
+            match self.search(&entry).await {
+                Ok(Search::Landed(operation)) => self.mark_sent(&mut entry, operation),
+                Ok(Search::NoTrace) => return self.conclude_without_trace(&entry).await,
+                Err(problem) => return unknown(&problem),
+            }
+        }
+        let cancels =
+            if let Trace::Cancels(operation) = &entry.intent.trace { Some(operation) } else { None };
+        if let Some(id) = entry.operation.as_ref().or(cancels) {
+            let operation = match self.follow(&entry, id, wait, show).await {
+                Ok(operation) if operation.is_active() => {
+                    return OutcomeKind::Started.because(format!("GKE is at work on {id}."));
+                }
+                Ok(operation) => operation,
+                Err(problem) if problem.cause == Cause::NotFound => {
+                    return self.close(
+                        &entry,
+                        OutcomeKind::Unconfirmed.because(format!("GKE no longer knows {id}.")),
+                    );
+                }
+                Err(_) if !wait => return OutcomeKind::Started.because(format!("GKE has it as {id}.")),
+                Err(problem) => return unknown(&problem),
+            };
+            let failure = match (cancels, operation.state) {
+                (Some(_), State::Done) => Some("The upgrade finished before it could be cancelled.".into()),
+                (Some(_), _) => None,
+                (None, _) => operation.failure(),
+            };
+            if let Some(failure) = failure {
+                return self.close(&entry, OutcomeKind::Failed.because(failure));
+            }
+        }
+        show(Phase::Verifying);
+        match self.look(|| async { Ok(self.unmet(&entry).await?.map_or(Ok(()), Err)) }).await {
+            Ok(Ok(())) => {
+                self.close(&entry, OutcomeKind::Succeeded.because("Done, and confirmed by reading it again."))
+            }
+            Ok(Err(unmet)) => self.close(
+                &entry,
+                OutcomeKind::Unconfirmed.because(format!("GKE reports success, but {unmet}.")),
+            ),
+            Err(problem) => unknown(&problem),
+        }
+    }
+
+    /// Asks until the inner answer is `Ok`, or the looks are used up. Gives the last answer.
+    async fn look<T, E, F>(&self, ask: impl Fn() -> F) -> Result<Result<T, E>, Problem>
+    where
+        F: Future<Output = Result<Result<T, E>, Problem>>,
+    {
+        for _ in 1..LOOKS {
+            match ask().await {
+                Ok(Ok(found)) => return Ok(Ok(found)),
+                Err(problem) if !problem.is_passing() => return Err(problem),
+                _ => {}
+            }
+            tokio::time::sleep(self.pace).await;
+        }
+        ask().await
+    }
+
+    async fn unmet(&self, entry: &Entry) -> Result<Option<String>, Problem> {
+        let cluster = self.reader.cluster(&entry.intent.resource.cluster).await?;
+        Ok(entry.intent.expect.iter().find_map(|expect| expect.unmet(&cluster, &entry.intent.resource)))
+    }
+
+    async fn search(&self, entry: &Entry) -> Result<Search, Problem> {
+        let found = self.look(|| async { Ok(self.search_once(entry).await?.ok_or(())) }).await?;
+        Ok(found.map_or(Search::NoTrace, Search::Landed))
+    }
+
+    /// `Some` if the request is seen to have arrived, with the operation that it started, if it starts one.
+    async fn search_once(&self, entry: &Entry) -> Result<Option<Option<OperationId>>, Problem> {
+        let cluster = &entry.intent.resource.cluster;
+        match &entry.intent.trace {
+            Trace::Resource => Ok(self.unmet(entry).await?.is_none().then_some(None)),
+            Trace::Cancels(id) => Ok(matches!(
+                self.reader.operation(cluster, id).await?.state,
+                State::Cancelling | State::Cancelled
+            )
+            .then_some(None)),
+            Trace::NewOperation { on, kind, since, seen } => {
+                let operations = operations_on(&self.reader, cluster).await?;
+                let taken: Vec<_> = self
+                    .journal
+                    .read()
+                    .unwrap_or_default()
+                    .entries
+                    .into_iter()
+                    .filter_map(|e| e.operation)
+                    .collect();
+                let fits = |op: &&Operation| match kind {
+                    Some(kind) => {
+                        op.kind == *kind
+                            && (op.is_on(on)
+                                || *kind == OperationKind::CreateNodePool
+                                    && op.is_on(&cluster.clone().into()))
+                    }
+                    None => {
+                        op.kind != OperationKind::AutoRepairNodes
+                            && (op.is_on(on)
+                                || op.kind == OperationKind::UpdateCluster
+                                    && op.is_on(&cluster.clone().into()))
+                    }
+                };
+                let is_new = |op: &&Operation| {
+                    op.started >= *since && !seen.contains(&op.id) && !taken.contains(&op.id)
+                };
+                let in_time =
+                    |op: &&Operation| op.started.is_none_or(|at| at.duration_since(entry.at) < LATEST_START);
+                Ok(operations
+                    .iter()
+                    .filter(fits)
+                    .filter(is_new)
+                    .rfind(in_time)
+                    .map(|operation| Some(operation.id.clone())))
+            }
+        }
+    }
+
+    async fn conclude_without_trace(&self, entry: &Entry) -> Outcome {
+        let outcome = match self.unmet(entry).await {
+            Err(problem) if problem.cause != Cause::NotFound => return unknown(&problem),
+            _ if self.clock.now().duration_since(entry.at) > LISTED_FOR => OutcomeKind::Unconfirmed
+                .because("It was too long ago for GKE to say whether it got the request."),
+            Ok(None) if !entry.intent.expect.is_empty() => OutcomeKind::Unconfirmed
+                .because("GKE lists no operation for the request, yet the resource reads as planned."),
+            _ => OutcomeKind::NotApplied
+                .because("No reply came, and GKE shows no trace of the request. It was not sent again."),
+        };
+        self.close(entry, outcome)
+    }
+
+    async fn follow(
+        &self,
+        entry: &Entry,
+        id: &OperationId,
+        wait: bool,
+        show: Show<'_>,
+    ) -> Result<Operation, Problem> {
+        let mut failures = 0;
+        loop {
+            match self.reader.operation(&entry.intent.resource.cluster, id).await {
+                Ok(operation) => {
+                    failures = 0;
+                    show(Phase::Following(Box::new(operation.clone())));
+                    if !operation.is_active() || !wait {
+                        return Ok(operation);
+                    }
+                }
+                // A login can be renewed meanwhile, and a new operation can take a moment to be known.
+                Err(problem) => {
+                    failures += 1;
+                    let patience =
+                        if problem.is_passing() || problem.cause == Cause::Login { PATIENCE } else { LOOKS };
+                    let just_sent = problem.cause == Cause::NotFound
+                        && self.clock.now().duration_since(entry.at) < LATEST_START;
+                    if failures >= patience || (!wait && !just_sent) {
+                        return Err(problem);
+                    }
+                    show(Phase::OutOfTouch(problem.message));
+                }
+            }
+            tokio::time::sleep(self.pace).await;
+        }
+    }
+}
+
+fn unknown(problem: &Problem) -> Outcome {
+    let advice = "Don't send it again: `fleetglass wait` finds out what became of it.";
+    OutcomeKind::Unknown.because(format!("The outcome is unknown. {problem} {advice}"))
+}

@@ -1,0 +1,68 @@
+//! What a resource should read like once a step has succeeded.
+
+use serde::{Deserialize, Serialize};
+
+use super::draft::own_document;
+use crate::fleet::maintenance::Exclusion;
+use crate::fleet::{Cluster, ResourceId, catalogue};
+use crate::text;
+
+pub(super) const SOAKING: &str = "NODE_POOL_SOAKING";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Expect {
+    Setting { path: String, value: String },
+    PerZone(u32),
+    Pool { name: String, exists: bool },
+    Exclusion { name: String, exists: bool },
+    SoakOver,
+    NoGreenPool,
+}
+
+impl Expect {
+    /// How the cluster falls short, if it does.
+    pub fn unmet(&self, cluster: &Cluster, target: &ResourceId) -> Option<String> {
+        let presence = |what: &str, name: &str, wanted: bool, found: bool| {
+            (found != wanted)
+                .then(|| format!("the {what} {name} is {}", if found { "still there" } else { "not there" }))
+        };
+        let pool = target.pool.as_ref().and_then(|name| cluster.pool(name));
+        match (self, pool) {
+            (Self::Pool { name, exists }, _) => presence("pool", name, *exists, cluster.pool(name).is_some()),
+            (Self::Exclusion { name, exists }, _) => presence(
+                "exclusion",
+                name,
+                *exists,
+                Exclusion::all(cluster).iter().any(|found| found.name == *name),
+            ),
+            (_, None) if target.pool.is_some() => Some("the pool is gone".into()),
+            (Self::Setting { path, value }, _) => {
+                let setting =
+                    catalogue::find(if pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER }, path)?;
+                let actual =
+                    setting.read(&own_document(pool.map_or(&cluster.document, |pool| &pool.document)));
+                (!setting.kind.same(&actual, value))
+                    .then(|| format!("{path} reads {actual:?}, not {value:?}"))
+            }
+            (Self::PerZone(count), Some(pool)) => match pool.per_zone() {
+                Some(zones) => (zones.iter().any(|(_, size)| size != count)).then(|| {
+                    format!(
+                        "its zones have {} nodes, not {count} each",
+                        text::join(zones.iter().map(|z| z.1), " + ")
+                    )
+                }),
+                // Without Compute, this is the only trace: a manual resize overwrites it.
+                None => (pool.document.count("initialNodeCount").unwrap_or(0) != *count)
+                    .then(|| "its size can't be read".into()),
+            },
+            (Self::SoakOver, Some(pool)) => {
+                (pool.blue_green_phase() == Some(SOAKING)).then(|| "it is still soaking".into())
+            }
+            (Self::NoGreenPool, Some(pool)) => {
+                pool.blue_green_phase().map(|phase| format!("it is still {}", text::words(phase)))
+            }
+            (_, None) => None,
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! The guards that judge a drafted step. `invalid` is raised while drafting, and `changed` by the executor.
+
+use super::draft::{Stop, Subject};
+use super::step::Effect;
+use super::{Change, Guard, Step, Verdict};
+use crate::config::Growth;
+use crate::fleet::maintenance::{Exclusion, Scope, Window};
+use crate::fleet::{Cluster, Operation, OperationKind, Pool, Protected, Size, Status, catalogue};
+use crate::text::{self, count};
+
+/// What the user's settings say about changes.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// Why nothing may be changed, if so.
+    pub read_only: Option<&'static str>,
+    pub protected: Protected,
+    pub growth: Growth,
+}
+
+struct Case<'a> {
+    subject: &'a Subject<'a>,
+    cluster: &'a Cluster,
+    step: &'a Step,
+    policy: &'a Policy,
+}
+
+const GUARDS: [fn(&Case) -> Option<Verdict>; 14] = [
+    busy,
+    version,
+    last_system_pool,
+    autoscaled,
+    big_shrink,
+    big_growth,
+    size_unknown,
+    downgrade,
+    exclusion,
+    owned,
+    protected,
+    recreates_nodes,
+    outside_window,
+    zonal_control_plane,
+];
+
+pub(super) fn judge(subject: &Subject, step: &Step, policy: &Policy) -> Vec<Verdict> {
+    let case = Case { subject, cluster: subject.cluster(), step, policy };
+    GUARDS.iter().filter_map(|guard| guard(&case)).collect()
+}
+
+pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
+    Some(Guard::ReadOnly.says(policy.read_only?, "Start fleetglass without that to make changes."))
+}
+
+/// Comes before drafting: there is no request to show for a pool that GKE won't let anyone touch.
+pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
+    let verdict = if subject.cluster().is_autopilot()
+        && (subject.pool.is_some() || matches!(change, Change::Resize(_)))
+    {
+        let remedy = "Size follows the Pods' requests. Upgrade the control plane, or close the port, on the cluster itself.";
+        Guard::Autopilot.says(
+            format!("{} is an Autopilot cluster: its pools are Google's.", subject.id.cluster.name),
+            remedy,
+        )
+    } else if subject.pool?.size == Size::Managed && !matches!(change, Change::Upgrade(_)) {
+        Guard::Autopilot.says("Autopilot manages this pool.", "It can only be upgraded.")
+    } else {
+        return None;
+    };
+    Some(Stop::Blocked(verdict))
+}
+
+impl Case<'_> {
+    fn pool_after(&self) -> Option<&Pool> {
+        match &self.step.effect {
+            Effect::AddPool(id) => self.step.after.pool(&id.name),
+            _ => self.step.after.pool(self.subject.id.pool.as_ref()?),
+        }
+        .map(|pool| &**pool)
+    }
+
+    /// The live size before the step.
+    fn size(&self) -> Option<u32> {
+        match self.step.effect {
+            Effect::AddPool(_) => Some(0),
+            _ => self.subject.pool?.size.total(),
+        }
+    }
+
+    /// The least and the most nodes that the step leaves, if it is about size.
+    fn bounds(&self) -> Option<(u32, u32)> {
+        match self.step.effect {
+            Effect::Resize { total } => Some((total, total)),
+            Effect::AddPool(_) => self.pool_after()?.size.total().map(|total| (total, total)),
+            Effect::Limits => {
+                self.pool_after().and_then(|pool| Some(pool.limits()?.total(pool.zone_count())))
+            }
+            _ => None,
+        }
+    }
+
+    fn replaces_nodes(&self) -> bool {
+        match self.step.effect {
+            Effect::PoolVersion(_) | Effect::Recreate { .. } | Effect::RollBack => true,
+            Effect::ControlPlaneVersion(_) => self.cluster.is_autopilot(),
+            _ => false,
+        }
+    }
+
+    fn is_disruptive(&self) -> bool {
+        self.replaces_nodes() || matches!(self.step.effect, Effect::ControlPlaneVersion(_))
+    }
+}
+
+fn busy(case: &Case) -> Option<Verdict> {
+    // The first two act on the running operation itself, and GKE lets the third overlap others.
+    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak | Effect::Management) {
+        return None;
+    }
+    let operations = match &case.subject.facts.operations {
+        Ok(operations) => operations,
+        Err(problem) => {
+            return Some(
+                Guard::Busy
+                    .says(format!("An operation may be running. {}", problem.message), &problem.remedy),
+            );
+        }
+    };
+    let whole_cluster =
+        case.subject.pool.is_none() || matches!(case.step.effect, Effect::AddPool(_) | Effect::DeletePool);
+    let conflicts = |operation: &&Operation| match operation.kind {
+        OperationKind::SetNodePoolManagement | OperationKind::AutoRepairNodes => false,
+        OperationKind::CreateNodePool | OperationKind::DeleteNodePool => true,
+        _ => {
+            whole_cluster
+                || operation.is_on(case.subject.id)
+                || operation.target.as_ref().is_some_and(|on| on.pool.is_none())
+        }
+    };
+    let operation = operations.iter().filter(|operation| operation.is_active()).find(conflicts)?;
+    let on = operation.target.as_ref().map(|target| target.short()).unwrap_or_default();
+    let remedy = if operation.kind == OperationKind::UpgradeNodes {
+        "Wait for it, or cancel it."
+    } else {
+        "Wait for it to end."
+    };
+    Some(Guard::Busy.says(
+        format!("\"{}\" is {} on {on} ({}).", operation.kind.in_words(), operation.state, operation.id),
+        remedy,
+    ))
+}
+
+fn version(case: &Case) -> Option<Verdict> {
+    let offer = case.subject.facts.offer.as_ref().ok()?;
+    let objection = match case.step.effect {
+        Effect::PoolVersion(to) => offer.pool_objection(case.cluster, to),
+        Effect::ControlPlaneVersion(to) => offer.control_plane_objection(case.cluster, to),
+        Effect::AddPool(_) => offer.pool_objection(case.cluster, case.pool_after()?.version?),
+        _ => None,
+    }?;
+    let remedy = if objection.contains("would leave") {
+        "Upgrade the pools first.".into()
+    } else {
+        case.subject.valid_versions()
+    };
+    Some(Guard::Version.says(objection, remedy))
+}
+
+fn last_system_pool(case: &Case) -> Option<Verdict> {
+    let at_stake = match case.step.effect {
+        Effect::AddPool(_) => case.pool_after()?.sandbox().is_some(),
+        Effect::Resize { total: 0 } | Effect::DeletePool => case.subject.pool?.can_run_system_pods(),
+        Effect::Recreate { .. } => {
+            case.subject.pool?.can_run_system_pods() && !case.pool_after()?.can_run_system_pods()
+        }
+        _ => false,
+    };
+    // A pool counts only if it is known to have a node, and is not itself being shrunk or deleted.
+    let can_be_relied_on = |pool: &Pool| {
+        let id = pool.id.clone().into();
+        let shrinks = |op: &Operation| {
+            matches!(op.kind, OperationKind::SetNodePoolSize | OperationKind::DeleteNodePool)
+        };
+        let in_motion = case
+            .subject
+            .facts
+            .known_operations()
+            .iter()
+            .any(|op| op.is_active() && op.is_on(&id) && shrinks(op));
+        let stopping = pool.document.parse("status") == Some(Status::Stopping);
+        pool.can_run_system_pods() && pool.size.running() > Some(0) && !in_motion && !stopping
+    };
+    let pools = &case.step.after.pools;
+    let sandboxed: Vec<_> =
+        pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
+    (at_stake && !sandboxed.is_empty() && !pools.iter().any(|pool| can_be_relied_on(pool))).then(|| {
+        let reason = format!(
+            "No node would be known to run outside the sandbox ({}), and system Pods need one.",
+            text::join(sandboxed, ", ")
+        );
+        Guard::LastSystemPool.says(reason, "First give another pool without a sandbox at least one node.")
+    })
+}
+
+fn autoscaled(case: &Case) -> Option<Verdict> {
+    let limits = case.subject.pool?.limits().filter(|_| matches!(case.step.effect, Effect::Resize { .. }))?;
+    let reason = format!("The autoscaler sizes this pool ({limits}), and may undo a manual resize.");
+    Some(Guard::Autoscaled.says(reason, "Edit its limits instead."))
+}
+
+fn big_shrink(case: &Case) -> Option<Verdict> {
+    let before = case.size();
+    if case.step.effect == Effect::DeletePool {
+        let nodes = before.map_or("all its nodes".into(), |nodes| format!("its {}", count(nodes, "node")));
+        return Some(
+            Guard::BigShrink
+                .says(format!("The pool and {nodes} are deleted."), "Move its workloads off first."),
+        );
+    }
+    let reason = match (before, case.bounds()?.1) {
+        (None | Some(1..), 0) => "The pool would have no nodes.".into(),
+        (Some(before), after) if u64::from(after) * 2 < before.into() => {
+            format!("The pool would lose over half of its nodes: {before} → {after}.")
+        }
+        _ => return None,
+    };
+    Some(Guard::BigShrink.says(reason, "Shrink in smaller steps, and watch for pending Pods."))
+}
+
+fn big_growth(case: &Case) -> Option<Verdict> {
+    let (after, before, Growth { growth_factor, growth_nodes }) =
+        (case.bounds()?.0, case.size(), case.policy.growth);
+    let room = case.step.after.pod_range_room(case.pool_after()?);
+    if let Some(room) = room.filter(|room| after > *room && Some(after) > before) {
+        let reason = format!("Its Pod range has room for {}, not {after}.", count(room, "node"));
+        return Some(Guard::BigGrowth.says(reason, "Add a Pod range, or a pool with fewer Pods per node."));
+    }
+    let before = before?;
+    (f64::from(after) > f64::from(before) * growth_factor && after.saturating_sub(before) > growth_nodes)
+        .then(|| {
+            Guard::BigGrowth.says(
+                format!("The pool would grow from {before} to {after} nodes."),
+                "Check the count, and the quota.",
+            )
+        })
+}
+
+fn size_unknown(case: &Case) -> Option<Verdict> {
+    let about_size = case.bounds().is_some() || case.step.effect == Effect::DeletePool;
+    (about_size && case.size().is_none()).then(|| {
+        let reason = "The live size could not be read, so this may remove more nodes than you think.";
+        Guard::SizeUnknown.says(reason, "Reading it needs roles/compute.viewer.")
+    })
+}
+
+fn downgrade(case: &Case) -> Option<Verdict> {
+    let (Effect::PoolVersion(to) | Effect::ControlPlaneVersion(to)) = case.step.effect else { return None };
+    let from = case.subject.version().filter(|from| to < *from)?;
+    Some(
+        Guard::Downgrade.says(
+            format!("{to} is older than {from}."),
+            "Add an exclusion too, or auto-upgrade will undo it.",
+        ),
+    )
+}
+
+fn exclusion(case: &Case) -> Option<Verdict> {
+    let changes_minor = match case.step.effect {
+        Effect::PoolVersion(to) | Effect::ControlPlaneVersion(to) => {
+            case.subject.version().is_none_or(|from| from.minor() != to.minor())
+        }
+        _ => false,
+    };
+    let covers = |exclusion: &Exclusion| match exclusion.scope {
+        Scope::NoUpgrades => case.is_disruptive(),
+        Scope::NoMinorUpgrades => changes_minor,
+        Scope::NoMinorOrNodeUpgrades => changes_minor || case.replaces_nodes(),
+    };
+    let found = Exclusion::in_force(case.cluster, case.subject.pool, case.subject.facts.now)
+        .into_iter()
+        .find(covers)?;
+    let reason = format!(
+        "The exclusion {} says {}, and GKE ignores it for manual changes.",
+        found.name,
+        found.terms()
+    );
+    Some(Guard::Exclusion.says(reason, "Wait, or ask whoever set it."))
+}
+
+fn owned(case: &Case) -> Option<Verdict> {
+    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak) {
+        return None;
+    }
+    let ports = [catalogue::POOL_PORT, catalogue::DEFAULT_PORT, catalogue::AUTO_PORT];
+    let only_the_port =
+        !case.step.edits.is_empty() && case.step.edits.iter().all(|edit| ports.contains(&&*edit.field));
+    let labelled = |key| case.cluster.label(key) == Some("true");
+    // Config Connector has no field for the read-only port.
+    let reason = if labelled("managed-by-cnrm") && !only_the_port {
+        "Its labels say that Config Connector manages this cluster. It reverts fields that it declares."
+    } else if !labelled("goog-terraform-provisioned") {
+        return None;
+    } else if matches!(case.step.effect, Effect::Resize { .. }) {
+        "Its labels say that Terraform manages this cluster. A resize overwrites initial_node_count, which can make the next apply destroy the pool."
+    } else {
+        "Its labels say that Terraform manages this cluster. The next apply may revert this."
+    };
+    Some(Guard::Owned.says(reason, "Make the change there instead."))
+}
+
+fn protected(case: &Case) -> Option<Verdict> {
+    let reason = format!(
+        "The config protects {} by {}.",
+        case.cluster.id.name,
+        case.policy.protected.reason(case.cluster)?
+    );
+    Some(Guard::Protected.says(reason, "Make sure that it is the cluster you mean."))
+}
+
+fn recreates_nodes(case: &Case) -> Option<Verdict> {
+    let nodes = |known: Option<u32>| known.map_or("every node".into(), |nodes| count(nodes, "node"));
+    let reason = match (case.subject.pool, &case.step.effect) {
+        _ if !case.replaces_nodes() => return None,
+        (None, _) if case.cluster.is_autopilot() => {
+            format!("GKE then recreates {} of the cluster, at its own pace.", nodes(case.cluster.nodes()))
+        }
+        (None, _) => "GKE may recreate the nodes of auto-provisioned pools.".into(),
+        (Some(pool), Effect::RollBack) => format!(
+            "Recreates the nodes of {} that were already upgraded: {}.",
+            pool.id.name,
+            pool.strategy()
+        ),
+        (Some(pool), effect) => {
+            let strategy = if *effect == (Effect::Recreate { own_strategy: false }) {
+                pool.surge()
+            } else {
+                pool.strategy()
+            };
+            format!("Recreates {} of {}: {strategy}.", nodes(pool.size.total()), pool.id.name)
+        }
+    };
+    Some(Guard::RecreatesNodes.says(reason, "A blocked drain is forced after an hour."))
+}
+
+fn outside_window(case: &Case) -> Option<Verdict> {
+    let now = case.subject.facts.now;
+    let window = Window::of(case.cluster, now).filter(|_| case.is_disruptive())?;
+    window.next(now).filter(|start| *start > now)?;
+    Some(Guard::OutsideWindow.says(
+        "This starts now, outside the maintenance window.",
+        format!("The next opens {}.", window.next_in_words(now)),
+    ))
+}
+
+fn zonal_control_plane(case: &Case) -> Option<Verdict> {
+    let restarts = matches!(case.step.effect, Effect::ControlPlaneVersion(_))
+        || case.step.edits.iter().any(|edit| edit.field == catalogue::CONFIG_CONNECTOR);
+    (restarts && case.cluster.id.location.is_zone()).then(|| {
+        Guard::ZonalControlPlane.says(
+            "The control plane is zonal: its API server will be away for some minutes.",
+            "Workloads keep running.",
+        )
+    })
+}

@@ -1,0 +1,109 @@
+//! The one way to write: a [`Change`] becomes a [`Plan`], a plan passes its guards and is confirmed,
+//! and only the [`Executor`] can send it.
+
+mod draft;
+mod executor;
+mod expect;
+mod facts;
+mod guards;
+mod history;
+mod journal;
+mod plan;
+mod step;
+mod verdict;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use draft::own_document;
+pub use executor::{Executor, Orphan, Phase, Progress};
+pub use facts::Facts;
+pub use guards::Policy;
+pub use history::{Entry, History};
+pub use journal::{ChangeId, Journal, Outcome, OutcomeKind};
+pub use plan::{Confirmed, Plan};
+pub use step::{Edit, Step};
+pub use verdict::{Guard, Level, Verdict};
+
+use crate::fleet::VersionPrefix;
+use crate::fleet::maintenance::Exclusion;
+
+/// What someone wants done to a cluster or pool. The journal stores these for undo, so the
+/// serialised form is part of its format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Resize(Count),
+    /// To the newest valid match or, with `None`, the best target.
+    Upgrade(Option<VersionPrefix>),
+    Set(Vec<Assignment>),
+    /// Closes the kubelet read-only port at the level that governs the target.
+    ClosePort,
+    AddExclusion(Exclusion),
+    RemoveExclusion(String),
+    /// Adds a pool like the target. Without a count, it gets the target's size.
+    CopyPool {
+        name: String,
+        count: Option<Count>,
+        edits: Vec<Assignment>,
+    },
+    /// Creates a deleted pool again, from its document.
+    RestorePool(Value),
+    DeletePool,
+    CancelUpgrade,
+    ResumeUpgrade,
+    RollBack {
+        respect_budgets: bool,
+    },
+    EndSoak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Count {
+    PerZone(u32),
+    Total(u32),
+}
+
+/// `PATH=VALUE`, as typed. `PATH=null` has no value, and returns the setting to its default.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub path: String,
+    pub value: Option<String>,
+}
+
+impl Assignment {
+    pub fn new(path: &str, value: impl ToString) -> Self {
+        Self { path: path.into(), value: Some(value.to_string()) }
+    }
+
+    pub fn unset(path: &str) -> Self {
+        Self { path: path.into(), value: None }
+    }
+}
+
+impl FromStr for Assignment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('=').map(|(path, value)| (path.trim(), value.trim())) {
+            Some(("", _)) | None => {
+                Err("expected PATH=VALUE, such as pids-limit=4096, or PATH=null for the default".into())
+            }
+            Some((path, "null")) => Ok(Self::unset(path)),
+            Some((path, value)) => Ok(Self::new(path, value)),
+        }
+    }
+}
+
+impl fmt::Display for Assignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.path, self.value.as_deref().unwrap_or("null"))
+    }
+}
+
+#[cfg(test)]
+mod tests;

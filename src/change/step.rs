@@ -1,0 +1,85 @@
+//! One request of a plan, with everything needed to judge, show, verify and undo it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Change;
+use super::expect::Expect;
+use crate::fleet::{Cluster, OperationId, PoolId, ResourceId, Version};
+use crate::gcp::Request;
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Plans to exactly this step, with nothing left to choose.
+    pub(super) change: Change,
+    pub title: String,
+    pub edits: Vec<Edit>,
+    /// What else the operator should know.
+    pub remarks: Vec<String>,
+    pub request: Request,
+    /// Only where gcloud would do exactly the same.
+    pub gcloud: Option<String>,
+    pub(super) effect: Effect,
+    /// What the step relies on. If a fresh read gives anything else, it is not sent.
+    pub(super) basis: Vec<(&'static str, Value)>,
+    /// The cluster as it will be.
+    pub(super) after: Arc<Cluster>,
+    pub(super) expect: Vec<Expect>,
+    pub(super) undo: Undo,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    /// The API path.
+    pub field: String,
+    pub label: String,
+    pub before: String,
+    pub after: String,
+}
+
+impl Edit {
+    pub(super) fn new(field: &str, label: &str, before: impl ToString, after: impl ToString) -> Self {
+        let shown = |text: String| if text.is_empty() { "unset".into() } else { text };
+        Self {
+            field: field.into(),
+            label: label.into(),
+            before: shown(before.to_string()),
+            after: shown(after.to_string()),
+        }
+    }
+}
+
+/// What kind of thing a step does, which is what the guards go by.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Effect {
+    InPlace,
+    Resize {
+        total: u32,
+    },
+    Limits,
+    Management,
+    PoolVersion(Version),
+    ControlPlaneVersion(Version),
+    /// Replaces the target's nodes, by the pool's own strategy or else by surge.
+    Recreate {
+        own_strategy: bool,
+    },
+    RollBack,
+    AddPool(PoolId),
+    DeletePool,
+    Cancel(OperationId),
+    EndSoak,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Undo {
+    By {
+        resource: ResourceId,
+        change: Change,
+    },
+    /// With the reason.
+    Impossible(String),
+}
