@@ -1,0 +1,349 @@
+//! What is broken, or about to be.
+
+use jiff::SignedDuration;
+
+use super::rule::Severity::{Critical, Info, Warning};
+use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, size, when};
+use crate::fleet::{Operation, OperationKind, Pool, Resource, Sandbox, Shortage, State, catalogue};
+use crate::text::{self, count};
+
+const SHORT_FOR: SignedDuration = SignedDuration::from_mins(10);
+const FAILED_WITHIN: SignedDuration = SignedDuration::from_hours(24);
+const HELD_FOR: SignedDuration = SignedDuration::from_mins(10);
+
+pub static RULES: &[Rule] = &[
+    Rule {
+        id: "ip-exhausted",
+        severity: Critical,
+        about: "Nodes can't be created because the subnet or Pod range is full.",
+        fix: "Expand the subnet or add a Pod range; meanwhile, shrink pools that share it.",
+        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Addresses { .. }), None)),
+    },
+    Rule {
+        id: "stockout",
+        severity: Critical,
+        about: "Nodes can't be created because a zone is out of the machine type.",
+        fix: "Add a copy of the pool with another machine type, or wait for capacity.",
+        on: On::Both(|s| {
+            shortage(s, |found| matches!(found, Shortage::Stockout { .. }), Some(Fix::CopyPool))
+        }),
+    },
+    Rule {
+        id: "quota-exceeded",
+        severity: Critical,
+        about: "Nodes can't be created because a Compute quota is used up.",
+        fix: "Ask for more quota, or free some by shrinking other pools.",
+        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Quota { .. }), None)),
+    },
+    Rule {
+        id: "error-state",
+        severity: Critical,
+        about: "GKE reports an error or degraded state that no shortage explains.",
+        fix: "Mend the cause that GKE names; the latest operations may say more.",
+        on: On::Both(error_state),
+    },
+    Rule {
+        id: "sandbox-no-system-pool",
+        severity: Critical,
+        about: "The cluster has sandbox pools and no live node outside the sandbox.",
+        fix: "Give a pool without a sandbox at least one node.",
+        on: On::StandardClusters(no_system_pool),
+    },
+    Rule {
+        id: "sandbox-image",
+        severity: Critical,
+        about: "A gVisor pool has an image other than COS_CONTAINERD.",
+        fix: "Change the image to COS_CONTAINERD.",
+        on: On::Pools(|_, pool| {
+            let image = pool.document.text(catalogue::IMAGE).unwrap_or(catalogue::SANDBOX_IMAGE);
+            when(
+                pool.sandbox() == Some(Sandbox::Gvisor)
+                    && !image.eq_ignore_ascii_case(catalogue::SANDBOX_IMAGE),
+                || {
+                    hit(format!("gVisor needs the image COS_CONTAINERD, and this pool has {image}."))
+                        .fixed_by(Fix::Set(&[("image-type", catalogue::SANDBOX_IMAGE)]))
+                },
+            )
+        }),
+    },
+    Rule {
+        id: "ca-expiring",
+        severity: Critical,
+        about: "GKE warns that the cluster's certificate authority is about to expire.",
+        fix: "Rotate the cluster's credentials: gcloud container clusters update --start-credential-rotation.",
+        on: On::Clusters(|s| {
+            let condition =
+                s.resource.conditions().into_iter().find(|condition| condition.code == "CA_EXPIRING");
+            Ok(condition.map(|condition| {
+                hit(format!("The cluster's CA is expiring. {}", condition.message).trim_end())
+            }))
+        }),
+    },
+    Rule {
+        id: "below-target",
+        severity: Warning,
+        about: "A pool has had fewer nodes than its target for over 10 minutes.",
+        fix: "Look at its VMs and errors: fleetglass get nodes ID.",
+        on: On::Pools(below_target),
+    },
+    Rule {
+        id: "operation-failed",
+        severity: Warning,
+        about: "The latest operation of its kind failed, within the last day.",
+        fix: "Mend the cause, and make the change again.",
+        on: On::Both(operation_failed),
+    },
+    Rule {
+        id: "operation-held",
+        severity: Warning,
+        about: "A running operation has lost over 10 minutes to PodDisruptionBudgets.",
+        fix: "Find the budget that allows no disruption: kubectl get pdb -A. GKE forces each drain after an hour.",
+        on: On::Both(|s| {
+            let held = s.operations()?.into_iter().find(|op| op.is_active() && op.budget_delay >= HELD_FOR);
+            Ok(held.map(|op| {
+                hit(format!(
+                    "\"{}\" has waited {} on disruption budgets.",
+                    op.kind.in_words(),
+                    text::span(op.budget_delay)
+                ))
+            }))
+        }),
+    },
+    Rule {
+        id: "operation-stuck",
+        severity: Warning,
+        about: "An operation has run for over two hours, plus 30 minutes for each node that it has done.",
+        fix: "Look at the pool's VMs. A node upgrade can be cancelled.",
+        on: On::Both(operation_stuck),
+    },
+    Rule {
+        id: "upgrade-unfinished",
+        severity: Warning,
+        about: "A pool's latest node upgrade stopped before it reached every node.",
+        fix: "Resume it, or roll it back.",
+        on: On::Pools(upgrade_unfinished),
+    },
+    Rule {
+        id: "condition",
+        severity: Warning,
+        about: "GKE reports a condition on a resource that is otherwise running.",
+        fix: "Mend the cause that GKE names. Conditions can linger for days afterwards.",
+        on: On::Both(|s| {
+            let is_other = |c: &crate::fleet::Condition| {
+                c.code != "CA_EXPIRING" && Shortage::recognise(&c.code, &c.message).is_none()
+            };
+            let listed = !s.document().list("conditions").is_empty() && !is_broken(s.resource);
+            let condition = s.resource.conditions().into_iter().find(is_other).filter(|_| listed);
+            Ok(condition.map(|c| {
+                hit(format!(
+                    "GKE reports: {}",
+                    if c.message.is_empty() { text::words(&c.code) } else { c.message }
+                ))
+            }))
+        }),
+    },
+    Rule {
+        id: "autoscaler-at-max",
+        severity: Warning,
+        about: "An autoscaled pool is at its maximum.",
+        fix: "Raise the maximum if Pods are pending.",
+        on: On::Pools(|_, pool| {
+            let Some(limits) = pool.limits().filter(|limits| limits.min < limits.max) else { return QUIET };
+            let nodes = size(pool)?;
+            when(nodes >= limits.total(pool.zone_count()).1 && pool.blue_green_phase().is_none(), || {
+                hit(format!("At its maximum with {} ({limits}), so it can't grow.", count(nodes, "node")))
+                    .fixed_by(Fix::Autoscaling)
+            })
+        }),
+    },
+    Rule {
+        id: "pod-range-full",
+        severity: Warning,
+        about: "A pool's Pod range is at least 90% used.",
+        fix: "Add a Pod range, and a pool that uses it.",
+        on: On::Pools(|s, pool| {
+            let reported =
+                pool.document.get("networkConfig.podIpv4RangeUtilization").and_then(|used| used.as_f64());
+            let room = s.cluster().pod_range_room(pool).filter(|room| *room > 0);
+            let counted = pool.size.total().zip(room).map(|(nodes, room)| f64::from(nodes) / f64::from(room));
+            Ok(reported.or(counted).filter(|used| *used >= 0.9).map(|used| {
+                let range =
+                    pool.document.text("networkConfig.podIpv4CidrBlock").map(|range| format!(" {range}"));
+                hit(format!("Its Pod range{} is {:.0}% used.", range.unwrap_or_default(), used * 100.0))
+            }))
+        }),
+    },
+    Rule {
+        id: "pod-range-small",
+        severity: Info,
+        about: "A pool's Pod range can't hold its autoscaler's maximum.",
+        fix: "Lower the maximum, or add a Pod range.",
+        on: On::Pools(|s, pool| {
+            let most = pool
+                .limits()
+                .filter(|_| !pool.is_autoprovisioned())
+                .map(|limits| limits.total(pool.zone_count()).1);
+            Ok(most.zip(s.cluster().pod_range_room(pool)).filter(|(most, room)| most > room).map(
+                |(most, room)| {
+                    hit(format!("It may scale to {most} nodes, but its Pod range has room for {room}."))
+                        .fixed_by(Fix::Autoscaling)
+                },
+            ))
+        }),
+    },
+];
+
+fn is_broken(resource: &Resource) -> bool {
+    resource.status().is_some_and(|status| status.is_broken())
+}
+
+/// From GKE's conditions and, for a pool that is short of nodes, from its groups' errors.
+fn shortages(resource: &Resource) -> Vec<Shortage> {
+    let groups = resource.pool.iter().flat_map(|pool| pool.size.groups().unwrap_or_default());
+    let from_groups = groups
+        .flat_map(|group| &group.errors)
+        .filter_map(|error| Shortage::recognise(&error.code, &error.message));
+    resource
+        .conditions()
+        .iter()
+        .filter_map(|c| Shortage::recognise(&c.code, &c.message))
+        .chain(from_groups)
+        .collect()
+}
+
+/// The pools that the rules look at one by one, when the subject is their cluster.
+fn pools_of(s: &Subject) -> Vec<Resource> {
+    s.resource.pools().filter(|_| s.resource.pool.is_none() && !s.cluster().is_autopilot()).collect()
+}
+
+fn shortage(s: &Subject, is_it: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answer {
+    // A cluster repeats its pools' conditions. The pool is the better place to say it.
+    let said_by_a_pool = || pools_of(s).iter().any(|pool| shortages(pool).iter().any(is_it));
+    let Some(found) = shortages(s.resource).into_iter().find(is_it).filter(|_| !said_by_a_pool()) else {
+        return QUIET;
+    };
+    let pool = s.resource.pool.as_deref();
+    let machine = pool.and_then(|pool| pool.document.text("config.machineType"));
+    let cause = machine.map_or(found.to_string(), |machine| {
+        found.to_string().replace("machines of this type", &format!("{machine} machines"))
+    });
+    Ok(Some(match pool.and_then(|pool| pool.size.running().zip(pool.size.total())) {
+        Some((running, target)) if running >= target => {
+            hit(format!("{cause} Every node is up now, so it may be over.")).ranked(Warning)
+        }
+        Some((running, target)) => hit(format!("{cause} {running} of {target} nodes are up.")).fixed_by(fix),
+        None => hit(cause).fixed_by(fix.filter(|_| pool.is_some())),
+    }))
+}
+
+fn error_state(s: &Subject) -> Answer {
+    let Some(status) = s.resource.status().filter(|status| status.is_broken()) else { return QUIET };
+    let unexplained = |c: &crate::fleet::Condition| Shortage::recognise(&c.code, &c.message).is_none();
+    let others: Vec<_> = s.resource.conditions().into_iter().filter(unexplained).collect();
+    when(!others.is_empty() || shortages(s.resource).is_empty(), || {
+        let said = others
+            .iter()
+            .map(|c| if c.message.is_empty() { text::words(&c.code) } else { c.message.clone() });
+        let said = if others.is_empty() { "GKE gives no reason.".into() } else { text::join(said, " ") };
+        hit(format!("Its status is {status}: {said}"))
+    })
+}
+
+fn no_system_pool(s: &Subject) -> Answer {
+    let pools = &s.cluster().pools;
+    let sandboxed: Vec<_> =
+        pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
+    let outside: Vec<_> =
+        pools.iter().filter(|pool| pool.can_run_system_pods()).map(|pool| pool.size.running()).collect();
+    if sandboxed.is_empty() || outside.iter().any(|nodes| *nodes > Some(0)) {
+        return QUIET;
+    } else if outside.contains(&None) {
+        return Err(Unknown("the size of the pools outside the sandbox is unknown"));
+    }
+    Ok(Some(hit(format!(
+        "No node runs outside the sandbox ({}), so system Pods have nowhere to go.",
+        text::join(sandboxed, ", ")
+    ))))
+}
+
+fn below_target(s: &Subject, pool: &Pool) -> Answer {
+    let (target, running) = (size(pool)?, pool.size.running().unwrap_or(0));
+    let explained = !shortages(s.resource).is_empty();
+    let upgrading = s.resource.active_operation().is_some_and(|op| op.kind == OperationKind::UpgradeNodes);
+    if running >= target || explained || upgrading {
+        return QUIET;
+    }
+    let resized =
+        s.operations()?.first().filter(|op| op.is_active() || op.error.is_some()).and_then(|op| op.started);
+    let short_for =
+        s.resource.short_since().into_iter().chain(resized).min().map(|since| s.now.duration_since(since));
+    Ok(short_for.filter(|time| *time >= SHORT_FOR).map(|time| {
+        hit(format!("Only {running} of {target} nodes have been up for the last {}.", text::span(time)))
+            .fixed_by(Fix::Resize)
+    }))
+}
+
+fn operation_failed(s: &Subject) -> Answer {
+    let operations = s.operations()?;
+    let is_latest = |op: &Operation| {
+        !operations
+            .iter()
+            .any(|later| (&later.kind, &later.target) == (&op.kind, &op.target) && later.started > op.started)
+    };
+    let is_recent =
+        |op: &Operation| op.ended.or(op.started).is_some_and(|at| s.now.duration_since(at) < FAILED_WITHIN);
+    let said_by_another = |op: &Operation| {
+        let shortage = op.error.as_deref().and_then(|error| Shortage::recognise("", error));
+        shortage.is_some_and(|shortage| shortages(s.resource).contains(&shortage))
+            || (s.resource.pool.is_some() && op.kind == OperationKind::UpgradeNodes)
+    };
+    let failed = operations
+        .iter()
+        .find(|op| op.state == State::Failed && is_recent(op) && is_latest(op) && !said_by_another(op));
+    Ok(failed.map(|op| {
+        let when = op.ended.map(|at| format!(" {}", text::ago(at, s.now))).unwrap_or_default();
+        hit(format!("\"{}\" failed{when}: {}", op.kind.in_words(), op.failure().unwrap_or_default()))
+    }))
+}
+
+fn operation_stuck(s: &Subject) -> Answer {
+    let soaking =
+        s.resource.pool.as_ref().is_some_and(|pool| pool.blue_green_phase() == Some("NODE_POOL_SOAKING"));
+    let allowed = |op: &Operation| {
+        SignedDuration::from_mins(120 + 30 * i64::from(op.progress.map_or(0, |(done, _)| done)))
+            + op.budget_delay
+    };
+    let stuck = s
+        .operations()?
+        .into_iter()
+        .find(|op| op.is_active() && !soaking && op.elapsed(s.now) > Some(allowed(op)));
+    Ok(stuck.map(|op| {
+        let progress =
+            op.progress.map(|(done, total)| format!(", with {done} of {total} done")).unwrap_or_default();
+        hit(format!(
+            "\"{}\" has run for {}{progress}.",
+            op.kind.in_words(),
+            text::span(op.elapsed(s.now).unwrap_or_default())
+        ))
+    }))
+}
+
+fn upgrade_unfinished(s: &Subject, pool: &Pool) -> Answer {
+    let project = &s.resource.project;
+    let message = if let Some(op) = Operation::unfinished_upgrade(project.operations(), &s.resource.id()) {
+        let progress =
+            op.progress.map(|(done, total)| format!(" after {done} of {total} nodes")).unwrap_or_default();
+        format!(
+            "Its last upgrade stopped{progress}, so not every node runs the version shown. {}",
+            op.failure().unwrap_or_default()
+        )
+    } else if let Some(phase) = pool
+        .blue_green_phase()
+        .filter(|_| project.operations.is_some() && s.resource.active_operation().is_none())
+    {
+        format!("A blue-green upgrade stopped while {}, and both sets of nodes remain.", text::words(phase))
+    } else {
+        return QUIET;
+    };
+    Ok(Some(hit(message.trim_end()).fixed_by(Fix::Resume)))
+}

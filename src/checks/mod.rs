@@ -1,0 +1,145 @@
+//! Rules over a snapshot. To add one, add an entry to `health`, `upgrades` or `configuration`.
+
+mod configuration;
+mod health;
+mod rule;
+mod upgrades;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{Timestamp, tz::TimeZone};
+
+pub use rule::{Fix, Rule, Severity};
+use rule::{Subject, Unknown};
+
+use crate::config::{Config, Mute};
+use crate::fleet::{Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
+use crate::text;
+
+/// Every rule, in the order in which findings of one severity are ranked: outages first.
+pub fn rules() -> impl Iterator<Item = &'static Rule> {
+    health::RULES.iter().chain(upgrades::RULES).chain(configuration::RULES)
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub resource: Resource,
+    pub rule: &'static Rule,
+    rank: usize,
+    pub severity: Severity,
+    pub message: String,
+    /// The plan that mends it, where there is one.
+    pub action: Option<Fix>,
+    /// The reason that the config gives for muting it.
+    pub muted: Option<String>,
+}
+
+impl Finding {
+    /// Hygiene, or a rule on hygiene that can't tell. It stays folded away.
+    pub fn is_advice(&self) -> bool {
+        self.severity == Severity::Info
+            || (self.severity == Severity::Unknown && self.rule.severity == Severity::Info)
+    }
+
+    pub fn is_grouped_with(&self, other: &Self) -> bool {
+        (self.severity, self.rank) == (other.severity, other.rank)
+    }
+
+    /// Muted, or a question that a saved fleet could never answer.
+    pub fn is_hidden(&self) -> bool {
+        self.muted.is_some() || (self.severity == Severity::Unknown && self.resource.project.saved)
+    }
+}
+
+/// Runs the rules with the user's settings.
+#[derive(Clone, Debug, Default)]
+pub struct Checker {
+    mutes: Vec<Mute>,
+    protected: Protected,
+}
+
+impl Checker {
+    pub fn new(config: &Config) -> Result<Self, String> {
+        for mute in &config.mute {
+            if !rules().any(|rule| rule.id == mute.rule) {
+                let hint = text::did_you_mean(&mute.rule, rules().map(|rule| rule.id));
+                return Err(format!(
+                    "The config mutes {}, which is no rule.{hint} `fleetglass check --list` shows them.",
+                    mute.rule
+                ));
+            } else if mute.reason.trim().is_empty() {
+                return Err(format!("The config mutes {} without a reason.", mute.rule));
+            }
+        }
+        Ok(Self { mutes: config.mute.clone(), protected: config.protected.clone() })
+    }
+
+    fn muted(&self, rule: &Rule, id: &ResourceId, now: Timestamp) -> Option<String> {
+        let today = now.to_zoned_datetime(TimeZone::UTC).date();
+        let applies = |mute: &&Mute| {
+            mute.rule == rule.id
+                && mute.resource.as_ref().is_none_or(|pattern| pattern.covers(id))
+                && mute.until.is_none_or(|until| today <= until)
+        };
+        self.mutes.iter().find(applies).map(|mute| mute.reason.clone())
+    }
+
+    pub fn check(&self, resource: &Resource, now: Timestamp) -> Vec<Finding> {
+        let subject =
+            Subject { resource, now, protected: self.protected.reason(&resource.cluster).is_some() };
+        let finding = |(rank, rule): (usize, &'static Rule)| {
+            let (severity, message, action) = match rule.run(&subject) {
+                Ok(hit) => hit.map(|hit| (hit.severity.unwrap_or(rule.severity), hit.message, hit.fix))?,
+                Err(Unknown(why)) => (Severity::Unknown, format!("Can't tell: {why}."), None),
+            };
+            let muted = self.muted(rule, &resource.id(), now);
+            Some(Finding { resource: resource.clone(), rule, rank, severity, message, action, muted })
+        };
+        rules().enumerate().filter_map(finding).collect()
+    }
+}
+
+type ByResource = BTreeMap<ResourceId, Vec<Finding>>;
+
+/// The findings of a snapshot. Those of a project are worked out again only when it changes.
+#[derive(Clone, Debug, Default)]
+pub struct Findings(BTreeMap<ProjectId, (Arc<Project>, Arc<ByResource>)>);
+
+impl Findings {
+    pub fn updated(&self, snapshot: &Snapshot, checker: &Checker, now: Timestamp) -> Self {
+        let of_project = |(id, project): (&ProjectId, &Arc<Project>)| {
+            let kept =
+                self.0.get(id).filter(|(old, _)| Arc::ptr_eq(old, project)).map(|(_, found)| found.clone());
+            let fresh = || {
+                let checked =
+                    project.resources().map(|resource| (resource.id(), checker.check(&resource, now)));
+                Arc::new(checked.filter(|(_, found)| !found.is_empty()).collect())
+            };
+            (id.clone(), (project.clone(), kept.unwrap_or_else(fresh)))
+        };
+        Self(snapshot.projects.iter().map(of_project).collect())
+    }
+
+    /// Those that `keep` accepts, worst first and grouped by rule.
+    pub fn ranked(&self, keep: impl Fn(&Finding) -> bool) -> Vec<&Finding> {
+        rank(self.0.values().flat_map(|(_, found)| found.values().flatten()).filter(|finding| keep(finding)))
+    }
+
+    /// The visible findings on a pool, or on a cluster and its pools, worst first.
+    pub fn on(&self, id: &ResourceId) -> Vec<&Finding> {
+        let from_here = self.0.get(&id.cluster.project).into_iter().flat_map(|(_, found)| found.range(id..));
+        let within =
+            from_here.take_while(|(key, _)| *key == id || (id.pool.is_none() && key.cluster == id.cluster));
+        rank(within.flat_map(|(_, found)| found).filter(|finding| !finding.is_hidden()))
+    }
+}
+
+fn rank<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a Finding> {
+    let mut ranked: Vec<_> = findings.collect();
+    ranked.sort_by_key(|finding| (finding.severity, finding.rank));
+    ranked
+}
+
+#[cfg(test)]
+mod tests;

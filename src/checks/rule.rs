@@ -1,0 +1,148 @@
+//! What a rule is, and what it is given to look at.
+
+use jiff::Timestamp;
+
+use crate::fleet::{Cluster, Document, Operation, Pool, Resource, Version};
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Warning,
+    /// The data that the rule needs could not be read.
+    Unknown,
+    Info,
+}
+
+/// The change that mends a finding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix {
+    Resize,
+    Autoscaling,
+    Upgrade,
+    Resume,
+    ClosePort,
+    CopyPool,
+    DeletePool,
+    RemoveExclusion(String),
+    /// Settings by alias, with the values to suggest.
+    Set(&'static [(&'static str, &'static str)]),
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: &'static str,
+    /// The usual one. Some rules rank a finding higher or lower by its values.
+    pub severity: Severity,
+    pub about: &'static str,
+    pub fix: &'static str,
+    pub(super) on: On,
+}
+
+/// What a rule looks at. Autopilot's pools are Google's, and no rule looks at them.
+#[derive(Debug)]
+pub(super) enum On {
+    Clusters(fn(&Subject) -> Answer),
+    StandardClusters(fn(&Subject) -> Answer),
+    Pools(fn(&Subject, &Pool) -> Answer),
+    Both(fn(&Subject) -> Answer),
+}
+
+pub(super) struct Hit {
+    pub message: String,
+    pub severity: Option<Severity>,
+    pub fix: Option<Fix>,
+}
+
+/// Why a rule can't tell.
+pub(super) struct Unknown(pub &'static str);
+
+pub(super) type Answer = Result<Option<Hit>, Unknown>;
+
+pub(super) const QUIET: Answer = Ok(None);
+
+pub(super) fn hit(message: impl Into<String>) -> Hit {
+    Hit { message: message.into(), severity: None, fix: None }
+}
+
+pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> Answer {
+    Ok(fires.then(hit))
+}
+
+impl Hit {
+    pub fn ranked(self, severity: Severity) -> Self {
+        Self { severity: Some(severity), ..self }
+    }
+
+    pub fn fixed_by(self, fix: impl Into<Option<Fix>>) -> Self {
+        Self { fix: fix.into(), ..self }
+    }
+}
+
+pub(super) struct Subject<'a> {
+    pub resource: &'a Resource,
+    pub now: Timestamp,
+    pub protected: bool,
+}
+
+impl Subject<'_> {
+    pub fn cluster(&self) -> &Cluster {
+        &self.resource.cluster
+    }
+
+    pub fn document(&self) -> &Document {
+        self.resource.document()
+    }
+
+    pub fn version(&self) -> Result<Version, Unknown> {
+        self.resource.version().ok_or(Unknown("the version is unknown"))
+    }
+
+    /// Those on the resource, newest first. Operations on Autopilot's pools count as the cluster's.
+    pub fn operations(&self) -> Result<Vec<&Operation>, Unknown> {
+        let Some(all) = &self.resource.project.operations else {
+            // Said once for the cluster, and not again for each of its pools.
+            return if self.resource.pool.is_some() {
+                Ok(Vec::new())
+            } else {
+                Err(Unknown("the operations are unknown"))
+            };
+        };
+        let (id, cluster) = (self.resource.id(), self.cluster());
+        // So do those on a pool that is not there, such as one that failed to be created.
+        let is_clusters =
+            |pool: &str| id.pool.is_none() && (cluster.is_autopilot() || cluster.pool(pool).is_none());
+        let is_its = |op: &&Operation| {
+            op.target.as_ref().is_some_and(|on| {
+                *on == id || (on.cluster == id.cluster && on.pool.as_deref().is_some_and(is_clusters))
+            })
+        };
+        Ok(all.iter().filter(is_its).collect())
+    }
+}
+
+pub(super) fn size(pool: &Pool) -> Result<u32, Unknown> {
+    pool.size.total().ok_or(Unknown("the pool's size is unknown"))
+}
+
+impl Rule {
+    pub fn applies_to(&self) -> &'static str {
+        match self.on {
+            On::Clusters(_) => "clusters",
+            On::StandardClusters(_) => "Standard clusters",
+            On::Pools(_) => "pools",
+            On::Both(_) => "clusters and pools",
+        }
+    }
+
+    pub(super) fn run(&self, subject: &Subject) -> Answer {
+        match (&self.on, subject.resource.pool.as_deref()) {
+            (_, Some(pool)) if pool.size == crate::fleet::Size::Managed => QUIET,
+            (On::Pools(check), Some(pool)) => check(subject, pool),
+            (On::Both(check), _) | (On::Clusters(check), None) => check(subject),
+            (On::StandardClusters(check), None) if !subject.cluster().is_autopilot() => check(subject),
+            _ => QUIET,
+        }
+    }
+}

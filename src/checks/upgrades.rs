@@ -1,0 +1,187 @@
+//! Versions, and whether upgrades can go well.
+
+use jiff::tz::TimeZone;
+
+use super::rule::Severity::{Critical, Info, Warning};
+use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, size, when};
+use crate::fleet::maintenance::{Exclusion, Window};
+use crate::fleet::{MAX_SKEW, Pool, Strategy};
+use crate::text::count;
+
+const MANAGED: Fix = Fix::Set(&[("auto-upgrade", "true"), ("auto-repair", "true")]);
+
+pub static RULES: &[Rule] = &[
+    Rule {
+        id: "version-skew",
+        severity: Warning,
+        about: "A pool is two minors behind its control plane. Critical when further behind, or ahead.",
+        fix: "Upgrade the pool to its control plane's version.",
+        on: On::Pools(version_skew),
+    },
+    Rule {
+        id: "end-of-support",
+        severity: Warning,
+        about: "Support ends within 30 days, for a control plane or a pool on another minor. Critical once over; info within 90 days.",
+        fix: "Upgrade it before GKE does so by force.",
+        on: On::Both(end_of_support),
+    },
+    Rule {
+        id: "exclusion-outlasts-support",
+        severity: Warning,
+        about: "A maintenance exclusion ends after support does, when GKE will override it.",
+        fix: "Upgrade before support ends, or shorten the exclusion.",
+        on: On::Clusters(|s| {
+            let Some(ends) = s.resource.support().and_then(|support| support.ends) else { return QUIET };
+            let outlasts = |e: &Exclusion| {
+                e.end.is_some_and(|end| end > s.now && end.to_zoned_datetime(TimeZone::UTC).date() > ends)
+            };
+            Ok(Exclusion::all(s.cluster()).into_iter().find(outlasts).map(|found| {
+                hit(format!(
+                    "The exclusion {} says {}, but support ends on {ends}.",
+                    found.name,
+                    found.terms()
+                ))
+                .fixed_by(Fix::RemoveExclusion(found.name))
+            }))
+        }),
+    },
+    Rule {
+        id: "risky-strategy",
+        severity: Warning,
+        about: "Max unavailable lets an upgrade take every node of a pool down at once.",
+        fix: "Set max-surge to 1 or more, and max-unavailable to 0.",
+        on: On::Pools(|_, pool| {
+            let Strategy::Surge { unavailable: unavailable @ 1.., .. } = pool.strategy() else {
+                return QUIET;
+            };
+            let nodes = size(pool)?;
+            when(nodes > 0 && unavailable >= nodes, || {
+                hit(format!(
+                    "Max unavailable is {unavailable} and it has {}, so an upgrade can stop them all.",
+                    count(nodes, "node")
+                ))
+                .fixed_by(Fix::Set(&[("max-surge", "1"), ("max-unavailable", "0")]))
+            })
+        }),
+    },
+    Rule {
+        id: "zonal-control-plane",
+        severity: Warning,
+        about: "A protected cluster has a zonal control plane.",
+        fix: "Move its workloads to a regional cluster.",
+        on: On::StandardClusters(|s| {
+            let location = &s.cluster().id.location;
+            when(s.protected && location.is_zone(), || {
+                hit(format!("Its control plane runs only in {location}, and is away during upgrades."))
+            })
+        }),
+    },
+    Rule {
+        id: "single-zone-pool",
+        severity: Warning,
+        about: "A pool of a protected cluster has one zone.",
+        fix: "Add zones to the pool.",
+        on: On::Pools(|s, pool| match &pool.zones()[..] {
+            [zone] if s.protected => Ok(Some(hit(format!("All its nodes are in {zone}.")))),
+            _ => QUIET,
+        }),
+    },
+    Rule {
+        id: "version-not-offered",
+        severity: Info,
+        about: "The version is no longer offered in its location, so there is no going back to it.",
+        fix: "Upgrade to an offered version.",
+        on: On::Both(|s| {
+            let (version, is_pool) = (s.version()?, s.resource.pool.is_some());
+            if is_pool && (s.cluster().version == Some(version) || s.resource.offer().is_none()) {
+                return QUIET;
+            }
+            let offer = s.resource.offer().ok_or(Unknown("the offered versions are unknown"))?;
+            when(!offer.mentions(version, is_pool), || {
+                hit(format!("{version} is no longer offered in {}.", s.cluster().id.location))
+                    .fixed_by(Fix::Upgrade)
+            })
+        }),
+    },
+    Rule {
+        id: "no-channel",
+        severity: Info,
+        about: "The cluster is on no release channel, which Google has deprecated.",
+        fix: "Enrol it in a channel, and use exclusions to hold upgrades back.",
+        on: On::StandardClusters(|s| {
+            when(s.cluster().channel().is_none(), || {
+                hit("It is on no release channel; that option ends on 2027-06-14.")
+                    .fixed_by(Fix::Set(&[("channel", "STABLE")]))
+            })
+        }),
+    },
+    Rule {
+        id: "no-window",
+        severity: Info,
+        about: "The cluster has no maintenance window.",
+        fix: "Set a window in quiet hours.",
+        on: On::Clusters(|s| {
+            when(Window::of(s.cluster(), s.now).is_none(), || {
+                hit("It has no maintenance window, so GKE may upgrade it at any hour.")
+            })
+        }),
+    },
+    Rule {
+        id: "auto-upgrade-off",
+        severity: Info,
+        about: "A pool's auto-upgrade is off.",
+        fix: "Turn it on, or upgrade the pool by hand after each control-plane upgrade.",
+        on: On::Pools(|_, pool| {
+            when(!pool.document.flag("management.autoUpgrade"), || {
+                hit("Auto-upgrade is off, so it falls behind its control plane.").fixed_by(MANAGED)
+            })
+        }),
+    },
+    Rule {
+        id: "auto-repair-off",
+        severity: Info,
+        about: "A pool's auto-repair is off.",
+        fix: "Turn it on.",
+        on: On::Pools(|_, pool| {
+            when(!pool.document.flag("management.autoRepair"), || {
+                hit("Auto-repair is off, so a broken node stays broken.")
+                    .fixed_by(Fix::Set(&[("auto-repair", "true")]))
+            })
+        }),
+    },
+];
+
+fn version_skew(s: &Subject, pool: &Pool) -> Answer {
+    let (own, control_plane) =
+        (s.version()?, s.cluster().version.ok_or(Unknown("the control plane's version is unknown"))?);
+    let behind =
+        |skew| format!("{own} is {skew} minors behind the control plane's {}", control_plane.minor());
+    let found = match s.cluster().skew(pool).unwrap_or(0) {
+        ..0 => hit(format!(
+            "{own} is ahead of the control plane's {}, which is not supported.",
+            control_plane.minor()
+        ))
+        .ranked(Critical),
+        0..MAX_SKEW => return QUIET,
+        MAX_SKEW => hit(format!("{}, which blocks its next upgrade.", behind(MAX_SKEW))),
+        skew => hit(format!("{}; only {MAX_SKEW} are supported.", behind(skew))).ranked(Critical),
+    };
+    Ok(Some(found.fixed_by(Fix::Upgrade)))
+}
+
+fn end_of_support(s: &Subject) -> Answer {
+    let minor = s.version()?.minor();
+    if s.resource.pool.is_some() && s.cluster().version.is_some_and(|version| version.minor() == minor) {
+        return QUIET;
+    }
+    // A minor newer than the table has a year or more to run.
+    let Some(support) = s.resource.support() else { return QUIET };
+    let severity = match support.days_left(s.now) {
+        None | Some(..0) => Critical,
+        Some(0..=30) => Warning,
+        Some(31..=90) => Info,
+        Some(_) => return QUIET,
+    };
+    let message = format!("Support for {minor} {} (by {}).", support.in_words(s.now), support.source());
+    Ok(Some(hit(message).ranked(severity).fixed_by(Fix::Upgrade)))
+}

@@ -1,0 +1,194 @@
+//! The arguments that every command takes, and the list of commands.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, FromArgMatches, Subcommand};
+
+use super::output::Format;
+use super::{change, check, get, simulate};
+use crate::fleet::{Filter, IdQuery, NodeId, ProjectId, Scope};
+
+const AFTER_HELP: &str = "\
+An ID is PROJECT/LOCATION/CLUSTER[/POOL], any unambiguous tail of that, or the API's projects/… form.
+
+Examples:
+  fleetglass --demo                                  look around, with no account
+  fleetglass --project shop-prod,shop-staging        open the dashboard
+  fleetglass get pools --filter 'version<1.35 !autopilot' -o json
+  fleetglass resize checkout-eu/payments --per-zone 3
+
+Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 findings, 4 partial data, 5 refused by a guard.";
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None, next_help_heading = "Options for every command")]
+pub struct Options {
+    /// Projects to watch [default: the config file, else gcloud's active project]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub project: Vec<ProjectId>,
+    /// Watch every project under a folder
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub folder: Vec<NodeId>,
+    /// Watch every project of an organization
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub organization: Vec<NodeId>,
+    /// Watch every project that you can see
+    #[arg(long)]
+    pub all_projects: bool,
+    /// Watch a simulated fleet; needs no account, and touches none of your files
+    #[arg(long)]
+    pub demo: bool,
+    /// The demo, with this many projects
+    #[arg(long, value_name = "N")]
+    pub demo_projects: Option<NonZeroUsize>,
+    /// Read a saved fleet in place of the API; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub from: Vec<PathBuf>,
+    /// One base URL for all of Google's APIs; plain http only to loopback
+    #[arg(long, value_name = "URL")]
+    pub endpoint: Option<String>,
+    /// The config file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A context from the config file
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Refuse every change
+    #[arg(long)]
+    pub read_only: bool,
+    /// Keep only what matches, such as 'sandbox=gvisor version<1.35 label.env=prod !autopilot'
+    #[arg(long, value_name = "EXPR")]
+    filter: Vec<Filter>,
+    /// How long one read may take [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Act as this service account
+    #[arg(long, value_name = "EMAIL")]
+    pub impersonate_service_account: Option<String>,
+    /// The project to charge for API quota
+    #[arg(long, value_name = "PROJECT")]
+    pub billing_project: Option<ProjectId>,
+    /// The output format [default: table]
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0, up to a day")
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List clusters, pools, projects, operations or a pool's VMs
+    Get {
+        #[command(subcommand)]
+        what: get::What,
+    },
+    /// Show a cluster or pool: a summary or, with -o, its whole API document
+    #[command(after_help = "Example:\n  fleetglass describe checkout-eu/web -o yaml")]
+    Describe {
+        /// The cluster or pool
+        id: IdQuery,
+    },
+    /// Find what is wrong; exits with 3 if anything is
+    Check(check::Arguments),
+    #[command(flatten)]
+    Change(change::Command),
+    /// Show the journal of changes, newest first
+    History,
+    /// Follow the changes that --no-wait or a crash left running, and record how they end
+    Wait,
+    /// Serve the simulator on loopback, and print its URL
+    Sim(simulate::Arguments),
+}
+
+impl Options {
+    /// Lists add up, and of single values the later wins.
+    fn and(self, later: Self) -> Self {
+        Self {
+            project: [self.project, later.project].concat(),
+            folder: [self.folder, later.folder].concat(),
+            organization: [self.organization, later.organization].concat(),
+            all_projects: self.all_projects || later.all_projects,
+            demo: self.demo || later.demo,
+            demo_projects: later.demo_projects.or(self.demo_projects),
+            from: [self.from, later.from].concat(),
+            endpoint: later.endpoint.or(self.endpoint),
+            config: later.config.or(self.config),
+            context: later.context.or(self.context),
+            read_only: self.read_only || later.read_only,
+            filter: [self.filter, later.filter].concat(),
+            timeout: later.timeout.or(self.timeout),
+            impersonate_service_account: later
+                .impersonate_service_account
+                .or(self.impersonate_service_account),
+            billing_project: later.billing_project.or(self.billing_project),
+            output: later.output.or(self.output),
+        }
+    }
+
+    pub fn is_demo(&self) -> bool {
+        self.demo || self.demo_projects.is_some()
+    }
+
+    pub fn format(&self) -> Format {
+        self.output.unwrap_or_default()
+    }
+
+    pub fn filter(&self) -> Filter {
+        self.filter.iter().cloned().fold(Filter::default(), Filter::and)
+    }
+
+    pub fn scope(&self) -> Scope {
+        Scope {
+            projects: self.project.clone(),
+            folders: self.folder.clone(),
+            organizations: self.organization.clone(),
+            all: self.all_projects,
+        }
+    }
+}
+
+/// clap's global options let a list after the command replace one before it. So each level gets
+/// its own copy of the options, and they are added up.
+pub fn definition() -> clap::Command {
+    fn with_options(command: clap::Command) -> clap::Command {
+        let options = Options::augment_args(clap::Command::new("options"));
+        command
+            .mut_subcommands(with_options)
+            .args(options.get_arguments().map(|option| option.clone().display_order(999)))
+    }
+    with_options(Command::augment_subcommands(clap::Command::new("fleetglass")))
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(concat!(env!("CARGO_PKG_DESCRIPTION"), ". With no command, it opens the dashboard."))
+        .after_help(AFTER_HELP)
+}
+
+pub fn parse(
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<(Options, Option<Command>), clap::Error> {
+    let matches = definition().try_get_matches_from(arguments)?;
+    let mut levels =
+        std::iter::successors(Some(&matches), |level| level.subcommand().map(|(_, below)| below));
+    let options = levels.try_fold(Options::default(), |all, level| {
+        Options::from_arg_matches(level).map(|own| all.and(own))
+    })?;
+    Ok((options, matches.subcommand().map(|_| Command::from_arg_matches(&matches)).transpose()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_before_and_after_the_command_add_up() {
+        definition().debug_assert();
+        let words = "fleetglass --project a,b -o csv get --read-only pools --project c -o json";
+        let (options, _) = parse(words.split(' ').map(OsString::from)).unwrap();
+        assert_eq!(crate::text::join(&options.project, " "), "a b c");
+        assert_eq!((options.read_only, options.format()), (true, Format::Json));
+    }
+}

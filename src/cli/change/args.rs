@@ -1,0 +1,235 @@
+//! The commands that change something, and the [`Change`] that each stands for.
+
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use strum::{IntoEnumIterator, VariantNames};
+
+use crate::change::{Assignment, Change, Count, Guard, Level};
+use crate::fleet::maintenance::{Exclusion, Scope};
+use crate::fleet::{IdQuery, VersionPrefix};
+use crate::text;
+
+#[derive(Args, Clone, Debug)]
+pub struct Consent {
+    /// Print the plan and the exact request, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Don't ask; this accepts no risk
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Accept a risk by its id, such as big-shrink
+    #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
+    pub accept: Vec<Guard>,
+    /// Return once GKE has the last request; `fleetglass wait` follows it later
+    #[arg(long)]
+    pub no_wait: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Target {
+    /// The cluster or pool
+    id: IdQuery,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Args, Debug)]
+#[group(id = "size", multiple = false)]
+pub struct Size {
+    /// Nodes in each zone
+    #[arg(long, value_name = "N")]
+    per_zone: Option<u32>,
+    /// Nodes in all; it must divide by the number of zones
+    #[arg(long, value_name = "N")]
+    total: Option<u32>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Set a pool's size
+    #[command(mut_group("size", |group| group.required(true)), after_help = "Example:\n  fleetglass resize checkout-eu/payments --per-zone 3")]
+    Resize {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        size: Size,
+    },
+    /// Upgrade a pool, or a cluster's control plane
+    #[command(after_help = "Example:\n  fleetglass upgrade checkout-eu/untrusted --to 1.34")]
+    Upgrade {
+        #[command(flatten)]
+        target: Target,
+        /// 1.35, 1.35.8 or a whole version [default: a pool's control plane; a control plane's next step]
+        #[arg(long, value_name = "VERSION")]
+        to: Option<VersionPrefix>,
+    },
+    /// Change settings, by API path or alias
+    #[command(
+        after_help = "Examples:\n  fleetglass set checkout-eu/web pids-limit=8192 labels.tier=front max-surge=3\n  \
+        fleetglass set checkout-eu/web taints.gpu=true:NoSchedule cpu-manager=null\n  fleetglass set checkout-eu channel=stable"
+    )]
+    Set {
+        /// The cluster or pool
+        #[arg(required_unless_present = "list")]
+        id: Option<IdQuery>,
+        /// PATH=null returns a setting to its default, or removes a label or taint
+        #[arg(value_name = "PATH=VALUE", required_unless_present = "list")]
+        assignments: Vec<Assignment>,
+        /// List the settings, and change nothing
+        #[arg(long, conflicts_with = "id")]
+        list: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Turn a pool's autoscaling on, with limits, or off
+    #[command(after_help = "Example:\n  fleetglass autoscale batch-eu/spark-spot --min 0 --max 60")]
+    #[command(group = clap::ArgGroup::new("limits").args(["min", "max", "total_min", "total_max", "off"]).required(true).multiple(true))]
+    Autoscale {
+        #[command(flatten)]
+        target: Target,
+        /// The fewest nodes in each zone
+        #[arg(long, value_name = "N")]
+        min: Option<u32>,
+        /// The most nodes in each zone
+        #[arg(long, value_name = "N")]
+        max: Option<u32>,
+        /// The fewest nodes in all
+        #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
+        total_min: Option<u32>,
+        /// The most nodes in all
+        #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
+        total_max: Option<u32>,
+        /// Turn autoscaling off
+        #[arg(long, conflicts_with_all = ["min", "max", "total_min", "total_max"])]
+        off: bool,
+    },
+    /// Close the kubelet read-only port: on a pool, on Autopilot, or for a Standard cluster's future pools
+    #[command(after_help = "Example:\n  fleetglass close-port checkout-eu/untrusted")]
+    ClosePort(Target),
+    /// Add a pool as a copy of another, with edits; it gets the other's size unless one is given
+    #[command(
+        after_help = "Example:\n  fleetglass add-pool checkout-eu/web web-sandboxed sandbox=gvisor spot=true --per-zone 1"
+    )]
+    AddPool {
+        #[command(flatten)]
+        target: Target,
+        /// The new pool's name
+        name: String,
+        /// What differs from the original
+        #[arg(value_name = "PATH=VALUE")]
+        edits: Vec<Assignment>,
+        #[command(flatten)]
+        size: Size,
+    },
+    /// Delete a pool and its nodes
+    #[command(after_help = "Example:\n  fleetglass delete-pool batch-eu/gpu-train --accept big-shrink")]
+    DeletePool(Target),
+    /// Hold back a cluster's automatic upgrades
+    #[command(
+        after_help = "Example:\n  fleetglass add-exclusion checkout-eu sale --until 14d --scope no-minor-upgrades"
+    )]
+    AddExclusion {
+        #[command(flatten)]
+        target: Target,
+        /// The exclusion's name
+        name: String,
+        /// When it ends: a day or time in UTC, a length from now such as 14d, or end-of-support
+        #[arg(long, value_name = "WHEN")]
+        until: String,
+        /// When it starts [default: now]
+        #[arg(long, value_name = "WHEN")]
+        start: Option<String>,
+        /// no-upgrades, no-minor-upgrades or no-minor-or-node-upgrades
+        #[arg(long, default_value = "no-upgrades", value_parser = scope)]
+        scope: Scope,
+    },
+    /// Remove a maintenance exclusion
+    #[command(after_help = "Example:\n  fleetglass remove-exclusion ledger quarter-close")]
+    RemoveExclusion {
+        #[command(flatten)]
+        target: Target,
+        /// The exclusion's name
+        name: String,
+    },
+    /// Cancel a pool's running upgrade
+    Cancel(Target),
+    /// Go on with a pool's cancelled or failed upgrade
+    Resume(Target),
+    /// Roll back a pool's cancelled or failed upgrade
+    Rollback {
+        #[command(flatten)]
+        target: Target,
+        /// Don't respect PodDisruptionBudgets
+        #[arg(long)]
+        ignore_pdb: bool,
+    },
+    /// End the soak of a blue-green upgrade, which deletes the old nodes
+    EndSoak(Target),
+    /// Plan the inverse of a change in the journal
+    Undo {
+        /// An id from `fleetglass history` [default: the latest change]
+        change: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+pub enum Wish {
+    Change(IdQuery, Change, Consent),
+    Undo(Option<String>, Consent),
+    ListSettings,
+}
+
+fn guard(text: &str) -> Result<Guard, String> {
+    let risks = Guard::iter().filter(|guard| guard.level() == Level::Risk);
+    text.parse().map_err(|_| format!("the risks are {}", text::join(risks, ", ")))
+}
+
+fn scope(text: &str) -> Result<Scope, String> {
+    let expected = |_| format!("expected {}", Scope::VARIANTS.join(", ").to_lowercase().replace('_', "-"));
+    text.to_uppercase().replace('-', "_").parse().map_err(expected)
+}
+
+impl Size {
+    fn count(&self) -> Option<Count> {
+        self.per_zone.map(Count::PerZone).or(self.total.map(Count::Total))
+    }
+}
+
+impl Command {
+    pub fn wish(self, now: Timestamp) -> Result<Wish, String> {
+        let (Target { id, consent }, change) = match self {
+            Self::Undo { change, consent } => return Ok(Wish::Undo(change, consent)),
+            Self::Set { id: None, .. } => return Ok(Wish::ListSettings),
+            Self::Set { id: Some(id), assignments, consent, .. } => {
+                (Target { id, consent }, Change::Set(assignments))
+            }
+            Self::Resize { target, size } => {
+                (target, Change::Resize(size.count().ok_or("Give --per-zone or --total.")?))
+            }
+            Self::Upgrade { target, to } => (target, Change::Upgrade(to)),
+            Self::Autoscale { target, min, max, total_min, total_max, off } => {
+                let limits = [("min", min), ("max", max), ("total-min", total_min), ("total-max", total_max)];
+                let limits =
+                    limits.into_iter().filter_map(|(alias, limit)| Some(Assignment::new(alias, limit?)));
+                (target, Change::Set(limits.chain([Assignment::new("autoscaling", !off)]).collect()))
+            }
+            Self::ClosePort(target) => (target, Change::ClosePort),
+            Self::AddPool { target, name, edits, size } => {
+                (target, Change::CopyPool { name, count: size.count(), edits })
+            }
+            Self::DeletePool(target) => (target, Change::DeletePool),
+            Self::AddExclusion { target, name, until, start, scope } => {
+                (target, Change::AddExclusion(Exclusion::typed(name, start.as_deref(), &until, scope, now)?))
+            }
+            Self::RemoveExclusion { target, name } => (target, Change::RemoveExclusion(name)),
+            Self::Cancel(target) => (target, Change::CancelUpgrade),
+            Self::Resume(target) => (target, Change::ResumeUpgrade),
+            Self::Rollback { target, ignore_pdb } => {
+                (target, Change::RollBack { respect_budgets: !ignore_pdb })
+            }
+            Self::EndSoak(target) => (target, Change::EndSoak),
+        };
+        Ok(Wish::Change(id, change, consent))
+    }
+}

@@ -1,0 +1,147 @@
+//! Every command that changes something: plan, show, confirm, run.
+
+mod args;
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+
+use serde_json::json;
+
+pub use args::Command;
+use args::{Consent, Wish};
+
+use super::exit::{Done, Exit, Failure};
+use super::output::{self, Format};
+use super::progress::Meter;
+use super::setup::Setup;
+use super::{history, prompt};
+use crate::change::{ChangeId, Confirmed, Facts, Guard, Level, OutcomeKind, Plan};
+use crate::poll::Depth;
+use crate::report::{self, Block, Cell};
+use crate::text;
+
+pub async fn run(setup: &Setup, command: Command) -> Done {
+    let wish = command.wish(setup.clock.now()).map_err(Failure::usage)?;
+    let (Wish::Change(_, _, consent) | Wish::Undo(_, consent)) = &wish else {
+        output::rows(
+            setup.options.format(),
+            &report::settings::catalogue(),
+            &report::settings::all(),
+            setup.clock.now(),
+        )?;
+        return Ok(Exit::Done);
+    };
+    if !consent.dry_run && !consent.yes && !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Err(Failure::usage(
+            "There is no terminal to confirm on. Pass --yes, or --dry-run to see the plan.",
+        ));
+    }
+    if !setup.options.filter().is_empty() {
+        return Err(Failure::usage(
+            "This command changes only what its id names, so --filter would be ignored.",
+        ));
+    }
+    let plan = plan(setup, &wish, consent).await?;
+    let accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();
+    let heading = Block::heading(format!("Plan for {}", plan.target()));
+    let mut page = [vec![heading], report::plan::page(&plan)].concat();
+    if let Some(commands) = report::plan::gcloud(&plan) {
+        page.push(Block::heading("With gcloud"));
+        page.extend(commands.into_iter().map(|command| Block::Verbatim(Cell::plain(command))));
+    }
+
+    if consent.dry_run {
+        match setup.options.format() {
+            Format::Table => output::page(&[page, report::plan::requests(&plan)].concat())?,
+            format => output::object(format, &report::plan::data(&plan))?,
+        }
+        return if plan.is_blocked() { Err(refusal(&plan, &accepted)) } else { Ok(Exit::Done) };
+    }
+    output::page_aside(&page);
+    if plan.is_blocked() || (consent.yes && !plan.objections(&accepted).is_empty()) {
+        return Err(refusal(&plan, &accepted));
+    }
+    if plan.steps().is_empty() && setup.options.format() == Format::Table {
+        return Ok(Exit::Done);
+    }
+    let accepted =
+        if consent.yes || plan.steps().is_empty() { accepted } else { prompt::confirm(&plan, accepted)? };
+    let refused = refusal(&plan, &accepted);
+    execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait).await
+}
+
+async fn plan(setup: &Setup, wish: &Wish, consent: &Consent) -> Result<Plan, Failure> {
+    if !setup.is_saved() && !consent.dry_run {
+        history::settle(setup).await;
+    }
+    let (target, change) = match wish {
+        Wish::Change(query, change, _) => {
+            let (resource, certain) = setup.lookup(query, Depth::Sizes).await?;
+            let id = resource.id();
+            if setup.is_saved() {
+                return Plan::new(&id, change, &Facts::saved(&resource, setup.clock.now()), &setup.policy)
+                    .map_err(Failure::usage);
+            } else if !certain && consent.yes && !consent.dry_run {
+                let why = format!(
+                    "Part of the fleet could not be read, so {query} may also name something there. Nothing was sent."
+                );
+                return Err(Exit::Partial.because(format!("{why} If you mean {id}, give that whole id.")));
+            }
+            (id, change.clone())
+        }
+        _ if setup.is_saved() => {
+            return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
+        }
+        Wish::Undo(id, _) => setup.executor().await?.inverse(id.as_deref()).map_err(Failure::failed)?,
+        Wish::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
+    };
+    let facts = setup.executor().await?.facts(&target.cluster).await?;
+    Plan::new(&target, &change, &facts, &setup.policy).map_err(Failure::usage)
+}
+
+fn refusal(plan: &Plan, accepted: &BTreeSet<Guard>) -> Failure {
+    let level = if plan.is_blocked() { Level::Block } else { Level::Risk };
+    let guards: BTreeSet<Guard> =
+        plan.objections(accepted).iter().filter(|v| v.level == level).map(|v| v.guard).collect();
+    let advice = match level {
+        Level::Block => "A block can't be overridden.".into(),
+        _ => format!(
+            "To go ahead, add {}.",
+            text::join(guards.iter().map(|guard| format!("--accept {guard}")), " ")
+        ),
+    };
+    Exit::Refused.because(format!("Refused by {}. Nothing was sent. {advice}", text::join(&guards, ", ")))
+}
+
+async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {
+    let (id, resource, meter) =
+        (ChangeId::random(), confirmed.plan().target().clone(), Meter::new(setup.clock.clone()));
+    let show = |progress| meter.show(&progress);
+    let outcome = tokio::select! {
+        outcome = setup.executor().await?.run(&id, confirmed, wait, &show) => outcome,
+        _ = tokio::signal::ctrl_c() => {
+            return Err(Failure::failed("Interrupted. What GKE already has goes on, and `fleetglass wait` follows it; nothing more is sent."));
+        }
+    };
+    let operation = meter.finish();
+    let exit = match outcome.kind {
+        OutcomeKind::Succeeded | OutcomeKind::Started => Exit::Done,
+        OutcomeKind::Blocked => Exit::Refused,
+        _ => Exit::Failed,
+    };
+    match setup.options.format() {
+        Format::Table if exit != Exit::Done => {}
+        Format::Table => {
+            output::print(&format!("{}: {} (change {})\n", outcome.kind, outcome.detail, id.as_str()))?
+        }
+        format => {
+            let result = json!({"id": id, "resource": resource, "operation": operation, "outcome": outcome.kind, "detail": outcome.detail});
+            output::object(format, &result)?;
+        }
+    }
+    if exit == Exit::Done {
+        Ok(exit)
+    } else {
+        Err(exit.because(format!("{}: {}", outcome.kind, outcome.detail)))
+    }
+}

@@ -1,0 +1,115 @@
+//! `check`: the rules, run once.
+
+use super::exit::{Done, Exit};
+use super::output::{self, Format};
+use super::setup::{Setup, require_something};
+use crate::checks::{self, Finding, Findings, Severity};
+use crate::poll::Depth;
+use crate::report::{Block, Cell, Tone, activity};
+use crate::text::{self, count};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  fleetglass check --filter label.env=prod --fail-on critical")]
+pub struct Arguments {
+    /// The least severity that gives exit code 3
+    #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+    fail_on: Threshold,
+    /// Also show advice, muted findings, and what a saved fleet can't tell
+    #[arg(long)]
+    all: bool,
+    /// List the rules, and check nothing
+    #[arg(long)]
+    list: bool,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Threshold {
+    Critical,
+    Warning,
+    Info,
+}
+
+pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
+    let format = setup.options.format();
+    if arguments.list {
+        output::rows(format, &activity::rules(), &checks::rules().collect::<Vec<_>>(), setup.clock.now())?;
+        return Ok(Exit::Done);
+    }
+    let threshold = match arguments.fail_on {
+        Threshold::Critical => Severity::Critical,
+        Threshold::Warning => Severity::Warning,
+        Threshold::Info => Severity::Info,
+    };
+    let (snapshot, filter) = setup.fleet(Depth::Everything).await?;
+    require_something(&snapshot)?;
+    let now = setup.clock.now();
+    let findings = Findings::default().updated(&snapshot, &setup.checker, now);
+    let all = findings.ranked(|finding| filter.matches(&finding.resource));
+
+    let unfolded = arguments.all || format != Format::Table || threshold == Severity::Info;
+    let shown: Vec<Finding> = all
+        .iter()
+        .filter(|f| (arguments.all || !f.is_hidden()) && (unfolded || !f.is_advice()))
+        .copied()
+        .cloned()
+        .collect();
+    match format {
+        Format::Table => output::page(&grouped(&shown))?,
+        _ => output::rows(format, &activity::findings(), &shown, now)?,
+    }
+    output::say(tally(&all, all.len() > shown.len(), snapshot.is_partial(), setup.is_saved()));
+
+    let counted = || all.iter().filter(|finding| !finding.is_hidden());
+    let undecided =
+        counted().any(|finding| finding.severity == Severity::Unknown && finding.rule.severity <= threshold);
+    Ok(
+        match counted().any(|finding| finding.severity != Severity::Unknown && finding.severity <= threshold)
+        {
+            _ if snapshot.is_partial() || undecided => Exit::Partial,
+            true => Exit::Findings,
+            false => Exit::Done,
+        },
+    )
+}
+
+fn grouped(findings: &[Finding]) -> Vec<Block> {
+    let mut page = Vec::new();
+    for group in findings.chunk_by(Finding::is_grouped_with) {
+        let Finding { severity, rule, .. } = group[0];
+        page.push(Block::heading(format!("{severity}: {}", rule.id)));
+        page.extend(group.iter().map(|finding| {
+            let muted = finding.muted.as_ref().map(|reason| format!(" Muted: {reason}")).unwrap_or_default();
+            Block::Item(
+                severity.mark(),
+                Cell::plain(format!("{}: {}{muted}", finding.resource.id(), finding.message)),
+            )
+        }));
+        page.extend(
+            (severity != Severity::Unknown).then(|| Block::Text(Tone::Dim.of(format!("Fix: {}", rule.fix)))),
+        );
+    }
+    page
+}
+
+fn tally(all: &[&Finding], folded: bool, partial: bool, saved: bool) -> String {
+    let of =
+        |severity| all.iter().filter(|finding| finding.severity == severity && !finding.is_hidden()).count();
+    let others = [
+        (of(Severity::Unknown), "can't tell"),
+        (of(Severity::Info), "info"),
+        (all.iter().filter(|f| f.muted.is_some()).count(), "muted"),
+    ];
+    let others = others.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!(", {n} {what}"));
+    let notes = [
+        (partial, " Part of the fleet could not be read, so there may be more."),
+        (saved, " A saved fleet holds no sizes or operations, so the rules on those did not run."),
+        (folded, " --all shows everything."),
+    ];
+    let notes = text::join(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)), "");
+    format!(
+        "{} critical, {}{}.{notes}",
+        of(Severity::Critical),
+        count(of(Severity::Warning), "warning"),
+        text::join(others, "")
+    )
+}

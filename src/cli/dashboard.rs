@@ -1,0 +1,37 @@
+//! No command: the dashboard.
+
+use std::io::{self, IsTerminal};
+
+use super::exit::{Done, Exit, Failure};
+use super::output;
+use super::setup::Setup;
+use crate::poll::Depth;
+use crate::tui::{self, Settings, Source};
+
+pub async fn run(setup: &Setup) -> Done {
+    let source = match setup.is_saved() {
+        true => Source::Saved(setup.saved()?),
+        false => Source::Live {
+            polling: setup.polling(Depth::Everything).await?,
+            executor: setup.executor().await?.clone(),
+        },
+    };
+    if !io::stdout().is_terminal() {
+        return Err(Failure::usage(
+            "The dashboard needs a terminal. For a script, try `fleetglass get pools -o json`.",
+        ));
+    }
+    let settings = Settings {
+        label: setup.label(),
+        policy: setup.policy.clone(),
+        checker: setup.checker.clone(),
+        filter: setup.options.filter(),
+        extra_columns: setup.config.settings_columns.clone(),
+        clock: setup.clock.clone(),
+    };
+    let farewell = tui::run(settings, source)
+        .await
+        .map_err(|error| Failure::failed(format!("The terminal failed: {error}.")))?;
+    farewell.iter().filter(|_| !setup.options.is_demo()).for_each(output::say);
+    Ok(Exit::Done)
+}

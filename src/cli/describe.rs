@@ -1,0 +1,25 @@
+//! `describe`: one cluster or pool.
+
+use super::exit::{Done, Exit};
+use super::output::{self, Format};
+use super::setup::Setup;
+use crate::checks::Findings;
+use crate::fleet::{IdQuery, Snapshot};
+use crate::poll::Depth;
+use crate::report::summary;
+
+pub async fn run(setup: &Setup, query: &IdQuery) -> Done {
+    let format = setup.options.format();
+    let depth = if format == Format::Table { Depth::Everything } else { Depth::Sizes };
+    let (resource, mut whole) = setup.lookup(query, depth).await?;
+    if format == Format::Table {
+        let (project, now) = (resource.project.clone(), setup.clock.now());
+        whole &= project.gaps.is_empty();
+        let snapshot = Snapshot { projects: [(project.id.clone(), project)].into(), ..Snapshot::default() };
+        let findings = Findings::default().updated(&snapshot, &setup.checker, now);
+        output::page(&summary::page(&resource, &findings.on(&resource.id()), None, now))?;
+    } else {
+        output::object(format, &resource.whole_document())?;
+    }
+    Ok(if whole { Exit::Done } else { Exit::Partial })
+}

@@ -1,0 +1,55 @@
+//! The command line: arguments, one file for each kind of command, and output formats.
+
+mod args;
+mod change;
+mod check;
+mod dashboard;
+mod describe;
+mod exit;
+mod get;
+mod history;
+mod logging;
+mod output;
+mod progress;
+mod prompt;
+mod setup;
+mod simulate;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use args::{Command, Options};
+use exit::{Done, Exit, Failure};
+use setup::Setup;
+
+/// Runs the `fleetglass` command with these arguments, the first of which is the program's name.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let (options, command) = match args::parse(arguments) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            error.print().ok();
+            return if error.use_stderr() { Exit::Usage } else { Exit::Done }.into();
+        }
+    };
+    let result = tokio::runtime::Runtime::new().map_err(Failure::failed).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(options, command));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(Failure::report).into()
+}
+
+async fn dispatch(options: Options, command: Option<Command>) -> Done {
+    let setup = async || Setup::new(options.clone()).await;
+    match command {
+        None => dashboard::run(&setup().await?).await,
+        Some(Command::Get { what }) => get::run(&setup().await?, what).await,
+        Some(Command::Describe { id }) => describe::run(&setup().await?, &id).await,
+        Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,
+        Some(Command::Change(command)) => change::run(&setup().await?, command).await,
+        Some(Command::History) => history::show(&setup().await?).await,
+        Some(Command::Wait) => history::wait(&setup().await?).await,
+        Some(Command::Sim(arguments)) => simulate::run(&options, arguments).await,
+    }
+}

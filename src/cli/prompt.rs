@@ -1,0 +1,46 @@
+//! Asking at the terminal.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::{execute, terminal};
+
+use super::exit::{Exit, Failure};
+use crate::change::{Guard, Plan};
+use crate::text;
+
+/// Returns the risks that are then accepted. With none left to accept, `y` will do; else it takes the resource's name.
+pub fn confirm(plan: &Plan, accepted: BTreeSet<Guard>) -> Result<BTreeSet<Guard>, Failure> {
+    let (risks, name) = (plan.risks(), plan.target().name());
+    let open = text::join(risks.difference(&accepted), ", ");
+    let question =
+        if open.is_empty() { "Send it? [y/N] ".into() } else { format!("To accept {open}, type {name}: ") };
+    let answer =
+        ask(&question).map_err(|error| Failure::failed(format!("Can't ask: {error}. Nothing was sent.")))?;
+    match answer.trim() {
+        pasted if pasted.contains('\x1b') => {
+            Err(Exit::Refused.because("Pasted text can't confirm a plan. Nothing was sent."))
+        }
+        "y" | "Y" | "yes" if open.is_empty() => Ok(risks),
+        _ if open.is_empty() => Err(Failure::failed("Not confirmed. Nothing was sent.")),
+        typed if typed == name => Ok(risks),
+        _ => {
+            Err(Exit::Refused.because(format!("Refused by {open}: that is not the name. Nothing was sent.")))
+        }
+    }
+}
+
+/// Whatever was typed or pasted before the question is dropped, and a paste after it arrives marked.
+fn ask(question: &str) -> io::Result<String> {
+    terminal::enable_raw_mode()?;
+    while event::poll(Duration::from_millis(20)).unwrap_or(false) && event::read().is_ok() {}
+    terminal::disable_raw_mode()?;
+    execute!(io::stderr(), EnableBracketedPaste).ok();
+    write!(io::stderr(), "\n{question}")?;
+    let mut answer = String::new();
+    let read = io::stdin().read_line(&mut answer);
+    execute!(io::stderr(), DisableBracketedPaste).ok();
+    read.map(|_| answer)
+}

@@ -1,0 +1,49 @@
+//! `sim`: the simulator as a server.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::args::Options;
+use super::exit::{Done, Exit, Failure};
+use super::output;
+use crate::clock::Clock;
+use crate::sim::{Simulator, Spec};
+use crate::text;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  fleetglass sim --listen 127.0.0.1:8787 &\n  \
+    CLOUDSDK_AUTH_ACCESS_TOKEN=any fleetglass --endpoint http://127.0.0.1:8787 --all-projects")]
+pub struct Arguments {
+    /// A loopback address; port 0 takes any free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = address)]
+    listen: SocketAddr,
+    /// A fleet file in place of the demo fleet
+    #[arg(long, value_name = "FILE")]
+    fleet: Option<PathBuf>,
+    /// How many times faster than usual operations run
+    #[arg(long, value_name = "FACTOR")]
+    speed: Option<f64>,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.replace("localhost", "127.0.0.1").parse::<SocketAddr>().ok();
+    address
+        .filter(|address| address.ip().is_loopback())
+        .ok_or("expected a loopback address and a port, such as 127.0.0.1:8787")
+}
+
+pub async fn run(options: &Options, arguments: Arguments) -> Done {
+    let spec = match &arguments.fleet {
+        None => Spec::demo(options.demo_projects.map(usize::from)),
+        Some(path) => {
+            (text::read(path).map_err(|error| error.to_string()).and_then(|source| Spec::parse(&source)))
+                .map_err(|why| format!("Can't use {}: {why}", path.display()))
+        }
+    };
+    let spec = spec.map_err(Failure::failed)?.at_speed(arguments.speed);
+    let simulator =
+        Simulator::start(spec, arguments.listen, Clock::system()).await.map_err(Failure::failed)?;
+    output::print(&format!("{}\n", simulator.url()))?;
+    tokio::signal::ctrl_c().await.map_err(Failure::failed)?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,25 @@
+//! A terminal dashboard for a fleet of Google Kubernetes Engine clusters.
+//!
+//! The command line is the product's interface; the library offers only [`run`].
+//! `docs/architecture.md` is the map of the modules below.
+
+mod change;
+mod checks;
+mod cli;
+mod clock;
+mod config;
+mod documents;
+mod fleet;
+mod gcp;
+mod poll;
+mod private;
+mod report;
+mod saved;
+mod schema;
+mod sim;
+#[cfg(test)]
+mod testing;
+mod text;
+mod tui;
+
+pub use cli::run;

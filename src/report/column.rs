@@ -1,0 +1,56 @@
+//! One column definition feeds the dashboard, the text table, CSV, JSON and YAML.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Cell;
+use crate::fleet::plain;
+
+/// The rank of a column that only JSON, YAML and CSV have.
+pub const DATA_ONLY: u8 = u8::MAX;
+
+type Read<R> = Box<dyn Fn(&R) -> Value + Send + Sync>;
+type Show<R> = Box<dyn Fn(&R, Timestamp) -> Cell + Send + Sync>;
+
+pub struct Column<R> {
+    /// The field's name for scripts.
+    pub key: String,
+    pub title: String,
+    /// On a narrow screen, the highest ranks go first. Rank 0 always stays.
+    pub rank: u8,
+    value: Read<R>,
+    show: Option<Show<R>>,
+}
+
+impl<R> Column<R> {
+    pub fn new(
+        key: &str,
+        title: &str,
+        rank: u8,
+        value: impl Fn(&R) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        Self { key: key.into(), title: title.into(), rank, value: Box::new(value), show: None }
+    }
+
+    pub fn data(key: &str, value: impl Fn(&R) -> Value + Send + Sync + 'static) -> Self {
+        Self::new(key, "", DATA_ONLY, value)
+    }
+
+    /// How people see the value, where that differs from the value itself.
+    pub fn shown(self, show: impl Fn(&R, Timestamp) -> Cell + Send + Sync + 'static) -> Self {
+        Self { show: Some(Box::new(show)), ..self }
+    }
+
+    pub fn value(&self, row: &R) -> Value {
+        (self.value)(row)
+    }
+
+    pub fn cell(&self, row: &R, now: Timestamp) -> Cell {
+        match &self.show {
+            Some(show) => show(row, now),
+            None => Some(plain(&self.value(row)))
+                .filter(|text| !text.is_empty())
+                .map_or_else(Cell::none, Cell::plain),
+        }
+    }
+}

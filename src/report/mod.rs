@@ -1,0 +1,98 @@
+//! What is said about a fleet, as toned text. The dashboard and the command line both draw from
+//! these definitions, so they never disagree.
+
+pub mod activity;
+mod column;
+mod page;
+pub mod plan;
+pub mod resources;
+pub mod settings;
+pub mod summary;
+pub mod versions;
+
+pub use column::{Column, DATA_ONLY};
+pub use page::{Block, Line, lay_out};
+use unicode_width::UnicodeWidthStr;
+
+use crate::checks::Severity;
+use crate::text;
+
+/// What a piece of text means. It is never the only signal: the words say it too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Dim,
+    Strong,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+    /// A shorter form, for a narrow table.
+    pub brief: Option<String>,
+}
+
+impl Tone {
+    /// Every cell is made here, so none holds a control character.
+    pub fn of(self, text: impl ToString) -> Cell {
+        Cell { text: text::printable(&text.to_string()), tone: self, brief: None }
+    }
+}
+
+impl Cell {
+    pub fn plain(text: impl ToString) -> Self {
+        Tone::Plain.of(text)
+    }
+
+    /// Stands for nothing, or not applicable.
+    pub fn none() -> Self {
+        Tone::Dim.of("–")
+    }
+
+    pub fn unknown() -> Self {
+        Tone::Warn.of("?")
+    }
+
+    pub fn or_briefly(self, brief: impl ToString) -> Self {
+        Self { brief: Some(text::printable(&brief.to_string())), ..self }
+    }
+
+    pub fn briefly(&self) -> Self {
+        Self { text: self.brief.as_ref().unwrap_or(&self.text).clone(), tone: self.tone, brief: None }
+    }
+
+    pub fn width(&self) -> usize {
+        self.text.width()
+    }
+}
+
+impl Severity {
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Critical => Tone::Bad,
+            Self::Warning | Self::Unknown => Tone::Warn,
+            Self::Info => Tone::Dim,
+        }
+    }
+
+    pub fn mark(self) -> Cell {
+        self.tone().of(match self {
+            Self::Critical => "✖",
+            Self::Warning => "▲",
+            Self::Unknown => "?",
+            Self::Info => "·",
+        })
+    }
+}
+
+/// `███░░░░░ 3/9`.
+pub fn bar(done: u32, total: u32, width: usize) -> String {
+    let filled = (done as usize * width).checked_div(total as usize).unwrap_or(0).min(width);
+    format!("{}{} {done}/{total}", "█".repeat(filled), "░".repeat(width - filled))
+}

@@ -1,0 +1,63 @@
+//! Pages of headings, fields and paragraphs, wrapped to a width.
+
+use super::{Cell, Tone};
+
+pub type Line = Vec<Cell>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Block {
+    Heading(String),
+    /// A label and its value. Labels line up within a section.
+    Field(String, Cell),
+    /// A mark, and text that hangs beside it.
+    Item(Cell, Cell),
+    Text(Cell),
+    /// Never wrapped, so that it can be copied.
+    Verbatim(Cell),
+}
+
+impl Block {
+    pub fn heading(text: impl Into<String>) -> Self {
+        Self::Heading(text.into())
+    }
+
+    pub fn field(label: impl Into<String>, value: impl ToString) -> Self {
+        Self::Field(label.into(), Cell::plain(value))
+    }
+}
+
+pub fn lay_out(blocks: &[Block], width: usize) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for section in blocks.chunk_by(|_, next| !matches!(next, Block::Heading(_))) {
+        let label_width =
+            |block: &Block| if let Block::Field(label, _) = block { Cell::plain(label).width() } else { 0 };
+        let labels = section.iter().map(label_width).max().unwrap_or(0).min(width / 2);
+        for block in section {
+            match block {
+                Block::Heading(text) => {
+                    lines.extend((!lines.is_empty()).then(Vec::new));
+                    hang(&mut lines, Cell::default(), &Tone::Strong.of(text), width);
+                }
+                Block::Field(label, value) => {
+                    hang(&mut lines, Tone::Dim.of(format!("  {label:labels$}  ")), value, width)
+                }
+                Block::Item(mark, text) => {
+                    hang(&mut lines, mark.tone.of(format!("  {} ", mark.text)), text, width)
+                }
+                Block::Text(text) => hang(&mut lines, Cell::plain("  "), text, width),
+                Block::Verbatim(text) => lines.push(vec![Cell::plain("  "), text.clone()]),
+            }
+        }
+    }
+    lines
+}
+
+fn hang(lines: &mut Vec<Line>, lead: Cell, body: &Cell, width: usize) {
+    let indent = Cell::plain(" ".repeat(lead.width()));
+    let options = textwrap::Options::new(width.saturating_sub(lead.width()).max(8))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let leads = [lead].into_iter().chain(std::iter::repeat(indent));
+    lines.extend(
+        leads.zip(textwrap::wrap(&body.text, options)).map(|(lead, piece)| vec![lead, body.tone.of(piece)]),
+    );
+}

@@ -1,0 +1,196 @@
+//! The columns of clusters, pools and projects.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Cell, Column, DATA_ONLY, Tone, bar};
+use crate::fleet::{MAX_SKEW, OperationKind, Port, Project, Resource, Sandbox, Size, Status};
+use crate::text;
+
+pub fn fact(key: &'static str, title: &str, rank: u8) -> Column<Resource> {
+    Column::new(key, title, rank, move |resource: &Resource| resource.fact(key))
+}
+
+pub fn clusters() -> Vec<Column<Resource>> {
+    vec![
+        fact("id", "", DATA_ONLY),
+        fact("project", "PROJECT", 3),
+        fact("location", "LOCATION", 4),
+        fact("name", "CLUSTER", 0),
+        fact("mode", "MODE", 1),
+        fact("status", "STATUS", 0).shown(|r, _| status(r)),
+        fact("version", "VERSION", 0).shown(|r, _| version(r)),
+        fact("channel", "CHANNEL", 1).shown(|r, _| channel(r)),
+        fact("pools", "POOLS", 2).shown(|r, _| {
+            if r.cluster.is_autopilot() { Tone::Dim.of("auto") } else { Cell::plain(r.cluster.pools.len()) }
+        }),
+        fact("nodes", "NODES", 0).shown(|r, _| nodes(r)),
+        fact("skew", "SKEW", 2).shown(|r, _| skew(r)),
+        fact("config_connector", "KCC", 5)
+            .shown(|r, _| if r.cluster.has_config_connector() { Cell::plain("on") } else { Cell::none() }),
+        fact("stale", "", DATA_ONLY),
+    ]
+}
+
+pub fn pools() -> Vec<Column<Resource>> {
+    let setting = |key, title, rank, alias| {
+        Column::new(key, title, rank, move |r: &Resource| {
+            crate::fleet::catalogue::find(r.settings(), alias).map(|s| r.document().copy(s.path)).into()
+        })
+    };
+    vec![
+        fact("id", "", DATA_ONLY),
+        fact("project", "PROJECT", 4),
+        fact("location", "LOCATION", 6),
+        fact("cluster", "CLUSTER", 0),
+        fact("name", "POOL", 0),
+        fact("mode", "", DATA_ONLY),
+        fact("status", "STATUS", 0).shown(|r, _| status(r)),
+        fact("version", "VERSION", 0).shown(|r, _| version(r)),
+        fact("skew", "", DATA_ONLY),
+        fact("machine_type", "MACHINE", 3).shown(|r, _| machine(r)),
+        fact("nodes", "NODES", 0).shown(|r, _| nodes(r)),
+        fact("min_nodes", "", DATA_ONLY),
+        fact("max_nodes", "SCALE", 2).shown(|r, _| scale(r)),
+        fact("zones", "", DATA_ONLY),
+        fact("sandbox", "SANDBOX", 1).shown(|r, _| sandbox(r)),
+        fact("readonly_port", "RO PORT", 1)
+            .shown(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| port(r.cluster.port(pool)))),
+        setting("image_type", "IMAGE", 7, "image-type"),
+        fact("stale", "", DATA_ONLY),
+    ]
+}
+
+pub fn projects() -> Vec<Column<Arc<Project>>> {
+    type Row = Arc<Project>;
+    // A count from a project that could not be read would claim that it is empty.
+    let counted = |key, title, rank, count: fn(&Project) -> Option<usize>| {
+        let value = move |p: &Row| count(p).filter(|_| p.saved || p.read_at.is_some() || p.has_no_gke());
+        Column::new(key, title, rank, move |p| json!(value(p)))
+            .shown(move |p, _| value(p).map_or_else(Cell::unknown, Cell::plain))
+    };
+    let first = |p: &Row| p.problems().next().cloned();
+    vec![
+        Column::new("id", "PROJECT", 0, |p: &Row| json!(p.id)),
+        Column::data("number", |p: &Row| json!(p.number)),
+        Column::new("state", "STATE", 0, |p: &Row| json!(p.state())).shown(|p, _| match p.state() {
+            "ok" => Tone::Good.of("ok"),
+            state @ ("loading" | "no-gke") => Tone::Dim.of(state),
+            state => if p.is_unreadable() { Tone::Bad } else { Tone::Warn }.of(state),
+        }),
+        Column::new("read_at", "AGE", 0, |p: &Row| json!(p.read_at)).shown(|p, now| {
+            p.read_at.map_or_else(Cell::none, |at| Cell::plain(text::span(now.duration_since(at))))
+        }),
+        counted("clusters", "CLUSTERS", 1, |p| Some(p.clusters.len())),
+        counted("pools", "POOLS", 2, |p| Some(p.clusters.iter().map(|cluster| cluster.pools.len()).sum())),
+        counted("nodes", "NODES", 3, |p| {
+            p.clusters.iter().map(|cluster| cluster.nodes().map(|n| n as usize)).sum()
+        }),
+        Column::new("cause", "CAUSE", 0, move |p| json!(first(p).map(|problem| problem.cause.to_string()))),
+        Column::new("error", "PROBLEM", 4, move |p| json!(first(p).map(|problem| problem.message))),
+        Column::data("remedy", move |p| json!(first(p).map(|problem| problem.remedy))),
+    ]
+}
+
+pub fn status(resource: &Resource) -> Cell {
+    if resource.is_stale() {
+        return Tone::Warn.of("stale");
+    }
+    if let Some(operation) = resource.active_operation() {
+        return match (operation.progress, &operation.kind) {
+            (Some((done, total)), _) => Tone::Busy.of(bar(done, total, 6)).or_briefly(bar(done, total, 4)),
+            (None, OperationKind::SetNodePoolSize) => Tone::Busy.of("resizing"),
+            (None, OperationKind::UpgradeMaster | OperationKind::UpgradeNodes) => Tone::Busy.of("upgrading"),
+            (None, OperationKind::CreateNodePool) => Tone::Busy.of("creating"),
+            (None, OperationKind::DeleteNodePool) => Tone::Busy.of("deleting"),
+            (None, _) => Tone::Busy.of("updating"),
+        };
+    }
+    match resource.status() {
+        None => Cell::unknown(),
+        Some(Status::Running) => Cell::plain("running"),
+        Some(Status::RunningWithError) => Tone::Bad.of("running with error").or_briefly("with error"),
+        Some(status) => {
+            if status.is_broken() { Tone::Bad } else { Tone::Busy }.of(text::words(&status.to_string()))
+        }
+    }
+}
+
+fn skew_tone(skew: i64) -> Tone {
+    match skew {
+        0..MAX_SKEW => Tone::Plain,
+        MAX_SKEW => Tone::Warn,
+        _ => Tone::Bad,
+    }
+}
+
+fn arrow(skew: i64) -> String {
+    format!("{}{}", if skew > 0 { "↓" } else { "↑" }, skew.abs())
+}
+
+/// With `↓2` on a pool that is two minors behind its control plane.
+pub fn version(resource: &Resource) -> Cell {
+    let Some(version) = resource.version().map(|version| version.to_string()) else { return Cell::unknown() };
+    let skew = resource.skew().filter(|skew| *skew != 0 && resource.pool.is_some());
+    let mark = skew.map(|skew| format!(" {}", arrow(skew))).unwrap_or_default();
+    let release = version.split('-').next().unwrap_or_default();
+    skew_tone(skew.unwrap_or(0)).of(format!("{version}{mark}")).or_briefly(format!("{release}{mark}"))
+}
+
+pub fn skew(resource: &Resource) -> Cell {
+    resource.skew().filter(|skew| *skew != 0).map_or_else(Cell::none, |skew| skew_tone(skew).of(arrow(skew)))
+}
+
+pub fn channel(resource: &Resource) -> Cell {
+    resource
+        .cluster
+        .channel()
+        .map_or(Tone::Dim.of("none"), |channel| Cell::plain(text::words(&channel.to_string())))
+}
+
+/// `13/15` while a pool is short of its target.
+pub fn nodes(resource: &Resource) -> Cell {
+    match (resource.pool.as_ref().map(|pool| &pool.size), resource.nodes()) {
+        (Some(Size::Managed), _) => Tone::Dim.of("auto"),
+        (Some(size), Some(total)) if size.is_short() => {
+            Tone::Warn.of(format!("{}/{total}", size.running().unwrap_or(0)))
+        }
+        (_, Some(total)) => Cell::plain(total),
+        (_, None) if resource.project.saved => Tone::Dim.of("?"),
+        (_, None) => Cell::unknown(),
+    }
+}
+
+fn machine(resource: &Resource) -> Cell {
+    let spot = if resource.pool.as_ref().is_some_and(|pool| pool.is_spot()) { " spot" } else { "" };
+    resource
+        .document()
+        .text("config.machineType")
+        .map_or_else(Cell::none, |machine| Cell::plain(format!("{machine}{spot}")))
+}
+
+fn scale(resource: &Resource) -> Cell {
+    match resource.pool.as_deref() {
+        Some(pool) if pool.size == Size::Managed => Tone::Dim.of("Autopilot").or_briefly("auto"),
+        pool => match pool.and_then(|pool| Some(pool.limits()?.total(pool.zone_count()))) {
+            Some((min, max)) => Cell::plain(format!("{min}–{max}")),
+            None => Tone::Dim.of("fixed"),
+        },
+    }
+}
+
+pub fn sandbox(resource: &Resource) -> Cell {
+    match resource.pool.as_ref().and_then(|pool| pool.sandbox()) {
+        Some(Sandbox::Gvisor) => Cell::plain("gVisor"),
+        other => other.map_or_else(Cell::none, Cell::plain),
+    }
+}
+
+pub fn port(port: Port) -> Cell {
+    match port {
+        Port::Open => Tone::Bad.of("OPEN"),
+        Port::Closed => Cell::plain("closed"),
+        Port::Unset => Tone::Warn.of("unset"),
+    }
+}

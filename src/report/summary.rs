@@ -1,0 +1,356 @@
+//! The readable summary of a cluster or a pool.
+
+use jiff::Timestamp;
+
+use super::{Block, Cell, Tone, activity, resources, versions};
+use crate::checks::Finding;
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, Nodes, Pool, Port, Resource, Size, flatten, plain};
+use crate::text::{self, count};
+
+const SPARKLINE: i32 = 32;
+
+/// `nodes` are a pool's VMs, if they have been read.
+pub fn page(resource: &Resource, findings: &[&Finding], nodes: Option<&Nodes>, now: Timestamp) -> Vec<Block> {
+    let (advice, trouble): (Vec<&Finding>, Vec<&Finding>) =
+        findings.iter().partition(|finding| finding.is_advice());
+    let mut page = Vec::new();
+    if resource.is_stale() {
+        let why = resource.project.problems().next().map(|problem| problem.to_string()).unwrap_or_default();
+        page.extend([
+            Block::heading("Stale"),
+            Block::Text(Tone::Warn.of(format!("This is what was last read. {why}"))),
+        ]);
+    }
+    section(
+        &mut page,
+        "Findings",
+        trouble.iter().flat_map(|f| {
+            [finding(resource, f, ""), Block::Item(Cell::plain(" "), Tone::Dim.of(f.rule.fix))]
+        }),
+    );
+    match resource.pool.as_deref() {
+        Some(pool) => pool_sections(&mut page, resource, pool, nodes, now),
+        None => cluster_sections(&mut page, resource, now),
+    }
+    section(
+        &mut page,
+        "Conditions",
+        resource
+            .conditions()
+            .into_iter()
+            .map(|c| Block::Item(Tone::Bad.of("✖"), Cell::plain(format!("{} {}", c.code, c.message).trim()))),
+    );
+    let recent = resource.operations().take(5).map(|op| {
+        let outcome = op.failure().map_or_else(
+            || activity::operation_progress(op, now),
+            |failure| format!("{}: {failure}", op.state),
+        );
+        let when = op.started.map(|at| text::ago(at, now)).unwrap_or_default();
+        Block::Field(when, activity::state(op).tone.of(format!("{}: {outcome}", op.kind.in_words())))
+    });
+    section(&mut page, "Operations", recent);
+    section(
+        &mut page,
+        "Advice",
+        advice.iter().filter(|f| f.resource.id() == resource.id()).map(|f| finding(resource, f, "")),
+    );
+    page
+}
+
+/// A finding, with its pool's name when it is shown under the cluster.
+pub fn finding(under: &Resource, finding: &Finding, after: &str) -> Block {
+    let pool = finding
+        .resource
+        .pool
+        .as_ref()
+        .filter(|_| under.pool.is_none())
+        .map(|pool| format!("{}: ", pool.id.name));
+    Block::Item(
+        finding.severity.mark(),
+        Cell::plain(format!("{}{}{after}", pool.unwrap_or_default(), finding.message)),
+    )
+}
+
+fn section(page: &mut Vec<Block>, title: &str, blocks: impl IntoIterator<Item = Block>) {
+    let mut blocks = blocks.into_iter().peekable();
+    if blocks.peek().is_some() {
+        page.push(Block::heading(title));
+        page.extend(blocks);
+    }
+}
+
+fn toned(label: &str, value: Cell) -> Block {
+    Block::Field(label.into(), value)
+}
+
+fn text_at(label: &str, document: &Document, path: &str) -> Block {
+    toned(
+        label,
+        document.get(path).map(plain).filter(|text| !text.is_empty()).map_or_else(Cell::none, Cell::plain),
+    )
+}
+
+fn on_off(on: bool) -> Cell {
+    if on { Cell::plain("on") } else { Tone::Dim.of("off") }
+}
+
+fn setting(setting: &Setting, document: &Document) -> Block {
+    let value = match setting.read(document) {
+        value if value.is_empty() => Tone::Dim.of("not set"),
+        value if setting.is_default(document) => Tone::Dim.of(format!("{value} (default)")),
+        value => Cell::plain(value),
+    };
+    toned(setting.label, value)
+}
+
+fn port(port: Port) -> Cell {
+    if port == Port::Unset { Tone::Warn.of("unset, so it may be open") } else { resources::port(port) }
+}
+
+fn cluster_ports(resource: &Resource) -> Vec<Block> {
+    let cluster = &resource.cluster;
+    let auto = port(Port::at(&cluster.document, catalogue::AUTO_PORT));
+    if cluster.is_autopilot() {
+        return vec![toned("Every node (Autopilot)", auto)];
+    }
+    vec![
+        toned("Default for new pools", port(Port::at(&cluster.document, catalogue::DEFAULT_PORT))),
+        toned("Auto-provisioned pools", auto),
+    ]
+}
+
+fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) {
+    let (cluster, document) = (&resource.cluster, resource.document());
+    let kind = match (cluster.is_autopilot(), cluster.id.location.is_zone()) {
+        (true, _) => "Autopilot: Google manages its pools and nodes",
+        (_, true) => "Standard, zonal",
+        (_, false) => "Standard, regional",
+    };
+    let general = [
+        Block::field("Id", &cluster.id),
+        Block::field("Kind", kind),
+        toned("Status", resources::status(resource)),
+        toned("Nodes", resources::nodes(resource)),
+        text_at("Labels", document, "resourceLabels"),
+        text_at("Network", document, "network"),
+        text_at("Pod range", document, "clusterIpv4Cidr"),
+        text_at("Workload Identity", document, catalogue::WORKLOAD_POOL),
+    ];
+    section(page, "Cluster", general);
+
+    let emulated = cluster
+        .emulated()
+        .map(|minor| toned("Emulating", Tone::Warn.of(format!("{minor}, which pools can't pass"))));
+    let version = [
+        toned("Control plane", resources::version(resource)),
+        toned("Channel", resources::channel(resource)),
+    ];
+    section(page, "Version", version.into_iter().chain(emulated).chain(versions::fields(resource, now)));
+
+    let pools = resource.pools().map(|pool| {
+        let (version, machine) =
+            (resources::version(&pool), pool.document().text("config.machineType").unwrap_or("?"));
+        let size = if cluster.is_autopilot() {
+            String::new()
+        } else {
+            format!("{} × ", resources::nodes(&pool).text)
+        };
+        let sandbox = pool
+            .pool
+            .as_ref()
+            .and_then(|pool| pool.sandbox())
+            .map(|_| format!(", {}", resources::sandbox(&pool).text));
+        toned(
+            pool.id().name(),
+            version.tone.of(format!("{}, {size}{machine}{}", version.text, sandbox.unwrap_or_default())),
+        )
+    });
+    section(page, if cluster.is_autopilot() { "Pools (Google's)" } else { "Pools" }, pools);
+    section(page, "Kubelet read-only port", cluster_ports(resource));
+
+    let connector = match cluster.is_autopilot() {
+        true => Tone::Dim.of("no add-on on Autopilot; it may be installed by hand"),
+        false => on_off(cluster.has_config_connector()),
+    };
+    // These few are on unless they say `disabled`; the rest are off unless they say `enabled`.
+    let opt_out = [
+        "httpLoadBalancing",
+        "horizontalPodAutoscaling",
+        "kubernetesDashboard",
+        "networkPolicyConfig",
+        "cloudRunConfig",
+        "istioConfig",
+    ];
+    let others = document.entries("addonsConfig").filter(|(name, _)| *name != "configConnectorConfig").map(
+        |(name, addon)| {
+            let on = if opt_out.contains(&name.as_str()) {
+                addon["disabled"] != true
+            } else {
+                addon["enabled"] == true
+            };
+            toned(name.trim_end_matches("Config"), on_off(on))
+        },
+    );
+    section(page, "Add-ons", [toned("Config Connector", connector)].into_iter().chain(others));
+}
+
+fn pool_sections(
+    page: &mut Vec<Block>,
+    resource: &Resource,
+    pool: &Pool,
+    nodes: Option<&Nodes>,
+    now: Timestamp,
+) {
+    let document = &pool.document;
+    section(page, "Size", size(resource, pool, now));
+    if let Some(nodes) = nodes {
+        let recent = nodes
+            .distinct_errors()
+            .into_iter()
+            .map(|(at, said)| toned(&at.map_or("?".into(), |at| text::ago(at, now)), Tone::Bad.of(said)));
+        section(
+            page,
+            "Instance group errors",
+            recent.chain(nodes.gaps.iter().map(|gap| Block::Text(Tone::Warn.of(gap)))),
+        );
+    }
+
+    let control_plane = match (resource.cluster.version, resource.skew()) {
+        (Some(version), Some(skew @ 1..)) => {
+            format!("{version}; this pool is {} behind", count(skew, "minor"))
+        }
+        (Some(version), _) => version.to_string(),
+        (None, _) => "unknown".into(),
+    };
+    let version = [toned("Pool", resources::version(resource)), Block::field("Control plane", control_plane)];
+    let upkeep = [
+        Block::field("Strategy", pool.strategy()),
+        toned("Auto-upgrade", on_off(document.flag("management.autoUpgrade"))),
+        toned("Auto-repair", on_off(document.flag("management.autoRepair"))),
+    ];
+    let phase = pool.blue_green_phase().map(|phase| toned("Blue-green", Tone::Busy.of(text::words(phase))));
+    section(
+        page,
+        "Version",
+        version.into_iter().chain(versions::fields(resource, now)).chain(upkeep).chain(phase),
+    );
+
+    let of = |alias| catalogue::find(catalogue::POOL, alias).map(|found| setting(found, document));
+    let general = [
+        Block::field("Id", &pool.id),
+        toned("Status", resources::status(resource)),
+        toned("Sandbox", resources::sandbox(resource)),
+    ];
+    let machines =
+        ["machine-type", "spot", "image-type", "disk-type", "disk-size", "max-pods", "labels", "taints"]
+            .into_iter()
+            .filter_map(of);
+    section(
+        page,
+        "Nodes",
+        general.into_iter().chain(machines).chain([text_at(
+            "Service account",
+            document,
+            "config.serviceAccount",
+        )]),
+    );
+    section(
+        page,
+        "Kubelet read-only port",
+        [toned("This pool", port(resource.cluster.port(pool)))].into_iter().chain(cluster_ports(resource)),
+    );
+
+    let known = catalogue::kubelet().filter(|found| found.path != catalogue::POOL_PORT);
+    let (set, default): (Vec<_>, Vec<_>) = known.partition(|found| !found.is_default(document));
+    let is_new = |(key, value): &(String, &serde_json::Value)| {
+        !value.is_object()
+            && catalogue::find(catalogue::POOL, &format!("{}.{key}", catalogue::KUBELET)).is_none()
+    };
+    let newer = document
+        .get(catalogue::KUBELET)
+        .map(flatten)
+        .into_iter()
+        .flatten()
+        .filter(is_new)
+        .map(|(key, value)| Block::field(key, plain(value)));
+    let listed = |settings: Vec<&'static Setting>| settings.into_iter().map(|found| setting(found, document));
+    section(page, "Kubelet", listed(set).chain(newer).chain(listed(default)));
+
+    let mut vms: Vec<_> = nodes.iter().flat_map(|nodes| &nodes.nodes).collect();
+    vms.sort_by_key(|vm| vm.action == "NONE");
+    let columns = activity::nodes();
+    let vms = vms.into_iter().map(|vm| {
+        let cells: Vec<Cell> = columns
+            .iter()
+            .skip(1)
+            .map(|column| column.cell(vm, now))
+            .filter(|cell| *cell != Cell::none())
+            .collect();
+        let tone = if vm.action == "NONE" { Tone::Plain } else { Tone::Warn };
+        toned(&vm.name, tone.of(text::join(cells.iter().map(|cell| &cell.text), ", ")))
+    });
+    section(page, "VMs", vms);
+}
+
+fn size(resource: &Resource, pool: &Pool, now: Timestamp) -> Vec<Block> {
+    let groups = match &pool.size {
+        Size::Managed => {
+            return vec![Block::Text(
+                Tone::Dim.of("Autopilot: this pool is Google's, and its size is not shown to anyone else."),
+            )];
+        }
+        Size::Live(groups) => &groups[..],
+        _ => &[],
+    };
+    let up = |running: u32, target: u32| {
+        if running < target {
+            Tone::Warn.of(format!("{running} of {target} up"))
+        } else {
+            Cell::plain(target)
+        }
+    };
+    let total = match (&pool.size, pool.size.running().zip(pool.size.total())) {
+        (_, Some((running, target))) => up(running, target),
+        (Size::NotSaved, _) => Tone::Dim.of("unknown: a saved fleet holds no sizes"),
+        _ => Tone::Warn.of(format!(
+            "unknown. {}",
+            resource.project.gaps.first().map(|gap| gap.to_string()).unwrap_or_default()
+        )),
+    };
+    let mut blocks = vec![toned("Nodes", total)];
+    for zone in pool.zones() {
+        let here = || groups.iter().filter(|group| group.id.zone == zone);
+        let cell = if groups.is_empty() {
+            Tone::Dim.of("?")
+        } else {
+            up(here().map(|g| g.running()).sum(), here().map(|g| g.target).sum())
+        };
+        blocks.push(toned(zone.as_str(), cell));
+    }
+    blocks.push(toned("Autoscaling", pool.limits().map_or(Tone::Dim.of("off"), Cell::plain)));
+    blocks.extend(
+        resource
+            .project
+            .trail
+            .sizes
+            .get(&pool.id)
+            .and_then(|samples| sparkline(samples, now))
+            .map(|line| Block::field("Since launch", line)),
+    );
+    blocks
+}
+
+/// The size over time, from a baseline of zero, so that a small change looks small.
+fn sparkline(samples: &[(Timestamp, u32)], now: Timestamp) -> Option<String> {
+    let sizes = || samples.iter().map(|(_, size)| *size);
+    let (start, least, most) = (samples.first()?.0, sizes().min()?, sizes().max()?);
+    let elapsed = now.duration_since(start);
+    let bar = |i: i32| {
+        let at = start + elapsed * i / (SPARKLINE - 1);
+        let size = samples.iter().rfind(|(since, _)| *since <= at).map_or(0, |(_, size)| *size);
+        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u64::from(size) * 7 / u64::from(most.max(1))) as usize]
+    };
+    let range = if least == most { format!("steady at {most}") } else { format!("{least} to {most}") };
+    Some(format!("{} {range} over {}", (0..SPARKLINE).map(bar).collect::<String>(), text::span(elapsed)))
+}

@@ -1,0 +1,111 @@
+//! What the Versions view says about each cluster.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::resources::{self, fact};
+use super::{Block, Cell, Column, Tone};
+use crate::fleet::Resource;
+use crate::fleet::maintenance::{Exclusion, Window};
+use crate::text;
+
+pub fn columns() -> Vec<Column<Resource>> {
+    let ends = |r: &Resource| json!(r.support().and_then(|support| support.ends));
+    vec![
+        fact("project", "PROJECT", 6),
+        fact("name", "CLUSTER", 0),
+        fact("channel", "CHANNEL", 1).shown(|r, _| resources::channel(r)),
+        fact("version", "VERSION", 0).shown(|r, _| resources::version(r)),
+        fact("skew", "SKEW", 0).shown(|r, _| resources::skew(r)),
+        Column::new("support_ends", "SUPPORT", 0, ends).shown(days_left),
+        Column::new("upgrade", "UPGRADE TO", 1, |r: &Resource| json!(best_upgrade(r))).shown(|r, _| {
+            match best_upgrade(r) {
+                Some(to) => Cell::plain(&to).or_briefly(to.split('-').next().unwrap_or_default()),
+                None if r.offer().is_none() => Tone::Dim.of("?"),
+                None => Cell::none(),
+            }
+        }),
+        Column::new("paused", "AUTO-UPGRADE", 2, |r: &Resource| {
+            json!(r.upgrade_info().map(|info| &info.paused))
+        })
+        .shown(|r, _| paused(r)),
+        Column::new("window", "NEXT WINDOW", 4, |r: &Resource| r.document().copy("maintenancePolicy.window"))
+            .shown(window),
+        Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len()))
+            .shown(|r, now| {
+                let names =
+                    Exclusion::in_force(&r.cluster, None, now).into_iter().map(|exclusion| exclusion.name);
+                Some(text::join(names, ", "))
+                    .filter(|names| !names.is_empty())
+                    .map_or_else(Cell::none, |names| Tone::Warn.of(names))
+            }),
+    ]
+}
+
+fn best_upgrade(resource: &Resource) -> Option<String> {
+    resource
+        .offer()?
+        .best_upgrade(&resource.cluster, resource.pool.as_deref())
+        .map(|version| version.to_string())
+}
+
+fn support_tone(days: Option<i64>) -> Tone {
+    match days {
+        None | Some(..0) => Tone::Bad,
+        Some(0..=30) => Tone::Warn,
+        _ => Tone::Plain,
+    }
+}
+
+/// With a `*` when the date is from the built-in table.
+fn days_left(resource: &Resource, now: Timestamp) -> Cell {
+    let Some(support) = resource.support() else { return Tone::Dim.of("?") };
+    let days = support.days_left(now);
+    let left = if support.has_ended(now) { "ended".into() } else { format!("{}d", days.unwrap_or(0)) };
+    support_tone(days).of(format!("{left}{}", if support.from_api { "" } else { "*" }))
+}
+
+fn paused(resource: &Resource) -> Cell {
+    match resource.upgrade_info().map(|info| &info.paused[..]) {
+        None => Tone::Dim.of("?"),
+        Some([]) => Cell::plain("active"),
+        Some(reasons) => Tone::Warn.of(format!("paused: {}", reasons.join(", "))).or_briefly("paused"),
+    }
+}
+
+fn window(resource: &Resource, now: Timestamp) -> Cell {
+    Window::of(&resource.cluster, now)
+        .map_or(Tone::Dim.of("any time"), |window| Cell::plain(window.next_in_words(now)))
+}
+
+/// Support, upgrades and maintenance, in full.
+pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
+    let support = resource.support().map_or(Tone::Dim.of("no date is known"), |support| {
+        support_tone(support.days_left(now)).of(format!(
+            "{} (by {})",
+            support.in_words(now),
+            support.source()
+        ))
+    });
+    let upgrades = resource.offer().map_or(Tone::Dim.of("unknown"), |offer| {
+        let targets = offer.targets(&resource.cluster, resource.pool.as_deref());
+        let newer: Vec<_> = targets.into_iter().filter(|to| Some(*to) > resource.version()).take(3).collect();
+        if newer.is_empty() {
+            Tone::Dim.of("none that is valid now")
+        } else {
+            Cell::plain(text::join(newer, ", "))
+        }
+    });
+    let mut fields = vec![Block::Field("Support".into(), support), Block::Field("Upgrades".into(), upgrades)];
+    if resource.pool.is_none() {
+        fields.extend(resource.upgrade_info().map(|_| Block::Field("Auto-upgrade".into(), paused(resource))));
+        fields.push(Block::Field("Next window".into(), window(resource, now)));
+    }
+    for exclusion in Exclusion::in_force(&resource.cluster, resource.pool.as_deref(), now) {
+        fields.push(Block::Field(
+            "Exclusion".into(),
+            Tone::Warn.of(format!("{}: {}", exclusion.name, exclusion.terms())),
+        ));
+    }
+    fields
+}

@@ -1,0 +1,251 @@
+//! What each key does.
+
+use std::time::Instant;
+
+use crossterm::event::{KeyCode, KeyEvent};
+use strum::VariantArray;
+
+use super::{App, Overlay, Purpose};
+use crate::fleet::{Filter, ResourceId};
+use crate::tui::Effect;
+use crate::tui::dialog::Form;
+use crate::tui::keymap::{self, Action, Motion};
+use crate::tui::menu::Menu;
+use crate::tui::prompt::TextBox;
+use crate::tui::views::{Details, Selection, View};
+
+impl App {
+    pub(super) fn press(&mut self, key: KeyEvent, at: Instant) {
+        let doubt = self.gate.observe(key, at);
+        let (action, asked_before) = (keymap::action(key), std::mem::take(&mut self.asked_to_quit));
+        self.notice = None;
+        match &mut self.overlay {
+            _ if keymap::name(key) == "ctrl-c" => self.quit(asked_before),
+            Some(Overlay::Dialog(_)) => self.with_dialog(|dialog| dialog.press(key, doubt)),
+            Some(Overlay::Prompt(..)) => self.type_in_prompt(key),
+            Some(Overlay::Help(help)) => match action {
+                Some(Action::Move(motion)) => help.scroll(motion),
+                _ => self.overlay = None,
+            },
+            Some(Overlay::Menu(_)) if matches!(action, Some(Action::Back | Action::Quit)) => {
+                self.overlay = None
+            }
+            Some(Overlay::Menu(menu)) => {
+                if let Some((form, id)) = menu.press(key).map(|form| (form, menu.resource.id())) {
+                    self.overlay = None;
+                    self.open_form(&id, form);
+                }
+            }
+            None if action == Some(Action::Quit) => self.quit(asked_before),
+            None => action.into_iter().for_each(|action| self.act(action)),
+        }
+    }
+
+    /// A paste goes into a text field or nowhere. It is never taken for keys.
+    pub(super) fn paste(&mut self, text: &str) {
+        match &mut self.overlay {
+            Some(Overlay::Dialog(_)) => self.with_dialog(|dialog| dialog.paste(text)),
+            Some(Overlay::Prompt(_, input)) => {
+                input.paste(text);
+                self.apply_prompt();
+            }
+            _ => {}
+        }
+    }
+
+    fn quit(&mut self, asked_before: bool) {
+        if self.tracker.has_unsent() && !asked_before {
+            self.asked_to_quit = true;
+            self.tell("Part of a confirmed plan is not sent yet, and quitting drops it. Press that key again to quit.");
+        } else {
+            self.effects.push(Effect::Quit);
+        }
+    }
+
+    fn show(&mut self, view: View) {
+        (self.view, self.details) = (view, None);
+        self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
+        self.bring_pane_up_to_date();
+    }
+
+    fn set_filter(&mut self, filter: Filter) {
+        self.data.filter = filter;
+        self.data_changed();
+        self.bring_pane_up_to_date();
+    }
+
+    fn act(&mut self, action: Action) {
+        let selection = match &self.details {
+            Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
+            None => self.pane().0.selection(),
+        };
+        let place = View::VARIANTS.iter().position(|view| *view == self.view).unwrap_or(0);
+        let tab = |steps: usize| View::VARIANTS[(place + steps) % View::VARIANTS.len()];
+        match (action, &mut self.details) {
+            (Action::Show(view), _) => self.show(view),
+            (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
+            (Action::Refresh, _) => self.effects.push(Effect::Refresh),
+            (Action::Back, _) => self.back(),
+            (
+                Action::Resize
+                | Action::Upgrade
+                | Action::Autoscale
+                | Action::ClosePort
+                | Action::Fix
+                | Action::Edit,
+                _,
+            ) => self.change(action, selection),
+            (Action::Undo, _) => match selection.change {
+                Some(id) => self.effects.push(Effect::Invert(id)),
+                None => self.tell("To undo a change, select it in the history: H."),
+            },
+            (Action::Filter, Some(_)) => {
+                self.overlay = Some(Overlay::Prompt(Purpose::Search, TextBox::default()))
+            }
+            (Action::Open, Some(details)) if details.id.pool.is_none() => {
+                let id = details.id.clone();
+                self.list_pools_of(&id);
+            }
+            (action, Some(details)) => details.act(action, &self.data),
+            (Action::NextTab, None) => self.show(tab(1)),
+            (Action::PreviousTab, None) => self.show(tab(View::VARIANTS.len() - 1)),
+            (Action::Filter, None) => {
+                let input = TextBox::new(self.data.filter.as_str(), true);
+                self.overlay = Some(Overlay::Prompt(Purpose::Filter(self.data.filter.clone()), input));
+            }
+            (Action::AddColumn, None) if self.view == View::Settings => {
+                self.overlay = Some(Overlay::Prompt(Purpose::Column, TextBox::default()))
+            }
+            (Action::DropColumn, None)
+                if self.view == View::Settings && !self.data.extra_columns.is_empty() =>
+            {
+                self.data.extra_columns.remove(0);
+                self.data_changed();
+            }
+            (action, None) => {
+                let (pane, data) = self.pane();
+                pane.act(action, data);
+                if action == Action::Open {
+                    self.open(selection);
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, selection: Selection) {
+        if let Some((view, key)) = selection.link {
+            self.show(view);
+            self.pane().0.select(&key);
+        } else if let Some(resource) = selection.resource.and_then(|id| self.resource(&id)) {
+            self.details = Some(Details::new(resource.id()));
+            self.read_nodes();
+        }
+    }
+
+    fn list_pools_of(&mut self, cluster: &ResourceId) {
+        self.show(View::Pools);
+        self.set_filter(format!("id={cluster}/*").parse().unwrap_or_default());
+    }
+
+    fn back(&mut self) {
+        match &mut self.details {
+            Some(details) if !details.search.is_empty() => details.search_for(""),
+            Some(_) => self.details = None,
+            None if self.tracker.dismiss() => {}
+            None => self.set_filter(Filter::default()),
+        }
+    }
+
+    fn change(&mut self, action: Action, selection: Selection) {
+        let Some(id) = selection.resource else { return self.tell("Select a cluster or a pool first.") };
+        let worst_fix = || {
+            self.data
+                .findings
+                .on(&id)
+                .into_iter()
+                .find_map(|finding| Some((finding.resource.id(), finding.action.clone()?)))
+        };
+        let (id, form) = match action {
+            Action::Resize | Action::Autoscale if id.pool.is_none() => {
+                return self.tell("That is done to a pool. 3 lists the pools.");
+            }
+            Action::Resize => (id, Form::Resize),
+            Action::Autoscale => (id, Form::autoscaling()),
+            Action::Upgrade => (id, Form::Upgrade),
+            Action::ClosePort => (id, Form::ClosePort),
+            Action::Fix => match selection.finding.map_or_else(worst_fix, |fix| Some((id.clone(), fix?))) {
+                Some((id, fix)) => (id, fix.into()),
+                None => {
+                    return self
+                        .tell("Nothing here has a fix that fleetglass can make. e lists every change.");
+                }
+            },
+            _ => return self.overlay = self.resource(&id).map(|resource| Overlay::Menu(Menu::new(resource))),
+        };
+        self.open_form(&id, form);
+    }
+
+    fn type_in_prompt(&mut self, key: KeyEvent) {
+        let Some(Overlay::Prompt(purpose, input)) = &mut self.overlay else { return };
+        match (key.code, purpose) {
+            (KeyCode::Esc, Purpose::Filter(before)) => {
+                let before = before.clone();
+                self.overlay = None;
+                self.set_filter(before);
+            }
+            (KeyCode::Esc, _) => {
+                self.overlay = None;
+                self.details.iter_mut().for_each(|details| details.search_for(""));
+            }
+            (KeyCode::Enter, Purpose::Column) => {
+                let name = input.text().trim().to_owned();
+                match format!("{name}=x")
+                    .parse::<Filter>()
+                    .ok()
+                    .filter(|_| !name.contains(' '))
+                    .map(|probe| probe.check(&self.data.snapshot))
+                {
+                    Some(Err(why)) => return self.tell(why),
+                    _ if name.is_empty() || self.data.extra_columns.contains(&name) => {}
+                    _ => self.data.extra_columns.insert(0, name),
+                }
+                self.overlay = None;
+                self.data_changed();
+            }
+            (KeyCode::Enter, _) => {
+                if self.apply_prompt() {
+                    self.overlay = None;
+                }
+            }
+            (KeyCode::Up | KeyCode::Down, Purpose::Filter(_)) => {
+                let (pane, data) = self.pane();
+                pane.act(Action::Move(if key.code == KeyCode::Up { Motion::Up } else { Motion::Down }), data);
+            }
+            _ => {
+                input.press(key);
+                self.apply_prompt();
+            }
+        }
+    }
+
+    /// Applies what has been typed so far. A filter that is not valid yet leaves the last valid one in force.
+    fn apply_prompt(&mut self) -> bool {
+        let Some(Overlay::Prompt(purpose, input)) = &self.overlay else { return true };
+        match purpose {
+            Purpose::Column => {}
+            Purpose::Search => self.details.iter_mut().for_each(|details| details.search_for(input.text())),
+            Purpose::Filter(_) => match input
+                .text()
+                .parse::<Filter>()
+                .and_then(|filter| filter.check(&self.data.snapshot).map(|()| filter))
+            {
+                Ok(filter) => self.set_filter(filter),
+                Err(why) => {
+                    self.tell(why);
+                    return false;
+                }
+            },
+        }
+        true
+    }
+}

@@ -1,0 +1,213 @@
+//! The dashboard's state, and how each event changes it.
+
+mod draw;
+mod keys;
+
+use std::collections::HashMap;
+
+use super::chrome::Totals;
+use super::dialog::{Dialog, Form, Gate, Step};
+use super::event::Ticket;
+use super::help::Help;
+use super::menu::Menu;
+use super::prompt::TextBox;
+use super::tracker::Tracker;
+use super::views::{Data, Details, Pane, View};
+use super::{Effect, Event, Settings};
+use crate::change::{History, Phase};
+use crate::fleet::{Filter, Resource, ResourceId, Size, Snapshot};
+use crate::report::{Cell, Tone};
+
+/// What has the keyboard, other than the view.
+enum Overlay {
+    Help(Help),
+    Menu(Menu),
+    Dialog(Box<Dialog>),
+    Prompt(Purpose, TextBox),
+}
+
+enum Purpose {
+    /// With the filter that Esc brings back.
+    Filter(Filter),
+    Search,
+    Column,
+}
+
+pub struct App {
+    settings: Settings,
+    data: Data,
+    totals: Totals,
+    view: View,
+    /// Each with whether it has seen the latest data.
+    panes: HashMap<View, (Box<dyn Pane>, bool)>,
+    details: Option<Details>,
+    overlay: Option<Overlay>,
+    tracker: Tracker,
+    gate: Gate,
+    /// Shown until the next key.
+    notice: Option<Cell>,
+    asked_to_quit: bool,
+    tickets: Ticket,
+    effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(settings: Settings) -> Self {
+        let data = Data {
+            snapshot: Snapshot { discovering: true, ..Snapshot::default() },
+            findings: Default::default(),
+            filter: settings.filter.clone(),
+            history: Ok(History::default()),
+            extra_columns: settings.extra_columns.clone(),
+            now: settings.clock.now(),
+        };
+        let (totals, panes, tracker, gate, effects) = Default::default();
+        let (details, overlay, notice) = (None, None, None);
+        Self {
+            settings,
+            data,
+            totals,
+            view: View::Overview,
+            panes,
+            details,
+            overlay,
+            tracker,
+            gate,
+            notice,
+            asked_to_quit: false,
+            tickets: 0,
+            effects,
+        }
+    }
+
+    pub fn update(&mut self, event: Event) -> Vec<Effect> {
+        self.data.now = self.settings.clock.now();
+        match event {
+            Event::Key(key, at) => self.press(key, at),
+            Event::Paste(text) => self.paste(&text),
+            Event::Tick => self.tracker.expire(self.data.now),
+            Event::Hangup => self.effects.push(Effect::Quit),
+            Event::Fleet(snapshot, findings) => {
+                let project =
+                    |data: &Data| Some(data.snapshot.get(&self.details.as_ref()?.id)?.project.read_at);
+                let before = project(&self.data);
+                (self.data.snapshot, self.data.findings) = (snapshot, findings);
+                if project(&self.data) != before {
+                    self.read_nodes();
+                }
+                self.totals = Totals::of(&self.data);
+                self.data_changed();
+            }
+            Event::Nodes(id, nodes) => {
+                if let Some(details) = self.details.as_mut().filter(|details| details.id == id) {
+                    (details.nodes, details.reading_nodes) = (Some(nodes), false);
+                    details.refresh(&self.data);
+                }
+            }
+            Event::History(history) => {
+                self.data.history = history;
+                self.data_changed();
+            }
+            Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
+                self.open_form(&id, Form::Undo(change))
+            }
+            Event::Inverse(Ok(_)) => {}
+            Event::Inverse(Err(why)) => self.tell(why),
+            Event::Facts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
+            Event::Alarm(ticket) => self.with_dialog(|dialog| dialog.alarm(ticket)),
+            Event::Progress(progress) => {
+                let is_journalled = !matches!(progress.phase, Phase::Checking);
+                self.effects
+                    .extend((is_journalled && self.view == View::History).then_some(Effect::ReadHistory));
+                self.tracker.advance(progress);
+            }
+            Event::Finished(id, outcome) => {
+                self.tracker.finish(&id, outcome, self.data.now);
+                self.effects.push(Effect::ReadHistory);
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// What to print after the terminal is given back.
+    pub fn farewell(&self) -> Vec<String> {
+        self.tracker.farewell()
+    }
+
+    fn tell(&mut self, message: impl ToString) {
+        self.notice = Some(Tone::Warn.of(message));
+    }
+
+    fn data_changed(&mut self) {
+        self.panes.values_mut().for_each(|(_, is_fresh)| *is_fresh = false);
+        self.details.iter_mut().for_each(|details| details.refresh(&self.data));
+    }
+
+    /// The current view as it was last drawn. Keys act on that, not on data that the user hasn't seen.
+    fn pane(&mut self) -> (&mut Box<dyn Pane>, &Data) {
+        let fresh = || {
+            let mut pane = self.view.pane();
+            pane.refresh(&self.data);
+            (pane, true)
+        };
+        (&mut self.panes.entry(self.view).or_insert_with(fresh).0, &self.data)
+    }
+
+    fn bring_pane_up_to_date(&mut self) {
+        if let Some((pane, is_fresh @ false)) = self.panes.get_mut(&self.view) {
+            pane.refresh(&self.data);
+            *is_fresh = true;
+        }
+    }
+
+    fn resource(&mut self, id: &ResourceId) -> Option<Resource> {
+        let resource = self.data.snapshot.get(id);
+        if resource.is_none() {
+            self.tell(format!("{id} is not in the fleet that is being watched."));
+        }
+        resource
+    }
+
+    fn read_nodes(&mut self) {
+        let Some(details) = self.details.as_mut().filter(|details| !details.reading_nodes) else { return };
+        let has_vms = |resource: &Resource| {
+            resource.pool.as_ref().is_some_and(|pool| !matches!(pool.size, Size::Managed | Size::NotSaved))
+        };
+        if let Some(resource) = self.data.snapshot.get(&details.id).filter(has_vms) {
+            details.reading_nodes = true;
+            self.effects.push(Effect::ReadNodes(resource));
+        }
+    }
+
+    /// The dialog's target is fixed here, whatever the table does afterwards.
+    fn open_form(&mut self, id: &ResourceId, form: Form) {
+        let Some(resource) = self.resource(id) else { return };
+        self.tickets += 1;
+        self.effects.push(Effect::ReadFacts(self.tickets, id.clone()));
+        self.overlay = Some(Overlay::Dialog(Box::new(Dialog::new(
+            self.tickets,
+            &resource,
+            form,
+            self.settings.policy.clone(),
+            self.data.now,
+        ))));
+    }
+
+    fn with_dialog(&mut self, act: impl FnOnce(&mut Dialog) -> Step) {
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
+        match act(dialog) {
+            Step::Stay => {}
+            Step::Close => self.overlay = None,
+            Step::Switch(id, form) => self.open_form(&id, form),
+            Step::Wait(after) => {
+                self.tickets += 1;
+                dialog.arm(self.tickets);
+                self.effects.push(Effect::Alarm(self.tickets, after));
+            }
+            Step::Send(confirmed) => {
+                self.overlay = None;
+                self.effects.push(Effect::Execute(confirmed));
+            }
+        }
+    }
+}

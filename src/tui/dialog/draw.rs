@@ -1,0 +1,124 @@
+//! Drawing the plan dialog.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+
+use super::Dialog;
+use crate::report::{self, Block, Cell, Line, Tone, lay_out};
+use crate::text;
+use crate::tui::keymap::Hint;
+use crate::tui::paint;
+
+const WIDEST: u16 = 104;
+/// With fewer lines of the plan than this in view, it doesn't count as seen.
+const LEAST_SEEN: usize = 4;
+
+impl Dialog {
+    fn page(&self) -> Vec<Block> {
+        let plan = match &self.plan {
+            Ok(plan) => plan,
+            Err(why) => return vec![Block::Text(Cell::plain(why))],
+        };
+        let mut page = report::plan::page(plan);
+        if let Some(commands) = report::plan::gcloud(plan) {
+            page.push(Block::heading("With gcloud"));
+            page.extend(commands.into_iter().map(|command| Block::Text(Tone::Dim.of(command))));
+        }
+        page
+    }
+
+    /// What Enter will do, or why it did nothing.
+    fn verdict(&self) -> Line {
+        let risks = self.sendable().map(|plan| text::join(plan.risks(), ", "));
+        vec![match (self.complaint, risks) {
+            (Some(complaint), _) => Tone::Warn.of(complaint),
+            (_, None) if self.plan.as_ref().is_ok_and(|plan| plan.is_blocked()) => {
+                Tone::Bad.of("Blocked. This can't be sent.")
+            }
+            (_, None) => Cell::default(),
+            (_, Some(risks)) if risks.is_empty() => Tone::Good.of("Enter sends it."),
+            (_, Some(risks)) if self.name.is_some() => Tone::Warn.of(format!("Accepting: {risks}")),
+            (_, Some(risks)) => {
+                Tone::Warn.of(format!("Risks: {risks}. Enter, then type its name to accept."))
+            }
+        }]
+    }
+
+    pub fn draw(&mut self, frame: &mut Frame, over: Rect) {
+        let width = over.width.min(WIDEST);
+        let lines = lay_out(&self.page(), usize::from(width).saturating_sub(4));
+        let fields = self
+            .fields
+            .len()
+            .min(if over.height < 30 { 6 } else { 12 })
+            .min(if self.name.is_some() { 0 } else { usize::MAX });
+        let (above, beneath) = (fields + usize::from(fields > 0), 2 + usize::from(self.name.is_some()));
+        // The box keeps the place of its top edge while the plan below grows and shrinks.
+        let top = paint::below(over, usize::from(over.height).saturating_sub(22) / 4);
+        let height = (above + lines.len() + beneath).max(8);
+        let top = Rect { height: top.height.min(u16::try_from(height + 2).unwrap_or(u16::MAX)), ..top };
+        let title = Cell::plain(format!("{} · {}", self.form.name(), self.target));
+        let title = if title.width() + 4 > width.into() { Cell::plain(&self.target) } else { title };
+        let inside = paint::popup(frame, top, (width, height), title).inner(Margin::new(1, 0));
+        let heights =
+            [Constraint::Length(above as u16), Constraint::Fill(1), Constraint::Length(beneath as u16)];
+        let [form, body, footer] = inside.layout(&Layout::vertical(heights));
+
+        let first = self.focus.saturating_sub(fields / 2).min(self.fields.len() - fields);
+        let labels = self.fields.iter().map(|field| field.label.len()).max().unwrap_or(0);
+        for (i, field) in self.fields.iter().enumerate().skip(first).take(fields) {
+            field.draw(frame, paint::row(form, i - first), labels, i == self.focus);
+        }
+        if fields > 0 && fields < self.fields.len() {
+            paint::line_right(
+                frame.buffer_mut(),
+                paint::row(form, fields),
+                &[Tone::Dim.of(format!("field {} of {}", self.focus + 1, self.fields.len()))],
+            );
+        }
+
+        let (buffer, room) = (frame.buffer_mut(), usize::from(body.height));
+        self.scroll = self.scroll.min(lines.len().saturating_sub(room));
+        self.seen |= room >= lines.len().min(LEAST_SEEN) && body.width >= 30;
+        paint::lines(buffer, body, &lines[self.scroll..]);
+        if let hidden @ 1.. = lines.len().saturating_sub(self.scroll + room) {
+            paint::line_right(
+                buffer,
+                footer,
+                &[Tone::Busy.of(format!("{} more: PgDn", text::count(hidden, "line")))],
+            );
+        }
+        paint::line(buffer, paint::row(footer, 1), &self.verdict());
+        if let Some(name) = &self.name {
+            let (row, ask) = (
+                paint::row(footer, 2),
+                [Cell::plain("Type "), Tone::Strong.of(self.target.name()), Cell::plain(" to go ahead: ")],
+            );
+            let start = row.width.min(paint::width(&ask) as u16);
+            paint::line(buffer, row, &ask);
+            name.draw(frame, Rect { x: row.x + start, width: row.width - start, ..row }, true);
+        }
+    }
+
+    pub fn hints(&self) -> Vec<Hint> {
+        let editing = self.name.is_none();
+        let hints = [
+            (
+                self.sendable().is_some(),
+                (
+                    "enter",
+                    if editing && self.sendable().is_some_and(|plan| !plan.risks().is_empty()) {
+                        "go on"
+                    } else {
+                        "send"
+                    },
+                ),
+            ),
+            (self.offers_limits(), ("a", "edit its limits instead")),
+            (editing && self.fields.len() > 1, ("↑↓", "field")),
+            (editing && self.fields.get(self.focus).is_some_and(|field| field.is_choice()), ("←→", "choose")),
+            (true, ("esc", if editing { "close" } else { "back" })),
+        ];
+        hints.into_iter().filter_map(|(applies, hint)| applies.then_some(hint)).collect()
+    }
+}

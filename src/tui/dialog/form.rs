@@ -1,0 +1,223 @@
+//! The forms: which fields each change has, and the [`Change`] that they add up to.
+
+use strum::VariantNames;
+
+use super::field::Field;
+use crate::change::{Assignment, Change, Count, Facts};
+use crate::checks::Fix;
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::maintenance::{Exclusion, Scope};
+use crate::fleet::{Document, Kind, Pool, ResourceId};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Form {
+    Resize,
+    Upgrade,
+    /// A name, and settings by alias, each with a value to suggest in place of the present one.
+    Settings(&'static str, Vec<(&'static str, Option<&'static str>)>),
+    ClosePort,
+    AddExclusion,
+    RemoveExclusion(Option<String>),
+    CopyPool,
+    DeletePool,
+    Cancel,
+    Resume,
+    RollBack,
+    EndSoak,
+    Undo(Change),
+}
+
+const COPY_EDITS: [&str; 4] = ["machine-type", "spot", "sandbox", "image-type"];
+
+impl From<Fix> for Form {
+    fn from(fix: Fix) -> Self {
+        match fix {
+            Fix::Resize => Self::Resize,
+            Fix::Autoscaling => Self::autoscaling(),
+            Fix::Upgrade => Self::Upgrade,
+            Fix::Resume => Self::Resume,
+            Fix::ClosePort => Self::ClosePort,
+            Fix::CopyPool => Self::CopyPool,
+            Fix::DeletePool => Self::DeletePool,
+            Fix::RemoveExclusion(name) => Self::RemoveExclusion(Some(name)),
+            Fix::Set(values) => Self::Settings(
+                "Change it",
+                values.iter().map(|(alias, value)| (*alias, Some(*value))).collect(),
+            ),
+        }
+    }
+}
+
+impl Form {
+    pub fn settings(name: &'static str, aliases: &[&'static str]) -> Self {
+        Self::Settings(name, aliases.iter().map(|alias| (*alias, None)).collect())
+    }
+
+    pub fn autoscaling() -> Self {
+        Self::settings(
+            "Autoscaling",
+            &["autoscaling", "min", "max", "total-min", "total-max", "location-policy"],
+        )
+    }
+
+    pub fn kubelet() -> Self {
+        Self::Settings(
+            "Kubelet settings",
+            catalogue::kubelet().map(|setting| (setting.alias, None)).collect(),
+        )
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Resize => "Resize",
+            Self::Upgrade => "Upgrade",
+            Self::Settings(name, _) => name,
+            Self::ClosePort => "Close the read-only port",
+            Self::AddExclusion => "Add a maintenance exclusion",
+            Self::RemoveExclusion(_) => "Remove a maintenance exclusion",
+            Self::CopyPool => "Add a copy of the pool",
+            Self::DeletePool => "Delete the pool",
+            Self::Cancel => "Cancel the upgrade",
+            Self::Resume => "Resume the upgrade",
+            Self::RollBack => "Roll the upgrade back",
+            Self::EndSoak => "End the blue-green soak",
+            Self::Undo(_) => "Undo",
+        }
+    }
+
+    pub fn fields(&self, id: &ResourceId, facts: &Facts) -> Vec<Field> {
+        let cluster = &facts.cluster;
+        let pool: Option<&Pool> = id.pool.as_ref().and_then(|name| cluster.pool(name)).map(|pool| &**pool);
+        let document = crate::change::own_document(pool.map_or(&cluster.document, |pool| &pool.document));
+        let settings = if id.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER };
+        let setting = |alias: &str, suggested| {
+            catalogue::find(settings, alias).map(|setting| setting_field(setting, &document, suggested))
+        };
+        // The fullest zone's count, so that the number on offer never removes a node.
+        let per_zone = || {
+            let fullest =
+                pool.and_then(Pool::per_zone).and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
+            let zones = pool.map_or(0, Pool::zone_count);
+            Field::text(
+                "Nodes per zone",
+                &text::join(fullest, ""),
+                format!("× {}", text::count(zones, "zone")),
+            )
+        };
+        match self {
+            Self::Resize => vec![per_zone()],
+            Self::Upgrade => {
+                let Ok(offer) = &facts.offer else { return Vec::new() };
+                let (current, best) =
+                    (pool.map_or(cluster.version, |pool| pool.version), offer.best_upgrade(cluster, pool));
+                let mut versions = offer.targets(cluster, pool);
+                versions.extend(current.filter(|current| !versions.contains(current)));
+                versions.sort();
+                let options = versions.iter().map(ToString::to_string).collect();
+                vec![Field::choice("Version", options, &text::join(best.or(current), ""))]
+            }
+            Self::Settings(_, aliases) => {
+                aliases.iter().filter_map(|(alias, suggested)| setting(alias, *suggested)).collect()
+            }
+            Self::AddExclusion => vec![
+                Field::text("Name", "freeze", ""),
+                Field::text("Until", "7d", "a length, a day in UTC, or end-of-support"),
+                Field::choice("Scope", Scope::VARIANTS.iter().map(|scope| (*scope).into()).collect(), ""),
+            ],
+            Self::RemoveExclusion(name) => {
+                let names: Vec<String> =
+                    Exclusion::all(cluster).into_iter().map(|exclusion| exclusion.name).collect();
+                if names.is_empty() {
+                    Vec::new()
+                } else {
+                    vec![Field::choice("Exclusion", names, name.as_deref().unwrap_or_default())]
+                }
+            }
+            Self::CopyPool => {
+                let name = (2..)
+                    .map(|n| format!("{}-{n}", id.name()))
+                    .find(|name| cluster.pool(name).is_none())
+                    .unwrap_or_default();
+                [Field::text("Name", &name, ""), per_zone()]
+                    .into_iter()
+                    .chain(COPY_EDITS.iter().filter_map(|alias| setting(alias, None)))
+                    .collect()
+            }
+            Self::RollBack => {
+                vec![Field::choice("Disruption budgets", vec!["respect".into(), "ignore".into()], "")]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn change(&self, fields: &[Field], facts: &Facts) -> Result<Change, String> {
+        let value = |i: usize| fields.get(i).map(Field::value).unwrap_or_default().trim();
+        let count = |i| {
+            value(i)
+                .parse()
+                .map(Count::PerZone)
+                .map_err(|_| "Type the number of nodes for each zone.".to_owned())
+        };
+        let edits = || fields.iter().filter_map(Field::assignment).collect::<Vec<Assignment>>();
+        Ok(match self {
+            Self::Resize => Change::Resize(count(0)?),
+            // With only the present version chosen, the planner says what holds the next one back.
+            Self::Upgrade => Change::Upgrade(
+                fields.first().filter(|field| field.is_edited()).map(|_| value(0).parse()).transpose()?,
+            ),
+            Self::Settings(..) if edits().is_empty() => {
+                return Err("Change a value, and its plan appears here.".into());
+            }
+            Self::Settings(..) => Change::Set(edits()),
+            Self::ClosePort => Change::ClosePort,
+            Self::AddExclusion => Change::AddExclusion(Exclusion::typed(
+                value(0).into(),
+                None,
+                value(1),
+                value(2).parse().unwrap_or_default(),
+                facts.now,
+            )?),
+            Self::RemoveExclusion(_) if fields.is_empty() => {
+                return Err("The cluster has no exclusion.".into());
+            }
+            Self::RemoveExclusion(_) => Change::RemoveExclusion(value(0).into()),
+            Self::CopyPool => {
+                Change::CopyPool { name: value(0).into(), count: Some(count(1)?), edits: edits() }
+            }
+            Self::DeletePool => Change::DeletePool,
+            Self::Cancel => Change::CancelUpgrade,
+            Self::Resume => Change::ResumeUpgrade,
+            Self::RollBack => Change::RollBack { respect_budgets: value(0) != "ignore" },
+            Self::EndSoak => Change::EndSoak,
+            Self::Undo(change) => change.clone(),
+        })
+    }
+}
+
+fn setting_field(setting: &'static Setting, document: &Document, suggested: Option<&str>) -> Field {
+    let present = setting.read(document);
+    let options: &[&str] = match setting.kind {
+        Kind::Flag => &["false", "true"],
+        Kind::Port => &["closed", "open"],
+        Kind::Choice(options) => options,
+        _ => &[],
+    };
+    let start = suggested.unwrap_or(&present);
+    let field = if options.is_empty() {
+        Field::text(setting.label, start, setting.kind.range())
+    } else {
+        // A value that is set now can always be chosen again, and a sandbox can be taken off a copy.
+        let others =
+            [present.as_str(), if setting.path == catalogue::SANDBOX { "" } else { present.as_str() }];
+        let mut all: Vec<String> = others
+            .iter()
+            .filter(|other| !options.contains(other))
+            .chain(options)
+            .map(|o| (*o).into())
+            .collect();
+        all.dedup();
+        Field::choice(setting.label, all, start)
+    };
+    field.for_setting(setting.alias, present)
+}

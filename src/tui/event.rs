@@ -1,0 +1,41 @@
+//! What happens to the dashboard, and what it asks for in return.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::KeyEvent;
+
+use crate::change::{Change, ChangeId, Confirmed, Facts, History, Outcome, Progress};
+use crate::checks::Findings;
+use crate::fleet::{Nodes, Problem, Resource, ResourceId, Snapshot};
+
+/// Tells one dialog, or one press of Enter, from a later one, so that a late answer can't land on the wrong one.
+pub type Ticket = u64;
+
+pub enum Event {
+    /// With the moment it was read, which tells typing from a paste or a held key.
+    Key(KeyEvent, Instant),
+    Paste(String),
+    /// Time has passed, or the terminal has been resized.
+    Tick,
+    /// A signal, or the terminal is gone.
+    Hangup,
+    Fleet(Snapshot, Findings),
+    Facts(Ticket, Result<Facts, Problem>),
+    Nodes(ResourceId, Nodes),
+    History(Result<History, String>),
+    Inverse(Result<(ResourceId, Change), String>),
+    Alarm(Ticket),
+    Progress(Progress),
+    Finished(ChangeId, Outcome),
+}
+
+pub enum Effect {
+    Quit,
+    Refresh,
+    ReadFacts(Ticket, ResourceId),
+    ReadNodes(Resource),
+    ReadHistory,
+    Invert(ChangeId),
+    Alarm(Ticket, Duration),
+    Execute(Confirmed),
+}

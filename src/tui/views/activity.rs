@@ -1,0 +1,104 @@
+//! The Operations and History views.
+
+use super::table::Table;
+use super::{Data, Selection};
+use crate::change::{Entry, OutcomeKind};
+use crate::fleet::State;
+use crate::report::activity::{self, OperationRow};
+use crate::report::{Block, Cell, Tone};
+use crate::text;
+use crate::tui::keymap::Action;
+
+pub fn operations() -> Table<OperationRow> {
+    Table {
+        what: "operations",
+        rows: |data| {
+            (
+                OperationRow::all(&data.snapshot, &data.filter),
+                data.snapshot.projects.values().map(|project| project.operations().len()).sum(),
+            )
+        },
+        columns: |_, _| activity::operations(),
+        key: |row| row.operation.id.to_string(),
+        mark: |row, _| {
+            activity::state(&row.operation).tone.of(match row.operation.state {
+                State::Done => "●",
+                State::Failed => "✖",
+                State::Cancelled => "▲",
+                _ => "◐",
+            })
+        },
+        selection: |row| Selection { resource: row.operation.target.clone(), ..Selection::default() },
+        preview: |OperationRow { operation, .. }, data| {
+            let progress = Block::Text(Cell::plain(format!(
+                "{}: {}",
+                operation.kind.in_words(),
+                activity::operation_progress(operation, data.now)
+            )));
+            let failure =
+                operation.failure().map(|failure| Block::Item(Tone::Bad.of("✖"), Cell::plain(failure)));
+            let blocks =
+                failure.into_iter().chain([progress, Block::Text(Tone::Dim.of(&operation.id))]).collect();
+            (text::join(&operation.target, ""), blocks)
+        },
+        preview_height: 3,
+        banner: |_, _| Vec::new(),
+        empty: |data| {
+            data.snapshot
+                .projects
+                .values()
+                .any(|project| project.saved)
+                .then(|| "A saved fleet holds no operations.".into())
+        },
+        scrolls_sideways: false,
+        actions: &[Action::Open, Action::Edit, Action::Filter, Action::Sort],
+    }
+}
+
+pub fn history() -> Table<Entry> {
+    Table {
+        what: "changes",
+        rows: |data| {
+            let all = data.history.as_ref().map(|history| &history.entries[..]).unwrap_or_default();
+            let wanted = |entry: &&Entry| {
+                data.filter.matches_target(&data.snapshot, Some(&entry.intent.resource), &entry.words())
+            };
+            (all.iter().rev().filter(wanted).cloned().collect(), all.len())
+        },
+        columns: |_, _| activity::history(),
+        key: |entry| format!("{}/{}", entry.id.as_str(), entry.step),
+        mark: |entry, _| match entry.outcome.as_ref().map(|outcome| outcome.kind) {
+            None => Tone::Busy.of("◐"),
+            Some(OutcomeKind::Succeeded) => Tone::Good.of("●"),
+            Some(kind) => activity::outcome_tone(kind).of("✖"),
+        },
+        selection: |entry| Selection {
+            resource: Some(entry.intent.resource.clone()),
+            change: Some(entry.id.clone()),
+            ..Selection::default()
+        },
+        preview: entry_preview,
+        preview_height: 5,
+        banner: |_, _| Vec::new(),
+        empty: |data| {
+            Some(data.history.as_ref().err().cloned().unwrap_or(
+                "No change has been made from here yet. Each will be listed, and can be undone.".into(),
+            ))
+        },
+        scrolls_sideways: false,
+        actions: &[Action::Undo, Action::Open, Action::Filter, Action::Sort],
+    }
+}
+
+fn entry_preview(entry: &Entry, _: &Data) -> (String, Vec<Block>) {
+    let intent = &entry.intent;
+    let edits = intent
+        .edits
+        .iter()
+        .map(|edit| Block::field(&edit.label, format!("{} → {}", edit.before, edit.after)));
+    let outcome = entry.outcome.iter().map(|outcome| Block::field("Outcome", &outcome.detail));
+    let risks =
+        (!intent.accepted.is_empty()).then(|| Block::field("Accepted", text::join(&intent.accepted, ", ")));
+    let who = Block::field("By", format!("{} as {}", intent.user, intent.account));
+    (intent.resource.to_string(), edits.chain(outcome).chain(risks).chain([who]).collect())
+}

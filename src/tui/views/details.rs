@@ -1,0 +1,170 @@
+//! One cluster or pool: its summary, or its whole API document.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::Data;
+use crate::fleet::{Nodes, ResourceId};
+use crate::report::{Block, Cell, Line, Tone, lay_out, summary};
+use crate::tui::keymap::{self, Action, Hint};
+use crate::tui::paint;
+
+pub struct Details {
+    pub id: ResourceId,
+    pub nodes: Option<Nodes>,
+    /// A read of the VMs is under way.
+    pub reading_nodes: bool,
+    pub search: String,
+    document: bool,
+    offset: usize,
+    page: usize,
+    width: usize,
+    lines: Vec<Line>,
+    /// The line of the current match.
+    found: Option<usize>,
+}
+
+impl Details {
+    pub fn new(id: ResourceId) -> Self {
+        let (nodes, search, lines) = Default::default();
+        Self {
+            id,
+            nodes,
+            reading_nodes: false,
+            search,
+            document: false,
+            offset: 0,
+            page: 1,
+            width: 0,
+            lines,
+            found: None,
+        }
+    }
+
+    pub fn refresh(&mut self, data: &Data) {
+        self.lines = match data.snapshot.get(&self.id) {
+            None => lay_out(
+                &[Block::Text(
+                    Tone::Warn.of(format!("{} is not in the fleet any more. Esc goes back.", self.id)),
+                )],
+                self.width,
+            ),
+            Some(resource) if self.document => {
+                let yaml = serde_saphyr::to_string(&resource.whole_document()).unwrap_or_default();
+                yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
+            }
+            Some(resource) => lay_out(
+                &summary::page(&resource, &data.findings.on(&self.id), self.nodes.as_ref(), data.now),
+                self.width,
+            ),
+        };
+    }
+
+    fn matches(&self) -> Vec<usize> {
+        let wanted = self.search.to_lowercase();
+        let holds = |line: &Line| {
+            !wanted.is_empty()
+                && line.iter().map(|cell| cell.text.to_lowercase()).collect::<String>().contains(&wanted)
+        };
+        (0..self.lines.len()).filter(|i| holds(&self.lines[*i])).collect()
+    }
+
+    fn jump(&mut self, to: Option<usize>) {
+        self.found = to;
+        if let Some(line) = to.filter(|line| !(self.offset..self.offset + self.page).contains(line)) {
+            self.offset = line.saturating_sub(self.page / 3);
+        }
+    }
+
+    pub fn search_for(&mut self, text: &str) {
+        text.clone_into(&mut self.search);
+        self.jump(self.matches().first().copied());
+    }
+
+    pub fn act(&mut self, action: Action, data: &Data) {
+        let matches = self.matches();
+        match action {
+            Action::Move(motion) => {
+                self.offset =
+                    motion.apply(self.offset, self.lines.len().saturating_sub(self.page) + 1, self.page)
+            }
+            Action::NextMatch => {
+                self.jump(matches.iter().find(|line| Some(**line) > self.found).or(matches.first()).copied())
+            }
+            Action::PreviousMatch => {
+                self.jump(matches.iter().rfind(|line| Some(**line) < self.found).or(matches.last()).copied())
+            }
+            Action::NextTab | Action::PreviousTab => {
+                (self.document, self.offset) = (!self.document, 0);
+                self.refresh(data);
+                self.jump(self.matches().first().copied());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+        let body = paint::below(area, 1).inner(ratatui::layout::Margin::new(1, 0));
+        self.page = body.height.into();
+        if std::mem::replace(&mut self.width, body.width.into()) != self.width {
+            self.refresh(data);
+        }
+        self.offset = self.offset.min(self.lines.len().saturating_sub(self.page));
+        let matches = self.matches();
+        let place = match matches.iter().position(|line| Some(*line) == self.found) {
+            _ if self.search.is_empty() => {
+                format!("{}/{}", (self.offset + self.page).min(self.lines.len()), self.lines.len())
+            }
+            Some(i) => format!("{}: {} of {}", self.search, i + 1, matches.len()),
+            None => format!("{}: {} found", self.search, matches.len()),
+        };
+        let tabs = if self.document { " Summary [Document]" } else { "[Summary] Document " };
+        paint::rule(buffer, area, &self.id.short());
+        paint::line_right(
+            buffer,
+            paint::row(area, 0),
+            &[Tone::Dim.of(format!(" {place} ")), Tone::Strong.of(format!(" {tabs} "))],
+        );
+        paint::lines(buffer, body, &self.lines[self.offset..]);
+        for line in matches.into_iter().filter(|line| *line >= self.offset) {
+            match paint::row(body, line - self.offset) {
+                row if Some(line) == self.found => paint::highlight(buffer, row),
+                row => buffer.set_style(row, paint::style(Tone::Warn).not_dim()),
+            }
+        }
+    }
+
+    pub fn hints(&self) -> Vec<Hint> {
+        let tab = (keymap::hint(Action::NextTab).0, if self.document { "summary" } else { "document" });
+        let search = (keymap::hint(Action::Filter).0, "search");
+        let own = match &self.id.pool {
+            _ if !self.search.is_empty() => {
+                vec![keymap::hint(Action::NextMatch), keymap::hint(Action::PreviousMatch)]
+            }
+            Some(_) => vec![keymap::hint(Action::Resize), keymap::hint(Action::Upgrade)],
+            None => vec![(keymap::hint(Action::Open).0, "pools"), keymap::hint(Action::Upgrade)],
+        };
+        [
+            vec![keymap::hint(Action::Back), tab, search],
+            own,
+            vec![keymap::hint(Action::Edit), keymap::hint(Action::Fix)],
+        ]
+        .concat()
+    }
+}
+
+/// A line of YAML with its key toned, continued on more lines if it is long.
+fn document_lines(line: &str, width: usize) -> Vec<Line> {
+    let letters: Vec<char> = line.chars().collect();
+    let piece = |(i, letters): (usize, &[char])| {
+        let text: String = letters.iter().collect();
+        match text.split_once(": ").or(text.strip_suffix(':').map(|key| (key, ""))).filter(|_| i == 0) {
+            Some((key, value)) => vec![
+                Tone::Busy.of(format!("{key}:")),
+                Cell::plain(if value.is_empty() { String::new() } else { format!(" {value}") }),
+            ],
+            None => vec![Cell::plain(text)],
+        }
+    };
+    letters.chunks(width.max(8)).enumerate().map(piece).collect()
+}

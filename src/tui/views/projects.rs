@@ -1,0 +1,49 @@
+//! The Projects view: each one's age, and why it can't be read.
+
+use std::sync::Arc;
+
+use super::Selection;
+use super::table::Table;
+use crate::fleet::Project;
+use crate::report::{Block, Cell, Tone, resources};
+use crate::tui::keymap::Action;
+
+pub fn projects() -> Table<Arc<Project>> {
+    Table {
+        what: "projects",
+        rows: |data| {
+            let all = &data.snapshot.projects;
+            let mut rows: Vec<_> =
+                all.values().filter(|project| data.filter.matches_project(project)).cloned().collect();
+            rows.sort_by_key(|project| (project.problems().next().is_none(), project.has_no_gke()));
+            (rows, all.len())
+        },
+        columns: |_, _| resources::projects(),
+        key: |project| project.id.to_string(),
+        mark: |project, _| match project.state() {
+            "ok" => Tone::Good.of("●"),
+            "partial" => Tone::Warn.of("▲"),
+            _ if project.is_unreadable() => Tone::Bad.of("✖"),
+            _ => Tone::Dim.of("○"),
+        },
+        selection: |_| Selection::default(),
+        preview: |project, _| (project.id.to_string(), problems(project)),
+        preview_height: 4,
+        banner: |_, _| Vec::new(),
+        empty: |_| None,
+        scrolls_sideways: false,
+        actions: &[Action::Refresh, Action::Filter, Action::Sort],
+    }
+}
+
+pub fn problems(project: &Project) -> Vec<Block> {
+    let blocks: Vec<Block> =
+        project.problems().map(|problem| Block::Item(Tone::Bad.of("✖"), Cell::plain(problem))).collect();
+    let fine = match project {
+        _ if !blocks.is_empty() => return blocks,
+        _ if project.is_loading() => "Reading…",
+        _ if project.has_no_gke() => "The Kubernetes Engine API is off here, so it has no clusters.",
+        _ => "Read in full.",
+    };
+    vec![Block::Text(Tone::Dim.of(fine))]
+}

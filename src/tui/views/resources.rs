@@ -1,0 +1,132 @@
+//! The Clusters, Pools and Settings views.
+
+use super::table::Table;
+use super::{Data, Selection};
+use crate::checks::{Finding, Fix};
+use crate::fleet::Resource;
+use crate::report::{Block, Cell, Tone, activity, resources, settings, summary};
+use crate::tui::dialog::Form;
+use crate::tui::keymap::{self, Action};
+
+fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
+    let mut total = 0;
+    (all.inspect(|_| total += 1).filter(|resource| data.filter.matches(resource)).collect(), total)
+}
+
+pub fn clusters() -> Table<Resource> {
+    Table {
+        what: "clusters",
+        rows: |data| filtered(data.snapshot.clusters(), data),
+        columns: |_, _| resources::clusters(),
+        key: |resource| resource.id().to_string(),
+        mark,
+        selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
+        preview,
+        preview_height: 3,
+        banner: |_, _| Vec::new(),
+        empty: |_| None,
+        scrolls_sideways: false,
+        actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Fix, Action::Sort],
+    }
+}
+
+pub fn pools() -> Table<Resource> {
+    Table {
+        what: "pools",
+        rows: |data| filtered(data.snapshot.pools(), data),
+        columns: |_, _| resources::pools(),
+        actions: &[
+            Action::Open,
+            Action::Resize,
+            Action::Upgrade,
+            Action::Edit,
+            Action::Filter,
+            Action::Fix,
+            Action::Autoscale,
+            Action::Sort,
+        ],
+        ..clusters()
+    }
+}
+
+pub fn settings() -> Table<Resource> {
+    Table {
+        columns: |rows, data| settings::columns(rows, &data.extra_columns),
+        banner: |_, _| {
+            vec![vec![
+                Tone::Dim.of(" Read-only port of the pool, for NEW pools, and for AUTO pools. ◆ odd one out"),
+            ]]
+        },
+        scrolls_sideways: true,
+        actions: &[
+            Action::Right,
+            Action::AddColumn,
+            Action::ClosePort,
+            Action::Edit,
+            Action::Filter,
+            Action::Open,
+            Action::Sort,
+        ],
+        ..pools()
+    }
+}
+
+fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
+    data.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
+}
+
+fn mark(resource: &Resource, data: &Data) -> Cell {
+    match trouble(resource, data).first() {
+        _ if resource.is_stale() => Tone::Warn.of("?"),
+        Some(finding) => finding.severity.mark(),
+        None if resource.active_operation().is_some() => Tone::Busy.of("◐"),
+        None if resource.pool.is_some() && resource.cluster.is_autopilot() => Tone::Dim.of("○"),
+        None => Tone::Good.of("●"),
+    }
+}
+
+/// `[u upgrade]`: the key that opens a fix, where this one is the only or the first.
+fn key_for(fix: &Fix, is_own: bool, is_first: bool) -> Option<String> {
+    let own_key = match fix {
+        Fix::Resize => Some(Action::Resize),
+        Fix::Autoscaling => Some(Action::Autoscale),
+        Fix::Upgrade => Some(Action::Upgrade),
+        Fix::ClosePort => Some(Action::ClosePort),
+        _ => None,
+    };
+    let action = own_key.filter(|_| is_own).or(is_first.then_some(Action::Fix))?;
+    Some(format!(
+        " [{}\u{a0}{}]",
+        keymap::hint(action).0,
+        Form::from(fix.clone()).name().to_lowercase().replace(' ', "\u{a0}")
+    ))
+}
+
+fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
+    let mut blocks = Vec::new();
+    if let Some(problem) = resource.project.problems().next().filter(|_| resource.is_stale()) {
+        blocks.push(Block::Item(Tone::Warn.of("?"), Cell::plain(format!("Stale. {problem}"))));
+    }
+    if let Some(operation) = resource.active_operation() {
+        let progress = activity::operation_progress(operation, data.now);
+        blocks.push(Block::Item(
+            Tone::Busy.of("◐"),
+            Cell::plain(format!("{}: {progress}", operation.kind.in_words())),
+        ));
+    }
+    let findings = trouble(resource, data);
+    let first_fix = findings.iter().position(|finding| finding.action.is_some());
+    for (i, finding) in findings.iter().enumerate() {
+        let is_own = finding.resource.pool.is_some() == resource.pool.is_some();
+        let key = finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix));
+        blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
+    }
+    if resource.pool.is_some() && resource.cluster.is_autopilot() {
+        blocks.push(Block::Text(
+            Tone::Dim.of("Autopilot: this pool is Google's. It can't be resized or changed."),
+        ));
+    } else if blocks.is_empty() {
+        blocks.push(Block::Text(Tone::Dim.of("No findings.")));
+    }
+    (resource.id().to_string(), blocks)
+}

@@ -1,0 +1,99 @@
+//! A view that is a table with a preview of its selected row.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Data, Pane, Selection, nothing_here, preview};
+use crate::report::{Block, Cell, Column, Line, lay_out};
+use crate::tui::grid::Grid;
+use crate::tui::keymap::{self, Action, Hint};
+use crate::tui::paint;
+
+/// What sets one table view apart from the others.
+pub struct Table<R> {
+    /// What the rows are, in the plural.
+    pub what: &'static str,
+    /// The rows that pass the filter, and how many there are in all.
+    pub rows: fn(&Data) -> (Vec<R>, usize),
+    pub columns: fn(&[R], &Data) -> Vec<Column<R>>,
+    pub key: fn(&R) -> String,
+    pub mark: fn(&R, &Data) -> Cell,
+    pub selection: fn(&R) -> Selection,
+    pub preview: fn(&R, &Data) -> (String, Vec<Block>),
+    pub preview_height: u16,
+    /// Lines above the table, for a given width.
+    pub banner: fn(&[R], usize) -> Vec<Line>,
+    /// What to say when there are no rows, in place of the usual.
+    pub empty: fn(&Data) -> Option<String>,
+    pub scrolls_sideways: bool,
+    pub actions: &'static [Action],
+}
+
+struct TablePane<R> {
+    table: Table<R>,
+    grid: Grid<R>,
+    total: usize,
+    /// With the width that it was made for.
+    banner: Option<(u16, Vec<Line>)>,
+    was_loading: bool,
+}
+
+impl<R: 'static> Table<R> {
+    pub fn pane(self) -> Box<dyn Pane> {
+        Box::new(TablePane {
+            grid: Grid::new(self.key, self.scrolls_sideways),
+            table: self,
+            total: 0,
+            banner: None,
+            was_loading: true,
+        })
+    }
+}
+
+impl<R> Pane for TablePane<R> {
+    fn refresh(&mut self, data: &Data) {
+        let (rows, total) = (self.table.rows)(data);
+        self.grid.fill((self.table.columns)(&rows, data), rows, self.was_loading);
+        (self.total, self.banner, self.was_loading) = (total, None, data.snapshot.is_loading());
+    }
+
+    fn act(&mut self, action: Action, _: &Data) {
+        self.grid.act(action);
+    }
+
+    fn select(&mut self, key: &str) {
+        self.grid.select(key);
+    }
+
+    fn selection(&self) -> Selection {
+        self.grid.selected().map(self.table.selection).unwrap_or_default()
+    }
+
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+        let Some(selected) = self.grid.selected() else {
+            let own = (self.table.empty)(data)
+                .filter(|_| self.total == 0)
+                .map(|text| vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]);
+            let blocks = own.unwrap_or_else(|| nothing_here(self.table.what, data, self.total > 0));
+            return paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
+        };
+        let area =
+            preview(buffer, area, self.table.preview_height, Some((self.table.preview)(selected, data)));
+        self.banner.take_if(|(width, _)| *width != area.width);
+        let (_, banner) = self
+            .banner
+            .get_or_insert_with(|| (area.width, (self.table.banner)(self.grid.rows(), area.width.into())));
+        let banner = &banner[..banner.len().min(usize::from(area.height) / 2)];
+        paint::lines(buffer, area, banner);
+        self.grid
+            .draw(buffer, paint::below(area, banner.len()), data.now, |row| (self.table.mark)(row, data));
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        self.table.actions.iter().copied().map(keymap::hint).collect()
+    }
+
+    fn count(&self) -> Option<(usize, usize)> {
+        Some((self.grid.rows().len(), self.total))
+    }
+}

@@ -1,0 +1,94 @@
+//! The Versions view: a chart of the fleet by minor and channel, over each cluster's support and upgrades.
+
+use std::collections::BTreeMap;
+
+use super::resources;
+use super::table::Table;
+use crate::fleet::{Channel, Minor, Resource};
+use crate::report::{Cell, Line, Tone, versions};
+use crate::tui::keymap::Action;
+
+/// Each channel has a pattern of its own, as well as a colour.
+const CHANNELS: [(&str, &str, Tone); 5] = [
+    ("rapid", "▚", Tone::Busy),
+    ("regular", "█", Tone::Good),
+    ("stable", "▓", Tone::Plain),
+    ("extended", "▒", Tone::Warn),
+    ("none", "░", Tone::Dim),
+];
+/// Older minors than the newest few share one row.
+const ROWS: usize = 5;
+
+type Counts = [usize; CHANNELS.len()];
+
+pub fn versions() -> Table<Resource> {
+    Table {
+        columns: |_, _| versions::columns(),
+        banner: chart,
+        preview: |resource, data| (resource.id().to_string(), versions::fields(resource, data.now)),
+        preview_height: 5,
+        actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Sort],
+        ..resources::clusters()
+    }
+}
+
+fn chart(clusters: &[Resource], width: usize) -> Vec<Line> {
+    let mut by_minor: BTreeMap<Minor, [Counts; 2]> = BTreeMap::new();
+    for cluster in clusters.iter().map(|resource| &resource.cluster) {
+        let channel = match cluster.channel() {
+            Some(Channel::Rapid) => 0,
+            Some(Channel::Regular) => 1,
+            Some(Channel::Stable) => 2,
+            Some(Channel::Extended) => 3,
+            _ => 4,
+        };
+        let versions =
+            [(0, cluster.version)].into_iter().chain(cluster.pools.iter().map(|pool| (1, pool.version)));
+        for (side, version) in versions.filter_map(|(side, version)| Some((side, version?))) {
+            by_minor.entry(version.minor()).or_default()[side][channel] += 1;
+        }
+    }
+    let mut rows: Vec<(String, [Counts; 2])> = Vec::new();
+    for (minor, counts) in by_minor.into_iter().rev() {
+        match rows.get_mut(ROWS - 1) {
+            Some((label, older)) => {
+                *label = "older".into();
+                older
+                    .iter_mut()
+                    .flatten()
+                    .zip(counts.iter().flatten())
+                    .for_each(|(sum, count)| *sum += count);
+            }
+            None => rows.push((minor.to_string(), counts)),
+        }
+    }
+
+    let side_width = width.saturating_sub(10) / 2;
+    let longest = |side: usize| {
+        rows.iter().map(|(_, counts)| counts[side].iter().sum::<usize>()).max().unwrap_or(0).max(1)
+    };
+    let bar = |counts: &Counts, side: usize| {
+        let length = |count: usize| (count * side_width.saturating_sub(10)).div_ceil(longest(side));
+        let mut cells: Line = counts
+            .iter()
+            .zip(CHANNELS)
+            .map(|(count, (_, pattern, tone))| tone.of(pattern.repeat(length(*count))))
+            .collect();
+        let rest = side_width.saturating_sub(crate::tui::paint::width(&cells));
+        cells.push(Cell::plain(format!("{:rest$}", format!(" {}", counts.iter().sum::<usize>()))));
+        cells
+    };
+    let header = vec![Tone::Strong.of(format!("   {:7}{:side_width$}POOLS", "MINOR", "CONTROL PLANES"))];
+    let bars = rows.iter().map(|(label, [planes, pools])| {
+        [vec![Cell::plain(format!("   {label:7}"))], bar(planes, 0), bar(pools, 1)].concat()
+    });
+    let legend = CHANNELS
+        .iter()
+        .flat_map(|(name, pattern, tone)| [tone.of(pattern), Tone::Dim.of(format!(" {name}  "))]);
+    let legend = [Cell::plain("   ")]
+        .into_iter()
+        .chain(legend)
+        .chain([Tone::Dim.of("* built-in support date")])
+        .collect();
+    [header].into_iter().chain(bars).chain([legend, Vec::new()]).collect()
+}
