@@ -1,1 +1,148 @@
+//! What the unit tests share: a simulator on loopback, the production client, and a clock that they control.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::change::{Change, ChangeId, Executor, Facts, Journal, Outcome, Plan, Policy};
+use crate::clock::Clock;
+use crate::fleet::{Resource, ResourceId, Scope, Snapshot};
+use crate::gcp::{self, Endpoints, Login};
+use crate::poll::{self, Depth};
+use crate::sim::{Simulator, Spec};
+
+/// A Wednesday, outside the demo's maintenance windows.
+pub fn start_time() -> Timestamp {
+    "2026-11-04T10:00:00Z".parse().unwrap()
+}
+
+pub struct Rig {
+    pub simulator: Simulator,
+    pub clock: Clock,
+    pub executor: Arc<Executor>,
+    pub policy: Policy,
+    pub folder: TempDir,
+    /// Milliseconds since the start, and how many each look at the clock adds.
+    time: Arc<(AtomicI64, AtomicI64)>,
+}
+
+impl Rig {
+    pub async fn new(spec: Spec, policy: Policy) -> Self {
+        let time = Arc::new((AtomicI64::new(start_time().as_millisecond()), AtomicI64::new(0)));
+        let ticking = time.clone();
+        let clock = Clock::new(move || {
+            Timestamp::from_millisecond(ticking.0.fetch_add(ticking.1.load(Relaxed), Relaxed)).unwrap()
+        });
+        let simulator = Simulator::start(spec, ([127, 0, 0, 1], 0).into(), clock.clone()).await.unwrap();
+        let folder = TempDir::new().unwrap();
+        let executor = Arc::new(executor(&simulator, &folder, &policy, &clock).await);
+        Self { simulator, clock, executor, policy, folder, time }
+    }
+
+    pub async fn demo() -> Self {
+        Self::new(Spec::demo(None).unwrap(), Policy::default()).await
+    }
+
+    /// The project `p`, with the given fields of a fleet file.
+    pub async fn project(mut project: Value) -> Self {
+        project["id"] = json!("p");
+        Self::new(Spec::parse(&json!({"projects": [project]}).to_string()).unwrap(), Policy::default()).await
+    }
+
+    /// Another instance with the same journal, as after a restart.
+    pub async fn restarted(&self) -> Executor {
+        executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
+    }
+
+    pub fn advance(&self, seconds: i64) {
+        self.time.0.fetch_add(seconds * 1000, Relaxed);
+    }
+
+    /// From now on, time passes whenever anyone looks at the clock, so operations end without a wait.
+    pub fn let_time_run(&self, seconds_per_look: i64) {
+        self.time.1.store(seconds_per_look * 1000, Relaxed);
+    }
+
+    pub fn trouble(&self, project: &str, trouble: Value) {
+        self.simulator.control("PUT", &format!("/sim/projects/{project}"), trouble);
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        serde_json::from_value(self.simulator.control("GET", "/sim/log", Value::Null)).unwrap()
+    }
+
+    /// Every write that reached the simulator, applied or not.
+    pub fn writes(&self) -> Vec<Value> {
+        self.requests().into_iter().filter(|request| request["write"] == true).collect()
+    }
+
+    pub fn polling(&self, depth: Depth) -> poll::Plan {
+        let (reader, scope) = (self.executor.reader().clone(), Scope { all: true, ..Scope::default() });
+        poll::Plan {
+            reader,
+            scope,
+            depth,
+            clock: self.clock.clone(),
+            refresh: Some(Duration::from_secs(3600)),
+        }
+    }
+
+    pub async fn snapshot(&self) -> Snapshot {
+        poll::read_once(self.polling(Depth::Everything)).await
+    }
+
+    pub async fn resource(&self, id: &str) -> Resource {
+        poll::read_once(self.polling(Depth::Operations)).await.lookup(&id.parse().unwrap()).unwrap()
+    }
+
+    pub async fn facts(&self, id: &ResourceId) -> Facts {
+        self.executor.facts(&id.cluster).await.unwrap()
+    }
+
+    pub async fn try_plan(&self, id: &str, change: &Change) -> Result<Plan, String> {
+        let id = self.resource(id).await.id();
+        Plan::new(&id, change, &self.facts(&id).await, &self.policy)
+    }
+
+    pub async fn plan(&self, id: &str, change: &Change) -> Plan {
+        self.try_plan(id, change).await.unwrap()
+    }
+
+    /// Accepts every risk, and sends.
+    pub async fn send(&self, plan: Plan, wait: bool) -> Outcome {
+        let risks: BTreeSet<_> = plan.risks();
+        self.executor.run(&ChangeId::random(), plan.confirm(&risks).unwrap(), wait, &|_| {}).await
+    }
+}
+
+async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
+    let endpoints = Endpoints::choose(Some(&simulator.url()), |_| None).unwrap();
+    let connection =
+        gcp::connect(&endpoints, Login::token("sim-test", "tester"), Duration::from_secs(60)).await.unwrap();
+    let journal = Journal::new(&folder.path().join("state"));
+    Executor::new(connection, journal, policy.clone(), simulator.url(), clock.clone())
+        .at_pace(Duration::from_millis(1))
+}
+
+pub async fn demo_snapshot() -> Snapshot {
+    Rig::demo().await.snapshot().await
+}
+
+/// The regional cluster `c` on 1.35.8, with the given fields of a fleet file laid over it.
+pub fn cluster(fields: Value) -> Value {
+    let mut cluster = json!({
+        "name": "c", "location": "us-east1", "version": "1.35.8-gke.1225000",
+        "pools": [{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4]}],
+    });
+    fields.as_object().unwrap().iter().for_each(|(key, value)| cluster[key] = value.clone());
+    cluster
+}
+
+pub fn set(assignments: &str) -> Change {
+    Change::Set(assignments.split(' ').map(|assignment| assignment.parse().unwrap()).collect())
+}

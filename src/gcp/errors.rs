@@ -177,7 +177,8 @@ mod tests {
     use serde_json::{Value, json};
 
     fn cause(http: u16, error: Value) -> Cause {
-        let status = Status::try_from(&json!({ "error": error }).to_string().into()).unwrap();
+        let status =
+            Status::try_from(&axum::body::Bytes::from(json!({ "error": error }).to_string())).unwrap();
         classify(&Error::service_with_http_metadata(status, Some(http), None))
     }
 

@@ -34,8 +34,8 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
         fact("readonly_port", "PORT", 0).shown(|r, _| {
             r.pool.as_ref().map_or_else(Cell::none, |pool| resources::port(r.cluster.port(pool)))
         }),
-        cluster_port("default_port", "PORT:NEW", catalogue::DEFAULT_PORT),
-        cluster_port("auto_port", "PORT:AUTO", catalogue::AUTO_PORT),
+        cluster_port("default_port", "NEW", catalogue::DEFAULT_PORT),
+        cluster_port("auto_port", "AUTO", catalogue::AUTO_PORT),
     ];
     let in_use = |setting: &&Setting| {
         ALWAYS.contains(&setting.alias) || pools.iter().any(|pool| !setting.is_default(pool.document()))

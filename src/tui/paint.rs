@@ -77,12 +77,15 @@ pub fn rule(buffer: &mut Buffer, area: Rect, title: &str) {
     line(buffer, area, &[Tone::Dim.of("─"), title, Tone::Dim.of(rest)]);
 }
 
-/// A box in the middle of `over`. Returns its inside.
+/// A box near the top of `over`, which is dimmed. Its top edge stays put as it grows. Returns its inside.
 pub fn popup(frame: &mut Frame, over: Rect, (width, height): (u16, usize), title: Cell) -> Rect {
     let height = u16::try_from(height).unwrap_or(u16::MAX).saturating_add(2);
-    let area = over.centered(Constraint::Length(width), Constraint::Length(height));
+    let room = below(over, usize::from(over.height.saturating_sub(height.max(22))) / 4);
+    let area =
+        Rect { height: room.height.min(height), ..room }.centered_horizontally(Constraint::Length(width));
     let border = Block::bordered().title(Span::styled(format!(" {} ", title.text), style(title.tone).bold()));
     let inside = border.inner(area);
+    frame.buffer_mut().set_style(over, Style::new().dim().not_reversed());
     frame.render_widget(Clear, area);
     frame.render_widget(border, area);
     inside

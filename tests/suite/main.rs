@@ -1,1 +1,14 @@
+//! The real binary, against simulators that the tests start. It is one test program, because each
+//! would link the whole SDK.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod changing;
+mod corpus;
+mod crashes;
+mod credentials;
+mod files;
+mod gcloud;
+mod harness;
+mod reading;
+mod terminal;

@@ -53,13 +53,10 @@ impl Dialog {
             .min(if over.height < 30 { 6 } else { 12 })
             .min(if self.name.is_some() { 0 } else { usize::MAX });
         let (above, beneath) = (fields + usize::from(fields > 0), 2 + usize::from(self.name.is_some()));
-        // The box keeps the place of its top edge while the plan below grows and shrinks.
-        let top = paint::below(over, usize::from(over.height).saturating_sub(22) / 4);
         let height = (above + lines.len() + beneath).max(8);
-        let top = Rect { height: top.height.min(u16::try_from(height + 2).unwrap_or(u16::MAX)), ..top };
         let title = Cell::plain(format!("{} · {}", self.form.name(), self.target));
         let title = if title.width() + 4 > width.into() { Cell::plain(&self.target) } else { title };
-        let inside = paint::popup(frame, top, (width, height), title).inner(Margin::new(1, 0));
+        let inside = paint::popup(frame, over, (width, height), title).inner(Margin::new(1, 0));
         let heights =
             [Constraint::Length(above as u16), Constraint::Fill(1), Constraint::Length(beneath as u16)];
         let [form, body, footer] = inside.layout(&Layout::vertical(heights));

@@ -1,1 +1,142 @@
+//! The whole dashboard, driven by keys against the simulator.
 
+mod changing;
+mod looking;
+
+use std::time::{Duration, Instant};
+
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::*;
+use crate::config::Config;
+use crate::poll::Depth;
+use crate::sim::Spec;
+use crate::testing::Rig;
+
+/// Only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Dashboard {
+    rig: Rig,
+    app: App,
+    driver: Driver,
+    events: UnboundedReceiver<Event>,
+    terminal: Terminal<TestBackend>,
+    /// The time of the last key. It is made up, so no test waits between keys.
+    hand: Instant,
+    /// Alarms are rung by the tests too.
+    alarms: Vec<event::Ticket>,
+    sent: usize,
+}
+
+impl Dashboard {
+    async fn open(rig: Rig, (width, height): (u16, u16)) -> Self {
+        let checker = Checker::new(&Config::default()).unwrap();
+        let (policy, clock) = (rig.policy.clone(), rig.clock.clone());
+        let settings = Settings {
+            label: Some("demo".into()),
+            policy,
+            checker,
+            filter: Filter::default(),
+            extra_columns: Vec::new(),
+            clock,
+        };
+        let source = Source::Live { polling: rig.polling(Depth::Everything), executor: rig.executor.clone() };
+        let (driver, events) = Driver::start(source, &settings);
+        let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+        let mut dashboard = Self {
+            rig,
+            app: App::new(settings),
+            driver,
+            events,
+            terminal,
+            hand: Instant::now(),
+            alarms: Vec::new(),
+            sent: 0,
+        };
+        loop {
+            let event = dashboard.next_event("the fleet").await;
+            let has_versions =
+                |project: &crate::fleet::Project| project.clusters.is_empty() || !project.offers.is_empty();
+            let is_whole = matches!(&event, Event::Fleet(fleet, _) if !fleet.is_loading() && fleet.projects.values().all(|p| has_versions(p)));
+            dashboard.handle(event);
+            if is_whole {
+                return dashboard;
+            }
+        }
+    }
+
+    async fn demo(size: (u16, u16)) -> Self {
+        let protected = Config::parse(include_str!("../../../assets/demo/config.toml")).unwrap().protected;
+        Self::open(Rig::new(Spec::demo(None).unwrap(), Policy { protected, ..Policy::default() }).await, size)
+            .await
+    }
+
+    async fn next_event(&mut self, awaited: &str) -> Event {
+        match tokio::time::timeout(PATIENCE, self.events.recv()).await {
+            Ok(event) => event.unwrap(),
+            Err(_) => panic!("never saw {awaited}:\n{}", self.screen()),
+        }
+    }
+
+    /// Handles an event without drawing, as happens to all but the last of a batch.
+    fn handle_unseen(&mut self, event: Event) {
+        for effect in self.app.update(event) {
+            self.sent += usize::from(matches!(effect, Effect::Execute(_)));
+            match effect {
+                Effect::Alarm(ticket, _) => self.alarms.push(ticket),
+                effect => self.driver.perform(effect),
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        self.handle_unseen(event);
+        self.terminal.draw(|frame| self.app.draw(frame)).unwrap();
+    }
+
+    fn key_after(&mut self, millis: u64, name: &str) {
+        self.hand += Duration::from_millis(millis);
+        self.handle(Event::Key(keymap::parse(name).unwrap(), self.hand));
+    }
+
+    fn pause(&mut self) {
+        std::mem::take(&mut self.alarms).into_iter().for_each(|ticket| self.handle(Event::Alarm(ticket)));
+    }
+
+    /// Presses keys at a person's pace. A word that names no key is typed letter by letter.
+    fn keys(&mut self, keys: &str) {
+        for word in keys.split(' ') {
+            let names = if keymap::parse(word).is_some() {
+                vec![word.to_owned()]
+            } else {
+                word.chars().map(String::from).collect()
+            };
+            for name in names {
+                self.key_after(600, &name);
+                self.pause();
+            }
+        }
+    }
+
+    async fn sees(&mut self, text: &str) -> String {
+        let start = Instant::now();
+        while !self.screen().contains(text) {
+            assert!(start.elapsed() < PATIENCE, "never saw {text}:\n{}", self.screen());
+            let event = self.next_event(text).await;
+            self.handle(event);
+        }
+        self.screen()
+    }
+
+    fn screen(&self) -> String {
+        let buffer = self.terminal.backend().buffer();
+        let rows = buffer.content.chunks(buffer.area.width.max(1).into());
+        crate::text::join(
+            rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned()),
+            "\n",
+        )
+    }
+}

@@ -54,7 +54,8 @@ pub fn settings() -> Table<Resource> {
         columns: |rows, data| settings::columns(rows, &data.extra_columns),
         banner: |_, _| {
             vec![vec![
-                Tone::Dim.of(" Read-only port of the pool, for NEW pools, and for AUTO pools. ◆ odd one out"),
+                Tone::Dim
+                    .of(" Read-only PORT of the pool, for NEW pools, for AUTO (GKE's) pools. ◆ odd one out"),
             ]]
         },
         scrolls_sideways: true,

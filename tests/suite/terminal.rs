@@ -1,0 +1,142 @@
+//! The real binary in a pseudo-terminal.
+
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use serde_json::json;
+
+use crate::harness::{BINARY, Home, Sim, WEB, eventually};
+
+pub struct Terminal {
+    parser: Arc<Mutex<vt100::Parser>>,
+    keyboard: Box<dyn Write + Send>,
+    process: Box<dyn Child + Send + Sync>,
+    master: Box<dyn MasterPty + Send>,
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+    }
+}
+
+impl Terminal {
+    pub fn open(home: &Home, arguments: &str) -> Self {
+        let pair = native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
+        let mut command = CommandBuilder::new(BINARY);
+        command.env_clear();
+        home.variables.iter().for_each(|(name, value)| command.env(name, value));
+        command.env("TERM", "xterm-256color");
+        command.cwd(home.path());
+        command.args(shlex::split(arguments).unwrap());
+        let process = pair.slave.spawn_command(command).unwrap();
+
+        let parser = Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
+        let (screen, mut output) = (parser.clone(), pair.master.try_clone_reader().unwrap());
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = output.read(&mut bytes) {
+                screen.lock().unwrap().process(&bytes[..count]);
+            }
+        });
+        Self { parser, keyboard: pair.master.take_writer().unwrap(), process, master: pair.master }
+    }
+
+    fn screen(&self) -> vt100::Screen {
+        self.parser.lock().unwrap().screen().clone()
+    }
+
+    #[track_caller]
+    pub fn sees(&self, text: &str) {
+        eventually(
+            || format!("{text:?} in\n{}", self.screen().contents()),
+            || self.screen().contents().contains(text),
+        );
+    }
+
+    fn types(&mut self, keys: &str) {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    fn exit_code(&mut self) -> u32 {
+        self.process.wait().unwrap().exit_code()
+    }
+
+    /// Presses Enter as a person would: a good while after the last key. The header's age is the clock.
+    fn confirms(&mut self) {
+        for _ in 0..2 {
+            let header = || self.screen().contents().lines().next().unwrap().to_owned();
+            let before = header();
+            eventually(|| "a second to pass".into(), || header() != before);
+        }
+        self.types("\r");
+    }
+
+    #[track_caller]
+    fn is_given_back(&self) {
+        let restored = |screen: vt100::Screen| {
+            !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()
+        };
+        eventually(|| "the terminal being restored".into(), || restored(self.screen()));
+        assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
+    }
+}
+
+#[test]
+fn a_pool_is_resized_by_key() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let mut terminal = Terminal::open(&home, "--project p");
+    terminal.sees("2 pools · 15 nodes");
+    terminal.types("3/web\rs");
+    terminal.sees("Nothing to change");
+    // A paste, marked and unmarked, fills the field but sends nothing.
+    terminal.types("\x1b[200~5\r\x1b[201~");
+    terminal.sees("→ 5 per zone × 3 zones = 15 nodes");
+    terminal.types("\x7f6\r");
+    terminal.sees("→ 6 per zone × 3 zones = 18 nodes");
+    assert!(sim.writes().is_empty());
+
+    terminal.confirms();
+    terminal.sees("✔ done");
+    terminal.sees("2 pools · 21 nodes");
+    assert_eq!(sim.writes().iter().map(|write| &write["body"]["nodeCount"]).collect::<Vec<_>>(), [&json!(6)]);
+    terminal.types("q");
+    assert_eq!(terminal.exit_code(), 0);
+    terminal.is_given_back();
+}
+
+#[test]
+fn a_signal_gives_the_terminal_back() {
+    for signal in ["TERM", "HUP", "INT"] {
+        let home = Home::new();
+        let mut terminal = Terminal::open(&home, "--demo");
+        terminal.sees("stockout");
+        assert!(terminal.screen().alternate_screen());
+        let kill = format!("kill -{signal} {}", terminal.process.process_id().unwrap());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(terminal.exit_code(), 0);
+        terminal.is_given_back();
+    }
+}
+
+#[test]
+fn the_prompt_takes_y_without_risks_and_the_name_with_them_but_never_a_paste() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    for (size, question, answer, code, writes) in [
+        (5, "Send it?", "\r", 1, 0),
+        (5, "Send it?", "\x1b[200~y\r\x1b[201~", 5, 0),
+        (0, "type web", "y\r", 5, 0),
+        (5, "Send it?", "y\r", 0, 1),
+        (0, "type web", "web\r", 0, 2),
+    ] {
+        let mut terminal = Terminal::open(&home, &format!("resize {WEB} --per-zone {size}"));
+        // Typed ahead, so it must not count.
+        terminal.types("y\rweb\r");
+        terminal.sees(question);
+        terminal.types(answer);
+        assert_eq!((terminal.exit_code(), sim.writes().len()), (code, writes), "{answer:?}");
+    }
+}
