@@ -13,6 +13,8 @@ mod fleet;
 mod gcp;
 mod poll;
 mod private;
+#[cfg(test)]
+mod reference;
 mod report;
 mod saved;
 mod schema;

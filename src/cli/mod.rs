@@ -18,6 +18,8 @@ mod simulate;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+#[cfg(test)]
+pub use args::definition;
 use args::{Command, Options};
 use exit::{Done, Exit, Failure};
 use setup::Setup;

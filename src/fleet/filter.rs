@@ -322,7 +322,7 @@ mod tests {
             ("version<1.34 label.env=prod !autopilot", &["checkout-eu/untrusted"]),
             ("chkeu web", &["checkout-eu/web"]),
             ("checkout-eu !web !untrusted nodes > 3", &["checkout-eu/payments"]),
-            ("checkout-eu pids-limit>=4096", &["checkout-eu/payments", "checkout-eu/web"]),
+            ("checkout-eu pids-limit>=4096", &["checkout-eu/web", "checkout-eu/payments"]),
             ("checkout-eu config.taints.key=sandbox.*", &["checkout-eu/untrusted"]),
             ("checkout-eu readonly_port=open,unset", &["checkout-eu/untrusted"]),
             ("checkout-eu sandbox!=none", &["checkout-eu/untrusted"]),

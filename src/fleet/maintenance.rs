@@ -111,6 +111,20 @@ impl Exclusion {
         Self::all(cluster).into_iter().chain(own).filter(current).collect()
     }
 
+    pub fn length(&self) -> Option<SignedDuration> {
+        Some(self.end?.duration_since(self.start?))
+    }
+
+    /// How many days an exclusion of all upgrades may last.
+    pub fn longest_freeze(on_channel: bool) -> i64 {
+        if on_channel { 90 } else { 30 }
+    }
+
+    pub fn freezes_longer_than(&self, days: i64) -> bool {
+        self.scope == Scope::NoUpgrades
+            && self.length().is_none_or(|length| length > SignedDuration::from_hours(24 * days))
+    }
+
     /// `no upgrades until 2027-01-04 00:00 UTC`.
     pub fn terms(&self) -> String {
         let end = self.end.map_or("the end of support".into(), text::minute);

@@ -20,6 +20,17 @@ type Started = Result<(&'static str, Work), Refusal>;
 
 impl World {
     pub fn write(&mut self, request: &Request) -> Reply {
+        // gcloud upgrades a pool through its cluster.
+        if let (Some(pool), Some(version)) = (
+            request.body["update"]["desiredNodePoolId"].as_str(),
+            request.body["update"].get("desiredNodeVersion"),
+        ) {
+            return self.write(&Request {
+                path: format!("{}/nodePools/{pool}", request.path),
+                body: json!({"nodeVersion": version}),
+                ..request.clone()
+            });
+        }
         let (segments, verb) = request.route();
         let unknown = || Refusal::not_found(&request.path);
         let [_, "projects", id, "locations", location, collection, name, ref rest @ ..] = segments[..] else {
@@ -170,7 +181,7 @@ fn update_pool(
     let mut named = false;
     for (key, value) in body.as_object().into_iter().flatten() {
         match key.as_str() {
-            "name" | "etag" => continue,
+            "name" | "etag" | "clusterId" | "nodePoolId" => continue,
             "nodeVersion" => new["version"] = json!(refusals::node_version(versions, cluster, text(value))?),
             "upgradeSettings" | "nodeDrainConfig" => new[key] = value.clone(),
             "kubeletConfig" | "machineType" | "diskType" => new["config"][key] = value.clone(),

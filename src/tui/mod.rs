@@ -8,7 +8,7 @@ mod driver;
 mod event;
 mod grid;
 mod help;
-mod keymap;
+pub mod keymap;
 mod menu;
 mod paint;
 mod prompt;

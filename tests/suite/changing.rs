@@ -37,8 +37,7 @@ fn a_dry_run_prints_the_very_request_and_sends_nothing() {
     assert!(sim.writes().is_empty() && home.run("history -o json").rows().is_empty());
 
     home.run(&format!("{command} --yes")).exits(0);
-    let mut sent = sim.writes().remove(0);
-    sent["body"].as_object_mut().unwrap().remove("name");
+    let sent = sim.writes().remove(0);
     assert_eq!(
         ["method", "path", "body"].map(|key| &sent[key]),
         ["method", "path", "body"].map(|key| &planned[key])

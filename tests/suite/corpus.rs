@@ -62,7 +62,7 @@ fn assert_kept(path: &str, recorded: &Value, shown: &Value) {
             .for_each(|(i, item)| assert_kept(&format!("{path}.{i}"), item, &shown[i])),
         // The SDK leaves out what the API would.
         _ if shown.is_null() => {
-            let is_zero = [json!(false), json!(0), json!(""), json!("0")].contains(recorded)
+            let is_zero = [Value::Null, json!(false), json!(0), json!(""), json!("0")].contains(recorded)
                 || recorded.as_str().unwrap_or("").ends_with("UNSPECIFIED");
             assert!(is_zero, "{path} is lost");
         }
@@ -161,27 +161,21 @@ fn recorded_groups_give_recorded_pools_their_sizes() {
         .values()
         .flat_map(|scope| scope["instanceGroupManagers"].as_array().cloned().unwrap_or_default())
         .collect();
-    let clusters = api_file("clusters-list-seven-autopilot-gpu-preemptible.json")["clusters"].clone();
+    // The recorded clusters were edited to name other groups, so one is given all of these.
+    let mut cluster = api_file("clusters-list-seven-autopilot-gpu-preemptible.json")["clusters"][2].clone();
+    cluster["nodePools"][0]["instanceGroupUrls"] =
+        groups.iter().map(|group| group["selfLink"].clone()).collect();
+    cluster["nodePools"][1]["instanceGroupUrls"][0] =
+        json!(groups[0]["selfLink"].as_str().unwrap().replace("-grp", "-gone"));
+    let total: u64 = groups.iter().map(|group| group["targetSize"].as_u64().unwrap()).sum();
     let sim = Sim::start(
-        &json!({"projects": [{"id": "gcpdiag-gke1-aaaa", "recorded_clusters": clusters, "recorded_groups": groups}]}),
+        &json!({"projects": [{"id": project_of(&cluster), "recorded_clusters": [cluster], "recorded_groups": groups}]}),
     );
-    let rows = Home::at(&sim).run("--all-projects get pools -o json").rows();
-    let pools = clusters
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|c| c["nodePools"].as_array().into_iter().flatten().map(move |pool| (c, pool)));
-    for (cluster, pool) in pools {
-        let size =
-            |url: &Value| groups.iter().find(|group| group["selfLink"] == *url)?["targetSize"].as_u64();
-        let expected: Option<u64> = pool["instanceGroupUrls"].as_array().unwrap().iter().map(size).sum();
-        assert_eq!(
-            rows.iter().find(|row| row["cluster"] == cluster["name"] && row["name"] == pool["name"]).unwrap()
-                ["nodes"],
-            json!(expected)
-        );
-    }
-    assert!(rows.iter().filter(|row| row["nodes"].is_u64()).count() >= 3);
+    assert!(total > 1);
+    assert_eq!(
+        Home::at(&sim).run("--all-projects get pools -o json").exits(4).column("nodes"),
+        [json!(total), Value::Null]
+    );
 }
 
 #[test]

@@ -32,7 +32,8 @@ impl Terminal {
         command.args(shlex::split(arguments).unwrap());
         let process = pair.slave.spawn_command(command).unwrap();
 
-        let parser = Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
+        let parser =
+            Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
         let (screen, mut output) = (parser.clone(), pair.master.try_clone_reader().unwrap());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];

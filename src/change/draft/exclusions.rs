@@ -133,21 +133,25 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         });
         stretches.sum::<SignedDuration>()
     };
-    let longest = if subject.cluster().channel().is_some() { 90 } else { 30 };
-    let length = new.start.zip(new.end).map(|(start, end)| end.duration_since(start));
+    let longest = Exclusion::longest_freeze(subject.cluster().channel().is_some());
+
     let shorter = "Shorten it, or use a narrower scope.";
     let (reason, remedy) = if new.name.trim().is_empty() {
         ("An exclusion needs a name.".into(), "")
-    } else if length.is_some_and(|length| !length.is_positive())
+    } else if new.length().is_some_and(|length| !length.is_positive())
         || new.end.is_some_and(|end| end <= subject.facts.now)
     {
         ("An exclusion must end in the future, and after it starts.".into(), "")
     } else if all.len() > 20 {
         ("A cluster can have at most 20 exclusions.".into(), "Remove an old one.")
-    } else if new.scope != Scope::NoUpgrades {
-        return Ok(());
-    } else if length.is_none_or(|length| length > days(longest)) {
-        (format!("An exclusion of all upgrades can last at most {longest} days on this cluster."), shorter)
+    } else if let Some(long) = all.iter().find(|exclusion| exclusion.freezes_longer_than(longest)) {
+        (
+            format!(
+                "{} holds back all upgrades, which on this cluster can last at most {longest} days.",
+                long.name
+            ),
+            shorter,
+        )
     } else if freezes.len() > 3 {
         ("A cluster can have at most three exclusions of all upgrades.".into(), "Remove an old one.")
     } else if freezes.iter().any(|(start, _)| frozen(*start) > days(90)) {

@@ -3,6 +3,7 @@
 use super::{Stop, Subject, invalid};
 use crate::change::Guard;
 use crate::fleet::catalogue::{self, KUBELET, Setting};
+use crate::fleet::maintenance::Exclusion;
 use crate::fleet::{Channel, Document, Version, bytes};
 use crate::text;
 
@@ -149,7 +150,14 @@ fn channel(subject: &Subject, after: &Document) -> Checked {
     let Some(channel) =
         after.parse::<Channel>(catalogue::CHANNEL).filter(|channel| channel.to_string() != "UNSPECIFIED")
     else {
-        return require(!cluster.is_autopilot(), "An Autopilot cluster is always on a channel.", "");
+        require(!cluster.is_autopilot(), "An Autopilot cluster is always on a channel.", "")?;
+        let days = Exclusion::longest_freeze(false);
+        let fits = !Exclusion::all(cluster).iter().any(|exclusion| exclusion.freezes_longer_than(days));
+        return require(
+            fits,
+            format!("Without a channel, an exclusion of all upgrades can last at most {days} days."),
+            "Remove the longer one first.",
+        );
     };
     let mut minors: Vec<_> =
         subject.offer()?.in_channel(&channel).iter().map(|version| version.minor()).collect();

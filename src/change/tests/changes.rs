@@ -36,10 +36,7 @@ async fn a_kubelet_change_sends_back_every_other_key_with_the_etag_and_no_versio
         "cpuCfsQuota": false, "notYetInvented": {"deep": 7}, "podPidsLimit": "4096",
         "insecureKubeletReadonlyPortEnabled": false, "maxParallelImagePulls": 2,
     });
-    assert_eq!(
-        last_body(&rig),
-        json!({"name": "projects/p/locations/us-east1/clusters/c/nodePools/web", "etag": etag, "kubeletConfig": kubelet})
-    );
+    assert_eq!(last_body(&rig), json!({"etag": etag, "kubeletConfig": kubelet}));
 }
 
 #[tokio::test]
@@ -199,7 +196,7 @@ async fn a_copy_has_the_edits_and_the_originals_size_and_leaves_the_rest_alone()
 }
 
 async fn half_upgraded() -> Rig {
-    let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
+    let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001", "nodes": [20, 20, 20]}))).await;
     assert_eq!(
         rig.send(rig.plan("web", &Change::Upgrade(None)).await, false).await.kind,
         OutcomeKind::Started

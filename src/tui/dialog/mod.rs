@@ -35,6 +35,8 @@ pub struct Dialog {
     target: ResourceId,
     form: Form,
     policy: Policy,
+    /// Whether the target has autoscaling limits that the user may edit.
+    autoscaled: bool,
     fields: Vec<Field>,
     focus: usize,
     /// A plan is only ever built on these, never on the table's data.
@@ -60,6 +62,8 @@ impl Dialog {
             fields: form.fields(&resource.id(), &Facts::saved(resource, now)),
             form,
             policy,
+            autoscaled: !resource.cluster.is_autopilot()
+                && resource.pool.as_ref().is_some_and(|pool| pool.limits().is_some()),
             focus: 0,
             facts: None,
             plan: Err("Reading it afresh…".into()),
@@ -105,15 +109,7 @@ impl Dialog {
     }
 
     fn offers_limits(&self) -> bool {
-        self.form == Form::Resize
-            && self.name.is_none()
-            && self.facts.as_ref().is_some_and(|facts| {
-                self.target
-                    .pool
-                    .as_ref()
-                    .and_then(|name| facts.cluster.pool(name))
-                    .is_some_and(|pool| pool.limits().is_some() && !facts.cluster.is_autopilot())
-            })
+        self.form == Form::Resize && self.name.is_none() && self.autoscaled
     }
 
     /// `too_soon` is the gate's word on this key.

@@ -127,7 +127,7 @@ async fn a_pool_that_changes_under_an_open_plan_is_not_written() {
     rig.send(rig.plan("checkout-eu/payments", &Change::Resize(Count::PerZone(4))).await, false).await;
     rig.advance(10);
     dashboard.keys("enter");
-    dashboard.sees("block changed").await;
+    dashboard.sees("Its size changed").await;
     assert_eq!(dashboard.rig.writes().len(), 1);
 }
 

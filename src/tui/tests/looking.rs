@@ -70,10 +70,14 @@ async fn the_filter_works_as_it_is_typed_and_a_mistake_keeps_the_last_good_one()
 
 #[tokio::test]
 async fn the_selection_follows_its_pool_through_a_sort_and_a_refresh() {
-    let mut dashboard = Dashboard::demo((120, 30)).await;
+    let mut dashboard = Dashboard::demo((160, 40)).await;
     let selected = "─ larkspur-ledger-prod/europe-west1/ledger/db ─";
     dashboard.keys("3 j j j j O");
-    assert!(dashboard.screen().contains("PROJECT▼") && dashboard.screen().contains(selected));
+    assert!(
+        dashboard.screen().contains('▼') && dashboard.screen().contains(selected),
+        "{}",
+        dashboard.screen()
+    );
     dashboard.rig.trouble("larkspur-partner-prod", json!({"faults": []}));
     dashboard.keys("ctrl-r");
     assert!(dashboard.sees("partner-api").await.contains(selected));

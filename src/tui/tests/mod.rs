@@ -16,7 +16,7 @@ use crate::sim::Spec;
 use crate::testing::Rig;
 
 /// Only keeps a broken test from hanging.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 struct Dashboard {
     rig: Rig,

@@ -1,0 +1,102 @@
+//! The docs' reference tables come from the code. `UPDATE_DOCS=1 cargo test reference` rewrites them.
+
+use strum::{EnumMessage, IntoEnumIterator};
+
+use crate::change::Guard;
+use crate::text::join;
+use crate::{checks, cli, report, tui};
+
+fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let line = |cells: Vec<String>| {
+        format!("| {} |\n", join(cells.iter().map(|cell| cell.replace('|', "\\|")), " | "))
+    };
+    let top = [header.iter().map(|&title| title.into()).collect(), vec!["---".into(); header.len()]];
+    top.into_iter().chain(rows).map(line).collect()
+}
+
+fn code(text: impl ToString) -> String {
+    Some(text.to_string()).filter(|text| !text.is_empty()).map(|text| format!("`{text}`")).unwrap_or_default()
+}
+
+fn assert_current(page: &str, name: &str, generated: &str) {
+    let path = format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
+    let (source, marker) = (std::fs::read_to_string(&path).unwrap(), format!("<!-- generated: {name} -->\n"));
+    let (before, rest) = source.split_once(&marker).unwrap();
+    let (_, after) = rest.split_once("<!-- end -->").unwrap();
+    let current = format!("{before}{marker}{generated}<!-- end -->{after}");
+    match std::env::var_os("UPDATE_DOCS") {
+        Some(_) => std::fs::write(&path, current).unwrap(),
+        None => assert!(
+            source == current,
+            "the {name} in docs/{page}.md are out of date: UPDATE_DOCS=1 cargo test reference"
+        ),
+    }
+}
+
+#[test]
+fn the_tables_in_the_docs_are_current() {
+    let rule = |rule: &checks::Rule| {
+        vec![
+            code(rule.id),
+            rule.severity.to_string(),
+            rule.applies_to().into(),
+            rule.about.into(),
+            rule.fix.into(),
+        ]
+    };
+    assert_current(
+        "checks",
+        "rules",
+        &table(&["Rule", "Severity", "On", "Fires when", "Fix"], checks::rules().map(rule)),
+    );
+
+    let guard = |guard: Guard| {
+        vec![code(guard), guard.level().to_string(), guard.get_documentation().unwrap().into()]
+    };
+    assert_current("safety", "guards", &table(&["Guard", "Level", "When"], Guard::iter().map(guard)));
+
+    let settings = report::settings::all().into_iter();
+    let settings = settings.map(|(on, s)| {
+        vec![on.into(), code(s.alias), code(s.path), s.kind.range(), code(s.default), s.cost.to_string()]
+    });
+    assert_current(
+        "settings",
+        "settings",
+        &table(&["On", "Alias", "API path", "Values", "When absent", "Changing it"], settings),
+    );
+
+    let section = |(title, bindings): &(&str, &[tui::keymap::Binding])| {
+        let rows = bindings
+            .iter()
+            .map(|binding| vec![join(binding.keys.iter().map(code), " "), binding.help.into()]);
+        format!("\n{}", table(&["Key", title], rows))
+    };
+    assert_current("dashboard", "keys", &join(tui::keymap::SECTIONS.iter().map(section), ""));
+
+    let root = cli::definition();
+    let help = |text: Option<&clap::builder::StyledStr>| join(text, "");
+    let commands = root.get_subcommands().flat_map(|command| match command.has_subcommands() {
+        true => command
+            .get_subcommands()
+            .map(|below| (format!("{} {}", command.get_name(), below.get_name()), below))
+            .collect(),
+        false => vec![(command.get_name().to_owned(), command)],
+    });
+    let usage = |command: &clap::Command| {
+        join(command.get_positionals().map(|arg| format!(" {}", arg.get_value_names().unwrap()[0])), "")
+    };
+    let commands =
+        commands.map(|(name, command)| vec![code(name + &usage(command)), help(command.get_about())]);
+    assert_current("command-line", "commands", &table(&["Command", "What it does"], commands));
+    let value = |arg: &clap::Arg| {
+        if arg.get_action().takes_values() {
+            format!(" {}", arg.get_value_names().unwrap()[0])
+        } else {
+            String::new()
+        }
+    };
+    let options = root
+        .get_arguments()
+        .map(|arg| vec![code(format!("--{}{}", arg.get_long().unwrap(), value(arg))), help(arg.get_help())]);
+    assert_current("command-line", "options", &table(&["Option", "Meaning"], options));
+}
