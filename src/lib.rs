@@ -9,6 +9,7 @@ mod cli;
 mod clock;
 mod config;
 mod documents;
+mod drift;
 mod fleet;
 mod gcp;
 mod poll;

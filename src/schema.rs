@@ -51,7 +51,10 @@ impl Type {
         self.inside('{', '}').or_else(|| SCHEMA.messages.get(self.0)?.get(name).map(|name| Self(name)))
     }
 
-    #[cfg(test)]
+    pub fn is_message(self) -> bool {
+        SCHEMA.messages.contains_key(self.0)
+    }
+
     pub fn field_names(self) -> impl Iterator<Item = &'static str> {
         SCHEMA.messages.get(self.0).into_iter().flat_map(|fields| fields.keys().copied())
     }

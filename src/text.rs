@@ -5,10 +5,13 @@ use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 
-/// Reads a file as UTF-8, or as whatever its byte-order mark says. `-` is standard input.
+/// Reads a file. `-` is standard input.
 pub fn read(path: &Path) -> io::Result<String> {
-    let bytes: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    if path == Path::new("-") { decode(io::stdin()) } else { decode(std::fs::File::open(path)?) }
+}
+
+/// As UTF-8, or as whatever a byte-order mark says.
+pub fn decode(bytes: impl Read) -> io::Result<String> {
     io::read_to_string(
         encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
     )

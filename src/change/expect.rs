@@ -11,7 +11,7 @@ pub(super) const SOAKING: &str = "NODE_POOL_SOAKING";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Expect {
+pub enum Expect {
     Setting { path: String, value: String },
     PerZone(u32),
     Pool { name: String, exists: bool },

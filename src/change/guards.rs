@@ -1,11 +1,16 @@
 //! The guards that judge a drafted step. `invalid` is raised while drafting, and `changed` by the executor.
 
+use std::sync::Arc;
+
 use super::draft::{Stop, Subject};
 use super::step::Effect;
 use super::{Change, Guard, Step, Verdict};
 use crate::config::Growth;
+use crate::drift::{Declared, Standing};
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
-use crate::fleet::{Cluster, Operation, OperationKind, Pool, Protected, Size, Status, catalogue};
+use crate::fleet::{
+    Cluster, Operation, OperationKind, Pool, Protected, Size, State, Status, Strategy, catalogue,
+};
 use crate::text::{self, count};
 
 /// What the user's settings say about changes.
@@ -15,6 +20,8 @@ pub struct Policy {
     pub read_only: Option<&'static str>,
     pub protected: Protected,
     pub growth: Growth,
+    /// Says who owns what.
+    pub sources: crate::drift::Shared,
 }
 
 struct Case<'a> {
@@ -137,7 +144,7 @@ fn busy(case: &Case) -> Option<Verdict> {
     };
     let operation = operations.iter().filter(|operation| operation.is_active()).find(conflicts)?;
     let on = operation.target.as_ref().map(|target| target.short()).unwrap_or_default();
-    let remedy = if operation.kind == OperationKind::UpgradeNodes {
+    let remedy = if operation.kind == OperationKind::UpgradeNodes && operation.state != State::Cancelling {
         "Wait for it, or cancel it."
     } else {
         "Wait for it to end."
@@ -150,6 +157,22 @@ fn busy(case: &Case) -> Option<Verdict> {
 
 fn version(case: &Case) -> Option<Verdict> {
     let offer = case.subject.facts.offer.as_ref().ok()?;
+    let is_half_upgraded = |pool: &&Arc<Pool>| pool.is_half_upgraded(case.subject.facts.known_operations());
+    let raises_minor = matches!(case.step.effect, Effect::ControlPlaneVersion(to) if case.cluster.version.is_some_and(|from| from.minor() < to.minor()));
+    // A pool's version shows the target from the start, and says nothing of the nodes left behind.
+    if let Some(pool) = case
+        .cluster
+        .pools
+        .iter()
+        .filter(|_| raises_minor && !case.cluster.is_autopilot())
+        .find(is_half_upgraded)
+    {
+        let reason = format!(
+            "The last upgrade of {} stopped part way, so some of its nodes may be too far behind.",
+            pool.id.name
+        );
+        return Some(Guard::Version.says(reason, "Resume it first."));
+    }
     let objection = match case.step.effect {
         Effect::PoolVersion(to) => offer.pool_objection(case.cluster, to),
         Effect::ControlPlaneVersion(to) => offer.control_plane_objection(case.cluster, to),
@@ -171,6 +194,11 @@ fn last_system_pool(case: &Case) -> Option<Verdict> {
         Effect::Recreate { .. } => {
             case.subject.pool?.can_run_system_pods() && !case.pool_after()?.can_run_system_pods()
         }
+        Effect::InPlace => {
+            case.subject.pool?.can_run_system_pods()
+                && !case.subject.pool?.evicts()
+                && case.pool_after()?.evicts()
+        }
         _ => false,
     };
     // A pool counts only if it is known to have a node, and is not itself being shrunk or deleted.
@@ -186,14 +214,18 @@ fn last_system_pool(case: &Case) -> Option<Verdict> {
             .iter()
             .any(|op| op.is_active() && op.is_on(&id) && shrinks(op));
         let stopping = pool.document.parse("status") == Some(Status::Stopping);
-        pool.can_run_system_pods() && pool.size.running() > Some(0) && !in_motion && !stopping
+        pool.can_run_system_pods()
+            && !pool.evicts()
+            && pool.size.running() > Some(0)
+            && !in_motion
+            && !stopping
     };
     let pools = &case.step.after.pools;
     let sandboxed: Vec<_> =
         pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
     (at_stake && !sandboxed.is_empty() && !pools.iter().any(|pool| can_be_relied_on(pool))).then(|| {
         let reason = format!(
-            "No node would be known to run outside the sandbox ({}), and system Pods need one.",
+            "No node outside the sandbox ({}) would be known to take system Pods.",
             text::join(sandboxed, ", ")
         );
         Guard::LastSystemPool.says(reason, "First give another pool without a sandbox at least one node.")
@@ -289,6 +321,44 @@ fn owned(case: &Case) -> Option<Verdict> {
     if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak) {
         return None;
     }
+    let sources = case.policy.sources.get();
+    let owners: Vec<&Declared> = sources.owners(&case.cluster.id).collect();
+    if owners.is_empty() { owned_by_label(case) } else { owned_by_declaration(case, &owners) }
+}
+
+/// Going back to what is declared is no risk.
+fn owned_by_declaration(case: &Case, owners: &[&Declared]) -> Option<Verdict> {
+    let its = owners.iter().filter(|one| one.place.pool.as_deref() == case.subject.id.pool.as_deref());
+    let owner = its.min_by_key(|one| one.standing)?;
+    let after = case.pool_after().map_or(&case.step.after.document, |pool| &pool.document);
+    let harm = match case.step.effect {
+        Effect::AddPool(_) => return None,
+        Effect::DeletePool => "It will create the pool again.".into(),
+        Effect::Resize { .. } => {
+            let to = case.pool_after()?.even_size();
+            let whole = if owner.standing == Standing::Own { "pool" } else { "cluster" };
+            match owner.initial_node_count.filter(|initial| Some(*initial) != to) {
+                Some(initial) => format!(
+                    "A resize overwrites initial_node_count ({initial}). If the code sets that and ignore_changes doesn't cover it, the next apply destroys the {whole}."
+                ),
+                None => format!(
+                    "It declares {} per zone, and will go back to that.",
+                    owner.per_zone().filter(|size| Some(*size) != to)?
+                ),
+            }
+        }
+        _ => {
+            let field = &case.step.edits.iter().find(|edit| owner.objects_to(&edit.field, after))?.field;
+            format!("It declares another {field}, and will go back to that.")
+        }
+    };
+    Some(Guard::Owned.says(
+        format!("{} owns this ({}). {harm}", owner.tool, owner.source),
+        "Make the change there instead.",
+    ))
+}
+
+fn owned_by_label(case: &Case) -> Option<Verdict> {
     let ports = [catalogue::POOL_PORT, catalogue::DEFAULT_PORT, catalogue::AUTO_PORT];
     let only_the_port =
         !case.step.edits.is_empty() && case.step.edits.iter().all(|edit| ports.contains(&&*edit.field));
@@ -334,7 +404,16 @@ fn recreates_nodes(case: &Case) -> Option<Verdict> {
             } else {
                 pool.strategy()
             };
-            format!("Recreates {} of {}: {strategy}.", nodes(pool.size.total()), pool.id.name)
+            match (pool.size.total(), &strategy) {
+                (Some(total @ 1..), Strategy::Surge { unavailable, .. }) if *unavailable >= total => {
+                    format!(
+                        "Recreates {} of {}. Max unavailable is {unavailable}, so ALL of them may be down at once.",
+                        count(total, "node"),
+                        pool.id.name
+                    )
+                }
+                (total, _) => format!("Recreates {} of {}: {strategy}.", nodes(total), pool.id.name),
+            }
         }
     };
     Some(Guard::RecreatesNodes.says(reason, "A blocked drain is forced after an hour."))

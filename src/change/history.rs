@@ -87,13 +87,21 @@ impl History {
         history
     }
 
-    /// The inverse of a change, or of the latest that took effect. It is planned and guarded like any other.
+    /// The inverse of a change, or of the latest that is neither undone nor an undo. It is planned and guarded like any other.
     pub fn undo(&self, id: Option<&str>, endpoint: &str) -> Result<(ResourceId, Change), String> {
         let took_effect = |entry: &&Entry| {
             entry.outcome.as_ref().is_none_or(|outcome| outcome.kind != OutcomeKind::NotApplied)
         };
-        let latest =
-            || self.entries.iter().filter(|entry| entry.intent.endpoint == endpoint).rfind(took_effect);
+        let undone: Vec<_> = self
+            .entries
+            .iter()
+            .filter(took_effect)
+            .filter_map(|entry| entry.intent.undoes.as_ref())
+            .collect();
+        let stands = |entry: &&Entry| {
+            entry.intent.endpoint == endpoint && entry.intent.undoes.is_none() && !undone.contains(&&entry.id)
+        };
+        let latest = || self.entries.iter().filter(stands).rfind(took_effect);
         let id = id.or_else(|| Some(latest()?.id.as_str())).ok_or("The journal holds no change to undo.")?;
         let steps: Vec<&Entry> = self.entries.iter().filter(|entry| entry.id.as_str() == id).collect();
         let first = steps
@@ -105,7 +113,12 @@ impl History {
         if steps.iter().any(|step| step.outcome.is_none()) {
             return Err(format!("Change {id} has not ended yet. `fleetglass wait` follows it."));
         }
-        let mut inverse = None;
+        let succeeded = steps.iter().filter(|step| {
+            step.outcome.as_ref().is_some_and(|outcome| outcome.kind == OutcomeKind::Succeeded)
+        });
+        let left =
+            (first.intent.resource.clone(), succeeded.flat_map(|step| step.intent.expect.clone()).collect());
+        let (of, mut inverse) = (first.id.clone(), None);
         for step in steps.into_iter().filter(took_effect) {
             inverse = Some(match (inverse, step.intent.undo.clone()) {
                 (_, Undo::Impossible(reason)) => {
@@ -118,6 +131,8 @@ impl History {
                 (_, Undo::By { resource, change }) => (resource, change),
             });
         }
-        inverse.ok_or(format!("Change {id} was never applied, so there is nothing to undo."))
+        let (resource, inverse) =
+            inverse.ok_or(format!("Change {id} was never applied, so there is nothing to undo."))?;
+        Ok((resource, Change::Undo { of, left, inverse: Box::new(inverse) }))
     }
 }

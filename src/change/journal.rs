@@ -65,6 +65,8 @@ pub struct Intent {
     pub steps: usize,
     pub edits: Vec<Edit>,
     pub accepted: Vec<Guard>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<ChangeId>,
     pub(super) trace: Trace,
     pub(super) expect: Vec<Expect>,
     pub(super) undo: Undo,

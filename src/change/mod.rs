@@ -28,8 +28,9 @@ pub use plan::{Confirmed, Plan};
 pub use step::{Edit, Step};
 pub use verdict::{Guard, Level, Verdict};
 
-use crate::fleet::VersionPrefix;
+use crate::drift::Restore;
 use crate::fleet::maintenance::Exclusion;
+use crate::fleet::{ResourceId, VersionPrefix};
 
 /// What someone wants done to a cluster or pool. The journal stores these for undo, so the
 /// serialised form is part of its format.
@@ -59,6 +60,13 @@ pub enum Change {
         respect_budgets: bool,
     },
     EndSoak,
+    /// The inverse of a journalled change, with how that change left things. It is never stored.
+    #[serde(skip)]
+    Undo {
+        of: ChangeId,
+        left: (ResourceId, Vec<expect::Expect>),
+        inverse: Box<Change>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +81,17 @@ pub enum Count {
 pub struct Assignment {
     pub path: String,
     pub value: Option<String>,
+}
+
+impl From<&Restore> for Change {
+    fn from(restore: &Restore) -> Self {
+        match restore {
+            Restore::PerZone(count) => Self::Resize(Count::PerZone(*count)),
+            Restore::Set(values) => {
+                Self::Set(values.iter().cloned().map(|(path, value)| Assignment { path, value }).collect())
+            }
+        }
+    }
 }
 
 impl Assignment {

@@ -11,6 +11,7 @@ pub struct Plan {
     target: ResourceId,
     /// GKE's own id of the cluster: a name can be reused.
     pub(super) incarnation: Option<String>,
+    pub(super) undoes: Option<super::ChangeId>,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
 }
@@ -22,8 +23,30 @@ pub struct Confirmed(Plan);
 impl Plan {
     /// An error means that the change makes no sense as asked. One that is merely unsafe gives a blocked plan.
     pub fn new(target: &ResourceId, change: &Change, facts: &Facts, policy: &Policy) -> Result<Self, String> {
+        if let Change::Undo { of, left: (resource, expected), inverse } = change {
+            let mut plan = Self { undoes: Some(of.clone()), ..Self::new(target, inverse, facts, policy)? };
+            plan.steps
+                .iter_mut()
+                .for_each(|step| step.title = format!("Undo {}: {}", of.as_str(), step.title));
+            if let Some(unmet) = expected
+                .iter()
+                .find_map(|expect| expect.unmet(&facts.cluster, resource))
+                .filter(|_| !plan.steps.is_empty())
+            {
+                let reason = format!("It is no longer as change {} left it: {unmet}.", of.as_str());
+                plan.verdicts
+                    .insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
+            }
+            return Ok(plan);
+        }
         let incarnation = facts.cluster.document.text("id").map(str::to_owned);
-        let mut plan = Self { target: target.clone(), incarnation, steps: Vec::new(), verdicts: Vec::new() };
+        let mut plan = Self {
+            target: target.clone(),
+            incarnation,
+            undoes: None,
+            steps: Vec::new(),
+            verdicts: Vec::new(),
+        };
         plan.verdicts.extend(guards::read_only(policy));
         match plan.add_steps(change, facts.clone(), policy) {
             Err(Stop::Usage(message)) => return Err(message),

@@ -48,7 +48,10 @@ impl Finding {
 
     /// Muted, or a question that a saved fleet could never answer.
     pub fn is_hidden(&self) -> bool {
-        self.muted.is_some() || (self.severity == Severity::Unknown && self.resource.project.saved)
+        self.muted.is_some()
+            || (self.severity == Severity::Unknown
+                && self.resource.project.saved
+                && self.resource.version().is_some())
     }
 }
 

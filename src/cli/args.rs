@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use super::output::Format;
-use super::{change, check, get, simulate};
+use super::{change, check, drift, get, simulate};
 use crate::fleet::{Filter, IdQuery, NodeId, ProjectId, Scope};
 
 const AFTER_HELP: &str = "\
@@ -20,7 +20,7 @@ Examples:
   fleetglass get pools --filter 'version<1.35 !autopilot' -o json
   fleetglass resize checkout-eu/payments --per-zone 3
 
-Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 findings, 4 partial data, 5 refused by a guard.";
+Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 drift or findings, 4 partial data, 5 refused by a guard.";
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Options for every command")]
@@ -46,6 +46,9 @@ pub struct Options {
     /// Read a saved fleet in place of the API; - is standard input
     #[arg(long, value_name = "FILE")]
     pub from: Vec<PathBuf>,
+    /// Declared state, for drift and ownership: a file, a folder, a glob, or -
+    #[arg(long, value_name = "PATH")]
+    pub against: Vec<PathBuf>,
     /// One base URL for all of Google's APIs; plain http only to loopback
     #[arg(long, value_name = "URL")]
     pub endpoint: Option<String>,
@@ -97,6 +100,8 @@ pub enum Command {
     Check(check::Arguments),
     #[command(flatten)]
     Change(change::Command),
+    #[command(flatten)]
+    Drift(drift::Command),
     /// Show the journal of changes, newest first
     History,
     /// Follow the changes that --no-wait or a crash left running, and record how they end
@@ -116,6 +121,7 @@ impl Options {
             demo: self.demo || later.demo,
             demo_projects: later.demo_projects.or(self.demo_projects),
             from: [self.from, later.from].concat(),
+            against: [self.against, later.against].concat(),
             endpoint: later.endpoint.or(self.endpoint),
             config: later.config.or(self.config),
             context: later.context.or(self.context),

@@ -42,6 +42,12 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     };
     let (snapshot, filter) = setup.fleet(Depth::Everything).await?;
     require_something(&snapshot)?;
+    if !filter.is_empty()
+        && !snapshot.is_partial()
+        && !snapshot.resources().any(|resource| filter.matches(&resource))
+    {
+        return Err(Exit::Usage.because("No cluster or pool matches the filter, so nothing was checked."));
+    }
     let now = setup.clock.now();
     let findings = Findings::default().updated(&snapshot, &setup.checker, now);
     let all = findings.ranked(|finding| filter.matches(&finding.resource));
@@ -60,8 +66,9 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     output::say(tally(&all, all.len() > shown.len(), snapshot.is_partial(), setup.is_saved()));
 
     let counted = || all.iter().filter(|finding| !finding.is_hidden());
-    let undecided =
-        counted().any(|finding| finding.severity == Severity::Unknown && finding.rule.severity <= threshold);
+    let undecided = !setup.is_saved()
+        && counted()
+            .any(|finding| finding.severity == Severity::Unknown && finding.rule.severity <= threshold);
     Ok(
         match counted().any(|finding| finding.severity != Severity::Unknown && finding.severity <= threshold)
         {
@@ -102,7 +109,7 @@ fn tally(all: &[&Finding], folded: bool, partial: bool, saved: bool) -> String {
     let others = others.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!(", {n} {what}"));
     let notes = [
         (partial, " Part of the fleet could not be read, so there may be more."),
-        (saved, " A saved fleet holds no sizes or operations, so the rules on those did not run."),
+        (saved, " A saved fleet holds no sizes or operations, so the rules on those can't tell."),
         (folded, " --all shows everything."),
     ];
     let notes = text::join(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)), "");

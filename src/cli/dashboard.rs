@@ -21,7 +21,14 @@ pub async fn run(setup: &Setup) -> Done {
             "The dashboard needs a terminal. For a script, try `fleetglass get pools -o json`.",
         ));
     }
+    // What was asked for by flag must load. The config's sources load in the background.
+    let loader = setup.loader()?;
+    if !setup.options.against.is_empty() {
+        loader.load().map_err(Failure::failed)?;
+    }
     let settings = Settings {
+        loader,
+        drift: setup.config.drift.clone(),
         label: setup.label(),
         policy: setup.policy.clone(),
         checker: setup.checker.clone(),

@@ -58,7 +58,11 @@ async fn take_up(setup: &Setup, wait: bool) -> Result<Vec<OutcomeKind>, Failure>
     for orphan in executor.adopt().map_err(Failure::failed)? {
         let (what, meter) = (orphan.entry.intent.what.clone(), Meter::new(setup.clock.clone()));
         let outcome = executor
-            .resume(orphan, wait, &|progress| wait.then(|| meter.show(&progress)).unwrap_or_default())
+            .resume(orphan, wait, &|progress| {
+                if wait {
+                    meter.show(&progress)
+                }
+            })
             .await;
         meter.finish();
         if outcome.kind != OutcomeKind::Started {

@@ -5,6 +5,7 @@ mod change;
 mod check;
 mod dashboard;
 mod describe;
+mod drift;
 mod exit;
 mod get;
 mod history;
@@ -18,11 +19,11 @@ mod simulate;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-#[cfg(test)]
-pub use args::definition;
 use args::{Command, Options};
 use exit::{Done, Exit, Failure};
 use setup::Setup;
+#[cfg(test)]
+pub use {args::definition, setup::DEMO_SOURCES};
 
 /// Runs the `fleetglass` command with these arguments, the first of which is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -50,6 +51,7 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
         Some(Command::Describe { id }) => describe::run(&setup().await?, &id).await,
         Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,
         Some(Command::Change(command)) => change::run(&setup().await?, command).await,
+        Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
         Some(Command::History) => history::show(&setup().await?).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,
         Some(Command::Sim(arguments)) => simulate::run(&options, arguments).await,

@@ -12,6 +12,7 @@ use crate::change::{Executor, Journal, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories};
+use crate::drift::{Loader, Sources};
 use crate::fleet::{Filter, IdQuery, Resource, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, gcloud};
 use crate::poll::{self, Depth};
@@ -21,6 +22,12 @@ use crate::sim::{Simulator, Spec};
 const NO_PROJECT: &str = "No project to watch. Pass --project ID (or --folder, --organization, --all-projects), or run \
     `gcloud config set project ID`. If you haven't logged in, run `gcloud auth login` too.\n\
     To look around without an account, run `fleetglass --demo`.";
+
+pub const DEMO_SOURCES: [(&str, &str); 3] = [
+    ("baseline.toml", include_str!("../../assets/demo/baseline.toml")),
+    ("ledger.tfstate", include_str!("../../assets/demo/ledger.tfstate")),
+    ("search.yaml", include_str!("../../assets/demo/search.yaml")),
+];
 
 pub struct Setup {
     pub options: Options,
@@ -73,7 +80,12 @@ impl Setup {
             (context.read_only, "Read-only mode is on, by read_only in the config file."),
         ];
         let read_only = reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
-        let policy = Policy { read_only, protected: config.protected.clone(), growth: config.guards };
+        let policy = Policy {
+            read_only,
+            protected: config.protected.clone(),
+            growth: config.guards,
+            sources: Default::default(),
+        };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
         Ok(Self {
             options,
@@ -90,6 +102,30 @@ impl Setup {
 
     pub fn journal(&self) -> Journal {
         Journal::new(self.directories.state())
+    }
+
+    pub fn loader(&self) -> Result<Loader, Failure> {
+        let (against, config) = (&self.options.against, &self.config.drift);
+        if against.iter().chain(&self.options.from).filter(|path| *path == "-").count() > 1 {
+            return Err(Failure::usage("Standard input can be read only once."));
+        }
+        Ok(match against.is_empty() {
+            false => Loader { paths: against.clone(), ..Loader::default() },
+            true if self.demo.is_some() && self.options.config.is_none() => {
+                Loader { built_in: DEMO_SOURCES.into(), ..Loader::default() }
+            }
+            true => Loader {
+                paths: config.against.clone(),
+                commands: config.command.clone(),
+                ..Loader::default()
+            },
+        })
+    }
+
+    /// Loads the declared state, which the `owned` guard then goes by.
+    pub fn sources(&self) -> Result<std::sync::Arc<Sources>, Failure> {
+        self.policy.sources.set(self.loader()?.load().map_err(Failure::failed)?);
+        Ok(self.policy.sources.get())
     }
 
     /// What the header calls this fleet.

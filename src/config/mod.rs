@@ -1,6 +1,7 @@
 //! The config file, and the directories where things are kept.
 
 mod directories;
+mod drift;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -11,6 +12,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, de};
 
 pub use self::directories::Directories;
+pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
 use crate::fleet::{NodeId, Pattern, ProjectId, Protected, Scope};
 use crate::text;
 
@@ -35,6 +37,7 @@ pub struct Config {
     pub guards: Growth,
     pub protected: Protected,
     pub mute: Vec<Mute>,
+    pub drift: DriftConfig,
     contexts: BTreeMap<String, Context>,
 }
 
@@ -103,6 +106,7 @@ impl Default for Config {
             guards: Growth::default(),
             protected: Protected::default(),
             mute: Vec::new(),
+            drift: DriftConfig::default(),
             contexts: BTreeMap::new(),
         }
     }
@@ -112,7 +116,12 @@ impl Config {
     /// Reads a config file. One that is not `required` may be absent.
     pub fn load(path: &Path, required: bool) -> Result<Self, String> {
         match text::read(path) {
-            Ok(source) => Self::parse(&source).map_err(|error| format!("{}: {error}", path.display())),
+            Ok(source) => {
+                let mut config =
+                    Self::parse(&source).map_err(|error| format!("{}: {error}", path.display()))?;
+                config.drift.anchor(path.parent().unwrap_or(Path::new(".")));
+                Ok(config)
+            }
             Err(error) if error.kind() == ErrorKind::NotFound && !required => Ok(Self::default()),
             Err(error) => Err(format!("Can't read the config file {}: {error}.", path.display())),
         }
@@ -129,6 +138,12 @@ impl Config {
         let config: Self = from_toml(source)?;
         if config.guards.growth_factor.is_nan() || config.guards.growth_factor < 1.0 {
             return Err("guards.growth_factor must be 1 or more.".into());
+        }
+        for group in &config.drift.siblings {
+            group
+                .filter
+                .check(&Default::default())
+                .map_err(|why| format!("siblings {:?}: {why}", group.name))?;
         }
         Ok(config)
     }
@@ -214,13 +229,25 @@ mod tests {
         let config = Config::parse(&uncommented).unwrap();
         assert_eq!(config.mute[0].until, Some(jiff::civil::date(2027, 3, 31)));
 
-        for table in ["", "[guards]", "[protected]", "[[mute]]", "[contexts.a]"] {
+        for table in [
+            "",
+            "[guards]",
+            "[protected]",
+            "[[mute]]",
+            "[contexts.a]",
+            "[drift]",
+            "[[drift.command]]",
+            "[[drift.siblings]]",
+            "[[drift.ignore]]",
+        ] {
             let error = Config::parse(&format!("{table}\nzzzzzz = 1")).unwrap_err();
             let keys: Vec<&str> = error.split('`').skip(3).step_by(2).collect();
             assert!(keys.len() >= 2, "{error}");
             for key in keys {
                 assert!(
-                    [format!("\n{key} = "), format!("[{key}")].iter().any(|form| uncommented.contains(form)),
+                    [format!("\n{key} = "), format!("[{key}"), format!(".{key}]")]
+                        .iter()
+                        .any(|form| uncommented.contains(form)),
                     "{key}"
                 );
             }

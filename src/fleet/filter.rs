@@ -12,7 +12,8 @@ use super::{Kind, Project, Resource, ResourceId, Snapshot, Version, VersionPrefi
 use crate::schema::Type;
 use crate::text;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct Filter {
     source: String,
     terms: Vec<Term>,
@@ -77,7 +78,59 @@ impl FromStr for Filter {
     }
 }
 
+impl TryFrom<String> for Filter {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        source.parse()
+    }
+}
+
+/// A comparison that does not hold for a resource.
+pub struct Unmet {
+    pub path: String,
+    /// Such as `closed` or `>=4096`.
+    pub wanted: String,
+    /// `None` when it is unknown.
+    pub actual: Option<String>,
+    /// A value that would satisfy it.
+    pub would_do: Option<String>,
+}
+
 impl Filter {
+    pub fn only_compares(&self) -> bool {
+        !self.is_empty() && self.terms.iter().all(|term| matches!(term.test, Test::Compare { .. }))
+    }
+
+    pub fn unmet(&self, resource: &Resource) -> Vec<Unmet> {
+        let unmet = |term: &Term| {
+            let Test::Compare { field, accepts, values } = &term.test else { return None };
+            let signs = accepts.iter().map(|order| {
+                ["<", if accepts.len() > 1 { "=" } else { "" }, ">"][(*order as i8 + 1) as usize]
+            });
+            let is_plain = !term.negated && accepts.contains(&Ordering::Equal) && !values[0].contains('*');
+            Some(Unmet {
+                path: field.path(resource),
+                wanted: format!(
+                    "{}{}{}",
+                    if term.negated { "not " } else { "" },
+                    text::join(signs, ""),
+                    values.join(",")
+                ),
+                actual: field.read(resource).map(|mut actual| {
+                    actual.truncate(if matches!(field, Field::Setting { .. }) { 1 } else { actual.len() });
+                    actual.join(",")
+                }),
+                would_do: is_plain.then(|| values[0].clone()),
+            })
+        };
+        self.terms
+            .iter()
+            .filter(|term| term.test.holds(resource) != Some(!term.negated))
+            .filter_map(unmet)
+            .collect()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.source
     }
@@ -205,6 +258,20 @@ impl Field {
             setting(catalogue::POOL, true)
                 .or(setting(catalogue::CLUSTER, false))
                 .unwrap_or(Self::Path(name.into()))
+        }
+    }
+
+    /// Its API path, where it has one.
+    fn path(&self, resource: &Resource) -> String {
+        match self {
+            Self::Fact(name) => {
+                catalogue::find(resource.settings(), name).map_or(*name, |setting| setting.path).into()
+            }
+            Self::Label(key) => {
+                format!("{}.{key}", if resource.pool.is_some() { "config.labels" } else { "resourceLabels" })
+            }
+            Self::Setting { setting, .. } => setting.path.into(),
+            Self::Path(path) => path.clone(),
         }
     }
 

@@ -23,7 +23,7 @@ mod trail;
 mod version;
 
 pub use cluster::{Channel, Cluster, Condition, Port, Status};
-pub use document::{Document, flatten, lookup, plain, put};
+pub use document::{Document, conceal, flatten, lookup, plain, put};
 pub use filter::Filter;
 pub use id::{
     ClusterId, GroupId, IdQuery, Location, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,

@@ -137,6 +137,14 @@ impl Offer {
         }
     }
 
+    /// The best upgrade or, if the rules hold a control plane back, its next minor, so that a plan can say why.
+    pub fn default_upgrade(&self, cluster: &Cluster, pool: Option<&Pool>) -> Option<Version> {
+        self.best_upgrade(cluster, pool).or_else(|| {
+            let next = cluster.version.filter(|_| pool.is_none())?.minor().next();
+            self.for_control_plane(cluster).into_iter().find(|version| version.minor() == next)
+        })
+    }
+
     /// The upgrade to suggest. A pool catches up with its control plane. A control plane takes its
     /// channel's own target if that is a valid step up, else its channel's newest valid version.
     pub fn best_upgrade(&self, cluster: &Cluster, pool: Option<&Pool>) -> Option<Version> {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::catalogue::{POOL_PORT, SANDBOX};
-use super::{Document, GroupId, Location, PoolId, Port, Size, Version};
+use super::{Document, GroupId, Location, Operation, PoolId, Port, Size, Taint, Version};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -176,6 +176,17 @@ impl Pool {
     /// The phase of a blue-green upgrade that has begun and not ended.
     pub fn blue_green_phase(&self) -> Option<&str> {
         self.document.text("updateInfo.blueGreenInfo.phase")
+    }
+
+    /// Whether an upgrade began and did not reach every node. Only its history tells.
+    pub fn is_half_upgraded(&self, operations: &[Operation]) -> bool {
+        self.blue_green_phase().is_some()
+            || Operation::unfinished_upgrade(operations, &self.id.clone().into()).is_some()
+    }
+
+    /// Whether a taint evicts the Pods that don't tolerate it.
+    pub fn evicts(&self) -> bool {
+        Taint::list(&self.document.copy("config.taints")).iter().any(Taint::evicts)
     }
 
     /// The prefix length of the Pod range that each node takes: room for twice its Pods.

@@ -3,6 +3,7 @@
 
 pub mod activity;
 mod column;
+pub mod drift;
 mod page;
 pub mod plan;
 pub mod resources;

@@ -45,7 +45,7 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         .map(|remark| Block::Item(Cell::plain("·"), Cell::plain(remark)));
     let guards: Vec<Block> = plan.verdicts().iter().map(verdict).chain(remarks).collect();
     if steps.is_empty() && !plan.is_blocked() {
-        page.push(Block::Text(Cell::plain("Nothing to change: it is already so.")));
+        page.push(Block::Text(Cell::plain("Nothing to change: that is already what GKE is set to.")));
     } else {
         page.push(Block::heading(if plan.is_blocked() { "Blocked" } else { "Guards" }));
         page.extend(if guards.is_empty() {

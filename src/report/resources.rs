@@ -109,6 +109,14 @@ pub fn status(resource: &Resource) -> Cell {
     }
     match resource.status() {
         None => Cell::unknown(),
+        Some(Status::Running)
+            if resource
+                .pool
+                .as_ref()
+                .is_some_and(|pool| pool.is_half_upgraded(resource.project.operations())) =>
+        {
+            Tone::Warn.of("half upgraded").or_briefly("half done")
+        }
         Some(Status::Running) => Cell::plain("running"),
         Some(Status::RunningWithError) => Tone::Bad.of("running with error").or_briefly("with error"),
         Some(status) => {

@@ -203,7 +203,18 @@ fn pool_sections(
     now: Timestamp,
 ) {
     let document = &pool.document;
-    section(page, "Size", size(resource, pool, now));
+    let trail = resource
+        .project
+        .trail
+        .sizes
+        .get(&pool.id)
+        .filter(|_| nodes.is_some())
+        .and_then(|samples| sparkline(samples, now));
+    section(
+        page,
+        "Size",
+        size(resource, pool).into_iter().chain(trail.map(|line| Block::field("Target so far", line))),
+    );
     if let Some(nodes) = nodes {
         let recent = nodes
             .distinct_errors()
@@ -293,7 +304,7 @@ fn pool_sections(
     section(page, "VMs", vms);
 }
 
-fn size(resource: &Resource, pool: &Pool, now: Timestamp) -> Vec<Block> {
+fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
     let groups = match &pool.size {
         Size::Managed => {
             return vec![Block::Text(
@@ -329,15 +340,7 @@ fn size(resource: &Resource, pool: &Pool, now: Timestamp) -> Vec<Block> {
         blocks.push(toned(zone.as_str(), cell));
     }
     blocks.push(toned("Autoscaling", pool.limits().map_or(Tone::Dim.of("off"), Cell::plain)));
-    blocks.extend(
-        resource
-            .project
-            .trail
-            .sizes
-            .get(&pool.id)
-            .and_then(|samples| sparkline(samples, now))
-            .map(|line| Block::field("Since launch", line)),
-    );
+
     blocks
 }
 

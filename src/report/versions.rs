@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::resources::{self, fact};
 use super::{Block, Cell, Column, Tone};
-use crate::fleet::Resource;
 use crate::fleet::maintenance::{Exclusion, Window};
+use crate::fleet::{Resource, Support};
 use crate::text;
 
 pub fn columns() -> Vec<Column<Resource>> {
-    let ends = |r: &Resource| json!(r.support().and_then(|support| support.ends));
+    let ends = |r: &Resource| json!(soonest_end(r).and_then(|support| support.ends));
     vec![
         fact("project", "PROJECT", 6),
         fact("name", "CLUSTER", 0),
@@ -57,9 +57,18 @@ fn support_tone(days: Option<i64>) -> Tone {
     }
 }
 
+/// Of the control plane and its pools.
+fn soonest_end(cluster: &Resource) -> Option<Support> {
+    cluster
+        .pools()
+        .filter_map(|pool| pool.support())
+        .chain(cluster.support())
+        .min_by_key(|support| support.ends)
+}
+
 /// With a `*` when the date is from the built-in table.
 fn days_left(resource: &Resource, now: Timestamp) -> Cell {
-    let Some(support) = resource.support() else { return Tone::Dim.of("?") };
+    let Some(support) = soonest_end(resource) else { return Tone::Dim.of("?") };
     let days = support.days_left(now);
     let left = if support.has_ended(now) { "ended".into() } else { format!("{}d", days.unwrap_or(0)) };
     support_tone(days).of(format!("{left}{}", if support.from_api { "" } else { "*" }))
@@ -98,6 +107,14 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
     });
     let mut fields = vec![Block::Field("Support".into(), support), Block::Field("Upgrades".into(), upgrades)];
     if resource.pool.is_none() {
+        let oldest = soonest_end(resource)
+            .filter(|oldest| resource.support().is_none_or(|own| oldest.ends < own.ends));
+        fields.extend(oldest.map(|oldest| {
+            Block::Field(
+                "Oldest pool".into(),
+                support_tone(oldest.days_left(now)).of(format!("support {}", oldest.in_words(now))),
+            )
+        }));
         fields.extend(resource.upgrade_info().map(|_| Block::Field("Auto-upgrade".into(), paused(resource))));
         fields.push(Block::Field("Next window".into(), window(resource, now)));
     }

@@ -1,16 +1,19 @@
 //! Fleets from files.
 
 mod recognise;
+mod snapshot;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};
+
 use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
 use crate::{documents, text};
 
 const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, the JSON or YAML of \
-    `gcloud container clusters list` or `describe`, or a Cloud Asset Inventory export.";
+    `gcloud container clusters list` or `describe`, a Cloud Asset Inventory export, or a fleetglass snapshot.";
 
 pub struct Loaded {
     pub snapshot: Snapshot,
@@ -34,6 +37,9 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String>
             .snapshot
             .gaps
             .extend(Problem::missing_zones(&format!("clusters in {name}"), &found.missing_zones));
+        loaded.snapshot.projects.extend(
+            found.projects.into_iter().filter(|(id, _)| projects.is_empty() || projects.contains(id)),
+        );
         for cluster in found.clusters {
             if let Some((_, earlier)) = clusters.get(&cluster.id).filter(|(other, _)| *other != cluster) {
                 let earlier = documents::name(earlier);

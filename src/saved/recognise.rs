@@ -1,8 +1,10 @@
 //! Finds the clusters in whatever a tool printed.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use crate::fleet::{Cluster, ProjectId, ResourceId, Size, plain};
+use crate::fleet::{Cluster, Project, ProjectId, ResourceId, Size, plain};
 
 const ASSET_TYPE: &str = "container.googleapis.com/Cluster";
 
@@ -14,6 +16,8 @@ const MARKS: [&str; 5] =
 pub struct Found {
     pub clusters: Vec<Cluster>,
     pub missing_zones: Vec<String>,
+    /// A snapshot's projects, without their clusters.
+    pub projects: Vec<(ProjectId, Arc<Project>)>,
     other_assets: usize,
 }
 
@@ -28,6 +32,14 @@ pub fn clusters(documents: Vec<Value>, fallback: Option<&ProjectId>) -> Result<F
 
 impl Found {
     fn take(&mut self, mut value: Value, fallback: Option<&ProjectId>) -> Result<(), String> {
+        if super::is_snapshot(&value) {
+            for (id, mut project) in super::from_snapshot(value)?.projects {
+                self.clusters
+                    .extend(Arc::make_mut(&mut project).clusters.drain(..).map(Arc::unwrap_or_clone));
+                self.projects.push((id, project));
+            }
+            return Ok(());
+        }
         if let Value::Array(items) = value {
             return items.into_iter().try_for_each(|item| self.take(item, fallback));
         }

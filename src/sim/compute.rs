@@ -113,6 +113,11 @@ impl World {
         };
         match rest {
             ["aggregated", "instanceGroupManagers"] => Ok(project.aggregated(request, silent_zones)),
+            // Terraform's provider reads sizes with these two.
+            ["zones", zone, "instanceGroupManagers", name] => Ok(project.render_group(group(zone, name)?)),
+            ["zones", zone, "instanceGroupManagers"] => Ok(
+                json!({"items": project.visible_groups().filter(|group| group.zone == *zone).map(|group| project.render_group(group)).collect::<Vec<_>>()}),
+            ),
             ["zones", zone, "instanceGroupManagers", name, "listManagedInstances"] => {
                 Ok(project.instances(request, group(zone, name)?))
             }

@@ -113,6 +113,11 @@ impl World {
                 let cluster = cluster(name)?;
                 ("NodePool", project.render_pool(cluster, &cluster.pools[cluster.find_pool(pool)?]))
             }
+            (["clusters", name, "nodePools"], "") => {
+                let cluster = cluster(name)?;
+                cluster.allow_pool_calls()?;
+                ("ListNodePoolsResponse", json!({"nodePools": project.render_cluster(cluster)["nodePools"]}))
+            }
             (["operations"], "") => {
                 let recent = project
                     .jobs

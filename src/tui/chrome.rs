@@ -2,7 +2,6 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use strum::VariantArray;
 
 use super::keymap::{self, Action};
 use super::paint;
@@ -93,13 +92,14 @@ pub fn header(
 pub fn tabs(buffer: &mut Buffer, area: Rect, current: View) {
     let tabs = |named: usize| -> Line {
         let tab = |(i, view): (usize, &View)| match keymap::hint(Action::Show(*view)).0 {
-            key if *view == current => Tone::Strong.of(format!("[{key} {view}]")),
-            key if i < named => Tone::Dim.of(format!(" {key} {view} ")),
-            key => Tone::Dim.of(format!(" {key} ")),
+            key if *view == current => Tone::Strong.of(format!("[{key} {view}] ")),
+            key if i < named => {
+                Tone::Dim.of(format!("{}{key} {view} ", if area.width < 100 { "" } else { " " }))
+            }
+            key => Tone::Dim.of(format!("{key} ")),
         };
-        View::VARIANTS.iter().enumerate().map(tab).collect()
+        View::TABS.iter().enumerate().map(tab).collect()
     };
-    let fitting =
-        (0..=View::VARIANTS.len()).rev().map(tabs).find(|line| paint::width(line) <= area.width.into());
+    let fitting = (0..=View::TABS.len()).rev().map(tabs).find(|line| paint::width(line) <= area.width.into());
     paint::line(buffer, area, &fitting.unwrap_or_else(|| tabs(0)));
 }

@@ -4,18 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::{Effect, Event, Settings};
 use crate::change::{ChangeId, Executor, Facts, History, Phase, Progress};
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
+use crate::config::DriftConfig;
+use crate::drift::{Drift, Loader, Shared};
 use crate::fleet::{ProjectId, Snapshot};
 use crate::poll::{self, Store};
 
 /// Projects that arrive within this of each other are shown together.
 const GATHER: Duration = Duration::from_millis(50);
+
+const LOOK_AT_SOURCES: Duration = Duration::from_secs(2);
 
 pub enum Source {
     Saved(Snapshot),
@@ -32,6 +36,7 @@ struct Live {
 pub struct Driver {
     /// Absent for a saved fleet.
     live: Option<Live>,
+    reload: Arc<Notify>,
     snapshots: watch::Receiver<Snapshot>,
     clock: Clock,
     events: UnboundedSender<Event>,
@@ -49,16 +54,27 @@ impl Driver {
             }
         };
         let mut tasks = JoinSet::new();
-        tasks.spawn(analyse(
-            snapshots.clone(),
-            settings.checker.clone(),
-            settings.clock.clone(),
+        let (reload, reloaded, sources) =
+            (Arc::new(Notify::new()), Arc::new(Notify::new()), settings.policy.sources.clone());
+        tasks.spawn(watch_sources(
+            settings.loader.clone(),
+            sources.clone(),
+            reload.clone(),
+            reloaded.clone(),
             events.clone(),
         ));
+        let analyst = Analyst {
+            checker: settings.checker.clone(),
+            config: settings.drift.clone(),
+            sources,
+            clock: settings.clock.clone(),
+            events: events.clone(),
+        };
+        tasks.spawn(analyst.run(snapshots.clone(), reloaded));
         if let Some(live) = live.clone() {
             tasks.spawn(live.take_up_orphans());
         }
-        (Self { live, snapshots, clock: settings.clock.clone(), events, tasks }, inbox)
+        (Self { live, reload, snapshots, clock: settings.clock.clone(), events, tasks }, inbox)
     }
 
     pub fn sender(&self) -> UnboundedSender<Event> {
@@ -86,8 +102,11 @@ impl Driver {
                 facts.into_iter().for_each(|facts| drop(self.events.send(Event::Facts(ticket, Ok(facts)))));
             }
             (Effect::ReadHistory, None) => drop(self.events.send(Event::History(Ok(History::default())))),
+            (Effect::Refresh, live) => {
+                self.reload.notify_one();
+                live.iter().for_each(|live| live.store.refresh(None));
+            }
             (Effect::Quit, _) | (_, None) => {}
-            (Effect::Refresh, Some(live)) => live.store.refresh(None),
             (Effect::ReadFacts(ticket, id), Some(live)) => {
                 self.answer(async move { Event::Facts(ticket, live.executor.facts(&id.cluster).await) });
             }
@@ -144,21 +163,53 @@ impl Live {
     }
 }
 
-/// Works out each snapshot's findings away from the draw path.
-async fn analyse(
-    mut snapshots: watch::Receiver<Snapshot>,
+/// Works out each snapshot's findings and drift away from the draw path.
+struct Analyst {
     checker: Checker,
+    config: DriftConfig,
+    sources: Shared,
     clock: Clock,
     events: UnboundedSender<Event>,
-) {
-    let mut findings = Findings::default();
-    loop {
-        let snapshot = snapshots.borrow_and_update().clone();
-        findings = findings.updated(&snapshot, &checker, clock.now());
-        events.send(Event::Fleet(snapshot, findings.clone())).ok();
-        tokio::time::sleep(GATHER).await;
-        if snapshots.changed().await.is_err() {
-            return;
+}
+
+impl Analyst {
+    async fn run(self, mut snapshots: watch::Receiver<Snapshot>, reloaded: Arc<Notify>) {
+        let mut findings = Findings::default();
+        loop {
+            let snapshot = snapshots.borrow_and_update().clone();
+            findings = findings.updated(&snapshot, &self.checker, self.clock.now());
+            let drift = Drift::new(&snapshot, &self.sources.get(), &self.config);
+            self.events.send(Event::Fleet(snapshot, findings.clone(), Arc::new(drift))).ok();
+            tokio::time::sleep(GATHER).await;
+            // A saved fleet never changes, but its sources may.
+            tokio::select! {
+                Ok(()) = snapshots.changed() => {}
+                () = reloaded.notified() => {}
+            }
         }
+    }
+}
+
+/// Loads declared state again when a file changes or `asked` fires. After a failure, the last good state stays.
+async fn watch_sources(
+    loader: Loader,
+    sources: Shared,
+    asked: Arc<Notify>,
+    reloaded: Arc<Notify>,
+    events: UnboundedSender<Event>,
+) {
+    let mut seen = None;
+    loop {
+        let (loader, before) = (loader.clone(), seen.take());
+        let look = move || {
+            let now = loader.fingerprint();
+            ((before.as_ref() != Some(&now)).then(|| loader.load()), now)
+        };
+        let Ok((loaded, now)) = tokio::task::spawn_blocking(look).await else { return };
+        if let Some(loaded) = loaded {
+            events.send(Event::Sources(loaded.map(|new| sources.set(new)).err())).ok();
+            reloaded.notify_one();
+        }
+        seen = tokio::time::timeout(LOOK_AT_SOURCES, asked.notified()).await.is_err().then_some(now);
     }
 }

@@ -1,11 +1,13 @@
 //! What happens to the dashboard, and what it asks for in return.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
 
 use crate::change::{Change, ChangeId, Confirmed, Facts, History, Outcome, Progress};
 use crate::checks::Findings;
+use crate::drift::Drift;
 use crate::fleet::{Nodes, Problem, Resource, ResourceId, Snapshot};
 
 /// Tells one dialog, or one press of Enter, from a later one, so that a late answer can't land on the wrong one.
@@ -19,7 +21,9 @@ pub enum Event {
     Tick,
     /// A signal, or the terminal is gone.
     Hangup,
-    Fleet(Snapshot, Findings),
+    Fleet(Snapshot, Findings, Arc<Drift>),
+    /// Declared state was loaded, or why not.
+    Sources(Option<String>),
     Facts(Ticket, Result<Facts, Problem>),
     Nodes(ResourceId, Nodes),
     History(Result<History, String>),

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use super::dialog::Form;
 use super::keymap::{self, Action};
 use super::paint;
-use crate::fleet::{Operation, OperationKind, Resource};
+use crate::fleet::{OperationKind, Resource};
 use crate::report::{Cell, Tone};
 
 pub struct Menu {
@@ -30,8 +30,7 @@ impl Menu {
             Some(pool) => {
                 let upgrading =
                     resource.active_operation().is_some_and(|op| op.kind == OperationKind::UpgradeNodes);
-                let half_done =
-                    Operation::unfinished_upgrade(resource.project.operations(), &resource.id()).is_some();
+
                 let everyday = vec![
                     ('s', Form::Resize),
                     ('a', Form::autoscaling()),
@@ -77,7 +76,7 @@ impl Menu {
                     ('b', Form::RollBack),
                     ('E', Form::EndSoak),
                 ];
-                let urgent = upgrading || half_done || pool.blue_green_phase().is_some();
+                let urgent = upgrading || pool.is_half_upgraded(resource.project.operations());
                 if urgent { [recovery, everyday] } else { [everyday, recovery] }.concat()
             }
         };

@@ -33,6 +33,8 @@ pub struct Settings {
     pub label: Option<String>,
     pub policy: Policy,
     pub checker: Checker,
+    pub loader: crate::drift::Loader,
+    pub drift: crate::config::DriftConfig,
     pub filter: Filter,
     pub extra_columns: Vec<String>,
     pub clock: Clock,

@@ -15,10 +15,10 @@ fn a_change_is_sent_once_journalled_and_can_be_undone() {
     home.run(&format!("resize {WEB} --per-zone 5 --yes")).exits(0).says("Nothing to change");
     home.run("undo --yes").exits(0);
     assert_eq!((size(), sim.writes().len()), (vec![json!(12)], 2));
-    assert_eq!(
-        home.run("history -o json").exits(0).column("what"),
-        ["Resize c/web to 12 nodes", "Resize c/web to 15 nodes"]
-    );
+    let history = home.run("history -o json").exits(0);
+    let undo = format!("Undo {}: Resize c/web to 12 nodes", history.column("id")[1].as_str().unwrap());
+    assert_eq!(history.column("what"), [undo.as_str(), "Resize c/web to 15 nodes"]);
+    home.run("undo --yes").exits(1).says("no change to undo");
 }
 
 #[test]

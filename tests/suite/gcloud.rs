@@ -1,7 +1,5 @@
 //! The real gcloud, pointed at the simulator.
 
-use serde_json::json;
-
 use crate::harness::{Home, Output, Sim, WEB};
 
 fn gcloud(sim: &Sim, command: &str) -> Output {
@@ -71,6 +69,6 @@ fn the_gcloud_command_in_a_plan_does_what_the_plan_would() {
             steps().iter().map(|step| step["gcloud"].as_str().unwrap().into()).collect();
         assert!(!commands.is_empty(), "{change}");
         commands.iter().for_each(|command| drop(gcloud(&sim, command)));
-        assert_eq!(steps(), [json!(0); 0], "{commands:?}");
+        assert_eq!(steps(), [serde_json::Value::Null; 0], "{commands:?}");
     }
 }

@@ -99,7 +99,7 @@ pub fn apply(
         assignments.iter().any(|a| resolve(settings, &a.path).is_ok_and(|(s, _)| s.is_under(parent)))
     };
     if named("autoscaling") {
-        settle_autoscaling(&mut value, &given)?;
+        settle_autoscaling(&mut value, &given, named(PER_ZONE[0]) || named(TOTAL[0]))?;
     }
     if named("upgradeSettings") {
         settle_strategy(
@@ -137,7 +137,7 @@ fn with_entry(
 }
 
 /// The two pairs of limits exclude each other, and turning autoscaling off clears everything.
-fn settle_autoscaling(pool: &mut Value, given: &[&str]) -> Result<(), Stop> {
+fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Result<(), Stop> {
     let [per_zone, total] = [PER_ZONE, TOTAL].map(|pair| pair.iter().any(|path| given.contains(path)));
     if lookup(pool, "autoscaling.enabled") != Some(&json!(true)) {
         if per_zone || total {
@@ -147,7 +147,13 @@ fn settle_autoscaling(pool: &mut Value, given: &[&str]) -> Result<(), Stop> {
     } else if per_zone && total {
         return Err(invalid("Limits are either per zone or in total, not both.", "Give one pair."));
     } else if per_zone || total {
-        (if total { PER_ZONE } else { TOTAL }).iter().for_each(|path| put(pool, path, Value::Null));
+        let (old, new) = if total { (PER_ZONE, TOTAL) } else { (TOTAL, PER_ZONE) };
+        // A floor that isn't mentioned is carried over, not dropped.
+        if let Some(min) = lookup(pool, old[0]).and_then(Value::as_u64).filter(|min| *min > 0 && !min_named) {
+            let zones = pool["locations"].as_array().map_or(1, Vec::len).max(1) as u64;
+            put(pool, new[0], json!(if total { min * zones } else { min.div_ceil(zones) }));
+        }
+        old.iter().for_each(|path| put(pool, path, Value::Null));
     }
     Ok(())
 }

@@ -187,5 +187,6 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::ResumeUpgrade => upgrades::resume(subject),
         Change::RollBack { respect_budgets } => upgrades::roll_back(subject, *respect_budgets),
         Change::EndSoak => upgrades::end_soak(subject),
+        Change::Undo { .. } => Err(Stop::Usage("An undo can't be part of another change.".into())),
     }
 }

@@ -7,7 +7,7 @@ use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Assignment, Change, Count, Edit, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Pool, VersionPrefix, put};
+use crate::fleet::{Condition, Document, Pool, Shortage, VersionPrefix, put};
 use crate::gcp::{Call, Request};
 
 /// What the server fills in, or what belongs to one pool alone.
@@ -108,6 +108,14 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
         assign::differences(catalogue::POOL, &before, &after)
             .into_iter()
             .map(|s| assign::edit(s, &before, &after)),
+    );
+    let shortage =
+        Condition::all(&source.document).iter().find_map(|c| Shortage::recognise(&c.code, &c.message));
+    let same_machine = before.get("config.machineType") == after.get("config.machineType");
+    step.remarks.extend(
+        shortage.filter(|_| same_machine).map(|why| {
+            format!("The copy has the same machine type, and may fail as the original does. {why}")
+        }),
     );
     step.change =
         Change::CopyPool { name: name.into(), count: Some(Count::PerZone(per_zone)), edits: edits.to_vec() };

@@ -9,7 +9,7 @@ use super::{Draft, Stop, Subject, assign, invalid, own_document, upgrades, valid
 use crate::change::expect::Expect;
 use crate::change::{Assignment, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Port, Taint, put};
+use crate::fleet::{Document, Pool, Port, Taint, put};
 use crate::gcp::Call;
 use crate::text;
 
@@ -103,7 +103,11 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     let title = format!("Change the {} of {}", route.what, subject.id.short());
     Ok(Some(Step {
         edits: changed.iter().map(|setting| assign::edit(setting, &before, &after)).collect(),
-        remarks: changed.iter().filter_map(|setting| remark(subject, setting, &before, &after)).collect(),
+        remarks: changed
+            .iter()
+            .filter_map(|setting| remark(subject, setting, &before, &after))
+            .chain(range(subject, route.call, &after))
+            .collect(),
         gcloud: (route.gcloud)(subject.id, &after),
         basis: vec![(
             route.what,
@@ -119,6 +123,13 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
             route.effect.clone(),
         )
     }))
+}
+
+/// New limits for the whole pool, beside its live size.
+fn range(subject: &Subject, call: Call, after: &Document) -> Option<String> {
+    let pool = subject.pool.filter(|_| call == Call::SetAutoscaling)?;
+    let (min, max) = Pool::new(pool.id.clone(), after.value().clone()).limits()?.total(pool.zone_count());
+    Some(format!("It may then have {min} to {max} nodes in all. It has {} now.", pool.size.total()?))
 }
 
 fn remark(subject: &Subject, setting: &Setting, before: &Document, after: &Document) -> Option<String> {

@@ -16,10 +16,8 @@ impl Subject<'_> {
         self.facts.known_operations().iter().find(upgrading)
     }
 
-    /// A pool's version shows the target from the start, so only its history tells.
     fn is_half_upgraded(&self) -> bool {
-        self.pool.is_some_and(|pool| pool.blue_green_phase().is_some())
-            || Operation::unfinished_upgrade(self.facts.known_operations(), self.id).is_some()
+        self.pool.is_some_and(|pool| pool.is_half_upgraded(self.facts.known_operations()))
     }
 
     /// The version that a prefix names: the newest valid match or, so that the guard can say why
@@ -47,11 +45,7 @@ pub fn upgrade(subject: &Subject, wanted: Option<&VersionPrefix>) -> Draft {
     let (offer, cluster, from) = (subject.offer()?, subject.cluster(), subject.version());
     let to = match wanted {
         Some(wanted) => Some(subject.choose(wanted)?),
-        // If the rules hold a control plane back, aim at its next minor so that the guard says why.
-        None => offer.best_upgrade(cluster, subject.pool).or_else(|| {
-            let next = from.filter(|_| subject.pool.is_none())?.minor().next();
-            offer.for_control_plane(cluster).into_iter().find(|version| version.minor() == next)
-        }),
+        None => offer.default_upgrade(cluster, subject.pool),
     };
     match to.filter(|to| Some(*to) != from) {
         None if subject.is_half_upgraded() => resume(subject),

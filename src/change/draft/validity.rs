@@ -8,6 +8,7 @@ use crate::fleet::{Channel, Document, Version, bytes};
 use crate::text;
 
 type Checked = Result<(), Stop>;
+type Rule = fn(&Subject, &Document) -> Checked;
 
 fn require(holds: bool, reason: impl Into<String>, remedy: &str) -> Checked {
     if holds { Ok(()) } else { Err(invalid(reason, remedy)) }
@@ -35,7 +36,7 @@ pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Check
             "",
         )?;
     }
-    let rules: [(&[&str], fn(&Subject, &Document) -> Checked); 9] = [
+    let rules: [(&[&str], Rule); 9] = [
         (&["autoscaling"], autoscaling),
         (&["management"], management),
         (&["upgradeSettings"], strategy),

@@ -181,6 +181,7 @@ impl Executor {
             steps: plan.steps().len(),
             edits: fresh_step.edits.clone(),
             accepted: fresh.risks().into_iter().collect(),
+            undoes: plan.undoes.clone(),
             trace: trace(target, fresh_step, &facts),
             expect: fresh_step.expect.clone(),
             undo: fresh_step.undo.clone(),

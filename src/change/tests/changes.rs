@@ -61,7 +61,7 @@ async fn management_and_autoscaling_are_sent_whole() {
     apply(&rig, "web", &set("total-max=40")).await;
     assert_eq!(
         last_body(&rig)["autoscaling"],
-        json!({"enabled": true, "totalMaxNodeCount": 40, "locationPolicy": 1})
+        json!({"enabled": true, "totalMinNodeCount": 3, "totalMaxNodeCount": 40, "locationPolicy": 1})
     );
     apply(&rig, "web", &set("autoscaling=off")).await;
     assert_eq!(last_body(&rig)["autoscaling"], json!({}));
@@ -262,4 +262,11 @@ async fn a_mistyped_or_misplaced_setting_is_named() {
     assert!(
         rig.try_plan("c", &resize(2)).await.unwrap_err().ends_with("Name the pool to resize: system, web.")
     );
+}
+
+#[tokio::test]
+async fn a_half_upgraded_pool_holds_its_control_plane_back() {
+    let rig = half_upgraded().await;
+    assert_eq!(rig.plan("c", &upgrade("1.36")).await.verdicts()[0].guard, Guard::Version);
+    assert!(!rig.plan("c", &upgrade("1.35.9")).await.is_blocked());
 }

@@ -142,6 +142,13 @@ async fn version_holds_a_control_plane_to_one_offered_minor_with_its_pools_in_re
 #[tokio::test]
 async fn last_system_pool_keeps_one_node_outside_the_sandbox() {
     let sandboxed = with_web(json!({"sandbox": true}));
+    tells_apart(
+        Guard::LastSystemPool,
+        sandboxed.clone(),
+        ("system", set("taints.a=NoExecute")),
+        ("system", set("taints.a=NoSchedule")),
+    )
+    .await;
     for emptying in [resize(0), Change::DeletePool] {
         tells_apart(
             Guard::LastSystemPool,

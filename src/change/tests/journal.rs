@@ -70,7 +70,9 @@ fn a_journal_of_format_1_still_opens() {
     let history = History::parse(include_bytes!("journal-v1.jsonl"));
     assert_eq!((history.entries.len(), history.skipped.len()), (11, 0));
     let undo = |entry: &Entry| history.undo(Some(entry.id.as_str()), &entry.intent.endpoint);
-    assert_eq!(undo(&history.entries[0]).unwrap().1, resize(2));
+    assert!(
+        matches!(undo(&history.entries[0]).unwrap().1, Change::Undo { inverse, .. } if *inverse == resize(2))
+    );
     assert!(
         history
             .entries
@@ -139,4 +141,16 @@ async fn what_has_no_inverse_says_why() {
             .unwrap_err()
             .ends_with("The size before was 5 + 4 + 4 = 13 nodes, which no resize can restore.")
     );
+}
+
+#[tokio::test]
+async fn an_undo_does_not_overwrite_a_later_change() {
+    let rig = rig(json!({})).await;
+    apply(&rig, "web", &resize(5)).await;
+    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    apply(&rig, "web", &resize(6)).await;
+    assert_eq!(rig.plan(&id.to_string(), &inverse).await.verdicts()[0].guard, Guard::Changed);
+    undo(&rig).await;
+    undo(&rig).await;
+    assert_eq!(rig.resource("web").await.nodes(), Some(12), "each undo goes one further back");
 }

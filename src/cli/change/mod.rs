@@ -31,7 +31,8 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         )?;
         return Ok(Exit::Done);
     };
-    if !consent.dry_run && !consent.yes && !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    if !(consent.dry_run || consent.yes || can_ask) {
         return Err(Failure::usage(
             "There is no terminal to confirm on. Pass --yes, or --dry-run to see the plan.",
         ));
@@ -40,6 +41,13 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         return Err(Failure::usage(
             "This command changes only what its id names, so --filter would be ignored.",
         ));
+    }
+    // During an incident, a state that can't be pulled must not stand in the way. One that was asked for must be there.
+    match setup.sources() {
+        Err(failure) if setup.options.against.is_empty() => {
+            output::warn(format!("{failure} Ownership goes by labels alone."))
+        }
+        loaded => drop(loaded?),
     }
     let plan = plan(setup, &wish, consent).await?;
     let accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();

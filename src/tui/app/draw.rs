@@ -14,6 +14,11 @@ impl App {
         let width = usize::from(frame.area().width);
         let mut messages = self.tracker.lines(width, self.data.now);
         messages.extend(self.notice.iter().flat_map(|notice| lay_out(&[Block::Text(notice.clone())], width)));
+        let failure = self
+            .source_failure
+            .iter()
+            .map(|why| Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("Drift is out of date. {why}"))));
+        messages.extend(lay_out(&failure.collect::<Vec<_>>(), width).into_iter().take(2));
         let heights = [
             Constraint::Length(1),
             Constraint::Length(1),

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent};
-use strum::VariantArray;
 
 use super::{App, Overlay, Purpose};
 use crate::fleet::{Filter, ResourceId};
@@ -79,8 +78,8 @@ impl App {
             Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
             None => self.pane().0.selection(),
         };
-        let place = View::VARIANTS.iter().position(|view| *view == self.view).unwrap_or(0);
-        let tab = |steps: usize| View::VARIANTS[(place + steps) % View::VARIANTS.len()];
+        let place = View::TABS.iter().position(|view| *view == self.view).unwrap_or(0);
+        let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
         match (action, &mut self.details) {
             (Action::Show(view), _) => self.show(view),
             (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
@@ -95,6 +94,12 @@ impl App {
                 | Action::Edit,
                 _,
             ) => self.change(action, selection),
+            (Action::Mark, _) => selection.resource.into_iter().for_each(|id| self.mark(id)),
+            (Action::Diff, _) => self.show(View::Diff),
+            (Action::Expected, _) => {
+                self.data.with_expected ^= true;
+                self.data_changed();
+            }
             (Action::Undo, _) => match selection.change {
                 Some(id) => self.effects.push(Effect::Invert(id)),
                 None => self.tell("To undo a change, select it in the history: H."),
@@ -108,7 +113,7 @@ impl App {
             }
             (action, Some(details)) => details.act(action, &self.data),
             (Action::NextTab, None) => self.show(tab(1)),
-            (Action::PreviousTab, None) => self.show(tab(View::VARIANTS.len() - 1)),
+            (Action::PreviousTab, None) => self.show(tab(View::TABS.len() - 1)),
             (Action::Filter, None) => {
                 let input = TextBox::new(self.data.filter.as_str(), true);
                 self.overlay = Some(Overlay::Prompt(Purpose::Filter(self.data.filter.clone()), input));
@@ -142,6 +147,19 @@ impl App {
         }
     }
 
+    /// A third mark replaces the oldest.
+    fn mark(&mut self, id: ResourceId) {
+        let marked = &mut self.data.marked;
+        match marked.iter().position(|other| *other == id) {
+            Some(place) => drop(marked.remove(place)),
+            None => marked.push(id),
+        }
+        marked.drain(..marked.len().saturating_sub(2));
+        self.notice = (marked.len() == 2)
+            .then(|| crate::report::Cell::plain("Two are marked. d shows them side by side."));
+        self.data_changed();
+    }
+
     fn list_pools_of(&mut self, cluster: &ResourceId) {
         self.show(View::Pools);
         self.set_filter(format!("id={cluster}/*").parse().unwrap_or_default());
@@ -151,6 +169,13 @@ impl App {
         match &mut self.details {
             Some(details) if !details.search.is_empty() => details.search_for(""),
             Some(_) => self.details = None,
+            None if self.view == View::Diff => {
+                self.show(if self.data.marked.first().is_some_and(|id| id.pool.is_none()) {
+                    View::Clusters
+                } else {
+                    View::Pools
+                });
+            }
             None if self.tracker.dismiss() => {}
             None => self.set_filter(Filter::default()),
         }
@@ -163,7 +188,7 @@ impl App {
                 .findings
                 .on(&id)
                 .into_iter()
-                .find_map(|finding| Some((finding.resource.id(), finding.action.clone()?)))
+                .find_map(|finding| Some((finding.resource.id(), finding.action.clone()?.into())))
         };
         let (id, form) = match action {
             Action::Resize | Action::Autoscale if id.pool.is_none() => {
@@ -173,8 +198,8 @@ impl App {
             Action::Autoscale => (id, Form::autoscaling()),
             Action::Upgrade => (id, Form::Upgrade),
             Action::ClosePort => (id, Form::ClosePort),
-            Action::Fix => match selection.finding.map_or_else(worst_fix, |fix| Some((id.clone(), fix?))) {
-                Some((id, fix)) => (id, fix.into()),
+            Action::Fix => match selection.fix.map_or_else(worst_fix, |fix| Some((id.clone(), fix?))) {
+                Some(found) => found,
                 None => {
                     return self
                         .tell("Nothing here has a fix that fleetglass can make. e lists every change.");

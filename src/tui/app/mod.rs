@@ -46,6 +46,8 @@ pub struct App {
     gate: Gate,
     /// Shown until the next key.
     notice: Option<Cell>,
+    /// Why declared state could not be loaded. Shown until it can.
+    source_failure: Option<String>,
     asked_to_quit: bool,
     tickets: Ticket,
     effects: Vec<Effect>,
@@ -56,6 +58,9 @@ impl App {
         let data = Data {
             snapshot: Snapshot { discovering: true, ..Snapshot::default() },
             findings: Default::default(),
+            drift: Default::default(),
+            with_expected: false,
+            marked: Vec::new(),
             filter: settings.filter.clone(),
             history: Ok(History::default()),
             extra_columns: settings.extra_columns.clone(),
@@ -74,6 +79,7 @@ impl App {
             tracker,
             gate,
             notice,
+            source_failure: None,
             asked_to_quit: false,
             tickets: 0,
             effects,
@@ -87,11 +93,12 @@ impl App {
             Event::Paste(text) => self.paste(&text),
             Event::Tick => self.tracker.expire(self.data.now),
             Event::Hangup => self.effects.push(Effect::Quit),
-            Event::Fleet(snapshot, findings) => {
+            Event::Sources(failure) => self.source_failure = failure,
+            Event::Fleet(snapshot, findings, drift) => {
                 let project =
                     |data: &Data| Some(data.snapshot.get(&self.details.as_ref()?.id)?.project.read_at);
                 let before = project(&self.data);
-                (self.data.snapshot, self.data.findings) = (snapshot, findings);
+                (self.data.snapshot, self.data.findings, self.data.drift) = (snapshot, findings, drift);
                 if project(&self.data) != before {
                     self.read_nodes();
                 }
@@ -109,7 +116,7 @@ impl App {
                 self.data_changed();
             }
             Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
-                self.open_form(&id, Form::Undo(change))
+                self.open_form(&id, Form::Fixed("Undo", change))
             }
             Event::Inverse(Ok(_)) => {}
             Event::Inverse(Err(why)) => self.tell(why),

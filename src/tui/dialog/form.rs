@@ -25,7 +25,8 @@ pub enum Form {
     Resume,
     RollBack,
     EndSoak,
-    Undo(Change),
+    /// A name, and a change with nothing to fill in.
+    Fixed(&'static str, Change),
 }
 
 const COPY_EDITS: [&str; 4] = ["machine-type", "spot", "sandbox", "image-type"];
@@ -72,7 +73,7 @@ impl Form {
         match self {
             Self::Resize => "Resize",
             Self::Upgrade => "Upgrade",
-            Self::Settings(name, _) => name,
+            Self::Settings(name, _) | Self::Fixed(name, _) => name,
             Self::ClosePort => "Close the read-only port",
             Self::AddExclusion => "Add a maintenance exclusion",
             Self::RemoveExclusion(_) => "Remove a maintenance exclusion",
@@ -82,7 +83,6 @@ impl Form {
             Self::Resume => "Resume the upgrade",
             Self::RollBack => "Roll the upgrade back",
             Self::EndSoak => "End the blue-green soak",
-            Self::Undo(_) => "Undo",
         }
     }
 
@@ -110,10 +110,11 @@ impl Form {
             Self::Upgrade => {
                 let Ok(offer) = &facts.offer else { return Vec::new() };
                 let (current, best) =
-                    (pool.map_or(cluster.version, |pool| pool.version), offer.best_upgrade(cluster, pool));
+                    (pool.map_or(cluster.version, |pool| pool.version), offer.default_upgrade(cluster, pool));
                 let mut versions = offer.targets(cluster, pool);
-                versions.extend(current.filter(|current| !versions.contains(current)));
+                versions.extend(current.into_iter().chain(best));
                 versions.sort();
+                versions.dedup();
                 let options = versions.iter().map(ToString::to_string).collect();
                 vec![Field::choice("Version", options, &text::join(best.or(current), ""))]
             }
@@ -151,21 +152,27 @@ impl Form {
         }
     }
 
+    /// The field that people come for.
+    pub fn first_focus(&self, fields: &[Field]) -> usize {
+        let wanted = |field: &Field| match self {
+            Self::CopyPool => field.label == "Machine type",
+            _ => *self == Self::autoscaling() && field.label.starts_with("Maximum") && field.value() != "0",
+        };
+        fields.iter().position(wanted).unwrap_or(0)
+    }
+
     pub fn change(&self, fields: &[Field], facts: &Facts) -> Result<Change, String> {
         let value = |i: usize| fields.get(i).map(Field::value).unwrap_or_default().trim();
         let count = |i| {
             value(i)
                 .parse()
                 .map(Count::PerZone)
-                .map_err(|_| "Type the number of nodes for each zone.".to_owned())
+                .map_err(|_| "Type the number of nodes for each zone, from 0 to 1000.".to_owned())
         };
         let edits = || fields.iter().filter_map(Field::assignment).collect::<Vec<Assignment>>();
         Ok(match self {
             Self::Resize => Change::Resize(count(0)?),
-            // With only the present version chosen, the planner says what holds the next one back.
-            Self::Upgrade => Change::Upgrade(
-                fields.first().filter(|field| field.is_edited()).map(|_| value(0).parse()).transpose()?,
-            ),
+            Self::Upgrade => Change::Upgrade(fields.first().map(|_| value(0).parse()).transpose()?),
             Self::Settings(..) if edits().is_empty() => {
                 return Err("Change a value, and its plan appears here.".into());
             }
@@ -190,7 +197,7 @@ impl Form {
             Self::Resume => Change::ResumeUpgrade,
             Self::RollBack => Change::RollBack { respect_budgets: value(0) != "ignore" },
             Self::EndSoak => Change::EndSoak,
-            Self::Undo(change) => change.clone(),
+            Self::Fixed(_, change) => change.clone(),
         })
     }
 }

@@ -56,15 +56,16 @@ pub struct Dialog {
 impl Dialog {
     /// The form is filled from the table's data at once, so that typing needn't wait for the network.
     pub fn new(ticket: Ticket, resource: &Resource, form: Form, policy: Policy, now: Timestamp) -> Self {
+        let fields = form.fields(&resource.id(), &Facts::saved(resource, now));
         Self {
             ticket,
             target: resource.id(),
-            fields: form.fields(&resource.id(), &Facts::saved(resource, now)),
+            focus: form.first_focus(&fields),
+            fields,
             form,
             policy,
             autoscaled: !resource.cluster.is_autopilot()
                 && resource.pool.as_ref().is_some_and(|pool| pool.limits().is_some()),
-            focus: 0,
             facts: None,
             plan: Err("Reading it afresh…".into()),
             seen: false,

@@ -158,12 +158,12 @@ async fn read_only_mode_is_in_the_header_and_blocks() {
 async fn every_entry_of_the_edit_menu_leads_to_its_plan() {
     let mut dashboard = Dashboard::demo((120, 40)).await;
     for (select, keys, expected) in [
-        ("3 / checkout-eu/web", "s a down down 12", "Maximum per zone  10 → 12"),
+        ("3 / checkout-eu/web", "s a 12", "Maximum per zone  10 → 12"),
         ("3 / checkout-eu/web", "e K down down down down 8192", "Pod PID limit  4096 → 8192"),
         ("3 / checkout-eu/web", "e t a=b down k=v:NoExecute", "Step 2: Change the node taints"),
         ("3 / checkout-eu/web", "e S right", "SURGE → BLUE_GREEN"),
         ("3 / checkout-eu/web", "e M n2-standard-16", "Change the machines"),
-        ("3 / checkout-eu/web", "e n down down down right down right", "Add the pool web-2 to checkout-eu"),
+        ("3 / checkout-eu/web", "e n down right down right", "Add the pool web-2 to checkout-eu"),
         ("3 / checkout-eu/web", "e D", "Delete the pool checkout-eu/web"),
         ("3 / checkout-eu/web", "e E", "not in the soak"),
         ("3 / checkout-eu/untrusted", "p", "Close the read-only port on checkout-eu/untrusted"),
@@ -177,6 +177,7 @@ async fn every_entry_of_the_edit_menu_leads_to_its_plan() {
         ("2 / checkout-eu", "e n left", "Config Connector add-on  true → false"),
         ("2 / checkout-eu", "e x", "no upgrades until 2026-11-11 10:00 UTC"),
         ("2 / ledger", "e X", "Remove the exclusion quarter-close"),
+        ("6 / ledger/db", "f", "Pod PID limit  8192 → 16384"),
         ("1 / indexers", "f", "Add the pool indexers-2"),
     ] {
         dashboard.keys(&format!("{select} enter {keys}"));

@@ -12,6 +12,8 @@ async fn each_view_fits_a_small_terminal() {
         ("pools", "3 G k k k k k k k k"),
         ("versions", "4 j"),
         ("settings", "5 right right right"),
+        ("drift", "6"),
+        ("side_by_side", "3 G k k k k space k k k k k k space d"),
         ("operations", "7 j"),
         ("projects", "P"),
         ("help", "?"),

@@ -35,7 +35,11 @@ impl Dashboard {
     async fn open(rig: Rig, (width, height): (u16, u16)) -> Self {
         let checker = Checker::new(&Config::default()).unwrap();
         let (policy, clock) = (rig.policy.clone(), rig.clock.clone());
+        let loader = crate::drift::Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
+        policy.sources.set(loader.load().unwrap());
         let settings = Settings {
+            loader,
+            drift: Default::default(),
             label: Some("demo".into()),
             policy,
             checker,
@@ -60,7 +64,7 @@ impl Dashboard {
             let event = dashboard.next_event("the fleet").await;
             let has_versions =
                 |project: &crate::fleet::Project| project.clusters.is_empty() || !project.offers.is_empty();
-            let is_whole = matches!(&event, Event::Fleet(fleet, _) if !fleet.is_loading() && fleet.projects.values().all(|p| has_versions(p)));
+            let is_whole = matches!(&event, Event::Fleet(fleet, ..) if !fleet.is_loading() && fleet.projects.values().all(|p| has_versions(p)));
             dashboard.handle(event);
             if is_whole {
                 return dashboard;

@@ -2,11 +2,14 @@
 
 mod activity;
 mod details;
+mod drift;
 mod overview;
 mod projects;
 mod resources;
 mod table;
 mod versions;
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
@@ -14,10 +17,12 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 pub use details::Details;
 
+use super::dialog::Form;
 use super::keymap::{Action, Hint};
 use super::paint;
 use crate::change::{ChangeId, History};
-use crate::checks::{Findings, Fix};
+use crate::checks::Findings;
+use crate::drift::Drift;
 use crate::fleet::{Filter, ResourceId, Snapshot};
 use crate::report::{Block, Tone, lay_out};
 
@@ -28,15 +33,22 @@ pub enum View {
     Pools,
     Versions,
     Settings,
+    Drift,
     Operations,
     Projects,
     History,
+    /// The two marked resources side by side. It has no tab.
+    Diff,
 }
 
 /// Everything that a view may show.
 pub struct Data {
     pub snapshot: Snapshot,
     pub findings: Findings,
+    pub drift: Arc<Drift>,
+    pub with_expected: bool,
+    /// At most two, to compare.
+    pub marked: Vec<ResourceId>,
     pub filter: Filter,
     pub history: Result<History, String>,
     pub extra_columns: Vec<String>,
@@ -47,8 +59,8 @@ pub struct Data {
 #[derive(Default)]
 pub struct Selection {
     pub resource: Option<ResourceId>,
-    /// The row's own fix, where it is a finding. Otherwise `f` takes the resource's.
-    pub finding: Option<Option<Fix>>,
+    /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
+    pub fix: Option<Option<Form>>,
     pub change: Option<ChangeId>,
     /// A view that Enter goes to, and the row to select there.
     pub link: Option<(View, String)>,
@@ -67,6 +79,8 @@ pub trait Pane {
 }
 
 impl View {
+    pub const TABS: &[Self] = <Self as strum::VariantArray>::VARIANTS.split_last().unwrap().1;
+
     pub fn pane(self) -> Box<dyn Pane> {
         match self {
             Self::Overview => Box::<overview::Overview>::default(),
@@ -74,6 +88,8 @@ impl View {
             Self::Pools => resources::pools().pane(),
             Self::Versions => versions::versions().pane(),
             Self::Settings => resources::settings().pane(),
+            Self::Drift => drift::drift().pane(),
+            Self::Diff => drift::side_by_side().pane(),
             Self::Operations => activity::operations().pane(),
             Self::Projects => projects::projects().pane(),
             Self::History => activity::history().pane(),

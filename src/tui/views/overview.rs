@@ -297,7 +297,7 @@ impl Pane for Overview {
         match self.rows.get(self.cursor).map(|row| row.target.clone()).unwrap_or_default() {
             Target::Resource(id) => Selection { resource: Some(id), ..Selection::default() },
             Target::Finding(id, fix) => {
-                Selection { resource: Some(id), finding: Some(fix), ..Selection::default() }
+                Selection { resource: Some(id), fix: Some(fix.map(Form::from)), ..Selection::default() }
             }
             Target::Project(id) => Selection { link: Some((View::Projects, id)), ..Selection::default() },
             Target::Nothing | Target::Fold(_) => Selection::default(),
@@ -349,7 +349,7 @@ impl Pane for Overview {
     }
 
     fn hints(&self) -> Vec<Hint> {
-        let fix = matches!(self.selection().finding, Some(Some(_))).then_some(Action::Fix);
+        let fix = matches!(self.selection().fix, Some(Some(_))).then_some(Action::Fix);
         [Action::Open]
             .into_iter()
             .chain(fix)

@@ -4,7 +4,7 @@ use super::table::Table;
 use super::{Data, Selection};
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
-use crate::report::{Block, Cell, Tone, activity, resources, settings, summary};
+use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary};
 use crate::tui::dialog::Form;
 use crate::tui::keymap::{self, Action};
 
@@ -13,11 +13,18 @@ fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>,
     (all.inspect(|_| total += 1).filter(|resource| data.filter.matches(resource)).collect(), total)
 }
 
+fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
+    let (counted, shown) = (data.drift.clone(), data.drift.clone());
+    let column = Column::new("drift", "DRIFT", 1, move |r: &Resource| counted.on(&r.id()).count().into());
+    columns.extend(data.drift.has_sources.then(|| column.shown(move |r, _| drift::summary(&shown, &r.id()))));
+    columns
+}
+
 pub fn clusters() -> Table<Resource> {
     Table {
         what: "clusters",
         rows: |data| filtered(data.snapshot.clusters(), data),
-        columns: |_, _| resources::clusters(),
+        columns: |_, data| with_drift(resources::clusters(), data),
         key: |resource| resource.id().to_string(),
         mark,
         selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
@@ -34,7 +41,7 @@ pub fn pools() -> Table<Resource> {
     Table {
         what: "pools",
         rows: |data| filtered(data.snapshot.pools(), data),
-        columns: |_, _| resources::pools(),
+        columns: |_, data| with_drift(resources::pools(), data),
         actions: &[
             Action::Open,
             Action::Resize,
@@ -43,6 +50,7 @@ pub fn pools() -> Table<Resource> {
             Action::Filter,
             Action::Fix,
             Action::Autoscale,
+            Action::Mark,
             Action::Sort,
         ],
         ..clusters()
@@ -55,7 +63,7 @@ pub fn settings() -> Table<Resource> {
         banner: |_, _| {
             vec![vec![
                 Tone::Dim
-                    .of(" Read-only PORT of the pool, for NEW pools, for AUTO (GKE's) pools. ◆ odd one out"),
+                    .of(" Read-only PORT of the pool, of NEW pools, of GKE's AUTO pools.  ◆ odd one out"),
             ]]
         },
         scrolls_sideways: true,
@@ -78,6 +86,7 @@ fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
 
 fn mark(resource: &Resource, data: &Data) -> Cell {
     match trouble(resource, data).first() {
+        _ if data.marked.contains(&resource.id()) => Tone::Strong.of("✔"),
         _ if resource.is_stale() => Tone::Warn.of("?"),
         Some(finding) => finding.severity.mark(),
         None if resource.active_operation().is_some() => Tone::Busy.of("◐"),
@@ -122,6 +131,9 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
         let key = finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix));
         blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
     }
+    let id = resource.id();
+    blocks
+        .extend(data.drift.on(&id).filter(|difference| difference.id.as_ref() == Some(&id)).map(drift::item));
     if resource.pool.is_some() && resource.cluster.is_autopilot() {
         blocks.push(Block::Text(
             Tone::Dim.of("Autopilot: this pool is Google's. It can't be resized or changed."),

@@ -1,0 +1,151 @@
+//! `drift`, `diff`, `snapshot` and `export`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::exit::{Done, Exit, Failure};
+use super::output::{self, Format};
+use super::setup::{Setup, exit_for, require_something};
+use crate::drift::export::{self, Style};
+use crate::drift::{self, Difference, Drift, Kind, Sources};
+use crate::fleet::IdQuery;
+use crate::poll::Depth;
+use crate::text::{self, count};
+use crate::{report, saved};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Compare the fleet with declared state; exits with 3 if it differs
+    #[command(
+        after_help = "Examples:\n  fleetglass drift --against terraform.tfstate --against manifests/\n  terraform show -json | fleetglass drift --against -"
+    )]
+    Drift {
+        /// Also show what is expected to differ, and what the config ignores
+        #[arg(long)]
+        all: bool,
+        /// List what the sources hold that is not compared, and compare nothing
+        #[arg(long)]
+        coverage: bool,
+    },
+    /// Show where two clusters, or two pools, differ; exits with 3 if they do
+    #[command(after_help = "Example:\n  fleetglass diff checkout-eu/web checkout-us/web")]
+    Diff {
+        /// One cluster or pool
+        a: IdQuery,
+        /// Another
+        b: IdQuery,
+    },
+    /// Save the fleet, without secrets, for --from and --against
+    #[command(after_help = "Example:\n  fleetglass snapshot monday.json")]
+    Snapshot {
+        /// [default: standard output]
+        file: Option<PathBuf>,
+    },
+    /// Print a cluster or pool as Terraform code with an import block, or as a manifest
+    #[command(after_help = "Example:\n  fleetglass export checkout-eu/untrusted --as terraform")]
+    Export {
+        /// The cluster or pool
+        id: IdQuery,
+        /// What to write
+        #[arg(long = "as", value_name = "TOOL")]
+        style: Style,
+    },
+}
+
+pub async fn run(setup: &Setup, command: Command) -> Done {
+    let exit_if = |whole: bool, exit: Exit| Ok(if whole { exit } else { Exit::Partial });
+    match command {
+        Command::Drift { all, coverage } => compare(setup, all, coverage).await,
+        Command::Diff { a, b } => {
+            let ((left, first), (right, second)) =
+                (setup.lookup(&a, Depth::Sizes).await?, setup.lookup(&b, Depth::Sizes).await?);
+            let rows = drift::contrast(&left, &right).map_err(Failure::usage)?;
+            output::rows(
+                setup.options.format(),
+                &report::drift::contrast(&left.id(), &right.id()),
+                &rows,
+                setup.clock.now(),
+            )?;
+            exit_if(first && second, if rows.is_empty() { Exit::Done } else { Exit::Findings })
+        }
+        Command::Snapshot { file } => {
+            snapshot(setup, file.as_deref().filter(|file| *file != Path::new("-"))).await
+        }
+        Command::Export { id, style } => {
+            let (resource, certain) = setup.lookup(&id, Depth::Sizes).await?;
+            output::print(&export::export(&resource, style).map_err(Failure::failed)?)?;
+            exit_if(certain, Exit::Done)
+        }
+    }
+}
+
+async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
+    let (sources, format) = (setup.sources()?, setup.options.format());
+    if sources.is_empty() && setup.config.drift.siblings.is_empty() {
+        return Err(Failure::usage(
+            "Nothing to compare with. Pass --against with a Terraform state or plan, manifests, a baseline or a snapshot.",
+        ));
+    } else if coverage {
+        return show_coverage(setup, &sources);
+    }
+    let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
+    let drift = Drift::new(&snapshot, &sources, &setup.config.drift);
+    let everything = report::drift::selected(&drift, &snapshot, &filter, true);
+    let shown: Vec<Difference> =
+        everything.iter().filter(|d| all || d.kind != Kind::Expected).copied().cloned().collect();
+    if format != Format::Table || !shown.is_empty() {
+        output::rows(format, &report::drift::columns(), &shown, setup.clock.now())?;
+    }
+    let of = |kind| everything.iter().filter(|d| d.kind == kind).count();
+    let kinds = [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Expected]
+        .map(|kind| format!("{} {kind}", of(kind)));
+    let partial = snapshot.is_partial() || of(Kind::Unknown) > 0;
+    output::say(format!(
+        "{}.{}",
+        kinds.join(", "),
+        if partial { " Not everything could be compared." } else { "" }
+    ));
+    Ok(match shown.iter().any(Difference::is_drift) {
+        _ if partial => Exit::Partial,
+        true => Exit::Findings,
+        false => Exit::Done,
+    })
+}
+
+fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
+    let rows = sources.declared.iter().flat_map(|one| {
+        one.uncompared
+            .iter()
+            .map(|(attribute, reason)| [one.source.clone(), attribute.clone(), (*reason).into()])
+    });
+    let rows: Vec<_> = rows.collect::<BTreeSet<_>>().into_iter().collect();
+    output::rows(setup.options.format(), &report::drift::coverage(), &rows, setup.clock.now())?;
+    let compared: usize = sources.declared.iter().map(|one| one.compared()).sum();
+    output::say(format!(
+        "{} compared, and {} not.",
+        count(compared, "field"),
+        text::count(rows.len(), "attribute")
+    ));
+    Ok(Exit::Done)
+}
+
+async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
+    let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
+    if !filter.is_empty() {
+        return Err(Failure::usage(
+            "A snapshot holds whole projects, so --filter would be ignored. Use --project.",
+        ));
+    }
+    require_something(&snapshot)?;
+    let text = format!("{:#}\n", saved::to_snapshot(&snapshot, setup.clock.now()));
+    match file {
+        None => output::print(&text)?,
+        // An earlier file of that name is replaced only by a whole new one.
+        Some(file) => (tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))))
+            .and_then(|mut new| new.write_all(text.as_bytes()).and_then(|()| Ok(new.persist(file)?)))
+            .map(drop)
+            .map_err(|error| Failure::failed(format!("Can't write {}: {error}.", file.display())))?,
+    }
+    Ok(exit_for(&snapshot))
+}

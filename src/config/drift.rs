@@ -1,0 +1,88 @@
+//! The config's `[drift]` table.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::fleet::{Filter, Pattern, Resource, ResourceId};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DriftConfig {
+    pub against: Vec<PathBuf>,
+    pub command: Vec<StateCommand>,
+    pub siblings: Vec<Siblings>,
+    pub ignore: Vec<Ignore>,
+}
+
+/// A program that prints declared state. No shell is involved.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateCommand {
+    pub run: Vec<String>,
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Members {
+    #[default]
+    Pools,
+    Clusters,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Siblings {
+    pub name: String,
+    #[serde(default)]
+    pub on: Members,
+    #[serde(rename = "where")]
+    pub filter: Filter,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ignore {
+    path: Option<String>,
+    resource: Option<Pattern>,
+    pub reason: String,
+}
+
+impl Members {
+    pub fn holds(self, resource: &Resource) -> bool {
+        resource.pool.is_some() == (self == Self::Pools)
+    }
+}
+
+impl Ignore {
+    /// A path also covers everything below it.
+    pub fn covers(&self, id: Option<&ResourceId>, field: Option<&str>) -> bool {
+        let on_path = |path: &String| {
+            field.is_some_and(|field| {
+                [path.clone(), format!("{path}.*")].iter().any(|path| WildMatch::new(path).matches(field))
+            })
+        };
+        self.path.as_ref().is_none_or(on_path)
+            && self.resource.as_ref().is_none_or(|pattern| id.is_some_and(|id| pattern.covers(id)))
+    }
+}
+
+impl DriftConfig {
+    /// Paths in a config file start from that file's folder, or from home with `~`.
+    pub(super) fn anchor(&mut self, folder: &Path) {
+        let home = directories::BaseDirs::new().map(|places| places.home_dir().to_owned());
+        for path in self
+            .against
+            .iter_mut()
+            .chain(self.command.iter_mut().filter_map(|command| command.folder.as_mut()))
+        {
+            *path = path
+                .strip_prefix("~")
+                .ok()
+                .zip(home.as_ref())
+                .map_or_else(|| folder.join(&*path), |(rest, home)| home.join(rest));
+        }
+    }
+}

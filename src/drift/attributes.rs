@@ -1,0 +1,242 @@
+//! From Terraform's attributes, and Config Connector's, to the API's fields. A name maps to the field
+//! that has the same letters, unless the tables below say otherwise.
+
+use serde_json::{Map, Value, json};
+
+use crate::fleet::{plain, put};
+use crate::schema::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mapping {
+    /// To a path below the parent's own.
+    To(&'static str),
+    /// Not compared, for this reason.
+    Skip(&'static str),
+    /// Read elsewhere: it says which resource this is, or is a resource itself.
+    Identity,
+}
+use Mapping::{Identity, Skip, To};
+
+const PROVIDER: Mapping = Skip("provider-only");
+const CREATE: Mapping = Skip("create-only");
+const BETA: Mapping = Skip("not in the v1 API");
+const OUTPUT: Mapping = Identity;
+
+/// By the end of the attribute's path, without case or underscores. The first match wins.
+#[rustfmt::skip]
+const BOTH: &[(&str, Mapping)] = &[
+    (".name", Identity), (".project", Identity), (".location", Identity), (".zone", Identity), (".region", Identity),
+    (".id", Identity), (".resource_id", Identity), (".self_link", OUTPUT), (".operation", OUTPUT), (".instance_group_urls", OUTPUT),
+    (".deletion_policy", PROVIDER), (".timeouts", PROVIDER), (".initial_node_count", CREATE), (".node_locations", To("locations")),
+    ("pod_cidr_overprovision_config.disabled", To("disable")),
+    ("logging_variant", To("loggingConfig.variantConfig.variant")),
+    ("resource_manager_tags", To("resourceManagerTags.tags")),
+    ("hugepages_config", To("hugepages")),
+];
+
+#[rustfmt::skip]
+const POOL: &[(&str, Mapping)] = &[
+    (".cluster", Identity), (".cluster_ref", Identity), (".managed_instance_group_urls", OUTPUT), (".name_prefix", CREATE),
+    (".ignore_node_count_changes", PROVIDER), (".node_count", To("nodeCount")), (".node_config", To("config")),
+    (".max_pods_per_node", To("maxPodsConstraint.maxPodsPerNode")),
+    ("network_config.create_pod_range", CREATE),
+    ("additional_pod_network_configs.max_pods_per_node", To("maxPodsPerNode.maxPodsPerNode")),
+    ("node_config.effective_taints", OUTPUT), ("node_config.taint", To("taints")), ("node_config.host_maintenance_policy", BETA),
+    ("node_config.ephemeral_storage_config", BETA), ("node_config.guest_accelerator", To("accelerators")),
+    ("guest_accelerator.type", To("acceleratorType")), ("guest_accelerator.count", To("acceleratorCount")),
+    ("sandbox_config.sandbox_type", To("type")), ("workload_metadata_config.node_metadata", To("mode")),
+    ("sole_tenant_config.node_affinity", To("nodeAffinities")),
+];
+
+#[rustfmt::skip]
+const CLUSTER: &[(&str, Mapping)] = &[
+    (".node_pool", Identity), (".node_config", Identity), (".node_version", Skip("the default pool's version, compared there")),
+    (".remove_default_node_pool", PROVIDER), (".deletion_protection", PROVIDER), (".skip_node_pool_refresh", PROVIDER),
+    (".ignore_node_count_changes", PROVIDER),
+    (".effective_labels", OUTPUT), (".terraform_labels", OUTPUT), (".endpoint", OUTPUT), (".label_fingerprint", OUTPUT),
+    (".services_ipv4_cidr", OUTPUT), (".tpu_ipv4_cidr_block", OUTPUT), ("management.upgrade_options", OUTPUT),
+    ("enterprise_config.cluster_tier", OUTPUT), ("fleet.membership", OUTPUT), ("fleet.membership_id", OUTPUT),
+    ("fleet.membership_location", OUTPUT), ("fleet.pre_registered", OUTPUT), ("daily_maintenance_window.duration", OUTPUT),
+    ("last_disruption_time", OUTPUT), ("last_minor_version_disruption_time", OUTPUT), ("peering_name", OUTPUT),
+    ("private_endpoint", OUTPUT), ("public_endpoint", OUTPUT), ("control_plane_disk_encryption_key_versions", OUTPUT),
+    (".master_auth", Skip("create-only, and holds secrets")), ("dns_endpoint_config.endpoint", Skip("assigned by GKE")),
+    (".master_version", To("currentMasterVersion")), (".min_master_version", To("minMasterVersion")),
+    (".allow_net_admin", To("autopilot.workloadPolicyConfig.allowNetAdmin")), (".enable_autopilot", To("autopilot.enabled")),
+    (".autopilot_privileged_admission", To("autopilot.privilegedAdmissionConfig.allowlistPaths")),
+    (".autopilot_cluster_policy_config", To("autopilot.clusterPolicyConfig")),
+    (".default_max_pods_per_node", To("defaultMaxPodsConstraint.maxPodsPerNode")),
+    (".enable_legacy_abac", To("legacyAbac.enabled")), (".enable_shielded_nodes", To("shieldedNodes.enabled")),
+    (".enable_binary_authorization", To("binaryAuthorization.enabled")), (".networking_mode", To("ipAllocationPolicy.useIpAliases")),
+    (".datapath_provider", To("networkConfig.datapathProvider")), (".default_snat_status", To("networkConfig.defaultSnatStatus")),
+    (".disable_l4_lb_firewall_reconciliation", To("networkConfig.disableL4LbFirewallReconciliation")),
+    (".enable_cilium_clusterwide_network_policy", To("networkConfig.enableCiliumClusterwideNetworkPolicy")),
+    (".enable_fqdn_network_policy", To("networkConfig.enableFqdnNetworkPolicy")),
+    (".enable_intranode_visibility", To("networkConfig.enableIntraNodeVisibility")),
+    (".enable_l4_ilb_subsetting", To("networkConfig.enableL4ilbSubsetting")),
+    (".enable_multi_networking", To("networkConfig.enableMultiNetworking")),
+    (".in_transit_encryption_config", To("networkConfig.inTransitEncryptionConfig")),
+    (".private_ipv6_google_access", To("networkConfig.privateIpv6GoogleAccess")),
+    (".dns_config", To("networkConfig.dnsConfig")), (".gateway_api_config", To("networkConfig.gatewayApiConfig")),
+    (".network_performance_config", To("networkConfig.networkPerformanceConfig")),
+    (".service_external_ips_config", To("networkConfig.serviceExternalIpsConfig")),
+    (".cluster_autoscaling", To("autoscaling")), ("cluster_autoscaling.enabled", To("enableNodeAutoprovisioning")),
+    ("default_compute_class_enabled", To("defaultComputeClassConfig.enabled")), ("auto_provisioning_defaults.disk_size", To("diskSizeGb")),
+    ("auto_provisioning_defaults", To("autoprovisioningNodePoolDefaults")),
+    ("additional_ip_ranges_config", To("additionalIpRangesConfigs")),
+    ("enable_components", To("componentConfig.enableComponents")), ("managed_prometheus", To("managedPrometheusConfig")),
+    ("daily_maintenance_window", To("window.dailyMaintenanceWindow")), ("recurring_window", To("window.recurringWindow")),
+    ("recurring_window.start_time", To("window.startTime")), ("recurring_window.end_time", To("window.endTime")),
+    ("maintenance_exclusion", To("window.maintenanceExclusions")), ("exclusion_name", Identity),
+    ("exclusion_options", To("maintenanceExclusionOptions")),
+    ("node_config_defaults.insecure_kubelet_readonly_port_enabled", To("nodeKubeletConfig.insecureKubeletReadonlyPortEnabled")),
+    ("enable_resource_consumption_metering", To("consumptionMeteringConfig.enabled")),
+    ("identity_namespace", To("workloadPool")),
+    ("istio_config", BETA), ("kalm_config", BETA), (".cluster_telemetry", BETA), (".pod_security_policy_config", BETA),
+    (".protect_config", BETA), (".tpu_config", BETA), (".workload_alts_config", BETA),
+];
+
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace('_', "")
+}
+
+/// Paths that no document has. They are compared in ways of their own.
+pub const SIZE: &str = "nodeCount";
+pub const VERSION_FLOOR: &str = "minMasterVersion";
+
+pub enum Target {
+    /// A path below the parent's, and its type.
+    Field(&'static str, Type),
+    Skipped(&'static str),
+    Elsewhere,
+}
+
+/// Where an attribute goes. `attribute` is its whole path with a leading dot, and `parent` is the API's type around it.
+pub fn target(root: Type, parent: Type, attribute: &str) -> Target {
+    let own = letters(attribute);
+    let is_it = |pattern: &str| {
+        if pattern.starts_with('.') {
+            own == letters(pattern)
+        } else {
+            own.ends_with(&format!(".{}", letters(pattern)))
+        }
+    };
+    let table = if root == Type::POOL { POOL } else { CLUSTER };
+    let name = own.rsplit('.').next().unwrap_or_default();
+    let path = match table.iter().chain(BOTH).find(|(pattern, _)| is_it(pattern)).map(|(_, mapping)| *mapping)
+    {
+        Some(Identity) => return Target::Elsewhere,
+        Some(Skip(reason)) => return Target::Skipped(reason),
+        Some(To(SIZE)) => return Target::Field(SIZE, Type("int32")),
+        Some(To(VERSION_FLOOR)) => return Target::Field(VERSION_FLOOR, Type("string")),
+        Some(To(path)) => Some(path),
+        // Config Connector's `networkRef` stands for `network`.
+        None => parent.field_names().find(|field| letters(field) == name || letters(field) + "ref" == name),
+    };
+    path.and_then(|path| Some(Target::Field(path, parent.at(path)?)))
+        .unwrap_or(Target::Skipped("unknown to fleetglass"))
+}
+
+/// The type of the blocks that an attribute holds, if it holds any. Exclusions are blocks but a map in the API.
+pub fn block_type(field: Type) -> Option<Type> {
+    let inner = field.item().or(field.field("").filter(|_| field.is_map())).unwrap_or(field);
+    inner.is_message().then_some(inner)
+}
+
+pub struct Converter<'a> {
+    pub root: Type,
+    /// In a state, null means that the field was unset. Elsewhere it says nothing.
+    pub nulls_count: bool,
+    /// The name in Google Cloud of another Config Connector resource.
+    pub resolve: &'a dyn Fn(&Value) -> Option<String>,
+    /// Attributes that hold something and are not compared, with the reason.
+    pub uncompared: Vec<(String, &'static str)>,
+}
+
+impl Converter<'_> {
+    /// A document in the API's shape. An empty block becomes `{}`, and a value that was unset becomes `""`.
+    pub fn document(&mut self, attributes: &Value) -> Result<Value, String> {
+        self.block(self.root, "", attributes)
+    }
+
+    fn block(&mut self, message: Type, at: &str, attributes: &Value) -> Result<Value, String> {
+        let fields = attributes
+            .as_object()
+            .ok_or_else(|| format!("{} should be a block", at.trim_start_matches('.')))?;
+        let mut document = json!({});
+        for (name, value) in fields {
+            let attribute = format!("{at}.{name}");
+            match target(self.root, message, &attribute) {
+                Target::Elsewhere => {}
+                Target::Skipped(_) if plain(value).is_empty() => {}
+                Target::Skipped(reason) => self.uncompared.push((attribute[1..].into(), reason)),
+                Target::Field(path, field) => {
+                    let value = self.value(field, &attribute, value)?;
+                    // Two attributes can share an object, and the beta provider has two names for one field.
+                    if !(value.is_null() || value == "" && crate::fleet::lookup(&document, path).is_some()) {
+                        let mut patch = Value::Null;
+                        put(&mut patch, path, value);
+                        json_patch::merge(&mut document, &patch);
+                    }
+                }
+            }
+        }
+        // Terraform turns these on by having the block at all.
+        if message == Type("MasterAuthorizedNetworksConfig") || message == Type("NodePoolAutoscaling") {
+            document["enabled"] = json!(true);
+        }
+        Ok(document)
+    }
+
+    fn value(&mut self, field: Type, at: &str, value: &Value) -> Result<Value, String> {
+        let Some(message) = block_type(field) else { return self.scalar(field, at, value) };
+        let blocks = match value {
+            Value::Null => return Ok(Value::Null),
+            Value::Array(blocks) => &blocks[..],
+            one => std::slice::from_ref(one),
+        };
+        let present = || blocks.iter().filter(|block| !block.is_null());
+        let converted =
+            present().map(|block| self.block(message, at, block)).collect::<Result<Vec<_>, _>>()?;
+        Ok(if field.is_map() {
+            let names =
+                present().map(|block| plain(block.get("exclusion_name").unwrap_or(&block["exclusionName"])));
+            names.zip(converted).collect::<Map<_, _>>().into()
+        } else if field.item().is_some() {
+            converted.into()
+        } else {
+            converted
+                .into_iter()
+                .next()
+                .map_or(json!({}), |block| if block == json!({}) { Value::Null } else { block })
+        })
+    }
+
+    fn scalar(&mut self, field: Type, at: &str, value: &Value) -> Result<Value, String> {
+        let text = plain(value);
+        if !at.ends_with("metadata") && (text.contains("${") || text.contains("{{")) {
+            return Err(format!("{} holds a template that was not rendered", &at[1..]));
+        }
+        Ok(match value {
+            Value::Null => {
+                if self.nulls_count && !field.is_map() {
+                    json!("")
+                } else {
+                    Value::Null
+                }
+            }
+            Value::Object(_) if at.ends_with("Ref") => json!((self.resolve)(value)),
+            Value::Object(_) if !field.is_map() => {
+                return Err(format!("{} should be a single value", &at[1..]));
+            }
+            Value::String(_) if field == Type("bool") && !text.is_empty() => {
+                json!(["true", "vpc_native"].contains(&&*text.to_lowercase()))
+            }
+            Value::String(_) if letters(at).ends_with("nodemetadata") => match text.as_str() {
+                "GKE_METADATA_SERVER" => json!("GKE_METADATA"),
+                "EXPOSE" => json!("GCE_METADATA"),
+                _ => Value::Null,
+            },
+            other => other.clone(),
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! A claim is one API path with the value that someone wants there. This is how values are compared.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::paths::{self, is_under};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, conceal, duration, plain};
+use crate::schema::Type;
+
+/// By path. An empty string says that the field is unset.
+pub type Claims = BTreeMap<String, Value>;
+
+/// A document's leaves. A list is one leaf, and so is each entry of a map, and `{}` for a map with none.
+pub fn leaves(root: Type, document: &Value) -> Claims {
+    fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
+        let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+        match value {
+            Value::Null => {}
+            Value::Object(entries) if field.is_some_and(Type::is_map) => {
+                let hidden = |key: &str, value: &Value| {
+                    if path.ends_with("metadata") { conceal(key, value) } else { value.clone() }
+                };
+                claims.extend(entries.iter().map(|(key, value)| (below(key), hidden(key, value))));
+                claims.insert(path, json!({}));
+            }
+            Value::Object(fields) if !fields.is_empty() => {
+                fields.iter().for_each(|(key, value)| {
+                    walk(field.and_then(|field| field.field(key)), below(key), value, claims)
+                });
+            }
+            // An empty object says that whatever it could turn on is off.
+            Value::Object(_) if is_under(&path, &[catalogue::KUBELET]) => {
+                claims.extend(
+                    catalogue::kubelet()
+                        .filter(|setting| setting.is_under(&path))
+                        .map(|setting| (setting.path.into(), json!(""))),
+                );
+            }
+            Value::Object(_) => {
+                let switches = ["enabled", "disabled", "type"]
+                    .into_iter()
+                    .filter(|key| field.and_then(|field| field.field(key)).is_some());
+                claims.extend(switches.map(|key| (below(key), json!(""))));
+            }
+            _ => drop(claims.insert(path, value.clone())),
+        }
+    }
+    let mut claims = Claims::new();
+    walk(Some(root), String::new(), document, &mut claims);
+    claims
+}
+
+pub fn setting(root: Type, path: &str) -> Option<&'static Setting> {
+    if root == Type::POOL { catalogue::POOL } else { catalogue::CLUSTER }
+        .iter()
+        .find(|setting| setting.path == path)
+}
+
+/// The map that a path is an entry of, and its key.
+pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
+    let is_map = |at: &usize| root.at(&path[..*at]).is_some_and(Type::is_map);
+    path.match_indices('.').map(|(at, _)| at).find(is_map).map(|at| (&path[..at], &path[at + 1..]))
+}
+
+/// The live value, from the newer field where the older is gone.
+pub fn live(root: Type, document: &Document, path: &str) -> Value {
+    let twin = || {
+        let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
+        pairs.find_map(|(this, other)| document.get(&format!("{other}{}", path.strip_prefix(this)?)))
+    };
+    let value = document.get(path).or_else(twin).cloned().unwrap_or_default();
+    match entry(root, path) {
+        Some((map, key)) if map.ends_with("metadata") => conceal(key, &value),
+        _ => value,
+    }
+}
+
+/// Whether a value says no more than its absence would.
+pub fn is_unset(path: &str, value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.iter().all(|(key, value)| is_unset(&format!("{path}.{key}"), value)),
+        Value::Array(items) => items.is_empty(),
+        _ => {
+            let text = plain(value);
+            ["", "false", "0", "0.0"].contains(&&*text)
+                || text.ends_with("UNSPECIFIED")
+                || paths::DEFAULTS
+                    .iter()
+                    .any(|(end, default)| path.ends_with(end) && text.eq_ignore_ascii_case(default))
+        }
+    }
+}
+
+pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
+    if entry(root, path).is_some() && !declared.is_object() && !live.is_object() {
+        return declared.is_null() == live.is_null() && plain(declared) == plain(live);
+    }
+    if path == "config.taints" {
+        return declared
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|taint| live.as_array().into_iter().flatten().any(|other| covers(path, taint, other)));
+    }
+    // Only the kubelet tells `false` from absent, and has defaults other than zero.
+    match setting(root, path)
+        .filter(|setting| setting.is_under(catalogue::KUBELET) || setting.path.ends_with("PortEnabled"))
+    {
+        Some(setting) => {
+            setting.same(Some(declared).filter(|value| **value != 0 || path.contains("shutdown")), Some(live))
+        }
+        None => covers(path, declared, live),
+    }
+}
+
+/// Whether `live` has all that `declared` says. Within a list's items, GKE may add more.
+fn covers(path: &str, declared: &Value, live: &Value) -> bool {
+    match (declared, live) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().all(|(key, value)| {
+            let path = format!("{path}.{key}");
+            is_unset(&path, value) && (value.is_object() || key != "value" && key != "scope")
+                || covers(&path, value, &live[key])
+        }),
+        _ if is_unset(path, declared) || is_unset(path, live) => {
+            is_unset(path, declared) && is_unset(path, live)
+        }
+        (Value::Array(wanted), Value::Array(found)) if path.ends_with("oauthScopes") => {
+            let set = |scopes: &[Value]| {
+                scopes.iter().map(|scope| paths::scope(&plain(scope)).to_owned()).collect::<BTreeSet<_>>()
+            };
+            set(wanted)
+                .symmetric_difference(&set(found))
+                .all(|scope| path.starts_with("autoscaling") && scope == "monitoring.write")
+        }
+        (Value::Array(wanted), Value::Array(found)) => {
+            wanted.iter().all(|item| found.iter().any(|other| covers(path, item, other)))
+                && found.iter().all(|other| wanted.iter().any(|item| covers(path, item, other)))
+        }
+        _ => same_text(path, &plain(declared), &plain(live)),
+    }
+}
+
+fn same_text(path: &str, a: &str, b: &str) -> bool {
+    let name = path.rsplit('.').next().unwrap_or_default();
+    let last = |link: &'_ str| link.rsplit('/').next().unwrap_or_default().to_owned();
+    let fold =
+        |text: &str| text.to_lowercase().replace('_', "").replace("allobjectsencryptionenabled", "encrypted");
+    let is_enum = !["key", "value", "displayName", "description", "tags"].contains(&name);
+    a == b
+        || is_enum && fold(a) == fold(b)
+        || a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() < 1e-6)
+        || duration(a).is_some_and(|a| Some(a) == duration(b))
+        || a.parse::<Timestamp>().is_ok_and(|a| Some(a) == b.parse().ok())
+        || paths::LINKS.contains(&name) && last(a) == last(b)
+        // A reference to an account knows only its name, and `/20` asks for any range of that size.
+        || name == "serviceAccount" && !a.contains('@') && b.starts_with(&format!("{a}@"))
+        || name.contains("Cidr") && a.starts_with('/') && b.ends_with(a)
+}

@@ -1,0 +1,107 @@
+//! One cluster or pool, as a source declares it.
+
+use serde_json::Value;
+
+use super::claim::{self, Claims};
+use super::paths::is_under;
+use crate::fleet::{ClusterId, ProjectId};
+use crate::schema::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Tool {
+    /// A state: what was last observed, in which a zero means "was unset".
+    #[strum(to_string = "Terraform")]
+    TerraformState,
+    #[strum(to_string = "Terraform")]
+    TerraformPlan,
+    #[strum(to_string = "Config Connector")]
+    ConfigConnector,
+    /// An earlier fleet, whose every field counts.
+    Snapshot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// A resource of its own.
+    Own,
+    /// Listed in its cluster's state, as every live pool is, whoever owns it.
+    Inline,
+    /// The default pool that comes with a cluster. It need not exist.
+    Implied,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Place {
+    pub project: Option<ProjectId>,
+    /// A Kubernetes namespace, which by default is also the project.
+    pub namespace: Option<String>,
+    pub location: String,
+    pub cluster: String,
+    pub pool: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Declared {
+    pub place: Place,
+    pub tool: Tool,
+    pub standing: Standing,
+    /// The file, and the address or name in it.
+    pub source: String,
+    pub(super) claims: Claims,
+    /// Attributes that hold something and are not compared, with the reason.
+    pub uncompared: Vec<(String, &'static str)>,
+    pub initial_node_count: Option<u32>,
+    pub(super) removes_default_pool: bool,
+}
+
+impl Place {
+    pub fn may_be(&self, id: &ClusterId) -> bool {
+        *id.name == self.cluster
+            && id.location.as_str() == self.location
+            && self.project.as_ref().is_none_or(|project| *project == id.project)
+    }
+
+    pub fn with_pool(&self, pool: &str) -> Self {
+        Self { pool: Some(pool.into()), ..self.clone() }
+    }
+
+    pub fn root(&self) -> Type {
+        if self.pool.is_some() { Type::POOL } else { Type::CLUSTER }
+    }
+}
+
+impl Declared {
+    pub(super) fn new(place: Place, tool: Tool, source: String, document: &Value) -> Self {
+        let claims = claim::leaves(place.root(), document);
+        Self {
+            place,
+            tool,
+            standing: Standing::Own,
+            source,
+            claims,
+            uncompared: Vec::new(),
+            initial_node_count: None,
+            removes_default_pool: false,
+        }
+    }
+
+    pub fn compared(&self) -> usize {
+        self.claims.len()
+    }
+
+    /// Whether it says something about `path` that `document` would contradict.
+    pub fn objects_to(&self, path: &str, document: &crate::fleet::Document) -> bool {
+        let related = self.claims.iter().filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
+        related.into_iter().any(|(own, value)| match value {
+            // A state lists every exclusion, and the provider removes those that it doesn't know.
+            Value::Object(_) if own.ends_with("maintenanceExclusions") => {
+                document.entries(own).any(|(name, _)| !self.claims.contains_key(&format!("{own}.{name}")))
+            }
+            _ => !super::compare::holds(self, own, value, document),
+        })
+    }
+
+    pub fn per_zone(&self) -> Option<u32> {
+        crate::fleet::plain(self.claims.get(super::attributes::SIZE)?).parse().ok()
+    }
+}

@@ -1,0 +1,143 @@
+//! Declared state against a snapshot. Every source becomes claims on API paths, and one engine compares them.
+
+mod attributes;
+mod baseline;
+mod claim;
+mod compare;
+mod connector;
+mod declared;
+pub mod export;
+mod paths;
+mod siblings;
+mod sources;
+mod terraform;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub use declared::{Declared, Standing};
+pub use siblings::{Contrast, contrast};
+pub use sources::{Loader, Shared, Sources};
+
+use crate::config::DriftConfig;
+use crate::fleet::catalogue::Cost;
+use crate::fleet::{ResourceId, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Changed,
+    Missing,
+    Unmanaged,
+    /// What it would be compared with could not be read.
+    Unknown,
+    /// It differs, as it is meant to.
+    Expected,
+}
+
+/// How to go back to what is declared.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Restore {
+    /// Paths with their values as typed. `None` is the default.
+    Set(Vec<(String, Option<String>)>),
+    PerZone(u32),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Difference {
+    /// With `?` for a project that a declaration doesn't name.
+    pub resource: String,
+    /// If it is live.
+    pub id: Option<ResourceId>,
+    pub kind: Kind,
+    pub field: Option<String>,
+    pub declared: Value,
+    pub live: Value,
+    /// The file, and the address or name in it.
+    pub source: String,
+    pub cost: Option<Cost>,
+    pub critical: bool,
+    pub note: String,
+    pub restore: Option<Restore>,
+}
+
+impl Difference {
+    fn new(resource: impl ToString, kind: Kind, source: impl ToString, note: impl ToString) -> Self {
+        let (resource, source, note) = (resource.to_string(), source.to_string(), note.to_string());
+        let id = resource.parse().ok().filter(|_| kind != Kind::Missing);
+        Self {
+            resource,
+            id,
+            kind,
+            field: None,
+            declared: Value::Null,
+            live: Value::Null,
+            source,
+            cost: None,
+            critical: false,
+            note,
+            restore: None,
+        }
+    }
+
+    pub fn is_drift(&self) -> bool {
+        self.kind < Kind::Unknown
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Drift {
+    /// Worst first.
+    pub differences: Vec<Difference>,
+    /// Whether there is anything to compare with.
+    pub has_sources: bool,
+    by_resource: BTreeMap<ResourceId, Vec<usize>>,
+}
+
+impl Drift {
+    pub fn new(snapshot: &Snapshot, sources: &Sources, config: &DriftConfig) -> Self {
+        let mut differences = compare::all(snapshot, &sources.declared);
+        differences.extend(sources.baselines.iter().flat_map(|baseline| baseline.compare(snapshot)));
+        differences.extend(config.siblings.iter().flat_map(|group| siblings::odd_ones_out(snapshot, group)));
+        for difference in differences.iter_mut().filter(|difference| difference.is_drift()) {
+            let id = difference.resource.parse().ok();
+            if let Some(rule) =
+                config.ignore.iter().find(|rule| rule.covers(id.as_ref(), difference.field.as_deref()))
+            {
+                (difference.kind, difference.critical, difference.note) =
+                    (Kind::Expected, false, format!("Ignored: {}", rule.reason));
+            }
+        }
+        differences.sort_by(|a, b| {
+            (!a.critical, a.kind, &a.resource, &a.field).cmp(&(!b.critical, b.kind, &b.resource, &b.field))
+        });
+        // A state and its plan, given together, would say everything twice.
+        differences.dedup_by(|a, b| {
+            (&a.resource, a.kind, &a.field, &a.declared) == (&b.resource, b.kind, &b.field, &b.declared)
+        });
+
+        let mut by_resource: BTreeMap<ResourceId, Vec<usize>> = BTreeMap::new();
+        for (i, id) in
+            differences.iter().enumerate().filter_map(|(i, difference)| Some((i, difference.id.clone()?)))
+        {
+            by_resource.entry(id).or_default().push(i);
+        }
+        Self { differences, has_sources: !sources.is_empty() || !config.siblings.is_empty(), by_resource }
+    }
+
+    /// Those on a pool, or on a cluster and its pools, less what is expected.
+    pub fn on<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
+        let within = self
+            .by_resource
+            .range(id..)
+            .take_while(move |(key, _)| *key == id || (id.pool.is_none() && key.cluster == id.cluster));
+        within
+            .flat_map(|(_, places)| places)
+            .map(|i| &self.differences[*i])
+            .filter(|difference| difference.kind != Kind::Expected)
+    }
+}
+
+#[cfg(test)]
+mod tests;

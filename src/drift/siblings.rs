@@ -1,0 +1,96 @@
+//! Live resources against each other.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{Difference, claim, compare, paths};
+use crate::config::Siblings;
+use crate::fleet::{Resource, Size, Snapshot};
+use crate::schema::Type;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contrast {
+    pub field: String,
+    pub left: Value,
+    pub right: Value,
+}
+
+fn root(resource: &Resource) -> Type {
+    if resource.pool.is_some() { Type::POOL } else { Type::CLUSTER }
+}
+
+/// Whether each value has all that the other has. A map is compared by its entries.
+pub(super) fn alike(root: Type, path: &str, a: &Value, b: &Value) -> bool {
+    root.at(path).is_some_and(Type::is_map)
+        || (claim::same(root, path, a, b) && claim::same(root, path, b, a))
+}
+
+/// Every setting that any of them has, with each one's value. What names a resource is left out.
+fn table(members: &[&Resource]) -> Vec<(String, Vec<Value>)> {
+    let all: BTreeSet<String> =
+        members.iter().flat_map(|one| claim::leaves(root(one), one.document().value()).into_keys()).collect();
+    let is_individual = |path: &str| {
+        claim::entry(root(members[0]), path).is_none()
+            && path.rsplit('.').next().is_some_and(|name| paths::INDIVIDUAL.contains(&name))
+    };
+    let settings =
+        all.into_iter().filter(|path| !paths::is_under(path, &paths::VOLATILE) && !is_individual(path));
+    settings
+        .map(|path| {
+            (path.clone(), members.iter().map(|one| claim::live(root(one), one.document(), &path)).collect())
+        })
+        .collect()
+}
+
+/// The settings in which two clusters, or two pools, differ.
+pub fn contrast(left: &Resource, right: &Resource) -> Result<Vec<Contrast>, String> {
+    if left.pool.is_some() != right.pool.is_some() {
+        return Err("A cluster can be compared only with a cluster, and a pool with a pool.".into());
+    }
+    let rows = table(&[left, right])
+        .into_iter()
+        .filter(|(path, values)| !alike(root(left), path, &values[0], &values[1]));
+    let settings =
+        rows.map(|(field, values)| Contrast { field, left: values[0].clone(), right: values[1].clone() });
+    let sizes = left.nodes().zip(right.nodes()).filter(|(a, b)| a != b);
+    Ok(sizes
+        .map(|(a, b)| Contrast { field: "nodes".into(), left: json!(a), right: json!(b) })
+        .into_iter()
+        .chain(settings)
+        .collect())
+}
+
+/// Where most of a group agree, those that don't. Of just two, the first counts as right.
+pub(super) fn odd_ones_out(snapshot: &Snapshot, group: &Siblings) -> Vec<Difference> {
+    let is_member = |one: &Resource| {
+        group.on.holds(one)
+            && group.filter.matches(one)
+            && one.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed)
+    };
+    let (stale, members): (Vec<Resource>, Vec<Resource>) =
+        snapshot.resources().filter(is_member).partition(Resource::is_stale);
+    let source = format!("siblings: {}", group.name);
+    let mut differences: Vec<_> = stale
+        .iter()
+        .map(|one| Difference::new(one.id(), super::Kind::Unknown, &source, "Its project could not be read."))
+        .collect();
+    let Some(root) = members.first().map(root) else { return differences };
+    let mut by_member = vec![Vec::new(); members.len()];
+    for (path, values) in table(&members.iter().collect::<Vec<_>>()) {
+        let votes = |value: &Value| values.iter().filter(|other| alike(root, &path, value, other)).count();
+        let Some(usual) = values.iter().find(|value| votes(value) * 2 > values.len() || values.len() == 2)
+        else {
+            continue;
+        };
+        for (i, value) in values.iter().enumerate().filter(|(_, value)| !alike(root, &path, usual, value)) {
+            let note = format!("{} of {} have the declared value.", votes(usual), values.len());
+            by_member[i].push(Difference {
+                note,
+                ..compare::changed(&members[i], &source, &path, usual.clone(), value.clone())
+            });
+        }
+    }
+    differences.extend(by_member.into_iter().flat_map(compare::merge_echoes));
+    differences
+}

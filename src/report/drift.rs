@@ -1,0 +1,124 @@
+//! The columns of drift, of its coverage, and of two resources side by side.
+
+use serde_json::{Value, json};
+
+use super::{Block, Cell, Column, Tone};
+use crate::drift::{Contrast, Difference, Drift, Kind};
+use crate::fleet::{Filter, ResourceId, Snapshot, Taint, plain};
+use crate::text;
+
+fn shown(field: Option<&str>, value: &Value) -> Cell {
+    let text =
+        if field == Some("config.taints") { text::join(Taint::list(value), ",") } else { plain(value) };
+    match field {
+        None => Cell::none(),
+        Some(_) if text.is_empty() => Tone::Dim.of("unset"),
+        Some(_) => Cell::plain(text),
+    }
+}
+
+/// The last two names of a long path.
+fn field(path: &str) -> Cell {
+    Cell::plain(path).or_briefly(path.trim_start_matches("config.").trim_start_matches("kubeletConfig."))
+}
+
+pub fn tone(difference: &Difference) -> Tone {
+    match difference.kind {
+        _ if difference.critical => Tone::Bad,
+        Kind::Missing => Tone::Bad,
+        Kind::Expected => Tone::Dim,
+        _ => Tone::Warn,
+    }
+}
+
+pub fn selected<'a>(
+    drift: &'a Drift,
+    snapshot: &Snapshot,
+    filter: &Filter,
+    with_expected: bool,
+) -> Vec<&'a Difference> {
+    let words =
+        |d: &Difference| format!("{} {} {} {}", d.resource, d.kind, text::join(&d.field, ""), d.source);
+    let wanted = |d: &&Difference| {
+        (with_expected || d.kind != Kind::Expected)
+            && filter.matches_target(snapshot, d.id.as_ref(), &words(d))
+    };
+    drift.differences.iter().filter(wanted).collect()
+}
+
+pub fn columns() -> Vec<Column<Difference>> {
+    type Row = Difference;
+    vec![
+        Column::new("resource", "RESOURCE", 0, |d: &Row| json!(d.resource)).shown(|d, _| {
+            Cell::plain(&d.resource).or_briefly(d.resource.splitn(3, '/').last().unwrap_or_default())
+        }),
+        Column::new("kind", "KIND", 0, |d: &Row| json!(d.kind.to_string()))
+            .shown(|d, _| tone(d).of(if d.critical { "CRITICAL".into() } else { d.kind.to_string() })),
+        Column::new("field", "FIELD", 0, |d: &Row| json!(d.field))
+            .shown(|d, _| d.field.as_deref().map_or_else(Cell::none, field)),
+        Column::new("declared", "DECLARED", 0, |d: &Row| d.declared.clone())
+            .shown(|d, _| shown(d.field.as_deref(), &d.declared)),
+        Column::new("live", "LIVE", 0, |d: &Row| d.live.clone())
+            .shown(|d, _| shown(d.field.as_deref(), &d.live)),
+        Column::new("cost", "GOING BACK", 2, |d: &Row| json!(d.cost.map(|cost| cost.to_string()))),
+        Column::new("source", "SOURCE", 2, |d: &Row| {
+            json!(Some(&d.source).filter(|source| !source.is_empty()))
+        }),
+        Column::data("critical", |d: &Row| json!(d.critical)),
+        Column::new("note", "NOTE", 4, |d: &Row| json!(Some(&d.note).filter(|note| !note.is_empty()))),
+    ]
+}
+
+/// One sentence on a difference.
+pub fn sentence(d: &Difference) -> String {
+    let values = d.field.as_deref().map(|field| {
+        let cost = d.cost.map(|cost| format!(" Going back: {cost}.")).unwrap_or_default();
+        format!(
+            "{field} is {}, declared {}.{cost} ",
+            shown(Some(field), &d.live).text,
+            shown(Some(field), &d.declared).text
+        )
+    });
+    format!("{}{}", values.unwrap_or_default(), d.note).trim_end().to_owned()
+}
+
+pub fn item(d: &Difference) -> Block {
+    Block::Item(tone(d).of("≠"), Cell::plain(sentence(d)))
+}
+
+/// For the DRIFT column of the Clusters and Pools views.
+pub fn summary(drift: &Drift, id: &ResourceId) -> Cell {
+    let all: Vec<&Difference> = drift.on(id).collect();
+    match (
+        all.iter().filter(|d| d.kind == Kind::Changed).count(),
+        all.iter().min_by_key(|d| (!d.critical, d.kind)),
+    ) {
+        (_, None) => Cell::none(),
+        (0, Some(worst)) if worst.kind == Kind::Unknown => Cell::unknown(),
+        (0, Some(worst)) => tone(worst).of(worst.kind).or_briefly("+"),
+        (changed, Some(worst)) => tone(worst).of(text::count(changed, "field")).or_briefly(changed),
+    }
+}
+
+pub fn contrast(left: &ResourceId, right: &ResourceId) -> Vec<Column<Contrast>> {
+    let names = if left.short() == right.short() {
+        [left.to_string(), right.to_string()]
+    } else {
+        [left.short(), right.short()]
+    };
+    vec![
+        Column::new("field", "FIELD", 0, |c: &Contrast| json!(c.field)).shown(|c, _| field(&c.field)),
+        Column::new("left", &names[0], 0, |c: &Contrast| c.left.clone())
+            .shown(|c, _| shown(Some(&c.field), &c.left)),
+        Column::new("right", &names[1], 0, |c: &Contrast| c.right.clone())
+            .shown(|c, _| shown(Some(&c.field), &c.right)),
+    ]
+}
+
+/// A source, one of its attributes, and why that is not compared.
+pub fn coverage() -> Vec<Column<[String; 3]>> {
+    let column = |(i, key): (usize, &str)| {
+        Column::new(key, &key.to_uppercase(), 0, move |row: &[String; 3]| json!(row[i]))
+    };
+    ["source", "attribute", "reason"].into_iter().enumerate().map(column).collect()
+}

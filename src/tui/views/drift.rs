@@ -1,0 +1,98 @@
+//! The Drift view, and two resources side by side.
+
+use super::table::Table;
+use super::{Data, Selection};
+use crate::drift::{self, Contrast, Difference};
+use crate::report::{self, Block, Cell, Tone};
+use crate::tui::dialog::Form;
+use crate::tui::keymap::Action;
+
+const NO_SOURCES: &str = "Nothing is declared yet. Start with --against and a Terraform state or plan, Config Connector manifests, a baseline \
+    or a snapshot. To compare two clusters or pools with each other, mark both with Space in their view, and press d.";
+
+pub fn drift() -> Table<Difference> {
+    Table {
+        what: "differences",
+        rows: |data| {
+            let all =
+                report::drift::selected(&data.drift, &data.snapshot, &Default::default(), data.with_expected)
+                    .len();
+            (
+                report::drift::selected(&data.drift, &data.snapshot, &data.filter, data.with_expected)
+                    .into_iter()
+                    .cloned()
+                    .collect(),
+                all,
+            )
+        },
+        columns: |_, _| report::drift::columns(),
+        key: |d| format!("{} {:?} {}", d.resource, d.field, d.source),
+        mark: |d, _| {
+            report::drift::tone(d).of(if d.critical {
+                "✖"
+            } else if d.is_drift() {
+                "≠"
+            } else {
+                "·"
+            })
+        },
+        selection: |d| Selection {
+            resource: d.id.clone(),
+            fix: Some(d.restore.as_ref().map(|restore| Form::Fixed("Restore", restore.into()))),
+            ..Selection::default()
+        },
+        preview: |d, _| {
+            let key = if d.restore.is_some() { " [f\u{a0}restore]" } else { "" };
+            (
+                d.resource.clone(),
+                vec![
+                    report::drift::item(d),
+                    Block::Item(Cell::plain(" "), Tone::Dim.of(format!("{}{key}", d.source))),
+                ],
+            )
+        },
+        preview_height: 4,
+        banner: |_, _| Vec::new(),
+        empty: |data| (!data.drift.has_sources).then(|| NO_SOURCES.into()),
+        scrolls_sideways: false,
+        actions: &[Action::Fix, Action::Open, Action::Expected, Action::Filter, Action::Sort],
+    }
+}
+
+fn rows(data: &Data) -> Result<Vec<Contrast>, String> {
+    match &data.marked.iter().filter_map(|id| data.snapshot.get(id)).collect::<Vec<_>>()[..] {
+        [left, right] => drift::contrast(left, right),
+        _ => Err("Mark two clusters or two pools with Space, and press d.".into()),
+    }
+}
+
+pub fn side_by_side() -> Table<Contrast> {
+    Table {
+        what: "differences",
+        rows: |data| {
+            let all = rows(data).unwrap_or_default();
+            let total = all.len();
+            (all, total)
+        },
+        columns: |_, data| match &data.marked[..] {
+            [left, right] => report::drift::contrast(left, right),
+            _ => Vec::new(),
+        },
+        key: |row| row.field.clone(),
+        mark: |_, _| Tone::Warn.of("≠"),
+        selection: |_| Selection::default(),
+        preview: |row, data| {
+            let side = |(id, value): (&crate::fleet::ResourceId, _)| {
+                Block::field(id.short(), crate::fleet::plain(value))
+            };
+            (row.field.clone(), data.marked.iter().zip([&row.left, &row.right]).map(side).collect())
+        },
+        preview_height: 3,
+        banner: |_, _| Vec::new(),
+        empty: |data| {
+            Some(rows(data).err().unwrap_or("They differ in nothing but their names and addresses.".into()))
+        },
+        scrolls_sideways: false,
+        actions: &[Action::Back],
+    }
+}

@@ -1,0 +1,218 @@
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::corpus::{folder, read};
+use crate::harness::{Home, Output, Sim, WEB};
+
+fn drift(live: &Path, declared: &Path) -> Output {
+    Home::new().run(&format!("--from '{}' drift --against '{}' -o json", live.display(), declared.display()))
+}
+
+fn sorted(rows: impl IntoIterator<Item = String>) -> Vec<String> {
+    rows.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+fn lines(rows: &[Value]) -> Vec<String> {
+    sorted(rows.iter().map(|row| format!("{} {} {}", row["kind"], row["resource"], row["field"])))
+}
+
+#[test]
+fn a_snapshot_shows_what_changed_since_and_can_be_browsed() {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
+    home.run("snapshot before.json").exits(0);
+    home.run("drift --against before.json").exits(0);
+    for change in [
+        format!("set {WEB} pids-limit=2048 labels.a=b"),
+        format!("resize {WEB} --per-zone 5"),
+        format!("add-pool {WEB} new"),
+    ] {
+        home.run(&format!("{change} --yes --against before.json")).exits(0);
+    }
+    let found = home.run("drift --against . -o json").exits(3);
+    assert_eq!(
+        found.column("field"),
+        [
+            json!("config.kubeletConfig.podPidsLimit"),
+            json!("config.labels.a"),
+            json!("nodeCount"),
+            Value::Null
+        ]
+    );
+    assert_eq!(home.run("--from before.json get pools -o json").exits(0).column("nodes"), [3, 12]);
+    assert_eq!(
+        home.run("diff web system -o json").exits(3).column("field"),
+        ["nodes", "config.kubeletConfig.podPidsLimit", "config.labels.a", "version"]
+    );
+    home.run("diff web new").exits(0);
+}
+
+#[test]
+fn a_snapshot_of_format_1_still_opens() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/snapshot-v1.json");
+    assert_eq!(Home::new().run(&format!("--from '{file}' get pools -o json")).exits(0).column("nodes"), [3]);
+}
+
+#[test]
+fn sources_come_from_the_config_globs_commands_and_standard_input() {
+    let sim = Sim::small();
+    let home = Home::at(&sim)
+        .with("CLOUDSDK_CORE_PROJECT", "p")
+        .with("PATH", "/bin:/usr/bin")
+        .with("CLOUDSDK_CONFIG", "absent");
+    let manifests = ["c", "system", "web"]
+        .map(|id| home.run(&format!("export {id} --as config-connector")).exits(0).stdout);
+    let file =
+        home.write("infra/gke/all.yaml", manifests.join("---\n").replace("nodeCount: 4", "nodeCount: 2"));
+    home.write("infra/gke/chart.yaml", "{{ unrelated }");
+    home.write("infra/a.toml", "[drift]\nagainst = ['*/*.yaml']");
+    home.write("infra/b.toml", "[[drift.command]]\nrun = ['cat', 'all.yaml']\nfolder = 'gke'");
+    let piped =
+        Output::of(home.command("drift --against - -o json").stdin(std::fs::File::open(file).unwrap()));
+    for found in [
+        home.run("drift --config infra/a.toml -o json"),
+        home.run("drift --config infra/b.toml -o json"),
+        piped,
+    ] {
+        assert_eq!(
+            found
+                .exits(3)
+                .rows()
+                .iter()
+                .map(|row| json!([row["resource"], row["declared"], row["live"]]))
+                .collect::<Vec<_>>(),
+            [json!([WEB, 2, 4])]
+        );
+    }
+    home.run("drift").exits(2).says("Nothing to compare with");
+    home.run("drift --against 'nothing/*.json'").exits(1).says("nothing/*.json");
+    home.run(&format!("resize {WEB} --per-zone 5 --yes --against infra/gke"))
+        .exits(5)
+        .says("all.yaml: ContainerNodePool/c-web");
+}
+
+#[test]
+fn the_dashboard_reloads_a_source_that_changes() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let baseline = |limit: u32| {
+        home.write("baseline.toml", format!("[[rule]]\nname = 'x'\nrequire = ['pids-limit>={limit}']"))
+    };
+    baseline(2048);
+    let mut terminal = crate::terminal::Terminal::open(&home, "--project p --against baseline.toml");
+    terminal.sees("2 pools");
+    terminal.types("6");
+    terminal.sees(">=2048");
+    baseline(16384);
+    terminal.sees(">=16384");
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn terraform_pairs_are_clean_and_show_exactly_their_listed_drift() {
+    let mut wrong = Vec::new();
+    for pair in folder("terraform-pairs") {
+        for declared in ["terraform.tfstate", "show.json", "plan.json"]
+            .map(|name| pair.join(name))
+            .iter()
+            .filter(|path| path.exists())
+        {
+            wrong.extend(drift(&pair.join("live.json"), declared).rows().iter().map(|row| {
+                format!("{} {} {}", row["field"], row["declared"], row["live"]) + &pair.display().to_string()
+            }));
+            if pair.join("drifted.json").exists() {
+                let (found, expected) = (
+                    drift(&pair.join("drifted.json"), declared).exits(3).rows(),
+                    read(&pair.join("expected.json")),
+                );
+                let is_exact = lines(&found) == lines(expected.as_array().unwrap())
+                    && found.len() == expected.as_array().unwrap().len();
+                wrong.extend((!is_exact).then(|| format!("{}: {:?}", declared.display(), lines(&found))));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{:#?}", sorted(wrong));
+}
+
+/// The API path of a field in an `expected.txt`. `None` for what the v1 API can't show.
+fn api_path(field: &str) -> Option<String> {
+    let renames = [
+        ("spec.", ""),
+        ("metadata.labels", "resourceLabels"),
+        ("nodeConfig", "config"),
+        ("config.taint", "config.taints"),
+        ("cloudrunConfig", "cloudRunConfig"),
+        ("clusterAutoscaling", "autoscaling"),
+        ("autoProvisioningDefaults", "autoprovisioningNodePoolDefaults"),
+        ("diskSize", "diskSizeGb"),
+        ("Ref.name", ""),
+        ("inTransitEncryptionConfig", "networkConfig.inTransitEncryptionConfig"),
+        ("masterAuthorizedNetworksConfig", "masterAuthorizedNetworksConfig.enabled"),
+    ];
+    let hidden = ["istioConfig", "kalmConfig", "spec.nodeCount"].iter().any(|name| field.contains(name));
+    (!hidden).then(|| renames.iter().fold(field.to_owned(), |path, (from, to)| path.replace(from, to)))
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn config_connector_pairs_are_clean_and_show_exactly_their_listed_drift() {
+    let mut wrong = Vec::new();
+    for pair in folder("krm-pairs") {
+        let fields = |name: &str| {
+            sorted(
+                drift(&pair.join("live.json"), &pair.join(name))
+                    .column("field")
+                    .iter()
+                    .map(|field| field.as_str().unwrap_or("?").to_owned()),
+            )
+        };
+        wrong.extend(fields("declared.yaml").into_iter().map(|field| format!("{}: {field}", pair.display())));
+        if let Ok(listed) = std::fs::read_to_string(pair.join("expected.txt")) {
+            let listed = listed
+                .lines()
+                .filter(|line| !line.starts_with('#'))
+                .filter_map(|line| api_path(line.split([' ', '\t']).nth(1)?));
+            let (found, expected) = (fields("changed.yaml"), sorted(listed));
+            wrong.extend(
+                (found != expected).then(|| format!("{}: {found:?}, not {expected:?}", pair.display())),
+            );
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn every_other_declaration_loads_with_no_attribute_unknown() {
+    for path in [folder("terraform"), folder("krm")].concat() {
+        let output = Home::new().run(&format!("drift --coverage --against '{}' -o json", path.display()));
+        match path.extension().unwrap().to_str() {
+            Some("tsv") => drop(output.exits(1).says("attributes.tsv")),
+            _ => {
+                let rows = output.exits(0).rows();
+                let unknown: Vec<_> = rows
+                    .iter()
+                    .filter(|row| row["reason"] == "unknown to fleetglass")
+                    .map(|row| &row["attribute"])
+                    .collect();
+                assert!(unknown.is_empty(), "{}: {unknown:?}", path.display());
+            }
+        }
+    }
+    let live = folder("terraform-pairs")
+        .into_iter()
+        .find(|pair| pair.ends_with("module-for-each"))
+        .unwrap()
+        .join("live.json");
+    let mut resized = read(&live);
+    resized["clusters"][0]["nodePools"][0]["initialNodeCount"] = json!(3);
+    let (home, plan) = (
+        Home::new(),
+        folder("terraform").into_iter().find(|path| path.ends_with("plan-replace-pool-after-resize.json")),
+    );
+    assert_eq!(
+        drift(&home.write("live.json", resized.to_string()), &plan.unwrap()).exits(3).column("field"),
+        ["initialNodeCount"]
+    );
+}
