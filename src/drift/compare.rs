@@ -183,6 +183,16 @@ pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Documen
         |path| Some((plain(wanted).parse::<VersionPrefix>().ok()?, document.parse::<Version>(path)?));
     match path {
         SIZE => true,
+        // The provider leaves a zonal cluster's own zone out, and no zones at all means GKE's choice.
+        "locations"
+            if declared.place.pool.is_none()
+                && live.as_array().is_some_and(|zones| zones.contains(&json!(declared.place.location))) =>
+        {
+            let zones =
+                wanted.as_array().into_iter().flatten().cloned().chain([json!(declared.place.location)]);
+            claim::same(root, path, &zones.collect(), &live)
+        }
+        "locations" if is_unset(path, wanted) => true,
         _ if *wanted == json!({}) => true,
         VERSION_FLOOR => {
             version("currentMasterVersion").is_none_or(|(floor, live)| floor.locate(live).is_ge())

@@ -56,6 +56,8 @@ pub enum Style {
 
 enum Item {
     Value(Value),
+    /// A Terraform expression.
+    Code(&'static str),
     /// With whether the API has a list of them.
     Blocks(Vec<Vec<(String, Item)>>, bool),
 }
@@ -119,6 +121,7 @@ fn scalar(style: Style, name: &str, field: Type, value: &Value, parent: Type) ->
     let fallback = match (name, parent.0) {
         ("auto_repair" | "auto_upgrade" | "enable_integrity_monitoring", _) => json!(false),
         ("value", "NodeTaint") => json!(""),
+        ("threads_per_core", _) => json!(0),
         ("cpu_manager_policy", _) if style == Style::ConfigConnector => json!("none"),
         _ => Value::Null,
     };
@@ -126,6 +129,7 @@ fn scalar(style: Style, name: &str, field: Type, value: &Value, parent: Type) ->
         Value::Bool(open) if name.ends_with("port_enabled") => {
             Some(json!(if *open { "TRUE" } else { "FALSE" }))
         }
+        Value::String(version) if name == "osversion" && !version.starts_with("OS_VERSION_LTSC") => None,
         Value::Bool(_) if name == "cpu_cfs_quota" => Some(value.clone()),
         Value::Object(entries) => {
             let own = entries.iter().filter(|(key, _)| name == "metadata" || !paths::is_servers_key(key));
@@ -154,13 +158,15 @@ fn hcl(value: &Value) -> String {
 
 fn hcl_block(head: &str, items: &[(String, Item)], indent: &str) -> String {
     let inner = format!("{indent}  ");
-    let values: Vec<_> = items
-        .iter()
-        .filter_map(|(name, item)| if let Item::Value(value) = item { Some((name, value)) } else { None })
-        .collect();
+    let written = |item: &Item| match item {
+        Item::Value(value) => Some(hcl(value)),
+        Item::Code(code) => Some((*code).to_owned()),
+        Item::Blocks(..) => None,
+    };
+    let values: Vec<_> = items.iter().filter_map(|(name, item)| Some((name, written(item)?))).collect();
     let width = values.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let mut text: String =
-        values.iter().map(|(name, value)| format!("{inner}{name:width$} = {}\n", hcl(value))).collect();
+        values.iter().map(|(name, value)| format!("{inner}{name:width$} = {value}\n")).collect();
     for (name, item) in items {
         let Item::Blocks(blocks, _) = item else { continue };
         blocks.iter().for_each(|block| {
@@ -185,6 +191,7 @@ fn spec(items: Vec<(String, Item)>, parent: &str) -> Value {
                 ("sandboxType".into(), json!(plain(&value).to_lowercase()))
             }
             Item::Value(value) => (key, value),
+            Item::Code(code) => (key, code.into()),
             Item::Blocks(blocks, true) => (key, blocks.into_iter().map(|block| spec(block, &name)).collect()),
             Item::Blocks(blocks, false) => (key, spec(blocks.into_iter().flatten().collect(), &name)),
         }
@@ -210,6 +217,12 @@ pub fn export(resource: &Resource, style: Style) -> Result<String, String> {
         ["maxSurge", "maxUnavailable"]
             .iter()
             .for_each(|key| crate::fleet::put(&mut document, &format!("upgradeSettings.{key}"), Value::Null));
+    }
+    // The provider refuses these beside enable_autopilot.
+    if resource.cluster.is_autopilot() {
+        ["networkConfig.enableIntraNodeVisibility", "addonsConfig"]
+            .iter()
+            .for_each(|path| crate::fleet::put(&mut document, path, Value::Null));
     }
     let mut items = gather(
         style,
@@ -255,6 +268,18 @@ pub fn export(resource: &Resource, style: Style) -> Result<String, String> {
             .into_iter()
             .chain(cluster),
     );
+    // After an import the state holds no taints, so without this the first plan would send them again.
+    if resource
+        .document()
+        .list("config.taints")
+        .iter()
+        .any(|taint| !paths::is_servers_key(&plain(&taint["key"])))
+    {
+        items.push((
+            "lifecycle".into(),
+            Item::Blocks(vec![vec![("ignore_changes".into(), Item::Code("[node_config[0].taint]"))]], false),
+        ));
+    }
     let import_id = if pool.is_some() { id.to_string() } else { id.api_name() };
     Ok(format!(
         "import {{\n  to = {kind}.{label}\n  id = \"{import_id}\"\n}}\n\n{}",

@@ -9,7 +9,8 @@ pub fn is_under(path: &str, parents: &[&str]) -> bool {
 }
 
 /// By the end of the path: values that mean the same as leaving the field out.
-pub const DEFAULTS: [(&str, &str); 17] = [
+pub const DEFAULTS: [(&str, &str); 18] = [
+    ("loadBalancerType", "LOAD_BALANCER_TYPE_EXTERNAL"),
     ("serviceAccount", "default"),
     ("variantConfig.variant", "DEFAULT"),
     ("datapathProvider", "LEGACY_DATAPATH"),
@@ -90,7 +91,7 @@ pub const SERVER_FILLS: [&str; 9] = [
     "config.oauthScopes",
     "config.windowsNodeConfig",
     "autoscaling.locationPolicy",
-    "autoscaling.autoprovisioningNodePoolDefaults",
+    "autoscaling.autoprovisioningNodePoolDefaults.oauthScopes",
     "networkConfig.subnetwork",
     "networkConfig.networkTierConfig",
     "ipAllocationPolicy.networkTierConfig",

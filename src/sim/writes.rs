@@ -20,16 +20,8 @@ type Started = Result<(&'static str, Work), Refusal>;
 
 impl World {
     pub fn write(&mut self, request: &Request) -> Reply {
-        // gcloud upgrades a pool through its cluster.
-        if let (Some(pool), Some(version)) = (
-            request.body["update"]["desiredNodePoolId"].as_str(),
-            request.body["update"].get("desiredNodeVersion"),
-        ) {
-            return self.write(&Request {
-                path: format!("{}/nodePools/{pool}", request.path),
-                body: json!({"nodeVersion": version}),
-                ..request.clone()
-            });
+        if let Some(on_pool) = through_cluster(request) {
+            return self.write(&on_pool);
         }
         let (segments, verb) = request.route();
         let unknown = || Refusal::not_found(&request.path);
@@ -333,4 +325,15 @@ fn set_policy(cluster: &mut Cluster, policy: &Value) -> Started {
     cluster.document["maintenancePolicy"] = policy.clone();
     cluster.document["maintenancePolicy"]["resourceVersion"] = json!(digest(current)[..8]);
     Ok(("UPDATE_CLUSTER", Work::Patch(json!({}))))
+}
+
+/// gcloud upgrades and autoscales a pool through an update of its cluster.
+fn through_cluster(request: &Request) -> Option<Request> {
+    let update = &request.body["update"];
+    let (method, verb, body) = match update.get("desiredNodePoolAutoscaling") {
+        Some(autoscaling) => ("POST", ":setAutoscaling", json!({"autoscaling": autoscaling})),
+        None => ("PUT", "", json!({"nodeVersion": update.get("desiredNodeVersion")?})),
+    };
+    let path = format!("{}/nodePools/{}{verb}", request.path, update["desiredNodePoolId"].as_str()?);
+    Some(Request { method: method.into(), path, body, ..request.clone() })
 }

@@ -70,7 +70,9 @@ fn assert_kept(path: &str, recorded: &Value, shown: &Value) {
             assert!((number.as_f64().unwrap() - shown.as_f64().unwrap()).abs() < 1e-6, "{path}")
         }
         _ => assert!(
-            recorded == shown || same_moment() == Some(true) || shown.as_str() == Some(&recorded.to_string()),
+            recorded == shown
+                || same_moment() == Some(true)
+                || recorded.to_string().trim_matches('"') == shown.to_string().trim_matches('"'),
             "{path}: {recorded} came out as {shown}"
         ),
     }

@@ -50,8 +50,8 @@ fn the_gcloud_command_in_a_plan_does_what_the_plan_would() {
     for change in [
         format!("upgrade {WEB} --to 1.35.8"),
         format!("autoscale {WEB} --min 1 --max 9"),
-        format!("autoscale {WEB} --total-min 3 --total-max 30"),
         format!("autoscale {WEB} --off"),
+        format!("autoscale {WEB} --total-min 3 --total-max 30"),
         format!("set {WEB} max-surge=3 labels=a=b,c=d taints.k=v:NoSchedule tags=x,y disk-size=200"),
         format!("upgrade {cluster} --to 1.36.2"),
         format!(

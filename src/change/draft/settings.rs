@@ -108,7 +108,7 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
             .filter_map(|setting| remark(subject, setting, &before, &after))
             .chain(range(subject, route.call, &after))
             .collect(),
-        gcloud: (route.gcloud)(subject.id, &after),
+        gcloud: (route.gcloud)(subject.id, &after).filter(|_| !switches_limits(&before, &after)),
         basis: vec![(
             route.what,
             json!(route.paths.iter().map(|path| before.copy(path)).collect::<Vec<_>>()),
@@ -123,6 +123,14 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
             route.effect.clone(),
         )
     }))
+}
+
+/// gcloud keeps the limits that it isn't given, so it can't go from one pair to the other.
+fn switches_limits(before: &Document, after: &Document) -> bool {
+    let is_total = |pool: &Document| {
+        pool.flag("autoscaling.enabled").then(|| pool.count("autoscaling.totalMaxNodeCount") > Some(0))
+    };
+    is_total(before).zip(is_total(after)).is_some_and(|(was, is)| was != is)
 }
 
 /// New limits for the whole pool, beside its live size.
