@@ -121,6 +121,8 @@ pub fn plain(value: &Value) -> String {
         Value::Object(fields) => {
             text::join(fields.iter().map(|(key, value)| format!("{key}={}", nested(value))), ",")
         }
+        // Some tools write every number with a point.
+        Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
         other => other.to_string(),
     }
 }

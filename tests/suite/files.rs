@@ -9,7 +9,7 @@ fn cluster(name: &str) -> Value {
         "name": name, "location": "us-east1", "status": "RUNNING", "currentMasterVersion": "1.35.8-gke.1225000",
         "selfLink": format!("https://container.googleapis.com/v1/projects/p/locations/us-east1/clusters/{name}"),
         "autopilot": {}, "masterAuth": {"password": "SECRET"},
-        "nodePools": [{"name": "web", "initialNodeCount": 3, "version": "1.35.8-gke.1225000", "config": {"machineType": "=cmd\u{1b}[2J\u{9b}"}}],
+        "nodePools": [{"name": "web", "initialNodeCount": 3, "autoscaling": {"enabled": true, "totalMaxNodeCount": 7}, "version": "1.35.8-gke.1225000", "config": {"machineType": "=cmd\u{1b}[2J\u{9b}"}}],
     })
 }
 
@@ -26,6 +26,7 @@ fn every_saved_form_gives_the_same_fleet() {
     let forms = [
         json!({"clusters": both}).to_string().into_bytes(),
         both.to_string().into_bytes(),
+        both.to_string().replace(":7", ":7.0").into_bytes(),
         format!("{:#}\n{:#}", cluster("b"), cluster("a")).into_bytes(),
         (yaml("a") + &yaml("b")).into_bytes(),
         json!([asset("a"), bucket, asset("b")]).to_string().into_bytes(),
@@ -40,6 +41,7 @@ fn every_saved_form_gives_the_same_fleet() {
             (pools.column("id"), pools.column("nodes")),
             (vec![json!("p/us-east1/a/web"), json!("p/us-east1/b/web")], vec![Value::Null; 2])
         );
+        assert_eq!(pools.column("max_nodes"), [7, 7]);
         let piped =
             Output::of(home.command("--from - describe a -o json").stdin(std::fs::File::open(file).unwrap()))
                 .exits(0);
