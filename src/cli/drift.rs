@@ -92,10 +92,24 @@ async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
     let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
     let drift = Drift::new(&snapshot, &sources, &setup.config.drift);
     let everything = report::drift::selected(&drift, &snapshot, &filter, true);
+    if everything.is_empty()
+        && !filter.is_empty()
+        && !snapshot.is_partial()
+        && !snapshot.resources().any(|one| filter.matches(&one))
+    {
+        return Err(Failure::usage("The filter selects nothing, so nothing was compared."));
+    }
     let shown: Vec<Difference> =
         everything.iter().filter(|d| all || d.kind != Kind::Expected).copied().cloned().collect();
     if format != Format::Table || !shown.is_empty() {
         output::rows(format, &report::drift::columns(), &shown, setup.clock.now())?;
+    }
+    for rule in sources.idle_rules(&snapshot) {
+        output::say(format!("This rule selects nothing: {rule}."));
+    }
+    let unknown: BTreeSet<&str> = sources.declared.iter().flat_map(|one| one.unknown()).collect();
+    if !unknown.is_empty() {
+        output::say(format!("Unknown to fleetglass, and not compared: {}.", text::join(unknown, ", ")));
     }
     let of = |kind| everything.iter().filter(|d| d.kind == kind).count();
     let kinds = [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Expected]
@@ -130,7 +144,25 @@ fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
     Ok(Exit::Done)
 }
 
+/// Only an earlier snapshot or an empty file may be written over, since a slip could name a Terraform state.
+fn require_replaceable(file: &Path) -> Result<(), Failure> {
+    let is_snapshot = || {
+        std::fs::read(file)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .is_some_and(|document| saved::is_snapshot(&document))
+    };
+    if file.metadata().is_ok_and(|found| found.len() > 0 || !found.is_file()) && !is_snapshot() {
+        return Err(Failure::failed(format!(
+            "{} is there already and is not a snapshot, so it was left alone. Choose another name.",
+            file.display()
+        )));
+    }
+    Ok(())
+}
+
 async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
+    file.map_or(Ok(()), require_replaceable)?;
     let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
     if !filter.is_empty() {
         return Err(Failure::usage(

@@ -103,6 +103,9 @@ fn letters(name: &str) -> String {
 pub const SIZE: &str = "nodeCount";
 pub const VERSION_FLOOR: &str = "minMasterVersion";
 
+/// Why an attribute that is in none of the tables, nor in the API, is not compared.
+pub const UNKNOWN: &str = "unknown to fleetglass";
+
 pub enum Target {
     /// A path below the parent's, and its type.
     Field(&'static str, Type),
@@ -132,8 +135,7 @@ pub fn target(root: Type, parent: Type, attribute: &str) -> Target {
         // Config Connector's `networkRef` stands for `network`.
         None => parent.field_names().find(|field| letters(field) == name || letters(field) + "ref" == name),
     };
-    path.and_then(|path| Some(Target::Field(path, parent.at(path)?)))
-        .unwrap_or(Target::Skipped("unknown to fleetglass"))
+    path.and_then(|path| Some(Target::Field(path, parent.at(path)?))).unwrap_or(Target::Skipped(UNKNOWN))
 }
 
 /// The type of the blocks that an attribute holds, if it holds any. Exclusions are blocks but a map in the API.
@@ -215,6 +217,16 @@ impl Converter<'_> {
         let text = plain(value);
         if !at.ends_with("metadata") && (text.contains("${") || text.contains("{{")) {
             return Err(format!("{} holds a template that was not rendered", &at[1..]));
+        }
+        if matches!(field, Type("int32" | "int64" | "float"))
+            && !text.is_empty()
+            && text.parse::<f64>().is_err()
+        {
+            return Err(format!("{} should be a number", &at[1..]));
+        }
+        // YAML reads an unquoted 1.30 as the number 1.3.
+        if value.is_f64() && letters(at).ends_with("version") && text.len() == "1.3".len() {
+            return Err(format!("{} reads as the number {text}; put the version in quotes", &at[1..]));
         }
         Ok(match value {
             Value::Null => {

@@ -57,6 +57,13 @@ impl Baseline {
         Ok(Self { file: file.into(), ..baseline })
     }
 
+    /// The rules that select nothing, and so can't be broken.
+    pub fn idle_rules(&self, snapshot: &Snapshot) -> Vec<String> {
+        let is_idle =
+            |rule: &&Rule| !snapshot.resources().any(|one| rule.on.holds(&one) && rule.filter.matches(&one));
+        self.rule.iter().filter(is_idle).map(|rule| format!("{}: {}", self.file, rule.name)).collect()
+    }
+
     pub fn compare(&self, snapshot: &Snapshot) -> Vec<Difference> {
         let mut differences = Vec::new();
         for rule in &self.rule {

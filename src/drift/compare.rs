@@ -284,7 +284,7 @@ pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, l
 
 fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
     let (root, document) = (declared.place.root(), resource.document());
-    let mut claims = declared.claims.clone();
+    let mut claims = declared.claims_on(document);
     for (path, _) in claim::leaves(root, document.value()) {
         let in_whole_map = claim::entry(root, &path)
             .is_some_and(|(map, _)| WHOLE_MAPS.contains(&map) && declared.claims.contains_key(map));
@@ -301,8 +301,12 @@ fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
         }
         _ => !holds(declared, path, wanted, document),
     };
-    let mut differences = Vec::new();
+    let mut differences: Vec<Difference> = Vec::new();
     for (path, wanted) in claims.iter().filter(|(path, wanted)| differs(path, wanted)) {
+        if path == VERSION_FLOOR {
+            // Being below the floor says more than differing from the version last seen.
+            differences.retain(|difference| difference.field.as_deref() != Some(VERSIONS[1]));
+        }
         let path = if path == VERSION_FLOOR { VERSIONS[1] } else { path };
         let mut difference =
             changed(resource, &declared.source, path, wanted.clone(), claim::live(root, document, path));
@@ -348,7 +352,10 @@ pub fn merge_echoes(mut differences: Vec<Difference>) -> Vec<Difference> {
         differences.iter().filter(|d| d.kind == Kind::Changed).filter_map(|d| d.field.clone()).collect();
     let leader = |path: &str| {
         let switch = fields.iter().find(|field| {
-            *field != path && field.strip_suffix(".enabled").is_some_and(|parent| is_under(path, &[parent]))
+            let governs =
+                paths::SWITCHES.iter().any(|(switch, governed)| switch == field && is_under(path, governed));
+            *field != path
+                && (governs || field.strip_suffix(".enabled").is_some_and(|parent| is_under(path, &[parent])))
         });
         let twin =
             paths::TWINS.iter().find_map(|(old, new)| Some(format!("{old}{}", path.strip_prefix(new)?)));

@@ -1,10 +1,10 @@
 //! One cluster or pool, as a source declares it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::claim::{self, Claims};
-use super::paths::is_under;
-use crate::fleet::{ClusterId, ProjectId};
+use super::paths::{self, is_under};
+use crate::fleet::{ClusterId, Document, ProjectId};
 use crate::schema::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -48,6 +48,8 @@ pub struct Declared {
     /// The file, and the address or name in it.
     pub source: String,
     pub(super) claims: Claims,
+    /// Blocks that a state has as `[]`, which says that nothing in them was set.
+    pub(super) empty_blocks: Vec<String>,
     /// Attributes that hold something and are not compared, with the reason.
     pub uncompared: Vec<(String, &'static str)>,
     pub initial_node_count: Option<u32>,
@@ -73,7 +75,17 @@ impl Place {
 impl Declared {
     pub(super) fn new(place: Place, tool: Tool, source: String, document: &Value) -> Self {
         let claims = claim::leaves(place.root(), document);
+        // The provider stores `[]` for a block that is switched off, whatever else is in it, so there the switch alone counts.
+        let is_block = |path: &str| {
+            place.root().at(path).is_some_and(|block| block.is_message() && block.field("enabled").is_none())
+        };
+        let empty_blocks = crate::fleet::flatten(document)
+            .into_iter()
+            .filter(|(path, value)| tool == Tool::TerraformState && **value == json!({}) && is_block(path))
+            .map(|(path, _)| path)
+            .collect();
         Self {
+            empty_blocks,
             place,
             tool,
             standing: Standing::Own,
@@ -85,13 +97,39 @@ impl Declared {
         }
     }
 
+    /// Attributes that are newer than fleetglass, or misspelt.
+    pub fn unknown(&self) -> impl Iterator<Item = &str> {
+        self.uncompared
+            .iter()
+            .filter(|(_, why)| *why == super::attributes::UNKNOWN)
+            .map(|(attribute, _)| attribute.as_str())
+    }
+
     pub fn compared(&self) -> usize {
         self.claims.len()
     }
 
+    /// Its claims, and that whatever `document` sets in one of its empty blocks is unset.
+    pub(super) fn claims_on(&self, document: &Document) -> Claims {
+        let (root, mut claims) = (self.place.root(), self.claims.clone());
+        for (path, value) in claim::leaves(root, document.value()) {
+            let is_in_empty_block = self.empty_blocks.iter().any(|block| is_under(&path, &[block]));
+            if is_in_empty_block
+                && !claim::is_unset(&path, &value)
+                && !is_under(&path, &paths::VOLATILE)
+                && !is_under(&path, &paths::OUTPUTS)
+            {
+                let is_entry = claim::entry(root, &path).is_some();
+                claims.entry(path).or_insert(if is_entry { Value::Null } else { json!("") });
+            }
+        }
+        claims
+    }
+
     /// Whether it says something about `path` that `document` would contradict.
-    pub fn objects_to(&self, path: &str, document: &crate::fleet::Document) -> bool {
-        let related = self.claims.iter().filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
+    pub fn objects_to(&self, path: &str, document: &Document) -> bool {
+        let claims = self.claims_on(document);
+        let related = claims.iter().filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
         related.into_iter().any(|(own, value)| match value {
             // A state lists every exclusion, and the provider removes those that it doesn't know.
             Value::Object(_) if own.ends_with("maintenanceExclusions") => {

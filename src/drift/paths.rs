@@ -41,7 +41,11 @@ pub const LINKS: [&str; 7] = [
     "storagePools",
 ];
 
-const SCOPE_ALIASES: [(&str, &str); 14] = [
+const SCOPE_ALIASES: [(&str, &str); 18] = [
+    ("cloud-source-repos", "source.full_control"),
+    ("cloud-source-repos-ro", "source.read_only"),
+    ("sql", "sqlservice"),
+    ("trace-ro", "trace.readonly"),
     ("storage-ro", "devstorage.read_only"),
     ("storage-rw", "devstorage.read_write"),
     ("storage-full", "devstorage.full_control"),
@@ -64,7 +68,7 @@ pub fn scope(written: &str) -> &str {
 }
 
 /// Older fields, each with the newer one that says the same. The provider reads only the newer.
-pub const TWINS: [(&str, &str); 8] = [
+pub const TWINS: [(&str, &str); 9] = [
     (
         "masterAuthorizedNetworksConfig",
         "controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig",
@@ -82,6 +86,30 @@ pub const TWINS: [(&str, &str); 8] = [
     ("config.diskType", "config.bootDisk.diskType"),
     ("clusterIpv4Cidr", "ipAllocationPolicy.clusterIpv4CidrBlock"),
     ("loggingService", "loggingConfig.componentConfig.enableComponents"),
+    ("monitoringService", "monitoringConfig.componentConfig.enableComponents"),
+];
+
+/// Fields that turn something on without being its `enabled`, each with what changes along with it.
+pub const SWITCHES: [(&str, &[&str]); 4] = [
+    ("maintenancePolicy.window.recurringWindow.recurrence", &["maintenancePolicy.window.recurringWindow"]),
+    (
+        "autoscaling.enableNodeAutoprovisioning",
+        &["autoscaling.resourceLimits", "autoscaling.autoprovisioningNodePoolDefaults"],
+    ),
+    ("upgradeSettings.strategy", &["upgradeSettings"]),
+    ("networkPolicy.enabled", &["addonsConfig.networkPolicyConfig"]),
+];
+
+/// What GKE writes into a block that nobody has set, or beside what somebody has.
+pub const OUTPUTS: [&str; 8] = [
+    "fleet.membership",
+    "fleet.preRegistered",
+    "privateClusterConfig.privateEndpoint",
+    "privateClusterConfig.publicEndpoint",
+    "privateClusterConfig.peeringName",
+    "controlPlaneEndpointsConfig.dnsEndpointConfig.endpoint",
+    "maintenancePolicy.window.dailyMaintenanceWindow.duration",
+    "enterpriseConfig.clusterTier",
 ];
 
 /// GKE chooses these when nobody does, and may choose anew.

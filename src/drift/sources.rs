@@ -41,6 +41,11 @@ impl Shared {
 }
 
 impl Sources {
+    /// The baseline rules that select nothing.
+    pub fn idle_rules(&self, snapshot: &crate::fleet::Snapshot) -> Vec<String> {
+        self.baselines.iter().flat_map(|baseline| baseline.idle_rules(snapshot)).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.declared.is_empty() && self.baselines.is_empty()
     }
@@ -188,11 +193,20 @@ impl Loader {
 
     pub fn load(&self) -> Result<Sources, String> {
         let (mut sources, mut manifests) = (Sources::default(), Manifests::default());
-        let failed = |name: &str, why: String| format!("Can't use {name}: {}.", why.trim_end_matches('.'));
+        let failed = |name: &str, why: String| {
+            format!(
+                "Can't use {name}: {}{}",
+                why.trim_end_matches('.'),
+                if why.ends_with('?') { "" } else { "." }
+            )
+        };
         let require_some =
             |name: &str, count: usize| if count == 0 { Err(failed(name, NOTHING.into())) } else { Ok(()) };
         for path in &self.paths {
             let (files, named) = expand(path).map_err(|why| failed(&documents::name(path), why))?;
+            if files.is_empty() && !path.exists() {
+                return Err(failed(&documents::name(path), "no file matches it".into()));
+            }
             let mut count = 0;
             for file in files {
                 let name = documents::name(&file);

@@ -104,6 +104,22 @@ async fn a_pools_attributes_compare_by_meaning() {
             json!({"kubelet": {"podPidsLimit": "2048"}}),
             "changed c/web config.kubeletConfig.podPidsLimit|expected c/web config.kubeletConfig.maxParallelImagePulls",
         ),
+        (config(json!({"linux_node_config": []})), json!({}), ""),
+        (
+            config(json!({"linux_node_config": []})),
+            live(json!({"linuxNodeConfig": {"sysctls": {"net.core.somaxconn": "4096"}}})),
+            "changed c/web config.linuxNodeConfig.sysctls.net.core.somaxconn",
+        ),
+        (
+            config(json!({"workload_metadata_config": []})),
+            live(json!({"workloadMetadataConfig": {"mode": "GCE_METADATA"}})),
+            "changed c/web config.workloadMetadataConfig.mode",
+        ),
+        (
+            config(json!({"oauth_scopes": ["sql"]})),
+            live(json!({"oauthScopes": ["https://www.googleapis.com/auth/sqlservice"]})),
+            "",
+        ),
         (json!({"autoscaling": []}), json!({"autoscale": [1, 9]}), "changed c/web autoscaling.enabled"),
         (
             json!({"autoscaling": [{"min_node_count": 1, "max_node_count": 9, "total_max_node_count": 0}]}),
@@ -312,4 +328,56 @@ fn every_input_attribute_of_the_provider_is_compared_or_has_a_reason() {
     }
     assert!(!left_out.iter().any(|line| line.contains("unknown")), "{left_out:#?}");
     insta::assert_snapshot!(left_out.join("\n"));
+}
+
+#[tokio::test]
+async fn what_is_set_by_hand_in_a_clusters_empty_block_is_one_row() {
+    let freeze = json!({"startTime": "2030-01-01T00:00:00Z", "endTime": "2030-01-02T00:00:00Z"});
+    for (declared, live, expected) in [
+        (
+            json!({"maintenance_policy": []}),
+            json!({"maintenancePolicy": {"window": {"recurringWindow": null, "maintenanceExclusions": {"freeze": freeze}}}}),
+            "maintenancePolicy.window.maintenanceExclusions.freeze",
+        ),
+        (json!({"maintenance_policy": []}), json!({}), "maintenancePolicy.window.recurringWindow.recurrence"),
+        (json!({"fleet": []}), json!({"fleet": {"project": "p", "membership": "m"}}), "fleet.project"),
+        (
+            json!({"gateway_api_config": []}),
+            json!({"networkConfig": {"gatewayApiConfig": {"channel": "CHANNEL_STANDARD"}}}),
+            "networkConfig.gatewayApiConfig.channel",
+        ),
+        (
+            json!({"master_version": "1.99.0-gke.1", "min_master_version": "1.99"}),
+            json!({}),
+            "currentMasterVersion",
+        ),
+    ] {
+        let pools = json!([{"name": "system"}, {"name": "web"}]);
+        let rig = Rig::project(json!({"clusters": [cluster(json!({"with": live, "pools": pools}))]})).await;
+        assert_eq!(
+            rows(&against(&rig, &state(declared, json!({}))).await),
+            [format!("changed c {expected}")]
+        );
+    }
+}
+
+#[test]
+fn a_value_that_cannot_be_meant_is_refused_by_name() {
+    let pool = |spec: &str| {
+        format!(
+            "apiVersion: container.cnrm.cloud.google.com/v1beta1\nkind: ContainerNodePool\nmetadata: {{name: web}}\nspec: {{location: us-east1, clusterRef: {{name: c}}, {spec}}}"
+        )
+    };
+    for (source, cause) in [
+        (pool("version: 1.30"), "put the version in quotes"),
+        (pool("autoscaling: {maxNodeCount: lots}"), "autoscaling.maxNodeCount should be a number"),
+        (
+            "[[rule]]\nname = 'r'\nrequire = ['readonly_port!=opne']".into(),
+            "never \"opne\": it is open or closed",
+        ),
+    ] {
+        let why = load(&source).err().unwrap();
+        assert!(why.contains(cause), "{why}");
+    }
+    assert!(load(&pool("version: 1.34")).is_ok());
 }

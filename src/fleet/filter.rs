@@ -179,6 +179,7 @@ impl Filter {
     /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
     pub fn check(&self, snapshot: &Snapshot) -> Result<(), String> {
         for term in &self.terms {
+            term.test.check_values()?;
             let Test::Compare { field: Field::Path(path), .. } = &term.test else { continue };
             let in_schema = [Type::POOL, Type::CLUSTER].iter().any(|root| root.at(path).is_some());
             if !in_schema && !snapshot.resources().any(|resource| !resource.document().all(path).is_empty()) {
@@ -326,6 +327,29 @@ impl Field {
 }
 
 impl Test {
+    /// Refuses a value that a two-way setting can't have: with `!=`, it would hold for everything.
+    fn check_values(&self) -> Result<(), String> {
+        let Self::Compare { field, values, .. } = self else { return Ok(()) };
+        let setting = match field {
+            Field::Setting { setting, .. } => Some(*setting),
+            Field::Fact(name) => catalogue::find(catalogue::POOL, name),
+            _ => None,
+        };
+        let is_switch =
+            |setting: &&Setting| setting.kind.parse("true").is_ok() && setting.kind.parse("x").is_err();
+        let Some(setting) = setting.filter(is_switch) else { return Ok(()) };
+        let is_special = |value: &str| {
+            value.contains('*') || ["unset", "none", "default"].contains(&&*value.to_lowercase())
+        };
+        match values.iter().find(|value| !is_special(value) && setting.kind.parse(value).is_err()) {
+            Some(value) => {
+                let [on, off] = [true, false].map(|value| setting.kind.show(&value.into()));
+                Err(format!("{} is never {value:?}: it is {on} or {off}.", setting.alias))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn holds(&self, resource: &Resource) -> Option<bool> {
         match self {
             Self::Word(word) => {

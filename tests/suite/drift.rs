@@ -216,3 +216,37 @@ fn every_other_declaration_loads_with_no_attribute_unknown() {
         ["initialNodeCount"]
     );
 }
+
+#[test]
+fn a_snapshot_replaces_only_an_earlier_snapshot() {
+    let home = Home::new();
+    let state = home.write("terraform.tfstate", "{\"version\": 4}");
+    let refused = home.run("--demo snapshot terraform.tfstate").exits(1);
+    assert!(refused.stderr.contains("is not a snapshot"), "{}", refused.stderr);
+    assert_eq!(std::fs::read_to_string(state).unwrap(), "{\"version\": 4}");
+
+    let earlier = home.write("monday.json", include_str!("snapshot-v1.json"));
+    home.run("--demo snapshot monday.json").exits(4);
+    assert!(std::fs::read_to_string(earlier).unwrap().contains("checkout-eu"));
+}
+
+#[test]
+fn comparing_nothing_does_not_look_like_a_clean_result() {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
+    home.write(
+        "rules.toml",
+        "[[rule]]\nname = 'prod'\nwhere = 'label.evn=prod'\nrequire = ['sandbox=gvisor']",
+    );
+    let manifest = home.run("export web --as config-connector").exits(0).stdout;
+    home.write("web.yaml", manifest.replace("nodeCount", "nodeCuont"));
+    for (arguments, exit, said) in [
+        ("rules.toml", 0, "This rule selects nothing: rules.toml: prod."),
+        ("rules.toml --filter name=zzz", 2, "The filter selects nothing"),
+        ("web.yaml", 3, "not compared: nodeCuont."),
+        ("no/*.yaml", 1, "no file matches it"),
+    ] {
+        let stderr = home.run(&format!("drift --against {arguments}")).exits(exit).stderr;
+        assert!(stderr.contains(said), "{stderr}");
+    }
+}
