@@ -59,6 +59,10 @@ impl Rig {
         executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
     }
 
+    pub fn rollouts(&self) -> crate::change::rollout::Store {
+        crate::change::rollout::Store::new(&self.folder.path().join("state"))
+    }
+
     pub fn advance(&self, seconds: i64) {
         self.time.0.fetch_add(seconds * 1000, Relaxed);
     }

@@ -20,6 +20,7 @@ pub struct Policy {
     pub read_only: Option<&'static str>,
     pub protected: Protected,
     pub growth: Growth,
+    pub order: crate::config::Order,
     /// Says who owns what.
     pub sources: crate::drift::Shared,
 }
@@ -105,11 +106,7 @@ impl Case<'_> {
     }
 
     fn replaces_nodes(&self) -> bool {
-        match self.step.effect {
-            Effect::PoolVersion(_) | Effect::Recreate { .. } | Effect::RollBack => true,
-            Effect::ControlPlaneVersion(_) => self.cluster.is_autopilot(),
-            _ => false,
-        }
+        self.step.effect.replaces_nodes(self.cluster)
     }
 
     fn is_disruptive(&self) -> bool {

@@ -124,7 +124,7 @@ impl History {
                 (_, Undo::Impossible(reason)) => {
                     return Err(format!("Change {id} can't be undone. {reason}"));
                 }
-                // Only `set` has several steps, and the inverse of each is a `set`.
+                // The inverses of `set` steps add up. Otherwise the last, which brings a pool back, covers those before.
                 (Some((_, Change::Set(earlier))), Undo::By { resource, change: Change::Set(later) }) => {
                     (resource, Change::Set([earlier, later].concat()))
                 }

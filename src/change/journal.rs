@@ -25,6 +25,10 @@ impl ChangeId {
         Self(format!("{:08x}", fastrand::u32(..)))
     }
 
+    pub(super) fn file_name(&self) -> String {
+        self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -184,7 +188,7 @@ impl Journal {
     pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Claim>> {
         let folder = self.folder.join("following");
         private::create_folder(&folder)?;
-        let path = folder.join(id.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        let path = folder.join(id.file_name());
         let file = private::file().open(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Claim { path, _lock: file })),

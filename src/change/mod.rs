@@ -9,6 +9,7 @@ mod guards;
 mod history;
 mod journal;
 mod plan;
+pub mod rollout;
 mod step;
 mod verdict;
 
@@ -54,6 +55,8 @@ pub enum Change {
     /// Creates a deleted pool again, from its document.
     RestorePool(Value),
     DeletePool,
+    /// Deletes a pool, having first set it to respect disruption budgets while it goes.
+    RetirePool,
     CancelUpgrade,
     ResumeUpgrade,
     RollBack {

@@ -71,6 +71,12 @@ impl Plan {
         Ok(())
     }
 
+    /// The facts as this plan will leave them.
+    pub fn after(&self, facts: &Facts) -> Facts {
+        let cluster = self.steps.last().map_or(&facts.cluster, |step| &step.after).clone();
+        Facts { cluster, ..facts.clone() }
+    }
+
     pub fn target(&self) -> &ResourceId {
         &self.target
     }

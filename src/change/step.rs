@@ -73,6 +73,16 @@ pub(super) enum Effect {
     EndSoak,
 }
 
+impl Effect {
+    pub(super) fn replaces_nodes(&self, cluster: &Cluster) -> bool {
+        match self {
+            Self::PoolVersion(_) | Self::Recreate { .. } | Self::RollBack => true,
+            Self::ControlPlaneVersion(_) => cluster.is_autopilot(),
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Undo {

@@ -100,6 +100,16 @@ pub enum Command {
     Check(check::Arguments),
     #[command(flatten)]
     Change(change::Command),
+    /// Change what can't be changed in place, by way of a new pool
+    Replace(change::replace::Arguments),
+    /// Change many clusters in waves
+    #[command(
+        after_help = "Example:\n  fleetglass rollout upgrade --to 1.35 --filter label.env=staging --dry-run"
+    )]
+    Rollout {
+        #[command(subcommand)]
+        command: change::rollout::Command,
+    },
     #[command(flatten)]
     Drift(drift::Command),
     /// Show the journal of changes, newest first

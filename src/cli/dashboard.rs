@@ -14,6 +14,7 @@ pub async fn run(setup: &Setup) -> Done {
         false => Source::Live {
             polling: setup.polling(Depth::Everything).await?,
             executor: setup.executor().await?.clone(),
+            rollouts: setup.rollouts(),
         },
     };
     if !io::stdout().is_terminal() {

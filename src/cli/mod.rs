@@ -51,6 +51,8 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
         Some(Command::Describe { id }) => describe::run(&setup().await?, &id).await,
         Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,
         Some(Command::Change(command)) => change::run(&setup().await?, command).await,
+        Some(Command::Replace(arguments)) => change::replace::run(&setup().await?, arguments).await,
+        Some(Command::Rollout { command }) => change::rollout::run(&setup().await?, command).await,
         Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
         Some(Command::History) => history::show(&setup().await?).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,

@@ -8,13 +8,16 @@ use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::{execute, terminal};
 
 use super::exit::{Exit, Failure};
-use crate::change::{Guard, Plan};
+use crate::change::Guard;
 use crate::text;
 
 /// Returns the risks that are then accepted. With none left to accept, `y` will do; else it takes the resource's name.
-pub fn confirm(plan: &Plan, accepted: BTreeSet<Guard>) -> Result<BTreeSet<Guard>, Failure> {
-    let (risks, name) = (plan.risks(), plan.target().name());
-    let open = text::join(risks.difference(&accepted), ", ");
+pub fn confirm(
+    risks: BTreeSet<Guard>,
+    name: &str,
+    accepted: &BTreeSet<Guard>,
+) -> Result<BTreeSet<Guard>, Failure> {
+    let open = text::join(risks.difference(accepted), ", ");
     let question =
         if open.is_empty() { "Send it? [y/N] ".into() } else { format!("To accept {open}, type {name}: ") };
     let answer =

@@ -84,6 +84,7 @@ impl Setup {
             read_only,
             protected: config.protected.clone(),
             growth: config.guards,
+            order: config.rollout.clone(),
             sources: Default::default(),
         };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
@@ -102,6 +103,10 @@ impl Setup {
 
     pub fn journal(&self) -> Journal {
         Journal::new(self.directories.state())
+    }
+
+    pub fn rollouts(&self) -> crate::change::rollout::Store {
+        crate::change::rollout::Store::new(self.directories.state())
     }
 
     pub fn loader(&self) -> Result<Loader, Failure> {

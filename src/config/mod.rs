@@ -2,6 +2,7 @@
 
 mod directories;
 mod drift;
+mod rollout;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Deserializer, de};
 
 pub use self::directories::Directories;
 pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
+pub use self::rollout::Order;
 use crate::fleet::{NodeId, Pattern, ProjectId, Protected, Scope};
 use crate::text;
 
@@ -38,6 +40,7 @@ pub struct Config {
     pub protected: Protected,
     pub mute: Vec<Mute>,
     pub drift: DriftConfig,
+    pub rollout: Order,
     contexts: BTreeMap<String, Context>,
 }
 
@@ -107,6 +110,7 @@ impl Default for Config {
             protected: Protected::default(),
             mute: Vec::new(),
             drift: DriftConfig::default(),
+            rollout: Order::default(),
             contexts: BTreeMap::new(),
         }
     }
@@ -239,6 +243,7 @@ mod tests {
             "[[drift.command]]",
             "[[drift.siblings]]",
             "[[drift.ignore]]",
+            "[rollout]",
         ] {
             let error = Config::parse(&format!("{table}\nzzzzzz = 1")).unwrap_err();
             let keys: Vec<&str> = error.split('`').skip(3).step_by(2).collect();

@@ -96,6 +96,11 @@ pub struct Cluster {
 const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
 
 impl Cluster {
+    /// `base` with the first number that no pool has.
+    pub fn free_pool_name(&self, base: &str) -> String {
+        (2..).map(|n| format!("{base}-{n}")).find(|name| self.pool(name).is_none()).unwrap_or_default()
+    }
+
     /// The only way in for an API document: secrets are dropped and enums named here.
     /// `size` is asked about each pool that has nodes of the user's own.
     pub fn new(project: ProjectId, mut value: Value, size: impl Fn(&Pool) -> Size) -> Result<Self, String> {

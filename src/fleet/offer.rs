@@ -145,6 +145,11 @@ impl Offer {
         })
     }
 
+    /// Where GKE would itself take the cluster.
+    pub fn channel_target(&self, cluster: &Cluster) -> Option<Version> {
+        self.defaults.get(&cluster.channel()).copied()
+    }
+
     /// The upgrade to suggest. A pool catches up with its control plane. A control plane takes its
     /// channel's own target if that is a valid step up, else its channel's newest valid version.
     pub fn best_upgrade(&self, cluster: &Cluster, pool: Option<&Pool>) -> Option<Version> {

@@ -81,7 +81,17 @@ impl fmt::Display for Version {
 #[serde(try_from = "String", into = "String")]
 pub struct VersionPrefix(Vec<u32>);
 
+impl From<Minor> for VersionPrefix {
+    fn from(Minor(major, minor): Minor) -> Self {
+        Self(vec![major, minor])
+    }
+}
+
 impl VersionPrefix {
+    pub fn minor(&self) -> Minor {
+        Minor(self.0[0], self.0[1])
+    }
+
     /// Where `version` lies, looking only at as many numbers as the prefix has.
     pub fn locate(&self, version: Version) -> Ordering {
         version.parts()[..self.0.len()].cmp(&self.0)

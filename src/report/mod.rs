@@ -7,6 +7,7 @@ pub mod drift;
 mod page;
 pub mod plan;
 pub mod resources;
+pub mod rollout;
 pub mod settings;
 pub mod summary;
 pub mod versions;

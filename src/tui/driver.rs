@@ -1,5 +1,6 @@
 //! Carries out the dashboard's effects in the background, and reports back with events.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::{Effect, Event, Settings};
-use crate::change::{ChangeId, Executor, Facts, History, Phase, Progress};
+use crate::change::rollout::{self, Health, Proposal, Request, Rollout, Runner};
+use crate::change::{ChangeId, Executor, Facts, Guard, History, Phase, Progress};
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
@@ -23,12 +25,14 @@ const LOOK_AT_SOURCES: Duration = Duration::from_secs(2);
 
 pub enum Source {
     Saved(Snapshot),
-    Live { polling: poll::Plan, executor: Arc<Executor> },
+    Live { polling: poll::Plan, executor: Arc<Executor>, rollouts: rollout::Store },
 }
 
 #[derive(Clone)]
 struct Live {
     store: Arc<Store>,
+    rollouts: rollout::Store,
+    checker: Checker,
     executor: Arc<Executor>,
     events: UnboundedSender<Event>,
 }
@@ -48,9 +52,18 @@ impl Driver {
         let (events, inbox) = unbounded_channel();
         let (live, snapshots) = match source {
             Source::Saved(snapshot) => (None, watch::channel(snapshot).1),
-            Source::Live { polling, executor } => {
+            Source::Live { polling, executor, rollouts } => {
                 let store = Arc::new(Store::start(polling));
-                (Some(Live { store: store.clone(), executor, events: events.clone() }), store.subscribe())
+                (
+                    Some(Live {
+                        store: store.clone(),
+                        rollouts,
+                        checker: settings.checker.clone(),
+                        executor,
+                        events: events.clone(),
+                    }),
+                    store.subscribe(),
+                )
             }
         };
         let mut tasks = JoinSet::new();
@@ -110,6 +123,29 @@ impl Driver {
             (Effect::ReadFacts(ticket, id), Some(live)) => {
                 self.answer(async move { Event::Facts(ticket, live.executor.facts(&id.cluster).await) });
             }
+            (Effect::ReadManyFacts(ticket, ids), Some(live)) => self.answer(async move {
+                Event::ManyFacts(ticket, rollout::read_facts(&live.executor, &ids).await)
+            }),
+            (Effect::ReadRollouts, Some(live)) => self.answer(async move {
+                let (mut all, failures) = live.rollouts.all();
+                failures.into_iter().for_each(|why| drop(live.events.send(Event::Notice(why))));
+                all.iter_mut().for_each(|rollout| live.rollouts.notice_if_abandoned(rollout));
+                Event::Rollouts(all)
+            }),
+            (Effect::Pause(id), Some(live)) => self.answer(async move {
+                let paused =
+                    |_| format!("It starts no more steps until `fleetglass rollout resume {}`.", id.as_str());
+                Event::Notice(live.rollouts.request(&id, Request::Pause).map_or_else(|why| why, paused))
+            }),
+            (Effect::Roll(proposal, accepted), Some(live)) => self.answer(async move {
+                let ended = live.roll(proposal, &accepted).await;
+                Event::Notice(ended.map_or_else(
+                    |why| why,
+                    |rollout| {
+                        format!("Rollout {} is {}. {}", rollout.id.as_str(), rollout.state, rollout.reason)
+                    },
+                ))
+            }),
             (Effect::ReadNodes(resource), Some(live)) => {
                 let Some(pool) = resource.pool.clone() else { return };
                 self.answer(
@@ -149,6 +185,19 @@ impl Live {
             }
         }
         self.events.send(Event::Progress(progress)).ok();
+    }
+
+    async fn roll(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Rollout, String> {
+        let rollout = proposal
+            .confirm(accepted, &self.executor)
+            .map_err(|guards| format!("Refused by {}.", crate::text::join(guards, ", ")))?;
+        let show = |rollout: &Rollout| drop(self.events.send(Event::Driven(Arc::new(rollout.clone()))));
+        let health = Health { executor: &self.executor, checker: &self.checker };
+        let runner = Runner::take(health, &self.rollouts, rollout.clone(), &BTreeSet::new(), &show)?;
+        show(&rollout);
+        let ended = runner.run().await;
+        self.store.refresh(None);
+        Ok(ended)
     }
 
     /// Follows what a crash or `--no-wait` left open.

@@ -1,11 +1,13 @@
 //! What happens to the dashboard, and what it asks for in return.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
 
-use crate::change::{Change, ChangeId, Confirmed, Facts, History, Outcome, Progress};
+use crate::change::rollout::{Proposal, Rollout};
+use crate::change::{Change, ChangeId, Confirmed, Facts, Guard, History, Outcome, Progress};
 use crate::checks::Findings;
 use crate::drift::Drift;
 use crate::fleet::{Nodes, Problem, Resource, ResourceId, Snapshot};
@@ -25,6 +27,13 @@ pub enum Event {
     /// Declared state was loaded, or why not.
     Sources(Option<String>),
     Facts(Ticket, Result<Facts, Problem>),
+    /// Of each cluster in a rollout's selection.
+    ManyFacts(Ticket, Result<Vec<Facts>, Problem>),
+    /// All that are stored.
+    Rollouts(Vec<Rollout>),
+    /// One that this dashboard drives has moved on.
+    Driven(Arc<Rollout>),
+    Notice(String),
     Nodes(ResourceId, Nodes),
     History(Result<History, String>),
     Inverse(Result<(ResourceId, Change), String>),
@@ -42,4 +51,8 @@ pub enum Effect {
     Invert(ChangeId),
     Alarm(Ticket, Duration),
     Execute(Confirmed),
+    ReadManyFacts(Ticket, Vec<ResourceId>),
+    Roll(Proposal, BTreeSet<Guard>),
+    ReadRollouts,
+    Pause(ChangeId),
 }

@@ -12,5 +12,6 @@ mod files;
 mod gcloud;
 mod harness;
 mod reading;
+mod rollouts;
 mod terminal;
 mod terraform;

@@ -168,6 +168,10 @@ impl<'a> Subject<'a> {
 pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, Stop> {
     match change {
         Change::Set(assignments) => settings::split(subject, assignments),
+        Change::RetirePool => Ok(vec![
+            Change::Set(vec![super::Assignment::new("respect-pdb-on-delete", true)]),
+            Change::DeletePool,
+        ]),
         other => Ok(vec![other.clone()]),
     }
 }
@@ -182,7 +186,7 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::RemoveExclusion(name) => exclusions::remove(subject, name),
         Change::CopyPool { name, count, edits } => pools::copy(subject, name, *count, edits),
         Change::RestorePool(document) => pools::restore(subject, document),
-        Change::DeletePool => pools::delete(subject),
+        Change::DeletePool | Change::RetirePool => pools::delete(subject),
         Change::CancelUpgrade => upgrades::cancel(subject),
         Change::ResumeUpgrade => upgrades::resume(subject),
         Change::RollBack { respect_budgets } => upgrades::roll_back(subject, *respect_budgets),

@@ -80,6 +80,8 @@ fn move_to(subject: &Subject, to: Version) -> Step {
     };
     let mut document = subject.document().value().clone();
     put(&mut document, path, json!(version));
+    // A finished upgrade leaves no blue-green phase behind.
+    document.as_object_mut().and_then(|fields| fields.remove("updateInfo"));
     let verb = if Some(to) < from { "Downgrade" } else { "Upgrade" };
     let what = if subject.pool.is_some() {
         subject.id.short()

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use super::{Executor, Phase, Progress, Report};
 use crate::change::facts::operations_on;
 use crate::change::journal::{Claim, Trace};
-use crate::change::{Entry, Outcome, OutcomeKind};
+use crate::change::{ChangeId, Entry, Outcome, OutcomeKind};
 use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, State};
 
 /// How many times to look before concluding that something is not there.
@@ -52,6 +52,29 @@ impl Executor {
             Some(Orphan { entry: still_open.iter().rfind(|entry| entry.id == id)?.clone(), _claim: claim })
         };
         Ok(claims.into_iter().filter_map(orphan).collect())
+    }
+
+    /// What became of a change, following it to its end if need be. `None` if it was never journalled, and so never sent.
+    pub(in crate::change) async fn outcome_of(
+        &self,
+        id: &ChangeId,
+        report: Report<'_>,
+    ) -> Result<Option<Outcome>, String> {
+        loop {
+            let claim = self
+                .journal
+                .claim(id)
+                .map_err(|error| format!("Can't follow change {}: {error}.", id.as_str()))?;
+            match (self.journal.read()?.entries.into_iter().rfind(|entry| entry.id == *id), claim) {
+                (None, _) => return Ok(None),
+                (Some(Entry { outcome: Some(outcome), .. }), _) => return Ok(Some(outcome)),
+                (Some(entry), Some(claim)) => {
+                    return Ok(Some(self.resume(Orphan { entry, _claim: claim }, true, report).await));
+                }
+                // Another instance follows it, and will journal the outcome.
+                (Some(_), None) => self.pause().await,
+            }
+        }
     }
 
     /// Finds out what became of an orphan. Without `wait`, one that still runs is left so.

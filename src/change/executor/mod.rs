@@ -74,6 +74,22 @@ impl Executor {
         &self.reader
     }
 
+    pub(super) fn now(&self) -> jiff::Timestamp {
+        self.clock.now()
+    }
+
+    pub(super) fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    pub(super) fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub(super) async fn pause(&self) {
+        tokio::time::sleep(self.pace).await;
+    }
+
     pub fn journal(&self) -> &Journal {
         &self.journal
     }

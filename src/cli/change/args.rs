@@ -180,7 +180,7 @@ pub enum Wish {
     ListSettings,
 }
 
-fn guard(text: &str) -> Result<Guard, String> {
+pub fn guard(text: &str) -> Result<Guard, String> {
     let risks = Guard::iter().filter(|guard| guard.level() == Level::Risk);
     text.parse().map_err(|_| format!("the risks are {}", text::join(risks, ", ")))
 }

@@ -1,6 +1,8 @@
 //! Every command that changes something: plan, show, confirm, run.
 
 mod args;
+pub mod replace;
+pub mod rollout;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
@@ -16,6 +18,7 @@ use super::progress::Meter;
 use super::setup::Setup;
 use super::{history, prompt};
 use crate::change::{ChangeId, Confirmed, Facts, Guard, Level, OutcomeKind, Plan};
+use crate::fleet::{IdQuery, ResourceId};
 use crate::poll::Depth;
 use crate::report::{self, Block, Cell};
 use crate::text;
@@ -31,24 +34,9 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         )?;
         return Ok(Exit::Done);
     };
-    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
-    if !(consent.dry_run || consent.yes || can_ask) {
-        return Err(Failure::usage(
-            "There is no terminal to confirm on. Pass --yes, or --dry-run to see the plan.",
-        ));
-    }
-    if !setup.options.filter().is_empty() {
-        return Err(Failure::usage(
-            "This command changes only what its id names, so --filter would be ignored.",
-        ));
-    }
-    // During an incident, a state that can't be pulled must not stand in the way. One that was asked for must be there.
-    match setup.sources() {
-        Err(failure) if setup.options.against.is_empty() => {
-            output::warn(format!("{failure} Ownership goes by labels alone."))
-        }
-        loaded => drop(loaded?),
-    }
+    require_consent(consent)?;
+    require_no_filter(setup)?;
+    load_sources(setup)?;
     let plan = plan(setup, &wish, consent).await?;
     let accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();
     let heading = Block::heading(format!("Plan for {}", plan.target()));
@@ -72,45 +60,97 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     if plan.steps().is_empty() && setup.options.format() == Format::Table {
         return Ok(Exit::Done);
     }
-    let accepted =
-        if consent.yes || plan.steps().is_empty() { accepted } else { prompt::confirm(&plan, accepted)? };
+    let accepted = if consent.yes || plan.steps().is_empty() {
+        accepted
+    } else {
+        prompt::confirm(plan.risks(), plan.target().name(), &accepted)?
+    };
     let refused = refusal(&plan, &accepted);
-    execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait).await
+    execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait, true).await
 }
 
-async fn plan(setup: &Setup, wish: &Wish, consent: &Consent) -> Result<Plan, Failure> {
+fn require_consent(consent: &Consent) -> Result<(), Failure> {
+    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    if !(consent.dry_run || consent.yes || can_ask) {
+        return Err(Failure::usage(
+            "There is no terminal to confirm on. Pass --yes, or --dry-run to see the plan.",
+        ));
+    }
+    Ok(())
+}
+
+fn require_no_filter(setup: &Setup) -> Result<(), Failure> {
+    if !setup.options.filter().is_empty() {
+        return Err(Failure::usage(
+            "This command changes only what its id names, so --filter would be ignored.",
+        ));
+    }
+    Ok(())
+}
+
+fn load_sources(setup: &Setup) -> Result<(), Failure> {
+    // During an incident, a state that can't be pulled must not stand in the way. One that was asked for must be there.
+    match setup.sources() {
+        Err(failure) if setup.options.against.is_empty() => {
+            output::warn(format!("{failure} Ownership goes by labels alone."))
+        }
+        loaded => drop(loaded?),
+    }
+    Ok(())
+}
+
+/// What an id names, with a fresh read of its cluster.
+async fn read_target(
+    setup: &Setup,
+    query: &IdQuery,
+    consent: &Consent,
+) -> Result<(ResourceId, Facts), Failure> {
     if !setup.is_saved() && !consent.dry_run {
         history::settle(setup).await;
     }
-    let (target, change) = match wish {
-        Wish::Change(query, change, _) => {
-            let (resource, certain) = setup.lookup(query, Depth::Sizes).await?;
-            let id = resource.id();
-            if setup.is_saved() {
-                return Plan::new(&id, change, &Facts::saved(&resource, setup.clock.now()), &setup.policy)
-                    .map_err(Failure::usage);
-            } else if !certain && consent.yes && !consent.dry_run {
-                let why = format!(
-                    "Part of the fleet could not be read, so {query} may also name something there. Nothing was sent."
-                );
-                return Err(Exit::Partial.because(format!("{why} If you mean {id}, give that whole id.")));
-            }
-            (id, change.clone())
-        }
+    let (resource, certain) = setup.lookup(query, Depth::Sizes).await?;
+    let id = resource.id();
+    if setup.is_saved() {
+        return Ok((id, Facts::saved(&resource, setup.clock.now())));
+    } else if !certain && consent.yes && !consent.dry_run {
+        let why = format!(
+            "Part of the fleet could not be read, so {query} may also name something there. Nothing was sent."
+        );
+        return Err(Exit::Partial.because(format!("{why} If you mean {id}, give that whole id.")));
+    }
+    let facts = setup.executor().await?.facts(&id.cluster).await?;
+    Ok((id, facts))
+}
+
+async fn plan(setup: &Setup, wish: &Wish, consent: &Consent) -> Result<Plan, Failure> {
+    let ((target, facts), change) = match wish {
+        Wish::Change(query, change, _) => (read_target(setup, query, consent).await?, change.clone()),
         _ if setup.is_saved() => {
             return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
         }
-        Wish::Undo(id, _) => setup.executor().await?.inverse(id.as_deref()).map_err(Failure::failed)?,
+        Wish::Undo(id, _) => {
+            if !consent.dry_run {
+                history::settle(setup).await;
+            }
+            let executor = setup.executor().await?;
+            let (target, change) = executor.inverse(id.as_deref()).map_err(Failure::failed)?;
+            let facts = executor.facts(&target.cluster).await?;
+            ((target, facts), change)
+        }
         Wish::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
     };
-    let facts = setup.executor().await?.facts(&target.cluster).await?;
     Plan::new(&target, &change, &facts, &setup.policy).map_err(Failure::usage)
 }
 
 fn refusal(plan: &Plan, accepted: &BTreeSet<Guard>) -> Failure {
-    let level = if plan.is_blocked() { Level::Block } else { Level::Risk };
-    let guards: BTreeSet<Guard> =
-        plan.objections(accepted).iter().filter(|v| v.level == level).map(|v| v.guard).collect();
+    refused_by(&plan.objections(accepted).iter().map(|verdict| verdict.guard).collect())
+}
+
+/// Where there is a block, the risks beside it don't matter.
+fn refused_by(guards: &BTreeSet<Guard>) -> Failure {
+    let level =
+        if guards.iter().any(|guard| guard.level() == Level::Block) { Level::Block } else { Level::Risk };
+    let guards: Vec<&Guard> = guards.iter().filter(|guard| guard.level() == level).collect();
     let advice = match level {
         Level::Block => "A block can't be overridden.".into(),
         _ => format!(
@@ -121,7 +161,8 @@ fn refusal(plan: &Plan, accepted: &BTreeSet<Guard>) -> Failure {
     Exit::Refused.because(format!("Refused by {}. Nothing was sent. {advice}", text::join(&guards, ", ")))
 }
 
-async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {
+/// Without `print`, only a failure is reported.
+async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool, print: bool) -> Done {
     let (id, resource, meter) =
         (ChangeId::random(), confirmed.plan().target().clone(), Meter::new(setup.clock.clone()));
     let show = |progress| meter.show(&progress);
@@ -138,6 +179,7 @@ async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {
         _ => Exit::Failed,
     };
     match setup.options.format() {
+        _ if !print => {}
         Format::Table if exit != Exit::Done => {}
         Format::Table => {
             output::print(&format!("{}: {} (change {})\n", outcome.kind, outcome.detail, id.as_str()))?

@@ -53,7 +53,10 @@ impl App {
     }
 
     fn quit(&mut self, asked_before: bool) {
-        if self.tracker.has_unsent() && !asked_before {
+        if self.running_rollouts().next().is_some() && !asked_before {
+            self.asked_to_quit = true;
+            self.tell("A rollout is running, and its next steps will wait. Press that key again to quit.");
+        } else if self.tracker.has_unsent() && !asked_before {
             self.asked_to_quit = true;
             self.tell("Part of a confirmed plan is not sent yet, and quitting drops it. Press that key again to quit.");
         } else {
@@ -61,7 +64,8 @@ impl App {
         }
     }
 
-    fn show(&mut self, view: View) {
+    pub(super) fn show(&mut self, view: View) {
+        self.effects.extend((view == View::Rollouts).then_some(Effect::ReadRollouts));
         (self.view, self.details) = (view, None);
         self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
         self.bring_pane_up_to_date();
@@ -95,6 +99,11 @@ impl App {
                 _,
             ) => self.change(action, selection),
             (Action::Mark, _) => selection.resource.into_iter().for_each(|id| self.mark(id)),
+            (Action::RollOut, _) => self.roll_out(selection),
+            (Action::Pause, _) => match selection.rollout {
+                Some(id) => self.effects.push(Effect::Pause(id)),
+                None => self.tell("To pause a rollout, select it in Rollouts: 8."),
+            },
             (Action::Diff, _) => self.show(View::Diff),
             (Action::Expected, _) => {
                 self.data.with_expected ^= true;
@@ -147,16 +156,45 @@ impl App {
         }
     }
 
-    /// A third mark replaces the oldest.
+    /// On every resource that has the selected finding, or else on those marked.
+    fn roll_out(&mut self, selection: Selection) {
+        let selected: Vec<ResourceId> = match selection.rule {
+            Some(rule) => {
+                let alike = self.data.findings.ranked(|finding| {
+                    finding.rule.id == rule
+                        && finding.muted.is_none()
+                        && self.data.filter.matches(&finding.resource)
+                });
+                alike.iter().map(|finding| finding.resource.id()).collect()
+            }
+            None => self.data.marked.clone(),
+        };
+        let suggested = selection
+            .fix
+            .flatten()
+            .filter(|_| selection.rule.is_some())
+            .map_or("upgrade".into(), |form| form.as_goal());
+        match selected.first().cloned() {
+            _ if self.settings.policy.read_only.is_some() => {
+                self.tell(self.settings.policy.read_only.unwrap_or_default())
+            }
+            Some(first) => self.open_form(&first, Form::Rollout(selected, suggested)),
+            None => {
+                self.tell("Mark clusters or pools with Space first, or select a finding in the Overview.")
+            }
+        }
+    }
+
     fn mark(&mut self, id: ResourceId) {
         let marked = &mut self.data.marked;
         match marked.iter().position(|other| *other == id) {
             Some(place) => drop(marked.remove(place)),
             None => marked.push(id),
         }
-        marked.drain(..marked.len().saturating_sub(2));
-        self.notice = (marked.len() == 2)
-            .then(|| crate::report::Cell::plain("Two are marked. d shows them side by side."));
+        let compare = if marked.len() == 2 { " d shows them side by side." } else { "" };
+        self.notice = (!marked.is_empty()).then(|| {
+            crate::report::Cell::plain(format!("{} marked. R plans a rollout.{compare}", marked.len()))
+        });
         self.data_changed();
     }
 

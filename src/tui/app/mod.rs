@@ -4,6 +4,7 @@ mod draw;
 mod keys;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::chrome::Totals;
 use super::dialog::{Dialog, Form, Gate, Step};
@@ -14,7 +15,8 @@ use super::prompt::TextBox;
 use super::tracker::Tracker;
 use super::views::{Data, Details, Pane, View};
 use super::{Effect, Event, Settings};
-use crate::change::{History, Phase};
+use crate::change::rollout::{Rollout, State};
+use crate::change::{ChangeId, History, Phase};
 use crate::fleet::{Filter, Resource, ResourceId, Size, Snapshot};
 use crate::report::{Cell, Tone};
 
@@ -43,6 +45,8 @@ pub struct App {
     details: Option<Details>,
     overlay: Option<Overlay>,
     tracker: Tracker,
+    /// The rollouts that this dashboard drives or has driven.
+    driven: HashMap<ChangeId, Arc<Rollout>>,
     gate: Gate,
     /// Shown until the next key.
     notice: Option<Cell>,
@@ -61,6 +65,7 @@ impl App {
             drift: Default::default(),
             with_expected: false,
             marked: Vec::new(),
+            rollouts: Vec::new(),
             filter: settings.filter.clone(),
             history: Ok(History::default()),
             extra_columns: settings.extra_columns.clone(),
@@ -80,6 +85,7 @@ impl App {
             gate,
             notice,
             source_failure: None,
+            driven: HashMap::new(),
             asked_to_quit: false,
             tickets: 0,
             effects,
@@ -91,7 +97,16 @@ impl App {
         match event {
             Event::Key(key, at) => self.press(key, at),
             Event::Paste(text) => self.paste(&text),
-            Event::Tick => self.tracker.expire(self.data.now),
+            Event::Tick => {
+                self.tracker.expire(self.data.now);
+                self.effects.extend((self.view == View::Rollouts).then_some(Effect::ReadRollouts));
+            }
+            Event::Notice(message) => self.tell(message),
+            Event::Rollouts(all) => self.take_rollouts(all.into_iter().map(Arc::new).collect()),
+            Event::Driven(rollout) => {
+                self.driven.insert(rollout.id.clone(), rollout.clone());
+                self.take_rollouts(vec![rollout]);
+            }
             Event::Hangup => self.effects.push(Effect::Quit),
             Event::Sources(failure) => self.source_failure = failure,
             Event::Fleet(snapshot, findings, drift) => {
@@ -120,7 +135,10 @@ impl App {
             }
             Event::Inverse(Ok(_)) => {}
             Event::Inverse(Err(why)) => self.tell(why),
-            Event::Facts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
+            Event::Facts(ticket, facts) => {
+                self.with_dialog(|dialog| dialog.receive(ticket, facts.map(|facts| vec![facts])))
+            }
+            Event::ManyFacts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
             Event::Alarm(ticket) => self.with_dialog(|dialog| dialog.alarm(ticket)),
             Event::Progress(progress) => {
                 let is_journalled = !matches!(progress.phase, Phase::Checking);
@@ -138,7 +156,22 @@ impl App {
 
     /// What to print after the terminal is given back.
     pub fn farewell(&self) -> Vec<String> {
-        self.tracker.farewell()
+        self.tracker.farewell().into_iter().chain(self.running_rollouts().map(Rollout::farewell)).collect()
+    }
+
+    fn running_rollouts(&self) -> impl Iterator<Item = &Rollout> {
+        self.driven.values().map(|rollout| &**rollout).filter(|rollout| rollout.state == State::Running)
+    }
+
+    /// What this dashboard is driving, it knows better than a read of the disk.
+    fn take_rollouts(&mut self, read: Vec<Arc<Rollout>>) {
+        for rollout in read {
+            let own = self.driven.get(&rollout.id).filter(|own| own.state == State::Running);
+            self.data.rollouts.retain(|other| other.id != rollout.id);
+            self.data.rollouts.push(own.cloned().unwrap_or(rollout));
+        }
+        self.data.rollouts.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        self.panes.entry(View::Rollouts).and_modify(|(_, is_fresh)| *is_fresh = false);
     }
 
     fn tell(&mut self, message: impl ToString) {
@@ -190,7 +223,10 @@ impl App {
     fn open_form(&mut self, id: &ResourceId, form: Form) {
         let Some(resource) = self.resource(id) else { return };
         self.tickets += 1;
-        self.effects.push(Effect::ReadFacts(self.tickets, id.clone()));
+        self.effects.push(match &form {
+            Form::Rollout(selected, _) => Effect::ReadManyFacts(self.tickets, selected.clone()),
+            _ => Effect::ReadFacts(self.tickets, id.clone()),
+        });
         self.overlay = Some(Overlay::Dialog(Box::new(Dialog::new(
             self.tickets,
             &resource,
@@ -210,6 +246,13 @@ impl App {
                 self.tickets += 1;
                 dialog.arm(self.tickets);
                 self.effects.push(Effect::Alarm(self.tickets, after));
+            }
+            Step::Roll(proposal, accepted) => {
+                self.overlay = None;
+                self.data.marked.clear();
+                self.data_changed();
+                self.show(View::Rollouts);
+                self.effects.push(Effect::Roll(proposal, accepted));
             }
             Step::Send(confirmed) => {
                 self.overlay = None;

@@ -3,8 +3,8 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
-use super::Dialog;
-use crate::report::{self, Block, Cell, Line, Tone, lay_out};
+use super::{Dialog, Form, Offered};
+use crate::report::{Block, Cell, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::keymap::Hint;
 use crate::tui::paint;
@@ -15,16 +15,7 @@ const LEAST_SEEN: usize = 4;
 
 impl Dialog {
     fn page(&self) -> Vec<Block> {
-        let plan = match &self.plan {
-            Ok(plan) => plan,
-            Err(why) => return vec![Block::Text(Cell::plain(why))],
-        };
-        let mut page = report::plan::page(plan);
-        if let Some(commands) = report::plan::gcloud(plan) {
-            page.push(Block::heading("With gcloud"));
-            page.extend(commands.into_iter().map(|command| Block::Text(Tone::Dim.of(command))));
-        }
-        page
+        self.plan.as_ref().map_or_else(|why| vec![Block::Text(Cell::plain(why))], Offered::page)
     }
 
     /// What Enter will do, or why it did nothing.
@@ -54,8 +45,12 @@ impl Dialog {
             .min(if self.name.is_some() { 0 } else { usize::MAX });
         let (above, beneath) = (fields + usize::from(fields > 0), 2 + usize::from(self.name.is_some()));
         let height = (above + lines.len() + beneath).max(8);
-        let title = Cell::plain(format!("{} · {}", self.form.name(), self.target));
-        let title = if title.width() + 4 > width.into() { Cell::plain(&self.target) } else { title };
+        let subject = match &self.form {
+            Form::Rollout(selected, _) => format!("{} selected", selected.len()),
+            _ => self.target.to_string(),
+        };
+        let title = Cell::plain(format!("{} · {subject}", self.form.name()));
+        let title = if title.width() + 4 > width.into() { Cell::plain(subject) } else { title };
         let inside = paint::popup(frame, over, (width, height), title).inner(Margin::new(1, 0));
         let heights =
             [Constraint::Length(above as u16), Constraint::Fill(1), Constraint::Length(beneath as u16)];
@@ -89,7 +84,7 @@ impl Dialog {
         if let Some(name) = &self.name {
             let (row, ask) = (
                 paint::row(footer, 2),
-                [Cell::plain("Type "), Tone::Strong.of(self.target.name()), Cell::plain(" to go ahead: ")],
+                [Cell::plain("Type "), Tone::Strong.of(self.name_to_type()), Cell::plain(" to go ahead: ")],
             );
             let start = row.width.min(paint::width(&ask) as u16);
             paint::line(buffer, row, &ask);

@@ -3,6 +3,7 @@
 use strum::VariantNames;
 
 use super::field::Field;
+use crate::change::rollout::{Goal, Pace};
 use crate::change::{Assignment, Change, Count, Facts};
 use crate::checks::Fix;
 use crate::fleet::catalogue::{self, Setting};
@@ -27,8 +28,11 @@ pub enum Form {
     EndSoak,
     /// A name, and a change with nothing to fill in.
     Fixed(&'static str, Change),
+    /// The selection, and a goal to suggest.
+    Rollout(Vec<ResourceId>, String),
 }
 
+const ANY_TIME: &str = "at any time";
 const COPY_EDITS: [&str; 4] = ["machine-type", "spot", "sandbox", "image-type"];
 
 impl From<Fix> for Form {
@@ -72,6 +76,7 @@ impl Form {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Resize => "Resize",
+            Self::Rollout(..) => "Roll out",
             Self::Upgrade => "Upgrade",
             Self::Settings(name, _) | Self::Fixed(name, _) => name,
             Self::ClosePort => "Close the read-only port",
@@ -107,6 +112,12 @@ impl Form {
         };
         match self {
             Self::Resize => vec![per_zone()],
+            Self::Rollout(_, goal) => vec![
+                Field::text("Change", goal, "upgrade [VERSION], close-port or PATH=VALUE"),
+                Field::text("Clusters at once", &Pace::default().max_parallel.to_string(), ""),
+                Field::text("Soak", "0s", "between waves"),
+                Field::choice("Start steps", vec![ANY_TIME.into(), "in maintenance windows".into()], ""),
+            ],
             Self::Upgrade => {
                 let Ok(offer) = &facts.offer else { return Vec::new() };
                 let (current, best) =
@@ -136,10 +147,7 @@ impl Form {
                 }
             }
             Self::CopyPool => {
-                let name = (2..)
-                    .map(|n| format!("{}-{n}", id.name()))
-                    .find(|name| cluster.pool(name).is_none())
-                    .unwrap_or_default();
+                let name = cluster.free_pool_name(id.name());
                 [Field::text("Name", &name, ""), per_zone()]
                     .into_iter()
                     .chain(COPY_EDITS.iter().filter_map(|alias| setting(alias, None)))
@@ -150,6 +158,36 @@ impl Form {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The same change as a rollout's goal is typed, or nothing if it can't be one.
+    pub fn as_goal(&self) -> String {
+        match self {
+            Self::Upgrade | Self::Resume => "upgrade".into(),
+            Self::ClosePort => "close-port".into(),
+            Self::Settings(_, values) => text::join(
+                values.iter().filter_map(|(alias, value)| Some(format!("{alias}={}", (*value)?))),
+                " ",
+            ),
+            _ => String::new(),
+        }
+    }
+
+    /// What the fields of a [`Form::Rollout`] say.
+    pub fn goal(fields: &[Field]) -> Result<(Goal, Pace), String> {
+        let value = |i: usize| fields.get(i).map(Field::value).unwrap_or_default().trim();
+        let at_once: std::num::NonZeroUsize =
+            value(1).parse().map_err(|_| "Type how many clusters may change at once.")?;
+        let soak =
+            crate::fleet::duration(value(2)).ok_or("Type the soak as a length, such as 0s, 30m or 24h.")?;
+        Ok((
+            value(0).parse()?,
+            Pace {
+                max_parallel: at_once.get(),
+                soak_seconds: soak.as_secs().unsigned_abs(),
+                in_window: value(3) != ANY_TIME,
+            },
+        ))
     }
 
     /// The field that people come for.
@@ -198,6 +236,7 @@ impl Form {
             Self::RollBack => Change::RollBack { respect_budgets: value(0) != "ignore" },
             Self::EndSoak => Change::EndSoak,
             Self::Fixed(_, change) => change.clone(),
+            Self::Rollout(..) => return Err("A rollout is more than one change.".into()),
         })
     }
 }

@@ -4,7 +4,9 @@ mod draw;
 mod field;
 mod form;
 mod gate;
+mod offer;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent};
@@ -13,10 +15,12 @@ use jiff::Timestamp;
 use field::Field;
 pub use form::Form;
 pub use gate::Gate;
+use offer::Offered;
 
 use super::event::Ticket;
 use super::keymap;
 use super::prompt::TextBox;
+use crate::change::rollout::Proposal;
 use crate::change::{Confirmed, Facts, Guard, Plan, Policy};
 use crate::fleet::{Problem, Resource, ResourceId};
 
@@ -28,6 +32,7 @@ pub enum Step {
     /// Call [`Dialog::arm`], and [`Dialog::alarm`] after this long.
     Wait(Duration),
     Send(Confirmed),
+    Roll(Proposal, BTreeSet<Guard>),
 }
 
 pub struct Dialog {
@@ -40,9 +45,9 @@ pub struct Dialog {
     fields: Vec<Field>,
     focus: usize,
     /// A plan is only ever built on these, never on the table's data.
-    facts: Option<Facts>,
+    facts: Vec<Facts>,
     /// Or why there is none.
-    plan: Result<Plan, String>,
+    plan: Result<Offered, String>,
     /// Whether this very plan has been on the screen.
     seen: bool,
     /// The resource's name being typed, to accept the risks.
@@ -66,7 +71,7 @@ impl Dialog {
             policy,
             autoscaled: !resource.cluster.is_autopilot()
                 && resource.pool.as_ref().is_some_and(|pool| pool.limits().is_some()),
-            facts: None,
+            facts: Vec::new(),
             plan: Err("Reading it afresh…".into()),
             seen: false,
             name: None,
@@ -76,15 +81,16 @@ impl Dialog {
         }
     }
 
-    pub fn receive(&mut self, ticket: Ticket, facts: Result<Facts, Problem>) -> Step {
+    pub fn receive(&mut self, ticket: Ticket, facts: Result<Vec<Facts>, Problem>) -> Step {
         match facts {
             _ if ticket != self.ticket => {}
             Err(problem) => self.plan = Err(format!("No plan can be made. {problem}")),
             Ok(facts) => {
-                let earlier = std::mem::replace(&mut self.fields, self.form.fields(&self.target, &facts));
+                let Some(first) = facts.first() else { return Step::Stay };
+                let earlier = std::mem::replace(&mut self.fields, self.form.fields(&self.target, first));
                 self.fields.iter_mut().for_each(|field| field.inherit(&earlier));
                 self.focus = self.focus.min(self.fields.len().saturating_sub(1));
-                self.facts = Some(facts);
+                self.facts = facts;
                 self.replan();
             }
         }
@@ -92,21 +98,35 @@ impl Dialog {
     }
 
     fn replan(&mut self) {
-        let Some(facts) = &self.facts else { return };
+        let Some(facts) = self.facts.first() else { return };
+        self.plan = match &self.form {
+            Form::Rollout(selected, _) => Form::goal(&self.fields)
+                .and_then(|(goal, pace)| Proposal::new(&goal, selected, &self.facts, &self.policy, pace))
+                .map(Offered::Rollout),
+            _ => self.plan_one(facts).map(Offered::Plan),
+        };
+        (self.seen, self.scroll) = (false, 0);
+    }
+
+    /// What has to be typed to accept the risks.
+    fn name_to_type(&self) -> &str {
+        if matches!(self.form, Form::Rollout(..)) { "rollout" } else { self.target.name() }
+    }
+
+    fn plan_one(&self, facts: &Facts) -> Result<Plan, String> {
         // Autopilot's refusal comes first, even for a form that can't be filled in.
         let refused =
             Plan::new(&self.target, &crate::change::Change::Set(Vec::new()), facts, &self.policy).ok();
         let refused =
             refused.filter(|plan| plan.verdicts().iter().any(|verdict| verdict.guard == Guard::Autopilot));
-        self.plan = match self.form.change(&self.fields, facts) {
+        match self.form.change(&self.fields, facts) {
             Ok(change) => Plan::new(&self.target, &change, facts, &self.policy),
             Err(why) => refused.ok_or(why),
-        };
-        (self.seen, self.scroll) = (false, 0);
+        }
     }
 
-    fn sendable(&self) -> Option<&Plan> {
-        self.plan.as_ref().ok().filter(|plan| !plan.is_blocked() && !plan.steps().is_empty())
+    fn sendable(&self) -> Option<&Offered> {
+        self.plan.as_ref().ok().filter(|plan| !plan.is_blocked() && !plan.is_empty())
     }
 
     fn offers_limits(&self) -> bool {
@@ -156,12 +176,12 @@ impl Dialog {
 
     fn enter(&mut self, too_soon: bool) -> Step {
         let Some(plan) = self.sendable() else {
-            self.complaint = self.facts.is_none().then_some("There is no plan to send yet.");
+            self.complaint = self.facts.is_empty().then_some("There is no plan to send yet.");
             return Step::Stay;
         };
         match &self.name {
             None if !plan.risks().is_empty() => self.name = Some(TextBox::default()),
-            Some(name) if name.text().trim() != self.target.name() => {
+            Some(name) if name.text().trim() != self.name_to_type() => {
                 self.complaint = Some("That is not its name.")
             }
             _ if too_soon => self.complaint = Some(gate::NOT_DELIBERATE),
@@ -178,6 +198,6 @@ impl Dialog {
     pub fn alarm(&mut self, ticket: Ticket) -> Step {
         let Some(plan) = self.sendable().filter(|_| self.armed == Some(ticket)) else { return Step::Stay };
         let accepted = if self.name.is_some() { plan.risks() } else { Default::default() };
-        plan.clone().confirm(&accepted).map_or(Step::Stay, Step::Send)
+        plan.send(accepted)
     }
 }

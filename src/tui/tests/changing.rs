@@ -203,3 +203,23 @@ async fn a_failure_stays_on_screen_and_the_next_start_picks_up_what_was_running(
     dashboard.keys("esc");
     assert!(!dashboard.screen().contains("9 nodes: failed."));
 }
+
+#[tokio::test]
+async fn a_rollout_on_marked_rows_is_previewed_confirmed_and_followed() {
+    let clusters = ["a", "b"].map(|name| crate::testing::cluster(serde_json::json!({"name": name})));
+    let mut dashboard =
+        Dashboard::open(Rig::project(serde_json::json!({"clusters": clusters})).await, (100, 30)).await;
+    dashboard.keys("2 space j space R");
+    dashboard.sees("Nothing to change").await;
+    dashboard.keys("end space 1.36");
+    let preview = dashboard.sees("6 steps in 2 waves, recreating 30 nodes").await;
+    insta::assert_snapshot!("rollout_preview", preview);
+    assert!(dashboard.rig.writes().is_empty());
+
+    dashboard.keys("enter");
+    dashboard.sees("a ◐○○").await;
+    assert!(dashboard.app.farewell()[0].contains("1 step under way will go on in GKE, and 5 will wait"));
+    dashboard.rig.let_time_run(60);
+    assert!(dashboard.sees("is done.").await.contains("b ●●●"));
+    assert_eq!(dashboard.rig.writes().len(), 6);
+}

@@ -47,7 +47,11 @@ impl Dashboard {
             extra_columns: Vec::new(),
             clock,
         };
-        let source = Source::Live { polling: rig.polling(Depth::Everything), executor: rig.executor.clone() };
+        let source = Source::Live {
+            polling: rig.polling(Depth::Everything),
+            executor: rig.executor.clone(),
+            rollouts: rig.rollouts(),
+        };
         let (driver, events) = Driver::start(source, &settings);
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let mut dashboard = Self {
@@ -88,7 +92,7 @@ impl Dashboard {
     /// Handles an event without drawing, as happens to all but the last of a batch.
     fn handle_unseen(&mut self, event: Event) {
         for effect in self.app.update(event) {
-            self.sent += usize::from(matches!(effect, Effect::Execute(_)));
+            self.sent += usize::from(matches!(effect, Effect::Execute(_) | Effect::Roll(..)));
             match effect {
                 Effect::Alarm(ticket, _) => self.alarms.push(ticket),
                 effect => self.driver.perform(effect),

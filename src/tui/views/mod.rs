@@ -6,6 +6,7 @@ mod drift;
 mod overview;
 mod projects;
 mod resources;
+mod rollouts;
 mod table;
 mod versions;
 
@@ -35,6 +36,7 @@ pub enum View {
     Settings,
     Drift,
     Operations,
+    Rollouts,
     Projects,
     History,
     /// The two marked resources side by side. It has no tab.
@@ -47,7 +49,8 @@ pub struct Data {
     pub findings: Findings,
     pub drift: Arc<Drift>,
     pub with_expected: bool,
-    /// At most two, to compare.
+    pub rollouts: Vec<Arc<crate::change::rollout::Rollout>>,
+    /// To compare, or to roll a change out to.
     pub marked: Vec<ResourceId>,
     pub filter: Filter,
     pub history: Result<History, String>,
@@ -62,6 +65,9 @@ pub struct Selection {
     /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
     pub fix: Option<Option<Form>>,
     pub change: Option<ChangeId>,
+    pub rollout: Option<ChangeId>,
+    /// Where the row is a finding.
+    pub rule: Option<&'static str>,
     /// A view that Enter goes to, and the row to select there.
     pub link: Option<(View, String)>,
 }
@@ -91,6 +97,7 @@ impl View {
             Self::Drift => drift::drift().pane(),
             Self::Diff => drift::side_by_side().pane(),
             Self::Operations => activity::operations().pane(),
+            Self::Rollouts => rollouts::rollouts().pane(),
             Self::Projects => projects::projects().pane(),
             Self::History => activity::history().pane(),
         }

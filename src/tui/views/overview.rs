@@ -38,7 +38,7 @@ enum Target {
     #[default]
     Nothing,
     Resource(ResourceId),
-    Finding(ResourceId, Option<Fix>),
+    Finding(ResourceId, &'static str, Option<Fix>),
     Project(String),
     Fold(String),
 }
@@ -76,7 +76,7 @@ fn finding_row(finding: &Finding) -> Row {
         place: id.short(),
         text: Cell::plain(format!("{stale}{}", finding.message)),
         about: (id.to_string(), about),
-        target: Target::Finding(id, finding.action.clone()),
+        target: Target::Finding(id, finding.rule.id, finding.action.clone()),
     }
 }
 
@@ -296,9 +296,12 @@ impl Pane for Overview {
     fn selection(&self) -> Selection {
         match self.rows.get(self.cursor).map(|row| row.target.clone()).unwrap_or_default() {
             Target::Resource(id) => Selection { resource: Some(id), ..Selection::default() },
-            Target::Finding(id, fix) => {
-                Selection { resource: Some(id), fix: Some(fix.map(Form::from)), ..Selection::default() }
-            }
+            Target::Finding(id, rule, fix) => Selection {
+                resource: Some(id),
+                rule: Some(rule),
+                fix: Some(fix.map(Form::from)),
+                ..Selection::default()
+            },
             Target::Project(id) => Selection { link: Some((View::Projects, id)), ..Selection::default() },
             Target::Nothing | Target::Fold(_) => Selection::default(),
         }
