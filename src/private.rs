@@ -1,6 +1,6 @@
 //! Files and folders that only their owner can read.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -20,4 +20,15 @@ pub fn file() -> OpenOptions {
     options.mode(0o600);
     options.create(true).read(true).append(true);
     options
+}
+
+/// Locks a file in `folder`, creating both. `None` if another process holds it; the system lets go when that one dies.
+pub fn try_lock(folder: &Path, file_in_it: &Path) -> io::Result<Option<File>> {
+    create_folder(folder)?;
+    let file = file().open(file_in_it)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
 }

@@ -63,6 +63,18 @@ impl Rig {
         crate::change::rollout::Store::new(&self.folder.path().join("state"))
     }
 
+    /// Adds an exclusion of every upgrade for the next week.
+    pub fn freeze(&self) -> Change {
+        let exclusion = crate::fleet::maintenance::Exclusion::typed(
+            "freeze".into(),
+            None,
+            "7d",
+            Default::default(),
+            self.clock.now(),
+        );
+        Change::AddExclusion(exclusion.unwrap())
+    }
+
     pub fn advance(&self, seconds: i64) {
         self.time.0.fetch_add(seconds * 1000, Relaxed);
     }

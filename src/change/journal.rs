@@ -187,13 +187,7 @@ impl Journal {
     /// `None` if a running instance already follows the change.
     pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Claim>> {
         let folder = self.folder.join("following");
-        private::create_folder(&folder)?;
         let path = folder.join(id.file_name());
-        let file = private::file().open(&path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Claim { path, _lock: file })),
-            Err(std::fs::TryLockError::WouldBlock) => Ok(None),
-            Err(std::fs::TryLockError::Error(error)) => Err(error),
-        }
+        Ok(private::try_lock(&folder, &path)?.map(|file| Claim { path, _lock: file }))
     }
 }

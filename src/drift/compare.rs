@@ -284,8 +284,9 @@ pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, l
 
 fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
     let (root, document) = (declared.place.root(), resource.document());
-    let mut claims = declared.claims_on(document);
-    for (path, _) in claim::leaves(root, document.value()) {
+    let live = claim::leaves(root, document.value());
+    let mut claims = declared.claims_on(&live);
+    for path in live.into_keys() {
         let in_whole_map = claim::entry(root, &path)
             .is_some_and(|(map, _)| WHOLE_MAPS.contains(&map) && declared.claims.contains_key(map));
         if in_whole_map || declared.tool == Tool::Snapshot {

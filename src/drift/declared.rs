@@ -109,18 +109,18 @@ impl Declared {
         self.claims.len()
     }
 
-    /// Its claims, and that whatever `document` sets in one of its empty blocks is unset.
-    pub(super) fn claims_on(&self, document: &Document) -> Claims {
+    /// Its claims, and that whatever `live` sets in one of its empty blocks is unset.
+    pub(super) fn claims_on(&self, live: &Claims) -> Claims {
         let (root, mut claims) = (self.place.root(), self.claims.clone());
-        for (path, value) in claim::leaves(root, document.value()) {
-            let is_in_empty_block = self.empty_blocks.iter().any(|block| is_under(&path, &[block]));
+        for (path, value) in live {
+            let is_in_empty_block = self.empty_blocks.iter().any(|block| is_under(path, &[block]));
             if is_in_empty_block
-                && !claim::is_unset(&path, &value)
-                && !is_under(&path, &paths::VOLATILE)
-                && !is_under(&path, &paths::OUTPUTS)
+                && !claim::is_unset(path, value)
+                && !is_under(path, &paths::VOLATILE)
+                && !is_under(path, &paths::OUTPUTS)
             {
-                let is_entry = claim::entry(root, &path).is_some();
-                claims.entry(path).or_insert(if is_entry { Value::Null } else { json!("") });
+                let is_entry = claim::entry(root, path).is_some();
+                claims.entry(path.clone()).or_insert(if is_entry { Value::Null } else { json!("") });
             }
         }
         claims
@@ -128,7 +128,7 @@ impl Declared {
 
     /// Whether it says something about `path` that `document` would contradict.
     pub fn objects_to(&self, path: &str, document: &Document) -> bool {
-        let claims = self.claims_on(document);
+        let claims = self.claims_on(&claim::leaves(self.place.root(), document.value()));
         let related = claims.iter().filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
         related.into_iter().any(|(own, value)| match value {
             // A state lists every exclusion, and the provider removes those that it doesn't know.

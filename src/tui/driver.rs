@@ -106,13 +106,13 @@ impl Driver {
                 tokio::time::sleep(after).await;
                 Event::Alarm(ticket)
             }),
-            (Effect::ReadFacts(ticket, id), None) => {
-                let facts = self
-                    .snapshots
-                    .borrow()
-                    .get(&id)
+            (Effect::ReadFacts(ticket, ids), None) => {
+                let snapshot = self.snapshots.borrow();
+                let facts = ids
+                    .iter()
+                    .filter_map(|id| snapshot.get(id))
                     .map(|resource| Facts::saved(&resource, self.clock.now()));
-                facts.into_iter().for_each(|facts| drop(self.events.send(Event::Facts(ticket, Ok(facts)))));
+                self.events.send(Event::Facts(ticket, Ok(facts.collect()))).ok();
             }
             (Effect::ReadHistory, None) => drop(self.events.send(Event::History(Ok(History::default())))),
             (Effect::Refresh, live) => {
@@ -120,12 +120,8 @@ impl Driver {
                 live.iter().for_each(|live| live.store.refresh(None));
             }
             (Effect::Quit, _) | (_, None) => {}
-            (Effect::ReadFacts(ticket, id), Some(live)) => {
-                self.answer(async move { Event::Facts(ticket, live.executor.facts(&id.cluster).await) });
-            }
-            (Effect::ReadManyFacts(ticket, ids), Some(live)) => self.answer(async move {
-                Event::ManyFacts(ticket, rollout::read_facts(&live.executor, &ids).await)
-            }),
+            (Effect::ReadFacts(ticket, ids), Some(live)) => self
+                .answer(async move { Event::Facts(ticket, rollout::read_facts(&live.executor, &ids).await) }),
             (Effect::ReadRollouts, Some(live)) => self.answer(async move {
                 let (mut all, failures) = live.rollouts.all();
                 failures.into_iter().for_each(|why| drop(live.events.send(Event::Notice(why))));

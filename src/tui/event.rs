@@ -26,9 +26,8 @@ pub enum Event {
     Fleet(Snapshot, Findings, Arc<Drift>),
     /// Declared state was loaded, or why not.
     Sources(Option<String>),
-    Facts(Ticket, Result<Facts, Problem>),
-    /// Of each cluster in a rollout's selection.
-    ManyFacts(Ticket, Result<Vec<Facts>, Problem>),
+    /// Of each cluster that a dialog is about.
+    Facts(Ticket, Result<Vec<Facts>, Problem>),
     /// All that are stored.
     Rollouts(Vec<Rollout>),
     /// One that this dashboard drives has moved on.
@@ -45,13 +44,13 @@ pub enum Event {
 pub enum Effect {
     Quit,
     Refresh,
-    ReadFacts(Ticket, ResourceId),
+    ReadFacts(Ticket, Vec<ResourceId>),
     ReadNodes(Resource),
     ReadHistory,
     Invert(ChangeId),
     Alarm(Ticket, Duration),
     Execute(Confirmed),
-    ReadManyFacts(Ticket, Vec<ResourceId>),
+
     Roll(Proposal, BTreeSet<Guard>),
     ReadRollouts,
     Pause(ChangeId),

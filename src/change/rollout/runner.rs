@@ -99,12 +99,12 @@ impl<'a> Runner<'a> {
     }
 
     fn may_start(&self) -> bool {
-        let (id, state) = Some(self.rollout()).map(|rollout| (rollout.id.clone(), rollout.state)).unzip();
-        let request = id.and_then(|id| self.store.requested(&id)).filter(|_| state == Some(State::Running));
-        request
-            .map(|request| request.outcome())
-            .into_iter()
-            .for_each(|(state, reason)| self.stop(state, reason));
+        let id = self.rollout().id.clone();
+        let is_running = self.rollout().state == State::Running;
+        if is_running && let Some(request) = self.store.requested(&id) {
+            let (state, reason) = request.outcome();
+            self.stop(state, reason);
+        }
         self.rollout().state == State::Running
     }
 

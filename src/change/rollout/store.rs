@@ -1,6 +1,6 @@
 //! Rollouts on disk: one file each, replaced whole, with a lock for whoever drives it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -76,16 +76,9 @@ impl Store {
         all.pop().ok_or_else(|| [failures, vec![missing]].concat().join(" "))
     }
 
-    /// `None` if another process drives it. The system lets go when the holder dies.
+    /// `None` if another process drives it.
     pub fn lock(&self, id: &ChangeId) -> Result<Option<File>, String> {
-        let file = private::create_folder(&self.folder)
-            .and_then(|()| private::file().open(self.path(id, "lock")))
-            .map_err(|error| self.failure(error))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(self.failure(error)),
-        }
+        private::try_lock(&self.folder, &self.path(id, "lock")).map_err(|error| self.failure(error))
     }
 
     /// A rollout that says it runs, while nobody drives it, is shown as paused.

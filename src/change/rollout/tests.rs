@@ -205,15 +205,7 @@ async fn a_new_risk_pauses_it_and_what_is_already_so_is_skipped() {
     let rig = three(json!({})).await;
     let rollout = confirmed(&rig, "pids-limit=2048", "name=web", Pace::default()).await;
     rig.send(rig.plan("b/web", &set("pids-limit=2048")).await, true).await;
-    let freeze = crate::fleet::maintenance::Exclusion::typed(
-        "freeze".into(),
-        None,
-        "7d",
-        Default::default(),
-        rig.clock.now(),
-    )
-    .unwrap();
-    rig.send(rig.plan("p/us-east1/a", &Change::AddExclusion(freeze)).await, true).await;
+    rig.send(rig.plan("p/us-east1/a", &rig.freeze()).await, true).await;
 
     let paused = drive(&rig, rollout).await;
     assert_eq!((paused.state, rig.writes().len()), (State::Paused, 2), "{}", paused.reason);

@@ -89,14 +89,7 @@ async fn changed_blocks_when_what_the_plan_relied_on_moved_and_only_then() {
 async fn a_risk_that_appears_after_confirmation_stops_the_plan() {
     let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
     let plan = rig.plan("web", &upgrade("1.35")).await;
-    let freeze = crate::fleet::maintenance::Exclusion::typed(
-        "freeze".into(),
-        None,
-        "7d",
-        Default::default(),
-        rig.clock.now(),
-    );
-    apply(&rig, "c", &Change::AddExclusion(freeze.unwrap())).await;
+    apply(&rig, "c", &rig.freeze()).await;
     let outcome = rig.send(plan, true).await;
     assert_eq!((outcome.kind, rig.writes().len()), (OutcomeKind::Blocked, 1));
     assert!(outcome.detail.contains("risk exclusion"), "{}", outcome.detail);

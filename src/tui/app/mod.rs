@@ -135,10 +135,7 @@ impl App {
             }
             Event::Inverse(Ok(_)) => {}
             Event::Inverse(Err(why)) => self.tell(why),
-            Event::Facts(ticket, facts) => {
-                self.with_dialog(|dialog| dialog.receive(ticket, facts.map(|facts| vec![facts])))
-            }
-            Event::ManyFacts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
+            Event::Facts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
             Event::Alarm(ticket) => self.with_dialog(|dialog| dialog.alarm(ticket)),
             Event::Progress(progress) => {
                 let is_journalled = !matches!(progress.phase, Phase::Checking);
@@ -224,8 +221,8 @@ impl App {
         let Some(resource) = self.resource(id) else { return };
         self.tickets += 1;
         self.effects.push(match &form {
-            Form::Rollout(selected, _) => Effect::ReadManyFacts(self.tickets, selected.clone()),
-            _ => Effect::ReadFacts(self.tickets, id.clone()),
+            Form::Rollout(selected, _) => Effect::ReadFacts(self.tickets, selected.clone()),
+            _ => Effect::ReadFacts(self.tickets, vec![id.clone()]),
         });
         self.overlay = Some(Overlay::Dialog(Box::new(Dialog::new(
             self.tickets,
