@@ -3,6 +3,9 @@
 //! The command line is the product's interface; the library offers only [`run`].
 //! `docs/architecture.md` is the map of the modules below.
 
+// The futures that hold the SDK's clients are nested deeply.
+#![recursion_limit = "256"]
+
 mod change;
 mod checks;
 mod cli;

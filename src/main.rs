@@ -1,6 +1,10 @@
 use std::env;
 use std::process::ExitCode;
 
+/// Decoding a large fleet is mostly allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     keep_loopback_off_proxies();
     fleetglass::run(env::args_os())

@@ -1,7 +1,7 @@
 //! Files and folders that only their owner can read.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::io;
+use std::io::{self, Write};
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
@@ -31,4 +31,23 @@ pub fn try_lock(folder: &Path, file_in_it: &Path) -> io::Result<Option<File>> {
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// It survives a power cut.
+    Synced,
+    Cheap,
+}
+
+/// Puts a whole new file in place of the old one, or leaves the old one as it was.
+pub fn replace(path: &Path, contents: &[u8], durability: Durability) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    new.as_file_mut().write_all(contents)?;
+    if durability == Durability::Synced {
+        new.as_file().sync_data()?;
+    }
+    new.persist(path)?;
+    if durability == Durability::Synced && cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }

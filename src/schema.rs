@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use jsonbb::{Builder, ValueRef};
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -15,8 +17,8 @@ type Names = BTreeMap<i64, &'static str>;
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'static"))]
 struct Schema {
-    messages: BTreeMap<&'static str, BTreeMap<&'static str, &'static str>>,
-    enums: BTreeMap<&'static str, Names>,
+    messages: FxHashMap<&'static str, FxHashMap<&'static str, &'static str>>,
+    enums: FxHashMap<&'static str, Names>,
 }
 
 #[expect(clippy::expect_used, reason = "the asset is compiled in, and every test loads it")]
@@ -24,8 +26,12 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../assets/gke-schema.json")).expect("the schema asset is valid")
 });
 
+fn name_of(names: &Names, number: i64) -> String {
+    names.get(&number).map_or_else(|| format!("{UNRECOGNIZED}{number}"), |&name| name.into())
+}
+
 /// A message, an enum, a scalar, a list (`[T]`) or a map (`{T}`).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type(pub &'static str);
 
 impl Type {
@@ -56,7 +62,8 @@ impl Type {
     }
 
     pub fn field_names(self) -> impl Iterator<Item = &'static str> {
-        SCHEMA.messages.get(self.0).into_iter().flat_map(|fields| fields.keys().copied())
+        let names = SCHEMA.messages.get(self.0).into_iter().flat_map(|fields| fields.keys().copied());
+        names.collect::<std::collections::BTreeSet<_>>().into_iter()
     }
 
     /// The type at a dotted path. A list stands for its items, and a map's key may hold dots.
@@ -74,11 +81,39 @@ impl Type {
     pub fn name_enums(self, value: &mut Value) {
         self.each_enum(value, &|names, value| {
             if let Some(number) = value.as_i64() {
-                *value = names
-                    .get(&number)
-                    .map_or_else(|| format!("{UNRECOGNIZED}{number}").into(), |&n| n.into());
+                *value = name_of(names, number).into();
             }
         });
+    }
+
+    /// Copies `value` with every enum as its name, less the fields that `keep` turns down.
+    pub fn copy_with_names(self, value: ValueRef, keep: &impl Fn(Self, &str) -> bool, into: &mut Builder) {
+        match value {
+            ValueRef::Array(items) if let Some(item) = self.item() => {
+                into.begin_array();
+                items.iter().for_each(|value| item.copy_with_names(value, keep, into));
+                into.end_array();
+            }
+            ValueRef::Object(fields) => {
+                let known = SCHEMA.messages.get(self.0);
+                let field = |name| {
+                    known.map_or_else(|| self.inside('{', '}'), |all| all.get(name).copied().map(Self))
+                };
+                into.begin_object();
+                for (name, value) in fields.iter().filter(|(name, _)| keep(self, name)) {
+                    into.add_string(name);
+                    match (!value.is_string() && !value.is_boolean()).then(|| field(name)).flatten() {
+                        Some(field) => field.copy_with_names(value, keep, into),
+                        None => into.add_value(value),
+                    }
+                }
+                into.end_object();
+            }
+            _ => match value.as_i64().and_then(|number| Some(name_of(SCHEMA.enums.get(self.0)?, number))) {
+                Some(name) => into.add_string(&name),
+                None => into.add_value(value),
+            },
+        }
     }
 
     /// Rewrites every enum in `value` as its number. A name that the SDK lacks stays as it is.

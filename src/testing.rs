@@ -63,6 +63,15 @@ impl Rig {
         crate::change::rollout::Store::new(&self.folder.path().join("state"))
     }
 
+    pub fn cache(&self) -> crate::saved::Cache {
+        crate::saved::Cache::new(
+            self.folder.path(),
+            "tester",
+            &self.simulator.url(),
+            &self.polling(Depth::Sizes).scope,
+        )
+    }
+
     /// Adds an exclusion of every upgrade for the next week.
     pub fn freeze(&self) -> Change {
         let exclusion = crate::fleet::maintenance::Exclusion::typed(
@@ -139,7 +148,9 @@ impl Rig {
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
     let endpoints = Endpoints::choose(Some(&simulator.url()), |_| None).unwrap();
     let connection =
-        gcp::connect(&endpoints, Login::token("sim-test", "tester"), Duration::from_secs(60)).await.unwrap();
+        gcp::connect(&endpoints, Login::token("sim-test", "tester"), Duration::from_secs(60), gcp::Width(16))
+            .await
+            .unwrap();
     let journal = Journal::new(&folder.path().join("state"));
     Executor::new(connection, journal, policy.clone(), simulator.url(), clock.clone())
         .at_pace(Duration::from_millis(1))
@@ -161,4 +172,10 @@ pub fn cluster(fields: Value) -> Value {
 
 pub fn set(assignments: &str) -> Change {
     Change::Set(assignments.split(' ').map(|assignment| assignment.parse().unwrap()).collect())
+}
+
+/// Generators with fixed seeds. `FLEETGLASS_SEED` moves them on to other cases.
+pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
+    let first = std::env::var("FLEETGLASS_SEED").map_or(0, |seed| seed.parse().unwrap());
+    (first..first + count).inspect(|seed| println!("seed {seed}")).map(fastrand::Rng::with_seed)
 }

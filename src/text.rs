@@ -5,22 +5,53 @@ use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 
-/// Reads a file. `-` is standard input.
-pub fn read(path: &Path) -> io::Result<String> {
-    if path == Path::new("-") { decode(io::stdin()) } else { decode(std::fs::File::open(path)?) }
+/// The most that a config, a baseline or a credentials file may hold.
+pub const LARGEST_TYPED: u64 = 4 << 20;
+
+fn too_large(limit: u64) -> io::Error {
+    io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20))
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let file = std::fs::File::open(path)?;
+    if file.metadata()?.len() > limit { Err(too_large(limit)) } else { Ok(Box::new(file)) }
 }
 
 /// As UTF-8, or as whatever a byte-order mark says.
-pub fn decode(bytes: impl Read) -> io::Result<String> {
-    io::read_to_string(
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
-    )
+pub fn decoded(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Lets `read` have no more than `limit` bytes.
+pub fn within<T>(
+    limit: u64,
+    bytes: impl Read,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut bytes = bytes.take(limit + 1);
+    let result = read(&mut bytes);
+    if bytes.limit() == 0 { Err(too_large(limit)) } else { result }
+}
+
+pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
+    within(limit, decoded(open(path, limit)?), |bytes| io::read_to_string(bytes))
+}
+
+/// Reads a file of the kind that people type.
+pub fn read(path: &Path) -> io::Result<String> {
+    read_up_to(path, LARGEST_TYPED)
 }
 
 /// One line with no control characters, so that text from the API or a file cannot drive the terminal.
 pub fn printable(text: &str) -> String {
+    // These reorder what is shown, so that one name could pass for another.
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let replace = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
-    text.chars().map(|c| if c.is_control() { replace(c) } else { c }).collect()
+    text.chars().map(|c| if c.is_control() || reorders(c) { replace(c) } else { c }).collect()
 }
 
 /// `1 node`, `2,318 nodes`.
@@ -43,6 +74,15 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
     format!("{} ago", span(now.duration_since(then)))
 }
 
+/// For a screen that should lie still: it changes once a minute at most.
+pub fn coarsely_ago(then: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(then).as_mins() {
+        ..1 => "<1m ago".into(),
+        1 => "1m ago".into(),
+        _ => ago(then, now),
+    }
+}
+
 pub fn minute(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
@@ -54,6 +94,16 @@ pub fn words(name: &str) -> String {
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// Words as a shell would take them back.
+pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    join(
+        words
+            .into_iter()
+            .map(|word| shlex::try_quote(&printable(word.as_ref())).unwrap_or_default().into_owned()),
+        " ",
+    )
 }
 
 /// ` Did you mean X?` for the candidate nearest to a mistyped name, or nothing.

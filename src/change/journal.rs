@@ -25,6 +25,11 @@ impl ChangeId {
         Self(format!("{:08x}", fastrand::u32(..)))
     }
 
+    /// The command that drives the rollout of this id, in backticks.
+    pub fn resume_command(&self) -> String {
+        format!("`{}`", crate::text::command_line(["fleetglass", "rollout", "resume", &self.0]))
+    }
+
     pub(super) fn file_name(&self) -> String {
         self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     }

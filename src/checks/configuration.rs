@@ -63,7 +63,7 @@ pub static RULES: &[Rule] = &[
         about: "A pool doesn't enforce CPU limits.",
         fix: "Turn cpu-quota on, unless that is meant. This recreates the nodes.",
         on: On::Pools(|_, pool| {
-            when(pool.document.get("config.kubeletConfig.cpuCfsQuota") == Some(&false.into()), || {
+            when(pool.document.switch("config.kubeletConfig.cpuCfsQuota") == Some(false), || {
                 hit("cpuCfsQuota is false, so CPU limits are not enforced.")
                     .fixed_by(Fix::Set(&[("cpu-quota", "true")]))
             })
@@ -279,7 +279,7 @@ fn readonly_port(s: &Subject) -> Answer {
 fn open_control_plane(s: &Subject) -> Answer {
     const ENDPOINTS: &str = "controlPlaneEndpointsConfig.ipEndpointsConfig";
     let document = s.document();
-    let is_off = |key: &str| document.get(&format!("{ENDPOINTS}.{key}")) == Some(&false.into());
+    let is_off = |key: &str| document.switch(&format!("{ENDPOINTS}.{key}")) == Some(false);
     if is_off("enabled")
         || is_off("enablePublicEndpoint")
         || document.flag("privateClusterConfig.enablePrivateEndpoint")

@@ -132,7 +132,7 @@ pub static RULES: &[Rule] = &[
             let is_other = |c: &crate::fleet::Condition| {
                 c.code != "CA_EXPIRING" && Shortage::recognise(&c.code, &c.message).is_none()
             };
-            let listed = !s.document().list("conditions").is_empty() && !is_broken(s.resource);
+            let listed = s.document().length("conditions") > 0 && !is_broken(s.resource);
             let condition = s.resource.conditions().into_iter().find(is_other).filter(|_| listed);
             Ok(condition.map(|c| {
                 hit(format!(
@@ -253,9 +253,12 @@ fn no_system_pool(s: &Subject) -> Answer {
     let pools = &s.cluster().pools;
     let sandboxed: Vec<_> =
         pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
+    if sandboxed.is_empty() {
+        return QUIET;
+    }
     let outside: Vec<_> =
         pools.iter().filter(|pool| pool.can_run_system_pods()).map(|pool| pool.size.running()).collect();
-    if sandboxed.is_empty() || outside.iter().any(|nodes| *nodes > Some(0)) {
+    if outside.iter().any(|nodes| *nodes > Some(0)) {
         return QUIET;
     } else if outside.contains(&None) {
         return Err(Unknown("the size of the pools outside the sandbox is unknown"));

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{Timestamp, tz::TimeZone};
+use rayon::prelude::*;
 
 pub use rule::{Fix, Rule, Severity};
 use rule::{Subject, Unknown};
@@ -79,11 +80,11 @@ impl Checker {
     }
 
     fn muted(&self, rule: &Rule, id: &ResourceId, now: Timestamp) -> Option<String> {
-        let today = now.to_zoned_datetime(TimeZone::UTC).date();
+        let today = || now.to_zoned_datetime(TimeZone::UTC).date();
         let applies = |mute: &&Mute| {
             mute.rule == rule.id
                 && mute.resource.as_ref().is_none_or(|pattern| pattern.covers(id))
-                && mute.until.is_none_or(|until| today <= until)
+                && mute.until.is_none_or(|until| today() <= until)
         };
         self.mutes.iter().find(applies).map(|mute| mute.reason.clone())
     }
@@ -121,7 +122,10 @@ impl Findings {
             };
             (id.clone(), (project.clone(), kept.unwrap_or_else(fresh)))
         };
-        Self(snapshot.projects.iter().map(of_project).collect())
+        let began = std::time::Instant::now();
+        let findings = Self(snapshot.projects.par_iter().map(of_project).collect());
+        tracing::debug!(micros = began.elapsed().as_micros(), "checked");
+        findings
     }
 
     /// Those that `keep` accepts, worst first and grouped by rule.

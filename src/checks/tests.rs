@@ -53,7 +53,7 @@ fn findings(patch: &Value) -> Vec<Finding> {
             Size::Live(vec![Group { id, target, pending, stable: pending == 0, errors }])
         }
     };
-    let cluster = Cluster::new(project.clone(), case["cluster"].clone(), size).unwrap();
+    let cluster = Cluster::new(project.clone(), &case["cluster"], size).unwrap();
     let mut operation = json!({"name": "op", "targetLink": "projects/1/locations/us-east1/clusters/c/nodePools/web", "startTime": "2026-11-04T09:30:00Z"});
     json_patch::merge(&mut operation, &case["operation"]);
     let offer =

@@ -11,11 +11,12 @@ use crate::tui::{self, Settings, Source};
 pub async fn run(setup: &Setup) -> Done {
     let source = match setup.is_saved() {
         true => Source::Saved(setup.saved()?),
-        false => Source::Live {
-            polling: setup.polling(Depth::Everything).await?,
-            executor: setup.executor().await?.clone(),
-            rollouts: setup.rollouts(),
-        },
+        false => {
+            let (polling, executor) =
+                (setup.polling(Depth::Everything).await?, setup.executor().await?.clone());
+            let cache = setup.cache(&executor, &polling.scope);
+            Source::Live { polling, executor, rollouts: setup.rollouts(), cache }
+        }
     };
     if !io::stdout().is_terminal() {
         return Err(Failure::usage(
@@ -25,7 +26,7 @@ pub async fn run(setup: &Setup) -> Done {
     // What was asked for by flag must load. The config's sources load in the background.
     let loader = setup.loader()?;
     if !setup.options.against.is_empty() {
-        loader.load().map_err(Failure::failed)?;
+        setup.policy.sources.set(loader.load().map_err(Failure::failed)?);
     }
     let settings = Settings {
         loader,
@@ -36,6 +37,7 @@ pub async fn run(setup: &Setup) -> Done {
         filter: setup.options.filter(),
         extra_columns: setup.config.settings_columns.clone(),
         clock: setup.clock.clone(),
+        most_rows_in_place: tui::MOST_ROWS_IN_PLACE,
     };
     let farewell = tui::run(settings, source)
         .await

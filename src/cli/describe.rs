@@ -15,7 +15,7 @@ pub async fn run(setup: &Setup, query: &IdQuery) -> Done {
     if format == Format::Table {
         let (project, now) = (resource.project.clone(), setup.clock.now());
         whole &= project.gaps.is_empty();
-        let snapshot = Snapshot { projects: [(project.id.clone(), project)].into(), ..Snapshot::default() };
+        let snapshot = Snapshot::of(project);
         let findings = Findings::default().updated(&snapshot, &setup.checker, now);
         output::page(&summary::page(&resource, &findings.on(&resource.id()), None, now))?;
     } else {

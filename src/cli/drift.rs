@@ -1,7 +1,6 @@
 //! `drift`, `diff`, `snapshot` and `export`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::exit::{Done, Exit, Failure};
@@ -12,7 +11,7 @@ use crate::drift::{self, Difference, Drift, Kind, Sources};
 use crate::fleet::IdQuery;
 use crate::poll::Depth;
 use crate::text::{self, count};
-use crate::{report, saved};
+use crate::{private, report, saved};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -173,10 +172,7 @@ async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
     let text = format!("{:#}\n", saved::to_snapshot(&snapshot, setup.clock.now()));
     match file {
         None => output::print(&text)?,
-        // An earlier file of that name is replaced only by a whole new one.
-        Some(file) => (tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))))
-            .and_then(|mut new| new.write_all(text.as_bytes()).and_then(|()| Ok(new.persist(file)?)))
-            .map(drop)
+        Some(file) => private::replace(file, text.as_bytes(), private::Durability::Synced)
             .map_err(|error| Failure::failed(format!("Can't write {}: {error}.", file.display())))?,
     }
     Ok(exit_for(&snapshot))

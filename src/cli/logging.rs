@@ -18,7 +18,8 @@ pub fn start(folder: &Path) {
         return;
     };
     // Only our own events: the SDK's may hold requests and their headers.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let level = std::env::var("FLEETGLASS_LOG").ok().and_then(|level| level.parse().ok());
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level.unwrap_or(Level::INFO));
     let lines = tracing_subscriber::fmt::layer().with_writer(file).log_internal_errors(false);
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(ours)).ok();
 }

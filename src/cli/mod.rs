@@ -34,13 +34,24 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
             return if error.use_stderr() { Exit::Usage } else { Exit::Done }.into();
         }
     };
-    let result = tokio::runtime::Runtime::new().map_err(Failure::failed).and_then(|runtime| {
+    let result = runtime(command.is_none()).map_err(Failure::failed).and_then(|runtime| {
         let result = runtime.block_on(dispatch(options, command));
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         result
     });
     result.unwrap_or_else(Failure::report).into()
+}
+
+/// The dashboard draws on the main thread, and gives its background work a lower priority where threads have their own.
+fn runtime(is_dashboard: bool) -> std::io::Result<tokio::runtime::Runtime> {
+    let give_way = move || {
+        #[cfg(target_os = "linux")]
+        if is_dashboard {
+            rustix::process::nice(10).ok();
+        }
+    };
+    tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_start(give_way).build()
 }
 
 async fn dispatch(options: Options, command: Option<Command>) -> Done {

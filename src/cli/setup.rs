@@ -109,6 +109,18 @@ impl Setup {
         crate::change::rollout::Store::new(self.directories.state())
     }
 
+    pub fn cache(&self, executor: &Executor, scope: &Scope) -> Option<saved::Cache> {
+        let cache = || {
+            saved::Cache::new(
+                self.directories.cache(),
+                executor.reader().identity(),
+                executor.endpoint(),
+                scope,
+            )
+        };
+        (self.config.cache && self.demo.is_none()).then(cache)
+    }
+
     pub fn loader(&self) -> Result<Loader, Failure> {
         let (against, config) = (&self.options.against, &self.config.drift);
         if against.iter().chain(&self.options.from).filter(|path| *path == "-").count() > 1 {
@@ -186,7 +198,8 @@ impl Setup {
         };
         let timeout =
             self.options.timeout.unwrap_or(Duration::from_secs(self.config.timeout_seconds.get().into()));
-        let connection = gcp::connect(&endpoints, login, timeout).await?;
+        let connection =
+            gcp::connect(&endpoints, login, timeout, gcp::Width::allowed(self.demo.is_some())).await?;
         let executor = Executor::new(
             connection,
             self.journal(),

@@ -35,12 +35,13 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub async fn run(options: &Options, arguments: Arguments) -> Done {
     let spec = match &arguments.fleet {
         None => Spec::demo(options.demo_projects.map(usize::from)),
-        Some(path) => {
-            (text::read(path).map_err(|error| error.to_string()).and_then(|source| Spec::parse(&source)))
-                .map_err(|why| format!("Can't use {}: {why}", path.display()))
-        }
+        Some(path) => (text::read_up_to(path, 256 << 20)
+            .map_err(|error| error.to_string())
+            .and_then(|source| Spec::parse(&source)))
+        .map_err(|why| format!("Can't use {}: {why}", path.display())),
     };
     let spec = spec.map_err(Failure::failed)?.at_speed(arguments.speed);
+    rlimit::increase_nofile_limit(u64::MAX).ok();
     let simulator =
         Simulator::start(spec, arguments.listen, Clock::system()).await.map_err(Failure::failed)?;
     output::print(&format!("{}\n", simulator.url()))?;

@@ -1,4 +1,4 @@
-//! Where the config file, the journal and the logs live.
+//! Where the config file, the journal, the logs and the cache live.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 pub struct Directories {
     config: PathBuf,
     state: PathBuf,
+    cache: PathBuf,
 }
 
 impl Directories {
@@ -14,12 +15,12 @@ impl Directories {
         let places = directories::ProjectDirs::from("", "", "fleetglass")
             .ok_or("Can't find a home directory. Set HOME.")?;
         let state = places.state_dir().unwrap_or(places.data_local_dir());
-        Ok(Self { config: places.config_dir().into(), state: state.into() })
+        Ok(Self { config: places.config_dir().into(), state: state.into(), cache: places.cache_dir().into() })
     }
 
     /// Everything under one folder, apart from the user's own.
     pub fn under(root: &Path) -> Self {
-        Self { config: root.into(), state: root.into() }
+        Self { config: root.into(), state: root.into(), cache: root.into() }
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -28,6 +29,10 @@ impl Directories {
 
     pub fn state(&self) -> &Path {
         &self.state
+    }
+
+    pub fn cache(&self) -> &Path {
+        &self.cache
     }
 
     pub fn logs(&self) -> PathBuf {

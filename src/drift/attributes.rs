@@ -1,6 +1,9 @@
 //! From Terraform's attributes, and Config Connector's, to the API's fields. A name maps to the field
 //! that has the same letters, unless the tables below say otherwise.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
 
 use crate::fleet::{plain, put};
@@ -106,6 +109,7 @@ pub const VERSION_FLOOR: &str = "minMasterVersion";
 /// Why an attribute that is in none of the tables, nor in the API, is not compared.
 pub const UNKNOWN: &str = "unknown to fleetglass";
 
+#[derive(Clone, Copy)]
 pub enum Target {
     /// A path below the parent's, and its type.
     Field(&'static str, Type),
@@ -115,6 +119,14 @@ pub enum Target {
 
 /// Where an attribute goes. `attribute` is its whole path with a leading dot, and `parent` is the API's type around it.
 pub fn target(root: Type, parent: Type, attribute: &str) -> Target {
+    // A large state asks about the same few hundred attributes for each of thousands of resources.
+    thread_local!(static KNOWN: RefCell<FxHashMap<(Type, Type, String), Target>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| {
+        *known.entry((root, parent, attribute.into())).or_insert_with(|| look_up(root, parent, attribute))
+    })
+}
+
+fn look_up(root: Type, parent: Type, attribute: &str) -> Target {
     let own = letters(attribute);
     let is_it = |pattern: &str| {
         if pattern.starts_with('.') {

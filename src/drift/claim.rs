@@ -15,42 +15,50 @@ pub type Claims = BTreeMap<String, Value>;
 
 /// A document's leaves. A list is one leaf, and so is each entry of a map, and `{}` for a map with none.
 pub fn leaves(root: Type, document: &Value) -> Claims {
-    fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
-        let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
-        match value {
-            Value::Null => {}
-            Value::Object(entries) if field.is_some_and(Type::is_map) => {
-                let hidden = |key: &str, value: &Value| {
-                    if path.ends_with("metadata") { conceal(key, value) } else { value.clone() }
-                };
-                claims.extend(entries.iter().map(|(key, value)| (below(key), hidden(key, value))));
-                claims.insert(path, json!({}));
-            }
-            Value::Object(fields) if !fields.is_empty() => {
-                fields.iter().for_each(|(key, value)| {
-                    walk(field.and_then(|field| field.field(key)), below(key), value, claims)
-                });
-            }
-            // An empty object says that whatever it could turn on is off.
-            Value::Object(_) if is_under(&path, &[catalogue::KUBELET]) => {
-                claims.extend(
-                    catalogue::kubelet()
-                        .filter(|setting| setting.is_under(&path))
-                        .map(|setting| (setting.path.into(), json!(""))),
-                );
-            }
-            Value::Object(_) => {
-                let switches = ["enabled", "disabled", "type"]
-                    .into_iter()
-                    .filter(|key| field.and_then(|field| field.field(key)).is_some());
-                claims.extend(switches.map(|key| (below(key), json!(""))));
-            }
-            _ => drop(claims.insert(path, value.clone())),
-        }
-    }
     let mut claims = Claims::new();
     walk(Some(root), String::new(), document, &mut claims);
     claims
+}
+
+/// Those at or below one path.
+pub fn leaves_at(root: Type, document: &Document, path: &str) -> Claims {
+    let mut claims = Claims::new();
+    document.get(path).iter().for_each(|value| walk(root.at(path), path.into(), value, &mut claims));
+    claims
+}
+
+fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
+    let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+    match value {
+        Value::Null => {}
+        Value::Object(entries) if field.is_some_and(Type::is_map) => {
+            let hidden = |key: &str, value: &Value| {
+                if path.ends_with("metadata") { conceal(key, value) } else { value.clone() }
+            };
+            claims.extend(entries.iter().map(|(key, value)| (below(key), hidden(key, value))));
+            claims.insert(path, json!({}));
+        }
+        Value::Object(fields) if !fields.is_empty() => {
+            fields.iter().for_each(|(key, value)| {
+                walk(field.and_then(|field| field.field(key)), below(key), value, claims)
+            });
+        }
+        // An empty object says that whatever it could turn on is off.
+        Value::Object(_) if is_under(&path, &[catalogue::KUBELET]) => {
+            claims.extend(
+                catalogue::kubelet()
+                    .filter(|setting| setting.is_under(&path))
+                    .map(|setting| (setting.path.into(), json!(""))),
+            );
+        }
+        Value::Object(_) => {
+            let switches = ["enabled", "disabled", "type"]
+                .into_iter()
+                .filter(|key| field.and_then(|field| field.field(key)).is_some());
+            claims.extend(switches.map(|key| (below(key), json!(""))));
+        }
+        _ => drop(claims.insert(path, value.clone())),
+    }
 }
 
 pub fn setting(root: Type, path: &str) -> Option<&'static Setting> {
@@ -61,8 +69,14 @@ pub fn setting(root: Type, path: &str) -> Option<&'static Setting> {
 
 /// The map that a path is an entry of, and its key.
 pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
-    let is_map = |at: &usize| root.at(&path[..*at]).is_some_and(Type::is_map);
-    path.match_indices('.').map(|(at, _)| at).find(is_map).map(|at| (&path[..at], &path[at + 1..]))
+    let (mut here, mut at) = (root, 0);
+    for name in path.split('.') {
+        if here.is_map() {
+            return Some((&path[..at - 1], &path[at..]));
+        }
+        (here, at) = (here.item().unwrap_or(here).field(name)?, at + name.len() + 1);
+    }
+    None
 }
 
 /// The live value, from the newer field where the older is gone.
@@ -71,11 +85,20 @@ pub fn live(root: Type, document: &Document, path: &str) -> Value {
         let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
         pairs.find_map(|(this, other)| document.get(&format!("{other}{}", path.strip_prefix(this)?)))
     };
-    let value = document.get(path).or_else(twin).cloned().unwrap_or_default();
+    let value = document.get(path).or_else(twin).unwrap_or_default();
     match entry(root, path) {
         Some((map, key)) if map.ends_with("metadata") => conceal(key, &value),
         _ => value,
     }
+}
+
+/// Whether a value is its type's zero, in a field that has no twin to look in and is no entry of a map.
+pub fn is_plain_zero(root: Type, path: &str, value: &Value) -> bool {
+    let is_zero = *value == false
+        || *value == 0
+        || value.as_array().is_some_and(Vec::is_empty)
+        || *value == "" && entry(root, path).is_none();
+    is_zero && !paths::TWINS.iter().any(|(old, new)| path.starts_with(old) || path.starts_with(new))
 }
 
 /// Whether a value says no more than its absence would.

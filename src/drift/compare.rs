@@ -1,94 +1,36 @@
 //! Matches declarations with live resources, and compares each pair.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::attributes::{SIZE, VERSION_FLOOR};
 use super::claim::{self, is_unset};
-use super::declared::{Declared, Place, Standing, Tool};
+use super::declared::{Declared, Standing, Tool};
 use super::paths::{self, is_under};
 use super::{Difference, Kind, Restore};
 use crate::fleet::catalogue::{self, Cost};
-use crate::fleet::{
-    ClusterId, Document, Pool, ProjectId, Resource, Size, Snapshot, Version, VersionPrefix, plain,
-};
-use crate::text;
+use crate::fleet::{ClusterId, Document, Pool, Resource, Size, Snapshot, Version, VersionPrefix, plain};
 
 const VERSIONS: [&str; 2] = ["version", "currentMasterVersion"];
-/// Maps in which a key that is not declared is drift. In the others, only declared keys count.
-const WHOLE_MAPS: [&str; 4] = [
-    "config.resourceLabels",
-    "config.metadata",
-    "config.linuxNodeConfig.sysctls",
-    crate::fleet::maintenance::EXCLUSIONS,
-];
 
-/// The cluster that a declaration means, or why that can't be told.
-fn locate(snapshot: &Snapshot, place: &Place) -> Result<ClusterId, String> {
-    let in_project = |project: ProjectId| ClusterId::new(project, &place.location, &place.cluster);
-    let of_namespace = place
-        .namespace
-        .as_ref()
-        .and_then(|name| name.parse().ok())
-        .filter(|id| snapshot.projects.contains_key(id));
-    if let Some(project) = place.project.clone().or(of_namespace) {
-        return in_project(project);
-    }
-    match &snapshot
-        .clusters()
-        .map(|found| found.cluster.id.clone())
-        .filter(|id| place.may_be(id))
-        .collect::<Vec<_>>()[..]
-    {
-        [only] => Ok(only.clone()),
-        [] => Err("It names no project, and no live cluster has its name and location.".into()),
-        several => Err(format!(
-            "It names no project, and is ambiguous: it could be {}.",
-            text::join(several, " or ")
-        )),
-    }
-}
-
-pub fn all(snapshot: &Snapshot, declared: &[Declared]) -> Vec<Difference> {
-    let mut differences = Vec::new();
-    // An earlier snapshot is a second opinion on everything, so it is judged apart from the owners.
-    for earlier in [false, true] {
-        let mut clusters: BTreeMap<ClusterId, Vec<&Declared>> = BTreeMap::new();
-        let mut undecided = Vec::new();
-        for one in declared.iter().filter(|one| (one.tool == Tool::Snapshot) == earlier) {
-            match locate(snapshot, &one.place) {
-                Ok(id) => clusters.entry(id).or_default().push(one),
-                Err(why) => {
-                    let absent = snapshot.lists_every_cluster()
-                        && !snapshot.projects.is_empty()
-                        && !why.contains("ambiguous");
-                    let resource = format!("?/{}/{}", one.place.location, one.place.cluster);
-                    differences.push(Difference::new(
-                        resource,
-                        if absent { Kind::Missing } else { Kind::Unknown },
-                        &one.source,
-                        why,
-                    ));
-                    undecided.push(&one.place);
-                }
-            }
-        }
-        differences.extend(clusters.iter().flat_map(|(id, declared)| cluster(snapshot, id, declared)));
-
-        // A source says nothing about projects that it doesn't mention.
-        let projects: BTreeSet<&ProjectId> = clusters.keys().map(|id| &id.project).collect();
-        let is_undeclared = |id: &ClusterId| {
-            projects.contains(&id.project)
-                && !clusters.contains_key(id)
-                && !undecided.iter().any(|place| place.may_be(id))
-        };
-        for found in snapshot.clusters().filter(|found| !found.is_stale() && is_undeclared(&found.cluster.id))
-        {
-            differences.push(unmanaged(&found, earlier));
-        }
-    }
-    differences
+/// One project, alone in `snapshot`, against what is declared of its clusters. `undecided` may mean any cluster.
+pub fn project(
+    snapshot: &Snapshot,
+    clusters: &BTreeMap<&ClusterId, Vec<&Declared>>,
+    undecided: &[&Declared],
+    earlier: bool,
+) -> Vec<Difference> {
+    // A source says nothing about projects that it doesn't mention.
+    let is_undeclared = |id: &ClusterId| {
+        !clusters.is_empty()
+            && !clusters.contains_key(id)
+            && !undecided.iter().any(|one| one.place.may_be(id))
+    };
+    let undeclared =
+        snapshot.clusters().filter(|found| !found.is_stale() && is_undeclared(&found.cluster.id));
+    let declared = clusters.iter().flat_map(|(id, declared)| cluster(snapshot, id, declared));
+    declared.chain(undeclared.map(|found| unmanaged(&found, earlier))).collect()
 }
 
 fn unmanaged(resource: &Resource, earlier: bool) -> Difference {
@@ -178,7 +120,7 @@ fn cluster(snapshot: &Snapshot, id: &ClusterId, declared: &[&Declared]) -> Vec<D
 pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Document) -> bool {
     let root = declared.place.root();
     let live = claim::live(root, document, path);
-    let from_terraform = matches!(declared.tool, Tool::TerraformState | Tool::TerraformPlan);
+    let from_terraform = declared.tool.is_terraform();
     let version =
         |path| Some((plain(wanted).parse::<VersionPrefix>().ok()?, document.parse::<Version>(path)?));
     match path {
@@ -284,18 +226,7 @@ pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, l
 
 fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
     let (root, document) = (declared.place.root(), resource.document());
-    let live = claim::leaves(root, document.value());
-    let mut claims = declared.claims_on(&live);
-    for path in live.into_keys() {
-        let in_whole_map = claim::entry(root, &path)
-            .is_some_and(|(map, _)| WHOLE_MAPS.contains(&map) && declared.claims.contains_key(map));
-        if in_whole_map || declared.tool == Tool::Snapshot {
-            claims.entry(path).or_insert(Value::Null);
-        }
-    }
-    if declared.tool == Tool::Snapshot {
-        claims.retain(|path, _| !is_under(path, &paths::VOLATILE));
-    }
+    let implied = declared.implied(document);
     let differs = |path: &str, wanted: &Value| match declared.tool {
         Tool::Snapshot if path != SIZE => {
             !super::siblings::alike(root, path, wanted, &claim::live(root, document, path))
@@ -303,7 +234,22 @@ fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
         _ => !holds(declared, path, wanted, document),
     };
     let mut differences: Vec<Difference> = Vec::new();
-    for (path, wanted) in claims.iter().filter(|(path, wanted)| differs(path, wanted)) {
+    let counts = |path: &str| declared.tool != Tool::Snapshot || !is_under(path, &paths::VOLATILE);
+    // Most claims are met to the letter, or are the zero that Terraform stores for a field that is absent.
+    let is_met = |path: &str, wanted: &Value| {
+        let is_bare_map =
+            declared.tool != Tool::Snapshot && wanted.as_object().is_some_and(|entries| entries.is_empty());
+        is_bare_map
+            || document
+                .is(path, wanted)
+                .unwrap_or_else(|| declared.tool.is_terraform() && claim::is_plain_zero(root, path, wanted))
+    };
+    let unmet = declared
+        .claims
+        .iter()
+        .chain(&implied)
+        .filter(|(path, wanted)| !is_met(path, wanted) && counts(path) && differs(path, wanted));
+    for (path, wanted) in unmet.collect::<BTreeMap<_, _>>() {
         if path == VERSION_FLOOR {
             // Being below the floor says more than differing from the version last seen.
             differences.retain(|difference| difference.field.as_deref() != Some(VERSIONS[1]));

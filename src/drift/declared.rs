@@ -7,6 +7,14 @@ use super::paths::{self, is_under};
 use crate::fleet::{ClusterId, Document, ProjectId};
 use crate::schema::Type;
 
+/// Maps in which a key that is not declared is drift. In the others, only declared keys count.
+const WHOLE_MAPS: [&str; 4] = [
+    "config.resourceLabels",
+    "config.metadata",
+    "config.linuxNodeConfig.sysctls",
+    crate::fleet::maintenance::EXCLUSIONS,
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Tool {
     /// A state: what was last observed, in which a zero means "was unset".
@@ -56,11 +64,21 @@ pub struct Declared {
     pub(super) removes_default_pool: bool,
 }
 
+impl Tool {
+    pub fn is_terraform(self) -> bool {
+        matches!(self, Self::TerraformState | Self::TerraformPlan)
+    }
+}
+
 impl Place {
     pub fn may_be(&self, id: &ClusterId) -> bool {
         *id.name == self.cluster
             && id.location.as_str() == self.location
             && self.project.as_ref().is_none_or(|project| *project == id.project)
+    }
+
+    pub fn cluster_in(&self, project: ProjectId) -> Result<ClusterId, String> {
+        ClusterId::new(project, &self.location, &self.cluster)
     }
 
     pub fn with_pool(&self, pool: &str) -> Self {
@@ -109,27 +127,43 @@ impl Declared {
         self.claims.len()
     }
 
-    /// Its claims, and that whatever `live` sets in one of its empty blocks is unset.
-    pub(super) fn claims_on(&self, live: &Claims) -> Claims {
-        let (root, mut claims) = (self.place.root(), self.claims.clone());
-        for (path, value) in live {
-            let is_in_empty_block = self.empty_blocks.iter().any(|block| is_under(path, &[block]));
-            if is_in_empty_block
-                && !claim::is_unset(path, value)
+    /// That whatever is set in one of its empty blocks is unset.
+    fn in_empty_blocks(&self, live: &Document) -> Claims {
+        let root = self.place.root();
+        let set = self.empty_blocks.iter().flat_map(|block| claim::leaves_at(root, live, block));
+        let counts = |(path, value): &(String, Value)| {
+            !claim::is_unset(path, value)
                 && !is_under(path, &paths::VOLATILE)
                 && !is_under(path, &paths::OUTPUTS)
-            {
-                let is_entry = claim::entry(root, path).is_some();
-                claims.entry(path.clone()).or_insert(if is_entry { Value::Null } else { json!("") });
+                && !self.claims.contains_key(path)
+        };
+        let unset = |path: &str| if claim::entry(root, path).is_some() { Value::Null } else { json!("") };
+        set.filter(counts).map(|(path, _)| (path.clone(), unset(&path))).collect()
+    }
+
+    /// What it claims by leaving out what `live` has.
+    pub(super) fn implied(&self, live: &Document) -> Claims {
+        let root = self.place.root();
+        let extra: Claims = match self.tool {
+            Tool::Snapshot => claim::leaves(root, &live.value()),
+            _ => {
+                let whole = WHOLE_MAPS.iter().filter(|map| self.claims.contains_key(**map));
+                whole.flat_map(|map| claim::leaves_at(root, live, map)).collect()
             }
-        }
-        claims
+        };
+        let absent =
+            extra.into_keys().filter(|path| !self.claims.contains_key(path)).map(|path| (path, Value::Null));
+        absent.chain(self.in_empty_blocks(live)).collect()
     }
 
     /// Whether it says something about `path` that `document` would contradict.
     pub fn objects_to(&self, path: &str, document: &Document) -> bool {
-        let claims = self.claims_on(&claim::leaves(self.place.root(), document.value()));
-        let related = claims.iter().filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
+        let unset = self.in_empty_blocks(document);
+        let related = self
+            .claims
+            .iter()
+            .chain(&unset)
+            .filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
         related.into_iter().any(|(own, value)| match value {
             // A state lists every exclusion, and the provider removes those that it doesn't know.
             Value::Object(_) if own.ends_with("maintenanceExclusions") => {

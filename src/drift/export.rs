@@ -212,7 +212,7 @@ pub fn export(resource: &Resource, style: Style) -> Result<String, String> {
     };
     let pinned =
         if pool.is_some() && !resource.document().flag("management.autoUpgrade") { "version" } else { "" };
-    let mut document = resource.document().value().clone();
+    let mut document = resource.document().value();
     if pool.is_some_and(|pool| matches!(pool.strategy(), crate::fleet::Strategy::BlueGreen { .. })) {
         ["maxSurge", "maxUnavailable"]
             .iter()

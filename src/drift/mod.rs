@@ -4,18 +4,23 @@ mod attributes;
 mod baseline;
 mod claim;
 mod compare;
+mod comparer;
 mod connector;
 mod declared;
 pub mod export;
+mod locate;
 mod paths;
+mod pruned;
 mod siblings;
 mod sources;
 mod terraform;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use comparer::Comparer;
 pub use declared::{Declared, Standing};
 pub use siblings::{Contrast, contrast};
 pub use sources::{Loader, Shared, Sources};
@@ -89,26 +94,18 @@ impl Difference {
 #[derive(Clone, Debug, Default)]
 pub struct Drift {
     /// Worst first.
-    pub differences: Vec<Difference>,
+    pub differences: Vec<Arc<Difference>>,
     /// Whether there is anything to compare with.
     pub has_sources: bool,
     by_resource: BTreeMap<ResourceId, Vec<usize>>,
 }
 
 impl Drift {
-    pub fn new(snapshot: &Snapshot, sources: &Sources, config: &DriftConfig) -> Self {
-        let mut differences = compare::all(snapshot, &sources.declared);
-        differences.extend(sources.baselines.iter().flat_map(|baseline| baseline.compare(snapshot)));
-        differences.extend(config.siblings.iter().flat_map(|group| siblings::odd_ones_out(snapshot, group)));
-        for difference in differences.iter_mut().filter(|difference| difference.is_drift()) {
-            let id = difference.resource.parse().ok();
-            if let Some(rule) =
-                config.ignore.iter().find(|rule| rule.covers(id.as_ref(), difference.field.as_deref()))
-            {
-                (difference.kind, difference.critical, difference.note) =
-                    (Kind::Expected, false, format!("Ignored: {}", rule.reason));
-            }
-        }
+    pub fn new(snapshot: &Snapshot, sources: &Arc<Sources>, config: &DriftConfig) -> Arc<Self> {
+        Comparer::new(sources.clone(), config.clone()).update(snapshot).0
+    }
+
+    fn gather(mut differences: Vec<Arc<Difference>>, has_sources: bool) -> Self {
         differences.sort_by(|a, b| {
             (!a.critical, a.kind, &a.resource, &a.field).cmp(&(!b.critical, b.kind, &b.resource, &b.field))
         });
@@ -123,7 +120,7 @@ impl Drift {
         {
             by_resource.entry(id).or_default().push(i);
         }
-        Self { differences, has_sources: !sources.is_empty() || !config.siblings.is_empty(), by_resource }
+        Self { differences, has_sources, by_resource }
     }
 
     /// Those on a pool, or on a cluster and its pools, less what is expected.
@@ -134,7 +131,7 @@ impl Drift {
             .take_while(move |(key, _)| *key == id || (id.pool.is_none() && key.cluster == id.cluster));
         within
             .flat_map(|(_, places)| places)
-            .map(|i| &self.differences[*i])
+            .map(|i| &*self.differences[*i])
             .filter(|difference| difference.kind != Kind::Expected)
     }
 }

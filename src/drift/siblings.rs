@@ -22,14 +22,17 @@ fn root(resource: &Resource) -> Type {
 
 /// Whether each value has all that the other has. A map is compared by its entries.
 pub(super) fn alike(root: Type, path: &str, a: &Value, b: &Value) -> bool {
-    root.at(path).is_some_and(Type::is_map)
+    a == b
+        || root.at(path).is_some_and(Type::is_map)
         || (claim::same(root, path, a, b) && claim::same(root, path, b, a))
 }
 
 /// Every setting that any of them has, with each one's value. What names a resource is left out.
 fn table(members: &[&Resource]) -> Vec<(String, Vec<Value>)> {
-    let all: BTreeSet<String> =
-        members.iter().flat_map(|one| claim::leaves(root(one), one.document().value()).into_keys()).collect();
+    let all: BTreeSet<String> = members
+        .iter()
+        .flat_map(|one| claim::leaves(root(one), &one.document().value()).into_keys())
+        .collect();
     let is_individual = |path: &str| {
         claim::entry(root(members[0]), path).is_none()
             && path.rsplit('.').next().is_some_and(|name| paths::INDIVIDUAL.contains(&name))
@@ -61,15 +64,32 @@ pub fn contrast(left: &Resource, right: &Resource) -> Result<Vec<Contrast>, Stri
         .collect())
 }
 
-/// Where most of a group agree, those that don't. Of just two, the first counts as right.
-pub(super) fn odd_ones_out(snapshot: &Snapshot, group: &Siblings) -> Vec<Difference> {
-    let is_member = |one: &Resource| {
-        group.on.holds(one)
-            && group.filter.matches(one)
-            && one.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed)
-    };
+pub(super) fn members(snapshot: &Snapshot, group: &Siblings) -> Vec<Resource> {
+    let is_users = |one: &Resource| one.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
+    snapshot
+        .resources()
+        .filter(|one| group.on.holds(one) && group.filter.matches(one) && is_users(one))
+        .collect()
+}
+
+/// The value that more than half have, or of just two the first, with how many have it.
+fn usual(values: &[Value], alike: impl Fn(&Value, &Value) -> bool) -> Option<(&Value, usize)> {
+    // Boyer and Moore's vote: only a majority can outlast being cancelled against every other value.
+    let (mut leader, mut lead) = (values.first()?, 0);
+    for value in values {
+        (leader, lead) = match lead {
+            0 => (value, 1),
+            _ => (leader, if alike(leader, value) { lead + 1 } else { lead - 1 }),
+        };
+    }
+    let votes = values.iter().filter(|value| alike(leader, value)).count();
+    (votes * 2 > values.len() || values.len() == 2).then_some((leader, votes))
+}
+
+/// Where most of a group agree, those that don't.
+pub(super) fn odd_ones_out(members: &[Resource], group: &Siblings) -> Vec<Difference> {
     let (stale, members): (Vec<Resource>, Vec<Resource>) =
-        snapshot.resources().filter(is_member).partition(Resource::is_stale);
+        members.iter().cloned().partition(Resource::is_stale);
     let source = format!("siblings: {}", group.name);
     let mut differences: Vec<_> = stale
         .iter()
@@ -78,13 +98,9 @@ pub(super) fn odd_ones_out(snapshot: &Snapshot, group: &Siblings) -> Vec<Differe
     let Some(root) = members.first().map(root) else { return differences };
     let mut by_member = vec![Vec::new(); members.len()];
     for (path, values) in table(&members.iter().collect::<Vec<_>>()) {
-        let votes = |value: &Value| values.iter().filter(|other| alike(root, &path, value, other)).count();
-        let Some(usual) = values.iter().find(|value| votes(value) * 2 > values.len() || values.len() == 2)
-        else {
-            continue;
-        };
+        let Some((usual, votes)) = usual(&values, |a, b| alike(root, &path, a, b)) else { continue };
         for (i, value) in values.iter().enumerate().filter(|(_, value)| !alike(root, &path, usual, value)) {
-            let note = format!("{} of {} have the declared value.", votes(usual), values.len());
+            let note = format!("{} of {} have the declared value.", votes, values.len());
             by_member[i].push(Difference {
                 note,
                 ..compare::changed(&members[i], &source, &path, usual.clone(), value.clone())

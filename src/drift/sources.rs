@@ -11,12 +11,22 @@ use super::attributes::SIZE;
 use super::baseline::Baseline;
 use super::connector::Manifests;
 use super::declared::{Declared, Place, Tool};
+use super::pruned::Pruned;
 use super::terraform;
 use crate::config::StateCommand;
+use crate::documents::{self, Input};
 use crate::fleet::{ClusterId, Snapshot, put};
-use crate::{documents, saved, text};
+use crate::{saved, text};
 
 const EXTENSIONS: [&str; 5] = ["tfstate", "json", "yaml", "yml", "toml"];
+const MARKS: [&str; 6] = [
+    "google_container_",
+    "terraform_version",
+    "ContainerCluster",
+    "ContainerNodePool",
+    "[[rule",
+    "fleetglass_snapshot",
+];
 const NOTHING: &str = "it declares no GKE cluster or pool. Expected a Terraform state or plan JSON, Config Connector manifests, \
     a baseline, or a fleetglass snapshot";
 
@@ -55,15 +65,15 @@ impl Sources {
         self.declared.iter().filter(|one| one.tool != Tool::Snapshot && one.place.may_be(cluster))
     }
 
-    /// Returns how many things the text declares.
-    fn add(&mut self, manifests: &mut Manifests, file: &str, source: &str) -> Result<usize, String> {
-        if Baseline::recognises(source) {
-            self.baselines.push(Baseline::read(file, source)?);
+    /// Returns how many things the input declares.
+    fn add(&mut self, manifests: &mut Manifests, file: &str, input: Input) -> Result<usize, String> {
+        let source = input.beginning().into_owned();
+        if Baseline::recognises(&source) {
+            self.baselines.push(Baseline::read(file, &input.text().map_err(|error| error.to_string())?)?);
             return Ok(1);
         }
-        let template =
-            source.lines().position(|line| line.split('#').next().is_some_and(|code| code.contains("{{")));
-        let documents = documents::parse(source).map_err(|why| match template {
+        let is_template = |line: &str| line.split('#').next().is_some_and(|code| code.contains("{{"));
+        let documents = input.documents.map_err(|why| match source.lines().position(is_template) {
             Some(line) => format!("line {} holds a template that was not rendered", line + 1),
             None if source.contains("resource \"") => {
                 "it is Terraform code, not state. Use `terraform show -json`".into()
@@ -89,7 +99,7 @@ impl Sources {
 
 fn of_snapshot(file: &str, earlier: &Snapshot) -> Vec<Declared> {
     let declare = |resource: crate::fleet::Resource| {
-        let (id, mut document) = (resource.id(), resource.document().value().clone());
+        let (id, mut document) = (resource.id(), resource.document().value());
         put(
             &mut document,
             SIZE,
@@ -122,7 +132,7 @@ pub struct Loader {
     /// Names with their texts.
     pub built_in: Vec<(&'static str, &'static str)>,
     /// It can be read only once.
-    pub standard_input: Arc<OnceLock<Result<String, String>>>,
+    pub standard_input: Arc<OnceLock<Result<Input, String>>>,
 }
 
 /// The files that a path stands for, and whether it names just one, which must then declare something.
@@ -155,22 +165,27 @@ fn expand(path: &Path) -> Result<(Vec<PathBuf>, bool), String> {
     Ok((files, false))
 }
 
-fn run(command: &StateCommand) -> Result<String, String> {
+fn run(command: &StateCommand) -> Result<Input, String> {
     let (program, arguments) = command.run.split_first().ok_or("it is empty")?;
     let mut process = Command::new(program);
-    process
-        .args(arguments)
-        .stdin(Stdio::null())
-        .current_dir(command.folder.as_deref().unwrap_or(Path::new(".")));
-    let output = process.output().map_err(|error| format!("it would not start: {error}"))?;
+    process.args(arguments).current_dir(command.folder.as_deref().unwrap_or(Path::new(".")));
+    process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = process.spawn().map_err(|error| format!("it would not start: {error}"))?;
+    let mut stdout = child.stdout.take().ok_or("it has no output")?;
+    let (input, ended) = std::thread::scope(|scope| {
+        let ended = scope.spawn(|| child.wait_with_output());
+        let input = Input::read::<Pruned>(&mut stdout);
+        drop(stdout);
+        (input, ended.join())
+    });
+    let output = ended.map_err(|_| "it could not be waited for")?.map_err(|error| error.to_string())?;
+    let input = input.map_err(|error| error.to_string())?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    match output.status.success() {
-        true => text::decode(&output.stdout[..]).map_err(|error| error.to_string()),
-        false => Err(format!(
-            "it failed ({}): {}",
-            output.status,
-            complaint.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or("")
-        )),
+    match complaint.lines().find(|line| line.contains(char::is_alphabetic)) {
+        _ if output.status.success() => Ok(input),
+        // It may only have found that nobody reads the rest of its bad output.
+        None if input.documents.is_err() && !input.beginning().is_empty() => Ok(input),
+        said => Err(format!("it failed ({}): {}", output.status, said.unwrap_or(""))),
     }
 }
 
@@ -186,8 +201,8 @@ impl Loader {
             .collect()
     }
 
-    fn read(&self, file: &Path) -> Result<String, String> {
-        let read = || text::read(file).map_err(|error| error.to_string());
+    fn read(&self, file: &Path) -> Result<Input, String> {
+        let read = || Input::open::<Pruned>(file).map_err(|error| error.to_string());
         if file == Path::new("-") { self.standard_input.get_or_init(read).clone() } else { read() }
     }
 
@@ -210,37 +225,26 @@ impl Loader {
             let mut count = 0;
             for file in files {
                 let name = documents::name(&file);
-                let source = self.read(&file).map_err(|why| failed(&name, why))?;
+                let input = self.read(&file).map_err(|why| failed(&name, why))?;
                 // In a folder, a file that is broken matters only if it may be about GKE.
-                let marks = [
-                    "google_container_",
-                    "terraform_version",
-                    "ContainerCluster",
-                    "ContainerNodePool",
-                    "[[rule",
-                    "fleetglass_snapshot",
-                ];
-                match sources.add(&mut manifests, &name, &source) {
+                let may_be_ours = || MARKS.iter().any(|mark| input.beginning().contains(mark));
+                let matters = named || name.ends_with(".tfstate") || may_be_ours();
+                match sources.add(&mut manifests, &name, input) {
                     Ok(found) => count += found,
-                    Err(why)
-                        if named
-                            || name.ends_with(".tfstate")
-                            || marks.iter().any(|mark| source.contains(mark)) =>
-                    {
-                        return Err(failed(&name, why));
-                    }
+                    Err(why) if matters => return Err(failed(&name, why)),
                     Err(_) => {}
                 }
             }
             require_some(&documents::name(path), count)?;
         }
-        let outputs =
-            self.commands.iter().map(|command| (format!("`{}`", command.run.join(" ")), run(command)));
-        for (name, source) in
-            outputs.chain(self.built_in.iter().map(|(name, source)| ((*name).into(), Ok((*source).into()))))
-        {
-            let count = source
-                .and_then(|source| sources.add(&mut manifests, &name, &source))
+        let quoted = |command: &StateCommand| text::command_line(&command.run);
+        let outputs = self.commands.iter().map(|command| (format!("`{}`", quoted(command)), run(command)));
+        let built_in = self.built_in.iter().map(|(name, source)| {
+            ((*name).into(), Input::read::<Pruned>(source.as_bytes()).map_err(|error| error.to_string()))
+        });
+        for (name, input) in outputs.chain(built_in) {
+            let count = input
+                .and_then(|input| sources.add(&mut manifests, &name, input))
                 .map_err(|why| failed(&name, why))?;
             require_some(&name, count)?;
         }

@@ -1,19 +1,30 @@
 //! Terraform and OpenTofu: state version 4, `show -json` of a state, and plan JSON.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::attributes::{Converter, SIZE};
 use super::declared::{Declared, Place, Standing, Tool};
-use crate::fleet::{Document, ResourceId, plain};
+use crate::fleet::{ResourceId, plain};
 use crate::schema::Type;
 
-const CLUSTER: &str = "google_container_cluster";
-const POOL: &str = "google_container_node_pool";
+pub const CLUSTER: &str = "google_container_cluster";
+pub const POOL: &str = "google_container_node_pool";
 
 struct Instance<'a> {
     address: String,
     is_pool: bool,
     attributes: &'a Value,
+}
+
+/// What one instance may need to know of the others.
+struct Whole<'a> {
+    plan: &'a Value,
+    /// Each with its name, if that is known.
+    clusters: Vec<(Option<&'a str>, &'a Instance<'a>)>,
+    /// The addresses that a plan replaces because of `initial_node_count`.
+    replaced_for_size: BTreeSet<&'a str>,
 }
 
 pub fn recognises(document: &Value) -> bool {
@@ -66,9 +77,21 @@ pub fn read(file: &str, document: &Value) -> Result<Vec<Declared>, String> {
             ));
         }
     };
+    let clusters = instances.iter().filter(|instance| !instance.is_pool);
+    let replaces =
+        |change: &&Value| items(&change["change"]["replace_paths"]).contains(&json!(["initial_node_count"]));
+    let whole = Whole {
+        plan: document,
+        clusters: clusters.map(|cluster| (cluster.attributes["name"].as_str(), cluster)).collect(),
+        replaced_for_size: items(&document["resource_changes"])
+            .iter()
+            .filter(replaces)
+            .filter_map(|change| change["address"].as_str())
+            .collect(),
+    };
     let mut declared = Vec::new();
     for instance in &instances {
-        let found = declare(file, tool, instance, &instances, document);
+        let found = declare(file, tool, instance, &whole);
         declared.extend(found.map_err(|why| format!("{}: {why}", instance.address))?);
     }
     Ok(declared)
@@ -91,7 +114,7 @@ fn provider_setting(plan: &Value, name: &str) -> Option<String> {
     values.all(|other| other == first).then(|| first.to_owned())
 }
 
-fn place(instance: &Instance, all: &[Instance], plan: &Value) -> Result<Place, String> {
+fn place(instance: &Instance, whole: &Whole) -> Result<Place, String> {
     let own =
         |key: &str| instance.attributes[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let unknown = |what: &str| format!("its {what} is not known yet. Apply the plan, and compare the state");
@@ -104,31 +127,25 @@ fn place(instance: &Instance, all: &[Instance], plan: &Value) -> Result<Place, S
         .map(|id| id.cluster);
     // A new pool may name its new cluster by an id that doesn't exist yet. It is then the one cluster of its module.
     let module = |instance: &Instance| instance.address.split("google_container_").next().map(str::to_owned);
-    let is_parent = |other: &&Instance| {
-        !other.is_pool
-            && cluster
-                .as_ref()
-                .map_or(module(other) == module(instance), |name| other.attributes["name"] == **name)
+    let is_parent = |(name, other): &&(Option<&str>, &Instance)| match &cluster {
+        Some(cluster) => *name == Some(cluster),
+        None => module(other) == module(instance),
     };
-    let parent = match all
-        .iter()
-        .filter(|_| instance.is_pool && linked.is_none())
-        .filter(is_parent)
-        .collect::<Vec<_>>()[..]
-    {
-        [only] => Some(place(only, all, plan)?),
+    let candidates = if instance.is_pool && linked.is_none() { &whole.clusters[..] } else { &[] };
+    let parent = match candidates.iter().filter(is_parent).collect::<Vec<_>>()[..] {
+        [(_, only)] => Some(place(only, whole)?),
         _ => None,
     };
     let project = own("project")
         .or(linked.as_ref().map(|id| id.project.to_string()))
-        .or_else(|| provider_setting(plan, "project"));
+        .or_else(|| provider_setting(whole.plan, "project"));
     let location = ["location", "zone", "region"]
         .into_iter()
         .find_map(own)
         .or(linked.as_ref().map(|id| id.location.to_string()));
     let location = location
         .or(parent.as_ref().map(|parent| parent.location.clone()))
-        .or_else(|| provider_setting(plan, "zone"));
+        .or_else(|| provider_setting(whole.plan, "zone"));
     Ok(Place {
         project: project
             .map(|id| id.parse())
@@ -154,7 +171,7 @@ fn convert(place: Place, tool: Tool, source: &str, attributes: &Value) -> Result
     };
     let mut declared = Declared::new(place, tool, source.into(), &converter.document(attributes)?);
     declared.uncompared = converter.uncompared;
-    declared.initial_node_count = Document::new(attributes.clone()).count("initial_node_count");
+    declared.initial_node_count = plain(&attributes["initial_node_count"]).parse().ok();
     // The provider works out node_count from the groups, and stores 0 when it finds none.
     if attributes["ignore_node_count_changes"] == true
         || attributes.get("managed_instance_group_urls") == Some(&json!([]))
@@ -164,22 +181,12 @@ fn convert(place: Place, tool: Tool, source: &str, attributes: &Value) -> Result
     Ok(declared)
 }
 
-fn declare(
-    file: &str,
-    tool: Tool,
-    instance: &Instance,
-    all: &[Instance],
-    plan: &Value,
-) -> Result<Vec<Declared>, String> {
+fn declare(file: &str, tool: Tool, instance: &Instance, whole: &Whole) -> Result<Vec<Declared>, String> {
     let (attributes, source) = (instance.attributes, format!("{file}: {}", instance.address));
-    let place = place(instance, all, plan)?;
+    let place = place(instance, whole)?;
     let mut own = convert(place.clone(), tool, &source, attributes)?;
     if place.root() == Type::POOL {
-        let change =
-            items(&plan["resource_changes"]).iter().find(|change| change["address"] == *instance.address);
-        if change.is_some_and(|change| {
-            items(&change["change"]["replace_paths"]).contains(&json!(["initial_node_count"]))
-        }) {
+        if whole.replaced_for_size.contains(&*instance.address) {
             own.claims.insert("initialNodeCount".into(), attributes["initial_node_count"].clone());
         }
         return Ok(vec![own]);

@@ -7,8 +7,8 @@ use crate::config::Config;
 use crate::schema::Type;
 use crate::testing::{Rig, cluster, set};
 
-fn load(source: &str) -> Result<Sources, String> {
-    Loader { built_in: vec![("file", source.to_owned().leak())], ..Loader::default() }.load()
+fn load(source: &str) -> Result<Arc<Sources>, String> {
+    Loader { built_in: vec![("file", source.to_owned().leak())], ..Loader::default() }.load().map(Arc::new)
 }
 
 fn rows(drift: &Drift) -> Vec<String> {
@@ -23,7 +23,7 @@ fn rows(drift: &Drift) -> Vec<String> {
     drift.differences.iter().map(|d| row(d).trim().to_owned()).collect()
 }
 
-async fn against(rig: &Rig, source: &str) -> Drift {
+async fn against(rig: &Rig, source: &str) -> Arc<Drift> {
     Drift::new(&rig.snapshot().await, &load(source).unwrap(), &Default::default())
 }
 
@@ -138,7 +138,7 @@ async fn a_pools_attributes_compare_by_meaning() {
         ),
     ] {
         assert_eq!(
-            rows(&against(&with_web(pool).await, &state(json!({}), declared.clone())).await).join("|"),
+            rows(&*against(&with_web(pool).await, &state(json!({}), declared.clone())).await).join("|"),
             expected,
             "{declared}"
         );
@@ -149,8 +149,8 @@ async fn a_pools_attributes_compare_by_meaning() {
 async fn a_declared_sandbox_that_is_not_in_effect_is_critical_and_needs_a_new_pool() {
     let declared =
         state(json!({}), json!({"node_config": [{"sandbox_config": [{"sandbox_type": "gvisor"}]}]}));
-    let found = against(&with_web(json!({})).await, &declared).await.differences.remove(0);
-    assert_eq!((found.critical, found.cost, found.restore), (true, Some(Cost::NewPool), None));
+    let found = against(&with_web(json!({})).await, &declared).await.differences[0].clone();
+    assert_eq!((found.critical, found.cost, found.restore.clone()), (true, Some(Cost::NewPool), None));
     assert_eq!(found.source, "file: module.gke.google_container_node_pool.web[0]");
     assert!(against(&with_web(json!({"sandbox": true})).await, &declared).await.differences.is_empty());
 }
@@ -168,7 +168,7 @@ async fn the_separate_resource_wins_and_an_inline_echo_owns_nothing() {
         json!({}),
     );
     assert_eq!(
-        rows(&against(&rig, &declared).await),
+        rows(&*against(&rig, &declared).await),
         ["unmanaged c/extra", "unmanaged other", "expected c/nap-1"]
     );
 }
@@ -176,10 +176,10 @@ async fn the_separate_resource_wins_and_an_inline_echo_owns_nothing() {
 #[tokio::test]
 async fn what_cannot_be_read_is_unknown_and_never_missing() {
     let rig = Rig::project(json!({})).await;
-    assert_eq!(rows(&against(&rig, &state(json!({}), json!({}))).await), ["missing c"]);
+    assert_eq!(rows(&*against(&rig, &state(json!({}), json!({}))).await), ["missing c"]);
     for fault in [json!({"kind": "denied"}), json!({"kind": "missing-zones", "zones": ["us-east1-b"]})] {
         rig.trouble("p", json!({"faults": [fault]}));
-        assert_eq!(rows(&against(&rig, &state(json!({}), json!({}))).await), ["unknown c"]);
+        assert_eq!(rows(&*against(&rig, &state(json!({}), json!({}))).await), ["unknown c"]);
     }
 }
 
@@ -203,7 +203,7 @@ async fn a_manifest_finds_its_project_or_says_that_it_is_ambiguous() {
         against(&rig, &source)
             .await
             .differences
-            .into_iter()
+            .iter()
             .map(|d| format!("{} {}", d.kind, d.resource))
             .collect::<Vec<_>>()
     };
@@ -215,8 +215,11 @@ async fn a_manifest_finds_its_project_or_says_that_it_is_ambiguous() {
 #[tokio::test]
 async fn the_demo_has_drift_of_each_source_and_restoring_a_field_clears_it() {
     let rig = Rig::demo().await;
-    let sources = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }.load().unwrap();
-    rig.policy.sources.set(sources.clone());
+    let sources = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }
+        .load()
+        .map(Arc::new)
+        .unwrap();
+    rig.policy.sources.set((*sources).clone());
     let drift = async || Drift::new(&rig.snapshot().await, &sources, &Default::default());
     let before = drift().await;
     insta::assert_snapshot!(rows(&before).join("\n"));
@@ -239,6 +242,7 @@ async fn the_owned_guard_names_the_declaration_and_warns_of_initial_node_count()
             json!({}),
             json!({"initial_node_count": 4, "node_config": [{"machine_type": "e2-standard-4"}]}),
         ))
+        .map(Arc::unwrap_or_clone)
         .unwrap(),
     );
     let owned = async |change: Change| {
@@ -265,7 +269,7 @@ async fn siblings_report_the_odd_one_out_and_the_config_can_ignore_it() {
     let with = |more: &str| {
         let config =
             Config::parse(&format!("[[drift.siblings]]\nname = 'web'\nwhere = 'name=web'\n{more}")).unwrap();
-        rows(&Drift::new(&snapshot, &Sources::default(), &config.drift))
+        rows(&Drift::new(&snapshot, &Arc::default(), &config.drift))
     };
     let surge = "checkout-eu/web upgradeSettings.maxSurge";
     let odd = ["autoscaling.enabled", "config.kubeletConfig.containerLogMaxSize", "config.machineType"]
@@ -355,7 +359,7 @@ async fn what_is_set_by_hand_in_a_clusters_empty_block_is_one_row() {
         let pools = json!([{"name": "system"}, {"name": "web"}]);
         let rig = Rig::project(json!({"clusters": [cluster(json!({"with": live, "pools": pools}))]})).await;
         assert_eq!(
-            rows(&against(&rig, &state(declared, json!({}))).await),
+            rows(&*against(&rig, &state(declared, json!({}))).await),
             [format!("changed c {expected}")]
         );
     }
@@ -380,4 +384,38 @@ fn a_value_that_cannot_be_meant_is_refused_by_name() {
         assert!(why.contains(cause), "{why}");
     }
     assert!(load(&pool("version: 1.34")).is_ok());
+}
+
+#[tokio::test]
+async fn only_a_project_that_has_changed_is_compared_again() {
+    let rig = Rig::demo().await;
+    let sources = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }
+        .load()
+        .map(Arc::new)
+        .unwrap();
+    let (mut comparer, mut snapshot) =
+        (Comparer::new(sources.clone(), Default::default()), rig.snapshot().await);
+    let (before, compared) = comparer.update(&snapshot);
+    assert_eq!((compared, comparer.update(&snapshot).1), (snapshot.projects.len(), 0));
+
+    let id =
+        &before.differences.iter().find(|d| d.kind == Kind::Changed).unwrap().id.as_ref().unwrap().cluster;
+    Arc::make_mut(snapshot.projects.get_mut(&id.project).unwrap())
+        .clusters
+        .retain(|cluster| cluster.id != *id);
+    let (after, compared) = comparer.update(&snapshot);
+    assert_eq!((compared, rows(&after)), (1, rows(&Drift::new(&snapshot, &sources, &Default::default()))));
+    assert_ne!(rows(&after), rows(&before));
+}
+
+#[test]
+fn other_resources_and_outputs_are_dropped_as_they_are_read_in_any_order_of_keys() {
+    let source = r#"{"outputs": {"key": {"value": "SECRET"}}, "resources": [
+        {"type": "tls_private_key", "instances": [{"attributes": {"pem": "SECRET"}}]},
+        {"instances": [{"attributes": {"pem": "SECRET"}}], "type": "tls_private_key"},
+        {"instances": [], "type": "google_container_cluster"}
+    ], "values": {"root_module": {"child_modules": [{"resources": [{"type": "x", "values": "SECRET"}]}]}}}"#;
+    let kept = Value::from(serde_json::from_str::<pruned::Pruned>(source).unwrap());
+    assert_eq!(kept["resources"], json!([{"instances": [], "type": "google_container_cluster"}]));
+    assert!(!kept.to_string().contains("SECRET"), "{kept}");
 }

@@ -180,7 +180,7 @@ impl Setting {
     }
 
     pub fn read(&self, document: &Document) -> String {
-        self.effective(document.get(self.path))
+        self.effective(document.get(self.path).as_ref())
     }
 
     pub fn same(&self, a: Option<&Value>, b: Option<&Value>) -> bool {
@@ -188,7 +188,7 @@ impl Setting {
     }
 
     pub fn is_default(&self, document: &Document) -> bool {
-        self.same(document.get(self.path), None)
+        document.get(self.path).is_none_or(|value| self.same(Some(&value), None))
     }
 
     /// The version that `running` would have to reach before it takes this setting.

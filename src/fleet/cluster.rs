@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use jsonbb::ValueRef;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
-use super::{ClusterId, Document, Minor, Pool, ProjectId, Size, Version, lookup};
+use super::{ClusterId, Document, Minor, Pool, ProjectId, Size, Version};
 use crate::schema::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
@@ -51,7 +53,7 @@ pub enum Port {
 
 impl Port {
     pub fn at(document: &Document, path: &str) -> Self {
-        match document.get(path).and_then(Value::as_bool) {
+        match document.switch(path) {
             Some(true) => Self::Open,
             Some(false) => Self::Closed,
             None => Self::Unset,
@@ -70,9 +72,9 @@ impl Condition {
     /// The document's conditions or, failing those, its status message.
     pub fn all(document: &Document) -> Vec<Self> {
         let field = |entry: &Value, key: &str| entry[key].as_str().unwrap_or_default().trim().to_owned();
-        let listed = document.list("conditions").iter();
+        let listed = document.list("conditions");
         let mut all: Vec<_> =
-            listed.map(|c| Self { code: field(c, "code"), message: field(c, "message") }).collect();
+            listed.iter().map(|c| Self { code: field(c, "code"), message: field(c, "message") }).collect();
         if let (true, Some(message)) = (all.is_empty(), document.text("statusMessage")) {
             all.push(Self { code: String::new(), message: message.to_owned() });
         }
@@ -103,34 +105,42 @@ impl Cluster {
 
     /// The only way in for an API document: secrets are dropped and enums named here.
     /// `size` is asked about each pool that has nodes of the user's own.
-    pub fn new(project: ProjectId, mut value: Value, size: impl Fn(&Pool) -> Size) -> Result<Self, String> {
-        let (mut basic_auth, mut client_certificate) = (false, false);
-        if let Some(auth) = value.get_mut("masterAuth").and_then(Value::as_object_mut) {
-            let holds =
-                |key: &&str| auth.get(*key).and_then(Value::as_str).is_some_and(|text| !text.is_empty());
-            basic_auth = ["username", "password"].iter().any(holds);
-            client_certificate = ["clientCertificate", "clientKey"].iter().any(holds);
-            auth.retain(|key, _| PUBLIC_AUTH.contains(&key.as_str()));
-        }
-        Type::CLUSTER.name_enums(&mut value);
-        let pools = value.as_object_mut().and_then(|fields| fields.remove("nodePools"));
-        let document = Document::new(value);
-
+    pub fn new(
+        project: ProjectId,
+        value: &impl Serialize,
+        size: impl Fn(&Pool) -> Size,
+    ) -> Result<Self, String> {
+        let value = jsonbb::to_value(value).map_err(|_| "a cluster is not JSON")?;
+        let holds = |key: &&str| {
+            let secret = value.get("masterAuth").and_then(|auth| auth.get(key)?.as_str());
+            secret.is_some_and(|text| !text.is_empty())
+        };
+        let basic_auth = ["username", "password"].iter().any(holds);
+        let client_certificate = ["clientCertificate", "clientKey"].iter().any(holds);
+        let keep = |message, field: &str| match message {
+            Type::CLUSTER => field != "nodePools",
+            Type("MasterAuth") => PUBLIC_AUTH.contains(&field),
+            _ => true,
+        };
+        let document = Document::named(Type::CLUSTER, value.as_ref(), &keep);
         let name = document.text("name").ok_or("a cluster has no name")?;
         let location = document.text("location").or(document.text("zone"));
         let id = ClusterId::new(project, location.ok_or(format!("cluster {name} has no location"))?, name)?;
         let autopilot = document.flag("autopilot.enabled");
-        let pools = match pools.unwrap_or_default() {
-            Value::Array(pools) => pools,
-            Value::Null => Vec::new(),
+        let pools = match value.get("nodePools") {
+            Some(ValueRef::Array(pools)) => Some(pools),
+            None | Some(ValueRef::Null) => None,
             _ => return Err(format!("nodePools of cluster {name} is not a list")),
         };
-        let pools = pools.into_iter().map(|value| {
-            let name = lookup(&value, "name")
-                .and_then(Value::as_str)
-                .ok_or(format!("a pool of {id} has no name"))?;
-            let mut pool = Pool::new(id.pool(name)?, value);
-            let hidden = autopilot || pool.group_ids().any(|group| group.name.starts_with("gk3-"));
+        let pools = pools.into_iter().flat_map(|pools| pools.iter()).map(|value| {
+            let document = Document::named(Type::POOL, value, &keep);
+            let name = document.text("name").ok_or_else(|| format!("a pool of {id} has no name"))?;
+            let mut pool = Pool::new(id.pool(name)?, document);
+            let hidden = autopilot
+                || pool
+                    .document
+                    .texts("instanceGroupUrls")
+                    .any(|link| link.contains("/instanceGroupManagers/gk3-"));
             pool.size = if hidden { Size::Managed } else { size(&pool) };
             Ok(Arc::new(pool))
         });
@@ -147,12 +157,12 @@ impl Cluster {
 
     /// The API document with its pools back in place.
     pub fn whole_document(&self) -> Value {
-        let mut value = self.document.value().clone();
+        let mut value = self.document.value();
         if !self.pools.is_empty() {
             super::put(
                 &mut value,
                 "nodePools",
-                self.pools.iter().map(|pool| pool.document.value().clone()).collect(),
+                self.pools.iter().map(|pool| pool.document.value()).collect(),
             );
         }
         value
@@ -181,7 +191,7 @@ impl Cluster {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.document.get("resourceLabels")?.get(key)?.as_str()
+        self.document.entry("resourceLabels", key)
     }
 
     pub fn has_config_connector(&self) -> bool {
@@ -216,16 +226,14 @@ impl Cluster {
     }
 
     /// The most nodes that `pool` can have before its Pod range runs out, given the pools that share it.
-    pub fn pod_range_room(&self, pool: &Pool) -> Option<u32> {
-        let range_of = |pool: &'_ Pool| {
-            let own = pool.document.text("networkConfig.podIpv4CidrBlock");
-            own.or(self.document.text("clusterIpv4Cidr")).map(str::to_owned)
-        };
+    pub fn pod_range_room<'a>(&'a self, pool: &'a Pool) -> Option<u32> {
+        let shared = self.document.text("clusterIpv4Cidr");
+        let range_of = |pool: &'a Pool| pool.document.text("networkConfig.podIpv4CidrBlock").or(shared);
         let addresses = |prefix: u32| Some(1u64 << 32u32.checked_sub(prefix)?);
         let per_node = |pool: &Pool| addresses(pool.pod_prefix());
         let range = range_of(pool)?;
         let sharing =
-            self.pools.iter().filter(|other| other.id != pool.id && range_of(other).as_ref() == Some(&range));
+            self.pools.iter().filter(|other| other.id.name != pool.id.name && range_of(other) == Some(range));
         let taken: u64 =
             sharing.filter_map(|other| Some(u64::from(other.size.total()?) * per_node(other)?)).sum();
         let free = addresses(range.split_once('/')?.1.parse().ok()?)?.saturating_sub(taken);

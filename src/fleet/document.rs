@@ -2,36 +2,90 @@
 
 use std::str::FromStr;
 
+use jsonbb::ValueRef;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::schema::Type;
 use crate::text;
 
+/// Held in one block of memory, which is about a fifth of what a tree of maps takes. So whatever
+/// returns a [`Value`] makes a copy, and the narrower accessors are much cheaper.
+///
 /// The API leaves out `false`, `0`, `""` and `[]`, so the plain accessors read absence as those.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(transparent)]
-pub struct Document(Value);
+pub struct Document(jsonbb::Value);
+
+impl PartialEq for Document {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_bytes() == other.0.as_bytes() || self.0 == other.0
+    }
+}
 
 impl Document {
     pub fn new(value: Value) -> Self {
-        Self(value)
+        Self(value.into())
     }
 
-    pub fn value(&self) -> &Value {
-        &self.0
+    /// A message of the API with its enums by name. `keep` is asked about each field, and the message that it is in.
+    pub(super) fn named(message: Type, value: ValueRef, keep: &impl Fn(Type, &str) -> bool) -> Self {
+        let mut builder = jsonbb::Builder::<Vec<u8>>::with_capacity(value.capacity() + 512);
+        message.copy_with_names(value, keep, &mut builder);
+        Self(builder.finish())
     }
 
-    pub fn get(&self, path: &str) -> Option<&Value> {
-        lookup(&self.0, path)
+    pub fn value(&self) -> Value {
+        self.0.as_ref().into()
     }
 
-    /// A copy of what is at `path`, or null.
+    fn at(&self, mut path: &str) -> Option<ValueRef<'_>> {
+        let mut value = self.0.as_ref();
+        loop {
+            match step(value, path)? {
+                (child, Some(rest)) => (value, path) = (child, rest),
+                (child, None) => return Some(child).filter(|child| !child.is_null()),
+            }
+        }
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.at(path).is_some()
+    }
+
+    pub fn get(&self, path: &str) -> Option<Value> {
+        self.at(path).map(Value::from)
+    }
+
+    /// Whether exactly this value is at `path`, a 64-bit number being the same as its text. `None` if nothing is.
+    pub fn is(&self, path: &str, value: &Value) -> Option<bool> {
+        fn equal(own: ValueRef, other: &Value) -> bool {
+            match (own, other) {
+                (ValueRef::String(own), Value::String(other)) => own.as_str() == other,
+                (ValueRef::String(own), Value::Number(other)) => {
+                    own.as_str().parse().ok().is_some_and(|own| other.as_i64() == Some(own))
+                }
+                (ValueRef::Array(own), Value::Array(other)) => {
+                    own.len() == other.len() && own.iter().zip(other).all(|(own, other)| equal(own, other))
+                }
+                _ => Value::from(own) == *other,
+            }
+        }
+        self.at(path).map(|own| equal(own, value))
+    }
+
+    /// What is at `path`, or null.
     pub fn copy(&self, path: &str) -> Value {
-        self.get(path).cloned().unwrap_or_default()
+        self.get(path).unwrap_or_default()
+    }
+
+    /// What is at `path`, as a document of its own.
+    pub fn part(&self, path: &str) -> Self {
+        Self(self.at(path).map(ValueRef::to_owned).unwrap_or_default())
     }
 
     pub fn text(&self, path: &str) -> Option<&str> {
-        self.get(path)?.as_str().filter(|text| !text.is_empty())
+        self.at(path)?.as_str().filter(|text| !text.is_empty())
     }
 
     pub fn parse<T: FromStr>(&self, path: &str) -> Option<T> {
@@ -39,32 +93,57 @@ impl Document {
     }
 
     pub fn flag(&self, path: &str) -> bool {
-        self.get(path) == Some(&Value::Bool(true))
+        self.switch(path) == Some(true)
+    }
+
+    /// A flag for which absent and `false` differ.
+    pub fn switch(&self, path: &str) -> Option<bool> {
+        self.at(path)?.as_bool()
     }
 
     /// A count. The API writes 64-bit ones as strings.
     pub fn count(&self, path: &str) -> Option<u32> {
-        self.get(path).and_then(|value| plain(value).parse().ok())
+        match self.at(path)? {
+            ValueRef::String(text) => text.as_str().parse().ok(),
+            other => other
+                .as_f64()
+                .filter(|n| n.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(n))
+                .map(|n| n as u32),
+        }
     }
 
-    pub fn list(&self, path: &str) -> &[Value] {
-        self.get(path).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    fn items(&self, path: &str) -> impl Iterator<Item = ValueRef<'_>> + use<'_> {
+        self.at(path).and_then(ValueRef::as_array).into_iter().flat_map(|items| items.iter())
     }
 
-    pub fn texts(&self, path: &str) -> impl Iterator<Item = &str> {
-        self.list(path).iter().filter_map(Value::as_str)
+    pub fn length(&self, path: &str) -> usize {
+        self.items(path).count()
     }
 
-    pub fn entries(&self, path: &str) -> impl Iterator<Item = (&String, &Value)> {
-        self.get(path).and_then(Value::as_object).into_iter().flatten()
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        self.items(path).map(Value::from).collect()
+    }
+
+    pub fn texts(&self, path: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.items(path).filter_map(ValueRef::as_str)
+    }
+
+    /// One entry of a map of texts, such as a label.
+    pub fn entry(&self, path: &str, key: &str) -> Option<&str> {
+        self.at(path)?.as_object()?.get(key)?.as_str()
+    }
+
+    pub fn entries(&self, path: &str) -> impl Iterator<Item = (&str, Value)> + use<'_> {
+        let fields = self.at(path).and_then(ValueRef::as_object).into_iter().flat_map(|fields| fields.iter());
+        fields.map(|(key, value)| (key, value.into()))
     }
 
     /// Every value at `path`, looking inside each list on the way: `config.taints.key` gives all the keys.
-    pub fn all(&self, path: &str) -> Vec<&Value> {
-        fn walk<'a>(value: &'a Value, path: Option<&str>, found: &mut Vec<&'a Value>) {
+    pub fn all(&self, path: &str) -> Vec<Value> {
+        fn walk(value: ValueRef, path: Option<&str>, found: &mut Vec<Value>) {
             match (value, path) {
-                (Value::Array(items), _) => items.iter().for_each(|item| walk(item, path, found)),
-                (_, None) => found.push(value),
+                (ValueRef::Array(items), _) => items.iter().for_each(|item| walk(item, path, found)),
+                (_, None) => found.push(value.into()),
                 (_, Some(path)) => {
                     if let Some((child, rest)) = step(value, path) {
                         walk(child, rest, found);
@@ -73,24 +152,26 @@ impl Document {
             }
         }
         let mut found = Vec::new();
-        walk(&self.0, Some(path), &mut found);
+        walk(self.0.as_ref(), Some(path), &mut found);
         found
     }
 }
 
 /// Takes one step along a path. The last key may hold dots, as labels do.
-fn step<'a, 'p>(value: &'a Value, path: &'p str) -> Option<(&'a Value, Option<&'p str>)> {
-    if let Some(child) = value.get(path) {
-        return Some((child, None));
+fn step<'a, 'p>(value: ValueRef<'a>, path: &'p str) -> Option<(ValueRef<'a>, Option<&'p str>)> {
+    let fields = value.as_object()?;
+    let dot = path.bytes().position(|byte| byte == b'.');
+    let below = dot.and_then(|dot| Some((fields.get(&path[..dot])?, &path[dot + 1..])));
+    match below {
+        Some((child @ (ValueRef::Object(_) | ValueRef::Array(_)), rest)) => Some((child, Some(rest))),
+        _ => Some((fields.get(path)?, None)),
     }
-    let (head, rest) = path.split_once('.')?;
-    Some((value.get(head)?, Some(rest)))
 }
 
 pub fn lookup<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    match step(value, path)? {
-        (child, Some(rest)) => lookup(child, rest),
-        (child, None) => Some(child).filter(|child| !child.is_null()),
+    match value.get(path) {
+        Some(child) => Some(child).filter(|child| !child.is_null()),
+        None => path.split_once('.').and_then(|(head, rest)| lookup(value.get(head)?, rest)),
     }
 }
 

@@ -300,7 +300,11 @@ impl Field {
                 let document = if *of_pool { resource.document() } else { &resource.cluster.document };
                 let shown = setting.read(document);
                 // The API's own spelling counts too: the port is `true` as well as `open`.
-                shown.split(',').map(str::to_owned).chain(document.get(setting.path).map(plain)).collect()
+                shown
+                    .split(',')
+                    .map(str::to_owned)
+                    .chain(document.get(setting.path).as_ref().map(plain))
+                    .collect()
             }
             Self::Path(path) => {
                 let mut found = resource.document().all(path);
@@ -319,7 +323,7 @@ impl Field {
                     Some(Type("int32" | "int64" | "float")) => "0",
                     _ => "",
                 };
-                if found.is_empty() { vec![zero.into()] } else { found.into_iter().map(plain).collect() }
+                if found.is_empty() { vec![zero.into()] } else { found.iter().map(plain).collect() }
             }
         };
         Some(values)

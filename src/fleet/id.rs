@@ -45,8 +45,8 @@ macro_rules! segment {
 }
 
 fn checked(text: &str, what: &str) -> Result<Arc<str>, String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
-    if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed) {
+    let allowed = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'_' | b'.' | b':');
+    if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(allowed) {
         Ok(text.into())
     } else {
         Err(format!("{text:?} is not a {what}: expected letters, digits and hyphens"))
@@ -277,8 +277,9 @@ pub struct GroupId {
 
 impl GroupId {
     pub fn from_link(link: &str) -> Option<Self> {
-        match link.split('/').skip_while(|part| *part != "projects").collect::<Vec<_>>()[..] {
-            ["projects", project, "zones", zone, "instanceGroupManagers", name] => Some(Self {
+        let mut parts = link.split('/').skip_while(|part| *part != "projects");
+        match std::array::from_fn(|_| parts.next().unwrap_or_default()) {
+            ["projects", project, "zones", zone, "instanceGroupManagers", name, ""] => Some(Self {
                 project: project.parse().ok()?,
                 zone: zone.parse().ok()?,
                 name: checked(name, "group name").ok()?,

@@ -82,12 +82,12 @@ impl Exclusion {
 
     /// The cluster's exclusions. A scope that is absent or unknown counts as the widest.
     pub fn all(cluster: &Cluster) -> Vec<Self> {
-        let read = |(name, value): (&String, &serde_json::Value)| {
-            let entry = Document::new(value.clone());
+        let read = |(name, value): (&str, serde_json::Value)| {
+            let entry = Document::new(value);
             let until_support =
                 entry.text("maintenanceExclusionOptions.endTimeBehavior") == Some("UNTIL_END_OF_SUPPORT");
             Self {
-                name: name.clone(),
+                name: name.into(),
                 start: entry.parse("startTime"),
                 end: entry.parse("endTime").filter(|_| !until_support),
                 scope: entry.parse("maintenanceExclusionOptions.scope").unwrap_or_default(),
@@ -98,8 +98,7 @@ impl Exclusion {
 
     /// Those in force now, the pool's own included.
     pub fn in_force(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
-        let own = pool
-            .map(|pool| Document::new(pool.document.copy("maintenancePolicy.exclusionUntilEndOfSupport")));
+        let own = pool.map(|pool| pool.document.part("maintenancePolicy.exclusionUntilEndOfSupport"));
         let own = own.filter(|own| own.flag("enabled")).map(|own| Self {
             name: "of the pool".into(),
             start: own.parse("startTime"),
@@ -143,7 +142,7 @@ pub struct Window {
 
 impl Window {
     pub fn of(cluster: &Cluster, now: Timestamp) -> Option<Self> {
-        let window = Document::new(cluster.document.copy("maintenancePolicy.window"));
+        let window = cluster.document.part("maintenancePolicy.window");
         let at = |date: Date, time: Time| {
             Some(date.to_datetime(time).to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
         };
@@ -158,7 +157,7 @@ impl Window {
             let length = window.parse::<Timestamp>("recurringWindow.window.endTime")?.duration_since(first);
             Some(Self { first, length, rule: rule.into() })
         } else {
-            let window = Document::new(window.copy("recurringMaintenanceWindow"));
+            let window = window.part("recurringMaintenanceWindow");
             let part = |path| window.count(path).unwrap_or(0);
             let start =
                 Time::new(part("windowStartTime.hours") as i8, part("windowStartTime.minutes") as i8, 0, 0)
@@ -169,10 +168,7 @@ impl Window {
                 part("delayUntil.day") as i8,
             );
             Some(Self {
-                first: at(
-                    delay.ok().filter(|_| window.get("delayUntil").is_some()).unwrap_or(last_week),
-                    start,
-                )?,
+                first: at(delay.ok().filter(|_| window.has("delayUntil")).unwrap_or(last_week), start)?,
                 length: super::duration(window.text("windowDuration")?)?,
                 rule: window.text("recurrence")?.into(),
             })
@@ -182,8 +178,15 @@ impl Window {
     /// When the window that is open now began, or when the next one begins. `None` if the rule can't be read.
     pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
         let rule = self.rule.trim_start_matches("RRULE:");
+        // A rule that is the same every week can start from last week, in place of years ago.
+        let is_weekly = rule
+            .split(';')
+            .all(|part| ["FREQ=DAILY", "FREQ=WEEKLY"].contains(&part) || part.starts_with("BYDAY="));
+        let weeks = (now.duration_since(self.first) - self.length).as_hours() / (7 * 24);
+        let first =
+            self.first + SignedDuration::from_hours(7 * 24 * if is_weekly { weeks.max(0) } else { 0 });
         let set: rrule::RRuleSet =
-            format!("DTSTART:{}\nRRULE:{rule}", self.first.strftime("%Y%m%dT%H%M%SZ")).parse().ok()?;
+            format!("DTSTART:{}\nRRULE:{rule}", first.strftime("%Y%m%dT%H%M%SZ")).parse().ok()?;
         let starts = set
             .limit()
             .into_iter()
@@ -210,7 +213,7 @@ mod tests {
 
     fn next(window: Value, now: &str) -> Option<String> {
         let document = json!({"name": "c", "location": "us-east1", "maintenancePolicy": {"window": window}});
-        let cluster = Cluster::new("p".parse().unwrap(), document, |_| Size::NotSaved).unwrap();
+        let cluster = Cluster::new("p".parse().unwrap(), &document, |_| Size::NotSaved).unwrap();
         let now = now.parse().unwrap();
         Window::of(&cluster, now).map(|window| window.next_in_words(now))
     }

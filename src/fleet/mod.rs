@@ -11,6 +11,8 @@ mod offer;
 mod operation;
 mod pool;
 mod problem;
+#[cfg(test)]
+mod properties;
 mod resource;
 mod scope;
 mod selector;

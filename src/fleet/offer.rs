@@ -33,7 +33,7 @@ impl Offer {
             ..Self::default()
         };
         offer.defaults.extend(config.parse("defaultClusterVersion").map(|version| (None, version)));
-        for entry in config.list("channels").iter().cloned().map(Document::new) {
+        for entry in config.list("channels").into_iter().map(Document::new) {
             let Some(channel) = entry.parse::<Channel>("channel") else { continue };
             let default = entry.parse("upgradeTargetVersion").or(entry.parse("defaultVersion"));
             offer.defaults.extend(default.map(|version| (Some(channel.clone()), version)));

@@ -72,8 +72,7 @@ impl fmt::Display for Strategy {
 }
 
 impl Pool {
-    pub fn new(id: PoolId, value: Value) -> Self {
-        let document = Document::new(value);
+    pub fn new(id: PoolId, document: Document) -> Self {
         Self { id, version: document.parse("version"), document, size: Size::Unknown }
     }
 
@@ -113,7 +112,7 @@ impl Pool {
 
     pub fn sandbox(&self) -> Option<Sandbox> {
         let name = self.document.text(SANDBOX).filter(|name| *name != "UNSPECIFIED");
-        name.or(self.document.text("config.sandboxConfig.sandboxType"))?.to_lowercase().parse().ok()
+        name.or_else(|| self.document.text("config.sandboxConfig.sandboxType"))?.to_lowercase().parse().ok()
     }
 
     /// Whether the cluster's system Pods can run here: they need Linux, outside any sandbox.
@@ -153,11 +152,15 @@ impl Pool {
     }
 
     pub fn strategy(&self) -> Strategy {
-        let settings = Document::new(self.document.copy("upgradeSettings.blueGreenSettings"));
+        let settings = self.document.part("upgradeSettings.blueGreenSettings");
         match self.document.text("upgradeSettings.strategy") {
             None | Some("SURGE" | "NODE_POOL_UPDATE_STRATEGY_UNSPECIFIED") => self.surge(),
             Some("BLUE_GREEN") => Strategy::BlueGreen {
-                batch: match settings.get("standardRolloutPolicy.batchPercentage").and_then(Value::as_f64) {
+                batch: match settings
+                    .get("standardRolloutPolicy.batchPercentage")
+                    .as_ref()
+                    .and_then(Value::as_f64)
+                {
                     Some(fraction) => format!("{:.0}%", fraction * 100.0),
                     None => text::count(
                         settings.count("standardRolloutPolicy.batchNodeCount").unwrap_or(1),
@@ -191,7 +194,9 @@ impl Pool {
 
     /// The prefix length of the Pod range that each node takes: room for twice its Pods.
     pub fn pod_prefix(&self) -> u32 {
-        let pods = self.document.count("maxPodsConstraint.maxPodsPerNode").unwrap_or(110).clamp(1, 1024);
-        self.document.count("podIpv4CidrSize").unwrap_or(32 - (pods * 2).next_power_of_two().ilog2())
+        let pods = || self.document.count("maxPodsConstraint.maxPodsPerNode").unwrap_or(110).clamp(1, 1024);
+        self.document
+            .count("podIpv4CidrSize")
+            .unwrap_or_else(|| 32 - (pods() * 2).next_power_of_two().ilog2())
     }
 }

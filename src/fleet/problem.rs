@@ -1,6 +1,6 @@
 //! Why something could not be read or written, and what to do about it.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
     ApiOff,
@@ -20,6 +20,8 @@ pub enum Cause {
     Unreachable,
     /// The request may have arrived, but no usable answer came back.
     NoAnswer,
+    /// A whole answer that can't be understood.
+    Undecodable,
     /// An answer with parts left out.
     Incomplete,
 }

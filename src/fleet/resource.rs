@@ -79,7 +79,7 @@ impl Resource {
     }
 
     pub fn whole_document(&self) -> Value {
-        self.pool.as_ref().map_or_else(|| self.cluster.whole_document(), |pool| pool.document.value().clone())
+        self.pool.as_ref().map_or_else(|| self.cluster.whole_document(), |pool| pool.document.value())
     }
 
     pub fn settings(&self) -> &'static [Setting] {
@@ -110,14 +110,16 @@ impl Resource {
         }
     }
 
-    /// Whether this is what an earlier poll saw, because the latest could not.
+    /// Whether this is what an earlier read saw, because the latest has failed or is yet to come.
     pub fn is_stale(&self) -> bool {
-        self.project.failure.is_some() || self.project.unheard.contains(&self.cluster.id)
+        self.project.cached
+            || self.project.failure.is_some()
+            || self.project.unheard.contains(&self.cluster.id)
     }
 
     /// A pool's own node or resource label, else the cluster's.
     pub fn label(&self, key: &str) -> Option<&str> {
-        let own = |path| self.pool.as_ref()?.document.get(path)?.get(key)?.as_str();
+        let own = |path| self.pool.as_ref()?.document.entry(path, key);
         own("config.labels").or_else(|| own("config.resourceLabels")).or_else(|| self.cluster.label(key))
     }
 

@@ -19,6 +19,8 @@ pub struct Project {
     pub discovered: bool,
     /// From a file: it has no age, no operations and usually no sizes.
     pub saved: bool,
+    /// From the cache on disk, standing in until the project is read.
+    pub cached: bool,
     pub clusters: Vec<Arc<Cluster>>,
     /// Clusters that the latest list left out with their zone, kept from before.
     pub unheard: Vec<ClusterId>,
@@ -45,6 +47,7 @@ impl Project {
             number: None,
             discovered: false,
             saved: false,
+            cached: false,
             clusters: Vec::new(),
             unheard: Vec::new(),
             operations: None,
@@ -59,7 +62,7 @@ impl Project {
     }
 
     pub fn is_loading(&self) -> bool {
-        !self.saved && self.read_at.is_none() && self.failure.is_none()
+        !self.saved && (self.cached || self.read_at.is_none()) && self.failure.is_none()
     }
 
     /// Discovery turns up many projects that never enabled GKE. Nothing is wrong with those.
@@ -84,6 +87,7 @@ impl Project {
 
     pub fn state(&self) -> &'static str {
         match self {
+            Self { cached: true, failure: None, .. } => "cached",
             _ if self.is_loading() => "loading",
             _ if self.has_no_gke() => "no-gke",
             Self { failure: Some(_), read_at: Some(_), .. } => "stale",
@@ -91,6 +95,17 @@ impl Project {
             _ if !self.gaps.is_empty() => "partial",
             _ => "ok",
         }
+    }
+
+    pub fn is_rate_limited(&self) -> bool {
+        self.problems().any(|problem| problem.cause == Cause::RateLimit)
+    }
+
+    /// Cheap, because a cluster that a read finds unchanged stays the same allocation.
+    pub fn has_same_clusters(&self, other: &Self) -> bool {
+        let trust = |p: &Self| (p.cached, p.failure.is_some(), p.lists_every_cluster());
+        (trust(self), &self.unheard) == (trust(other), &other.unheard)
+            && self.clusters.iter().map(Arc::as_ptr).eq(other.clusters.iter().map(Arc::as_ptr))
     }
 
     pub fn operations(&self) -> &[Operation] {
@@ -130,12 +145,24 @@ pub enum LookupError {
 }
 
 impl Snapshot {
+    /// A fleet of one project.
+    pub fn of(project: Arc<Project>) -> Self {
+        Self { projects: [(project.id.clone(), project)].into(), ..Self::default() }
+    }
+
     pub fn resources(&self) -> impl Iterator<Item = Resource> {
         self.projects.values().flat_map(Project::resources)
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = Resource> {
-        self.resources().filter(|resource| resource.pool.is_none())
+        self.projects.values().flat_map(|project| {
+            let resource = |cluster: &Arc<Cluster>| Resource {
+                project: project.clone(),
+                cluster: cluster.clone(),
+                pool: None,
+            };
+            project.clusters.iter().map(resource)
+        })
     }
 
     pub fn pools(&self) -> impl Iterator<Item = Resource> {

@@ -2,15 +2,31 @@
 
 use futures::future::join_all;
 use google_cloud_gax::options::RequestOptionsBuilder;
+use google_cloud_resourcemanager_v3::client::{Folders, Projects};
 use google_cloud_resourcemanager_v3::model::{Project, folder, project};
+use tokio::sync::OnceCell;
+use url::Url;
 
-use super::errors::Attempt;
-use super::{Reader, USER_AGENT};
+use super::errors::{Attempt, Service};
+use super::{Reader, USER_AGENT, client};
 use crate::fleet::{Problem, ProjectId, ProjectNumber, Scope};
 
 pub struct Found {
     pub id: ProjectId,
     pub number: Option<ProjectNumber>,
+}
+
+/// Its clients are made when first needed, since each takes milliseconds to load the system's certificates.
+pub struct Directory {
+    endpoint: Url,
+    projects: OnceCell<Projects>,
+    folders: OnceCell<Folders>,
+}
+
+impl Directory {
+    pub fn at(endpoint: Url) -> Self {
+        Self { endpoint, projects: OnceCell::new(), folders: OnceCell::new() }
+    }
 }
 
 fn number_of(project: &Project) -> Option<ProjectNumber> {
@@ -25,10 +41,26 @@ fn active(projects: Vec<Project>) -> impl Iterator<Item = Found> {
 }
 
 fn browsing(doing: String, permission: &'static str) -> Attempt {
-    Attempt { doing, permission, role: "roles/browser", service: "cloudresourcemanager", project: None }
+    Attempt {
+        doing,
+        permission,
+        role: "roles/browser",
+        service: Service::CloudResourceManager,
+        project: None,
+    }
 }
 
 impl Reader {
+    async fn projects_client(&self) -> Result<&Projects, Problem> {
+        let Directory { endpoint, projects, .. } = &self.0.directory;
+        projects.get_or_try_init(|| async { client!(Projects, endpoint, self.0.login.credentials()) }).await
+    }
+
+    async fn folders_client(&self) -> Result<&Folders, Problem> {
+        let Directory { endpoint, folders, .. } = &self.0.directory;
+        folders.get_or_try_init(|| async { client!(Folders, endpoint, self.0.login.credentials()) }).await
+    }
+
     /// Hands each project to `found` as its page arrives, and returns what could not be listed.
     pub async fn discover(&self, scope: &Scope, found: &(dyn Fn(Found) + Sync)) -> Vec<Problem> {
         let mut problems = Vec::new();
@@ -60,10 +92,9 @@ impl Reader {
         let doing =
             parent.map_or("search for projects".into(), |parent| format!("list projects in {parent}"));
         let attempt = browsing(doing, "resourcemanager.projects.list");
-        let mut page = String::new();
+        let (client, mut page) = (self.projects_client().await?, String::new());
         loop {
             let send = || async {
-                let client = &self.0.projects;
                 match parent {
                     Some(parent) => {
                         let list = client.list_projects().set_parent(parent).set_page_token(&page);
@@ -96,11 +127,10 @@ impl Reader {
 
     async fn list_folders(&self, parent: &str) -> Result<Vec<String>, Problem> {
         let attempt = browsing(format!("list folders in {parent}"), "resourcemanager.folders.list");
-        let (mut names, mut page) = (Vec::new(), String::new());
+        let (client, mut names, mut page) = (self.folders_client().await?, Vec::new(), String::new());
         loop {
             let send = || {
-                self.0
-                    .folders
+                client
                     .list_folders()
                     .set_parent(parent)
                     .set_page_token(&page)
@@ -127,8 +157,14 @@ impl Reader {
         if let Some(known) = self.0.numbers.lock().ok()?.get(project) {
             return Some(known.clone());
         }
-        let get =
-            self.0.projects.get_project().set_name(format!("projects/{project}")).with_user_agent(USER_AGENT);
+        let get = self
+            .projects_client()
+            .await
+            .ok()?
+            .get_project()
+            .set_name(format!("projects/{project}"))
+            .with_user_agent(USER_AGENT);
+        let _socket = self.0.sockets.of(Service::CloudResourceManager).acquire().await;
         let number = number_of(&get.with_attempt_timeout(self.0.timeout).send().await.ok()?)?;
         self.remember_number(project, &number);
         Some(number)

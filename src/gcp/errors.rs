@@ -10,6 +10,15 @@ use super::Login;
 use crate::fleet::{Cause, Problem, ProjectId};
 use crate::text;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Service {
+    Container,
+    Compute,
+    CloudResourceManager,
+    IamCredentials,
+}
+
 /// What a call was for, in the words that its failure needs.
 #[derive(Clone)]
 pub struct Attempt {
@@ -17,7 +26,7 @@ pub struct Attempt {
     pub doing: String,
     pub permission: &'static str,
     pub role: &'static str,
-    pub service: &'static str,
+    pub service: Service,
     pub project: Option<ProjectId>,
 }
 
@@ -41,6 +50,13 @@ pub fn consumer(error: &Error) -> Option<String> {
         _ => None,
     });
     named.or_else(|| status.message.split_once("used in project ")?.1.split(' ').next()).map(str::to_owned)
+}
+
+/// Whether the reply was whole JSON that the SDK's types can't hold. Asking again won't change that.
+pub fn is_undecodable(error: &Error) -> bool {
+    let is_data =
+        |cause: &(dyn StdError + 'static)| cause.downcast_ref().is_some_and(serde_json::Error::is_data);
+    error.is_deserialization() && causes(error).any(is_data)
 }
 
 /// By reason first, then status, then text.
@@ -100,17 +116,22 @@ impl Attempt {
         Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim().trim_end_matches('.')), remedy)
     }
 
+    pub fn undecodable(&self, why: &str) -> Problem {
+        self.problem(Cause::Undecodable, why, "A newer fleetglass may read it; gcloud shows it meanwhile.")
+    }
+
     pub fn api_name(&self) -> &'static str {
         match self.service {
-            "container" => "Kubernetes Engine API",
-            "compute" => "Compute Engine API",
-            "iamcredentials" => "IAM Service Account Credentials API",
-            _ => "Cloud Resource Manager API",
+            Service::Container => "Kubernetes Engine API",
+            Service::Compute => "Compute Engine API",
+            Service::IamCredentials => "IAM Service Account Credentials API",
+            Service::CloudResourceManager => "Cloud Resource Manager API",
         }
     }
 
     pub fn enable_command(&self, project: &str) -> String {
-        format!("`gcloud services enable {}.googleapis.com --project {project}`", self.service)
+        let api = format!("{}.googleapis.com", self.service);
+        format!("`{}`", text::command_line(["gcloud", "services", "enable", &api, "--project", project]))
     }
 
     pub fn explain(&self, error: &Error, login: &Login) -> Problem {
@@ -164,7 +185,7 @@ impl Attempt {
             Cause::StaleEtag => ("it changed after it was last read".into(), "Look at it again, and make a new plan.".into()),
             Cause::Unreachable => (format!("no connection ({said})"), "Check the network, any proxy and the endpoint.".into()),
             Cause::NoAnswer | Cause::Incomplete => (said, "This usually passes.".into()),
-            Cause::Refused => (said, String::new()),
+            Cause::Refused | Cause::Undecodable => (said, String::new()),
         };
         self.problem(cause, &why, remedy)
     }

@@ -1,12 +1,13 @@
 //! Reads from Compute: the instance groups behind each pool.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use google_cloud_compute_v1::model::InstanceGroupManager;
 use google_cloud_gax::options::RequestOptionsBuilder;
+use rustc_hash::FxHashMap;
 
-use super::errors::Attempt;
+use super::errors::{Attempt, Service};
 use super::{Reader, USER_AGENT};
 use crate::fleet::{
     Cause, Cluster, Group, GroupError, GroupId, Node, Nodes, Pool, Problem, ProjectId, Size, Status,
@@ -19,14 +20,21 @@ const ERROR_PAGES: usize = 4;
 /// A project's groups, as far as they could be read.
 #[derive(Default)]
 pub struct Groups {
-    found: HashMap<GroupId, Group>,
+    found: FxHashMap<GroupId, Group>,
     problem: Option<Problem>,
 }
 
 impl Groups {
+    /// Gives each pool of the user's own its size.
+    pub fn size(&self, cluster: &mut Cluster) {
+        for pool in cluster.pools.iter_mut().filter(|pool| pool.size == Size::Unknown) {
+            Arc::make_mut(pool).size = self.size_of(pool);
+        }
+    }
+
     /// A size is known only when every one of the pool's groups is.
-    pub fn size_of(&self, pool: &Pool) -> Size {
-        let links = pool.document.list("instanceGroupUrls").len();
+    fn size_of(&self, pool: &Pool) -> Size {
+        let links = pool.document.length("instanceGroupUrls");
         let groups: Vec<Group> = pool.group_ids().filter_map(|id| self.found.get(&id).cloned()).collect();
         if links > 0 && groups.len() == links { Size::Live(groups) } else { Size::Unknown }
     }
@@ -51,7 +59,7 @@ impl Groups {
 
 fn viewing(project: &ProjectId, doing: String) -> Attempt {
     let (permission, role) = ("compute.instanceGroupManagers.list", "roles/compute.viewer");
-    Attempt { doing, permission, role, service: "compute", project: Some(project.clone()) }
+    Attempt { doing, permission, role, service: Service::Compute, project: Some(project.clone()) }
 }
 
 fn group(manager: InstanceGroupManager) -> Option<Group> {

@@ -37,6 +37,7 @@ pub struct Login(Arc<Inner>);
 struct Inner {
     source: Source,
     account: String,
+    identity: String,
     billing_project: Option<ProjectId>,
     held: tokio::sync::Mutex<Option<(Instant, Held)>>,
     rejected: AtomicBool,
@@ -62,7 +63,23 @@ enum Held {
 impl Login {
     fn new(source: Source, account: String, billing_project: Option<ProjectId>) -> Self {
         let (held, rejected, names_quota_project) = Default::default();
-        Self(Arc::new(Inner { source, account, billing_project, held, rejected, names_quota_project }))
+        let secret = match &source {
+            Source::Token(token) => token.clone(),
+            Source::File(path) => text::read(path).unwrap_or_default(),
+            Source::Impersonated { caller, .. } => caller.identity().into(),
+            Source::Gcloud => text::join(gcloud::property("auth", "impersonate_service_account"), ""),
+            Source::Metadata => String::new(),
+        };
+        let identity = format!("{account} {:x}", <sha2::Sha256 as sha2::Digest>::digest(secret));
+        Self(Arc::new(Inner {
+            source,
+            account,
+            identity,
+            billing_project,
+            held,
+            rejected,
+            names_quota_project,
+        }))
     }
 
     /// A fixed token. Nothing on this machine is read.
@@ -87,10 +104,11 @@ impl Login {
                 .find(|a| !a.is_empty());
             return Ok(new(Source::File(path), account.unwrap_or("application default credentials")));
         }
-        let account = gcloud::property("core", "account");
-        match new(Source::Gcloud, account.as_deref().unwrap_or("gcloud's login")).verified().await {
-            Err(problem) if account.is_none() || problem.cause == Cause::NotFound => {}
-            found => return found,
+        // gcloud takes a second to start, so it is left until the first request where its settings name an account.
+        if let Some(account) = gcloud::property("core", "account") {
+            return Ok(new(Source::Gcloud, &account));
+        } else if let Ok(login) = new(Source::Gcloud, "gcloud's login").verified().await {
+            return Ok(login);
         }
         let on_google_cloud = new(Source::Metadata, "this machine's service account").verified();
         tokio::time::timeout(METADATA_PROBE, on_google_cloud).await.ok().and_then(Result::ok).ok_or_else(
@@ -111,6 +129,11 @@ impl Login {
     /// The identity, as far as it can be told without asking Google.
     pub fn account(&self) -> &str {
         &self.0.account
+    }
+
+    /// A token or a file need not name its account, so a digest of it goes with the name.
+    pub(super) fn identity(&self) -> &str {
+        &self.0.identity
     }
 
     pub(super) fn credentials(&self) -> Credentials {
@@ -160,7 +183,7 @@ impl Login {
             Source::Gcloud => {
                 match gcloud::access_token().await.map_err(|why| self.failure(Cause::Login, why))? {
                     Some(token) => Held::Token(token, GCLOUD_TOKEN_LIFE),
-                    None => return Err(self.failure(Cause::NotFound, "gcloud is not installed")),
+                    None => return Err(self.failure(Cause::Login, "gcloud is not installed")),
                 }
             }
             Source::Impersonated { client, caller } => {
@@ -169,7 +192,7 @@ impl Login {
                     doing: format!("act as {}", self.account()),
                     permission: "iam.serviceAccounts.getAccessToken",
                     role: "roles/iam.serviceAccountTokenCreator",
-                    service: "iamcredentials",
+                    service: errors::Service::IamCredentials,
                     project: None,
                 };
                 let reply = client.generate_access_token().set_name(name).set_scope([SCOPE]).send().await;

@@ -7,6 +7,8 @@ pub mod gcloud;
 mod groups;
 mod login;
 mod reader;
+mod retry;
+mod sockets;
 mod writer;
 
 use std::sync::Arc;
@@ -18,6 +20,7 @@ pub use discovery::Found;
 pub use endpoints::Endpoints;
 pub use login::Login;
 pub use reader::Reader;
+pub use sockets::Width;
 pub use writer::{Call, Request, Writer};
 
 use crate::fleet::{Cause, Problem};
@@ -54,8 +57,8 @@ pub async fn connect(
     endpoints: &Endpoints,
     login: Login,
     timeout: Duration,
+    width: Width,
 ) -> Result<(Reader, Writer), Problem> {
-    use google_cloud_resourcemanager_v3::client::{Folders, Projects};
     let credentials = login.credentials();
     let reader = Reader(Arc::new(reader::Clients {
         container: client!(
@@ -68,10 +71,12 @@ pub async fn connect(
             endpoints.compute,
             credentials
         )?,
-        projects: client!(Projects, endpoints.resource_manager, credentials)?,
-        folders: client!(Folders, endpoints.resource_manager, credentials)?,
+        directory: discovery::Directory::at(endpoints.resource_manager.clone()),
         login,
         timeout,
+        width,
+        sockets: sockets::Sockets::new(width),
+        holds: Default::default(),
         numbers: Default::default(),
     }));
     Ok((reader.clone(), Writer::new(reader)))

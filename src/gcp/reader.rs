@@ -4,22 +4,27 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::join_all;
 use google_cloud_compute_v1::client::InstanceGroupManagers;
 use google_cloud_container_v1::client::ClusterManager;
+use google_cloud_container_v1::model;
 use google_cloud_gax::error::Error;
 use google_cloud_gax::options::RequestOptionsBuilder;
-use google_cloud_resourcemanager_v3::client::{Folders, Projects};
 
-use super::errors::{self, Attempt};
+use super::errors::{self, Attempt, Service};
+use super::retry::Holds;
+use super::sockets::{Sockets, Width};
 use super::{Login, USER_AGENT, to_json};
 use crate::fleet::{
     Cause, Cluster, ClusterId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber, ResourceId,
-    UpgradeInfo,
+    Size, UpgradeInfo,
 };
 use crate::schema::Type;
 
-/// The pauses before a read's second and third try.
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+const NAMES_ONLY: &str = "clusters(name,location),missingZones";
+/// All that an [`Operation`] is made from. Clusters get no such mask: it would hide the fields that Google adds.
+const OPERATION_FIELDS: &str = "operations(name,location,zone,operationType,status,statusMessage,detail,targetLink,\
+startTime,endTime,progress,error),missingZones";
 
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Clients>);
@@ -27,10 +32,12 @@ pub struct Reader(pub(super) Arc<Clients>);
 pub struct Clients {
     pub container: ClusterManager,
     pub compute: InstanceGroupManagers,
-    pub projects: Projects,
-    pub folders: Folders,
+    pub directory: super::discovery::Directory,
     pub login: Login,
     pub timeout: Duration,
+    pub width: Width,
+    pub sockets: Sockets,
+    pub holds: Holds,
     pub numbers: Mutex<HashMap<ProjectId, ProjectNumber>>,
 }
 
@@ -38,8 +45,15 @@ pub struct Clients {
 pub struct Listed<T> {
     pub items: Vec<T>,
     pub missing_zones: Vec<String>,
-    /// Anything else that is left out.
+    /// Why each item that could not be read is left out.
+    pub unread: Vec<Problem>,
+    /// What the items themselves lack.
     pub gaps: Vec<Problem>,
+}
+
+fn masked<B: RequestOptionsBuilder>(request: B, fields: &'static str) -> B {
+    let header = http::HeaderName::from_static("x-goog-fieldmask");
+    request.with_custom_header(header, http::HeaderValue::from_static(fields))
 }
 
 fn viewing(project: &ProjectId, doing: String, permission: &'static str) -> Attempt {
@@ -48,7 +62,15 @@ fn viewing(project: &ProjectId, doing: String, permission: &'static str) -> Atte
     } else {
         "roles/container.clusterViewer"
     };
-    Attempt { doing, permission, role, service: "container", project: Some(project.clone()) }
+    Attempt { doing, permission, role, service: Service::Container, project: Some(project.clone()) }
+}
+
+fn without_sizes(
+    project: &ProjectId,
+    cluster: &model::Cluster,
+    attempt: &Attempt,
+) -> Result<Cluster, Problem> {
+    Cluster::new(project.clone(), cluster, |_| Size::Unknown).map_err(|why| attempt.undecodable(&why))
 }
 
 impl Reader {
@@ -56,45 +78,18 @@ impl Reader {
         self.0.login.account()
     }
 
-    /// Makes a read, trying again after a passing failure for as long as the timeout allows.
-    pub(super) async fn read<T, F>(&self, attempt: &Attempt, send: impl Fn() -> F) -> Result<T, Problem>
-    where
-        F: Future<Output = Result<T, Error>>,
-    {
-        let deadline = tokio::time::Instant::now() + self.0.timeout;
-        let mut pauses = PAUSES.iter();
-        loop {
-            let error = match tokio::time::timeout_at(deadline, send()).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(error)) => error,
-                Err(_) => {
-                    let why = format!("no answer in {} seconds", self.0.timeout.as_secs_f64());
-                    return Err(attempt.problem(
-                        Cause::NoAnswer,
-                        &why,
-                        "Check the network, or raise --timeout.",
-                    ));
-                }
-            };
-            let problem = attempt.explain(&error, &self.0.login);
-            if problem.cause == Cause::ApiOff {
-                return Err(self.blame_api_off(attempt, &error).await.unwrap_or(problem));
-            }
-            let asked = error
-                .http_headers()
-                .and_then(|headers| headers.get("retry-after")?.to_str().ok()?.parse().ok());
-            let pause =
-                pauses.next().map(|usual| asked.map_or(*usual, |s: u32| Duration::from_secs(s.into())));
-            match pause.map(|pause| tokio::time::Instant::now() + pause) {
-                Some(then) if problem.is_passing() && then < deadline => tokio::time::sleep_until(then).await,
-                _ => return Err(problem),
-            }
-        }
+    /// Tells this caller from any other, and holds no secret.
+    pub fn identity(&self) -> &str {
+        self.0.login.identity()
+    }
+
+    pub fn width(&self) -> Width {
+        self.0.width
     }
 
     /// GKE may check the API on the quota project or on the caller's own, and name that one by
     /// number. Gives a problem that says so, unless the number is known to be this project's.
-    async fn blame_api_off(&self, attempt: &Attempt, error: &Error) -> Option<Problem> {
+    pub(super) async fn blame_api_off(&self, attempt: &Attempt, error: &Error) -> Option<Problem> {
         let consumer = errors::consumer(error)?;
         let project = attempt.project.as_ref().filter(|project| project.as_str() != consumer)?;
         let (api, enable) = (attempt.api_name(), attempt.enable_command(&consumer));
@@ -123,50 +118,71 @@ impl Reader {
 
     /// A project's clusters, with their pools' live sizes where those can be read.
     pub async fn clusters(&self, project: &ProjectId) -> Result<Listed<Cluster>, Problem> {
-        let attempt = viewing(project, format!("list clusters in {project}"), "container.clusters.list");
-        let parent = format!("projects/{project}/locations/-");
-        let list = async {
-            let send =
-                || self.0.container.list_clusters().set_parent(&parent).with_user_agent(USER_AGENT).send();
-            let reply = self.read(&attempt, send).await?;
-            Ok((reply.clusters.into_iter().map(to_json).collect::<Vec<_>>(), reply.missing_zones))
-        };
-        let ((documents, missing_zones), groups) =
-            tokio::try_join!(list, async { Ok(self.groups(project).await) })?;
-
-        let mut listed = Listed { items: Vec::new(), missing_zones, gaps: Vec::new() };
-        for document in documents {
-            match Cluster::new(project.clone(), document, |pool| groups.size_of(pool)) {
-                Ok(cluster) => listed.items.push(cluster),
-                Err(why) => return Err(attempt.problem(Cause::NoAnswer, &why, "This usually passes.")),
-            }
-        }
+        let groups = async { Ok(self.groups(project).await) };
+        let (mut listed, groups) = tokio::try_join!(self.list_clusters(project), groups)?;
+        listed.items.iter_mut().for_each(|cluster| groups.size(cluster));
         listed.gaps.extend(groups.gap(project, &listed.items));
         Ok(listed)
     }
 
-    /// One cluster, with its pools' live sizes where those can be read.
-    pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
+    async fn list_clusters(&self, project: &ProjectId) -> Result<Listed<Cluster>, Problem> {
+        let attempt = viewing(project, format!("list clusters in {project}"), "container.clusters.list");
+        let parent = format!("projects/{project}/locations/-");
+        let list = || self.0.container.list_clusters().set_parent(&parent).with_user_agent(USER_AGENT);
+        let one = viewing(project, format!("read a cluster in {project}"), "container.clusters.list");
+        let whole = self.read(&attempt, || list().send()).await.map(|reply| {
+            let clusters = reply.clusters.iter().map(|cluster| without_sizes(project, cluster, &one));
+            (clusters.collect::<Vec<_>>(), reply.missing_zones)
+        });
+        let (clusters, missing_zones) = match whole {
+            // One odd cluster spoils the whole reply for the SDK, so each is then asked for by itself.
+            Err(problem) if problem.cause == Cause::Undecodable => {
+                let names = self.read(&attempt, || masked(list(), NAMES_ONLY).send()).await?;
+                let id = |c: &model::Cluster| ClusterId::new(project.clone(), &c.location, &c.name);
+                let get = async |id: Result<ClusterId, String>| {
+                    self.get_cluster(&id.map_err(|why| one.undecodable(&why))?).await
+                };
+                (join_all(names.clusters.iter().map(id).map(get)).await, names.missing_zones)
+            }
+            whole => whole?,
+        };
+        let unread = clusters.iter().filter_map(|cluster| cluster.as_ref().err()).cloned().collect();
+        Ok(Listed {
+            items: clusters.into_iter().flatten().collect(),
+            missing_zones,
+            unread,
+            gaps: Vec::new(),
+        })
+    }
+
+    async fn get_cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
         let attempt = viewing(&id.project, format!("read {id}"), "container.clusters.get");
         let send =
             || self.0.container.get_cluster().set_name(id.api_name()).with_user_agent(USER_AGENT).send();
-        let document = async { self.read(&attempt, send).await.map(to_json) };
-        let (document, groups) = tokio::try_join!(document, async { Ok(self.groups(&id.project).await) })?;
-        Cluster::new(id.project.clone(), document, |pool| groups.size_of(pool))
-            .map_err(|why| attempt.problem(Cause::NoAnswer, &why, "This usually passes."))
+        without_sizes(&id.project, &self.read(&attempt, send).await?, &attempt)
+    }
+
+    /// One cluster, with its pools' live sizes where those can be read.
+    pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
+        let groups = async { Ok(self.groups(&id.project).await) };
+        let (mut cluster, groups) = tokio::try_join!(Box::pin(self.get_cluster(id)), groups)?;
+        groups.size(&mut cluster);
+        Ok(cluster)
     }
 
     /// Running and finished operations, newest first.
     pub async fn operations(&self, project: &ProjectId) -> Result<Listed<Operation>, Problem> {
         let attempt = viewing(project, format!("list operations in {project}"), "container.operations.list");
         let parent = format!("projects/{project}/locations/-");
-        let send =
-            || self.0.container.list_operations().set_parent(&parent).with_user_agent(USER_AGENT).send();
+        let send = || {
+            let list = self.0.container.list_operations().set_parent(&parent).with_user_agent(USER_AGENT);
+            masked(list, OPERATION_FIELDS).send()
+        };
         let reply = self.read(&attempt, send).await?;
         let mut items: Vec<_> =
             reply.operations.into_iter().filter_map(|op| Operation::new(project, to_json(op))).collect();
         items.sort_by_key(|operation| std::cmp::Reverse(operation.started));
-        Ok(Listed { items, missing_zones: reply.missing_zones, gaps: Vec::new() })
+        Ok(Listed { items, missing_zones: reply.missing_zones, unread: Vec::new(), gaps: Vec::new() })
     }
 
     pub async fn operation(&self, cluster: &ClusterId, id: &OperationId) -> Result<Operation, Problem> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::{Value, json};
 
-use super::errors::Attempt;
+use super::errors::{Attempt, Service};
 use super::{Reader, USER_AGENT, to_json};
 use crate::fleet::{Cause, Operation, Problem, ProjectId};
 use crate::schema::Type;
@@ -111,7 +111,7 @@ impl Writer {
             doing: "make the change".into(),
             permission: "container.clusters.update",
             role: "roles/container.clusterAdmin",
-            service: "container",
+            service: Service::Container,
             project: Some(project.clone()),
         };
         let reply = reply.map_err(|error| attempt.explain(&error, &clients.login))?;

@@ -1,23 +1,24 @@
 //! What to fetch when, and the store that publishes snapshots.
 
+mod operations;
+mod pace;
 mod project;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub use project::Depth;
-use project::Follower;
+use project::{Bell, Follower, Lanes};
 
 use crate::clock::Clock;
 use crate::fleet::{Problem, Project, ProjectId, Scope, Snapshot};
 use crate::gcp::{Found, Reader};
 
-/// Projects read at once. Each takes up to three sockets, and macOS allows 256 files.
-const IN_FLIGHT: usize = 48;
 const REDISCOVER: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -26,7 +27,7 @@ pub struct Plan {
     pub scope: Scope,
     pub depth: Depth,
     pub clock: Clock,
-    /// The pause between reads of a quiet project. With `None`, each is read once.
+    /// The usual pause between reads of a project. With `None`, each is read once.
     pub refresh: Option<Duration>,
 }
 
@@ -34,6 +35,7 @@ enum Message {
     Found(Found),
     Discovered(Vec<Problem>),
     Refresh(Option<ProjectId>),
+    Watch(Option<ProjectId>),
 }
 
 /// Polls until it is dropped.
@@ -58,8 +60,14 @@ impl Store {
         Self { snapshots, messages, _task: task }
     }
 
+    /// A read that changes only a project's age is published without waking the receiver.
     pub fn subscribe(&self) -> watch::Receiver<Snapshot> {
         self.snapshots.clone()
+    }
+
+    /// Says where the user is looking, which is then read more often.
+    pub fn watch(&self, project: Option<ProjectId>) {
+        self.messages.send(Message::Watch(project)).ok();
     }
 
     /// Reads one project, or all of them, now. Requests that pile up count as one.
@@ -83,23 +91,23 @@ async fn supervise(
     messages: mpsc::UnboundedSender<Message>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) {
-    let permits = Arc::new(Semaphore::new(IN_FLIGHT));
+    let (lanes, plan) = (Arc::new(Lanes::new(plan.reader.width())), Arc::new(plan));
     let rediscover = Arc::new(Notify::new());
     let mut tasks = JoinSet::new();
     if plan.scope.needs_discovery() {
         tasks.spawn(discover(plan.clone(), messages, rediscover.clone()));
     }
     let mut start = |project: Project| {
-        let wake = Arc::new(Notify::new());
-        let follower = Follower::new(plan.clone(), project, publish.clone(), permits.clone());
-        (tasks.spawn(follower.run(wake.clone())), wake)
+        let bell = Arc::new(Bell::default());
+        let follower = Follower::new(plan.clone(), project, publish.clone());
+        (tasks.spawn(follower.run(lanes.clone(), bell.clone())), bell)
     };
-    let mut running: BTreeMap<ProjectId, (AbortHandle, Arc<Notify>)> = BTreeMap::new();
+    let mut running: BTreeMap<ProjectId, (AbortHandle, Arc<Bell>)> = BTreeMap::new();
     for id in &plan.scope.projects {
         running.entry(id.clone()).or_insert_with(|| start(Project::new(id.clone())));
     }
 
-    let mut seen = plan.scope.projects.clone();
+    let (mut seen, mut watched) = (plan.scope.projects.clone(), None);
     while let Some(message) = inbox.recv().await {
         match message {
             Message::Found(Found { id, number }) => {
@@ -126,16 +134,24 @@ async fn supervise(
                     (snapshot.discovering, snapshot.gaps) = (false, gaps);
                 });
             }
-            Message::Refresh(Some(id)) => running.get(&id).iter().for_each(|(_, wake)| wake.notify_one()),
+            Message::Refresh(Some(id)) => running.get(&id).iter().for_each(|(_, bell)| bell.ring()),
+            Message::Watch(now) => {
+                let before = std::mem::replace(&mut watched, now.clone());
+                for (id, is_watched) in [(before, false), (now, true)] {
+                    id.and_then(|id| running.get(&id))
+                        .iter()
+                        .for_each(|(_, bell)| bell.set_watched(is_watched));
+                }
+            }
             Message::Refresh(None) => {
                 rediscover.notify_one();
-                running.values().for_each(|(_, wake)| wake.notify_one());
+                running.values().for_each(|(_, bell)| bell.ring());
             }
         }
     }
 }
 
-async fn discover(plan: Plan, messages: mpsc::UnboundedSender<Message>, wake: Arc<Notify>) {
+async fn discover(plan: Arc<Plan>, messages: mpsc::UnboundedSender<Message>, wake: Arc<Notify>) {
     loop {
         let gaps =
             plan.reader.discover(&plan.scope, &|found| drop(messages.send(Message::Found(found)))).await;

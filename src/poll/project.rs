@@ -1,22 +1,22 @@
 //! Keeps one project up to date.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::iter;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{AcquireError, Notify, Semaphore, SemaphorePermit, watch};
+use tokio::time::{Instant, sleep_until};
 
 use super::Plan;
-use crate::fleet::{Cause, Cluster, Operation, Problem, Project, ResourceId, Size, Snapshot, Trail};
+use super::operations::{self, Operations, Read};
+use super::pace::{self, Situation};
+use super::versions::Versions;
+use crate::fleet::{Cause, Cluster, Problem, Project, Size, Snapshot, Trail};
+use crate::gcp::Width;
 
-/// The pause between reads while an operation runs.
-const BUSY: Duration = Duration::from_secs(3);
-/// How long offered versions and upgrade info are kept.
-const VERSIONS_LIFE: Duration = Duration::from_secs(1800);
-/// How many of a project's small reads go at once.
-const SIDE_READS: usize = 3;
+/// Trouble that lasts, or that comes and goes, is logged once in this long.
+const LOG_AGAIN: Duration = Duration::from_secs(3600);
 
 /// How much to read. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,104 +27,165 @@ pub enum Depth {
     Everything,
 }
 
+/// How many projects may be at each kind of work. The narrow lanes can never fill the sockets.
+pub struct Lanes {
+    all: Semaphore,
+    /// For those whose last read met silence, and whose next may hold its sockets as long.
+    slow: Semaphore,
+    versions: Semaphore,
+}
+
+impl Lanes {
+    pub fn new(width: Width) -> Self {
+        let narrow = |share: usize| Semaphore::new(width.quarter().div_ceil(share));
+        Self { all: Semaphore::new(width.0), slow: narrow(2), versions: narrow(4) }
+    }
+}
+
+/// How a follower is told that it is wanted.
+#[derive(Default)]
+pub struct Bell {
+    refresh: Notify,
+    watched: AtomicBool,
+    rethink: Notify,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        self.refresh.notify_one();
+    }
+
+    pub fn set_watched(&self, watched: bool) {
+        self.watched.store(watched, Ordering::Relaxed);
+        self.rethink.notify_one();
+    }
+
+    fn is_watched(&self) -> bool {
+        self.watched.load(Ordering::Relaxed)
+    }
+}
+
 pub struct Follower {
-    plan: Plan,
-    project: Project,
+    plan: Arc<Plan>,
+    pub(super) project: Project,
     publish: watch::Sender<Snapshot>,
-    permits: Arc<Semaphore>,
-    operations_listed: Option<Instant>,
-    operations_gap: Option<Problem>,
-    /// When versions were last read, and for what in which state.
-    versions_read: BTreeMap<ResourceId, (Instant, String)>,
-    failures: u32,
+    operations: Operations,
+    versions: Versions,
+    setbacks: u32,
+    logged: HashMap<Cause, Instant>,
 }
 
 impl Follower {
-    pub fn new(
-        plan: Plan,
-        project: Project,
-        publish: watch::Sender<Snapshot>,
-        permits: Arc<Semaphore>,
-    ) -> Self {
-        let versions_read = BTreeMap::new();
-        Self {
-            plan,
-            project,
-            publish,
-            permits,
-            operations_listed: None,
-            operations_gap: None,
-            versions_read,
-            failures: 0,
-        }
+    pub fn new(plan: Arc<Plan>, project: Project, publish: watch::Sender<Snapshot>) -> Self {
+        let (operations, versions, setbacks, logged) = Default::default();
+        Self { plan, project, publish, operations, versions, setbacks, logged }
     }
 
-    pub async fn run(mut self, wake: Arc<Notify>) {
+    pub async fn run(mut self, lanes: Arc<Lanes>, bell: Arc<Bell>) {
+        let mut asked = true;
         loop {
-            if let Ok(_permit) = self.permits.clone().acquire_owned().await {
-                self.read().await;
-                // A dashboard shows the rows at once; a single read waits for the whole answer.
-                if self.plan.refresh.is_some() {
-                    self.publish();
-                }
-                if self.read_versions().await || self.plan.refresh.is_none() {
-                    self.publish();
-                }
-            }
-            let Some(refresh) = self.plan.refresh else { return };
-            let pause = self.pause(refresh).mul_f64(0.9 + 0.2 * fastrand::f64());
-            if tokio::time::timeout(pause, wake.notified()).await.is_ok() {
-                self.operations_listed = None;
+            let was_silent = self.project.problems().any(|problem| problem.cause == Cause::NoAnswer);
+            let slow = if was_silent { Some(lanes.slow.acquire().await) } else { None };
+            let turn = lanes.all.acquire().await;
+            Box::pin(self.read()).await;
+            drop((turn, slow));
+            let Some(refresh) = self.plan.refresh else {
+                self.read_versions(lanes.all.acquire().await).await;
+                return self.publish(true);
+            };
+            self.publish(asked || bell.is_watched());
+            asked = self.rest(refresh, &lanes, &bell).await;
+            if asked {
+                self.operations.forget();
             }
         }
     }
 
-    fn pause(&self, refresh: Duration) -> Duration {
-        match self.project.failure.as_ref().map(|problem| problem.cause) {
-            Some(Cause::ApiOff) => refresh * 20,
-            Some(Cause::RateLimit) => refresh * self.failures.min(8),
-            Some(_) => refresh.min(BUSY * self.failures),
-            None if self.project.operations().iter().any(Operation::is_active) => refresh.min(BUSY),
-            None => refresh,
+    /// Reads versions meanwhile, since they can wait and the rows can't. Returns whether a request to refresh ended it.
+    async fn rest(&mut self, refresh: Duration, lanes: &Lanes, bell: &Bell) -> bool {
+        let (since, jitter, mut versions_due) = (Instant::now(), 0.85 + 0.3 * fastrand::f64(), true);
+        let fleet = self.publish.borrow().projects.values().filter(|project| !project.has_no_gke()).count();
+        loop {
+            let situation = Situation { refresh, watched: bell.is_watched(), setbacks: self.setbacks, fleet };
+            let lane = if situation.watched { &lanes.all } else { &lanes.versions };
+            tokio::select! {
+                biased;
+                turn = lane.acquire(), if versions_due => {
+                    versions_due = false;
+                    self.read_versions(turn).await;
+                    self.publish(false);
+                }
+                () = bell.refresh.notified() => return true,
+                () = sleep_until(since + pace::pause(&self.project, situation).mul_f64(jitter)) => return false,
+                () = bell.rethink.notified() => {}
+            }
         }
     }
 
-    fn publish(&self) {
-        let project = Arc::new(self.project.clone());
-        self.publish.send_modify(|snapshot| {
-            if let Some(slot) = snapshot.projects.get_mut(&project.id) {
-                *slot = project;
-            }
-        });
+    pub(super) async fn read_versions(&mut self, _turn: Result<SemaphorePermit<'_>, AcquireError>) {
+        if self.plan.depth == Depth::Everything && self.project.failure.is_none() {
+            Box::pin(self.versions.update(&self.plan.reader, &mut self.project)).await;
+        }
     }
 
-    async fn read(&mut self) {
-        let before: Vec<Problem> = self.project.problems().cloned().collect();
-        let operations = async { Ok(self.read_operations().await) };
-        match tokio::try_join!(self.plan.reader.clusters(&self.project.id), operations) {
-            Err(problem) => {
-                self.failures += 1;
-                self.project.failure = Some(problem);
-                self.project.gaps.clear();
-            }
-            Ok((mut listed, operations)) => {
+    /// A read that found nothing new wakes nobody, unless someone is `waiting` for it.
+    fn publish(&self, waiting: bool) {
+        let Some(old) = self.publish.borrow().projects.get(&self.project.id).cloned() else { return };
+        let mut new = Project { read_at: old.read_at, ..self.project.clone() };
+        let is_news = new != *old || old.read_at.is_some() != self.project.read_at.is_some();
+        new.read_at = self.project.read_at;
+        if waiting || is_news || new.read_at != old.read_at {
+            self.publish.send_if_modified(|snapshot| {
+                snapshot.projects.entry(old.id.clone()).and_modify(|slot| *slot = Arc::new(new));
+                waiting || is_news
+            });
+        }
+    }
+
+    pub(super) async fn read(&mut self) {
+        let (reader, with_operations) = (&self.plan.reader, self.plan.depth >= Depth::Operations);
+        let operations = async {
+            let refresh = self.plan.refresh.unwrap_or_default();
+            Ok(match with_operations {
+                true => self.operations.read(reader, &self.project, refresh).await,
+                false => Read::Followed(Vec::new()),
+            })
+        };
+        match tokio::try_join!(reader.clusters(&self.project.id), operations) {
+            Err(problem) => (self.project.failure, self.project.gaps) = (Some(problem), Vec::new()),
+            Ok((mut listed, mut read)) => {
+                if with_operations
+                    && matches!(read, Read::Followed(_))
+                    && operations::may_be_new(&self.project, &listed.items)
+                {
+                    read = operations::list(reader, &self.project).await;
+                }
                 self.add_group_errors(&mut listed.items).await;
-                self.take_operations(operations);
+                self.operations.take(read, &mut self.project);
                 let missing = Problem::missing_zones(
                     &format!("clusters in {}", self.project.id),
                     &listed.missing_zones,
                 );
-                self.project.hides_clusters = missing.is_some();
-                self.project.gaps =
-                    missing.into_iter().chain(listed.gaps).chain(self.operations_gap.clone()).collect();
+                self.project.gaps = missing.into_iter().chain(listed.unread).collect();
+                self.project.hides_clusters = !self.project.gaps.is_empty();
+                self.project.gaps.extend(listed.gaps.into_iter().chain(self.operations.gap.clone()));
                 self.take_clusters(listed.items);
-                (self.failures, self.project.failure) = (0, None);
+                self.project.failure = None;
             }
         }
-        // Logged when it begins, not on every poll.
-        for problem in self.project.problems().filter(|now| before.iter().all(|then| then.cause != now.cause))
-        {
-            tracing::warn!(project = %self.project.id, cause = %problem.cause, "{}", problem.message);
+        let is_setback = self.project.failure.is_some() || self.project.is_rate_limited();
+        self.setbacks = if is_setback { self.setbacks.saturating_add(1) } else { 0 };
+        self.log();
+    }
+
+    fn log(&mut self) {
+        tracing::debug!(project = %self.project.id, state = self.project.state(), "read");
+        self.logged.retain(|_, at| at.elapsed() < LOG_AGAIN);
+        for problem in self.project.problems() {
+            self.logged.entry(problem.cause).or_insert_with(|| {
+                tracing::warn!(project = %self.project.id, cause = %problem.cause, "{}", crate::text::printable(&problem.message));
+                Instant::now()
+            });
         }
     }
 
@@ -145,59 +206,6 @@ impl Follower {
         project.read_at = Some(now);
     }
 
-    /// The whole list holds twelve days, so between listings only the running ones are read.
-    async fn read_operations(&self) -> Operations {
-        let (reader, project) = (&self.plan.reader, &self.project);
-        if self.plan.depth < Depth::Operations {
-            return Operations::Followed(Vec::new());
-        }
-        // The margin keeps the jitter of a quiet project's polls from skipping a listing.
-        let recent = self
-            .operations_listed
-            .zip(self.plan.refresh)
-            .is_some_and(|(at, every)| at.elapsed() < every.mul_f64(0.8));
-        if !recent {
-            return match reader.operations(&project.id).await {
-                Ok(listed) => {
-                    let gap = Problem::missing_zones(
-                        &format!("operations in {}", project.id),
-                        &listed.missing_zones,
-                    );
-                    Operations::Listed(listed.items, gap)
-                }
-                Err(problem) => Operations::Unreadable(problem),
-            };
-        }
-        let mut followed = Vec::new();
-        for operation in project.operations().iter().filter(|operation| operation.is_active()) {
-            if let Some(target) = &operation.target {
-                followed.extend(reader.operation(&target.cluster, &operation.id).await.ok());
-            }
-        }
-        Operations::Followed(followed)
-    }
-
-    fn take_operations(&mut self, operations: Operations) {
-        let project = &mut self.project;
-        match operations {
-            Operations::Listed(listed, gap) => {
-                project.number =
-                    project.number.take().or(listed.iter().find_map(|op| op.project_number.clone()));
-                project.operations = Some(listed.into());
-                (self.operations_listed, self.operations_gap) = (Some(Instant::now()), gap);
-            }
-            Operations::Unreadable(problem) => {
-                (project.operations, self.operations_gap) = (None, Some(problem))
-            }
-            Operations::Followed(followed) if followed.is_empty() => {}
-            Operations::Followed(followed) => {
-                let latest =
-                    |old: &Operation| followed.iter().find(|new| new.id == old.id).unwrap_or(old).clone();
-                project.operations = Some(project.operations().iter().map(latest).collect());
-            }
-        }
-    }
-
     /// The autoscaler's failures show nowhere in GKE, only in the groups that it can't fill.
     async fn add_group_errors(&self, clusters: &mut [Cluster]) {
         let now = self.plan.clock.now();
@@ -212,55 +220,4 @@ impl Follower {
             }
         }
     }
-
-    /// Reads offers and upgrade info where they are old. They are extras: without them, checks fall
-    /// back or say that they can't tell. Returns whether anything was read.
-    async fn read_versions(&mut self) -> bool {
-        if self.plan.depth < Depth::Everything || self.project.failure.is_some() {
-            return false;
-        }
-        let wanted: BTreeMap<ResourceId, String> =
-            self.project.clusters.iter().flat_map(|cluster| version_states(cluster)).collect();
-        self.versions_read
-            .retain(|id, (at, was)| at.elapsed() < VERSIONS_LIFE && wanted.get(id) == Some(was));
-        self.project.upgrade_info.retain(|id, _| self.versions_read.contains_key(id));
-        let due: Vec<_> = wanted.into_iter().filter(|(id, _)| !self.versions_read.contains_key(id)).collect();
-        let places: BTreeMap<_, _> =
-            due.iter().map(|(id, _)| (id.cluster.location.clone(), id.cluster.clone())).collect();
-
-        let reader = &self.plan.reader;
-        let offers = iter(places).map(async |(place, id)| (place, reader.offer(&id).await));
-        let infos = iter(due.clone()).map(async |(id, _)| (reader.upgrade_info(&id).await, id));
-        let (offers, infos): (Vec<_>, Vec<_>) = tokio::join!(
-            offers.buffer_unordered(SIDE_READS).collect(),
-            infos.buffer_unordered(SIDE_READS).collect()
-        );
-        let try_again = offers.iter().any(|(_, offer)| offer.as_ref().is_err_and(Problem::is_passing));
-        self.project
-            .offers
-            .extend(offers.into_iter().filter_map(|(place, offer)| Some((place, Arc::new(offer.ok()?)))));
-        self.project.upgrade_info.extend(infos.into_iter().filter_map(|(info, id)| Some((id, info.ok()?))));
-        let read_any = !due.is_empty();
-        if !try_again {
-            self.versions_read.extend(due.into_iter().map(|(id, state)| (id, (Instant::now(), state))));
-        }
-        read_any
-    }
-}
-
-/// What needs upgrade info of its own, each with what would outdate that info.
-fn version_states(cluster: &Cluster) -> impl Iterator<Item = (ResourceId, String)> {
-    let policy = cluster.document.text("maintenancePolicy.resourceVersion");
-    let apart = cluster
-        .pools
-        .iter()
-        .filter(|pool| !cluster.is_autopilot() && cluster.skew(pool).is_some_and(|skew| skew != 0));
-    let pools = apart.map(|pool| (pool.id.clone().into(), format!("{:?}", pool.version)));
-    pools.chain([(cluster.id.clone().into(), format!("{:?}", (cluster.version, cluster.channel(), policy)))])
-}
-
-enum Operations {
-    Listed(Vec<Operation>, Option<Problem>),
-    Followed(Vec<Operation>),
-    Unreadable(Problem),
 }

@@ -41,9 +41,9 @@ pub fn selected<'a>(
         |d: &Difference| format!("{} {} {} {}", d.resource, d.kind, text::join(&d.field, ""), d.source);
     let wanted = |d: &&Difference| {
         (with_expected || d.kind != Kind::Expected)
-            && filter.matches_target(snapshot, d.id.as_ref(), &words(d))
+            && (filter.is_empty() || filter.matches_target(snapshot, d.id.as_ref(), &words(d)))
     };
-    drift.differences.iter().filter(wanted).collect()
+    drift.differences.iter().map(|d| &**d).filter(wanted).collect()
 }
 
 pub fn columns() -> Vec<Column<Difference>> {

@@ -60,7 +60,7 @@ fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + u
         None => {
             let found = Some(r.document().all(&path)).filter(|found| !found.is_empty());
             let found = found.unwrap_or_else(|| r.cluster.document.all(&path));
-            (text::join(found.iter().map(|value| plain(value)), ","), found.is_empty())
+            (text::join(found.iter().map(plain), ","), found.is_empty())
         }
     }
 }

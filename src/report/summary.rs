@@ -87,7 +87,12 @@ fn toned(label: &str, value: Cell) -> Block {
 fn text_at(label: &str, document: &Document, path: &str) -> Block {
     toned(
         label,
-        document.get(path).map(plain).filter(|text| !text.is_empty()).map_or_else(Cell::none, Cell::plain),
+        document
+            .get(path)
+            .as_ref()
+            .map(plain)
+            .filter(|text| !text.is_empty())
+            .map_or_else(Cell::none, Cell::plain),
     )
 }
 
@@ -184,11 +189,8 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     ];
     let others = document.entries("addonsConfig").filter(|(name, _)| *name != "configConnectorConfig").map(
         |(name, addon)| {
-            let on = if opt_out.contains(&name.as_str()) {
-                addon["disabled"] != true
-            } else {
-                addon["enabled"] == true
-            };
+            let on =
+                if opt_out.contains(&name) { addon["disabled"] != true } else { addon["enabled"] == true };
             toned(name.trim_end_matches("Config"), on_off(on))
         },
     );
@@ -278,8 +280,9 @@ fn pool_sections(
         !value.is_object()
             && catalogue::find(catalogue::POOL, &format!("{}.{key}", catalogue::KUBELET)).is_none()
     };
-    let newer = document
-        .get(catalogue::KUBELET)
+    let kubelet = document.get(catalogue::KUBELET);
+    let newer = kubelet
+        .as_ref()
         .map(flatten)
         .into_iter()
         .flatten()

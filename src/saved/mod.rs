@@ -1,5 +1,6 @@
 //! Fleets from files.
 
+mod cache;
 mod recognise;
 mod snapshot;
 
@@ -7,10 +8,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use cache::{Cache, StandIns};
 pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};
 
+use crate::documents::{self, Input};
 use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
-use crate::{documents, text};
 
 const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, the JSON or YAML of \
     `gcloud container clusters list` or `describe`, a Cloud Asset Inventory export, or a fleetglass snapshot.";
@@ -30,8 +32,9 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String>
     let mut loaded = Loaded { snapshot: Snapshot::default(), warnings: Vec::new() };
     for path in paths {
         let name = documents::name(path);
-        let source = text::read(path).map_err(|error| format!("Can't read {name}: {error}."))?;
-        let found = documents::parse(&source).and_then(|documents| recognise::clusters(documents, fallback));
+        let input =
+            Input::open::<serde_json::Value>(path).map_err(|error| format!("Can't read {name}: {error}."))?;
+        let found = input.documents.and_then(|documents| recognise::clusters(documents, fallback));
         let found = found.map_err(|why| format!("Can't use {name}: {why}. {EXPECTED}"))?;
         loaded
             .snapshot

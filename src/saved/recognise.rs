@@ -69,7 +69,7 @@ impl Found {
                         plain(&value["name"])
                     )
                 })?;
-            self.clusters.push(Cluster::new(project, value, |_| Size::NotSaved)?);
+            self.clusters.push(Cluster::new(project, &value, |_| Size::NotSaved)?);
             Ok(())
         } else if let Some(message) = value.pointer("/error/message") {
             Err(format!("it holds an error reply ({})", plain(message)))

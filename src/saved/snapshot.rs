@@ -103,7 +103,7 @@ pub fn from_snapshot(document: Value) -> Result<Snapshot, String> {
                     Size::Live(pool.group_ids().zip(sizes).map(group).collect())
                 })
             };
-            let read = Cluster::new(id.clone(), saved.document, size)?;
+            let read = Cluster::new(id.clone(), &saved.document, size)?;
             Ok::<_, String>(Arc::new(Cluster {
                 basic_auth: saved.basic_auth,
                 client_certificate: saved.client_certificate,

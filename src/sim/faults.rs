@@ -51,9 +51,10 @@ pub enum Kind {
     Malformed,
     /// Never answers, and does nothing.
     Hang,
-    /// These three do the work, and then lose the answer in different ways.
+    /// These do the work, and then lose the answer in different ways.
     LoseReply,
     WithholdReply,
+    StallReply,
     UnavailableAfter,
     FailOperation,
 }

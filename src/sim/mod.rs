@@ -11,13 +11,14 @@ mod refusals;
 mod reply;
 mod server;
 mod spec;
+mod wire;
 mod world;
 mod writes;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
 pub use spec::Spec;
@@ -33,6 +34,14 @@ pub struct Simulator {
     _server: JoinSet<std::io::Result<()>>,
 }
 
+/// With room in its queue for a large fleet's connections, which all come at once.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
 impl Simulator {
     pub async fn start(spec: Spec, address: SocketAddr, clock: Clock) -> Result<Self, String> {
         if !address.ip().is_loopback() {
@@ -40,7 +49,7 @@ impl Simulator {
         }
         let shared = Arc::new(server::Shared { world: Mutex::new(World::new(spec, clock.now())?), clock });
         let refused = |error| format!("Can't listen on {address}: {error}.");
-        let listener = TcpListener::bind(address).await.map_err(refused)?;
+        let listener = listen(address).map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let mut server = JoinSet::new();
         server.spawn(server::serve(listener, shared.clone()));

@@ -12,6 +12,9 @@ pub struct Request {
     pub body: Value,
     pub token: Option<String>,
     pub quota_project: Option<String>,
+    pub mask: Option<String>,
+    /// It has `gzip` in both `Accept-Encoding` and `User-Agent`, as Google asks.
+    pub takes_gzip: bool,
 }
 
 impl Request {

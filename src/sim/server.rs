@@ -8,12 +8,13 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures::StreamExt;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, Method, StatusCode, Uri};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use tokio::net::TcpListener;
 
 use super::faults::{self, Fault, Kind};
 use super::reply::{Refusal, Reply, Request};
+use super::wire::{self, Mask};
 use super::world::World;
 use crate::clock::Clock;
 use crate::schema::Type;
@@ -53,19 +54,28 @@ async fn handle(
             .and_then(|value| value.strip_prefix("Bearer "))
             .map(str::to_owned),
         quota_project: header("x-goog-user-project").map(str::to_owned),
+        mask: header("x-goog-fieldmask").map(str::to_owned),
+        takes_gzip: ["accept-encoding", "user-agent"]
+            .iter()
+            .all(|name| header(name).is_some_and(|v| v.contains("gzip"))),
     };
     let (reply, fault, latency) = shared.world().answer(&request);
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
     }
     let (status, json) = match reply {
-        Ok(value) => (200, value.to_string()),
-        Err(refusal) => (refusal.http, refusal.body.to_string()),
+        Ok(bytes) => (200, bytes),
+        Err(refusal) => (refusal.http, wire::encode(&refusal.body, request.takes_gzip)),
     };
-    let half = || Bytes::copy_from_slice(&json.as_bytes()[..json.len() / 2]);
+    let half = || json.slice(..json.len() / 2);
     let body = match fault.as_ref().map(|fault| fault.kind) {
         Some(Kind::Hang | Kind::WithholdReply) => std::future::pending().await,
-        Some(Kind::Malformed) => Body::from(half()),
+        Some(Kind::Malformed) if status == 200 => {
+            Body::from(wire::pack(b"{\"clusters\": [{\"name".into(), request.takes_gzip))
+        }
+        Some(Kind::StallReply) => Body::from_stream(
+            futures::stream::iter([std::io::Result::Ok(half())]).chain(futures::stream::pending()),
+        ),
         Some(Kind::LoseReply) => {
             let cut = futures::stream::once(async { Err(std::io::Error::other("the connection is cut")) });
             Body::from_stream(futures::stream::iter([Ok(half())]).chain(cut))
@@ -75,6 +85,9 @@ async fn handle(
     let mut response =
         (StatusCode::from_u16(status).unwrap_or_default(), [(CONTENT_TYPE, "application/json")], body)
             .into_response();
+    if request.takes_gzip {
+        response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
     if let Some(seconds) = fault.and_then(|fault| fault.retry_after) {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
@@ -82,8 +95,10 @@ async fn handle(
 }
 
 impl World {
-    fn answer(&mut self, request: &Request) -> (Reply, Option<Fault>, Duration) {
-        let at_once = |reply| (reply, None, Duration::ZERO);
+    fn answer(&mut self, request: &Request) -> (Result<Bytes, Refusal>, Option<Fault>, Duration) {
+        let at_once = |reply: Reply| {
+            (reply.map(|value| wire::encode(&value, request.takes_gzip)), None, Duration::ZERO)
+        };
         if request.path.starts_with("/sim/") {
             return at_once(self.control(request));
         } else if let Some(reply) = self.issue_token(request) {
@@ -105,7 +120,7 @@ impl World {
         let mut reply = match refusal {
             Some(refusal) => Err(refusal),
             None if kind == Some(Kind::Hang) => Err(faults::unavailable()),
-            None => self.call(request, fault.as_ref().map_or(&[], |fault| &fault.zones)),
+            None => self.encoded(request, fault.as_ref().map_or(&[], |fault| &fault.zones)),
         };
         let applied = request.is_write() && reply.is_ok();
         self.record(request, applied);
@@ -122,6 +137,23 @@ impl World {
         (reply, fault, latency)
     }
 
+    fn encoded(&mut self, request: &Request, silent_zones: &[String]) -> Result<Bytes, Refusal> {
+        // Only an operation changes a project, and operations are never forgotten.
+        let is_untouched =
+            request.project().and_then(|id| self.projects.get(id)).is_some_and(|p| p.jobs.is_empty());
+        let is_list = request.path.ends_with("/clusters") || request.path.ends_with("/instanceGroupManagers");
+        let key = (is_untouched && is_list && !request.is_write()).then(|| {
+            let query: std::collections::BTreeMap<_, _> = request.query.iter().collect();
+            format!("{:?}", (&request.path, query, &request.mask, request.takes_gzip, silent_zones))
+        });
+        if let Some(bytes) = key.as_ref().and_then(|key| self.settled.get(key)) {
+            return Ok(bytes.clone());
+        }
+        let bytes = wire::encode(&self.call(request, silent_zones)?, request.takes_gzip);
+        self.settled.extend(key.map(|key| (key, bytes.clone())));
+        Ok(bytes)
+    }
+
     fn call(&mut self, request: &Request, silent_zones: &[String]) -> Reply {
         let (message, mut value) = match request.method.as_str() {
             _ if request.path.starts_with("/compute/") => return self.compute(request, silent_zones),
@@ -129,6 +161,9 @@ impl World {
             "GET" => self.read(request, silent_zones)?,
             _ => return Err(Refusal::not_found(&request.path)),
         };
+        if let Some(mask) = &request.mask {
+            Mask::parse(mask, Type(message))?.apply(&mut value);
+        }
         if request.wants_numbers() {
             Type(message).number_enums(&mut value);
         }

@@ -1,6 +1,6 @@
 //! Everything that the simulator knows.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -23,6 +23,8 @@ pub struct World {
     pub folders: BTreeMap<String, String>,
     pub projects: BTreeMap<String, Project>,
     pub tokens_issued: u64,
+    /// Answers that can't change, by what was asked. They keep the simulator's own work out of benchmarks.
+    pub settled: HashMap<String, axum::body::Bytes>,
     log: VecDeque<Value>,
 }
 
@@ -135,6 +137,7 @@ impl World {
             folders: spec.folders,
             projects: BTreeMap::new(),
             tokens_issued: 0,
+            settled: HashMap::new(),
             log: VecDeque::new(),
         };
         for (index, mut spec) in spec.projects.into_iter().enumerate() {
@@ -203,6 +206,8 @@ impl World {
             // Only the simulator's own tokens are ever kept.
             "caller": request.token.as_ref().and_then(|token| token.strip_prefix("sim-")),
             "quota_project": request.quota_project,
+            "mask": request.mask,
+            "gzip": request.takes_gzip,
         }));
     }
 

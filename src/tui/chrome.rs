@@ -6,12 +6,15 @@ use ratatui::layout::Rect;
 use super::keymap::{self, Action};
 use super::paint;
 use super::views::{Data, View};
+use crate::fleet::Snapshot;
 use crate::report::{Cell, Line, Tone};
 use crate::text::{self, count};
 
 /// The fleet's totals, worked out once for each snapshot.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Totals {
+    /// Clusters, pools and operations: a measure of what arranging a view costs.
+    pub rows: usize,
     counts: Vec<String>,
     trouble: Vec<Cell>,
     /// The oldest read among the projects that are readable.
@@ -19,8 +22,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(data: &Data) -> Self {
-        let snapshot = &data.snapshot;
+    pub fn of(snapshot: &Snapshot) -> Self {
         let projects = || snapshot.projects.values().filter(|project| !project.has_no_gke());
         let clusters = || projects().flat_map(|project| &project.clusters);
         let nodes: u64 = clusters().filter_map(|cluster| cluster.nodes()).map(u64::from).sum();
@@ -42,6 +44,7 @@ impl Totals {
         let states = [
             (in_state(&["unreadable", "stale"]), "unreadable", Tone::Bad),
             (in_state(&["partial"]) + snapshot.gaps.len(), "partial", Tone::Warn),
+            (in_state(&["cached"]), "stale, from the cache", Tone::Warn),
             (in_state(&["loading"]), "loading", Tone::Busy),
         ];
         let trouble = states
@@ -51,6 +54,10 @@ impl Totals {
         let trouble =
             trouble.chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects"))).collect();
         Self {
+            rows: clusters()
+                .map(|cluster| 1 + cluster.pools.len())
+                .chain(projects().map(|p| p.operations().len()))
+                .sum(),
             counts,
             trouble,
             oldest: projects()
@@ -61,18 +68,12 @@ impl Totals {
     }
 }
 
-pub fn header(
-    buffer: &mut Buffer,
-    area: Rect,
-    label: Option<&str>,
-    read_only: bool,
-    totals: &Totals,
-    data: &Data,
-) {
+pub fn header(buffer: &mut Buffer, area: Rect, label: Option<&str>, read_only: bool, data: &Data) {
+    let totals = &data.fleet.totals;
     let mut left = vec![Tone::Strong.of(" fleetglass ")];
     left.extend(label.map(|label| Tone::Busy.of(format!(" {label} "))));
     left.extend(read_only.then(|| Tone::Warn.of(" READ-ONLY ")));
-    let age = totals.oldest.map(|at| Tone::Dim.of(text::ago(at, data.now)));
+    let age = totals.oldest.map(|at| Tone::Dim.of(text::coarsely_ago(at, data.now)));
     let right: Line = totals
         .trouble
         .iter()

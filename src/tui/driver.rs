@@ -2,30 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
+use super::analyst::{self, Analyst};
 use super::{Effect, Event, Settings};
 use crate::change::rollout::{self, Health, Proposal, Request, Rollout, Runner};
 use crate::change::{ChangeId, Executor, Facts, Guard, History, Phase, Progress};
-use crate::checks::{Checker, Findings};
+use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::config::DriftConfig;
-use crate::drift::{Drift, Loader, Shared};
 use crate::fleet::{ProjectId, Snapshot};
 use crate::poll::{self, Store};
-
-/// Projects that arrive within this of each other are shown together.
-const GATHER: Duration = Duration::from_millis(50);
-
-const LOOK_AT_SOURCES: Duration = Duration::from_secs(2);
+use crate::saved::Cache;
 
 pub enum Source {
     Saved(Snapshot),
-    Live { polling: poll::Plan, executor: Arc<Executor>, rollouts: rollout::Store },
+    Live { polling: poll::Plan, executor: Arc<Executor>, rollouts: rollout::Store, cache: Option<Cache> },
 }
 
 #[derive(Clone)]
@@ -50,40 +44,28 @@ pub struct Driver {
 impl Driver {
     pub fn start(source: Source, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
         let (events, inbox) = unbounded_channel();
-        let (live, snapshots) = match source {
-            Source::Saved(snapshot) => (None, watch::channel(snapshot).1),
-            Source::Live { polling, executor, rollouts } => {
-                let store = Arc::new(Store::start(polling));
-                (
-                    Some(Live {
-                        store: store.clone(),
-                        rollouts,
-                        checker: settings.checker.clone(),
-                        executor,
-                        events: events.clone(),
-                    }),
-                    store.subscribe(),
-                )
+        let (live, snapshots, cache) = match source {
+            Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None),
+            Source::Live { polling, executor, rollouts, cache } => {
+                let (store, checker) = (Arc::new(Store::start(polling)), settings.checker.clone());
+                let snapshots = store.subscribe();
+                (Some(Live { store, rollouts, checker, executor, events: events.clone() }), snapshots, cache)
             }
         };
-        let mut tasks = JoinSet::new();
-        let (reload, reloaded, sources) =
-            (Arc::new(Notify::new()), Arc::new(Notify::new()), settings.policy.sources.clone());
-        tasks.spawn(watch_sources(
-            settings.loader.clone(),
-            sources.clone(),
+        let (mut tasks, reload, reloaded) =
+            (JoinSet::new(), Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let (loader, sources) = (settings.loader.clone(), settings.policy.sources.clone());
+        tasks.spawn(analyst::watch_sources(
+            loader,
+            sources,
             reload.clone(),
             reloaded.clone(),
             events.clone(),
         ));
-        let analyst = Analyst {
-            checker: settings.checker.clone(),
-            config: settings.drift.clone(),
-            sources,
-            clock: settings.clock.clone(),
-            events: events.clone(),
-        };
-        tasks.spawn(analyst.run(snapshots.clone(), reloaded));
+        tasks.spawn(Analyst::new(settings).run(snapshots.clone(), cache.clone(), reloaded, events.clone()));
+        if let Some(cache) = cache {
+            tasks.spawn(analyst::keep_cache(cache, snapshots.clone()));
+        }
         if let Some(live) = live.clone() {
             tasks.spawn(live.take_up_orphans());
         }
@@ -119,7 +101,14 @@ impl Driver {
                 self.reload.notify_one();
                 live.iter().for_each(|live| live.store.refresh(None));
             }
+            // A thread of its own, since the runtime's have a lower priority and the user waits for this.
+            (Effect::Arrange(view, work), _) => {
+                let events = self.events.clone();
+                std::thread::spawn(move || drop(events.send(Event::Arranged(view, work()))));
+            }
+            (Effect::Discard(garbage), _) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
             (Effect::Quit, _) | (_, None) => {}
+            (Effect::Watch(project), Some(live)) => live.store.watch(project),
             (Effect::ReadFacts(ticket, ids), Some(live)) => self
                 .answer(async move { Event::Facts(ticket, rollout::read_facts(&live.executor, &ids).await) }),
             (Effect::ReadRollouts, Some(live)) => self.answer(async move {
@@ -129,8 +118,7 @@ impl Driver {
                 Event::Rollouts(all)
             }),
             (Effect::Pause(id), Some(live)) => self.answer(async move {
-                let paused =
-                    |_| format!("It starts no more steps until `fleetglass rollout resume {}`.", id.as_str());
+                let paused = |_| format!("It starts no more steps until {}.", id.resume_command());
                 Event::Notice(live.rollouts.request(&id, Request::Pause).map_or_else(|why| why, paused))
             }),
             (Effect::Roll(proposal, accepted), Some(live)) => self.answer(async move {
@@ -205,56 +193,5 @@ impl Live {
             self.events.send(Event::Finished(id, self.executor.resume(orphan, true, &relay).await)).ok();
         };
         futures::future::join_all(orphans.into_iter().map(follow)).await;
-    }
-}
-
-/// Works out each snapshot's findings and drift away from the draw path.
-struct Analyst {
-    checker: Checker,
-    config: DriftConfig,
-    sources: Shared,
-    clock: Clock,
-    events: UnboundedSender<Event>,
-}
-
-impl Analyst {
-    async fn run(self, mut snapshots: watch::Receiver<Snapshot>, reloaded: Arc<Notify>) {
-        let mut findings = Findings::default();
-        loop {
-            let snapshot = snapshots.borrow_and_update().clone();
-            findings = findings.updated(&snapshot, &self.checker, self.clock.now());
-            let drift = Drift::new(&snapshot, &self.sources.get(), &self.config);
-            self.events.send(Event::Fleet(snapshot, findings.clone(), Arc::new(drift))).ok();
-            tokio::time::sleep(GATHER).await;
-            // A saved fleet never changes, but its sources may.
-            tokio::select! {
-                Ok(()) = snapshots.changed() => {}
-                () = reloaded.notified() => {}
-            }
-        }
-    }
-}
-
-/// Loads declared state again when a file changes or `asked` fires. After a failure, the last good state stays.
-async fn watch_sources(
-    loader: Loader,
-    sources: Shared,
-    asked: Arc<Notify>,
-    reloaded: Arc<Notify>,
-    events: UnboundedSender<Event>,
-) {
-    let mut seen = None;
-    loop {
-        let (loader, before) = (loader.clone(), seen.take());
-        let look = move || {
-            let now = loader.fingerprint();
-            ((before.as_ref() != Some(&now)).then(|| loader.load()), now)
-        };
-        let Ok((loaded, now)) = tokio::task::spawn_blocking(look).await else { return };
-        if let Some(loaded) = loaded {
-            events.send(Event::Sources(loaded.map(|new| sources.set(new)).err())).ok();
-            reloaded.notify_one();
-        }
-        seen = tokio::time::timeout(LOOK_AT_SOURCES, asked.notified()).await.is_err().then_some(now);
     }
 }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
 
+use super::analyst::Analysis;
+use super::views::{Arranged, View};
 use crate::change::rollout::{Proposal, Rollout};
 use crate::change::{Change, ChangeId, Confirmed, Facts, Guard, History, Outcome, Progress};
-use crate::checks::Findings;
-use crate::drift::Drift;
-use crate::fleet::{Nodes, Problem, Resource, ResourceId, Snapshot};
+use crate::fleet::{Nodes, Problem, ProjectId, Resource, ResourceId};
 
 /// Tells one dialog, or one press of Enter, from a later one, so that a late answer can't land on the wrong one.
 pub type Ticket = u64;
@@ -19,11 +19,13 @@ pub enum Event {
     /// With the moment it was read, which tells typing from a paste or a held key.
     Key(KeyEvent, Instant),
     Paste(String),
-    /// Time has passed, or the terminal has been resized.
+    /// A second has passed.
     Tick,
+    Resized,
     /// A signal, or the terminal is gone.
     Hangup,
-    Fleet(Snapshot, Findings, Arc<Drift>),
+    Fleet(Box<Analysis>),
+    Arranged(View, Arranged),
     /// Declared state was loaded, or why not.
     Sources(Option<String>),
     /// Of each cluster that a dialog is about.
@@ -44,6 +46,11 @@ pub enum Event {
 pub enum Effect {
     Quit,
     Refresh,
+    /// The project that the user is looking at.
+    Watch(Option<ProjectId>),
+    Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
+    /// Freeing a large fleet's rows takes longer than a frame may.
+    Discard(Box<dyn Send>),
     ReadFacts(Ticket, Vec<ResourceId>),
     ReadNodes(Resource),
     ReadHistory,

@@ -38,6 +38,14 @@ pub enum Action {
     Quit,
 }
 
+impl Action {
+    /// Whether what it does depends on the rows on the screen.
+    pub fn needs_rows(self) -> bool {
+        use Action::*;
+        !matches!(self, Show(_) | NextTab | PreviousTab | Back | Filter | Expected | Refresh | Help | Quit)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
     Up,

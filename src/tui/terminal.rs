@@ -1,13 +1,13 @@
 //! The real terminal: taken over, read from, and always given back.
 
-use std::io;
+use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::time::{Duration, Instant};
 
-use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, EventStream, KeyEventKind};
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, KeyEventKind};
 use crossterm::execute;
-use futures::StreamExt;
 use ratatui::backend::CrosstermBackend;
-use ratatui::{DefaultTerminal, Frame, Terminal};
+use ratatui::buffer::Buffer;
+use ratatui::{Frame, Terminal};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 
@@ -15,7 +15,9 @@ use super::Event;
 
 pub struct Screen {
     /// Never dropped: its own clean-up panics if the terminal has gone.
-    terminal: std::mem::ManuallyDrop<DefaultTerminal>,
+    terminal: std::mem::ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    /// What is on it.
+    shown: Buffer,
     _listeners: JoinSet<()>,
 }
 
@@ -35,23 +37,39 @@ impl Screen {
             report(info);
             std::process::exit(1);
         }));
-        let terminal = std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?);
+        let terminal = std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(
+            BufWriter::with_capacity(1 << 16, io::stdout()),
+        ))?);
         crossterm::terminal::enable_raw_mode()?;
-        listeners.spawn(read_input(events.clone()));
+        let keys = events.clone();
+        std::thread::spawn(move || read_input(&keys));
         listeners.spawn(async move {
-            while events.send(Event::Tick).is_ok() {
+            // A terminal that has been closed sends no signal unless it controls this process.
+            while events.send(if io::stdout().is_terminal() { Event::Tick } else { Event::Hangup }).is_ok() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         });
-        let screen = Self { terminal, _listeners: listeners };
+        let screen = Self { terminal, shown: Buffer::default(), _listeners: listeners };
         execute!(io::stdout(), crossterm::terminal::EnterAlternateScreen)?;
         // Some terminals lack it. Pastes are then told by their timing.
         execute!(io::stdout(), EnableBracketedPaste).ok();
         Ok(screen)
     }
 
-    pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        self.terminal.draw(draw).map(drop)
+    /// Sends nothing if the picture is the same, unless there was input, which may have moved only the cursor.
+    pub fn draw(&mut self, after_input: bool, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        let mut is_same = false;
+        let drawn = self.terminal.try_draw(|frame| {
+            draw(frame);
+            is_same = !after_input && *frame.buffer_mut() == self.shown;
+            if is_same {
+                frame.buffer_mut().reset();
+                return Err(io::Error::other("nothing has changed"));
+            }
+            self.shown.clone_from(frame.buffer_mut());
+            Ok(())
+        });
+        if is_same { Ok(()) } else { drawn.map(drop) }
     }
 }
 
@@ -61,13 +79,13 @@ impl Drop for Screen {
     }
 }
 
-async fn read_input(events: UnboundedSender<Event>) {
-    let mut input = EventStream::new();
-    while let Some(Ok(input)) = input.next().await {
+/// On a thread of its own, so that a key never queues behind the work of a refresh.
+fn read_input(events: &UnboundedSender<Event>) {
+    while let Ok(input) = event::read() {
         let event = match input {
             event::Event::Key(key) if key.kind != KeyEventKind::Release => Event::Key(key, Instant::now()),
             event::Event::Paste(text) => Event::Paste(text),
-            _ => Event::Tick,
+            _ => Event::Resized,
         };
         events.send(event).ok();
     }

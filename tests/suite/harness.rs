@@ -29,22 +29,35 @@ pub struct Sim {
 
 impl Sim {
     pub fn start(fleet: &Value) -> Self {
+        Self::start_at("127.0.0.1:0", fleet)
+    }
+
+    pub fn start_at(address: &str, fleet: &Value) -> Self {
         let home = Home::new();
         let file = home.write("fleet.json", fleet.to_string());
-        let mut process =
-            Running(home.command("sim --fleet").arg(file).stdout(Stdio::piped()).spawn().unwrap());
+        let mut process = Running(
+            home.command(&format!("sim --listen {address} --fleet"))
+                .arg(file)
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         let mut url = String::new();
         BufReader::new(process.0.stdout.take().unwrap()).read_line(&mut url).unwrap();
         assert!(url.starts_with("http://127.0.0.1:"), "the simulator did not start");
         Self { url: url.trim().into(), _process: process }
     }
 
-    /// The project `p` with the cluster `c`, whose pool `web` is a minor behind. Operations are quick.
     pub fn small() -> Self {
+        Self::start(&Self::small_fleet())
+    }
+
+    /// The project `p` with the cluster `c`, whose pool `web` is a minor behind. Operations are quick.
+    pub fn small_fleet() -> Value {
         let pools = json!([{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4], "version": "1.34.9-gke.1655001"}]);
         let cluster =
             json!({"name": "c", "location": "us-east1", "version": "1.35.8-gke.1225000", "pools": pools});
-        Self::start(&json!({"speed": 100, "projects": [{"id": "p", "clusters": [cluster]}]}))
+        json!({"speed": 100, "projects": [{"id": "p", "clusters": [cluster]}]})
     }
 
     pub fn call(&self, method: http::Method, path: &str, body: &Value) -> Value {

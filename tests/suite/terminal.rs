@@ -23,13 +23,17 @@ impl Drop for Terminal {
 
 impl Terminal {
     pub fn open(home: &Home, arguments: &str) -> Self {
+        Self::run(home, &[vec![BINARY.into()], shlex::split(arguments).unwrap()].concat())
+    }
+
+    pub fn run(home: &Home, words: &[String]) -> Self {
         let pair = native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(BINARY);
+        let mut command = CommandBuilder::new(&words[0]);
         command.env_clear();
         home.variables.iter().for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm-256color");
         command.cwd(home.path());
-        command.args(shlex::split(arguments).unwrap());
+        command.args(&words[1..]);
         let process = pair.slave.spawn_command(command).unwrap();
 
         let parser =
@@ -60,17 +64,19 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    fn exit_code(&mut self) -> u32 {
+    /// The screen that the test reads is wiped, and keeps its size.
+    pub fn resize(&self, cols: u16, rows: u16) {
+        self.parser.lock().unwrap().process(b"\x1b[2J");
+        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    }
+
+    pub fn exit_code(&mut self) -> u32 {
         self.process.wait().unwrap().exit_code()
     }
 
-    /// Presses Enter as a person would: a good while after the last key. The header's age is the clock.
+    /// Presses Enter as a person would: later than a held key repeats, which the dashboard takes by the real clock.
     fn confirms(&mut self) {
-        for _ in 0..2 {
-            let header = || self.screen().contents().lines().next().unwrap().to_owned();
-            let before = header();
-            eventually(|| "a second to pass".into(), || header() != before);
-        }
+        std::thread::sleep(std::time::Duration::from_millis(700));
         self.types("\r");
     }
 

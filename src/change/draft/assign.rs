@@ -15,7 +15,7 @@ const BLUE_GREEN: &str = "upgradeSettings.blueGreenSettings";
 
 /// A document without the labels and taints that GKE adds by itself, and refuses to be sent.
 pub fn own_document(document: &Document) -> Document {
-    let mut value = document.value().clone();
+    let mut value = document.value();
     if let Some(labels) = value.pointer_mut("/config/labels").and_then(Value::as_object_mut) {
         labels.retain(|key, _| !key.starts_with(SANDBOX_KEYS));
     }
@@ -68,7 +68,7 @@ pub fn apply(
     before: &Document,
     assignments: &[Assignment],
 ) -> Result<Document, Stop> {
-    let mut value = before.value().clone();
+    let mut value = before.value();
     let mut given = Vec::new();
     for (i, assignment) in assignments.iter().enumerate() {
         let (setting, key) = resolve(settings, &assignment.path)?;
@@ -197,7 +197,7 @@ pub fn differences(
 ) -> Vec<&'static Setting> {
     settings
         .iter()
-        .filter(|setting| !setting.same(before.get(setting.path), after.get(setting.path)))
+        .filter(|setting| !setting.same(before.get(setting.path).as_ref(), after.get(setting.path).as_ref()))
         .collect()
 }
 

@@ -105,8 +105,8 @@ fn with_entry(subject: &Subject, change: Change, title: String, name: &str, entr
     let others = before
         .entries(EXCLUSIONS)
         .filter(|(key, _)| *key != name)
-        .map(|(key, value)| (key.clone(), value.clone()));
-    let mut after = before.value().clone();
+        .map(|(key, value)| (key.to_owned(), value));
+    let mut after = before.value();
     put(&mut after, EXCLUSIONS, others.chain(exists.then(|| (name.to_owned(), entry))).collect());
     let request =
         subject.request(Call::SetMaintenancePolicy, json!({"maintenancePolicy": after["maintenancePolicy"]}));

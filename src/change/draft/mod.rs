@@ -120,9 +120,10 @@ impl<'a> Subject<'a> {
     /// The cluster with the target's document replaced.
     fn with_document(&self, value: Value) -> Arc<Cluster> {
         match self.pool {
-            Some(pool) => {
-                self.with_pool(Pool { size: pool.size.clone(), ..Pool::new(pool.id.clone(), value) })
-            }
+            Some(pool) => self.with_pool(Pool {
+                size: pool.size.clone(),
+                ..Pool::new(pool.id.clone(), Document::new(value))
+            }),
             None => {
                 let document = Document::new(value);
                 Arc::new(Cluster {

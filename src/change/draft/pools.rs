@@ -34,7 +34,7 @@ const NOT_COPIED: [&str; 18] = [
 
 /// A pool's document as a request to create its like.
 fn template(pool: &Pool) -> Value {
-    let mut value = own_document(&pool.document).value().clone();
+    let mut value = own_document(&pool.document).value();
     NOT_COPIED.iter().for_each(|path| put(&mut value, path, Value::Null));
     if pool
         .document
@@ -73,7 +73,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     let per_zone = size::per_zone(source, count)?;
 
     let before = Document::new(template(source));
-    let mut value = assign::apply(catalogue::POOL, &before, edits)?.value().clone();
+    let mut value = assign::apply(catalogue::POOL, &before, edits)?.value();
     let (offer, cluster) = (subject.offer()?, subject.cluster());
     let wanted: Option<VersionPrefix> = Document::new(value.clone()).parse("version");
     let valid = offer.targets(cluster, Some(source));
@@ -94,7 +94,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     for (old, new) in
         [("config.diskType", "config.bootDisk.diskType"), ("config.diskSizeGb", "config.bootDisk.sizeGb")]
     {
-        if crate::fleet::lookup(&value, old) != before.get(old) {
+        if crate::fleet::lookup(&value, old) != before.get(old).as_ref() {
             put(&mut value, new, Value::Null);
         }
     }
@@ -131,20 +131,19 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
     let name = document.text("name").unwrap_or_default();
     check_name(subject, name)?;
     let present: Vec<&Setting> =
-        catalogue::POOL.iter().filter(|setting| document.get(setting.path).is_some()).collect();
-    let managed =
-        catalogue::find(catalogue::POOL, "auto-upgrade").filter(|_| document.get("management").is_some());
+        catalogue::POOL.iter().filter(|setting| document.has(setting.path)).collect();
+    let managed = catalogue::find(catalogue::POOL, "auto-upgrade").filter(|_| document.has("management"));
     validity::check(subject, document, &present.into_iter().chain(managed).collect::<Vec<_>>())?;
 
     let id = subject.id.cluster.pool(name).map_err(Stop::Usage)?;
     let per_zone = document.count("initialNodeCount").unwrap_or(0);
-    let mut projected = document.value().clone();
+    let mut projected = document.value();
     let range = subject.pool.map(|source| source.document.copy("networkConfig.podIpv4CidrBlock"));
     put(&mut projected, "networkConfig.podIpv4CidrBlock", range.unwrap_or_default());
-    let pool = size::sized(Pool::new(id.clone(), projected), per_zone);
+    let pool = size::sized(Pool::new(id.clone(), Document::new(projected)), per_zone);
     let request =
         Request { call: Call::CreatePool, name: id.cluster.api_name(), body: json!({"nodePool": document}) };
-    let change = Change::RestorePool(document.value().clone());
+    let change = Change::RestorePool(document.value());
     Ok(Step {
         edits: vec![Edit::new(
             "nodePools",
@@ -152,7 +151,7 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
             "absent",
             size::sum(per_zone, pool.zone_count()),
         )],
-        basis: vec![("settings", document.value().clone())],
+        basis: vec![("settings", document.value())],
         after: subject.with_pool(pool),
         expect: vec![Expect::Pool { name: name.into(), exists: true }],
         undo: Undo::By { resource: id.clone().into(), change: Change::DeletePool },

@@ -22,7 +22,7 @@ pub struct Route {
 pub const VERSIONS: [&str; 2] = ["version", "currentMasterVersion"];
 
 fn object(document: &Document, path: &str) -> Value {
-    document.get(path).cloned().unwrap_or(json!({}))
+    document.get(path).unwrap_or(json!({}))
 }
 
 fn list(document: &Document, path: &str) -> Value {
@@ -205,7 +205,7 @@ pub static ROUTES: &[Route] = &[
         effect: SURGE,
         body: |pool| {
             let keys = ["machineType", "diskType", "diskSizeGb"].into_iter();
-            keys.filter_map(|key| Some((key, plain(pool.get(&format!("config.{key}"))?)))).collect()
+            keys.filter_map(|key| Some((key, plain(&pool.get(&format!("config.{key}"))?)))).collect()
         },
         gcloud: |id, pool| {
             let [machine, disk, size] =

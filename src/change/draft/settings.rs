@@ -23,7 +23,7 @@ pub fn split(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Change
             continue;
         }
         let after = assign::apply(subject.settings(), subject.document(), std::slice::from_ref(assignment))?;
-        if !setting.same(subject.document().get(setting.path), after.get(setting.path)) {
+        if !setting.same(subject.document().get(setting.path).as_ref(), after.get(setting.path).as_ref()) {
             let remedy = if subject.pool.is_some() {
                 "Add a copy of the pool with that setting, then delete this one."
             } else {
@@ -96,7 +96,7 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     }
     let restore = |s: &&Setting| Assignment {
         path: s.path.into(),
-        value: before.get(s.path).map(|value| s.kind.show(value)),
+        value: before.get(s.path).map(|value| s.kind.show(&value)),
     };
     // Where a setting has no fixed default, GKE may fill in anything once it is unset.
     let checkable = changed.iter().filter(|s| !s.is_under(catalogue::KUBELET) || !s.read(&after).is_empty());
@@ -115,7 +115,7 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
         )],
         expect: checkable.map(|s| Expect::Setting { path: s.path.into(), value: s.read(&after) }).collect(),
         undo: subject.undo(Change::Set(changed.iter().map(restore).collect())),
-        after: subject.with_document(after.value().clone()),
+        after: subject.with_document(after.value()),
         ..subject.step(
             Change::Set(assignments.to_vec()),
             title,
@@ -136,7 +136,7 @@ fn switches_limits(before: &Document, after: &Document) -> bool {
 /// New limits for the whole pool, beside its live size.
 fn range(subject: &Subject, call: Call, after: &Document) -> Option<String> {
     let pool = subject.pool.filter(|_| call == Call::SetAutoscaling)?;
-    let (min, max) = Pool::new(pool.id.clone(), after.value().clone()).limits()?.total(pool.zone_count());
+    let (min, max) = Pool::new(pool.id.clone(), after.clone()).limits()?.total(pool.zone_count());
     Some(format!("It may then have {min} to {max} nodes in all. It has {} now.", pool.size.total()?))
 }
 

@@ -78,7 +78,7 @@ fn move_to(subject: &Subject, to: Version) -> Step {
             )
         }
     };
-    let mut document = subject.document().value().clone();
+    let mut document = subject.document().value();
     put(&mut document, path, json!(version));
     // A finished upgrade leaves no blue-green phase behind.
     document.as_object_mut().and_then(|fields| fields.remove("updateInfo"));

@@ -78,7 +78,7 @@ impl Executor {
         self.clock.now()
     }
 
-    pub(super) fn endpoint(&self) -> &str {
+    pub fn endpoint(&self) -> &str {
         &self.endpoint
     }
 

@@ -117,9 +117,10 @@ impl Rollout {
     pub fn farewell(&self) -> String {
         let of = |state| self.tasks().filter(|task| task.state == state).count();
         format!(
-            "Rollout {id}: {} under way will go on in GKE, and {} will wait for `fleetglass rollout resume {id}`.",
+            "Rollout {id}: {} under way will go on in GKE, and {} will wait for {}.",
             crate::text::count(of(TaskState::Running), "step"),
             of(TaskState::Waiting),
+            self.id.resume_command(),
             id = self.id.as_str(),
         )
     }

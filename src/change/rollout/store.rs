@@ -1,7 +1,7 @@
 //! Rollouts on disk: one file each, replaced whole, with a lock for whoever drives it.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Rollout;
@@ -38,15 +38,8 @@ impl Store {
 
     /// Only the holder of the lock may call this.
     pub fn save(&self, rollout: &Rollout) -> Result<(), String> {
-        let save = || {
-            let new = self.path(&rollout.id, "new");
-            let mut file = private::file().open(&new)?;
-            file.set_len(0)?;
-            file.write_all(&serde_json::to_vec(rollout)?)?;
-            file.sync_data()?;
-            fs::rename(new, self.path(&rollout.id, "json"))?;
-            if cfg!(unix) { File::open(&self.folder)?.sync_all() } else { Ok(()) }
-        };
+        let path = self.path(&rollout.id, "json");
+        let save = || private::replace(&path, &serde_json::to_vec(rollout)?, private::Durability::Synced);
         save().map_err(|error| self.failure(error))
     }
 
@@ -90,8 +83,7 @@ impl Store {
             // Its driver may have finished since it was read.
             self.find(Some(rollout.id.as_str())).into_iter().for_each(|latest| *rollout = latest);
             if is_running(rollout) {
-                let reason =
-                    format!("Nothing drives it. `fleetglass rollout resume {}` does.", rollout.id.as_str());
+                let reason = format!("Nothing drives it. {} does.", rollout.id.resume_command());
                 (rollout.state, rollout.reason) = (super::State::Paused, reason);
             }
         }

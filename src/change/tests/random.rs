@@ -146,10 +146,7 @@ fn check_rules(before: &Cluster, after: &Cluster, plan: &Plan) {
         let version = pool.version.unwrap();
         assert!(version <= now && version.minor().1 + 2 >= now.minor().1, "skew on {}", pool.id);
         assert!(pool.sandbox().is_none() || pool.document.text(catalogue::IMAGE) == Some("COS_CONTAINERD"));
-        assert!(
-            pool.document.get("config.kubeletConfig.newKey").is_some(),
-            "an unknown kubelet key was lost"
-        );
+        assert!(pool.document.has("config.kubeletConfig.newKey"), "an unknown kubelet key was lost");
         let Some(old) = before.pool(&pool.id.name) else { continue };
         if plan.target().pool.as_ref() != Some(&pool.id.name) {
             assert_eq!(

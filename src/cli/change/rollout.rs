@@ -250,12 +250,11 @@ async fn drive(setup: &Setup, rollout: Rollout, accepted: &BTreeSet<Guard>, wait
         ));
     };
     let health = Health { executor: setup.executor().await?, checker: &setup.checker };
+    let resume = rollout.id.resume_command();
     let runner = Runner::take(health, &store, rollout, accepted, &show).map_err(Failure::failed)?;
     if !wait {
         output::print(&format!("{id}\n"))?;
-        output::say(format!(
-            "The rollout is stored, and nothing is sent yet. `fleetglass rollout resume {id}` drives it."
-        ));
+        output::say(format!("The rollout is stored, and nothing is sent yet. {resume} drives it."));
         return Ok(Exit::Done);
     }
     output::say(format!("Rollout {id}"));
@@ -270,11 +269,7 @@ async fn drive(setup: &Setup, rollout: Rollout, accepted: &BTreeSet<Guard>, wait
         std::slice::from_ref(&ended),
         setup.clock.now(),
     )?;
-    let next = if ended.state == State::Aborted {
-        String::new()
-    } else {
-        format!(" `fleetglass rollout resume {id}` goes on.")
-    };
+    let next = if ended.state == State::Aborted { String::new() } else { format!(" {resume} goes on.") };
     if ended.state == State::Done {
         Ok(Exit::Done)
     } else {

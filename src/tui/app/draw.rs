@@ -10,7 +10,10 @@ use crate::tui::{chrome, paint};
 
 impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
-        self.bring_pane_up_to_date();
+        if !self.is_large() {
+            self.arrange();
+        }
+        let has_rows = self.has_rows();
         let width = usize::from(frame.area().width);
         let mut messages = self.tracker.lines(width, self.data.now);
         messages.extend(self.notice.iter().flat_map(|notice| lay_out(&[Block::Text(notice.clone())], width)));
@@ -34,12 +37,12 @@ impl App {
             header,
             self.settings.label.as_deref(),
             self.settings.policy.read_only.is_some(),
-            &self.totals,
             &self.data,
         );
         chrome::tabs(buffer, tabs, self.view);
         match &mut self.details {
             Some(details) => details.draw(buffer, body, &self.data),
+            None if !has_rows => paint::line(buffer, body, &[Tone::Dim.of("─".repeat(width))]),
             None => {
                 let (pane, data) = self.pane();
                 paint::line(buffer, body, &[Tone::Dim.of("─".repeat(width))]);

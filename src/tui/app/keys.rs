@@ -4,14 +4,15 @@ use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
+use super::panes::Outdated;
 use super::{App, Overlay, Purpose};
 use crate::fleet::{Filter, ResourceId};
-use crate::tui::Effect;
 use crate::tui::dialog::Form;
 use crate::tui::keymap::{self, Action, Motion};
 use crate::tui::menu::Menu;
 use crate::tui::prompt::TextBox;
 use crate::tui::views::{Details, Selection, View};
+use crate::tui::{Effect, Event};
 
 impl App {
     pub(super) fn press(&mut self, key: KeyEvent, at: Instant) {
@@ -68,20 +69,40 @@ impl App {
         self.effects.extend((view == View::Rollouts).then_some(Effect::ReadRollouts));
         (self.view, self.details) = (view, None);
         self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
-        self.bring_pane_up_to_date();
+        self.arrange();
     }
 
     fn set_filter(&mut self, filter: Filter) {
-        self.data.filter = filter;
-        self.data_changed();
-        self.bring_pane_up_to_date();
+        if std::mem::replace(&mut self.data.filter, filter) != self.data.filter {
+            self.outdate(Outdated::ByUser);
+        }
+    }
+
+    pub(super) fn selection(&mut self) -> Selection {
+        match &self.details {
+            Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
+            None => self.pane().0.selection(),
+        }
+    }
+
+    /// Whether what this input does depends on which row is selected.
+    pub(super) fn needs_rows(&self, input: &Event) -> bool {
+        let Event::Key(key, _) = input else { return false };
+        match &self.overlay {
+            Some(Overlay::Prompt(..)) => matches!(key.code, KeyCode::Up | KeyCode::Down),
+            Some(_) => false,
+            None => keymap::action(*key).is_some_and(Action::needs_rows),
+        }
+    }
+
+    fn act_on_pane(&mut self, action: Action) {
+        if self.pane().0.act(action) {
+            self.outdate_view(self.view, Outdated::ByUser);
+        }
     }
 
     fn act(&mut self, action: Action) {
-        let selection = match &self.details {
-            Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
-            None => self.pane().0.selection(),
-        };
+        let selection = self.selection();
         let place = View::TABS.iter().position(|view| *view == self.view).unwrap_or(0);
         let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
         match (action, &mut self.details) {
@@ -107,7 +128,7 @@ impl App {
             (Action::Diff, _) => self.show(View::Diff),
             (Action::Expected, _) => {
                 self.data.with_expected ^= true;
-                self.data_changed();
+                self.outdate(Outdated::ByUser);
             }
             (Action::Undo, _) => match selection.change {
                 Some(id) => self.effects.push(Effect::Invert(id)),
@@ -134,11 +155,10 @@ impl App {
                 if self.view == View::Settings && !self.data.extra_columns.is_empty() =>
             {
                 self.data.extra_columns.remove(0);
-                self.data_changed();
+                self.outdate(Outdated::ByUser);
             }
             (action, None) => {
-                let (pane, data) = self.pane();
-                pane.act(action, data);
+                self.act_on_pane(action);
                 if action == Action::Open {
                     self.open(selection);
                 }
@@ -149,7 +169,7 @@ impl App {
     fn open(&mut self, selection: Selection) {
         if let Some((view, key)) = selection.link {
             self.show(view);
-            self.pane().0.select(&key);
+            self.wanted_row = Some(key);
         } else if let Some(resource) = selection.resource.and_then(|id| self.resource(&id)) {
             self.details = Some(Details::new(resource.id()));
             self.read_nodes();
@@ -160,7 +180,7 @@ impl App {
     fn roll_out(&mut self, selection: Selection) {
         let selected: Vec<ResourceId> = match selection.rule {
             Some(rule) => {
-                let alike = self.data.findings.ranked(|finding| {
+                let alike = self.data.fleet.findings.ranked(|finding| {
                     finding.rule.id == rule
                         && finding.muted.is_none()
                         && self.data.filter.matches(&finding.resource)
@@ -195,7 +215,7 @@ impl App {
         self.notice = (!marked.is_empty()).then(|| {
             crate::report::Cell::plain(format!("{} marked. R plans a rollout.{compare}", marked.len()))
         });
-        self.data_changed();
+        self.outdate_view(View::Diff, Outdated::ByUser);
     }
 
     fn list_pools_of(&mut self, cluster: &ResourceId) {
@@ -223,6 +243,7 @@ impl App {
         let Some(id) = selection.resource else { return self.tell("Select a cluster or a pool first.") };
         let worst_fix = || {
             self.data
+                .fleet
                 .findings
                 .on(&id)
                 .into_iter()
@@ -266,14 +287,14 @@ impl App {
                     .parse::<Filter>()
                     .ok()
                     .filter(|_| !name.contains(' '))
-                    .map(|probe| probe.check(&self.data.snapshot))
+                    .map(|probe| probe.check(&self.data.fleet.snapshot))
                 {
                     Some(Err(why)) => return self.tell(why),
                     _ if name.is_empty() || self.data.extra_columns.contains(&name) => {}
                     _ => self.data.extra_columns.insert(0, name),
                 }
                 self.overlay = None;
-                self.data_changed();
+                self.outdate(Outdated::ByUser);
             }
             (KeyCode::Enter, _) => {
                 if self.apply_prompt() {
@@ -281,8 +302,11 @@ impl App {
                 }
             }
             (KeyCode::Up | KeyCode::Down, Purpose::Filter(_)) => {
-                let (pane, data) = self.pane();
-                pane.act(Action::Move(if key.code == KeyCode::Up { Motion::Up } else { Motion::Down }), data);
+                self.act_on_pane(Action::Move(if key.code == KeyCode::Up {
+                    Motion::Up
+                } else {
+                    Motion::Down
+                }));
             }
             _ => {
                 input.press(key);
@@ -300,7 +324,7 @@ impl App {
             Purpose::Filter(_) => match input
                 .text()
                 .parse::<Filter>()
-                .and_then(|filter| filter.check(&self.data.snapshot).map(|()| filter))
+                .and_then(|filter| filter.check(&self.data.fleet.snapshot).map(|()| filter))
             {
                 Ok(filter) => self.set_filter(filter),
                 Err(why) => {

@@ -2,22 +2,25 @@
 
 mod draw;
 mod keys;
+mod panes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::chrome::Totals;
+use self::panes::{Outdated, Slot};
+use super::analyst::Analysis;
 use super::dialog::{Dialog, Form, Gate, Step};
 use super::event::Ticket;
 use super::help::Help;
+use super::keymap;
 use super::menu::Menu;
 use super::prompt::TextBox;
 use super::tracker::Tracker;
-use super::views::{Data, Details, Pane, View};
+use super::views::{Data, Details, View};
 use super::{Effect, Event, Settings};
 use crate::change::rollout::{Rollout, State};
-use crate::change::{ChangeId, History, Phase};
-use crate::fleet::{Filter, Resource, ResourceId, Size, Snapshot};
+use crate::change::{ChangeId, Phase};
+use crate::fleet::{Filter, ProjectId, Resource, ResourceId, Size, Snapshot};
 use crate::report::{Cell, Tone};
 
 /// What has the keyboard, other than the view.
@@ -38,10 +41,13 @@ enum Purpose {
 pub struct App {
     settings: Settings,
     data: Data,
-    totals: Totals,
     view: View,
-    /// Each with whether it has seen the latest data.
-    panes: HashMap<View, (Box<dyn Pane>, bool)>,
+    panes: HashMap<View, Slot>,
+    /// Input that came while the rows that it is meant for were being arranged.
+    held: VecDeque<Event>,
+    /// The row to select once there are rows.
+    wanted_row: Option<String>,
+    watched: Option<ProjectId>,
     details: Option<Details>,
     overlay: Option<Overlay>,
     tracker: Tracker,
@@ -60,23 +66,26 @@ pub struct App {
 impl App {
     pub fn new(settings: Settings) -> Self {
         let data = Data {
-            snapshot: Snapshot { discovering: true, ..Snapshot::default() },
-            findings: Default::default(),
-            drift: Default::default(),
+            fleet: Arc::new(Analysis {
+                snapshot: Snapshot { discovering: true, ..Snapshot::default() },
+                ..Analysis::default()
+            }),
             with_expected: false,
             marked: Vec::new(),
             rollouts: Vec::new(),
             filter: settings.filter.clone(),
-            history: Ok(History::default()),
+            history: Ok(Arc::default()),
             extra_columns: settings.extra_columns.clone(),
             now: settings.clock.now(),
         };
-        let (totals, panes, tracker, gate, effects) = Default::default();
+        let (held, wanted_row, watched, panes, tracker, gate, effects) = Default::default();
         let (details, overlay, notice) = (None, None, None);
         Self {
             settings,
             data,
-            totals,
+            held,
+            wanted_row,
+            watched,
             view: View::Overview,
             panes,
             details,
@@ -95,11 +104,40 @@ impl App {
     pub fn update(&mut self, event: Event) -> Vec<Effect> {
         self.data.now = self.settings.clock.now();
         match event {
+            Event::Key(key, _) if keymap::name(key) == "ctrl-c" => self.handle(event),
+            Event::Key(..) | Event::Paste(_) => self.held.push_back(event),
+            _ => self.handle(event),
+        }
+        loop {
+            // A small fleet's rows change only as they are drawn.
+            if self.is_large() || self.awaits_rows() {
+                self.arrange();
+            }
+            let awaits_rows = self.awaits_rows();
+            if let Some(key) = self.wanted_row.take_if(|_| !awaits_rows) {
+                self.pane().0.select(&key);
+            }
+            let must_wait = awaits_rows && self.held.front().is_some_and(|input| self.needs_rows(input));
+            match self.held.pop_front_if(|_| !must_wait) {
+                Some(input) => self.handle(input),
+                None => return std::mem::take(&mut self.effects),
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
             Event::Key(key, at) => self.press(key, at),
             Event::Paste(text) => self.paste(&text),
+            Event::Resized => {}
+            Event::Arranged(view, rows) => self.take_rows(view, rows),
             Event::Tick => {
                 self.tracker.expire(self.data.now);
                 self.effects.extend((self.view == View::Rollouts).then_some(Effect::ReadRollouts));
+                let watched = self.selection().resource.map(|id| id.cluster.project);
+                if std::mem::replace(&mut self.watched, watched.clone()) != watched {
+                    self.effects.push(Effect::Watch(watched));
+                }
             }
             Event::Notice(message) => self.tell(message),
             Event::Rollouts(all) => self.take_rollouts(all.into_iter().map(Arc::new).collect()),
@@ -109,16 +147,16 @@ impl App {
             }
             Event::Hangup => self.effects.push(Effect::Quit),
             Event::Sources(failure) => self.source_failure = failure,
-            Event::Fleet(snapshot, findings, drift) => {
+            Event::Fleet(fleet) => {
                 let project =
-                    |data: &Data| Some(data.snapshot.get(&self.details.as_ref()?.id)?.project.read_at);
+                    |data: &Data| Some(data.fleet.snapshot.get(&self.details.as_ref()?.id)?.project.read_at);
                 let before = project(&self.data);
-                (self.data.snapshot, self.data.findings, self.data.drift) = (snapshot, findings, drift);
+                self.effects
+                    .push(Effect::Discard(Box::new(std::mem::replace(&mut self.data.fleet, fleet.into()))));
                 if project(&self.data) != before {
                     self.read_nodes();
                 }
-                self.totals = Totals::of(&self.data);
-                self.data_changed();
+                self.outdate(Outdated::ByData);
             }
             Event::Nodes(id, nodes) => {
                 if let Some(details) = self.details.as_mut().filter(|details| details.id == id) {
@@ -127,8 +165,8 @@ impl App {
                 }
             }
             Event::History(history) => {
-                self.data.history = history;
-                self.data_changed();
+                self.data.history = history.map(Arc::new);
+                self.outdate_view(View::History, Outdated::ByData);
             }
             Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
                 self.open_form(&id, Form::Fixed("Undo", change))
@@ -148,7 +186,6 @@ impl App {
                 self.effects.push(Effect::ReadHistory);
             }
         }
-        std::mem::take(&mut self.effects)
     }
 
     /// What to print after the terminal is given back.
@@ -168,37 +205,15 @@ impl App {
             self.data.rollouts.push(own.cloned().unwrap_or(rollout));
         }
         self.data.rollouts.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
-        self.panes.entry(View::Rollouts).and_modify(|(_, is_fresh)| *is_fresh = false);
+        self.outdate_view(View::Rollouts, Outdated::ByData);
     }
 
     fn tell(&mut self, message: impl ToString) {
         self.notice = Some(Tone::Warn.of(message));
     }
 
-    fn data_changed(&mut self) {
-        self.panes.values_mut().for_each(|(_, is_fresh)| *is_fresh = false);
-        self.details.iter_mut().for_each(|details| details.refresh(&self.data));
-    }
-
-    /// The current view as it was last drawn. Keys act on that, not on data that the user hasn't seen.
-    fn pane(&mut self) -> (&mut Box<dyn Pane>, &Data) {
-        let fresh = || {
-            let mut pane = self.view.pane();
-            pane.refresh(&self.data);
-            (pane, true)
-        };
-        (&mut self.panes.entry(self.view).or_insert_with(fresh).0, &self.data)
-    }
-
-    fn bring_pane_up_to_date(&mut self) {
-        if let Some((pane, is_fresh @ false)) = self.panes.get_mut(&self.view) {
-            pane.refresh(&self.data);
-            *is_fresh = true;
-        }
-    }
-
     fn resource(&mut self, id: &ResourceId) -> Option<Resource> {
-        let resource = self.data.snapshot.get(id);
+        let resource = self.data.fleet.snapshot.get(id);
         if resource.is_none() {
             self.tell(format!("{id} is not in the fleet that is being watched."));
         }
@@ -210,7 +225,7 @@ impl App {
         let has_vms = |resource: &Resource| {
             resource.pool.as_ref().is_some_and(|pool| !matches!(pool.size, Size::Managed | Size::NotSaved))
         };
-        if let Some(resource) = self.data.snapshot.get(&details.id).filter(has_vms) {
+        if let Some(resource) = self.data.fleet.snapshot.get(&details.id).filter(has_vms) {
             details.reading_nodes = true;
             self.effects.push(Effect::ReadNodes(resource));
         }
@@ -247,7 +262,7 @@ impl App {
             Step::Roll(proposal, accepted) => {
                 self.overlay = None;
                 self.data.marked.clear();
-                self.data_changed();
+                self.outdate_view(View::Diff, Outdated::ByUser);
                 self.show(View::Rollouts);
                 self.effects.push(Effect::Roll(proposal, accepted));
             }

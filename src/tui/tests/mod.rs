@@ -1,6 +1,7 @@
 //! The whole dashboard, driven by keys against the simulator.
 
 mod changing;
+mod enduring;
 mod looking;
 
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ struct Dashboard {
 }
 
 impl Dashboard {
-    async fn open(rig: Rig, (width, height): (u16, u16)) -> Self {
+    fn start(rig: Rig, (width, height): (u16, u16), most_rows_in_place: usize) -> Self {
         let checker = Checker::new(&Config::default()).unwrap();
         let (policy, clock) = (rig.policy.clone(), rig.clock.clone());
         let loader = crate::drift::Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
@@ -46,15 +47,17 @@ impl Dashboard {
             filter: Filter::default(),
             extra_columns: Vec::new(),
             clock,
+            most_rows_in_place,
         };
         let source = Source::Live {
             polling: rig.polling(Depth::Everything),
             executor: rig.executor.clone(),
             rollouts: rig.rollouts(),
+            cache: Some(rig.cache()),
         };
         let (driver, events) = Driver::start(source, &settings);
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        let mut dashboard = Self {
+        Self {
             rig,
             app: App::new(settings),
             driver,
@@ -63,12 +66,16 @@ impl Dashboard {
             hand: Instant::now(),
             alarms: Vec::new(),
             sent: 0,
-        };
+        }
+    }
+
+    async fn open(rig: Rig, size: (u16, u16)) -> Self {
+        let mut dashboard = Self::start(rig, size, MOST_ROWS_IN_PLACE);
         loop {
             let event = dashboard.next_event("the fleet").await;
             let has_versions =
                 |project: &crate::fleet::Project| project.clusters.is_empty() || !project.offers.is_empty();
-            let is_whole = matches!(&event, Event::Fleet(fleet, ..) if !fleet.is_loading() && fleet.projects.values().all(|p| has_versions(p)));
+            let is_whole = matches!(&event, Event::Fleet(fleet) if !fleet.snapshot.is_loading() && fleet.snapshot.projects.values().all(|p| has_versions(p)));
             dashboard.handle(event);
             if is_whole {
                 return dashboard;
@@ -103,6 +110,11 @@ impl Dashboard {
     fn handle(&mut self, event: Event) {
         self.handle_unseen(event);
         self.terminal.draw(|frame| self.app.draw(frame)).unwrap();
+    }
+
+    fn resize(&mut self, width: u16, height: u16) {
+        self.terminal.backend_mut().resize(width, height);
+        self.handle(Event::Resized);
     }
 
     fn key_after(&mut self, millis: u64, name: &str) {

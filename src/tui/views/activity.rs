@@ -14,8 +14,8 @@ pub fn operations() -> Table<OperationRow> {
         what: "operations",
         rows: |data| {
             (
-                OperationRow::all(&data.snapshot, &data.filter),
-                data.snapshot.projects.values().map(|project| project.operations().len()).sum(),
+                OperationRow::all(&data.fleet.snapshot, &data.filter),
+                data.fleet.snapshot.projects.values().map(|project| project.operations().len()).sum(),
             )
         },
         columns: |_, _| activity::operations(),
@@ -44,7 +44,8 @@ pub fn operations() -> Table<OperationRow> {
         preview_height: 3,
         banner: |_, _| Vec::new(),
         empty: |data| {
-            data.snapshot
+            data.fleet
+                .snapshot
                 .projects
                 .values()
                 .any(|project| project.saved)
@@ -61,7 +62,7 @@ pub fn history() -> Table<Entry> {
         rows: |data| {
             let all = data.history.as_ref().map(|history| &history.entries[..]).unwrap_or_default();
             let wanted = |entry: &&Entry| {
-                data.filter.matches_target(&data.snapshot, Some(&entry.intent.resource), &entry.words())
+                data.filter.matches_target(&data.fleet.snapshot, Some(&entry.intent.resource), &entry.words())
             };
             (all.iter().rev().filter(wanted).cloned().collect(), all.len())
         },

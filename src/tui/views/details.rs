@@ -42,7 +42,7 @@ impl Details {
     }
 
     pub fn refresh(&mut self, data: &Data) {
-        self.lines = match data.snapshot.get(&self.id) {
+        self.lines = match data.fleet.snapshot.get(&self.id) {
             None => lay_out(
                 &[Block::Text(
                     Tone::Warn.of(format!("{} is not in the fleet any more. Esc goes back.", self.id)),
@@ -54,7 +54,7 @@ impl Details {
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
             Some(resource) => lay_out(
-                &summary::page(&resource, &data.findings.on(&self.id), self.nodes.as_ref(), data.now),
+                &summary::page(&resource, &data.fleet.findings.on(&self.id), self.nodes.as_ref(), data.now),
                 self.width,
             ),
         };

@@ -14,14 +14,23 @@ pub fn drift() -> Table<Difference> {
     Table {
         what: "differences",
         rows: |data| {
-            let all =
-                report::drift::selected(&data.drift, &data.snapshot, &Default::default(), data.with_expected)
-                    .len();
+            let all = report::drift::selected(
+                &data.fleet.drift,
+                &data.fleet.snapshot,
+                &Default::default(),
+                data.with_expected,
+            )
+            .len();
             (
-                report::drift::selected(&data.drift, &data.snapshot, &data.filter, data.with_expected)
-                    .into_iter()
-                    .cloned()
-                    .collect(),
+                report::drift::selected(
+                    &data.fleet.drift,
+                    &data.fleet.snapshot,
+                    &data.filter,
+                    data.with_expected,
+                )
+                .into_iter()
+                .cloned()
+                .collect(),
                 all,
             )
         },
@@ -53,14 +62,14 @@ pub fn drift() -> Table<Difference> {
         },
         preview_height: 4,
         banner: |_, _| Vec::new(),
-        empty: |data| (!data.drift.has_sources).then(|| NO_SOURCES.into()),
+        empty: |data| (!data.fleet.drift.has_sources).then(|| NO_SOURCES.into()),
         scrolls_sideways: false,
         actions: &[Action::Fix, Action::Open, Action::Expected, Action::Filter, Action::Sort],
     }
 }
 
 fn rows(data: &Data) -> Result<Vec<Contrast>, String> {
-    match &data.marked.iter().filter_map(|id| data.snapshot.get(id)).collect::<Vec<_>>()[..] {
+    match &data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect::<Vec<_>>()[..] {
         [left, right] => drift::contrast(left, right),
         _ => Err("Mark two clusters or two pools with Space, and press d.".into()),
     }

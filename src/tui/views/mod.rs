@@ -10,6 +10,7 @@ mod rollouts;
 mod table;
 mod versions;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -18,13 +19,12 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 pub use details::Details;
 
+use super::analyst::Analysis;
 use super::dialog::Form;
 use super::keymap::{Action, Hint};
 use super::paint;
 use crate::change::{ChangeId, History};
-use crate::checks::Findings;
-use crate::drift::Drift;
-use crate::fleet::{Filter, ResourceId, Snapshot};
+use crate::fleet::{Filter, ResourceId};
 use crate::report::{Block, Tone, lay_out};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::VariantArray)]
@@ -44,16 +44,15 @@ pub enum View {
 }
 
 /// Everything that a view may show.
+#[derive(Clone)]
 pub struct Data {
-    pub snapshot: Snapshot,
-    pub findings: Findings,
-    pub drift: Arc<Drift>,
+    pub fleet: Arc<Analysis>,
     pub with_expected: bool,
     pub rollouts: Vec<Arc<crate::change::rollout::Rollout>>,
     /// To compare, or to roll a change out to.
     pub marked: Vec<ResourceId>,
     pub filter: Filter,
-    pub history: Result<History, String>,
+    pub history: Result<Arc<History>, String>,
     pub extra_columns: Vec<String>,
     pub now: Timestamp,
 }
@@ -72,10 +71,17 @@ pub struct Selection {
     pub link: Option<(View, String)>,
 }
 
+/// A pane's rows, in a form that only it knows.
+pub type Arranged = Box<dyn Any + Send>;
+pub type Work = Box<dyn FnOnce(&Data) -> Arranged + Send>;
+
 pub trait Pane {
-    /// Called when the data has changed, before the pane is next used.
-    fn refresh(&mut self, data: &Data);
-    fn act(&mut self, action: Action, data: &Data);
+    /// The work of making its rows, which may be done on another thread.
+    fn arrange(&self) -> Work;
+    /// Takes what that work made, and gives back what it replaces.
+    fn accept(&mut self, rows: Arranged) -> Arranged;
+    /// Returns whether the rows must be arranged again.
+    fn act(&mut self, action: Action) -> bool;
     fn select(&mut self, _key: &str) {}
     fn selection(&self) -> Selection;
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data);
@@ -121,7 +127,7 @@ fn preview(buffer: &mut Buffer, area: Rect, wanted: u16, about: Option<(String, 
 
 /// Why a view has no rows, and what to do next. It never says "none" about what could not be read.
 fn nothing_here(what: &str, data: &Data, hidden_by_filter: bool) -> Vec<Block> {
-    let snapshot = &data.snapshot;
+    let snapshot = &data.fleet.snapshot;
     let first = match () {
         _ if hidden_by_filter => format!("No {what} match the filter. Esc clears it."),
         _ if snapshot.is_loading() => "Reading the fleet…".into(),

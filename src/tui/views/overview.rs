@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Data, Pane, Selection, View, nothing_here, preview, projects};
+use super::{Arranged, Data, Pane, Selection, View, Work, nothing_here, preview, projects};
 use crate::checks::{Finding, Fix, Severity};
 use crate::fleet::{ResourceId, Trail};
 use crate::report::activity::{self, OperationRow};
@@ -92,7 +92,13 @@ fn event_row(key: String, mark: Cell, kind: String, on: Option<&ResourceId>, tex
     }
 }
 
-impl Overview {
+/// Makes the rows.
+struct Outline {
+    rows: Vec<Row>,
+    unfolded: BTreeSet<String>,
+}
+
+impl Outline {
     fn heading(&mut self, title: String) {
         self.rows.extend((!self.rows.is_empty()).then(Row::default));
         self.rows.push(Row { text: Tone::Strong.of(title), ..Row::default() });
@@ -129,8 +135,10 @@ impl Overview {
     }
 
     fn add_findings(&mut self, data: &Data) {
-        let all =
-            data.findings.ranked(|finding| !finding.is_hidden() && data.filter.matches(&finding.resource));
+        let all = data
+            .fleet
+            .findings
+            .ranked(|finding| !finding.is_hidden() && data.filter.matches(&finding.resource));
         let (advice, trouble): (Vec<&Finding>, Vec<&Finding>) =
             all.into_iter().partition(|finding| finding.is_advice());
         let of = |severity| trouble.iter().filter(|finding| finding.severity == severity).count();
@@ -138,7 +146,7 @@ impl Overview {
             .filter(|n| *n > 0)
             .map(|n| format!(", {n} can't tell"))
             .unwrap_or_default();
-        self.heading(match (trouble.is_empty(), data.snapshot.is_partial()) {
+        self.heading(match (trouble.is_empty(), data.fleet.snapshot.is_partial()) {
             (true, true) => "No findings in what has been read".into(),
             (true, false) => "No findings".into(),
             _ => format!(
@@ -168,12 +176,17 @@ impl Overview {
     }
 
     fn add_projects(&mut self, data: &Data) {
-        let troubled: Vec<_> =
-            data.snapshot.projects.values().filter(|project| project.problems().next().is_some()).collect();
-        if !troubled.is_empty() || !data.snapshot.gaps.is_empty() {
+        let troubled: Vec<_> = data
+            .fleet
+            .snapshot
+            .projects
+            .values()
+            .filter(|project| project.problems().next().is_some())
+            .collect();
+        if !troubled.is_empty() || !data.fleet.snapshot.gaps.is_empty() {
             self.heading("Not read in full".into());
         }
-        let gaps = data.snapshot.gaps.iter().map(|gap| {
+        let gaps = data.fleet.snapshot.gaps.iter().map(|gap| {
             event_row(gap.message.clone(), Tone::Bad.of("✖"), gap.cause.to_string(), None, gap.to_string())
         });
         self.rows.extend(gaps);
@@ -195,7 +208,7 @@ impl Overview {
     }
 
     fn add_activity(&mut self, data: &Data) {
-        let (running, ended): (Vec<_>, Vec<_>) = OperationRow::all(&data.snapshot, &data.filter)
+        let (running, ended): (Vec<_>, Vec<_>) = OperationRow::all(&data.fleet.snapshot, &data.filter)
             .into_iter()
             .map(|row| row.operation)
             .partition(|op| op.is_active());
@@ -220,9 +233,10 @@ impl Overview {
                 format!("{} {how}", op.kind.in_words()),
             ))
         });
-        let sightings = data.snapshot.projects.values().flat_map(|project| &project.trail.sightings);
-        let seen = sightings
-            .filter(|seen| data.filter.matches_target(&data.snapshot, Some(&seen.resource), &seen.what));
+        let sightings = data.fleet.snapshot.projects.values().flat_map(|project| &project.trail.sightings);
+        let seen = sightings.filter(|seen| {
+            data.filter.matches_target(&data.fleet.snapshot, Some(&seen.resource), &seen.what)
+        });
         let mut recent: Vec<(Timestamp, &ResourceId, String)> =
             ended.chain(seen.map(|seen| (seen.at, &seen.resource, seen.what.clone()))).collect();
         recent.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
@@ -245,7 +259,9 @@ impl Overview {
             },
         );
     }
+}
 
+impl Overview {
     /// Puts the cursor on the nearest selectable row, looking first in the given direction.
     fn settle(&mut self, wanted: usize, upwards: bool) {
         let selectable = |i: &usize| self.rows.get(*i).is_some_and(|row| !row.key.is_empty());
@@ -256,40 +272,41 @@ impl Overview {
 }
 
 impl Pane for Overview {
-    fn refresh(&mut self, data: &Data) {
-        // Until the user moves it, the selection rests on the worst finding.
-        let followed = self
-            .rows
-            .get(self.cursor)
-            .map(|row| row.key.clone())
-            .filter(|key| self.touched && !key.is_empty());
-        self.rows.clear();
-        if data.snapshot.clusters().any(|cluster| {
-            data.filter.matches(&cluster) || cluster.pools().any(|pool| data.filter.matches(&pool))
-        }) {
-            self.add_findings(data);
-            self.add_projects(data);
-            self.add_activity(data);
-        }
-        let found =
-            followed.map(|key| self.rows.iter().position(|row| row.key == key).unwrap_or(self.cursor));
-        self.settle(found.unwrap_or(0), false);
+    fn arrange(&self) -> Work {
+        let mut outline = Outline { rows: Vec::new(), unfolded: self.unfolded.clone() };
+        Box::new(move |data| {
+            if data.fleet.snapshot.resources().any(|resource| data.filter.matches(&resource)) {
+                outline.add_findings(data);
+                outline.add_projects(data);
+                outline.add_activity(data);
+            }
+            Box::new(outline.rows)
+        })
     }
 
-    fn act(&mut self, action: Action, data: &Data) {
+    fn accept(&mut self, rows: Arranged) -> Arranged {
+        let Ok(rows) = rows.downcast::<Vec<Row>>() else { return Box::new(()) };
+        let old = std::mem::replace(&mut self.rows, *rows);
+        // Until the user moves it, the selection rests on the worst finding.
+        let followed = old.get(self.cursor).filter(|row| self.touched && !row.key.is_empty());
+        let found =
+            followed.map(|old| self.rows.iter().position(|row| row.key == old.key).unwrap_or(self.cursor));
+        self.settle(found.unwrap_or(0), false);
+        Box::new(old)
+    }
+
+    fn act(&mut self, action: Action) -> bool {
         self.touched = true;
         match (action, self.rows.get(self.cursor).map(|row| &row.target)) {
             (Action::Move(motion), _) => {
                 let wanted = motion.apply(self.cursor, self.rows.len(), self.page);
                 self.settle(wanted, wanted < self.cursor);
+                false
             }
             (Action::Open, Some(Target::Fold(name))) => {
-                if !self.unfolded.remove(name) {
-                    self.unfolded.insert(name.clone());
-                }
-                self.refresh(data);
+                self.unfolded.remove(name) || self.unfolded.insert(name.clone())
             }
-            _ => {}
+            _ => false,
         }
     }
 
@@ -309,7 +326,7 @@ impl Pane for Overview {
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
         if self.rows.is_empty() {
-            let blocks = nothing_here("clusters", data, data.snapshot.clusters().next().is_some());
+            let blocks = nothing_here("clusters", data, data.fleet.snapshot.clusters().next().is_some());
             return paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
         }
         let area = preview(

@@ -12,7 +12,7 @@ pub fn projects() -> Table<Arc<Project>> {
     Table {
         what: "projects",
         rows: |data| {
-            let all = &data.snapshot.projects;
+            let all = &data.fleet.snapshot.projects;
             let mut rows: Vec<_> =
                 all.values().filter(|project| data.filter.matches_project(project)).cloned().collect();
             rows.sort_by_key(|project| (project.problems().next().is_none(), project.has_no_gke()));

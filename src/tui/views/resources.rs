@@ -14,16 +14,18 @@ fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>,
 }
 
 fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
-    let (counted, shown) = (data.drift.clone(), data.drift.clone());
+    let (counted, shown) = (data.fleet.drift.clone(), data.fleet.drift.clone());
     let column = Column::new("drift", "DRIFT", 1, move |r: &Resource| counted.on(&r.id()).count().into());
-    columns.extend(data.drift.has_sources.then(|| column.shown(move |r, _| drift::summary(&shown, &r.id()))));
+    columns.extend(
+        data.fleet.drift.has_sources.then(|| column.shown(move |r, _| drift::summary(&shown, &r.id()))),
+    );
     columns
 }
 
 pub fn clusters() -> Table<Resource> {
     Table {
         what: "clusters",
-        rows: |data| filtered(data.snapshot.clusters(), data),
+        rows: |data| filtered(data.fleet.snapshot.clusters(), data),
         columns: |_, data| with_drift(resources::clusters(), data),
         key: |resource| resource.id().to_string(),
         mark,
@@ -40,7 +42,7 @@ pub fn clusters() -> Table<Resource> {
 pub fn pools() -> Table<Resource> {
     Table {
         what: "pools",
-        rows: |data| filtered(data.snapshot.pools(), data),
+        rows: |data| filtered(data.fleet.snapshot.pools(), data),
         columns: |_, data| with_drift(resources::pools(), data),
         actions: &[
             Action::Open,
@@ -81,7 +83,7 @@ pub fn settings() -> Table<Resource> {
 }
 
 fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
-    data.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
+    data.fleet.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
 }
 
 fn mark(resource: &Resource, data: &Data) -> Cell {
@@ -132,8 +134,9 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
         blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
     }
     let id = resource.id();
-    blocks
-        .extend(data.drift.on(&id).filter(|difference| difference.id.as_ref() == Some(&id)).map(drift::item));
+    blocks.extend(
+        data.fleet.drift.on(&id).filter(|difference| difference.id.as_ref() == Some(&id)).map(drift::item),
+    );
     if resource.pool.is_some() && resource.cluster.is_autopilot() {
         blocks.push(Block::Text(
             Tone::Dim.of("Autopilot: this pool is Google's. It can't be resized or changed."),

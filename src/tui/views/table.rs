@@ -3,11 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Data, Pane, Selection, nothing_here, preview};
+use super::{Arranged, Data, Pane, Selection, Work, nothing_here, preview};
 use crate::report::{Block, Cell, Column, Line, lay_out};
 use crate::tui::grid::Grid;
 use crate::tui::keymap::{self, Action, Hint};
 use crate::tui::paint;
+use crate::tui::rows::Rows;
 
 /// What sets one table view apart from the others.
 pub struct Table<R> {
@@ -38,7 +39,7 @@ struct TablePane<R> {
     was_loading: bool,
 }
 
-impl<R: 'static> Table<R> {
+impl<R: Send + 'static> Table<R> {
     pub fn pane(self) -> Box<dyn Pane> {
         Box::new(TablePane {
             grid: Grid::new(self.key, self.scrolls_sideways),
@@ -50,15 +51,35 @@ impl<R: 'static> Table<R> {
     }
 }
 
-impl<R> Pane for TablePane<R> {
-    fn refresh(&mut self, data: &Data) {
-        let (rows, total) = (self.table.rows)(data);
-        self.grid.fill((self.table.columns)(&rows, data), rows, self.was_loading);
-        (self.total, self.banner, self.was_loading) = (total, None, data.snapshot.is_loading());
+struct Filled<R> {
+    rows: Rows<R>,
+    total: usize,
+    banner: Option<(u16, Vec<Line>)>,
+    is_loading: bool,
+}
+
+impl<R: Send + 'static> Pane for TablePane<R> {
+    fn arrange(&self) -> Work {
+        let Table { rows, columns, key, banner, .. } = self.table;
+        let sort = self.grid.sort();
+        let width = self.banner.as_ref().map(|(width, _)| *width);
+        Box::new(move |data| {
+            let (rows, total) = rows(data);
+            let banner = width.map(|width| (width, banner(&rows, width.into())));
+            let rows = Rows::new(columns(&rows, data), rows, key, sort);
+            Box::new(Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() })
+        })
     }
 
-    fn act(&mut self, action: Action, _: &Data) {
-        self.grid.act(action);
+    fn accept(&mut self, rows: Arranged) -> Arranged {
+        let Ok(filled) = rows.downcast::<Filled<R>>() else { return Box::new(()) };
+        let old = self.grid.fill(filled.rows, self.was_loading);
+        (self.total, self.banner, self.was_loading) = (filled.total, filled.banner, filled.is_loading);
+        Box::new(old)
+    }
+
+    fn act(&mut self, action: Action) -> bool {
+        self.grid.act(action)
     }
 
     fn select(&mut self, key: &str) {

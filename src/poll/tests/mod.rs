@@ -1,3 +1,5 @@
+mod economy;
+
 use serde_json::{Value, json};
 
 use super::*;

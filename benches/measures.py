@@ -1,0 +1,197 @@
+"""Each measure yields rows of (what, result, target, whether it is met)."""
+
+import json
+import re
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import fleet
+from rig import Dashboard, Home, fetch, simulator
+
+PROJECTS, LARGE, RUNS, GCLOUD_SAMPLE = 200, 2000, 7, 8
+CTRL_R, ESC, BACKSPACE = "\x12", "\x1b", "\x7f"
+
+
+def home_for(binary, url, projects):
+    return Home(binary, url, f"projects = {json.dumps(fleet.project_ids(projects))}")
+
+
+def expect(holds, what):
+    if not holds:
+        raise SystemExit(f"The measure is void: {what}.")
+
+
+def all_in(projects):
+    return lambda lines: f"{projects * 25:,} pools" in lines[0] and not re.search("loading|cache", lines[0])
+
+
+def get_pools(binary, url, projects, *flags):
+    """The medians, after a run that lets the simulator prepare its answers."""
+    home = home_for(binary, url, projects)
+    runs = [home.fleetglass("get", "pools", "-o", "json", *flags) for _ in range(RUNS + 1)][1:]
+    pools = json.loads(runs[-1][2])
+    expect(len(pools) == projects * 25 and all(pool["nodes"] for pool in pools), "pools or sizes are missing")
+    return median(run[0] for run in runs), median(run[1] for run in runs)
+
+
+def listing(binary):
+    ids = fleet.project_ids(PROJECTS)
+    with simulator(binary, fleet.fleet(PROJECTS)) as url:
+        sizes = [len(fetch(url + path.format(ids[0]))) / 1000 for path in
+                 ["/v1/projects/{}/locations/-/clusters", "/compute/v1/projects/{}/aggregated/instanceGroupManagers"]]
+        yield "A project's JSON: clusters; instance groups", "{:.0f} kB; {:.0f} kB".format(*sizes), "", None
+        seconds, peak = get_pools(binary, url, PROJECTS)
+        yield "`get pools -o json`, 5,000 pools with live sizes", f"{seconds:.2f} s", "0.8 s", seconds <= 0.8
+        yield "Its peak memory", f"{peak:.0f} MB", "100 MB", peak <= 100
+
+        home = Home(binary, url)
+        runs = [home.measure([sys.executable, Path(__file__).with_name("python_client.py"), url, *ids]) for _ in range(4)][1:]
+        expect(all(run[2].split()[0] == "5000" for run in runs), "the Python client missed pools")
+        python = median(float(run[2].split()[1]) for run in runs)
+        yield "Google's Python client, 64 threads, clusters only, less its imports", f"{python:.1f} s; {runs[0][1]:.0f} MB", "", None
+        yield "fleetglass against that", f"{python / seconds:.1f}× faster", "10×", python / seconds >= 10
+
+        if gcloud := shutil.which("gcloud"):
+            one = lambda id: Home(binary, url).measure([gcloud, "container", "clusters", "list", "--format=json", "--project", id])
+            began = time.perf_counter()
+            with ThreadPoolExecutor(8) as threads:
+                expect(all(len(json.loads(run[2])) == 5 for run in threads.map(one, ids[:GCLOUD_SAMPLE])), "gcloud missed clusters")
+            sample = time.perf_counter() - began
+            yield (f"gcloud, 8 processes, clusters only, on a sample of {GCLOUD_SAMPLE} projects",
+                   f"{sample:.1f} s; scaled to 200, {sample * PROJECTS / GCLOUD_SAMPLE:.0f} s", "", None)
+        else:
+            yield "gcloud", "not installed", "", None
+    with simulator(binary, fleet.fleet(LARGE)) as url:
+        more_seconds, more_peak = get_pools(binary, url, LARGE)
+        times, memory = more_seconds / seconds, more_peak / peak
+        yield "Ten times the fleet: time", f"{more_seconds:.1f} s, {times:.1f}×", "11×", times <= 11
+        yield "Ten times the fleet: memory", f"{more_peak:.0f} MB, {memory:.1f}×", "11×", memory <= 11
+
+
+def startup(binary):
+    with simulator(binary, fleet.fleet(PROJECTS)) as url:
+        home = home_for(binary, url, PROJECTS)
+        with Dashboard(home) as dashboard:
+            dashboard.until(lambda _: len(list(home.path.glob(".cache/fleetglass/fleets/*/*.gz"))) == PROJECTS)
+        runs = []
+        for _ in range(RUNS):
+            with Dashboard(home) as dashboard:
+                times = dashboard.first_times(dashboard.listen(2.5), lambda lines: "fleetglass" in lines[0],
+                                              lambda lines: any("(stale)" in line for line in lines),
+                                              lambda lines: "5,000 pools" in lines[0])
+                expect(None not in times, "no cached rows were shown")
+                runs.append([(at - dashboard.began) * 1000 for at in times])
+        frame, rows, whole = map(median, zip(*runs))
+        yield "First frame", f"{frame:.0f} ms", "50 ms", frame <= 50
+        yield "First rows from the cache", f"{rows:.0f} ms", "150 ms", rows <= 150
+        yield "All 5,000 pools on hand, cached or live", f"{whole:.0f} ms", "", None
+
+
+def percentile(values, share):
+    return sorted(values)[min(len(values) - 1, int(len(values) * share))]
+
+
+def keys(binary):
+    selected = lambda lines: next((line for line in lines[4:] if line.startswith("─ ")), None)
+    tabs, footer = (lambda lines: lines[1]), (lambda lines: lines[-1])
+    sorted_by = lambda lines: re.findall(r"\w+[▲▼]", lines[3])
+    with simulator(binary, fleet.fleet(LARGE)) as url:
+        home = home_for(binary, url, LARGE).logging()
+        with Dashboard(home) as dashboard:
+            dashboard.until(all_in(LARGE))
+            dashboard.send("3")
+            dashboard.until(selected)
+            times, earlier, began = {"move": [], "filter": [], "sort": [], "view": []}, len(home.logged("arranged")), time.perf_counter()
+            reads = len(home.logged("read"))
+
+            def phase(kind, presses, effect, window=0.25):
+                dashboard.send(CTRL_R)
+                dashboard.watch(0.8)
+                times[kind] += [dashboard.time_key(key, effect, window) * 1000 for key in presses]
+
+            for _ in range(10):
+                phase("move", "j" * 10, selected, 0.08)
+                phase("filter", [*"/web skew=0", BACKSPACE], lambda lines: (footer(lines), dashboard.screen.cursor.x), 0.15)
+                dashboard.send(ESC)
+                dashboard.watch(0.5)
+                phase("sort", "ooOoo", sorted_by, 0.6)
+                phase("view", "2145671523", tabs)
+            per_second = (len(home.logged("read")) - reads) / (time.perf_counter() - began)
+            arranged = [line["micros"] / 1000 for line in home.logged("arranged")[earlier:]]
+            every = sum(times.values(), [])
+            p99 = percentile(every, 0.99)
+            yield f"Key to frame at 50,000 pools, p99 of {len(every)} keys, while reading {per_second:.0f} projects a second", f"{p99:.1f} ms", "16 ms", p99 <= 16
+            yield "Its medians: " + "; ".join(times), "; ".join(f"{median(one):.1f}" for one in times.values()) + " ms", "", None
+            yield "The new rows, made in the background: median; p99", f"{median(arranged):.0f}; {percentile(arranged, 0.99):.0f} ms", "", None
+
+
+def analysis(binary):
+    spec = fleet.fleet(PROJECTS)
+    with simulator(binary, spec) as url:
+        home = home_for(binary, url, PROJECTS).logging()
+        fleet.write_state(home.path / "fleet.tfstate", spec)
+        for _ in range(3):
+            home.fleetglass("check", codes=(3,))
+            found = json.loads(home.fleetglass("drift", "--against", "fleet.tfstate", "-o", "json", codes=(3,))[2])
+        expect(50 < len(found) < 200, f"{len(found)} differences, where about 100 were planted")
+        checks, drift = (median(line["micros"] for line in home.logged(event)) / 1000 for event in ["checked", "compared"])
+        yield "Checks; drift against a state of all 5,000 pools", f"{checks:.0f}; {drift:.0f} ms", "200 ms in all", checks + drift <= 200
+
+        with Dashboard(home, "--against", "fleet.tfstate") as dashboard:
+            dashboard.until(all_in(PROJECTS))
+            dashboard.send("3")
+            dashboard.watch(8)
+            earlier, pool = len(home.logged("compared")), "europe-west1/clusters/team0-1/nodePools/web"
+            fetch(f"{url}/v1/projects/{fleet.project_ids(1)[0]}/locations/{pool}:setSize", {"nodeCount": 20})
+            # The selection is in that project, so it is read within twelve seconds.
+            dashboard.watch(13)
+            again = home.logged("compared")[earlier:]
+            expect(again, "the resize was not noticed")
+            most = max(line["projects"] for line in again)
+            yield "Drift after one project has changed", f"{most} compared, {again[0]['micros'] / 1000:.1f} ms", "only that one", most == 1
+
+        fleet.write_state(home.path / "large.tfstate", {"projects": spec["projects"][:1]}, padding_bytes=200_000_000)
+        seconds, peak, _ = home.fleetglass("drift", "--coverage", "--against", "large.tfstate")
+        yield "Loading a 200 MB state of mostly other resources", f"{seconds:.1f} s; {peak:.0f} MB", "seconds", seconds < 10
+
+
+def idle(binary):
+    with simulator(binary, fleet.fleet(PROJECTS)) as url:
+        home = home_for(binary, url, PROJECTS).logging()
+        with Dashboard(home) as dashboard:
+            dashboard.until(all_in(PROJECTS))
+            dashboard.watch(30)
+            log = lambda: json.loads(fetch(f"{url}/sim/log"))
+            requests, reads, cpu, seconds = len(log()), len(home.logged("read")), dashboard.cpu_seconds(), 240
+            pictures, frames = [dashboard.screen.display], 0
+            for _, data in dashboard.listen(seconds):
+                dashboard.stream.feed(data)
+                frames += data.count(b"\x1b[?25l")
+                pictures += [dashboard.screen.display] * (dashboard.screen.display != pictures[-1])
+            share, changes = (dashboard.cpu_seconds() - cpu) / seconds * 100, len(pictures) - 1
+            per_poll = (len(log()) - requests) / (len(home.logged("read")) - reads)
+            yield f"Idle for {seconds} s: share of a core; memory", f"{share:.2f}%; {dashboard.megabytes():.0f} MB", "1%", share < 1
+            yield "Frames sent in that time; those that changed nothing", f"{frames}; {frames - changes}", "none", frames == changes
+            yield "Requests for each quiet poll of a project", f"{per_poll:.1f}", "3", per_poll <= 3
+
+
+def polls(binary, projects=10):
+    with simulator(binary, fleet.fleet(projects, latency_ms=0)) as url:
+        home = home_for(binary, url, projects).logging()
+        with Dashboard(home) as dashboard:
+            dashboard.until(all_in(projects))
+            memory = []
+            for count in [100, 1000]:
+                while len(home.logged("read")) < count * projects:
+                    for _ in range(10):
+                        dashboard.send(CTRL_R)
+                        dashboard.watch(0.05)
+                memory.append(dashboard.megabytes())
+            yield f"Memory after 100 and 1,000 polls of each of {projects} projects", "{:.0f}; {:.0f} MB".format(*memory), "flat", memory[1] <= memory[0] * 1.1
+
+
+ALL = [listing, startup, keys, analysis, idle, polls]

@@ -1,0 +1,163 @@
+//! Keeps a fleet's drift up to date, comparing again only the projects that have changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::declared::{Declared, Tool};
+use super::locate::Locator;
+use super::{Difference, Drift, Kind, Sources, compare, siblings};
+use crate::config::DriftConfig;
+use crate::fleet::{ClusterId, Project, ProjectId, Resource, Snapshot};
+
+type Differences = Vec<Arc<Difference>>;
+
+/// All that a project's differences depend on, besides the sources.
+#[derive(Default)]
+struct Basis {
+    /// `None` if it is declared and not watched.
+    project: Option<Arc<Project>>,
+    /// The declarations that name no project, and that turn out to mean a cluster of this one.
+    adopted: Vec<(usize, ClusterId)>,
+}
+
+pub struct Comparer {
+    sources: Arc<Sources>,
+    config: DriftConfig,
+    /// Places in `sources.declared`, each with the cluster that it names in full.
+    placed: BTreeMap<ProjectId, Vec<(usize, ClusterId)>>,
+    /// The other places. What they mean depends on the whole fleet.
+    floating: Vec<usize>,
+    undecided: Vec<(usize, Difference)>,
+    projects: BTreeMap<ProjectId, (Basis, Differences)>,
+    /// For each group of siblings, with the members that it had.
+    groups: Vec<(Vec<Resource>, Differences)>,
+    drift: Option<Arc<Drift>>,
+}
+
+impl Basis {
+    fn is_same(&self, other: &Self) -> bool {
+        self.adopted == other.adopted
+            && match (&self.project, &other.project) {
+                (Some(a), Some(b)) => Arc::ptr_eq(a, b) || a.has_same_clusters(b),
+                (a, b) => a.is_none() && b.is_none(),
+            }
+    }
+}
+
+impl Comparer {
+    pub fn new(sources: Arc<Sources>, config: DriftConfig) -> Self {
+        let (mut placed, mut floating) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (i, one) in sources.declared.iter().enumerate() {
+            match one.place.project.clone().and_then(|project| one.place.cluster_in(project).ok()) {
+                Some(id) => placed.entry(id.project.clone()).or_default().push((i, id)),
+                None => floating.push(i),
+            }
+        }
+        let (undecided, projects, drift) = Default::default();
+        let groups = config.siblings.iter().map(|_| Default::default()).collect();
+        Self { sources, config, placed, floating, undecided, projects, groups, drift }
+    }
+
+    pub fn is_for(&self, sources: &Arc<Sources>) -> bool {
+        Arc::ptr_eq(&self.sources, sources)
+    }
+
+    /// Gives the drift, and how many projects had to be compared for it.
+    pub fn update(&mut self, snapshot: &Snapshot) -> (Arc<Drift>, usize) {
+        let began = std::time::Instant::now();
+        let mut bases: BTreeMap<ProjectId, Basis> =
+            self.placed.keys().map(|id| (id.clone(), Basis::default())).collect();
+        for (id, project) in &snapshot.projects {
+            bases.entry(id.clone()).or_default().project = Some(project.clone());
+        }
+        let (locator, mut undecided) = (Locator::new(snapshot), Vec::new());
+        for &i in &self.floating {
+            match locator.locate(&self.sources.declared[i]) {
+                Ok(id) => bases.entry(id.project.clone()).or_default().adopted.push((i, id)),
+                Err(difference) => undecided.push((i, *difference)),
+            }
+        }
+        if !undecided.iter().map(|(i, _)| i).eq(self.undecided.iter().map(|(i, _)| i)) {
+            self.projects.clear();
+        }
+        let dropped = self
+            .projects
+            .extract_if(.., |id, (old, _)| bases.get(id).is_none_or(|new| !new.is_same(old)))
+            .count();
+        bases.retain(|id, _| !self.projects.contains_key(id));
+        let is_same = dropped == 0 && bases.is_empty() && undecided == self.undecided;
+        if let Some(drift) = self.drift.clone().filter(|_| is_same) {
+            return (drift, 0);
+        }
+
+        self.undecided = undecided;
+        let compare = |(id, basis): (ProjectId, Basis)| {
+            let found = self.finish(self.of_project(&id, &basis));
+            (id, (basis, found))
+        };
+        let compared: Vec<_> = bases.into_par_iter().map(compare).collect();
+        let count = compared.len();
+        self.projects.extend(compared);
+        self.update_groups(snapshot);
+
+        let undecided =
+            self.finish(self.undecided.iter().map(|(_, difference)| difference.clone()).collect());
+        let parts =
+            self.projects.values().map(|(_, found)| found).chain(self.groups.iter().map(|(_, found)| found));
+        let has_sources = !self.sources.is_empty() || !self.config.siblings.is_empty();
+        let drift = Drift::gather(parts.flatten().cloned().chain(undecided).collect(), has_sources);
+        tracing::debug!(micros = began.elapsed().as_micros(), projects = count, "compared");
+        (self.drift.insert(Arc::new(drift)).clone(), count)
+    }
+
+    fn of_project(&self, id: &ProjectId, basis: &Basis) -> Vec<Difference> {
+        let alone = basis.project.clone().map(Snapshot::of).unwrap_or_default();
+        let own: BTreeSet<_> = self.placed.get(id).into_iter().flatten().chain(&basis.adopted).collect();
+        let mut differences = Vec::new();
+        // An earlier snapshot is a second opinion on everything, so it is judged apart from the owners.
+        for earlier in [false, true] {
+            let declared = |i: usize| {
+                Some(&self.sources.declared[i]).filter(|one| (one.tool == Tool::Snapshot) == earlier)
+            };
+            let mut clusters: BTreeMap<&ClusterId, Vec<&Declared>> = BTreeMap::new();
+            for (id, one) in own.iter().filter_map(|(i, id)| Some((id, declared(*i)?))) {
+                clusters.entry(id).or_default().push(one);
+            }
+            let undecided: Vec<_> = self.undecided.iter().filter_map(|(i, _)| declared(*i)).collect();
+            differences.extend(compare::project(&alone, &clusters, &undecided, earlier));
+        }
+        differences.extend(self.sources.baselines.iter().flat_map(|baseline| baseline.compare(&alone)));
+        differences
+    }
+
+    fn update_groups(&mut self, snapshot: &Snapshot) {
+        let is_same = |(a, b): (&Resource, &Resource)| {
+            Arc::ptr_eq(&a.cluster, &b.cluster)
+                && std::ptr::eq(a.document(), b.document())
+                && a.is_stale() == b.is_stale()
+        };
+        for (i, group) in self.config.siblings.iter().enumerate() {
+            let (members, before) = (siblings::members(snapshot, group), &self.groups[i].0);
+            if members.len() != before.len() || !members.iter().zip(before).all(is_same) {
+                let found = self.finish(siblings::odd_ones_out(&members, group));
+                self.groups[i] = (members, found);
+            }
+        }
+    }
+
+    /// Applies the config's ignore rules.
+    fn finish(&self, mut differences: Vec<Difference>) -> Differences {
+        for difference in differences.iter_mut().filter(|d| d.is_drift() && !self.config.ignore.is_empty()) {
+            let id = difference.resource.parse().ok();
+            if let Some(rule) =
+                self.config.ignore.iter().find(|rule| rule.covers(id.as_ref(), difference.field.as_deref()))
+            {
+                (difference.kind, difference.critical) = (Kind::Expected, false);
+                difference.note = format!("Ignored: {}", rule.reason);
+            }
+        }
+        differences.into_iter().map(Arc::new).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the cluster that a declaration means when it doesn't name a project.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use super::{Declared, Difference, Kind};
+use crate::fleet::{ClusterId, Snapshot};
+use crate::text;
+
+pub struct Locator<'a> {
+    snapshot: &'a Snapshot,
+    by_name: OnceCell<HashMap<&'a str, Vec<&'a ClusterId>>>,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, by_name: OnceCell::new() }
+    }
+
+    fn called(&self, name: &str) -> &[&'a ClusterId] {
+        let index = || {
+            let mut by_name = HashMap::<_, Vec<_>>::new();
+            for cluster in self.snapshot.projects.values().flat_map(|project| &project.clusters) {
+                by_name.entry(&*cluster.id.name).or_default().push(&cluster.id);
+            }
+            by_name
+        };
+        self.by_name.get_or_init(index).get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Or the difference that says why that can't be told.
+    pub fn locate(&self, declared: &Declared) -> Result<ClusterId, Box<Difference>> {
+        let (snapshot, place) = (self.snapshot, &declared.place);
+        let resource = || format!("?/{}/{}", place.location, place.cluster);
+        let undecided =
+            |kind, why: String| Box::new(Difference::new(resource(), kind, &declared.source, why));
+        let absent = |why: String| {
+            let is_certain = snapshot.lists_every_cluster() && !snapshot.projects.is_empty();
+            undecided(if is_certain { Kind::Missing } else { Kind::Unknown }, why)
+        };
+        let of_namespace = place
+            .namespace
+            .as_ref()
+            .and_then(|name| name.parse().ok())
+            .filter(|id| snapshot.projects.contains_key(id));
+        if let Some(project) = place.project.clone().or(of_namespace) {
+            return place.cluster_in(project).map_err(absent);
+        }
+        match &self.called(&place.cluster).iter().filter(|id| place.may_be(id)).collect::<Vec<_>>()[..] {
+            [only] => Ok((**only).clone()),
+            [] => Err(absent("It names no project, and no live cluster has its name and location.".into())),
+            several => {
+                let why = format!(
+                    "It names no project, and is ambiguous: it could be {}.",
+                    text::join(several, " or ")
+                );
+                Err(undecided(Kind::Unknown, why))
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Keeps within the open-file limit. The SDK speaks only HTTP/1, so each request in flight is a socket.
+
+use tokio::sync::Semaphore;
+
+use super::errors::Service;
+
+/// More projects at once than this would only add memory: two cores can't decode them any faster.
+const WIDEST: u64 = 256;
+/// For the terminal, the log, the journal and the runtime.
+const OTHER_FILES: u64 = 32;
+/// For each project in flight: a socket to GKE, one to Compute, and half of one for discovery. The
+/// rest is slack, since the HTTP client keeps a connection that it opened and then didn't need.
+const FILES_PER_PROJECT: u64 = 4;
+
+/// How many projects may be read at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Width(pub usize);
+
+impl Width {
+    /// Raises this process's limit as far as is useful and allowed. With the simulator in the same
+    /// process, each connection takes two files.
+    pub fn allowed(with_simulator: bool) -> Self {
+        let ends = if with_simulator { 2 } else { 1 };
+        let limit = rlimit::increase_nofile_limit(4 * WIDEST * FILES_PER_PROJECT).unwrap_or(256);
+        Self((limit.saturating_sub(OTHER_FILES) / FILES_PER_PROJECT / ends).clamp(1, WIDEST) as usize)
+    }
+
+    /// For work that must leave room for the rest.
+    pub fn quarter(self) -> usize {
+        self.0.div_ceil(4)
+    }
+}
+
+pub struct Sockets {
+    container: Semaphore,
+    compute: Semaphore,
+    others: Semaphore,
+}
+
+impl Sockets {
+    pub fn new(width: Width) -> Self {
+        let (container, compute) = (Semaphore::new(width.0), Semaphore::new(width.0));
+        Self { container, compute, others: Semaphore::new(width.quarter()) }
+    }
+
+    /// Each API's client keeps its idle connections, so each has a share of its own.
+    pub fn of(&self, service: Service) -> &Semaphore {
+        match service {
+            Service::Container => &self.container,
+            Service::Compute => &self.compute,
+            Service::CloudResourceManager | Service::IamCredentials => &self.others,
+        }
+    }
+}

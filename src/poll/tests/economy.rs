@@ -1,0 +1,105 @@
+//! What a poll asks for, and what it leaves alone.
+
+use super::*;
+use crate::change::{Change, Count};
+
+fn follower(rig: &Rig) -> Follower {
+    let publish = watch::channel(Snapshot::default()).0;
+    Follower::new(Arc::new(rig.polling(Depth::Everything)), Project::new("p".parse().unwrap()), publish)
+}
+
+/// The last word of the path of each request that one poll makes.
+async fn asked(rig: &Rig, follower: &mut Follower) -> Vec<String> {
+    let before = rig.requests().len();
+    follower.read().await;
+    follower.read_versions(tokio::sync::Semaphore::new(1).acquire().await).await;
+    let word =
+        |request: &Value| request["path"].as_str().unwrap().rsplit(['/', ':']).next().unwrap().to_owned();
+    let mut words: Vec<String> = rig.requests()[before..].iter().map(word).collect();
+    words.sort();
+    words
+}
+
+#[tokio::test]
+async fn a_quiet_poll_is_two_gzipped_requests_however_many_pools() {
+    let pools: Vec<Value> =
+        (0..30).map(|i| json!({"name": format!("pool-{i}"), "nodes": [1, 1, 1]})).collect();
+    let rig = Rig::project(json!({"clusters": [cluster(json!({"pools": pools}))]})).await;
+    let mut follower = follower(&rig);
+    assert_eq!(
+        asked(&rig, &mut follower).await,
+        ["clusters", "fetchClusterUpgradeInfo", "instanceGroupManagers", "operations", "serverConfig"]
+    );
+    assert_eq!(asked(&rig, &mut follower).await, ["clusters", "instanceGroupManagers"]);
+    for request in rig.requests() {
+        let is_operations = request["path"].as_str().unwrap().ends_with("operations");
+        assert_eq!(
+            (&request["gzip"], request["mask"].is_string()),
+            (&json!(true), is_operations),
+            "{request}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn someone_elses_operation_is_noticed_by_its_mark_and_then_followed_by_itself() {
+    let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
+    let mut follower = follower(&rig);
+    asked(&rig, &mut follower).await;
+    rig.send(rig.plan("web", &Change::Resize(Count::PerZone(5))).await, false).await;
+    assert!(asked(&rig, &mut follower).await.contains(&"operations".into()));
+    let running = follower.project.operations()[0].clone();
+    assert!(running.is_active());
+
+    rig.advance(600);
+    assert_eq!(asked(&rig, &mut follower).await, ["clusters", "instanceGroupManagers", running.id.as_str()]);
+    assert!(!follower.project.operations()[0].is_active());
+}
+
+#[tokio::test]
+async fn retry_after_holds_one_api_of_one_project_even_against_a_refresh() {
+    for (on, still_asked) in [("clusters", "instanceGroupManagers"), ("groups", "clusters")] {
+        let fault = json!({"kind": "rate-limit", "on": on, "times": 1, "retry_after": 600});
+        let projects = json!([{"id": "p", "clusters": [cluster(json!({}))], "faults": [fault]}, {"id": "q"}]);
+        let rig =
+            Rig::new(Spec::parse(&json!({"projects": projects}).to_string()).unwrap(), Default::default())
+                .await;
+        let mut follower = follower(&rig);
+        asked(&rig, &mut follower).await;
+        assert!(asked(&rig, &mut follower).await.iter().all(|word| word == still_asked), "{on}");
+        assert!(follower.project.is_rate_limited(), "{on}");
+        assert!(rig.executor.reader().clusters(&"q".parse().unwrap()).await.is_ok());
+    }
+}
+
+#[tokio::test]
+async fn one_undecodable_cluster_costs_only_itself() {
+    let odd = cluster(json!({"name": "odd", "with": {"description": {"now": "an object"}}}));
+    let rig = Rig::project(json!({"clusters": [odd, cluster(json!({}))]})).await;
+    let snapshot = rig.snapshot().await;
+    let project = snapshot.projects.values().next().unwrap();
+    assert_eq!(
+        snapshot.clusters().map(|one| (one.id().short(), one.nodes())).collect::<Vec<_>>(),
+        [("c".into(), Some(15))]
+    );
+    assert_eq!(
+        (project.state(), project.gaps[0].cause, project.lists_every_cluster()),
+        ("partial", Cause::Undecodable, false)
+    );
+    assert!(project.gaps[0].message.contains("p/us-east1/odd"), "{}", project.gaps[0]);
+}
+
+#[tokio::test]
+async fn the_project_that_is_looked_at_is_read_without_being_asked() {
+    let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
+    let store = Store::start(Plan { refresh: Some(Duration::from_secs(9)), ..rig.polling(Depth::Sizes) });
+    let mut snapshots = store.subscribe();
+    snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.unwrap();
+    store.watch(Some("p".parse().unwrap()));
+    rig.advance(1);
+    // Only a watched project's unchanged read wakes anyone.
+    let is_newer = |snapshot: &Snapshot| {
+        snapshot.projects.values().all(|p| p.read_at > Some(crate::testing::start_time()))
+    };
+    assert!(tokio::time::timeout(Duration::from_secs(60), snapshots.wait_for(is_newer)).await.is_ok());
+}

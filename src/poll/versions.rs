@@ -1,0 +1,59 @@
+//! A project's offered versions and upgrade info, which change seldom and so are kept.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::stream::iter;
+
+use crate::fleet::{Cluster, Problem, Project, ResourceId};
+use crate::gcp::Reader;
+
+const LIFE: Duration = Duration::from_secs(3600);
+/// How many of each kind of read go at once.
+const SIDE_READS: usize = 3;
+
+/// When they were last read, and for what in which state.
+#[derive(Default)]
+pub struct Versions(BTreeMap<ResourceId, (Instant, String)>);
+
+impl Versions {
+    /// Reads offers and upgrade info where they are old. They are extras: without them, checks fall
+    /// back or say that they can't tell.
+    pub async fn update(&mut self, reader: &Reader, project: &mut Project) {
+        let wanted: BTreeMap<ResourceId, String> =
+            project.clusters.iter().flat_map(|cluster| version_states(cluster)).collect();
+        self.0.retain(|id, (at, was)| at.elapsed() < LIFE && wanted.get(id) == Some(was));
+        project.upgrade_info.retain(|id, _| self.0.contains_key(id));
+        let due: Vec<_> = wanted.into_iter().filter(|(id, _)| !self.0.contains_key(id)).collect();
+        let places: BTreeMap<_, _> =
+            due.iter().map(|(id, _)| (id.cluster.location.clone(), id.cluster.clone())).collect();
+
+        let offers = iter(places).map(async |(place, id)| (place, reader.offer(&id).await));
+        let infos = iter(due.clone()).map(async |(id, _)| (reader.upgrade_info(&id).await, id));
+        let (offers, infos): (Vec<_>, Vec<_>) = tokio::join!(
+            offers.buffer_unordered(SIDE_READS).collect(),
+            infos.buffer_unordered(SIDE_READS).collect()
+        );
+        let try_again = offers.iter().any(|(_, offer)| offer.as_ref().is_err_and(Problem::is_passing));
+        project
+            .offers
+            .extend(offers.into_iter().filter_map(|(place, offer)| Some((place, Arc::new(offer.ok()?)))));
+        project.upgrade_info.extend(infos.into_iter().filter_map(|(info, id)| Some((id, info.ok()?))));
+        if !try_again {
+            self.0.extend(due.into_iter().map(|(id, state)| (id, (Instant::now(), state))));
+        }
+    }
+}
+
+/// What needs upgrade info of its own, each with what would outdate that info.
+fn version_states(cluster: &Cluster) -> impl Iterator<Item = (ResourceId, String)> {
+    let policy = cluster.document.text("maintenancePolicy.resourceVersion");
+    let apart = cluster
+        .pools
+        .iter()
+        .filter(|pool| !cluster.is_autopilot() && cluster.skew(pool).is_some_and(|skew| skew != 0));
+    let pools = apart.map(|pool| (pool.id.clone().into(), format!("{:?}", pool.version)));
+    pools.chain([(cluster.id.clone().into(), format!("{:?}", (cluster.version, cluster.channel(), policy)))])
+}

@@ -1,0 +1,150 @@
+//! The last fleet that the dashboard saw, to show while it reads the real one. It is never more
+//! than a convenience: what can't be written is skipped, and what can't be read is thrown away.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use jiff::SignedDuration;
+use sha2::{Digest, Sha256};
+
+use crate::fleet::{Project, ProjectId, Scope, Snapshot};
+use crate::private;
+
+const EXTENSION: &str = ".json.gz";
+/// A project that hasn't changed is written again after this, so that its age stays about right.
+const REWRITE_AFTER: SignedDuration = SignedDuration::from_mins(30);
+const UNUSED_LIFE: Duration = Duration::from_secs(30 * 86_400);
+const LARGEST: u64 = 256 << 20;
+
+/// A folder with a gzipped snapshot for each project. gzip's checksum shows any damage.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    folder: PathBuf,
+    scope: Scope,
+    /// Each project as it is on disk.
+    written: BTreeMap<ProjectId, Arc<Project>>,
+    has_failed: bool,
+}
+
+impl Cache {
+    /// What one identity saw through one endpoint is never shown to another. Projects that were
+    /// discovered are kept apart by where they were looked for.
+    pub fn new(root: &Path, identity: &str, endpoint: &str, scope: &Scope) -> Self {
+        let searched = scope.needs_discovery().then_some(scope);
+        let name = format!("{:x}", Sha256::digest(format!("{:?}", (identity, endpoint, searched))));
+        let folder = root.join("fleets").join(&name[..32]);
+        Self { folder, scope: scope.clone(), written: BTreeMap::new(), has_failed: false }
+    }
+
+    /// A project's id may hold a colon, which Windows allows in no file name.
+    fn path(&self, id: &ProjectId) -> PathBuf {
+        self.folder.join(id.as_str().replace(':', "+") + EXTENSION)
+    }
+
+    fn stored(&self) -> BTreeSet<ProjectId> {
+        let names = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let ids =
+            names.filter_map(|name| name.to_str()?.strip_suffix(EXTENSION)?.replace('+', ":").parse().ok());
+        ids.filter(|id| self.scope.needs_discovery() || self.scope.projects.contains(id)).collect()
+    }
+
+    /// Reads each project as it is asked for.
+    pub fn projects(&self) -> impl Iterator<Item = Project> {
+        self.stored().into_iter().filter_map(|id| {
+            let project = self.read(&id);
+            if project.is_none() {
+                tracing::warn!(project = %id, "discarded a damaged cache file");
+                fs::remove_file(self.path(&id)).ok();
+            }
+            project
+        })
+    }
+
+    fn read(&self, id: &ProjectId) -> Option<Project> {
+        let mut json = Vec::new();
+        GzDecoder::new(File::open(self.path(id)).ok()?).take(LARGEST).read_to_end(&mut json).ok()?;
+        let project = super::from_snapshot(serde_json::from_slice(&json).ok()?).ok()?.projects.remove(id)?;
+        Some(Project { saved: false, cached: true, gaps: Vec::new(), ..Arc::unwrap_or_clone(project) })
+    }
+
+    fn write(&self, project: &Arc<Project>) -> io::Result<()> {
+        let alone = Snapshot::of(project.clone());
+        let json = serde_json::to_vec(&super::to_snapshot(&alone, project.read_at.unwrap_or_default()))?;
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        packed.write_all(&json)?;
+        private::create_folder(&self.folder)?;
+        private::replace(&self.path(&project.id), &packed.finish()?, private::Durability::Cheap)
+    }
+
+    /// Writes the projects that have changed, and removes those that have left the fleet.
+    pub fn keep(&mut self, snapshot: &Snapshot) {
+        for project in snapshot.projects.values().filter(|p| p.read_at.is_some() && p.failure.is_none()) {
+            let is_current = |old: &Arc<Project>| {
+                let age = project.read_at.zip(old.read_at).map(|(now, then)| now.duration_since(then));
+                old.has_same_clusters(project) && age < Some(REWRITE_AFTER)
+            };
+            if self.written.get(&project.id).is_some_and(is_current) {
+                continue;
+            } else if let Err(error) = self.write(project) {
+                if !std::mem::replace(&mut self.has_failed, true) {
+                    tracing::warn!("can't write the cache in {}: {error}", self.folder.display());
+                }
+                return;
+            }
+            self.written.insert(project.id.clone(), project.clone());
+        }
+        if !snapshot.discovering && snapshot.gaps.is_empty() {
+            let has_left =
+                |id: &ProjectId| snapshot.projects.get(id).is_none_or(|project| project.has_no_gke());
+            for id in self.stored().into_iter().filter(has_left) {
+                fs::remove_file(self.path(&id)).ok();
+                self.written.remove(&id);
+            }
+        }
+    }
+
+    /// Removes the folders of other identities and scopes that have long gone unused.
+    pub fn prune(&self) {
+        let is_unused = |path: &PathBuf| {
+            let age = path.metadata().and_then(|data| data.modified()).ok().and_then(|at| at.elapsed().ok());
+            *path != self.folder && age > Some(UNUSED_LIFE)
+        };
+        let folders =
+            self.folder.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
+        folders.map(|entry| entry.path()).filter(is_unused).for_each(|path| drop(fs::remove_dir_all(path)));
+    }
+}
+
+/// Cached projects, standing in for those that have not been read yet.
+#[derive(Default)]
+pub struct StandIns(BTreeMap<ProjectId, Arc<Project>>);
+
+impl StandIns {
+    pub fn add(&mut self, project: Project) {
+        self.0.insert(project.id.clone(), Arc::new(project));
+    }
+
+    /// Each is dropped for good once the real project has been read, or is known to be gone.
+    pub fn fill(&mut self, snapshot: &mut Snapshot) {
+        let may_be_found = snapshot.discovering || !snapshot.gaps.is_empty();
+        self.0.retain(|id, cached| {
+            match snapshot.projects.get(id) {
+                Some(live) if live.read_at.is_some() || live.has_no_gke() => return false,
+                Some(live) if live.failure != cached.failure => {
+                    Arc::make_mut(cached).failure = live.failure.clone()
+                }
+                None if !may_be_found => return false,
+                _ => {}
+            }
+            snapshot.projects.insert(id.clone(), cached.clone());
+            true
+        });
+    }
+}
