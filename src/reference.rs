@@ -65,22 +65,26 @@ fn the_tables_in_the_docs_are_current() {
         &table(&["On", "Alias", "API path", "Values", "When absent", "Changing it"], settings),
     );
 
-    let section = |(title, bindings): &(&str, &[tui::keymap::Binding])| {
-        let rows = bindings
-            .iter()
-            .map(|binding| vec![join(binding.keys.iter().map(code), " "), binding.help.into()]);
-        format!("\n{}", table(&["Key", title], rows))
+    let section = |(title, bindings): &(&str, &[tui::actions::Binding])| {
+        let rows = bindings.iter().map(|binding| {
+            vec![join(binding.keys.iter().map(code), " "), code(binding.id), binding.help.into()]
+        });
+        format!("\n{}", table(&["Key", "Name", title], rows))
     };
-    assert_current("dashboard", "keys", &join(tui::keymap::SECTIONS.iter().map(section), ""));
+    assert_current("keys", "keys", &join(tui::actions::SECTIONS.iter().map(section), ""));
+
+    assert_current("configuration", "keys", &format!("```toml\n{}```\n", crate::config::EXAMPLE));
 
     let root = cli::definition();
     let help = |text: Option<&clap::builder::StyledStr>| join(text, "");
-    let commands = root.get_subcommands().flat_map(|command| match command.has_subcommands() {
-        true => command
-            .get_subcommands()
-            .map(|below| (format!("{} {}", command.get_name(), below.get_name()), below))
-            .collect(),
-        false => vec![(command.get_name().to_owned(), command)],
+    let commands = root.get_subcommands().filter(|command| !command.is_hide_set()).flat_map(|command| {
+        match command.has_subcommands() {
+            true => command
+                .get_subcommands()
+                .map(|below| (format!("{} {}", command.get_name(), below.get_name()), below))
+                .collect(),
+            false => vec![(command.get_name().to_owned(), command)],
+        }
     });
     let usage = |command: &clap::Command| {
         join(command.get_positionals().map(|arg| format!(" {}", arg.get_value_names().unwrap()[0])), "")

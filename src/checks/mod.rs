@@ -66,14 +66,15 @@ pub struct Checker {
 impl Checker {
     pub fn new(config: &Config) -> Result<Self, String> {
         for mute in &config.mute {
-            if !rules().any(|rule| rule.id == mute.rule) {
-                let hint = text::did_you_mean(&mute.rule, rules().map(|rule| rule.id));
-                return Err(format!(
-                    "The config mutes {}, which is no rule.{hint} `fleetglass check --list` shows them.",
-                    mute.rule
+            let rule = mute.rule.get_ref();
+            if !rules().any(|known| known.id == rule) {
+                let hint = text::did_you_mean(rule, rules().map(|rule| rule.id));
+                return Err(config.complain(
+                    &mute.rule,
+                    format!("{rule} is no rule.{hint} `fleetglass check --list` shows them."),
                 ));
             } else if mute.reason.trim().is_empty() {
-                return Err(format!("The config mutes {} without a reason.", mute.rule));
+                return Err(config.complain(&mute.rule, format!("{rule} is muted without a reason.")));
             }
         }
         Ok(Self { mutes: config.mute.clone(), protected: config.protected.clone() })
@@ -82,7 +83,7 @@ impl Checker {
     fn muted(&self, rule: &Rule, id: &ResourceId, now: Timestamp) -> Option<String> {
         let today = || now.to_zoned_datetime(TimeZone::UTC).date();
         let applies = |mute: &&Mute| {
-            mute.rule == rule.id
+            mute.rule.get_ref() == rule.id
                 && mute.resource.as_ref().is_none_or(|pattern| pattern.covers(id))
                 && mute.until.is_none_or(|until| today() <= until)
         };

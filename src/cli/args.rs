@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use super::output::Format;
-use super::{change, check, drift, get, simulate};
+use super::{change, check, configure, drift, get, simulate};
 use crate::fleet::{Filter, IdQuery, NodeId, ProjectId, Scope};
 
 const AFTER_HELP: &str = "\
@@ -16,6 +16,7 @@ An ID is PROJECT/LOCATION/CLUSTER[/POOL], any unambiguous tail of that, or the A
 
 Examples:
   fleetglass --demo                                  look around, with no account
+  fleetglass doctor --project shop-prod              check your access
   fleetglass --project shop-prod,shop-staging        open the dashboard
   fleetglass get pools --filter 'version<1.35 !autopilot' -o json
   fleetglass resize checkout-eu/payments --per-zone 3
@@ -73,6 +74,12 @@ pub struct Options {
     /// The project to charge for API quota
     #[arg(long, value_name = "PROJECT")]
     pub billing_project: Option<ProjectId>,
+    /// The dashboard's theme: terminal, dark, light, colour-blind, or a .toml file
+    #[arg(long, value_name = "NAME")]
+    pub theme: Option<String>,
+    /// Draw with ASCII only
+    #[arg(long)]
+    pub ascii: bool,
     /// The output format [default: table]
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -86,6 +93,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List clusters, pools, projects, operations or a pool's VMs
+    #[command(after_help = "Example:\n  fleetglass get pools --filter label.env=prod -o json")]
     Get {
         #[command(subcommand)]
         what: get::What,
@@ -113,9 +121,38 @@ pub enum Command {
     #[command(flatten)]
     Drift(drift::Command),
     /// Show the journal of changes, newest first
+    #[command(after_help = "Example:\n  fleetglass history --filter checkout-eu")]
     History,
     /// Follow the changes that --no-wait or a crash left running, and record how they end
+    #[command(after_help = "Example:\n  fleetglass wait")]
     Wait,
+    /// Check credentials, APIs and permissions, and print the fix for what is wrong
+    #[command(after_help = "Example:\n  fleetglass doctor --project shop-prod")]
+    Doctor,
+    /// Write a starter config file, or show paths and keys
+    #[command(after_help = "Example:\n  fleetglass config init --project shop-prod")]
+    Config {
+        #[command(subcommand)]
+        command: configure::Command,
+    },
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  fleetglass completions zsh > ~/.zfunc/_fleetglass")]
+    Completions {
+        #[arg(value_name = "SHELL")]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, or write one for each command
+    #[command(
+        after_help = "Examples:\n  fleetglass man | man -l -\n  fleetglass man --into ~/.local/share/man/man1"
+    )]
+    Man {
+        /// The folder for all the pages
+        #[arg(long, value_name = "FOLDER")]
+        into: Option<PathBuf>,
+    },
+    /// Give kubectl a token, for a program that the dashboard has handed over to
+    #[command(hide = true)]
+    KubeToken,
     /// Serve the simulator on loopback, and print its URL
     Sim(simulate::Arguments),
 }
@@ -142,7 +179,24 @@ impl Options {
                 .impersonate_service_account
                 .or(self.impersonate_service_account),
             billing_project: later.billing_project.or(self.billing_project),
+            theme: later.theme.or(self.theme),
+            ascii: self.ascii || later.ascii,
             output: later.output.or(self.output),
+        }
+    }
+
+    /// Less what the options said of the fleet to watch, which a context then decides.
+    pub fn in_context(&self, name: String) -> Self {
+        let (project, folder, organization, all_projects, against, filter) = Default::default();
+        Self {
+            context: Some(name),
+            project,
+            folder,
+            organization,
+            all_projects,
+            against,
+            filter,
+            ..self.clone()
         }
     }
 
@@ -198,6 +252,25 @@ pub fn parse(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        fn check(command: &clap::Command) {
+            let help = crate::text::join(command.get_after_help(), "");
+            let examples: Vec<&str> =
+                help.lines().filter_map(|line| Some(&line[line.find("fleetglass ")?..])).collect();
+            assert!(command.is_hide_set() || !examples.is_empty(), "{command} has no example");
+            for example in examples {
+                let line = [" | ", " > ", " &", "  "]
+                    .iter()
+                    .fold(example, |line, end| line.split(end).next().unwrap());
+                let words = shlex::split(line).unwrap().into_iter().map(OsString::from);
+                assert!(parse(words).is_ok(), "{line}");
+            }
+            command.get_subcommands().for_each(check);
+        }
+        check(&definition());
+    }
 
     #[test]
     fn options_before_and_after_the_command_add_up() {

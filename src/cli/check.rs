@@ -2,7 +2,8 @@
 
 use super::exit::{Done, Exit};
 use super::output::{self, Format};
-use super::setup::{Setup, require_something};
+use super::reading::require_something;
+use super::setup::Setup;
 use crate::checks::{self, Finding, Findings, Severity};
 use crate::poll::Depth;
 use crate::report::{Block, Cell, Tone, activity};

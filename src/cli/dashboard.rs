@@ -1,14 +1,44 @@
-//! No command: the dashboard.
+//! No command: the dashboard. And `kube-token`, which the programs that it hands over to call.
 
 use std::io::{self, IsTerminal};
+
+use serde_json::json;
 
 use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::setup::Setup;
+use crate::gcp::gcloud::variable;
 use crate::poll::Depth;
-use crate::tui::{self, Settings, Source};
+use crate::tui::{self, ContextChoice, KubeAccess, Settings, Source};
+
+/// kubectl asks again after this. gcloud renews a token that has under 3¾ minutes left.
+const TOKEN_LIFE: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
 
 pub async fn run(setup: &Setup) -> Done {
+    let first = prepare(setup, setup).await?;
+    if !io::stdout().is_terminal() {
+        return Err(Failure::usage(
+            "The dashboard needs a terminal. For a script, try `fleetglass get pools -o json`.",
+        ));
+    }
+    let open = async |context: Option<String>| {
+        let next = async {
+            match context {
+                Some(name) => prepare(&setup.switched_to(name)?, setup).await,
+                None => prepare(setup, setup).await,
+            }
+        };
+        next.await.map_err(|failure: Failure| failure.to_string())
+    };
+    let farewell = tui::run(first, open)
+        .await
+        .map_err(|error| Failure::failed(format!("The terminal failed: {error}.")))?;
+    farewell.iter().filter(|_| !setup.options.is_demo()).for_each(output::say);
+    Ok(Exit::Done)
+}
+
+/// `started` is what the dashboard was opened with, which stays among the contexts to switch to.
+async fn prepare(setup: &Setup, started: &Setup) -> Result<(Settings, Source), Failure> {
     let source = match setup.is_saved() {
         true => Source::Saved(setup.saved()?),
         false => {
@@ -18,30 +48,89 @@ pub async fn run(setup: &Setup) -> Done {
             Source::Live { polling, executor, rollouts: setup.rollouts(), cache }
         }
     };
-    if !io::stdout().is_terminal() {
-        return Err(Failure::usage(
-            "The dashboard needs a terminal. For a script, try `fleetglass get pools -o json`.",
-        ));
-    }
     // What was asked for by flag must load. The config's sources load in the background.
     let loader = setup.loader()?;
-    if !setup.options.against.is_empty() {
+    if !setup.options.against.is_empty() && setup.policy.sources.get().is_empty() {
         setup.policy.sources.set(loader.load().map_err(Failure::failed)?);
     }
+    let is_remote = variable("SSH_CONNECTION").is_some() && variable("BROWSER").is_none();
     let settings = Settings {
-        loader,
-        drift: setup.config.drift.clone(),
         label: setup.label(),
+        contexts: contexts(setup, started),
+        preferences: setup.preferences.clone(),
         policy: setup.policy.clone(),
         checker: setup.checker.clone(),
-        filter: setup.options.filter(),
+        loader,
+        drift: setup.config.drift.clone(),
+        filter: setup.filter.clone(),
+        filters: setup.saved_filters(),
+        fixed_filters: setup.config.filters.keys().map(|name| name.to_lowercase()).collect(),
         extra_columns: setup.config.settings_columns.clone(),
+        memory: setup.memory(),
+        kube: KubeAccess { token_command: token_command(setup, &source), server: setup.simulator_url() },
+        has_browser: !is_remote && !setup.options.is_demo(),
+        export_folder: ".".into(),
         clock: setup.clock.clone(),
         most_rows_in_place: tui::MOST_ROWS_IN_PLACE,
     };
-    let farewell = tui::run(settings, source)
-        .await
-        .map_err(|error| Failure::failed(format!("The terminal failed: {error}.")))?;
-    farewell.iter().filter(|_| !setup.options.is_demo()).for_each(output::say);
-    Ok(Exit::Done)
+    Ok((settings, source))
+}
+
+fn contexts(setup: &Setup, started: &Setup) -> Vec<ContextChoice> {
+    if setup.is_saved() || setup.config.contexts.is_empty() {
+        return Vec::new();
+    }
+    let is_plain = |setup: &Setup| setup.options.scope().is_empty() && setup.context_name().is_some();
+    let named = setup.config.contexts.keys().filter_map(|name| {
+        let context = setup.config.context(Some(name)).ok()?;
+        let about = format!("{}{}", context.scope(), if context.read_only { " · read-only" } else { "" });
+        Some(ContextChoice {
+            name: Some(name.clone()),
+            about,
+            is_current: is_plain(setup) && setup.context_name() == Some(name.as_str()),
+        })
+    });
+    let about = started.scope().map(|scope| scope.to_string()).unwrap_or_default();
+    named
+        .chain((!is_plain(started)).then(|| ContextChoice {
+            name: None,
+            about,
+            is_current: !is_plain(setup),
+        }))
+        .collect()
+}
+
+/// It names everything that decides the identity, since the config may change meanwhile and the folder may differ.
+fn token_command(setup: &Setup, source: &Source) -> Vec<String> {
+    if matches!(source, Source::Live { executor, .. } if executor.reader().login().signs_own_tokens()) {
+        return vec!["gke-gcloud-auth-plugin".into(), "--use_application_default_credentials".into()];
+    }
+    let Ok(program) = std::env::current_exe() else { return Vec::new() };
+    let config = setup.config.path().and_then(|path| std::path::absolute(path).ok());
+    let flags = [
+        setup.options.is_demo().then(|| "--demo".into()),
+        config.map(|path| format!("--config={}", path.display())),
+        setup.context_name().map(|name| format!("--context={name}")),
+        setup.options.endpoint.as_ref().map(|url| format!("--endpoint={url}")),
+        setup.impersonated().map(|account| format!("--impersonate-service-account={account}")),
+        setup.options.billing_project.as_ref().map(|project| format!("--billing-project={project}")),
+    ];
+    [program.display().to_string(), "kube-token".into()]
+        .into_iter()
+        .chain(flags.into_iter().flatten())
+        .collect()
+}
+
+/// Kubernetes' protocol for credential plugins.
+pub async fn kube_token(setup: &Setup) -> Done {
+    if io::stdout().is_terminal() {
+        return Err(Failure::usage(
+            "kube-token is for kubectl to call. It doesn't print a token to a terminal.",
+        ));
+    }
+    let token = setup.executor().await?.reader().login().token_now().await?;
+    let status =
+        json!({"token": token, "expirationTimestamp": format!("{:.0}", setup.clock.now() + TOKEN_LIFE)});
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": status});
+    output::print(&format!("{credential}\n")).map(|()| Exit::Done)
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
-use super::setup::{Setup, exit_for, require_something};
+use super::reading::{exit_for, require_something};
+use super::setup::Setup;
 use crate::drift::export::{self, Style};
 use crate::drift::{self, Difference, Drift, Kind, Sources};
 use crate::fleet::IdQuery;
@@ -38,7 +39,7 @@ pub enum Command {
     /// Save the fleet, without secrets, for --from and --against
     #[command(after_help = "Example:\n  fleetglass snapshot monday.json")]
     Snapshot {
-        /// [default: standard output]
+        /// Where to save it [default: standard output]
         file: Option<PathBuf>,
     },
     /// Print a cluster or pool as Terraform code with an import block, or as a manifest

@@ -4,7 +4,8 @@ use clap::Subcommand;
 
 use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
-use super::setup::{Setup, exit_for, require_something};
+use super::reading::{exit_for, require_something};
+use super::setup::Setup;
 use crate::fleet::{IdQuery, Size};
 use crate::poll::Depth;
 use crate::report::activity::{self, OperationRow};
@@ -23,7 +24,7 @@ pub enum What {
     #[command(aliases = ["pool", "node-pools"], after_help = "Example:\n  fleetglass get pools --filter readonly_port=open,unset -o csv")]
     Pools,
     /// Projects, and why any of them can't be read
-    #[command(alias = "project")]
+    #[command(alias = "project", after_help = "Example:\n  fleetglass get projects --folder 123456")]
     Projects,
     /// Running and recent operations, whoever started them
     #[command(aliases = ["operation", "ops"], after_help = "Example:\n  fleetglass get operations --filter failed")]

@@ -13,7 +13,7 @@ pub async fn show(setup: &Setup) -> Done {
     if !setup.is_saved() {
         settle(setup).await;
     }
-    let (mut history, filter) = (setup.journal().read().map_err(Failure::failed)?, setup.options.filter());
+    let (mut history, filter) = (setup.journal().read().map_err(Failure::failed)?, setup.filter.clone());
     if !history.skipped.is_empty() {
         let (path, lines) = (setup.journal().path(), text::join(&history.skipped, ", "));
         output::warn(format!(

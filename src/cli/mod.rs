@@ -3,16 +3,20 @@
 mod args;
 mod change;
 mod check;
+mod configure;
 mod dashboard;
 mod describe;
+mod doctor;
 mod drift;
 mod exit;
 mod get;
 mod history;
 mod logging;
+mod manual;
 mod output;
 mod progress;
 mod prompt;
+mod reading;
 mod setup;
 mod simulate;
 
@@ -67,6 +71,11 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
         Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
         Some(Command::History) => history::show(&setup().await?).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,
+        Some(Command::Doctor) => doctor::run(options).await,
+        Some(Command::Config { command }) => configure::run(options, command).await,
+        Some(Command::Completions { shell }) => manual::completions(shell),
+        Some(Command::Man { into }) => manual::man(into.as_deref()),
+        Some(Command::KubeToken) => dashboard::kube_token(&setup().await?).await,
         Some(Command::Sim(arguments)) => simulate::run(&options, arguments).await,
     }
 }

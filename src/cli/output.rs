@@ -1,15 +1,14 @@
 //! Data goes to standard output, in the format asked for. Everything else goes to standard error.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::style::Stylize;
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::exit::Failure;
-use crate::fleet::{flatten, plain};
-use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, lay_out};
+use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -21,8 +20,28 @@ pub enum Format {
     Csv,
 }
 
+/// Whether what is written for people keeps to ASCII. Data never does.
+static ASCII: AtomicBool = AtomicBool::new(false);
+
+pub fn keep_to_ascii(on: bool) {
+    ASCII.store(on, Ordering::Relaxed);
+}
+
+pub fn for_people(text: &str) -> String {
+    if ASCII.load(Ordering::Relaxed) { ascii::text(text) } else { text.into() }
+}
+
+pub fn wants_no_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+}
+
 pub fn say(message: impl ToString) {
-    writeln!(io::stderr(), "{}", text::join(message.to_string().lines().map(text::printable), "\n")).ok();
+    writeln!(
+        io::stderr(),
+        "{}",
+        text::join(message.to_string().lines().map(|line| for_people(&text::printable(line))), "\n")
+    )
+    .ok();
 }
 
 pub fn warn(message: impl ToString) {
@@ -41,9 +60,9 @@ pub fn print(text: &str) -> Result<(), Failure> {
 }
 
 fn render(lines: &[Line], stream: &impl IsTerminal) -> String {
-    let styled = stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let styled = stream.is_terminal() && !wants_no_colour();
     let paint = |cell: &Cell| {
-        let text = cell.text.as_str();
+        let text = for_people(&cell.text);
         match cell.tone {
             _ if !styled => text.stylize(),
             Tone::Plain => text.stylize(),
@@ -74,77 +93,27 @@ pub fn page_aside(blocks: &[Block]) {
     write!(io::stderr(), "{}", render_page(blocks, &io::stderr())).ok();
 }
 
-/// One row as an object, with its fields in the columns' order.
-struct Object<'a, R>(&'a [Column<R>], &'a R);
-
-impl<R> Serialize for Object<'_, R> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|column| (&column.key, column.value(self.1))))
-    }
-}
-
 pub fn rows<R>(format: Format, columns: &[Column<R>], rows: &[R], now: Timestamp) -> Result<(), Failure> {
-    match format {
-        Format::Table => print(&table(columns, rows, now)),
-        Format::Csv => {
-            let header = columns.iter().map(|column| column.key.clone()).collect();
-            csv([header]
-                .into_iter()
-                .chain(rows.iter().map(|row| columns.iter().map(|c| csv_field(&c.value(row))).collect())))
-        }
-        _ => structured(format, &rows.iter().map(|row| Object(columns, row)).collect::<Vec<_>>()),
-    }
-}
-
-/// One object. In CSV it is a path and a value on each line.
-pub fn object(format: Format, value: &Value) -> Result<(), Failure> {
-    match format {
-        Format::Csv => {
-            let leaves = flatten(value)
-                .into_iter()
-                .map(|(path, value)| vec![csv_field(&path.into()), csv_field(value)]);
-            csv([vec!["path".into(), "value".into()]].into_iter().chain(leaves))
-        }
-        _ => structured(format, value),
-    }
-}
-
-fn structured(format: Format, value: &impl Serialize) -> Result<(), Failure> {
-    let text = match format {
-        Format::Yaml => serde_saphyr::to_string(value).map_err(Failure::failed)?,
-        _ => serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n",
-    };
-    // JSON lets these controls through unescaped, and a terminal obeys some of them.
-    let is_risky = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
-    match text.contains(is_risky) {
-        true => print(
-            &text
-                .chars()
-                .map(|c| if is_risky(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
-                .collect::<String>(),
-        ),
-        false => print(&text),
-    }
-}
-
-/// Text that a spreadsheet would run as a formula gets an apostrophe first.
-fn csv_field(value: &Value) -> String {
-    let text = text::printable(&plain(value));
-    if !value.is_number() && text.trim_start().starts_with(['=', '+', '-', '@']) {
-        format!("'{text}")
-    } else {
-        text
-    }
-}
-
-fn csv(records: impl Iterator<Item = Vec<String>>) -> Result<(), Failure> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    records.into_iter().try_for_each(|record| writer.write_record(record)).map_err(Failure::failed)?;
-    print(&String::from_utf8_lossy(&writer.into_inner().map_err(Failure::failed)?))
-}
-
-fn table<R>(columns: &[Column<R>], rows: &[R], now: Timestamp) -> String {
     let shown: Vec<&Column<R>> = columns.iter().filter(|column| column.rank != DATA_ONLY).collect();
+    let text = match format {
+        Format::Table => Ok(table(&shown, rows, now)),
+        Format::Csv => formats::csv(columns, rows),
+        Format::Json => formats::json(&formats::objects(columns, rows)),
+        Format::Yaml => formats::yaml(&formats::objects(columns, rows)),
+    };
+    print(&text.map_err(Failure::failed)?)
+}
+
+pub fn object(format: Format, value: &Value) -> Result<(), Failure> {
+    let text = match format {
+        Format::Csv => formats::csv_leaves(value),
+        Format::Yaml => formats::yaml(value),
+        Format::Json | Format::Table => formats::json(value),
+    };
+    print(&text.map_err(Failure::failed)?)
+}
+
+fn table<R>(shown: &[&Column<R>], rows: &[R], now: Timestamp) -> String {
     let header = shown.iter().map(|column| Tone::Strong.of(&column.title)).collect();
     let body = rows.iter().map(|row| shown.iter().map(|column| column.cell(row, now)).collect());
     let cells: Vec<Line> = [header].into_iter().chain(body).collect();

@@ -23,7 +23,9 @@ impl Meter {
     pub fn new(clock: Clock) -> Self {
         let style =
             ProgressStyle::with_template("{spinner} {wide_msg}").unwrap_or(ProgressStyle::default_spinner());
-        let line = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+        let line = ProgressBar::new_spinner()
+            .with_style(style.tick_chars("|/-\\ "))
+            .with_finish(ProgressFinish::AndClear);
         Self { line, clock, last: Mutex::default() }
     }
 
@@ -43,7 +45,7 @@ impl Meter {
         };
         if !self.line.is_hidden() {
             self.line.enable_steady_tick(Duration::from_millis(120));
-            self.line.set_message(text::printable(&message));
+            self.line.set_message(output::for_people(&text::printable(&message)));
         } else if std::mem::replace(&mut last.0, gist) != last.0 {
             output::say(message);
         }

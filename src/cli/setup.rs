@@ -1,23 +1,25 @@
 //! From flags, the config file and the environment to a fleet that can be read.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 use super::args::Options;
-use super::exit::{Exit, Failure};
+use super::exit::Failure;
 use super::{logging, output};
 use crate::change::{Executor, Journal, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::config::{Config, Context, Directories};
+use crate::config::{Config, Context, Directories, Memory};
 use crate::drift::{Loader, Sources};
-use crate::fleet::{Filter, IdQuery, Resource, Scope, Snapshot};
+use crate::fleet::{Filter, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, gcloud};
 use crate::poll::{self, Depth};
 use crate::saved;
 use crate::sim::{Simulator, Spec};
+use crate::tui::{Overrides, Preferences};
 
 const NO_PROJECT: &str = "No project to watch. Pass --project ID (or --folder, --organization, --all-projects), or run \
     `gcloud config set project ID`. If you haven't logged in, run `gcloud auth login` too.\n\
@@ -35,10 +37,19 @@ pub struct Setup {
     context: Context,
     pub policy: Policy,
     pub checker: Checker,
+    pub preferences: Preferences,
+    /// That of the options, with saved filters expanded.
+    pub filter: Filter,
     pub clock: Clock,
     directories: Directories,
-    demo: Option<(Simulator, TempDir)>,
-    executor: OnceLock<std::sync::Arc<Executor>>,
+    demo: Option<Arc<(Simulator, TempDir)>>,
+    executor: OnceLock<Arc<Executor>>,
+    /// What every loader starts from, so that they share what was read from standard input.
+    blank_loader: Loader,
+}
+
+fn context_name<'a>(options: &'a Options, config: &'a Config) -> Option<&'a str> {
+    options.context.as_ref().or(config.context.as_ref().map(toml::Spanned::get_ref)).map(String::as_str)
 }
 
 impl Setup {
@@ -63,7 +74,7 @@ impl Setup {
                 .map_err(Failure::failed)?;
             let folder = TempDir::with_prefix("fleetglass-demo-")
                 .map_err(|e| Failure::failed(format!("Can't make a temporary folder: {e}.")))?;
-            Directories::under(demo.insert((simulator, folder)).1.path())
+            Directories::under(demo.insert(Arc::new((simulator, folder))).1.path())
         } else {
             Directories::of_user().map_err(Failure::failed)?
         };
@@ -72,8 +83,37 @@ impl Setup {
             None if options.is_demo() => Config::parse(include_str!("../../assets/demo/config.toml")),
             None => Config::load(&directories.config_file(), false),
         };
-        let config = config.map_err(Failure::usage)?;
-        let context = config.context(options.context.as_deref()).map_err(Failure::usage)?;
+        Self::assemble(options, config.map_err(Failure::usage)?, directories, demo, clock)
+    }
+
+    /// The same config and files, in another context.
+    pub fn switched_to(&self, context: String) -> Result<Self, Failure> {
+        let options = self.options.in_context(context);
+        Self::assemble(
+            options,
+            self.config.clone(),
+            self.directories.clone(),
+            self.demo.clone(),
+            self.clock.clone(),
+        )
+    }
+
+    fn assemble(
+        options: Options,
+        config: Config,
+        directories: Directories,
+        demo: Option<Arc<(Simulator, TempDir)>>,
+        clock: Clock,
+    ) -> Result<Self, Failure> {
+        let name = context_name(&options, &config);
+        let context = config.context(name).map_err(Failure::usage)?;
+        let overrides = Overrides {
+            theme: options.theme.as_deref(),
+            ascii: options.ascii,
+            no_colour: output::wants_no_colour(),
+        };
+        let preferences = Preferences::new(&config, name, &overrides).map_err(Failure::usage)?;
+        output::keep_to_ascii(preferences.look.ascii);
         let reasons = [
             (!options.from.is_empty(), "This is a saved fleet, given with --from."),
             (options.read_only, "Read-only mode is on, by --read-only."),
@@ -88,17 +128,48 @@ impl Setup {
             sources: Default::default(),
         };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
-        Ok(Self {
+        let (filter, executor, blank_loader) = Default::default();
+        let setup = Self {
             options,
             config,
             context,
             policy,
             checker,
+            preferences,
+            filter,
             clock,
             directories,
             demo,
-            executor: OnceLock::new(),
+            executor,
+            blank_loader,
+        };
+        Ok(Self {
+            filter: setup.options.filter().expand(&setup.saved_filters()).map_err(Failure::usage)?,
+            ..setup
         })
+    }
+
+    pub fn context_name(&self) -> Option<&str> {
+        context_name(&self.options, &self.config)
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::new(self.directories.state())
+    }
+
+    /// Those saved in the dashboard, and the config's, which win.
+    pub fn saved_filters(&self) -> BTreeMap<String, Filter> {
+        let remembered = self.memory().recall().unwrap_or_default().filters;
+        let remembered =
+            remembered.into_iter().filter_map(|(name, filter)| Some((name, filter.parse().ok()?)));
+        remembered
+            .chain(
+                self.config
+                    .filters
+                    .iter()
+                    .map(|(name, filter)| (name.to_lowercase(), filter.get_ref().clone())),
+            )
+            .collect()
     }
 
     pub fn journal(&self) -> Journal {
@@ -122,38 +193,37 @@ impl Setup {
     }
 
     pub fn loader(&self) -> Result<Loader, Failure> {
-        let (against, config) = (&self.options.against, &self.config.drift);
+        let (against, config) = (&self.options.against, &self.context);
         if against.iter().chain(&self.options.from).filter(|path| *path == "-").count() > 1 {
             return Err(Failure::usage("Standard input can be read only once."));
         }
         Ok(match against.is_empty() {
-            false => Loader { paths: against.clone(), ..Loader::default() },
+            false => Loader { paths: against.clone(), ..self.blank_loader.clone() },
             true if self.demo.is_some() && self.options.config.is_none() => {
-                Loader { built_in: DEMO_SOURCES.into(), ..Loader::default() }
+                Loader { built_in: DEMO_SOURCES.into(), ..self.blank_loader.clone() }
             }
             true => Loader {
                 paths: config.against.clone(),
                 commands: config.command.clone(),
-                ..Loader::default()
+                ..self.blank_loader.clone()
             },
         })
     }
 
     /// Loads the declared state, which the `owned` guard then goes by.
-    pub fn sources(&self) -> Result<std::sync::Arc<Sources>, Failure> {
+    pub fn sources(&self) -> Result<Arc<Sources>, Failure> {
         self.policy.sources.set(self.loader()?.load().map_err(Failure::failed)?);
         Ok(self.policy.sources.get())
     }
 
     /// What the header calls this fleet.
     pub fn label(&self) -> Option<String> {
-        let context = self.options.context.clone().or(self.config.context.clone());
-        if self.demo.is_some() {
-            Some("demo".into())
-        } else if self.is_saved() {
-            Some("saved".into())
-        } else {
-            context
+        match self.context_name() {
+            _ if self.is_saved() => Some("saved".into()),
+            // Flags have replaced the context's projects, so its name alone would mislead.
+            Some(name) if !self.options.scope().is_empty() => Some(format!("{name}, other projects")),
+            Some(name) if self.demo.is_some() => Some(format!("demo {name}")),
+            name => name.or(self.demo.as_ref().map(|_| "demo")).map(String::from),
         }
     }
 
@@ -172,7 +242,7 @@ impl Setup {
         Ok(loaded.snapshot)
     }
 
-    fn scope(&self) -> Result<Scope, Failure> {
+    pub fn scope(&self) -> Result<Scope, Failure> {
         let implied = || match self.demo {
             Some(_) => Some(Scope { all: true, ..Scope::default() }),
             None => gcloud::property("core", "project")?.parse().ok().map(Scope::only),
@@ -181,15 +251,28 @@ impl Setup {
         given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT))
     }
 
+    pub fn simulator_url(&self) -> Option<String> {
+        self.demo.as_ref().map(|demo| demo.0.url())
+    }
+
+    pub fn endpoints(&self) -> Result<Endpoints, Failure> {
+        let one = self.simulator_url().or(self.options.endpoint.clone()).or(self.config.endpoint.clone());
+        Endpoints::choose(one.as_deref(), gcloud::variable).map_err(Failure::usage)
+    }
+
+    pub fn impersonated(&self) -> Option<&String> {
+        self.options
+            .impersonate_service_account
+            .as_ref()
+            .or(self.context.impersonate_service_account.as_ref())
+    }
+
     /// Logs in and connects, the first time.
-    pub async fn executor(&self) -> Result<&std::sync::Arc<Executor>, Failure> {
+    pub async fn executor(&self) -> Result<&Arc<Executor>, Failure> {
         if let Some(executor) = self.executor.get() {
             return Ok(executor);
         }
-        let url = self.demo.as_ref().map(|(simulator, _)| simulator.url());
-        let one = url.as_ref().or(self.options.endpoint.as_ref()).or(self.config.endpoint.as_ref());
-        let endpoints =
-            Endpoints::choose(one.map(String::as_str), gcloud::variable).map_err(Failure::usage)?;
+        let endpoints = self.endpoints()?;
         logging::start(&self.directories.logs());
         let login = if self.demo.is_some() {
             Login::token("sim-demo", "demo")
@@ -213,23 +296,17 @@ impl Setup {
     async fn login(&self, endpoints: &Endpoints) -> Result<Login, Failure> {
         let (options, context) = (&self.options, &self.context);
         let login = Login::find(options.billing_project.clone().or(context.billing_project.clone())).await?;
-        Ok(
-            match options
-                .impersonate_service_account
-                .as_ref()
-                .or(context.impersonate_service_account.as_ref())
-            {
-                Some(account) => login.impersonate(account, endpoints).await?,
-                None => login,
-            },
-        )
+        Ok(match self.impersonated() {
+            Some(account) => login.impersonate(account, endpoints).await?,
+            None => login,
+        })
     }
 
     pub async fn polling(&self, depth: Depth) -> Result<poll::Plan, Failure> {
         self.polling_of(self.scope()?, depth).await
     }
 
-    async fn polling_of(&self, scope: Scope, depth: Depth) -> Result<poll::Plan, Failure> {
+    pub(super) async fn polling_of(&self, scope: Scope, depth: Depth) -> Result<poll::Plan, Failure> {
         let refresh = Some(Duration::from_secs(self.config.refresh_seconds.get().into()));
         Ok(poll::Plan {
             reader: self.executor().await?.reader().clone(),
@@ -239,53 +316,4 @@ impl Setup {
             refresh,
         })
     }
-
-    /// The whole fleet, with the filter checked against it. What could not be read is said on standard error.
-    pub async fn fleet(&self, depth: Depth) -> Result<(Snapshot, Filter), Failure> {
-        let snapshot = self.read(None, depth).await?;
-        let filter = self.options.filter();
-        filter.check(&snapshot).map_err(Failure::usage)?;
-        Ok((snapshot, filter))
-    }
-
-    async fn read(&self, scope: Option<Scope>, depth: Depth) -> Result<Snapshot, Failure> {
-        let snapshot = match scope {
-            _ if self.is_saved() => self.saved()?,
-            Some(scope) => poll::read_once(self.polling_of(scope, depth).await?).await,
-            None => poll::read_once(self.polling(depth).await?).await,
-        };
-        let mut problems: Vec<String> = snapshot.problems().map(ToString::to_string).collect();
-        // A failed login is every project's problem, in the same words.
-        problems.dedup();
-        problems.iter().for_each(output::warn);
-        Ok(snapshot)
-    }
-
-    /// The resource that an id names, and whether every other candidate could be ruled out.
-    /// A whole id needs only its own project, unless flags say which projects are meant.
-    pub async fn lookup(&self, query: &IdQuery, depth: Depth) -> Result<(Resource, bool), Failure> {
-        let flags = self.options.scope();
-        let own = query
-            .project()
-            .filter(|project| flags.is_empty() || flags.all || flags.projects.contains(project));
-        let snapshot = self.read(own.map(Scope::only), depth).await?;
-        require_something(&snapshot)?;
-        let resource = snapshot.lookup(query)?;
-        let is_whole = query.to_string() == resource.id().to_string();
-        Ok((resource, is_whole || snapshot.lists_every_cluster()))
-    }
-}
-
-/// An empty list from a fleet that could not be read at all would claim that it is empty.
-pub fn require_something(snapshot: &Snapshot) -> Result<(), Failure> {
-    let read_nothing = snapshot.projects.values().all(|project| project.is_unreadable());
-    if read_nothing && snapshot.is_partial() {
-        Err(Failure::failed("Nothing could be read."))
-    } else {
-        Ok(())
-    }
-}
-
-pub fn exit_for(snapshot: &Snapshot) -> Exit {
-    if snapshot.is_partial() { Exit::Partial } else { Exit::Done }
 }

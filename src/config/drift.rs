@@ -1,6 +1,6 @@
 //! The config's `[drift]` table.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -39,7 +39,7 @@ pub struct Siblings {
     #[serde(default)]
     pub on: Members,
     #[serde(rename = "where")]
-    pub filter: Filter,
+    pub filter: toml::Spanned<Filter>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -66,23 +66,5 @@ impl Ignore {
         };
         self.path.as_ref().is_none_or(on_path)
             && self.resource.as_ref().is_none_or(|pattern| id.is_some_and(|id| pattern.covers(id)))
-    }
-}
-
-impl DriftConfig {
-    /// Paths in a config file start from that file's folder, or from home with `~`.
-    pub(super) fn anchor(&mut self, folder: &Path) {
-        let home = directories::BaseDirs::new().map(|places| places.home_dir().to_owned());
-        for path in self
-            .against
-            .iter_mut()
-            .chain(self.command.iter_mut().filter_map(|command| command.folder.as_mut()))
-        {
-            *path = path
-                .strip_prefix("~")
-                .ok()
-                .zip(home.as_ref())
-                .map_or_else(|| folder.join(&*path), |(rest, home)| home.join(rest));
-        }
     }
 }

@@ -1,24 +1,35 @@
 //! The config file, and the directories where things are kept.
 
+mod context;
+mod dashboard;
 mod directories;
 mod drift;
+mod remembered;
 mod rollout;
+mod typed;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, de};
+use toml::Spanned;
 
+pub use self::context::Context;
+pub use self::dashboard::{DashboardConfig, Notify, UserCommand};
 pub use self::directories::Directories;
 pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
+pub use self::remembered::{ColumnChoice, Memory, Remembered};
 pub use self::rollout::Order;
-use crate::fleet::{NodeId, Pattern, ProjectId, Protected, Scope};
+pub use self::typed::from_toml;
+use crate::fleet::{Filter, NodeId, Pattern, ProjectId, Protected};
 use crate::text;
 
 const FORMAT: u32 = 1;
+/// Every key, explained, with its default.
+pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,31 +47,28 @@ pub struct Config {
     pub timeout_seconds: NonZeroU32,
     pub cache: bool,
     pub settings_columns: Vec<String>,
-    pub context: Option<String>,
+    pub context: Option<Spanned<String>>,
+    #[serde(alias = "color")]
+    colour: Option<Spanned<String>>,
     pub guards: Growth,
     pub protected: Protected,
     pub mute: Vec<Mute>,
     pub drift: DriftConfig,
     pub rollout: Order,
-    contexts: BTreeMap<String, Context>,
-}
-
-/// What to watch, and as whom.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Context {
-    projects: Vec<ProjectId>,
-    folders: Vec<NodeId>,
-    organizations: Vec<NodeId>,
-    all_projects: bool,
-    pub read_only: bool,
-    pub billing_project: Option<ProjectId>,
-    pub impersonate_service_account: Option<String>,
+    pub contexts: BTreeMap<String, Context>,
+    pub dashboard: DashboardConfig,
+    pub keys: dashboard::Keys,
+    pub filters: BTreeMap<String, Spanned<Filter>>,
+    pub command: Vec<UserCommand>,
+    /// The file and its text, so that a mistake that is found later can be named with its line.
+    #[serde(skip)]
+    origin: (Option<PathBuf>, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Growth {
+    #[serde(deserialize_with = "factor")]
     pub growth_factor: f64,
     pub growth_nodes: u32,
 }
@@ -68,11 +76,17 @@ pub struct Growth {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mute {
-    pub rule: String,
+    pub rule: Spanned<String>,
     pub resource: Option<Pattern>,
     pub reason: String,
     #[serde(default, deserialize_with = "day")]
     pub until: Option<Date>,
+}
+
+fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Some(f64::deserialize(deserializer)?)
+        .filter(|factor| *factor >= 1.0)
+        .ok_or(de::Error::custom("expected 1 or more"))
 }
 
 /// A day, as a TOML date or in quotes.
@@ -114,6 +128,12 @@ impl Default for Config {
             drift: DriftConfig::default(),
             rollout: Order::default(),
             contexts: BTreeMap::new(),
+            colour: None,
+            dashboard: DashboardConfig::default(),
+            keys: BTreeMap::new(),
+            filters: BTreeMap::new(),
+            command: Vec::new(),
+            origin: Default::default(),
         }
     }
 }
@@ -125,7 +145,8 @@ impl Config {
             Ok(source) => {
                 let mut config =
                     Self::parse(&source).map_err(|error| format!("{}: {error}", path.display()))?;
-                config.drift.anchor(path.parent().unwrap_or(Path::new(".")));
+                config.origin.0 = Some(path.into());
+                config.anchor_sources();
                 Ok(config)
             }
             Err(error) if error.kind() == ErrorKind::NotFound && !required => Ok(Self::default()),
@@ -141,86 +162,68 @@ impl Config {
                 "version is {version}, and this fleetglass reads version {FORMAT}. Upgrade fleetglass."
             ));
         }
-        let config: Self = from_toml(source)?;
-        if config.guards.growth_factor.is_nan() || config.guards.growth_factor < 1.0 {
-            return Err("guards.growth_factor must be 1 or more.".into());
+        let config = Self { origin: (None, source.into()), ..from_toml(source)? };
+        if let Some(name) =
+            config.context.as_ref().filter(|name| !config.contexts.contains_key(name.get_ref()))
+        {
+            return Err(config.complain(name, config.lacks_context(name.get_ref())));
         }
-        for group in &config.drift.siblings {
-            group
-                .filter
-                .check(&Default::default())
-                .map_err(|why| format!("siblings {:?}: {why}", group.name))?;
+        for filter in config.drift.siblings.iter().map(|group| &group.filter).chain(config.filters.values()) {
+            let checked = filter
+                .get_ref()
+                .clone()
+                .expand(&BTreeMap::new())
+                .and_then(|filter| filter.check(&Default::default()));
+            checked.map_err(|why| config.complain(filter, why))?;
         }
         Ok(config)
     }
 
-    /// The named context, else the default one, laid over the top-level keys.
-    pub fn context(&self, name: Option<&str>) -> Result<Context, String> {
-        let top = Context {
-            projects: self.projects.clone(),
-            folders: self.folders.clone(),
-            organizations: self.organizations.clone(),
-            all_projects: self.all_projects,
-            read_only: self.read_only,
-            billing_project: self.billing_project.clone(),
-            impersonate_service_account: self.impersonate_service_account.clone(),
-        };
-        let Some(name) = name.or(self.context.as_deref()) else { return Ok(top) };
-        let Some(named) = self.contexts.get(name).cloned() else {
-            let known =
-                if self.contexts.is_empty() { "none".into() } else { text::join(self.contexts.keys(), ", ") };
-            return Err(format!("The config file has no context {name:?}. It has: {known}."));
-        };
-        Ok(Context {
-            read_only: top.read_only || named.read_only,
-            billing_project: named.billing_project.clone().or(top.billing_project.clone()),
-            impersonate_service_account: (named.impersonate_service_account.clone())
-                .or(top.impersonate_service_account.clone()),
-            ..if named.scope().is_empty() { top } else { named }
-        })
+    /// `None` when there is no file.
+    pub fn path(&self) -> Option<&Path> {
+        self.origin.0.as_deref()
     }
-}
 
-impl Context {
-    pub fn scope(&self) -> Scope {
-        Scope {
-            projects: self.projects.clone(),
-            folders: self.folders.clone(),
-            organizations: self.organizations.clone(),
-            all: self.all_projects,
+    pub fn folder(&self) -> &Path {
+        self.path().and_then(Path::parent).unwrap_or(Path::new("."))
+    }
+
+    /// Names the file and the line of a value that is wrong.
+    pub fn complain<T>(&self, about: &Spanned<T>, why: impl std::fmt::Display) -> String {
+        let file = text::join(self.path().map(|path| format!("{}: ", path.display())), "");
+        format!("{file}{}{why}", typed::place(&self.origin.1, about.span()))
+    }
+
+    fn anchor_sources(&mut self) {
+        let folder = self.folder().to_owned();
+        let of_contexts =
+            self.contexts.values_mut().map(|context| (&mut context.against, &mut context.command));
+        for (against, commands) in of_contexts.chain([(&mut self.drift.against, &mut self.drift.command)]) {
+            let paths =
+                against.iter_mut().chain(commands.iter_mut().filter_map(|command| command.folder.as_mut()));
+            paths.for_each(|path| *path = anchored(path, &folder));
         }
     }
 }
 
-/// Reads TOML that people type. An error names the line and, for an unknown key, the nearest known one.
-pub fn from_toml<T: de::DeserializeOwned>(source: &str) -> Result<T, String> {
-    toml::from_str(source).map_err(|error: toml::de::Error| {
-        let message = error.message().trim();
-        let line =
-            error.span().and_then(|span| source.get(..span.start)).map(|before| before.matches('\n').count());
-        let place = line
-            .map(|line| format!("line {} ({}): ", line + 1, source.lines().nth(line).unwrap_or("").trim()));
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let explanation = match quoted.next().filter(|_| message.starts_with("unknown field")) {
-            Some(key) => match text::did_you_mean(key, quoted) {
-                hint if hint.is_empty() => format!("{}.", message.replace("unknown field", "unknown key")),
-                hint => format!("unknown key {key}.{hint}"),
-            },
-            None => format!("{message}."),
-        };
-        place.unwrap_or_default() + &explanation
-    })
+/// A path in a config file starts from that file's folder, or from home with `~`.
+pub fn anchored(path: &Path, folder: &Path) -> PathBuf {
+    let from_home = |rest| Some(::directories::BaseDirs::new()?.home_dir().join(rest));
+    path.strip_prefix("~").ok().and_then(from_home).unwrap_or_else(|| folder.join(path))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const EXAMPLE: &str = include_str!("../../config.example.toml");
+    use crate::fleet::Scope;
 
     #[test]
     fn the_example_holds_the_defaults() {
-        assert_eq!(Config::parse(EXAMPLE), Ok(Config::default()));
+        assert_eq!(
+            Config { origin: Default::default(), ..Config::parse(EXAMPLE).unwrap() },
+            Config::default()
+        );
     }
 
     #[test]
@@ -246,9 +249,11 @@ mod tests {
             "[[drift.siblings]]",
             "[[drift.ignore]]",
             "[rollout]",
+            "[dashboard]",
+            "[[command]]",
         ] {
             let error = Config::parse(&format!("{table}\nzzzzzz = 1")).unwrap_err();
-            let keys: Vec<&str> = error.split('`').skip(3).step_by(2).collect();
+            let keys: Vec<&str> = error.split('`').skip(3).step_by(2).filter(|key| *key != "color").collect();
             assert!(keys.len() >= 2, "{error}");
             for key in keys {
                 assert!(
@@ -269,7 +274,15 @@ mod tests {
             "line 2 (readonly = true): unknown key readonly. Did you mean read_only?"
         );
         assert!(error("projects = [\"a b\"]").contains("is not a project id"));
-        assert!(error("refresh_seconds = 0").starts_with("line 1"));
+        for (source, says) in [
+            ("refresh_seconds = 0", "expected a whole number above 0"),
+            ("\n[guards]\ngrowth_factor = 0.5", "line 3 (growth_factor = 0.5): expected 1 or more"),
+            ("[dashboard]\nnotify = 'bel'", "line 2 (notify = 'bel'): unknown value bel. Did you mean bell?"),
+            ("context = 'prod'", "line 1 (context = 'prod'): The config file has no context"),
+            ("[filters]\nold = 'nodez>1'", "line 2 (old = 'nodez>1'): No cluster or pool has a field nodez"),
+        ] {
+            assert!(error(source).contains(says), "{}", error(source));
+        }
         assert!(error("version = 2\nnew_key = 1").contains("Upgrade fleetglass"));
     }
 

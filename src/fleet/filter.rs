@@ -1,6 +1,7 @@
 //! The filter language: words, flags and comparisons, all of which must hold.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use crate::text;
 #[serde(try_from = "String")]
 pub struct Filter {
     source: String,
+    /// The source with each saved filter in it spelt out.
+    full: String,
     terms: Vec<Term>,
 }
 
@@ -74,7 +77,7 @@ impl FromStr for Filter {
             wants_value = is_operator;
         }
         let terms = joined.iter().map(|word| Term::parse(word)).collect::<Result<_, _>>()?;
-        Ok(Self { source: source.trim().to_owned(), terms })
+        Ok(Self { source: source.trim().into(), full: source.trim().into(), terms })
     }
 }
 
@@ -141,7 +144,45 @@ impl Filter {
 
     pub fn and(self, other: Self) -> Self {
         let source = format!("{} {}", self.source, other.source).trim().to_owned();
-        Self { source, terms: [self.terms, other.terms].concat() }
+        Self {
+            source,
+            full: format!("{} {}", self.full, other.full).trim().into(),
+            terms: [self.terms, other.terms].concat(),
+        }
+    }
+
+    /// Puts the terms of a saved filter in the place of each `@name`.
+    pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, String> {
+        let find = |word: &str| saved.get(&word.strip_prefix('@')?.to_lowercase());
+        let full =
+            text::join(self.full.split(' ').map(|word| find(word).map_or(word, |filter| &filter.full)), " ");
+        let mut terms = Vec::new();
+        for term in self.terms {
+            match &term.test {
+                Test::Word(word) if word.starts_with('@') => match find(word) {
+                    Some(_) if term.negated => {
+                        return Err(format!("A saved filter can't be negated: !{word}."));
+                    }
+                    Some(filter) => terms.extend(filter.terms.iter().cloned()),
+                    None if saved.is_empty() => {
+                        return Err(format!("No saved filter {word} can be used here."));
+                    }
+                    None => {
+                        return Err(format!(
+                            "There is no saved filter {word}. There are: @{}.",
+                            text::join(saved.keys(), ", @")
+                        ));
+                    }
+                },
+                _ => terms.push(term),
+            }
+        }
+        Ok(Self { full, terms, ..self })
+    }
+
+    /// The same filter, written without any saved one.
+    pub fn spelt_out(&self) -> Self {
+        Self { source: self.full.clone(), ..self.clone() }
     }
 
     /// Whether it has more than words.

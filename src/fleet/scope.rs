@@ -47,6 +47,16 @@ pub struct Scope {
     pub all: bool,
 }
 
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = (self.all.then(|| "all projects".into()).into_iter())
+            .chain(self.organizations.iter().map(|id| format!("organization {id}")))
+            .chain(self.folders.iter().map(|id| format!("folder {id}")))
+            .chain(self.projects.iter().map(ProjectId::to_string));
+        f.write_str(&crate::text::join(parts, ", "))
+    }
+}
+
 impl Scope {
     pub fn only(project: ProjectId) -> Self {
         Self { projects: vec![project], ..Self::default() }

@@ -51,7 +51,7 @@ fn browsing(doing: String, permission: &'static str) -> Attempt {
 }
 
 impl Reader {
-    async fn projects_client(&self) -> Result<&Projects, Problem> {
+    pub(super) async fn projects_client(&self) -> Result<&Projects, Problem> {
         let Directory { endpoint, projects, .. } = &self.0.directory;
         projects.get_or_try_init(|| async { client!(Projects, endpoint, self.0.login.credentials()) }).await
     }

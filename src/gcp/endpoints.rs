@@ -8,6 +8,7 @@ pub struct Endpoints {
     pub compute: Url,
     pub resource_manager: Url,
     pub iam_credentials: Url,
+    pub oauth2: Url,
 }
 
 impl Endpoints {
@@ -31,6 +32,7 @@ impl Endpoints {
             compute: endpoint("compute")?,
             resource_manager: endpoint("cloudresourcemanager")?,
             iam_credentials: endpoint("iamcredentials")?,
+            oauth2: endpoint("oauth2")?,
         })
     }
 }

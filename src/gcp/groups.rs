@@ -21,7 +21,7 @@ const ERROR_PAGES: usize = 4;
 #[derive(Default)]
 pub struct Groups {
     found: FxHashMap<GroupId, Group>,
-    problem: Option<Problem>,
+    pub(super) problem: Option<Problem>,
 }
 
 impl Groups {

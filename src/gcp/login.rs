@@ -136,6 +136,34 @@ impl Login {
         &self.0.identity
     }
 
+    /// Where the credentials come from, to follow "From".
+    pub fn origin(&self) -> String {
+        match &self.0.source {
+            Source::Token(_) => TOKEN_VARIABLE.into(),
+            Source::File(path) => path.display().to_string(),
+            Source::Gcloud => "gcloud's login".into(),
+            Source::Metadata => "this machine's metadata server".into(),
+            Source::Impersonated { caller, .. } => {
+                format!("{}, acting as {}", caller.origin(), self.account())
+            }
+        }
+    }
+
+    pub async fn token_now(&self) -> Result<String, Problem> {
+        let headers = self.header_map().await?;
+        let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        token.map(str::to_owned).ok_or_else(|| self.failure(Cause::Login, "it gave no token"))
+    }
+
+    /// With a service account's key, the SDK signs its own tokens. Google's APIs take those, but a cluster may not.
+    pub fn signs_own_tokens(&self) -> bool {
+        matches!(&self.0.source, Source::File(path) if read_file(path).is_ok_and(|file| file["type"] == "service_account"))
+    }
+
+    pub async fn quota_project(&self) -> Option<String> {
+        Some(self.header_map().await.ok()?.get(QUOTA_HEADER)?.to_str().ok()?.into())
+    }
+
     pub(super) fn credentials(&self) -> Credentials {
         self.clone().into()
     }

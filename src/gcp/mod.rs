@@ -1,4 +1,4 @@
-//! The only place that talks to Google. Every call goes through its SDK.
+//! The only place that talks to Google. Every call that its SDK has goes through that.
 
 mod discovery;
 mod endpoints;
@@ -6,6 +6,7 @@ mod errors;
 pub mod gcloud;
 mod groups;
 mod login;
+mod probe;
 mod reader;
 mod retry;
 mod sockets;

@@ -17,6 +17,8 @@ use crate::gcp::Width;
 
 /// Trouble that lasts, or that comes and goes, is logged once in this long.
 const LOG_AGAIN: Duration = Duration::from_secs(3600);
+/// A read that fails after this long has met silence, not a refusal.
+const SLOW: Duration = Duration::from_secs(3);
 
 /// How much to read. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +40,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(width: Width) -> Self {
         let narrow = |share: usize| Semaphore::new(width.quarter().div_ceil(share));
-        Self { all: Semaphore::new(width.0), slow: narrow(2), versions: narrow(4) }
+        Self { all: Semaphore::new(width.0), slow: narrow(1), versions: narrow(4) }
     }
 }
 
@@ -82,12 +84,13 @@ impl Follower {
     }
 
     pub async fn run(mut self, lanes: Arc<Lanes>, bell: Arc<Bell>) {
-        let mut asked = true;
+        let (mut asked, mut was_slow) = (true, false);
         loop {
-            let was_silent = self.project.problems().any(|problem| problem.cause == Cause::NoAnswer);
-            let slow = if was_silent { Some(lanes.slow.acquire().await) } else { None };
+            let slow = if was_slow && !bell.is_watched() { Some(lanes.slow.acquire().await) } else { None };
             let turn = lanes.all.acquire().await;
+            let began = Instant::now();
             Box::pin(self.read()).await;
+            was_slow = began.elapsed() > SLOW && self.project.problems().any(Problem::is_passing);
             drop((turn, slow));
             let Some(refresh) = self.plan.refresh else {
                 self.read_versions(lanes.all.acquire().await).await;

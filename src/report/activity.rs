@@ -143,9 +143,12 @@ pub fn findings() -> Vec<Column<Finding>> {
         Column::new("severity", "SEVERITY", 0, |f: &Finding| json!(f.severity.to_string())),
         Column::new("rule", "RULE", 0, |f: &Finding| json!(f.rule.id)),
         Column::new("resource", "RESOURCE", 0, |f: &Finding| json!(f.resource.id())),
-        Column::new("message", "MESSAGE", 0, |f: &Finding| json!(f.message)),
+        Column::new("message", "MESSAGE", 0, |f: &Finding| json!(f.message)).shown(|f, _| {
+            Cell::plain(format!("{}{}", if f.resource.is_stale() { "(stale) " } else { "" }, f.message))
+        }),
         Column::data("fix", |f: &Finding| json!(f.rule.fix)),
         Column::data("muted", |f: &Finding| json!(f.muted)),
+        Column::data("stale", |f: &Finding| json!(f.resource.is_stale())),
     ]
 }
 

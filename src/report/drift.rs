@@ -7,7 +7,7 @@ use crate::drift::{Contrast, Difference, Drift, Kind};
 use crate::fleet::{Filter, ResourceId, Snapshot, Taint, plain};
 use crate::text;
 
-fn shown(field: Option<&str>, value: &Value) -> Cell {
+pub fn shown(field: Option<&str>, value: &Value) -> Cell {
     let text =
         if field == Some("config.taints") { text::join(Taint::list(value), ",") } else { plain(value) };
     match field {
@@ -17,9 +17,15 @@ fn shown(field: Option<&str>, value: &Value) -> Cell {
     }
 }
 
-/// The last two names of a long path.
+/// In brief, the end of the path. A key of a map may hold dots, and is kept whole.
 fn field(path: &str) -> Cell {
-    Cell::plain(path).or_briefly(path.trim_start_matches("config.").trim_start_matches("kubeletConfig."))
+    let short = path.trim_start_matches("config.").trim_start_matches("kubeletConfig.");
+    let is_entry = short.contains("abels.") || short.starts_with("metadata.") || short.contains("sysctls.");
+    Cell::plain(path).or_briefly(if short.len() > 28 && !is_entry {
+        short.rsplit('.').next().unwrap_or(short)
+    } else {
+        short
+    })
 }
 
 pub fn tone(difference: &Difference) -> Tone {

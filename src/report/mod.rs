@@ -2,8 +2,11 @@
 //! these definitions, so they never disagree.
 
 pub mod activity;
+pub mod ascii;
 mod column;
 pub mod drift;
+pub mod formats;
+pub mod links;
 mod page;
 pub mod plan;
 pub mod resources;

@@ -39,7 +39,8 @@ pub fn lay_out(blocks: &[Block], width: usize) -> Vec<Line> {
                     hang(&mut lines, Cell::default(), &Tone::Strong.of(text), width);
                 }
                 Block::Field(label, value) => {
-                    hang(&mut lines, Tone::Dim.of(format!("  {label:labels$}  ")), value, width)
+                    let padding = " ".repeat(labels.saturating_sub(Cell::plain(label).width()));
+                    hang(&mut lines, Tone::Dim.of(format!("  {label}{padding}  ")), value, width)
                 }
                 Block::Item(mark, text) => {
                     hang(&mut lines, mark.tone.of(format!("  {} ", mark.text)), text, width)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::resources::{self, fact};
-use super::{Cell, Column, Tone};
+use super::{Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Port, Resource, plain};
 use crate::text;
@@ -28,6 +28,8 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
         })
     };
     let mut columns = vec![
+        fact("id", "", DATA_ONLY),
+        fact("stale", "", DATA_ONLY),
         fact("cluster", "CLUSTER", 0),
         fact("name", "POOL", 0),
         fact("sandbox", "SANDBOX", 0).shown(|r, _| resources::sandbox(r)),

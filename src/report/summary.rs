@@ -137,7 +137,12 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
         Block::field("Kind", kind),
         toned("Status", resources::status(resource)),
         toned("Nodes", resources::nodes(resource)),
-        text_at("Labels", document, "resourceLabels"),
+        toned(
+            "Labels",
+            Some(plain(&document.copy("resourceLabels")).replace(',', ", "))
+                .filter(|labels| !labels.is_empty())
+                .map_or_else(Cell::none, Cell::plain),
+        ),
         text_at("Network", document, "network"),
         text_at("Pod range", document, "clusterIpv4Cidr"),
         text_at("Workload Identity", document, catalogue::WORKLOAD_POOL),
@@ -348,6 +353,7 @@ fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
 }
 
 /// The size over time, from a baseline of zero, so that a small change looks small.
+/// `None` while the size has not changed.
 fn sparkline(samples: &[(Timestamp, u32)], now: Timestamp) -> Option<String> {
     let sizes = || samples.iter().map(|(_, size)| *size);
     let (start, least, most) = (samples.first()?.0, sizes().min()?, sizes().max()?);
@@ -357,6 +363,11 @@ fn sparkline(samples: &[(Timestamp, u32)], now: Timestamp) -> Option<String> {
         let size = samples.iter().rfind(|(since, _)| *since <= at).map_or(0, |(_, size)| *size);
         ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u64::from(size) * 7 / u64::from(most.max(1))) as usize]
     };
-    let range = if least == most { format!("steady at {most}") } else { format!("{least} to {most}") };
-    Some(format!("{} {range} over {}", (0..SPARKLINE).map(bar).collect::<String>(), text::span(elapsed)))
+    (least < most).then(|| {
+        format!(
+            "{} {least} to {most} over {}",
+            (0..SPARKLINE).map(bar).collect::<String>(),
+            text::span(elapsed)
+        )
+    })
 }

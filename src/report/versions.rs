@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::resources::{self, fact};
-use super::{Block, Cell, Column, Tone};
+use super::{Block, Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{Resource, Support};
 use crate::text;
@@ -12,7 +12,9 @@ use crate::text;
 pub fn columns() -> Vec<Column<Resource>> {
     let ends = |r: &Resource| json!(soonest_end(r).and_then(|support| support.ends));
     vec![
-        fact("project", "PROJECT", 6),
+        fact("id", "", DATA_ONLY),
+        fact("stale", "", DATA_ONLY),
+        fact("project", "PROJECT", 4),
         fact("name", "CLUSTER", 0),
         fact("channel", "CHANNEL", 1).shown(|r, _| resources::channel(r)),
         fact("version", "VERSION", 0).shown(|r, _| resources::version(r)),
@@ -29,7 +31,7 @@ pub fn columns() -> Vec<Column<Resource>> {
             json!(r.upgrade_info().map(|info| &info.paused))
         })
         .shown(|r, _| paused(r)),
-        Column::new("window", "NEXT WINDOW", 4, |r: &Resource| r.document().copy("maintenancePolicy.window"))
+        Column::new("window", "NEXT WINDOW", 5, |r: &Resource| r.document().copy("maintenancePolicy.window"))
             .shown(window),
         Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len()))
             .shown(|r, now| {

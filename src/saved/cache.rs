@@ -14,7 +14,7 @@ use flate2::write::GzEncoder;
 use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use crate::fleet::{Project, ProjectId, Scope, Snapshot};
+use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot};
 use crate::private;
 
 const EXTENSION: &str = ".json.gz";
@@ -90,7 +90,11 @@ impl Cache {
                 let age = project.read_at.zip(old.read_at).map(|(now, then)| now.duration_since(then));
                 old.has_same_clusters(project) && age < Some(REWRITE_AFTER)
             };
-            if self.written.get(&project.id).is_some_and(is_current) {
+            // While a zone is out, an earlier file knows more.
+            let knows_less = project.hides_clusters
+                && project.gaps.iter().any(|gap| gap.cause == Cause::Incomplete)
+                && self.path(&project.id).exists();
+            if knows_less || self.written.get(&project.id).is_some_and(is_current) {
                 continue;
             } else if let Err(error) = self.write(project) {
                 if !std::mem::replace(&mut self.has_failed, true) {
@@ -119,32 +123,5 @@ impl Cache {
         let folders =
             self.folder.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
         folders.map(|entry| entry.path()).filter(is_unused).for_each(|path| drop(fs::remove_dir_all(path)));
-    }
-}
-
-/// Cached projects, standing in for those that have not been read yet.
-#[derive(Default)]
-pub struct StandIns(BTreeMap<ProjectId, Arc<Project>>);
-
-impl StandIns {
-    pub fn add(&mut self, project: Project) {
-        self.0.insert(project.id.clone(), Arc::new(project));
-    }
-
-    /// Each is dropped for good once the real project has been read, or is known to be gone.
-    pub fn fill(&mut self, snapshot: &mut Snapshot) {
-        let may_be_found = snapshot.discovering || !snapshot.gaps.is_empty();
-        self.0.retain(|id, cached| {
-            match snapshot.projects.get(id) {
-                Some(live) if live.read_at.is_some() || live.has_no_gke() => return false,
-                Some(live) if live.failure != cached.failure => {
-                    Arc::make_mut(cached).failure = live.failure.clone()
-                }
-                None if !may_be_found => return false,
-                _ => {}
-            }
-            snapshot.projects.insert(id.clone(), cached.clone());
-            true
-        });
     }
 }

@@ -3,13 +3,15 @@
 mod cache;
 mod recognise;
 mod snapshot;
+mod stand_ins;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use cache::{Cache, StandIns};
+pub use cache::Cache;
 pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};
+pub use stand_ins::StandIns;
 
 use crate::documents::{self, Input};
 use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};

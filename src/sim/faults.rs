@@ -99,6 +99,19 @@ impl Project {
         Some(fault.clone())
     }
 
+    /// Whether no lasting `denied` fault takes this permission away.
+    pub fn grants(&self, permission: &str) -> bool {
+        let calls = match permission.rsplit_once('.') {
+            Some((_, "update")) => Calls::Writes,
+            Some(("container.operations", _)) => Calls::Operations,
+            Some(("compute.instanceGroupManagers", _)) => Calls::Groups,
+            _ => Calls::Clusters,
+        };
+        !self.faults.iter().any(|fault| {
+            fault.kind == Kind::Denied && fault.times.is_none() && [Calls::All, calls].contains(&fault.on)
+        })
+    }
+
     /// The error for a fault that turns the request down.
     pub fn refusal(&self, kind: Kind, request: &Request) -> Option<Refusal> {
         let calls = Calls::of(request);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::reply::{Refusal, Reply, Request, list, text, tidy};
 use super::world::{Project, World};
 
 /// Real pages can be short too. This makes even the demo take more than one.
@@ -45,6 +45,15 @@ impl World {
             (["v3", "projects", id], "") => {
                 self.projects.get(*id).map(render).ok_or_else(|| Refusal::not_found(id))
             }
+            (["v3", "projects", id], "testIamPermissions") => {
+                let project = self
+                    .projects
+                    .get(*id)
+                    .ok_or_else(|| super::faults::denied(id, "resourcemanager.projects.get"))?;
+                let held =
+                    list(&request.body["permissions"]).iter().filter(|name| project.grants(text(name)));
+                Ok(tidy(json!({"permissions": held.collect::<Vec<_>>()})))
+            }
             (["v3", "folders"], "") => {
                 let parent = parent()?;
                 let children = self.folders.iter().filter(|(_, above)| *above == parent);
@@ -74,6 +83,12 @@ impl World {
             }
             (["token"], _) if text(&request.body["refresh_token"]).is_empty() => {
                 Err(Refusal::invalid("No refresh token."))
+            }
+            (["tokeninfo"], _) => {
+                let caller = request.token.as_ref().and_then(|token| token.strip_prefix("sim-"));
+                let email =
+                    |name: &str| if name.contains('@') { name.into() } else { format!("{name}@example.com") };
+                caller.map(|name| json!({"email": email(name)})).ok_or(Refusal::invalid("Invalid Value"))
             }
             (["token"], _) => Ok(bearer("user")),
             (["computeMetadata", .., "token"], _) => Ok(bearer("metadata")),

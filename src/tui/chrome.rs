@@ -2,10 +2,12 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 
-use super::keymap::{self, Action};
-use super::paint;
+use super::actions::Action;
+use super::keymap::Keymap;
 use super::views::{Data, View};
+use super::{Settings, look, paint};
 use crate::fleet::Snapshot;
 use crate::report::{Cell, Line, Tone};
 use crate::text::{self, count};
@@ -68,7 +70,8 @@ impl Totals {
     }
 }
 
-pub fn header(buffer: &mut Buffer, area: Rect, label: Option<&str>, read_only: bool, data: &Data) {
+pub fn header(buffer: &mut Buffer, area: Rect, settings: &Settings, data: &Data) {
+    let (label, read_only) = (settings.label.as_ref(), settings.policy.read_only.is_some());
     let totals = &data.fleet.totals;
     let mut left = vec![Tone::Strong.of(" fleetglass ")];
     left.extend(label.map(|label| Tone::Busy.of(format!(" {label} "))));
@@ -87,20 +90,30 @@ pub fn header(buffer: &mut Buffer, area: Rect, label: Option<&str>, read_only: b
     left.extend(forms.find(|form| form.width() < room));
     paint::line(buffer, area, &left);
     paint::line_right(buffer, area, &right);
+    if let Some(colour) = settings.preferences.colour {
+        buffer.set_style(area, Style::new().bg(colour).fg(look::text_on(colour)).bold().not_dim());
+    }
 }
 
-/// Where the names don't all fit, the later ones give way to their keys.
-pub fn tabs(buffer: &mut Buffer, area: Rect, current: View) {
+/// Where the names don't all fit, the later ones give way to their keys. Returns where each tab is.
+pub fn tabs(buffer: &mut Buffer, area: Rect, current: View, keys: &Keymap) -> Vec<(Rect, View)> {
+    let is_narrow = area.width < 100;
     let tabs = |named: usize| -> Line {
-        let tab = |(i, view): (usize, &View)| match keymap::hint(Action::Show(*view)).0 {
-            key if *view == current => Tone::Strong.of(format!("[{key} {view}] ")),
-            key if i < named => {
-                Tone::Dim.of(format!("{}{key} {view} ", if area.width < 100 { "" } else { " " }))
+        let tab = |(i, view): (usize, &View)| {
+            let key = keys.keys(Action::Show(*view)).first().map(|key| format!("{key} ")).unwrap_or_default();
+            let name = if is_narrow && *view == View::Operations { "Ops".into() } else { view.to_string() };
+            match is_narrow {
+                _ if *view == current => Tone::Strong.of(format!("[{key}{name}] ")),
+                _ if i >= named => Tone::Dim.of(key),
+                true => Tone::Dim.of(format!("{key}{name} ")),
+                false => Tone::Dim.of(format!(" {key}{name}  ")),
             }
-            key => Tone::Dim.of(format!("{key} ")),
         };
         View::TABS.iter().enumerate().map(tab).collect()
     };
     let fitting = (0..=View::TABS.len()).rev().map(tabs).find(|line| paint::width(line) <= area.width.into());
-    paint::line(buffer, area, &fitting.unwrap_or_else(|| tabs(0)));
+    let line = fitting.unwrap_or_else(|| tabs(0));
+    paint::line(buffer, area, &line);
+    let place = |i: usize| paint::slot(area, paint::width(&line[..i]), line[i].width());
+    View::TABS.iter().enumerate().map(|(i, view)| (place(i), *view)).collect()
 }

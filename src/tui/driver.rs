@@ -1,13 +1,16 @@
 //! Carries out the dashboard's effects in the background, and reports back with events.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::analyst::{self, Analyst};
+use super::outside::{self, Edit};
 use super::{Effect, Event, Settings};
 use crate::change::rollout::{self, Health, Proposal, Request, Rollout, Runner};
 use crate::change::{ChangeId, Executor, Facts, Guard, History, Phase, Progress};
@@ -39,6 +42,8 @@ pub struct Driver {
     clock: Clock,
     events: UnboundedSender<Event>,
     tasks: JoinSet<()>,
+    export_folder: PathBuf,
+    remembering: Option<(mpsc::Sender<Edit>, JoinHandle<()>)>,
 }
 
 impl Driver {
@@ -69,11 +74,24 @@ impl Driver {
         if let Some(live) = live.clone() {
             tasks.spawn(live.take_up_orphans());
         }
-        (Self { live, reload, snapshots, clock: settings.clock.clone(), events, tasks }, inbox)
+        let remembering = Some(outside::remember(settings.memory.clone(), events.clone()));
+        let (clock, export_folder) = (settings.clock.clone(), settings.export_folder.clone());
+        (Self { live, reload, snapshots, clock, events, tasks, export_folder, remembering }, inbox)
     }
 
-    pub fn sender(&self) -> UnboundedSender<Event> {
-        self.events.clone()
+    /// Lets go of the changes that it follows, and finishes writing what is to be remembered.
+    pub async fn stop(&mut self) {
+        self.tasks.shutdown().await;
+        if let Some((edits, thread)) = self.remembering.take() {
+            drop(edits);
+            thread.join().ok();
+        }
+    }
+
+    /// On a thread of its own, since the runtime's have a lower priority and the user waits for this.
+    fn at_once(&self, work: impl FnOnce() -> Option<Event> + Send + 'static) {
+        let events = self.events.clone();
+        std::thread::spawn(move || work().map(|event| drop(events.send(event))));
     }
 
     fn answer(&mut self, event: impl Future<Output = Event> + Send + 'static) {
@@ -101,13 +119,18 @@ impl Driver {
                 self.reload.notify_one();
                 live.iter().for_each(|live| live.store.refresh(None));
             }
-            // A thread of its own, since the runtime's have a lower priority and the user waits for this.
-            (Effect::Arrange(view, work), _) => {
-                let events = self.events.clone();
-                std::thread::spawn(move || drop(events.send(Event::Arranged(view, work()))));
+            (Effect::Arrange(view, work), _) => self.at_once(move || Some(Event::Arranged(view, work()))),
+            (Effect::Browse(url), _) => {
+                self.at_once(|| (!outside::browse(&url)).then_some(Event::NoBrowser(url)))
             }
+            (Effect::Export { name, contents, copies }, _) => {
+                let folder = self.export_folder.clone();
+                self.at_once(move || Some(outside::export(&folder, &name, contents(), copies)));
+            }
+            (Effect::Remember(edit), _) => drop(self.remembering.as_ref().map(|(edits, _)| edits.send(edit))),
             (Effect::Discard(garbage), _) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
-            (Effect::Quit, _) | (_, None) => {}
+            (Effect::Quit | Effect::Copy(_) | Effect::Notify(_) | Effect::Run(_) | Effect::Switch(_), _)
+            | (_, None) => {}
             (Effect::Watch(project), Some(live)) => live.store.watch(project),
             (Effect::ReadFacts(ticket, ids), Some(live)) => self
                 .answer(async move { Event::Facts(ticket, rollout::read_facts(&live.executor, &ids).await) }),
@@ -186,7 +209,9 @@ impl Live {
 
     /// Follows what a crash or `--no-wait` left open.
     async fn take_up_orphans(self) {
-        let orphans = self.executor.adopt().unwrap_or_default();
+        let mut orphans = self.executor.adopt().unwrap_or_default();
+        // Another context's identity may not be allowed to see them.
+        orphans.retain(|orphan| orphan.entry.intent.account == self.executor.reader().account());
         let relay = |progress| self.relay(progress);
         let follow = async |orphan: crate::change::Orphan| {
             let id = orphan.entry.id.clone();

@@ -1,12 +1,17 @@
 //! What happens to the dashboard, and what it asks for in return.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
+use ratatui::layout::Position;
 
+use super::actions::Motion;
 use super::analyst::Analysis;
+use super::outside::Edit;
+use super::program::Program;
 use super::views::{Arranged, View};
 use crate::change::rollout::{Proposal, Rollout};
 use crate::change::{Change, ChangeId, Confirmed, Facts, Guard, History, Outcome, Progress};
@@ -19,11 +24,18 @@ pub enum Event {
     /// With the moment it was read, which tells typing from a paste or a held key.
     Key(KeyEvent, Instant),
     Paste(String),
+    Click(Position),
+    Wheel(Motion),
     /// A second has passed.
     Tick,
     Resized,
     /// A signal, or the terminal is gone.
     Hangup,
+    /// A signal that keys can send.
+    Interrupt,
+    /// The file or why there is none, and the text if it is to be copied.
+    Exported(Result<PathBuf, String>, Option<String>),
+    NoBrowser(String),
     Fleet(Box<Analysis>),
     Arranged(View, Arranged),
     /// Declared state was loaded, or why not.
@@ -43,8 +55,26 @@ pub enum Event {
     Finished(ChangeId, Outcome),
 }
 
+impl Event {
+    pub fn is_input(&self) -> bool {
+        matches!(self, Self::Key(..) | Self::Paste(_) | Self::Click(_) | Self::Wheel(_) | Self::Resized)
+    }
+}
+
+/// The first five need the terminal, and are the session's. The rest are the driver's.
 pub enum Effect {
     Quit,
+    Copy(String),
+    Notify(String),
+    Run(Program),
+    Switch(Option<String>),
+    Browse(String),
+    Export {
+        name: String,
+        contents: Box<dyn FnOnce() -> Result<String, String> + Send>,
+        copies: bool,
+    },
+    Remember(Edit),
     Refresh,
     /// The project that the user is looking at.
     Watch(Option<ProjectId>),

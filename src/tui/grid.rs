@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
-use super::keymap::Action;
+use super::actions::Action;
+use super::chooser::Offered;
 use super::paint;
 use super::rows::{Rows, Sort};
 use crate::report::{Cell, Column, Tone};
@@ -25,6 +26,8 @@ pub struct Grid<R> {
     pub touched: bool,
     offset: usize,
     page: usize,
+    /// Where the rows were last drawn.
+    body: Rect,
     sort: Sort,
     /// For a matrix that scrolls sideways: how many columns are scrolled away.
     sideways: Option<usize>,
@@ -38,7 +41,8 @@ impl<R> Grid<R> {
     pub fn new(key: fn(&R) -> String, scrolls_sideways: bool) -> Self {
         let (widths, shown) = Default::default();
         Self {
-            table: Rows::new(Vec::new(), Vec::new(), key, None),
+            table: Rows::new(Vec::new(), Vec::new(), key, None, None),
+            body: Rect::ZERO,
             cursor: 0,
             touched: false,
             offset: 0,
@@ -81,6 +85,28 @@ impl<R> Grid<R> {
 
     pub fn select(&mut self, key: &str) {
         (self.cursor, self.touched) = (self.table.find(key).unwrap_or(self.cursor), true);
+    }
+
+    /// Returns whether that row was selected already.
+    pub fn click(&mut self, at: Position) -> bool {
+        let row = self.offset + usize::from(at.y.saturating_sub(self.body.y));
+        self.touched = true;
+        self.body.contains(at)
+            && row < self.table.rows.len()
+            && std::mem::replace(&mut self.cursor, row) == row
+    }
+
+    pub fn columns(&self) -> Vec<Offered> {
+        let is_on_screen = |key: &str| match self.sideways {
+            Some(_) => self.table.columns.iter().any(|column| column.key == key),
+            None => self.shown.iter().any(|i| self.table.columns[*i].key == key),
+        };
+        let offer = |(key, title): &(String, String)| Offered {
+            key: key.clone(),
+            title: title.clone(),
+            is_on_screen: is_on_screen(key),
+        };
+        self.table.titles.iter().map(offer).collect()
     }
 
     /// Returns whether the order has changed.
@@ -155,7 +181,7 @@ impl<R> Grid<R> {
                 widest.1 -= 1;
             }
         };
-        drop_from(&mut fitted, 3);
+        drop_from(&mut fitted, 5);
         if total(&fitted) > room {
             fitted.iter_mut().for_each(|(i, width)| *width = self.widths[*i].1.min(*width));
         }
@@ -163,8 +189,10 @@ impl<R> Grid<R> {
         squeeze(&mut fitted, 2 * NARROWEST);
         drop_from(&mut fitted, 1);
         squeeze(&mut fitted, NARROWEST);
-        // Any room left over goes to the columns that were cut.
-        for place in 0..fitted.len() {
+        // Any room left over goes to the columns that were cut, first to those that lost most.
+        let mut places: Vec<usize> = (0..fitted.len()).collect();
+        places.sort_by_key(|place| std::cmp::Reverse(self.widths[fitted[*place].0].0 - fitted[*place].1));
+        for place in places {
             let (spare, (i, width)) = (room.saturating_sub(total(&fitted)), fitted[place]);
             let (full, brief) = self.widths[i];
             fitted[place].1 = if width + spare >= full { full } else { brief.min(width + spare).max(width) };
@@ -173,7 +201,8 @@ impl<R> Grid<R> {
     }
 
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, now: Timestamp, mark: impl Fn(&R) -> Cell) {
-        self.page = usize::from(area.height).saturating_sub(1);
+        self.body = paint::below(area, 1);
+        self.page = self.body.height.into();
         self.offset = paint::scrolled(self.offset, self.cursor, self.table.rows.len(), self.page);
         let cells_of =
             |row: &R| self.table.columns.iter().map(|column| column.cell(row, now)).collect::<Vec<_>>();
@@ -204,8 +233,7 @@ impl<R> Grid<R> {
             let (line, mut x) = (paint::row(area, y), GUTTER);
             paint::line(buffer, line, &[Cell::plain(" "), mark]);
             for (i, width) in &fitted {
-                let slot = Rect { x: area.x.saturating_add(x as u16), width: *width as u16, ..line }
-                    .intersection(line);
+                let slot = paint::slot(line, x, *width);
                 paint::line(
                     buffer,
                     slot,

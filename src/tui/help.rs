@@ -3,21 +3,31 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::keymap::{Motion, SECTIONS};
+use super::Preferences;
+use super::actions::{Action, Motion, SECTIONS};
 use super::paint;
-use crate::report::{Block, Tone, lay_out};
+use crate::report::{Block, Cell, Line, Tone, lay_out};
 
-const FILTERS: [(&str, &str); 7] = [
+const FILTERS: [(&str, &str); 8] = [
     ("chkeu web", "Words: part of an id, or letters of a name in order"),
     ("sandbox=gvisor", "A column or a setting's alias; also != < <= > >="),
     ("version<1.35", "Versions compare by as many numbers as you give"),
     ("label.env=prod,dev", "A label; commas mean \"or\", and * matches anything"),
     ("config.spot=true", "Any API path"),
     ("!autopilot", "! negates any term"),
+    ("@name", "A saved filter"),
     ("skewed", "Also: autopilot, standard, sandboxed, autoscaled, broken, stale"),
 ];
 
-const MARKS: &str = "✖ critical   ▲ warning   ? stale or can't tell   ◐ operation running   ● fine   ○ Google's   ↓2 minors behind";
+const MARKS: [&str; 7] = [
+    "✖ critical",
+    "▲ warning",
+    "? stale or can't tell",
+    "◐ operation running",
+    "● fine",
+    "○ Google's",
+    "↓2 minors behind",
+];
 
 #[derive(Default)]
 pub struct Help {
@@ -32,25 +42,45 @@ impl Help {
             motion.apply(self.offset, self.extent.0.saturating_sub(self.extent.1) + 1, self.extent.1);
     }
 
-    pub fn draw(&mut self, frame: &mut Frame, over: Rect) {
-        let mut page = Vec::new();
-        for (title, bindings) in SECTIONS {
-            page.push(Block::heading(*title));
-            page.extend(bindings.iter().map(|binding| {
-                Block::Item(
-                    Tone::Busy.of(format!("{:12}", binding.keys.join(" "))),
-                    Tone::Plain.of(binding.help),
-                )
-            }));
+    pub fn draw(&mut self, frame: &mut Frame, over: Rect, Preferences { keys, commands, .. }: &Preferences) {
+        let item = |action, help: &str| {
+            let shown =
+                Some(keys.keys(action).join(" ")).filter(|all| !all.is_empty()).unwrap_or(keys.key(action));
+            Block::Item(Tone::Busy.of(format!("{shown:12}")), Tone::Plain.of(help))
+        };
+        let mut sections: Vec<Vec<Block>> = Vec::new();
+        let mut add =
+            |title: &str, items: Vec<Block>| sections.push([vec![Block::heading(title)], items].concat());
+        if !commands.is_empty() {
+            add(
+                "Your commands",
+                commands
+                    .iter()
+                    .enumerate()
+                    .map(|(i, command)| item(Action::Custom(i), &command.name))
+                    .collect(),
+            );
         }
-        page.push(Block::heading("Filter (every term must hold)"));
-        page.extend(FILTERS.map(|(term, meaning)| {
-            Block::Item(Tone::Busy.of(format!("{term:19}")), Tone::Plain.of(meaning))
-        }));
-        page.extend([Block::heading("Marks"), Block::Text(Tone::Plain.of(MARKS))]);
-        let width = over.width.min(88);
-        let lines = lay_out(&page, usize::from(width).saturating_sub(3));
-        let inside = paint::popup(frame, over, (width, lines.len()), Tone::Plain.of("Help"));
+        for (title, bindings) in SECTIONS {
+            add(
+                title,
+                bindings
+                    .iter()
+                    .filter(|binding| !matches!(binding.action, Action::ExportAs(_)))
+                    .map(|binding| item(binding.action, binding.help))
+                    .collect(),
+            );
+        }
+        let term =
+            |(term, meaning)| Block::Item(Tone::Busy.of(format!("{term:19}")), Tone::Plain.of(meaning));
+        add("Filter (every term must hold)", FILTERS.map(term).into());
+        add(
+            "Marks",
+            vec![Block::Text(Tone::Plain.of(MARKS.map(|mark| mark.replace(' ', "\u{a0}")).join("   ")))],
+        );
+        let width = over.width.min(if over.width < 156 { 84 } else { 160 });
+        let lines = in_columns(&sections, usize::from(width).saturating_sub(4));
+        let inside = paint::popup(frame, over, (width, lines.len()), Tone::Plain.of("Help"), None);
         self.extent = (lines.len(), inside.height.into());
         self.offset = self.offset.min(lines.len().saturating_sub(self.extent.1));
         paint::lines(
@@ -58,5 +88,24 @@ impl Help {
             inside.inner(ratatui::layout::Margin::new(1, 0)),
             &lines[self.offset..],
         );
+        if let hidden @ 1.. = lines.len().saturating_sub(self.offset + self.extent.1) {
+            let edge = Rect { y: inside.bottom(), height: 1, ..inside }.intersection(over);
+            paint::line_right(frame.buffer_mut(), edge, &[Tone::Busy.of(format!(" {hidden} more ↓ "))]);
+        }
     }
+}
+
+/// Two side by side where there is room.
+fn in_columns(sections: &[Vec<Block>], width: usize) -> Vec<Line> {
+    if width < 150 {
+        return lay_out(&sections.concat(), width);
+    }
+    let (first, second) = sections.split_at(sections.len() - 4);
+    let (left, right) = (lay_out(&first.concat(), width / 2), lay_out(&second.concat(), width / 2));
+    let join = |i: usize| {
+        let [left, right] = [&left, &right].map(|lines| lines.get(i).cloned().unwrap_or_default());
+        let gap = Cell::plain(" ".repeat((width / 2).saturating_sub(paint::width(&left))));
+        [left, vec![gap], right].concat()
+    };
+    (0..left.len().max(right.len())).map(join).collect()
 }

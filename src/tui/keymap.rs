@@ -1,155 +1,24 @@
-//! One table of actions drives the keys, the hint line and the help.
+//! Which key does what: the table of actions, with the user's own bindings and commands laid over it.
+
+use std::collections::HashMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::views::View;
+use super::actions::{self, Action};
+use crate::config::Config;
+use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Show(View),
-    NextTab,
-    PreviousTab,
-    Move(Motion),
-    Left,
-    Right,
-    Open,
-    Back,
-    Filter,
-    NextMatch,
-    PreviousMatch,
-    Sort,
-    Reverse,
-    AddColumn,
-    DropColumn,
-    Resize,
-    Upgrade,
-    Autoscale,
-    ClosePort,
-    Fix,
-    Edit,
-    Undo,
-    RollOut,
-    Pause,
-    Mark,
-    Diff,
-    Expected,
-    Refresh,
-    Help,
-    Quit,
-}
+/// It always quits, whatever has the keyboard.
+pub const INTERRUPT: &str = "ctrl-c";
 
-impl Action {
-    /// Whether what it does depends on the rows on the screen.
-    pub fn needs_rows(self) -> bool {
-        use Action::*;
-        !matches!(self, Show(_) | NextTab | PreviousTab | Back | Filter | Expected | Refresh | Help | Quit)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
-    Up,
-    Down,
-    PageUp,
-    PageDown,
-    Top,
-    Bottom,
-}
-
-impl Motion {
-    /// Where a cursor at `at` lands, among `length` places of which `page` are visible.
-    pub fn apply(self, at: usize, length: usize, page: usize) -> usize {
-        match self {
-            Self::Up => at.saturating_sub(1),
-            Self::Down => at + 1,
-            Self::PageUp => at.saturating_sub(page.max(1)),
-            Self::PageDown => at + page.max(1),
-            Self::Top => 0,
-            Self::Bottom => length,
-        }
-        .min(length.saturating_sub(1))
-    }
-}
-
-pub struct Binding {
-    pub action: Action,
-    pub keys: &'static [&'static str],
-    /// A word for the hint line.
-    pub word: &'static str,
-    pub help: &'static str,
-}
-
-const fn bind(
-    action: Action,
-    keys: &'static [&'static str],
-    word: &'static str,
-    help: &'static str,
-) -> Binding {
-    Binding { action, keys, word, help }
-}
-
-#[rustfmt::skip]
-pub static SECTIONS: &[(&str, &[Binding])] = &[
-    ("Change (each opens a plan, and sends nothing yet)", &[
-        bind(Action::Resize, &["s"], "resize", "Resize the pool"),
-        bind(Action::Upgrade, &["u"], "upgrade", "Upgrade the pool, or the cluster's control plane"),
-        bind(Action::Autoscale, &["a"], "autoscaling", "Edit the pool's autoscaling"),
-        bind(Action::ClosePort, &["p"], "close port", "Close the kubelet read-only port"),
-        bind(Action::Fix, &["f"], "fix", "Fix the finding or restore the drifted field; on a resource, its worst finding"),
-        bind(Action::Edit, &["e"], "edit", "Every other change: settings, pools, exclusions, cancel, roll back"),
-        bind(Action::RollOut, &["R"], "roll out", "Change all that are marked, or all that have the finding, in waves"),
-        bind(Action::Undo, &["z"], "undo", "In the history, undo the change"),
-    ]),
-    ("Look", &[
-        bind(Action::Open, &["enter"], "details", "Open details; in a cluster's details, list its pools"),
-        bind(Action::Back, &["esc"], "back", "Back out, dismiss a result, or clear the filter"),
-        bind(Action::Filter, &["/"], "filter", "Filter as you type; in details, search"),
-        bind(Action::NextMatch, &["n"], "next", "The next match"),
-        bind(Action::PreviousMatch, &["N"], "previous", "The previous match"),
-        bind(Action::Sort, &["o"], "sort", "Sort by the next column"),
-        bind(Action::Reverse, &["O"], "reverse", "Reverse the order"),
-        bind(Action::AddColumn, &["+"], "add column", "In Settings, add any API path as a column"),
-        bind(Action::DropColumn, &["-"], "drop column", "In Settings, drop the column added last"),
-        bind(Action::Mark, &["space"], "mark", "Mark a cluster or pool, for a comparison or a rollout"),
-        bind(Action::Pause, &["S"], "pause", "In Rollouts, start no more steps"),
-        bind(Action::Diff, &["d"], "diff", "Show the two marked side by side"),
-        bind(Action::Expected, &["x"], "expected", "In Drift, show or hide what is expected to differ"),
-        bind(Action::Refresh, &["ctrl-r"], "refresh", "Read everything now"),
-        bind(Action::Help, &["?"], "help", "This help"),
-        bind(Action::Quit, &["q", "ctrl-c"], "quit", "Quit"),
-    ]),
-    ("Views", &[
-        bind(Action::Show(View::Overview), &["1"], "overview", "Overview: findings, operations and recent changes"),
-        bind(Action::Show(View::Clusters), &["2"], "clusters", "Clusters"),
-        bind(Action::Show(View::Pools), &["3"], "pools", "Pools"),
-        bind(Action::Show(View::Versions), &["4"], "versions", "Versions, support and maintenance"),
-        bind(Action::Show(View::Settings), &["5"], "settings", "Sandbox and kubelet settings, as a matrix"),
-        bind(Action::Show(View::Drift), &["6"], "drift", "Drift from declared state"),
-        bind(Action::Show(View::Operations), &["7"], "operations", "Operations"),
-        bind(Action::Show(View::Rollouts), &["8"], "rollouts", "Rollouts, wave by wave"),
-        bind(Action::Show(View::Projects), &["P"], "projects", "Projects, with each one's age and error"),
-        bind(Action::Show(View::History), &["H"], "history", "The journal of changes"),
-        bind(Action::NextTab, &["tab"], "next", "The next view; in details, the summary or the API document"),
-        bind(Action::PreviousTab, &["shift-tab"], "previous", "The previous view"),
-    ]),
-    ("Move", &[
-        bind(Action::Move(Motion::Down), &["down", "j"], "down", "Down"),
-        bind(Action::Move(Motion::Up), &["up", "k"], "up", "Up"),
-        bind(Action::Move(Motion::PageDown), &["pgdn", "ctrl-f"], "page down", "A page down"),
-        bind(Action::Move(Motion::PageUp), &["pgup", "ctrl-b"], "page up", "A page up"),
-        bind(Action::Move(Motion::Top), &["g", "home"], "top", "To the top"),
-        bind(Action::Move(Motion::Bottom), &["G", "end"], "bottom", "To the bottom"),
-        bind(Action::Right, &["right", "l"], "more columns", "In Settings, scroll right"),
-        bind(Action::Left, &["left", "h"], "left", "In Settings, scroll left"),
-    ]),
-];
-
-const NAMED: [(KeyCode, &str); 14] = [
+const NAMED: [(KeyCode, &str); 16] = [
     (KeyCode::Enter, "enter"),
     (KeyCode::Esc, "esc"),
     (KeyCode::Tab, "tab"),
     (KeyCode::BackTab, "shift-tab"),
     (KeyCode::Backspace, "backspace"),
+    (KeyCode::Delete, "delete"),
+    (KeyCode::Insert, "insert"),
     (KeyCode::Char(' '), "space"),
     (KeyCode::Up, "up"),
     (KeyCode::Down, "down"),
@@ -160,57 +29,168 @@ const NAMED: [(KeyCode, &str); 14] = [
     (KeyCode::Home, "home"),
     (KeyCode::End, "end"),
 ];
+const HELD: [(KeyModifiers, &str); 2] = [(KeyModifiers::CONTROL, "ctrl"), (KeyModifiers::ALT, "alt")];
 
 /// A key as the table writes it, such as `G`, `enter` or `ctrl-r`.
 pub fn name(key: KeyEvent) -> String {
-    let named = NAMED.iter().find(|(code, _)| *code == key.code).map(|(_, name)| (*name).to_owned());
-    let held = [(KeyModifiers::CONTROL, "ctrl-"), (KeyModifiers::ALT, "alt-")];
-    let prefix: String = held
-        .iter()
-        .filter(|(modifier, _)| key.modifiers.contains(*modifier))
-        .map(|(_, prefix)| *prefix)
-        .collect();
-    prefix + &named.or(key.code.as_char().map(String::from)).unwrap_or_default()
+    let own = match (NAMED.iter().find(|(code, _)| *code == key.code), key.code) {
+        (Some((_, name)), _) => (*name).into(),
+        (_, KeyCode::F(number)) => format!("f{number}"),
+        (_, code) => text::join(code.as_char(), ""),
+    };
+    let held = HELD.iter().filter(|(modifier, _)| key.modifiers.contains(*modifier));
+    held.map(|(_, name)| format!("{name}-")).chain([own]).collect()
 }
 
-#[cfg(test)]
-pub fn parse(name: &str) -> Option<KeyEvent> {
-    if let Some(rest) = name.strip_prefix("ctrl-") {
-        return Some(KeyEvent::new(parse(rest)?.code, KeyModifiers::CONTROL));
+/// Also reads `Ctrl+R` and `shift-g`.
+pub fn parse(typed: &str) -> Option<KeyEvent> {
+    let lower = typed.to_lowercase();
+    if let Some((code, _)) = NAMED.iter().find(|(_, known)| *known == lower.replace('+', "-")) {
+        return Some((*code).into());
+    } else if let Ok(letter) = typed.parse() {
+        return Some(KeyCode::Char(letter).into());
+    } else if let Some(number @ 1..=24) = lower.strip_prefix('f').and_then(|number| number.parse().ok()) {
+        return Some(KeyCode::F(number).into());
     }
-    let named = NAMED.iter().find(|(_, known)| *known == name).map(|(code, _)| *code);
-    named.or(name.parse().ok().map(KeyCode::Char)).map(KeyEvent::from)
-}
-
-fn bindings() -> impl Iterator<Item = &'static Binding> {
-    SECTIONS.iter().flat_map(|(_, bindings)| *bindings)
-}
-
-pub fn action(key: KeyEvent) -> Option<Action> {
-    let name = name(key);
-    bindings().find(|binding| binding.keys.contains(&name.as_str())).map(|binding| binding.action)
+    let (held, rest) = typed.split_once(['-', '+'])?;
+    let key = parse(rest)?;
+    match (&*held.to_lowercase(), key.code) {
+        ("shift", KeyCode::Char(letter)) if letter.is_alphabetic() => {
+            Some(KeyCode::Char(letter.to_ascii_uppercase()).into())
+        }
+        // A terminal sends the same for both cases, and sends these three as Tab, Enter and Esc.
+        ("ctrl", KeyCode::Char('i' | 'I' | 'm' | 'M' | '[')) => None,
+        ("ctrl", KeyCode::Char(letter)) => Some(KeyEvent::new(
+            KeyCode::Char(letter.to_ascii_lowercase()),
+            key.modifiers | KeyModifiers::CONTROL,
+        )),
+        (held, code) => HELD
+            .iter()
+            .find(|(_, name)| *name == held)
+            .map(|(modifier, _)| KeyEvent::new(code, key.modifiers | *modifier)),
+    }
 }
 
 /// A key, and a word for what it does.
-pub type Hint = (&'static str, &'static str);
+pub type Hint = (String, &'static str);
 
-pub fn hint(action: Action) -> Hint {
-    bindings()
-        .find(|binding| binding.action == action)
-        .map_or(("", ""), |binding| (binding.keys[0], binding.word))
+#[derive(Debug)]
+pub struct Keymap {
+    actions: HashMap<String, Action>,
+    keys: HashMap<Action, Vec<String>>,
+}
+
+impl Keymap {
+    pub fn new(config: &Config) -> Result<Self, String> {
+        let mut keymap = Self { actions: HashMap::new(), keys: HashMap::new() };
+        let is_rebound = |id: &str| config.keys.keys().any(|own| own.get_ref().replace('_', "-") == id);
+        for binding in actions::all().filter(|binding| !is_rebound(binding.id)) {
+            binding.keys.iter().try_for_each(|key| keymap.bind(key, binding.action, config))?;
+        }
+        for (id, keys) in &config.keys {
+            let Some(binding) = actions::all().find(|binding| binding.id == id.get_ref().replace('_', "-"))
+            else {
+                let hint = text::did_you_mean(id.get_ref(), actions::all().map(|binding| binding.id));
+                return Err(config.complain(
+                    id,
+                    format!("there is no action {id}.{hint} `fleetglass config keys` lists them."),
+                ));
+            };
+            let bind = |key: &String| keymap.bind(key, binding.action, config);
+            keys.names().iter().try_for_each(bind).map_err(|why| config.complain(id, why))?;
+        }
+        for (i, key) in
+            config.command.iter().enumerate().filter_map(|(i, command)| Some((i, command.key.as_ref()?)))
+        {
+            keymap.bind(key.get_ref(), Action::Custom(i), config).map_err(|why| config.complain(key, why))?;
+        }
+        Ok(keymap)
+    }
+
+    fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), String> {
+        let key = name(parse(typed).ok_or_else(|| {
+            format!("{typed:?} is not a key: expected one such as x, X, ctrl-x, alt-x, f5 or pgdn.")
+        })?);
+        match self.actions.insert(key.clone(), action) {
+            _ if key == INTERRUPT && action != Action::Quit => Err(format!("{INTERRUPT} always quits.")),
+            Some(same) if same == action => Ok(()),
+            Some(Action::Custom(i)) => {
+                Err(format!("{key} is already the key of the command {:?}.", config.command[i].name))
+            }
+            Some(other) => {
+                let id = actions::binding(other).map_or("", |binding| binding.id);
+                Err(format!(
+                    "{key} is already the key of {id}. Give {id} another under [keys], or none with []."
+                ))
+            }
+            None => {
+                self.keys.entry(action).or_default().push(key);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn action(&self, key: KeyEvent) -> Option<Action> {
+        self.actions.get(&name(key)).copied()
+    }
+
+    pub fn keys(&self, action: Action) -> &[String] {
+        self.keys.get(&action).map_or(&[], Vec::as_slice)
+    }
+
+    /// Its first key or, if it has none, what to type in the palette.
+    pub fn key(&self, action: Action) -> String {
+        let by_name = || format!(":{}", actions::binding(action).map_or("", |binding| binding.id));
+        self.keys(action).first().cloned().unwrap_or_else(by_name)
+    }
+
+    pub fn hint(&self, action: Action) -> Hint {
+        (self.key(action), actions::binding(action).map_or("", |binding| binding.word))
+    }
+
+    /// ` [u upgrade]`, which is never broken across lines.
+    pub fn offer(&self, action: Action, what: &str) -> String {
+        format!(" [{}]", format!("{} {}", self.key(action), what.to_lowercase()).replace(' ', "\u{a0}"))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn keymap(source: &str) -> Result<Keymap, String> {
+        Keymap::new(&Config::parse(source)?)
+    }
+
     #[test]
-    fn every_key_is_real_and_bound_once() {
-        for binding in bindings() {
-            binding
-                .keys
-                .iter()
-                .for_each(|key| assert_eq!(action(parse(key).unwrap()), Some(binding.action), "{key}"));
+    fn a_rebound_action_loses_its_old_key_and_two_can_swap() {
+        let keys = keymap("[keys]\nresize = 'u'\nupgrade = ['Ctrl+U', 'F5']\nclose_port = []").unwrap();
+        let action = |name| keys.action(parse(name).unwrap());
+        assert_eq!(
+            ["u", "ctrl-u", "f5", "s", "p"].map(action),
+            [Some(Action::Resize), Some(Action::Upgrade), Some(Action::Upgrade), None, None]
+        );
+        assert_eq!(keys.key(Action::ClosePort), ":close-port");
+    }
+
+    #[test]
+    fn a_clash_or_a_mistake_is_rejected_with_its_line() {
+        for (source, says) in [
+            ("[keys]\nresize = 'u'", "line 2 (resize = 'u'): u is already the key of upgrade"),
+            (
+                "[keys]\nresize = 'f2'\nupgrade = 'F2'",
+                "line 3 (upgrade = 'F2'): f2 is already the key of resize",
+            ),
+            ("[keys]\nresze = 'r'", "Did you mean resize?"),
+            ("[keys]\nresize = 'hyper-r'", "is not a key"),
+            ("[keys]\nquit = 'Q'\nresize = 'ctrl-c'", "always quits"),
+            (
+                "[[command]]\nname = 'x'\nrun = ['x']\nkey = 'j'",
+                "line 4 (key = 'j'): j is already the key of down",
+            ),
+        ] {
+            let error = keymap(source).unwrap_err();
+            assert!(error.contains(says), "{error}");
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The edit menu: every change that the selected cluster or pool can take.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use super::actions::{Action, Motion};
 use super::dialog::Form;
-use super::keymap::{self, Action};
+use super::keymap;
 use super::paint;
-use crate::fleet::{OperationKind, Resource};
+use crate::fleet::{OperationKind, Resource, ResourceId};
 use crate::report::{Cell, Tone};
 
 pub struct Menu {
@@ -83,17 +84,37 @@ impl Menu {
         Self { resource, entries, cursor: 0 }
     }
 
+    fn by_letter(&self, key: KeyEvent) -> Option<&(char, Form)> {
+        self.entries.iter().find(|(letter, _)| keymap::name(key) == letter.to_string())
+    }
+
+    pub fn has_letter(&self, key: KeyEvent) -> bool {
+        self.by_letter(key).is_some()
+    }
+
+    /// Those that no action opens directly.
+    pub fn forms_without_keys(self) -> impl Iterator<Item = (ResourceId, Form)> {
+        let (id, direct) =
+            (self.resource.id(), [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()]);
+        self.entries
+            .into_iter()
+            .filter(move |(_, form)| !direct.contains(form))
+            .map(move |(_, form)| (id.clone(), form))
+    }
+
+    pub fn scroll(&mut self, motion: Motion) {
+        self.cursor = motion.apply(self.cursor, self.entries.len(), self.entries.len());
+    }
+
     /// The form that the key chooses, if it chooses one.
-    pub fn press(&mut self, key: KeyEvent) -> Option<Form> {
-        let by_letter = self.entries.iter().find(|(letter, _)| keymap::name(key) == letter.to_string());
-        match keymap::action(key) {
-            _ if by_letter.is_some() => by_letter,
-            Some(Action::Open) => self.entries.get(self.cursor),
+    pub fn press(&mut self, key: KeyEvent, action: Option<Action>) -> Option<Form> {
+        match action {
+            _ if self.has_letter(key) => self.by_letter(key),
             Some(Action::Move(motion)) => {
-                self.cursor = motion.apply(self.cursor, self.entries.len(), self.entries.len());
+                self.scroll(motion);
                 None
             }
-            _ => None,
+            _ => self.entries.get(self.cursor).filter(|_| key.code == KeyCode::Enter),
         }
         .map(|(_, form)| form.clone())
     }
@@ -104,6 +125,7 @@ impl Menu {
             over,
             (48, self.entries.len()),
             Cell::plain(format!("Change {}", self.resource.id().short())),
+            None,
         );
         let offset = paint::scrolled(0, self.cursor, self.entries.len(), inside.height.into());
         for (i, (letter, form)) in self.entries.iter().enumerate().skip(offset) {

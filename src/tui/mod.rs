@@ -1,70 +1,82 @@
 //! The dashboard. [`App`] holds the state and never waits: it takes [`Event`]s and asks for
 //! [`Effect`]s, which the [`Driver`] carries out in the background.
 
+pub mod actions;
 mod analyst;
 mod app;
+mod chooser;
 mod chrome;
 mod dialog;
 mod driver;
 mod event;
 mod grid;
 mod help;
-pub mod keymap;
+mod keymap;
+mod look;
 mod menu;
+mod outside;
 mod paint;
+mod palette;
+mod preferences;
+mod program;
 mod prompt;
 mod rows;
+mod session;
 mod terminal;
 mod tracker;
 mod views;
 
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use app::App;
 use driver::Driver;
 pub use driver::Source;
 use event::{Effect, Event};
+pub use preferences::{Overrides, Preferences};
+pub use program::KubeAccess;
+pub use session::run;
 
 use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
+use crate::config::{DriftConfig, Memory};
+use crate::drift::Loader;
 use crate::fleet::Filter;
 
+/// About as many as are filtered and sorted within a frame.
+pub const MOST_ROWS_IN_PLACE: usize = 500;
+
+/// All that one context's dashboard is given, besides its fleet.
 pub struct Settings {
     /// What the header calls this fleet.
     pub label: Option<String>,
+    pub contexts: Vec<ContextChoice>,
+    pub preferences: Preferences,
     pub policy: Policy,
     pub checker: Checker,
-    pub loader: crate::drift::Loader,
-    pub drift: crate::config::DriftConfig,
+    pub loader: Loader,
+    pub drift: DriftConfig,
     pub filter: Filter,
+    /// Saved filters by name, and the names of those that are the config's.
+    pub filters: BTreeMap<String, Filter>,
+    pub fixed_filters: BTreeSet<String>,
     pub extra_columns: Vec<String>,
+    pub memory: Memory,
+    pub kube: KubeAccess,
+    /// Without one, as over SSH, a link is copied.
+    pub has_browser: bool,
+    pub export_folder: PathBuf,
     pub clock: Clock,
     /// With more clusters, pools and operations than this, rows are arranged in the background.
     pub most_rows_in_place: usize,
 }
 
-/// About as many as are filtered and sorted within a frame.
-pub const MOST_ROWS_IN_PLACE: usize = 500;
-
-/// Runs until the user quits or the terminal goes away. Returns what to say about changes that go on.
-pub async fn run(settings: Settings, source: Source) -> io::Result<Vec<String>> {
-    let (mut driver, mut events) = Driver::start(source, &settings);
-    let mut app = App::new(settings);
-    let mut screen = terminal::Screen::open(driver.sender())?;
-    let mut batch = vec![Event::Resized];
-    loop {
-        let is_input =
-            batch.iter().any(|event| matches!(event, Event::Key(..) | Event::Paste(_) | Event::Resized));
-        for effect in batch.drain(..).flat_map(|event| app.update(event)).collect::<Vec<_>>() {
-            match effect {
-                Effect::Quit => return Ok(app.farewell()),
-                effect => driver.perform(effect),
-            }
-        }
-        screen.draw(is_input, |frame| app.draw(frame))?;
-        events.recv_many(&mut batch, 256).await;
-    }
+pub struct ContextChoice {
+    /// `None` is what the dashboard was started with, where that is no context.
+    pub name: Option<String>,
+    pub about: String,
+    pub is_current: bool,
 }
 
 #[cfg(test)]

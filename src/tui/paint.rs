@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Rect};
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 use ratatui::text::Span;
 use ratatui::widgets::{Block, Clear};
 
@@ -31,6 +31,12 @@ pub fn width(line: &[Cell]) -> usize {
 pub fn row(area: Rect, index: usize) -> Rect {
     let y = area.y.saturating_add(index.try_into().unwrap_or(u16::MAX));
     Rect { y, height: 1, ..area }.intersection(area)
+}
+
+/// So many columns of an area, from its `x`th on.
+pub fn slot(area: Rect, x: usize, width: usize) -> Rect {
+    let x = area.width.min(x.try_into().unwrap_or(u16::MAX));
+    Rect { x: area.x + x, width: (area.width - x).min(width.try_into().unwrap_or(u16::MAX)), ..area }
 }
 
 /// What is left of an area below its first `rows`.
@@ -68,7 +74,7 @@ pub fn lines(buffer: &mut Buffer, area: Rect, lines: &[Line]) {
 
 /// Marks the selection by reversing it, which needs no colour.
 pub fn highlight(buffer: &mut Buffer, area: Rect) {
-    buffer.set_style(area, Style::new().reversed().not_dim().fg(ratatui::style::Color::Reset));
+    buffer.set_style(area, Style::new().reversed().not_dim());
 }
 
 pub fn rule(buffer: &mut Buffer, area: Rect, title: &str) {
@@ -78,12 +84,20 @@ pub fn rule(buffer: &mut Buffer, area: Rect, title: &str) {
 }
 
 /// A box near the top of `over`, which is dimmed. Its top edge stays put as it grows. Returns its inside.
-pub fn popup(frame: &mut Frame, over: Rect, (width, height): (u16, usize), title: Cell) -> Rect {
+pub fn popup(
+    frame: &mut Frame,
+    over: Rect,
+    (width, height): (u16, usize),
+    title: Cell,
+    colour: Option<Color>,
+) -> Rect {
     let height = u16::try_from(height).unwrap_or(u16::MAX).saturating_add(2);
     let room = below(over, usize::from(over.height.saturating_sub(height.max(22))) / 4);
     let area =
         Rect { height: room.height.min(height), ..room }.centered_horizontally(Constraint::Length(width));
-    let border = Block::bordered().title(Span::styled(format!(" {} ", title.text), style(title.tone).bold()));
+    let border = Block::bordered()
+        .border_style(colour.unwrap_or_default())
+        .title(Span::styled(format!(" {} ", title.text), style(title.tone).bold()));
     let inside = border.inner(area);
     frame.buffer_mut().set_style(over, Style::new().dim().not_reversed());
     frame.render_widget(Clear, area);
@@ -91,14 +105,14 @@ pub fn popup(frame: &mut Frame, over: Rect, (width, height): (u16, usize), title
     inside
 }
 
-/// Drops hints from just before the last two, which are help and the way out, until the rest fit.
+/// Drops hints from just before the last three, which lead everywhere else and out, until the rest fit.
 pub fn hints(hints: &[Hint], room: u16) -> Line {
     let mut pairs: Vec<Line> = hints
         .iter()
         .map(|(key, word)| vec![Tone::Strong.of(format!(" {key}")), Tone::Dim.of(format!(" {word} "))])
         .collect();
-    while pairs.len() > 2 && pairs.iter().map(|pair| width(pair)).sum::<usize>() > room.into() {
-        pairs.remove(pairs.len() - 3);
+    while pairs.len() > 3 && pairs.iter().map(|pair| width(pair)).sum::<usize>() > room.into() {
+        pairs.remove(pairs.len() - 4);
     }
     pairs.concat()
 }

@@ -49,7 +49,12 @@ impl TextBox {
             return;
         }
         let hidden = if focused { self.input.visual_scroll(usize::from(area.width) - 1) } else { 0 };
-        let shown = Cell::plain(self.text().chars().skip(hidden).collect::<String>());
+        let mut passed = 0;
+        let is_hidden = |letter: &char| {
+            passed += unicode_width::UnicodeWidthChar::width(*letter).unwrap_or(0);
+            passed <= hidden
+        };
+        let shown = Cell::plain(self.text().chars().skip_while(is_hidden).collect::<String>());
         paint::line(frame.buffer_mut(), area, std::slice::from_ref(&shown));
         if focused {
             let column = |width: usize| (area.width - 1).min(width.try_into().unwrap_or(u16::MAX));

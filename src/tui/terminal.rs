@@ -1,33 +1,55 @@
-//! The real terminal: taken over, read from, and always given back.
+//! The real terminal: taken over, read from, lent to other programs, and always given back.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, KeyEventKind};
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{
+    self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, KeyEventKind,
+    MouseButton, MouseEventKind,
+};
 use crossterm::execute;
+use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen};
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
+use ratatui::layout::Position;
 use ratatui::{Frame, Terminal};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 
-use super::Event;
+use super::actions::Motion;
+use super::{Event, Preferences};
+use crate::config::Notify;
+use crate::text;
+
+/// How soon the reader of keys notices that it is to stop.
+const LOOK_UP: Duration = Duration::from_millis(100);
 
 pub struct Screen {
     /// Never dropped: its own clean-up panics if the terminal has gone.
-    terminal: std::mem::ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     /// What is on it.
     shown: Buffer,
+    events: UnboundedSender<Event>,
+    /// The thread that reads keys, and its signal to stop. `None` while the terminal is lent.
+    reader: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
+    mouse: bool,
+    notify: Notify,
     _listeners: JoinSet<()>,
 }
 
 fn restore() {
+    execute!(io::stdout(), DisableMouseCapture).ok();
     execute!(io::stdout(), DisableBracketedPaste, crossterm::cursor::Show).ok();
     ratatui::try_restore().ok();
 }
 
 impl Screen {
-    pub fn open(events: UnboundedSender<Event>) -> io::Result<Self> {
+    pub fn open(events: UnboundedSender<Event>, preferences: &Preferences) -> io::Result<Self> {
         let mut listeners = JoinSet::new();
         listen_for_signals(&mut listeners, &events)?;
         let report = std::panic::take_hook();
@@ -37,23 +59,47 @@ impl Screen {
             report(info);
             std::process::exit(1);
         }));
-        let terminal = std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(
-            BufWriter::with_capacity(1 << 16, io::stdout()),
-        ))?);
+        listeners.spawn(tick(events.clone()));
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
+        let (terminal, &Preferences { mouse, notify, .. }) =
+            (ManuallyDrop::new(Terminal::new(backend)?), preferences);
+        let mut screen = Self {
+            terminal,
+            shown: Buffer::default(),
+            events,
+            reader: None,
+            mouse,
+            notify,
+            _listeners: listeners,
+        };
+        screen.take()?;
+        Ok(screen)
+    }
+
+    pub fn take(&mut self) -> io::Result<()> {
         crossterm::terminal::enable_raw_mode()?;
-        let keys = events.clone();
-        std::thread::spawn(move || read_input(&keys));
-        listeners.spawn(async move {
-            // A terminal that has been closed sends no signal unless it controls this process.
-            while events.send(if io::stdout().is_terminal() { Event::Tick } else { Event::Hangup }).is_ok() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        });
-        let screen = Self { terminal, shown: Buffer::default(), _listeners: listeners };
-        execute!(io::stdout(), crossterm::terminal::EnterAlternateScreen)?;
+        execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
         // Some terminals lack it. Pastes are then told by their timing.
         execute!(io::stdout(), EnableBracketedPaste).ok();
-        Ok(screen)
+        if self.mouse {
+            execute!(io::stdout(), EnableMouseCapture).ok();
+        }
+        // The screen is blank now, and both of ratatui's buffers must say so.
+        (0..2).for_each(|_| self.terminal.swap_buffers());
+        let (events, stop) = (self.events.clone(), Arc::new(AtomicBool::new(false)));
+        let stopped = stop.clone();
+        let read = move || drop(read_input(&events, &stopped).map_err(|_| events.send(Event::Hangup)));
+        self.reader = Some((std::thread::spawn(read), stop));
+        Ok(())
+    }
+
+    /// Once this returns, no key is read until [`Self::take`].
+    pub fn lend(&mut self) {
+        if let Some((thread, stop)) = self.reader.take() {
+            stop.store(true, Ordering::Relaxed);
+            thread.join().ok();
+        }
+        restore();
     }
 
     /// Sends nothing if the picture is the same, unless there was input, which may have moved only the cursor.
@@ -71,6 +117,23 @@ impl Screen {
         });
         if is_same { Ok(()) } else { drawn.map(drop) }
     }
+
+    /// Through the terminal, so that it works over SSH.
+    pub fn copy(&self, text: &str) -> io::Result<()> {
+        execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+    }
+
+    pub fn notify(&self, message: &str) -> io::Result<()> {
+        match self.notify {
+            Notify::Off => return Ok(()),
+            // A sequence could land in the middle of one of the guest's.
+            Notify::Desktop if self.reader.is_some() => {
+                write!(io::stdout(), "\x1b]9;fleetglass: {}\x1b\\\x07", text::printable(message))?
+            }
+            _ => write!(io::stdout(), "\x07")?,
+        }
+        io::stdout().flush()
+    }
 }
 
 impl Drop for Screen {
@@ -79,27 +142,48 @@ impl Drop for Screen {
     }
 }
 
+/// A terminal that has been closed sends no signal unless it controls this process.
+async fn tick(events: UnboundedSender<Event>) {
+    while events.send(if io::stdout().is_terminal() { Event::Tick } else { Event::Hangup }).is_ok() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
 /// On a thread of its own, so that a key never queues behind the work of a refresh.
-fn read_input(events: &UnboundedSender<Event>) {
-    while let Ok(input) = event::read() {
-        let event = match input {
+fn read_input(events: &UnboundedSender<Event>, stop: &AtomicBool) -> io::Result<()> {
+    while !stop.load(Ordering::Relaxed) {
+        if !event::poll(LOOK_UP)? {
+            continue;
+        }
+        let event = match event::read()? {
             event::Event::Key(key) if key.kind != KeyEventKind::Release => Event::Key(key, Instant::now()),
             event::Event::Paste(text) => Event::Paste(text),
-            _ => Event::Resized,
+            event::Event::Resize(..) => Event::Resized,
+            event::Event::Mouse(mouse) => match mouse.kind {
+                MouseEventKind::Down(MouseButton::Left) => {
+                    Event::Click(Position::new(mouse.column, mouse.row))
+                }
+                MouseEventKind::ScrollUp => Event::Wheel(Motion::Up),
+                MouseEventKind::ScrollDown => Event::Wheel(Motion::Down),
+                _ => continue,
+            },
+            _ => continue,
         };
         events.send(event).ok();
     }
-    events.send(Event::Hangup).ok();
+    Ok(())
 }
 
 #[cfg(unix)]
 fn listen_for_signals(listeners: &mut JoinSet<()>, events: &UnboundedSender<Event>) -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
+    let from_keys = [SignalKind::interrupt(), SignalKind::quit()];
+    for kind in [SignalKind::terminate(), SignalKind::hangup()].into_iter().chain(from_keys) {
         let (mut arrivals, events) = (signal(kind)?, events.clone());
         listeners.spawn(async move {
-            arrivals.recv().await;
-            events.send(Event::Hangup).ok();
+            while arrivals.recv().await.is_some() {
+                events.send(if from_keys.contains(&kind) { Event::Interrupt } else { Event::Hangup }).ok();
+            }
         });
     }
     Ok(())
@@ -109,8 +193,7 @@ fn listen_for_signals(listeners: &mut JoinSet<()>, events: &UnboundedSender<Even
 fn listen_for_signals(listeners: &mut JoinSet<()>, events: &UnboundedSender<Event>) -> io::Result<()> {
     let events = events.clone();
     listeners.spawn(async move {
-        tokio::signal::ctrl_c().await.ok();
-        events.send(Event::Hangup).ok();
+        while tokio::signal::ctrl_c().await.is_ok() && events.send(Event::Interrupt).is_ok() {}
     });
     Ok(())
 }

@@ -25,10 +25,11 @@ impl Tracker {
         }
     }
 
-    pub fn finish(&mut self, id: &ChangeId, outcome: Outcome, now: Timestamp) {
-        if let Some(tracked) = self.0.iter_mut().find(|tracked| tracked.progress.id == *id) {
-            tracked.ended = Some((outcome, now));
-        }
+    /// Gives the news in a line.
+    pub fn finish(&mut self, id: &ChangeId, outcome: Outcome, now: Timestamp) -> Option<String> {
+        let tracked = self.0.iter_mut().find(|tracked| tracked.progress.id == *id)?;
+        let (outcome, _) = tracked.ended.insert((outcome, now));
+        Some(format!("{}: {}", tracked.progress.title, outcome.kind))
     }
 
     pub fn expire(&mut self, now: Timestamp) {

@@ -1,5 +1,3 @@
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim};
@@ -9,11 +7,6 @@ const DEFAULT_FILE: &str = ".config/gcloud/application_default_credentials.json"
 fn user_file(sim: &Sim, refresh_token: &str) -> String {
     let token_uri = format!("{}/token", sim.url);
     json!({"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": refresh_token, "token_uri": token_uri, "quota_project_id": "pays"}).to_string()
-}
-
-fn fake_gcloud(home: &Home, script: &str) {
-    let path = home.write("bin/gcloud", format!("#!/bin/sh\n{script}\n"));
-    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 /// Who the simulator saw, and which project paid.
@@ -34,7 +27,7 @@ fn credentials_are_taken_in_order() {
 
     let home = home.with("GCE_METADATA_HOST", sim.url.trim_start_matches("http://"));
     assert_eq!(caller(&sim, &home, "").0, "metadata");
-    fake_gcloud(&home, "echo sim-gcloud");
+    home.script("gcloud", "echo sim-gcloud");
     assert_eq!(caller(&sim, &home, "").0, "gcloud");
     home.write(DEFAULT_FILE, user_file(&sim, "fine"));
     assert_eq!(caller(&sim, &home, ""), ("user".into(), json!("pays")));
@@ -50,7 +43,7 @@ fn a_broken_login_is_an_error_and_never_a_reason_to_become_someone_else() {
     let sim = Sim::small();
     let home = Home::new().pointed_at(&sim).with("GCE_METADATA_HOST", sim.url.trim_start_matches("http://"));
     home.write(".config/gcloud/configurations/config_default", "[core]\naccount = someone@example.com\n");
-    fake_gcloud(&home, "echo 'ERROR: Reauthentication failed.' >&2; exit 1");
+    home.script("gcloud", "echo 'ERROR: Reauthentication failed.' >&2; exit 1");
     home.run("--project p get pools")
         .exits(1)
         .says("Reauthentication failed")

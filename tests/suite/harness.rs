@@ -139,6 +139,12 @@ impl Home {
         path
     }
 
+    /// A shell script on the home's PATH.
+    pub fn script(&self, name: &str, script: &str) {
+        let path = self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command

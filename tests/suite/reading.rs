@@ -198,7 +198,7 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         ("--demo --from x get pools", "Give one"),
         ("--project p --endpoint http://example.com get pools", "only for loopback"),
         ("--demo get pools --filter verison=1", "Did you mean version?"),
-        ("--demo --context prod get pools", "no context \"prod\""),
+        ("--demo --context nowhere get pools", "no context \"nowhere\""),
         ("--config absent.toml get pools", "absent.toml"),
         ("sim --listen 0.0.0.0:0", "loopback"),
     ] {

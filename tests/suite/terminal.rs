@@ -10,6 +10,7 @@ use crate::harness::{BINARY, Home, Sim, WEB, eventually};
 
 pub struct Terminal {
     parser: Arc<Mutex<vt100::Parser>>,
+    sent: Arc<Mutex<Vec<u8>>>,
     keyboard: Box<dyn Write + Send>,
     process: Box<dyn Child + Send + Sync>,
     master: Box<dyn MasterPty + Send>,
@@ -38,18 +39,30 @@ impl Terminal {
 
         let parser =
             Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
-        let (screen, mut output) = (parser.clone(), pair.master.try_clone_reader().unwrap());
+        let sent = Arc::new(Mutex::new(Vec::new()));
+        let (screen, raw, mut output) =
+            (parser.clone(), sent.clone(), pair.master.try_clone_reader().unwrap());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(count @ 1..) = output.read(&mut bytes) {
+                raw.lock().unwrap().extend(&bytes[..count]);
                 screen.lock().unwrap().process(&bytes[..count]);
             }
         });
-        Self { parser, keyboard: pair.master.take_writer().unwrap(), process, master: pair.master }
+        Self { parser, sent, keyboard: pair.master.take_writer().unwrap(), process, master: pair.master }
     }
 
     fn screen(&self) -> vt100::Screen {
         self.parser.lock().unwrap().screen().clone()
+    }
+
+    pub fn text(&self) -> String {
+        self.screen().contents()
+    }
+
+    /// Every byte so far, sequences too.
+    pub fn sent(&self) -> String {
+        String::from_utf8_lossy(&self.sent.lock().unwrap()).into()
     }
 
     #[track_caller]
@@ -81,9 +94,12 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn is_given_back(&self) {
+    pub fn is_given_back(&self) {
         let restored = |screen: vt100::Screen| {
-            !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()
+            !screen.alternate_screen()
+                && !screen.hide_cursor()
+                && !screen.bracketed_paste()
+                && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
         };
         eventually(|| "the terminal being restored".into(), || restored(self.screen()));
         assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
@@ -108,6 +124,7 @@ fn a_pool_is_resized_by_key() {
     terminal.confirms();
     terminal.sees("✔ done");
     terminal.sees("2 pools · 21 nodes");
+    assert!(terminal.sent().contains('\x07'), "the bell did not ring");
     assert_eq!(sim.writes().iter().map(|write| &write["body"]["nodeCount"]).collect::<Vec<_>>(), [&json!(6)]);
     terminal.types("q");
     assert_eq!(terminal.exit_code(), 0);

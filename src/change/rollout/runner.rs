@@ -166,7 +166,7 @@ impl<'a> Runner<'a> {
                 self.note(
                     place,
                     operation.progress.map_or(operation.state.to_string(), |(done, total)| {
-                        format!("{done} of {total} nodes")
+                        format!("{done} of {total} done.")
                     }),
                 );
             }

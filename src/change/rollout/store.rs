@@ -28,6 +28,10 @@ impl Store {
         Self { folder: state_folder.join("rollouts") }
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     fn path(&self, id: &ChangeId, extension: &str) -> PathBuf {
         self.folder.join(id.file_name()).with_extension(extension)
     }

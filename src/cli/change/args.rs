@@ -152,10 +152,13 @@ pub enum Command {
         name: String,
     },
     /// Cancel a pool's running upgrade
+    #[command(after_help = "Example:\n  fleetglass cancel checkout-us/web")]
     Cancel(Target),
     /// Go on with a pool's cancelled or failed upgrade
+    #[command(after_help = "Example:\n  fleetglass resume checkout-us/web")]
     Resume(Target),
     /// Roll back a pool's cancelled or failed upgrade
+    #[command(after_help = "Example:\n  fleetglass rollback checkout-us/web --dry-run")]
     Rollback {
         #[command(flatten)]
         target: Target,
@@ -164,8 +167,10 @@ pub enum Command {
         ignore_pdb: bool,
     },
     /// End the soak of a blue-green upgrade, which deletes the old nodes
+    #[command(after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
     EndSoak(Target),
     /// Plan the inverse of a change in the journal
+    #[command(after_help = "Example:\n  fleetglass undo --dry-run")]
     Undo {
         /// An id from `fleetglass history` [default: the latest change]
         change: Option<String>,

@@ -80,7 +80,7 @@ fn require_consent(consent: &Consent) -> Result<(), Failure> {
 }
 
 fn require_no_filter(setup: &Setup) -> Result<(), Failure> {
-    if !setup.options.filter().is_empty() {
+    if !setup.filter.is_empty() {
         return Err(Failure::usage(
             "This command changes only what its id names, so --filter would be ignored.",
         ));

@@ -14,7 +14,8 @@ use crate::change::{Assignment, Change, Guard};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
-use crate::cli::setup::{Setup, require_something};
+use crate::cli::reading::require_something;
+use crate::cli::setup::Setup;
 use crate::fleet::{Resource, VersionPrefix, catalogue};
 use crate::poll::Depth;
 use crate::report::{self, Block, Cell};
@@ -45,12 +46,16 @@ pub enum Command {
         how: How,
     },
     /// List the rollouts, newest first
+    #[command(after_help = "Example:\n  fleetglass rollout list -o json")]
     List,
     /// Show every wave and step of a rollout
+    #[command(after_help = "Example:\n  fleetglass rollout status")]
     Status(Which),
     /// Start no more steps until it is resumed
+    #[command(after_help = "Example:\n  fleetglass rollout pause 3fa9c21e")]
     Pause(Which),
     /// Go on with a paused, failed or interrupted rollout
+    #[command(after_help = "Example:\n  fleetglass rollout resume 3fa9c21e --accept exclusion")]
     Resume {
         #[command(flatten)]
         which: Which,
@@ -62,12 +67,13 @@ pub enum Command {
         yes: bool,
     },
     /// Start no more steps, for good; nothing is undone
+    #[command(after_help = "Example:\n  fleetglass rollout abort 3fa9c21e")]
     Abort(Which),
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Which {
-    /// [default: the latest]
+    /// An id from `fleetglass rollout list` [default: the latest]
     rollout: Option<String>,
 }
 

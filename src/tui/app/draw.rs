@@ -1,108 +1,140 @@
 //! One frame.
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
 use super::{App, Overlay, Purpose};
-use crate::report::{Block, Cell, Tone, lay_out};
-use crate::tui::keymap::{self, Action, Hint};
+use crate::report::{Block, Cell, Line, Tone, lay_out};
+use crate::tui::actions::Action;
+use crate::tui::keymap::Hint;
 use crate::tui::{chrome, paint};
+
+fn fixed(hints: &[(&str, &'static str)]) -> Vec<Hint> {
+    hints.iter().map(|&(key, word)| (key.into(), word)).collect()
+}
 
 impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
         if !self.is_large() {
             self.arrange();
         }
-        let has_rows = self.has_rows();
-        let width = usize::from(frame.area().width);
-        let mut messages = self.tracker.lines(width, self.data.now);
-        messages.extend(self.notice.iter().flat_map(|notice| lay_out(&[Block::Text(notice.clone())], width)));
-        let failure = self
-            .source_failure
-            .iter()
-            .map(|why| Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("Drift is out of date. {why}"))));
-        messages.extend(lay_out(&failure.collect::<Vec<_>>(), width).into_iter().take(2));
-        let heights = [
-            Constraint::Length(1),
-            Constraint::Length(1),
-            Constraint::Fill(1),
-            Constraint::Length(messages.len() as u16),
-            Constraint::Length(1),
-        ];
-        let [header, tabs, body, status, footer] = frame.area().layout(&Layout::vertical(heights));
-
+        let messages = self.messages(frame.area().width.into());
+        let (one, all) = (Constraint::Length(1), Constraint::Length(messages.len() as u16));
+        let [header, tabs, body, status, footer] =
+            frame.area().layout(&Layout::vertical([one, one, Constraint::Fill(1), all, one]));
         let buffer = frame.buffer_mut();
-        chrome::header(
-            buffer,
-            header,
-            self.settings.label.as_deref(),
-            self.settings.policy.read_only.is_some(),
-            &self.data,
-        );
-        chrome::tabs(buffer, tabs, self.view);
+        chrome::header(buffer, header, &self.settings, &self.data);
+        self.tabs = chrome::tabs(buffer, tabs, self.view, &self.data.keys);
         match &mut self.details {
             Some(details) => details.draw(buffer, body, &self.data),
-            None if !has_rows => paint::line(buffer, body, &[Tone::Dim.of("─".repeat(width))]),
-            None => {
-                let (pane, data) = self.pane();
-                paint::line(buffer, body, &[Tone::Dim.of("─".repeat(width))]);
-                let count = pane.count().map(|(shown, total)| {
-                    if data.filter.is_empty() {
-                        format!(" {total} ")
-                    } else {
-                        format!(" {shown} of {total} ")
-                    }
-                });
-                let filter =
-                    (!data.filter.is_empty()).then(|| Tone::Busy.of(format!(" / {} ", data.filter.as_str())));
-                let summary: Vec<Cell> = filter
-                    .into_iter()
-                    .chain(count.map(|count| Tone::Dim.of(count)))
-                    .chain([Tone::Dim.of("─")])
-                    .collect();
-                paint::line_right(buffer, body, &summary);
-                pane.draw(buffer, paint::below(body, 1), data);
-            }
+            None => self.draw_pane(buffer, body),
         }
         paint::lines(buffer, status, &messages);
+        let hints = self.draw_overlay(frame, tabs.union(body), footer);
+        paint::line(frame.buffer_mut(), footer, &paint::hints(&hints, footer.width));
+        self.settings.preferences.look.apply(frame.buffer_mut());
+    }
 
-        let over = tabs.union(body);
-        let hints: Vec<Hint> = match &mut self.overlay {
+    fn messages(&self, width: usize) -> Vec<Line> {
+        let mut lines = self.tracker.lines(width, self.data.now);
+        lines.extend(
+            self.notice.iter().flat_map(|notice| lay_out(&[Block::Text(notice.clone())], width)).take(5),
+        );
+        let failure = |why| {
+            lay_out(
+                &[Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("Drift is out of date. {why}")))],
+                width,
+            )
+        };
+        lines.extend(self.source_failure.iter().flat_map(failure).take(2));
+        lines
+    }
+
+    fn draw_pane(&mut self, buffer: &mut Buffer, area: Rect) {
+        paint::line(buffer, area, &[Tone::Dim.of("─".repeat(area.width.into()))]);
+        if !self.has_rows() {
+            return;
+        }
+        let (pane, data) = self.pane();
+        let filter = Some(data.filter.as_str()).filter(|filter| !filter.is_empty());
+        let count = pane
+            .count()
+            .map(|(shown, total)| filter.map_or(format!(" {total} "), |_| format!(" {shown} of {total} ")));
+        let summary = [
+            (!data.marked.is_empty()).then(|| Tone::Strong.of(format!(" {} marked ", data.marked.len()))),
+            filter.map(|filter| Tone::Busy.of(format!(" / {filter} "))),
+            count.map(|count| Tone::Dim.of(count)),
+            Some(Tone::Dim.of("─")),
+        ];
+        paint::line_right(buffer, area, &summary.into_iter().flatten().collect::<Line>());
+        pane.draw(buffer, paint::below(area, 1), data);
+    }
+
+    /// Returns the hints for whatever has the keyboard.
+    fn draw_overlay(&mut self, frame: &mut Frame, over: Rect, footer: Rect) -> Vec<Hint> {
+        let columns = self.pane().0.columns();
+        let (keys, colour) = (self.data.keys.clone(), self.settings.preferences.colour);
+        match &mut self.overlay {
             Some(Overlay::Prompt(purpose, input)) => {
                 let label = Tone::Busy.of(match purpose {
                     Purpose::Filter(_) => " filter: ",
+                    Purpose::FilterName if self.data.filter.is_empty() => {
+                        " there is no filter to save; forget: @"
+                    }
+                    Purpose::FilterName => " save the filter as: @",
                     Purpose::Search => " search: ",
                     Purpose::Column => " API path or alias: ",
                 });
-                let start = footer.width.min(label.width() as u16);
+                input.draw(frame, paint::slot(footer, label.width(), usize::MAX), true);
                 paint::line(frame.buffer_mut(), footer, &[label]);
-                return input.draw(
-                    frame,
-                    Rect { x: footer.x + start, width: footer.width - start, ..footer },
-                    true,
-                );
+                Vec::new()
             }
             Some(Overlay::Help(help)) => {
-                help.draw(frame, over);
-                vec![("↑↓", "scroll"), ("esc", "close")]
+                help.draw(frame, over, &self.settings.preferences);
+                fixed(&[("↑↓", "scroll"), ("esc", "close")])
             }
             Some(Overlay::Menu(menu)) => {
                 menu.draw(frame, over);
-                vec![("letter", "or enter opens its plan"), ("esc", "close")]
+                fixed(&[("letter", "or enter opens its plan"), ("esc", "close")])
+            }
+            Some(Overlay::Palette(palette, _)) => {
+                palette.draw(frame, over);
+                fixed(&[("enter", "choose"), ("↑↓", "move"), ("esc", "close")])
+            }
+            Some(Overlay::Columns(chooser)) => {
+                chooser.draw(frame, over, &columns, self.data.columns.get(&self.view.id()));
+                fixed(&[("space", "show or hide"), ("r", "reset"), ("esc", "close")])
+            }
+            Some(Overlay::Confirm(program)) => {
+                let (width, caution) =
+                    (over.width.min(84), Tone::Warn.of("It makes changes, and no guard looks at them."));
+                let lines = lay_out(
+                    &[
+                        Block::Field("On".into(), Tone::Strong.of(&program.target)),
+                        Block::field("Runs", program.command_line()),
+                        Block::Text(caution),
+                    ],
+                    usize::from(width).saturating_sub(4),
+                );
+                let inside =
+                    paint::popup(frame, over, (width, lines.len() + 2), Cell::plain(&program.name), colour);
+                paint::lines(frame.buffer_mut(), inside.inner(Margin::new(0, 1)), &lines);
+                fixed(&[("y", "run it"), ("esc", "close")])
             }
             Some(Overlay::Dialog(dialog)) => {
-                dialog.draw(frame, over);
+                dialog.draw(frame, over, colour);
                 dialog.hints()
             }
             None => {
                 let own = self
                     .details
                     .as_ref()
-                    .map(|details| details.hints())
-                    .unwrap_or_else(|| self.pane().0.hints());
-                [own, [Action::Help, Action::Quit].map(keymap::hint).into()].concat()
+                    .map(|details| details.hints(&keys))
+                    .unwrap_or_else(|| self.pane().0.hints(&keys));
+                [own, [Action::Palette, Action::Help, Action::Quit].map(|action| keys.hint(action)).into()]
+                    .concat()
             }
-        };
-        paint::line(frame.buffer_mut(), footer, &paint::hints(&hints, footer.width));
+        }
     }
 }

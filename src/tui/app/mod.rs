@@ -1,22 +1,31 @@
 //! The dashboard's state, and how each event changes it.
 
+mod acting;
+mod choices;
 mod draw;
-mod keys;
+mod errands;
+mod finding;
+mod input;
 mod panes;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use ratatui::layout::Rect;
+
 use self::panes::{Outdated, Slot};
 use super::analyst::Analysis;
+use super::chooser::Chooser;
 use super::dialog::{Dialog, Form, Gate, Step};
 use super::event::Ticket;
 use super::help::Help;
 use super::keymap;
 use super::menu::Menu;
+use super::palette::Palette;
+use super::program::Program;
 use super::prompt::TextBox;
 use super::tracker::Tracker;
-use super::views::{Data, Details, View};
+use super::views::{Data, Details, Selection, View};
 use super::{Effect, Event, Settings};
 use crate::change::rollout::{Rollout, State};
 use crate::change::{ChangeId, Phase};
@@ -29,11 +38,17 @@ enum Overlay {
     Menu(Menu),
     Dialog(Box<Dialog>),
     Prompt(Purpose, TextBox),
+    /// With what was selected when it opened, which is what it acts on.
+    Palette(Palette, Box<Selection>),
+    Columns(Chooser),
+    /// A command of the user's that makes changes.
+    Confirm(Box<Program>),
 }
 
 enum Purpose {
     /// With the filter that Esc brings back.
     Filter(Filter),
+    FilterName,
     Search,
     Column,
 }
@@ -42,6 +57,8 @@ pub struct App {
     settings: Settings,
     data: Data,
     view: View,
+    /// Where each was last drawn.
+    tabs: Vec<(Rect, View)>,
     panes: HashMap<View, Slot>,
     /// Input that came while the rows that it is meant for were being arranged.
     held: VecDeque<Event>,
@@ -65,6 +82,16 @@ pub struct App {
 
 impl App {
     pub fn new(settings: Settings) -> Self {
+        let recalled = settings.memory.recall();
+        let notice = recalled.as_ref().err().map(|why| Tone::Warn.of(why));
+        let remembered = recalled.unwrap_or_default();
+        let view = View::TABS
+            .iter()
+            .copied()
+            .find(|view| remembered.view == Some(view.id()))
+            .unwrap_or(View::Overview);
+        let of_config =
+            settings.extra_columns.iter().filter(|name| !remembered.settings_columns.contains(name));
         let data = Data {
             fleet: Arc::new(Analysis {
                 snapshot: Snapshot { discovering: true, ..Snapshot::default() },
@@ -75,18 +102,21 @@ impl App {
             rollouts: Vec::new(),
             filter: settings.filter.clone(),
             history: Ok(Arc::default()),
-            extra_columns: settings.extra_columns.clone(),
+            extra_columns: remembered.settings_columns.iter().chain(of_config).cloned().collect(),
+            columns: remembered.columns,
+            keys: settings.preferences.keys.clone(),
             now: settings.clock.now(),
         };
         let (held, wanted_row, watched, panes, tracker, gate, effects) = Default::default();
-        let (details, overlay, notice) = (None, None, None);
-        Self {
+        let (details, overlay, tabs) = Default::default();
+        let mut app = Self {
             settings,
             data,
             held,
             wanted_row,
             watched,
-            view: View::Overview,
+            view,
+            tabs,
             panes,
             details,
             overlay,
@@ -98,14 +128,18 @@ impl App {
             asked_to_quit: false,
             tickets: 0,
             effects,
-        }
+        };
+        app.show(view);
+        app
     }
 
     pub fn update(&mut self, event: Event) -> Vec<Effect> {
         self.data.now = self.settings.clock.now();
         match event {
-            Event::Key(key, _) if keymap::name(key) == "ctrl-c" => self.handle(event),
-            Event::Key(..) | Event::Paste(_) => self.held.push_back(event),
+            Event::Key(key, _) if keymap::name(key) == keymap::INTERRUPT => self.handle(event),
+            Event::Key(..) | Event::Paste(_) | Event::Click(_) | Event::Wheel(_) => {
+                self.held.push_back(event)
+            }
             _ => self.handle(event),
         }
         loop {
@@ -129,7 +163,18 @@ impl App {
         match event {
             Event::Key(key, at) => self.press(key, at),
             Event::Paste(text) => self.paste(&text),
+            Event::Click(at) => self.click(at),
+            Event::Wheel(motion) => self.wheel(motion),
             Event::Resized => {}
+            Event::NoBrowser(url) => self.copy(url),
+            Event::Exported(file, text) => {
+                let copied = if text.is_some() { "Copied the table. " } else { "" };
+                self.effects.extend(text.map(Effect::Copy));
+                self.notice = Some(match file {
+                    Ok(path) => Tone::Good.of(format!("{copied}Wrote {}", path.display())),
+                    Err(why) => Tone::Warn.of(format!("{copied}{why}")),
+                });
+            }
             Event::Arranged(view, rows) => self.take_rows(view, rows),
             Event::Tick => {
                 self.tracker.expire(self.data.now);
@@ -142,10 +187,15 @@ impl App {
             Event::Notice(message) => self.tell(message),
             Event::Rollouts(all) => self.take_rollouts(all.into_iter().map(Arc::new).collect()),
             Event::Driven(rollout) => {
-                self.driven.insert(rollout.id.clone(), rollout.clone());
+                let before = self.driven.insert(rollout.id.clone(), rollout.clone());
+                if rollout.state != State::Running
+                    && before.is_some_and(|before| before.state == State::Running)
+                {
+                    self.effects.push(Effect::Notify(format!("{}: {}", rollout.title, rollout.state)));
+                }
                 self.take_rollouts(vec![rollout]);
             }
-            Event::Hangup => self.effects.push(Effect::Quit),
+            Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
             Event::Sources(failure) => self.source_failure = failure,
             Event::Fleet(fleet) => {
                 let project =
@@ -182,7 +232,7 @@ impl App {
                 self.tracker.advance(progress);
             }
             Event::Finished(id, outcome) => {
-                self.tracker.finish(&id, outcome, self.data.now);
+                self.effects.extend(self.tracker.finish(&id, outcome, self.data.now).map(Effect::Notify));
                 self.effects.push(Effect::ReadHistory);
             }
         }
@@ -252,6 +302,7 @@ impl App {
         let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
         match act(dialog) {
             Step::Stay => {}
+            Step::Copy(command) => self.copy(command),
             Step::Close => self.overlay = None,
             Step::Switch(id, form) => self.open_form(&id, form),
             Step::Wait(after) => {

@@ -2,6 +2,7 @@
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::Color;
 
 use super::{Dialog, Form, Offered};
 use crate::report::{Block, Cell, Line, Tone, lay_out};
@@ -30,12 +31,13 @@ impl Dialog {
             (_, Some(risks)) if risks.is_empty() => Tone::Good.of("Enter sends it."),
             (_, Some(risks)) if self.name.is_some() => Tone::Warn.of(format!("Accepting: {risks}")),
             (_, Some(risks)) => {
-                Tone::Warn.of(format!("Risks: {risks}. Enter, then type its name to accept."))
+                Tone::Warn.of(format!("Risks: {risks}. Enter, then type {} to accept.", self.name_to_type()))
             }
         }]
     }
 
-    pub fn draw(&mut self, frame: &mut Frame, over: Rect) {
+    /// `colour` is the context's, so that a plan for production looks like one.
+    pub fn draw(&mut self, frame: &mut Frame, over: Rect, colour: Option<Color>) {
         let width = over.width.min(WIDEST);
         let lines = lay_out(&self.page(), usize::from(width).saturating_sub(4));
         let fields = self
@@ -51,7 +53,7 @@ impl Dialog {
         };
         let title = Cell::plain(format!("{} · {subject}", self.form.name()));
         let title = if title.width() + 4 > width.into() { Cell::plain(subject) } else { title };
-        let inside = paint::popup(frame, over, (width, height), title).inner(Margin::new(1, 0));
+        let inside = paint::popup(frame, over, (width, height), title, colour).inner(Margin::new(1, 0));
         let heights =
             [Constraint::Length(above as u16), Constraint::Fill(1), Constraint::Length(beneath as u16)];
         let [form, body, footer] = inside.layout(&Layout::vertical(heights));
@@ -109,8 +111,9 @@ impl Dialog {
             (self.offers_limits(), ("a", "edit its limits instead")),
             (editing && self.fields.len() > 1, ("↑↓", "field")),
             (editing && self.fields.get(self.focus).is_some_and(|field| field.is_choice()), ("←→", "choose")),
+            (editing && self.command().is_some(), ("ctrl-y", "copy gcloud")),
             (true, ("esc", if editing { "close" } else { "back" })),
         ];
-        hints.into_iter().filter_map(|(applies, hint)| applies.then_some(hint)).collect()
+        hints.into_iter().filter_map(|(applies, (key, word))| applies.then(|| (key.into(), word))).collect()
     }
 }

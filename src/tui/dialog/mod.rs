@@ -17,6 +17,7 @@ pub use form::Form;
 pub use gate::Gate;
 use offer::Offered;
 
+use super::actions::Motion;
 use super::event::Ticket;
 use super::keymap;
 use super::prompt::TextBox;
@@ -31,6 +32,7 @@ pub enum Step {
     Switch(ResourceId, Form),
     /// Call [`Dialog::arm`], and [`Dialog::alarm`] after this long.
     Wait(Duration),
+    Copy(String),
     Send(Confirmed),
     Roll(Proposal, BTreeSet<Guard>),
 }
@@ -143,6 +145,7 @@ impl Dialog {
             ("enter", _) => return self.enter(too_soon),
             ("esc", None) => return Step::Close,
             ("esc", Some(_)) => self.name = None,
+            ("ctrl-y", _) => return self.command().map_or(Step::Stay, Step::Copy),
             ("pgdn", _) => self.scroll += 4,
             ("pgup", _) => self.scroll = self.scroll.saturating_sub(4),
             (_, Some(name)) => name.press(key),
@@ -153,6 +156,16 @@ impl Dialog {
             _ => self.edit(|field| field.press(key)),
         }
         Step::Stay
+    }
+
+    pub fn scroll(&mut self, motion: Motion) {
+        self.scroll = motion.apply(self.scroll, usize::MAX, 0);
+    }
+
+    /// What does the same in gcloud. Each step depends on the one before.
+    fn command(&self) -> Option<String> {
+        let Ok(Offered::Plan(plan)) = &self.plan else { return None };
+        Some(crate::report::plan::gcloud(plan)?.join(" && "))
     }
 
     /// A paste may fill a field, but never the name that accepts a risk.

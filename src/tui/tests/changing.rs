@@ -31,6 +31,7 @@ async fn a_resize_is_s_a_number_and_enter_and_the_dashboard_stays_usable() {
     );
     dashboard.rig.advance(10);
     dashboard.sees("✔ done").await;
+    assert_eq!(dashboard.notified, ["Resize checkout-eu/payments to 9 nodes: succeeded"]);
     assert_eq!(
         (dashboard.rig.writes().len(), dashboard.rig.resource("checkout-eu/payments").await.nodes()),
         (1, Some(9))

@@ -47,8 +47,7 @@ async fn cached_rows_are_marked_stale_and_no_plan_is_built_on_them() {
 
 #[tokio::test]
 async fn random_keys_at_random_sizes_never_panic_and_send_only_what_was_confirmed() {
-    let bound =
-        keymap::SECTIONS.iter().flat_map(|(_, bindings)| *bindings).flat_map(|binding| binding.keys).copied();
+    let bound = actions::all().flat_map(|binding| binding.keys).copied();
     let often = [
         "enter",
         "enter",
@@ -80,6 +79,8 @@ async fn random_keys_at_random_sizes_never_panic_and_send_only_what_was_confirme
                 1..4 => dashboard.resize(rng.u16(30..170), rng.u16(10..50)),
                 4 => dashboard.handle(Event::Paste("web\r\x1b[2Jy\r".into())),
                 5 => dashboard.handle(Event::Tick),
+                6 => dashboard.handle(Event::Click((rng.u16(..170), rng.u16(..30)).into())),
+                7 => dashboard.handle(Event::Wheel(actions::Motion::Down)),
                 _ => {
                     let key = rng.choice(&keys).unwrap();
                     confirmed = (*key == "enter").then(|| dashboard.screen());

@@ -94,8 +94,8 @@ async fn a_failing_project_stays_on_screen_as_stale_with_its_remedy() {
 }
 
 #[tokio::test]
-async fn random_keys_at_random_sizes_never_panic_and_send_nothing_unconfirmed() {
-    let keys: Vec<&str> = keymap::SECTIONS
+async fn a_burst_of_random_keys_sends_nothing() {
+    let keys: Vec<&str> = actions::SECTIONS
         .iter()
         .flat_map(|(_, bindings)| *bindings)
         .flat_map(|binding| binding.keys)

@@ -2,6 +2,7 @@
 
 mod changing;
 mod enduring;
+mod habits;
 mod looking;
 
 use std::time::{Duration, Instant};
@@ -30,23 +31,39 @@ struct Dashboard {
     /// Alarms are rung by the tests too.
     alarms: Vec<event::Ticket>,
     sent: usize,
+    /// What would have gone to the terminal itself.
+    copied: Vec<String>,
+    notified: Vec<String>,
+    ran: Vec<String>,
 }
 
 impl Dashboard {
-    fn start(rig: Rig, (width, height): (u16, u16), most_rows_in_place: usize) -> Self {
-        let checker = Checker::new(&Config::default()).unwrap();
-        let (policy, clock) = (rig.policy.clone(), rig.clock.clone());
-        let loader = crate::drift::Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
+    fn start(rig: Rig, size: (u16, u16), most_rows_in_place: usize) -> Self {
+        Self::configured(rig, size, most_rows_in_place, "")
+    }
+
+    fn configured(rig: Rig, (width, height): (u16, u16), most_rows_in_place: usize, config: &str) -> Self {
+        let (config, policy) = (Config::parse(config).unwrap(), rig.policy.clone());
+        let loader = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
         policy.sources.set(loader.load().unwrap());
+        let context = config.context.as_ref().map(|name| name.get_ref().as_str());
         let settings = Settings {
+            label: Some("demo".into()),
+            contexts: Vec::new(),
+            preferences: Preferences::new(&config, context, &Overrides::default()).unwrap(),
+            policy,
+            checker: Checker::new(&config).unwrap(),
             loader,
             drift: Default::default(),
-            label: Some("demo".into()),
-            policy,
-            checker,
             filter: Filter::default(),
+            filters: BTreeMap::new(),
+            fixed_filters: BTreeSet::new(),
             extra_columns: Vec::new(),
-            clock,
+            memory: Memory::new(rig.folder.path()),
+            kube: KubeAccess { token_command: vec!["fleetglass".into()], server: None },
+            has_browser: false,
+            export_folder: rig.folder.path().into(),
+            clock: rig.clock.clone(),
             most_rows_in_place,
         };
         let source = Source::Live {
@@ -66,6 +83,9 @@ impl Dashboard {
             hand: Instant::now(),
             alarms: Vec::new(),
             sent: 0,
+            copied: Vec::new(),
+            notified: Vec::new(),
+            ran: Vec::new(),
         }
     }
 
@@ -102,6 +122,9 @@ impl Dashboard {
             self.sent += usize::from(matches!(effect, Effect::Execute(_) | Effect::Roll(..)));
             match effect {
                 Effect::Alarm(ticket, _) => self.alarms.push(ticket),
+                Effect::Copy(text) => self.copied.push(text),
+                Effect::Notify(text) => self.notified.push(text),
+                Effect::Run(program) => self.ran.push(program.command_line()),
                 effect => self.driver.perform(effect),
             }
         }

@@ -7,7 +7,7 @@ use crate::fleet::State;
 use crate::report::activity::{self, OperationRow};
 use crate::report::{Block, Cell, Tone};
 use crate::text;
-use crate::tui::keymap::Action;
+use crate::tui::actions::Action;
 
 pub fn operations() -> Table<OperationRow> {
     Table {
@@ -82,9 +82,10 @@ pub fn history() -> Table<Entry> {
         preview_height: 5,
         banner: |_, _| Vec::new(),
         empty: |data| {
-            Some(data.history.as_ref().err().cloned().unwrap_or(
-                "No change has been made from here yet. Each will be listed, and can be undone.".into(),
-            ))
+            Some(data.history.as_ref().err().cloned().unwrap_or(format!(
+                "No change has been made from here yet. Select a pool, and {} lists what you can do.",
+                data.keys.key(Action::Edit)
+            )))
         },
         scrolls_sideways: false,
         actions: &[Action::Undo, Action::Open, Action::Filter, Action::Sort],

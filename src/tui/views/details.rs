@@ -6,7 +6,8 @@ use ratatui::layout::Rect;
 use super::Data;
 use crate::fleet::{Nodes, ResourceId};
 use crate::report::{Block, Cell, Line, Tone, lay_out, summary};
-use crate::tui::keymap::{self, Action, Hint};
+use crate::tui::actions::Action;
+use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 
 pub struct Details {
@@ -44,9 +45,11 @@ impl Details {
     pub fn refresh(&mut self, data: &Data) {
         self.lines = match data.fleet.snapshot.get(&self.id) {
             None => lay_out(
-                &[Block::Text(
-                    Tone::Warn.of(format!("{} is not in the fleet any more. Esc goes back.", self.id)),
-                )],
+                &[Block::Text(Tone::Warn.of(format!(
+                    "{} is not in the fleet any more. {} goes back.",
+                    self.id,
+                    data.keys.key(Action::Back)
+                )))],
                 self.width,
             ),
             Some(resource) if self.document => {
@@ -134,20 +137,20 @@ impl Details {
         }
     }
 
-    pub fn hints(&self) -> Vec<Hint> {
-        let tab = (keymap::hint(Action::NextTab).0, if self.document { "summary" } else { "document" });
-        let search = (keymap::hint(Action::Filter).0, "search");
+    pub fn hints(&self, keys: &Keymap) -> Vec<Hint> {
+        let tab = (keys.key(Action::NextTab), if self.document { "summary" } else { "document" });
+        let search = (keys.key(Action::Filter), "search");
         let own = match &self.id.pool {
             _ if !self.search.is_empty() => {
-                vec![keymap::hint(Action::NextMatch), keymap::hint(Action::PreviousMatch)]
+                vec![keys.hint(Action::NextMatch), keys.hint(Action::PreviousMatch)]
             }
-            Some(_) => vec![keymap::hint(Action::Resize), keymap::hint(Action::Upgrade)],
-            None => vec![(keymap::hint(Action::Open).0, "pools"), keymap::hint(Action::Upgrade)],
+            Some(_) => vec![keys.hint(Action::Resize), keys.hint(Action::Upgrade)],
+            None => vec![(keys.key(Action::Open), "pools"), keys.hint(Action::Upgrade)],
         };
         [
-            vec![keymap::hint(Action::Back), tab, search],
+            vec![keys.hint(Action::Back), tab, search],
             own,
-            vec![keymap::hint(Action::Edit), keymap::hint(Action::Fix)],
+            vec![keys.hint(Action::Edit), keys.hint(Action::Fix)],
         ]
         .concat()
     }
@@ -155,9 +158,8 @@ impl Details {
 
 /// A line of YAML with its key toned, continued on more lines if it is long.
 fn document_lines(line: &str, width: usize) -> Vec<Line> {
-    let letters: Vec<char> = line.chars().collect();
-    let piece = |(i, letters): (usize, &[char])| {
-        let text: String = letters.iter().collect();
+    let piece = |(i, word): (usize, textwrap::core::Word)| {
+        let text = word.word;
         match text.split_once(": ").or(text.strip_suffix(':').map(|key| (key, ""))).filter(|_| i == 0) {
             Some((key, value)) => vec![
                 Tone::Busy.of(format!("{key}:")),
@@ -166,5 +168,5 @@ fn document_lines(line: &str, width: usize) -> Vec<Line> {
             None => vec![Cell::plain(text)],
         }
     };
-    letters.chunks(width.max(8)).enumerate().map(piece).collect()
+    textwrap::core::Word::from(line).break_apart(width.max(8)).enumerate().map(piece).collect()
 }

@@ -4,11 +4,24 @@ use super::table::Table;
 use super::{Data, Selection};
 use crate::drift::{self, Contrast, Difference};
 use crate::report::{self, Block, Cell, Tone};
+use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
-use crate::tui::keymap::Action;
 
-const NO_SOURCES: &str = "Nothing is declared yet. Start with --against and a Terraform state or plan, Config Connector manifests, a baseline \
-    or a snapshot. To compare two clusters or pools with each other, mark both with Space in their view, and press d.";
+fn how_to_compare(data: &Data) -> String {
+    let (mark, diff) = (data.keys.key(Action::Mark), data.keys.key(Action::Diff));
+    format!("To compare two clusters or two pools, mark both with {mark} in their view, and press {diff}.")
+}
+
+fn empty(data: &Data) -> Option<String> {
+    const NO_SOURCES: &str = "Nothing is declared yet. Start with --against and a Terraform state or plan, Config Connector manifests, a baseline or a snapshot.";
+    match data.fleet.drift.has_sources {
+        false => Some(format!("{NO_SOURCES} {}", how_to_compare(data))),
+        true if data.fleet.snapshot.is_partial() => None,
+        true => {
+            Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::Expected)))
+        }
+    }
+}
 
 pub fn drift() -> Table<Difference> {
     Table {
@@ -50,8 +63,9 @@ pub fn drift() -> Table<Difference> {
             fix: Some(d.restore.as_ref().map(|restore| Form::Fixed("Restore", restore.into()))),
             ..Selection::default()
         },
-        preview: |d, _| {
-            let key = if d.restore.is_some() { " [f\u{a0}restore]" } else { "" };
+        preview: |d, data| {
+            let key =
+                if d.restore.is_some() { data.keys.offer(Action::Fix, "restore") } else { String::new() };
             (
                 d.resource.clone(),
                 vec![
@@ -62,7 +76,7 @@ pub fn drift() -> Table<Difference> {
         },
         preview_height: 4,
         banner: |_, _| Vec::new(),
-        empty: |data| (!data.fleet.drift.has_sources).then(|| NO_SOURCES.into()),
+        empty,
         scrolls_sideways: false,
         actions: &[Action::Fix, Action::Open, Action::Expected, Action::Filter, Action::Sort],
     }
@@ -71,7 +85,7 @@ pub fn drift() -> Table<Difference> {
 fn rows(data: &Data) -> Result<Vec<Contrast>, String> {
     match &data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect::<Vec<_>>()[..] {
         [left, right] => drift::contrast(left, right),
-        _ => Err("Mark two clusters or two pools with Space, and press d.".into()),
+        _ => Err(how_to_compare(data)),
     }
 }
 
@@ -92,7 +106,7 @@ pub fn side_by_side() -> Table<Contrast> {
         selection: |_| Selection::default(),
         preview: |row, data| {
             let side = |(id, value): (&crate::fleet::ResourceId, _)| {
-                Block::field(id.short(), crate::fleet::plain(value))
+                Block::Field(id.short(), report::drift::shown(Some(&row.field), value))
             };
             (row.field.clone(), data.marked.iter().zip([&row.left, &row.right]).map(side).collect())
         },

@@ -6,7 +6,7 @@ use super::Selection;
 use super::table::Table;
 use crate::fleet::Project;
 use crate::report::{Block, Cell, Tone, resources};
-use crate::tui::keymap::Action;
+use crate::tui::actions::Action;
 
 pub fn projects() -> Table<Arc<Project>> {
     Table {

@@ -5,8 +5,9 @@ use super::{Data, Selection};
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
 use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary};
+use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
-use crate::tui::keymap::{self, Action};
+use crate::tui::keymap::Keymap;
 
 fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
     let mut total = 0;
@@ -98,7 +99,7 @@ fn mark(resource: &Resource, data: &Data) -> Cell {
 }
 
 /// `[u upgrade]`: the key that opens a fix, where this one is the only or the first.
-fn key_for(fix: &Fix, is_own: bool, is_first: bool) -> Option<String> {
+fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<String> {
     let own_key = match fix {
         Fix::Resize => Some(Action::Resize),
         Fix::Autoscaling => Some(Action::Autoscale),
@@ -107,17 +108,18 @@ fn key_for(fix: &Fix, is_own: bool, is_first: bool) -> Option<String> {
         _ => None,
     };
     let action = own_key.filter(|_| is_own).or(is_first.then_some(Action::Fix))?;
-    Some(format!(
-        " [{}\u{a0}{}]",
-        keymap::hint(action).0,
-        Form::from(fix.clone()).name().to_lowercase().replace(' ', "\u{a0}")
-    ))
+    Some(keys.offer(action, Form::from(fix.clone()).name()))
 }
 
 fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     let mut blocks = Vec::new();
-    if let Some(problem) = resource.project.problems().next().filter(|_| resource.is_stale()) {
-        blocks.push(Block::Item(Tone::Warn.of("?"), Cell::plain(format!("Stale. {problem}"))));
+    if resource.is_stale() {
+        let why = resource
+            .project
+            .problems()
+            .next()
+            .map_or("It is from the cache, and is being read.".into(), ToString::to_string);
+        blocks.push(Block::Item(Tone::Warn.of("?"), Cell::plain(format!("Stale. {why}"))));
     }
     if let Some(operation) = resource.active_operation() {
         let progress = activity::operation_progress(operation, data.now);
@@ -130,7 +132,8 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     let first_fix = findings.iter().position(|finding| finding.action.is_some());
     for (i, finding) in findings.iter().enumerate() {
         let is_own = finding.resource.pool.is_some() == resource.pool.is_some();
-        let key = finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix));
+        let key =
+            finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix, &data.keys));
         blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
     }
     let id = resource.id();

@@ -7,7 +7,7 @@ use super::table::Table;
 use crate::change::rollout::{Rollout, Task, TaskState};
 use crate::report::{Block, Cell, Column, Tone, rollout};
 use crate::text;
-use crate::tui::keymap::Action;
+use crate::tui::actions::Action;
 
 /// A rollout, and one of its waves.
 type Row = (std::sync::Arc<Rollout>, usize);
@@ -45,8 +45,14 @@ pub fn rollouts() -> Table<Row> {
                 .rev()
                 .flat_map(|one| (0..one.waves.len()).map(|wave| (one.clone(), wave)))
                 .collect();
-            let total = rows.len();
-            (rows, total)
+            let (total, snapshot) = (rows.len(), &data.fleet.snapshot);
+            let words = |row: &Row| format!("{} {} {}", row.0.id.as_str(), row.0.title, row.0.state);
+            let wanted = |row: &Row| {
+                tasks(row)
+                    .iter()
+                    .any(|task| data.filter.matches_target(snapshot, Some(&task.resource), &words(row)))
+            };
+            (rows.into_iter().filter(wanted).collect(), total)
         },
         columns: |_, _| {
             let on_first = |row: &Row, cell: Cell| if row.1 == 0 { cell } else { Cell::default() };
@@ -77,8 +83,11 @@ pub fn rollouts() -> Table<Row> {
         },
         preview_height: 12,
         banner: |_, _| Vec::new(),
-        empty: |_| {
-            Some("No rollout yet. Mark clusters or pools with Space, or select a finding in the Overview, and press R.".into())
+        empty: |data| {
+            let (mark, roll) = (data.keys.key(Action::Mark), data.keys.key(Action::RollOut));
+            Some(format!(
+                "No rollout yet. Mark clusters or pools with {mark}, or select a finding in the Overview, and press {roll}."
+            ))
         },
         scrolls_sideways: false,
         actions: &[Action::Pause],

@@ -1,14 +1,16 @@
 //! A view that is a table with a preview of its selected row.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
-use super::{Arranged, Data, Pane, Selection, Work, nothing_here, preview};
+use super::{Arranged, Data, Exporter, Pane, Selection, View, Work, exported, nothing_here, preview};
 use crate::report::{Block, Cell, Column, Line, lay_out};
+use crate::tui::actions::{Action, Export};
+use crate::tui::chooser::Offered;
 use crate::tui::grid::Grid;
-use crate::tui::keymap::{self, Action, Hint};
+use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
-use crate::tui::rows::Rows;
+use crate::tui::rows::{Rows, sorted};
 
 /// What sets one table view apart from the others.
 pub struct Table<R> {
@@ -31,6 +33,7 @@ pub struct Table<R> {
 }
 
 struct TablePane<R> {
+    view: View,
     table: Table<R>,
     grid: Grid<R>,
     total: usize,
@@ -40,8 +43,9 @@ struct TablePane<R> {
 }
 
 impl<R: Send + 'static> Table<R> {
-    pub fn pane(self) -> Box<dyn Pane> {
+    pub fn pane(self, view: View) -> Box<dyn Pane> {
         Box::new(TablePane {
+            view,
             grid: Grid::new(self.key, self.scrolls_sideways),
             table: self,
             total: 0,
@@ -61,12 +65,12 @@ struct Filled<R> {
 impl<R: Send + 'static> Pane for TablePane<R> {
     fn arrange(&self) -> Work {
         let Table { rows, columns, key, banner, .. } = self.table;
-        let sort = self.grid.sort();
+        let (sort, view) = (self.grid.sort(), self.view);
         let width = self.banner.as_ref().map(|(width, _)| *width);
         Box::new(move |data| {
             let (rows, total) = rows(data);
             let banner = width.map(|width| (width, banner(&rows, width.into())));
-            let rows = Rows::new(columns(&rows, data), rows, key, sort);
+            let rows = Rows::new(columns(&rows, data), rows, key, sort, data.columns.get(&view.id()));
             Box::new(Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() })
         })
     }
@@ -84,6 +88,26 @@ impl<R: Send + 'static> Pane for TablePane<R> {
 
     fn select(&mut self, key: &str) {
         self.grid.select(key);
+    }
+
+    fn click(&mut self, at: Position) -> bool {
+        self.grid.click(at)
+    }
+
+    fn columns(&self) -> Vec<Offered> {
+        self.grid.columns()
+    }
+
+    fn export(&self, format: Export) -> Exporter {
+        let (Table { rows, columns, .. }, sort, shown) = (&self.table, self.grid.sort(), self.grid.columns());
+        let (rows, columns) = (*rows, *columns);
+        Box::new(move |data| {
+            let (rows, _) = rows(data);
+            let columns = columns(&rows, data);
+            let is_shown =
+                |column: &Column<R>| shown.iter().any(|one| one.is_on_screen && one.key == column.key);
+            exported(format, &columns, &sorted(&columns, rows, sort), is_shown, data.now)
+        })
     }
 
     fn selection(&self) -> Selection {
@@ -110,8 +134,8 @@ impl<R: Send + 'static> Pane for TablePane<R> {
             .draw(buffer, paint::below(area, banner.len()), data.now, |row| (self.table.mark)(row, data));
     }
 
-    fn hints(&self) -> Vec<Hint> {
-        self.table.actions.iter().copied().map(keymap::hint).collect()
+    fn hints(&self, keys: &Keymap) -> Vec<Hint> {
+        self.table.actions.iter().copied().map(|action| keys.hint(action)).collect()
     }
 
     fn count(&self) -> Option<(usize, usize)> {

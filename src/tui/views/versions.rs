@@ -6,7 +6,7 @@ use super::resources;
 use super::table::Table;
 use crate::fleet::{Channel, Minor, Resource};
 use crate::report::{Cell, Line, Tone, versions};
-use crate::tui::keymap::Action;
+use crate::tui::actions::Action;
 
 /// Each channel has a pattern of its own, as well as a colour.
 const CHANNELS: [(&str, &str, Tone); 5] = [

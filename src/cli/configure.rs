@@ -1,0 +1,103 @@
+//! `config`: a starter file, where things live, and the keys.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::args::Options;
+use super::exit::{Done, Exit, Failure};
+use super::output;
+use super::setup::Setup;
+use crate::change::{Journal, rollout};
+use crate::config::{Directories, EXAMPLE, Memory};
+use crate::report::Column;
+use crate::tui::actions::{self, Binding};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Write a starter config file, which watches what the options name
+    #[command(after_help = "Example:\n  fleetglass config init --project shop-prod,shop-staging")]
+    Init,
+    /// Show where the config, the journal and the other files live
+    #[command(after_help = "Example:\n  fleetglass config path")]
+    Path,
+    /// List the dashboard's actions, and their keys as you have bound them
+    #[command(after_help = "Example:\n  fleetglass config keys")]
+    Keys,
+}
+
+/// `init` and `path` don't read the config, so they work while it is broken.
+pub async fn run(options: Options, command: Command) -> Done {
+    let directories = || Directories::of_user().map_err(Failure::failed);
+    let file = || options.config.clone().map_or_else(|| directories().map(|places| places.config_file()), Ok);
+    match command {
+        Command::Init if options.is_demo() => {
+            return Err(Failure::usage("The demo touches none of your files. Leave out --demo."));
+        }
+        Command::Init => init(&options, &file()?)?,
+        Command::Path => paths(&options, file()?, &directories()?)?,
+        Command::Keys => {
+            let (format, keys) = (options.format(), Setup::new(options).await?.preferences.keys);
+            let columns = [
+                Column::new("action", "ACTION", 0, |binding: &&Binding| json!(binding.id)),
+                Column::new("keys", "KEYS", 0, move |binding: &&Binding| json!(keys.keys(binding.action))),
+                Column::new("about", "WHAT IT DOES", 0, |binding: &&Binding| json!(binding.help)),
+            ];
+            output::rows(format, &columns, &actions::all().collect::<Vec<_>>(), jiff::Timestamp::now())?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
+    let list = |items: Vec<String>| json!(items).to_string().replace(',', ", ");
+    let filled = [
+        ("projects = []", list(options.project.iter().map(ToString::to_string).collect())),
+        ("folders = []", list(options.folder.iter().map(ToString::to_string).collect())),
+        ("organizations = []", list(options.organization.iter().map(ToString::to_string).collect())),
+        ("all_projects = false", options.all_projects.to_string()),
+        ("read_only = false", options.read_only.to_string()),
+    ];
+    let text = filled.iter().fold(EXAMPLE.to_owned(), |text, (line, value)| {
+        text.replacen(
+            &format!("\n{line}"),
+            &format!("\n{} = {value}", line.split(' ').next().unwrap_or_default()),
+            1,
+        )
+    });
+    let write = || {
+        file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        std::fs::File::create_new(file)?.write_all(text.as_bytes())
+    };
+    write().map_err(|error| match error.kind() {
+        std::io::ErrorKind::AlreadyExists => {
+            Failure::failed(format!("{} is there already, and was left alone.", file.display()))
+        }
+        _ => Failure::failed(format!("Can't write {}: {error}.", file.display())),
+    })?;
+    output::say(format!(
+        "Wrote {}. Every key is explained in it. `fleetglass doctor` checks your access.",
+        file.display()
+    ));
+    Ok(())
+}
+
+fn paths(options: &Options, config: PathBuf, directories: &Directories) -> Result<(), Failure> {
+    type Row = (&'static str, PathBuf);
+    let state = directories.state();
+    let rows: [Row; 6] = [
+        ("config", config),
+        ("journal", Journal::new(state).path()),
+        ("rollouts", rollout::Store::new(state).folder().into()),
+        ("dashboard", Memory::new(state).path().into()),
+        ("logs", directories.logs()),
+        ("cache", directories.cache().into()),
+    ];
+    let columns = [
+        Column::new("name", "WHAT", 0, |row: &Row| json!(row.0)),
+        Column::new("path", "PATH", 0, |row: &Row| json!(row.1.to_string_lossy())),
+        Column::new("exists", "EXISTS", 0, |row: &Row| json!(row.1.exists())),
+    ];
+    output::rows(options.format(), &columns, &rows, jiff::Timestamp::now())
+}

@@ -1,0 +1,74 @@
+//! Contexts: named sets of what to watch, as whom, and against what.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Config, StateCommand};
+use crate::fleet::{NodeId, ProjectId, Scope};
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Context {
+    projects: Vec<ProjectId>,
+    folders: Vec<NodeId>,
+    organizations: Vec<NodeId>,
+    all_projects: bool,
+    pub read_only: bool,
+    pub billing_project: Option<ProjectId>,
+    pub impersonate_service_account: Option<String>,
+    #[serde(alias = "color")]
+    pub colour: Option<Spanned<String>>,
+    pub against: Vec<PathBuf>,
+    pub command: Vec<StateCommand>,
+}
+
+impl Context {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            projects: self.projects.clone(),
+            folders: self.folders.clone(),
+            organizations: self.organizations.clone(),
+            all: self.all_projects,
+        }
+    }
+}
+
+impl Config {
+    pub(super) fn lacks_context(&self, name: &str) -> String {
+        let known =
+            if self.contexts.is_empty() { "none".into() } else { text::join(self.contexts.keys(), ", ") };
+        format!("The config file has no context {name:?}. It has: {known}.")
+    }
+
+    /// The named context, or with `None` nothing, laid over the top-level keys.
+    pub fn context(&self, name: Option<&str>) -> Result<Context, String> {
+        let top = Context {
+            projects: self.projects.clone(),
+            folders: self.folders.clone(),
+            organizations: self.organizations.clone(),
+            all_projects: self.all_projects,
+            read_only: self.read_only,
+            billing_project: self.billing_project.clone(),
+            impersonate_service_account: self.impersonate_service_account.clone(),
+            colour: self.colour.clone(),
+            against: self.drift.against.clone(),
+            command: self.drift.command.clone(),
+        };
+        let Some(name) = name else { return Ok(top) };
+        let named = self.contexts.get(name).ok_or_else(|| self.lacks_context(name))?;
+        let sources = if named.against.is_empty() && named.command.is_empty() { &top } else { named };
+        Ok(Context {
+            read_only: top.read_only || named.read_only,
+            billing_project: named.billing_project.clone().or(top.billing_project.clone()),
+            impersonate_service_account: (named.impersonate_service_account.clone())
+                .or(top.impersonate_service_account.clone()),
+            colour: named.colour.clone().or(top.colour.clone()),
+            against: sources.against.clone(),
+            command: sources.command.clone(),
+            ..if named.scope().is_empty() { &top } else { named }.clone()
+        })
+    }
+}

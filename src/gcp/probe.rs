@@ -1,0 +1,46 @@
+//! Small questions about access, for `doctor`.
+
+use google_cloud_gax::options::RequestOptionsBuilder;
+use serde_json::Value;
+
+use super::errors::{Attempt, Service};
+use super::{Endpoints, Login, Reader, USER_AGENT};
+use crate::fleet::{Problem, ProjectId};
+
+impl Reader {
+    /// Which of these the caller has on the project.
+    pub async fn permissions(&self, project: &ProjectId, wanted: &[&str]) -> Result<Vec<String>, Problem> {
+        let attempt = Attempt {
+            doing: format!("ask about permissions in {project}"),
+            permission: "resourcemanager.projects.get",
+            role: "roles/browser",
+            service: Service::CloudResourceManager,
+            project: Some(project.clone()),
+        };
+        let client = self.projects_client().await?;
+        let ask = || {
+            client
+                .test_iam_permissions()
+                .set_resource(format!("projects/{project}"))
+                .set_permissions(wanted.iter().copied())
+        };
+        Ok(self.read(&attempt, || ask().with_user_agent(USER_AGENT).send()).await?.permissions)
+    }
+
+    /// Why Compute can't be read there, if it can't.
+    pub async fn compute_problem(&self, project: &ProjectId) -> Option<Problem> {
+        self.groups(project).await.problem
+    }
+
+    pub fn login(&self) -> &Login {
+        &self.0.login
+    }
+
+    /// The address that Google knows the token by. A user's credentials file doesn't hold it, and the SDK has no call for it.
+    pub async fn email(&self, endpoints: &Endpoints) -> Option<String> {
+        let request = reqwest::Client::builder().build().ok()?.post(endpoints.oauth2.join("tokeninfo").ok()?);
+        let request = request.bearer_auth(self.0.login.token_now().await.ok()?).header("content-length", 0);
+        let reply = request.timeout(self.0.timeout).send().await.ok()?.bytes().await.ok()?;
+        Some(serde_json::from_slice::<Value>(&reply).ok()?["email"].as_str()?.into())
+    }
+}

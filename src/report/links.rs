@@ -1,0 +1,45 @@
+//! The same cluster or pool elsewhere: in the Cloud console, in its logs, and in gcloud.
+
+use crate::fleet::{ClusterId, ResourceId};
+use crate::text;
+
+const CONSOLE: &str = "https://console.cloud.google.com";
+
+pub fn console(id: &ResourceId) -> String {
+    let ClusterId { project, location, name } = &id.cluster;
+    match &id.pool {
+        Some(pool) => format!("{CONSOLE}/kubernetes/nodepool/{location}/{name}/{pool}?project={project}"),
+        None => format!("{CONSOLE}/kubernetes/clusters/details/{location}/{name}/details?project={project}"),
+    }
+}
+
+/// For a pool, GKE's audit log of it. For a cluster, everything that carries its name.
+pub fn logs(id: &ResourceId) -> String {
+    let ClusterId { project, location, name } = &id.cluster;
+    let labels = [
+        ("location", Some(location.as_str())),
+        ("cluster_name", Some(name)),
+        ("nodepool_name", id.pool.as_deref()),
+    ];
+    let terms = labels
+        .into_iter()
+        .filter_map(|(label, value)| Some(format!("resource.labels.{label}=\"{}\"", value?)));
+    let query: String = url::form_urlencoded::byte_serialize(text::join(terms, "\n").as_bytes()).collect();
+    format!("{CONSOLE}/logs/query;query={query}?project={project}")
+}
+
+pub fn describe(id: &ResourceId) -> String {
+    let ClusterId { project, location, name } = &id.cluster;
+    let what = match &id.pool {
+        Some(pool) => vec!["node-pools", "describe", pool, "--cluster", name],
+        None => vec!["clusters", "describe", name],
+    };
+    text::command_line(
+        [
+            vec!["gcloud", "container"],
+            what,
+            vec!["--location", location.as_str(), "--project", project.as_str()],
+        ]
+        .concat(),
+    )
+}

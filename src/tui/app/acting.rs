@@ -1,0 +1,228 @@
+//! What each action does.
+
+use super::panes::Outdated;
+use super::{App, Overlay, Purpose};
+use crate::fleet::{Filter, ResourceId};
+use crate::report::Cell;
+use crate::tui::Effect;
+use crate::tui::actions::Action;
+use crate::tui::dialog::Form;
+use crate::tui::menu::Menu;
+use crate::tui::prompt::TextBox;
+use crate::tui::views::{Details, Selection, View};
+
+impl App {
+    pub(super) fn show(&mut self, view: View) {
+        self.effects.extend((view == View::Rollouts).then_some(Effect::ReadRollouts));
+        self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
+        if view != self.view && view != View::Diff {
+            self.remember(move |remembered| remembered.view = Some(view.id()));
+        }
+        (self.view, self.details, self.wanted_row) = (view, None, None);
+        self.arrange();
+    }
+
+    /// The row may be newer than the view's rows, so those are made afresh first.
+    pub(super) fn show_row(&mut self, view: View, key: String) {
+        self.show(view);
+        self.outdate_view(view, Outdated::ByUser);
+        self.wanted_row = Some(key);
+    }
+
+    pub(super) fn selection(&mut self) -> Selection {
+        match &self.details {
+            Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
+            None => self.pane().0.selection(),
+        }
+    }
+
+    fn key(&self, action: Action) -> String {
+        self.data.keys.key(action)
+    }
+
+    fn prompt(&mut self, purpose: Purpose, text: &str) {
+        self.overlay = Some(Overlay::Prompt(purpose, TextBox::new(text, true)));
+    }
+
+    pub(super) fn act(&mut self, action: Action) {
+        let selection = self.selection();
+        self.act_on(action, selection);
+    }
+
+    pub(super) fn act_on(&mut self, action: Action, selection: Selection) {
+        let place = View::TABS.iter().position(|view| *view == self.view).unwrap_or(0);
+        let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
+        match (action, &mut self.details) {
+            (Action::Quit, _) => self.quit(false),
+            (Action::Show(view), _) => self.show(view),
+            (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
+            (Action::Refresh, _) => self.effects.push(Effect::Refresh),
+            (Action::Back, _) => self.back(),
+            (Action::Palette | Action::Contexts | Action::Export, _) => self.open_palette(action, selection),
+            (Action::Errand(errand), _) => self.errand(errand, selection),
+            (Action::Custom(place), _) => self.run_command(place, selection),
+            (Action::ExportAs(format), _) => self.export(format),
+            (Action::SaveFilter, _) => self.prompt(Purpose::FilterName, ""),
+            (
+                Action::Resize
+                | Action::Upgrade
+                | Action::Autoscale
+                | Action::ClosePort
+                | Action::Fix
+                | Action::Edit,
+                _,
+            ) => self.change(action, selection),
+            (Action::Mark, _) => selection.resource.into_iter().for_each(|id| self.mark(id)),
+            (Action::RollOut, _) => self.roll_out(selection),
+            (Action::Pause, _) => match selection.rollout {
+                Some(id) => self.effects.push(Effect::Pause(id)),
+                None => self.tell(format!(
+                    "To pause a rollout, select it in Rollouts: {}.",
+                    self.key(Action::Show(View::Rollouts))
+                )),
+            },
+            (Action::Diff, _) => self.show(View::Diff),
+            (Action::Expected, _) => {
+                self.data.with_expected ^= true;
+                self.outdate_view(View::Drift, Outdated::ByUser);
+            }
+            (Action::Undo, _) => match selection.change {
+                Some(id) => self.effects.push(Effect::Invert(id)),
+                None => self.tell(format!(
+                    "To undo a change, select it in the history: {}.",
+                    self.key(Action::Show(View::History))
+                )),
+            },
+            (Action::Filter, Some(_)) => self.prompt(Purpose::Search, ""),
+            (Action::Open, Some(details)) if details.id.pool.is_none() => {
+                let id = details.id.clone();
+                self.show(View::Pools);
+                self.set_filter(format!("id={id}/*").parse().unwrap_or_default());
+            }
+            (action, Some(details)) => details.act(action, &self.data),
+            (Action::NextTab, None) => self.show(tab(1)),
+            (Action::PreviousTab, None) => self.show(tab(View::TABS.len() - 1)),
+            (Action::Filter, None) => {
+                let filter = self.data.filter.clone();
+                self.prompt(Purpose::Filter(filter.clone()), filter.as_str());
+            }
+            (Action::Columns, None) => match self.pane().0.columns().is_empty() {
+                true => self.tell("This view has no columns to choose from."),
+                false => self.overlay = Some(Overlay::Columns(Default::default())),
+            },
+            (Action::AddColumn, None) if self.view == View::Settings => self.prompt(Purpose::Column, ""),
+            (Action::DropColumn, None) if self.view == View::Settings => self.drop_column(),
+            (action, None) => {
+                if self.pane().0.act(action) {
+                    self.outdate_view(self.view, Outdated::ByUser);
+                } else if action == Action::Open {
+                    self.open(selection);
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, selection: Selection) {
+        if let Some((view, key)) = selection.link {
+            self.show_row(view, key);
+        } else if let Some(resource) = selection.resource.and_then(|id| self.resource(&id)) {
+            self.details = Some(Details::new(resource.id()));
+            self.read_nodes();
+        }
+    }
+
+    /// On every resource that has the selected finding, or else on those marked.
+    fn roll_out(&mut self, selection: Selection) {
+        let selected: Vec<ResourceId> = match selection.rule {
+            Some(rule) => {
+                let alike = self.data.fleet.findings.ranked(|finding| {
+                    finding.rule.id == rule
+                        && finding.muted.is_none()
+                        && self.data.filter.matches(&finding.resource)
+                });
+                alike.iter().map(|finding| finding.resource.id()).collect()
+            }
+            None => self.data.marked.clone(),
+        };
+        let suggested = selection
+            .fix
+            .flatten()
+            .filter(|_| selection.rule.is_some())
+            .map_or("upgrade".into(), |form| form.as_goal());
+        match (self.settings.policy.read_only, selected.first().cloned()) {
+            (Some(why), _) => self.tell(why),
+            (_, Some(first)) => self.open_form(&first, Form::Rollout(selected, suggested)),
+            (_, None) => self.tell(format!(
+                "Mark clusters or pools with {} first, or select a finding in the Overview.",
+                self.key(Action::Mark)
+            )),
+        }
+    }
+
+    fn mark(&mut self, id: ResourceId) {
+        let (roll, diff) = (self.key(Action::RollOut), self.key(Action::Diff));
+        let marked = &mut self.data.marked;
+        match marked.iter().position(|other| *other == id) {
+            Some(place) => drop(marked.remove(place)),
+            None => marked.push(id),
+        }
+        let compare =
+            if marked.len() == 2 { format!(" {diff} shows them side by side.") } else { String::new() };
+        self.notice = (!marked.is_empty())
+            .then(|| Cell::plain(format!("{} marked. {roll} plans a rollout.{compare}", marked.len())));
+        self.outdate_view(View::Diff, Outdated::ByUser);
+    }
+
+    fn back(&mut self) {
+        match &mut self.details {
+            Some(details) if !details.search.is_empty() => details.search_for(""),
+            Some(_) => self.details = None,
+            None if self.view == View::Diff => {
+                self.show(if self.data.marked.first().is_some_and(|id| id.pool.is_none()) {
+                    View::Clusters
+                } else {
+                    View::Pools
+                });
+            }
+            None if self.tracker.dismiss() => {}
+            None if self.data.filter.is_empty() => {
+                self.data.marked.clear();
+                self.outdate_view(View::Diff, Outdated::ByUser);
+            }
+            None => self.set_filter(Filter::default()),
+        }
+    }
+
+    fn change(&mut self, action: Action, selection: Selection) {
+        let Some(id) = selection.resource else { return self.tell("Select a cluster or a pool first.") };
+        let worst_fix = || {
+            let findings = self.data.fleet.findings.on(&id);
+            findings
+                .into_iter()
+                .find_map(|finding| Some((finding.resource.id(), finding.action.clone()?.into())))
+        };
+        let (id, form) = match action {
+            Action::Resize | Action::Autoscale if id.pool.is_none() => {
+                return self.tell(format!(
+                    "That is done to a pool. {} lists the pools.",
+                    self.key(Action::Show(View::Pools))
+                ));
+            }
+            Action::Resize => (id, Form::Resize),
+            Action::Autoscale => (id, Form::autoscaling()),
+            Action::Upgrade => (id, Form::Upgrade),
+            Action::ClosePort => (id, Form::ClosePort),
+            Action::Fix => match selection.fix.map_or_else(worst_fix, |fix| Some((id.clone(), fix?))) {
+                Some(found) => found,
+                None => {
+                    return self.tell(format!(
+                        "Nothing here has a fix that fleetglass can make. {} lists every change.",
+                        self.key(Action::Edit)
+                    ));
+                }
+            },
+            _ => return self.overlay = self.resource(&id).map(|resource| Overlay::Menu(Menu::new(resource))),
+        };
+        self.open_form(&id, form);
+    }
+}

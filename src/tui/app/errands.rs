@@ -1,0 +1,104 @@
+//! Taking the selection or the view elsewhere: the clipboard, the browser, other programs, and files.
+
+use super::{App, Overlay};
+use crate::fleet::Resource;
+use crate::report::{Tone, formats, links};
+use crate::text;
+use crate::tui::Effect;
+use crate::tui::actions::{Errand, Export};
+use crate::tui::program::Program;
+use crate::tui::views::Selection;
+
+impl App {
+    fn selected(&mut self, Selection { resource: id, .. }: Selection) -> Option<Resource> {
+        if id.is_none() {
+            self.tell("Select a cluster or a pool first.");
+        }
+        self.resource(&id?)
+    }
+
+    /// It is shown too, for a terminal that doesn't let programs copy.
+    pub(super) fn copy(&mut self, text: String) {
+        self.notice = Some(Tone::Good.of(format!("Copied: {text}")));
+        self.effects.push(Effect::Copy(text));
+    }
+
+    pub(super) fn errand(&mut self, errand: Errand, selection: Selection) {
+        let Some(resource) = self.selected(selection) else { return };
+        let (id, access, read_only) =
+            (resource.id(), &self.settings.kube, self.settings.policy.read_only.is_some());
+        match errand {
+            Errand::CopyId => self.copy(id.to_string()),
+            Errand::CopyCommand => self.copy(links::describe(&id)),
+            Errand::Console => self.browse(links::console(&id)),
+            Errand::Logs => self.browse(links::logs(&id)),
+            Errand::K9s => self.launch(Program::k9s(&resource, access, read_only), false),
+            Errand::Shell => self.launch(Program::shell(&resource, access, read_only), false),
+        }
+    }
+
+    fn browse(&mut self, url: String) {
+        match self.settings.has_browser {
+            true => {
+                self.notice = Some(Tone::Good.of(format!("Opening {url}")));
+                self.effects.push(Effect::Browse(url));
+            }
+            false => self.copy(url),
+        }
+    }
+
+    pub(super) fn run_command(&mut self, place: usize, selection: Selection) {
+        let Some(resource) = self.selected(selection) else { return };
+        let command = &self.settings.preferences.commands[place];
+        match self.settings.policy.read_only.filter(|_| command.changes) {
+            Some(why) => self.tell(format!("{} makes changes. {why}", command.name)),
+            None => self.launch(Program::custom(command, &resource, &self.settings.kube), command.changes),
+        }
+    }
+
+    fn launch(&mut self, program: Result<Program, String>, asks: bool) {
+        match program {
+            Ok(program) if asks => self.overlay = Some(Overlay::Confirm(Box::new(program))),
+            Ok(program) => self.effects.push(Effect::Run(program)),
+            Err(why) => self.tell(why),
+        }
+    }
+
+    /// An incident note is read later, by someone else, so it says when and of what it was made.
+    fn caption(&self) -> String {
+        let (snapshot, filter) = (&self.data.fleet.snapshot, &self.data.filter);
+        let parts = [
+            Some(format!(
+                "{}{} at {}.",
+                self.view,
+                text::join(self.settings.label.iter().map(|label| format!(" of {label}")), ""),
+                text::minute(self.data.now)
+            )),
+            (!filter.is_empty()).then(|| format!("Filter: {}.", filter.as_str())),
+            snapshot
+                .is_partial()
+                .then(|| "Part of the fleet had not been read, so rows may be missing or stale.".into()),
+        ];
+        formats::markdown_text(&text::join(parts.into_iter().flatten(), " "))
+    }
+
+    pub(super) fn export(&mut self, format: Export) {
+        let (write, data, caption) = (self.pane().0.export(format), self.data.clone(), self.caption());
+        let extension = match format {
+            Export::Csv => "csv",
+            Export::Json => "json",
+            Export::Markdown => "md",
+        };
+        let name =
+            format!("fleetglass-{}-{}.{extension}", self.view.id(), data.now.strftime("%Y%m%d-%H%M%S"));
+        let contents = move || {
+            write(&data)
+                .map(|table| if format == Export::Markdown { format!("{caption}\n\n{table}") } else { table })
+        };
+        self.effects.push(Effect::Export {
+            name,
+            contents: Box::new(contents),
+            copies: format == Export::Markdown,
+        });
+    }
+}

@@ -1,0 +1,131 @@
+//! Hands each key, paste and click to whatever has the keyboard.
+
+use std::time::Instant;
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::Position;
+
+use super::{App, Overlay};
+use crate::tui::actions::{Action, Motion};
+use crate::tui::{Effect, Event, keymap};
+
+/// Rows for each notch of the wheel.
+const WHEEL: usize = 3;
+
+impl App {
+    /// Whether what this input does depends on which row is selected.
+    pub(super) fn needs_rows(&self, input: &Event) -> bool {
+        match (input, &self.overlay) {
+            (Event::Key(key, _), Some(Overlay::Prompt(..))) => {
+                matches!(key.code, KeyCode::Up | KeyCode::Down)
+            }
+            (Event::Key(key, _), None) => self.data.keys.action(*key).is_some_and(Action::needs_rows),
+            (Event::Click(_) | Event::Wheel(_), None) | (_, Some(Overlay::Columns(_))) => true,
+            _ => false,
+        }
+    }
+
+    pub(super) fn press(&mut self, key: KeyEvent, at: Instant) {
+        let too_soon = self.gate.observe(key, at);
+        let (action, name) = (self.data.keys.action(key), keymap::name(key));
+        let asked_before = std::mem::take(&mut self.asked_to_quit);
+        let closes = key.code == KeyCode::Esc || matches!(action, Some(Action::Back | Action::Quit));
+        self.notice = None;
+        match &mut self.overlay {
+            _ if name == keymap::INTERRUPT => self.quit(asked_before),
+            None if action == Some(Action::Quit) => self.quit(asked_before),
+            None => action.into_iter().for_each(|action| self.act(action)),
+            Some(Overlay::Dialog(_)) => self.with_dialog(|dialog| dialog.press(key, too_soon)),
+            Some(Overlay::Prompt(..)) => self.type_in_prompt(key),
+            Some(Overlay::Palette(..)) if key.code == KeyCode::Esc => self.overlay = None,
+            Some(Overlay::Palette(palette, _)) => {
+                palette.press(key).into_iter().for_each(|choice| self.choose(choice))
+            }
+            Some(Overlay::Confirm(_)) => match self.overlay.take() {
+                Some(Overlay::Confirm(program)) if name == "y" && !too_soon => {
+                    self.effects.push(Effect::Run(*program))
+                }
+                _ => self.tell("It was not run."),
+            },
+            Some(Overlay::Menu(menu)) if key.code == KeyCode::Esc || (closes && !menu.has_letter(key)) => {
+                self.overlay = None
+            }
+            Some(Overlay::Menu(menu)) => {
+                if let Some((form, id)) = menu.press(key, action).map(|form| (form, menu.resource.id())) {
+                    self.overlay = None;
+                    self.open_form(&id, form);
+                }
+            }
+            Some(Overlay::Help(_) | Overlay::Columns(_)) if let Some(Action::Move(motion)) = action => {
+                self.scroll(motion)
+            }
+            Some(Overlay::Columns(_)) if !closes => self.choose_columns(&name),
+            Some(Overlay::Help(_) | Overlay::Columns(_)) => self.overlay = None,
+        }
+    }
+
+    /// A paste goes into a text field or nowhere. It is never taken for keys.
+    pub(super) fn paste(&mut self, text: &str) {
+        match &mut self.overlay {
+            Some(Overlay::Dialog(_)) => self.with_dialog(|dialog| dialog.paste(text)),
+            Some(Overlay::Palette(palette, _)) => palette.paste(text),
+            Some(Overlay::Prompt(_, input)) => {
+                input.paste(text);
+                self.apply_prompt();
+            }
+            _ => {}
+        }
+    }
+
+    fn scroll(&mut self, motion: Motion) {
+        let columns = self.pane().0.columns();
+        match &mut self.overlay {
+            Some(Overlay::Dialog(dialog)) => dialog.scroll(motion),
+            Some(Overlay::Help(help)) => help.scroll(motion),
+            Some(Overlay::Menu(menu)) => menu.scroll(motion),
+            Some(Overlay::Palette(palette, _)) => palette.scroll(motion),
+            Some(Overlay::Columns(chooser)) => chooser.scroll(motion, &columns),
+            Some(Overlay::Confirm(_)) => {}
+            Some(Overlay::Prompt(..)) | None => self.act(Action::Move(motion)),
+        }
+    }
+
+    pub(super) fn wheel(&mut self, motion: Motion) {
+        let is_short =
+            matches!(self.overlay, Some(Overlay::Menu(_) | Overlay::Palette(..) | Overlay::Columns(_)));
+        (0..if is_short { 1 } else { WHEEL }).for_each(|_| self.scroll(motion));
+    }
+
+    /// The mouse only looks: it never opens or confirms a change.
+    pub(super) fn click(&mut self, at: Position) {
+        if self.overlay.is_some() {
+            return;
+        }
+        self.notice = None;
+        if let Some((_, view)) = self.tabs.iter().find(|(area, _)| area.contains(at)) {
+            self.show(*view);
+        } else if self.details.is_none() && self.pane().0.click(at) {
+            self.act(Action::Open);
+        }
+    }
+
+    /// What leaving this fleet now would cut short.
+    pub(super) fn unfinished(&self) -> Option<&'static str> {
+        let rollout =
+            self.running_rollouts().next().map(|_| "A rollout is running, and its next steps would wait.");
+        rollout.or(self
+            .tracker
+            .has_unsent()
+            .then_some("Part of a confirmed plan is not sent yet, and would be dropped."))
+    }
+
+    pub(super) fn quit(&mut self, asked_before: bool) {
+        match self.unfinished().filter(|_| !asked_before) {
+            Some(why) => {
+                self.asked_to_quit = true;
+                self.tell(format!("{why} Press {} again to quit.", self.data.keys.key(Action::Quit)));
+            }
+            None => self.effects.push(Effect::Quit),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The user's settings for the dashboard, checked and in the form that it uses.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ratatui::style::Color;
+use toml::Spanned;
+
+use super::keymap::Keymap;
+use super::look::{self, Look, Theme};
+use super::program;
+use crate::config::{Config, Notify, UserCommand};
+
+#[derive(Clone, Debug)]
+pub struct Preferences {
+    pub keys: Arc<Keymap>,
+    pub look: Look,
+    /// Of the header, and of a plan's frame.
+    pub colour: Option<Color>,
+    pub mouse: bool,
+    pub notify: Notify,
+    pub commands: Vec<UserCommand>,
+}
+
+/// What the command line and the environment say, which wins over the config.
+#[derive(Default)]
+pub struct Overrides<'a> {
+    pub theme: Option<&'a str>,
+    pub ascii: bool,
+    pub no_colour: bool,
+}
+
+fn is_production(context: &str) -> bool {
+    let words: Vec<String> = context.split(|c: char| !c.is_alphabetic()).map(str::to_lowercase).collect();
+    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&&**word));
+    has(&["prod", "production", "prd"]) && !has(&["non", "pre"])
+}
+
+impl Preferences {
+    pub fn new(config: &Config, context: Option<&str>, overrides: &Overrides) -> Result<Self, String> {
+        let colour = |name: &Spanned<String>| {
+            look::colour(name.get_ref()).map_err(|why| config.complain(name, format!("{why}.")))
+        };
+        for name in config.contexts.values().filter_map(|context| context.colour.as_ref()) {
+            colour(name)?;
+        }
+        for command in &config.command {
+            program::check(command.run.get_ref()).map_err(|why| config.complain(&command.run, why))?;
+        }
+        let named = &config.dashboard.theme;
+        let theme = match overrides.theme {
+            Some(name) => Theme::load(name, Path::new(".")).map_err(|why| format!("--theme: {why}"))?,
+            None => {
+                Theme::load(named.get_ref(), config.folder()).map_err(|why| config.complain(named, why))?
+            }
+        };
+        let own = config.context(context)?.colour.as_ref().map(colour).transpose()?;
+        Ok(Self {
+            keys: Keymap::new(config)?.into(),
+            look: Look {
+                theme: Some(theme).filter(|_| !overrides.no_colour),
+                ascii: overrides.ascii || config.dashboard.ascii,
+            },
+            colour: own.or(context.is_some_and(is_production).then_some(Color::Red)),
+            mouse: config.dashboard.mouse,
+            notify: config.dashboard.notify,
+            commands: config.command.clone(),
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! `doctor`, `config`, and what is generated for shells.
+
+use serde_json::json;
+
+use crate::harness::{Home, Sim};
+
+#[test]
+fn doctor_gives_the_exact_fix_for_each_project() {
+    let with = |id: &str, kind: &str, on: &str| json!({"id": id, "faults": [{"kind": kind, "on": on}]});
+    let projects = [
+        json!({"id": "well"}),
+        with("no-gke", "api-off", "clusters"),
+        with("no-compute", "api-off", "groups"),
+        with("no-sizes", "denied", "groups"),
+        with("viewer", "denied", "writes"),
+    ];
+    let sim = Sim::start(&json!({"projects": projects}));
+    let home = Home::at(&sim);
+    let output = home.run("doctor --project well,no-gke,no-compute,no-sizes,viewer -o json").exits(1);
+    let rows = output.rows();
+    let trouble = rows
+        .iter()
+        .filter(|row| row["status"] != "ok")
+        .map(|row| (row["status"].as_str().unwrap(), row["fix"].as_str().unwrap()));
+    let grant = |project, role| {
+        format!(
+            "Have an owner run `gcloud projects add-iam-policy-binding {project} --member user:variable@example.com --role roles/{role}`."
+        )
+    };
+    assert_eq!(
+        trouble.collect::<Vec<_>>(),
+        [
+            ("failed", "Run `gcloud services enable compute.googleapis.com --project no-compute`."),
+            ("failed", "Run `gcloud services enable container.googleapis.com --project no-gke`."),
+            ("failed", &grant("no-sizes", "compute.viewer")),
+            ("warning", &grant("viewer", "container.clusterAdmin")),
+        ]
+    );
+    let output = home.run("doctor --project viewer --read-only --billing-project pays").exits(0);
+    assert!(output.stdout.contains("pays") && !output.stdout.contains("Fix"), "{}", output.stdout);
+    assert!(sim.writes().is_empty());
+}
+
+#[test]
+fn doctor_names_the_first_thing_that_stops_everything() {
+    let sim = Sim::small();
+    let last = |home: &Home, flags: &str| {
+        let failed = home
+            .run(&format!("doctor -o json {flags}"))
+            .exits(1)
+            .rows()
+            .into_iter()
+            .find(|row| row["status"] == "failed")
+            .unwrap();
+        format!("{}: {} {}", failed["check"], failed["detail"], failed["fix"])
+    };
+    let home = Home::at(&sim);
+    home.write("bad.toml", "projcts = []");
+    assert!(last(&home, "--config bad.toml").contains("Did you mean projects?"));
+    assert!(last(&Home::new().pointed_at(&sim), "").contains("gcloud auth login"));
+    assert!(last(&home, "").contains("No project to watch"));
+    for (kind, check) in [("expired-token", "\"credentials\""), ("quota-project", "\"quota project\"")] {
+        sim.faults("p", json!([{"kind": kind}]));
+        assert!(last(&home, "--project p").starts_with(check), "{kind}");
+    }
+}
+
+#[test]
+fn config_init_writes_a_file_that_is_then_used_and_never_replaces_one() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let config = || home.run("config path -o json").exits(0).rows().remove(0);
+    assert_eq!(config()["exists"], false);
+    home.run("config init --project p").exits(0);
+    assert_eq!(home.run("get pools -o json").exits(0).rows().len(), 2);
+    home.run("config init --project other").exits(1).says("left alone");
+
+    std::fs::write(
+        config()["path"].as_str().unwrap(),
+        "projects = ['p']\n[filters]\nlate = 'skewed'\n[keys]\nresize = 'r'",
+    )
+    .unwrap();
+    assert_eq!(home.run("get pools --filter @late -o json").exits(0).column("name"), ["web"]);
+    home.run("get pools --filter @lat").exits(2).says("There are: @late");
+    assert_eq!(home.run("config keys -o json").exits(0).rows()[0]["keys"], json!(["r"]));
+}
+
+#[test]
+fn a_bad_colour_theme_or_placeholder_is_named_with_its_line() {
+    let home = Home::new();
+    home.write("mine.toml", "version = 1\nbad = 'reed'");
+    for (config, says) in [
+        ("[contexts.a]\ncolor = 'reed'", "line 2 (color = 'reed'): \"reed\" is not a colour"),
+        ("[dashboard]\ntheme = 'drak'", "line 2 (theme = 'drak'): there is no theme drak"),
+        ("[dashboard]\ntheme = 'mine.toml'", "in mine.toml, line 2 (bad = 'reed')"),
+        (
+            "[[command]]\nname = 'x'\nrun = ['x', '{clustr}']",
+            "line 3 (run = ['x', '{clustr}']): {clustr} stands for nothing. Did you mean cluster?",
+        ),
+    ] {
+        home.write("config.toml", config);
+        home.run("--demo --config config.toml get pools").exits(2).says("config.toml: ").says(says);
+    }
+}
+
+#[test]
+fn completions_manual_pages_and_the_version_need_no_setup() {
+    let home = Home::new();
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        assert!(home.run(&format!("completions {shell}")).exits(0).stdout.contains("per-zone"), "{shell}");
+    }
+    assert!(home.run("man").exits(0).stdout.contains(".TH fleetglass 1"));
+    home.run("man --into pages").exits(0);
+    assert!(
+        std::fs::read_to_string(home.path().join("pages/fleetglass-rollout-upgrade.1"))
+            .unwrap()
+            .contains("soak")
+    );
+    assert_eq!(
+        home.run("--version").exits(0).stdout.trim(),
+        concat!("fleetglass ", env!("CARGO_PKG_VERSION"))
+    );
+}
+
+#[test]
+fn ascii_mode_reaches_the_command_line() {
+    let home = Home::new();
+    assert!(!home.run("--demo check").stdout.is_ascii());
+    assert!(
+        ["check", "get pools"].iter().all(|command| home
+            .run(&format!("--demo --ascii {command}"))
+            .exits(4)
+            .stdout
+            .is_ascii())
+    );
+}

@@ -1,0 +1,119 @@
+//! What needs the real terminal: contexts, the clipboard, the browser, and handing over to other programs.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Home, Output, Sim, eventually};
+use crate::terminal::Terminal;
+
+fn on_web(home: &Home) -> Terminal {
+    let mut terminal = Terminal::open(home, "--project p");
+    terminal.sees("2 pools");
+    terminal.types("3j");
+    terminal.sees("p/us-east1/c/web");
+    terminal
+}
+
+#[test]
+fn a_context_is_switched_without_restarting_and_brings_its_own_settings() {
+    let project = |id: &str| json!({"id": id, "clusters": [{"name": format!("in-{id}"), "location": "us-east1", "version": "1.35.8-gke.1225000"}]});
+    let sim = Sim::start(&json!({"projects": [project("live"), project("test"), project("flag")]}));
+    let home = Home::at(&sim);
+    home.write(
+        ".config/fleetglass/rules.toml",
+        "[[rule]]\nname = 'slow'\non = 'clusters'\nrequire = ['channel=stable']",
+    );
+    let config = "[contexts.prod]\nprojects = ['live']\nread_only = true\nagainst = ['rules.toml']\n[contexts.dev]\nprojects = ['test']";
+    home.write(".config/fleetglass/config.toml", config);
+    let mut terminal = Terminal::open(&home, "--project flag");
+    terminal.types("2");
+    terminal.sees("in-flag");
+    terminal.types(":ctx prod\r");
+    terminal.sees("in-live");
+    terminal.sees("prod  READ-ONLY");
+    terminal.types("6");
+    terminal.sees("rules.toml: slow");
+    terminal.types("cdev\r");
+    terminal.sees("Nothing is declared yet");
+    terminal.types("2");
+    terminal.sees("in-test");
+    assert!(!terminal.text().contains("READ-ONLY") && !terminal.text().contains("in-live"));
+    terminal.types("cstarted\r");
+    terminal.sees("in-flag");
+}
+
+#[test]
+fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_then_removed() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let own = home.write(".kube/config", "mine");
+    home.script("k9s", "echo \"$KUBECONFIG\" > path; /bin/cp \"$KUBECONFIG\" seen; trap '' INT; echo k9s is up; read line; echo \"$line\" > typed");
+    let mut terminal = Terminal::open(&home, "--project p --impersonate-service-account viewer@p.iam");
+    terminal.sees("2 pools");
+    terminal.types("3K");
+    terminal.sees("k9s is up");
+    terminal.is_given_back();
+    terminal.types("\x03");
+    terminal.types("q\r");
+    terminal.sees("[3 Pools]");
+
+    let read = |name: &str| std::fs::read_to_string(home.path().join(name)).unwrap();
+    assert_eq!((read("typed"), std::fs::read_to_string(own).unwrap()), ("q\n".into(), "mine".into()));
+    assert!(!std::path::Path::new(read("path").trim()).exists() && !read("seen").contains("sim-"));
+    let config: Value = read("seen").parse().unwrap();
+    assert_eq!(config["clusters"][0]["cluster"]["server"], "https://203.0.113.10");
+    let exec = &config["users"][0]["user"]["exec"];
+    let arguments: Vec<String> = serde_json::from_value(exec["args"].clone()).unwrap();
+    let credential =
+        Output::of(home.program(exec["command"].as_str().unwrap()).args(arguments)).exits(0).json();
+    assert_eq!(
+        (&credential["apiVersion"], &credential["status"]["token"]),
+        (&exec["apiVersion"], &json!("sim-viewer@p.iam"))
+    );
+
+    terminal.types("q");
+    assert_eq!(terminal.exit_code(), 0);
+}
+
+#[test]
+fn a_shell_and_a_command_come_back_and_a_missing_program_is_named() {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("SHELL", "/bin/sh");
+    home.write(
+        ".config/fleetglass/config.toml",
+        "[[command]]\nname = 'say'\nkey = 'X'\nrun = ['/bin/echo', 'it is {pool} in {project}']",
+    );
+    let mut terminal = on_web(&home);
+    terminal.types("K");
+    terminal.sees("k9s is not installed");
+    terminal.types("!");
+    terminal.sees("temporary KUBECONFIG");
+    terminal.types("test -f $KUBECONFIG && echo on-$FLEETGLASS_CLUSTER\r");
+    terminal.sees("on-c");
+    terminal.types("exit 1\r");
+    terminal.sees("[3 Pools]");
+    terminal.types("X");
+    terminal.sees("it is web in p\n\nEnter goes back");
+    terminal.types("\r");
+    terminal.sees("[3 Pools]");
+}
+
+#[test]
+fn a_link_goes_to_the_browser_or_over_ssh_to_the_clipboard() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    home.script("xdg-open", "echo \"$1\" > opened");
+    let mut terminal = on_web(&home);
+    terminal.types("b");
+    let opened = || std::fs::read_to_string(home.path().join("opened")).unwrap_or_default();
+    eventually(opened, || opened().ends_with("/kubernetes/nodepool/us-east1/c/web?project=p\n"));
+
+    let mut terminal = on_web(&home.with("SSH_CONNECTION", "a"));
+    terminal.types("b");
+    terminal.sees("Copied:");
+    terminal.types("y");
+    // "p/us-east1/c/web", in base 64.
+    eventually(
+        || "the clipboard's sequence".into(),
+        || terminal.sent().contains("\x1b]52;c;cC91cy1lYXN0MS9jL3dlYg=="),
+    );
+}
