@@ -28,7 +28,7 @@ class Home:
         self.folder = tempfile.TemporaryDirectory(prefix="fleetglass-bench-")
         self.binary, self.url, self.path = str(binary), url, Path(self.folder.name)
         self.env = {
-            "HOME": str(self.path), "PATH": os.environ["PATH"], "TERM": "xterm-256color", "LANG": "C.UTF-8",
+            "HOME": str(self.path), "TMPDIR": str(self.path), "PATH": os.environ["PATH"], "TERM": "xterm-256color", "LANG": "C.UTF-8",
             "GCE_METADATA_HOST": NOWHERE, "HTTPS_PROXY": f"http://{NOWHERE}", "NO_PROXY": "127.0.0.1",
             "CLOUDSDK_CONFIG": str(self.path / "gcloud"), "CLOUDSDK_AUTH_ACCESS_TOKEN": "placeholder",
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER": f"{url or 'http://' + NOWHERE}/",

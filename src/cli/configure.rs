@@ -11,12 +11,13 @@ use super::output;
 use super::setup::Setup;
 use crate::change::{Journal, rollout};
 use crate::config::{Directories, EXAMPLE, Memory};
+use crate::fleet::NodeId;
 use crate::report::Column;
 use crate::tui::actions::{self, Binding};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Write a starter config file, which watches what the options name
+    /// Write a starter config file, with the projects, identity and drift sources that the options name
     #[command(after_help = "Example:\n  fleetglass config init --project shop-prod,shop-staging")]
     Init,
     /// Show where the config, the journal and the other files live
@@ -32,7 +33,7 @@ pub async fn run(options: Options, command: Command) -> Done {
     let directories = || Directories::of_user().map_err(Failure::failed);
     let file = || options.config.clone().map_or_else(|| directories().map(|places| places.config_file()), Ok);
     match command {
-        Command::Init if options.is_demo() => {
+        Command::Init | Command::Path if options.is_demo() => {
             return Err(Failure::usage("The demo touches none of your files. Leave out --demo."));
         }
         Command::Init => init(&options, &file()?)?,
@@ -51,21 +52,30 @@ pub async fn run(options: Options, command: Command) -> Done {
 }
 
 fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
-    let list = |items: Vec<String>| json!(items).to_string().replace(',', ", ");
-    let filled = [
-        ("projects = []", list(options.project.iter().map(ToString::to_string).collect())),
-        ("folders = []", list(options.folder.iter().map(ToString::to_string).collect())),
-        ("organizations = []", list(options.organization.iter().map(ToString::to_string).collect())),
-        ("all_projects = false", options.all_projects.to_string()),
-        ("read_only = false", options.read_only.to_string()),
+    let against: Vec<_> = options.against.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+    let names = |ids: &[NodeId]| json!(ids.iter().map(ToString::to_string).collect::<Vec<_>>());
+    let given = [
+        ("projects", json!(options.project)),
+        ("folders", names(&options.folder)),
+        ("organizations", names(&options.organization)),
+        ("all_projects", json!(options.all_projects)),
+        ("read_only", json!(options.read_only)),
+        ("billing_project", json!(options.billing_project)),
+        ("impersonate_service_account", json!(options.impersonate_service_account)),
+        ("endpoint", json!(options.endpoint)),
+        ("against", json!(against.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())),
     ];
-    let text = filled.iter().fold(EXAMPLE.to_owned(), |text, (line, value)| {
-        text.replacen(
-            &format!("\n{line}"),
-            &format!("\n{} = {value}", line.split(' ').next().unwrap_or_default()),
-            1,
-        )
-    });
+    let mut lines: Vec<String> = EXAMPLE.lines().map(String::from).collect();
+    for (key, value) in
+        given.iter().filter(|(_, value)| !value.is_null() && *value != false && *value != json!([]))
+    {
+        // A key's own line comes before a context's, unless only that one is commented out.
+        let place = |start: String| lines.iter().position(|line| line.starts_with(&start));
+        if let Some(place) = place(format!("{key} = ")).or_else(|| place(format!("# {key} = "))) {
+            lines[place] = format!("{key} = {}", toml::Value::try_from(value).map_err(Failure::failed)?);
+        }
+    }
+    let text = lines.join("\n") + "\n";
     let write = || {
         file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         std::fs::File::create_new(file)?.write_all(text.as_bytes())

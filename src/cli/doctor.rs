@@ -106,7 +106,8 @@ impl Examiner<'_> {
             }
         };
         let lacking = PERMISSIONS.iter().filter(|(name, _)| {
-            !held.iter().any(|own| own == name) && !(self.read_only && *name == TO_CHANGE)
+            let needed = !self.read_only || *name != TO_CHANGE;
+            needed && !held.iter().any(|own| own == name)
         });
         let lacking: Vec<_> = lacking.collect();
         let of_role = |group: &[&(&str, &str)]| {

@@ -12,7 +12,7 @@ use crate::change::Guard;
 use crate::text;
 
 /// Returns the risks that are then accepted. With none left to accept, `y` will do; else it takes the resource's name.
-pub fn confirm(
+pub async fn confirm(
     risks: BTreeSet<Guard>,
     name: &str,
     accepted: &BTreeSet<Guard>,
@@ -20,8 +20,9 @@ pub fn confirm(
     let open = text::join(risks.difference(accepted), ", ");
     let question =
         if open.is_empty() { "Send it? [y/N] ".into() } else { format!("To accept {open}, type {name}: ") };
-    let answer =
-        ask(&question).map_err(|error| Failure::failed(format!("Can't ask: {error}. Nothing was sent.")))?;
+    let answer = ask(&question)
+        .await
+        .map_err(|error| Failure::failed(format!("No answer: {error}. That was not sent.")))?;
     match answer.trim() {
         pasted if pasted.contains('\x1b') => {
             Err(Exit::Refused.because("Pasted text can't confirm a plan. Nothing was sent."))
@@ -36,14 +37,35 @@ pub fn confirm(
 }
 
 /// Whatever was typed or pasted before the question is dropped, and a paste after it arrives marked.
-fn ask(question: &str) -> io::Result<String> {
+async fn ask(question: &str) -> io::Result<String> {
     terminal::enable_raw_mode()?;
     while event::poll(Duration::from_millis(20)).unwrap_or(false) && event::read().is_ok() {}
     terminal::disable_raw_mode()?;
-    execute!(io::stderr(), EnableBracketedPaste).ok();
+    let _marking = Marking::start();
     write!(io::stderr(), "\n{question}")?;
-    let mut answer = String::new();
-    let read = io::stdin().read_line(&mut answer);
-    execute!(io::stderr(), DisableBracketedPaste).ok();
-    read.map(|_| answer)
+    let read = tokio::task::spawn_blocking(|| {
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).map(|_| answer)
+    });
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(io::ErrorKind::Interrupted.into()),
+        answer = read => answer?,
+    }
+}
+
+/// While it lives, the terminal marks pastes.
+struct Marking;
+
+impl Marking {
+    fn start() -> Self {
+        execute!(io::stderr(), EnableBracketedPaste).ok();
+        Self
+    }
+}
+
+impl Drop for Marking {
+    fn drop(&mut self) {
+        execute!(io::stderr(), DisableBracketedPaste).ok();
+    }
 }

@@ -122,6 +122,7 @@ impl Setup {
         let read_only = reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
         let policy = Policy {
             read_only,
+            context: name.map(String::from),
             protected: config.protected.clone(),
             growth: config.guards,
             order: config.rollout.clone(),

@@ -150,6 +150,9 @@ impl Config {
                 Ok(config)
             }
             Err(error) if error.kind() == ErrorKind::NotFound && !required => Ok(Self::default()),
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                Err(format!("{} is not UTF-8. Save it as that.", path.display()))
+            }
             Err(error) => Err(format!("Can't read the config file {}: {error}.", path.display())),
         }
     }
@@ -278,6 +281,7 @@ mod tests {
             ("refresh_seconds = 0", "expected a whole number above 0"),
             ("\n[guards]\ngrowth_factor = 0.5", "line 3 (growth_factor = 0.5): expected 1 or more"),
             ("[dashboard]\nnotify = 'bel'", "line 2 (notify = 'bel'): unknown value bel. Did you mean bell?"),
+            ("drift.against = [\"C:\\Users\"]", "in single quotes"),
             ("context = 'prod'", "line 1 (context = 'prod'): The config file has no context"),
             ("[filters]\nold = 'nodez>1'", "line 2 (old = 'nodez>1'): No cluster or pool has a field nodez"),
         ] {

@@ -24,6 +24,10 @@ pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, String> {
             .map(|name| (name, text::did_you_mean(name, quoted)));
         let explanation = match (hint, message.split_once(" `")) {
             (Some((name, hint)), Some((what, _))) if !hint.is_empty() => format!("{what} {name}.{hint}"),
+            _ if message.contains("unicode") || message.contains("escape") => {
+                "a backslash begins an escape inside double quotes. Write a Windows path in single quotes."
+                    .into()
+            }
             _ => format!("{}.", in_plain_words(&message)),
         };
         error.span().map(|span| place(source, span)).unwrap_or_default() + &explanation

@@ -98,8 +98,10 @@ pub struct Cluster {
 const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
 
 impl Cluster {
-    /// `base` with the first number that no pool has.
-    pub fn free_pool_name(&self, base: &str) -> String {
+    /// `name`, less any number at its end, with the first number that no pool has.
+    pub fn free_pool_name(&self, name: &str) -> String {
+        let base =
+            name.rsplit_once('-').filter(|(_, end)| end.parse::<u8>().is_ok()).map_or(name, |(base, _)| base);
         (2..).map(|n| format!("{base}-{n}")).find(|name| self.pool(name).is_none()).unwrap_or_default()
     }
 

@@ -59,16 +59,19 @@ pub fn preview(proposal: &Proposal) -> Vec<Block> {
         .map(|seconds| format!(" Each wave soaks for {seconds}s."));
     let totals = match proposal.waves.len() {
         0 if proposal.verdicts.is_empty() => format!(
-            "Nothing to change: all {} selected are already so, or are Autopilot's.",
+            "Nothing to change. Of {} selected, each is already there or beyond, or is Autopilot's.",
             proposal.skipped
         ),
         waves => format!(
-            "{} in {}, recreating {}, up to {} at once. {} skipped.{}{}",
+            "{} in {}, recreating {}, up to {} at once.{}{}{}",
             count(tasks.clone().count(), "step"),
             count(waves, "wave"),
             recreated(tasks),
             count(pace.max_parallel, "cluster"),
-            proposal.skipped,
+            match proposal.skipped {
+                0 => String::new(),
+                n => format!(" {n} more selected need no change."),
+            },
             soak.unwrap_or_default(),
             if pace.in_window { " Steps start only inside maintenance windows." } else { "" },
         ),

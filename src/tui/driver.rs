@@ -20,6 +20,7 @@ use crate::fleet::{ProjectId, Snapshot};
 use crate::poll::{self, Store};
 use crate::saved::Cache;
 
+#[expect(clippy::large_enum_variant, reason = "there is one, and it is moved once")]
 pub enum Source {
     Saved(Snapshot),
     Live { polling: poll::Plan, executor: Arc<Executor>, rollouts: rollout::Store, cache: Option<Cache> },
@@ -146,12 +147,7 @@ impl Driver {
             }),
             (Effect::Roll(proposal, accepted), Some(live)) => self.answer(async move {
                 let ended = live.roll(proposal, &accepted).await;
-                Event::Notice(ended.map_or_else(
-                    |why| why,
-                    |rollout| {
-                        format!("Rollout {} is {}. {}", rollout.id.as_str(), rollout.state, rollout.reason)
-                    },
-                ))
+                Event::Notice(ended.map_or_else(|why| why, |rollout| rollout.standing()))
             }),
             (Effect::ReadNodes(resource), Some(live)) => {
                 let Some(pool) = resource.pool.clone() else { return };

@@ -88,7 +88,11 @@ impl Screen {
         (0..2).for_each(|_| self.terminal.swap_buffers());
         let (events, stop) = (self.events.clone(), Arc::new(AtomicBool::new(false)));
         let stopped = stop.clone();
-        let read = move || drop(read_input(&events, &stopped).map_err(|_| events.send(Event::Hangup)));
+        let read = move || {
+            if read_input(&events, &stopped).is_err() {
+                events.send(Event::Hangup).ok();
+            }
+        };
         self.reader = Some((std::thread::spawn(read), stop));
         Ok(())
     }

@@ -71,8 +71,11 @@ fn config_init_writes_a_file_that_is_then_used_and_never_replaces_one() {
     let home = Home::at(&sim);
     let config = || home.run("config path -o json").exits(0).rows().remove(0);
     assert_eq!(config()["exists"], false);
-    home.run("config init --project p").exits(0);
+    home.run("config init --project p --impersonate-service-account viewer@p.iam --against absent.tfstate")
+        .exits(0);
     assert_eq!(home.run("get pools -o json").exits(0).rows().len(), 2);
+    assert_eq!(sim.requests().pop().unwrap()["caller"], "viewer@p.iam");
+    home.run("drift").exits(1).says(&home.path().join("absent.tfstate").to_string_lossy());
     home.run("config init --project other").exits(1).says("left alone");
 
     std::fs::write(

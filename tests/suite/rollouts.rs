@@ -144,3 +144,29 @@ fn a_replacement_that_fails_leaves_the_old_pool_alone() {
     failed.says("web is untouched").says("delete-pool p/us-east1/c/web-2");
     assert_eq!(sim.writes().len(), 1);
 }
+
+#[test]
+fn a_rollout_is_resumed_only_in_the_context_that_it_was_made_in() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    home.write(
+        ".config/fleetglass/config.toml",
+        "[contexts.a]\nprojects = ['p']\n[contexts.b]\nprojects = ['q']",
+    );
+    home.run("--context a rollout set max-surge=3 --filter name=web --yes --no-wait").exits(0);
+    home.run("--context b rollout resume").exits(1).says("made in the context a");
+    assert!(sim.writes().is_empty());
+    home.run("--context a rollout resume").exits(0);
+}
+
+#[test]
+fn ctrl_c_at_the_second_question_of_a_replacement_keeps_the_old_pool() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let mut terminal = crate::terminal::Terminal::open(&home, &format!("replace {WEB} spot=true"));
+    terminal.sees("Send it?");
+    terminal.types("y\r");
+    terminal.sees("type web");
+    terminal.types("\x03");
+    assert_eq!((terminal.exit_code(), sim.writes().len()), (1, 1));
+}

@@ -25,7 +25,7 @@ pub fn split(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Change
         let after = assign::apply(subject.settings(), subject.document(), std::slice::from_ref(assignment))?;
         if !setting.same(subject.document().get(setting.path).as_ref(), after.get(setting.path).as_ref()) {
             let remedy = if subject.pool.is_some() {
-                "Add a copy of the pool with that setting, then delete this one."
+                "`fleetglass replace` adds a copy of the pool with that setting, and then deletes this one."
             } else {
                 ""
             };

@@ -27,6 +27,9 @@ pub struct Rollout {
     pub title: String,
     pub created: Timestamp,
     endpoint: String,
+    /// Another context has another identity, and may not be read-only where this one is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    context: Option<String>,
     pub pace: Pace,
     pub state: State,
     /// Why it stopped, or what it is waiting for.
@@ -111,6 +114,12 @@ impl Rollout {
     /// Steps that are over, and steps in all.
     pub fn progress(&self) -> (u32, u32) {
         (self.tasks().filter(|task| task.is_over()).count() as u32, self.tasks().count() as u32)
+    }
+
+    /// `Rollout 3fa9c21e has failed. The reason.`
+    pub fn standing(&self) -> String {
+        let verb = if self.state == State::Failed { "has" } else { "is" };
+        format!("Rollout {} {verb} {}. {}", self.id.as_str(), self.state, self.reason).trim_end().into()
     }
 
     /// What quitting now means.

@@ -192,10 +192,19 @@ impl Proposal {
         verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
         verdicts.dedup();
 
-        // The smallest unprotected cluster of the first group is the canary. Waves then double, and never span two groups.
+        // The canary is the first group's smallest cluster that has no risks, and has nodes to prove something on.
+        // Waves then double, and never span two groups.
         let is_protected =
             |tasks: &[Task]| tasks.iter().any(|task| task.accepted.contains(&Guard::Protected));
-        paths.sort_by_key(|(rank, nodes, tasks)| (*rank, is_protected(tasks), *nodes));
+        paths.sort_by_key(|(rank, nodes, tasks)| {
+            (
+                *rank,
+                is_protected(tasks),
+                tasks.iter().any(|task| !task.accepted.is_empty()),
+                *nodes == 0,
+                *nodes,
+            )
+        });
         let mut groups: BTreeMap<usize, Vec<Vec<Task>>> = BTreeMap::new();
         paths.into_iter().for_each(|(rank, _, tasks)| groups.entry(rank).or_default().push(tasks));
         let mut waves: Vec<Wave> = Vec::new();
@@ -265,6 +274,7 @@ impl Proposal {
             title: self.title,
             created: executor.now(),
             endpoint: executor.endpoint().into(),
+            context: executor.policy().context.clone(),
             pace: self.pace,
             state: State::Running,
             reason: String::new(),

@@ -47,6 +47,10 @@ impl<'a> Runner<'a> {
         let mut rollout = store.find(Some(&id)).unwrap_or(rollout);
         if rollout.endpoint != health.executor.endpoint() {
             return Err(format!("Rollout {id} was made for {}.", rollout.endpoint));
+        } else if let Some(context) =
+            rollout.context.as_ref().filter(|own| health.executor.policy().context.as_ref() != Some(own))
+        {
+            return Err(format!("Rollout {id} was made in the context {context}. Resume it with --context."));
         } else if rollout.state == State::Aborted {
             return Err(format!("Rollout {id} was aborted. Start a new one; it skips what is done."));
         }
@@ -218,6 +222,7 @@ impl<'a> Runner<'a> {
         if let Some(outcome) = outcome.filter(|outcome| outcome.kind != OutcomeKind::Succeeded) {
             return Err(outcome.detail);
         }
+        self.note(place, "Waiting for it to be healthy.".into());
         self.health
             .await_healthy(&task.resource, &self.task(place).known_trouble)
             .await
@@ -247,6 +252,8 @@ impl<'a> Runner<'a> {
             .find(|verdict| verdict.guard == Guard::Busy)
             .map(|verdict| verdict.reason.clone());
         let objections = plan.objections(&task.accepted);
+        let pool = task.resource.pool.as_ref().and_then(|name| facts.cluster.pool(name));
+        let is_half_done = pool.is_some_and(|pool| pool.is_half_upgraded(facts.known_operations()));
         match (busy.or(running.map(|operation| format!("{} is running.", operation.id))), closed) {
             (Some(why), _) if facts.operations.as_ref().is_err_and(|problem| !problem.is_passing()) => {
                 Turn::Stop(State::Paused, why)
@@ -256,6 +263,16 @@ impl<'a> Runner<'a> {
                 State::Failed,
                 text::join(objections.iter().filter(|verdict| verdict.level == Level::Block), " "),
             ),
+            // A setting reads as changed from the start, and GKE doesn't document that sending it again reaches the other nodes.
+            _ if plan.steps().is_empty() && task.recreates != Some(0) && is_half_done => {
+                let (id, hint) = (&task.resource, "then resume the rollout.");
+                Turn::Stop(
+                    State::Failed,
+                    format!(
+                        "Only some of its nodes were recreated. Finish that with `fleetglass resume {id}`, or roll it back, and {hint}"
+                    ),
+                )
+            }
             _ if plan.steps().is_empty() => Turn::AlreadySo,
             (_, Some(window)) => {
                 Turn::Wait(format!("Waiting for its window: {}.", window.next_in_words(facts.now)))

@@ -123,7 +123,7 @@ impl Request {
     pub(super) fn outcome(self) -> (super::State, String) {
         (
             if self == Self::Pause { super::State::Paused } else { super::State::Aborted },
-            "It was asked to.".into(),
+            format!("Someone asked it to {self}."),
         )
     }
 }

@@ -147,6 +147,7 @@ async fn a_stockout_in_the_canary_stops_everything_until_it_is_resumed() {
     assert!(failed.reason.contains("Stockout"), "{}", failed.reason);
 
     rig.trouble("p", json!({"shortages": []}));
+    rig.send(rig.plan("a/system", &Change::ResumeUpgrade).await, true).await;
     let resumed = drive(&rig, failed).await;
     assert_eq!((resumed.state, resumed.progress()), (State::Done, (6, 6)), "{}", resumed.reason);
 }
@@ -248,4 +249,17 @@ async fn a_protected_cluster_is_not_the_canary() {
     let rig =
         fleet(json!([{"id": "p", "clusters": all}]), include_str!("../../../assets/demo/config.toml")).await;
     assert_eq!(clusters(&propose(&rig, "max-surge=3", "", Pace::default()).await.waves), ["b", "a"]);
+}
+
+#[tokio::test]
+async fn a_setting_that_reached_only_some_nodes_is_not_called_done_on_resuming() {
+    let rig = three(json!({})).await;
+    rig.trouble("p", json!({"faults": [{"kind": "fail-operation", "on": "writes", "times": 1}]}));
+    let failed = drive(&rig, confirmed(&rig, "pids-limit=7000", "name=web", Pace::default()).await).await;
+    let again = drive(&rig, failed).await;
+    assert_eq!((again.state, rig.writes().len()), (State::Failed, 1));
+    assert!(again.reason.contains("`fleetglass resume p/us-east1/a/web`"), "{}", again.reason);
+
+    rig.send(rig.plan("a/web", &Change::ResumeUpgrade).await, true).await;
+    assert_eq!((drive(&rig, again).await.state, rig.writes().len()), (State::Done, 4));
 }

@@ -63,7 +63,7 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     let accepted = if consent.yes || plan.steps().is_empty() {
         accepted
     } else {
-        prompt::confirm(plan.risks(), plan.target().name(), &accepted)?
+        prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?
     };
     let refused = refusal(&plan, &accepted);
     execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait, true).await

@@ -33,16 +33,27 @@ fn retire(setup: &Setup, old: &ResourceId, facts: &Facts) -> Result<Plan, Failur
     Plan::new(old, &Change::RetirePool, facts, &setup.policy).map_err(Failure::usage)
 }
 
-fn agree(plan: Plan, consent: &Consent) -> Result<crate::change::Confirmed, Failure> {
+async fn agree(plan: Plan, consent: &Consent) -> Result<crate::change::Confirmed, Failure> {
     let mut accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();
     if !consent.yes && !plan.is_blocked() {
-        accepted = prompt::confirm(plan.risks(), plan.target().name(), &accepted)?;
+        accepted = prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?;
     }
     plan.confirm(&accepted)
         .map_err(|objections| refused_by(&objections.iter().map(|verdict| verdict.guard).collect()))
 }
 
-pub async fn run(setup: &Setup, Arguments { id, edits, name, consent }: Arguments) -> Done {
+/// Ctrl-C must stop it between its halves too, or the old pool would be deleted after all.
+pub async fn run(setup: &Setup, arguments: Arguments) -> Done {
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(Failure::failed(
+            "Interrupted, and nothing more is sent. What GKE already has goes on; `fleetglass history` shows how far it got.",
+        )),
+        done = replace(setup, arguments) => done,
+    }
+}
+
+async fn replace(setup: &Setup, Arguments { id, edits, name, consent }: Arguments) -> Done {
     super::require_consent(&consent)?;
     super::require_no_filter(setup)?;
     super::load_sources(setup)?;
@@ -87,7 +98,7 @@ pub async fn run(setup: &Setup, Arguments { id, edits, name, consent }: Argument
 
     let new: ResourceId = old.cluster.pool(&name).map_err(Failure::usage)?.into();
     let health = Health { executor: setup.executor().await?, checker: &setup.checker };
-    let confirmed = agree(create, &consent)?;
+    let confirmed = agree(create, &consent).await?;
     let untouched = |why: String| {
         Failure::failed(format!(
             "{why}\n{} is untouched. If {name} is there, `fleetglass delete-pool {new}` removes it.",
@@ -101,11 +112,11 @@ pub async fn run(setup: &Setup, Arguments { id, edits, name, consent }: Argument
         let plan = retire(setup, &old, &health.executor.facts(&old.cluster).await?)?;
         output::say(format!("{name} is healthy."));
         output::page_aside(&if consent.yes { Vec::new() } else { report::plan::page(&plan) });
-        execute(setup, agree(plan, &consent)?, !consent.no_wait, true).await
+        execute(setup, agree(plan, &consent).await?, !consent.no_wait, true).await
     };
     deletion.await.map_err(|failure| {
         Failure::failed(format!(
-            "{failure}\n{name} is running, and {} may still be there: `fleetglass delete-pool {old}`.",
+            "{failure}\n{name} is running, and {} may still be there. To finish, run `fleetglass set {old} respect-pdb-on-delete=true` and `fleetglass delete-pool {old}`.",
             old.name()
         ))
     })

@@ -78,6 +78,10 @@ pub struct Which {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(
+    mut_arg("dry_run", |arg| arg.help("Print every wave and step, and send nothing")),
+    mut_arg("no_wait", |arg| arg.help("Store the confirmed rollout and send nothing; `fleetglass rollout resume` drives it"))
+)]
 pub struct How {
     /// Clusters at once within a wave [default: 4]
     #[arg(long, value_name = "N")]
@@ -105,8 +109,13 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         let id = find(which)?.id;
         let is_driven = store.request(&id, request).map_err(Failure::failed)?;
         output::say(format!(
-            "Rollout {} starts no more steps.{}",
+            "Rollout {} starts no more steps{}.{}",
             id.as_str(),
+            if request == Request::Abort {
+                ", for good".into()
+            } else {
+                format!(" until {}", id.resume_command())
+            },
             if is_driven { " Those under way are followed to their end." } else { "" }
         ));
         Ok::<_, Failure>(())
@@ -212,7 +221,7 @@ async fn start(setup: &Setup, goal: Goal, is_subject: impl Fn(&Resource) -> bool
     } else if consent.dry_run || proposal.waves.is_empty() {
         return Ok(whole);
     } else if !consent.yes {
-        accepted = prompt::confirm(proposal.risks(), "rollout", &accepted)?;
+        accepted = prompt::confirm(proposal.risks(), "rollout", &accepted).await?;
     }
     let rollout = proposal.confirm(&accepted, executor).map_err(|risks| super::refused_by(&risks))?;
     drive(setup, rollout, &BTreeSet::new(), !consent.no_wait).await.map(|_| whole)
@@ -222,7 +231,8 @@ async fn start(setup: &Setup, goal: Goal, is_subject: impl Fn(&Resource) -> bool
 async fn drive(setup: &Setup, rollout: Rollout, accepted: &BTreeSet<Guard>, wait: bool) -> Done {
     let (store, id) = (setup.rollouts(), rollout.id.as_str().to_owned());
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")
-        .unwrap_or(ProgressStyle::default_bar());
+        .unwrap_or(ProgressStyle::default_bar())
+        .progress_chars(&output::for_people("█░"));
     let (bar, last) =
         (ProgressBar::new(rollout.progress().1.into()).with_style(style), Mutex::new(rollout.clone()));
     let show = |now: &Rollout| {
@@ -250,10 +260,10 @@ async fn drive(setup: &Setup, rollout: Rollout, accepted: &BTreeSet<Guard>, wait
             task.state == TaskState::Running || (task.state == TaskState::Waiting && !task.detail.is_empty())
         });
         bar.set_position(now.progress().0.into());
-        bar.set_message(text::printable(
+        bar.set_message(output::for_people(&text::printable(
             &(now.reason.clone()
                 + &text::join(busy.map(|task| format!("{} {}", task.resource.short(), task.detail)), ", ")),
-        ));
+        )));
     };
     let health = Health { executor: setup.executor().await?, checker: &setup.checker };
     let resume = rollout.id.resume_command();
@@ -276,9 +286,5 @@ async fn drive(setup: &Setup, rollout: Rollout, accepted: &BTreeSet<Guard>, wait
         setup.clock.now(),
     )?;
     let next = if ended.state == State::Aborted { String::new() } else { format!(" {resume} goes on.") };
-    if ended.state == State::Done {
-        Ok(Exit::Done)
-    } else {
-        Err(Failure::failed(format!("Rollout {id} is {}. {}{next}", ended.state, ended.reason)))
-    }
+    if ended.state == State::Done { Ok(Exit::Done) } else { Err(Failure::failed(ended.standing() + &next)) }
 }

@@ -119,7 +119,7 @@ impl App {
         let (columns, view) = (self.pane().0.columns(), self.view.id());
         let choice = self.data.columns.entry(view.clone()).or_default();
         match (key, &self.overlay) {
-            ("space" | "enter", Some(Overlay::Columns(chooser))) => chooser.toggle(&columns, choice),
+            ("space", Some(Overlay::Columns(chooser))) => chooser.toggle(&columns, choice),
             ("r", _) => choice.clear(),
             _ => return,
         }

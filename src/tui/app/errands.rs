@@ -75,6 +75,9 @@ impl App {
                 text::minute(self.data.now)
             )),
             (!filter.is_empty()).then(|| format!("Filter: {}.", filter.as_str())),
+            (snapshot.projects.values().filter_map(|project| project.read_at).min())
+                .filter(|at| self.data.now.duration_since(*at).as_mins() > 0)
+                .map(|at| format!("The oldest data is from {}.", text::minute(at))),
             snapshot
                 .is_partial()
                 .then(|| "Part of the fleet had not been read, so rows may be missing or stale.".into()),

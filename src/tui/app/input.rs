@@ -59,7 +59,7 @@ impl App {
             Some(Overlay::Help(_) | Overlay::Columns(_)) if let Some(Action::Move(motion)) = action => {
                 self.scroll(motion)
             }
-            Some(Overlay::Columns(_)) if !closes => self.choose_columns(&name),
+            Some(Overlay::Columns(_)) if !closes && key.code != KeyCode::Enter => self.choose_columns(&name),
             Some(Overlay::Help(_) | Overlay::Columns(_)) => self.overlay = None,
         }
     }

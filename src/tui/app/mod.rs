@@ -188,12 +188,18 @@ impl App {
             Event::Rollouts(all) => self.take_rollouts(all.into_iter().map(Arc::new).collect()),
             Event::Driven(rollout) => {
                 let before = self.driven.insert(rollout.id.clone(), rollout.clone());
+                let is_new = before.is_none();
                 if rollout.state != State::Running
                     && before.is_some_and(|before| before.state == State::Running)
                 {
                     self.effects.push(Effect::Notify(format!("{}: {}", rollout.title, rollout.state)));
                 }
+                // One that has just been started is the one to pause, if any is.
+                let first_row = format!("{} 0", rollout.id.as_str());
                 self.take_rollouts(vec![rollout]);
+                if is_new && self.view == View::Rollouts {
+                    self.show_row(View::Rollouts, first_row);
+                }
             }
             Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
             Event::Sources(failure) => self.source_failure = failure,

@@ -114,6 +114,6 @@ impl Dialog {
             (editing && self.command().is_some(), ("ctrl-y", "copy gcloud")),
             (true, ("esc", if editing { "close" } else { "back" })),
         ];
-        hints.into_iter().filter_map(|(applies, (key, word))| applies.then(|| (key.into(), word))).collect()
+        hints.into_iter().filter(|(applies, _)| *applies).map(|(_, (key, word))| (key.into(), word)).collect()
     }
 }

@@ -47,9 +47,10 @@ pub fn rollouts() -> Table<Row> {
                 .collect();
             let (total, snapshot) = (rows.len(), &data.fleet.snapshot);
             let words = |row: &Row| format!("{} {} {}", row.0.id.as_str(), row.0.title, row.0.state);
+            // A rollout is shown whole or not at all, since only its first row names it.
             let wanted = |row: &Row| {
-                tasks(row)
-                    .iter()
+                row.0
+                    .tasks()
                     .any(|task| data.filter.matches_target(snapshot, Some(&task.resource), &words(row)))
             };
             (rows.into_iter().filter(wanted).collect(), total)
@@ -59,7 +60,7 @@ pub fn rollouts() -> Table<Row> {
             vec![
                 Column::new("id", "ROLLOUT", 1, |row: &Row| json!(row.0.id))
                     .shown(move |row, _| on_first(row, Cell::plain(row.0.id.as_str()))),
-                Column::new("title", "WHAT", 3, |row: &Row| json!(row.0.title))
+                Column::new("title", "WHAT", 1, |row: &Row| json!(row.0.title))
                     .shown(move |row, _| on_first(row, Cell::plain(&row.0.title))),
                 Column::new("state", "STATE", 0, |row: &Row| json!(row.0.state))
                     .shown(move |row, _| on_first(row, rollout::state(row.0.state))),
