@@ -164,7 +164,8 @@ def idle(binary):
         home = home_for(binary, url, PROJECTS).logging()
         with Dashboard(home) as dashboard:
             dashboard.until(all_in(PROJECTS))
-            dashboard.watch(30)
+            # Quiet projects are read 240 s apart, so the window that follows holds one whole round.
+            dashboard.watch(120)
             log = lambda: json.loads(fetch(f"{url}/sim/log"))
             requests, reads, cpu, seconds = len(log()), len(home.logged("read")), dashboard.cpu_seconds(), 240
             pictures, frames = [dashboard.screen.display], 0
@@ -173,8 +174,10 @@ def idle(binary):
                 frames += data.count(b"\x1b[?25l")
                 pictures += [dashboard.screen.display] * (dashboard.screen.display != pictures[-1])
             share, changes = (dashboard.cpu_seconds() - cpu) / seconds * 100, len(pictures) - 1
-            per_poll = (len(log()) - requests) / (len(home.logged("read")) - reads)
-            yield f"Idle for {seconds} s: share of a core; memory", f"{share:.2f}%; {dashboard.megabytes():.0f} MB", "1%", share < 1
+            reads = len(home.logged("read")) - reads
+            expect(reads >= PROJECTS, "the window missed part of a round of polls")
+            per_poll = (len(log()) - requests) / reads
+            yield f"Idle for {seconds} s, with {reads} polls: share of a core; memory", f"{share:.2f}%; {dashboard.megabytes():.0f} MB", "1%", share < 1
             yield "Frames sent in that time; those that changed nothing", f"{frames}; {frames - changes}", "none", frames == changes
             yield "Requests for each quiet poll of a project", f"{per_poll:.1f}", "3", per_poll <= 3
 

@@ -57,8 +57,8 @@ pub static RULES: &[Rule] = &[
         on: On::Pools(|_, pool| {
             let image = pool.document.text(catalogue::IMAGE).unwrap_or(catalogue::SANDBOX_IMAGE);
             when(
-                pool.sandbox() == Some(Sandbox::Gvisor)
-                    && !image.eq_ignore_ascii_case(catalogue::SANDBOX_IMAGE),
+                !image.eq_ignore_ascii_case(catalogue::SANDBOX_IMAGE)
+                    && pool.sandbox() == Some(Sandbox::Gvisor),
                 || {
                     hit(format!("gVisor needs the image COS_CONTAINERD, and this pool has {image}."))
                         .fixed_by(Fix::Set(&[("image-type", catalogue::SANDBOX_IMAGE)]))
@@ -164,9 +164,11 @@ pub static RULES: &[Rule] = &[
         on: On::Pools(|s, pool| {
             let reported =
                 pool.document.get("networkConfig.podIpv4RangeUtilization").and_then(|used| used.as_f64());
-            let room = s.cluster().pod_range_room(pool).filter(|room| *room > 0);
-            let counted = pool.size.total().zip(room).map(|(nodes, room)| f64::from(nodes) / f64::from(room));
-            Ok(reported.or(counted).filter(|used| *used >= 0.9).map(|used| {
+            let counted = || {
+                let room = s.cluster().pod_range_room(pool).filter(|room| *room > 0)?;
+                Some(f64::from(pool.size.total()?) / f64::from(room))
+            };
+            Ok(reported.or_else(counted).filter(|used| *used >= 0.9).map(|used| {
                 let range =
                     pool.document.text("networkConfig.podIpv4CidrBlock").map(|range| format!(" {range}"));
                 hit(format!("Its Pod range{} is {:.0}% used.", range.unwrap_or_default(), used * 100.0))
@@ -183,12 +185,11 @@ pub static RULES: &[Rule] = &[
                 .limits()
                 .filter(|_| !pool.is_autoprovisioned())
                 .map(|limits| limits.total(pool.zone_count()).1);
-            Ok(most.zip(s.cluster().pod_range_room(pool)).filter(|(most, room)| most > room).map(
-                |(most, room)| {
-                    hit(format!("It may scale to {most} nodes, but its Pod range has room for {room}."))
-                        .fixed_by(Fix::Autoscaling)
-                },
-            ))
+            let both = most.and_then(|most| Some((most, s.cluster().pod_range_room(pool)?)));
+            Ok(both.filter(|(most, room)| most > room).map(|(most, room)| {
+                hit(format!("It may scale to {most} nodes, but its Pod range has room for {room}."))
+                    .fixed_by(Fix::Autoscaling)
+            }))
         }),
     },
 ];
@@ -251,16 +252,15 @@ fn error_state(s: &Subject) -> Answer {
 
 fn no_system_pool(s: &Subject) -> Answer {
     let pools = &s.cluster().pools;
+    let outside = || pools.iter().filter(|pool| pool.can_run_system_pods()).map(|pool| pool.size.running());
+    if outside().any(|nodes| nodes > Some(0)) {
+        return QUIET;
+    }
     let sandboxed: Vec<_> =
         pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
     if sandboxed.is_empty() {
         return QUIET;
-    }
-    let outside: Vec<_> =
-        pools.iter().filter(|pool| pool.can_run_system_pods()).map(|pool| pool.size.running()).collect();
-    if outside.iter().any(|nodes| *nodes > Some(0)) {
-        return QUIET;
-    } else if outside.contains(&None) {
+    } else if outside().any(|nodes| nodes.is_none()) {
         return Err(Unknown("the size of the pools outside the sandbox is unknown"));
     }
     Ok(Some(hit(format!(

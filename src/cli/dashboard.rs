@@ -65,7 +65,7 @@ async fn prepare(setup: &Setup, started: &Setup) -> Result<(Settings, Source), F
         filter: setup.filter.clone(),
         filters: setup.saved_filters(),
         fixed_filters: setup.config.filters.keys().map(|name| name.to_lowercase()).collect(),
-        extra_columns: setup.config.settings_columns.clone(),
+        extra_columns: setup.config.settings_columns.iter().map(|name| name.get_ref().clone()).collect(),
         memory: setup.memory(),
         kube: KubeAccess { token_command: token_command(setup, &source), server: setup.simulator_url() },
         has_browser: !is_remote && !setup.options.is_demo(),

@@ -46,7 +46,7 @@ pub struct Config {
     pub refresh_seconds: NonZeroU32,
     pub timeout_seconds: NonZeroU32,
     pub cache: bool,
-    pub settings_columns: Vec<String>,
+    pub settings_columns: Vec<Spanned<String>>,
     pub context: Option<Spanned<String>>,
     #[serde(alias = "color")]
     colour: Option<Spanned<String>>,

@@ -236,19 +236,14 @@ fn fields(declared: &Declared, resource: &Resource) -> Vec<Difference> {
     let mut differences: Vec<Difference> = Vec::new();
     let counts = |path: &str| declared.tool != Tool::Snapshot || !is_under(path, &paths::VOLATILE);
     // Most claims are met to the letter, or are the zero that Terraform stores for a field that is absent.
-    let is_met = |path: &str, wanted: &Value| {
+    let mut cursor = document.cursor();
+    let unmet = declared.claims.iter().chain(&implied).filter(|&(path, wanted)| {
         let is_bare_map =
             declared.tool != Tool::Snapshot && wanted.as_object().is_some_and(|entries| entries.is_empty());
-        is_bare_map
-            || document
-                .is(path, wanted)
-                .unwrap_or_else(|| declared.tool.is_terraform() && claim::is_plain_zero(root, path, wanted))
-    };
-    let unmet = declared
-        .claims
-        .iter()
-        .chain(&implied)
-        .filter(|(path, wanted)| !is_met(path, wanted) && counts(path) && differs(path, wanted));
+        let is_zero = || declared.tool.is_terraform() && claim::is_plain_zero(root, path, wanted);
+        let is_met = is_bare_map || cursor.is(path, wanted).unwrap_or_else(is_zero);
+        !is_met && counts(path) && differs(path, wanted)
+    });
     for (path, wanted) in unmet.collect::<BTreeMap<_, _>>() {
         if path == VERSION_FLOOR {
             // Being below the floor says more than differing from the version last seen.

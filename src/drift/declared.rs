@@ -144,15 +144,17 @@ impl Declared {
     /// What it claims by leaving out what `live` has.
     pub(super) fn implied(&self, live: &Document) -> Claims {
         let root = self.place.root();
-        let extra: Claims = match self.tool {
-            Tool::Snapshot => claim::leaves(root, &live.value()),
+        let present: Vec<String> = match self.tool {
+            Tool::Snapshot => claim::leaves(root, &live.value()).into_keys().collect(),
             _ => {
                 let whole = WHOLE_MAPS.iter().filter(|map| self.claims.contains_key(**map));
-                whole.flat_map(|map| claim::leaves_at(root, live, map)).collect()
+                whole.flat_map(|map| live.keys(map).map(|key| [map, key].join("."))).collect()
             }
         };
-        let absent =
-            extra.into_keys().filter(|path| !self.claims.contains_key(path)).map(|path| (path, Value::Null));
+        let absent = present
+            .into_iter()
+            .filter(|path| !self.claims.contains_key(path))
+            .map(|path| (path, Value::Null));
         absent.chain(self.in_empty_blocks(live)).collect()
     }
 

@@ -57,21 +57,14 @@ impl Document {
         self.at(path).map(Value::from)
     }
 
-    /// Whether exactly this value is at `path`, a 64-bit number being the same as its text. `None` if nothing is.
-    pub fn is(&self, path: &str, value: &Value) -> Option<bool> {
-        fn equal(own: ValueRef, other: &Value) -> bool {
-            match (own, other) {
-                (ValueRef::String(own), Value::String(other)) => own.as_str() == other,
-                (ValueRef::String(own), Value::Number(other)) => {
-                    own.as_str().parse().ok().is_some_and(|own| other.as_i64() == Some(own))
-                }
-                (ValueRef::Array(own), Value::Array(other)) => {
-                    own.len() == other.len() && own.iter().zip(other).all(|(own, other)| equal(own, other))
-                }
-                _ => Value::from(own) == *other,
-            }
-        }
-        self.at(path).map(|own| equal(own, value))
+    /// For many paths in sorted order.
+    pub fn cursor<'p>(&self) -> Cursor<'_, 'p> {
+        Cursor { root: self.0.as_ref(), open: Vec::new() }
+    }
+
+    /// The object at `path` as it is stored. Objects with the same bytes are equal.
+    pub fn bytes(&self, path: &str) -> &[u8] {
+        self.at(path).filter(|value| value.is_object()).map_or(&[], |object| object.to_raw_parts().1)
     }
 
     /// What is at `path`, or null.
@@ -133,6 +126,10 @@ impl Document {
         self.at(path)?.as_object()?.get(key)?.as_str()
     }
 
+    pub fn keys(&self, path: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.at(path).and_then(ValueRef::as_object).into_iter().flat_map(|fields| fields.keys())
+    }
+
     pub fn entries(&self, path: &str) -> impl Iterator<Item = (&str, Value)> + use<'_> {
         let fields = self.at(path).and_then(ValueRef::as_object).into_iter().flat_map(|fields| fields.iter());
         fields.map(|(key, value)| (key, value.into()))
@@ -154,6 +151,43 @@ impl Document {
         let mut found = Vec::new();
         walk(self.0.as_ref(), Some(path), &mut found);
         found
+    }
+}
+
+/// Reads a document without walking again the steps that a path shares with the one before.
+pub struct Cursor<'a, 'p> {
+    root: ValueRef<'a>,
+    /// The objects on the way to the last path, each with its own path and a dot.
+    open: Vec<(&'p str, ValueRef<'a>)>,
+}
+
+impl<'a, 'p> Cursor<'a, 'p> {
+    fn at(&mut self, path: &'p str) -> Option<ValueRef<'a>> {
+        while self.open.pop_if(|(prefix, _)| !path.starts_with(*prefix)).is_some() {}
+        loop {
+            let (prefix, value) = self.open.last().copied().unwrap_or(("", self.root));
+            match step(value, &path[prefix.len()..])? {
+                (child, Some(rest)) => self.open.push((&path[..path.len() - rest.len()], child)),
+                (child, None) => return Some(child).filter(|child| !child.is_null()),
+            }
+        }
+    }
+
+    /// Whether exactly this value is at `path`, a 64-bit number being the same as its text. `None` if nothing is.
+    pub fn is(&mut self, path: &'p str, value: &Value) -> Option<bool> {
+        fn equal(own: ValueRef, other: &Value) -> bool {
+            match (own, other) {
+                (ValueRef::String(own), Value::String(other)) => own.as_str() == other,
+                (ValueRef::String(own), Value::Number(other)) => {
+                    own.as_str().parse().ok().is_some_and(|own| other.as_i64() == Some(own))
+                }
+                (ValueRef::Array(own), Value::Array(other)) => {
+                    own.len() == other.len() && own.iter().zip(other).all(|(own, other)| equal(own, other))
+                }
+                _ => Value::from(own) == *other,
+            }
+        }
+        self.at(path).map(|own| equal(own, value))
     }
 }
 
@@ -233,5 +267,28 @@ pub fn conceal(key: &str, value: &Value) -> Value {
         _ if value.is_null() => Value::Null,
         text if key == "disable-legacy-endpoints" || text.starts_with("sha256:") => text.into(),
         text => format!("sha256:{:x}", <sha2::Sha256 as sha2::Digest>::digest(text)).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cursor_finds_what_a_lookup_does_whichever_path_came_before() {
+        let config =
+            json!({"labels": {"a.b/c": "x", "a": "y"}, "taints": [{"key": "k"}], "spot": true, "nil": null});
+        let document = Document::new(json!({"config": config, "configs": {"spot": false}, "spot": 1}));
+        let paths = "config config.labels.a.b/c config.labels.a config.labels.spot config.taints.key \
+            config.taints config.spot config.nil configs.spot config.gone.spot spot";
+        for before in paths.split(' ') {
+            for path in paths.split(' ') {
+                let mut cursor = document.cursor();
+                cursor.at(before);
+                assert_eq!(cursor.at(path).map(Value::from), document.get(path), "{before}, then {path}");
+            }
+        }
     }
 }

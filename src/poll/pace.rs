@@ -6,9 +6,10 @@ use crate::fleet::{Cause, Operation, Project};
 
 /// While an operation runs.
 const BUSY: Duration = Duration::from_secs(3);
-/// Up to this many projects are each read once a refresh interval. A larger fleet is read more slowly.
-const SMALL_FLEET: f64 = 50.0;
-const SLOWEST: f64 = 4.0;
+/// Up to this many projects are each read once a refresh interval. A larger fleet is read more
+/// slowly, since decoding its replies is most of what an idle dashboard costs.
+const SMALL_FLEET: f64 = 25.0;
+const SLOWEST: f64 = 8.0;
 
 #[derive(Clone, Copy)]
 pub struct Situation {
@@ -56,7 +57,7 @@ mod tests {
         let seconds = |project: &Project, watched, fleet| {
             pause(project, Situation { watched, fleet, ..USUAL }).as_secs()
         };
-        assert_eq!([10, 100, 2000].map(|fleet| seconds(&project(), false, fleet)), [30, 60, 120]);
+        assert_eq!([10, 100, 2000].map(|fleet| seconds(&project(), false, fleet)), [30, 120, 240]);
         assert_eq!((seconds(&project(), true, 2000), seconds(&busy, false, 2000)), (10, 3));
     }
 
@@ -69,7 +70,7 @@ mod tests {
         };
         assert_eq!(seconds(failed(Cause::ApiOff)), [600; 4]);
         assert_eq!(seconds(failed(Cause::Unreachable)), [3, 6, 9, 30]);
-        assert_eq!(seconds(failed(Cause::Permission)), [3, 6, 9, 120]);
+        assert_eq!(seconds(failed(Cause::Permission)), [3, 6, 9, 240]);
         assert_eq!(seconds(failed(Cause::RateLimit)), [30, 60, 120, 480]);
         let on_sizes = Project { gaps: vec![Problem::new(Cause::RateLimit, "", "")], ..project() };
         assert_eq!(seconds(on_sizes), [30, 60, 120, 480]);

@@ -8,6 +8,7 @@ use super::resources::{self, fact};
 use super::{Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Port, Resource, plain};
+use crate::schema::Type;
 use crate::text;
 
 /// Shown even where every pool has the default.
@@ -15,6 +16,8 @@ const ALWAYS: [&str; 3] = ["pids-limit", "cpu-manager", "cpu-quota"];
 
 /// A value as shown, and whether it is the default.
 type Reading = (String, bool);
+/// A pool, and how many it stands for.
+type Sample<'a> = (&'a Resource, usize);
 
 /// The sandbox, the port at its three levels, each kubelet setting that some pool sets, and `extra` paths or aliases.
 pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
@@ -39,16 +42,35 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
         cluster_port("default_port", "NEW", catalogue::DEFAULT_PORT),
         cluster_port("auto_port", "AUTO", catalogue::AUTO_PORT),
     ];
+    // A fleet has many pools and few kubelet configs, so each of those is read once.
+    let mut alike: HashMap<&[u8], Sample> = HashMap::new();
+    for pool in pools {
+        alike.entry(pool.document().bytes(catalogue::KUBELET)).or_insert((pool, 0)).1 += 1;
+    }
     let in_use = |setting: &&Setting| {
-        ALWAYS.contains(&setting.alias) || pools.iter().any(|pool| !setting.is_default(pool.document()))
+        ALWAYS.contains(&setting.alias)
+            || alike.values().any(|(pool, _)| !setting.is_default(pool.document()))
     };
     let added: Vec<_> = extra.iter().filter_map(|name| catalogue::find(catalogue::POOL, name)).collect();
     let kubelet =
         catalogue::kubelet().filter(|s| s.path != catalogue::POOL_PORT && !added.contains(s)).filter(in_use);
-    for name in extra.iter().map(String::as_str).chain(kubelet.map(|setting| setting.alias)) {
-        columns.push(compared(name, pools));
-    }
+    columns.extend(extra.iter().map(|name| compared(name, pools.iter().map(|pool| (pool, 1)))));
+    columns.extend(kubelet.map(|setting| compared(setting.alias, alike.values().copied())));
     columns
+}
+
+/// A path that is not in the API passes unless it looks like a slip, since Google adds fields.
+pub fn check_column(name: &str) -> Result<(), String> {
+    let is_known = [(catalogue::POOL, Type::POOL), (catalogue::CLUSTER, Type::CLUSTER)]
+        .iter()
+        .any(|(settings, root)| catalogue::find(settings, name).is_some() || root.at(name).is_some());
+    let names: Vec<&str> = all().into_iter().flat_map(|(_, s)| [s.alias, s.path]).collect();
+    let is_slip = !name.split('.').all(|key| !key.is_empty() && key.chars().all(char::is_alphanumeric))
+        || names.iter().any(|known| strsim::damerau_levenshtein(known, name) <= 2);
+    match is_known || !is_slip {
+        true => Ok(()),
+        false => Err(format!("{name:?} is no API path or alias.{}", text::did_you_mean(name, names))),
+    }
 }
 
 fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + use<> {
@@ -69,12 +91,12 @@ fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + u
 
 /// A value is the odd one out, marked `◆`, when most of the pools shown share another and at most a
 /// fifth of them (or just one) have it.
-fn compared(name: &str, pools: &[Resource]) -> Column<Resource> {
+fn compared<'a>(name: &str, pools: impl Iterator<Item = Sample<'a>>) -> Column<Resource> {
     let read = reader(name);
     let mut counts: HashMap<String, usize> = HashMap::new();
-    pools.iter().for_each(|pool| *counts.entry(read(pool).0).or_default() += 1);
-    let (total, has_majority) =
-        (pools.len(), counts.values().any(|count| count * 2 > pools.len() && *count > 1));
+    pools.for_each(|(pool, count)| *counts.entry(read(pool).0).or_default() += count);
+    let total: usize = counts.values().sum();
+    let has_majority = counts.values().any(|count| count * 2 > total && *count > 1);
     let title = name.rsplit('.').next().unwrap_or(name).to_uppercase();
     let value = read.clone();
     Column::new(name, &title, 0, move |r| json!(value(r).0)).shown(move |r, _| {

@@ -10,6 +10,7 @@ use super::keymap::Keymap;
 use super::look::{self, Look, Theme};
 use super::program;
 use crate::config::{Config, Notify, UserCommand};
+use crate::report::settings;
 
 #[derive(Clone, Debug)]
 pub struct Preferences {
@@ -46,6 +47,9 @@ impl Preferences {
         }
         for command in &config.command {
             program::check(command.run.get_ref()).map_err(|why| config.complain(&command.run, why))?;
+        }
+        for name in &config.settings_columns {
+            settings::check_column(name.get_ref()).map_err(|why| config.complain(name, why))?;
         }
         let named = &config.dashboard.theme;
         let theme = match overrides.theme {

@@ -94,6 +94,7 @@ fn a_bad_colour_theme_or_placeholder_is_named_with_its_line() {
     home.write("mine.toml", "version = 1\nbad = 'reed'");
     for (config, says) in [
         ("[contexts.a]\ncolor = 'reed'", "line 2 (color = 'reed'): \"reed\" is not a colour"),
+        ("settings_columns = ['config.kubeletConfig.someday', 'log-max-sise']", "Did you mean log-max-size?"),
         ("[dashboard]\ntheme = 'drak'", "line 2 (theme = 'drak'): there is no theme drak"),
         ("[dashboard]\ntheme = 'mine.toml'", "in mine.toml, line 2 (bad = 'reed')"),
         (
