@@ -87,6 +87,7 @@ class Dashboard:
     """The dashboard in a pseudo-terminal. Output is timed as it arrives, and interpreted afterwards."""
 
     def __init__(self, home, *arguments, size=(160, 45)):
+        self.home = home  # Its folder lasts only as long as it does.
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", size[1], size[0], 0, 0))
         self.screen = pyte.Screen(*size)

@@ -83,7 +83,7 @@ if not binary:
     binary = TARGET / "debug/fleetglass"
 match sys.argv[1:]:
     case []:
-        (ROOT / "docs/screenshot.svg").write_text(picture(binary, (124, 32), [POOL]))
+        (ROOT / "docs/screenshot.svg").write_text(picture(binary, (128, 32), [POOL]))
     case ["--all", folder, *flags]:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, keys in SCENES.items():
