@@ -212,13 +212,14 @@ async fn a_manifest_finds_its_project_or_says_that_it_is_ambiguous() {
     assert_eq!(found(manifest("team")).await, ["unknown ?/us-east1/c"]);
 }
 
+fn demo_sources() -> Arc<Sources> {
+    Arc::new(Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }.load().unwrap())
+}
+
 #[tokio::test]
 async fn the_demo_has_drift_of_each_source_and_restoring_a_field_clears_it() {
     let rig = Rig::demo().await;
-    let sources = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }
-        .load()
-        .map(Arc::new)
-        .unwrap();
+    let sources = demo_sources();
     rig.policy.sources.set((*sources).clone());
     let drift = async || Drift::new(&rig.snapshot().await, &sources, &Default::default());
     let before = drift().await;
@@ -389,10 +390,7 @@ fn a_value_that_cannot_be_meant_is_refused_by_name() {
 #[tokio::test]
 async fn only_a_project_that_has_changed_is_compared_again() {
     let rig = Rig::demo().await;
-    let sources = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }
-        .load()
-        .map(Arc::new)
-        .unwrap();
+    let sources = demo_sources();
     let (mut comparer, mut snapshot) =
         (Comparer::new(sources.clone(), Default::default()), rig.snapshot().await);
     let (before, compared) = comparer.update(&snapshot);

@@ -40,7 +40,7 @@ fn active(projects: Vec<Project>) -> impl Iterator<Item = Found> {
     })
 }
 
-fn browsing(doing: String, permission: &'static str) -> Attempt {
+pub(super) fn browsing(doing: String, permission: &'static str) -> Attempt {
     Attempt {
         doing,
         permission,

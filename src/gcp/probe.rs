@@ -3,20 +3,16 @@
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::Value;
 
-use super::errors::{Attempt, Service};
+use super::discovery::browsing;
+use super::errors::Attempt;
 use super::{Endpoints, Login, Reader, USER_AGENT};
 use crate::fleet::{Problem, ProjectId};
 
 impl Reader {
     /// Which of these the caller has on the project.
     pub async fn permissions(&self, project: &ProjectId, wanted: &[&str]) -> Result<Vec<String>, Problem> {
-        let attempt = Attempt {
-            doing: format!("ask about permissions in {project}"),
-            permission: "resourcemanager.projects.get",
-            role: "roles/browser",
-            service: Service::CloudResourceManager,
-            project: Some(project.clone()),
-        };
+        let asking = browsing(format!("ask about permissions in {project}"), "resourcemanager.projects.get");
+        let attempt = Attempt { project: Some(project.clone()), ..asking };
         let client = self.projects_client().await?;
         let ask = || {
             client

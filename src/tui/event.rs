@@ -87,7 +87,6 @@ pub enum Effect {
     Invert(ChangeId),
     Alarm(Ticket, Duration),
     Execute(Confirmed),
-
     Roll(Proposal, BTreeSet<Guard>),
     ReadRollouts,
     Pause(ChangeId),

@@ -58,7 +58,8 @@ pub async fn run(
                             // The next one takes up the changes that this one was following, once it has let go.
                             session.driver.stop().await;
                             session = Session::start(next);
-                            // Whatever is left was meant for the old context.
+                            // It begins as the first one did. Whatever is left was meant for the old context.
+                            later.push(Event::Resized);
                             break 'batch;
                         }
                         Err(why) => later.push(Event::Notice(why)),
@@ -68,8 +69,6 @@ pub async fn run(
             }
         }
         if guest.is_none() {
-            // A new session has yet to ask for its rows.
-            session.app.update(Event::Resized).into_iter().for_each(|effect| session.driver.perform(effect));
             screen.draw(is_input, |frame| session.app.draw(frame))?;
         }
         batch = later;

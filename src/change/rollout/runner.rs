@@ -265,13 +265,11 @@ impl<'a> Runner<'a> {
             ),
             // A setting reads as changed from the start, and GKE doesn't document that sending it again reaches the other nodes.
             _ if plan.steps().is_empty() && task.recreates != Some(0) && is_half_done => {
-                let (id, hint) = (&task.resource, "then resume the rollout.");
-                Turn::Stop(
-                    State::Failed,
-                    format!(
-                        "Only some of its nodes were recreated. Finish that with `fleetglass resume {id}`, or roll it back, and {hint}"
-                    ),
-                )
+                let why = format!(
+                    "Only some of its nodes were recreated. Finish that with `fleetglass resume {}`, or roll it back, and then resume the rollout.",
+                    task.resource
+                );
+                Turn::Stop(State::Failed, why)
             }
             _ if plan.steps().is_empty() => Turn::AlreadySo,
             (_, Some(window)) => {

@@ -39,21 +39,15 @@ pub fn rollouts() -> Table<Row> {
     Table {
         what: "rollouts",
         rows: |data| {
-            let rows: Vec<Row> = data
-                .rollouts
-                .iter()
-                .rev()
-                .flat_map(|one| (0..one.waves.len()).map(|wave| (one.clone(), wave)))
-                .collect();
-            let (total, snapshot) = (rows.len(), &data.fleet.snapshot);
-            let words = |row: &Row| format!("{} {} {}", row.0.id.as_str(), row.0.title, row.0.state);
             // A rollout is shown whole or not at all, since only its first row names it.
-            let wanted = |row: &Row| {
-                row.0
-                    .tasks()
-                    .any(|task| data.filter.matches_target(snapshot, Some(&task.resource), &words(row)))
-            };
-            (rows.into_iter().filter(wanted).collect(), total)
+            let wanted = data.rollouts.iter().rev().filter(|one| {
+                let words = format!("{} {} {}", one.id.as_str(), one.title, one.state);
+                one.tasks().any(|task| {
+                    data.filter.matches_target(&data.fleet.snapshot, Some(&task.resource), &words)
+                })
+            });
+            let rows = wanted.flat_map(|one| (0..one.waves.len()).map(|wave| (one.clone(), wave)));
+            (rows.collect(), data.rollouts.iter().map(|one| one.waves.len()).sum())
         },
         columns: |_, _| {
             let on_first = |row: &Row, cell: Cell| if row.1 == 0 { cell } else { Cell::default() };
