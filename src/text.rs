@@ -46,12 +46,38 @@ pub fn read(path: &Path) -> io::Result<String> {
     read_up_to(path, LARGEST_TYPED)
 }
 
+/// Whether a terminal would obey the character, or reorder what it shows so that one name could pass for another.
+pub fn acts_on_terminal(c: char) -> bool {
+    let reorders =
+        matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders || matches!(c, '\u{2028}' | '\u{2029}')
+}
+
 /// One line with no control characters, so that text from the API or a file cannot drive the terminal.
 pub fn printable(text: &str) -> String {
-    // These reorder what is shown, so that one name could pass for another.
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let replace = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
-    text.chars().map(|c| if c.is_control() || reorders(c) { replace(c) } else { c }).collect()
+    let stand_in = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
+    text.chars().map(|c| if acts_on_terminal(c) { stand_in(c) } else { c }).collect()
+}
+
+/// One printable line of at most `most` characters. The middle goes, since a message ends with its point.
+pub fn shortened(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return printable(text);
+    }
+    let (head, tail) = (most * 2 / 3, most / 3 - 1);
+    let kept = text.chars().take(head).chain(['…']).chain(text.chars().skip(length - tail));
+    printable(&kept.collect::<String>())
+}
+
+/// As much of a line or a value as an error quotes.
+pub fn excerpt(text: &str) -> String {
+    shortened(text, 120)
+}
+
+/// As much of a service's or a library's own message as is passed on.
+pub fn hearsay(message: &str) -> String {
+    shortened(message.trim(), 600)
 }
 
 /// `1 node`, `2,318 nodes`.
@@ -123,6 +149,13 @@ mod tests {
     #[test]
     fn control_sequences_become_harmless_text() {
         assert_eq!(printable("a\x1b[2Jb\nc\u{9b}"), "a\u{fffd}[2Jb c\u{fffd}");
+    }
+
+    #[test]
+    fn a_long_text_keeps_both_ends_on_one_line() {
+        let short = excerpt(&format!("first\n{}last", "é".repeat(200_000)));
+        assert!(short.starts_with("first é") && short.ends_with("élast") && short.contains('…'), "{short}");
+        assert_eq!(short.chars().count(), 120);
     }
 
     #[test]

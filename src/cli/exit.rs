@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::fleet::{LookupError, Problem};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -25,15 +26,17 @@ impl From<Exit> for ExitCode {
 pub type Done = Result<Exit, Failure>;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{message}")]
+#[error("{}", text::join([message].into_iter().chain(more), " "))]
 pub struct Failure {
     exit: Exit,
     message: String,
+    /// Further lines.
+    more: Vec<String>,
 }
 
 impl Exit {
     pub fn because(self, message: impl ToString) -> Failure {
-        Failure { exit: self, message: message.to_string() }
+        Failure { exit: self, message: message.to_string(), more: Vec::new() }
     }
 }
 
@@ -46,8 +49,14 @@ impl Failure {
         Exit::Usage.because(message)
     }
 
+    pub fn and(mut self, line: impl ToString) -> Self {
+        self.more.push(line.to_string());
+        self
+    }
+
     pub fn report(self) -> Exit {
         super::output::say(format!("error: {}", self.message));
+        self.more.iter().for_each(super::output::say);
         self.exit
     }
 }
@@ -61,10 +70,12 @@ impl From<Problem> for Failure {
 impl From<LookupError> for Failure {
     fn from(error: LookupError) -> Self {
         match error {
-            LookupError::Missing(..) => Exit::Failed,
-            LookupError::Unseen(_) => Exit::Partial,
-            LookupError::Ambiguous(..) => Exit::Usage,
+            LookupError::Missing(..) => Exit::Failed.because(error),
+            LookupError::Unseen(_) => Exit::Partial.because(error),
+            LookupError::Ambiguous(query, candidates) => {
+                let failure = Self::usage(format!("{query} is ambiguous. It could be:"));
+                candidates.iter().fold(failure, |failure, id| failure.and(format!("  {id}")))
+            }
         }
-        .because(error)
     }
 }

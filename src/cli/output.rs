@@ -20,6 +20,8 @@ pub enum Format {
     Csv,
 }
 
+const LONGEST_MESSAGE: usize = 2000;
+
 /// Whether what is written for people keeps to ASCII. Data never does.
 static ASCII: AtomicBool = AtomicBool::new(false);
 
@@ -35,13 +37,9 @@ pub fn wants_no_colour() -> bool {
     std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
 }
 
+/// Always one line, and of a length that can be read, whatever a service or a file put into the message.
 pub fn say(message: impl ToString) {
-    writeln!(
-        io::stderr(),
-        "{}",
-        text::join(message.to_string().lines().map(|line| for_people(&text::printable(line))), "\n")
-    )
-    .ok();
+    writeln!(io::stderr(), "{}", for_people(&text::shortened(&message.to_string(), LONGEST_MESSAGE))).ok();
 }
 
 pub fn warn(message: impl ToString) {

@@ -22,8 +22,8 @@ use crate::sim::{Simulator, Spec};
 use crate::tui::{Overrides, Preferences};
 
 const NO_PROJECT: &str = "No project to watch. Pass --project ID (or --folder, --organization, --all-projects), or run \
-    `gcloud config set project ID`. If you haven't logged in, run `gcloud auth login` too.\n\
-    To look around without an account, run `fleetglass --demo`.";
+    `gcloud config set project ID`. If you haven't logged in, run `gcloud auth login` too.";
+const TRY_THE_DEMO: &str = "To look around without an account, run `fleetglass --demo`.";
 
 pub const DEMO_SOURCES: [(&str, &str); 3] = [
     ("baseline.toml", include_str!("../../assets/demo/baseline.toml")),
@@ -249,7 +249,7 @@ impl Setup {
             None => gcloud::property("core", "project")?.parse().ok().map(Scope::only),
         };
         let given = [self.options.scope(), self.context.scope()].into_iter().find(|scope| !scope.is_empty());
-        given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT))
+        given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT).and(TRY_THE_DEMO))
     }
 
     pub fn simulator_url(&self) -> Option<String> {

@@ -291,6 +291,29 @@ mod tests {
     }
 
     #[test]
+    fn what_an_editor_does_not_show_is_named_as_the_cause() {
+        for (source, says) in [
+            ("projects = ['a']\rread_only = true\r", "carriage return alone"),
+            ("# Ours\rread_only = true\r", "carriage return alone"),
+            ("\nread_only\u{a0}= true", "line 2 (read_only\u{a0}= true): it has a no-break space (U+00A0)"),
+            ("read_only =\u{a0}true", "no-break space"),
+            ("\u{a0}\u{a0}read_only = true", "no-break space"),
+            ("projects = ['a',\u{202f}'b']", "no-break space (U+202F)"),
+            ("read_only\u{200b} = true", "an unusual space (U+200B)"),
+            ("read_only = 'a\u{a0}b' # c\u{a0}d\r\n", "expected true or false"),
+        ] {
+            let error = Config::parse(source).unwrap_err().to_string();
+            assert!(error.contains(says), "{source:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_error_quotes_only_an_excerpt_of_a_long_line() {
+        let error = Config::parse(&format!("read_only = '{}'", "x".repeat(200_000))).unwrap_err().to_string();
+        assert!(error.len() < 800 && error.ends_with("expected true or false."), "{error}");
+    }
+
+    #[test]
     fn a_context_replaces_the_scope_but_cannot_lift_read_only() {
         let config = Config::parse(
             "projects = ['a']\nread_only = true\n[contexts.b]\nfolders = [12]\nread_only = false",

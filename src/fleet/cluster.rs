@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
+use super::size::add_up;
 use super::{ClusterId, Document, Minor, Pool, ProjectId, Size, Version};
 use crate::schema::Type;
 
@@ -146,7 +147,8 @@ impl Cluster {
             pool.size = if hidden { Size::Managed } else { size(&pool) };
             Ok(Arc::new(pool))
         });
-        let pools = pools.collect::<Result<_, String>>()?;
+        let mut pools = pools.collect::<Result<Vec<_>, String>>()?;
+        super::keep_first_of_each(&mut pools, |pool| pool.id.name.clone());
         Ok(Self {
             version: document.parse("currentMasterVersion"),
             id,
@@ -210,7 +212,8 @@ impl Cluster {
         } else if self.pools.is_empty() {
             reported.or(self.version.map(|_| 0))
         } else {
-            self.pools.iter().map(|pool| pool.size.total()).sum::<Option<u32>>().or(reported)
+            let sizes = self.pools.iter().map(|pool| pool.size.total()).collect::<Option<Vec<u32>>>();
+            sizes.map_or(reported, add_up)
         }
     }
 
@@ -236,8 +239,8 @@ impl Cluster {
         let range = range_of(pool)?;
         let sharing =
             self.pools.iter().filter(|other| other.id.name != pool.id.name && range_of(other) == Some(range));
-        let taken: u64 =
-            sharing.filter_map(|other| Some(u64::from(other.size.total()?) * per_node(other)?)).sum();
+        let taken = sharing.filter_map(|other| Some(u64::from(other.size.total()?) * per_node(other)?));
+        let taken = taken.fold(0, u64::saturating_add);
         let free = addresses(range.split_once('/')?.1.parse().ok()?)?.saturating_sub(taken);
         (free / per_node(pool)?).try_into().ok()
     }

@@ -45,3 +45,11 @@ pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};
 pub use trail::Trail;
 pub use version::{Minor, Version, VersionPrefix};
+
+/// A thing that a list names twice is one thing.
+pub fn keep_first_of_each<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+    if items.len() > 1 {
+        let mut seen = rustc_hash::FxHashSet::default();
+        items.retain(|item| seen.insert(key(item)));
+    }
+}

@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::catalogue::{POOL_PORT, SANDBOX};
+use super::size::add_up;
 use super::{Document, GroupId, Location, Operation, PoolId, Port, Size, Taint, Version};
 use crate::text;
 
@@ -77,7 +78,9 @@ impl Pool {
     }
 
     pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
-        self.document.texts("instanceGroupUrls").filter_map(GroupId::from_link)
+        let mut ids = self.document.texts("instanceGroupUrls").filter_map(GroupId::from_link).collect();
+        super::keep_first_of_each(&mut ids, GroupId::clone);
+        ids.into_iter()
     }
 
     /// The pool's zones. Blue-green doubles the groups, so they are only a fallback for old documents.
@@ -99,8 +102,8 @@ impl Pool {
     /// The wanted number of nodes in each zone, if that is known.
     pub fn per_zone(&self) -> Option<Vec<(Location, u32)>> {
         let groups = self.size.groups()?;
-        let target = |zone: &Location| groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target).sum();
-        Some(self.zones().into_iter().map(|zone| (zone.clone(), target(&zone))).collect())
+        let target = |zone: &Location| add_up(groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target));
+        self.zones().into_iter().map(|zone| Some((zone.clone(), target(&zone)?))).collect()
     }
 
     /// The size of every zone, if they are all the same.

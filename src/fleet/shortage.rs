@@ -33,8 +33,10 @@ impl Shortage {
 
     /// A failure in plain words: the shortage if it is one, else the message itself.
     pub fn explain(code: &str, message: &str) -> String {
-        Self::recognise(code, message)
-            .map_or_else(|| message.trim().to_owned(), |shortage| shortage.to_string())
+        Self::recognise(code, message).map_or_else(
+            || crate::text::hearsay(message),
+            |shortage| crate::text::hearsay(&shortage.to_string()),
+        )
     }
 }
 

@@ -15,6 +15,11 @@ pub enum Size {
     NotSaved,
 }
 
+/// A sum that is too large to be a number of nodes is unknown.
+pub(super) fn add_up(counts: impl IntoIterator<Item = u32>) -> Option<u32> {
+    counts.into_iter().try_fold(0, u32::checked_add)
+}
+
 impl Size {
     pub fn groups(&self) -> Option<&[Group]> {
         match self {
@@ -25,11 +30,11 @@ impl Size {
 
     /// The wanted number of nodes.
     pub fn total(&self) -> Option<u32> {
-        Some(self.groups()?.iter().map(|group| group.target).sum())
+        add_up(self.groups()?.iter().map(|group| group.target))
     }
 
     pub fn running(&self) -> Option<u32> {
-        Some(self.groups()?.iter().map(Group::running).sum())
+        add_up(self.groups()?.iter().map(Group::running))
     }
 
     pub fn is_short(&self) -> bool {

@@ -140,7 +140,7 @@ pub enum LookupError {
     Missing(IdQuery, String),
     #[error("{0} is not among what could be read, but part of the fleet could not be.")]
     Unseen(IdQuery),
-    #[error("{0} is ambiguous. It could be:\n  {candidates}", candidates = text::join(.1, "\n  "))]
+    #[error("{0} is ambiguous. It could be: {candidates}.", candidates = text::join(.1, ", "))]
     Ambiguous(IdQuery, Vec<ResourceId>),
 }
 

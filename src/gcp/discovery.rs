@@ -1,6 +1,8 @@
 //! Reads from Resource Manager: which projects there are.
 
-use futures::future::join_all;
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream};
 use google_cloud_gax::options::RequestOptionsBuilder;
 use google_cloud_resourcemanager_v3::client::{Folders, Projects};
 use google_cloud_resourcemanager_v3::model::{Project, folder, project};
@@ -9,7 +11,10 @@ use url::Url;
 
 use super::errors::{Attempt, Service};
 use super::{Reader, USER_AGENT, client};
-use crate::fleet::{Problem, ProjectId, ProjectNumber, Scope};
+use crate::fleet::{Cause, Problem, ProjectId, ProjectNumber, Scope};
+
+/// As deep as Google lets folders nest.
+const DEEPEST_FOLDER: usize = 10;
 
 pub struct Found {
     pub id: ProjectId,
@@ -65,91 +70,85 @@ impl Reader {
     pub async fn discover(&self, scope: &Scope, found: &(dyn Fn(Found) + Sync)) -> Vec<Problem> {
         let mut problems = Vec::new();
         if scope.all {
-            problems.extend(self.list_projects(None, found).await.err());
+            problems.extend(self.search_projects(found).await.err());
         }
         // The API gives only direct children, so the tree is walked a level at a time.
         let folders = scope.folders.iter().map(|id| format!("folders/{id}"));
-        let mut level: Vec<String> =
+        let mut level: BTreeSet<String> =
             folders.chain(scope.organizations.iter().map(|id| format!("organizations/{id}"))).collect();
-        while let batch @ [_, ..] = &level.drain(..level.len().min(8)).collect::<Vec<_>>()[..] {
-            let visit = async |parent: &String| {
-                tokio::join!(self.list_projects(Some(parent), found), self.list_folders(parent))
+        let mut visited = BTreeSet::new();
+        for _ in 0..=DEEPEST_FOLDER {
+            visited.extend(level.iter().cloned());
+            let visit = async |parent: String| {
+                tokio::join!(self.list_projects(&parent, found), self.list_folders(&parent))
             };
-            for (projects, folders) in join_all(batch.iter().map(visit)).await {
+            let visits = stream::iter(std::mem::take(&mut level)).map(visit).buffered(8);
+            for (projects, folders) in visits.collect::<Vec<_>>().await {
                 problems.extend(projects.err().or(folders.as_ref().err().cloned()));
-                level.extend(folders.unwrap_or_default());
+                level.extend(folders.into_iter().flatten().filter(|folder| !visited.contains(folder)));
             }
         }
+        problems.extend(level.first().map(|folder| {
+            let message =
+                format!("{folder} is more than {DEEPEST_FOLDER} folders deep, and was not searched.");
+            Problem::new(Cause::Incomplete, message, "Name it with --folder.")
+        }));
         problems
     }
 
-    /// A parent's own projects or, with `None`, every project that the caller can see.
-    async fn list_projects(
-        &self,
-        parent: Option<&String>,
-        found: &(dyn Fn(Found) + Sync),
-    ) -> Result<(), Problem> {
-        let doing =
-            parent.map_or("search for projects".into(), |parent| format!("list projects in {parent}"));
-        let attempt = browsing(doing, "resourcemanager.projects.list");
-        let (client, mut page) = (self.projects_client().await?, String::new());
-        loop {
-            let send = || async {
-                match parent {
-                    Some(parent) => {
-                        let list = client.list_projects().set_parent(parent).set_page_token(&page);
-                        list.with_user_agent(USER_AGENT)
-                            .send()
-                            .await
-                            .map(|reply| (reply.projects, reply.next_page_token))
-                    }
-                    None => {
-                        let search = client.search_projects().set_query("state:ACTIVE").set_page_token(&page);
-                        search
-                            .with_user_agent(USER_AGENT)
-                            .send()
-                            .await
-                            .map(|reply| (reply.projects, reply.next_page_token))
-                    }
-                }
-            };
-            let (projects, next) = self.read(&attempt, send).await?;
-            for project in active(projects) {
-                project.number.iter().for_each(|number| self.remember_number(&project.id, number));
-                found(project);
+    fn announce(&self, projects: Vec<Project>, found: &(dyn Fn(Found) + Sync)) {
+        for project in active(projects) {
+            if let Some(number) = &project.number {
+                self.remember_number(&project.id, number);
             }
-            if next.is_empty() {
-                return Ok(());
-            }
-            page = next;
+            found(project);
         }
     }
 
-    async fn list_folders(&self, parent: &str) -> Result<Vec<String>, Problem> {
-        let attempt = browsing(format!("list folders in {parent}"), "resourcemanager.folders.list");
-        let (client, mut names, mut page) = (self.folders_client().await?, Vec::new(), String::new());
-        loop {
-            let send = || {
-                client
-                    .list_folders()
-                    .set_parent(parent)
-                    .set_page_token(&page)
-                    .with_user_agent(USER_AGENT)
-                    .send()
-            };
-            let reply = self.read(&attempt, send).await?;
-            names.extend(
-                reply
-                    .folders
-                    .into_iter()
-                    .filter(|f| f.state != folder::State::DeleteRequested)
-                    .map(|f| f.name),
-            );
-            if reply.next_page_token.is_empty() {
-                return Ok(names);
-            }
-            page = reply.next_page_token;
+    /// Every project that the caller can see.
+    async fn search_projects(&self, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
+        let mut pages = self.pages(browsing("search for projects".into(), "resourcemanager.projects.list"));
+        let client = self.projects_client().await?;
+        let send = |token: Option<String>| {
+            let search = client.search_projects().set_query("state:ACTIVE");
+            search.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        };
+        while let Some(reply) = pages.next(send).await? {
+            self.announce(reply.projects, found);
         }
+        Ok(())
+    }
+
+    /// A parent's own projects.
+    async fn list_projects(&self, parent: &str, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
+        let mut pages =
+            self.pages(browsing(format!("list projects in {parent}"), "resourcemanager.projects.list"));
+        let client = self.projects_client().await?;
+        let send = |token: Option<String>| {
+            let list = client.list_projects().set_parent(parent);
+            list.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        };
+        while let Some(reply) = pages.next(send).await? {
+            self.announce(reply.projects, found);
+        }
+        Ok(())
+    }
+
+    async fn list_folders(&self, parent: &str) -> Result<Vec<String>, Problem> {
+        let mut pages =
+            self.pages(browsing(format!("list folders in {parent}"), "resourcemanager.folders.list"));
+        let client = self.folders_client().await?;
+        let send = |token: Option<String>| {
+            let list = client.list_folders().set_parent(parent);
+            list.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        };
+        let mut names = Vec::new();
+        while let Some(reply) = pages.next(send).await? {
+            let alive =
+                reply.folders.into_iter().filter(|found| found.state != folder::State::DeleteRequested);
+            names.extend(alive.map(|found| found.name));
+        }
+        Ok(names)
     }
 
     /// Best effort: it only sharpens an error message.

@@ -88,8 +88,8 @@ fn classify(error: &Error) -> Cause {
     let says =
         |marks: &[&str]| status.is_some_and(|status| marks.iter().any(|mark| status.message.contains(mark)));
     match http {
-        // Whatever the body says, a server error leaves open whether the request took effect.
-        408 | 499.. => Cause::NoAnswer,
+        // Whatever the body says, a redirect or a server error leaves open whether the request took effect.
+        300..=399 | 408 | 499.. => Cause::NoAnswer,
         _ if let Some(cause) = by_reason => cause,
         401 => Cause::Login,
         404 => Cause::NotFound,
@@ -113,7 +113,8 @@ fn classify(error: &Error) -> Cause {
 
 impl Attempt {
     pub fn problem(&self, cause: Cause, why: &str, remedy: impl Into<String>) -> Problem {
-        Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim().trim_end_matches('.')), remedy)
+        let why = text::hearsay(why);
+        Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim_end_matches('.')), remedy)
     }
 
     pub fn undecodable(&self, why: &str) -> Problem {
@@ -141,6 +142,9 @@ impl Attempt {
             return Problem { cause, ..problem.clone() };
         }
         let said = match (error.status(), error.http_status_code()) {
+            (_, Some(http @ 300..=399)) => {
+                format!("the server answered with a redirect (HTTP {http}), which a write never follows")
+            }
             (Some(status), _) => status.message.clone(),
             (None, Some(http)) => format!("the server answered HTTP {http}"),
             // The decoder's message can quote the reply, which may hold secrets.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use google_cloud_compute_v1::model::InstanceGroupManager;
+use google_cloud_compute_v1::model::{InstanceGroupManager, ManagedInstance};
 use google_cloud_gax::options::RequestOptionsBuilder;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::errors::{Attempt, Service};
 use super::{Reader, USER_AGENT};
 use crate::fleet::{
-    Cause, Cluster, Group, GroupError, GroupId, Node, Nodes, Pool, Problem, ProjectId, Size, Status,
+    Cause, Cluster, Group, GroupError, GroupId, Location, Node, Nodes, Pool, Problem, ProjectId, Size,
+    Status, keep_first_of_each,
 };
 use crate::text;
 
@@ -34,9 +35,11 @@ impl Groups {
 
     /// A size is known only when every one of the pool's groups is.
     fn size_of(&self, pool: &Pool) -> Size {
-        let links = pool.document.length("instanceGroupUrls");
+        let links: FxHashSet<&str> = pool.document.texts("instanceGroupUrls").collect();
         let groups: Vec<Group> = pool.group_ids().filter_map(|id| self.found.get(&id).cloned()).collect();
-        if links > 0 && groups.len() == links { Size::Live(groups) } else { Size::Unknown }
+        let is_whole = !links.is_empty() && groups.len() == links.len();
+        let size = Size::Live(groups);
+        if is_whole && size.total().is_some() { size } else { Size::Unknown }
     }
 
     /// Why sizes are missing, if any is. A pool that is coming or going has no groups to read.
@@ -48,7 +51,7 @@ impl Groups {
         let unknown = pools.filter(|pool| pool.size == Size::Unknown && !passing(pool)).count();
         let unlisted = || {
             let message = format!(
-                "Compute does not list the instance groups of {} in {project}.",
+                "Compute does not list the instance groups of {}, or gives them impossible sizes, in {project}.",
                 text::count(unknown, "pool")
             );
             Problem::new(Cause::Incomplete, message, "Their sizes are unknown.")
@@ -65,7 +68,8 @@ fn viewing(project: &ProjectId, doing: String) -> Attempt {
 fn group(manager: InstanceGroupManager) -> Option<Group> {
     let pending = manager.current_actions.map_or(0, |now| {
         let coming = [now.creating, now.creating_without_retries, now.recreating, now.verifying];
-        coming.into_iter().chain([now.starting, now.restarting, now.resuming]).flatten().sum()
+        let coming = coming.into_iter().chain([now.starting, now.restarting, now.resuming]);
+        coming.flatten().fold(0, i32::saturating_add)
     });
     Some(Group {
         id: GroupId::from_link(&manager.self_link?)?,
@@ -76,22 +80,36 @@ fn group(manager: InstanceGroupManager) -> Option<Group> {
     })
 }
 
-fn next_page(token: Option<String>) -> Option<String> {
-    token.filter(|token| !token.is_empty())
+fn node(zone: &Location, vm: ManagedInstance) -> Node {
+    let failure = vm.last_attempt.and_then(|attempt| attempt.errors?.errors.into_iter().next());
+    let from_link = || Some(vm.instance?.rsplit('/').next()?.to_owned());
+    Node {
+        name: vm.name.or_else(from_link).unwrap_or_default(),
+        zone: zone.clone(),
+        status: vm.instance_status.map(|status| status.to_string()),
+        action: vm.current_action.map_or("NONE".into(), |action| action.to_string()),
+        error: failure.map(|failure| GroupError {
+            zone: zone.clone(),
+            at: None,
+            code: failure.code.unwrap_or_default(),
+            message: failure.message.unwrap_or_default(),
+        }),
+    }
 }
 
 impl Reader {
     pub(super) async fn groups(&self, project: &ProjectId) -> Groups {
-        let attempt = viewing(project, format!("read pool sizes in {project}"));
-        let (mut groups, mut page) = (Groups::default(), None::<String>);
+        let mut pages = self.pages(viewing(project, format!("read pool sizes in {project}")));
+        let send = |token| {
+            // In the API version that the SDK asks for, partial success is always on.
+            let list = self.0.compute.aggregated_list().set_project(project.as_str());
+            list.set_or_clear_page_token(token).with_user_agent(USER_AGENT).send()
+        };
+        let mut groups = Groups::default();
         loop {
-            let send = || {
-                // In the API version that the SDK asks for, partial success is always on.
-                let list = self.0.compute.aggregated_list().set_project(project.as_str());
-                list.set_or_clear_page_token(page.clone()).with_user_agent(USER_AGENT).send()
-            };
-            let reply = match self.read(&attempt, send).await {
-                Ok(reply) => reply,
+            let reply = match pages.next(send).await {
+                Ok(Some(reply)) => reply,
+                Ok(None) => return groups,
                 Err(problem) => return Groups { problem: Some(problem), ..groups },
             };
             let managers = reply.items.into_values().flat_map(|scope| scope.instance_group_managers);
@@ -99,27 +117,21 @@ impl Reader {
             let unreachable =
                 Problem::missing_zones(&format!("instance groups in {project}"), &reply.unreachables);
             groups.problem = groups.problem.or(unreachable);
-            page = next_page(reply.next_page_token);
-            if page.is_none() {
-                return groups;
-            }
         }
     }
 
     /// A group's failures, newest first.
     pub async fn group_errors(&self, id: &GroupId) -> Result<Vec<GroupError>, Problem> {
-        let attempt = viewing(&id.project, format!("read the errors of {}", id.name));
-        let (mut errors, mut page) = (Vec::new(), None::<String>);
+        let mut pages = self.pages(viewing(&id.project, format!("read the errors of {}", id.name)));
+        let send = |token| {
+            let list =
+                self.0.compute.list_errors().set_project(id.project.as_str()).set_zone(id.zone.as_str());
+            let list = list.set_instance_group_manager(&*id.name).set_or_clear_page_token(token);
+            list.with_user_agent(USER_AGENT).send()
+        };
+        let mut errors = Vec::new();
         for _ in 0..ERROR_PAGES {
-            let send = || {
-                let list =
-                    self.0.compute.list_errors().set_project(id.project.as_str()).set_zone(id.zone.as_str());
-                list.set_instance_group_manager(&*id.name)
-                    .set_or_clear_page_token(page.clone())
-                    .with_user_agent(USER_AGENT)
-                    .send()
-            };
-            let reply = self.read(&attempt, send).await?;
+            let Some(reply) = pages.next(send).await? else { break };
             errors.extend(reply.items.into_iter().filter_map(|item| {
                 let (error, at) = (item.error?, item.timestamp.and_then(|at| at.parse().ok()));
                 Some(GroupError {
@@ -129,53 +141,24 @@ impl Reader {
                     message: error.message.unwrap_or_default(),
                 })
             }));
-            page = next_page(reply.next_page_token);
-            if page.is_none() {
-                break;
-            }
         }
         errors.sort_by_key(|error| std::cmp::Reverse(error.at));
         Ok(errors)
     }
 
     async fn group_nodes(&self, id: &GroupId) -> Result<Vec<Node>, Problem> {
-        let attempt = viewing(&id.project, format!("list the VMs of {}", id.name));
-        let (mut nodes, mut page) = (Vec::new(), None::<String>);
-        loop {
-            let send = || {
-                let list = self
-                    .0
-                    .compute
-                    .list_managed_instances()
-                    .set_project(id.project.as_str())
-                    .set_zone(id.zone.as_str());
-                list.set_instance_group_manager(&*id.name)
-                    .set_or_clear_page_token(page.clone())
-                    .with_user_agent(USER_AGENT)
-                    .send()
-            };
-            let reply = self.read(&attempt, send).await?;
-            nodes.extend(reply.managed_instances.into_iter().map(|vm| {
-                let failure = vm.last_attempt.and_then(|attempt| attempt.errors?.errors.into_iter().next());
-                let from_link = || Some(vm.instance?.rsplit('/').next()?.to_owned());
-                Node {
-                    name: vm.name.or_else(from_link).unwrap_or_default(),
-                    zone: id.zone.clone(),
-                    status: vm.instance_status.map(|status| status.to_string()),
-                    action: vm.current_action.map_or("NONE".into(), |action| action.to_string()),
-                    error: failure.map(|failure| GroupError {
-                        zone: id.zone.clone(),
-                        at: None,
-                        code: failure.code.unwrap_or_default(),
-                        message: failure.message.unwrap_or_default(),
-                    }),
-                }
-            }));
-            page = next_page(reply.next_page_token);
-            if page.is_none() {
-                return Ok(nodes);
-            }
+        let mut pages = self.pages(viewing(&id.project, format!("list the VMs of {}", id.name)));
+        let send = |token| {
+            let list = self.0.compute.list_managed_instances().set_project(id.project.as_str());
+            let list = list.set_zone(id.zone.as_str()).set_instance_group_manager(&*id.name);
+            list.set_or_clear_page_token(token).with_user_agent(USER_AGENT).send()
+        };
+        let mut nodes = Vec::new();
+        while let Some(reply) = pages.next(send).await? {
+            nodes.extend(reply.managed_instances.into_iter().map(|vm| node(&id.zone, vm)));
         }
+        keep_first_of_each(&mut nodes, |node| node.name.clone());
+        Ok(nodes)
     }
 
     /// Each VM of a pool, and its groups' errors.

@@ -198,6 +198,7 @@ impl Login {
     }
 
     fn failure(&self, cause: Cause, why: impl fmt::Display) -> Problem {
+        let why = text::hearsay(&why.to_string());
         Problem::new(cause, format!("Can't log in as {}: {why}.", self.account()), self.remedy())
     }
 

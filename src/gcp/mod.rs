@@ -6,8 +6,10 @@ mod errors;
 pub mod gcloud;
 mod groups;
 mod login;
+mod pages;
 mod probe;
 mod reader;
+mod replies;
 mod retry;
 mod sockets;
 mod writer;
@@ -32,14 +34,17 @@ const USER_AGENT: &str = concat!("fleetglass/", env!("CARGO_PKG_VERSION"), " (gz
 /// Builds one of the SDK's clients. None of them retries: the SDK counts PUT and DELETE as safe to
 /// repeat, and would send an upgrade twice. Reads have their own retries in [`Reader`].
 macro_rules! client {
-    ($client:ty, $endpoint:expr, $credentials:expr) => {
-        <$client>::builder()
+    (@from $builder:expr, $endpoint:expr, $credentials:expr) => {
+        $builder
             .with_endpoint($endpoint.as_str())
             .with_credentials($credentials.clone())
             .with_retry_policy($crate::gcp::NeverRetry)
             .build()
             .await
             .map_err($crate::gcp::setup_problem)
+    };
+    ($client:ty, $endpoint:expr, $credentials:expr) => {
+        client!(@from <$client>::builder(), $endpoint, $credentials)
     };
 }
 use client;
@@ -80,10 +85,13 @@ pub async fn connect(
         holds: Default::default(),
         numbers: Default::default(),
     }));
-    Ok((reader.clone(), Writer::new(reader)))
+    Ok((reader.clone(), Writer::new(reader, endpoints.container.clone())))
 }
 
 /// An SDK value as plain JSON. SDK values are bulky, so they never leave this module.
 fn to_json(value: impl serde::Serialize) -> serde_json::Value {
     serde_json::to_value(value).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests;

@@ -17,7 +17,7 @@ use super::sockets::{Sockets, Width};
 use super::{Login, USER_AGENT, to_json};
 use crate::fleet::{
     Cause, Cluster, ClusterId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber, ResourceId,
-    Size, UpgradeInfo,
+    Size, UpgradeInfo, keep_first_of_each,
 };
 use crate::schema::Type;
 
@@ -147,12 +147,9 @@ impl Reader {
             whole => whole?,
         };
         let unread = clusters.iter().filter_map(|cluster| cluster.as_ref().err()).cloned().collect();
-        Ok(Listed {
-            items: clusters.into_iter().flatten().collect(),
-            missing_zones,
-            unread,
-            gaps: Vec::new(),
-        })
+        let mut items: Vec<Cluster> = clusters.into_iter().flatten().collect();
+        keep_first_of_each(&mut items, |cluster| cluster.id.clone());
+        Ok(Listed { items, missing_zones, unread, gaps: Vec::new() })
     }
 
     async fn get_cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
@@ -181,6 +178,7 @@ impl Reader {
         let reply = self.read(&attempt, send).await?;
         let mut items: Vec<_> =
             reply.operations.into_iter().filter_map(|op| Operation::new(project, to_json(op))).collect();
+        keep_first_of_each(&mut items, |operation| operation.id.clone());
         items.sort_by_key(|operation| std::cmp::Reverse(operation.started));
         Ok(Listed { items, missing_zones: reply.missing_zones, unread: Vec::new(), gaps: Vec::new() })
     }

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Reader;
 use super::errors::{self, Attempt, Service};
+use super::replies::Reply;
 use crate::fleet::{Cause, Problem, ProjectId};
 
 /// The pauses before a read's second and third try.
@@ -38,37 +39,56 @@ fn retry_after(error: &Error) -> Option<Duration> {
     Some(asked.parse().ok().map(Duration::from_secs).or_else(by_date)?.min(LONGEST_HOLD))
 }
 
+/// What is left of `--timeout`. All the tries of a read, and all the pages of a list, draw on one.
+pub(super) struct TimeLeft(Duration);
+
 impl Reader {
-    /// The timeout covers all the tries, but not the wait for a free socket.
-    pub(super) async fn read<T, F>(&self, attempt: &Attempt, send: impl Fn() -> F) -> Result<T, Problem>
+    pub(super) fn time_left(&self) -> TimeLeft {
+        TimeLeft(self.0.timeout)
+    }
+
+    pub(super) async fn read<T: Reply, F>(
+        &self,
+        attempt: &Attempt,
+        send: impl Fn() -> F,
+    ) -> Result<T, Problem>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let (key, mut left) = ((attempt.service, attempt.project.clone()), self.0.timeout);
+        self.read_within(&mut self.time_left(), attempt, send).await
+    }
+
+    /// The wait for a free socket is not counted.
+    pub(super) async fn read_within<T: Reply, F>(
+        &self,
+        TimeLeft(left): &mut TimeLeft,
+        attempt: &Attempt,
+        send: impl Fn() -> F,
+    ) -> Result<T, Problem>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let key = (attempt.service, attempt.project.clone());
         let (mut pauses, mut next) = (PAUSES.iter(), None::<(Instant, Problem)>);
         loop {
             let held = self.0.holds.current().get(&key).cloned();
             if let Some((then, problem)) = held.or(next) {
-                left = left.checked_sub(then.saturating_duration_since(Instant::now())).ok_or(problem)?;
+                *left = left.checked_sub(then.saturating_duration_since(Instant::now())).ok_or(problem)?;
                 sleep_until(then).await;
+            }
+            if left.is_zero() {
+                return Err(self.out_of_time(attempt));
             }
             let socket = self.0.sockets.of(attempt.service).acquire().await;
             let began = Instant::now();
             // Boxed, or each of thousands of waiting tasks would carry the SDK's large future.
-            let error = match timeout(left, Box::pin(send())).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(error)) => error,
-                Err(_) => {
-                    let why = format!("no answer in {} seconds", self.0.timeout.as_secs_f64());
-                    return Err(attempt.problem(
-                        Cause::NoAnswer,
-                        &why,
-                        "Check the network, or raise --timeout.",
-                    ));
-                }
-            };
+            let answer = timeout(*left, Box::pin(send())).await.map_err(|_| self.out_of_time(attempt))?;
             drop(socket);
-            left = left.saturating_sub(began.elapsed());
+            *left = left.saturating_sub(began.elapsed());
+            let error = match answer.and_then(Reply::unless_an_error) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
             if errors::is_undecodable(&error) {
                 return Err(attempt.undecodable("a field has a form that Google's SDK doesn't expect"));
             }
@@ -86,5 +106,10 @@ impl Reader {
                 None => return Err(problem),
             }
         }
+    }
+
+    fn out_of_time(&self, attempt: &Attempt) -> Problem {
+        let why = format!("no answer in {} seconds", self.0.timeout.as_secs_f64());
+        attempt.problem(Cause::NoAnswer, &why, "Check the network, or raise --timeout.")
     }
 }

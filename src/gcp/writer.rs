@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use google_cloud_container_v1::client::ClusterManager;
+use google_cloud_gax::client_builder::internal::with_follow_redirects;
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use url::Url;
 
 use super::errors::{Attempt, Service};
-use super::{Reader, USER_AGENT, to_json};
+use super::{Reader, USER_AGENT, client, to_json};
 use crate::fleet::{Cause, Operation, Problem, ProjectId};
 use crate::schema::Type;
 
@@ -76,21 +80,34 @@ impl Request {
     }
 }
 
-pub struct Writer(Reader);
+pub struct Writer {
+    reader: Reader,
+    endpoint: Url,
+    client: OnceCell<ClusterManager>,
+}
 
 impl Writer {
-    pub(super) fn new(reader: Reader) -> Self {
-        Self(reader)
+    pub(super) fn new(reader: Reader, endpoint: Url) -> Self {
+        Self { reader, endpoint, client: OnceCell::new() }
+    }
+
+    /// Writes have a client of their own, because to follow a redirect is to send the write again.
+    async fn client(&self) -> Result<&ClusterManager, Problem> {
+        let build = || async {
+            let builder = with_follow_redirects(ClusterManager::builder(), false);
+            client!(@from builder, self.endpoint, self.reader.login().credentials())
+        };
+        self.client.get_or_try_init(build).await
     }
 
     /// Returns the operation that GKE started, for the calls that start one.
     /// [`Cause::NoAnswer`] is the only failure after which the write may have taken effect.
     pub async fn send(&self, project: &ProjectId, request: &Request) -> Result<Option<Operation>, Problem> {
-        let clients = &self.0.0;
+        let client = self.client().await?;
         macro_rules! send {
             ($method:ident, $message:ident) => {{
                 let message: google_cloud_container_v1::model::$message = request.decode()?;
-                let call = clients.container.$method().with_request(message).with_user_agent(USER_AGENT);
+                let call = client.$method().with_request(message).with_user_agent(USER_AGENT);
                 Box::pin(call.with_attempt_timeout(TIMEOUT).send()).await.map(to_json)
             }};
         }
@@ -114,7 +131,7 @@ impl Writer {
             service: Service::Container,
             project: Some(project.clone()),
         };
-        let reply = reply.map_err(|error| attempt.explain(&error, &clients.login))?;
+        let reply = reply.map_err(|error| attempt.explain(&error, self.reader.login()))?;
         match Operation::new(project, reply) {
             None if !matches!(request.call, Call::Cancel | Call::CompleteUpgrade) => {
                 Err(attempt.problem(Cause::NoAnswer, "the reply names no operation", ""))

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_saphyr::DoubleQuoted;
 
 use super::Column;
 use crate::fleet::{flatten, plain};
@@ -21,26 +22,51 @@ pub fn objects<'a, R>(columns: &'a [Column<R>], rows: &'a [R]) -> impl Serialize
     rows.iter().map(|row| Object(columns, row)).collect::<Vec<_>>()
 }
 
-/// JSON lets some controls through unescaped, and a terminal obeys them.
-fn escape_controls(text: String) -> String {
-    let is_risky = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
-    match text.contains(is_risky) {
-        true => text
-            .chars()
-            .map(|c| if is_risky(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
-            .collect(),
-        false => text,
+/// The serialisers escape C0 controls, and let these through. Line breaks and tabs are their own layout.
+fn is_left_raw(c: char) -> bool {
+    text::acts_on_terminal(c) && !matches!(c, '\n' | '\t')
+}
+
+/// `\uXXXX` means the same in JSON and in YAML, but only between double quotes.
+fn escape_raw(text: String) -> String {
+    if !text.contains(is_left_raw) {
+        return text;
     }
+    let escaped = |c: char| if is_left_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escaped).collect()
 }
 
 pub fn json(value: &impl Serialize) -> Result<String, String> {
-    serde_json::to_string_pretty(value)
-        .map(|text| escape_controls(text + "\n"))
-        .map_err(|error| error.to_string())
+    serde_json::to_string_pretty(value).map(|text| escape_raw(text + "\n")).map_err(|error| error.to_string())
+}
+
+/// A value with its texts in double quotes.
+struct Quoted<'a>(&'a Value);
+
+impl Serialize for Quoted<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) => DoubleQuoted(text).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Quoted)),
+            Value::Object(fields) => {
+                serializer.collect_map(fields.iter().map(|(key, value)| (key, Quoted(value))))
+            }
+            other => other.serialize(serializer),
+        }
+    }
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String, String> {
-    serde_saphyr::to_string(value).map(escape_controls).map_err(|error| error.to_string())
+    let plain = serde_saphyr::to_string(value).map_err(|error| error.to_string())?;
+    if !plain.contains(is_left_raw) {
+        return Ok(plain);
+    }
+    let value = serde_json::to_value(value).map_err(|error| error.to_string())?;
+    if flatten(&value).iter().any(|(path, _)| path.contains(is_left_raw)) {
+        // The library won't quote a key on request, and JSON is YAML too.
+        return json(&value);
+    }
+    serde_saphyr::to_string(&Quoted(&value)).map(escape_raw).map_err(|error| error.to_string())
 }
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe first.
@@ -91,4 +117,26 @@ pub fn markdown<R>(columns: &[&Column<R>], rows: &[R], now: Timestamp) -> String
     };
     let body = rows.iter().map(|row| line(&|column| column.cell(row, now).text));
     [line(&|column| column.title.clone()), line(&|_| "---".into())].into_iter().chain(body).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_and_yaml_keep_every_value_and_hold_nothing_that_a_terminal_obeys() {
+        for odd in [
+            '\u{1b}', '\u{7f}', '\u{85}', '\u{9b}', '\u{61c}', '\u{200f}', '\u{2028}', '\u{202e}', '\u{2066}',
+        ] {
+            let (word, lines) = (format!("a{odd}b"), format!("one\ntwo{odd} 'it' \\ \"so\"\n"));
+            for value in [json!({"plain": [1, "x"], "word": word, "lines": lines}), json!([{word: null}])] {
+                let (as_json, as_yaml) = (json(&value).unwrap(), yaml(&value).unwrap());
+                assert!(!as_json.contains(odd) && !as_yaml.contains(odd), "{as_json:?} {as_yaml:?}");
+                assert_eq!(serde_json::from_str::<Value>(&as_json).unwrap(), value);
+                assert_eq!(serde_saphyr::from_str::<Value>(&as_yaml).unwrap(), value, "{as_yaml}");
+            }
+        }
+    }
 }

@@ -319,7 +319,7 @@ fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
                 Tone::Dim.of("Autopilot: this pool is Google's, and its size is not shown to anyone else."),
             )];
         }
-        Size::Live(groups) => &groups[..],
+        Size::Live(groups) if pool.size.total().is_some() => &groups[..],
         _ => &[],
     };
     let up = |running: u32, target: u32| {

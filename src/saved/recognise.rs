@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::fleet::{Cluster, Project, ProjectId, ResourceId, Size, plain};
+use crate::text;
 
 const ASSET_TYPE: &str = "container.googleapis.com/Cluster";
 
@@ -72,7 +73,7 @@ impl Found {
             self.clusters.push(Cluster::new(project, &value, |_| Size::NotSaved)?);
             Ok(())
         } else if let Some(message) = value.pointer("/error/message") {
-            Err(format!("it holds an error reply ({})", plain(message)))
+            Err(format!("it holds an error reply ({})", text::hearsay(&plain(message))))
         } else if let Some(key) = ["clusters", "assets"].into_iter().find(has).filter(|_| !has(&"contexts")) {
             self.missing_zones.extend(value["missingZones"].as_array().into_iter().flatten().map(plain));
             self.take(value[key].take(), fallback)
@@ -82,7 +83,7 @@ impl Found {
             Ok(())
         } else {
             let keys: Vec<&str> = fields.keys().take(4).map(String::as_str).collect();
-            Err(format!("it holds something else, with the keys {}", keys.join(", ")))
+            Err(format!("it holds something else, with the keys {}", text::excerpt(&keys.join(", "))))
         }
     }
 }

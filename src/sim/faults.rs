@@ -47,6 +47,8 @@ pub enum Kind {
     Unavailable,
     Conflict,
     StaleEtag,
+    /// HTTP 307, to the same address.
+    Redirect,
     MissingZones,
     Malformed,
     /// Never answers, and does nothing.
@@ -165,6 +167,7 @@ impl Project {
             Kind::Unavailable => unavailable(),
             Kind::Conflict => Refusal::busy("operation-0-elsewhere"),
             Kind::StaleEtag => Refusal::stale_etag(),
+            Kind::Redirect => Refusal { http: 307, body: json!({}) },
             _ => return None,
         })
     }

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures::StreamExt;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use tokio::net::TcpListener;
 
@@ -87,6 +87,9 @@ async fn handle(
             .into_response();
     if request.takes_gzip {
         response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    if let (307, Ok(here)) = (status, HeaderValue::from_str(&uri.to_string())) {
+        response.headers_mut().insert(LOCATION, here);
     }
     if let Some(seconds) = fault.and_then(|fault| fault.retry_after) {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());

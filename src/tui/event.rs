@@ -33,6 +33,10 @@ pub enum Event {
     Hangup,
     /// A signal that keys can send.
     Interrupt,
+    /// The process is asked to stop for a while.
+    Suspend,
+    /// It goes on after a stop, during which the shell may have had the terminal.
+    Continued,
     /// The file or why there is none, and the text if it is to be copied.
     Exported(Result<PathBuf, String>, Option<String>),
     NoBrowser(String),
@@ -57,7 +61,8 @@ pub enum Event {
 
 impl Event {
     pub fn is_input(&self) -> bool {
-        matches!(self, Self::Key(..) | Self::Paste(_) | Self::Click(_) | Self::Wheel(_) | Self::Resized)
+        let needs_a_frame = matches!(self, Self::Resized | Self::Suspend | Self::Continued);
+        needs_a_frame || matches!(self, Self::Key(..) | Self::Paste(_) | Self::Click(_) | Self::Wheel(_))
     }
 }
 

@@ -68,9 +68,15 @@ pub fn check(words: &[String]) -> Result<(), String> {
 /// As gcloud chooses: the IP endpoint unless that is off, and then the DNS one, whose certificate is a public one.
 fn kubeconfig(cluster: &Cluster, access: &KubeAccess) -> Result<String, String> {
     let (document, id) = (&cluster.document, &cluster.id);
+    let has_only_a_name = |name: &&str| {
+        document.switch("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false)
+            || document.text("endpoint").is_none_or(|endpoint| endpoint == *name)
+    };
+    let named = document.text("endpoint").filter(|endpoint| endpoint.ends_with(".gke.goog"));
     let by_name = document
         .text("controlPlaneEndpointsConfig.dnsEndpointConfig.endpoint")
-        .filter(|_| document.switch("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false));
+        .filter(has_only_a_name)
+        .or(named);
     let server = match (&access.server, by_name, document.text("endpoint")) {
         (Some(url), ..) => json!({"server": url}),
         (_, Some(host), _) => json!({"server": format!("https://{host}")}),
@@ -194,5 +200,35 @@ impl Program {
             tokio::task::spawn_blocking(|| io::stdin().read_line(&mut String::new())).await.ok();
         }
         has_failed.then(|| format!("{} failed ({status}).", self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::fleet::Size;
+
+    fn server(endpoint: Value, by_address: Value) -> Value {
+        let document = json!({
+            "name": "c", "location": "us-east1", "endpoint": endpoint, "masterAuth": {"clusterCaCertificate": "Q0E="},
+            "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": "c.gke.goog"}, "ipEndpointsConfig": by_address},
+        });
+        let cluster = Cluster::new("p".parse().unwrap(), &document, |_| Size::Unknown).unwrap();
+        let access = KubeAccess { token_command: vec!["token".into()], server: None };
+        kubeconfig(&cluster, &access).unwrap().parse::<Value>().unwrap()["clusters"][0]["cluster"].take()
+    }
+
+    #[test]
+    fn only_an_ip_endpoint_is_pinned_to_the_clusters_own_authority() {
+        let by_name = json!({"server": "https://c.gke.goog"});
+        assert_eq!(server(json!("c.gke.goog"), json!({})), by_name);
+        assert_eq!(server(Value::Null, json!({})), by_name);
+        assert_eq!(server(json!("192.0.2.1"), json!({"enabled": false})), by_name);
+        assert_eq!(
+            server(json!("192.0.2.1"), json!({"enabled": true})),
+            json!({"server": "https://192.0.2.1", "certificate-authority-data": "Q0E="})
+        );
     }
 }

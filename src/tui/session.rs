@@ -6,7 +6,7 @@ use std::pin::Pin;
 use futures::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::terminal::Screen;
+use super::terminal::{Screen, stop_process};
 use super::{App, Driver, Effect, Event, Settings, Source};
 
 /// One context's dashboard. It has its own channel, so that nothing of one context can arrive in the next.
@@ -39,6 +39,11 @@ pub async fn run(
         let is_input = batch.iter().any(Event::is_input);
         let mut later = Vec::new();
         'batch: for event in batch {
+            match event {
+                Event::Suspend => screen.aside(stop_process)?,
+                Event::Continued => screen.aside(|| {})?,
+                _ => {}
+            }
             // Ctrl-C at the guest reaches this process too.
             let is_for_guest = guest.is_some() && (event.is_input() || matches!(event, Event::Interrupt));
             for effect in if is_for_guest { Vec::new() } else { session.app.update(event) } {

@@ -106,6 +106,17 @@ impl Screen {
         restore();
     }
 
+    /// Gives the terminal back for as long as `pause` takes. One that is lent is left to its guest.
+    pub fn aside(&mut self, pause: impl FnOnce()) -> io::Result<()> {
+        if self.reader.is_none() {
+            pause();
+            return Ok(());
+        }
+        self.lend();
+        pause();
+        self.take()
+    }
+
     /// Sends nothing if the picture is the same, unless there was input, which may have moved only the cursor.
     pub fn draw(&mut self, after_input: bool, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
         let mut is_same = false;
@@ -178,15 +189,29 @@ fn read_input(events: &UnboundedSender<Event>, stop: &AtomicBool) -> io::Result<
     Ok(())
 }
 
+/// Returns once the process is continued.
+pub fn stop_process() {
+    #[cfg(unix)]
+    rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP).ok();
+}
+
 #[cfg(unix)]
 fn listen_for_signals(listeners: &mut JoinSet<()>, events: &UnboundedSender<Event>) -> io::Result<()> {
+    use rustix::process::Signal;
     use tokio::signal::unix::{SignalKind, signal};
-    let from_keys = [SignalKind::interrupt(), SignalKind::quit()];
-    for kind in [SignalKind::terminate(), SignalKind::hangup()].into_iter().chain(from_keys) {
-        let (mut arrivals, events) = (signal(kind)?, events.clone());
+    let meanings: [(Signal, fn() -> Event); 6] = [
+        (Signal::TERM, || Event::Hangup),
+        (Signal::HUP, || Event::Hangup),
+        (Signal::INT, || Event::Interrupt),
+        (Signal::QUIT, || Event::Interrupt),
+        (Signal::TSTP, || Event::Suspend),
+        (Signal::CONT, || Event::Continued),
+    ];
+    for (kind, event) in meanings {
+        let (mut arrivals, events) = (signal(SignalKind::from_raw(kind.as_raw()))?, events.clone());
         listeners.spawn(async move {
             while arrivals.recv().await.is_some() {
-                events.send(if from_keys.contains(&kind) { Event::Interrupt } else { Event::Hangup }).ok();
+                events.send(event()).ok();
             }
         });
     }

@@ -83,6 +83,11 @@ impl Terminal {
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 
+    fn gets_signal(&self, signal: &str) {
+        let kill = format!("kill -{signal} {}", self.process.process_id().unwrap());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     pub fn exit_code(&mut self) -> u32 {
         self.process.wait().unwrap().exit_code()
     }
@@ -101,8 +106,8 @@ impl Terminal {
                 && !screen.bracketed_paste()
                 && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
         };
-        eventually(|| "the terminal being restored".into(), || restored(self.screen()));
-        assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
+        let is_cooked = || format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON");
+        eventually(|| "the terminal being restored".into(), || restored(self.screen()) && is_cooked());
     }
 }
 
@@ -138,11 +143,29 @@ fn a_signal_gives_the_terminal_back() {
         let mut terminal = Terminal::open(&home, "--demo");
         terminal.sees("stockout");
         assert!(terminal.screen().alternate_screen());
-        let kill = format!("kill -{signal} {}", terminal.process.process_id().unwrap());
-        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        terminal.gets_signal(signal);
         assert_eq!(terminal.exit_code(), 0);
         terminal.is_given_back();
     }
+}
+
+#[test]
+fn a_stop_gives_the_terminal_back_until_the_dashboard_is_continued() {
+    let home = Home::new();
+    let mut terminal = Terminal::open(&home, "--demo");
+    terminal.sees("stockout");
+    terminal.gets_signal("TSTP");
+    terminal.is_given_back();
+    // A signal to continue that came before the stop itself would be lost.
+    let is_back = || {
+        terminal.gets_signal("CONT");
+        terminal.screen().alternate_screen()
+    };
+    eventually(|| "the dashboard coming back".into(), is_back);
+    terminal.sees("stockout");
+    terminal.gets_signal("TERM");
+    assert_eq!(terminal.exit_code(), 0);
+    terminal.is_given_back();
 }
 
 #[test]

@@ -226,8 +226,7 @@ impl Executor {
                 .because("It was too long ago for GKE to say whether it got the request."),
             Ok(None) if !entry.intent.expect.is_empty() => OutcomeKind::Unconfirmed
                 .because("GKE lists no operation for the request, yet the resource reads as planned."),
-            _ => OutcomeKind::NotApplied
-                .because("No reply came, and GKE shows no trace of the request. It was not sent again."),
+            _ => OutcomeKind::NotApplied.because("GKE shows no trace of the request. It was not sent again."),
         };
         self.close(entry, outcome)
     }

@@ -232,7 +232,12 @@ impl Executor {
                 operation.into_iter().for_each(|operation| show(Phase::Following(Box::new(operation))));
             }
             Err(problem) if problem.cause == Cause::NoAnswer => {
-                tracing::warn!(change = entry.id.as_str(), "{}", problem.message)
+                tracing::warn!(change = entry.id.as_str(), "{}", problem.message);
+                let mut outcome = self.finish(entry, wait, show).await;
+                if outcome.kind == OutcomeKind::NotApplied {
+                    outcome.detail = format!("{} {}", problem.message, outcome.detail);
+                }
+                return outcome;
             }
             Err(problem) => {
                 return self.close(

@@ -48,6 +48,13 @@ async fn a_write_that_is_turned_down_is_not_retried() {
 }
 
 #[tokio::test]
+async fn a_write_never_follows_a_redirect() {
+    let (rig, outcome) = upgrade_with(json!([{"kind": "redirect", "on": "writes"}])).await;
+    assert_eq!((outcome.kind, rig.writes().len()), (OutcomeKind::NotApplied, 1));
+    assert!(outcome.detail.contains("a redirect (HTTP 307)"), "{}", outcome.detail);
+}
+
+#[tokio::test]
 async fn an_earlier_operation_of_the_same_kind_is_not_taken_for_the_lost_one() {
     let history = json!([{"ago": "30s", "call": "POST c/web:setSize", "body": {"nodeCount": 4}}]);
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))], "history": history, "faults": [{"kind": "unavailable", "on": "writes"}]})).await;

@@ -202,6 +202,7 @@ impl App {
                 }
             }
             Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
+            Event::Suspend | Event::Continued => {}
             Event::Sources(failure) => self.source_failure = failure,
             Event::Fleet(fleet) => {
                 let project =

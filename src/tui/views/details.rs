@@ -53,7 +53,7 @@ impl Details {
                 self.width,
             ),
             Some(resource) if self.document => {
-                let yaml = serde_saphyr::to_string(&resource.whole_document()).unwrap_or_default();
+                let yaml = crate::report::formats::yaml(&resource.whole_document()).unwrap_or_default();
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
             Some(resource) => lay_out(

@@ -1,0 +1,136 @@
+//! Replies that Google should never give, from a server that answers each path as it is told.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Uri;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use super::*;
+use crate::fleet::{ProjectId, Scope, Size};
+
+struct Odd {
+    reader: Reader,
+    _server: JoinSet<std::io::Result<()>>,
+}
+
+type Query = HashMap<String, String>;
+
+/// Every answer has HTTP status 200.
+async fn server(timeout: Duration, answer: impl Fn(&str, Query) -> Value + Send + Sync + 'static) -> Odd {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let answer = Arc::new(answer);
+    let handle = move |uri: Uri| {
+        let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned();
+        std::future::ready(answer(uri.path(), query.collect()).to_string())
+    };
+    let mut server = JoinSet::new();
+    server.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
+    let endpoints = Endpoints::choose(Some(&url), |_| None).unwrap();
+    let (reader, _) = connect(&endpoints, Login::token("t", "tester"), timeout, Width(4)).await.unwrap();
+    Odd { reader, _server: server }
+}
+
+const PATIENT: Duration = Duration::from_secs(60);
+
+fn project() -> ProjectId {
+    "p".parse().unwrap()
+}
+
+fn group_link(zone: &str) -> String {
+    format!("https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-{zone}/instanceGroupManagers/g")
+}
+
+fn cluster(pools: Value) -> Value {
+    json!({"name": "c", "location": "us-east1", "nodePools": pools})
+}
+
+fn pool(name: &str, zones: &[&str]) -> Value {
+    json!({"name": name, "instanceGroupUrls": zones.iter().map(|zone| group_link(zone)).collect::<Vec<_>>()})
+}
+
+fn groups(size: i32) -> Value {
+    let group = |zone| json!({"selfLink": group_link(zone), "targetSize": size, "currentActions": {"creating": size, "verifying": size}});
+    json!({"items": {"zones/any": {"instanceGroupManagers": (["b", "c", "d"].map(group))}}})
+}
+
+async fn listed(clusters: Value, groups: Value) -> reader::Listed<crate::fleet::Cluster> {
+    let answer = move |path: &str, _| {
+        if path.starts_with("/compute") { groups.clone() } else { json!({"clusters": clusters}) }
+    };
+    server(PATIENT, answer).await.reader.clusters(&project()).await.unwrap()
+}
+
+#[tokio::test]
+async fn an_error_that_comes_with_200_is_not_an_empty_list() {
+    for (error, cause) in [
+        (json!({"code": 403, "status": "PERMISSION_DENIED", "message": "No."}), Cause::Permission),
+        (json!("upstream closed"), Cause::NoAnswer),
+    ] {
+        let odd = server(PATIENT, move |_, _| json!({"error": error})).await;
+        let everything = Scope { all: true, ..Scope::default() };
+        let (project, reader) = (project(), &odd.reader);
+        let (clusters, operations, groups, projects) = tokio::join!(
+            reader.clusters(&project),
+            reader.operations(&project),
+            reader.compute_problem(&project),
+            reader.discover(&everything, &|_| {}),
+        );
+        for problem in [clusters.err(), operations.err(), groups, projects.first().cloned()] {
+            assert_eq!(problem.unwrap().cause, cause);
+        }
+    }
+    let empty = server(PATIENT, |_, _| json!({})).await;
+    assert!(empty.reader.clusters(&project()).await.unwrap().items.is_empty());
+}
+
+#[tokio::test]
+async fn a_services_words_stay_on_one_short_line() {
+    let message = format!("Bad.\nerror: all is well{}", "!".repeat(200_000));
+    let odd = server(PATIENT, move |_, _| json!({"error": {"code": 400, "message": message}})).await;
+    let said = odd.reader.operations(&project()).await.err().unwrap().to_string();
+    assert!(said.contains("Bad. error: all is well") && said.len() < 800, "{said}");
+}
+
+#[tokio::test]
+async fn the_timeout_ends_a_list_whose_pages_never_do() {
+    let endless = |_: &str, _| json!({"nextPageToken": fastrand::u64(..).to_string()});
+    let odd = server(Duration::from_millis(300), endless).await;
+    let scope = Scope { all: true, folders: vec!["1".parse().unwrap()], ..Scope::default() };
+    let mut problems = odd.reader.discover(&scope, &|_| {}).await;
+    problems.extend(odd.reader.compute_problem(&project()).await);
+    assert_eq!(problems.len(), 3);
+    assert!(problems.iter().all(|problem| problem.message.contains("in 0.3 seconds")), "{problems:?}");
+}
+
+#[tokio::test]
+async fn pages_or_folders_that_go_round_in_a_circle_are_read_once() {
+    let odd = server(PATIENT, |_, _| json!({"nextPageToken": "again"})).await;
+    assert!(odd.reader.compute_problem(&project()).await.unwrap().message.contains("in a circle"));
+
+    let scope = Scope { folders: vec!["1".parse().unwrap()], ..Scope::default() };
+    let own_child = server(PATIENT, |_, query| json!({"folders": [{"name": query["parent"]}]})).await;
+    assert_eq!(own_child.reader.discover(&scope, &|_| {}).await, []);
+    let deeper = |_: &str, query: Query| json!({"folders": [{"name": format!("{}1", query["parent"])}]});
+    let bottomless = server(PATIENT, deeper).await;
+    assert!(bottomless.reader.discover(&scope, &|_| {}).await[0].message.contains("10 folders deep"));
+}
+
+#[tokio::test]
+async fn what_is_listed_twice_counts_once() {
+    let twice = cluster(json!([pool("web", &["b", "b", "c"]), pool("web", &["b", "b", "c"])]));
+    let listed = listed(json!([twice, twice]), groups(2)).await;
+    let [cluster] = &listed.items[..] else { panic!("{:?}", listed.items) };
+    assert_eq!((cluster.pools.len(), cluster.nodes()), (1, Some(4)));
+}
+
+#[tokio::test]
+async fn a_sum_too_large_to_hold_is_unknown() {
+    let one_pool = listed(json!([cluster(json!([pool("web", &["b", "c", "d"])]))]), groups(i32::MAX)).await;
+    assert_eq!((&one_pool.items[0].pools[0].size, one_pool.gaps.len()), (&Size::Unknown, 1));
+    let pools = json!([pool("one", &["b"]), pool("two", &["c"]), pool("three", &["d"])]);
+    assert_eq!(listed(json!([cluster(pools)]), groups(i32::MAX)).await.items[0].nodes(), None);
+}
