@@ -21,6 +21,19 @@ pub enum Expect {
 }
 
 impl Expect {
+    pub fn is_about_field(&self, field: &str) -> bool {
+        matches!(self, Self::Setting { path, .. } if path == field)
+    }
+
+    pub fn is_about_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Setting { path: own, .. }, Self::Setting { path: others, .. })
+            | (Self::Pool { name: own, .. }, Self::Pool { name: others, .. })
+            | (Self::Exclusion { name: own, .. }, Self::Exclusion { name: others, .. }) => own == others,
+            _ => matches!((self, other), (Self::PerZone(_), Self::PerZone(_))),
+        }
+    }
+
     /// How the cluster falls short, if it does.
     pub fn unmet(&self, cluster: &Cluster, target: &ResourceId) -> Option<String> {
         let presence = |what: &str, name: &str, wanted: bool, found: bool| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::fleet::{Cause, Cluster, ClusterId, Offer, Operation, Problem, Resource};
+use crate::fleet::{Cause, Cluster, ClusterId, Offer, Operation, Problem, Resource, UpgradeInfo};
 use crate::gcp::Reader;
 
 #[derive(Clone, Debug)]
@@ -13,21 +13,34 @@ pub struct Facts {
     /// Those on this cluster, newest first.
     pub operations: Result<Vec<Operation>, Problem>,
     pub offer: Result<Arc<Offer>, Problem>,
+    /// Of the control plane.
+    pub upgrade_info: Option<UpgradeInfo>,
     pub now: Timestamp,
 }
 
 impl Facts {
     pub async fn read(reader: &Reader, id: &ClusterId, now: Timestamp) -> Result<Self, Problem> {
-        let (cluster, operations, offer) =
-            tokio::join!(reader.cluster(id), operations_on(reader, id), reader.offer(id));
-        Ok(Self { cluster: Arc::new(cluster?), operations, offer: offer.map(Arc::new), now })
+        let whole = id.clone().into();
+        let (cluster, operations, offer, info) = tokio::join!(
+            reader.cluster(id),
+            operations_on(reader, id),
+            reader.offer(id),
+            reader.upgrade_info(&whole)
+        );
+        Ok(Self {
+            cluster: Arc::new(cluster?),
+            operations,
+            offer: offer.map(Arc::new),
+            upgrade_info: info.ok(),
+            now,
+        })
     }
 
     /// From a saved fleet, whose plans can be looked at but never sent.
     pub fn saved(resource: &Resource, now: Timestamp) -> Self {
         let offer =
             Err(Problem::new(Cause::Incomplete, "A saved fleet does not hold the offered versions.", ""));
-        Self { cluster: resource.cluster.clone(), operations: Ok(Vec::new()), offer, now }
+        Self { cluster: resource.cluster.clone(), operations: Ok(Vec::new()), offer, upgrade_info: None, now }
     }
 
     pub fn known_operations(&self) -> &[Operation] {

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::expect::Expect;
 use super::journal::{Event, FORMAT, Intent, Line};
 use super::step::Undo;
 use super::{Change, ChangeId, Outcome, OutcomeKind};
-use crate::fleet::{OperationId, ResourceId};
+use crate::fleet::{Cluster, OperationId, ResourceId};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -19,6 +20,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn ended_as(&self, kind: OutcomeKind) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.kind == kind)
+    }
+
+    fn may_have_applied(&self) -> bool {
+        !self.ended_as(OutcomeKind::NotApplied)
+    }
+
     /// What a filter's words are looked for in.
     pub fn words(&self) -> String {
         format!("{} {} {} {}", self.id.as_str(), self.intent.user, self.intent.what, self.state())
@@ -87,43 +96,69 @@ impl History {
         history
     }
 
-    /// The inverse of a change, or of the latest that is neither undone nor an undo. It is planned and guarded like any other.
-    pub fn undo(&self, id: Option<&str>, endpoint: &str) -> Result<(ResourceId, Change), String> {
-        let took_effect = |entry: &&Entry| {
-            entry.outcome.as_ref().is_none_or(|outcome| outcome.kind != OutcomeKind::NotApplied)
+    fn steps_of<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
+        self.entries.iter().filter(move |entry| entry.id == *id)
+    }
+
+    /// The steps of every attempt to undo a change.
+    fn undoing<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
+        self.entries.iter().filter(move |entry| entry.intent.undoes.as_ref() == Some(id))
+    }
+
+    /// Steps run in order, so an attempt is whole once its last has succeeded.
+    fn is_undone(&self, id: &ChangeId) -> bool {
+        self.undoing(id)
+            .any(|entry| entry.step == entry.intent.steps && entry.ended_as(OutcomeKind::Succeeded))
+    }
+
+    /// The latest change that is neither undone nor itself an undo.
+    fn latest_standing(&self, endpoint: &str) -> Option<&Entry> {
+        let own = |entry: &&Entry| entry.intent.endpoint == endpoint && entry.intent.undoes.is_none();
+        self.entries.iter().filter(own).rfind(|entry| entry.may_have_applied() && !self.is_undone(&entry.id))
+    }
+
+    /// The inverse of a change, or of the latest that stands. It is planned and guarded like any other.
+    pub fn undo(&self, id: Option<&str>, endpoint: &str) -> Result<(ResourceId, Change), NoUndo> {
+        let named = match id {
+            Some(id) => {
+                self.entries.iter().find(|entry| entry.id.as_str() == id).ok_or(NoUndo::Unknown(id.into()))?
+            }
+            None => self.latest_standing(endpoint).ok_or(NoUndo::NoChange)?,
         };
-        let undone: Vec<_> = self
-            .entries
-            .iter()
-            .filter(took_effect)
-            .filter_map(|entry| entry.intent.undoes.as_ref())
-            .collect();
-        let stands = |entry: &&Entry| {
-            entry.intent.endpoint == endpoint && entry.intent.undoes.is_none() && !undone.contains(&&entry.id)
+        let id = &named.id;
+        if named.intent.endpoint != endpoint {
+            let (made_on, here) = (named.intent.endpoint.clone(), endpoint.to_owned());
+            return Err(NoUndo::Elsewhere { id: id.clone(), made_on, here });
+        }
+        if let Some(open) = self.steps_of(id).chain(self.undoing(id)).find(|step| step.outcome.is_none()) {
+            return Err(NoUndo::NotEnded(open.id.clone()));
+        }
+        let succeeded = self.steps_of(id).filter(|step| step.ended_as(OutcomeKind::Succeeded));
+        let tried: Vec<&Entry> = self.undoing(id).filter(|step| step.may_have_applied()).collect();
+        // A setting that was put back to no fixed default may read as anything now.
+        let is_past_checking = |left: &Expect| {
+            let edits = |step: &&Entry| step.intent.edits.iter().any(|edit| left.is_about_field(&edit.field));
+            let checks = |step: &&Entry| step.intent.expect.iter().any(|tried| tried.is_about_same(left));
+            tried.iter().any(edits) && !tried.iter().any(checks)
         };
-        let latest = || self.entries.iter().filter(stands).rfind(took_effect);
-        let id = id.or_else(|| Some(latest()?.id.as_str())).ok_or("The journal holds no change to undo.")?;
-        let steps: Vec<&Entry> = self.entries.iter().filter(|entry| entry.id.as_str() == id).collect();
-        let first = steps
-            .first()
-            .ok_or(format!("The journal has no change {id}. `fleetglass history` lists them."))?;
-        if first.intent.endpoint != endpoint {
-            return Err(format!("Change {id} was made on {}, not on {endpoint}.", first.intent.endpoint));
-        }
-        if steps.iter().any(|step| step.outcome.is_none()) {
-            return Err(format!("Change {id} has not ended yet. `fleetglass wait` follows it."));
-        }
-        let succeeded = steps.iter().filter(|step| {
-            step.outcome.as_ref().is_some_and(|outcome| outcome.kind == OutcomeKind::Succeeded)
-        });
         let left =
-            (first.intent.resource.clone(), succeeded.flat_map(|step| step.intent.expect.clone()).collect());
-        let (of, mut inverse) = (first.id.clone(), None);
-        for step in steps.into_iter().filter(took_effect) {
+            succeeded.flat_map(|step| step.intent.expect.clone()).filter(|left| !is_past_checking(left));
+        let undoing = Undoing {
+            of: id.clone(),
+            resource: named.intent.resource.clone(),
+            left: left.collect(),
+            tried: tried.iter().flat_map(|step| step.intent.expect.clone()).collect(),
+            is_retry: !tried.is_empty() && !self.is_undone(id),
+        };
+        let (resource, inverse) = self.inverse(id)?;
+        Ok((resource, Change::Undo { undoing, inverse: Box::new(inverse) }))
+    }
+
+    fn inverse(&self, id: &ChangeId) -> Result<(ResourceId, Change), NoUndo> {
+        let mut inverse = None;
+        for step in self.steps_of(id).filter(|step| step.may_have_applied()) {
             inverse = Some(match (inverse, step.intent.undo.clone()) {
-                (_, Undo::Impossible(reason)) => {
-                    return Err(format!("Change {id} can't be undone. {reason}"));
-                }
+                (_, Undo::Impossible(reason)) => return Err(NoUndo::Impossible { id: id.clone(), reason }),
                 // The inverses of `set` steps add up. Otherwise the last, which brings a pool back, covers those before.
                 (Some((_, Change::Set(earlier))), Undo::By { resource, change: Change::Set(later) }) => {
                     (resource, Change::Set([earlier, later].concat()))
@@ -131,8 +166,46 @@ impl History {
                 (_, Undo::By { resource, change }) => (resource, change),
             });
         }
-        let (resource, inverse) =
-            inverse.ok_or(format!("Change {id} was never applied, so there is nothing to undo."))?;
-        Ok((resource, Change::Undo { of, left, inverse: Box::new(inverse) }))
+        inverse.ok_or_else(|| NoUndo::NeverApplied(id.clone()))
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NoUndo {
+    #[error("The journal holds no change to undo.")]
+    NoChange,
+    #[error("The journal has no change {0}. `fleetglass history` lists them.")]
+    Unknown(String),
+    #[error("Change {id} was made on {made_on}, not on {here}.")]
+    Elsewhere { id: ChangeId, made_on: String, here: String },
+    #[error("Change {0} has not ended yet. `fleetglass wait` follows it.")]
+    NotEnded(ChangeId),
+    #[error("Change {id} can't be undone. {reason}")]
+    Impossible { id: ChangeId, reason: String },
+    #[error("Change {0} was never applied, so there is nothing to undo.")]
+    NeverApplied(ChangeId),
+}
+
+/// What the journal knows about a change that is being undone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Undoing {
+    pub of: ChangeId,
+    resource: ResourceId,
+    /// How the change left things.
+    left: Vec<Expect>,
+    /// What earlier attempts to undo it were after.
+    tried: Vec<Expect>,
+    /// An earlier attempt got part of the way.
+    pub is_retry: bool,
+}
+
+impl Undoing {
+    /// What someone else has changed since. A thing that an earlier attempt put back is not that.
+    pub(super) fn disturbance(&self, cluster: &Cluster) -> Option<String> {
+        let unmet = |expect: &Expect| expect.unmet(cluster, &self.resource);
+        let is_put_back = |left: &Expect| {
+            self.tried.iter().any(|tried| tried.is_about_same(left) && unmet(tried).is_none())
+        };
+        self.left.iter().filter(|left| !is_put_back(left)).find_map(unmet)
     }
 }

@@ -20,6 +20,12 @@ pub(super) const FORMAT: u32 = 1;
 #[serde(transparent)]
 pub struct ChangeId(String);
 
+impl std::fmt::Display for ChangeId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl ChangeId {
     pub fn random() -> Self {
         Self(format!("{:08x}", fastrand::u32(..)))

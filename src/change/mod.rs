@@ -23,15 +23,15 @@ pub use draft::own_document;
 pub use executor::{Executor, Orphan, Phase, Progress};
 pub use facts::Facts;
 pub use guards::Policy;
-pub use history::{Entry, History};
+pub use history::{Entry, History, Undoing};
 pub use journal::{ChangeId, Journal, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
 pub use step::{Edit, Step};
 pub use verdict::{Guard, Level, Verdict};
 
 use crate::drift::Restore;
+use crate::fleet::VersionPrefix;
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::{ResourceId, VersionPrefix};
 
 /// What someone wants done to a cluster or pool. The journal stores these for undo, so the
 /// serialised form is part of its format.
@@ -66,8 +66,7 @@ pub enum Change {
     /// The inverse of a journalled change, with how that change left things. It is never stored.
     #[serde(skip)]
     Undo {
-        of: ChangeId,
-        left: (ResourceId, Vec<expect::Expect>),
+        undoing: Undoing,
         inverse: Box<Change>,
     },
 }

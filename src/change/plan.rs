@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::draft::{self, Stop, Subject};
-use super::{Change, Facts, Guard, Level, Policy, Step, Verdict, guards};
+use super::{Change, Facts, Guard, Level, Policy, Step, Undoing, Verdict, guards};
 use crate::fleet::ResourceId;
 
 #[derive(Clone, Debug)]
@@ -23,21 +23,8 @@ pub struct Confirmed(Plan);
 impl Plan {
     /// An error means that the change makes no sense as asked. One that is merely unsafe gives a blocked plan.
     pub fn new(target: &ResourceId, change: &Change, facts: &Facts, policy: &Policy) -> Result<Self, String> {
-        if let Change::Undo { of, left: (resource, expected), inverse } = change {
-            let mut plan = Self { undoes: Some(of.clone()), ..Self::new(target, inverse, facts, policy)? };
-            plan.steps
-                .iter_mut()
-                .for_each(|step| step.title = format!("Undo {}: {}", of.as_str(), step.title));
-            if let Some(unmet) = expected
-                .iter()
-                .find_map(|expect| expect.unmet(&facts.cluster, resource))
-                .filter(|_| !plan.steps.is_empty())
-            {
-                let reason = format!("It is no longer as change {} left it: {unmet}.", of.as_str());
-                plan.verdicts
-                    .insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
-            }
-            return Ok(plan);
+        if let Change::Undo { undoing, inverse } = change {
+            return Self::undo(target, undoing, inverse, facts, policy);
         }
         let incarnation = facts.cluster.document.text("id").map(str::to_owned);
         let mut plan = Self {
@@ -56,6 +43,36 @@ impl Plan {
         plan.verdicts.sort_by_key(|verdict| verdict.guard);
         plan.verdicts.dedup();
         Ok(plan)
+    }
+
+    fn undo(
+        target: &ResourceId,
+        undoing: &Undoing,
+        inverse: &Change,
+        facts: &Facts,
+        policy: &Policy,
+    ) -> Result<Self, String> {
+        let mut plan = Self::new(target, inverse, facts, policy)?;
+        // A setting reads as changed from the start, so a failed undo of one leaves only nodes to recreate.
+        let pool = target.pool.as_ref().and_then(|name| facts.cluster.pool(name));
+        let is_half_done = pool.is_some_and(|pool| pool.is_half_upgraded(facts.known_operations()));
+        if undoing.is_retry && is_half_done && plan.steps.is_empty() && !plan.is_blocked() {
+            plan = Self::new(target, &Change::ResumeUpgrade, facts, policy)?;
+        }
+        let id = &undoing.of;
+        plan.undoes = Some(id.clone());
+        for step in &mut plan.steps {
+            step.title = format!("Undo {id}: {}", step.title);
+        }
+        if let Some(unmet) = undoing.disturbance(&facts.cluster).filter(|_| !plan.steps.is_empty()) {
+            let reason = format!("It is no longer as change {id} left it: {unmet}.");
+            plan.verdicts.insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
+        }
+        Ok(plan)
+    }
+
+    pub fn undoes(&self) -> Option<&super::ChangeId> {
+        self.undoes.as_ref()
     }
 
     /// Each step is planned on the cluster as the steps before it will leave it.

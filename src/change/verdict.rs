@@ -49,6 +49,12 @@ pub enum Guard {
     Autoscaled,
     /// To zero, by over half, or a deletion.
     BigShrink,
+    /// Nodes would be left running, but none that is known to take system Pods such as DNS.
+    SystemPods,
+    /// A new `NoExecute` taint, which evicts Pods at once.
+    EvictsPods,
+    /// Max unavailable is, or may be, at or above the pool's size.
+    AllUnavailable,
     /// Over double and by over 20 nodes (both configurable), or more than the Pod range can hold.
     BigGrowth,
     /// The change is about size, and the live size could not be read.
@@ -70,11 +76,16 @@ pub enum Guard {
 }
 
 impl Guard {
+    /// The risks that only a person is asked about. Scripts rely on `--yes` alone making these changes.
+    pub const ACCEPTED_BY_YES: [Self; 2] = [Self::EvictsPods, Self::AllUnavailable];
+
     pub fn level(self) -> Level {
+        use Guard::*;
         match self {
-            _ if self <= Self::Invalid => Level::Block,
-            _ if self <= Self::Protected => Level::Risk,
-            _ => Level::Note,
+            ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid => Level::Block,
+            Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
+            | Downgrade | Exclusion | Owned | Protected => Level::Risk,
+            RecreatesNodes | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }
 

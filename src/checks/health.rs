@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::rule::Severity::{Critical, Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, size, when};
-use crate::fleet::{Operation, OperationKind, Pool, Resource, Sandbox, Shortage, State, catalogue};
+use crate::fleet::{Limits, Operation, OperationKind, Pool, Resource, Sandbox, Shortage, State, catalogue};
 use crate::text::{self, count};
 
 const SHORT_FOR: SignedDuration = SignedDuration::from_mins(10);
@@ -145,16 +145,9 @@ pub static RULES: &[Rule] = &[
     Rule {
         id: "autoscaler-at-max",
         severity: Warning,
-        about: "An autoscaled pool is at its maximum.",
+        about: "An autoscaled pool is at its maximum, in any of its zones.",
         fix: "Raise the maximum if Pods are pending.",
-        on: On::Pools(|_, pool| {
-            let Some(limits) = pool.limits().filter(|limits| limits.min < limits.max) else { return QUIET };
-            let nodes = size(pool)?;
-            when(nodes >= limits.total(pool.zone_count()).1 && pool.blue_green_phase().is_none(), || {
-                hit(format!("At its maximum with {} ({limits}), so it can't grow.", count(nodes, "node")))
-                    .fixed_by(Fix::Autoscaling)
-            })
-        }),
+        on: On::Pools(autoscaler_at_max),
     },
     Rule {
         id: "pod-range-full",
@@ -267,6 +260,24 @@ fn no_system_pool(s: &Subject) -> Answer {
         "No node runs outside the sandbox ({}), so system Pods have nowhere to go.",
         text::join(sandboxed, ", ")
     ))))
+}
+
+fn autoscaler_at_max(_: &Subject, pool: &Pool) -> Answer {
+    // A TPU slice that runs at all is at its maximum.
+    let can_grow = |limits: &Limits| limits.min < limits.max && pool.slice().is_none();
+    let Some(limits) = pool.limits().filter(can_grow) else { return QUIET };
+    let (nodes, full) = (size(pool)?, pool.zones_at_maximum().unwrap_or_default());
+    let message = if full.is_empty() {
+        return QUIET;
+    } else if full.len() == pool.zones().len() {
+        format!("At its maximum with {} ({limits}), so it can't grow.", count(nodes, "node"))
+    } else {
+        format!(
+            "At its maximum in {} ({limits}), so Pods that must run there can't get a node.",
+            text::join(full, ", ")
+        )
+    };
+    Ok(Some(hit(message).fixed_by(Fix::Autoscaling)))
 }
 
 fn below_target(s: &Subject, pool: &Pool) -> Answer {

@@ -169,7 +169,7 @@ fn cases() -> Vec<(&'static str, Value, Value)> {
             cluster(json!({"conditions": [{"code": "CLOUD_KMS_KEY_ERROR"}]})),
             cluster(json!({"statusMessage": "Resizing."})),
         ),
-        ("autoscaler-at-max", scaled(1, "10.0.0.0/14"), scaled(2, "10.0.0.0/14")),
+        ("autoscaler-at-max", scaled(3, "10.0.0.0/14"), scaled(4, "10.0.0.0/14")),
         (
             "pod-range-full",
             pool(json!({"networkConfig": {"podIpv4RangeUtilization": 0.9}})),
@@ -414,4 +414,29 @@ fn a_mute_goes_by_rule_resource_and_day() {
     }
     assert!(!muted("rule = 'stockout'"));
     assert!(checker("rule = 'read-only-port'").unwrap_err().contains("Did you mean readonly-port?"));
+}
+
+#[test]
+fn an_autoscaler_at_its_maximum_in_one_zone_is_at_its_maximum() {
+    let at_max = |limits: Value| {
+        let found = findings(&json!({"pool": {"autoscaling": limits}}));
+        found
+            .into_iter()
+            .find(|finding| finding.rule.id == "autoscaler-at-max")
+            .map(|finding| finding.message)
+    };
+    // Its three nodes are all in one of its three zones.
+    assert!(
+        at_max(json!({"enabled": true, "maxNodeCount": 3}))
+            .unwrap()
+            .starts_with("At its maximum in us-east1-c (")
+    );
+    assert!(at_max(json!({"enabled": true, "totalMaxNodeCount": 3})).unwrap().contains("can't grow"));
+    assert_eq!(at_max(json!({"enabled": true, "totalMaxNodeCount": 4})), None);
+}
+
+#[test]
+fn a_flex_start_pool_is_not_told_to_turn_auto_repair_on() {
+    let flex = json!({"pool": {"management": {"autoRepair": null}, "config": {"flexStart": true}}});
+    assert_eq!(ids(&flex), [""; 0]);
 }

@@ -8,8 +8,6 @@ use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{MAX_SKEW, Pool, Strategy};
 use crate::text::count;
 
-const MANAGED: Fix = Fix::Set(&[("auto-upgrade", "true"), ("auto-repair", "true")]);
-
 pub static RULES: &[Rule] = &[
     Rule {
         id: "version-skew",
@@ -28,7 +26,7 @@ pub static RULES: &[Rule] = &[
     Rule {
         id: "exclusion-outlasts-support",
         severity: Warning,
-        about: "A maintenance exclusion ends after support does, when GKE will override it.",
+        about: "A maintenance exclusion ends after support does. Only one of all upgrades holds past that day, and for at most 90 days.",
         fix: "Upgrade before support ends, or shorten the exclusion.",
         on: On::Clusters(|s| {
             let Some(ends) = s.resource.support().and_then(|support| support.ends) else { return QUIET };
@@ -37,9 +35,10 @@ pub static RULES: &[Rule] = &[
             };
             Ok(Exclusion::all(s.cluster()).into_iter().find(outlasts).map(|found| {
                 hit(format!(
-                    "The exclusion {} says {}, but support ends on {ends}.",
+                    "The exclusion {} says {}, but support ends on {ends}. {}",
                     found.name,
-                    found.terms()
+                    found.terms(),
+                    found.scope.past_end_of_support()
                 ))
                 .fixed_by(Fix::RemoveExclusion(found.name))
             }))
@@ -133,17 +132,18 @@ pub static RULES: &[Rule] = &[
         fix: "Turn it on, or upgrade the pool by hand after each control-plane upgrade.",
         on: On::Pools(|_, pool| {
             when(!pool.document.flag("management.autoUpgrade"), || {
-                hit("Auto-upgrade is off, so it falls behind its control plane.").fixed_by(MANAGED)
+                hit("Auto-upgrade is off, so it falls behind its control plane.")
+                    .fixed_by(Fix::Set(&[("auto-upgrade", "true")]))
             })
         }),
     },
     Rule {
         id: "auto-repair-off",
         severity: Info,
-        about: "A pool's auto-repair is off.",
+        about: "A pool's auto-repair is off, and it is not a flex-start pool, which needs that.",
         fix: "Turn it on.",
         on: On::Pools(|_, pool| {
-            when(!pool.document.flag("management.autoRepair"), || {
+            when(!pool.document.flag("management.autoRepair") && !pool.is_flex_start(), || {
                 hit("Auto-repair is off, so a broken node stays broken.")
                     .fixed_by(Fix::Set(&[("auto-repair", "true")]))
             })

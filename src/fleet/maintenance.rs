@@ -32,6 +32,18 @@ pub enum Scope {
     NoMinorOrNodeUpgrades,
 }
 
+impl Scope {
+    /// What becomes of an exclusion of this scope when support ends.
+    pub fn past_end_of_support(self) -> &'static str {
+        match self {
+            Self::NoUpgrades => {
+                "It holds the forced upgrade off for at most 90 more days, without security patches."
+            }
+            _ => "It stops holding on that day, and GKE upgrades the cluster.",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exclusion {
     pub name: String,
@@ -112,16 +124,6 @@ impl Exclusion {
 
     pub fn length(&self) -> Option<SignedDuration> {
         Some(self.end?.duration_since(self.start?))
-    }
-
-    /// How many days an exclusion of all upgrades may last.
-    pub fn longest_freeze(on_channel: bool) -> i64 {
-        if on_channel { 90 } else { 30 }
-    }
-
-    pub fn freezes_longer_than(&self, days: i64) -> bool {
-        self.scope == Scope::NoUpgrades
-            && self.length().is_none_or(|length| length > SignedDuration::from_hours(24 * days))
     }
 
     /// `no upgrades until 2027-01-04 00:00 UTC`.

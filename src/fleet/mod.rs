@@ -6,6 +6,7 @@ mod document;
 mod filter;
 mod id;
 mod kind;
+mod machine;
 pub mod maintenance;
 mod offer;
 mod operation;
@@ -31,9 +32,10 @@ pub use id::{
     ClusterId, GroupId, IdQuery, Location, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,
 };
 pub use kind::{Kind, bytes, duration};
+pub use machine::{HYPERDISK, Machine};
 pub use offer::{MAX_SKEW, Offer};
 pub use operation::{Operation, OperationKind, State};
-pub use pool::{Pool, Sandbox, Strategy};
+pub use pool::{Limits, Pool, Sandbox, Slice, Strategy};
 pub use problem::{Cause, Problem};
 pub use resource::Resource;
 pub use scope::{NodeId, Scope};

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::catalogue::{POOL_PORT, SANDBOX};
 use super::size::add_up;
-use super::{Document, GroupId, Location, Operation, PoolId, Port, Size, Taint, Version};
+use super::{Document, GroupId, Location, Machine, Operation, PoolId, Port, Size, Taint, Version};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,13 @@ impl fmt::Display for Limits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}–{} {}", self.min, self.max, if self.per_zone { "per zone" } else { "in total" })
     }
+}
+
+/// A multi-host TPU slice, which has all its nodes or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slice<'a> {
+    pub topology: &'a str,
+    pub nodes: u32,
 }
 
 /// How nodes are replaced.
@@ -120,9 +127,64 @@ impl Pool {
 
     /// Whether the cluster's system Pods can run here: they need Linux, outside any sandbox.
     pub fn can_run_system_pods(&self) -> bool {
-        let windows =
-            self.document.text("config.imageType").is_some_and(|image| image.starts_with("WINDOWS"));
-        self.sandbox().is_none() && !windows
+        self.sandbox().is_none() && !self.is_windows()
+    }
+
+    /// Whether they can, and no taint keeps them off.
+    pub fn takes_system_pods(&self) -> bool {
+        self.can_run_system_pods() && !self.taints().iter().any(Taint::keeps_system_pods_off)
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.document
+            .text("config.imageType")
+            .is_some_and(|image| image.to_uppercase().starts_with("WINDOWS"))
+    }
+
+    pub fn machine(&self) -> Option<Machine<'_>> {
+        self.document.text("config.machineType").map(Machine)
+    }
+
+    /// The types of GPU that it asks for.
+    pub fn gpus(&self) -> Vec<String> {
+        let attached = self.document.list("config.accelerators").into_iter().map(Document::new);
+        let present = attached.filter(|gpu| gpu.count("acceleratorCount") > Some(0));
+        present.map(|gpu| gpu.text("acceleratorType").unwrap_or_default().to_owned()).collect()
+    }
+
+    pub fn has_gpus(&self) -> bool {
+        self.machine().is_some_and(Machine::has_gpus_built_in) || !self.gpus().is_empty()
+    }
+
+    pub fn slice(&self) -> Option<Slice<'_>> {
+        let topology = self.document.text("placementPolicy.tpuTopology")?;
+        let chips =
+            topology.split('x').try_fold(1u32, |chips, side| chips.checked_mul(side.parse().ok()?))?;
+        let nodes = chips / self.machine()?.tpu_chips()?;
+        (nodes > 1).then_some(Slice { topology, nodes })
+    }
+
+    /// GKE can't repair such a pool's nodes, and wants auto-repair off.
+    pub fn is_flex_start(&self) -> bool {
+        self.document.flag("config.flexStart")
+    }
+
+    pub fn taints(&self) -> Vec<Taint> {
+        Taint::list(&self.document.copy("config.taints"))
+    }
+
+    /// The taints that GKE puts on such a pool by itself, when it is created beside `others`.
+    pub fn taints_from_gke<'a>(&self, mut others: impl Iterator<Item = &'a Pool>) -> Vec<Taint> {
+        let machine = self.machine();
+        let marks_arm = self.document.text("config.taintConfig.architectureTaintBehavior") != Some("NONE");
+        let candidates = [
+            (self.has_gpus() && others.any(|other| !other.has_gpus()), "nvidia.com/gpu", "present"),
+            (machine.is_some_and(Machine::is_arm) && marks_arm, "kubernetes.io/arch", "arm64"),
+            (machine.and_then(Machine::tpu_chips).is_some(), "google.com/tpu", "present"),
+            (self.is_windows(), "node.kubernetes.io/os", "windows"),
+        ];
+        let added = candidates.into_iter().filter(|(applies, ..)| *applies);
+        added.map(|(_, key, value)| Taint::no_schedule(key, value)).collect()
     }
 
     pub fn port(&self) -> Port {
@@ -145,6 +207,17 @@ impl Pool {
         })
     }
 
+    /// The zones in which the autoscaler can add no node. A limit on the total holds in all of them.
+    pub fn zones_at_maximum(&self) -> Option<Vec<Location>> {
+        // Blue-green has two sets of nodes, of which only one counts against the limit.
+        let Some(limits) = self.limits().filter(|_| self.blue_green_phase().is_none()) else {
+            return Some(Vec::new());
+        };
+        let total = self.size.total()?;
+        let is_full = |size: u32| if limits.per_zone { size >= limits.max } else { total >= limits.max };
+        Some(self.per_zone()?.into_iter().filter(|(_, size)| is_full(*size)).map(|(zone, _)| zone).collect())
+    }
+
     /// The surge settings, which most changes other than versions use even on a blue-green pool.
     pub fn surge(&self) -> Strategy {
         let count = |key: &str| self.document.count(&format!("upgradeSettings.{key}")).unwrap_or(0);
@@ -165,6 +238,9 @@ impl Pool {
                     .and_then(Value::as_f64)
                 {
                     Some(fraction) => format!("{:.0}%", fraction * 100.0),
+                    None if settings.has("autoscaledRolloutPolicy") => {
+                        "as many as the autoscaler picks".into()
+                    }
                     None => text::count(
                         settings.count("standardRolloutPolicy.batchNodeCount").unwrap_or(1),
                         "node",
@@ -192,7 +268,7 @@ impl Pool {
 
     /// Whether a taint evicts the Pods that don't tolerate it.
     pub fn evicts(&self) -> bool {
-        Taint::list(&self.document.copy("config.taints")).iter().any(Taint::evicts)
+        self.taints().iter().any(Taint::evicts)
     }
 
     /// The prefix length of the Pod range that each node takes: room for twice its Pods.

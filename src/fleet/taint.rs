@@ -20,7 +20,24 @@ pub struct Taint {
     pub effect: String,
 }
 
+/// GKE's own Pods, such as DNS and the agent that carries webhooks, tolerate these keys.
+const TOLERATED_BY_SYSTEM_PODS: [&str; 2] =
+    ["CriticalAddonsOnly", "components.gke.io/gke-managed-components"];
+
 impl Taint {
+    pub fn no_schedule(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), effect: "NO_SCHEDULE".into() }
+    }
+
+    /// A node can have only one taint of each key and effect.
+    pub fn collides_with(&self, other: &Self) -> bool {
+        (&self.key, &self.effect) == (&other.key, &other.effect)
+    }
+
+    pub fn keeps_system_pods_off(&self) -> bool {
+        self.effect != "PREFER_NO_SCHEDULE" && !TOLERATED_BY_SYSTEM_PODS.contains(&self.key.as_str())
+    }
+
     pub fn list(value: &serde_json::Value) -> Vec<Self> {
         Vec::deserialize(value).unwrap_or_default()
     }

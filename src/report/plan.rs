@@ -46,6 +46,11 @@ pub fn page(plan: &Plan) -> Vec<Block> {
     let guards: Vec<Block> = plan.verdicts().iter().map(verdict).chain(remarks).collect();
     if steps.is_empty() && !plan.is_blocked() {
         page.push(Block::Text(Cell::plain("Nothing to change: that is already what GKE is set to.")));
+        page.extend(plan.undoes().map(|id| {
+            Block::Text(Cell::plain(format!(
+                "That was to undo {id}. To undo another change, name it: the history lists them."
+            )))
+        }));
     } else {
         page.push(Block::heading(if plan.is_blocked() { "Blocked" } else { "Guards" }));
         page.extend(if guards.is_empty() {

@@ -69,7 +69,9 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
     spec.with.iter().for_each(|patch| merge(&mut document, patch));
 
     let mut cluster = Cluster { document, pools: Vec::new(), recorded: false };
-    cluster.pools = spec.pools.iter().map(|pool| listed_pool(project, &cluster, pool)).collect();
+    for pool in &spec.pools {
+        cluster.pools.push(listed_pool(project, &cluster, pool));
+    }
     cluster
 }
 
@@ -124,6 +126,11 @@ pub fn new_pool(cluster: &Cluster, mut document: Value) -> Pool {
     });
     merge(&mut document, &added);
     add_sandbox_marks(&mut document);
+    for taint in added_taints(cluster, &document) {
+        let own =
+            list(&document["config"]["taints"]).iter().filter(|own| own["key"] != taint["key"]).cloned();
+        document["config"]["taints"] = own.chain([taint.clone()]).collect();
+    }
     let groups = groups_for(cluster, &document, "");
     Pool { document, groups, green: Vec::new(), previous: None }
 }
@@ -138,6 +145,33 @@ pub fn groups_for(cluster: &Cluster, pool: &Value, salt: &str) -> Vec<Group> {
         Group { zone: text(zone).into(), name, target: 0, running: 0, failing: None }
     };
     list(&pool["locations"]).iter().map(group).collect()
+}
+
+/// What GKE taints a new pool with for its hardware or its operating system.
+pub fn added_taints(cluster: &Cluster, pool: &Value) -> Vec<Value> {
+    let is_of = |pool: &Value, series: &[&str]| {
+        series.iter().any(|start| text(&pool["config"]["machineType"]).starts_with(start))
+    };
+    let has_gpus = |pool: &Value| {
+        !list(&pool["config"]["accelerators"]).is_empty() || is_of(pool, &["a2-", "a3-", "g2-"])
+    };
+    let config = &pool["config"];
+    let taints = [
+        (
+            has_gpus(pool) && cluster.pools.iter().any(|other| !has_gpus(&other.document)),
+            "nvidia.com/gpu",
+            "present",
+        ),
+        (
+            is_of(pool, &["t2a-", "c4a-"]) && config["taintConfig"]["architectureTaintBehavior"] != "NONE",
+            "kubernetes.io/arch",
+            "arm64",
+        ),
+        (is_of(pool, &["ct"]), "google.com/tpu", "present"),
+        (text(&config["imageType"]).starts_with("WINDOWS"), "node.kubernetes.io/os", "windows"),
+    ];
+    let added = taints.into_iter().filter(|(applies, ..)| *applies);
+    added.map(|(_, key, value)| json!({"key": key, "value": value, "effect": "NO_SCHEDULE"})).collect()
 }
 
 pub fn add_sandbox_marks(pool: &mut Value) {

@@ -1,6 +1,6 @@
 //! The GKE API's reads.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use serde_json::{Value, json};
 
 use super::refusals::{minor, parts};
@@ -42,12 +42,21 @@ impl Versions {
         }))
     }
 
-    fn upgrade_info(&self, cluster: &Cluster, version: &str, started: Timestamp, now: Timestamp) -> Value {
+    fn last_day_of_support(&self, version: &str, extended: bool, started: Timestamp) -> Option<Date> {
         let (major, minor) = minor(version);
-        let ends = |more: i64| {
-            let days = self.support_days.get(&format!("{major}.{minor}"))? + more;
-            Some((started + SignedDuration::from_hours(24 * days)).strftime("%Y-%m-%d").to_string())
-        };
+        let days = self.support_days.get(&format!("{major}.{minor}"))? + if extended { 300 } else { 0 };
+        Some((started + SignedDuration::from_hours(24 * days)).to_zoned_datetime(TimeZone::UTC).date())
+    }
+
+    /// The first moment at which the cluster's minor has no support.
+    pub fn support_ends(&self, cluster: &Cluster, started: Timestamp) -> Option<Timestamp> {
+        let last =
+            self.last_day_of_support(cluster.version(), cluster.channel() == Some("EXTENDED"), started)?;
+        format!("{}T00:00:00Z", last.tomorrow().ok()?).parse().ok()
+    }
+
+    fn upgrade_info(&self, cluster: &Cluster, version: &str, started: Timestamp, now: Timestamp) -> Value {
+        let ends = |extended| self.last_day_of_support(version, extended, started);
         let exclusions = cluster.document["maintenancePolicy"]["window"]["maintenanceExclusions"].as_object();
         let moment = |value: &Value| text(value).parse::<Timestamp>().ok();
         let in_force = |window: &&Value| {
@@ -62,7 +71,7 @@ impl Versions {
         };
         tidy(json!({
             "autoUpgradeStatus": [status], "pausedReason": reason.map(|reason| [reason]),
-            "endOfStandardSupportTimestamp": ends(0), "endOfExtendedSupportTimestamp": ends(300),
+            "endOfStandardSupportTimestamp": ends(false), "endOfExtendedSupportTimestamp": ends(true),
         }))
     }
 }

@@ -104,11 +104,38 @@ pub fn channel(versions: &Versions, cluster: &Cluster, channel: &str) -> Checked
     }
 }
 
-pub fn management(cluster: &Cluster, management: &Value) -> Checked {
-    let Some(channel) = cluster.channel() else { return Ok(()) };
-    require(management["autoUpgrade"] == true && management["autoRepair"] == true, || {
-        format!("Auto_upgrade and auto_repair cannot be false when release_channel {channel} is set.")
+pub fn management(pool: &Value, management: &Value) -> Checked {
+    require(pool["config"]["flexStart"] != true || management["autoRepair"] != true, || {
+        "Auto repair must be disabled for flex start node pools.".into()
     })
+}
+
+/// A multi-host slice has all its nodes or none.
+pub fn slice(pool: &Value, count: i64) -> Checked {
+    let topology = text(&pool["placementPolicy"]["tpuTopology"]);
+    let chips: u64 = parts(topology).iter().product();
+    let nodes = chips / parts(text(&pool["config"]["machineType"])).last().map_or(1, |each| (*each).max(1));
+    require(nodes <= 1 || count == 0 || count as u64 == nodes, || {
+        format!("The number of nodes must match the TPU topology {topology}.")
+    })
+}
+
+pub fn boot_disk(config: &Value) -> Checked {
+    let (machine, disk) = (text(&config["machineType"]), text(&config["diskType"]));
+    let needs_hyperdisk = ["n4-", "c4-", "c4a-"].iter().any(|series| machine.starts_with(series));
+    require(!needs_hyperdisk || !disk.starts_with("pd-"), || {
+        format!("{disk} disk type cannot be used by {machine} machine type.")
+    })
+}
+
+pub fn one_taint_of_each(taints: &[Value]) -> Checked {
+    for (i, taint) in taints.iter().enumerate() {
+        let (key, effect) = (text(&taint["key"]), text(&taint["effect"]));
+        require(!taints[..i].iter().any(|other| other["key"] == key && other["effect"] == effect), || {
+            format!("Found more than one taint with key {key} and effect {effect}.")
+        })?;
+    }
+    Ok(())
 }
 
 pub fn node_count(count: i64) -> Checked {
@@ -133,7 +160,7 @@ pub fn autoscaling(autoscaling: &Value) -> Checked {
 
 pub fn upgrade_settings(settings: &Value) -> Checked {
     let parallel = number(&settings["maxSurge"]) + number(&settings["maxUnavailable"]);
-    require(settings["strategy"] == "BLUE_GREEN" || parallel > 0, || {
+    require(matches!(text(&settings["strategy"]), "BLUE_GREEN" | "SHORT_LIVED") || parallel > 0, || {
         "max_surge and max_unavailable cannot both be 0.".into()
     })?;
     let policy = &settings["blueGreenSettings"]["standardRolloutPolicy"];
@@ -149,7 +176,14 @@ pub fn managed_keys(labels: &Value, taints: &Value) -> Checked {
         format!("Node {what} with key \"{KEY}\" are managed by GKE and must not be manually specified.")
     };
     require(list(taints).iter().all(|taint| taint["key"] != KEY), || managed("taints"))?;
-    require(labels[KEY].is_null(), || managed("labels"))
+    require(labels[KEY].is_null(), || managed("labels"))?;
+    for key in labels.as_object().into_iter().flat_map(|labels| labels.keys()) {
+        let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+        require(!["kubernetes.io", "k8s.io", "node-role.kubernetes.io"].contains(&prefix), || {
+            format!("Applying kubernetes label is not allowed: {key}.")
+        })?;
+    }
+    one_taint_of_each(list(taints))
 }
 
 pub fn image(config: &Value) -> Checked {
@@ -274,7 +308,27 @@ pub fn kubelet(pool: &Value) -> Checked {
         .try_for_each(|(key, oldest)| since(version, oldest, key))
 }
 
-pub fn exclusions(cluster: &Cluster, window: &Value) -> Checked {
+/// A new exclusion of a narrower scope than all upgrades. `support_ends` is the first moment without support.
+pub fn narrow_exclusion(
+    cluster: &Cluster,
+    exclusion: &Value,
+    support_ends: Option<Timestamp>,
+    now: Timestamp,
+) -> Checked {
+    if matches!(text(&exclusion["maintenanceExclusionOptions"]["scope"]), "" | "NO_UPGRADES") {
+        return Ok(());
+    }
+    require(cluster.channel().is_some(), || {
+        "Only NO_UPGRADES exclusions are allowed for a cluster without a release channel.".into()
+    })?;
+    let end = text(&exclusion["endTime"]).parse().unwrap_or(now);
+    require(support_ends.is_none_or(|last| end < last), || {
+        let (major, minor) = minor(cluster.version());
+        format!("endTime needs to be before minor version {major}.{minor} end of life")
+    })
+}
+
+pub fn exclusions(window: &Value) -> Checked {
     let all: Vec<&Value> =
         window["maintenanceExclusions"].as_object().into_iter().flat_map(|all| all.values()).collect();
     require(all.len() <= 20, || "A cluster can have at most 20 maintenance exclusions.".into())?;
@@ -291,10 +345,9 @@ pub fn exclusions(cluster: &Cluster, window: &Value) -> Checked {
         require(span.0 < span.1, || "An exclusion must end after it starts.".into())?;
         freezes.extend(matches!(text(&options["scope"]), "" | "NO_UPGRADES").then_some(span));
     }
-    let days = if cluster.channel().is_some() { 90.0 } else { 30.0 };
     require(freezes.len() <= 3, || "A cluster can have at most 3 NO_UPGRADES exclusions.".into())?;
-    require(freezes.iter().all(|(from, to)| to - from <= days * 24.0), || {
-        format!("A NO_UPGRADES exclusion cannot exceed {days} days.")
+    require(freezes.iter().all(|(from, to)| to - from <= 90.0 * 24.0), || {
+        "A NO_UPGRADES exclusion cannot exceed 90 days.".into()
     })?;
     let open_hours = |from: f64| {
         let middles = (0..92 * 24).map(|hour| from + f64::from(hour) + 0.5);

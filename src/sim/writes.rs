@@ -1,13 +1,13 @@
 //! The GKE API's writes: each is checked, takes its first effects at once, and starts a job.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
 use serde_json::{Value, json};
 
-use super::documents::{add_sandbox_marks, digest, groups_for, new_pool, touch};
+use super::documents::{add_sandbox_marks, added_taints, digest, groups_for, new_pool, touch};
 use super::jobs::{Job, Work};
 use super::refusals;
-use super::reply::{Refusal, Reply, Request, number, require, text};
+use super::reply::{Refusal, Reply, Request, list, number, require, text};
 use super::spec::Versions;
 use super::world::{Cluster, Pool, World};
 use crate::schema::Type;
@@ -30,6 +30,7 @@ impl World {
         };
         self.project(id)?;
         let (now, speed, versions) = (self.now, self.speed, &self.versions);
+        let started = self.started;
         let project = self.projects.get_mut(id).ok_or_else(unknown)?;
         if (collection, verb) == ("operations", "cancel") {
             let job = project
@@ -76,7 +77,13 @@ impl World {
                 update_cluster(versions, cluster, &body("UpdateClusterRequest")["update"])
             }
             ("POST", None, 0, "setMaintenancePolicy") => {
-                set_policy(cluster, &body("SetMaintenancePolicyRequest")["maintenancePolicy"])
+                let support_ends = versions.support_ends(cluster, started);
+                set_policy(
+                    cluster,
+                    &body("SetMaintenancePolicyRequest")["maintenancePolicy"],
+                    support_ends,
+                    now,
+                )
             }
             ("POST", None, 1, "") => {
                 create_pool(versions, cluster, &body("CreateNodePoolRequest")["nodePool"])
@@ -95,7 +102,7 @@ impl World {
                 Ok(("UPDATE_CLUSTER", replace(&cluster.pools[pool].document, "autoscaling", autoscaling)))
             }
             ("POST", Some(pool), 2, "setManagement") => {
-                refusals::management(cluster, &request.body["management"])?;
+                refusals::management(&cluster.pools[pool].document, &request.body["management"])?;
                 Ok((
                     "SET_NODE_POOL_MANAGEMENT",
                     replace(&cluster.pools[pool].document, "management", &request.body["management"]),
@@ -140,6 +147,7 @@ fn check_etag(sent: &Value, document: &Value) -> Result<(), Refusal> {
 
 fn set_size(pool: &mut Pool, count: i64) -> Started {
     refusals::node_count(count)?;
+    refusals::slice(&pool.document, count)?;
     pool.groups.iter_mut().for_each(|group| group.target = count as u32);
     pool.document["initialNodeCount"] = json!(count);
     Ok(("SET_NODE_POOL_SIZE", Work::Resize))
@@ -196,6 +204,9 @@ fn update_pool(
     })?;
     refusals::managed_keys(&body["labels"]["labels"], &body["taints"]["taints"])?;
     refusals::image(&new["config"])?;
+    if !body["machineType"].is_null() || !body["diskType"].is_null() {
+        refusals::boot_disk(&new["config"])?;
+    }
     if !body["upgradeSettings"].is_null() {
         refusals::upgrade_settings(&new["upgradeSettings"])?;
     }
@@ -255,7 +266,10 @@ fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Star
     require(spec["config"]["spot"] != true || spec["config"]["preemptible"] != true, || {
         "A pool cannot be both Spot and preemptible.".into()
     })?;
-    spec.get("management").map_or(Ok(()), |management| refusals::management(cluster, management))?;
+    refusals::management(spec, &spec["management"])?;
+    refusals::slice(spec, count)?;
+    refusals::boot_disk(&spec["config"])?;
+    refusals::one_taint_of_each(&[list(&spec["config"]["taints"]), &added_taints(cluster, spec)].concat())?;
     spec.get("upgradeSettings").map_or(Ok(()), refusals::upgrade_settings)?;
     let sandboxed = |pool: &Value| !pool["config"]["sandboxConfig"].is_null();
     let has_system_pool = !sandboxed(spec) || cluster.pools.iter().any(|pool| !sandboxed(&pool.document));
@@ -312,7 +326,12 @@ fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> Sta
     Ok(("UPDATE_CLUSTER", Work::Patch(patch)))
 }
 
-fn set_policy(cluster: &mut Cluster, policy: &Value) -> Started {
+fn set_policy(
+    cluster: &mut Cluster,
+    policy: &Value,
+    support_ends: Option<Timestamp>,
+    now: Timestamp,
+) -> Started {
     let current = text(&cluster.document["maintenancePolicy"]["resourceVersion"]).to_owned();
     if text(&policy["resourceVersion"]) != current {
         return Err(Refusal::new(
@@ -321,7 +340,13 @@ fn set_policy(cluster: &mut Cluster, policy: &Value) -> Started {
             "The maintenance policy's resource version does not match.",
         ));
     }
-    refusals::exclusions(cluster, &policy["window"])?;
+    refusals::exclusions(&policy["window"])?;
+    let old = &cluster.document["maintenancePolicy"]["window"]["maintenanceExclusions"];
+    for (name, exclusion) in policy["window"]["maintenanceExclusions"].as_object().into_iter().flatten() {
+        if old[name].is_null() {
+            refusals::narrow_exclusion(cluster, exclusion, support_ends, now)?;
+        }
+    }
     cluster.document["maintenancePolicy"] = policy.clone();
     cluster.document["maintenancePolicy"]["resourceVersion"] = json!(digest(current)[..8]);
     Ok(("UPDATE_CLUSTER", Work::Patch(json!({}))))

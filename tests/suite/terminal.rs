@@ -169,6 +169,18 @@ fn a_stop_gives_the_terminal_back_until_the_dashboard_is_continued() {
 }
 
 #[test]
+fn a_person_must_accept_an_evicting_taint_and_a_script_need_not() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let change = format!("set {WEB} taints.a=NoExecute max-unavailable=12");
+    let mut terminal = Terminal::open(&home, &change);
+    terminal.sees("To accept evicts-pods, all-unavailable, type web");
+    terminal.types("y\r");
+    assert_eq!((terminal.exit_code(), sim.writes().len()), (5, 0));
+    home.run(&format!("{change} --yes")).exits(0).says("risk evicts-pods");
+}
+
+#[test]
 fn the_prompt_takes_y_without_risks_and_the_name_with_them_but_never_a_paste() {
     let sim = Sim::small();
     let home = Home::at(&sim);

@@ -1,6 +1,6 @@
 //! Adding and removing maintenance exclusions.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
 use super::{Draft, Stop, Subject, gcloud, invalid};
@@ -8,9 +8,14 @@ use crate::change::expect::Expect;
 use crate::change::step::Effect;
 use crate::change::{Change, Edit, Step};
 use crate::fleet::maintenance::{EXCLUSIONS, Exclusion, Scope};
-use crate::fleet::put;
+use crate::fleet::{Channel, Support, Version, put};
 use crate::gcp::Call;
 use crate::text;
+
+const HOLDS_BACK: &str =
+    "It holds back GKE's automatic upgrades, but not manual changes, repairs or urgent patches.";
+/// How many days an exclusion of all upgrades may last.
+const LONGEST_FREEZE: i64 = 90;
 
 const fn days(n: i64) -> SignedDuration {
     SignedDuration::from_hours(24 * n)
@@ -39,6 +44,7 @@ pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
         None => all.push(new.clone()),
     }
     check(subject, &new, &all)?;
+    let past_support = check_support(subject, &new)?;
 
     let mut entry = json!({"startTime": start, "maintenanceExclusionOptions": {"scope": new.scope}});
     match new.end {
@@ -56,10 +62,7 @@ pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
     let title = format!("Add the exclusion {} to {}", new.name, subject.id.short());
     Ok(Some(Step {
         edits: vec![edit(&new, "none", &described(&new))],
-        remarks: vec![
-            "It holds back GKE's automatic upgrades, but not manual changes, repairs or urgent patches."
-                .into(),
-        ],
+        remarks: [HOLDS_BACK.to_owned()].into_iter().chain(past_support).collect(),
         gcloud: flags.and_then(|flags| {
             gcloud::clusters(subject.id, "update", &flags.iter().map(String::as_str).collect::<Vec<_>>())
         }),
@@ -133,9 +136,11 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         });
         stretches.sum::<SignedDuration>()
     };
-    let longest = Exclusion::longest_freeze(subject.cluster().channel().is_some());
+    let is_too_long =
+        new.scope == Scope::NoUpgrades && new.length().is_none_or(|length| length > days(LONGEST_FREEZE));
 
-    let shorter = "Shorten it, or use a narrower scope.";
+    let on_channel = subject.cluster().channel().is_some();
+    let shorter = if on_channel { "Shorten it, or use a narrower scope." } else { "Shorten it." };
     let (reason, remedy) = if new.name.trim().is_empty() {
         ("An exclusion needs a name.".into(), "")
     } else if new.length().is_some_and(|length| !length.is_positive())
@@ -144,14 +149,13 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         ("An exclusion must end in the future, and after it starts.".into(), "")
     } else if all.len() > 20 {
         ("A cluster can have at most 20 exclusions.".into(), "Remove an old one.")
-    } else if let Some(long) = all.iter().find(|exclusion| exclusion.freezes_longer_than(longest)) {
+    } else if new.scope != Scope::NoUpgrades && !on_channel {
         (
-            format!(
-                "{} holds back all upgrades, which on this cluster can last at most {longest} days.",
-                long.name
-            ),
-            shorter,
+            "A cluster on no release channel can only have exclusions of all upgrades.".into(),
+            "Use the scope no-upgrades, or put the cluster on a channel.",
         )
+    } else if is_too_long {
+        (format!("An exclusion of all upgrades can last at most {LONGEST_FREEZE} days."), shorter)
     } else if freezes.len() > 3 {
         ("A cluster can have at most three exclusions of all upgrades.".into(), "Remove an old one.")
     } else if freezes.iter().any(|(start, _)| frozen(*start) > days(90)) {
@@ -160,4 +164,36 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         return Ok(());
     };
     Err(invalid(reason, remedy))
+}
+
+/// Only an exclusion of all upgrades may end after support does. Gives what there is to say about one that is taken.
+fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, Stop> {
+    let (cluster, now) = (subject.cluster(), subject.facts.now);
+    let minor = cluster.version.map(Version::minor);
+    let support = minor.and_then(|minor| Support::of(cluster, minor, subject.facts.upgrade_info.as_ref()));
+    let Some((minor, support)) = minor.zip(support) else {
+        return Ok(Some(format!(
+            "The end of support is unknown. If that comes first: {}",
+            new.scope.past_end_of_support()
+        )));
+    };
+    let outlasts = match new.end.zip(support.ends) {
+        Some((end, ends)) => end.to_zoned_datetime(TimeZone::UTC).date() > ends,
+        None => support.has_ended(now),
+    };
+    if !outlasts {
+        return Ok(None);
+    }
+    let kind = if cluster.channel() == Some(Channel::Extended) { "Extended support" } else { "Support" };
+    let ends = format!("{kind} for {minor} {} (by {}).", support.in_words(now), support.source());
+    if new.scope == Scope::NoUpgrades {
+        return Ok(Some(format!("{ends} {}", new.scope.past_end_of_support())));
+    }
+    let remedy = match support.has_ended(now) {
+        true => {
+            "Upgrade the cluster. In an emergency, the scope no-upgrades holds for up to 90 days past that day."
+        }
+        false => "End it by then, or at end-of-support.",
+    };
+    Err(invalid(format!("{ends} GKE refuses an exclusion of this scope past the end of support."), remedy))
 }

@@ -3,10 +3,12 @@
 mod assign;
 mod exclusions;
 mod gcloud;
+mod nodes;
 mod pools;
 mod routes;
 mod settings;
 mod size;
+mod template;
 mod upgrades;
 mod validity;
 

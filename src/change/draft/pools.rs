@@ -2,60 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Stop, Subject, assign, gcloud, invalid, own_document, size, validity};
+use super::{Draft, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Assignment, Change, Count, Edit, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Condition, Document, Pool, Shortage, VersionPrefix, put};
+use crate::fleet::{Cluster, Condition, Document, Pool, Shortage, VersionPrefix, put};
 use crate::gcp::{Call, Request};
 
-/// What the server fills in, or what belongs to one pool alone.
-const NOT_COPIED: [&str; 18] = [
-    "selfLink",
-    "etag",
-    "status",
-    "statusMessage",
-    "conditions",
-    "instanceGroupUrls",
-    "updateInfo",
-    "podIpv4CidrSize",
-    "kubeletCertInfo",
-    "maintenancePolicy",
-    "autoscaling.autoprovisioned",
-    "config.effectiveCgroupMode",
-    "config.sandboxConfig.sandboxType",
-    "networkConfig.createPodRange",
-    "networkConfig.podIpv4CidrBlock",
-    "networkConfig.podIpv4RangeUtilization",
-    "networkConfig.networkTierConfig",
-    "initialNodeCount",
-];
-
-/// A pool's document as a request to create its like.
-fn template(pool: &Pool) -> Value {
-    let mut value = own_document(&pool.document).value();
-    NOT_COPIED.iter().for_each(|path| put(&mut value, path, Value::Null));
-    if pool
-        .document
-        .text("config.nodeImageConfig.imageProject")
-        .is_some_and(|project| project.ends_with("gke-node-images"))
-    {
-        put(&mut value, "config.nodeImageConfig", Value::Null);
-    }
-    if let Some(labels) = value.pointer_mut("/config/resourceLabels").and_then(Value::as_object_mut) {
-        labels.retain(|key, _| !key.starts_with("goog-"));
-    }
-    value
-}
-
 fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
-    let letters = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    if !(letters
-        && name.len() <= 40
-        && name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with('-'))
-    {
+    if !nodes::is_compute_name(name) || name.len() > 40 {
         let rule = "Use up to 40 lower-case letters, digits and hyphens, starting with a letter.";
         return Err(invalid(format!("{name:?} is not a valid pool name."), rule));
     }
@@ -72,7 +28,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
         .ok_or(Stop::Usage("The pool's size is unknown. Give the new pool's.".into()))?;
     let per_zone = size::per_zone(source, count)?;
 
-    let before = Document::new(template(source));
+    let before = Document::new(template::of(source, subject.cluster()));
     let mut value = assign::apply(catalogue::POOL, &before, edits)?.value();
     let (offer, cluster) = (subject.offer()?, subject.cluster());
     let wanted: Option<VersionPrefix> = Document::new(value.clone()).parse("version");
@@ -87,17 +43,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     });
     let version = version.ok_or_else(|| invalid("No valid version matches.", subject.valid_versions()))?;
     put(&mut value, "version", json!(version.to_string()));
-    if value.pointer("/config/sandboxConfig/type").is_none() {
-        put(&mut value, "config.sandboxConfig", Value::Null);
-    }
-    // The newer form of the disk settings must agree with the older.
-    for (old, new) in
-        [("config.diskType", "config.bootDisk.diskType"), ("config.diskSizeGb", "config.bootDisk.sizeGb")]
-    {
-        if crate::fleet::lookup(&value, old) != before.get(old).as_ref() {
-            put(&mut value, new, Value::Null);
-        }
-    }
+    template::follow_edits(&before, &mut value);
     put(&mut value, "name", json!(name));
     put(&mut value, "initialNodeCount", json!(per_zone));
 
@@ -124,7 +70,13 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
 
 pub fn restore(subject: &Subject, document: &Value) -> Draft {
     subject.offer()?;
-    create(subject, &Document::new(document.clone())).map(Some)
+    let stored = Document::new(document.clone());
+    let id = subject.id.cluster.pool(stored.text("name").unwrap_or_default()).map_err(Stop::Usage)?;
+    let size = stored.copy("initialNodeCount");
+    // Which taints GKE adds depends on the pools that are there now.
+    let mut document = template::of(&Pool::new(id, stored), subject.cluster());
+    put(&mut document, "initialNodeCount", size);
+    create(subject, &Document::new(document)).map(Some)
 }
 
 fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
@@ -132,14 +84,17 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
     check_name(subject, name)?;
     let present: Vec<&Setting> =
         catalogue::POOL.iter().filter(|setting| document.has(setting.path)).collect();
-    let managed = catalogue::find(catalogue::POOL, "auto-upgrade").filter(|_| document.has("management"));
-    validity::check(subject, document, &present.into_iter().chain(managed).collect::<Vec<_>>())?;
+    validity::check(subject, document, &present)?;
 
     let id = subject.id.cluster.pool(name).map_err(Stop::Usage)?;
     let per_zone = document.count("initialNodeCount").unwrap_or(0);
     let mut projected = document.value();
     let range = subject.pool.map(|source| source.document.copy("networkConfig.podIpv4CidrBlock"));
     put(&mut projected, "networkConfig.podIpv4CidrBlock", range.unwrap_or_default());
+    let asked = Pool::new(id.clone(), document.clone());
+    size::check_slice(&asked, per_zone)?;
+    let from_gke = asked.taints_from_gke(subject.cluster().pools.iter().map(|other| &**other));
+    put(&mut projected, "config.taints", json!([asked.taints(), from_gke].concat()));
     let pool = size::sized(Pool::new(id.clone(), Document::new(projected)), per_zone);
     let request =
         Request { call: Call::CreatePool, name: id.cluster.api_name(), body: json!({"nodePool": document}) };
@@ -169,8 +124,10 @@ pub fn delete(subject: &Subject) -> Draft {
     let mut cluster = subject.cluster().clone();
     cluster.pools.retain(|other| other.id != pool.id);
     let budgets = match pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion") {
-        true => "Disruption budgets are respected.",
-        false => "Disruption budgets are IGNORED. To respect them, first set respect-pdb-on-delete=true.",
+        true => "Disruption budgets hold for up to an hour. Pods that are still there are then forced off.",
+        false => {
+            "Disruption budgets are IGNORED. To wait up to an hour for them, first set respect-pdb-on-delete=true."
+        }
     };
     let request = subject.request(Call::DeletePool, Value::Null);
     Ok(Some(Step {
@@ -184,12 +141,12 @@ pub fn delete(subject: &Subject) -> Draft {
         gcloud: gcloud::node_pools(subject.id, "delete", &[]),
         // An autoscaled pool's size moves by itself, but an empty pool that has gained nodes is another matter.
         basis: vec![
-            ("settings", template(pool)),
+            ("settings", template::of(pool, subject.cluster())),
             ("size", json!(pool.size.total().map(|n| if pool.limits().is_some() { n.min(1) } else { n }))),
         ],
         after: cluster.into(),
         expect: vec![Expect::Pool { name: pool.id.name.to_string(), exists: false }],
-        undo: undo_deletion(pool),
+        undo: undo_deletion(pool, subject.cluster()),
         ..subject.step(
             Change::DeletePool,
             format!("Delete the pool {}", subject.id.short()),
@@ -199,7 +156,7 @@ pub fn delete(subject: &Subject) -> Draft {
     }))
 }
 
-fn undo_deletion(pool: &Pool) -> Undo {
+fn undo_deletion(pool: &Pool, cluster: &Cluster) -> Undo {
     if pool.document.entries("config.metadata").any(|(key, _)| key != "disable-legacy-endpoints") {
         return Undo::Impossible(
             "The pool had its own metadata, which may hold secrets and is never journalled.".into(),
@@ -208,7 +165,7 @@ fn undo_deletion(pool: &Pool) -> Undo {
     let Some(per_zone) = pool.per_zone().and_then(|zones| zones.iter().map(|(_, size)| *size).max()) else {
         return Undo::Impossible("The pool's size was unknown.".into());
     };
-    let mut document = template(pool);
+    let mut document = template::of(pool, cluster);
     put(&mut document, "initialNodeCount", json!(per_zone));
     Undo::By { resource: pool.id.cluster.clone().into(), change: Change::RestorePool(document) }
 }

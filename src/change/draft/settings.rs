@@ -9,7 +9,7 @@ use super::{Draft, Stop, Subject, assign, invalid, own_document, upgrades, valid
 use crate::change::expect::Expect;
 use crate::change::{Assignment, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Pool, Port, Taint, put};
+use crate::fleet::{Document, Machine, Pool, Port, put};
 use crate::gcp::Call;
 use crate::text;
 
@@ -155,12 +155,23 @@ fn remark(subject: &Subject, setting: &Setting, before: &Document, after: &Docum
         catalogue::CONFIG_CONNECTOR if !after.flag(setting.path) => {
             Some("Its resources will no longer be reconciled.".into())
         }
-        "config.taints" => {
-            let old = Taint::list(&before.copy(setting.path));
-            let evicting = Taint::list(&after.copy(setting.path))
-                .into_iter()
-                .find(|new| new.evicts() && !old.contains(new))?;
-            Some(format!("{evicting} evicts, at once, every Pod on this pool that doesn't tolerate it."))
+        "upgradeSettings.maxSurge" | "upgradeSettings.maxUnavailable"
+            if after.text("upgradeSettings.strategy") == Some("BLUE_GREEN") =>
+        {
+            Some(format!(
+                "The pool upgrades by blue-green, not by surge. {} counts only for other changes that recreate nodes.",
+                setting.label
+            ))
+        }
+        "management.autoUpgrade" if !after.flag(setting.path) => Some(
+            "This holds only until the minor's end of support. It stops neither the control plane's upgrades nor one under way."
+                .into(),
+        ),
+        "config.machineType" => {
+            let is_arm = |pool: &Document| pool.text(setting.path).map(Machine).is_some_and(Machine::is_arm);
+            (is_arm(before) != is_arm(after)).then(|| {
+                format!("The nodes become {}, so every image on them must be built for that.", if is_arm(after) { "Arm" } else { "x86" })
+            })
         }
         _ => None,
     }

@@ -6,7 +6,7 @@ use super::{Draft, Stop, Subject, gcloud, invalid};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Change, Count, Edit, Step};
-use crate::fleet::{Group, GroupId, Pool, Size};
+use crate::fleet::{Group, GroupId, Pool, Size, Slice};
 use crate::gcp::Call;
 use crate::text::{self, count};
 
@@ -35,6 +35,17 @@ pub fn per_zone(pool: &Pool, wanted: Count) -> Result<u32, Stop> {
         ));
     }
     Ok(per_zone)
+}
+
+/// A multi-host TPU slice has all its nodes or none.
+pub fn check_slice(pool: &Pool, nodes: u32) -> Result<(), Stop> {
+    match pool.slice() {
+        Some(Slice { topology, nodes: whole }) if nodes != 0 && nodes != whole => Err(invalid(
+            format!("A {topology} TPU slice has {whole} nodes or none, not {nodes}."),
+            "For more chips, add another pool.",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// `4 per zone × 3 zones = 12 nodes`.
@@ -75,6 +86,7 @@ pub fn resize(subject: &Subject, wanted: Count) -> Draft {
     if pool.even_size() == Some(to) {
         return Ok(None);
     }
+    check_slice(pool, to)?;
     let losing: Vec<_> = pool.per_zone().into_iter().flatten().filter(|(_, size)| *size > to).collect();
     let mut remarks = Vec::new();
     if !losing.is_empty() {

@@ -167,8 +167,14 @@ pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
         return Err(invalid(reason, "To go back, upgrade it to the older version."));
     }
     let request = subject.request(Call::Rollback, json!({"respectPdb": respect_budgets}));
-    let budgets =
-        if respect_budgets { "Disruption budgets are respected." } else { "Disruption budgets are IGNORED." };
+    // gcloud takes any word after the flag for true, and its absence for false.
+    let (budgets, flags) = match respect_budgets {
+        true => (
+            "Disruption budgets hold each drain for up to an hour, and then it is forced.",
+            &["--respect-pdb", "true"][..],
+        ),
+        false => ("Disruption budgets are IGNORED.", &[][..]),
+    };
     let title = format!("Roll back the upgrade of {}", subject.id.short());
     Ok(Some(Step {
         edits: vec![Edit::new(
@@ -178,7 +184,7 @@ pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
             "as before the upgrade",
         )],
         remarks: vec![budgets.into()],
-        gcloud: gcloud::node_pools(subject.id, "rollback", &["--respect-pdb", &respect_budgets.to_string()]),
+        gcloud: gcloud::node_pools(subject.id, "rollback", flags),
         basis: vec![("version", pool.document.copy("version"))],
         expect: vec![Expect::NoGreenPool],
         undo: subject.undo(Change::Upgrade(pool.version.map(VersionPrefix::from))),
@@ -204,7 +210,11 @@ pub fn end_soak(subject: &Subject) -> Draft {
             "soaking",
             "deleting the old nodes",
         )],
-        remarks: vec!["After this, the upgrade can't be rolled back.".into()],
+        remarks: vec![
+            "The old nodes are deleted at once, with any Pods still on them. Disruption budgets are IGNORED."
+                .into(),
+            "After this, the upgrade can't be rolled back.".into(),
+        ],
         gcloud: gcloud::node_pools(subject.id, "complete-upgrade", &[]),
         basis: vec![("version", pool.document.copy("version"))],
         expect: vec![Expect::SoakOver],

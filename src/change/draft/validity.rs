@@ -1,16 +1,16 @@
 //! Rules that span several settings, or a setting and its cluster.
 
-use super::{Stop, Subject, invalid};
+use super::{Stop, Subject, invalid, nodes};
 use crate::change::Guard;
 use crate::fleet::catalogue::{self, KUBELET, Setting};
-use crate::fleet::maintenance::Exclusion;
+use crate::fleet::maintenance::{Exclusion, Scope};
 use crate::fleet::{Channel, Document, Version, bytes};
 use crate::text;
 
-type Checked = Result<(), Stop>;
+pub type Checked = Result<(), Stop>;
 type Rule = fn(&Subject, &Document) -> Checked;
 
-fn require(holds: bool, reason: impl Into<String>, remedy: &str) -> Checked {
+pub fn require(holds: bool, reason: impl Into<String>, remedy: &str) -> Checked {
     if holds { Ok(()) } else { Err(invalid(reason, remedy)) }
 }
 
@@ -36,9 +36,14 @@ pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Check
             "",
         )?;
     }
-    let rules: [(&[&str], Rule); 9] = [
+    let rules: [(&[&str], Rule); 14] = [
         (&["autoscaling"], autoscaling),
-        (&["management"], management),
+        (&["autoscaling"], nodes::slice_limits),
+        (&["management", "config.spot", "config.preemptible"], nodes::flex_start),
+        (&["config.machineType", "config.diskType", catalogue::IMAGE], nodes::machines),
+        (&["config.labels"], nodes::labels),
+        (&["config.taints"], nodes::taints),
+        (&["config.tags"], nodes::tags),
         (&["upgradeSettings"], strategy),
         (&[catalogue::IMAGE, catalogue::SANDBOX], sandbox),
         (&["config.spot", "config.preemptible"], spot),
@@ -69,15 +74,6 @@ fn autoscaling(_: &Subject, pool: &Document) -> Checked {
         "Give max or total-max.",
     )?;
     require(min <= max, format!("The minimum, {min}, is above the maximum, {max}."), "")
-}
-
-fn management(subject: &Subject, pool: &Document) -> Checked {
-    let Some(channel) = subject.cluster().channel() else { return Ok(()) };
-    require(
-        pool.flag("management.autoUpgrade") && pool.flag("management.autoRepair"),
-        format!("On the {channel} channel, GKE wants both auto-upgrade and auto-repair on."),
-        "To hold upgrades back, add a maintenance exclusion.",
-    )
 }
 
 fn strategy(_: &Subject, pool: &Document) -> Checked {
@@ -152,13 +148,17 @@ fn channel(subject: &Subject, after: &Document) -> Checked {
         after.parse::<Channel>(catalogue::CHANNEL).filter(|channel| channel.to_string() != "UNSPECIFIED")
     else {
         require(!cluster.is_autopilot(), "An Autopilot cluster is always on a channel.", "")?;
-        let days = Exclusion::longest_freeze(false);
-        let fits = !Exclusion::all(cluster).iter().any(|exclusion| exclusion.freezes_longer_than(days));
-        return require(
-            fits,
-            format!("Without a channel, an exclusion of all upgrades can last at most {days} days."),
-            "Remove the longer one first.",
-        );
+        let narrow = Exclusion::all(cluster).into_iter().find(|exclusion| {
+            exclusion.scope != Scope::NoUpgrades && exclusion.end.is_none_or(|end| end > subject.facts.now)
+        });
+        return narrow.map_or(Ok(()), |narrow| {
+            let reason = format!(
+                "The exclusion {} says {}, which needs a release channel.",
+                narrow.name,
+                narrow.terms()
+            );
+            Err(invalid(reason, "Remove it first."))
+        });
     };
     let mut minors: Vec<_> =
         subject.offer()?.in_channel(&channel).iter().map(|version| version.minor()).collect();

@@ -100,7 +100,7 @@ impl Executor {
 
     /// The inverse of a journalled change, or of the latest.
     pub fn inverse(&self, id: Option<&str>) -> Result<(ResourceId, Change), String> {
-        self.journal.read()?.undo(id, &self.endpoint)
+        self.journal.read()?.undo(id, &self.endpoint).map_err(|why| why.to_string())
     }
 
     /// Runs the steps in order, and stops at the first that does not succeed. Without `wait`, the

@@ -1,6 +1,8 @@
 //! The guards that judge a drafted step. `invalid` is raised while drafting, and `changed` by the executor.
 
+mod disruption;
 mod ownership;
+mod system;
 
 use std::sync::Arc;
 
@@ -9,10 +11,8 @@ use super::step::Effect;
 use super::{Change, Guard, Step, Verdict};
 use crate::config::Growth;
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
-use crate::fleet::{
-    Cluster, Operation, OperationKind, Pool, Protected, Size, State, Status, Strategy, catalogue,
-};
-use crate::text::{self, count};
+use crate::fleet::{Cluster, Operation, OperationKind, Pool, Protected, Size, State, catalogue};
+use crate::text::count;
 
 /// What the user's settings say about changes.
 #[derive(Clone, Debug, Default)]
@@ -34,19 +34,22 @@ struct Case<'a> {
     policy: &'a Policy,
 }
 
-const GUARDS: [fn(&Case) -> Option<Verdict>; 14] = [
+const GUARDS: [fn(&Case) -> Option<Verdict>; 17] = [
     busy,
     version,
-    last_system_pool,
+    system::last_system_pool,
     autoscaled,
     big_shrink,
+    system::system_pods,
+    disruption::evicts_pods,
+    disruption::all_unavailable,
     big_growth,
     size_unknown,
     downgrade,
     exclusion,
     ownership::owned,
     protected,
-    recreates_nodes,
+    disruption::recreates_nodes,
     outside_window,
     zonal_control_plane,
 ];
@@ -186,51 +189,6 @@ fn version(case: &Case) -> Option<Verdict> {
     Some(Guard::Version.says(objection, remedy))
 }
 
-fn last_system_pool(case: &Case) -> Option<Verdict> {
-    let at_stake = match case.step.effect {
-        Effect::AddPool(_) => case.pool_after()?.sandbox().is_some(),
-        Effect::Resize { total: 0 } | Effect::DeletePool => case.subject.pool?.can_run_system_pods(),
-        Effect::Recreate { .. } => {
-            case.subject.pool?.can_run_system_pods() && !case.pool_after()?.can_run_system_pods()
-        }
-        Effect::InPlace => {
-            case.subject.pool?.can_run_system_pods()
-                && !case.subject.pool?.evicts()
-                && case.pool_after()?.evicts()
-        }
-        _ => false,
-    };
-    // A pool counts only if it is known to have a node, and is not itself being shrunk or deleted.
-    let can_be_relied_on = |pool: &Pool| {
-        let id = pool.id.clone().into();
-        let shrinks = |op: &Operation| {
-            matches!(op.kind, OperationKind::SetNodePoolSize | OperationKind::DeleteNodePool)
-        };
-        let in_motion = case
-            .subject
-            .facts
-            .known_operations()
-            .iter()
-            .any(|op| op.is_active() && op.is_on(&id) && shrinks(op));
-        let stopping = pool.document.parse("status") == Some(Status::Stopping);
-        pool.can_run_system_pods()
-            && !pool.evicts()
-            && pool.size.running() > Some(0)
-            && !in_motion
-            && !stopping
-    };
-    let pools = &case.step.after.pools;
-    let sandboxed: Vec<_> =
-        pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
-    (at_stake && !sandboxed.is_empty() && !pools.iter().any(|pool| can_be_relied_on(pool))).then(|| {
-        let reason = format!(
-            "No node outside the sandbox ({}) would be known to take system Pods.",
-            text::join(sandboxed, ", ")
-        );
-        Guard::LastSystemPool.says(reason, "First give another pool without a sandbox at least one node.")
-    })
-}
-
 fn autoscaled(case: &Case) -> Option<Verdict> {
     let limits = case.subject.pool?.limits().filter(|_| matches!(case.step.effect, Effect::Resize { .. }))?;
     let reason = format!("The autoscaler sizes this pool ({limits}), and may undo a manual resize.");
@@ -323,40 +281,6 @@ fn protected(case: &Case) -> Option<Verdict> {
         case.policy.protected.reason(case.cluster)?
     );
     Some(Guard::Protected.says(reason, "Make sure that it is the cluster you mean."))
-}
-
-fn recreates_nodes(case: &Case) -> Option<Verdict> {
-    let nodes = |known: Option<u32>| known.map_or("every node".into(), |nodes| count(nodes, "node"));
-    let reason = match (case.subject.pool, &case.step.effect) {
-        _ if !case.replaces_nodes() => return None,
-        (None, _) if case.cluster.is_autopilot() => {
-            format!("GKE then recreates {} of the cluster, at its own pace.", nodes(case.cluster.nodes()))
-        }
-        (None, _) => "GKE may recreate the nodes of auto-provisioned pools.".into(),
-        (Some(pool), Effect::RollBack) => format!(
-            "Recreates the nodes of {} that were already upgraded: {}.",
-            pool.id.name,
-            pool.strategy()
-        ),
-        (Some(pool), effect) => {
-            let strategy = if *effect == (Effect::Recreate { own_strategy: false }) {
-                pool.surge()
-            } else {
-                pool.strategy()
-            };
-            match (pool.size.total(), &strategy) {
-                (Some(total @ 1..), Strategy::Surge { unavailable, .. }) if *unavailable >= total => {
-                    format!(
-                        "Recreates {} of {}. Max unavailable is {unavailable}, so ALL of them may be down at once.",
-                        count(total, "node"),
-                        pool.id.name
-                    )
-                }
-                (total, _) => format!("Recreates {} of {}: {strategy}.", nodes(total), pool.id.name),
-            }
-        }
-    };
-    Some(Guard::RecreatesNodes.says(reason, "A blocked drain is forced after an hour."))
 }
 
 fn outside_window(case: &Case) -> Option<Verdict> {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::fleet::{Pattern, Protected};
 
-async fn fires_in(rig: &Rig, guard: Guard, id: &str, change: &Change) -> bool {
+pub async fn fires_in(rig: &Rig, guard: Guard, id: &str, change: &Change) -> bool {
     let plan = rig.plan(id, change).await;
     let verdict = plan.verdicts().iter().find(|verdict| verdict.guard == guard);
     assert!(
@@ -15,14 +15,14 @@ async fn fires_in(rig: &Rig, guard: Guard, id: &str, change: &Change) -> bool {
 }
 
 /// Checks that the first change fires the guard and the second doesn't, on one cluster.
-async fn tells_apart(guard: Guard, fields: Value, fires: (&str, Change), quiet: (&str, Change)) {
+pub async fn tells_apart(guard: Guard, fields: Value, fires: (&str, Change), quiet: (&str, Change)) {
     let rig = rig(fields).await;
     assert!(fires_in(&rig, guard, fires.0, &fires.1).await, "{guard} should fire on {fires:?}");
     assert!(!fires_in(&rig, guard, quiet.0, &quiet.1).await, "{guard} should be quiet on {quiet:?}");
 }
 
 /// Checks that one change fires the guard on the first cluster and not on the second.
-async fn depends_on_cluster(guard: Guard, id: &str, change: Change, fires: Value, quiet: Value) {
+pub async fn depends_on_cluster(guard: Guard, id: &str, change: Change, fires: Value, quiet: Value) {
     assert!(fires_in(&rig(fires.clone()).await, guard, id, &change).await, "{guard} should fire on {fires}");
     assert!(
         !fires_in(&rig(quiet.clone()).await, guard, id, &change).await,
@@ -174,7 +174,14 @@ async fn invalid_blocks_what_is_out_of_range_immutable_or_inconsistent() {
         ("max=9", "max=9 autoscaling=on"),
         ("autoscaling=on min=5 max=4", "autoscaling=on min=4 max=4"),
         ("autoscaling=on min=1 total-max=9", "autoscaling=on total-min=1 total-max=9"),
-        ("auto-upgrade=off", "respect-pdb-on-delete=true"),
+        ("labels.node-role.kubernetes.io/web=true", "labels.node-restriction.kubernetes.io/web=true"),
+        ("labels=a=b,k8s.io/x=y", "auto-upgrade=off auto-repair=off"),
+        ("labels.kubernetes.io/os=linux", "labels.example.com/os=linux"),
+        ("taints=a=b:NoSchedule,a=c:NoSchedule", "taints=a=b:NoSchedule,a=c:PreferNoSchedule"),
+        ("tags=Web_1", "tags=web-1"),
+        ("machine-type=c4-standard-8", "machine-type=c4-standard-8 disk-type=hyperdisk-balanced"),
+        ("machine-type=c3-standard-8 disk-type=pd-standard", "machine-type=c3-standard-8"),
+        ("disk-type=hyperdisk-extreme", "disk-type=pd-ssd"),
         ("labels.sandbox.gke.io/runtime=x", "labels.example.com/runtime=x"),
     ] {
         tells_apart(Guard::Invalid, json!({}), ("web", set(bad)), ("web", set(good))).await;

@@ -154,3 +154,58 @@ async fn an_undo_does_not_overwrite_a_later_change() {
     undo(&rig).await;
     assert_eq!(rig.resource("web").await.nodes(), Some(12), "each undo goes one further back");
 }
+
+#[tokio::test]
+async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
+    // One fails on its second step, and one part way through the nodes.
+    for (change, steps_before_it_fails) in [("max-surge=3 labels.a=b", 1), ("pids-limit=2048", 0)] {
+        let rig = rig(json!({})).await;
+        apply(&rig, "system", &resize(2)).await;
+        apply(&rig, "web", &set(change)).await;
+        let passes = json!({"kind": "missing-zones", "on": "writes", "times": steps_before_it_fails});
+        let fails = if steps_before_it_fails > 0 { "unavailable" } else { "fail-operation" };
+        rig.trouble("p", json!({"faults": [passes, {"kind": fails, "on": "writes", "times": 1}]}));
+        let (id, inverse) = rig.executor.inverse(None).unwrap();
+        assert_ne!(
+            rig.send(rig.plan(&id.to_string(), &inverse).await, true).await.kind,
+            OutcomeKind::Succeeded
+        );
+
+        assert_eq!(rig.executor.inverse(None).unwrap().0, id, "{change}");
+        let sent = rig.writes().len();
+        undo(&rig).await;
+        assert_eq!(
+            (rig.writes().len(), rig.resource("system").await.nodes()),
+            (sent + 1, Some(6)),
+            "{change}"
+        );
+        assert_eq!(rig.executor.inverse(None).unwrap().0.name(), "system");
+    }
+}
+
+#[tokio::test]
+async fn an_undo_that_still_runs_is_not_passed_over() {
+    let rig = rig(json!({})).await;
+    apply(&rig, "system", &resize(2)).await;
+    apply(&rig, "web", &resize(5)).await;
+    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    rig.let_time_run(0);
+    rig.send(rig.plan(&id.to_string(), &inverse).await, false).await;
+    assert!(rig.executor.inverse(None).unwrap_err().to_string().contains("has not ended yet"));
+}
+
+#[tokio::test]
+async fn an_undo_that_shrinks_a_pool_has_the_guards_of_that_shrink() {
+    let tainted = json!({"config": {"taints": [{"key": "a", "effect": "NO_SCHEDULE"}]}});
+    let pools =
+        json!([{"name": "system", "nodes": [0, 0, 0]}, {"name": "web", "nodes": [1, 1, 1], "with": tainted}]);
+    let rig = rig(json!({"pools": pools})).await;
+    apply(&rig, "system", &resize(3)).await;
+    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    let (undoing, direct) = (rig.plan(&id.to_string(), &inverse).await, rig.plan("system", &resize(0)).await);
+    assert_eq!(undoing.risks(), [Guard::BigShrink, Guard::SystemPods].into());
+    assert_eq!(
+        (undoing.verdicts(), &undoing.steps()[0].remarks),
+        (direct.verdicts(), &direct.steps()[0].remarks)
+    );
+}

@@ -1,8 +1,11 @@
 mod changes;
+mod copies;
 mod faults;
 mod guards;
 mod journal;
 mod random;
+mod refusals;
+mod workloads;
 
 use serde_json::{Value, json};
 

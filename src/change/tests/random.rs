@@ -76,10 +76,10 @@ fn random_assignment(rng: &mut Rng, settings: &'static [catalogue::Setting]) -> 
                 Kind::Duration(..) | Kind::Seconds(_) => &["0s", "1ms", "1s", "90s", "2m", "5m", "10m"],
                 Kind::Bytes(..) => &["9Mi", "10Mi", "100Mi", "500Mi", "1Gi"],
                 Kind::Sysctls => &["net.*", "kernel.sem,fs.mqueue.*", "vm.swappiness"],
-                Kind::Labels => &["a=b", "", "sandbox.gke.io/runtime=gvisor"],
+                Kind::Labels => &["a=b", "", "k8s.io/a=b", "sandbox.gke.io/runtime=gvisor"],
                 Kind::Taints => &["a=b:NoSchedule", "", "sandbox.gke.io/runtime=gvisor:NoSchedule"],
                 Kind::Version => &VERSIONS[..],
-                _ => &["n2-standard-8", "pd-ssd"],
+                _ => &["n2-standard-8", "pd-ssd", "n4-standard-4", "t2a-standard-4"],
             },
         )
         .into(),
@@ -123,7 +123,7 @@ fn random_change(rng: &mut Rng, facts: &Facts) -> (ResourceId, Change) {
         (5..10, false) => {
             let (start, scope) =
                 (rng.u32(..60), pick(rng, &[Scope::NoUpgrades, Scope::NoUpgrades, Scope::NoMinorUpgrades]));
-            let until = format!("{}d", start + pick(rng, &[0, 5, 29, 31, 60, 89, 91]));
+            let until = format!("{}d", start + pick(rng, &[0, 5, 31, 60, 89, 91, 300]));
             Change::AddExclusion(
                 Exclusion::typed(name, Some(&format!("{start}d")), &until, scope, facts.now).unwrap(),
             )

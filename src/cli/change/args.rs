@@ -1,5 +1,7 @@
 //! The commands that change something, and the [`Change`] that each stands for.
 
+use std::collections::BTreeSet;
+
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
@@ -14,15 +16,23 @@ pub struct Consent {
     /// Print the plan and the exact request, and send nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Don't ask; this accepts no risk
+    /// Don't ask; this accepts no risk but evicts-pods and all-unavailable
     #[arg(long, short)]
     pub yes: bool,
     /// Accept a risk by its id, such as big-shrink
     #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
-    pub accept: Vec<Guard>,
+    accept: Vec<Guard>,
     /// Return once GKE has the last request; `fleetglass wait` follows it later
     #[arg(long)]
     pub no_wait: bool,
+}
+
+impl Consent {
+    /// The risks that the flags accept.
+    pub fn accepted(&self) -> BTreeSet<Guard> {
+        let by_yes = Guard::ACCEPTED_BY_YES.into_iter().filter(|_| self.yes);
+        self.accept.iter().copied().chain(by_yes).collect()
+    }
 }
 
 #[derive(Args, Debug)]
@@ -162,7 +172,7 @@ pub enum Command {
     Rollback {
         #[command(flatten)]
         target: Target,
-        /// Don't respect PodDisruptionBudgets
+        /// Don't wait for PodDisruptionBudgets
         #[arg(long)]
         ignore_pdb: bool,
     },

@@ -38,7 +38,7 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     require_no_filter(setup)?;
     load_sources(setup)?;
     let plan = plan(setup, &wish, consent).await?;
-    let accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();
+    let accepted = consent.accepted();
     let heading = Block::heading(format!("Plan for {}", plan.target()));
     let mut page = [vec![heading], report::plan::page(&plan)].concat();
     if let Some(commands) = report::plan::gcloud(&plan) {

@@ -34,7 +34,7 @@ fn retire(setup: &Setup, old: &ResourceId, facts: &Facts) -> Result<Plan, Failur
 }
 
 async fn agree(plan: Plan, consent: &Consent) -> Result<crate::change::Confirmed, Failure> {
-    let mut accepted: BTreeSet<Guard> = consent.accept.iter().copied().collect();
+    let mut accepted: BTreeSet<Guard> = consent.accepted();
     if !consent.yes && !plan.is_blocked() {
         accepted = prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?;
     }
@@ -81,7 +81,7 @@ async fn replace(setup: &Setup, Arguments { id, edits, name, consent }: Argument
         }
     }
     let excused = if consent.yes && !consent.dry_run {
-        consent.accept.iter().copied().collect()
+        consent.accepted()
     } else {
         &create.risks() | &foreseen.risks()
     };

@@ -214,7 +214,7 @@ async fn start(setup: &Setup, goal: Goal, is_subject: impl Fn(&Resource) -> bool
             proposal.verdicts.iter().for_each(|(id, verdict)| output::say(format!("{id}: {verdict}")));
         }
     }
-    let (blocks, mut accepted) = (proposal.blocks(), consent.accept.iter().copied().collect());
+    let (blocks, mut accepted) = (proposal.blocks(), consent.accepted());
     let whole = if snapshot.lists_every_cluster() { Exit::Done } else { Exit::Partial };
     if !blocks.is_empty() {
         return Err(super::refused_by(&blocks));

@@ -169,7 +169,7 @@ async fn every_entry_of_the_edit_menu_leads_to_its_plan() {
         ("3 / checkout-eu/web", "e E", "not in the soak"),
         ("3 / checkout-eu/untrusted", "p", "Close the read-only port on checkout-eu/untrusted"),
         ("3 / checkout-us/web", "e c", "Cancel the upgrade of checkout-us/web"),
-        ("3 / checkout-us/web", "e b", "Disruption budgets are respected"),
+        ("3 / checkout-us/web", "e b", "Disruption budgets hold each drain"),
         ("3 / checkout-us/web", "e r", "Resume the upgrade of checkout-us/web"),
         ("3 / batch-eu/default", "e m right", "Auto-upgrade  false → true"),
         ("2 / batch-eu", "p", "Existing pools are untouched"),

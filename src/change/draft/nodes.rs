@@ -1,0 +1,164 @@
+//! What GKE refuses in a pool's machines, labels, taints and tags. Only what is new is judged: GKE
+//! took what the pool has now, or put it there.
+
+use super::validity::{Checked, require};
+use super::{Subject, invalid, size};
+use crate::fleet::{Document, HYPERDISK, Machine, Pool};
+
+const RESERVED_LABELS: [&str; 3] = ["kubernetes.io/", "k8s.io/", "node-role.kubernetes.io/"];
+const LONGEST_LABELS: usize = 1024;
+const MOST_TAGS: usize = 64;
+
+/// The pool as it is, and as it would become. A deleted pool that comes back has no before.
+fn edited<'a>(subject: &Subject<'a>, after: &Document) -> Option<(&'a Pool, Pool)> {
+    let before = subject.pool?;
+    Some((before, Pool::new(before.id.clone(), after.clone())))
+}
+
+pub fn machines(subject: &Subject, after: &Document) -> Checked {
+    let Some((before, after)) = edited(subject, after) else { return Ok(()) };
+    let Some(machine) = after.machine() else { return Ok(()) };
+    let disk = |pool: &Pool| {
+        pool.document
+            .text("config.diskType")
+            .or(pool.document.text("config.bootDisk.diskType"))
+            .map(String::from)
+    };
+    let is_new_machine = before.machine() != Some(machine);
+    if let Some(disk) = disk(&after).filter(|new| is_new_machine || disk(before).as_ref() != Some(new)) {
+        boot_disk(&after, machine, &disk)?;
+    }
+    let is_new_pair = is_new_machine || before.is_windows() != after.is_windows();
+    require(
+        !(is_new_pair && machine.is_arm() && after.is_windows()),
+        format!("{machine} is an Arm machine, which Windows nodes can't be."),
+        "",
+    )?;
+    if is_new_machine { accelerators(before, &after, machine) } else { Ok(()) }
+}
+
+fn boot_disk(pool: &Pool, machine: Machine, disk: &str) -> Checked {
+    if let Some(other) = machine.boot_disk_in_place_of(disk) {
+        return Err(invalid(
+            format!("{machine} can't boot from a {disk} disk."),
+            format!("Use disk-type={other} with it."),
+        ));
+    }
+    require(
+        disk == HYPERDISK || pool.document.length("config.storagePools") == 0,
+        format!("Its boot disks are in storage pools, which hold only {HYPERDISK}."),
+        "",
+    )
+}
+
+fn accelerators(before: &Pool, after: &Pool, machine: Machine) -> Checked {
+    const REMEDY: &str = "For other machines, copy a pool that has no accelerators.";
+    for gpu in after.gpus() {
+        if let Some(series) = Machine::series_with_gpu(&gpu).filter(|series| *series != machine.series()) {
+            return Err(invalid(
+                format!("Its {gpu} GPUs come only with {series} machines, not with {machine}."),
+                REMEDY,
+            ));
+        }
+    }
+    require(
+        !after.document.has("placementPolicy.tpuTopology") || machine.tpu_chips().is_some(),
+        format!("The pool has a TPU topology, and {machine} has no TPUs."),
+        REMEDY,
+    )?;
+    // A copy gets a size of its own, which is checked when it is created.
+    let stays = before.document.text("name") == after.document.text("name");
+    match before.even_size().filter(|_| stays) {
+        Some(nodes) => size::check_slice(after, nodes),
+        None => Ok(()),
+    }
+}
+
+pub fn slice_limits(subject: &Subject, after: &Document) -> Checked {
+    let Some((_, after)) = edited(subject, after).filter(|(before, after)| before.limits() != after.limits())
+    else {
+        return Ok(());
+    };
+    let Some(limits) = after.limits() else { return Ok(()) };
+    size::check_slice(&after, limits.min)?;
+    size::check_slice(&after, limits.max)
+}
+
+pub fn flex_start(subject: &Subject, after: &Document) -> Checked {
+    let Some((before, after)) = edited(subject, after).filter(|(_, after)| after.is_flex_start()) else {
+        return Ok(());
+    };
+    let turns_on = |path| after.document.flag(path) && !before.document.flag(path);
+    require(!turns_on("management.autoRepair"), "A flex-start pool needs auto-repair off.", "")?;
+    require(
+        !turns_on("config.spot") && !turns_on("config.preemptible"),
+        "A flex-start pool can't also be Spot or preemptible.",
+        "Copy a pool that is not flex-start.",
+    )
+}
+
+pub fn labels(subject: &Subject, after: &Document) -> Checked {
+    let Some(before) = subject.pool.map(|pool| &pool.document) else { return Ok(()) };
+    let is_reserved = |key: &&str| RESERVED_LABELS.iter().any(|prefix| key.starts_with(prefix));
+    let is_new = |key: &&str| before.entry("config.labels", key).is_none();
+    if let Some(key) = after.keys("config.labels").filter(is_new).find(is_reserved) {
+        return Err(invalid(
+            format!("GKE refuses the node label {key}: its prefix is Kubernetes' own."),
+            "Use a prefix of your own, or node-restriction.kubernetes.io/.",
+        ));
+    }
+    let length = |pool: &Document| -> usize {
+        pool.entries("config.labels").map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum()
+    };
+    require(
+        length(after) <= LONGEST_LABELS.max(length(before)),
+        format!(
+            "A pool's node labels can have {LONGEST_LABELS} characters in all, and these have {}.",
+            length(after)
+        ),
+        "Remove or shorten some.",
+    )
+}
+
+pub fn taints(subject: &Subject, after: &Document) -> Checked {
+    let Some((before, after)) = edited(subject, after) else { return Ok(()) };
+    let (old, all) = (before.taints(), after.taints());
+    let is_copy = before.document.text("name") != after.document.text("name");
+    let others = subject.cluster().pools.iter().map(|other| &**other);
+    let from_gke = if is_copy { after.taints_from_gke(others) } else { Vec::new() };
+    for taint in &all {
+        let twins = all.iter().filter(|other| other.collides_with(taint)).count();
+        let old_twins = old.iter().filter(|other| other.collides_with(taint)).count();
+        require(
+            twins <= old_twins.max(1),
+            format!("Two taints have the key and the effect of {taint}."),
+            "Keep one.",
+        )?;
+        require(
+            !from_gke.iter().any(|added| added.collides_with(taint)),
+            format!("GKE adds the taint {taint} to such a pool itself, and refuses it twice."),
+            &format!("Add taints.{}=null.", taint.key),
+        )?;
+    }
+    Ok(())
+}
+
+/// Compute's rule for names, RFC 1035.
+pub fn is_compute_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.ends_with('-')
+}
+
+pub fn tags(subject: &Subject, after: &Document) -> Checked {
+    let is_new = |tag: &&str| subject.document().texts("config.tags").all(|old| old != *tag);
+    if let Some(tag) = after.texts("config.tags").filter(is_new).find(|tag| !is_compute_name(tag)) {
+        let rule = "Use lower-case letters, digits and hyphens, starting with a letter.";
+        return Err(invalid(format!("{tag:?} is not a valid network tag."), rule));
+    }
+    require(
+        after.length("config.tags") <= MOST_TAGS,
+        format!("A VM can have at most {MOST_TAGS} network tags."),
+        "",
+    )
+}

@@ -1,0 +1,91 @@
+//! The guards on what a step does to the Pods that run on its nodes.
+
+use super::Case;
+use crate::change::step::Effect;
+use crate::change::{Guard, Verdict};
+use crate::fleet::{Pool, Strategy};
+use crate::text::{self, count};
+
+const FORCED: &str = "Disruption budgets hold each drain for up to an hour, and then it is forced.";
+const BLUE_GREEN: &str =
+    "Disruption budgets hold until the soak ends. The old nodes are then deleted without regard to them.";
+
+impl Case<'_> {
+    /// How the step replaces the pool's nodes. Only a version or an image goes by the pool's own strategy.
+    fn strategy(&self, pool: &Pool) -> Strategy {
+        match (&self.step.effect, pool.strategy()) {
+            (Effect::Recreate { own_strategy: false }, Strategy::BlueGreen { .. }) => pool.surge(),
+            (_, own) => own,
+        }
+    }
+}
+
+pub(super) fn evicts_pods(case: &Case) -> Option<Verdict> {
+    let pool = case
+        .subject
+        .pool
+        .filter(|pool| case.step.effect == Effect::InPlace && pool.size.total() != Some(0))?;
+    let (before, after) = (pool.taints(), case.pool_after()?.taints());
+    let new = text::join(after.iter().filter(|taint| taint.evicts() && !before.contains(taint)), ", ");
+    if new.is_empty() {
+        return None;
+    }
+    let reason = format!(
+        "{new} evicts every Pod on {} that doesn't tolerate it, at once and without regard to disruption budgets.",
+        pool.id.name
+    );
+    Some(Guard::EvictsPods.says(reason, "NoSchedule keeps new Pods off, and leaves running ones alone."))
+}
+
+pub(super) fn all_unavailable(case: &Case) -> Option<Verdict> {
+    let pool = case.pool_after()?;
+    let edits = |field: &str| case.step.edits.iter().any(|edit| edit.field == field);
+    let (strategy, when) = if case.replaces_nodes() {
+        (case.strategy(pool), "now")
+    } else if edits("upgradeSettings.maxUnavailable") {
+        (pool.surge(), "when they are next recreated")
+    } else if edits("upgradeSettings.strategy") {
+        (pool.strategy(), "at the next upgrade")
+    } else {
+        return None;
+    };
+    let Strategy::Surge { unavailable: unavailable @ 1.., .. } = strategy else { return None };
+    let size = match pool.size.total() {
+        Some(nodes) if nodes == 0 || nodes > unavailable => return None,
+        Some(nodes) => format!("{} has {}", pool.id.name, count(nodes, "node")),
+        None => format!("the size of {} is unknown", pool.id.name),
+    };
+    let reason =
+        format!("Max unavailable is {unavailable} and {size}, so all its nodes may be down at once {when}.");
+    Some(Guard::AllUnavailable.says(reason, "Use max-surge=1 max-unavailable=0."))
+}
+
+pub(super) fn recreates_nodes(case: &Case) -> Option<Verdict> {
+    if !case.replaces_nodes() {
+        return None;
+    }
+    let nodes = |known: Option<u32>| known.map_or("every node".into(), |nodes| count(nodes, "node"));
+    let Some(pool) = case.subject.pool else {
+        let reason = match case.cluster.is_autopilot() {
+            true => {
+                format!("GKE then recreates {} of the cluster, at its own pace.", nodes(case.cluster.nodes()))
+            }
+            false => "GKE may recreate the nodes of auto-provisioned pools.".into(),
+        };
+        return Some(Guard::RecreatesNodes.says(reason, FORCED));
+    };
+    let (name, strategy) = (&pool.id.name, case.strategy(pool));
+    let is_blue_green = matches!(strategy, Strategy::BlueGreen { .. });
+    if case.step.effect == Effect::RollBack {
+        // What it does about budgets is the request's own choice, and its remark says so.
+        let reason = match is_blue_green {
+            true => format!("Moves the Pods of {name} back to its old nodes, and deletes the new ones."),
+            false => format!("Recreates the nodes of {name} that were already upgraded: {strategy}."),
+        };
+        return Some(Guard::RecreatesNodes.says(reason, ""));
+    }
+    let aside =
+        if strategy == pool.strategy() { "" } else { " Only a new version or image goes by blue-green." };
+    let reason = format!("Recreates {} of {name}: {strategy}.{aside}", nodes(pool.size.total()));
+    Some(Guard::RecreatesNodes.says(reason, if is_blue_green { BLUE_GREEN } else { FORCED }))
+}

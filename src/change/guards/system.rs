@@ -1,0 +1,65 @@
+//! The guards that keep a place for the cluster's own Pods.
+
+use super::Case;
+use crate::change::step::Effect;
+use crate::change::{Guard, Verdict};
+use crate::fleet::{Operation, OperationKind, Pool, Status};
+use crate::text;
+
+impl Case<'_> {
+    /// Whether the step takes away the nodes of a pool that `qualifies`, or makes it one that doesn't.
+    fn takes_away(&self, qualifies: fn(&Pool) -> bool) -> bool {
+        let empties = matches!(self.step.effect, Effect::Resize { total: 0 } | Effect::DeletePool);
+        let had_nodes = |pool: &Pool| pool.size.total() != Some(0) || pool.limits().is_some();
+        self.subject.pool.is_some_and(|pool| qualifies(pool) && (had_nodes(pool) || !empties))
+            && !matches!(self.step.effect, Effect::AddPool(_))
+            && (empties || !self.pool_after().is_some_and(qualifies))
+    }
+
+    /// A pool counts only if it is known to have a node, and is not itself being shrunk or deleted.
+    fn leaves_a_node(&self, qualifies: fn(&Pool) -> bool) -> bool {
+        let shrinks = |op: &Operation| {
+            op.is_active()
+                && matches!(op.kind, OperationKind::SetNodePoolSize | OperationKind::DeleteNodePool)
+        };
+        self.step.after.pools.iter().filter(|pool| qualifies(pool)).any(|pool| {
+            let id = pool.id.clone().into();
+            let in_motion =
+                self.subject.facts.known_operations().iter().any(|op| op.is_on(&id) && shrinks(op));
+            let stopping = pool.document.parse("status") == Some(Status::Stopping);
+            pool.size.running() > Some(0) && !in_motion && !stopping
+        })
+    }
+}
+
+pub(super) fn last_system_pool(case: &Case) -> Option<Verdict> {
+    let is_outside: fn(&Pool) -> bool = |pool| pool.can_run_system_pods() && !pool.evicts();
+    let at_stake = match case.step.effect {
+        Effect::AddPool(_) => case.pool_after()?.sandbox().is_some(),
+        Effect::Resize { total: 0 } | Effect::DeletePool => case.subject.pool?.can_run_system_pods(),
+        _ => case.takes_away(is_outside),
+    };
+    let sandboxed = case.step.after.pools.iter().filter(|pool| pool.sandbox().is_some());
+    let sandboxed = text::join(sandboxed.map(|pool| &pool.id.name), ", ");
+    if !at_stake || sandboxed.is_empty() || case.leaves_a_node(is_outside) {
+        return None;
+    }
+    let reason = format!("No node outside the sandbox ({sandboxed}) would be known to take system Pods.");
+    Some(Guard::LastSystemPool.says(reason, "First give another pool without a sandbox at least one node."))
+}
+
+pub(super) fn system_pods(case: &Case) -> Option<Verdict> {
+    let is_lost = case.takes_away(Pool::takes_system_pods) && !case.leaves_a_node(Pool::takes_system_pods);
+    if !is_lost || last_system_pool(case).is_some() {
+        return None;
+    }
+    let left = case.step.after.pools.iter().filter(|pool| pool.size.total() != Some(0));
+    let left = text::join(left.map(|pool| &pool.id.name), ", ");
+    if left.is_empty() {
+        return None;
+    }
+    let reason = format!(
+        "None of the nodes that are left ({left}) is known to take system Pods, so DNS, webhooks, logs and metrics can stop for the whole cluster."
+    );
+    Some(Guard::SystemPods.says(reason, "First give a Linux pool without taints at least one node."))
+}
