@@ -22,6 +22,12 @@ SCALARS = {
     "i32": "int32", "wkt::Int32Value": "int32", "i64": "int64", "wkt::Int64Value": "int64",
     "f32": "float", "f64": "float", "wkt::Duration": "duration", "wkt::Timestamp": "string",
     "google_cloud_rpc::model::Code": "Code",
+    "google_cloud_type::model::Date": "Date", "google_cloud_type::model::TimeOfDay": "TimeOfDay",
+}
+# Messages that GKE borrows from google.type.
+BORROWED = {
+    "Date": dict.fromkeys(["year", "month", "day"], "int32"),
+    "TimeOfDay": dict.fromkeys(["hours", "minutes", "seconds", "nanos"], "int32"),
 }
 
 
@@ -78,7 +84,7 @@ def main():
             # The members of a oneof appear only as getters.
             fields[path].update(re.findall(r"pubfn(\w+)\(&self,?\)->std::option::Option<&(.*?),?>\{", body))
 
-    messages, used, pending = {}, {}, list(ROOTS)
+    messages, used, pending = dict(BORROWED), {}, list(ROOTS)
     while pending:
         name = pending.pop()
         if name in enums:

@@ -16,14 +16,34 @@ pub fn name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
+/// Why bytes are not documents. It gives the place but never quotes the input, which may hold secrets.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is cut short at line {0}")]
+    CutShort(usize),
+    #[error("line {0} holds a value where an object or a list belongs")]
+    Scalar(usize),
+    #[error("it is nested over 127 levels deep at line {0}, which is the limit")]
+    TooDeep(usize),
+    #[error("it is not valid JSON: {0}")]
+    Json(String),
+    #[error(
+        "it is beyond the limits on YAML, such as 64 levels of nesting and a million values repeated by aliases ({0})"
+    )]
+    YamlLimit(String),
+    #[error("it is not valid YAML: {0}")]
+    Yaml(String),
+}
+
 /// A file, or what a command printed.
 #[derive(Clone, Debug)]
 pub struct Input {
     /// Its first bytes, as UTF-8: all of it, unless it is larger than any typed file.
     head: Vec<u8>,
-    /// One or more JSON values, or YAML documents. An error gives the place but never quotes the
-    /// input, which may hold secrets.
-    pub documents: Result<Vec<Value>, String>,
+    /// One or more JSON values, or YAML documents.
+    pub documents: Result<Vec<Value>, Malformed>,
 }
 
 impl Input {
@@ -37,13 +57,14 @@ impl Input {
         let (mut rest, mut head) = (text::decoded(bytes), Vec::new());
         rest.by_ref().take(text::LARGEST_TYPED + 1).read_to_end(&mut head)?;
         let whole = head.chain(rest);
-        let documents = match head.trim_ascii_start() {
-            [b'{' | b'[', ..] => text::within(LARGEST_JSON, whole, json::<T>)?,
-            _ => yaml(&text::within(LARGEST_YAML, whole, |bytes| io::read_to_string(bytes))?),
+        let documents = if is_json(&head) {
+            text::within(LARGEST_JSON, whole, json::<T>)?
+        } else {
+            yaml(&text::within(LARGEST_YAML, whole, |bytes| io::read_to_string(bytes))?)
         };
         let documents = documents.and_then(|mut documents: Vec<Value>| {
             documents.retain(|document| !document.is_null());
-            if documents.is_empty() { Err("it is empty".into()) } else { Ok(documents) }
+            if documents.is_empty() { Err(Malformed::Empty) } else { Ok(documents) }
         });
         Ok(Self { head, documents })
     }
@@ -59,25 +80,30 @@ impl Input {
     }
 }
 
-fn json<T: DeserializeOwned + Into<Value>>(bytes: &mut dyn Read) -> io::Result<Result<Vec<Value>, String>> {
+/// JSON objects between `---` lines are YAML. No line of JSON can start that way.
+fn is_json(head: &[u8]) -> bool {
+    matches!(head.trim_ascii_start(), [b'{' | b'[', ..]) && !head.windows(4).any(|bytes| bytes == b"\n---")
+}
+
+fn json<T: DeserializeOwned + Into<Value>>(
+    bytes: &mut dyn Read,
+) -> io::Result<Result<Vec<Value>, Malformed>> {
     let values =
         serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, bytes)).into_iter::<T>();
     match values.map(|value| value.map(T::into)).collect::<Result<_, _>>() {
         Ok(values) => Ok(Ok(values)),
         Err(error) if error.is_io() => Err(error.into()),
         Err(error) => Ok(Err(match error.line() {
-            line if error.is_eof() => format!("it is cut short at line {line}"),
-            line if error.is_data() => format!("line {line} holds a value where an object or a list belongs"),
-            line if error.to_string().starts_with("recursion limit") => {
-                format!("it is nested over 127 levels deep at line {line}, which is the limit")
-            }
-            _ => format!("it is not valid JSON: {error}"),
+            line if error.is_eof() => Malformed::CutShort(line),
+            line if error.is_data() => Malformed::Scalar(line),
+            line if error.to_string().starts_with("recursion limit") => Malformed::TooDeep(line),
+            _ => Malformed::Json(error.to_string()),
         })),
     }
 }
 
 /// The library's own limits on depth and aliases stand. Those on size are raised to fit a large fleet.
-fn yaml(source: &str) -> Result<Vec<Value>, String> {
+fn yaml(source: &str) -> Result<Vec<Value>, Malformed> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
@@ -89,11 +115,10 @@ fn yaml(source: &str) -> Result<Vec<Value>, String> {
             max_total_scalar_bytes: LARGEST_YAML as usize
         },
     };
-    serde_saphyr::from_str_multiple_with_options::<Value, Vec<Value>>(source, options)
-        .map_err(|error| match error.to_string() {
-            said if said.contains("budget breached") || said.contains("limit") => {
-                format!("it is beyond the limits on YAML, such as 64 levels of nesting and a million values repeated by aliases ({said})")
-            }
-            said => format!("it is not valid YAML: {said}"),
-        })
+    serde_saphyr::from_str_multiple_with_options::<Value, Vec<Value>>(source, options).map_err(|error| {
+        match text::hearsay(&error.to_string()) {
+            said if said.contains("budget breached") || said.contains("limit") => Malformed::YamlLimit(said),
+            said => Malformed::Yaml(said),
+        }
+    })
 }

@@ -1,6 +1,6 @@
 apiVersion: container.cnrm.cloud.google.com/v1beta1
 kind: ContainerCluster
-metadata: { name: search-us, namespace: larkspur-search-prod, labels: { team: search } }
+metadata: { name: search-us, namespace: larkspur-search-prod, labels: { env: prod, team: search } }
 spec:
   location: us-east1
   releaseChannel: { channel: STABLE }

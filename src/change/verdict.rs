@@ -63,7 +63,7 @@ pub enum Guard {
     Downgrade,
     /// A maintenance exclusion that covers this kind of change is in force. GKE would ignore it.
     Exclusion,
-    /// Terraform or Config Connector owns the field, by `--against` or else by the cluster's labels.
+    /// Terraform or Config Connector owns the field, by `--against` or else by the cluster's labels; the next apply could replace the cluster; or a baseline would be broken.
     Owned,
     /// The config marks the cluster as protected.
     Protected,

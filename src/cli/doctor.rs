@@ -240,6 +240,9 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
     });
     match setup.sources() {
         Ok(sources) if sources.is_empty() => {}
+        Ok(sources) if !sources.unread.is_empty() => {
+            checks.extend(sources.unread.iter().map(|unread| stop("drift sources")(Failure::failed(unread))))
+        }
         Ok(sources) => checks.push(setup_check(
             "drift sources",
             Status::Ok,

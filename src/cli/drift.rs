@@ -7,8 +7,8 @@ use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
-use crate::drift::export::{self, Style};
-use crate::drift::{self, Difference, Drift, Kind, Sources};
+use crate::drift::export::{self, Body, Export, Style};
+use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
 use crate::fleet::IdQuery;
 use crate::poll::Depth;
 use crate::text::{self, count};
@@ -74,10 +74,23 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         }
         Command::Export { id, style } => {
             let (resource, certain) = setup.lookup(&id, Depth::Sizes).await?;
-            output::print(&export::export(&resource, style).map_err(Failure::failed)?)?;
+            print_export(&export::export(&resource, style).map_err(Failure::failed)?)?;
             exit_if(certain, Exit::Done)
         }
     }
+}
+
+/// The remarks go to both streams, since the export is usually redirected to a file.
+fn print_export(export: &Export) -> Result<(), Failure> {
+    let body = match &export.body {
+        Body::Code(code) => code.clone(),
+        Body::Manifest(manifest) => report::formats::yaml(manifest).map_err(Failure::failed)?,
+    };
+    let remarks = export.remarks();
+    let comments: String = remarks.iter().map(|remark| format!("# {remark}\n")).collect();
+    output::print(&format!("{body}{}{comments}", if remarks.is_empty() { "" } else { "\n" }))?;
+    remarks.iter().for_each(output::say);
+    Ok(())
 }
 
 async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
@@ -107,7 +120,12 @@ async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
     for rule in sources.idle_rules(&snapshot) {
         output::say(format!("This rule selects nothing: {rule}."));
     }
-    let unknown: BTreeSet<&str> = sources.declared.iter().flat_map(|one| one.unknown()).collect();
+    sources.unread.iter().for_each(output::warn);
+    let skipped = sources.declared.iter().flat_map(|one| &one.uncompared);
+    let unknown: BTreeSet<String> = skipped
+        .filter(|one| one.reason == Reason::Unknown)
+        .map(|one| text::excerpt(&one.attribute))
+        .collect();
     if !unknown.is_empty() {
         output::say(format!("Unknown to fleetglass, and not compared: {}.", text::join(unknown, ", ")));
     }
@@ -131,7 +149,7 @@ fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
     let rows = sources.declared.iter().flat_map(|one| {
         one.uncompared
             .iter()
-            .map(|(attribute, reason)| [one.source.clone(), attribute.clone(), (*reason).into()])
+            .map(|skipped| [one.source.clone(), skipped.attribute.clone(), skipped.reason.to_string()])
     });
     let rows: Vec<_> = rows.collect::<BTreeSet<_>>().into_iter().collect();
     output::rows(setup.options.format(), &report::drift::coverage(), &rows, setup.clock.now())?;
@@ -141,7 +159,8 @@ fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
         count(compared, "field"),
         text::count(rows.len(), "attribute")
     ));
-    Ok(Exit::Done)
+    sources.unread.iter().for_each(output::warn);
+    Ok(if sources.unread.is_empty() { Exit::Done } else { Exit::Partial })
 }
 
 /// Only an earlier snapshot or an empty file may be written over, since a slip could name a Terraform state.

@@ -206,6 +206,7 @@ impl Setup {
             true => Loader {
                 paths: config.against.clone(),
                 commands: config.command.clone(),
+                timeout: self.options.timeout,
                 ..self.blank_loader.clone()
             },
         })

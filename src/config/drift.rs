@@ -1,5 +1,6 @@
 //! The config's `[drift]` table.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -22,6 +23,7 @@ pub struct DriftConfig {
 pub struct StateCommand {
     pub run: Vec<String>,
     pub folder: Option<PathBuf>,
+    pub timeout_seconds: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -4,25 +4,53 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value, json};
 
-use crate::fleet::{plain, put};
 use crate::schema::Type;
 
+/// Why an attribute is not compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Reason {
+    #[strum(to_string = "provider-only")]
+    ProviderOnly,
+    #[strum(to_string = "create-only")]
+    CreateOnly,
+    #[strum(to_string = "create-only, and holds secrets")]
+    Secret,
+    #[strum(to_string = "assigned by GKE")]
+    Assigned,
+    #[strum(to_string = "the default pool's version, compared there")]
+    DefaultPool,
+    #[strum(to_string = "not in the v1 API")]
+    Beta,
+    /// The beta API's copy of settings that are compared under their v1 names.
+    #[strum(to_string = "not in the v1 API")]
+    BetaCopy,
+    #[strum(to_string = "unknown to fleetglass")]
+    Unknown,
+}
+
+impl Reason {
+    /// Whether the live resource could differ in it, unseen.
+    pub fn hides_drift(self) -> bool {
+        matches!(self, Self::Beta | Self::Unknown)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mapping {
+enum Mapping {
     /// To a path below the parent's own.
     To(&'static str),
     /// Not compared, for this reason.
-    Skip(&'static str),
+    Skip(Reason),
     /// Read elsewhere: it says which resource this is, or is a resource itself.
     Identity,
 }
 use Mapping::{Identity, Skip, To};
 
-const PROVIDER: Mapping = Skip("provider-only");
-const CREATE: Mapping = Skip("create-only");
-const BETA: Mapping = Skip("not in the v1 API");
+const PROVIDER: Mapping = Skip(Reason::ProviderOnly);
+const CREATE: Mapping = Skip(Reason::CreateOnly);
+const BETA: Mapping = Skip(Reason::Beta);
+const BETA_COPY: Mapping = Skip(Reason::BetaCopy);
 const OUTPUT: Mapping = Identity;
 
 /// By the end of the attribute's path, without case or underscores. The first match wins.
@@ -34,7 +62,8 @@ const BOTH: &[(&str, Mapping)] = &[
     ("pod_cidr_overprovision_config.disabled", To("disable")),
     ("logging_variant", To("loggingConfig.variantConfig.variant")),
     ("resource_manager_tags", To("resourceManagerTags.tags")),
-    ("hugepages_config", To("hugepages")),
+    ("hugepages_config", To("hugepages")), ("management.upgrade_options", OUTPUT),
+    ("gcp_secret_manager_certificate_config.secret_ref", To("secretUri")), ("secret_ref", To("gcpSecretManagerSecretUri")),
 ];
 
 #[rustfmt::skip]
@@ -48,21 +77,22 @@ const POOL: &[(&str, Mapping)] = &[
     ("node_config.ephemeral_storage_config", BETA), ("node_config.guest_accelerator", To("accelerators")),
     ("guest_accelerator.type", To("acceleratorType")), ("guest_accelerator.count", To("acceleratorCount")),
     ("sandbox_config.sandbox_type", To("type")), ("workload_metadata_config.node_metadata", To("mode")),
-    ("sole_tenant_config.node_affinity", To("nodeAffinities")),
+    ("sole_tenant_config.node_affinity", To("nodeAffinities")), ("boot_disk_kms_crypto_key_ref", To("bootDiskKmsKey")),
+    ("exclusion_until_end_of_support.start_time", OUTPUT), ("exclusion_until_end_of_support.end_time", OUTPUT),
 ];
 
 #[rustfmt::skip]
 const CLUSTER: &[(&str, Mapping)] = &[
-    (".node_pool", Identity), (".node_config", Identity), (".node_version", Skip("the default pool's version, compared there")),
+    (".node_pool", Identity), (".node_config", Identity), (".node_version", Skip(Reason::DefaultPool)),
     (".remove_default_node_pool", PROVIDER), (".deletion_protection", PROVIDER), (".skip_node_pool_refresh", PROVIDER),
     (".ignore_node_count_changes", PROVIDER),
     (".effective_labels", OUTPUT), (".terraform_labels", OUTPUT), (".endpoint", OUTPUT), (".label_fingerprint", OUTPUT),
-    (".services_ipv4_cidr", OUTPUT), (".tpu_ipv4_cidr_block", OUTPUT), ("management.upgrade_options", OUTPUT),
+    (".services_ipv4_cidr", OUTPUT), (".tpu_ipv4_cidr_block", OUTPUT),
     ("enterprise_config.cluster_tier", OUTPUT), ("fleet.membership", OUTPUT), ("fleet.membership_id", OUTPUT),
     ("fleet.membership_location", OUTPUT), ("fleet.pre_registered", OUTPUT), ("daily_maintenance_window.duration", OUTPUT),
     ("last_disruption_time", OUTPUT), ("last_minor_version_disruption_time", OUTPUT), ("peering_name", OUTPUT),
     ("private_endpoint", OUTPUT), ("public_endpoint", OUTPUT), ("control_plane_disk_encryption_key_versions", OUTPUT),
-    (".master_auth", Skip("create-only, and holds secrets")), ("dns_endpoint_config.endpoint", Skip("assigned by GKE")),
+    (".master_auth", Skip(Reason::Secret)), ("dns_endpoint_config.endpoint", Skip(Reason::Assigned)),
     (".master_version", To("currentMasterVersion")), (".min_master_version", To("minMasterVersion")),
     (".allow_net_admin", To("autopilot.workloadPolicyConfig.allowNetAdmin")), (".enable_autopilot", To("autopilot.enabled")),
     (".autopilot_privileged_admission", To("autopilot.privilegedAdmissionConfig.allowlistPaths")),
@@ -88,17 +118,19 @@ const CLUSTER: &[(&str, Mapping)] = &[
     ("additional_ip_ranges_config", To("additionalIpRangesConfigs")),
     ("enable_components", To("componentConfig.enableComponents")), ("managed_prometheus", To("managedPrometheusConfig")),
     ("daily_maintenance_window", To("window.dailyMaintenanceWindow")), ("recurring_window", To("window.recurringWindow")),
+    ("recurring_maintenance_window", To("window.recurringMaintenanceWindow")),
     ("recurring_window.start_time", To("window.startTime")), ("recurring_window.end_time", To("window.endTime")),
     ("maintenance_exclusion", To("window.maintenanceExclusions")), ("exclusion_name", Identity),
     ("exclusion_options", To("maintenanceExclusionOptions")),
     ("node_config_defaults.insecure_kubelet_readonly_port_enabled", To("nodeKubeletConfig.insecureKubeletReadonlyPortEnabled")),
     ("enable_resource_consumption_metering", To("consumptionMeteringConfig.enabled")),
     ("identity_namespace", To("workloadPool")),
-    ("istio_config", BETA), ("kalm_config", BETA), (".cluster_telemetry", BETA), (".pod_security_policy_config", BETA),
-    (".protect_config", BETA), (".tpu_config", BETA), (".workload_alts_config", BETA),
+    ("istio_config", BETA), ("kalm_config", BETA), (".cluster_telemetry", BETA_COPY), (".pod_security_policy_config", BETA),
+    (".protect_config", BETA_COPY), (".tpu_config", BETA), (".workload_alts_config", BETA),
 ];
 
-fn letters(name: &str) -> String {
+/// A name as Terraform, Config Connector and the API would all spell it.
+pub fn letters(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }
 
@@ -106,14 +138,11 @@ fn letters(name: &str) -> String {
 pub const SIZE: &str = "nodeCount";
 pub const VERSION_FLOOR: &str = "minMasterVersion";
 
-/// Why an attribute that is in none of the tables, nor in the API, is not compared.
-pub const UNKNOWN: &str = "unknown to fleetglass";
-
 #[derive(Clone, Copy)]
 pub enum Target {
     /// A path below the parent's, and its type.
     Field(&'static str, Type),
-    Skipped(&'static str),
+    Skipped(Reason),
     Elsewhere,
 }
 
@@ -147,120 +176,12 @@ fn look_up(root: Type, parent: Type, attribute: &str) -> Target {
         // Config Connector's `networkRef` stands for `network`.
         None => parent.field_names().find(|field| letters(field) == name || letters(field) + "ref" == name),
     };
-    path.and_then(|path| Some(Target::Field(path, parent.at(path)?))).unwrap_or(Target::Skipped(UNKNOWN))
+    path.and_then(|path| Some(Target::Field(path, parent.at(path)?)))
+        .unwrap_or(Target::Skipped(Reason::Unknown))
 }
 
 /// The type of the blocks that an attribute holds, if it holds any. Exclusions are blocks but a map in the API.
 pub fn block_type(field: Type) -> Option<Type> {
     let inner = field.item().or(field.field("").filter(|_| field.is_map())).unwrap_or(field);
     inner.is_message().then_some(inner)
-}
-
-pub struct Converter<'a> {
-    pub root: Type,
-    /// In a state, null means that the field was unset. Elsewhere it says nothing.
-    pub nulls_count: bool,
-    /// The name in Google Cloud of another Config Connector resource.
-    pub resolve: &'a dyn Fn(&Value) -> Option<String>,
-    /// Attributes that hold something and are not compared, with the reason.
-    pub uncompared: Vec<(String, &'static str)>,
-}
-
-impl Converter<'_> {
-    /// A document in the API's shape. An empty block becomes `{}`, and a value that was unset becomes `""`.
-    pub fn document(&mut self, attributes: &Value) -> Result<Value, String> {
-        self.block(self.root, "", attributes)
-    }
-
-    fn block(&mut self, message: Type, at: &str, attributes: &Value) -> Result<Value, String> {
-        let fields = attributes
-            .as_object()
-            .ok_or_else(|| format!("{} should be a block", at.trim_start_matches('.')))?;
-        let mut document = json!({});
-        for (name, value) in fields {
-            let attribute = format!("{at}.{name}");
-            match target(self.root, message, &attribute) {
-                Target::Elsewhere => {}
-                Target::Skipped(_) if plain(value).is_empty() => {}
-                Target::Skipped(reason) => self.uncompared.push((attribute[1..].into(), reason)),
-                Target::Field(path, field) => {
-                    let value = self.value(field, &attribute, value)?;
-                    // Two attributes can share an object, and the beta provider has two names for one field.
-                    if !(value.is_null() || value == "" && crate::fleet::lookup(&document, path).is_some()) {
-                        let mut patch = Value::Null;
-                        put(&mut patch, path, value);
-                        json_patch::merge(&mut document, &patch);
-                    }
-                }
-            }
-        }
-        // Terraform turns these on by having the block at all.
-        if message == Type("MasterAuthorizedNetworksConfig") || message == Type("NodePoolAutoscaling") {
-            document["enabled"] = json!(true);
-        }
-        Ok(document)
-    }
-
-    fn value(&mut self, field: Type, at: &str, value: &Value) -> Result<Value, String> {
-        let Some(message) = block_type(field) else { return self.scalar(field, at, value) };
-        let blocks = match value {
-            Value::Null => return Ok(Value::Null),
-            Value::Array(blocks) => &blocks[..],
-            one => std::slice::from_ref(one),
-        };
-        let present = || blocks.iter().filter(|block| !block.is_null());
-        let converted =
-            present().map(|block| self.block(message, at, block)).collect::<Result<Vec<_>, _>>()?;
-        Ok(if field.is_map() {
-            let names =
-                present().map(|block| plain(block.get("exclusion_name").unwrap_or(&block["exclusionName"])));
-            names.zip(converted).collect::<Map<_, _>>().into()
-        } else if field.item().is_some() {
-            converted.into()
-        } else {
-            converted
-                .into_iter()
-                .next()
-                .map_or(json!({}), |block| if block == json!({}) { Value::Null } else { block })
-        })
-    }
-
-    fn scalar(&mut self, field: Type, at: &str, value: &Value) -> Result<Value, String> {
-        let text = plain(value);
-        if !at.ends_with("metadata") && (text.contains("${") || text.contains("{{")) {
-            return Err(format!("{} holds a template that was not rendered", &at[1..]));
-        }
-        if matches!(field, Type("int32" | "int64" | "float"))
-            && !text.is_empty()
-            && text.parse::<f64>().is_err()
-        {
-            return Err(format!("{} should be a number", &at[1..]));
-        }
-        // YAML reads an unquoted 1.30 as the number 1.3.
-        if value.is_f64() && letters(at).ends_with("version") && text.len() == "1.3".len() {
-            return Err(format!("{} reads as the number {text}; put the version in quotes", &at[1..]));
-        }
-        Ok(match value {
-            Value::Null => {
-                if self.nulls_count && !field.is_map() {
-                    json!("")
-                } else {
-                    Value::Null
-                }
-            }
-            Value::Object(_) if at.ends_with("Ref") => json!((self.resolve)(value)),
-            Value::Object(_) if !field.is_map() => {
-                return Err(format!("{} should be a single value", &at[1..]));
-            }
-            Value::String(_) if field == Type("bool") && !text.is_empty() => {
-                json!(["true", "vpc_native"].contains(&&*text.to_lowercase()))
-            }
-            Value::String(_) if letters(at).ends_with("nodemetadata") => match text.as_str() {
-                "GKE_METADATA_SERVER" => json!("GKE_METADATA"),
-                "EXPOSE" => json!("GCE_METADATA"),
-                _ => Value::Null,
-            },
-            other => other.clone(),
-        })
-    }
 }

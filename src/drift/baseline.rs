@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Difference, Kind, Restore, compare};
+use super::error::Cause;
+use super::{Difference, Kind, Restore, fields};
 use crate::config::{self, Members};
-use crate::fleet::{Filter, Size, Snapshot};
+use crate::fleet::{Filter, Resource, Size, Snapshot};
 
 const FORMAT: u32 = 1;
 
@@ -29,32 +30,65 @@ struct Rule {
     require: Vec<Filter>,
 }
 
+/// A requirement that a change would stop a resource from meeting.
+pub struct Breach {
+    /// The file, and the rule in it.
+    pub source: String,
+    pub field: String,
+    pub wanted: String,
+}
+
+impl Rule {
+    fn check(&self) -> Result<(), Cause> {
+        for filter in self.require.iter().chain([&self.filter]) {
+            filter.check(&Snapshot::default()).map_err(Cause::reported)?;
+        }
+        let compares = !self.require.is_empty() && self.require.iter().all(Filter::only_compares);
+        if compares { Ok(()) } else { Err(Cause::NoComparison) }
+    }
+
+    /// Autopilot's pools are not the user's to set.
+    fn binds(&self, resource: &Resource) -> bool {
+        let is_users = resource.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
+        is_users && self.on.holds(resource) && self.filter.matches(resource)
+    }
+
+    /// The requirements that it is known not to meet, as paths with what is wanted there.
+    fn broken_by(&self, resource: &Resource) -> Vec<(String, String)> {
+        if !self.binds(resource) {
+            return Vec::new();
+        }
+        let unmet = self.require.iter().flat_map(|required| required.unmet(resource));
+        unmet.filter(|unmet| unmet.actual.is_some()).map(|unmet| (unmet.path, unmet.wanted)).collect()
+    }
+}
+
 impl Baseline {
     pub fn recognises(source: &str) -> bool {
         source.lines().any(|line| line.replace(' ', "").starts_with("[[rule"))
     }
 
-    pub fn read(file: &str, source: &str) -> Result<Self, String> {
-        let baseline: Self = config::from_toml(source)?;
-        if let Some(version) = baseline.version.filter(|version| *version != FORMAT) {
-            return Err(format!(
-                "it is a baseline of version {version}, and this fleetglass reads version {FORMAT}"
-            ));
+    pub fn read(file: &str, source: &str) -> Result<Self, Cause> {
+        let baseline: Self = config::from_toml(source).map_err(Cause::reported)?;
+        if let Some(found) = baseline.version.filter(|version| *version != FORMAT) {
+            return Err(Cause::BaselineVersion { found, read: FORMAT });
         }
         for rule in &baseline.rule {
-            let filters = rule.require.iter().chain([&rule.filter]);
-            filters
-                .into_iter()
-                .try_for_each(|filter| filter.check(&Snapshot::default()))
-                .map_err(|why| format!("rule {:?}: {why}", rule.name))?;
-            if rule.require.is_empty() || rule.require.iter().any(|required| !required.only_compares()) {
-                return Err(format!(
-                    "rule {:?}: require takes comparisons, such as \"pids-limit>=4096\"",
-                    rule.name
-                ));
-            }
+            rule.check().map_err(|cause| cause.within(format!("rule {:?}", rule.name)))?;
         }
         Ok(Self { file: file.into(), ..baseline })
+    }
+
+    /// What `after` breaks that `before` did not. A new pool has no `before`.
+    pub fn breaches(&self, before: Option<&Resource>, after: &Resource) -> Vec<Breach> {
+        let mut breaches = Vec::new();
+        for rule in &self.rule {
+            let already = before.map(|before| rule.broken_by(before)).unwrap_or_default();
+            for (field, wanted) in rule.broken_by(after).into_iter().filter(|one| !already.contains(one)) {
+                breaches.push(Breach { source: format!("{}: {}", self.file, rule.name), field, wanted });
+            }
+        }
+        breaches
     }
 
     /// The rules that select nothing, and so can't be broken.
@@ -68,10 +102,7 @@ impl Baseline {
         let mut differences = Vec::new();
         for rule in &self.rule {
             let source = format!("{}: {}", self.file, rule.name);
-            let selected = snapshot.resources().filter(|one| rule.on.holds(one) && rule.filter.matches(one));
-            for resource in
-                selected.filter(|one| one.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed))
-            {
+            for resource in snapshot.resources().filter(|one| rule.binds(one)) {
                 if resource.is_stale() {
                     differences.push(Difference::new(
                         resource.id(),
@@ -87,8 +118,7 @@ impl Baseline {
                         .as_ref()
                         .filter(|actual| !actual.is_empty())
                         .map_or(Value::Null, |actual| json!(actual));
-                    let changed =
-                        compare::changed(&resource, &source, &unmet.path, json!(unmet.wanted), live);
+                    let changed = fields::changed(&resource, &source, &unmet.path, json!(unmet.wanted), live);
                     let restore = changed
                         .restore
                         .as_ref()

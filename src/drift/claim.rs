@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::paths::{self, is_under};
+use super::spelling::same_text;
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, conceal, duration, plain};
+use crate::fleet::maintenance::EXCLUSIONS;
+use crate::fleet::{Document, conceal, plain};
 use crate::schema::Type;
 
 /// By path. An empty string says that the field is unset.
@@ -85,11 +86,29 @@ pub fn live(root: Type, document: &Document, path: &str) -> Value {
         let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
         pairs.find_map(|(this, other)| document.get(&format!("{other}{}", path.strip_prefix(this)?)))
     };
-    let value = document.get(path).or_else(twin).unwrap_or_default();
+    let value = document.get(path).or_else(twin).or_else(|| inferred(document, path)).unwrap_or_default();
     match entry(root, path) {
         Some((map, key)) if map.ends_with("metadata") => conceal(key, &value),
         _ => value,
     }
+}
+
+/// What other fields say of one that is absent.
+fn inferred(document: &Document, path: &str) -> Option<Value> {
+    let is_so = match path {
+        "privateClusterConfig.enablePrivateEndpoint" => {
+            let endpoints = "controlPlaneEndpointsConfig.ipEndpointsConfig";
+            document.flag(&format!("{endpoints}.enabled"))
+                && document.switch(&format!("{endpoints}.enablePublicEndpoint")) == Some(false)
+        }
+        _ => off_while_absent(path).is_some_and(|add_on| !document.has(add_on)),
+    };
+    is_so.then_some(Value::Bool(true))
+}
+
+/// The add-on whose `disabled` this is, if it is one that is off while its block is absent.
+pub fn off_while_absent(path: &str) -> Option<&str> {
+    path.strip_suffix(".disabled").filter(|add_on| paths::OFF_WHILE_ABSENT.contains(add_on))
 }
 
 /// Whether a value is its type's zero, in a field that has no twin to look in and is no entry of a map.
@@ -98,7 +117,8 @@ pub fn is_plain_zero(root: Type, path: &str, value: &Value) -> bool {
         || *value == 0
         || value.as_array().is_some_and(Vec::is_empty)
         || *value == "" && entry(root, path).is_none();
-    is_zero && !paths::TWINS.iter().any(|(old, new)| path.starts_with(old) || path.starts_with(new))
+    let has_twin = || paths::TWINS.iter().any(|(old, new)| path.starts_with(old) || path.starts_with(new));
+    is_zero && !has_twin() && off_while_absent(path).is_none()
 }
 
 /// Whether a value says no more than its absence would.
@@ -121,12 +141,8 @@ pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
     if entry(root, path).is_some() && !declared.is_object() && !live.is_object() {
         return declared.is_null() == live.is_null() && plain(declared) == plain(live);
     }
-    if path == "config.taints" {
-        return declared
-            .as_array()
-            .into_iter()
-            .flatten()
-            .all(|taint| live.as_array().into_iter().flatten().any(|other| covers(path, taint, other)));
+    if path != EXCLUSIONS && is_under(path, &[EXCLUSIONS]) && declared.is_object() && live.is_object() {
+        return same_exclusion(declared, live);
     }
     // Only the kubelet tells `false` from absent, and has defaults other than zero.
     match setting(root, path)
@@ -139,12 +155,25 @@ pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
     }
 }
 
+/// GKE writes the end of an exclusion that lasts until the end of support, and moves it with each minor.
+fn same_exclusion(declared: &Value, live: &Value) -> bool {
+    let (options, live_options) =
+        (&declared["maintenanceExclusionOptions"], &live["maintenanceExclusionOptions"]);
+    let same_option = |name: &str| covers(name, &options[name], &live_options[name]);
+    let same_time = |name: &str| covers(name, &declared[name], &live[name]);
+    let renews = !is_unset("", &options["endTimeBehavior"]);
+    same_option("scope")
+        && same_option("endTimeBehavior")
+        && same_time("startTime")
+        && (renews || same_time("endTime"))
+}
+
 /// Whether `live` has all that `declared` says. Within a list's items, GKE may add more.
-fn covers(path: &str, declared: &Value, live: &Value) -> bool {
+pub fn covers(path: &str, declared: &Value, live: &Value) -> bool {
     match (declared, live) {
         (Value::Object(fields), Value::Object(_)) => fields.iter().all(|(key, value)| {
             let path = format!("{path}.{key}");
-            is_unset(&path, value) && (value.is_object() || key != "value" && key != "scope")
+            is_unset(&path, value) && (value.is_object() || key != "value")
                 || covers(&path, value, &live[key])
         }),
         _ if is_unset(path, declared) || is_unset(path, live) => {
@@ -164,21 +193,4 @@ fn covers(path: &str, declared: &Value, live: &Value) -> bool {
         }
         _ => same_text(path, &plain(declared), &plain(live)),
     }
-}
-
-fn same_text(path: &str, a: &str, b: &str) -> bool {
-    let name = path.rsplit('.').next().unwrap_or_default();
-    let last = |link: &'_ str| link.rsplit('/').next().unwrap_or_default().to_owned();
-    let fold =
-        |text: &str| text.to_lowercase().replace('_', "").replace("allobjectsencryptionenabled", "encrypted");
-    let is_enum = !["key", "value", "displayName", "description", "tags"].contains(&name);
-    a == b
-        || is_enum && fold(a) == fold(b)
-        || a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).is_some_and(|(a, b)| (a - b).abs() < 1e-6)
-        || duration(a).is_some_and(|a| Some(a) == duration(b))
-        || a.parse::<Timestamp>().is_ok_and(|a| Some(a) == b.parse().ok())
-        || paths::LINKS.contains(&name) && last(a) == last(b)
-        // A reference to an account knows only its name, and `/20` asks for any range of that size.
-        || name == "serviceAccount" && !a.contains('@') && b.starts_with(&format!("{a}@"))
-        || name.contains("Cidr") && a.starts_with('/') && b.ends_with(a)
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::compare::Witness;
 use super::declared::{Declared, Tool};
 use super::locate::Locator;
-use super::{Difference, Drift, Kind, Sources, compare, siblings};
+use super::{Difference, Drift, Kind, Sources, compare, planned, siblings};
 use crate::config::DriftConfig;
 use crate::fleet::{ClusterId, Project, ProjectId, Resource, Snapshot};
 
@@ -102,14 +103,28 @@ impl Comparer {
         self.projects.extend(compared);
         self.update_groups(snapshot);
 
-        let undecided =
-            self.finish(self.undecided.iter().map(|(_, difference)| difference.clone()).collect());
+        let undecided = self.finish(self.of_undecided());
         let parts =
             self.projects.values().map(|(_, found)| found).chain(self.groups.iter().map(|(_, found)| found));
         let has_sources = !self.sources.is_empty() || !self.config.siblings.is_empty();
-        let drift = Drift::gather(parts.flatten().cloned().chain(undecided).collect(), has_sources);
+        let drift = Drift::gather(
+            parts.flatten().cloned().chain(undecided).collect(),
+            &self.sources.unread,
+            has_sources,
+        );
         tracing::debug!(micros = began.elapsed().as_micros(), projects = count, "compared");
         (self.drift.insert(Arc::new(drift)).clone(), count)
+    }
+
+    fn of_undecided(&self) -> Vec<Difference> {
+        let mut differences = Vec::new();
+        for (i, why) in &self.undecided {
+            differences.push(why.clone());
+            if why.kind == Kind::Unknown {
+                differences.extend(planned::harm(&self.sources.declared[*i], &why.resource));
+            }
+        }
+        differences
     }
 
     fn of_project(&self, id: &ProjectId, basis: &Basis) -> Vec<Difference> {
@@ -117,7 +132,9 @@ impl Comparer {
         let own: BTreeSet<_> = self.placed.get(id).into_iter().flatten().chain(&basis.adopted).collect();
         let mut differences = Vec::new();
         // An earlier snapshot is a second opinion on everything, so it is judged apart from the owners.
-        for earlier in [false, true] {
+        let owners = if self.sources.unread.is_empty() { Witness::Owners } else { Witness::SomeOwners };
+        for witness in [owners, Witness::EarlierSnapshot] {
+            let earlier = witness == Witness::EarlierSnapshot;
             let declared = |i: usize| {
                 Some(&self.sources.declared[i]).filter(|one| (one.tool == Tool::Snapshot) == earlier)
             };
@@ -126,7 +143,7 @@ impl Comparer {
                 clusters.entry(id).or_default().push(one);
             }
             let undecided: Vec<_> = self.undecided.iter().filter_map(|(i, _)| declared(*i)).collect();
-            differences.extend(compare::project(&alone, &clusters, &undecided, earlier));
+            differences.extend(compare::project(&alone, &clusters, &undecided, witness));
         }
         differences.extend(self.sources.baselines.iter().flat_map(|baseline| baseline.compare(&alone)));
         differences
@@ -147,14 +164,20 @@ impl Comparer {
         }
     }
 
-    /// Applies the config's ignore rules.
+    /// Applies the config's ignore rules. None hides a plan that destroys, replaces, downgrades or shrinks.
     fn finish(&self, mut differences: Vec<Difference>) -> Differences {
-        for difference in differences.iter_mut().filter(|d| d.is_drift() && !self.config.ignore.is_empty()) {
+        let may_be_ignored = |d: &Difference| {
+            let is_grave = d.harm.is_some() && d.critical;
+            (d.is_drift() || d.kind == Kind::Uncompared) && !is_grave
+        };
+        for difference in
+            differences.iter_mut().filter(|d| !self.config.ignore.is_empty() && may_be_ignored(d))
+        {
             let id = difference.resource.parse().ok();
             if let Some(rule) =
                 self.config.ignore.iter().find(|rule| rule.covers(id.as_ref(), difference.field.as_deref()))
             {
-                (difference.kind, difference.critical) = (Kind::Expected, false);
+                (difference.kind, difference.critical, difference.harm) = (Kind::Expected, false, None);
                 difference.note = format!("Ignored: {}", rule.reason);
             }
         }

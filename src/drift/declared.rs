@@ -2,13 +2,25 @@
 
 use serde_json::{Value, json};
 
+use super::added;
+use super::attributes::{SIZE, VERSION_FLOOR};
 use super::claim::{self, Claims};
+use super::convert::Uncompared;
+use super::error::Cause;
+use super::fields::{self, CONTROL_PLANE_VERSION, POOL_VERSION};
 use super::paths::{self, is_under};
+use super::planned::Intent;
 use crate::fleet::{ClusterId, Document, ProjectId};
 use crate::schema::Type;
 
-/// Maps in which a key that is not declared is drift. In the others, only declared keys count.
-const WHOLE_MAPS: [&str; 4] = [
+/// Kubernetes and cluster labels. Nearly every resource has some of GKE's own, which are not worth a row.
+const LABELS: [&str; 2] = ["config.labels", "resourceLabels"];
+
+/// Maps in which, once they are declared, a key that is not is drift. In the others, only declared keys count.
+const WHOLE_MAPS: [&str; 7] = [
+    LABELS[0],
+    LABELS[1],
+    "config.resourceManagerTags.tags",
     "config.resourceLabels",
     "config.metadata",
     "config.linuxNodeConfig.sysctls",
@@ -48,6 +60,14 @@ pub struct Place {
     pub pool: Option<String>,
 }
 
+/// What the code is known to set. A state can't tell, and a plan doesn't show dynamic blocks, so `false` proves nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Written {
+    pub inline_pools: bool,
+    pub node_config: bool,
+    pub version: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Declared {
     pub place: Place,
@@ -58,10 +78,12 @@ pub struct Declared {
     pub(super) claims: Claims,
     /// Blocks that a state has as `[]`, which says that nothing in them was set.
     pub(super) empty_blocks: Vec<String>,
-    /// Attributes that hold something and are not compared, with the reason.
-    pub uncompared: Vec<(String, &'static str)>,
+    pub uncompared: Vec<Uncompared>,
     pub initial_node_count: Option<u32>,
-    pub(super) removes_default_pool: bool,
+    pub removes_default_pool: bool,
+    pub written: Written,
+    /// What the next apply does to it.
+    pub(super) intent: Option<Intent>,
 }
 
 impl Tool {
@@ -77,8 +99,8 @@ impl Place {
             && self.project.as_ref().is_none_or(|project| *project == id.project)
     }
 
-    pub fn cluster_in(&self, project: ProjectId) -> Result<ClusterId, String> {
-        ClusterId::new(project, &self.location, &self.cluster)
+    pub fn cluster_in(&self, project: ProjectId) -> Result<ClusterId, Cause> {
+        ClusterId::new(project, &self.location, &self.cluster).map_err(Cause::reported)
     }
 
     pub fn with_pool(&self, pool: &str) -> Self {
@@ -112,15 +134,13 @@ impl Declared {
             uncompared: Vec::new(),
             initial_node_count: None,
             removes_default_pool: false,
+            written: Written::default(),
+            intent: None,
         }
     }
 
-    /// Attributes that are newer than fleetglass, or misspelt.
-    pub fn unknown(&self) -> impl Iterator<Item = &str> {
-        self.uncompared
-            .iter()
-            .filter(|(_, why)| *why == super::attributes::UNKNOWN)
-            .map(|(attribute, _)| attribute.as_str())
+    pub(super) fn is_to_be_destroyed(&self) -> bool {
+        matches!(self.intent, Some(Intent::Destroy(_)))
     }
 
     pub fn compared(&self) -> usize {
@@ -134,11 +154,17 @@ impl Declared {
         let counts = |(path, value): &(String, Value)| {
             !claim::is_unset(path, value)
                 && !is_under(path, &paths::VOLATILE)
-                && !is_under(path, &paths::OUTPUTS)
+                && !is_under(path, paths::OUTPUTS)
                 && !self.claims.contains_key(path)
+                && !claim::entry(root, path).is_some_and(|(map, _)| self.has_entry_around(map, path))
         };
         let unset = |path: &str| if claim::entry(root, path).is_some() { Value::Null } else { json!("") };
         set.filter(counts).map(|(path, _)| (path.clone(), unset(&path))).collect()
+    }
+
+    /// Whether `path` lies within an entry of `map`, which is then compared whole.
+    fn has_entry_around(&self, map: &str, path: &str) -> bool {
+        self.claims.keys().any(|own| own.len() > map.len() && is_under(path, &[own]))
     }
 
     /// What it claims by leaving out what `live` has.
@@ -148,7 +174,7 @@ impl Declared {
             Tool::Snapshot => claim::leaves(root, &live.value()).into_keys().collect(),
             _ => {
                 let whole = WHOLE_MAPS.iter().filter(|map| self.claims.contains_key(**map));
-                whole.flat_map(|map| live.keys(map).map(|key| [map, key].join("."))).collect()
+                whole.flat_map(|map| entries(live, map)).collect()
             }
         };
         let absent = present
@@ -158,24 +184,32 @@ impl Declared {
         absent.chain(self.in_empty_blocks(live)).collect()
     }
 
-    /// Whether it says something about `path` that `document` would contradict.
+    /// Whether its tool would set `path` back, were the resource as in `document`.
     pub fn objects_to(&self, path: &str, document: &Document) -> bool {
-        let unset = self.in_empty_blocks(document);
-        let related = self
-            .claims
-            .iter()
-            .chain(&unset)
-            .filter(|(own, _)| is_under(own, &[path]) || is_under(path, &[own]));
-        related.into_iter().any(|(own, value)| match value {
-            // A state lists every exclusion, and the provider removes those that it doesn't know.
-            Value::Object(_) if own.ends_with("maintenanceExclusions") => {
-                document.entries(own).any(|(name, _)| !self.claims.contains_key(&format!("{own}.{name}")))
-            }
-            _ => !super::compare::holds(self, own, value, document),
-        })
+        let contradicts = |path: &str, wanted: &Value| !fields::holds(self, path, wanted, document);
+        let path = match path {
+            // Both tools only ever raise a control plane to its floor.
+            CONTROL_PLANE_VERSION => VERSION_FLOOR,
+            POOL_VERSION if self.leaves_version_to_gke(document) => return false,
+            other => other,
+        };
+        let implied = self.implied(document);
+        let is_related = |own: &str| is_under(own, &[path]) || is_under(path, &[own]);
+        self.claims.iter().chain(&implied).any(|(own, wanted)| is_related(own) && contradicts(own, wanted))
+    }
+
+    /// Terraform stores a pool's version whether or not the code sets one. Under auto-upgrade it rarely does.
+    fn leaves_version_to_gke(&self, pool: &Document) -> bool {
+        self.tool.is_terraform() && !self.written.version && pool.flag("management.autoUpgrade")
     }
 
     pub fn per_zone(&self) -> Option<u32> {
-        crate::fleet::plain(self.claims.get(super::attributes::SIZE)?).parse().ok()
+        crate::fleet::plain(self.claims.get(SIZE)?).parse().ok()
     }
+}
+
+/// The paths of a live map's entries.
+fn entries<'a>(live: &'a Document, map: &'a str) -> impl Iterator<Item = String> {
+    let counts = move |key: &&str| !(LABELS.contains(&map) && added::is_added_key(key));
+    live.keys(map).filter(counts).map(move |key| format!("{map}.{key}"))
 }

@@ -44,7 +44,7 @@ impl<'a> Locator<'a> {
             .and_then(|name| name.parse().ok())
             .filter(|id| snapshot.projects.contains_key(id));
         if let Some(project) = place.project.clone().or(of_namespace) {
-            return place.cluster_in(project).map_err(absent);
+            return place.cluster_in(project).map_err(|cause| absent(cause.to_string()));
         }
         match &self.called(&place.cluster).iter().filter(|id| place.may_be(id)).collect::<Vec<_>>()[..] {
             [only] => Ok((**only).clone()),

@@ -1,18 +1,25 @@
 //! Declared state against a snapshot. Every source becomes claims on API paths, and one engine compares them.
 
+mod added;
 mod attributes;
 mod baseline;
 mod claim;
 mod compare;
 mod comparer;
 mod connector;
+mod convert;
+mod cost;
 mod declared;
+mod error;
 pub mod export;
+mod fields;
 mod locate;
+mod owners;
 mod paths;
-mod pruned;
+mod planned;
 mod siblings;
 mod sources;
+mod spelling;
 mod terraform;
 
 use std::collections::BTreeMap;
@@ -20,14 +27,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use attributes::Reason;
 pub use comparer::Comparer;
 pub use declared::{Declared, Standing};
+pub use error::SourceError;
+pub use owners::{ClusterLoss, Owners};
+pub use planned::Harm;
 pub use siblings::{Contrast, contrast};
 pub use sources::{Loader, Shared, Sources};
 
 use crate::config::DriftConfig;
 use crate::fleet::catalogue::Cost;
 use crate::fleet::{ResourceId, Snapshot};
+
+const ANY_RESOURCE: &str = "?";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -37,6 +50,8 @@ pub enum Kind {
     Unmanaged,
     /// What it would be compared with could not be read.
     Unknown,
+    /// An attribute that is declared, and that fleetglass can't compare.
+    Uncompared,
     /// It differs, as it is meant to.
     Expected,
 }
@@ -63,6 +78,8 @@ pub struct Difference {
     pub source: String,
     pub cost: Option<Cost>,
     pub critical: bool,
+    /// What a Terraform plan will do, if it is harm.
+    pub harm: Option<Harm>,
     pub note: String,
     pub restore: Option<Restore>,
 }
@@ -81,13 +98,28 @@ impl Difference {
             source,
             cost: None,
             critical: false,
+            harm: None,
             note,
             restore: None,
         }
     }
 
+    fn of_unread(error: &SourceError) -> Self {
+        Self::new(ANY_RESOURCE, Kind::Unknown, &error.name, error)
+    }
+
     pub fn is_drift(&self) -> bool {
         self.kind < Kind::Unknown
+    }
+
+    /// Whether it stands for a source that could not be read, which may be about any resource.
+    pub fn is_unread_source(&self) -> bool {
+        self.resource == ANY_RESOURCE
+    }
+
+    /// Sorts the worst first.
+    pub fn gravity(&self) -> impl Ord + use<> {
+        (self.harm.is_none(), self.harm, !self.critical, !self.is_unread_source(), self.kind)
     }
 }
 
@@ -97,6 +129,8 @@ pub struct Drift {
     pub differences: Vec<Arc<Difference>>,
     /// Whether there is anything to compare with.
     pub has_sources: bool,
+    /// How many sources could not be read. Each has a row.
+    pub unread: usize,
     by_resource: BTreeMap<ResourceId, Vec<usize>>,
 }
 
@@ -105,13 +139,15 @@ impl Drift {
         Comparer::new(sources.clone(), config.clone()).update(snapshot).0
     }
 
-    fn gather(mut differences: Vec<Arc<Difference>>, has_sources: bool) -> Self {
-        differences.sort_by(|a, b| {
-            (!a.critical, a.kind, &a.resource, &a.field).cmp(&(!b.critical, b.kind, &b.resource, &b.field))
-        });
+    fn gather(mut differences: Vec<Arc<Difference>>, unread: &[SourceError], has_sources: bool) -> Self {
+        differences.extend(unread.iter().map(|error| Arc::new(Difference::of_unread(error))));
+        differences
+            .sort_by(|a, b| (a.gravity(), &a.resource, &a.field).cmp(&(b.gravity(), &b.resource, &b.field)));
         // A state and its plan, given together, would say everything twice.
         differences.dedup_by(|a, b| {
-            (&a.resource, a.kind, &a.field, &a.declared) == (&b.resource, b.kind, &b.field, &b.declared)
+            (&a.resource, a.kind, &a.field, &a.declared, a.harm)
+                == (&b.resource, b.kind, &b.field, &b.declared, b.harm)
+                && !a.is_unread_source()
         });
 
         let mut by_resource: BTreeMap<ResourceId, Vec<usize>> = BTreeMap::new();
@@ -120,10 +156,10 @@ impl Drift {
         {
             by_resource.entry(id).or_default().push(i);
         }
-        Self { differences, has_sources, by_resource }
+        Self { differences, has_sources, unread: unread.len(), by_resource }
     }
 
-    /// Those on a pool, or on a cluster and its pools, less what is expected.
+    /// Those on a pool, or on a cluster and its pools, less what is expected or not compared.
     pub fn on<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
         let within = self
             .by_resource
@@ -132,7 +168,7 @@ impl Drift {
         within
             .flat_map(|(_, places)| places)
             .map(|i| &*self.differences[*i])
-            .filter(|difference| difference.kind != Kind::Expected)
+            .filter(|difference| difference.kind <= Kind::Unknown)
     }
 }
 

@@ -1,7 +1,5 @@
 //! What is particular about some API paths, for comparing them.
 
-use crate::fleet::catalogue::{self, Cost};
-
 pub fn is_under(path: &str, parents: &[&str]) -> bool {
     parents
         .iter()
@@ -9,7 +7,7 @@ pub fn is_under(path: &str, parents: &[&str]) -> bool {
 }
 
 /// By the end of the path: values that mean the same as leaving the field out.
-pub const DEFAULTS: [(&str, &str); 18] = [
+pub const DEFAULTS: &[(&str, &str)] = &[
     ("loadBalancerType", "LOAD_BALANCER_TYPE_EXTERNAL"),
     ("serviceAccount", "default"),
     ("variantConfig.variant", "DEFAULT"),
@@ -28,10 +26,57 @@ pub const DEFAULTS: [(&str, &str); 18] = [
     ("scope", "NO_UPGRADES"),
     ("batchSoakDuration", "0s"),
     ("gkeAutoUpgradeConfig.patchMode", "DEFAULT"),
+    ("relayMode", "DISABLED"),
+    ("vulnerabilityMode", "VULNERABILITY_DISABLED"),
+    ("securityPostureConfig.mode", "DISABLED"),
+    ("anonymousAuthenticationConfig.mode", "ENABLED"),
+    ("autoMonitoringConfig.scope", "NONE"),
+    ("hpaProfile", "NONE"),
+    ("desiredTier", "STANDARD"),
+    ("clusterDns", "KUBE_DNS"),
+    ("clusterDnsDomain", "cluster.local"),
+    ("localSsdEncryptionMode", "STANDARD_ENCRYPTION"),
+    ("architectureTaintBehavior", "ARM"),
+];
+
+/// Add-ons that are off while their block is absent, and on once it is there without `disabled`.
+pub const OFF_WHILE_ABSENT: [&str; 3] =
+    ["addonsConfig.cloudRunConfig", "addonsConfig.kubernetesDashboard", "addonsConfig.networkPolicyConfig"];
+
+/// Switches, each with the fields that mean nothing while it is off. GKE may keep those or drop them.
+pub const IDLE_WHILE_OFF: [(&str, &str); 7] = [
+    ("networkPolicy.enabled", "networkPolicy.provider"),
+    ("notificationConfig.pubsub.enabled", "notificationConfig.pubsub"),
+    ("autoscaling.enableNodeAutoprovisioning", "autoscaling.resourceLimits"),
+    ("confidentialNodes.enabled", "confidentialNodes"),
+    ("config.confidentialNodes.enabled", "config.confidentialNodes"),
+    ("secretManagerConfig.rotationConfig.enabled", "secretManagerConfig.rotationConfig"),
+    ("secretSyncConfig.rotationConfig.enabled", "secretSyncConfig.rotationConfig"),
+];
+
+/// What Autopilot sets, whatever is declared.
+pub const AUTOPILOT_MANAGES: [&str; 3] = ["autoscaling", "locations", "addonsConfig.gcsFuseCsiDriverConfig"];
+
+/// What Autopilot turns on where nothing is declared.
+pub const AUTOPILOT_FILLS: [&str; 13] = [
+    "networkConfig.dnsConfig",
+    "networkConfig.gatewayApiConfig",
+    "networkConfig.datapathProvider",
+    "networkConfig.enableIntraNodeVisibility",
+    "addonsConfig.dnsCacheConfig",
+    "addonsConfig.gcePersistentDiskCsiDriverConfig",
+    "addonsConfig.gcpFilestoreCsiDriverConfig",
+    "addonsConfig.parallelstoreCsiDriverConfig",
+    "addonsConfig.statefulHaConfig",
+    "nodePoolDefaults.nodeConfigDefaults.gcfsConfig",
+    "shieldedNodes",
+    "verticalPodAutoscaling",
+    "workloadIdentityConfig",
 ];
 
 /// Names of other resources, which may be written short or in full.
-pub const LINKS: [&str; 7] = [
+pub const LINKS: [&str; 8] = [
+    "policyName",
     "network",
     "subnetwork",
     "topic",
@@ -90,7 +135,11 @@ pub const TWINS: [(&str, &str); 9] = [
 ];
 
 /// Fields that turn something on without being its `enabled`, each with what changes along with it.
-pub const SWITCHES: [(&str, &[&str]); 4] = [
+pub const SWITCHES: [(&str, &[&str]); 5] = [
+    (
+        "maintenancePolicy.window.recurringMaintenanceWindow.recurrence",
+        &["maintenancePolicy.window.recurringMaintenanceWindow"],
+    ),
     ("maintenancePolicy.window.recurringWindow.recurrence", &["maintenancePolicy.window.recurringWindow"]),
     (
         "autoscaling.enableNodeAutoprovisioning",
@@ -101,7 +150,11 @@ pub const SWITCHES: [(&str, &[&str]); 4] = [
 ];
 
 /// What GKE writes into a block that nobody has set, or beside what somebody has.
-pub const OUTPUTS: [&str; 8] = [
+pub const OUTPUTS: &[&str] = &[
+    "management.upgradeOptions",
+    "autoscaling.autoprovisioningNodePoolDefaults.management.upgradeOptions",
+    "ipAllocationPolicy.additionalPodRangesConfig.podRangeInfo",
+    "userManagedKeysConfig.controlPlaneDiskEncryptionKeyVersions",
     "fleet.membership",
     "fleet.preRegistered",
     "privateClusterConfig.privateEndpoint",
@@ -125,15 +178,10 @@ pub const SERVER_FILLS: [&str; 9] = [
     "ipAllocationPolicy.networkTierConfig",
 ];
 
-/// Label and metadata keys that GKE and its tools add.
-pub fn is_servers_key(key: &str) -> bool {
-    ["goog-", "sandbox.gke.io/", "managed-by-cnrm", "cnrm-lease-", "disable-legacy-endpoints"]
-        .iter()
-        .any(|start| key.starts_with(start))
-}
-
 /// Not settings: they move by themselves.
-pub const VOLATILE: [&str; 24] = [
+pub const VOLATILE: [&str; 26] = [
+    "maintenancePolicy.exclusionUntilEndOfSupport.startTime",
+    "maintenancePolicy.exclusionUntilEndOfSupport.endTime",
     "etag",
     "status",
     "statusMessage",
@@ -197,54 +245,3 @@ pub const INDIVIDUAL: [&str; 34] = [
     "autoprovisioningLocations",
     "decryptionKeys",
 ];
-
-/// What going back to a declared value does.
-pub fn cost(is_pool: bool, path: &str) -> Cost {
-    let settings = if is_pool { catalogue::POOL } else { catalogue::CLUSTER };
-    let in_config = |names: &[&str]| path.strip_prefix("config.").is_some_and(|rest| is_under(rest, names));
-    let recreating = [
-        "kubeletConfig",
-        "linuxNodeConfig",
-        "containerdConfig",
-        "resourceLabels",
-        "gvnic",
-        "gcfsConfig",
-        "confidentialNodes",
-        "storagePools",
-        "loggingConfig",
-        "workloadMetadataConfig",
-        "bootDisk",
-        "fastSocket",
-        "windowsNodeConfig",
-    ];
-    let fixed = [
-        "subnetwork",
-        "description",
-        "clusterIpv4Cidr",
-        "enableKubernetesAlpha",
-        "defaultMaxPodsConstraint",
-        "networkConfig.datapathProvider",
-    ];
-    let fixed_range = path.starts_with("ipAllocationPolicy.")
-        && (path.ends_with("Block") || path.ends_with("RangeName") || path.ends_with("Aliases"));
-    match settings.iter().find(|setting| is_under(path, &[setting.path])) {
-        Some(setting) => setting.cost,
-        None if !is_pool && (is_under(path, &fixed) || fixed_range) => Cost::NewCluster,
-        None if !is_pool && is_under(path, &["shieldedNodes", "networkPolicy"]) => Cost::Recreates,
-        None if !is_pool
-            || in_config(&["resourceManagerTags"])
-            || path == "networkConfig.enablePrivateNodes" =>
-        {
-            Cost::InPlace
-        }
-        None if in_config(&recreating) => Cost::Recreates,
-        None if is_under(
-            path,
-            &["config", "networkConfig", "placementPolicy", "queuedProvisioning", "initialNodeCount"],
-        ) =>
-        {
-            Cost::NewPool
-        }
-        None => Cost::InPlace,
-    }
-}

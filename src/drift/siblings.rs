@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Difference, claim, compare, paths};
+use super::{Difference, claim, fields, paths};
 use crate::config::Siblings;
 use crate::fleet::{Resource, Size, Snapshot};
 use crate::schema::Type;
@@ -16,7 +16,11 @@ pub struct Contrast {
     pub right: Value,
 }
 
-fn root(resource: &Resource) -> Type {
+#[derive(Debug, thiserror::Error)]
+#[error("A cluster can be compared only with a cluster, and a pool with a pool.")]
+pub struct UnlikeKinds;
+
+pub(super) fn root(resource: &Resource) -> Type {
     if resource.pool.is_some() { Type::POOL } else { Type::CLUSTER }
 }
 
@@ -47,9 +51,9 @@ fn table(members: &[&Resource]) -> Vec<(String, Vec<Value>)> {
 }
 
 /// The settings in which two clusters, or two pools, differ.
-pub fn contrast(left: &Resource, right: &Resource) -> Result<Vec<Contrast>, String> {
+pub fn contrast(left: &Resource, right: &Resource) -> Result<Vec<Contrast>, UnlikeKinds> {
     if left.pool.is_some() != right.pool.is_some() {
-        return Err("A cluster can be compared only with a cluster, and a pool with a pool.".into());
+        return Err(UnlikeKinds);
     }
     let rows = table(&[left, right])
         .into_iter()
@@ -103,10 +107,10 @@ pub(super) fn odd_ones_out(members: &[Resource], group: &Siblings) -> Vec<Differ
             let note = format!("{} of {} have the declared value.", votes, values.len());
             by_member[i].push(Difference {
                 note,
-                ..compare::changed(&members[i], &source, &path, usual.clone(), value.clone())
+                ..fields::changed(&members[i], &source, &path, usual.clone(), value.clone())
             });
         }
     }
-    differences.extend(by_member.into_iter().flat_map(compare::merge_echoes));
+    differences.extend(by_member.into_iter().flat_map(fields::merge_echoes));
     differences
 }

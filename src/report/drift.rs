@@ -30,10 +30,19 @@ fn field(path: &str) -> Cell {
 
 pub fn tone(difference: &Difference) -> Tone {
     match difference.kind {
-        _ if difference.critical => Tone::Bad,
+        _ if difference.critical || difference.harm.is_some() => Tone::Bad,
         Kind::Missing => Tone::Bad,
-        Kind::Expected => Tone::Dim,
+        Kind::Expected | Kind::Uncompared => Tone::Dim,
         _ => Tone::Warn,
+    }
+}
+
+/// What a plan will do says more than that it differs.
+fn headline(d: &Difference) -> String {
+    match d.harm {
+        Some(harm) => harm.to_string(),
+        None if d.critical => "CRITICAL".into(),
+        None => d.kind.to_string(),
     }
 }
 
@@ -43,13 +52,21 @@ pub fn selected<'a>(
     filter: &Filter,
     with_expected: bool,
 ) -> Vec<&'a Difference> {
-    let words =
-        |d: &Difference| format!("{} {} {} {}", d.resource, d.kind, text::join(&d.field, ""), d.source);
+    let words = |d: &Difference| {
+        format!("{} {} {} {} {}", d.resource, d.kind, headline(d), text::join(&d.field, ""), d.source)
+    };
     let wanted = |d: &&Difference| {
         (with_expected || d.kind != Kind::Expected)
-            && (filter.is_empty() || filter.matches_target(snapshot, d.id.as_ref(), &words(d)))
+            && (filter.is_empty()
+                || d.is_unread_source()
+                || filter.matches_target(snapshot, d.id.as_ref(), &words(d)))
     };
     drift.differences.iter().map(|d| &**d).filter(wanted).collect()
+}
+
+/// The field, if the row has values for it.
+fn compared_field(d: &Difference) -> Option<&str> {
+    d.field.as_deref().filter(|_| d.kind != Kind::Uncompared)
 }
 
 pub fn columns() -> Vec<Column<Difference>> {
@@ -59,13 +76,13 @@ pub fn columns() -> Vec<Column<Difference>> {
             Cell::plain(&d.resource).or_briefly(d.resource.splitn(3, '/').last().unwrap_or_default())
         }),
         Column::new("kind", "KIND", 0, |d: &Row| json!(d.kind.to_string()))
-            .shown(|d, _| tone(d).of(if d.critical { "CRITICAL".into() } else { d.kind.to_string() })),
+            .shown(|d, _| tone(d).of(headline(d))),
         Column::new("field", "FIELD", 0, |d: &Row| json!(d.field))
             .shown(|d, _| d.field.as_deref().map_or_else(Cell::none, field)),
         Column::new("declared", "DECLARED", 0, |d: &Row| d.declared.clone())
-            .shown(|d, _| shown(d.field.as_deref(), &d.declared)),
+            .shown(|d, _| shown(compared_field(d), &d.declared)),
         Column::new("live", "LIVE", 0, |d: &Row| d.live.clone())
-            .shown(|d, _| shown(d.field.as_deref(), &d.live)),
+            .shown(|d, _| shown(compared_field(d), &d.live)),
         Column::new("cost", "GOING BACK", 2, |d: &Row| json!(d.cost.map(|cost| cost.to_string()))),
         Column::new("source", "SOURCE", 2, |d: &Row| {
             json!(Some(&d.source).filter(|source| !source.is_empty()))
@@ -77,15 +94,16 @@ pub fn columns() -> Vec<Column<Difference>> {
 
 /// One sentence on a difference.
 pub fn sentence(d: &Difference) -> String {
-    let values = d.field.as_deref().map(|field| {
-        let cost = d.cost.map(|cost| format!(" Going back: {cost}.")).unwrap_or_default();
-        format!(
-            "{field} is {}, declared {}.{cost} ",
-            shown(Some(field), &d.live).text,
-            shown(Some(field), &d.declared).text
-        )
-    });
-    format!("{}{}", values.unwrap_or_default(), d.note).trim_end().to_owned()
+    let Some(field) = d.field.as_deref() else { return d.note.clone() };
+    let (live, declared) = (shown(Some(field), &d.live).text, shown(Some(field), &d.declared).text);
+    if d.kind == Kind::Uncompared {
+        return format!("{field} is declared. {}", d.note);
+    }
+    if d.harm.is_some() {
+        return format!("{} {field} goes from {live} to {declared}.", d.note);
+    }
+    let cost = d.cost.map(|cost| format!(" Going back: {cost}.")).unwrap_or_default();
+    format!("{field} is {live}, declared {declared}.{cost} {}", d.note).trim_end().to_owned()
 }
 
 pub fn item(d: &Difference) -> Block {
@@ -95,11 +113,10 @@ pub fn item(d: &Difference) -> Block {
 /// For the DRIFT column of the Clusters and Pools views.
 pub fn summary(drift: &Drift, id: &ResourceId) -> Cell {
     let all: Vec<&Difference> = drift.on(id).collect();
-    match (
-        all.iter().filter(|d| d.kind == Kind::Changed).count(),
-        all.iter().min_by_key(|d| (!d.critical, d.kind)),
-    ) {
+    match (all.iter().filter(|d| d.kind == Kind::Changed).count(), all.iter().min_by_key(|d| d.gravity())) {
+        (_, None) if drift.unread > 0 => Cell::unknown(),
         (_, None) => Cell::none(),
+        (_, Some(worst)) if worst.harm.is_some() => Tone::Bad.of(headline(worst)).or_briefly("✖"),
         (0, Some(worst)) if worst.kind == Kind::Unknown => Cell::unknown(),
         (0, Some(worst)) => tone(worst).of(worst.kind).or_briefly("+"),
         (changed, Some(worst)) => tone(worst).of(text::count(changed, "field")).or_briefly(changed),

@@ -36,7 +36,10 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String>
         let name = documents::name(path);
         let input =
             Input::open::<serde_json::Value>(path).map_err(|error| format!("Can't read {name}: {error}."))?;
-        let found = input.documents.and_then(|documents| recognise::clusters(documents, fallback));
+        let found = input
+            .documents
+            .map_err(|why| why.to_string())
+            .and_then(|documents| recognise::clusters(documents, fallback));
         let found = found.map_err(|why| format!("Can't use {name}: {why}. {EXPECTED}"))?;
         loaded
             .snapshot

@@ -13,7 +13,7 @@ use super::{Event, Settings};
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
-use crate::drift::{Comparer, Drift, Loader, Shared};
+use crate::drift::{Comparer, Drift, Loader, Shared, SourceError, Sources};
 use crate::fleet::Snapshot;
 use crate::saved::{Cache, StandIns};
 
@@ -95,7 +95,7 @@ impl Analyst {
     }
 }
 
-/// Loads declared state again when a file changes or `asked` fires. After a failure, the last good state stays.
+/// Loads declared state again when a file changes or `asked` fires.
 pub async fn watch_sources(
     loader: Loader,
     sources: Shared,
@@ -105,6 +105,7 @@ pub async fn watch_sources(
 ) {
     // What the command line named is loaded before the dashboard opens.
     let mut seen = (!sources.get().is_empty()).then(|| loader.fingerprint());
+    let mut last_good = sources.get();
     loop {
         let (loader, before) = (loader.clone(), seen.take());
         let look = move || {
@@ -113,10 +114,32 @@ pub async fn watch_sources(
         };
         let Ok((loaded, now)) = spawn_blocking(look).await else { return };
         if let Some(loaded) = loaded {
-            events.send(Event::Sources(loaded.map(|new| sources.set(new)).err())).ok();
+            let failure = take_in(loaded, &sources, &mut last_good);
+            events.send(Event::Sources(failure.map(|error| error.to_string()))).ok();
             reloaded.notify_one();
         }
         seen = timeout(LOOK_AT_SOURCES, asked.notified()).await.is_err().then_some(now);
+    }
+}
+
+/// After a failure the last good state stays, marked as partial.
+fn take_in(
+    loaded: Result<Sources, SourceError>,
+    sources: &Shared,
+    last_good: &mut Arc<Sources>,
+) -> Option<SourceError> {
+    match loaded {
+        Ok(new) => {
+            sources.set(new);
+            *last_good = sources.get();
+            None
+        }
+        Err(error) => {
+            let mut partial = Sources::clone(last_good);
+            partial.unread.push(error.clone());
+            sources.set(partial);
+            Some(error)
+        }
     }
 }
 

@@ -41,6 +41,20 @@ fn cluster_files() -> Vec<(PathBuf, Vec<Value>)> {
     files
 }
 
+/// Each distinct cluster of the corpus, those of the pairs too.
+pub fn every_cluster() -> Vec<Value> {
+    let pairs = [folder("terraform-pairs"), folder("krm-pairs")].concat();
+    let paired =
+        pairs.iter().flat_map(|pair| read(&pair.join("live.json"))["clusters"].as_array().unwrap().clone());
+    let mut distinct = Vec::new();
+    for cluster in cluster_files().into_iter().flat_map(|(_, clusters)| clusters).chain(paired) {
+        if !distinct.contains(&cluster) {
+            distinct.push(cluster);
+        }
+    }
+    distinct
+}
+
 fn project_of(cluster: &Value) -> &str {
     cluster["selfLink"].as_str().unwrap().split('/').nth(5).unwrap()
 }

@@ -135,7 +135,7 @@ fn terraform_pairs_are_clean_and_show_exactly_their_listed_drift() {
     assert!(wrong.is_empty(), "{:#?}", sorted(wrong));
 }
 
-/// The API path of a field in an `expected.txt`. `None` for what the v1 API can't show.
+/// The API path of a field in an `expected.txt`. A block that the v1 API lacks is named whole.
 fn api_path(field: &str) -> Option<String> {
     let renames = [
         ("spec.", ""),
@@ -150,8 +150,12 @@ fn api_path(field: &str) -> Option<String> {
         ("inTransitEncryptionConfig", "networkConfig.inTransitEncryptionConfig"),
         ("masterAuthorizedNetworksConfig", "masterAuthorizedNetworksConfig.enabled"),
     ];
-    let hidden = ["istioConfig", "kalmConfig", "spec.nodeCount"].iter().any(|name| field.contains(name));
-    (!hidden).then(|| renames.iter().fold(field.to_owned(), |path, (from, to)| path.replace(from, to)))
+    if let Some(beta) = ["istioConfig", "kalmConfig"].iter().find(|name| field.contains(*name)) {
+        return Some(format!("addonsConfig.{beta}"));
+    }
+    // A recording has no sizes.
+    (field != "spec.nodeCount")
+        .then(|| renames.iter().fold(field.to_owned(), |path, (from, to)| path.replace(from, to)))
 }
 
 #[test]
@@ -249,4 +253,88 @@ fn comparing_nothing_does_not_look_like_a_clean_result() {
         let stderr = home.run(&format!("drift --against {arguments}")).exits(exit).stderr;
         assert!(stderr.contains(said), "{stderr}");
     }
+}
+
+/// A home with manifests of the small fleet in `infra`.
+fn with_manifests(sim: &Sim) -> Home {
+    let home = Home::at(sim).with("CLOUDSDK_CORE_PROJECT", "p");
+    let manifests =
+        ["c", "system", "web"].map(|id| home.run(&format!("export {id} --as config-connector")).stdout);
+    home.write("infra/gke.yaml", manifests.join("---\n"));
+    home
+}
+
+const ENCRYPTED: &str = r#"{"serial": 3, "encrypted_data": "AA==", "encryption_version": "v0"}"#;
+
+#[test]
+fn a_source_that_cannot_be_read_makes_every_result_partial() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    home.run("drift --against infra").exits(0);
+    home.write("infra/db.tfstate", ENCRYPTED);
+    for options in ["", "--filter name=web"] {
+        let found = home.run(&format!("drift --against infra -o json {options}")).exits(4).says("encrypted");
+        assert_eq!(
+            (found.column("kind"), found.column("source")),
+            (vec![json!("unknown")], vec![json!("infra/db.tfstate")])
+        );
+    }
+    home.run("drift --against infra --coverage").exits(4).says("db.tfstate");
+    home.run(&format!("set {WEB} labels.a=b --dry-run --against infra")).exits(1).says("db.tfstate");
+    home.write("config.toml", "[drift]\nagainst = ['infra']");
+    home.run(&format!("set {WEB} labels.a=b --dry-run --config config.toml"))
+        .exits(0)
+        .says("What it owns is not known");
+}
+
+#[test]
+fn an_attribute_that_is_not_compared_is_a_row_of_the_json() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    home.write(
+        "infra/more.yaml",
+        "kind: ContainerCluster\nmetadata: {name: c}\nspec: {laserConfig: {enabled: true}}",
+    );
+    let found = home.run("drift --against infra -o json").exits(0);
+    assert_eq!(
+        (found.column("kind"), found.column("field")),
+        (vec![json!("uncompared")], vec![json!("laserConfig")])
+    );
+}
+
+#[test]
+fn a_command_that_never_ends_is_killed() {
+    let home = Home::new();
+    home.script("hang", "echo $$ > pid; exec /bin/sleep 600");
+    for (key, flag) in [("timeout_seconds = 1", ""), ("", "--timeout 1")] {
+        home.write("config.toml", format!("[[drift.command]]\nrun = ['hang']\n{key}"));
+        home.run(&format!("--demo drift --config config.toml {flag}")).exits(1).says("timed out after 1s");
+        let pid = std::fs::read_to_string(home.path().join("pid")).unwrap();
+        Output::of(home.program("/bin/sh").args(["-c", &format!("kill -0 {pid}")])).exits(1);
+    }
+}
+
+#[test]
+fn a_commands_complaint_is_quoted_in_short() {
+    let home = Home::new();
+    home.script("fail", &format!("echo {} >&2; exit 2", "x".repeat(200_000)));
+    home.write("config.toml", "[[drift.command]]\nrun = ['fail']");
+    assert!(home.run("--demo drift --config config.toml").exits(1).says("it failed").stderr.len() < 1000);
+}
+
+#[test]
+fn the_dashboard_leads_with_what_a_plan_destroys_and_says_what_it_could_not_read() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let pool = json!({"name": "web", "cluster": "projects/p/locations/us-east1/clusters/c"});
+    let change = json!({"actions": ["delete"], "before": pool, "after": null});
+    let entry = json!({"address": "google_container_node_pool.web", "type": "google_container_node_pool", "change": change});
+    home.write("infra/plan.json", json!({"format_version": "1.2", "resource_changes": [entry]}).to_string());
+    home.write("infra/db.tfstate", ENCRYPTED);
+    let mut terminal = crate::terminal::Terminal::open(&home, "--project p --against infra");
+    terminal.sees("2 pools");
+    terminal.types("6");
+    terminal.sees("c/web: The pool will be destroyed");
+    terminal.sees("DESTROY");
+    terminal.sees("This is partial: 1 source could not be read.");
 }

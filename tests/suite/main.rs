@@ -9,6 +9,7 @@ mod corpus;
 mod crashes;
 mod credentials;
 mod drift;
+mod exports;
 mod files;
 mod first_run;
 mod gcloud;

@@ -1,137 +1,198 @@
 //! The real Terraform provider, pointed at the simulator. `FLEETGLASS_TERRAFORM` names a folder with
 //! `bin/terraform` and `plugins`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use crate::corpus::{folder, read};
+use crate::exports::{export_all, made_up_clusters, recorded_clusters, serve};
 use crate::harness::{Home, Output, Sim};
 
-fn terraform(home: &Home, sim: &Sim, arguments: &str) -> Output {
-    let prefix =
-        std::env::var("FLEETGLASS_TERRAFORM").expect("FLEETGLASS_TERRAFORM should name Terraform's folder");
-    let mut command = home.program(format!("{prefix}/bin/terraform"));
-    // The simulator refuses to be a proxy, which ends at once the provider's attempt to ask Google who it is.
-    command.envs([("CHECKPOINT_DISABLE", "1"), ("HTTPS_PROXY", &sim.url), ("NO_PROXY", "127.0.0.1")]);
-    Output::of(command.args(shlex::split(&arguments.replace("PREFIX", &prefix)).unwrap()))
+/// A folder in which everything that a simulator has is exported.
+struct Workspace {
+    sim: Sim,
+    home: Home,
+    exports: Vec<Output>,
 }
 
-/// Recorded clusters in the project `p`. The projects that their instance groups name are there too, and empty.
-fn serve(clusters: &[Value]) -> Sim {
-    // One recording was edited to spell a log component as the API doesn't.
-    let clusters: Value =
-        serde_json::from_str(&json!(clusters).to_string().replace("API_SERVER", "APISERVER")).unwrap();
-    let empty = ["example-fleet-dev", "example-ci-dev", "gcpdiag-gke1-aaaa"].map(|id| json!({"id": id}));
-    Sim::start(
-        &json!({"projects": ([&empty[..], &[json!({"id": "p", "recorded_clusters": clusters})]].concat())}),
-    )
+impl Workspace {
+    fn new(sim: Sim) -> Self {
+        let home = Home::at(&sim);
+        let url = &sim.url;
+        let provider = format!(
+            "provider \"google\" {{\n  access_token              = \"placeholder\"\n  \
+            container_custom_endpoint = \"{url}/v1/\"\n  compute_custom_endpoint   = \"{url}/compute/v1/\"\n}}\n"
+        );
+        home.write("provider.tf", provider);
+        let workspace = Self { exports: export_all(&home, "terraform"), sim, home };
+        workspace.write(&workspace.code());
+        workspace.terraform("init -plugin-dir=PREFIX/plugins").exits(0);
+        workspace
+    }
+
+    fn code(&self) -> String {
+        self.exports.iter().map(|export| export.stdout.as_str()).collect()
+    }
+
+    fn write(&self, code: &str) {
+        self.home.write("main.tf", code);
+    }
+
+    fn terraform(&self, arguments: &str) -> Output {
+        let prefix = std::env::var("FLEETGLASS_TERRAFORM")
+            .expect("FLEETGLASS_TERRAFORM should name Terraform's folder");
+        let mut command = self.home.program(format!("{prefix}/bin/terraform"));
+        // The simulator refuses to be a proxy, which ends at once the provider's attempt to ask Google who it is.
+        command.envs([("HTTPS_PROXY", self.sim.url.as_str()), ("NO_PROXY", "127.0.0.1")]);
+        command.envs([("CHECKPOINT_DISABLE", "1"), ("TF_CLI_ARGS", "-no-color")]);
+        Output::of(command.args(shlex::split(&arguments.replace("PREFIX", &prefix)).unwrap()))
+    }
+
+    /// Imports everything, which must change nothing.
+    fn import(&self) {
+        self.terraform("fmt -check").exits(0);
+        let plan = self.terraform("plan -out=plan").exits(0).stdout;
+        let is_news = |line: &&str| {
+            line.trim_start().starts_with(['~', '+', '-'])
+                || line.contains("# google_") && !line.ends_with("imported")
+        };
+        let summary = format!("{} to import, 0 to add, 0 to change, 0 to destroy", self.exports.len());
+        assert!(plan.contains(&summary), "{:#?}", plan.lines().filter(is_news).collect::<Vec<_>>());
+        self.terraform("apply plan").exits(0);
+        assert!(self.sim.writes().is_empty());
+    }
+
+    fn drift_from(&self, file: &str) -> Vec<String> {
+        let row = |row: &Value| {
+            let name = row["resource"].as_str().unwrap().splitn(3, '/').last().unwrap();
+            format!("{name} {} {}", row["field"].as_str().unwrap_or("-"), row["note"].as_str().unwrap_or("-"))
+        };
+        self.home
+            .run(&format!("--all-projects drift --against {file} -o json"))
+            .rows()
+            .iter()
+            .map(row)
+            .collect()
+    }
+
+    fn drift_from_plan(&self, options: &str) -> Vec<String> {
+        self.terraform(&format!("plan -out=plan {options}")).exits(0);
+        self.home.write("plan.json", self.terraform("show -json plan").exits(0).stdout);
+        self.drift_from("plan.json")
+    }
+
+    /// What the remarks with these words name, over all exports.
+    fn named(&self, pick: impl Fn(&str) -> Option<&str>) -> Vec<&str> {
+        let lists = self.exports.iter().flat_map(|export| export.stderr.lines()).filter_map(pick);
+        lists
+            .flat_map(|list| list.trim_end_matches('.').split(", "))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
 }
 
-/// Exports everything that the filter selects, and plans its import. Gives the plan, and how many it imports.
-fn prepare(sim: &Sim, kind: &str, filter: &str) -> (Home, String, usize) {
-    let home = Home::at(sim);
-    let ids = home.run(&format!("--all-projects get {kind} --filter '{filter}' -o json")).column("id");
-    let code = ids.iter().enumerate().map(|(i, id)| {
-        let exported = home.run(&format!("export {} --as terraform", id.as_str().unwrap())).exits(0).stdout;
-        let label = exported.split(['.', '\n']).nth(2).unwrap().to_owned();
-        exported
-            .replace(&format!(".{label}\n"), &format!(".r{i}\n"))
-            .replace(&format!("\"{label}\" {{"), &format!("\"r{i}\" {{"))
-    });
-    let url = &sim.url;
-    let provider = format!(
-        "provider \"google\" {{\n access_token = \"placeholder\"\n container_custom_endpoint = \"{url}/v1/\"\n compute_custom_endpoint = \"{url}/compute/v1/\"\n}}\n"
-    );
-    home.write("main.tf", provider + &code.collect::<String>());
-    terraform(&home, sim, "init -no-color -plugin-dir=PREFIX/plugins").exits(0);
-    let plan = terraform(&home, sim, "plan -no-color -out=plan").exits(0).stdout;
-    (home, plan, ids.len())
-}
+#[test]
+#[ignore = "needs Terraform and the corpus"]
+fn every_recorded_cluster_and_pool_is_imported_with_no_change_and_then_shows_no_drift() {
+    let workspace = Workspace::new(serve(&recorded_clusters()));
+    workspace.import();
+    assert_eq!(workspace.drift_from("terraform.tfstate"), [""; 0]);
 
-fn import(sim: &Sim, kind: &str, filter: &str) -> Home {
-    let (home, plan, count) = prepare(sim, kind, filter);
-    let changes: Vec<&str> =
-        plan.lines().filter(|line| line.trim_start().starts_with(['~', '+', '-'])).collect();
-    assert!(
-        count > 0 && plan.contains(&format!("{count} to import, 0 to add, 0 to change, 0 to destroy")),
-        "{changes:#?}"
-    );
-    home
+    // docs/export.md gives the reasons.
+    let ignored = workspace.named(|line| Some(line.split_once(" is in ignore_changes")?.0));
+    insta::assert_snapshot!("ignored", ignored.join("\n"));
+    let inexpressible =
+        workspace.named(|line| line.strip_prefix("Left out, as the provider can't express it: "));
+    insta::assert_snapshot!("inexpressible", inexpressible.join("\n"));
 }
 
 #[test]
 #[ignore = "needs Terraform"]
-fn an_exported_pool_is_imported_and_then_plans_no_change_and_shows_no_drift() {
-    let mut fleet: Value = serde_saphyr::from_str(include_str!("../../assets/demo/fleet.yaml")).unwrap();
-    fleet["projects"].as_array_mut().unwrap().truncate(4);
-    fleet["projects"]
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|project| (project["history"], project["latency_ms"]) = (json!([]), json!(0)));
-    let sim = Sim::start(&fleet);
-    let home = import(&sim, "pools", "standard");
-    terraform(&home, &sim, "apply -no-color plan").exits(0);
-    terraform(&home, &sim, "plan -no-color -detailed-exitcode").exits(0);
-    assert!(sim.writes().is_empty());
-    let drift = home.run("--all-projects drift --against terraform.tfstate -o json").rows();
+fn every_setting_that_the_provider_has_is_exported_and_imported_with_no_change() {
+    let workspace = Workspace::new(serve(&made_up_clusters()));
+    workspace.import();
+    assert_eq!(workspace.drift_from_plan(""), [""; 0]);
+
+    let code = workspace.code();
+    let table =
+        include_str!("../../assets/tool-attributes.tsv").lines().filter(|line| line.starts_with("google_"));
+    let names = table.filter_map(|line| line.split('\t').nth(1)?.rsplit('.').next());
+    let unwritten: BTreeSet<&str> = names.filter(|name| !code.contains(&format!("  {name} "))).collect();
+    insta::assert_snapshot!("unwritten", unwritten.into_iter().collect::<Vec<_>>().join("\n"));
+}
+
+fn shop() -> Sim {
+    let tainted =
+        json!({"config": {"labels": {"tier": "db"}, "taints": [{"key": "db", "effect": "NO_SCHEDULE"}]}});
+    let pools = json!([
+        {"name": "web", "nodes": [4, 4, 4], "kubelet": {"podPidsLimit": "2048"}},
+        {"name": "db", "nodes": [1, 1, 1], "with": tainted},
+        {"name": "batch", "nodes": [2, 2, 2], "autoscale": [1, 9], "sandbox": true},
+    ]);
+    let cluster =
+        json!({"name": "c", "location": "us-east1", "version": "1.35.8-gke.1225000", "pools": pools});
+    Sim::start(&json!({"speed": 1000, "projects": [{"id": "p", "clusters": [cluster]}]}))
+}
+
+/// `code` with the line of an attribute in one resource replaced.
+fn with_line(code: &str, resource: &str, attribute: &str, line: &str) -> String {
+    let start = code.find(&format!("\"{resource}\" {{")).unwrap();
+    let at = start + code[start..].find(&format!("  {attribute} ")).unwrap();
+    let end = at + code[at..].find('\n').unwrap();
+    format!("{}{line}{}", &code[..at], &code[end..])
+}
+
+#[test]
+#[ignore = "needs Terraform"]
+fn the_providers_own_plans_are_read_for_the_harm_that_they_do() {
+    let workspace = Workspace::new(shop());
+    workspace.import();
+    assert_eq!(workspace.drift_from_plan("-refresh-only"), [""; 0]);
+    assert_eq!(workspace.drift_from_plan("-target=google_container_node_pool.c_web"), [""; 0]);
+    let destroyed = workspace.drift_from_plan("-destroy");
     assert!(
-        drift
-            .iter()
-            .all(|row| row["kind"] == "unmanaged"
-                && row["resource"].as_str().unwrap().matches('/').count() == 2),
-        "{drift:#?}"
+        destroyed.len() == 4 && destroyed.iter().all(|row| row.contains("will be destroyed")),
+        "{destroyed:#?}"
     );
+
+    let mut code = workspace.code();
+    for (resource, attribute, line) in [
+        ("c_web", "node_count", "node_count = 1\nversion = \"1.34.9-gke.1655001\""),
+        ("c_db", "labels", "labels = {other = \"x\"}"),
+        ("c_batch", "machine_type", "machine_type = \"e2-standard-4\"\nspot = true"),
+    ] {
+        code = with_line(&code, resource, attribute, line);
+    }
+    workspace.write(&code);
+    assert_eq!(
+        workspace.drift_from_plan(""),
+        [
+            "c/batch config.spot The pool will be replaced by Terraform, because of node_config.spot.",
+            "c/web version The plan will downgrade it.",
+            "c/web nodeCount The plan will shrink it. Counted per zone.",
+            "c/db config.labels.tier The plan will remove this.",
+            "c/db config.labels.other The plan will change this.",
+        ]
+    );
+
+    workspace.write(&with_line(
+        &workspace.code(),
+        "c",
+        "location",
+        "location = \"us-east1\"\ndescription = \"new\"",
+    ));
+    let replaced = "c description The cluster will be replaced by Terraform, because of description.";
+    assert_eq!(workspace.drift_from_plan(""), [replaced]);
 }
 
 #[test]
-#[ignore = "needs Terraform and the corpus"]
-fn recorded_pools_are_imported_with_no_change() {
-    let lists = [folder("krm-pairs"), folder("terraform-pairs")]
-        .concat()
-        .into_iter()
-        .map(|pair| read(&pair.join("live.json")));
-    let mut clusters: Vec<Value> =
-        lists.flat_map(|list| list["clusters"].as_array().unwrap().clone()).collect();
-    clusters.sort_by_key(|cluster| cluster["name"].to_string());
-    clusters.dedup_by_key(|cluster| cluster["name"].clone());
-    let sim = serve(&clusters);
-    import(&sim, "pools", "standard");
-}
-
-/// Beyond the corpus's own pairs: the provider's view of every recorded cluster must show no drift.
-#[test]
-#[ignore = "needs Terraform and the corpus"]
-fn a_state_imported_from_any_recorded_cluster_shows_no_drift() {
-    let live = [folder("krm-pairs"), folder("terraform-pairs")]
-        .concat()
-        .into_iter()
-        .map(|pair| pair.join("live.json"));
-    let lists = live
-        .chain(folder("gcloud"))
-        .filter(|path| path.extension().unwrap() == "json" && !path.to_str().unwrap().contains("trimmed"));
-    let documents = lists
-        .map(|path| read(&path))
-        .flat_map(|file| file.get("clusters").unwrap_or(&file).as_array().cloned().unwrap_or(vec![file]));
-    // The provider refuses to read a cluster that is in an error state.
-    let mut clusters: Vec<Value> = documents.filter(|cluster| cluster["status"] == "RUNNING").collect();
-    clusters.sort_by_key(|cluster| cluster["name"].to_string());
-    clusters.dedup_by_key(|cluster| cluster["name"].clone());
-    let sim = serve(&clusters);
-    let home = prepare(&sim, "clusters", "").0;
-    let plan: Value = terraform(&home, &sim, "show -json plan").exits(0).json();
-    let imported = plan["resource_changes"].as_array().unwrap().iter().map(|change| {
-        json!({"address": change["address"], "type": change["type"], "values": change["change"]["before"]})
-    });
-    home.write("state.json", json!({"format_version": "1.0", "values": {"root_module": {"resources": imported.collect::<Vec<_>>()}}}).to_string());
-    let rows = home.run("--project p drift --against state.json -o json").rows();
-    let drift: Vec<String> = rows
-        .iter()
-        .map(|row| {
-            format!(
-                "{} {} {} {} {}",
-                row["resource"], row["kind"], row["field"], row["declared"], row["live"]
-            )
-        })
-        .collect();
-    assert!(clusters.len() > 25 && drift.is_empty(), "{drift:#?}");
+#[ignore = "needs Terraform"]
+fn a_later_change_to_an_exported_kubelet_config_leaves_cpu_limits_on() {
+    let workspace = Workspace::new(shop());
+    workspace.import();
+    workspace.write(&with_line(&workspace.code(), "c_web", "pod_pids_limit", "pod_pids_limit = 4096"));
+    workspace.terraform("apply -auto-approve").exits(0);
+    let kubelet = &workspace.home.run("--project p describe c/web -o json").json()["config"]["kubeletConfig"];
+    assert_eq!([&kubelet["podPidsLimit"], &kubelet["cpuCfsQuota"]], [&json!("4096"), &Value::Null]);
 }

@@ -3,6 +3,7 @@ mod copies;
 mod faults;
 mod guards;
 mod journal;
+mod ownership;
 mod random;
 mod refusals;
 mod workloads;

@@ -94,7 +94,14 @@ fn load_sources(setup: &Setup) -> Result<(), Failure> {
         Err(failure) if setup.options.against.is_empty() => {
             output::warn(format!("{failure} Ownership goes by labels alone."))
         }
-        loaded => drop(loaded?),
+        loaded => {
+            for unread in &loaded?.unread {
+                if !setup.options.against.is_empty() {
+                    return Err(Failure::failed(unread));
+                }
+                output::warn(format!("{unread} What it owns is not known."));
+            }
+        }
     }
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use super::table::Table;
 use super::{Data, Selection};
-use crate::drift::{self, Contrast, Difference};
-use crate::report::{self, Block, Cell, Tone};
+use crate::drift::{self, Contrast, Difference, Kind};
+use crate::report::{self, Block, Cell, Line, Tone, lay_out};
+use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 
@@ -21,6 +22,26 @@ fn empty(data: &Data) -> Option<String> {
             Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::Expected)))
         }
     }
+}
+
+/// The worst that a plan will do, in full, and whether any source is missing from the comparison.
+fn banner(rows: &[Difference], width: usize) -> Vec<Line> {
+    let mut blocks = Vec::new();
+    let harmful = || rows.iter().filter(|row| row.harm.is_some());
+    if let Some(worst) = harmful().min_by_key(|row| row.gravity()) {
+        let more = match harmful().count() - 1 {
+            0 => String::new(),
+            others => format!(" And {} below.", text::count(others, "more harmful change")),
+        };
+        let name = worst.id.as_ref().map_or(worst.resource.clone(), |id| id.short());
+        blocks.push(Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("{name}: {}{more}", worst.note))));
+    }
+    let unread = rows.iter().filter(|row| row.is_unread_source()).count();
+    if unread > 0 {
+        let partial = format!("This is partial: {} could not be read.", text::count(unread, "source"));
+        blocks.push(Block::Item(Tone::Warn.of("?"), Tone::Warn.of(partial)));
+    }
+    lay_out(&blocks, width)
 }
 
 pub fn drift() -> Table<Difference> {
@@ -48,12 +69,14 @@ pub fn drift() -> Table<Difference> {
             )
         },
         columns: |_, _| report::drift::columns(),
-        key: |d| format!("{} {:?} {}", d.resource, d.field, d.source),
+        key: |d| format!("{} {:?} {} {}", d.resource, d.field, d.source, d.kind),
         mark: |d, _| {
-            report::drift::tone(d).of(if d.critical {
+            report::drift::tone(d).of(if d.critical || d.harm.is_some() {
                 "✖"
             } else if d.is_drift() {
                 "≠"
+            } else if d.kind == Kind::Unknown {
+                "?"
             } else {
                 "·"
             })
@@ -67,7 +90,7 @@ pub fn drift() -> Table<Difference> {
             let key =
                 if d.restore.is_some() { data.keys.offer(Action::Fix, "restore") } else { String::new() };
             (
-                d.resource.clone(),
+                if d.is_unread_source() { d.source.clone() } else { d.resource.clone() },
                 vec![
                     report::drift::item(d),
                     Block::Item(Cell::plain(" "), Tone::Dim.of(format!("{}{key}", d.source))),
@@ -75,7 +98,7 @@ pub fn drift() -> Table<Difference> {
             )
         },
         preview_height: 4,
-        banner: |_, _| Vec::new(),
+        banner,
         empty,
         scrolls_sideways: false,
         actions: &[Action::Fix, Action::Open, Action::Expected, Action::Filter, Action::Sort],
@@ -84,7 +107,7 @@ pub fn drift() -> Table<Difference> {
 
 fn rows(data: &Data) -> Result<Vec<Contrast>, String> {
     match &data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect::<Vec<_>>()[..] {
-        [left, right] => drift::contrast(left, right),
+        [left, right] => drift::contrast(left, right).map_err(|error| error.to_string()),
         _ => Err(how_to_compare(data)),
     }
 }

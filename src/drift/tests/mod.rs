@@ -1,3 +1,8 @@
+mod plans;
+mod removals;
+mod sources;
+mod spellings;
+
 use serde_json::{Value, json};
 
 use super::attributes::{self, Target};
@@ -8,7 +13,8 @@ use crate::schema::Type;
 use crate::testing::{Rig, cluster, set};
 
 fn load(source: &str) -> Result<Arc<Sources>, String> {
-    Loader { built_in: vec![("file", source.to_owned().leak())], ..Loader::default() }.load().map(Arc::new)
+    let loader = Loader { built_in: vec![("file", source.to_owned().leak())], ..Loader::default() };
+    loader.load().map(Arc::new).map_err(|error| error.to_string())
 }
 
 fn rows(drift: &Drift) -> Vec<String> {
@@ -43,6 +49,36 @@ fn state(of_cluster: Value, of_web: Value) -> String {
         resource(pool, "web", of_web),
     ];
     json!({"version": 4, "lineage": "x", "resources": resources}).to_string()
+}
+
+/// A cluster `c` and its pools `system` and `web`, as manifests with these specs.
+fn manifests(of_cluster: Value, of_web: Value) -> String {
+    let manifest = |kind: &str, name: &str, mut spec: Value| {
+        let cluster = (name != "c").then(|| json!({"name": "c"}));
+        json_patch::merge(&mut spec, &json!({"location": "us-east1", "clusterRef": cluster}));
+        json!({"kind": kind, "metadata": {"name": name, "namespace": "p"}, "spec": spec})
+    };
+    let pool = "ContainerNodePool";
+    let all = [
+        manifest("ContainerCluster", "c", of_cluster),
+        manifest(pool, "system", json!({})),
+        manifest(pool, "web", of_web),
+    ];
+    crate::text::join(all, "\n---\n")
+}
+
+/// The cluster `c`, with these fields of the API laid over it and over `web`.
+async fn live(of_cluster: Value, of_web: Value) -> Rig {
+    let pools =
+        json!([{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4], "with": of_web}]);
+    Rig::project(json!({"clusters": [cluster(json!({"with": of_cluster, "pools": pools}))]})).await
+}
+
+/// The rows that are not expected, on one line.
+async fn found(rig: &Rig, source: &str) -> String {
+    let mut rows = rows(&*against(rig, source).await);
+    rows.retain(|row| !row.starts_with("expected"));
+    rows.join("|")
 }
 
 async fn with_web(mut web: Value) -> Rig {
@@ -84,7 +120,7 @@ async fn a_pools_attributes_compare_by_meaning() {
         (
             config(json!({"metadata": {}, "resource_labels": {}, "brand_new": "x"})),
             json!({}),
-            "expected c/web config.metadata.disable-legacy-endpoints|expected c/web config.resourceLabels.goog-gke-node-pool-provisioning-model",
+            "uncompared c/web node_config.brand_new|expected c/web config.metadata.disable-legacy-endpoints|expected c/web config.resourceLabels.goog-gke-node-pool-provisioning-model",
         ),
         (json!({"node_count": 4, "initial_node_count": 9, "version": "1.35"}), json!({}), ""),
         (json!({"node_count": 2}), json!({}), "changed c/web nodeCount"),
@@ -322,7 +358,11 @@ fn every_input_attribute_of_the_provider_is_compared_or_has_a_reason() {
                 other => {
                     left_out.push(format!(
                         "{resource}.{attribute}: {}",
-                        if let Target::Skipped(reason) = other { reason } else { "names the resource" }
+                        if let Target::Skipped(reason) = other {
+                            reason.to_string()
+                        } else {
+                            "names the resource".into()
+                        }
                     ));
                     parent = None;
                     break;
@@ -413,7 +453,7 @@ fn other_resources_and_outputs_are_dropped_as_they_are_read_in_any_order_of_keys
         {"instances": [{"attributes": {"pem": "SECRET"}}], "type": "tls_private_key"},
         {"instances": [], "type": "google_container_cluster"}
     ], "values": {"root_module": {"child_modules": [{"resources": [{"type": "x", "values": "SECRET"}]}]}}}"#;
-    let kept = Value::from(serde_json::from_str::<pruned::Pruned>(source).unwrap());
+    let kept = Value::from(serde_json::from_str::<terraform::Pruned>(source).unwrap());
     assert_eq!(kept["resources"], json!([{"instances": [], "type": "google_container_cluster"}]));
     assert!(!kept.to_string().contains("SECRET"), "{kept}");
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::terraform::{CLUSTER, POOL};
+use super::{CLUSTER, POOL};
 
 pub struct Pruned(Value);
 
@@ -29,6 +29,9 @@ enum Level {
     /// The whole document too.
     Module,
     Resource,
+    /// A configuration's calls of modules, by name.
+    Calls,
+    Call,
 }
 
 impl<'de> DeserializeSeed<'de> for Level {
@@ -64,13 +67,15 @@ impl<'de> Visitor<'de> for Level {
             let value = match (self, key.as_str()) {
                 (
                     Self::Module,
-                    "values" | "planned_values" | "configuration" | "root_module" | "child_modules",
+                    "values" | "planned_values" | "prior_state" | "configuration" | "root_module"
+                    | "child_modules",
                 ) => fields.next_value_seed(Self::Module)?,
                 (Self::Module, "resources" | "resource_changes") => fields.next_value_seed(Self::Resource)?,
-                (
-                    Self::Module,
-                    "prior_state" | "resource_drift" | "outputs" | "output_changes" | "module_calls",
-                )
+                (Self::Module, "module_calls") => fields.next_value_seed(Self::Calls)?,
+                (Self::Calls, _) => fields.next_value_seed(Self::Call)?,
+                (Self::Call, "module") => fields.next_value_seed(Self::Module)?,
+                (Self::Module, "resource_drift" | "outputs" | "output_changes")
+                | (Self::Call, _)
                 | (Self::Resource, "sensitive_values") => {
                     fields.next_value::<IgnoredAny>().map(|_| Value::Null)?
                 }

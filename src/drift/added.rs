@@ -1,0 +1,42 @@
+//! The labels and taints that GKE and its tools add, which nobody has to declare.
+
+use serde_json::Value;
+
+use crate::fleet::{Document, SANDBOX_KEYS, Taint};
+
+pub const TAINTS: &str = "config.taints";
+
+const KEYS: [&str; 6] =
+    ["goog-", SANDBOX_KEYS, "cloud.google.com/gke-", "managed-by-cnrm", "cnrm-", "disable-legacy-endpoints"];
+
+/// Of a label, or of node metadata.
+pub fn is_added_key(key: &str) -> bool {
+    KEYS.iter().any(|start| key.starts_with(start))
+}
+
+/// A taint with one of GKE's keys is still the user's on a pool of another kind.
+pub fn is_added_taint(taint: &Taint, pool: &Document) -> bool {
+    let machine = pool.text("config.machineType").unwrap_or_default();
+    let series = machine.split('-').next().unwrap_or_default();
+    let fits = match (taint.key.as_str(), taint.value.as_str()) {
+        ("nvidia.com/gpu", "present") => {
+            pool.length("config.accelerators") > 0 || series.starts_with(['a', 'g'])
+        }
+        ("kubernetes.io/arch", "arm64") => series.ends_with(['a', 'x']),
+        ("google.com/tpu", _) => series.starts_with("ct") || series.starts_with("tpu"),
+        ("node.kubernetes.io/os", "windows") => {
+            pool.text("config.imageType").is_some_and(|image| image.to_uppercase().starts_with("WINDOWS"))
+        }
+        (key, _) => is_added_key(key),
+    };
+    fits && taint.effect == "NO_SCHEDULE"
+}
+
+/// Taints in the API's spelling and in order, less those that GKE adds to such a pool.
+pub fn own_taints(taints: &Value, pool: &Document) -> Vec<Taint> {
+    let respelt = |taint: Taint| taint.to_string().parse().unwrap_or(taint);
+    let mut own: Vec<Taint> = Taint::list(taints).into_iter().map(respelt).collect();
+    own.retain(|taint| !is_added_taint(taint, pool));
+    own.sort();
+    own
+}

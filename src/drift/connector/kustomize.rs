@@ -1,0 +1,310 @@
+//! Builds kustomizations, as far as they concern Config Connector's objects. Whatever would change a cluster
+//! or a pool and is not applied here is reported, so that a base is never mistaken for its overlay.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::{CLUSTER, Manifest, Manifests, Origin, POOL, is_ours, is_patch_of, objects};
+use crate::documents::{self, Input, Malformed};
+use crate::drift::error::{Cause, SourceError};
+use crate::drift::sources::identity;
+use crate::fleet::{plain, put};
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Kustomization {
+    resources: Option<Vec<String>>,
+    bases: Vec<String>,
+    components: Vec<String>,
+    patches_strategic_merge: Vec<String>,
+    patches: Option<Vec<Patch>>,
+    patches_json6902: Vec<Patch>,
+    namespace: Option<String>,
+    name_prefix: String,
+    name_suffix: String,
+    common_labels: BTreeMap<String, Value>,
+    labels: Vec<Value>,
+    common_annotations: BTreeMap<String, Value>,
+    replacements: Vec<Value>,
+    transformers: Vec<Value>,
+    vars: Vec<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Patch {
+    path: Option<String>,
+    patch: String,
+    target: Option<BTreeMap<String, String>>,
+}
+
+/// An object on its way through a build.
+struct Object {
+    file: PathBuf,
+    /// A patch may use any name that it has had.
+    names: Vec<String>,
+    value: Value,
+}
+
+/// The outcome of building every kustomization that no other includes.
+#[derive(Default)]
+pub struct Builds {
+    taken_in: BTreeSet<PathBuf>,
+    pub unread: Vec<SourceError>,
+}
+
+/// One kustomization, with all that it includes.
+#[derive(Default)]
+struct Build {
+    files: BTreeSet<PathBuf>,
+    /// The kustomizations that are being read, outermost first.
+    open: Vec<PathBuf>,
+    /// Whether any of its files is about a cluster or a pool.
+    is_about_gke: bool,
+    faults: Vec<Cause>,
+}
+
+impl Builds {
+    pub fn of<'a>(files: impl Iterator<Item = &'a PathBuf>, manifests: &mut Manifests) -> Self {
+        let mut all = Vec::new();
+        for file in files.filter(|file| FILE_NAMES.iter().any(|name| file.ends_with(name))) {
+            let mut build = Build::default();
+            let objects = build.kustomization(file, Vec::new());
+            all.push((file, build, objects));
+        }
+        all.retain(|(_, build, _)| build.is_about_gke);
+
+        let mut builds = Self::default();
+        for (number, (file, build, objects)) in all.iter().enumerate() {
+            builds.taken_in.extend(build.files.iter().cloned());
+            // Two that include each other are both reported.
+            let includes_it =
+                |other: &Build| other.files.contains(&identity(file)) && other.files != build.files;
+            if all.iter().any(|(_, other, _)| includes_it(other)) {
+                continue;
+            }
+            if let Some(fault) = build.faults.first() {
+                builds.unread.push(SourceError::new(&documents::name(file), fault.clone()));
+                continue;
+            }
+            for object in objects {
+                let origin = Origin { name: documents::name(&object.file), is_named: false };
+                manifests.0.push(Manifest { origin, build: Some(number), object: object.value.clone() });
+            }
+        }
+        builds
+    }
+
+    pub fn took_in(&self, file: &Path) -> bool {
+        !self.taken_in.is_empty() && self.taken_in.contains(&identity(file))
+    }
+}
+
+impl Build {
+    /// A component starts from the objects of the kustomization that lists it.
+    fn kustomization(&mut self, file: &Path, mut objects: Vec<Object>) -> Vec<Object> {
+        if self.open.contains(&identity(file)) {
+            self.faults.push(Cause::IncludesItself);
+            return objects;
+        }
+        let document = self.read(file).pop().unwrap_or(json!({}));
+        let kustomization = match Kustomization::deserialize(document) {
+            Ok(kustomization) => kustomization,
+            Err(error) => {
+                self.faults.push(Cause::reported(error).within(file.display()));
+                return objects;
+            }
+        };
+        let folder = file.parent().unwrap_or(Path::new(""));
+        self.open.push(identity(file));
+        for entry in kustomization.bases.iter().chain(kustomization.resources.iter().flatten()) {
+            objects.extend(self.include(folder, entry, Vec::new()));
+        }
+        for entry in &kustomization.components {
+            objects = self.include(folder, entry, objects);
+        }
+        self.open.pop();
+        self.transform(&kustomization, folder, &mut objects);
+        objects
+    }
+
+    fn include(&mut self, folder: &Path, entry: &str, mut so_far: Vec<Object>) -> Vec<Object> {
+        let path = folder.join(entry);
+        if let Some(inner) = FILE_NAMES.iter().map(|name| path.join(name)).find(|inner| inner.is_file()) {
+            return self.kustomization(&inner, so_far);
+        }
+        if !path.exists() && (entry.contains("://") || entry.contains(".com")) {
+            self.faults.push(Cause::Kustomize("remote resources"));
+            return so_far;
+        }
+        for value in self.read(&path).into_iter().flat_map(objects) {
+            so_far.push(Object { file: path.clone(), names: vec![plain(&value["metadata"]["name"])], value });
+        }
+        so_far
+    }
+
+    fn read(&mut self, file: &Path) -> Vec<Value> {
+        self.files.insert(identity(file));
+        let input = Input::open::<Value>(file);
+        self.documents(input).unwrap_or_else(|fault| {
+            self.faults.push(fault.within(file.display()));
+            Vec::new()
+        })
+    }
+
+    fn documents(&mut self, input: std::io::Result<Input>) -> Result<Vec<Value>, Cause> {
+        let input = input.map_err(Cause::reported)?;
+        self.is_about_gke |= [CLUSTER, POOL].iter().any(|kind| input.beginning().contains(kind));
+        match input.documents {
+            Err(Malformed::Empty) => Ok(Vec::new()),
+            documents => Ok(documents?),
+        }
+    }
+
+    /// In Kustomize's own order.
+    fn transform(&mut self, own: &Kustomization, folder: &Path, objects: &mut Vec<Object>) {
+        for entry in &own.patches_strategic_merge {
+            let path = (!entry.contains('\n')).then(|| entry.clone());
+            self.patch(&Patch { path, patch: entry.clone(), target: None }, folder, objects);
+        }
+        for patch in own.patches.iter().flatten() {
+            self.patch(patch, folder, objects);
+        }
+        rename(own, objects);
+        for object in objects.iter_mut() {
+            stamp(own, &mut object.value);
+        }
+        for patch in &own.patches_json6902 {
+            self.patch(patch, folder, objects);
+        }
+        let unapplied =
+            [("replacements", &own.replacements), ("transformers", &own.transformers), ("vars", &own.vars)];
+        for (name, entries) in unapplied {
+            if !entries.is_empty() && objects.iter().any(|object| is_ours(&object.value)) {
+                self.faults.push(Cause::Kustomize(name));
+            }
+        }
+    }
+
+    fn patch(&mut self, patch: &Patch, folder: &Path, objects: &mut Vec<Object>) {
+        let documents = match &patch.path {
+            Some(path) => Ok(self.read(&folder.join(path))),
+            None => self.documents(Input::read::<Value>(patch.patch.as_bytes())),
+        };
+        let apply_all = |documents: Vec<Value>| {
+            documents.iter().try_for_each(|document| apply(document, patch.target.as_ref(), objects))
+        };
+        self.faults.extend(documents.and_then(apply_all).err());
+    }
+}
+
+/// A list is a JSON patch. Anything else is merged, with lists replaced whole, as they are in any custom resource.
+fn apply(
+    patch: &Value,
+    target: Option<&BTreeMap<String, String>>,
+    objects: &mut Vec<Object>,
+) -> Result<(), Cause> {
+    let mut deleted = Vec::new();
+    for (i, object) in objects.iter_mut().enumerate() {
+        let is_target = match target {
+            Some(target) => selects(target, object)?,
+            None => {
+                is_patch_of(patch, &object.value) && object.names.contains(&plain(&patch["metadata"]["name"]))
+            }
+        };
+        if !is_target {
+            continue;
+        }
+        if patch["$patch"] == "delete" {
+            deleted.push(i);
+        } else if !patch.is_array() {
+            merge(patch, &mut object.value)?;
+        } else {
+            let steps = json_patch::Patch::deserialize(patch).map_err(Cause::reported)?;
+            // Of other kinds only the names are kept, so a path into one may lead nowhere.
+            let applied = json_patch::patch(&mut object.value, &steps);
+            applied
+                .or_else(|error| if is_ours(&object.value) { Err(Cause::reported(error)) } else { Ok(()) })?;
+        }
+    }
+    for i in deleted.into_iter().rev() {
+        objects.remove(i);
+    }
+    Ok(())
+}
+
+fn merge(patch: &Value, object: &mut Value) -> Result<(), Cause> {
+    if is_ours(object) && patch.to_string().contains("\"$patch\"") {
+        return Err(Cause::Kustomize("$patch directives"));
+    }
+    let mut patch = patch.clone();
+    for fixed in ["apiVersion", "kind", "metadata.name", "metadata.namespace"] {
+        put(&mut patch, fixed, Value::Null);
+    }
+    json_patch::merge(object, &patch);
+    Ok(())
+}
+
+fn selects(target: &BTreeMap<String, String>, object: &Object) -> Result<bool, Cause> {
+    let fits = |key: &str, texts: &[String]| {
+        let Some(pattern) = target.get(key) else { return Ok(true) };
+        if pattern.contains(['(', '[', '+', '?', '\\', '^', '$']) {
+            return Err(Cause::Kustomize("regular expressions in targets"));
+        }
+        let mut choices = pattern.split('|').map(|choice| WildMatch::new(&choice.replace(".*", "*")));
+        Ok(choices.any(|choice| texts.iter().any(|text| choice.matches(text))))
+    };
+    let value = &object.value;
+    let group = plain(&value["apiVersion"]).split('/').take(1).map(String::from).collect::<Vec<_>>();
+    let is_selected = fits("kind", &[plain(&value["kind"])])?
+        && (!is_ours(value) || fits("group", &group)?)
+        && fits("name", &object.names)?
+        && (value["metadata"]["namespace"].is_null()
+            || fits("namespace", &[plain(&value["metadata"]["namespace"])])?);
+    let has_selector = target.contains_key("labelSelector") || target.contains_key("annotationSelector");
+    if is_selected && has_selector && is_ours(value) {
+        return Err(Cause::Kustomize("selectors in targets"));
+    }
+    Ok(is_selected && !has_selector)
+}
+
+/// A pool's reference follows its cluster's new name.
+fn rename(own: &Kustomization, objects: &mut [Object]) {
+    let renamed = |name: &Value| format!("{}{}{}", own.name_prefix, plain(name), own.name_suffix);
+    let clusters = objects.iter().filter(|object| object.value["kind"] == CLUSTER);
+    let clusters: Vec<Value> = clusters.map(|cluster| cluster.value["metadata"]["name"].clone()).collect();
+    for object in objects.iter_mut().filter(|object| object.value["kind"] != "Namespace") {
+        let name = renamed(&object.value["metadata"]["name"]);
+        put(&mut object.value, "metadata.name", json!(name));
+        object.names.push(name);
+        if let Some(cluster) =
+            object.value.pointer_mut("/spec/clusterRef/name").filter(|name| clusters.contains(name))
+        {
+            *cluster = json!(renamed(cluster));
+        }
+    }
+}
+
+/// The namespace, labels and annotations that a kustomization gives to all its objects.
+fn stamp(own: &Kustomization, object: &mut Value) {
+    if let Some(namespace) = &own.namespace {
+        let field = if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" };
+        put(object, field, json!(namespace));
+    }
+    let mut add = |field: &str, entries: Value| {
+        if entries.as_object().is_some_and(|entries| !entries.is_empty()) {
+            json_patch::merge(object, &json!({"metadata": {field: entries}}));
+        }
+    };
+    add("annotations", json!(own.common_annotations));
+    add("labels", json!(own.common_labels));
+    for labels in &own.labels {
+        add("labels", labels["pairs"].clone());
+    }
+}

@@ -1,0 +1,254 @@
+//! Config Connector's ContainerCluster and ContainerNodePool manifests.
+
+mod kustomize;
+
+use serde_json::{Value, json};
+
+pub use kustomize::Builds;
+
+use super::Sources;
+use super::compare::DEFAULT_POOL;
+use super::convert::Converter;
+use super::declared::{Declared, Place, Standing, Tool};
+use super::error::{Cause, SourceError};
+use crate::fleet::{ClusterId, ResourceId, plain};
+use crate::text;
+
+pub const CLUSTER: &str = "ContainerCluster";
+pub const POOL: &str = "ContainerNodePool";
+
+#[derive(Clone)]
+pub struct Origin {
+    /// The file or the command.
+    pub name: String,
+    /// Whether it was asked for by itself, so that a fault in it is an error.
+    pub is_named: bool,
+}
+
+#[derive(Clone)]
+struct Manifest {
+    origin: Origin,
+    /// Which kustomization built it, if any. Overlays give the same names to different things.
+    build: Option<usize>,
+    object: Value,
+}
+
+/// Every manifest of every source. A pool and what it refers to may be in different files.
+#[derive(Default)]
+pub struct Manifests(Vec<Manifest>);
+
+fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    object["metadata"]["annotations"].get(format!("cnrm.cloud.google.com/{name}"))
+}
+
+fn cloud_name(object: &Value) -> Option<&str> {
+    object["spec"]["resourceID"].as_str().or(object["metadata"]["name"].as_str())
+}
+
+fn is_ours(object: &Value) -> bool {
+    object["kind"] == CLUSTER || object["kind"] == POOL
+}
+
+/// Both kinds require a location, and a pool its cluster.
+fn is_patch(object: &Value) -> bool {
+    let lacks = |field: &str| object["spec"][field].is_null();
+    match object["kind"].as_str() {
+        Some(CLUSTER) => lacks("location"),
+        Some(POOL) => lacks("clusterRef"),
+        _ => false,
+    }
+}
+
+/// The objects of a manifest or a list that matter here. Of those that aren't ours, only the names are kept,
+/// since they may hold secrets.
+fn objects(mut document: Value) -> Vec<Value> {
+    if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
+        return items.into_iter().flat_map(objects).collect();
+    }
+    if is_ours(&document) {
+        return vec![document];
+    }
+    if document["kind"] != "Namespace" && !plain(&document["apiVersion"]).contains("cnrm") {
+        return Vec::new();
+    }
+    let (metadata, id) = (&document["metadata"], &document["spec"]["resourceID"]);
+    let project = json!({"cnrm.cloud.google.com/project-id": annotation(&document, "project-id")});
+    let metadata =
+        json!({"name": metadata["name"], "namespace": metadata["namespace"], "annotations": project});
+    vec![json!({"kind": document["kind"], "metadata": metadata, "spec": {"resourceID": id}})]
+}
+
+/// A patch needn't repeat the namespace.
+fn is_patch_of(patch: &Value, object: &Value) -> bool {
+    let (wanted, own) = (&patch["metadata"]["namespace"], &object["metadata"]["namespace"]);
+    patch["kind"] == object["kind"] && (wanted.is_null() || own.is_null() || wanted == own)
+}
+
+impl Manifest {
+    fn source(&self) -> String {
+        let name = text::excerpt(&plain(&self.object["metadata"]["name"]));
+        format!("{}: {}/{name}", self.origin.name, plain(&self.object["kind"]))
+    }
+}
+
+impl Manifests {
+    /// Takes a manifest or a list of them, and returns how many are clusters or pools.
+    pub fn add(&mut self, origin: &Origin, document: Value) -> usize {
+        let objects = objects(document);
+        let ours = objects.iter().filter(|object| is_ours(object)).count();
+        self.0.extend(objects.into_iter().map(|object| Manifest {
+            origin: origin.clone(),
+            build: None,
+            object,
+        }));
+        ours
+    }
+
+    pub fn declare_into(mut self, sources: &mut Sources) -> Result<(), SourceError> {
+        self.merge_loose_patches();
+        for manifest in self.0.iter().filter(|manifest| is_ours(&manifest.object)) {
+            let error = |cause| SourceError::new(&manifest.source(), cause);
+            match self.declare(manifest) {
+                Ok(declared) => sources.declared.extend(declared),
+                Err(cause) if manifest.origin.is_named => return Err(error(cause)),
+                Err(cause) => sources.unread.push(error(cause)),
+            }
+        }
+        Ok(())
+    }
+
+    /// A patch that came without its kustomization belongs to the manifest that it names, if that is clear.
+    fn merge_loose_patches(&mut self) {
+        let patches: Vec<Manifest> = self.0.extract_if(.., |manifest| is_patch(&manifest.object)).collect();
+        let is_named_by = |patch: &Manifest, other: &Manifest| {
+            is_patch_of(&patch.object, &other.object)
+                && patch.object["metadata"]["name"] == other.object["metadata"]["name"]
+        };
+        let mut strays = Vec::new();
+        for patch in &patches {
+            let has_rival =
+                patches.iter().any(|other| is_named_by(patch, other) && clash(&patch.object, &other.object));
+            match &mut self.0.iter_mut().filter(|base| is_named_by(patch, base)).collect::<Vec<_>>()[..] {
+                [base] if !has_rival => json_patch::merge(&mut base.object, &patch.object),
+                _ => strays.push(patch.clone()),
+            }
+        }
+        self.0.extend(strays);
+    }
+
+    fn find(&self, kind: &str, reference: &Value, from: &Manifest) -> Option<&Manifest> {
+        let namespace = reference.get("namespace").unwrap_or(&from.object["metadata"]["namespace"]);
+        let is_it = |other: &&Manifest| {
+            let metadata = &other.object["metadata"];
+            metadata["name"] == reference["name"]
+                && plain(&other.object["kind"]).ends_with(kind)
+                && (kind == "Namespace" || metadata["namespace"] == *namespace)
+        };
+        self.0.iter().filter(is_it).min_by_key(|other| other.build != from.build)
+    }
+
+    fn project<'a>(&'a self, manifest: &'a Manifest) -> Option<&'a str> {
+        let of = |manifest: &'a Manifest| annotation(&manifest.object, "project-id")?.as_str();
+        let namespace = json!({"name": manifest.object["metadata"]["namespace"]});
+        of(manifest).or_else(|| of(self.find("Namespace", &namespace, manifest)?))
+    }
+
+    fn place(&self, manifest: &Manifest) -> Result<Place, Cause> {
+        let object = &manifest.object;
+        let name = cloud_name(object).ok_or(Cause::NoName)?;
+        if object["spec"]["location"].is_null() && is_patch(object) {
+            return Err(Cause::StrayPatch);
+        }
+        let own = Place {
+            project: self.project(manifest).map(str::parse).transpose().map_err(Cause::reported)?,
+            namespace: object["metadata"]["namespace"].as_str().map(str::to_owned),
+            location: plain(&object["spec"]["location"]),
+            cluster: name.into(),
+            pool: None,
+        };
+        let place =
+            if object["kind"] == CLUSTER { own } else { self.cluster_of(manifest, own)?.with_pool(name) };
+        // The names must be real ones, which a template's are not.
+        let any_project = "p".parse().map_err(Cause::reported)?;
+        match ClusterId::new(any_project, &place.location, &place.cluster).and_then(|id| id.pool(name)) {
+            Ok(_) => Ok(place),
+            Err(why) => Err(Cause::BadName(Box::new(Cause::reported(why)))),
+        }
+    }
+
+    fn cluster_of(&self, pool: &Manifest, own: Place) -> Result<Place, Cause> {
+        let reference = &pool.object["spec"]["clusterRef"];
+        if let Some(link) = reference["external"].as_str() {
+            return Ok(match ResourceId::from_link(link).map(|id| id.cluster) {
+                Some(id) => Place {
+                    location: id.location.to_string(),
+                    cluster: id.name.to_string(),
+                    project: Some(id.project),
+                    ..own
+                },
+                None => Place { cluster: link.into(), ..own },
+            });
+        }
+        let name = reference["name"].as_str().ok_or(Cause::NoCluster)?;
+        let Some(cluster) = self.find(CLUSTER, reference, pool) else {
+            return Ok(Place { cluster: name.into(), ..own });
+        };
+        let place = self.place(cluster)?;
+        Ok(Place { project: place.project.or(own.project), ..place })
+    }
+
+    /// What a reference is called in Google Cloud. A network gets its project, which may be a Shared VPC's host.
+    fn resolve(&self, field: &str, reference: &Value, from: &Manifest) -> Option<String> {
+        if let Some(external) = reference["external"].as_str() {
+            return Some(external.into());
+        }
+        let is_network = field.ends_with(".networkRef");
+        let found = self.find(if is_network { "ComputeNetwork" } else { "" }, reference, from);
+        let name = found.and_then(|found| cloud_name(&found.object)).or(reference["name"].as_str())?;
+        Some(match found.and_then(|found| self.project(found)).filter(|_| is_network) {
+            Some(project) => format!("projects/{project}/global/networks/{name}"),
+            None => name.into(),
+        })
+    }
+
+    fn convert(&self, manifest: &Manifest, place: Place, spec: &Value) -> Result<Declared, Cause> {
+        let resolve = |field: &str, reference: &Value| self.resolve(field, reference, manifest);
+        let mut converter = Converter {
+            root: place.root(),
+            tool: Tool::ConfigConnector,
+            resolve: &resolve,
+            uncompared: Vec::new(),
+        };
+        let mut document = converter.document(spec)?;
+        if let (None, Some(labels)) = (&place.pool, manifest.object["metadata"]["labels"].as_object()) {
+            // Labels with a prefix stay in Kubernetes.
+            let own = labels.iter().filter(|(key, _)| !key.contains('/'));
+            document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain(value))).collect();
+        }
+        let declared = Declared::new(place, Tool::ConfigConnector, manifest.source(), &document);
+        Ok(Declared { uncompared: converter.uncompared, ..declared })
+    }
+
+    fn declare(&self, manifest: &Manifest) -> Result<Vec<Declared>, Cause> {
+        let (place, spec) = (self.place(manifest)?, &manifest.object["spec"]);
+        let mut own = self.convert(manifest, place.clone(), spec)?;
+        own.removes_default_pool = annotation(&manifest.object, "remove-default-node-pool")
+            .is_some_and(|flag| plain(flag) == "true");
+        if place.pool.is_some() || own.removes_default_pool {
+            return Ok(vec![own]);
+        }
+        let implied = json!({"nodeConfig": spec["nodeConfig"], "version": spec["nodeVersion"]});
+        let pool = self.convert(manifest, place.with_pool(DEFAULT_POOL), &implied)?;
+        Ok(vec![own, Declared { standing: Standing::Implied, ..pool }])
+    }
+}
+
+/// Whether two patches set one field to different values.
+fn clash(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            a.iter().any(|(key, value)| b.get(key).is_some_and(|other| clash(value, other)))
+        }
+        _ => a != b,
+    }
+}

@@ -1,0 +1,108 @@
+//! What it takes to bring a field from its live value back to the declared one.
+
+use serde_json::Value;
+
+use super::claim::is_unset;
+use super::paths::is_under;
+use crate::fleet::catalogue::{self, Cost};
+use crate::fleet::{Version, VersionPrefix, plain};
+use crate::schema::Type;
+
+const FIXED_IN_CLUSTER: [&str; 22] = [
+    "subnetwork",
+    "description",
+    "clusterIpv4Cidr",
+    "enableKubernetesAlpha",
+    "enableTpu",
+    "confidentialNodes",
+    "defaultMaxPodsConstraint",
+    "networkConfig.network",
+    "networkConfig.subnetwork",
+    "networkConfig.datapathProvider",
+    "networkConfig.enableMultiNetworking",
+    "privateClusterConfig.masterIpv4CidrBlock",
+    "privateClusterConfig.privateEndpointSubnetwork",
+    "ipAllocationPolicy.useIpAliases",
+    "ipAllocationPolicy.clusterIpv4CidrBlock",
+    "ipAllocationPolicy.servicesIpv4CidrBlock",
+    "ipAllocationPolicy.clusterSecondaryRangeName",
+    "ipAllocationPolicy.servicesSecondaryRangeName",
+    "ipAllocationPolicy.podCidrOverprovisionConfig",
+    "ipAllocationPolicy.nodeIpv4CidrBlock",
+    "ipAllocationPolicy.tpuIpv4CidrBlock",
+    "userManagedKeysConfig",
+];
+
+const RECREATING_IN_CLUSTER: [&str; 4] =
+    ["shieldedNodes", "networkPolicy", "networkConfig.enableIntraNodeVisibility", "networkConfig.dnsConfig"];
+
+const RECREATING_IN_POOL: [&str; 13] = [
+    "config.kubeletConfig",
+    "config.linuxNodeConfig",
+    "config.containerdConfig",
+    "config.resourceLabels",
+    "config.gvnic",
+    "config.gcfsConfig",
+    "config.confidentialNodes",
+    "config.storagePools",
+    "config.loggingConfig",
+    "config.workloadMetadataConfig",
+    "config.bootDisk",
+    "config.fastSocket",
+    "config.windowsNodeConfig",
+];
+
+const IN_PLACE_IN_POOL: [&str; 2] = ["config.resourceManagerTags", "networkConfig.enablePrivateNodes"];
+
+const FIXED_IN_POOL: [&str; 5] =
+    ["config", "networkConfig", "placementPolicy", "queuedProvisioning", "initialNodeCount"];
+
+pub fn of(root: Type, path: &str, declared: &Value, live: &Value) -> Cost {
+    let is_pool = root == Type::POOL;
+    if !is_pool && is_one_way(path, declared, live) {
+        return Cost::NewCluster;
+    }
+    let settings = if is_pool { catalogue::POOL } else { catalogue::CLUSTER };
+    match settings.iter().find(|setting| is_under(path, &[setting.path])) {
+        Some(setting) => setting.cost,
+        None if is_pool => in_pool(path),
+        None => in_cluster(path),
+    }
+}
+
+/// Whether going back would undo what a cluster can only ever gain.
+fn is_one_way(path: &str, declared: &Value, live: &Value) -> bool {
+    match path {
+        "networkConfig.enableL4ilbSubsetting" => is_unset(path, declared),
+        "enableK8sBetaApis.enabledApis" => {
+            let is_declared = |api| declared.as_array().is_some_and(|declared| declared.contains(api));
+            !live.as_array().into_iter().flatten().all(is_declared)
+        }
+        "networkConfig.dnsConfig.clusterDnsScope" => *declared == "VPC_SCOPE" || *live == "VPC_SCOPE",
+        "currentMasterVersion" => {
+            let (declared, live) = (plain(declared).parse::<VersionPrefix>(), plain(live).parse::<Version>());
+            matches!((declared, live), (Ok(declared), Ok(live)) if declared.minor() < live.minor())
+        }
+        _ => false,
+    }
+}
+
+fn in_cluster(path: &str) -> Cost {
+    if is_under(path, &FIXED_IN_CLUSTER) {
+        Cost::NewCluster
+    } else if is_under(path, &RECREATING_IN_CLUSTER) {
+        Cost::Recreates
+    } else {
+        Cost::InPlace
+    }
+}
+
+fn in_pool(path: &str) -> Cost {
+    if is_under(path, &RECREATING_IN_POOL) {
+        Cost::Recreates
+    } else if is_under(path, &FIXED_IN_POOL) && !is_under(path, &IN_PLACE_IN_POOL) {
+        Cost::NewPool
+    } else {
+        Cost::InPlace
+    }
+}

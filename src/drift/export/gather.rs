@@ -1,0 +1,238 @@
+//! Takes from a resource's settings every attribute that a tool has, and notes each setting that none holds.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::settings::{AUTOPILOTS_OWN, Settings};
+use super::shape::{self, Attribute, Form};
+use super::{Omission, Style, Why};
+use crate::drift::attributes::{self, Target, letters};
+use crate::drift::claim::is_unset;
+use crate::drift::paths::is_under;
+use crate::fleet::{flatten, lookup, plain};
+use crate::schema::Type;
+
+/// Older names for what another attribute says.
+const SUPERSEDED: [&str; 3] = ["enableBinaryAuthorization", "identityNamespace", "nodeMetadata"];
+
+/// Flags that a tool turns on unless told otherwise, and that the API leaves out when they are off.
+const ON_BY_DEFAULT: [&str; 5] = [
+    "auto_repair",
+    "auto_upgrade",
+    "enable_integrity_monitoring",
+    "enable_shielded_nodes",
+    "enable_resource_consumption_metering",
+];
+
+/// What a required text is when the API leaves it out.
+const ZERO_TEXTS: [(&str, &str); 6] = [
+    ("release_channel.channel", "UNSPECIFIED"),
+    ("exclusion_options.scope", "NO_UPGRADES"),
+    ("placement_policy.type", ""),
+    ("taint.value", ""),
+    ("kubelet_config.cpu_manager_policy", "none"),
+    ("reservation_affinity.consume_reservation_type", "UNSPECIFIED"),
+];
+
+/// Values that the provider refuses. It means the first by leaving the attribute out.
+const LEFT_UNSAID: &str = "LOAD_BALANCER_TYPE_EXTERNAL";
+const REFUSED: [&str; 2] = ["SHORT_LIVED", "UNRECOGNIZED_"];
+
+/// Blocks that turn something on by being there.
+const SWITCH_BLOCKS: [&str; 2] = ["MasterAuthorizedNetworksConfig", "NodePoolAutoscaling"];
+
+pub type Block = Vec<(&'static str, Item)>;
+
+pub enum Item {
+    Value(Value),
+    /// Another resource's name in Google Cloud.
+    Reference(Value),
+    Block(Block),
+    Blocks(Vec<Block>),
+}
+
+pub struct Gathered {
+    pub block: Block,
+    pub omissions: Vec<Omission>,
+    /// Attributes that the tool has, and in which it refuses the live value.
+    pub refused: Vec<&'static str>,
+}
+
+struct Gatherer {
+    style: Style,
+    root: Type,
+    is_autopilot: bool,
+    /// The paths, with list indexes, that have been written.
+    covered: BTreeSet<String>,
+    refused: Vec<&'static str>,
+}
+
+/// A place in the settings.
+struct At<'a> {
+    path: String,
+    field: Type,
+    value: &'a Value,
+}
+
+impl At<'_> {
+    fn below(&self, step: &str) -> String {
+        if self.path.is_empty() { step.into() } else { format!("{}.{step}", self.path) }
+    }
+}
+
+pub fn gather(style: Style, root: Type, settings: Settings) -> Gathered {
+    let Settings { document, mut omissions } = settings;
+    let is_autopilot = document["autopilot"]["enabled"] == true;
+    let mut gatherer = Gatherer { style, root, is_autopilot, covered: BTreeSet::new(), refused: Vec::new() };
+    let block = gatherer.block("", &At { path: String::new(), field: root, value: &document });
+
+    let covered: Vec<&str> = gatherer.covered.iter().map(String::as_str).collect();
+    for (path, value) in flatten(&document) {
+        if !is_under(&path, &covered) && says_something(&path, value) {
+            omissions.push(Omission { field: path, why: Why::Inexpressible(style) });
+        }
+    }
+    Gathered { block, omissions, refused: gatherer.refused }
+}
+
+fn says_something(path: &str, value: &Value) -> bool {
+    let is_off_add_on = path.ends_with(".disabled")
+        && *value == true
+        && crate::drift::claim::off_while_absent(path).is_some();
+    // For these two, `false` is not what absence means.
+    let has_presence = path.ends_with("PortEnabled") || path.ends_with("cpuCfsQuota");
+    has_presence || !is_off_add_on && !is_unset(path, value)
+}
+
+/// Whether an attribute's path ends with these names, in either tool's spelling.
+fn ends_with(attribute: &Attribute, names: &str) -> bool {
+    format!(".{}", letters(&attribute.path)).ends_with(&format!(".{}", letters(names)))
+}
+
+impl Gatherer {
+    fn block(&mut self, block: &str, at: &At) -> Block {
+        let mut items = Vec::new();
+        for attribute in shape::within(shape::resource_type(self.style, self.root), block) {
+            let target = attributes::target(self.root, at.field, &format!(".{}", attribute.path));
+            let Target::Field(step, field) = target else { continue };
+            let inner =
+                At { path: at.below(step), field, value: lookup(at.value, step).unwrap_or(&Value::Null) };
+            let is_autopilots = self.is_autopilot && is_under(&inner.path, &AUTOPILOTS_OWN);
+            if !is_autopilots && !SUPERSEDED.contains(&attribute.name()) {
+                items.extend(self.item(attribute, &inner).map(|item| (attribute.name(), item)));
+            }
+        }
+        items
+    }
+
+    fn item(&mut self, attribute: &'static Attribute, at: &At) -> Option<Item> {
+        let Some(message) = attributes::block_type(at.field) else {
+            let value = self.scalar(attribute, at)?;
+            self.covered.insert(at.path.clone());
+            return Some(if attribute.form == Form::Reference {
+                Item::Reference(value)
+            } else {
+                Item::Value(value)
+            });
+        };
+        let mut blocks = Vec::new();
+        for (path, name, value) in entries(at) {
+            let Some(mut block) = self.whole_block(attribute, &At { path, field: message, value }) else {
+                continue;
+            };
+            let key = if self.style == Style::Terraform { "exclusion_name" } else { "exclusionName" };
+            block.splice(0..0, name.map(|name| (key, Item::Value(json!(name)))));
+            blocks.push(block);
+        }
+        match attribute.form {
+            Form::Block => blocks.pop().map(Item::Block),
+            _ => (!blocks.is_empty()).then_some(Item::Blocks(blocks)),
+        }
+    }
+
+    /// Nothing if the block says nothing, or lacks what the tool requires in it.
+    fn whole_block(&mut self, attribute: &Attribute, at: &At) -> Option<Block> {
+        let covered_before = self.covered.clone();
+        let block = self.block(&attribute.path, at);
+        let is_switch = SWITCH_BLOCKS.contains(&at.field.0);
+        let is_there = |inner: &&Attribute| {
+            ends_with(inner, "exclusion_name") || block.iter().any(|(name, _)| *name == inner.name())
+        };
+        let inner = shape::within(shape::resource_type(self.style, self.root), &attribute.path);
+        if !inner.iter().filter(|inner| inner.required).all(is_there) || block.is_empty() && !is_switch {
+            self.covered = covered_before;
+            return None;
+        }
+        if is_switch {
+            self.covered.insert(at.below("enabled"));
+        }
+        Some(block)
+    }
+
+    fn scalar(&mut self, attribute: &'static Attribute, at: &At) -> Option<Value> {
+        let text = plain(at.value);
+        if at.value.is_null() || text.is_empty() || at.value.is_string() && text.ends_with("UNSPECIFIED") {
+            return zero(attribute);
+        }
+        let is_refused = |text: &str| REFUSED.iter().any(|refused| text.starts_with(refused));
+        let is_enum = !matches!(at.field.item().unwrap_or(at.field), Type("string" | "{string}"));
+        if is_enum && text.split(',').any(is_refused) {
+            self.refused.push(&attribute.path);
+            return None;
+        }
+        let is_terraform = self.style == Style::Terraform;
+        Some(match (attribute.form, at.value) {
+            (_, Value::Bool(aliases)) if ends_with(attribute, "networking_mode") => {
+                json!(if *aliases { "VPC_NATIVE" } else { "ROUTES" })
+            }
+            (Form::Text, Value::Bool(_)) => json!(text.to_uppercase()),
+            (Form::Number, Value::String(digits)) => json!(digits.parse::<i64>().ok()?),
+            (Form::Number, _) if text == "0" => return zero(attribute),
+            // The API's fractions have 32 bits, and the provider compares their shortest spelling.
+            (Form::Number, _) if at.field == Type("float") => {
+                text.parse::<f32>().ok()?.to_string().parse().ok()?
+            }
+            _ if text == LEFT_UNSAID => return None,
+            _ if ends_with(attribute, "sandbox_type") => json!(text.to_lowercase()),
+            // Config Connector wants an address here, and means the default account by having none.
+            (Form::Reference, _) if ends_with(attribute, "serviceAccountRef") && text == "default" => {
+                return None;
+            }
+            _ if ends_with(attribute, "osversion") && is_terraform => {
+                json!(text.replace("OS_20", "OS_VERSION_LTSC20"))
+            }
+            _ if ends_with(attribute, "osversion") => json!(text.replace("OS_VERSION_LTSC20", "OS_20")),
+            (_, value) => value.clone(),
+        })
+    }
+}
+
+/// The blocks at a place: each with its path and, in a map, its name.
+fn entries<'a>(at: &At<'a>) -> Vec<(String, Option<&'a String>, &'a Value)> {
+    match at.value {
+        Value::Null => Vec::new(),
+        Value::Object(named) if at.field.is_map() => {
+            named.iter().map(|(name, value)| (at.below(name), Some(name), value)).collect()
+        }
+        Value::Array(list) => {
+            list.iter().enumerate().map(|(i, value)| (at.below(&i.to_string()), None, value)).collect()
+        }
+        one => vec![(at.path.clone(), None, one)],
+    }
+}
+
+/// What to write for a value that the API leaves out, where writing nothing would be refused or mean another.
+fn zero(attribute: &Attribute) -> Option<Value> {
+    if ON_BY_DEFAULT.iter().any(|name| ends_with(attribute, name)) {
+        return Some(json!(false));
+    }
+    match attribute.form {
+        _ if !attribute.required => None,
+        Form::Flag => Some(json!(false)),
+        Form::Number => Some(json!(0)),
+        // No components is how logging is turned off.
+        Form::List if ends_with(attribute, "logging_config.enable_components") => Some(json!([])),
+        _ => ZERO_TEXTS.iter().find(|(names, _)| ends_with(attribute, names)).map(|(_, zero)| json!(zero)),
+    }
+}

@@ -1,0 +1,110 @@
+//! A resource as a Config Connector manifest that acquires it.
+
+use serde_json::{Map, Value, json};
+
+use super::gather::{self, Block, Item};
+use super::settings::{self, Settings};
+use super::{Body, Caution, Export, Omission, Style, Why, shape};
+use crate::drift::attributes::letters;
+use crate::drift::siblings;
+use crate::fleet::catalogue::KUBELET;
+use crate::fleet::maintenance::EXCLUSIONS;
+use crate::fleet::{Resource, put};
+use crate::schema::Type;
+
+const CANNOT: Why = Why::Inexpressible(Style::ConfigConnector);
+
+pub fn export(resource: &Resource) -> Export {
+    let (id, root) = (resource.id(), siblings::root(resource));
+    let (mut settings, mut cautions) = (Settings::of(resource), Vec::new());
+    let labels = take_labels(&mut settings, &mut cautions);
+    adapt_maintenance(&mut settings);
+    adapt_kubelet(&mut settings, &mut cautions);
+    let gathered = gather::gather(Style::ConfigConnector, root, settings);
+
+    let mut spec = object(gathered.block);
+    spec["resourceID"] = json!(id.name());
+    spec["location"] = json!(id.cluster.location);
+    match id.pool {
+        Some(_) => spec["clusterRef"] = json!({"external": id.cluster.api_name()}),
+        None => put(&mut spec, "initialNodeCount", json!(resource.document().count("initialNodeCount"))),
+    }
+    let annotations = json!({
+        "cnrm.cloud.google.com/project-id": id.cluster.project,
+        "cnrm.cloud.google.com/deletion-policy": "abandon",
+        // Otherwise what is left out may be copied into the spec, and then be held there.
+        "cnrm.cloud.google.com/state-into-spec": "absent",
+    });
+    let mut metadata = json!({"name": id.short().replace('/', "-"), "annotations": annotations});
+    put(&mut metadata, "labels", json!((!labels.is_empty()).then_some(labels)));
+    let manifest = json!({
+        "apiVersion": "container.cnrm.cloud.google.com/v1beta1",
+        "kind": shape::resource_type(Style::ConfigConnector, root),
+        "metadata": metadata,
+        "spec": spec,
+    });
+    Export { body: Body::Manifest(manifest), omissions: gathered.omissions, cautions }
+}
+
+fn object(block: Block) -> Value {
+    let value = |item| match item {
+        Item::Value(value) => value,
+        Item::Reference(name) => json!({"external": name}),
+        Item::Block(block) => object(block),
+        Item::Blocks(blocks) => blocks.into_iter().map(object).collect(),
+    };
+    block.into_iter().map(|(name, item)| (name, value(item))).collect()
+}
+
+/// A cluster's labels are its object's, and Kubernetes takes fewer forms of them than Google Cloud does.
+fn take_labels(settings: &mut Settings, cautions: &mut Vec<Caution>) -> Map<String, Value> {
+    let Some(Value::Object(mut labels)) = settings.get("resourceLabels") else { return Map::new() };
+    settings.remove("resourceLabels");
+    let fits = |text: &str| {
+        let ends_fit = text.trim_matches(['-', '_', '.']) == text;
+        ends_fit && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    labels.retain(|key, value| {
+        let is_valid = fits(key) && value.as_str().is_some_and(fits);
+        if !is_valid {
+            settings.omissions.push(Omission { field: format!("resourceLabels.{key}"), why: CANNOT });
+            cautions.push(Caution::LabelRemoved(key.clone()));
+        }
+        is_valid
+    });
+    labels
+}
+
+/// A policy is written whole. One that a manifest can't hold in full stays as it is only if none of it is there.
+fn adapt_maintenance(settings: &mut Settings) {
+    let has = |part: &str| settings.get(&format!("maintenancePolicy.{part}")).is_some();
+    let has_window = has("window.dailyMaintenanceWindow") || has("window.recurringWindow");
+    let exclusions = settings.get(EXCLUSIONS).unwrap_or_default();
+    let renews = exclusions.as_object().is_some_and(|all| all.values().any(settings::renews));
+    let has_budget =
+        settings.get("maintenancePolicy.disruptionBudget").is_some_and(|budget| budget != json!({}));
+    if !has_window || renews || has_budget {
+        settings.omit_maintenance(CANNOT);
+    }
+}
+
+/// Config Connector sends `cpuCfsQuota: false` with any kubeletConfig that lacks it, which ends CPU limits.
+fn adapt_kubelet(settings: &mut Settings, cautions: &mut Vec<Caution>) {
+    let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
+    let pool = shape::resource_type(Style::ConfigConnector, Type::POOL);
+    let known = shape::within(pool, "nodeConfig.kubeletConfig");
+    let is_known = |field: &String| known.iter().any(|attribute| letters(attribute.name()) == letters(field));
+    if !kubelet.keys().any(is_known) {
+        for field in kubelet.keys() {
+            settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why: CANNOT });
+        }
+        return settings.remove(KUBELET);
+    }
+    if !kubelet.contains_key("cpuCfsQuota") {
+        put(&mut settings.document, &format!("{KUBELET}.cpuCfsQuota"), json!(true));
+        cautions.push(Caution::QuotaSpeltOut);
+    }
+    if !kubelet.keys().all(is_known) {
+        cautions.push(Caution::KubeletReplacedWhole);
+    }
+}

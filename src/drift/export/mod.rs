@@ -1,0 +1,117 @@
+//! A live cluster or pool as Terraform code or a Config Connector manifest, through the same mapping that drift reads.
+
+mod code;
+mod gather;
+mod hcl;
+mod manifest;
+mod settings;
+pub(super) mod shape;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use self::code::Ignored;
+use crate::fleet::{Resource, ResourceId, Size};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
+pub enum Style {
+    #[strum(to_string = "the provider")]
+    Terraform,
+    #[strum(to_string = "Config Connector")]
+    ConfigConnector,
+}
+
+pub struct Export {
+    pub body: Body,
+    omissions: Vec<Omission>,
+    cautions: Vec<Caution>,
+}
+
+pub enum Body {
+    Code(String),
+    Manifest(Value),
+}
+
+/// A setting that the export doesn't hold.
+struct Omission {
+    field: String,
+    why: Why,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+enum Why {
+    #[strum(to_string = "{0} can't express it")]
+    Inexpressible(Style),
+    #[strum(to_string = "it can't be given beside a named range")]
+    BesideNamedRange,
+    #[strum(to_string = "a snapshot holds only digests of it")]
+    OnlyDigests,
+    #[strum(to_string = "the size is not known, or differs between zones")]
+    NoOneSize,
+    #[strum(to_string = "a pool is exported by itself")]
+    ExportedAlone,
+    #[strum(to_string = "the cluster joined its fleet through the Hub")]
+    RegisteredByHub,
+    #[strum(to_string = "Autopilot sets it")]
+    Autopilot,
+    #[strum(to_string = "the autoscaler sets it")]
+    Autoscaled,
+    #[strum(to_string = "GKE upgrades it")]
+    AutoUpgraded,
+    #[strum(to_string = "GKE or a tool adds it")]
+    Added,
+}
+
+/// What else to know before adopting an export.
+#[derive(Debug, thiserror::Error)]
+enum Caution {
+    #[error("{0} is in ignore_changes: {1}.")]
+    Ignored(String, Ignored),
+    #[error(
+        "Use provider 7.33 or later. Before 7.6, a kubelet_config without cpu_cfs_quota turns CPU limits off."
+    )]
+    OldProvider,
+    #[error(
+        "cpuCfsQuota is written out, since leaving it out would turn CPU limits off. \
+        Config Connector may recreate the nodes once to set it."
+    )]
+    QuotaSpeltOut,
+    #[error(
+        "If Config Connector ever updates kubeletConfig, the kubelet settings that are left out go back to their defaults."
+    )]
+    KubeletReplacedWhole,
+    #[error("Kubernetes refuses the label {}, so Config Connector will remove it from the cluster.", text::excerpt(.0))]
+    LabelRemoved(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is Autopilot's own. Export its cluster.")]
+pub struct AutopilotsPool(ResourceId);
+
+pub fn export(resource: &Resource, style: Style) -> Result<Export, AutopilotsPool> {
+    if resource.pool.as_ref().is_some_and(|pool| pool.size == Size::Managed) {
+        return Err(AutopilotsPool(resource.id()));
+    }
+    Ok(match style {
+        Style::Terraform => code::export(resource),
+        Style::ConfigConnector => manifest::export(resource),
+    })
+}
+
+impl Export {
+    /// What is left out and what to beware of. Each is one printable line, so none can end a comment.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut by_reason: BTreeMap<Why, Vec<String>> = BTreeMap::new();
+        for omission in &self.omissions {
+            by_reason.entry(omission.why).or_default().push(text::excerpt(&omission.field));
+        }
+        let left_out =
+            by_reason.iter().map(|(why, fields)| format!("Left out, as {why}: {}.", fields.join(", ")));
+        left_out
+            .chain(self.cautions.iter().map(Caution::to_string))
+            .map(|line| text::printable(&line))
+            .collect()
+    }
+}

@@ -1,0 +1,261 @@
+//! A live resource's settings: its document, less what only reports, and with each setting said once.
+
+use serde_json::{Value, json};
+
+use super::{Omission, Why};
+use crate::drift::added::{self, TAINTS};
+use crate::drift::attributes::SIZE;
+use crate::drift::{claim, paths};
+use crate::fleet::{Pool, Resource, Strategy, Taint, lookup, put};
+use crate::schema::Type;
+
+/// Fields that name the resource, that GKE works out, or that repeat another.
+const NOT_SETTINGS: &[&str] = &[
+    "name",
+    "id",
+    "zone",
+    "location",
+    "createTime",
+    "expireTime",
+    "endpoint",
+    "initialClusterVersion",
+    "currentEmulatedVersion",
+    "servicesIpv4Cidr",
+    "tpuIpv4CidrBlock",
+    "nodeIpv4CidrSize",
+    "podIpv4CidrSize",
+    "masterAuth",
+    "privateCluster",
+    "authenticatorGroupsConfig.enabled",
+    "networkConfig.network",
+    "ipAllocationPolicy.useRoutes",
+    "ipAllocationPolicy.clusterIpv4Cidr",
+    "ipAllocationPolicy.servicesIpv4Cidr",
+    "ipAllocationPolicy.subnetIpv6CidrBlock",
+    "ipAllocationPolicy.servicesIpv6CidrBlock",
+    "workloadIdentityConfig.identityNamespace",
+    "workloadIdentityConfig.identityProvider",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.enablePublicEndpoint",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.globalAccess",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.privateEndpoint",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.privateEndpointSubnetwork",
+    "controlPlaneEndpointsConfig.ipEndpointsConfig.publicEndpoint",
+    "networkConfig.defaultEnablePrivateNodes",
+    "config.workloadMetadataConfig.nodeMetadata",
+    "config.bootDisk.sizeGb",
+    "config.bootDisk.diskType",
+];
+
+/// Both tools refuse these on Autopilot, which sets them itself.
+pub const AUTOPILOTS_OWN: [&str; 10] = [
+    "addonsConfig.dnsCacheConfig",
+    "addonsConfig.networkPolicyConfig",
+    "addonsConfig.statefulHaConfig",
+    "autoscaling.enableNodeAutoprovisioning",
+    "autoscaling.resourceLimits",
+    "binaryAuthorization.enabled",
+    "defaultMaxPodsConstraint",
+    "networkConfig.enableIntraNodeVisibility",
+    "networkPolicy",
+    "shieldedNodes",
+];
+
+pub struct Settings {
+    pub document: Value,
+    pub omissions: Vec<Omission>,
+}
+
+/// Whether a maintenance exclusion lasts until the end of support, whichever minor that is for.
+pub fn renews(exclusion: &Value) -> bool {
+    !claim::is_unset("", &exclusion["maintenanceExclusionOptions"]["endTimeBehavior"])
+}
+
+impl Settings {
+    pub fn of(resource: &Resource) -> Self {
+        let mut settings = Self { document: resource.document().value(), omissions: Vec::new() };
+        match resource.pool.as_deref() {
+            Some(pool) => settings.settle_pool(pool),
+            None => settings.settle_cluster(resource),
+        }
+        let custom_image = settings.get("config.nodeImageConfig").filter(|_| settings.has_custom_image());
+        for path in NOT_SETTINGS.iter().chain(paths::OUTPUTS).chain(&paths::VOLATILE) {
+            settings.remove(path);
+        }
+        put(&mut settings.document, "config.nodeImageConfig", custom_image.into());
+        settings
+    }
+
+    pub fn get(&self, path: &str) -> Option<Value> {
+        lookup(&self.document, path).cloned()
+    }
+
+    pub fn remove(&mut self, path: &str) {
+        put(&mut self.document, path, Value::Null);
+    }
+
+    /// Removes a setting, and says so if it holds anything.
+    pub fn omit(&mut self, path: &str, why: Why) {
+        if self.get(path).is_some_and(|value| !claim::is_unset(path, &value)) {
+            self.omissions.push(Omission { field: path.into(), why });
+        }
+        self.remove(path);
+    }
+
+    /// Removes a maintenance policy, and names each of its parts.
+    pub fn omit_maintenance(&mut self, why: Why) {
+        for part in ["maintenancePolicy.window", "maintenancePolicy"] {
+            let Some(Value::Object(fields)) = self.get(part) else { continue };
+            for name in fields.keys() {
+                self.omit(&format!("{part}.{name}"), why);
+            }
+        }
+    }
+
+    fn has_custom_image(&self) -> bool {
+        self.get("config.imageType")
+            .is_some_and(|image| image.as_str().is_some_and(|image| image.starts_with("CUSTOM")))
+    }
+
+    fn settle_cluster(&mut self, cluster: &Resource) {
+        for path in [
+            "privateClusterConfig.enablePrivateNodes",
+            "privateClusterConfig.enablePrivateEndpoint",
+            "privateClusterConfig.masterGlobalAccessConfig.enabled",
+            "privateClusterConfig.privateEndpointSubnetwork",
+        ] {
+            put(&mut self.document, path, claim::live(Type::CLUSTER, cluster.document(), path));
+        }
+        if let Some(newer) =
+            self.get("controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig")
+        {
+            self.document["masterAuthorizedNetworksConfig"] = newer;
+        }
+        if self.get("masterAuthorizedNetworksConfig.enabled") != Some(json!(true)) {
+            self.remove("masterAuthorizedNetworksConfig");
+        }
+        self.settle_network(cluster);
+        for (service, config) in
+            [("loggingService", "loggingConfig"), ("monitoringService", "monitoringConfig")]
+        {
+            // GKE refuses a request with both.
+            if self.get(&format!("{config}.componentConfig")).is_some() {
+                self.remove(service);
+            }
+        }
+        if self
+            .get("binaryAuthorization.evaluationMode")
+            .is_some_and(|mode| mode != "EVALUATION_MODE_UNSPECIFIED")
+        {
+            self.remove("binaryAuthorization.enabled");
+        }
+        if cluster.document().flag("fleet.preRegistered") {
+            self.omit("fleet", Why::RegisteredByHub);
+        }
+        if cluster.cluster.is_autopilot() {
+            AUTOPILOTS_OWN.iter().for_each(|path| self.omit(path, Why::Autopilot));
+        } else {
+            let pools = cluster.cluster.pools.iter().map(|pool| format!("pool {}", pool.id.name));
+            self.omissions.extend(pools.map(|field| Omission { field, why: Why::ExportedAlone }));
+        }
+        self.omit("currentMasterVersion", Why::AutoUpgraded);
+        self.omit_added_keys("resourceLabels");
+    }
+
+    fn settle_network(&mut self, cluster: &Resource) {
+        // In full, since a Shared VPC's are in another project.
+        for name in ["network", "subnetwork"] {
+            if let Some(full) = self.get(&format!("networkConfig.{name}")) {
+                self.document[name] = full;
+            }
+        }
+        self.remove("networkConfig.subnetwork");
+        if cluster.document().flag("ipAllocationPolicy.useIpAliases") {
+            self.remove("clusterIpv4Cidr");
+        } else if self.get("clusterIpv4Cidr").is_some() {
+            self.document["ipAllocationPolicy"] = json!({"useIpAliases": false});
+        }
+        self.settle_ranges();
+        // Both tools take a zonal cluster's own zone for granted.
+        if let Some(Value::Array(zones)) = self.document.get_mut("locations") {
+            zones.retain(|zone| *zone != cluster.cluster.id.location.as_str());
+        }
+    }
+
+    /// Both tools take the two ranges by name or by address, and no mixture.
+    fn settle_ranges(&mut self) {
+        let is_named =
+            |range: &&str| self.get(&format!("ipAllocationPolicy.{range}SecondaryRangeName")).is_some();
+        let (named, unnamed): (Vec<&str>, Vec<&str>) =
+            ["cluster", "services"].into_iter().partition(is_named);
+        let addresses = |range| format!("ipAllocationPolicy.{range}Ipv4CidrBlock");
+        if named.is_empty() {
+            return;
+        }
+        for range in named {
+            self.remove(&addresses(range));
+        }
+        for range in unnamed {
+            self.omit(&addresses(range), Why::BesideNamedRange);
+        }
+    }
+
+    fn settle_pool(&mut self, pool: &Pool) {
+        for (older, newer) in
+            [("config.diskSizeGb", "config.bootDisk.sizeGb"), ("config.diskType", "config.bootDisk.diskType")]
+        {
+            let value = self.get(older).or(self.get(newer));
+            put(&mut self.document, older, value.into());
+        }
+        if pool.document.flag("management.autoUpgrade") {
+            self.omit("version", Why::AutoUpgraded);
+        }
+        self.settle_size(pool);
+        if matches!(pool.strategy(), Strategy::BlueGreen { .. }) {
+            self.remove("upgradeSettings.maxSurge");
+            self.remove("upgradeSettings.maxUnavailable");
+        } else {
+            self.remove("upgradeSettings.blueGreenSettings");
+        }
+        if self.get("networkConfig.podRange").is_some() {
+            self.remove("networkConfig.podIpv4CidrBlock");
+        }
+        self.omit_added_keys("config.labels");
+        self.omit_added_keys("config.resourceLabels");
+        self.omit_added_taints(pool);
+        let is_digest =
+            |(_, value): (&str, Value)| value.as_str().is_some_and(|text| text.starts_with("sha256:"));
+        if pool.document.entries("config.metadata").any(is_digest) {
+            self.omit("config.metadata", Why::OnlyDigests);
+        }
+    }
+
+    fn settle_size(&mut self, pool: &Pool) {
+        if pool.limits().is_some() {
+            return self.omissions.push(Omission { field: SIZE.into(), why: Why::Autoscaled });
+        }
+        self.remove("autoscaling");
+        match pool.even_size() {
+            Some(size) => self.document[SIZE] = json!(size),
+            None => self.omissions.push(Omission { field: SIZE.into(), why: Why::NoOneSize }),
+        }
+    }
+
+    fn omit_added_keys(&mut self, map: &str) {
+        let Some(Value::Object(entries)) = self.get(map) else { return };
+        let (added, own): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|(key, _)| added::is_added_key(key));
+        put(&mut self.document, map, own.into_iter().collect());
+        let omission = |(key, _)| Omission { field: format!("{map}.{key}"), why: Why::Added };
+        self.omissions.extend(added.into_iter().map(omission));
+    }
+
+    fn omit_added_taints(&mut self, pool: &Pool) {
+        let all = Taint::list(&pool.document.copy(TAINTS));
+        let (added, own): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|taint| added::is_added_taint(taint, &pool.document));
+        put(&mut self.document, TAINTS, json!(own));
+        let omission = |taint: Taint| Omission { field: format!("{TAINTS}.{}", taint.key), why: Why::Added };
+        self.omissions.extend(added.into_iter().map(omission));
+    }
+}

@@ -1,0 +1,67 @@
+//! What each tool can say of a cluster or a pool. `.ci/tool-attributes.py` derives the table from the
+//! provider's schema and from Config Connector's definitions.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::Style;
+use crate::drift::{connector, terraform};
+use crate::schema::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    Flag,
+    Number,
+    Text,
+    List,
+    Map,
+    /// To another resource, in a manifest.
+    Reference,
+    Block,
+    Blocks,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Attribute {
+    resource: String,
+    /// With the blocks around it.
+    #[serde(rename = "attribute")]
+    pub path: String,
+    #[serde(rename = "kind")]
+    pub form: Form,
+    pub required: bool,
+}
+
+#[expect(clippy::expect_used, reason = "the asset is compiled in, and every export's test loads it")]
+static TABLE: LazyLock<Vec<Attribute>> = LazyLock::new(|| {
+    let table = include_bytes!("../../../assets/tool-attributes.tsv");
+    let mut reader = csv::ReaderBuilder::new().delimiter(b'\t').from_reader(&table[..]);
+    reader.deserialize().collect::<Result<_, _>>().expect("the table of attributes is valid")
+});
+
+/// What the tool calls this kind of resource.
+pub fn resource_type(style: Style, root: Type) -> &'static str {
+    match (style, root == Type::POOL) {
+        (Style::Terraform, false) => terraform::CLUSTER,
+        (Style::Terraform, true) => terraform::POOL,
+        (Style::ConfigConnector, false) => connector::CLUSTER,
+        (Style::ConfigConnector, true) => connector::POOL,
+    }
+}
+
+/// The attributes directly in a block. The resource's own have an empty `block`.
+pub fn within(resource_type: &str, block: &str) -> Vec<&'static Attribute> {
+    TABLE.iter().filter(|one| one.resource == resource_type && one.split().0 == block).collect()
+}
+
+impl Attribute {
+    fn split(&self) -> (&str, &str) {
+        self.path.rsplit_once('.').unwrap_or(("", &self.path))
+    }
+
+    pub fn name(&self) -> &str {
+        self.split().1
+    }
+}

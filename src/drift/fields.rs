@@ -1,0 +1,276 @@
+//! One declaration against its live resource, field by field.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::added::{self, TAINTS};
+use super::attributes::{SIZE, VERSION_FLOOR};
+use super::claim::{self, is_unset};
+use super::declared::{Declared, Tool};
+use super::paths::{self, is_under};
+use super::{Difference, Kind, Restore, cost, siblings, spelling};
+use crate::fleet::catalogue::{self, Cost};
+use crate::fleet::{Document, Pool, Resource, Size, Taint, Version, VersionPrefix, plain};
+use crate::schema::Type;
+
+pub const POOL_VERSION: &str = "version";
+pub const CONTROL_PLANE_VERSION: &str = "currentMasterVersion";
+const BINARY_AUTHORIZATION: [&str; 2] = ["binaryAuthorization.enabled", "binaryAuthorization.evaluationMode"];
+
+pub fn differences(declared: &Declared, resource: &Resource) -> Vec<Difference> {
+    let mut differences: Vec<Difference> = Vec::new();
+    let implied = declared.implied(resource.document());
+    for (mut path, wanted) in unmet(declared, &implied, resource.document()) {
+        if path == VERSION_FLOOR {
+            // Being below the floor says more than differing from the version last seen.
+            path = CONTROL_PLANE_VERSION;
+            differences.retain(|difference| difference.field.as_deref() != Some(path));
+        }
+        let live = live_beside(declared.place.root(), resource.document(), path, wanted);
+        let mut difference = changed(resource, &declared.source, path, wanted.clone(), live);
+        if let Some(excuse) = excuse(resource, path, wanted) {
+            (difference.kind, difference.note) = (Kind::Expected, excuse.into());
+        }
+        differences.push(difference);
+    }
+    differences.extend(resource.pool.as_deref().and_then(|pool| size(declared, resource, pool)));
+    differences
+}
+
+fn unmet<'a>(
+    declared: &'a Declared,
+    implied: &'a claim::Claims,
+    document: &Document,
+) -> BTreeMap<&'a str, &'a Value> {
+    let root = declared.place.root();
+    let differs = |path: &str, wanted: &Value| match declared.tool {
+        Tool::Snapshot if path != SIZE => {
+            !is_under(path, &paths::VOLATILE)
+                && !siblings::alike(root, path, wanted, &claim::live(root, document, path))
+        }
+        _ => !holds(declared, path, wanted, document),
+    };
+    // Most claims are met to the letter, or are the zero that Terraform stores for a field that is absent.
+    let mut cursor = document.cursor();
+    let unmet = declared.claims.iter().chain(implied).filter(|&(path, wanted)| {
+        let is_bare_map =
+            declared.tool != Tool::Snapshot && wanted.as_object().is_some_and(|entries| entries.is_empty());
+        let is_zero = || declared.tool.is_terraform() && claim::is_plain_zero(root, path, wanted);
+        let is_met = is_bare_map || cursor.is(path, wanted).unwrap_or_else(is_zero);
+        !is_met && differs(path, wanted)
+    });
+    unmet.map(|(path, wanted)| (path.as_str(), wanted)).collect()
+}
+
+/// The live value. A network that is declared in full is given in full, since a Shared VPC's is in another project.
+fn live_beside(root: Type, document: &Document, path: &str, wanted: &Value) -> Value {
+    let is_full = || wanted.as_str().and_then(spelling::in_project).is_some();
+    if ["network", "subnetwork"].contains(&path)
+        && is_full()
+        && let Some(full) = document.get(&format!("networkConfig.{path}"))
+    {
+        return full;
+    }
+    claim::live(root, document, path)
+}
+
+/// Whether a document agrees with one claim.
+pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Document) -> bool {
+    let root = declared.place.root();
+    let live = live_beside(root, document, path, wanted);
+    let version =
+        |path| Some((plain(wanted).parse::<VersionPrefix>().ok()?, document.parse::<Version>(path)?));
+    match path {
+        SIZE => true,
+        _ if *wanted == json!({}) => true,
+        "locations" => same_zones(declared, wanted, &live),
+        TAINTS => same_taints(wanted, &live, document),
+        VERSION_FLOOR => {
+            version(CONTROL_PLANE_VERSION).is_none_or(|(floor, live)| floor.locate(live).is_ge())
+        }
+        POOL_VERSION | CONTROL_PLANE_VERSION => {
+            version(path).is_none_or(|(prefix, live)| prefix.matches(live))
+        }
+        _ if BINARY_AUTHORIZATION.contains(&path) => {
+            let [switch, mode] = BINARY_AUTHORIZATION.map(|path| declared.claims.get(path).cloned());
+            let [live_switch, live_mode] = BINARY_AUTHORIZATION.map(|path| document.get(path));
+            claim::same(root, path, wanted, &live)
+                || enforces(switch, mode) == enforces(live_switch, live_mode)
+        }
+        // An add-on whose block is not declared is declared off.
+        _ if *wanted == "" && claim::off_while_absent(path).is_some() => live == true,
+        _ if claim::off_while_absent(path).is_some() => claim::same(root, path, wanted, &live),
+        _ => says_nothing(declared, path, wanted, &live, document) || claim::same(root, path, wanted, &live),
+    }
+}
+
+/// The older switch and the newer mode say the same.
+fn enforces(switch: Option<Value>, mode: Option<Value>) -> bool {
+    switch == Some(json!(true)) || mode.is_some_and(|mode| !is_unset(BINARY_AUTHORIZATION[1], &mode))
+}
+
+/// No zones at all means GKE's choice, and the provider leaves a zonal cluster's own zone out.
+fn same_zones(declared: &Declared, wanted: &Value, live: &Value) -> bool {
+    let mut zones = wanted.as_array().cloned().unwrap_or_default();
+    let own = json!(declared.place.location);
+    if declared.place.pool.is_none() && live.as_array().is_some_and(|live| live.contains(&own)) {
+        zones.push(own);
+    }
+    zones.is_empty() || claim::covers("locations", &zones.into(), live)
+}
+
+/// Every declared taint is there, and no other but GKE's own.
+fn same_taints(wanted: &Value, live: &Value, pool: &Document) -> bool {
+    let has_key = |taint: &Taint| Taint::list(live).iter().any(|other| other.key == taint.key);
+    Taint::list(wanted).iter().all(has_key)
+        && added::own_taints(wanted, pool) == added::own_taints(live, pool)
+}
+
+/// Whether a claim only reflects how its tool stores things, or is about something that is switched off.
+fn says_nothing(declared: &Declared, path: &str, wanted: &Value, live: &Value, document: &Document) -> bool {
+    let is_idle = |(switch, idle): &(&str, &str)| {
+        path != *switch
+            && is_under(path, &[idle])
+            && !document.flag(switch)
+            && declared.claims.get(*switch).is_some_and(|wanted| *wanted != true)
+    };
+    if paths::IDLE_WHILE_OFF.iter().any(is_idle) {
+        return true;
+    }
+    if declared.tool == Tool::ConfigConnector {
+        // UNSPECIFIED leaves the choice to GKE.
+        return path != catalogue::CHANNEL && plain(wanted).ends_with("UNSPECIFIED");
+    }
+    // Terraform stores an unset flag as false, even where absent means true or open.
+    let is_stored_zero = live.is_null() && (*wanted == false || *wanted == 0);
+    let is_port_left_closed = *wanted == "" && *live == false && path.ends_with("PortEnabled");
+    is_stored_zero || is_port_left_closed || is_unset(path, wanted) && provider_is_blind(path, document)
+}
+
+fn provider_is_blind(path: &str, cluster: &Document) -> bool {
+    if is_under(path, &["fleet"]) {
+        return cluster.flag("fleet.preRegistered");
+    }
+    // It reads these from fields that older clusters lack.
+    if ["network", "subnetwork"].contains(&path) {
+        return !cluster.has(&format!("networkConfig.{path}"));
+    }
+    is_under(path, &["privateClusterConfig", "masterAuthorizedNetworksConfig"])
+        && !cluster.has("controlPlaneEndpointsConfig")
+}
+
+/// Why a difference is no drift.
+fn excuse(resource: &Resource, path: &str, wanted: &Value) -> Option<&'static str> {
+    if [POOL_VERSION, CONTROL_PLANE_VERSION].contains(&path) {
+        let has_moved_on = plain(wanted).parse::<VersionPrefix>().ok()?.locate(resource.version()?).is_gt();
+        let auto_upgrades = resource.pool.is_none() || resource.document().flag("management.autoUpgrade");
+        return (has_moved_on && auto_upgrades).then_some("GKE upgrades it automatically.");
+    }
+    let is_left_open = is_unset(path, wanted);
+    let is_added_entry = claim::entry(siblings::root(resource), path).is_some_and(|(_, key)| {
+        added::is_added_key(key) && (wanted.is_null() || key.starts_with("goog-gke"))
+    });
+    if is_added_entry || is_left_open && is_under(path, &paths::SERVER_FILLS) {
+        return Some("GKE adds this by itself.");
+    }
+    let is_autopilots =
+        is_under(path, &paths::AUTOPILOT_MANAGES) || is_left_open && is_under(path, &paths::AUTOPILOT_FILLS);
+    (is_autopilots && resource.pool.is_none() && resource.cluster.is_autopilot())
+        .then_some("Autopilot manages this.")
+}
+
+pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, live: Value) -> Difference {
+    let root = siblings::root(resource);
+    let declared = if declared == "" && claim::entry(root, path).is_none() { Value::Null } else { declared };
+    let cost = cost::of(root, path, &declared, &live);
+    Difference {
+        field: Some(path.into()),
+        critical: path == catalogue::SANDBOX && !is_unset(path, &declared),
+        cost: Some(cost),
+        restore: restore(resource, path, &declared).filter(|_| cost <= Cost::Recreates),
+        declared,
+        live,
+        ..Difference::new(resource.id(), Kind::Changed, source, "")
+    }
+}
+
+/// What `set` would be given to go back, if it can.
+fn restore(resource: &Resource, path: &str, declared: &Value) -> Option<Restore> {
+    if path == TAINTS {
+        return Some(restore_taints(declared, resource.document()));
+    }
+    let typed = match claim::setting(siblings::root(resource), path) {
+        Some(setting) => {
+            let is_zero = declared.is_null() || (*declared == 0 && setting.kind.parse("0").is_err());
+            (!is_zero).then(|| setting.kind.show(declared))
+        }
+        None if path.starts_with("config.labels.") => (!declared.is_null()).then(|| plain(declared)),
+        None => return None,
+    };
+    Some(Restore::Set(vec![(path.into(), typed)]))
+}
+
+fn restore_taints(declared: &Value, pool: &Document) -> Restore {
+    let mut by_key = BTreeMap::new();
+    for taint in added::own_taints(&pool.copy(TAINTS), pool) {
+        by_key.insert(taint.key, None);
+    }
+    for taint in added::own_taints(declared, pool) {
+        by_key.insert(taint.key, Some(format!("{}:{}", taint.value, taint.effect)));
+    }
+    Restore::Set(by_key.into_iter().map(|(key, typed)| (format!("{TAINTS}.{key}"), typed)).collect())
+}
+
+/// As Terraform counts: the groups' sum, divided by their number and rounded down.
+pub fn per_zone(pool: &Pool) -> Option<u32> {
+    Some(pool.size.total()? / (pool.size.groups()?.len() as u32).max(1))
+}
+
+fn size(declared: &Declared, resource: &Resource, pool: &Pool) -> Option<Difference> {
+    let (wanted, live) = (declared.per_zone()?, per_zone(pool));
+    let autoscaled =
+        pool.limits().is_some() || declared.claims.get("autoscaling.enabled") == Some(&json!(true));
+    let (kind, note) = match (&pool.size, live) {
+        (Size::NotSaved | Size::Managed, _) => return None,
+        (_, Some(live)) if live == wanted => return None,
+        (_, None) if autoscaled => return None,
+        (_, None) => (Kind::Unknown, "Its size could not be read."),
+        _ if autoscaled => (Kind::Expected, "The autoscaler sizes it."),
+        _ => (Kind::Changed, "Counted per zone."),
+    };
+    let difference = changed(resource, &declared.source, SIZE, wanted.into(), live.into());
+    Some(Difference {
+        kind,
+        note: note.into(),
+        restore: Some(Restore::PerZone(wanted)).filter(|_| kind == Kind::Changed),
+        ..difference
+    })
+}
+
+/// One difference is one row: a switch speaks for what it governs, and a field for its newer twin.
+pub fn merge_echoes(mut differences: Vec<Difference>) -> Vec<Difference> {
+    let fields: Vec<String> =
+        differences.iter().filter(|d| d.kind == Kind::Changed).filter_map(|d| d.field.clone()).collect();
+    let leader = |echo: &Difference| leader(&fields, echo.field.as_deref()?).filter(|_| !echo.critical);
+    let echoes: Vec<Difference> = differences.extract_if(.., |d| leader(d).is_some()).collect();
+    for echo in echoes {
+        let Some(lead) = differences.iter_mut().find(|d| d.field == leader(&echo)) else { continue };
+        lead.cost = lead.cost.max(echo.cost);
+        if let (Some(Restore::Set(all)), Some(Restore::Set(more))) = (&mut lead.restore, echo.restore) {
+            all.extend(more);
+        }
+    }
+    differences
+}
+
+/// The one of `fields` that speaks for `path`.
+fn leader(fields: &[String], path: &str) -> Option<String> {
+    let governs = |field: &String| {
+        let is_listed = |(switch, governed): &(&str, &[&str])| switch == field && is_under(path, governed);
+        let is_its_switch = field.strip_suffix(".enabled").is_some_and(|parent| is_under(path, &[parent]));
+        field != path && (is_its_switch || paths::SWITCHES.iter().any(is_listed))
+    };
+    let twin = paths::TWINS.iter().find_map(|(old, new)| Some(format!("{old}{}", path.strip_prefix(new)?)));
+    fields.iter().find(|field| governs(field)).cloned().or(twin.filter(|twin| fields.contains(twin)))
+}

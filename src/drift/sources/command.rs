@@ -1,0 +1,71 @@
+//! A program that prints declared state.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::config::StateCommand;
+use crate::documents::Input;
+use crate::drift::error::Cause;
+use crate::drift::terraform::Pruned;
+
+const LONGEST_COMPLAINT: u64 = 64 << 10;
+const LOOK_FOR_EXIT: Duration = Duration::from_millis(5);
+
+struct Ended {
+    input: io::Result<Input>,
+    complaint: String,
+    status: ExitStatus,
+}
+
+pub fn run(command: &StateCommand, timeout: Duration) -> Result<Input, Cause> {
+    let (program, arguments) = command.run.split_first().ok_or(Cause::EmptyCommand)?;
+    let mut process = Command::new(program);
+    process.args(arguments).current_dir(command.folder.as_deref().unwrap_or(Path::new(".")));
+    process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = process.spawn().map_err(|error| Cause::NotStarted(Box::new(Cause::reported(error))))?;
+    let Some(Ended { input, complaint, status }) = wait(&mut child, timeout) else {
+        child.kill().and_then(|()| child.wait()).map_err(Cause::reported)?;
+        return Err(Cause::TimedOut { seconds: timeout.as_secs_f64().ceil() as u64 });
+    };
+    let input = input.map_err(Cause::reported)?;
+    match complaint.lines().find(|line| line.contains(char::is_alphabetic)) {
+        _ if status.success() => Ok(input),
+        // It may only have found that nobody reads the rest of its bad output.
+        None if input.documents.is_err() && !input.beginning().is_empty() => Ok(input),
+        said => Err(Cause::Failed { status, said: said.unwrap_or_default().into() }),
+    }
+}
+
+/// `None` if the time runs out. The readers are then left behind, since the child's own children may hold its pipes.
+fn wait(child: &mut Child, timeout: Duration) -> Option<Ended> {
+    let began = Instant::now();
+    let left = || timeout.saturating_sub(began.elapsed());
+    let (stdout, stderr) = (child.stdout.take()?, child.stderr.take()?);
+    let (input, complaint) = (aside(|| Input::read::<Pruned>(stdout)), aside(|| beginning(stderr)));
+    let (input, complaint) = (input.recv_timeout(left()).ok()?, complaint.recv_timeout(left()).ok()?);
+    while !left().is_zero() {
+        match child.try_wait().ok()? {
+            Some(status) => return Some(Ended { input, complaint, status }),
+            None => thread::sleep(LOOK_FOR_EXIT),
+        }
+    }
+    None
+}
+
+fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(work()).ok());
+    receiver
+}
+
+/// The rest is read too, or the child would block on it.
+fn beginning(mut stream: impl Read) -> String {
+    let mut head = Vec::new();
+    stream.by_ref().take(LONGEST_COMPLAINT).read_to_end(&mut head).ok();
+    io::copy(&mut stream, &mut io::sink()).ok();
+    String::from_utf8_lossy(&head).into_owned()
+}

@@ -1,0 +1,118 @@
+//! The files that a path on the command line stands for.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use crate::drift::error::{Cause, SourceError};
+
+const EXTENSIONS: [&str; 5] = ["tfstate", "json", "yaml", "yml", "toml"];
+const ANY_DEPTH: &str = "**";
+
+#[derive(Default)]
+pub struct Expansion {
+    pub files: Vec<PathBuf>,
+    /// Whether the path names one file, which must then be usable.
+    pub is_named: bool,
+    /// Folders that could not be listed.
+    pub unread: Vec<SourceError>,
+}
+
+pub fn expand(path: &Path) -> Result<Expansion, Cause> {
+    let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?', '[']);
+    let mut found = Expansion::default();
+    let roots = if is_pattern {
+        found.matching(path)?
+    } else if path.is_dir() {
+        vec![path.to_owned()]
+    } else {
+        return Ok(Expansion { files: vec![path.into()], is_named: true, ..found });
+    };
+    for root in roots {
+        found.add_tree(&root);
+    }
+    let mut seen = BTreeSet::new();
+    found.files.retain(|file| seen.insert(identity(file)));
+    Ok(found)
+}
+
+/// One name for a file, however many links lead to it.
+pub fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+impl Expansion {
+    /// The library's own `**` follows links without end, so that part is walked here.
+    fn matching(&mut self, pattern: &Path) -> Result<Vec<PathBuf>, Cause> {
+        let Some(at) = pattern.iter().position(|part| part == ANY_DEPTH) else {
+            let matches = glob::glob(&pattern.to_string_lossy()).map_err(Cause::reported)?;
+            return Ok(matches
+                .filter_map(|found| found.map_err(|e| self.failed(e.path(), e.error())).ok())
+                .collect());
+        };
+        let (head, tail): (PathBuf, PathBuf) =
+            (pattern.iter().take(at).collect(), pattern.iter().skip(at + 1).collect());
+        let tops = if at == 0 { vec![PathBuf::from(".")] } else { self.matching(&head)? };
+        let mut matches = Vec::new();
+        for top in tops {
+            for folder in self.folders_below(&top) {
+                let folder = if at == 0 { folder.strip_prefix(".").unwrap_or(&folder) } else { &folder };
+                let literal = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+                matches.extend(self.matching(&literal.join(&tail))?);
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Each folder once, whichever links lead to it.
+    fn folders_below(&mut self, top: &Path) -> Vec<PathBuf> {
+        let (mut seen, mut folders) = (BTreeSet::new(), Vec::new());
+        let is_new = |entry: &DirEntry| entry.file_type().is_dir() && seen.insert(identity(entry.path()));
+        for entry in WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_new)
+        {
+            match entry {
+                Ok(entry) => folders.push(entry.into_path()),
+                Err(error) => self.failed_in_walk(&error),
+            }
+        }
+        folders
+    }
+
+    fn add_tree(&mut self, root: &Path) {
+        if !root.is_dir() {
+            return self.files.push(root.into());
+        }
+        // `.terraform` and `.git` hold copies and other people's modules.
+        let visible =
+            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+        for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(visible) {
+            match entry {
+                Ok(entry) if may_declare(entry.path()) => self.files.push(entry.into_path()),
+                Ok(_) => {}
+                Err(error) => self.failed_in_walk(&error),
+            }
+        }
+    }
+
+    /// A link that loops or leads nowhere hides no folder.
+    fn failed_in_walk(&mut self, error: &walkdir::Error) {
+        if let (Some(folder), Some(cause)) = (error.path().filter(|path| path.is_dir()), error.io_error()) {
+            self.failed(folder, cause);
+        }
+    }
+
+    fn failed(&mut self, folder: &Path, cause: &std::io::Error) {
+        self.unread.push(SourceError::new(&folder.to_string_lossy(), Cause::reported(cause)));
+    }
+}
+
+/// A link to a state that is gone counts, so that it is reported. A pipe doesn't, since reading it may never end.
+fn may_declare(path: &Path) -> bool {
+    let has_extension = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known));
+    has_extension && (path.is_file() || is_state(path) && !path.exists())
+}
+
+pub fn is_state(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "tfstate")
+}

@@ -1,0 +1,130 @@
+//! Declared state, and where it comes from.
+
+mod command;
+mod files;
+mod gathering;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::time::{Duration, SystemTime};
+
+pub(super) use files::identity;
+
+use self::gathering::Gathering;
+use super::baseline::{Baseline, Breach};
+use super::declared::{Declared, Tool};
+use super::error::{Cause, SourceError};
+use super::owners::Owners;
+use super::terraform::Pruned;
+use crate::config::StateCommand;
+use crate::documents::{self, Input};
+use crate::fleet::{ClusterId, Resource, Snapshot};
+use crate::text;
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    pub declared: Vec<Declared>,
+    /// What may declare more, and could not be understood.
+    pub unread: Vec<SourceError>,
+    pub(super) baselines: Vec<Baseline>,
+}
+
+/// The latest sources, for the guards to consult while the dashboard reloads them.
+#[derive(Clone, Debug, Default)]
+pub struct Shared(Arc<RwLock<Arc<Sources>>>);
+
+impl Shared {
+    pub fn get(&self) -> Arc<Sources> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set(&self, sources: Sources) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(sources);
+    }
+}
+
+impl Sources {
+    /// The baseline rules that select nothing.
+    pub fn idle_rules(&self, snapshot: &Snapshot) -> Vec<String> {
+        self.baselines.iter().flat_map(|baseline| baseline.idle_rules(snapshot)).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.declared.is_empty() && self.baselines.is_empty() && self.unread.is_empty()
+    }
+
+    pub fn owners(&self, cluster: &ClusterId) -> Owners<'_> {
+        Owners(
+            self.declared
+                .iter()
+                .filter(|one| one.tool != Tool::Snapshot && one.place.may_be(cluster))
+                .collect(),
+        )
+    }
+
+    /// The baselines' requirements that `after` breaks and `before` did not.
+    pub fn breaches(&self, before: Option<&Resource>, after: &Resource) -> Vec<Breach> {
+        self.baselines.iter().flat_map(|baseline| baseline.breaches(before, after)).collect()
+    }
+}
+
+/// Where declared state comes from. Loading blocks.
+#[derive(Clone, Debug, Default)]
+pub struct Loader {
+    /// Files, folders, globs, and `-`.
+    pub paths: Vec<PathBuf>,
+    pub commands: Vec<StateCommand>,
+    /// For a command that has none of its own.
+    pub timeout: Option<Duration>,
+    /// Names with their texts.
+    pub built_in: Vec<(&'static str, &'static str)>,
+    /// It can be read only once.
+    pub standard_input: Arc<OnceLock<Result<Input, Cause>>>,
+}
+
+impl Loader {
+    /// Differs whenever a file has been added, removed or changed.
+    pub fn fingerprint(&self) -> Vec<(PathBuf, Option<(u64, SystemTime)>)> {
+        let stamp =
+            |path: &Path| path.metadata().ok().and_then(|data| Some((data.len(), data.modified().ok()?)));
+        self.paths
+            .iter()
+            .flat_map(|path| files::expand(path).unwrap_or_default().files)
+            .map(|file| (file.clone(), stamp(&file)))
+            .collect()
+    }
+
+    /// A file that is named, or a command, must be usable. One in a folder that isn't goes into `unread`.
+    pub fn load(&self) -> Result<Sources, SourceError> {
+        let mut gathering = Gathering::default();
+        let mut expansions = Vec::new();
+        for path in &self.paths {
+            let found =
+                files::expand(path).map_err(|cause| SourceError::new(&documents::name(path), cause))?;
+            if found.files.is_empty() && found.unread.is_empty() && !path.exists() {
+                return Err(SourceError::new(&documents::name(path), Cause::NoMatch));
+            }
+            expansions.push((path, found));
+        }
+        gathering.build_kustomizations(expansions.iter().flat_map(|(_, found)| &found.files));
+        for (path, found) in expansions {
+            gathering.add_path(path, found, |file| self.read(file))?;
+        }
+        for command in &self.commands {
+            let own = command.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
+            let output = command::run(command, own.or(self.timeout).unwrap_or(COMMAND_TIMEOUT));
+            gathering.add_named(&format!("`{}`", text::command_line(&command.run)), output)?;
+        }
+        for (name, source) in &self.built_in {
+            gathering.add_named(name, Input::read::<Pruned>(source.as_bytes()).map_err(Cause::reported))?;
+        }
+        gathering.finish()
+    }
+
+    fn read(&self, file: &Path) -> Result<Input, Cause> {
+        let read = || Input::open::<Pruned>(file).map_err(Cause::reported);
+        if file == Path::new("-") { self.standard_input.get_or_init(read).clone() } else { read() }
+    }
+}

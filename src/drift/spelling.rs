@@ -1,0 +1,101 @@
+//! Two ways to write one value.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::paths;
+use crate::fleet::duration;
+
+/// Fields that hold the user's own words, in which every character counts.
+const FREE_TEXT: [&str; 6] = ["key", "value", "values", "displayName", "description", "tags"];
+const EVERY_DAY: &str = "FR,MO,SA,SU,TH,TU,WE";
+
+/// Whether a declared text means the live one.
+pub fn same_text(path: &str, declared: &str, live: &str) -> bool {
+    let name = path.rsplit('.').next().unwrap_or_default();
+    match name {
+        _ if declared == live => true,
+        _ if FREE_TEXT.contains(&name) => false,
+        _ if paths::LINKS.contains(&name) => same_link(declared, live),
+        "serviceAccount" => same_account(declared, live),
+        "recurrence" => recurrence(declared) == recurrence(live),
+        // `/20` asks for any range of that size.
+        _ if name.contains("Cidr") => declared.starts_with('/') && live.ends_with(declared),
+        _ => as_enum(declared) == as_enum(live) || same_quantity(declared, live),
+    }
+}
+
+fn as_enum(text: &str) -> String {
+    match text.to_lowercase().replace('_', "").as_str() {
+        "allobjectsencryptionenabled" => "encrypted".into(),
+        "os2019" => "osversionltsc2019".into(),
+        "os2022" => "osversionltsc2022".into(),
+        other => other.into(),
+    }
+}
+
+fn same_quantity(a: &str, b: &str) -> bool {
+    fn same<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+        a.is_some() && a == b
+    }
+    let numbers = a.parse::<f64>().ok().zip(b.parse::<f64>().ok());
+    numbers.is_some_and(|(a, b)| (a - b).abs() < 1e-6)
+        || same(duration(a), duration(b))
+        || same(a.parse::<Timestamp>().ok(), b.parse().ok())
+        || same(time_of_day(a), time_of_day(b))
+}
+
+/// `3:00` or `03:00`.
+fn time_of_day(text: &str) -> Option<(u8, u8)> {
+    let (hours, minutes) = text.split_once(':')?;
+    Some((hours.parse().ok()?, minutes.parse().ok()?))
+}
+
+/// An account is an address, a path that ends in one or, in a reference, the name before the `@`.
+fn same_account(declared: &str, live: &str) -> bool {
+    let (declared, live) = (last_segment(declared).to_lowercase(), last_segment(live).to_lowercase());
+    declared == live || live.split('@').next() == Some(&declared)
+}
+
+fn last_segment(link: &str) -> &str {
+    link.rsplit('/').next().unwrap_or_default()
+}
+
+/// The project in a link or a path, and what follows it.
+pub fn in_project(link: &str) -> Option<(&str, &str)> {
+    link.split_once("projects/")?.1.split_once('/')
+}
+
+/// A bare name matches in any project. Two full names must agree in all of it.
+fn same_link(a: &str, b: &str) -> bool {
+    let (Some((a_project, a_rest)), Some((b_project, b_rest))) = (in_project(a), in_project(b)) else {
+        return last_segment(a) == last_segment(b);
+    };
+    // A project's number can't be checked against its id.
+    let is_number = |project: &str| project.parse::<u64>().is_ok();
+    a_rest == b_rest && (a_project == b_project || is_number(a_project) != is_number(b_project))
+}
+
+/// An RFC 5545 rule in one form: its parts and their lists in order, without those that say nothing.
+fn recurrence(rule: &str) -> BTreeMap<String, String> {
+    let rule = rule.to_uppercase().replace(' ', "");
+    let mut parts = BTreeMap::new();
+    for part in rule.trim_start_matches("RRULE:").split(';').filter(|part| !part.is_empty()) {
+        let (name, list) = part.split_once('=').unwrap_or((part, ""));
+        let mut values: Vec<&str> = list.split(',').map(|value| value.trim_start_matches('+')).collect();
+        values.sort_unstable();
+        values.dedup();
+        parts.insert(name.to_owned(), values.join(","));
+    }
+    if parts.get("INTERVAL").is_some_and(|interval| interval != "1") {
+        return parts;
+    }
+    parts.remove("INTERVAL");
+    parts.remove("WKST");
+    if parts.get("FREQ").is_some_and(|frequency| frequency == "DAILY") {
+        parts.insert("FREQ".into(), "WEEKLY".into());
+        parts.entry("BYDAY".into()).or_insert(EVERY_DAY.into());
+    }
+    parts
+}

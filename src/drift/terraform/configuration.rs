@@ -1,0 +1,56 @@
+//! A plan's `configuration`, which alone shows what the author wrote.
+
+use serde_json::Value;
+
+use super::items;
+use crate::drift::declared::Written;
+use crate::fleet::plain;
+
+/// A setting of the provider, where every Google provider of the plan has the same.
+pub fn provider_setting(plan: &Value, name: &str) -> Option<String> {
+    let providers = plan["configuration"]["provider_config"].as_object()?.values();
+    let providers = providers.filter(|provider| plain(&provider["name"]).starts_with("google"));
+    let mut values = providers.filter_map(|provider| text_of(&provider["expressions"][name], plan));
+    let first = values.next()?;
+    values.all(|other| other == first).then(|| first.to_owned())
+}
+
+/// The text that an expression gives outright, or by one variable.
+fn text_of<'a>(expression: &'a Value, plan: &'a Value) -> Option<&'a str> {
+    let by_variable = || {
+        let name = expression["references"][0].as_str()?.strip_prefix("var.")?;
+        plan["variables"][name]["value"].as_str()
+    };
+    expression["constant_value"].as_str().or_else(by_variable)
+}
+
+pub fn written(plan: &Value, address: &str) -> Written {
+    let mut module = &plan["configuration"]["root_module"];
+    if module.is_null() {
+        return Written::default();
+    }
+    let address = without_keys(address);
+    let mut rest = address.as_str();
+    while let Some((name, within)) = rest.strip_prefix("module.").and_then(|call| call.split_once('.')) {
+        (module, rest) = (&module["module_calls"][name]["module"], within);
+    }
+    let resource = items(&module["resources"]).iter().find(|resource| resource["address"] == rest);
+    let Some(expressions) = resource.map(|resource| &resource["expressions"]) else {
+        return Written::default();
+    };
+    // The plan has the values of the root module's variables only.
+    let variables = if rest == address { plan } else { &Value::Null };
+    let inline_versions = items(&expressions["node_pool"]).iter().map(|pool| &pool["version"]);
+    let mut versions = inline_versions.chain([&expressions["version"], &expressions["node_version"]]);
+    Written {
+        inline_pools: !expressions["node_pool"].is_null(),
+        node_config: !expressions["node_config"].is_null(),
+        version: versions.any(|version| text_of(version, variables).is_some_and(|text| !text.is_empty())),
+    }
+}
+
+/// `module.gke["a.b"].x.y[0]` as `module.gke.x.y`.
+fn without_keys(address: &str) -> String {
+    let pieces = address.split('[').map(|piece| piece.rsplit_once(']').map_or(piece, |(_, after)| after));
+    pieces.collect()
+}

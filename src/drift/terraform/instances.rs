@@ -1,0 +1,166 @@
+//! The clusters and pools in a state or a plan.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{CLUSTER, POOL, items, managed};
+use crate::drift::declared::Tool;
+use crate::drift::error::Cause;
+use crate::fleet::plain;
+
+pub struct Instance<'a> {
+    pub address: String,
+    pub is_pool: bool,
+    pub tool: Tool,
+    /// As the source would leave it or, if it is to be destroyed, as it is.
+    pub attributes: Cow<'a, Value>,
+    pub action: Action<'a>,
+}
+
+/// What the next apply does. Where there is a value, it is the plan's entry in `resource_changes`.
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    Nothing,
+    Update(&'a Value),
+    Replace(&'a Value),
+    Destroy(&'a Value),
+    /// A state has it as tainted.
+    ReplaceTainted,
+}
+
+impl Instance<'_> {
+    /// The attributes that say which live resource it is. A replacement may get another name.
+    pub fn identity(&self) -> &Value {
+        match self.action {
+            Action::Replace(entry) if entry["change"]["before"].is_object() => &entry["change"]["before"],
+            _ => &self.attributes,
+        }
+    }
+}
+
+pub fn all(document: &Value) -> Result<Vec<Instance<'_>>, Cause> {
+    if document.get("encrypted_data").is_some() {
+        return Err(Cause::EncryptedState);
+    }
+    if ["planned_values", "resource_changes", "prior_state"].iter().any(|key| document.get(key).is_some()) {
+        return Ok(of_plan(document));
+    }
+    match document.get("version") {
+        None => Ok(of_module(&document["values"]["root_module"], Tool::TerraformState)),
+        Some(version) if version == 4 => Ok(of_state(document)),
+        // `.terraform/terraform.tfstate` only says where the state is.
+        Some(_)
+            if document.get("backend").is_some() && !document.to_string().contains("google_container_") =>
+        {
+            Ok(Vec::new())
+        }
+        Some(version) => Err(Cause::StateVersion(version.to_string())),
+    }
+}
+
+fn is_ours(resource: &Value) -> bool {
+    resource["mode"] != "data" && (resource["type"] == CLUSTER || resource["type"] == POOL)
+}
+
+fn of_state(state: &Value) -> Vec<Instance<'_>> {
+    let mut instances = Vec::new();
+    for resource in items(&state["resources"]).iter().filter(|resource| is_ours(resource)) {
+        let module = resource["module"].as_str().map(|module| format!("{module}.")).unwrap_or_default();
+        for instance in items(&resource["instances"]).iter().filter(|one| one["deposed"].is_null()) {
+            let index = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
+            instances.push(Instance {
+                address: format!("{module}{}.{}{index}", plain(&resource["type"]), plain(&resource["name"])),
+                is_pool: resource["type"] == POOL,
+                tool: Tool::TerraformState,
+                attributes: Cow::Borrowed(&instance["attributes"]),
+                action: if instance["status"] == "tainted" {
+                    Action::ReplaceTainted
+                } else {
+                    Action::Nothing
+                },
+            });
+        }
+    }
+    instances
+}
+
+fn of_module(module: &Value, tool: Tool) -> Vec<Instance<'_>> {
+    let own = items(&module["resources"])
+        .iter()
+        .filter(|resource| is_ours(resource) && resource["deposed_key"].is_null());
+    let own = own.map(|resource| Instance {
+        address: plain(&resource["address"]),
+        is_pool: resource["type"] == POOL,
+        tool,
+        attributes: Cow::Borrowed(&resource["values"]),
+        action: if resource["tainted"] == true { Action::ReplaceTainted } else { Action::Nothing },
+    });
+    own.chain(items(&module["child_modules"]).iter().flat_map(|child| of_module(child, tool))).collect()
+}
+
+/// What the plan changes, then what else it plans, then what a targeted or refresh-only plan leaves out.
+fn of_plan(plan: &Value) -> Vec<Instance<'_>> {
+    let entries = items(&plan["resource_changes"]).iter().filter(|entry| is_ours(entry));
+    let (mut instances, mut seen) = (Vec::new(), BTreeSet::new());
+    for entry in entries {
+        let instance = of_change(entry);
+        let is_forgotten = items(&entry["change"]["actions"]) == ["forget"];
+        if entry["deposed"].is_null() && (instance.is_some() || is_forgotten) {
+            seen.insert(plain(&entry["address"]));
+            seen.insert(plain(&entry["previous_address"]));
+        }
+        instances.extend(instance);
+    }
+    let planned = of_module(&plan["planned_values"]["root_module"], Tool::TerraformPlan);
+    let left_out = of_module(&plan["prior_state"]["values"]["root_module"], Tool::TerraformState);
+    instances.extend(planned.into_iter().chain(left_out).filter(|one| seen.insert(one.address.clone())));
+    instances
+}
+
+/// Nothing for a resource that the plan only reads, creates or forgets, or leaves as it is.
+fn of_change(entry: &Value) -> Option<Instance<'_>> {
+    let change = &entry["change"];
+    let does = |action: &str| items(&change["actions"]).iter().any(|one| one == action);
+    let (action, tool, attributes) = match (does("delete"), does("create")) {
+        (true, false) => (Action::Destroy(entry), Tool::TerraformState, Cow::Borrowed(&change["before"])),
+        (true, true) => (Action::Replace(entry), Tool::TerraformPlan, Cow::Owned(outcome(change))),
+        _ if does("update") => (Action::Update(entry), Tool::TerraformPlan, Cow::Owned(outcome(change))),
+        _ => return None,
+    };
+    Some(Instance {
+        address: plain(&entry["address"]),
+        is_pool: entry["type"] == POOL,
+        tool,
+        attributes,
+        action,
+    })
+}
+
+/// The attributes after a change. One that is not known until then is taken to stay as it is.
+fn outcome(change: &Value) -> Value {
+    let mut after = change["after"].clone();
+    fill_unknown(&mut after, &change["after_unknown"], &change["before"]);
+    managed::drop_removed(&change["before"], &mut after);
+    after
+}
+
+fn fill_unknown(after: &mut Value, unknown: &Value, before: &Value) {
+    match (unknown, after) {
+        (Value::Bool(true), after) => *after = before.clone(),
+        (Value::Object(marks), Value::Object(fields)) => {
+            for (name, mark) in marks {
+                if *mark == true || fields.contains_key(name) {
+                    fill_unknown(fields.entry(name).or_insert(Value::Null), mark, &before[name]);
+                }
+            }
+        }
+        (Value::Array(marks), Value::Array(items)) => {
+            for (i, (mark, item)) in marks.iter().zip(items).enumerate() {
+                fill_unknown(item, mark, &before[i]);
+            }
+        }
+        _ => {}
+    }
+}

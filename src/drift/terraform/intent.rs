@@ -1,0 +1,156 @@
+//! Reads from a plan's `resource_changes` what it will do to each resource, and why.
+
+use serde_json::{Map, Value};
+
+use super::instances::{Action, Instance};
+use super::{convert, default_pool, items};
+use crate::drift::attributes::{self, Target};
+use crate::drift::claim::is_unset;
+use crate::drift::compare::DEFAULT_POOL;
+use crate::drift::declared::{Declared, Place, Standing, Tool};
+use crate::drift::error::Cause;
+use crate::drift::paths::is_under;
+use crate::drift::planned::{self, Edit, Intent, Trigger};
+use crate::fleet::plain;
+use crate::schema::Type;
+use crate::text;
+
+/// Gives a resource, and the pools within it, the plan's intent.
+pub fn attach(instance: &Instance, own: &mut Declared, pools: &mut Vec<Declared>) -> Result<(), Cause> {
+    own.intent = match instance.action {
+        Action::Nothing => None,
+        Action::ReplaceTainted => Some(Intent::Replace(Trigger::Tainted)),
+        Action::Destroy(entry) => Some(Intent::Destroy(stated_reason(entry))),
+        Action::Replace(entry) => Some(Intent::Replace(forced_by(entry, own, &instance.attributes)?)),
+        Action::Update(entry) => {
+            let (before, after) = (&entry["change"]["before"], &*instance.attributes);
+            if !instance.is_pool {
+                attach_to_pools(own, pools, before, after)?;
+            }
+            own.written.version |= instance.is_pool && before["version"] != after["version"];
+            update(&own.place, before, after)?
+        }
+    };
+    Ok(())
+}
+
+/// With nulls as unset values, so that what is removed shows.
+fn reading(place: &Place, attributes: &Value) -> Result<Declared, Cause> {
+    convert(place.clone(), Tool::TerraformState, "", attributes)
+}
+
+fn update(place: &Place, before: &Value, after: &Value) -> Result<Option<Intent>, Cause> {
+    if before == after || !before.is_object() {
+        return Ok(None);
+    }
+    let mut edits = planned::edits(&reading(place, before)?, &reading(place, after)?);
+    // The provider leaves a cluster label alone that the code never set.
+    let is_kept = |key: &str| after["effective_labels"].get(key).is_some();
+    edits.retain(|edit| {
+        !(edit.after.is_null() && edit.path.strip_prefix("resourceLabels.").is_some_and(is_kept))
+    });
+    Ok((!edits.is_empty()).then_some(Intent::Update(edits)))
+}
+
+/// An update of a cluster reaches its inline pools, and its default pool by `node_config` and `node_version`.
+fn attach_to_pools(
+    cluster: &Declared,
+    pools: &mut Vec<Declared>,
+    before: &Value,
+    after: &Value,
+) -> Result<(), Cause> {
+    fn inline<'a>(cluster: &'a Value, name: Option<&str>) -> Option<&'a Value> {
+        items(&cluster["node_pool"]).iter().find(|pool| pool["name"].as_str() == name)
+    }
+    for pool in pools.iter_mut() {
+        let name = pool.place.pool.as_deref();
+        if let (Some(before), Some(after)) = (inline(before, name), inline(after, name)) {
+            pool.intent = update(&pool.place, before, after)?;
+        }
+    }
+    let place = cluster.place.with_pool(DEFAULT_POOL);
+    let intent = match (before["remove_default_node_pool"] == true, cluster.removes_default_pool) {
+        (false, true) => Some(Intent::Destroy(Trigger::RemoveDefaultPool)),
+        (_, false) => update(&place, &default_pool(before), &default_pool(after))?,
+        (true, true) => None,
+    };
+    if intent.is_some() {
+        let blank = Declared::new(place, cluster.tool, cluster.source.clone(), &Value::Null);
+        pools.push(Declared { standing: Standing::Implied, intent, ..blank });
+    }
+    Ok(())
+}
+
+fn stated_reason(entry: &Value) -> Trigger {
+    match entry["action_reason"].as_str().unwrap_or_default() {
+        "replace_because_tainted" => Trigger::Tainted,
+        "replace_by_request" | "replace_by_triggers" => Trigger::Requested,
+        reason if reason.starts_with("delete_because_") => Trigger::NotInCode,
+        _ => Trigger::Unstated,
+    }
+}
+
+fn forced_by(entry: &Value, own: &Declared, after: &Value) -> Result<Trigger, Cause> {
+    let (before, paths) = (&entry["change"]["before"], items(&entry["change"]["replace_paths"]));
+    let Some(first) = paths.first() else { return Ok(stated_reason(entry)) };
+    let mut names: Vec<String> = paths.iter().map(|steps| text::excerpt(&words(steps).join("."))).collect();
+    names.dedup();
+    let edit = match api_path(own.place.root(), &words(first)).filter(|_| before.is_object()) {
+        Some(path) => {
+            let (before, after) = (reading(&own.place, before)?, reading(&own.place, after)?);
+            Edit { before: value_at(&before, &path), after: value_at(&after, &path), path }
+        }
+        None => {
+            let path = if names[0] == "initial_node_count" { "initialNodeCount" } else { &names[0] };
+            Edit { path: path.into(), before: outline(before, first), after: outline(after, first) }
+        }
+    };
+    Ok(Trigger::Attributes(names, edit))
+}
+
+/// A path of the plan without its indexes.
+fn words(steps: &Value) -> Vec<&str> {
+    items(steps).iter().filter_map(Value::as_str).collect()
+}
+
+/// The field that an attribute sets. A list or a map stands for all that is in it.
+fn api_path(root: Type, words: &[&str]) -> Option<String> {
+    let (mut parent, mut attribute, mut steps) = (root, String::new(), Vec::new());
+    for word in words {
+        attribute = format!("{attribute}.{word}");
+        let Target::Field(step, field) = attributes::target(root, parent, &attribute) else { return None };
+        steps.push(step);
+        if !field.is_message() {
+            break;
+        }
+        parent = field;
+    }
+    Some(steps.join(".")).filter(|path| !path.is_empty())
+}
+
+/// The claim at a path or, for a block, those below it that are set.
+fn value_at(declared: &Declared, path: &str) -> Value {
+    if let Some(value) = declared.claims.get(path).filter(|value| !value.is_object()) {
+        return if *value == "" { Value::Null } else { value.clone() };
+    }
+    let below = declared.claims.iter().filter(|(own, value)| is_under(own, &[path]) && !is_unset(own, value));
+    let set: Map<String, Value> =
+        below.map(|(own, value)| (own[path.len()..].trim_start_matches('.').into(), value.clone())).collect();
+    if set.is_empty() { Value::Null } else { set.into() }
+}
+
+/// As much of an attribute that has no field as can't be a secret.
+fn outline(attributes: &Value, steps: &Value) -> Value {
+    if words(steps).iter().any(|word| ["metadata", "master_auth"].contains(word)) {
+        return Value::Null;
+    }
+    let pointer: String = items(steps).iter().map(|step| format!("/{}", plain(step))).collect();
+    match attributes.pointer(&pointer) {
+        Some(Value::Array(items)) => {
+            let shown = items.iter().map(|item| item.get("name").unwrap_or(item));
+            shown.filter(|item| !item.is_object()).cloned().collect()
+        }
+        Some(Value::Object(_)) | None => Value::Null,
+        Some(value) => value.clone(),
+    }
+}
