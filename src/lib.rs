@@ -11,12 +11,11 @@ mod checks;
 mod cli;
 mod clock;
 mod config;
-mod documents;
 mod drift;
+mod files;
 mod fleet;
 mod gcp;
 mod poll;
-mod private;
 #[cfg(test)]
 mod reference;
 mod report;

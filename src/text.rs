@@ -1,50 +1,8 @@
-//! Text on its way in from files and out to people.
+//! Text on its way out to people.
 
-use std::io::{self, Read};
-use std::path::Path;
+use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
-
-/// The most that a config, a baseline or a credentials file may hold.
-pub const LARGEST_TYPED: u64 = 4 << 20;
-
-fn too_large(limit: u64) -> io::Error {
-    io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20))
-}
-
-/// `-` is standard input.
-pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Read>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
-    }
-    let file = std::fs::File::open(path)?;
-    if file.metadata()?.len() > limit { Err(too_large(limit)) } else { Ok(Box::new(file)) }
-}
-
-/// As UTF-8, or as whatever a byte-order mark says.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Lets `read` have no more than `limit` bytes.
-pub fn within<T>(
-    limit: u64,
-    bytes: impl Read,
-    read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
-) -> io::Result<T> {
-    let mut bytes = bytes.take(limit + 1);
-    let result = read(&mut bytes);
-    if bytes.limit() == 0 { Err(too_large(limit)) } else { result }
-}
-
-pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
-    within(limit, decoded(open(path, limit)?), |bytes| io::read_to_string(bytes))
-}
-
-/// Reads a file of the kind that people type.
-pub fn read(path: &Path) -> io::Result<String> {
-    read_up_to(path, LARGEST_TYPED)
-}
 
 /// Whether a terminal would obey the character, or reorder what it shows so that one name could pass for another.
 pub fn acts_on_terminal(c: char) -> bool {
@@ -132,14 +90,36 @@ pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String 
     )
 }
 
-/// ` Did you mean X?` for the candidate nearest to a mistyped name, or nothing.
+/// The known name that is nearest to a mistyped one. It reads ` Did you mean X?`, or nothing if none is near.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Suggestion(Option<String>);
+
+impl Suggestion {
+    pub fn new<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        let typed = typed.to_lowercase();
+        let scored = candidates
+            .into_iter()
+            .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase()), name));
+        let nearest = scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
+        Self(nearest.map(|(_, name)| name.into()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+impl fmt::Display for Suggestion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(name) => write!(f, " Did you mean {name}?"),
+            None => Ok(()),
+        }
+    }
+}
+
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let typed = typed.to_lowercase();
-    let scored = candidates
-        .into_iter()
-        .map(|c| (strsim::normalized_damerau_levenshtein(&typed, &c.to_lowercase()), c));
-    let nearest = scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default()
+    Suggestion::new(typed, candidates).to_string()
 }
 
 #[cfg(test)]

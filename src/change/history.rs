@@ -50,50 +50,60 @@ pub struct History {
     pub skipped: Vec<usize>,
 }
 
+/// `None` if it is torn, or from a newer fleetglass.
+fn read_line(bytes: &[u8]) -> Option<Line> {
+    // Nearly every line is current, and is read in one pass.
+    match serde_json::from_slice::<Line>(bytes) {
+        Ok(line) if line.version == FORMAT.version() => Some(line),
+        _ => FORMAT.read(serde_json::from_slice(bytes).ok()?).ok(),
+    }
+}
+
 impl History {
     pub(super) fn parse(bytes: &[u8]) -> Self {
         let mut history = Self::default();
-        for (index, bytes) in
-            bytes.split(|byte| *byte == b'\n').enumerate().filter(|(_, line)| !line.trim_ascii().is_empty())
-        {
-            let Some(line) = serde_json::from_slice::<Line>(bytes).ok().filter(|line| line.version == FORMAT)
-            else {
-                history.skipped.push(index + 1);
+        for (index, bytes) in bytes.split(|byte| *byte == b'\n').enumerate() {
+            if bytes.trim_ascii().is_empty() {
                 continue;
-            };
-            let Line { id, step, at, event, .. } = line;
-            let is_its = |entry: &&mut Entry| entry.id == id && entry.step == step;
-            match event {
-                Event::Intent(intent) => {
-                    history.entries.push(Entry {
-                        id,
-                        step,
-                        at,
-                        intent: *intent,
-                        sent: false,
-                        operation: None,
-                        outcome: None,
-                    });
-                }
-                Event::Sent { operation } => {
-                    history
-                        .entries
-                        .iter_mut()
-                        .rfind(is_its)
-                        .into_iter()
-                        .for_each(|e| (e.sent, e.operation) = (true, operation.clone()));
-                }
-                Event::Outcome(outcome) => {
-                    history
-                        .entries
-                        .iter_mut()
-                        .rfind(is_its)
-                        .into_iter()
-                        .for_each(|entry| entry.outcome = Some(outcome.clone()));
-                }
+            }
+            match read_line(bytes) {
+                Some(line) => history.record(line),
+                None => history.skipped.push(index + 1),
             }
         }
         history
+    }
+
+    fn record(&mut self, Line { id, step, at, event, .. }: Line) {
+        match event {
+            Event::Intent(intent) => {
+                let intent = *intent;
+                self.entries.push(Entry {
+                    id,
+                    step,
+                    at,
+                    intent,
+                    sent: false,
+                    operation: None,
+                    outcome: None,
+                });
+            }
+            Event::Sent { operation } => {
+                if let Some(entry) = self.latest_attempt(&id, step) {
+                    entry.sent = true;
+                    entry.operation = operation;
+                }
+            }
+            Event::Outcome(outcome) => {
+                if let Some(entry) = self.latest_attempt(&id, step) {
+                    entry.outcome = Some(outcome);
+                }
+            }
+        }
+    }
+
+    fn latest_attempt(&mut self, id: &ChangeId, step: usize) -> Option<&mut Entry> {
+        self.entries.iter_mut().rfind(|entry| entry.id == *id && entry.step == step)
     }
 
     fn steps_of<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {

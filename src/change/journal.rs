@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::expect::Expect;
 use super::step::Undo;
 use super::{Edit, Guard, History};
+use crate::files::{Format, private};
 use crate::fleet::{OperationId, OperationKind, ResourceId};
-use crate::private;
 
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
 
 /// Names one confirmed plan. Its steps share it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

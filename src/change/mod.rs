@@ -106,14 +106,16 @@ impl Assignment {
     }
 }
 
-impl FromStr for Assignment {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("expected PATH=VALUE, such as pids-limit=4096, or PATH=null for the default")]
+pub struct NotAnAssignment;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Assignment {
+    type Err = NotAnAssignment;
+
+    fn from_str(text: &str) -> Result<Self, NotAnAssignment> {
         match text.split_once('=').map(|(path, value)| (path.trim(), value.trim())) {
-            Some(("", _)) | None => {
-                Err("expected PATH=VALUE, such as pids-limit=4096, or PATH=null for the default".into())
-            }
+            Some(("", _)) | None => Err(NotAnAssignment),
             Some((path, "null")) => Ok(Self::unset(path)),
             Some((path, value)) => Ok(Self::new(path, value)),
         }

@@ -36,7 +36,7 @@ impl Plan {
         };
         plan.verdicts.extend(guards::read_only(policy));
         match plan.add_steps(change, facts.clone(), policy) {
-            Err(Stop::Usage(message)) => return Err(message),
+            Err(Stop::Usage(misuse)) => return Err(misuse.to_string()),
             Err(Stop::Blocked(verdict)) => plan.verdicts.push(verdict),
             Ok(()) => {}
         }

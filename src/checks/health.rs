@@ -218,9 +218,7 @@ fn shortage(s: &Subject, is_it: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answ
     };
     let pool = s.resource.pool.as_deref();
     let machine = pool.and_then(|pool| pool.document.text("config.machineType"));
-    let cause = machine.map_or(found.to_string(), |machine| {
-        found.to_string().replace("machines of this type", &format!("{machine} machines"))
-    });
+    let cause = found.describe(machine);
     Ok(Some(match pool.and_then(|pool| pool.size.running().zip(pool.size.total())) {
         Some((running, target)) if running >= target => {
             hit(format!("{cause} Every node is up now, so it may be over.")).ranked(Warning)

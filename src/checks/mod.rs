@@ -14,9 +14,9 @@ use rayon::prelude::*;
 pub use rule::{Fix, Rule, Severity};
 use rule::{Subject, Unknown};
 
-use crate::config::{Config, Mute};
+use crate::config::{Config, Mistake, Mute};
 use crate::fleet::{Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
-use crate::text;
+use crate::text::Suggestion;
 
 /// Every rule, in the order in which findings of one severity are ranked: outages first.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
@@ -63,19 +63,30 @@ pub struct Checker {
     protected: Protected,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadMute {
+    #[error("{rule} is no rule.{suggestion} `fleetglass check --list` shows them.")]
+    NoSuchRule { rule: String, suggestion: Suggestion },
+    #[error("{rule} is muted without a reason.")]
+    NoReason { rule: String },
+}
+
+fn check_mute(mute: &Mute) -> Result<(), BadMute> {
+    let rule = mute.rule.get_ref().clone();
+    if !rules().any(|known| known.id == rule) {
+        let suggestion = Suggestion::new(&rule, rules().map(|known| known.id));
+        Err(BadMute::NoSuchRule { rule, suggestion })
+    } else if mute.reason.trim().is_empty() {
+        Err(BadMute::NoReason { rule })
+    } else {
+        Ok(())
+    }
+}
+
 impl Checker {
-    pub fn new(config: &Config) -> Result<Self, String> {
+    pub fn new(config: &Config) -> Result<Self, Mistake<BadMute>> {
         for mute in &config.mute {
-            let rule = mute.rule.get_ref();
-            if !rules().any(|known| known.id == rule) {
-                let hint = text::did_you_mean(rule, rules().map(|rule| rule.id));
-                return Err(config.complain(
-                    &mute.rule,
-                    format!("{rule} is no rule.{hint} `fleetglass check --list` shows them."),
-                ));
-            } else if mute.reason.trim().is_empty() {
-                return Err(config.complain(&mute.rule, format!("{rule} is muted without a reason.")));
-            }
+            check_mute(mute).map_err(|why| config.complain(&mute.rule, why))?;
         }
         Ok(Self { mutes: config.mute.clone(), protected: config.protected.clone() })
     }

@@ -413,7 +413,9 @@ fn a_mute_goes_by_rule_resource_and_day() {
         assert!(!muted(&format!("rule = 'readonly-port'\n{no}")), "{no}");
     }
     assert!(!muted("rule = 'stockout'"));
-    assert!(checker("rule = 'read-only-port'").unwrap_err().contains("Did you mean readonly-port?"));
+    assert!(
+        checker("rule = 'read-only-port'").unwrap_err().to_string().contains("Did you mean readonly-port?")
+    );
 }
 
 #[test]

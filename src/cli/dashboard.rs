@@ -1,12 +1,14 @@
 //! No command: the dashboard. And `kube-token`, which the programs that it hands over to call.
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::setup::Setup;
+use crate::files::off_thread;
 use crate::gcp::gcloud::variable;
 use crate::poll::Depth;
 use crate::tui::{self, ContextChoice, KubeAccess, Settings, Source};
@@ -14,47 +16,60 @@ use crate::tui::{self, ContextChoice, KubeAccess, Settings, Source};
 /// kubectl asks again after this. gcloud renews a token that has under 3¾ minutes left.
 const TOKEN_LIFE: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
 
-pub async fn run(setup: &Setup) -> Done {
-    let first = prepare(setup, setup).await?;
+pub async fn run(setup: Arc<Setup>) -> Done {
+    let first = prepare(setup.clone(), setup.clone()).await?;
     if !io::stdout().is_terminal() {
         return Err(Failure::usage(
             "The dashboard needs a terminal. For a script, try `fleetglass get pools -o json`.",
         ));
     }
-    let open = async |context: Option<String>| {
-        let next = async {
-            match context {
-                Some(name) => prepare(&setup.switched_to(name)?, setup).await,
-                None => prepare(setup, setup).await,
-            }
-        };
-        next.await.map_err(|failure: Failure| failure.to_string())
-    };
-    let farewell = tui::run(first, open)
+    let farewell = tui::run(first, async |context| switch(setup.clone(), context).await)
         .await
         .map_err(|error| Failure::failed(format!("The terminal failed: {error}.")))?;
-    farewell.iter().filter(|_| !setup.options.is_demo()).for_each(output::say);
+    if !setup.options.is_demo() {
+        for line in farewell {
+            output::say(line);
+        }
+    }
     Ok(Exit::Done)
 }
 
+/// `None` goes back to what the dashboard was started with.
+async fn switch(started: Arc<Setup>, context: Option<String>) -> Result<(Settings, Source), Failure> {
+    let mut next = started.clone();
+    if let Some(name) = context {
+        next = off_thread(move || next.switched_to(name)).await?.into();
+    }
+    prepare(next, started).await
+}
+
 /// `started` is what the dashboard was opened with, which stays among the contexts to switch to.
-async fn prepare(setup: &Setup, started: &Setup) -> Result<(Settings, Source), Failure> {
-    let source = match setup.is_saved() {
-        true => Source::Saved(setup.saved()?),
-        false => {
-            let (polling, executor) =
-                (setup.polling(Depth::Everything).await?, setup.executor().await?.clone());
-            let cache = setup.cache(&executor, &polling.scope);
-            Source::Live { polling, executor, rollouts: setup.rollouts(), cache }
-        }
-    };
+async fn prepare(setup: Arc<Setup>, started: Arc<Setup>) -> Result<(Settings, Source), Failure> {
+    let source = source(&setup).await?;
+    off_thread(move || Ok((settings(&setup, &started, &source)?, source))).await
+}
+
+async fn source(setup: &Arc<Setup>) -> Result<Source, Failure> {
+    let shared = setup.clone();
+    if setup.is_saved() {
+        return off_thread(move || shared.saved()).await.map(Source::Saved);
+    }
+    let scope = off_thread(move || shared.scope()).await?;
+    let polling = setup.polling_of(scope, Depth::Everything).await?;
+    let executor = setup.executor().await?.clone();
+    let cache = setup.cache(&executor, &polling.scope);
+    Ok(Source::Live { polling, executor, rollouts: setup.rollouts(), cache })
+}
+
+/// It reads files, and may run commands.
+fn settings(setup: &Setup, started: &Setup, source: &Source) -> Result<Settings, Failure> {
     // What was asked for by flag must load. The config's sources load in the background.
     let loader = setup.loader()?;
     if !setup.options.against.is_empty() && setup.policy.sources.get().is_empty() {
         setup.policy.sources.set(loader.load().map_err(Failure::failed)?);
     }
     let is_remote = variable("SSH_CONNECTION").is_some() && variable("BROWSER").is_none();
-    let settings = Settings {
+    Ok(Settings {
         label: setup.label(),
         contexts: contexts(setup, started),
         preferences: setup.preferences.clone(),
@@ -67,13 +82,12 @@ async fn prepare(setup: &Setup, started: &Setup) -> Result<(Settings, Source), F
         fixed_filters: setup.config.filters.keys().map(|name| name.to_lowercase()).collect(),
         extra_columns: setup.config.settings_columns.iter().map(|name| name.get_ref().clone()).collect(),
         memory: setup.memory(),
-        kube: KubeAccess { token_command: token_command(setup, &source), server: setup.simulator_url() },
+        kube: KubeAccess { token_command: token_command(setup, source), server: setup.simulator_url() },
         has_browser: !is_remote && !setup.options.is_demo(),
         export_folder: ".".into(),
         clock: setup.clock.clone(),
         most_rows_in_place: tui::MOST_ROWS_IN_PLACE,
-    };
-    Ok((settings, source))
+    })
 }
 
 fn contexts(setup: &Setup, started: &Setup) -> Vec<ContextChoice> {

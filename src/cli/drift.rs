@@ -9,10 +9,11 @@ use super::reading::{exit_for, require_something};
 use super::setup::Setup;
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
+use crate::files::private;
 use crate::fleet::IdQuery;
 use crate::poll::Depth;
 use crate::text::{self, count};
-use crate::{private, report, saved};
+use crate::{report, saved};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

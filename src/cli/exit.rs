@@ -54,10 +54,13 @@ impl Failure {
         self
     }
 
-    pub fn report(self) -> Exit {
-        super::output::say(format!("error: {}", self.message));
-        self.more.iter().for_each(super::output::say);
+    pub fn exit(&self) -> Exit {
         self.exit
+    }
+
+    /// As it is printed.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        [format!("error: {}", self.message)].into_iter().chain(self.more.iter().cloned())
     }
 }
 

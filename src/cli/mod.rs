@@ -44,7 +44,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    result.unwrap_or_else(Failure::report).into()
+    logging::flush();
+    result.unwrap_or_else(output::report).into()
 }
 
 /// The dashboard draws on the main thread, and gives its background work a lower priority where threads have their own.
@@ -61,7 +62,7 @@ fn runtime(is_dashboard: bool) -> std::io::Result<tokio::runtime::Runtime> {
 async fn dispatch(options: Options, command: Option<Command>) -> Done {
     let setup = async || Setup::new(options.clone()).await;
     match command {
-        None => dashboard::run(&setup().await?).await,
+        None => dashboard::run(setup().await?.into()).await,
         Some(Command::Get { what }) => get::run(&setup().await?, what).await,
         Some(Command::Describe { id }) => describe::run(&setup().await?, &id).await,
         Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,

@@ -7,7 +7,7 @@ use crossterm::style::Stylize;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::exit::Failure;
+use super::exit::{Exit, Failure};
 use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out};
 use crate::text;
 
@@ -44,6 +44,13 @@ pub fn say(message: impl ToString) {
 
 pub fn warn(message: impl ToString) {
     say(format!("warning: {}", message.to_string()));
+}
+
+pub fn report(failure: Failure) -> Exit {
+    for line in failure.lines() {
+        say(line);
+    }
+    failure.exit()
 }
 
 /// A reader that has gone away, such as `head`, is no error.

@@ -113,7 +113,7 @@ impl Setup {
             no_colour: output::wants_no_colour(),
         };
         let preferences = Preferences::new(&config, name, &overrides).map_err(Failure::usage)?;
-        output::keep_to_ascii(preferences.look.ascii);
+        output::keep_to_ascii(preferences.appearance.ascii);
         let reasons = [
             (!options.from.is_empty(), "This is a saved fleet, given with --from."),
             (options.read_only, "Read-only mode is on, by --read-only."),

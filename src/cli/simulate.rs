@@ -1,14 +1,17 @@
 //! `sim`: the simulator as a server.
 
+use std::error::Error;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::args::Options;
 use super::exit::{Done, Exit, Failure};
 use super::output;
 use crate::clock::Clock;
+use crate::files::limited;
 use crate::sim::{Simulator, Spec};
-use crate::text;
+
+const LARGEST_FLEET: u64 = 256 << 20;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fleetglass sim --listen 127.0.0.1:8787 &\n  \
@@ -32,15 +35,18 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
         .ok_or("expected a loopback address and a port, such as 127.0.0.1:8787")
 }
 
+fn read_fleet(path: &Path) -> Result<Spec, Failure> {
+    let unusable = |why: &dyn Error| Failure::failed(format!("Can't use {}: {why}", path.display()));
+    let source = limited::read_up_to(path, LARGEST_FLEET).map_err(|error| unusable(&error))?;
+    Spec::parse(&source).map_err(|error| unusable(&error))
+}
+
 pub async fn run(options: &Options, arguments: Arguments) -> Done {
     let spec = match &arguments.fleet {
-        None => Spec::demo(options.demo_projects.map(usize::from)),
-        Some(path) => (text::read_up_to(path, 256 << 20)
-            .map_err(|error| error.to_string())
-            .and_then(|source| Spec::parse(&source)))
-        .map_err(|why| format!("Can't use {}: {why}", path.display())),
+        None => Spec::demo(options.demo_projects.map(usize::from)).map_err(Failure::failed)?,
+        Some(path) => read_fleet(path)?,
     };
-    let spec = spec.map_err(Failure::failed)?.at_speed(arguments.speed);
+    let spec = spec.at_speed(arguments.speed);
     rlimit::increase_nofile_limit(u64::MAX).ok();
     let simulator =
         Simulator::start(spec, arguments.listen, Clock::system()).await.map_err(Failure::failed)?;

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Config, StateCommand};
+use super::{Config, NoSuchContext, StateCommand};
 use crate::fleet::{NodeId, ProjectId, Scope};
-use crate::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,14 +36,13 @@ impl Context {
 }
 
 impl Config {
-    pub(super) fn lacks_context(&self, name: &str) -> String {
-        let known =
-            if self.contexts.is_empty() { "none".into() } else { text::join(self.contexts.keys(), ", ") };
-        format!("The config file has no context {name:?}. It has: {known}.")
+    pub(super) fn named_context(&self, name: &str) -> Result<&Context, NoSuchContext> {
+        let missing = || NoSuchContext { name: name.into(), known: self.contexts.keys().cloned().collect() };
+        self.contexts.get(name).ok_or_else(missing)
     }
 
     /// The named context, or with `None` nothing, laid over the top-level keys.
-    pub fn context(&self, name: Option<&str>) -> Result<Context, String> {
+    pub fn context(&self, name: Option<&str>) -> Result<Context, NoSuchContext> {
         let top = Context {
             projects: self.projects.clone(),
             folders: self.folders.clone(),
@@ -58,7 +56,7 @@ impl Config {
             command: self.drift.command.clone(),
         };
         let Some(name) = name else { return Ok(top) };
-        let named = self.contexts.get(name).ok_or_else(|| self.lacks_context(name))?;
+        let named = self.named_context(name)?;
         let sources = if named.against.is_empty() && named.command.is_empty() { &top } else { named };
         Ok(Context {
             read_only: top.read_only || named.read_only,

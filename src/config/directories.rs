@@ -9,11 +9,14 @@ pub struct Directories {
     cache: PathBuf,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("Can't find a home directory. Set HOME.")]
+pub struct NoHome;
+
 impl Directories {
     /// The platform's own places for this user.
-    pub fn of_user() -> Result<Self, String> {
-        let places = directories::ProjectDirs::from("", "", "fleetglass")
-            .ok_or("Can't find a home directory. Set HOME.")?;
+    pub fn of_user() -> Result<Self, NoHome> {
+        let places = directories::ProjectDirs::from("", "", "fleetglass").ok_or(NoHome)?;
         let state = places.state_dir().unwrap_or(places.data_local_dir());
         Ok(Self { config: places.config_dir().into(), state: state.into(), cache: places.cache_dir().into() })
     }

@@ -4,6 +4,7 @@ mod context;
 mod dashboard;
 mod directories;
 mod drift;
+mod error;
 mod remembered;
 mod rollout;
 mod typed;
@@ -21,13 +22,14 @@ pub use self::context::Context;
 pub use self::dashboard::{DashboardConfig, Notify, UserCommand};
 pub use self::directories::Directories;
 pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
-pub use self::remembered::{ColumnChoice, Memory, Remembered};
+pub use self::error::{ConfigError, Mistake, NoSuchContext};
+pub use self::remembered::{ColumnChoice, Memory, MemoryError, Remembered};
 pub use self::rollout::Order;
-pub use self::typed::from_toml;
-use crate::fleet::{Filter, NodeId, Pattern, ProjectId, Protected};
-use crate::text;
+pub use self::typed::{TomlError, from_toml};
+use crate::files::{Format, Unreadable, limited};
+use crate::fleet::{Filter, FilterError, NodeId, Pattern, ProjectId, Protected};
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format { key: "version", migrations: &[] };
 /// Every key, explained, with its default.
 pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 
@@ -60,9 +62,15 @@ pub struct Config {
     pub keys: dashboard::Keys,
     pub filters: BTreeMap<String, Spanned<Filter>>,
     pub command: Vec<UserCommand>,
-    /// The file and its text, so that a mistake that is found later can be named with its line.
     #[serde(skip)]
-    origin: (Option<PathBuf>, String),
+    origin: Origin,
+}
+
+/// Kept so that a mistake that is found later can be named with its line.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Origin {
+    file: Option<PathBuf>,
+    text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -108,7 +116,7 @@ impl Default for Growth {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            version: FORMAT,
+            version: FORMAT.version(),
             projects: Vec::new(),
             folders: Vec::new(),
             organizations: Vec::new(),
@@ -140,51 +148,44 @@ impl Default for Config {
 
 impl Config {
     /// Reads a config file. One that is not `required` may be absent.
-    pub fn load(path: &Path, required: bool) -> Result<Self, String> {
-        match text::read(path) {
-            Ok(source) => {
-                let mut config =
-                    Self::parse(&source).map_err(|error| format!("{}: {error}", path.display()))?;
-                config.origin.0 = Some(path.into());
+    pub fn load(path: &Path, required: bool) -> Result<Self, ConfigError> {
+        let path = path.to_owned();
+        let source = match limited::read(&path) {
+            Ok(source) => source,
+            Err(error) if error.kind() == ErrorKind::NotFound && !required => return Ok(Self::default()),
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                return Err(ConfigError::NotUtf8 { path });
+            }
+            Err(error) => return Err(ConfigError::Unread { path, error }),
+        };
+        match Self::parse(&source) {
+            Ok(mut config) => {
+                config.origin.file = Some(path);
                 config.anchor_sources();
                 Ok(config)
             }
-            Err(error) if error.kind() == ErrorKind::NotFound && !required => Ok(Self::default()),
-            Err(error) if error.kind() == ErrorKind::InvalidData => {
-                Err(format!("{} is not UTF-8. Save it as that.", path.display()))
-            }
-            Err(error) => Err(format!("Can't read the config file {}: {error}.", path.display())),
+            Err(error) => Err(ConfigError::InFile { path, error: error.into() }),
         }
     }
 
-    pub fn parse(source: &str) -> Result<Self, String> {
-        // A newer format would fail on its new keys first, and hide the real cause.
-        let version = source.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
-        if let Some(version) = version.filter(|version| *version != i64::from(FORMAT)) {
-            return Err(format!(
-                "version is {version}, and this fleetglass reads version {FORMAT}. Upgrade fleetglass."
-            ));
+    pub fn parse(source: &str) -> Result<Self, ConfigError> {
+        // The version comes first: a newer format would fail on its new keys, and hide the real cause.
+        let source = FORMAT.current_toml(source).map_err(unreadable)?;
+        let mut config: Self = from_toml(&source)?;
+        config.origin.text = source.into_owned();
+        if let Some(name) = &config.context {
+            config.named_context(name.get_ref()).map_err(|why| config.complain(name, why))?;
         }
-        let config = Self { origin: (None, source.into()), ..from_toml(source)? };
-        if let Some(name) =
-            config.context.as_ref().filter(|name| !config.contexts.contains_key(name.get_ref()))
-        {
-            return Err(config.complain(name, config.lacks_context(name.get_ref())));
-        }
-        for filter in config.drift.siblings.iter().map(|group| &group.filter).chain(config.filters.values()) {
-            let checked = filter
-                .get_ref()
-                .clone()
-                .expand(&BTreeMap::new())
-                .and_then(|filter| filter.check(&Default::default()));
-            checked.map_err(|why| config.complain(filter, why))?;
+        let of_siblings = config.drift.siblings.iter().map(|group| &group.filter);
+        for filter in of_siblings.chain(config.filters.values()) {
+            check_alone(filter.get_ref()).map_err(|why| config.complain(filter, why))?;
         }
         Ok(config)
     }
 
     /// `None` when there is no file.
     pub fn path(&self) -> Option<&Path> {
-        self.origin.0.as_deref()
+        self.origin.file.as_deref()
     }
 
     pub fn folder(&self) -> &Path {
@@ -192,9 +193,9 @@ impl Config {
     }
 
     /// Names the file and the line of a value that is wrong.
-    pub fn complain<T>(&self, about: &Spanned<T>, why: impl std::fmt::Display) -> String {
-        let file = text::join(self.path().map(|path| format!("{}: ", path.display())), "");
-        format!("{file}{}{why}", typed::place(&self.origin.1, about.span()))
+    pub fn complain<T, Cause>(&self, about: &Spanned<T>, cause: Cause) -> Mistake<Cause> {
+        let place = typed::Place::new(&self.origin.text, &about.span());
+        Mistake { file: self.origin.file.clone(), place, cause: Box::new(cause) }
     }
 
     fn anchor_sources(&mut self) {
@@ -209,6 +210,19 @@ impl Config {
     }
 }
 
+fn unreadable(error: Unreadable) -> ConfigError {
+    match error {
+        Unreadable::Newer { found, known } => ConfigError::Version { found: found.into(), known },
+        Unreadable::NoVersion { found } => ConfigError::Version { found, known: FORMAT.version() },
+        Unreadable::Damaged(error) => ConfigError::NotMigrated(error),
+    }
+}
+
+/// A filter in the config can lean on neither a saved filter nor a fleet.
+fn check_alone(filter: &Filter) -> Result<(), FilterError> {
+    filter.clone().expand(&BTreeMap::new())?.check(&Default::default())
+}
+
 /// A path in a config file starts from that file's folder, or from home with `~`.
 pub fn anchored(path: &Path, folder: &Path) -> PathBuf {
     let from_home = |rest| Some(::directories::BaseDirs::new()?.home_dir().join(rest));
@@ -220,6 +234,7 @@ mod tests {
     use super::*;
 
     use crate::fleet::Scope;
+    use crate::text;
 
     #[test]
     fn the_example_holds_the_defaults() {
@@ -255,7 +270,7 @@ mod tests {
             "[dashboard]",
             "[[command]]",
         ] {
-            let error = Config::parse(&format!("{table}\nzzzzzz = 1")).unwrap_err();
+            let error = Config::parse(&format!("{table}\nzzzzzz = 1")).unwrap_err().to_string();
             let keys: Vec<&str> = error.split('`').skip(3).step_by(2).filter(|key| *key != "color").collect();
             assert!(keys.len() >= 2, "{error}");
             for key in keys {
@@ -271,7 +286,7 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_with_its_line() {
-        let error = |source| Config::parse(source).unwrap_err();
+        let error = |source| Config::parse(source).unwrap_err().to_string();
         assert_eq!(
             error("\nreadonly = true"),
             "line 2 (readonly = true): unknown key readonly. Did you mean read_only?"

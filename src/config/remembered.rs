@@ -1,14 +1,14 @@
 //! What the dashboard remembers between runs. docs/formats.md describes the file.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{private, text};
+use crate::files::{Format, Unreadable, limited, private};
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format { key: "version", migrations: &[] };
 
 /// By a column's key: `true` always shows it, and `false` hides it.
 pub type ColumnChoice = BTreeMap<String, bool>;
@@ -24,6 +24,16 @@ pub struct Remembered {
     pub filters: BTreeMap<String, String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum MemoryError {
+    #[error("{} is from a newer fleetglass, and is left alone.", .path.display())]
+    Newer { path: PathBuf },
+    #[error("Can't read {}: {error}. Mend it or remove it.", .path.display())]
+    Unread { path: PathBuf, error: io::Error },
+    #[error("Can't write {}: {error}.", .path.display())]
+    Unwritten { path: PathBuf, error: io::Error },
+}
+
 #[derive(Clone, Debug)]
 pub struct Memory(PathBuf);
 
@@ -36,27 +46,31 @@ impl Memory {
         &self.0
     }
 
-    pub fn recall(&self) -> Result<Remembered, String> {
-        let read = match text::read(&self.0) {
+    pub fn recall(&self) -> Result<Remembered, MemoryError> {
+        let path = self.0.clone();
+        let source = match limited::read(&path) {
+            Ok(source) => source,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Remembered::default()),
-            read => read.and_then(|source| Ok(serde_json::from_str::<Remembered>(&source)?)),
+            Err(error) => return Err(MemoryError::Unread { path, error }),
         };
-        match read {
-            Ok(remembered) if remembered.version <= FORMAT => Ok(remembered),
-            Ok(_) => Err(format!("{} is from a newer fleetglass, and is left alone.", self.0.display())),
-            Err(error) => Err(format!("Can't read {}: {error}. Mend it or remove it.", self.0.display())),
-        }
+        FORMAT.read_json(&source).map_err(|error| match error {
+            Unreadable::Newer { .. } => MemoryError::Newer { path },
+            damage => MemoryError::Unread { path, error: io::Error::other(damage) },
+        })
     }
 
     /// Reads it afresh first, so that what another dashboard has saved is kept. A file that can't be read is left alone.
-    pub fn update(&self, edit: impl FnOnce(&mut Remembered)) -> Result<(), String> {
-        let mut remembered = Remembered { version: FORMAT, ..self.recall()? };
+    pub fn update(&self, edit: impl FnOnce(&mut Remembered)) -> Result<(), MemoryError> {
+        let mut remembered = Remembered { version: FORMAT.version(), ..self.recall()? };
         edit(&mut remembered);
-        let write = || {
-            self.0.parent().map_or(Ok(()), private::create_folder)?;
-            private::replace(&self.0, &serde_json::to_vec_pretty(&remembered)?, private::Durability::Synced)
-        };
-        write().map_err(|error| format!("Can't write {}: {error}.", self.0.display()))
+        self.write(&remembered).map_err(|error| MemoryError::Unwritten { path: self.0.clone(), error })
+    }
+
+    fn write(&self, remembered: &Remembered) -> io::Result<()> {
+        if let Some(folder) = self.0.parent() {
+            private::create_folder(folder)?;
+        }
+        private::replace(&self.0, &serde_json::to_vec_pretty(remembered)?, private::Durability::Synced)
     }
 }
 
@@ -81,7 +95,7 @@ mod tests {
         let memory = Memory::new(folder.path());
         for stored in [r#"{"filters": {"#, r#"{"version": 2}"#] {
             std::fs::write(memory.path(), stored).unwrap();
-            assert!(memory.update(|_| {}).unwrap_err().contains("dashboard.json"));
+            assert!(memory.update(|_| {}).unwrap_err().to_string().contains("dashboard.json"));
             assert_eq!(std::fs::read_to_string(memory.path()).unwrap(), stored);
         }
     }

@@ -1,67 +1,110 @@
 //! TOML that people type. A mistake is named with its line and, for a name, the nearest known one.
 
+use std::fmt;
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 
-use crate::text;
+use crate::text::{self, Suggestion};
 
-/// `line 3 (key = value): `.
-pub fn place(source: &str, span: Range<usize>) -> String {
-    let index = line_index(source, &span);
-    format!("line {} ({}): ", index + 1, text::excerpt(source.lines().nth(index).unwrap_or("").trim()))
+/// A line of a file. It reads `line 3 (key = value): `.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    number: usize,
+    excerpt: String,
 }
 
-fn line_index(source: &str, span: &Range<usize>) -> usize {
-    source.get(..span.start).map_or(0, |before| before.matches('\n').count())
+impl Place {
+    pub fn new(source: &str, span: &Range<usize>) -> Self {
+        let (number, line) = line_at(source, span);
+        Self { number, excerpt: text::excerpt(line.trim()) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {} ({}): ", self.number, self.excerpt)
+    }
+}
+
+/// The number and the text of the line on which a span starts.
+fn line_at<'a>(source: &'a str, span: &Range<usize>) -> (usize, &'a str) {
+    let index = source.get(..span.start).map_or(0, |before| before.matches('\n').count());
+    (index + 1, source.lines().nth(index).unwrap_or(""))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}", text::join(.place, ""), text::hearsay(&.fault.to_string()))]
+pub struct TomlError {
+    place: Option<Place>,
+    fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("its lines end with a carriage return alone (CR). Save it with LF or CRLF line ends.")]
+    CarriageReturns,
+    #[error(
+        "it has {} (U+{:04X}), as text copied from a web page often does. Type a plain space there.",
+        name_of_space(*.space), u32::from(*.space)
+    )]
+    OddSpace { space: char },
+    #[error("{what} {name}.{suggestion}")]
+    Misspelt { what: String, name: String, suggestion: Suggestion },
+    #[error("a backslash begins an escape inside double quotes. Write a Windows path in single quotes.")]
+    Backslash,
+    #[error("{}.", in_plain_words(.parser_says))]
+    Other { parser_says: String },
+}
+
+fn name_of_space(space: char) -> &'static str {
+    if matches!(space, '\u{a0}' | '\u{202f}') { "a no-break space" } else { "an unusual space" }
+}
+
+pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, TomlError> {
+    toml::from_str(source).map_err(|error: toml::de::Error| {
+        let span = error.span();
+        let invisible = span.as_ref().and_then(|span| invisible_fault(line_at(source, span).1));
+        TomlError {
+            place: span.map(|span| Place::new(source, &span)),
+            fault: invisible.unwrap_or_else(|| reported_fault(error.message())),
+        }
+    })
 }
 
 /// A cause of a syntax error that can't be seen in an editor.
-fn invisible_cause(source: &str, span: &Range<usize>) -> Option<String> {
-    let line = source.lines().nth(line_index(source, span))?;
+fn invisible_fault(line: &str) -> Option<Fault> {
     if line.contains('\r') {
-        return Some(
-            "its lines end with a carriage return alone (CR). Save it with LF or CRLF line ends.".into(),
-        );
+        return Some(Fault::CarriageReturns);
     }
     // Inside quotes or a comment, any space will do.
     let outside_quotes = line.split(['"', '\'']).step_by(2).collect::<String>();
     let code = outside_quotes.split('#').next()?;
     let is_odd =
         |c: &char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{2060}' | '\u{feff}'));
-    let odd = code.chars().find(is_odd)?;
-    let name = if matches!(odd, '\u{a0}' | '\u{202f}') { "a no-break space" } else { "an unusual space" };
-    let point = u32::from(odd);
-    Some(format!(
-        "it has {name} (U+{point:04X}), as text copied from a web page often does. Type a plain space there."
-    ))
+    code.chars().find(is_odd).map(|space| Fault::OddSpace { space })
 }
 
-pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, String> {
-    toml::from_str(source).map_err(|error: toml::de::Error| {
-        if let Some(span) = error.span()
-            && let Some(cause) = invisible_cause(source, &span)
-        {
-            return place(source, span) + &cause;
-        }
-        let message = error.message().trim().trim_end_matches('.');
-        let message =
-            message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let hint = quoted
-            .next()
-            .filter(|_| message.starts_with("unknown"))
-            .map(|name| (name, text::did_you_mean(name, quoted)));
-        let explanation = match (hint, message.split_once(" `")) {
-            (Some((name, hint)), Some((what, _))) if !hint.is_empty() => format!("{what} {name}.{hint}"),
-            _ if message.contains("unicode") || message.contains("escape") => {
-                "a backslash begins an escape inside double quotes. Write a Windows path in single quotes."
-                    .into()
-            }
-            _ => format!("{}.", in_plain_words(&message)),
-        };
-        error.span().map(|span| place(source, span)).unwrap_or_default() + &text::hearsay(&explanation)
-    })
+/// The parser has no kinds of error, only messages.
+fn reported_fault(message: &str) -> Fault {
+    let message = message.trim().trim_end_matches('.');
+    let message = message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
+    if let Some(fault) = misspelling(&message) {
+        fault
+    } else if message.contains("unicode") || message.contains("escape") {
+        Fault::Backslash
+    } else {
+        Fault::Other { parser_says: message }
+    }
+}
+
+/// serde quotes the unknown name first, and then the known ones.
+fn misspelling(message: &str) -> Option<Fault> {
+    let (what, _) = message.split_once(" `").filter(|_| message.starts_with("unknown"))?;
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let name = quoted.next()?;
+    let suggestion = Suggestion::new(name, quoted);
+    (!suggestion.is_empty()).then(|| Fault::Misspelt { what: what.into(), name: name.into(), suggestion })
 }
 
 /// serde names Rust's types.

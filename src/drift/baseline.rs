@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 use super::error::Cause;
 use super::{Difference, Kind, Restore, fields};
 use crate::config::{self, Members};
+use crate::files::{Format, Unreadable};
 use crate::fleet::{Filter, Resource, Size, Snapshot};
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format { key: "version", migrations: &[] };
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Baseline {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     rule: Vec<Rule>,
     #[serde(skip)]
     file: String,
@@ -63,16 +65,23 @@ impl Rule {
     }
 }
 
+fn unreadable(error: Unreadable) -> Cause {
+    let found = match error {
+        Unreadable::Newer { found, .. } => found.into(),
+        Unreadable::NoVersion { found } => found,
+        Unreadable::Damaged(error) => return Cause::reported(error),
+    };
+    Cause::BaselineVersion { found, read: FORMAT.version() }
+}
+
 impl Baseline {
     pub fn recognises(source: &str) -> bool {
         source.lines().any(|line| line.replace(' ', "").starts_with("[[rule"))
     }
 
     pub fn read(file: &str, source: &str) -> Result<Self, Cause> {
-        let baseline: Self = config::from_toml(source).map_err(Cause::reported)?;
-        if let Some(found) = baseline.version.filter(|version| *version != FORMAT) {
-            return Err(Cause::BaselineVersion { found, read: FORMAT });
-        }
+        let source = FORMAT.current_toml(source).map_err(unreadable)?;
+        let baseline: Self = config::from_toml(&source).map_err(Cause::reported)?;
         for rule in &baseline.rule {
             rule.check().map_err(|cause| cause.within(format!("rule {:?}", rule.name)))?;
         }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::process::ExitStatus;
 
-use crate::documents::Malformed;
+use crate::files::documents::Malformed;
 use crate::text;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -84,7 +84,7 @@ pub enum Cause {
     IncludesItself,
 
     #[error("it is a baseline of version {found}, and this fleetglass reads version {read}")]
-    BaselineVersion { found: u32, read: u32 },
+    BaselineVersion { found: serde_json::Value, read: u32 },
     #[error("require takes comparisons, such as \"pids-limit>=4096\"")]
     NoComparison,
 

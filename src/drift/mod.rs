@@ -33,7 +33,7 @@ pub use declared::{Declared, Standing};
 pub use error::SourceError;
 pub use owners::{ClusterLoss, Owners};
 pub use planned::Harm;
-pub use siblings::{Contrast, contrast};
+pub use siblings::{Contrast, UnlikeKinds, contrast};
 pub use sources::{Loader, Shared, Sources};
 
 use crate::config::DriftConfig;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
 use super::size::add_up;
-use super::{ClusterId, Document, Minor, Pool, ProjectId, Size, Version};
+use super::{ClusterId, Document, Minor, NotAnId, Pool, ProjectId, Size, Version};
 use crate::schema::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
@@ -98,6 +98,23 @@ pub struct Cluster {
 /// All that is kept of `masterAuth`.
 const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
 
+/// Why a document is not a cluster.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum BadCluster {
+    #[error("a cluster is not JSON")]
+    NotJson,
+    #[error("a cluster has no name")]
+    NoName,
+    #[error("cluster {name} has no location")]
+    NoLocation { name: String },
+    #[error("nodePools of cluster {name} is not a list")]
+    PoolsNotAList { name: String },
+    #[error("a pool of {0} has no name")]
+    NamelessPool(ClusterId),
+    #[error(transparent)]
+    Id(#[from] NotAnId),
+}
+
 impl Cluster {
     /// `name`, less any number at its end, with the first number that no pool has.
     pub fn free_pool_name(&self, name: &str) -> String {
@@ -112,8 +129,8 @@ impl Cluster {
         project: ProjectId,
         value: &impl Serialize,
         size: impl Fn(&Pool) -> Size,
-    ) -> Result<Self, String> {
-        let value = jsonbb::to_value(value).map_err(|_| "a cluster is not JSON")?;
+    ) -> Result<Self, BadCluster> {
+        let value = jsonbb::to_value(value).map_err(|_| BadCluster::NotJson)?;
         let holds = |key: &&str| {
             let secret = value.get("masterAuth").and_then(|auth| auth.get(key)?.as_str());
             secret.is_some_and(|text| !text.is_empty())
@@ -126,18 +143,19 @@ impl Cluster {
             _ => true,
         };
         let document = Document::named(Type::CLUSTER, value.as_ref(), &keep);
-        let name = document.text("name").ok_or("a cluster has no name")?;
+        let name = document.text("name").ok_or(BadCluster::NoName)?;
         let location = document.text("location").or(document.text("zone"));
-        let id = ClusterId::new(project, location.ok_or(format!("cluster {name} has no location"))?, name)?;
+        let location = location.ok_or_else(|| BadCluster::NoLocation { name: name.into() })?;
+        let id = ClusterId::new(project, location, name)?;
         let autopilot = document.flag("autopilot.enabled");
         let pools = match value.get("nodePools") {
             Some(ValueRef::Array(pools)) => Some(pools),
             None | Some(ValueRef::Null) => None,
-            _ => return Err(format!("nodePools of cluster {name} is not a list")),
+            _ => return Err(BadCluster::PoolsNotAList { name: name.into() }),
         };
         let pools = pools.into_iter().flat_map(|pools| pools.iter()).map(|value| {
             let document = Document::named(Type::POOL, value, &keep);
-            let name = document.text("name").ok_or_else(|| format!("a pool of {id} has no name"))?;
+            let name = document.text("name").ok_or_else(|| BadCluster::NamelessPool(id.clone()))?;
             let mut pool = Pool::new(id.pool(name)?, document);
             let hidden = autopilot
                 || pool
@@ -147,7 +165,7 @@ impl Cluster {
             pool.size = if hidden { Size::Managed } else { size(&pool) };
             Ok(Arc::new(pool))
         });
-        let mut pools = pools.collect::<Result<Vec<_>, String>>()?;
+        let mut pools = pools.collect::<Result<Vec<_>, BadCluster>>()?;
         super::keep_first_of_each(&mut pools, |pool| pool.id.name.clone());
         Ok(Self {
             version: document.parse("currentMasterVersion"),

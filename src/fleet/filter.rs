@@ -9,9 +9,9 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::catalogue::{self, Setting};
-use super::{Kind, Project, Resource, ResourceId, Snapshot, Version, VersionPrefix, plain};
+use super::{Kind, NotAVersion, Project, Resource, ResourceId, Snapshot, Version, VersionPrefix, plain};
 use crate::schema::Type;
-use crate::text;
+use crate::text::{self, Suggestion};
 
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -47,6 +47,39 @@ enum Field {
     Path(String),
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FilterError {
+    #[error("a quote is not closed")]
+    OpenQuote,
+    #[error("{word:?} is not a term: expected FIELD=VALUE, with =, !=, <, <=, > or >=")]
+    NotATerm { word: String },
+    #[error(transparent)]
+    Version(#[from] NotAVersion),
+    #[error("{field} can't be ordered by {value:?}: expected a number, a size, a duration or a version")]
+    NoOrder { field: String, value: String },
+    #[error("No cluster or pool has a field {path}.{}", field_hint(.path, .suggestion))]
+    NoSuchField { path: String, suggestion: Suggestion },
+    #[error(
+        "{} is never {value:?}: it is {} or {}.",
+        .setting.alias, .setting.kind.show(&true.into()), .setting.kind.show(&false.into())
+    )]
+    NeitherOnNorOff { setting: &'static Setting, value: String },
+    #[error("A saved filter can't be negated: !{word}.")]
+    SavedNegated { word: String },
+    #[error("No saved filter {word} can be used here.")]
+    NoneSaved { word: String },
+    #[error("There is no saved filter {word}. There are: @{}.", .saved.join(", @"))]
+    NotSaved { word: String, saved: Vec<String> },
+}
+
+fn field_hint(path: &str, suggestion: &Suggestion) -> String {
+    if suggestion.is_empty() && !path.contains('.') {
+        format!(" For a label, write label.{path}.")
+    } else {
+        suggestion.to_string()
+    }
+}
+
 const EQUAL: &[Ordering] = &[Ordering::Equal];
 
 /// Words that stand for a comparison.
@@ -61,10 +94,10 @@ const FLAGS: [(&str, &str); 7] = [
 ];
 
 impl FromStr for Filter {
-    type Err = String;
+    type Err = FilterError;
 
-    fn from_str(source: &str) -> Result<Self, String> {
-        let words = shlex::split(source).ok_or("a quote is not closed")?;
+    fn from_str(source: &str) -> Result<Self, FilterError> {
+        let words = shlex::split(source).ok_or(FilterError::OpenQuote)?;
         // `nodes > 3` is one term, however it is spaced.
         let mut joined: Vec<String> = Vec::new();
         let mut wants_value = false;
@@ -82,9 +115,9 @@ impl FromStr for Filter {
 }
 
 impl TryFrom<String> for Filter {
-    type Error = String;
+    type Error = FilterError;
 
-    fn try_from(source: String) -> Result<Self, String> {
+    fn try_from(source: String) -> Result<Self, FilterError> {
         source.parse()
     }
 }
@@ -152,29 +185,24 @@ impl Filter {
     }
 
     /// Puts the terms of a saved filter in the place of each `@name`.
-    pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, String> {
+    pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, FilterError> {
         let find = |word: &str| saved.get(&word.strip_prefix('@')?.to_lowercase());
         let full =
             text::join(self.full.split(' ').map(|word| find(word).map_or(word, |filter| &filter.full)), " ");
         let mut terms = Vec::new();
         for term in self.terms {
-            match &term.test {
-                Test::Word(word) if word.starts_with('@') => match find(word) {
-                    Some(_) if term.negated => {
-                        return Err(format!("A saved filter can't be negated: !{word}."));
-                    }
-                    Some(filter) => terms.extend(filter.terms.iter().cloned()),
-                    None if saved.is_empty() => {
-                        return Err(format!("No saved filter {word} can be used here."));
-                    }
-                    None => {
-                        return Err(format!(
-                            "There is no saved filter {word}. There are: @{}.",
-                            text::join(saved.keys(), ", @")
-                        ));
-                    }
-                },
-                _ => terms.push(term),
+            let word = match &term.test {
+                Test::Word(word) if word.starts_with('@') => word.clone(),
+                _ => {
+                    terms.push(term);
+                    continue;
+                }
+            };
+            match find(&word) {
+                Some(_) if term.negated => return Err(FilterError::SavedNegated { word }),
+                Some(filter) => terms.extend(filter.terms.iter().cloned()),
+                None if saved.is_empty() => return Err(FilterError::NoneSaved { word }),
+                None => return Err(FilterError::NotSaved { word, saved: saved.keys().cloned().collect() }),
             }
         }
         Ok(Self { full, terms, ..self })
@@ -218,7 +246,7 @@ impl Filter {
     }
 
     /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
-    pub fn check(&self, snapshot: &Snapshot) -> Result<(), String> {
+    pub fn check(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         for term in &self.terms {
             term.test.check_values()?;
             let Test::Compare { field: Field::Path(path), .. } = &term.test else { continue };
@@ -226,13 +254,8 @@ impl Filter {
             if !in_schema && !snapshot.resources().any(|resource| !resource.document().all(path).is_empty()) {
                 let settings =
                     catalogue::POOL.iter().chain(catalogue::CLUSTER).flat_map(|s| [s.alias, s.path]);
-                let hint = match text::did_you_mean(path, Resource::fact_names().chain(settings)) {
-                    hint if hint.is_empty() && !path.contains('.') => {
-                        format!(" For a label, write label.{path}.")
-                    }
-                    hint => hint,
-                };
-                return Err(format!("No cluster or pool has a field {path}.{hint}"));
+                let suggestion = Suggestion::new(path, Resource::fact_names().chain(settings));
+                return Err(FilterError::NoSuchField { path: path.clone(), suggestion });
             }
         }
         Ok(())
@@ -240,7 +263,7 @@ impl Filter {
 }
 
 impl Term {
-    fn parse(word: &str) -> Result<Self, String> {
+    fn parse(word: &str) -> Result<Self, FilterError> {
         let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
         let word = FLAGS
             .iter()
@@ -265,7 +288,7 @@ impl Term {
             .find_map(|(sign, accepts, flips)| Some((rest.strip_prefix(sign)?, *accepts, *flips)));
         let Some((value, accepts, flips)) = found.filter(|(value, ..)| !name.is_empty() && !value.is_empty())
         else {
-            return Err(format!("{word:?} is not a term: expected FIELD=VALUE, with =, !=, <, <=, > or >="));
+            return Err(FilterError::NotATerm { word: word.into() });
         };
         let field = Field::named(name);
         let values: Vec<String> = value.split(',').map(str::to_owned).collect();
@@ -276,9 +299,7 @@ impl Term {
                 && field.kind().magnitude(value).is_none()
                 && value.parse::<VersionPrefix>().is_err()
             {
-                return Err(format!(
-                    "{name} can't be ordered by {value:?}: expected a number, a size, a duration or a version"
-                ));
+                return Err(FilterError::NoOrder { field: name.into(), value: value.clone() });
             }
         }
         Ok(Self { negated: negated != flips, test: Test::Compare { field, accepts, values } })
@@ -373,7 +394,7 @@ impl Field {
 
 impl Test {
     /// Refuses a value that a two-way setting can't have: with `!=`, it would hold for everything.
-    fn check_values(&self) -> Result<(), String> {
+    fn check_values(&self) -> Result<(), FilterError> {
         let Self::Compare { field, values, .. } = self else { return Ok(()) };
         let setting = match field {
             Field::Setting { setting, .. } => Some(*setting),
@@ -387,10 +408,7 @@ impl Test {
             value.contains('*') || ["unset", "none", "default"].contains(&&*value.to_lowercase())
         };
         match values.iter().find(|value| !is_special(value) && setting.kind.parse(value).is_err()) {
-            Some(value) => {
-                let [on, off] = [true, false].map(|value| setting.kind.show(&value.into()));
-                Err(format!("{} is never {value:?}: it is {on} or {off}.", setting.alias))
-            }
+            Some(value) => Err(FilterError::NeitherOnNorOff { setting, value: value.clone() }),
             None => Ok(()),
         }
     }
@@ -486,7 +504,9 @@ mod tests {
     #[tokio::test]
     async fn mistakes_are_named() {
         let fleet = demo_snapshot().await;
-        let error = |text: &str| text.parse::<Filter>().and_then(|filter| filter.check(&fleet)).unwrap_err();
+        let error = |text: &str| {
+            text.parse::<Filter>().and_then(|filter| filter.check(&fleet)).unwrap_err().to_string()
+        };
         assert_eq!(error("verison<1.35"), "No cluster or pool has a field verison. Did you mean version?");
         assert!(error("version<new").contains("is not a version"));
         assert!(error("nodes>many").contains("can't be ordered"));

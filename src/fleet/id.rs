@@ -6,6 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NotAnId {
+    #[error("{typed:?} is not a {what}: expected letters, digits and hyphens")]
+    Segment { typed: String, what: &'static str },
+    #[error("{typed:?} is not an id: expected PROJECT/LOCATION/CLUSTER[/POOL]")]
+    Resource { typed: String },
+    #[error("expected PROJECT/LOCATION/CLUSTER[/POOL], a tail of that, or the API's projects/… form")]
+    Query,
+}
+
 /// One segment of a resource name. It goes into URLs, so it holds nothing that could change one.
 macro_rules! segment {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
@@ -21,17 +31,17 @@ macro_rules! segment {
         }
 
         impl FromStr for $name {
-            type Err = String;
+            type Err = NotAnId;
 
-            fn from_str(text: &str) -> Result<Self, String> {
+            fn from_str(text: &str) -> Result<Self, NotAnId> {
                 checked(text.trim(), $what).map(Self)
             }
         }
 
         impl TryFrom<String> for $name {
-            type Error = String;
+            type Error = NotAnId;
 
-            fn try_from(text: String) -> Result<Self, String> {
+            fn try_from(text: String) -> Result<Self, NotAnId> {
                 text.parse()
             }
         }
@@ -44,12 +54,12 @@ macro_rules! segment {
     };
 }
 
-fn checked(text: &str, what: &str) -> Result<Arc<str>, String> {
+fn checked(text: &str, what: &'static str) -> Result<Arc<str>, NotAnId> {
     let allowed = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'_' | b'.' | b':');
     if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(allowed) {
         Ok(text.into())
     } else {
-        Err(format!("{text:?} is not a {what}: expected letters, digits and hyphens"))
+        Err(NotAnId::Segment { typed: text.into(), what })
     }
 }
 
@@ -90,11 +100,11 @@ pub struct ClusterId {
 }
 
 impl ClusterId {
-    pub fn new(project: ProjectId, location: &str, name: &str) -> Result<Self, String> {
+    pub fn new(project: ProjectId, location: &str, name: &str) -> Result<Self, NotAnId> {
         Ok(Self { project, location: location.parse()?, name: checked(name, "cluster name")? })
     }
 
-    pub fn pool(&self, name: &str) -> Result<PoolId, String> {
+    pub fn pool(&self, name: &str) -> Result<PoolId, NotAnId> {
         Ok(PoolId { cluster: self.clone(), name: checked(name, "pool name")? })
     }
 
@@ -189,23 +199,23 @@ impl From<PoolId> for ResourceId {
 }
 
 impl FromStr for ResourceId {
-    type Err = String;
+    type Err = NotAnId;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
         match text.split('/').collect::<Vec<_>>()[..] {
             [project, location, cluster] => Ok(ClusterId::new(project.parse()?, location, cluster)?.into()),
             [project, location, cluster, pool] => {
                 Ok(ClusterId::new(project.parse()?, location, cluster)?.pool(pool)?.into())
             }
-            _ => Err(format!("{text:?} is not an id: expected PROJECT/LOCATION/CLUSTER[/POOL]")),
+            _ => Err(NotAnId::Resource { typed: text.into() }),
         }
     }
 }
 
 impl TryFrom<String> for ResourceId {
-    type Error = String;
+    type Error = NotAnId;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, NotAnId> {
         text.parse()
     }
 }
@@ -244,19 +254,16 @@ impl IdQuery {
 }
 
 impl FromStr for IdQuery {
-    type Err = String;
+    type Err = NotAnId;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
         let text = text.trim().trim_end_matches('/');
         if let Some(id) = ResourceId::from_link(text) {
             return Ok(Self(id.segments().into_iter().map(Arc::from).collect()));
         }
         match text.split('/').map(|part| checked(part, "name")).collect::<Result<Vec<_>, _>>() {
             Ok(parts) if parts.len() <= 4 => Ok(Self(parts)),
-            _ => {
-                Err("expected PROJECT/LOCATION/CLUSTER[/POOL], a tail of that, or the API's projects/… form"
-                    .into())
-            }
+            _ => Err(NotAnId::Query),
         }
     }
 }

@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
+use super::taint::NotATaint;
 use super::{SANDBOX_KEYS, Taint, plain};
 use crate::text;
 
@@ -33,6 +34,26 @@ pub enum Kind {
     Text,
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum InvalidValue {
+    #[error("{typed:?} is not valid: expected {}", .kind.range())]
+    OutOfRange { typed: String, kind: Kind },
+    #[error("{typed:?} is not KEY=VALUE")]
+    NotAPair { typed: String },
+    #[error(transparent)]
+    Taint(#[from] NotATaint),
+    #[error("{key} is managed by GKE")]
+    ManagedKey { key: String },
+    #[error(
+        "{key:?} is not a valid key: up to 63 letters, digits, '-', '_' and '.', after an optional prefix/"
+    )]
+    BadKey { key: String },
+    #[error("{value:?} is not a valid value: up to 63 letters, digits, '-', '_' and '.'")]
+    BadValue { value: String },
+    #[error("the value of {key} can't hold a comma")]
+    Comma { key: String },
+}
+
 const SYSCTL_GROUPS: [&str; 5] = ["kernel.shm*", "kernel.msg*", "kernel.sem", "fs.mqueue.*", "net.*"];
 
 /// Reads a duration as Go, and so the kubelet, does.
@@ -60,16 +81,14 @@ fn is_name(text: &str) -> bool {
 }
 
 /// Checks a label's or taint's key and value by Kubernetes' rules.
-fn check_pair(key: &str, value: &str) -> Result<(), String> {
+fn check_pair(key: &str, value: &str) -> Result<(), InvalidValue> {
     let (prefix, name) = key.split_once('/').unwrap_or(("x", key));
     if key.starts_with(SANDBOX_KEYS) {
-        Err(format!("{key} is managed by GKE"))
+        Err(InvalidValue::ManagedKey { key: key.into() })
     } else if !is_name(name) || !prefix.split('.').all(is_name) {
-        Err(format!(
-            "{key:?} is not a valid key: up to 63 letters, digits, '-', '_' and '.', after an optional prefix/"
-        ))
+        Err(InvalidValue::BadKey { key: key.into() })
     } else if !value.is_empty() && !is_name(value) {
-        Err(format!("{value:?} is not a valid value: up to 63 letters, digits, '-', '_' and '.'"))
+        Err(InvalidValue::BadValue { value: value.into() })
     } else {
         Ok(())
     }
@@ -98,7 +117,7 @@ impl Kind {
     }
 
     /// Turns typed text into the API's value, if it is in range.
-    pub fn parse(self, typed: &str) -> Result<Value, String> {
+    pub fn parse(self, typed: &str) -> Result<Value, InvalidValue> {
         let typed = typed.trim();
         let items = || typed.split(',').map(str::trim).filter(|item| !item.is_empty());
         let within = |min, max| typed.parse::<i64>().ok().filter(|n| (min..=max).contains(n));
@@ -135,7 +154,7 @@ impl Kind {
                 let mut labels = Map::new();
                 for item in items() {
                     let (key, value) =
-                        item.split_once('=').ok_or_else(|| format!("{item:?} is not KEY=VALUE"))?;
+                        item.split_once('=').ok_or_else(|| InvalidValue::NotAPair { typed: item.into() })?;
                     check_pair(key, value)?;
                     labels.insert(key.into(), value.into());
                 }
@@ -149,7 +168,7 @@ impl Kind {
             Self::Version => as_typed(typed.parse::<super::VersionPrefix>().is_ok()),
             Self::Text => as_typed(is_name(typed)),
         };
-        value.ok_or_else(|| format!("{typed:?} is not valid: expected {}", self.range()))
+        value.ok_or_else(|| InvalidValue::OutOfRange { typed: typed.into(), kind: self })
     }
 
     /// The value as a magnitude, for kinds that have an order.

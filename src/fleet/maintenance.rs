@@ -53,8 +53,16 @@ pub struct Exclusion {
     pub scope: Scope,
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "{typed:?} is not a time: expected 2027-01-31, 2027-01-31T18:00 (UTC), or a length from now such as 14d."
+)]
+pub struct NotATime {
+    typed: String,
+}
+
 /// A time or a day in UTC, or a length from now.
-fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
+fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
     let typed = typed.trim();
     let in_utc =
         || typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp());
@@ -68,12 +76,8 @@ fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, String> {
                 .timestamp(),
         )
     };
-    let expected = || {
-        format!(
-            "{typed:?} is not a time: expected 2027-01-31, 2027-01-31T18:00 (UTC), or a length from now such as 14d."
-        )
-    };
-    typed.parse().ok().or_else(in_utc).or_else(from_now).ok_or_else(expected)
+    let at = typed.parse().ok().or_else(in_utc).or_else(from_now);
+    at.ok_or_else(|| NotATime { typed: typed.into() })
 }
 
 impl Exclusion {
@@ -84,7 +88,7 @@ impl Exclusion {
         until: &str,
         scope: Scope,
         now: Timestamp,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotATime> {
         let end = Some(until)
             .filter(|until| until.trim() != "end-of-support")
             .map(|until| moment(until, now))

@@ -25,15 +25,15 @@ mod taint;
 mod trail;
 mod version;
 
-pub use cluster::{Channel, Cluster, Condition, Port, Status};
+pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
 pub use document::{Document, conceal, flatten, lookup, plain, put};
-pub use filter::Filter;
+pub use filter::{Filter, FilterError};
 pub use id::{
-    ClusterId, GroupId, IdQuery, Location, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,
+    ClusterId, GroupId, IdQuery, Location, NotAnId, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,
 };
-pub use kind::{Kind, bytes, duration};
+pub use kind::{InvalidValue, Kind, bytes, duration};
 pub use machine::{HYPERDISK, Machine};
-pub use offer::{MAX_SKEW, Offer};
+pub use offer::{MAX_SKEW, Objection, Offer};
 pub use operation::{Operation, OperationKind, State};
 pub use pool::{Limits, Pool, Sandbox, Slice, Strategy};
 pub use problem::{Cause, Problem};
@@ -46,7 +46,7 @@ pub use snapshot::{LookupError, Project, Snapshot};
 pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};
 pub use trail::Trail;
-pub use version::{Minor, Version, VersionPrefix};
+pub use version::{Minor, NotAVersion, Version, VersionPrefix};
 
 /// A thing that a list names twice is one thing.
 pub fn keep_first_of_each<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {

@@ -1,10 +1,11 @@
 //! The versions that a location offers, and the rules on which of them a cluster or pool may take.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Channel, Cluster, Document, Pool, Version};
+use super::{Channel, Cluster, Document, Location, Minor, Pool, Version};
 use crate::schema::Type;
 use crate::text;
 
@@ -18,6 +19,46 @@ pub struct Offer {
     channels: BTreeMap<Channel, Vec<Version>>,
     /// What GKE would itself pick, by channel.
     defaults: BTreeMap<Option<Channel>, Version>,
+}
+
+/// Why a pool or a control plane can't take a version.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Objection {
+    #[error("The control plane's version is unknown.")]
+    ControlPlaneUnknown,
+    #[error("{to} is newer than the control plane's {control_plane}.")]
+    AheadOfControlPlane { to: Version, control_plane: Version },
+    #[error("The control plane still emulates {emulated}, so pools can't run {to}.")]
+    AheadOfEmulated { to: Minor, emulated: Minor },
+    #[error("{to} is more than {MAX_SKEW} minors behind the control plane's {control_plane}.")]
+    TooFarBehind { to: Version, control_plane: Version },
+    #[error("{to} is not offered for nodes in {location}.")]
+    NotOfferedForNodes { to: Version, location: Location },
+    #[error("An alpha cluster can't be upgraded.")]
+    Alpha,
+    #[error("A control plane moves one minor at a time: from {from} the next is {}.", .from.next())]
+    SkipsAMinor { from: Minor },
+    #[error("A control plane can't go back from {from} to {to}.")]
+    GoesBack { from: Minor, to: Minor },
+    #[error("The control plane still emulates {emulated}: its last upgrade is not complete.")]
+    StillEmulating { emulated: Minor },
+    #[error("{to} is not offered{} in {location}.", on_channel(.channel.as_ref()))]
+    NotOffered { to: Version, channel: Option<Channel>, location: Location },
+    #[error("{to} would leave {} more than {MAX_SKEW} minors behind.", text::join(.pools, ", "))]
+    LeavesPoolsBehind { to: Minor, pools: Vec<Arc<str>> },
+    #[error("{} would be newer than a control plane on {to}.", text::join(.pools, ", "))]
+    PoolsAhead { to: Version, pools: Vec<Arc<str>> },
+}
+
+fn on_channel(channel: Option<&Channel>) -> String {
+    channel.map(|channel| format!(" on the {channel} channel")).unwrap_or_default()
+}
+
+/// The names of the pools whose version passes a test. `None` if there are none.
+fn pools_where(cluster: &Cluster, test: impl Fn(Version) -> bool) -> Option<Vec<Arc<str>>> {
+    let pools = cluster.pools.iter().filter(|pool| pool.version.is_some_and(&test));
+    let names: Vec<_> = pools.map(|pool| pool.id.name.clone()).collect();
+    (!names.is_empty()).then_some(names)
 }
 
 impl Offer {
@@ -69,56 +110,45 @@ impl Offer {
     }
 
     /// Why a pool of this cluster can't run `to`.
-    pub fn pool_objection(&self, cluster: &Cluster, to: Version) -> Option<String> {
-        let Some(control_plane) = cluster.version else {
-            return Some("The control plane's version is unknown.".into());
-        };
+    pub fn pool_objection(&self, cluster: &Cluster, to: Version) -> Option<Objection> {
+        let Some(control_plane) = cluster.version else { return Some(Objection::ControlPlaneUnknown) };
         if to > control_plane {
-            Some(format!("{to} is newer than the control plane's {control_plane}."))
+            Some(Objection::AheadOfControlPlane { to, control_plane })
         } else if let Some(emulated) = cluster.emulated().filter(|emulated| to.minor() > *emulated) {
-            Some(format!("The control plane still emulates {emulated}, so pools can't run {}.", to.minor()))
+            Some(Objection::AheadOfEmulated { to: to.minor(), emulated })
         } else if to.minor().behind(control_plane.minor()) > MAX_SKEW {
-            Some(format!("{to} is more than {MAX_SKEW} minors behind the control plane's {control_plane}."))
+            Some(Objection::TooFarBehind { to, control_plane })
         } else if !self.for_pools(cluster).contains(&to) {
-            Some(format!("{to} is not offered for nodes in {}.", cluster.id.location))
+            Some(Objection::NotOfferedForNodes { to, location: cluster.id.location.clone() })
         } else {
             None
         }
     }
 
     /// Why the control plane can't move to `to`.
-    pub fn control_plane_objection(&self, cluster: &Cluster, to: Version) -> Option<String> {
-        let Some(from) = cluster.version else {
-            return Some("The control plane's version is unknown.".into());
+    pub fn control_plane_objection(&self, cluster: &Cluster, to: Version) -> Option<Objection> {
+        let Some(from) = cluster.version.map(Version::minor) else {
+            return Some(Objection::ControlPlaneUnknown);
         };
-        let names = |wrong: &dyn Fn(Version) -> bool| {
-            let pools = cluster.pools.iter().filter(|pool| pool.version.is_some_and(wrong));
-            Some(text::join(pools.map(|pool| &pool.id.name), ", ")).filter(|names| !names.is_empty())
-        };
-        let step = from.minor().behind(to.minor());
+        let step = from.behind(to.minor());
         if cluster.document.flag("enableKubernetesAlpha") {
-            Some("An alpha cluster can't be upgraded.".into())
+            Some(Objection::Alpha)
         } else if step > 1 {
-            Some(format!(
-                "A control plane moves one minor at a time: from {} the next is {}.",
-                from.minor(),
-                from.minor().next()
-            ))
+            Some(Objection::SkipsAMinor { from })
         } else if step < 0 {
-            Some(format!("A control plane can't go back from {} to {}.", from.minor(), to.minor()))
-        } else if let Some(emulated) =
-            cluster.emulated().filter(|emulated| step > 0 && *emulated < from.minor())
-        {
-            Some(format!("The control plane still emulates {emulated}: its last upgrade is not complete."))
+            Some(Objection::GoesBack { from, to: to.minor() })
+        } else if let Some(emulated) = cluster.emulated().filter(|emulated| step > 0 && *emulated < from) {
+            Some(Objection::StillEmulating { emulated })
         } else if !self.for_control_plane(cluster).contains(&to) {
-            let channel =
-                cluster.channel().map(|channel| format!(" on the {channel} channel")).unwrap_or_default();
-            Some(format!("{to} is not offered{channel} in {}.", cluster.id.location))
-        } else if let Some(pools) = names(&|version| version.minor().behind(to.minor()) > MAX_SKEW) {
-            Some(format!("{} would leave {pools} more than {MAX_SKEW} minors behind.", to.minor()))
+            Some(Objection::NotOffered {
+                to,
+                channel: cluster.channel(),
+                location: cluster.id.location.clone(),
+            })
+        } else if let Some(pools) = pools_where(cluster, |pool| pool.minor().behind(to.minor()) > MAX_SKEW) {
+            Some(Objection::LeavesPoolsBehind { to: to.minor(), pools })
         } else {
-            names(&|version| version > to)
-                .map(|pools| format!("{pools} would be newer than a control plane on {to}."))
+            pools_where(cluster, |pool| pool > to).map(|pools| Objection::PoolsAhead { to, pools })
         }
     }
 

@@ -13,22 +13,25 @@ use super::{ProjectId, plain};
 #[serde(try_from = "Value")]
 pub struct NodeId(u64);
 
-impl FromStr for NodeId {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{typed:?} is not the number of a folder or an organization")]
+pub struct NotANodeId {
+    typed: String,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for NodeId {
+    type Err = NotANodeId;
+
+    fn from_str(text: &str) -> Result<Self, NotANodeId> {
         let number = text.trim().trim_start_matches("folders/").trim_start_matches("organizations/");
-        number
-            .parse()
-            .map(Self)
-            .map_err(|_| format!("{text:?} is not the number of a folder or an organization"))
+        number.parse().map(Self).map_err(|_| NotANodeId { typed: text.into() })
     }
 }
 
 impl TryFrom<Value> for NodeId {
-    type Error = String;
+    type Error = NotANodeId;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, NotANodeId> {
         plain(&value).parse()
     }
 }

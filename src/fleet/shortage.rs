@@ -38,32 +38,34 @@ impl Shortage {
             |shortage| crate::text::hearsay(&shortage.to_string()),
         )
     }
+
+    /// A sentence, which names the type of machine where that is known and matters.
+    pub fn describe(&self, machine_type: Option<&str>) -> String {
+        match self {
+            Self::Stockout { zone } => {
+                let zone = zone.as_deref().unwrap_or("the zone");
+                match machine_type {
+                    Some(machine_type) => format!("Stockout: {zone} has no {machine_type} machines left."),
+                    None => format!("Stockout: {zone} has no machines of this type left."),
+                }
+            }
+            Self::Quota { name, limit } => {
+                let name = name.as_deref().unwrap_or("Compute");
+                let limit = limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
+                format!("Out of quota: the project's {name} quota{limit} is used up.")
+            }
+            Self::Addresses { subnet: Some(subnet) } => {
+                format!("IP space exhausted: subnet {subnet} has no addresses left for new nodes.")
+            }
+            Self::Addresses { subnet: None } => {
+                "IP space exhausted: no addresses are left for new nodes.".into()
+            }
+        }
+    }
 }
 
 impl std::fmt::Display for Shortage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Stockout { zone } => {
-                write!(
-                    f,
-                    "Stockout: {} has no machines of this type left.",
-                    zone.as_deref().unwrap_or("the zone")
-                )
-            }
-            Self::Quota { name, limit } => {
-                let limit = limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
-                write!(
-                    f,
-                    "Out of quota: the project's {} quota{limit} is used up.",
-                    name.as_deref().unwrap_or("Compute")
-                )
-            }
-            Self::Addresses { subnet: Some(subnet) } => {
-                write!(f, "IP space exhausted: subnet {subnet} has no addresses left for new nodes.")
-            }
-            Self::Addresses { subnet: None } => {
-                f.write_str("IP space exhausted: no addresses are left for new nodes.")
-            }
-        }
+        f.write_str(&self.describe(None))
     }
 }

@@ -48,15 +48,17 @@ impl Taint {
     }
 }
 
-impl FromStr for Taint {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{typed:?} is not a taint: expected KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute")]
+pub struct NotATaint {
+    typed: String,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || {
-            format!(
-                "{text:?} is not a taint: expected KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute"
-            )
-        };
+impl FromStr for Taint {
+    type Err = NotATaint;
+
+    fn from_str(text: &str) -> Result<Self, NotATaint> {
+        let wrong = || NotATaint { typed: text.into() };
         let (pair, effect) = text.trim().rsplit_once(':').ok_or_else(wrong)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let named = |(api, kubectl): &&(&str, &str)| {

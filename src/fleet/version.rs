@@ -6,6 +6,14 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NotAVersion {
+    #[error("{typed:?} is not a version: expected 1.35, 1.35.8 or 1.35.8-gke.1225000")]
+    Malformed { typed: String },
+    #[error("{typed:?} is not a whole version such as 1.35.8-gke.1225000")]
+    Incomplete { typed: String },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Minor(pub u32, pub u32);
 
@@ -21,10 +29,10 @@ impl Minor {
 }
 
 impl FromStr for Minor {
-    type Err = String;
+    type Err = NotAVersion;
 
     /// Takes the minor of any version or prefix.
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAVersion> {
         text.parse::<VersionPrefix>().map(|prefix| Self(prefix.0[0], prefix.0[1]))
     }
 }
@@ -58,14 +66,14 @@ impl Version {
 }
 
 impl FromStr for Version {
-    type Err = String;
+    type Err = NotAVersion;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAVersion> {
         match text.parse::<VersionPrefix>()?.0[..] {
             [major, minor, patch, ref build @ ..] => {
                 Ok(Self { minor: Minor(major, minor), patch, build: build.first().copied() })
             }
-            _ => Err(format!("{text:?} is not a whole version such as 1.35.8-gke.1225000")),
+            _ => Err(NotAVersion::Incomplete { typed: text.into() }),
         }
     }
 }
@@ -115,23 +123,23 @@ impl From<Version> for VersionPrefix {
 }
 
 impl FromStr for VersionPrefix {
-    type Err = String;
+    type Err = NotAVersion;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAVersion> {
         let bare = text.trim().strip_prefix('v').unwrap_or(text.trim());
         let (release, build) = bare.split_once("-gke.").map_or((bare, None), |(r, b)| (r, Some(b)));
         let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
         match release.split('.').chain(build).map(number).collect::<Option<Vec<u32>>>() {
             Some(parts) if matches!((parts.len(), build), (2 | 3, None) | (4, Some(_))) => Ok(Self(parts)),
-            _ => Err(format!("{text:?} is not a version: expected 1.35, 1.35.8 or 1.35.8-gke.1225000")),
+            _ => Err(NotAVersion::Malformed { typed: text.into() }),
         }
     }
 }
 
 impl TryFrom<String> for VersionPrefix {
-    type Error = String;
+    type Error = NotAVersion;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, NotAVersion> {
         text.parse()
     }
 }

@@ -11,14 +11,27 @@ pub struct Endpoints {
     pub oauth2: Url,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadEndpoint {
+    #[error("An endpoint can't hold a user name or a password.")]
+    Credentials,
+    #[error("{typed} would carry your token unencrypted. Plain http is only for loopback; use https.")]
+    Unencrypted { typed: String },
+    #[error("{typed:?} is not an endpoint: expected a URL such as https://container.googleapis.com.")]
+    NotAUrl { typed: String },
+    #[error("{name}: {error}")]
+    InVariable { name: String, error: Box<BadEndpoint> },
+}
+
 impl Endpoints {
     /// `one` serves every API. Otherwise gcloud's override variables apply, read through `variable`.
-    pub fn choose(one: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub fn choose(one: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, BadEndpoint> {
         let given = |service: &str| match one {
             Some(url) => parse(url).map(Some),
             None => {
                 let name = format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{}", service.to_uppercase());
-                variable(&name).map(|url| parse(&url).map_err(|error| format!("{name}: {error}"))).transpose()
+                let Some(url) = variable(&name) else { return Ok(None) };
+                parse(&url).map(Some).map_err(|error| BadEndpoint::InVariable { name, error: error.into() })
             }
         };
         // Clusters from a local server make no sense beside Google's own Compute, so the rest follow it.
@@ -46,20 +59,14 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn parse(text: &str) -> Result<Url, String> {
+fn parse(text: &str) -> Result<Url, BadEndpoint> {
     // gcloud's override for Compute includes the API's path, which the SDK adds itself.
     let base = text.trim().trim_end_matches('/').trim_end_matches("/compute/v1");
     match Url::parse(base) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-            Err("An endpoint can't hold a user name or a password.".into())
-        }
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err(BadEndpoint::Credentials),
         Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => Ok(url),
-        Ok(url) if url.scheme() == "http" => Err(format!(
-            "{text} would carry your token unencrypted. Plain http is only for loopback; use https."
-        )),
-        _ => Err(format!(
-            "{text:?} is not an endpoint: expected a URL such as https://container.googleapis.com."
-        )),
+        Ok(url) if url.scheme() == "http" => Err(BadEndpoint::Unencrypted { typed: text.into() }),
+        _ => Err(BadEndpoint::NotAUrl { typed: text.into() }),
     }
 }
 

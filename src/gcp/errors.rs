@@ -117,8 +117,12 @@ impl Attempt {
         Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim_end_matches('.')), remedy)
     }
 
-    pub fn undecodable(&self, why: &str) -> Problem {
-        self.problem(Cause::Undecodable, why, "A newer fleetglass may read it; gcloud shows it meanwhile.")
+    pub fn undecodable(&self, why: impl ToString) -> Problem {
+        self.problem(
+            Cause::Undecodable,
+            &why.to_string(),
+            "A newer fleetglass may read it; gcloud shows it meanwhile.",
+        )
     }
 
     pub fn api_name(&self) -> &'static str {

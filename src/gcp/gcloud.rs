@@ -1,11 +1,13 @@
 //! What fleetglass borrows from gcloud: its settings and its login.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use crate::text;
+use crate::files::{limited, off_thread};
+
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A variable that is set and not empty.
 pub fn variable(name: &str) -> Option<String> {
@@ -23,36 +25,52 @@ pub fn config_folder() -> Option<PathBuf> {
     })
 }
 
-/// A property of the active configuration, read without starting gcloud, which takes a second.
+/// A property of the active configuration, read without starting gcloud, which takes a second. It blocks.
 pub fn property(section: &str, key: &str) -> Option<String> {
     variable(&format!("CLOUDSDK_{section}_{key}").to_uppercase()).or_else(|| {
         let folder = config_folder()?;
         let active = variable("CLOUDSDK_ACTIVE_CONFIG_NAME")
-            .or_else(|| text::read(&folder.join("active_config")).ok());
+            .or_else(|| limited::read(&folder.join("active_config")).ok());
         let name = active.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or("default");
-        let source = text::read(&folder.join("configurations").join(format!("config_{name}"))).ok()?;
+        let source = limited::read(&folder.join("configurations").join(format!("config_{name}"))).ok()?;
         let properties = ini::Ini::load_from_str_noescape(&source).ok()?;
         properties.get_from(Some(section), key).filter(|value| !value.is_empty()).map(str::to_owned)
     })
 }
 
-/// Asks gcloud for a token. `Ok(None)` means that gcloud is not installed.
-pub async fn access_token() -> Result<Option<String>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum NoToken {
+    #[error("gcloud is not installed")]
+    NotInstalled,
+    #[error("gcloud would not start: {0}")]
+    NotStarted(io::Error),
+    #[error("gcloud did not answer in {} seconds", PATIENCE.as_secs())]
+    TimedOut,
+    #[error("gcloud printed no token")]
+    Empty,
+    #[error("gcloud says: {}", complaint(.stderr))]
+    Refused { stderr: String },
+}
+
+fn complaint(stderr: &str) -> &str {
+    let line = stderr.lines().find(|line| line.starts_with("ERROR")).or(stderr.lines().next());
+    line.unwrap_or("nothing").trim_end_matches('.')
+}
+
+pub async fn access_token() -> Result<String, NoToken> {
     let mut command = tokio::process::Command::new(if cfg!(windows) { "gcloud.cmd" } else { "gcloud" });
     command.args(["auth", "print-access-token"]).env("CLOUDSDK_CORE_DISABLE_PROMPTS", "1");
-    let run = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    match tokio::time::timeout(Duration::from_secs(15), run).await {
-        Err(_) => Err("gcloud did not answer in 15 seconds".into()),
-        Ok(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(Err(error)) => Err(format!("gcloud would not start: {error}")),
-        Ok(Ok(output)) if output.status.success() => {
-            let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-            if token.is_empty() { Err("gcloud printed no token".into()) } else { Ok(Some(token)) }
-        }
-        Ok(Ok(output)) => {
-            let said = String::from_utf8_lossy(&output.stderr);
-            let line = said.lines().find(|line| line.starts_with("ERROR")).or(said.lines().next());
-            Err(format!("gcloud says: {}", line.unwrap_or("nothing").trim_end_matches('.')))
-        }
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    // Starting a process searches the PATH and waits for the program to load.
+    let child = off_thread(move || command.spawn()).await.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => NoToken::NotInstalled,
+        _ => NoToken::NotStarted(error),
+    })?;
+    let answer = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
+    let output = answer.map_err(|_| NoToken::TimedOut)?.map_err(NoToken::NotStarted)?;
+    if !output.status.success() {
+        return Err(NoToken::Refused { stderr: String::from_utf8_lossy(&output.stderr).into() });
     }
+    let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    if token.is_empty() { Err(NoToken::Empty) } else { Ok(token) }
 }

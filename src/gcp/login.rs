@@ -1,7 +1,7 @@
 //! Finding credentials, and keeping a token fresh.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -13,9 +13,10 @@ use google_cloud_auth::errors::CredentialsError;
 use google_cloud_iam_credentials_v1::client::IAMCredentials;
 use http::header::AUTHORIZATION;
 use http::{Extensions, HeaderMap, HeaderValue};
-use serde_json::Value;
 
+use super::credentials_file::CredentialsFile;
 use super::{Endpoints, client, errors, gcloud};
+use crate::files::off_thread;
 use crate::fleet::{Cause, Problem, ProjectId};
 use crate::text;
 
@@ -46,7 +47,7 @@ struct Inner {
 
 enum Source {
     Token(String),
-    File(PathBuf),
+    File { path: PathBuf, is_key: bool },
     Gcloud,
     Metadata,
     Impersonated { client: IAMCredentials, caller: Login },
@@ -61,56 +62,47 @@ enum Held {
 }
 
 impl Login {
-    fn new(source: Source, account: String, billing_project: Option<ProjectId>) -> Self {
-        let (held, rejected, names_quota_project) = Default::default();
-        let secret = match &source {
-            Source::Token(token) => token.clone(),
-            Source::File(path) => text::read(path).unwrap_or_default(),
-            Source::Impersonated { caller, .. } => caller.identity().into(),
-            Source::Gcloud => text::join(gcloud::property("auth", "impersonate_service_account"), ""),
-            Source::Metadata => String::new(),
-        };
-        let identity = format!("{account} {:x}", <sha2::Sha256 as sha2::Digest>::digest(secret));
+    /// `secret` is whatever tells two logins of one name apart. Only its digest is kept.
+    fn new(source: Source, account: &str, secret: &str, billing_project: Option<ProjectId>) -> Self {
         Self(Arc::new(Inner {
             source,
-            account,
-            identity,
+            account: account.into(),
+            identity: format!("{account} {:x}", <sha2::Sha256 as sha2::Digest>::digest(secret)),
             billing_project,
-            held,
-            rejected,
-            names_quota_project,
+            held: Default::default(),
+            rejected: AtomicBool::new(false),
+            names_quota_project: AtomicBool::new(false),
         }))
     }
 
     /// A fixed token. Nothing on this machine is read.
     pub fn token(token: &str, account: &str) -> Self {
-        Self::new(Source::Token(token.into()), account.into(), None)
+        Self::new(Source::Token(token.into()), account, token, None)
     }
 
     /// The first of: gcloud's token variable, an application default credentials file, gcloud's login,
     /// the metadata server. One that is present but broken is an error, never a reason to become someone else.
     pub async fn find(billing_project: Option<ProjectId>) -> Result<Self, Problem> {
-        let new = |source, account: &str| Self::new(source, account.into(), billing_project.clone());
+        let new =
+            |source, account: &str, secret: &str| Self::new(source, account, secret, billing_project.clone());
         if let Some(token) = gcloud::variable(TOKEN_VARIABLE) {
-            return new(Source::Token(token), TOKEN_VARIABLE).verified().await;
+            return new(Source::Token(token.clone()), TOKEN_VARIABLE, &token).verified().await;
         }
-        let usual = gcloud::config_folder().map(|folder| folder.join("application_default_credentials.json"));
-        let named = gcloud::variable("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from);
-        if let Some(path) = named.or(usual.filter(|path| path.exists())) {
-            let file = read_file(&path)?;
-            let account = ["client_email", "account"]
-                .iter()
-                .filter_map(|key| file[key].as_str())
-                .find(|a| !a.is_empty());
-            return Ok(new(Source::File(path), account.unwrap_or("application default credentials")));
+        if let Some(path) = off_thread(CredentialsFile::locate).await {
+            let file = CredentialsFile::read(&path).await?;
+            let is_key = file.kind() == "service_account";
+            return Ok(new(Source::File { path, is_key }, file.account(), &file.text));
         }
+        let account = off_thread(|| gcloud::property("core", "account")).await;
+        let acts_as = off_thread(|| gcloud::property("auth", "impersonate_service_account")).await;
+        let acts_as = acts_as.unwrap_or_default();
         // gcloud takes a second to start, so it is left until the first request where its settings name an account.
-        if let Some(account) = gcloud::property("core", "account") {
-            return Ok(new(Source::Gcloud, &account));
-        } else if let Ok(login) = new(Source::Gcloud, "gcloud's login").verified().await {
+        if let Some(account) = account {
+            return Ok(new(Source::Gcloud, &account, &acts_as));
+        } else if let Ok(login) = new(Source::Gcloud, "gcloud's login", &acts_as).verified().await {
             return Ok(login);
         }
-        let on_google_cloud = new(Source::Metadata, "this machine's service account").verified();
+        let on_google_cloud = new(Source::Metadata, "this machine's service account", "").verified();
         tokio::time::timeout(METADATA_PROBE, on_google_cloud).await.ok().and_then(Result::ok).ok_or_else(
             || {
                 let remedy = "Run `gcloud auth login` or `gcloud auth application-default login`. \
@@ -123,7 +115,8 @@ impl Login {
     pub async fn impersonate(self, account: &str, endpoints: &Endpoints) -> Result<Self, Problem> {
         let client = client!(IAMCredentials, endpoints.iam_credentials, self.credentials())?;
         let billing_project = self.0.billing_project.clone();
-        Ok(Self::new(Source::Impersonated { client, caller: self }, account.into(), billing_project))
+        let secret = self.identity().to_owned();
+        Ok(Self::new(Source::Impersonated { client, caller: self }, account, &secret, billing_project))
     }
 
     /// The identity, as far as it can be told without asking Google.
@@ -140,7 +133,7 @@ impl Login {
     pub fn origin(&self) -> String {
         match &self.0.source {
             Source::Token(_) => TOKEN_VARIABLE.into(),
-            Source::File(path) => path.display().to_string(),
+            Source::File { path, .. } => path.display().to_string(),
             Source::Gcloud => "gcloud's login".into(),
             Source::Metadata => "this machine's metadata server".into(),
             Source::Impersonated { caller, .. } => {
@@ -157,7 +150,7 @@ impl Login {
 
     /// With a service account's key, the SDK signs its own tokens. Google's APIs take those, but a cluster may not.
     pub fn signs_own_tokens(&self) -> bool {
-        matches!(&self.0.source, Source::File(path) if read_file(path).is_ok_and(|file| file["type"] == "service_account"))
+        matches!(self.0.source, Source::File { is_key: true, .. })
     }
 
     pub async fn quota_project(&self) -> Option<String> {
@@ -184,7 +177,7 @@ impl Login {
             Source::Token(_) => {
                 format!("Put a fresh token in {TOKEN_VARIABLE}, or unset it and run `gcloud auth login`.")
             }
-            Source::File(path) => {
+            Source::File { path, .. } => {
                 format!("Run `gcloud auth application-default login`, or replace {}.", path.display())
             }
             Source::Gcloud => "Run `gcloud auth login`.".into(),
@@ -205,15 +198,13 @@ impl Login {
     async fn acquire(&self) -> Result<Held, Problem> {
         Ok(match &self.0.source {
             Source::Token(token) => Held::Token(token.clone(), Duration::MAX),
-            Source::File(path) => Held::Sdk(from_file(path)?),
+            Source::File { path, .. } => Held::Sdk(CredentialsFile::read(path).await?.into_credentials()?),
             Source::Metadata => {
                 Held::Sdk(sdk::mds::Builder::default().build().map_err(|e| self.failure(Cause::Login, e))?)
             }
             Source::Gcloud => {
-                match gcloud::access_token().await.map_err(|why| self.failure(Cause::Login, why))? {
-                    Some(token) => Held::Token(token, GCLOUD_TOKEN_LIFE),
-                    None => return Err(self.failure(Cause::Login, "gcloud is not installed")),
-                }
+                let token = gcloud::access_token().await.map_err(|why| self.failure(Cause::Login, why))?;
+                Held::Token(token, GCLOUD_TOKEN_LIFE)
             }
             Source::Impersonated { client, caller } => {
                 let name = format!("projects/-/serviceAccounts/{}", self.account());
@@ -304,33 +295,4 @@ impl fmt::Debug for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Login").field(&self.account()).finish()
     }
-}
-
-fn file_problem(path: &Path, why: impl fmt::Display) -> Problem {
-    let remedy = "Run `gcloud auth application-default login`, or correct GOOGLE_APPLICATION_CREDENTIALS. \
-        `fleetglass --demo` needs no account.";
-    Problem::new(Cause::Login, format!("Can't use the credentials in {}: {why}.", path.display()), remedy)
-}
-
-fn read_file(path: &Path) -> Result<Value, Problem> {
-    let source = text::read(path).map_err(|error| file_problem(path, error))?;
-    serde_json::from_str(&source).map_err(|error| file_problem(path, format!("it is not JSON ({error})")))
-}
-
-/// The SDK's own search ignores `CLOUDSDK_CONFIG` and ends at the metadata server, so the file is handed to it.
-fn from_file(path: &Path) -> Result<Credentials, Problem> {
-    let file = read_file(path)?;
-    let kind = file["type"].as_str().unwrap_or_default().to_owned();
-    let built = match kind.as_str() {
-        "authorized_user" => sdk::user_account::Builder::new(file).build(),
-        "service_account" => sdk::service_account::Builder::new(file).build(),
-        "impersonated_service_account" => sdk::impersonated::Builder::new(file).build(),
-        "external_account" => sdk::external_account::Builder::new(file).build(),
-        "external_account_authorized_user" => {
-            sdk::external_account_authorized_user::Builder::new(file).build()
-        }
-        _ => return Err(file_problem(path, "its \"type\" is missing or unknown")),
-    };
-    // The SDK's message can quote the file's values.
-    built.map_err(|_| file_problem(path, format!("it lacks a field that the type {kind} needs")))
 }

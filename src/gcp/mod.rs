@@ -1,5 +1,6 @@
 //! The only place that talks to Google. Every call that its SDK has goes through that.
 
+mod credentials_file;
 mod discovery;
 mod endpoints;
 mod errors;

@@ -16,8 +16,8 @@ use super::retry::Holds;
 use super::sockets::{Sockets, Width};
 use super::{Login, USER_AGENT, to_json};
 use crate::fleet::{
-    Cause, Cluster, ClusterId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber, ResourceId,
-    Size, UpgradeInfo, keep_first_of_each,
+    Cause, Cluster, ClusterId, NotAnId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber,
+    ResourceId, Size, UpgradeInfo, keep_first_of_each,
 };
 use crate::schema::Type;
 
@@ -70,7 +70,7 @@ fn without_sizes(
     cluster: &model::Cluster,
     attempt: &Attempt,
 ) -> Result<Cluster, Problem> {
-    Cluster::new(project.clone(), cluster, |_| Size::Unknown).map_err(|why| attempt.undecodable(&why))
+    Cluster::new(project.clone(), cluster, |_| Size::Unknown).map_err(|why| attempt.undecodable(why))
 }
 
 impl Reader {
@@ -139,8 +139,8 @@ impl Reader {
             Err(problem) if problem.cause == Cause::Undecodable => {
                 let names = self.read(&attempt, || masked(list(), NAMES_ONLY).send()).await?;
                 let id = |c: &model::Cluster| ClusterId::new(project.clone(), &c.location, &c.name);
-                let get = async |id: Result<ClusterId, String>| {
-                    self.get_cluster(&id.map_err(|why| one.undecodable(&why))?).await
+                let get = async |id: Result<ClusterId, NotAnId>| {
+                    self.get_cluster(&id.map_err(|why| one.undecodable(why))?).await
                 };
                 (join_all(names.clusters.iter().map(id).map(get)).await, names.missing_zones)
             }

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub use project::Depth;
-use project::{Bell, Follower, Lanes};
+use project::{Follower, ReadLimits, Signals};
 
 use crate::clock::Clock;
 use crate::fleet::{Problem, Project, ProjectId, Scope, Snapshot};
@@ -84,6 +84,12 @@ pub async fn read_once(plan: Plan) -> Snapshot {
     snapshots.borrow().clone()
 }
 
+/// A project's follower, as its supervisor holds it.
+struct Running {
+    task: AbortHandle,
+    signals: Arc<Signals>,
+}
+
 /// Keeps one task running for each project in scope.
 async fn supervise(
     plan: Plan,
@@ -91,18 +97,18 @@ async fn supervise(
     messages: mpsc::UnboundedSender<Message>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) {
-    let (lanes, plan) = (Arc::new(Lanes::new(plan.reader.width())), Arc::new(plan));
+    let (limits, plan) = (Arc::new(ReadLimits::new(plan.reader.width())), Arc::new(plan));
     let rediscover = Arc::new(Notify::new());
     let mut tasks = JoinSet::new();
     if plan.scope.needs_discovery() {
         tasks.spawn(discover(plan.clone(), messages, rediscover.clone()));
     }
     let mut start = |project: Project| {
-        let bell = Arc::new(Bell::default());
+        let signals = Arc::new(Signals::default());
         let follower = Follower::new(plan.clone(), project, publish.clone());
-        (tasks.spawn(follower.run(lanes.clone(), bell.clone())), bell)
+        Running { task: tasks.spawn(follower.run(limits.clone(), signals.clone())), signals }
     };
-    let mut running: BTreeMap<ProjectId, (AbortHandle, Arc<Bell>)> = BTreeMap::new();
+    let mut running: BTreeMap<ProjectId, Running> = BTreeMap::new();
     for id in &plan.scope.projects {
         running.entry(id.clone()).or_insert_with(|| start(Project::new(id.clone())));
     }
@@ -124,28 +130,35 @@ async fn supervise(
                 // Only a whole listing shows that a project has gone.
                 if gaps.is_empty() {
                     seen.sort();
-                    running
-                        .extract_if(.., |id, _| seen.binary_search(id).is_err())
-                        .for_each(|(_, (task, _))| task.abort());
+                    for (_, gone) in running.extract_if(.., |id, _| seen.binary_search(id).is_err()) {
+                        gone.task.abort();
+                    }
                 }
                 seen.clone_from(&plan.scope.projects);
                 publish.send_modify(|snapshot| {
                     snapshot.projects.retain(|id, _| running.contains_key(id));
-                    (snapshot.discovering, snapshot.gaps) = (false, gaps);
+                    snapshot.discovering = false;
+                    snapshot.gaps = gaps;
                 });
             }
-            Message::Refresh(Some(id)) => running.get(&id).iter().for_each(|(_, bell)| bell.ring()),
+            Message::Refresh(Some(id)) => {
+                if let Some(follower) = running.get(&id) {
+                    follower.signals.request_refresh();
+                }
+            }
             Message::Watch(now) => {
                 let before = std::mem::replace(&mut watched, now.clone());
                 for (id, is_watched) in [(before, false), (now, true)] {
-                    id.and_then(|id| running.get(&id))
-                        .iter()
-                        .for_each(|(_, bell)| bell.set_watched(is_watched));
+                    if let Some(follower) = id.and_then(|id| running.get(&id)) {
+                        follower.signals.set_watched(is_watched);
+                    }
                 }
             }
             Message::Refresh(None) => {
                 rediscover.notify_one();
-                running.values().for_each(|(_, bell)| bell.ring());
+                for follower in running.values() {
+                    follower.signals.request_refresh();
+                }
             }
         }
     }

@@ -29,15 +29,15 @@ pub enum Depth {
     Everything,
 }
 
-/// How many projects may be at each kind of work. The narrow lanes can never fill the sockets.
-pub struct Lanes {
+/// How many projects may be at each kind of work. The slower kinds can never fill the sockets.
+pub struct ReadLimits {
     all: Semaphore,
     /// For those whose last read met silence, and whose next may hold its sockets as long.
     slow: Semaphore,
     versions: Semaphore,
 }
 
-impl Lanes {
+impl ReadLimits {
     pub fn new(width: Width) -> Self {
         let narrow = |share: usize| Semaphore::new(width.quarter().div_ceil(share));
         Self { all: Semaphore::new(width.0), slow: narrow(1), versions: narrow(4) }
@@ -46,20 +46,20 @@ impl Lanes {
 
 /// How a follower is told that it is wanted.
 #[derive(Default)]
-pub struct Bell {
+pub struct Signals {
     refresh: Notify,
     watched: AtomicBool,
-    rethink: Notify,
+    watch_changed: Notify,
 }
 
-impl Bell {
-    pub fn ring(&self) {
+impl Signals {
+    pub fn request_refresh(&self) {
         self.refresh.notify_one();
     }
 
     pub fn set_watched(&self, watched: bool) {
         self.watched.store(watched, Ordering::Relaxed);
-        self.rethink.notify_one();
+        self.watch_changed.notify_one();
     }
 
     fn is_watched(&self) -> bool {
@@ -83,21 +83,22 @@ impl Follower {
         Self { plan, project, publish, operations, versions, setbacks, logged }
     }
 
-    pub async fn run(mut self, lanes: Arc<Lanes>, bell: Arc<Bell>) {
+    pub async fn run(mut self, limits: Arc<ReadLimits>, signals: Arc<Signals>) {
         let (mut asked, mut was_slow) = (true, false);
         loop {
-            let slow = if was_slow && !bell.is_watched() { Some(lanes.slow.acquire().await) } else { None };
-            let turn = lanes.all.acquire().await;
+            let slow =
+                if was_slow && !signals.is_watched() { Some(limits.slow.acquire().await) } else { None };
+            let turn = limits.all.acquire().await;
             let began = Instant::now();
             Box::pin(self.read()).await;
             was_slow = began.elapsed() > SLOW && self.project.problems().any(Problem::is_passing);
             drop((turn, slow));
             let Some(refresh) = self.plan.refresh else {
-                self.read_versions(lanes.all.acquire().await).await;
+                self.read_versions(limits.all.acquire().await).await;
                 return self.publish(true);
             };
-            self.publish(asked || bell.is_watched());
-            asked = self.rest(refresh, &lanes, &bell).await;
+            self.publish(asked || signals.is_watched());
+            asked = self.rest(refresh, &limits, &signals).await;
             if asked {
                 self.operations.forget();
             }
@@ -105,22 +106,23 @@ impl Follower {
     }
 
     /// Reads versions meanwhile, since they can wait and the rows can't. Returns whether a request to refresh ended it.
-    async fn rest(&mut self, refresh: Duration, lanes: &Lanes, bell: &Bell) -> bool {
+    async fn rest(&mut self, refresh: Duration, limits: &ReadLimits, signals: &Signals) -> bool {
         let (since, jitter, mut versions_due) = (Instant::now(), 0.85 + 0.3 * fastrand::f64(), true);
         let fleet = self.publish.borrow().projects.values().filter(|project| !project.has_no_gke()).count();
         loop {
-            let situation = Situation { refresh, watched: bell.is_watched(), setbacks: self.setbacks, fleet };
-            let lane = if situation.watched { &lanes.all } else { &lanes.versions };
+            let situation =
+                Situation { refresh, watched: signals.is_watched(), setbacks: self.setbacks, fleet };
+            let limit = if situation.watched { &limits.all } else { &limits.versions };
             tokio::select! {
                 biased;
-                turn = lane.acquire(), if versions_due => {
+                turn = limit.acquire(), if versions_due => {
                     versions_due = false;
                     self.read_versions(turn).await;
                     self.publish(false);
                 }
-                () = bell.refresh.notified() => return true,
+                () = signals.refresh.notified() => return true,
                 () = sleep_until(since + pace::pause(&self.project, situation).mul_f64(jitter)) => return false,
-                () = bell.rethink.notified() => {}
+                () = signals.watch_changed.notified() => {}
             }
         }
     }

@@ -9,6 +9,17 @@ use super::Column;
 use crate::fleet::{flatten, plain};
 use crate::text;
 
+/// A serialiser has refused a value.
+#[derive(Debug, thiserror::Error)]
+pub enum Unwritable {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_saphyr::ser::Error),
+    #[error(transparent)]
+    Csv(#[from] csv::Error),
+}
+
 /// One row as an object, with its fields in the columns' order.
 struct Object<'a, R>(&'a [Column<R>], &'a R);
 
@@ -36,8 +47,8 @@ fn escape_raw(text: String) -> String {
     text.chars().map(escaped).collect()
 }
 
-pub fn json(value: &impl Serialize) -> Result<String, String> {
-    serde_json::to_string_pretty(value).map(|text| escape_raw(text + "\n")).map_err(|error| error.to_string())
+pub fn json(value: &impl Serialize) -> Result<String, Unwritable> {
+    Ok(escape_raw(serde_json::to_string_pretty(value)? + "\n"))
 }
 
 /// A value with its texts in double quotes.
@@ -56,17 +67,17 @@ impl Serialize for Quoted<'_> {
     }
 }
 
-pub fn yaml(value: &impl Serialize) -> Result<String, String> {
-    let plain = serde_saphyr::to_string(value).map_err(|error| error.to_string())?;
+pub fn yaml(value: &impl Serialize) -> Result<String, Unwritable> {
+    let plain = serde_saphyr::to_string(value)?;
     if !plain.contains(is_left_raw) {
         return Ok(plain);
     }
-    let value = serde_json::to_value(value).map_err(|error| error.to_string())?;
+    let value = serde_json::to_value(value)?;
     if flatten(&value).iter().any(|(path, _)| path.contains(is_left_raw)) {
         // The library won't quote a key on request, and JSON is YAML too.
         return json(&value);
     }
-    serde_saphyr::to_string(&Quoted(&value)).map(escape_raw).map_err(|error| error.to_string())
+    Ok(escape_raw(serde_saphyr::to_string(&Quoted(&value))?))
 }
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe first.
@@ -79,15 +90,16 @@ fn csv_field(value: &Value) -> String {
     }
 }
 
-fn csv_records(mut records: impl Iterator<Item = Vec<Value>>) -> Result<String, String> {
+fn csv_records(records: impl Iterator<Item = Vec<Value>>) -> Result<String, Unwritable> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    records
-        .try_for_each(|record| writer.write_record(record.iter().map(csv_field)))
-        .map_err(|error| error.to_string())?;
-    Ok(String::from_utf8_lossy(&writer.into_inner().map_err(|error| error.to_string())?).into())
+    for record in records {
+        writer.write_record(record.iter().map(csv_field))?;
+    }
+    let bytes = writer.into_inner().map_err(|error| csv::Error::from(error.into_error()))?;
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, String> {
+pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, Unwritable> {
     let header = columns.iter().map(|column| column.key.as_str().into()).collect();
     csv_records(
         [header]
@@ -97,7 +109,7 @@ pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, String> {
 }
 
 /// A path and a value on each line.
-pub fn csv_leaves(value: &Value) -> Result<String, String> {
+pub fn csv_leaves(value: &Value) -> Result<String, Unwritable> {
     let leaves = flatten(value).into_iter().map(|(path, value)| vec![path.into(), value.clone()]);
     csv_records([vec!["path".into(), "value".into()]].into_iter().chain(leaves))
 }

@@ -9,7 +9,7 @@ use super::{Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Port, Resource, plain};
 use crate::schema::Type;
-use crate::text;
+use crate::text::{self, Suggestion};
 
 /// Shown even where every pool has the default.
 const ALWAYS: [&str; 3] = ["pids-limit", "cpu-manager", "cpu-quota"];
@@ -59,18 +59,25 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
     columns
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{name:?} is no API path or alias.{suggestion}")]
+pub struct NotASetting {
+    name: String,
+    suggestion: Suggestion,
+}
+
 /// A path that is not in the API passes unless it looks like a slip, since Google adds fields.
-pub fn check_column(name: &str) -> Result<(), String> {
+pub fn check_column(name: &str) -> Result<(), NotASetting> {
     let is_known = [(catalogue::POOL, Type::POOL), (catalogue::CLUSTER, Type::CLUSTER)]
         .iter()
         .any(|(settings, root)| catalogue::find(settings, name).is_some() || root.at(name).is_some());
     let names: Vec<&str> = all().into_iter().flat_map(|(_, s)| [s.alias, s.path]).collect();
     let is_slip = !name.split('.').all(|key| !key.is_empty() && key.chars().all(char::is_alphanumeric))
         || names.iter().any(|known| strsim::damerau_levenshtein(known, name) <= 2);
-    match is_known || !is_slip {
-        true => Ok(()),
-        false => Err(format!("{name:?} is no API path or alias.{}", text::did_you_mean(name, names))),
+    if is_slip && !is_known {
+        return Err(NotASetting { name: name.into(), suggestion: Suggestion::new(name, names) });
     }
+    Ok(())
 }
 
 fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + use<> {

@@ -14,8 +14,8 @@ use flate2::write::GzEncoder;
 use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
+use crate::files::private;
 use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot};
-use crate::private;
 
 const EXTENSION: &str = ".json.gz";
 /// A project that hasn't changed is written again after this, so that its age stays about right.

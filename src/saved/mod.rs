@@ -10,14 +10,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use cache::Cache;
+use recognise::{Found, Unrecognised};
 pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};
 pub use stand_ins::StandIns;
 
-use crate::documents::{self, Input};
+use crate::files::documents::{self, Input};
 use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
 
 const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, the JSON or YAML of \
     `gcloud container clusters list` or `describe`, a Cloud Asset Inventory export, or a fleetglass snapshot.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("Can't read {name}: {error}.")]
+    Unread { name: String, error: std::io::Error },
+    #[error("Can't use {name}: {cause}. {EXPECTED}")]
+    Unusable { name: String, cause: Box<Unrecognised> },
+    #[error("The saved fleet has no cluster in the project {0}.")]
+    NoSuchProject(ProjectId),
+}
 
 pub struct Loaded {
     pub snapshot: Snapshot,
@@ -25,7 +36,7 @@ pub struct Loaded {
 }
 
 /// Reads files into one fleet. `projects` narrows it and, if there is just one, stands in for a missing `selfLink`.
-pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String> {
+pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, LoadError> {
     let fallback = match projects {
         [only] => Some(only),
         _ => None,
@@ -34,13 +45,7 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String>
     let mut loaded = Loaded { snapshot: Snapshot::default(), warnings: Vec::new() };
     for path in paths {
         let name = documents::name(path);
-        let input =
-            Input::open::<serde_json::Value>(path).map_err(|error| format!("Can't read {name}: {error}."))?;
-        let found = input
-            .documents
-            .map_err(|why| why.to_string())
-            .and_then(|documents| recognise::clusters(documents, fallback));
-        let found = found.map_err(|why| format!("Can't use {name}: {why}. {EXPECTED}"))?;
+        let found = clusters_in(path, fallback)?;
         loaded
             .snapshot
             .gaps
@@ -67,7 +72,20 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, String>
         }
     }
     match projects.iter().find(|id| !loaded.snapshot.projects.contains_key(id)) {
-        Some(absent) => Err(format!("The saved fleet has no cluster in the project {absent}.")),
+        Some(absent) => Err(LoadError::NoSuchProject(absent.clone())),
         None => Ok(loaded),
     }
+}
+
+fn clusters_in(path: &Path, fallback: Option<&ProjectId>) -> Result<Found, LoadError> {
+    let name = documents::name(path);
+    let input = match Input::open::<serde_json::Value>(path) {
+        Ok(input) => input,
+        Err(error) => return Err(LoadError::Unread { name, error }),
+    };
+    let found = match input.documents {
+        Ok(documents) => recognise::clusters(documents, fallback),
+        Err(malformed) => Err(malformed.into()),
+    };
+    found.map_err(|cause| LoadError::Unusable { name, cause: cause.into() })
 }

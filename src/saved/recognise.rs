@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::fleet::{Cluster, Project, ProjectId, ResourceId, Size, plain};
+use super::snapshot::{BadSnapshot, from_snapshot, is_snapshot};
+use crate::files::documents::Malformed;
+use crate::fleet::{BadCluster, Cluster, Project, ProjectId, ResourceId, Size, plain};
 use crate::text;
 
 const ASSET_TYPE: &str = "container.googleapis.com/Cluster";
@@ -12,6 +14,31 @@ const ASSET_TYPE: &str = "container.googleapis.com/Cluster";
 /// Fields that tell a cluster from any other object with a name.
 const MARKS: [&str; 5] =
     ["currentMasterVersion", "nodePools", "addonsConfig", "masterAuth", "initialClusterVersion"];
+
+/// Why an input holds no clusters that can be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Unrecognised {
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error(transparent)]
+    Snapshot(#[from] BadSnapshot),
+    #[error(transparent)]
+    Cluster(#[from] BadCluster),
+    #[error("none of its assets is a {ASSET_TYPE}")]
+    OtherAssets,
+    #[error("its assets have no resource data; export them with --content-type=resource")]
+    BareAssets,
+    #[error("it holds plain text or a table")]
+    Text,
+    #[error("it holds node pools without their cluster")]
+    OnlyPools,
+    #[error("cluster {cluster} has no selfLink to tell its project; name one with --project")]
+    NoProject { cluster: String },
+    #[error("it holds an error reply ({})", text::hearsay(.message))]
+    ErrorReply { message: String },
+    #[error("it holds something else, with the keys {}", text::excerpt(&.keys.join(", ")))]
+    SomethingElse { keys: Vec<String> },
+}
 
 #[derive(Default)]
 pub struct Found {
@@ -22,68 +49,74 @@ pub struct Found {
     other_assets: usize,
 }
 
-pub fn clusters(documents: Vec<Value>, fallback: Option<&ProjectId>) -> Result<Found, String> {
+pub fn clusters(documents: Vec<Value>, fallback: Option<&ProjectId>) -> Result<Found, Unrecognised> {
     let mut found = Found::default();
-    documents.into_iter().try_for_each(|document| found.take(document, fallback))?;
+    found.take(Value::Array(documents), fallback)?;
     if found.clusters.is_empty() && found.other_assets > 0 {
-        return Err(format!("none of its assets is a {ASSET_TYPE}"));
+        return Err(Unrecognised::OtherAssets);
     }
     Ok(found)
 }
 
+fn linked(link: &Value) -> Option<ResourceId> {
+    link.as_str().and_then(ResourceId::from_link)
+}
+
 impl Found {
-    fn take(&mut self, mut value: Value, fallback: Option<&ProjectId>) -> Result<(), String> {
-        if super::is_snapshot(&value) {
-            for (id, mut project) in super::from_snapshot(value)?.projects {
-                self.clusters
-                    .extend(Arc::make_mut(&mut project).clusters.drain(..).map(Arc::unwrap_or_clone));
-                self.projects.push((id, project));
-            }
-            return Ok(());
+    fn take(&mut self, mut value: Value, fallback: Option<&ProjectId>) -> Result<(), Unrecognised> {
+        if is_snapshot(&value) {
+            return self.take_snapshot(value);
         }
         if let Value::Array(items) = value {
             return items.into_iter().try_for_each(|item| self.take(item, fallback));
         }
-        let Some(fields) = value.as_object() else { return Err("it holds plain text or a table".into()) };
+        let Some(fields) = value.as_object() else { return Err(Unrecognised::Text) };
         let has = |key: &&str| fields.contains_key(*key);
-        let link = |value: &Value| value.as_str().and_then(ResourceId::from_link);
-
+        let own_id = linked(&value["selfLink"]);
         if let Some(kind) = fields.get("asset_type").or(fields.get("assetType")) {
-            if kind != ASSET_TYPE {
-                self.other_assets += 1;
-                return Ok(());
+            if kind == ASSET_TYPE {
+                return self.take_asset(value, fallback);
             }
-            let named = link(&value["name"]).map(|id| id.cluster.project);
-            let data = value.pointer_mut("/resource/data").map(Value::take);
-            let data =
-                data.ok_or("its assets have no resource data; export them with --content-type=resource")?;
-            self.take(data, named.as_ref().or(fallback))
-        } else if link(&value["selfLink"]).is_some_and(|id| id.pool.is_some()) {
-            Err("it holds node pools without their cluster".into())
-        } else if has(&"name") && (MARKS.iter().any(has) || link(&value["selfLink"]).is_some()) {
-            let project = link(&value["selfLink"])
-                .map(|id| id.cluster.project)
-                .or(fallback.cloned())
-                .ok_or_else(|| {
-                    format!(
-                        "cluster {} has no selfLink to tell its project; name one with --project",
-                        plain(&value["name"])
-                    )
-                })?;
+            self.other_assets += 1;
+            Ok(())
+        } else if own_id.as_ref().is_some_and(|id| id.pool.is_some()) {
+            Err(Unrecognised::OnlyPools)
+        } else if has(&"name") && (MARKS.iter().any(has) || own_id.is_some()) {
+            let project = own_id.map(|id| id.cluster.project).or(fallback.cloned());
+            let project =
+                project.ok_or_else(|| Unrecognised::NoProject { cluster: plain(&value["name"]) })?;
             self.clusters.push(Cluster::new(project, &value, |_| Size::NotSaved)?);
             Ok(())
         } else if let Some(message) = value.pointer("/error/message") {
-            Err(format!("it holds an error reply ({})", text::hearsay(&plain(message))))
+            Err(Unrecognised::ErrorReply { message: plain(message) })
         } else if let Some(key) = ["clusters", "assets"].into_iter().find(has).filter(|_| !has(&"contexts")) {
-            self.missing_zones.extend(value["missingZones"].as_array().into_iter().flatten().map(plain));
+            self.take_missing_zones(&value);
             self.take(value[key].take(), fallback)
         } else if fields.keys().all(|key| key == "missingZones") {
             // A project with no clusters answers `{}`.
-            self.missing_zones.extend(value["missingZones"].as_array().into_iter().flatten().map(plain));
+            self.take_missing_zones(&value);
             Ok(())
         } else {
-            let keys: Vec<&str> = fields.keys().take(4).map(String::as_str).collect();
-            Err(format!("it holds something else, with the keys {}", text::excerpt(&keys.join(", "))))
+            Err(Unrecognised::SomethingElse { keys: fields.keys().take(4).cloned().collect() })
         }
+    }
+
+    fn take_snapshot(&mut self, snapshot: Value) -> Result<(), Unrecognised> {
+        for (id, mut project) in from_snapshot(snapshot)?.projects {
+            let clusters = Arc::make_mut(&mut project).clusters.drain(..);
+            self.clusters.extend(clusters.map(Arc::unwrap_or_clone));
+            self.projects.push((id, project));
+        }
+        Ok(())
+    }
+
+    fn take_asset(&mut self, mut asset: Value, fallback: Option<&ProjectId>) -> Result<(), Unrecognised> {
+        let project = linked(&asset["name"]).map(|id| id.cluster.project);
+        let data = asset.pointer_mut("/resource/data").ok_or(Unrecognised::BareAssets)?;
+        self.take(data.take(), project.as_ref().or(fallback))
+    }
+
+    fn take_missing_zones(&mut self, list: &Value) {
+        self.missing_zones.extend(list["missingZones"].as_array().into_iter().flatten().map(plain));
     }
 }

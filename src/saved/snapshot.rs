@@ -7,10 +7,32 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::fleet::{Cause, Cluster, Group, Pool, Problem, Project, ProjectId, Size, Snapshot, conceal};
+use crate::files::{Format, Unreadable};
+use crate::fleet::{
+    BadCluster, Cause, Cluster, Group, Pool, Problem, Project, ProjectId, Size, Snapshot, conceal,
+};
 
-const FORMAT: u32 = 1;
-const MARK: &str = "fleetglass_snapshot";
+const FORMAT: Format = Format { key: "fleetglass_snapshot", migrations: &[] };
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadSnapshot {
+    #[error("it is a snapshot of version {found}, and this fleetglass reads version {}", FORMAT.version())]
+    Version { found: Value },
+    #[error("the snapshot is damaged: {0}")]
+    Damaged(serde_json::Error),
+    #[error(transparent)]
+    Cluster(#[from] BadCluster),
+}
+
+impl From<Unreadable> for BadSnapshot {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Newer { found, .. } => Self::Version { found: found.into() },
+            Unreadable::NoVersion { found } => Self::Version { found },
+            Unreadable::Damaged(error) => Self::Damaged(error),
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct File {
@@ -37,95 +59,93 @@ struct SavedCluster {
 }
 
 pub fn is_snapshot(document: &Value) -> bool {
-    document.get(MARK).is_some()
+    document.get(FORMAT.key).is_some()
 }
 
 /// Metadata is free-form and may hold secrets, so only a digest of each value is kept.
 fn conceal_metadata(config: Option<&mut Value>) {
     let entries = config.and_then(|config| config.get_mut("metadata")?.as_object_mut());
-    entries.into_iter().flatten().for_each(|(key, value)| *value = conceal(key, value));
+    for (key, value) in entries.into_iter().flatten() {
+        *value = conceal(key, value);
+    }
 }
 
 pub fn to_snapshot(snapshot: &Snapshot, now: Timestamp) -> Value {
-    let cluster = |cluster: &Arc<Cluster>| {
+    let with_gke = snapshot.projects.values().filter(|project| !project.has_no_gke());
+    let projects = with_gke.map(|project| SavedProject::of(project)).collect();
+    let file = File { fleetglass_snapshot: FORMAT.version(), taken_at: now, projects };
+    serde_json::to_value(file).unwrap_or_default()
+}
+
+pub fn from_snapshot(document: Value) -> Result<Snapshot, BadSnapshot> {
+    let file: File = FORMAT.read(document)?;
+    let mut snapshot = Snapshot::default();
+    for saved in file.projects {
+        let project = saved.restore(file.taken_at)?;
+        snapshot.projects.insert(project.id.clone(), Arc::new(project));
+    }
+    Ok(snapshot)
+}
+
+impl SavedProject {
+    fn of(project: &Project) -> Self {
+        Self {
+            id: project.id.clone(),
+            whole: project.lists_every_cluster(),
+            clusters: project.clusters.iter().map(|cluster| SavedCluster::of(cluster)).collect(),
+        }
+    }
+
+    fn restore(self, taken_at: Timestamp) -> Result<Project, BadCluster> {
+        let mut project = Project { saved: true, read_at: Some(taken_at), ..Project::new(self.id) };
+        for saved in self.clusters {
+            project.clusters.push(Arc::new(saved.restore(&project.id)?));
+        }
+        if !self.whole {
+            let message = format!("{} could not be read in full when the snapshot was taken.", project.id);
+            project.gaps.push(Problem::new(Cause::Incomplete, message, ""));
+            project.hides_clusters = true;
+        }
+        Ok(project)
+    }
+}
+
+impl SavedCluster {
+    fn of(cluster: &Cluster) -> Self {
         let mut document = cluster.whole_document();
         conceal_metadata(document.get_mut("nodeConfig"));
-        document
-            .get_mut("nodePools")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .for_each(|pool| conceal_metadata(pool.get_mut("config")));
-        let size = |pool: &Arc<Pool>| {
-            Some((
-                pool.id.name.to_string(),
-                pool.size.groups()?.iter().map(|group| (group.target, group.pending)).collect(),
-            ))
-        };
-        let sizes = cluster.pools.iter().filter_map(size).collect();
-        SavedCluster {
+        for pool in document.get_mut("nodePools").and_then(Value::as_array_mut).into_iter().flatten() {
+            conceal_metadata(pool.get_mut("config"));
+        }
+        let mut sizes = BTreeMap::new();
+        for pool in &cluster.pools {
+            if let Some(groups) = pool.size.groups() {
+                let counts = groups.iter().map(|group| (group.target, group.pending));
+                sizes.insert(pool.id.name.to_string(), counts.collect());
+            }
+        }
+        Self {
             document,
             basic_auth: cluster.basic_auth,
             client_certificate: cluster.client_certificate,
             sizes,
         }
-    };
-    let project = |project: &Arc<Project>| SavedProject {
-        id: project.id.clone(),
-        whole: project.lists_every_cluster(),
-        clusters: project.clusters.iter().map(cluster).collect(),
-    };
-    let projects = snapshot.projects.values().filter(|project| !project.has_no_gke()).map(project).collect();
-    serde_json::to_value(File { fleetglass_snapshot: FORMAT, taken_at: now, projects }).unwrap_or_default()
-}
+    }
 
-pub fn from_snapshot(document: Value) -> Result<Snapshot, String> {
-    if document[MARK] != FORMAT {
-        return Err(format!(
-            "it is a snapshot of version {}, and this fleetglass reads version {FORMAT}",
-            document[MARK]
-        ));
+    fn restore(&self, project: &ProjectId) -> Result<Cluster, BadCluster> {
+        let cluster = Cluster::new(project.clone(), &self.document, |pool| self.size_of(pool))?;
+        Ok(Cluster { basic_auth: self.basic_auth, client_certificate: self.client_certificate, ..cluster })
     }
-    let file: File =
-        serde_json::from_value(document).map_err(|error| format!("the snapshot is damaged: {error}"))?;
-    let mut snapshot = Snapshot::default();
-    for SavedProject { id, whole, clusters } in file.projects {
-        let cluster = |saved: SavedCluster| {
-            let size = |pool: &Pool| {
-                let group = |(id, &(target, pending))| Group {
-                    id,
-                    target,
-                    pending,
-                    stable: pending == 0,
-                    errors: Vec::new(),
-                };
-                saved.sizes.get(&*pool.id.name).map_or(Size::NotSaved, |sizes| {
-                    Size::Live(pool.group_ids().zip(sizes).map(group).collect())
-                })
-            };
-            let read = Cluster::new(id.clone(), &saved.document, size)?;
-            Ok::<_, String>(Arc::new(Cluster {
-                basic_auth: saved.basic_auth,
-                client_certificate: saved.client_certificate,
-                ..read
-            }))
+
+    fn size_of(&self, pool: &Pool) -> Size {
+        let Some(counts) = self.sizes.get(&*pool.id.name) else { return Size::NotSaved };
+        let group = |(id, &(target, pending))| Group {
+            id,
+            target,
+            pending,
+            stable: pending == 0,
+            errors: Vec::new(),
         };
-        let gap = Problem::new(
-            Cause::Incomplete,
-            format!("{id} could not be read in full when the snapshot was taken."),
-            "",
-        );
-        let clusters = clusters.into_iter().map(cluster).collect::<Result<_, _>>()?;
-        let gaps = if whole { Vec::new() } else { vec![gap] };
-        let project = Project {
-            saved: true,
-            read_at: Some(file.taken_at),
-            clusters,
-            gaps,
-            hides_clusters: !whole,
-            ..Project::new(id.clone())
-        };
-        snapshot.projects.insert(id, Arc::new(project));
+        Size::Live(pool.group_ids().zip(counts).map(group).collect())
     }
-    Ok(snapshot)
 }

@@ -22,9 +22,19 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
 pub use spec::Spec;
-use world::World;
+use world::{RefusedHistory, World};
 
 use crate::clock::Clock;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("The simulator listens only on loopback, not on {0}.")]
+    NotLoopback(SocketAddr),
+    #[error(transparent)]
+    History(#[from] RefusedHistory),
+    #[error("Can't listen on {address}: {error}.")]
+    Listen { address: SocketAddr, error: std::io::Error },
+}
 
 /// Serves until it is dropped.
 pub struct Simulator {
@@ -43,12 +53,12 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 impl Simulator {
-    pub async fn start(spec: Spec, address: SocketAddr, clock: Clock) -> Result<Self, String> {
+    pub async fn start(spec: Spec, address: SocketAddr, clock: Clock) -> Result<Self, StartError> {
         if !address.ip().is_loopback() {
-            return Err(format!("The simulator listens only on loopback, not on {address}."));
+            return Err(StartError::NotLoopback(address));
         }
         let shared = Arc::new(server::Shared { world: Mutex::new(World::new(spec, clock.now())?), clock });
-        let refused = |error| format!("Can't listen on {address}: {error}.");
+        let refused = |error| StartError::Listen { address, error };
         let listener = listen(address).map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let mut server = JoinSet::new();

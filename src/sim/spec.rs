@@ -116,12 +116,20 @@ pub struct PastWrite {
     pub budget_delay: Option<SignedDuration>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadSpec {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Yaml(#[from] Box<serde_saphyr::Error>),
+}
+
 impl Spec {
     /// Reads YAML or JSON. A file that lists no versions gets the demo's.
-    pub fn parse(source: &str) -> Result<Self, String> {
+    pub fn parse(source: &str) -> Result<Self, BadSpec> {
         let mut spec: Self = match source.trim_start().starts_with('{') {
-            true => serde_json::from_str(source).map_err(|error| error.to_string())?,
-            false => serde_saphyr::from_str(source).map_err(|error| error.to_string())?,
+            true => serde_json::from_str(source)?,
+            false => serde_saphyr::from_str(source).map_err(Box::new)?,
         };
         if spec.versions.is_none() {
             spec.versions = Self::parse(DEMO)?.versions;
@@ -130,7 +138,7 @@ impl Spec {
     }
 
     /// The demo fleet, cut short or filled up with plain projects to the given number.
-    pub fn demo(projects: Option<usize>) -> Result<Self, String> {
+    pub fn demo(projects: Option<usize>) -> Result<Self, BadSpec> {
         let mut spec = Self::parse(DEMO)?;
         let wanted = projects.unwrap_or(spec.projects.len());
         spec.projects.truncate(wanted);

@@ -127,8 +127,16 @@ impl Project {
     }
 }
 
+/// A fleet file's past holds a write that GKE would not have taken.
+#[derive(Debug, thiserror::Error)]
+#[error("History {call:?}: {message}")]
+pub struct RefusedHistory {
+    call: String,
+    message: Value,
+}
+
 impl World {
-    pub fn new(spec: Spec, now: Timestamp) -> Result<Self, String> {
+    pub fn new(spec: Spec, now: Timestamp) -> Result<Self, RefusedHistory> {
         let mut world = Self {
             started: now,
             now,
@@ -157,8 +165,9 @@ impl World {
             world.projects.insert(spec.id.clone(), project);
             spec.history.sort_by_key(|write| -write.ago);
             for write in spec.history {
-                let refused = |refusal: Refusal| {
-                    format!("History {:?}: {}", write.call, refusal.body["error"]["message"])
+                let refused = |refusal: Refusal| RefusedHistory {
+                    call: write.call.clone(),
+                    message: refusal.body["error"]["message"].clone(),
                 };
                 world.replay(&spec.id, &write).map_err(refused)?;
             }

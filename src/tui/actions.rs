@@ -1,6 +1,6 @@
 //! One table of actions drives the keys, the hint line, the help, the palette and the key reference.
 
-use super::views::View;
+use super::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -36,7 +36,7 @@ pub enum Action {
     Refresh,
     Palette,
     Contexts,
-    Errand(Errand),
+    External(External),
     Export,
     ExportAs(Export),
     /// A command from the config, by its place there.
@@ -47,7 +47,7 @@ pub enum Action {
 
 /// Takes the selected cluster or pool somewhere else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Errand {
+pub enum External {
     CopyId,
     CopyCommand,
     Console,
@@ -161,12 +161,12 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Quit, "quit", &["q", "ctrl-c"], "Quit"),
     ]),
     ("Take it elsewhere", &[
-        bind(Action::Errand(Errand::CopyId), "copy-id", &["y"], "copy id", "Copy the id"),
-        plain(Action::Errand(Errand::CopyCommand), "copy-command", &["Y"], "Copy the gcloud command that describes it"),
-        plain(Action::Errand(Errand::Console), "console", &["b"], "Open it in the Cloud console"),
-        plain(Action::Errand(Errand::Logs), "logs", &["L"], "Open its logs in the Cloud console"),
-        plain(Action::Errand(Errand::K9s), "k9s", &["K"], "Run k9s on the cluster"),
-        plain(Action::Errand(Errand::Shell), "shell", &["!"], "Run a shell whose kubectl is on the cluster"),
+        bind(Action::External(External::CopyId), "copy-id", &["y"], "copy id", "Copy the id"),
+        plain(Action::External(External::CopyCommand), "copy-command", &["Y"], "Copy the gcloud command that describes it"),
+        plain(Action::External(External::Console), "console", &["b"], "Open it in the Cloud console"),
+        plain(Action::External(External::Logs), "logs", &["L"], "Open its logs in the Cloud console"),
+        plain(Action::External(External::K9s), "k9s", &["K"], "Run k9s on the cluster"),
+        plain(Action::External(External::Shell), "shell", &["!"], "Run a shell whose kubectl is on the cluster"),
         plain(Action::Export, "export", &["E"], "Export the view"),
         plain(Action::ExportAs(Export::Markdown), "export-markdown", &[], "Export the view as a Markdown table, and copy it"),
         plain(Action::ExportAs(Export::Csv), "export-csv", &[], "Export the view as CSV"),

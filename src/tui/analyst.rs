@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::chrome::Totals;
-use super::{Event, Settings};
+use super::analysis::{Analysis, Totals};
+use super::event::Event;
+use super::settings::Settings;
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
-use crate::drift::{Comparer, Drift, Loader, Shared, SourceError, Sources};
-use crate::fleet::Snapshot;
+use crate::drift::{Comparer, Loader, Shared, SourceError, Sources};
+use crate::files::off_thread;
+use crate::fleet::{Project, Snapshot};
 use crate::saved::{Cache, StandIns};
 
 /// Projects that arrive within this of each other are shown together.
@@ -23,15 +25,6 @@ const GATHER: Duration = Duration::from_millis(50);
 const CATCH_UP: Duration = Duration::from_secs(15);
 const LOOK_AT_SOURCES: Duration = Duration::from_secs(2);
 const WRITE_CACHE: Duration = Duration::from_secs(5);
-
-/// A snapshot, and all that is derived from it.
-#[derive(Clone, Default)]
-pub struct Analysis {
-    pub snapshot: Snapshot,
-    pub findings: Findings,
-    pub drift: Arc<Drift>,
-    pub totals: Totals,
-}
 
 pub struct Analyst {
     checker: Checker,
@@ -45,10 +38,15 @@ pub struct Analyst {
 
 impl Analyst {
     pub fn new(settings: &Settings) -> Self {
-        let (findings, comparer, stand_ins) = Default::default();
-        let (checker, config) = (settings.checker.clone(), settings.drift.clone());
-        let (sources, clock) = (settings.policy.sources.clone(), settings.clock.clone());
-        Self { checker, config, sources, clock, findings, comparer, stand_ins }
+        Self {
+            checker: settings.checker.clone(),
+            config: settings.drift.clone(),
+            sources: settings.policy.sources.clone(),
+            clock: settings.clock.clone(),
+            findings: Findings::default(),
+            comparer: None,
+            stand_ins: StandIns::default(),
+        }
     }
 
     fn analyse(&mut self, mut snapshot: Snapshot) -> Analysis {
@@ -69,16 +67,13 @@ impl Analyst {
         reloaded: Arc<Notify>,
         events: UnboundedSender<Event>,
     ) {
-        let (found, mut cached) = unbounded_channel();
-        spawn_blocking(move || {
-            cache.iter().flat_map(Cache::projects).try_for_each(|project| found.send(project).ok())
-        });
+        let mut cached = read_cache(cache);
         loop {
-            std::iter::from_fn(|| cached.try_recv().ok()).for_each(|project| self.stand_ins.add(project));
+            while let Ok(project) = cached.try_recv() {
+                self.stand_ins.add(project);
+            }
             let snapshot = snapshots.borrow_and_update().clone();
-            let Ok((analysis, analyst)) = spawn_blocking(move || (self.analyse(snapshot), self)).await else {
-                return;
-            };
+            let (analysis, analyst) = off_thread(move || (self.analyse(snapshot), self)).await;
             self = analyst;
             // The first rows are worth showing at once.
             let gather = if analysis.snapshot.clusters().next().is_some() { GATHER } else { GATHER / 10 };
@@ -95,6 +90,21 @@ impl Analyst {
     }
 }
 
+/// Gives each project as soon as it is read.
+fn read_cache(cache: Option<Cache>) -> UnboundedReceiver<Project> {
+    let (found, projects) = unbounded_channel();
+    if let Some(cache) = cache {
+        spawn_blocking(move || {
+            for project in cache.projects() {
+                if found.send(project).is_err() {
+                    break;
+                }
+            }
+        });
+    }
+    projects
+}
+
 /// Loads declared state again when a file changes or `asked` fires.
 pub async fn watch_sources(
     loader: Loader,
@@ -103,22 +113,25 @@ pub async fn watch_sources(
     reloaded: Arc<Notify>,
     events: UnboundedSender<Event>,
 ) {
-    // What the command line named is loaded before the dashboard opens.
-    let mut seen = (!sources.get().is_empty()).then(|| loader.fingerprint());
     let mut last_good = sources.get();
+    let fingerprint = || {
+        let loader = loader.clone();
+        off_thread(move || loader.fingerprint())
+    };
+    // What the command line named is loaded before the dashboard opens.
+    let mut must_load = last_good.is_empty();
+    let mut seen = fingerprint().await;
     loop {
-        let (loader, before) = (loader.clone(), seen.take());
-        let look = move || {
-            let now = loader.fingerprint();
-            ((before.as_ref() != Some(&now)).then(|| loader.load()), now)
-        };
-        let Ok((loaded, now)) = spawn_blocking(look).await else { return };
-        if let Some(loaded) = loaded {
-            let failure = take_in(loaded, &sources, &mut last_good);
-            events.send(Event::Sources(failure.map(|error| error.to_string()))).ok();
+        if must_load {
+            let loader = loader.clone();
+            let loaded = off_thread(move || loader.load()).await;
+            events.send(Event::Sources(take_in(loaded, &sources, &mut last_good))).ok();
             reloaded.notify_one();
         }
-        seen = timeout(LOOK_AT_SOURCES, asked.notified()).await.is_err().then_some(now);
+        let was_asked = timeout(LOOK_AT_SOURCES, asked.notified()).await.is_ok();
+        let now = fingerprint().await;
+        must_load = was_asked || now != seen;
+        seen = now;
     }
 }
 
@@ -154,8 +167,7 @@ pub async fn keep_cache(mut cache: Cache, mut snapshots: watch::Receiver<Snapsho
             cache.keep(&snapshot);
             cache
         };
-        let Ok(written) = spawn_blocking(write).await else { return };
-        cache = written;
+        cache = off_thread(write).await;
         sleep(WRITE_CACHE).await;
         if timeout(CATCH_UP * 4, snapshots.changed()).await.is_ok_and(|changed| changed.is_err()) {
             return;

@@ -6,69 +6,12 @@ use ratatui::style::Style;
 
 use super::actions::Action;
 use super::keymap::Keymap;
-use super::views::{Data, View};
-use super::{Settings, look, paint};
-use crate::fleet::Snapshot;
+use super::settings::Settings;
+use super::view::View;
+use super::views::Data;
+use super::{appearance, paint};
 use crate::report::{Cell, Line, Tone};
-use crate::text::{self, count};
-
-/// The fleet's totals, worked out once for each snapshot.
-#[derive(Clone, Default)]
-pub struct Totals {
-    /// Clusters, pools and operations: a measure of what arranging a view costs.
-    pub rows: usize,
-    counts: Vec<String>,
-    trouble: Vec<Cell>,
-    /// The oldest read among the projects that are readable.
-    oldest: Option<jiff::Timestamp>,
-}
-
-impl Totals {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let projects = || snapshot.projects.values().filter(|project| !project.has_no_gke());
-        let clusters = || projects().flat_map(|project| &project.clusters);
-        let nodes: u64 = clusters().filter_map(|cluster| cluster.nodes()).map(u64::from).sum();
-        // A sum that leaves something out says so.
-        let at_least =
-            if !snapshot.lists_every_cluster() || clusters().any(|cluster| cluster.nodes().is_none()) {
-                "≥"
-            } else {
-                ""
-            };
-        let counts = vec![
-            count(projects().count(), "project"),
-            count(clusters().count(), "cluster"),
-            count(clusters().map(|cluster| cluster.pools.len()).sum::<usize>(), "pool"),
-            format!("{at_least}{}", count(nodes, "node")),
-        ];
-        let in_state =
-            |states: &[&str]| projects().filter(|project| states.contains(&project.state())).count();
-        let states = [
-            (in_state(&["unreadable", "stale"]), "unreadable", Tone::Bad),
-            (in_state(&["partial"]) + snapshot.gaps.len(), "partial", Tone::Warn),
-            (in_state(&["cached"]), "stale, from the cache", Tone::Warn),
-            (in_state(&["loading"]), "loading", Tone::Busy),
-        ];
-        let trouble = states
-            .into_iter()
-            .filter(|(n, ..)| *n > 0)
-            .map(|(n, state, tone)| tone.of(format!("{n} {state}")));
-        let trouble =
-            trouble.chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects"))).collect();
-        Self {
-            rows: clusters()
-                .map(|cluster| 1 + cluster.pools.len())
-                .chain(projects().map(|p| p.operations().len()))
-                .sum(),
-            counts,
-            trouble,
-            oldest: projects()
-                .filter(|project| project.failure.is_none())
-                .filter_map(|project| project.read_at)
-                .min(),
-        }
-    }
-}
+use crate::text;
 
 pub fn header(buffer: &mut Buffer, area: Rect, settings: &Settings, data: &Data) {
     let (label, read_only) = (settings.label.as_ref(), settings.policy.read_only.is_some());
@@ -91,7 +34,7 @@ pub fn header(buffer: &mut Buffer, area: Rect, settings: &Settings, data: &Data)
     paint::line(buffer, area, &left);
     paint::line_right(buffer, area, &right);
     if let Some(colour) = settings.preferences.colour {
-        buffer.set_style(area, Style::new().bg(colour).fg(look::text_on(colour)).bold().not_dim());
+        buffer.set_style(area, Style::new().bg(colour).fg(appearance::text_on(colour)).bold().not_dim());
     }
 }
 

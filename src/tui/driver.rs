@@ -10,8 +10,9 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::analyst::{self, Analyst};
-use super::outside::{self, Edit};
-use super::{Effect, Event, Settings};
+use super::event::{Edit, Effect, Event};
+use super::outside;
+use super::settings::Settings;
 use crate::change::rollout::{self, Health, Proposal, Request, Rollout, Runner};
 use crate::change::{ChangeId, Executor, Facts, Guard, History, Phase, Progress};
 use crate::checks::Checker;
@@ -85,7 +86,7 @@ impl Driver {
         self.tasks.shutdown().await;
         if let Some((edits, thread)) = self.remembering.take() {
             drop(edits);
-            thread.join().ok();
+            crate::files::off_thread(|| thread.join()).await.ok();
         }
     }
 

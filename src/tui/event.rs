@@ -9,16 +9,28 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::Position;
 
 use super::actions::Motion;
-use super::analyst::Analysis;
-use super::outside::Edit;
+use super::analysis::Analysis;
 use super::program::Program;
-use super::views::{Arranged, View};
+use super::ticket::Ticket;
+use super::view::View;
+use super::views::Arranged;
 use crate::change::rollout::{Proposal, Rollout};
 use crate::change::{Change, ChangeId, Confirmed, Facts, Guard, History, Outcome, Progress};
+use crate::config::Remembered;
+use crate::drift::SourceError;
 use crate::fleet::{Nodes, Problem, ProjectId, Resource, ResourceId};
+use crate::report::formats::Unwritable;
 
-/// Tells one dialog, or one press of Enter, from a later one, so that a late answer can't land on the wrong one.
-pub type Ticket = u64;
+/// A change to what the dashboard remembers.
+pub type Edit = Box<dyn FnOnce(&mut Remembered) + Send>;
+
+/// Why an export has no file.
+#[derive(Debug, thiserror::Error)]
+#[error("Can't write {}: {cause}.", .path.display())]
+pub struct NotSaved {
+    pub path: PathBuf,
+    pub cause: std::io::ErrorKind,
+}
 
 pub enum Event {
     /// With the moment it was read, which tells typing from a paste or a held key.
@@ -37,13 +49,15 @@ pub enum Event {
     Suspend,
     /// It goes on after a stop, during which the shell may have had the terminal.
     Continued,
-    /// The file or why there is none, and the text if it is to be copied.
-    Exported(Result<PathBuf, String>, Option<String>),
+    Exported {
+        file: Result<PathBuf, NotSaved>,
+        to_copy: Option<String>,
+    },
     NoBrowser(String),
     Fleet(Box<Analysis>),
     Arranged(View, Arranged),
     /// Declared state was loaded, or why not.
-    Sources(Option<String>),
+    Sources(Option<SourceError>),
     /// Of each cluster that a dialog is about.
     Facts(Ticket, Result<Vec<Facts>, Problem>),
     /// All that are stored.
@@ -76,7 +90,7 @@ pub enum Effect {
     Browse(String),
     Export {
         name: String,
-        contents: Box<dyn FnOnce() -> Result<String, String> + Send>,
+        contents: Box<dyn FnOnce() -> Result<String, Unwritable> + Send>,
         copies: bool,
     },
     Remember(Edit),

@@ -3,9 +3,9 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::Preferences;
 use super::actions::{Action, Motion, SECTIONS};
 use super::paint;
+use super::preferences::Preferences;
 use crate::report::{Block, Cell, Line, Tone, lay_out};
 
 const FILTERS: [(&str, &str); 8] = [

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::actions::{self, Action};
-use crate::config::Config;
-use crate::text;
+use crate::config::{Config, Mistake};
+use crate::text::{self, Suggestion};
 
 /// It always quits, whatever has the keyboard.
 pub const INTERRUPT: &str = "ctrl-c";
@@ -80,54 +80,79 @@ pub struct Keymap {
     keys: HashMap<Action, Vec<String>>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadBinding {
+    #[error("there is no action {id}.{suggestion} `fleetglass config keys` lists them.")]
+    NoSuchAction { id: String, suggestion: Suggestion },
+    #[error("{typed:?} is not a key: expected one such as x, X, ctrl-x, alt-x, f5 or pgdn.")]
+    NotAKey { typed: String },
+    #[error("{INTERRUPT} always quits.")]
+    Interrupt,
+    #[error("{key} is already the key of the command {command:?}.")]
+    TakenByCommand { key: String, command: String },
+    #[error("{key} is already the key of {id}. Give {id} another under [keys], or none with [].")]
+    TakenByAction { key: String, id: &'static str },
+}
+
+fn action_named(id: &str) -> Result<Action, BadBinding> {
+    match actions::all().find(|binding| binding.id == id.replace('_', "-")) {
+        Some(binding) => Ok(binding.action),
+        None => {
+            let suggestion = Suggestion::new(id, actions::all().map(|binding| binding.id));
+            Err(BadBinding::NoSuchAction { id: id.into(), suggestion })
+        }
+    }
+}
+
 impl Keymap {
-    pub fn new(config: &Config) -> Result<Self, String> {
+    pub fn new(config: &Config) -> Result<Self, Mistake<BadBinding>> {
         let mut keymap = Self { actions: HashMap::new(), keys: HashMap::new() };
         let is_rebound = |id: &str| config.keys.keys().any(|own| own.get_ref().replace('_', "-") == id);
         for binding in actions::all().filter(|binding| !is_rebound(binding.id)) {
-            binding.keys.iter().try_for_each(|key| keymap.bind(key, binding.action, config))?;
+            for key in binding.keys {
+                keymap.insert((*key).into(), binding.action);
+            }
         }
         for (id, keys) in &config.keys {
-            let Some(binding) = actions::all().find(|binding| binding.id == id.get_ref().replace('_', "-"))
-            else {
-                let hint = text::did_you_mean(id.get_ref(), actions::all().map(|binding| binding.id));
-                return Err(config.complain(
-                    id,
-                    format!("there is no action {id}.{hint} `fleetglass config keys` lists them."),
-                ));
-            };
-            let bind = |key: &String| keymap.bind(key, binding.action, config);
-            keys.names().iter().try_for_each(bind).map_err(|why| config.complain(id, why))?;
+            let action = action_named(id.get_ref()).map_err(|why| config.complain(id, why))?;
+            for key in keys.names() {
+                keymap.bind(key, action, config).map_err(|why| config.complain(id, why))?;
+            }
         }
-        for (i, key) in
-            config.command.iter().enumerate().filter_map(|(i, command)| Some((i, command.key.as_ref()?)))
-        {
-            keymap.bind(key.get_ref(), Action::Custom(i), config).map_err(|why| config.complain(key, why))?;
+        for (place, command) in config.command.iter().enumerate() {
+            if let Some(key) = &command.key {
+                keymap
+                    .bind(key.get_ref(), Action::Custom(place), config)
+                    .map_err(|why| config.complain(key, why))?;
+            }
         }
         Ok(keymap)
     }
 
-    fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), String> {
-        let key = name(parse(typed).ok_or_else(|| {
-            format!("{typed:?} is not a key: expected one such as x, X, ctrl-x, alt-x, f5 or pgdn.")
-        })?);
-        match self.actions.insert(key.clone(), action) {
-            _ if key == INTERRUPT && action != Action::Quit => Err(format!("{INTERRUPT} always quits.")),
+    fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), BadBinding> {
+        let key = name(parse(typed).ok_or_else(|| BadBinding::NotAKey { typed: typed.into() })?);
+        if key == INTERRUPT && action != Action::Quit {
+            return Err(BadBinding::Interrupt);
+        }
+        match self.actions.get(&key).copied() {
             Some(same) if same == action => Ok(()),
-            Some(Action::Custom(i)) => {
-                Err(format!("{key} is already the key of the command {:?}.", config.command[i].name))
+            Some(Action::Custom(place)) => {
+                Err(BadBinding::TakenByCommand { key, command: config.command[place].name.clone() })
             }
-            Some(other) => {
-                let id = actions::binding(other).map_or("", |binding| binding.id);
-                Err(format!(
-                    "{key} is already the key of {id}. Give {id} another under [keys], or none with []."
-                ))
-            }
+            Some(other) => Err(BadBinding::TakenByAction {
+                key,
+                id: actions::binding(other).map_or("", |binding| binding.id),
+            }),
             None => {
-                self.keys.entry(action).or_default().push(key);
+                self.insert(key, action);
                 Ok(())
             }
         }
+    }
+
+    fn insert(&mut self, key: String, action: Action) {
+        self.actions.insert(key.clone(), action);
+        self.keys.entry(action).or_default().push(key);
     }
 
     pub fn action(&self, key: KeyEvent) -> Option<Action> {
@@ -158,8 +183,18 @@ impl Keymap {
 mod tests {
     use super::*;
 
-    fn keymap(source: &str) -> Result<Keymap, String> {
-        Keymap::new(&Config::parse(source)?)
+    fn keymap(source: &str) -> Result<Keymap, Mistake<BadBinding>> {
+        Keymap::new(&Config::parse(source).unwrap())
+    }
+
+    #[test]
+    fn the_built_in_keys_are_spelt_as_they_are_read_and_none_is_taken_twice() {
+        let keys = keymap("").unwrap();
+        for binding in actions::all() {
+            for key in binding.keys {
+                assert_eq!(keys.action(parse(key).unwrap()), Some(binding.action), "{key}");
+            }
+        }
     }
 
     #[test]
@@ -189,7 +224,7 @@ mod tests {
                 "line 4 (key = 'j'): j is already the key of down",
             ),
         ] {
-            let error = keymap(source).unwrap_err();
+            let error = keymap(source).unwrap_err().to_string();
             assert!(error.contains(says), "{error}");
         }
     }

@@ -1,9 +1,11 @@
-//! The dashboard. [`App`] holds the state and never waits: it takes [`Event`]s and asks for
-//! [`Effect`]s, which the [`Driver`] carries out in the background.
+//! The dashboard. [`app::App`] holds the state and never waits: it takes [`event::Event`]s and asks for
+//! [`event::Effect`]s, which the [`driver::Driver`] carries out in the background.
 
 pub mod actions;
+mod analysis;
 mod analyst;
 mod app;
+mod appearance;
 mod chooser;
 mod chrome;
 mod dialog;
@@ -12,7 +14,6 @@ mod event;
 mod grid;
 mod help;
 mod keymap;
-mod look;
 mod menu;
 mod outside;
 mod paint;
@@ -22,62 +23,18 @@ mod program;
 mod prompt;
 mod rows;
 mod session;
+mod settings;
 mod terminal;
+mod ticket;
 mod tracker;
+mod view;
 mod views;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-
-use app::App;
-use driver::Driver;
 pub use driver::Source;
-use event::{Effect, Event};
 pub use preferences::{Overrides, Preferences};
 pub use program::KubeAccess;
 pub use session::run;
-
-use crate::change::Policy;
-use crate::checks::Checker;
-use crate::clock::Clock;
-use crate::config::{DriftConfig, Memory};
-use crate::drift::Loader;
-use crate::fleet::Filter;
-
-/// About as many as are filtered and sorted within a frame.
-pub const MOST_ROWS_IN_PLACE: usize = 500;
-
-/// All that one context's dashboard is given, besides its fleet.
-pub struct Settings {
-    /// What the header calls this fleet.
-    pub label: Option<String>,
-    pub contexts: Vec<ContextChoice>,
-    pub preferences: Preferences,
-    pub policy: Policy,
-    pub checker: Checker,
-    pub loader: Loader,
-    pub drift: DriftConfig,
-    pub filter: Filter,
-    /// Saved filters by name, and the names of those that are the config's.
-    pub filters: BTreeMap<String, Filter>,
-    pub fixed_filters: BTreeSet<String>,
-    pub extra_columns: Vec<String>,
-    pub memory: Memory,
-    pub kube: KubeAccess,
-    /// Without one, as over SSH, a link is copied.
-    pub has_browser: bool,
-    pub export_folder: PathBuf,
-    pub clock: Clock,
-    /// With more clusters, pools and operations than this, rows are arranged in the background.
-    pub most_rows_in_place: usize,
-}
-
-pub struct ContextChoice {
-    /// `None` is what the dashboard was started with, where that is no context.
-    pub name: Option<String>,
-    pub about: String,
-    pub is_current: bool,
-}
+pub use settings::{ContextChoice, MOST_ROWS_IN_PLACE, Settings};
 
 #[cfg(test)]
 mod tests;

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use ratatui::style::Color;
 use toml::Spanned;
 
-use super::keymap::Keymap;
-use super::look::{self, Look, Theme};
-use super::program;
-use crate::config::{Config, Notify, UserCommand};
-use crate::report::settings;
+use super::appearance::{self, Appearance, BadTheme, NotAColour, Theme};
+use super::keymap::{BadBinding, Keymap};
+use super::program::{self, BadCommand};
+use crate::config::{Config, Mistake, NoSuchContext, Notify, UserCommand};
+use crate::report::settings::{self, NotASetting};
 
 #[derive(Clone, Debug)]
 pub struct Preferences {
     pub keys: Arc<Keymap>,
-    pub look: Look,
+    pub appearance: Appearance,
     /// Of the header, and of a plan's frame.
     pub colour: Option<Color>,
     pub mouse: bool,
@@ -31,6 +31,24 @@ pub struct Overrides<'a> {
     pub no_colour: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadPreference {
+    #[error(transparent)]
+    Context(#[from] NoSuchContext),
+    #[error("{0}.")]
+    Colour(#[from] Mistake<NotAColour>),
+    #[error(transparent)]
+    Command(#[from] Mistake<BadCommand>),
+    #[error(transparent)]
+    Column(#[from] Mistake<NotASetting>),
+    #[error(transparent)]
+    Key(#[from] Mistake<BadBinding>),
+    #[error(transparent)]
+    Theme(#[from] Mistake<BadTheme>),
+    #[error("--theme: {0}")]
+    ThemeFlag(BadTheme),
+}
+
 fn is_production(context: &str) -> bool {
     let words: Vec<String> = context.split(|c: char| !c.is_alphabetic()).map(str::to_lowercase).collect();
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&&**word));
@@ -38,9 +56,9 @@ fn is_production(context: &str) -> bool {
 }
 
 impl Preferences {
-    pub fn new(config: &Config, context: Option<&str>, overrides: &Overrides) -> Result<Self, String> {
+    pub fn new(config: &Config, context: Option<&str>, overrides: &Overrides) -> Result<Self, BadPreference> {
         let colour = |name: &Spanned<String>| {
-            look::colour(name.get_ref()).map_err(|why| config.complain(name, format!("{why}.")))
+            appearance::colour(name.get_ref()).map_err(|why| config.complain(name, why))
         };
         for name in config.contexts.values().filter_map(|context| context.colour.as_ref()) {
             colour(name)?;
@@ -53,7 +71,7 @@ impl Preferences {
         }
         let named = &config.dashboard.theme;
         let theme = match overrides.theme {
-            Some(name) => Theme::load(name, Path::new(".")).map_err(|why| format!("--theme: {why}"))?,
+            Some(name) => Theme::load(name, Path::new(".")).map_err(BadPreference::ThemeFlag)?,
             None => {
                 Theme::load(named.get_ref(), config.folder()).map_err(|why| config.complain(named, why))?
             }
@@ -61,7 +79,7 @@ impl Preferences {
         let own = config.context(context)?.colour.as_ref().map(colour).transpose()?;
         Ok(Self {
             keys: Keymap::new(config)?.into(),
-            look: Look {
+            appearance: Appearance {
                 theme: Some(theme).filter(|_| !overrides.no_colour),
                 ascii: overrides.ascii || config.dashboard.ascii,
             },

@@ -1,14 +1,16 @@
 //! Another program that gets the terminal for a while: k9s, a shell, or a command of the user's.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::config::UserCommand;
-use crate::fleet::{Cluster, Resource, ResourceId};
-use crate::text;
+use crate::files::{off_thread, private};
+use crate::fleet::{Cluster, ClusterId, Resource, ResourceId};
+use crate::text::{self, Suggestion};
 
 const PLACEHOLDERS: [&str; 5] = ["id", "project", "location", "cluster", "pool"];
 
@@ -35,20 +37,74 @@ pub struct Program {
     can_fail: bool,
 }
 
-/// The ids hold only letters, digits and `-_.:`, so they are safe even inside a script.
-fn values(id: &ResourceId) -> [(&'static str, Option<String>); 5] {
-    let segments = id.segments();
-    std::array::from_fn(|i| {
-        (
-            PLACEHOLDERS[i],
-            if i == 0 { Some(id.to_string()) } else { segments.get(i - 1).map(|part| (*part).into()) },
-        )
-    })
+/// A command in the config that could never run.
+#[derive(Debug, thiserror::Error)]
+pub enum BadCommand {
+    #[error("run needs a program.")]
+    Empty,
+    #[error("{{{name}}} stands for nothing.{}", Suggestion::new(.name, PLACEHOLDERS))]
+    Misspelt { name: String },
+}
+
+/// Why a program can't be run on the selection.
+#[derive(Debug, thiserror::Error)]
+pub enum CannotRun {
+    #[error("{program} needs the cluster's address from GKE, and this row is from a file.")]
+    Saved { program: String },
+    #[error("{program} needs the cluster's address from GKE, and this row is stale.")]
+    Stale { program: String },
+    #[error("{program} is run on a pool. Select one.")]
+    NeedsPool { program: String },
+    #[error("{cluster} has no endpoint yet.")]
+    NoEndpoint { cluster: String },
+    #[error("fleetglass can't tell where it is installed.")]
+    NoTokenCommand,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunFailure {
+    #[error("{executable} is not installed, or not on the PATH.")]
+    NotInstalled { executable: String },
+    #[error("{program} would not start: {error}.")]
+    NotStarted { program: String, error: io::Error },
+    #[error("{program} failed ({status}).")]
+    Failed { program: String, status: ExitStatus },
+}
+
+/// A kubeconfig on disk. It is removed when this is dropped.
+struct TemporaryKubeconfig {
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+impl TemporaryKubeconfig {
+    fn write(contents: &str) -> io::Result<Self> {
+        let folder = TempDir::with_prefix("fleetglass-kube-")?;
+        let path = folder.path().join("config");
+        private::file().open(&path)?.write_all(contents.as_bytes())?;
+        Ok(Self { path, _folder: folder })
+    }
+}
+
+/// What each placeholder stands for. The ids hold only letters, digits and `-_.:`, so they are safe even inside a script.
+fn values(id: &ResourceId) -> impl Iterator<Item = (&'static str, Option<String>)> + use<> {
+    let ClusterId { project, location, name } = &id.cluster;
+    let values = [
+        Some(id.to_string()),
+        Some(project.to_string()),
+        Some(location.to_string()),
+        Some(name.to_string()),
+        id.pool.as_deref().map(String::from),
+    ];
+    PLACEHOLDERS.into_iter().zip(values)
 }
 
 /// Other braces are left alone, since kubectl's and jq's arguments have them.
-pub fn check(words: &[String]) -> Result<(), String> {
-    let names = words
+pub fn check(words: &[String]) -> Result<(), BadCommand> {
+    if words.is_empty() {
+        return Err(BadCommand::Empty);
+    }
+    let mut names = words
         .iter()
         .flat_map(|word| word.split('{').skip(1))
         .filter_map(|rest| Some(rest.split_once('}')?.0));
@@ -56,17 +112,14 @@ pub fn check(words: &[String]) -> Result<(), String> {
         !PLACEHOLDERS.contains(name)
             && PLACEHOLDERS[1..].iter().any(|known| strsim::damerau_levenshtein(name, known) == 1)
     };
-    match names.into_iter().find(is_misspelt) {
-        _ if words.is_empty() => Err("run needs a program.".into()),
-        Some(name) => {
-            Err(format!("{{{name}}} stands for nothing.{}", text::did_you_mean(name, PLACEHOLDERS)))
-        }
+    match names.find(is_misspelt) {
+        Some(name) => Err(BadCommand::Misspelt { name: name.into() }),
         None => Ok(()),
     }
 }
 
 /// As gcloud chooses: the IP endpoint unless that is off, and then the DNS one, whose certificate is a public one.
-fn kubeconfig(cluster: &Cluster, access: &KubeAccess) -> Result<String, String> {
+fn kubeconfig(cluster: &Cluster, access: &KubeAccess) -> Result<String, CannotRun> {
     let (document, id) = (&cluster.document, &cluster.id);
     let has_only_a_name = |name: &&str| {
         document.switch("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false)
@@ -83,11 +136,10 @@ fn kubeconfig(cluster: &Cluster, access: &KubeAccess) -> Result<String, String> 
         (.., Some(host)) => {
             json!({"server": format!("https://{host}"), "certificate-authority-data": document.text("masterAuth.clusterCaCertificate")})
         }
-        _ => return Err(format!("{} has no endpoint yet.", id.name)),
+        _ => return Err(CannotRun::NoEndpoint { cluster: id.name.to_string() }),
     };
     let name = format!("gke_{}_{}_{}", id.project, id.location, id.name);
-    let (command, args) =
-        access.token_command.split_first().ok_or("fleetglass can't tell where it is installed.")?;
+    let (command, args) = access.token_command.split_first().ok_or(CannotRun::NoTokenCommand)?;
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": command, "args": args, "interactiveMode": "Never"});
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
@@ -104,13 +156,12 @@ impl Program {
         words: Vec<String>,
         resource: &Resource,
         access: Option<&KubeAccess>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, CannotRun> {
         // The user's token goes to this address, so it must be one that Google has just given.
-        if access.is_some() && (resource.project.saved || resource.is_stale()) {
-            return Err(format!(
-                "{name} needs the cluster's address from GKE, and this row is {}.",
-                if resource.project.saved { "from a file" } else { "stale" }
-            ));
+        if access.is_some() && resource.project.saved {
+            return Err(CannotRun::Saved { program: name.into() });
+        } else if access.is_some() && resource.is_stale() {
+            return Err(CannotRun::Stale { program: name.into() });
         }
         let variable = |(name, value): (&str, Option<String>)| {
             (format!("FLEETGLASS_{}", name.to_uppercase()), value.unwrap_or_default())
@@ -120,19 +171,19 @@ impl Program {
             target: resource.id(),
             greeting: format!("$ {}", text::command_line(&words)),
             words,
-            variables: values(&resource.id()).map(variable).into(),
+            variables: values(&resource.id()).map(variable).collect(),
             kubeconfig: access.map(|access| kubeconfig(&resource.cluster, access)).transpose()?,
             pauses: false,
             can_fail: true,
         })
     }
 
-    pub fn k9s(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, String> {
+    pub fn k9s(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, CannotRun> {
         let words = ["k9s"].into_iter().chain(read_only.then_some("--readonly"));
         Self::new("k9s", words.map(String::from).collect(), resource, Some(access))
     }
 
-    pub fn shell(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, String> {
+    pub fn shell(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, CannotRun> {
         let (variable, usual) = if cfg!(windows) { ("COMSPEC", "cmd") } else { ("SHELL", "/bin/sh") };
         let shell = std::env::var(variable).ok().filter(|shell| !shell.is_empty()).unwrap_or(usual.into());
         let caution = if read_only { " Read-only mode does not reach in here." } else { "" };
@@ -147,15 +198,19 @@ impl Program {
         })
     }
 
-    pub fn custom(command: &UserCommand, resource: &Resource, access: &KubeAccess) -> Result<Self, String> {
+    pub fn custom(
+        command: &UserCommand,
+        resource: &Resource,
+        access: &KubeAccess,
+    ) -> Result<Self, CannotRun> {
         let mut words = command.run.get_ref().clone();
         for (name, value) in values(&resource.id()) {
             let mark = format!("{{{name}}}");
             for word in words.iter_mut().filter(|word| word.contains(&mark)) {
-                *word = word.replace(
-                    &mark,
-                    value.as_ref().ok_or(format!("{} is run on a pool. Select one.", command.name))?,
-                );
+                let Some(value) = &value else {
+                    return Err(CannotRun::NeedsPool { program: command.name.clone() });
+                };
+                *word = word.replace(&mark, value);
             }
         }
         Ok(Self {
@@ -171,36 +226,41 @@ impl Program {
     async fn status(&self) -> io::Result<ExitStatus> {
         let mut command = tokio::process::Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(self.variables.iter().cloned()).kill_on_drop(true);
-        // It goes when this ends, however it ends.
-        let folder =
-            self.kubeconfig.as_ref().map(|_| TempDir::with_prefix("fleetglass-kube-")).transpose()?;
-        if let Some((folder, contents)) = folder.as_ref().zip(self.kubeconfig.as_ref()) {
-            let path = folder.path().join("config");
-            crate::private::file().open(&path)?.write_all(contents.as_bytes())?;
-            command.env("KUBECONFIG", &path).env("FLEETGLASS_KUBECONFIG", &path);
+        let mut kubeconfig = None;
+        if let Some(contents) = self.kubeconfig.clone() {
+            let file = off_thread(move || TemporaryKubeconfig::write(&contents)).await?;
+            command.env("KUBECONFIG", &file.path).env("FLEETGLASS_KUBECONFIG", &file.path);
+            kubeconfig = Some(file);
         }
         writeln!(io::stdout(), "{}", self.greeting)?;
-        command.status().await
+        // Started from this thread, since a child would inherit a background thread's lower priority.
+        let status = command.status().await;
+        off_thread(|| drop(kubeconfig)).await;
+        status
     }
 
-    /// The terminal must be the user's again first. Gives what to say if it went wrong.
-    pub async fn run(self) -> Option<String> {
+    /// The terminal must be the user's again first.
+    pub async fn run(self) -> Result<(), RunFailure> {
         let status = match self.status().await {
             Ok(status) => status,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Some(format!("{} is not installed, or not on the PATH.", self.words[0]));
+                return Err(RunFailure::NotInstalled { executable: self.words[0].clone() });
             }
-            Err(error) => return Some(format!("{} would not start: {error}.", self.name)),
+            Err(error) => return Err(RunFailure::NotStarted { program: self.name, error }),
         };
         let has_failed = self.can_fail && !status.success();
         if self.pauses || has_failed {
-            write!(io::stdout(), "\nEnter goes back to fleetglass. ")
-                .and_then(|()| io::stdout().flush())
-                .ok();
-            tokio::task::spawn_blocking(|| io::stdin().read_line(&mut String::new())).await.ok();
+            off_thread(wait_for_enter).await.ok();
         }
-        has_failed.then(|| format!("{} failed ({status}).", self.name))
+        if has_failed { Err(RunFailure::Failed { program: self.name, status }) } else { Ok(()) }
     }
+}
+
+fn wait_for_enter() -> io::Result<()> {
+    write!(io::stdout(), "\nEnter goes back to fleetglass. ")?;
+    io::stdout().flush()?;
+    io::stdin().read_line(&mut String::new())?;
+    Ok(())
 }
 
 #[cfg(test)]

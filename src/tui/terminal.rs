@@ -22,12 +22,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 
 use super::actions::Motion;
-use super::{Event, Preferences};
+use super::event::Event;
+use super::preferences::Preferences;
 use crate::config::Notify;
+use crate::files::off_thread;
 use crate::text;
 
 /// How soon the reader of keys notices that it is to stop.
-const LOOK_UP: Duration = Duration::from_millis(100);
+const STOP_CHECK: Duration = Duration::from_millis(100);
 
 pub struct Screen {
     /// Never dropped: its own clean-up panics if the terminal has gone.
@@ -35,11 +37,35 @@ pub struct Screen {
     /// What is on it.
     shown: Buffer,
     events: UnboundedSender<Event>,
-    /// The thread that reads keys, and its signal to stop. `None` while the terminal is lent.
-    reader: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
+    /// `None` while the terminal is lent.
+    reader: Option<InputReader>,
     mouse: bool,
     notify: Notify,
     _listeners: JoinSet<()>,
+}
+
+/// The thread that reads keys.
+struct InputReader {
+    thread: JoinHandle<()>,
+    should_stop: Arc<AtomicBool>,
+}
+
+impl InputReader {
+    fn start(events: UnboundedSender<Event>) -> Self {
+        let should_stop = Arc::new(AtomicBool::new(false));
+        let stop = should_stop.clone();
+        let thread = std::thread::spawn(move || {
+            if read_input(&events, &stop).is_err() {
+                events.send(Event::Hangup).ok();
+            }
+        });
+        Self { thread, should_stop }
+    }
+
+    async fn stop(self) {
+        self.should_stop.store(true, Ordering::Relaxed);
+        off_thread(|| self.thread.join()).await.ok();
+    }
 }
 
 fn restore() {
@@ -61,15 +87,13 @@ impl Screen {
         }));
         listeners.spawn(tick(events.clone()));
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let (terminal, &Preferences { mouse, notify, .. }) =
-            (ManuallyDrop::new(Terminal::new(backend)?), preferences);
         let mut screen = Self {
-            terminal,
+            terminal: ManuallyDrop::new(Terminal::new(backend)?),
             shown: Buffer::default(),
             events,
             reader: None,
-            mouse,
-            notify,
+            mouse: preferences.mouse,
+            notify: preferences.notify,
             _listeners: listeners,
         };
         screen.take()?;
@@ -85,34 +109,27 @@ impl Screen {
             execute!(io::stdout(), EnableMouseCapture).ok();
         }
         // The screen is blank now, and both of ratatui's buffers must say so.
-        (0..2).for_each(|_| self.terminal.swap_buffers());
-        let (events, stop) = (self.events.clone(), Arc::new(AtomicBool::new(false)));
-        let stopped = stop.clone();
-        let read = move || {
-            if read_input(&events, &stopped).is_err() {
-                events.send(Event::Hangup).ok();
-            }
-        };
-        self.reader = Some((std::thread::spawn(read), stop));
+        self.terminal.swap_buffers();
+        self.terminal.swap_buffers();
+        self.reader = Some(InputReader::start(self.events.clone()));
         Ok(())
     }
 
     /// Once this returns, no key is read until [`Self::take`].
-    pub fn lend(&mut self) {
-        if let Some((thread, stop)) = self.reader.take() {
-            stop.store(true, Ordering::Relaxed);
-            thread.join().ok();
+    pub async fn lend(&mut self) {
+        if let Some(reader) = self.reader.take() {
+            reader.stop().await;
         }
         restore();
     }
 
     /// Gives the terminal back for as long as `pause` takes. One that is lent is left to its guest.
-    pub fn aside(&mut self, pause: impl FnOnce()) -> io::Result<()> {
+    pub async fn aside(&mut self, pause: impl FnOnce()) -> io::Result<()> {
         if self.reader.is_none() {
             pause();
             return Ok(());
         }
-        self.lend();
+        self.lend().await;
         pause();
         self.take()
     }
@@ -167,7 +184,7 @@ async fn tick(events: UnboundedSender<Event>) {
 /// On a thread of its own, so that a key never queues behind the work of a refresh.
 fn read_input(events: &UnboundedSender<Event>, stop: &AtomicBool) -> io::Result<()> {
     while !stop.load(Ordering::Relaxed) {
-        if !event::poll(LOOK_UP)? {
+        if !event::poll(STOP_CHECK)? {
             continue;
         }
         let event = match event::read()? {

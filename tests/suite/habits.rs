@@ -42,6 +42,34 @@ fn a_context_is_switched_without_restarting_and_brings_its_own_settings() {
 }
 
 #[test]
+fn a_slow_switch_keeps_keys_for_the_next_context_and_can_be_interrupted() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let theme = home.write(".config/fleetglass/slow.toml", "");
+    home.write(
+        ".config/fleetglass/config.toml",
+        "dashboard.theme = 'slow.toml'\n[contexts.next]\nprojects = ['p']\nread_only = true",
+    );
+    let mut terminal = Terminal::open(&home, "--project p");
+    terminal.sees("2 pools");
+    // Each switch reads the theme, and reading a pipe waits for its writer.
+    std::fs::remove_file(&theme).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&theme).status().unwrap().success());
+
+    terminal.types(":ctx next\r");
+    terminal.sees("Switching…");
+    terminal.types("3");
+    std::fs::write(&theme, "").unwrap();
+    terminal.sees("next  READ-ONLY");
+    terminal.sees("[3 Pools]");
+
+    terminal.types(":ctx next\r");
+    terminal.sees("Switching…");
+    terminal.types("\x03");
+    assert_eq!(terminal.exit_code(), 0);
+}
+
+#[test]
 fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_then_removed() {
     let sim = Sim::small();
     let home = Home::at(&sim);

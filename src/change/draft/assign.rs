@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Stop, invalid};
+use super::{Misuse, Stop, invalid};
 use crate::change::{Assignment, Edit};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Kind, SANDBOX_KEYS, Taint, lookup, put};
+use crate::fleet::{Document, InvalidValue, Kind, SANDBOX_KEYS, Taint, lookup, put};
 use crate::schema::Type;
-use crate::text;
+use crate::text::Suggestion;
 
 const PER_ZONE: [&str; 2] = ["autoscaling.minNodeCount", "autoscaling.maxNodeCount"];
 const TOTAL: [&str; 2] = ["autoscaling.totalMinNodeCount", "autoscaling.totalMaxNodeCount"];
@@ -47,7 +47,7 @@ pub fn resolve<'a>(
         (Type::CLUSTER, catalogue::POOL, "cluster", "pool")
     };
     Err(if catalogue::find(other, path).is_some() {
-        Stop::Usage(format!("{path} is a setting of a {there}, and this is a {here}."))
+        Stop::Usage(Misuse::WrongLevel { path: path.into(), belongs_to: there, target: here })
     } else if ["nodes", "nodeCount", "initialNodeCount"].contains(&path) {
         invalid(format!("{path} is not how a pool is sized."), "Use resize.")
     } else if root.at(path).is_some() {
@@ -56,9 +56,9 @@ pub fn resolve<'a>(
             "`fleetglass set --list` shows those that it does.",
         )
     } else {
-        let hint =
-            text::did_you_mean(path, settings.iter().flat_map(|setting| [setting.alias, setting.path]));
-        Stop::Usage(format!("A {here} has no setting {path}.{hint} `fleetglass set --list` shows them all."))
+        let suggestion =
+            Suggestion::new(path, settings.iter().flat_map(|setting| [setting.alias, setting.path]));
+        Stop::Usage(Misuse::NoSuchSetting { path: path.into(), target: here, suggestion })
     })
 }
 
@@ -75,7 +75,7 @@ pub fn apply(
         let same_place =
             |other: &&Assignment| resolve(settings, &other.path).is_ok_and(|found| found == (setting, key));
         if assignments[..i].iter().filter(same_place).any(|other| other.value != assignment.value) {
-            return Err(Stop::Usage(format!("{} is given twice, with different values.", assignment.path)));
+            return Err(Stop::Usage(Misuse::GivenTwice { path: assignment.path.clone() }));
         }
         let new = match (key, assignment.value.as_deref()) {
             (Some(key), typed) => with_entry(setting, lookup(&value, setting.path), key, typed),
@@ -117,9 +117,9 @@ fn with_entry(
     current: Option<&Value>,
     key: &str,
     typed: Option<&str>,
-) -> Result<Value, String> {
+) -> Result<Value, InvalidValue> {
     if typed.is_some_and(|typed| typed.contains(',')) {
-        return Err(format!("the value of {key} can't hold a comma"));
+        return Err(InvalidValue::Comma { key: key.into() });
     }
     // An effect alone is a taint with no value.
     let bare = |typed: &str| if setting.kind == Kind::Taints && !typed.contains(':') { ":" } else { "" };
@@ -132,7 +132,9 @@ fn with_entry(
         return Ok(json!(kept.chain(Taint::list(&added)).collect::<Vec<_>>()));
     }
     current[key] = added[key].clone();
-    current.as_object_mut().into_iter().for_each(|labels| labels.retain(|_, value| !value.is_null()));
+    if let Some(labels) = current.as_object_mut() {
+        labels.retain(|_, value| !value.is_null());
+    }
     Ok(current)
 }
 

@@ -3,6 +3,7 @@
 mod assign;
 mod exclusions;
 mod gcloud;
+mod misuse;
 mod nodes;
 mod pools;
 mod routes;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use assign::own_document;
+pub use misuse::Misuse;
 
 use super::step::{Effect, Undo};
 use super::{Change, Facts, Guard, Step, Verdict};
@@ -26,8 +28,7 @@ use crate::gcp::{Call, Request};
 use crate::text;
 
 pub(super) enum Stop {
-    /// The change makes no sense as asked.
-    Usage(String),
+    Usage(Misuse),
     Blocked(Verdict),
 }
 
@@ -102,17 +103,18 @@ impl<'a> Subject<'a> {
     }
 
     /// The pool, for a change that only a pool can take.
-    fn need_pool(&self, verb: &str) -> Result<&'a Pool, Stop> {
+    fn need_pool(&self, verb: &'static str) -> Result<&'a Pool, Stop> {
         self.pool.ok_or_else(|| {
-            let pools = text::join(self.cluster().pools.iter().map(|pool| &pool.id.name), ", ");
-            Stop::Usage(format!("{} is a cluster. Name the pool to {verb}: {pools}.", self.id))
+            let pools = self.cluster().pools.iter().map(|pool| pool.id.name.clone()).collect();
+            Stop::Usage(Misuse::NeedsPool { cluster: self.id.cluster.clone(), verb, pools })
         })
     }
 
-    fn need_cluster(&self, what: &str) -> Result<(), Stop> {
-        self.pool.map_or(Ok(()), |_| {
-            Err(Stop::Usage(format!("{what} belongs to the cluster: use {}.", self.id.cluster)))
-        })
+    fn need_cluster(&self, what: &'static str) -> Result<(), Stop> {
+        match self.pool {
+            Some(_) => Err(Stop::Usage(Misuse::NeedsCluster { cluster: self.id.cluster.clone(), what })),
+            None => Ok(()),
+        }
     }
 
     fn request(&self, call: Call, body: Value) -> Request {
@@ -194,6 +196,6 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::ResumeUpgrade => upgrades::resume(subject),
         Change::RollBack { respect_budgets } => upgrades::roll_back(subject, *respect_budgets),
         Change::EndSoak => upgrades::end_soak(subject),
-        Change::Undo { .. } => Err(Stop::Usage("An undo can't be part of another change.".into())),
+        Change::Undo { .. } => Err(Stop::Usage(Misuse::NestedUndo)),
     }
 }

@@ -2,13 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity};
+use super::{Draft, Misuse, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Assignment, Change, Count, Edit, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Cluster, Condition, Document, Pool, Shortage, VersionPrefix, put};
+use crate::fleet::{Cluster, Condition, Document, NotAnId, Pool, Shortage, VersionPrefix, put};
 use crate::gcp::{Call, Request};
+
+fn bad_name(error: NotAnId) -> Stop {
+    Stop::Usage(Misuse::PoolName(error))
+}
 
 fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
     if !nodes::is_compute_name(name) || name.len() > 40 {
@@ -23,9 +27,7 @@ fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
 pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assignment]) -> Draft {
     let source = subject.need_pool("copy")?;
     let fullest = || Some(Count::PerZone(source.per_zone()?.iter().map(|(_, size)| *size).max()?));
-    let count = count
-        .or_else(fullest)
-        .ok_or(Stop::Usage("The pool's size is unknown. Give the new pool's.".into()))?;
+    let count = count.or_else(fullest).ok_or(Stop::Usage(Misuse::NoSizeToCopy))?;
     let per_zone = size::per_zone(source, count)?;
 
     let before = Document::new(template::of(source, subject.cluster()));
@@ -71,7 +73,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
 pub fn restore(subject: &Subject, document: &Value) -> Draft {
     subject.offer()?;
     let stored = Document::new(document.clone());
-    let id = subject.id.cluster.pool(stored.text("name").unwrap_or_default()).map_err(Stop::Usage)?;
+    let id = subject.id.cluster.pool(stored.text("name").unwrap_or_default()).map_err(bad_name)?;
     let size = stored.copy("initialNodeCount");
     // Which taints GKE adds depends on the pools that are there now.
     let mut document = template::of(&Pool::new(id, stored), subject.cluster());
@@ -86,7 +88,7 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
         catalogue::POOL.iter().filter(|setting| document.has(setting.path)).collect();
     validity::check(subject, document, &present)?;
 
-    let id = subject.id.cluster.pool(name).map_err(Stop::Usage)?;
+    let id = subject.id.cluster.pool(name).map_err(bad_name)?;
     let per_zone = document.count("initialNodeCount").unwrap_or(0);
     let mut projected = document.value();
     let range = subject.pool.map(|source| source.document.copy("networkConfig.podIpv4CidrBlock"));

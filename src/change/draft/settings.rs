@@ -1,11 +1,12 @@
 //! Changing settings of a pool or a cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::routes::{self, ROUTES, VERSIONS};
-use super::{Draft, Stop, Subject, assign, invalid, own_document, upgrades, validity};
+use super::{Draft, Misuse, Stop, Subject, assign, invalid, own_document, upgrades, validity};
 use crate::change::expect::Expect;
 use crate::change::{Assignment, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
@@ -52,17 +53,17 @@ pub fn close_port(subject: &Subject) -> Draft {
     };
     match (set(subject, &[Assignment::new(path, false)])?, not_closed(subject)) {
         // "Nothing to change" would read as "it is closed".
-        (None, Some(pools)) if path == catalogue::DEFAULT_PORT => Err(Stop::Usage(format!(
-            "It is already closed for future pools, but not on {pools}. Close it on each of those."
-        ))),
+        (None, Some(pools)) if path == catalogue::DEFAULT_PORT => {
+            Err(Stop::Usage(Misuse::PortStillOpen { pools }))
+        }
         (step, _) => Ok(step.map(|step| Step { title, ..step })),
     }
 }
 
-fn not_closed(subject: &Subject) -> Option<String> {
+fn not_closed(subject: &Subject) -> Option<Vec<(Arc<str>, Port)>> {
     let open = subject.cluster().pools.iter().filter(|pool| pool.port() != Port::Closed);
-    Some(text::join(open.map(|pool| format!("{} ({})", pool.id.name, pool.port())), ", "))
-        .filter(|pools| !pools.is_empty())
+    let pools: Vec<_> = open.map(|pool| (pool.id.name.clone(), pool.port())).collect();
+    (!pools.is_empty()).then_some(pools)
 }
 
 /// One request's worth of assignments.

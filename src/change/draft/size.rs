@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Stop, Subject, gcloud, invalid};
+use super::{Draft, Misuse, Stop, Subject, gcloud, invalid};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Change, Count, Edit, Step};
@@ -19,14 +19,7 @@ pub fn per_zone(pool: &Pool, wanted: Count) -> Result<u32, Stop> {
         _ if zones == 0 => return Err(invalid("The pool lists no zones.", "Wait until GKE has created it.")),
         Count::PerZone(per_zone) => per_zone,
         Count::Total(total) if total % zones == 0 => total / zones,
-        Count::Total(total) => {
-            let below = total - total % zones;
-            let nearest = format!("The nearest totals are {below} and {}", below.saturating_add(zones));
-            return Err(Stop::Usage(format!(
-                "{total} nodes don't divide over {}. {nearest}.",
-                count(zones, "zone")
-            )));
-        }
+        Count::Total(total) => return Err(Stop::Usage(Misuse::UnevenTotal { total, zones })),
     };
     if per_zone > MOST_PER_ZONE {
         return Err(invalid(

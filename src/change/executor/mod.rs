@@ -251,7 +251,7 @@ impl Executor {
 
     fn write(&self, entry: &Entry, event: Event) -> std::io::Result<()> {
         self.journal.append(&Line {
-            version: FORMAT,
+            version: FORMAT.version(),
             id: entry.id.clone(),
             step: entry.step,
             at: self.clock.now(),

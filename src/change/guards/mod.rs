@@ -11,7 +11,7 @@ use super::step::Effect;
 use super::{Change, Guard, Step, Verdict};
 use crate::config::Growth;
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
-use crate::fleet::{Cluster, Operation, OperationKind, Pool, Protected, Size, State, catalogue};
+use crate::fleet::{Cluster, Objection, Operation, OperationKind, Pool, Protected, Size, State, catalogue};
 use crate::text::count;
 
 /// What the user's settings say about changes.
@@ -181,12 +181,11 @@ fn version(case: &Case) -> Option<Verdict> {
         Effect::AddPool(_) => offer.pool_objection(case.cluster, case.pool_after()?.version?),
         _ => None,
     }?;
-    let remedy = if objection.contains("would leave") {
-        "Upgrade the pools first.".into()
-    } else {
-        case.subject.valid_versions()
+    let remedy = match objection {
+        Objection::LeavesPoolsBehind { .. } => "Upgrade the pools first.".into(),
+        _ => case.subject.valid_versions(),
     };
-    Some(Guard::Version.says(objection, remedy))
+    Some(Guard::Version.says(objection.to_string(), remedy))
 }
 
 fn autoscaled(case: &Case) -> Option<Verdict> {

@@ -23,11 +23,17 @@ impl std::str::FromStr for Goal {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             ["upgrade"] => Ok(Self::Upgrade(None)),
-            ["upgrade", to] => Ok(Self::Upgrade(Some(to.parse()?))),
-            ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
-            ref words if text.contains('=') => {
-                Ok(Self::Apply(Change::Set(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?)))
+            ["upgrade", to] => {
+                Ok(Self::Upgrade(Some(to.parse::<VersionPrefix>().map_err(|why| why.to_string())?)))
             }
+            ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
+            ref words if text.contains('=') => Ok(Self::Apply(Change::Set(
+                words
+                    .iter()
+                    .map(|word| word.parse::<crate::change::Assignment>())
+                    .collect::<Result<_, _>>()
+                    .map_err(|why| why.to_string())?,
+            ))),
             _ => Err("Type upgrade, upgrade VERSION, close-port, or settings as PATH=VALUE.".into()),
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Rollout;
 use crate::change::ChangeId;
-use crate::private;
+use crate::files::private;
 
 pub(super) const FORMAT: u32 = 1;
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
 
 use crate::change::{Assignment, Change, Count, Guard, Level};
-use crate::fleet::maintenance::{Exclusion, Scope};
+use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
 use crate::fleet::{IdQuery, VersionPrefix};
 use crate::text;
 
@@ -189,20 +189,31 @@ pub enum Command {
     },
 }
 
-pub enum Wish {
+pub enum Requested {
     Change(IdQuery, Change, Consent),
     Undo(Option<String>, Consent),
     ListSettings,
 }
 
-pub fn guard(text: &str) -> Result<Guard, String> {
-    let risks = Guard::iter().filter(|guard| guard.level() == Level::Risk);
-    text.parse().map_err(|_| format!("the risks are {}", text::join(risks, ", ")))
+/// What is wrong with arguments, beyond what clap can tell.
+#[derive(Debug, thiserror::Error)]
+pub enum BadArgument {
+    #[error("the risks are {}", text::join(Guard::iter().filter(|guard| guard.level() == Level::Risk), ", "))]
+    NotAGuard,
+    #[error("expected {}", Scope::VARIANTS.join(", ").to_lowercase().replace('_', "-"))]
+    NotAScope,
+    #[error("Give --per-zone or --total.")]
+    NoSize,
+    #[error(transparent)]
+    Time(#[from] NotATime),
 }
 
-fn scope(text: &str) -> Result<Scope, String> {
-    let expected = |_| format!("expected {}", Scope::VARIANTS.join(", ").to_lowercase().replace('_', "-"));
-    text.to_uppercase().replace('-', "_").parse().map_err(expected)
+pub fn guard(text: &str) -> Result<Guard, BadArgument> {
+    text.parse().map_err(|_| BadArgument::NotAGuard)
+}
+
+fn scope(text: &str) -> Result<Scope, BadArgument> {
+    text.to_uppercase().replace('-', "_").parse().map_err(|_| BadArgument::NotAScope)
 }
 
 impl Size {
@@ -212,15 +223,15 @@ impl Size {
 }
 
 impl Command {
-    pub fn wish(self, now: Timestamp) -> Result<Wish, String> {
+    pub fn requested(self, now: Timestamp) -> Result<Requested, BadArgument> {
         let (Target { id, consent }, change) = match self {
-            Self::Undo { change, consent } => return Ok(Wish::Undo(change, consent)),
-            Self::Set { id: None, .. } => return Ok(Wish::ListSettings),
+            Self::Undo { change, consent } => return Ok(Requested::Undo(change, consent)),
+            Self::Set { id: None, .. } => return Ok(Requested::ListSettings),
             Self::Set { id: Some(id), assignments, consent, .. } => {
                 (Target { id, consent }, Change::Set(assignments))
             }
             Self::Resize { target, size } => {
-                (target, Change::Resize(size.count().ok_or("Give --per-zone or --total.")?))
+                (target, Change::Resize(size.count().ok_or(BadArgument::NoSize)?))
             }
             Self::Upgrade { target, to } => (target, Change::Upgrade(to)),
             Self::Autoscale { target, min, max, total_min, total_max, off } => {
@@ -245,6 +256,6 @@ impl Command {
             }
             Self::EndSoak(target) => (target, Change::EndSoak),
         };
-        Ok(Wish::Change(id, change, consent))
+        Ok(Requested::Change(id, change, consent))
     }
 }

@@ -10,7 +10,7 @@ use std::io::{self, IsTerminal};
 use serde_json::json;
 
 pub use args::Command;
-use args::{Consent, Wish};
+use args::{Consent, Requested};
 
 use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
@@ -24,8 +24,8 @@ use crate::report::{self, Block, Cell};
 use crate::text;
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
-    let wish = command.wish(setup.clock.now()).map_err(Failure::usage)?;
-    let (Wish::Change(_, _, consent) | Wish::Undo(_, consent)) = &wish else {
+    let requested = command.requested(setup.clock.now()).map_err(Failure::usage)?;
+    let (Requested::Change(_, _, consent) | Requested::Undo(_, consent)) = &requested else {
         output::rows(
             setup.options.format(),
             &report::settings::catalogue(),
@@ -37,7 +37,7 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     require_consent(consent)?;
     require_no_filter(setup)?;
     load_sources(setup)?;
-    let plan = plan(setup, &wish, consent).await?;
+    let plan = plan(setup, &requested, consent).await?;
     let accepted = consent.accepted();
     let heading = Block::heading(format!("Plan for {}", plan.target()));
     let mut page = [vec![heading], report::plan::page(&plan)].concat();
@@ -129,13 +129,13 @@ async fn read_target(
     Ok((id, facts))
 }
 
-async fn plan(setup: &Setup, wish: &Wish, consent: &Consent) -> Result<Plan, Failure> {
-    let ((target, facts), change) = match wish {
-        Wish::Change(query, change, _) => (read_target(setup, query, consent).await?, change.clone()),
+async fn plan(setup: &Setup, requested: &Requested, consent: &Consent) -> Result<Plan, Failure> {
+    let ((target, facts), change) = match requested {
+        Requested::Change(query, change, _) => (read_target(setup, query, consent).await?, change.clone()),
         _ if setup.is_saved() => {
             return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
         }
-        Wish::Undo(id, _) => {
+        Requested::Undo(id, _) => {
             if !consent.dry_run {
                 history::settle(setup).await;
             }
@@ -144,7 +144,7 @@ async fn plan(setup: &Setup, wish: &Wish, consent: &Consent) -> Result<Plan, Fai
             let facts = executor.facts(&target.cluster).await?;
             ((target, facts), change)
         }
-        Wish::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
+        Requested::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
     };
     Plan::new(&target, &change, &facts, &setup.policy).map_err(Failure::usage)
 }

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::{CLUSTER, Manifest, Manifests, Origin, POOL, is_ours, is_patch_of, objects};
-use crate::documents::{self, Input, Malformed};
 use crate::drift::error::{Cause, SourceError};
 use crate::drift::sources::identity;
+use crate::files::documents::{self, Input, Malformed};
 use crate::fleet::{plain, put};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -8,9 +8,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::config::StateCommand;
-use crate::documents::Input;
 use crate::drift::error::Cause;
 use crate::drift::terraform::Pruned;
+use crate::files::documents::Input;
 
 const LONGEST_COMPLAINT: u64 = 64 << 10;
 const LOOK_FOR_EXIT: Duration = Duration::from_millis(5);

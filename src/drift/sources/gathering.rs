@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::Sources;
 use super::files::{Expansion, is_state};
-use crate::documents::{self, Input, Malformed};
 use crate::drift::attributes::SIZE;
 use crate::drift::baseline::Baseline;
 use crate::drift::connector::{Builds, Manifests, Origin};
 use crate::drift::declared::{Declared, Place, Tool};
 use crate::drift::error::{Cause, SourceError};
 use crate::drift::{fields, terraform};
+use crate::files::documents::{self, Input, Malformed};
 use crate::fleet::{Resource, put};
 use crate::saved;
 

@@ -17,7 +17,7 @@ use super::error::{Cause, SourceError};
 use super::owners::Owners;
 use super::terraform::Pruned;
 use crate::config::StateCommand;
-use crate::documents::{self, Input};
+use crate::files::documents::{self, Input};
 use crate::fleet::{ClusterId, Resource, Snapshot};
 use crate::text;
 

@@ -4,12 +4,13 @@ use super::panes::Outdated;
 use super::{App, Overlay, Purpose};
 use crate::fleet::{Filter, ResourceId};
 use crate::report::Cell;
-use crate::tui::Effect;
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
+use crate::tui::event::Effect;
 use crate::tui::menu::Menu;
 use crate::tui::prompt::TextBox;
-use crate::tui::views::{Details, Selection, View};
+use crate::tui::view::View;
+use crate::tui::views::{Details, Selection};
 
 impl App {
     pub(super) fn show(&mut self, view: View) {
@@ -59,7 +60,7 @@ impl App {
             (Action::Refresh, _) => self.effects.push(Effect::Refresh),
             (Action::Back, _) => self.back(),
             (Action::Palette | Action::Contexts | Action::Export, _) => self.open_palette(action, selection),
-            (Action::Errand(errand), _) => self.errand(errand, selection),
+            (Action::External(external), _) => self.run_external(external, selection),
             (Action::Custom(place), _) => self.run_command(place, selection),
             (Action::ExportAs(format), _) => self.export(format),
             (Action::SaveFilter, _) => self.prompt(Purpose::FilterName, ""),
@@ -72,7 +73,11 @@ impl App {
                 | Action::Edit,
                 _,
             ) => self.change(action, selection),
-            (Action::Mark, _) => selection.resource.into_iter().for_each(|id| self.mark(id)),
+            (Action::Mark, _) => {
+                if let Some(id) = selection.resource {
+                    self.mark(id);
+                }
+            }
             (Action::RollOut, _) => self.roll_out(selection),
             (Action::Pause, _) => match selection.rollout {
                 Some(id) => self.effects.push(Effect::Pause(id)),

@@ -5,10 +5,25 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::panes::Outdated;
 use super::{App, Overlay, Purpose};
 use crate::config::Remembered;
-use crate::fleet::Filter;
+use crate::fleet::{Filter, FilterError};
 use crate::report::Tone;
-use crate::tui::Effect;
 use crate::tui::actions::{Action, Motion};
+use crate::tui::event::Effect;
+
+/// Why what was typed on the bottom line can't be taken.
+#[derive(Debug, thiserror::Error)]
+enum Rejected {
+    #[error(transparent)]
+    Filter(#[from] FilterError),
+    #[error("A name is letters, digits and hyphens.")]
+    NotAName,
+    #[error("@{name} is in the config file. Change it there, or choose another name.")]
+    InConfig { name: String },
+    #[error("There is no @{name} to forget.")]
+    NothingToForget { name: String },
+    #[error("{name:?} is not an API path or an alias.")]
+    NotAColumn { name: String },
+}
 
 impl App {
     pub(super) fn remember(&mut self, edit: impl FnOnce(&mut Remembered) + Send + 'static) {
@@ -21,7 +36,7 @@ impl App {
         }
     }
 
-    pub(super) fn read_filter(&self, typed: &str) -> Result<Filter, String> {
+    pub(super) fn read_filter(&self, typed: &str) -> Result<Filter, FilterError> {
         let filter = typed.parse::<Filter>()?.expand(&self.settings.filters)?;
         filter.check(&self.data.fleet.snapshot).map(|()| filter)
     }
@@ -36,13 +51,15 @@ impl App {
                 Ok(())
             }
             (KeyCode::Esc, _) => {
-                self.details.iter_mut().for_each(|details| details.search_for(""));
+                if let Some(details) = &mut self.details {
+                    details.search_for("");
+                }
                 Ok(())
             }
             (KeyCode::Enter, Purpose::Column) => self.add_column(typed),
             (KeyCode::Enter, Purpose::FilterName) => self.save_filter(typed.trim_start_matches('@').into()),
             (KeyCode::Enter, Purpose::Filter(_)) => {
-                self.read_filter(&typed).map(|filter| self.set_filter(filter))
+                self.read_filter(&typed).map(|filter| self.set_filter(filter)).map_err(Rejected::Filter)
             }
             (KeyCode::Enter, Purpose::Search) => Ok(()),
             (KeyCode::Up, Purpose::Filter(_)) => return self.act(Action::Move(Motion::Up)),
@@ -62,7 +79,9 @@ impl App {
     pub(super) fn apply_prompt(&mut self) {
         match &self.overlay {
             Some(Overlay::Prompt(Purpose::Search, input)) => {
-                self.details.iter_mut().for_each(|details| details.search_for(input.text()))
+                if let Some(details) = &mut self.details {
+                    details.search_for(input.text());
+                }
             }
             Some(Overlay::Prompt(Purpose::Filter(_), input)) => match self.read_filter(input.text()) {
                 Ok(filter) => self.set_filter(filter),
@@ -73,15 +92,17 @@ impl App {
     }
 
     /// With no filter in force, it forgets the one of that name.
-    fn save_filter(&mut self, name: String) -> Result<(), String> {
+    fn save_filter(&mut self, name: String) -> Result<(), Rejected> {
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)) {
-            return Err("A name is letters, digits and hyphens.".into());
+            return Err(Rejected::NotAName);
         }
         let (name, filter) = (name.to_lowercase(), self.data.filter.spelt_out());
         if self.settings.fixed_filters.contains(&name) {
-            return Err(format!("@{name} is in the config file. Change it there, or choose another name."));
+            return Err(Rejected::InConfig { name });
         } else if filter.is_empty() {
-            self.settings.filters.remove(&name).ok_or(format!("There is no @{name} to forget."))?;
+            if self.settings.filters.remove(&name).is_none() {
+                return Err(Rejected::NothingToForget { name });
+            }
             self.notice = Some(Tone::Good.of(format!("Forgot @{name}.")));
             self.remember(move |remembered| drop(remembered.filters.remove(&name)));
         } else {
@@ -93,17 +114,18 @@ impl App {
         Ok(())
     }
 
-    fn add_column(&mut self, name: String) -> Result<(), String> {
-        if !name.is_empty() && !self.data.extra_columns.contains(&name) {
-            let probe =
-                format!("{name}=*").parse::<Filter>().ok().filter(|_| !name.contains([' ', '=', '<', '>']));
-            probe
-                .ok_or(format!("{name:?} is not an API path or an alias."))?
-                .check(&self.data.fleet.snapshot)?;
-            self.data.extra_columns.insert(0, name.clone());
-            self.remember(move |remembered| remembered.settings_columns.insert(0, name));
-            self.outdate_view(self.view, Outdated::ByUser);
+    fn add_column(&mut self, name: String) -> Result<(), Rejected> {
+        if name.is_empty() || self.data.extra_columns.contains(&name) {
+            return Ok(());
         }
+        // A column may be any field that a filter can compare.
+        match format!("{name}=*").parse::<Filter>() {
+            Ok(probe) if !name.contains([' ', '=', '<', '>']) => probe.check(&self.data.fleet.snapshot)?,
+            _ => return Err(Rejected::NotAColumn { name }),
+        }
+        self.data.extra_columns.insert(0, name.clone());
+        self.remember(move |remembered| remembered.settings_columns.insert(0, name));
+        self.outdate_view(self.view, Outdated::ByUser);
         Ok(())
     }
 

@@ -33,7 +33,7 @@ impl App {
         paint::lines(buffer, status, &messages);
         let hints = self.draw_overlay(frame, tabs.union(body), footer);
         paint::line(frame.buffer_mut(), footer, &paint::hints(&hints, footer.width));
-        self.settings.preferences.look.apply(frame.buffer_mut());
+        self.settings.preferences.appearance.apply(frame.buffer_mut());
     }
 
     fn messages(&self, width: usize) -> Vec<Line> {

@@ -2,11 +2,14 @@
 
 use super::{App, Overlay};
 use crate::fleet::{Filter, ResourceId, Snapshot};
+use crate::report::Tone;
 use crate::tui::actions::{self, Action};
+use crate::tui::event::Effect;
 use crate::tui::menu::Menu;
 use crate::tui::palette::{Choice, Entry, Palette};
-use crate::tui::views::{Selection, View};
-use crate::tui::{ContextChoice, Effect};
+use crate::tui::settings::ContextChoice;
+use crate::tui::view::View;
+use crate::tui::views::Selection;
 
 impl App {
     fn action_entries(&self, wanted: impl Fn(Action) -> bool) -> Vec<Entry> {
@@ -90,7 +93,10 @@ impl App {
             Choice::Form(id, form) => self.open_form(&id, form),
             Choice::Context(name) => match self.unfinished() {
                 Some(why) => self.tell(format!("{why} Switch once it is done.")),
-                None => self.effects.push(Effect::Switch(name)),
+                None => {
+                    self.notice = Some(Tone::Busy.of("Switching…"));
+                    self.effects.push(Effect::Switch(name));
+                }
             },
             Choice::Filter(name) => match self.read_filter(&format!("@{name}")) {
                 Ok(filter) => self.set_filter(filter),

@@ -7,7 +7,8 @@ use ratatui::layout::Position;
 
 use super::{App, Overlay};
 use crate::tui::actions::{Action, Motion};
-use crate::tui::{Effect, Event, keymap};
+use crate::tui::event::{Effect, Event};
+use crate::tui::keymap;
 
 /// Rows for each notch of the wheel.
 const WHEEL: usize = 3;
@@ -34,12 +35,18 @@ impl App {
         match &mut self.overlay {
             _ if name == keymap::INTERRUPT => self.quit(asked_before),
             None if action == Some(Action::Quit) => self.quit(asked_before),
-            None => action.into_iter().for_each(|action| self.act(action)),
+            None => {
+                if let Some(action) = action {
+                    self.act(action);
+                }
+            }
             Some(Overlay::Dialog(_)) => self.with_dialog(|dialog| dialog.press(key, too_soon)),
             Some(Overlay::Prompt(..)) => self.type_in_prompt(key),
             Some(Overlay::Palette(..)) if key.code == KeyCode::Esc => self.overlay = None,
             Some(Overlay::Palette(palette, _)) => {
-                palette.press(key).into_iter().for_each(|choice| self.choose(choice))
+                if let Some(choice) = palette.press(key) {
+                    self.choose(choice);
+                }
             }
             Some(Overlay::Confirm(_)) => match self.overlay.take() {
                 Some(Overlay::Confirm(program)) if name == "y" && !too_soon => {
@@ -93,7 +100,10 @@ impl App {
     pub(super) fn wheel(&mut self, motion: Motion) {
         let is_short =
             matches!(self.overlay, Some(Overlay::Menu(_) | Overlay::Palette(..) | Overlay::Columns(_)));
-        (0..if is_short { 1 } else { WHEEL }).for_each(|_| self.scroll(motion));
+        let rows = if is_short { 1 } else { WHEEL };
+        for _ in 0..rows {
+            self.scroll(motion);
+        }
     }
 
     /// The mouse only looks: it never opens or confirms a change.

@@ -3,7 +3,7 @@
 mod acting;
 mod choices;
 mod draw;
-mod errands;
+mod external;
 mod finding;
 mod input;
 mod panes;
@@ -14,21 +14,25 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use self::panes::{Outdated, Slot};
-use super::analyst::Analysis;
+use super::analysis::Analysis;
 use super::chooser::Chooser;
 use super::dialog::{Dialog, Form, Gate, Step};
-use super::event::Ticket;
+use super::event::{Effect, Event};
 use super::help::Help;
 use super::keymap;
 use super::menu::Menu;
 use super::palette::Palette;
 use super::program::Program;
 use super::prompt::TextBox;
+use super::settings::Settings;
+use super::ticket::Ticket;
 use super::tracker::Tracker;
-use super::views::{Data, Details, Selection, View};
-use super::{Effect, Event, Settings};
+use super::view::View;
+use super::views::{Data, Details, Selection};
 use crate::change::rollout::{Rollout, State};
 use crate::change::{ChangeId, Phase};
+use crate::config::{MemoryError, Remembered};
+use crate::drift::SourceError;
 use crate::fleet::{Filter, ProjectId, Resource, ResourceId, Size, Snapshot};
 use crate::report::{Cell, Tone};
 
@@ -74,15 +78,14 @@ pub struct App {
     /// Shown until the next key.
     notice: Option<Cell>,
     /// Why declared state could not be loaded. Shown until it can.
-    source_failure: Option<String>,
+    source_failure: Option<SourceError>,
     asked_to_quit: bool,
     tickets: Ticket,
     effects: Vec<Effect>,
 }
 
 impl App {
-    pub fn new(settings: Settings) -> Self {
-        let recalled = settings.memory.recall();
+    pub fn new(settings: Settings, recalled: Result<Remembered, MemoryError>) -> Self {
         let notice = recalled.as_ref().err().map(|why| Tone::Warn.of(why));
         let remembered = recalled.unwrap_or_default();
         let view = View::TABS
@@ -107,27 +110,25 @@ impl App {
             keys: settings.preferences.keys.clone(),
             now: settings.clock.now(),
         };
-        let (held, wanted_row, watched, panes, tracker, gate, effects) = Default::default();
-        let (details, overlay, tabs) = Default::default();
         let mut app = Self {
             settings,
             data,
-            held,
-            wanted_row,
-            watched,
             view,
-            tabs,
-            panes,
-            details,
-            overlay,
-            tracker,
-            gate,
+            tabs: Vec::new(),
+            panes: HashMap::new(),
+            held: VecDeque::new(),
+            wanted_row: None,
+            watched: None,
+            details: None,
+            overlay: None,
+            tracker: Tracker::default(),
+            driven: HashMap::new(),
+            gate: Gate::default(),
             notice,
             source_failure: None,
-            driven: HashMap::new(),
             asked_to_quit: false,
             tickets: 0,
-            effects,
+            effects: Vec::new(),
         };
         app.show(view);
         app
@@ -167,9 +168,9 @@ impl App {
             Event::Wheel(motion) => self.wheel(motion),
             Event::Resized => {}
             Event::NoBrowser(url) => self.copy(url),
-            Event::Exported(file, text) => {
-                let copied = if text.is_some() { "Copied the table. " } else { "" };
-                self.effects.extend(text.map(Effect::Copy));
+            Event::Exported { file, to_copy } => {
+                let copied = if to_copy.is_some() { "Copied the table. " } else { "" };
+                self.effects.extend(to_copy.map(Effect::Copy));
                 self.notice = Some(match file {
                     Ok(path) => Tone::Good.of(format!("{copied}Wrote {}", path.display())),
                     Err(why) => Tone::Warn.of(format!("{copied}{why}")),
@@ -204,20 +205,11 @@ impl App {
             Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
             Event::Suspend | Event::Continued => {}
             Event::Sources(failure) => self.source_failure = failure,
-            Event::Fleet(fleet) => {
-                let project =
-                    |data: &Data| Some(data.fleet.snapshot.get(&self.details.as_ref()?.id)?.project.read_at);
-                let before = project(&self.data);
-                self.effects
-                    .push(Effect::Discard(Box::new(std::mem::replace(&mut self.data.fleet, fleet.into()))));
-                if project(&self.data) != before {
-                    self.read_nodes();
-                }
-                self.outdate(Outdated::ByData);
-            }
+            Event::Fleet(fleet) => self.take_fleet(fleet.into()),
             Event::Nodes(id, nodes) => {
                 if let Some(details) = self.details.as_mut().filter(|details| details.id == id) {
-                    (details.nodes, details.reading_nodes) = (Some(nodes), false);
+                    details.nodes = Some(nodes);
+                    details.reading_nodes = false;
                     details.refresh(&self.data);
                 }
             }
@@ -243,6 +235,20 @@ impl App {
                 self.effects.push(Effect::ReadHistory);
             }
         }
+    }
+
+    fn take_fleet(&mut self, fleet: Arc<Analysis>) {
+        let old = std::mem::replace(&mut self.data.fleet, fleet);
+        let has_newer_details = self.details.as_ref().is_some_and(|details| {
+            let read_at =
+                |fleet: &Analysis| fleet.snapshot.get(&details.id).map(|shown| shown.project.read_at);
+            read_at(&old) != read_at(&self.data.fleet)
+        });
+        self.effects.push(Effect::Discard(Box::new(old)));
+        if has_newer_details {
+            self.read_nodes();
+        }
+        self.outdate(Outdated::ByData);
     }
 
     /// What to print after the terminal is given back.

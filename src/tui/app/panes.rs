@@ -4,8 +4,9 @@
 use std::time::Instant;
 
 use super::App;
-use crate::tui::Effect;
-use crate::tui::views::{Arranged, Data, Pane, View};
+use crate::tui::event::Effect;
+use crate::tui::view::View;
+use crate::tui::views::{self, Arranged, Data, Pane};
 
 /// Why a pane's rows are out of date.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +29,7 @@ pub struct Slot {
 impl App {
     fn slot(&mut self) -> (&mut Slot, &Data) {
         let new = || Slot {
-            pane: self.view.pane(),
+            pane: views::pane(self.view),
             outdated: Outdated::ByUser,
             arranging: Outdated::No,
             has_rows: false,
@@ -52,8 +53,12 @@ impl App {
     }
 
     pub(super) fn outdate(&mut self, why: Outdated) {
-        self.panes.values_mut().for_each(|slot| slot.outdated = why.max(slot.outdated));
-        self.details.iter_mut().for_each(|details| details.refresh(&self.data));
+        for slot in self.panes.values_mut() {
+            slot.outdated = why.max(slot.outdated);
+        }
+        if let Some(details) = &mut self.details {
+            details.refresh(&self.data);
+        }
         if why == Outdated::ByUser {
             self.arrange();
         }
@@ -95,7 +100,8 @@ impl App {
 
     pub(super) fn take_rows(&mut self, view: View, rows: Arranged) {
         if let Some(slot) = self.panes.get_mut(&view) {
-            (slot.arranging, slot.has_rows) = (Outdated::No, true);
+            slot.arranging = Outdated::No;
+            slot.has_rows = true;
             self.effects.push(Effect::Discard(slot.pane.accept(rows)));
         }
     }

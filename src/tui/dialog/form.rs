@@ -210,19 +210,28 @@ impl Form {
         let edits = || fields.iter().filter_map(Field::assignment).collect::<Vec<Assignment>>();
         Ok(match self {
             Self::Resize => Change::Resize(count(0)?),
-            Self::Upgrade => Change::Upgrade(fields.first().map(|_| value(0).parse()).transpose()?),
+            Self::Upgrade => Change::Upgrade(
+                fields
+                    .first()
+                    .map(|_| value(0).parse::<crate::fleet::VersionPrefix>())
+                    .transpose()
+                    .map_err(|why| why.to_string())?,
+            ),
             Self::Settings(..) if edits().is_empty() => {
                 return Err("Change a value, and its plan appears here.".into());
             }
             Self::Settings(..) => Change::Set(edits()),
             Self::ClosePort => Change::ClosePort,
-            Self::AddExclusion => Change::AddExclusion(Exclusion::typed(
-                value(0).into(),
-                None,
-                value(1),
-                value(2).parse().unwrap_or_default(),
-                facts.now,
-            )?),
+            Self::AddExclusion => Change::AddExclusion(
+                Exclusion::typed(
+                    value(0).into(),
+                    None,
+                    value(1),
+                    value(2).parse().unwrap_or_default(),
+                    facts.now,
+                )
+                .map_err(|why| why.to_string())?,
+            ),
             Self::RemoveExclusion(_) if fields.is_empty() => {
                 return Err("The cluster has no exclusion.".into());
             }

@@ -18,9 +18,9 @@ pub use gate::Gate;
 use offer::Offered;
 
 use super::actions::Motion;
-use super::event::Ticket;
 use super::keymap;
 use super::prompt::TextBox;
+use super::ticket::Ticket;
 use crate::change::rollout::Proposal;
 use crate::change::{Confirmed, Facts, Guard, Plan, Policy};
 use crate::fleet::{Problem, Resource, ResourceId};

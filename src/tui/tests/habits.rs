@@ -162,7 +162,7 @@ async fn production_is_red_and_without_colour_it_is_reversed() {
     let dashboard = with_config("context = 'eu-prod'\n[contexts.eu-prod]").await;
     let mut buffer = dashboard.terminal.backend().buffer().clone();
     assert!((0..80).all(|x| buffer[(x, 0)].bg == Color::Red));
-    look::Look { theme: None, ascii: false }.apply(&mut buffer);
+    appearance::Appearance { theme: None, ascii: false }.apply(&mut buffer);
     assert!(buffer.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
     assert!(buffer[(40, 0)].modifier.contains(Modifier::REVERSED));
     let elsewhere = with_config("context = 'non-prod'\n[contexts.non-prod]").await;
@@ -171,7 +171,7 @@ async fn production_is_red_and_without_colour_it_is_reversed() {
 
 #[tokio::test]
 async fn a_theme_colours_every_cell_and_ascii_mode_has_a_stand_in_for_every_symbol() {
-    assert!(look::THEMES.iter().all(|(name, _)| look::Theme::load(name, "".as_ref()).is_ok()));
+    assert!(appearance::THEMES.iter().all(|(name, _)| appearance::Theme::load(name, "".as_ref()).is_ok()));
     let (mut plain, mut usual) =
         (with_config("[dashboard]\nascii = true\ntheme = 'light'").await, with_config("").await);
     for keys in ["1", "2", "3 enter", "4", "5", "6", "7", "P", "? G", "esc 3 e", "esc :"] {
@@ -209,7 +209,7 @@ async fn the_palette_acts_on_what_was_selected_when_it_opened() {
     // With no findings, the first row is another.
     let fleet = dashboard.rig.snapshot().await;
 
-    dashboard.handle(Event::Fleet(Box::new(analyst::Analysis { snapshot: fleet, ..Default::default() })));
+    dashboard.handle(Event::Fleet(Box::new(analysis::Analysis { snapshot: fleet, ..Default::default() })));
     dashboard.keys("enter");
     assert_eq!(dashboard.copied, ["larkspur-search-prod/us-east1/search-us/indexers"]);
 }

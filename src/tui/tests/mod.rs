@@ -5,14 +5,22 @@ mod enduring;
 mod habits;
 mod looking;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::app::App;
+use super::driver::Driver;
+use super::event::{Effect, Event};
 use super::*;
-use crate::config::Config;
+use crate::change::Policy;
+use crate::checks::Checker;
+use crate::config::{Config, Memory};
+use crate::drift::Loader;
+use crate::fleet::Filter;
 use crate::poll::Depth;
 use crate::sim::Spec;
 use crate::testing::Rig;
@@ -29,7 +37,7 @@ struct Dashboard {
     /// The time of the last key. It is made up, so no test waits between keys.
     hand: Instant,
     /// Alarms are rung by the tests too.
-    alarms: Vec<event::Ticket>,
+    alarms: Vec<ticket::Ticket>,
     sent: usize,
     /// What would have gone to the terminal itself.
     copied: Vec<String>,
@@ -73,10 +81,11 @@ impl Dashboard {
             cache: Some(rig.cache()),
         };
         let (driver, events) = Driver::start(source, &settings);
+        let recalled = settings.memory.recall();
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         Self {
             rig,
-            app: App::new(settings),
+            app: App::new(settings, recalled),
             driver,
             events,
             terminal,

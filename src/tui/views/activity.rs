@@ -1,7 +1,7 @@
 //! The Operations and History views.
 
+use super::pane::{Data, Selection};
 use super::table::Table;
-use super::{Data, Selection};
 use crate::change::{Entry, OutcomeKind};
 use crate::fleet::State;
 use crate::report::activity::{self, OperationRow};

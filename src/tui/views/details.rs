@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::Data;
+use super::pane::Data;
 use crate::fleet::{Nodes, ResourceId};
 use crate::report::{Block, Cell, Line, Tone, lay_out, summary};
 use crate::tui::actions::Action;

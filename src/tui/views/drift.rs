@@ -1,8 +1,8 @@
 //! The Drift view, and two resources side by side.
 
+use super::pane::{Data, Selection};
 use super::table::Table;
-use super::{Data, Selection};
-use crate::drift::{self, Contrast, Difference, Kind};
+use crate::drift::{self, Contrast, Difference, Kind, UnlikeKinds};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::actions::Action;
@@ -105,18 +105,18 @@ pub fn drift() -> Table<Difference> {
     }
 }
 
-fn rows(data: &Data) -> Result<Vec<Contrast>, String> {
-    match &data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect::<Vec<_>>()[..] {
-        [left, right] => drift::contrast(left, right).map_err(|error| error.to_string()),
-        _ => Err(how_to_compare(data)),
-    }
+/// `None` unless just two resources are marked.
+fn rows(data: &Data) -> Option<Result<Vec<Contrast>, UnlikeKinds>> {
+    let marked: Vec<_> = data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect();
+    let [left, right] = &marked[..] else { return None };
+    Some(drift::contrast(left, right))
 }
 
 pub fn side_by_side() -> Table<Contrast> {
     Table {
         what: "differences",
         rows: |data| {
-            let all = rows(data).unwrap_or_default();
+            let all = rows(data).and_then(Result::ok).unwrap_or_default();
             let total = all.len();
             (all, total)
         },
@@ -136,7 +136,11 @@ pub fn side_by_side() -> Table<Contrast> {
         preview_height: 3,
         banner: |_, _| Vec::new(),
         empty: |data| {
-            Some(rows(data).err().unwrap_or("They differ in nothing but their names and addresses.".into()))
+            Some(match rows(data) {
+                None => how_to_compare(data),
+                Some(Err(unlike)) => unlike.to_string(),
+                Some(Ok(_)) => "They differ in nothing but their names and addresses.".into(),
+            })
         },
         scrolls_sideways: false,
         actions: &[Action::Back],

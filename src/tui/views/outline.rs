@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Data, projects};
+use super::pane::Data;
+use super::projects;
 use crate::checks::{Finding, Fix, Severity};
 use crate::fleet::{ResourceId, Trail};
 use crate::report::activity::{self, OperationRow};

@@ -6,13 +6,15 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::outline::{self, Row, Target};
-use super::{Arranged, Data, Exporter, Pane, Selection, View, Work, exported, nothing_here, preview};
+use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
+use super::parts::{exported, nothing_here, preview};
 use crate::checks::Finding;
 use crate::report::{Cell, Column, DATA_ONLY, activity, lay_out};
 use crate::tui::actions::{Action, Export};
 use crate::tui::dialog::Form;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
+use crate::tui::view::View;
 
 #[derive(Default)]
 pub struct Overview {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Selection;
+use super::pane::Selection;
 use super::table::Table;
 use crate::fleet::Project;
 use crate::report::{Block, Cell, Tone, resources};

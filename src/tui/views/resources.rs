@@ -1,7 +1,7 @@
 //! The Clusters, Pools and Settings views.
 
+use super::pane::{Data, Selection};
 use super::table::Table;
-use super::{Data, Selection};
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
 use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary};

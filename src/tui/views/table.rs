@@ -3,7 +3,8 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use super::{Arranged, Data, Exporter, Pane, Selection, View, Work, exported, nothing_here, preview};
+use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
+use super::parts::{exported, nothing_here, preview};
 use crate::report::{Block, Cell, Column, Line, lay_out};
 use crate::tui::actions::{Action, Export};
 use crate::tui::chooser::Offered;
@@ -11,6 +12,7 @@ use crate::tui::grid::Grid;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::rows::{Rows, sorted};
+use crate::tui::view::View;
 
 /// What sets one table view apart from the others.
 pub struct Table<R> {

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::limited;
 use crate::text;
 
 const LARGEST_JSON: u64 = 2 << 30;
@@ -49,18 +50,18 @@ pub struct Input {
 impl Input {
     /// `-` is standard input.
     pub fn open<T: DeserializeOwned + Into<Value>>(path: &Path) -> io::Result<Self> {
-        Self::read::<T>(text::open(path, LARGEST_JSON)?)
+        Self::read::<T>(limited::open(path, LARGEST_JSON)?)
     }
 
     /// JSON is read as a stream, each value as a `T`, which may leave out what it doesn't need.
     pub fn read<T: DeserializeOwned + Into<Value>>(bytes: impl Read) -> io::Result<Self> {
-        let (mut rest, mut head) = (text::decoded(bytes), Vec::new());
-        rest.by_ref().take(text::LARGEST_TYPED + 1).read_to_end(&mut head)?;
+        let (mut rest, mut head) = (limited::decoded(bytes), Vec::new());
+        rest.by_ref().take(limited::LARGEST_TYPED + 1).read_to_end(&mut head)?;
         let whole = head.chain(rest);
         let documents = if is_json(&head) {
-            text::within(LARGEST_JSON, whole, json::<T>)?
+            limited::within(LARGEST_JSON, whole, json::<T>)?
         } else {
-            yaml(&text::within(LARGEST_YAML, whole, |bytes| io::read_to_string(bytes))?)
+            yaml(&limited::within(LARGEST_YAML, whole, |bytes| io::read_to_string(bytes))?)
         };
         let documents = documents.and_then(|mut documents: Vec<Value>| {
             documents.retain(|document| !document.is_null());
@@ -76,7 +77,7 @@ impl Input {
 
     /// For a format that people type.
     pub fn text(&self) -> io::Result<String> {
-        text::within(text::LARGEST_TYPED, &self.head[..], |bytes| io::read_to_string(bytes))
+        limited::within(limited::LARGEST_TYPED, &self.head[..], |bytes| io::read_to_string(bytes))
     }
 }
 

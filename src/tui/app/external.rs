@@ -4,9 +4,9 @@ use super::{App, Overlay};
 use crate::fleet::Resource;
 use crate::report::{Tone, formats, links};
 use crate::text;
-use crate::tui::Effect;
-use crate::tui::actions::{Errand, Export};
-use crate::tui::program::Program;
+use crate::tui::actions::{Export, External};
+use crate::tui::event::Effect;
+use crate::tui::program::{CannotRun, Program};
 use crate::tui::views::Selection;
 
 impl App {
@@ -23,17 +23,17 @@ impl App {
         self.effects.push(Effect::Copy(text));
     }
 
-    pub(super) fn errand(&mut self, errand: Errand, selection: Selection) {
+    pub(super) fn run_external(&mut self, external: External, selection: Selection) {
         let Some(resource) = self.selected(selection) else { return };
         let (id, access, read_only) =
             (resource.id(), &self.settings.kube, self.settings.policy.read_only.is_some());
-        match errand {
-            Errand::CopyId => self.copy(id.to_string()),
-            Errand::CopyCommand => self.copy(links::describe(&id)),
-            Errand::Console => self.browse(links::console(&id)),
-            Errand::Logs => self.browse(links::logs(&id)),
-            Errand::K9s => self.launch(Program::k9s(&resource, access, read_only), false),
-            Errand::Shell => self.launch(Program::shell(&resource, access, read_only), false),
+        match external {
+            External::CopyId => self.copy(id.to_string()),
+            External::CopyCommand => self.copy(links::describe(&id)),
+            External::Console => self.browse(links::console(&id)),
+            External::Logs => self.browse(links::logs(&id)),
+            External::K9s => self.launch(Program::k9s(&resource, access, read_only), false),
+            External::Shell => self.launch(Program::shell(&resource, access, read_only), false),
         }
     }
 
@@ -56,7 +56,7 @@ impl App {
         }
     }
 
-    fn launch(&mut self, program: Result<Program, String>, asks: bool) {
+    fn launch(&mut self, program: Result<Program, CannotRun>, asks: bool) {
         match program {
             Ok(program) if asks => self.overlay = Some(Overlay::Confirm(Box::new(program))),
             Ok(program) => self.effects.push(Effect::Run(program)),

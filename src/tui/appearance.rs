@@ -7,10 +7,12 @@ use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::config::{self, TomlError};
+use crate::files::{Format, Unreadable, limited};
 use crate::report::ascii;
-use crate::{config, text};
+use crate::text;
 
-const FORMAT: u32 = 1;
+const FORMAT: Format = Format { key: "version", migrations: &[] };
 pub const THEMES: [(&str, &str); 4] = [
     ("terminal", include_str!("../../assets/themes/terminal.toml")),
     ("dark", include_str!("../../assets/themes/dark.toml")),
@@ -18,10 +20,26 @@ pub const THEMES: [(&str, &str); 4] = [
     ("colour-blind", include_str!("../../assets/themes/colour-blind.toml")),
 ];
 
-pub fn colour(name: &str) -> Result<Color, String> {
-    name.parse().map_err(|_| {
-        format!("{name:?} is not a colour: expected a name such as red, \"#rrggbb\", or \"0\" to \"255\"")
-    })
+#[derive(Debug, thiserror::Error)]
+#[error("{typed:?} is not a colour: expected a name such as red, \"#rrggbb\", or \"0\" to \"255\"")]
+pub struct NotAColour {
+    typed: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadTheme {
+    #[error("there is no theme {name}. Choose {}, or a .toml file.", text::join(THEMES.map(|theme| theme.0), ", "))]
+    Unknown { name: String },
+    #[error("can't read the theme {name}: {error}.")]
+    Unread { name: String, error: std::io::Error },
+    #[error("{name} is a theme for a newer fleetglass.")]
+    Newer { name: String },
+    #[error("in {name}, {error}")]
+    Mistaken { name: String, error: Box<TomlError> },
+}
+
+pub fn colour(name: &str) -> Result<Color, NotAColour> {
+    name.parse().map_err(|_| NotAColour { typed: name.into() })
 }
 
 /// Black or white, whichever reads on it.
@@ -48,7 +66,8 @@ impl<'de> Deserialize<'de> for Colour {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Theme {
-    version: u32,
+    #[serde(rename = "version")]
+    _version: u32,
     text: Option<Colour>,
     background: Option<Colour>,
     dim: Option<Colour>,
@@ -61,19 +80,27 @@ pub struct Theme {
 
 impl Theme {
     /// A built-in one, or a `.toml` file from `folder`.
-    pub fn load(name: &str, folder: &Path) -> Result<Self, String> {
-        let source = match THEMES.iter().find(|(known, _)| *known == name.replace("color", "colour")) {
-            Some((_, source)) => (*source).into(),
-            None if name.ends_with(".toml") => text::read(&config::anchored(Path::new(name), folder))
-                .map_err(|error| format!("can't read the theme {name}: {error}."))?,
-            None => {
-                let known = text::join(THEMES.map(|(name, _)| name), ", ");
-                return Err(format!("there is no theme {name}. Choose {known}, or a .toml file."));
-            }
+    pub fn load(name: &str, folder: &Path) -> Result<Self, BadTheme> {
+        let source = Self::source(name, folder)?;
+        let source = match FORMAT.current_toml(&source) {
+            Ok(current) => current,
+            Err(Unreadable::Newer { .. }) => return Err(BadTheme::Newer { name: name.into() }),
+            // Read as it stands, any mistake in it is named with its line.
+            Err(_) => source.as_str().into(),
         };
-        match config::from_toml::<Self>(&source).map_err(|why| format!("in {name}, {why}"))? {
-            theme if theme.version > FORMAT => Err(format!("{name} is a theme for a newer fleetglass.")),
-            theme => Ok(theme),
+        config::from_toml(&source)
+            .map_err(|error| BadTheme::Mistaken { name: name.into(), error: error.into() })
+    }
+
+    fn source(name: &str, folder: &Path) -> Result<String, BadTheme> {
+        if let Some((_, source)) = THEMES.iter().find(|(known, _)| *known == name.replace("color", "colour"))
+        {
+            Ok((*source).into())
+        } else if name.ends_with(".toml") {
+            let path = config::anchored(Path::new(name), folder);
+            limited::read(&path).map_err(|error| BadTheme::Unread { name: name.into(), error })
+        } else {
+            Err(BadTheme::Unknown { name: name.into() })
         }
     }
 
@@ -90,12 +117,15 @@ impl Theme {
         if let Some(Colour(dim)) =
             self.dim.filter(|_| cell.modifier.contains(Modifier::DIM) && cell.bg == Color::Reset)
         {
-            (cell.fg, cell.modifier) = (dim, cell.modifier - Modifier::DIM);
+            cell.fg = dim;
+            cell.modifier.remove(Modifier::DIM);
         }
         if cell.modifier.contains(Modifier::REVERSED) {
             match self.selection {
                 Some(Colour(colour)) => {
-                    (cell.bg, cell.modifier) = (colour, (cell.modifier - Modifier::REVERSED) | Modifier::BOLD)
+                    cell.bg = colour;
+                    cell.modifier.remove(Modifier::REVERSED);
+                    cell.modifier.insert(Modifier::BOLD);
                 }
                 // Reversed, each colour would be a patch of background.
                 None => cell.fg = self.text.map_or(Color::Reset, |Colour(colour)| colour),
@@ -108,13 +138,13 @@ impl Theme {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Look {
+pub struct Appearance {
     /// `None` is no colour at all.
     pub theme: Option<Theme>,
     pub ascii: bool,
 }
 
-impl Look {
+impl Appearance {
     pub fn apply(&self, buffer: &mut Buffer) {
         for cell in &mut buffer.content {
             match &self.theme {
@@ -124,7 +154,8 @@ impl Look {
                         Modifier::REVERSED,
                         cell.bg != Color::Reset || cell.modifier.contains(Modifier::REVERSED),
                     );
-                    (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+                    cell.fg = Color::Reset;
+                    cell.bg = Color::Reset;
                 }
             }
             if self.ascii && !cell.symbol().is_ascii() {

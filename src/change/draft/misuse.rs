@@ -1,0 +1,42 @@
+//! The ways in which a change can make no sense as asked.
+
+use std::sync::Arc;
+
+use crate::fleet::{ClusterId, NotAnId, Port};
+use crate::text::{self, Suggestion};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Misuse {
+    #[error("{cluster} is a cluster. Name the pool to {verb}: {}.", text::join(.pools, ", "))]
+    NeedsPool { cluster: ClusterId, verb: &'static str, pools: Vec<Arc<str>> },
+    #[error("{what} belongs to the cluster: use {cluster}.")]
+    NeedsCluster { cluster: ClusterId, what: &'static str },
+    #[error(
+        "{total} nodes don't divide over {}. The nearest totals are {}.",
+        text::count(*.zones, "zone"), text::join(nearest_totals(*.total, *.zones), " and ")
+    )]
+    UnevenTotal { total: u32, zones: u32 },
+    #[error("The pool's size is unknown. Give the new pool's.")]
+    NoSizeToCopy,
+    #[error(transparent)]
+    PoolName(NotAnId),
+    #[error("{path} is a setting of a {belongs_to}, and this is a {target}.")]
+    WrongLevel { path: String, belongs_to: &'static str, target: &'static str },
+    #[error("A {target} has no setting {path}.{suggestion} `fleetglass set --list` shows them all.")]
+    NoSuchSetting { path: String, target: &'static str, suggestion: Suggestion },
+    #[error("{path} is given twice, with different values.")]
+    GivenTwice { path: String },
+    #[error("It is already closed for future pools, but not on {}. Close it on each of those.", with_ports(.pools))]
+    PortStillOpen { pools: Vec<(Arc<str>, Port)> },
+    #[error("An undo can't be part of another change.")]
+    NestedUndo,
+}
+
+fn nearest_totals(total: u32, zones: u32) -> [u32; 2] {
+    let below = total - total % zones;
+    [below, below.saturating_add(zones)]
+}
+
+fn with_ports(pools: &[(Arc<str>, Port)]) -> String {
+    text::join(pools.iter().map(|(name, port)| format!("{name} ({port})")), ", ")
+}

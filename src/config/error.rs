@@ -1,0 +1,49 @@
+//! Why a config file can't be used.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::typed::{Place, TomlError};
+use crate::fleet::FilterError;
+use crate::text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("Can't read the config file {}: {error}.", .path.display())]
+    Unread { path: PathBuf, error: io::Error },
+    #[error("{} is not UTF-8. Save it as that.", .path.display())]
+    NotUtf8 { path: PathBuf },
+    #[error("{}: {error}", .path.display())]
+    InFile { path: PathBuf, error: Box<ConfigError> },
+    #[error("version is {found}, and this fleetglass reads version {known}. Upgrade fleetglass.")]
+    Version { found: Value, known: u32 },
+    #[error("it can't be brought up to the current version: {0}.")]
+    NotMigrated(serde_json::Error),
+    #[error(transparent)]
+    Toml(#[from] TomlError),
+    #[error(transparent)]
+    Context(#[from] Mistake<NoSuchContext>),
+    #[error(transparent)]
+    Filter(#[from] Mistake<FilterError>),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "The config file has no context {name:?}. It has: {}.",
+    if .known.is_empty() { "none".into() } else { .known.join(", ") }
+)]
+pub struct NoSuchContext {
+    pub name: String,
+    pub known: Vec<String>,
+}
+
+/// A value that is good TOML and wrong all the same, with its file and line.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{place}{cause}", text::join(.file.iter().map(|file| format!("{}: ", file.display())), ""))]
+pub struct Mistake<Cause> {
+    pub(super) file: Option<PathBuf>,
+    pub(super) place: Place,
+    pub(super) cause: Box<Cause>,
+}

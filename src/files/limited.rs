@@ -1,0 +1,45 @@
+//! Reading text, never more of it than a limit allows.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+/// The most that a config, a baseline or a credentials file may hold.
+pub const LARGEST_TYPED: u64 = 4 << 20;
+
+fn too_large(limit: u64) -> io::Error {
+    io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20))
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let file = std::fs::File::open(path)?;
+    if file.metadata()?.len() > limit { Err(too_large(limit)) } else { Ok(Box::new(file)) }
+}
+
+/// As UTF-8, or as whatever a byte-order mark says.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Lets `read` have no more than `limit` bytes.
+pub fn within<T>(
+    limit: u64,
+    bytes: impl Read,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut bytes = bytes.take(limit + 1);
+    let result = read(&mut bytes);
+    if bytes.limit() == 0 { Err(too_large(limit)) } else { result }
+}
+
+pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
+    within(limit, decoded(open(path, limit)?), |bytes| io::read_to_string(bytes))
+}
+
+/// Reads a file of the kind that people type.
+pub fn read(path: &Path) -> io::Result<String> {
+    read_up_to(path, LARGEST_TYPED)
+}

@@ -1,0 +1,88 @@
+//! A file of application default credentials.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use google_cloud_auth::credentials::{self as sdk, Credentials};
+use serde_json::Value;
+
+use super::gcloud;
+use crate::files::{limited, off_thread};
+use crate::fleet::{Cause, Problem};
+
+/// It holds secrets, so it is not `Debug`.
+pub struct CredentialsFile {
+    path: PathBuf,
+    pub text: String,
+    fields: Value,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Unread(io::Error),
+    #[error("it is not JSON ({0})")]
+    NotJson(serde_json::Error),
+    #[error("its \"type\" is missing or unknown")]
+    UnknownType,
+    #[error("it lacks a field that the type {kind} needs")]
+    Incomplete { kind: String },
+}
+
+impl Fault {
+    fn in_file(self, path: &Path) -> Problem {
+        let remedy = "Run `gcloud auth application-default login`, or correct GOOGLE_APPLICATION_CREDENTIALS. \
+            `fleetglass --demo` needs no account.";
+        Problem::new(
+            Cause::Login,
+            format!("Can't use the credentials in {}: {self}.", path.display()),
+            remedy,
+        )
+    }
+}
+
+impl CredentialsFile {
+    /// The one that the environment names, or else gcloud's if that exists. It blocks.
+    pub fn locate() -> Option<PathBuf> {
+        if let Some(named) = gcloud::variable("GOOGLE_APPLICATION_CREDENTIALS") {
+            return Some(named.into());
+        }
+        let usual = gcloud::config_folder()?.join("application_default_credentials.json");
+        usual.exists().then_some(usual)
+    }
+
+    pub async fn read(path: &Path) -> Result<Self, Problem> {
+        let owned = path.to_owned();
+        let text = off_thread(move || limited::read(&owned)).await;
+        let text = text.map_err(|error| Fault::Unread(error).in_file(path))?;
+        let fields = serde_json::from_str(&text).map_err(|error| Fault::NotJson(error).in_file(path))?;
+        Ok(Self { path: path.into(), text, fields })
+    }
+
+    pub fn kind(&self) -> &str {
+        self.fields["type"].as_str().unwrap_or_default()
+    }
+
+    pub fn account(&self) -> &str {
+        let mut names = ["client_email", "account"].into_iter().filter_map(|key| self.fields[key].as_str());
+        names.find(|name| !name.is_empty()).unwrap_or("application default credentials")
+    }
+
+    /// The SDK's own search ignores `CLOUDSDK_CONFIG` and ends at the metadata server, so the file is handed to it.
+    pub fn into_credentials(self) -> Result<Credentials, Problem> {
+        let kind = self.kind().to_owned();
+        let Self { path, fields, .. } = self;
+        let built = match kind.as_str() {
+            "authorized_user" => sdk::user_account::Builder::new(fields).build(),
+            "service_account" => sdk::service_account::Builder::new(fields).build(),
+            "impersonated_service_account" => sdk::impersonated::Builder::new(fields).build(),
+            "external_account" => sdk::external_account::Builder::new(fields).build(),
+            "external_account_authorized_user" => {
+                sdk::external_account_authorized_user::Builder::new(fields).build()
+            }
+            _ => return Err(Fault::UnknownType.in_file(&path)),
+        };
+        // The SDK's message can quote the file's values.
+        built.map_err(|_| Fault::Incomplete { kind }.in_file(&path))
+    }
+}

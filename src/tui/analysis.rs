@@ -1,0 +1,75 @@
+//! A snapshot, and all that the dashboard derives from it.
+
+use std::sync::Arc;
+
+use crate::checks::Findings;
+use crate::drift::Drift;
+use crate::fleet::Snapshot;
+use crate::report::{Cell, Tone};
+use crate::text::count;
+
+#[derive(Clone, Default)]
+pub struct Analysis {
+    pub snapshot: Snapshot,
+    pub findings: Findings,
+    pub drift: Arc<Drift>,
+    pub totals: Totals,
+}
+
+/// The fleet's totals, worked out once for each snapshot.
+#[derive(Clone, Default)]
+pub struct Totals {
+    /// Clusters, pools and operations: a measure of what arranging a view costs.
+    pub rows: usize,
+    pub counts: Vec<String>,
+    pub trouble: Vec<Cell>,
+    /// The oldest read among the projects that are readable.
+    pub oldest: Option<jiff::Timestamp>,
+}
+
+impl Totals {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let projects = || snapshot.projects.values().filter(|project| !project.has_no_gke());
+        let clusters = || projects().flat_map(|project| &project.clusters);
+        let nodes: u64 = clusters().filter_map(|cluster| cluster.nodes()).map(u64::from).sum();
+        // A sum that leaves something out says so.
+        let at_least =
+            if !snapshot.lists_every_cluster() || clusters().any(|cluster| cluster.nodes().is_none()) {
+                "≥"
+            } else {
+                ""
+            };
+        let counts = vec![
+            count(projects().count(), "project"),
+            count(clusters().count(), "cluster"),
+            count(clusters().map(|cluster| cluster.pools.len()).sum::<usize>(), "pool"),
+            format!("{at_least}{}", count(nodes, "node")),
+        ];
+        let in_state =
+            |states: &[&str]| projects().filter(|project| states.contains(&project.state())).count();
+        let states = [
+            (in_state(&["unreadable", "stale"]), "unreadable", Tone::Bad),
+            (in_state(&["partial"]) + snapshot.gaps.len(), "partial", Tone::Warn),
+            (in_state(&["cached"]), "stale, from the cache", Tone::Warn),
+            (in_state(&["loading"]), "loading", Tone::Busy),
+        ];
+        let trouble = states
+            .into_iter()
+            .filter(|(n, ..)| *n > 0)
+            .map(|(n, state, tone)| tone.of(format!("{n} {state}")));
+        let trouble =
+            trouble.chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects"))).collect();
+        Self {
+            rows: clusters()
+                .map(|cluster| 1 + cluster.pools.len())
+                .chain(projects().map(|p| p.operations().len()))
+                .sum(),
+            counts,
+            trouble,
+            oldest: projects()
+                .filter(|project| project.failure.is_none())
+                .filter_map(|project| project.read_at)
+                .min(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What every view draws from, and what it offers to the dashboard.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use crate::change::{ChangeId, History};
+use crate::config::ColumnChoice;
+use crate::fleet::{Filter, ResourceId};
+use crate::report::formats::Unwritable;
+use crate::tui::actions::{Action, Export};
+use crate::tui::analysis::Analysis;
+use crate::tui::chooser::Offered;
+use crate::tui::dialog::Form;
+use crate::tui::keymap::{Hint, Keymap};
+use crate::tui::view::View;
+
+/// Everything that a view may show.
+#[derive(Clone)]
+pub struct Data {
+    pub fleet: Arc<Analysis>,
+    pub with_expected: bool,
+    pub rollouts: Vec<Arc<crate::change::rollout::Rollout>>,
+    /// To compare, or to roll a change out to.
+    pub marked: Vec<ResourceId>,
+    pub filter: Filter,
+    pub history: Result<Arc<History>, String>,
+    pub extra_columns: Vec<String>,
+    /// By view.
+    pub columns: BTreeMap<String, ColumnChoice>,
+    pub keys: Arc<Keymap>,
+    pub now: Timestamp,
+}
+
+/// What the selected row stands for.
+#[derive(Default)]
+pub struct Selection {
+    pub resource: Option<ResourceId>,
+    /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
+    pub fix: Option<Option<Form>>,
+    pub change: Option<ChangeId>,
+    pub rollout: Option<ChangeId>,
+    /// Where the row is a finding.
+    pub rule: Option<&'static str>,
+    /// A view that Enter goes to, and the row to select there.
+    pub link: Option<(View, String)>,
+}
+
+/// A pane's rows, in a form that only it knows.
+pub type Arranged = Box<dyn Any + Send>;
+pub type Work = Box<dyn FnOnce(&Data) -> Arranged + Send>;
+pub type Exporter = Box<dyn FnOnce(&Data) -> Result<String, Unwritable> + Send>;
+
+pub trait Pane {
+    /// The work of making its rows, which may be done on another thread.
+    fn arrange(&self) -> Work;
+    /// Takes what that work made, and gives back what it replaces.
+    fn accept(&mut self, rows: Arranged) -> Arranged;
+    /// Returns whether the rows must be arranged again.
+    fn act(&mut self, action: Action) -> bool;
+    fn select(&mut self, _key: &str) {}
+    /// Selects the row there. Returns whether it was selected already.
+    fn click(&mut self, at: Position) -> bool;
+    fn selection(&self) -> Selection;
+    fn columns(&self) -> Vec<Offered> {
+        Vec::new()
+    }
+    /// The work of writing out all its rows, in their order.
+    fn export(&self, format: Export) -> Exporter;
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data);
+    fn hints(&self, keys: &Keymap) -> Vec<Hint>;
+    /// How many rows the filter has left, and of how many.
+    fn count(&self) -> Option<(usize, usize)>;
+}
