@@ -34,11 +34,14 @@ pub enum Ignored {
     Defaulted,
 }
 
-const PROVISIONING: (&str, &str) =
+/// What the API calls a thing, and what Terraform does.
+type Names = (&'static str, &'static str);
+
+const PROVISIONING: Names =
     ("autoscaling.autoprovisioningNodePoolDefaults", "cluster_autoscaling[0].auto_provisioning_defaults[0]");
 
 /// A block in the API and in Terraform, and a field in it for which the provider has a default that GKE lacks.
-const DEFAULTED: [((&str, &str), (&str, &str)); 5] = [
+const DEFAULTED: [(Names, Names); 5] = [
     (PROVISIONING, ("diskSizeGb", "disk_size")),
     (PROVISIONING, ("diskType", "disk_type")),
     (PROVISIONING, ("imageType", "image_type")),
