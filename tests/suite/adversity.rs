@@ -134,8 +134,11 @@ fn a_terminal_of_one_cell_is_survived() {
     let mut terminal = Terminal::open(&home, "--demo");
     terminal.sees("stockout");
     terminal.resize(1, 1);
-    terminal.types("3s");
     terminal.sees("…");
+    // crossterm misses one of a resize and a key that arrive together, so each waits for the other's frame.
+    let drawn = terminal.sent().len();
+    terminal.types("3s");
+    eventually(|| "a frame".into(), || terminal.sent().len() > drawn);
     terminal.resize(80, 24);
     terminal.sees("Resize ·");
 }
