@@ -1,22 +1,37 @@
-//! The time of day, injected so that no test depends on the calendar.
+//! Time, injected so that no test depends on the calendar, or waits for it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 #[derive(Clone)]
-pub struct Clock(Arc<dyn Fn() -> Timestamp + Send + Sync>);
+pub struct Clock {
+    now: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    /// The pause between two looks at something that is being waited for.
+    beat: Duration,
+}
 
 impl Clock {
     pub fn new(now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        Self(Arc::new(now))
+        Self { now: Arc::new(now), beat: Duration::from_secs(1) }
     }
 
     pub fn system() -> Self {
         Self::new(Timestamp::now)
     }
 
+    #[cfg(test)]
+    pub fn with_beat(self, beat: Duration) -> Self {
+        Self { beat, ..self }
+    }
+
     pub fn now(&self) -> Timestamp {
-        (self.0)()
+        (self.now)()
+    }
+
+    /// Waits for one beat.
+    pub async fn pause(&self) {
+        tokio::time::sleep(self.beat).await;
     }
 }

@@ -11,10 +11,12 @@ mod checks;
 mod cli;
 mod clock;
 mod config;
+mod connection;
 mod drift;
 mod files;
 mod fleet;
 mod gcp;
+mod job;
 mod poll;
 #[cfg(test)]
 mod reference;

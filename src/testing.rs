@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::change::{Change, ChangeId, Executor, Facts, Journal, Outcome, Plan, Policy};
+use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
+use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::fleet::{Resource, ResourceId, Scope, Snapshot};
-use crate::gcp::{self, Endpoints, Login};
+use crate::connection::{Connection, Records, Terms};
+use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
+use crate::gcp::{self, Endpoints, Login, Reader, Writer};
 use crate::poll::{self, Depth};
 use crate::sim::{Simulator, Spec};
 
@@ -24,7 +26,9 @@ pub fn start_time() -> Timestamp {
 pub struct Rig {
     pub simulator: Simulator,
     pub clock: Clock,
-    pub executor: Arc<Executor>,
+    pub reader: Reader,
+    pub executor: Executor,
+    pub connection: Arc<Connection>,
     pub policy: Policy,
     pub folder: TempDir,
     /// Milliseconds since the start, and how many each look at the clock adds.
@@ -38,10 +42,19 @@ impl Rig {
         let clock = Clock::new(move || {
             Timestamp::from_millisecond(ticking.0.fetch_add(ticking.1.load(Relaxed), Relaxed)).unwrap()
         });
+        let clock = clock.with_beat(Duration::from_millis(1));
         let simulator = Simulator::start(spec, ([127, 0, 0, 1], 0).into(), clock.clone()).await.unwrap();
         let folder = TempDir::new().unwrap();
-        let executor = Arc::new(executor(&simulator, &folder, &policy, &clock).await);
-        Self { simulator, clock, executor, policy, folder, time }
+        let (reader, _) = halves(&simulator).await;
+        let executor = executor(&simulator, &folder, &policy, &clock).await;
+        let terms = Terms {
+            policy: policy.clone(),
+            checker: Checker::default(),
+            records: Records::new(&state(&folder)),
+            clock: clock.clone(),
+        };
+        let connection = Connection::new(halves(&simulator).await, endpoints(&simulator), terms).into();
+        Self { simulator, clock, reader, executor, connection, policy, folder, time }
     }
 
     pub async fn demo() -> Self {
@@ -59,8 +72,18 @@ impl Rig {
         executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
     }
 
-    pub fn rollouts(&self) -> crate::change::rollout::Store {
-        crate::change::rollout::Store::new(&self.folder.path().join("state"))
+    pub fn journal(&self) -> Journal {
+        Journal::new(&state(&self.folder))
+    }
+
+    /// The journal's name for the simulator.
+    pub fn endpoint(&self) -> String {
+        endpoints(&self.simulator).container.into()
+    }
+
+    /// Of the latest change that stands.
+    pub fn inverse(&self) -> Result<(ResourceId, Change), NoUndo> {
+        self.journal().read().unwrap().undo(None, &self.endpoint())
     }
 
     pub fn cache(&self) -> crate::saved::Cache {
@@ -97,6 +120,11 @@ impl Rig {
         self.simulator.control("PUT", &format!("/sim/projects/{project}"), trouble);
     }
 
+    /// Lays a merge patch over a cluster or pool, given by its whole id, behind the API's back.
+    pub fn tamper(&self, id: impl std::fmt::Display, patch: Value) {
+        self.simulator.control("PATCH", &format!("/sim/resources/{id}"), patch);
+    }
+
     pub fn requests(&self) -> Vec<Value> {
         serde_json::from_value(self.simulator.control("GET", "/sim/log", Value::Null)).unwrap()
     }
@@ -107,7 +135,7 @@ impl Rig {
     }
 
     pub fn polling(&self, depth: Depth) -> poll::Plan {
-        let (reader, scope) = (self.executor.reader().clone(), Scope { all: true, ..Scope::default() });
+        let (reader, scope) = (self.reader.clone(), Scope { all: true, ..Scope::default() });
         poll::Plan {
             reader,
             scope,
@@ -125,13 +153,13 @@ impl Rig {
         poll::read_once(self.polling(Depth::Operations)).await.lookup(&id.parse().unwrap()).unwrap()
     }
 
-    pub async fn facts(&self, id: &ResourceId) -> Facts {
-        self.executor.facts(&id.cluster).await.unwrap()
+    pub async fn view(&self, id: &ResourceId) -> ClusterView {
+        self.connection.view(&id.cluster).await.unwrap()
     }
 
-    pub async fn try_plan(&self, id: &str, change: &Change) -> Result<Plan, String> {
+    pub async fn try_plan(&self, id: &str, change: &Change) -> Result<Plan, Misuse> {
         let id = self.resource(id).await.id();
-        Plan::new(&id, change, &self.facts(&id).await, &self.policy)
+        Plan::new(&id, change, &self.view(&id).await, &self.policy)
     }
 
     pub async fn plan(&self, id: &str, change: &Change) -> Plan {
@@ -145,15 +173,22 @@ impl Rig {
     }
 }
 
+fn state(folder: &TempDir) -> std::path::PathBuf {
+    folder.path().join("state")
+}
+
+fn endpoints(simulator: &Simulator) -> Endpoints {
+    Endpoints::choose(Some(&simulator.url()), |_| None).unwrap()
+}
+
+async fn halves(simulator: &Simulator) -> (Reader, Writer) {
+    let login = Login::token("sim-test", "tester");
+    gcp::connect(&endpoints(simulator), login, Duration::from_secs(60), gcp::Width(16)).await.unwrap()
+}
+
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
-    let endpoints = Endpoints::choose(Some(&simulator.url()), |_| None).unwrap();
-    let connection =
-        gcp::connect(&endpoints, Login::token("sim-test", "tester"), Duration::from_secs(60), gcp::Width(16))
-            .await
-            .unwrap();
-    let journal = Journal::new(&folder.path().join("state"));
-    Executor::new(connection, journal, policy.clone(), simulator.url(), clock.clone())
-        .at_pace(Duration::from_millis(1))
+    let (journal, endpoint) = (Journal::new(&state(folder)), endpoints(simulator).container.into());
+    Executor::new(halves(simulator).await, journal, policy.clone(), endpoint, clock.clone())
 }
 
 pub async fn demo_snapshot() -> Snapshot {

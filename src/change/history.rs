@@ -106,6 +106,10 @@ impl History {
         self.entries.iter_mut().rfind(|entry| entry.id == *id && entry.step == step)
     }
 
+    pub fn last_step_of(&self, id: &ChangeId) -> Option<&Entry> {
+        self.entries.iter().rfind(|entry| entry.id == *id)
+    }
+
     fn steps_of<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
         self.entries.iter().filter(move |entry| entry.id == *id)
     }

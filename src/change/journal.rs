@@ -11,7 +11,7 @@ use super::expect::Expect;
 use super::step::Undo;
 use super::{Edit, Guard, History};
 use crate::files::{Format, private};
-use crate::fleet::{OperationId, OperationKind, ResourceId};
+use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
 
 pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
 
@@ -29,11 +29,6 @@ impl std::fmt::Display for ChangeId {
 impl ChangeId {
     pub fn random() -> Self {
         Self(format!("{:08x}", fastrand::u32(..)))
-    }
-
-    /// The command that drives the rollout of this id, in backticks.
-    pub fn resume_command(&self) -> String {
-        format!("`{}`", crate::text::command_line(["fleetglass", "rollout", "resume", &self.0]))
     }
 
     pub(super) fn file_name(&self) -> String {
@@ -128,14 +123,26 @@ pub struct Outcome {
     #[serde(rename = "outcome")]
     pub kind: OutcomeKind,
     pub detail: String,
+    /// Why a request was turned down, or never sent. It is not journalled.
+    #[serde(skip)]
+    pub cause: Option<Cause>,
 }
 
 impl OutcomeKind {
     pub(super) fn because(self, detail: impl ToString) -> Outcome {
-        Outcome { kind: self, detail: detail.to_string() }
+        Outcome { kind: self, detail: detail.to_string(), cause: None }
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("Can't read the journal {}: {source}.", path.display())]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("Can't follow change {id}: {source}.")]
+    Unclaimable { id: ChangeId, source: io::Error },
+}
+
+/// Everything here blocks.
 #[derive(Clone, Debug)]
 pub struct Journal {
     folder: PathBuf,
@@ -182,7 +189,7 @@ impl Journal {
         Ok(())
     }
 
-    pub fn read(&self) -> Result<History, String> {
+    pub fn read(&self) -> Result<History, JournalError> {
         let read = || {
             let (mut file, mut bytes) = (File::open(self.path())?, Vec::new());
             file.lock_shared()?;
@@ -191,8 +198,14 @@ impl Journal {
         match read() {
             Ok(bytes) => Ok(History::parse(&bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(History::default()),
-            Err(error) => Err(format!("Can't read the journal {}: {error}.", self.path().display())),
+            Err(source) => Err(JournalError::Unreadable { path: self.path(), source }),
         }
+    }
+
+    /// Held from the last read of a cluster until its request is answered. `None` if another instance holds it.
+    pub(super) fn right_to_send(&self, cluster: &ClusterId) -> io::Result<Option<File>> {
+        let folder = self.folder.join("sending");
+        private::try_lock(&folder, &folder.join(cluster.file_name()))
     }
 
     /// `None` if a running instance already follows the change.

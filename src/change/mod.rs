@@ -1,15 +1,14 @@
 //! The one way to write: a [`Change`] becomes a [`Plan`], a plan passes its guards and is confirmed,
 //! and only the [`Executor`] can send it.
 
+mod action;
 mod draft;
 mod executor;
 mod expect;
-mod facts;
 mod guards;
 mod history;
 mod journal;
 mod plan;
-pub mod rollout;
 mod step;
 mod verdict;
 
@@ -19,15 +18,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use draft::own_document;
-pub use executor::{Executor, Orphan, Phase, Progress};
-pub use facts::Facts;
+pub use action::Action;
+pub use draft::{Misuse, own_document};
+pub use executor::{Executor, Orphan, Phase, Progress, Report};
 pub use guards::Policy;
-pub use history::{Entry, History, Undoing};
-pub use journal::{ChangeId, Journal, Outcome, OutcomeKind};
+pub use history::{Entry, History, NoUndo, Undoing};
+pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
 pub use step::{Edit, Step};
-pub use verdict::{Guard, Level, Verdict};
+pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 
 use crate::drift::Restore;
 use crate::fleet::VersionPrefix;

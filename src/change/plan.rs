@@ -1,16 +1,15 @@
-//! A change worked out against fresh facts, and judged.
+//! A change worked out against a fresh view, and judged.
 
 use std::collections::BTreeSet;
 
 use super::draft::{self, Stop, Subject};
-use super::{Change, Facts, Guard, Level, Policy, Step, Undoing, Verdict, guards};
-use crate::fleet::ResourceId;
+use super::{Change, Guard, Level, Misuse, Policy, Risk, Step, Undoing, Verdict, guards};
+use crate::fleet::{ClusterView, ResourceId, UniqueId};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
     target: ResourceId,
-    /// GKE's own id of the cluster: a name can be reused.
-    pub(super) incarnation: Option<String>,
+    pub(super) unique_id: Option<UniqueId>,
     pub(super) undoes: Option<super::ChangeId>,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
@@ -22,25 +21,29 @@ pub struct Confirmed(Plan);
 
 impl Plan {
     /// An error means that the change makes no sense as asked. One that is merely unsafe gives a blocked plan.
-    pub fn new(target: &ResourceId, change: &Change, facts: &Facts, policy: &Policy) -> Result<Self, String> {
+    pub fn new(
+        target: &ResourceId,
+        change: &Change,
+        view: &ClusterView,
+        policy: &Policy,
+    ) -> Result<Self, Misuse> {
         if let Change::Undo { undoing, inverse } = change {
-            return Self::undo(target, undoing, inverse, facts, policy);
+            return Self::undo(target, undoing, inverse, view, policy);
         }
-        let incarnation = facts.cluster.document.text("id").map(str::to_owned);
         let mut plan = Self {
             target: target.clone(),
-            incarnation,
+            unique_id: view.cluster.unique_id(),
             undoes: None,
             steps: Vec::new(),
             verdicts: Vec::new(),
         };
         plan.verdicts.extend(guards::read_only(policy));
-        match plan.add_steps(change, facts.clone(), policy) {
-            Err(Stop::Usage(misuse)) => return Err(misuse.to_string()),
+        match plan.add_steps(change, view.clone(), policy) {
+            Err(Stop::Usage(misuse)) => return Err(misuse),
             Err(Stop::Blocked(verdict)) => plan.verdicts.push(verdict),
             Ok(()) => {}
         }
-        plan.verdicts.sort_by_key(|verdict| verdict.guard);
+        plan.verdicts.sort_by_key(|verdict| (verdict.level, verdict.guard, verdict.about.clone()));
         plan.verdicts.dedup();
         Ok(plan)
     }
@@ -49,22 +52,22 @@ impl Plan {
         target: &ResourceId,
         undoing: &Undoing,
         inverse: &Change,
-        facts: &Facts,
+        view: &ClusterView,
         policy: &Policy,
-    ) -> Result<Self, String> {
-        let mut plan = Self::new(target, inverse, facts, policy)?;
+    ) -> Result<Self, Misuse> {
+        let mut plan = Self::new(target, inverse, view, policy)?;
         // A setting reads as changed from the start, so a failed undo of one leaves only nodes to recreate.
-        let pool = target.pool.as_ref().and_then(|name| facts.cluster.pool(name));
-        let is_half_done = pool.is_some_and(|pool| pool.is_half_upgraded(facts.known_operations()));
+        let pool = target.pool.as_ref().and_then(|name| view.cluster.pool(name));
+        let is_half_done = pool.is_some_and(|pool| view.is_half_upgraded(pool));
         if undoing.is_retry && is_half_done && plan.steps.is_empty() && !plan.is_blocked() {
-            plan = Self::new(target, &Change::ResumeUpgrade, facts, policy)?;
+            plan = Self::new(target, &Change::ResumeUpgrade, view, policy)?;
         }
         let id = &undoing.of;
         plan.undoes = Some(id.clone());
         for step in &mut plan.steps {
             step.title = format!("Undo {id}: {}", step.title);
         }
-        if let Some(unmet) = undoing.disturbance(&facts.cluster).filter(|_| !plan.steps.is_empty()) {
+        if let Some(unmet) = undoing.disturbance(&view.cluster).filter(|_| !plan.steps.is_empty()) {
             let reason = format!("It is no longer as change {id} left it: {unmet}.");
             plan.verdicts.insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
         }
@@ -76,22 +79,22 @@ impl Plan {
     }
 
     /// Each step is planned on the cluster as the steps before it will leave it.
-    fn add_steps(&mut self, change: &Change, mut facts: Facts, policy: &Policy) -> Result<(), Stop> {
-        guards::autopilot(&Subject::new(&self.target, &facts)?, change).map_or(Ok(()), Err)?;
-        for part in draft::split(&Subject::new(&self.target, &facts)?, change)? {
-            let subject = Subject::new(&self.target, &facts)?;
+    fn add_steps(&mut self, change: &Change, mut view: ClusterView, policy: &Policy) -> Result<(), Stop> {
+        guards::autopilot(&Subject::new(&self.target, &view)?, change).map_or(Ok(()), Err)?;
+        for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
+            let subject = Subject::new(&self.target, &view)?;
             let Some(step) = draft::step(&subject, &part)? else { continue };
             self.verdicts.extend(guards::judge(&subject, &step, policy));
-            facts.cluster = step.after.clone();
+            view.cluster = step.after.clone();
             self.steps.push(step);
         }
         Ok(())
     }
 
-    /// The facts as this plan will leave them.
-    pub fn after(&self, facts: &Facts) -> Facts {
-        let cluster = self.steps.last().map_or(&facts.cluster, |step| &step.after).clone();
-        Facts { cluster, ..facts.clone() }
+    /// The view as this plan will leave them.
+    pub fn after(&self, view: &ClusterView) -> ClusterView {
+        let cluster = self.steps.last().map_or(&view.cluster, |step| &step.after).clone();
+        view.with_cluster(cluster)
     }
 
     pub fn target(&self) -> &ResourceId {
@@ -120,16 +123,38 @@ impl Plan {
             .collect()
     }
 
-    /// The blocks, and the risks that are not among `accepted`.
-    pub fn objections(&self, accepted: &BTreeSet<Guard>) -> Vec<Verdict> {
-        let objects = |v: &&Verdict| {
-            v.level == Level::Block || (v.level == Level::Risk && !accepted.contains(&v.guard))
+    pub fn risks_by_subject(&self) -> BTreeSet<Risk> {
+        let risks = self.verdicts.iter().filter(|verdict| verdict.level == Level::Risk);
+        risks.map(|verdict| verdict.risk_on(&self.target)).collect()
+    }
+
+    /// The blocks, and the risks that are not accepted.
+    fn unless(&self, is_accepted: impl Fn(&Verdict) -> bool) -> Vec<Verdict> {
+        let objects = |verdict: &&Verdict| match verdict.level {
+            Level::Block => true,
+            Level::Risk => !is_accepted(verdict),
+            Level::Note => false,
         };
         self.verdicts.iter().filter(objects).cloned().collect()
     }
 
+    /// For someone who is looking at this plan, a guard's name says which risks are meant.
+    pub fn objections(&self, accepted: &BTreeSet<Guard>) -> Vec<Verdict> {
+        self.unless(|verdict| accepted.contains(&verdict.guard))
+    }
+
+    /// For consent that was given earlier, to another plan.
+    pub(super) fn objections_beyond(&self, accepted: &BTreeSet<Risk>) -> Vec<Verdict> {
+        self.unless(|verdict| verdict.risk_on(&self.target).is_among(accepted))
+    }
+
     pub fn confirm(self, accepted: &BTreeSet<Guard>) -> Result<Confirmed, Vec<Verdict>> {
         let objections = self.objections(accepted);
+        if objections.is_empty() { Ok(Confirmed(self)) } else { Err(objections) }
+    }
+
+    pub fn confirm_risks(self, accepted: &BTreeSet<Risk>) -> Result<Confirmed, Vec<Verdict>> {
+        let objections = self.objections_beyond(accepted);
         if objections.is_empty() { Ok(Confirmed(self)) } else { Err(objections) }
     }
 }

@@ -1,14 +1,13 @@
-//! One request of a plan, with everything needed to judge, show, verify and undo it.
+//! One action of a plan, with everything needed to judge, show, verify and undo it.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Change;
 use super::expect::Expect;
+use super::{Action, Change};
 use crate::fleet::{Cluster, OperationId, PoolId, ResourceId, Version};
-use crate::gcp::Request;
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -18,7 +17,7 @@ pub struct Step {
     pub edits: Vec<Edit>,
     /// What else the operator should know.
     pub remarks: Vec<String>,
-    pub request: Request,
+    pub action: Action,
     /// Only where gcloud would do exactly the same.
     pub gcloud: Option<String>,
     pub(super) effect: Effect,
@@ -28,6 +27,16 @@ pub struct Step {
     pub(super) after: Arc<Cluster>,
     pub(super) expect: Vec<Expect>,
     pub(super) undo: Undo,
+}
+
+impl Step {
+    pub fn change(&self) -> &Change {
+        &self.change
+    }
+
+    pub fn replaces_nodes(&self) -> bool {
+        self.effect.replaces_nodes(&self.after)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,11 @@
 //! The guards by name, and what one says about a plan.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+
+use crate::fleet::ResourceId;
+use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -90,7 +95,13 @@ impl Guard {
     }
 
     pub fn says(self, reason: impl Into<String>, remedy: impl Into<String>) -> Verdict {
-        Verdict { guard: self, level: self.level(), reason: reason.into(), remedy: remedy.into() }
+        Verdict {
+            guard: self,
+            level: self.level(),
+            reason: reason.into(),
+            remedy: remedy.into(),
+            about: None,
+        }
     }
 }
 
@@ -101,9 +112,57 @@ pub struct Verdict {
     pub reason: String,
     /// What to do instead.
     pub remedy: String,
+    /// Which one, where a subject can have several of a guard's risks.
+    #[serde(skip)]
+    pub about: Option<String>,
+}
+
+/// What consent is given to: one guard's risk, on one subject.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Risk {
+    pub guard: Guard,
+    pub subject: ResourceId,
+    about: Option<String>,
+}
+
+impl Risk {
+    /// An exclusion, or protection, is the cluster's, whichever of its pools is changed.
+    pub fn whatever_about(guard: Guard, target: &ResourceId) -> Self {
+        let is_clusters = matches!(guard, Guard::Exclusion | Guard::Protected);
+        let subject = if is_clusters { target.cluster.clone().into() } else { target.clone() };
+        Self { guard, subject, about: None }
+    }
+
+    pub fn is_among(&self, accepted: &BTreeSet<Self>) -> bool {
+        accepted.contains(self) || accepted.contains(&Self { about: None, ..self.clone() })
+    }
+}
+
+/// The guards that refuse something. Where there is a block, the risks beside it don't matter.
+#[derive(Debug, thiserror::Error)]
+#[error("Refused by {}.", text::join(.guards, ", "))]
+pub struct Objections {
+    pub level: Level,
+    pub guards: Vec<Guard>,
+}
+
+impl Objections {
+    pub fn of(guards: impl IntoIterator<Item = Guard>) -> Self {
+        let guards: BTreeSet<Guard> = guards.into_iter().collect();
+        let level = guards.iter().map(|guard| guard.level()).min().unwrap_or(Level::Risk);
+        Self { level, guards: guards.into_iter().filter(|guard| guard.level() == level).collect() }
+    }
+
+    pub fn check(guards: impl IntoIterator<Item = Guard>) -> Result<(), Self> {
+        Some(Self::of(guards)).filter(|found| !found.guards.is_empty()).map_or(Ok(()), Err)
+    }
 }
 
 impl Verdict {
+    pub fn risk_on(&self, target: &ResourceId) -> Risk {
+        Risk { about: self.about.clone(), ..Risk::whatever_about(self.guard, target) }
+    }
+
     pub fn sentences(&self) -> String {
         format!("{} {}", self.reason, self.remedy).trim_end().to_owned()
     }

@@ -351,7 +351,7 @@ fn upgrade_unfinished(s: &Subject, pool: &Pool) -> Answer {
         )
     } else if let Some(phase) = pool
         .blue_green_phase()
-        .filter(|_| project.operations.is_some() && s.resource.active_operation().is_none())
+        .filter(|_| project.operations.as_ref().latest().is_some() && s.resource.active_operation().is_none())
     {
         format!("A blue-green upgrade stopped while {}, and both sets of nodes remain.", text::words(phase))
     } else {

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 pub use rule::{Fix, Rule, Severity};
 use rule::{Subject, Unknown};
+pub use upgrades::END_OF_SUPPORT;
 
 use crate::config::{Config, Mistake, Mute};
 use crate::fleet::{Project, ProjectId, Protected, Resource, ResourceId, Snapshot};

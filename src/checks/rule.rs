@@ -101,7 +101,7 @@ impl Subject<'_> {
 
     /// Those on the resource, newest first. Operations on Autopilot's pools count as the cluster's.
     pub fn operations(&self) -> Result<Vec<&Operation>, Unknown> {
-        let Some(all) = &self.resource.project.operations else {
+        let Some(all) = self.resource.project.operations.as_ref().latest() else {
             // Said once for the cluster, and not again for each of its pools.
             return if self.resource.pool.is_some() {
                 Ok(Vec::new())

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fleet::{Cluster, Group, GroupError, GroupId, Offer, Operation, Size};
+use crate::fleet::{Cluster, Group, GroupError, GroupId, Observed, Offer, Operation, Size};
 use crate::testing::start_time;
 
 const STOCKOUT: &str =
@@ -59,9 +59,9 @@ fn findings(patch: &Value) -> Vec<Finding> {
     let offer =
         Offer::new(json!({"validMasterVersions": ["1.36.2-gke.1"], "validNodeVersions": ["1.35.1-gke.1"]}));
     let project = Arc::new(Project {
-        offers: [(cluster.id.location.clone(), Arc::new(offer))].into(),
+        offers: [(cluster.id.location.clone(), Observed::known(Arc::new(offer), start_time()))].into(),
         clusters: vec![Arc::new(cluster)],
-        operations: Some(Operation::new(&project, operation).into_iter().collect()),
+        operations: Observed::known(Operation::new(&project, operation).into_iter().collect(), start_time()),
         ..Project::new(project.clone())
     });
     let names = if case["protected"] == true { vec![crate::fleet::Pattern("c".into())] } else { Vec::new() };

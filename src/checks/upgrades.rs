@@ -8,6 +8,8 @@ use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{MAX_SKEW, Pool, Strategy};
 use crate::text::count;
 
+pub const END_OF_SUPPORT: &str = "end-of-support";
+
 pub static RULES: &[Rule] = &[
     Rule {
         id: "version-skew",
@@ -17,7 +19,7 @@ pub static RULES: &[Rule] = &[
         on: On::Pools(version_skew),
     },
     Rule {
-        id: "end-of-support",
+        id: END_OF_SUPPORT,
         severity: Warning,
         about: "Support ends within 30 days, for a control plane or a pool on another minor. Critical once over; info within 90 days.",
         fix: "Upgrade it before GKE does so by force.",
@@ -92,10 +94,10 @@ pub static RULES: &[Rule] = &[
         fix: "Upgrade to an offered version.",
         on: On::Both(|s| {
             let (version, is_pool) = (s.version()?, s.resource.pool.is_some());
-            if is_pool && (s.cluster().version == Some(version) || s.resource.offer().is_none()) {
+            if is_pool && (s.cluster().version == Some(version) || s.resource.offer().latest().is_none()) {
                 return QUIET;
             }
-            let offer = s.resource.offer().ok_or(Unknown("the offered versions are unknown"))?;
+            let offer = s.resource.offer().latest().ok_or(Unknown("the offered versions are unknown"))?;
             when(!offer.mentions(version, is_pool), || {
                 hit(format!("{version} is no longer offered in {}.", s.cluster().id.location))
                     .fixed_by(Fix::Upgrade)

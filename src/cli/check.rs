@@ -5,7 +5,7 @@ use super::output::{self, Format};
 use super::reading::require_something;
 use super::setup::Setup;
 use crate::checks::{self, Finding, Findings, Severity};
-use crate::poll::Depth;
+use crate::connection::Depth;
 use crate::report::{Block, Cell, Tone, activity};
 use crate::text::{self, count};
 

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::args::Options;
 use super::exit::{Done, Exit, Failure};
+use super::options::Options;
 use super::output;
 use super::setup::Setup;
-use crate::change::{Journal, rollout};
 use crate::config::{Directories, EXAMPLE, Memory};
+use crate::connection::Records;
 use crate::fleet::NodeId;
 use crate::report::Column;
 use crate::tui::actions::{self, Binding};
@@ -98,8 +98,8 @@ fn paths(options: &Options, config: PathBuf, directories: &Directories) -> Resul
     let state = directories.state();
     let rows: [Row; 6] = [
         ("config", config),
-        ("journal", Journal::new(state).path()),
-        ("rollouts", rollout::Store::new(state).folder().into()),
+        ("journal", Records::new(state).journal_path()),
+        ("rollouts", Records::new(state).jobs_folder().into()),
         ("dashboard", Memory::new(state).path().into()),
         ("logs", directories.logs()),
         ("cache", directories.cache().into()),

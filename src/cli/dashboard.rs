@@ -8,10 +8,9 @@ use serde_json::json;
 use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::setup::Setup;
+use crate::connection::{Source, variable};
 use crate::files::off_thread;
-use crate::gcp::gcloud::variable;
-use crate::poll::Depth;
-use crate::tui::{self, ContextChoice, KubeAccess, Settings, Source};
+use crate::tui::{self, ContextChoice, KubeAccess, Settings};
 
 /// kubectl asks again after this. gcloud renews a token that has under 3¾ minutes left.
 const TOKEN_LIFE: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
@@ -54,11 +53,7 @@ async fn source(setup: &Arc<Setup>) -> Result<Source, Failure> {
     if setup.is_saved() {
         return off_thread(move || shared.saved()).await.map(Source::Saved);
     }
-    let scope = off_thread(move || shared.scope()).await?;
-    let polling = setup.polling_of(scope, Depth::Everything).await?;
-    let executor = setup.executor().await?.clone();
-    let cache = setup.cache(&executor, &polling.scope);
-    Ok(Source::Live { polling, executor, rollouts: setup.rollouts(), cache })
+    setup.live_source(off_thread(move || shared.scope()).await?).await
 }
 
 /// It reads files, and may run commands.
@@ -116,7 +111,7 @@ fn contexts(setup: &Setup, started: &Setup) -> Vec<ContextChoice> {
 
 /// It names everything that decides the identity, since the config may change meanwhile and the folder may differ.
 fn token_command(setup: &Setup, source: &Source) -> Vec<String> {
-    if matches!(source, Source::Live { executor, .. } if executor.reader().login().signs_own_tokens()) {
+    if matches!(source, Source::Live { connection, .. } if connection.signs_own_tokens()) {
         return vec!["gke-gcloud-auth-plugin".into(), "--use_application_default_credentials".into()];
     }
     let Ok(program) = std::env::current_exe() else { return Vec::new() };
@@ -142,7 +137,7 @@ pub async fn kube_token(setup: &Setup) -> Done {
             "kube-token is for kubectl to call. It doesn't print a token to a terminal.",
         ));
     }
-    let token = setup.executor().await?.reader().login().token_now().await?;
+    let token = setup.connection().await?.token().await?;
     let status =
         json!({"token": token, "expirationTimestamp": format!("{:.0}", setup.clock.now() + TOKEN_LIFE)});
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": status});

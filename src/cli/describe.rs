@@ -4,8 +4,8 @@ use super::exit::{Done, Exit};
 use super::output::{self, Format};
 use super::setup::Setup;
 use crate::checks::Findings;
+use crate::connection::Depth;
 use crate::fleet::{IdQuery, Snapshot};
-use crate::poll::Depth;
 use crate::report::summary;
 
 pub async fn run(setup: &Setup, query: &IdQuery) -> Done {

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use futures::StreamExt;
 use serde_json::json;
 
-use super::args::Options;
 use super::exit::{Done, Exit, Failure};
+use super::options::Options;
 use super::output::{self, Format};
 use super::setup::Setup;
+use crate::connection::{Connection, Depth, Probe};
 use crate::fleet::{Cause, Problem, Project, ProjectId};
-use crate::gcp::Reader;
-use crate::poll::{self, Depth};
 use crate::report::{Block, Cell, Column, Tone};
 use crate::text::{self, count};
 
@@ -46,7 +45,7 @@ struct Check {
 }
 
 struct Examiner<'a> {
-    reader: &'a Reader,
+    connection: &'a Connection,
     /// As IAM writes it.
     member: String,
     read_only: bool,
@@ -154,17 +153,13 @@ impl Examiner<'_> {
             .as_ref()
             .is_none_or(|problem| matches!(problem.cause, Cause::Permission | Cause::ApiOff))
         {
-            let (operations, compute, held) = tokio::join!(
-                self.reader.operations(id),
-                self.reader.compute_problem(id),
-                self.reader.permissions(id, &names)
-            );
-            if operations.as_ref().err().is_none_or(|problem| problem.cause != Cause::ApiOff) {
+            let Probe { operations, compute, permissions: held } = self.connection.probe(id, &names).await;
+            if operations.as_ref().is_none_or(|problem| problem.cause != Cause::ApiOff) {
                 checks.push(self.api(
                     id,
                     "operations",
                     PERMISSIONS[2].1,
-                    operations.as_ref().err(),
+                    operations.as_ref(),
                     "Readable.".into(),
                 ));
             }
@@ -188,12 +183,11 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
             "",
         ),
     });
-    let reader = setup.executor().await.map_err(stop("credentials"))?.reader();
-    reader.login().token_now().await.map_err(|problem| failed("credentials", &problem))?;
-    checks.push(setup_check("credentials", Status::Ok, format!("From {}.", reader.login().origin()), ""));
+    let connection = setup.connection().await.map_err(stop("credentials"))?;
+    let identity = connection.identify().await.map_err(|problem| failed("credentials", &problem))?;
+    checks.push(setup_check("credentials", Status::Ok, format!("From {}.", identity.origin), ""));
 
-    let email = reader.email(&setup.endpoints().map_err(stop("config"))?).await;
-    let email = email.or(Some(reader.account().to_owned()).filter(|account| account.contains('@')));
+    let email = identity.email;
     checks.push(match &email {
         Some(email) => setup_check("identity", Status::Ok, email, ""),
         None => setup_check(
@@ -209,7 +203,7 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
         if email.ends_with(".gserviceaccount.com") { "serviceAccount" } else { "user" }
     );
 
-    let snapshot = poll::read_once(setup.polling(Depth::Sizes).await.map_err(stop("projects"))?).await;
+    let snapshot = connection.read_fleet(setup.scope().map_err(stop("projects"))?, Depth::Sizes).await;
     if let Some(problem) = snapshot.problems().find(|problem| problem.cause == Cause::Login) {
         checks.retain(|check| check.name == "config");
         return Err(failed("credentials", problem));
@@ -217,7 +211,7 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
     checks.push(
         match (
             snapshot.problems().find(|problem| problem.cause == Cause::QuotaProject),
-            reader.login().quota_project().await,
+            identity.quota_project,
         ) {
             (Some(problem), _) => failed("quota project", problem),
             (None, Some(project)) => setup_check("quota project", Status::Ok, project, ""),
@@ -251,9 +245,9 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
         )),
         Err(failure) => checks.push(stop("drift sources")(failure)),
     }
-    let examiner = Examiner { reader, member, read_only: setup.policy.read_only.is_some() };
+    let examiner = Examiner { connection, member, read_only: setup.policy.read_only.is_some() };
     let each = futures::stream::iter(projects).map(|project| examiner.project(project));
-    checks.extend(each.buffered(reader.width().quarter()).concat().await);
+    checks.extend(each.buffered(connection.probes_at_once()).concat().await);
     Ok(())
 }
 

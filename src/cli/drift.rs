@@ -7,11 +7,11 @@ use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
+use crate::connection::Depth;
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
 use crate::files::private;
 use crate::fleet::IdQuery;
-use crate::poll::Depth;
 use crate::text::{self, count};
 use crate::{report, saved};
 
@@ -190,7 +190,8 @@ async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
         ));
     }
     require_something(&snapshot)?;
-    let text = format!("{:#}\n", saved::to_snapshot(&snapshot, setup.clock.now()));
+    let text =
+        report::formats::json(&saved::to_snapshot(&snapshot, setup.clock.now())).map_err(Failure::failed)?;
     match file {
         None => output::print(&text)?,
         Some(file) => private::replace(file, text.as_bytes(), private::Durability::Synced)

@@ -2,7 +2,10 @@
 
 use std::process::ExitCode;
 
+use crate::change::{Level, Objections};
+use crate::connection::NotStarted;
 use crate::fleet::{LookupError, Problem};
+use crate::job::JobError;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +70,34 @@ impl Failure {
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
         Self::failed(problem)
+    }
+}
+
+impl From<Objections> for Failure {
+    fn from(objections: Objections) -> Self {
+        let advice = match objections.level {
+            Level::Block => "A block can't be overridden.".into(),
+            _ => format!(
+                "To go ahead, add {}.",
+                text::join(objections.guards.iter().map(|guard| format!("--accept {guard}")), " ")
+            ),
+        };
+        Exit::Refused.because(format!("{objections} Nothing was sent. {advice}"))
+    }
+}
+
+impl From<JobError> for Failure {
+    fn from(error: JobError) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<NotStarted> for Failure {
+    fn from(error: NotStarted) -> Self {
+        match error {
+            NotStarted::Refused(objections) => objections.into(),
+            other => Self::failed(other),
+        }
     }
 }
 

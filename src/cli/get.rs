@@ -6,8 +6,8 @@ use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
+use crate::connection::Depth;
 use crate::fleet::{IdQuery, Size};
-use crate::poll::Depth;
 use crate::report::activity::{self, OperationRow};
 use crate::report::resources;
 use crate::text;
@@ -90,10 +90,10 @@ async fn nodes(setup: &Setup, query: &IdQuery) -> Done {
             "Autopilot's VMs are Google's, and Compute doesn't show them. Use `kubectl get nodes`.",
         ));
     }
-    let (reader, now) = (setup.executor().await?.reader(), setup.clock.now());
+    let (connection, now) = (setup.connection().await?, setup.clock.now());
     let (mut vms, mut whole) = (Vec::new(), certain);
     for pool in pools.iter().filter(|pool| pool.size != Size::Managed) {
-        let read = reader.nodes(pool).await;
+        let read = connection.nodes(pool).await;
         read.gaps.iter().for_each(output::warn);
         whole &= read.gaps.is_empty();
         if let Some((running, target)) =

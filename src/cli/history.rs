@@ -13,9 +13,10 @@ pub async fn show(setup: &Setup) -> Done {
     if !setup.is_saved() {
         settle(setup).await;
     }
-    let (mut history, filter) = (setup.journal().read().map_err(Failure::failed)?, setup.filter.clone());
+    let (mut history, filter) =
+        (setup.records().history().await.map_err(Failure::failed)?, setup.filter.clone());
     if !history.skipped.is_empty() {
-        let (path, lines) = (setup.journal().path(), text::join(&history.skipped, ", "));
+        let (path, lines) = (setup.records().journal_path(), text::join(&history.skipped, ", "));
         output::warn(format!(
             "{}: skipped what is torn or from a newer fleetglass, at line {lines}.",
             path.display()
@@ -51,14 +52,22 @@ pub async fn wait(setup: &Setup) -> Done {
 }
 
 async fn take_up(setup: &Setup, wait: bool) -> Result<Vec<OutcomeKind>, Failure> {
-    if setup.journal().read().map_err(Failure::failed)?.entries.iter().all(|entry| entry.outcome.is_some()) {
+    if setup
+        .records()
+        .history()
+        .await
+        .map_err(Failure::failed)?
+        .entries
+        .iter()
+        .all(|entry| entry.outcome.is_some())
+    {
         return Ok(Vec::new());
     }
-    let (executor, mut outcomes) = (setup.executor().await?, Vec::new());
-    for orphan in executor.adopt().map_err(Failure::failed)? {
+    let (connection, mut outcomes) = (setup.connection().await?, Vec::new());
+    for orphan in connection.adopt().await.map_err(Failure::failed)? {
         let (what, meter) = (orphan.entry.intent.what.clone(), Meter::new(setup.clock.clone()));
-        let outcome = executor
-            .resume(orphan, wait, &|progress| {
+        let outcome = connection
+            .follow(orphan, wait, &|progress| {
                 if wait {
                     meter.show(&progress)
                 }

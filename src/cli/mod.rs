@@ -13,6 +13,7 @@ mod get;
 mod history;
 mod logging;
 mod manual;
+mod options;
 mod output;
 mod progress;
 mod prompt;
@@ -23,8 +24,9 @@ mod simulate;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use args::{Command, Options};
+use args::Command;
 use exit::{Done, Exit, Failure};
+use options::Options;
 use setup::Setup;
 #[cfg(test)]
 pub use {args::definition, setup::DEMO_SOURCES};

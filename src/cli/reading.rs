@@ -3,8 +3,8 @@
 use super::exit::{Exit, Failure};
 use super::output;
 use super::setup::Setup;
+use crate::connection::Depth;
 use crate::fleet::{Filter, IdQuery, Resource, Scope, Snapshot};
-use crate::poll::{self, Depth};
 
 impl Setup {
     /// The whole fleet, with the filter checked against it. What could not be read is said on standard error.
@@ -18,8 +18,10 @@ impl Setup {
     async fn read(&self, scope: Option<Scope>, depth: Depth) -> Result<Snapshot, Failure> {
         let snapshot = match scope {
             _ if self.is_saved() => self.saved()?,
-            Some(scope) => poll::read_once(self.polling_of(scope, depth).await?).await,
-            None => poll::read_once(self.polling(depth).await?).await,
+            scope => {
+                let scope = scope.map_or_else(|| self.scope(), Ok)?;
+                self.connection().await?.read_fleet(scope, depth).await
+            }
         };
         let mut problems: Vec<String> = snapshot.problems().map(ToString::to_string).collect();
         // A failed login is every project's problem, in the same words.

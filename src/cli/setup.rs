@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::args::Options;
 use super::exit::Failure;
+use super::options::Options;
 use super::{logging, output};
-use crate::change::{Executor, Journal, Policy};
+use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories, Memory};
+use crate::connection::{self, Access, Connection, Endpoints, Records, Source, Terms, Who};
 use crate::drift::{Loader, Sources};
+use crate::files::off_thread;
 use crate::fleet::{Filter, Scope, Snapshot};
-use crate::gcp::{self, Endpoints, Login, gcloud};
-use crate::poll::{self, Depth};
 use crate::saved;
 use crate::sim::{Simulator, Spec};
 use crate::tui::{Overrides, Preferences};
@@ -43,7 +43,7 @@ pub struct Setup {
     pub clock: Clock,
     directories: Directories,
     demo: Option<Arc<(Simulator, TempDir)>>,
-    executor: OnceLock<Arc<Executor>>,
+    connection: OnceLock<Arc<Connection>>,
     /// What every loader starts from, so that they share what was read from standard input.
     blank_loader: Loader,
 }
@@ -129,7 +129,7 @@ impl Setup {
             sources: Default::default(),
         };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
-        let (filter, executor, blank_loader) = Default::default();
+        let (filter, connection, blank_loader) = Default::default();
         let setup = Self {
             options,
             config,
@@ -141,7 +141,7 @@ impl Setup {
             clock,
             directories,
             demo,
-            executor,
+            connection,
             blank_loader,
         };
         Ok(Self {
@@ -173,24 +173,8 @@ impl Setup {
             .collect()
     }
 
-    pub fn journal(&self) -> Journal {
-        Journal::new(self.directories.state())
-    }
-
-    pub fn rollouts(&self) -> crate::change::rollout::Store {
-        crate::change::rollout::Store::new(self.directories.state())
-    }
-
-    pub fn cache(&self, executor: &Executor, scope: &Scope) -> Option<saved::Cache> {
-        let cache = || {
-            saved::Cache::new(
-                self.directories.cache(),
-                executor.reader().identity(),
-                executor.endpoint(),
-                scope,
-            )
-        };
-        (self.config.cache && self.demo.is_none()).then(cache)
+    pub fn records(&self) -> Records {
+        Records::new(self.directories.state())
     }
 
     pub fn loader(&self) -> Result<Loader, Failure> {
@@ -247,7 +231,7 @@ impl Setup {
     pub fn scope(&self) -> Result<Scope, Failure> {
         let implied = || match self.demo {
             Some(_) => Some(Scope { all: true, ..Scope::default() }),
-            None => gcloud::property("core", "project")?.parse().ok().map(Scope::only),
+            None => connection::default_project().map(Scope::only),
         };
         let given = [self.options.scope(), self.context.scope()].into_iter().find(|scope| !scope.is_empty());
         given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT).and(TRY_THE_DEMO))
@@ -257,9 +241,9 @@ impl Setup {
         self.demo.as_ref().map(|demo| demo.0.url())
     }
 
-    pub fn endpoints(&self) -> Result<Endpoints, Failure> {
+    fn endpoints(&self) -> Result<Endpoints, Failure> {
         let one = self.simulator_url().or(self.options.endpoint.clone()).or(self.config.endpoint.clone());
-        Endpoints::choose(one.as_deref(), gcloud::variable).map_err(Failure::usage)
+        Endpoints::choose(one.as_deref(), connection::variable).map_err(Failure::usage)
     }
 
     pub fn impersonated(&self) -> Option<&String> {
@@ -270,52 +254,42 @@ impl Setup {
     }
 
     /// Logs in and connects, the first time.
-    pub async fn executor(&self) -> Result<&Arc<Executor>, Failure> {
-        if let Some(executor) = self.executor.get() {
-            return Ok(executor);
+    pub async fn connection(&self) -> Result<&Arc<Connection>, Failure> {
+        if let Some(connection) = self.connection.get() {
+            return Ok(connection);
         }
-        let endpoints = self.endpoints()?;
-        logging::start(&self.directories.logs());
-        let login = if self.demo.is_some() {
-            Login::token("sim-demo", "demo")
-        } else {
-            self.login(&endpoints).await?
+        let configured = Duration::from_secs(self.config.timeout_seconds.get().into());
+        let access = Access {
+            endpoints: self.endpoints()?,
+            who: self.who(),
+            timeout: self.options.timeout.unwrap_or(configured),
         };
-        let timeout =
-            self.options.timeout.unwrap_or(Duration::from_secs(self.config.timeout_seconds.get().into()));
-        let connection =
-            gcp::connect(&endpoints, login, timeout, gcp::Width::allowed(self.demo.is_some())).await?;
-        let executor = Executor::new(
-            connection,
-            self.journal(),
-            self.policy.clone(),
-            endpoints.container.into(),
-            self.clock.clone(),
-        );
-        Ok(self.executor.get_or_init(|| executor.into()))
-    }
-
-    async fn login(&self, endpoints: &Endpoints) -> Result<Login, Failure> {
-        let (options, context) = (&self.options, &self.context);
-        let login = Login::find(options.billing_project.clone().or(context.billing_project.clone())).await?;
-        Ok(match self.impersonated() {
-            Some(account) => login.impersonate(account, endpoints).await?,
-            None => login,
-        })
-    }
-
-    pub async fn polling(&self, depth: Depth) -> Result<poll::Plan, Failure> {
-        self.polling_of(self.scope()?, depth).await
-    }
-
-    pub(super) async fn polling_of(&self, scope: Scope, depth: Depth) -> Result<poll::Plan, Failure> {
-        let refresh = Some(Duration::from_secs(self.config.refresh_seconds.get().into()));
-        Ok(poll::Plan {
-            reader: self.executor().await?.reader().clone(),
-            scope,
-            depth,
+        let logs = self.directories.logs();
+        off_thread(move || logging::start(&logs)).await;
+        let terms = Terms {
+            policy: self.policy.clone(),
+            checker: self.checker.clone(),
+            records: self.records(),
             clock: self.clock.clone(),
-            refresh,
-        })
+        };
+        let connection = Connection::open(access, terms).await?;
+        Ok(self.connection.get_or_init(|| connection.into()))
+    }
+
+    fn who(&self) -> Who {
+        if self.demo.is_some() {
+            return Who::Demo;
+        }
+        let billing_project = self.options.billing_project.clone().or(self.context.billing_project.clone());
+        Who::User { billing_project, impersonating: self.impersonated().cloned() }
+    }
+
+    /// For a dashboard.
+    pub async fn live_source(&self, scope: Scope) -> Result<Source, Failure> {
+        let connection = self.connection().await?.clone();
+        let has_cache = self.config.cache && self.demo.is_none();
+        let cache = has_cache.then(|| connection.cache(self.directories.cache(), &scope));
+        let refresh = Duration::from_secs(self.config.refresh_seconds.get().into());
+        Ok(Source::Live { connection, scope, refresh, cache })
     }
 }

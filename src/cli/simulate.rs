@@ -4,8 +4,8 @@ use std::error::Error;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use super::args::Options;
 use super::exit::{Done, Exit, Failure};
+use super::options::Options;
 use super::output;
 use crate::clock::Clock;
 use crate::files::limited;

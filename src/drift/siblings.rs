@@ -93,7 +93,7 @@ fn usual(values: &[Value], alike: impl Fn(&Value, &Value) -> bool) -> Option<(&V
 /// Where most of a group agree, those that don't.
 pub(super) fn odd_ones_out(members: &[Resource], group: &Siblings) -> Vec<Difference> {
     let (stale, members): (Vec<Resource>, Vec<Resource>) =
-        members.iter().cloned().partition(Resource::is_stale);
+        members.iter().cloned().partition(|member| member.is_stale());
     let source = format!("siblings: {}", group.name);
     let mut differences: Vec<_> = stale
         .iter()

@@ -190,6 +190,10 @@ impl Cluster {
         value
     }
 
+    pub fn unique_id(&self) -> Option<super::UniqueId> {
+        self.document.parse("id")
+    }
+
     pub fn pool(&self, name: &str) -> Option<&Arc<Pool>> {
         self.pools.iter().find(|pool| &*pool.id.name == name)
     }

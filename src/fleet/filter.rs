@@ -218,6 +218,29 @@ impl Filter {
         self.terms.iter().any(|term| matches!(term.test, Test::Compare { .. }))
     }
 
+    /// Whether nothing in a project can match, whatever it holds.
+    pub fn rules_out_project(&self, project: &super::ProjectId) -> bool {
+        self.terms.iter().any(|term| match &term.test {
+            Test::Compare { field: Field::Fact("project"), accepts, values } if *accepts == EQUAL => {
+                values.iter().any(|wanted| compare(Kind::Text, project.as_str(), wanted).is_some())
+                    == term.negated
+            }
+            _ => false,
+        })
+    }
+
+    /// The values of which a label must have one.
+    pub fn required_label(&self, key: &str) -> Option<&[String]> {
+        self.terms.iter().filter(|term| !term.negated).find_map(|term| match &term.test {
+            Test::Compare { field: Field::Label(own), accepts, values }
+                if own == key && *accepts == EQUAL =>
+            {
+                Some(&values[..])
+            }
+            _ => None,
+        })
+    }
+
     /// By its id and state, or by anything in it.
     pub fn matches_project(&self, project: &Arc<Project>) -> bool {
         self.matches_target(&Snapshot::default(), None, &format!("{} {}", project.id, project.state()))

@@ -75,6 +75,11 @@ segment!(
     "zone or region"
 );
 segment!(OperationId, "operation id");
+segment!(
+    /// GKE's own id of a cluster. Unlike a name, it is never used again.
+    UniqueId,
+    "cluster's unique id"
+);
 
 impl Location {
     pub fn is_zone(&self) -> bool {
@@ -92,7 +97,8 @@ impl Location {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "ResourceId", into = "ResourceId")]
 pub struct ClusterId {
     pub project: ProjectId,
     pub location: Location,
@@ -106,6 +112,11 @@ impl ClusterId {
 
     pub fn pool(&self, name: &str) -> Result<PoolId, NotAnId> {
         Ok(PoolId { cluster: self.clone(), name: checked(name, "pool name")? })
+    }
+
+    /// A legacy project's id has a colon, which some file systems refuse.
+    pub fn file_name(&self) -> String {
+        self.to_string().replace(['/', ':'], "+")
     }
 
     pub fn api_location(&self) -> String {
@@ -189,6 +200,12 @@ impl ResourceId {
 impl From<ClusterId> for ResourceId {
     fn from(cluster: ClusterId) -> Self {
         Self { cluster, pool: None }
+    }
+}
+
+impl From<ResourceId> for ClusterId {
+    fn from(id: ResourceId) -> Self {
+        id.cluster
     }
 }
 

@@ -3,11 +3,13 @@
 pub mod catalogue;
 mod cluster;
 mod document;
+mod environment;
 mod filter;
 mod id;
 mod kind;
 mod machine;
 pub mod maintenance;
+mod observed;
 mod offer;
 mod operation;
 mod pool;
@@ -24,15 +26,19 @@ mod support;
 mod taint;
 mod trail;
 mod version;
+mod view;
 
 pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
 pub use document::{Document, conceal, flatten, lookup, plain, put};
+pub use environment::Environment;
 pub use filter::{Filter, FilterError};
 pub use id::{
-    ClusterId, GroupId, IdQuery, Location, NotAnId, OperationId, PoolId, ProjectId, ProjectNumber, ResourceId,
+    ClusterId, GroupId, IdQuery, Location, NotAnId, OperationId, PoolId, ProjectId, ProjectNumber,
+    ResourceId, UniqueId,
 };
 pub use kind::{InvalidValue, Kind, bytes, duration};
 pub use machine::{HYPERDISK, Machine};
+pub use observed::Observed;
 pub use offer::{MAX_SKEW, Objection, Offer};
 pub use operation::{Operation, OperationKind, State};
 pub use pool::{Limits, Pool, Sandbox, Slice, Strategy};
@@ -47,6 +53,7 @@ pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};
 pub use trail::Trail;
 pub use version::{Minor, NotAVersion, Version, VersionPrefix};
+pub use view::ClusterView;
 
 /// A thing that a list names twice is one thing.
 pub fn keep_first_of_each<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {

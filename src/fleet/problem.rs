@@ -45,8 +45,14 @@ impl Problem {
         (!zones.is_empty()).then(|| Self::new(Cause::Incomplete, message, "What is there may still exist."))
     }
 
-    /// Whether asking again later could work without anyone doing anything.
     pub fn is_passing(&self) -> bool {
-        matches!(self.cause, Cause::RateLimit | Cause::Unreachable | Cause::NoAnswer | Cause::Incomplete)
+        self.cause.is_passing()
+    }
+}
+
+impl Cause {
+    /// Whether asking again later could work without anyone doing anything.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::RateLimit | Self::Unreachable | Self::NoAnswer | Self::Incomplete)
     }
 }

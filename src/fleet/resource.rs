@@ -7,15 +7,21 @@ use serde_json::{Value, json};
 
 use super::catalogue::{self, Setting};
 use super::{
-    Cluster, Condition, Document, Offer, Operation, Pool, Project, ResourceId, Status, Support, UpgradeInfo,
-    Version,
+    ClusterView, Condition, Document, Operation, Pool, ResourceId, Status, Support, UpgradeInfo, Version,
 };
 
 #[derive(Clone, Debug)]
 pub struct Resource {
-    pub project: Arc<Project>,
-    pub cluster: Arc<Cluster>,
+    pub view: ClusterView,
     pub pool: Option<Arc<Pool>>,
+}
+
+impl std::ops::Deref for Resource {
+    type Target = ClusterView;
+
+    fn deref(&self) -> &ClusterView {
+        &self.view
+    }
 }
 
 type Fact = fn(&Resource) -> Value;
@@ -50,6 +56,15 @@ static FACTS: &[(&str, Fact, bool)] = &[
 ];
 
 impl Resource {
+    /// A cluster, followed by its pools.
+    pub fn all_of(view: &ClusterView) -> impl Iterator<Item = Self> + use<> {
+        let view = view.clone();
+        (0..=view.cluster.pools.len()).map(move |place| Self {
+            pool: place.checked_sub(1).map(|pool| view.cluster.pools[pool].clone()),
+            view: view.clone(),
+        })
+    }
+
     pub fn fact_names() -> impl Iterator<Item = &'static str> {
         FACTS.iter().map(|(name, ..)| *name)
     }
@@ -71,7 +86,7 @@ impl Resource {
 
     /// The cluster's pools, each as a resource.
     pub fn pools(&self) -> impl Iterator<Item = Self> {
-        self.cluster.pools.iter().map(|pool| Self { pool: Some(pool.clone()), ..self.clone() })
+        self.cluster.pools.iter().map(|pool| Self { view: self.view.clone(), pool: Some(pool.clone()) })
     }
 
     pub fn document(&self) -> &Document {
@@ -110,13 +125,6 @@ impl Resource {
         }
     }
 
-    /// Whether this is what an earlier read saw, because the latest has failed or is yet to come.
-    pub fn is_stale(&self) -> bool {
-        self.project.cached
-            || self.project.failure.is_some()
-            || self.project.unheard.contains(&self.cluster.id)
-    }
-
     /// A pool's own node or resource label, else the cluster's.
     pub fn label(&self, key: &str) -> Option<&str> {
         let own = |path| self.pool.as_ref()?.document.entry(path, key);
@@ -133,13 +141,8 @@ impl Resource {
         self.operations().find(|operation| operation.is_active())
     }
 
-    pub fn offer(&self) -> Option<&Offer> {
-        self.project.offers.get(&self.cluster.id.location).map(|offer| &**offer)
-    }
-
     pub fn upgrade_info(&self) -> Option<&UpgradeInfo> {
-        let on_same_minor = self.pool.is_some() && self.skew() == Some(0);
-        self.project.upgrade_info.get(&if on_same_minor { self.cluster.id.clone().into() } else { self.id() })
+        self.upgrade_info_of(self.pool.as_deref()).latest()
     }
 
     pub fn support(&self) -> Option<Support> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Cause, Cluster, ClusterId, IdQuery, Location, Offer, Operation, Problem, ProjectId, ProjectNumber,
-    Resource, ResourceId, Trail, UpgradeInfo,
+    Cause, Cluster, ClusterId, ClusterView, IdQuery, Location, Observed, Offer, Operation, Problem,
+    ProjectId, ProjectNumber, Resource, ResourceId, Trail, UpgradeInfo,
 };
 use crate::text;
 
@@ -24,11 +24,11 @@ pub struct Project {
     pub clusters: Vec<Arc<Cluster>>,
     /// Clusters that the latest list left out with their zone, kept from before.
     pub unheard: Vec<ClusterId>,
-    /// Newest first. `None` when they were not read.
-    pub operations: Option<Arc<[Operation]>>,
-    pub offers: BTreeMap<Location, Arc<Offer>>,
+    /// Newest first.
+    pub operations: Observed<Arc<[Operation]>>,
+    pub offers: BTreeMap<Location, Observed<Arc<Offer>>>,
     /// For each cluster, and each pool on another minor than its control plane.
-    pub upgrade_info: BTreeMap<ResourceId, UpgradeInfo>,
+    pub upgrade_info: BTreeMap<ResourceId, Observed<UpgradeInfo>>,
     pub trail: Trail,
     /// When the clusters were last read.
     pub read_at: Option<Timestamp>,
@@ -50,7 +50,7 @@ impl Project {
             cached: false,
             clusters: Vec::new(),
             unheard: Vec::new(),
-            operations: None,
+            operations: Observed::NotAsked,
             offers: BTreeMap::new(),
             upgrade_info: BTreeMap::new(),
             trail: Trail::default(),
@@ -108,20 +108,18 @@ impl Project {
             && self.clusters.iter().map(Arc::as_ptr).eq(other.clusters.iter().map(Arc::as_ptr))
     }
 
+    /// Those that are known, for showing.
     pub fn operations(&self) -> &[Operation] {
-        self.operations.as_deref().unwrap_or_default()
+        self.operations.as_ref().latest().map_or(&[], |all| all)
+    }
+
+    pub fn views(self: &Arc<Self>) -> impl Iterator<Item = ClusterView> {
+        self.clusters.iter().map(|cluster| ClusterView { project: self.clone(), cluster: cluster.clone() })
     }
 
     /// Each cluster, followed by its pools.
     pub fn resources(self: &Arc<Self>) -> impl Iterator<Item = Resource> {
-        self.clusters.iter().flat_map(|cluster| {
-            let pools = cluster.pools.iter().cloned().map(Some);
-            [None].into_iter().chain(pools).map(|pool| Resource {
-                project: self.clone(),
-                cluster: cluster.clone(),
-                pool,
-            })
-        })
+        self.views().flat_map(|view| Resource::all_of(&view))
     }
 }
 
@@ -155,14 +153,7 @@ impl Snapshot {
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = Resource> {
-        self.projects.values().flat_map(|project| {
-            let resource = |cluster: &Arc<Cluster>| Resource {
-                project: project.clone(),
-                cluster: cluster.clone(),
-                pool: None,
-            };
-            project.clusters.iter().map(resource)
-        })
+        self.projects.values().flat_map(Project::views).map(|view| Resource { view, pool: None })
     }
 
     pub fn pools(&self) -> impl Iterator<Item = Resource> {
@@ -176,7 +167,7 @@ impl Snapshot {
             Some(name) => Some(cluster.pool(name)?.clone()),
             None => None,
         };
-        Some(Resource { project: project.clone(), cluster: cluster.clone(), pool })
+        Some(Resource { view: ClusterView { project: project.clone(), cluster: cluster.clone() }, pool })
     }
 
     /// The one resource that a typed id names.

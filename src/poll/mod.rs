@@ -1,5 +1,6 @@
 //! What to fetch when, and the store that publishes snapshots.
 
+mod fresh;
 mod operations;
 mod pace;
 mod project;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
+pub use fresh::{operations_on, read_view};
 pub use project::Depth;
 use project::{Follower, ReadLimits, Signals};
 

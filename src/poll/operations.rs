@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::fleet::{Cluster, Document, Operation, Problem, Project};
+use crate::fleet::{Cluster, Document, Observed, Operation, Problem, Project};
 use crate::gcp::Reader;
 
 /// With no sign of an operation, the list is read once in this many refresh intervals.
@@ -64,22 +64,25 @@ impl Operations {
         )
     }
 
-    pub fn take(&mut self, read: Read, project: &mut Project) {
+    pub fn take(&mut self, read: Read, project: &mut Project, now: jiff::Timestamp) {
         match read {
             Read::Listed(listed, gap) => {
                 project.number =
                     project.number.take().or(listed.iter().find_map(|op| op.project_number.clone()));
-                project.operations = Some(listed.into());
+                project.operations = Observed::known(listed.into(), now);
                 (self.listed, self.gap) = (Some(Instant::now()), gap);
             }
-            Read::Unreadable(problem) => (project.operations, self.gap) = (None, Some(problem)),
+            Read::Unreadable(problem) => {
+                project.operations = Observed::Failed(problem.clone().into());
+                self.gap = Some(problem);
+            }
             Read::Followed(followed) if followed.is_empty() => {}
             Read::Followed(followed) => {
                 // Another may have begun as this one ended.
                 self.listed.take_if(|_| followed.iter().any(|op| !op.is_active()));
                 let latest =
                     |old: &Operation| followed.iter().find(|new| new.id == old.id).unwrap_or(old).clone();
-                project.operations = Some(project.operations().iter().map(latest).collect());
+                project.operations = Observed::known(project.operations().iter().map(latest).collect(), now);
             }
         }
     }

@@ -53,7 +53,10 @@ mod tests {
     #[test]
     fn attention_makes_a_project_faster_and_a_large_fleet_makes_the_rest_slower() {
         let running = Operation::new(&project().id, json!({"name": "operation-1", "status": "RUNNING"}));
-        let busy = Project { operations: Some([running.unwrap()].into()), ..project() };
+        let busy = Project {
+            operations: crate::fleet::Observed::known([running.unwrap()].into(), Default::default()),
+            ..project()
+        };
         let seconds = |project: &Project, watched, fleet| {
             pause(project, Situation { watched, fleet, ..USUAL }).as_secs()
         };

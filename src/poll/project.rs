@@ -25,7 +25,9 @@ const SLOW: Duration = Duration::from_secs(3);
 pub enum Depth {
     Sizes,
     Operations,
-    /// Offered versions, upgrade info, and the errors of groups that are short of nodes.
+    /// The errors of groups that are short of nodes.
+    Health,
+    /// Offered versions and upgrade info.
     Everything,
 }
 
@@ -129,7 +131,7 @@ impl Follower {
 
     pub(super) async fn read_versions(&mut self, _turn: Result<SemaphorePermit<'_>, AcquireError>) {
         if self.plan.depth == Depth::Everything && self.project.failure.is_none() {
-            Box::pin(self.versions.update(&self.plan.reader, &mut self.project)).await;
+            Box::pin(self.versions.update(&self.plan.reader, &mut self.project, self.plan.clock.now())).await;
         }
     }
 
@@ -166,7 +168,7 @@ impl Follower {
                     read = operations::list(reader, &self.project).await;
                 }
                 self.add_group_errors(&mut listed.items).await;
-                self.operations.take(read, &mut self.project);
+                self.operations.take(read, &mut self.project, self.plan.clock.now());
                 let missing = Problem::missing_zones(
                     &format!("clusters in {}", self.project.id),
                     &listed.missing_zones,
@@ -215,7 +217,7 @@ impl Follower {
     async fn add_group_errors(&self, clusters: &mut [Cluster]) {
         let now = self.plan.clock.now();
         let pools = clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);
-        for pool in pools.filter(|pool| self.plan.depth == Depth::Everything && pool.size.is_short()) {
+        for pool in pools.filter(|pool| self.plan.depth >= Depth::Health && pool.size.is_short()) {
             let Size::Live(groups) = &mut Arc::make_mut(pool).size else { continue };
             for group in groups.iter_mut().filter(|group| group.pending > 0) {
                 group.errors = self.plan.reader.group_errors(&group.id).await.unwrap_or_default();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::stream::iter;
 
-use crate::fleet::{Cluster, Problem, Project, ResourceId};
+use crate::fleet::{Cluster, Observed, Problem, Project, ResourceId};
 use crate::gcp::Reader;
 
 const LIFE: Duration = Duration::from_secs(3600);
@@ -21,7 +21,7 @@ pub struct Versions(BTreeMap<ResourceId, (Instant, String)>);
 impl Versions {
     /// Reads offers and upgrade info where they are old. They are extras: without them, checks fall
     /// back or say that they can't tell.
-    pub async fn update(&mut self, reader: &Reader, project: &mut Project) {
+    pub async fn update(&mut self, reader: &Reader, project: &mut Project, now: jiff::Timestamp) {
         let wanted: BTreeMap<ResourceId, String> =
             project.clusters.iter().flat_map(|cluster| version_states(cluster)).collect();
         self.0.retain(|id, (at, was)| at.elapsed() < LIFE && wanted.get(id) == Some(was));
@@ -37,10 +37,10 @@ impl Versions {
             infos.buffer_unordered(SIDE_READS).collect()
         );
         let try_again = offers.iter().any(|(_, offer)| offer.as_ref().is_err_and(Problem::is_passing));
-        project
-            .offers
-            .extend(offers.into_iter().filter_map(|(place, offer)| Some((place, Arc::new(offer.ok()?)))));
-        project.upgrade_info.extend(infos.into_iter().filter_map(|(info, id)| Some((id, info.ok()?))));
+        for (place, offer) in offers {
+            project.offers.entry(place).or_default().renew(offer.map(Arc::new), now);
+        }
+        project.upgrade_info.extend(infos.into_iter().map(|(info, id)| (id, Observed::of(info, now))));
         if !try_again {
             self.0.extend(due.into_iter().map(|(id, state)| (id, (Instant::now(), state))));
         }

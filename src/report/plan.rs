@@ -74,11 +74,11 @@ pub fn gcloud(plan: &Plan) -> Option<Vec<&str>> {
 /// The method, path and body of each request.
 pub fn requests(plan: &Plan) -> Vec<Block> {
     let lines = |step: &Step| {
-        let body = Some(&step.request.body)
+        let body = Some(step.action.body())
             .filter(|body| !body.is_null())
             .map(|body| format!("{body:#}"))
             .unwrap_or_default();
-        let first = format!("{} {}", step.request.method(), step.request.path());
+        let first = format!("{} {}", step.action.method(), step.action.path());
         [first.as_str()]
             .into_iter()
             .chain(body.lines())
@@ -93,7 +93,7 @@ pub fn requests(plan: &Plan) -> Vec<Block> {
 pub fn data(plan: &Plan) -> Value {
     let step = |step: &Step| {
         let request =
-            json!({"method": step.request.method(), "path": step.request.path(), "body": step.request.body});
+            json!({"method": step.action.method(), "path": step.action.path(), "body": step.action.body()});
         json!({"title": step.title, "edits": step.edits, "remarks": step.remarks, "request": request, "gcloud": step.gcloud})
     };
     json!({"resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts()})

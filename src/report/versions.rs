@@ -23,7 +23,7 @@ pub fn columns() -> Vec<Column<Resource>> {
         Column::new("upgrade", "UPGRADE TO", 1, |r: &Resource| json!(best_upgrade(r))).shown(|r, _| {
             match best_upgrade(r) {
                 Some(to) => Cell::plain(&to).or_briefly(to.split('-').next().unwrap_or_default()),
-                None if r.offer().is_none() => Tone::Dim.of("?"),
+                None if r.offer().latest().is_none() => Tone::Dim.of("?"),
                 None => Cell::none(),
             }
         }),
@@ -46,7 +46,8 @@ pub fn columns() -> Vec<Column<Resource>> {
 
 fn best_upgrade(resource: &Resource) -> Option<String> {
     resource
-        .offer()?
+        .offer()
+        .latest()?
         .best_upgrade(&resource.cluster, resource.pool.as_deref())
         .map(|version| version.to_string())
 }
@@ -98,7 +99,7 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
             support.source()
         ))
     });
-    let upgrades = resource.offer().map_or(Tone::Dim.of("unknown"), |offer| {
+    let upgrades = resource.offer().latest().map_or(Tone::Dim.of("unknown"), |offer| {
         let targets = offer.targets(&resource.cluster, resource.pool.as_deref());
         let newer: Vec<_> = targets.into_iter().filter(|to| Some(*to) > resource.version()).take(3).collect();
         if newer.is_empty() {

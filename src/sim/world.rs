@@ -236,8 +236,25 @@ impl World {
                     .map_err(|error| Refusal::invalid(error.to_string()))?;
                 let project = self.project(id)?;
                 project.latency_ms = trouble.latency_ms.unwrap_or(project.latency_ms);
-                trouble.faults.into_iter().for_each(|faults| project.faults = faults);
-                trouble.shortages.into_iter().for_each(|shortages| project.shortages = shortages);
+                if let Some(faults) = trouble.faults {
+                    project.faults = faults;
+                }
+                if let Some(shortages) = trouble.shortages {
+                    project.shortages = shortages;
+                }
+                Ok(json!({}))
+            }
+            // What no call of the API brings about: a pool that breaks, or a cluster that is made anew.
+            ("PATCH", ["sim", "resources", project, location, cluster, pool @ ..]) => {
+                let project = self.project(project)?;
+                let place = project.find_cluster(location, cluster)?;
+                let cluster = &mut project.clusters[place];
+                let document = match pool.first().map(|name| cluster.find_pool(name)).transpose()? {
+                    Some(pool) => &mut cluster.pools[pool].document,
+                    None => &mut cluster.document,
+                };
+                json_patch::merge(document, &request.body);
+                documents::touch(document);
                 Ok(json!({}))
             }
             _ => Err(Refusal::not_found(&request.path)),

@@ -1,6 +1,5 @@
 //! Carries out the dashboard's effects in the background, and reports back with events.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -11,30 +10,13 @@ use tokio::task::JoinSet;
 
 use super::analyst::{self, Analyst};
 use super::event::{Edit, Effect, Event};
+use super::live::Live;
 use super::outside;
 use super::settings::Settings;
-use crate::change::rollout::{self, Health, Proposal, Request, Rollout, Runner};
-use crate::change::{ChangeId, Executor, Facts, Guard, History, Phase, Progress};
-use crate::checks::Checker;
+use crate::change::History;
 use crate::clock::Clock;
-use crate::fleet::{ProjectId, Snapshot};
-use crate::poll::{self, Store};
-use crate::saved::Cache;
-
-#[expect(clippy::large_enum_variant, reason = "there is one, and it is moved once")]
-pub enum Source {
-    Saved(Snapshot),
-    Live { polling: poll::Plan, executor: Arc<Executor>, rollouts: rollout::Store, cache: Option<Cache> },
-}
-
-#[derive(Clone)]
-struct Live {
-    store: Arc<Store>,
-    rollouts: rollout::Store,
-    checker: Checker,
-    executor: Arc<Executor>,
-    events: UnboundedSender<Event>,
-}
+use crate::connection::Source;
+use crate::fleet::Snapshot;
 
 pub struct Driver {
     /// Absent for a saved fleet.
@@ -53,10 +35,10 @@ impl Driver {
         let (events, inbox) = unbounded_channel();
         let (live, snapshots, cache) = match source {
             Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None),
-            Source::Live { polling, executor, rollouts, cache } => {
-                let (store, checker) = (Arc::new(Store::start(polling)), settings.checker.clone());
-                let snapshots = store.subscribe();
-                (Some(Live { store, rollouts, checker, executor, events: events.clone() }), snapshots, cache)
+            Source::Live { connection, scope, refresh, cache } => {
+                let poller = Arc::new(connection.watch_fleet(scope, refresh));
+                let snapshots = poller.subscribe();
+                (Some(Live { connection, poller, events: events.clone() }), snapshots, cache)
             }
         };
         let (mut tasks, reload, reloaded) =
@@ -108,18 +90,18 @@ impl Driver {
                 tokio::time::sleep(after).await;
                 Event::Alarm(ticket)
             }),
-            (Effect::ReadFacts(ticket, ids), None) => {
+            (Effect::ReadViews(ticket, ids), None) => {
                 let snapshot = self.snapshots.borrow();
-                let facts = ids
-                    .iter()
-                    .filter_map(|id| snapshot.get(id))
-                    .map(|resource| Facts::saved(&resource, self.clock.now()));
-                self.events.send(Event::Facts(ticket, Ok(facts.collect()))).ok();
+                let saved = ids.iter().filter_map(|id| snapshot.get(id));
+                let views = saved.map(|resource| resource.as_of(self.clock.now())).collect();
+                self.events.send(Event::Views(ticket, Ok(views))).ok();
             }
             (Effect::ReadHistory, None) => drop(self.events.send(Event::History(Ok(History::default())))),
             (Effect::Refresh, live) => {
                 self.reload.notify_one();
-                live.iter().for_each(|live| live.store.refresh(None));
+                if let Some(live) = live {
+                    live.poller.refresh(None);
+                }
             }
             (Effect::Arrange(view, work), _) => self.at_once(move || Some(Event::Arranged(view, work()))),
             (Effect::Browse(url), _) => {
@@ -133,87 +115,22 @@ impl Driver {
             (Effect::Discard(garbage), _) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
             (Effect::Quit | Effect::Copy(_) | Effect::Notify(_) | Effect::Run(_) | Effect::Switch(_), _)
             | (_, None) => {}
-            (Effect::Watch(project), Some(live)) => live.store.watch(project),
-            (Effect::ReadFacts(ticket, ids), Some(live)) => self
-                .answer(async move { Event::Facts(ticket, rollout::read_facts(&live.executor, &ids).await) }),
-            (Effect::ReadRollouts, Some(live)) => self.answer(async move {
-                let (mut all, failures) = live.rollouts.all();
-                failures.into_iter().for_each(|why| drop(live.events.send(Event::Notice(why))));
-                all.iter_mut().for_each(|rollout| live.rollouts.notice_if_abandoned(rollout));
-                Event::Rollouts(all)
-            }),
-            (Effect::Pause(id), Some(live)) => self.answer(async move {
-                let paused = |_| format!("It starts no more steps until {}.", id.resume_command());
-                Event::Notice(live.rollouts.request(&id, Request::Pause).map_or_else(|why| why, paused))
-            }),
-            (Effect::Roll(proposal, accepted), Some(live)) => self.answer(async move {
-                let ended = live.roll(proposal, &accepted).await;
-                Event::Notice(ended.map_or_else(|why| why, |rollout| rollout.standing()))
-            }),
+            (Effect::Watch(project), Some(live)) => live.poller.watch(project),
+            (Effect::ReadViews(ticket, ids), Some(live)) => {
+                self.answer(async move { Event::Views(ticket, live.connection.views(&ids).await) })
+            }
+            (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
             (Effect::ReadNodes(resource), Some(live)) => {
                 let Some(pool) = resource.pool.clone() else { return };
-                self.answer(
-                    async move { Event::Nodes(resource.id(), live.executor.reader().nodes(&pool).await) },
-                );
+                self.answer(async move { Event::Nodes(resource.id(), live.connection.nodes(&pool).await) });
             }
             (Effect::ReadHistory, Some(live)) => {
-                self.answer(async move { Event::History(live.executor.journal().read()) })
+                self.answer(async move { Event::History(live.connection.records().history().await) })
             }
             (Effect::Invert(id), Some(live)) => {
-                self.answer(async move { Event::Inverse(live.executor.inverse(Some(id.as_str()))) })
+                self.answer(async move { Event::Inverse(live.connection.inverse(Some(id.as_str())).await) })
             }
-            (Effect::Execute(confirmed), Some(live)) => self.answer(async move {
-                let (id, project) = (ChangeId::random(), confirmed.plan().target().cluster.project.clone());
-                let outcome = live.executor.run(&id, confirmed, true, &|progress| live.relay(progress)).await;
-                live.store.refresh(Some(project));
-                Event::Finished(id, outcome)
-            }),
+            (Effect::Send(agreed), Some(live)) => self.answer(live.send(agreed)),
         }
-    }
-}
-
-impl Live {
-    /// Passes progress on. Once GKE has a new operation, the table should show it too.
-    fn relay(&self, progress: Progress) {
-        let project: &ProjectId = &progress.resource.cluster.project;
-        if let Phase::Following(operation) = &progress.phase {
-            let known = self
-                .store
-                .subscribe()
-                .borrow()
-                .projects
-                .get(project)
-                .map(|project| project.operations.clone());
-            if known.flatten().is_some_and(|known| known.iter().all(|other| other.id != operation.id)) {
-                self.store.refresh(Some(project.clone()));
-            }
-        }
-        self.events.send(Event::Progress(progress)).ok();
-    }
-
-    async fn roll(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Rollout, String> {
-        let rollout = proposal
-            .confirm(accepted, &self.executor)
-            .map_err(|guards| format!("Refused by {}.", crate::text::join(guards, ", ")))?;
-        let show = |rollout: &Rollout| drop(self.events.send(Event::Driven(Arc::new(rollout.clone()))));
-        let health = Health { executor: &self.executor, checker: &self.checker };
-        let runner = Runner::take(health, &self.rollouts, rollout.clone(), &BTreeSet::new(), &show)?;
-        show(&rollout);
-        let ended = runner.run().await;
-        self.store.refresh(None);
-        Ok(ended)
-    }
-
-    /// Follows what a crash or `--no-wait` left open.
-    async fn take_up_orphans(self) {
-        let mut orphans = self.executor.adopt().unwrap_or_default();
-        // Another context's identity may not be allowed to see them.
-        orphans.retain(|orphan| orphan.entry.intent.account == self.executor.reader().account());
-        let relay = |progress| self.relay(progress);
-        let follow = async |orphan: crate::change::Orphan| {
-            let id = orphan.entry.id.clone();
-            self.events.send(Event::Finished(id, self.executor.resume(orphan, true, &relay).await)).ok();
-        };
-        futures::future::join_all(orphans.into_iter().map(follow)).await;
     }
 }

@@ -1,6 +1,5 @@
 //! What happens to the dashboard, and what it asks for in return.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,15 +9,17 @@ use ratatui::layout::Position;
 
 use super::actions::Motion;
 use super::analysis::Analysis;
+use super::dialog::Agreed;
 use super::program::Program;
 use super::ticket::Ticket;
 use super::view::View;
 use super::views::Arranged;
-use crate::change::rollout::{Proposal, Rollout};
-use crate::change::{Change, ChangeId, Confirmed, Facts, Guard, History, Outcome, Progress};
+use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress};
 use crate::config::Remembered;
+use crate::connection::NoInverse;
 use crate::drift::SourceError;
-use crate::fleet::{Nodes, Problem, ProjectId, Resource, ResourceId};
+use crate::fleet::{ClusterView, Nodes, Problem, ProjectId, Resource, ResourceId};
+use crate::job::Job;
 use crate::report::formats::Unwritable;
 
 /// A change to what the dashboard remembers.
@@ -59,15 +60,15 @@ pub enum Event {
     /// Declared state was loaded, or why not.
     Sources(Option<SourceError>),
     /// Of each cluster that a dialog is about.
-    Facts(Ticket, Result<Vec<Facts>, Problem>),
+    Views(Ticket, Result<Vec<ClusterView>, Problem>),
     /// All that are stored.
-    Rollouts(Vec<Rollout>),
+    Jobs(Vec<Job>),
     /// One that this dashboard drives has moved on.
-    Driven(Arc<Rollout>),
+    Driven(Arc<Job>),
     Notice(String),
     Nodes(ResourceId, Nodes),
-    History(Result<History, String>),
-    Inverse(Result<(ResourceId, Change), String>),
+    History(Result<History, JournalError>),
+    Inverse(Result<(ResourceId, Change), NoInverse>),
     Alarm(Ticket),
     Progress(Progress),
     Finished(ChangeId, Outcome),
@@ -100,13 +101,11 @@ pub enum Effect {
     Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
     /// Freeing a large fleet's rows takes longer than a frame may.
     Discard(Box<dyn Send>),
-    ReadFacts(Ticket, Vec<ResourceId>),
+    ReadViews(Ticket, Vec<ResourceId>),
     ReadNodes(Resource),
     ReadHistory,
     Invert(ChangeId),
     Alarm(Ticket, Duration),
-    Execute(Confirmed),
-    Roll(Proposal, BTreeSet<Guard>),
-    ReadRollouts,
-    Pause(ChangeId),
+    Send(Agreed),
+    ReadJobs,
 }

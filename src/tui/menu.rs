@@ -1,23 +1,47 @@
-//! The edit menu: every change that the selected cluster or pool can take.
+//! The edit menu: every change that the selected cluster, pool or job can take.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::actions::{Action, Motion};
-use super::dialog::Form;
+use super::dialog::{Form, Steering};
 use super::keymap;
 use super::paint;
 use crate::fleet::{OperationKind, Resource, ResourceId};
-use crate::report::{Cell, Tone};
+use crate::job::{Job, JobId};
+use crate::report::{self, Cell, Tone};
+
+#[derive(Clone)]
+pub enum Pick {
+    Form(ResourceId, Form),
+    Steer(JobId, Steering),
+}
 
 pub struct Menu {
-    pub resource: Resource,
-    entries: Vec<(char, Form)>,
+    title: String,
+    entries: Vec<(char, Pick)>,
     cursor: usize,
 }
 
+impl Pick {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Form(_, form) => form.name(),
+            Self::Steer(_, steering) => steering.name(),
+        }
+    }
+}
+
 impl Menu {
+    /// `None` for a job that is over.
+    pub fn of_job(job: &Job, is_read_only: bool) -> Option<Self> {
+        let open = Steering::open_to(job, is_read_only).into_iter();
+        let entries: Vec<_> =
+            open.map(|(letter, steering)| (letter, Pick::Steer(job.id.clone(), steering))).collect();
+        (!entries.is_empty()).then(|| Self { title: report::job::name(job), entries, cursor: 0 })
+    }
+
     pub fn new(resource: Resource) -> Self {
         let entries = match &resource.pool {
             None => vec![
@@ -69,6 +93,7 @@ impl Menu {
                         ),
                     ),
                     ('n', Form::CopyPool),
+                    ('R', Form::Replace),
                     ('D', Form::DeletePool),
                 ];
                 let recovery = vec![
@@ -77,14 +102,16 @@ impl Menu {
                     ('b', Form::RollBack),
                     ('E', Form::EndSoak),
                 ];
-                let urgent = upgrading || pool.is_half_upgraded(resource.project.operations());
+                let urgent = upgrading || resource.is_half_upgraded(pool);
                 if urgent { [recovery, everyday] } else { [everyday, recovery] }.concat()
             }
         };
-        Self { resource, entries, cursor: 0 }
+        let entries =
+            entries.into_iter().map(|(letter, form)| (letter, Pick::Form(resource.id(), form))).collect();
+        Self { title: format!("Change {}", resource.id().short()), entries, cursor: 0 }
     }
 
-    fn by_letter(&self, key: KeyEvent) -> Option<&(char, Form)> {
+    fn by_letter(&self, key: KeyEvent) -> Option<&(char, Pick)> {
         self.entries.iter().find(|(letter, _)| keymap::name(key) == letter.to_string())
     }
 
@@ -94,20 +121,19 @@ impl Menu {
 
     /// Those that no action opens directly.
     pub fn forms_without_keys(self) -> impl Iterator<Item = (ResourceId, Form)> {
-        let (id, direct) =
-            (self.resource.id(), [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()]);
-        self.entries
-            .into_iter()
-            .filter(move |(_, form)| !direct.contains(form))
-            .map(move |(_, form)| (id.clone(), form))
+        let direct = [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()];
+        self.entries.into_iter().filter_map(move |(_, pick)| match pick {
+            Pick::Form(id, form) if !direct.contains(&form) => Some((id, form)),
+            _ => None,
+        })
     }
 
     pub fn scroll(&mut self, motion: Motion) {
         self.cursor = motion.apply(self.cursor, self.entries.len(), self.entries.len());
     }
 
-    /// The form that the key chooses, if it chooses one.
-    pub fn press(&mut self, key: KeyEvent, action: Option<Action>) -> Option<Form> {
+    /// What the key chooses, if anything.
+    pub fn press(&mut self, key: KeyEvent, action: Option<Action>) -> Option<Pick> {
         match action {
             _ if self.has_letter(key) => self.by_letter(key),
             Some(Action::Move(motion)) => {
@@ -116,24 +142,18 @@ impl Menu {
             }
             _ => self.entries.get(self.cursor).filter(|_| key.code == KeyCode::Enter),
         }
-        .map(|(_, form)| form.clone())
+        .map(|(_, pick)| pick.clone())
     }
 
     pub fn draw(&self, frame: &mut Frame, over: Rect) {
-        let inside = paint::popup(
-            frame,
-            over,
-            (48, self.entries.len()),
-            Cell::plain(format!("Change {}", self.resource.id().short())),
-            None,
-        );
+        let inside = paint::popup(frame, over, (48, self.entries.len()), Cell::plain(&self.title), None);
         let offset = paint::scrolled(0, self.cursor, self.entries.len(), inside.height.into());
-        for (i, (letter, form)) in self.entries.iter().enumerate().skip(offset) {
+        for (i, (letter, pick)) in self.entries.iter().enumerate().skip(offset) {
             let row = paint::row(inside, i - offset);
             paint::line(
                 frame.buffer_mut(),
                 row,
-                &[Tone::Busy.of(format!(" {letter}  ")), Cell::plain(form.name())],
+                &[Tone::Busy.of(format!(" {letter}  ")), Cell::plain(pick.name())],
             );
             if i == self.cursor {
                 paint::highlight(frame.buffer_mut(), row);

@@ -14,6 +14,7 @@ mod event;
 mod grid;
 mod help;
 mod keymap;
+mod live;
 mod menu;
 mod outside;
 mod paint;
@@ -30,7 +31,6 @@ mod tracker;
 mod view;
 mod views;
 
-pub use driver::Source;
 pub use preferences::{Overrides, Preferences};
 pub use program::KubeAccess;
 pub use session::run;

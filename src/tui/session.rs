@@ -8,12 +8,13 @@ use futures::future::{LocalBoxFuture, OptionFuture};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::app::App;
-use super::driver::{Driver, Source};
+use super::driver::Driver;
 use super::event::{Effect, Event};
 use super::keymap;
 use super::program::RunFailure;
 use super::settings::Settings;
 use super::terminal::{Screen, stop_process};
+use crate::connection::Source;
 use crate::files::off_thread;
 
 /// The most events that are handled between two frames.

@@ -23,9 +23,9 @@ const fn days(n: i64) -> SignedDuration {
 
 pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
     subject.need_cluster("An exclusion")?;
-    let start = wanted
-        .start
-        .unwrap_or(Timestamp::from_second(subject.facts.now.as_second()).unwrap_or(subject.facts.now));
+    let start = wanted.start.unwrap_or(
+        Timestamp::from_second(subject.view.read_at().as_second()).unwrap_or(subject.view.read_at()),
+    );
     let new = Exclusion { start: Some(start), ..wanted.clone() };
     let mut all = Exclusion::all(subject.cluster());
     match all.iter().find(|old| old.name == new.name) {
@@ -144,7 +144,7 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
     let (reason, remedy) = if new.name.trim().is_empty() {
         ("An exclusion needs a name.".into(), "")
     } else if new.length().is_some_and(|length| !length.is_positive())
-        || new.end.is_some_and(|end| end <= subject.facts.now)
+        || new.end.is_some_and(|end| end <= subject.view.read_at())
     {
         ("An exclusion must end in the future, and after it starts.".into(), "")
     } else if all.len() > 20 {
@@ -168,9 +168,10 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
 
 /// Only an exclusion of all upgrades may end after support does. Gives what there is to say about one that is taken.
 fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, Stop> {
-    let (cluster, now) = (subject.cluster(), subject.facts.now);
+    let (cluster, now) = (subject.cluster(), subject.view.read_at());
     let minor = cluster.version.map(Version::minor);
-    let support = minor.and_then(|minor| Support::of(cluster, minor, subject.facts.upgrade_info.as_ref()));
+    let support =
+        minor.and_then(|minor| Support::of(cluster, minor, subject.view.upgrade_info_of(None).latest()));
     let Some((minor, support)) = minor.zip(support) else {
         return Ok(Some(format!(
             "The end of support is unknown. If that comes first: {}",

@@ -21,9 +21,9 @@ pub use assign::own_document;
 pub use misuse::Misuse;
 
 use super::step::{Effect, Undo};
-use super::{Change, Facts, Guard, Step, Verdict};
+use super::{Action, Change, Guard, Step, Verdict};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Cluster, Document, Offer, Pool, ResourceId, Version};
+use crate::fleet::{Cluster, ClusterView, Document, Offer, Operation, Pool, Problem, ResourceId, Version};
 use crate::gcp::{Call, Request};
 use crate::text;
 
@@ -39,15 +39,15 @@ fn invalid(reason: impl Into<String>, remedy: impl Into<String>) -> Stop {
     Stop::Blocked(Guard::Invalid.says(reason, remedy))
 }
 
-/// The target of a change, among the facts.
+/// The target of a change, in its cluster.
 pub(super) struct Subject<'a> {
     pub id: &'a ResourceId,
-    pub facts: &'a Facts,
+    pub view: &'a ClusterView,
     pub pool: Option<&'a Pool>,
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(id: &'a ResourceId, facts: &'a Facts) -> Result<Self, Stop> {
+    pub fn new(id: &'a ResourceId, view: &'a ClusterView) -> Result<Self, Stop> {
         let gone = || {
             Stop::Blocked(
                 Guard::Changed.says(format!("{id} no longer exists."), "Look at the cluster again."),
@@ -56,13 +56,13 @@ impl<'a> Subject<'a> {
         let pool = id
             .pool
             .as_ref()
-            .map(|name| facts.cluster.pool(name).map(|pool| &**pool).ok_or_else(gone))
+            .map(|name| view.cluster.pool(name).map(|pool| &**pool).ok_or_else(gone))
             .transpose()?;
-        Ok(Self { id, facts, pool })
+        Ok(Self { id, view, pool })
     }
 
     pub fn cluster(&self) -> &'a Cluster {
-        &self.facts.cluster
+        &self.view.cluster
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -72,9 +72,9 @@ impl<'a> Subject<'a> {
     /// A sentence that lists the versions that it may take.
     pub fn valid_versions(&self) -> String {
         let targets = self
-            .facts
-            .offer
-            .as_ref()
+            .view
+            .offer()
+            .latest()
             .map(|offer| offer.targets(self.cluster(), self.pool))
             .unwrap_or_default();
         match targets.len() {
@@ -88,10 +88,21 @@ impl<'a> Subject<'a> {
     }
 
     fn offer(&self) -> Result<&'a Offer, Stop> {
-        self.facts
-            .offer
-            .as_deref()
-            .map_err(|problem| Stop::Blocked(Guard::Version.says(&problem.message, &problem.remedy)))
+        if self.view.project.saved {
+            return Err(Stop::Blocked(
+                Guard::Version.says("A saved fleet does not hold the offered versions.", ""),
+            ));
+        }
+        let offer = self.view.offer().fresh("The offered versions");
+        offer.map_err(|problem| Stop::Blocked(Guard::Version.says(problem.message, problem.remedy)))
+    }
+
+    /// Those on the cluster. A saved fleet has none, and its plans are never sent.
+    pub fn operations(&self) -> Result<Vec<&'a Operation>, Problem> {
+        if self.view.project.saved {
+            return Ok(Vec::new());
+        }
+        self.view.cluster_operations().fresh("The operations")
     }
 
     fn document(&self) -> &'a Document {
@@ -158,11 +169,11 @@ impl<'a> Subject<'a> {
             title,
             edits: Vec::new(),
             remarks: Vec::new(),
-            request,
+            action: Action::Gke(request),
             gcloud: None,
             effect,
             basis: Vec::new(),
-            after: self.facts.cluster.clone(),
+            after: self.view.cluster.clone(),
             expect: Vec::new(),
             undo: Undo::Impossible("It has no inverse.".into()),
         }

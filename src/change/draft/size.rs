@@ -68,9 +68,7 @@ pub fn sized(pool: Pool, per_zone: u32) -> Pool {
 pub fn resize(subject: &Subject, wanted: Count) -> Draft {
     let pool = subject.need_pool("resize")?;
     let (to, zones) = (per_zone(pool, wanted)?, pool.zone_count());
-    if pool.blue_green_phase().is_some()
-        && !subject.facts.known_operations().iter().any(|op| op.is_active() && op.is_on(subject.id))
-    {
+    if pool.blue_green_phase().is_some() && !subject.view.active_operations().any(|op| op.is_on(subject.id)) {
         return Err(invalid(
             "A blue-green upgrade is half done, so the pool has two sets of nodes.",
             "Resume it or roll it back first.",

@@ -11,13 +11,12 @@ use crate::gcp::{Call, Request};
 
 impl Subject<'_> {
     fn running_upgrade(&self) -> Option<&Operation> {
-        let upgrading =
-            |op: &&Operation| op.is_active() && op.kind == OperationKind::UpgradeNodes && op.is_on(self.id);
-        self.facts.known_operations().iter().find(upgrading)
+        let upgrading = |op: &&Operation| op.kind == OperationKind::UpgradeNodes && op.is_on(self.id);
+        self.view.active_operations().find(upgrading)
     }
 
     fn is_half_upgraded(&self) -> bool {
-        self.pool.is_some_and(|pool| pool.is_half_upgraded(self.facts.known_operations()))
+        self.pool.is_some_and(|pool| self.view.is_half_upgraded(pool))
     }
 
     /// The version that a prefix names: the newest valid match or, so that the guard can say why
@@ -133,9 +132,7 @@ pub fn resume(subject: &Subject) -> Draft {
 pub fn cancel(subject: &Subject) -> Draft {
     subject.need_pool("cancel an upgrade on")?;
     subject
-        .facts
-        .operations
-        .as_ref()
+        .operations()
         .map_err(|problem| Stop::Blocked(Guard::Busy.says(&problem.message, &problem.remedy)))?;
     let operation = (subject.running_upgrade()).ok_or_else(|| {
         invalid("No node upgrade is running on this pool.", "Only node upgrades can be cancelled.")
@@ -161,8 +158,7 @@ pub fn cancel(subject: &Subject) -> Draft {
 pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
     let pool = subject.need_pool("roll back")?;
     // While it runs, or if the operations can't be read, `busy` has the better words.
-    if !subject.is_half_upgraded() && subject.running_upgrade().is_none() && subject.facts.operations.is_ok()
-    {
+    if !subject.is_half_upgraded() && subject.running_upgrade().is_none() && subject.operations().is_ok() {
         let reason = "No upgrade of this pool was cancelled or failed, so a rollback would change nothing.";
         return Err(invalid(reason, "To go back, upgrade it to the older version."));
     }
@@ -195,7 +191,7 @@ pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
 pub fn end_soak(subject: &Subject) -> Draft {
     let pool = subject.need_pool("end the soak of")?;
     if pool.blue_green_phase() != Some(SOAKING)
-        || (subject.facts.operations.is_ok() && subject.running_upgrade().is_none())
+        || (subject.operations().is_ok() && subject.running_upgrade().is_none())
     {
         return Err(invalid(
             "The pool is not in the soak of a running blue-green upgrade.",

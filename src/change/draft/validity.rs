@@ -149,7 +149,8 @@ fn channel(subject: &Subject, after: &Document) -> Checked {
     else {
         require(!cluster.is_autopilot(), "An Autopilot cluster is always on a channel.", "")?;
         let narrow = Exclusion::all(cluster).into_iter().find(|exclusion| {
-            exclusion.scope != Scope::NoUpgrades && exclusion.end.is_none_or(|end| end > subject.facts.now)
+            exclusion.scope != Scope::NoUpgrades
+                && exclusion.end.is_none_or(|end| end > subject.view.read_at())
         });
         return narrow.map_or(Ok(()), |narrow| {
             let reason = format!(

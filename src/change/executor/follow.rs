@@ -3,11 +3,11 @@
 
 use jiff::SignedDuration;
 
-use super::{Executor, Phase, Progress, Report};
-use crate::change::facts::operations_on;
+use super::{Executor, Phase, Progress, Report, Show};
 use crate::change::journal::{Claim, Trace};
-use crate::change::{ChangeId, Entry, Outcome, OutcomeKind};
-use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, State};
+use crate::change::{ChangeId, Entry, Journal, JournalError, Outcome, OutcomeKind};
+use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State};
+use crate::poll::operations_on;
 
 /// How many times to look before concluding that something is not there.
 const LOOKS: usize = 6;
@@ -17,8 +17,6 @@ const PATIENCE: usize = 120;
 const LATEST_START: SignedDuration = SignedDuration::from_mins(15);
 /// How long GKE lists an operation.
 const LISTED_FOR: SignedDuration = SignedDuration::from_hours(12 * 24);
-
-type Show<'a> = &'a (dyn Fn(Phase) + Sync);
 
 /// A journalled step with no outcome, which nobody else is following.
 pub struct Orphan {
@@ -33,46 +31,33 @@ enum Search {
 
 impl Executor {
     /// Takes over what a crash or `--no-wait` left open.
-    pub fn adopt(&self) -> Result<Vec<Orphan>, String> {
-        let open = || {
-            let entries = self.journal.read()?.entries.into_iter();
-            Ok::<Vec<Entry>, String>(
-                entries
-                    .filter(|entry| entry.outcome.is_none() && entry.intent.endpoint == self.endpoint)
-                    .collect(),
-            )
-        };
-        let claims: Vec<_> = open()?
-            .into_iter()
-            .filter_map(|entry| Some((self.journal.claim(&entry.id).ok()??, entry.id)))
-            .collect();
-        // Its follower may have finished just before the claim.
-        let still_open = if claims.is_empty() { Vec::new() } else { open()? };
-        let orphan = |(claim, id)| {
-            Some(Orphan { entry: still_open.iter().rfind(|entry| entry.id == id)?.clone(), _claim: claim })
-        };
-        Ok(claims.into_iter().filter_map(orphan).collect())
+    pub async fn adopt(&self) -> Result<Vec<Orphan>, JournalError> {
+        let endpoint = self.endpoint.clone();
+        self.with_journal(move |journal| orphans(journal, &endpoint)).await
     }
 
     /// What became of a change, following it to its end if need be. `None` if it was never journalled, and so never sent.
-    pub(in crate::change) async fn outcome_of(
+    pub async fn outcome_of(
         &self,
         id: &ChangeId,
         report: Report<'_>,
-    ) -> Result<Option<Outcome>, String> {
+    ) -> Result<Option<Outcome>, JournalError> {
         loop {
-            let claim = self
-                .journal
-                .claim(id)
-                .map_err(|error| format!("Can't follow change {}: {error}.", id.as_str()))?;
-            match (self.journal.read()?.entries.into_iter().rfind(|entry| entry.id == *id), claim) {
-                (None, _) => return Ok(None),
+            let id = id.clone();
+            let look_up = move |journal: &Journal| {
+                let claim = journal
+                    .claim(&id)
+                    .map_err(|source| JournalError::Unclaimable { id: id.clone(), source })?;
+                Ok((journal.read()?.last_step_of(&id).cloned(), claim))
+            };
+            match self.with_journal(look_up).await? {
                 (Some(Entry { outcome: Some(outcome), .. }), _) => return Ok(Some(outcome)),
+                // Another instance has it, and will journal what happens.
+                (_, None) => self.clock.pause().await,
+                (None, Some(_)) => return Ok(None),
                 (Some(entry), Some(claim)) => {
                     return Ok(Some(self.resume(Orphan { entry, _claim: claim }, true, report).await));
                 }
-                // Another instance follows it, and will journal the outcome.
-                (Some(_), None) => self.pause().await,
             }
         }
     }
@@ -100,48 +85,44 @@ impl Executor {
         if !entry.sent {
             show(Phase::Searching);
             match self.search(&entry).await {
-                Ok(Search::Landed(operation)) => self.mark_sent(&mut entry, operation),
+                Ok(Search::Landed(operation)) => self.mark_sent(&mut entry, operation).await,
                 Ok(Search::NoTrace) => return self.conclude_without_trace(&entry).await,
                 Err(problem) => return unknown(&problem),
             }
         }
-        let cancels =
-            if let Trace::Cancels(operation) = &entry.intent.trace { Some(operation) } else { None };
-        if let Some(id) = entry.operation.as_ref().or(cancels) {
-            let operation = match self.follow(&entry, id, wait, show).await {
-                Ok(operation) if operation.is_active() => {
-                    return OutcomeKind::Started.because(format!("GKE is at work on {id}."));
-                }
-                Ok(operation) => operation,
-                Err(problem) if problem.cause == Cause::NotFound => {
-                    return self.close(
-                        &entry,
-                        OutcomeKind::Unconfirmed.because(format!("GKE no longer knows {id}.")),
-                    );
-                }
-                Err(_) if !wait => return OutcomeKind::Started.because(format!("GKE has it as {id}.")),
-                Err(problem) => return unknown(&problem),
-            };
-            let failure = match (cancels, operation.state) {
-                (Some(_), State::Done) => Some("The upgrade finished before it could be cancelled.".into()),
-                (Some(_), _) => None,
-                (None, _) => operation.failure(),
-            };
-            if let Some(failure) = failure {
-                return self.close(&entry, OutcomeKind::Failed.because(failure));
-            }
+        if let Some(outcome) = self.see_operation_through(&entry, wait, show).await {
+            return outcome;
         }
         show(Phase::Verifying);
-        match self.look(|| async { Ok(self.unmet(&entry).await?.map_or(Ok(()), Err)) }).await {
-            Ok(Ok(())) => {
-                self.close(&entry, OutcomeKind::Succeeded.because("Done, and confirmed by reading it again."))
+        let outcome = match self.look(|| async { Ok(self.unmet(&entry).await?.map_or(Ok(()), Err)) }).await {
+            Ok(Ok(())) => OutcomeKind::Succeeded.because("Done, and confirmed by reading it again."),
+            Ok(Err(unmet)) => OutcomeKind::Unconfirmed.because(format!("GKE reports success, but {unmet}.")),
+            Err(problem) => return unknown(&problem),
+        };
+        self.close(&entry, outcome).await
+    }
+
+    /// `None` if the step has no operation, or that has ended as it should.
+    async fn see_operation_through(&self, entry: &Entry, wait: bool, show: Show<'_>) -> Option<Outcome> {
+        let cancels =
+            if let Trace::Cancels(operation) = &entry.intent.trace { Some(operation) } else { None };
+        let id = entry.operation.as_ref().or(cancels)?;
+        let outcome = match self.follow(entry, id, wait, show).await {
+            Ok(operation) if operation.is_active() => {
+                return Some(OutcomeKind::Started.because(format!("GKE is at work on {id}.")));
             }
-            Ok(Err(unmet)) => self.close(
-                &entry,
-                OutcomeKind::Unconfirmed.because(format!("GKE reports success, but {unmet}.")),
-            ),
-            Err(problem) => unknown(&problem),
-        }
+            Ok(operation) if cancels.is_none() => OutcomeKind::Failed.because(operation.failure()?),
+            Ok(operation) if operation.state == State::Done => {
+                OutcomeKind::Failed.because("The upgrade finished before it could be cancelled.")
+            }
+            Ok(_) => return None,
+            Err(problem) if problem.cause == Cause::NotFound => {
+                OutcomeKind::Unconfirmed.because(format!("GKE no longer knows {id}."))
+            }
+            Err(_) if !wait => return Some(OutcomeKind::Started.because(format!("GKE has it as {id}."))),
+            Err(problem) => return Some(unknown(&problem)),
+        };
+        Some(self.close(entry, outcome).await)
     }
 
     /// Asks until the inner answer is `Ok`, or the looks are used up. Gives the last answer.
@@ -155,7 +136,7 @@ impl Executor {
                 Err(problem) if !problem.is_passing() => return Err(problem),
                 _ => {}
             }
-            tokio::time::sleep(self.pace).await;
+            self.clock.pause().await;
         }
         ask().await
     }
@@ -182,28 +163,9 @@ impl Executor {
             .then_some(None)),
             Trace::NewOperation { on, kind, since, seen } => {
                 let operations = operations_on(&self.reader, cluster).await?;
-                let taken: Vec<_> = self
-                    .journal
-                    .read()
-                    .unwrap_or_default()
-                    .entries
-                    .into_iter()
-                    .filter_map(|e| e.operation)
-                    .collect();
-                let fits = |op: &&Operation| match kind {
-                    Some(kind) => {
-                        op.kind == *kind
-                            && (op.is_on(on)
-                                || *kind == OperationKind::CreateNodePool
-                                    && op.is_on(&cluster.clone().into()))
-                    }
-                    None => {
-                        op.kind != OperationKind::AutoRepairNodes
-                            && (op.is_on(on)
-                                || op.kind == OperationKind::UpdateCluster
-                                    && op.is_on(&cluster.clone().into()))
-                    }
-                };
+                let history = self.with_journal(Journal::read).await.unwrap_or_default();
+                let taken: Vec<_> = history.entries.into_iter().filter_map(|entry| entry.operation).collect();
+                let fits = |op: &&Operation| could_be_started_by(op, on, kind.as_ref());
                 let is_new = |op: &&Operation| {
                     op.started >= *since && !seen.contains(&op.id) && !taken.contains(&op.id)
                 };
@@ -228,7 +190,7 @@ impl Executor {
                 .because("GKE lists no operation for the request, yet the resource reads as planned."),
             _ => OutcomeKind::NotApplied.because("GKE shows no trace of the request. It was not sent again."),
         };
-        self.close(entry, outcome)
+        self.close(entry, outcome).await
     }
 
     async fn follow(
@@ -261,9 +223,36 @@ impl Executor {
                     show(Phase::OutOfTouch(problem.message));
                 }
             }
-            tokio::time::sleep(self.pace).await;
+            self.clock.pause().await;
         }
     }
+}
+
+fn orphans(journal: &Journal, endpoint: &str) -> Result<Vec<Orphan>, JournalError> {
+    let open = || {
+        let mut entries = journal.read()?.entries;
+        entries.retain(|entry| entry.outcome.is_none() && entry.intent.endpoint == endpoint);
+        Ok(entries)
+    };
+    let claim = |entry: Entry| Some((journal.claim(&entry.id).ok()??, entry.id));
+    let claims: Vec<_> = open()?.into_iter().filter_map(claim).collect();
+    // Its follower may have finished just before the claim.
+    let still_open = if claims.is_empty() { Vec::new() } else { open()? };
+    let orphan = |(claim, id)| {
+        Some(Orphan { entry: still_open.iter().rfind(|entry| entry.id == id)?.clone(), _claim: claim })
+    };
+    Ok(claims.into_iter().filter_map(orphan).collect())
+}
+
+/// Whether an operation fits a request on `target`. GKE files some of a pool's under its cluster.
+fn could_be_started_by(operation: &Operation, target: &ResourceId, kind: Option<&OperationKind>) -> bool {
+    let (is_of_its_kind, filed_under_cluster) = match kind {
+        Some(kind) => (operation.kind == *kind, OperationKind::CreateNodePool),
+        None => (operation.kind != OperationKind::AutoRepairNodes, OperationKind::UpdateCluster),
+    };
+    let is_on_cluster =
+        operation.kind == filed_under_cluster && operation.is_on(&target.cluster.clone().into());
+    is_of_its_kind && (operation.is_on(target) || is_on_cluster)
 }
 
 fn unknown(problem: &Problem) -> Outcome {

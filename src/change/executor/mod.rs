@@ -1,21 +1,21 @@
 //! Sends confirmed plans: read again, journal, send once, follow, verify.
 
 mod follow;
+mod recheck;
 
-use std::time::Duration;
+use std::fs::File;
+use std::io;
 
 pub use follow::Orphan;
 
-use super::journal::{Event, FORMAT, Intent, Line, Trace};
-use super::step::Effect;
-use super::{
-    Change, ChangeId, Confirmed, Entry, Facts, Guard, Journal, Outcome, OutcomeKind, Plan, Policy, Step,
-    Verdict,
-};
+use super::action::Receipt;
+use super::journal::{Event, FORMAT, Intent, Line};
+use super::{ChangeId, Confirmed, Entry, Journal, Outcome, OutcomeKind, Plan, Policy, Step};
 use crate::clock::Clock;
-use crate::fleet::{Cause, ClusterId, Operation, OperationKind, Problem, ResourceId, plain};
+use crate::files::off_thread;
+use crate::fleet::{Cause, ClusterId, Operation, OperationId, Problem, ResourceId};
 use crate::gcp::{Reader, Writer};
-use crate::text;
+use crate::{poll, text};
 
 #[derive(Clone, Debug)]
 pub struct Progress {
@@ -41,6 +41,8 @@ pub enum Phase {
 
 pub type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
+type Show<'a> = &'a (dyn Fn(Phase) + Sync);
+
 pub struct Executor {
     reader: Reader,
     /// Absent in read-only mode, so that nothing above can send by mistake.
@@ -49,8 +51,14 @@ pub struct Executor {
     policy: Policy,
     endpoint: String,
     clock: Clock,
-    /// The pause between looks at an operation.
-    pace: Duration,
+}
+
+/// A step whose intent is in the journal.
+struct Prepared {
+    entry: Entry,
+    /// As it was planned on the last read.
+    step: Step,
+    right_to_send: File,
 }
 
 impl Executor {
@@ -62,45 +70,12 @@ impl Executor {
         clock: Clock,
     ) -> Self {
         let writer = policy.read_only.is_none().then_some(writer);
-        Self { reader, writer, journal, policy, endpoint, clock, pace: Duration::from_secs(1) }
+        Self { reader, writer, journal, policy, endpoint, clock }
     }
 
-    #[cfg(test)]
-    pub fn at_pace(self, pace: Duration) -> Self {
-        Self { pace, ..self }
-    }
-
-    pub fn reader(&self) -> &Reader {
-        &self.reader
-    }
-
-    pub(super) fn now(&self) -> jiff::Timestamp {
-        self.clock.now()
-    }
-
-    pub fn endpoint(&self) -> &str {
-        &self.endpoint
-    }
-
-    pub(super) fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
-    pub(super) async fn pause(&self) {
-        tokio::time::sleep(self.pace).await;
-    }
-
-    pub fn journal(&self) -> &Journal {
-        &self.journal
-    }
-
-    pub async fn facts(&self, cluster: &ClusterId) -> Result<Facts, Problem> {
-        Facts::read(&self.reader, cluster, self.clock.now()).await
-    }
-
-    /// The inverse of a journalled change, or of the latest.
-    pub fn inverse(&self, id: Option<&str>) -> Result<(ResourceId, Change), String> {
-        self.journal.read()?.undo(id, &self.endpoint).map_err(|why| why.to_string())
+    async fn with_journal<T: Send + 'static>(&self, work: impl FnOnce(&Journal) -> T + Send + 'static) -> T {
+        let journal = self.journal.clone();
+        off_thread(move || work(&journal)).await
     }
 
     /// Runs the steps in order, and stops at the first that does not succeed. Without `wait`, the
@@ -110,42 +85,39 @@ impl Executor {
         let Some(writer) = &self.writer else {
             return OutcomeKind::Blocked.because(text::join(super::guards::read_only(&self.policy), ""));
         };
-        let _claim = match self.journal.claim(id) {
+        let claimed = id.clone();
+        let _claim = match self.with_journal(move |journal| journal.claim(&claimed)).await {
             Ok(claim) => claim,
             Err(error) => return self.unjournalled(&error),
         };
-        let (total, mut outcome) =
-            (plan.steps().len(), OutcomeKind::Succeeded.because("Nothing had to change."));
+        let total = plan.steps().len();
+        let mut outcome = OutcomeKind::Succeeded.because("Nothing had to change.");
         for (number, step) in (1..).zip(plan.steps()) {
-            let progress = Progress {
-                id: id.clone(),
-                resource: plan.target().clone(),
-                title: step.title.clone(),
-                step: (number, total),
-                phase: Phase::Checking,
+            let show = |phase| {
+                let (id, resource, title) = (id.clone(), plan.target().clone(), step.title.clone());
+                report(Progress { id, resource, title, step: (number, total), phase })
             };
-            let show = |phase| report(Progress { phase, ..progress.clone() });
             show(Phase::Checking);
             outcome = match self.prepare(id, plan, number, step).await {
-                Ok((entry, fresh)) => self.send(writer, entry, &fresh, wait || number < total, &show).await,
+                Ok(prepared) => self.send(writer, prepared, wait || number < total, &show).await,
                 Err(outcome) => outcome,
             };
             if !matches!(outcome.kind, OutcomeKind::Succeeded | OutcomeKind::Started) {
-                if total > 1 {
-                    outcome.detail = format!(
-                        "Stopped at step {number} of {total}; {} done. {}",
-                        text::count(number - 1, "step"),
-                        outcome.detail
-                    );
-                }
-                // Exit code 5 promises that nothing was sent.
-                if number > 1 && outcome.kind == OutcomeKind::Blocked {
-                    outcome.kind = OutcomeKind::Failed;
-                }
-                break;
+                return stopped_at(number, total, outcome);
             }
         }
         outcome
+    }
+
+    /// Instances that share a journal take turns, so that each one's last read sees the other's operation.
+    async fn await_right_to_send(&self, cluster: &ClusterId) -> io::Result<File> {
+        loop {
+            let cluster = cluster.clone();
+            match self.with_journal(move |journal| journal.right_to_send(&cluster)).await? {
+                Some(right) => return Ok(right),
+                None => self.clock.pause().await,
+            }
+        }
     }
 
     /// Plans the step again on a fresh read, and journals the intent if it is still what was confirmed.
@@ -155,52 +127,26 @@ impl Executor {
         plan: &Plan,
         number: usize,
         step: &Step,
-    ) -> Result<(Entry, Step), Outcome> {
+    ) -> Result<Prepared, Outcome> {
         let target = plan.target();
-        let facts = self.facts(&target.cluster).await.map_err(|problem| match problem.cause {
-            Cause::NotFound => blocked([changed("The cluster no longer exists.")]),
-            _ => OutcomeKind::NotApplied.because(format!("Nothing was sent. {problem}")),
-        })?;
-        let fresh =
-            Plan::new(target, &step.change, &facts, &self.policy).map_err(|why| blocked([changed(&why)]))?;
-        let difference = match fresh.steps() {
-            _ if fresh.incarnation != plan.incarnation => Some("Another cluster has taken this name.".into()),
-            [now] => step.basis.iter().zip(&now.basis).find(|(then, now)| then != now).map(
-                |((what, then), (_, now))| match now {
-                    serde_json::Value::String(now) => {
-                        format!("Its {what} changed from {} to {now}.", plain(then))
-                    }
-                    _ => format!("Its {what} changed."),
-                },
-            ),
-            _ if fresh.is_blocked() => None,
-            _ => Some("Someone else has already made this change.".into()),
-        };
-        let mut objections = fresh.objections(&plan.risks());
-        if difference.is_some() || (!objections.is_empty() && !fresh.is_blocked()) {
-            objections.insert(0, changed(&difference.unwrap_or("There is a new risk.".into())));
-        }
-        let (true, [fresh_step]) = (objections.is_empty(), fresh.steps()) else {
-            return Err(blocked(objections));
-        };
-
+        let right_to_send =
+            self.await_right_to_send(&target.cluster).await.map_err(|error| self.unjournalled(&error))?;
+        let view = poll::read_view(&self.reader, &target.cluster, self.clock.now()).await;
+        let view = view.map_err(|problem| recheck::unreadable(&problem))?;
+        let (fresh, accepted) = recheck::still_holds(plan, step, &view, &self.policy)?;
         let intent = Intent {
-            user: format!(
-                "{}@{}",
-                whoami::username().unwrap_or_default(),
-                whoami::hostname().unwrap_or_default()
-            ),
+            user: off_thread(user_and_host).await,
             account: self.reader.account().into(),
             endpoint: self.endpoint.clone(),
             resource: target.clone(),
             what: step.title.clone(),
             steps: plan.steps().len(),
-            edits: fresh_step.edits.clone(),
-            accepted: fresh.risks().into_iter().collect(),
+            edits: fresh.edits.clone(),
+            accepted,
             undoes: plan.undoes.clone(),
-            trace: trace(target, fresh_step, &facts),
-            expect: fresh_step.expect.clone(),
-            undo: fresh_step.undo.clone(),
+            trace: recheck::trace(target, &fresh, &view),
+            expect: fresh.expect.clone(),
+            undo: fresh.undo.clone(),
         };
         let entry = Entry {
             id: id.clone(),
@@ -211,71 +157,73 @@ impl Executor {
             operation: None,
             outcome: None,
         };
-        self.write(&entry, Event::Intent(Box::new(entry.intent.clone())))
-            .map_err(|error| self.unjournalled(&error))?;
-        Ok((entry, fresh_step.clone()))
+        let event = Event::Intent(Box::new(entry.intent.clone()));
+        self.write(&entry, event).await.map_err(|error| self.unjournalled(&error))?;
+        Ok(Prepared { entry, step: fresh, right_to_send })
     }
 
-    async fn send(
-        &self,
-        writer: &Writer,
-        mut entry: Entry,
-        step: &Step,
-        wait: bool,
-        show: &(dyn Fn(Phase) + Sync),
-    ) -> Outcome {
+    async fn send(&self, writer: &Writer, prepared: Prepared, wait: bool, show: Show<'_>) -> Outcome {
+        let Prepared { mut entry, step, right_to_send } = prepared;
         show(Phase::Sending);
-        tracing::info!(change = entry.id.as_str(), "{} {}", step.request.method(), step.request.path());
-        match writer.send(&entry.intent.resource.cluster.project, &step.request).await {
-            Ok(operation) => {
-                self.mark_sent(&mut entry, operation.as_ref().map(|operation| operation.id.clone()));
-                operation.into_iter().for_each(|operation| show(Phase::Following(Box::new(operation))));
+        tracing::info!(change = entry.id.as_str(), "{} {}", step.action.method(), step.action.path());
+        let answer = step.action.perform(writer, &entry.intent.resource).await;
+        drop(right_to_send);
+        match answer {
+            Ok(Receipt::Operation(operation)) => {
+                self.mark_sent(&mut entry, Some(operation.id.clone())).await;
+                show(Phase::Following(operation));
             }
+            Ok(Receipt::Accepted) => self.mark_sent(&mut entry, None).await,
             Err(problem) if problem.cause == Cause::NoAnswer => {
-                tracing::warn!(change = entry.id.as_str(), "{}", problem.message);
-                let mut outcome = self.finish(entry, wait, show).await;
-                if outcome.kind == OutcomeKind::NotApplied {
-                    outcome.detail = format!("{} {}", problem.message, outcome.detail);
-                }
-                return outcome;
+                return self.finish_unanswered(entry, &problem, wait, show).await;
             }
             Err(problem) => {
-                return self.close(
-                    &entry,
-                    OutcomeKind::NotApplied.because(format!("{problem} Nothing was changed.")),
-                );
+                let refused = OutcomeKind::NotApplied.because(format!("{problem} Nothing was changed."));
+                return self.close(&entry, Outcome { cause: Some(problem.cause), ..refused }).await;
             }
         }
         self.finish(entry, wait, show).await
     }
 
-    fn write(&self, entry: &Entry, event: Event) -> std::io::Result<()> {
-        self.journal.append(&Line {
-            version: FORMAT.version(),
-            id: entry.id.clone(),
-            step: entry.step,
-            at: self.clock.now(),
-            event,
-        })
+    async fn finish_unanswered(
+        &self,
+        entry: Entry,
+        problem: &Problem,
+        wait: bool,
+        show: Show<'_>,
+    ) -> Outcome {
+        tracing::warn!(change = entry.id.as_str(), "{}", problem.message);
+        let mut outcome = self.finish(entry, wait, show).await;
+        if outcome.kind == OutcomeKind::NotApplied {
+            outcome.detail = format!("{} {}", problem.message, outcome.detail);
+        }
+        outcome
+    }
+
+    async fn write(&self, entry: &Entry, event: Event) -> io::Result<()> {
+        let (id, at) = (entry.id.clone(), self.clock.now());
+        let line = Line { version: FORMAT.version(), id, step: entry.step, at, event };
+        self.with_journal(move |journal| journal.append(&line)).await
     }
 
     /// If this line is lost, the next start finds the operation again from the intent.
-    fn mark_sent(&self, entry: &mut Entry, operation: Option<crate::fleet::OperationId>) {
-        (entry.sent, entry.operation) = (true, operation.clone());
-        if let Err(error) = self.write(entry, Event::Sent { operation }) {
+    async fn mark_sent(&self, entry: &mut Entry, operation: Option<OperationId>) {
+        entry.sent = true;
+        entry.operation = operation.clone();
+        if let Err(error) = self.write(entry, Event::Sent { operation }).await {
             tracing::error!(change = entry.id.as_str(), "can't write the journal: {error}");
         }
     }
 
-    fn close(&self, entry: &Entry, mut outcome: Outcome) -> Outcome {
+    async fn close(&self, entry: &Entry, mut outcome: Outcome) -> Outcome {
         tracing::info!(change = entry.id.as_str(), outcome = %outcome.kind, "{}", outcome.detail);
-        if let Err(error) = self.write(entry, Event::Outcome(outcome.clone())) {
+        if let Err(error) = self.write(entry, Event::Outcome(outcome.clone())).await {
             outcome.detail += &format!(" This could not be written to the journal: {error}.");
         }
         outcome
     }
 
-    fn unjournalled(&self, error: &std::io::Error) -> Outcome {
+    fn unjournalled(&self, error: &io::Error) -> Outcome {
         OutcomeKind::NotApplied.because(format!(
             "Nothing was sent: can't write the journal {}: {error}.",
             self.journal.path().display()
@@ -283,40 +231,18 @@ impl Executor {
     }
 }
 
-fn changed(reason: &str) -> Verdict {
-    Guard::Changed.says(reason, "Look at it again, and make a new plan.")
+fn user_and_host() -> String {
+    format!("{}@{}", whoami::username().unwrap_or_default(), whoami::hostname().unwrap_or_default())
 }
 
-fn blocked(verdicts: impl IntoIterator<Item = Verdict>) -> Outcome {
-    OutcomeKind::Blocked.because(format!("Nothing was sent. {}", text::join(verdicts, " ")))
-}
-
-fn trace(target: &ResourceId, step: &Step, facts: &Facts) -> Trace {
-    let (on, kind) = match &step.effect {
-        Effect::Cancel(operation) => return Trace::Cancels(operation.clone()),
-        Effect::EndSoak => return Trace::Resource,
-        Effect::AddPool(pool) => (pool.clone().into(), Some(OperationKind::CreateNodePool)),
-        Effect::DeletePool => (target.clone(), Some(OperationKind::DeleteNodePool)),
-        Effect::Resize { .. } => (target.clone(), Some(OperationKind::SetNodePoolSize)),
-        Effect::Management => (target.clone(), Some(OperationKind::SetNodePoolManagement)),
-        Effect::PoolVersion(_) => (target.clone(), Some(OperationKind::UpgradeNodes)),
-        Effect::ControlPlaneVersion(_) => (target.clone(), Some(OperationKind::UpgradeMaster)),
-        // GKE doesn't document the type of these.
-        Effect::InPlace | Effect::Limits | Effect::Recreate { .. } | Effect::RollBack => {
-            (target.clone(), None)
-        }
-    };
-    let operations = facts.known_operations();
-    // With no list to go by, only this machine's clock is left.
-    let since = operations
-        .iter()
-        .filter_map(|op| op.started)
-        .max()
-        .or(facts.operations.is_err().then_some(facts.now));
-    let seen = operations
-        .iter()
-        .filter(|op| op.started.is_none() || op.started == since)
-        .map(|op| op.id.clone())
-        .collect();
-    Trace::NewOperation { on, kind, since, seen }
+fn stopped_at(number: usize, total: usize, mut outcome: Outcome) -> Outcome {
+    if total > 1 {
+        let done = text::count(number - 1, "step");
+        outcome.detail = format!("Stopped at step {number} of {total}; {done} done. {}", outcome.detail);
+    }
+    // Exit code 5 promises that nothing was sent.
+    if number > 1 && outcome.kind == OutcomeKind::Blocked {
+        outcome.kind = OutcomeKind::Failed;
+    }
+    outcome
 }

@@ -34,7 +34,7 @@ struct Case<'a> {
     policy: &'a Policy,
 }
 
-const GUARDS: [fn(&Case) -> Option<Verdict>; 17] = [
+const GUARDS: [fn(&Case) -> Option<Verdict>; 16] = [
     busy,
     version,
     system::last_system_pool,
@@ -46,7 +46,6 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 17] = [
     big_growth,
     size_unknown,
     downgrade,
-    exclusion,
     ownership::owned,
     protected,
     disruption::recreates_nodes,
@@ -56,7 +55,7 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 17] = [
 
 pub(super) fn judge(subject: &Subject, step: &Step, policy: &Policy) -> Vec<Verdict> {
     let case = Case { subject, cluster: subject.cluster(), step, policy };
-    GUARDS.iter().filter_map(|guard| guard(&case)).collect()
+    GUARDS.iter().filter_map(|guard| guard(&case)).chain(exclusions(&case)).collect()
 }
 
 pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
@@ -124,7 +123,7 @@ fn busy(case: &Case) -> Option<Verdict> {
     if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak | Effect::Management) {
         return None;
     }
-    let operations = match &case.subject.facts.operations {
+    let operations = match case.subject.operations() {
         Ok(operations) => operations,
         Err(problem) => {
             return Some(
@@ -144,7 +143,7 @@ fn busy(case: &Case) -> Option<Verdict> {
                 || operation.target.as_ref().is_some_and(|on| on.pool.is_none())
         }
     };
-    let operation = operations.iter().filter(|operation| operation.is_active()).find(conflicts)?;
+    let operation = operations.into_iter().filter(|operation| operation.is_active()).find(conflicts)?;
     let on = operation.target.as_ref().map(|target| target.short()).unwrap_or_default();
     let remedy = if operation.kind == OperationKind::UpgradeNodes && operation.state != State::Cancelling {
         "Wait for it, or cancel it."
@@ -158,8 +157,8 @@ fn busy(case: &Case) -> Option<Verdict> {
 }
 
 fn version(case: &Case) -> Option<Verdict> {
-    let offer = case.subject.facts.offer.as_ref().ok()?;
-    let is_half_upgraded = |pool: &&Arc<Pool>| pool.is_half_upgraded(case.subject.facts.known_operations());
+    let offer = case.subject.view.offer().latest()?;
+    let is_half_upgraded = |pool: &&Arc<Pool>| case.subject.view.is_half_upgraded(pool);
     let raises_minor = matches!(case.step.effect, Effect::ControlPlaneVersion(to) if case.cluster.version.is_some_and(|from| from.minor() < to.minor()));
     // A pool's version shows the target from the start, and says nothing of the nodes left behind.
     if let Some(pool) = case
@@ -250,7 +249,8 @@ fn downgrade(case: &Case) -> Option<Verdict> {
     )
 }
 
-fn exclusion(case: &Case) -> Option<Verdict> {
+/// One for each, so that consent to one is not consent to the next.
+fn exclusions(case: &Case) -> Vec<Verdict> {
     let changes_minor = match case.step.effect {
         Effect::PoolVersion(to) | Effect::ControlPlaneVersion(to) => {
             case.subject.version().is_none_or(|from| from.minor() != to.minor())
@@ -262,15 +262,18 @@ fn exclusion(case: &Case) -> Option<Verdict> {
         Scope::NoMinorUpgrades => changes_minor,
         Scope::NoMinorOrNodeUpgrades => changes_minor || case.replaces_nodes(),
     };
-    let found = Exclusion::in_force(case.cluster, case.subject.pool, case.subject.facts.now)
-        .into_iter()
-        .find(covers)?;
-    let reason = format!(
-        "The exclusion {} says {}, and GKE ignores it for manual changes.",
-        found.name,
-        found.terms()
-    );
-    Some(Guard::Exclusion.says(reason, "Wait, or ask whoever set it."))
+    let of_cluster = Exclusion::all(case.cluster);
+    let verdict = |found: Exclusion| {
+        let reason = format!(
+            "The exclusion {} says {}, and GKE ignores it for manual changes.",
+            found.name,
+            found.terms()
+        );
+        let about = if of_cluster.contains(&found) { found.name } else { case.subject.id.short() };
+        Verdict { about: Some(about), ..Guard::Exclusion.says(reason, "Wait, or ask whoever set it.") }
+    };
+    let in_force = Exclusion::in_force(case.cluster, case.subject.pool, case.subject.view.read_at());
+    in_force.into_iter().filter(covers).map(verdict).collect()
 }
 
 fn protected(case: &Case) -> Option<Verdict> {
@@ -283,7 +286,7 @@ fn protected(case: &Case) -> Option<Verdict> {
 }
 
 fn outside_window(case: &Case) -> Option<Verdict> {
-    let now = case.subject.facts.now;
+    let now = case.subject.view.read_at();
     let window = Window::of(case.cluster, now).filter(|_| case.is_disruptive())?;
     window.next(now).filter(|start| *start > now)?;
     Some(Guard::OutsideWindow.says(

@@ -6,7 +6,7 @@ use super::Case;
 use crate::change::step::Effect;
 use crate::change::{Guard, Verdict};
 use crate::drift::{ClusterLoss, Declared, Owners, Sources, Standing};
-use crate::fleet::{Cluster, Project, Resource, catalogue};
+use crate::fleet::{Cluster, ClusterView, Resource, catalogue};
 use crate::text;
 
 const REMEDY: &str = "Make the change there instead.";
@@ -146,7 +146,5 @@ fn by_baseline(case: &Case, sources: &Sources) -> Option<String> {
 
 /// A cluster and its pools, as a filter takes them.
 fn resources(cluster: Arc<Cluster>) -> Vec<Resource> {
-    let project = Arc::new(Project::new(cluster.id.project.clone()));
-    let whole = Resource { project, cluster, pool: None };
-    whole.pools().chain([whole.clone()]).collect()
+    Resource::all_of(&ClusterView::alone(cluster)).collect()
 }

@@ -25,7 +25,7 @@ impl Case<'_> {
         self.step.after.pools.iter().filter(|pool| qualifies(pool)).any(|pool| {
             let id = pool.id.clone().into();
             let in_motion =
-                self.subject.facts.known_operations().iter().any(|op| op.is_on(&id) && shrinks(op));
+                self.subject.view.project.operations().iter().any(|op| op.is_on(&id) && shrinks(op));
             let stopping = pool.document.parse("status") == Some(Status::Stopping);
             pool.size.running() > Some(0) && !in_motion && !stopping
         })

@@ -14,7 +14,7 @@ async fn a_resize_is_per_zone_and_a_total_must_divide() {
     apply(&rig, "web", &Change::Resize(Count::Total(18))).await;
     assert_eq!(last_body(&rig)["nodeCount"], 6);
     assert_eq!(rig.resource("web").await.nodes(), Some(18));
-    let error = rig.try_plan("web", &Change::Resize(Count::Total(10))).await.unwrap_err();
+    let error = rig.try_plan("web", &Change::Resize(Count::Total(10))).await.unwrap_err().to_string();
     assert_eq!(error, "10 nodes don't divide over 3 zones. The nearest totals are 9 and 12.");
     assert!(rig.plan("web", &resize(6)).await.steps().is_empty());
 }
@@ -127,7 +127,14 @@ async fn the_port_is_closed_at_the_level_that_governs_it() {
     );
     apply(&standard, "c", &Change::ClosePort).await;
     assert_eq!(last_body(&standard)["update"], json!({"desiredNodeKubeletConfig": closed}));
-    assert!(standard.try_plan("c", &Change::ClosePort).await.unwrap_err().contains("not on web (open)"));
+    assert!(
+        standard
+            .try_plan("c", &Change::ClosePort)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("not on web (open)")
+    );
     apply(&standard, "web", &Change::ClosePort).await;
     assert_eq!(standard.resource("web").await.pool.unwrap().port(), Port::Closed);
 
@@ -247,20 +254,29 @@ async fn a_soak_can_be_ended_only_while_it_lasts() {
 async fn a_mistyped_or_misplaced_setting_is_named() {
     let rig = rig(json!({})).await;
     assert!(
-        rig.try_plan("web", &set("pid-limit=2048")).await.unwrap_err().contains("Did you mean pids-limit?")
+        rig.try_plan("web", &set("pid-limit=2048"))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("Did you mean pids-limit?")
     );
     assert_eq!(
-        rig.try_plan("web", &set("channel=rapid")).await.unwrap_err(),
+        rig.try_plan("web", &set("channel=rapid")).await.unwrap_err().to_string(),
         "channel is a setting of a cluster, and this is a pool."
     );
     assert!(
         rig.try_plan("web", &set("max-surge=2 upgradeSettings.maxSurge=3"))
             .await
             .unwrap_err()
+            .to_string()
             .contains("twice")
     );
     assert!(
-        rig.try_plan("c", &resize(2)).await.unwrap_err().ends_with("Name the pool to resize: system, web.")
+        rig.try_plan("c", &resize(2))
+            .await
+            .unwrap_err()
+            .to_string()
+            .ends_with("Name the pool to resize: system, web.")
     );
 }
 

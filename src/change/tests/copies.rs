@@ -6,7 +6,7 @@ async fn request(fields: Value, edits: &str) -> Value {
     let rig = rig(fields).await;
     apply(&rig, "web", &copy("more", edits)).await;
     let plan = rig.plan("web", &copy("another", edits)).await;
-    plan.steps()[0].request.body["nodePool"].clone()
+    plan.steps()[0].action.body()["nodePool"].clone()
 }
 
 fn taint(key: &str, value: &str) -> Value {
@@ -58,5 +58,5 @@ async fn the_pools_exclusion_is_kept_and_a_stock_image_is_not() {
     assert_eq!(sent["config"]["nodeImageConfig"], Value::Null);
 
     let custom = rig(with_image("CUSTOM_CONTAINERD")).await.plan("web", &copy("more", "")).await;
-    assert_eq!(custom.steps()[0].request.body["nodePool"]["config"]["nodeImageConfig"]["image"], "u");
+    assert_eq!(custom.steps()[0].action.body()["nodePool"]["config"]["nodeImageConfig"]["image"], "u");
 }

@@ -13,7 +13,7 @@ async fn upgrade_with(faults: Value) -> (Rig, Outcome) {
 }
 
 fn journalled(rig: &Rig) -> Vec<String> {
-    rig.executor.journal().read().unwrap().entries.iter().map(Entry::state).collect()
+    rig.journal().read().unwrap().entries.iter().map(Entry::state).collect()
 }
 
 #[tokio::test]
@@ -27,7 +27,7 @@ async fn a_write_whose_reply_is_lost_is_found_and_followed_not_sent_again() {
             outcome.detail
         );
         assert_eq!(journalled(&rig), ["succeeded"]);
-        assert!(rig.executor.journal().read().unwrap().entries[0].operation.is_some());
+        assert!(rig.journal().read().unwrap().entries[0].operation.is_some());
     }
 }
 
@@ -78,8 +78,8 @@ async fn an_outcome_that_cannot_be_known_stays_open_until_the_next_start_finds_i
     rig.trouble("p", json!({"faults": []}));
     rig.let_time_run(1);
     let next = rig.restarted().await;
-    let orphan = next.adopt().unwrap().pop().unwrap();
-    assert!(rig.executor.adopt().unwrap().is_empty(), "only one instance follows it");
+    let orphan = next.adopt().await.unwrap().pop().unwrap();
+    assert!(rig.executor.adopt().await.unwrap().is_empty(), "only one instance follows it");
     assert_eq!(next.resume(orphan, true, &|_| {}).await.kind, OutcomeKind::Succeeded);
     assert_eq!((journalled(&rig), rig.writes().len()), (vec!["succeeded".into()], 1));
 }
@@ -103,7 +103,7 @@ async fn success_is_believed_only_after_reading_the_resource() {
     rig.send(rig.plan("web", &resize(5)).await, false).await;
     rig.advance(60);
     apply(&rig, "web", &resize(6)).await;
-    let orphan = rig.executor.adopt().unwrap().pop().unwrap();
+    let orphan = rig.executor.adopt().await.unwrap().pop().unwrap();
     let outcome = rig.executor.resume(orphan, true, &|_| {}).await;
     assert_eq!(
         outcome,
@@ -119,7 +119,7 @@ async fn nothing_is_sent_if_the_intent_cannot_be_written_or_the_last_read_fails(
     rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "clusters", "times": 1}]}));
     assert_eq!(rig.send(plan.clone(), true).await.kind, OutcomeKind::NotApplied);
 
-    std::fs::create_dir_all(rig.executor.journal().path()).unwrap();
+    std::fs::create_dir_all(rig.journal().path()).unwrap();
     let outcome = rig.send(plan, true).await;
     assert!(outcome.detail.starts_with("Nothing was sent: can't write the journal"), "{}", outcome.detail);
     assert!(rig.writes().is_empty());

@@ -1,7 +1,7 @@
 use super::*;
 
 fn lines(rig: &Rig) -> Vec<Value> {
-    std::fs::read_to_string(rig.executor.journal().path())
+    std::fs::read_to_string(rig.journal().path())
         .unwrap()
         .lines()
         .filter_map(|line| serde_json::from_str(line).ok())
@@ -9,7 +9,7 @@ fn lines(rig: &Rig) -> Vec<Value> {
 }
 
 async fn undo(rig: &Rig) {
-    let (id, change) = rig.executor.inverse(None).unwrap();
+    let (id, change) = rig.inverse().unwrap();
     apply(rig, &id.to_string(), &change).await;
 }
 
@@ -32,7 +32,7 @@ async fn each_event_is_one_private_versioned_line() {
     assert!(!lines[0].to_string().contains("sim-test"));
     #[cfg(unix)]
     assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&rig.executor.journal().path().metadata().unwrap()) & 0o777,
+        std::os::unix::fs::MetadataExt::mode(&rig.journal().path().metadata().unwrap()) & 0o777,
         0o600
     );
 }
@@ -41,12 +41,12 @@ async fn each_event_is_one_private_versioned_line() {
 async fn a_torn_line_loses_nothing_else() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(5)).await;
-    let path = rig.executor.journal().path();
+    let path = rig.journal().path();
     // Torn in the middle of a character.
     std::fs::write(&path, [&std::fs::read(&path).unwrap()[..], b"{\"version\":1,\"what\":\"\xc3"].concat())
         .unwrap();
     apply(&rig, "web", &resize(6)).await;
-    let history = rig.executor.journal().read().unwrap();
+    let history = rig.journal().read().unwrap();
     assert_eq!(
         (history.entries.iter().map(Entry::state).collect::<Vec<_>>(), history.skipped),
         (vec!["succeeded".into(); 2], vec![4])
@@ -61,7 +61,7 @@ async fn two_instances_share_it() {
     let append =
         || (0..40).for_each(|_| Journal::new(&rig.folder.path().join("state")).append(&line).unwrap());
     std::thread::scope(|threads| drop([threads.spawn(append), threads.spawn(append)]));
-    let history = rig.executor.journal().read().unwrap();
+    let history = rig.journal().read().unwrap();
     assert_eq!((history.entries.len(), history.skipped.len()), (81, 0));
 }
 
@@ -110,7 +110,7 @@ async fn undo_restores_what_every_step_changed() {
 async fn an_undo_passes_the_same_guards() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(10)).await;
-    let (id, change) = rig.executor.inverse(None).unwrap();
+    let (id, change) = rig.inverse().unwrap();
     assert_eq!(rig.plan(&id.to_string(), &change).await.risks(), [Guard::BigShrink].into());
 }
 
@@ -126,19 +126,19 @@ async fn a_deleted_pool_comes_back_unless_it_had_metadata_of_its_own() {
         rig(with_web(json!({"with": {"config": {"metadata": {"startup-script": "hunter2"}}}}))).await;
     apply(&secretive, "web", &copy("more", "")).await;
     apply(&secretive, "web", &Change::DeletePool).await;
-    assert!(secretive.executor.inverse(None).unwrap_err().contains("never journalled"));
+    assert!(secretive.inverse().unwrap_err().to_string().contains("never journalled"));
     assert!(!json!(lines(&secretive)).to_string().contains("hunter2"));
 }
 
 #[tokio::test]
 async fn what_has_no_inverse_says_why() {
     let rig = rig(with_web(json!({"nodes": [5, 4, 4]}))).await;
-    assert_eq!(rig.executor.inverse(None).unwrap_err(), "The journal holds no change to undo.");
+    assert_eq!(rig.inverse().unwrap_err(), NoUndo::NoChange);
     apply(&rig, "web", &resize(5)).await;
     assert!(
-        rig.executor
-            .inverse(None)
+        rig.inverse()
             .unwrap_err()
+            .to_string()
             .ends_with("The size before was 5 + 4 + 4 = 13 nodes, which no resize can restore.")
     );
 }
@@ -147,7 +147,7 @@ async fn what_has_no_inverse_says_why() {
 async fn an_undo_does_not_overwrite_a_later_change() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(5)).await;
-    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    let (id, inverse) = rig.inverse().unwrap();
     apply(&rig, "web", &resize(6)).await;
     assert_eq!(rig.plan(&id.to_string(), &inverse).await.verdicts()[0].guard, Guard::Changed);
     undo(&rig).await;
@@ -165,13 +165,13 @@ async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
         let passes = json!({"kind": "missing-zones", "on": "writes", "times": steps_before_it_fails});
         let fails = if steps_before_it_fails > 0 { "unavailable" } else { "fail-operation" };
         rig.trouble("p", json!({"faults": [passes, {"kind": fails, "on": "writes", "times": 1}]}));
-        let (id, inverse) = rig.executor.inverse(None).unwrap();
+        let (id, inverse) = rig.inverse().unwrap();
         assert_ne!(
             rig.send(rig.plan(&id.to_string(), &inverse).await, true).await.kind,
             OutcomeKind::Succeeded
         );
 
-        assert_eq!(rig.executor.inverse(None).unwrap().0, id, "{change}");
+        assert_eq!(rig.inverse().unwrap().0, id, "{change}");
         let sent = rig.writes().len();
         undo(&rig).await;
         assert_eq!(
@@ -179,7 +179,7 @@ async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
             (sent + 1, Some(6)),
             "{change}"
         );
-        assert_eq!(rig.executor.inverse(None).unwrap().0.name(), "system");
+        assert_eq!(rig.inverse().unwrap().0.name(), "system");
     }
 }
 
@@ -188,10 +188,10 @@ async fn an_undo_that_still_runs_is_not_passed_over() {
     let rig = rig(json!({})).await;
     apply(&rig, "system", &resize(2)).await;
     apply(&rig, "web", &resize(5)).await;
-    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    let (id, inverse) = rig.inverse().unwrap();
     rig.let_time_run(0);
     rig.send(rig.plan(&id.to_string(), &inverse).await, false).await;
-    assert!(rig.executor.inverse(None).unwrap_err().to_string().contains("has not ended yet"));
+    assert!(rig.inverse().unwrap_err().to_string().contains("has not ended yet"));
 }
 
 #[tokio::test]
@@ -201,7 +201,7 @@ async fn an_undo_that_shrinks_a_pool_has_the_guards_of_that_shrink() {
         json!([{"name": "system", "nodes": [0, 0, 0]}, {"name": "web", "nodes": [1, 1, 1], "with": tainted}]);
     let rig = rig(json!({"pools": pools})).await;
     apply(&rig, "system", &resize(3)).await;
-    let (id, inverse) = rig.executor.inverse(None).unwrap();
+    let (id, inverse) = rig.inverse().unwrap();
     let (undoing, direct) = (rig.plan(&id.to_string(), &inverse).await, rig.plan("system", &resize(0)).await);
     assert_eq!(undoing.risks(), [Guard::BigShrink, Guard::SystemPods].into());
     assert_eq!(

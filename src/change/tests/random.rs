@@ -87,8 +87,8 @@ fn random_assignment(rng: &mut Rng, settings: &'static [catalogue::Setting]) -> 
     Assignment::new(setting.alias, value)
 }
 
-fn random_change(rng: &mut Rng, facts: &Facts) -> (ResourceId, Change) {
-    let cluster = &facts.cluster;
+fn random_change(rng: &mut Rng, view: &crate::fleet::ClusterView) -> (ResourceId, Change) {
+    let cluster = &view.cluster;
     let on_pool = !cluster.pools.is_empty() && rng.u8(..4) > 0;
     let id = if on_pool { pick(rng, &cluster.pools).id.clone().into() } else { cluster.id.clone().into() };
     let settings = if on_pool { catalogue::POOL } else { catalogue::CLUSTER };
@@ -125,7 +125,7 @@ fn random_change(rng: &mut Rng, facts: &Facts) -> (ResourceId, Change) {
                 (rng.u32(..60), pick(rng, &[Scope::NoUpgrades, Scope::NoUpgrades, Scope::NoMinorUpgrades]));
             let until = format!("{}d", start + pick(rng, &[0, 5, 31, 60, 89, 91, 300]));
             Change::AddExclusion(
-                Exclusion::typed(name, Some(&format!("{start}d")), &until, scope, facts.now).unwrap(),
+                Exclusion::typed(name, Some(&format!("{start}d")), &until, scope, view.read_at()).unwrap(),
             )
         }
         (10, false) => Change::RemoveExclusion(name),
@@ -172,17 +172,17 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
     let (mut rng, mut tally) = (Rng::with_seed(seed), BTreeMap::new());
     let rig = rig(random_cluster(&mut rng)).await;
     let cluster = rig.resource("c").await.id();
-    let mut facts = rig.facts(&cluster).await;
+    let mut view = rig.view(&cluster).await;
     for _ in 0..CHANGES_PER_FLEET {
-        let (id, change) = random_change(&mut rng, &facts);
-        let Ok(plan) = Plan::new(&id, &change, &facts, &rig.policy) else { continue };
+        let (id, change) = random_change(&mut rng, &view);
+        let Ok(plan) = Plan::new(&id, &change, &view, &rig.policy) else { continue };
         plan.verdicts().iter().for_each(|verdict| *tally.entry(verdict.guard.to_string()).or_default() += 1);
         if plan.is_blocked() || plan.steps().is_empty() {
             continue;
         }
         // Some are left running, so that later ones meet a busy or half-upgraded cluster. Time stands
         // still for those, or the plan could be overtaken between its two reads.
-        let is_idle = facts.known_operations().iter().all(|operation| !operation.is_active());
+        let is_idle = view.active_operations().next().is_none();
         let wait = plan.steps().len() > 1 || (is_idle && rng.u8(..6) > 0) || change == Change::EndSoak;
         rig.let_time_run(if wait && is_idle { 30 } else { 0 });
         if wait && !is_idle {
@@ -193,13 +193,14 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
                 matches!(outcome.kind, OutcomeKind::Succeeded | OutcomeKind::Started),
                 "seed {seed}: {id} {change:?}: {outcome:?}"
             );
-            *tally.entry(format!("sent {:?}", plan.steps()[0].request.call)).or_default() += 1;
+            let Action::Gke(request) = &plan.steps()[0].action;
+            *tally.entry(format!("sent {:?}", request.call)).or_default() += 1;
         }
         rig.let_time_run(0);
         rig.advance(pick(&mut rng, &[0, 2, 10, 100_000]));
-        let before = std::mem::replace(&mut facts, rig.facts(&cluster).await);
+        let before = std::mem::replace(&mut view, rig.view(&cluster).await);
         if is_idle && wait {
-            check_rules(&before.cluster, &facts.cluster, &plan);
+            check_rules(&before.cluster, &view.cluster, &plan);
         }
     }
     assert!(rig.writes().iter().all(|write| write["applied"] == true), "seed {seed}");

@@ -53,8 +53,8 @@ async fn a_copy_is_judged_with_the_taint_that_gke_will_give_it() {
     let rig = rig(json!({"pools": [{"name": "web", "nodes": [1, 1, 1]}]})).await;
     let id = rig.resource("web").await.id();
     for (machine, fires) in [("machine-type=t2a-standard-4", true), ("machine-type=n2-standard-4", false)] {
-        let facts = rig.plan("web", &copy("new", machine)).await.after(&rig.facts(&id).await);
-        let deletion = Plan::new(&id, &Change::DeletePool, &facts, &rig.policy).unwrap();
+        let view = rig.plan("web", &copy("new", machine)).await.after(&rig.view(&id).await);
+        let deletion = Plan::new(&id, &Change::DeletePool, &view, &rig.policy).unwrap();
         assert_eq!(deletion.risks().contains(&Guard::SystemPods), fires, "{machine}");
     }
 }

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::args::Consent;
-use super::{execute, refused_by};
-use crate::change::rollout::Health;
-use crate::change::{Assignment, Change, Facts, Guard, Plan};
+use super::driving::drive;
+use super::preparing::{load_sources, read_target, refusal, require_consent, require_no_filter};
+use super::single::Ending;
+use crate::change::{Assignment, Guard, Objections, Outcome, OutcomeKind, Plan};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
 use crate::cli::setup::Setup;
-use crate::fleet::{IdQuery, ResourceId};
+use crate::connection::NotStarted;
+use crate::fleet::{ClusterView, IdQuery, ResourceId};
+use crate::job::{Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution, TaskState};
 use crate::report::{self, Block};
 
 #[derive(Debug, clap::Args)]
@@ -28,96 +31,181 @@ pub struct Arguments {
     consent: Consent,
 }
 
-/// Deleting ignores disruption budgets unless the pool is first set to respect them.
-fn retire(setup: &Setup, old: &ResourceId, facts: &Facts) -> Result<Plan, Failure> {
-    Plan::new(old, &Change::RetirePool, facts, &setup.policy).map_err(Failure::usage)
-}
-
-async fn agree(plan: Plan, consent: &Consent) -> Result<crate::change::Confirmed, Failure> {
-    let mut accepted: BTreeSet<Guard> = consent.accepted();
-    if !consent.yes && !plan.is_blocked() {
-        accepted = prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?;
-    }
-    plan.confirm(&accepted)
-        .map_err(|objections| refused_by(&objections.iter().map(|verdict| verdict.guard).collect()))
-}
-
 /// Ctrl-C must stop it between its halves too, or the old pool would be deleted after all.
 pub async fn run(setup: &Setup, arguments: Arguments) -> Done {
     tokio::select! {
         biased;
         _ = tokio::signal::ctrl_c() => Err(Failure::failed(
-            "Interrupted, and nothing more is sent. What GKE already has goes on; `fleetglass history` shows how far it got.",
+            "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.",
         )),
         done = replace(setup, arguments) => done,
     }
 }
 
 async fn replace(setup: &Setup, Arguments { id, edits, name, consent }: Arguments) -> Done {
-    super::require_consent(&consent)?;
-    super::require_no_filter(setup)?;
-    super::load_sources(setup)?;
-    let (old, facts) = super::read_target(setup, &id, &consent).await?;
-    let name = name.unwrap_or_else(|| facts.cluster.free_pool_name(old.name()));
-    let create =
-        Plan::new(&old, &Change::CopyPool { name: name.clone(), count: None, edits }, &facts, &setup.policy)
-            .map_err(Failure::usage)?;
-    // If the old pool could never go, it is better to know before the new one exists.
-    let foreseen = retire(setup, &old, &create.after(&facts))?;
-    let page = [
-        vec![Block::heading(format!("Plan for {old}"))],
-        report::plan::page(&create),
-        vec![Block::heading("Then, once it is healthy")],
-        report::plan::page(&foreseen),
-    ]
-    .concat();
-    match setup.options.format() {
-        _ if !consent.dry_run => output::page_aside(&page),
-        Format::Table => output::page(
-            &[page, report::plan::requests(&create), report::plan::requests(&foreseen)].concat(),
-        )?,
-        format => {
-            output::object(format, &[&create, &foreseen].map(report::plan::data).into_iter().collect())?
+    require_consent(&consent)?;
+    require_no_filter(setup)?;
+    load_sources(setup)?;
+    let unfinished =
+        if setup.is_saved() { Vec::new() } else { setup.connection().await?.replacements().await? };
+    let (old, view) = match read_target(setup, &id, &consent).await {
+        Err(failure) if failure.exit() == Exit::Failed => {
+            deleted_by(setup, &id, &unfinished).await.ok_or(failure)?
+        }
+        found => found?,
+    };
+    let replacing = Replacing { setup, consent: &consent, old: old.clone() };
+    let asked = Substitution { old, name, edits };
+    let earlier = unfinished.into_iter().rfind(|(old, _)| *old == asked.old).map(|(_, job)| job);
+    match earlier.map(|job| (job.as_earlier(&asked, &view), job)) {
+        Some((Earlier::GoesOn, job)) => replacing.go_on(job, &view).await,
+        Some((Earlier::InTheWay, job)) => Err(NotStarted::because_of(&job, &asked.old).into()),
+        Some((Earlier::Obsolete, _)) | None => replacing.begin(asked, &view).await,
+    }
+}
+
+/// The pool that an id names, if it is gone and its replacement has yet to notice.
+async fn deleted_by(
+    setup: &Setup,
+    query: &IdQuery,
+    unfinished: &[(ResourceId, Job)],
+) -> Option<(ResourceId, ClusterView)> {
+    let named: Vec<&ResourceId> =
+        unfinished.iter().map(|(old, _)| old).filter(|old| query.matches(old)).collect();
+    let [old] = named[..] else { return None };
+    let view = setup.connection().await.ok()?.view(&old.cluster).await.ok()?;
+    view.cluster.pool(old.name()).is_none().then(|| (old.clone(), view))
+}
+
+struct Replacing<'a> {
+    setup: &'a Setup,
+    consent: &'a Consent,
+    old: ResourceId,
+}
+
+impl Replacing<'_> {
+    async fn begin(&self, asked: Substitution, view: &ClusterView) -> Done {
+        let replacement = Replacement::new(asked, view, &self.setup.policy).map_err(Failure::usage)?;
+        let plans = [&replacement.creation, &replacement.retirement];
+        let heading = vec![Block::heading(format!("Plan for {}", self.old))];
+        self.show([heading, report::job::replacement(&replacement)].concat(), &plans)?;
+        // Without --yes, each half's risks are asked about in its turn.
+        let excused = match self.consent.yes && !self.consent.dry_run {
+            true => self.consent.accepted(),
+            false => plans.iter().flat_map(|plan| plan.risks()).collect(),
+        };
+        Objections::check(
+            plans.iter().flat_map(|plan| plan.objections(&excused)).map(|verdict| verdict.guard),
+        )?;
+        if self.consent.dry_run {
+            return Ok(Exit::Done);
+        }
+        let accepted = self.ask(&replacement.creation).await?;
+        let deletion = if self.consent.yes { Deletion::Agreed } else { Deletion::Undecided };
+        let job = self.setup.connection().await?.start(replacement.proposal(deletion), &accepted).await?;
+        self.see_through(job).await
+    }
+
+    async fn go_on(&self, job: Job, view: &ClusterView) -> Done {
+        if self.consent.dry_run {
+            let retirement =
+                Replacement::retirement(&self.old, view, &self.setup.policy).map_err(Failure::usage)?;
+            return self.show(report::job::page(&job), &[&retirement]).map(|()| Exit::Done);
+        }
+        Objections::check(self.setup.policy.read_only.map(|_| Guard::ReadOnly))?;
+        output::say(format!("Going on with {}: {}.", report::job::name(&job).to_lowercase(), job.title));
+        self.see_through(job).await
+    }
+
+    fn show(&self, page: Vec<Block>, plans: &[&Plan]) -> Result<(), Failure> {
+        if !self.consent.dry_run {
+            output::page_aside(&page);
+            return Ok(());
+        }
+        match self.setup.options.format() {
+            Format::Table => output::page(
+                &[page, plans.iter().flat_map(|plan| report::plan::requests(plan)).collect()].concat(),
+            ),
+            format => output::object(format, &plans.iter().map(|plan| report::plan::data(plan)).collect()),
         }
     }
-    let excused = if consent.yes && !consent.dry_run {
-        consent.accepted()
-    } else {
-        &create.risks() | &foreseen.risks()
-    };
-    let objections: BTreeSet<Guard> = [&create, &foreseen]
-        .iter()
-        .flat_map(|plan| plan.objections(&excused))
-        .map(|verdict| verdict.guard)
-        .collect();
-    if !objections.is_empty() {
-        return Err(refused_by(&objections));
-    } else if consent.dry_run {
-        return Ok(Exit::Done);
+
+    /// Returns the risks that are accepted.
+    async fn ask(&self, plan: &Plan) -> Result<BTreeSet<Guard>, Failure> {
+        if self.consent.yes || plan.is_blocked() {
+            return Ok(self.consent.accepted());
+        }
+        prompt::confirm(plan.risks(), self.old.name(), &self.consent.accepted()).await
     }
 
-    let new: ResourceId = old.cluster.pool(&name).map_err(Failure::usage)?.into();
-    let health = Health { executor: setup.executor().await?, checker: &setup.checker };
-    let confirmed = agree(create, &consent).await?;
-    let untouched = |why: String| {
-        Failure::failed(format!(
-            "{why}\n{} is untouched. If {name} is there, `fleetglass delete-pool {new}` removes it.",
-            old.name()
-        ))
-    };
-    execute(setup, confirmed, true, false).await.map_err(|failure| untouched(failure.to_string()))?;
-    health.await_healthy(&new, &health.known_trouble(&facts)).await.map_err(untouched)?;
+    async fn see_through(&self, mut job: Job) -> Done {
+        let (old, new) = (self.old.name(), job.kind.new_pool_name().to_owned());
+        let abort = job.id.command("abort");
+        if !job.is_retiring() {
+            job = self.drive(job, Extent::BeforeWave(Replacement::LAST_WAVE)).await.map_err(|failure| {
+                failure.and(format!(
+                    "{old} is untouched. The same command goes on. If {new} is there, `fleetglass delete-pool {}/{new}` removes it.",
+                    self.old.cluster
+                ))
+            })?;
+            output::say(format!("{new} is healthy."));
+        }
+        let job = self.retire(job).await.map_err(|failure| {
+            Failure::failed(failure).and(format!(
+                "{new} is running, and {old} may still be there. The same command goes on, and {abort} keeps both."
+            ))
+        })?;
+        self.ending(&job).await?.print(self.setup.options.format())
+    }
 
-    let deletion = async {
-        let plan = retire(setup, &old, &health.executor.facts(&old.cluster).await?)?;
-        output::say(format!("{name} is healthy."));
-        output::page_aside(&if consent.yes { Vec::new() } else { report::plan::page(&plan) });
-        execute(setup, agree(plan, &consent).await?, !consent.no_wait, true).await
-    };
-    deletion.await.map_err(|failure| {
-        Failure::failed(format!(
-            "{failure}\n{name} is running, and {} may still be there. To finish, run `fleetglass set {old} respect-pdb-on-delete=true` and `fleetglass delete-pool {old}`.",
-            old.name()
-        ))
-    })
+    /// The deletion is reviewed afresh, now that the new pool is there.
+    async fn retire(&self, job: Job) -> Result<Job, Failure> {
+        let connection = self.setup.connection().await?;
+        let view = connection.view(&self.old.cluster).await?;
+        if !job.is_retiring() && view.cluster.pool(self.old.name()).is_some() {
+            let plan =
+                Replacement::retirement(&self.old, &view, &self.setup.policy).map_err(Failure::usage)?;
+            if !self.consent.yes {
+                output::page_aside(&report::plan::page(&plan));
+            }
+            let accepted = self.ask(&plan).await?;
+            let refused = refusal(&plan, &accepted);
+            connection
+                .agree_to_retirement(&job.id, plan.confirm(&accepted).map_err(|_| refused)?, view)
+                .await?;
+        } else if let Ok(approval) = job.approval() {
+            connection.records().request(&job.id, approval).await?;
+        }
+        self.drive(job, if self.consent.no_wait { Extent::UntilAllIsSent } else { Extent::ToTheEnd }).await
+    }
+
+    async fn drive(&self, job: Job, extent: Extent) -> Result<Job, Failure> {
+        let job = drive(self.setup, job, &Orders { extent, accept: self.consent.accepted() }).await?;
+        match job.status {
+            Status::Done | Status::Parked(_) => Ok(job),
+            _ => Err(Failure::failed(report::job::standing(&job))),
+        }
+    }
+
+    /// That of the deletion, as the journal has it.
+    async fn ending(&self, job: &Job) -> Result<Ending, Failure> {
+        let history = self.setup.records().history().await.map_err(Failure::failed)?;
+        let deletion = job.tasks().last().filter(|task| task.state == TaskState::Done);
+        let entry = deletion.and_then(|task| history.last_step_of(task.attempt.as_ref()?));
+        let told = |kind| Outcome { kind, detail: text_of_last_step(job), cause: None };
+        Ok(Ending {
+            id: entry.map_or(job.id.to_string(), |entry| entry.id.to_string()),
+            resource: self.old.clone(),
+            operation: entry.and_then(|entry| entry.operation.clone()),
+            outcome: match entry.map(|entry| entry.outcome.clone()) {
+                Some(None) => told(OutcomeKind::Started),
+                Some(Some(outcome)) if outcome.kind == OutcomeKind::Succeeded => outcome,
+                _ => told(OutcomeKind::Succeeded),
+            },
+        })
+    }
+}
+
+fn text_of_last_step(job: &Job) -> String {
+    job.tasks().last().map(|task| task.detail.clone()).unwrap_or_default()
 }

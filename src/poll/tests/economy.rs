@@ -68,7 +68,7 @@ async fn retry_after_holds_one_api_of_one_project_even_against_a_refresh() {
         asked(&rig, &mut follower).await;
         assert!(asked(&rig, &mut follower).await.iter().all(|word| word == still_asked), "{on}");
         assert!(follower.project.is_rate_limited(), "{on}");
-        assert!(rig.executor.reader().clusters(&"q".parse().unwrap()).await.is_ok());
+        assert!(rig.reader.clusters(&"q".parse().unwrap()).await.is_ok());
     }
 }
 

@@ -14,7 +14,7 @@ use crate::tui::views::{Details, Selection};
 
 impl App {
     pub(super) fn show(&mut self, view: View) {
-        self.effects.extend((view == View::Rollouts).then_some(Effect::ReadRollouts));
+        self.effects.extend((view == View::Rollouts).then_some(Effect::ReadJobs));
         self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
         if view != self.view && view != View::Diff {
             self.remember(move |remembered| remembered.view = Some(view.id()));
@@ -37,7 +37,7 @@ impl App {
         }
     }
 
-    fn key(&self, action: Action) -> String {
+    pub(super) fn key(&self, action: Action) -> String {
         self.data.keys.key(action)
     }
 
@@ -54,6 +54,7 @@ impl App {
         let place = View::TABS.iter().position(|view| *view == self.view).unwrap_or(0);
         let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
         match (action, &mut self.details) {
+            (Action::Edit | Action::Open, None) if let Some(id) = &selection.job => self.open_job_menu(id),
             (Action::Quit, _) => self.quit(false),
             (Action::Show(view), _) => self.show(view),
             (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
@@ -79,13 +80,7 @@ impl App {
                 }
             }
             (Action::RollOut, _) => self.roll_out(selection),
-            (Action::Pause, _) => match selection.rollout {
-                Some(id) => self.effects.push(Effect::Pause(id)),
-                None => self.tell(format!(
-                    "To pause a rollout, select it in Rollouts: {}.",
-                    self.key(Action::Show(View::Rollouts))
-                )),
-            },
+            (Action::Pause, _) => self.pause_job(selection.job),
             (Action::Diff, _) => self.show(View::Diff),
             (Action::Expected, _) => {
                 self.data.with_expected ^= true;
@@ -133,34 +128,6 @@ impl App {
         } else if let Some(resource) = selection.resource.and_then(|id| self.resource(&id)) {
             self.details = Some(Details::new(resource.id()));
             self.read_nodes();
-        }
-    }
-
-    /// On every resource that has the selected finding, or else on those marked.
-    fn roll_out(&mut self, selection: Selection) {
-        let selected: Vec<ResourceId> = match selection.rule {
-            Some(rule) => {
-                let alike = self.data.fleet.findings.ranked(|finding| {
-                    finding.rule.id == rule
-                        && finding.muted.is_none()
-                        && self.data.filter.matches(&finding.resource)
-                });
-                alike.iter().map(|finding| finding.resource.id()).collect()
-            }
-            None => self.data.marked.clone(),
-        };
-        let suggested = selection
-            .fix
-            .flatten()
-            .filter(|_| selection.rule.is_some())
-            .map_or("upgrade".into(), |form| form.as_goal());
-        match (self.settings.policy.read_only, selected.first().cloned()) {
-            (Some(why), _) => self.tell(why),
-            (_, Some(first)) => self.open_form(&first, Form::Rollout(selected, suggested)),
-            (_, None) => self.tell(format!(
-                "Mark clusters or pools with {} first, or select a finding in the Overview.",
-                self.key(Action::Mark)
-            )),
         }
     }
 

@@ -9,6 +9,7 @@ use super::{App, Overlay};
 use crate::tui::actions::{Action, Motion};
 use crate::tui::event::{Effect, Event};
 use crate::tui::keymap;
+use crate::tui::menu::Pick;
 
 /// Rows for each notch of the wheel.
 const WHEEL: usize = 3;
@@ -58,9 +59,11 @@ impl App {
                 self.overlay = None
             }
             Some(Overlay::Menu(menu)) => {
-                if let Some((form, id)) = menu.press(key, action).map(|form| (form, menu.resource.id())) {
-                    self.overlay = None;
-                    self.open_form(&id, form);
+                let Some(pick) = menu.press(key, action) else { return };
+                self.overlay = None;
+                match pick {
+                    Pick::Form(id, form) => self.open_form(&id, form),
+                    Pick::Steer(id, steering) => self.steer(&id, steering),
                 }
             }
             Some(Overlay::Help(_) | Overlay::Columns(_)) if let Some(Action::Move(motion)) = action => {
@@ -122,7 +125,7 @@ impl App {
     /// What leaving this fleet now would cut short.
     pub(super) fn unfinished(&self) -> Option<&'static str> {
         let rollout =
-            self.running_rollouts().next().map(|_| "A rollout is running, and its next steps would wait.");
+            self.running_jobs().next().map(|_| "A rollout is running, and its next steps would wait.");
         rollout.or(self
             .tracker
             .has_unsent()

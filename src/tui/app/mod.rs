@@ -6,6 +6,7 @@ mod draw;
 mod external;
 mod finding;
 mod input;
+mod jobs;
 mod panes;
 
 use std::collections::{HashMap, VecDeque};
@@ -16,7 +17,7 @@ use ratatui::layout::Rect;
 use self::panes::{Outdated, Slot};
 use super::analysis::Analysis;
 use super::chooser::Chooser;
-use super::dialog::{Dialog, Form, Gate, Step};
+use super::dialog::{Agreed, Dialog, Form, Gate, Step};
 use super::event::{Effect, Event};
 use super::help::Help;
 use super::keymap;
@@ -29,11 +30,11 @@ use super::ticket::Ticket;
 use super::tracker::Tracker;
 use super::view::View;
 use super::views::{Data, Details, Selection};
-use crate::change::rollout::{Rollout, State};
-use crate::change::{ChangeId, Phase};
+use crate::change::Phase;
 use crate::config::{MemoryError, Remembered};
 use crate::drift::SourceError;
 use crate::fleet::{Filter, ProjectId, Resource, ResourceId, Size, Snapshot};
+use crate::job::{Job, JobId};
 use crate::report::{Cell, Tone};
 
 /// What has the keyboard, other than the view.
@@ -72,8 +73,8 @@ pub struct App {
     details: Option<Details>,
     overlay: Option<Overlay>,
     tracker: Tracker,
-    /// The rollouts that this dashboard drives or has driven.
-    driven: HashMap<ChangeId, Arc<Rollout>>,
+    /// The jobs that this dashboard drives or has driven.
+    driven: HashMap<JobId, Arc<Job>>,
     gate: Gate,
     /// Shown until the next key.
     notice: Option<Cell>,
@@ -102,7 +103,7 @@ impl App {
             }),
             with_expected: false,
             marked: Vec::new(),
-            rollouts: Vec::new(),
+            jobs: Vec::new(),
             filter: settings.filter.clone(),
             history: Ok(Arc::default()),
             extra_columns: remembered.settings_columns.iter().chain(of_config).cloned().collect(),
@@ -179,29 +180,15 @@ impl App {
             Event::Arranged(view, rows) => self.take_rows(view, rows),
             Event::Tick => {
                 self.tracker.expire(self.data.now);
-                self.effects.extend((self.view == View::Rollouts).then_some(Effect::ReadRollouts));
+                self.effects.extend((self.view == View::Rollouts).then_some(Effect::ReadJobs));
                 let watched = self.selection().resource.map(|id| id.cluster.project);
                 if std::mem::replace(&mut self.watched, watched.clone()) != watched {
                     self.effects.push(Effect::Watch(watched));
                 }
             }
             Event::Notice(message) => self.tell(message),
-            Event::Rollouts(all) => self.take_rollouts(all.into_iter().map(Arc::new).collect()),
-            Event::Driven(rollout) => {
-                let before = self.driven.insert(rollout.id.clone(), rollout.clone());
-                let is_new = before.is_none();
-                if rollout.state != State::Running
-                    && before.is_some_and(|before| before.state == State::Running)
-                {
-                    self.effects.push(Effect::Notify(format!("{}: {}", rollout.title, rollout.state)));
-                }
-                // One that has just been started is the one to pause, if any is.
-                let first_row = format!("{} 0", rollout.id.as_str());
-                self.take_rollouts(vec![rollout]);
-                if is_new && self.view == View::Rollouts {
-                    self.show_row(View::Rollouts, first_row);
-                }
-            }
+            Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),
+            Event::Driven(job) => self.take_driven(job),
             Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
             Event::Suspend | Event::Continued => {}
             Event::Sources(failure) => self.source_failure = failure,
@@ -214,7 +201,7 @@ impl App {
                 }
             }
             Event::History(history) => {
-                self.data.history = history.map(Arc::new);
+                self.data.history = history.map(Arc::new).map_err(Arc::new);
                 self.outdate_view(View::History, Outdated::ByData);
             }
             Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
@@ -222,7 +209,7 @@ impl App {
             }
             Event::Inverse(Ok(_)) => {}
             Event::Inverse(Err(why)) => self.tell(why),
-            Event::Facts(ticket, facts) => self.with_dialog(|dialog| dialog.receive(ticket, facts)),
+            Event::Views(ticket, views) => self.with_dialog(|dialog| dialog.receive(ticket, views)),
             Event::Alarm(ticket) => self.with_dialog(|dialog| dialog.alarm(ticket)),
             Event::Progress(progress) => {
                 let is_journalled = !matches!(progress.phase, Phase::Checking);
@@ -253,22 +240,11 @@ impl App {
 
     /// What to print after the terminal is given back.
     pub fn farewell(&self) -> Vec<String> {
-        self.tracker.farewell().into_iter().chain(self.running_rollouts().map(Rollout::farewell)).collect()
-    }
-
-    fn running_rollouts(&self) -> impl Iterator<Item = &Rollout> {
-        self.driven.values().map(|rollout| &**rollout).filter(|rollout| rollout.state == State::Running)
-    }
-
-    /// What this dashboard is driving, it knows better than a read of the disk.
-    fn take_rollouts(&mut self, read: Vec<Arc<Rollout>>) {
-        for rollout in read {
-            let own = self.driven.get(&rollout.id).filter(|own| own.state == State::Running);
-            self.data.rollouts.retain(|other| other.id != rollout.id);
-            self.data.rollouts.push(own.cloned().unwrap_or(rollout));
-        }
-        self.data.rollouts.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
-        self.outdate_view(View::Rollouts, Outdated::ByData);
+        self.tracker
+            .farewell()
+            .into_iter()
+            .chain(self.running_jobs().map(crate::report::job::farewell))
+            .collect()
     }
 
     fn tell(&mut self, message: impl ToString) {
@@ -298,17 +274,13 @@ impl App {
     fn open_form(&mut self, id: &ResourceId, form: Form) {
         let Some(resource) = self.resource(id) else { return };
         self.tickets += 1;
-        self.effects.push(match &form {
-            Form::Rollout(selected, _) => Effect::ReadFacts(self.tickets, selected.clone()),
-            _ => Effect::ReadFacts(self.tickets, vec![id.clone()]),
-        });
-        self.overlay = Some(Overlay::Dialog(Box::new(Dialog::new(
-            self.tickets,
-            &resource,
-            form,
-            self.settings.policy.clone(),
-            self.data.now,
-        ))));
+        let about = match &form {
+            Form::Rollout { selection, .. } => selection.resources.clone(),
+            _ => vec![id.clone()],
+        };
+        self.effects.push(Effect::ReadViews(self.tickets, about));
+        let dialog = Dialog::new(self.tickets, resource, form, self.settings.policy.clone());
+        self.overlay = Some(Overlay::Dialog(dialog.into()));
     }
 
     fn with_dialog(&mut self, act: impl FnOnce(&mut Dialog) -> Step) {
@@ -323,16 +295,14 @@ impl App {
                 dialog.arm(self.tickets);
                 self.effects.push(Effect::Alarm(self.tickets, after));
             }
-            Step::Roll(proposal, accepted) => {
+            Step::Send(agreed) => {
                 self.overlay = None;
-                self.data.marked.clear();
-                self.outdate_view(View::Diff, Outdated::ByUser);
-                self.show(View::Rollouts);
-                self.effects.push(Effect::Roll(proposal, accepted));
-            }
-            Step::Send(confirmed) => {
-                self.overlay = None;
-                self.effects.push(Effect::Execute(confirmed));
+                if matches!(agreed, Agreed::Job(..)) {
+                    self.data.marked.clear();
+                    self.outdate_view(View::Diff, Outdated::ByUser);
+                    self.show(View::Rollouts);
+                }
+                self.effects.push(Effect::Send(agreed));
             }
         }
     }

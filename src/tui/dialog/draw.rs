@@ -4,7 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Color;
 
-use super::{Dialog, Form, Offered};
+use super::{Dialog, Offered};
 use crate::report::{Block, Cell, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::keymap::Hint;
@@ -47,11 +47,8 @@ impl Dialog {
             .min(if self.name.is_some() { 0 } else { usize::MAX });
         let (above, beneath) = (fields + usize::from(fields > 0), 2 + usize::from(self.name.is_some()));
         let height = (above + lines.len() + beneath).max(8);
-        let subject = match &self.form {
-            Form::Rollout(selected, _) => format!("{} selected", selected.len()),
-            _ => self.target.to_string(),
-        };
-        let title = Cell::plain(format!("{} · {subject}", self.form.name()));
+        let (doing, subject) = self.title();
+        let title = Cell::plain(format!("{doing} · {subject}"));
         let title = if title.width() + 4 > width.into() { Cell::plain(subject) } else { title };
         let inside = paint::popup(frame, over, (width, height), title, colour).inner(Margin::new(1, 0));
         let heights =
@@ -108,7 +105,7 @@ impl Dialog {
                     },
                 ),
             ),
-            (self.offers_limits(), ("a", "edit its limits instead")),
+            (self.offered_limits().is_some(), ("a", "edit its limits instead")),
             (editing && self.fields.len() > 1, ("↑↓", "field")),
             (editing && self.fields.get(self.focus).is_some_and(|field| field.is_choice()), ("←→", "choose")),
             (editing && self.command().is_some(), ("ctrl-y", "copy gcloud")),

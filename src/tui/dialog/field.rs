@@ -9,6 +9,38 @@ use crate::report::{Cell, Tone};
 use crate::tui::paint;
 use crate::tui::prompt::TextBox;
 
+/// Which field of a form is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Name {
+    #[strum(to_string = "Nodes per zone")]
+    PerZone,
+    Version,
+    #[strum(to_string = "Name")]
+    Called,
+    Until,
+    Scope,
+    Exclusion,
+    #[strum(to_string = "Disruption budgets")]
+    Budgets,
+    #[strum(to_string = "Change")]
+    Goal,
+    #[strum(to_string = "Clusters at once")]
+    AtOnce,
+    Soak,
+    #[strum(to_string = "Start steps")]
+    StepStart,
+    #[strum(to_string = "Start waves")]
+    WaveStart,
+    #[strum(to_string = "Clusters that may fail")]
+    Failures,
+    #[strum(to_string = "Delete the old pool")]
+    Deletion,
+    #[strum(to_string = "Leave out")]
+    Skipped,
+    /// By its alias.
+    Setting(&'static str),
+}
+
 #[derive(Clone)]
 enum Input {
     Text(TextBox),
@@ -17,33 +49,33 @@ enum Input {
 
 #[derive(Clone)]
 pub struct Field {
+    pub name: Name,
     pub label: &'static str,
     input: Input,
     hint: String,
     initial: String,
-    /// The setting's alias, and its present value.
-    setting: Option<(&'static str, String)>,
+    /// A setting's value on the resource.
+    present: String,
 }
 
 impl Field {
-    pub fn text(label: &'static str, initial: &str, hint: impl Into<String>) -> Self {
-        Self {
-            label,
-            input: Input::Text(TextBox::new(initial, true)),
-            hint: hint.into(),
-            initial: initial.into(),
-            setting: None,
-        }
+    pub fn text(name: Name, initial: &str, hint: impl Into<String>) -> Self {
+        Self::new(name, Input::Text(TextBox::new(initial, true)), initial.into(), hint.into())
     }
 
-    pub fn choice(label: &'static str, options: Vec<String>, initial: &str) -> Self {
+    pub fn choice(name: Name, options: impl IntoIterator<Item = impl ToString>, initial: &str) -> Self {
+        let options: Vec<String> = options.into_iter().map(|option| option.to_string()).collect();
         let chosen = options.iter().position(|option| option == initial).unwrap_or(0);
         let initial = options.get(chosen).cloned().unwrap_or_default();
-        Self { label, input: Input::Choice(options, chosen), hint: String::new(), initial, setting: None }
+        Self::new(name, Input::Choice(options, chosen), initial, String::new())
     }
 
-    pub fn for_setting(self, alias: &'static str, present: String) -> Self {
-        Self { setting: Some((alias, present)), ..self }
+    fn new(name: Name, input: Input, initial: String, hint: String) -> Self {
+        Self { name, label: name.into(), input, hint, initial, present: String::new() }
+    }
+
+    pub fn for_setting(self, label: &'static str, present: String) -> Self {
+        Self { label, present, ..self }
     }
 
     pub fn value(&self) -> &str {
@@ -63,7 +95,10 @@ impl Field {
 
     /// The change to its setting, if it makes one. An empty field means the default.
     pub fn assignment(&self) -> Option<Assignment> {
-        let (alias, _) = self.setting.as_ref().filter(|(_, present)| present != self.value().trim())?;
+        let Name::Setting(alias) = self.name else { return None };
+        if self.present == self.value().trim() {
+            return None;
+        }
         Some(if self.value().trim().is_empty() {
             Assignment::unset(alias)
         } else {
@@ -73,7 +108,7 @@ impl Field {
 
     /// Takes over what was typed into its like before the fresh data came.
     pub fn inherit(&mut self, earlier: &[Self]) {
-        if let Some(old) = earlier.iter().find(|old| old.label == self.label && old.is_edited()) {
+        if let Some(old) = earlier.iter().find(|old| old.name == self.name && old.is_edited()) {
             self.input = old.input.clone();
         }
     }
@@ -99,7 +134,7 @@ impl Field {
     }
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, label_width: usize, focused: bool) {
-        let changed = self.setting.is_some() && self.assignment().is_some();
+        let changed = self.assignment().is_some();
         let label = format!(
             "{} {:label_width$} {} ",
             if focused { "›" } else { " " },

@@ -1,15 +1,16 @@
-//! The forms: which fields each change has, and the [`Change`] that they add up to.
+//! The forms, and which fields each has.
 
 use strum::VariantNames;
 
-use super::field::Field;
-use crate::change::rollout::{Goal, Pace};
-use crate::change::{Assignment, Change, Count, Facts};
+use super::field::{Field, Name};
+use crate::change::Change;
 use crate::checks::Fix;
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::maintenance::{Exclusion, Scope};
-use crate::fleet::{Document, Kind, Pool, ResourceId};
-use crate::text;
+use crate::fleet::{Document, Kind, Pool, Resource};
+use crate::job::Pace;
+use crate::job::rollout::Selection;
+use crate::{report, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Form {
@@ -28,11 +29,17 @@ pub enum Form {
     EndSoak,
     /// A name, and a change with nothing to fill in.
     Fixed(&'static str, Change),
-    /// The selection, and a goal to suggest.
-    Rollout(Vec<ResourceId>, String),
+    Replace,
+    Rollout {
+        selection: Box<Selection>,
+        /// A goal that would suit the selection. It is only a hint.
+        suggestion: Option<String>,
+    },
 }
 
-const ANY_TIME: &str = "at any time";
+pub const IN_WINDOWS: &str = "in maintenance windows";
+pub const ON_APPROVAL: &str = "once I approve";
+pub const IGNORE: &str = "ignore";
 const COPY_EDITS: [&str; 4] = ["machine-type", "spot", "sandbox", "image-type"];
 
 impl From<Fix> for Form {
@@ -76,7 +83,8 @@ impl Form {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Resize => "Resize",
-            Self::Rollout(..) => "Roll out",
+            Self::Rollout { .. } => "Roll out",
+            Self::Replace => "Replace the pool",
             Self::Upgrade => "Upgrade",
             Self::Settings(name, _) | Self::Fixed(name, _) => name,
             Self::ClosePort => "Close the read-only port",
@@ -91,163 +99,106 @@ impl Form {
         }
     }
 
-    pub fn fields(&self, id: &ResourceId, facts: &Facts) -> Vec<Field> {
-        let cluster = &facts.cluster;
-        let pool: Option<&Pool> = id.pool.as_ref().and_then(|name| cluster.pool(name)).map(|pool| &**pool);
-        let document = crate::change::own_document(pool.map_or(&cluster.document, |pool| &pool.document));
-        let settings = if id.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER };
-        let setting = |alias: &str, suggested| {
-            catalogue::find(settings, alias).map(|setting| setting_field(setting, &document, suggested))
-        };
-        // The fullest zone's count, so that the number on offer never removes a node.
-        let per_zone = || {
-            let fullest =
-                pool.and_then(Pool::per_zone).and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
-            let zones = pool.map_or(0, Pool::zone_count);
-            Field::text(
-                "Nodes per zone",
-                &text::join(fullest, ""),
-                format!("× {}", text::count(zones, "zone")),
-            )
-        };
+    pub fn fields(&self, resource: &Resource) -> Vec<Field> {
+        let new_name =
+            || Field::text(Name::Called, &resource.cluster.free_pool_name(resource.id().name()), "");
+        let copy_edits = || setting_fields(resource, COPY_EDITS.map(|alias| (alias, None)));
         match self {
-            Self::Resize => vec![per_zone()],
-            Self::Rollout(_, goal) => vec![
-                Field::text("Change", goal, "upgrade [VERSION], close-port or PATH=VALUE"),
-                Field::text("Clusters at once", &Pace::default().max_parallel.to_string(), ""),
-                Field::text("Soak", "0s", "between waves"),
-                Field::choice("Start steps", vec![ANY_TIME.into(), "in maintenance windows".into()], ""),
-            ],
-            Self::Upgrade => {
-                let Ok(offer) = &facts.offer else { return Vec::new() };
-                let (current, best) =
-                    (pool.map_or(cluster.version, |pool| pool.version), offer.default_upgrade(cluster, pool));
-                let mut versions = offer.targets(cluster, pool);
-                versions.extend(current.into_iter().chain(best));
-                versions.sort();
-                versions.dedup();
-                let options = versions.iter().map(ToString::to_string).collect();
-                vec![Field::choice("Version", options, &text::join(best.or(current), ""))]
-            }
-            Self::Settings(_, aliases) => {
-                aliases.iter().filter_map(|(alias, suggested)| setting(alias, *suggested)).collect()
-            }
+            Self::Resize => vec![per_zone_field(resource.pool.as_deref())],
+            Self::Upgrade => version_field(resource).into_iter().collect(),
+            Self::Settings(_, aliases) => setting_fields(resource, aliases.iter().copied()),
             Self::AddExclusion => vec![
-                Field::text("Name", "freeze", ""),
-                Field::text("Until", "7d", "a length, a day in UTC, or end-of-support"),
-                Field::choice("Scope", Scope::VARIANTS.iter().map(|scope| (*scope).into()).collect(), ""),
+                Field::text(Name::Called, "freeze", ""),
+                Field::text(Name::Until, "7d", "a length, a day in UTC, or end-of-support"),
+                Field::choice(Name::Scope, Scope::VARIANTS, ""),
             ],
-            Self::RemoveExclusion(name) => {
-                let names: Vec<String> =
-                    Exclusion::all(cluster).into_iter().map(|exclusion| exclusion.name).collect();
-                if names.is_empty() {
-                    Vec::new()
-                } else {
-                    vec![Field::choice("Exclusion", names, name.as_deref().unwrap_or_default())]
+            Self::RemoveExclusion(name) => match Exclusion::all(&resource.cluster) {
+                none if none.is_empty() => Vec::new(),
+                all => {
+                    let names = all.into_iter().map(|exclusion| exclusion.name);
+                    vec![Field::choice(Name::Exclusion, names, name.as_deref().unwrap_or_default())]
                 }
-            }
+            },
             Self::CopyPool => {
-                let name = cluster.free_pool_name(id.name());
-                [Field::text("Name", &name, ""), per_zone()]
-                    .into_iter()
-                    .chain(COPY_EDITS.iter().filter_map(|alias| setting(alias, None)))
-                    .collect()
+                [vec![new_name(), per_zone_field(resource.pool.as_deref())], copy_edits()].concat()
             }
-            Self::RollBack => {
-                vec![Field::choice("Disruption budgets", vec!["respect".into(), "ignore".into()], "")]
+            Self::Replace => {
+                let deletion =
+                    Field::choice(Name::Deletion, [ON_APPROVAL, "once the new one is healthy"], "");
+                [vec![new_name()], copy_edits(), vec![deletion]].concat()
             }
+            Self::RollBack => vec![Field::choice(Name::Budgets, ["respect", IGNORE], "")],
+            Self::Rollout { suggestion, .. } => rollout_fields(suggestion.as_deref()),
             _ => Vec::new(),
         }
     }
 
-    /// The same change as a rollout's goal is typed, or nothing if it can't be one.
-    pub fn as_goal(&self) -> String {
+    /// The same change as a rollout's goal is typed, if it can be one.
+    pub fn as_goal(&self) -> Option<String> {
         match self {
-            Self::Upgrade | Self::Resume => "upgrade".into(),
-            Self::ClosePort => "close-port".into(),
-            Self::Settings(_, values) => text::join(
-                values.iter().filter_map(|(alias, value)| Some(format!("{alias}={}", (*value)?))),
-                " ",
-            ),
-            _ => String::new(),
+            Self::Upgrade | Self::Resume => Some("upgrade".into()),
+            Self::ClosePort => Some("close-port".into()),
+            Self::Settings(_, values) => {
+                let assignments =
+                    values.iter().filter_map(|(alias, value)| Some(format!("{alias}={}", (*value)?)));
+                Some(text::join(assignments, " ")).filter(|goal| !goal.is_empty())
+            }
+            _ => None,
         }
-    }
-
-    /// What the fields of a [`Form::Rollout`] say.
-    pub fn goal(fields: &[Field]) -> Result<(Goal, Pace), String> {
-        let value = |i: usize| fields.get(i).map(Field::value).unwrap_or_default().trim();
-        let at_once: std::num::NonZeroUsize =
-            value(1).parse().map_err(|_| "Type how many clusters may change at once.")?;
-        let soak =
-            crate::fleet::duration(value(2)).ok_or("Type the soak as a length, such as 0s, 30m or 24h.")?;
-        Ok((
-            value(0).parse()?,
-            Pace {
-                max_parallel: at_once.get(),
-                soak_seconds: soak.as_secs().unsigned_abs(),
-                in_window: value(3) != ANY_TIME,
-            },
-        ))
     }
 
     /// The field that people come for.
     pub fn first_focus(&self, fields: &[Field]) -> usize {
-        let wanted = |field: &Field| match self {
-            Self::CopyPool => field.label == "Machine type",
-            _ => *self == Self::autoscaling() && field.label.starts_with("Maximum") && field.value() != "0",
+        let is_wanted = |field: &Field| match (self, field.name) {
+            (Self::CopyPool | Self::Replace, name) => name == Name::Setting("machine-type"),
+            (_, Name::Setting("max" | "total-max")) => *self == Self::autoscaling() && field.value() != "0",
+            _ => false,
         };
-        fields.iter().position(wanted).unwrap_or(0)
+        fields.iter().position(is_wanted).unwrap_or(0)
     }
+}
 
-    pub fn change(&self, fields: &[Field], facts: &Facts) -> Result<Change, String> {
-        let value = |i: usize| fields.get(i).map(Field::value).unwrap_or_default().trim();
-        let count = |i| {
-            value(i)
-                .parse()
-                .map(Count::PerZone)
-                .map_err(|_| "Type the number of nodes for each zone, from 0 to 1000.".to_owned())
-        };
-        let edits = || fields.iter().filter_map(Field::assignment).collect::<Vec<Assignment>>();
-        Ok(match self {
-            Self::Resize => Change::Resize(count(0)?),
-            Self::Upgrade => Change::Upgrade(
-                fields
-                    .first()
-                    .map(|_| value(0).parse::<crate::fleet::VersionPrefix>())
-                    .transpose()
-                    .map_err(|why| why.to_string())?,
-            ),
-            Self::Settings(..) if edits().is_empty() => {
-                return Err("Change a value, and its plan appears here.".into());
-            }
-            Self::Settings(..) => Change::Set(edits()),
-            Self::ClosePort => Change::ClosePort,
-            Self::AddExclusion => Change::AddExclusion(
-                Exclusion::typed(
-                    value(0).into(),
-                    None,
-                    value(1),
-                    value(2).parse().unwrap_or_default(),
-                    facts.now,
-                )
-                .map_err(|why| why.to_string())?,
-            ),
-            Self::RemoveExclusion(_) if fields.is_empty() => {
-                return Err("The cluster has no exclusion.".into());
-            }
-            Self::RemoveExclusion(_) => Change::RemoveExclusion(value(0).into()),
-            Self::CopyPool => {
-                Change::CopyPool { name: value(0).into(), count: Some(count(1)?), edits: edits() }
-            }
-            Self::DeletePool => Change::DeletePool,
-            Self::Cancel => Change::CancelUpgrade,
-            Self::Resume => Change::ResumeUpgrade,
-            Self::RollBack => Change::RollBack { respect_budgets: value(0) != "ignore" },
-            Self::EndSoak => Change::EndSoak,
-            Self::Fixed(_, change) => change.clone(),
-            Self::Rollout(..) => return Err("A rollout is more than one change.".into()),
-        })
-    }
+fn rollout_fields(suggestion: Option<&str>) -> Vec<Field> {
+    let hint = suggestion
+        .map_or("upgrade [VERSION], close-port or PATH=VALUE".into(), |goal| format!("the fix is {goal}"));
+    vec![
+        Field::text(Name::Goal, "", hint),
+        Field::text(Name::AtOnce, &Pace::default().max_parallel.to_string(), ""),
+        Field::text(Name::Soak, &report::job::length(Pace::PROPOSED_SOAK_SECONDS), "between waves"),
+        Field::choice(Name::StepStart, ["at any time", IN_WINDOWS], ""),
+        Field::choice(Name::WaveStart, ["once the gate passes", ON_APPROVAL], ""),
+        Field::text(Name::Failures, "0", "without stopping the rest"),
+    ]
+}
+
+/// It starts at the fullest zone's count, so that the number on offer never removes a node.
+fn per_zone_field(pool: Option<&Pool>) -> Field {
+    let fullest =
+        pool.and_then(Pool::per_zone).and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
+    let zones = text::count(pool.map_or(0, Pool::zone_count), "zone");
+    Field::text(Name::PerZone, &text::join(fullest, ""), format!("× {zones}"))
+}
+
+fn version_field(resource: &Resource) -> Option<Field> {
+    let (offer, pool) = (resource.offer().latest()?, resource.pool.as_deref());
+    let (current, best) = (resource.version(), offer.default_upgrade(&resource.cluster, pool));
+    let mut versions = offer.targets(&resource.cluster, pool);
+    versions.extend(current.into_iter().chain(best));
+    versions.sort();
+    versions.dedup();
+    Some(Field::choice(Name::Version, versions, &text::join(best.or(current), "")))
+}
+
+/// Each alias comes with a value to suggest in place of the present one.
+fn setting_fields<'a>(
+    resource: &Resource,
+    aliases: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+) -> Vec<Field> {
+    let document = crate::change::own_document(resource.document());
+    let field = |(alias, suggested)| {
+        Some(setting_field(catalogue::find(resource.settings(), alias)?, &document, suggested))
+    };
+    aliases.into_iter().filter_map(field).collect()
 }
 
 fn setting_field(setting: &'static Setting, document: &Document, suggested: Option<&str>) -> Field {
@@ -260,7 +211,7 @@ fn setting_field(setting: &'static Setting, document: &Document, suggested: Opti
     };
     let start = suggested.unwrap_or(&present);
     let field = if options.is_empty() {
-        Field::text(setting.label, start, setting.kind.range())
+        Field::text(Name::Setting(setting.alias), start, setting.kind.range())
     } else {
         // A value that is set now can always be chosen again, and a sandbox can be taken off a copy.
         let others =
@@ -272,7 +223,7 @@ fn setting_field(setting: &'static Setting, document: &Document, suggested: Opti
             .map(|o| (*o).into())
             .collect();
         all.dedup();
-        Field::choice(setting.label, all, start)
+        Field::choice(Name::Setting(setting.alias), all, start)
     };
-    field.for_setting(setting.alias, present)
+    field.for_setting(setting.label, present)
 }

@@ -1,29 +1,32 @@
 //! The plan dialog: a form above the plan that it makes, and the confirmation.
 
+mod answers;
 mod draw;
 mod field;
 mod form;
 mod gate;
 mod offer;
+mod steering;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use answers::{Answers, NoOffer};
 use crossterm::event::{KeyCode, KeyEvent};
-use jiff::Timestamp;
-
-use field::Field;
+use field::{Field, Name};
 pub use form::Form;
 pub use gate::Gate;
 use offer::Offered;
+pub use offer::{Agreed, Command};
+pub use steering::Steering;
 
 use super::actions::Motion;
 use super::keymap;
 use super::prompt::TextBox;
 use super::ticket::Ticket;
-use crate::change::rollout::Proposal;
-use crate::change::{Confirmed, Facts, Guard, Plan, Policy};
-use crate::fleet::{Problem, Resource, ResourceId};
+use crate::change::Policy;
+use crate::fleet::{ClusterView, Problem, Resource, ResourceId};
+use crate::job::Job;
 
 /// What the dialog wants done next.
 pub enum Step {
@@ -33,23 +36,28 @@ pub enum Step {
     /// Call [`Dialog::arm`], and [`Dialog::alarm`] after this long.
     Wait(Duration),
     Copy(String),
-    Send(Confirmed),
-    Roll(Proposal, BTreeSet<Guard>),
+    Send(Agreed),
+}
+
+/// What a dialog is about.
+enum Subject {
+    Resource {
+        /// As the table had it. It only fills the form.
+        shown: Resource,
+        form: Form,
+        /// A plan is only ever built on these, which are fresh.
+        views: Vec<ClusterView>,
+    },
+    Job(Arc<Job>, Steering),
 }
 
 pub struct Dialog {
     ticket: Ticket,
-    target: ResourceId,
-    form: Form,
+    subject: Subject,
     policy: Policy,
-    /// Whether the target has autoscaling limits that the user may edit.
-    autoscaled: bool,
     fields: Vec<Field>,
     focus: usize,
-    /// A plan is only ever built on these, never on the table's data.
-    facts: Vec<Facts>,
-    /// Or why there is none.
-    plan: Result<Offered, String>,
+    plan: Result<Offered, NoOffer>,
     /// Whether this very plan has been on the screen.
     seen: bool,
     /// The resource's name being typed, to accept the risks.
@@ -62,19 +70,30 @@ pub struct Dialog {
 
 impl Dialog {
     /// The form is filled from the table's data at once, so that typing needn't wait for the network.
-    pub fn new(ticket: Ticket, resource: &Resource, form: Form, policy: Policy, now: Timestamp) -> Self {
-        let fields = form.fields(&resource.id(), &Facts::saved(resource, now));
+    pub fn new(ticket: Ticket, shown: Resource, form: Form, policy: Policy) -> Self {
+        let fields = form.fields(&shown);
+        let focus = form.first_focus(&fields);
+        Self {
+            focus,
+            ..Self::about(ticket, Subject::Resource { shown, form, views: Vec::new() }, fields, policy)
+        }
+    }
+
+    pub fn steering(ticket: Ticket, job: Arc<Job>, steering: Steering, policy: Policy) -> Self {
+        let fields = steering.fields(&job);
+        let mut dialog = Self::about(ticket, Subject::Job(job, steering), fields, policy);
+        dialog.replan();
+        dialog
+    }
+
+    fn about(ticket: Ticket, subject: Subject, fields: Vec<Field>, policy: Policy) -> Self {
         Self {
             ticket,
-            target: resource.id(),
-            focus: form.first_focus(&fields),
-            fields,
-            form,
+            subject,
             policy,
-            autoscaled: !resource.cluster.is_autopilot()
-                && resource.pool.as_ref().is_some_and(|pool| pool.limits().is_some()),
-            facts: Vec::new(),
-            plan: Err("Reading it afresh…".into()),
+            fields,
+            focus: 0,
+            plan: Err(NoOffer::Reading),
             seen: false,
             name: None,
             armed: None,
@@ -83,47 +102,61 @@ impl Dialog {
         }
     }
 
-    pub fn receive(&mut self, ticket: Ticket, facts: Result<Vec<Facts>, Problem>) -> Step {
-        match facts {
+    pub fn receive(&mut self, ticket: Ticket, read: Result<Vec<ClusterView>, Problem>) -> Step {
+        match read {
             _ if ticket != self.ticket => {}
-            Err(problem) => self.plan = Err(format!("No plan can be made. {problem}")),
-            Ok(facts) => {
-                let Some(first) = facts.first() else { return Step::Stay };
-                let earlier = std::mem::replace(&mut self.fields, self.form.fields(&self.target, first));
-                self.fields.iter_mut().for_each(|field| field.inherit(&earlier));
-                self.focus = self.focus.min(self.fields.len().saturating_sub(1));
-                self.facts = facts;
-                self.replan();
-            }
+            Err(problem) => self.plan = Err(problem.into()),
+            Ok(views) => self.take_views(views),
         }
         Step::Stay
     }
 
+    fn take_views(&mut self, fresh: Vec<ClusterView>) {
+        let Subject::Resource { shown, form, views } = &mut self.subject else { return };
+        if let Some(resource) = fresh.iter().flat_map(Resource::all_of).find(|one| one.id() == shown.id()) {
+            let earlier = std::mem::replace(&mut self.fields, form.fields(&resource));
+            for field in &mut self.fields {
+                field.inherit(&earlier);
+            }
+        }
+        *views = fresh;
+        self.focus = self.focus.min(self.fields.len().saturating_sub(1));
+        self.replan();
+    }
+
     fn replan(&mut self) {
-        let Some(facts) = self.facts.first() else { return };
-        self.plan = match &self.form {
-            Form::Rollout(selected, _) => Form::goal(&self.fields)
-                .and_then(|(goal, pace)| Proposal::new(&goal, selected, &self.facts, &self.policy, pace))
-                .map(Offered::Rollout),
-            _ => self.plan_one(facts).map(Offered::Plan),
+        if matches!(self.plan, Err(NoOffer::Unreadable(_))) {
+            return;
+        }
+        let answers = Answers { fields: &self.fields, policy: &self.policy };
+        self.plan = match &self.subject {
+            Subject::Resource { shown, form, views } => answers.offer(form, &shown.id(), views),
+            Subject::Job(job, steering) => {
+                let skipped = answers.get(Name::Skipped).and_then(|id| id.parse().ok());
+                steering.offer(job, skipped).map_err(NoOffer::from)
+            }
         };
-        (self.seen, self.scroll) = (false, 0);
+        self.seen = false;
+        self.scroll = 0;
+    }
+
+    /// What is being done, and to what.
+    fn title(&self) -> (&'static str, String) {
+        match &self.subject {
+            Subject::Resource { form: form @ Form::Rollout { selection, .. }, .. } => {
+                (form.name(), format!("{} selected", selection.resources.len()))
+            }
+            Subject::Resource { shown, form, .. } => (form.name(), shown.id().to_string()),
+            Subject::Job(job, steering) => (steering.name(), crate::report::job::name(job)),
+        }
     }
 
     /// What has to be typed to accept the risks.
-    fn name_to_type(&self) -> &str {
-        if matches!(self.form, Form::Rollout(..)) { "rollout" } else { self.target.name() }
-    }
-
-    fn plan_one(&self, facts: &Facts) -> Result<Plan, String> {
-        // Autopilot's refusal comes first, even for a form that can't be filled in.
-        let refused =
-            Plan::new(&self.target, &crate::change::Change::Set(Vec::new()), facts, &self.policy).ok();
-        let refused =
-            refused.filter(|plan| plan.verdicts().iter().any(|verdict| verdict.guard == Guard::Autopilot));
-        match self.form.change(&self.fields, facts) {
-            Ok(change) => Plan::new(&self.target, &change, facts, &self.policy),
-            Err(why) => refused.ok_or(why),
+    fn name_to_type(&self) -> String {
+        match &self.subject {
+            Subject::Resource { form: Form::Rollout { .. }, .. } => "rollout".into(),
+            Subject::Resource { shown, .. } => shown.id().name().into(),
+            Subject::Job(job, _) => job.kind.to_string(),
         }
     }
 
@@ -131,8 +164,11 @@ impl Dialog {
         self.plan.as_ref().ok().filter(|plan| !plan.is_blocked() && !plan.is_empty())
     }
 
-    fn offers_limits(&self) -> bool {
-        self.form == Form::Resize && self.name.is_none() && self.autoscaled
+    /// The pool whose autoscaling limits may be edited in place of a resize.
+    fn offered_limits(&self) -> Option<ResourceId> {
+        let Subject::Resource { shown, form: Form::Resize, .. } = &self.subject else { return None };
+        let is_autoscaled = !shown.cluster.is_autopilot() && shown.pool.as_ref()?.limits().is_some();
+        (is_autoscaled && self.name.is_none()).then(|| shown.id())
     }
 
     /// `too_soon` is the gate's word on this key.
@@ -140,7 +176,7 @@ impl Dialog {
         self.complaint = self.armed.take().map(|_| gate::NOT_DELIBERATE);
         let (last, lone_choice) =
             (self.fields.len().saturating_sub(1), matches!(&self.fields[..], [only] if only.is_choice()));
-        let offers_limits = self.offers_limits();
+        let offered_limits = self.offered_limits();
         match (keymap::name(key).as_str(), &mut self.name) {
             ("enter", _) => return self.enter(too_soon),
             ("esc", None) => return Step::Close,
@@ -149,7 +185,7 @@ impl Dialog {
             ("pgdn", _) => self.scroll += 4,
             ("pgup", _) => self.scroll = self.scroll.saturating_sub(4),
             (_, Some(name)) => name.press(key),
-            ("a", _) if offers_limits => return Step::Switch(self.target.clone(), Form::autoscaling()),
+            ("a", _) if let Some(pool) = offered_limits => return Step::Switch(pool, Form::autoscaling()),
             ("down" | "tab", _) if !lone_choice => self.focus = (self.focus + 1).min(last),
             ("up" | "shift-tab", _) if !lone_choice => self.focus = self.focus.saturating_sub(1),
             _ if key.code == KeyCode::Enter => {}
@@ -189,7 +225,8 @@ impl Dialog {
 
     fn enter(&mut self, too_soon: bool) -> Step {
         let Some(plan) = self.sendable() else {
-            self.complaint = self.facts.is_empty().then_some("There is no plan to send yet.");
+            let is_unread = matches!(self.plan, Err(NoOffer::Reading | NoOffer::Unreadable(_)));
+            self.complaint = is_unread.then_some("There is no plan to send yet.");
             return Step::Stay;
         };
         match &self.name {
@@ -211,6 +248,6 @@ impl Dialog {
     pub fn alarm(&mut self, ticket: Ticket) -> Step {
         let Some(plan) = self.sendable().filter(|_| self.armed == Some(ticket)) else { return Step::Stay };
         let accepted = if self.name.is_some() { plan.risks() } else { Default::default() };
-        plan.send(accepted)
+        plan.agree(accepted).map_or(Step::Stay, Step::Send)
     }
 }

@@ -1,43 +1,73 @@
-//! What a dialog asks the user to confirm: one plan, or a rollout.
+//! What a dialog asks the user to confirm, and what comes of that.
 
 use std::collections::BTreeSet;
 
-use super::Step;
-use crate::change::rollout::Proposal;
-use crate::change::{Guard, Plan};
+use crate::change::{Confirmed, Guard, Plan};
+use crate::job::{Deletion, JobId, Orders, Proposal, Replacement, Request};
 use crate::report::{self, Block, Tone};
 
 pub enum Offered {
     Plan(Plan),
-    Rollout(Proposal),
+    Job { page: Vec<Block>, proposal: Box<Proposal> },
+    Steering { page: Vec<Block>, risks: BTreeSet<Guard>, command: Command },
+}
+
+/// What to ask of a stored job, and whether then to drive it.
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub job: JobId,
+    pub request: Option<Request>,
+    pub orders: Option<Orders>,
+}
+
+/// What the user has confirmed.
+pub enum Agreed {
+    Change(Confirmed),
+    /// With the risks that were accepted.
+    Job(Box<Proposal>, BTreeSet<Guard>),
+    Steering(Command),
 }
 
 impl Offered {
+    pub fn rollout(proposal: Proposal) -> Self {
+        Self::Job { page: report::job::preview(&proposal), proposal: proposal.into() }
+    }
+
+    pub fn replacement(replacement: &Replacement, deletion: Deletion) -> Self {
+        Self::Job {
+            page: report::job::replacement(replacement),
+            proposal: replacement.proposal(deletion).into(),
+        }
+    }
+
     pub fn is_blocked(&self) -> bool {
         match self {
             Self::Plan(plan) => plan.is_blocked(),
-            Self::Rollout(proposal) => !proposal.blocks().is_empty(),
+            Self::Job { proposal, .. } => !proposal.blocks().is_empty(),
+            Self::Steering { .. } => false,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Plan(plan) => plan.steps().is_empty(),
-            Self::Rollout(proposal) => proposal.waves.is_empty(),
+            Self::Job { proposal, .. } => proposal.is_empty(),
+            Self::Steering { .. } => false,
         }
     }
 
     pub fn risks(&self) -> BTreeSet<Guard> {
         match self {
             Self::Plan(plan) => plan.risks(),
-            Self::Rollout(proposal) => proposal.risks(),
+            Self::Job { proposal, .. } => proposal.risks(),
+            Self::Steering { risks, .. } => risks.clone(),
         }
     }
 
     pub fn page(&self) -> Vec<Block> {
         let plan = match self {
             Self::Plan(plan) => plan,
-            Self::Rollout(proposal) => return report::rollout::preview(proposal),
+            Self::Job { page, .. } | Self::Steering { page, .. } => return page.clone(),
         };
         let mut page = report::plan::page(plan);
         if let Some(commands) = report::plan::gcloud(plan) {
@@ -47,10 +77,13 @@ impl Offered {
         page
     }
 
-    pub fn send(&self, accepted: BTreeSet<Guard>) -> Step {
+    pub fn agree(&self, accepted: BTreeSet<Guard>) -> Option<Agreed> {
         match self {
-            Self::Plan(plan) => plan.clone().confirm(&accepted).map_or(Step::Stay, Step::Send),
-            Self::Rollout(proposal) => Step::Roll(proposal.clone(), accepted),
+            Self::Plan(plan) => plan.clone().confirm(&accepted).ok().map(Agreed::Change),
+            Self::Job { proposal, .. } => Some(Agreed::Job(proposal.clone(), accepted)),
+            Self::Steering { risks, command, .. } => {
+                risks.is_subset(&accepted).then(|| Agreed::Steering(command.clone()))
+            }
         }
     }
 }

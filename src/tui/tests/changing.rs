@@ -207,12 +207,10 @@ async fn a_failure_stays_on_screen_and_the_next_start_picks_up_what_was_running(
 
 #[tokio::test]
 async fn a_rollout_on_marked_rows_is_previewed_confirmed_and_followed() {
-    let clusters = ["a", "b"].map(|name| crate::testing::cluster(serde_json::json!({"name": name})));
-    let mut dashboard =
-        Dashboard::open(Rig::project(serde_json::json!({"clusters": clusters})).await, (100, 30)).await;
+    let mut dashboard = Dashboard::open(two_clusters().await, (100, 30)).await;
     dashboard.keys("2 space j space R");
-    dashboard.sees("Nothing to change").await;
-    dashboard.keys("end space 1.36");
+    dashboard.sees("Type upgrade, upgrade VERSION").await;
+    dashboard.keys("enter upgrade space 1.36");
     let preview = dashboard.sees("6 steps in 2 waves, recreating 30 nodes").await;
     insta::assert_snapshot!("rollout_preview", preview);
     assert!(dashboard.rig.writes().is_empty());
@@ -223,4 +221,67 @@ async fn a_rollout_on_marked_rows_is_previewed_confirmed_and_followed() {
     dashboard.rig.let_time_run(60);
     assert!(dashboard.sees("is done.").await.contains("b ●●●"));
     assert_eq!(dashboard.rig.writes().len(), 6);
+}
+
+async fn two_clusters() -> Rig {
+    let clusters = ["a", "b"].map(|name| crate::testing::cluster(serde_json::json!({"name": name})));
+    Rig::project(serde_json::json!({"clusters": clusters})).await
+}
+
+#[tokio::test]
+async fn marks_come_before_the_selected_finding() {
+    let mut dashboard = Dashboard::demo((100, 30)).await;
+    dashboard.keys("1 R");
+    dashboard.sees("Type upgrade").await;
+    dashboard.keys("esc 3 space j space j space 1 R");
+    dashboard.sees("Roll out · 3 selected").await;
+}
+
+#[tokio::test]
+async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
+    let mut dashboard = Dashboard::open(two_clusters().await, (100, 30)).await;
+    dashboard.keys("2 space j space R");
+    dashboard.sees("Type upgrade").await;
+    dashboard.keys("upgrade space 1.36 down down down down right enter");
+    dashboard.sees("a ◐○○").await;
+    dashboard.keys("e p");
+    dashboard.sees("starts no more steps").await;
+    dashboard.rig.let_time_run(60);
+    dashboard.sees("is paused.").await;
+
+    dashboard.keys("e s right right");
+    insta::assert_snapshot!("skip", without_ids(&dashboard.sees("p/us-east1/a/web").await));
+    dashboard.keys("enter");
+    dashboard.sees("a ●○–").await;
+    dashboard.keys("e r enter");
+    dashboard.sees("Wave 2 waits for approval").await;
+    dashboard.keys("enter X enter");
+    dashboard.sees("is aborted.").await;
+    assert_eq!(dashboard.rig.writes().len(), 2);
+}
+
+fn without_ids(screen: &str) -> String {
+    let is_id = |word: &str| word.len() == 8 && word.chars().all(|c| c.is_ascii_hexdigit());
+    screen
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| is_id(word))
+        .fold(screen.into(), |screen: String, id| screen.replace(id, "[the id]"))
+}
+
+#[tokio::test]
+async fn a_replacement_deletes_the_old_pool_only_once_it_is_approved() {
+    let mut dashboard = Dashboard::open(two_clusters().await, (100, 40)).await;
+    dashboard.keys("3 j e R");
+    dashboard.sees("Change a value").await;
+    dashboard.keys("down right");
+    insta::assert_snapshot!("replace", dashboard.sees("Then, once it is healthy").await);
+    dashboard.rig.let_time_run(10);
+    dashboard.keys("enter web enter");
+    dashboard.sees("Wave 2 waits for approval").await;
+    assert_eq!(dashboard.rig.writes().len(), 1);
+    dashboard.keys("e a");
+    dashboard.sees("The old pool is deleted").await;
+    dashboard.keys("enter");
+    dashboard.sees("is done.").await;
+    assert_eq!(dashboard.rig.writes().last().unwrap()["method"], "DELETE");
 }

@@ -104,7 +104,7 @@ async fn random_keys_at_random_sizes_never_panic_and_send_only_what_was_confirme
             dashboard.pause();
             assert!(dashboard.sent == before || confirmed.take().is_some(), "sent without Enter");
         }
-        let intents = dashboard.rig.executor.journal().read().unwrap().entries;
+        let intents = dashboard.rig.journal().read().unwrap().entries;
         assert!(dashboard.rig.writes().len() <= intents.len());
     }
     assert!(dialogs > 10, "the keys reached only {dialogs} plans");

@@ -74,10 +74,10 @@ impl Dashboard {
             clock: rig.clock.clone(),
             most_rows_in_place,
         };
-        let source = Source::Live {
-            polling: rig.polling(Depth::Everything),
-            executor: rig.executor.clone(),
-            rollouts: rig.rollouts(),
+        let source = crate::connection::Source::Live {
+            connection: rig.connection.clone(),
+            scope: rig.polling(Depth::Everything).scope,
+            refresh: Duration::from_secs(3600),
             cache: Some(rig.cache()),
         };
         let (driver, events) = Driver::start(source, &settings);
@@ -128,7 +128,7 @@ impl Dashboard {
     /// Handles an event without drawing, as happens to all but the last of a batch.
     fn handle_unseen(&mut self, event: Event) {
         for effect in self.app.update(event) {
-            self.sent += usize::from(matches!(effect, Effect::Execute(_) | Effect::Roll(..)));
+            self.sent += usize::from(matches!(effect, Effect::Send(_)));
             match effect {
                 Effect::Alarm(ticket, _) => self.alarms.push(ticket),
                 Effect::Copy(text) => self.copied.push(text),

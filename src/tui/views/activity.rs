@@ -82,7 +82,7 @@ pub fn history() -> Table<Entry> {
         preview_height: 5,
         banner: |_, _| Vec::new(),
         empty: |data| {
-            Some(data.history.as_ref().err().cloned().unwrap_or(format!(
+            Some(data.history.as_ref().err().map(ToString::to_string).unwrap_or(format!(
                 "No change has been made from here yet. Select a pool, and {} lists what you can do.",
                 data.keys.key(Action::Edit)
             )))

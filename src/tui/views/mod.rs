@@ -3,13 +3,13 @@
 mod activity;
 mod details;
 mod drift;
+pub mod jobs;
 mod outline;
 mod overview;
 mod pane;
 mod parts;
 mod projects;
 mod resources;
-mod rollouts;
 mod table;
 mod versions;
 
@@ -28,7 +28,7 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Drift => drift::drift().pane(view),
         View::Diff => drift::side_by_side().pane(view),
         View::Operations => activity::operations().pane(view),
-        View::Rollouts => rollouts::rollouts().pane(view),
+        View::Rollouts => jobs::jobs().pane(view),
         View::Projects => projects::projects().pane(view),
         View::History => activity::history().pane(view),
     }

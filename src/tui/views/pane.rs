@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::change::{ChangeId, History};
+use crate::change::{ChangeId, History, JournalError};
 use crate::config::ColumnChoice;
 use crate::fleet::{Filter, ResourceId};
+use crate::job::{Job, JobId};
 use crate::report::formats::Unwritable;
 use crate::tui::actions::{Action, Export};
 use crate::tui::analysis::Analysis;
@@ -24,11 +25,12 @@ use crate::tui::view::View;
 pub struct Data {
     pub fleet: Arc<Analysis>,
     pub with_expected: bool,
-    pub rollouts: Vec<Arc<crate::change::rollout::Rollout>>,
+    /// Oldest first.
+    pub jobs: Vec<Arc<Job>>,
     /// To compare, or to roll a change out to.
     pub marked: Vec<ResourceId>,
     pub filter: Filter,
-    pub history: Result<Arc<History>, String>,
+    pub history: Result<Arc<History>, Arc<JournalError>>,
     pub extra_columns: Vec<String>,
     /// By view.
     pub columns: BTreeMap<String, ColumnChoice>,
@@ -43,7 +45,7 @@ pub struct Selection {
     /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
     pub fix: Option<Option<Form>>,
     pub change: Option<ChangeId>,
-    pub rollout: Option<ChangeId>,
+    pub job: Option<JobId>,
     /// Where the row is a finding.
     pub rule: Option<&'static str>,
     /// A view that Enter goes to, and the row to select there.

@@ -1,0 +1,87 @@
+//! The last look before sending: whether a step is still what was confirmed, and how to find it again.
+
+use serde_json::Value;
+
+use crate::change::journal::Trace;
+use crate::change::step::Effect;
+use crate::change::{Guard, Outcome, OutcomeKind, Plan, Policy, Step, Verdict};
+use crate::fleet::{Cause, ClusterView, OperationKind, Problem, ResourceId, plain};
+use crate::text;
+
+/// The step as it is planned on `view`, with the risks that it has there.
+pub fn still_holds(
+    plan: &Plan,
+    step: &Step,
+    view: &ClusterView,
+    policy: &Policy,
+) -> Result<(Step, Vec<Guard>), Outcome> {
+    let fresh =
+        Plan::new(plan.target(), &step.change, view, policy).map_err(|why| blocked([changed(why)]))?;
+    let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
+    if let Some(difference) = difference(plan, step, &fresh) {
+        objections.insert(0, changed(difference));
+    } else if !objections.is_empty() && !fresh.is_blocked() {
+        objections.insert(0, changed("There is a new risk."));
+    }
+    match fresh.steps() {
+        [step] if objections.is_empty() => Ok((step.clone(), fresh.risks().into_iter().collect())),
+        _ => Err(blocked(objections)),
+    }
+}
+
+fn difference(plan: &Plan, step: &Step, fresh: &Plan) -> Option<String> {
+    if fresh.unique_id != plan.unique_id {
+        return Some("Another cluster has taken this name.".into());
+    }
+    let [fresh_step] = fresh.steps() else {
+        return (!fresh.is_blocked()).then(|| "Someone else has already made this change.".into());
+    };
+    let ((what, then), (_, now)) =
+        step.basis.iter().zip(&fresh_step.basis).find(|(then, now)| then != now)?;
+    Some(match now {
+        Value::String(now) => format!("Its {what} changed from {} to {now}.", plain(then)),
+        _ => format!("Its {what} changed."),
+    })
+}
+
+pub fn unreadable(problem: &Problem) -> Outcome {
+    if problem.cause == Cause::NotFound {
+        return blocked([changed("The cluster no longer exists.")]);
+    }
+    Outcome {
+        cause: Some(problem.cause),
+        ..OutcomeKind::NotApplied.because(format!("Nothing was sent. {problem}"))
+    }
+}
+
+fn changed(reason: impl ToString) -> Verdict {
+    Guard::Changed.says(reason.to_string(), "Look at it again, and make a new plan.")
+}
+
+fn blocked(verdicts: impl IntoIterator<Item = Verdict>) -> Outcome {
+    OutcomeKind::Blocked.because(format!("Nothing was sent. {}", text::join(verdicts, " ")))
+}
+
+pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
+    let (on, kind) = match &step.effect {
+        Effect::Cancel(operation) => return Trace::Cancels(operation.clone()),
+        Effect::EndSoak => return Trace::Resource,
+        Effect::AddPool(pool) => (pool.clone().into(), Some(OperationKind::CreateNodePool)),
+        Effect::DeletePool => (target.clone(), Some(OperationKind::DeleteNodePool)),
+        Effect::Resize { .. } => (target.clone(), Some(OperationKind::SetNodePoolSize)),
+        Effect::Management => (target.clone(), Some(OperationKind::SetNodePoolManagement)),
+        Effect::PoolVersion(_) => (target.clone(), Some(OperationKind::UpgradeNodes)),
+        Effect::ControlPlaneVersion(_) => (target.clone(), Some(OperationKind::UpgradeMaster)),
+        // GKE doesn't document the type of these.
+        Effect::InPlace | Effect::Limits | Effect::Recreate { .. } | Effect::RollBack => {
+            (target.clone(), None)
+        }
+    };
+    let Some(operations) = view.cluster_operations().latest() else {
+        // With no list to go by, only this machine's clock is left.
+        return Trace::NewOperation { on, kind, since: Some(view.read_at()), seen: Vec::new() };
+    };
+    let since = operations.iter().filter_map(|op| op.started).max();
+    let newest = operations.iter().filter(|op| op.started.is_none() || op.started == since);
+    Trace::NewOperation { on, kind, since, seen: newest.map(|op| op.id.clone()).collect() }
+}

@@ -1,0 +1,128 @@
+//! The `rollout` commands.
+
+use std::num::NonZeroUsize;
+
+use crate::change::{Assignment, Guard};
+use crate::cli::change::args::{Consent, guard};
+use crate::fleet::{IdQuery, VersionPrefix};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Upgrade what --filter selects, in waves
+    #[command(
+        after_help = "Example:\n  fleetglass rollout upgrade --to 1.35 --filter label.env=staging --soak 30m"
+    )]
+    Upgrade {
+        /// 1.35, 1.35.8 or a whole version [default: each channel's target]
+        #[arg(long, value_name = "VERSION")]
+        to: Option<VersionPrefix>,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Change settings on what --filter selects, in waves
+    #[command(
+        after_help = "Example:\n  fleetglass rollout set readonly-port=closed --filter readonly_port=open,unset"
+    )]
+    Set {
+        /// All of a pool's, or all of a cluster's
+        #[arg(value_name = "PATH=VALUE", required = true)]
+        assignments: Vec<Assignment>,
+        #[command(flatten)]
+        how: How,
+    },
+    /// List the rollouts and replacements, newest first
+    #[command(after_help = "Example:\n  fleetglass rollout list -o json")]
+    List,
+    /// Show every wave and step of a rollout
+    #[command(after_help = "Example:\n  fleetglass rollout status")]
+    Status(Latest),
+    /// Start no more steps until it is resumed
+    #[command(after_help = "Example:\n  fleetglass rollout pause 3fa9c21e")]
+    Pause(Running),
+    /// Go on with a paused, failed or interrupted rollout
+    #[command(
+        after_help = "Examples:\n  fleetglass rollout resume 3fa9c21e --accept exclusion\n  fleetglass rollout resume --due"
+    )]
+    Resume(Resume),
+    /// Let the next wave start
+    #[command(after_help = "Example:\n  fleetglass rollout approve")]
+    Approve(Running),
+    /// Take a cluster or pool out of a rollout, and out of its gate
+    #[command(after_help = "Example:\n  fleetglass rollout skip checkout-eu/web")]
+    Skip {
+        /// The cluster or pool
+        id: IdQuery,
+        #[command(flatten)]
+        which: Running,
+    },
+    /// Start no more steps, for good; nothing is undone
+    #[command(after_help = "Example:\n  fleetglass rollout abort 3fa9c21e")]
+    Abort(Running),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Latest {
+    /// An id from `fleetglass rollout list` [default: the latest]
+    pub rollout: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Running {
+    /// An id from `fleetglass rollout list` [default: the running one, else the latest]
+    pub rollout: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Resume {
+    #[command(flatten)]
+    pub which: Latest,
+    /// Accept the new risk that it stopped at, on that cluster or pool only
+    #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
+    pub accept: Vec<Guard>,
+    /// Do what can be done now, and leave soaks, closed windows and approvals for the next call
+    #[arg(long)]
+    pub due: bool,
+    /// Lift the pause or the failure, and leave the driving to --due
+    #[arg(long, conflicts_with = "due")]
+    pub no_wait: bool,
+    /// Its plan is already confirmed, so this changes nothing
+    #[arg(long, short, hide = true)]
+    yes: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(
+    mut_arg("dry_run", |arg| arg.help("Print every wave and step, and send nothing")),
+    mut_arg("no_wait", |arg| arg.help("Store the confirmed rollout and send nothing; `fleetglass rollout resume` drives it"))
+)]
+pub struct How {
+    /// Clusters at once within a wave [default: 4]
+    #[arg(long, value_name = "N")]
+    pub max_parallel: Option<NonZeroUsize>,
+    /// How long to watch between waves [default: 30m at the prompt, none with --yes]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    pub soak: Option<u64>,
+    /// Start steps only inside each cluster's maintenance window
+    #[arg(long)]
+    pub in_window: bool,
+    /// Wait for `fleetglass rollout approve` before each wave after the first
+    #[arg(long)]
+    pub approve_waves: bool,
+    /// How many clusters may fail, and be left behind, without stopping the rest
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub max_failures: usize,
+    /// Your own check, run without a shell; FLEETGLASS_CLUSTERS names the wave's clusters
+    #[arg(long, value_name = "CMD")]
+    pub gate_command: Option<String>,
+    /// How long the gate command may take
+    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value = "5m", requires = "gate_command")]
+    pub gate_timeout: u64,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    crate::fleet::duration(text)
+        .map(|length| length.as_secs().unsigned_abs())
+        .ok_or("expected a length such as 90s, 30m or 24h")
+}

@@ -1,0 +1,133 @@
+//! One context, opened: all that a front end may ask of Google, the journal and the jobs.
+
+mod access;
+mod jobs;
+mod records;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use access::{Access, Probe, Who, default_project, variable};
+use futures::{StreamExt, TryStreamExt};
+pub use jobs::NotStarted;
+pub use records::Records;
+
+use crate::change::{
+    Change, ChangeId, Confirmed, Executor, JournalError, NoUndo, Orphan, Outcome, Policy, Report,
+};
+use crate::checks::Checker;
+use crate::clock::Clock;
+use crate::fleet::{ClusterId, ClusterView, Nodes, Pool, Problem, ResourceId, Scope, Snapshot};
+pub use crate::gcp::Endpoints;
+use crate::gcp::{Reader, Writer};
+use crate::poll;
+pub use crate::poll::{Depth, Store as Poller};
+use crate::saved::Cache;
+
+/// How many clusters are read at once for a rollout's preview.
+const VIEWS_AT_ONCE: usize = 8;
+
+/// What a connection goes by, and keeps, besides its way to Google.
+#[derive(Clone)]
+pub struct Terms {
+    pub policy: Policy,
+    pub checker: Checker,
+    pub records: Records,
+    pub clock: Clock,
+}
+
+pub struct Connection {
+    reader: Reader,
+    executor: Executor,
+    endpoints: Endpoints,
+    /// GKE's, by which the journal and the jobs tell one fleet from another.
+    endpoint: String,
+    terms: Terms,
+}
+
+/// Where a dashboard's fleet comes from.
+pub enum Source {
+    Saved(Snapshot),
+    Live { connection: Arc<Connection>, scope: Scope, refresh: Duration, cache: Option<Cache> },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoInverse {
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error(transparent)]
+    Undo(#[from] NoUndo),
+}
+
+impl Connection {
+    pub fn new((reader, writer): (Reader, Writer), endpoints: Endpoints, terms: Terms) -> Self {
+        let endpoint = endpoints.container.to_string();
+        let Terms { policy, records, clock, .. } = terms.clone();
+        let executor =
+            Executor::new((reader.clone(), writer), records.journal, policy, endpoint.clone(), clock);
+        Self { reader, executor, endpoints, endpoint, terms }
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.terms.records
+    }
+
+    fn polling(&self, scope: Scope, depth: Depth, refresh: Option<Duration>) -> poll::Plan {
+        poll::Plan { reader: self.reader.clone(), scope, depth, clock: self.terms.clock.clone(), refresh }
+    }
+
+    pub async fn read_fleet(&self, scope: Scope, depth: Depth) -> Snapshot {
+        poll::read_once(self.polling(scope, depth, None)).await
+    }
+
+    pub fn watch_fleet(&self, scope: Scope, refresh: Duration) -> Poller {
+        Poller::start(self.polling(scope, Depth::Everything, Some(refresh)))
+    }
+
+    pub fn cache(&self, folder: &std::path::Path, scope: &Scope) -> Cache {
+        Cache::new(folder, self.reader.identity(), &self.endpoint, scope)
+    }
+
+    /// A fresh read, to plan on.
+    pub async fn view(&self, cluster: &ClusterId) -> Result<ClusterView, Problem> {
+        poll::read_view(&self.reader, cluster, self.terms.clock.now()).await
+    }
+
+    /// One for each cluster that the resources are in.
+    pub async fn views(&self, resources: &[ResourceId]) -> Result<Vec<ClusterView>, Problem> {
+        let clusters: BTreeSet<ClusterId> = resources.iter().map(|id| id.cluster.clone()).collect();
+        let views = futures::stream::iter(clusters).map(|id| async move { self.view(&id).await });
+        views.buffered(VIEWS_AT_ONCE).try_collect().await
+    }
+
+    pub async fn nodes(&self, pool: &Pool) -> Nodes {
+        self.reader.nodes(pool).await
+    }
+
+    /// Without `wait`, the last step is left running once GKE has it.
+    pub async fn execute(
+        &self,
+        id: &ChangeId,
+        confirmed: Confirmed,
+        wait: bool,
+        report: Report<'_>,
+    ) -> Outcome {
+        self.executor.run(id, confirmed, wait, report).await
+    }
+
+    /// The inverse of a journalled change, or of the latest.
+    pub async fn inverse(&self, id: Option<&str>) -> Result<(ResourceId, Change), NoInverse> {
+        Ok(self.records().history().await?.undo(id, &self.endpoint)?)
+    }
+
+    /// Takes over the changes that a crash or `--no-wait` left open.
+    pub async fn adopt(&self) -> Result<Vec<Orphan>, JournalError> {
+        self.executor.adopt().await
+    }
+
+    /// Finds out what became of an orphan. Without `wait`, one that still runs is left so.
+    pub async fn follow(&self, orphan: Orphan, wait: bool, report: Report<'_>) -> Outcome {
+        self.executor.resume(orphan, wait, report).await
+    }
+}

@@ -1,0 +1,67 @@
+//! Which environment a cluster belongs to, by the usual labels and words in names.
+
+use super::Cluster;
+
+/// In the order in which a change should reach them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Environment {
+    Development,
+    Staging,
+    /// Nothing says. It may be someone's production, so it follows those that are known not to be.
+    Unlabelled,
+    Production,
+}
+
+impl Environment {
+    pub const LABELS: [&str; 4] = ["env", "environment", "stage", "tier"];
+
+    /// By the first of these that says anything: `label`, the usual labels, its name, its project's.
+    pub fn of(cluster: &Cluster, label: &str) -> Self {
+        let labels = [label].into_iter().chain(Self::LABELS).filter_map(|key| cluster.label(key));
+        let mut clues = labels.chain([&*cluster.id.name, cluster.id.project.as_str()]);
+        clues.find_map(Self::named_in).unwrap_or(Self::Unlabelled)
+    }
+
+    /// A name that has words for two, such as `prod-test`, counts as the later one.
+    pub fn named_in(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
+        let before = [""].into_iter().chain(words.iter().copied());
+        before.zip(&words).filter_map(|(before, word)| Self::of_word(before, word)).max()
+    }
+
+    fn of_word(before: &str, word: &str) -> Option<Self> {
+        Some(match word {
+            "dev" | "devel" | "develop" | "development" | "sandbox" | "sbx" | "playground" | "test"
+            | "testing" | "tst" => Self::Development,
+            "staging" | "stage" | "stg" | "qa" | "uat" | "preprod" | "preproduction" | "nonprod" => {
+                Self::Staging
+            }
+            "prod" | "prd" | "production" if matches!(before, "pre" | "non") => Self::Staging,
+            "prod" | "prd" | "production" | "live" => Self::Production,
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Environment::{self, *};
+
+    #[test]
+    fn only_whole_words_count_and_the_later_environment_wins() {
+        let cases = [
+            ("shop-dev2", Some(Development)),
+            ("Staging_EU", Some(Staging)),
+            ("pre-prod", Some(Staging)),
+            ("acme-non-prod-1", Some(Staging)),
+            ("prod-test", Some(Production)),
+            ("product-devices", None),
+            ("latest", None),
+        ];
+        for (name, expected) in cases {
+            assert_eq!(Environment::named_in(name), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! How a fact is known. Unknown is not zero, and not fine.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Cause, Problem};
+
+#[derive(Clone, Debug, Default)]
+pub enum Observed<T> {
+    #[default]
+    NotAsked,
+    Failed(Arc<Problem>),
+    Known {
+        value: T,
+        at: Timestamp,
+        /// A later read has failed, so this may no longer hold.
+        is_stale: bool,
+    },
+}
+
+impl<T> Observed<T> {
+    pub fn known(value: T, at: Timestamp) -> Self {
+        Self::Known { value, at, is_stale: false }
+    }
+
+    pub fn of(read: Result<T, Problem>, at: Timestamp) -> Self {
+        match read {
+            Ok(value) => Self::known(value, at),
+            Err(problem) => Self::Failed(problem.into()),
+        }
+    }
+
+    /// Takes a new read. If that failed, an earlier value stays, as stale.
+    pub fn renew(&mut self, read: Result<T, Problem>, at: Timestamp) {
+        match self {
+            Self::Known { is_stale, .. } if read.is_err() => *is_stale = true,
+            _ => *self = Self::of(read, at),
+        }
+    }
+
+    pub fn as_ref(&self) -> Observed<&T> {
+        match self {
+            Self::NotAsked => Observed::NotAsked,
+            Self::Failed(problem) => Observed::Failed(problem.clone()),
+            Self::Known { value, at, is_stale } => Observed::Known { value, at: *at, is_stale: *is_stale },
+        }
+    }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Observed<U> {
+        match self {
+            Self::NotAsked => Observed::NotAsked,
+            Self::Failed(problem) => Observed::Failed(problem),
+            Self::Known { value, at, is_stale } => Observed::Known { value: convert(value), at, is_stale },
+        }
+    }
+
+    pub fn stale_if(mut self, is_outdated: bool) -> Self {
+        if let Self::Known { is_stale, .. } = &mut self {
+            *is_stale |= is_outdated;
+        }
+        self
+    }
+
+    /// For showing, where a stale value is better than none.
+    pub fn latest(self) -> Option<T> {
+        match self {
+            Self::Known { value, .. } => Some(value),
+            _ => None,
+        }
+    }
+
+    /// For deciding, where a stale value is no value. `what` names the fact, as in "The operations".
+    pub fn fresh(self, what: &str) -> Result<T, Problem> {
+        let lacking = |why: String| Err(Problem::new(Cause::Incomplete, format!("{what} {why}."), ""));
+        match self {
+            Self::Known { value, is_stale: false, .. } => Ok(value),
+            Self::Known { at, .. } => lacking(format!("were last read at {}", crate::text::minute(at))),
+            Self::Failed(problem) => Err(Problem::clone(&problem)),
+            Self::NotAsked => lacking("were not read".into()),
+        }
+    }
+}
+
+/// The time is left out: reading the same value again is no news.
+impl<T: PartialEq> PartialEq for Observed<T> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::NotAsked, Self::NotAsked) => true,
+            (Self::Failed(own), Self::Failed(others)) => own == others,
+            (Self::Known { value, is_stale, .. }, Self::Known { value: others, is_stale: is_too, .. }) => {
+                value == others && is_stale == is_too
+            }
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_could_not_be_read_again_is_shown_but_decides_nothing() {
+        let (at, denied) = (crate::testing::start_time(), Problem::new(Cause::Permission, "Denied.", ""));
+        let mut offers = Observed::NotAsked;
+        assert_eq!(offers.as_ref().fresh("The offers").unwrap_err().message, "The offers were not read.");
+        offers.renew(Err(denied.clone()), at);
+        assert_eq!(offers.as_ref().fresh("The offers"), Err(denied.clone()));
+        offers.renew(Ok(7), at);
+        assert_eq!(offers.as_ref().fresh("The offers"), Ok(&7));
+        offers.renew(Err(denied), at);
+        assert_eq!(offers.as_ref().latest(), Some(&7));
+        assert!(offers.fresh("The offers").unwrap_err().message.contains("last read at 2026-11-04"));
+    }
+}

@@ -1,0 +1,99 @@
+//! The one view of a cluster. Rows, checks, guards and gates all read it, whether it was polled,
+//! loaded from a file, or read afresh for a plan.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Cause, Cluster, Group, Observed, Offer, Operation, Pool, Problem, Project, Size, UpgradeInfo};
+
+#[derive(Clone, Debug)]
+pub struct ClusterView {
+    /// Holds what is read for a whole project at once.
+    pub project: Arc<Project>,
+    pub cluster: Arc<Cluster>,
+}
+
+impl ClusterView {
+    /// A cluster about which nothing else is known.
+    pub fn alone(cluster: Arc<Cluster>) -> Self {
+        Self { project: Arc::new(Project::new(cluster.id.project.clone())), cluster }
+    }
+
+    /// The time that a plan on this view goes by.
+    pub fn read_at(&self) -> Timestamp {
+        self.project.read_at.unwrap_or_default()
+    }
+
+    /// For a plan on a saved fleet, which has no time of its own.
+    pub fn as_of(&self, now: Timestamp) -> Self {
+        self.with_project(|project| project.read_at = Some(now))
+    }
+
+    /// The view as it will be once the cluster is so.
+    pub fn with_cluster(&self, cluster: Arc<Cluster>) -> Self {
+        Self { project: self.project.clone(), cluster }
+    }
+
+    /// For planning ahead, past operations that will by then be over or superseded.
+    pub fn without_operations(&self, is_past: impl Fn(&Operation) -> bool) -> Self {
+        let others = |all: &Arc<[Operation]>| all.iter().filter(|op| !is_past(op)).cloned().collect();
+        self.with_project(|project| project.operations = project.operations.as_ref().map(others))
+    }
+
+    fn with_project(&self, edit: impl FnOnce(&mut Project)) -> Self {
+        let mut view = self.clone();
+        edit(Arc::make_mut(&mut view.project));
+        view
+    }
+
+    /// Whether this is what an earlier read saw, because the latest has failed or is yet to come.
+    pub fn is_stale(&self) -> bool {
+        self.project.cached
+            || self.project.failure.is_some()
+            || self.project.unheard.contains(&self.cluster.id)
+    }
+
+    /// Those on the cluster and its pools, newest first.
+    pub fn cluster_operations(&self) -> Observed<Vec<&Operation>> {
+        let is_here = |op: &&Operation| op.target.as_ref().is_some_and(|on| on.cluster == self.cluster.id);
+        let operations = self.project.operations.as_ref();
+        operations.map(|all| all.iter().filter(is_here).collect()).stale_if(self.is_stale())
+    }
+
+    /// Those that are known to be pending or running.
+    pub fn active_operations(&self) -> impl Iterator<Item = &Operation> {
+        self.cluster_operations().latest().into_iter().flatten().filter(|operation| operation.is_active())
+    }
+
+    pub fn is_half_upgraded(&self, pool: &Pool) -> bool {
+        pool.is_half_upgraded(self.project.operations())
+    }
+
+    pub fn offer(&self) -> Observed<&Offer> {
+        let offer = self.project.offers.get(&self.cluster.id.location);
+        offer.map_or(Observed::NotAsked, |offer| offer.as_ref().map(|offer| &**offer))
+    }
+
+    /// Of the control plane, or of a pool. A pool on the control plane's minor shares its info.
+    pub fn upgrade_info_of(&self, pool: Option<&Pool>) -> Observed<&UpgradeInfo> {
+        let id = match pool {
+            Some(pool) if self.cluster.skew(pool) != Some(0) => pool.id.clone().into(),
+            _ => self.cluster.id.clone().into(),
+        };
+        self.project.upgrade_info.get(&id).map_or(Observed::NotAsked, Observed::as_ref)
+    }
+
+    /// A pool's instance groups. Pools are many, so each stores only its groups, and has its time from here.
+    pub fn groups<'a>(&self, pool: &'a Pool) -> Observed<&'a [Group]> {
+        match &pool.size {
+            Size::Live(groups) => Observed::known(&groups[..], self.read_at()).stale_if(self.is_stale()),
+            Size::Managed | Size::NotSaved => Observed::NotAsked,
+            Size::Unknown => {
+                let message = format!("The size of {} can't be read.", pool.id.name);
+                let remedy = "Reading it needs roles/compute.viewer.";
+                Observed::Failed(Problem::new(Cause::Incomplete, message, remedy).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The team's own check, run as part of the gate.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::files::off_thread;
+use crate::text;
+
+/// How much of the end of its output is searched for its last words.
+const TAIL: u64 = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GateCommand {
+    /// A whole path, since whoever resumes the job may have another `PATH`.
+    program: PathBuf,
+    arguments: Vec<String>,
+    /// Where it was given, so that its relative paths keep their meaning.
+    folder: PathBuf,
+    timeout_seconds: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotACommand {
+    #[error("The gate command is empty, or has a quote that is not closed.")]
+    Malformed,
+    #[error(
+        "The gate command is run without a shell, so it can't have {0}. Put it in a script, or in sh -c '…'."
+    )]
+    NeedsShell(String),
+    #[error("The gate command's program, {}, is not there or can't be run.", text::excerpt(.0))]
+    NotFound(String),
+    #[error("The gate command needs a current folder: {0}.")]
+    NoFolder(#[from] io::Error),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum CommandFailure {
+    #[error("The gate command could not be run: {0}.")]
+    NotRun(String),
+    #[error("The gate command did not end within {0}s, and was stopped.")]
+    TimedOut(u64),
+    #[error("The gate command said no ({status}).{}", text::join(said.iter().map(|said| format!(" It said: {said}")), ""))]
+    SaidNo { status: String, said: Option<String> },
+}
+
+impl GateCommand {
+    /// Splits a line as a shell would, and finds its program.
+    pub async fn find(line: &str, timeout: Duration) -> Result<Self, NotACommand> {
+        let mut arguments =
+            shlex::split(line).filter(|words| !words.is_empty()).ok_or(NotACommand::Malformed)?;
+        // As an argument, `&&` would leave the second check unrun and the gate open.
+        let is_bare = |word: &&str| {
+            line.split_whitespace().any(|bare| bare == *word) && arguments.contains(&(*word).into())
+        };
+        if let Some(operator) = ["&&", "||", "|"].into_iter().find(is_bare) {
+            return Err(NotACommand::NeedsShell(operator.into()));
+        }
+        let name = arguments.remove(0);
+        off_thread(move || {
+            let folder = std::env::current_dir()?;
+            let program = folder.join(which::which(&name).map_err(|_| NotACommand::NotFound(name))?);
+            Ok(Self { program, arguments, folder, timeout_seconds: timeout.as_secs().max(1) })
+        })
+        .await
+    }
+
+    pub(super) async fn run(&self, variables: Vec<(&'static str, String)>) -> Result<(), CommandFailure> {
+        let not_run =
+            |error: io::Error| CommandFailure::NotRun(format!("{}: {error}", self.program.display()));
+        let command = self.clone();
+        let (mut child, output) = off_thread(move || command.start(variables)).await.map_err(not_run)?;
+        let limit = Duration::from_secs(self.timeout_seconds);
+        let ended = tokio::time::timeout(limit, child.wait()).await;
+        let status = ended.map_err(|_| CommandFailure::TimedOut(self.timeout_seconds))?.map_err(not_run)?;
+        if status.success() {
+            return Ok(());
+        }
+        let said = off_thread(move || last_line(output)).await;
+        Err(CommandFailure::SaidNo { status: status.to_string(), said })
+    }
+
+    /// Its output goes to a file: a pipe could fill up, or be held open by what it starts.
+    fn start(&self, variables: Vec<(&'static str, String)>) -> io::Result<(Family, File)> {
+        let output = tempfile::tempfile()?;
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(&self.arguments).current_dir(&self.folder).envs(variables).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        #[cfg(unix)]
+        command.process_group(0);
+        Ok((Family(command.spawn()?), output))
+    }
+}
+
+impl std::fmt::Display for GateCommand {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let program = self.program.display().to_string();
+        f.write_str(&text::command_line([&program].into_iter().chain(&self.arguments)))
+    }
+}
+
+/// A child that, if it is given up on, takes what it has started with it.
+struct Family(tokio::process::Child);
+
+impl Family {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.0.wait().await
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Family {
+    fn drop(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            kill_process_group(group, Signal::KILL).ok();
+        }
+    }
+}
+
+fn last_line(mut output: File) -> Option<String> {
+    let length = output.metadata().ok()?.len();
+    output.seek(SeekFrom::Start(length.saturating_sub(TAIL))).ok()?;
+    let mut tail = Vec::new();
+    output.take(TAIL).read_to_end(&mut tail).ok()?;
+    String::from_utf8_lossy(&tail).lines().rfind(|line| !line.trim().is_empty()).map(text::hearsay)
+}

@@ -1,0 +1,303 @@
+//! Everything that can happen to a job. No I/O.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::health::{Baseline, Concern};
+use super::model::{Job, JobId, Place, Stage, Task, TaskState};
+use super::status::{Halt, Setback, Status, Wait};
+use crate::change::{ChangeId, Guard, History, OutcomeKind};
+use crate::fleet::{ClusterId, ResourceId, UniqueId};
+
+/// What someone asks of a job, whoever drives it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request {
+    Pause,
+    Abort,
+    /// Names its stage, so that it can never be taken for the next approval.
+    Approve(usize),
+    Skip(ResourceId),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("Rollout {0} is already {1}.")]
+    Over(JobId, &'static str),
+    #[error("Rollout {0} was aborted. Start a new one; it skips what is done.")]
+    Aborted(JobId),
+    #[error("Rollout {0} has no wave that waits for approval now.")]
+    NothingToApprove(JobId),
+    #[error("Rollout {0} does not change {1}.")]
+    NotInIt(JobId, ResourceId),
+    #[error("Skipping the new pool would leave only the deletion of the old one. {} ends it.", .0.command("abort"))]
+    NeedsNewPool(JobId),
+    #[error("Rollout {id} is {state}, and --due leaves that to a person. {why} {} goes on.", id.command("resume"))]
+    NeedsPerson { id: JobId, state: &'static str, why: String },
+}
+
+impl Job {
+    pub fn approval(&self) -> Result<Request, Refusal> {
+        self.open_approval().map(Request::Approve).ok_or_else(|| Refusal::NothingToApprove(self.id.clone()))
+    }
+
+    pub(super) fn grant(&mut self, request: &Request) -> Result<(), Refusal> {
+        if self.status.is_over() {
+            return Err(Refusal::Over(self.id.clone(), self.status.word()));
+        }
+        match request {
+            Request::Abort => self.status = Status::Aborted,
+            // A failure keeps its reason. It needs a person to resume it anyway.
+            Request::Pause if matches!(self.status, Status::Failed(_)) => {}
+            Request::Pause => self.status = Status::Paused(Halt::Asked),
+            Request::Approve(stage) => self.approve(*stage)?,
+            Request::Skip(id) => self.skip(id)?,
+        }
+        Ok(())
+    }
+
+    fn approve(&mut self, stage: usize) -> Result<(), Refusal> {
+        if self.open_approval() != Some(stage) {
+            return Err(Refusal::NothingToApprove(self.id.clone()));
+        }
+        self.stages[stage] = Stage::Approve { given: true };
+        if matches!(self.status, Status::Parked(Wait::Approval { .. })) {
+            self.status = Status::Parked(Wait::Driver);
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, id: &ResourceId) -> Result<(), Refusal> {
+        if !self.members.contains_key(&id.cluster) {
+            return Err(Refusal::NotInIt(self.id.clone(), id.clone()));
+        }
+        if self.tasks().any(|task| task.product() == *id && task.resource != *id) {
+            return Err(Refusal::NeedsNewPool(self.id.clone()));
+        }
+        self.skipped.insert(id.clone());
+        self.drop_skipped_tasks();
+        Ok(())
+    }
+
+    /// A step under way is still followed to its end.
+    fn drop_skipped_tasks(&mut self) {
+        let is_dropped = |task: &Task| {
+            matches!(task.state, TaskState::Waiting | TaskState::Failed) && self.is_skipped(&task.resource)
+        };
+        let dropped: Vec<bool> = self.tasks().map(is_dropped).collect();
+        for (task, _) in self.tasks_mut().zip(dropped).filter(|(_, is_dropped)| *is_dropped) {
+            task.state = TaskState::Skipped;
+            task.detail = "Someone took it out.".into();
+        }
+    }
+
+    /// A scheduler may go on wherever asking again is all that it takes.
+    pub(super) fn check_due(&self) -> Result<(), Refusal> {
+        match &self.status {
+            Status::Failed(halt) | Status::Paused(halt @ Halt::Asked) => Err(Refusal::NeedsPerson {
+                id: self.id.clone(),
+                state: self.status.word(),
+                why: halt.to_string(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// `accept` counts only for the risks that the job stopped at, on the subjects that it named.
+    pub(super) fn resume(&mut self, accept: &BTreeSet<Guard>) -> Result<(), Refusal> {
+        match std::mem::replace(&mut self.status, Status::Running(None)) {
+            Status::Aborted => {
+                self.status = Status::Aborted;
+                return Err(Refusal::Aborted(self.id.clone()));
+            }
+            Status::Paused(halt) => {
+                self.accepted.extend(halt.risks().into_iter().filter(|risk| accept.contains(&risk.guard)));
+            }
+            Status::Failed(Halt::LeftBehind(_)) => self.take_back_those_left_behind(),
+            Status::Failed(_) => self.restart_soak(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_back_those_left_behind(&mut self) {
+        for member in self.members.values_mut() {
+            member.left_behind = false;
+        }
+        if let Some(Stage::Gate { passed }) = self.stages.last_mut() {
+            *passed = false;
+        }
+    }
+
+    /// A soak in which something broke has proved nothing.
+    fn restart_soak(&mut self) {
+        for stage in &mut self.stages {
+            if let Stage::Soak { since, over: false } = stage {
+                *since = None;
+            }
+        }
+    }
+
+    pub(super) fn wait_for(&mut self, wait: Option<Wait>) {
+        if self.status.is_running() {
+            self.status = Status::Running(wait);
+        }
+    }
+
+    pub(super) fn park(&mut self, wait: Wait) {
+        if self.status.is_running() {
+            self.status = Status::Parked(wait);
+        }
+    }
+
+    /// The first reason to stop stands.
+    pub(super) fn pause(&mut self, halt: Halt) {
+        if self.status.is_running() {
+            self.status = Status::Paused(halt);
+        }
+    }
+
+    /// A failure outranks a pause.
+    pub(super) fn fail(&mut self, halt: Halt) {
+        if !self.status.is_over() && !matches!(self.status, Status::Failed(_)) {
+            self.status = Status::Failed(halt);
+        }
+    }
+
+    fn fail_cluster(&mut self, cluster: &ClusterId, halt: Halt) {
+        let failures = self.left_behind().filter(|id| *id != cluster).count();
+        match self.members.get_mut(cluster) {
+            Some(member) if failures < self.pace.max_failures => member.left_behind = true,
+            _ => self.fail(halt),
+        }
+    }
+
+    pub(super) fn fail_gate(&mut self, concern: Concern) {
+        if !concern.is_failure() {
+            return self.pause(Halt::Gate(concern));
+        }
+        let cluster = concern.resource.cluster.clone();
+        let last_step =
+            self.tasks_mut().filter(|task| task.applied && task.resource.cluster == cluster).last();
+        if let Some(task) = last_step {
+            task.detail = format!("Afterwards: {concern}");
+        }
+        self.fail_cluster(&cluster, Halt::Gate(concern));
+    }
+
+    pub(super) fn finish(&mut self) {
+        let failed = self.left_behind().filter(|id| !self.is_skipped(&(*id).clone().into()));
+        let failed: Vec<ClusterId> = failed.cloned().collect();
+        if !failed.is_empty() {
+            self.fail(Halt::LeftBehind(failed));
+        } else if !matches!(self.status, Status::Failed(_)) {
+            self.status = Status::Done;
+        }
+    }
+
+    pub(super) fn pass_gate(&mut self, stage: usize) {
+        self.stages[stage] = Stage::Gate { passed: true };
+    }
+
+    /// Returns when the soak ends.
+    pub(super) fn begin_soak(&mut self, stage: usize, now: Timestamp) -> Timestamp {
+        let since = match &mut self.stages[stage] {
+            Stage::Soak { since, .. } => *since.get_or_insert(now),
+            _ => now,
+        };
+        since.checked_add(self.pace.soak()).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn end_soak(&mut self, stage: usize) {
+        if let Stage::Soak { over, .. } = &mut self.stages[stage] {
+            *over = true;
+        }
+        self.wait_for(None);
+    }
+
+    pub(super) fn set_baseline(&mut self, cluster: &ClusterId, baseline: Baseline) {
+        self.members.entry(cluster.clone()).or_default().baseline.get_or_insert(baseline);
+    }
+
+    /// Format 1 kept no unique ids, so its clusters are bound to the first that is seen.
+    pub(super) fn bind(&mut self, cluster: &ClusterId, unique_id: Option<UniqueId>) {
+        let member = self.members.entry(cluster.clone()).or_default();
+        member.unique_id = member.unique_id.take().or(unique_id);
+    }
+
+    fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.stages.iter_mut().flat_map(Stage::tasks_mut)
+    }
+
+    fn task_mut(&mut self, place: Place) -> &mut Task {
+        &mut self.stages[place.stage].tasks_mut()[place.task]
+    }
+
+    pub(super) fn describe_task(&mut self, place: Place, detail: impl ToString) {
+        self.task_mut(place).detail = detail.to_string();
+    }
+
+    /// Returns whether the attempt may be made.
+    pub(super) fn begin_task(&mut self, place: Place, attempt: ChangeId) -> bool {
+        let may_begin = self.status.is_running() && self.is_due(&self[place]);
+        if may_begin {
+            self.task_mut(place).attempt = Some(attempt);
+            self.move_task(place, TaskState::Running, "");
+        }
+        may_begin
+    }
+
+    pub(super) fn mark_applied(&mut self, place: Place) {
+        self.task_mut(place).applied = true;
+    }
+
+    /// Its latest attempt changed nothing. What an earlier one left is still to be mended.
+    pub(super) fn requeue_task(&mut self, place: Place) {
+        let state = if self[place].applied { TaskState::Failed } else { TaskState::Waiting };
+        self.move_task(place, state, "");
+    }
+
+    pub(super) fn move_task(&mut self, place: Place, state: TaskState, detail: impl ToString) {
+        self.task_mut(place).state = state;
+        self.describe_task(place, detail);
+        self.drop_skipped_tasks();
+    }
+
+    pub(super) fn set_back(&mut self, place: Place, setback: Setback) {
+        let Task { resource, title, state, .. } = self[place].clone();
+        let is_failure = setback.is_failure();
+        self.move_task(place, if is_failure { TaskState::Failed } else { state }, &setback);
+        if self[place].is_over() {
+            return;
+        }
+        let halt = Halt::Step { resource: resource.clone(), title, setback };
+        if is_failure { self.fail_cluster(&resource.cluster, halt) } else { self.pause(halt) }
+    }
+
+    /// For showing a job that nothing drives: its steps as the journal knows them. It is never stored so.
+    pub(super) fn notice_undriven(&mut self, history: &History) {
+        if self.status.is_running() {
+            self.status = Status::Interrupted;
+        }
+        // Without a journal, a missing entry doesn't show that nothing was sent.
+        if history.entries.is_empty() {
+            return;
+        }
+        for task in self.tasks_mut().filter(|task| task.state == TaskState::Running) {
+            let entry = task.attempt.as_ref().and_then(|attempt| history.last_step_of(attempt));
+            let (state, detail) = match entry.map(|entry| entry.outcome.as_ref()) {
+                None => (TaskState::Waiting, ""),
+                Some(None) => (TaskState::Running, "GKE may still be at work on it."),
+                Some(Some(outcome)) => match outcome.kind {
+                    OutcomeKind::Succeeded => (TaskState::Done, "It has yet to pass the gate."),
+                    OutcomeKind::NotApplied => (TaskState::Waiting, outcome.detail.as_str()),
+                    _ => (TaskState::Failed, outcome.detail.as_str()),
+                },
+            };
+            task.state = state;
+            task.detail = detail.into();
+        }
+    }
+}

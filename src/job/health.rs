@@ -1,0 +1,221 @@
+//! Whether a changed cluster is well. It fails closed: what can't be read is never a pass.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::checks::{self, Checker, Finding, Severity};
+use crate::fleet::{
+    Cluster, ClusterId, ClusterView, OperationId, Problem, Resource, ResourceId, Size, Snapshot, Status,
+    UniqueId,
+};
+use crate::text;
+
+/// The critical findings that a cluster had before the job touched it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Baseline(BTreeSet<Trouble>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Trouble {
+    rule: String,
+    /// Format 1 kept only the rule, which then counts for the whole cluster.
+    resource: Option<ResourceId>,
+}
+
+/// What one cluster is held to.
+#[derive(Clone, Debug)]
+pub(super) struct Watch {
+    pub cluster: ClusterId,
+    pub unique_id: Option<UniqueId>,
+    pub baseline: Baseline,
+    /// These must be running, with their groups stable at target.
+    pub changed: BTreeSet<ResourceId>,
+    pub ignored: BTreeSet<ResourceId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{}", self.sentence())]
+pub struct Concern {
+    pub resource: ResourceId,
+    sign: Sign,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Sign {
+    Finding(String),
+    Gone,
+    Replaced,
+    Unreadable(String),
+    NotRunning(String),
+    Unstable,
+    Busy(OperationId),
+}
+
+/// What a concern means for the job. Later ones are worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Weight {
+    /// Someone else's operation explains it. It is waited out.
+    Busy,
+    /// It may right itself, and is a failure if it lasts.
+    Unsettled,
+    /// It pauses the job if it lasts.
+    Unknown,
+    Broken,
+}
+
+impl Concern {
+    fn unreadable(resource: ResourceId, problem: &Problem) -> Self {
+        Self { resource, sign: Sign::Unreadable(problem.to_string()) }
+    }
+
+    pub(super) fn weight(&self) -> Weight {
+        match self.sign {
+            Sign::Finding(_) | Sign::Gone | Sign::Replaced => Weight::Broken,
+            Sign::Unreadable(_) => Weight::Unknown,
+            Sign::NotRunning(_) | Sign::Unstable => Weight::Unsettled,
+            Sign::Busy(_) => Weight::Busy,
+        }
+    }
+
+    pub(super) fn is_failure(&self) -> bool {
+        matches!(self.weight(), Weight::Broken | Weight::Unsettled)
+    }
+
+    fn sentence(&self) -> String {
+        let it = self.resource.short();
+        match &self.sign {
+            Sign::Finding(message) => format!("A new critical finding on {it}: {message}"),
+            Sign::Gone => format!("{it} is gone."),
+            Sign::Replaced => format!("Another cluster has taken the name {it}."),
+            Sign::Unreadable(why) => format!("The health of {it} is unknown. {why}"),
+            Sign::NotRunning(status) => format!("{it} is not healthy: its status is {status}."),
+            Sign::Unstable => format!("{it} is not healthy: its groups are not stable at their target."),
+            Sign::Busy(operation) => format!("{it} is busy with {operation}."),
+        }
+    }
+}
+
+impl Baseline {
+    fn holds(&self, finding: &Finding) -> bool {
+        let id = finding.resource.id();
+        self.0
+            .iter()
+            .any(|old| old.rule == finding.rule.id && old.resource.as_ref().is_none_or(|on| *on == id))
+    }
+}
+
+/// One fresh read of some projects, to be judged.
+pub(super) struct Examination<'a> {
+    pub snapshot: Snapshot,
+    pub checker: &'a Checker,
+    pub now: Timestamp,
+}
+
+impl Examination<'_> {
+    /// The worst that can be said of a cluster, if anything.
+    pub fn concern(&self, watch: &Watch) -> Option<Concern> {
+        let view = match self.view(watch) {
+            Ok(view) => view,
+            Err(concern) => return Some(concern),
+        };
+        let findings = self.critical(&view).into_iter();
+        let new = findings
+            .filter(|found| !watch.baseline.holds(found) && !watch.ignored.contains(&found.resource.id()));
+        let new =
+            new.map(|found| Concern { resource: found.resource.id(), sign: Sign::Finding(found.message) });
+        let unsettled = watch.changed.iter().filter_map(|id| unsettled(&view, id));
+        worst(new.chain(blind_spot(&view, watch)).chain(unsettled))
+    }
+
+    /// A baseline from a partial read would make old trouble look new.
+    pub fn baseline(&self, watch: &Watch) -> Result<Baseline, Concern> {
+        let view = self.view(watch)?;
+        if let Some(concern) = blind_spot(&view, watch) {
+            return Err(concern);
+        }
+        let trouble = |rule: &str, id: ResourceId| Trouble { rule: rule.into(), resource: Some(id) };
+        // A cluster keeps quiet about a condition that one of its pools reports, until that pool is mended or gone.
+        let without_pools =
+            view.with_cluster(Arc::new(Cluster { pools: Vec::new(), ..(*view.cluster).clone() }));
+        let mut known = BTreeSet::new();
+        for finding in [self.critical(&view), self.critical(&without_pools)].concat() {
+            known.insert(trouble(finding.rule.id, finding.resource.id()));
+            // Pools on the control plane's minor leave this to the cluster, until it moves on before them.
+            if finding.rule.id == checks::END_OF_SUPPORT && finding.resource.pool.is_none() {
+                known.extend(
+                    view.cluster.pools.iter().map(|pool| trouble(finding.rule.id, pool.id.clone().into())),
+                );
+            }
+        }
+        Ok(Baseline(known))
+    }
+
+    fn view(&self, watch: &Watch) -> Result<ClusterView, Concern> {
+        let resource = ResourceId::from(watch.cluster.clone());
+        let Some(Resource { view, .. }) = self.snapshot.get(&resource) else {
+            let project = self.snapshot.projects.get(&watch.cluster.project);
+            let sign = match project {
+                Some(project) if project.lists_every_cluster() => Sign::Gone,
+                _ => Sign::Unreadable(text::join(project.and_then(|project| project.problems().next()), "")),
+            };
+            return Err(Concern { resource, sign });
+        };
+        if watch.unique_id.is_some() && view.cluster.unique_id() != watch.unique_id {
+            return Err(Concern { resource, sign: Sign::Replaced });
+        }
+        Ok(view)
+    }
+
+    fn critical(&self, view: &ClusterView) -> Vec<Finding> {
+        let findings = Resource::all_of(view).flat_map(|resource| self.checker.check(&resource, self.now));
+        findings.filter(|finding| finding.severity == Severity::Critical && finding.muted.is_none()).collect()
+    }
+}
+
+/// Of equals, the first.
+pub(super) fn worst(concerns: impl Iterator<Item = Concern>) -> Option<Concern> {
+    concerns.min_by_key(|concern| std::cmp::Reverse(concern.weight()))
+}
+
+/// What could not be read, and could hide trouble.
+fn blind_spot(view: &ClusterView, watch: &Watch) -> Option<Concern> {
+    if let Err(problem) = view.cluster_operations().fresh("The operations") {
+        return Some(Concern::unreadable(watch.cluster.clone().into(), &problem));
+    }
+    view.cluster.pools.iter().find_map(|pool| {
+        let id = ResourceId::from(pool.id.clone());
+        // A pool that is coming or going has no groups to read.
+        let has_groups = pool.size != Size::Managed
+            && !matches!(
+                pool.document.parse("status"),
+                Some(Status::Provisioning | Status::Stopping | Status::Error)
+            );
+        let problem = view.groups(pool).fresh("Its groups").err()?;
+        (has_groups && !watch.ignored.contains(&id)).then(|| Concern::unreadable(id, &problem))
+    })
+}
+
+fn unsettled(view: &ClusterView, id: &ResourceId) -> Option<Concern> {
+    let concern = |sign| Some(Concern { resource: id.clone(), sign });
+    let Some(resource) = Resource::all_of(view).find(|resource| resource.id() == *id) else {
+        return concern(Sign::Gone);
+    };
+    let groups = resource.pool.as_ref().and_then(|pool| pool.size.groups()).unwrap_or_default();
+    let sign = match resource.status() {
+        Some(Status::Running) if groups.iter().all(|group| group.stable && group.pending == 0) => {
+            return None;
+        }
+        Some(Status::Running) => Sign::Unstable,
+        Some(status) => Sign::NotRunning(status.to_string()),
+        None => Sign::Unreadable("GKE gives no status.".into()),
+    };
+    let explains = |on: &ResourceId| on == id || on.pool.is_none() || id.pool.is_none();
+    match view.active_operations().find(|operation| operation.target.as_ref().is_some_and(explains)) {
+        Some(operation) => concern(Sign::Busy(operation.id.clone())),
+        None => concern(sign),
+    }
+}

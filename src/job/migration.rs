@@ -1,0 +1,96 @@
+//! The versions of a stored job.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+use strum::IntoEnumIterator;
+
+use crate::change::{Guard, Risk};
+use crate::files::Format;
+use crate::fleet::ResourceId;
+
+pub(super) const FORMAT: Format = Format { key: "version", migrations: &[waves_to_stages] };
+
+/// Format 1 had only rollouts, as a list of waves. What is malformed is left for the reader to refuse.
+fn waves_to_stages(job: &mut Value) {
+    let Some(waves) = job["waves"].as_array().cloned() else { return };
+    let tasks: Vec<&Value> = waves.iter().flat_map(tasks_of).collect();
+    let accepted = tasks.iter().flat_map(|task| {
+        risks_on(task, serde_json::from_value::<Vec<Guard>>(task["accepted"].clone()).unwrap_or_default())
+    });
+    job["accepted"] = json!(accepted.collect::<BTreeSet<_>>());
+    job["kind"] = json!("rollout");
+    job["status"] = status(job, &tasks);
+    job["members"] = members(&tasks).into();
+    job["stages"] = stages(&waves, job["pace"]["soak_seconds"] != 0, job["state"] == "done").into();
+}
+
+fn tasks_of(wave: &Value) -> &[Value] {
+    wave["tasks"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn resource(task: &Value) -> Option<ResourceId> {
+    task["resource"].as_str()?.parse().ok()
+}
+
+fn risks_on(task: &Value, guards: impl IntoIterator<Item = Guard>) -> Vec<Risk> {
+    guards.into_iter().filter_map(|guard| Some(Risk::whatever_about(guard, &resource(task)?))).collect()
+}
+
+/// The reason was a sentence, which began with the step's title if a new risk had stopped it.
+fn status(job: &Value, tasks: &[&Value]) -> Value {
+    let said = job["reason"].as_str().unwrap_or_default();
+    let is_stopped_at = |task: &&&Value| {
+        task["state"] != "done"
+            && task["title"].as_str().is_some_and(|title| said.starts_with(&format!("{title}: ")))
+    };
+    let named = Guard::iter().filter(|guard| said.contains(&format!("risk {guard}: ")));
+    let risks = tasks.iter().find(is_stopped_at).map(|task| risks_on(task, named)).unwrap_or_default();
+    let recorded = json!({"recorded": {"said": said, "risks": risks}});
+    match job["state"].as_str() {
+        Some("running") => json!({"running": null}),
+        Some("paused") if said == "Someone asked it to pause." => json!({"paused": "asked"}),
+        Some("paused") => json!({"paused": recorded}),
+        Some("failed") => json!({"failed": recorded}),
+        _ => job["state"].clone(),
+    }
+}
+
+/// A cluster's baseline is the trouble that was known at its first attempt.
+fn members(tasks: &[&Value]) -> Map<String, Value> {
+    let mut members = Map::new();
+    for task in tasks {
+        let Some(id) = resource(task) else { continue };
+        let member = members.entry(id.cluster.to_string()).or_insert(json!({}));
+        if member["baseline"].is_null() && !task["attempt"].is_null() {
+            let rules = task["known_trouble"].as_array().into_iter().flatten();
+            member["baseline"] = rules.map(|rule| json!({"rule": rule})).collect();
+        }
+    }
+    members
+}
+
+fn stages(waves: &[Value], soaks: bool, is_done: bool) -> Vec<Value> {
+    let mut stages = Vec::new();
+    for (index, wave) in waves.iter().enumerate() {
+        let next = waves.get(index + 1);
+        let is_past =
+            is_done || next.is_some_and(|next| tasks_of(next).iter().any(|task| task["state"] != "waiting"));
+        let tasks = wave["tasks"].as_array().map(|tasks| tasks.iter().map(task).collect::<Vec<_>>());
+        stages.push(json!({"apply": {"about": if index == 0 { "canary" } else { "" }, "tasks": tasks}}));
+        stages.push(json!({"gate": {"passed": is_past}}));
+        if soaks && next.is_some() {
+            stages.push(json!({"soak": {"since": wave["ended"], "over": is_past}}));
+        }
+    }
+    stages
+}
+
+fn task(old: &Value) -> Value {
+    let Some(mut task) = old.as_object().cloned() else { return Value::Null };
+    let is_downgrade = old["title"].as_str().is_some_and(|title| title.starts_with("Downgrade "));
+    task.insert("is_downgrade".into(), is_downgrade.into());
+    task.insert("risks".into(), old["accepted"].clone());
+    task.insert("applied".into(), (old["state"] == "done").into());
+    task.into()
+}

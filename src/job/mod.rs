@@ -1,0 +1,27 @@
+//! Work of many steps that outlives the process. A planner makes a [`Proposal`], consent turns that
+//! into a stored [`Job`], and the one [`Runner`] takes it through its stages.
+
+mod command;
+mod events;
+mod health;
+mod migration;
+mod model;
+mod proposal;
+mod replacement;
+mod review;
+pub mod rollout;
+mod runner;
+mod status;
+mod store;
+
+pub use command::GateCommand;
+pub use events::{Refusal, Request};
+pub use model::{Job, JobId, Kind, Pace, Task, TaskState, Wave};
+pub use proposal::{Needless, Origin, Proposal};
+pub use replacement::{Deletion, Earlier, Replacement, Substitution};
+pub use runner::{Extent, Orders, Runner, Services};
+pub use status::{Halt, Status};
+pub use store::{JobError, Listing, Store, Which};
+
+#[cfg(test)]
+mod tests;

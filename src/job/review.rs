@@ -1,0 +1,181 @@
+//! When a step's turn comes: is it still what was reviewed, and may it start? No I/O.
+
+use jiff::Timestamp;
+
+use super::model::{Job, Task};
+use super::proposal::Needless;
+use super::status::Setback;
+use crate::change::{Change, Confirmed, Edit, Guard, Level, Plan, Policy, Step};
+use crate::fleet::maintenance::Window;
+use crate::fleet::{ClusterView, Pool, Problem, Version};
+use crate::text;
+
+pub(super) enum Turn {
+    Go(Confirmed),
+    Needless(Needless),
+    Wait(Delay),
+    Stop(Setback),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Delay {
+    #[error("Waiting: {0}")]
+    Busy(String),
+    #[error("Waiting: another job is at work on its cluster.")]
+    OtherJob,
+    #[error("Waiting for its window: {words}.")]
+    Window { opens: Option<Timestamp>, words: String },
+    /// A read failed, or GKE turned the request down, in a way that may pass.
+    #[error("Waiting: {0}")]
+    Hitch(String),
+}
+
+impl Turn {
+    pub fn unreadable(problem: &Problem) -> Self {
+        match problem.is_passing() {
+            true => Self::Wait(Delay::Hitch(problem.message.clone())),
+            false => Self::Stop(Setback::OutOfTouch(problem.to_string())),
+        }
+    }
+}
+
+pub(super) struct Review<'a> {
+    pub job: &'a Job,
+    pub task: &'a Task,
+    pub view: &'a ClusterView,
+    pub policy: &'a Policy,
+}
+
+impl Review<'_> {
+    pub fn turn(&self) -> Turn {
+        if self.is_another_cluster() {
+            return Turn::Stop(Setback::Replaced);
+        }
+        if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
+            return Turn::unreadable(&problem);
+        }
+        if let Some(operation) = self.view.active_operations().find(|op| op.is_on(&self.task.resource)) {
+            return Turn::Wait(Delay::Busy(format!("{} is running.", operation.id)));
+        }
+        if let Some(needless) = self.needless() {
+            return Turn::Needless(needless);
+        }
+        if let (true, Err(problem)) = (self.needs_offer(), self.view.offer().fresh("The offered versions")) {
+            return Turn::unreadable(&problem);
+        }
+        match Plan::new(&self.task.resource, &self.task.change, self.view, self.policy) {
+            Ok(plan) => self.judge(plan),
+            Err(why) => Turn::Stop(Setback::Blocked(why.to_string())),
+        }
+    }
+
+    fn judge(&self, plan: Plan) -> Turn {
+        if let Some(busy) = plan.verdicts().iter().find(|verdict| verdict.guard == Guard::Busy) {
+            return Turn::Wait(Delay::Busy(busy.reason.clone()));
+        }
+        if plan.is_blocked() {
+            let blocks = plan.verdicts().iter().filter(|verdict| verdict.level == Level::Block);
+            return Turn::Stop(Setback::Blocked(text::join(blocks, " ")));
+        }
+        let Some(step) = plan.steps().first() else {
+            return match self.task.recreates != Some(0) && self.is_half_upgraded() {
+                true => Turn::Stop(Setback::HalfDone(self.task.resource.clone())),
+                false => Turn::Needless(Needless::AlreadySo),
+            };
+        };
+        if let Some(difference) = self.difference(step) {
+            return Turn::Stop(difference);
+        }
+        if let Some(closed) = self.closed_window() {
+            return Turn::Wait(closed);
+        }
+        plan.confirm_risks(&self.job.accepted).map_or_else(
+            |new| {
+                let risks = new.iter().map(|verdict| verdict.risk_on(&self.task.resource)).collect();
+                Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
+            },
+            Turn::Go,
+        )
+    }
+
+    fn is_another_cluster(&self) -> bool {
+        let reviewed =
+            self.job.members.get(&self.view.cluster.id).and_then(|member| member.unique_id.clone());
+        reviewed.is_some() && reviewed != self.view.cluster.unique_id()
+    }
+
+    fn needs_offer(&self) -> bool {
+        matches!(self.task.change, Change::Upgrade(_) | Change::ResumeUpgrade | Change::CopyPool { .. })
+    }
+
+    fn pool(&self) -> Option<&Pool> {
+        self.view.cluster.pool(self.task.resource.pool.as_ref()?).map(|pool| &**pool)
+    }
+
+    fn is_half_upgraded(&self) -> bool {
+        self.pool().is_some_and(|pool| self.view.is_half_upgraded(pool))
+    }
+
+    fn version(&self) -> Option<Version> {
+        match self.task.resource.pool {
+            Some(_) => self.pool()?.version,
+            None => self.view.cluster.version,
+        }
+    }
+
+    /// The cases in which planning the change again would fail, or do harm.
+    fn needless(&self) -> Option<Needless> {
+        match &self.task.change {
+            Change::CopyPool { name, .. } => {
+                (self.task.applied && self.view.cluster.pool(name).is_some()).then_some(Needless::AlreadySo)
+            }
+            _ if self.job.retires(&self.task.resource) => self.pool().is_none().then_some(Needless::Gone),
+            Change::Upgrade(Some(to)) if !self.task.is_downgrade => {
+                self.version().filter(|version| to.locate(*version).is_gt()).map(Needless::Ahead)
+            }
+            Change::ResumeUpgrade if self.pool().is_some() && !self.is_half_upgraded() => {
+                Some(Needless::AlreadySo)
+            }
+            _ => None,
+        }
+    }
+
+    /// How the step departs from the before and after that were shown.
+    fn difference(&self, step: &Step) -> Option<Setback> {
+        let shown = self.task.edits.as_ref()?;
+        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() {
+            return None;
+        }
+        let unseen = step.edits.iter().find(|edit| !shown.contains(edit))?;
+        let reviewed = shown.iter().find(|edit| edit.field == unseen.field);
+        let describe = |edit: &Edit| format!("{} → {}", edit.before, edit.after);
+        Some(Setback::Differs {
+            label: unseen.label.clone(),
+            shown: reviewed.map_or("no change".into(), describe),
+            found: describe(unseen),
+        })
+    }
+
+    /// Auto-upgrade, or an earlier attempt, may have taken it part of the way from the before to the after.
+    fn is_on_the_reviewed_way(&self) -> bool {
+        let (Change::Upgrade(Some(to)), Some(from), Some(now)) =
+            (&self.task.change, &self.task.from, self.version())
+        else {
+            return false;
+        };
+        to.matches(now) || (from.locate(now).is_ge() && to.locate(now).is_lt())
+    }
+
+    fn is_sized_by_autoscaler(&self) -> bool {
+        self.task.change == Change::DeletePool && self.pool().is_some_and(|pool| pool.limits().is_some())
+    }
+
+    fn closed_window(&self) -> Option<Delay> {
+        let now = self.view.read_at();
+        let window = Window::of(&self.view.cluster, now).filter(|_| self.job.pace.in_window)?;
+        let opens = window.next(now);
+        opens
+            .is_none_or(|start| start > now)
+            .then(|| Delay::Window { opens, words: window.next_in_words(now) })
+    }
+}

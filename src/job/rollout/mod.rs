@@ -1,0 +1,147 @@
+//! The planner for rollouts: one goal over many clusters, in waves.
+
+mod order;
+mod path;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use order::BlindSpots;
+use order::{Ranking, Tier};
+use path::Path;
+
+use super::model::{Kind, Member, Pace, Task, Wave};
+use super::proposal::{self, LeftOut, Needless, Proposal};
+use crate::change::{Change, Guard, Misuse, NotAnAssignment, Policy};
+use crate::fleet::{ClusterView, NotAVersion, ResourceId, VersionPrefix, catalogue};
+use crate::text::{self, count};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Goal {
+    /// Without a version: a selected cluster's channel target, and each pool's control plane.
+    Upgrade(Option<VersionPrefix>),
+    /// A [`Change::Set`] or [`Change::ClosePort`], on each selected resource.
+    Apply(Change),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotAGoal {
+    #[error("Type upgrade, upgrade VERSION, close-port, or settings as PATH=VALUE.")]
+    Unknown,
+    #[error(transparent)]
+    Version(#[from] NotAVersion),
+    #[error(transparent)]
+    Assignment(#[from] NotAnAssignment),
+}
+
+/// What a rollout is for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub resources: Vec<ResourceId>,
+    /// Whether an upgrade may take along the control plane or pools that stand in its way.
+    pub may_widen: bool,
+    pub blind_spots: BlindSpots,
+}
+
+impl Goal {
+    /// Settings are a cluster's if any of them is a cluster's alone, and otherwise a pool's.
+    pub fn applies_to(&self, id: &ResourceId) -> bool {
+        let Self::Apply(Change::Set(assignments)) = self else { return true };
+        let is_clusters = |path: &str| {
+            catalogue::find(catalogue::POOL, path).is_none()
+                && catalogue::find(catalogue::CLUSTER, path).is_some()
+        };
+        id.pool.is_none() == assignments.iter().any(|assignment| is_clusters(&assignment.path))
+    }
+}
+
+impl std::str::FromStr for Goal {
+    type Err = NotAGoal;
+
+    fn from_str(text: &str) -> Result<Self, NotAGoal> {
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            ["upgrade"] => Ok(Self::Upgrade(None)),
+            ["upgrade", to] => Ok(Self::Upgrade(Some(to.parse()?))),
+            ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
+            ref words if text.contains('=') => {
+                Ok(Self::Apply(Change::Set(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?)))
+            }
+            _ => Err(NotAGoal::Unknown),
+        }
+    }
+}
+
+impl std::fmt::Display for Goal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Upgrade(None) => write!(f, "Upgrade"),
+            Self::Upgrade(Some(to)) => write!(f, "Upgrade to {to}"),
+            Self::Apply(Change::Set(assignments)) => write!(f, "Set {}", text::join(assignments, " ")),
+            Self::Apply(_) => write!(f, "Close the read-only port"),
+        }
+    }
+}
+
+/// `views` are fresh, one for each cluster that the selection touches.
+pub fn propose(
+    goal: &Goal,
+    selection: &Selection,
+    views: &[ClusterView],
+    policy: &Policy,
+    pace: Pace,
+) -> Result<Proposal, Misuse> {
+    let ranking = Ranking(&policy.order);
+    let (mut tiers, mut left_out) = (BTreeMap::<Tier, Vec<Path>>::new(), Vec::new());
+    for view in views {
+        let path = Path::to(goal, selection, view, policy)?;
+        left_out.extend(path.left_out(goal));
+        if path.is_empty() {
+            continue;
+        }
+        let tier = ranking.tier(&view.cluster);
+        match ranking.holding_back(&tier, &selection.blind_spots) {
+            Some(unread) => left_out
+                .push(LeftOut { resource: view.cluster.id.clone().into(), why: Needless::HeldBack(unread) }),
+            None => tiers.entry(tier).or_default().push(path),
+        }
+    }
+    let paths = || tiers.values().flatten();
+    let mut verdicts: Vec<_> = paths().flat_map(|path| path.verdicts.clone()).collect();
+    verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
+    verdicts.dedup();
+    let names_tiers = tiers.len() > 1;
+    Ok(Proposal {
+        kind: Kind::Rollout,
+        title: format!("{goal} on {}", count(paths().count(), "cluster")),
+        members: paths().map(|path| Member::of(path.start)).collect(),
+        order: ranking.in_words(tiers.keys()),
+        stages: proposal::stages(
+            tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect(),
+            &pace,
+        ),
+        pace,
+        verdicts,
+        left_out,
+    })
+}
+
+/// The canary goes alone, and each wave is then twice the last.
+fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
+    paths.retain(|path| !path.tasks.is_empty());
+    paths.sort_by_key(fitness_as_canary);
+    let mut waves = Vec::new();
+    let mut size = 1;
+    while !paths.is_empty() {
+        let about = [names_tier.then_some(tier.name.as_str()), waves.is_empty().then_some("canary")];
+        let tasks: Vec<Task> = paths.drain(..paths.len().min(size)).flat_map(|path| path.tasks).collect();
+        waves.push(Wave { about: text::join(about.into_iter().flatten(), ", "), tasks });
+        size *= 2;
+    }
+    waves
+}
+
+/// Best is the smallest cluster that has no risks, and has nodes to prove something on.
+fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
+    let risks: BTreeSet<Guard> = path.tasks.iter().flat_map(|task| task.risks.clone()).collect();
+    let nodes = path.start.cluster.nodes().unwrap_or(u32::MAX);
+    (risks.contains(&Guard::Protected), !risks.is_empty(), nodes == 0, nodes)
+}

@@ -1,0 +1,98 @@
+//! Which environment goes first, and which must wait because an earlier one can't be read.
+
+use crate::config::Order;
+use crate::fleet::{Cluster, Environment, Filter, Snapshot};
+use crate::job::proposal::Unread;
+use crate::text;
+
+/// The clusters of one environment. No wave spans two.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    rank: usize,
+    pub name: String,
+}
+
+/// Where the selection may lack clusters.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BlindSpots {
+    unread: Vec<Unread>,
+    filter: Filter,
+}
+
+impl BlindSpots {
+    pub fn of(snapshot: &Snapshot, filter: &Filter) -> Self {
+        let projects = snapshot.projects.values().filter(|project| !project.lists_every_cluster());
+        let projects = projects.filter(|project| !filter.rules_out_project(&project.id));
+        let mut unread: Vec<Unread> = projects.map(|project| Unread::Project(project.id.clone())).collect();
+        if snapshot.discovering || !snapshot.gaps.is_empty() {
+            unread.push(Unread::Projects);
+        }
+        Self { unread, filter: filter.clone() }
+    }
+}
+
+/// By the config's order or, without one, by [`Environment`].
+pub struct Ranking<'a>(pub &'a Order);
+
+impl Ranking<'_> {
+    fn is_inferred(&self) -> bool {
+        self.0.order.is_empty()
+    }
+
+    pub fn tier(&self, cluster: &Cluster) -> Tier {
+        if self.is_inferred() {
+            let environment = Environment::of(cluster, &self.0.label);
+            return Tier { rank: environment as usize, name: environment.to_string() };
+        }
+        // A cluster that the order doesn't name may be anyone's production, so it goes last.
+        match self.0.order.iter().enumerate().find(|(_, value)| cluster.label(&self.0.label) == Some(value)) {
+            Some((rank, value)) => Tier { rank, name: value.clone() },
+            None => Tier { rank: self.0.order.len(), name: "the rest".into() },
+        }
+    }
+
+    /// The rank that a label's value, or a project's name, points to.
+    fn rank_named_in(&self, name: &str) -> Option<usize> {
+        let environment = Environment::named_in(name);
+        if self.is_inferred() {
+            return environment.map(|environment| environment as usize);
+        }
+        let order = || self.0.order.iter();
+        let by_meaning =
+            || order().position(|value| environment.is_some() && Environment::named_in(value) == environment);
+        order().position(|value| value == name).or_else(by_meaning)
+    }
+
+    /// The earliest rank that the filter can select, if it names environments.
+    fn earliest_selectable(&self, filter: &Filter) -> Option<usize> {
+        let mut keys = [self.0.label.as_str()].into_iter().chain(Environment::LABELS);
+        let values = keys.find_map(|key| filter.required_label(key))?;
+        values.iter().map(|value| self.rank_named_in(value)).min()?
+    }
+
+    /// What can't be read, and may hold clusters that should go before this tier.
+    pub fn holding_back(&self, tier: &Tier, blind: &BlindSpots) -> Option<Unread> {
+        // Where nothing speaks of environments, there is no order to keep.
+        let is_unlabelled = self.is_inferred() && tier.rank == Environment::Unlabelled as usize;
+        let may_be_earlier = |unread: &&Unread| {
+            let by_name = match unread {
+                Unread::Project(id) => self.rank_named_in(id.as_str()),
+                Unread::Projects => None,
+            };
+            match self.earliest_selectable(&blind.filter).max(by_name) {
+                Some(rank) => rank < tier.rank,
+                None => tier.rank > 0 && !is_unlabelled,
+            }
+        };
+        blind.unread.iter().find(may_be_earlier).cloned()
+    }
+
+    pub fn in_words<'a>(&self, tiers: impl ExactSizeIterator<Item = &'a Tier>) -> Option<String> {
+        let source = match self.is_inferred() {
+            true => "inferred from labels and names".into(),
+            false => format!("by the label {}", self.0.label),
+        };
+        (tiers.len() > 1)
+            .then(|| format!("The order, {source}: {}.", text::join(tiers.map(|tier| &tier.name), ", then ")))
+    }
+}

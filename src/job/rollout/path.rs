@@ -1,0 +1,182 @@
+//! One cluster's steps to a goal, each planned on the cluster as those before will leave it.
+
+use super::{Goal, Selection};
+use crate::change::{Change, Misuse, Plan, Policy, Verdict};
+use crate::fleet::{ClusterView, MAX_SKEW, Minor, Pool, ResourceId, Size, Version, VersionPrefix};
+use crate::job::model::Task;
+use crate::job::proposal::{self, LeftOut, Needless};
+
+pub struct Path<'a> {
+    pub start: &'a ClusterView,
+    pub tasks: Vec<Task>,
+    pub verdicts: Vec<(ResourceId, Verdict)>,
+    /// The cluster as the tasks so far will leave it.
+    view: ClusterView,
+    selected: Vec<&'a ResourceId>,
+    may_widen: bool,
+    policy: &'a Policy,
+}
+
+/// Whether the steps that were just added leave a way forward.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Open,
+    Blocked,
+}
+
+impl<'a> Path<'a> {
+    pub fn to(
+        goal: &Goal,
+        selection: &'a Selection,
+        start: &'a ClusterView,
+        policy: &'a Policy,
+    ) -> Result<Self, Misuse> {
+        let mut path = Self {
+            start,
+            tasks: Vec::new(),
+            verdicts: Vec::new(),
+            // A busy cluster is waited for when its turn comes.
+            view: start.without_operations(|operation| operation.is_active()),
+            selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
+            may_widen: selection.may_widen,
+            policy,
+        };
+        match goal {
+            Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
+            Goal::Apply(change) => {
+                for id in path.selected.clone() {
+                    if !path.is_autopilots(id) {
+                        path.add(id, change)?;
+                    }
+                }
+            }
+        }
+        Ok(path)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.verdicts.is_empty()
+    }
+
+    /// What was selected and gets no step. A cluster counts as having its pools' steps.
+    pub fn left_out(&self, goal: &Goal) -> Vec<LeftOut> {
+        let touched =
+            || self.tasks.iter().map(|task| &task.resource).chain(self.verdicts.iter().map(|(id, _)| id));
+        let is_touched = |id: &ResourceId| touched().any(|other| other == id || id.pool.is_none());
+        let why = |id: &ResourceId| match (goal, self.version_at_start(id)) {
+            _ if self.is_autopilots(id) => Needless::Autopilot,
+            (Goal::Upgrade(Some(to)), Some(version)) if to.locate(version).is_gt() => {
+                Needless::Ahead(version)
+            }
+            _ => Needless::AlreadySo,
+        };
+        let untouched = self.selected.iter().filter(|id| !is_touched(id));
+        untouched.map(|id| LeftOut { resource: (*id).clone(), why: why(id) }).collect()
+    }
+
+    fn version_at_start(&self, id: &ResourceId) -> Option<Version> {
+        match &id.pool {
+            Some(name) => self.start.cluster.pool(name)?.version,
+            None => self.start.cluster.version,
+        }
+    }
+
+    fn is_autopilots(&self, id: &ResourceId) -> bool {
+        let pool = id.pool.as_ref().and_then(|name| self.start.cluster.pool(name));
+        pool.is_some_and(|pool| pool.size == Size::Managed)
+    }
+
+    fn cluster_id(&self) -> ResourceId {
+        self.view.cluster.id.clone().into()
+    }
+
+    fn selects_cluster(&self) -> bool {
+        self.selected.contains(&&self.cluster_id())
+    }
+
+    /// A cluster that is selected without any of its pools stands for all of them.
+    fn selects(&self, pool: &Pool) -> bool {
+        self.selected == [&self.cluster_id()] || self.selected.contains(&&pool.id.clone().into())
+    }
+
+    fn add(&mut self, resource: &ResourceId, change: &Change) -> Result<Way, Misuse> {
+        let plan = Plan::new(resource, change, &self.view, self.policy)?;
+        self.tasks.extend(Task::all_of(&plan, &self.view));
+        self.verdicts.extend(proposal::verdicts_of(&plan));
+        self.view = plan.after(&self.view);
+        if matches!(change, Change::Upgrade(_)) {
+            // An upgrade that stopped part way is finished by this one.
+            self.view = self.view.without_operations(|operation| operation.is_on(resource));
+        }
+        Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
+    }
+
+    fn upgrade_pools(
+        &mut self,
+        to: &VersionPrefix,
+        is_wanted: impl Fn(&Self, &Pool) -> bool,
+    ) -> Result<Way, Misuse> {
+        let cluster = self.view.cluster.clone();
+        let mut way = Way::Open;
+        for pool in cluster.pools.iter().filter(|_| !cluster.is_autopilot()) {
+            if is_wanted(self, pool)
+                && self.add(&pool.id.clone().into(), &Change::Upgrade(Some(to.clone())))? == Way::Blocked
+            {
+                way = Way::Blocked;
+            }
+        }
+        Ok(way)
+    }
+
+    fn upgrade(&mut self, to: Option<&VersionPrefix>) -> Result<(), Misuse> {
+        if let Some(goal) = self.control_plane_goal(to)
+            && self.raise_control_plane(&goal)? == Way::Blocked
+        {
+            return Ok(());
+        }
+        let Some(control_plane) = self.view.cluster.version else {
+            // The guards say why nothing can be planned.
+            return self.add(&self.cluster_id(), &Change::Upgrade(None)).map(drop);
+        };
+        let goal = to.filter(|to| !to.matches(control_plane)).cloned().unwrap_or(control_plane.into());
+        let falls_short = |path: &Self, pool: &Pool| match pool.version {
+            Some(version) if goal.matches(version) => path.view.is_half_upgraded(pool),
+            Some(version) => goal.locate(version).is_lt(),
+            None => true,
+        };
+        self.upgrade_pools(&goal, |path, pool| path.selects(pool) && falls_short(path, pool)).map(drop)
+    }
+
+    fn control_plane_goal(&self, to: Option<&VersionPrefix>) -> Option<VersionPrefix> {
+        match to {
+            Some(to) => (self.may_widen || self.selects_cluster()).then(|| to.clone()),
+            None if self.selects_cluster() => {
+                self.view.offer().latest()?.channel_target(&self.view.cluster).map(VersionPrefix::from)
+            }
+            None => None,
+        }
+    }
+
+    /// A minor at a time, with pools brought along before they would fall too far behind.
+    fn raise_control_plane(&mut self, goal: &VersionPrefix) -> Result<Way, Misuse> {
+        while let Some(current) = self.view.cluster.version.filter(|current| goal.locate(*current).is_lt()) {
+            let next = goal.minor().min(current.minor().next());
+            let goes_first = |path: &Self, pool: &Pool| {
+                (path.may_widen || path.selects(pool)) && path.is_in_the_way(pool, current.minor(), next)
+            };
+            let hop = if next == goal.minor() { goal.clone() } else { next.into() };
+            if self.upgrade_pools(&current.into(), goes_first)? == Way::Blocked
+                || self.add(&self.cluster_id(), &Change::Upgrade(Some(hop)))? == Way::Blocked
+                || self.view.cluster.version == Some(current)
+            {
+                return Ok(Way::Blocked);
+            }
+        }
+        Ok(Way::Open)
+    }
+
+    fn is_in_the_way(&self, pool: &Pool, current: Minor, next: Minor) -> bool {
+        pool.version.is_some_and(|version| version.minor().behind(next) > MAX_SKEW)
+            || (next > current && self.view.is_half_upgraded(pool))
+    }
+}

@@ -1,0 +1,258 @@
+//! A wave: its clusters side by side, and each one's steps in order.
+
+use futures::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::gate::{BUSY_BEATS, Passed, Patience};
+use super::ledger::{Flow, Stopped};
+use super::{Extent, Runner};
+use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Phase, Progress};
+use crate::files::off_thread;
+use crate::fleet::Cause;
+use crate::job::model::{Place, Task, TaskState};
+use crate::job::review::{Delay, Review, Turn};
+use crate::job::status::{Setback, Wait};
+use crate::poll;
+
+/// Beats between reads of a cluster whose window is closed. Someone may move it.
+const WINDOW_BEATS: u64 = 300;
+/// How many times GKE may call a cluster busy, with no operation to show for it.
+const MOST_REFUSALS: u32 = 60;
+
+/// How an attempt at a step ended.
+enum Attempt {
+    /// The step is over, or has failed, or the job has stopped. The job says which.
+    Ended,
+    Delayed(Delay),
+    /// GKE or the last read turned it down as busy or changed. Nothing was applied.
+    Refused(String),
+}
+
+impl Runner<'_> {
+    pub(super) async fn apply(&self, stage: usize) -> Flow {
+        // What an earlier driver left under way or failed is seen through before anything new starts.
+        let is_left_open = |task: &Task| matches!(task.state, TaskState::Running | TaskState::Failed);
+        self.run_clusters(stage, is_left_open).await?;
+        self.run_clusters(stage, |_| true).await
+    }
+
+    async fn run_clusters(&self, stage: usize, is_wanted: impl Fn(&Task) -> bool) -> Flow {
+        let (wanted, slots) = self.ledger.read(|job| {
+            let tasks = job.stages[stage].tasks().iter().enumerate().filter(|(_, task)| is_wanted(task));
+            let wanted = tasks.map(|(task, own)| (own.resource.cluster.clone(), Place { stage, task }));
+            (wanted.collect::<Vec<_>>(), job.pace.max_parallel.get().min(Semaphore::MAX_PERMITS))
+        });
+        let slots = Semaphore::new(slots);
+        let clusters = wanted.chunk_by(|a, b| a.0 == b.0);
+        join_all(clusters.map(|own| self.run_cluster(own.iter().map(|(_, place)| *place).collect(), &slots)))
+            .await;
+        if wanted.iter().any(|(_, place)| self.is_due(*place)) {
+            let wave = self.ledger.read(|job| job.wave_number(stage));
+            return self.park(Wait::Windows { wave }).await;
+        }
+        Ok(())
+    }
+
+    fn is_due(&self, place: Place) -> bool {
+        self.ledger.read(|job| job.is_due(&job[place]))
+    }
+
+    /// A cluster that has to wait gives its slot to one that needn't.
+    async fn run_cluster(&self, places: Vec<Place>, slots: &Semaphore) -> Flow {
+        let mut slot = None;
+        for place in places {
+            let (mut hitches, mut refusals) = (Patience::default(), 0);
+            while self.is_due(place) {
+                if slot.is_none() {
+                    slot = slots.acquire().await.ok();
+                }
+                let delay = match self.attempt(place).await? {
+                    Attempt::Ended => {
+                        self.ledger.check()?;
+                        continue;
+                    }
+                    Attempt::Delayed(Delay::Hitch(why)) if hitches.is_spent(self.services.clock.now()) => {
+                        return self.stop_at(place, Setback::OutOfTouch(why)).await;
+                    }
+                    Attempt::Delayed(delay) => delay,
+                    Attempt::Refused(why) if refusals == MOST_REFUSALS => {
+                        return self.stop_at(place, Setback::OutOfTouch(why)).await;
+                    }
+                    Attempt::Refused(why) => {
+                        refusals += 1;
+                        Delay::Busy(why)
+                    }
+                };
+                if !matches!(delay, Delay::Hitch(_)) {
+                    hitches = Patience::default();
+                }
+                slot = None;
+                self.sit_out(place, &delay).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn sit_out(&self, place: Place, delay: &Delay) -> Flow {
+        self.ledger.note(|job| job.describe_task(place, delay));
+        match delay {
+            Delay::Window { .. } if self.extent == Extent::WhatIsDue => return Err(Stopped),
+            Delay::Window { opens, .. } => {
+                let is_open = || opens.is_some_and(|start| self.services.clock.now() >= start);
+                self.ledger.rest(WINDOW_BEATS, || is_open() || !self.is_due(place)).await?;
+            }
+            _ => self.ledger.rest(BUSY_BEATS, || false).await?,
+        }
+        self.outdate_command().await;
+        Ok(())
+    }
+
+    async fn stop_at(&self, place: Place, setback: Setback) -> Flow {
+        self.ledger.record(|job| job.set_back(place, setback)).await?;
+        self.ledger.check()
+    }
+
+    async fn attempt(&self, place: Place) -> Flow<Attempt> {
+        let task = self.ledger.read(|job| job[place].clone());
+        if let Some(outcome) = self.earlier_outcome(place, &task).await? {
+            return self.conclude(place, outcome).await;
+        }
+        self.ledger.check()?;
+        let (store, cluster) = (self.services.store.clone(), task.resource.cluster.clone());
+        let turn =
+            off_thread(move || store.take_turn(&cluster)).await.map_err(|error| self.ledger.fail(&error))?;
+        let Some(_turn_on_the_cluster) = turn else { return Ok(Attempt::Delayed(Delay::OtherJob)) };
+        match self.clear_to_start(place).await? {
+            Turn::Go(confirmed) => self.send(place, confirmed).await,
+            Turn::Wait(delay) => Ok(Attempt::Delayed(delay)),
+            Turn::Stop(setback) => self.stop_at(place, setback).await.map(|()| Attempt::Ended),
+            Turn::Needless(_) if self.ledger.read(|job| job[place].applied) => self.judge(place).await,
+            Turn::Needless(why) => {
+                self.ledger.record(|job| job.move_task(place, TaskState::Skipped, why)).await?;
+                Ok(Attempt::Ended)
+            }
+        }
+    }
+
+    /// The journal knows what became of an attempt that an earlier driver made. It is never made again blindly.
+    async fn earlier_outcome(&self, place: Place, task: &Task) -> Flow<Option<Outcome>> {
+        let Some(attempt) = &task.attempt else { return Ok(None) };
+        let report = |progress| self.report(place, progress);
+        let outcome = self.services.executor.outcome_of(attempt, &report).await;
+        let outcome = outcome.map_err(|error| self.ledger.fail(&error))?;
+        let applied = outcome.filter(|outcome| outcome.kind != OutcomeKind::NotApplied);
+        match (task.state, applied) {
+            (TaskState::Running, None) => {
+                self.ledger.record(|job| job.requeue_task(place)).await.map(|()| None)
+            }
+            // Resuming a failed step means trying it anew.
+            (TaskState::Failed, Some(outcome)) if outcome.kind != OutcomeKind::Unknown => {
+                self.ledger.note(|job| job.mark_applied(place));
+                Ok(None)
+            }
+            (_, outcome) => Ok(outcome),
+        }
+    }
+
+    /// The step is reviewed on a fresh read, and then every cluster changed so far must pass the gate.
+    async fn clear_to_start(&self, place: Place) -> Flow<Turn> {
+        let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
+        let mut command_is_due = true;
+        loop {
+            let turn = self.review(place).await;
+            if !matches!(turn, Turn::Go(_)) {
+                return Ok(turn);
+            }
+            if let Err(concern) = self.take_baseline(&cluster).await? {
+                return Ok(Turn::Wait(Delay::Hitch(concern.to_string())));
+            }
+            let has_begun = |task: &Task| task.applied || task.state == TaskState::Running;
+            let opens_wave = self.ledger.read(|job| !job.stages[place.stage].tasks().iter().any(has_begun));
+            let command = match place.stage.checked_sub(1) {
+                Some(before) if opens_wave && command_is_due => self.run_command(before).await?,
+                _ => Passed::AtOnce,
+            };
+            command_is_due = false;
+            // After a wait, the window may have closed.
+            if self.gate().await? == Passed::AtOnce && command == Passed::AtOnce {
+                return Ok(turn);
+            }
+        }
+    }
+
+    async fn review(&self, place: Place) -> Turn {
+        let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
+        let view = match poll::read_view(self.services.reader, &cluster, self.services.clock.now()).await {
+            Ok(view) => view,
+            Err(problem) => return Turn::unreadable(&problem),
+        };
+        self.ledger.note(|job| {
+            job.bind(&cluster, view.cluster.unique_id());
+            Review { job, task: &job[place], view: &view, policy: self.services.policy }.turn()
+        })
+    }
+
+    async fn send(&self, place: Place, confirmed: Confirmed) -> Flow<Attempt> {
+        self.ledger.catch_up().await?;
+        let attempt = ChangeId::random();
+        if !self.ledger.record(|job| job.begin_task(place, attempt.clone())).await? {
+            return Ok(Attempt::Ended);
+        }
+        let is_last = self.ledger.read(|job| job.tasks().filter(|task| !task.is_over()).count() == 1);
+        let wait = !(is_last && self.extent == Extent::UntilAllIsSent);
+        let report = |progress| self.report(place, progress);
+        let outcome = self.services.executor.run(&attempt, confirmed, wait, &report).await;
+        self.conclude(place, outcome).await
+    }
+
+    fn report(&self, place: Place, progress: Progress) {
+        let Phase::Following(operation) = progress.phase else { return };
+        let detail = match operation.progress {
+            Some((done, total)) => format!("{done} of {total} done."),
+            None => operation.state.to_string(),
+        };
+        if self.ledger.read(|job| job[place].detail != detail) {
+            self.ledger.note(|job| job.describe_task(place, detail));
+        }
+    }
+
+    async fn conclude(&self, place: Place, outcome: Outcome) -> Flow<Attempt> {
+        let Outcome { kind, detail, cause } = outcome;
+        self.ledger.note(|job| match kind {
+            OutcomeKind::Blocked | OutcomeKind::NotApplied => job.requeue_task(place),
+            OutcomeKind::Unknown => {}
+            _ => job.mark_applied(place),
+        });
+        let setback = match (kind, cause) {
+            (OutcomeKind::Succeeded, _) => return self.judge(place).await,
+            (OutcomeKind::Started, _) => {
+                self.ledger.record(|job| job.move_task(place, TaskState::Done, detail)).await?;
+                return Ok(Attempt::Ended);
+            }
+            (OutcomeKind::Blocked, _)
+            | (OutcomeKind::NotApplied, Some(Cause::Conflict | Cause::StaleEtag)) => {
+                return Ok(Attempt::Refused(detail));
+            }
+            (OutcomeKind::NotApplied, Some(cause)) if cause.is_passing() => {
+                return Ok(Attempt::Delayed(Delay::Hitch(detail)));
+            }
+            (OutcomeKind::Unknown, _) | (OutcomeKind::NotApplied, Some(Cause::Login)) => {
+                Setback::OutOfTouch(detail)
+            }
+            _ => Setback::WentWrong(detail),
+        };
+        self.stop_at(place, setback).await.map(|()| Attempt::Ended)
+    }
+
+    /// A step is done only once its cluster is well.
+    async fn judge(&self, place: Place) -> Flow<Attempt> {
+        let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
+        let tell = |detail: String| self.ledger.note(|job| job.describe_task(place, detail));
+        tell("Waiting for it to be healthy.".into());
+        match self.settle(&cluster, |concern| tell(format!("Waiting: {concern}"))).await? {
+            Ok(()) => self.ledger.record(|job| job.move_task(place, TaskState::Done, "")).await?,
+            Err(concern) => self.stop_at(place, Setback::Gate(concern)).await?,
+        }
+        Ok(Attempt::Ended)
+    }
+}

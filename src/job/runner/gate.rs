@@ -1,0 +1,260 @@
+//! The gate: when it looks, and how long it waits for an answer.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Runner;
+use super::ledger::{Flow, Stopped};
+use crate::fleet::{ClusterId, ProjectId, Scope};
+use crate::job::health::{self, Concern, Examination, Watch, Weight};
+use crate::job::model::Stage;
+use crate::job::status::{Halt, Wait};
+use crate::poll::{self, Depth};
+use crate::text;
+
+/// How long a resource may be unsettled, or unreadable, while a step or a wave waits for it.
+const TO_SETTLE: SignedDuration = SignedDuration::from_mins(2);
+/// In a soak, the autoscaler unsettles a healthy pool now and then.
+const TO_SETTLE_IN_SOAK: SignedDuration = SignedDuration::from_mins(10);
+/// The most beats between looks in a soak, for a few projects.
+const SLOWEST_WATCH: u64 = 30;
+const COMMAND_AGAIN: SignedDuration = SignedDuration::from_mins(5);
+/// Beats between looks at a cluster that someone else keeps busy.
+pub const BUSY_BEATS: u64 = 5;
+
+/// Time runs out by the clock, though never before a few looks, so that one slow read can't end it.
+#[derive(Default)]
+pub struct Patience {
+    since: Option<Timestamp>,
+    looks: i64,
+}
+
+impl Patience {
+    const FEWEST_LOOKS: i64 = 4;
+
+    pub fn is_spent(&mut self, now: Timestamp) -> bool {
+        self.is_spent_after(TO_SETTLE, now)
+    }
+
+    fn is_spent_after(&mut self, allowed: SignedDuration, now: Timestamp) -> bool {
+        self.looks += 1;
+        let waited = now.duration_since(*self.since.get_or_insert(now));
+        // Looks are a beat or more apart, so their number ends it too, should the clock stand still.
+        (self.looks >= Self::FEWEST_LOOKS && waited >= allowed) || self.looks > allowed.as_secs()
+    }
+}
+
+/// Follows concerns from look to look, and says when one has lasted too long.
+struct Vigil {
+    to_settle: SignedDuration,
+    unknown: Patience,
+    unsettled: Patience,
+}
+
+impl Vigil {
+    fn new(to_settle: SignedDuration) -> Self {
+        Self { to_settle, unknown: Patience::default(), unsettled: Patience::default() }
+    }
+
+    fn gives_up_on(&mut self, concern: Option<&Concern>, now: Timestamp) -> bool {
+        match concern.map(Concern::weight) {
+            Some(Weight::Broken) => true,
+            Some(Weight::Unknown) => self.unknown.is_spent(now),
+            Some(Weight::Unsettled) => {
+                self.unknown = Patience::default();
+                self.unsettled.is_spent_after(self.to_settle, now)
+            }
+            Some(Weight::Busy) | None => {
+                *self = Self::new(self.to_settle);
+                false
+            }
+        }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Passed {
+    AtOnce,
+    AfterWaiting,
+}
+
+impl Runner<'_> {
+    /// Clusters are read by the project, as the poller reads them: three requests serve all of a project's.
+    async fn examine(&self, watches: &[Watch]) -> Examination<'_> {
+        let projects: BTreeSet<ProjectId> =
+            watches.iter().map(|watch| watch.cluster.project.clone()).collect();
+        let plan = poll::Plan {
+            reader: self.services.reader.clone(),
+            scope: Scope { projects: projects.into_iter().collect(), ..Scope::default() },
+            depth: Depth::Health,
+            clock: self.services.clock.clone(),
+            refresh: None,
+        };
+        let snapshot = poll::read_once(plan).await;
+        Examination { snapshot, checker: self.services.checker, now: self.services.clock.now() }
+    }
+
+    /// One look at every cluster changed so far.
+    async fn look(&self) -> Option<Concern> {
+        let watches = self.ledger.read(|job| job.watches());
+        let examination = self.examine(&watches).await;
+        // A step that began during the read would show as trouble.
+        let still: BTreeSet<ClusterId> =
+            self.ledger.read(|job| job.watches()).into_iter().map(|w| w.cluster).collect();
+        let watched = watches.iter().filter(|watch| still.contains(&watch.cluster));
+        health::worst(watched.filter_map(|watch| examination.concern(watch)))
+    }
+
+    /// Takes a cluster's baseline, unless it has one.
+    pub(super) async fn take_baseline(&self, cluster: &ClusterId) -> Flow<Result<(), Concern>> {
+        let has_one =
+            self.ledger.read(|job| job.members.get(cluster).is_some_and(|member| member.baseline.is_some()));
+        let Some(watch) = self.ledger.read(|job| job.watch(cluster)).filter(|_| !has_one) else {
+            return Ok(Ok(()));
+        };
+        match self.examine(std::slice::from_ref(&watch)).await.baseline(&watch) {
+            Ok(baseline) => self.ledger.record(|job| job.set_baseline(cluster, baseline)).await.map(Ok),
+            Err(concern) => Ok(Err(concern)),
+        }
+    }
+
+    /// Waits for a cluster to be well after its step. That is seen through even if the job has stopped meanwhile.
+    pub(super) async fn settle(
+        &self,
+        cluster: &ClusterId,
+        tell: impl Fn(&Concern),
+    ) -> Flow<Result<(), Concern>> {
+        let mut vigil = Vigil::new(TO_SETTLE);
+        while let Some(watch) = self.ledger.read(|job| job.watch(cluster)) {
+            let examination = self.examine(std::slice::from_ref(&watch)).await;
+            let Some(concern) = examination.concern(&watch) else { break };
+            if vigil.gives_up_on(Some(&concern), examination.now) {
+                return Ok(Err(concern));
+            }
+            tell(&concern);
+            match concern.weight() {
+                Weight::Busy => self.ledger.rest(BUSY_BEATS, || false).await?,
+                _ => self.services.clock.pause().await,
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Passes only when one look finds every cluster changed so far to be well.
+    pub(super) async fn gate(&self) -> Flow<Passed> {
+        let (mut vigil, mut passed) = (Vigil::new(TO_SETTLE), Passed::AtOnce);
+        while let Some(concern) = self.look().await {
+            passed = Passed::AfterWaiting;
+            if vigil.gives_up_on(Some(&concern), self.services.clock.now()) {
+                self.say_no(concern).await?;
+                vigil = Vigil::new(TO_SETTLE);
+                continue;
+            }
+            let beats = if concern.weight() == Weight::Busy { BUSY_BEATS } else { 1 };
+            self.ledger.note(|job| job.wait_for(Some(Wait::Gate(concern))));
+            self.ledger.rest(beats, || false).await?;
+        }
+        if passed == Passed::AfterWaiting {
+            self.ledger.note(|job| job.wait_for(None));
+        }
+        Ok(passed)
+    }
+
+    /// Goes on only if `max_failures` lets the cluster be left behind.
+    async fn say_no(&self, concern: Concern) -> Flow {
+        self.ledger.record(|job| job.fail_gate(concern)).await?;
+        self.ledger.check()
+    }
+
+    /// The gate, and the team's command on the latest wave up to `stage`.
+    pub(super) async fn gate_in_full(&self, stage: usize) -> Flow {
+        self.gate().await?;
+        self.run_command(stage).await.map(drop)
+    }
+
+    pub(super) async fn gate_after_wave(&self, stage: usize) -> Flow {
+        self.outdate_command().await;
+        let is_last = self.ledger.read(|job| stage + 1 == job.stages.len());
+        if !(is_last && self.extent == super::Extent::UntilAllIsSent) {
+            self.gate_in_full(stage).await?;
+        }
+        self.ledger.record(|job| job.pass_gate(stage)).await
+    }
+
+    /// Keeps looking until `is_over`. Whatever follows passes the gate itself.
+    pub(super) async fn keep_watch(&self, stage: usize, wait: Wait, is_over: impl Fn() -> bool) -> Flow {
+        let (clock, mut vigil) = (self.services.clock, Vigil::new(TO_SETTLE_IN_SOAK));
+        let mut command_ran = clock.now();
+        self.ledger.record(|job| job.wait_for(Some(wait.clone()))).await?;
+        while !is_over() {
+            let concern = self.look().await;
+            let is_in_doubt = concern.is_some();
+            if let (true, Some(concern)) = (vigil.gives_up_on(concern.as_ref(), clock.now()), concern) {
+                self.say_no(concern).await?;
+                vigil = Vigil::new(TO_SETTLE_IN_SOAK);
+            }
+            if clock.now().duration_since(command_ran) >= COMMAND_AGAIN {
+                self.outdate_command().await;
+                command_ran = clock.now();
+            }
+            if self.run_command(stage).await? == Passed::AfterWaiting {
+                self.ledger.note(|job| job.wait_for(Some(wait.clone())));
+            }
+            let beats = self.beats_between_looks();
+            self.ledger.rest(if is_in_doubt { beats.min(BUSY_BEATS) } else { beats }, &is_over).await?;
+        }
+        self.outdate_command().await;
+        Ok(())
+    }
+
+    /// A short soak gets ten looks or so. A large fleet is read at no more than about a project a beat.
+    fn beats_between_looks(&self) -> u64 {
+        self.ledger.read(|job| {
+            let projects: BTreeSet<ProjectId> =
+                job.watches().into_iter().map(|w| w.cluster.project).collect();
+            let usual = match job.pace.soak_seconds {
+                0 => BUSY_BEATS,
+                seconds => (seconds / 10).clamp(1, SLOWEST_WATCH),
+            };
+            usual.max(projects.len() as u64)
+        })
+    }
+
+    pub(super) async fn outdate_command(&self) {
+        *self.command_is_fresh.lock().await = false;
+    }
+
+    /// Runs the team's command on the latest wave up to `stage`, unless it has just passed.
+    pub(super) async fn run_command(&self, stage: usize) -> Flow<Passed> {
+        let mut is_fresh = self.command_is_fresh.lock().await;
+        let command = self.ledger.read(|job| job.pace.gate_command.clone()).filter(|_| !*is_fresh);
+        let Some((command, variables)) = command.zip(self.variables(stage)) else {
+            return Ok(Passed::AtOnce);
+        };
+        self.ledger.check()?;
+        self.ledger.note(|job| job.wait_for(Some(Wait::Command)));
+        if let Err(failure) = command.run(variables).await {
+            self.ledger.record(|job| job.fail(Halt::Command(failure))).await?;
+            return Err(Stopped);
+        }
+        *is_fresh = true;
+        self.ledger.note(|job| job.wait_for(None));
+        Ok(Passed::AfterWaiting)
+    }
+
+    /// The command's environment. `None` before the first wave.
+    fn variables(&self, stage: usize) -> Option<Vec<(&'static str, String)>> {
+        self.ledger.read(|job| {
+            let wave = job.stages[..=stage].iter().rev().find_map(Stage::wave)?;
+            let clusters = wave.clusters().map(|tasks| &tasks[0].resource.cluster);
+            let changed = job.watches().into_iter().map(|watch| watch.cluster);
+            Some(vec![
+                ("FLEETGLASS_ROLLOUT", job.id.to_string()),
+                ("FLEETGLASS_WAVE", job.wave_number(stage).to_string()),
+                ("FLEETGLASS_CLUSTERS", text::join(clusters.filter(|id| job.watch(id).is_some()), " ")),
+                ("FLEETGLASS_CHANGED_CLUSTERS", text::join(changed, " ")),
+            ])
+        })
+    }
+}

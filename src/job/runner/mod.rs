@@ -1,0 +1,151 @@
+//! Takes a job through its stages. It can be killed at any point: what it is about to do is on disk first.
+
+mod apply;
+mod gate;
+mod ledger;
+
+use std::collections::BTreeSet;
+
+use ledger::{Flow, Ledger, Stopped};
+
+use super::model::{Job, JobId, Stage};
+use super::status::Wait;
+use super::store::{JobError, Store};
+use crate::change::{Executor, Guard, Policy};
+use crate::checks::Checker;
+use crate::clock::Clock;
+use crate::files::off_thread;
+use crate::gcp::Reader;
+
+/// What a job is run with.
+#[derive(Clone, Copy)]
+pub struct Services<'a> {
+    pub reader: &'a Reader,
+    pub executor: &'a Executor,
+    pub store: &'a Store,
+    pub policy: &'a Policy,
+    pub checker: &'a Checker,
+    pub clock: &'a Clock,
+    pub endpoint: &'a str,
+}
+
+/// How far one driver takes a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    #[default]
+    ToTheEnd,
+    /// Soaks, closed windows and approvals are left for the next driver.
+    WhatIsDue,
+    /// It is resumed, and left for the next driver.
+    Nothing,
+    /// As far as the approval or start of this wave.
+    BeforeWave(usize),
+    /// The last step is left to GKE, and to the journal.
+    UntilAllIsSent,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Orders {
+    pub extent: Extent,
+    /// For the risks that the job stopped at.
+    pub accept: BTreeSet<Guard>,
+}
+
+pub struct Runner<'a> {
+    services: Services<'a>,
+    ledger: Ledger<'a>,
+    extent: Extent,
+    /// The gate command has passed, and the job has not waited since.
+    command_is_fresh: tokio::sync::Mutex<bool>,
+}
+
+impl<'a> Runner<'a> {
+    /// Takes over a stored job. `show` sees every change to it.
+    pub async fn take(
+        services: Services<'a>,
+        id: &JobId,
+        orders: &Orders,
+        show: &'a (dyn Fn(&Job) + Sync),
+    ) -> Result<Self, JobError> {
+        let (store, id) = (services.store.clone(), id.clone());
+        let (held, mut job, posted) = off_thread(move || {
+            let held = store.hold(&id)?;
+            held.load().map(|(job, posted)| (held, job, posted))
+        })
+        .await?;
+        check_origin(&job, &services)?;
+        if orders.extent == Extent::WhatIsDue {
+            job.check_due()?;
+        }
+        job.resume(&orders.accept)?;
+        let ledger = Ledger::open(held, job, posted, services.clock, show).await?;
+        Ok(Self { services, ledger, extent: orders.extent, command_is_fresh: false.into() })
+    }
+
+    pub async fn run(self) -> Job {
+        tokio::select! {
+            _ = self.advance() => {}
+            never = self.ledger.keep_up() => match never {},
+        }
+        self.ledger.close().await
+    }
+
+    async fn advance(&self) -> Flow {
+        if self.extent == Extent::Nothing {
+            return self.park(Wait::Driver).await;
+        }
+        while let Some((at, stage)) =
+            self.ledger.read(|job| job.current_stage().map(|at| (at, job.stages[at].clone())))
+        {
+            let wave = self.ledger.read(|job| job.wave_number(at));
+            match stage {
+                Stage::Apply(_) if self.extent == Extent::BeforeWave(wave) => self.park(Wait::Driver).await?,
+                Stage::Apply(_) => self.apply(at).await?,
+                Stage::Gate { .. } => self.gate_after_wave(at).await?,
+                Stage::Soak { .. } => self.soak(at, wave).await?,
+                Stage::Approve { .. } => self.await_approval(at, wave + 1).await?,
+            }
+        }
+        self.ledger.record(Job::finish).await
+    }
+
+    async fn park(&self, wait: Wait) -> Flow {
+        self.ledger.record(|job| job.park(wait)).await?;
+        Err(Stopped)
+    }
+
+    async fn soak(&self, stage: usize, wave: usize) -> Flow {
+        let clock = self.services.clock;
+        let until = self.ledger.record(|job| job.begin_soak(stage, clock.now())).await?;
+        let wait = Wait::Soak { wave, until };
+        if self.extent == Extent::WhatIsDue && clock.now() < until {
+            self.gate_in_full(stage).await?;
+            return self.park(wait).await;
+        }
+        self.keep_watch(stage, wait, || clock.now() >= until).await?;
+        self.ledger.record(|job| job.end_soak(stage)).await
+    }
+
+    async fn await_approval(&self, stage: usize, wave: usize) -> Flow {
+        if self.extent == Extent::WhatIsDue || self.extent == Extent::BeforeWave(wave) {
+            self.gate_in_full(stage).await?;
+            return self.park(Wait::Approval { wave }).await;
+        }
+        let is_given = || self.ledger.read(|job| job.current_stage() != Some(stage));
+        self.keep_watch(stage, Wait::Approval { wave }, is_given).await?;
+        self.ledger.record(|job| job.wait_for(None)).await
+    }
+}
+
+fn check_origin(job: &Job, services: &Services) -> Result<(), JobError> {
+    let id = job.id.clone();
+    if job.endpoint != services.endpoint {
+        return Err(JobError::OtherEndpoint { id, endpoint: job.endpoint.clone() });
+    }
+    match job.context.clone() {
+        Some(context) if job.context != services.policy.context => {
+            Err(JobError::OtherContext { id, context })
+        }
+        _ => Ok(()),
+    }
+}

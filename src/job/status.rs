@@ -1,0 +1,165 @@
+//! Where a job stands, and why. Causes become sentences here.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::command::CommandFailure;
+use super::health::Concern;
+use crate::change::Risk;
+use crate::fleet::{ClusterId, ResourceId};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Running(Option<Wait>),
+    /// Its driver left on purpose, and the next one goes on.
+    Parked(Wait),
+    /// It is stored as running, and nothing drives it.
+    Interrupted,
+    Paused(Halt),
+    Failed(Halt),
+    Aborted,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wait {
+    #[error("It is stored, and waits for a driver.")]
+    Driver,
+    #[error("Soaking after wave {wave}, until {}.", text::minute(*until))]
+    Soak { wave: usize, until: Timestamp },
+    #[error("Wave {wave} waits for approval.")]
+    Approval { wave: usize },
+    #[error("Wave {wave} waits for maintenance windows.")]
+    Windows { wave: usize },
+    #[error("The gate is waiting. {0}")]
+    Gate(Concern),
+    #[error("The gate command is running.")]
+    Command,
+}
+
+/// Why a job stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum Halt {
+    #[error("Someone asked it to pause.")]
+    Asked,
+    #[error("{title}: {setback}")]
+    Step { resource: ResourceId, title: String, setback: Setback },
+    #[error("The gate said no. {0}")]
+    Gate(Concern),
+    #[error("{0}")]
+    Command(CommandFailure),
+    #[error("The rest is done, but {} failed: {}.", text::count(.0.len(), "cluster"), text::join(.0, ", "))]
+    LeftBehind(Vec<ClusterId>),
+    #[error("{0}")]
+    Files(String),
+    /// In the words of format 1, with the risks that it names.
+    #[error("{said}")]
+    Recorded { said: String, risks: BTreeSet<Risk> },
+}
+
+/// Why one step did not succeed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setback {
+    #[error("Another cluster has taken this name since the review. Skip it, or start anew.")]
+    Replaced,
+    #[error("{label} is now {found}, and the review showed {shown}. Skip it, or start anew.")]
+    Differs { label: String, shown: String, found: String },
+    #[error("There is a new {said} Resume with --accept to go on.")]
+    NewRisks { risks: BTreeSet<Risk>, said: String },
+    /// A read or a write that may work later.
+    #[error("{0}")]
+    OutOfTouch(String),
+    #[error("{0}")]
+    Blocked(String),
+    /// A setting reads as changed from the start, and GKE doesn't document that sending it again
+    /// reaches the other nodes.
+    #[error(
+        "Only some of its nodes were recreated. Finish that with `fleetglass resume {0}`, or roll it back, and then resume the rollout."
+    )]
+    HalfDone(ResourceId),
+    #[error("{0}")]
+    WentWrong(String),
+    #[error("{0}")]
+    Gate(Concern),
+}
+
+impl Setback {
+    /// Whether the cluster has failed. Otherwise someone has to look, and the job pauses.
+    pub fn is_failure(&self) -> bool {
+        match self {
+            Self::Blocked(_) | Self::HalfDone(_) | Self::WentWrong(_) => true,
+            Self::Gate(concern) => concern.is_failure(),
+            Self::Replaced | Self::Differs { .. } | Self::NewRisks { .. } | Self::OutOfTouch(_) => false,
+        }
+    }
+}
+
+impl Halt {
+    /// The risks that it stopped at, which are all that resuming can accept.
+    pub fn risks(&self) -> BTreeSet<Risk> {
+        match self {
+            Self::Step { setback: Setback::NewRisks { risks, .. }, .. } | Self::Recorded { risks, .. } => {
+                risks.clone()
+            }
+            _ => BTreeSet::new(),
+        }
+    }
+
+    /// What it stopped at, and what skipping would get it past.
+    pub fn resource(&self) -> Option<&ResourceId> {
+        match self {
+            Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern) => {
+                Some(&concern.resource)
+            }
+            Self::Step { resource, .. } => Some(resource),
+            _ => None,
+        }
+    }
+}
+
+impl Status {
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running(_))
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Aborted | Self::Done)
+    }
+
+    pub fn halt(&self) -> Option<&Halt> {
+        match self {
+            Self::Paused(halt) | Self::Failed(halt) => Some(halt),
+            _ => None,
+        }
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Running(_) => "running",
+            Self::Parked(_) => "waiting",
+            Self::Interrupted => "interrupted",
+            Self::Paused(_) => "paused",
+            Self::Failed(_) => "failed",
+            Self::Aborted => "aborted",
+            Self::Done => "done",
+        }
+    }
+
+    /// Why it stopped, or what it is waiting for.
+    pub fn reason(&self) -> Option<String> {
+        match self {
+            Self::Running(Some(wait)) | Self::Parked(wait) => Some(wait.to_string()),
+            Self::Paused(halt) | Self::Failed(halt) => Some(halt.to_string()),
+            Self::Interrupted => Some("It was interrupted, and nothing drives it.".into()),
+            Self::Aborted => Some("Someone asked it to abort.".into()),
+            Self::Running(None) | Self::Done => None,
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Each way in which the gate says no, and what it does when it can't tell.
+
+use std::time::Duration;
+
+use super::*;
+
+#[tokio::test]
+async fn a_canary_that_breaks_during_its_soak_stops_the_rest_and_soaks_anew() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, SOAK).await;
+    let failed = drive_and_when(&rig, &job, is_soaking, |_| rig.tamper(id("a/system"), broken())).await;
+    assert_stands(&failed, "failed", "A new critical finding on a/system");
+    assert!(
+        rig.clock.now().duration_since(failed.created).as_mins() < 30,
+        "it did not wait for the soak to end"
+    );
+
+    rig.advance(7200);
+    assert_stands(&drive(&rig, &job).await, "failed", "The nodes fell over");
+    rig.tamper(id("a/system"), mended());
+    assert_stands(&drive_as(&rig, &job, Extent::Nothing).await.unwrap(), "waiting", "");
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "waiting", "Soaking after wave 1");
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn the_gate_looks_again_after_a_soak_that_ended_with_nobody_watching() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, SOAK).await;
+    assert!(drive_until(&rig, &job, &Orders::default(), is_soaking).await.is_none());
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    rig.tamper(id("a/web"), broken());
+    rig.advance(7200);
+    assert_stands(&drive(&rig, &job).await, "failed", "a/web");
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn an_earlier_cluster_that_breaks_stops_a_later_wave_between_its_steps() {
+    let rig = three(json!({})).await;
+    let pace = Pace { max_parallel: std::num::NonZeroUsize::MIN, ..AT_ONCE };
+    let job = start_on_web(&rig, pace).await;
+    let failed =
+        drive_and_when(&rig, &job, |job| job.progress().0 == 2, |_| rig.tamper(id("a"), broken())).await;
+    assert_stands(&failed, "failed", "A new critical finding on a:");
+    assert_eq!(written(&rig), "ab");
+}
+
+#[tokio::test]
+async fn old_trouble_passes_but_never_hides_the_same_trouble_on_another_pool() {
+    let rig = three(json!({})).await;
+    rig.tamper(id("a/system"), broken());
+    let job = start_on_web(&rig, SOAK).await;
+    let failed = drive_and_when(&rig, &job, is_soaking, |_| rig.tamper(id("a/web"), broken())).await;
+    assert_stands(&failed, "failed", "A new critical finding on a/web");
+}
+
+#[tokio::test]
+async fn trouble_that_comes_between_a_clusters_steps_never_joins_its_baseline() {
+    let pools =
+        json!([{"name": "x", "nodes": [1]}, {"name": "y", "nodes": [1]}, {"name": "z", "nodes": [1]}]);
+    let rig = three(json!({"location": "us-east1-b", "pools": pools})).await;
+    let job = start(&rig, "max-surge=3", "name=x,y", AT_ONCE).await;
+    let break_z = |_: &Job| rig.tamper("p/us-east1-b/a/z", broken());
+    assert_stands(&drive_and_when(&rig, &job, |job| job.progress().0 == 1, break_z).await, "failed", "a/z");
+    assert_stands(&drive(&rig, &job).await, "failed", "a/z");
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn a_stockout_in_the_canary_stops_everything_until_it_is_resumed() {
+    let rig = three(json!({})).await;
+    let job = start(&rig, "pids-limit=2048", "", AT_ONCE).await;
+    rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    assert_stands(&drive(&rig, &job).await, "failed", "Stockout");
+    assert_eq!(written(&rig), "a");
+
+    rig.trouble("p", json!({"shortages": []}));
+    rig.send(rig.plan("a/system", &Change::ResumeUpgrade).await, true).await;
+    assert_eq!(states(&drive(&rig, &job).await), [TaskState::Done; 6]);
+}
+
+#[tokio::test]
+async fn a_step_that_brings_a_critical_finding_fails() {
+    let rig = three(json!({"version": "1.34.9-gke.1655001"})).await;
+    // Support for that minor is over.
+    let ended = drive(&rig, &start(&rig, "version=1.32.13-gke.2314000", "", AT_ONCE).await).await;
+    assert_stands(&ended, "failed", "A new critical finding");
+    assert_eq!((written(&rig).as_str(), states(&ended)[0]), ("a", TaskState::Failed));
+}
+
+#[tokio::test]
+async fn an_end_of_support_that_moves_from_a_cluster_to_its_pools_is_not_new() {
+    let rig =
+        fleet(json!([{"id": "p", "clusters": [named("a", json!({"version": "1.32.13-gke.2314000"}))]}]), "")
+            .await;
+    assert_stands(&drive(&rig, &start(&rig, "upgrade 1.33", "", AT_ONCE).await).await, "done", "");
+}
+
+#[tokio::test]
+async fn a_changed_pool_that_never_settles_or_is_gone_or_whose_cluster_is_another_fails() {
+    let cases = [
+        ("a/web", json!({"status": "RECONCILING"}), "a/web is not healthy: its status is RECONCILING"),
+        ("a/web", json!({"name": "other"}), "a/web is gone"),
+        ("a", json!({"name": "other"}), "a is gone"),
+        ("a", json!({"id": "0123abcd"}), "Another cluster has taken the name a"),
+    ];
+    for (victim, patch, reason) in cases {
+        let rig = three(json!({})).await;
+        let job = start_on_web(&rig, SOAK).await;
+        assert_stands(
+            &drive_and_when(&rig, &job, is_soaking, |_| rig.tamper(id(victim), patch.clone())).await,
+            "failed",
+            reason,
+        );
+        assert_eq!(written(&rig), "a");
+    }
+}
+
+#[tokio::test]
+async fn a_changed_pool_that_stays_short_of_nodes_for_no_known_cause_fails() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, SOAK).await;
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    rig.send(rig.plan("a/web", &Change::Resize(crate::change::Count::PerZone(5))).await, true).await;
+    // GKE's condition has cleared, and Compute's errors have aged.
+    rig.tamper(id("a/web"), json!({"status": "RUNNING", "statusMessage": null, "conditions": null}));
+    rig.advance(86_400);
+    let ended = drive(&rig, &job).await;
+    assert_stands(&ended, "failed", "a/web");
+    assert_eq!(written(&rig), "aa");
+}
+
+#[tokio::test]
+async fn health_that_cant_be_read_waits_and_then_pauses() {
+    for unreadable in ["all", "clusters", "groups", "operations"] {
+        let rig = two_projects().await;
+        let job = start_on_web(&rig, Pace { soak_seconds: 5, ..AT_ONCE }).await;
+        let deny = |_: &Job| rig.trouble("p", fault("denied", unreadable, None));
+        let paused = drive_and_when(&rig, &job, |job| job.progress().0 == 1, deny).await;
+        assert_stands(&paused, "paused", "is unknown");
+        assert!(rig.clock.now().duration_since(paused.created).as_secs() >= 120, "{unreadable}");
+        assert_eq!(written(&rig), "a", "{unreadable}");
+
+        rig.trouble("p", json!({"faults": []}));
+        assert_stands(&drive(&rig, &job).await, "done", "");
+    }
+}
+
+#[tokio::test]
+async fn a_moment_of_unknown_health_is_waited_out() {
+    let rig = two_projects().await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    let deny = |_: &Job| rig.trouble("p", fault("denied", "groups", Some(2)));
+    assert_stands(&drive_and_when(&rig, &job, |job| job.progress().0 == 1, deny).await, "done", "");
+}
+
+#[tokio::test]
+async fn a_cluster_whose_health_cant_be_read_beforehand_is_not_touched() {
+    let rig = two_projects().await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    rig.trouble("p", fault("denied", "groups", None));
+    assert_stands(&drive(&rig, &job).await, "paused", "is unknown");
+    assert_eq!(written(&rig), "");
+}
+
+#[tokio::test]
+async fn someone_elses_operation_on_a_changed_pool_is_waited_for_however_long() {
+    let rig = Rig::project(json!({"clusters": [named("a", json!({})), named("b", json!({}))]})).await;
+    rig.let_time_run(10);
+    let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    request(&rig, &job, approval).await;
+    // With time standing still, the operation outlasts any number of looks.
+    rig.let_time_run(0);
+    rig.send(rig.plan("a/web", &set("pids-limit=5000")).await, false).await;
+    let looks = std::sync::atomic::AtomicU32::new(0);
+    let has_waited = |job: &Job| {
+        matches!(job.status, Status::Running(Some(Wait::Gate(_))))
+            && looks.fetch_add(1, Ordering::Relaxed) > 130
+    };
+    let go_on = |_: &Job| {
+        assert_eq!(written(&rig), "aa");
+        rig.let_time_run(10);
+    };
+    assert_stands(&drive_and_when(&rig, &job, has_waited, go_on).await, "done", "");
+}
+
+async fn with_command(line: &str, seconds: u64) -> Pace {
+    Pace {
+        gate_command: Some(GateCommand::find(line, Duration::from_secs(seconds)).await.unwrap()),
+        ..AT_ONCE
+    }
+}
+
+#[tokio::test]
+async fn the_gate_command_gets_each_waves_clusters_and_runs_again_after_a_wait() {
+    let rig = three(json!({})).await;
+    let log = rig.folder.path().join("log");
+    let line = format!("sh -c 'echo $FLEETGLASS_WAVE $FLEETGLASS_CLUSTERS >> {}'", log.display());
+    let job = start_on_web(&rig, Pace { soak_seconds: 5, ..with_command(&line, 60).await }).await;
+    assert_stands(&drive(&rig, &job).await, "done", "");
+    let said = std::fs::read_to_string(log).unwrap();
+    assert_eq!(said, "1 p/us-east1/a\n1 p/us-east1/a\n2 p/us-east1/b p/us-east1/c\n");
+}
+
+#[tokio::test]
+async fn a_gate_command_that_fails_or_hangs_or_is_killed_stops_the_job() {
+    let cases = [
+        ("sh -c 'echo fine; echo errors are up >&2; exit 3'", 60, "(exit status: 3). It said: errors are up"),
+        ("sh -c 'sleep 600 & wait'", 1, "did not end within 1s"),
+        ("sh -c 'kill -9 $$'", 60, "signal: 9"),
+    ];
+    for (line, seconds, reason) in cases {
+        let rig = three(json!({})).await;
+        let job = start_on_web(&rig, Pace { max_failures: 9, ..with_command(line, seconds).await }).await;
+        assert_stands(&drive(&rig, &job).await, "failed", reason);
+        assert_eq!(written(&rig), "a");
+    }
+}
+
+#[tokio::test]
+async fn a_gate_command_that_is_gone_by_its_turn_stops_the_job() {
+    let rig = three(json!({})).await;
+    let program = rig.folder.path().join("check");
+    std::fs::copy(which::which("true").unwrap(), &program).unwrap();
+    let job = start_on_web(&rig, with_command(program.to_str().unwrap(), 60).await).await;
+    std::fs::remove_file(program).unwrap();
+    assert_stands(&drive(&rig, &job).await, "failed", "could not be run");
+}
+
+#[tokio::test]
+async fn a_gate_command_that_needs_a_shell_or_is_not_there_is_refused_beforehand() {
+    let cases = [
+        ("true && false", "without a shell"),
+        ("", "is empty"),
+        ("'a", "quote"),
+        ("no-such-check", "is not there"),
+    ];
+    for (line, reason) in cases {
+        let refusal = GateCommand::find(line, Duration::from_secs(1)).await.unwrap_err().to_string();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+    assert!(GateCommand::find("sh -c 'true && true'", Duration::from_secs(1)).await.is_ok());
+}

@@ -1,0 +1,185 @@
+mod gate;
+mod planning;
+mod random;
+mod replacing;
+mod reviewed;
+mod steering;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use super::rollout::{self, BlindSpots, Goal, Selection};
+use super::status::{Setback, Wait};
+use super::*;
+use crate::change::{Change, Guard, Policy};
+use crate::config::Config;
+use crate::connection::NotStarted;
+use crate::fleet::{Filter, ResourceId};
+use crate::sim::Spec;
+use crate::testing::{Rig, cluster, set};
+
+const SOAK: Pace = Pace { soak_seconds: 3600, ..AT_ONCE };
+const AT_ONCE: Pace = Pace {
+    max_parallel: std::num::NonZeroUsize::new(4).unwrap(),
+    soak_seconds: 0,
+    in_window: false,
+    approve_waves: false,
+    max_failures: 0,
+    gate_command: None,
+};
+
+async fn fleet(projects: Value, config: &str) -> Rig {
+    let spec = Spec::parse(&json!({"speed": 1000, "projects": projects}).to_string()).unwrap();
+    let config = Config::parse(config).unwrap();
+    let policy = Policy { order: config.rollout, protected: config.protected, ..Policy::default() };
+    let rig = Rig::new(spec, policy).await;
+    rig.let_time_run(1);
+    rig
+}
+
+fn named(name: &str, mut fields: Value) -> Value {
+    fields["name"] = json!(name);
+    cluster(fields)
+}
+
+/// The clusters `a`, `b` and `c` of the project `p`, each with `fields`.
+async fn three(fields: Value) -> Rig {
+    fleet(json!([{"id": "p", "clusters": (["a", "b", "c"].map(|name| named(name, fields.clone())))}]), "")
+        .await
+}
+
+/// `a` in the project `p`, and `b` in `q`, so that each can have faults of its own.
+async fn two_projects() -> Rig {
+    let project = |id, name| json!({"id": id, "clusters": [named(name, json!({}))]});
+    fleet(json!([project("p", "a"), project("q", "b")]), "").await
+}
+
+fn id(short: &str) -> ResourceId {
+    format!("p/us-east1/{short}").parse().unwrap()
+}
+
+fn broken() -> Value {
+    json!({"status": "ERROR", "statusMessage": "The nodes fell over."})
+}
+
+fn mended() -> Value {
+    json!({"status": "RUNNING", "statusMessage": null})
+}
+
+fn fault(kind: &str, on: &str, times: Option<u32>) -> Value {
+    json!({"faults": [{"kind": kind, "on": on, "times": times}]})
+}
+
+async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
+    let (snapshot, filter) = (rig.snapshot().await, filter.parse::<Filter>().unwrap());
+    let goal: Goal = goal.parse().unwrap();
+    let matching = snapshot.resources().filter(|one| filter.matches(one)).map(|one| one.id());
+    let selection = Selection {
+        resources: matching.filter(|id| goal.applies_to(id)).collect(),
+        may_widen: true,
+        blind_spots: BlindSpots::of(&snapshot, &filter),
+    };
+    let views = rig.connection.views(&selection.resources).await.unwrap();
+    rollout::propose(&goal, &selection, &views, &rig.policy, pace).unwrap()
+}
+
+/// Accepts every risk that is shown.
+async fn start(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> JobId {
+    let proposal = propose(rig, goal, filter, pace).await;
+    let (risks, verdicts) = (proposal.risks(), proposal.verdicts.clone());
+    rig.connection.start(proposal, &risks).await.unwrap_or_else(|_| panic!("{verdicts:#?}")).id
+}
+
+/// A rollout of one harmless step on each cluster's pool `web`.
+async fn start_on_web(rig: &Rig, pace: Pace) -> JobId {
+    start(rig, "max-surge=3", "name=web", pace).await
+}
+
+async fn drive(rig: &Rig, job: &JobId) -> Job {
+    drive_as(rig, job, Extent::ToTheEnd).await.unwrap()
+}
+
+async fn drive_as(rig: &Rig, job: &JobId, extent: Extent) -> Result<Job, NotStarted> {
+    rig.connection.drive(job, &Orders { extent, ..Orders::default() }, &|_| {}).await
+}
+
+async fn drive_accepting(rig: &Rig, job: &JobId, guard: Guard) -> Job {
+    rig.connection.drive(job, &Orders { accept: [guard].into(), ..Orders::default() }, &|_| {}).await.unwrap()
+}
+
+/// Does something the first time that the job is seen to be so.
+async fn drive_and_when(
+    rig: &Rig,
+    job: &JobId,
+    is_time: impl Fn(&Job) -> bool + Sync,
+    act: impl Fn(&Job) + Sync,
+) -> Job {
+    let is_done = AtomicBool::new(false);
+    let show = |job: &Job| {
+        if is_time(job) && !is_done.swap(true, Ordering::Relaxed) {
+            act(job);
+        }
+    };
+    let ended = rig.connection.drive(job, &Orders::default(), &show).await.unwrap();
+    assert!(is_done.into_inner(), "that time never came: {:?}", ended.status);
+    ended
+}
+
+/// Drops the driver, as a kill would, once the job is so. Returns the job if it ended first.
+async fn drive_until(
+    rig: &Rig,
+    job: &JobId,
+    orders: &Orders,
+    is_time: impl Fn(&Job) -> bool + Sync,
+) -> Option<Job> {
+    let kill = tokio::sync::Notify::new();
+    let show = |job: &Job| {
+        if is_time(job) {
+            kill.notify_one();
+        }
+    };
+    tokio::select! {
+        biased;
+        () = kill.notified() => None,
+        ended = rig.connection.drive(job, orders, &show) => Some(ended.unwrap()),
+    }
+}
+
+async fn stored(rig: &Rig, job: &JobId) -> Job {
+    rig.connection.records().job(Which::Named(job.clone())).await.unwrap()
+}
+
+async fn request(rig: &Rig, job: &JobId, request: Request) {
+    rig.connection.records().request(job, request).await.unwrap();
+}
+
+fn store(rig: &Rig) -> Store {
+    Store::new(&rig.folder.path().join("state"))
+}
+
+fn is_soaking(job: &Job) -> bool {
+    matches!(job.status, Status::Running(Some(Wait::Soak { .. })))
+}
+
+fn states(job: &Job) -> Vec<TaskState> {
+    job.tasks().map(|task| task.state).collect()
+}
+
+/// The names of the clusters that were written to, one for each write.
+fn written(rig: &Rig) -> String {
+    let name = |write: &Value| cluster_of(write).name.to_string();
+    rig.writes().iter().map(name).collect()
+}
+
+fn cluster_of(write: &Value) -> crate::fleet::ClusterId {
+    let path = write["path"].as_str().unwrap();
+    ResourceId::from_link(path.split(':').next().unwrap().trim_end_matches("/nodePools")).unwrap().cluster
+}
+
+#[track_caller]
+fn assert_stands(job: &Job, word: &str, reason: &str) {
+    let said = job.status.reason().unwrap_or_default();
+    assert!(job.status.word() == word && said.contains(reason), "{}: {said}", job.status.word());
+}

@@ -1,0 +1,104 @@
+//! `replace` as a job.
+
+use std::sync::atomic::AtomicU32;
+
+use super::*;
+
+fn asked(edits: &str) -> Substitution {
+    Substitution { old: id("a/web"), name: None, edits: vec![edits.parse().unwrap()] }
+}
+
+async fn try_start(rig: &Rig, edits: &str, deletion: Deletion) -> Result<JobId, NotStarted> {
+    let proposal =
+        Replacement::new(asked(edits), &rig.view(&id("a")).await, &rig.policy).unwrap().proposal(deletion);
+    let risks = proposal.risks();
+    rig.connection.start(proposal, &risks).await.map(|job| job.id)
+}
+
+fn methods(rig: &Rig) -> String {
+    crate::text::join(rig.writes().iter().map(|write| write["method"].as_str().unwrap().to_owned()), " ")
+}
+
+#[tokio::test]
+async fn killed_at_any_point_it_makes_one_pool_and_deletes_the_old_one_once() {
+    for point in 1.. {
+        let rig = three(json!({})).await;
+        let job = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
+        let events = AtomicU32::new(0);
+        let is_time = |_: &Job| events.fetch_add(1, Ordering::Relaxed) == point;
+        let has_ended = drive_until(&rig, &job, &Orders::default(), is_time).await.is_some();
+        assert_stands(&drive(&rig, &job).await, "done", "");
+        assert_eq!(methods(&rig), "POST PUT DELETE", "killed at {point}");
+        if has_ended {
+            return assert!(point > 10);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_old_pool_stays_if_the_new_one_breaks_before_the_approval() {
+    let rig = three(json!({})).await;
+    let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    request(&rig, &job, approval).await;
+    rig.tamper(id("a/web-2"), broken());
+    assert_stands(&drive(&rig, &job).await, "failed", "a/web-2");
+    let skipped = rig.connection.records().request(&job, Request::Skip(id("a/web-2"))).await;
+    assert!(matches!(skipped, Err(JobError::Refused(Refusal::NeedsNewPool(_)))));
+    assert_eq!(methods(&rig), "POST");
+}
+
+#[tokio::test]
+async fn a_replacement_cant_skip_its_way_to_a_deletion_without_a_new_pool() {
+    let rig = three(json!({})).await;
+    let job = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
+    request(&rig, &job, Request::Skip(id("a/web"))).await;
+    assert_eq!((states(&drive(&rig, &job).await), methods(&rig).as_str()), (vec![TaskState::Skipped; 3], ""));
+}
+
+#[tokio::test]
+async fn a_broken_pool_can_be_replaced() {
+    let rig = three(json!({})).await;
+    rig.tamper(id("a/web"), json!({"status": "RUNNING_WITH_ERROR", "statusMessage": "No room."}));
+    let job = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
+    assert_stands(&drive(&rig, &job).await, "done", "");
+}
+
+#[tokio::test]
+async fn an_approval_alone_accepts_no_risk_of_a_deletion_that_was_left_undecided() {
+    let rig = three(json!({})).await;
+    let job = try_start(&rig, "spot=true", Deletion::Undecided).await.unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    request(&rig, &job, approval).await;
+    assert_stands(&drive(&rig, &job).await, "paused", "risk big-shrink");
+    assert!(!methods(&rig).contains("DELETE"));
+}
+
+#[tokio::test]
+async fn an_old_pool_that_has_grown_since_the_review_is_not_deleted() {
+    let rig = three(json!({})).await;
+    let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    rig.send(rig.plan("a/web", &Change::Resize(crate::change::Count::PerZone(8))).await, true).await;
+    request(&rig, &job, approval).await;
+    assert_stands(&drive(&rig, &job).await, "paused", "Pool web is now");
+    assert!(!methods(&rig).contains("DELETE"));
+}
+
+#[tokio::test]
+async fn a_second_replacement_of_a_pool_waits_until_nothing_of_the_first_is_left() {
+    let rig = three(json!({})).await;
+    let first = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
+    let earlier = drive_as(&rig, &first, Extent::WhatIsDue).await.unwrap();
+    let view = rig.view(&id("a")).await;
+    assert_eq!(earlier.as_earlier(&asked("spot=true"), &view), Earlier::GoesOn);
+    assert_eq!(earlier.as_earlier(&asked("sandbox=gvisor"), &view), Earlier::InTheWay);
+    assert!(matches!(
+        try_start(&rig, "spot=true", Deletion::Agreed).await,
+        Err(NotStarted::Unfinished { .. })
+    ));
+
+    rig.send(rig.plan("a/web-2", &Change::DeletePool).await, true).await;
+    try_start(&rig, "sandbox=gvisor", Deletion::Agreed).await.unwrap();
+    assert_eq!(stored(&rig, &first).await.status, Status::Aborted);
+}

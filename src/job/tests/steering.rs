@@ -1,0 +1,218 @@
+//! Pausing, approving, skipping, waiting, and finding the job that is meant.
+
+use super::*;
+
+fn window(start: &str) -> Value {
+    json!({"with": {"maintenancePolicy": {"window": {"recurringWindow": null, "dailyMaintenanceWindow": {"startTime": start}}}}})
+}
+
+#[tokio::test]
+async fn a_pause_holds_until_a_resume_and_an_abort_for_good() {
+    let rig = three(json!({})).await;
+    let job = start(&rig, "max-surge=3", "", AT_ONCE).await;
+    let ask = |request| {
+        let (store, job) = (store(&rig), job.clone());
+        move |_: &Job| assert!(store.request(&job, &request).unwrap(), "it has a driver")
+    };
+    let paused = drive_and_when(&rig, &job, |job| job.progress().0 == 1, ask(Request::Pause)).await;
+    assert_eq!((paused.status, written(&rig).as_str()), (Status::Paused(Halt::Asked), "a"));
+
+    let held = store(&rig).hold(&job).unwrap();
+    assert!(matches!(
+        drive_as(&rig, &job, Extent::ToTheEnd).await,
+        Err(NotStarted::Job(JobError::Driven(_)))
+    ));
+    drop(held);
+    drive_and_when(&rig, &job, |job| job.progress().0 == 2, ask(Request::Abort)).await;
+    assert!(drive_as(&rig, &job, Extent::ToTheEnd).await.unwrap_err().to_string().contains("was aborted"));
+    assert_eq!(written(&rig), "aa");
+}
+
+#[tokio::test]
+async fn each_wave_waits_for_an_approval_of_its_own() {
+    let all = ["a", "b", "c", "d"].map(|name| named(name, json!({})));
+    let rig = fleet(json!([{"id": "p", "clusters": all}]), "").await;
+    let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
+    assert!(matches!(stored(&rig, &job).await.approval(), Err(Refusal::NothingToApprove(_))));
+
+    let waiting = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    assert_stands(&waiting, "waiting", "Wave 2 waits for approval");
+    let approval = waiting.approval().unwrap();
+    request(&rig, &job, approval.clone()).await;
+    assert_stands(
+        &drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(),
+        "waiting",
+        "Wave 3 waits for approval",
+    );
+    assert!(rig.connection.records().request(&job, approval).await.is_err(), "that was for wave 2");
+    assert_eq!(rig.writes().len(), 3);
+
+    let is_waiting = |job: &Job| matches!(job.status, Status::Running(Some(Wait::Approval { .. })));
+    let approve = |job: &Job| assert!(store(&rig).request(&job.id, &job.approval().unwrap()).unwrap());
+    assert_stands(&drive_and_when(&rig, &job, is_waiting, approve).await, "done", "");
+}
+
+#[tokio::test]
+async fn an_approval_does_not_pass_a_cluster_that_has_broken_since() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    request(&rig, &job, approval).await;
+    rig.tamper(id("a/web"), broken());
+    assert_stands(&drive(&rig, &job).await, "failed", "a/web");
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn skipping_a_broken_pool_takes_it_out_of_the_gate_but_not_its_cluster() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, Pace { soak_seconds: 5, ..AT_ONCE }).await;
+    let failed = drive_and_when(&rig, &job, is_soaking, |_| rig.tamper(id("a/system"), broken())).await;
+    assert!(failed.skippable().contains(&id("a/system")));
+    request(&rig, &job, Request::Skip(id("a/system"))).await;
+    rig.tamper(id("a/web"), broken());
+    assert_stands(&drive(&rig, &job).await, "failed", "a/web");
+    request(&rig, &job, Request::Skip(id("a"))).await;
+    assert_stands(&drive(&rig, &job).await, "done", "");
+    assert!(rig.connection.records().request(&job, Request::Skip(id("z"))).await.is_err());
+}
+
+#[tokio::test]
+async fn failures_up_to_the_limit_are_left_behind_and_one_more_stops_it() {
+    let pace = Pace { max_failures: 1, max_parallel: std::num::NonZeroUsize::MIN, ..AT_ONCE };
+    let rig = three(json!({})).await;
+    let job = start(&rig, "max-surge=3", "", pace.clone()).await;
+    rig.trouble("p", fault("fail-operation", "writes", Some(1)));
+    assert_stands(
+        &drive(&rig, &job).await,
+        "failed",
+        "The rest is done, but 1 cluster failed: p/us-east1/a.",
+    );
+    assert_eq!(written(&rig), "abbcc");
+    assert_stands(&drive(&rig, &job).await, "done", "");
+
+    let rig = three(json!({})).await;
+    let job = start(&rig, "max-surge=3", "", pace).await;
+    rig.trouble("p", fault("fail-operation", "writes", Some(2)));
+    assert_stands(&drive(&rig, &job).await, "failed", "b/system");
+    assert_eq!(written(&rig), "ab");
+}
+
+#[tokio::test]
+async fn unknown_health_is_no_failure_to_be_allowed_for() {
+    let rig = two_projects().await;
+    let job = start_on_web(&rig, Pace { max_failures: 5, ..AT_ONCE }).await;
+    let deny = |_: &Job| rig.trouble("p", fault("denied", "all", None));
+    assert_stands(
+        &drive_and_when(&rig, &job, |job| job.progress().0 == 1, deny).await,
+        "paused",
+        "is unknown",
+    );
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn it_waits_for_a_busy_cluster_for_the_window_and_for_the_soak() {
+    let rig = Rig::project(json!({"clusters": (["a", "b"].map(|name| named(name, window("12:00"))))})).await;
+    rig.send(rig.plan("p/us-east1/a", &Change::Upgrade(None)).await, false).await;
+    let job = start_on_web(&rig, Pace { in_window: true, ..SOAK }).await;
+    // Time stands still, and the upgrade with it, until the rollout has met it.
+    let has_met_it = |job: &Job| job.tasks().any(|task| task.detail.starts_with("Waiting: "));
+    assert_stands(&drive_and_when(&rig, &job, has_met_it, |_| rig.let_time_run(10)).await, "done", "");
+    let sent: Vec<_> = rig.journal().read().unwrap().entries.iter().map(|entry| entry.at).collect();
+    assert!(sent[1] >= "2026-11-04T12:00:00Z".parse().unwrap(), "{sent:?}");
+    assert!(sent[2].duration_since(sent[1]).as_secs() >= 3600, "{sent:?}");
+}
+
+#[tokio::test]
+async fn a_closed_window_holds_no_slot_and_is_left_for_the_next_call() {
+    let all = [named("a", json!({})), named("b", window("22:00")), named("c", window("09:00"))];
+    let rig = fleet(json!([{"id": "p", "clusters": all}]), "").await;
+    let job =
+        start_on_web(&rig, Pace { in_window: true, max_parallel: std::num::NonZeroUsize::MIN, ..AT_ONCE })
+            .await;
+    assert!(drive_until(&rig, &job, &Orders::default(), |job| job.progress().0 == 2).await.is_none());
+    assert_eq!(written(&rig), "ac");
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "waiting", "maintenance windows");
+    rig.advance(12 * 3600);
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "done", "");
+}
+
+#[tokio::test]
+async fn a_scheduler_goes_through_soaks_but_never_past_a_person_or_a_failure() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, SOAK).await;
+    let due = async || drive_as(&rig, &job, Extent::WhatIsDue).await;
+    for _ in 0..2 {
+        assert_stands(&due().await.unwrap(), "waiting", "Soaking after wave 1");
+    }
+    request(&rig, &job, Request::Pause).await;
+    rig.advance(3600);
+    assert!(due().await.unwrap_err().to_string().contains("is paused, and --due leaves that to a person"));
+
+    drive_as(&rig, &job, Extent::Nothing).await.unwrap();
+    rig.trouble("p", fault("fail-operation", "writes", None));
+    assert_stands(&due().await.unwrap(), "failed", "");
+    assert!(due().await.unwrap_err().to_string().contains("is failed"));
+}
+
+#[tokio::test]
+async fn a_dead_drivers_job_shows_as_interrupted_with_each_steps_true_state() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    let is_judged = |job: &Job| job.tasks().any(|task| task.applied);
+    assert!(drive_until(&rig, &job, &Orders::default(), is_judged).await.is_none());
+    // Any write that the dead driver had begun is over once its lock is free.
+    drop(store(&rig).hold(&job).unwrap());
+    let shown = stored(&rig, &job).await;
+    assert_stands(&shown, "interrupted", "");
+    assert_eq!(states(&shown), [TaskState::Done, TaskState::Waiting, TaskState::Waiting]);
+}
+
+#[tokio::test]
+async fn without_an_id_the_running_job_is_meant_and_an_unreadable_newer_one_stops_the_guess() {
+    let rig = three(json!({})).await;
+    let (older, newer) = (start_on_web(&rig, AT_ONCE).await, start_on_web(&rig, AT_ONCE).await);
+    let find = async |which| rig.connection.records().job(which).await.map(|job| job.id);
+    let check = |_: &Job| {
+        let found = |which| store(&rig).find(&which, &Default::default).unwrap().id;
+        assert_eq!((found(Which::Running), found(Which::Latest)), (older.clone(), newer.clone()));
+    };
+    drive_and_when(&rig, &older, |_| true, check).await;
+
+    let path = store(&rig).folder().join(format!("{newer}.json"));
+    for (contents, cause) in [("{\"version\": 2, \"id\"", "EOF"), ("{\"version\": 99}", "version 99")] {
+        std::fs::write(&path, contents).unwrap();
+        let file = std::fs::File::options().write(true).open(&path).unwrap();
+        file.set_modified(
+            std::time::UNIX_EPOCH
+                + std::time::Duration::from_secs(rig.clock.now().as_second().unsigned_abs()),
+        )
+        .unwrap();
+        let error = find(Which::Latest).await.unwrap_err().to_string();
+        assert!(error.contains(cause) && error.contains("It may be the newest"), "{error}");
+        assert!(find(Which::Running).await.is_err());
+        assert_eq!(find(Which::Named(older.clone())).await.unwrap(), older);
+
+        // One that was last written before the other was made is older.
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(find(Which::Latest).await.unwrap(), older);
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_sent_once_the_job_cant_be_saved() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    let spoil = |_: &Job| {
+        let folder = store(&rig).folder().to_owned();
+        std::fs::rename(&folder, folder.with_extension("gone")).unwrap();
+        std::fs::write(folder, "").unwrap();
+    };
+    assert_stands(
+        &drive_and_when(&rig, &job, |job| job.progress().0 == 1, spoil).await,
+        "failed",
+        "Can't keep rollouts",
+    );
+    assert_eq!(written(&rig), "a");
+}

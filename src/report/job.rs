@@ -1,0 +1,258 @@
+//! A job before it starts, and as it goes.
+
+use serde_json::json;
+
+use super::{Block, Cell, Column, Tone, bar, plan};
+use crate::change::Verdict;
+use crate::job::{Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wave};
+use crate::text::{self, count};
+
+pub fn mark(state: TaskState) -> Cell {
+    match state {
+        TaskState::Waiting => Tone::Dim.of("○"),
+        TaskState::Running => Tone::Busy.of("◐"),
+        TaskState::Done => Tone::Good.of("●"),
+        TaskState::Skipped => Tone::Dim.of("–"),
+        TaskState::Failed => Tone::Bad.of("✖"),
+    }
+}
+
+fn recreated<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
+    let at_least = if tasks.clone().any(|task| task.recreates.is_none()) { "at least " } else { "" };
+    let nodes: u64 = tasks.filter_map(|task| task.recreates).map(u64::from).sum();
+    format!("{at_least}{}", count(nodes, "node"))
+}
+
+pub fn task(task: &Task) -> Block {
+    let mut text = format!("{} in {}", task.title, task.resource.cluster.project);
+    if task.recreates != Some(0) {
+        text += &format!(", recreating {}", recreated([task].into_iter()));
+    }
+    Block::Item(mark(task.state), Cell::plain(format!("{text}. {}", task.detail).trim_end()))
+}
+
+fn before_and_after(task: &Task) -> impl Iterator<Item = Block> {
+    let edits = task.edits.iter().flatten();
+    edits.map(|edit| {
+        Block::Item(
+            Cell::plain(" "),
+            Tone::Strong.of(format!("{}: {} → {}", edit.label, edit.before, edit.after)),
+        )
+    })
+}
+
+pub fn wave_name(number: usize, wave: &Wave) -> String {
+    match wave.about.as_str() {
+        "" => format!("Wave {number}"),
+        about => format!("Wave {number} ({about})"),
+    }
+}
+
+fn waves<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Block> {
+    let mut page = Vec::new();
+    for (number, wave) in (1..).zip(waves) {
+        page.push(Block::heading(wave_name(number, wave)));
+        for step in &wave.tasks {
+            page.push(task(step));
+            page.extend(before_and_after(step));
+        }
+    }
+    page
+}
+
+fn totals(proposal: &Proposal) -> String {
+    if proposal.is_empty() && proposal.verdicts.is_empty() {
+        let what = if proposal.holds_back() { "Nothing can start yet." } else { "Nothing to change." };
+        return format!("{what} {} selected, and left out.", proposal.left_out.len());
+    }
+    let tasks = proposal.waves().flat_map(|wave| &wave.tasks);
+    let mut totals = format!(
+        "{} in {}, recreating {}, up to {} at once.",
+        count(tasks.clone().count(), "step"),
+        count(proposal.waves().count(), "wave"),
+        recreated(tasks),
+        count(proposal.pace.max_parallel.get(), "cluster"),
+    );
+    if !proposal.left_out.is_empty() {
+        totals += &format!(" {} more selected, and left out.", proposal.left_out.len());
+    }
+    totals
+}
+
+/// A length as it would be typed.
+pub fn length(seconds: u64) -> String {
+    match seconds {
+        0 => "0s".into(),
+        _ if seconds.is_multiple_of(3600) => format!("{}h", seconds / 3600),
+        _ if seconds.is_multiple_of(60) => format!("{}m", seconds / 60),
+        _ => format!("{seconds}s"),
+    }
+}
+
+fn pace(pace: &Pace, waves: usize) -> Vec<String> {
+    let soak = match pace.soak_seconds {
+        0 => "There is no soak between waves.".into(),
+        seconds => format!("Each wave soaks for {}.", length(seconds)),
+    };
+    let sentences = [
+        (waves > 1).then_some(soak),
+        (waves > 1 && pace.approve_waves).then(|| "Each wave after the first waits for approval.".into()),
+        pace.in_window.then(|| "Steps start only inside maintenance windows.".into()),
+        (pace.max_failures > 0).then(|| format!("Up to {} may fail.", count(pace.max_failures, "cluster"))),
+        pace.gate_command.as_ref().map(|command| format!("The gate also runs {command}.")),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+/// What must not be missed: the order, what is held back, and the blocks and risks.
+fn warnings(proposal: &Proposal) -> Vec<Block> {
+    let order = proposal.order.iter().map(|order| Block::Text(Cell::plain(order)));
+    let held = proposal.left_out.iter().filter(|left| matches!(left.why, Needless::HeldBack(_)));
+    let held = held.map(|left| {
+        Block::Item(Tone::Warn.of("▲"), Tone::Warn.of(format!("{}: {}", left.resource.short(), left.why)))
+    });
+    let verdicts = proposal.verdicts.iter().map(|(id, verdict)| {
+        plan::verdict(&Verdict { reason: format!("{}: {}", id.short(), verdict.reason), ..verdict.clone() })
+    });
+    order.chain(held).chain(verdicts).collect()
+}
+
+fn left_out(proposal: &Proposal) -> Vec<Block> {
+    let needless = proposal.left_out.iter().filter(|left| !matches!(left.why, Needless::HeldBack(_)));
+    let mut page: Vec<Block> = needless
+        .map(|left| {
+            let text =
+                format!("{} in {}. {}", left.resource.short(), left.resource.cluster.project, left.why);
+            Block::Item(mark(TaskState::Skipped), Cell::plain(text))
+        })
+        .collect();
+    if !page.is_empty() {
+        page.insert(0, Block::heading("Left out"));
+    }
+    page
+}
+
+/// The totals and the warnings, then every wave and step, then what is left out.
+pub fn preview(proposal: &Proposal) -> Vec<Block> {
+    let summary = [vec![totals(proposal)], pace(&proposal.pace, proposal.waves().count())].concat();
+    let head = vec![Block::heading(&proposal.title), Block::Text(Cell::plain(summary.join(" ")))];
+    [head, warnings(proposal), waves(proposal.waves()), left_out(proposal)].concat()
+}
+
+pub fn replacement(replacement: &Replacement) -> Vec<Block> {
+    let then = vec![Block::heading("Then, once it is healthy")];
+    [plan::page(&replacement.creation), then, plan::page(&replacement.retirement)].concat()
+}
+
+/// Why a job stands as it does, and what moves it on.
+pub fn reason(job: &Job) -> Option<String> {
+    let next = match job.status {
+        Status::Running(Some(_)) | Status::Parked(_) if job.awaits_approval() => {
+            format!(" {} gives the approval.", job.id.command("approve"))
+        }
+        Status::Interrupted | Status::Parked(_) => format!(" {} drives it.", job.id.command("resume")),
+        _ => String::new(),
+    };
+    Some(job.status.reason()? + &next)
+}
+
+pub fn page(job: &Job) -> Vec<Block> {
+    let standing = format!("{}. {}", job.status.word(), reason(job).unwrap_or_default());
+    [vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))], waves(job.waves())].concat()
+}
+
+pub fn name(job: &Job) -> String {
+    format!("{} {}", if job.kind == Kind::Rollout { "Rollout" } else { "Replacement" }, job.id)
+}
+
+/// `Rollout 3fa9c21e has failed. The reason.`
+pub fn standing(job: &Job) -> String {
+    let verb = if matches!(job.status, Status::Failed(_)) { "has" } else { "is" };
+    let standing = format!("{} {verb} {}. {}", name(job), job.status.word(), reason(job).unwrap_or_default());
+    standing.trim_end().into()
+}
+
+/// What quitting now means.
+pub fn farewell(job: &Job) -> String {
+    let of = |state| job.tasks().filter(|task| task.state == state).count();
+    format!(
+        "{}: {} under way will go on in GKE, and {} will wait for {}.",
+        name(job),
+        count(of(TaskState::Running), "step"),
+        of(TaskState::Waiting),
+        job.id.command("resume"),
+    )
+}
+
+/// What a request comes to.
+pub fn granted(job: &Job, request: &Request, is_driven: bool) -> String {
+    let (name, resume) = (name(job), job.id.command("resume"));
+    let followed = if is_driven { " Those under way are followed to their end." } else { "" };
+    let next = if is_driven { String::new() } else { format!(" {resume} goes on.") };
+    match request {
+        Request::Pause => format!("{name} starts no more steps until {resume}.{followed}"),
+        Request::Abort => format!("{name} starts no more steps, for good.{followed}"),
+        Request::Approve(_) => format!("{name} may start its next wave, once the gate passes.{next}"),
+        Request::Skip(id) => format!("{name} starts no more steps on {id}, and its gate ignores it.{next}"),
+    }
+}
+
+pub fn state(status: &Status) -> Cell {
+    let tone = match status {
+        Status::Running(_) | Status::Parked(_) => Tone::Busy,
+        Status::Done => Tone::Good,
+        Status::Failed(_) => Tone::Bad,
+        Status::Interrupted | Status::Paused(_) | Status::Aborted => Tone::Warn,
+    };
+    tone.of(status.word())
+}
+
+/// Scripts know five states. To them, a job that goes on when it is resumed is `paused`.
+pub fn state_for_scripts(status: &Status) -> &'static str {
+    match status {
+        Status::Parked(_) | Status::Interrupted => "paused",
+        other => other.word(),
+    }
+}
+
+pub fn columns() -> Vec<Column<Job>> {
+    vec![
+        Column::new("id", "ID", 0, |job: &Job| json!(job.id)),
+        Column::new("created", "STARTED", 0, |job: &Job| json!(job.created))
+            .shown(|job, now| Cell::plain(text::ago(job.created, now))),
+        Column::new("title", "WHAT", 0, |job: &Job| json!(job.title)),
+        Column::new("state", "STATE", 0, |job: &Job| json!(state_for_scripts(&job.status)))
+            .shown(|job, _| state(&job.status)),
+        Column::new("done", "STEPS", 0, |job: &Job| json!(job.progress().0))
+            .shown(|job, _| Cell::plain(bar(job.progress().0, job.progress().1, 10))),
+        Column::data("total", |job: &Job| json!(job.progress().1)),
+        Column::new("reason", "REASON", 0, |job: &Job| json!(reason(job))),
+        Column::data("status", |job: &Job| json!(job.status.word())),
+        Column::data("kind", |job: &Job| json!(job.kind.to_string())),
+    ]
+}
+
+/// A step, with the number of its wave.
+pub struct Step {
+    wave: usize,
+    task: Task,
+}
+
+pub fn steps<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Step> {
+    let steps =
+        |(wave, own): (usize, &'a Wave)| own.tasks.iter().map(move |task| Step { wave, task: task.clone() });
+    (1..).zip(waves).flat_map(steps).collect()
+}
+
+pub fn step_columns() -> Vec<Column<Step>> {
+    vec![
+        Column::data("wave", |step: &Step| json!(step.wave)),
+        Column::data("resource", |step: &Step| json!(step.task.resource)),
+        Column::data("what", |step: &Step| json!(step.task.title)),
+        Column::data("recreates", |step: &Step| json!(step.task.recreates)),
+        Column::data("risks", |step: &Step| json!(step.task.risks)),
+        Column::data("state", |step: &Step| json!(step.task.state)),
+        Column::data("detail", |step: &Step| json!(step.task.detail)),
+        Column::data("edits", |step: &Step| json!(step.task.edits)),
+    ]
+}

@@ -1,0 +1,150 @@
+//! What a form's fields add up to.
+
+use super::field::{Field, Name};
+use super::form::{Form, IGNORE, IN_WINDOWS, ON_APPROVAL};
+use super::offer::Offered;
+use crate::change::{Assignment, Change, Count, Guard, Misuse, Plan, Policy};
+use crate::fleet::maintenance::{Exclusion, NotATime};
+use crate::fleet::{self, ClusterView, NotAVersion, Problem, ResourceId};
+use crate::job::rollout::{self, NotAGoal, Selection};
+use crate::job::{Deletion, Pace, Refusal, Replacement, Substitution};
+
+/// Why a dialog has nothing to confirm.
+#[derive(Debug, thiserror::Error)]
+pub enum NoOffer {
+    #[error("Reading it afresh…")]
+    Reading,
+    #[error("No plan can be made. {0}")]
+    Unreadable(#[from] Problem),
+    #[error("Change a value, and its plan appears here.")]
+    Unchanged,
+    #[error("The cluster has no exclusion.")]
+    NoExclusion,
+    #[error("Type the number of nodes for each zone, from 0 to 1000.")]
+    NotASize,
+    #[error("Type how many clusters may change at once.")]
+    NotAtOnce,
+    #[error("Type how many clusters may fail.")]
+    NotFailures,
+    #[error("Type the soak as a length, such as 0s, 30m or 24h.")]
+    NotASoak,
+    #[error(transparent)]
+    Goal(#[from] NotAGoal),
+    #[error(transparent)]
+    Version(#[from] NotAVersion),
+    #[error(transparent)]
+    Time(#[from] NotATime),
+    #[error(transparent)]
+    Misuse(#[from] Misuse),
+    #[error(transparent)]
+    Job(#[from] Refusal),
+}
+
+pub struct Answers<'a> {
+    pub fields: &'a [Field],
+    pub policy: &'a Policy,
+}
+
+impl Answers<'_> {
+    pub fn get(&self, name: Name) -> Option<&str> {
+        self.fields.iter().find(|field| field.name == name).map(|field| field.value().trim())
+    }
+
+    fn text(&self, name: Name) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    fn edits(&self) -> Vec<Assignment> {
+        self.fields.iter().filter_map(Field::assignment).collect()
+    }
+
+    fn some_edits(&self) -> Result<Vec<Assignment>, NoOffer> {
+        Some(self.edits()).filter(|edits| !edits.is_empty()).ok_or(NoOffer::Unchanged)
+    }
+
+    fn per_zone(&self) -> Result<Count, NoOffer> {
+        self.text(Name::PerZone).parse().map(Count::PerZone).map_err(|_| NoOffer::NotASize)
+    }
+
+    /// `views` are fresh. Only a rollout has more than one.
+    pub fn offer(&self, form: &Form, target: &ResourceId, views: &[ClusterView]) -> Result<Offered, NoOffer> {
+        let view = views.first().ok_or(NoOffer::Reading)?;
+        // Autopilot's refusal comes first, even for a form that can't be filled in.
+        self.offer_on(form, target, view, views).or_else(|why| match form {
+            Form::Rollout { .. } => Err(why),
+            _ => self.autopilots_refusal(target, view).ok_or(why),
+        })
+    }
+
+    fn autopilots_refusal(&self, target: &ResourceId, view: &ClusterView) -> Option<Offered> {
+        let plan = Plan::new(target, &Change::Set(Vec::new()), view, self.policy).ok()?;
+        plan.verdicts().iter().any(|verdict| verdict.guard == Guard::Autopilot).then_some(Offered::Plan(plan))
+    }
+
+    fn offer_on(
+        &self,
+        form: &Form,
+        target: &ResourceId,
+        view: &ClusterView,
+        views: &[ClusterView],
+    ) -> Result<Offered, NoOffer> {
+        let change = match form {
+            Form::Rollout { selection, .. } => return self.rollout(selection, views),
+            Form::Replace => return self.replacement(target, view),
+            Form::Resize => Change::Resize(self.per_zone()?),
+            Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
+            Form::Settings(..) => Change::Set(self.some_edits()?),
+            Form::ClosePort => Change::ClosePort,
+            Form::AddExclusion => {
+                let (name, scope) =
+                    (self.text(Name::Called).into(), self.text(Name::Scope).parse().unwrap_or_default());
+                Change::AddExclusion(Exclusion::typed(
+                    name,
+                    None,
+                    self.text(Name::Until),
+                    scope,
+                    view.read_at(),
+                )?)
+            }
+            Form::RemoveExclusion(_) => {
+                Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into())
+            }
+            Form::CopyPool => Change::CopyPool {
+                name: self.text(Name::Called).into(),
+                count: Some(self.per_zone()?),
+                edits: self.edits(),
+            },
+            Form::DeletePool => Change::DeletePool,
+            Form::Cancel => Change::CancelUpgrade,
+            Form::Resume => Change::ResumeUpgrade,
+            Form::RollBack => Change::RollBack { respect_budgets: self.text(Name::Budgets) != IGNORE },
+            Form::EndSoak => Change::EndSoak,
+            Form::Fixed(_, change) => change.clone(),
+        };
+        Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?))
+    }
+
+    fn rollout(&self, selection: &Selection, views: &[ClusterView]) -> Result<Offered, NoOffer> {
+        let goal = self.text(Name::Goal).parse()?;
+        let pace = Pace {
+            max_parallel: self.text(Name::AtOnce).parse().map_err(|_| NoOffer::NotAtOnce)?,
+            soak_seconds: fleet::duration(self.text(Name::Soak))
+                .ok_or(NoOffer::NotASoak)?
+                .as_secs()
+                .unsigned_abs(),
+            in_window: self.text(Name::StepStart) == IN_WINDOWS,
+            approve_waves: self.text(Name::WaveStart) == ON_APPROVAL,
+            max_failures: self.text(Name::Failures).parse().map_err(|_| NoOffer::NotFailures)?,
+            gate_command: None,
+        };
+        Ok(Offered::rollout(rollout::propose(&goal, selection, views, self.policy, pace)?))
+    }
+
+    fn replacement(&self, old: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {
+        let name = Some(self.text(Name::Called).into());
+        let asked = Substitution { old: old.clone(), name, edits: self.some_edits()? };
+        let deletion =
+            if self.text(Name::Deletion) == ON_APPROVAL { Deletion::AfterApproval } else { Deletion::Agreed };
+        Ok(Offered::replacement(&Replacement::new(asked, view, self.policy)?, deletion))
+    }
+}

@@ -1,0 +1,108 @@
+//! The driver's work on a live fleet: changes and jobs, each reported back as events.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::dialog::{Agreed, Command};
+use super::event::Event;
+use crate::change::{ChangeId, Confirmed, Guard, Orphan, Phase, Progress};
+use crate::connection::{Connection, NotStarted, Poller};
+use crate::job::{Job, JobId, Listing, Orders, Proposal, Which};
+use crate::report;
+
+#[derive(Clone)]
+pub struct Live {
+    pub connection: Arc<Connection>,
+    pub poller: Arc<Poller>,
+    pub events: UnboundedSender<Event>,
+}
+
+impl Live {
+    fn tell(&self, event: Event) {
+        self.events.send(event).ok();
+    }
+
+    pub async fn send(self, agreed: Agreed) -> Event {
+        let said = match agreed {
+            Agreed::Change(confirmed) => return self.execute(confirmed).await,
+            Agreed::Job(proposal, accepted) => self.start(*proposal, &accepted).await,
+            Agreed::Steering(command) => self.steer(command).await,
+        };
+        Event::Notice(said.unwrap_or_else(|why| why.to_string()))
+    }
+
+    async fn execute(&self, confirmed: Confirmed) -> Event {
+        let (id, project) = (ChangeId::random(), confirmed.plan().target().cluster.project.clone());
+        let outcome = self.connection.execute(&id, confirmed, true, &|progress| self.relay(progress)).await;
+        self.poller.refresh(Some(project));
+        Event::Finished(id, outcome)
+    }
+
+    /// Passes progress on. Once GKE has a new operation, the table should show it too.
+    fn relay(&self, progress: Progress) {
+        let id = &progress.resource.cluster.project;
+        let project = self.poller.subscribe().borrow().projects.get(id).cloned();
+        if let (Phase::Following(operation), Some(project)) = (&progress.phase, project)
+            && let Some(known) = project.operations.as_ref().latest()
+            && known.iter().all(|other| other.id != operation.id)
+        {
+            self.poller.refresh(Some(id.clone()));
+        }
+        self.tell(Event::Progress(progress));
+    }
+
+    async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<String, NotStarted> {
+        let job = self.connection.start(proposal, accepted).await?;
+        self.drive(&job.id, &Orders::default()).await
+    }
+
+    async fn steer(&self, Command { job: id, request, orders }: Command) -> Result<String, NotStarted> {
+        let records = self.connection.records();
+        let mut said = String::new();
+        if let Some(request) = request {
+            let is_driven = records.request(&id, request.clone()).await?;
+            said = report::job::granted(&records.job(Which::Named(id.clone())).await?, &request, is_driven);
+        }
+        match orders {
+            Some(orders) => self.drive(&id, &orders).await,
+            None => {
+                self.tell(self.read_jobs().await);
+                Ok(said)
+            }
+        }
+    }
+
+    async fn drive(&self, id: &JobId, orders: &Orders) -> Result<String, NotStarted> {
+        let show = |job: &Job| self.tell(Event::Driven(Arc::new(job.clone())));
+        let ended = self.connection.drive(id, orders, &show).await?;
+        self.poller.refresh(None);
+        Ok(report::job::standing(&ended))
+    }
+
+    pub async fn read_jobs(&self) -> Event {
+        match self.connection.records().jobs().await {
+            Ok(Listing { jobs, unreadable }) => {
+                for (why, _) in unreadable {
+                    self.tell(Event::Notice(why.to_string()));
+                }
+                Event::Jobs(jobs)
+            }
+            Err(why) => Event::Notice(why.to_string()),
+        }
+    }
+
+    /// Follows what a crash or `--no-wait` left open.
+    pub async fn take_up_orphans(self) {
+        let mut orphans = self.connection.adopt().await.unwrap_or_default();
+        // Another context's identity may not be allowed to see them.
+        orphans.retain(|orphan| orphan.entry.intent.account == self.connection.account());
+        let relay = |progress| self.relay(progress);
+        let follow = async |orphan: Orphan| {
+            let id = orphan.entry.id.clone();
+            self.tell(Event::Finished(id, self.connection.follow(orphan, true, &relay).await));
+        };
+        futures::future::join_all(orphans.into_iter().map(follow)).await;
+    }
+}
