@@ -75,6 +75,11 @@ impl Sim {
         self.call(http::Method::PUT, &format!("/sim/projects/{project}"), &json!({"faults": faults}));
     }
 
+    /// Lays a merge patch over a cluster or pool, behind the API's back.
+    pub fn tamper(&self, id: &str, patch: Value) {
+        self.call(http::Method::PATCH, &format!("/sim/resources/{id}"), &patch);
+    }
+
     pub fn requests(&self) -> Vec<Value> {
         serde_json::from_value(self.call(http::Method::GET, "/sim/log", &Value::Null)).unwrap()
     }

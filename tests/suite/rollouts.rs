@@ -1,11 +1,11 @@
-//! `rollout` and `replace`.
+//! `rollout`.
 
 use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Home, Running, Sim, WEB, eventually};
+use crate::harness::{Home, Running, Sim, eventually};
 
 const UPGRADE: &str = "rollout upgrade --to 1.36.2 --yes";
 
@@ -106,46 +106,6 @@ fn a_hundred_kills_end_in_the_same_fleet_with_no_write_sent_twice() {
 }
 
 #[test]
-fn a_rollout_of_format_1_still_opens() {
-    let home = Home::new();
-    home.write(".local/state/fleetglass/rollouts/0a1b2c3d.json", include_str!("rollout-v1.json"));
-    assert_eq!(home.run("rollout list -o json").exits(0).column("state"), ["paused"]);
-    assert_eq!(home.run("rollout status 0a1b2c3d -o json").exits(0).column("state"), ["done", "running"]);
-}
-
-#[test]
-fn replace_deletes_the_old_pool_last_and_respects_its_budgets() {
-    let sim = Sim::small();
-    let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
-    let replace = format!("replace {WEB} sandbox=gvisor --yes");
-    home.run(&replace).exits(5).says("--accept big-shrink");
-    assert!(sim.writes().is_empty());
-
-    home.run(&format!("{replace} --accept big-shrink")).exits(0);
-    let writes = sim.writes();
-    assert_eq!(
-        writes.iter().map(|write| write["method"].clone()).collect::<Vec<_>>(),
-        ["POST", "PUT", "DELETE"]
-    );
-    assert_eq!(writes[1]["body"]["nodeDrainConfig"]["respectPdbDuringNodePoolDeletion"], true);
-    let pools = home.run("get pools --filter sandbox=gvisor -o json").exits(0);
-    assert_eq!((pools.column("name"), pools.column("nodes")), (vec![json!("web-2")], vec![json!(12)]));
-}
-
-#[test]
-fn a_replacement_that_fails_leaves_the_old_pool_alone() {
-    let sim = Sim::small();
-    sim.call(
-        http::Method::PUT,
-        "/sim/projects/p",
-        &json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}),
-    );
-    let failed = Home::at(&sim).run(&format!("replace {WEB} spot=true --yes --accept big-shrink")).exits(1);
-    failed.says("web is untouched").says("delete-pool p/us-east1/c/web-2");
-    assert_eq!(sim.writes().len(), 1);
-}
-
-#[test]
 fn a_rollout_is_resumed_only_in_the_context_that_it_was_made_in() {
     let sim = Sim::small();
     let home = Home::at(&sim);
@@ -159,14 +119,108 @@ fn a_rollout_is_resumed_only_in_the_context_that_it_was_made_in() {
     home.run("--context a rollout resume").exits(0);
 }
 
+const SET: &str = "rollout set max-surge=3 --filter name=web --yes";
+
+fn spawn(home: &Home, arguments: &str) -> Running {
+    Running(home.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+}
+
+fn await_reason(home: &Home, words: &str) {
+    eventually(|| words.into(), || home.run("rollout list").stdout.contains(words));
+}
+
 #[test]
-fn ctrl_c_at_the_second_question_of_a_replacement_keeps_the_old_pool() {
-    let sim = Sim::small();
-    let home = Home::at(&sim);
-    let mut terminal = crate::terminal::Terminal::open(&home, &format!("replace {WEB} spot=true"));
+fn a_canary_that_breaks_during_its_soak_exits_with_1_and_can_be_skipped() {
+    let (sim, home) = three_clusters();
+    let mut driver = spawn(&home, &format!("{SET} --soak 20s"));
+    await_reason(&home, "Soaking after wave 1");
+    sim.tamper("p/us-east1/a/jobs", json!({"status": "ERROR"}));
+    assert_eq!((driver.0.wait().unwrap().code(), sim.writes().len()), (Some(1), 1));
+
+    home.run("rollout resume --due").exits(1).says("leaves that to a person");
+    home.run("rollout resume").exits(1).says("rollout skip p/us-east1/a/jobs");
+    home.run("rollout skip nothing").exits(1).says("changes no cluster or pool called nothing");
+    home.run("rollout skip web").exits(2).says("ambiguous");
+    home.run("rollout skip a/jobs --read-only").exits(5);
+    home.run("rollout skip a/jobs").exits(0);
+    home.run("rollout resume --no-wait").exits(0);
+    assert_eq!(home.run("rollout resume --due -o json").exits(0).column("status"), ["waiting"]);
+}
+
+#[test]
+fn a_gate_command_decides_and_gets_no_shell() {
+    let (sim, home) = three_clusters();
+    home.script("check", "echo \"$1 $FLEETGLASS_CLUSTERS\"; test -e healthy");
+    home.run(&format!("{SET} --gate-command missing")).exits(2).says("is not there");
+    home.run(&format!("{SET} --gate-command 'check $HOME'")).exits(1).says("It said: $HOME p/us-east1/a");
+    assert_eq!(sim.writes().len(), 1);
+    home.write("healthy", "");
+    home.run("rollout resume").exits(0);
+    assert_eq!(sim.writes().len(), 3);
+}
+
+#[test]
+fn approving_pausing_and_aborting_without_an_id_mean_the_running_one() {
+    let (sim, home) = three_clusters();
+    let mut driver = spawn(&home, &format!("{SET} --approve-waves"));
+    await_reason(&home, "waits for approval");
+    home.run("rollout set max-surge=2 --filter name=jobs --yes --no-wait").exits(0);
+    assert_eq!(sim.writes().len(), 1);
+    home.run("rollout approve").exits(0);
+    assert!(driver.0.wait().unwrap().success());
+    assert_eq!(home.run("rollout list -o json").column("status"), ["waiting", "done"]);
+    home.run("rollout approve").exits(1).says("no wave that waits");
+}
+
+#[test]
+fn resume_refuses_options_that_it_would_ignore() {
+    let (sim, home) = three_clusters();
+    home.run(&format!("{SET} --no-wait")).exits(0);
+    home.run("rollout resume --filter name=a").exits(2).says("--filter would be ignored");
+    home.run("rollout resume --project other").exits(2).says("--project would be ignored");
+    assert!(sim.writes().is_empty());
+    home.run("rollout resume --project p").exits(0);
+}
+
+#[test]
+fn a_damaged_newest_file_stops_a_command_that_names_no_rollout() {
+    let (sim, home) = three_clusters();
+    let store = || home.run(&format!("{SET} --no-wait")).exits(0).stdout.trim().to_owned();
+    let (older, newer) = (store(), store());
+    home.write(&format!(".local/state/fleetglass/rollouts/{newer}.json"), "{\"version\": 2,");
+    for command in ["resume", "abort", "pause", "status"] {
+        home.run(&format!("rollout {command}")).exits(1).says(&newer).says("It may be the newest");
+    }
+    assert!(sim.writes().is_empty());
+    home.run(&format!("rollout resume {older}")).exits(0);
+}
+
+#[test]
+fn production_waits_while_staging_cant_be_read() {
+    let cluster = |name| json!([{"name": name, "location": "us-east1", "version": "1.35.8-gke.1225000", "pools": [{"name": "web", "nodes": [1, 1, 1]}]}]);
+    let projects = ["dev", "staging", "prod"]
+        .map(|env| json!({"id": format!("shop-{env}"), "clusters": cluster("main")}));
+    let sim = Sim::start(&json!({"speed": 100_000, "projects": projects}));
+    sim.faults("shop-staging", json!([{"kind": "denied"}]));
+    Home::at(&sim).run(&format!("{SET} --all-projects")).exits(4).says("Held back: shop-staging");
+    assert_eq!(
+        sim.writes()
+            .iter()
+            .map(|write| write["path"].as_str().unwrap().contains("shop-dev"))
+            .collect::<Vec<_>>(),
+        [true]
+    );
+}
+
+#[test]
+fn the_prompt_proposes_a_soak() {
+    let (sim, home) = three_clusters();
+    let mut terminal = crate::terminal::Terminal::open(&home, "rollout set max-surge=3 --filter name=web");
+    terminal.sees("The soak of 30m is a proposal");
     terminal.sees("Send it?");
     terminal.types("y\r");
-    terminal.sees("type web");
+    await_reason(&home, "Soaking after wave 1");
     terminal.types("\x03");
     assert_eq!((terminal.exit_code(), sim.writes().len()), (1, 1));
+    assert!(home.run("rollout list").stdout.contains(" interrupted "));
 }

@@ -92,7 +92,7 @@ async fn a_step_that_brings_a_critical_finding_fails() {
 #[tokio::test]
 async fn an_end_of_support_that_moves_from_a_cluster_to_its_pools_is_not_new() {
     let rig =
-        fleet(json!([{"id": "p", "clusters": [named("a", json!({"version": "1.32.13-gke.2314000"}))]}]), "")
+        fleet(json!([{"id": "p", "clusters": [named("a", json!({"version": "1.32.13-gke.2314000", "channel": "STABLE"}))]}]), "")
             .await;
     assert_stands(&drive(&rig, &start(&rig, "upgrade 1.33", "", AT_ONCE).await).await, "done", "");
 }

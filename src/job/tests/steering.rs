@@ -126,7 +126,7 @@ async fn it_waits_for_a_busy_cluster_for_the_window_and_for_the_soak() {
 
 #[tokio::test]
 async fn a_closed_window_holds_no_slot_and_is_left_for_the_next_call() {
-    let all = [named("a", json!({})), named("b", window("22:00")), named("c", window("09:00"))];
+    let all = [named("a", window("09:00")), named("b", window("22:00")), named("c", window("09:00"))];
     let rig = fleet(json!([{"id": "p", "clusters": all}]), "").await;
     let job =
         start_on_web(&rig, Pace { in_window: true, max_parallel: std::num::NonZeroUsize::MIN, ..AT_ONCE })

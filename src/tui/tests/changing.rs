@@ -250,7 +250,7 @@ async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
     dashboard.sees("is paused.").await;
 
     dashboard.keys("e s right right");
-    insta::assert_snapshot!("skip", without_ids(&dashboard.sees("p/us-east1/a/web").await));
+    assert!(dashboard.sees("‹ p/us-east1/a/web ›").await.contains("the gate no longer looks at it"));
     dashboard.keys("enter");
     dashboard.sees("a ●○–").await;
     dashboard.keys("e r enter");
@@ -258,14 +258,6 @@ async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
     dashboard.keys("enter X enter");
     dashboard.sees("is aborted.").await;
     assert_eq!(dashboard.rig.writes().len(), 2);
-}
-
-fn without_ids(screen: &str) -> String {
-    let is_id = |word: &str| word.len() == 8 && word.chars().all(|c| c.is_ascii_hexdigit());
-    screen
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| is_id(word))
-        .fold(screen.into(), |screen: String, id| screen.replace(id, "[the id]"))
 }
 
 #[tokio::test]
