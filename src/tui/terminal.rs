@@ -62,9 +62,10 @@ impl InputReader {
         Self { thread, should_stop }
     }
 
+    /// On a terminal that has been closed, crossterm reads for ever, so the thread is not waited for long.
     async fn stop(self) {
         self.should_stop.store(true, Ordering::Relaxed);
-        off_thread(|| self.thread.join()).await.ok();
+        tokio::time::timeout(STOP_CHECK * 10, off_thread(|| self.thread.join())).await.ok();
     }
 }
 
