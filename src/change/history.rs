@@ -28,6 +28,11 @@ impl Entry {
         !self.ended_as(OutcomeKind::NotApplied)
     }
 
+    pub fn may_have_added_a_pool(&self) -> bool {
+        let is_addition = |expect: &Expect| matches!(expect, Expect::Pool { exists: true, .. });
+        self.may_have_applied() && self.intent.expect.iter().any(is_addition)
+    }
+
     /// What a filter's words are looked for in.
     pub fn words(&self) -> String {
         format!("{} {} {} {}", self.id.as_str(), self.intent.user, self.intent.what, self.state())

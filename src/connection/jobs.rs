@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Connection;
-use crate::change::{Confirmed, Guard, Objections};
+use crate::change::{Confirmed, Entry, Guard, Objections};
 use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{
     Earlier, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services, Substitution,
@@ -51,6 +51,7 @@ impl Connection {
     async fn make_way_for(&self, job: &Job) -> Result<(), NotStarted> {
         let Kind::Replacement { old, new, edits } = job.kind.clone() else { return Ok(()) };
         let asked = Substitution { old, name: Some(new.name().into()), edits };
+        self.rule_out_a_lost_replacement(&asked.old).await?;
         for (_, earlier) in self.replacements().await?.into_iter().filter(|(old, _)| *old == asked.old) {
             let view = self.view(&asked.old.cluster).await?;
             if earlier.status.is_running() || earlier.as_earlier(&asked, &view) != Earlier::Obsolete {
@@ -59,6 +60,16 @@ impl Connection {
             self.records().request(&earlier.id, Request::Abort).await?;
         }
         Ok(())
+    }
+
+    /// A job that can't be read matters unless the journal shows that this pool was never copied.
+    async fn rule_out_a_lost_replacement(&self, old: &ResourceId) -> Result<(), JobError> {
+        let Some((error, _)) = self.records().jobs().await?.unreadable.pop() else { return Ok(()) };
+        let is_copy = |entry: &Entry| entry.intent.resource == *old && entry.may_have_added_a_pool();
+        match self.records().history().await {
+            Ok(history) if !history.entries.iter().any(is_copy) => Ok(()),
+            _ => Err(JobError::ReplacementUnreadable(error.into())),
+        }
     }
 
     /// The unfinished ones, oldest first, each with the pool that it replaces.

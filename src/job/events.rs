@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::health::{Baseline, Concern};
 use super::model::{Job, JobId, Place, Stage, Task, TaskState};
+use super::proposal::Needless;
 use super::status::{Halt, Setback, Status, Wait};
 use crate::change::{ChangeId, Guard, History, OutcomeKind};
 use crate::fleet::{ClusterId, ResourceId, UniqueId};
@@ -116,7 +117,6 @@ impl Job {
                 self.accepted.extend(halt.risks().into_iter().filter(|risk| accept.contains(&risk.guard)));
             }
             Status::Failed(Halt::LeftBehind(_)) => self.take_back_those_left_behind(),
-            Status::Failed(_) => self.restart_soak(),
             _ => {}
         }
         Ok(())
@@ -131,11 +131,18 @@ impl Job {
         }
     }
 
-    /// A soak in which something broke has proved nothing.
-    fn restart_soak(&mut self) {
-        for stage in &mut self.stages {
-            if let Stage::Soak { since, over: false } = stage {
-                *since = None;
+    /// A soak has proved nothing if the gate could not see during it, or if anything broke before the next wave began.
+    fn restart_soak(&mut self, halt: &Halt) {
+        let has_broken = match halt {
+            Halt::Gate(concern) => concern.is_failure(),
+            Halt::Command(_) => true,
+            _ => return,
+        };
+        let has_begun = |stage: &Stage| stage.tasks().iter().any(Task::is_watched);
+        let latest_wave = self.stages.iter().rposition(has_begun).unwrap_or(0);
+        for stage in &mut self.stages[latest_wave..] {
+            if matches!(stage, Stage::Soak { over, .. } if has_broken || !*over) {
+                *stage = Stage::Soak { since: None, over: false };
             }
         }
     }
@@ -154,6 +161,7 @@ impl Job {
 
     /// The first reason to stop stands.
     pub(super) fn pause(&mut self, halt: Halt) {
+        self.restart_soak(&halt);
         if self.status.is_running() {
             self.status = Status::Paused(halt);
         }
@@ -161,6 +169,7 @@ impl Job {
 
     /// A failure outranks a pause.
     pub(super) fn fail(&mut self, halt: Halt) {
+        self.restart_soak(&halt);
         if !self.status.is_over() && !matches!(self.status, Status::Failed(_)) {
             self.status = Status::Failed(halt);
         }
@@ -192,7 +201,7 @@ impl Job {
         let failed: Vec<ClusterId> = failed.cloned().collect();
         if !failed.is_empty() {
             self.fail(Halt::LeftBehind(failed));
-        } else if !matches!(self.status, Status::Failed(_)) {
+        } else if !matches!(self.status, Status::Failed(_) | Status::Aborted) {
             self.status = Status::Done;
         }
     }
@@ -251,6 +260,11 @@ impl Job {
 
     pub(super) fn mark_applied(&mut self, place: Place) {
         self.task_mut(place).applied = true;
+    }
+
+    pub(super) fn find_overtaken(&mut self, place: Place, why: &Needless) {
+        self.task_mut(place).overtaken = true;
+        self.move_task(place, TaskState::Skipped, why);
     }
 
     /// Its latest attempt changed nothing. What an earlier one left is still to be mended.

@@ -106,6 +106,9 @@ pub struct Task {
     pub attempt: Option<ChangeId>,
     /// Some attempt may have changed the cluster.
     pub(super) applied: bool,
+    /// Someone else, such as auto-upgrade, made its change first. The gate watches it all the same.
+    #[serde(default)]
+    pub(super) overtaken: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -218,6 +221,10 @@ impl Task {
         matches!(self.state, TaskState::Done | TaskState::Skipped)
     }
 
+    pub(super) fn is_watched(&self) -> bool {
+        self.applied || self.overtaken
+    }
+
     /// What should be running afterwards.
     pub(super) fn product(&self) -> ResourceId {
         match &self.change {
@@ -253,7 +260,7 @@ impl Job {
 
     /// What `skip` can name: the job's resources, and one that only its gate has stopped at.
     pub fn skippable(&self) -> BTreeSet<ResourceId> {
-        let stopped_at = self.status.halt().and_then(Halt::resource).cloned();
+        let stopped_at = self.status.halt().and_then(Halt::resource);
         self.resources().into_iter().chain(stopped_at).collect()
     }
 
@@ -319,7 +326,7 @@ impl Job {
         let own = self.tasks().filter(|task| task.resource.cluster == *cluster);
         let retired = own.clone().map(|task| &task.resource).filter(|id| self.retires(id));
         let ignored: BTreeSet<ResourceId> = self.skipped.iter().chain(retired).cloned().collect();
-        let changed = own.filter(|task| task.applied).map(Task::product);
+        let changed = own.filter(|task| task.is_watched()).map(Task::product);
         Some(Watch {
             cluster: cluster.clone(),
             unique_id: member.unique_id.clone(),
@@ -329,12 +336,25 @@ impl Job {
         })
     }
 
-    /// Every cluster changed so far. One whose step is under way, or is to be tried again, is judged when that ends.
+    /// Every cluster changed so far. One whose step is under way is judged when that ends.
     pub(super) fn watches(&self) -> Vec<Watch> {
         let clusters = |is_it: fn(&Task) -> bool| -> BTreeSet<&ClusterId> {
             self.tasks().filter(|task| is_it(task)).map(|task| &task.resource.cluster).collect()
         };
-        let mid_step = clusters(|task| matches!(task.state, TaskState::Running | TaskState::Failed));
-        clusters(|task| task.applied).difference(&mid_step).filter_map(|id| self.watch(id)).collect()
+        let mid_step = clusters(|task| task.state == TaskState::Running);
+        let watches = clusters(Task::is_watched);
+        let watches = watches.difference(&mid_step).filter_map(|id| self.watch(id));
+        watches.map(|watch| self.excusing_failed_steps(watch)).collect()
+    }
+
+    /// What a failed step left behind is for its next attempt to mend. The rest of its cluster is still watched.
+    fn excusing_failed_steps(&self, mut watch: Watch) -> Watch {
+        let cluster = watch.cluster.clone();
+        let own = self.tasks().filter(|task| task.resource.cluster == cluster);
+        for task in own.filter(|task| task.state == TaskState::Failed && task.applied) {
+            watch.ignored.extend([task.product(), cluster.clone().into()]);
+        }
+        watch.changed.retain(|id| !watch.ignored.contains(id));
+        watch
     }
 }

@@ -91,6 +91,7 @@ impl Task {
             detail: String::new(),
             attempt: None,
             applied: false,
+            overtaken: false,
         };
         plan.steps().iter().map(task).collect()
     }

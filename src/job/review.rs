@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::model::{Job, Task};
 use super::proposal::Needless;
 use super::status::Setback;
-use crate::change::{Change, Confirmed, Edit, Guard, Level, Plan, Policy, Step};
+use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Step};
 use crate::fleet::maintenance::Window;
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
@@ -83,7 +83,7 @@ impl Review<'_> {
                 false => Turn::Needless(Needless::AlreadySo),
             };
         };
-        if let Some(difference) = self.difference(step) {
+        if let Some(difference) = self.difference(step).or_else(|| self.shrunken_successor()) {
             return Turn::Stop(difference);
         }
         if let Some(closed) = self.closed_window() {
@@ -154,6 +154,17 @@ impl Review<'_> {
             shown: reviewed.map_or("no change".into(), describe),
             found: describe(unseen),
         })
+    }
+
+    /// The old pool's Pods need the room that the new one was made with, unless an autoscaler will add it.
+    fn shrunken_successor(&self) -> Option<Setback> {
+        let creation = self.job.tasks().next().filter(|_| self.job.retires(&self.task.resource))?;
+        let Change::CopyPool { name, count: Some(Count::PerZone(per_zone)), .. } = &creation.change else {
+            return None;
+        };
+        let successor = self.view.cluster.pool(name).filter(|pool| pool.limits().is_none())?;
+        let (made, found) = (per_zone.saturating_mul(successor.zone_count()), successor.size.total()?);
+        (found < made).then(|| Setback::Shrunk { pool: creation.product(), made, found })
     }
 
     /// Auto-upgrade, or an earlier attempt, may have taken it part of the way from the before to the after.

@@ -36,6 +36,8 @@ pub enum Wait {
     Approval { wave: usize },
     #[error("Wave {wave} waits for maintenance windows.")]
     Windows { wave: usize },
+    #[error("Wave {wave} waits for clusters that are busy.")]
+    Busy { wave: usize },
     #[error("The gate is waiting. {0}")]
     Gate(Concern),
     #[error("The gate command is running.")]
@@ -71,6 +73,11 @@ pub enum Setback {
     Replaced,
     #[error("{label} is now {found}, and the review showed {shown}. Skip it, or start anew.")]
     Differs { label: String, shown: String, found: String },
+    #[error(
+        "{} was made with {made} nodes, and has {found} now. Resize it, or abort and delete the old pool yourself.",
+        pool.short()
+    )]
+    Shrunk { pool: ResourceId, made: u32, found: u32 },
     #[error("There is a new {said} Resume with --accept to go on.")]
     NewRisks { risks: BTreeSet<Risk>, said: String },
     /// A read or a write that may work later.
@@ -96,7 +103,11 @@ impl Setback {
         match self {
             Self::Blocked(_) | Self::HalfDone(_) | Self::WentWrong(_) => true,
             Self::Gate(concern) => concern.is_failure(),
-            Self::Replaced | Self::Differs { .. } | Self::NewRisks { .. } | Self::OutOfTouch(_) => false,
+            Self::Replaced
+            | Self::Differs { .. }
+            | Self::Shrunk { .. }
+            | Self::NewRisks { .. }
+            | Self::OutOfTouch(_) => false,
         }
     }
 }
@@ -113,12 +124,13 @@ impl Halt {
     }
 
     /// What it stopped at, and what skipping would get it past.
-    pub fn resource(&self) -> Option<&ResourceId> {
+    pub fn resource(&self) -> Option<ResourceId> {
         match self {
             Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern) => {
-                Some(&concern.resource)
+                Some(concern.resource.clone())
             }
-            Self::Step { resource, .. } => Some(resource),
+            Self::Step { resource, setback: Setback::Replaced, .. } => Some(resource.cluster.clone().into()),
+            Self::Step { resource, .. } => Some(resource.clone()),
             _ => None,
         }
     }

@@ -34,6 +34,8 @@ pub enum Which {
     Latest,
     /// The one that is being driven; else the latest, unless that is over and one other is under way.
     Running,
+    /// As `Running`, and never a replacement: a scheduler must not finish one that a person has stopped.
+    Due,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +48,10 @@ pub enum JobError {
     Format { path: PathBuf, source: Unreadable },
     #[error("{0} It may be the newest, so name the one that you mean: `fleetglass rollout list` shows them.")]
     NewestUnreadable(Box<JobError>),
+    #[error(
+        "{0} It may be an unfinished replacement, whose new pool is already there. Look, and then move that file away."
+    )]
+    ReplacementUnreadable(Box<JobError>),
     #[error("There is no rollout{}. `fleetglass rollout list` shows them.", text::join(.0.iter().map(|id| format!(" {id}")), ""))]
     Missing(Option<JobId>),
     #[error("Several are running: {}. Name the one that you mean.", text::join(.0, ", "))]
@@ -141,7 +147,7 @@ impl Store {
             return Ok(self.as_it_stands(self.load(id)?, history));
         }
         let Listing { jobs, unreadable } = self.list(history)?;
-        let chosen = choose(jobs, matches!(which, Which::Running))?;
+        let chosen = choose(jobs, which)?;
         let may_be_newer = |written: &Option<Timestamp>| match (written, &chosen) {
             (Some(written), Some(job)) => written.as_second() >= job.created.as_second(),
             _ => true,
@@ -238,12 +244,24 @@ fn modified(path: &Path) -> Option<Timestamp> {
     path.metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
-/// `jobs` are oldest first.
-fn choose(mut jobs: Vec<Job>, wants_running: bool) -> Result<Option<Job>, JobError> {
-    // A finished replacement never stands between a script and its rollout.
-    if jobs.iter().any(|job| job.kind == Kind::Rollout || !job.status.is_over()) {
-        jobs.retain(|job| job.kind == Kind::Rollout || !job.status.is_over());
+/// Someone's replacement never stands between a script and its rollout.
+fn may_mean_a_replacement(jobs: &[Job], which: &Which) -> bool {
+    let mut rollouts = jobs.iter().filter(|job| job.kind == Kind::Rollout);
+    match which {
+        Which::Due => false,
+        Which::Running if jobs.iter().any(|job| job.status.is_running()) => {
+            rollouts.all(|job| job.status.is_over())
+        }
+        _ => rollouts.next().is_none(),
     }
+}
+
+/// `jobs` are oldest first.
+fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
+    if !may_mean_a_replacement(&jobs, which) {
+        jobs.retain(|job| job.kind == Kind::Rollout);
+    }
+    let wants_running = matches!(which, Which::Running | Which::Due);
     let is_under_way = |job: &Job| matches!(job.status, Status::Parked(_) | Status::Interrupted);
     if wants_running && jobs.iter().any(|job| job.status.is_running()) {
         jobs.retain(|job| job.status.is_running());

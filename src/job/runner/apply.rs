@@ -4,7 +4,7 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 
 use super::gate::{BUSY_BEATS, Passed, Patience};
-use super::ledger::{Flow, Stopped};
+use super::ledger::Flow;
 use super::{Extent, Runner};
 use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Phase, Progress};
 use crate::files::off_thread;
@@ -44,24 +44,29 @@ impl Runner<'_> {
         });
         let slots = Semaphore::new(slots);
         let clusters = wanted.chunk_by(|a, b| a.0 == b.0);
-        join_all(clusters.map(|own| self.run_cluster(own.iter().map(|(_, place)| *place).collect(), &slots)))
-            .await;
-        if wanted.iter().any(|(_, place)| self.is_due(*place)) {
-            let wave = self.ledger.read(|job| job.wave_number(stage));
-            return self.park(Wait::Windows { wave }).await;
+        let runs =
+            clusters.map(|own| self.run_cluster(own.iter().map(|(_, place)| *place).collect(), &slots));
+        let left_at: Vec<Delay> = join_all(runs).await.into_iter().flatten().flatten().collect();
+        self.ledger.check()?;
+        if left_at.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        self.gate().await?;
+        self.command_before_step(stage).await?;
+        let wave = self.ledger.read(|job| job.wave_number(stage));
+        let are_all_windows = left_at.iter().all(|delay| matches!(delay, Delay::Window { .. }));
+        self.park(if are_all_windows { Wait::Windows { wave } } else { Wait::Busy { wave } }).await
     }
 
     fn is_due(&self, place: Place) -> bool {
         self.ledger.read(|job| job.is_due(&job[place]))
     }
 
-    /// A cluster that has to wait gives its slot to one that needn't.
-    async fn run_cluster(&self, places: Vec<Place>, slots: &Semaphore) -> Flow {
+    /// A cluster that has to wait gives its slot to one that needn't. Returns the delay that is left for the next driver.
+    async fn run_cluster(&self, places: Vec<Place>, slots: &Semaphore) -> Flow<Option<Delay>> {
         let mut slot = None;
         for place in places {
-            let (mut hitches, mut refusals) = (Patience::default(), 0);
+            let (mut hitches, mut busy, mut refusals) = (Patience::default(), Patience::default(), 0);
             while self.is_due(place) {
                 if slot.is_none() {
                     slot = slots.acquire().await.ok();
@@ -72,11 +77,11 @@ impl Runner<'_> {
                         continue;
                     }
                     Attempt::Delayed(Delay::Hitch(why)) if hitches.is_spent(self.services.clock.now()) => {
-                        return self.stop_at(place, Setback::OutOfTouch(why)).await;
+                        return self.stop_at(place, Setback::OutOfTouch(why)).await.map(|()| None);
                     }
                     Attempt::Delayed(delay) => delay,
                     Attempt::Refused(why) if refusals == MOST_REFUSALS => {
-                        return self.stop_at(place, Setback::OutOfTouch(why)).await;
+                        return self.stop_at(place, Setback::OutOfTouch(why)).await.map(|()| None);
                     }
                     Attempt::Refused(why) => {
                         refusals += 1;
@@ -87,16 +92,23 @@ impl Runner<'_> {
                     hitches = Patience::default();
                 }
                 slot = None;
+                self.ledger.note(|job| job.describe_task(place, &delay));
+                let is_left = match delay {
+                    Delay::Window { .. } => self.extent == Extent::WhatIsDue,
+                    Delay::Busy(_) | Delay::OtherJob => self.has_outstayed(&mut busy),
+                    Delay::Hitch(_) => false,
+                };
+                if is_left {
+                    return Ok(Some(delay));
+                }
                 self.sit_out(place, &delay).await?;
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn sit_out(&self, place: Place, delay: &Delay) -> Flow {
-        self.ledger.note(|job| job.describe_task(place, delay));
         match delay {
-            Delay::Window { .. } if self.extent == Extent::WhatIsDue => return Err(Stopped),
             Delay::Window { opens, .. } => {
                 let is_open = || opens.is_some_and(|start| self.services.clock.now() >= start);
                 self.ledger.rest(WINDOW_BEATS, || is_open() || !self.is_due(place)).await?;
@@ -127,10 +139,12 @@ impl Runner<'_> {
             Turn::Wait(delay) => Ok(Attempt::Delayed(delay)),
             Turn::Stop(setback) => self.stop_at(place, setback).await.map(|()| Attempt::Ended),
             Turn::Needless(_) if self.ledger.read(|job| job[place].applied) => self.judge(place).await,
-            Turn::Needless(why) => {
-                self.ledger.record(|job| job.move_task(place, TaskState::Skipped, why)).await?;
-                Ok(Attempt::Ended)
-            }
+            Turn::Needless(why) => match self.take_baseline(&task.resource.cluster).await? {
+                Ok(()) => {
+                    self.ledger.record(|job| job.find_overtaken(place, &why)).await.map(|()| Attempt::Ended)
+                }
+                Err(concern) => Ok(Attempt::Delayed(Delay::Hitch(concern.to_string()))),
+            },
         }
     }
 
@@ -166,17 +180,25 @@ impl Runner<'_> {
             if let Err(concern) = self.take_baseline(&cluster).await? {
                 return Ok(Turn::Wait(Delay::Hitch(concern.to_string())));
             }
-            let has_begun = |task: &Task| task.applied || task.state == TaskState::Running;
-            let opens_wave = self.ledger.read(|job| !job.stages[place.stage].tasks().iter().any(has_begun));
-            let command = match place.stage.checked_sub(1) {
-                Some(before) if opens_wave && command_is_due => self.run_command(before).await?,
-                _ => Passed::AtOnce,
-            };
+            let command =
+                if command_is_due { self.command_before_step(place.stage).await? } else { Passed::AtOnce };
             command_is_due = false;
             // After a wait, the window may have closed.
             if self.gate().await? == Passed::AtOnce && command == Passed::AtOnce {
                 return Ok(turn);
             }
+        }
+    }
+
+    /// The team's command judges the last whole wave. In the first, it has only that one's clusters to judge.
+    async fn command_before_step(&self, stage: usize) -> Flow<Passed> {
+        let is_unmended = |task: &Task| task.applied && !task.is_over();
+        let has_nothing_to_judge =
+            self.ledger.read(|job| job.watches().is_empty() || job.tasks().any(is_unmended));
+        match stage.checked_sub(1) {
+            Some(before) => self.run_command(before).await,
+            None if has_nothing_to_judge => Ok(Passed::AtOnce),
+            None => self.run_command(stage).await,
         }
     }
 

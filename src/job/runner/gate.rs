@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Runner;
 use super::ledger::{Flow, Stopped};
+use super::{Extent, Runner};
 use crate::fleet::{ClusterId, ProjectId, Scope};
 use crate::job::health::{self, Concern, Examination, Watch, Weight};
 use crate::job::model::Stage;
@@ -17,6 +17,7 @@ use crate::text;
 const TO_SETTLE: SignedDuration = SignedDuration::from_mins(2);
 /// In a soak, the autoscaler unsettles a healthy pool now and then.
 const TO_SETTLE_IN_SOAK: SignedDuration = SignedDuration::from_mins(10);
+const TO_STAY_IF_DUE: SignedDuration = SignedDuration::from_secs(15);
 /// The most beats between looks in a soak, for a few projects.
 const SLOWEST_WATCH: u64 = 30;
 const COMMAND_AGAIN: SignedDuration = SignedDuration::from_mins(5);
@@ -125,7 +126,7 @@ impl Runner<'_> {
         cluster: &ClusterId,
         tell: impl Fn(&Concern),
     ) -> Flow<Result<(), Concern>> {
-        let mut vigil = Vigil::new(TO_SETTLE);
+        let (mut vigil, mut busy) = (Vigil::new(TO_SETTLE), Patience::default());
         while let Some(watch) = self.ledger.read(|job| job.watch(cluster)) {
             let examination = self.examine(std::slice::from_ref(&watch)).await;
             let Some(concern) = examination.concern(&watch) else { break };
@@ -133,6 +134,7 @@ impl Runner<'_> {
                 return Ok(Err(concern));
             }
             tell(&concern);
+            self.park_if_long_busy(&concern, &mut busy).await?;
             match concern.weight() {
                 Weight::Busy => self.ledger.rest(BUSY_BEATS, || false).await?,
                 _ => self.services.clock.pause().await,
@@ -143,7 +145,7 @@ impl Runner<'_> {
 
     /// Passes only when one look finds every cluster changed so far to be well.
     pub(super) async fn gate(&self) -> Flow<Passed> {
-        let (mut vigil, mut passed) = (Vigil::new(TO_SETTLE), Passed::AtOnce);
+        let (mut vigil, mut busy, mut passed) = (Vigil::new(TO_SETTLE), Patience::default(), Passed::AtOnce);
         while let Some(concern) = self.look().await {
             passed = Passed::AfterWaiting;
             if vigil.gives_up_on(Some(&concern), self.services.clock.now()) {
@@ -151,6 +153,7 @@ impl Runner<'_> {
                 vigil = Vigil::new(TO_SETTLE);
                 continue;
             }
+            self.park_if_long_busy(&concern, &mut busy).await?;
             let beats = if concern.weight() == Weight::Busy { BUSY_BEATS } else { 1 };
             self.ledger.note(|job| job.wait_for(Some(Wait::Gate(concern))));
             self.ledger.rest(beats, || false).await?;
@@ -159,6 +162,18 @@ impl Runner<'_> {
             self.ledger.note(|job| job.wait_for(None));
         }
         Ok(passed)
+    }
+
+    /// Someone else's operation may take hours, and a driver that does only what is due doesn't stay for that.
+    pub(super) fn has_outstayed(&self, busy: &mut Patience) -> bool {
+        self.extent == Extent::WhatIsDue && busy.is_spent_after(TO_STAY_IF_DUE, self.services.clock.now())
+    }
+
+    async fn park_if_long_busy(&self, concern: &Concern, busy: &mut Patience) -> Flow {
+        match concern.weight() == Weight::Busy && self.has_outstayed(busy) {
+            true => self.park(Wait::Gate(concern.clone())).await,
+            false => Ok(()),
+        }
     }
 
     /// Goes on only if `max_failures` lets the cluster be left behind.
@@ -176,7 +191,7 @@ impl Runner<'_> {
     pub(super) async fn gate_after_wave(&self, stage: usize) -> Flow {
         self.outdate_command().await;
         let is_last = self.ledger.read(|job| stage + 1 == job.stages.len());
-        if !(is_last && self.extent == super::Extent::UntilAllIsSent) {
+        if !(is_last && self.extent == Extent::UntilAllIsSent) {
             self.gate_in_full(stage).await?;
         }
         self.ledger.record(|job| job.pass_gate(stage)).await

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use ledger::{Flow, Ledger, Stopped};
 
-use super::model::{Job, JobId, Stage};
+use super::model::{Job, JobId, Stage, Task};
 use super::status::Wait;
 use super::store::{JobError, Store};
 use crate::change::{Executor, Guard, Policy};
@@ -34,7 +34,7 @@ pub struct Services<'a> {
 pub enum Extent {
     #[default]
     ToTheEnd,
-    /// Soaks, closed windows and approvals are left for the next driver.
+    /// Soaks, closed windows, approvals and busy clusters are left for the next driver.
     WhatIsDue,
     /// It is resumed, and left for the next driver.
     Nothing,
@@ -55,7 +55,7 @@ pub struct Runner<'a> {
     services: Services<'a>,
     ledger: Ledger<'a>,
     extent: Extent,
-    /// The gate command has passed, and the job has not waited since.
+    /// The gate command has passed or has nothing to judge, and the job has not waited since.
     command_is_fresh: tokio::sync::Mutex<bool>,
 }
 
@@ -78,8 +78,9 @@ impl<'a> Runner<'a> {
             job.check_due()?;
         }
         job.resume(&orders.accept)?;
+        let is_untouched = !job.tasks().any(Task::is_watched);
         let ledger = Ledger::open(held, job, posted, services.clock, show).await?;
-        Ok(Self { services, ledger, extent: orders.extent, command_is_fresh: false.into() })
+        Ok(Self { services, ledger, extent: orders.extent, command_is_fresh: is_untouched.into() })
     }
 
     pub async fn run(self) -> Job {
@@ -123,6 +124,7 @@ impl<'a> Runner<'a> {
             return self.park(wait).await;
         }
         self.keep_watch(stage, wait, || clock.now() >= until).await?;
+        self.gate_in_full(stage).await?;
         self.ledger.record(|job| job.end_soak(stage)).await
     }
 

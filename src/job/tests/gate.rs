@@ -244,3 +244,86 @@ async fn a_gate_command_that_needs_a_shell_or_is_not_there_is_refused_beforehand
     }
     assert!(GateCommand::find("sh -c 'true && true'", Duration::from_secs(1)).await.is_ok());
 }
+
+async fn soaks_anew(rig: &Rig, job: &JobId) {
+    drive_as(rig, job, Extent::Nothing).await.unwrap();
+    assert_stands(&drive_as(rig, job, Extent::WhatIsDue).await.unwrap(), "waiting", "Soaking after wave 1");
+    assert_eq!(written(rig), "a");
+}
+
+#[tokio::test]
+async fn a_soak_that_ends_broken_or_blind_has_not_been_served() {
+    for is_blind in [false, true] {
+        let rig = two_projects().await;
+        let job = start_on_web(&rig, SOAK).await;
+        drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+        match is_blind {
+            true => rig.trouble("p", fault("denied", "all", None)),
+            false => rig.tamper(id("a/web"), broken()),
+        }
+        rig.advance(7200);
+        let stopped = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+        assert_stands(&stopped, if is_blind { "paused" } else { "failed" }, "The gate said no");
+        rig.trouble("p", json!({"faults": []}));
+        rig.tamper(id("a/web"), mended());
+        soaks_anew(&rig, &job).await;
+    }
+}
+
+#[tokio::test]
+async fn a_canary_that_breaks_after_its_soak_and_before_the_next_wave_soaks_anew() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, Pace { approve_waves: true, ..SOAK }).await;
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    rig.advance(7200);
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "waiting", "approval");
+    rig.tamper(id("a/web"), broken());
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "failed", "a/web");
+    rig.tamper(id("a/web"), mended());
+    soaks_anew(&rig, &job).await;
+}
+
+#[tokio::test]
+async fn a_canary_that_someone_else_changed_first_is_still_watched() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    rig.send(rig.plan("a/web", &set("max-surge=3")).await, true).await;
+    rig.tamper(id("a/web"), broken());
+    let failed = drive(&rig, &job).await;
+    assert_stands(&failed, "failed", "a/web is not healthy");
+    assert_eq!((written(&rig).as_str(), states(&failed)[0]), ("a", TaskState::Skipped));
+}
+
+#[tokio::test]
+async fn a_failed_step_is_not_tried_again_while_another_pool_of_its_cluster_is_broken() {
+    for kind in ["denied", "fail-operation"] {
+        let rig = three(json!({})).await;
+        let job = start(&rig, "max-surge=3", "", AT_ONCE).await;
+        let spoil = |_: &Job| rig.trouble("p", fault(kind, "writes", Some(1)));
+        assert_stands(
+            &drive_and_when(&rig, &job, |job| job.progress().0 == 1, spoil).await,
+            "failed",
+            "a/web",
+        );
+        let before = written(&rig);
+        rig.tamper(id("a/system"), broken());
+        assert_stands(&drive(&rig, &job).await, "failed", "a/system");
+        assert_eq!(written(&rig), before, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn the_gate_command_runs_before_anything_is_sent_on_resuming_in_the_middle_of_a_wave() {
+    for steps_done in [1, 3] {
+        let rig = three(json!({})).await;
+        let alarm = rig.folder.path().join("alarm");
+        let pace = with_command(&format!("test ! -e {}", alarm.display()), 60).await;
+        let job =
+            start(&rig, "max-surge=3", "", Pace { max_parallel: std::num::NonZeroUsize::MIN, ..pace }).await;
+        let pause = |job: &Job| assert!(store(&rig).request(&job.id, &Request::Pause).unwrap());
+        drive_and_when(&rig, &job, |job| job.progress().0 == steps_done, pause).await;
+        std::fs::write(alarm, "").unwrap();
+        assert_stands(&drive(&rig, &job).await, "failed", "exit status: 1");
+        assert_eq!(rig.writes().len(), steps_done as usize);
+    }
+}

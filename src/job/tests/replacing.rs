@@ -102,3 +102,39 @@ async fn a_second_replacement_of_a_pool_waits_until_nothing_of_the_first_is_left
     try_start(&rig, "sandbox=gvisor", Deletion::Agreed).await.unwrap();
     assert_eq!(stored(&rig, &first).await.status, Status::Aborted);
 }
+
+#[tokio::test]
+async fn the_old_pool_stays_if_the_new_one_has_been_shrunk() {
+    let rig = three(json!({})).await;
+    let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    rig.send(rig.plan("a/web-2", &Change::Resize(crate::change::Count::PerZone(0))).await, true).await;
+    request(&rig, &job, approval).await;
+    assert_stands(&drive(&rig, &job).await, "paused", "and has 0 now");
+    assert!(!methods(&rig).contains("DELETE"));
+}
+
+#[tokio::test]
+async fn a_replacement_whose_file_cant_be_read_stops_a_second_copy_of_that_pool_only() {
+    let rig = three(json!({})).await;
+    std::fs::create_dir_all(store(&rig).folder()).unwrap();
+    std::fs::write(store(&rig).folder().join("other.json"), "{").unwrap();
+    let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    std::fs::write(store(&rig).folder().join(format!("{job}.json")), "{").unwrap();
+    let refusal = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap_err().to_string();
+    assert!(refusal.contains("It may be an unfinished replacement"), "{refusal}");
+}
+
+#[tokio::test]
+async fn without_an_id_a_replacement_never_stands_in_for_a_rollout() {
+    let rig = three(json!({})).await;
+    let find = async |which| rig.connection.records().job(which).await.map(|job| job.id).ok();
+    let rollout = start(&rig, "max-surge=3", "cluster=b", AT_ONCE).await;
+    let replacement = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
+    for which in [Which::Latest, Which::Running, Which::Due] {
+        assert_eq!(find(which).await, Some(rollout.clone()));
+    }
+    std::fs::remove_file(store(&rig).folder().join(format!("{rollout}.json"))).unwrap();
+    assert_eq!((find(Which::Latest).await, find(Which::Due).await), (Some(replacement), None));
+}

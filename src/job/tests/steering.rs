@@ -216,3 +216,36 @@ async fn nothing_is_sent_once_the_job_cant_be_saved() {
     );
     assert_eq!(written(&rig), "a");
 }
+
+#[tokio::test]
+async fn a_scheduler_checks_the_gate_while_a_wave_waits_for_windows() {
+    let all = [named("a", window("09:00")), named("b", window("22:00"))];
+    let rig = fleet(json!([{"id": "p", "clusters": all}]), "").await;
+    let job = start_on_web(&rig, Pace { in_window: true, ..AT_ONCE }).await;
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "waiting", "maintenance windows");
+    rig.tamper(id("a/web"), broken());
+    assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "failed", "a/web");
+}
+
+#[tokio::test]
+async fn a_scheduler_does_not_stay_for_someone_elses_long_operation() {
+    for (busy, reason) in [("b/web", "waits for clusters that are busy"), ("a/web", "is busy with")] {
+        let rig = Rig::project(json!({"clusters": [named("a", json!({})), named("b", json!({}))]})).await;
+        rig.let_time_run(10);
+        let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
+        let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+        request(&rig, &job, approval).await;
+        rig.let_time_run(0);
+        rig.send(rig.plan(busy, &set("pids-limit=5000")).await, false).await;
+        assert_stands(&drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(), "waiting", reason);
+    }
+}
+
+#[tokio::test]
+async fn an_abort_during_the_last_step_stands() {
+    let rig = three(json!({})).await;
+    let job = start(&rig, "max-surge=3", "cluster=a name=web", AT_ONCE).await;
+    let abort = |job: &Job| assert!(store(&rig).request(&job.id, &Request::Abort).unwrap());
+    let is_sent = |job: &Job| states(job) == [TaskState::Running];
+    assert_eq!(drive_and_when(&rig, &job, is_sent, abort).await.status, Status::Aborted);
+}

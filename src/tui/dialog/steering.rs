@@ -46,7 +46,7 @@ impl Steering {
         if self != Self::Skip {
             return Vec::new();
         }
-        let stopped_at = job.status.halt().and_then(Halt::resource).map(ToString::to_string);
+        let stopped_at = job.status.halt().and_then(Halt::resource).map(|id| id.to_string());
         vec![Field::choice(Name::Skipped, job.skippable(), &stopped_at.unwrap_or_default())]
     }
 

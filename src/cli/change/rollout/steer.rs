@@ -59,7 +59,7 @@ pub async fn resume(setup: &Setup, arguments: Resume) -> Done {
     if !setup.filter.is_empty() {
         return Err(ignored("--filter"));
     }
-    let default = if arguments.due { Which::Running } else { Which::Latest };
+    let default = if arguments.due { Which::Due } else { Which::Latest };
     let job = find(setup, arguments.which.rollout.as_deref(), default).await?;
     // Naming all of its projects, as a wrapper script may, narrows nothing.
     let named = setup.options.scope();
