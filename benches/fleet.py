@@ -49,6 +49,24 @@ def cluster(rng, index, place, region):
     }
 
 
+def crowded():
+    """One cluster of 1,000 nodes in ten pools, with 30,000 Pods: two DaemonSets and 560 Deployments."""
+    daemons = [{"namespace": "kube-system", "name": name, "kind": "DaemonSet"} for name in ["logging", "metrics"]]
+    apps = [{"namespace": f"team-{i % 40}", "name": f"service-{i}", "replicas": 50, "cpu": 250, "memory": 512, "min_available": 40}
+            for i in range(560)]
+    pools = [{"name": f"pool-{i}", "machine": "n2-standard-16", "nodes": [34, 33, 33]} for i in range(10)]
+    cluster = {"name": "crowded", "location": REGIONS[0], "version": VERSIONS[0], "pools": pools, "inside": {"workloads": daemons + apps}}
+    return {"projects": [{"id": project_ids(1)[0], "clusters": [cluster]}]}
+
+
+def with_insides(spec):
+    """Each cluster gets a few Pods, behind Connect Gateway."""
+    for project in spec["projects"]:
+        for one in project["clusters"]:
+            one["inside"] = {"gateway": True, "workloads": [{"name": "app", "replicas": 20}]}
+    return spec
+
+
 def fleet(projects, latency_ms=200):
     """Five clusters of five pools in three zones for each project. The same for the same count."""
     rng = random.Random(1)

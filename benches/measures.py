@@ -197,4 +197,64 @@ def polls(binary, projects=10):
             yield f"Memory after 100 and 1,000 polls of each of {projects} projects", "{:.0f}; {:.0f} MB".format(*memory), "flat", memory[1] <= memory[0] * 1.1
 
 
-ALL = [listing, startup, keys, analysis, idle, polls]
+def kubeconfig(home):
+    document = json.loads(home.fleetglass("describe", "crowded", "-o", "json")[2])
+    cluster = {"server": f"https://{document['endpoint']}", "certificate-authority-data": document["masterAuth"]["clusterCaCertificate"]}
+    (home.path / "kubeconfig").write_text(json.dumps({
+        "apiVersion": "v1", "kind": "Config", "current-context": "c", "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "c", "user": {"token": "placeholder"}}], "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+    }))
+    return home.path / "kubeconfig"
+
+
+def crowded_cluster(binary):
+    medians = lambda runs: [median(run[i] for run in runs[1:]) for i in (0, 1)]
+    with simulator(binary, fleet.crowded()) as url:
+        home = home_for(binary, url, 1)
+        ours = [home.fleetglass("get", "pods", "crowded", "-o", "json") for _ in range(4)]
+        expect(len(json.loads(ours[-1][2])) == 30_000, "Pods are missing")
+        seconds, peak = medians(ours)
+        yield "`get pods -o json` on a cluster of 1,000 nodes and 30,000 Pods", f"{seconds:.1f} s; {peak:.0f} MB", "", None
+        if kubectl := shutil.which("kubectl"):
+            runs = [home.measure([kubectl, "--kubeconfig", kubeconfig(home), "get", "pods", "-A", "-o", "json"]) for _ in range(4)]
+            expect(runs[-1][2].count('"kind": "Pod"') == 30_000, "kubectl missed Pods")
+            theirs, peak = medians(runs)
+            yield "`kubectl get pods -A -o json` on it", f"{theirs:.1f} s; {peak:.0f} MB", "slower", theirs > seconds
+        else:
+            yield "kubectl", "not installed", "", None
+        without, reading = (medians([home.fleetglass("get", "pools", flag) for _ in range(4)])[1] for flag in ["--no-workloads", "--workloads"])
+        yield "What it adds to the peak of `get pools`", f"{reading - without:.0f} MB", "40 MB", reading - without <= 40
+
+        def held(flag, keys, words):
+            with Dashboard(home, flag) as dashboard:
+                dashboard.until(lambda lines: "1,000 nodes" in lines[0])
+                dashboard.send(keys)
+                dashboard.until(lambda lines: words in lines[2].replace(",", ""))
+                dashboard.watch(20)
+                return dashboard.megabytes()
+
+        added = held("--workloads", "2w", "─ 30000 ─") - held("--no-workloads", "2", "─ 1 ─")
+        yield "What it adds to the dashboard, watched and with all its Pods listed", f"{added:.0f} MB", "40 MB", added <= 40
+
+
+def first_rows(binary):
+    with simulator(binary, fleet.with_insides(fleet.fleet(PROJECTS))) as url:
+        def times(*flags):
+            home = Home(binary, url, f"cache = false\nprojects = {json.dumps(fleet.project_ids(PROJECTS))}")
+            with Dashboard(home, *flags) as dashboard:
+                seen = dashboard.first_times(dashboard.listen(4), lambda lines: re.search(r"[1-9][\d,]* pools", lines[0]), all_in(PROJECTS))
+                expect(None not in seen, "the fleet did not arrive")
+                return [(at - dashboard.began) * 1000 for at in seen]
+
+        pairs = [times() + times("--no-workloads") for _ in range(RUNS + 1)][1:]
+        first, whole, first_without, whole_without = map(median, zip(*pairs))
+        yield "First live rows, with workloads; without", f"{first:.0f}; {first_without:.0f} ms", "no later, within 10%", first <= first_without * 1.1
+        yield "All 5,000 pools live, with workloads; without", f"{whole:.0f}; {whole_without:.0f} ms", "", None
+
+
+def workloads(binary):
+    yield from crowded_cluster(binary)
+    yield from first_rows(binary)
+
+
+ALL = [listing, startup, keys, analysis, idle, polls, workloads]

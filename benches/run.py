@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds fleetglass and measures it. `benches/run.py [listing|startup|keys|analysis|idle|polls]...`; Linux only."""
+"""Builds fleetglass and measures it. `benches/run.py [listing|startup|keys|analysis|idle|polls|workloads]...`; Linux only."""
 
 import os
 import shutil

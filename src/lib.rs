@@ -17,6 +17,7 @@ mod files;
 mod fleet;
 mod gcp;
 mod job;
+mod kubernetes;
 mod poll;
 #[cfg(test)]
 mod reference;

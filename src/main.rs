@@ -15,6 +15,10 @@ fn main() -> ExitCode {
 #[expect(unsafe_code)]
 fn keep_loopback_off_proxies() {
     let others = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
+    // The kube crate refuses an empty entry, and takes `*` only by itself.
+    let entries = ["localhost", "127.0.0.0/8", "::1"].into_iter().chain(others.split(',').map(str::trim));
+    let entries: Vec<&str> = entries.filter(|entry| !entry.is_empty()).collect();
+    let exempt = if entries.contains(&"*") { "*".into() } else { entries.join(",") };
     // SAFETY: no other thread has been started yet.
-    unsafe { env::set_var("NO_PROXY", format!("localhost,127.0.0.0/8,::1,{others}")) };
+    unsafe { env::set_var("NO_PROXY", exempt) };
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Records, Terms};
+use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Terms};
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
 use crate::poll::{self, Depth};
@@ -22,6 +22,8 @@ use crate::sim::{Simulator, Spec};
 pub fn start_time() -> Timestamp {
     "2026-11-04T10:00:00Z".parse().unwrap()
 }
+
+pub const EVERYTHING_INSIDE: Inquiry = Inquiry::Survey { reach: Reach::Checks, kubelets: false };
 
 pub struct Rig {
     pub simulator: Simulator,
@@ -51,6 +53,7 @@ impl Rig {
             policy: policy.clone(),
             checker: Checker::default(),
             records: Records::new(&state(&folder)),
+            routes: Default::default(),
             clock: clock.clone(),
         };
         let connection = Connection::new(halves(&simulator).await, endpoints(&simulator), terms).into();
@@ -123,6 +126,32 @@ impl Rig {
     /// Lays a merge patch over a cluster or pool, given by its whole id, behind the API's back.
     pub fn tamper(&self, id: impl std::fmt::Display, patch: Value) {
         self.simulator.control("PATCH", &format!("/sim/resources/{id}"), patch);
+    }
+
+    /// The project `p`, whose one cluster is [`cluster`] with these fields, and has this inside.
+    pub async fn with_inside(mut fields: Value, inside: Value) -> Self {
+        fields["inside"] = inside;
+        Self::project(json!({"clusters": [cluster(fields)]})).await
+    }
+
+    /// Replaces what is inside that cluster.
+    pub fn refit(&self, inside: Value) {
+        self.simulator.control("PUT", "/sim/inside/p/us-east1/c", inside);
+    }
+
+    /// A resource, after one look inside its cluster.
+    pub async fn look_into(&self, id: &str, inquiry: Inquiry) -> Resource {
+        let resource = self.resource(id).await;
+        let insides = self.connection.read_inside(vec![resource.view.clone()], inquiry).await;
+        let mut snapshot = Snapshot::of(resource.project.clone());
+        Overlay::default().lay(&mut snapshot, &insides);
+        snapshot.get(&resource.id()).unwrap()
+    }
+
+    /// The path and query of each request that has reached a cluster's own API.
+    pub fn requests_inside(&self) -> Vec<String> {
+        let paths = self.requests().into_iter().map(|request| request["path"].as_str().unwrap().to_owned());
+        paths.filter(|path| path.starts_with("/kubernetes/")).collect()
     }
 
     pub fn requests(&self) -> Vec<Value> {
@@ -203,6 +232,17 @@ pub fn cluster(fields: Value) -> Value {
     });
     fields.as_object().unwrap().iter().for_each(|(key, value)| cluster[key] = value.clone());
     cluster
+}
+
+/// A Pod `name` of 100m that the scheduler has refused, with a merge patch over its spec.
+pub fn refused_pod(name: &str, patch: Value) -> Value {
+    let mut spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}]});
+    json_patch::merge(&mut spec, &patch);
+    let verdict = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/15 nodes are available."});
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": name},
+        "spec": spec, "status": {"phase": "Pending", "conditions": [verdict]},
+    })
 }
 
 pub fn set(assignments: &str) -> Change {

@@ -29,6 +29,17 @@ projects:
         version: 1.35.8-gke.1225000
         labels: { env: prod, team: checkout }
         with: { addonsConfig: { configConnectorConfig: { enabled: true } } }
+        inside:
+          workloads:
+            - &logging { namespace: kube-system, name: fluentbit-gke, kind: DaemonSet, cpu: 105, memory: 230 }
+            - &dns { namespace: kube-system, name: kube-dns, replicas: 3, cpu: 270, memory: 155, pool: system }
+            - { namespace: shop, name: checkout, replicas: 38, cpu: 1500, memory: 3072, pool: web, min_available: 30 }
+            - { namespace: shop, name: cart, replicas: 12, cpu: 500, memory: 1024, pool: web, crashing: 1 }
+            - { namespace: payments, name: gateway, kind: StatefulSet, replicas: 6, cpu: 2000, memory: 6144, pool: payments, min_available: 6 }
+            - { namespace: plugins, name: merchant-scripts, replicas: 10, cpu: 750, memory: 1024, gvisor: true }
+          nodes:
+            - { pool: web, index: 2, state: not-ready }
+            - { pool: web, index: 7, kubelet: { podPidsLimit: 1024 } }
         pools:
           - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
           - name: web
@@ -55,6 +66,13 @@ projects:
         location: us-central1
         version: 1.35.8-gke.1225000
         labels: { env: prod, team: checkout }
+        inside:
+          workloads:
+            - *logging
+            - *dns
+            - { namespace: shop, name: checkout, replicas: 52, cpu: 1500, memory: 3072, pool: web, min_available: 40 }
+            - { namespace: payments, name: gateway, kind: StatefulSet, replicas: 6, cpu: 2000, memory: 6144, pool: payments, min_available: 4 }
+            - { namespace: plugins, name: merchant-scripts, replicas: 3, cpu: 750, memory: 1024, gvisor: true }
         pools:
           - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
           - name: web
@@ -74,6 +92,15 @@ projects:
         version: 1.35.8-gke.1225000
         autopilot: true
         labels: { env: prod, team: web }
+        inside:
+          access: viewer
+          workloads:
+            - { namespace: web, name: storefront, replicas: 40, cpu: 1500, memory: 4096, min_available: 30 }
+          objects:
+            - apiVersion: container.cnrm.cloud.google.com/v1beta1
+              kind: ContainerNodePool
+              metadata: { name: payments, namespace: infra, annotations: { cnrm.cloud.google.com/project-id: larkspur-shop-prod } }
+              spec: { location: us-central1, clusterRef: { name: checkout-us }, nodeConfig: { machineType: n2-standard-4, kubeletConfig: { cpuManagerPolicy: static, podPidsLimit: 4096 } } }
         pools:
           - { name: pool-1, machine: e2-standard-2, nodes: [2, 1, 1] }
           - { name: nap-1r7kq2vd, machine: ek-standard-16, nodes: [3, 3, 2] }
@@ -92,6 +119,13 @@ projects:
         version: 1.34.9-gke.1655001
         channel: STABLE
         labels: { env: prod, team: search }
+        inside:
+          workloads:
+            - *logging
+            - *dns
+            - { namespace: search, name: indexer, kind: StatefulSet, replicas: 15, cpu: 18000, memory: 131072, pool: indexers }
+            - { namespace: search, name: query, replicas: 60, cpu: 4000, memory: 16384, pool: query, min_available: 50 }
+          nodes: [{ pool: query, index: 4, state: memory-pressure }]
         pools:
           - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
           - { name: indexers, machine: c3-highmem-22, nodes: [3, 3, 3], kubelet: { cpuManagerPolicy: static } }
@@ -108,6 +142,7 @@ projects:
         version: 1.34.7-gke.1310000
         channel: STABLE
         labels: { env: prod, team: finance, tier: critical, goog-terraform-provisioned: "true" }
+        inside: { access: private }
         exclusions: [{ name: quarter-close, from: -72h, to: 216h }]
         with: { databaseEncryption: { state: ENCRYPTED, keyName: projects/larkspur-ledger-prod/locations/europe-west1/keyRings/gke/cryptoKeys/etcd } }
         pools:
@@ -123,6 +158,11 @@ projects:
         version: 1.33.13-gke.1499000
         channel: UNSPECIFIED
         labels: { env: batch, team: data }
+        inside:
+          workloads:
+            - *logging
+            - { namespace: kube-system, name: kube-dns, replicas: 2, cpu: 270, memory: 155, pool: default-pool }
+            - { namespace: spark, name: nightly-etl, kind: Job, replicas: 94, cpu: 15000, memory: 49152, pool: spark-spot }
         with: { maintenancePolicy: { window: null }, nodePoolDefaults: { nodeConfigDefaults: { nodeKubeletConfig: null } } }
         pools:
           - name: default-pool
@@ -154,6 +194,24 @@ projects:
         version: 1.36.2-gke.1180000
         channel: RAPID
         labels: { env: staging, team: checkout }
+        inside:
+          workloads:
+            - *logging
+            - *dns
+            - { namespace: shop, name: checkout, replicas: 6, cpu: 1500, memory: 3072, pool: web }
+          nodes: [{ pool: web, index: 0, state: cordoned }, { pool: web, index: 5, state: unjoined }]
+          objects:
+            - apiVersion: admissionregistration.k8s.io/v1
+              kind: ValidatingWebhookConfiguration
+              metadata: { name: image-policy }
+              webhooks:
+                - name: images.policy.example
+                  failurePolicy: Fail
+                  sideEffects: None
+                  admissionReviewVersions: [v1]
+                  clientConfig: { service: { namespace: policy, name: image-policy } }
+                  rules: [{ apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods] }]
+          deprecated: ['group="networking.k8s.io",removed_release="1.37",resource="servicecidrs",subresource="",version="v1beta1"']
         pools:
           - { name: system, machine: e2-standard-2, nodes: [1, 1, 1] }
           - { name: web, machine: n2-standard-4, nodes: [2, 2, 2], version: 1.35.8-gke.1225000, kubelet: { podPidsLimit: "4096" } }
@@ -163,6 +221,7 @@ projects:
         version: 1.35.5-gke.1241004
         autopilot: true
         labels: { env: dev, team: web }
+        inside: { gateway: true }
     history:
       - { ago: 42m, call: "POST checkout-stg/web:setSize", body: { nodeCount: 2 } }
 

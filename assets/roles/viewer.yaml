@@ -1,11 +1,23 @@
 title: fleetglass viewer
-description: Reads GKE clusters, their operations and the sizes of their node pools.
+description: Reads GKE clusters, their operations, the sizes of their node pools and what runs on them.
 stage: GA
 includedPermissions:
   - compute.instanceGroupManagers.get
   - compute.instanceGroupManagers.list
+  - container.clusters.connect
   - container.clusters.get
   - container.clusters.list
+  - container.endpointSlices.list
+  - container.events.list
+  - container.mutatingWebhookConfigurations.list
+  - container.namespaces.get
+  - container.nodes.list
   - container.operations.get
   - container.operations.list
+  - container.persistentVolumeClaims.get
+  - container.persistentVolumes.get
+  - container.podDisruptionBudgets.list
+  - container.pods.list
+  - container.thirdPartyObjects.list
+  - container.validatingWebhookConfigurations.list
   - resourcemanager.projects.get

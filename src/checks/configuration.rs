@@ -264,7 +264,10 @@ fn has_identity(s: &Subject) -> bool {
 
 fn readonly_port(s: &Subject) -> Answer {
     let port = match &s.resource.pool {
-        Some(pool) => pool.port(),
+        Some(pool) if pool.port() == Port::Closed && s.resource.port(pool) == Port::Open => {
+            return Ok(Some(hit("The kubelet read-only port is set to closed, but open on a running node.")));
+        }
+        Some(pool) => s.resource.port(pool),
         None if s.cluster().is_autopilot() => Port::at(s.document(), catalogue::AUTO_PORT),
         None => return QUIET,
     };

@@ -191,18 +191,11 @@ fn is_broken(resource: &Resource) -> bool {
     resource.status().is_some_and(|status| status.is_broken())
 }
 
-/// From GKE's conditions and, for a pool that is short of nodes, from its groups' errors.
 fn shortages(resource: &Resource) -> Vec<Shortage> {
-    let groups = resource.pool.iter().flat_map(|pool| pool.size.groups().unwrap_or_default());
-    let from_groups = groups
-        .flat_map(|group| &group.errors)
-        .filter_map(|error| Shortage::recognise(&error.code, &error.message));
     resource
-        .conditions()
-        .iter()
-        .filter_map(|c| Shortage::recognise(&c.code, &c.message))
-        .chain(from_groups)
-        .collect()
+        .pool
+        .as_ref()
+        .map_or_else(|| Shortage::in_conditions(resource.document()), |pool| pool.shortages())
 }
 
 /// The pools that the rules look at one by one, when the subject is their cluster.

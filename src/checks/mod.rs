@@ -1,9 +1,10 @@
-//! Rules over a snapshot. To add one, add an entry to `health`, `upgrades` or `configuration`.
+//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `upgrades` or `configuration`.
 
 mod configuration;
 mod health;
 mod rule;
 mod upgrades;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,16 +13,17 @@ use jiff::{Timestamp, tz::TimeZone};
 use rayon::prelude::*;
 
 pub use rule::{Fix, Rule, Severity};
-use rule::{Subject, Unknown};
+use rule::{Hit, Subject, Unknown, hit};
 pub use upgrades::END_OF_SUPPORT;
+pub use workloads::{BUDGET_BLOCKS, NODE_RULES, PODS_PENDING};
 
 use crate::config::{Config, Mistake, Mute};
-use crate::fleet::{Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
+use crate::fleet::{PoolId, Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
 use crate::text::Suggestion;
 
 /// Every rule, in the order in which findings of one severity are ranked: outages first.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
-    health::RULES.iter().chain(upgrades::RULES).chain(configuration::RULES)
+    health::RULES.iter().chain(workloads::RULES).chain(upgrades::RULES).chain(configuration::RULES)
 }
 
 #[derive(Clone, Debug)]
@@ -33,11 +35,18 @@ pub struct Finding {
     pub message: String,
     /// The plan that mends it, where there is one.
     pub action: Option<Fix>,
+    /// Where that is made, if not on the resource itself.
+    fix_on: Option<PoolId>,
     /// The reason that the config gives for muting it.
     pub muted: Option<String>,
 }
 
 impl Finding {
+    /// The fix, with what to make it on.
+    pub fn fix(&self) -> Option<(ResourceId, Fix)> {
+        Some((self.fix_on.clone().map_or_else(|| self.resource.id(), Into::into), self.action.clone()?))
+    }
+
     /// Hygiene, or a rule on hygiene that can't tell. It stays folded away.
     pub fn is_advice(&self) -> bool {
         self.severity == Severity::Info
@@ -106,12 +115,13 @@ impl Checker {
         let subject =
             Subject { resource, now, protected: self.protected.reason(&resource.cluster).is_some() };
         let finding = |(rank, rule): (usize, &'static Rule)| {
-            let (severity, message, action) = match rule.run(&subject) {
-                Ok(hit) => hit.map(|hit| (hit.severity.unwrap_or(rule.severity), hit.message, hit.fix))?,
-                Err(Unknown(why)) => (Severity::Unknown, format!("Can't tell: {why}."), None),
+            let Hit { severity, message, fix: action, fix_on } = match rule.run(&subject) {
+                Ok(hit) => hit?,
+                Err(Unknown(why)) => hit(format!("Can't tell: {why}.")).ranked(Severity::Unknown),
             };
-            let muted = self.muted(rule, &resource.id(), now);
-            Some(Finding { resource: resource.clone(), rule, rank, severity, message, action, muted })
+            let (severity, muted) =
+                (severity.unwrap_or(rule.severity), self.muted(rule, &resource.id(), now));
+            Some(Finding { resource: resource.clone(), rule, rank, severity, message, action, fix_on, muted })
         };
         rules().enumerate().filter_map(finding).collect()
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::fleet::{Cluster, Document, Operation, Pool, Resource, Version};
+use crate::fleet::{Cluster, Document, Operation, Pool, PoolId, Resource, Version};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -24,6 +24,8 @@ pub enum Fix {
     Resume,
     ClosePort,
     CopyPool,
+    /// A copy of the pool, with gVisor.
+    CopySandboxed,
     DeletePool,
     RemoveExclusion(String),
     /// Settings by alias, with the values to suggest.
@@ -53,6 +55,7 @@ pub(super) struct Hit {
     pub message: String,
     pub severity: Option<Severity>,
     pub fix: Option<Fix>,
+    pub fix_on: Option<PoolId>,
 }
 
 /// Why a rule can't tell.
@@ -63,7 +66,7 @@ pub(super) type Answer = Result<Option<Hit>, Unknown>;
 pub(super) const QUIET: Answer = Ok(None);
 
 pub(super) fn hit(message: impl Into<String>) -> Hit {
-    Hit { message: message.into(), severity: None, fix: None }
+    Hit { message: message.into(), severity: None, fix: None, fix_on: None }
 }
 
 pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> Answer {
@@ -77,6 +80,10 @@ impl Hit {
 
     pub fn fixed_by(self, fix: impl Into<Option<Fix>>) -> Self {
         Self { fix: fix.into(), ..self }
+    }
+
+    pub fn fixed_on(self, pool: &PoolId, fix: Fix) -> Self {
+        Self { fix: Some(fix), fix_on: Some(pool.clone()), ..self }
     }
 }
 

@@ -23,7 +23,7 @@ Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 drift or findings, 4 par
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// List clusters, pools, projects, operations or a pool's VMs
+    /// List clusters, pools, projects, operations, nodes, Pods or budgets
     #[command(after_help = "Example:\n  fleetglass get pools --filter label.env=prod -o json")]
     Get {
         #[command(subcommand)]

@@ -5,7 +5,7 @@ use super::output::{self, Format};
 use super::reading::require_something;
 use super::setup::Setup;
 use crate::checks::{self, Finding, Findings, Severity};
-use crate::connection::Depth;
+use crate::connection::{Depth, Reach};
 use crate::report::{Block, Cell, Tone, activity};
 use crate::text::{self, count};
 
@@ -41,7 +41,7 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
         Threshold::Warning => Severity::Warning,
         Threshold::Info => Severity::Info,
     };
-    let (snapshot, filter) = setup.fleet(Depth::Everything).await?;
+    let (snapshot, filter) = setup.fleet_with_workloads(Depth::Everything, Reach::Checks).await?;
     require_something(&snapshot)?;
     if !filter.is_empty()
         && !snapshot.is_partial()

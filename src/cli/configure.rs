@@ -63,11 +63,13 @@ fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
         ("billing_project", json!(options.billing_project)),
         ("impersonate_service_account", json!(options.impersonate_service_account)),
         ("endpoint", json!(options.endpoint)),
+        ("enabled", json!(options.workloads() != Some(false))),
         ("against", json!(against.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())),
     ];
     let mut lines: Vec<String> = EXAMPLE.lines().map(String::from).collect();
-    for (key, value) in
-        given.iter().filter(|(_, value)| !value.is_null() && *value != false && *value != json!([]))
+    for (key, value) in given
+        .iter()
+        .filter(|(key, value)| *key == "enabled" || ![json!(null), json!(false), json!([])].contains(value))
     {
         // A key's own line comes before a context's, unless only that one is commented out.
         let place = |start: String| lines.iter().position(|line| line.starts_with(&start));

@@ -4,15 +4,18 @@ use super::exit::{Done, Exit};
 use super::output::{self, Format};
 use super::setup::Setup;
 use crate::checks::Findings;
-use crate::connection::Depth;
+use crate::connection::{Depth, Reach};
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::summary;
 
 pub async fn run(setup: &Setup, query: &IdQuery) -> Done {
     let format = setup.options.format();
     let depth = if format == Format::Table { Depth::Everything } else { Depth::Sizes };
-    let (resource, mut whole) = setup.lookup(query, depth).await?;
+    let (mut resource, mut whole) = setup.lookup(query, depth).await?;
     if format == Format::Table {
+        if setup.wants_workloads() {
+            (resource, _) = setup.inside_of(&resource, setup.survey(Reach::Checks)).await?;
+        }
         let (project, now) = (resource.project.clone(), setup.clock.now());
         whole &= project.gaps.is_empty();
         let snapshot = Snapshot::of(project);

@@ -1,6 +1,7 @@
 //! `doctor`: whether fleetglass can work here, and the fix for each thing that stops it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use serde_json::json;
@@ -10,7 +11,7 @@ use super::options::Options;
 use super::output::{self, Format};
 use super::setup::Setup;
 use crate::connection::{Connection, Depth, Probe};
-use crate::fleet::{Cause, Problem, Project, ProjectId};
+use crate::fleet::{Cause, ClusterView, Problem, Project, ProjectId};
 use crate::report::{Block, Cell, Column, Tone};
 use crate::text::{self, count};
 
@@ -24,6 +25,7 @@ pub const PERMISSIONS: [(&str, &str); 7] = [
     ("compute.instanceGroupManagers.get", "roles/compute.viewer"),
     (TO_CHANGE, "roles/container.clusterAdmin"),
 ];
+const CLUSTERS_AT_ONCE: usize = 8;
 const TO_CHANGE: &str = "container.clusters.update";
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -49,6 +51,7 @@ struct Examiner<'a> {
     /// As IAM writes it.
     member: String,
     read_only: bool,
+    looks_inside: bool,
 }
 
 fn setup_check(name: &'static str, status: Status, detail: impl ToString, fix: impl ToString) -> Check {
@@ -137,7 +140,20 @@ impl Examiner<'_> {
         }
     }
 
-    async fn project(&self, project: &Project) -> Vec<Check> {
+    /// Many clusters are private, so one that can't be read is only a warning.
+    async fn workloads(&self, view: ClusterView) -> Check {
+        match self.connection.probe_inside(&view).await {
+            Ok(host) => setup_check(
+                "workloads",
+                Status::Ok,
+                format!("{} answers at {host}.", view.cluster.id.name),
+                "",
+            ),
+            Err(problem) => Check { status: Status::Warning, ..failed("workloads", &problem) },
+        }
+    }
+
+    async fn project(&self, project: &Arc<Project>) -> Vec<Check> {
         let (id, names) = (&project.id, PERMISSIONS.map(|(name, _)| name));
         let unlisted = project.failure.as_ref().or(project.gaps.first().filter(|_| project.hides_clusters));
         let mut checks = vec![self.api(
@@ -166,6 +182,10 @@ impl Examiner<'_> {
             checks.push(self.api(id, "sizes", PERMISSIONS[4].1, compute.as_ref(), "Readable.".into()));
             checks.extend(self.permissions(id, held, &checks));
         }
+        let views = futures::stream::iter(project.views().filter(|_| self.looks_inside));
+        checks.extend(
+            views.map(|view| self.workloads(view)).buffered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await,
+        );
         checks.into_iter().map(|check| Check { subject: id.to_string(), ..check }).collect()
     }
 }
@@ -245,7 +265,12 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
         )),
         Err(failure) => checks.push(stop("drift sources")(failure)),
     }
-    let examiner = Examiner { connection, member, read_only: setup.policy.read_only.is_some() };
+    let examiner = Examiner {
+        connection,
+        member,
+        read_only: setup.policy.read_only.is_some(),
+        looks_inside: setup.wants_workloads(),
+    };
     let each = futures::stream::iter(projects).map(|project| examiner.project(project));
     checks.extend(each.buffered(connection.probes_at_once()).concat().await);
     Ok(())

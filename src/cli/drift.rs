@@ -7,7 +7,7 @@ use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
-use crate::connection::Depth;
+use crate::connection::{Depth, Reach};
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
 use crate::files::private;
@@ -28,6 +28,9 @@ pub enum Command {
         /// List what the sources hold that is not compared, and compare nothing
         #[arg(long)]
         coverage: bool,
+        /// Also compare with the live objects of the Config Connector in this cluster
+        #[arg(long, value_name = "ID")]
+        connector: Vec<IdQuery>,
     },
     /// Show where two clusters, or two pools, differ; exits with 3 if they do
     #[command(after_help = "Example:\n  fleetglass diff checkout-eu/web checkout-us/web")]
@@ -57,7 +60,12 @@ pub enum Command {
 pub async fn run(setup: &Setup, command: Command) -> Done {
     let exit_if = |whole: bool, exit: Exit| Ok(if whole { exit } else { Exit::Partial });
     match command {
-        Command::Drift { all, coverage } => compare(setup, all, coverage).await,
+        Command::Drift { all, coverage, connector } => {
+            for query in &connector {
+                read_connector(setup, query).await?;
+            }
+            compare(setup, all, coverage).await
+        }
         Command::Diff { a, b } => {
             let ((left, first), (right, second)) =
                 (setup.lookup(&a, Depth::Sizes).await?, setup.lookup(&b, Depth::Sizes).await?);
@@ -94,16 +102,32 @@ fn print_export(export: &Export) -> Result<(), Failure> {
     Ok(())
 }
 
+async fn read_connector(setup: &Setup, query: &IdQuery) -> Result<(), Failure> {
+    if setup.is_saved() {
+        return Err(Failure::usage(
+            "A saved fleet's clusters are never dialled, so --connector can't be used.",
+        ));
+    }
+    let (resource, _) = setup.lookup(query, Depth::Sizes).await?;
+    let objects = setup.connection().await?.connector_objects(&resource).await?;
+    setup.live_objects().set(resource.cluster.id.clone(), Ok(objects));
+    Ok(())
+}
+
 async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
     let (sources, format) = (setup.sources()?, setup.options.format());
-    if sources.is_empty() && setup.config.drift.siblings.is_empty() {
+    if sources.is_empty() && setup.config.drift.siblings.is_empty() && !setup.options.kubelets {
         return Err(Failure::usage(
             "Nothing to compare with. Pass --against with a Terraform state or plan, manifests, a baseline or a snapshot.",
         ));
     } else if coverage {
         return show_coverage(setup, &sources);
     }
-    let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
+    // Of all that is inside a cluster, only its kubelets can drift.
+    let (snapshot, filter) = match setup.options.kubelets {
+        true => setup.fleet_with_workloads(Depth::Sizes, Reach::Rows).await?,
+        false => setup.fleet(Depth::Sizes).await?,
+    };
     let drift = Drift::new(&snapshot, &sources, &setup.config.drift);
     let everything = report::drift::selected(&drift, &snapshot, &filter, true);
     if everything.is_empty()

@@ -11,6 +11,7 @@ mod drift;
 mod exit;
 mod get;
 mod history;
+mod inside;
 mod logging;
 mod manual;
 mod options;

@@ -48,6 +48,15 @@ pub struct Options {
     /// Refuse every change
     #[arg(long)]
     pub read_only: bool,
+    /// Read each cluster's nodes, Pods and budgets too [default: only in the dashboard]
+    #[arg(long, overrides_with = "no_workloads")]
+    workloads: bool,
+    /// Don't, whatever the config says
+    #[arg(long)]
+    no_workloads: bool,
+    /// As --workloads, and ask every node for its running kubelet settings
+    #[arg(long, conflicts_with = "no_workloads")]
+    pub kubelets: bool,
     /// Keep only what matches, such as 'sandbox=gvisor version<1.35 label.env=prod !autopilot'
     #[arg(long, value_name = "EXPR")]
     filter: Vec<Filter>,
@@ -79,7 +88,11 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl Options {
     /// Lists add up, and of single values the later wins.
     pub fn and(self, later: Self) -> Self {
+        let workloads = later.workloads().or(self.workloads());
         Self {
+            workloads: workloads == Some(true),
+            no_workloads: workloads == Some(false),
+            kubelets: (self.kubelets || later.kubelets) && workloads == Some(true),
             project: [self.project, later.project].concat(),
             folder: [self.folder, later.folder].concat(),
             organization: [self.organization, later.organization].concat(),
@@ -117,6 +130,11 @@ impl Options {
             filter,
             ..self.clone()
         }
+    }
+
+    /// `None` leaves it to the config.
+    pub fn workloads(&self) -> Option<bool> {
+        (self.workloads || self.kubelets).then_some(true).or(self.no_workloads.then_some(false))
     }
 
     pub fn is_demo(&self) -> bool {

@@ -4,11 +4,18 @@ use super::exit::{Exit, Failure};
 use super::output;
 use super::setup::Setup;
 use crate::connection::Depth;
-use crate::fleet::{Filter, IdQuery, Resource, Scope, Snapshot};
+use crate::fleet::{Filter, FilterError, IdQuery, Resource, Scope, Snapshot};
 
 impl Setup {
     /// The whole fleet, with the filter checked against it. What could not be read is said on standard error.
     pub async fn fleet(&self, depth: Depth) -> Result<(Snapshot, Filter), Failure> {
+        match self.filter.workload_field() {
+            Some(field) => Err(Failure::usage(FilterError::NeedsWorkloads { field })),
+            None => self.fleet_to_look_into(depth).await,
+        }
+    }
+
+    pub(super) async fn fleet_to_look_into(&self, depth: Depth) -> Result<(Snapshot, Filter), Failure> {
         let snapshot = self.read(None, depth).await?;
         let filter = self.filter.clone();
         filter.check(&snapshot).map_err(Failure::usage)?;

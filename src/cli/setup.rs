@@ -14,7 +14,7 @@ use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories, Memory};
 use crate::connection::{self, Access, Connection, Endpoints, Records, Source, Terms, Who};
-use crate::drift::{Loader, Sources};
+use crate::drift::{LiveObjects, Loader, Sources};
 use crate::files::off_thread;
 use crate::fleet::{Filter, Scope, Snapshot};
 use crate::saved;
@@ -65,6 +65,11 @@ impl Setup {
             return Err(Failure::usage(format!(
                 "{first} and {second} each say where the fleet comes from. Give one."
             )));
+        }
+        if options.workloads() == Some(true) && !options.from.is_empty() {
+            return Err(Failure::usage(
+                "A saved fleet holds no workloads, and its clusters are never dialled.",
+            ));
         }
         let (clock, mut demo) = (Clock::system(), None);
         let directories = if options.is_demo() {
@@ -177,6 +182,11 @@ impl Setup {
         Records::new(self.directories.state())
     }
 
+    /// Shared with every loader.
+    pub fn live_objects(&self) -> &LiveObjects {
+        &self.blank_loader.live
+    }
+
     pub fn loader(&self) -> Result<Loader, Failure> {
         let (against, config) = (&self.options.against, &self.context);
         if against.iter().chain(&self.options.from).filter(|path| *path == "-").count() > 1 {
@@ -270,6 +280,7 @@ impl Setup {
             policy: self.policy.clone(),
             checker: self.checker.clone(),
             records: self.records(),
+            routes: self.config.workloads.clone(),
             clock: self.clock.clone(),
         };
         let connection = Connection::open(access, terms).await?;

@@ -8,6 +8,7 @@ mod error;
 mod remembered;
 mod rollout;
 mod typed;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -26,6 +27,7 @@ pub use self::error::{ConfigError, Mistake, NoSuchContext};
 pub use self::remembered::{ColumnChoice, Memory, MemoryError, Remembered};
 pub use self::rollout::Order;
 pub use self::typed::{TomlError, from_toml};
+pub use self::workloads::{Route, WorkloadsConfig};
 use crate::files::{Format, Unreadable, limited};
 use crate::fleet::{Filter, FilterError, NodeId, Pattern, ProjectId, Protected};
 
@@ -57,6 +59,7 @@ pub struct Config {
     pub mute: Vec<Mute>,
     pub drift: DriftConfig,
     pub rollout: Order,
+    pub workloads: WorkloadsConfig,
     pub contexts: BTreeMap<String, Context>,
     pub dashboard: DashboardConfig,
     pub keys: dashboard::Keys,
@@ -135,6 +138,7 @@ impl Default for Config {
             mute: Vec::new(),
             drift: DriftConfig::default(),
             rollout: Order::default(),
+            workloads: WorkloadsConfig::default(),
             contexts: BTreeMap::new(),
             colour: None,
             dashboard: DashboardConfig::default(),

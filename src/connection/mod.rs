@@ -1,6 +1,7 @@
 //! One context, opened: all that a front end may ask of Google, the journal and the jobs.
 
 mod access;
+mod inside;
 mod jobs;
 mod records;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use access::{Access, Probe, Who, default_project, variable};
 use futures::{StreamExt, TryStreamExt};
+pub use inside::Inquiry;
 pub use jobs::NotStarted;
 pub use records::Records;
 
@@ -18,10 +20,12 @@ use crate::change::{
 };
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::fleet::{ClusterId, ClusterView, Nodes, Pool, Problem, ResourceId, Scope, Snapshot};
+use crate::config::WorkloadsConfig;
+use crate::fleet::{ClusterId, ClusterView, Pool, Problem, ResourceId, Scope, Snapshot, Vms};
 pub use crate::gcp::Endpoints;
 use crate::gcp::{Reader, Writer};
 use crate::poll;
+pub use crate::poll::inside::{InsideStore, Insides, Overlay, Reach};
 pub use crate::poll::{Depth, Store as Poller};
 use crate::saved::Cache;
 
@@ -34,6 +38,7 @@ pub struct Terms {
     pub policy: Policy,
     pub checker: Checker,
     pub records: Records,
+    pub routes: WorkloadsConfig,
     pub clock: Clock,
 }
 
@@ -101,8 +106,8 @@ impl Connection {
         views.buffered(VIEWS_AT_ONCE).try_collect().await
     }
 
-    pub async fn nodes(&self, pool: &Pool) -> Nodes {
-        self.reader.nodes(pool).await
+    pub async fn vms(&self, pool: &Pool) -> Vms {
+        self.reader.vms(pool).await
     }
 
     /// Without `wait`, the last step is left running once GKE has it.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::compare::Witness;
 use super::declared::{Declared, Tool};
 use super::locate::Locator;
-use super::{Difference, Drift, Kind, Sources, compare, planned, siblings};
+use super::{Difference, Drift, Kind, Sources, compare, planned, running, siblings};
 use crate::config::DriftConfig;
 use crate::fleet::{ClusterId, Project, ProjectId, Resource, Snapshot};
 
@@ -41,7 +41,10 @@ impl Basis {
     fn is_same(&self, other: &Self) -> bool {
         self.adopted == other.adopted
             && match (&self.project, &other.project) {
-                (Some(a), Some(b)) => Arc::ptr_eq(a, b) || a.has_same_clusters(b),
+                (Some(a), Some(b)) => {
+                    let has_no_kubelets = || !running::is_read_in(a) && !running::is_read_in(b);
+                    Arc::ptr_eq(a, b) || (a.has_same_clusters(b) && has_no_kubelets())
+                }
                 (a, b) => a.is_none() && b.is_none(),
             }
     }
@@ -106,7 +109,9 @@ impl Comparer {
         let undecided = self.finish(self.of_undecided());
         let parts =
             self.projects.values().map(|(_, found)| found).chain(self.groups.iter().map(|(_, found)| found));
-        let has_sources = !self.sources.is_empty() || !self.config.siblings.is_empty();
+        let has_sources = !self.sources.is_empty()
+            || !self.config.siblings.is_empty()
+            || snapshot.projects.values().any(|project| running::is_read_in(project));
         let drift = Drift::gather(
             parts.flatten().cloned().chain(undecided).collect(),
             &self.sources.unread,
@@ -146,6 +151,7 @@ impl Comparer {
             differences.extend(compare::project(&alone, &clusters, &undecided, witness));
         }
         differences.extend(self.sources.baselines.iter().flat_map(|baseline| baseline.compare(&alone)));
+        differences.extend(basis.project.iter().flat_map(running::differences));
         differences
     }
 

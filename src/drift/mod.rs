@@ -17,6 +17,7 @@ mod locate;
 mod owners;
 mod paths;
 mod planned;
+mod running;
 mod siblings;
 mod sources;
 mod spelling;
@@ -34,7 +35,7 @@ pub use error::SourceError;
 pub use owners::{ClusterLoss, Owners};
 pub use planned::Harm;
 pub use siblings::{Contrast, UnlikeKinds, contrast};
-pub use sources::{Loader, Shared, Sources};
+pub use sources::{LiveObjects, Loader, Shared, Sources};
 
 use crate::config::DriftConfig;
 use crate::fleet::catalogue::Cost;

@@ -64,6 +64,12 @@ pub enum FilterError {
         .setting.alias, .setting.kind.show(&true.into()), .setting.kind.show(&false.into())
     )]
     NeitherOnNorOff { setting: &'static Setting, value: String },
+    #[error("These rows have no field {name}. They have: {}.", .known.join(", "))]
+    NoSuchColumn { name: String, known: Vec<String> },
+    #[error(
+        "{field} is known only with --workloads, to the dashboard, `get pools`, `get clusters` and `check`."
+    )]
+    NeedsWorkloads { field: &'static str },
     #[error("A saved filter can't be negated: !{word}.")]
     SavedNegated { word: String },
     #[error("No saved filter {word} can be used here.")]
@@ -218,6 +224,56 @@ impl Filter {
         self.terms.iter().any(|term| matches!(term.test, Test::Compare { .. }))
     }
 
+    /// The first of its fields that only a look inside clusters gives.
+    pub fn workload_field(&self) -> Option<&'static str> {
+        self.terms.iter().find_map(Term::workload_field)
+    }
+
+    pub fn uses(&self, name: &str) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(&term.test, Test::Compare { field, .. } if field.name() == name))
+    }
+
+    /// Whether a resource could match, once its cluster has been looked into.
+    pub fn may_match(&self, resource: &Resource) -> bool {
+        let may_change = |term: &&Term| {
+            matches!(
+                &term.test,
+                Test::Compare { field: Field::Fact("readonly_port" | "config_connector" | "nodes"), .. }
+            ) || term.workload_field().is_some()
+        };
+        self.terms.iter().filter(|term| !may_change(term)).all(|term| term.passes(resource))
+    }
+
+    /// For a row that is no cluster or pool, such as a Pod. A word is looked for in all its fields.
+    pub fn matches_fields(&self, fields: &[(&str, Value)]) -> bool {
+        let holds = |test: &Test| match test {
+            Test::Word(word) => {
+                let texts = fields.iter().filter(|(_, value)| value.is_string() || value.is_array());
+                Some(texts.into_iter().any(|(_, value)| plain(value).to_lowercase().contains(word)))
+            }
+            Test::Compare { field, .. } => {
+                let (_, value) =
+                    fields.iter().find(|(key, value)| *key == field.name() && !value.is_null())?;
+                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                Some(values.iter().any(|value| test.accepts(&plain(value))))
+            }
+        };
+        self.terms.iter().all(|term| holds(&term.test) == Some(!term.negated))
+    }
+
+    pub fn check_fields(&self, known: Vec<String>) -> Result<(), FilterError> {
+        let mut names = self.terms.iter().filter_map(|term| match &term.test {
+            Test::Compare { field, .. } => Some(field.name()),
+            Test::Word(_) => None,
+        });
+        match names.find(|name| !known.iter().any(|key| key == name)) {
+            Some(name) => Err(FilterError::NoSuchColumn { name: name.into(), known }),
+            None => Ok(()),
+        }
+    }
+
     /// Whether nothing in a project can match, whatever it holds.
     pub fn rules_out_project(&self, project: &super::ProjectId) -> bool {
         self.terms.iter().any(|term| match &term.test {
@@ -249,7 +305,7 @@ impl Filter {
 
     /// A pool answers for its cluster's fields too, and a cluster passes a test that any of its pools passes.
     pub fn matches(&self, resource: &Resource) -> bool {
-        self.terms.iter().all(|term| term.test.holds(resource).is_some_and(|holds| holds != term.negated))
+        self.terms.iter().all(|term| term.passes(resource))
     }
 
     /// For a row that is about a resource, which may be gone, and has `words` of its own.
@@ -286,6 +342,18 @@ impl Filter {
 }
 
 impl Term {
+    /// What is unknown passes neither a test nor its negation.
+    fn passes(&self, resource: &Resource) -> bool {
+        self.test.holds(resource) == Some(!self.negated)
+    }
+
+    fn workload_field(&self) -> Option<&'static str> {
+        match self.test {
+            Test::Compare { field: Field::Fact(name), .. } if Resource::is_workload_fact(name) => Some(name),
+            _ => None,
+        }
+    }
+
     fn parse(word: &str) -> Result<Self, FilterError> {
         let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
         let word = FLAGS
@@ -347,6 +415,14 @@ impl Field {
         }
     }
 
+    fn name(&self) -> &str {
+        match self {
+            Self::Fact(name) => name,
+            Self::Label(name) | Self::Path(name) => name,
+            Self::Setting { setting, .. } => setting.alias,
+        }
+    }
+
     /// Its API path, where it has one.
     fn path(&self, resource: &Resource) -> String {
         match self {
@@ -377,6 +453,7 @@ impl Field {
             Self::Setting { of_pool: true, .. } if is_cluster => return from_pools(),
             Self::Fact(name) => match resource.fact(name) {
                 Value::Null if ["nodes", "version", "status", "skew"].contains(name) => return None,
+                Value::Null if Resource::is_workload_fact(name) => return None,
                 Value::Array(items) => items.iter().map(plain).collect(),
                 value => vec![plain(&value)],
             },
@@ -446,15 +523,17 @@ impl Test {
                         || names.iter().any(|name| is_abbreviation(word, name)),
                 )
             }
-            Self::Compare { field, accepts, values } => {
-                let passes = |actual: &String| {
-                    values.iter().any(|wanted| {
-                        compare(field.kind(), actual, wanted).is_some_and(|o| accepts.contains(&o))
-                    })
-                };
-                Some(field.read(resource)?.iter().any(passes))
+            Self::Compare { field, .. } => {
+                Some(field.read(resource)?.iter().any(|actual| self.accepts(actual)))
             }
         }
+    }
+
+    fn accepts(&self, actual: &str) -> bool {
+        let Self::Compare { field, accepts, values } = self else { return false };
+        values
+            .iter()
+            .any(|wanted| compare(field.kind(), actual, wanted).is_some_and(|o| accepts.contains(&o)))
     }
 }
 

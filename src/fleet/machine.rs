@@ -58,6 +58,29 @@ impl<'a> Machine<'a> {
         chips.filter(|chips| is_tpu && *chips > 0)
     }
 
+    /// The most that a node could offer to Pods, in thousandths of a core and in bytes, where the name tells.
+    /// It errs upwards, so that a Pod is never wrongly called too large.
+    pub fn allocatable(self) -> Option<(u64, u64)> {
+        const RESERVED_CPU: u64 = 60;
+        let parts: Vec<&str> = self.0.split('-').collect();
+        let (cores, mebibytes): (u64, u64) = match parts[..] {
+            [.., "custom", cores, memory] => (cores.parse().ok()?, memory.parse().ok()?),
+            [series, shape, cores, ..] if !series.starts_with('m') && !self.has_gpus_built_in() => {
+                let gibibytes_a_core = match shape {
+                    "highcpu" if ["e2", "n1", "n2", "n2d"].contains(&series) => 1,
+                    "highcpu" => 2,
+                    "standard" => 4,
+                    "highmem" => 8,
+                    _ => return None,
+                };
+                let cores: u64 = cores.parse().ok()?;
+                (cores, cores.checked_mul(gibibytes_a_core * 1024)?)
+            }
+            _ => return None,
+        };
+        Some((cores.checked_mul(1000)?.checked_sub(RESERVED_CPU)?, mebibytes.checked_mul(1 << 20)?))
+    }
+
     /// A disk type that it can boot from, if it is known that it can't from this one.
     pub fn boot_disk_in_place_of(self, disk: &str) -> Option<&'static str> {
         let needs_hyperdisk = HYPERDISK_ONLY.contains(&self.series()) || self.0.starts_with("a3-ultragpu");

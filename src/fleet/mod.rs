@@ -1,5 +1,6 @@
 //! The model: what a fleet is made of, and what can be said about it. No I/O.
 
+mod address;
 pub mod catalogue;
 mod cluster;
 mod document;
@@ -27,7 +28,9 @@ mod taint;
 mod trail;
 mod version;
 mod view;
+pub mod workloads;
 
+pub use address::{Address, Entrance, Membership, Via};
 pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
 pub use document::{Document, conceal, flatten, lookup, plain, put};
 pub use environment::Environment;
@@ -47,7 +50,7 @@ pub use resource::Resource;
 pub use scope::{NodeId, Scope};
 pub use selector::{Pattern, Protected};
 pub use shortage::Shortage;
-pub use size::{Group, GroupError, Node, Nodes, Size};
+pub use size::{Group, GroupError, Size, Vm, Vms};
 pub use snapshot::{LookupError, Project, Snapshot};
 pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};

@@ -62,6 +62,28 @@ impl<T> Observed<T> {
         self
     }
 
+    /// What is known is no longer being kept up to date.
+    pub fn outdate(&mut self) {
+        if let Self::Known { is_stale, .. } = self {
+            *is_stale = true;
+        }
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Failed(problem) => Some(problem),
+            _ => None,
+        }
+    }
+
+    /// The value, unless it is stale.
+    pub fn current(self) -> Option<T> {
+        match self {
+            Self::Known { value, is_stale: false, .. } => Some(value),
+            _ => None,
+        }
+    }
+
     /// For showing, where a stale value is better than none.
     pub fn latest(self) -> Option<T> {
         match self {

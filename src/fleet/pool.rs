@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::catalogue::{POOL_PORT, SANDBOX};
 use super::size::add_up;
-use super::{Document, GroupId, Location, Machine, Operation, PoolId, Port, Size, Taint, Version};
+use super::{Document, GroupId, Location, Machine, Operation, PoolId, Port, Shortage, Size, Taint, Version};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -216,6 +216,13 @@ impl Pool {
         let total = self.size.total()?;
         let is_full = |size: u32| if limits.per_zone { size >= limits.max } else { total >= limits.max };
         Some(self.per_zone()?.into_iter().filter(|(_, size)| is_full(*size)).map(|(zone, _)| zone).collect())
+    }
+
+    /// From GKE's conditions and, if it is short of nodes, from its groups' errors.
+    pub fn shortages(&self) -> Vec<Shortage> {
+        let errors = self.size.groups().unwrap_or_default().iter().flat_map(|group| &group.errors);
+        let from_groups = errors.filter_map(|error| Shortage::recognise(&error.code, &error.message));
+        Shortage::in_conditions(&self.document).into_iter().chain(from_groups).collect()
     }
 
     /// The surge settings, which most changes other than versions use even on a blue-green pool.

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::catalogue::{self, Setting};
+use super::workloads::Census;
 use super::{
-    ClusterView, Condition, Document, Operation, Pool, ResourceId, Status, Support, UpgradeInfo, Version,
+    ClusterView, Condition, Document, Operation, Pool, ResourceId, Size, Status, Support, UpgradeInfo,
+    Version,
 };
 
 #[derive(Clone, Debug)]
@@ -44,15 +46,34 @@ static FACTS: &[(&str, Fact, bool)] = &[
     ("nodes", |r| json!(r.nodes()), false),
     ("pools", |r| json!(r.cluster.pools.len()), false),
     ("skew", |r| json!(r.skew()), false),
-    ("config_connector", |r| json!(r.cluster.has_config_connector()), false),
+    ("config_connector", |r| json!(r.has_config_connector()), false),
     ("stale", |r| json!(r.is_stale()), false),
     ("pool", |r| of_pool(r, |pool| json!(pool.id.name)), true),
     ("machine_type", |r| of_pool(r, |pool| pool.document.copy("config.machineType")), true),
     ("sandbox", |r| of_pool(r, |pool| json!(pool.sandbox().map(|sandbox| sandbox.to_string()))), true),
-    ("readonly_port", |r| json!(r.pool.as_ref().map(|pool| r.cluster.port(pool).to_string())), true),
+    ("readonly_port", |r| json!(r.pool.as_ref().map(|pool| r.port(pool).to_string())), true),
     ("zones", |r| of_pool(r, |pool| json!(pool.zones())), true),
     ("min_nodes", |r| of_pool(r, |pool| json!(pool.limits().map(|l| l.total(pool.zone_count()).0))), true),
     ("max_nodes", |r| of_pool(r, |pool| json!(pool.limits().map(|l| l.total(pool.zone_count()).1))), true),
+];
+
+fn counted(resource: &Resource, count: fn(&Census) -> u32) -> Value {
+    json!(resource.census().map(count))
+}
+
+/// Those that only a look inside the cluster gives. Null is unknown.
+static WORKLOAD_FACTS: &[(&str, Fact)] = &[
+    ("ready", |r| counted(r, |census| census.ready)),
+    ("not_ready", |r| counted(r, |census| census.nodes - census.ready)),
+    ("cordoned", |r| counted(r, |census| census.cordoned)),
+    ("pressured", |r| counted(r, |census| census.pressured)),
+    ("unjoined", |r| json!(r.unjoined())),
+    ("cpu_requested", |r| json!(r.census().and_then(|census| census.shares()[0]))),
+    ("memory_requested", |r| json!(r.census().and_then(|census| census.shares()[1]))),
+    ("kubelet_versions", |r| {
+        json!(r.census().map(|census| census.versions.keys().map(ToString::to_string).collect::<Vec<_>>()))
+    }),
+    ("pending_pods", |r| json!(r.workloads().and_then(|all| Some(all.pending.as_ref().current()?.len())))),
 ];
 
 impl Resource {
@@ -66,7 +87,11 @@ impl Resource {
     }
 
     pub fn fact_names() -> impl Iterator<Item = &'static str> {
-        FACTS.iter().map(|(name, ..)| *name)
+        FACTS.iter().map(|(name, ..)| *name).chain(WORKLOAD_FACTS.iter().map(|(name, _)| *name))
+    }
+
+    pub fn is_workload_fact(name: &str) -> bool {
+        WORKLOAD_FACTS.iter().any(|(known, _)| *known == name)
     }
 
     pub fn is_pool_fact(name: &str) -> bool {
@@ -74,7 +99,9 @@ impl Resource {
     }
 
     pub fn fact(&self, name: &str) -> Value {
-        FACTS.iter().find(|(known, ..)| *known == name).map(|(_, read, _)| read(self)).unwrap_or_default()
+        let mut all =
+            FACTS.iter().map(|(known, read, _)| (*known, *read)).chain(WORKLOAD_FACTS.iter().copied());
+        all.find(|(known, _)| *known == name).map(|(_, read)| read(self)).unwrap_or_default()
     }
 
     pub fn id(&self) -> ResourceId {
@@ -113,8 +140,33 @@ impl Resource {
         self.pool.as_ref().map_or(self.cluster.version, |pool| pool.version)
     }
 
+    /// The wanted number. Where Google keeps that to itself, the nodes that the cluster has.
     pub fn nodes(&self) -> Option<u32> {
-        self.pool.as_ref().map_or_else(|| self.cluster.nodes(), |pool| pool.size.total())
+        let seen = self.census().filter(|_| self.is_sized_by_google()).map(|census| census.nodes);
+        seen.or_else(|| self.pool.as_ref().map_or_else(|| self.cluster.nodes(), |pool| pool.size.total()))
+    }
+
+    pub fn is_sized_by_google(&self) -> bool {
+        self.pool.as_ref().map_or_else(|| self.cluster.is_autopilot(), |pool| pool.size == Size::Managed)
+    }
+
+    /// The pool itself, or all of the cluster's.
+    pub fn own_pools(&self) -> &[Arc<Pool>] {
+        self.pool.as_ref().map_or(&self.cluster.pools[..], std::slice::from_ref)
+    }
+
+    pub fn census(&self) -> Option<&Census> {
+        self.workloads()?.census(self.pool.as_ref().map(|pool| &*pool.id.name))
+    }
+
+    /// How many of its running VMs are no node of the cluster.
+    fn unjoined(&self) -> Option<usize> {
+        let workloads = self.census().and(self.workloads())?;
+        let of_pool = |pool: &Arc<Pool>| match workloads.unjoined.get(&pool.id.name) {
+            Some(vms) => vms.as_ref().map(Vec::len),
+            None => (pool.size != Size::Unknown).then_some(0),
+        };
+        self.own_pools().iter().map(of_pool).sum()
     }
 
     /// Minors behind the control plane. For a cluster, that of the pool furthest behind.

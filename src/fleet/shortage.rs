@@ -1,5 +1,7 @@
 //! Why Compute can't create VMs, recognised in the messages of GKE and of Compute.
 
+use super::{Condition, Document};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortage {
     Stockout { zone: Option<String> },
@@ -29,6 +31,10 @@ impl Shortage {
         } else {
             None
         }
+    }
+
+    pub fn in_conditions(document: &Document) -> Vec<Self> {
+        Condition::all(document).iter().filter_map(|one| Self::recognise(&one.code, &one.message)).collect()
     }
 
     /// A failure in plain words: the shortage if it is one, else the message itself.

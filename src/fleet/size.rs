@@ -69,7 +69,7 @@ pub struct GroupError {
 
 /// One VM of a pool.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Node {
+pub struct Vm {
     pub name: String,
     pub zone: Location,
     /// Absent until the VM exists.
@@ -78,16 +78,23 @@ pub struct Node {
     pub error: Option<GroupError>,
 }
 
+impl Vm {
+    /// It runs, and its group is doing nothing to it.
+    pub fn is_settled(&self) -> bool {
+        self.status.as_deref() == Some("RUNNING") && self.action == "NONE"
+    }
+}
+
 /// A pool's VMs, and its groups' recent errors, newest first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Nodes {
-    pub nodes: Vec<Node>,
+pub struct Vms {
+    pub vms: Vec<Vm>,
     pub errors: Vec<GroupError>,
     /// Why some groups are not included.
     pub gaps: Vec<super::Problem>,
 }
 
-impl Nodes {
+impl Vms {
     /// The newest error of each cause, with the cause in plain words. A group repeats itself on every try.
     pub fn distinct_errors(&self) -> Vec<(Option<Timestamp>, String)> {
         let mut distinct: Vec<(Option<Timestamp>, String)> = Vec::new();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::workloads::Workloads;
 use super::{
     Cause, Cluster, ClusterId, ClusterView, IdQuery, Location, Observed, Offer, Operation, Problem,
     ProjectId, ProjectNumber, Resource, ResourceId, Trail, UpgradeInfo,
@@ -29,6 +30,8 @@ pub struct Project {
     pub offers: BTreeMap<Location, Observed<Arc<Offer>>>,
     /// For each cluster, and each pool on another minor than its control plane.
     pub upgrade_info: BTreeMap<ResourceId, Observed<UpgradeInfo>>,
+    /// For the clusters that have been looked into.
+    pub workloads: BTreeMap<ClusterId, Arc<Workloads>>,
     pub trail: Trail,
     /// When the clusters were last read.
     pub read_at: Option<Timestamp>,
@@ -53,6 +56,7 @@ impl Project {
             operations: Observed::NotAsked,
             offers: BTreeMap::new(),
             upgrade_info: BTreeMap::new(),
+            workloads: BTreeMap::new(),
             trail: Trail::default(),
             read_at: None,
             failure: None,

@@ -29,13 +29,24 @@ impl Taint {
         Self { key: key.into(), value: value.into(), effect: "NO_SCHEDULE".into() }
     }
 
+    /// From the effect as Kubernetes spells it.
+    pub fn of_kubernetes(key: String, value: String, effect: &str) -> Self {
+        let effect = EFFECTS.iter().find(|(_, kubectl)| *kubectl == effect).map_or(effect, |(api, _)| api);
+        Self { key, value, effect: effect.into() }
+    }
+
+    /// The scheduler avoids such a node, but uses it if it must.
+    pub fn is_preference(&self) -> bool {
+        self.effect == "PREFER_NO_SCHEDULE"
+    }
+
     /// A node can have only one taint of each key and effect.
     pub fn collides_with(&self, other: &Self) -> bool {
         (&self.key, &self.effect) == (&other.key, &other.effect)
     }
 
     pub fn keeps_system_pods_off(&self) -> bool {
-        self.effect != "PREFER_NO_SCHEDULE" && !TOLERATED_BY_SYSTEM_PODS.contains(&self.key.as_str())
+        !self.is_preference() && !TOLERATED_BY_SYSTEM_PODS.contains(&self.key.as_str())
     }
 
     pub fn list(value: &serde_json::Value) -> Vec<Self> {

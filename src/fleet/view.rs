@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Cause, Cluster, Group, Observed, Offer, Operation, Pool, Problem, Project, Size, UpgradeInfo};
+use super::workloads::{Node, Workloads};
+use super::{
+    Cause, Cluster, Group, Observed, Offer, Operation, Pool, Port, Problem, Project, ResourceId, Size,
+    UpgradeInfo,
+};
 
 #[derive(Clone, Debug)]
 pub struct ClusterView {
@@ -82,6 +86,33 @@ impl ClusterView {
             _ => self.cluster.id.clone().into(),
         };
         self.project.upgrade_info.get(&id).map_or(Observed::NotAsked, Observed::as_ref)
+    }
+
+    /// `None` unless someone has tried to look inside.
+    pub fn workloads(&self) -> Option<&Workloads> {
+        self.project.workloads.get(&self.cluster.id).map(|workloads| &**workloads)
+    }
+
+    /// A node's pool or, if GKE lists no such pool, the cluster.
+    pub fn home_of(&self, node: &Node) -> ResourceId {
+        let pool = node.pool.as_deref().and_then(|name| self.cluster.pool(name));
+        ResourceId { cluster: self.cluster.id.clone(), pool: pool.map(|pool| pool.id.name.clone()) }
+    }
+
+    /// As GKE has it, unless the pool's running kubelets were read and know better.
+    pub fn port(&self, pool: &Pool) -> Port {
+        let running = self.workloads().and_then(|workloads| workloads.running_port(&pool.id.name));
+        match (self.cluster.port(pool), running) {
+            (_, Some(Port::Open)) => Port::Open,
+            (Port::Unset, Some(running)) => running,
+            (stated, _) => stated,
+        }
+    }
+
+    /// As an add-on, or as installed by hand.
+    pub fn has_config_connector(&self) -> bool {
+        let was_found = |workloads: &Workloads| workloads.has_connector.as_ref().latest() == Some(&true);
+        self.cluster.has_config_connector() || self.workloads().is_some_and(was_found)
     }
 
     /// A pool's instance groups. Pools are many, so each stores only its groups, and has its time from here.

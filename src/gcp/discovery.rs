@@ -152,7 +152,7 @@ impl Reader {
     }
 
     /// Best effort: it only sharpens an error message.
-    pub(super) async fn project_number(&self, project: &ProjectId) -> Option<ProjectNumber> {
+    pub async fn project_number(&self, project: &ProjectId) -> Option<ProjectNumber> {
         if let Some(known) = self.0.numbers.lock().ok()?.get(project) {
             return Some(known.clone());
         }

@@ -2,6 +2,8 @@
 
 use url::{Host, Url};
 
+use crate::fleet::Location;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoints {
     pub container: Url,
@@ -9,6 +11,8 @@ pub struct Endpoints {
     pub resource_manager: Url,
     pub iam_credentials: Url,
     pub oauth2: Url,
+    /// Without one, each location has its own.
+    connect_gateway: Option<Url>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,11 +50,20 @@ impl Endpoints {
             resource_manager: endpoint("cloudresourcemanager")?,
             iam_credentials: endpoint("iamcredentials")?,
             oauth2: endpoint("oauth2")?,
+            connect_gateway: given("connectgateway")?.or(local.clone()),
         })
+    }
+
+    pub fn connect_gateway(&self, location: &Location) -> String {
+        match (&self.connect_gateway, location.as_str()) {
+            (Some(url), _) => url.to_string(),
+            (None, "global") => "https://connectgateway.googleapis.com".into(),
+            (None, location) => format!("https://{location}-connectgateway.googleapis.com"),
+        }
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::errors::{Attempt, Service};
 use super::{Reader, USER_AGENT};
 use crate::fleet::{
-    Cause, Cluster, Group, GroupError, GroupId, Location, Node, Nodes, Pool, Problem, ProjectId, Size,
-    Status, keep_first_of_each,
+    Cause, Cluster, Group, GroupError, GroupId, Location, Pool, Problem, ProjectId, Size, Status, Vm, Vms,
+    keep_first_of_each,
 };
 use crate::text;
 
@@ -80,10 +80,10 @@ fn group(manager: InstanceGroupManager) -> Option<Group> {
     })
 }
 
-fn node(zone: &Location, vm: ManagedInstance) -> Node {
+fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
     let failure = vm.last_attempt.and_then(|attempt| attempt.errors?.errors.into_iter().next());
     let from_link = || Some(vm.instance?.rsplit('/').next()?.to_owned());
-    Node {
+    Vm {
         name: vm.name.or_else(from_link).unwrap_or_default(),
         zone: zone.clone(),
         status: vm.instance_status.map(|status| status.to_string()),
@@ -146,28 +146,28 @@ impl Reader {
         Ok(errors)
     }
 
-    async fn group_nodes(&self, id: &GroupId) -> Result<Vec<Node>, Problem> {
+    async fn group_vms(&self, id: &GroupId) -> Result<Vec<Vm>, Problem> {
         let mut pages = self.pages(viewing(&id.project, format!("list the VMs of {}", id.name)));
         let send = |token| {
             let list = self.0.compute.list_managed_instances().set_project(id.project.as_str());
             let list = list.set_zone(id.zone.as_str()).set_instance_group_manager(&*id.name);
             list.set_or_clear_page_token(token).with_user_agent(USER_AGENT).send()
         };
-        let mut nodes = Vec::new();
+        let mut vms = Vec::new();
         while let Some(reply) = pages.next(send).await? {
-            nodes.extend(reply.managed_instances.into_iter().map(|vm| node(&id.zone, vm)));
+            vms.extend(reply.managed_instances.into_iter().map(|instance| vm(&id.zone, instance)));
         }
-        keep_first_of_each(&mut nodes, |node| node.name.clone());
-        Ok(nodes)
+        keep_first_of_each(&mut vms, |vm| vm.name.clone());
+        Ok(vms)
     }
 
     /// Each VM of a pool, and its groups' errors.
-    pub async fn nodes(&self, pool: &Pool) -> Nodes {
-        let read = async |id: GroupId| tokio::join!(self.group_nodes(&id), self.group_errors(&id));
-        let mut all = Nodes::default();
-        for (nodes, errors) in join_all(pool.group_ids().map(read)).await {
-            all.gaps.extend(nodes.as_ref().err().or(errors.as_ref().err()).cloned());
-            all.nodes.extend(nodes.unwrap_or_default());
+    pub async fn vms(&self, pool: &Pool) -> Vms {
+        let read = async |id: GroupId| tokio::join!(self.group_vms(&id), self.group_errors(&id));
+        let mut all = Vms::default();
+        for (vms, errors) in join_all(pool.group_ids().map(read)).await {
+            all.gaps.extend(vms.as_ref().err().or(errors.as_ref().err()).cloned());
+            all.vms.extend(vms.unwrap_or_default());
             all.errors.extend(errors.unwrap_or_default());
         }
         all.errors.sort_by_key(|error| std::cmp::Reverse(error.at));

@@ -22,7 +22,9 @@ use crate::text;
 
 const TOKEN_VARIABLE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN";
 const QUOTA_HEADER: &str = "x-goog-user-project";
-const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+/// Without the second, a cluster's RBAC sees a service account's number in place of its address.
+const SCOPES: [&str; 2] =
+    ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];
 /// gcloud doesn't say when its token ends, but renews one that has under 3¾ minutes left.
 const GCLOUD_TOKEN_LIFE: Duration = Duration::from_secs(180);
 /// Impersonated tokens are good for an hour.
@@ -215,7 +217,7 @@ impl Login {
                     service: errors::Service::IamCredentials,
                     project: None,
                 };
-                let reply = client.generate_access_token().set_name(name).set_scope([SCOPE]).send().await;
+                let reply = client.generate_access_token().set_name(name).set_scope(SCOPES).send().await;
                 Held::Token(
                     reply.map_err(|error| attempt.explain(&error, caller))?.access_token,
                     IMPERSONATED_LIFE,

@@ -21,7 +21,7 @@ use std::time::Duration;
 use google_cloud_gax::retry_policy::NeverRetry;
 
 pub use discovery::Found;
-pub use endpoints::Endpoints;
+pub use endpoints::{Endpoints, is_loopback};
 pub use login::Login;
 pub use reader::Reader;
 pub use sockets::Width;

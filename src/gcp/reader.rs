@@ -83,6 +83,10 @@ impl Reader {
         self.0.login.identity()
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.0.timeout
+    }
+
     pub fn width(&self) -> Width {
         self.0.width
     }

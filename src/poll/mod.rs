@@ -1,6 +1,7 @@
 //! What to fetch when, and the store that publishes snapshots.
 
 mod fresh;
+pub mod inside;
 mod operations;
 mod pace;
 mod project;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Cell, Column, Tone, bar};
 use crate::change::{Entry, OutcomeKind, Phase, Progress};
 use crate::checks::{Finding, Rule};
-use crate::fleet::{Node, Operation, ProjectId, Shortage, Snapshot, State};
+use crate::fleet::{Operation, ProjectId, Shortage, Snapshot, State, Vm};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -120,19 +120,19 @@ pub fn operations() -> Vec<Column<OperationRow>> {
     ]
 }
 
-pub fn nodes() -> Vec<Column<Node>> {
+pub fn vms() -> Vec<Column<Vm>> {
     vec![
-        Column::new("name", "VM", 0, |n: &Node| json!(n.name)),
-        Column::new("zone", "ZONE", 0, |n: &Node| json!(n.zone)),
-        Column::new("status", "STATUS", 0, |n: &Node| json!(n.status)).shown(|n, _| {
+        Column::new("name", "VM", 0, |n: &Vm| json!(n.name)),
+        Column::new("zone", "ZONE", 0, |n: &Vm| json!(n.zone)),
+        Column::new("status", "STATUS", 0, |n: &Vm| json!(n.status)).shown(|n, _| {
             n.status
                 .as_deref()
                 .map_or(Tone::Warn.of("not created"), |status| Cell::plain(text::words(status)))
         }),
-        Column::new("action", "ACTION", 0, |n: &Node| json!(n.action)).shown(|n, _| {
+        Column::new("action", "ACTION", 0, |n: &Vm| json!(n.action)).shown(|n, _| {
             if n.action == "NONE" { Cell::none() } else { Tone::Busy.of(text::words(&n.action)) }
         }),
-        Column::new("error", "LAST FAILURE", 0, |n: &Node| {
+        Column::new("error", "LAST FAILURE", 0, |n: &Vm| {
             json!(n.error.as_ref().map(|e| Shortage::explain(&e.code, &e.message)))
         }),
     ]

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Cell;
-use crate::fleet::plain;
+use crate::fleet::{Filter, plain};
 
 /// The rank of a column that only JSON, YAML and CSV have.
 pub const DATA_ONLY: u8 = u8::MAX;
@@ -53,4 +53,25 @@ impl<R> Column<R> {
                 .map_or_else(Cell::none, Cell::plain),
         }
     }
+}
+
+impl<P: 'static> Column<P> {
+    /// The same column, for rows that may have a `P`.
+    pub fn within<R: 'static>(self, part: fn(&R) -> Option<&P>) -> Column<R> {
+        let (own, shown) = {
+            let shared = std::sync::Arc::new(self);
+            (shared.clone(), shared)
+        };
+        Column::new(&shown.key, &shown.title, shown.rank, move |row| {
+            part(row).map(|part| own.value(part)).unwrap_or_default()
+        })
+        .shown(move |row, now| part(row).map_or_else(Cell::none, |part| shown.cell(part, now)))
+    }
+}
+
+/// The rows whose own fields pass a filter.
+pub fn filtered<R>(columns: &[Column<R>], mut rows: Vec<R>, filter: &Filter) -> Vec<R> {
+    let fields = |row: &R| columns.iter().map(|column| (&*column.key, column.value(row))).collect::<Vec<_>>();
+    rows.retain(|row| filter.is_empty() || filter.matches_fields(&fields(row)));
+    rows
 }

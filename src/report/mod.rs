@@ -8,14 +8,17 @@ pub mod drift;
 pub mod formats;
 pub mod job;
 pub mod links;
+pub mod nodes;
 mod page;
 pub mod plan;
+pub mod pods;
 pub mod resources;
 pub mod settings;
 pub mod summary;
 pub mod versions;
+pub mod workloads;
 
-pub use column::{Column, DATA_ONLY};
+pub use column::{Column, DATA_ONLY, filtered};
 pub use page::{Block, Line, lay_out};
 use unicode_width::UnicodeWidthStr;
 

@@ -28,7 +28,7 @@ pub fn clusters() -> Vec<Column<Resource>> {
         fact("nodes", "NODES", 0).shown(|r, _| nodes(r)),
         fact("skew", "SKEW", 2).shown(|r, _| skew(r)),
         fact("config_connector", "KCC", 5)
-            .shown(|r, _| if r.cluster.has_config_connector() { Cell::plain("on") } else { Cell::none() }),
+            .shown(|r, _| if r.has_config_connector() { Cell::plain("on") } else { Cell::none() }),
         fact("stale", "", DATA_ONLY),
     ]
 }
@@ -56,7 +56,7 @@ pub fn pools() -> Vec<Column<Resource>> {
         fact("zones", "", DATA_ONLY),
         fact("sandbox", "SANDBOX", 1).shown(|r, _| sandbox(r)),
         fact("readonly_port", "RO PORT", 1)
-            .shown(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| port(r.cluster.port(pool)))),
+            .shown(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| port(r.port(pool)))),
         setting("image_type", "IMAGE", 7, "image-type"),
         fact("stale", "", DATA_ONLY),
     ]
@@ -160,7 +160,7 @@ pub fn channel(resource: &Resource) -> Cell {
 /// `13/15` while a pool is short of its target.
 pub fn nodes(resource: &Resource) -> Cell {
     match (resource.pool.as_ref().map(|pool| &pool.size), resource.nodes()) {
-        (Some(Size::Managed), _) => Tone::Dim.of("auto"),
+        (Some(Size::Managed), None) => Tone::Dim.of("auto"),
         (Some(size), Some(total)) if size.is_short() => {
             Tone::Warn.of(format!("{}/{total}", size.running().unwrap_or(0)))
         }

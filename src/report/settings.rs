@@ -36,9 +36,8 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
         fact("cluster", "CLUSTER", 0),
         fact("name", "POOL", 0),
         fact("sandbox", "SANDBOX", 0).shown(|r, _| resources::sandbox(r)),
-        fact("readonly_port", "PORT", 0).shown(|r, _| {
-            r.pool.as_ref().map_or_else(Cell::none, |pool| resources::port(r.cluster.port(pool)))
-        }),
+        fact("readonly_port", "PORT", 0)
+            .shown(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| resources::port(r.port(pool)))),
         cluster_port("default_port", "NEW", catalogue::DEFAULT_PORT),
         cluster_port("auto_port", "AUTO", catalogue::AUTO_PORT),
     ];

@@ -2,16 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::{Block, Cell, Tone, activity, resources, versions};
+use super::{Block, Cell, Tone, activity, resources, versions, workloads};
 use crate::checks::Finding;
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Nodes, Pool, Port, Resource, Size, flatten, plain};
+use crate::fleet::{Document, Pool, Port, Resource, Size, Vms, flatten, plain};
 use crate::text::{self, count};
 
 const SPARKLINE: i32 = 32;
 
-/// `nodes` are a pool's VMs, if they have been read.
-pub fn page(resource: &Resource, findings: &[&Finding], nodes: Option<&Nodes>, now: Timestamp) -> Vec<Block> {
+/// `vms` are a pool's VMs, if they have been read.
+pub fn page(resource: &Resource, findings: &[&Finding], vms: Option<&Vms>, now: Timestamp) -> Vec<Block> {
     let (advice, trouble): (Vec<&Finding>, Vec<&Finding>) =
         findings.iter().partition(|finding| finding.is_advice());
     let mut page = Vec::new();
@@ -29,8 +29,9 @@ pub fn page(resource: &Resource, findings: &[&Finding], nodes: Option<&Nodes>, n
             [finding(resource, f, ""), Block::Item(Cell::plain(" "), Tone::Dim.of(f.rule.fix))]
         }),
     );
+    section(&mut page, "Inside", workloads::fields(resource));
     match resource.pool.as_deref() {
-        Some(pool) => pool_sections(&mut page, resource, pool, nodes, now),
+        Some(pool) => pool_sections(&mut page, resource, pool, vms, now),
         None => cluster_sections(&mut page, resource, now),
     }
     section(
@@ -179,9 +180,12 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     section(page, if cluster.is_autopilot() { "Pools (Google's)" } else { "Pools" }, pools);
     section(page, "Kubelet read-only port", cluster_ports(resource));
 
-    let connector = match cluster.is_autopilot() {
-        true => Tone::Dim.of("no add-on on Autopilot; it may be installed by hand"),
-        false => on_off(cluster.has_config_connector()),
+    let connector = match cluster.has_config_connector() {
+        false if resource.has_config_connector() => Cell::plain("installed by hand"),
+        false if cluster.is_autopilot() => {
+            Tone::Dim.of("no add-on on Autopilot; it may be installed by hand")
+        }
+        is_on => on_off(is_on),
     };
     // These few are on unless they say `disabled`; the rest are off unless they say `enabled`.
     let opt_out = [
@@ -202,35 +206,29 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     section(page, "Add-ons", [toned("Config Connector", connector)].into_iter().chain(others));
 }
 
-fn pool_sections(
-    page: &mut Vec<Block>,
-    resource: &Resource,
-    pool: &Pool,
-    nodes: Option<&Nodes>,
-    now: Timestamp,
-) {
+fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: Option<&Vms>, now: Timestamp) {
     let document = &pool.document;
     let trail = resource
         .project
         .trail
         .sizes
         .get(&pool.id)
-        .filter(|_| nodes.is_some())
+        .filter(|_| vms.is_some())
         .and_then(|samples| sparkline(samples, now));
     section(
         page,
         "Size",
         size(resource, pool).into_iter().chain(trail.map(|line| Block::field("Target so far", line))),
     );
-    if let Some(nodes) = nodes {
-        let recent = nodes
+    if let Some(vms) = vms {
+        let recent = vms
             .distinct_errors()
             .into_iter()
             .map(|(at, said)| toned(&at.map_or("?".into(), |at| text::ago(at, now)), Tone::Bad.of(said)));
         section(
             page,
             "Instance group errors",
-            recent.chain(nodes.gaps.iter().map(|gap| Block::Text(Tone::Warn.of(gap)))),
+            recent.chain(vms.gaps.iter().map(|gap| Block::Text(Tone::Warn.of(gap)))),
         );
     }
 
@@ -276,7 +274,7 @@ fn pool_sections(
     section(
         page,
         "Kubelet read-only port",
-        [toned("This pool", port(resource.cluster.port(pool)))].into_iter().chain(cluster_ports(resource)),
+        [toned("This pool", port(resource.port(pool)))].into_iter().chain(cluster_ports(resource)),
     );
 
     let known = catalogue::kubelet().filter(|found| found.path != catalogue::POOL_PORT);
@@ -296,9 +294,9 @@ fn pool_sections(
     let listed = |settings: Vec<&'static Setting>| settings.into_iter().map(|found| setting(found, document));
     section(page, "Kubelet", listed(set).chain(newer).chain(listed(default)));
 
-    let mut vms: Vec<_> = nodes.iter().flat_map(|nodes| &nodes.nodes).collect();
+    let mut vms: Vec<_> = vms.iter().flat_map(|all| &all.vms).collect();
     vms.sort_by_key(|vm| vm.action == "NONE");
-    let columns = activity::nodes();
+    let columns = activity::vms();
     let vms = vms.into_iter().map(|vm| {
         let cells: Vec<Cell> = columns
             .iter()

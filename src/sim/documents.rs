@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
 use serde_json::{Value, json};
 
+use super::inside::Inside;
 use super::reply::{list, text, tidy};
 use super::spec::{ClusterSpec, PoolSpec};
 use super::world::{Cluster, Group, Pool, Project, place};
@@ -68,7 +69,12 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
     }
     spec.with.iter().for_each(|patch| merge(&mut document, patch));
 
-    let mut cluster = Cluster { document, pools: Vec::new(), recorded: false };
+    let mut cluster = Cluster {
+        document,
+        pools: Vec::new(),
+        recorded: false,
+        inside: spec.inside.clone().map(Inside::new),
+    };
     for pool in &spec.pools {
         cluster.pools.push(listed_pool(project, &cluster, pool));
     }
@@ -194,7 +200,7 @@ pub fn recorded(mut document: Value) -> Cluster {
         green: Vec::new(),
         previous: None,
     };
-    Cluster { document, pools: list(&pools).iter().map(pool).collect(), recorded: true }
+    Cluster { document, pools: list(&pools).iter().map(pool).collect(), recorded: true, inside: None }
 }
 
 impl Project {

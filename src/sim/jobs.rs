@@ -108,6 +108,13 @@ impl Job {
         (1..=self.steps()).take_while(|steps| self.after(*steps) <= until).count() as u32
     }
 
+    pub fn nodes_replaced(&self, now: Timestamp) -> usize {
+        match self.work {
+            Work::Roll { at_once, .. } => (self.steps_done(now) * at_once) as usize,
+            _ => 0,
+        }
+    }
+
     fn phase(&self, now: Timestamp) -> &'static str {
         match self.work {
             Work::BlueGreen { soak, .. } if now >= self.after(self.steps()) + soak => "DELETING_BLUE_POOL",

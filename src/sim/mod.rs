@@ -5,6 +5,7 @@ mod compute;
 mod documents;
 mod faults;
 mod identity;
+mod inside;
 mod jobs;
 mod reads;
 mod refusals;
@@ -62,6 +63,7 @@ impl Simulator {
         let listener = listen(address).map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let mut server = JoinSet::new();
+        inside::open_doors(&shared, &mut server).map_err(refused)?;
         server.spawn(server::serve(listener, shared.clone()));
         Ok(Self {
             address,

@@ -13,6 +13,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use tokio::net::TcpListener;
 
 use super::faults::{self, Fault, Kind};
+use super::inside;
 use super::reply::{Refusal, Reply, Request};
 use super::wire::{self, Mask};
 use super::world::World;
@@ -37,19 +38,13 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) -> std::io::Resul
     axum::serve(listener, axum::Router::new().fallback(handle).with_state(shared)).await
 }
 
-async fn handle(
-    State(shared): State<Arc<Shared>>,
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Response {
+pub fn request_of(method: &Method, uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Request {
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    let request = Request {
+    Request {
         method: method.to_string(),
         path: uri.path().to_owned(),
         query: url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
-        body: serde_json::from_slice(&body).unwrap_or_default(),
+        body: serde_json::from_slice(body).unwrap_or_default(),
         token: header(AUTHORIZATION.as_str())
             .and_then(|value| value.strip_prefix("Bearer "))
             .map(str::to_owned),
@@ -58,7 +53,20 @@ async fn handle(
         takes_gzip: ["accept-encoding", "user-agent"]
             .iter()
             .all(|name| header(name).is_some_and(|v| v.contains("gzip"))),
-    };
+    }
+}
+
+async fn handle(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let request = request_of(&method, &uri, &headers, &body);
+    if let Some(response) = inside::through_gateway(&shared, &request) {
+        return response;
+    }
     let (reply, fault, latency) = shared.world().answer(&request);
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::faults::Fault;
+use super::inside::{InsideSpec, Workload};
 
 const DEMO: &str = include_str!("../../assets/demo/fleet.yaml");
 
@@ -74,6 +75,8 @@ pub struct ClusterSpec {
     pub labels: BTreeMap<String, String>,
     pub exclusions: Vec<ExclusionSpec>,
     pub pools: Vec<PoolSpec>,
+    /// Gives it a Kubernetes API.
+    pub inside: Option<InsideSpec>,
     /// A merge patch for the cluster's document.
     pub with: Option<Value>,
 }
@@ -167,6 +170,17 @@ fn filler(index: usize) -> ProjectSpec {
         version: VERSIONS[(index + i) % VERSIONS.len()].into(),
         labels: [("env".into(), ["prod", "staging", "dev"][i % 3].into())].into(),
         pools: ["system", "web", "api", "workers", "cache"].into_iter().enumerate().map(pool).collect(),
+        inside: Some(InsideSpec {
+            gateway: true,
+            workloads: vec![Workload {
+                name: "app".into(),
+                replicas: 30,
+                cpu: 500,
+                memory: 1024,
+                ..Workload::default()
+            }],
+            ..InsideSpec::default()
+        }),
         ..ClusterSpec::default()
     };
     ProjectSpec {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::documents;
 use super::faults::Fault;
+use super::inside::{Inside, InsideSpec};
 use super::jobs::Job;
 use super::reply::{Refusal, Reply, Request, text};
 use super::spec::{PastWrite, Shortage, ShortageKind, Spec, Versions};
@@ -46,6 +47,7 @@ pub struct Cluster {
     pub pools: Vec<Pool>,
     /// Served as it was given, with nothing derived.
     pub recorded: bool,
+    pub inside: Option<Inside>,
 }
 
 pub struct Pool {
@@ -244,6 +246,14 @@ impl World {
                 }
                 Ok(json!({}))
             }
+            ("PUT", ["sim", "inside", project, location, cluster]) => {
+                let spec = InsideSpec::deserialize(&request.body)
+                    .map_err(|error| Refusal::invalid(error.to_string()))?;
+                let project = self.project(project)?;
+                let place = project.find_cluster(location, cluster)?;
+                project.clusters[place].inside.as_mut().ok_or(Refusal::not_found("its inside"))?.spec = spec;
+                Ok(json!({}))
+            }
             // What no call of the API brings about: a pool that breaks, or a cluster that is made anew.
             ("PATCH", ["sim", "resources", project, location, cluster, pool @ ..]) => {
                 let project = self.project(project)?;
@@ -255,6 +265,7 @@ impl World {
                 };
                 json_patch::merge(document, &request.body);
                 documents::touch(document);
+                self.settled.clear();
                 Ok(json!({}))
             }
             _ => Err(Refusal::not_found(&request.path)),

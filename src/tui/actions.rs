@@ -11,6 +11,10 @@ pub enum Action {
     Left,
     Right,
     Open,
+    /// Goes into the selection's cluster.
+    Drill(View),
+    Kubelets,
+    Connector,
     Back,
     Filter,
     SaveFilter,
@@ -64,6 +68,11 @@ pub enum Export {
 }
 
 impl Action {
+    /// A config may be older than the action, and have its key for something else. The config then wins.
+    pub fn gives_way(self) -> bool {
+        matches!(self, Self::Drill(_) | Self::Kubelets | Self::Connector | Self::Show(View::Pending))
+    }
+
     /// Whether what it does depends on the rows on the screen.
     pub fn needs_rows(self) -> bool {
         use Action::*;
@@ -140,7 +149,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
     ]),
     ("Look", &[
         bind(Action::Palette, "palette", &[":"], "go to", "Find any action, cluster, pool, context or filter"),
-        plain(Action::Open, "details", &["enter"], "Open details; in a cluster's details, list its pools"),
+        plain(Action::Open, "details", &["enter"], "Open details; from there a cluster's pools, a pool's nodes, and so on down"),
         plain(Action::Back, "back", &["esc"], "Back out; else clear a result, the filter or the marks"),
         plain(Action::Filter, "filter", &["/"], "Filter as you type; in details, search"),
         bind(Action::SaveFilter, "save-filter", &["F"], "save filter", "Save the filter under a name, for use as @name"),
@@ -160,12 +169,19 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Help, "help", &["?"], "List the keys"),
         plain(Action::Quit, "quit", &["q", "ctrl-c"], "Quit"),
     ]),
+    ("Look inside a cluster", &[
+        plain(Action::Drill(View::Nodes), "nodes", &["v"], "The pool's or cluster's nodes, each with its VM"),
+        bind(Action::Drill(View::Pods), "pods", &["w"], "Pods", "Its Pods"),
+        plain(Action::Drill(View::Budgets), "budgets", &["B"], "The cluster's disruption budgets"),
+        plain(Action::Kubelets, "kubelets", &["T"], "Ask its nodes for their true kubelet settings"),
+        plain(Action::Connector, "connector", &["I"], "Take its Config Connector's objects as a drift source"),
+    ]),
     ("Take it elsewhere", &[
         bind(Action::External(External::CopyId), "copy-id", &["y"], "copy id", "Copy the id"),
         plain(Action::External(External::CopyCommand), "copy-command", &["Y"], "Copy the gcloud command that describes it"),
         plain(Action::External(External::Console), "console", &["b"], "Open it in the Cloud console"),
         plain(Action::External(External::Logs), "logs", &["L"], "Open its logs in the Cloud console"),
-        plain(Action::External(External::K9s), "k9s", &["K"], "Run k9s on the cluster"),
+        plain(Action::External(External::K9s), "k9s", &["K"], "Run k9s on the cluster, node or Pod"),
         plain(Action::External(External::Shell), "shell", &["!"], "Run a shell whose kubectl is on the cluster"),
         plain(Action::Export, "export", &["E"], "Export the view"),
         plain(Action::ExportAs(Export::Markdown), "export-markdown", &[], "Export the view as a Markdown table, and copy it"),
@@ -181,6 +197,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Show(View::Drift), "drift", &["6"], "Drift from declared state"),
         plain(Action::Show(View::Operations), "operations", &["7"], "Running and recent operations"),
         plain(Action::Show(View::Rollouts), "rollouts", &["8"], "Rollouts and replacements, wave by wave"),
+        plain(Action::Show(View::Pending), "pending", &["9"], "Pending Pods, and what stops each pool from taking them"),
         plain(Action::Show(View::Projects), "projects", &["P"], "Projects, with each one's age and error"),
         plain(Action::Show(View::History), "history", &["H"], "The journal of changes"),
         plain(Action::NextTab, "next-view", &["tab"], "The next view; in details, the summary or the document"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::checks::Findings;
 use crate::drift::Drift;
 use crate::fleet::Snapshot;
+use crate::fleet::workloads::Workloads;
 use crate::report::{Cell, Tone};
 use crate::text::count;
 
@@ -19,7 +20,7 @@ pub struct Analysis {
 /// The fleet's totals, worked out once for each snapshot.
 #[derive(Clone, Default)]
 pub struct Totals {
-    /// Clusters, pools and operations: a measure of what arranging a view costs.
+    /// Clusters, pools, operations and Pods: a measure of what arranging a view costs.
     pub rows: usize,
     pub counts: Vec<String>,
     pub trouble: Vec<Cell>,
@@ -57,12 +58,20 @@ impl Totals {
             .into_iter()
             .filter(|(n, ..)| *n > 0)
             .map(|(n, state, tone)| tone.of(format!("{n} {state}")));
-        let trouble =
-            trouble.chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects"))).collect();
+        let trouble = pending_pods(snapshot)
+            .into_iter()
+            .chain(trouble)
+            .chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects")))
+            .collect();
         Self {
             rows: clusters()
                 .map(|cluster| 1 + cluster.pools.len())
                 .chain(projects().map(|p| p.operations().len()))
+                .chain(
+                    projects()
+                        .flat_map(|project| project.workloads.values())
+                        .map(|inside| rows_inside(inside)),
+                )
                 .sum(),
             counts,
             trouble,
@@ -72,4 +81,16 @@ impl Totals {
                 .min(),
         }
     }
+}
+
+fn rows_inside(workloads: &Workloads) -> usize {
+    workloads.pods.as_ref().latest().or(workloads.pending.as_ref().latest()).map_or(0, |pods| pods.len())
+}
+
+fn pending_pods(snapshot: &Snapshot) -> Option<Cell> {
+    let each: Vec<Option<u64>> =
+        snapshot.clusters().map(|cluster| cluster.fact("pending_pods").as_u64()).collect();
+    let at_least = if each.contains(&None) || !snapshot.lists_every_cluster() { "≥" } else { "" };
+    let pods: u64 = each.into_iter().flatten().sum();
+    (pods > 0).then(|| Tone::Warn.of(format!("{at_least}{} pending", count(pods, "Pod"))))
 }

@@ -14,6 +14,7 @@ use super::settings::Settings;
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
+use crate::connection::{Insides, Overlay};
 use crate::drift::{Comparer, Loader, Shared, SourceError, Sources};
 use crate::files::off_thread;
 use crate::fleet::{Project, Snapshot};
@@ -34,6 +35,7 @@ pub struct Analyst {
     findings: Findings,
     comparer: Option<Comparer>,
     stand_ins: StandIns,
+    overlay: Overlay,
 }
 
 impl Analyst {
@@ -46,11 +48,13 @@ impl Analyst {
             findings: Findings::default(),
             comparer: None,
             stand_ins: StandIns::default(),
+            overlay: Overlay::default(),
         }
     }
 
-    fn analyse(&mut self, mut snapshot: Snapshot) -> Analysis {
+    fn analyse(&mut self, mut snapshot: Snapshot, insides: &Insides) -> Analysis {
         self.stand_ins.fill(&mut snapshot);
+        self.overlay.lay(&mut snapshot, insides);
         let sources = self.sources.get();
         self.findings = self.findings.updated(&snapshot, &self.checker, self.clock.now());
 
@@ -63,6 +67,7 @@ impl Analyst {
     pub async fn run(
         mut self,
         mut snapshots: watch::Receiver<Snapshot>,
+        mut insides: watch::Receiver<Insides>,
         cache: Option<Cache>,
         reloaded: Arc<Notify>,
         events: UnboundedSender<Event>,
@@ -72,8 +77,9 @@ impl Analyst {
             while let Ok(project) = cached.try_recv() {
                 self.stand_ins.add(project);
             }
-            let snapshot = snapshots.borrow_and_update().clone();
-            let (analysis, analyst) = off_thread(move || (self.analyse(snapshot), self)).await;
+            let (snapshot, inside) =
+                (snapshots.borrow_and_update().clone(), insides.borrow_and_update().clone());
+            let (analysis, analyst) = off_thread(move || (self.analyse(snapshot, &inside), self)).await;
             self = analyst;
             // The first rows are worth showing at once.
             let gather = if analysis.snapshot.clusters().next().is_some() { GATHER } else { GATHER / 10 };
@@ -82,6 +88,7 @@ impl Analyst {
             // A saved fleet never changes, but its sources may.
             tokio::select! {
                 Ok(()) = snapshots.changed() => {}
+                Ok(()) = insides.changed() => {}
                 Some(project) = cached.recv() => self.stand_ins.add(project),
                 () = reloaded.notified() => {}
                 () = sleep(CATCH_UP) => {}

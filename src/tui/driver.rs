@@ -9,18 +9,22 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::analyst::{self, Analyst};
+use super::connectors::Connectors;
 use super::event::{Edit, Effect, Event};
 use super::live::Live;
 use super::outside;
 use super::settings::Settings;
 use crate::change::History;
 use crate::clock::Clock;
-use crate::connection::Source;
+use crate::connection::{InsideStore, Insides, Source};
 use crate::fleet::Snapshot;
 
 pub struct Driver {
     /// Absent for a saved fleet.
     live: Option<Live>,
+    /// Absent if no cluster is looked into.
+    inside: Option<InsideStore>,
+    connectors: Connectors,
     reload: Arc<Notify>,
     snapshots: watch::Receiver<Snapshot>,
     clock: Clock,
@@ -33,12 +37,15 @@ pub struct Driver {
 impl Driver {
     pub fn start(source: Source, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
         let (events, inbox) = unbounded_channel();
-        let (live, snapshots, cache) = match source {
-            Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None),
+        let (live, snapshots, inside, cache) = match source {
+            Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None, None),
             Source::Live { connection, scope, refresh, cache } => {
                 let poller = Arc::new(connection.watch_fleet(scope, refresh));
                 let snapshots = poller.subscribe();
-                (Some(Live { connection, poller, events: events.clone() }), snapshots, cache)
+                let inside = settings
+                    .workloads
+                    .map(|reach| connection.watch_inside(snapshots.clone(), reach, refresh));
+                (Some(Live { connection, poller, events: events.clone() }), snapshots, inside, cache)
             }
         };
         let (mut tasks, reload, reloaded) =
@@ -51,7 +58,16 @@ impl Driver {
             reloaded.clone(),
             events.clone(),
         ));
-        tasks.spawn(Analyst::new(settings).run(snapshots.clone(), cache.clone(), reloaded, events.clone()));
+        let insides =
+            inside.as_ref().map_or_else(|| watch::channel(Insides::new()).1, InsideStore::subscribe);
+        let connectors = Connectors::new(settings.loader.live.clone(), reload.clone());
+        tasks.spawn(Analyst::new(settings).run(
+            snapshots.clone(),
+            insides,
+            cache.clone(),
+            reloaded,
+            events.clone(),
+        ));
         if let Some(cache) = cache {
             tasks.spawn(analyst::keep_cache(cache, snapshots.clone()));
         }
@@ -60,7 +76,21 @@ impl Driver {
         }
         let remembering = Some(outside::remember(settings.memory.clone(), events.clone()));
         let (clock, export_folder) = (settings.clock.clone(), settings.export_folder.clone());
-        (Self { live, reload, snapshots, clock, events, tasks, export_folder, remembering }, inbox)
+        (
+            Self {
+                live,
+                inside,
+                connectors,
+                reload,
+                snapshots,
+                clock,
+                events,
+                tasks,
+                export_folder,
+                remembering,
+            },
+            inbox,
+        )
     }
 
     /// Lets go of the changes that it follows, and finishes writing what is to be remembered.
@@ -102,6 +132,8 @@ impl Driver {
                 if let Some(live) = live {
                     live.poller.refresh(None);
                 }
+                self.inside.iter().for_each(InsideStore::refresh);
+                self.connectors.refresh();
             }
             (Effect::Arrange(view, work), _) => self.at_once(move || Some(Event::Arranged(view, work()))),
             (Effect::Browse(url), _) => {
@@ -116,13 +148,24 @@ impl Driver {
             (Effect::Quit | Effect::Copy(_) | Effect::Notify(_) | Effect::Run(_) | Effect::Switch(_), _)
             | (_, None) => {}
             (Effect::Watch(project), Some(live)) => live.poller.watch(project),
+            (Effect::WatchInside(cluster), _) => {
+                if let Some(inside) = &self.inside {
+                    inside.watch(cluster);
+                }
+            }
+            (Effect::ReadKubelets(cluster, nodes), _) => {
+                if let Some(inside) = &self.inside {
+                    inside.read_kubelets(cluster, nodes);
+                }
+            }
+            (Effect::FollowConnector(cluster), Some(live)) => self.connectors.follow(cluster, live),
             (Effect::ReadViews(ticket, ids), Some(live)) => {
                 self.answer(async move { Event::Views(ticket, live.connection.views(&ids).await) })
             }
             (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
-            (Effect::ReadNodes(resource), Some(live)) => {
+            (Effect::ReadVms(resource), Some(live)) => {
                 let Some(pool) = resource.pool.clone() else { return };
-                self.answer(async move { Event::Nodes(resource.id(), live.connection.nodes(&pool).await) });
+                self.answer(async move { Event::Vms(resource.id(), live.connection.vms(&pool).await) });
             }
             (Effect::ReadHistory, Some(live)) => {
                 self.answer(async move { Event::History(live.connection.records().history().await) })

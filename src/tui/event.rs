@@ -18,7 +18,8 @@ use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress};
 use crate::config::Remembered;
 use crate::connection::NoInverse;
 use crate::drift::SourceError;
-use crate::fleet::{ClusterView, Nodes, Problem, ProjectId, Resource, ResourceId};
+use crate::fleet::workloads::Name;
+use crate::fleet::{ClusterId, ClusterView, Problem, ProjectId, Resource, ResourceId, Vms};
 use crate::job::Job;
 use crate::report::formats::Unwritable;
 
@@ -66,7 +67,7 @@ pub enum Event {
     /// One that this dashboard drives has moved on.
     Driven(Arc<Job>),
     Notice(String),
-    Nodes(ResourceId, Nodes),
+    Vms(ResourceId, Vms),
     History(Result<History, JournalError>),
     Inverse(Result<(ResourceId, Change), NoInverse>),
     Alarm(Ticket),
@@ -98,11 +99,15 @@ pub enum Effect {
     Refresh,
     /// The project that the user is looking at.
     Watch(Option<ProjectId>),
+    /// The cluster that the user has stayed on.
+    WatchInside(Option<ClusterId>),
+    ReadKubelets(ClusterId, Vec<Name>),
+    FollowConnector(ClusterId),
     Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
     /// Freeing a large fleet's rows takes longer than a frame may.
     Discard(Box<dyn Send>),
     ReadViews(Ticket, Vec<ResourceId>),
-    ReadNodes(Resource),
+    ReadVms(Resource),
     ReadHistory,
     Invert(ChangeId),
     Alarm(Ticket, Duration),

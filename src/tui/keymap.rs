@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::actions::{self, Action};
+use super::actions::{self, Action, Binding};
 use crate::config::{Config, Mistake};
 use crate::text::{self, Suggestion};
 
@@ -108,11 +108,10 @@ impl Keymap {
     pub fn new(config: &Config) -> Result<Self, Mistake<BadBinding>> {
         let mut keymap = Self { actions: HashMap::new(), keys: HashMap::new() };
         let is_rebound = |id: &str| config.keys.keys().any(|own| own.get_ref().replace('_', "-") == id);
-        for binding in actions::all().filter(|binding| !is_rebound(binding.id)) {
-            for key in binding.keys {
-                keymap.insert((*key).into(), binding.action);
-            }
-        }
+        let (meek, firm): (Vec<_>, Vec<_>) = actions::all()
+            .filter(|binding| !is_rebound(binding.id))
+            .partition(|binding| binding.action.gives_way());
+        keymap.take_free_keys(&firm);
         for (id, keys) in &config.keys {
             let action = action_named(id.get_ref()).map_err(|why| config.complain(id, why))?;
             for key in keys.names() {
@@ -126,7 +125,18 @@ impl Keymap {
                     .map_err(|why| config.complain(key, why))?;
             }
         }
+        keymap.take_free_keys(&meek);
         Ok(keymap)
+    }
+
+    fn take_free_keys(&mut self, bindings: &[&Binding]) {
+        for binding in bindings {
+            for key in binding.keys {
+                if !self.actions.contains_key(*key) {
+                    self.insert((*key).into(), binding.action);
+                }
+            }
+        }
     }
 
     fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), BadBinding> {

@@ -20,7 +20,7 @@ pub struct Live {
 }
 
 impl Live {
-    fn tell(&self, event: Event) {
+    pub fn tell(&self, event: Event) {
         self.events.send(event).ok();
     }
 

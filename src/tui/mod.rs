@@ -8,12 +8,15 @@ mod app;
 mod appearance;
 mod chooser;
 mod chrome;
+mod connectors;
 mod dialog;
 mod driver;
 mod event;
+mod focus;
 mod grid;
 mod help;
 mod keymap;
+mod kubeconfig;
 mod live;
 mod menu;
 mod outside;
@@ -31,8 +34,8 @@ mod tracker;
 mod view;
 mod views;
 
+pub use kubeconfig::KubeAccess;
 pub use preferences::{Overrides, Preferences};
-pub use program::KubeAccess;
 pub use session::run;
 pub use settings::{ContextChoice, MOST_ROWS_IN_PLACE, Settings};
 

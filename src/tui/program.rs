@@ -4,24 +4,16 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use serde_json::json;
 use tempfile::TempDir;
 
+use super::focus::Part;
+use super::kubeconfig::{KubeAccess, NoKubeconfig};
 use crate::config::UserCommand;
 use crate::files::{off_thread, private};
-use crate::fleet::{Cluster, ClusterId, Resource, ResourceId};
+use crate::fleet::{ClusterId, Entrance, Resource, ResourceId};
 use crate::text::{self, Suggestion};
 
 const PLACEHOLDERS: [&str; 5] = ["id", "project", "location", "cluster", "pool"];
-
-/// How kubectl is to reach a cluster.
-#[derive(Clone, Debug, Default)]
-pub struct KubeAccess {
-    /// Prints a token for the identity that the dashboard has. So no token is ever on disk, and none runs out.
-    pub token_command: Vec<String>,
-    /// In place of the cluster's own address, which in the demo is made up.
-    pub server: Option<String>,
-}
 
 pub struct Program {
     pub name: String,
@@ -55,10 +47,8 @@ pub enum CannotRun {
     Stale { program: String },
     #[error("{program} is run on a pool. Select one.")]
     NeedsPool { program: String },
-    #[error("{cluster} has no endpoint yet.")]
-    NoEndpoint { cluster: String },
-    #[error("fleetglass can't tell where it is installed.")]
-    NoTokenCommand,
+    #[error(transparent)]
+    Kubeconfig(#[from] NoKubeconfig),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -118,38 +108,6 @@ pub fn check(words: &[String]) -> Result<(), BadCommand> {
     }
 }
 
-/// As gcloud chooses: the IP endpoint unless that is off, and then the DNS one, whose certificate is a public one.
-fn kubeconfig(cluster: &Cluster, access: &KubeAccess) -> Result<String, CannotRun> {
-    let (document, id) = (&cluster.document, &cluster.id);
-    let has_only_a_name = |name: &&str| {
-        document.switch("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false)
-            || document.text("endpoint").is_none_or(|endpoint| endpoint == *name)
-    };
-    let named = document.text("endpoint").filter(|endpoint| endpoint.ends_with(".gke.goog"));
-    let by_name = document
-        .text("controlPlaneEndpointsConfig.dnsEndpointConfig.endpoint")
-        .filter(has_only_a_name)
-        .or(named);
-    let server = match (&access.server, by_name, document.text("endpoint")) {
-        (Some(url), ..) => json!({"server": url}),
-        (_, Some(host), _) => json!({"server": format!("https://{host}")}),
-        (.., Some(host)) => {
-            json!({"server": format!("https://{host}"), "certificate-authority-data": document.text("masterAuth.clusterCaCertificate")})
-        }
-        _ => return Err(CannotRun::NoEndpoint { cluster: id.name.to_string() }),
-    };
-    let name = format!("gke_{}_{}_{}", id.project, id.location, id.name);
-    let (command, args) = access.token_command.split_first().ok_or(CannotRun::NoTokenCommand)?;
-    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": command, "args": args, "interactiveMode": "Never"});
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": name,
-        "clusters": [{"name": name, "cluster": server}],
-        "users": [{"name": name, "user": {"exec": exec}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-    });
-    Ok(format!("{config:#}\n"))
-}
-
 impl Program {
     fn new(
         name: &str,
@@ -169,18 +127,37 @@ impl Program {
         Ok(Self {
             name: name.into(),
             target: resource.id(),
-            greeting: format!("$ {}", text::command_line(&words)),
+            greeting: text::printable(&format!("$ {}", text::command_line(&words))),
             words,
             variables: values(&resource.id()).map(variable).collect(),
-            kubeconfig: access.map(|access| kubeconfig(&resource.cluster, access)).transpose()?,
+            kubeconfig: access.map(|access| access.kubeconfig(resource)).transpose()?,
             pauses: false,
             can_fail: true,
         })
     }
 
-    pub fn k9s(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, CannotRun> {
-        let words = ["k9s"].into_iter().chain(read_only.then_some("--readonly"));
-        Self::new("k9s", words.map(String::from).collect(), resource, Some(access))
+    pub fn k9s(
+        resource: &Resource,
+        part: &Part,
+        access: &KubeAccess,
+        read_only: bool,
+    ) -> Result<Self, CannotRun> {
+        let mut words = vec!["k9s".to_owned()];
+        words.extend(read_only.then(|| "--readonly".into()));
+        words.extend(match part {
+            Part::Whole => Vec::new(),
+            Part::Node(name) => vec![format!("--command=nodes /{name}")],
+            Part::Workload { namespace, name } | Part::Pod { namespace, name } => {
+                vec![format!("--namespace={namespace}"), format!("--command=pods /{name}")]
+            }
+        });
+        let Some(Entrance::KubeconfigContext(context)) =
+            resource.workloads().and_then(|all| all.entrance.as_ref())
+        else {
+            return Self::new("k9s", words, resource, Some(access));
+        };
+        words.push(format!("--context={context}"));
+        Self::new("k9s", words, resource, None)
     }
 
     pub fn shell(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, CannotRun> {
@@ -261,34 +238,4 @@ fn wait_for_enter() -> io::Result<()> {
     io::stdout().flush()?;
     io::stdin().read_line(&mut String::new())?;
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-    use crate::fleet::Size;
-
-    fn server(endpoint: Value, by_address: Value) -> Value {
-        let document = json!({
-            "name": "c", "location": "us-east1", "endpoint": endpoint, "masterAuth": {"clusterCaCertificate": "Q0E="},
-            "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": "c.gke.goog"}, "ipEndpointsConfig": by_address},
-        });
-        let cluster = Cluster::new("p".parse().unwrap(), &document, |_| Size::Unknown).unwrap();
-        let access = KubeAccess { token_command: vec!["token".into()], server: None };
-        kubeconfig(&cluster, &access).unwrap().parse::<Value>().unwrap()["clusters"][0]["cluster"].take()
-    }
-
-    #[test]
-    fn only_an_ip_endpoint_is_pinned_to_the_clusters_own_authority() {
-        let by_name = json!({"server": "https://c.gke.goog"});
-        assert_eq!(server(json!("c.gke.goog"), json!({})), by_name);
-        assert_eq!(server(Value::Null, json!({})), by_name);
-        assert_eq!(server(json!("192.0.2.1"), json!({"enabled": false})), by_name);
-        assert_eq!(
-            server(json!("192.0.2.1"), json!({"enabled": true})),
-            json!({"server": "https://192.0.2.1", "certificate-authority-data": "Q0E="})
-        );
-    }
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::kubeconfig::KubeAccess;
 use super::preferences::Preferences;
-use super::program::KubeAccess;
 use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{DriftConfig, Memory};
+use crate::connection::Reach;
 use crate::drift::Loader;
 use crate::fleet::Filter;
 
@@ -23,6 +24,8 @@ pub struct Settings {
     pub preferences: Preferences,
     pub policy: Policy,
     pub checker: Checker,
+    /// How much is read of the clusters that are not in view. `None` if no cluster is looked into.
+    pub workloads: Option<Reach>,
     pub loader: Loader,
     pub drift: DriftConfig,
     pub filter: Filter,

@@ -10,14 +10,19 @@ pub enum View {
     Drift,
     Operations,
     Rollouts,
+    Pending,
     Projects,
     History,
-    /// The two marked resources side by side. It has no tab.
+    /// The two marked resources side by side. It has no tab, nor have those below.
     Diff,
+    Nodes,
+    Pods,
+    Events,
+    Budgets,
 }
 
 impl View {
-    pub const TABS: &[Self] = <Self as strum::VariantArray>::VARIANTS.split_last().unwrap().1;
+    pub const TABS: &[Self] = <Self as strum::VariantArray>::VARIANTS.split_at(Self::Diff as usize).0;
 
     /// Its name in what is remembered.
     pub fn id(self) -> String {

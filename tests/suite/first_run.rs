@@ -67,13 +67,15 @@ fn doctor_names_the_first_thing_that_stops_everything() {
 
 #[test]
 fn config_init_writes_a_file_that_is_then_used_and_never_replaces_one() {
-    let sim = Sim::small();
+    let mut fleet = Sim::small_fleet();
+    fleet["projects"][0]["clusters"][0]["inside"] = json!({});
+    let sim = Sim::start(&fleet);
     let home = Home::at(&sim);
     let config = || home.run("config path -o json").exits(0).rows().remove(0);
     assert_eq!(config()["exists"], false);
     home.run("config init --project p --impersonate-service-account viewer@p.iam --against absent.tfstate")
         .exits(0);
-    assert_eq!(home.run("get pools -o json").exits(0).rows().len(), 2);
+    assert_eq!(home.run("get pools -o json").exits(0).column("ready"), [3, 12]);
     assert_eq!(sim.requests().pop().unwrap()["caller"], "viewer@p.iam");
     home.run("drift").exits(1).says(&home.path().join("absent.tfstate").to_string_lossy());
     home.run("config init --project other").exits(1).says("left alone");

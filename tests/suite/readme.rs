@@ -13,7 +13,7 @@ fn every_command_in_the_readme_works() {
         blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("fleetglass ")).collect();
     assert!(commands.len() > 5);
     let pools = serde_json::json!([{"name": "payments", "nodes": [2, 2, 2]}]);
-    let cluster = serde_json::json!({"name": "checkout-eu", "location": "europe-west1", "version": "1.35.8-gke.1225000", "pools": pools});
+    let cluster = serde_json::json!({"name": "checkout-eu", "location": "europe-west1", "version": "1.35.8-gke.1225000", "pools": pools, "inside": {}});
     let sim = Sim::start(
         &serde_json::json!({"projects": [{"id": "shop-prod", "clusters": [cluster]}, {"id": "shop-staging"}]}),
     );

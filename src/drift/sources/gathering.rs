@@ -78,6 +78,13 @@ impl Gathering {
         self.require(name, holds.map_err(|cause| SourceError::new(name, cause))?)
     }
 
+    pub fn add_objects(&mut self, name: &str, objects: Result<Vec<Value>, Cause>) -> Result<(), SourceError> {
+        let origin = Origin { name: name.into(), is_named: true };
+        let objects = objects.map_err(|cause| SourceError::new(name, cause))?;
+        let count: usize = objects.into_iter().map(|object| self.manifests.add(&origin, object)).sum();
+        self.require(name, if count == 0 { Holds::Nothing } else { Holds::Something })
+    }
+
     pub fn finish(mut self) -> Result<Sources, SourceError> {
         self.manifests.declare_into(&mut self.sources)?;
         match self.empty {

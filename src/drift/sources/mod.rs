@@ -4,11 +4,13 @@ mod command;
 mod files;
 mod gathering;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
 
 pub(super) use files::identity;
+use serde_json::Value;
 
 use self::gathering::Gathering;
 use super::baseline::{Baseline, Breach};
@@ -18,7 +20,7 @@ use super::owners::Owners;
 use super::terraform::Pruned;
 use crate::config::StateCommand;
 use crate::files::documents::{self, Input};
-use crate::fleet::{ClusterId, Resource, Snapshot};
+use crate::fleet::{ClusterId, Problem, Resource, Snapshot};
 use crate::text;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -70,6 +72,21 @@ impl Sources {
     }
 }
 
+/// By cluster: the objects of the Config Connector there, as they were last read.
+#[derive(Clone, Debug, Default)]
+pub struct LiveObjects(Arc<RwLock<BTreeMap<ClusterId, Result<Vec<Value>, Problem>>>>);
+
+impl LiveObjects {
+    /// Returns whether that is news.
+    pub fn set(&self, cluster: ClusterId, read: Result<Vec<Value>, Problem>) -> bool {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(cluster, read.clone()) != Some(read)
+    }
+
+    fn all(&self) -> BTreeMap<ClusterId, Result<Vec<Value>, Problem>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
 /// Where declared state comes from. Loading blocks.
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
@@ -80,6 +97,7 @@ pub struct Loader {
     pub timeout: Option<Duration>,
     /// Names with their texts.
     pub built_in: Vec<(&'static str, &'static str)>,
+    pub live: LiveObjects,
     /// It can be read only once.
     pub standard_input: Arc<OnceLock<Result<Input, Cause>>>,
 }
@@ -119,6 +137,12 @@ impl Loader {
         }
         for (name, source) in &self.built_in {
             gathering.add_named(name, Input::read::<Pruned>(source.as_bytes()).map_err(Cause::reported))?;
+        }
+        for (cluster, objects) in self.live.all() {
+            gathering.add_objects(
+                &format!("Config Connector in {}", cluster.name),
+                objects.map_err(Cause::reported),
+            )?;
         }
         gathering.finish()
     }

@@ -7,6 +7,7 @@ use crate::report::Cell;
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 use crate::tui::event::Effect;
+use crate::tui::focus::Focus;
 use crate::tui::menu::Menu;
 use crate::tui::prompt::TextBox;
 use crate::tui::view::View;
@@ -14,6 +15,7 @@ use crate::tui::views::{Details, Selection};
 
 impl App {
     pub(super) fn show(&mut self, view: View) {
+        self.leave_cluster();
         self.effects.extend((view == View::Rollouts).then_some(Effect::ReadJobs));
         self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
         if view != self.view && view != View::Diff {
@@ -31,10 +33,20 @@ impl App {
     }
 
     pub(super) fn selection(&mut self) -> Selection {
-        match &self.details {
-            Some(details) => Selection { resource: Some(details.id.clone()), ..Selection::default() },
-            None => self.pane().0.selection(),
+        if let Some(details) = &self.details {
+            return Selection { resource: Some(details.id.clone()), ..Selection::default() };
         }
+        match (self.pane().0.selection(), self.data.focus.clone()) {
+            (Selection { resource: None, .. }, Some(Focus { resource, part })) => {
+                Selection { resource: Some(resource), part, ..Selection::default() }
+            }
+            (selection, _) => selection,
+        }
+    }
+
+    /// The tab that the user is under, however far into a cluster.
+    pub(super) fn tab(&self) -> View {
+        self.trail.first().map_or(self.view, |crumb| crumb.view)
     }
 
     pub(super) fn key(&self, action: Action) -> String {
@@ -51,7 +63,7 @@ impl App {
     }
 
     pub(super) fn act_on(&mut self, action: Action, selection: Selection) {
-        let place = View::TABS.iter().position(|view| *view == self.view).unwrap_or(0);
+        let place = View::TABS.iter().position(|view| *view == self.tab()).unwrap_or(0);
         let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
         match (action, &mut self.details) {
             (Action::Edit | Action::Open, None) if let Some(id) = &selection.job => self.open_job_menu(id),
@@ -60,6 +72,9 @@ impl App {
             (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
             (Action::Refresh, _) => self.effects.push(Effect::Refresh),
             (Action::Back, _) => self.back(),
+            (Action::Drill(view), _) => self.drill(view, selection),
+            (Action::Kubelets, _) => self.ask_kubelets(selection),
+            (Action::Connector, _) => self.follow_connector(selection),
             (Action::Palette | Action::Contexts | Action::Export, _) => self.open_palette(action, selection),
             (Action::External(external), _) => self.run_external(external, selection),
             (Action::Custom(place), _) => self.run_command(place, selection),
@@ -99,6 +114,7 @@ impl App {
                 self.show(View::Pools);
                 self.set_filter(format!("id={id}/*").parse().unwrap_or_default());
             }
+            (Action::Open, Some(_)) => self.drill(View::Nodes, selection),
             (action, Some(details)) => details.act(action, &self.data),
             (Action::NextTab, None) => self.show(tab(1)),
             (Action::PreviousTab, None) => self.show(tab(View::TABS.len() - 1)),
@@ -125,9 +141,13 @@ impl App {
     fn open(&mut self, selection: Selection) {
         if let Some((view, key)) = selection.link {
             self.show_row(view, key);
-        } else if let Some(resource) = selection.resource.and_then(|id| self.resource(&id)) {
+        } else if let Some(view) = selection.drills_to {
+            self.drill(view, selection);
+        } else if let Some(resource) =
+            selection.resource.filter(|_| self.trail.is_empty()).and_then(|id| self.resource(&id))
+        {
             self.details = Some(Details::new(resource.id()));
-            self.read_nodes();
+            self.read_vms();
         }
     }
 
@@ -156,6 +176,7 @@ impl App {
                     View::Pools
                 });
             }
+            None if !self.trail.is_empty() && self.data.filter.is_empty() => self.climb(),
             None if self.tracker.dismiss() => {}
             None if self.data.filter.is_empty() => {
                 self.data.marked.clear();
@@ -169,9 +190,7 @@ impl App {
         let Some(id) = selection.resource else { return self.tell("Select a cluster or a pool first.") };
         let worst_fix = || {
             let findings = self.data.fleet.findings.on(&id);
-            findings
-                .into_iter()
-                .find_map(|finding| Some((finding.resource.id(), finding.action.clone()?.into())))
+            findings.into_iter().find_map(|finding| finding.fix()).map(|(on, fix)| (on, fix.into()))
         };
         let (id, form) = match action {
             Action::Resize | Action::Autoscale if id.pool.is_none() => {
@@ -184,7 +203,10 @@ impl App {
             Action::Autoscale => (id, Form::autoscaling()),
             Action::Upgrade => (id, Form::Upgrade),
             Action::ClosePort => (id, Form::ClosePort),
-            Action::Fix => match selection.fix.map_or_else(worst_fix, |fix| Some((id.clone(), fix?))) {
+            Action::Fix => match selection
+                .fix
+                .map_or_else(worst_fix, |fix| Some((selection.fix_on.unwrap_or(id.clone()), fix?)))
+            {
                 Some(found) => found,
                 None => {
                     return self.tell(format!(

@@ -9,6 +9,7 @@ use crate::fleet::{Filter, FilterError};
 use crate::report::Tone;
 use crate::tui::actions::{Action, Motion};
 use crate::tui::event::Effect;
+use crate::tui::views;
 
 /// Why what was typed on the bottom line can't be taken.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +39,14 @@ impl App {
 
     pub(super) fn read_filter(&self, typed: &str) -> Result<Filter, FilterError> {
         let filter = typed.parse::<Filter>()?.expand(&self.settings.filters)?;
-        filter.check(&self.data.fleet.snapshot).map(|()| filter)
+        match (views::field_names(self.view), filter.workload_field()) {
+            (Some(known), _) => filter.check_fields(known)?,
+            (None, Some(field)) if !self.data.reads_workloads => {
+                return Err(FilterError::NeedsWorkloads { field });
+            }
+            (None, _) => filter.check(&self.data.fleet.snapshot)?,
+        }
+        Ok(filter)
     }
 
     pub(super) fn type_in_prompt(&mut self, key: KeyEvent) {

@@ -25,7 +25,7 @@ impl App {
             frame.area().layout(&Layout::vertical([one, one, Constraint::Fill(1), all, one]));
         let buffer = frame.buffer_mut();
         chrome::header(buffer, header, &self.settings, &self.data);
-        self.tabs = chrome::tabs(buffer, tabs, self.view, &self.data.keys);
+        self.tabs = chrome::tabs(buffer, tabs, self.tab(), &self.data.keys);
         match &mut self.details {
             Some(details) => details.draw(buffer, body, &self.data),
             None => self.draw_pane(buffer, body),
@@ -52,7 +52,10 @@ impl App {
     }
 
     fn draw_pane(&mut self, buffer: &mut Buffer, area: Rect) {
-        paint::line(buffer, area, &[Tone::Dim.of("─".repeat(area.width.into()))]);
+        match &self.data.focus {
+            Some(focus) => paint::rule(buffer, area, &format!("{} of {focus}", self.view)),
+            None => paint::line(buffer, area, &[Tone::Dim.of("─".repeat(area.width.into()))]),
+        }
         if !self.has_rows() {
             return;
         }

@@ -6,6 +6,7 @@ use crate::report::{Tone, formats, links};
 use crate::text;
 use crate::tui::actions::{Export, External};
 use crate::tui::event::Effect;
+use crate::tui::focus::Part;
 use crate::tui::program::{CannotRun, Program};
 use crate::tui::views::Selection;
 
@@ -24,15 +25,21 @@ impl App {
     }
 
     pub(super) fn run_external(&mut self, external: External, selection: Selection) {
+        let part = selection.part.clone();
         let Some(resource) = self.selected(selection) else { return };
         let (id, access, read_only) =
             (resource.id(), &self.settings.kube, self.settings.policy.read_only.is_some());
         match external {
-            External::CopyId => self.copy(id.to_string()),
+            External::CopyId => self.copy(match part {
+                Part::Whole => id.to_string(),
+                Part::Node(name) | Part::Workload { name, .. } | Part::Pod { name, .. } => {
+                    text::printable(&name)
+                }
+            }),
             External::CopyCommand => self.copy(links::describe(&id)),
             External::Console => self.browse(links::console(&id)),
             External::Logs => self.browse(links::logs(&id)),
-            External::K9s => self.launch(Program::k9s(&resource, access, read_only), false),
+            External::K9s => self.launch(Program::k9s(&resource, &part, access, read_only), false),
             External::Shell => self.launch(Program::shell(&resource, access, read_only), false),
         }
     }
@@ -69,8 +76,9 @@ impl App {
         let (snapshot, filter) = (&self.data.fleet.snapshot, &self.data.filter);
         let parts = [
             Some(format!(
-                "{}{} at {}.",
+                "{}{}{} at {}.",
                 self.view,
+                text::join(self.data.focus.iter().map(|focus| format!(" of {focus}")), ""),
                 text::join(self.settings.label.iter().map(|label| format!(" of {label}")), ""),
                 text::minute(self.data.now)
             )),

@@ -98,10 +98,13 @@ impl App {
                     self.effects.push(Effect::Switch(name));
                 }
             },
-            Choice::Filter(name) => match self.read_filter(&format!("@{name}")) {
-                Ok(filter) => self.set_filter(filter),
-                Err(why) => self.tell(why),
-            },
+            Choice::Filter(name) => {
+                self.leave_cluster();
+                match self.read_filter(&format!("@{name}")) {
+                    Ok(filter) => self.set_filter(filter),
+                    Err(why) => self.tell(why),
+                }
+            }
             Choice::Resource(id) => self.go_to(&id),
             Choice::Project(id) => {
                 self.show(View::Clusters);
@@ -112,6 +115,7 @@ impl App {
 
     fn go_to(&mut self, id: &ResourceId) {
         let Some(resource) = self.resource(id) else { return };
+        self.leave_cluster();
         if !self.data.filter.matches(&resource) {
             self.set_filter(Filter::default());
         }

@@ -3,6 +3,7 @@
 mod acting;
 mod choices;
 mod draw;
+mod drilling;
 mod external;
 mod finding;
 mod input;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
+use self::drilling::{Attention, Crumb};
 use self::panes::{Outdated, Slot};
 use super::analysis::Analysis;
 use super::chooser::Chooser;
@@ -70,6 +72,9 @@ pub struct App {
     /// The row to select once there are rows.
     wanted_row: Option<String>,
     watched: Option<ProjectId>,
+    attention: Attention,
+    /// The way back out of a cluster, outermost first.
+    trail: Vec<Crumb>,
     details: Option<Details>,
     overlay: Option<Overlay>,
     tracker: Tracker,
@@ -101,6 +106,9 @@ impl App {
                 snapshot: Snapshot { discovering: true, ..Snapshot::default() },
                 ..Analysis::default()
             }),
+            reads_workloads: settings.workloads.is_some(),
+            focus: None,
+            vms: Default::default(),
             with_expected: false,
             marked: Vec::new(),
             jobs: Vec::new(),
@@ -120,6 +128,8 @@ impl App {
             held: VecDeque::new(),
             wanted_row: None,
             watched: None,
+            attention: Attention::default(),
+            trail: Vec::new(),
             details: None,
             overlay: None,
             tracker: Tracker::default(),
@@ -185,6 +195,7 @@ impl App {
                 if std::mem::replace(&mut self.watched, watched.clone()) != watched {
                     self.effects.push(Effect::Watch(watched));
                 }
+                self.watch_what_is_dwelt_on();
             }
             Event::Notice(message) => self.tell(message),
             Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),
@@ -193,10 +204,11 @@ impl App {
             Event::Suspend | Event::Continued => {}
             Event::Sources(failure) => self.source_failure = failure,
             Event::Fleet(fleet) => self.take_fleet(fleet.into()),
-            Event::Nodes(id, nodes) => {
+            Event::Vms(id, vms) => {
+                self.take_vms_in_focus(&id, &vms);
                 if let Some(details) = self.details.as_mut().filter(|details| details.id == id) {
-                    details.nodes = Some(nodes);
-                    details.reading_nodes = false;
+                    details.vms = Some(vms);
+                    details.reading_vms = false;
                     details.refresh(&self.data);
                 }
             }
@@ -226,14 +238,18 @@ impl App {
 
     fn take_fleet(&mut self, fleet: Arc<Analysis>) {
         let old = std::mem::replace(&mut self.data.fleet, fleet);
-        let has_newer_details = self.details.as_ref().is_some_and(|details| {
-            let read_at =
-                |fleet: &Analysis| fleet.snapshot.get(&details.id).map(|shown| shown.project.read_at);
+        let was_read_again = |id: &ResourceId| {
+            let read_at = |fleet: &Analysis| fleet.snapshot.get(id).map(|shown| shown.project.read_at);
             read_at(&old) != read_at(&self.data.fleet)
-        });
+        };
+        let has_newer_details = self.details.as_ref().is_some_and(|details| was_read_again(&details.id));
+        let has_newer_focus = self.data.focus.as_ref().is_some_and(|focus| was_read_again(&focus.resource));
         self.effects.push(Effect::Discard(Box::new(old)));
         if has_newer_details {
-            self.read_nodes();
+            self.read_vms();
+        }
+        if has_newer_focus {
+            self.read_vms_in_focus();
         }
         self.outdate(Outdated::ByData);
     }
@@ -259,14 +275,14 @@ impl App {
         resource
     }
 
-    fn read_nodes(&mut self) {
-        let Some(details) = self.details.as_mut().filter(|details| !details.reading_nodes) else { return };
+    fn read_vms(&mut self) {
+        let Some(details) = self.details.as_mut().filter(|details| !details.reading_vms) else { return };
         let has_vms = |resource: &Resource| {
             resource.pool.as_ref().is_some_and(|pool| !matches!(pool.size, Size::Managed | Size::NotSaved))
         };
         if let Some(resource) = self.data.fleet.snapshot.get(&details.id).filter(has_vms) {
-            details.reading_nodes = true;
-            self.effects.push(Effect::ReadNodes(resource));
+            details.reading_vms = true;
+            self.effects.push(Effect::ReadVms(resource));
         }
     }
 

@@ -109,7 +109,7 @@ impl Answers<'_> {
             Form::RemoveExclusion(_) => {
                 Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into())
             }
-            Form::CopyPool => Change::CopyPool {
+            Form::CopyPool | Form::CopySandboxed => Change::CopyPool {
                 name: self.text(Name::Called).into(),
                 count: Some(self.per_zone()?),
                 edits: self.edits(),

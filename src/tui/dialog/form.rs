@@ -22,6 +22,7 @@ pub enum Form {
     AddExclusion,
     RemoveExclusion(Option<String>),
     CopyPool,
+    CopySandboxed,
     DeletePool,
     Cancel,
     Resume,
@@ -51,6 +52,7 @@ impl From<Fix> for Form {
             Fix::Resume => Self::Resume,
             Fix::ClosePort => Self::ClosePort,
             Fix::CopyPool => Self::CopyPool,
+            Fix::CopySandboxed => Self::CopySandboxed,
             Fix::DeletePool => Self::DeletePool,
             Fix::RemoveExclusion(name) => Self::RemoveExclusion(Some(name)),
             Fix::Set(values) => Self::Settings(
@@ -91,6 +93,7 @@ impl Form {
             Self::AddExclusion => "Add a maintenance exclusion",
             Self::RemoveExclusion(_) => "Remove a maintenance exclusion",
             Self::CopyPool => "Add a copy of the pool",
+            Self::CopySandboxed => "Add a gVisor copy of the pool",
             Self::DeletePool => "Delete the pool",
             Self::Cancel => "Cancel the upgrade",
             Self::Resume => "Resume the upgrade",
@@ -102,7 +105,8 @@ impl Form {
     pub fn fields(&self, resource: &Resource) -> Vec<Field> {
         let new_name =
             || Field::text(Name::Called, &resource.cluster.free_pool_name(resource.id().name()), "");
-        let copy_edits = || setting_fields(resource, COPY_EDITS.map(|alias| (alias, None)));
+        let suggested = |alias| (*self == Self::CopySandboxed && alias == "sandbox").then_some("GVISOR");
+        let copy_edits = || setting_fields(resource, COPY_EDITS.map(|alias| (alias, suggested(alias))));
         match self {
             Self::Resize => vec![per_zone_field(resource.pool.as_deref())],
             Self::Upgrade => version_field(resource).into_iter().collect(),
@@ -119,7 +123,7 @@ impl Form {
                     vec![Field::choice(Name::Exclusion, names, name.as_deref().unwrap_or_default())]
                 }
             },
-            Self::CopyPool => {
+            Self::CopyPool | Self::CopySandboxed => {
                 [vec![new_name(), per_zone_field(resource.pool.as_deref())], copy_edits()].concat()
             }
             Self::Replace => {

@@ -3,6 +3,7 @@
 mod changing;
 mod enduring;
 mod habits;
+mod inside;
 mod looking;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -61,6 +62,7 @@ impl Dashboard {
             preferences: Preferences::new(&config, context, &Overrides::default()).unwrap(),
             policy,
             checker: Checker::new(&config).unwrap(),
+            workloads: (config.workloads.enabled == Some(true)).then_some(crate::connection::Reach::Rows),
             loader,
             drift: Default::default(),
             filter: Filter::default(),

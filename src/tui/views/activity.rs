@@ -1,6 +1,7 @@
 //! The Operations and History views.
 
 use super::pane::{Data, Selection};
+use super::parts::Height;
 use super::table::Table;
 use crate::change::{Entry, OutcomeKind};
 use crate::fleet::State;
@@ -41,7 +42,7 @@ pub fn operations() -> Table<OperationRow> {
                 failure.into_iter().chain([progress, Block::Text(Tone::Dim.of(&operation.id))]).collect();
             (text::join(&operation.target, ""), blocks)
         },
-        preview_height: 3,
+        preview_height: Height::Lines(3),
         banner: |_, _| Vec::new(),
         empty: |data| {
             data.fleet
@@ -79,7 +80,7 @@ pub fn history() -> Table<Entry> {
             ..Selection::default()
         },
         preview: entry_preview,
-        preview_height: 5,
+        preview_height: Height::Lines(5),
         banner: |_, _| Vec::new(),
         empty: |data| {
             Some(data.history.as_ref().err().map(ToString::to_string).unwrap_or(format!(

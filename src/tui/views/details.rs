@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::pane::Data;
-use crate::fleet::{Nodes, ResourceId};
+use crate::fleet::{ResourceId, Vms};
 use crate::report::{Block, Cell, Line, Tone, lay_out, summary};
 use crate::tui::actions::Action;
 use crate::tui::keymap::{Hint, Keymap};
@@ -12,9 +12,9 @@ use crate::tui::paint;
 
 pub struct Details {
     pub id: ResourceId,
-    pub nodes: Option<Nodes>,
+    pub vms: Option<Vms>,
     /// A read of the VMs is under way.
-    pub reading_nodes: bool,
+    pub reading_vms: bool,
     pub search: String,
     document: bool,
     offset: usize,
@@ -27,11 +27,11 @@ pub struct Details {
 
 impl Details {
     pub fn new(id: ResourceId) -> Self {
-        let (nodes, search, lines) = Default::default();
+        let (vms, search, lines) = Default::default();
         Self {
             id,
-            nodes,
-            reading_nodes: false,
+            vms,
+            reading_vms: false,
             search,
             document: false,
             offset: 0,
@@ -57,7 +57,7 @@ impl Details {
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
             Some(resource) => lay_out(
-                &summary::page(&resource, &data.fleet.findings.on(&self.id), self.nodes.as_ref(), data.now),
+                &summary::page(&resource, &data.fleet.findings.on(&self.id), self.vms.as_ref(), data.now),
                 self.width,
             ),
         };
@@ -144,7 +144,9 @@ impl Details {
             _ if !self.search.is_empty() => {
                 vec![keys.hint(Action::NextMatch), keys.hint(Action::PreviousMatch)]
             }
-            Some(_) => vec![keys.hint(Action::Resize), keys.hint(Action::Upgrade)],
+            Some(_) => {
+                vec![(keys.key(Action::Open), "nodes"), keys.hint(Action::Resize), keys.hint(Action::Upgrade)]
+            }
             None => vec![(keys.key(Action::Open), "pools"), keys.hint(Action::Upgrade)],
         };
         [

@@ -1,6 +1,7 @@
 //! The Drift view, and two resources side by side.
 
 use super::pane::{Data, Selection};
+use super::parts::Height;
 use super::table::Table;
 use crate::drift::{self, Contrast, Difference, Kind, UnlikeKinds};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
@@ -97,7 +98,7 @@ pub fn drift() -> Table<Difference> {
                 ],
             )
         },
-        preview_height: 4,
+        preview_height: Height::Lines(4),
         banner,
         empty,
         scrolls_sideways: false,
@@ -133,7 +134,7 @@ pub fn side_by_side() -> Table<Contrast> {
             };
             (row.field.clone(), data.marked.iter().zip([&row.left, &row.right]).map(side).collect())
         },
-        preview_height: 3,
+        preview_height: Height::Lines(3),
         banner: |_, _| Vec::new(),
         empty: |data| {
             Some(match rows(data) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::pane::{Data, Selection};
+use super::parts::Height;
 use super::table::Table;
 use crate::job::{Job, Task, TaskState, Wave};
 use crate::report::{Block, Cell, Column, Tone, job};
@@ -92,7 +93,7 @@ pub fn jobs() -> Table<Row> {
         mark: |row, _| job::mark(row.state()),
         selection: |row| Selection { job: Some(row.job.id.clone()), ..Selection::default() },
         preview: |row, _| row.preview(),
-        preview_height: 12,
+        preview_height: Height::Lines(12),
         banner: |_, _| Vec::new(),
         empty: |data| {
             let (mark, roll) = (data.keys.key(Action::Mark), data.keys.key(Action::RollOut));

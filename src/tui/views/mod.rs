@@ -3,17 +3,20 @@
 mod activity;
 mod details;
 mod drift;
+mod inside;
 pub mod jobs;
 mod outline;
 mod overview;
 mod pane;
 mod parts;
+mod pending;
 mod projects;
 mod resources;
 mod table;
 mod versions;
 
 pub use details::Details;
+pub use inside::{NOT_READ, field_names};
 pub use pane::{Arranged, Data, Pane, Selection};
 
 use super::view::View;
@@ -29,6 +32,11 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Diff => drift::side_by_side().pane(view),
         View::Operations => activity::operations().pane(view),
         View::Rollouts => jobs::jobs().pane(view),
+        View::Pending => pending::pending().pane(view),
+        View::Nodes => inside::nodes().pane(view),
+        View::Pods => inside::pods().pane(view),
+        View::Events => inside::events().pane(view),
+        View::Budgets => inside::budgets().pane(view),
         View::Projects => projects::projects().pane(view),
         View::History => activity::history().pane(view),
     }

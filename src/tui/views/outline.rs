@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::pane::Data;
-use super::projects;
-use crate::checks::{Finding, Fix, Severity};
-use crate::fleet::{ResourceId, Trail};
+use super::{pending, projects};
+use crate::checks::{self, Finding, Severity};
+use crate::fleet::{Resource, ResourceId, Trail};
 use crate::report::activity::{self, OperationRow};
 use crate::report::{Block, Cell, Tone};
 use crate::text::{self, count};
@@ -37,7 +37,8 @@ pub enum Target {
     #[default]
     Nothing,
     Resource(ResourceId),
-    Finding(ResourceId, &'static str, Option<Fix>),
+    /// With the key of the row in the Pending view that it is about, if any.
+    Finding(Box<Finding>, Option<String>),
     Project(String),
     Fold(String),
 }
@@ -48,6 +49,7 @@ pub fn rows(data: &Data, unfolded: BTreeSet<String>) -> Vec<Row> {
     if data.fleet.snapshot.resources().any(|resource| data.filter.matches(&resource)) {
         outline.add_findings(data);
         outline.add_projects(data);
+        outline.add_unseen(data);
         outline.add_activity(data);
     }
     outline.rows
@@ -70,8 +72,23 @@ fn finding_row(finding: &Finding, keys: &Keymap) -> Row {
         place: id.short(),
         text: Cell::plain(format!("{stale}{}", finding.message)),
         about: (id.to_string(), about),
-        target: Target::Finding(id, finding.rule.id, finding.action.clone()),
+        target: Target::Finding(finding.clone().into(), pending_row(finding)),
     }
+}
+
+/// The clusters whose workloads can't be read in full. A stale one has that said of its project.
+fn unseen(data: &Data) -> Vec<Resource> {
+    let has_problems = |cluster: &Resource| cluster.workloads().is_some_and(|all| !all.problems().is_empty());
+    data.fleet
+        .snapshot
+        .clusters()
+        .filter(|one| has_problems(one) && !one.is_stale() && data.filter.matches(one))
+        .collect()
+}
+
+fn pending_row(finding: &Finding) -> Option<String> {
+    let workloads = finding.resource.workloads().filter(|_| finding.rule.id == checks::PODS_PENDING)?;
+    workloads.pending_groups(&finding.resource).first().map(pending::key)
 }
 
 fn event_row(key: String, mark: Cell, kind: String, on: Option<&ResourceId>, text: String) -> Row {
@@ -142,15 +159,17 @@ impl Outline {
             .filter(|n| *n > 0)
             .map(|n| format!(", {n} can't tell"))
             .unwrap_or_default();
-        self.heading(match (trouble.is_empty(), data.fleet.snapshot.is_partial()) {
-            (true, true) => "No findings in what has been read".into(),
-            (true, false) => "No findings".into(),
-            _ => format!(
-                "Findings: {} critical, {}{unsure}",
-                of(Severity::Critical),
-                count(of(Severity::Warning), "warning")
-            ),
-        });
+        self.heading(
+            match (trouble.is_empty(), data.fleet.snapshot.is_partial() || !unseen(data).is_empty()) {
+                (true, true) => "No findings in what has been read".into(),
+                (true, false) => "No findings".into(),
+                _ => format!(
+                    "Findings: {} critical, {}{unsure}",
+                    of(Severity::Critical),
+                    count(of(Severity::Warning), "warning")
+                ),
+            },
+        );
         for group in trouble.chunk_by(|a, b| a.is_grouped_with(b)) {
             self.group(group[0].rule.id, group[0].rule.about, group, FOLD_AFTER, |finding| {
                 finding_row(finding, &data.keys)
@@ -201,6 +220,31 @@ impl Outline {
                 text: Cell::plain(text::join(project.problems(), " ")),
                 target: Target::Project(project.id.to_string()),
                 about: (project.id.to_string(), projects::problems(project)),
+            },
+        );
+    }
+
+    /// Many clusters are private, so this is said calmly, and folded after the first few.
+    fn add_unseen(&mut self, data: &Data) {
+        let unseen = unseen(data);
+        if !unseen.is_empty() {
+            self.heading("Workloads not seen".into());
+        }
+        self.group(
+            "unseen",
+            "Clusters whose nodes, Pods or budgets can't be read.",
+            &unseen,
+            FOLD_AFTER,
+            |cluster| {
+                let problems = cluster.workloads().map(|all| all.problems()).unwrap_or_default();
+                let cause = text::join(problems.first().map(|problem| problem.cause), "");
+                event_row(
+                    format!("unseen {}", cluster.id()),
+                    Tone::Dim.of("?"),
+                    cause,
+                    Some(&cluster.id()),
+                    text::join(problems, " "),
+                )
             },
         );
     }

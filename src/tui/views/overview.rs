@@ -7,8 +7,8 @@ use ratatui::layout::{Position, Rect};
 
 use super::outline::{self, Row, Target};
 use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
-use super::parts::{exported, nothing_here, preview};
-use crate::checks::Finding;
+use super::parts::{Height, exported, nothing_here, preview};
+use crate::checks::{self, Finding};
 use crate::report::{Cell, Column, DATA_ONLY, activity, lay_out};
 use crate::tui::actions::{Action, Export};
 use crate::tui::dialog::Form;
@@ -34,6 +34,14 @@ impl Overview {
         let (above, below) =
             ((0..=wanted.min(self.rows.len())).rfind(selectable), (wanted..self.rows.len()).find(selectable));
         self.cursor = if upwards { above.or(below) } else { below.or(above) }.unwrap_or(0);
+    }
+}
+
+/// The view inside the cluster that shows what a finding is about.
+fn evidence(rule: &str) -> Option<View> {
+    match rule {
+        checks::BUDGET_BLOCKS => Some(View::Budgets),
+        _ => checks::NODE_RULES.contains(&rule).then_some(View::Nodes),
     }
 }
 
@@ -97,12 +105,18 @@ impl Pane for Overview {
     fn selection(&self) -> Selection {
         match self.rows.get(self.cursor).map(|row| row.target.clone()).unwrap_or_default() {
             Target::Resource(id) => Selection { resource: Some(id), ..Selection::default() },
-            Target::Finding(id, rule, fix) => Selection {
-                resource: Some(id),
-                rule: Some(rule),
-                fix: Some(fix.map(Form::from)),
-                ..Selection::default()
-            },
+            Target::Finding(finding, pending_row) => {
+                let (fix_on, fix) = finding.fix().map(|(on, fix)| (on, Form::from(fix))).unzip();
+                Selection {
+                    resource: Some(finding.resource.id()),
+                    rule: Some(finding.rule.id),
+                    fix: Some(fix),
+                    fix_on,
+                    link: pending_row.map(|key| (View::Pending, key)),
+                    drills_to: evidence(finding.rule.id),
+                    ..Selection::default()
+                }
+            }
             Target::Project(id) => Selection { link: Some((View::Projects, id)), ..Selection::default() },
             Target::Nothing | Target::Fold(_) => Selection::default(),
         }
@@ -116,7 +130,7 @@ impl Pane for Overview {
         let area = preview(
             buffer,
             area,
-            3,
+            Height::Lines(3).within(area, self.rows.len()),
             self.rows.get(self.cursor).filter(|row| !row.key.is_empty()).map(|row| row.about.clone()),
         );
         let page = area.height.into();

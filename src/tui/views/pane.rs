@@ -10,13 +10,14 @@ use ratatui::layout::{Position, Rect};
 
 use crate::change::{ChangeId, History, JournalError};
 use crate::config::ColumnChoice;
-use crate::fleet::{Filter, ResourceId};
+use crate::fleet::{Filter, Resource, ResourceId, Vm};
 use crate::job::{Job, JobId};
 use crate::report::formats::Unwritable;
 use crate::tui::actions::{Action, Export};
 use crate::tui::analysis::Analysis;
 use crate::tui::chooser::Offered;
 use crate::tui::dialog::Form;
+use crate::tui::focus::{Focus, Part};
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::view::View;
 
@@ -24,6 +25,11 @@ use crate::tui::view::View;
 #[derive(Clone)]
 pub struct Data {
     pub fleet: Arc<Analysis>,
+    pub reads_workloads: bool,
+    /// Only in a view inside a cluster.
+    pub focus: Option<Focus>,
+    /// Those of the pools in focus.
+    pub vms: BTreeMap<ResourceId, Arc<[Vm]>>,
     pub with_expected: bool,
     /// Oldest first.
     pub jobs: Vec<Arc<Job>>,
@@ -38,12 +44,24 @@ pub struct Data {
     pub now: Timestamp,
 }
 
+impl Data {
+    pub fn in_focus(&self) -> Option<Resource> {
+        self.fleet.snapshot.get(&self.focus.as_ref()?.resource)
+    }
+}
+
 /// What the selected row stands for.
 #[derive(Default)]
 pub struct Selection {
     pub resource: Option<ResourceId>,
     /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
     pub fix: Option<Option<Form>>,
+    /// Where that fix is made, if not on the resource.
+    pub fix_on: Option<ResourceId>,
+    /// What it is within the resource, such as a node.
+    pub part: Part,
+    /// The view that Enter drills into.
+    pub drills_to: Option<View>,
     pub change: Option<ChangeId>,
     pub job: Option<JobId>,
     /// Where the row is a finding.

@@ -11,9 +11,29 @@ use crate::tui::actions::{Action, Export};
 use crate::tui::paint;
 use crate::tui::view::View;
 
+/// How much room a view's preview gets.
+#[derive(Clone, Copy)]
+pub enum Height {
+    /// And a little more on a tall screen.
+    Lines(u16),
+    /// All that the rows leave, and at least half.
+    Spare,
+}
+
+impl Height {
+    pub fn within(self, area: Rect, rows: usize) -> u16 {
+        // The header, and a gap below the rows.
+        let table = u16::try_from(rows + 2).unwrap_or(u16::MAX);
+        match self {
+            _ if area.height < 14 => 0,
+            Self::Lines(wanted) => (wanted + area.height / 10).min(area.height / 3),
+            Self::Spare => area.height.saturating_sub(table).max(area.height / 2),
+        }
+    }
+}
+
 /// Draws a titled pane about the selection at the bottom of `area`, and returns what is left above it.
-pub fn preview(buffer: &mut Buffer, area: Rect, wanted: u16, about: Option<(String, Vec<Block>)>) -> Rect {
-    let height = if area.height < 14 { 0 } else { (wanted + area.height / 10).min(area.height / 3) };
+pub fn preview(buffer: &mut Buffer, area: Rect, height: u16, about: Option<(String, Vec<Block>)>) -> Rect {
     let [above, pane] = area.layout(&Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]));
     let Some((title, blocks)) = about else { return area };
     paint::rule(buffer, pane, &title);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::pane::Selection;
+use super::parts::Height;
 use super::table::Table;
 use crate::fleet::Project;
 use crate::report::{Block, Cell, Tone, resources};
@@ -28,7 +29,7 @@ pub fn projects() -> Table<Arc<Project>> {
         },
         selection: |_| Selection::default(),
         preview: |project, _| (project.id.to_string(), problems(project)),
-        preview_height: 4,
+        preview_height: Height::Lines(4),
         banner: |_, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,

@@ -1,13 +1,15 @@
 //! The Clusters, Pools and Settings views.
 
 use super::pane::{Data, Selection};
+use super::parts::Height;
 use super::table::Table;
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
-use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary};
+use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary, workloads};
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 use crate::tui::keymap::Keymap;
+use crate::tui::view::View;
 
 fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
     let mut total = 0;
@@ -27,12 +29,14 @@ pub fn clusters() -> Table<Resource> {
     Table {
         what: "clusters",
         rows: |data| filtered(data.fleet.snapshot.clusters(), data),
-        columns: |_, data| with_drift(resources::clusters(), data),
+        columns: |_, data| {
+            with_drift(if data.reads_workloads { workloads::clusters() } else { resources::clusters() }, data)
+        },
         key: |resource| resource.id().to_string(),
         mark,
         selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
         preview,
-        preview_height: 3,
+        preview_height: Height::Lines(3),
         banner: |_, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
@@ -44,7 +48,9 @@ pub fn pools() -> Table<Resource> {
     Table {
         what: "pools",
         rows: |data| filtered(data.fleet.snapshot.pools(), data),
-        columns: |_, data| with_drift(resources::pools(), data),
+        columns: |_, data| {
+            with_drift(if data.reads_workloads { workloads::pools() } else { resources::pools() }, data)
+        },
         actions: &[
             Action::Open,
             Action::Resize,
@@ -52,6 +58,7 @@ pub fn pools() -> Table<Resource> {
             Action::Edit,
             Action::Filter,
             Action::Fix,
+            Action::Drill(View::Nodes),
             Action::Autoscale,
             Action::Mark,
             Action::Sort,
@@ -131,7 +138,7 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     let findings = trouble(resource, data);
     let first_fix = findings.iter().position(|finding| finding.action.is_some());
     for (i, finding) in findings.iter().enumerate() {
-        let is_own = finding.resource.pool.is_some() == resource.pool.is_some();
+        let is_own = finding.fix().is_some_and(|(on, _)| on == resource.id());
         let key =
             finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix, &data.keys));
         blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
@@ -140,6 +147,8 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     blocks.extend(
         data.fleet.drift.on(&id).filter(|difference| difference.id.as_ref() == Some(&id)).map(drift::item),
     );
+    let unseen = resource.workloads().into_iter().flat_map(|all| all.problems());
+    blocks.extend(unseen.map(|why| Block::Item(Cell::unknown(), Tone::Dim.of(why))));
     if resource.pool.is_some() && resource.cluster.is_autopilot() {
         blocks.push(Block::Text(
             Tone::Dim.of("Autopilot: this pool is Google's. It can't be resized or changed."),

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
-use super::parts::{exported, nothing_here, preview};
+use super::parts::{Height, exported, nothing_here, preview};
 use crate::report::{Block, Cell, Column, Line, lay_out};
 use crate::tui::actions::{Action, Export};
 use crate::tui::chooser::Offered;
@@ -25,7 +25,7 @@ pub struct Table<R> {
     pub mark: fn(&R, &Data) -> Cell,
     pub selection: fn(&R) -> Selection,
     pub preview: fn(&R, &Data) -> (String, Vec<Block>),
-    pub preview_height: u16,
+    pub preview_height: Height,
     /// Lines above the table, for a given width.
     pub banner: fn(&[R], usize) -> Vec<Line>,
     /// What to say when there are no rows, in place of the usual.
@@ -124,8 +124,8 @@ impl<R: Send + 'static> Pane for TablePane<R> {
             let blocks = own.unwrap_or_else(|| nothing_here(self.table.what, data, self.total > 0));
             return paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
         };
-        let area =
-            preview(buffer, area, self.table.preview_height, Some((self.table.preview)(selected, data)));
+        let height = self.table.preview_height.within(area, self.grid.rows().len());
+        let area = preview(buffer, area, height, Some((self.table.preview)(selected, data)));
         self.banner.take_if(|(width, _)| *width != area.width);
         let (_, banner) = self
             .banner

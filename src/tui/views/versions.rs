@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::parts::Height;
 use super::resources;
 use super::table::Table;
 use crate::fleet::{Channel, Minor, Resource};
@@ -26,7 +27,7 @@ pub fn versions() -> Table<Resource> {
         columns: |_, _| versions::columns(),
         banner: chart,
         preview: |resource, data| (resource.id().to_string(), versions::fields(resource, data.now)),
-        preview_height: 5,
+        preview_height: Height::Lines(5),
         actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Sort],
         ..resources::clusters()
     }

@@ -1,5 +1,7 @@
 //! Each rule fires on one variation of a healthy cluster, and stays quiet on a near miss.
 
+mod inside;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -14,7 +16,7 @@ const STOCKOUT: &str =
 /// pool's patch), `operation` (on the pool) and `protected`.
 fn findings(patch: &Value) -> Vec<Finding> {
     let asset = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    let mut case = json!({"cluster": asset(include_str!("../../assets/demo/cluster.json")), "pool": asset(include_str!("../../assets/demo/pool.json"))});
+    let mut case = json!({"cluster": asset(include_str!("../../../assets/demo/cluster.json")), "pool": asset(include_str!("../../../assets/demo/pool.json"))});
     let healthy = json!({
         "cluster": {
             "name": "c", "location": "us-east1", "currentMasterVersion": "1.36.2-gke.1", "releaseChannel": {"channel": "REGULAR"},
@@ -330,7 +332,12 @@ fn cases() -> Vec<(&'static str, Value, Value)> {
 fn every_rule_fires_on_its_case_and_not_on_its_near_miss() {
     assert_eq!(
         cases().iter().map(|case| case.0).collect::<Vec<_>>(),
-        rules().map(|rule| rule.id).collect::<Vec<_>>()
+        health::RULES
+            .iter()
+            .chain(upgrades::RULES)
+            .chain(configuration::RULES)
+            .map(|rule| rule.id)
+            .collect::<Vec<_>>()
     );
     for (rule, firing, quiet) in cases() {
         let fired = |case: &Value| {

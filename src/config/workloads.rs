@@ -1,0 +1,42 @@
+//! The config's `[workloads]` table.
+
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+use crate::fleet::{ClusterId, Pattern, Via};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkloadsConfig {
+    /// Without it, the dashboard reads workloads and commands don't.
+    pub enabled: Option<bool>,
+    route: Vec<Route>,
+}
+
+/// How to reach some clusters.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    cluster: Pattern,
+    #[serde(default)]
+    pub via: Via,
+    #[serde(default, deserialize_with = "proxy")]
+    pub proxy: Option<Url>,
+    /// Its address and its credentials are used, in place of GKE's and Google's.
+    pub kubeconfig_context: Option<String>,
+}
+
+fn proxy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {
+    let url = Url::parse(String::deserialize(deserializer)?.trim()).ok();
+    let url =
+        url.filter(|url| url.has_host() && ["http", "https", "socks5", "socks5h"].contains(&url.scheme()));
+    url.map(Some)
+        .ok_or_else(|| de::Error::custom("expected a URL that starts with http://, https:// or socks5://"))
+}
+
+impl WorkloadsConfig {
+    /// The first that names the cluster.
+    pub fn route(&self, cluster: &ClusterId) -> Option<&Route> {
+        self.route.iter().find(|route| route.cluster.matches(&cluster.clone().into()))
+    }
+}

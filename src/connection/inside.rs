@@ -1,0 +1,90 @@
+//! Looking inside clusters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::Connection;
+use crate::fleet::workloads::Workloads;
+use crate::fleet::{ClusterView, Problem, Snapshot};
+use crate::kubernetes::Dialler;
+use crate::poll::inside::{self, InsideStore, Insides, Reach, Visit};
+
+/// What a command needs of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inquiry {
+    Survey {
+        reach: Reach,
+        kubelets: bool,
+    },
+    /// Every Pod, and why any is pending.
+    Pods,
+    Budgets,
+}
+
+impl Connection {
+    fn dialler(&self) -> Dialler {
+        Dialler {
+            reader: self.reader.clone(),
+            endpoints: self.endpoints.clone(),
+            config: self.terms.routes.clone(),
+        }
+    }
+
+    pub fn watch_inside(
+        &self,
+        fleet: watch::Receiver<Snapshot>,
+        reach: Reach,
+        refresh: Duration,
+    ) -> InsideStore {
+        InsideStore::start(
+            inside::Plan { dialler: self.dialler(), clock: self.terms.clock.clone(), reach, refresh },
+            fleet,
+        )
+    }
+
+    /// Reads each cluster once. One that can't be read has its failure.
+    pub async fn read_inside(&self, views: Vec<ClusterView>, inquiry: Inquiry) -> Insides {
+        // All of a large cluster's Pods take memory while they are read.
+        let at_once =
+            if matches!(inquiry, Inquiry::Survey { reach: Reach::Rows, .. }) { usize::MAX } else { 32 };
+        let reads = futures::stream::iter(views)
+            .map(|view| async move { (view.cluster.id.clone(), self.inquire(view, inquiry).await) });
+        reads.buffer_unordered(self.reader.width().quarter().min(at_once)).collect().await
+    }
+
+    async fn inquire(&self, view: ClusterView, inquiry: Inquiry) -> Arc<Workloads> {
+        let (dialler, mut workloads) = (self.dialler(), Workloads::default());
+        match (Visit::begin(&dialler, view, self.terms.clock.now()).await, inquiry) {
+            (Err(problem), _) => workloads.fail(problem),
+            (Ok(visit), Inquiry::Budgets) => visit.read_budgets(&mut workloads).await,
+            (Ok(visit), Inquiry::Pods) => {
+                visit.read_pods(&mut workloads).await;
+                if workloads.pending.as_ref().latest().is_some_and(|pending| !pending.is_empty()) {
+                    visit.read_reasons(&mut workloads).await;
+                }
+            }
+            (Ok(visit), Inquiry::Survey { reach, kubelets }) => {
+                Box::pin(visit.read(reach, &mut workloads)).await;
+                // Autopilot lets nobody ask.
+                if kubelets && !visit.view.cluster.is_autopilot() {
+                    visit.read_kubelets(workloads.askable(None), &mut workloads).await;
+                }
+            }
+        }
+        workloads.counted()
+    }
+
+    /// Where a cluster answers, if it does and lets us list its nodes.
+    pub async fn probe_inside(&self, view: &ClusterView) -> Result<String, Problem> {
+        Ok(self.dialler().connect(view).await?.host().into())
+    }
+
+    /// The ContainerCluster and ContainerNodePool objects of the Config Connector in a cluster.
+    pub async fn connector_objects(&self, view: &ClusterView) -> Result<Vec<Value>, Problem> {
+        self.dialler().connect(view).await?.connector_objects().await
+    }
+}

@@ -1,0 +1,163 @@
+//! Amounts of what Pods ask for and nodes have.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::Name;
+
+const MEBIBYTE: u64 = 1 << 20;
+const GIBIBYTE: u64 = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    /// In thousandths of a core.
+    Cpu,
+    /// In bytes.
+    Memory,
+    /// Such as `nvidia.com/gpu`, `ephemeral-storage` or `pods`.
+    Other(Name),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amounts {
+    pub cpu: u64,
+    pub memory: u64,
+    /// Most Pods have none, and an empty map takes no heap.
+    others: BTreeMap<Name, u64>,
+}
+
+/// A Kubernetes quantity, such as `250m`, `1.5Gi` or `1e3`.
+pub fn quantity(text: &str) -> Option<f64> {
+    const SUFFIXES: [(&str, f64); 15] = [
+        ("Ki", 1024.0),
+        ("Mi", MEBIBYTE as f64),
+        ("Gi", GIBIBYTE as f64),
+        ("Ti", (1u64 << 40) as f64),
+        ("Pi", (1u64 << 50) as f64),
+        ("Ei", (1u64 << 60) as f64),
+        ("n", 1e-9),
+        ("u", 1e-6),
+        ("m", 1e-3),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("T", 1e12),
+        ("P", 1e15),
+        ("E", 1e18),
+    ];
+    let suffixed = SUFFIXES.iter().find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)));
+    let (number, factor) = suffixed.unwrap_or((text, 1.0));
+    Some(number.parse::<f64>().ok()? * factor).filter(|value| value.is_finite() && *value >= 0.0)
+}
+
+impl Resource {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "cpu" => Self::Cpu,
+            "memory" => Self::Memory,
+            other => Self::Other(other.into()),
+        }
+    }
+
+    /// Rounded up, as the scheduler does, but not for the error that a float has in `100m`.
+    fn in_units(&self, value: f64) -> u64 {
+        let units = if *self == Self::Cpu { value * 1000.0 } else { value };
+        (units - 1e-4).ceil().max(0.0) as u64
+    }
+
+    /// `2.5 CPU`, `12 GiB of memory`, `2 nvidia.com/gpu`.
+    pub fn show(&self, amount: u64) -> String {
+        let short = |value: f64| ((value * 100.0).round() / 100.0).to_string();
+        match self {
+            Self::Cpu => format!("{} CPU", short(amount as f64 / 1000.0)),
+            Self::Memory if amount < GIBIBYTE => format!("{} MiB of memory", amount / MEBIBYTE),
+            Self::Memory => format!("{} GiB of memory", short(amount as f64 / GIBIBYTE as f64)),
+            Self::Other(name) => format!("{amount} {name}"),
+        }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cpu => "CPU",
+            Self::Memory => "memory",
+            Self::Other(name) => name,
+        })
+    }
+}
+
+impl Amounts {
+    /// From names and quantities. `None` if one of those is no quantity.
+    pub fn parse<'a>(listed: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
+        let mut amounts = Self::default();
+        for (name, text) in listed {
+            let resource = Resource::named(name);
+            let units = resource.in_units(quantity(text)?);
+            amounts.set(resource, units);
+        }
+        Some(amounts)
+    }
+
+    /// A resource that is not listed is 0.
+    pub fn get(&self, resource: &Resource) -> u64 {
+        match resource {
+            Resource::Cpu => self.cpu,
+            Resource::Memory => self.memory,
+            Resource::Other(name) => self.others.get(name).copied().unwrap_or(0),
+        }
+    }
+
+    pub fn set(&mut self, resource: Resource, amount: u64) {
+        match resource {
+            Resource::Cpu => self.cpu = amount,
+            Resource::Memory => self.memory = amount,
+            Resource::Other(name) if amount == 0 => drop(self.others.remove(&name)),
+            Resource::Other(name) => drop(self.others.insert(name, amount)),
+        }
+    }
+
+    /// Those above 0.
+    pub fn iter(&self) -> impl Iterator<Item = (Resource, u64)> {
+        let others = self.others.iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
+        [(Resource::Cpu, self.cpu), (Resource::Memory, self.memory)]
+            .into_iter()
+            .chain(others)
+            .filter(|(_, n)| *n > 0)
+    }
+
+    fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+        for (resource, amount) in other.iter() {
+            let combined = with(self.get(&resource), amount);
+            self.set(resource, combined);
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, u64::max);
+    }
+
+    pub fn less(&self, other: &Self) -> Self {
+        let mut left = self.clone();
+        left.combine(other, u64::saturating_sub);
+        left
+    }
+
+    /// The first resource of which `room` has too little.
+    pub fn beyond(&self, room: &Self) -> Option<Resource> {
+        self.iter().find(|(resource, amount)| *amount > room.get(resource)).map(|(resource, _)| resource)
+    }
+}
+
+impl fmt::Display for Amounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match crate::text::join(self.iter().map(|(resource, amount)| resource.show(amount)), ", ") {
+            nothing if nothing.is_empty() => f.write_str("nothing"),
+            listed => f.write_str(&listed),
+        }
+    }
+}

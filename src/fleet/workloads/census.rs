@@ -1,0 +1,107 @@
+//! Nodes and Pods added up, for a pool or a cluster.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::{Amounts, Name, Node, Pod, Workloads};
+use crate::fleet::Version;
+
+/// What the Pods on some nodes take.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Load {
+    pub pods: u32,
+    pub sandboxed: u32,
+    pub requests: Amounts,
+    /// The part that every node of the pool has to carry.
+    pub daemons: Amounts,
+}
+
+/// By node.
+pub type Usage = HashMap<Name, Load>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Census {
+    pub nodes: u32,
+    pub ready: u32,
+    pub cordoned: u32,
+    pub pressured: u32,
+    /// How many nodes really run each.
+    pub versions: BTreeMap<Version, u32>,
+    pub allocatable: Amounts,
+    /// `None` unless all Pods were read.
+    pub load: Option<Load>,
+}
+
+impl Load {
+    pub fn by_node<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Usage {
+        let mut usage = Usage::new();
+        for pod in pods.into_iter().filter(|pod| pod.holds_room()) {
+            if let Some(node) = &pod.node {
+                usage.entry(node.clone()).or_default().take(pod);
+            }
+        }
+        usage
+    }
+
+    fn take(&mut self, pod: &Pod) {
+        self.pods += 1;
+        self.sandboxed += u32::from(pod.is_sandboxed);
+        self.requests.add(&pod.requests);
+        if pod.is_daemon() {
+            self.daemons.add(&pod.requests);
+        }
+    }
+
+    /// The share of CPU, and of memory, that is asked for.
+    pub fn shares(&self, allocatable: &Amounts) -> [Option<f64>; 2] {
+        let share = |asked: u64, there: u64| (there > 0).then(|| asked as f64 / there as f64);
+        [share(self.requests.cpu, allocatable.cpu), share(self.requests.memory, allocatable.memory)]
+    }
+}
+
+impl Census {
+    fn count(&mut self, node: &Node, load: Option<&Load>) {
+        self.nodes += 1;
+        self.ready += u32::from(node.is_ready());
+        self.cordoned += u32::from(node.cordoned);
+        self.pressured += u32::from(!node.pressures.is_empty());
+        self.allocatable.add(&node.allocatable);
+        if let Some(version) = node.kubelet {
+            *self.versions.entry(version).or_default() += 1;
+        }
+        if let Some(load) = load {
+            let sum = self.load.get_or_insert_default();
+            sum.pods += load.pods;
+            sum.sandboxed += load.sandboxed;
+            sum.requests.add(&load.requests);
+        }
+    }
+
+    pub fn shares(&self) -> [Option<f64>; 2] {
+        self.load.as_ref().map_or([None, None], |load| load.shares(&self.allocatable))
+    }
+}
+
+impl Workloads {
+    /// With its sums brought up to date, ready to be shared.
+    pub fn counted(mut self) -> Arc<Self> {
+        let (mut whole, mut by_pool) = (Census::default(), BTreeMap::<Name, Census>::new());
+        for node in self.current_nodes() {
+            let load = self.load_of(&node.name);
+            whole.count(node, load.as_ref());
+            if let Some(pool) = &node.pool {
+                by_pool.entry(pool.clone()).or_default().count(node, load.as_ref());
+            }
+        }
+        self.whole = whole;
+        self.by_pool = by_pool;
+        self.into()
+    }
+
+    /// Of a pool, or of the whole cluster. `None` unless the nodes are current.
+    pub fn census(&self, pool: Option<&str>) -> Option<&Census> {
+        static NO_NODES: std::sync::LazyLock<Census> = std::sync::LazyLock::new(Census::default);
+        self.nodes.as_ref().current()?;
+        Some(pool.map_or(&self.whole, |pool| self.by_pool.get(pool).unwrap_or(&NO_NODES)))
+    }
+}

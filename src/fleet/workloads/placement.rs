@@ -1,0 +1,147 @@
+//! The scheduler's rules on where a Pod may go.
+
+use std::fmt;
+
+use super::Name;
+use crate::fleet::Taint;
+use crate::text;
+
+/// Sorted by key. Nodes of one pool share most of the text.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(Vec<(Name, Name)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    pub values: Vec<String>,
+}
+
+/// Any one term will do, and all of a term's requirements must hold. An empty term matches nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Terms(pub Vec<Vec<Requirement>>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Toleration {
+    /// Empty for every key.
+    pub key: String,
+    /// `None` for every value.
+    pub value: Option<String>,
+    /// In GKE's spelling. Empty for every effect.
+    pub effect: String,
+}
+
+/// What a Pod asks of a node, besides room.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Needs {
+    pub selector: Vec<Requirement>,
+    pub affinity: Option<Terms>,
+    pub tolerations: Vec<Toleration>,
+    pub runtime_class: Option<String>,
+    /// Its rules that depend on other Pods, which are not modelled.
+    pub other_rules: Vec<&'static str>,
+}
+
+impl FromIterator<(Name, Name)> for Labels {
+    /// Of two with one key, the later stays.
+    fn from_iter<I: IntoIterator<Item = (Name, Name)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect::<std::collections::BTreeMap<_, _>>().into_iter().collect())
+    }
+}
+
+impl Labels {
+    /// Stands for a node's name, which a term can ask for as a field.
+    pub const NAME_FIELD: &str = "metadata.name";
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok().map(|place| &*self.0[place].1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Name, Name)> {
+        self.0.iter().cloned()
+    }
+}
+
+impl Requirement {
+    pub fn equal(key: &str, value: &str) -> Self {
+        Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
+    }
+
+    pub fn holds(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => order().is_some_and(|order| order.is_gt()),
+            Operator::Lt => order().is_some_and(|order| order.is_lt()),
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, values) = (&self.key, text::join(&self.values, " or "));
+        match self.operator {
+            Operator::In => write!(f, "{key}={values}"),
+            Operator::NotIn => write!(f, "{key} other than {values}"),
+            Operator::Exists => write!(f, "the label {key}"),
+            Operator::DoesNotExist => write!(f, "no label {key}"),
+            Operator::Gt => write!(f, "{key}>{values}"),
+            Operator::Lt => write!(f, "{key}<{values}"),
+        }
+    }
+}
+
+impl Terms {
+    /// If no term holds, the first requirement that fails in the term that comes closest.
+    pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
+        let failing = |term: &Vec<Requirement>| {
+            term.iter().filter(|one| !one.holds(labels)).cloned().collect::<Vec<_>>()
+        };
+        match self.0.iter().filter(|term| !term.is_empty()).map(failing).min_by_key(Vec::len) {
+            Some(closest) => closest.into_iter().next(),
+            None => {
+                Some(Requirement { key: "an empty term".into(), operator: Operator::In, values: Vec::new() })
+            }
+        }
+    }
+}
+
+impl Toleration {
+    fn covers(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && (self.effect.is_empty() || self.effect == taint.effect)
+    }
+}
+
+impl Needs {
+    pub fn wants_gvisor(&self) -> bool {
+        self.runtime_class.as_deref() == Some("gvisor")
+    }
+
+    pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
+        let by_selector = self.selector.iter().find(|one| !one.holds(labels)).cloned();
+        by_selector.or_else(|| self.affinity.as_ref()?.unmet(labels))
+    }
+
+    /// The first taint that keeps the Pod off.
+    pub fn untolerated<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Option<&'a Taint> {
+        let mut hard = taints.into_iter().filter(|taint| !taint.is_preference());
+        hard.find(|taint| !self.tolerations.iter().any(|toleration| toleration.covers(taint)))
+    }
+}

@@ -1,0 +1,108 @@
+//! A Pod, and what is said about it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::{Amounts, Name, Needs};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub namespace: Name,
+    pub name: Name,
+    pub node: Option<Name>,
+    pub phase: Phase,
+    /// What kubectl would show in place of the phase, such as `Unschedulable` or `CrashLoopBackOff`.
+    pub reason: Option<Name>,
+    pub owner: Option<Owner>,
+    pub created: Option<Timestamp>,
+    pub is_ready: bool,
+    pub restarts: u32,
+    pub is_sandboxed: bool,
+    /// As the scheduler counts them.
+    pub requests: Amounts,
+    /// Only while it waits for a node.
+    pub unplaced: Option<Box<Unplaced>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[default]
+    Unknown,
+}
+
+/// The workload that a Pod belongs to. For a Deployment's Pod that is the Deployment, not its ReplicaSet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub kind: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unplaced {
+    pub needs: Needs,
+    pub claims: Vec<Claim>,
+    /// The scheduler has tried, and found no node. Otherwise it is gated, or has not had its turn.
+    pub is_refused: bool,
+    pub scheduler_says: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claim {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+/// Its text is anyone's who can write to the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
+    pub reason: Name,
+    pub message: String,
+    pub is_warning: bool,
+    pub count: u32,
+    pub at: Option<Timestamp>,
+}
+
+impl Pod {
+    /// A finished Pod holds nothing. A terminating one still does.
+    pub fn holds_room(&self) -> bool {
+        !matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn workload_name(&self) -> &str {
+        self.owner.as_ref().map_or(&self.name, |owner| &owner.name)
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        self.phase != Phase::Succeeded && (self.phase != Phase::Running || !self.is_ready)
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl Event {
+    pub const AUTOSCALER_REASONS: [&str; 2] = ["NotTriggerScaleUp", "TriggeredScaleUp"];
+
+    pub fn is_about(&self, pod: &Pod) -> bool {
+        self.name == pod.name && self.namespace == pod.namespace && &*self.kind == "Pod"
+    }
+
+    pub fn is_autoscalers(&self) -> bool {
+        Self::AUTOSCALER_REASONS.contains(&&*self.reason) || &*self.reason == "FailedScaleUp"
+    }
+}

@@ -1,0 +1,308 @@
+//! Whether one pool could take a pending Pod and, if not, the first thing that stops it.
+
+use std::fmt;
+
+use super::{Amounts, Labels, Name, Needs, Node, Pod, Requirement, Terms, Wanted, Workloads};
+use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, SANDBOX_KEYS, Sandbox, Shortage, Taint};
+use crate::text::{self, count};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prospect {
+    pub pool: PoolId,
+    pub obstacle: Obstacle,
+    /// How many such Pods a new node would take, where a live one shows its size.
+    pub pods_a_node: Option<u64>,
+}
+
+/// It reads on from the pool's name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Nothing that is modelled stops it.
+    HasRoom,
+    Shortage(Shortage),
+    CanGrow,
+    AtMaximum {
+        limits: Limits,
+        only_in: Vec<Location>,
+        out_of_service: usize,
+    },
+    Fixed {
+        out_of_service: usize,
+    },
+    SizeUnknown,
+    /// The pool has no node to look at, and GKE may or may not give its nodes this label.
+    MayLack(Requirement),
+    TooLarge {
+        resource: Wanted,
+        asked: u64,
+        room: u64,
+    },
+    Volume(Requirement),
+    Taint(Taint),
+    Selector(Requirement),
+    NoSandbox,
+}
+
+impl Obstacle {
+    /// How far the pool is from taking the Pod.
+    pub(super) fn distance(&self) -> u8 {
+        match self {
+            Self::HasRoom => 0,
+            Self::CanGrow => 1,
+            Self::Shortage(_) => 2,
+            Self::AtMaximum { .. } => 3,
+            Self::Fixed { .. } => 4,
+            Self::SizeUnknown => 5,
+            Self::MayLack(_) => 6,
+            Self::TooLarge { .. } => 7,
+            Self::Volume(_) => 8,
+            Self::Taint(_) => 9,
+            Self::Selector(_) => 10,
+            Self::NoSandbox => 11,
+        }
+    }
+
+    /// Whether a node of this pool could take the Pod, given room.
+    pub fn suits(&self) -> bool {
+        self.distance() <= Self::SizeUnknown.distance()
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let besides = |nodes: usize| match nodes {
+            0 => String::new(),
+            _ => format!(", with {} cordoned or unwell", count(nodes, "node")),
+        };
+        match self {
+            Self::HasRoom => {
+                write!(f, "has room for it, so another rule holds it back, or it is about to be placed")
+            }
+            Self::CanGrow => write!(f, "suits it, and the autoscaler can add a node"),
+            Self::Shortage(shortage) => {
+                write!(f, "can't get nodes. {}", shortage.to_string().trim_end_matches('.'))
+            }
+            Self::AtMaximum { limits, only_in, out_of_service } => {
+                let place = if only_in.is_empty() {
+                    String::new()
+                } else {
+                    format!(" in {}", text::join(only_in, ", "))
+                };
+                write!(f, "is at its maximum{place} ({limits}){}", besides(*out_of_service))
+            }
+            Self::Fixed { out_of_service } => {
+                write!(f, "suits it, but doesn't autoscale{}", besides(*out_of_service))
+            }
+            Self::SizeUnknown => write!(f, "suits it, but its size can't be read"),
+            Self::MayLack(requirement) => write!(f, "has no node to show whether it has {requirement}"),
+            Self::TooLarge { resource, room: 0, .. } => write!(f, "has no {resource}"),
+            Self::TooLarge { resource, asked, room } => {
+                write!(
+                    f,
+                    "is too small: it asks for {}, and a node has {}",
+                    resource.show(*asked),
+                    resource.show(*room)
+                )
+            }
+            Self::Volume(requirement) => write!(f, "can't reach its volume, which needs {requirement}"),
+            Self::Taint(taint) => write!(f, "has the taint {taint}"),
+            Self::Selector(requirement) => write!(f, "doesn't match its selector, {requirement}"),
+            Self::NoSandbox => write!(f, "has no gVisor"),
+        }
+    }
+}
+
+/// A pending Pod, in its cluster.
+pub(super) struct Seeker<'a> {
+    view: &'a ClusterView,
+    workloads: &'a Workloads,
+    requests: &'a Amounts,
+    needs: &'a Needs,
+    volumes: Vec<&'a Terms>,
+}
+
+/// A node that a pool has, or would get in one zone.
+struct Candidate<'a> {
+    labels: Labels,
+    zone: Option<Location>,
+    node: Option<&'a Node>,
+}
+
+impl<'a> Seeker<'a> {
+    pub fn new(view: &'a ClusterView, workloads: &'a Workloads, pod: &'a Pod) -> Option<Self> {
+        let unplaced = pod.unplaced.as_deref()?;
+        let volumes = unplaced.claims.iter().filter_map(|claim| workloads.volumes.get(claim)).collect();
+        Some(Self { view, workloads, requests: &pod.requests, needs: &unplaced.needs, volumes })
+    }
+
+    pub fn prospect(&self, pool: &'a Pool) -> Prospect {
+        let nodes: Vec<&Node> = self.workloads.nodes_of(&pool.id.name).map(|node| &**node).collect();
+        let obstacle = match self.suitable(pool, &nodes) {
+            Ok(candidates) => self.want_of_room(pool, &candidates),
+            Err(obstacle) => obstacle,
+        };
+        let pods_a_node = self.live_room(&nodes).and_then(|room| {
+            let by_requests = self.requests.iter().map(|(resource, asked)| room.get(&resource) / asked);
+            by_requests.chain([room.get(&Wanted::named("pods"))]).min()
+        });
+        Prospect { pool: pool.id.clone(), obstacle, pods_a_node }
+    }
+
+    /// The pool's present and possible nodes that could take the Pod if they were empty.
+    fn suitable(&self, pool: &Pool, nodes: &[&'a Node]) -> Result<Vec<Candidate<'a>>, Obstacle> {
+        if self.needs.wants_gvisor() && pool.sandbox() != Some(Sandbox::Gvisor) {
+            return Err(Obstacle::NoSandbox);
+        }
+        let selected =
+            keep(candidates(pool, nodes), |one| self.needs.unmet(&one.labels)).map_err(|unmet| {
+                let is_gkes = ["cloud.google.com/", "gke.io/", "kubernetes.io/"]
+                    .iter()
+                    .any(|part| unmet.key.contains(part));
+                let is_unseen = nodes.is_empty() && is_gkes && !is_foreseen(&unmet.key);
+                if is_unseen { Obstacle::MayLack(unmet) } else { Obstacle::Selector(unmet) }
+            })?;
+        let of_pool = self.taints_of(pool);
+        let untolerated = |one: &Candidate| match one.node {
+            Some(node) => self.needs.untolerated(node.lasting_taints()).cloned(),
+            None => self.needs.untolerated(&of_pool).cloned(),
+        };
+        let tolerated = keep(selected, untolerated).map_err(Obstacle::Taint)?;
+        let out_of_reach = |one: &Candidate| self.volumes.iter().find_map(|terms| terms.unmet(&one.labels));
+        let in_reach = keep(tolerated, out_of_reach).map_err(Obstacle::Volume)?;
+        self.too_large(pool, nodes).map_or(Ok(in_reach), Err)
+    }
+
+    fn taints_of(&self, pool: &Pool) -> Vec<Taint> {
+        let from_gke = pool.taints_from_gke(self.view.cluster.pools.iter().map(|other| &**other));
+        let sandbox = pool.sandbox().map(|sandbox| Taint::no_schedule(&sandbox_key(), &sandbox.to_string()));
+        pool.taints().into_iter().chain(from_gke).chain(sandbox).collect()
+    }
+
+    /// The most that any of the nodes has, less what its DaemonSets take.
+    fn live_room(&self, nodes: &[&Node]) -> Option<Amounts> {
+        let of_node = |node: &&Node| {
+            node.allocatable.less(&self.workloads.load_of(&node.name).unwrap_or_default().daemons)
+        };
+        nodes.iter().map(of_node).reduce(|mut most, one| {
+            most.raise_to(&one);
+            most
+        })
+    }
+
+    fn too_large(&self, pool: &Pool, nodes: &[&Node]) -> Option<Obstacle> {
+        let room = self.live_room(nodes).unwrap_or_else(|| self.foreseen_room(pool));
+        let resource = self.requests.beyond(&room)?;
+        Some(Obstacle::TooLarge { asked: self.requests.get(&resource), room: room.get(&resource), resource })
+    }
+
+    /// What can't be foreseen counts as enough.
+    fn foreseen_room(&self, pool: &Pool) -> Amounts {
+        let mut room = self.requests.clone();
+        if let Some((cpu, memory)) = pool.machine().and_then(|machine| machine.allocatable()) {
+            room.cpu = cpu;
+            room.memory = memory;
+        }
+        if !pool.has_gpus() {
+            room.set(Wanted::named("nvidia.com/gpu"), 0);
+        }
+        room
+    }
+
+    fn want_of_room(&self, pool: &Pool, candidates: &[Candidate]) -> Obstacle {
+        let (open, closed): (Vec<&Node>, Vec<&Node>) =
+            candidates.iter().filter_map(|one| one.node).partition(|node| {
+                node.is_ready() && !node.cordoned && self.needs.untolerated(&node.taints).is_none()
+            });
+        if open.iter().any(|node| self.fits_on(node)) {
+            return Obstacle::HasRoom;
+        }
+        let out_of_service = closed.len();
+        let zones: Vec<Location> =
+            candidates.iter().filter(|one| one.node.is_none()).filter_map(|one| one.zone.clone()).collect();
+        let shortage = pool.shortages().into_iter().next().map(Obstacle::Shortage);
+        if let Some(shortage) = shortage.clone().filter(|_| pool.size.is_short()) {
+            return shortage;
+        }
+        // A new node is no use to a Pod that only a present one suits.
+        let Some(limits) = pool.limits().filter(|_| !zones.is_empty()) else {
+            return Obstacle::Fixed { out_of_service };
+        };
+        match pool.zones_at_maximum() {
+            None => Obstacle::SizeUnknown,
+            Some(full) if zones.iter().all(|zone| full.contains(zone)) => {
+                let only_in = if full.len() < pool.zones().len() { zones } else { Vec::new() };
+                Obstacle::AtMaximum { limits, only_in, out_of_service }
+            }
+            // The autoscaler takes back a target that it could not reach.
+            Some(_) => shortage.unwrap_or(Obstacle::CanGrow),
+        }
+    }
+
+    /// Never on a guess: without current usage, no node is said to have room.
+    fn fits_on(&self, node: &Node) -> bool {
+        let Some(load) = self.workloads.usage.as_ref().current().and(self.workloads.load_of(&node.name))
+        else {
+            return false;
+        };
+        u64::from(load.pods) < node.allocatable.get(&Wanted::named("pods"))
+            && self.requests.beyond(&node.allocatable.less(&load.requests)).is_none()
+    }
+}
+
+/// Those with no objection or, if that leaves none, the first objection.
+fn keep<T, E>(all: Vec<T>, objection: impl Fn(&T) -> Option<E>) -> Result<Vec<T>, E> {
+    let first = all.first().and_then(&objection);
+    let kept: Vec<T> = all.into_iter().filter(|one| objection(one).is_none()).collect();
+    match first {
+        Some(objection) if kept.is_empty() => Err(objection),
+        _ => Ok(kept),
+    }
+}
+
+fn candidates<'a>(pool: &Pool, nodes: &[&'a Node]) -> Vec<Candidate<'a>> {
+    let is_one_nodes = |key: &str| key == Labels::NAME_FIELD || key == "kubernetes.io/hostname";
+    let shared =
+        nodes.first().into_iter().flat_map(|node| node.labels.iter()).filter(|(key, _)| !is_one_nodes(key));
+    // A live node knows better than what is foreseen.
+    let shared: Vec<(Name, Name)> = foreseen_labels(pool).chain(shared).collect();
+    let new = pool.zones().into_iter().map(|zone| {
+        let placed = ZONE_LABELS.map(|key| (key.into(), zone.as_str().into()));
+        Candidate { labels: shared.iter().cloned().chain(placed).collect(), zone: Some(zone), node: None }
+    });
+    let present =
+        nodes.iter().map(|node| Candidate { labels: node.labels.clone(), zone: None, node: Some(*node) });
+    new.chain(present).collect()
+}
+
+const ZONE_LABELS: [&str; 3] =
+    [Node::ZONE_LABEL, "topology.gke.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+
+type Foresee = fn(&Pool) -> Option<String>;
+
+/// The labels that GKE is known to give a pool's nodes.
+const FORESEEN: [(&str, Foresee); 8] = [
+    (Node::POOL_LABEL, |pool| Some(pool.id.name.to_string())),
+    ("node.kubernetes.io/instance-type", |pool| Some(pool.machine()?.to_string())),
+    ("cloud.google.com/machine-family", |pool| Some(pool.machine()?.series().into())),
+    ("kubernetes.io/os", |pool| Some(if pool.is_windows() { "windows" } else { "linux" }.into())),
+    ("kubernetes.io/arch", |pool| Some(if pool.machine()?.is_arm() { "arm64" } else { "amd64" }.into())),
+    ("cloud.google.com/gke-spot", |pool| pool.document.flag("config.spot").then(|| "true".into())),
+    ("cloud.google.com/gke-accelerator", |pool| pool.gpus().into_iter().next()),
+    ("sandbox.gke.io/runtime", |pool| Some(pool.sandbox()?.to_string())),
+];
+
+fn sandbox_key() -> String {
+    format!("{SANDBOX_KEYS}runtime")
+}
+
+fn is_foreseen(key: &str) -> bool {
+    ZONE_LABELS.contains(&key) || FORESEEN.iter().any(|(known, _)| *known == key)
+}
+
+fn foreseen_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
+    let own = pool
+        .document
+        .entries("config.labels")
+        .map(|(key, value)| (key.into(), crate::fleet::plain(&value).into()));
+    own.chain(FORESEEN.iter().filter_map(|(key, foresee)| Some(((*key).into(), foresee(pool)?.into()))))
+}

@@ -1,0 +1,191 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::change::{Change, Count};
+use crate::testing::{EVERYTHING_INSIDE, Rig, refused_pod};
+
+#[test]
+fn quantities_are_read_as_the_scheduler_reads_them() {
+    let cases = [
+        ("cpu", "100m", 100),
+        ("cpu", "0.1", 100),
+        ("cpu", "1.1", 1100),
+        ("cpu", "2", 2000),
+        ("cpu", "1500u", 2),
+        ("memory", "1181116006400m", 1_181_116_007),
+        ("memory", "1.5Gi", 3 << 29),
+        ("memory", "129e6", 129_000_000),
+        ("memory", "129E6", 129_000_000),
+        ("memory", "1k", 1000),
+    ];
+    for (name, text, amount) in cases {
+        assert_eq!(Amounts::parse([(name, text)]).unwrap().get(&Wanted::named(name)), amount, "{text}");
+    }
+    for text in ["", "lots", "-1", "NaN", "inf", "1GB"] {
+        assert_eq!(Amounts::parse([("memory", text)]), None, "{text}");
+    }
+}
+
+/// It fills every node of the pool `web`, as many as there are.
+fn filler(replicas: u32) -> Value {
+    json!({"name": "filler", "replicas": replicas, "cpu": 3900, "pool": "web"})
+}
+
+fn asking(requests: Value) -> Value {
+    json!({"containers": [{"name": "main", "resources": {"requests": requests}}]})
+}
+
+fn requiring(terms: Value) -> Value {
+    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
+}
+
+/// A cluster whose one pool, `web`, has a node of four cores in each zone and a merge patch over that.
+async fn rig(patch: Value, inside: Value) -> Rig {
+    let mut web = json!({"name": "web", "machine": "n2-standard-4", "nodes": [1, 1, 1]});
+    json_patch::merge(&mut web, &patch);
+    Rig::with_inside(json!({"pools": [web]}), inside).await
+}
+
+async fn groups(rig: &Rig) -> Vec<PendingGroup> {
+    let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
+    cluster.workloads().unwrap().pending_groups(&cluster)
+}
+
+async fn answer(rig: &Rig) -> (String, Option<Remedy>) {
+    let [group] = &groups(rig).await[..] else { panic!("one workload is pending") };
+    (group.why(), group.remedy().map(|(_, remedy)| remedy))
+}
+
+#[tokio::test]
+async fn each_thing_that_stops_a_pool_is_named_with_its_remedy() {
+    let tainted =
+        json!({"with": {"config": {"taints": [{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]}}});
+    let tolerating = |toleration: Value| json!({"tolerations": [toleration]});
+    let zone = |operator: &str| json!([{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": operator, "values": ["us-east1-f"]}]}]);
+    let (empty, none) = (json!({"nodes": [0, 0, 0], "autoscale": [0, 3]}), json!({}));
+    let fixed = ("web suits it, but doesn't autoscale. About 1 more node would", Some(Remedy::Resize));
+    let cases = [
+        (
+            json!({"autoscale": [0, 1]}),
+            none.clone(),
+            ("web is at its maximum (0–1 per zone). About 1 more", Some(Remedy::RaiseMaximum)),
+        ),
+        (json!({"autoscale": [0, 2]}), none.clone(), ("the autoscaler can add a node", None)),
+        (none.clone(), none.clone(), fixed),
+        (tainted.clone(), none.clone(), ("web has the taint team=db:NoSchedule", None)),
+        (tainted.clone(), tolerating(json!({"key": "team", "value": "web"})), ("has the taint", None)),
+        (
+            tainted.clone(),
+            tolerating(json!({"key": "team", "value": "db", "effect": "NoExecute"})),
+            ("has the taint", None),
+        ),
+        (tainted.clone(), tolerating(json!({"key": "team", "value": "db"})), fixed),
+        (tainted, tolerating(json!({"operator": "Exists"})), fixed),
+        (
+            none.clone(),
+            json!({"nodeSelector": {"disk": "ssd"}}),
+            ("doesn't match its selector, disk=ssd", None),
+        ),
+        (none.clone(), requiring(zone("In")), ("topology.kubernetes.io/zone=us-east1-f", None)),
+        (none.clone(), requiring(zone("NotIn")), fixed),
+        (none.clone(), requiring(json!([{}])), ("doesn't match its selector", None)),
+        (
+            none.clone(),
+            asking(json!({"cpu": "4"})),
+            ("it asks for 4 CPU, and a node has 3.92 CPU", Some(Remedy::OtherMachines)),
+        ),
+        (
+            none.clone(),
+            asking(json!({"nvidia.com/gpu": "1"})),
+            ("has no nvidia.com/gpu", Some(Remedy::OtherMachines)),
+        ),
+        (
+            none.clone(),
+            json!({"runtimeClassName": "gvisor"}),
+            ("no pool has that", Some(Remedy::SandboxPool)),
+        ),
+        (json!({"sandbox": true}), none.clone(), ("has the taint sandbox.gke.io/runtime=gvisor", None)),
+        (empty.clone(), none.clone(), ("the autoscaler can add a node", None)),
+        (empty.clone(), asking(json!({"memory": "17Gi"})), ("is too small", Some(Remedy::OtherMachines))),
+        (
+            empty,
+            json!({"nodeSelector": {"cloud.google.com/gke-local-ssd": "true"}}),
+            ("has no node to show whether", None),
+        ),
+    ];
+    for (pool, spec, (words, remedy)) in cases {
+        let nodes = if pool["nodes"].is_null() { 3 } else { 0 };
+        let rig =
+            rig(pool, json!({"workloads": [filler(nodes)], "objects": [refused_pod("late", spec.clone())]}))
+                .await;
+        let (why, found) = answer(&rig).await;
+        assert!(why.contains(words) && found == remedy, "{spec}: {why} {found:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_zonal_volume_rules_out_a_pool_elsewhere_and_makes_only_its_own_zones_maximum_count() {
+    let objects = |zone: &str| {
+        let terms = json!([{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]}]);
+        json!([
+            refused_pod("db", json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})),
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": "default", "name": "data"}, "spec": {"volumeName": "disk"}},
+            {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}},
+        ])
+    };
+    let cases = [
+        ("us-east1-f", "can't reach its volume"),
+        ("us-east1-b", "at its maximum in us-east1-b"),
+        ("us-east1-c", "can add a node"),
+    ];
+    for (zone, words) in cases {
+        let rig = rig(
+            json!({"nodes": [2, 1, 1], "autoscale": [0, 2]}),
+            json!({"workloads": [filler(4)], "objects": objects(zone)}),
+        )
+        .await;
+        let (why, _) = answer(&rig).await;
+        assert!(why.contains(words), "{why}");
+    }
+}
+
+#[tokio::test]
+async fn a_stockout_is_named_in_place_of_the_pools_size() {
+    let rig = rig(json!({}), json!({"workloads": [filler(6)]})).await;
+    rig.let_time_run(10);
+    rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    rig.send(rig.plan("web", &Change::Resize(Count::PerZone(2))).await, true).await;
+    let (why, remedy) = answer(&rig).await;
+    assert!(why.contains("Stockout: us-east1-c") && remedy == Some(Remedy::OtherMachines), "{why}");
+}
+
+#[tokio::test]
+async fn room_is_claimed_only_on_a_well_node_and_never_without_its_pods() {
+    let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]});
+    let mut inside = json!({"objects": [refused_pod("late", spread)]});
+    let rig = rig(json!({"nodes": [1]}), inside.clone()).await;
+    let [group] = &groups(&rig).await[..] else { panic!("one workload is pending") };
+    assert!(group.why().contains("has room for it, so another rule"));
+    assert_eq!((group.other_rules(), group.remedy()), (&["topology spread"][..], None));
+
+    let rows = crate::connection::Inquiry::Survey { reach: crate::connection::Reach::Rows, kubelets: false };
+    let cluster = rig.look_into("c", rows).await;
+    assert!(!cluster.workloads().unwrap().pending_groups(&cluster)[0].why().contains("has room"));
+
+    inside["nodes"] = json!([{"pool": "web", "state": "cordoned"}]);
+    rig.refit(inside);
+    assert!(answer(&rig).await.0.ends_with("with 1 node cordoned or unwell."));
+}
+
+#[tokio::test]
+async fn pods_are_grouped_by_workload_and_a_gated_one_is_not_blamed_on_a_pool() {
+    let mut gated = refused_pod("held", json!({}));
+    gated["status"]["conditions"][0]["reason"] = json!("SchedulingGated");
+    let rig = rig(json!({"autoscale": [0, 1]}), json!({"workloads": [filler(8)], "objects": [gated]})).await;
+    let [full, held] = &groups(&rig).await[..] else { panic!("two workloads are pending") };
+    assert_eq!((full.workload().as_str(), full.pods.len()), ("Deployment/filler", 5));
+    assert!(full.why().ends_with("About 5 more nodes would make room."));
+    assert!(full.scheduler_says().unwrap().contains("3 Insufficient cpu"));
+    assert!(full.autoscaler_says.as_ref().unwrap().message.contains("max node group size reached"));
+    assert_eq!((held.why().as_str(), held.remedy()), ("A scheduling gate holds it back.", None));
+}

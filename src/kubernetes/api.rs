@@ -1,0 +1,134 @@
+//! Requests to one cluster.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Response, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::trouble::{Trouble, root_cause};
+use crate::files::off_thread;
+use crate::fleet::{ClusterId, Entrance, Problem};
+use crate::gcp::Login;
+use crate::text;
+
+const LARGEST_REPLY: usize = 128 << 20;
+const LARGEST_ERROR: usize = 64 << 10;
+const TRIES_WHEN_THROTTLED: u32 = 4;
+
+#[derive(Clone)]
+pub struct Api {
+    pub entrance: Entrance,
+    pub(super) client: kube::Client,
+    /// Absent where a kubeconfig brings its own credentials.
+    pub(super) login: Option<Login>,
+    pub(super) cluster: ClusterId,
+    pub(super) host: String,
+    pub(super) timeout: Duration,
+}
+
+impl Api {
+    /// Where it was reached.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub(super) fn explain(&self, what: &'static str) -> impl Fn(Trouble) -> Problem {
+        move |trouble| trouble.explain(&self.cluster, what)
+    }
+
+    /// The cheapest request that shows whether the cluster answers, and lets us in.
+    pub(super) async fn greet(&self) -> Result<(), Trouble> {
+        match self.get("/api/v1/nodes?limit=1").await {
+            Err(Trouble::TimedOut) => {
+                Err(Trouble::Unreachable { host: self.host.clone(), why: "no answer".into() })
+            }
+            answer => answer.map(drop),
+        }
+    }
+
+    /// The whole body, within the timeout.
+    pub(super) async fn get(&self, path: &str) -> Result<Bytes, Trouble> {
+        let deadline = Instant::now() + self.timeout;
+        let body = self.open(path, deadline).await?.into_body();
+        let read = timeout_at(deadline, Limited::new(body, LARGEST_REPLY).collect()).await;
+        match read.map_err(|_| Trouble::TimedOut)? {
+            Ok(collected) => Ok(collected.to_bytes()),
+            Err(error) if error.is::<LengthLimitError>() => Err(Trouble::TooLarge("128 MiB")),
+            Err(_) => Err(Trouble::CutShort),
+        }
+    }
+
+    pub(super) async fn object<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+    ) -> Result<T, Trouble> {
+        let bytes = self.get(path).await?;
+        off_thread(move || serde_json::from_slice(&bytes).map_err(|_| Trouble::Undecodable)).await
+    }
+
+    /// A successful response. A 429 is waited out for as long as it asks, if that fits before the deadline.
+    pub(super) async fn open(&self, path: &str, deadline: Instant) -> Result<Response<Body>, Trouble> {
+        let mut tries = 1;
+        loop {
+            let answer = timeout_at(deadline, self.send(path)).await.map_err(|_| Trouble::TimedOut)?;
+            let Err(Trouble::Throttled { again_after }) = answer else { return answer };
+            let pause = again_after.unwrap_or(Duration::from_secs(1));
+            if tries == TRIES_WHEN_THROTTLED || Instant::now() + pause >= deadline {
+                return answer;
+            }
+            sleep(pause).await;
+            tries += 1;
+        }
+    }
+
+    async fn send(&self, path: &str) -> Result<Response<Body>, Trouble> {
+        let mut request = http::Request::get(path)
+            .header(ACCEPT, "application/json, */*")
+            .header(USER_AGENT, concat!("fleetglass/", env!("CARGO_PKG_VERSION")));
+        if let Some(login) = &self.login {
+            let token = login.token_now().await.map_err(Trouble::Login)?;
+            let mut bearer =
+                HeaderValue::from_str(&format!("Bearer {token}")).map_err(|_| Trouble::Unauthorised)?;
+            bearer.set_sensitive(true);
+            request = request.header(AUTHORIZATION, bearer);
+        }
+        let request = request.body(Body::empty()).map_err(|_| Trouble::BadAddress)?;
+        let response = self.client.send(request).await.map_err(|error| match error {
+            kube::Error::Auth(_) => Trouble::setup(&error),
+            _ => Trouble::Unreachable { host: self.host.clone(), why: root_cause(&error) },
+        })?;
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    }
+}
+
+async fn refusal(response: Response<Body>) -> Trouble {
+    const LONGEST_PAUSE: u64 = 3600;
+    let seconds =
+        response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    match response.status() {
+        StatusCode::UNAUTHORIZED => Trouble::Unauthorised,
+        StatusCode::FORBIDDEN => Trouble::Forbidden,
+        StatusCode::NOT_FOUND => Trouble::NotFound,
+        StatusCode::GONE => Trouble::Expired,
+        StatusCode::TOO_MANY_REQUESTS => Trouble::Throttled {
+            again_after: seconds.map(|seconds| Duration::from_secs(seconds.min(LONGEST_PAUSE))),
+        },
+        status => {
+            let body = Limited::new(response.into_body(), LARGEST_ERROR)
+                .collect()
+                .await
+                .unwrap_or_default()
+                .to_bytes();
+            // It is a Status object, or plain text.
+            let status_object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+            let plain = String::from_utf8_lossy(&body);
+            let said = text::hearsay(status_object["message"].as_str().unwrap_or(&plain));
+            Trouble::Refused { status: status.as_u16(), said }
+        }
+    }
+}

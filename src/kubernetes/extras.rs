@@ -1,0 +1,136 @@
+//! What is read only for the cluster in view, or on request.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::api::ListParams;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::summary::{Names, Summary};
+use super::trouble::Trouble;
+use crate::files::off_thread;
+use crate::fleet::Problem;
+use crate::fleet::workloads::{Claim, DeprecatedApi, Event, Kubelet, Terms};
+
+pub const KUBELET: &str = "running kubelet settings";
+pub const METRICS: &str = "metrics";
+const CONNECTOR: &str = "/apis/container.cnrm.cloud.google.com/v1beta1";
+/// Of each kind of event. A cluster in trouble can have any number.
+const EVENT_PAGES: usize = 10;
+
+/// A name from the cluster, as one segment of a path.
+pub fn segment(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("..", "%2E%2E")
+}
+
+/// One of Config Connector's objects, with only what a manifest would say.
+pub struct Manifest(Value);
+
+impl Summary for Manifest {
+    type Object = Value;
+    const PATH: &'static str = CONNECTOR;
+    const WHAT: &'static str = "Config Connector objects";
+
+    fn of(mut object: Value, _: &mut Names) -> Option<Self> {
+        let mut spec = object.get_mut("spec")?.take();
+        if let Some(Value::Object(auth)) = spec.get_mut("masterAuth") {
+            auth.retain(|key, _| key == "clientCertificateConfig");
+        }
+        let metadata = object.get("metadata")?;
+        let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.retain(|key, _| {
+            key.starts_with("cnrm.cloud.google.com/") && !key.ends_with("unreadable-fields")
+        });
+        let metadata = json!({
+            "name": metadata["name"], "namespace": metadata["namespace"], "labels": metadata["labels"], "annotations": annotations,
+        });
+        Some(Self(
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": spec}),
+        ))
+    }
+}
+
+impl Api {
+    /// Warnings and the autoscaler's decisions, newest first.
+    pub async fn events(&self) -> Result<Vec<Event>, Problem> {
+        let of_autoscaler = Event::AUTOSCALER_REASONS.map(|reason| format!("reason={reason},type=Normal"));
+        let mut events = Vec::new();
+        for fields in ["type=Warning".to_owned()].into_iter().chain(of_autoscaler) {
+            let list =
+                self.list_at::<Event>(Event::PATH, ListParams::default().fields(&fields), EVENT_PAGES).await;
+            events
+                .extend(list.map_err(self.explain(Event::WHAT))?.items.into_iter().map(Arc::unwrap_or_clone));
+        }
+        events.sort_by_key(|event| std::cmp::Reverse(event.at));
+        Ok(events)
+    }
+
+    /// Where a claim's volume can be attached. `None` if it is not bound yet, or not tied to any place.
+    pub async fn volume_place(&self, claim: &Claim) -> Option<Terms> {
+        let path = format!(
+            "/api/v1/namespaces/{}/persistentvolumeclaims/{}",
+            segment(&claim.namespace),
+            segment(&claim.name)
+        );
+        let volume = self.object::<PersistentVolumeClaim>(&path).await.ok()?.spec?.volume_name?;
+        let volume: PersistentVolume =
+            self.object(&format!("/api/v1/persistentvolumes/{}", segment(&volume))).await.ok()?;
+        Some(super::pods::terms(&volume.spec?.node_affinity?.required?))
+    }
+
+    /// Those that this replica of the API server has been asked for since it started.
+    pub async fn deprecated_apis(&self) -> Result<Vec<DeprecatedApi>, Problem> {
+        let metrics = self.get("/metrics").await.map_err(self.explain(METRICS))?;
+        let parse = move || {
+            String::from_utf8_lossy(&metrics).lines().filter_map(deprecated_api).collect::<BTreeSet<_>>()
+        };
+        Ok(off_thread(parse).await.into_iter().collect())
+    }
+
+    pub async fn kubelet(&self, node: &str) -> Result<Kubelet, Problem> {
+        let read = self.object::<Value>(&format!("/api/v1/nodes/{}/proxy/configz", segment(node))).await;
+        // An answer without the configuration would read as a closed port.
+        let running =
+            |answer: Value| answer.get("kubeletconfig").filter(|one| one.is_object()).map(Kubelet::new);
+        read.and_then(|answer| running(answer).ok_or(Trouble::Undecodable)).map_err(self.explain(KUBELET))
+    }
+
+    /// Anyone may ask this, while the objects themselves are forbidden to a viewer whether or not they exist.
+    pub async fn has_connector(&self) -> Result<bool, Problem> {
+        match self.get(CONNECTOR).await {
+            Ok(_) => Ok(true),
+            Err(Trouble::NotFound) => Ok(false),
+            Err(trouble) => Err(self.explain(Manifest::WHAT)(trouble)),
+        }
+    }
+
+    /// Its ContainerCluster and ContainerNodePool objects, which may describe any cluster.
+    pub async fn connector_objects(&self) -> Result<Vec<Value>, Problem> {
+        if !self.has_connector().await? {
+            return Err(self.explain(Manifest::WHAT)(Trouble::NoConnector));
+        }
+        let mut objects = Vec::new();
+        for kind in ["containerclusters", "containernodepools"] {
+            let listed =
+                self.list_all_at::<Manifest>(&format!("{CONNECTOR}/{kind}"), ListParams::default()).await;
+            objects.extend(
+                listed.map_err(self.explain(Manifest::WHAT))?.iter().map(|manifest| manifest.0.clone()),
+            );
+        }
+        Ok(objects)
+    }
+}
+
+fn deprecated_api(line: &str) -> Option<DeprecatedApi> {
+    let (labels, value) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
+    let label = |name: &str| {
+        labels.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+    };
+    let group =
+        label("group").filter(|group| !group.is_empty()).map(|group| format!(".{group}")).unwrap_or_default();
+    let api = format!("{}{group}/{}", label("resource")?, label("version")?);
+    let removed_in = label("removed_release").and_then(|minor| minor.parse().ok());
+    (value.trim() != "0").then(|| DeprecatedApi { removed_in, api: crate::text::excerpt(&api) })
+}

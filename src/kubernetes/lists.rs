@@ -1,0 +1,236 @@
+//! Lists, a page at a time, and watches that keep them up to date.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta};
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use super::api::Api;
+use super::summary::{Names, Summary};
+use super::trouble::Trouble;
+use crate::files::off_thread;
+use crate::fleet::Problem;
+use crate::fleet::workloads::Name;
+
+const PAGE: u32 = 500;
+/// A million objects, which is several times what a cluster can hold.
+const MOST_PAGES: usize = 2000;
+const TRIES_WHEN_EXPIRED: usize = 3;
+const WATCH_SECONDS: u32 = 280;
+const LONGEST_LINE: usize = 8 << 20;
+/// The least time between two watches, however soon the first has ended.
+const WATCH_AGAIN: Duration = Duration::from_secs(1);
+
+/// Summaries, as of one version of the cluster's state.
+pub struct List<T> {
+    pub items: Vec<Arc<T>>,
+    version: String,
+}
+
+/// A list that a watch keeps up to date, by namespace and name.
+pub struct Watched<T> {
+    state: Mutex<(BTreeMap<(Name, Name), Arc<T>>, bool)>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(default)]
+    metadata: ListMeta,
+    /// It must be there: an object without it is no empty list.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct WatchLine<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// What a watch needs of any object, a bookmark or an error.
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(default)]
+    metadata: ObjectMeta,
+    code: Option<u16>,
+}
+
+fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Trouble> {
+    serde_json::from_slice(json).map_err(|_| Trouble::Undecodable)
+}
+
+/// One object at a time is decoded in full, and dropped.
+fn summarise<T: Summary>(object: &RawValue, names: &mut Names) -> Result<Arc<T>, Trouble> {
+    T::of(decode(object.get().as_bytes())?, names).map(Arc::new).ok_or(Trouble::Undecodable)
+}
+
+impl Api {
+    /// `fields` is a field selector, or empty.
+    pub async fn list<T: Summary>(&self, fields: &str) -> Result<List<T>, Problem> {
+        self.list_at(T::PATH, ListParams::default().fields(fields), MOST_PAGES)
+            .await
+            .map_err(self.explain(T::WHAT))
+    }
+
+    /// With fewer than [`MOST_PAGES`], the rest of a longer list is left unread. Otherwise that is an error.
+    pub(super) async fn list_at<T: Summary>(
+        &self,
+        path: &str,
+        params: ListParams,
+        pages: usize,
+    ) -> Result<List<T>, Trouble> {
+        for _ in 1..TRIES_WHEN_EXPIRED {
+            match self.read_pages(path, params.clone(), pages).await {
+                Err(Trouble::Expired) => {}
+                read => return read,
+            }
+        }
+        self.read_pages(path, params, pages).await
+    }
+
+    pub(super) async fn list_all_at<T: Summary>(
+        &self,
+        path: &str,
+        params: ListParams,
+    ) -> Result<Vec<Arc<T>>, Trouble> {
+        Ok(self.list_at(path, params, MOST_PAGES).await?.items)
+    }
+
+    async fn read_pages<T: Summary>(
+        &self,
+        path: &str,
+        params: ListParams,
+        pages: usize,
+    ) -> Result<List<T>, Trouble> {
+        let mut params = params.limit(PAGE);
+        params.field_selector.take_if(|fields| fields.is_empty());
+        let (mut list, mut names) = (List { items: Vec::new(), version: String::new() }, Names::default());
+        for _ in 0..pages {
+            let request = Request::new(path).list(&params).map_err(|_| Trouble::BadAddress)?;
+            let bytes = self.get(&request.uri().to_string()).await?;
+            let take_page = move || {
+                let page: Page = decode(&bytes)?;
+                for object in page.items.into_iter().flatten() {
+                    list.items.push(summarise(object, &mut names)?);
+                }
+                list.version = page.metadata.resource_version.unwrap_or_default();
+                Ok::<_, Trouble>((list, names, page.metadata.continue_.filter(|token| !token.is_empty())))
+            };
+            let next;
+            (list, names, next) = off_thread(take_page).await?;
+            match next {
+                None => return Ok(list),
+                Some(_) if next == params.continue_token => return Err(Trouble::Undecodable),
+                Some(_) => params.continue_token = next,
+            }
+        }
+        if pages < MOST_PAGES { Ok(list) } else { Err(Trouble::TooLarge("2,000 pages")) }
+    }
+
+    /// Lists, and then watches for as long as the cluster lets it. Returns why it could not go on.
+    pub async fn keep_up_to_date<T: Summary>(&self, watched: &Watched<T>, on_change: impl Fn()) -> Problem {
+        loop {
+            let List { items, mut version } = match self.list::<T>("").await {
+                Ok(list) => list,
+                Err(problem) => return problem,
+            };
+            watched.edit(|all| *all = items.into_iter().map(|item| (item.key(), item)).collect());
+            on_change();
+            loop {
+                let began = Instant::now();
+                let ended = self.watch(watched, &mut version, &on_change).await;
+                tokio::time::sleep_until(began + WATCH_AGAIN).await;
+                match ended {
+                    Ok(()) | Err(Trouble::CutShort) => {}
+                    Err(Trouble::Expired) => break,
+                    Err(trouble) => return self.explain(T::WHAT)(trouble),
+                }
+            }
+        }
+    }
+
+    /// One watch request, to its end.
+    async fn watch<T: Summary>(
+        &self,
+        watched: &Watched<T>,
+        version: &mut String,
+        on_change: impl Fn(),
+    ) -> Result<(), Trouble> {
+        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let request = Request::new(T::PATH).watch(&params, version).map_err(|_| Trouble::BadAddress)?;
+        let mut body =
+            self.open(&request.uri().to_string(), Instant::now() + self.timeout).await?.into_body();
+        // The cluster ends it sooner, unless the connection has died in silence.
+        let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + self.timeout;
+        let (mut unread, mut names) = (Vec::new(), Names::default());
+        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Trouble::CutShort)? {
+            let data = frame.map_err(|_| Trouble::CutShort)?.into_data().unwrap_or_default();
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                unread.extend_from_slice(piece);
+                if unread.len() > LONGEST_LINE {
+                    return Err(Trouble::TooLarge("8 MiB for one object"));
+                } else if piece.ends_with(b"\n") {
+                    watched.apply(&std::mem::take(&mut unread), version, &mut names)?;
+                }
+            }
+            on_change();
+        }
+        Ok(())
+    }
+}
+
+impl<T> Default for Watched<T> {
+    fn default() -> Self {
+        Self { state: Mutex::new((BTreeMap::new(), false)) }
+    }
+}
+
+impl<T: Summary> Watched<T> {
+    fn edit(&self, edit: impl FnOnce(&mut BTreeMap<(Name, Name), Arc<T>>)) {
+        let (all, has_news) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        edit(all);
+        *has_news = true;
+    }
+
+    /// All of it, if it has changed since the last call.
+    pub fn news(&self) -> Option<Arc<[Arc<T>]>> {
+        let (all, has_news) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::take(has_news).then(|| all.values().cloned().collect())
+    }
+
+    fn apply(&self, line: &[u8], version: &mut String, names: &mut Names) -> Result<(), Trouble> {
+        let WatchLine { kind, object } = decode(line)?;
+        let Envelope { metadata, code } = decode(object.get().as_bytes())?;
+        match kind {
+            "ERROR" if code == Some(410) => return Err(Trouble::Expired),
+            "ERROR" => {
+                return Err(Trouble::Refused {
+                    status: code.unwrap_or(500),
+                    said: "the watch failed".into(),
+                });
+            }
+            "ADDED" | "MODIFIED" => {
+                let item = summarise::<T>(object, names)?;
+                self.edit(|all| drop(all.insert(item.key(), item)));
+            }
+            "DELETED" => {
+                let key = summarise::<T>(object, names)?.key();
+                self.edit(|all| drop(all.remove(&key)));
+            }
+            _ => {}
+        }
+        if let Some(newer) = metadata.resource_version {
+            *version = newer;
+        }
+        Ok(())
+    }
+}

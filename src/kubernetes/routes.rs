@@ -1,0 +1,187 @@
+//! Finding a way to a cluster, and deciding whether the token may go there.
+
+use std::time::Duration;
+
+use base64::Engine;
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::config::{ExecInteractiveMode, KubeConfigOptions};
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use url::Url;
+
+use super::api::Api;
+use super::trouble::Trouble;
+use crate::config::{Route, WorkloadsConfig};
+use crate::files::off_thread;
+use crate::fleet::{Address, Cause, ClusterView, Entrance, Membership, Problem, Via};
+use crate::gcp::{Endpoints, Reader, gcloud, is_loopback};
+
+/// A cluster's authorized networks drop a stranger's packets, so silence is the usual refusal.
+const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Dialler {
+    pub reader: Reader,
+    pub endpoints: Endpoints,
+    pub config: WorkloadsConfig,
+}
+
+/// One way to try.
+enum Way {
+    Google(Address),
+    Kubeconfig(String),
+}
+
+impl Dialler {
+    /// Tries each way in turn, and gives the first one's problem if none answers.
+    pub async fn connect(&self, view: &ClusterView) -> Result<Api, Problem> {
+        let (cluster, route) = (&view.cluster, self.config.route(&view.cluster.id));
+        let explain = |trouble: Trouble| trouble.explain(&cluster.id, "workloads");
+        // The token goes only to an address that GKE has just given.
+        if view.project.saved || view.is_stale() {
+            return Err(explain(Trouble::NotFresh));
+        }
+        let via = route.map_or(Via::Auto, |route| route.via);
+        let ways = match route.and_then(|route| route.kubeconfig_context.clone()) {
+            Some(context) => vec![Way::Kubeconfig(context)],
+            None => cluster.addresses(via).into_iter().map(Way::Google).collect(),
+        };
+        let mut troubles = Vec::new();
+        for way in ways {
+            match self.try_way(view, way, route).await {
+                Ok(api) => return Ok(api),
+                Err(trouble) => troubles.push(trouble),
+            }
+        }
+        troubles.sort_by_key(|trouble| matches!(trouble, Trouble::NotLoopback(_)));
+        Err(explain(troubles.into_iter().next().unwrap_or(Trouble::NoAddress(via))))
+    }
+
+    /// Whether a problem will last until someone does something, so that asking again soon is pointless.
+    pub fn is_lasting(problem: &Problem) -> bool {
+        !matches!(problem.cause, Cause::RateLimit | Cause::NoAnswer | Cause::Incomplete | Cause::Login)
+    }
+
+    async fn try_way(&self, view: &ClusterView, way: Way, route: Option<&Route>) -> Result<Api, Trouble> {
+        let proxy = route.and_then(|route| route.proxy.clone());
+        let (mut config, login, entrance) = match way {
+            Way::Google(address) => {
+                let config = self.config_for(view, address).await?;
+                let (url, is_pinned) = (config.cluster_url.to_string(), config.root_cert.is_some());
+                (
+                    config,
+                    Some(self.reader.login().clone()),
+                    Entrance::Url { url, is_pinned, proxy: proxy.clone() },
+                )
+            }
+            Way::Kubeconfig(context) => {
+                let entrance = Entrance::KubeconfigContext(context.clone());
+                (off_thread(|| from_kubeconfig(context)).await?, None, entrance)
+            }
+        };
+        if let Some(proxy) = proxy {
+            config.proxy_url = Some(uri(proxy.as_str())?);
+        }
+        self.keep_to_loopback(&config)?;
+        config.connect_timeout = Some(CONNECT_WITHIN.min(self.reader.timeout()));
+        // The crate's own retries would hold one request for minutes.
+        config.default_retry = false;
+        let host = config.cluster_url.authority().map(|at| at.as_str().into()).unwrap_or_default();
+        let client =
+            off_thread(|| kube::Client::try_from(config)).await.map_err(|error| Trouble::setup(&error))?;
+        let api = Api {
+            entrance,
+            client,
+            login,
+            cluster: view.cluster.id.clone(),
+            host,
+            timeout: self.reader.timeout(),
+        };
+        api.greet().await.map(|()| api)
+    }
+
+    /// Recorded clusters hold other people's addresses.
+    fn keep_to_loopback(&self, config: &kube::Config) -> Result<(), Trouble> {
+        let mut dialled = [&config.cluster_url].into_iter().chain(&config.proxy_url);
+        match dialled.find(|uri| !is_local(uri)) {
+            Some(far) if is_loopback(&self.endpoints.container) => {
+                Err(Trouble::NotLoopback(far.host().unwrap_or_default().into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn config_for(&self, view: &ClusterView, address: Address) -> Result<kube::Config, Trouble> {
+        let (url, root_cert) = match address {
+            Address::Name(host) => (at_host(&host)?, None),
+            Address::Ip(host) => (at_host(&host)?, Some(view.cluster.certificate_authority())),
+            Address::Gateway(membership) => (self.gateway(membership).await?, None),
+        };
+        let mut config = kube::Config::new(url);
+        self.keep_to_loopback(&config)?;
+        config.root_cert =
+            root_cert.map(|encoded| certificates(encoded).ok_or(Trouble::NoAuthority)).transpose()?;
+        config.proxy_url = proxy_from_environment(&config.cluster_url);
+        Ok(config)
+    }
+
+    async fn gateway(
+        &self,
+        Membership { project, location, name }: Membership,
+    ) -> Result<http::Uri, Trouble> {
+        let is_number = project.as_str().bytes().all(|c| c.is_ascii_digit());
+        let number = if is_number { None } else { self.reader.project_number(&project).await };
+        let project = number.map_or(project.to_string(), |number| number.to_string());
+        let base = self.endpoints.connect_gateway(&location);
+        uri(&format!(
+            "{}/v1/projects/{project}/locations/{location}/gkeMemberships/{name}",
+            base.trim_end_matches('/')
+        ))
+    }
+}
+
+fn uri(text: &str) -> Result<http::Uri, Trouble> {
+    text.parse().map_err(|_| Trouble::BadAddress)
+}
+
+/// A host with at most a port: anything more could send the token elsewhere.
+fn at_host(host: &str) -> Result<http::Uri, Trouble> {
+    match host.parse::<std::net::Ipv6Addr>() {
+        Ok(address) => uri(&format!("https://[{address}]")),
+        Err(_) if host.bytes().all(|c| c.is_ascii_alphanumeric() || b".-:[]".contains(&c)) => {
+            uri(&format!("https://{host}"))
+        }
+        Err(_) => Err(Trouble::BadAddress),
+    }
+}
+
+fn is_local(uri: &http::Uri) -> bool {
+    Url::parse(&format!("http://{}", uri.host().unwrap_or_default())).is_ok_and(|url| is_loopback(&url))
+}
+
+fn certificates(encoded: Option<&str>) -> Option<Vec<Vec<u8>>> {
+    let pem = base64::engine::general_purpose::STANDARD.decode(encoded?).ok()?;
+    let all: Vec<Vec<u8>> = CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect();
+    Some(all).filter(|all| !all.is_empty())
+}
+
+/// The crate heeds `HTTPS_PROXY` only when it loads a kubeconfig.
+fn proxy_from_environment(cluster: &http::Uri) -> Option<http::Uri> {
+    let intercept = Matcher::from_env().intercept(cluster).filter(|_| !is_local(cluster))?;
+    // The variable's own text has any password, which the matcher takes out.
+    let whole = ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(gcloud::variable);
+    let whole = whole.and_then(|text| text.parse::<http::Uri>().ok()).filter(|uri| uri.scheme().is_some());
+    Some(whole.unwrap_or_else(|| intercept.uri().clone()))
+}
+
+/// It reads files.
+fn from_kubeconfig(context: String) -> Result<kube::Config, Trouble> {
+    let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
+    // The crate's message can quote the file, which holds credentials.
+    let mut config = futures::executor::block_on(kube::Config::from_kubeconfig(&options))
+        .map_err(|_| Trouble::Kubeconfig(context))?;
+    if let Some(plugin) = &mut config.auth_info.exec {
+        plugin.interactive_mode = Some(ExecInteractiveMode::Never);
+    }
+    Ok(config)
+}

@@ -1,0 +1,211 @@
+use serde_json::{Value, json};
+
+use crate::connection::{Inquiry, Reach};
+use crate::fleet::workloads::Workloads;
+use crate::fleet::{Address, Cause, Cluster, Port, Resource, Size, Via};
+use crate::testing::{EVERYTHING_INSIDE, Rig, refused_pod};
+
+const ROWS: Inquiry = Inquiry::Survey { reach: Reach::Rows, kubelets: false };
+const KUBELETS: Inquiry = Inquiry::Survey { reach: Reach::Rows, kubelets: true };
+
+async fn rig(inside: Value) -> Rig {
+    Rig::with_inside(json!({}), inside).await
+}
+
+fn app(replicas: u32) -> Value {
+    json!([{"name": "app", "replicas": replicas, "cpu": 10, "memory": 10, "min_available": 1}])
+}
+
+fn inside(resource: &Resource) -> &Workloads {
+    resource.workloads().unwrap()
+}
+
+#[track_caller]
+fn assert_fails(resource: &Resource, cause: Cause, words: &str) {
+    let [problem] = inside(resource).problems()[..] else { panic!("{:?}", inside(resource).problems()) };
+    assert!(problem.cause == cause && problem.to_string().contains(words), "{problem:?}");
+}
+
+fn asked_for(rig: &Rig, words: &str) -> usize {
+    rig.requests_inside().iter().filter(|path| path.contains(words)).count()
+}
+
+#[tokio::test]
+async fn every_list_is_paged_and_the_rows_need_only_unscheduled_pods() {
+    let rig = rig(json!({"workloads": app(1200)})).await;
+    assert_eq!(rig.look_into("c", ROWS).await.fact("cpu_requested"), Value::Null);
+    assert_eq!((asked_for(&rig, "/pods?"), asked_for(&rig, "/pods?fieldSelector=spec.nodeName=,")), (1, 1));
+
+    let cluster = rig.look_into("c", Inquiry::Pods).await;
+    assert_eq!(inside(&cluster).pods.as_ref().current().unwrap().len(), 1200);
+    assert_eq!(asked_for(&rig, "continue="), 2);
+    assert!(rig.requests_inside().iter().all(|path| path.contains("limit=")));
+}
+
+#[tokio::test]
+async fn a_page_that_has_expired_starts_the_list_again_but_not_for_ever() {
+    let expiring = |times: Option<u32>| json!({"workloads": app(600), "faults": [{"status": 410, "on": "continue=", "times": times}]});
+    let rig = rig(expiring(Some(1))).await;
+    assert_eq!(inside(&rig.look_into("c", Inquiry::Pods).await).pods.as_ref().current().unwrap().len(), 600);
+    rig.refit(expiring(None));
+    assert_fails(
+        &rig.look_into("c", Inquiry::Pods).await,
+        Cause::NoAnswer,
+        "changed faster than it could be read",
+    );
+}
+
+#[tokio::test]
+async fn a_429_is_waited_out_a_few_times_and_a_503_is_not_retried() {
+    let fault = |status: u16, times: Option<u32>, after: u32| json!({"faults": [{"status": status, "on": "budgets", "times": times, "retry_after": after}]});
+    let cases = [
+        (fault(429, Some(2), 0), 3, None),
+        (fault(429, None, 0), 4, Some(Cause::RateLimit)),
+        (fault(429, None, 900), 1, Some(Cause::RateLimit)),
+        (fault(503, None, 0), 1, Some(Cause::NoAnswer)),
+    ];
+    for (spec, requests, cause) in cases {
+        let rig = rig(spec).await;
+        let cluster = rig.look_into("c", ROWS).await;
+        assert_eq!(
+            (asked_for(&rig, "budgets"), inside(&cluster).budgets.problem().map(|why| why.cause)),
+            (requests, cause)
+        );
+        assert_eq!(cluster.fact("ready"), 15, "the rest is still read");
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_that_denies_us_is_one_problem_with_a_remedy_and_no_number() {
+    let rig = rig(json!({"access": "denied"})).await;
+    let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
+    assert_fails(&cluster, Cause::Permission, "roles/container.viewer");
+    assert_eq!(rig.requests_inside().len(), 1);
+    for fact in ["ready", "not_ready", "pending_pods", "unjoined", "cpu_requested", "kubelet_versions"] {
+        assert_eq!(cluster.fact(fact), Value::Null, "{fact}");
+    }
+    for filter in ["ready=0", "ready!=0", "!pending_pods>0"] {
+        assert!(!filter.parse::<crate::fleet::Filter>().unwrap().matches(&cluster), "{filter}");
+    }
+}
+
+#[tokio::test]
+async fn the_token_goes_only_to_a_plain_loopback_address_under_the_clusters_own_authority() {
+    let other = rig(json!({})).await.resource("c").await;
+    let authority = |encoded: Option<&str>| json!({"masterAuth": {"clusterCaCertificate": encoded}});
+    let cases = [
+        (authority(other.cluster.certificate_authority()), Cause::Unreachable, "certificate"),
+        (authority(None), Cause::Undecodable, "no usable certificate authority"),
+        (json!({"endpoint": "192.0.2.1"}), Cause::Unreachable, "is not on loopback"),
+        (json!({"endpoint": "127.0.0.1:1@127.0.0.1:9/x"}), Cause::Undecodable, "malformed"),
+    ];
+    for (patch, cause, words) in cases {
+        let rig = rig(json!({})).await;
+        rig.tamper("p/us-east1/c", patch);
+        assert_fails(&rig.look_into("c", ROWS).await, cause, words);
+        assert_eq!(rig.requests_inside(), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn an_address_from_the_cache_or_a_file_is_never_dialled() {
+    let rig = rig(json!({})).await;
+    for (cached, saved) in [(true, false), (false, true)] {
+        let mut view = rig.resource("c").await.view;
+        let project = std::sync::Arc::make_mut(&mut view.project);
+        (project.cached, project.saved) = (cached, saved);
+        assert!(rig.connection.probe_inside(&view).await.unwrap_err().message.contains("has not just given"));
+    }
+    assert_eq!(rig.requests_inside(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_fleet_member_is_reached_through_connect_gateway_by_its_projects_number() {
+    assert_eq!(rig(json!({"gateway": true})).await.look_into("c", ROWS).await.fact("ready"), 15);
+}
+
+#[test]
+fn the_dns_endpoint_comes_first_only_if_it_is_open_or_all_there_is() {
+    let addresses = |dns_is_open: bool, has_ips: bool, via| {
+        let document = json!({
+            "name": "c", "location": "us-east1", "endpoint": "192.0.2.1",
+            "controlPlaneEndpointsConfig": {
+                "dnsEndpointConfig": {"endpoint": "c.gke.goog", "allowExternalTraffic": dns_is_open},
+                "ipEndpointsConfig": {"enabled": has_ips, "privateEndpoint": "10.0.0.2"},
+            },
+        });
+        Cluster::new("p".parse().unwrap(), &document, |_| Size::Unknown).unwrap().addresses(via)
+    };
+    let (name, ip) = (Address::Name("c.gke.goog".into()), Address::Ip("192.0.2.1".into()));
+    assert_eq!(addresses(true, true, Via::Auto), [name.clone(), ip.clone()]);
+    assert_eq!(addresses(false, true, Via::Auto), [ip]);
+    assert_eq!(addresses(false, false, Via::Auto), [name]);
+    assert_eq!(addresses(false, true, Via::Private), [Address::Ip("10.0.0.2".into())]);
+    assert_eq!(addresses(false, true, Via::Gateway), []);
+}
+
+#[tokio::test]
+async fn requests_are_counted_as_the_scheduler_counts_them() {
+    let container = |cpu: &str| json!({"name": cpu, "resources": {"requests": {"cpu": cpu}}});
+    let sidecar =
+        |cpu: &str| json!({"name": cpu, "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
+    let resized = |reason: &str| {
+        let held = json!([{"name": "main", "resources": {"requests": {"cpu": "40m"}}, "allocatedResources": {"cpu": "60m"}}]);
+        json!({"containerStatuses": held, "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}]})
+    };
+    let cases = [
+        (json!({"containers": [container("1"), container("250m")]}), json!({}), 1250),
+        (json!({"initContainers": [container("2"), container("1")]}), json!({}), 2000),
+        (json!({"initContainers": [sidecar("300m"), container("1")]}), json!({}), 1300),
+        (json!({"initContainers": [container("1"), sidecar("300m")]}), json!({}), 1000),
+        (json!({"initContainers": [container("200m"), sidecar("300m")]}), json!({}), 400),
+        (json!({"overhead": {"cpu": "50m"}, "resources": {"requests": {"cpu": "3"}}}), json!({}), 3050),
+        (json!({}), resized("Deferred"), 100),
+        (json!({}), resized("Infeasible"), 60),
+    ];
+    let pod = |(place, (spec, status, _)): (usize, &(Value, Value, u64))| {
+        let mut pod = refused_pod(&place.to_string(), spec.clone());
+        json_patch::merge(&mut pod["status"], status);
+        pod
+    };
+    let rig = rig(json!({"objects": cases.iter().enumerate().map(pod).collect::<Vec<_>>()})).await;
+    let cluster = rig.look_into("c", Inquiry::Pods).await;
+    let counted: Vec<u64> =
+        inside(&cluster).pods.as_ref().current().unwrap().iter().map(|pod| pod.requests.cpu).collect();
+    assert_eq!(counted, cases.map(|(.., millicores)| millicores));
+}
+
+#[tokio::test]
+async fn nothing_of_a_pods_environment_is_kept_even_when_it_cant_be_decoded() {
+    let rig = rig(json!({"workloads": app(3)})).await;
+    let kept = format!("{:?}", inside(&rig.look_into("c", Inquiry::Pods).await));
+    assert!(
+        kept.contains("app-") && !kept.contains("invented-secret") && !kept.contains("DATABASE_PASSWORD")
+    );
+
+    rig.refit(json!({"objects": [refused_pod("odd", json!({"containers": [{"name": "main", "env": "invented-secret"}]}))]}));
+    let cluster = rig.look_into("c", Inquiry::Pods).await;
+    assert_fails(&cluster, Cause::Undecodable, "can't be understood");
+    assert!(!format!("{:?}", inside(&cluster)).contains("invented-secret"));
+}
+
+#[tokio::test]
+async fn an_unset_port_becomes_what_the_kubelets_say_and_stays_unset_if_any_cant_be_asked() {
+    let unset =
+        json!({"pools": [{"name": "web", "nodes": [1, 1], "with": {"config": {"kubeletConfig": null}}}]});
+    let closed = |index: usize| json!({"pool": "web", "index": index, "kubelet": {"readOnlyPort": null}});
+    let cases = [
+        (json!({"nodes": [closed(0), closed(1)]}), Port::Closed),
+        (json!({"nodes": [closed(0)]}), Port::Open),
+        (
+            json!({"nodes": [closed(0), closed(1)], "faults": [{"status": 500, "on": "configz", "times": 1}]}),
+            Port::Unset,
+        ),
+        (json!({"access": "viewer"}), Port::Unset),
+    ];
+    for (spec, port) in cases {
+        let web = Rig::with_inside(unset.clone(), spec).await.look_into("web", KUBELETS).await;
+        assert_eq!(web.fact("readonly_port"), port.to_string());
+        assert_eq!(inside(&web).problems().is_empty(), port != Port::Unset);
+    }
+}

@@ -1,0 +1,116 @@
+//! Why a cluster could not be read, and what to do about it.
+
+use std::time::Duration;
+
+use crate::fleet::{Cause, ClusterId, Problem, Via};
+use crate::text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error("GKE has not just given its address")]
+    NotFresh,
+    #[error("it has no {0}")]
+    NoAddress(Via),
+    #[error("its address is malformed")]
+    BadAddress,
+    #[error("GKE gives no usable certificate authority for it")]
+    NoAuthority,
+    #[error("{0} is not on loopback, and Google's endpoint is")]
+    NotLoopback(String),
+    #[error("the kubeconfig context {0} is missing or can't be used")]
+    Kubeconfig(String),
+    #[error("no client can be set up ({0})")]
+    Setup(String),
+    #[error("{0}")]
+    Login(Problem),
+    #[error("no connection to {host} ({why})")]
+    Unreachable { host: String, why: String },
+    #[error("it did not answer in time")]
+    TimedOut,
+    #[error("its answer was cut short")]
+    CutShort,
+    #[error("it doesn't accept the token")]
+    Unauthorised,
+    #[error("permission is denied")]
+    Forbidden,
+    #[error("it has no such thing")]
+    NotFound,
+    #[error("Config Connector is not installed there")]
+    NoConnector,
+    /// HTTP 410: a page's token, or a watch's version, is too old.
+    #[error("its list changed faster than it could be read")]
+    Expired,
+    #[error("it asks for fewer requests")]
+    Throttled { again_after: Option<Duration> },
+    #[error("it answered {status}: {said}")]
+    Refused { status: u16, said: String },
+    /// The decoder's own message could quote a Pod's environment.
+    #[error("its answer can't be understood")]
+    Undecodable,
+    #[error("its answer is larger than the limit of {0}")]
+    TooLarge(&'static str),
+}
+
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    text::hearsay(&root.to_string())
+}
+
+impl Trouble {
+    pub fn setup(error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Auth(_) => Self::Setup("the kubeconfig's credentials failed".into()),
+            _ => Self::Setup(root_cause(error)),
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        match self {
+            Self::NotFresh => Cause::Incomplete,
+            Self::NoAddress(_) | Self::NotLoopback(_) | Self::Unreachable { .. } => Cause::Unreachable,
+            Self::Login(problem) => problem.cause,
+            Self::Unauthorised => Cause::Login,
+            Self::Forbidden => Cause::Permission,
+            Self::NotFound | Self::NoConnector => Cause::NotFound,
+            Self::Throttled { .. } => Cause::RateLimit,
+            Self::TimedOut | Self::CutShort | Self::Expired | Self::Refused { status: 500.., .. } => {
+                Cause::NoAnswer
+            }
+            Self::BadAddress | Self::NoAuthority | Self::Undecodable | Self::TooLarge(_) => {
+                Cause::Undecodable
+            }
+            Self::Kubeconfig(_) | Self::Setup(_) | Self::Refused { .. } => Cause::Refused,
+        }
+    }
+
+    fn remedy(&self, what: &str) -> &'static str {
+        match self {
+            Self::Unreachable { .. } | Self::NoAddress(_) => {
+                "If it is private, open its DNS endpoint, add your address to its authorized networks, or give it a [[workloads.route]] in the config."
+            }
+            Self::Forbidden if what == super::extras::KUBELET => {
+                "It needs nodes/proxy, which roles/container.developer has. Autopilot allows it to nobody."
+            }
+            Self::Forbidden if what == super::extras::METRICS => "It needs RBAC to get /metrics.",
+            Self::Forbidden => "Ask for roles/container.viewer, or for RBAC to list and watch them.",
+            Self::Unauthorised => {
+                "Log in again. With a service account's key file, use --impersonate-service-account."
+            }
+            Self::Kubeconfig(_) => "`kubectl config get-contexts` lists them.",
+            Self::TimedOut => "--timeout allows longer.",
+            _ => "",
+        }
+    }
+
+    /// `what` is plural, as in "nodes".
+    pub fn explain(self, cluster: &ClusterId, what: &str) -> Problem {
+        match self {
+            Self::Login(problem) => problem,
+            _ => Problem::new(
+                self.cause(),
+                format!("Can't read the {what} of {cluster}: {self}."),
+                self.remedy(what),
+            ),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Keeps one cluster's workloads up to date: by polling, or by watching while it is in view.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::read::Visit;
+use super::{Insides, Plan};
+use crate::fleet::workloads::{Name, Node, Pod, Workloads};
+use crate::fleet::{ClusterId, ClusterView, Observed, Problem, Snapshot};
+use crate::kubernetes::{Dialler, Watched};
+
+/// A private cluster, or one that denies us, is asked again in this many refresh intervals.
+const RARELY: u32 = 20;
+/// One that has answered before gets so many tries at the usual pace first: its control plane may be restarting.
+const GRACE: u32 = 3;
+/// Across the fleet, clusters are visited no faster than one in this long.
+const FLEET_PACE: Duration = Duration::from_millis(500);
+/// Changes that a watch brings within this of each other are shown together.
+const GATHER: Duration = Duration::from_millis(300);
+const HAZARDS_LAST: Duration = Duration::from_secs(600);
+
+pub struct Signals {
+    pub refresh: Notify,
+    pub in_view: watch::Sender<bool>,
+    kubelets: Mutex<Vec<Name>>,
+    wants_kubelets: Notify,
+}
+
+impl Signals {
+    pub fn new(is_in_view: bool) -> Self {
+        let (refresh, kubelets, wants_kubelets) = Default::default();
+        Self { refresh, in_view: watch::Sender::new(is_in_view), kubelets, wants_kubelets }
+    }
+
+    pub fn ask_for_kubelets(&self, nodes: Vec<Name>) {
+        self.kubelets.lock().unwrap_or_else(PoisonError::into_inner).extend(nodes);
+        self.wants_kubelets.notify_one();
+    }
+
+    fn take_kubelets(&self) -> Vec<Name> {
+        std::mem::take(&mut self.kubelets.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    async fn until_in_view(&self, wanted: bool) {
+        self.in_view.subscribe().wait_for(|is_in_view| *is_in_view == wanted).await.ok();
+    }
+}
+
+pub struct Follower {
+    id: ClusterId,
+    plan: Arc<Plan>,
+    fleet: watch::Receiver<Snapshot>,
+    publish: watch::Sender<Insides>,
+    workloads: Workloads,
+    hazards_read: Option<Instant>,
+    /// What is left of [`GRACE`].
+    tries_left: u32,
+}
+
+impl Follower {
+    pub fn new(
+        id: ClusterId,
+        plan: Arc<Plan>,
+        fleet: watch::Receiver<Snapshot>,
+        publish: watch::Sender<Insides>,
+    ) -> Self {
+        Self { id, plan, fleet, publish, workloads: Workloads::default(), hazards_read: None, tries_left: 0 }
+    }
+
+    pub async fn run(mut self, turns: Arc<Semaphore>, signals: Arc<Signals>) {
+        let plan = self.plan.clone();
+        loop {
+            self.until_fresh().await;
+            // The cluster in view needn't queue.
+            let turn = tokio::select! {
+                biased;
+                () = signals.until_in_view(true) => None,
+                turn = turns.acquire() => turn.ok(),
+            };
+            let outcome = match Visit::begin(&plan.dialler, self.view().await, plan.clock.now()).await {
+                Ok(visit) => Box::pin(self.visit(visit, &signals, turn)).await,
+                Err(problem) => {
+                    drop(turn);
+                    Err(problem)
+                }
+            };
+            if let Err(problem) = outcome {
+                self.fail(problem);
+            }
+            self.publish();
+            self.rest(&signals).await;
+        }
+    }
+
+    /// The supervisor ends this task soon after its cluster has gone.
+    async fn view(&self) -> ClusterView {
+        let found = self.fleet.borrow().get(&self.id.clone().into());
+        match found {
+            Some(resource) => resource.view,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// While its project can't be read, a cluster is not dialled, and what is known of it goes stale too.
+    async fn until_fresh(&mut self) {
+        if self.view().await.is_stale() {
+            self.workloads.outdate();
+            self.publish();
+            let id = self.id.clone().into();
+            self.fleet.wait_for(|fleet| fleet.get(&id).is_some_and(|one| !one.is_stale())).await.ok();
+        }
+    }
+
+    fn fail(&mut self, problem: Problem) {
+        if self.workloads.failure.as_ref().map(|old| old.cause) != Some(problem.cause) {
+            tracing::info!(cluster = %self.id, "{}", crate::text::printable(&problem.message));
+        }
+        self.tries_left = self.tries_left.saturating_sub(1);
+        self.workloads.fail(problem);
+    }
+
+    fn publish(&self) {
+        let new = self.workloads.clone().counted();
+        self.publish.send_if_modified(|insides| {
+            let is_news = insides.get(&self.id) != Some(&new);
+            if is_news {
+                insides.insert(self.id.clone(), new);
+            }
+            is_news
+        });
+    }
+
+    async fn rest(&mut self, signals: &Signals) {
+        let clusters = self.publish.borrow().len().try_into().unwrap_or(u32::MAX);
+        let pause = match &self.workloads.failure {
+            Some(problem) if Dialler::is_lasting(problem) && self.tries_left == 0 => {
+                self.plan.refresh * RARELY
+            }
+            Some(_) if *signals.in_view.borrow() => self.plan.refresh,
+            _ => (self.plan.refresh * 2).max(FLEET_PACE * clusters),
+        };
+        // Looking at a cluster that can't be reached is no reason to try it again.
+        let can_be_watched = self.workloads.failure.is_none();
+        tokio::select! {
+            () = sleep(pause.mul_f64(0.85 + 0.3 * fastrand::f64())) => {}
+            () = signals.refresh.notified() => self.hazards_read = None,
+            () = signals.wants_kubelets.notified() => {}
+            () = signals.until_in_view(true), if can_be_watched => {}
+        }
+    }
+
+    async fn visit(&mut self, visit: Visit<'_>, signals: &Signals, turn: impl Send) -> Result<(), Problem> {
+        let is_in_view = *signals.in_view.borrow();
+        // The rows come first even for the cluster in view, whose Pods may take seconds.
+        let reach = if is_in_view { super::Reach::Rows } else { self.plan.reach };
+        visit.read(reach, &mut self.workloads).await;
+        visit.read_kubelets(signals.take_kubelets(), &mut self.workloads).await;
+        drop(turn);
+        // One that lets us list its nodes and no more would fail each watch in the same way.
+        if self.workloads.problems().is_empty() {
+            self.tries_left = GRACE;
+        }
+        if !*signals.in_view.borrow() {
+            return Ok(());
+        }
+        self.publish();
+        let watched = self.watch(visit, signals).await;
+        self.workloads.pods = Observed::NotAsked;
+        self.workloads.events = Observed::NotAsked;
+        watched
+    }
+
+    /// Until the cluster leaves the view.
+    async fn watch(&mut self, visit: Visit<'_>, signals: &Signals) -> Result<(), Problem> {
+        let (api, changed) = (visit.api.clone(), Notify::new());
+        let (nodes, pods) = (Watched::<Node>::default(), Watched::<Pod>::default());
+        tokio::select! {
+            () = signals.until_in_view(false) => Ok(()),
+            problem = api.keep_up_to_date(&nodes, || changed.notify_one()) => Err(problem),
+            problem = api.keep_up_to_date(&pods, || changed.notify_one()) => Err(problem),
+            never = self.take_in(visit, signals, &changed, &nodes, &pods) => match never {},
+        }
+    }
+
+    /// Publishes what the watches bring, and polls what is not watched.
+    async fn take_in(
+        &mut self,
+        mut visit: Visit<'_>,
+        signals: &Signals,
+        changed: &Notify,
+        nodes: &Watched<Node>,
+        pods: &Watched<Pod>,
+    ) -> std::convert::Infallible {
+        let mut poll_at = Instant::now();
+        loop {
+            tokio::select! {
+                () = changed.notified() => {}
+                () = signals.wants_kubelets.notified() => {}
+                () = signals.refresh.notified() => poll_at = Instant::now(),
+                () = sleep_until(poll_at) => {}
+            }
+            visit.view = self.view().await;
+            visit.now = self.plan.clock.now();
+            if let Some(nodes) = nodes.news() {
+                self.workloads.nodes = Observed::known(nodes, visit.now);
+            }
+            if let Some(pods) = pods.news() {
+                visit.take_pods(pods, &mut self.workloads);
+            }
+            visit.read_kubelets(signals.take_kubelets(), &mut self.workloads).await;
+            if Instant::now() >= poll_at {
+                self.poll_the_rest(&visit).await;
+                poll_at = Instant::now() + self.plan.refresh / 2;
+            }
+            self.publish();
+            sleep(GATHER).await;
+        }
+    }
+
+    async fn poll_the_rest(&mut self, visit: &Visit<'_>) {
+        visit.read_reasons(&mut self.workloads).await;
+        self.publish();
+        visit.read_budgets(&mut self.workloads).await;
+        visit.find_unjoined(&mut self.workloads).await;
+        if self.hazards_read.is_none_or(|at| at.elapsed() >= HAZARDS_LAST) {
+            visit.read_hazards(&mut self.workloads).await;
+            self.hazards_read = Some(Instant::now());
+        }
+    }
+}

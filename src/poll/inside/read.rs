@@ -1,0 +1,148 @@
+//! One visit to one cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::iter;
+use jiff::Timestamp;
+
+use crate::fleet::workloads::{Budget, Claim, Load, Name, Node, Pod, Workloads};
+use crate::fleet::{ClusterView, Observed, Pool, Problem, Vms};
+use crate::gcp::Reader;
+use crate::kubernetes::{Api, Dialler};
+
+/// How many small reads go to one cluster at once.
+const SIDE_READS: usize = 8;
+const MOST_VOLUMES: usize = 100;
+const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// How much to read. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Nodes, unscheduled Pods and budgets.
+    Rows,
+    /// What every Pod asks for. The Pods themselves are not kept.
+    Usage,
+    /// Events, pending Pods' volumes, webhooks, deprecated APIs and Config Connector.
+    Checks,
+}
+
+pub struct Visit<'a> {
+    pub api: Api,
+    reader: &'a Reader,
+    pub view: ClusterView,
+    pub now: Timestamp,
+}
+
+impl<'a> Visit<'a> {
+    pub async fn begin(dialler: &'a Dialler, view: ClusterView, now: Timestamp) -> Result<Self, Problem> {
+        Ok(Self { api: Box::pin(dialler.connect(&view)).await?, reader: &dialler.reader, view, now })
+    }
+
+    pub async fn read(&self, reach: Reach, workloads: &mut Workloads) {
+        workloads.failure = None;
+        workloads.entrance = Some(self.api.entrance.clone());
+        let (nodes, pods, ()) = tokio::join!(
+            self.api.list::<Node>(""),
+            self.api.list::<Pod>(if reach == Reach::Rows { UNSCHEDULED } else { UNFINISHED }),
+            self.read_budgets(workloads)
+        );
+        workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
+        workloads.pods = Observed::NotAsked;
+        let pods = pods.map(|list| list.items);
+        workloads.pending = Observed::of(pods.as_deref().map(unplaced).map_err(Problem::clone), self.now);
+        match reach {
+            Reach::Rows => workloads.usage.outdate(),
+            _ => workloads.usage = Observed::of(pods.map(|pods| Load::by_node(&pods).into()), self.now),
+        }
+        self.find_unjoined(workloads).await;
+        if reach == Reach::Checks {
+            self.read_reasons(workloads).await;
+            self.read_hazards(workloads).await;
+        }
+    }
+
+    /// Every Pod, finished ones too.
+    pub async fn read_pods(&self, workloads: &mut Workloads) {
+        let (nodes, pods) = tokio::join!(self.api.list::<Node>(""), self.api.list::<Pod>(""));
+        workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
+        match pods {
+            Ok(list) => self.take_pods(list.items.into(), workloads),
+            Err(problem) => workloads.fail(problem),
+        }
+    }
+
+    pub fn take_pods(&self, pods: Arc<[Arc<Pod>]>, workloads: &mut Workloads) {
+        workloads.pending = Observed::known(unplaced(&pods), self.now);
+        workloads.usage = Observed::known(Load::by_node(pods.iter()).into(), self.now);
+        workloads.pods = Observed::known(pods, self.now);
+    }
+
+    pub async fn read_budgets(&self, workloads: &mut Workloads) {
+        let budgets = self.api.list::<Budget>("").await;
+        workloads.budgets = Observed::of(
+            budgets.map(|list| list.items.into_iter().map(Arc::unwrap_or_clone).collect()),
+            self.now,
+        );
+    }
+
+    /// Sizes and nodes are read at different times, so a pool that seems to lack nodes has its VMs listed afresh.
+    pub async fn find_unjoined(&self, workloads: &mut Workloads) {
+        let mut unjoined = BTreeMap::new();
+        let lacks_nodes = |pool: &&Arc<Pool>| {
+            workloads.nodes.as_ref().current().is_some()
+                && pool.size.running() > Some(workloads.nodes_of(&pool.id.name).count() as u32)
+        };
+        for pool in self.view.cluster.pools.iter().filter(lacks_nodes) {
+            let joined: BTreeSet<&str> = workloads.current_nodes().iter().map(|node| &*node.vm).collect();
+            let Vms { vms, gaps, .. } = self.reader.vms(pool).await;
+            let missing = vms.into_iter().filter(|vm| vm.is_settled() && !joined.contains(vm.name.as_str()));
+            unjoined
+                .insert(pool.id.name.clone(), gaps.is_empty().then(|| missing.map(|vm| vm.name).collect()));
+        }
+        workloads.unjoined = unjoined;
+    }
+
+    /// What explains a Pod that is pending or unwell.
+    pub async fn read_reasons(&self, workloads: &mut Workloads) {
+        let pending = workloads.pending.as_ref().latest().into_iter().flat_map(|pods| pods.iter());
+        let claims: BTreeSet<Claim> =
+            pending.filter_map(|pod| pod.unplaced.as_ref()).flat_map(|one| one.claims.clone()).collect();
+        // A bound volume never moves.
+        workloads.volumes.retain(|claim, _| claims.contains(claim));
+        let unknown: Vec<Claim> = claims
+            .into_iter()
+            .filter(|claim| !workloads.volumes.contains_key(claim))
+            .take(MOST_VOLUMES)
+            .collect();
+        let places = iter(unknown)
+            .map(|claim| async move { self.api.volume_place(&claim).await.map(|place| (claim, place)) });
+        let (events, places) =
+            tokio::join!(self.api.events(), places.buffer_unordered(SIDE_READS).collect::<Vec<_>>());
+        workloads.events.renew(events.map(Arc::from), self.now);
+        workloads.volumes.extend(places.into_iter().flatten());
+    }
+
+    /// What could get in the way of an upgrade, and whether Config Connector is there.
+    pub async fn read_hazards(&self, workloads: &mut Workloads) {
+        let (webhooks, deprecated, connector) =
+            tokio::join!(self.api.hazardous_webhooks(), self.api.deprecated_apis(), self.api.has_connector());
+        workloads.webhooks = Observed::of(webhooks.map(Arc::from), self.now);
+        workloads.deprecated = Observed::of(deprecated.map(Arc::from), self.now);
+        workloads.has_connector.renew(connector, self.now);
+    }
+
+    pub async fn read_kubelets(&self, nodes: Vec<Name>, workloads: &mut Workloads) {
+        let read = iter(nodes).map(|node| async move {
+            let kubelet = self.api.kubelet(&node).await;
+            (node, Observed::of(kubelet.map(Arc::new), self.now))
+        });
+        workloads.kubelets.extend(read.buffer_unordered(SIDE_READS).collect::<Vec<_>>().await);
+    }
+}
+
+fn unplaced(pods: &[Arc<Pod>]) -> Arc<[Arc<Pod>]> {
+    pods.iter().filter(|pod| pod.unplaced.is_some()).cloned().collect()
+}

@@ -1,0 +1,163 @@
+//! VMs and their nodes, side by side.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::workloads::{age, gauge};
+use super::{Block, Cell, Column, Tone, activity};
+use crate::fleet::workloads::{Load, Node, Readiness};
+use crate::fleet::{Resource, ResourceId, Vm};
+use crate::text;
+
+/// A VM and its node as one row. Either may be missing.
+#[derive(Clone, Debug)]
+pub struct NodeRow {
+    /// Its pool, or its cluster where that has no such pool.
+    pub resource: ResourceId,
+    pub vm: Option<Vm>,
+    pub node: Option<Arc<Node>>,
+    pub load: Option<Load>,
+    /// The cluster's nodes are known, so that a VM without one has not joined.
+    pub is_checked: bool,
+}
+
+impl NodeRow {
+    /// Of a pool or a cluster, with each pool's VMs as far as they were read. Those in trouble come first.
+    pub fn all(resource: &Resource, vms: impl IntoIterator<Item = (ResourceId, Vm)>) -> Vec<Self> {
+        let workloads = resource.workloads();
+        let is_checked = resource.census().is_some();
+        let mut vms: std::collections::BTreeMap<String, _> =
+            vms.into_iter().map(|(id, vm)| (vm.name.clone(), (id, vm))).collect();
+        let nodes = workloads.into_iter().flat_map(|workloads| workloads.current_nodes());
+        let own = nodes.filter(|node| {
+            resource.pool.as_ref().is_none_or(|pool| node.pool.as_ref() == Some(&pool.id.name))
+        });
+        let mut rows: Vec<Self> = own
+            .map(|node| Self {
+                resource: resource.home_of(node),
+                vm: vms.remove(&*node.vm).map(|(_, vm)| vm),
+                node: Some(node.clone()),
+                load: workloads.and_then(|workloads| workloads.load_of(&node.name)),
+                is_checked,
+            })
+            .collect();
+        rows.extend(vms.into_values().map(|(resource, vm)| Self {
+            resource,
+            vm: Some(vm),
+            node: None,
+            load: None,
+            is_checked,
+        }));
+        rows.sort_by_key(|row| row.state().tone == Tone::Plain);
+        rows
+    }
+
+    pub fn name(&self) -> &str {
+        self.node
+            .as_ref()
+            .map(|node| &*node.name)
+            .or(self.vm.as_ref().map(|vm| vm.name.as_str()))
+            .unwrap_or_default()
+    }
+
+    pub fn state(&self) -> Cell {
+        match (&self.node, &self.vm) {
+            (Some(node), _) => {
+                let conditions = node.conditions();
+                let tone = if !node.is_ready() {
+                    Tone::Bad
+                } else if conditions.len() > 1 {
+                    Tone::Warn
+                } else {
+                    Tone::Plain
+                };
+                tone.of(conditions.join(","))
+            }
+            _ if !self.is_checked => Cell::unknown(),
+            (None, Some(vm)) if vm.is_settled() => Tone::Bad.of("not joined"),
+            (None, _) => Tone::Busy.of("no node yet"),
+        }
+    }
+
+    fn share(&self, which: usize) -> Option<f64> {
+        self.load.as_ref()?.shares(&self.node.as_ref()?.allocatable)[which]
+    }
+
+    /// What the row leaves out.
+    pub fn about(&self, now: Timestamp) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        if let Some(node) = &self.node {
+            let since = |at: &Option<Timestamp>| {
+                at.map(|at| format!(" since {}", text::ago(at, now))).unwrap_or_default()
+            };
+            blocks.extend(
+                match &node.readiness {
+                    Readiness::Ready => None,
+                    Readiness::NotReady { since: at, why } => Some(format!("Not Ready{}. {why}", since(at))),
+                    Readiness::Silent { since: at } => {
+                        Some(format!("Its kubelet has been silent{}.", since(at)))
+                    }
+                }
+                .map(|said| Block::Item(Tone::Bad.of("✖"), Cell::plain(said))),
+            );
+            blocks.extend(self.load.as_ref().map(|load| Block::field("Requested", &load.requests)));
+            blocks.push(Block::field("Allocatable", &node.allocatable));
+            blocks.extend(
+                (!node.taints.is_empty()).then(|| Block::field("Taints", text::join(&node.taints, ", "))),
+            );
+        }
+        let failure = self.vm.as_ref().and_then(|vm| vm.error.as_ref());
+        blocks.extend(failure.map(|error| {
+            Block::Item(
+                Tone::Bad.of("✖"),
+                Cell::plain(crate::fleet::Shortage::explain(&error.code, &error.message)),
+            )
+        }));
+        blocks
+    }
+}
+
+pub fn columns() -> Vec<Column<NodeRow>> {
+    let of_vm = |(mut column, rank): (Column<Vm>, u8)| {
+        column.rank = rank;
+        if column.key == "status" {
+            column.title = "VM".into();
+        }
+        column.within(|row: &NodeRow| row.vm.as_ref())
+    };
+    let share = |key, title, rank, which| {
+        Column::new(key, title, rank, move |row: &NodeRow| json!(row.share(which)))
+            .shown(move |row, _| row.share(which).map_or_else(Cell::none, gauge))
+    };
+    let zone = |row: &NodeRow| {
+        row.vm
+            .as_ref()
+            .map(|vm| vm.zone.as_str())
+            .or(row.node.as_ref().and_then(|node| node.zone()))
+            .map(str::to_owned)
+    };
+    let mut columns = vec![
+        Column::new("name", "NODE", 0, |row: &NodeRow| json!(row.name())),
+        Column::new("zone", "ZONE", 3, move |row: &NodeRow| json!(zone(row))),
+    ];
+    columns.extend(activity::vms().into_iter().skip(2).zip([2, 4, 6]).map(of_vm));
+    columns.extend([
+        Column::new("pool", "POOL", 5, |row: &NodeRow| json!(row.resource.pool)),
+        Column::new("ready", "STATE", 0, |row: &NodeRow| {
+            json!(row.is_checked.then(|| row.node.as_ref().is_some_and(|node| node.is_ready())))
+        })
+        .shown(|row, _| row.state()),
+        Column::data("conditions", |row: &NodeRow| json!(row.node.as_ref().map(|node| node.conditions()))),
+        Column::data("cordoned", |row: &NodeRow| json!(row.node.as_ref().map(|node| node.cordoned))),
+        Column::new("kubelet_version", "KUBELET", 3, |row: &NodeRow| {
+            json!(row.node.as_ref().and_then(|node| Some(node.kubelet?.to_string())))
+        }),
+        Column::new("pods", "PODS", 0, |row: &NodeRow| json!(row.load.as_ref().map(|load| load.pods))),
+        share("cpu_requested", "CPU", 1, 0),
+        share("memory_requested", "MEMORY", 1, 1),
+        age(|row: &NodeRow| row.node.as_ref()?.created, 1),
+    ]);
+    columns
+}

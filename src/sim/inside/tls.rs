@@ -1,0 +1,128 @@
+//! A listener for each cluster, with a certificate from an authority that is made up at the start.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::serve::Listener;
+use base64::Engine;
+use http::{HeaderMap, Method, Uri};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use super::{Access, Whose, api};
+use crate::sim::server::{Shared, request_of};
+use crate::sim::world::Cluster;
+
+/// Serves each cluster that has an inside, and writes its address into its document.
+pub fn open_doors(shared: &Arc<Shared>, servers: &mut JoinSet<io::Result<()>>) -> io::Result<()> {
+    let mut authority = None;
+    for project in shared.world().projects.values_mut() {
+        for cluster in &mut project.clusters {
+            let Some(spec) = cluster.inside.as_ref().map(|inside| &inside.spec) else { continue };
+            if spec.gateway {
+                let link = format!(
+                    "//gkehub.googleapis.com/projects/{}/locations/global/memberships/{}",
+                    project.id,
+                    cluster.name()
+                );
+                cluster.document["fleet"] = json!({"project": project.id, "membership": link});
+                continue;
+            }
+            let authority = match &authority {
+                Some(made) => made,
+                None => authority.insert(Authority::new().map_err(io::Error::other)?),
+            };
+            let listener = crate::sim::listen((Ipv4Addr::LOCALHOST, 0).into())?;
+            let door = Door {
+                acceptor: authority.acceptor.clone(),
+                is_shut: spec.access == Access::Private,
+                listener,
+            };
+            give_address(cluster, door.local_addr()?, &authority.encoded);
+            let whose = Whose {
+                project: project.id.clone(),
+                location: cluster.location().into(),
+                cluster: cluster.name().into(),
+            };
+            servers.spawn(door.serve(shared.clone(), whose));
+        }
+    }
+    Ok(())
+}
+
+fn give_address(cluster: &mut Cluster, address: SocketAddr, authority: &str) {
+    let patch = json!({
+        "endpoint": address,
+        "masterAuth": {"clusterCaCertificate": authority},
+        "privateClusterConfig": {"publicEndpoint": address},
+        "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"publicEndpoint": address}},
+    });
+    json_patch::merge(&mut cluster.document, &patch);
+}
+
+struct Authority {
+    /// As GKE gives it.
+    encoded: String,
+    acceptor: TlsAcceptor,
+}
+
+impl Authority {
+    fn new() -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        let mut own = CertificateParams::default();
+        own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        own.distinguished_name.push(DnType::CommonName, "fleetglass simulator");
+        let (issuer, key) = (CertifiedIssuer::self_signed(own, KeyPair::generate()?)?, KeyPair::generate()?);
+        let certificate =
+            CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?.signed_by(&key, &issuer)?;
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+        let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let config = builder.with_single_cert(vec![certificate.into()], key)?;
+        Ok(Self {
+            encoded: base64::engine::general_purpose::STANDARD.encode(issuer.pem()),
+            acceptor: Arc::new(config).into(),
+        })
+    }
+}
+
+struct Door {
+    listener: TcpListener,
+    acceptor: TlsAcceptor,
+    is_shut: bool,
+}
+
+impl Door {
+    async fn serve(self, shared: Arc<Shared>, whose: Whose) -> io::Result<()> {
+        let handle = async move |method: Method, uri: Uri, headers: HeaderMap| {
+            api::answer(&shared, &whose, &request_of(&method, &uri, &headers, &[]))
+        };
+        axum::serve(self, axum::Router::new().fallback(handle)).await
+    }
+}
+
+impl Listener for Door {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        while !self.is_shut {
+            let (stream, peer) = Listener::accept(&mut self.listener).await;
+            stream.set_nodelay(true).ok();
+            if let Ok(secured) = self.acceptor.accept(stream).await {
+                return (secured, peer);
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+}

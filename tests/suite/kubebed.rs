@@ -1,0 +1,399 @@
+//! Against a real Kubernetes control plane, with kubectl and the real scheduler as judges. The simulator
+//! stands in for GKE only. `FLEETGLASS_KUBEBED` names the folder of its `up` and `down` scripts.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::harness::{Home, Output, Sim, eventually};
+
+const VERSION: &str = "1.35.8-gke.1225000";
+
+struct Bed {
+    home: Home,
+    scripts: PathBuf,
+}
+
+impl Bed {
+    fn start() -> Self {
+        let scripts = std::env::var_os("FLEETGLASS_KUBEBED").expect("FLEETGLASS_KUBEBED is set").into();
+        let bed = Self {
+            home: Home::new().with("PATH", std::env::var_os("PATH").unwrap()).with("NO_PROXY", "127.0.0.1"),
+            scripts,
+        };
+        bed.script("up").exits(0);
+        bed
+    }
+
+    fn script(&self, name: &str) -> Output {
+        Output::of(self.home.program("bash").arg(self.scripts.join(name)).arg("bed"))
+    }
+
+    fn file(&self, name: &str) -> String {
+        std::fs::read_to_string(self.home.path().join("bed").join(name)).unwrap()
+    }
+
+    fn kubectl(&self, arguments: &str) -> Output {
+        Output::of(
+            self.home
+                .program("kubectl")
+                .args(["--kubeconfig", "bed/kubeconfig"])
+                .args(shlex::split(arguments).unwrap()),
+        )
+        .exits(0)
+    }
+
+    fn create(&self, objects: &[Value]) {
+        self.home
+            .write("objects.json", json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+        self.kubectl("create --validate=false -f objects.json");
+    }
+
+    fn list(&self, what: &str) -> Vec<Value> {
+        self.kubectl(&format!("get {what} -A -o json")).json()["items"].as_array().unwrap().clone()
+    }
+
+    fn set_status(&self, what: &str, status: Value) {
+        self.kubectl(&format!(
+            "patch {what} --subresource=status --type=merge -p '{}'",
+            json!({"status": status})
+        ));
+    }
+
+    fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) {
+        eventually(|| format!("{:#?}", self.list(what)), || self.list(what).iter().all(&holds));
+    }
+
+    /// A GKE whose cluster `c` is this control plane.
+    fn gke(&self) -> Sim {
+        let with = json!({
+            "endpoint": self.file("url").trim().trim_start_matches("https://"),
+            "masterAuth": {"clusterCaCertificate": base64::engine::general_purpose::STANDARD.encode(self.file("ca.crt"))},
+        });
+        let tainted =
+            json!({"config": {"taints": [{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]}});
+        let pools = json!([{"name": "web", "nodes": [1, 1, 1], "autoscale": [1, 1]}, {"name": "db", "nodes": [1, 1], "with": tainted}]);
+        let cluster =
+            json!({"name": "c", "location": "us-east1", "version": VERSION, "pools": pools, "with": with});
+        Sim::start(&json!({"projects": [{"id": "p", "clusters": [cluster]}]}))
+    }
+
+    /// Makes a node of each VM, and returns their names.
+    fn join(&self, pool: &str, vms: &[Value]) -> Vec<String> {
+        let node = |vm: &Value| {
+            let room = json!({"cpu": "3920m", "memory": "13591676Ki", "pods": "110"});
+            let taints = if pool == "db" {
+                json!([{"key": "team", "value": "db", "effect": "NoSchedule"}])
+            } else {
+                json!([])
+            };
+            json!({
+                "apiVersion": "v1", "kind": "Node",
+                "metadata": {"name": vm["name"], "labels": {"cloud.google.com/gke-nodepool": pool, "topology.kubernetes.io/zone": vm["zone"]}},
+                "spec": {"taints": taints},
+                "status": {"capacity": room, "allocatable": room, "nodeInfo": {"kubeletVersion": format!("v{VERSION}")}, "conditions": [{"type": "Ready", "status": "True"}]},
+            })
+        };
+        self.create(&vms.iter().map(node).collect::<Vec<_>>());
+        self.until("nodes", |node| !node["spec"]["taints"].to_string().contains("not-ready"));
+        vms.iter().map(|vm| vm["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// Waits for the scheduler's verdict on every Pod, and starts those that got a node.
+    fn settle(&self, pods: usize) {
+        eventually(|| format!("{pods} Pods"), || self.list("pods").len() == pods);
+        self.until("pods", |pod| {
+            pod["spec"]["nodeName"].is_string() || pod["status"]["conditions"].is_array()
+        });
+        for pod in self
+            .list("pods")
+            .iter()
+            .filter(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending")
+        {
+            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            self.set_status(&format!("pod {}", pod["metadata"]["name"]), running);
+        }
+    }
+}
+
+impl Drop for Bed {
+    fn drop(&mut self) {
+        self.script("down");
+    }
+}
+
+fn container(name: &str, requests: Value) -> Value {
+    json!({"name": name, "image": "none", "resources": {"requests": requests}})
+}
+
+fn pod(name: &str, patch: Value) -> Value {
+    let mut spec = json!({"containers": [container("main", json!({"cpu": "100m"}))]});
+    json_patch::merge(&mut spec, &patch);
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+fn object(api: &str, kind: &str, name: &str, mut rest: Value) -> Value {
+    json_patch::merge(&mut rest, &json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}}));
+    rest
+}
+
+/// A Deployment of which the pool `web` takes three Pods of five, and a budget over it.
+fn deployment() -> [Value; 2] {
+    let labels = json!({"app": "shop"});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container("main", json!({"cpu": "2", "memory": "1.1Gi"}))]}});
+    [
+        object(
+            "apps/v1",
+            "Deployment",
+            "shop",
+            json!({"spec": {"replicas": 5, "selector": {"matchLabels": labels}, "template": template}}),
+        ),
+        object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            "shop",
+            json!({"spec": {"minAvailable": "50%", "selector": {"matchLabels": labels}}}),
+        ),
+    ]
+}
+
+/// Pods whose requests are not simply their containers'.
+fn awkward_pods(node: &str) -> Vec<Value> {
+    let mut sidecar = container("sidecar", json!({"cpu": "150m", "memory": "100M"}));
+    sidecar["restartPolicy"] = json!("Always");
+    let on_node = |name, mut patch: Value| {
+        patch["nodeName"] = json!(node);
+        pod(name, patch)
+    };
+    vec![
+        object(
+            "node.k8s.io/v1",
+            "RuntimeClass",
+            "heavy",
+            json!({"handler": "heavy", "overhead": {"podFixed": {"cpu": "30m", "memory": "64Mi"}}}),
+        ),
+        on_node(
+            "init",
+            json!({"initContainers": [sidecar, container("setup", json!({"cpu": "0.4", "memory": "1e8"}))]}),
+        ),
+        on_node(
+            "limits",
+            json!({"containers": [{"name": "main", "image": "none", "resources": {"limits": {"cpu": "70m", "memory": "50Mi"}}}]}),
+        ),
+        on_node("overhead", json!({"runtimeClassName": "heavy"})),
+        on_node("finished", json!({})),
+        on_node("terminating", json!({})),
+    ]
+}
+
+/// Each with our words for what stops it, and the scheduler's.
+fn unschedulable() -> Vec<(Value, &'static str, &'static str)> {
+    let gvisor = json!({"runtimeClassName": "gvisor"});
+    let volume = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    vec![
+        (
+            pod("selective", json!({"nodeSelector": {"disk": "ssd"}})),
+            "doesn't match its selector, disk=ssd",
+            "node affinity/selector",
+        ),
+        (
+            pod("intolerant", json!({"nodeSelector": {"cloud.google.com/gke-nodepool": "db"}})),
+            "db has the taint team=db:NoSchedule",
+            "untolerated taint",
+        ),
+        (
+            pod("huge", json!({"containers": [container("main", json!({"memory": "14Gi"}))]})),
+            "web is too small",
+            "Insufficient memory",
+        ),
+        (pod("boxed", gvisor), "asks for gVisor, and no pool has that", "node affinity/selector"),
+        (pod("tied", volume), "web can't reach its volume", "PersistentVolume's node affinity"),
+    ]
+}
+
+fn what_they_need() -> Vec<Value> {
+    let elsewhere = json!([{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east1-f"]}]}]);
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    vec![
+        object(
+            "node.k8s.io/v1",
+            "RuntimeClass",
+            "gvisor",
+            json!({"handler": "gvisor", "scheduling": {"nodeSelector": {"sandbox.gke.io/runtime": "gvisor"}}}),
+        ),
+        object(
+            "v1",
+            "PersistentVolume",
+            "disk",
+            json!({"spec": {"accessModes": modes, "capacity": size, "local": {"path": "/d"}, "nodeAffinity": {"required": {"nodeSelectorTerms": elsewhere}}}}),
+        ),
+        object(
+            "v1",
+            "PersistentVolumeClaim",
+            "data",
+            json!({"spec": {"accessModes": modes, "resources": {"requests": size}, "volumeName": "disk"}}),
+        ),
+    ]
+}
+
+fn furnish(bed: &Bed, home: &Home) -> Vec<String> {
+    let vms = |pool: &str| home.run(&format!("get nodes p/us-east1/c/{pool} -o json")).exits(0).rows();
+    let (web, db) = (bed.join("web", &vms("web")), bed.join("db", &vms("db")[..1]));
+    bed.create(&[&deployment()[..], &what_they_need(), &awkward_pods(&db[0])].concat());
+    bed.until("pvc", |claim| claim["status"]["phase"] == "Bound");
+    bed.create(&unschedulable().into_iter().map(|(pod, ..)| pod).collect::<Vec<_>>());
+    bed.settle(15);
+    bed.set_status("pod finished", json!({"phase": "Succeeded"}));
+    bed.kubectl("delete pod terminating --wait=false");
+    bed.until("pdb", |budget| budget["status"]["currentHealthy"] == 3);
+    [web, db].concat()
+}
+
+/// From `kubectl describe node`: its unfinished Pods, and the millicores and bytes that they request.
+fn allocated(bed: &Bed, node: &str) -> (u64, f64, f64) {
+    let described = bed.kubectl(&format!("describe node {node}")).stdout;
+    let pods = described
+        .split_once("Non-terminated Pods:")
+        .unwrap()
+        .1
+        .split(['(', ' '])
+        .find_map(|word| word.parse().ok());
+    let table = described.split_once("Allocated resources:").unwrap().1;
+    let amount = |name: &str| {
+        let text = table.split_whitespace().skip_while(|word| *word != name).nth(1).unwrap();
+        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let factors =
+            BTreeMap::from([("", 1.0), ("m", 0.001), ("k", 1e3), ("Ki", 1024.0), ("Mi", 1024.0 * 1024.0)]);
+        number.parse::<f64>().unwrap() * factors[suffix]
+    };
+    (pods.unwrap(), amount("cpu") * 1000.0, amount("memory"))
+}
+
+fn counts_and_requests_agree_with_kubectl(bed: &Bed, home: &Home, nodes: &[String]) {
+    let run = |command: &str| home.run(&format!("--project p -o json --workloads {command}")).exits(0);
+    let rows = run("get nodes c").rows();
+    for name in nodes {
+        let (row, (pods, cpu, memory)) =
+            (rows.iter().find(|row| row["name"] == *name).unwrap(), allocated(bed, name));
+        let ours = |key: &str, room: f64| row[key].as_f64().unwrap() * room;
+        assert_eq!((&row["pods"], &row["kubelet_version"]), (&json!(pods), &json!(VERSION)));
+        assert!((ours("cpu_requested", 3920.0) - cpu).abs() < 0.5, "{row} {cpu}");
+        assert!((ours("memory_requested", 13_591_676.0 * 1024.0) - memory).abs() < 2.0, "{row} {memory}");
+    }
+    let phases = |pods: Vec<Value>, name: &str, phase: &str| -> BTreeMap<String, Value> {
+        pods.iter()
+            .map(|pod| (pod.pointer(name).unwrap().to_string(), pod.pointer(phase).unwrap().clone()))
+            .collect()
+    };
+    assert_eq!(
+        phases(run("get pods c").rows(), "/name", "/phase"),
+        phases(bed.list("pods"), "/metadata/name", "/status/phase")
+    );
+    assert_eq!(
+        run("get clusters").column("pending_pods"),
+        [bed.list("pods --field-selector status.phase=Pending").len()]
+    );
+    assert_eq!(
+        run("get budgets c").column("allowed"),
+        [bed.list("pdb")[0]["status"]["disruptionsAllowed"].clone()]
+    );
+    assert_eq!(run("get pools").column("unjoined"), [0, 1]);
+}
+
+fn pending_reasons_agree_with_the_scheduler(home: &Home) {
+    let pods = home.run("--project p -o json get pods c --filter phase=pending").exits(0).rows();
+    let full = (
+        json!({"metadata": {"name": "shop-"}}),
+        "web is at its maximum (1–1 per zone). About 2 more nodes",
+        "3 Insufficient cpu",
+    );
+    for (pod, ours, schedulers) in unschedulable().into_iter().chain([full]) {
+        let says = |row: &Value, key: &str, words: &str| row[key].as_str().unwrap().contains(words);
+        let row =
+            pods.iter().find(|row| says(row, "name", pod["metadata"]["name"].as_str().unwrap())).unwrap();
+        assert!(
+            says(row, "why", ours) && says(row, "message", schedulers) && row["reason"] == "Unschedulable",
+            "{row:#}"
+        );
+    }
+}
+
+/// `kubectl describe` leaves out requests that are made for a whole Pod, so here only the scheduler can judge.
+fn the_scheduler_finds_just_the_room_that_we_count(bed: &Bed, home: &Home, node: &str) {
+    bed.create(&[pod("whole", json!({"nodeName": node, "resources": {"requests": {"cpu": "333m"}}}))]);
+    let pools = home.run("--project p -o json get pools --workloads").exits(0).column("cpu_requested");
+    let room = ((1.0 - pools[1].as_f64().unwrap()) * 3920.0).round() as u64;
+    for (pods, name, millicores) in [(17, "over", room + 1), (18, "exact", room)] {
+        let containers = [container("main", json!({"cpu": format!("{millicores}m")}))];
+        let on_db = json!({"cloud.google.com/gke-nodepool": "db"});
+        bed.create(&[pod(name, json!({"containers": containers, "nodeSelector": on_db, "tolerations": [{"key": "team", "value": "db"}]}))]);
+        bed.settle(pods);
+        let phase = bed.kubectl(&format!("get pod {name} -o json")).json()["status"]["phase"].take();
+        assert_eq!(phase == "Running", name == "exact");
+    }
+}
+
+fn break_things(bed: &Bed, nodes: &[String]) {
+    bed.set_status(
+        &format!("node {}", nodes[0]),
+        json!({"conditions": [{"type": "Ready", "status": "Unknown"}]}),
+    );
+    let pressed = json!([{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]);
+    bed.set_status(
+        &format!("node {}", nodes[1]),
+        json!({"conditions": pressed, "nodeInfo": {"kubeletVersion": "v1.34.9-gke.1655001"}}),
+    );
+    bed.kubectl(&format!("cordon {}", nodes[2]));
+    let webhook = json!({
+        "name": "guard.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": {"namespace": "default", "name": "guard"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]}],
+    });
+    bed.create(&[object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "guard",
+        json!({"webhooks": [webhook]}),
+    )]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn what_is_read_agrees_with_kubectl_and_the_scheduler_for_an_admin_and_for_a_viewer() {
+    let bed = Bed::start();
+    let sim = bed.gke();
+    let [admin, viewer] = ["placeholder-token", "viewer-token"]
+        .map(|token| Home::at(&sim).with("CLOUDSDK_AUTH_ACCESS_TOKEN", token));
+    let nodes = furnish(&bed, &admin);
+    for home in [&admin, &viewer] {
+        counts_and_requests_agree_with_kubectl(&bed, home, &nodes);
+        pending_reasons_agree_with_the_scheduler(home);
+    }
+
+    the_scheduler_finds_just_the_room_that_we_count(&bed, &viewer, &nodes[3]);
+    break_things(&bed, &nodes);
+    for (home, unknown) in [(&admin, vec![]), (&viewer, vec!["deprecated-api"])] {
+        let findings = home.run("--project p -o json check --workloads").exits(3).rows();
+        let rules = |severity: &str| -> Vec<&Value> {
+            findings.iter().filter(|row| row["severity"] == severity).map(|row| &row["rule"]).collect()
+        };
+        let expected = [
+            "pods-pending",
+            "node-not-ready",
+            "vm-not-joined",
+            "node-pressure",
+            "budget-blocks-drain",
+            "node-version-mismatch",
+            "webhook-blocks-upgrade",
+        ];
+        assert!(expected.iter().all(|rule| rules("warning").contains(&&json!(rule))), "{findings:#?}");
+        assert_eq!(rules("unknown"), unknown);
+        let web = &home.run("--project p -o json get pools --workloads").exits(0).rows()[0];
+        assert_eq!(json!([web["ready"], web["cordoned"], web["pressured"]]), json!([2, 1, 1]));
+    }
+    viewer.run("--project p get pools --kubelets").exits(4).says("It needs nodes/proxy");
+    viewer.run("--project p drift --connector c").exits(1).says("Config Connector is not installed there");
+    Home::at(&sim).run("--project p get pods c").exits(4).says("it doesn't accept the token");
+}
