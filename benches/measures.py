@@ -240,6 +240,7 @@ def crowded_cluster(binary):
 def first_rows(binary):
     with simulator(binary, fleet.with_insides(fleet.fleet(PROJECTS))) as url:
         def times(*flags):
+            time.sleep(3)  # The simulator is still answering the last run.
             home = Home(binary, url, f"cache = false\nprojects = {json.dumps(fleet.project_ids(PROJECTS))}")
             with Dashboard(home, *flags) as dashboard:
                 seen = dashboard.first_times(dashboard.listen(4), lambda lines: re.search(r"[1-9][\d,]* pools", lines[0]), all_in(PROJECTS))

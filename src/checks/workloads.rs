@@ -187,13 +187,7 @@ fn budget_blocks_drain(s: &Subject) -> Answer {
     let mut blocking: Vec<&Budget> =
         budgets.into_iter().flat_map(|all| all.iter()).filter(|one| one.blocks()).collect();
     blocking.sort_by_key(|budget| !budget.always_blocks());
-    let describe = |budget: &&Budget| match budget.always_blocks() {
-        true => format!("{}/{} can never allow an eviction", budget.namespace, budget.name),
-        false => format!(
-            "{}/{} allows none now, with {} of {} Pods healthy",
-            budget.namespace, budget.name, budget.healthy, budget.expected
-        ),
-    };
+    let describe = |budget: &&Budget| format!("{} {}", budget.id(), budget.standing());
     when(!blocking.is_empty(), || hit(format!("The budget {}.", some_of(blocking.iter().map(describe)))))
 }
 

@@ -78,9 +78,10 @@ impl Connection {
         workloads.counted()
     }
 
-    /// Where a cluster answers, if it does and lets us list its nodes.
+    /// Where a cluster answers, if it does and lets us list its nodes, Pods and budgets.
     pub async fn probe_inside(&self, view: &ClusterView) -> Result<String, Problem> {
-        Ok(self.dialler().connect(view).await?.host().into())
+        let api = self.dialler().connect(view).await?;
+        api.check_access().await.map(|()| api.host().into())
     }
 
     /// The ContainerCluster and ContainerNodePool objects of the Config Connector in a cluster.

@@ -10,8 +10,10 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::summary::Summary;
 use super::trouble::{Trouble, root_cause};
 use crate::files::off_thread;
+use crate::fleet::workloads::{Budget, Node, Pod};
 use crate::fleet::{ClusterId, Entrance, Problem};
 use crate::gcp::Login;
 use crate::text;
@@ -19,6 +21,8 @@ use crate::text;
 const LARGEST_REPLY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
 const TRIES_WHEN_THROTTLED: u32 = 4;
+const MAIN_LISTS: [(&str, &str); 3] =
+    [(Node::PATH, Node::WHAT), (Pod::PATH, Pod::WHAT), (Budget::PATH, Budget::WHAT)];
 
 #[derive(Clone)]
 pub struct Api {
@@ -41,14 +45,31 @@ impl Api {
         move |trouble| trouble.explain(&self.cluster, what)
     }
 
-    /// The cheapest request that shows whether the cluster answers, and lets us in.
+    /// The cheapest request that shows whether the cluster answers, and lets us read anything.
     pub(super) async fn greet(&self) -> Result<(), Trouble> {
-        match self.get("/api/v1/nodes?limit=1").await {
-            Err(Trouble::TimedOut) => {
-                Err(Trouble::Unreachable { host: self.host.clone(), why: "no answer".into() })
+        for (path, _) in MAIN_LISTS {
+            match self.get(&format!("{path}?limit=1")).await {
+                Err(Trouble::Forbidden) => {}
+                Err(Trouble::TimedOut) => {
+                    return Err(Trouble::Unreachable { host: self.host.clone(), why: "no answer".into() });
+                }
+                answer => return answer.map(drop),
             }
-            answer => answer.map(drop),
         }
+        Err(Trouble::Forbidden)
+    }
+
+    /// A watch over a dead connection is as silent as one on a quiet cluster.
+    pub async fn check_pulse(&self) -> Result<(), Problem> {
+        self.greet().await.map_err(self.explain("workloads"))
+    }
+
+    /// Whether each list that the rows need may be read.
+    pub async fn check_access(&self) -> Result<(), Problem> {
+        for (path, what) in MAIN_LISTS {
+            self.get(&format!("{path}?limit=1")).await.map_err(self.explain(what))?;
+        }
+        Ok(())
     }
 
     /// The whole body, within the timeout.

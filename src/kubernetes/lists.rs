@@ -1,7 +1,8 @@
 //! Lists, a page at a time, and watches that keep them up to date.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -36,8 +37,13 @@ pub struct List<T> {
 
 /// A list that a watch keeps up to date, by namespace and name.
 pub struct Watched<T> {
-    state: Mutex<(BTreeMap<(Name, Name), Arc<T>>, bool)>,
+    state: Mutex<(ByKey<T>, Option<News>)>,
 }
+
+type ByKey<T> = BTreeMap<(Name, Name), Arc<T>>;
+
+/// That the list has changed, or why it could not be read.
+type News = Result<(), Problem>;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -136,24 +142,47 @@ impl Api {
         if pages < MOST_PAGES { Ok(list) } else { Err(Trouble::TooLarge("2,000 pages")) }
     }
 
-    /// Lists, and then watches for as long as the cluster lets it. Returns why it could not go on.
-    pub async fn keep_up_to_date<T: Summary>(&self, watched: &Watched<T>, on_change: impl Fn()) -> Problem {
+    /// Lists, and then watches. Where either fails, it lists again after the pause that `rest` gives for that.
+    pub async fn keep_up_to_date<T: Summary>(
+        &self,
+        watched: &Watched<T>,
+        on_change: impl Fn(),
+        rest: impl Fn(Option<&Problem>) -> Duration,
+    ) -> Infallible {
         loop {
-            let List { items, mut version } = match self.list::<T>("").await {
-                Ok(list) => list,
-                Err(problem) => return problem,
-            };
-            watched.edit(|all| *all = items.into_iter().map(|item| (item.key(), item)).collect());
-            on_change();
-            loop {
-                let began = Instant::now();
-                let ended = self.watch(watched, &mut version, &on_change).await;
-                tokio::time::sleep_until(began + WATCH_AGAIN).await;
-                match ended {
-                    Ok(()) | Err(Trouble::CutShort) => {}
-                    Err(Trouble::Expired) => break,
-                    Err(trouble) => return self.explain(T::WHAT)(trouble),
+            let pause = match self.list::<T>("").await {
+                Ok(List { items, version }) => {
+                    watched.edit(|all| *all = items.into_iter().map(|item| (item.key(), item)).collect());
+                    on_change();
+                    match self.watch_while_let(watched, version, &on_change).await {
+                        Trouble::Expired => Duration::ZERO,
+                        _ => rest(None),
+                    }
                 }
+                Err(problem) => {
+                    let pause = rest(Some(&problem));
+                    *watched.state() = (ByKey::new(), Some(Err(problem)));
+                    on_change();
+                    pause
+                }
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn watch_while_let<T: Summary>(
+        &self,
+        watched: &Watched<T>,
+        mut version: String,
+        on_change: impl Fn(),
+    ) -> Trouble {
+        loop {
+            let began = Instant::now();
+            let ended = self.watch(watched, &mut version, &on_change).await;
+            tokio::time::sleep_until(began + WATCH_AGAIN).await;
+            match ended {
+                Ok(()) | Err(Trouble::CutShort) => {}
+                Err(trouble) => return trouble,
             }
         }
     }
@@ -190,21 +219,25 @@ impl Api {
 
 impl<T> Default for Watched<T> {
     fn default() -> Self {
-        Self { state: Mutex::new((BTreeMap::new(), false)) }
+        Self { state: Mutex::new((ByKey::new(), None)) }
     }
 }
 
 impl<T: Summary> Watched<T> {
-    fn edit(&self, edit: impl FnOnce(&mut BTreeMap<(Name, Name), Arc<T>>)) {
-        let (all, has_news) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+    fn state(&self) -> MutexGuard<'_, (ByKey<T>, Option<News>)> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut ByKey<T>)) {
+        let (all, news) = &mut *self.state();
         edit(all);
-        *has_news = true;
+        *news = Some(Ok(()));
     }
 
     /// All of it, if it has changed since the last call.
-    pub fn news(&self) -> Option<Arc<[Arc<T>]>> {
-        let (all, has_news) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        std::mem::take(has_news).then(|| all.values().cloned().collect())
+    pub fn news(&self) -> Option<Result<Arc<[Arc<T>]>, Problem>> {
+        let (all, news) = &mut *self.state();
+        Some(news.take()?.map(|()| all.values().cloned().collect()))
     }
 
     fn apply(&self, line: &[u8], version: &mut String, names: &mut Names) -> Result<(), Trouble> {

@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::summary::{Names, Summary, amounts, message, time};
 use crate::fleet::Taint;
 use crate::fleet::workloads::{
-    Amounts, Claim, Labels, Name, Needs, Owner, Phase, Pod, Requirement, Terms, Toleration, Unplaced, Wanted,
+    Amounts, Claim, Labels, Name, Needs, Owner, Phase, Pod, Refusal, Requirement, Terms, Toleration,
+    Unplaced, Wanted,
 };
 
 impl Summary for Pod {
@@ -128,8 +129,19 @@ fn unplaced(namespace: &Name, spec: &core::PodSpec, status: &core::PodStatus) ->
         claims: claims
             .map(|claim| Claim { namespace: namespace.clone(), name: claim.claim_name.as_str().into() })
             .collect(),
-        is_refused: verdict.is_some_and(|verdict| verdict.reason.as_deref() != Some("SchedulingGated")),
+        refusal: verdict.filter(|verdict| verdict.reason.as_deref() != Some("SchedulingGated")).map(refusal),
         scheduler_says: verdict.and_then(|verdict| verdict.message.as_deref()).map(message),
+    }
+}
+
+fn refusal(verdict: &core::PodCondition) -> Refusal {
+    let said = verdict.message.as_deref().unwrap_or_default().to_lowercase();
+    if said.contains("persistentvolumeclaim") {
+        Refusal::Claim
+    } else if said.contains("insufficient ") || said.contains("too many pods") {
+        Refusal::Room
+    } else {
+        Refusal::Other
     }
 }
 

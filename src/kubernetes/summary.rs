@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 
 use crate::fleet::Taint;
-use crate::fleet::workloads::{Amounts, Budget, Event, Labels, Name, Node, Readiness};
+use crate::fleet::workloads::{Amounts, Budget, Event, Labels, Name, Node, Readiness, Tally};
 use crate::text;
 
 const LONGEST_MESSAGE: usize = 1000;
@@ -126,13 +126,18 @@ impl Summary for Budget {
             budget.metadata.generation.is_none() || status.observed_generation == budget.metadata.generation
         });
         let status = budget.status.unwrap_or_default();
-        Some(Self {
-            namespace: names.of(&budget.metadata.namespace?),
-            name: budget.metadata.name?.into(),
-            allowed: is_current.then_some(unsigned(status.disruptions_allowed)),
+        let failure = status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed");
+        let tally = Tally {
+            allowed: unsigned(status.disruptions_allowed),
             healthy: unsigned(status.current_healthy),
             wanted: unsigned(status.desired_healthy),
             expected: unsigned(status.expected_pods),
+        };
+        Some(Self {
+            namespace: names.of(&budget.metadata.namespace?),
+            name: budget.metadata.name?.into(),
+            tally: (is_current && failure.is_none()).then_some(tally),
+            fault: failure.map(|failure| text::hearsay(&failure.message)),
         })
     }
 }

@@ -39,7 +39,7 @@ async fn every_list_is_paged_and_the_rows_need_only_unscheduled_pods() {
     let cluster = rig.look_into("c", Inquiry::Pods).await;
     assert_eq!(inside(&cluster).pods.as_ref().current().unwrap().len(), 1200);
     assert_eq!(asked_for(&rig, "continue="), 2);
-    assert!(rig.requests_inside().iter().all(|path| path.contains("limit=")));
+    assert!(rig.requests_inside().iter().all(|path| path.contains("limit=") || path.contains("cnrm")));
 }
 
 #[tokio::test]
@@ -80,7 +80,7 @@ async fn a_cluster_that_denies_us_is_one_problem_with_a_remedy_and_no_number() {
     let rig = rig(json!({"access": "denied"})).await;
     let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
     assert_fails(&cluster, Cause::Permission, "roles/container.viewer");
-    assert_eq!(rig.requests_inside().len(), 1);
+    assert_eq!(rig.requests_inside().len(), 3, "each main list is tried once");
     for fact in ["ready", "not_ready", "pending_pods", "unjoined", "cpu_requested", "kubelet_versions"] {
         assert_eq!(cluster.fact(fact), Value::Null, "{fact}");
     }
@@ -207,5 +207,27 @@ async fn an_unset_port_becomes_what_the_kubelets_say_and_stays_unset_if_any_cant
         let web = Rig::with_inside(unset.clone(), spec).await.look_into("web", KUBELETS).await;
         assert_eq!(web.fact("readonly_port"), port.to_string());
         assert_eq!(inside(&web).problems().is_empty(), port != Port::Unset);
+    }
+}
+
+#[tokio::test]
+async fn a_budget_whose_pods_cannot_be_counted_blocks_and_has_no_numbers() {
+    let failure = json!({"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed", "message": "no scale", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = json!({"currentHealthy": 0, "desiredHealthy": 0, "expectedPods": 0, "disruptionsAllowed": 0, "conditions": [failure]});
+    let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"namespace": "a", "name": "etl", "generation": 1}, "status": status});
+    let cluster = rig(json!({"objects": [budget]})).await.look_into("c", ROWS).await;
+    let [budget] = &inside(&cluster).budgets.as_ref().current().unwrap()[..] else { panic!("one budget") };
+    assert_eq!((budget.allowed(), budget.tally, budget.always_blocks()), (Some(0), None, true));
+}
+
+#[tokio::test]
+async fn one_forbidden_list_spares_the_others_and_fails_the_probe() {
+    for (denied, is_ready_known) in [("/nodes", false), ("/pods", true), ("budgets", true)] {
+        let rig = rig(json!({"faults": [{"status": 403, "on": denied}]})).await;
+        let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
+        assert_fails(&cluster, Cause::Permission, "permission is denied");
+        assert_eq!(!cluster.fact("ready").is_null(), is_ready_known);
+        assert_eq!(cluster.fact("pending_pods").is_null(), denied == "/pods");
+        assert!(rig.connection.probe_inside(&cluster).await.is_err());
     }
 }

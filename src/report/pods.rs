@@ -83,7 +83,7 @@ pub fn columns() -> Vec<Column<PodRow>> {
 }
 
 pub fn budgets() -> Vec<Column<Budget>> {
-    let allowed = |budget: &Budget| match budget.allowed {
+    let allowed = |budget: &Budget| match budget.allowed() {
         None => Cell::unknown(),
         Some(_) if budget.always_blocks() => Tone::Bad.of("0, ever"),
         Some(allowed) => if budget.blocks() { Tone::Warn } else { Tone::Plain }.of(allowed),
@@ -91,11 +91,13 @@ pub fn budgets() -> Vec<Column<Budget>> {
     vec![
         Column::new("namespace", "NAMESPACE", 0, |budget: &Budget| json!(budget.namespace)),
         Column::new("name", "BUDGET", 0, |budget: &Budget| json!(budget.name)),
-        Column::new("allowed", "ALLOWED", 0, |budget: &Budget| json!(budget.allowed))
+        Column::new("allowed", "ALLOWED", 0, |budget: &Budget| json!(budget.allowed()))
             .shown(move |budget, _| allowed(budget)),
-        Column::new("healthy", "HEALTHY", 0, |budget: &Budget| json!(budget.healthy)),
-        Column::new("wanted", "WANTED", 0, |budget: &Budget| json!(budget.wanted)),
-        Column::new("expected", "PODS", 0, |budget: &Budget| json!(budget.expected)),
+        Column::new("healthy", "HEALTHY", 0, |budget: &Budget| {
+            json!(budget.tally.map(|tally| tally.healthy))
+        }),
+        Column::new("wanted", "WANTED", 0, |budget: &Budget| json!(budget.tally.map(|tally| tally.wanted))),
+        Column::new("expected", "PODS", 0, |budget: &Budget| json!(budget.tally.map(|tally| tally.expected))),
     ]
 }
 

@@ -53,6 +53,7 @@ fn trouble(resource: &Resource) -> Cell {
     let counted = TROUBLES
         .map(|(name, word)| resource.fact(name).as_u64().filter(|n| *n > 0).map(|n| format!("{n} {word}")));
     match text::join(counted.into_iter().flatten(), ", ") {
+        nothing if nothing.is_empty() && resource.census().is_none() => missing(resource),
         nothing if nothing.is_empty() => Cell::none(),
         listed => Tone::Warn.of(listed),
     }

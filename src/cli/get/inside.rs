@@ -1,5 +1,8 @@
 //! The lists of one cluster or pool: its nodes, Pods and budgets.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::setup::Setup;
@@ -103,9 +106,12 @@ pub async fn pods(setup: &Setup, query: &IdQuery) -> Done {
     else {
         return Ok(Exit::Partial);
     };
-    print(setup, &columns, PodRow::all(&resource))?;
+    let rows = report::filtered(&columns, PodRow::all(&resource), &setup.filter);
+    output::rows(setup.options.format(), &columns, &rows, setup.clock.now())?;
     if setup.options.format() == Format::Table && resource.pool.is_none() {
-        let groups = workloads.pending_groups(&resource);
+        let listed: HashSet<_> = rows.iter().map(|row| Arc::as_ptr(&row.pod)).collect();
+        let mut groups = workloads.pending_groups(&resource);
+        groups.retain(|group| group.pods.iter().any(|pod| listed.contains(&Arc::as_ptr(pod))));
         let explain = |group: &PendingGroup| {
             let answer = Block::Item(Tone::Warn.of("▲"), Cell::plain(group.why()));
             [vec![Block::heading(report::pods::pending_title(group)), answer], report::pods::grounds(group)]

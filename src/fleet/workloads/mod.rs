@@ -19,9 +19,9 @@ pub use kubelet::Kubelet;
 pub use node::{Node, Readiness};
 pub use pending::{PendingGroup, Remedy};
 pub use placement::{Labels, Needs, Requirement, Terms, Toleration};
-pub use pod::{Claim, Event, Owner, Phase, Pod, Unplaced};
+pub use pod::{Claim, Event, Owner, Phase, Pod, Refusal, Unplaced};
 pub use prospect::{Obstacle, Prospect};
-pub use upkeep::{Budget, DeprecatedApi, Hazard, Webhook};
+pub use upkeep::{Budget, DeprecatedApi, Hazard, Tally, Webhook};
 
 use super::{Entrance, Observed, Port, Problem};
 
@@ -81,9 +81,12 @@ impl Workloads {
         }
         let parts =
             [self.nodes.problem(), self.pending.problem(), self.budgets.problem(), self.usage.problem()];
-        let mut problems: Vec<&Problem> = parts.into_iter().flatten().collect();
-        problems.extend(self.kubelets.values().find_map(Observed::problem));
-        problems.dedup();
+        let mut problems = Vec::new();
+        for problem in parts.into_iter().flatten().chain(self.kubelets.values().find_map(Observed::problem)) {
+            if !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
         problems
     }
 

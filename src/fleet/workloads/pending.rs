@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::prospect::Seeker;
-use super::{Event, Name, Obstacle, Pod, Prospect, Unplaced, Workloads};
+use super::{Event, Name, Obstacle, Pod, Prospect, Refusal, Unplaced, Workloads};
 use crate::fleet::{ClusterView, PoolId, Size};
 use crate::text;
 
@@ -40,7 +40,7 @@ impl Workloads {
                 unplaced.claims.iter().filter_map(|claim| self.volumes.get(claim)).collect();
             // Each of a DaemonSet's Pods names its own node.
             let needs = (!pod.is_daemon()).then_some(&unplaced.needs);
-            let key = (&pod.namespace, workload(pod), unplaced.is_refused, &pod.requests, needs, volumes);
+            let key = (&pod.namespace, workload(pod), unplaced.refusal, &pod.requests, needs, volumes);
             alike.entry(key).or_default().push(pod.clone());
         }
         let mut groups: Vec<PendingGroup> =
@@ -93,7 +93,11 @@ impl PendingGroup {
     }
 
     pub fn is_refused(&self) -> bool {
-        self.unplaced().is_some_and(|unplaced| unplaced.is_refused)
+        self.unplaced().is_some_and(|unplaced| unplaced.refusal.is_some())
+    }
+
+    fn waits_for_claim(&self) -> bool {
+        self.unplaced().is_some_and(|unplaced| unplaced.refusal == Some(Refusal::Claim))
     }
 
     pub fn scheduler_says(&self) -> Option<&str> {
@@ -119,6 +123,9 @@ impl PendingGroup {
                 "A scheduling gate holds it back.".into()
             }
             _ if !self.is_refused() => "The scheduler has not looked at it yet.".into(),
+            _ if self.waits_for_claim() => {
+                "Its volume claim is missing or not bound, so no node would help.".into()
+            }
             _ if cluster.is_autopilot() => "Autopilot has yet to add a node for it.".into(),
             None => "The cluster has no pool.".into(),
             Some(_) if self.lacks_sandbox_pool() => "It asks for gVisor, and no pool has that.".into(),

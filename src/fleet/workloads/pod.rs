@@ -46,9 +46,19 @@ pub struct Owner {
 pub struct Unplaced {
     pub needs: Needs,
     pub claims: Vec<Claim>,
-    /// The scheduler has tried, and found no node. Otherwise it is gated, or has not had its turn.
-    pub is_refused: bool,
+    /// `None` if it is gated, or has not had its turn.
+    pub refusal: Option<Refusal>,
     pub scheduler_says: Option<String>,
+}
+
+/// Why the scheduler found no node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Refusal {
+    /// Some nodes, at least, were too full.
+    Room,
+    /// A volume claim is missing, going or unbound, so no node was looked at.
+    Claim,
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Amounts, Labels, Name, Needs, Node, Pod, Requirement, Terms, Wanted, Workloads};
+use super::{Amounts, Labels, Name, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads};
 use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, SANDBOX_KEYS, Sandbox, Shortage, Taint};
 use crate::text::{self, count};
 
@@ -30,6 +30,10 @@ pub enum Obstacle {
         out_of_service: usize,
     },
     SizeUnknown,
+    /// Its Pods were not read, and the scheduler's words don't show that it is full.
+    RoomUnknown,
+    /// The Pod asks for particular nodes, and they can't take it.
+    Pinned,
     /// The pool has no node to look at, and GKE may or may not give its nodes this label.
     MayLack(Requirement),
     TooLarge {
@@ -47,24 +51,25 @@ impl Obstacle {
     /// How far the pool is from taking the Pod.
     pub(super) fn distance(&self) -> u8 {
         match self {
-            Self::HasRoom => 0,
+            Self::HasRoom | Self::RoomUnknown => 0,
             Self::CanGrow => 1,
             Self::Shortage(_) => 2,
             Self::AtMaximum { .. } => 3,
             Self::Fixed { .. } => 4,
             Self::SizeUnknown => 5,
-            Self::MayLack(_) => 6,
-            Self::TooLarge { .. } => 7,
-            Self::Volume(_) => 8,
-            Self::Taint(_) => 9,
-            Self::Selector(_) => 10,
-            Self::NoSandbox => 11,
+            Self::Pinned => 6,
+            Self::MayLack(_) => 7,
+            Self::TooLarge { .. } => 8,
+            Self::Volume(_) => 9,
+            Self::Taint(_) => 10,
+            Self::Selector(_) => 11,
+            Self::NoSandbox => 12,
         }
     }
 
     /// Whether a node of this pool could take the Pod, given room.
     pub fn suits(&self) -> bool {
-        self.distance() <= Self::SizeUnknown.distance()
+        self.distance() <= Self::Pinned.distance()
     }
 }
 
@@ -94,6 +99,8 @@ impl fmt::Display for Obstacle {
                 write!(f, "suits it, but doesn't autoscale{}", besides(*out_of_service))
             }
             Self::SizeUnknown => write!(f, "suits it, but its size can't be read"),
+            Self::RoomUnknown => write!(f, "suits it, and whether it has room shows once its Pods are read"),
+            Self::Pinned => write!(f, "has the node that it asks for, but that is full, cordoned or unwell"),
             Self::MayLack(requirement) => write!(f, "has no node to show whether it has {requirement}"),
             Self::TooLarge { resource, room: 0, .. } => write!(f, "has no {resource}"),
             Self::TooLarge { resource, asked, room } => {
@@ -119,6 +126,8 @@ pub(super) struct Seeker<'a> {
     requests: &'a Amounts,
     needs: &'a Needs,
     volumes: Vec<&'a Terms>,
+    /// By the scheduler's words, and with no rule that could be the real cause.
+    lacks_only_room: bool,
 }
 
 /// A node that a pool has, or would get in one zone.
@@ -130,9 +139,19 @@ struct Candidate<'a> {
 
 impl<'a> Seeker<'a> {
     pub fn new(view: &'a ClusterView, workloads: &'a Workloads, pod: &'a Pod) -> Option<Self> {
-        let unplaced = pod.unplaced.as_deref()?;
+        let unplaced = pod.unplaced.as_deref().filter(|one| one.refusal != Some(Refusal::Claim))?;
+        let lacks_only_room = unplaced.refusal == Some(Refusal::Room)
+            && unplaced.needs.other_rules.is_empty()
+            && unplaced.claims.is_empty();
         let volumes = unplaced.claims.iter().filter_map(|claim| workloads.volumes.get(claim)).collect();
-        Some(Self { view, workloads, requests: &pod.requests, needs: &unplaced.needs, volumes })
+        Some(Self {
+            view,
+            workloads,
+            requests: &pod.requests,
+            needs: &unplaced.needs,
+            volumes,
+            lacks_only_room,
+        })
     }
 
     pub fn prospect(&self, pool: &'a Pool) -> Prospect {
@@ -216,17 +235,21 @@ impl<'a> Seeker<'a> {
         if open.iter().any(|node| self.fits_on(node)) {
             return Obstacle::HasRoom;
         }
+        if !open.is_empty() && self.workloads.usage.as_ref().current().is_none() && !self.lacks_only_room {
+            return Obstacle::RoomUnknown;
+        }
         let out_of_service = closed.len();
         let zones: Vec<Location> =
             candidates.iter().filter(|one| one.node.is_none()).filter_map(|one| one.zone.clone()).collect();
+        // A new node is no use to a Pod that only a present one suits.
+        if zones.is_empty() {
+            return Obstacle::Pinned;
+        }
         let shortage = pool.shortages().into_iter().next().map(Obstacle::Shortage);
         if let Some(shortage) = shortage.clone().filter(|_| pool.size.is_short()) {
             return shortage;
         }
-        // A new node is no use to a Pod that only a present one suits.
-        let Some(limits) = pool.limits().filter(|_| !zones.is_empty()) else {
-            return Obstacle::Fixed { out_of_service };
-        };
+        let Some(limits) = pool.limits() else { return Obstacle::Fixed { out_of_service } };
         match pool.zones_at_maximum() {
             None => Obstacle::SizeUnknown,
             Some(full) if zones.iter().all(|zone| full.contains(zone)) => {

@@ -170,7 +170,7 @@ async fn room_is_claimed_only_on_a_well_node_and_never_without_its_pods() {
 
     let rows = crate::connection::Inquiry::Survey { reach: crate::connection::Reach::Rows, kubelets: false };
     let cluster = rig.look_into("c", rows).await;
-    assert!(!cluster.workloads().unwrap().pending_groups(&cluster)[0].why().contains("has room"));
+    assert!(!cluster.workloads().unwrap().pending_groups(&cluster)[0].why().contains("has room for it"));
 
     inside["nodes"] = json!([{"pool": "web", "state": "cordoned"}]);
     rig.refit(inside);
@@ -188,4 +188,32 @@ async fn pods_are_grouped_by_workload_and_a_gated_one_is_not_blamed_on_a_pool() 
     assert!(full.scheduler_says().unwrap().contains("3 Insufficient cpu"));
     assert!(full.autoscaler_says.as_ref().unwrap().message.contains("max node group size reached"));
     assert_eq!((held.why().as_str(), held.remedy()), ("A scheduling gate holds it back.", None));
+}
+
+#[tokio::test]
+async fn more_nodes_are_not_advised_where_they_would_not_help_or_room_is_unknown() {
+    let rig = rig(json!({"nodes": [1], "autoscale": [0, 1]}), json!({"workloads": [filler(1)]})).await;
+    let node =
+        rig.look_into("c", EVERYTHING_INSIDE).await.workloads().unwrap().current_nodes()[0].name.clone();
+    let rows = crate::connection::Inquiry::Survey { reach: crate::connection::Reach::Rows, kubelets: false };
+    let cases = [
+        (json!({}), "persistentvolumeclaim \"data\" not found", EVERYTHING_INSIDE, "no node would help"),
+        (
+            json!({"kubernetes.io/hostname": node}),
+            "1 Insufficient cpu",
+            EVERYTHING_INSIDE,
+            "the node that it asks for",
+        ),
+        (json!({}), "1 node(s) had no available disk", rows, "once its Pods are read"),
+        (json!({}), "1 Insufficient cpu", rows, "at its maximum"),
+    ];
+    for (selector, said, inquiry, words) in cases {
+        let mut pod = refused_pod("late", json!({"nodeSelector": selector}));
+        pod["status"]["conditions"][0]["message"] = json!(said);
+        rig.refit(json!({"workloads": [filler(1)], "objects": [pod]}));
+        let cluster = rig.look_into("c", inquiry).await;
+        let group = &cluster.workloads().unwrap().pending_groups(&cluster)[0];
+        assert!(group.why().contains(words), "{}", group.why());
+        assert_eq!(group.remedy().is_some(), words == "at its maximum");
+    }
 }

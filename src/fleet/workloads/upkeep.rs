@@ -7,21 +7,53 @@ use crate::fleet::Minor;
 pub struct Budget {
     pub namespace: Name,
     pub name: Name,
-    /// Evictions that it allows now. `None` while its status lags behind its spec.
-    pub allowed: Option<u32>,
+    /// `None` while its status lags behind its spec.
+    pub tally: Option<Tally>,
+    /// Why the cluster can't count its Pods. Until that is mended, it refuses every eviction.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tally {
+    /// Evictions that it allows now.
+    pub allowed: u32,
     pub healthy: u32,
     pub wanted: u32,
     pub expected: u32,
 }
 
 impl Budget {
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn allowed(&self) -> Option<u32> {
+        self.fault.as_ref().map(|_| 0).or(self.tally.map(|tally| tally.allowed))
+    }
+
     pub fn blocks(&self) -> bool {
-        self.allowed == Some(0) && (self.expected > 0 || self.healthy > 0)
+        self.fault.is_some()
+            || self.tally.is_some_and(|tally| tally.allowed == 0 && (tally.expected > 0 || tally.healthy > 0))
     }
 
     /// It would allow no eviction even with every Pod healthy.
     pub fn always_blocks(&self) -> bool {
-        self.blocks() && (self.wanted >= self.expected || self.healthy >= self.expected)
+        self.blocks() && self.tally.is_none_or(|tally| tally.wanted.max(tally.healthy) >= tally.expected)
+    }
+
+    /// It reads on from the budget's name.
+    pub fn standing(&self) -> String {
+        match (&self.fault, self.tally) {
+            (Some(fault), _) => {
+                format!("can never allow an eviction, since its Pods can't be counted ({fault})")
+            }
+            (_, None) => "has yet to be counted".into(),
+            _ if self.always_blocks() => "can never allow an eviction".into(),
+            (_, Some(Tally { healthy, expected, .. })) if self.blocks() => {
+                format!("allows none now, with {healthy} of {expected} Pods healthy")
+            }
+            (_, Some(tally)) => format!("allows {} now", crate::text::count(tally.allowed, "eviction")),
+        }
     }
 }
 

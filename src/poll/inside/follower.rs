@@ -9,13 +9,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::read::Visit;
 use super::{Insides, Plan};
 use crate::fleet::workloads::{Name, Node, Pod, Workloads};
-use crate::fleet::{ClusterId, ClusterView, Observed, Problem, Snapshot};
+use crate::fleet::{Cause, ClusterId, ClusterView, Observed, Problem, Snapshot};
 use crate::kubernetes::{Dialler, Watched};
 
 /// A private cluster, or one that denies us, is asked again in this many refresh intervals.
 const RARELY: u32 = 20;
-/// One that has answered before gets so many tries at the usual pace first: its control plane may be restarting.
-const GRACE: u32 = 3;
+/// For so long, one that has fallen silent is asked at the usual pace: its control plane may be upgrading.
+const GRACE: Duration = Duration::from_secs(30 * 60);
 /// Across the fleet, clusters are visited no faster than one in this long.
 const FLEET_PACE: Duration = Duration::from_millis(500);
 /// Changes that a watch brings within this of each other are shown together.
@@ -56,8 +56,7 @@ pub struct Follower {
     publish: watch::Sender<Insides>,
     workloads: Workloads,
     hazards_read: Option<Instant>,
-    /// What is left of [`GRACE`].
-    tries_left: u32,
+    answered: Option<Instant>,
 }
 
 impl Follower {
@@ -67,7 +66,7 @@ impl Follower {
         fleet: watch::Receiver<Snapshot>,
         publish: watch::Sender<Insides>,
     ) -> Self {
-        Self { id, plan, fleet, publish, workloads: Workloads::default(), hazards_read: None, tries_left: 0 }
+        Self { id, plan, fleet, publish, workloads: Workloads::default(), hazards_read: None, answered: None }
     }
 
     pub async fn run(mut self, turns: Arc<Semaphore>, signals: Arc<Signals>) {
@@ -118,7 +117,6 @@ impl Follower {
         if self.workloads.failure.as_ref().map(|old| old.cause) != Some(problem.cause) {
             tracing::info!(cluster = %self.id, "{}", crate::text::printable(&problem.message));
         }
-        self.tries_left = self.tries_left.saturating_sub(1);
         self.workloads.fail(problem);
     }
 
@@ -133,10 +131,20 @@ impl Follower {
         });
     }
 
+    fn may_be_restarting(&self, problem: &Problem) -> bool {
+        problem.cause == Cause::Unreachable && self.answered.is_some_and(|at| at.elapsed() < GRACE)
+    }
+
+    /// What is otherwise kept for long is read again, or forgotten if it failed.
+    fn refresh(&mut self) {
+        self.hazards_read = None;
+        self.workloads.kubelets.retain(|_, kubelet| kubelet.problem().is_none());
+    }
+
     async fn rest(&mut self, signals: &Signals) {
         let clusters = self.publish.borrow().len().try_into().unwrap_or(u32::MAX);
         let pause = match &self.workloads.failure {
-            Some(problem) if Dialler::is_lasting(problem) && self.tries_left == 0 => {
+            Some(problem) if Dialler::is_lasting(problem) && !self.may_be_restarting(problem) => {
                 self.plan.refresh * RARELY
             }
             Some(_) if *signals.in_view.borrow() => self.plan.refresh,
@@ -146,7 +154,7 @@ impl Follower {
         let can_be_watched = self.workloads.failure.is_none();
         tokio::select! {
             () = sleep(pause.mul_f64(0.85 + 0.3 * fastrand::f64())) => {}
-            () = signals.refresh.notified() => self.hazards_read = None,
+            () = signals.refresh.notified() => self.refresh(),
             () = signals.wants_kubelets.notified() => {}
             () = signals.until_in_view(true), if can_be_watched => {}
         }
@@ -159,10 +167,7 @@ impl Follower {
         visit.read(reach, &mut self.workloads).await;
         visit.read_kubelets(signals.take_kubelets(), &mut self.workloads).await;
         drop(turn);
-        // One that lets us list its nodes and no more would fail each watch in the same way.
-        if self.workloads.problems().is_empty() {
-            self.tries_left = GRACE;
-        }
+        self.answered = Some(Instant::now());
         if !*signals.in_view.borrow() {
             return Ok(());
         }
@@ -173,46 +178,56 @@ impl Follower {
         watched
     }
 
-    /// Until the cluster leaves the view.
-    async fn watch(&mut self, visit: Visit<'_>, signals: &Signals) -> Result<(), Problem> {
-        let (api, changed) = (visit.api.clone(), Notify::new());
+    /// Until the cluster leaves the view, or stops answering. What can't be watched is polled.
+    async fn watch(&mut self, mut visit: Visit<'_>, signals: &Signals) -> Result<(), Problem> {
+        let (api, changed, refresh) = (visit.api.clone(), Notify::new(), self.plan.refresh);
         let (nodes, pods) = (Watched::<Node>::default(), Watched::<Pod>::default());
-        tokio::select! {
-            () = signals.until_in_view(false) => Ok(()),
-            problem = api.keep_up_to_date(&nodes, || changed.notify_one()) => Err(problem),
-            problem = api.keep_up_to_date(&pods, || changed.notify_one()) => Err(problem),
-            never = self.take_in(visit, signals, &changed, &nodes, &pods) => match never {},
+        let rest = |problem: Option<&Problem>| match problem {
+            Some(problem) if problem.cause == Cause::Permission => refresh * RARELY,
+            _ => refresh,
+        };
+        loop {
+            tokio::select! {
+                () = signals.until_in_view(false) => return Ok(()),
+                () = signals.refresh.notified() => self.refresh(),
+                never = api.keep_up_to_date(&nodes, || changed.notify_one(), rest) => match never {},
+                never = api.keep_up_to_date(&pods, || changed.notify_one(), rest) => match never {},
+                problem = self.take_in(&mut visit, signals, &changed, &nodes, &pods) => return Err(problem),
+            }
         }
     }
 
-    /// Publishes what the watches bring, and polls what is not watched.
+    /// Publishes what the watches bring, and polls what is not watched. Returns why the cluster is lost.
     async fn take_in(
         &mut self,
-        mut visit: Visit<'_>,
+        visit: &mut Visit<'_>,
         signals: &Signals,
         changed: &Notify,
         nodes: &Watched<Node>,
         pods: &Watched<Pod>,
-    ) -> std::convert::Infallible {
+    ) -> Problem {
         let mut poll_at = Instant::now();
         loop {
             tokio::select! {
                 () = changed.notified() => {}
                 () = signals.wants_kubelets.notified() => {}
-                () = signals.refresh.notified() => poll_at = Instant::now(),
                 () = sleep_until(poll_at) => {}
             }
             visit.view = self.view().await;
             visit.now = self.plan.clock.now();
             if let Some(nodes) = nodes.news() {
-                self.workloads.nodes = Observed::known(nodes, visit.now);
+                self.workloads.nodes = Observed::of(nodes, visit.now);
             }
             if let Some(pods) = pods.news() {
                 visit.take_pods(pods, &mut self.workloads);
             }
             visit.read_kubelets(signals.take_kubelets(), &mut self.workloads).await;
             if Instant::now() >= poll_at {
-                self.poll_the_rest(&visit).await;
+                if let Err(problem) = visit.api.check_pulse().await {
+                    return problem;
+                }
+                self.answered = Some(Instant::now());
+                self.poll_the_rest(visit).await;
                 poll_at = Instant::now() + self.plan.refresh / 2;
             }
             self.publish();

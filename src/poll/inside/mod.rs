@@ -21,6 +21,8 @@ use crate::kubernetes::Dialler;
 
 /// The fleet's own rows come first, unless they take longer than this.
 const HEAD_START: Duration = Duration::from_secs(3);
+/// Dialling a whole fleet would take the processor from the frame that shows its last rows.
+const TO_DRAW: Duration = Duration::from_millis(300);
 /// Clusters that come and go are noticed within this.
 const RECOUNT: Duration = Duration::from_millis(250);
 
@@ -97,6 +99,7 @@ impl Supervisor {
         tokio::time::timeout(HEAD_START, async { drop(fleet.wait_for(|fleet| !fleet.is_loading()).await) })
             .await
             .ok();
+        tokio::time::sleep(TO_DRAW).await;
         self.recount();
         loop {
             let fleet_changed = async {

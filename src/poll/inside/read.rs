@@ -21,11 +21,11 @@ const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// How much to read. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
-    /// Nodes, unscheduled Pods and budgets.
+    /// Nodes, unscheduled Pods and budgets, and once whether Config Connector is there.
     Rows,
     /// What every Pod asks for. The Pods themselves are not kept.
     Usage,
-    /// Events, pending Pods' volumes, webhooks, deprecated APIs and Config Connector.
+    /// Events, pending Pods' volumes, webhooks and deprecated APIs.
     Checks,
 }
 
@@ -61,6 +61,8 @@ impl<'a> Visit<'a> {
         if reach == Reach::Checks {
             self.read_reasons(workloads).await;
             self.read_hazards(workloads).await;
+        } else if workloads.has_connector == Observed::NotAsked {
+            workloads.has_connector = Observed::of(self.api.has_connector().await, self.now);
         }
     }
 
@@ -68,16 +70,14 @@ impl<'a> Visit<'a> {
     pub async fn read_pods(&self, workloads: &mut Workloads) {
         let (nodes, pods) = tokio::join!(self.api.list::<Node>(""), self.api.list::<Pod>(""));
         workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
-        match pods {
-            Ok(list) => self.take_pods(list.items.into(), workloads),
-            Err(problem) => workloads.fail(problem),
-        }
+        self.take_pods(pods.map(|list| list.items.into()), workloads);
     }
 
-    pub fn take_pods(&self, pods: Arc<[Arc<Pod>]>, workloads: &mut Workloads) {
-        workloads.pending = Observed::known(unplaced(&pods), self.now);
-        workloads.usage = Observed::known(Load::by_node(pods.iter()).into(), self.now);
-        workloads.pods = Observed::known(pods, self.now);
+    pub fn take_pods(&self, pods: Result<Arc<[Arc<Pod>]>, Problem>, workloads: &mut Workloads) {
+        workloads.pods = Observed::of(pods, self.now);
+        let pods = workloads.pods.as_ref();
+        workloads.pending = pods.clone().map(|pods| unplaced(pods));
+        workloads.usage = pods.map(|pods| Load::by_node(pods.iter()).into());
     }
 
     pub async fn read_budgets(&self, workloads: &mut Workloads) {

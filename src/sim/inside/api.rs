@@ -1,4 +1,4 @@
-//! Kubernetes' REST protocol: lists, pages, selectors and watches, and enough discovery for kubectl.
+//! Kubernetes' REST protocol: lists, pages, selectors and watches, and enough discovery for kubectl and k9s.
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
@@ -19,11 +19,13 @@ use crate::sim::reply::Request;
 use crate::sim::server::Shared;
 
 const CONNECTOR: &str = "container.cnrm.cloud.google.com/v1beta1";
+const REVIEWS: &str = "selfsubjectaccessreviews";
 /// How often a watch looks for changes.
 const LOOK: Duration = Duration::from_millis(100);
 
 /// Group and version, kind, and whether it is namespaced.
-const KINDS: [(&str, &str, bool); 11] = [
+const KINDS: [(&str, &str, bool); 12] = [
+    ("v1", "Namespace", false),
     ("v1", "Node", false),
     ("v1", "Pod", true),
     ("v1", "Event", true),
@@ -103,7 +105,7 @@ fn turn_away(spec: &mut InsideSpec, request: &Request, asked: &str) -> Option<Re
         return Some(refuse(401, "Unauthorized"));
     } else if spec.access == Access::Denied || (spec.access == Access::Viewer && is_for_admins) {
         return Some(refuse(403, "forbidden"));
-    } else if request.method != "GET" {
+    } else if request.method != "GET" && !request.path.ends_with(REVIEWS) {
         return Some(refuse(405, "the simulator only reads"));
     }
     let fault = spec.faults.iter_mut().find(|fault| asked.contains(&fault.on) && fault.times != Some(0))?;
@@ -155,6 +157,14 @@ impl Call<'_> {
             ["metrics"] => self.metrics(),
             ["api"] => reply(200, json!({"kind": "APIVersions", "versions": ["v1"]})),
             ["apis"] => self.groups(),
+            // k9s asks these two before it shows anything.
+            ["version"] => reply(200, json!({"major": "1", "minor": "34", "gitVersion": "v1.34.0"})),
+            ["apis", "authorization.k8s.io", "v1", REVIEWS] => reply(
+                201,
+                json!({
+                    "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "status": {"allowed": true},
+                }),
+            ),
             ["api", "v1", "nodes", name, "proxy", "configz"] => {
                 match self.state.machines.iter().find(|one| one.name == name) {
                     Some(machine) => reply(200, json!({"kubeletconfig": machine.kubelet})),

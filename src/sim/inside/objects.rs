@@ -1,6 +1,6 @@
 //! Nodes, Pods, budgets and events, as Kubernetes serves them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
@@ -57,7 +57,15 @@ pub fn all(
     let nodes = schedule.machines.iter().map(|machine| maker.node(machine));
     let pods = schedule.pods.iter().flat_map(|pod| [vec![maker.pod(pod)], maker.events(pod)].concat());
     let budgets = spec.workloads.iter().filter_map(|workload| maker.budget(workload));
-    for object in nodes.chain(pods).chain(budgets).chain(spec.objects.iter().cloned()) {
+    let namespaces: BTreeSet<&str> =
+        spec.workloads.iter().map(|one| &*one.namespace).chain(["default"]).collect();
+    let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    for object in nodes
+        .chain(namespaces.into_iter().map(namespace))
+        .chain(pods)
+        .chain(budgets)
+        .chain(spec.objects.iter().cloned())
+    {
         lists
             .entry(format!("{}s", text(&object["kind"]).to_lowercase()))
             .or_default()

@@ -198,3 +198,28 @@ async fn with_workloads_off_no_cluster_is_dialled_and_the_views_say_why() {
     }
     assert_eq!(dashboard.rig.requests_inside(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_watched_cluster_that_falls_silent_shows_no_old_number() {
+    let mut dashboard = one_cluster(json!({"workloads": [{"name": "app"}]})).await;
+    dashboard.keys("w");
+    dashboard.sees("─ 1 ─").await;
+    dashboard.rig.refit(json!({"faults": [{"status": 503}]}));
+    dashboard.keys("ctrl-r");
+    dashboard.sees("it answered 503").await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_watched_or_listed_leaves_the_rest_in_view() {
+    for (denied, pods) in [("watch=", "─ 1 ─"), ("/pods", "Can't read the Pods")] {
+        let inside = json!({"workloads": [{"name": "app"}], "faults": [{"status": 403, "on": denied}]});
+        let mut dashboard = one_cluster(inside).await;
+        dashboard.keys("w");
+        dashboard.sees(pods).await;
+        while dashboard.asked_for("/metrics") == 0 {
+            tokio::task::yield_now().await;
+        }
+        dashboard.keys("esc");
+        assert!(dashboard.sees("15/15").await.matches("Can't read").count() <= 1);
+    }
+}

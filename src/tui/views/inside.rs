@@ -213,9 +213,8 @@ pub fn budgets() -> Table<Budget> {
         all.sort_by_key(|budget| !budget.blocks());
         filtered(&report::pods::budgets(), all, data)
     };
-    let name = |budget: &Budget| format!("{}/{}", budget.namespace, budget.name);
     Table {
-        mark: |budget, _| match budget.allowed {
+        mark: |budget, _| match budget.allowed() {
             None => Cell::unknown(),
             Some(_) => mark(if budget.blocks() { Tone::Warn } else { Tone::Plain }),
         },
@@ -224,15 +223,11 @@ pub fn budgets() -> Table<Budget> {
         },
         preview_height: Height::Lines(2),
         empty: |data| why_empty(data, |all| &all.budgets, "The cluster has no disruption budget."),
-        ..table("budgets", rows, |_, _| report::pods::budgets(), name)
+        ..table("budgets", rows, |_, _| report::pods::budgets(), Budget::id)
     }
 }
 
 fn budget_in_words(budget: &Budget) -> String {
-    match budget.allowed {
-        None => "The cluster has yet to count its Pods.".into(),
-        _ if budget.always_blocks() => "It can never allow an eviction. Add a replica, or loosen it.".into(),
-        _ if budget.blocks() => "It allows no eviction until more of its Pods are healthy.".into(),
-        Some(allowed) => format!("It allows {} now.", text::count(allowed, "eviction")),
-    }
+    let advice = if budget.always_blocks() { " Add a replica, or loosen it." } else { "" };
+    format!("It {}.{advice}", budget.standing())
 }

@@ -5,8 +5,8 @@ use super::pane::{Data, Selection};
 use super::parts::Height;
 use super::table::Table;
 use crate::checks::Fix;
-use crate::fleet::ResourceId;
 use crate::fleet::workloads::PendingGroup;
+use crate::fleet::{Resource, ResourceId};
 use crate::report::{self, Block, Cell, Tone};
 use crate::text::count;
 use crate::tui::actions::{Action, External};
@@ -85,15 +85,23 @@ fn preview(group: &PendingGroup, data: &Data) -> (String, Vec<Block>) {
             .unwrap_or_default()
     );
     let answer = Block::Item(Tone::Warn.of("▲"), Cell::plain(why));
-    (report::pods::pending_title(group), [vec![answer], report::pods::grounds(group)].concat())
+    let mut blocks = [vec![answer], report::pods::grounds(group)].concat();
+    let unseen = data.fleet.snapshot.clusters().filter(|cluster| !is_seen(cluster)).count();
+    let overview = data.keys.key(Action::Show(View::Overview));
+    let caveat = format!("The Pods of {} are not seen: press {overview} for why.", count(unseen, "cluster"));
+    blocks.extend((unseen > 0).then(|| Block::Item(Cell::unknown(), Cell::plain(caveat))));
+    (report::pods::pending_title(group), blocks)
+}
+
+fn is_seen(cluster: &Resource) -> bool {
+    !cluster.fact("pending_pods").is_null()
 }
 
 fn empty(data: &Data) -> Option<String> {
     if !data.reads_workloads {
         return Some(NOT_READ.into());
     }
-    let (seen, unseen): (Vec<_>, Vec<_>) =
-        data.fleet.snapshot.clusters().partition(|cluster| !cluster.fact("pending_pods").is_null());
+    let (seen, unseen): (Vec<_>, Vec<_>) = data.fleet.snapshot.clusters().partition(is_seen);
     let overview = data.keys.key(Action::Show(View::Overview));
     match (seen.len(), unseen.len()) {
         (0, 0) => None,
