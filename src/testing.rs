@@ -12,7 +12,8 @@ use tempfile::TempDir;
 use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Terms};
+use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Sight, Terms};
+use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
 use crate::poll::{self, Depth};
@@ -195,6 +196,28 @@ impl Rig {
         self.try_plan(id, change).await.unwrap()
     }
 
+    /// A resource's id, and a fresh read of its cluster with the workloads.
+    pub async fn view_inside(&self, id: &str) -> (ResourceId, ClusterView) {
+        let id = self.resource(id).await.id();
+        let view = self.connection.with_workloads(self.view(&id).await, &Sight::Required).await;
+        (id, view)
+    }
+
+    /// A plan that sees the workloads.
+    pub async fn preflight(&self, id: &str, change: &Change) -> Plan {
+        let (id, view) = self.view_inside(id).await;
+        Plan::new(&id, change, &view, &self.policy).unwrap()
+    }
+
+    /// The names of a pool's nodes, zone by zone, and those of them that are cordoned.
+    pub async fn nodes(&self, pool: &str) -> (Vec<Name>, Vec<Name>) {
+        let (id, view) = self.view_inside(pool).await;
+        let mut nodes: Vec<_> = view.workloads().unwrap().nodes_of(id.name()).collect();
+        nodes.sort_by_key(|node| (node.zone(), &node.name));
+        let cordoned = nodes.iter().filter(|node| node.cordoned).map(|node| node.name.clone()).collect();
+        (nodes.iter().map(|node| node.name.clone()).collect(), cordoned)
+    }
+
     /// Accepts every risk, and sends.
     pub async fn send(&self, plan: Plan, wait: bool) -> Outcome {
         let risks: BTreeSet<_> = plan.risks();
@@ -217,7 +240,10 @@ async fn halves(simulator: &Simulator) -> (Reader, Writer) {
 
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
     let (journal, endpoint) = (Journal::new(&state(folder)), endpoints(simulator).container.into());
-    Executor::new(halves(simulator).await, journal, policy.clone(), endpoint, clock.clone())
+    let (reader, writer) = halves(simulator).await;
+    let dialler =
+        crate::kubernetes::Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };
+    Executor::new((dialler, writer), journal, policy.clone(), endpoint, clock.clone())
 }
 
 pub async fn demo_snapshot() -> Snapshot {
@@ -242,6 +268,35 @@ pub fn refused_pod(name: &str, patch: Value) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": name},
         "spec": spec, "status": {"phase": "Pending", "conditions": [verdict]},
+    })
+}
+
+/// A Ready Pod of 100m on a node, of the workload `app`, with a merge patch over its spec.
+pub fn running_pod(app: &str, node: &str, patch: Value) -> Value {
+    static MADE: AtomicI64 = AtomicI64::new(0);
+    let name = format!("{app}-{}", MADE.fetch_add(1, Relaxed));
+    let mut pod = refused_pod(&name, patch);
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": app, "uid": app, "controller": true});
+    json_patch::merge(
+        &mut pod,
+        &json!({
+            "metadata": {"uid": name, "labels": {"app": app}, "ownerReferences": [owner]}, "spec": {"nodeName": node},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+        }),
+    );
+    pod
+}
+
+/// A budget over the workload `app`, whose status has so many Pods wanted, healthy and expected.
+pub fn budget(name: &str, app: &str, [wanted, healthy, expected]: [u32; 3]) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"namespace": "default", "name": name, "generation": 1},
+        "spec": {"selector": {"matchLabels": {"app": app}}},
+        "status": {
+            "observedGeneration": 1, "disruptionsAllowed": healthy.saturating_sub(wanted),
+            "desiredHealthy": wanted, "currentHealthy": healthy, "expectedPods": expected,
+        },
     })
 }
 

@@ -76,6 +76,14 @@ pub fn words(name: &str) -> String {
     name.to_lowercase().replace('_', " ")
 }
 
+/// `a, b, c and 4 more`.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    const NAMED: usize = 3;
+    let more =
+        items.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    join(items.take(NAMED), ", ") + &more.unwrap_or_default()
+}
+
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

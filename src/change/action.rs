@@ -1,49 +1,60 @@
-//! What a step does to the world. Each service that can be written to is one variant.
+//! What a step does to the world. Each service that can be written to has its variants.
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::fleet::{Operation, Problem, ResourceId};
-use crate::gcp::{Request, Writer};
+use crate::fleet::workloads::Name;
+use crate::gcp::{Request, VmDeletion};
+use crate::kubernetes::Hands;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Gke(Request),
+    DeleteVm(VmDeletion),
+    /// One request for each node.
+    Cordon {
+        nodes: Vec<Name>,
+        is_cordoned: bool,
+    },
+    Drain(DrainOrder),
 }
 
-/// What a service answers to an action that it has taken.
-pub(super) enum Receipt {
-    /// The work goes on as a GKE operation.
-    Operation(Box<Operation>),
-    /// The result shows only in the resource.
-    Accepted,
+#[derive(Clone, Debug, PartialEq)]
+pub struct DrainOrder {
+    pub nodes: Vec<Name>,
+    /// Those of them that are not cordoned yet.
+    pub to_cordon: Vec<Name>,
+    pub give_up_after: Option<SignedDuration>,
+    pub awaits_ready: bool,
 }
 
+/// Where there are many requests, these describe them all, with a capital word for what differs.
 impl Action {
     pub fn method(&self) -> &'static str {
         match self {
             Self::Gke(request) => request.method(),
+            Self::DeleteVm(_) | Self::Drain(_) => "POST",
+            Self::Cordon { .. } => "PATCH",
         }
     }
 
     pub fn path(&self) -> String {
         match self {
             Self::Gke(request) => request.path(),
+            Self::DeleteVm(deletion) => deletion.path(),
+            Self::Cordon { nodes, .. } => {
+                Hands::node_path(if let [only] = &nodes[..] { only } else { "NODE" })
+            }
+            Self::Drain(_) => Hands::eviction_path("NAMESPACE", "POD"),
         }
     }
 
-    pub fn body(&self) -> &Value {
+    pub fn body(&self) -> Value {
         match self {
-            Self::Gke(request) => &request.body,
-        }
-    }
-
-    /// Sends it once.
-    pub(super) async fn perform(&self, writer: &Writer, target: &ResourceId) -> Result<Receipt, Problem> {
-        match self {
-            Self::Gke(request) => Ok(match writer.send(&target.cluster.project, request).await? {
-                Some(operation) => Receipt::Operation(operation.into()),
-                None => Receipt::Accepted,
-            }),
+            Self::Gke(request) => request.body.clone(),
+            Self::DeleteVm(deletion) => deletion.body(),
+            Self::Cordon { is_cordoned, .. } => Hands::cordon_patch(*is_cordoned),
+            Self::Drain(_) => Hands::eviction("POD", "UID"),
         }
     }
 }

@@ -96,6 +96,10 @@ pub(super) enum Trace {
     Cancels(OperationId),
     /// It shows only in the resource.
     Resource,
+    /// It is work that we do inside the cluster, and so it ends when we do.
+    Inside,
+    /// This VM leaves the pool's groups.
+    VmDeletion(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -110,6 +114,8 @@ pub enum OutcomeKind {
     NotApplied,
     /// It is over, but the resource does not show what was planned, or nothing shows what happened.
     Unconfirmed,
+    /// Whoever was cordoning or draining stopped part way.
+    Interrupted,
     /// A guard stopped it on the last read. Never journalled, like the two below.
     Blocked,
     /// GKE has it, and it was left running.

@@ -9,6 +9,7 @@ mod guards;
 mod history;
 mod journal;
 mod plan;
+mod preflight;
 mod step;
 mod verdict;
 
@@ -21,7 +22,7 @@ use serde_json::Value;
 pub use action::Action;
 pub use draft::{Misuse, own_document};
 pub use executor::{Executor, Orphan, Phase, Progress, Report};
-pub use guards::Policy;
+pub use guards::{Policy, unseen_workloads};
 pub use history::{Entry, History, NoUndo, Undoing};
 pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
@@ -31,6 +32,7 @@ pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 use crate::drift::Restore;
 use crate::fleet::VersionPrefix;
 use crate::fleet::maintenance::Exclusion;
+use crate::fleet::workloads::Name;
 
 /// What someone wants done to a cluster or pool. The journal stores these for undo, so the
 /// serialised form is part of its format.
@@ -62,12 +64,46 @@ pub enum Change {
         respect_budgets: bool,
     },
     EndSoak,
+    /// The named nodes or, with none, all of the pool's.
+    Cordon(Vec<Name>),
+    Uncordon(Vec<Name>),
+    /// Uncordons those of these nodes that are still there. It undoes a cordon or a drain.
+    Release(Vec<Name>),
+    Drain(Draining),
+    /// Drains the nodes, and deletes their VMs.
+    RemoveNodes(Draining),
+    /// That of a node that is drained.
+    DeleteVm(Name),
     /// The inverse of a journalled change, with how that change left things. It is never stored.
     #[serde(skip)]
     Undo {
         undoing: Undoing,
         inverse: Box<Change>,
     },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Draining {
+    /// With none, all of the pool's.
+    pub nodes: Vec<Name>,
+    /// Those that this drain has cordoned, in any attempt.
+    pub ours: Vec<Name>,
+    pub give_up_seconds: Option<u64>,
+    /// Each batch of nodes waits until the Pods that it has moved are Ready.
+    pub awaits_ready: bool,
+}
+
+impl Change {
+    /// Whether it is done to nodes, and so can't be planned without reading them.
+    pub fn is_on_nodes(&self) -> bool {
+        match self {
+            Self::Undo { inverse, .. } => inverse.is_on_nodes(),
+            Self::Cordon(_) | Self::Uncordon(_) | Self::Release(_) => true,
+            Self::Drain(_) | Self::RemoveNodes(_) | Self::DeleteVm(_) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

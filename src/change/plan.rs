@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::draft::{self, Stop, Subject};
-use super::{Change, Guard, Level, Misuse, Policy, Risk, Step, Undoing, Verdict, guards};
+use super::step::Effect;
+use super::{Change, Guard, Level, Misuse, Policy, Risk, Step, Undoing, Verdict, guards, preflight};
+use crate::fleet::workloads::Impact;
 use crate::fleet::{ClusterView, ResourceId, UniqueId};
 
 #[derive(Clone, Debug)]
@@ -11,6 +13,9 @@ pub struct Plan {
     target: ResourceId,
     pub(super) unique_id: Option<UniqueId>,
     pub(super) undoes: Option<super::ChangeId>,
+    saw_workloads: bool,
+    takes_nodes: bool,
+    is_on_nodes: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
 }
@@ -34,6 +39,9 @@ impl Plan {
             target: target.clone(),
             unique_id: view.cluster.unique_id(),
             undoes: None,
+            saw_workloads: view.sees_workloads(),
+            takes_nodes: false,
+            is_on_nodes: change.is_on_nodes(),
             steps: Vec::new(),
             verdicts: Vec::new(),
         };
@@ -83,9 +91,11 @@ impl Plan {
         guards::autopilot(&Subject::new(&self.target, &view)?, change).map_or(Ok(()), Err)?;
         for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
             let subject = Subject::new(&self.target, &view)?;
-            let Some(step) = draft::step(&subject, &part)? else { continue };
+            let Some(mut step) = draft::step(&subject, &part)? else { continue };
+            self.takes_nodes |= preflight::takes_nodes(&subject, &step);
+            preflight::assess(&subject, &mut step);
             self.verdicts.extend(guards::judge(&subject, &step, policy));
-            view.cluster = step.after.clone();
+            view = step.leave(&view);
             self.steps.push(step);
         }
         Ok(())
@@ -93,8 +103,28 @@ impl Plan {
 
     /// The view as this plan will leave them.
     pub fn after(&self, view: &ClusterView) -> ClusterView {
-        let cluster = self.steps.last().map_or(&view.cluster, |step| &step.after).clone();
-        view.with_cluster(cluster)
+        self.steps.iter().fold(view.clone(), |view, step| step.leave(&view))
+    }
+
+    /// Whether the plan would say more on a view that has workloads.
+    pub fn would_use_workloads(&self) -> bool {
+        self.takes_nodes
+            || self.is_on_nodes
+            || self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
+    }
+
+    pub fn is_on_nodes(&self) -> bool {
+        self.is_on_nodes
+    }
+
+    /// That of its last step that takes nodes away.
+    pub fn impact(&self) -> Option<&Impact> {
+        self.steps.iter().rev().find_map(|step| step.impact.as_deref())
+    }
+
+    /// Whether a step must be checked against the workloads again, just before it is sent.
+    pub(super) fn relies_on_workloads(&self, step: &Step) -> bool {
+        step.change.is_on_nodes() || (self.saw_workloads && self.takes_nodes)
     }
 
     pub fn target(&self) -> &ResourceId {

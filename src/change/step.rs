@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::expect::Expect;
 use super::{Action, Change};
-use crate::fleet::{Cluster, OperationId, PoolId, ResourceId, Version};
+use crate::fleet::workloads::{Impact, Name, Sizing};
+use crate::fleet::{Cluster, ClusterView, OperationId, PoolId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -20,6 +21,10 @@ pub struct Step {
     pub action: Action,
     /// Only where gcloud would do exactly the same.
     pub gcloud: Option<String>,
+    /// Where the workloads were read, and it takes nodes away.
+    pub impact: Option<Arc<Impact>>,
+    /// Where they were read, for a resize.
+    pub sizing: Option<Sizing>,
     pub(super) effect: Effect,
     /// What the step relies on. If a fresh read gives anything else, it is not sent.
     pub(super) basis: Vec<(&'static str, Value)>,
@@ -36,6 +41,23 @@ impl Step {
 
     pub fn replaces_nodes(&self) -> bool {
         self.effect.replaces_nodes(&self.after)
+    }
+
+    /// What puts its resource back, if anything can.
+    pub fn inverse(&self) -> Option<&Change> {
+        match &self.undo {
+            Undo::By { change, .. } => Some(change),
+            Undo::Impossible(_) => None,
+        }
+    }
+
+    /// The view as the step will leave it.
+    pub(super) fn leave(&self, view: &ClusterView) -> ClusterView {
+        let after = view.with_cluster(self.after.clone());
+        match (&self.effect, view.workloads()) {
+            (Effect::Drain(nodes), Some(workloads)) => after.with_workloads(workloads.after_draining(nodes)),
+            _ => after,
+        }
     }
 }
 
@@ -80,6 +102,13 @@ pub(super) enum Effect {
     DeletePool,
     Cancel(OperationId),
     EndSoak,
+    /// Or an uncordon.
+    Cordon,
+    Drain(Vec<Name>),
+    /// It leaves the pool with so many nodes.
+    DeleteVm {
+        total: u32,
+    },
 }
 
 impl Effect {

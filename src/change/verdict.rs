@@ -72,8 +72,20 @@ pub enum Guard {
     Owned,
     /// The config marks the cluster as protected.
     Protected,
+    /// A disruption budget over Pods on the nodes concerned allows no eviction, or a Pod is under two budgets.
+    Budget,
+    /// Displaced Pods may fit on no node that remains, counting what the autoscaler may add.
+    NoRoom,
+    /// Pods without a controller would be lost.
+    BarePods,
+    /// The workloads can't be read, or a displaced Pod has a rule that isn't modelled. Only a note where they were not asked for.
+    WorkloadsUnknown,
     /// How many nodes are recreated, and how many at a time.
     RecreatesNodes,
+    /// Data in an `emptyDir` on disk is lost when its Pod moves.
+    LocalData,
+    /// A workload is down while its only Ready Pod moves.
+    SingleReplica,
     /// Disruptive work outside the maintenance window.
     OutsideWindow,
     /// The API server of a zonal cluster will be away.
@@ -89,8 +101,10 @@ impl Guard {
         match self {
             ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid => Level::Block,
             Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
-            | Downgrade | Exclusion | Owned | Protected => Level::Risk,
-            RecreatesNodes | OutsideWindow | ZonalControlPlane => Level::Note,
+            | Downgrade | Exclusion | Owned | Protected | Budget | NoRoom | BarePods | WorkloadsUnknown => {
+                Level::Risk
+            }
+            RecreatesNodes | LocalData | SingleReplica | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }
 
@@ -151,6 +165,14 @@ impl Objections {
         let guards: BTreeSet<Guard> = guards.into_iter().collect();
         let level = guards.iter().map(|guard| guard.level()).min().unwrap_or(Level::Risk);
         Self { level, guards: guards.into_iter().filter(|guard| guard.level() == level).collect() }
+    }
+
+    /// A verdict may be graver than its guard usually is.
+    pub fn to(verdicts: &[Verdict]) -> Self {
+        let level = verdicts.iter().map(|verdict| verdict.level).min().unwrap_or(Level::Risk);
+        let gravest: BTreeSet<Guard> =
+            verdicts.iter().filter(|one| one.level == level).map(|one| one.guard).collect();
+        Self { level, guards: gravest.into_iter().collect() }
     }
 
     pub fn check(guards: impl IntoIterator<Item = Guard>) -> Result<(), Self> {

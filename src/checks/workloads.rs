@@ -4,7 +4,7 @@ use super::rule::Severity::{Critical, Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, when};
 use crate::fleet::workloads::{Budget, Node, Readiness, Remedy};
 use crate::fleet::{Observed, Pool, Sandbox, Size};
-use crate::text::{self, count};
+use crate::text::{self, count, some_of};
 
 pub const PODS_PENDING: &str = "pods-pending";
 pub const BUDGET_BLOCKS: &str = "budget-blocks-drain";
@@ -87,14 +87,6 @@ fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
     };
     let all = s.resource.workloads().into_iter().flat_map(|workloads| workloads.current_nodes());
     all.map(|node| &**node).filter(is_own).collect()
-}
-
-/// `a, b, c and 4 more`.
-fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    const NAMED: usize = 3;
-    let more =
-        items.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    text::join(items.take(NAMED), ", ") + &more.unwrap_or_default()
 }
 
 /// A part that only some reads ask for. If it was asked for and failed, the rule can't tell.

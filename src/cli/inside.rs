@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::exit::Failure;
 use super::output;
 use super::setup::Setup;
-use crate::connection::{Depth, Inquiry, Overlay, Reach};
+use crate::connection::{Depth, Inquiry, Overlay, Reach, Sight};
 use crate::fleet::{ClusterView, Filter, Problem, Resource, Snapshot};
 
 impl Setup {
@@ -17,6 +17,12 @@ impl Setup {
     /// A command reads them only when asked.
     pub fn wants_workloads(&self) -> bool {
         self.workloads_choice() == Some(true)
+    }
+
+    /// For a plan. A command that is about workloads by its nature reads them unless the flag forbids it.
+    pub fn sight(&self, by_nature: bool) -> Sight {
+        let is_allowed = !self.is_saved() && self.options.workloads() != Some(false);
+        if self.wants_workloads() || (by_nature && is_allowed) { Sight::Required } else { Sight::Blind }
     }
 
     /// The dashboard reads them unless told not to, and every cluster's Pods only by the flag or in the small demo.

@@ -25,12 +25,26 @@ pub enum Inquiry {
     Budgets,
 }
 
+/// Whether a plan is to see the workloads.
+#[derive(Clone, Debug)]
+pub enum Sight {
+    Blind,
+    /// The dashboard's default, with what it has polled. A cluster that it can't reach holds up no plan.
+    IfPossible(Insides),
+    Required,
+}
+
 impl Connection {
-    fn dialler(&self) -> Dialler {
-        Dialler {
-            reader: self.reader.clone(),
-            endpoints: self.endpoints.clone(),
-            config: self.terms.routes.clone(),
+    /// The view with all that a plan wants to know of its workloads.
+    pub async fn with_workloads(&self, view: ClusterView, sight: &Sight) -> ClusterView {
+        let known = match sight {
+            Sight::Blind => return view,
+            Sight::Required => None,
+            Sight::IfPossible(polled) => polled.get(&view.cluster.id),
+        };
+        match known.filter(|workloads| workloads.failure.as_ref().is_some_and(Dialler::is_lasting)) {
+            Some(failed) => view.with_workloads(Workloads::clone(failed)),
+            None => inside::with_workloads(&self.dialler, view, matches!(sight, Sight::Required)).await,
         }
     }
 
@@ -41,7 +55,7 @@ impl Connection {
         refresh: Duration,
     ) -> InsideStore {
         InsideStore::start(
-            inside::Plan { dialler: self.dialler(), clock: self.terms.clock.clone(), reach, refresh },
+            inside::Plan { dialler: self.dialler.clone(), clock: self.terms.clock.clone(), reach, refresh },
             fleet,
         )
     }
@@ -57,8 +71,8 @@ impl Connection {
     }
 
     async fn inquire(&self, view: ClusterView, inquiry: Inquiry) -> Arc<Workloads> {
-        let (dialler, mut workloads) = (self.dialler(), Workloads::default());
-        match (Visit::begin(&dialler, view, self.terms.clock.now()).await, inquiry) {
+        let (dialler, mut workloads) = (&self.dialler, Workloads::default());
+        match (Visit::begin(dialler, view, self.terms.clock.now()).await, inquiry) {
             (Err(problem), _) => workloads.fail(problem),
             (Ok(visit), Inquiry::Budgets) => visit.read_budgets(&mut workloads).await,
             (Ok(visit), Inquiry::Pods) => {
@@ -80,12 +94,12 @@ impl Connection {
 
     /// Where a cluster answers, if it does and lets us list its nodes, Pods and budgets.
     pub async fn probe_inside(&self, view: &ClusterView) -> Result<String, Problem> {
-        let api = self.dialler().connect(view).await?;
+        let api = self.dialler.connect(view).await?;
         api.check_access().await.map(|()| api.host().into())
     }
 
     /// The ContainerCluster and ContainerNodePool objects of the Config Connector in a cluster.
     pub async fn connector_objects(&self, view: &ClusterView) -> Result<Vec<Value>, Problem> {
-        self.dialler().connect(view).await?.connector_objects().await
+        self.dialler.connect(view).await?.connector_objects().await
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Connection;
-use crate::change::{Confirmed, Entry, Guard, Objections};
+use super::{Connection, Sight};
+use crate::change::{Confirmed, Entry, Guard, Misuse, Objections};
 use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{
     Earlier, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services, Substitution,
+    Which,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +23,8 @@ pub enum NotStarted {
     Unreadable(#[from] Problem),
     #[error(transparent)]
     Job(#[from] JobError),
+    #[error(transparent)]
+    Misuse(#[from] Misuse),
 }
 
 impl NotStarted {
@@ -37,14 +40,65 @@ impl NotStarted {
 impl Connection {
     /// Stores a confirmed job. Nothing is sent until it is driven.
     pub async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Job, NotStarted> {
-        let origin = Origin {
-            endpoint: self.endpoint.clone(),
-            context: self.terms.policy.context.clone(),
-            now: self.terms.clock.now(),
-        };
-        let job = proposal.confirm(accepted, origin)?;
+        let mut job = proposal.confirm(accepted, self.origin())?;
         self.make_way_for(&job).await?;
-        Ok(self.records().with(move |records| records.jobs.add(&job).map(|()| job)).await?)
+        let earlier = self.unfinished_drains(&job.kind).await?;
+        if let Some(running) = earlier.iter().find(|earlier| earlier.status.is_running()) {
+            return Err(JobError::Driven(running.id.clone()).into());
+        }
+        earlier.iter().for_each(|earlier| job.inherit_cordons(earlier));
+        let job = self.store(job).await?;
+        for earlier in earlier {
+            self.records().request(&earlier.id, Request::Abort).await?;
+        }
+        Ok(job)
+    }
+
+    fn origin(&self) -> Origin {
+        let context = self.terms.policy.context.clone();
+        Origin { endpoint: self.endpoint.clone(), context, now: self.terms.clock.now() }
+    }
+
+    async fn store(&self, job: Job) -> Result<Job, JobError> {
+        self.records().with(move |records| records.jobs.add(&job).map(|()| job)).await
+    }
+
+    /// Those of the same nodes, which a new drain takes over.
+    pub async fn unfinished_drains(&self, kind: &Kind) -> Result<Vec<Job>, JobError> {
+        if !matches!(kind, Kind::Drain { .. }) {
+            return Ok(Vec::new());
+        }
+        let mut jobs = self.records().jobs().await?.jobs;
+        jobs.retain(|job| job.is_unfinished_drain(kind, &self.endpoint));
+        Ok(jobs)
+    }
+
+    /// Once an aborted migration's driver has left, stores the job that puts its old pools back, if there is anything to put back.
+    pub async fn restoration(&self, aborted: &JobId) -> Result<Option<Job>, NotStarted> {
+        let is_driven = || {
+            let id = aborted.clone();
+            self.records().with(move |records| records.jobs.is_driven(&id))
+        };
+        while is_driven().await? {
+            self.terms.clock.pause().await;
+        }
+        let job = self.records().job(Which::Named(aborted.clone())).await?;
+        if job.pools_to_restore().is_empty() {
+            return Ok(None);
+        }
+        job.check_origin(&self.origin())?;
+        let views = self.views(&job.pools_to_restore(), &Sight::Required).await?;
+        views
+            .iter()
+            .filter_map(ClusterView::workloads)
+            .try_for_each(|workloads| workloads.whole().map(drop))?;
+        let proposal = job.restoration(&views, &self.terms.policy)?;
+        if proposal.is_empty() && proposal.blocks().is_empty() {
+            return Ok(None);
+        }
+        // The abort asked for this, and all that it does is to put back what was there.
+        let risks = proposal.risks();
+        Ok(Some(self.store(proposal.confirm(&risks, self.origin())?).await?))
     }
 
     /// A pool is replaced by one job at a time, or there would be two full-size copies of it.
@@ -58,6 +112,9 @@ impl Connection {
                 return Err(NotStarted::because_of(&earlier, &asked.old));
             }
             self.records().request(&earlier.id, Request::Abort).await?;
+            if let Some(restoration) = self.restoration(&earlier.id).await? {
+                self.drive(&restoration.id, &Orders::default(), &|_| {}).await?;
+            }
         }
         Ok(())
     }
@@ -99,6 +156,7 @@ impl Connection {
         Objections::check(self.terms.policy.read_only.map(|_| Guard::ReadOnly))?;
         let services = Services {
             reader: &self.reader,
+            dialler: &self.dialler,
             executor: &self.executor,
             store: &self.terms.records.jobs,
             policy: &self.terms.policy,

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use access::{Access, Probe, Who, default_project, variable};
 use futures::{StreamExt, TryStreamExt};
-pub use inside::Inquiry;
+pub use inside::{Inquiry, Sight};
 pub use jobs::NotStarted;
 pub use records::Records;
 
@@ -24,6 +24,7 @@ use crate::config::WorkloadsConfig;
 use crate::fleet::{ClusterId, ClusterView, Pool, Problem, ResourceId, Scope, Snapshot, Vms};
 pub use crate::gcp::Endpoints;
 use crate::gcp::{Reader, Writer};
+use crate::kubernetes::Dialler;
 use crate::poll;
 pub use crate::poll::inside::{InsideStore, Insides, Overlay, Reach};
 pub use crate::poll::{Depth, Store as Poller};
@@ -44,6 +45,7 @@ pub struct Terms {
 
 pub struct Connection {
     reader: Reader,
+    dialler: Dialler,
     executor: Executor,
     endpoints: Endpoints,
     /// GKE's, by which the journal and the jobs tell one fleet from another.
@@ -69,9 +71,11 @@ impl Connection {
     pub fn new((reader, writer): (Reader, Writer), endpoints: Endpoints, terms: Terms) -> Self {
         let endpoint = endpoints.container.to_string();
         let Terms { policy, records, clock, .. } = terms.clone();
+        let dialler =
+            Dialler { reader: reader.clone(), endpoints: endpoints.clone(), config: terms.routes.clone() };
         let executor =
-            Executor::new((reader.clone(), writer), records.journal, policy, endpoint.clone(), clock);
-        Self { reader, executor, endpoints, endpoint, terms }
+            Executor::new((dialler.clone(), writer), records.journal, policy, endpoint.clone(), clock);
+        Self { reader, dialler, executor, endpoints, endpoint, terms }
     }
 
     pub fn records(&self) -> &Records {
@@ -100,9 +104,10 @@ impl Connection {
     }
 
     /// One for each cluster that the resources are in.
-    pub async fn views(&self, resources: &[ResourceId]) -> Result<Vec<ClusterView>, Problem> {
+    pub async fn views(&self, resources: &[ResourceId], sight: &Sight) -> Result<Vec<ClusterView>, Problem> {
         let clusters: BTreeSet<ClusterId> = resources.iter().map(|id| id.cluster.clone()).collect();
-        let views = futures::stream::iter(clusters).map(|id| async move { self.view(&id).await });
+        let views = futures::stream::iter(clusters)
+            .map(|id| async move { Ok(self.with_workloads(self.view(&id).await?, sight).await) });
         views.buffered(VIEWS_AT_ONCE).try_collect().await
     }
 

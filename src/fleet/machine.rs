@@ -81,6 +81,21 @@ impl<'a> Machine<'a> {
         Some((cores.checked_mul(1000)?.checked_sub(RESERVED_CPU)?, mebibytes.checked_mul(1 << 20)?))
     }
 
+    /// The least that a node offers to Pods, after what GKE reserves. Some series have less memory than their names suggest.
+    pub fn least_allocatable(self) -> Option<(u64, u64)> {
+        /// Up to so many GiB, this percentage is reserved.
+        const RESERVED: [(u64, u64); 5] = [(4, 25), (8, 20), (16, 10), (128, 6), (1 << 20, 2)];
+        let (cpu, memory) = self.allocatable()?;
+        let memory = memory / 100 * if self.series() == "n1" { 80 } else { 92 };
+        let (mut reserved, mut below) = (100 << 20, 0);
+        for (gibibytes, percent) in RESERVED {
+            let up_to = memory.min(gibibytes << 30);
+            reserved += (up_to - below) / 100 * percent;
+            below = up_to;
+        }
+        Some((cpu.saturating_sub(20 + cpu / 400), memory.saturating_sub(reserved)))
+    }
+
     /// A disk type that it can boot from, if it is known that it can't from this one.
     pub fn boot_disk_in_place_of(self, disk: &str) -> Option<&'static str> {
         let needs_hyperdisk = HYPERDISK_ONLY.contains(&self.series()) || self.0.starts_with("a3-ultragpu");

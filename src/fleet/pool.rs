@@ -191,6 +191,11 @@ impl Pool {
         Port::at(&self.document, POOL_PORT)
     }
 
+    /// A plan will add it. GKE gives every pool that exists its groups.
+    pub fn is_only_planned(&self) -> bool {
+        self.size.groups().is_some() && !self.document.has("instanceGroupUrls")
+    }
+
     pub fn is_spot(&self) -> bool {
         self.document.flag("config.spot") || self.document.flag("config.preemptible")
     }
@@ -260,6 +265,27 @@ impl Pool {
             },
             Some(other) => Strategy::Other(other.to_owned()),
         }
+    }
+
+    /// For a blue-green upgrade of so many nodes: those in a batch, the minutes after each, and the minutes of the last soak.
+    pub fn blue_green_pace(&self, nodes: usize) -> (usize, usize, usize) {
+        let settings = self.document.part("upgradeSettings.blueGreenSettings");
+        let minutes = |path| {
+            settings
+                .text(path)
+                .and_then(super::duration)
+                .map(|length| length.as_mins().unsigned_abs() as usize)
+        };
+        let batch =
+            match settings.get("standardRolloutPolicy.batchPercentage").as_ref().and_then(Value::as_f64) {
+                Some(fraction) => (nodes as f64 * fraction).ceil() as usize,
+                None => settings.count("standardRolloutPolicy.batchNodeCount").unwrap_or(1) as usize,
+            };
+        (
+            batch,
+            minutes("standardRolloutPolicy.batchSoakDuration").unwrap_or(0),
+            minutes("nodePoolSoakDuration").unwrap_or(60),
+        )
     }
 
     /// The phase of a blue-green upgrade that has begun and not ended.

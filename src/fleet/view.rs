@@ -93,6 +93,17 @@ impl ClusterView {
         self.project.workloads.get(&self.cluster.id).map(|workloads| &**workloads)
     }
 
+    /// Whether its nodes, Pods and budgets were all read.
+    pub fn sees_workloads(&self) -> bool {
+        self.workloads().is_some_and(|workloads| workloads.whole().is_ok())
+    }
+
+    pub fn with_workloads(&self, workloads: Workloads) -> Self {
+        self.with_project(|project| {
+            drop(project.workloads.insert(self.cluster.id.clone(), workloads.counted()))
+        })
+    }
+
     /// A node's pool or, if GKE lists no such pool, the cluster.
     pub fn home_of(&self, node: &Node) -> ResourceId {
         let pool = node.pool.as_deref().and_then(|name| self.cluster.pool(name));

@@ -25,7 +25,7 @@ pub use endpoints::{Endpoints, is_loopback};
 pub use login::Login;
 pub use reader::Reader;
 pub use sockets::Width;
-pub use writer::{Call, Request, Writer};
+pub use writer::{Call, Request, VmDeletion, Writer};
 
 use crate::fleet::{Cause, Problem};
 
@@ -86,7 +86,7 @@ pub async fn connect(
         holds: Default::default(),
         numbers: Default::default(),
     }));
-    Ok((reader.clone(), Writer::new(reader, endpoints.container.clone())))
+    Ok((reader.clone(), Writer::new(reader, endpoints.clone())))
 }
 
 /// An SDK value as plain JSON. SDK values are bulky, so they never leave this module.

@@ -1,17 +1,18 @@
-//! Writes to the GKE API. Each is sent once, whatever happens.
+//! Writes to the GKE and Compute APIs. Each is sent once, whatever happens.
 
 use std::time::Duration;
 
+use google_cloud_compute_v1::client::InstanceGroupManagers;
+use google_cloud_compute_v1::model::InstanceGroupManagersDeleteInstancesRequest;
 use google_cloud_container_v1::client::ClusterManager;
 use google_cloud_gax::client_builder::internal::with_follow_redirects;
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use url::Url;
 
 use super::errors::{Attempt, Service};
-use super::{Reader, USER_AGENT, client, to_json};
-use crate::fleet::{Cause, Operation, Problem, ProjectId};
+use super::{Endpoints, Reader, USER_AGENT, client, to_json};
+use crate::fleet::{Cause, GroupId, Operation, Problem, ProjectId};
 use crate::schema::Type;
 
 /// What Google's own clients allow a write.
@@ -80,22 +81,63 @@ impl Request {
     }
 }
 
+/// Takes one VM out of its group, whose target falls by one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VmDeletion {
+    pub group: GroupId,
+    pub vm: String,
+}
+
+impl VmDeletion {
+    pub fn path(&self) -> String {
+        let GroupId { project, zone, name } = &self.group;
+        format!("/compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers/{name}/deleteInstances")
+    }
+
+    pub fn body(&self) -> Value {
+        json!({"instances": [self.instance()]})
+    }
+
+    fn instance(&self) -> String {
+        format!("zones/{}/instances/{}", self.group.zone, self.vm)
+    }
+}
+
 pub struct Writer {
     reader: Reader,
-    endpoint: Url,
+    endpoints: Endpoints,
     client: OnceCell<ClusterManager>,
 }
 
 impl Writer {
-    pub(super) fn new(reader: Reader, endpoint: Url) -> Self {
-        Self { reader, endpoint, client: OnceCell::new() }
+    pub(super) fn new(reader: Reader, endpoints: Endpoints) -> Self {
+        Self { reader, endpoints, client: OnceCell::new() }
+    }
+
+    /// Success means only that Compute has taken it on.
+    pub async fn delete_vm(&self, deletion: &VmDeletion) -> Result<(), Problem> {
+        let GroupId { project, zone, name } = &deletion.group;
+        let builder = with_follow_redirects(InstanceGroupManagers::builder(), false);
+        let client = client!(@from builder, self.endpoints.compute, self.reader.login().credentials())?;
+        let body = InstanceGroupManagersDeleteInstancesRequest::new().set_instances([deletion.instance()]);
+        let call = client.delete_instances().set_project(project.as_str()).set_zone(zone.as_str());
+        let call = call.set_instance_group_manager(&**name).set_body(body).with_user_agent(USER_AGENT);
+        let attempt = Attempt {
+            doing: format!("delete the VM {}", deletion.vm),
+            permission: "compute.instanceGroupManagers.update",
+            role: "roles/compute.instanceAdmin.v1",
+            service: Service::Compute,
+            project: Some(project.clone()),
+        };
+        let reply = Box::pin(call.with_attempt_timeout(TIMEOUT).send()).await;
+        reply.map(drop).map_err(|error| attempt.explain(&error, self.reader.login()))
     }
 
     /// Writes have a client of their own, because to follow a redirect is to send the write again.
     async fn client(&self) -> Result<&ClusterManager, Problem> {
         let build = || async {
             let builder = with_follow_redirects(ClusterManager::builder(), false);
-            client!(@from builder, self.endpoint, self.reader.login().credentials())
+            client!(@from builder, self.endpoints.container, self.reader.login().credentials())
         };
         self.client.get_or_try_init(build).await
     }

@@ -9,7 +9,8 @@ use super::health::{Baseline, Concern};
 use super::model::{Job, JobId, Place, Stage, Task, TaskState};
 use super::proposal::Needless;
 use super::status::{Halt, Setback, Status, Wait};
-use crate::change::{ChangeId, Guard, History, OutcomeKind};
+use super::vitals::Vitals;
+use crate::change::{Change, ChangeId, Guard, History, OutcomeKind, Step};
 use crate::fleet::{ClusterId, ResourceId, UniqueId};
 
 /// What someone asks of a job, whoever drives it.
@@ -226,8 +227,11 @@ impl Job {
         self.wait_for(None);
     }
 
-    pub(super) fn set_baseline(&mut self, cluster: &ClusterId, baseline: Baseline) {
-        self.members.entry(cluster.clone()).or_default().baseline.get_or_insert(baseline);
+    pub(super) fn set_baseline(&mut self, cluster: &ClusterId, baseline: Baseline, vitals: Option<Vitals>) {
+        let member = self.members.entry(cluster.clone()).or_default();
+        if member.baseline.is_none() {
+            (member.baseline, member.vitals) = (Some(baseline), vitals);
+        }
     }
 
     /// Format 1 kept no unique ids, so its clusters are bound to the first that is seen.
@@ -236,7 +240,7 @@ impl Job {
         member.unique_id = member.unique_id.take().or(unique_id);
     }
 
-    fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+    pub(super) fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
         self.stages.iter_mut().flat_map(Stage::tasks_mut)
     }
 
@@ -249,10 +253,17 @@ impl Job {
     }
 
     /// Returns whether the attempt may be made.
-    pub(super) fn begin_task(&mut self, place: Place, attempt: ChangeId) -> bool {
+    pub(super) fn begin_task(&mut self, place: Place, attempt: ChangeId, step: &Step) -> bool {
         let may_begin = self.status.is_running() && self.is_due(&self[place]);
         if may_begin {
-            self.task_mut(place).attempt = Some(attempt);
+            let may_be_restored = self.retires(&self[place].resource) && self[place].is_on_old_pool();
+            let task = self.task_mut(place);
+            task.attempt = Some(attempt);
+            task.inverse = step.inverse().filter(|_| may_be_restored).cloned();
+            // It now knows which nodes it cordons, and a later attempt can't tell.
+            if matches!(step.change(), Change::Drain(_)) {
+                task.change = step.change().clone();
+            }
             self.move_task(place, TaskState::Running, "");
         }
         may_begin
@@ -303,6 +314,7 @@ impl Job {
             let entry = task.attempt.as_ref().and_then(|attempt| history.last_step_of(attempt));
             let (state, detail) = match entry.map(|entry| entry.outcome.as_ref()) {
                 None => (TaskState::Waiting, ""),
+                Some(None) if task.is_drain() => (TaskState::Running, "It stopped part way."),
                 Some(None) => (TaskState::Running, "GKE may still be at work on it."),
                 Some(Some(outcome)) => match outcome.kind {
                     OutcomeKind::Succeeded => (TaskState::Done, "It has yet to pass the gate."),

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::vitals::{Symptom, Vitals};
 use crate::checks::{self, Checker, Finding, Severity};
+use crate::fleet::workloads::Whole;
 use crate::fleet::{
-    Cluster, ClusterId, ClusterView, OperationId, Problem, Resource, ResourceId, Size, Snapshot, Status,
-    UniqueId,
+    Cause, Cluster, ClusterId, ClusterView, OperationId, Problem, Resource, ResourceId, Size, Snapshot,
+    Status, UniqueId,
 };
+use crate::poll::inside::Insides;
 use crate::text;
 
 /// The critical findings that a cluster had before the job touched it.
@@ -33,7 +36,11 @@ pub(super) struct Watch {
     pub baseline: Baseline,
     /// These must be running, with their groups stable at target.
     pub changed: BTreeSet<ResourceId>,
+    /// Those of them whose nodes must all be on their version.
+    pub upgraded: BTreeSet<ResourceId>,
     pub ignored: BTreeSet<ResourceId>,
+    /// Where its workloads are read.
+    pub vitals: Option<Vitals>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -52,6 +59,7 @@ enum Sign {
     Unreadable(String),
     NotRunning(String),
     Unstable,
+    Workloads(Symptom),
     Busy(OperationId),
 }
 
@@ -76,9 +84,13 @@ impl Concern {
         match self.sign {
             Sign::Finding(_) | Sign::Gone | Sign::Replaced => Weight::Broken,
             Sign::Unreadable(_) => Weight::Unknown,
-            Sign::NotRunning(_) | Sign::Unstable => Weight::Unsettled,
+            Sign::NotRunning(_) | Sign::Unstable | Sign::Workloads(_) => Weight::Unsettled,
             Sign::Busy(_) => Weight::Busy,
         }
+    }
+
+    pub(super) fn is_about_workloads(&self) -> bool {
+        matches!(self.sign, Sign::Workloads(_))
     }
 
     pub(super) fn is_failure(&self) -> bool {
@@ -94,6 +106,7 @@ impl Concern {
             Sign::Unreadable(why) => format!("The health of {it} is unknown. {why}"),
             Sign::NotRunning(status) => format!("{it} is not healthy: its status is {status}."),
             Sign::Unstable => format!("{it} is not healthy: its groups are not stable at their target."),
+            Sign::Workloads(symptom) => format!("{it} {symptom}."),
             Sign::Busy(operation) => format!("{it} is busy with {operation}."),
         }
     }
@@ -111,6 +124,8 @@ impl Baseline {
 /// One fresh read of some projects, to be judged.
 pub(super) struct Examination<'a> {
     pub snapshot: Snapshot,
+    /// Kept apart, so that the checks don't call a node broken while it is still starting.
+    pub insides: Insides,
     pub checker: &'a Checker,
     pub now: Timestamp,
 }
@@ -128,7 +143,40 @@ impl Examination<'_> {
         let new =
             new.map(|found| Concern { resource: found.resource.id(), sign: Sign::Finding(found.message) });
         let unsettled = watch.changed.iter().filter_map(|id| unsettled(&view, id));
-        worst(new.chain(blind_spot(&view, watch)).chain(unsettled))
+        worst(new.chain(blind_spot(&view, watch)).chain(unsettled).chain(self.unwell_inside(&view, watch)))
+    }
+
+    fn whole(&self, watch: &Watch) -> Result<Whole<'_>, Concern> {
+        let unread = || Problem::new(Cause::Incomplete, "Its workloads were not read.", "");
+        let whole =
+            self.insides.get(&watch.cluster).ok_or_else(unread).and_then(|workloads| workloads.whole());
+        whole.map_err(|problem| Concern::unreadable(watch.cluster.clone().into(), &problem))
+    }
+
+    fn unwell_inside(&self, view: &ClusterView, watch: &Watch) -> Option<Concern> {
+        let (before, cluster) = (watch.vitals.as_ref()?, ResourceId::from(watch.cluster.clone()));
+        let whole = match self.whole(watch) {
+            Ok(whole) => whole,
+            Err(concern) => return Some(concern),
+        };
+        let of_pool = |id: &ResourceId| {
+            let symptom = before.shortfall(
+                whole,
+                view.cluster.pool(id.pool.as_ref()?)?,
+                watch.upgraded.contains(id),
+            )?;
+            Some((id.clone(), symptom))
+        };
+        let of_cluster =
+            || Some((cluster.clone(), before.decline(whole).filter(|_| !watch.ignored.contains(&cluster))?));
+        let (resource, symptom) = watch.changed.iter().find_map(of_pool).or_else(of_cluster)?;
+        let explanation = view.active_operations().next().map(|operation| Sign::Busy(operation.id.clone()));
+        Some(Concern { resource, sign: explanation.unwrap_or(Sign::Workloads(symptom)) })
+    }
+
+    /// `None` where the job doesn't read workloads.
+    pub fn vitals(&self, watch: &Watch) -> Result<Option<Vitals>, Concern> {
+        watch.vitals.as_ref().map(|_| self.whole(watch).map(Vitals::of)).transpose()
     }
 
     /// A baseline from a partial read would make old trouble look new.

@@ -2,17 +2,20 @@
 //! into a stored [`Job`], and the one [`Runner`] takes it through its stages.
 
 mod command;
+mod drain;
 mod events;
 mod health;
 mod migration;
 mod model;
 mod proposal;
 mod replacement;
+mod restoration;
 mod review;
 pub mod rollout;
 mod runner;
 mod status;
 mod store;
+mod vitals;
 
 pub use command::GateCommand;
 pub use events::{Refusal, Request};

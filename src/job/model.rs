@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::command::GateCommand;
 use super::health::{Baseline, Watch};
 use super::status::{Halt, Status};
+use super::vitals::Vitals;
 use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Risk};
+use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
 use crate::text;
 
@@ -50,6 +52,14 @@ pub enum Kind {
         new: ResourceId,
         edits: Vec<Assignment>,
     },
+    /// With no nodes, all of the pool's.
+    #[strum(to_string = "drain")]
+    Drain {
+        target: ResourceId,
+        nodes: Vec<Name>,
+    },
+    /// It puts back the old pools of a migration that was aborted.
+    Restoration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +109,12 @@ pub struct Task {
     /// How many nodes it recreates, where that is known.
     pub recreates: Option<u32>,
     pub risks: BTreeSet<Guard>,
+    /// What it does to the workloads, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impact: Option<String>,
+    /// What puts its resource back, once it has begun on a pool that is to be deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) inverse: Option<Change>,
     pub state: TaskState,
     /// For people only.
     pub detail: String,
@@ -130,6 +146,10 @@ pub(super) struct Member {
     pub unique_id: Option<UniqueId>,
     /// Taken once, before the cluster's first step.
     pub baseline: Option<Baseline>,
+    /// Its workloads were read for the review, so each step and the gate need them too.
+    pub sees_workloads: bool,
+    /// Taken with the baseline.
+    pub vitals: Option<Vitals>,
     /// It failed, within `max_failures`. It gets no more steps, and the gate ignores it.
     pub left_behind: bool,
 }
@@ -225,6 +245,15 @@ impl Task {
         self.applied || self.overtaken
     }
 
+    pub fn is_drain(&self) -> bool {
+        matches!(self.change, Change::Drain(_))
+    }
+
+    /// Of a replacement's steps, those that change the old pool short of deleting it.
+    pub(super) fn is_on_old_pool(&self) -> bool {
+        !matches!(self.change, Change::CopyPool { .. } | Change::DeletePool)
+    }
+
     /// What should be running afterwards.
     pub(super) fn product(&self) -> ResourceId {
         match &self.change {
@@ -314,24 +343,34 @@ impl Job {
 
     /// Whether the job is out to delete this pool, whose health then doesn't matter.
     pub(super) fn retires(&self, id: &ResourceId) -> bool {
-        matches!(&self.kind, Kind::Replacement { old, .. } if old == id)
+        self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *id)
+            || matches!(&self.kind, Kind::Replacement { old, .. } if old == id)
     }
 
     /// What the gate holds a cluster to. `None` if it is no longer the job's concern.
     pub(super) fn watch(&self, cluster: &ClusterId) -> Option<Watch> {
         let member = self.members.get(cluster)?;
-        if member.left_behind || self.is_skipped(&cluster.clone().into()) {
+        // A drain, or a restoration, is what people turn to when things are not well.
+        let is_ungated = matches!(self.kind, Kind::Drain { .. } | Kind::Restoration);
+        if is_ungated || member.left_behind || self.is_skipped(&cluster.clone().into()) {
             return None;
         }
         let own = self.tasks().filter(|task| task.resource.cluster == *cluster);
         let retired = own.clone().map(|task| &task.resource).filter(|id| self.retires(id));
         let ignored: BTreeSet<ResourceId> = self.skipped.iter().chain(retired).cloned().collect();
-        let changed = own.filter(|task| task.is_watched()).map(Task::product);
+        let watched = own.filter(|task| task.is_watched());
+        let sets_version = |task: &&Task| {
+            matches!(task.change, Change::Upgrade(_) | Change::ResumeUpgrade | Change::CopyPool { .. })
+        };
+        let (upgraded, changed) =
+            (watched.clone().filter(sets_version).map(Task::product), watched.map(Task::product));
         Some(Watch {
             cluster: cluster.clone(),
             unique_id: member.unique_id.clone(),
             baseline: member.baseline.clone().unwrap_or_default(),
             changed: changed.filter(|id| !ignored.contains(id)).collect(),
+            upgraded: upgraded.collect(),
+            vitals: member.sees_workloads.then(|| member.vitals.clone().unwrap_or_default()),
             ignored,
         })
     }

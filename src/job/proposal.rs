@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::status::{Status, Wait};
+use super::store::JobError;
 use crate::change::{Change, Guard, Level, Objections, Plan, Verdict};
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
@@ -62,9 +63,29 @@ pub struct Origin {
     pub now: Timestamp,
 }
 
+impl Job {
+    pub fn check_origin(&self, here: &Origin) -> Result<(), JobError> {
+        let id = self.id.clone();
+        if self.endpoint != here.endpoint {
+            return Err(JobError::OtherEndpoint { id, endpoint: self.endpoint.clone() });
+        }
+        match self.context.clone() {
+            Some(context) if self.context != here.context => Err(JobError::OtherContext { id, context }),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Member {
     pub(super) fn of(view: &ClusterView) -> (ClusterId, Self) {
-        (view.cluster.id.clone(), Self { unique_id: view.cluster.unique_id(), ..Self::default() })
+        (
+            view.cluster.id.clone(),
+            Self {
+                unique_id: view.cluster.unique_id(),
+                sees_workloads: view.sees_workloads(),
+                ..Self::default()
+            },
+        )
     }
 }
 
@@ -87,6 +108,8 @@ impl Task {
             },
             recreates: if step.replaces_nodes() { nodes } else { Some(0) },
             risks: plan.risks(),
+            impact: step.impact.as_ref().map(|impact| impact.summary()),
+            inverse: None,
             state: TaskState::Waiting,
             detail: String::new(),
             attempt: None,
@@ -119,6 +142,23 @@ pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
 }
 
 impl Proposal {
+    /// One wave of plans, each with the view that it was made on, and no gate.
+    pub(super) fn plain(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
+        let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::all_of(plan, view)).collect();
+        Self {
+            kind,
+            title,
+            pace: Pace::default(),
+            verdicts: plans.iter().flat_map(|(plan, _)| verdicts_of(plan)).collect(),
+            left_out: Vec::new(),
+            order: None,
+            stages: Vec::from_iter(
+                (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
+            ),
+            members: plans.iter().map(|(_, view)| Member::of(view)).collect(),
+        }
+    }
+
     pub fn waves(&self) -> impl Iterator<Item = &Wave> + Clone {
         self.stages.iter().filter_map(Stage::wave)
     }

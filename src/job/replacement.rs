@@ -1,8 +1,8 @@
-//! The planner for `replace`: a new pool, the gate, and then the old pool's deletion.
+//! The planner for `replace`: a new pool, a drain where workloads are read, the gate, and then the old pool's deletion.
 
 use super::model::{Job, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::proposal::{self, Proposal};
-use crate::change::{Assignment, Change, Confirmed, Misuse, Plan, Policy};
+use crate::change::{Assignment, Change, Confirmed, Draining, Misuse, Plan, Policy};
 use crate::fleet::{ClusterView, ResourceId};
 
 /// What is asked for.
@@ -18,6 +18,8 @@ pub struct Substitution {
 #[derive(Clone, Debug)]
 pub struct Replacement {
     pub creation: Plan,
+    /// Holding the old pool's autoscaler, and draining it. Empty where workloads are not read.
+    pub migration: Vec<Plan>,
     /// Deleting ignores disruption budgets, unless the pool is first set to respect them.
     pub retirement: Plan,
     kind: Kind,
@@ -47,6 +49,8 @@ pub enum Earlier {
 impl Replacement {
     /// The wave that deletes the old pool.
     pub const LAST_WAVE: usize = 2;
+    /// What the dashboard and the prompt propose after a drain.
+    pub const PROPOSED_SOAK_SECONDS: u64 = 10 * 60;
 
     pub fn new(asked: Substitution, view: &ClusterView, policy: &Policy) -> Result<Self, Misuse> {
         let Substitution { old, name, edits } = asked;
@@ -54,8 +58,29 @@ impl Replacement {
         let new = ResourceId { cluster: old.cluster.clone(), pool: Some(name.as_str().into()) };
         let creation =
             Plan::new(&old, &Change::CopyPool { name, count: None, edits: edits.clone() }, view, policy)?;
-        let retirement = Self::retirement(&old, &creation.after(view), policy)?;
-        Ok(Self { creation, retirement, kind: Kind::Replacement { old, new, edits }, view: view.clone() })
+        let (mut after, mut migration) = (creation.after(view), Vec::new());
+        if view.sees_workloads() && !creation.is_blocked() {
+            let is_autoscaled = view.cluster.pool(old.name()).is_some_and(|pool| pool.limits().is_some());
+            let drain = Change::Drain(Draining { awaits_ready: true, ..Draining::default() });
+            for change in is_autoscaled.then(hold).into_iter().chain([drain]) {
+                let plan = Plan::new(&old, &change, &after, policy)?;
+                after = plan.after(&after);
+                migration.extend((plan.is_blocked() || !plan.steps().is_empty()).then_some(plan));
+            }
+        }
+        let retirement = Self::retirement(&old, &after, policy)?;
+        Ok(Self {
+            creation,
+            migration,
+            retirement,
+            kind: Kind::Replacement { old, new, edits },
+            view: view.clone(),
+        })
+    }
+
+    /// All that comes before the deletion.
+    pub fn first_half(&self) -> impl Iterator<Item = &Plan> {
+        [&self.creation].into_iter().chain(&self.migration)
     }
 
     /// A busy cluster is waited for when the turn comes.
@@ -63,11 +88,14 @@ impl Replacement {
         Plan::new(old, &Change::RetirePool, &view.without_operations(|op| op.is_active()), policy)
     }
 
-    pub fn proposal(&self, deletion: Deletion) -> Proposal {
-        let wave = |plan, about: &str| Wave { about: about.into(), tasks: Task::all_of(plan, &self.view) };
-        let waves = vec![wave(&self.creation, "the new pool"), wave(&self.retirement, "the old pool")];
-        let pace = Pace { approve_waves: deletion != Deletion::Agreed, ..Pace::default() };
-        let mut verdicts: Vec<_> = proposal::verdicts_of(&self.creation).collect();
+    pub fn proposal(&self, deletion: Deletion, soak_seconds: u64) -> Proposal {
+        let tasks = |plan| Task::all_of(plan, &self.view);
+        let waves = vec![
+            Wave { about: "the new pool".into(), tasks: self.first_half().flat_map(tasks).collect() },
+            Wave { about: "the old pool".into(), tasks: tasks(&self.retirement) },
+        ];
+        let pace = Pace { approve_waves: deletion != Deletion::Agreed, soak_seconds, ..Pace::default() };
+        let mut verdicts: Vec<_> = self.first_half().flat_map(proposal::verdicts_of).collect();
         if deletion != Deletion::Undecided || self.retirement.is_blocked() {
             verdicts.extend(proposal::verdicts_of(&self.retirement));
         }
@@ -84,12 +112,17 @@ impl Replacement {
     }
 }
 
+/// Otherwise the autoscaler would give the old pool new nodes, for the very Pods that leave it.
+pub(super) fn hold() -> Change {
+    Change::Set(vec![Assignment::new("autoscaling", false)])
+}
+
 impl Kind {
     /// Empty for a job that makes no pool.
     pub fn new_pool_name(&self) -> &str {
         match self {
             Self::Replacement { new, .. } => new.name(),
-            Self::Rollout => "",
+            _ => "",
         }
     }
 }
@@ -127,7 +160,7 @@ impl Job {
 
     /// Whether the old pool's deletion has been begun, so that there is nothing left to review.
     pub fn is_retiring(&self) -> bool {
-        self.tasks().skip(1).any(|task| task.state == TaskState::Running)
+        self.waves().skip(1).flat_map(|wave| &wave.tasks).any(|task| task.state == TaskState::Running)
             || self.tasks().last().is_some_and(Task::is_over)
     }
 

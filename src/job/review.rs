@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use super::model::{Job, Task};
 use super::proposal::Needless;
+use super::replacement::hold;
 use super::status::Setback;
-use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Step};
+use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Risk, Step};
 use crate::fleet::maintenance::Window;
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
@@ -51,11 +52,8 @@ impl Review<'_> {
         if self.is_another_cluster() {
             return Turn::Stop(Setback::Replaced);
         }
-        if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
-            return Turn::unreadable(&problem);
-        }
-        if let Some(operation) = self.view.active_operations().find(|op| op.is_on(&self.task.resource)) {
-            return Turn::Wait(Delay::Busy(format!("{} is running.", operation.id)));
+        if let Some(hindrance) = self.hindrance() {
+            return hindrance;
         }
         if let Some(needless) = self.needless() {
             return Turn::Needless(needless);
@@ -67,6 +65,19 @@ impl Review<'_> {
             Ok(plan) => self.judge(plan),
             Err(why) => Turn::Stop(Setback::Blocked(why.to_string())),
         }
+    }
+
+    /// What can't be read, or is under way. Work on nodes doesn't go through GKE, and needn't wait for it.
+    fn hindrance(&self) -> Option<Turn> {
+        if let Some(Err(problem)) = self.view.workloads().map(|workloads| workloads.whole()) {
+            return Some(Turn::unreadable(&problem));
+        } else if self.task.change.is_on_nodes() {
+            return None;
+        } else if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
+            return Some(Turn::unreadable(&problem));
+        }
+        let operation = self.view.active_operations().find(|op| op.is_on(&self.task.resource))?;
+        Some(Turn::Wait(Delay::Busy(format!("{} is running.", operation.id))))
     }
 
     fn judge(&self, plan: Plan) -> Turn {
@@ -89,7 +100,9 @@ impl Review<'_> {
         if let Some(closed) = self.closed_window() {
             return Turn::Wait(closed);
         }
-        plan.confirm_risks(&self.job.accepted).map_or_else(
+        // A drain never breaks a budget, and its own earlier attempt may have spent one.
+        let of_drain = self.task.is_drain().then(|| Risk::whatever_about(Guard::Budget, &self.task.resource));
+        plan.confirm_risks(&self.job.accepted.iter().cloned().chain(of_drain).collect()).map_or_else(
             |new| {
                 let risks = new.iter().map(|verdict| verdict.risk_on(&self.task.resource)).collect();
                 Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
@@ -143,7 +156,7 @@ impl Review<'_> {
     /// How the step departs from the before and after that were shown.
     fn difference(&self, step: &Step) -> Option<Setback> {
         let shown = self.task.edits.as_ref()?;
-        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() {
+        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() || self.task.change.is_on_nodes() {
             return None;
         }
         let unseen = step.edits.iter().find(|edit| !shown.contains(edit))?;
@@ -158,7 +171,8 @@ impl Review<'_> {
 
     /// The old pool's Pods need the room that the new one was made with, unless an autoscaler will add it.
     fn shrunken_successor(&self) -> Option<Setback> {
-        let creation = self.job.tasks().next().filter(|_| self.job.retires(&self.task.resource))?;
+        let old = Some(&self.task.resource).filter(|id| self.job.retires(id))?;
+        let creation = self.job.tasks().find(|task| task.resource == *old)?;
         let Change::CopyPool { name, count: Some(Count::PerZone(per_zone)), .. } = &creation.change else {
             return None;
         };
@@ -178,7 +192,10 @@ impl Review<'_> {
     }
 
     fn is_sized_by_autoscaler(&self) -> bool {
-        self.task.change == Change::DeletePool && self.pool().is_some_and(|pool| pool.limits().is_some())
+        let was_held =
+            || self.job.tasks().any(|task| task.resource == self.task.resource && task.change == hold());
+        self.task.change == Change::DeletePool
+            && (self.pool().is_some_and(|pool| pool.limits().is_some()) || was_held())
     }
 
     fn closed_window(&self) -> Option<Delay> {

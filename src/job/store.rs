@@ -178,6 +178,10 @@ impl Store {
         Ok(lock.map(|lock| Held { store: self.clone(), id: id.clone(), written: Mutex::new(0), _lock: lock }))
     }
 
+    pub fn is_driven(&self, id: &JobId) -> Result<bool, JobError> {
+        Ok(self.try_hold(id)?.is_none())
+    }
+
     pub(super) fn hold(&self, id: &JobId) -> Result<Held, JobError> {
         for _ in 0..LOCK_TRIES {
             if let Some(held) = self.try_hold(id)? {

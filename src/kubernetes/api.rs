@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::summary::Summary;
@@ -108,7 +109,26 @@ impl Api {
     }
 
     async fn send(&self, path: &str) -> Result<Response<Body>, Trouble> {
-        let mut request = http::Request::get(path)
+        let response = self.exchange(http::Request::get(path), Body::empty()).await?;
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    }
+
+    /// Sends it once, and gives any answer.
+    pub(super) async fn write(
+        &self,
+        method: http::Method,
+        path: &str,
+        kind: &str,
+        body: &Value,
+    ) -> Result<Response<Body>, Trouble> {
+        let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, kind);
+        let answer =
+            tokio::time::timeout(self.timeout, self.exchange(request, body.to_string().into_bytes().into()));
+        answer.await.map_err(|_| Trouble::TimedOut)?
+    }
+
+    async fn exchange(&self, request: http::request::Builder, body: Body) -> Result<Response<Body>, Trouble> {
+        let mut request = request
             .header(ACCEPT, "application/json, */*")
             .header(USER_AGENT, concat!("fleetglass/", env!("CARGO_PKG_VERSION")));
         if let Some(login) = &self.login {
@@ -118,37 +138,39 @@ impl Api {
             bearer.set_sensitive(true);
             request = request.header(AUTHORIZATION, bearer);
         }
-        let request = request.body(Body::empty()).map_err(|_| Trouble::BadAddress)?;
-        let response = self.client.send(request).await.map_err(|error| match error {
+        let request = request.body(body).map_err(|_| Trouble::BadAddress)?;
+        self.client.send(request).await.map_err(|error| match error {
             kube::Error::Auth(_) => Trouble::setup(&error),
             _ => Trouble::Unreachable { host: self.host.clone(), why: root_cause(&error) },
-        })?;
-        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+        })
     }
 }
 
-async fn refusal(response: Response<Body>) -> Trouble {
+pub(super) fn retry_after(response: &Response<Body>) -> Option<Duration> {
     const LONGEST_PAUSE: u64 = 3600;
-    let seconds =
-        response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    let seconds: u64 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.min(LONGEST_PAUSE)))
+}
+
+/// An answer in plain text becomes its `message`.
+pub(super) async fn status_object(response: Response<Body>) -> Value {
+    const TO_ARRIVE: Duration = Duration::from_secs(10);
+    let read =
+        tokio::time::timeout(TO_ARRIVE, Limited::new(response.into_body(), LARGEST_ERROR).collect()).await;
+    let body = read.ok().and_then(Result::ok).unwrap_or_default().to_bytes();
+    let status = serde_json::from_slice(&body).ok().filter(|status: &Value| status["message"].is_string());
+    status.unwrap_or_else(|| json!({"message": String::from_utf8_lossy(&body)}))
+}
+
+pub(super) async fn refusal(response: Response<Body>) -> Trouble {
     match response.status() {
         StatusCode::UNAUTHORIZED => Trouble::Unauthorised,
         StatusCode::FORBIDDEN => Trouble::Forbidden,
         StatusCode::NOT_FOUND => Trouble::NotFound,
         StatusCode::GONE => Trouble::Expired,
-        StatusCode::TOO_MANY_REQUESTS => Trouble::Throttled {
-            again_after: seconds.map(|seconds| Duration::from_secs(seconds.min(LONGEST_PAUSE))),
-        },
+        StatusCode::TOO_MANY_REQUESTS => Trouble::Throttled { again_after: retry_after(&response) },
         status => {
-            let body = Limited::new(response.into_body(), LARGEST_ERROR)
-                .collect()
-                .await
-                .unwrap_or_default()
-                .to_bytes();
-            // It is a Status object, or plain text.
-            let status_object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-            let plain = String::from_utf8_lossy(&body);
-            let said = text::hearsay(status_object["message"].as_str().unwrap_or(&plain));
+            let said = text::hearsay(status_object(response).await["message"].as_str().unwrap_or_default());
             Trouble::Refused { status: status.as_u16(), said }
         }
     }

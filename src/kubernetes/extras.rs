@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
@@ -12,7 +11,7 @@ use super::summary::{Names, Summary};
 use super::trouble::Trouble;
 use crate::files::off_thread;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Claim, DeprecatedApi, Event, Kubelet, Terms};
+use crate::fleet::workloads::{DeprecatedApi, Event, Kubelet};
 
 pub const KUBELET: &str = "running kubelet settings";
 pub const METRICS: &str = "metrics";
@@ -65,19 +64,6 @@ impl Api {
         }
         events.sort_by_key(|event| std::cmp::Reverse(event.at));
         Ok(events)
-    }
-
-    /// Where a claim's volume can be attached. `None` if it is not bound yet, or not tied to any place.
-    pub async fn volume_place(&self, claim: &Claim) -> Option<Terms> {
-        let path = format!(
-            "/api/v1/namespaces/{}/persistentvolumeclaims/{}",
-            segment(&claim.namespace),
-            segment(&claim.name)
-        );
-        let volume = self.object::<PersistentVolumeClaim>(&path).await.ok()?.spec?.volume_name?;
-        let volume: PersistentVolume =
-            self.object(&format!("/api/v1/persistentvolumes/{}", segment(&volume))).await.ok()?;
-        Some(super::pods::terms(&volume.spec?.node_affinity?.required?))
     }
 
     /// Those that this replica of the API server has been asked for since it started.

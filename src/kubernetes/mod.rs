@@ -5,13 +5,17 @@ mod extras;
 mod lists;
 mod pods;
 mod routes;
+mod shapes;
 mod summary;
 mod trouble;
+mod volumes;
 mod webhooks;
+mod writes;
 
 pub use api::Api;
 pub use lists::Watched;
 pub use routes::Dialler;
+pub use writes::{Eviction, Hands, Resident};
 
 #[cfg(test)]
 mod tests;

@@ -3,12 +3,9 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::shapes;
 use super::summary::{Names, Summary, amounts, message, time};
-use crate::fleet::Taint;
-use crate::fleet::workloads::{
-    Amounts, Claim, Labels, Name, Needs, Owner, Phase, Pod, Refusal, Requirement, Terms, Toleration,
-    Unplaced, Wanted,
-};
+use crate::fleet::workloads::{Amounts, Name, Owner, Phase, Pod, Refusal, Shape, Unplaced, Wanted};
 
 impl Summary for Pod {
     type Object = core::Pod;
@@ -22,16 +19,21 @@ impl Summary for Pod {
         let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(|node| names.of(node));
         let is_waiting = node.is_none() && phase == Phase::Pending && metadata.deletion_timestamp.is_none();
         let restarts = status.container_statuses.iter().flatten().map(|one| one.restart_count.unsigned_abs());
+        let owner = owner(&metadata, names);
+        let shape = Shape {
+            requests: requests(&spec, &status)?,
+            ..shapes::of(&metadata, &spec, owner.as_ref(), names)
+        };
         Some(Self {
             name: metadata.name.as_deref()?.into(),
             reason: reason(&metadata, &status).map(|reason| names.of(reason)),
-            owner: owner(&metadata, names),
+            owner,
             created: time(metadata.creation_timestamp.as_ref()),
             is_ready: condition(&status, "Ready").is_some_and(|ready| ready.status == "True"),
             restarts: restarts.fold(0, u32::saturating_add),
-            is_sandboxed: spec.runtime_class_name.as_deref() == Some("gvisor"),
-            requests: requests(&spec, &status)?,
-            unplaced: is_waiting.then(|| Box::new(unplaced(&namespace, &spec, &status))),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            unplaced: is_waiting.then(|| Box::new(unplaced(&shape, &spec, &status))),
+            shape: names.shape(shape),
             namespace,
             node,
             phase,
@@ -121,14 +123,11 @@ fn container_requests(container: &core::Container, status: &core::PodStatus) -> 
     Some(asked)
 }
 
-fn unplaced(namespace: &Name, spec: &core::PodSpec, status: &core::PodStatus) -> Unplaced {
-    let claims = spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+fn unplaced(shape: &Shape, spec: &core::PodSpec, status: &core::PodStatus) -> Unplaced {
     let verdict = unscheduled(status);
     Unplaced {
-        needs: needs(spec),
-        claims: claims
-            .map(|claim| Claim { namespace: namespace.clone(), name: claim.claim_name.as_str().into() })
-            .collect(),
+        needs: shapes::needs(spec),
+        claims: shape.claims.clone(),
         refusal: verdict.filter(|verdict| verdict.reason.as_deref() != Some("SchedulingGated")).map(refusal),
         scheduler_says: verdict.and_then(|verdict| verdict.message.as_deref()).map(message),
     }
@@ -143,78 +142,4 @@ fn refusal(verdict: &core::PodCondition) -> Refusal {
     } else {
         Refusal::Other
     }
-}
-
-fn needs(spec: &core::PodSpec) -> Needs {
-    let affinity = spec.affinity.as_ref();
-    let required = affinity.and_then(|all| {
-        all.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
-    });
-    Needs {
-        selector: spec
-            .node_selector
-            .iter()
-            .flatten()
-            .map(|(key, value)| Requirement::equal(key, value))
-            .collect(),
-        affinity: required.map(terms),
-        tolerations: spec.tolerations.iter().flatten().filter_map(toleration).collect(),
-        runtime_class: spec.runtime_class_name.clone(),
-        other_rules: other_rules(spec),
-    }
-}
-
-fn other_rules(spec: &core::PodSpec) -> Vec<&'static str> {
-    let affinity = spec.affinity.clone().unwrap_or_default();
-    let has = |terms: Option<Vec<core::PodAffinityTerm>>| terms.is_some_and(|terms| !terms.is_empty());
-    let mut spread = spec.topology_spread_constraints.iter().flatten();
-    let mut ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
-    let rules = [
-        (
-            has(affinity
-                .pod_affinity
-                .and_then(|own| own.required_during_scheduling_ignored_during_execution)),
-            "Pod affinity",
-        ),
-        (
-            has(affinity
-                .pod_anti_affinity
-                .and_then(|own| own.required_during_scheduling_ignored_during_execution)),
-            "Pod anti-affinity",
-        ),
-        (spread.any(|rule| rule.when_unsatisfiable == "DoNotSchedule"), "topology spread"),
-        (ports.any(|port| port.host_port.is_some_and(|port| port > 0)), "host ports"),
-        (spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()), "device claims"),
-    ];
-    rules.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
-}
-
-/// One with an operator that is not known tolerates nothing.
-fn toleration(toleration: &core::Toleration) -> Option<Toleration> {
-    let value = match toleration.operator.as_deref() {
-        Some("Exists") => None,
-        None | Some("" | "Equal") => Some(toleration.value.clone().unwrap_or_default()),
-        Some(_) => return None,
-    };
-    let effect =
-        Taint::of_kubernetes(String::new(), String::new(), toleration.effect.as_deref().unwrap_or_default())
-            .effect;
-    Some(Toleration { key: toleration.key.clone().unwrap_or_default(), value, effect })
-}
-
-/// A term with an operator that is not known matches nothing, as it does for the scheduler.
-pub fn terms(selector: &core::NodeSelector) -> Terms {
-    let requirement = |one: &core::NodeSelectorRequirement, key: &str| {
-        Some(Requirement {
-            key: key.into(),
-            operator: one.operator.parse().ok()?,
-            values: one.values.clone().unwrap_or_default(),
-        })
-    };
-    let term = |term: &core::NodeSelectorTerm| {
-        let labels = term.match_expressions.iter().flatten().map(|one| requirement(one, &one.key));
-        let fields = term.match_fields.iter().flatten().map(|one| requirement(one, Labels::NAME_FIELD));
-        labels.chain(fields).collect::<Option<Vec<_>>>().unwrap_or_default()
-    };
-    Terms(selector.node_selector_terms.iter().map(term).collect())
 }

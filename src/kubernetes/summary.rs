@@ -1,6 +1,7 @@
 //! Nodes, budgets and events, cut down to what is kept.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -10,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
 
 use crate::fleet::Taint;
-use crate::fleet::workloads::{Amounts, Budget, Event, Labels, Name, Node, Readiness, Tally};
+use crate::fleet::workloads::{Amounts, Budget, Event, Labels, Name, Node, Readiness, Shape, Tally};
 use crate::text;
 
 const LONGEST_MESSAGE: usize = 1000;
@@ -31,9 +32,9 @@ pub trait Summary: Sized + Send + Sync + 'static {
     }
 }
 
-/// Keeps one copy of each text that many objects repeat.
+/// Keeps one copy of each text, and each shape, that many objects repeat.
 #[derive(Default)]
-pub struct Names(HashSet<Name>);
+pub struct Names(HashSet<Name>, BTreeSet<Arc<Shape>>);
 
 impl Names {
     pub fn of(&mut self, text: &str) -> Name {
@@ -41,6 +42,14 @@ impl Names {
             let name = Name::from(text);
             self.0.insert(name.clone());
             name
+        })
+    }
+
+    pub fn shape(&mut self, shape: Shape) -> Arc<Shape> {
+        self.1.get(&shape).cloned().unwrap_or_else(|| {
+            let shape = Arc::new(shape);
+            self.1.insert(shape.clone());
+            shape
         })
     }
 }
@@ -125,7 +134,7 @@ impl Summary for Budget {
         let is_current = budget.status.as_ref().is_some_and(|status| {
             budget.metadata.generation.is_none() || status.observed_generation == budget.metadata.generation
         });
-        let status = budget.status.unwrap_or_default();
+        let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
         let failure = status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed");
         let tally = Tally {
             allowed: unsigned(status.disruptions_allowed),
@@ -136,6 +145,8 @@ impl Summary for Budget {
         Some(Self {
             namespace: names.of(&budget.metadata.namespace?),
             name: budget.metadata.name?.into(),
+            selector: super::shapes::selector(spec.selector.as_ref()),
+            spares_no_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             tally: (is_current && failure.is_none()).then_some(tally),
             fault: failure.map(|failure| text::hearsay(&failure.message)),
         })

@@ -171,7 +171,7 @@ async fn requests_are_counted_as_the_scheduler_counts_them() {
     let rig = rig(json!({"objects": cases.iter().enumerate().map(pod).collect::<Vec<_>>()})).await;
     let cluster = rig.look_into("c", Inquiry::Pods).await;
     let counted: Vec<u64> =
-        inside(&cluster).pods.as_ref().current().unwrap().iter().map(|pod| pod.requests.cpu).collect();
+        inside(&cluster).pods.as_ref().current().unwrap().iter().map(|pod| pod.requests().cpu).collect();
     assert_eq!(counted, cases.map(|(.., millicores)| millicores));
 }
 

@@ -102,6 +102,16 @@ impl Trouble {
         }
     }
 
+    /// `doing` is such as "cordon a-node", and `right` is what RBAC must allow for that.
+    pub fn explain_write(self, doing: &str, right: &str) -> Problem {
+        let remedy = match self {
+            Self::Login(problem) => return problem,
+            Self::Forbidden => format!("Ask for roles/container.developer, or for RBAC to {right}."),
+            _ => self.remedy("").into(),
+        };
+        Problem::new(self.cause(), format!("Can't {doing}: {self}."), remedy)
+    }
+
     /// `what` is plural, as in "nodes".
     pub fn explain(self, cluster: &ClusterId, what: &str) -> Problem {
         match self {

@@ -73,6 +73,7 @@ pub fn change_progress(progress: &Progress, now: Timestamp) -> String {
         Phase::Sending => "sending".into(),
         Phase::Searching => "no reply yet; looking for it among the operations".into(),
         Phase::Following(operation) => operation_progress(operation, now),
+        Phase::Draining(headway) => headway.to_string(),
         Phase::OutOfTouch(why) => format!("still trying to follow it. {why}"),
         Phase::Verifying => "confirming the result".into(),
     };
@@ -167,7 +168,7 @@ pub fn outcome_tone(kind: OutcomeKind) -> Tone {
         OutcomeKind::Succeeded => Tone::Good,
         OutcomeKind::Started => Tone::Busy,
         OutcomeKind::Failed | OutcomeKind::Blocked | OutcomeKind::NotApplied => Tone::Bad,
-        OutcomeKind::Unconfirmed | OutcomeKind::Unknown => Tone::Warn,
+        OutcomeKind::Unconfirmed | OutcomeKind::Unknown | OutcomeKind::Interrupted => Tone::Warn,
     }
 }
 

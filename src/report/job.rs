@@ -55,6 +55,7 @@ fn waves<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Block> {
         for step in &wave.tasks {
             page.push(task(step));
             page.extend(before_and_after(step));
+            page.extend(step.impact.iter().map(|impact| Block::Item(Cell::plain(" "), Cell::plain(impact))));
         }
     }
     page
@@ -140,8 +141,14 @@ pub fn preview(proposal: &Proposal) -> Vec<Block> {
 }
 
 pub fn replacement(replacement: &Replacement) -> Vec<Block> {
-    let then = vec![Block::heading("Then, once it is healthy")];
-    [plan::page(&replacement.creation), then, plan::page(&replacement.retirement)].concat()
+    let mut page = plan::page(&replacement.creation);
+    page.push(Block::heading("Then, once it is healthy"));
+    if !replacement.migration.is_empty() {
+        page.extend(replacement.migration.iter().flat_map(plan::page));
+        page.push(Block::heading("Then, once the moved Pods are Ready"));
+        page.push(Block::Text(Cell::plain("Until then, an abort restores the old pool.")));
+    }
+    [page, plan::page(&replacement.retirement)].concat()
 }
 
 /// Why a job stands as it does, and what moves it on.
@@ -162,7 +169,13 @@ pub fn page(job: &Job) -> Vec<Block> {
 }
 
 pub fn name(job: &Job) -> String {
-    format!("{} {}", if job.kind == Kind::Rollout { "Rollout" } else { "Replacement" }, job.id)
+    let kind = match job.kind {
+        Kind::Rollout => "Rollout",
+        Kind::Replacement { .. } => "Replacement",
+        Kind::Drain { .. } => "Drain",
+        Kind::Restoration => "Restoration",
+    };
+    format!("{kind} {}", job.id)
 }
 
 /// `Rollout 3fa9c21e has failed. The reason.`
@@ -174,6 +187,13 @@ pub fn standing(job: &Job) -> String {
 
 /// What quitting now means.
 pub fn farewell(job: &Job) -> String {
+    if job.tasks().any(|task| task.is_drain() && task.state == TaskState::Running) {
+        return format!(
+            "{}: the drain stops, and its nodes stay cordoned. {} goes on.",
+            name(job),
+            job.id.command("resume")
+        );
+    }
     let of = |state| job.tasks().filter(|task| task.state == state).count();
     format!(
         "{}: {} under way will go on in GKE, and {} will wait for {}.",
@@ -187,7 +207,11 @@ pub fn farewell(job: &Job) -> String {
 /// What a request comes to.
 pub fn granted(job: &Job, request: &Request, is_driven: bool) -> String {
     let (name, resume) = (name(job), job.id.command("resume"));
-    let followed = if is_driven { " Those under way are followed to their end." } else { "" };
+    let followed = match is_driven {
+        true if job.tasks().any(Task::is_drain) => " A drain under way stops.",
+        true => " Those under way are followed to their end.",
+        false => "",
+    };
     let next = if is_driven { String::new() } else { format!(" {resume} goes on.") };
     match request {
         Request::Pause => format!("{name} starts no more steps until {resume}.{followed}"),
@@ -254,5 +278,6 @@ pub fn step_columns() -> Vec<Column<Step>> {
         Column::data("state", |step: &Step| json!(step.task.state)),
         Column::data("detail", |step: &Step| json!(step.task.detail)),
         Column::data("edits", |step: &Step| json!(step.task.edits)),
+        Column::data("impact", |step: &Step| json!(step.task.impact)),
     ]
 }

@@ -6,6 +6,7 @@ pub mod ascii;
 mod column;
 pub mod drift;
 pub mod formats;
+mod impact;
 pub mod job;
 pub mod links;
 pub mod nodes;

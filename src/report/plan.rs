@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Block, Cell, Tone};
+use super::{Block, Cell, Tone, impact};
 use crate::change::{Level, Plan, Step, Verdict};
 
 pub fn verdict(verdict: &Verdict) -> Block {
@@ -27,7 +27,7 @@ fn edits(step: &Step) -> impl Iterator<Item = Block> {
     })
 }
 
-/// Before and after, and then the guards, worst first.
+/// Before and after, the guards, worst first, and the impact.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
     let mut page = Vec::new();
@@ -38,6 +38,7 @@ pub fn page(plan: &Plan) -> Vec<Block> {
             step.title.clone()
         }));
         page.extend(edits(step));
+        page.extend(step.sizing.iter().flat_map(impact::sizing));
     }
     let remarks = steps
         .iter()
@@ -45,7 +46,11 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         .map(|remark| Block::Item(Cell::plain("·"), Cell::plain(remark)));
     let guards: Vec<Block> = plan.verdicts().iter().map(verdict).chain(remarks).collect();
     if steps.is_empty() && !plan.is_blocked() {
-        page.push(Block::Text(Cell::plain("Nothing to change: that is already what GKE is set to.")));
+        page.push(Block::Text(Cell::plain(if plan.is_on_nodes() {
+            "Nothing to change: the nodes are already so."
+        } else {
+            "Nothing to change: that is already what GKE is set to."
+        })));
         page.extend(plan.undoes().map(|id| {
             Block::Text(Cell::plain(format!(
                 "That was to undo {id}. To undo another change, name it: the history lists them."
@@ -59,6 +64,7 @@ pub fn page(plan: &Plan) -> Vec<Block> {
             guards
         });
     }
+    page.extend(plan.impact().into_iter().flat_map(impact::section));
     page
 }
 
@@ -96,5 +102,9 @@ pub fn data(plan: &Plan) -> Value {
             json!({"method": step.action.method(), "path": step.action.path(), "body": step.action.body()});
         json!({"title": step.title, "edits": step.edits, "remarks": step.remarks, "request": request, "gcloud": step.gcloud})
     };
-    json!({"resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts()})
+    json!({
+        "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
+        "impact": plan.impact().map(impact::data),
+        "sizing": plan.steps().iter().find_map(|step| step.sizing).map(impact::sizing_data),
+    })
 }

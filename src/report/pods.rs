@@ -72,10 +72,10 @@ pub fn columns() -> Vec<Column<PodRow>> {
         }),
         Column::data("ready", |row: &PodRow| json!(row.pod.is_ready)),
         Column::new("restarts", "RESTARTS", 2, |row: &PodRow| json!(row.pod.restarts)),
-        Column::new("cpu", "CPU", 1, |row: &PodRow| json!(row.pod.requests.cpu as f64 / 1000.0))
-            .shown(|row, _| Cell::plain(format!("{}m", row.pod.requests.cpu))),
-        Column::new("memory", "MEMORY", 1, |row: &PodRow| json!(row.pod.requests.memory))
-            .shown(|row, _| Cell::plain(format!("{}Mi", row.pod.requests.memory >> 20))),
+        Column::new("cpu", "CPU", 1, |row: &PodRow| json!(row.pod.requests().cpu as f64 / 1000.0))
+            .shown(|row, _| Cell::plain(format!("{}m", row.pod.requests().cpu))),
+        Column::new("memory", "MEMORY", 1, |row: &PodRow| json!(row.pod.requests().memory))
+            .shown(|row, _| Cell::plain(format!("{}Mi", row.pod.requests().memory >> 20))),
         age(|row: &PodRow| row.pod.created, 2),
         Column::data("message", move |row: &PodRow| json!(said(row))),
         Column::data("why", |row: &PodRow| json!(row.why)),
@@ -142,7 +142,7 @@ pub fn grounds(group: &PendingGroup) -> Vec<Block> {
         Block::Item(Tone::Dim.of("–"), Cell::plain(format!("{names}{each} {}.", pools[0].obstacle)))
     };
     let mut blocks: Vec<Block> = others.chunk_by(|a, b| a.obstacle == b.obstacle).map(alike).collect();
-    blocks.push(Block::field("Each asks for", &group.first().requests));
+    blocks.push(Block::field("Each asks for", &group.first().requests()));
     if !group.other_rules().is_empty() {
         blocks.push(Block::field("Not judged here", text::join(group.other_rules(), ", ")));
     }

@@ -15,7 +15,11 @@ const RETRY: SignedDuration = SignedDuration::from_mins(5);
 
 impl Group {
     pub fn vm_name(&self, index: u32) -> String {
-        format!("{}{}", self.name.trim_end_matches("grp"), &digest((&self.name, index))[..4])
+        format!("{}{}", self.name.trim_end_matches("grp"), &digest((&self.name, self.number(index)))[..4])
+    }
+
+    fn number(&self, index: u32) -> u32 {
+        self.deleted.iter().fold(index, |number, deleted| number + u32::from(*deleted <= number))
     }
 
     fn error(&self, project: &str, index: u32) -> Option<Value> {
@@ -32,6 +36,36 @@ impl Project {
         let pools =
             self.clusters.iter().filter(|cluster| !cluster.is_autopilot()).flat_map(|cluster| &cluster.pools);
         pools.flat_map(|pool| pool.groups.iter().chain(&pool.green))
+    }
+
+    /// A VM that is no member fails the operation, not the request.
+    fn delete_instances(&mut self, group_name: &str, body: &Value) -> Value {
+        let asked = crate::sim::reply::list(&body["instances"]).iter();
+        let missing: Vec<&Value> =
+            asked.filter(|link| self.delete_vm(group_name, text(link)).is_none()).collect();
+        let error = (!missing.is_empty())
+            .then(|| json!({"errors": [{"code": "INVALID_USAGE", "message": "It is not a member."}]}));
+        tidy(
+            json!({"kind": "compute#operation", "name": format!("operation-{}", digest(body.to_string())), "status": "DONE", "error": error}),
+        )
+    }
+
+    fn delete_vm(&mut self, group_name: &str, link: &str) -> Option<()> {
+        let has_group = |pool: &super::world::Pool| pool.groups.iter().any(|group| group.name == group_name);
+        let cluster = self.clusters.iter_mut().find(|cluster| cluster.pools.iter().any(has_group))?;
+        let pool = cluster.pools.iter_mut().find(|pool| has_group(pool))?;
+        let before: u32 =
+            pool.groups.iter().take_while(|group| group.name != group_name).map(|group| group.running).sum();
+        let group = pool.groups.iter_mut().find(|group| group.name == group_name)?;
+        let index = (0..group.running)
+            .find(|index| link == format!("zones/{}/instances/{}", group.zone, group.vm_name(*index)))?;
+        group.deleted.push(group.number(index));
+        group.deleted.sort_unstable();
+        (group.target, group.running) = (group.target.saturating_sub(1), group.running - 1);
+        if let Some(inside) = &mut cluster.inside {
+            inside.forget_vm(pool.name(), (before + index) as usize);
+        }
+        Some(())
     }
 
     fn render_group(&self, group: &Group) -> Value {
@@ -103,6 +137,12 @@ impl World {
         let ["compute", _, "projects", id, ref rest @ ..] = request.route().0[..] else {
             return Err(Refusal::not_found(&request.path));
         };
+        if let (true, ["zones", _, "instanceGroupManagers", name, "deleteInstances"]) =
+            (request.is_write(), rest)
+        {
+            self.settled.clear();
+            return Ok(self.project(id)?.delete_instances(name, &request.body));
+        }
         let project = &*self.project(id)?;
         let group = |zone: &str, name: &str| {
             let missing = format!(

@@ -30,7 +30,7 @@ impl Request {
     }
 
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && self.path.contains("/locations/")
+        self.method != "GET" && (self.path.contains("/locations/") || self.path.ends_with("/deleteInstances"))
     }
 
     /// Google's SDKs ask for enums as numbers; gcloud and Terraform take names.

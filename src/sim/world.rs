@@ -65,6 +65,8 @@ pub struct Group {
     pub name: String,
     pub target: u32,
     pub running: u32,
+    /// The numbers of VMs that were deleted by name, in order. No later VM gets one.
+    pub deleted: Vec<u32>,
     /// Why it can't reach its target, and since when.
     pub failing: Option<(ShortageKind, Timestamp)>,
 }

@@ -1,5 +1,6 @@
 //! One table of actions drives the keys, the hint line, the help, the palette and the key reference.
 
+use super::dialog::NodeWork;
 use super::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +33,7 @@ pub enum Action {
     Fix,
     Edit,
     Undo,
+    Nodes(NodeWork),
     RollOut,
     Pause,
     Mark,
@@ -70,7 +72,10 @@ pub enum Export {
 impl Action {
     /// A config may be older than the action, and have its key for something else. The config then wins.
     pub fn gives_way(self) -> bool {
-        matches!(self, Self::Drill(_) | Self::Kubelets | Self::Connector | Self::Show(View::Pending))
+        matches!(
+            self,
+            Self::Drill(_) | Self::Nodes(_) | Self::Kubelets | Self::Connector | Self::Show(View::Pending)
+        )
     }
 
     /// Whether what it does depends on the rows on the screen.
@@ -142,6 +147,10 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Upgrade, "upgrade", &["u"], "Upgrade the pool, or the cluster's control plane"),
         plain(Action::Autoscale, "autoscale", &["a"], "Edit the pool's autoscaling"),
         bind(Action::ClosePort, "close-port", &["p"], "close port", "Close the kubelet read-only port"),
+        plain(Action::Nodes(NodeWork::Cordon), "cordon", &["i"], "Cordon the pool, or the node"),
+        plain(Action::Nodes(NodeWork::Uncordon), "uncordon", &["U"], "Uncordon it"),
+        plain(Action::Nodes(NodeWork::Drain), "drain", &["D"], "Drain it, within the disruption budgets"),
+        bind(Action::Nodes(NodeWork::Remove), "remove-node", &["X"], "remove", "Drain a node, and delete its VM"),
         plain(Action::Fix, "fix", &["f"], "Fix the finding, or restore the drifted field"),
         plain(Action::Edit, "edit", &["e"], "Every other change; in Rollouts, resume, approve, skip or abort"),
         bind(Action::RollOut, "roll-out", &["R"], "roll out", "Change all marked, or else all with the finding, in waves"),

@@ -16,7 +16,7 @@ use super::outside;
 use super::settings::Settings;
 use crate::change::History;
 use crate::clock::Clock;
-use crate::connection::{InsideStore, Insides, Source};
+use crate::connection::{InsideStore, Insides, Sight, Source};
 use crate::fleet::Snapshot;
 
 pub struct Driver {
@@ -24,6 +24,7 @@ pub struct Driver {
     live: Option<Live>,
     /// Absent if no cluster is looked into.
     inside: Option<InsideStore>,
+    requires_workloads: bool,
     connectors: Connectors,
     reload: Arc<Notify>,
     snapshots: watch::Receiver<Snapshot>,
@@ -80,6 +81,7 @@ impl Driver {
             Self {
                 live,
                 inside,
+                requires_workloads: settings.requires_workloads,
                 connectors,
                 reload,
                 snapshots,
@@ -120,7 +122,7 @@ impl Driver {
                 tokio::time::sleep(after).await;
                 Event::Alarm(ticket)
             }),
-            (Effect::ReadViews(ticket, ids), None) => {
+            (Effect::ReadViews { ticket, ids, .. }, None) => {
                 let snapshot = self.snapshots.borrow();
                 let saved = ids.iter().filter_map(|id| snapshot.get(id));
                 let views = saved.map(|resource| resource.as_of(self.clock.now())).collect();
@@ -159,8 +161,13 @@ impl Driver {
                 }
             }
             (Effect::FollowConnector(cluster), Some(live)) => self.connectors.follow(cluster, live),
-            (Effect::ReadViews(ticket, ids), Some(live)) => {
-                self.answer(async move { Event::Views(ticket, live.connection.views(&ids).await) })
+            (Effect::ReadViews { ticket, ids, with_workloads }, Some(live)) => {
+                let sight = match self.inside.as_ref().filter(|_| with_workloads) {
+                    None => Sight::Blind,
+                    Some(_) if self.requires_workloads => Sight::Required,
+                    Some(inside) => Sight::IfPossible(inside.subscribe().borrow().clone()),
+                };
+                self.answer(async move { Event::Views(ticket, live.connection.views(&ids, &sight).await) })
             }
             (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
             (Effect::ReadVms(resource), Some(live)) => {

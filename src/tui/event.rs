@@ -106,7 +106,11 @@ pub enum Effect {
     Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
     /// Freeing a large fleet's rows takes longer than a frame may.
     Discard(Box<dyn Send>),
-    ReadViews(Ticket, Vec<ResourceId>),
+    ReadViews {
+        ticket: Ticket,
+        ids: Vec<ResourceId>,
+        with_workloads: bool,
+    },
     ReadVms(Resource),
     ReadHistory,
     Invert(ChangeId),

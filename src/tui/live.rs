@@ -9,7 +9,7 @@ use super::dialog::{Agreed, Command};
 use super::event::Event;
 use crate::change::{ChangeId, Confirmed, Guard, Orphan, Phase, Progress};
 use crate::connection::{Connection, NotStarted, Poller};
-use crate::job::{Job, JobId, Listing, Orders, Proposal, Which};
+use crate::job::{Job, JobId, Listing, Orders, Proposal, Request, Which};
 use crate::report;
 
 #[derive(Clone)]
@@ -63,7 +63,15 @@ impl Live {
         let mut said = String::new();
         if let Some(request) = request {
             let is_driven = records.request(&id, request.clone()).await?;
-            said = report::job::granted(&records.job(Which::Named(id.clone())).await?, &request, is_driven);
+            let job = records.job(Which::Named(id.clone())).await?;
+            said = report::job::granted(&job, &request, is_driven);
+            if request == Request::Abort
+                && job.is_migration()
+                && let Some(restoration) = self.connection.restoration(&id).await?
+            {
+                self.tell(self.read_jobs().await);
+                return self.drive(&restoration.id, &Orders::default()).await;
+            }
         }
         match orders {
             Some(orders) => self.drive(&id, &orders).await,

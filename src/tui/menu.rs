@@ -5,7 +5,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::actions::{Action, Motion};
-use super::dialog::{Form, Steering};
+use super::dialog::{Form, NodeWork, Steering};
 use super::keymap;
 use super::paint;
 use crate::fleet::{OperationKind, Resource, ResourceId};
@@ -92,6 +92,10 @@ impl Menu {
                             ],
                         ),
                     ),
+                    ('i', Form::Nodes(NodeWork::Cordon, None)),
+                    ('U', Form::Nodes(NodeWork::Uncordon, None)),
+                    ('d', Form::Nodes(NodeWork::Drain, None)),
+                    ('X', Form::Nodes(NodeWork::Remove, None)),
                     ('n', Form::CopyPool),
                     ('R', Form::Replace),
                     ('D', Form::DeletePool),
@@ -123,7 +127,9 @@ impl Menu {
     pub fn forms_without_keys(self) -> impl Iterator<Item = (ResourceId, Form)> {
         let direct = [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()];
         self.entries.into_iter().filter_map(move |(_, pick)| match pick {
-            Pick::Form(id, form) if !direct.contains(&form) => Some((id, form)),
+            Pick::Form(id, form) if !direct.contains(&form) && !matches!(form, Form::Nodes(..)) => {
+                Some((id, form))
+            }
             _ => None,
         })
     }

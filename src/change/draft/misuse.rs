@@ -28,6 +28,10 @@ pub enum Misuse {
     GivenTwice { path: String },
     #[error("It is already closed for future pools, but not on {}. Close it on each of those.", with_ports(.pools))]
     PortStillOpen { pools: Vec<(Arc<str>, Port)> },
+    #[error("{owner} has no node {}.{suggestion}", text::excerpt(.node))]
+    NoSuchNode { owner: String, node: Arc<str>, suggestion: Suggestion },
+    #[error("Name the nodes to remove.")]
+    NoNodes,
     #[error("An undo can't be part of another change.")]
     NestedUndo,
 }

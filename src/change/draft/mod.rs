@@ -1,6 +1,7 @@
 //! Turns a change into steps: the request for each, and what it does.
 
 mod assign;
+mod draining;
 mod exclusions;
 mod gcloud;
 mod misuse;
@@ -164,13 +165,19 @@ impl<'a> Subject<'a> {
 
     /// A step that changes nothing yet, for a draft to fill in.
     fn step(&self, change: Change, title: String, request: Request, effect: Effect) -> Step {
+        self.step_by(change, title, Action::Gke(request), effect)
+    }
+
+    fn step_by(&self, change: Change, title: String, action: Action, effect: Effect) -> Step {
         Step {
             change,
             title,
             edits: Vec::new(),
             remarks: Vec::new(),
-            action: Action::Gke(request),
+            action,
             gcloud: None,
+            impact: None,
+            sizing: None,
             effect,
             basis: Vec::new(),
             after: self.view.cluster.clone(),
@@ -188,6 +195,7 @@ pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, S
             Change::Set(vec![super::Assignment::new("respect-pdb-on-delete", true)]),
             Change::DeletePool,
         ]),
+        Change::RemoveNodes(asked) => draining::split_removal(subject, asked),
         other => Ok(vec![other.clone()]),
     }
 }
@@ -207,6 +215,11 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::ResumeUpgrade => upgrades::resume(subject),
         Change::RollBack { respect_budgets } => upgrades::roll_back(subject, *respect_budgets),
         Change::EndSoak => upgrades::end_soak(subject),
+        Change::Cordon(nodes) => draining::cordon(subject, nodes),
+        Change::Uncordon(nodes) => draining::uncordon(subject, nodes),
+        Change::Release(nodes) => draining::release(subject, nodes),
+        Change::Drain(asked) | Change::RemoveNodes(asked) => draining::drain(subject, asked),
+        Change::DeleteVm(node) => draining::delete_vm(subject, node),
         Change::Undo { .. } => Err(Stop::Usage(Misuse::NestedUndo)),
     }
 }

@@ -6,11 +6,12 @@ use jiff::SignedDuration;
 use super::{Executor, Phase, Progress, Report, Show};
 use crate::change::journal::{Claim, Trace};
 use crate::change::{ChangeId, Entry, Journal, JournalError, Outcome, OutcomeKind};
-use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State};
+use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State, Vms};
 use crate::poll::operations_on;
 
 /// How many times to look before concluding that something is not there.
 const LOOKS: usize = 6;
+const VM_LOOKS: usize = 30;
 /// How many failed reads in a row end the following.
 const PATIENCE: usize = 120;
 /// An operation that started later than this after the intent is someone else's. It allows for clock skew.
@@ -82,6 +83,11 @@ impl Executor {
     }
 
     pub(super) async fn finish(&self, mut entry: Entry, wait: bool, show: Show<'_>) -> Outcome {
+        match &entry.intent.trace {
+            Trace::Inside => return self.close(&entry, super::drain::interrupted()).await,
+            Trace::VmDeletion(vm) => return self.see_vm_go(&entry, vm, wait, show).await,
+            _ => {}
+        }
         if !entry.sent {
             show(Phase::Searching);
             match self.search(&entry).await {
@@ -125,6 +131,40 @@ impl Executor {
         Some(self.close(entry, outcome).await)
     }
 
+    /// Compute's operation ends once the deletion is scheduled, so only the group's list tells.
+    async fn see_vm_go(&self, entry: &Entry, vm: &str, wait: bool, show: Show<'_>) -> Outcome {
+        show(Phase::Verifying);
+        let mut looks = 0;
+        let outcome = loop {
+            match self.vm_action(&entry.intent.resource, vm).await {
+                Ok(None) => break OutcomeKind::Succeeded.because("Done: its group no longer lists it."),
+                Ok(Some(action)) if action == "DELETING" && !wait => {
+                    return OutcomeKind::Started.because("Compute is deleting it.");
+                }
+                Ok(Some(action)) if action == "DELETING" => looks = 0,
+                Ok(Some(_)) if looks >= VM_LOOKS => {
+                    break OutcomeKind::NotApplied
+                        .because("Its group shows no sign of deleting it. It was not asked again.");
+                }
+                Err(problem) if looks >= VM_LOOKS => return unknown(&problem),
+                _ => looks += 1,
+            }
+            self.clock.pause().await;
+        };
+        self.close(entry, outcome).await
+    }
+
+    /// What its group is doing to a VM. `None` if it has no such VM.
+    async fn vm_action(&self, pool: &ResourceId, vm: &str) -> Result<Option<String>, Problem> {
+        let cluster = self.reader.cluster(&pool.cluster).await?;
+        let Some(pool) = cluster.pool(pool.name()) else { return Ok(None) };
+        let Vms { vms, mut gaps, .. } = self.reader.vms(pool).await;
+        match vms.into_iter().find(|one| one.name == vm) {
+            Some(found) => Ok(Some(found.action)),
+            None => gaps.pop().map_or(Ok(None), Err),
+        }
+    }
+
     /// Asks until the inner answer is `Ok`, or the looks are used up. Gives the last answer.
     async fn look<T, E, F>(&self, ask: impl Fn() -> F) -> Result<Result<T, E>, Problem>
     where
@@ -155,6 +195,7 @@ impl Executor {
     async fn search_once(&self, entry: &Entry) -> Result<Option<Option<OperationId>>, Problem> {
         let cluster = &entry.intent.resource.cluster;
         match &entry.intent.trace {
+            Trace::Inside | Trace::VmDeletion(_) => Ok(None),
             Trace::Resource => Ok(self.unmet(entry).await?.is_none().then_some(None)),
             Trace::Cancels(id) => Ok(matches!(
                 self.reader.operation(cluster, id).await?.state,

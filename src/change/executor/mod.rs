@@ -1,20 +1,23 @@
 //! Sends confirmed plans: read again, journal, send once, follow, verify.
 
+mod drain;
 mod follow;
+mod inside;
 mod recheck;
 
 use std::fs::File;
 use std::io;
 
+use drain::Headway;
 pub use follow::Orphan;
 
-use super::action::Receipt;
 use super::journal::{Event, FORMAT, Intent, Line};
-use super::{ChangeId, Confirmed, Entry, Journal, Outcome, OutcomeKind, Plan, Policy, Step};
+use super::{Action, ChangeId, Confirmed, Entry, Journal, Outcome, OutcomeKind, Plan, Policy, Step};
 use crate::clock::Clock;
 use crate::files::off_thread;
-use crate::fleet::{Cause, ClusterId, Operation, OperationId, Problem, ResourceId};
+use crate::fleet::{Cause, ClusterId, ClusterView, Operation, OperationId, Problem, ResourceId};
 use crate::gcp::{Reader, Writer};
+use crate::kubernetes::Dialler;
 use crate::{poll, text};
 
 #[derive(Clone, Debug)]
@@ -34,6 +37,7 @@ pub enum Phase {
     /// The reply was lost, and the operations list is being searched.
     Searching,
     Following(Box<Operation>),
+    Draining(Headway),
     /// GKE can't be asked just now. The operation goes on without us.
     OutOfTouch(String),
     Verifying,
@@ -43,8 +47,11 @@ pub type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
 type Show<'a> = &'a (dyn Fn(Phase) + Sync);
 
+type Answer = Result<Option<Operation>, Problem>;
+
 pub struct Executor {
     reader: Reader,
+    dialler: Dialler,
     /// Absent in read-only mode, so that nothing above can send by mistake.
     writer: Option<Writer>,
     journal: Journal,
@@ -58,19 +65,20 @@ struct Prepared {
     entry: Entry,
     /// As it was planned on the last read.
     step: Step,
+    view: ClusterView,
     right_to_send: File,
 }
 
 impl Executor {
     pub fn new(
-        (reader, writer): (Reader, Writer),
+        (dialler, writer): (Dialler, Writer),
         journal: Journal,
         policy: Policy,
         endpoint: String,
         clock: Clock,
     ) -> Self {
         let writer = policy.read_only.is_none().then_some(writer);
-        Self { reader, writer, journal, policy, endpoint, clock }
+        Self { reader: dialler.reader.clone(), dialler, writer, journal, policy, endpoint, clock }
     }
 
     async fn with_journal<T: Send + 'static>(&self, work: impl FnOnce(&Journal) -> T + Send + 'static) -> T {
@@ -132,7 +140,10 @@ impl Executor {
         let right_to_send =
             self.await_right_to_send(&target.cluster).await.map_err(|error| self.unjournalled(&error))?;
         let view = poll::read_view(&self.reader, &target.cluster, self.clock.now()).await;
-        let view = view.map_err(|problem| recheck::unreadable(&problem))?;
+        let mut view = view.map_err(|problem| recheck::unreadable(&problem))?;
+        if plan.relies_on_workloads(step) {
+            view = poll::inside::with_workloads(&self.dialler, view, true).await;
+        }
         let (fresh, accepted) = recheck::still_holds(plan, step, &view, &self.policy)?;
         let intent = Intent {
             user: off_thread(user_and_host).await,
@@ -159,21 +170,36 @@ impl Executor {
         };
         let event = Event::Intent(Box::new(entry.intent.clone()));
         self.write(&entry, event).await.map_err(|error| self.unjournalled(&error))?;
-        Ok(Prepared { entry, step: fresh, right_to_send })
+        Ok(Prepared { entry, step: fresh, view, right_to_send })
     }
 
     async fn send(&self, writer: &Writer, prepared: Prepared, wait: bool, show: Show<'_>) -> Outcome {
-        let Prepared { mut entry, step, right_to_send } = prepared;
+        let Prepared { entry, step, view, right_to_send } = prepared;
         show(Phase::Sending);
         tracing::info!(change = entry.id.as_str(), "{} {}", step.action.method(), step.action.path());
-        let answer = step.action.perform(writer, &entry.intent.resource).await;
-        drop(right_to_send);
-        match answer {
-            Ok(Receipt::Operation(operation)) => {
-                self.mark_sent(&mut entry, Some(operation.id.clone())).await;
-                show(Phase::Following(operation));
+        let answer = match &step.action {
+            Action::Gke(request) => writer.send(&entry.intent.resource.cluster.project, request).await,
+            Action::DeleteVm(deletion) => writer.delete_vm(deletion).await.map(|()| None),
+            Action::Cordon { .. } | Action::Drain(_) => {
+                drop(right_to_send);
+                return Box::pin(self.work_inside(writer, entry, &step.action, &view, show)).await;
             }
-            Ok(Receipt::Accepted) => self.mark_sent(&mut entry, None).await,
+        };
+        drop(right_to_send);
+        if step.replaces_nodes() && view.sees_workloads() {
+            return Box::pin(self.follow_with_drains(entry, answer, &view, wait, show)).await;
+        }
+        self.take_answer(entry, answer, wait, show).await
+    }
+
+    /// Without an operation, the result shows only in the resource.
+    async fn take_answer(&self, mut entry: Entry, answer: Answer, wait: bool, show: Show<'_>) -> Outcome {
+        match answer {
+            Ok(Some(operation)) => {
+                self.mark_sent(&mut entry, Some(operation.id.clone())).await;
+                show(Phase::Following(operation.into()));
+            }
+            Ok(None) => self.mark_sent(&mut entry, None).await,
             Err(problem) if problem.cause == Cause::NoAnswer => {
                 return self.finish_unanswered(entry, &problem, wait, show).await;
             }

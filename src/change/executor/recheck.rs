@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::change::journal::Trace;
 use crate::change::step::Effect;
-use crate::change::{Guard, Outcome, OutcomeKind, Plan, Policy, Step, Verdict};
+use crate::change::{Action, Guard, Outcome, OutcomeKind, Plan, Policy, Step, Verdict};
 use crate::fleet::{Cause, ClusterView, OperationKind, Problem, ResourceId, plain};
 use crate::text;
 
@@ -18,6 +18,8 @@ pub fn still_holds(
     let fresh =
         Plan::new(plan.target(), &step.change, view, policy).map_err(|why| blocked([changed(why)]))?;
     let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
+    // A drain never breaks a budget, and it is what spends them.
+    objections.retain(|verdict| !(verdict.guard == Guard::Budget && matches!(step.effect, Effect::Drain(_))));
     if let Some(difference) = difference(plan, step, &fresh) {
         objections.insert(0, changed(difference));
     } else if !objections.is_empty() && !fresh.is_blocked() {
@@ -63,7 +65,11 @@ fn blocked(verdicts: impl IntoIterator<Item = Verdict>) -> Outcome {
 }
 
 pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
+    if let Action::DeleteVm(deletion) = &step.action {
+        return Trace::VmDeletion(deletion.vm.clone());
+    }
     let (on, kind) = match &step.effect {
+        Effect::Cordon | Effect::Drain(_) | Effect::DeleteVm { .. } => return Trace::Inside,
         Effect::Cancel(operation) => return Trace::Cancels(operation.clone()),
         Effect::EndSoak => return Trace::Resource,
         Effect::AddPool(pool) => (pool.clone().into(), Some(OperationKind::CreateNodePool)),

@@ -2,23 +2,13 @@
 
 use super::Case;
 use crate::change::step::Effect;
-use crate::change::{Guard, Verdict};
-use crate::fleet::{Pool, Strategy};
+use crate::change::{Guard, Verdict, preflight};
+use crate::fleet::Strategy;
 use crate::text::{self, count};
 
 const FORCED: &str = "Disruption budgets hold each drain for up to an hour, and then it is forced.";
 const BLUE_GREEN: &str =
     "Disruption budgets hold until the soak ends. The old nodes are then deleted without regard to them.";
-
-impl Case<'_> {
-    /// How the step replaces the pool's nodes. Only a version or an image goes by the pool's own strategy.
-    fn strategy(&self, pool: &Pool) -> Strategy {
-        match (&self.step.effect, pool.strategy()) {
-            (Effect::Recreate { own_strategy: false }, Strategy::BlueGreen { .. }) => pool.surge(),
-            (_, own) => own,
-        }
-    }
-}
 
 pub(super) fn evicts_pods(case: &Case) -> Option<Verdict> {
     let pool = case
@@ -41,7 +31,7 @@ pub(super) fn all_unavailable(case: &Case) -> Option<Verdict> {
     let pool = case.pool_after()?;
     let edits = |field: &str| case.step.edits.iter().any(|edit| edit.field == field);
     let (strategy, when) = if case.replaces_nodes() {
-        (case.strategy(pool), "now")
+        (preflight::strategy(case.step, pool), "now")
     } else if edits("upgradeSettings.maxUnavailable") {
         (pool.surge(), "when they are next recreated")
     } else if edits("upgradeSettings.strategy") {
@@ -74,7 +64,7 @@ pub(super) fn recreates_nodes(case: &Case) -> Option<Verdict> {
         };
         return Some(Guard::RecreatesNodes.says(reason, FORCED));
     };
-    let (name, strategy) = (&pool.id.name, case.strategy(pool));
+    let (name, strategy) = (&pool.id.name, preflight::strategy(case.step, pool));
     let is_blue_green = matches!(strategy, Strategy::BlueGreen { .. });
     if case.step.effect == Effect::RollBack {
         // What it does about budgets is the request's own choice, and its remark says so.

@@ -3,8 +3,11 @@
 mod disruption;
 mod ownership;
 mod system;
+mod workloads;
 
 use std::sync::Arc;
+
+pub use workloads::unseen_workloads;
 
 use super::draft::{Stop, Subject};
 use super::step::Effect;
@@ -55,7 +58,12 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 16] = [
 
 pub(super) fn judge(subject: &Subject, step: &Step, policy: &Policy) -> Vec<Verdict> {
     let case = Case { subject, cluster: subject.cluster(), step, policy };
-    GUARDS.iter().filter_map(|guard| guard(&case)).chain(exclusions(&case)).collect()
+    GUARDS
+        .iter()
+        .filter_map(|guard| guard(&case))
+        .chain(exclusions(&case))
+        .chain(workloads::judge(&case))
+        .collect()
 }
 
 pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
@@ -65,7 +73,7 @@ pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
 /// Comes before drafting: there is no request to show for a pool that GKE won't let anyone touch.
 pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
     let verdict = if subject.cluster().is_autopilot()
-        && (subject.pool.is_some() || matches!(change, Change::Resize(_)))
+        && (subject.pool.is_some() || matches!(change, Change::Resize(_)) || change.is_on_nodes())
     {
         let remedy = "Size follows the Pods' requests. Upgrade the control plane, or close the port, on the cluster itself.";
         Guard::Autopilot.says(
@@ -100,7 +108,7 @@ impl Case<'_> {
     /// The least and the most nodes that the step leaves, if it is about size.
     fn bounds(&self) -> Option<(u32, u32)> {
         match self.step.effect {
-            Effect::Resize { total } => Some((total, total)),
+            Effect::Resize { total } | Effect::DeleteVm { total } => Some((total, total)),
             Effect::AddPool(_) => self.pool_after()?.size.total().map(|total| (total, total)),
             Effect::Limits => {
                 self.pool_after().and_then(|pool| Some(pool.limits()?.total(pool.zone_count())))
@@ -119,8 +127,11 @@ impl Case<'_> {
 }
 
 fn busy(case: &Case) -> Option<Verdict> {
-    // The first two act on the running operation itself, and GKE lets the third overlap others.
-    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak | Effect::Management) {
+    // The first two act on the running operation itself, and GKE lets the third overlap others, and the rest don't go through GKE.
+    if matches!(
+        case.step.effect,
+        Effect::Cancel(_) | Effect::EndSoak | Effect::Management | Effect::Cordon | Effect::Drain(_)
+    ) {
         return None;
     }
     let operations = match case.subject.operations() {

@@ -12,7 +12,7 @@ use crate::text;
 const REMEDY: &str = "Make the change there instead.";
 
 pub(super) fn owned(case: &Case) -> Option<Verdict> {
-    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak) {
+    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak | Effect::Cordon | Effect::Drain(_)) {
         return None;
     }
     let sources = case.policy.sources.get();
@@ -72,6 +72,9 @@ fn reaction(case: &Case, owner: &Declared) -> Option<String> {
             "The cluster's own node settings stand for this pool, and will have nothing to match.".into(),
         ),
         Effect::DeletePool => Some("It will create the pool again.".into()),
+        Effect::DeleteVm { .. } => {
+            Some(format!("It declares {} per zone, and will go back to that.", owner.per_zone()?))
+        }
         Effect::Resize { .. } => reaction_to_resize(owner, case.pool_after()?.even_size()),
         _ => {
             let after = case.pool_after().map_or(&case.step.after.document, |pool| &pool.document);

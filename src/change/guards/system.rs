@@ -9,7 +9,10 @@ use crate::text;
 impl Case<'_> {
     /// Whether the step takes away the nodes of a pool that `qualifies`, or makes it one that doesn't.
     fn takes_away(&self, qualifies: fn(&Pool) -> bool) -> bool {
-        let empties = matches!(self.step.effect, Effect::Resize { total: 0 } | Effect::DeletePool);
+        let empties = matches!(
+            self.step.effect,
+            Effect::Resize { total: 0 } | Effect::DeleteVm { total: 0 } | Effect::DeletePool
+        );
         let had_nodes = |pool: &Pool| pool.size.total() != Some(0) || pool.limits().is_some();
         self.subject.pool.is_some_and(|pool| qualifies(pool) && (had_nodes(pool) || !empties))
             && !matches!(self.step.effect, Effect::AddPool(_))
@@ -36,7 +39,9 @@ pub(super) fn last_system_pool(case: &Case) -> Option<Verdict> {
     let is_outside: fn(&Pool) -> bool = |pool| pool.can_run_system_pods() && !pool.evicts();
     let at_stake = match case.step.effect {
         Effect::AddPool(_) => case.pool_after()?.sandbox().is_some(),
-        Effect::Resize { total: 0 } | Effect::DeletePool => case.subject.pool?.can_run_system_pods(),
+        Effect::Resize { total: 0 } | Effect::DeleteVm { total: 0 } | Effect::DeletePool => {
+            case.subject.pool?.can_run_system_pods()
+        }
         _ => case.takes_away(is_outside),
     };
     let sandboxed = case.step.after.pools.iter().filter(|pool| pool.sandbox().is_some());

@@ -1,9 +1,11 @@
 mod changes;
 mod copies;
+mod draining;
 mod faults;
 mod guards;
 mod journal;
 mod ownership;
+mod preflight;
 mod random;
 mod refusals;
 mod workloads;
@@ -11,7 +13,7 @@ mod workloads;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{Rig, cluster, set};
+use crate::testing::{Rig, budget, cluster, running_pod, set};
 
 fn resize(per_zone: u32) -> Change {
     Change::Resize(Count::PerZone(per_zone))
@@ -47,4 +49,29 @@ async fn apply(rig: &Rig, id: &str, change: &Change) {
     rig.let_time_run(1);
     let outcome = rig.send(rig.plan(id, change).await, true).await;
     assert_eq!(outcome.kind, OutcomeKind::Succeeded, "{change:?}: {}", outcome.detail);
+}
+
+async fn with_inside(inside: Value) -> Rig {
+    Rig::with_inside(json!({}), inside).await
+}
+
+/// So many Pods that each need a node of `web` to themselves.
+fn filling(replicas: u32) -> Value {
+    json!({"workloads": [{"name": "app", "replicas": replicas, "cpu": 3000, "pool": "web"}]})
+}
+
+fn drain(nodes: &[Name]) -> Change {
+    Change::Drain(Draining { nodes: nodes.to_vec(), ..Draining::default() })
+}
+
+/// The level of a guard's verdicts, and all that they say.
+fn verdict(plan: &Plan, guard: Guard) -> Option<(Level, String)> {
+    let own = || plan.verdicts().iter().filter(|verdict| verdict.guard == guard);
+    Some((own().next()?.level, crate::text::join(own().map(Verdict::sentences), " ")))
+}
+
+#[track_caller]
+fn assert_says(plan: &Plan, guard: Guard, level: Level, words: &str) {
+    let found = verdict(plan, guard).is_some_and(|(own, said)| own == level && said.contains(words));
+    assert!(found, "no {guard} says {words:?}: {:#?}", plan.verdicts());
 }

@@ -193,7 +193,9 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
                 matches!(outcome.kind, OutcomeKind::Succeeded | OutcomeKind::Started),
                 "seed {seed}: {id} {change:?}: {outcome:?}"
             );
-            let Action::Gke(request) = &plan.steps()[0].action;
+            let Action::Gke(request) = &plan.steps()[0].action else {
+                panic!("{change:?} is no GKE request")
+            };
             *tally.entry(format!("sent {:?}", request.call)).or_default() += 1;
         }
         rig.let_time_run(0);

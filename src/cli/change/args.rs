@@ -6,8 +6,9 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
 
-use crate::change::{Assignment, Change, Count, Guard, Level};
+use crate::change::{Assignment, Change, Count, Draining, Guard, Level};
 use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
+use crate::fleet::workloads::Name;
 use crate::fleet::{IdQuery, VersionPrefix};
 use crate::text;
 
@@ -41,6 +42,24 @@ pub struct Target {
     id: IdQuery,
     #[command(flatten)]
     consent: Consent,
+}
+
+#[derive(Args, Debug)]
+pub struct Nodes {
+    #[command(flatten)]
+    target: Target,
+    /// Only this node; give it once for each
+    #[arg(long = "node", value_name = "NAME")]
+    nodes: Vec<String>,
+}
+
+#[derive(Args, Debug)]
+pub struct Drain {
+    #[command(flatten)]
+    nodes: Nodes,
+    /// When to fail, and say what is left [default: after an hour in which no Pod has left]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    give_up_after: Option<u64>,
 }
 
 #[derive(Args, Debug)]
@@ -179,6 +198,24 @@ pub enum Command {
     /// End the soak of a blue-green upgrade, which deletes the old nodes
     #[command(after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
     EndSoak(Target),
+    /// Keep new Pods off a pool's nodes, or off some
+    #[command(after_help = "Example:\n  fleetglass cordon checkout-eu/web")]
+    Cordon(Nodes),
+    /// Let Pods onto cordoned nodes again
+    #[command(after_help = "Example:\n  fleetglass uncordon checkout-eu/web")]
+    Uncordon(Nodes),
+    /// Cordon a pool's nodes, or some, and evict their Pods within the disruption budgets
+    #[command(
+        after_help = "Example:\n  fleetglass drain checkout-eu/web --give-up-after 30m --dry-run",
+        mut_arg("no_wait", |arg| arg.help("Store the confirmed drain and send nothing; `fleetglass rollout resume` drives it"))
+    )]
+    Drain(Drain),
+    /// Drain the nodes that you name, and delete their VMs from the pool
+    #[command(
+        after_help = "Example:\n  fleetglass remove-node checkout-eu/web --node NAME --dry-run",
+        mut_arg("nodes", |arg| arg.required(true).help("The node; give it once for each"))
+    )]
+    RemoveNode(Drain),
     /// Plan the inverse of a change in the journal
     #[command(after_help = "Example:\n  fleetglass undo --dry-run")]
     Undo {
@@ -214,6 +251,26 @@ pub fn guard(text: &str) -> Result<Guard, BadArgument> {
 
 fn scope(text: &str) -> Result<Scope, BadArgument> {
     text.to_uppercase().replace('-', "_").parse().map_err(|_| BadArgument::NotAScope)
+}
+
+pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    crate::fleet::duration(text)
+        .map(|length| length.as_secs().unsigned_abs())
+        .ok_or("expected a length such as 90s, 30m or 24h")
+}
+
+impl Nodes {
+    fn into_change(self, change: impl FnOnce(Vec<Name>) -> Change) -> (Target, Change) {
+        (self.target, change(self.nodes.iter().map(|node| node.trim().into()).collect()))
+    }
+}
+
+impl Drain {
+    fn into_change(self, change: fn(Draining) -> Change) -> (Target, Change) {
+        self.nodes.into_change(|nodes| {
+            change(Draining { nodes, give_up_seconds: self.give_up_after, ..Draining::default() })
+        })
+    }
 }
 
 impl Size {
@@ -255,6 +312,10 @@ impl Command {
                 (target, Change::RollBack { respect_budgets: !ignore_pdb })
             }
             Self::EndSoak(target) => (target, Change::EndSoak),
+            Self::Cordon(nodes) => nodes.into_change(Change::Cordon),
+            Self::Uncordon(nodes) => nodes.into_change(Change::Uncordon),
+            Self::Drain(drain) => drain.into_change(Change::Drain),
+            Self::RemoveNode(drain) => drain.into_change(Change::RemoveNodes),
         };
         Ok(Requested::Change(id, change, consent))
     }

@@ -1,6 +1,7 @@
 //! Every command that changes something: plan, show, confirm, run.
 
 mod args;
+mod draining;
 mod driving;
 mod preparing;
 pub mod replace;

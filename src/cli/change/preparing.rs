@@ -8,7 +8,7 @@ use crate::change::{Guard, Objections, Plan};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::setup::Setup;
 use crate::cli::{history, output};
-use crate::connection::Depth;
+use crate::connection::{Depth, Sight};
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
 
 pub fn can_ask() -> bool {
@@ -74,6 +74,18 @@ pub async fn read_target(
     Ok((id, view))
 }
 
+/// `by_nature` is for a change that can't do without.
+pub async fn add_workloads(
+    setup: &Setup,
+    view: ClusterView,
+    by_nature: bool,
+) -> Result<ClusterView, Failure> {
+    Ok(match setup.sight(by_nature) {
+        Sight::Blind => view,
+        sight => setup.connection().await?.with_workloads(view, &sight).await,
+    })
+}
+
 pub fn refusal(plan: &Plan, accepted: &BTreeSet<Guard>) -> Failure {
-    Objections::of(plan.objections(accepted).iter().map(|verdict| verdict.guard)).into()
+    Objections::to(&plan.objections(accepted)).into()
 }

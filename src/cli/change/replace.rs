@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::args::Consent;
+use super::args::{Consent, seconds};
 use super::driving::drive;
-use super::preparing::{load_sources, read_target, refusal, require_consent, require_no_filter};
+use super::preparing::{
+    add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+};
 use super::single::Ending;
-use crate::change::{Assignment, Guard, Objections, Outcome, OutcomeKind, Plan};
+use crate::change::{Assignment, Guard, Objections, Plan};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
 use crate::cli::setup::Setup;
 use crate::connection::NotStarted;
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
-use crate::job::{Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution, TaskState};
+use crate::job::{Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution};
 use crate::report::{self, Block};
 
 #[derive(Debug, clap::Args)]
@@ -27,6 +29,9 @@ pub struct Arguments {
     /// The new pool's name [default: the old one's, with a number]
     #[arg(long)]
     name: Option<String>,
+    /// How long to watch the new pool before the old one is deleted [default: 10m at the prompt after a drain, else none]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    soak: Option<u64>,
     #[command(flatten)]
     consent: Consent,
 }
@@ -42,7 +47,7 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Done {
     }
 }
 
-async fn replace(setup: &Setup, Arguments { id, edits, name, consent }: Arguments) -> Done {
+async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Arguments) -> Done {
     require_consent(&consent)?;
     require_no_filter(setup)?;
     load_sources(setup)?;
@@ -54,13 +59,14 @@ async fn replace(setup: &Setup, Arguments { id, edits, name, consent }: Argument
         }
         found => found?,
     };
+    let view = add_workloads(setup, view, false).await?;
     let replacing = Replacing { setup, consent: &consent, old: old.clone() };
     let asked = Substitution { old, name, edits };
     let earlier = unfinished.into_iter().rfind(|(old, _)| *old == asked.old).map(|(_, job)| job);
     match earlier.map(|job| (job.as_earlier(&asked, &view), job)) {
         Some((Earlier::GoesOn, job)) => replacing.go_on(job, &view).await,
         Some((Earlier::InTheWay, job)) => Err(NotStarted::because_of(&job, &asked.old).into()),
-        Some((Earlier::Obsolete, _)) | None => replacing.begin(asked, &view).await,
+        Some((Earlier::Obsolete, _)) | None => replacing.begin(asked, soak, &view).await,
     }
 }
 
@@ -84,9 +90,9 @@ struct Replacing<'a> {
 }
 
 impl Replacing<'_> {
-    async fn begin(&self, asked: Substitution, view: &ClusterView) -> Done {
+    async fn begin(&self, asked: Substitution, soak: Option<u64>, view: &ClusterView) -> Done {
         let replacement = Replacement::new(asked, view, &self.setup.policy).map_err(Failure::usage)?;
-        let plans = [&replacement.creation, &replacement.retirement];
+        let plans: Vec<&Plan> = replacement.first_half().chain([&replacement.retirement]).collect();
         let heading = vec![Block::heading(format!("Plan for {}", self.old))];
         self.show([heading, report::job::replacement(&replacement)].concat(), &plans)?;
         // Without --yes, each half's risks are asked about in its turn.
@@ -100,9 +106,18 @@ impl Replacing<'_> {
         if self.consent.dry_run {
             return Ok(Exit::Done);
         }
-        let accepted = self.ask(&replacement.creation).await?;
+        let is_proposed = !self.consent.yes && !replacement.migration.is_empty();
+        let soak = soak.unwrap_or(if is_proposed { Replacement::PROPOSED_SOAK_SECONDS } else { 0 });
+        if soak > 0 {
+            output::say(format!(
+                "It soaks for {} before the deletion. --soak gives another length.",
+                report::job::length(soak)
+            ));
+        }
+        let accepted = self.ask(&replacement.first_half().collect::<Vec<_>>()).await?;
         let deletion = if self.consent.yes { Deletion::Agreed } else { Deletion::Undecided };
-        let job = self.setup.connection().await?.start(replacement.proposal(deletion), &accepted).await?;
+        let job =
+            self.setup.connection().await?.start(replacement.proposal(deletion, soak), &accepted).await?;
         self.see_through(job).await
     }
 
@@ -131,18 +146,30 @@ impl Replacing<'_> {
     }
 
     /// Returns the risks that are accepted.
-    async fn ask(&self, plan: &Plan) -> Result<BTreeSet<Guard>, Failure> {
-        if self.consent.yes || plan.is_blocked() {
+    async fn ask(&self, plans: &[&Plan]) -> Result<BTreeSet<Guard>, Failure> {
+        if self.consent.yes || plans.iter().any(|plan| plan.is_blocked()) {
             return Ok(self.consent.accepted());
         }
-        prompt::confirm(plan.risks(), self.old.name(), &self.consent.accepted()).await
+        prompt::confirm(
+            plans.iter().flat_map(|plan| plan.risks()).collect(),
+            self.old.name(),
+            &self.consent.accepted(),
+        )
+        .await
     }
 
     async fn see_through(&self, mut job: Job) -> Done {
         let (old, new) = (self.old.name(), job.kind.new_pool_name().to_owned());
         let abort = job.id.command("abort");
+        let (is_migration, keeps) = (
+            job.is_migration(),
+            if job.is_migration() { "keeps both, with the old one restored" } else { "keeps both" },
+        );
         if !job.is_retiring() {
             job = self.drive(job, Extent::BeforeWave(Replacement::LAST_WAVE)).await.map_err(|failure| {
+                if is_migration {
+                    return failure.and(format!("{old} is still there. The same command goes on, and {abort} restores it."));
+                }
                 failure.and(format!(
                     "{old} is untouched. The same command goes on. If {new} is there, `fleetglass delete-pool {}/{new}` removes it.",
                     self.old.cluster
@@ -152,23 +179,24 @@ impl Replacing<'_> {
         }
         let job = self.retire(job).await.map_err(|failure| {
             Failure::failed(failure).and(format!(
-                "{new} is running, and {old} may still be there. The same command goes on, and {abort} keeps both."
+                "{new} is running, and {old} may still be there. The same command goes on, and {abort} {keeps}."
             ))
         })?;
-        self.ending(&job).await?.print(self.setup.options.format())
+        Ending::of_job(self.setup, &job, self.old.clone()).await?.print(self.setup.options.format())
     }
 
     /// The deletion is reviewed afresh, now that the new pool is there.
     async fn retire(&self, job: Job) -> Result<Job, Failure> {
         let connection = self.setup.connection().await?;
-        let view = connection.view(&self.old.cluster).await?;
+        let view =
+            add_workloads(self.setup, connection.view(&self.old.cluster).await?, job.is_migration()).await?;
         if !job.is_retiring() && view.cluster.pool(self.old.name()).is_some() {
             let plan =
                 Replacement::retirement(&self.old, &view, &self.setup.policy).map_err(Failure::usage)?;
             if !self.consent.yes {
                 output::page_aside(&report::plan::page(&plan));
             }
-            let accepted = self.ask(&plan).await?;
+            let accepted = self.ask(&[&plan]).await?;
             let refused = refusal(&plan, &accepted);
             connection
                 .agree_to_retirement(&job.id, plan.confirm(&accepted).map_err(|_| refused)?, view)
@@ -186,26 +214,4 @@ impl Replacing<'_> {
             _ => Err(Failure::failed(report::job::standing(&job))),
         }
     }
-
-    /// That of the deletion, as the journal has it.
-    async fn ending(&self, job: &Job) -> Result<Ending, Failure> {
-        let history = self.setup.records().history().await.map_err(Failure::failed)?;
-        let deletion = job.tasks().last().filter(|task| task.state == TaskState::Done);
-        let entry = deletion.and_then(|task| history.last_step_of(task.attempt.as_ref()?));
-        let told = |kind| Outcome { kind, detail: text_of_last_step(job), cause: None };
-        Ok(Ending {
-            id: entry.map_or(job.id.to_string(), |entry| entry.id.to_string()),
-            resource: self.old.clone(),
-            operation: entry.and_then(|entry| entry.operation.clone()),
-            outcome: match entry.map(|entry| entry.outcome.clone()) {
-                Some(None) => told(OutcomeKind::Started),
-                Some(Some(outcome)) if outcome.kind == OutcomeKind::Succeeded => outcome,
-                _ => told(OutcomeKind::Succeeded),
-            },
-        })
-    }
-}
-
-fn text_of_last_step(job: &Job) -> String {
-    job.tasks().last().map(|task| task.detail.clone()).unwrap_or_default()
 }

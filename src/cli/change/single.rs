@@ -3,14 +3,18 @@
 use serde_json::json;
 
 use super::args::{Command, Consent, Requested};
-use super::preparing::{load_sources, read_target, refusal, require_consent, require_no_filter};
-use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Plan};
+use super::draining;
+use super::preparing::{
+    add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+};
+use crate::change::{Change, ChangeId, Confirmed, Outcome, OutcomeKind, Plan};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::progress::Meter;
 use crate::cli::setup::Setup;
 use crate::cli::{history, prompt};
-use crate::fleet::{OperationId, ResourceId};
+use crate::fleet::{ClusterView, OperationId, ResourceId};
+use crate::job::{Job, Proposal, TaskState};
 use crate::report::{self, Block, Cell};
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
@@ -27,8 +31,19 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     require_consent(consent)?;
     require_no_filter(setup)?;
     load_sources(setup)?;
-    let plan = plan(setup, &requested, consent).await?;
-    let accepted = consent.accepted();
+    let (plan, view) = plan(setup, &requested, consent).await?;
+    let drain = match &requested {
+        Requested::Change(_, Change::Drain(asked) | Change::RemoveNodes(asked), _)
+            if !plan.steps().is_empty() =>
+        {
+            Some(Proposal::drain(&plan, asked, &view))
+        }
+        _ => None,
+    };
+    let mut accepted = consent.accepted();
+    if let Some(proposal) = &drain {
+        accepted.extend(draining::accepted_earlier(setup, proposal).await?);
+    }
     let heading = Block::heading(format!("Plan for {}", plan.target()));
     let mut page = [vec![heading], report::plan::page(&plan)].concat();
     if let Some(commands) = report::plan::gcloud(&plan) {
@@ -55,11 +70,18 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     } else {
         prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?
     };
+    if let Some(proposal) = drain {
+        return draining::run(setup, proposal, &accepted, consent.no_wait).await;
+    }
     let refused = refusal(&plan, &accepted);
     execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait).await
 }
 
-async fn plan(setup: &Setup, requested: &Requested, consent: &Consent) -> Result<Plan, Failure> {
+async fn plan(
+    setup: &Setup,
+    requested: &Requested,
+    consent: &Consent,
+) -> Result<(Plan, ClusterView), Failure> {
     let ((target, view), change) = match requested {
         Requested::Change(query, change, _) => (read_target(setup, query, consent).await?, change.clone()),
         _ if setup.is_saved() => {
@@ -76,7 +98,15 @@ async fn plan(setup: &Setup, requested: &Requested, consent: &Consent) -> Result
         }
         Requested::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
     };
-    Plan::new(&target, &change, &view, &setup.policy).map_err(Failure::usage)
+    let plan_on = |view: ClusterView| {
+        Ok((Plan::new(&target, &change, &view, &setup.policy).map_err(Failure::usage)?, view))
+    };
+    match plan_on(view)? {
+        (blind, view) if blind.would_use_workloads() => {
+            plan_on(add_workloads(setup, view, change.is_on_nodes()).await?)
+        }
+        planned => Ok(planned),
+    }
 }
 
 async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {
@@ -101,6 +131,30 @@ pub struct Ending {
 }
 
 impl Ending {
+    /// That of a job's last step, as the journal has it.
+    pub async fn of_job(setup: &Setup, job: &Job, resource: ResourceId) -> Result<Self, Failure> {
+        let history = setup.records().history().await.map_err(Failure::failed)?;
+        let last = job.tasks().last();
+        let entry = last
+            .filter(|task| task.state == TaskState::Done)
+            .and_then(|task| history.last_step_of(task.attempt.as_ref()?));
+        let told = |kind| Outcome {
+            kind,
+            detail: last.map(|task| task.detail.clone()).unwrap_or_default(),
+            cause: None,
+        };
+        Ok(Self {
+            id: entry.map_or(job.id.to_string(), |entry| entry.id.to_string()),
+            resource,
+            operation: entry.and_then(|entry| entry.operation.clone()),
+            outcome: match entry.map(|entry| entry.outcome.clone()) {
+                Some(None) => told(OutcomeKind::Started),
+                Some(Some(outcome)) if outcome.kind == OutcomeKind::Succeeded => outcome,
+                _ => told(OutcomeKind::Succeeded),
+            },
+        })
+    }
+
     pub fn print(self, format: Format) -> Done {
         let Self { id, resource, operation, outcome: Outcome { kind, detail, .. } } = self;
         let exit = match kind {

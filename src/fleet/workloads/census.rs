@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Amounts, Name, Node, Pod, Workloads};
+use super::{Amounts, Name, Node, Pod, Whole, Workloads};
 use crate::fleet::Version;
 
 /// What the Pods on some nodes take.
@@ -43,12 +43,21 @@ impl Load {
         usage
     }
 
+    pub(super) fn of(whole: Whole, nodes: &[&Node]) -> Self {
+        let names: rustc_hash::FxHashSet<&Name> = nodes.iter().map(|node| &node.name).collect();
+        let mut load = Self::default();
+        for pod in whole.pods().filter(|pod| pod.node.as_ref().is_some_and(|on| names.contains(on))) {
+            load.take(pod);
+        }
+        load
+    }
+
     fn take(&mut self, pod: &Pod) {
         self.pods += 1;
-        self.sandboxed += u32::from(pod.is_sandboxed);
-        self.requests.add(&pod.requests);
+        self.sandboxed += u32::from(pod.shape.needs.wants_gvisor());
+        self.requests.add(pod.requests());
         if pod.is_daemon() {
-            self.daemons.add(&pod.requests);
+            self.daemons.add(pod.requests());
         }
     }
 

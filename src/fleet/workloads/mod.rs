@@ -1,27 +1,36 @@
 //! What is inside a cluster, in summary. A Pod's spec is never kept: its environment may hold secrets.
 
 mod amounts;
+mod blueprint;
 mod census;
+mod fit;
+mod impact;
 mod kubelet;
 mod node;
 mod pending;
 mod placement;
 mod pod;
 mod prospect;
+mod shape;
 mod upkeep;
+mod whole;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use amounts::{Amounts, Resource as Wanted};
 pub use census::{Census, Load, Usage};
+pub use fit::{Fit, Loss};
+pub use impact::{HoldKind, Impact, NODES_AT_ONCE, Sizing};
 pub use kubelet::Kubelet;
 pub use node::{Node, Readiness};
 pub use pending::{PendingGroup, Remedy};
 pub use placement::{Labels, Needs, Requirement, Terms, Toleration};
 pub use pod::{Claim, Event, Owner, Phase, Pod, Refusal, Unplaced};
 pub use prospect::{Obstacle, Prospect};
+pub use shape::{Peers, Role, Selector, Shape, Spread};
 pub use upkeep::{Budget, DeprecatedApi, Hazard, Tally, Webhook};
+pub use whole::{Places, Whole};
 
 use super::{Entrance, Observed, Port, Problem};
 
@@ -33,6 +42,8 @@ pub struct Workloads {
     /// Why the cluster could not be asked at all, the last time.
     pub failure: Option<Problem>,
     pub entrance: Option<Entrance>,
+    /// Someone asked for them, so a plan that has to do without is a risk.
+    pub is_required: bool,
     pub nodes: Observed<Arc<[Arc<Node>]>>,
     /// The Pods that have no node yet.
     pub pending: Observed<Arc<[Arc<Pod>]>>,
@@ -46,6 +57,8 @@ pub struct Workloads {
     pub events: Observed<Arc<[Event]>>,
     /// Where the volumes of pending Pods can be attached.
     pub volumes: BTreeMap<Claim, Terms>,
+    /// Read only for a plan.
+    pub places: Observed<Arc<Places>>,
     pub webhooks: Observed<Arc<[Webhook]>>,
     pub deprecated: Observed<Arc<[DeprecatedApi]>>,
     /// Whether Config Connector's types are there, however they were installed.

@@ -40,7 +40,7 @@ impl Workloads {
                 unplaced.claims.iter().filter_map(|claim| self.volumes.get(claim)).collect();
             // Each of a DaemonSet's Pods names its own node.
             let needs = (!pod.is_daemon()).then_some(&unplaced.needs);
-            let key = (&pod.namespace, workload(pod), unplaced.refusal, &pod.requests, needs, volumes);
+            let key = (&pod.namespace, workload(pod), unplaced.refusal, pod.requests(), needs, volumes);
             alike.entry(key).or_default().push(pod.clone());
         }
         let mut groups: Vec<PendingGroup> =

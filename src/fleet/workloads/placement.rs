@@ -7,7 +7,7 @@ use crate::fleet::Taint;
 use crate::text;
 
 /// Sorted by key. Nodes of one pool share most of the text.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Labels(Vec<(Name, Name)>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
@@ -48,7 +48,7 @@ pub struct Needs {
     pub affinity: Option<Terms>,
     pub tolerations: Vec<Toleration>,
     pub runtime_class: Option<String>,
-    /// Its rules that depend on other Pods, which are not modelled.
+    /// Its rules that depend on other Pods, which the reasons for a pending Pod leave out.
     pub other_rules: Vec<&'static str>,
 }
 
@@ -107,6 +107,10 @@ impl fmt::Display for Requirement {
 }
 
 impl Terms {
+    pub fn hold(&self, labels: &Labels) -> bool {
+        self.0.iter().any(|term| !term.is_empty() && term.iter().all(|one| one.holds(labels)))
+    }
+
     /// If no term holds, the first requirement that fails in the term that comes closest.
     pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
         let failing = |term: &Vec<Requirement>| {
@@ -137,6 +141,15 @@ impl Needs {
     pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
         let by_selector = self.selector.iter().find(|one| !one.holds(labels)).cloned();
         by_selector.or_else(|| self.affinity.as_ref()?.unmet(labels))
+    }
+
+    pub fn tolerates_cordon(&self) -> bool {
+        self.untolerated([&Taint::no_schedule("node.kubernetes.io/unschedulable", "")]).is_none()
+    }
+
+    pub fn are_met_by(&self, labels: &Labels) -> bool {
+        self.selector.iter().all(|one| one.holds(labels))
+            && self.affinity.as_ref().is_none_or(|terms| terms.hold(labels))
     }
 
     /// The first taint that keeps the Pod off.

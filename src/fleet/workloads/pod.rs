@@ -1,10 +1,11 @@
 //! A Pod, and what is said about it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Amounts, Name, Needs};
+use super::{Amounts, Name, Needs, Node, Role, Shape};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
@@ -18,9 +19,8 @@ pub struct Pod {
     pub created: Option<Timestamp>,
     pub is_ready: bool,
     pub restarts: u32,
-    pub is_sandboxed: bool,
-    /// As the scheduler counts them.
-    pub requests: Amounts,
+    pub is_terminating: bool,
+    pub shape: Arc<Shape>,
     /// Only while it waits for a node.
     pub unplaced: Option<Box<Unplaced>>,
 }
@@ -90,8 +90,38 @@ impl Pod {
         self.owner.as_ref().map_or(&self.name, |owner| &owner.name)
     }
 
+    /// Such as `shop/Deployment/cart`, or `shop/Pod/debug` for one without a controller.
+    pub fn workload_id(&self) -> String {
+        let kind = self.owner.as_ref().map_or("Pod", |owner| &owner.kind);
+        format!("{}/{kind}/{}", self.namespace, self.workload_name())
+    }
+
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// As the scheduler counts them.
+    pub fn requests(&self) -> &Amounts {
+        &self.shape.requests
+    }
+
     pub fn is_daemon(&self) -> bool {
-        self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
+        self.shape.role == Role::Daemon
+    }
+
+    /// Whether a drain of its node would have to evict it.
+    pub fn is_evictable(&self) -> bool {
+        self.holds_room() && !self.is_daemon() && !self.is_terminating
+    }
+
+    /// Whether its node is not drained while it is there. An evicted Pod never ends where the kubelet is dead.
+    pub fn lingers_on(&self, node: &Node) -> bool {
+        self.holds_room() && !self.is_daemon() && (!self.is_terminating || node.is_ready())
+    }
+
+    /// Its controller keeps a number of such Pods running, as a Job's doesn't.
+    pub fn is_long_running(&self) -> bool {
+        self.shape.role == Role::Replica && self.owner.as_ref().is_some_and(|owner| &*owner.kind != "Job")
     }
 
     pub fn is_in_trouble(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Amounts, Labels, Name, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads};
-use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, SANDBOX_KEYS, Sandbox, Shortage, Taint};
+use super::{Amounts, Labels, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads, blueprint};
+use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, Sandbox, Shortage, Taint};
 use crate::text::{self, count};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,7 +147,7 @@ impl<'a> Seeker<'a> {
         Some(Self {
             view,
             workloads,
-            requests: &pod.requests,
+            requests: pod.requests(),
             needs: &unplaced.needs,
             volumes,
             lacks_only_room,
@@ -177,10 +177,10 @@ impl<'a> Seeker<'a> {
                 let is_gkes = ["cloud.google.com/", "gke.io/", "kubernetes.io/"]
                     .iter()
                     .any(|part| unmet.key.contains(part));
-                let is_unseen = nodes.is_empty() && is_gkes && !is_foreseen(&unmet.key);
+                let is_unseen = nodes.is_empty() && is_gkes && !blueprint::is_foreseen(&unmet.key);
                 if is_unseen { Obstacle::MayLack(unmet) } else { Obstacle::Selector(unmet) }
             })?;
-        let of_pool = self.taints_of(pool);
+        let of_pool = blueprint::taints(pool, &self.view.cluster);
         let untolerated = |one: &Candidate| match one.node {
             Some(node) => self.needs.untolerated(node.lasting_taints()).cloned(),
             None => self.needs.untolerated(&of_pool).cloned(),
@@ -189,12 +189,6 @@ impl<'a> Seeker<'a> {
         let out_of_reach = |one: &Candidate| self.volumes.iter().find_map(|terms| terms.unmet(&one.labels));
         let in_reach = keep(tolerated, out_of_reach).map_err(Obstacle::Volume)?;
         self.too_large(pool, nodes).map_or(Ok(in_reach), Err)
-    }
-
-    fn taints_of(&self, pool: &Pool) -> Vec<Taint> {
-        let from_gke = pool.taints_from_gke(self.view.cluster.pools.iter().map(|other| &**other));
-        let sandbox = pool.sandbox().map(|sandbox| Taint::no_schedule(&sandbox_key(), &sandbox.to_string()));
-        pool.taints().into_iter().chain(from_gke).chain(sandbox).collect()
     }
 
     /// The most that any of the nodes has, less what its DaemonSets take.
@@ -283,49 +277,12 @@ fn keep<T, E>(all: Vec<T>, objection: impl Fn(&T) -> Option<E>) -> Result<Vec<T>
 }
 
 fn candidates<'a>(pool: &Pool, nodes: &[&'a Node]) -> Vec<Candidate<'a>> {
-    let is_one_nodes = |key: &str| key == Labels::NAME_FIELD || key == "kubernetes.io/hostname";
-    let shared =
-        nodes.first().into_iter().flat_map(|node| node.labels.iter()).filter(|(key, _)| !is_one_nodes(key));
-    // A live node knows better than what is foreseen.
-    let shared: Vec<(Name, Name)> = foreseen_labels(pool).chain(shared).collect();
-    let new = pool.zones().into_iter().map(|zone| {
-        let placed = ZONE_LABELS.map(|key| (key.into(), zone.as_str().into()));
-        Candidate { labels: shared.iter().cloned().chain(placed).collect(), zone: Some(zone), node: None }
+    let new = pool.zones().into_iter().map(|zone| Candidate {
+        labels: blueprint::labels(pool, nodes.first().copied(), &zone, "a new node"),
+        zone: Some(zone),
+        node: None,
     });
     let present =
         nodes.iter().map(|node| Candidate { labels: node.labels.clone(), zone: None, node: Some(*node) });
     new.chain(present).collect()
-}
-
-const ZONE_LABELS: [&str; 3] =
-    [Node::ZONE_LABEL, "topology.gke.io/zone", "failure-domain.beta.kubernetes.io/zone"];
-
-type Foresee = fn(&Pool) -> Option<String>;
-
-/// The labels that GKE is known to give a pool's nodes.
-const FORESEEN: [(&str, Foresee); 8] = [
-    (Node::POOL_LABEL, |pool| Some(pool.id.name.to_string())),
-    ("node.kubernetes.io/instance-type", |pool| Some(pool.machine()?.to_string())),
-    ("cloud.google.com/machine-family", |pool| Some(pool.machine()?.series().into())),
-    ("kubernetes.io/os", |pool| Some(if pool.is_windows() { "windows" } else { "linux" }.into())),
-    ("kubernetes.io/arch", |pool| Some(if pool.machine()?.is_arm() { "arm64" } else { "amd64" }.into())),
-    ("cloud.google.com/gke-spot", |pool| pool.document.flag("config.spot").then(|| "true".into())),
-    ("cloud.google.com/gke-accelerator", |pool| pool.gpus().into_iter().next()),
-    ("sandbox.gke.io/runtime", |pool| Some(pool.sandbox()?.to_string())),
-];
-
-fn sandbox_key() -> String {
-    format!("{SANDBOX_KEYS}runtime")
-}
-
-fn is_foreseen(key: &str) -> bool {
-    ZONE_LABELS.contains(&key) || FORESEEN.iter().any(|(known, _)| *known == key)
-}
-
-fn foreseen_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
-    let own = pool
-        .document
-        .entries("config.labels")
-        .map(|(key, value)| (key.into(), crate::fleet::plain(&value).into()));
-    own.chain(FORESEEN.iter().filter_map(|(key, foresee)| Some(((*key).into(), foresee(pool)?.into()))))
 }

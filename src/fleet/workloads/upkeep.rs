@@ -1,12 +1,15 @@
 //! What can stand in the way of a drain or an upgrade.
 
-use super::Name;
+use super::{Name, Phase, Pod, Selector, Shape};
 use crate::fleet::Minor;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub namespace: Name,
     pub name: Name,
+    pub selector: Selector,
+    /// Its policy lets a Pod that isn't Ready go in any case.
+    pub spares_no_unready: bool,
     /// `None` while its status lags behind its spec.
     pub tally: Option<Tally>,
     /// Why the cluster can't count its Pods. Until that is mended, it refuses every eviction.
@@ -39,6 +42,18 @@ impl Budget {
     /// It would allow no eviction even with every Pod healthy.
     pub fn always_blocks(&self) -> bool {
         self.blocks() && self.tally.is_none_or(|tally| tally.wanted.max(tally.healthy) >= tally.expected)
+    }
+
+    pub fn covers(&self, shape: &Shape) -> bool {
+        self.namespace == shape.namespace && self.selector.selects(&shape.labels)
+    }
+
+    /// Whether it would refuse to let one of its Pods be evicted now.
+    pub fn holds(&self, pod: &Pod) -> bool {
+        let is_whole = self.tally.is_some_and(|tally| tally.healthy >= tally.wanted && tally.wanted > 0);
+        let is_exempt =
+            pod.phase == Phase::Pending || (!pod.is_ready && (self.spares_no_unready || is_whole));
+        !is_exempt && self.allowed().is_none_or(|allowed| allowed == 0)
     }
 
     /// It reads on from the budget's name.

@@ -11,7 +11,7 @@ use path::Path;
 
 use super::model::{Kind, Member, Pace, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal};
-use crate::change::{Change, Guard, Misuse, NotAnAssignment, Policy};
+use crate::change::{self, Assignment, Change, Guard, Misuse, NotAnAssignment, Policy};
 use crate::fleet::{ClusterView, NotAVersion, ResourceId, VersionPrefix, catalogue};
 use crate::text::{self, count};
 
@@ -21,11 +21,13 @@ pub enum Goal {
     Upgrade(Option<VersionPrefix>),
     /// A [`Change::Set`] or [`Change::ClosePort`], on each selected resource.
     Apply(Change),
+    /// Each selected pool that lacks these settings, by a migration to a new one.
+    Replace(Vec<Assignment>),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotAGoal {
-    #[error("Type upgrade, upgrade VERSION, close-port, or settings as PATH=VALUE.")]
+    #[error("Type upgrade, upgrade VERSION, close-port, settings as PATH=VALUE, or replace PATH=VALUE.")]
     Unknown,
     #[error(transparent)]
     Version(#[from] NotAVersion),
@@ -45,7 +47,11 @@ pub struct Selection {
 impl Goal {
     /// Settings are a cluster's if any of them is a cluster's alone, and otherwise a pool's.
     pub fn applies_to(&self, id: &ResourceId) -> bool {
-        let Self::Apply(Change::Set(assignments)) = self else { return true };
+        let assignments = match self {
+            Self::Apply(Change::Set(assignments)) => assignments,
+            Self::Replace(_) => return id.pool.is_some(),
+            _ => return true,
+        };
         let is_clusters = |path: &str| {
             catalogue::find(catalogue::POOL, path).is_none()
                 && catalogue::find(catalogue::CLUSTER, path).is_some()
@@ -62,6 +68,9 @@ impl std::str::FromStr for Goal {
             ["upgrade"] => Ok(Self::Upgrade(None)),
             ["upgrade", to] => Ok(Self::Upgrade(Some(to.parse()?))),
             ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
+            ["replace", ref words @ ..] if !words.is_empty() => {
+                Ok(Self::Replace(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?))
+            }
             ref words if text.contains('=') => {
                 Ok(Self::Apply(Change::Set(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?)))
             }
@@ -76,6 +85,7 @@ impl std::fmt::Display for Goal {
             Self::Upgrade(None) => write!(f, "Upgrade"),
             Self::Upgrade(Some(to)) => write!(f, "Upgrade to {to}"),
             Self::Apply(Change::Set(assignments)) => write!(f, "Set {}", text::join(assignments, " ")),
+            Self::Replace(edits) => write!(f, "Replace pools, for {},", text::join(edits, " ")),
             Self::Apply(_) => write!(f, "Close the read-only port"),
         }
     }
@@ -106,6 +116,12 @@ pub fn propose(
     }
     let paths = || tiers.values().flatten();
     let mut verdicts: Vec<_> = paths().flat_map(|path| path.verdicts.clone()).collect();
+    // The gate would be blind there, even for a step that takes no node.
+    let is_said =
+        |path: &&Path| path.verdicts.iter().any(|(_, verdict)| verdict.guard == Guard::WorkloadsUnknown);
+    let unseen =
+        |path: &Path| Some((path.start.cluster.id.clone().into(), change::unseen_workloads(path.start)?));
+    verdicts.extend(paths().filter(|path| !is_said(path)).filter_map(unseen));
     verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
     verdicts.dedup();
     let names_tiers = tiers.len() > 1;
@@ -132,8 +148,15 @@ fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
     let mut size = 1;
     while !paths.is_empty() {
         let about = [names_tier.then_some(tier.name.as_str()), waves.is_empty().then_some("canary")];
-        let tasks: Vec<Task> = paths.drain(..paths.len().min(size)).flat_map(|path| path.tasks).collect();
-        waves.push(Wave { about: text::join(about.into_iter().flatten(), ", "), tasks });
+        let (tasks, deletions): (Vec<Vec<Task>>, Vec<Vec<Task>>) =
+            paths.drain(..paths.len().min(size)).map(|path| (path.tasks, path.deletions)).unzip();
+        waves.push(Wave { about: text::join(about.into_iter().flatten(), ", "), tasks: tasks.concat() });
+        // As a wave of their own, they come after the soak and any approval.
+        waves.extend(
+            Some(deletions.concat())
+                .filter(|all| !all.is_empty())
+                .map(|tasks| Wave { about: "the old pools".into(), tasks }),
+        );
         size *= 2;
     }
     waves

@@ -1,14 +1,17 @@
 //! One cluster's steps to a goal, each planned on the cluster as those before will leave it.
 
 use super::{Goal, Selection};
-use crate::change::{Change, Misuse, Plan, Policy, Verdict};
+use crate::change::{Assignment, Change, Misuse, Plan, Policy, Verdict};
 use crate::fleet::{ClusterView, MAX_SKEW, Minor, Pool, ResourceId, Size, Version, VersionPrefix};
 use crate::job::model::Task;
 use crate::job::proposal::{self, LeftOut, Needless};
+use crate::job::{Replacement, Substitution};
 
 pub struct Path<'a> {
     pub start: &'a ClusterView,
     pub tasks: Vec<Task>,
+    /// Those of the pools that its tasks replace.
+    pub deletions: Vec<Task>,
     pub verdicts: Vec<(ResourceId, Verdict)>,
     /// The cluster as the tasks so far will leave it.
     view: ClusterView,
@@ -34,6 +37,7 @@ impl<'a> Path<'a> {
         let mut path = Self {
             start,
             tasks: Vec::new(),
+            deletions: Vec::new(),
             verdicts: Vec::new(),
             // A busy cluster is waited for when its turn comes.
             view: start.without_operations(|operation| operation.is_active()),
@@ -41,14 +45,12 @@ impl<'a> Path<'a> {
             may_widen: selection.may_widen,
             policy,
         };
+        let own: Vec<_> = path.selected.iter().copied().filter(|id| !path.is_autopilots(id)).collect();
         match goal {
             Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
-            Goal::Apply(change) => {
-                for id in path.selected.clone() {
-                    if !path.is_autopilots(id) {
-                        path.add(id, change)?;
-                    }
-                }
+            Goal::Apply(change) => own.into_iter().try_for_each(|id| path.add(id, change).map(drop))?,
+            Goal::Replace(edits) => {
+                own.into_iter().filter(|id| id.pool.is_some()).try_for_each(|id| path.replace(id, edits))?
             }
         }
         Ok(path)
@@ -109,6 +111,23 @@ impl<'a> Path<'a> {
             self.view = self.view.without_operations(|operation| operation.is_on(resource));
         }
         Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
+    }
+
+    fn replace(&mut self, old: &ResourceId, edits: &[Assignment]) -> Result<(), Misuse> {
+        let in_place = Plan::new(old, &Change::Set(edits.to_vec()), &self.view, self.policy)?;
+        if in_place.steps().is_empty() && !in_place.is_blocked() {
+            return Ok(());
+        }
+        let asked = Substitution { old: old.clone(), name: None, edits: edits.to_vec() };
+        let replacement = Replacement::new(asked, &self.view, self.policy)?;
+        self.deletions.extend(Task::all_of(&replacement.retirement, &self.view));
+        self.verdicts.extend(proposal::verdicts_of(&replacement.retirement));
+        for plan in replacement.first_half() {
+            self.tasks.extend(Task::all_of(plan, &self.view));
+            self.verdicts.extend(proposal::verdicts_of(plan));
+            self.view = plan.after(&self.view);
+        }
+        Ok(())
     }
 
     fn upgrade_pools(

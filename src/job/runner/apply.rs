@@ -204,10 +204,14 @@ impl Runner<'_> {
 
     async fn review(&self, place: Place) -> Turn {
         let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
-        let view = match poll::read_view(self.services.reader, &cluster, self.services.clock.now()).await {
+        let mut view = match poll::read_view(self.services.reader, &cluster, self.services.clock.now()).await
+        {
             Ok(view) => view,
             Err(problem) => return Turn::unreadable(&problem),
         };
+        if self.ledger.read(|job| job.members.get(&cluster).is_some_and(|member| member.sees_workloads)) {
+            view = poll::inside::with_workloads(self.services.dialler, view, true).await;
+        }
         self.ledger.note(|job| {
             job.bind(&cluster, view.cluster.unique_id());
             Review { job, task: &job[place], view: &view, policy: self.services.policy }.turn()
@@ -217,21 +221,38 @@ impl Runner<'_> {
     async fn send(&self, place: Place, confirmed: Confirmed) -> Flow<Attempt> {
         self.ledger.catch_up().await?;
         let attempt = ChangeId::random();
-        if !self.ledger.record(|job| job.begin_task(place, attempt.clone())).await? {
+        let Some(step) = confirmed.plan().steps().first() else { return Ok(Attempt::Ended) };
+        if !self.ledger.record(|job| job.begin_task(place, attempt.clone(), step)).await? {
             return Ok(Attempt::Ended);
         }
         let is_last = self.ledger.read(|job| job.tasks().filter(|task| !task.is_over()).count() == 1);
         let wait = !(is_last && self.extent == Extent::UntilAllIsSent);
         let report = |progress| self.report(place, progress);
-        let outcome = self.services.executor.run(&attempt, confirmed, wait, &report).await;
-        self.conclude(place, outcome).await
+        // GKE finishes what it has whatever we do, but a drain is our own work, and stops with its job.
+        let is_drain = self.ledger.read(|job| job[place].is_drain());
+        let outcome = tokio::select! {
+            outcome = self.services.executor.run(&attempt, confirmed, wait, &report) => Some(outcome),
+            _ = self.ledger.rest(u64::MAX, || false), if is_drain => None,
+        };
+        let task = self.ledger.read(|job| job[place].clone());
+        match outcome {
+            Some(outcome) => self.conclude(place, outcome).await,
+            None => match self.earlier_outcome(place, &task).await? {
+                Some(outcome) => self.conclude(place, outcome).await,
+                None => Ok(Attempt::Ended),
+            },
+        }
     }
 
     fn report(&self, place: Place, progress: Progress) {
-        let Phase::Following(operation) = progress.phase else { return };
-        let detail = match operation.progress {
-            Some((done, total)) => format!("{done} of {total} done."),
-            None => operation.state.to_string(),
+        let detail = match progress.phase {
+            Phase::Following(operation) => {
+                let done = operation.progress.map(|(done, total)| format!("{done} of {total} done"));
+                let parts = [done.unwrap_or(operation.state.to_string())].into_iter().chain(operation.stage);
+                format!("{}.", crate::text::join(parts, ", "))
+            }
+            Phase::Draining(headway) => format!("{headway}."),
+            _ => return,
         };
         if self.ledger.read(|job| job[place].detail != detail) {
             self.ledger.note(|job| job.describe_task(place, detail));
@@ -247,6 +268,10 @@ impl Runner<'_> {
         });
         let setback = match (kind, cause) {
             (OutcomeKind::Succeeded, _) => return self.judge(place).await,
+            (OutcomeKind::Interrupted, _) => {
+                self.ledger.record(|job| job.move_task(place, TaskState::Failed, detail)).await?;
+                return Ok(Attempt::Ended);
+            }
             (OutcomeKind::Started, _) => {
                 self.ledger.record(|job| job.move_task(place, TaskState::Done, detail)).await?;
                 return Ok(Attempt::Ended);

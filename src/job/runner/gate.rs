@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::ledger::{Flow, Stopped};
@@ -17,6 +18,10 @@ use crate::text;
 const TO_SETTLE: SignedDuration = SignedDuration::from_mins(2);
 /// In a soak, the autoscaler unsettles a healthy pool now and then.
 const TO_SETTLE_IN_SOAK: SignedDuration = SignedDuration::from_mins(10);
+/// Pods have images to pull, and checks to pass.
+const TO_SETTLE_INSIDE: SignedDuration = SignedDuration::from_mins(10);
+/// Whose workloads are read side by side.
+const CLUSTERS_AT_ONCE: usize = 8;
 const TO_STAY_IF_DUE: SignedDuration = SignedDuration::from_secs(15);
 /// The most beats between looks in a soak, for a few projects.
 const SLOWEST_WATCH: u64 = 30;
@@ -51,11 +56,17 @@ struct Vigil {
     to_settle: SignedDuration,
     unknown: Patience,
     unsettled: Patience,
+    inside: Patience,
 }
 
 impl Vigil {
     fn new(to_settle: SignedDuration) -> Self {
-        Self { to_settle, unknown: Patience::default(), unsettled: Patience::default() }
+        Self {
+            to_settle,
+            unknown: Patience::default(),
+            unsettled: Patience::default(),
+            inside: Patience::default(),
+        }
     }
 
     fn gives_up_on(&mut self, concern: Option<&Concern>, now: Timestamp) -> bool {
@@ -64,7 +75,10 @@ impl Vigil {
             Some(Weight::Unknown) => self.unknown.is_spent(now),
             Some(Weight::Unsettled) => {
                 self.unknown = Patience::default();
-                self.unsettled.is_spent_after(self.to_settle, now)
+                match concern.is_some_and(Concern::is_about_workloads) {
+                    true => self.inside.is_spent_after(TO_SETTLE_INSIDE, now),
+                    false => self.unsettled.is_spent_after(self.to_settle, now),
+                }
             }
             Some(Weight::Busy) | None => {
                 *self = Self::new(self.to_settle);
@@ -93,7 +107,20 @@ impl Runner<'_> {
             refresh: None,
         };
         let snapshot = poll::read_once(plan).await;
-        Examination { snapshot, checker: self.services.checker, now: self.services.clock.now() }
+        let seen = watches.iter().filter(|watch| watch.vitals.is_some());
+        let views: Vec<_> = seen.filter_map(|watch| snapshot.get(&watch.cluster.clone().into())).collect();
+        let reads = futures::stream::iter(views).map(|found| async move {
+            let view = poll::inside::with_workloads(self.services.dialler, found.view, true).await;
+            view.project.workloads.clone()
+        });
+        let insides = reads
+            .buffer_unordered(CLUSTERS_AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+        Examination { snapshot, insides, checker: self.services.checker, now: self.services.clock.now() }
     }
 
     /// One look at every cluster changed so far.
@@ -114,8 +141,11 @@ impl Runner<'_> {
         let Some(watch) = self.ledger.read(|job| job.watch(cluster)).filter(|_| !has_one) else {
             return Ok(Ok(()));
         };
-        match self.examine(std::slice::from_ref(&watch)).await.baseline(&watch) {
-            Ok(baseline) => self.ledger.record(|job| job.set_baseline(cluster, baseline)).await.map(Ok),
+        let examination = self.examine(std::slice::from_ref(&watch)).await;
+        match examination.baseline(&watch).and_then(|baseline| Ok((baseline, examination.vitals(&watch)?))) {
+            Ok((baseline, vitals)) => {
+                self.ledger.record(|job| job.set_baseline(cluster, baseline, vitals)).await.map(Ok)
+            }
             Err(concern) => Ok(Err(concern)),
         }
     }
@@ -137,6 +167,7 @@ impl Runner<'_> {
             self.park_if_long_busy(&concern, &mut busy).await?;
             match concern.weight() {
                 Weight::Busy => self.ledger.rest(BUSY_BEATS, || false).await?,
+                _ if concern.is_about_workloads() => self.ledger.rest(BUSY_BEATS, || false).await?,
                 _ => self.services.clock.pause().await,
             }
         }
@@ -154,7 +185,8 @@ impl Runner<'_> {
                 continue;
             }
             self.park_if_long_busy(&concern, &mut busy).await?;
-            let beats = if concern.weight() == Weight::Busy { BUSY_BEATS } else { 1 };
+            let beats =
+                if concern.weight() == Weight::Busy || concern.is_about_workloads() { BUSY_BEATS } else { 1 };
             self.ledger.note(|job| job.wait_for(Some(Wait::Gate(concern))));
             self.ledger.rest(beats, || false).await?;
         }

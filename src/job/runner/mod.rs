@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use ledger::{Flow, Ledger, Stopped};
 
 use super::model::{Job, JobId, Stage, Task};
+use super::proposal::Origin;
 use super::status::Wait;
 use super::store::{JobError, Store};
 use crate::change::{Executor, Guard, Policy};
@@ -16,11 +17,13 @@ use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::files::off_thread;
 use crate::gcp::Reader;
+use crate::kubernetes::Dialler;
 
 /// What a job is run with.
 #[derive(Clone, Copy)]
 pub struct Services<'a> {
     pub reader: &'a Reader,
+    pub dialler: &'a Dialler,
     pub executor: &'a Executor,
     pub store: &'a Store,
     pub policy: &'a Policy,
@@ -73,7 +76,8 @@ impl<'a> Runner<'a> {
             held.load().map(|(job, posted)| (held, job, posted))
         })
         .await?;
-        check_origin(&job, &services)?;
+        let (endpoint, context) = (services.endpoint.into(), services.policy.context.clone());
+        job.check_origin(&Origin { endpoint, context, now: services.clock.now() })?;
         if orders.extent == Extent::WhatIsDue {
             job.check_due()?;
         }
@@ -136,18 +140,5 @@ impl<'a> Runner<'a> {
         let is_given = || self.ledger.read(|job| job.current_stage() != Some(stage));
         self.keep_watch(stage, Wait::Approval { wave }, is_given).await?;
         self.ledger.record(|job| job.wait_for(None)).await
-    }
-}
-
-fn check_origin(job: &Job, services: &Services) -> Result<(), JobError> {
-    let id = job.id.clone();
-    if job.endpoint != services.endpoint {
-        return Err(JobError::OtherEndpoint { id, endpoint: job.endpoint.clone() });
-    }
-    match job.context.clone() {
-        Some(context) if job.context != services.policy.context => {
-            Err(JobError::OtherContext { id, context })
-        }
-        _ => Ok(()),
     }
 }

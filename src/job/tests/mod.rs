@@ -1,9 +1,11 @@
 mod gate;
+mod migrating;
 mod planning;
 mod random;
 mod replacing;
 mod reviewed;
 mod steering;
+mod vitals;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +17,7 @@ use super::status::{Setback, Wait};
 use super::*;
 use crate::change::{Change, Guard, Policy};
 use crate::config::Config;
-use crate::connection::NotStarted;
+use crate::connection::{NotStarted, Sight};
 use crate::fleet::{Filter, ResourceId};
 use crate::sim::Spec;
 use crate::testing::{Rig, cluster, set};
@@ -73,6 +75,10 @@ fn fault(kind: &str, on: &str, times: Option<u32>) -> Value {
 }
 
 async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
+    propose_with(rig, goal, filter, pace, Sight::Blind).await
+}
+
+async fn propose_with(rig: &Rig, goal: &str, filter: &str, pace: Pace, sight: Sight) -> Proposal {
     let (snapshot, filter) = (rig.snapshot().await, filter.parse::<Filter>().unwrap());
     let goal: Goal = goal.parse().unwrap();
     let matching = snapshot.resources().filter(|one| filter.matches(one)).map(|one| one.id());
@@ -81,15 +87,23 @@ async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
         may_widen: true,
         blind_spots: BlindSpots::of(&snapshot, &filter),
     };
-    let views = rig.connection.views(&selection.resources).await.unwrap();
+    let views = rig.connection.views(&selection.resources, &sight).await.unwrap();
     rollout::propose(&goal, &selection, &views, &rig.policy, pace).unwrap()
 }
 
 /// Accepts every risk that is shown.
 async fn start(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> JobId {
-    let proposal = propose(rig, goal, filter, pace).await;
+    accept_all(rig, propose(rig, goal, filter, pace).await).await
+}
+
+async fn accept_all(rig: &Rig, proposal: Proposal) -> JobId {
     let (risks, verdicts) = (proposal.risks(), proposal.verdicts.clone());
     rig.connection.start(proposal, &risks).await.unwrap_or_else(|_| panic!("{verdicts:#?}")).id
+}
+
+/// Replaces what is inside one of the project's clusters.
+fn refit(rig: &Rig, cluster: &str, inside: Value) {
+    rig.simulator.control("PUT", &format!("/sim/inside/p/us-east1/{cluster}"), inside);
 }
 
 /// A rollout of one harmless step on each cluster's pool `web`.

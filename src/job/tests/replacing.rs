@@ -10,7 +10,7 @@ fn asked(edits: &str) -> Substitution {
 
 async fn try_start(rig: &Rig, edits: &str, deletion: Deletion) -> Result<JobId, NotStarted> {
     let proposal =
-        Replacement::new(asked(edits), &rig.view(&id("a")).await, &rig.policy).unwrap().proposal(deletion);
+        Replacement::new(asked(edits), &rig.view(&id("a")).await, &rig.policy).unwrap().proposal(deletion, 0);
     let risks = proposal.risks();
     rig.connection.start(proposal, &risks).await.map(|job| job.id)
 }

@@ -66,6 +66,34 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// All that a plan or a gate goes by.
+    pub async fn read_whole(&self, workloads: &mut Workloads) {
+        let (nodes, pods, ()) = tokio::join!(
+            self.api.list::<Node>(""),
+            self.api.list::<Pod>(UNFINISHED),
+            self.read_budgets(workloads)
+        );
+        workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
+        let has_claims = pods.iter().flat_map(|list| &list.items).any(|pod| !pod.shape.claims.is_empty());
+        self.take_pods(pods.map(|list| list.items.into()), workloads);
+        if has_claims {
+            workloads.places = Observed::of(self.api.all_volume_places().await.map(Arc::new), self.now);
+        }
+    }
+
+    /// The nodes and the budgets, and the Pods on the first few of a pool's nodes that are cordoned.
+    pub async fn read_cordoned(&self, pool: &str, workloads: &mut Workloads) {
+        let (nodes, ()) = tokio::join!(self.api.list::<Node>(""), self.read_budgets(workloads));
+        workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
+        let mut pods = Vec::new();
+        for node in workloads.nodes_of(pool).filter(|node| node.cordoned).take(SIDE_READS).collect::<Vec<_>>()
+        {
+            let listed = self.api.list::<Pod>(&format!("spec.nodeName={}", node.name)).await;
+            pods.extend(listed.into_iter().flat_map(|list| list.items));
+        }
+        workloads.pods = Observed::known(pods.into(), self.now);
+    }
+
     /// Every Pod, finished ones too.
     pub async fn read_pods(&self, workloads: &mut Workloads) {
         let (nodes, pods) = tokio::join!(self.api.list::<Node>(""), self.api.list::<Pod>(""));
@@ -141,6 +169,17 @@ impl<'a> Visit<'a> {
         });
         workloads.kubelets.extend(read.buffer_unordered(SIDE_READS).collect::<Vec<_>>().await);
     }
+}
+
+/// The view with its workloads, or with why they can't be read.
+pub async fn with_workloads(dialler: &Dialler, view: ClusterView, is_required: bool) -> ClusterView {
+    let mut workloads = Workloads::default();
+    workloads.is_required = is_required;
+    match Visit::begin(dialler, view.clone(), view.read_at()).await {
+        Ok(visit) => Box::pin(visit.read_whole(&mut workloads)).await,
+        Err(problem) => workloads.fail(problem),
+    }
+    view.with_workloads(workloads)
 }
 
 fn unplaced(pods: &[Arc<Pod>]) -> Arc<[Arc<Pod>]> {

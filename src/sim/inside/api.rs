@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::objects::Object;
 use super::spec::{Access, InsideSpec};
-use super::{State, Whose};
+use super::{Inside, State, Whose};
 use crate::sim::reply::Request;
 use crate::sim::server::Shared;
 
@@ -43,16 +43,16 @@ fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }
 
-fn reply(status: u16, json: impl ToString) -> Response {
+pub(super) fn reply(status: u16, json: impl ToString) -> Response {
     (StatusCode::from_u16(status).unwrap_or_default(), [(CONTENT_TYPE, "application/json")], json.to_string())
         .into_response()
 }
 
-fn status(code: u16, message: &str) -> Value {
+pub(super) fn status(code: u16, message: &str) -> Value {
     json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": message})
 }
 
-fn refuse(code: u16, message: &str) -> Response {
+pub(super) fn refuse(code: u16, message: &str) -> Response {
     reply(code, status(code, message))
 }
 
@@ -94,19 +94,24 @@ pub(super) fn answer(shared: &Arc<Shared>, whose: &Whose, request: &Request) -> 
     let turned_away = shared.with_spec(whose, |spec| turn_away(spec, request, &asked));
     match (turned_away, shared.state_inside(whose)) {
         (Some(Some(refusal)), _) => refusal,
+        (Some(None), Some(_)) if is_write(request) => {
+            shared.with_inside(whose, |inside| inside.write(request)).unwrap_or_else(no_such_page)
+        }
         (Some(None), Some(state)) => Call { shared, whose, request, state }.route(),
         _ => no_such_page(),
     }
 }
 
+fn is_write(request: &Request) -> bool {
+    request.method != "GET" && !request.path.ends_with(REVIEWS)
+}
+
 fn turn_away(spec: &mut InsideSpec, request: &Request, asked: &str) -> Option<Response> {
-    let is_for_admins = request.path == "/metrics" || request.path.contains("/proxy/");
+    let is_for_admins = request.path == "/metrics" || request.path.contains("/proxy/") || is_write(request);
     if request.token.is_none() {
         return Some(refuse(401, "Unauthorized"));
     } else if spec.access == Access::Denied || (spec.access == Access::Viewer && is_for_admins) {
         return Some(refuse(403, "forbidden"));
-    } else if request.method != "GET" && !request.path.ends_with(REVIEWS) {
-        return Some(refuse(405, "the simulator only reads"));
     }
     let fault = spec.faults.iter_mut().find(|fault| asked.contains(&fault.on) && fault.times != Some(0))?;
     fault.times = fault.times.map(|times| times - 1);
@@ -120,10 +125,14 @@ fn turn_away(spec: &mut InsideSpec, request: &Request, asked: &str) -> Option<Re
 
 impl Shared {
     fn with_spec<T>(&self, whose: &Whose, read: impl FnOnce(&mut InsideSpec) -> T) -> Option<T> {
+        self.with_inside(whose, |inside| read(&mut inside.spec))
+    }
+
+    fn with_inside<T>(&self, whose: &Whose, read: impl FnOnce(&mut Inside) -> T) -> Option<T> {
         let mut world = self.world();
         let cluster =
             world.projects.get_mut(&whose.project)?.clusters.iter_mut().find(|one| one.is_at(whose))?;
-        Some(read(&mut cluster.inside.as_mut()?.spec))
+        Some(read(cluster.inside.as_mut()?))
     }
 
     fn state_inside(&self, whose: &Whose) -> Option<Arc<State>> {

@@ -5,6 +5,7 @@ mod objects;
 mod scheduler;
 mod spec;
 mod tls;
+mod writes;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -25,6 +26,9 @@ pub struct Inside {
     pub spec: InsideSpec,
     /// Each Pod's node. A Pod stays where it is for as long as that node does.
     placed: HashMap<String, String>,
+    /// By node, where someone has cordoned or uncordoned it.
+    cordons: HashMap<String, bool>,
+    evictions: u64,
     state: Arc<State>,
 }
 
@@ -49,16 +53,31 @@ struct Whose {
 
 impl Inside {
     pub fn new(spec: InsideSpec) -> Self {
-        Self { spec, placed: HashMap::new(), state: Arc::default() }
+        Self { spec, placed: HashMap::new(), cordons: HashMap::new(), evictions: 0, state: Arc::default() }
+    }
+
+    /// The VM at this place in its pool is gone, and takes what was odd about it along.
+    pub fn forget_vm(&mut self, pool: &str, place: usize) {
+        self.spec.nodes.retain(|odd| odd.pool != pool || odd.index != place);
+        self.spec
+            .nodes
+            .iter_mut()
+            .filter(|odd| odd.pool == pool && odd.index > place)
+            .for_each(|odd| odd.index -= 1);
     }
 
     /// Makes the objects anew if the nodes or the workloads have changed. Returns the pool that Pods wait for.
     fn rebuild(&mut self, machines: Vec<Machine>, project: &str, started: Timestamp) -> Option<String> {
-        let fingerprint = digest(format!("{:?}", (&machines, &self.spec.workloads, &self.spec.objects)));
+        let fingerprint =
+            digest(format!("{:?}", (&machines, &self.spec.workloads, &self.spec.objects, self.evictions)));
         if fingerprint == self.state.fingerprint {
             return None;
         }
-        let schedule = Schedule::of(&self.spec.workloads, &machines, &self.placed);
+        let schedule = Schedule::of(
+            &self.spec.workloads,
+            &machines,
+            Some(&self.placed).filter(|_| self.state.version > 0),
+        );
         self.placed = schedule.placements();
         let lists = objects::all(&self.spec, &schedule, project, started);
         let wanted = schedule.pool_to_grow();

@@ -117,7 +117,7 @@ impl Maker<'_> {
             "metadata": {"name": name, "uid": digest(name), "labels": labels, "creationTimestamp": self.minutes_ago(9 * 24 * 60)},
             "spec": {
                 "providerID": format!("gce://{}/{zone}/{name}", self.project),
-                "unschedulable": (*state == NodeState::Cordoned).then_some(true),
+                "unschedulable": machine.is_cordoned.then_some(true),
                 "taints": taints(machine),
             },
             "status": {
@@ -265,9 +265,8 @@ fn taints(machine: &Machine) -> Vec<Value> {
     let of_state = match machine.state {
         NodeState::NotReady => vec![taint("not-ready", "NoSchedule"), taint("not-ready", "NoExecute")],
         NodeState::Silent => vec![taint("unreachable", "NoSchedule"), taint("unreachable", "NoExecute")],
-        NodeState::Cordoned => vec![taint("unschedulable", "NoSchedule")],
         NodeState::MemoryPressure => vec![taint("memory-pressure", "NoSchedule")],
-        NodeState::Ready | NodeState::Unjoined => Vec::new(),
+        NodeState::Ready | NodeState::Cordoned | NodeState::Unjoined => Vec::new(),
     };
-    of_pool.chain(of_state).collect()
+    of_pool.chain(of_state).chain(machine.is_cordoned.then(|| taint("unschedulable", "NoSchedule"))).collect()
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use json_patch::merge;
 use serde_json::{Value, json};
 
-use super::spec::{Kind, NodeState, Oddity, Workload};
+use super::spec::{Kind, NodeState, Workload};
 use crate::sim::documents::digest;
 use crate::sim::reply::{list, text, tidy};
 use crate::sim::world::{Cluster, Pool, Project};
@@ -21,6 +21,7 @@ pub struct Machine {
     pub zone: String,
     pub version: String,
     pub state: NodeState,
+    pub is_cordoned: bool,
     /// Its pool's `machineType`, `labels` and `taints`.
     pub config: Value,
     pub kubelet: Value,
@@ -49,21 +50,23 @@ pub struct Schedule<'a> {
 impl Machine {
     /// `None` for a cluster with no inside.
     pub fn all(project: &Project, cluster: &Cluster, now: Timestamp) -> Option<Vec<Self>> {
-        let oddities = &cluster.inside.as_ref()?.spec.nodes;
+        let inside = cluster.inside.as_ref()?;
         let of_pool = |pool: &Pool| {
             let job = project.active_jobs(cluster).find(|job| job.pool.as_deref() == Some(pool.name()));
-            Self::of_pool(pool, job.map(|job| job.nodes_replaced(now)), oddities)
+            Self::of_pool(pool, job.map(|job| job.nodes_replaced(now)), inside)
         };
         Some(cluster.pools.iter().flat_map(of_pool).collect())
     }
 
     /// `replaced` is how many nodes an operation that is under way has made anew.
-    fn of_pool(pool: &Pool, replaced: Option<usize>, oddities: &[Oddity]) -> Vec<Self> {
+    fn of_pool(pool: &Pool, replaced: Option<usize>, inside: &super::Inside) -> Vec<Self> {
         let groups = pool.groups.iter().chain(&pool.green);
         let vms = groups.flat_map(|group| (0..group.running).map(move |index| (group, group.vm_name(index))));
         let may_multiply = replaced.is_none() && has_headroom(pool);
         let machine = |(index, (group, name)): (usize, (&crate::sim::world::Group, String))| {
-            let odd = oddities
+            let odd = inside
+                .spec
+                .nodes
                 .iter()
                 .find(|odd| odd.pool == pool.name() && odd.index == index)
                 .cloned()
@@ -71,7 +74,11 @@ impl Machine {
             let made_from =
                 pool.previous.as_ref().filter(|_| index >= replaced.unwrap_or(1)).unwrap_or(&pool.document);
             let config = &made_from["config"];
+            // An upgrade cordons the node that it is draining.
+            let is_next = pool.previous.is_some() && replaced == Some(index);
             Self {
+                is_cordoned: is_next
+                    || inside.cordons.get(&name).copied().unwrap_or(odd.state == NodeState::Cordoned),
                 name,
                 pool: pool.name().into(),
                 zone: group.zone.clone(),
@@ -155,7 +162,11 @@ pub fn template_hash(workload: &Workload) -> String {
 
 impl<'a> Schedule<'a> {
     /// With no earlier placements, the Pods were there before any node fell ill.
-    pub fn of(workloads: &'a [Workload], machines: &'a [Machine], earlier: &HashMap<String, String>) -> Self {
+    pub fn of(
+        workloads: &'a [Workload],
+        machines: &'a [Machine],
+        earlier: Option<&HashMap<String, String>>,
+    ) -> Self {
         let (daemons, others): (Vec<_>, Vec<_>) =
             workloads.iter().partition(|one| one.kind == Kind::DaemonSet);
         let of_daemons =
@@ -174,7 +185,10 @@ impl<'a> Schedule<'a> {
             .into_iter()
             .flat_map(|one| (0..one.replicas as usize).map(move |index| Pod::new(one, index, "")))
         {
-            match earlier.get(&pod.key()).and_then(|node| places.get(node.as_str())) {
+            match earlier
+                .and_then(|earlier| earlier.get(&pod.key()))
+                .and_then(|node| places.get(node.as_str()))
+            {
                 Some(place) => schedule.bind(pod, Some(*place)),
                 None => homeless.push(pod),
             }
@@ -183,7 +197,7 @@ impl<'a> Schedule<'a> {
         for pod in homeless {
             let mut in_turn = (next..machines.len()).chain(0..next);
             let place =
-                in_turn.find(|place| schedule.objection(pod.workload, *place, earlier.is_empty()).is_none());
+                in_turn.find(|place| schedule.objection(pod.workload, *place, earlier.is_none()).is_none());
             next = place.map_or(next, |place| place + 1);
             schedule.bind(pod, place);
         }
@@ -201,8 +215,8 @@ impl<'a> Schedule<'a> {
     fn objection(&self, workload: &Workload, place: usize, ignores_state: bool) -> Option<&'static str> {
         let (machine, (cpu, memory, pods)) = (&self.machines[place], self.taken[place]);
         let objections = [
-            (machine.state == NodeState::Cordoned && !ignores_state).then_some("node(s) were unschedulable"),
-            (machine.state != NodeState::Ready && !ignores_state)
+            (machine.is_cordoned && !ignores_state).then_some("node(s) were unschedulable"),
+            (!matches!(machine.state, NodeState::Ready | NodeState::Cordoned) && !ignores_state)
                 .then_some("node(s) had untolerated taint(s)"),
             machine.mismatch(workload),
             (pods >= PODS_A_NODE).then_some("Too many pods"),

@@ -7,7 +7,7 @@ use crate::report::Cell;
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 use crate::tui::event::Effect;
-use crate::tui::focus::Focus;
+use crate::tui::focus::{Focus, Part};
 use crate::tui::menu::Menu;
 use crate::tui::prompt::TextBox;
 use crate::tui::view::View;
@@ -86,6 +86,7 @@ impl App {
                 | Action::Autoscale
                 | Action::ClosePort
                 | Action::Fix
+                | Action::Nodes(_)
                 | Action::Edit,
                 _,
             ) => self.change(action, selection),
@@ -192,8 +193,10 @@ impl App {
             let findings = self.data.fleet.findings.on(&id);
             findings.into_iter().find_map(|finding| finding.fix()).map(|(on, fix)| (on, fix.into()))
         };
+        let node = if let Part::Node(name) = &selection.part { Some(name.clone()) } else { None };
         let (id, form) = match action {
-            Action::Resize | Action::Autoscale if id.pool.is_none() => {
+            Action::Nodes(work) if id.pool.is_some() || node.is_some() => (id, Form::Nodes(work, node)),
+            Action::Resize | Action::Autoscale | Action::Nodes(_) if id.pool.is_none() => {
                 return self.tell(format!(
                     "That is done to a pool. {} lists the pools.",
                     self.key(Action::Show(View::Pools))

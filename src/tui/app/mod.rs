@@ -294,7 +294,11 @@ impl App {
             Form::Rollout { selection, .. } => selection.resources.clone(),
             _ => vec![id.clone()],
         };
-        self.effects.push(Effect::ReadViews(self.tickets, about));
+        self.effects.push(Effect::ReadViews {
+            ticket: self.tickets,
+            ids: about,
+            with_workloads: form.needs_workloads(),
+        });
         let dialog = Dialog::new(self.tickets, resource, form, self.settings.policy.clone());
         self.overlay = Some(Overlay::Dialog(dialog.into()));
     }

@@ -1,9 +1,9 @@
 //! What a form's fields add up to.
 
 use super::field::{Field, Name};
-use super::form::{Form, IGNORE, IN_WINDOWS, ON_APPROVAL};
+use super::form::{ALL_NODES, Form, IGNORE, IN_WINDOWS, NodeWork, ON_APPROVAL};
 use super::offer::Offered;
-use crate::change::{Assignment, Change, Count, Guard, Misuse, Plan, Policy};
+use crate::change::{Assignment, Change, Count, Draining, Guard, Misuse, Plan, Policy};
 use crate::fleet::maintenance::{Exclusion, NotATime};
 use crate::fleet::{self, ClusterView, NotAVersion, Problem, ResourceId};
 use crate::job::rollout::{self, NotAGoal, Selection};
@@ -28,6 +28,8 @@ pub enum NoOffer {
     NotFailures,
     #[error("Type the soak as a length, such as 0s, 30m or 24h.")]
     NotASoak,
+    #[error("Type when to give up as a length, such as 90s or 30m, or leave it empty.")]
+    NotAPatience,
     #[error(transparent)]
     Goal(#[from] NotAGoal),
     #[error(transparent)]
@@ -91,6 +93,7 @@ impl Answers<'_> {
         let change = match form {
             Form::Rollout { selection, .. } => return self.rollout(selection, views),
             Form::Replace => return self.replacement(target, view),
+            Form::Nodes(work, _) => return self.node_work(*work, target, view),
             Form::Resize => Change::Resize(self.per_zone()?),
             Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
             Form::Settings(..) => Change::Set(self.some_edits()?),
@@ -124,14 +127,31 @@ impl Answers<'_> {
         Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?))
     }
 
+    fn seconds(&self, name: Name) -> Option<u64> {
+        Some(fleet::duration(self.text(name))?.as_secs().unsigned_abs())
+    }
+
+    fn node_work(&self, work: NodeWork, target: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {
+        let nodes = Vec::from_iter(self.get(Name::Nodes).filter(|name| *name != ALL_NODES).map(Into::into));
+        let give_up_seconds = match self.text(Name::GiveUp) {
+            "" => None,
+            _ => Some(self.seconds(Name::GiveUp).ok_or(NoOffer::NotAPatience)?),
+        };
+        let asked = Draining { nodes: nodes.clone(), give_up_seconds, ..Draining::default() };
+        let plan = |change| Plan::new(target, &change, view, self.policy);
+        Ok(match work {
+            NodeWork::Cordon => Offered::Plan(plan(Change::Cordon(nodes))?),
+            NodeWork::Uncordon => Offered::Plan(plan(Change::Uncordon(nodes))?),
+            NodeWork::Drain => Offered::drain(&plan(Change::Drain(asked.clone()))?, &asked, view),
+            NodeWork::Remove => Offered::drain(&plan(Change::RemoveNodes(asked.clone()))?, &asked, view),
+        })
+    }
+
     fn rollout(&self, selection: &Selection, views: &[ClusterView]) -> Result<Offered, NoOffer> {
         let goal = self.text(Name::Goal).parse()?;
         let pace = Pace {
             max_parallel: self.text(Name::AtOnce).parse().map_err(|_| NoOffer::NotAtOnce)?,
-            soak_seconds: fleet::duration(self.text(Name::Soak))
-                .ok_or(NoOffer::NotASoak)?
-                .as_secs()
-                .unsigned_abs(),
+            soak_seconds: self.seconds(Name::Soak).ok_or(NoOffer::NotASoak)?,
             in_window: self.text(Name::StepStart) == IN_WINDOWS,
             approve_waves: self.text(Name::WaveStart) == ON_APPROVAL,
             max_failures: self.text(Name::Failures).parse().map_err(|_| NoOffer::NotFailures)?,
@@ -145,6 +165,8 @@ impl Answers<'_> {
         let asked = Substitution { old: old.clone(), name, edits: self.some_edits()? };
         let deletion =
             if self.text(Name::Deletion) == ON_APPROVAL { Deletion::AfterApproval } else { Deletion::Agreed };
-        Ok(Offered::replacement(&Replacement::new(asked, view, self.policy)?, deletion))
+        let soak =
+            self.get(Name::Soak).map_or(Some(0), |_| self.seconds(Name::Soak)).ok_or(NoOffer::NotASoak)?;
+        Ok(Offered::replacement(&Replacement::new(asked, view, self.policy)?, deletion, soak))
     }
 }

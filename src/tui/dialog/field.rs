@@ -27,6 +27,9 @@ pub enum Name {
     #[strum(to_string = "Clusters at once")]
     AtOnce,
     Soak,
+    Nodes,
+    #[strum(to_string = "Give up after")]
+    GiveUp,
     #[strum(to_string = "Start steps")]
     StepStart,
     #[strum(to_string = "Start waves")]

@@ -1,5 +1,7 @@
 //! The forms, and which fields each has.
 
+use std::sync::Arc;
+
 use strum::VariantNames;
 
 use super::field::{Field, Name};
@@ -8,8 +10,8 @@ use crate::checks::Fix;
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::maintenance::{Exclusion, Scope};
 use crate::fleet::{Document, Kind, Pool, Resource};
-use crate::job::Pace;
 use crate::job::rollout::Selection;
+use crate::job::{Pace, Replacement};
 use crate::{report, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +33,8 @@ pub enum Form {
     /// A name, and a change with nothing to fill in.
     Fixed(&'static str, Change),
     Replace,
+    /// With the node that is selected, if one is.
+    Nodes(NodeWork, Option<Arc<str>>),
     Rollout {
         selection: Box<Selection>,
         /// A goal that would suit the selection. It is only a hint.
@@ -38,6 +42,15 @@ pub enum Form {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NodeWork {
+    Cordon,
+    Uncordon,
+    Drain,
+    Remove,
+}
+
+pub const ALL_NODES: &str = "all of the pool's";
 pub const IN_WINDOWS: &str = "in maintenance windows";
 pub const ON_APPROVAL: &str = "once I approve";
 pub const IGNORE: &str = "ignore";
@@ -87,6 +100,10 @@ impl Form {
             Self::Resize => "Resize",
             Self::Rollout { .. } => "Roll out",
             Self::Replace => "Replace the pool",
+            Self::Nodes(NodeWork::Cordon, _) => "Cordon",
+            Self::Nodes(NodeWork::Uncordon, _) => "Uncordon",
+            Self::Nodes(NodeWork::Drain, _) => "Drain",
+            Self::Nodes(NodeWork::Remove, _) => "Remove a node",
             Self::Upgrade => "Upgrade",
             Self::Settings(name, _) | Self::Fixed(name, _) => name,
             Self::ClosePort => "Close the read-only port",
@@ -129,12 +146,31 @@ impl Form {
             Self::Replace => {
                 let deletion =
                     Field::choice(Name::Deletion, [ON_APPROVAL, "once the new one is healthy"], "");
-                [vec![new_name()], copy_edits(), vec![deletion]].concat()
+                let length = report::job::length(Replacement::PROPOSED_SOAK_SECONDS);
+                let soak = resource
+                    .workloads()
+                    .and_then(|all| all.census(None))
+                    .map(|_| Field::text(Name::Soak, &length, "after the drain"));
+                [vec![new_name()], copy_edits(), soak.into_iter().chain([deletion]).collect()].concat()
             }
+            Self::Nodes(work, selected) => node_fields(resource, *work, selected.as_ref()),
             Self::RollBack => vec![Field::choice(Name::Budgets, ["respect", IGNORE], "")],
             Self::Rollout { suggestion, .. } => rollout_fields(suggestion.as_deref()),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether its plan could take nodes away, so that it is worth waiting for the cluster's Pods.
+    pub fn needs_workloads(&self) -> bool {
+        let spares_nodes = matches!(
+            self,
+            Self::AddExclusion
+                | Self::RemoveExclusion(_)
+                | Self::CopyPool
+                | Self::CopySandboxed
+                | Self::Cancel
+        );
+        !spares_nodes && *self != Self::autoscaling()
     }
 
     /// The same change as a rollout's goal is typed, if it can be one.
@@ -160,6 +196,20 @@ impl Form {
         };
         fields.iter().position(is_wanted).unwrap_or(0)
     }
+}
+
+fn node_fields(resource: &Resource, work: NodeWork, selected: Option<&Arc<str>>) -> Vec<Field> {
+    let nodes = resource.workloads().into_iter().flat_map(|all| all.current_nodes());
+    let own = nodes.filter(|node| resource.pool.is_none() || resource.home_of(node) == resource.id());
+    let mut names: Vec<&str> = own.map(|node| &*node.name).chain(selected.map(|name| &**name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let all = (work != NodeWork::Remove && resource.pool.is_some()).then_some(ALL_NODES);
+    let options: Vec<&str> = all.into_iter().chain(names).collect();
+    let which =
+        (!options.is_empty()).then(|| Field::choice(Name::Nodes, options, selected.map_or("", |name| name)));
+    let patience = Field::text(Name::GiveUp, "", "such as 30m; else an hour in which no Pod leaves");
+    which.into_iter().chain(matches!(work, NodeWork::Drain | NodeWork::Remove).then_some(patience)).collect()
 }
 
 fn rollout_fields(suggestion: Option<&str>) -> Vec<Field> {

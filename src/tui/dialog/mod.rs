@@ -14,7 +14,7 @@ use std::time::Duration;
 use answers::{Answers, NoOffer};
 use crossterm::event::{KeyCode, KeyEvent};
 use field::{Field, Name};
-pub use form::Form;
+pub use form::{Form, NodeWork};
 pub use gate::Gate;
 use offer::Offered;
 pub use offer::{Agreed, Command};

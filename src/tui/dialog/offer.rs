@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::change::{Confirmed, Guard, Plan};
+use crate::change::{Confirmed, Draining, Guard, Plan};
+use crate::fleet::ClusterView;
 use crate::job::{Deletion, JobId, Orders, Proposal, Replacement, Request};
 use crate::report::{self, Block, Tone};
 
@@ -33,10 +34,14 @@ impl Offered {
         Self::Job { page: report::job::preview(&proposal), proposal: proposal.into() }
     }
 
-    pub fn replacement(replacement: &Replacement, deletion: Deletion) -> Self {
+    pub fn drain(plan: &Plan, asked: &Draining, view: &ClusterView) -> Self {
+        Self::Job { page: report::plan::page(plan), proposal: Proposal::drain(plan, asked, view).into() }
+    }
+
+    pub fn replacement(replacement: &Replacement, deletion: Deletion, soak_seconds: u64) -> Self {
         Self::Job {
             page: report::job::replacement(replacement),
-            proposal: replacement.proposal(deletion).into(),
+            proposal: replacement.proposal(deletion, soak_seconds).into(),
         }
     }
 

@@ -82,6 +82,9 @@ impl Steering {
                 "No more steps start until it is resumed. Those under way are followed to their end."
             }
             Self::Skip => "It gets no more steps, and the gate no longer looks at it, even if it is broken.",
+            Self::Abort if job.is_migration() => {
+                "No more steps start, for good. An old pool that is still there is uncordoned, and gets its autoscaler back."
+            }
             Self::Abort => "No more steps start, for good. Nothing is undone.",
         }
     }

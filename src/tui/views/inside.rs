@@ -8,8 +8,8 @@ use crate::fleet::workloads::{Budget, Event, Workloads};
 use crate::report::nodes::NodeRow;
 use crate::report::pods::PodRow;
 use crate::report::{self, Block, Cell, Column, Tone};
-use crate::text;
 use crate::tui::actions::{Action, External};
+use crate::tui::dialog::NodeWork;
 use crate::tui::focus::Part;
 use crate::tui::view::View;
 
@@ -113,6 +113,9 @@ pub fn nodes() -> Table<NodeRow> {
         actions: &[
             Action::Back,
             Action::Drill(View::Pods),
+            Action::Nodes(NodeWork::Cordon),
+            Action::Nodes(NodeWork::Drain),
+            Action::Nodes(NodeWork::Remove),
             K9S,
             Action::Kubelets,
             Action::Filter,
@@ -170,7 +173,7 @@ fn pod_preview(PodRow { pod, why, .. }: &PodRow, data: &Data) -> (String, Vec<Bl
     let mut blocks =
         Vec::from_iter(why.as_ref().map(|why| Block::Item(Tone::Warn.of("▲"), Cell::plain(why))));
     blocks.extend(event_blocks(data, |event| event.is_about(pod)));
-    blocks.push(Block::field("Asks for", &pod.requests));
+    blocks.push(Block::field("Asks for", pod.requests()));
     blocks.extend(pod.node.as_ref().map(|node| Block::field("On", node)));
     (format!("{}/{}", pod.namespace, pod.name), blocks)
 }

@@ -130,6 +130,9 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     }
     if let Some(operation) = resource.active_operation() {
         let progress = activity::operation_progress(operation, data.now);
+        let drain =
+            resource.pool.as_ref().and_then(|pool| resource.workloads()?.drain_under_way(&pool.id.name));
+        let progress = crate::text::join([progress.to_string()].into_iter().chain(drain), ", ");
         blocks.push(Block::Item(
             Tone::Busy.of("◐"),
             Cell::plain(format!("{}: {progress}", operation.kind.in_words())),

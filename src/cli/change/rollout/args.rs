@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use crate::change::{Assignment, Guard};
-use crate::cli::change::args::{Consent, guard};
+use crate::cli::change::args::{Consent, guard, seconds};
 use crate::fleet::{IdQuery, VersionPrefix};
 
 #[derive(Debug, clap::Subcommand)]
@@ -30,7 +30,18 @@ pub enum Command {
         #[command(flatten)]
         how: How,
     },
-    /// List the rollouts and replacements, newest first
+    /// Migrate the pools that --filter selects to new ones with other settings, in waves
+    #[command(
+        after_help = "Example:\n  fleetglass rollout replace machine-type=n2-standard-16 --filter name=web --dry-run"
+    )]
+    Replace {
+        /// What the new pools have otherwise
+        #[arg(value_name = "PATH=VALUE", required = true)]
+        edits: Vec<Assignment>,
+        #[command(flatten)]
+        how: How,
+    },
+    /// List the rollouts, replacements and drains, newest first
     #[command(after_help = "Example:\n  fleetglass rollout list -o json")]
     List,
     /// Show every wave and step of a rollout
@@ -55,7 +66,7 @@ pub enum Command {
         #[command(flatten)]
         which: Running,
     },
-    /// Start no more steps, for good; nothing is undone
+    /// Start no more steps, for good; only a migration's old pool is put back
     #[command(after_help = "Example:\n  fleetglass rollout abort 3fa9c21e")]
     Abort(Running),
 }
@@ -119,10 +130,4 @@ pub struct How {
     pub gate_timeout: u64,
     #[command(flatten)]
     pub consent: Consent,
-}
-
-fn seconds(text: &str) -> Result<u64, &'static str> {
-    crate::fleet::duration(text)
-        .map(|length| length.as_secs().unsigned_abs())
-        .ok_or("expected a length such as 90s, 30m or 24h")
 }

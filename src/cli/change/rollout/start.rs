@@ -26,7 +26,8 @@ pub async fn start(setup: &Setup, goal: Goal, how: How) -> Done {
     load_sources(setup)?;
     let (selection, exit) = select(setup, &goal).await?;
     let connection = setup.connection().await?;
-    let views = connection.views(&selection.resources).await?;
+    let sight = setup.sight(matches!(goal, Goal::Replace(_)));
+    let views = connection.views(&selection.resources, &sight).await?;
     let proposal =
         rollout::propose(&goal, &selection, &views, &setup.policy, pace).map_err(Failure::usage)?;
     show(setup, &proposal, consent.dry_run)?;

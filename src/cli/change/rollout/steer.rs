@@ -113,8 +113,24 @@ async fn ask(setup: &Setup, job: &Job, request: Request) -> Done {
     Ok(Exit::Done)
 }
 
-pub async fn stop(setup: &Setup, which: Running, request: Request) -> Done {
-    ask(setup, &find(setup, which.rollout.as_deref(), Which::Running).await?, request).await
+pub async fn pause(setup: &Setup, which: Running) -> Done {
+    ask(setup, &find(setup, which.rollout.as_deref(), Which::Running).await?, Request::Pause).await
+}
+
+/// Aborting a migration again takes up a restoration that could not be made.
+pub async fn abort(setup: &Setup, which: Running) -> Done {
+    let job = find(setup, which.rollout.as_deref(), Which::Running).await?;
+    if job.status != Status::Aborted || !job.is_migration() {
+        ask(setup, &job, Request::Abort).await?;
+    }
+    if !job.is_migration() {
+        return Ok(Exit::Done);
+    }
+    let again = format!("The old pool is not restored. {} tries again.", job.id.command("abort"));
+    match setup.connection().await?.restoration(&job.id).await.map_err(|why| Failure::from(why).and(again))? {
+        Some(restoration) => drive_and_report(setup, restoration, &Orders::default()).await,
+        None => Ok(Exit::Done),
+    }
 }
 
 pub async fn approve(setup: &Setup, which: Running) -> Done {

@@ -1,0 +1,286 @@
+//! Emptying nodes that are cordoned: by evictions only, a few nodes at a time.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Phase, Show};
+use crate::change::action::DrainOrder;
+use crate::change::{Outcome, OutcomeKind};
+use crate::clock::Clock;
+use crate::fleet::workloads::{NODES_AT_ONCE, Name, Pod};
+use crate::fleet::{Cause, Problem};
+use crate::kubernetes::{Eviction, Hands, Resident};
+use crate::text::{self, count};
+
+/// Without a time to give up at, it gives up after so long in which nothing has moved.
+const LONGEST_STANDSTILL: SignedDuration = SignedDuration::from_hours(1);
+const TO_BE_READY: SignedDuration = SignedDuration::from_mins(10);
+/// A workload that has fewer Pods, and none that isn't Ready, for so many rounds was scaled down by someone else.
+const ROUNDS_TO_SCALE: u32 = 30;
+const MOST_FAILED_ROUNDS: u32 = 120;
+
+/// How far a drain has got.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Headway {
+    done: usize,
+    total: usize,
+    nodes: Vec<NodeHeadway>,
+    /// The moved workloads that it waits for.
+    unready: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct NodeHeadway {
+    name: Name,
+    pods_left: usize,
+    waits_for: BTreeSet<String>,
+}
+
+struct Emptying {
+    headway: NodeHeadway,
+    /// The Pods that were on it at the first look.
+    first_seen: Option<BTreeSet<String>>,
+}
+
+/// A workload's Pods that are Ready, and those that are not.
+#[derive(Clone, Copy, Default)]
+struct Strength {
+    ready: usize,
+    unready: usize,
+}
+
+/// Why a drain can't go on.
+#[derive(Debug, thiserror::Error)]
+enum Stop {
+    #[error("{0}")]
+    Problem(#[from] Problem),
+    #[error("It gave up after {}.", text::span(*.0))]
+    GaveUp(SignedDuration),
+    #[error("{0} tolerates a cordon, and has come back to the node.")]
+    Returns(String),
+    #[error("Moved Pods are not Ready after {}.", text::span(TO_BE_READY))]
+    NotReady,
+}
+
+pub struct Drain<'a> {
+    hands: &'a Hands,
+    order: &'a DrainOrder,
+    clock: &'a Clock,
+    queue: VecDeque<Name>,
+    active: Vec<Emptying>,
+    /// By namespace and workload, as they were before their first eviction.
+    moved: BTreeMap<Name, BTreeMap<String, Strength>>,
+    unready: Vec<String>,
+    rounds_unready: u32,
+    evicted: BTreeSet<String>,
+    last_moved: Timestamp,
+    /// What the cluster has asked for.
+    pause: Duration,
+}
+
+pub fn interrupted() -> Outcome {
+    OutcomeKind::Interrupted
+        .because("It was stopped part way. What it cordoned stays so, until `fleetglass undo`.")
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(hands: &'a Hands, order: &'a DrainOrder, clock: &'a Clock) -> Self {
+        let (active, moved, unready, evicted) = Default::default();
+        let queue = order.nodes.iter().cloned().collect();
+        Self {
+            hands,
+            order,
+            clock,
+            queue,
+            active,
+            moved,
+            unready,
+            rounds_unready: 0,
+            evicted,
+            last_moved: clock.now(),
+            pause: Duration::ZERO,
+        }
+    }
+
+    pub async fn run(mut self, show: Show<'_>) -> Outcome {
+        let nodes = &self.order.nodes;
+        match self.empty_all(show).await {
+            Ok(()) => OutcomeKind::Succeeded.because(format!(
+                "Evicted {} from {}, which stay cordoned.",
+                count(self.evicted.len(), "Pod"),
+                count(nodes.len(), "node")
+            )),
+            Err(stop) => OutcomeKind::Failed.because(format!(
+                "{stop} {}. Still cordoned: {}. `fleetglass undo` uncordons those that it cordoned.",
+                self.headway(),
+                text::join(nodes, ", ")
+            )),
+        }
+    }
+
+    async fn empty_all(&mut self, show: Show<'_>) -> Result<(), Stop> {
+        let (began, mut failed_rounds) = (self.clock.now(), 0);
+        loop {
+            match self.round().await {
+                Ok(()) if self.queue.is_empty() && self.active.is_empty() && self.moved.is_empty() => {
+                    return Ok(());
+                }
+                Ok(()) => failed_rounds = 0,
+                Err(Stop::Problem(problem)) if may_pass(&problem) && failed_rounds < MOST_FAILED_ROUNDS => {
+                    failed_rounds += 1
+                }
+                Err(stop) => return Err(stop),
+            }
+            show(Phase::Draining(self.headway()));
+            let (since, allowed) = self
+                .order
+                .give_up_after
+                .map_or((self.last_moved, LONGEST_STANDSTILL), |allowed| (began, allowed));
+            let left = allowed.saturating_sub(self.clock.now().duration_since(since));
+            if !left.is_positive() {
+                return Err(Stop::GaveUp(allowed));
+            }
+            tokio::time::sleep(std::mem::take(&mut self.pause).min(left.unsigned_abs())).await;
+            self.clock.pause().await;
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), Stop> {
+        if self.active.is_empty() {
+            self.check_moved().await?;
+        }
+        // A batch whose Pods are waited for takes no more nodes until it is through.
+        if self.moved.is_empty() {
+            let room = (NODES_AT_ONCE - self.active.len()).min(self.queue.len());
+            let begin = |name| Emptying {
+                headway: NodeHeadway { name, pods_left: 1, ..Default::default() },
+                first_seen: None,
+            };
+            self.active.extend(self.queue.drain(..room).map(begin));
+        }
+        for place in 0..self.active.len() {
+            self.work_on(place).await?;
+        }
+        self.active.retain(|node| node.headway.pods_left > 0);
+        Ok(())
+    }
+
+    async fn work_on(&mut self, place: usize) -> Result<(), Stop> {
+        let residents = self.hands.0.lingering_on(&self.active[place].headway.name).await?;
+        let node = &mut self.active[place];
+        let first_seen =
+            node.first_seen.get_or_insert_with(|| residents.iter().map(|one| one.uid.clone()).collect());
+        if let Some(back) = residents
+            .iter()
+            .find(|one| !first_seen.contains(&one.uid) && one.pod.shape.needs.tolerates_cordon())
+        {
+            return Err(Stop::Returns(back.pod.id()));
+        }
+        if residents.len() != std::mem::replace(&mut node.headway.pods_left, residents.len()) {
+            self.last_moved = self.clock.now();
+        }
+        let mut waits_for = BTreeSet::new();
+        for resident in residents.iter().filter(|one| !one.pod.is_terminating) {
+            waits_for.extend(self.evict(resident).await?);
+        }
+        self.active[place].headway.waits_for = waits_for;
+        Ok(())
+    }
+
+    /// Returns what holds the Pod, if anything.
+    async fn evict(&mut self, resident: &Resident) -> Result<Option<String>, Problem> {
+        let pod = &resident.pod;
+        if !self.pause.is_zero() {
+            return Ok(None);
+        }
+        if self.order.awaits_ready && pod.is_long_running() {
+            self.note_strength(pod).await?;
+        }
+        Ok(match self.hands.evict(resident).await? {
+            Eviction::Granted => {
+                self.evicted.insert(resident.uid.clone());
+                None
+            }
+            Eviction::Held(Some(budget)) => Some(format!("the budget {}/{budget}", pod.namespace)),
+            Eviction::Held(None) => Some(format!("a budget over {}", pod.id())),
+            Eviction::UnderTwoBudgets => Some(format!("{}, which is under two budgets", pod.id())),
+            Eviction::Later(pause) => {
+                self.pause = pause;
+                Some("a busy cluster".into())
+            }
+        })
+    }
+
+    async fn note_strength(&mut self, pod: &Pod) -> Result<(), Problem> {
+        let workload = pod.workload_id();
+        if !self.moved.get(&pod.namespace).is_some_and(|known| known.contains_key(&workload)) {
+            let strength = self.strengths(&pod.namespace).await?.remove(&workload).unwrap_or_default();
+            self.moved.entry(pod.namespace.clone()).or_default().insert(workload, strength);
+        }
+        Ok(())
+    }
+
+    async fn strengths(&self, namespace: &str) -> Result<BTreeMap<String, Strength>, Problem> {
+        let mut all = BTreeMap::<_, Strength>::new();
+        for pod in self.hands.0.pods_in(namespace).await?.iter().filter(|pod| pod.is_evictable()) {
+            let strength = all.entry(pod.workload_id()).or_default();
+            *(if pod.is_ready { &mut strength.ready } else { &mut strength.unready }) += 1;
+        }
+        Ok(all)
+    }
+
+    /// Forgets the moved workloads once all are as strong as they were.
+    async fn check_moved(&mut self) -> Result<(), Stop> {
+        let mut unready = Vec::new();
+        for (namespace, before) in &self.moved {
+            let now = self.strengths(namespace).await?;
+            let is_weaker = |(workload, before): &(&String, &Strength)| {
+                let now = now.get(*workload).copied().unwrap_or_default();
+                now.ready < before.ready && (now.unready > 0 || self.rounds_unready < ROUNDS_TO_SCALE)
+            };
+            unready.extend(before.iter().filter(is_weaker).map(|(workload, _)| workload.clone()));
+        }
+        self.rounds_unready += 1;
+        self.unready = unready;
+        if self.unready.is_empty() {
+            self.moved.clear();
+            self.rounds_unready = 0;
+        } else if self.clock.now().duration_since(self.last_moved) >= TO_BE_READY {
+            return Err(Stop::NotReady);
+        }
+        Ok(())
+    }
+
+    fn headway(&self) -> Headway {
+        let total = self.order.nodes.len();
+        Headway {
+            done: total - self.queue.len() - self.active.len(),
+            total,
+            nodes: self.active.iter().map(|node| node.headway.clone()).collect(),
+            unready: self.unready.clone(),
+        }
+    }
+}
+
+fn may_pass(problem: &Problem) -> bool {
+    matches!(problem.cause, Cause::NoAnswer | Cause::RateLimit | Cause::Unreachable | Cause::Login)
+}
+
+impl fmt::Display for Headway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} drained", self.done, count(self.total, "node"))?;
+        for NodeHeadway { name, pods_left, waits_for } in &self.nodes {
+            write!(f, "; {name} has {} left", count(*pods_left, "Pod"))?;
+            if !waits_for.is_empty() {
+                write!(f, ", waiting for {}", text::some_of(waits_for.iter()))?;
+            }
+        }
+        if !self.unready.is_empty() {
+            write!(f, "; waiting for {} to be Ready", text::some_of(self.unready.iter()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The executor's work inside a cluster.
+
+use std::convert::Infallible;
+
+use tokio::sync::watch;
+
+use super::drain::Drain;
+use super::{Answer, Executor, Phase, Show};
+use crate::change::{Action, Entry, Outcome, OutcomeKind};
+use crate::fleet::workloads::{Name, Workloads};
+use crate::fleet::{Cause, ClusterView, Problem};
+use crate::gcp::Writer;
+use crate::kubernetes::Hands;
+use crate::poll::inside::Visit;
+use crate::text::{self, count};
+
+/// Between looks at which node an upgrade is draining.
+const LOOK_BEATS: usize = 10;
+
+fn not_applied(problem: &Problem) -> Outcome {
+    Outcome {
+        cause: Some(problem.cause),
+        ..OutcomeKind::NotApplied.because(format!("{problem} Nothing was changed."))
+    }
+}
+
+impl Executor {
+    pub(super) async fn work_inside(
+        &self,
+        writer: &Writer,
+        mut entry: Entry,
+        action: &Action,
+        view: &ClusterView,
+        show: Show<'_>,
+    ) -> Outcome {
+        let work = async {
+            let hands =
+                self.dialler.connect(view).await.map_err(|problem| not_applied(&problem))?.into_hands(writer);
+            self.mark_sent(&mut entry, None).await;
+            match action {
+                Action::Cordon { nodes, is_cordoned } => cordon(&hands, nodes, *is_cordoned).await,
+                Action::Drain(order) => {
+                    cordon(&hands, &order.to_cordon, true).await?;
+                    Ok(Drain::new(&hands, order, &self.clock).run(show).await)
+                }
+                Action::Gke(_) | Action::DeleteVm(_) => {
+                    Err(OutcomeKind::NotApplied.because("It is no work for a cluster."))
+                }
+            }
+        };
+        let (Ok(outcome) | Err(outcome)) = work.await;
+        self.close(&entry, outcome).await
+    }
+
+    /// Follows an operation that replaces nodes, and adds to its progress which of them it is draining.
+    pub(super) async fn follow_with_drains(
+        &self,
+        entry: Entry,
+        answer: Answer,
+        view: &ClusterView,
+        wait: bool,
+        show: Show<'_>,
+    ) -> Outcome {
+        let (pool, sighting) = (entry.intent.resource.name().to_owned(), watch::Sender::new(None));
+        let show_more = |mut phase| {
+            if let (Phase::Following(operation), Some(seen)) = (&mut phase, &*sighting.borrow()) {
+                operation.stage = Some(text::join(operation.stage.iter().chain([seen]), ", "));
+            }
+            show(phase);
+        };
+        tokio::select! {
+            outcome = self.take_answer(entry, answer, wait, &show_more) => outcome,
+            never = self.look_for_drains(view, &pool, &sighting) => match never {},
+        }
+    }
+
+    async fn look_for_drains(
+        &self,
+        view: &ClusterView,
+        pool: &str,
+        sighting: &watch::Sender<Option<String>>,
+    ) -> Infallible {
+        let Ok(visit) = Visit::begin(&self.dialler, view.clone(), self.clock.now()).await else {
+            return std::future::pending().await;
+        };
+        loop {
+            let mut workloads = Workloads::default();
+            visit.read_cordoned(pool, &mut workloads).await;
+            sighting.send_replace(workloads.drain_under_way(pool));
+            for _ in 0..LOOK_BEATS {
+                self.clock.pause().await;
+            }
+        }
+    }
+}
+
+/// Stops at the first that fails.
+async fn cordon(hands: &Hands, nodes: &[Name], is_cordoned: bool) -> Result<Outcome, Outcome> {
+    for (done, node) in nodes.iter().enumerate() {
+        hands.cordon(node, is_cordoned).await.map_err(|problem| match problem.cause {
+            Cause::Permission | Cause::Login | Cause::Refused | Cause::RateLimit if done == 0 => {
+                not_applied(&problem)
+            }
+            _ => OutcomeKind::Failed
+                .because(format!("{problem} {done} of {} were done before.", count(nodes.len(), "node"))),
+        })?;
+    }
+    Ok(OutcomeKind::Succeeded.because(format!("Done, on {}.", count(nodes.len(), "node"))))
+}

@@ -1,0 +1,96 @@
+//! The guards on what a step does to the workloads that were read, and on not having read them.
+
+use super::Case;
+use crate::change::step::Effect;
+use crate::change::{Guard, Level, Verdict, preflight};
+use crate::fleet::ClusterView;
+use crate::fleet::workloads::{Fit, HoldKind, Impact};
+use crate::text::{count, some_of};
+
+pub(super) fn judge(case: &Case) -> Vec<Verdict> {
+    let Some(impact) = &case.step.impact else {
+        let unseen = unseen_workloads(case.subject.view);
+        return Vec::from_iter(unseen.filter(|_| preflight::takes_nodes(case.subject, case.step)));
+    };
+    budgets(case, impact).into_iter().chain(fit(case, impact)).chain(losses(impact)).collect()
+}
+
+/// `None` if they were read, or nobody tried.
+pub fn unseen_workloads(view: &ClusterView) -> Option<Verdict> {
+    let problem = view.workloads()?.whole().err()?;
+    Some(unknown(
+        view,
+        format!("What this does to the workloads is not known. {}", problem.message),
+        &problem.remedy,
+    ))
+}
+
+fn unknown(view: &ClusterView, reason: String, remedy: &str) -> Verdict {
+    let is_required = view.workloads().is_some_and(|workloads| workloads.is_required);
+    Verdict {
+        level: if is_required { Level::Risk } else { Level::Note },
+        ..Guard::WorkloadsUnknown.says(reason, remedy)
+    }
+}
+
+/// One for each, so that consent to one is not consent to the next.
+fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
+    let respects_them =
+        |pool: &crate::fleet::Pool| pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion");
+    let then = match case.step.effect {
+        Effect::Drain(_) => "The drain waits for it, and never breaks it.",
+        Effect::EndSoak => "GKE will break it at once.",
+        Effect::DeletePool if !case.subject.pool.is_some_and(respects_them) => "GKE will break it at once.",
+        _ => "GKE waits for it, usually an hour for each node, and then breaks it.",
+    };
+    let verdicts = impact.holds.iter().map(|hold| {
+        let remedy = match hold.kind {
+            HoldKind::Never => "Add a replica, or loosen the budget.",
+            HoldKind::Overlap => "Narrow one of their selectors.",
+            HoldKind::NotNow => "Mend its Pods first.",
+        };
+        let reason = format!("The budget {} {}. {then}", hold.budget, hold.standing);
+        Verdict { about: Some(hold.budget.clone()), ..Guard::Budget.says(reason, remedy) }
+    });
+    verdicts.collect()
+}
+
+fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
+    match impact.fit.as_ref()? {
+        Fit::Fits { .. } => None,
+        Fit::Unsure(doubts) => {
+            let reason = format!("Whether the Pods fit is not known: {}.", some_of(doubts.iter()));
+            Some(unknown(case.subject.view, reason, "Check those by hand."))
+        }
+        Fit::Strands(stranded) => {
+            let named = some_of(stranded.iter().map(|(workload, pods)| format!("{pods} of {workload}")));
+            let reason =
+                format!("{} may find no node: {named}.", count(stranded.values().sum::<usize>(), "Pod"));
+            let remedy = match case.step.sizing.and_then(|sizing| sizing.smallest) {
+                _ if case.cluster.document.flag("autoscaling.enableNodeAutoprovisioning") => {
+                    "Auto-provisioning may add a pool, which is not counted.".into()
+                }
+                Some(smallest) => format!("The smallest size that fits is {smallest} per zone."),
+                None => "First make room in a pool that suits them.".into(),
+            };
+            Some(Guard::NoRoom.says(reason, remedy))
+        }
+    }
+}
+
+fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
+    let kinds = [
+        (
+            Guard::BarePods,
+            &impact.bare,
+            "Nothing will bring back a Pod that has no controller",
+            "Save what it holds, or let it finish.",
+        ),
+        (Guard::LocalData, &impact.local_data, "What is in an emptyDir is lost", ""),
+        (Guard::SingleReplica, &impact.only_replicas, "Down while its only Pod moves", ""),
+    ];
+    let found = kinds.into_iter().filter(|(_, workloads, ..)| !workloads.is_empty());
+    found.map(|(guard, workloads, what, remedy)| {
+        guard.says(format!("{what}: {}.", some_of(workloads.iter())), remedy)
+    })
+}

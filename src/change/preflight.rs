@@ -1,0 +1,61 @@
+//! Which nodes a step takes away, and so what it does to the workloads.
+
+use std::sync::Arc;
+
+use super::Step;
+use super::draft::Subject;
+use super::step::Effect;
+use crate::fleet::workloads::{Impact, Loss, Node, Sizing, Whole};
+use crate::fleet::{Pool, Strategy};
+
+pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
+    let has_nodes = subject.pool.is_none_or(|pool| pool.size.total() != Some(0));
+    let shrinks = |pool: &Pool| {
+        let to = pool_after(subject, step).and_then(Pool::even_size);
+        pool.per_zone().is_none_or(|zones| zones.iter().any(|(_, size)| Some(*size) > to))
+    };
+    match step.effect {
+        Effect::Drain(_) => true,
+        Effect::Resize { .. } => subject.pool.is_some_and(shrinks),
+        Effect::DeletePool | Effect::EndSoak => has_nodes,
+        _ => has_nodes && step.replaces_nodes(),
+    }
+}
+
+/// Gives the step its impact and its sizing, if the workloads were read.
+pub fn assess(subject: &Subject, step: &mut Step) {
+    let Some(whole) = subject.view.workloads().and_then(|workloads| workloads.whole().ok()) else { return };
+    let loss = loss(subject, step, whole).filter(|_| takes_nodes(subject, step));
+    let impact = loss.and_then(|loss| Impact::of(whole, &step.after, &loss));
+    let resized = pool_after(subject, step).filter(|_| matches!(step.effect, Effect::Resize { .. }));
+    step.sizing = resized.map(|pool| Sizing::of(whole, &step.after, pool));
+    step.impact = impact.map(Arc::new);
+}
+
+/// How the step replaces the pool's nodes. Only a version or an image goes by the pool's own strategy.
+pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
+    match (&step.effect, pool.strategy()) {
+        (Effect::Recreate { own_strategy: false }, Strategy::BlueGreen { .. }) => pool.surge(),
+        (_, own) => own,
+    }
+}
+
+fn pool_after<'a>(subject: &Subject, step: &'a Step) -> Option<&'a Pool> {
+    step.after.pool(subject.id.pool.as_ref()?).map(|pool| &**pool)
+}
+
+fn loss<'a>(subject: &Subject, step: &'a Step, whole: Whole) -> Option<Loss<'a>> {
+    let own = |is_lost: fn(&Node) -> bool| {
+        let nodes = whole.nodes().filter(|node| subject.id.pool.is_none() || node.pool == subject.id.pool);
+        nodes.filter(|node| is_lost(node)).map(|node| node.name.clone()).collect()
+    };
+    Some(match (&step.effect, pool_after(subject, step)) {
+        (Effect::Drain(nodes), _) => Loss::Drain(nodes.clone()),
+        (Effect::DeletePool, _) => Loss::Deletion(own(|_| true)),
+        // The old nodes of a blue-green upgrade are the cordoned ones.
+        (Effect::EndSoak, _) => Loss::Deletion(own(|node| node.cordoned)),
+        (Effect::Resize { .. }, pool) => Loss::Shrink { pool: pool?, per_zone: pool?.even_size()? },
+        (_, Some(pool)) => Loss::Recreation { pool, strategy: strategy(step, pool) },
+        (_, None) => Loss::Renewal(own(|_| true)),
+    })
+}

@@ -1,0 +1,166 @@
+//! Cordoning, draining and removing nodes.
+
+use super::*;
+
+fn app(more: Value) -> Value {
+    let mut app = json!({"name": "app", "replicas": 12, "pool": "web"});
+    json_patch::merge(&mut app, &more);
+    json!({"workloads": [app, {"name": "logs", "kind": "DaemonSet"}]})
+}
+
+fn impatient(nodes: &[Name]) -> Change {
+    Change::Drain(Draining { nodes: nodes.to_vec(), give_up_seconds: Some(20), ..Draining::default() })
+}
+
+async fn run(rig: &Rig, change: &Change) -> Outcome {
+    rig.let_time_run(1);
+    rig.send(rig.preflight("web", change).await, true).await
+}
+
+async fn succeeds(rig: &Rig, change: &Change) {
+    let outcome = run(rig, change).await;
+    assert_eq!(outcome.kind, OutcomeKind::Succeeded, "{}", outcome.detail);
+}
+
+async fn fails(rig: &Rig, change: &Change, words: &str) -> String {
+    let Outcome { kind, detail, .. } = run(rig, change).await;
+    assert!(kind == OutcomeKind::Failed && detail.contains(words), "{kind}: {detail}");
+    detail
+}
+
+fn evictions(rig: &Rig) -> Vec<String> {
+    rig.requests_inside().into_iter().filter(|path| path.ends_with("/eviction")).collect()
+}
+
+async fn workloads_on(rig: &Rig, node: &Name) -> Vec<String> {
+    let (_, view) = rig.view_inside("web").await;
+    let pods = view.workloads().unwrap().whole().unwrap().pods();
+    pods.filter(|pod| pod.node.as_ref() == Some(node)).map(|pod| pod.workload_name().into()).collect()
+}
+
+#[tokio::test]
+async fn undoing_a_cordon_or_a_drain_uncordons_only_what_it_cordoned() {
+    for change in [Change::Cordon(Vec::new()), drain(&[])] {
+        let rig = with_inside(json!({"nodes": [{"pool": "web", "index": 5, "state": "cordoned"}]})).await;
+        let (all, theirs) = rig.nodes("web").await;
+        succeeds(&rig, &change).await;
+        assert_eq!((rig.nodes("web").await.1, rig.nodes("system").await.1), (all, vec![]));
+        succeeds(&rig, &rig.inverse().unwrap().1).await;
+        assert_eq!((theirs.len(), rig.nodes("web").await.1), (1, theirs));
+        succeeds(&rig, &Change::Uncordon(Vec::new())).await;
+        assert!(rig.preflight("web", &Change::Uncordon(Vec::new())).await.steps().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_node_of_another_pool_is_refused_and_so_is_any_on_autopilot() {
+    let rig = with_inside(json!({})).await;
+    let ((id, view), other) = (rig.view_inside("web").await, rig.nodes("system").await.0);
+    let misuse = Plan::new(&id, &drain(&other[..1]), &view, &rig.policy).unwrap_err();
+    assert!(matches!(misuse, Misuse::NoSuchNode { .. }));
+    let rig = Rig::with_inside(json!({"autopilot": true}), json!({})).await;
+    assert_says(&rig.preflight("c", &drain(&other[..1])).await, Guard::Autopilot, Level::Block, "");
+}
+
+#[tokio::test]
+async fn a_drain_only_evicts_and_leaves_daemons_and_mirror_pods() {
+    let rig = with_inside(app(json!({"min_available": 11}))).await;
+    let nodes = rig.nodes("web").await.0;
+    let mut mirror = running_pod("proxy", &nodes[0], json!({}));
+    mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "x"});
+    let mut inside = app(json!({"min_available": 11}));
+    inside["objects"] = json!([mirror]);
+    rig.refit(inside);
+    succeeds(&rig, &drain(&nodes[..5])).await;
+    assert_eq!(workloads_on(&rig, &nodes[0]).await, ["logs", "proxy"]);
+    assert_eq!(evictions(&rig).len(), 5);
+    assert!(rig.requests().iter().all(|request| request["method"] != "DELETE"));
+    assert!(rig.preflight("web", &drain(&nodes[..5])).await.steps().is_empty());
+}
+
+#[tokio::test]
+async fn a_drain_that_gives_up_names_the_budget_what_is_left_and_what_is_cordoned() {
+    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let nodes = rig.nodes("web").await.0;
+    let detail = fails(&rig, &impatient(&nodes[..4]), "gave up after 20s. 0 of 4 nodes drained").await;
+    assert_eq!(detail.matches("has 1 Pod left, waiting for the budget default/app").count(), 3, "{detail}");
+    assert!(nodes[..4].iter().all(|node| detail.split_once("Still cordoned").unwrap().1.contains(&**node)));
+    assert_eq!(workloads_on(&rig, &nodes[0]).await, ["app", "logs"]);
+    succeeds(&rig, &rig.inverse().unwrap().1).await;
+    assert_eq!(rig.nodes("web").await.1, []);
+}
+
+#[tokio::test]
+async fn a_pod_under_two_budgets_is_waited_for_and_never_forced() {
+    let rig = with_inside(json!({})).await;
+    let nodes = rig.nodes("web").await.0;
+    let pod = running_pod("app", &nodes[0], json!({}));
+    rig.refit(json!({"objects": [pod, budget("a", "app", [0, 1, 1]), budget("b", "app", [0, 1, 1])]}));
+    fails(&rig, &impatient(&nodes[..1]), "which is under two budgets").await;
+}
+
+#[tokio::test]
+async fn a_drain_outlasts_a_busy_cluster_and_stops_at_a_refusal() {
+    let with_fault = async |fault: Value| {
+        let mut inside = app(json!({}));
+        inside["faults"] = json!([fault]);
+        let rig = with_inside(inside).await;
+        (drain(&rig.nodes("web").await.0[..1]), rig)
+    };
+    for status in [429, 500, 503] {
+        let (change, rig) = with_fault(json!({"status": status, "on": "eviction", "times": 3})).await;
+        succeeds(&rig, &change).await;
+        assert_eq!(evictions(&rig).len(), 4);
+    }
+    let (change, rig) = with_fault(json!({"status": 403, "on": "eviction"})).await;
+    fails(&rig, &change, "create pods/eviction").await;
+    assert_eq!(evictions(&rig).len(), 1);
+}
+
+#[tokio::test]
+async fn a_viewer_changes_nothing_and_is_told_what_it_lacks() {
+    let rig = with_inside(json!({"access": "viewer"})).await;
+    let outcome = run(&rig, &drain(&[])).await;
+    assert!(outcome.kind == OutcomeKind::NotApplied && outcome.detail.contains("patch nodes"), "{outcome:?}");
+    assert_eq!(rig.nodes("web").await.1, []);
+}
+
+fn removal(nodes: &[Name], give_up_seconds: Option<u64>) -> Change {
+    Change::RemoveNodes(Draining { nodes: nodes.to_vec(), give_up_seconds, ..Draining::default() })
+}
+
+#[tokio::test]
+async fn removing_nodes_deletes_just_their_vms_once_they_are_drained() {
+    let rig = with_inside(app(json!({}))).await;
+    let mut nodes = rig.nodes("web").await.0;
+    let chosen = [nodes.remove(6), nodes.remove(1)];
+    succeeds(&rig, &removal(&chosen, None)).await;
+    assert_eq!((rig.nodes("web").await, rig.resource("web").await.nodes()), ((nodes, vec![]), Some(10)));
+    assert_eq!(evictions(&rig).len(), 2);
+}
+
+#[tokio::test]
+async fn a_vm_is_not_deleted_while_its_node_has_pods_or_is_open() {
+    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let nodes = rig.nodes("web").await.0;
+    fails(&rig, &removal(&nodes[..1], Some(5)), "gave up").await;
+    for node in &nodes[..2] {
+        assert_says(
+            &rig.preflight("web", &Change::DeleteVm(node.clone())).await,
+            Guard::Invalid,
+            Level::Block,
+            "Drain it",
+        );
+    }
+    assert_eq!(rig.resource("web").await.nodes(), Some(12));
+}
+
+#[tokio::test]
+async fn a_vms_deletion_whose_reply_is_lost_is_not_sent_again() {
+    let rig = with_inside(json!({})).await;
+    rig.trouble("p", json!({"faults": [{"kind": "lose-reply", "on": "writes", "times": 1}]}));
+    succeeds(&rig, &removal(&rig.nodes("web").await.0[..1], None)).await;
+    let deletions =
+        rig.requests().into_iter().filter(|one| one["path"].as_str().unwrap().contains("deleteInstances"));
+    assert_eq!((deletions.count(), rig.resource("web").await.nodes()), (1, Some(11)));
+}

@@ -1,0 +1,194 @@
+//! What a plan says once it has seen the workloads, and when it could not.
+
+use super::*;
+use crate::connection::Sight;
+use crate::fleet::workloads::HoldKind;
+
+fn minutes(plan: &Plan) -> (i64, Option<i64>) {
+    let takes = plan.impact().unwrap().takes;
+    (takes.least.as_mins(), takes.most.map(|most| most.as_mins()))
+}
+
+#[tokio::test]
+async fn no_room_names_the_pods_and_the_smallest_size_that_fits() {
+    let rig = with_inside(filling(8)).await;
+    let (fitting, tight) = (rig.preflight("web", &resize(3)).await, rig.preflight("web", &resize(2)).await);
+    assert!(fitting.risks().is_empty(), "{:?}", fitting.verdicts());
+    assert_says(
+        &tight,
+        Guard::NoRoom,
+        Level::Risk,
+        "2 of default/Deployment/app. The smallest size that fits is 3 per zone.",
+    );
+    let sizing = fitting.steps()[0].sizing.unwrap();
+    assert!((sizing.shares[0].unwrap() - 8.0 * 3000.0 / (9.0 * 3920.0)).abs() < 1e-9);
+    assert!(rig.preflight("web", &resize(5)).await.impact().is_none());
+    assert!(rig.preflight("web", &set("labels.a=b")).await.impact().is_none());
+}
+
+#[tokio::test]
+async fn every_change_that_takes_nodes_has_an_impact() {
+    let rig = Rig::with_inside(with_web(json!({"version": "1.34.9-gke.1655001"})), filling(12)).await;
+    let changes = [
+        resize(0),
+        Change::DeletePool,
+        Change::RetirePool,
+        upgrade("1.35"),
+        set("pids-limit=2048"),
+        drain(&[]),
+    ];
+    for change in changes {
+        assert_eq!(
+            rig.preflight("web", &change).await.impact().map(|impact| impact.pods_moved()),
+            Some(12),
+            "{change:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_budget_that_never_allows_is_told_from_one_that_allows_none_now() {
+    let rig = with_inside(json!({})).await;
+    let pod = running_pod("app", &rig.nodes("web").await.0[0], json!({}));
+    let mut uncounted = budget("b", "app", [1, 3, 3]);
+    uncounted["metadata"]["generation"] = json!(2);
+    let cases = [
+        (
+            vec![budget("b", "app", [3, 3, 3])],
+            Some((HoldKind::Never, "default/b can never allow an eviction")),
+        ),
+        (
+            vec![budget("b", "app", [2, 2, 3])],
+            Some((HoldKind::NotNow, "allows none now, with 2 of 3 Pods healthy")),
+        ),
+        (vec![uncounted], Some((HoldKind::NotNow, "has yet to be counted"))),
+        (
+            vec![budget("a", "app", [1, 3, 3]), budget("b", "app", [1, 3, 3])],
+            Some((HoldKind::Overlap, "under two budgets")),
+        ),
+        (vec![budget("b", "app", [2, 3, 3])], None),
+        (vec![budget("b", "elsewhere", [3, 3, 3])], None),
+    ];
+    for (mut objects, hold) in cases {
+        objects.push(pod.clone());
+        rig.refit(json!({"objects": objects}));
+        let plan = rig.preflight("web", &set("pids-limit=2048")).await;
+        assert_eq!(plan.impact().unwrap().holds.first().map(|hold| hold.kind), hold.map(|(kind, _)| kind));
+        match hold {
+            Some((_, words)) => assert_says(&plan, Guard::Budget, Level::Risk, words),
+            None => assert!(plan.risks().is_empty()),
+        }
+        assert_eq!(verdict(&rig.preflight("system", &set("pids-limit=2048")).await, Guard::Budget), None);
+    }
+}
+
+#[tokio::test]
+async fn a_budget_that_never_allows_adds_its_hour_for_each_node_and_leaves_a_drain_open_ended() {
+    let app = |least: u32| json!({"workloads": [{"name": "app", "replicas": 4, "pool": "web", "min_available": least}]});
+    let rig = with_inside(app(2)).await;
+    assert_eq!(minutes(&rig.preflight("web", &set("pids-limit=2048")).await), (12 * 3, Some(12 * 9 + 2)));
+    rig.refit(app(4));
+    assert_eq!(
+        minutes(&rig.preflight("web", &set("pids-limit=2048")).await),
+        (12 * 3 + 240, Some(12 * 9 + 4 + 240))
+    );
+    assert_eq!(minutes(&rig.preflight("web", &drain(&[])).await).1, None);
+    assert_says(
+        &rig.preflight("web", &Change::DeletePool).await,
+        Guard::Budget,
+        Level::Risk,
+        "break it at once",
+    );
+    assert_says(
+        &rig.preflight("web", &Change::RetirePool).await,
+        Guard::Budget,
+        Level::Risk,
+        "GKE waits for it",
+    );
+}
+
+#[tokio::test]
+async fn what_would_be_lost_is_named_and_only_for_the_nodes_concerned() {
+    let rig = with_inside(json!({})).await;
+    let nodes = rig.nodes("web").await.0;
+    let scratch = |medium: &str| json!({"volumes": [{"name": "tmp", "emptyDir": {"medium": medium}}]});
+    let mut bare = running_pod("debug", &nodes[0], json!({}));
+    json_patch::merge(&mut bare, &json!({"metadata": {"name": "debug", "ownerReferences": null}}));
+    rig.refit(json!({"objects": [
+        bare, running_pod("solo", &nodes[0], json!({})), running_pod("cache", &nodes[0], scratch("")),
+        running_pod("cache", &nodes[1], scratch("Memory")),
+    ]}));
+    let plan = rig.preflight("web", &drain(&nodes[..1])).await;
+    assert_says(&plan, Guard::BarePods, Level::Risk, "controller: default/Pod/debug.");
+    assert_says(&plan, Guard::SingleReplica, Level::Note, "moves: default/StatefulSet/solo.");
+    assert_says(&plan, Guard::LocalData, Level::Note, "lost: default/StatefulSet/cache.");
+    assert_eq!(rig.preflight("web", &drain(&nodes[1..2])).await.verdicts(), []);
+}
+
+#[tokio::test]
+async fn workloads_that_cant_be_read_are_a_risk_if_asked_for_and_else_a_note() {
+    let failing = |on: &str| json!({"faults": [{"status": 403, "on": on}]});
+    for inside in
+        [json!({"access": "denied"}), failing("/pods"), failing("/nodes"), failing("disruptionbudgets")]
+    {
+        let rig = with_inside(inside).await;
+        assert_says(
+            &rig.preflight("web", &resize(3)).await,
+            Guard::WorkloadsUnknown,
+            Level::Risk,
+            "is not known",
+        );
+        assert_says(&rig.preflight("web", &drain(&[])).await, Guard::WorkloadsUnknown, Level::Block, "");
+        assert_eq!(rig.preflight("web", &resize(5)).await.verdicts(), []);
+        assert_eq!(rig.plan("web", &resize(3)).await.verdicts(), []);
+
+        let id = rig.resource("web").await.id();
+        let view =
+            rig.connection.with_workloads(rig.view(&id).await, &Sight::IfPossible(Default::default())).await;
+        let plan = Plan::new(&id, &resize(3), &view, &rig.policy).unwrap();
+        assert_says(&plan, Guard::WorkloadsUnknown, Level::Note, "is not known");
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_sent_if_the_pods_no_longer_fit_or_can_no_longer_be_seen() {
+    for (now, words) in [(filling(12), "no-room"), (json!({"access": "denied"}), "workloads-unknown")] {
+        let rig = with_inside(filling(8)).await;
+        let plan = rig.preflight("web", &resize(3)).await;
+        rig.refit(now);
+        let outcome = rig.send(plan, true).await;
+        assert!(outcome.kind == OutcomeKind::Blocked && outcome.detail.contains(words), "{outcome:?}");
+        assert!(rig.writes().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_upgrades_progress_names_the_node_being_drained_and_the_budget_that_holds_it() {
+    let inside = json!({"workloads": [{"name": "app", "replicas": 24, "pool": "web", "min_available": 24}]});
+    let rig = Rig::with_inside(with_web(json!({"version": "1.34.9-gke.1655001"})), inside).await;
+    let (plan, nodes) = (rig.preflight("web", &upgrade("1.35")).await, rig.nodes("web").await.0);
+    let (seen, mut stages) = tokio::sync::mpsc::unbounded_channel();
+    let show = |progress: Progress| {
+        if let Phase::Following(operation) = progress.phase {
+            seen.send(operation.stage.unwrap_or_default()).unwrap();
+        }
+    };
+    let first_held = async {
+        stages.recv().await;
+        rig.advance(3);
+        loop {
+            if let Some(stage) = stages.recv().await.filter(|stage| stage.contains("held by")) {
+                return stage;
+            }
+        }
+    };
+    let (id, risks) = (ChangeId::random(), plan.risks());
+    let stage = tokio::select! {
+        stage = first_held => stage,
+        outcome = rig.executor.run(&id, plan.confirm(&risks).unwrap(), true, &show) => panic!("{outcome:?}"),
+    };
+    assert!(
+        nodes.iter().any(|node| stage.ends_with(&format!("draining {node}, held by the budget default/app"))),
+        "{stage}"
+    );
+}

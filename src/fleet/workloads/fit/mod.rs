@@ -1,0 +1,163 @@
+//! Would the Pods on some nodes fit on the rest?
+//!
+//! Neither GKE's choice of nodes nor the scheduler's order is known beforehand. So the move is
+//! rehearsed many times, the awkward ways first, and it fits only if it does every time.
+
+mod board;
+mod seats;
+mod tallies;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use board::Board;
+use trial::Trial;
+
+use super::{Name, Node, Pod, Whole};
+use crate::fleet::{Cluster, Pool, Strategy};
+
+const FEWEST_TRIALS: u64 = 4;
+const MOST_TRIALS: u64 = 320;
+/// Once the trials have looked at so many nodes between them, no more are begun.
+const ENOUGH_WORK: usize = 1_500_000;
+
+/// The nodes that a change takes away.
+#[derive(Clone, Debug)]
+pub enum Loss<'a> {
+    /// We evict their Pods.
+    Drain(Vec<Name>),
+    /// GKE deletes them all at once.
+    Deletion(Vec<Name>),
+    /// GKE replaces them at its own pace, with nodes of its own choice.
+    Renewal(Vec<Name>),
+    Shrink {
+        pool: &'a Pool,
+        per_zone: u32,
+    },
+    /// Of the pool as it will be.
+    Recreation {
+        pool: &'a Pool,
+        strategy: Strategy,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fit {
+    Fits {
+        nodes_added: usize,
+    },
+    /// How many Pods of each workload.
+    Strands(BTreeMap<String, usize>),
+    /// What is modelled fits, and these are not.
+    Unsure(BTreeSet<String>),
+}
+
+pub(super) struct Rehearsal<'a> {
+    pub fit: Fit,
+    /// Those taken in the first trial that failed or, if none did, the fullest.
+    pub victims: Vec<&'a Node>,
+}
+
+/// A cluster as a change will leave it, ready for trials.
+pub(super) struct Stage<'a> {
+    board: Board<'a>,
+    loss: &'a Loss<'a>,
+}
+
+impl Loss<'_> {
+    /// Every node that it may take.
+    pub(super) fn candidates<'n>(&self, nodes: impl Iterator<Item = &'n Node> + Clone) -> Vec<&'n Node> {
+        let of_pool = |pool: &Pool| {
+            let name = pool.id.name.clone();
+            nodes.clone().filter(move |node| node.pool.as_ref() == Some(&name))
+        };
+        match self {
+            Self::Drain(names) | Self::Deletion(names) | Self::Renewal(names) => {
+                let names: BTreeSet<&Name> = names.iter().collect();
+                nodes.clone().filter(|node| names.contains(&node.name)).collect()
+            }
+            Self::Recreation { pool, .. } => of_pool(pool).collect(),
+            Self::Shrink { pool, per_zone } => {
+                let zones = by_zone(of_pool(pool), |node| node.zone());
+                zones.into_iter().filter(|zone| zone.len() > *per_zone as usize).flatten().collect()
+            }
+        }
+    }
+}
+
+fn by_zone<'z, T>(all: impl Iterator<Item = T>, zone: impl Fn(&T) -> Option<&'z str>) -> Vec<Vec<T>> {
+    let mut zones = BTreeMap::<_, Vec<T>>::new();
+    for one in all {
+        zones.entry(zone(&one)).or_default().push(one);
+    }
+    zones.into_values().collect()
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(whole: Whole<'a>, after: &'a Cluster, loss: &'a Loss<'a>) -> Self {
+        Self { board: Board::new(whole, after, loss), loss }
+    }
+
+    pub fn rehearse(&self) -> Rehearsal<'a> {
+        self.rehearse_loss(self.loss, None)
+    }
+
+    /// The fewest nodes for each zone with which all fits, if the pool itself doesn't grow again.
+    pub fn smallest(&self, pool: &'a Pool) -> Option<u32> {
+        let fits = |per_zone| {
+            matches!(self.rehearse_loss(&Loss::Shrink { pool, per_zone }, Some(pool)).fit, Fit::Fits { .. })
+        };
+        let zones = self.zones(&Loss::Shrink { pool, per_zone: 0 });
+        let (mut least, mut enough) = (0, zones.iter().map(Vec::len).max()? as u32);
+        while least < enough {
+            let middle = least.midpoint(enough);
+            if fits(middle) { enough = middle } else { least = middle + 1 }
+        }
+        Some(enough)
+    }
+
+    /// The seats of a loss's candidates, by zone.
+    fn zones(&self, loss: &Loss) -> Vec<Vec<usize>> {
+        let nodes = loss.candidates(self.board.seats.iter().filter_map(|seat| seat.node));
+        let seats = nodes.into_iter().map(|node| self.board.seat_of[&*node.name]);
+        by_zone(seats, |seat| self.board.seats[*seat].zone())
+    }
+
+    fn rehearse_loss(&self, loss: &Loss, held: Option<&Pool>) -> Rehearsal<'a> {
+        let (board, zones) = (&self.board, self.zones(loss));
+        let nodes = |seats: &[usize]| seats.iter().filter_map(|seat| board.seats[*seat].node).collect();
+        let most = match loss {
+            Loss::Recreation { .. } => MOST_TRIALS.min(FEWEST_TRIALS * zones.concat().len() as u64),
+            _ => MOST_TRIALS,
+        };
+        let (mut fullest, mut nodes_added, mut work) = (None, 0, 0);
+        for number in 0..most {
+            let mut trial = Trial::new(board, number, held);
+            let victims = trial.take_victims(loss, &zones);
+            let stranded = trial.place_pods_of(&victims);
+            if !stranded.is_empty() && !board.lacks_seats() {
+                return Rehearsal { fit: Fit::Strands(by_workload(stranded)), victims: nodes(&victims) };
+            }
+            fullest.get_or_insert(victims);
+            nodes_added = nodes_added.max(trial.nodes_added);
+            work += trial.work;
+            if number + 1 >= FEWEST_TRIALS && work > ENOUGH_WORK {
+                break;
+            }
+        }
+        let doubts = board.doubts(&zones.concat());
+        let fit = if doubts.is_empty() { Fit::Fits { nodes_added } } else { Fit::Unsure(doubts) };
+        Rehearsal { fit, victims: nodes(&fullest.unwrap_or_default()) }
+    }
+}
+
+pub(super) fn by_workload<'p>(pods: impl IntoIterator<Item = &'p Pod>) -> BTreeMap<String, usize> {
+    let mut owners = BTreeMap::new();
+    for pod in pods {
+        owners.entry((&pod.namespace, pod.workload_name(), &pod.owner)).or_insert((pod, 0)).1 += 1;
+    }
+    owners.into_values().map(|(pod, count)| (pod.workload_id(), count)).collect()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,199 @@
+//! `replace` where workloads are read, and a drain as a job.
+
+use std::sync::atomic::AtomicU32;
+
+use super::*;
+use crate::change::{Draining, Plan};
+
+fn shop(more: Value) -> Value {
+    let mut shop = json!({"name": "shop", "replicas": 8, "cpu": 1500, "min_available": 6});
+    json_patch::merge(&mut shop, &more);
+    json!({"workloads": [shop]})
+}
+
+fn fields(inside: Value) -> Value {
+    json!({"pools": [{"name": "web", "nodes": [2, 2, 2], "autoscale": [1, 4]}], "inside": inside})
+}
+
+async fn one(inside: Value) -> Rig {
+    fleet(json!([{"id": "p", "clusters": [named("a", fields(inside))]}]), "").await
+}
+
+async fn replacement(rig: &Rig, edit: &str) -> Replacement {
+    let (old, view) = rig.view_inside("a/web").await;
+    Replacement::new(Substitution { old, name: None, edits: vec![edit.parse().unwrap()] }, &view, &rig.policy)
+        .unwrap()
+}
+
+async fn migrate(rig: &Rig, deletion: Deletion) -> JobId {
+    accept_all(rig, replacement(rig, "spot=true").await.proposal(deletion, 0)).await
+}
+
+/// The pool of each Ready Pod's node.
+async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
+    let (_, view) = rig.view_inside(cluster).await;
+    let whole = view.workloads().unwrap().whole().unwrap();
+    let nodes = whole
+        .pods()
+        .filter(|pod| pod.is_ready)
+        .filter_map(|pod| whole.nodes().find(|node| pod.node.as_ref() == Some(&node.name)));
+    nodes.map(|node| node.pool.as_deref().unwrap().into()).collect()
+}
+
+/// Each kind of write in its order, without repeats.
+fn course(rig: &Rig) -> String {
+    let word = |request: &Value| match (request["method"].as_str()?, request["path"].as_str()?) {
+        ("GET", _) => None,
+        ("PATCH", _) => Some("cordon"),
+        (_, path) if path.ends_with("/eviction") => Some("evict"),
+        (_, path) if path.ends_with("/nodePools") => Some("create"),
+        (_, path) if path.ends_with(":setAutoscaling") => Some("hold"),
+        ("PUT", _) => Some("respect"),
+        ("DELETE", _) => Some("delete"),
+        _ => None,
+    };
+    let mut words: Vec<&str> = rig.requests().iter().filter_map(word).collect();
+    words.dedup();
+    words.join(" ")
+}
+
+async fn abort_and_restore(rig: &Rig, job: &JobId) -> Option<Job> {
+    request(rig, job, Request::Abort).await;
+    Some(drive(rig, &rig.connection.restoration(job).await.unwrap()?.id).await)
+}
+
+async fn assert_restored(rig: &Rig) {
+    assert_eq!(rig.nodes("a/web").await.1, []);
+    assert_eq!(
+        rig.resource("a/web").await.pool.unwrap().limits().map(|limits| (limits.min, limits.max)),
+        Some((1, 4))
+    );
+}
+
+#[tokio::test]
+async fn a_migration_moves_every_pod_before_it_deletes_the_old_pool() {
+    let rig = one(shop(json!({}))).await;
+    let job = migrate(&rig, Deletion::AfterApproval).await;
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    assert_eq!(
+        (course(&rig).as_str(), homes(&rig, "a").await),
+        ("create hold cordon evict", vec!["web-2".into(); 8])
+    );
+    request(&rig, &job, approval).await;
+    assert_stands(&drive(&rig, &job).await, "done", "");
+    assert_eq!(course(&rig), "create hold cordon evict respect delete");
+    assert!(rig.resource("a/web-2").await.pool.unwrap().limits().is_some());
+}
+
+#[tokio::test]
+async fn workloads_that_the_new_pool_would_shut_out_are_named_before_anything_is_made() {
+    for (more, edit, why) in [
+        (json!({}), "taints.team=db:NoSchedule", "web-2 has the taint team=db:NoSchedule"),
+        (json!({}), "sandbox=gvisor", "web-2 has the taint sandbox.gke.io/runtime"),
+        (json!({"pool": "web"}), "spot=true", "web-2 doesn't have cloud.google.com/gke-nodepool=web"),
+    ] {
+        let replacement = replacement(&one(shop(more)).await, edit).await;
+        let drain = replacement.migration.last().unwrap();
+        assert!(
+            drain.impact().unwrap().shut_out["default/Deployment/shop"].starts_with(why),
+            "{:?}",
+            drain.impact()
+        );
+        assert!(replacement.proposal(Deletion::Undecided, 0).risks().contains(&Guard::NoRoom));
+    }
+    let rig = one(shop(json!({}))).await;
+    assert_eq!(replacement(&rig, "spot=true").await.proposal(Deletion::Undecided, 0).risks(), [].into());
+    let smaller = replacement(&rig, "machine-type=e2-micro").await;
+    assert!(smaller.proposal(Deletion::Undecided, 0).risks().contains(&Guard::NoRoom));
+}
+
+#[tokio::test]
+async fn nothing_is_cordoned_until_the_new_pools_nodes_are_ready() {
+    let mut inside = shop(json!({}));
+    inside["nodes"] = json!([{"pool": "web-2", "state": "not-ready"}]);
+    let rig = one(inside).await;
+    rig.let_time_run(10);
+    assert_stands(
+        &drive(&rig, &migrate(&rig, Deletion::Agreed).await).await,
+        "failed",
+        "has 5 of 6 nodes Ready",
+    );
+    assert_eq!(course(&rig), "create");
+}
+
+#[tokio::test]
+async fn moved_pods_that_dont_come_up_stop_it_after_one_batch_and_an_abort_restores_the_old_pool() {
+    let rig = one(shop(json!({"pool": "web", "min_available": null}))).await;
+    rig.let_time_run(5);
+    let job = migrate(&rig, Deletion::Agreed).await;
+    assert_stands(&drive(&rig, &job).await, "failed", "waiting for default/Deployment/shop to be Ready");
+    assert!((3..8).contains(&homes(&rig, "a").await.len()));
+    assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
+    assert_restored(&rig).await;
+    assert_eq!(homes(&rig, "a").await, ["web"; 8]);
+}
+
+#[tokio::test]
+async fn killed_at_any_point_it_can_be_finished_or_else_aborted_and_restored() {
+    for point in 1.. {
+        let (rig, events) = (one(shop(json!({}))).await, AtomicU32::new(0));
+        let job = migrate(&rig, Deletion::Agreed).await;
+        let is_time = |_: &Job| events.fetch_add(1, Ordering::Relaxed) == point;
+        if drive_until(&rig, &job, &Orders::default(), is_time).await.is_some() {
+            return assert!(point > 15);
+        }
+        let is_deleting = stored(&rig, &job).await.tasks().last().unwrap().attempt.is_some();
+        if point % 2 == 0 || is_deleting {
+            assert_stands(&drive(&rig, &job).await, "done", "");
+            assert_eq!(homes(&rig, "a").await, ["web-2"; 8], "killed at {point}");
+        } else {
+            abort_and_restore(&rig, &job).await.inspect(|restored| assert_stands(restored, "done", ""));
+            assert_restored(&rig).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn across_a_fleet_the_canarys_old_pool_goes_before_the_next_cluster_begins() {
+    let rig = three(fields(shop(json!({})))).await;
+    let replace =
+        async || propose_with(&rig, "replace spot=true", "name=web", AT_ONCE, Sight::Required).await;
+    assert_stands(&drive(&rig, &accept_all(&rig, replace().await).await).await, "done", "");
+    assert!(course(&rig).starts_with("create hold cordon evict respect delete create"), "{}", course(&rig));
+    for cluster in ["a", "b", "c"] {
+        assert_eq!(homes(&rig, cluster).await, ["web-2"; 8]);
+    }
+    assert!(propose_with(&rig, "replace spot=true", "", AT_ONCE, Sight::Required).await.is_empty());
+}
+
+async fn start_drain(rig: &Rig) -> JobId {
+    let ((id, view), nodes) = (rig.view_inside("a/web").await, rig.nodes("a/web").await.0);
+    let asked = Draining { nodes: nodes[..2].to_vec(), ..Draining::default() };
+    let plan = Plan::new(&id, &Change::Drain(asked.clone()), &view, &rig.policy).unwrap();
+    accept_all(rig, Proposal::drain(&plan, &asked, &view)).await
+}
+
+fn is_held(job: &Job) -> bool {
+    job.tasks().any(|task| task.detail.contains("waiting for the budget default/shop"))
+}
+
+#[tokio::test]
+async fn a_drain_stops_when_it_is_paused_or_killed_and_its_undo_covers_every_attempt() {
+    for is_started_anew in [false, true] {
+        let rig = one(shop(json!({"min_available": 8}))).await;
+        let mut job = start_drain(&rig).await;
+        assert!(drive_until(&rig, &job, &Orders::default(), is_held).await.is_none());
+        if is_started_anew {
+            let earlier = std::mem::replace(&mut job, start_drain(&rig).await);
+            assert_eq!(stored(&rig, &earlier).await.status, Status::Aborted);
+        }
+        let pause = |_: &Job| assert!(store(&rig).request(&job, &Request::Pause).unwrap());
+        assert_stands(&drive_and_when(&rig, &job, is_held, pause).await, "paused", "");
+
+        refit(&rig, "a", shop(json!({})));
+        assert_stands(&drive(&rig, &job).await, "done", "");
+        assert_eq!(rig.nodes("a/web").await.1.len(), 2);
+        rig.send(rig.preflight("a/web", &rig.inverse().unwrap().1).await, true).await;
+        assert_eq!(rig.nodes("a/web").await.1, []);
+    }
+}

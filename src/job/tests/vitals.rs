@@ -1,0 +1,86 @@
+//! The gate, where workloads are read.
+
+use super::*;
+use crate::change::Level;
+use crate::testing::{budget, refused_pod};
+
+fn app(crashing: u32) -> Value {
+    json!([{"name": "app", "replicas": 6, "crashing": crashing}])
+}
+
+fn behind(inside: Value) -> Value {
+    let pools = json!([{"name": "web", "nodes": [1, 1, 1], "version": "1.34.9-gke.1655001"}]);
+    json!({"pools": pools, "inside": inside})
+}
+
+async fn start_upgrade(rig: &Rig, pace: Pace) -> JobId {
+    accept_all(rig, propose_with(rig, "upgrade 1.35.8", "name=web", pace, Sight::Required).await).await
+}
+
+fn troubles() -> [(Value, &'static str); 5] {
+    [
+        (json!({"nodes": [{"pool": "web", "state": "not-ready"}]}), "a/web has 2 of 3 nodes Ready"),
+        (
+            json!({"nodes": [{"pool": "web", "version": "1.34.9-gke.1655001"}]}),
+            "1 node on another version than 1.35.8",
+        ),
+        (json!({"objects": [refused_pod("late", json!({}))]}), "1 Pod pending, and had 0: default/late"),
+        (json!({"workloads": app(1)}), "1 Pod crash-looping, and had 0"),
+        (
+            json!({"objects": [budget("b", "app", [1, 2, 3])]}),
+            "fewer healthy Pods than before under the budget default/b",
+        ),
+    ]
+}
+
+#[tokio::test]
+async fn each_decline_in_the_canarys_soak_stops_the_rest() {
+    for (inside, words) in troubles() {
+        let rig = three(behind(json!({}))).await;
+        rig.let_time_run(10);
+        let job = start_upgrade(&rig, Pace { soak_seconds: 1_000_000, ..AT_ONCE }).await;
+        let ended = drive_and_when(&rig, &job, is_soaking, |_| refit(&rig, "a", inside.clone())).await;
+        assert_stands(&ended, "failed", words);
+        assert_eq!(written(&rig), "a");
+    }
+}
+
+#[tokio::test]
+async fn trouble_that_was_there_before_the_first_step_is_no_decline() {
+    let objects = json!([refused_pod("early", json!({})), budget("b", "other", [1, 2, 3])]);
+    let rig = three(behind(json!({"workloads": app(1), "objects": objects}))).await;
+    assert_stands(&drive(&rig, &start_upgrade(&rig, AT_ONCE).await).await, "done", "");
+}
+
+#[tokio::test]
+async fn a_cluster_that_can_no_longer_be_looked_into_pauses_the_rollout() {
+    let rig = three(behind(json!({}))).await;
+    let job = start_upgrade(&rig, SOAK).await;
+    let ended =
+        drive_and_when(&rig, &job, is_soaking, |_| refit(&rig, "a", json!({"access": "denied"}))).await;
+    assert_stands(&ended, "paused", "The health of a is unknown");
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn a_preview_has_each_steps_impact_and_says_where_the_gate_would_be_blind() {
+    let rig = three(behind(json!({"workloads": app(0)}))).await;
+    refit(&rig, "c", json!({"access": "denied"}));
+    for (goal, moves) in [("upgrade 1.35.8", 2), ("max-surge=3", 0)] {
+        let proposal = propose_with(&rig, goal, "name=web", AT_ONCE, Sight::Required).await;
+        let impacts = proposal.waves().flat_map(|wave| &wave.tasks).filter_map(|task| task.impact.as_ref());
+        assert_eq!(impacts.filter(|said| said.starts_with("Moves 6 Pods of 1 workload")).count(), moves);
+        let risks = proposal.verdicts.iter().filter(|(_, verdict)| verdict.level == Level::Risk);
+        let risks: Vec<_> = risks.map(|(on, verdict)| (&*on.cluster.name, verdict.guard)).collect();
+        assert_eq!(risks, [("c", Guard::WorkloadsUnknown)]);
+    }
+}
+
+#[tokio::test]
+async fn a_budget_that_tightens_after_the_preview_pauses_before_its_cluster() {
+    let rig = three(behind(json!({"workloads": app(0)}))).await;
+    let job = start_upgrade(&rig, AT_ONCE).await;
+    refit(&rig, "a", json!({"workloads": [{"name": "app", "replicas": 6, "min_available": 6}]}));
+    assert_stands(&drive(&rig, &job).await, "paused", "risk budget");
+    assert_eq!(written(&rig), "");
+}

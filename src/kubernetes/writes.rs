@@ -1,0 +1,143 @@
+//! The two writes to a cluster: cordoning a node, and asking for a Pod's eviction. Nothing is ever deleted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use k8s_openapi::api::core::v1 as core;
+use serde_json::{Value, json};
+
+use super::api::{Api, refusal, status_object};
+use super::extras::segment;
+use super::summary::{Names, Summary};
+use super::trouble::Trouble;
+use crate::fleet::Problem;
+use crate::fleet::workloads::{Node, Pod};
+use crate::gcp::Writer;
+
+/// A Pod, with what tells it from a later one of the same name.
+pub struct Resident {
+    pub pod: Pod,
+    pub uid: String,
+}
+
+impl Summary for Resident {
+    type Object = core::Pod;
+    const PATH: &'static str = Pod::PATH;
+    const WHAT: &'static str = Pod::WHAT;
+
+    fn of(pod: core::Pod, names: &mut Names) -> Option<Self> {
+        Some(Self { uid: pod.metadata.uid.clone()?, pod: Pod::of(pod, names)? })
+    }
+}
+
+/// The cluster's answer to an eviction.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Eviction {
+    /// It is going, has gone, or has made way for another of its name.
+    Granted,
+    /// With the budget's name, if the cluster gives it.
+    Held(Option<String>),
+    UnderTwoBudgets,
+    /// The cluster is too busy, and wants to be left alone for so long.
+    Later(Duration),
+}
+
+/// A cluster that may be written to.
+pub struct Hands(pub Api);
+
+impl Api {
+    /// Only whoever holds the writer may have these.
+    pub fn into_hands(self, _: &Writer) -> Hands {
+        Hands(self)
+    }
+
+    /// The Pods that keep a node from being drained. A node that is gone has none.
+    pub async fn lingering_on(&self, node: &str) -> Result<Vec<Arc<Resident>>, Problem> {
+        let (of_node, on_node) = (format!("metadata.name={node}"), format!("spec.nodeName={node}"));
+        let (nodes, residents) =
+            tokio::try_join!(self.list::<Node>(&of_node), self.list::<Resident>(&on_node))?;
+        let lingers = |one: &Arc<Resident>| nodes.items.iter().any(|node| one.pod.lingers_on(node));
+        Ok(residents.items.into_iter().filter(lingers).collect())
+    }
+
+    pub async fn pods_in(&self, namespace: &str) -> Result<Vec<Arc<Pod>>, Problem> {
+        let path = format!("/api/v1/namespaces/{}/pods", segment(namespace));
+        self.list_all_at(&path, Default::default()).await.map_err(self.explain(Pod::WHAT))
+    }
+}
+
+impl Hands {
+    pub fn node_path(node: &str) -> String {
+        format!("/api/v1/nodes/{}", segment(node))
+    }
+
+    pub fn cordon_patch(is_cordoned: bool) -> Value {
+        json!({"spec": {"unschedulable": is_cordoned}})
+    }
+
+    pub fn eviction_path(namespace: &str, pod: &str) -> String {
+        format!("/api/v1/namespaces/{}/pods/{}/eviction", segment(namespace), segment(pod))
+    }
+
+    pub fn eviction(pod: &str, uid: &str) -> Value {
+        json!({
+            "apiVersion": "policy/v1", "kind": "Eviction",
+            "metadata": {"name": pod}, "deleteOptions": {"preconditions": {"uid": uid}},
+        })
+    }
+
+    /// A node that is gone needs neither.
+    pub async fn cordon(&self, node: &str, is_cordoned: bool) -> Result<(), Problem> {
+        let patch = Self::cordon_patch(is_cordoned);
+        let send = async {
+            let response = self
+                .0
+                .write(Method::PATCH, &Self::node_path(node), "application/merge-patch+json", &patch)
+                .await?;
+            match response.status().as_u16() {
+                200..300 | 404 => Ok(()),
+                _ => Err(refusal(response).await),
+            }
+        };
+        let verb = if is_cordoned { "cordon" } else { "uncordon" };
+        send.await.map_err(|trouble: Trouble| trouble.explain_write(&format!("{verb} {node}"), "patch nodes"))
+    }
+
+    pub async fn evict(&self, Resident { pod, uid }: &Resident) -> Result<Eviction, Problem> {
+        let (path, eviction) =
+            (Self::eviction_path(&pod.namespace, &pod.name), Self::eviction(&pod.name, uid));
+        let send = async {
+            let response = self.0.write(Method::POST, &path, "application/json", &eviction).await?;
+            match response.status().as_u16() {
+                // After a 409 the Pod is another one, and asking again would spend its budget for nothing.
+                200..300 | 404 | 409 => Ok(Eviction::Granted),
+                429 => {
+                    let pause = super::api::retry_after(&response);
+                    Ok(why_not_now(&status_object(response).await, pause))
+                }
+                _ => match refusal(response).await {
+                    Trouble::Refused { status: 500, said }
+                        if said.contains("more than one PodDisruptionBudget") =>
+                    {
+                        Ok(Eviction::UnderTwoBudgets)
+                    }
+                    trouble => Err(trouble),
+                },
+            }
+        };
+        send.await.map_err(|trouble: Trouble| {
+            trouble.explain_write(&format!("evict {}", pod.id()), "create pods/eviction")
+        })
+    }
+}
+
+/// A budget's 429 is a Status that names it. That of a busy cluster is plain text.
+fn why_not_now(status: &Value, pause: Option<Duration>) -> Eviction {
+    if !status["message"].as_str().is_some_and(|said| said.contains("disruption budget")) {
+        return Eviction::Later(pause.unwrap_or_default());
+    }
+    let cause = status["details"]["causes"][0]["message"].as_str().unwrap_or_default();
+    let name = cause.strip_prefix("The disruption budget ").and_then(|rest| rest.split(' ').next());
+    Eviction::Held(name.map(crate::text::excerpt))
+}

@@ -1,0 +1,86 @@
+//! Cordons and evictions. An evicted Pod ends at once, and its successor has the same name.
+
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::Inside;
+use super::api::{refuse, reply, status};
+use crate::sim::reply::{Request, text};
+
+impl Inside {
+    pub(super) fn write(&mut self, request: &Request) -> Response {
+        let segments: Vec<&str> = request.path.trim_matches('/').split('/').collect();
+        match (request.method.as_str(), &segments[..]) {
+            ("PATCH", ["api", "v1", "nodes", name]) => self.cordon(name, &request.body),
+            ("POST", ["api", "v1", "namespaces", namespace, "pods", name, "eviction"]) => {
+                self.evict(namespace, name, &request.body)
+            }
+            _ => refuse(405, "the simulator takes only cordons and evictions"),
+        }
+    }
+
+    fn objects(&self, resource: &str, namespace: &str) -> impl Iterator<Item = Value> {
+        let all = self.state.lists.get(resource).into_iter().flatten();
+        all.filter(move |one| one.field("metadata.namespace") == Some(namespace))
+            .filter_map(|one| serde_json::from_str(&one.json).ok())
+    }
+
+    fn cordon(&mut self, node: &str, patch: &Value) -> Response {
+        let Some(mut found) = self.objects("nodes", "").find(|one| one["metadata"]["name"] == node) else {
+            return refuse(404, "no such node");
+        };
+        self.cordons.insert(node.into(), patch["spec"]["unschedulable"] == true);
+        json_patch::merge(&mut found, patch);
+        reply(200, found)
+    }
+
+    fn evict(&mut self, namespace: &str, name: &str, eviction: &Value) -> Response {
+        let Some(pod) = self.objects("pods", namespace).find(|one| one["metadata"]["name"] == name) else {
+            return refuse(404, "no such Pod");
+        };
+        if let Some(refusal) = self.budgets_objection(namespace, &pod) {
+            return refusal;
+        }
+        let uid = &eviction["deleteOptions"]["preconditions"]["uid"];
+        if !uid.is_null() && *uid != pod["metadata"]["uid"] {
+            return refuse(409, "the UID in the precondition does not match");
+        }
+        self.placed.remove(&format!("{namespace}/{name}"));
+        self.spec.objects.retain(|one| *one != pod);
+        self.evictions += 1;
+        reply(201, json!({"kind": "Status", "apiVersion": "v1", "status": "Success", "code": 201}))
+    }
+
+    fn budgets_objection(&self, namespace: &str, pod: &Value) -> Option<Response> {
+        let covers = |budget: &Value| {
+            let labels = budget["spec"]["selector"]["matchLabels"].as_object();
+            labels.is_some_and(|all| all.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value))
+        };
+        let over = self.objects("poddisruptionbudgets", namespace).filter(covers);
+        let budget = match &over.filter(|_| pod["status"]["phase"] != "Pending").collect::<Vec<_>>()[..] {
+            [] => return None,
+            [only] => only.clone(),
+            _ => {
+                return Some(refuse(
+                    500,
+                    "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.",
+                ));
+            }
+        };
+        let [healthy, wanted, allowed] = ["currentHealthy", "desiredHealthy", "disruptionsAllowed"]
+            .map(|key| budget["status"][key].as_u64().unwrap_or(0));
+        let is_ready = crate::sim::reply::list(&pod["status"]["conditions"])
+            .iter()
+            .any(|one| one["type"] == "Ready" && one["status"] == "True");
+        if allowed > 0 || (!is_ready && healthy >= wanted && wanted > 0) {
+            return None;
+        }
+        let mut refusal = status(429, "Cannot evict pod as it would violate the pod's disruption budget.");
+        let cause = format!(
+            "The disruption budget {} needs {wanted} healthy pods and has {healthy} currently",
+            text(&budget["metadata"]["name"])
+        );
+        refusal["details"] = json!({"causes": [{"reason": "DisruptionBudget", "message": cause}]});
+        Some(reply(429, refusal))
+    }
+}
