@@ -49,11 +49,19 @@ def cluster(rng, index, place, region):
     }
 
 
-def crowded():
+def kept_apart(app):
+    """A hard spread over zones, and one Pod to a node: the rules that cost preflight the most."""
+    own = {"matchLabels": {"app": app}}
+    spread = {"labelSelector": own, "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": own, "topologyKey": "kubernetes.io/hostname"}]}
+    return {"spec": {"topologySpreadConstraints": [spread], "affinity": {"podAntiAffinity": apart}}}
+
+
+def crowded(rules=lambda app: None):
     """One cluster of 1,000 nodes in ten pools, with 30,000 Pods: two DaemonSets and 560 Deployments."""
     daemons = [{"namespace": "kube-system", "name": name, "kind": "DaemonSet"} for name in ["logging", "metrics"]]
-    apps = [{"namespace": f"team-{i % 40}", "name": f"service-{i}", "replicas": 50, "cpu": 250, "memory": 512, "min_available": 40}
-            for i in range(560)]
+    apps = [{"namespace": f"team-{i % 40}", "name": f"service-{i}", "replicas": 50, "cpu": 250, "memory": 512, "min_available": 40,
+             "with": rules(f"service-{i}")} for i in range(560)]
     pools = [{"name": f"pool-{i}", "machine": "n2-standard-16", "nodes": [34, 33, 33]} for i in range(10)]
     cluster = {"name": "crowded", "location": REGIONS[0], "version": VERSIONS[0], "pools": pools, "inside": {"workloads": daemons + apps}}
     return {"projects": [{"id": project_ids(1)[0], "clusters": [cluster]}]}

@@ -258,4 +258,21 @@ def workloads(binary):
     yield from first_rows(binary)
 
 
-ALL = [listing, startup, keys, analysis, idle, polls, workloads]
+def preflight(binary):
+    pool = "crowded/pool-0"
+    changes = {"a shrink": ["resize", pool, "--per-zone", 20], "a drain": ["drain", pool],
+               "a recreation": ["set", pool, "pids-limit=4096"], "a replacement": ["replace", pool, "spot=true"]}
+    for kind, spec in [("plain Pods", fleet.crowded()), ("spread and anti-affinity on all", fleet.crowded(fleet.kept_apart))]:
+        with simulator(binary, spec) as url:
+            def millis(command):
+                home = home_for(binary, url, 1).logging()
+                shown = home.fleetglass(*command, "--workloads", "--dry-run", "-o", "json")[2]
+                expect('"fits": true' in shown, "the Pods were not all placed, so the trials ended early")
+                return sum(line["micros"] for line in home.logged("planned")) / 1000
+
+            times = [median(millis(command) for _ in range(3)) for command in changes.values()]
+            yield (f"Preflight on that cluster, with {kind}: " + "; ".join(changes),
+                   "; ".join(f"{one:.0f}" for one in times) + " ms", "300 ms", max(times) <= 300)
+
+
+ALL = [listing, startup, keys, analysis, idle, polls, workloads, preflight]

@@ -1,9 +1,10 @@
 title: fleetglass operator
-description: Reads GKE clusters, and changes them and their node pools.
+description: Reads GKE clusters, changes them and their node pools, and drains their nodes.
 stage: GA
 includedPermissions:
   - compute.instanceGroupManagers.get
   - compute.instanceGroupManagers.list
+  - compute.instanceGroupManagers.update
   - container.clusters.connect
   - container.clusters.get
   - container.clusters.list
@@ -13,11 +14,15 @@ includedPermissions:
   - container.mutatingWebhookConfigurations.list
   - container.namespaces.get
   - container.nodes.list
+  - container.nodes.update
   - container.operations.get
   - container.operations.list
   - container.persistentVolumeClaims.get
+  - container.persistentVolumeClaims.list
   - container.persistentVolumes.get
+  - container.persistentVolumes.list
   - container.podDisruptionBudgets.list
+  - container.pods.evict
   - container.pods.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list

@@ -15,7 +15,9 @@ includedPermissions:
   - container.operations.get
   - container.operations.list
   - container.persistentVolumeClaims.get
+  - container.persistentVolumeClaims.list
   - container.persistentVolumes.get
+  - container.persistentVolumes.list
   - container.podDisruptionBudgets.list
   - container.pods.list
   - container.thirdPartyObjects.list

@@ -125,7 +125,7 @@ impl History {
     }
 
     /// Steps run in order, so an attempt is whole once its last has succeeded.
-    fn is_undone(&self, id: &ChangeId) -> bool {
+    pub fn is_undone(&self, id: &ChangeId) -> bool {
         self.undoing(id)
             .any(|entry| entry.step == entry.intent.steps && entry.ended_as(OutcomeKind::Succeeded))
     }

@@ -89,6 +89,7 @@ impl Plan {
     /// Each step is planned on the cluster as the steps before it will leave it.
     fn add_steps(&mut self, change: &Change, mut view: ClusterView, policy: &Policy) -> Result<(), Stop> {
         guards::autopilot(&Subject::new(&self.target, &view)?, change).map_or(Ok(()), Err)?;
+        let began = std::time::Instant::now();
         for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
             let subject = Subject::new(&self.target, &view)?;
             let Some(mut step) = draft::step(&subject, &part)? else { continue };
@@ -98,6 +99,7 @@ impl Plan {
             view = step.leave(&view);
             self.steps.push(step);
         }
+        tracing::debug!(micros = began.elapsed().as_micros(), "planned");
         Ok(())
     }
 

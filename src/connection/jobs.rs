@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Connection, Sight};
-use crate::change::{Confirmed, Entry, Guard, Misuse, Objections};
+use crate::change::{Confirmed, Entry, Guard, JournalError, Misuse, Objections};
 use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{
     Earlier, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services, Substitution,
@@ -23,6 +23,8 @@ pub enum NotStarted {
     Unreadable(#[from] Problem),
     #[error(transparent)]
     Job(#[from] JobError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
     #[error(transparent)]
     Misuse(#[from] Misuse),
 }
@@ -46,7 +48,9 @@ impl Connection {
         if let Some(running) = earlier.iter().find(|earlier| earlier.status.is_running()) {
             return Err(JobError::Driven(running.id.clone()).into());
         }
-        earlier.iter().for_each(|earlier| job.inherit_cordons(earlier));
+        for earlier in &earlier {
+            job.inherit_cordons(earlier, &self.records().history().await?);
+        }
         let job = self.store(job).await?;
         for earlier in earlier {
             self.records().request(&earlier.id, Request::Abort).await?;

@@ -64,6 +64,10 @@ impl<'a> Machine<'a> {
         const RESERVED_CPU: u64 = 60;
         let parts: Vec<&str> = self.0.split('-').collect();
         let (cores, mebibytes): (u64, u64) = match parts[..] {
+            // A node with shared cores offers one.
+            ["e2", "micro"] => (1, 1024),
+            ["e2", "small"] => (1, 2048),
+            ["e2", "medium"] => (1, 4096),
             [.., "custom", cores, memory] => (cores.parse().ok()?, memory.parse().ok()?),
             [series, shape, cores, ..] if !series.starts_with('m') && !self.has_gpus_built_in() => {
                 let gibibytes_a_core = match shape {

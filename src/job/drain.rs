@@ -2,8 +2,9 @@
 
 use super::model::{Job, Kind};
 use super::proposal::Proposal;
-use crate::change::{Change, Draining, Plan};
+use crate::change::{Change, Draining, History, Plan};
 use crate::fleet::ClusterView;
+use crate::fleet::workloads::Name;
 
 impl Proposal {
     /// `plan` is that of a drain or a removal, as `asked`, on `view`.
@@ -25,17 +26,27 @@ impl Job {
             && self.endpoint == endpoint
     }
 
+    /// Whether it, or one that it has taken over, may have changed anything.
     pub fn has_begun(&self) -> bool {
-        self.tasks().any(|task| task.attempt.is_some())
+        self.tasks().any(|task| task.attempt.is_some()) || self.cordons().next().is_some()
     }
 
-    /// Takes over the nodes that an earlier drain has cordoned, so that an undo uncordons those too.
-    pub fn inherit_cordons(&mut self, earlier: &Self) {
-        let begun = earlier.tasks().filter(|task| task.attempt.is_some());
-        let Some(Change::Drain(before)) = begun.map(|task| &task.change).next() else { return };
+    fn cordons(&self) -> impl Iterator<Item = &Name> {
+        self.tasks().flat_map(|task| match &task.change {
+            Change::Drain(draining) => &draining.ours[..],
+            _ => &[],
+        })
+    }
+
+    /// Takes over the nodes that an earlier drain has left cordoned, so that an undo uncordons those too.
+    pub fn inherit_cordons(&mut self, earlier: &Self, history: &History) {
+        if earlier.tasks().filter_map(|task| task.attempt.as_ref()).any(|attempt| history.is_undone(attempt))
+        {
+            return;
+        }
         for task in self.tasks_mut() {
             if let Change::Drain(draining) = &mut task.change {
-                draining.ours.extend(before.ours.iter().cloned());
+                draining.ours.extend(earlier.cordons().cloned());
             }
         }
     }

@@ -8,7 +8,7 @@ use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::status::{Status, Wait};
 use super::store::JobError;
-use crate::change::{Change, Guard, Level, Objections, Plan, Verdict};
+use crate::change::{Change, Draining, Guard, Level, Objections, Plan, Verdict};
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
@@ -98,7 +98,11 @@ impl Task {
         let from = pool.map_or(cluster.version, |pool| pool.version);
         let task = |step: &crate::change::Step| Self {
             resource: plan.target().clone(),
-            change: step.change().clone(),
+            change: match step.change().clone() {
+                // No cordon is its own until it begins.
+                Change::Drain(draining) => Change::Drain(Draining { ours: Vec::new(), ..draining }),
+                change => change,
+            },
             title: step.title.clone(),
             edits: Some(step.edits.clone()),
             from: from.map(Into::into),

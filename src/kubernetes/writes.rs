@@ -31,6 +31,13 @@ impl Summary for Resident {
     }
 }
 
+/// A node as a drain sees it.
+pub struct Tenancy {
+    pub is_cordoned: bool,
+    /// The Pods that keep it from being drained.
+    pub lingering: Vec<Arc<Resident>>,
+}
+
 /// The cluster's answer to an eviction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Eviction {
@@ -52,13 +59,15 @@ impl Api {
         Hands(self)
     }
 
-    /// The Pods that keep a node from being drained. A node that is gone has none.
-    pub async fn lingering_on(&self, node: &str) -> Result<Vec<Arc<Resident>>, Problem> {
+    /// `None` if the node is gone.
+    pub async fn tenancy(&self, node: &str) -> Result<Option<Tenancy>, Problem> {
         let (of_node, on_node) = (format!("metadata.name={node}"), format!("spec.nodeName={node}"));
         let (nodes, residents) =
             tokio::try_join!(self.list::<Node>(&of_node), self.list::<Resident>(&on_node))?;
-        let lingers = |one: &Arc<Resident>| nodes.items.iter().any(|node| one.pod.lingers_on(node));
-        Ok(residents.items.into_iter().filter(lingers).collect())
+        Ok(nodes.items.first().map(|node| Tenancy {
+            is_cordoned: node.cordoned,
+            lingering: residents.items.into_iter().filter(|one| one.pod.lingers_on(node)).collect(),
+        }))
     }
 
     pub async fn pods_in(&self, namespace: &str) -> Result<Vec<Arc<Pod>>, Problem> {

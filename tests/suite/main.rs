@@ -8,6 +8,7 @@ mod changing;
 mod corpus;
 mod crashes;
 mod credentials;
+mod draining;
 mod drift;
 mod exports;
 mod files;

@@ -147,9 +147,11 @@ pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
         .give_up_seconds
         .map(|seconds| SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX)));
     let patience = give_up_after.map_or("an hour in which no Pod has left".into(), text::span);
-    let remark = format!(
-        "It cordons them all, and then evicts from {NODES_AT_ONCE} at a time. DaemonSet and mirror Pods stay. It gives up after {patience}."
-    );
+    let pace = match nodes.len() > NODES_AT_ONCE {
+        true => format!("All are cordoned, and then emptied {NODES_AT_ONCE} at a time. "),
+        false => String::new(),
+    };
+    let remark = format!("{pace}DaemonSet and mirror Pods stay. The drain gives up after {patience}.");
     let title = format!("Drain {}", subject.naming(&nodes));
     let order = DrainOrder {
         nodes: nodes.clone(),

@@ -61,6 +61,8 @@ enum Stop {
     GaveUp(SignedDuration),
     #[error("{0} tolerates a cordon, and has come back to the node.")]
     Returns(String),
+    #[error("Someone has uncordoned {0}, so evicted Pods could come back to it.")]
+    Uncordoned(Name),
     #[error("Moved Pods are not Ready after {}.", text::span(TO_BE_READY))]
     NotReady,
 }
@@ -113,11 +115,15 @@ impl<'a> Drain<'a> {
                 count(self.evicted.len(), "Pod"),
                 count(nodes.len(), "node")
             )),
-            Err(stop) => OutcomeKind::Failed.because(format!(
-                "{stop} {}. Still cordoned: {}. `fleetglass undo` uncordons those that it cordoned.",
-                self.headway(),
-                text::join(nodes, ", ")
-            )),
+            Err(stop) => {
+                let is_cordoned = |node: &&Name| !matches!(&stop, Stop::Uncordoned(open) if open == *node);
+                let cordoned = text::join(nodes.iter().filter(is_cordoned), ", ");
+                OutcomeKind::Failed.because(format!(
+                    "{stop} {}. Still cordoned: {}. `fleetglass undo` uncordons those that it cordoned.",
+                    self.headway(),
+                    if cordoned.is_empty() { "none" } else { &cordoned }
+                ))
+            }
         }
     }
 
@@ -169,8 +175,12 @@ impl<'a> Drain<'a> {
     }
 
     async fn work_on(&mut self, place: usize) -> Result<(), Stop> {
-        let residents = self.hands.0.lingering_on(&self.active[place].headway.name).await?;
         let node = &mut self.active[place];
+        let residents = match self.hands.0.tenancy(&node.headway.name).await? {
+            Some(tenancy) if !tenancy.is_cordoned => return Err(Stop::Uncordoned(node.headway.name.clone())),
+            Some(tenancy) => tenancy.lingering,
+            None => Vec::new(),
+        };
         let first_seen =
             node.first_seen.get_or_insert_with(|| residents.iter().map(|one| one.uid.clone()).collect());
         if let Some(back) = residents

@@ -29,7 +29,7 @@ async fn fails(rig: &Rig, change: &Change, words: &str) -> String {
 }
 
 fn evictions(rig: &Rig) -> Vec<String> {
-    rig.requests_inside().into_iter().filter(|path| path.ends_with("/eviction")).collect()
+    rig.requests_inside().into_iter().filter(|path| path.contains("/eviction")).collect()
 }
 
 async fn workloads_on(rig: &Rig, node: &Name) -> Vec<String> {
@@ -88,6 +88,20 @@ async fn a_drain_that_gives_up_names_the_budget_what_is_left_and_what_is_cordone
     assert_eq!(workloads_on(&rig, &nodes[0]).await, ["app", "logs"]);
     succeeds(&rig, &rig.inverse().unwrap().1).await;
     assert_eq!(rig.nodes("web").await.1, []);
+}
+
+#[tokio::test]
+async fn a_drain_stops_when_someone_uncordons_its_node() {
+    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let drain = drain(&rig.nodes("web").await.0[..1]);
+    let meddle = async {
+        while evictions(&rig).is_empty() {
+            tokio::task::yield_now().await;
+        }
+        succeeds(&rig, &Change::Uncordon(Vec::new())).await;
+    };
+    let (detail, ()) = tokio::join!(fails(&rig, &drain, "Someone has uncordoned"), meddle);
+    assert!(detail.contains("Still cordoned: none."), "{detail}");
 }
 
 #[tokio::test]

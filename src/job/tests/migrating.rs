@@ -45,7 +45,7 @@ fn course(rig: &Rig) -> String {
     let word = |request: &Value| match (request["method"].as_str()?, request["path"].as_str()?) {
         ("GET", _) => None,
         ("PATCH", _) => Some("cordon"),
-        (_, path) if path.ends_with("/eviction") => Some("evict"),
+        (_, path) if path.contains("/eviction") => Some("evict"),
         (_, path) if path.ends_with("/nodePools") => Some("create"),
         (_, path) if path.ends_with(":setAutoscaling") => Some("hold"),
         ("PUT", _) => Some("respect"),
@@ -184,6 +184,7 @@ async fn a_drain_stops_when_it_is_paused_or_killed_and_its_undo_covers_every_att
         let mut job = start_drain(&rig).await;
         assert!(drive_until(&rig, &job, &Orders::default(), is_held).await.is_none());
         if is_started_anew {
+            let _killed_before_it_began = start_drain(&rig).await;
             let earlier = std::mem::replace(&mut job, start_drain(&rig).await);
             assert_eq!(stored(&rig, &earlier).await.status, Status::Aborted);
         }
@@ -195,5 +196,24 @@ async fn a_drain_stops_when_it_is_paused_or_killed_and_its_undo_covers_every_att
         assert_eq!(rig.nodes("a/web").await.1.len(), 2);
         rig.send(rig.preflight("a/web", &rig.inverse().unwrap().1).await, true).await;
         assert_eq!(rig.nodes("a/web").await.1, []);
+    }
+}
+
+#[tokio::test]
+async fn a_cordon_that_someone_else_makes_before_a_drain_begins_or_after_its_undo_is_not_the_drains() {
+    for was_undone in [false, true] {
+        let rig = one(shop(json!({"min_available": 8}))).await;
+        let send = async |change: &Change| rig.send(rig.preflight("a/web", change).await, true).await;
+        let (first, theirs) = (start_drain(&rig).await, rig.nodes("a/web").await.0[..1].to_vec());
+        if was_undone {
+            let pause = |_: &Job| assert!(store(&rig).request(&first, &Request::Pause).unwrap());
+            drive_and_when(&rig, &first, is_held, pause).await;
+            send(&rig.inverse().unwrap().1).await;
+        }
+        send(&Change::Cordon(theirs.clone())).await;
+        refit(&rig, "a", shop(json!({})));
+        assert_stands(&drive(&rig, &start_drain(&rig).await).await, "done", "");
+        send(&rig.inverse().unwrap().1).await;
+        assert_eq!(rig.nodes("a/web").await.1, theirs);
     }
 }

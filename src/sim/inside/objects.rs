@@ -157,6 +157,7 @@ impl Maker<'_> {
         let requests =
             json!({"cpu": format!("{}m", workload.cpu), "memory": format!("{}Mi", workload.memory)});
         object["spec"]["containers"][0]["resources"] = json!({"requests": requests});
+        workload.with.iter().for_each(|patch| merge(&mut object, patch));
         object
     }
 

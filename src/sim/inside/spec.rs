@@ -48,6 +48,8 @@ pub struct Workload {
     pub crashing: u32,
     /// Gives it a disruption budget.
     pub min_available: Option<u32>,
+    /// A merge patch for each of its Pods as they are served. It has no say in where they go.
+    pub with: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
@@ -107,6 +109,7 @@ impl Default for Workload {
             gvisor: false,
             crashing: 0,
             min_available: None,
+            with: None,
         }
     }
 }

@@ -100,8 +100,8 @@ struct Door {
 
 impl Door {
     async fn serve(self, shared: Arc<Shared>, whose: Whose) -> io::Result<()> {
-        let handle = async move |method: Method, uri: Uri, headers: HeaderMap| {
-            api::answer(&shared, &whose, &request_of(&method, &uri, &headers, &[]))
+        let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: bytes::Bytes| {
+            api::answer(&shared, &whose, &request_of(&method, &uri, &headers, &body))
         };
         axum::serve(self, axum::Router::new().fallback(handle)).await
     }

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::testing::{cluster, refused_pod};
 
-const ON: &str = "[workloads]\nenabled = true\n";
-
 async fn demo(size: (u16, u16), config: &str) -> Dashboard {
     let mut dashboard =
         Dashboard::configured(Rig::demo().await, size, MOST_ROWS_IN_PLACE, &format!("{ON}{config}"));

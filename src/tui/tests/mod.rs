@@ -1,6 +1,7 @@
 //! The whole dashboard, driven by keys against the simulator.
 
 mod changing;
+mod draining;
 mod enduring;
 mod habits;
 mod inside;
@@ -28,6 +29,7 @@ use crate::testing::Rig;
 
 /// Only keeps a broken test from hanging.
 const PATIENCE: Duration = Duration::from_secs(30);
+const ON: &str = "[workloads]\nenabled = true\n";
 
 struct Dashboard {
     rig: Rig,

@@ -1,143 +1,11 @@
-//! Against a real Kubernetes control plane, with kubectl and the real scheduler as judges. The simulator
-//! stands in for GKE only. `FLEETGLASS_KUBEBED` names the folder of its `up` and `down` scripts.
+//! What is read from a cluster, with kubectl and the scheduler as judges.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::harness::{Home, Output, Sim, eventually};
-
-const VERSION: &str = "1.35.8-gke.1225000";
-
-struct Bed {
-    home: Home,
-    scripts: PathBuf,
-}
-
-impl Bed {
-    fn start() -> Self {
-        let scripts = std::env::var_os("FLEETGLASS_KUBEBED").expect("FLEETGLASS_KUBEBED is set").into();
-        let bed = Self {
-            home: Home::new().with("PATH", std::env::var_os("PATH").unwrap()).with("NO_PROXY", "127.0.0.1"),
-            scripts,
-        };
-        bed.script("up").exits(0);
-        bed
-    }
-
-    fn script(&self, name: &str) -> Output {
-        Output::of(self.home.program("bash").arg(self.scripts.join(name)).arg("bed"))
-    }
-
-    fn file(&self, name: &str) -> String {
-        std::fs::read_to_string(self.home.path().join("bed").join(name)).unwrap()
-    }
-
-    fn kubectl(&self, arguments: &str) -> Output {
-        Output::of(
-            self.home
-                .program("kubectl")
-                .args(["--kubeconfig", "bed/kubeconfig"])
-                .args(shlex::split(arguments).unwrap()),
-        )
-        .exits(0)
-    }
-
-    fn create(&self, objects: &[Value]) {
-        self.home
-            .write("objects.json", json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
-        self.kubectl("create --validate=false -f objects.json");
-    }
-
-    fn list(&self, what: &str) -> Vec<Value> {
-        self.kubectl(&format!("get {what} -A -o json")).json()["items"].as_array().unwrap().clone()
-    }
-
-    fn set_status(&self, what: &str, status: Value) {
-        self.kubectl(&format!(
-            "patch {what} --subresource=status --type=merge -p '{}'",
-            json!({"status": status})
-        ));
-    }
-
-    fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) {
-        eventually(|| format!("{:#?}", self.list(what)), || self.list(what).iter().all(&holds));
-    }
-
-    /// A GKE whose cluster `c` is this control plane.
-    fn gke(&self) -> Sim {
-        let with = json!({
-            "endpoint": self.file("url").trim().trim_start_matches("https://"),
-            "masterAuth": {"clusterCaCertificate": base64::engine::general_purpose::STANDARD.encode(self.file("ca.crt"))},
-        });
-        let tainted =
-            json!({"config": {"taints": [{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]}});
-        let pools = json!([{"name": "web", "nodes": [1, 1, 1], "autoscale": [1, 1]}, {"name": "db", "nodes": [1, 1], "with": tainted}]);
-        let cluster =
-            json!({"name": "c", "location": "us-east1", "version": VERSION, "pools": pools, "with": with});
-        Sim::start(&json!({"projects": [{"id": "p", "clusters": [cluster]}]}))
-    }
-
-    /// Makes a node of each VM, and returns their names.
-    fn join(&self, pool: &str, vms: &[Value]) -> Vec<String> {
-        let node = |vm: &Value| {
-            let room = json!({"cpu": "3920m", "memory": "13591676Ki", "pods": "110"});
-            let taints = if pool == "db" {
-                json!([{"key": "team", "value": "db", "effect": "NoSchedule"}])
-            } else {
-                json!([])
-            };
-            json!({
-                "apiVersion": "v1", "kind": "Node",
-                "metadata": {"name": vm["name"], "labels": {"cloud.google.com/gke-nodepool": pool, "topology.kubernetes.io/zone": vm["zone"]}},
-                "spec": {"taints": taints},
-                "status": {"capacity": room, "allocatable": room, "nodeInfo": {"kubeletVersion": format!("v{VERSION}")}, "conditions": [{"type": "Ready", "status": "True"}]},
-            })
-        };
-        self.create(&vms.iter().map(node).collect::<Vec<_>>());
-        self.until("nodes", |node| !node["spec"]["taints"].to_string().contains("not-ready"));
-        vms.iter().map(|vm| vm["name"].as_str().unwrap().into()).collect()
-    }
-
-    /// Waits for the scheduler's verdict on every Pod, and starts those that got a node.
-    fn settle(&self, pods: usize) {
-        eventually(|| format!("{pods} Pods"), || self.list("pods").len() == pods);
-        self.until("pods", |pod| {
-            pod["spec"]["nodeName"].is_string() || pod["status"]["conditions"].is_array()
-        });
-        for pod in self
-            .list("pods")
-            .iter()
-            .filter(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending")
-        {
-            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-            self.set_status(&format!("pod {}", pod["metadata"]["name"]), running);
-        }
-    }
-}
-
-impl Drop for Bed {
-    fn drop(&mut self) {
-        self.script("down");
-    }
-}
-
-fn container(name: &str, requests: Value) -> Value {
-    json!({"name": name, "image": "none", "resources": {"requests": requests}})
-}
-
-fn pod(name: &str, patch: Value) -> Value {
-    let mut spec = json!({"containers": [container("main", json!({"cpu": "100m"}))]});
-    json_patch::merge(&mut spec, &patch);
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
-}
-
-fn object(api: &str, kind: &str, name: &str, mut rest: Value) -> Value {
-    json_patch::merge(&mut rest, &json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}}));
-    rest
-}
+use super::bed::{Bed, VERSION, container, object, pod, runtime_classes, vms, zonal_volume};
+use crate::harness::Home;
 
 /// A Deployment of which the pool `web` takes three Pods of five, and a budget over it.
 fn deployment() -> [Value; 2] {
@@ -168,12 +36,6 @@ fn awkward_pods(node: &str) -> Vec<Value> {
         pod(name, patch)
     };
     vec![
-        object(
-            "node.k8s.io/v1",
-            "RuntimeClass",
-            "heavy",
-            json!({"handler": "heavy", "overhead": {"podFixed": {"cpu": "30m", "memory": "64Mi"}}}),
-        ),
         on_node(
             "init",
             json!({"initContainers": [sidecar, container("setup", json!({"cpu": "0.4", "memory": "1e8"}))]}),
@@ -213,35 +75,12 @@ fn unschedulable() -> Vec<(Value, &'static str, &'static str)> {
     ]
 }
 
-fn what_they_need() -> Vec<Value> {
-    let elsewhere = json!([{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east1-f"]}]}]);
-    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
-    vec![
-        object(
-            "node.k8s.io/v1",
-            "RuntimeClass",
-            "gvisor",
-            json!({"handler": "gvisor", "scheduling": {"nodeSelector": {"sandbox.gke.io/runtime": "gvisor"}}}),
-        ),
-        object(
-            "v1",
-            "PersistentVolume",
-            "disk",
-            json!({"spec": {"accessModes": modes, "capacity": size, "local": {"path": "/d"}, "nodeAffinity": {"required": {"nodeSelectorTerms": elsewhere}}}}),
-        ),
-        object(
-            "v1",
-            "PersistentVolumeClaim",
-            "data",
-            json!({"spec": {"accessModes": modes, "resources": {"requests": size}, "volumeName": "disk"}}),
-        ),
-    ]
-}
-
 fn furnish(bed: &Bed, home: &Home) -> Vec<String> {
-    let vms = |pool: &str| home.run(&format!("get nodes p/us-east1/c/{pool} -o json")).exits(0).rows();
-    let (web, db) = (bed.join("web", &vms("web")), bed.join("db", &vms("db")[..1]));
-    bed.create(&[&deployment()[..], &what_they_need(), &awkward_pods(&db[0])].concat());
+    let (web, db) = (bed.join("web", &vms(home, "web")), bed.join("db", &vms(home, "db")[..1]));
+    bed.create(
+        &[&deployment()[..], &runtime_classes(), &zonal_volume("data", "us-east1-f"), &awkward_pods(&db[0])]
+            .concat(),
+    );
     bed.until("pvc", |claim| claim["status"]["phase"] == "Bound");
     bed.create(&unschedulable().into_iter().map(|(pod, ..)| pod).collect::<Vec<_>>());
     bed.settle(15);
@@ -363,7 +202,10 @@ fn break_things(bed: &Bed, nodes: &[String]) {
 #[ignore = "needs a Kubernetes control plane"]
 fn what_is_read_agrees_with_kubectl_and_the_scheduler_for_an_admin_and_for_a_viewer() {
     let bed = Bed::start();
-    let sim = bed.gke();
+    let tainted = json!({"config": {"taints": [{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]}});
+    let sim = bed.gke(
+        json!([{"name": "web", "nodes": [1, 1, 1], "autoscale": [1, 1]}, {"name": "db", "nodes": [1, 1], "with": tainted}]),
+    );
     let [admin, viewer] = ["placeholder-token", "viewer-token"]
         .map(|token| Home::at(&sim).with("CLOUDSDK_AUTH_ACCESS_TOKEN", token));
     let nodes = furnish(&bed, &admin);

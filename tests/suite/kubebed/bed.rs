@@ -1,0 +1,191 @@
+//! The control plane, and objects to put in it.
+
+use std::path::PathBuf;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use crate::harness::{Home, Output, Sim, eventually};
+
+pub const VERSION: &str = "1.35.8-gke.1225000";
+pub const POOL: &str = "cloud.google.com/gke-nodepool";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const HOST: &str = "kubernetes.io/hostname";
+pub const SANDBOX: &str = "sandbox.gke.io/runtime";
+
+pub struct Bed {
+    home: Home,
+    scripts: PathBuf,
+}
+
+impl Bed {
+    pub fn start() -> Self {
+        let scripts = std::env::var_os("FLEETGLASS_KUBEBED").expect("FLEETGLASS_KUBEBED is set").into();
+        let bed = Self {
+            home: Home::new().with("PATH", std::env::var_os("PATH").unwrap()).with("NO_PROXY", "127.0.0.1"),
+            scripts,
+        };
+        bed.script("up").exits(0);
+        bed
+    }
+
+    fn script(&self, name: &str) -> Output {
+        Output::of(self.home.program("bash").arg(self.scripts.join(name)).arg("bed"))
+    }
+
+    fn file(&self, name: &str) -> String {
+        std::fs::read_to_string(self.home.path().join("bed").join(name)).unwrap()
+    }
+
+    pub fn api(&self) -> Api {
+        Api::new(self.file("url").trim(), &self.file("ca.crt"))
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Output {
+        Output::of(
+            self.home
+                .program("kubectl")
+                .args(["--kubeconfig", "bed/kubeconfig"])
+                .args(shlex::split(arguments).unwrap()),
+        )
+        .exits(0)
+    }
+
+    pub fn create(&self, objects: &[Value]) {
+        self.home
+            .write("objects.json", json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+        self.kubectl("create --validate=false -f objects.json");
+    }
+
+    pub fn list(&self, what: &str) -> Vec<Value> {
+        self.kubectl(&format!("get {what} -A -o json")).json()["items"].as_array().unwrap().clone()
+    }
+
+    pub fn set_status(&self, what: &str, status: Value) {
+        self.kubectl(&format!(
+            "patch {what} --subresource=status --type=merge -p '{}'",
+            json!({"status": status})
+        ));
+    }
+
+    pub fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) {
+        eventually(|| format!("{:#?}", self.list(what)), || self.list(what).iter().all(&holds));
+    }
+
+    /// A GKE whose cluster `c` is this control plane.
+    pub fn gke(&self, pools: Value) -> Sim {
+        let with = json!({
+            "endpoint": self.file("url").trim().trim_start_matches("https://"),
+            "masterAuth": {"clusterCaCertificate": base64::engine::general_purpose::STANDARD.encode(self.file("ca.crt"))},
+        });
+        let cluster =
+            json!({"name": "c", "location": "us-east1", "version": VERSION, "pools": pools, "with": with});
+        Sim::start(&json!({"speed": 100, "projects": [{"id": "p", "clusters": [cluster]}]}))
+    }
+
+    /// Makes a node of each VM, and returns their names.
+    pub fn join(&self, pool: &str, vms: &[Value]) -> Vec<String> {
+        let taints = Vec::from_iter(
+            (pool == "db").then(|| json!({"key": "team", "value": "db", "effect": "NoSchedule"})),
+        );
+        let node = |vm| node(pool, vm, json!({"spec": {"taints": taints}}));
+        self.create(&vms.iter().map(node).collect::<Vec<_>>());
+        self.until("nodes", |node| !node["spec"]["taints"].to_string().contains("not-ready"));
+        vms.iter().map(|vm| vm["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// Waits for the scheduler's verdict on every Pod, and starts those that got a node.
+    pub fn settle(&self, pods: usize) {
+        eventually(|| format!("{pods} Pods"), || self.list("pods").len() == pods);
+        self.until("pods", |pod| {
+            pod["spec"]["nodeName"].is_string() || pod["status"]["conditions"].is_array()
+        });
+        for pod in self
+            .list("pods")
+            .iter()
+            .filter(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending")
+        {
+            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            self.set_status(&format!("pod {}", pod["metadata"]["name"]), running);
+        }
+    }
+}
+
+impl Drop for Bed {
+    fn drop(&mut self) {
+        self.script("down");
+    }
+}
+
+pub fn container(name: &str, requests: Value) -> Value {
+    json!({"name": name, "image": "none", "resources": {"requests": requests}})
+}
+
+pub fn pod(name: &str, patch: Value) -> Value {
+    let mut spec = json!({"containers": [container("main", json!({"cpu": "100m"}))]});
+    json_patch::merge(&mut spec, &patch);
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn object(api: &str, kind: &str, name: &str, mut rest: Value) -> Value {
+    json_patch::merge(&mut rest, &json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}}));
+    rest
+}
+
+/// The node of a row of `get nodes`.
+pub fn node(pool: &str, vm: &Value, patch: Value) -> Value {
+    let room = json!({"cpu": "3920m", "memory": "13591676Ki", "pods": "110"});
+    let mut node = json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": vm["name"], "labels": {POOL: pool, ZONE: vm["zone"], HOST: vm["name"]}},
+        "status": {"capacity": room, "allocatable": room, "nodeInfo": {"kubeletVersion": format!("v{VERSION}")}, "conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    json_patch::merge(&mut node, &patch);
+    node
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+pub fn node_of(pod: &Value) -> Option<&str> {
+    pod["spec"]["nodeName"].as_str()
+}
+
+/// A home whose token may do anything in the control plane.
+pub fn admin(sim: &Sim) -> Home {
+    Home::at(sim).with("CLOUDSDK_AUTH_ACCESS_TOKEN", "placeholder-token")
+}
+
+/// The VMs of a pool of `c`, if it exists.
+pub fn vms(home: &Home, pool: &str) -> Vec<Value> {
+    let output = home.run(&format!("get nodes p/us-east1/c/{pool} -o json"));
+    if output.code == 0 { output.rows() } else { Vec::new() }
+}
+
+/// A volume that only nodes of one zone can use, and its claim.
+pub fn zonal_volume(name: &str, zone: &str) -> [Value; 2] {
+    let terms = json!([{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]);
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let volume = json!({"accessModes": modes, "capacity": size, "local": {"path": "/d"}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
+    let claim = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": name});
+    [
+        object("v1", "PersistentVolume", name, json!({"spec": volume})),
+        object("v1", "PersistentVolumeClaim", name, json!({"spec": claim})),
+    ]
+}
+
+/// `heavy` has an overhead, and `gvisor` is as on GKE.
+pub fn runtime_classes() -> [Value; 2] {
+    let sandboxed =
+        json!({"nodeSelector": {SANDBOX: "gvisor"}, "tolerations": [{"key": SANDBOX, "value": "gvisor"}]});
+    let class = |name, rest| object("node.k8s.io/v1", "RuntimeClass", name, rest);
+    [
+        class(
+            "heavy",
+            json!({"handler": "heavy", "overhead": {"podFixed": {"cpu": "130m", "memory": "64Mi"}}}),
+        ),
+        class("gvisor", json!({"handler": "gvisor", "scheduling": sandboxed})),
+    ]
+}

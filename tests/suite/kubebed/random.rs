@@ -1,0 +1,173 @@
+//! A random cluster, with every kind of rule that preflight claims to follow.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::bed::{HOST, POOL, SANDBOX, ZONE, container, node, pod};
+
+pub const ZONES: [&str; 3] = ["us-east1-b", "us-east1-c", "us-east1-d"];
+const GPU: &str = "nvidia.com/gpu";
+
+pub struct Pool {
+    pub name: &'static str,
+    pub per_zone: usize,
+    millicores: usize,
+    slots: usize,
+    gpus: usize,
+    /// Its nodes have it both as a taint and as a label.
+    reserved_by: Option<(&'static str, &'static str)>,
+}
+
+pub struct Cluster {
+    random: Rng,
+    zones: usize,
+    /// The first is `web`, which shrinks.
+    pub pools: Vec<Pool>,
+}
+
+impl Cluster {
+    pub fn new(mut random: Rng) -> Self {
+        let zones = random.usize(1..=3);
+        let mut pools = Vec::new();
+        for (name, odds, sizes, reserved_by) in [
+            ("web", 1.0, 2..=8 - zones * 4 / 3, None),
+            ("rest", 0.6, 1..=2, None),
+            ("db", 0.3, 1..=1, Some(("team", "db"))),
+            ("boxed", 0.2, 1..=1, Some((SANDBOX, "gvisor"))),
+        ] {
+            let pool = Pool {
+                name,
+                per_zone: random.usize(sizes),
+                millicores: random.choice([1930, 3920, 3920, 7910]).unwrap(),
+                slots: random.choice([8, 12, 110, 110]).unwrap(),
+                gpus: random.choice([0, 0, 2]).unwrap(),
+                reserved_by,
+            };
+            pools.extend((random.f32() < odds).then_some(pool));
+        }
+        Self { random, zones, pools }
+    }
+
+    fn chance(&mut self, odds: f32) -> bool {
+        self.random.f32() < odds
+    }
+
+    fn one_of<T, const N: usize>(&mut self, all: [T; N]) -> T {
+        self.random.choice(all).unwrap()
+    }
+
+    /// For the simulator's fleet file.
+    pub fn pool_specs(&self) -> Value {
+        self.pools
+            .iter()
+            .map(|pool| json!({"name": pool.name, "nodes": vec![pool.per_zone; self.zones]}))
+            .collect()
+    }
+
+    pub fn node(&mut self, pool: usize, vm: &Value) -> Value {
+        let is_cordoned = self.chance(0.04);
+        let Pool { name, millicores, slots, gpus, reserved_by, .. } = self.pools[pool];
+        let room = json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", millicores * 3), "pods": slots.to_string(), GPU: gpus.to_string()});
+        let taints = Vec::from_iter(
+            reserved_by.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})),
+        );
+        let labels = Value::from_iter(reserved_by.into_iter().chain([("tier", name)]));
+        let patch = json!({
+            "metadata": {"labels": labels}, "spec": {"taints": taints, "unschedulable": is_cordoned},
+            "status": {"capacity": room, "allocatable": room},
+        });
+        node(name, vm, patch)
+    }
+
+    /// A mirror Pod, which takes room and stays.
+    pub fn daemon(&self, node: &str) -> Value {
+        let mut daemon = pod(&format!("proxy-{node}"), json!({"nodeName": node}));
+        daemon["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "1"});
+        daemon
+    }
+
+    /// Enough to ask for between a tenth and two thirds of the cluster's CPU.
+    pub fn pods(&mut self, owner: &Value) -> Vec<Value> {
+        let all: usize = self.pools.iter().map(|pool| pool.per_zone * self.zones * pool.millicores).sum();
+        let (mut left, mut pods) = (all * self.random.usize(10..66) / 100, Vec::new());
+        for app in 0..12 {
+            let (replicas, millicores) =
+                (self.random.usize(1..=6), self.one_of([100, 250, 400, 600, 900, 1400]));
+            let spec = self.spec(app, millicores);
+            for replica in 0..replicas {
+                let mut pod = pod(&format!("app{app}-{replica}"), spec.clone());
+                pod["metadata"]["labels"] = json!({"app": format!("app{app}")});
+                pod["metadata"]["ownerReferences"] = json!([owner]);
+                pods.push(pod);
+            }
+            left = left.saturating_sub(replicas * millicores);
+            if left == 0 {
+                break;
+            }
+        }
+        pods
+    }
+
+    fn spec(&mut self, app: usize, millicores: usize) -> Value {
+        let mut spec = self.requests(millicores);
+        json_patch::merge(&mut spec, &self.rule_about_nodes());
+        for _ in 0..self.one_of([0, 0, 0, 1, 1, 2]) {
+            json_patch::merge(&mut spec, &self.rule_about_pods(app));
+        }
+        spec
+    }
+
+    fn requests(&mut self, millicores: usize) -> Value {
+        let memory = format!("{}Mi", millicores * self.one_of([1, 2, 3, 6]));
+        let mut main = container("main", json!({"cpu": format!("{millicores}m"), "memory": memory}));
+        if self.chance(0.08) {
+            main["resources"]["limits"] = json!({GPU: "1"});
+        }
+        if self.chance(0.05) {
+            main["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
+        }
+        let mut sidecar = container("sidecar", json!({"cpu": "150m", "memory": "200Mi"}));
+        sidecar["restartPolicy"] = json!("Always");
+        let mut first = vec![sidecar, container("setup", json!({"cpu": format!("{}m", millicores * 3 / 2)}))];
+        first.retain(|_| self.chance(0.2));
+        self.random.shuffle(&mut first);
+        json!({"containers": [main], "initContainers": first, "runtimeClassName": self.chance(0.15).then_some("heavy")})
+    }
+
+    fn rule_about_nodes(&mut self) -> Value {
+        let zone = ZONES[self.random.usize(..self.zones)];
+        let affinity = |key: &str, operator: &str, value: &str| {
+            let terms =
+                json!([{"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]}]);
+            json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
+        };
+        match self.random.usize(..14) {
+            0 => json!({"nodeSelector": {POOL: "web"}}),
+            1 => affinity("tier", "NotIn", "rest"),
+            2 => affinity(ZONE, "In", zone),
+            3 => json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": zone}}]}),
+            4 | 5 => json!({"tolerations": [{"key": "team", "operator": "Exists"}]}),
+            6 => json!({"runtimeClassName": "gvisor"}),
+            _ => json!({}),
+        }
+    }
+
+    fn rule_about_pods(&mut self, app: usize) -> Value {
+        let of = |app: usize| json!({"matchLabels": {"app": format!("app{app}")}});
+        let (topology, any) = (self.one_of([HOST, ZONE]), self.random.usize(..=app));
+        let required = |kind: &str, app, topology: &str| {
+            let terms = json!([{"labelSelector": of(app), "topologyKey": topology}]);
+            json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}})
+        };
+        match self.random.usize(..6) {
+            0 => required("podAntiAffinity", app, HOST),
+            1 => required("podAntiAffinity", any, topology),
+            2 => required("podAffinity", any, topology),
+            _ => json!({"topologySpreadConstraints": [{
+                "labelSelector": of(app), "topologyKey": topology, "whenUnsatisfiable": "DoNotSchedule",
+                "maxSkew": self.one_of([1, 1, 2]), "minDomains": self.one_of([None, None, None, Some(3)]),
+                "nodeAffinityPolicy": self.one_of(["Honor", "Honor", "Ignore"]),
+            }]}),
+        }
+    }
+}
