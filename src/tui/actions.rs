@@ -205,7 +205,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Show(View::Settings), "settings", &["5"], "Sandbox and kubelet settings, as a matrix"),
         plain(Action::Show(View::Drift), "drift", &["6"], "Drift from declared state"),
         plain(Action::Show(View::Operations), "operations", &["7"], "Running and recent operations"),
-        plain(Action::Show(View::Rollouts), "rollouts", &["8"], "Rollouts and replacements, wave by wave"),
+        plain(Action::Show(View::Rollouts), "rollouts", &["8"], "Rollouts, replacements and drains, wave by wave"),
         plain(Action::Show(View::Pending), "pending", &["9"], "Pending Pods, and what stops each pool from taking them"),
         plain(Action::Show(View::Projects), "projects", &["P"], "Projects, with each one's age and error"),
         plain(Action::Show(View::History), "history", &["H"], "The journal of changes"),

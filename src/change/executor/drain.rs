@@ -111,7 +111,7 @@ impl<'a> Drain<'a> {
         let nodes = &self.order.nodes;
         match self.empty_all(show).await {
             Ok(()) => OutcomeKind::Succeeded.because(format!(
-                "Evicted {} from {}, which stay cordoned.",
+                "Evicted {} from {}. The cordon stays.",
                 count(self.evicted.len(), "Pod"),
                 count(nodes.len(), "node")
             )),
