@@ -9,6 +9,7 @@ includedPermissions:
   - container.clusters.get
   - container.clusters.list
   - container.clusters.update
+  - container.deployments.list
   - container.endpointSlices.list
   - container.events.list
   - container.mutatingWebhookConfigurations.list
@@ -24,6 +25,8 @@ includedPermissions:
   - container.podDisruptionBudgets.list
   - container.pods.evict
   - container.pods.list
+  - container.replicaSets.list
+  - container.statefulSets.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list
   - resourcemanager.projects.get

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::fleet::workloads::Name;
+use crate::fleet::workloads::{Name, Strength};
 use crate::gcp::{Request, VmDeletion};
 use crate::kubernetes::Hands;
 
@@ -25,7 +25,8 @@ pub struct DrainOrder {
     /// Those of them that are not cordoned yet.
     pub to_cordon: Vec<Name>,
     pub give_up_after: Option<SignedDuration>,
-    pub awaits_ready: bool,
+    /// No batch of nodes begins, and the drain doesn't end, while one of these workloads is weaker.
+    pub strengths: Vec<Strength>,
 }
 
 /// Where there are many requests, these describe them all, with a capital word for what differs.

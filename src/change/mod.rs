@@ -32,7 +32,7 @@ pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 use crate::drift::Restore;
 use crate::fleet::VersionPrefix;
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::workloads::Name;
+use crate::fleet::workloads::{Name, Strength};
 
 /// What someone wants done to a cluster or pool. The journal stores these for undo, so the
 /// serialised form is part of its format.
@@ -87,11 +87,15 @@ pub enum Change {
 pub struct Draining {
     /// With none, all of the pool's.
     pub nodes: Vec<Name>,
+    /// The nodes are those of a review, so one may have gone since, and no other is taken.
+    pub is_pinned: bool,
     /// Those that this drain has cordoned, in any attempt.
     pub ours: Vec<Name>,
     pub give_up_seconds: Option<u64>,
     /// Each batch of nodes waits until the Pods that it has moved are Ready.
     pub awaits_ready: bool,
+    /// What it waits for: each workload as it was before the first attempt.
+    pub strengths: Vec<Strength>,
 }
 
 impl Change {

@@ -89,7 +89,7 @@ impl Plan {
     /// Each step is planned on the cluster as the steps before it will leave it.
     fn add_steps(&mut self, change: &Change, mut view: ClusterView, policy: &Policy) -> Result<(), Stop> {
         guards::autopilot(&Subject::new(&self.target, &view)?, change).map_or(Ok(()), Err)?;
-        let began = std::time::Instant::now();
+        let (began, start) = (std::time::Instant::now(), view.cluster.clone());
         for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
             let subject = Subject::new(&self.target, &view)?;
             let Some(mut step) = draft::step(&subject, &part)? else { continue };
@@ -98,6 +98,9 @@ impl Plan {
             self.verdicts.extend(guards::judge(&subject, &step, policy));
             view = step.leave(&view);
             self.steps.push(step);
+        }
+        if matches!(change, Change::RemoveNodes(_)) && !self.risks().contains(&Guard::BigShrink) {
+            self.verdicts.extend(guards::big_removal(&self.target, &start, &view.cluster));
         }
         tracing::debug!(micros = began.elapsed().as_micros(), "planned");
         Ok(())

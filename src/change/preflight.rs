@@ -40,6 +40,17 @@ pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
     }
 }
 
+/// Whether GKE waits for disruption budgets at all.
+pub fn heeds_budgets(subject: &Subject, step: &Step) -> bool {
+    match step.effect {
+        Effect::EndSoak => false,
+        Effect::DeletePool => subject
+            .pool
+            .is_some_and(|pool| pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion")),
+        _ => true,
+    }
+}
+
 fn pool_after<'a>(subject: &Subject, step: &'a Step) -> Option<&'a Pool> {
     step.after.pool(subject.id.pool.as_ref()?).map(|pool| &**pool)
 }
@@ -51,9 +62,13 @@ fn loss<'a>(subject: &Subject, step: &'a Step, whole: Whole) -> Option<Loss<'a>>
     };
     Some(match (&step.effect, pool_after(subject, step)) {
         (Effect::Drain(nodes), _) => Loss::Drain(nodes.clone()),
-        (Effect::DeletePool, _) => Loss::Deletion(own(|_| true)),
+        (Effect::DeletePool, _) => {
+            Loss::Deletion { nodes: own(|_| true), heeds_budgets: heeds_budgets(subject, step) }
+        }
         // The old nodes of a blue-green upgrade are the cordoned ones.
-        (Effect::EndSoak, _) => Loss::Deletion(own(|node| node.cordoned)),
+        (Effect::EndSoak, _) => {
+            Loss::Deletion { nodes: own(|node| node.cordoned), heeds_budgets: heeds_budgets(subject, step) }
+        }
         (Effect::Resize { .. }, pool) => Loss::Shrink { pool: pool?, per_zone: pool?.even_size()? },
         (_, Some(pool)) => Loss::Recreation { pool, strategy: strategy(step, pool) },
         (_, None) => Loss::Renewal(own(|_| true)),

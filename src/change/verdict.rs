@@ -72,7 +72,7 @@ pub enum Guard {
     Owned,
     /// The config marks the cluster as protected.
     Protected,
-    /// A disruption budget over Pods on the nodes concerned allows no eviction, or a Pod is under two budgets.
+    /// A disruption budget over Pods on the nodes concerned allows no eviction, or fewer than a deletion would take; or a Pod is under two budgets.
     Budget,
     /// Displaced Pods may fit on no node that remains, counting what the autoscaler may add.
     NoRoom,
@@ -84,7 +84,7 @@ pub enum Guard {
     RecreatesNodes,
     /// Data in an `emptyDir` on disk is lost when its Pod moves.
     LocalData,
-    /// A workload is down while its only Ready Pod moves.
+    /// A workload is down while its only Ready Pod moves, or all its Pods may go at once.
     SingleReplica,
     /// Disruptive work outside the maintenance window.
     OutsideWindow,

@@ -91,11 +91,15 @@ impl Connection {
             return Ok(None);
         }
         job.check_origin(&self.origin())?;
+        let kind = Kind::Restoration { of: aborted.clone() };
+        if let Some(earlier) = self.records().jobs().await?.jobs.into_iter().rfind(|job| job.kind == kind) {
+            return Ok(Some(earlier).filter(|earlier| !earlier.status.is_over()));
+        }
         let views = self.views(&job.pools_to_restore(), &Sight::Required).await?;
         views
             .iter()
             .filter_map(ClusterView::workloads)
-            .try_for_each(|workloads| workloads.whole().map(drop))?;
+            .try_for_each(|workloads| workloads.fresh_nodes().map(drop))?;
         let proposal = job.restoration(&views, &self.terms.policy)?;
         if proposal.is_empty() && proposal.blocks().is_empty() {
             return Ok(None);

@@ -45,6 +45,16 @@ impl ClusterView {
         self.with_project(|project| project.operations = project.operations.as_ref().map(others))
     }
 
+    /// For planning ahead, past pools that will by then be drained and deleted.
+    pub fn without_pools(&self, names: &[&str]) -> Self {
+        let mut cluster = Cluster::clone(&self.cluster);
+        cluster.pools.retain(|pool| !names.contains(&&*pool.id.name));
+        let view = self.with_cluster(cluster.into());
+        let Some(workloads) = self.workloads().filter(|_| !names.is_empty()) else { return view };
+        let nodes = names.iter().flat_map(|name| workloads.nodes_of(name)).map(|node| node.name.clone());
+        view.with_workloads(workloads.after_draining(&nodes.collect::<Vec<_>>()))
+    }
+
     fn with_project(&self, edit: impl FnOnce(&mut Project)) -> Self {
         let mut view = self.clone();
         edit(Arc::make_mut(&mut view.project));

@@ -59,7 +59,10 @@ pub enum Kind {
         nodes: Vec<Name>,
     },
     /// It puts back the old pools of a migration that was aborted.
-    Restoration,
+    #[strum(to_string = "restoration")]
+    Restoration {
+        of: JobId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -351,7 +354,7 @@ impl Job {
     pub(super) fn watch(&self, cluster: &ClusterId) -> Option<Watch> {
         let member = self.members.get(cluster)?;
         // A drain, or a restoration, is what people turn to when things are not well.
-        let is_ungated = matches!(self.kind, Kind::Drain { .. } | Kind::Restoration);
+        let is_ungated = matches!(self.kind, Kind::Drain { .. } | Kind::Restoration { .. });
         if is_ungated || member.left_behind || self.is_skipped(&cluster.clone().into()) {
             return None;
         }

@@ -99,8 +99,10 @@ impl Task {
         let task = |step: &crate::change::Step| Self {
             resource: plan.target().clone(),
             change: match step.change().clone() {
-                // No cordon is its own until it begins.
-                Change::Drain(draining) => Change::Drain(Draining { ours: Vec::new(), ..draining }),
+                // Both are settled when it begins.
+                Change::Drain(draining) => {
+                    Change::Drain(Draining { ours: Vec::new(), strengths: Vec::new(), ..draining })
+                }
                 change => change,
             },
             title: step.title.clone(),

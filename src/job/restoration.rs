@@ -1,9 +1,11 @@
 //! The planner for what follows the abort of a migration: its old pools are put back as they were.
 
+use std::sync::Arc;
+
 use super::model::{Job, Kind, Task};
 use super::proposal::Proposal;
 use crate::change::{Change, Misuse, Plan, Policy};
-use crate::fleet::{ClusterView, ResourceId};
+use crate::fleet::{ClusterView, Pool, ResourceId};
 
 impl Job {
     /// Whether it drains a pool in order to delete it.
@@ -39,8 +41,11 @@ impl Job {
             let is_same = |view: &&ClusterView| {
                 let member =
                     self.members.get(&view.cluster.id).filter(|_| view.cluster.id == task.resource.cluster);
+                // Limits that someone has given the pool since are theirs.
+                let is_as_left =
+                    |pool: &Arc<Pool>| task.change != super::replacement::hold() || pool.limits().is_none();
                 member.is_some_and(|member| member.unique_id == view.cluster.unique_id())
-                    && view.cluster.pool(task.resource.name()).is_some()
+                    && view.cluster.pool(task.resource.name()).is_some_and(is_as_left)
             };
             if let Some((view, inverse)) = views.iter().find(is_same).zip(task.inverse.as_ref()) {
                 let idle = view.without_operations(|operation| operation.is_active());
@@ -51,6 +56,6 @@ impl Job {
             "Restore {}",
             crate::text::some_of(self.pools_to_restore().iter().map(ResourceId::short))
         );
-        Ok(Proposal::plain(Kind::Restoration, title, &plans))
+        Ok(Proposal::plain(Kind::Restoration { of: self.id.clone() }, title, &plans))
     }
 }

@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::model::{Job, Task};
+use super::model::{Job, Kind, Task};
 use super::proposal::Needless;
 use super::replacement::hold;
 use super::status::Setback;
 use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Risk, Step};
 use crate::fleet::maintenance::Window;
+use crate::fleet::workloads::Workloads;
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
 
@@ -69,7 +70,11 @@ impl Review<'_> {
 
     /// What can't be read, or is under way. Work on nodes doesn't go through GKE, and needn't wait for it.
     fn hindrance(&self) -> Option<Turn> {
-        if let Some(Err(problem)) = self.view.workloads().map(|workloads| workloads.whole()) {
+        let lacking = |workloads: &Workloads| match self.job.kind {
+            Kind::Restoration { .. } => workloads.fresh_nodes().err(),
+            _ => workloads.whole().err(),
+        };
+        if let Some(problem) = self.view.workloads().and_then(lacking) {
             return Some(Turn::unreadable(&problem));
         } else if self.task.change.is_on_nodes() {
             return None;

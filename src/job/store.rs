@@ -263,6 +263,12 @@ fn may_mean_a_replacement(jobs: &[Job], which: &Which) -> bool {
 /// `jobs` are oldest first.
 fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
     if !may_mean_a_replacement(&jobs, which) {
+        // Whoever wants a drain stopped must not pause some rollout in its place, and think it done.
+        let is_draining = |job: &Job| matches!(job.kind, Kind::Drain { .. }) && job.status.is_running();
+        if matches!(which, Which::Running) && jobs.iter().any(is_draining) {
+            jobs.retain(|job| is_draining(job) || (job.kind == Kind::Rollout && !job.status.is_over()));
+            return Err(JobError::Several(jobs.into_iter().map(|job| job.id).collect()));
+        }
         jobs.retain(|job| job.kind == Kind::Rollout);
     }
     let wants_running = matches!(which, Which::Running | Which::Due);

@@ -12,7 +12,7 @@ use super::extras::segment;
 use super::summary::{Names, Summary};
 use super::trouble::Trouble;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Node, Pod};
+use crate::fleet::workloads::{Node, Owner, Pod};
 use crate::gcp::Writer;
 
 /// A Pod, with what tells it from a later one of the same name.
@@ -68,6 +68,18 @@ impl Api {
             is_cordoned: node.cordoned,
             lingering: residents.items.into_iter().filter(|one| one.pod.lingers_on(node)).collect(),
         }))
+    }
+
+    /// How many Pods a workload's controller wants: none if it is gone. `None` if that can't be told.
+    pub async fn replicas_wanted(&self, namespace: &str, Owner { kind, name }: &Owner) -> Option<usize> {
+        let kind = ["Deployment", "StatefulSet", "ReplicaSet"].into_iter().find(|known| *known == &**kind)?;
+        let (namespace, kind, name) = (segment(namespace), kind.to_lowercase(), segment(name));
+        let path =
+            format!("/apis/apps/v1/namespaces/{namespace}/{kind}s?fieldSelector=metadata.name%3D{name}");
+        match self.object::<Value>(&path).await.ok()?["items"].as_array()?.first() {
+            Some(controller) => controller["spec"]["replicas"].as_u64()?.try_into().ok(),
+            None => Some(0),
+        }
     }
 
     pub async fn pods_in(&self, namespace: &str) -> Result<Vec<Arc<Pod>>, Problem> {

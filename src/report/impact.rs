@@ -50,6 +50,7 @@ pub fn section(impact: &Impact) -> Vec<Block> {
     let warnings = [
         ("Shut out", &shut_out),
         ("Only replica", &impact.only_replicas),
+        ("All at once", &impact.all_at_once),
         ("Local data lost", &impact.local_data),
         ("No controller", &impact.bare),
         ("Held by", &holds),
@@ -89,7 +90,7 @@ pub fn data(impact: &Impact) -> Value {
         impact.holds.iter().map(|hold| json!({"name": hold.budget, "holds": hold.kind})).collect();
     json!({
         "nodes": impact.nodes, "pods": impact.pods_moved(), "moves": impact.moves,
-        "only_replicas": impact.only_replicas, "local_data": impact.local_data, "bare_pods": impact.bare,
+        "only_replicas": impact.only_replicas, "all_at_once": impact.all_at_once, "local_data": impact.local_data, "bare_pods": impact.bare,
         "budgets": budgets, "shut_out": impact.shut_out,
         "fits": fits, "nodes_added": nodes_added, "stranded": stranded, "unmodelled": unmodelled,
         "least_minutes": impact.takes.least.as_mins(), "most_minutes": impact.takes.most.map(|most| most.as_mins()),

@@ -173,7 +173,7 @@ pub fn name(job: &Job) -> String {
         Kind::Rollout => "Rollout",
         Kind::Replacement { .. } => "Replacement",
         Kind::Drain { .. } => "Drain",
-        Kind::Restoration => "Restoration",
+        Kind::Restoration { .. } => "Restoration",
     };
     format!("{kind} {}", job.id)
 }

@@ -111,3 +111,13 @@ fn aborting_a_migration_restores_the_old_pool() {
     home.run("rollout abort").exits(0);
     assert_eq!(nodes(&home, "cordoned=true").len(), 0);
 }
+
+#[test]
+fn a_bare_pause_doesnt_go_to_an_idle_rollout_while_a_drain_runs() {
+    let (_sim, home) = shop(12, "open");
+    let rollout = home.run("--project p rollout upgrade --yes --no-wait").exits(0).stdout;
+    let mut command = home.command(&format!("drain {WEB} --yes --accept budget --accept no-room"));
+    let _drain = crate::harness::Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    crate::harness::eventually(|| "the cordons".into(), || nodes(&home, "cordoned=true").len() == 12);
+    home.run("rollout pause").exits(1).says(rollout.trim());
+}

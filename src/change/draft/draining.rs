@@ -7,7 +7,7 @@ use super::{Draft, Misuse, Stop, Subject, invalid, size};
 use crate::change::action::DrainOrder;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Action, Change, Draining, Edit, Guard, Level, Step, Verdict};
-use crate::fleet::workloads::{NODES_AT_ONCE, Name, Node, Pod, Whole, Workloads};
+use crate::fleet::workloads::{Muster, NODES_AT_ONCE, Name, Node, Pod, Strength, Whole, Workloads};
 use crate::fleet::{Group, Pool, Problem, Size};
 use crate::gcp::VmDeletion;
 use crate::text::{self, Suggestion, count};
@@ -23,7 +23,7 @@ impl<'a> Subject<'a> {
             .view
             .workloads()
             .ok_or_else(|| unread("This needs the cluster's nodes, and workloads are not read."))?;
-        workloads.failure.clone().map_or_else(|| part(workloads), Err).map_err(unread)
+        part(workloads).map_err(unread)
     }
 
     fn whole(&self) -> Result<Whole<'a>, Stop> {
@@ -31,7 +31,7 @@ impl<'a> Subject<'a> {
     }
 
     fn own_nodes(&self) -> Result<Vec<&'a Node>, Stop> {
-        let all = self.read(|workloads| workloads.nodes.as_ref().fresh("The nodes"))?;
+        let all = self.read(Workloads::fresh_nodes)?;
         Ok(all
             .iter()
             .map(|node| &**node)
@@ -39,20 +39,14 @@ impl<'a> Subject<'a> {
             .collect())
     }
 
-    /// Those that are named or, with none, all of the pool's. Only one among `may_be_gone` may be missing.
-    fn chosen(
-        &self,
-        names: &[Name],
-        verb: &'static str,
-        may_be_gone: &[Name],
-    ) -> Result<Vec<&'a Node>, Stop> {
+    /// Those that are named or, with none, all of the pool's.
+    fn chosen(&self, names: &[Name], verb: &'static str) -> Result<Vec<&'a Node>, Stop> {
         if names.is_empty() {
             self.need_pool(verb)?;
             return self.own_nodes();
         }
         let own = self.own_nodes()?;
-        let is_missing =
-            |name: &&Name| !may_be_gone.contains(name) && own.iter().all(|node| node.name != **name);
+        let is_missing = |name: &&Name| own.iter().all(|node| node.name != **name);
         if let Some(node) = names.iter().find(is_missing) {
             let suggestion = Suggestion::new(node, own.iter().map(|node| &*node.name));
             return Err(Stop::Usage(Misuse::NoSuchNode {
@@ -62,6 +56,10 @@ impl<'a> Subject<'a> {
             }));
         }
         Ok(own.into_iter().filter(|node| names.contains(&node.name)).collect())
+    }
+
+    fn still_there(&self, names: &[Name]) -> Result<Vec<&'a Node>, Stop> {
+        Ok(self.own_nodes()?.into_iter().filter(|node| names.contains(&node.name)).collect())
     }
 
     /// One by its name, and more by their number.
@@ -85,17 +83,15 @@ fn edit(nodes: &[Name], before: &str, after: &str) -> Edit {
 }
 
 pub fn cordon(subject: &Subject, asked: &[Name]) -> Draft {
-    Ok(switch(subject, &subject.chosen(asked, "cordon", &[])?, true))
+    Ok(switch(subject, &subject.chosen(asked, "cordon")?, true))
 }
 
 pub fn uncordon(subject: &Subject, asked: &[Name]) -> Draft {
-    Ok(switch(subject, &subject.chosen(asked, "uncordon", &[])?, false))
+    Ok(switch(subject, &subject.chosen(asked, "uncordon")?, false))
 }
 
 pub fn release(subject: &Subject, ours: &[Name]) -> Draft {
-    let mut nodes = subject.own_nodes()?;
-    nodes.retain(|node| ours.contains(&node.name));
-    let step = switch(subject, &nodes, false);
+    let step = switch(subject, &subject.still_there(ours)?, false);
     Ok(step.map(|step| Step { change: Change::Release(ours.to_vec()), ..step }))
 }
 
@@ -134,10 +130,32 @@ fn lingering<'a>(whole: Whole<'a>, nodes: &[&Node]) -> Vec<&'a Pod> {
     whole.pods().filter(lingers).collect()
 }
 
+/// Those that an earlier attempt noted, and the other workloads on the nodes as they are now.
+fn strengths(asked: &Draining, whole: Whole, nodes: &[&Node]) -> Vec<Strength> {
+    if !asked.awaits_ready {
+        return Vec::new();
+    }
+    let now = Muster::of(whole.pods());
+    let moving = Muster::of(whole.evictable(nodes));
+    let mut all = asked.strengths.clone();
+    all.extend(moving.strengths().map(|part| Strength { ready: now.ready(&part), ..part }));
+    crate::fleet::keep_first_of_each(&mut all, Strength::id);
+    all
+}
+
 pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
-    let (chosen, whole) = (subject.chosen(&asked.nodes, "drain", &asked.ours)?, subject.whole()?);
+    let chosen = if asked.is_pinned {
+        subject.still_there(&asked.nodes)
+    } else {
+        subject.chosen(&asked.nodes, "drain")
+    }?;
+    let whole = subject.whole()?;
     let (nodes, to_cordon) = (names(&chosen), names(chosen.iter().filter(|node| !node.cordoned)));
-    if to_cordon.is_empty() && lingering(whole, &chosen).is_empty() {
+    let (strengths, now) = (strengths(asked, whole, &chosen), Muster::of(whole.pods()));
+    let is_over = to_cordon.is_empty()
+        && lingering(whole, &chosen).is_empty()
+        && strengths.iter().all(|before| now.ready(before) >= before.ready);
+    if is_over {
         return Ok(None);
     }
     let mut ours = [asked.ours.clone(), to_cordon.clone()].concat();
@@ -157,7 +175,16 @@ pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
         nodes: nodes.clone(),
         to_cordon: to_cordon.clone(),
         give_up_after,
-        awaits_ready: asked.awaits_ready,
+        strengths: strengths.clone(),
+    };
+    // A migration empties its pool, whichever nodes that has by then.
+    let is_pinned = !asked.awaits_ready;
+    let settled = Draining {
+        nodes: if is_pinned { nodes.clone() } else { Vec::new() },
+        is_pinned,
+        ours: ours.clone(),
+        strengths,
+        ..asked.clone()
     };
     Ok(Some(Step {
         edits: vec![edit(&nodes, if to_cordon.is_empty() { "cordoned" } else { "open" }, "drained")],
@@ -165,14 +192,9 @@ pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
         basis: vec![("nodes", json!(nodes)), ("cordons", json!(to_cordon))],
         undo: match ours.is_empty() {
             true => Undo::Impossible("It cordoned no node, and evicted Pods don't come back.".into()),
-            false => subject.undo(Change::Release(ours.clone())),
+            false => subject.undo(Change::Release(ours)),
         },
-        ..subject.step_by(
-            Change::Drain(Draining { ours, ..asked.clone() }),
-            title,
-            Action::Drain(order),
-            Effect::Drain(nodes),
-        )
+        ..subject.step_by(Change::Drain(settled), title, Action::Drain(order), Effect::Drain(nodes))
     }))
 }
 
@@ -181,13 +203,13 @@ pub fn split_removal(subject: &Subject, asked: &Draining) -> Result<Vec<Change>,
     if asked.nodes.is_empty() {
         return Err(Stop::Usage(Misuse::NoNodes));
     }
-    let deletions = names(&subject.chosen(&asked.nodes, "remove", &[])?).into_iter().map(Change::DeleteVm);
+    let deletions = names(&subject.chosen(&asked.nodes, "remove")?).into_iter().map(Change::DeleteVm);
     Ok([Change::Drain(asked.clone())].into_iter().chain(deletions).collect())
 }
 
 pub fn delete_vm(subject: &Subject, name: &Name) -> Draft {
     let pool = subject.need_pool("remove a node from")?;
-    let [node] = subject.chosen(std::slice::from_ref(name), "remove", &[])?[..] else { return Ok(None) };
+    let [node] = subject.chosen(std::slice::from_ref(name), "remove")?[..] else { return Ok(None) };
     let left = lingering(subject.whole()?, &[node]).into_iter().filter(|pod| !pod.is_terminating).count();
     if left > 0 || !node.cordoned {
         return Err(invalid(format!("{name} is open to Pods, or still has some."), "Drain it again."));

@@ -1,7 +1,8 @@
 //! Emptying nodes that are cordoned: by evictions only, a few nodes at a time.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,7 +11,7 @@ use super::{Phase, Show};
 use crate::change::action::DrainOrder;
 use crate::change::{Outcome, OutcomeKind};
 use crate::clock::Clock;
-use crate::fleet::workloads::{NODES_AT_ONCE, Name, Pod};
+use crate::fleet::workloads::{Muster, NODES_AT_ONCE, Name, Strength};
 use crate::fleet::{Cause, Problem};
 use crate::kubernetes::{Eviction, Hands, Resident};
 use crate::text::{self, count};
@@ -18,8 +19,6 @@ use crate::text::{self, count};
 /// Without a time to give up at, it gives up after so long in which nothing has moved.
 const LONGEST_STANDSTILL: SignedDuration = SignedDuration::from_hours(1);
 const TO_BE_READY: SignedDuration = SignedDuration::from_mins(10);
-/// A workload that has fewer Pods, and none that isn't Ready, for so many rounds was scaled down by someone else.
-const ROUNDS_TO_SCALE: u32 = 30;
 const MOST_FAILED_ROUNDS: u32 = 120;
 
 /// How far a drain has got.
@@ -45,11 +44,9 @@ struct Emptying {
     first_seen: Option<BTreeSet<String>>,
 }
 
-/// A workload's Pods that are Ready, and those that are not.
-#[derive(Clone, Copy, Default)]
-struct Strength {
-    ready: usize,
-    unready: usize,
+enum Round {
+    More,
+    Last,
 }
 
 /// Why a drain can't go on.
@@ -59,7 +56,7 @@ enum Stop {
     Problem(#[from] Problem),
     #[error("It gave up after {}.", text::span(*.0))]
     GaveUp(SignedDuration),
-    #[error("{0} tolerates a cordon, and has come back to the node.")]
+    #[error("{0} has come to a drained node, in spite of its cordon.")]
     Returns(String),
     #[error("Someone has uncordoned {0}, so evicted Pods could come back to it.")]
     Uncordoned(Name),
@@ -73,10 +70,8 @@ pub struct Drain<'a> {
     clock: &'a Clock,
     queue: VecDeque<Name>,
     active: Vec<Emptying>,
-    /// By namespace and workload, as they were before their first eviction.
-    moved: BTreeMap<Name, BTreeMap<String, Strength>>,
+    /// The workloads that are weaker than they were.
     unready: Vec<String>,
-    rounds_unready: u32,
     evicted: BTreeSet<String>,
     last_moved: Timestamp,
     /// What the cluster has asked for.
@@ -90,7 +85,7 @@ pub fn interrupted() -> Outcome {
 
 impl<'a> Drain<'a> {
     pub fn new(hands: &'a Hands, order: &'a DrainOrder, clock: &'a Clock) -> Self {
-        let (active, moved, unready, evicted) = Default::default();
+        let (active, unready, evicted) = Default::default();
         let queue = order.nodes.iter().cloned().collect();
         Self {
             hands,
@@ -98,9 +93,7 @@ impl<'a> Drain<'a> {
             clock,
             queue,
             active,
-            moved,
             unready,
-            rounds_unready: 0,
             evicted,
             last_moved: clock.now(),
             pause: Duration::ZERO,
@@ -131,10 +124,8 @@ impl<'a> Drain<'a> {
         let (began, mut failed_rounds) = (self.clock.now(), 0);
         loop {
             match self.round().await {
-                Ok(()) if self.queue.is_empty() && self.active.is_empty() && self.moved.is_empty() => {
-                    return Ok(());
-                }
-                Ok(()) => failed_rounds = 0,
+                Ok(Round::Last) => return Ok(()),
+                Ok(Round::More) => failed_rounds = 0,
                 Err(Stop::Problem(problem)) if may_pass(&problem) && failed_rounds < MOST_FAILED_ROUNDS => {
                     failed_rounds += 1
                 }
@@ -154,12 +145,17 @@ impl<'a> Drain<'a> {
         }
     }
 
-    async fn round(&mut self) -> Result<(), Stop> {
+    async fn round(&mut self) -> Result<Round, Stop> {
         if self.active.is_empty() {
-            self.check_moved().await?;
+            self.check_strengths().await?;
+            if !self.unready.is_empty() {
+                return Ok(Round::More);
+            } else if self.queue.is_empty() {
+                return self.look_at_all_again().await;
+            }
         }
         // A batch whose Pods are waited for takes no more nodes until it is through.
-        if self.moved.is_empty() {
+        if self.active.is_empty() || self.order.strengths.is_empty() {
             let room = (NODES_AT_ONCE - self.active.len()).min(self.queue.len());
             let begin = |name| Emptying {
                 headway: NodeHeadway { name, pods_left: 1, ..Default::default() },
@@ -171,16 +167,29 @@ impl<'a> Drain<'a> {
             self.work_on(place).await?;
         }
         self.active.retain(|node| node.headway.pods_left > 0);
-        Ok(())
+        Ok(Round::More)
+    }
+
+    /// A node that was finished early may have been uncordoned since, or been given a Pod by name.
+    async fn look_at_all_again(&mut self) -> Result<Round, Stop> {
+        for node in &self.order.nodes {
+            if let Some(back) = self.lingering_on(node).await?.first() {
+                return Err(Stop::Returns(back.pod.id()));
+            }
+        }
+        Ok(Round::Last)
+    }
+
+    async fn lingering_on(&self, node: &Name) -> Result<Vec<Arc<Resident>>, Stop> {
+        match self.hands.0.tenancy(node).await? {
+            Some(tenancy) if !tenancy.is_cordoned => Err(Stop::Uncordoned(node.clone())),
+            tenancy => Ok(tenancy.map(|tenancy| tenancy.lingering).unwrap_or_default()),
+        }
     }
 
     async fn work_on(&mut self, place: usize) -> Result<(), Stop> {
+        let residents = self.lingering_on(&self.active[place].headway.name).await?;
         let node = &mut self.active[place];
-        let residents = match self.hands.0.tenancy(&node.headway.name).await? {
-            Some(tenancy) if !tenancy.is_cordoned => return Err(Stop::Uncordoned(node.headway.name.clone())),
-            Some(tenancy) => tenancy.lingering,
-            None => Vec::new(),
-        };
         let first_seen =
             node.first_seen.get_or_insert_with(|| residents.iter().map(|one| one.uid.clone()).collect());
         if let Some(back) = residents
@@ -206,9 +215,6 @@ impl<'a> Drain<'a> {
         if !self.pause.is_zero() {
             return Ok(None);
         }
-        if self.order.awaits_ready && pod.is_long_running() {
-            self.note_strength(pod).await?;
-        }
         Ok(match self.hands.evict(resident).await? {
             Eviction::Granted => {
                 self.evicted.insert(resident.uid.clone());
@@ -224,44 +230,26 @@ impl<'a> Drain<'a> {
         })
     }
 
-    async fn note_strength(&mut self, pod: &Pod) -> Result<(), Problem> {
-        let workload = pod.workload_id();
-        if !self.moved.get(&pod.namespace).is_some_and(|known| known.contains_key(&workload)) {
-            let strength = self.strengths(&pod.namespace).await?.remove(&workload).unwrap_or_default();
-            self.moved.entry(pod.namespace.clone()).or_default().insert(workload, strength);
-        }
-        Ok(())
-    }
-
-    async fn strengths(&self, namespace: &str) -> Result<BTreeMap<String, Strength>, Problem> {
-        let mut all = BTreeMap::<_, Strength>::new();
-        for pod in self.hands.0.pods_in(namespace).await?.iter().filter(|pod| pod.is_evictable()) {
-            let strength = all.entry(pod.workload_id()).or_default();
-            *(if pod.is_ready { &mut strength.ready } else { &mut strength.unready }) += 1;
-        }
-        Ok(all)
-    }
-
-    /// Forgets the moved workloads once all are as strong as they were.
-    async fn check_moved(&mut self) -> Result<(), Stop> {
+    /// A workload may be weaker only if its controller now wants fewer Pods.
+    async fn check_strengths(&mut self) -> Result<(), Stop> {
+        let mut strengths: Vec<&Strength> = self.order.strengths.iter().collect();
+        strengths.sort_by_key(|strength| &strength.namespace);
         let mut unready = Vec::new();
-        for (namespace, before) in &self.moved {
-            let now = self.strengths(namespace).await?;
-            let is_weaker = |(workload, before): &(&String, &Strength)| {
-                let now = now.get(*workload).copied().unwrap_or_default();
-                now.ready < before.ready && (now.unready > 0 || self.rounds_unready < ROUNDS_TO_SCALE)
-            };
-            unready.extend(before.iter().filter(is_weaker).map(|(workload, _)| workload.clone()));
+        for of_namespace in strengths.chunk_by(|a, b| a.namespace == b.namespace) {
+            let pods = self.hands.0.pods_in(&of_namespace[0].namespace).await?;
+            let now = Muster::of(pods.iter().map(|pod| &**pod));
+            for before in of_namespace.iter().filter(|before| now.ready(before) < before.ready) {
+                let wanted = self.hands.0.replicas_wanted(&before.namespace, &before.owner).await;
+                if wanted.is_none_or(|wanted| now.ready(before) < wanted) {
+                    unready.push(before.id());
+                }
+            }
         }
-        self.rounds_unready += 1;
         self.unready = unready;
-        if self.unready.is_empty() {
-            self.moved.clear();
-            self.rounds_unready = 0;
-        } else if self.clock.now().duration_since(self.last_moved) >= TO_BE_READY {
-            return Err(Stop::NotReady);
+        match self.unready.is_empty() || self.clock.now().duration_since(self.last_moved) < TO_BE_READY {
+            true => Ok(()),
+            false => Err(Stop::NotReady),
         }
-        Ok(())
     }
 
     fn headway(&self) -> Headway {

@@ -14,7 +14,9 @@ use super::step::Effect;
 use super::{Change, Guard, Step, Verdict};
 use crate::config::Growth;
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
-use crate::fleet::{Cluster, Objection, Operation, OperationKind, Pool, Protected, Size, State, catalogue};
+use crate::fleet::{
+    Cluster, Objection, Operation, OperationKind, Pool, Protected, ResourceId, Size, State, catalogue,
+};
 use crate::text::count;
 
 /// What the user's settings say about changes.
@@ -213,7 +215,17 @@ fn big_shrink(case: &Case) -> Option<Verdict> {
                 .says(format!("The pool and {nodes} are deleted."), "Move its workloads off first."),
         );
     }
-    let reason = match (before, case.bounds()?.1) {
+    shrinks_much(before, case.bounds()?.1)
+}
+
+/// Nodes are removed one by one, and no one step shows how many go in all.
+pub(super) fn big_removal(target: &ResourceId, before: &Cluster, after: &Cluster) -> Option<Verdict> {
+    let size = |cluster: &Cluster| cluster.pool(target.pool.as_ref()?)?.size.total();
+    shrinks_much(size(before), size(after)?)
+}
+
+fn shrinks_much(before: Option<u32>, after: u32) -> Option<Verdict> {
+    let reason = match (before, after) {
         (None | Some(1..), 0) => "The pool would have no nodes.".into(),
         (Some(before), after) if u64::from(after) * 2 < before.into() => {
             format!("The pool would lose over half of its nodes: {before} → {after}.")

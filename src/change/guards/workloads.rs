@@ -35,12 +35,9 @@ fn unknown(view: &ClusterView, reason: String, remedy: &str) -> Verdict {
 
 /// One for each, so that consent to one is not consent to the next.
 fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
-    let respects_them =
-        |pool: &crate::fleet::Pool| pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion");
     let then = match case.step.effect {
         Effect::Drain(_) => "The drain waits for it, and never breaks it.",
-        Effect::EndSoak => "GKE will break it at once.",
-        Effect::DeletePool if !case.subject.pool.is_some_and(respects_them) => "GKE will break it at once.",
+        _ if !preflight::heeds_budgets(case.subject, case.step) => "GKE will break it at once.",
         _ => "GKE waits for it, usually an hour for each node, and then breaks it.",
     };
     let verdicts = impact.holds.iter().map(|hold| {
@@ -48,6 +45,7 @@ fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
             HoldKind::Never => "Add a replica, or loosen the budget.",
             HoldKind::Overlap => "Narrow one of their selectors.",
             HoldKind::NotNow => "Mend its Pods first.",
+            HoldKind::TooFew => "Drain the nodes first.",
         };
         let reason = format!("The budget {} {}. {then}", hold.budget, hold.standing);
         Verdict { about: Some(hold.budget.clone()), ..Guard::Budget.says(reason, remedy) }
@@ -88,6 +86,12 @@ fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
         ),
         (Guard::LocalData, &impact.local_data, "What is in an emptyDir is lost", ""),
         (Guard::SingleReplica, &impact.only_replicas, "Down while its only Pod moves", ""),
+        (
+            Guard::SingleReplica,
+            &impact.all_at_once,
+            "All its Pods may be down at once",
+            "A disruption budget would pace them.",
+        ),
     ];
     let found = kinds.into_iter().filter(|(_, workloads, ..)| !workloads.is_empty());
     found.map(|(guard, workloads, what, remedy)| {

@@ -178,3 +178,30 @@ async fn a_vms_deletion_whose_reply_is_lost_is_not_sent_again() {
         rig.requests().into_iter().filter(|one| one["path"].as_str().unwrap().contains("deleteInstances"));
     assert_eq!((deletions.count(), rig.resource("web").await.nodes()), (1, Some(11)));
 }
+
+#[tokio::test]
+async fn removing_most_of_a_pool_is_a_big_shrink() {
+    let rig = with_inside(json!({})).await;
+    let nodes = rig.nodes("web").await.0;
+    for (count, is_big) in [(6, false), (7, true)] {
+        let removal = Change::RemoveNodes(Draining { nodes: nodes[..count].to_vec(), ..Draining::default() });
+        assert_eq!(rig.preflight("web", &removal).await.risks().contains(&Guard::BigShrink), is_big);
+    }
+}
+
+#[tokio::test]
+async fn a_drain_doesnt_succeed_if_a_node_that_it_had_finished_is_open_again() {
+    let rig = with_inside(json!({})).await;
+    let nodes = rig.nodes("web").await.0;
+    let pod = running_pod("app", &nodes[0], json!({}));
+    rig.refit(json!({"objects": [pod, budget("b", "app", [1, 1, 1])]}));
+    let meddle = async {
+        while evictions(&rig).len() < 2 {
+            tokio::task::yield_now().await;
+        }
+        succeeds(&rig, &Change::Uncordon(nodes[1..2].to_vec())).await;
+        rig.refit(json!({"objects": [pod]}));
+    };
+    let drain = drain(&nodes[..2]);
+    tokio::join!(fails(&rig, &drain, "Someone has uncordoned"), meddle);
+}

@@ -192,3 +192,33 @@ async fn an_upgrades_progress_names_the_node_being_drained_and_the_budget_that_h
         "{stage}"
     );
 }
+
+#[tokio::test]
+async fn losing_every_replica_at_once_is_said_and_so_is_a_budget_that_a_deletion_would_break() {
+    let app = |replicas: u32, min: Option<u32>| json!({"workloads": [{"name": "app", "replicas": replicas, "pool": "web", "min_available": min}]});
+    for (inside, change, is_said) in [
+        (app(3, None), drain(&[]), true),
+        (app(4, None), drain(&[]), false),
+        (app(3, Some(2)), drain(&[]), false),
+        (app(4, Some(3)), Change::DeletePool, true),
+        (app(4, Some(3)), Change::RetirePool, false),
+    ] {
+        let plan = with_inside(inside).await.preflight("web", &change).await;
+        assert_eq!(!plan.impact().unwrap().all_at_once.is_empty(), is_said, "{change:?}");
+        assert_eq!(plan.risks().contains(&Guard::Budget), change == Change::DeletePool, "{change:?}");
+    }
+}
+
+#[tokio::test]
+async fn new_machines_must_fit_in_each_round_as_well_as_at_the_end() {
+    for (surge, unavailable, is_tight) in [(0, 2, true), (2, 0, false)] {
+        let web = with_web(
+            json!({"with": {"upgradeSettings": {"maxSurge": surge, "maxUnavailable": unavailable}}}),
+        );
+        let plan = Rig::with_inside(web, filling(12))
+            .await
+            .preflight("web", &set("machine-type=n2d-standard-8"))
+            .await;
+        assert_eq!(plan.risks().contains(&Guard::NoRoom), is_tight);
+    }
+}

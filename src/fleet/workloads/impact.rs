@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 
 use super::fit::{Rehearsal, Stage, by_workload};
-use super::{Budget, Fit, Load, Loss, Name, Node, Phase, Pod, Role, Whole, blueprint};
+use super::{
+    Budget, Fit, Load, Loss, Muster, Name, Node, Phase, Pod, Role, Shape, Strength, Whole, blueprint,
+};
 use crate::fleet::{Cluster, Pool, Strategy};
 use crate::text::{self, count};
 
@@ -21,6 +23,8 @@ pub struct Impact {
     /// How many Pods of each workload.
     pub moves: BTreeMap<String, usize>,
     pub only_replicas: Vec<String>,
+    /// The workloads whose several Ready Pods could all be down together.
+    pub all_at_once: Vec<String>,
     pub local_data: Vec<String>,
     pub bare: Vec<String>,
     pub holds: Vec<Hold>,
@@ -47,6 +51,8 @@ pub enum HoldKind {
     /// The cluster evicts no Pod that is under two budgets.
     Overlap,
     NotNow,
+    /// It allows some evictions, but fewer than a deletion that ignores it will take.
+    TooFew,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,13 +85,17 @@ impl Impact {
         let named = |is_it: &dyn Fn(&Pod) -> bool| {
             by_workload(at_stake.iter().copied().filter(|pod| is_it(pod))).into_keys().collect()
         };
-        let (ready, budgeted) = (ready_replicas(whole), Budgeted::new(whole, &at_stake));
+        let (ready, budgeted) = (Muster::of(whole.pods()), Budgeted::new(whole, &at_stake, loss));
+        let exposed = Muster::of(at_stake.iter().copied());
         let moving = whole.evictable(&victims);
         Some(Self {
             is_gkes_pick: victims.len() < candidates.len(),
-            only_replicas: named(&|pod| {
-                pod.is_ready && pod.is_long_running() && ready[&(&pod.namespace, &pod.owner)] == 1
-            }),
+            only_replicas: exposed
+                .strengths()
+                .filter(|own| ready.ready(own) == 1)
+                .map(|own| own.id())
+                .collect(),
+            all_at_once: all_at_once(&at_stake, &budgeted, &ready, loss.at_once(victims.len())),
             local_data: named(&|pod| pod.shape.has_local_data),
             bare: named(&|pod| pod.shape.role == Role::Bare),
             shut_out: shut_out(after, &at_stake),
@@ -114,6 +124,8 @@ impl Impact {
         );
         let parts = [
             Some(moves),
+            counted(&self.shut_out.keys().cloned().collect::<Vec<_>>(), "Shut out"),
+            counted(&self.all_at_once, "All replicas at once"),
             counted(&self.only_replicas, "Only replica"),
             counted(&self.local_data, "Local data"),
         ];
@@ -154,12 +166,34 @@ impl Sizing {
     }
 }
 
-fn ready_replicas<'a>(whole: Whole<'a>) -> BTreeMap<(&'a Name, &'a Option<super::Owner>), usize> {
-    let mut ready = BTreeMap::new();
-    for pod in whole.pods().filter(|pod| pod.is_ready && pod.is_evictable()) {
-        *ready.entry((&pod.namespace, &pod.owner)).or_default() += 1;
+/// Those with no budget to pace them, whose every Ready Pod is on so few of the nodes that those may go together.
+fn all_at_once(pods: &[&Pod], budgeted: &Budgeted, ready: &Muster, nodes_at_once: usize) -> Vec<String> {
+    let unpaced = || pods.iter().copied().filter(|pod| pod.is_ready && !budgeted.paces(pod));
+    let mut nodes = BTreeMap::<_, BTreeSet<&Name>>::new();
+    for pod in unpaced() {
+        nodes.entry((&pod.namespace, pod.owner.as_ref())).or_default().extend(&pod.node);
     }
-    ready
+    let is_whole = |own: &Strength| {
+        own.ready > 1
+            && own.ready == ready.ready(own)
+            && nodes[&(&own.namespace, Some(&own.owner))].len() <= nodes_at_once
+    };
+    Muster::of(unpaced()).strengths().filter(is_whole).map(|own| own.id()).collect()
+}
+
+impl Loss<'_> {
+    /// How many of the nodes go in one round.
+    fn at_once(&self, nodes: usize) -> usize {
+        match self {
+            Self::Drain(_) => NODES_AT_ONCE,
+            Self::Deletion { .. } | Self::Shrink { .. } => nodes,
+            Self::Renewal(_) => 1,
+            Self::Recreation { strategy: Strategy::Surge { surge, unavailable }, .. } => {
+                surge.saturating_add(*unavailable) as usize
+            }
+            Self::Recreation { pool, .. } => pool.blue_green_pace(nodes).0,
+        }
+    }
 }
 
 fn shut_out(after: &Cluster, pods: &[&Pod]) -> BTreeMap<String, String> {
@@ -185,11 +219,16 @@ struct Budgeted<'a> {
     held: [BTreeSet<&'a Name>; 2],
     /// The most turns that any budget takes to let all its Pods go.
     turns: usize,
+    /// The budgets over the Pods of each shape.
+    by_shape: rustc_hash::FxHashMap<*const Shape, Vec<usize>>,
+    are_ignored: bool,
 }
 
 impl<'a> Budgeted<'a> {
-    fn new(whole: Whole<'a>, pods: &[&'a Pod]) -> Self {
-        let (mut found, mut by_shape) = (Self::default(), rustc_hash::FxHashMap::default());
+    fn new(whole: Whole<'a>, pods: &[&'a Pod], loss: &Loss) -> Self {
+        let are_ignored = matches!(loss, Loss::Deletion { heeds_budgets: false, .. });
+        let (mut found, mut by_shape) =
+            (Self { are_ignored, ..Self::default() }, rustc_hash::FxHashMap::default());
         let mut covered = vec![0_usize; whole.budgets.len()];
         for pod in pods.iter().filter(|pod| pod.phase != Phase::Pending) {
             let over: &Vec<usize> = by_shape.entry(std::sync::Arc::as_ptr(&pod.shape)).or_insert_with(|| {
@@ -199,7 +238,7 @@ impl<'a> Budgeted<'a> {
                 [] => {}
                 [only] => {
                     covered[only] += 1;
-                    found.note_own(&whole.budgets[only], pod);
+                    found.note_own(&whole.budgets[only], pod, covered[only]);
                 }
                 [first, second, ..] => found.note(&whole.budgets[first], HoldKind::Overlap, pod, || {
                     format!(
@@ -212,13 +251,25 @@ impl<'a> Budgeted<'a> {
         let turns =
             |(budget, pods): (&Budget, usize)| pods.div_ceil(budget.allowed().unwrap_or(1).max(1) as usize);
         found.turns = whole.budgets.iter().zip(covered).map(turns).max().unwrap_or(0);
-        found
+        Self { by_shape, ..found }
     }
 
-    fn note_own(&mut self, budget: &Budget, pod: &'a Pod) {
+    fn paces(&self, pod: &Pod) -> bool {
+        !self.are_ignored
+            && self.by_shape.get(&std::sync::Arc::as_ptr(&pod.shape)).is_some_and(|over| !over.is_empty())
+    }
+
+    /// `so_far` counts the budget's Pods that are lost, up to this one.
+    fn note_own(&mut self, budget: &Budget, pod: &'a Pod, so_far: usize) {
         if budget.holds(pod) {
             let kind = if budget.always_blocks() { HoldKind::Never } else { HoldKind::NotNow };
             self.note(budget, kind, pod, || budget.standing());
+        } else if self.are_ignored
+            && budget.allowed().is_some_and(|allowed| (1..so_far).contains(&(allowed as usize)))
+        {
+            self.note(budget, HoldKind::TooFew, pod, || {
+                format!("{}, and more of its Pods than that would go", budget.standing())
+            });
         }
     }
 
@@ -235,28 +286,28 @@ impl<'a> Budgeted<'a> {
     /// docs/preflight.md gives the reasoning.
     fn span(&self, loss: &Loss, nodes: usize, pods: &[&Pod]) -> Span {
         const HOUR: usize = 60;
-        let (at_once, (quick, slow), soak) = match loss {
-            Loss::Drain(_) => (NODES_AT_ONCE, (0, 1), 0),
-            Loss::Deletion(_) | Loss::Shrink { .. } => (nodes, (1, 5), 0),
-            Loss::Recreation { strategy: Strategy::Surge { surge, unavailable }, .. } => {
-                (surge.saturating_add(*unavailable) as usize, (3, 8), 0)
-            }
-            Loss::Renewal(_) => (1, (0, 8), 0),
+        let at_once = loss.at_once(nodes);
+        let ((quick, slow), soak) = match loss {
+            Loss::Drain(_) => ((0, 1), 0),
+            Loss::Deletion { .. } | Loss::Shrink { .. } => ((1, 5), 0),
+            Loss::Recreation { strategy: Strategy::Surge { .. }, .. } => ((3, 8), 0),
+            Loss::Renewal(_) => ((0, 8), 0),
             Loss::Recreation { pool, .. } => {
-                let (batch, batch_soak, soak) = pool.blue_green_pace(nodes);
-                (batch, (1 + batch_soak, 4 + batch_soak), soak + 5)
+                let (_, batch_soak, soak) = pool.blue_green_pace(nodes);
+                ((1 + batch_soak, 4 + batch_soak), soak + 5)
             }
         };
         let rounds = nodes.div_ceil(at_once.max(1));
         let grace =
             pods.iter().map(|pod| pod.shape.grace_seconds.min(3600).div_ceil(60) as usize).max().unwrap_or(0);
-        let [now, always] = self.held.each_ref().map(|held| held.len().min(rounds));
+        let [now, always] =
+            self.held.each_ref().map(|held| if self.are_ignored { 0 } else { held.len().min(rounds) });
         let minutes = |count: usize| SignedDuration::from_mins(count as i64);
         let (least, most) = (rounds * quick + soak, rounds * (slow + grace) + soak + self.turns);
         match loss {
             Loss::Drain(_) => Span { least: minutes(least), most: (now == 0).then(|| minutes(most)) },
             // GKE may pick other nodes, or not wait at all.
-            Loss::Deletion(_) | Loss::Renewal(_) | Loss::Shrink { .. } => {
+            Loss::Deletion { .. } | Loss::Renewal(_) | Loss::Shrink { .. } => {
                 Span { least: minutes(least), most: Some(minutes(most + now * HOUR)) }
             }
             Loss::Recreation { .. } => {

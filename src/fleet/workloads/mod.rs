@@ -12,6 +12,7 @@ mod placement;
 mod pod;
 mod prospect;
 mod shape;
+mod strength;
 mod upkeep;
 mod whole;
 
@@ -29,6 +30,7 @@ pub use placement::{Labels, Needs, Requirement, Terms, Toleration};
 pub use pod::{Claim, Event, Owner, Phase, Pod, Refusal, Unplaced};
 pub use prospect::{Obstacle, Prospect};
 pub use shape::{Peers, Role, Selector, Shape, Spread};
+pub use strength::{Muster, Strength};
 pub use upkeep::{Budget, DeprecatedApi, Hazard, Tally, Webhook};
 pub use whole::{Places, Whole};
 

@@ -36,7 +36,7 @@ pub enum Phase {
 }
 
 /// The workload that a Pod belongs to. For a Deployment's Pod that is the Deployment, not its ReplicaSet.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Owner {
     pub kind: Name,
     pub name: Name,

@@ -46,10 +46,14 @@ impl<'a> Whole<'a> {
 }
 
 impl Workloads {
-    pub fn whole(&self) -> Result<Whole<'_>, Problem> {
+    pub fn fresh_nodes(&self) -> Result<&[Arc<Node>], Problem> {
         self.failure.clone().map_or(Ok(()), Err)?;
+        Ok(self.nodes.as_ref().fresh("The nodes")?)
+    }
+
+    pub fn whole(&self) -> Result<Whole<'_>, Problem> {
         Ok(Whole {
-            nodes: self.nodes.as_ref().fresh("The nodes")?,
+            nodes: self.fresh_nodes()?,
             pods: self.pods.as_ref().fresh("The Pods")?,
             budgets: self.budgets.as_ref().fresh("The budgets")?,
             places: self.places.as_ref().current().map(|places| &**places),

@@ -2,7 +2,7 @@
 
 use super::{Goal, Selection};
 use crate::change::{Assignment, Change, Misuse, Plan, Policy, Verdict};
-use crate::fleet::{ClusterView, MAX_SKEW, Minor, Pool, ResourceId, Size, Version, VersionPrefix};
+use crate::fleet::{Cluster, ClusterView, MAX_SKEW, Minor, Pool, ResourceId, Size, Version, VersionPrefix};
 use crate::job::model::Task;
 use crate::job::proposal::{self, LeftOut, Needless};
 use crate::job::{Replacement, Substitution};
@@ -49,9 +49,7 @@ impl<'a> Path<'a> {
         match goal {
             Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
             Goal::Apply(change) => own.into_iter().try_for_each(|id| path.add(id, change).map(drop))?,
-            Goal::Replace(edits) => {
-                own.into_iter().filter(|id| id.pool.is_some()).try_for_each(|id| path.replace(id, edits))?
-            }
+            Goal::Replace(edits) => path.replace_all(own, edits)?,
         }
         Ok(path)
     }
@@ -113,20 +111,36 @@ impl<'a> Path<'a> {
         Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
     }
 
-    fn replace(&mut self, old: &ResourceId, edits: &[Assignment]) -> Result<(), Misuse> {
-        let in_place = Plan::new(old, &Change::Set(edits.to_vec()), &self.view, self.policy)?;
-        if in_place.steps().is_empty() && !in_place.is_blocked() {
-            return Ok(());
+    fn replace_all(&mut self, selected: Vec<&ResourceId>, edits: &[Assignment]) -> Result<(), Misuse> {
+        let mut retiring = Vec::new();
+        for id in selected.into_iter().filter(|id| id.pool.is_some()) {
+            let in_place = Plan::new(id, &Change::Set(edits.to_vec()), &self.view, self.policy)?;
+            retiring.extend((!in_place.steps().is_empty() || in_place.is_blocked()).then_some(id));
         }
-        let asked = Substitution { old: old.clone(), name: None, edits: edits.to_vec() };
-        let replacement = Replacement::new(asked, &self.view, self.policy)?;
-        self.deletions.extend(Task::all_of(&replacement.retirement, &self.view));
+        retiring.iter().try_for_each(|old| self.replace(old, &retiring, edits))
+    }
+
+    /// It is judged without the other pools that are `retiring`, which are no place for its Pods.
+    fn replace(
+        &mut self,
+        old: &ResourceId,
+        retiring: &[&ResourceId],
+        edits: &[Assignment],
+    ) -> Result<(), Misuse> {
+        let others: Vec<&str> = retiring.iter().filter(|id| **id != old).map(|id| id.name()).collect();
+        let view = self.view.without_pools(&others);
+        let name = self.view.cluster.free_pool_name(old.name());
+        let asked = Substitution { old: old.clone(), name: Some(name.clone()), edits: edits.to_vec() };
+        let replacement = Replacement::new(asked, &view, self.policy)?;
+        self.deletions.extend(Task::all_of(&replacement.retirement, &view));
         self.verdicts.extend(proposal::verdicts_of(&replacement.retirement));
         for plan in replacement.first_half() {
-            self.tasks.extend(Task::all_of(plan, &self.view));
+            self.tasks.extend(Task::all_of(plan, &view));
             self.verdicts.extend(proposal::verdicts_of(plan));
-            self.view = plan.after(&self.view);
         }
+        let mut cluster = Cluster::clone(&self.view.cluster);
+        cluster.pools.extend(replacement.creation.after(&view).cluster.pool(&name).cloned());
+        self.view = self.view.with_cluster(cluster.into());
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::{Extent, Runner};
 use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Phase, Progress};
 use crate::files::off_thread;
 use crate::fleet::Cause;
-use crate::job::model::{Place, Task, TaskState};
+use crate::job::model::{Job, Place, Task, TaskState};
 use crate::job::review::{Delay, Review, Turn};
 use crate::job::status::{Setback, Wait};
 use crate::poll;
@@ -209,7 +209,9 @@ impl Runner<'_> {
             Ok(view) => view,
             Err(problem) => return Turn::unreadable(&problem),
         };
-        if self.ledger.read(|job| job.members.get(&cluster).is_some_and(|member| member.sees_workloads)) {
+        let sees_workloads =
+            |job: &Job| job.members.get(&cluster).is_some_and(|member| member.sees_workloads);
+        if self.ledger.read(|job| sees_workloads(job) || job[place].change.is_on_nodes()) {
             view = poll::inside::with_workloads(self.services.dialler, view, true).await;
         }
         self.ledger.note(|job| {

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU32;
 
 use super::*;
-use crate::change::{Draining, Plan};
+use crate::change::{Assignment, Count, Draining, Plan};
 
 fn shop(more: Value) -> Value {
     let mut shop = json!({"name": "shop", "replicas": 8, "cpu": 1500, "min_available": 6});
@@ -103,6 +103,14 @@ async fn workloads_that_the_new_pool_would_shut_out_are_named_before_anything_is
     }
     let rig = one(shop(json!({}))).await;
     assert_eq!(replacement(&rig, "spot=true").await.proposal(Deletion::Undecided, 0).risks(), [].into());
+    let unknown_size = Substitution { old: rig.resource("a/web").await.id(), name: None, edits: Vec::new() };
+    for (taint, guard) in [("", Guard::WorkloadsUnknown), ("x=y:NoSchedule", Guard::NoRoom)] {
+        let edits = vec![Assignment::new("machine-type", "m3-ultramem-32"), Assignment::new("taints", taint)];
+        let view = rig.view_inside("a/web").await.1;
+        let replacement =
+            Replacement::new(Substitution { edits, ..unknown_size.clone() }, &view, &rig.policy).unwrap();
+        assert!(replacement.proposal(Deletion::Undecided, 0).risks().contains(&guard), "{taint}");
+    }
     let smaller = replacement(&rig, "machine-type=e2-micro").await;
     assert!(smaller.proposal(Deletion::Undecided, 0).risks().contains(&Guard::NoRoom));
 }
@@ -127,7 +135,12 @@ async fn moved_pods_that_dont_come_up_stop_it_after_one_batch_and_an_abort_resto
     rig.let_time_run(5);
     let job = migrate(&rig, Deletion::Agreed).await;
     assert_stands(&drive(&rig, &job).await, "failed", "waiting for default/Deployment/shop to be Ready");
-    assert!((3..8).contains(&homes(&rig, "a").await.len()));
+    let left = homes(&rig, "a").await.len();
+    assert_stands(&drive(&rig, &job).await, "failed", "to be Ready");
+    assert!(
+        (3..8).contains(&left) && homes(&rig, "a").await.len() == left,
+        "going on must not take the rest"
+    );
     assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
     assert_restored(&rig).await;
     assert_eq!(homes(&rig, "a").await, ["web"; 8]);
@@ -216,4 +229,57 @@ async fn a_cordon_that_someone_else_makes_before_a_drain_begins_or_after_its_und
         send(&rig.inverse().unwrap().1).await;
         assert_eq!(rig.nodes("a/web").await.1, theirs);
     }
+}
+
+#[tokio::test]
+async fn pods_that_get_no_successor_stop_a_migration_before_the_deletion_however_often_it_goes_on() {
+    let rig = one(json!({})).await;
+    let pod = crate::testing::running_pod("db", &rig.nodes("a/web").await.0[5], json!({}));
+    refit(&rig, "a", json!({"objects": [pod]}));
+    rig.let_time_run(10);
+    let job = migrate(&rig, Deletion::Agreed).await;
+    for _ in 0..2 {
+        assert_stands(&drive(&rig, &job).await, "failed", "waiting for default/StatefulSet/db to be Ready");
+    }
+    assert_eq!(course(&rig), "create hold cordon evict");
+}
+
+#[tokio::test]
+async fn a_stored_drain_takes_only_the_nodes_that_were_reviewed() {
+    let rig = one(json!({})).await;
+    let ((id, view), asked) = (rig.view_inside("a/web").await, Draining::default());
+    let plan = Plan::new(&id, &Change::Drain(asked.clone()), &view, &rig.policy).unwrap();
+    let job = accept_all(&rig, Proposal::drain(&plan, &asked, &view)).await;
+    rig.let_time_run(1);
+    rig.send(rig.plan("a/web", &Change::Resize(Count::PerZone(3))).await, true).await;
+    assert_stands(&drive(&rig, &job).await, "done", "");
+    assert_eq!(rig.nodes("a/web").await.1.len(), 6);
+}
+
+#[tokio::test]
+async fn an_abort_restores_once_needs_only_the_nodes_and_leaves_limits_that_someone_has_set() {
+    let rig = one(shop(json!({}))).await;
+    let job = migrate(&rig, Deletion::AfterApproval).await;
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    rig.send(rig.plan("a/web", &crate::testing::set("autoscaling=on max=9")).await, true).await;
+    refit(&rig, "a", json!({"faults": [{"status": 403, "on": "poddisruptionbudgets"}]}));
+    assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
+    assert_eq!(rig.nodes("a/web").await.1, []);
+    assert_eq!(rig.resource("a/web").await.pool.unwrap().limits().unwrap().max, 9);
+
+    rig.send(rig.preflight("a/web", &Change::Cordon(Vec::new())).await, true).await;
+    assert!(rig.connection.restoration(&job).await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn pools_that_are_replaced_together_are_no_place_for_each_others_pods() {
+    let pools = json!([{"name": "x", "nodes": [1, 1, 1]}, {"name": "y", "nodes": [3, 3, 3]}]);
+    let inside = json!({"workloads": [{"name": "app", "replicas": 2}]});
+    let rig =
+        fleet(json!([{"id": "p", "clusters": [named("a", json!({"pools": pools, "inside": inside}))]}]), "")
+            .await;
+    let propose = async |goal, filter| propose_with(&rig, goal, filter, AT_ONCE, Sight::Required).await;
+    assert!(!propose("replace taints=a=b:NoSchedule", "name=x").await.risks().contains(&Guard::NoRoom));
+    assert!(propose("replace taints=a=b:NoSchedule", "").await.risks().contains(&Guard::NoRoom));
+    assert!(propose("replace sandbox=gvisor", "").await.blocks().contains(&Guard::LastSystemPool));
 }

@@ -240,6 +240,10 @@ impl Call<'_> {
                     None => refuse(404, "not found"),
                 }
             }
+            // As from a server without streamed lists. A client then lists first.
+            _ if self.request.query.contains_key("sendInitialEvents") => {
+                refuse(422, "sendInitialEvents is forbidden")
+            }
             _ if self.request.query.contains_key("watch") => self.watch(wanted.clone()),
             (Some(all), None) => self.page(&all, group, kind),
         }

@@ -162,3 +162,17 @@ fn a_migration_ends_with_every_deployment_whole_on_the_new_pool() {
     assert_eq!(shop.apps_on(&new_nodes).len(), 21);
     assert_eq!(kubelets.finish()["shop"], 10);
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
+    let shop = Shop::open(1);
+    let mut migration = shop.spawn(&format!("replace {WEB} spot=true --workloads --yes --accept big-shrink"));
+    crate::harness::eventually(|| "the new pool's VMs".into(), || vms(&shop.home, "web-2").len() == 6);
+    shop.bed.join("web-2", &vms(&shop.home, "web-2"));
+    crate::harness::eventually(|| "the cordons".into(), || shop.cordoned().len() == 6);
+    shop.bed.kubectl("scale deployment shop --replicas 4");
+    shop.bed.kubectl("delete deployment mail");
+    let _kubelets = Kubelets::start(shop.bed.api());
+    assert!(migration.0.wait().unwrap().success());
+}

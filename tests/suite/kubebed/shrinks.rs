@@ -16,7 +16,7 @@ use crate::harness::{Home, WEB, eventually};
 
 const SAMPLE: u64 = 20;
 /// The first half take the nodes that the plan names, and the rest take random ones.
-const TRIES: usize = 6;
+const TRIES: usize = 12;
 /// A node that is in no pool and no domain.
 const MARKER: &str = "marker";
 
@@ -178,9 +178,6 @@ fn judge(bed: &Bed, owner: &Value, seed: u64) -> Verdict {
         (false, false) => Verdict::NeedlessWarning,
     };
     println!("seed {seed}: {verdict:?}, with {} of {} Pods moved", impact["pods"], scene.pods.len());
-    if verdict == Verdict::NeedlessWarning {
-        println!("  it feared for {}", impact["stranded"]);
-    }
     verdict
 }
 

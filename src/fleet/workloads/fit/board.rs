@@ -154,17 +154,14 @@ impl<'a> Board<'a> {
         doubts.extend(self.unknown_pools.iter().map(of_pool));
         doubts
     }
-
-    /// With no seats for nodes that will be there, Pods would be called stranded on a guess.
-    pub fn lacks_seats(&self) -> bool {
-        !self.unknown_pools.is_empty()
-    }
 }
 
 impl Room {
     fn on(&self, seat: &Seat) -> i64 {
         match self {
-            Self::For(resource) => bounded(seat.room.get(resource)),
+            Self::For(resource) => {
+                seat.room.as_ref().map_or(i64::MAX / 2, |room| bounded(room.get(resource)))
+            }
             Self::OnPort(_) => 1,
         }
     }

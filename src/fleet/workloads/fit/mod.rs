@@ -27,7 +27,10 @@ pub enum Loss<'a> {
     /// We evict their Pods.
     Drain(Vec<Name>),
     /// GKE deletes them all at once.
-    Deletion(Vec<Name>),
+    Deletion {
+        nodes: Vec<Name>,
+        heeds_budgets: bool,
+    },
     /// GKE replaces them at its own pace, with nodes of its own choice.
     Renewal(Vec<Name>),
     Shrink {
@@ -72,7 +75,7 @@ impl Loss<'_> {
             nodes.clone().filter(move |node| node.pool.as_ref() == Some(&name))
         };
         match self {
-            Self::Drain(names) | Self::Deletion(names) | Self::Renewal(names) => {
+            Self::Drain(names) | Self::Deletion { nodes: names, .. } | Self::Renewal(names) => {
                 let names: BTreeSet<&Name> = names.iter().collect();
                 nodes.clone().filter(|node| names.contains(&node.name)).collect()
             }
@@ -135,7 +138,7 @@ impl<'a> Stage<'a> {
             let mut trial = Trial::new(board, number, held);
             let victims = trial.take_victims(loss, &zones);
             let stranded = trial.place_pods_of(&victims);
-            if !stranded.is_empty() && !board.lacks_seats() {
+            if !stranded.is_empty() {
                 return Rehearsal { fit: Fit::Strands(by_workload(stranded)), victims: nodes(&victims) };
             }
             fullest.get_or_insert(victims);

@@ -13,7 +13,8 @@ pub struct Seat<'a> {
     pub standing: Standing,
     pub labels: Cow<'a, Labels>,
     pub taints: Cow<'a, [Taint]>,
-    pub room: Cow<'a, Amounts>,
+    /// `None` for a machine of unknown size. It is taken to be boundless, so that what strands even so is certain to.
+    pub room: Option<Cow<'a, Amounts>>,
     /// Those that a node still to come will get.
     pub daemons: Vec<&'a Shape>,
 }
@@ -50,7 +51,7 @@ impl<'a> Seats<'a> {
             Self { all: whole.nodes().map(present).collect(), unknown: Vec::new(), whole, cluster };
         for pool in cluster.pools.iter().filter(|pool| pool.size != Size::Managed) {
             if pool.is_only_planned() {
-                seats.promise(pool, Standing::Open, pool.per_zone().unwrap_or_default());
+                seats.add(pool, Standing::Open, pool.per_zone().unwrap_or_default());
             }
             seats.add(pool, Standing::Spare, headroom(pool, whole.nodes.len()));
         }
@@ -64,25 +65,23 @@ impl<'a> Seats<'a> {
                 }
                 _ => (zone.clone(), in_zone(&zone)),
             };
-            seats.promise(pool, Standing::Surge, pool.zones().into_iter().map(surge).collect());
+            seats.add(pool, Standing::Surge, pool.zones().into_iter().map(surge).collect());
         }
         seats
     }
 
-    fn promise(&mut self, pool: &'a Pool, standing: Standing, counts: Vec<(Location, u32)>) {
-        if self.add(pool, standing, counts).is_none() {
-            self.unknown.push(pool);
-        }
-    }
-
-    /// `None` if the pool's machines are of unknown size.
-    fn add(&mut self, pool: &'a Pool, standing: Standing, counts: Vec<(Location, u32)>) -> Option<()> {
-        let Some((any_zone, _)) = counts.iter().find(|(_, count)| *count > 0) else { return Some(()) };
+    fn add(&mut self, pool: &'a Pool, standing: Standing, counts: Vec<(Location, u32)>) {
+        let Some((any_zone, _)) = counts.iter().find(|(_, count)| *count > 0) else { return };
         let like = self.whole.nodes().find(|node| node.is_ready() && blueprint::is_made_by(node, pool));
         let room = match like {
-            Some(node) => Cow::Borrowed(&node.allocatable),
-            None => Cow::Owned(blueprint::least_room(pool, self.whole.nodes())?),
+            Some(node) => Some(Cow::Borrowed(&node.allocatable)),
+            None => blueprint::least_room(pool, self.whole.nodes()).map(Cow::Owned),
         };
+        match (&room, standing) {
+            (None, Standing::Spare) => return,
+            (None, _) => self.unknown.push(pool),
+            (Some(_), _) => {}
+        }
         let taints = blueprint::taints(pool, self.cluster);
         let daemons = self.daemons(like, &blueprint::labels(pool, like, any_zone, ""), &taints);
         for (zone, count) in &counts {
@@ -99,7 +98,6 @@ impl<'a> Seats<'a> {
                 });
             }
         }
-        Some(())
     }
 
     /// Those on a node like it or, with none to look at, all that aren't known to stay away.
@@ -133,7 +131,7 @@ fn present(node: &Node) -> Seat<'_> {
         standing: if node.is_ready() && !node.cordoned { Standing::Open } else { Standing::Closed },
         labels: Cow::Borrowed(&node.labels),
         taints: Cow::Borrowed(&node.taints),
-        room: Cow::Borrowed(&node.allocatable),
+        room: Some(Cow::Borrowed(&node.allocatable)),
         daemons: Vec::new(),
     }
 }

@@ -55,7 +55,7 @@ impl<'b, 'a> Trial<'b, 'a> {
         let mut zones: Vec<Vec<usize>> = zones.iter().map(|seats| self.worst_first(seats.clone())).collect();
         let mut fate = Standing::Closed;
         match loss {
-            Loss::Drain(_) | Loss::Deletion(_) | Loss::Renewal(_) => {}
+            Loss::Drain(_) | Loss::Deletion { .. } | Loss::Renewal(_) => {}
             Loss::Shrink { per_zone, .. } => {
                 zones
                     .iter_mut()
@@ -63,8 +63,8 @@ impl<'b, 'a> Trial<'b, 'a> {
             }
             Loss::Recreation { strategy, .. } => {
                 fate = Standing::Gone;
-                self.keep_one_round(strategy, &mut zones);
-                self.bring_surge(&zones);
+                let surge = self.keep_one_round(strategy, &mut zones);
+                self.bring_surge(&zones, surge);
             }
         }
         let victims = zones.concat();
@@ -72,23 +72,26 @@ impl<'b, 'a> Trial<'b, 'a> {
         victims
     }
 
-    /// Surge takes a few nodes of one zone at a time. Where the machines change, it is the end that may not fit.
-    fn keep_one_round(&self, strategy: &Strategy, zones: &mut Vec<Vec<usize>>) {
-        if let (Strategy::Surge { surge, unavailable }, false) = (strategy, self.board.changes_machines) {
-            let mut zone = zones.swap_remove((self.number / super::FEWEST_TRIALS) as usize % zones.len());
-            zone.truncate(surge.saturating_add(*unavailable) as usize);
-            *zones = vec![zone];
-        }
+    /// Surge takes a few nodes of one zone at a time. Where the machines change, the end may not fit
+    /// either, so every other trial is of that. Returns the most new nodes that are there by then.
+    fn keep_one_round(&self, strategy: &Strategy, zones: &mut Vec<Vec<usize>>) -> usize {
+        let is_of_the_end = self.board.changes_machines && self.number.is_multiple_of(2);
+        let (Strategy::Surge { surge, unavailable }, false) = (strategy, is_of_the_end) else {
+            return usize::MAX;
+        };
+        let mut zone = zones.swap_remove((self.number / super::FEWEST_TRIALS) as usize % zones.len());
+        zone.truncate(surge.saturating_add(*unavailable) as usize);
+        *zones = vec![zone];
+        *surge as usize
     }
 
-    fn bring_surge(&mut self, zones: &[Vec<usize>]) {
+    fn bring_surge(&mut self, zones: &[Vec<usize>], most: usize) {
         let seats = &self.board.seats;
         let at_work: Vec<_> = zones.iter().filter_map(|zone| Some(seats[*zone.first()?].zone())).collect();
-        for (standing, seat) in self.standings.iter_mut().zip(seats) {
-            if *standing == Standing::Surge && at_work.contains(&seat.zone()) {
-                *standing = Standing::Open;
-            }
-        }
+        let all = self.standings.iter_mut().zip(seats);
+        let coming =
+            all.filter(|(standing, seat)| **standing == Standing::Surge && at_work.contains(&seat.zone()));
+        coming.take(most).for_each(|(standing, _)| *standing = Standing::Open);
     }
 
     /// The first trials take the nodes with the most CPU, the most memory, the choosiest Pod and the largest.
@@ -224,7 +227,8 @@ impl<'b, 'a> Trial<'b, 'a> {
 
     /// From 0 to 1, once the Pod is there.
     fn emptiness(&self, class: &Class, seat: usize) -> f32 {
-        let (room, asked) = (&self.board.seats[seat].room, &class.shape.requests);
+        let Some(room) = &self.board.seats[seat].room else { return 1.0 };
+        let asked = &class.shape.requests;
         let share = |which, asked: u64, all: u64| {
             (self.position.free(seat, which) as f32 - asked as f32) / all.max(1) as f32
         };

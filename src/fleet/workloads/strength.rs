@@ -1,0 +1,50 @@
+//! How many Ready Pods a workload has, so that a migration can wait for it to have as many again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Owner, Pod};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Strength {
+    pub namespace: Name,
+    pub owner: Owner,
+    pub ready: usize,
+}
+
+/// The Ready Pods of each workload among some Pods.
+pub struct Muster<'a>(BTreeMap<(&'a Name, &'a Owner), usize>);
+
+impl<'a> Muster<'a> {
+    pub fn of(pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        let mut ready = BTreeMap::new();
+        for pod in pods.into_iter().filter(|pod| pod.is_ready && pod.is_evictable() && pod.is_long_running())
+        {
+            if let Some(owner) = &pod.owner {
+                *ready.entry((&pod.namespace, owner)).or_default() += 1;
+            }
+        }
+        Self(ready)
+    }
+
+    pub fn strengths(&self) -> impl Iterator<Item = Strength> {
+        self.0.iter().map(|((namespace, owner), ready)| Strength {
+            namespace: Name::clone(namespace),
+            owner: Owner::clone(owner),
+            ready: *ready,
+        })
+    }
+
+    /// Of the same workload.
+    pub fn ready(&self, like: &Strength) -> usize {
+        self.0.get(&(&like.namespace, &like.owner)).copied().unwrap_or(0)
+    }
+}
+
+impl Strength {
+    /// As [`Pod::workload_id`] has it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.owner)
+    }
+}
