@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Sight, Terms};
+use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Sight, Terms, Topic};
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
@@ -56,6 +56,7 @@ impl Rig {
             records: Records::new(&state(&folder)),
             routes: Default::default(),
             clock: clock.clone(),
+            cache_folder: Some(folder.path().join("cache")),
         };
         let connection = Connection::new(halves(&simulator).await, endpoints(&simulator), terms).into();
         Self { simulator, clock, reader, executor, connection, policy, folder, time }
@@ -145,8 +146,31 @@ impl Rig {
         let resource = self.resource(id).await;
         let insides = self.connection.read_inside(vec![resource.view.clone()], inquiry).await;
         let mut snapshot = Snapshot::of(resource.project.clone());
-        Overlay::default().lay(&mut snapshot, &insides);
+        Overlay::default().lay(&mut snapshot, &insides, &Default::default());
         snapshot.get(&resource.id()).unwrap()
+    }
+
+    /// The fleet, with the optional sources that are asked for about its clusters.
+    pub async fn studied<T: IntoIterator<Item = Topic>>(
+        &self,
+        topics: impl Fn(&ClusterView) -> T,
+    ) -> Snapshot {
+        let (mut snapshot, cloud) = (self.snapshot().await, self.connection.cloud());
+        cloud.read(snapshot.clusters().flat_map(|cluster| topics(&cluster)).collect::<Vec<_>>()).await;
+        cloud.clouds().lay_over(&mut snapshot);
+        snapshot
+    }
+
+    /// A plan that has all that it wants of the optional sources.
+    pub async fn appraise(&self, id: &str, change: &Change) -> Plan {
+        let id = self.resource(id).await.id();
+        let view = self.connection.cloud().for_plan(self.view(&id).await, change.wants()).await;
+        Plan::new(&id, change, &view, &self.policy).unwrap()
+    }
+
+    /// How many requests have had this in their path.
+    pub fn count_requests(&self, part: &str) -> usize {
+        self.requests().iter().filter(|request| request["path"].as_str().unwrap().contains(part)).count()
     }
 
     /// The path and query of each request that has reached a cluster's own API.

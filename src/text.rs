@@ -44,6 +44,15 @@ pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(n), if n == 1 { "" } else { "s" })
 }
 
+/// `$1,240`, or `1,240 EUR`. Only a small amount has cents.
+pub fn money(amount: f64, currency: &str) -> String {
+    let number = match amount {
+        0.005..9.995 => format!("{amount:.2}"),
+        _ => indicatif::HumanCount(amount.round() as u64).to_string(),
+    };
+    if currency == "USD" { format!("${number}") } else { format!("{number} {currency}") }
+}
+
 /// A length of time in its largest whole unit: `45s`, `12m`, `3h`, `9d`.
 pub fn span(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {

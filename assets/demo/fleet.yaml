@@ -105,8 +105,8 @@ projects:
           - { name: pool-1, machine: e2-standard-2, nodes: [2, 1, 1] }
           - { name: nap-1r7kq2vd, machine: ek-standard-16, nodes: [3, 3, 2] }
     history:
-      - { ago: 7m, call: PUT checkout-us/web, body: { nodeVersion: 1.35.8-gke.1225000 }, seconds_per_step: 75 }
-      - { ago: 31h, call: PUT checkout-eu/web, body: { upgradeSettings: { maxSurge: 3, strategy: SURGE } } }
+      - { ago: 7m, call: PUT checkout-us/web, body: { nodeVersion: 1.35.8-gke.1225000 }, seconds_per_step: 75, tool: gke }
+      - { ago: 31h, call: PUT checkout-eu/web, body: { upgradeSettings: { maxSurge: 3, strategy: SURGE } }, by: platform@larkspur.example, tool: console }
 
   - id: larkspur-search-prod
     parent: folders/200
@@ -131,7 +131,18 @@ projects:
           - { name: indexers, machine: c3-highmem-22, nodes: [3, 3, 3], kubelet: { cpuManagerPolicy: static } }
           - { name: query, machine: n2-standard-16, nodes: [8, 7, 7], autoscale: [4, 12] }
     history:
-      - { ago: 26m, call: "POST search-us/indexers:setSize", body: { nodeCount: 5 }, seconds_per_step: 200 }
+      - { ago: 26m, call: "POST search-us/indexers:setSize", body: { nodeCount: 5 }, seconds_per_step: 200, by: search-oncall@larkspur.example, tool: gcloud }
+      - { ago: 50h, call: "POST search-us/query:setAutoscaling", body: { autoscaling: { enabled: true, minNodeCount: 4, maxNodeCount: 12, locationPolicy: BALANCED } }, by: search-oncall@larkspur.example, tool: console }
+    cloud:
+      quotas: { us-east1: { C3_CPUS: 400 } }
+      lacks: { us-east1-a: [c3] }
+      autoscaler:
+        - ago: 3h
+          cluster: search-us
+          lasts: true
+          payload: { noDecisionStatus: { noScaleDown: { nodes: [{ node: { mig: { nodepool: query } }, reason: { messageId: no.scale.down.node.pod.kube.system.unmovable, parameters: [metrics-server] } }] } } }
+      insights:
+        search-us: [{ insightSubtype: EXEC_PROBE_TIMEOUT, description: "Some exec probes run for longer than their timeout, which GKE will start to enforce." }]
 
   - id: larkspur-ledger-prod
     parent: folders/210
@@ -146,8 +157,18 @@ projects:
         exclusions: [{ name: quarter-close, from: -72h, to: 216h }]
         with: { databaseEncryption: { state: ENCRYPTED, keyName: projects/larkspur-ledger-prod/locations/europe-west1/keyRings/gke/cryptoKeys/etcd } }
         pools:
-          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
+          - { name: system, machine: e2-standard-4, nodes: [1, 1, 1], autoscale: [1, 3] }
           - { name: db, machine: n2-highmem-16, nodes: [1, 1, 1], kubelet: { podPidsLimit: "8192" } }
+    cloud:
+      quotas: { europe-west1: { CPUS: 16 } }
+      autoscaler:
+        - ago: 18m
+          cluster: ledger
+          payload: { decision: { eventId: up-1, scaleUp: { increasedMigs: [{ mig: { nodepool: system }, requestedNodes: 2 }] } } }
+        - ago: 17m
+          cluster: ledger
+          lasts: true
+          payload: { resultInfo: { results: [{ eventId: up-1, errorMsg: { messageId: scale.up.error.quota.exceeded } }] } }
 
   - id: larkspur-data-prod
     parent: folders/200
@@ -184,6 +205,19 @@ projects:
               config:
                 accelerators: [{ acceleratorCount: "2", acceleratorType: nvidia-l4 }]
                 taints: [{ key: nvidia.com/gpu, value: present, effect: NO_SCHEDULE }]
+    history:
+      - { ago: 400h, call: "POST batch-eu/spark-spot:setAutoscaling", body: { autoscaling: { enabled: true, maxNodeCount: 60, locationPolicy: BALANCED } }, by: data-oncall@larkspur.example, tool: gcloud }
+      - { ago: 5h, call: "POST batch-eu/spark-spot:setAutoscaling", body: { autoscaling: { enabled: true, maxNodeCount: 40, locationPolicy: BALANCED } }, by: ci@larkspur-data-prod.iam.gserviceaccount.com, tool: terraform }
+    cloud:
+      quotas: { europe-west4: { PREEMPTIBLE_CPUS: 2000 } }
+      autoscaler:
+        - ago: 48m
+          cluster: batch-eu
+          payload: { decision: { eventId: up-1, scaleUp: { increasedMigs: [{ mig: { nodepool: spark-spot }, requestedNodes: 16 }] } } }
+        - ago: 41m
+          cluster: batch-eu
+          lasts: true
+          payload: { noDecisionStatus: { noScaleUp: { skippedMigs: [{ mig: { nodepool: spark-spot }, reason: { messageId: no.scale.up.mig.skipped, parameters: [max node group size reached] } }] } } }
 
   - id: larkspur-shop-staging
     parent: folders/300
@@ -223,7 +257,7 @@ projects:
         labels: { env: dev, team: web }
         inside: { gateway: true }
     history:
-      - { ago: 42m, call: "POST checkout-stg/web:setSize", body: { nodeCount: 2 } }
+      - { ago: 42m, call: "POST checkout-stg/web:setSize", body: { nodeCount: 2 }, by: cnrm@larkspur-shop-staging.iam.gserviceaccount.com, tool: config-connector }
 
   - id: larkspur-partner-prod
     parent: folders/210

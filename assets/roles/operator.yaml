@@ -5,6 +5,9 @@ includedPermissions:
   - compute.instanceGroupManagers.get
   - compute.instanceGroupManagers.list
   - compute.instanceGroupManagers.update
+  - compute.machineTypes.list
+  - compute.projects.get
+  - compute.regions.get
   - container.clusters.connect
   - container.clusters.get
   - container.clusters.list
@@ -29,4 +32,6 @@ includedPermissions:
   - container.statefulSets.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list
+  - logging.logEntries.list
+  - recommender.containerDiagnosisInsights.list
   - resourcemanager.projects.get

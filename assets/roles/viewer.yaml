@@ -4,6 +4,9 @@ stage: GA
 includedPermissions:
   - compute.instanceGroupManagers.get
   - compute.instanceGroupManagers.list
+  - compute.machineTypes.list
+  - compute.projects.get
+  - compute.regions.get
   - container.clusters.connect
   - container.clusters.get
   - container.clusters.list
@@ -22,4 +25,6 @@ includedPermissions:
   - container.pods.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list
+  - logging.logEntries.list
+  - recommender.containerDiagnosisInsights.list
   - resourcemanager.projects.get

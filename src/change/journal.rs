@@ -171,6 +171,10 @@ impl Journal {
         Self { folder: state_folder.into() }
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn path(&self) -> PathBuf {
         self.folder.join("journal.jsonl")
     }

@@ -2,6 +2,7 @@
 //! and only the [`Executor`] can send it.
 
 mod action;
+mod cost;
 mod draft;
 mod executor;
 mod expect;
@@ -10,6 +11,7 @@ mod history;
 mod journal;
 mod plan;
 mod preflight;
+mod room;
 mod step;
 mod verdict;
 
@@ -20,19 +22,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use action::Action;
+pub use cost::Cost;
 pub use draft::{Misuse, own_document};
 pub use executor::{Executor, Orphan, Phase, Progress, Report};
 pub use guards::{Policy, unseen_workloads};
 pub use history::{Entry, History, NoUndo, Undoing};
 pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
+pub use room::Room;
 pub use step::{Edit, Step};
 pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 
 use crate::drift::Restore;
-use crate::fleet::VersionPrefix;
 use crate::fleet::maintenance::Exclusion;
 use crate::fleet::workloads::{Name, Strength};
+use crate::fleet::{VersionPrefix, catalogue};
+use crate::poll::cloud::Wants;
 
 /// What someone wants done to a cluster or pool. The journal stores these for undo, so the
 /// serialised form is part of its format.
@@ -99,6 +104,26 @@ pub struct Draining {
 }
 
 impl Change {
+    /// What its plan goes by, of the optional sources.
+    pub fn wants(&self) -> Wants {
+        let sets = |edits: &[Assignment], paths: &[&str]| {
+            let mut settings = edits.iter().filter_map(|edit| catalogue::find(catalogue::POOL, &edit.path));
+            settings.any(|setting| paths.contains(&setting.path))
+        };
+        let usual = Wants { prices: true, ..Wants::default() };
+        match self {
+            Self::Undo { inverse, .. } => inverse.wants(),
+            Self::Upgrade(_) => Wants { insights: true, ..usual },
+            Self::Set(edits) | Self::CopyPool { edits, .. } => Wants {
+                offers: sets(edits, &[catalogue::MACHINE, catalogue::ZONES]),
+                insights: sets(edits, &["version"])
+                    || edits.iter().any(|edit| edit.path == "currentMasterVersion"),
+                ..usual
+            },
+            _ => usual,
+        }
+    }
+
     /// Whether it is done to nodes, and so can't be planned without reading them.
     pub fn is_on_nodes(&self) -> bool {
         match self {

@@ -1,12 +1,16 @@
 //! A change worked out against a fresh view, and judged.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::draft::{self, Stop, Subject};
 use super::step::Effect;
-use super::{Change, Guard, Level, Misuse, Policy, Risk, Step, Undoing, Verdict, guards, preflight};
+use super::{
+    Change, Cost, Guard, Level, Misuse, Policy, Risk, Room, Step, Undoing, Verdict, guards, preflight,
+};
+use crate::fleet::cloud::{Cloud, NoPrice};
 use crate::fleet::workloads::Impact;
-use crate::fleet::{ClusterView, ResourceId, UniqueId};
+use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -18,6 +22,10 @@ pub struct Plan {
     is_on_nodes: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
+    room: Option<Room>,
+    cost: Option<Result<Cost, NoPrice>>,
+    /// What it was told by the optional sources. The last look before sending goes by the same.
+    pub(super) cloud: Arc<Cloud>,
 }
 
 /// A plan with no block, whose every risk someone has accepted. There is no other way to get one.
@@ -44,12 +52,15 @@ impl Plan {
             is_on_nodes: change.is_on_nodes(),
             steps: Vec::new(),
             verdicts: Vec::new(),
+            room: None,
+            cost: None,
+            cloud: view.project.cloud.clone(),
         };
         plan.verdicts.extend(guards::read_only(policy));
         match plan.add_steps(change, view.clone(), policy) {
             Err(Stop::Usage(misuse)) => return Err(misuse),
             Err(Stop::Blocked(verdict)) => plan.verdicts.push(verdict),
-            Ok(()) => {}
+            Ok(()) => plan.cost = Cost::of(target, view, &plan.steps),
         }
         plan.verdicts.sort_by_key(|verdict| (verdict.level, verdict.guard, verdict.about.clone()));
         plan.verdicts.dedup();
@@ -95,10 +106,12 @@ impl Plan {
             let Some(mut step) = draft::step(&subject, &part)? else { continue };
             self.takes_nodes |= preflight::takes_nodes(&subject, &step);
             preflight::assess(&subject, &mut step);
+            self.room = Room::assess(self.room.take(), &subject, &mut step);
             self.verdicts.extend(guards::judge(&subject, &step, policy));
             view = step.leave(&view);
             self.steps.push(step);
         }
+        self.verdicts.extend(self.room.iter().flat_map(Room::verdicts));
         if matches!(change, Change::RemoveNodes(_)) && !self.risks().contains(&Guard::BigShrink) {
             self.verdicts.extend(guards::big_removal(&self.target, &start, &view.cluster));
         }
@@ -116,6 +129,26 @@ impl Plan {
         self.takes_nodes
             || self.is_on_nodes
             || self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
+    }
+
+    /// Whether it would say more with quotas, machine types, prices or insights.
+    pub fn would_use_cloud(&self) -> bool {
+        let has_no_bearing = |step: &Step| {
+            use Effect::*;
+            matches!(step.effect, InPlace | Management | Cancel(_) | EndSoak | Cordon | Drain(_))
+                && step.edits.iter().all(|edit| edit.field != catalogue::CHANNEL)
+        };
+        !self.steps.iter().all(has_no_bearing)
+    }
+
+    /// `None` if it adds no node.
+    pub fn room(&self) -> Option<&Room> {
+        self.room.as_ref()
+    }
+
+    /// `None` if nobody asked for the prices.
+    pub fn cost(&self) -> Option<&Result<Cost, NoPrice>> {
+        self.cost.as_ref()
     }
 
     pub fn is_on_nodes(&self) -> bool {

@@ -6,7 +6,7 @@ use super::Step;
 use super::draft::Subject;
 use super::step::Effect;
 use crate::fleet::workloads::{Impact, Loss, Node, Sizing, Whole};
-use crate::fleet::{Pool, Strategy};
+use crate::fleet::{Location, Pool, Strategy};
 
 pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
     let has_nodes = subject.pool.is_none_or(|pool| pool.size.total() != Some(0));
@@ -18,6 +18,7 @@ pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
         Effect::Drain(_) => true,
         Effect::Resize { .. } => subject.pool.is_some_and(shrinks),
         Effect::DeletePool | Effect::EndSoak => has_nodes,
+        Effect::Zones => has_nodes && !lost_zones(subject, step).is_empty(),
         _ => has_nodes && step.replaces_nodes(),
     }
 }
@@ -26,10 +27,12 @@ pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
 pub fn assess(subject: &Subject, step: &mut Step) {
     let Some(whole) = subject.view.workloads().and_then(|workloads| workloads.whole().ok()) else { return };
     let loss = loss(subject, step, whole).filter(|_| takes_nodes(subject, step));
-    let impact = loss.and_then(|loss| Impact::of(whole, &step.after, &loss));
     let resized = pool_after(subject, step).filter(|_| matches!(step.effect, Effect::Resize { .. }));
-    step.sizing = resized.map(|pool| Sizing::of(whole, &step.after, pool));
-    step.impact = impact.map(Arc::new);
+    let (impact, sizing) = rayon::join(
+        || loss.and_then(|loss| Impact::of(whole, &step.after, &loss)),
+        || resized.map(|pool| Sizing::of(whole, &step.after, pool)),
+    );
+    (step.impact, step.sizing) = (impact.map(Arc::new), sizing);
 }
 
 /// How the step replaces the pool's nodes. Only a version or an image goes by the pool's own strategy.
@@ -43,7 +46,8 @@ pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
 /// Whether GKE waits for disruption budgets at all.
 pub fn heeds_budgets(subject: &Subject, step: &Step) -> bool {
     match step.effect {
-        Effect::EndSoak => false,
+        // Whether it does for a zone that is taken away is not documented.
+        Effect::EndSoak | Effect::Zones => false,
         Effect::DeletePool => subject
             .pool
             .is_some_and(|pool| pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion")),
@@ -55,22 +59,32 @@ fn pool_after<'a>(subject: &Subject, step: &'a Step) -> Option<&'a Pool> {
     step.after.pool(subject.id.pool.as_ref()?).map(|pool| &**pool)
 }
 
+fn lost_zones(subject: &Subject, step: &Step) -> Vec<Location> {
+    let kept = pool_after(subject, step).map(Pool::zones).unwrap_or_default();
+    subject.pool.into_iter().flat_map(Pool::zones).filter(|zone| !kept.contains(zone)).collect()
+}
+
 fn loss<'a>(subject: &Subject, step: &'a Step, whole: Whole) -> Option<Loss<'a>> {
-    let own = |is_lost: fn(&Node) -> bool| {
+    let own = |is_lost: &dyn Fn(&Node) -> bool| {
         let nodes = whole.nodes().filter(|node| subject.id.pool.is_none() || node.pool == subject.id.pool);
         nodes.filter(|node| is_lost(node)).map(|node| node.name.clone()).collect()
     };
     Some(match (&step.effect, pool_after(subject, step)) {
         (Effect::Drain(nodes), _) => Loss::Drain(nodes.clone()),
         (Effect::DeletePool, _) => {
-            Loss::Deletion { nodes: own(|_| true), heeds_budgets: heeds_budgets(subject, step) }
+            Loss::Deletion { nodes: own(&|_| true), heeds_budgets: heeds_budgets(subject, step) }
         }
         // The old nodes of a blue-green upgrade are the cordoned ones.
         (Effect::EndSoak, _) => {
-            Loss::Deletion { nodes: own(|node| node.cordoned), heeds_budgets: heeds_budgets(subject, step) }
+            Loss::Deletion { nodes: own(&|node| node.cordoned), heeds_budgets: heeds_budgets(subject, step) }
+        }
+        (Effect::Zones, _) => {
+            let lost = lost_zones(subject, step);
+            let nodes = own(&|node| lost.iter().any(|zone| node.zone() == Some(zone.as_str())));
+            Loss::Deletion { nodes, heeds_budgets: heeds_budgets(subject, step) }
         }
         (Effect::Resize { .. }, pool) => Loss::Shrink { pool: pool?, per_zone: pool?.even_size()? },
         (_, Some(pool)) => Loss::Recreation { pool, strategy: strategy(step, pool) },
-        (_, None) => Loss::Renewal(own(|_| true)),
+        (_, None) => Loss::Renewal(own(&|_| true)),
     })
 }

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::expect::Expect;
 use super::{Action, Change};
+use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::{Impact, Name, Sizing};
-use crate::fleet::{Cluster, ClusterView, OperationId, PoolId, ResourceId, Version};
+use crate::fleet::{Cluster, ClusterView, OperationId, Pool, PoolId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -25,6 +26,8 @@ pub struct Step {
     pub impact: Option<Arc<Impact>>,
     /// Where they were read, for a resize.
     pub sizing: Option<Sizing>,
+    /// Nothing where the quotas were not read.
+    pub footprint: Footprint,
     pub(super) effect: Effect,
     /// What the step relies on. If a fresh read gives anything else, it is not sent.
     pub(super) basis: Vec<(&'static str, Value)>,
@@ -49,6 +52,15 @@ impl Step {
             Undo::By { change, .. } => Some(change),
             Undo::Impossible(_) => None,
         }
+    }
+
+    /// The pool that it adds or changes, as it is and as it will be.
+    pub(super) fn pools<'a>(&'a self, target: &ResourceId, before: &'a Cluster) -> [Option<&'a Pool>; 2] {
+        let name = match &self.effect {
+            Effect::AddPool(id) => Some(&id.name),
+            _ => target.pool.as_ref(),
+        };
+        [before, &self.after].map(|cluster| cluster.pool(name?).map(|pool| &**pool))
     }
 
     /// The view as the step will leave it.
@@ -90,6 +102,8 @@ pub(super) enum Effect {
         total: u32,
     },
     Limits,
+    /// Adds zones to the pool, or takes some away.
+    Zones,
     Management,
     PoolVersion(Version),
     ControlPlaneVersion(Version),

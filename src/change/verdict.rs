@@ -80,6 +80,10 @@ pub enum Guard {
     BarePods,
     /// The workloads can't be read, or a displaced Pod has a rule that isn't modelled. Only a note where they were not asked for.
     WorkloadsUnknown,
+    /// The new nodes would pass a Compute quota, or those that an upgrade runs extra would pass the Pod range. Only a note where a quota isn't known, or only a new maximum would pass it.
+    Quota,
+    /// GKE has seen the cluster use something that the new minor takes away. Only a note for its other insights.
+    Deprecation,
     /// How many nodes are recreated, and how many at a time.
     RecreatesNodes,
     /// Data in an `emptyDir` on disk is lost when its Pod moves.
@@ -94,16 +98,15 @@ pub enum Guard {
 
 impl Guard {
     /// The risks that only a person is asked about. Scripts rely on `--yes` alone making these changes.
-    pub const ACCEPTED_BY_YES: [Self; 2] = [Self::EvictsPods, Self::AllUnavailable];
+    pub const ACCEPTED_BY_YES: [Self; 3] = [Self::EvictsPods, Self::AllUnavailable, Self::Deprecation];
 
     pub fn level(self) -> Level {
         use Guard::*;
         match self {
             ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid => Level::Block,
             Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
-            | Downgrade | Exclusion | Owned | Protected | Budget | NoRoom | BarePods | WorkloadsUnknown => {
-                Level::Risk
-            }
+            | Downgrade | Exclusion | Owned | Protected | Budget | NoRoom | BarePods | WorkloadsUnknown
+            | Quota | Deprecation => Level::Risk,
             RecreatesNodes | LocalData | SingleReplica | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }

@@ -23,10 +23,8 @@ pub static RULES: &[Rule] = &[
         id: "stockout",
         severity: Critical,
         about: "Nodes can't be created because a zone is out of the machine type.",
-        fix: "Add a copy of the pool with another machine type, or wait for capacity.",
-        on: On::Both(|s| {
-            shortage(s, |found| matches!(found, Shortage::Stockout { .. }), Some(Fix::CopyPool))
-        }),
+        fix: "Add a zone, or a copy of the pool with another machine family or without Spot; or wait for capacity.",
+        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Stockout { .. }), Some(Fix::WaysOut))),
     },
     Rule {
         id: "quota-exceeded",

@@ -1,5 +1,6 @@
-//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `upgrades` or `configuration`.
+//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `cloud`, `upgrades` or `configuration`.
 
+mod cloud;
 mod configuration;
 mod health;
 mod rule;
@@ -23,7 +24,12 @@ use crate::text::Suggestion;
 
 /// Every rule, in the order in which findings of one severity are ranked: outages first.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
-    health::RULES.iter().chain(workloads::RULES).chain(upgrades::RULES).chain(configuration::RULES)
+    health::RULES
+        .iter()
+        .chain(workloads::RULES)
+        .chain(cloud::RULES)
+        .chain(upgrades::RULES)
+        .chain(configuration::RULES)
 }
 
 #[derive(Clone, Debug)]

@@ -24,6 +24,8 @@ pub enum Fix {
     Resume,
     ClosePort,
     CopyPool,
+    /// Another zone, another machine family, or on-demand VMs.
+    WaysOut,
     /// A copy of the pool, with gVisor.
     CopySandboxed,
     DeletePool,

@@ -123,6 +123,7 @@ impl From<Remedy> for Fix {
             Remedy::RaiseMaximum => Self::Autoscaling,
             Remedy::Resize => Self::Resize,
             Remedy::OtherMachines => Self::CopyPool,
+            Remedy::LeaveStockout => Self::WaysOut,
             Remedy::SandboxPool => Self::CopySandboxed,
         }
     }

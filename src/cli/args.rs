@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use super::options::Options;
-use super::{change, check, configure, drift, get, simulate};
+use super::{calendar, change, check, configure, drift, get, simulate, timeline};
 use crate::fleet::IdQuery;
 
 const AFTER_HELP: &str = "\
@@ -23,7 +23,7 @@ Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 drift or findings, 4 par
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// List clusters, pools, projects, operations, nodes, Pods or budgets
+    /// List clusters, pools, operations, nodes, Pods, costs and more
     #[command(after_help = "Example:\n  fleetglass get pools --filter label.env=prod -o json")]
     Get {
         #[command(subcommand)]
@@ -34,6 +34,9 @@ pub enum Command {
     Describe {
         /// The cluster or pool
         id: IdQuery,
+        /// Add its cost, its callers, what holds its autoscaler back, and GKE's deprecation insights
+        #[arg(long)]
+        cloud: bool,
     },
     /// Find what is wrong; exits with 3 if anything is
     Check(check::Arguments),
@@ -51,6 +54,10 @@ pub enum Command {
     },
     #[command(flatten)]
     Drift(drift::Command),
+    /// Show what has happened, and who did it, newest first
+    Timeline(timeline::Arguments),
+    /// Show what GKE will do in the coming weeks: windows, upgrades, ends of exclusions and of support
+    Calendar(calendar::Arguments),
     /// Show the journal of changes, newest first
     #[command(after_help = "Example:\n  fleetglass history --filter checkout-eu")]
     History,

@@ -5,7 +5,7 @@ use super::output::{self, Format};
 use super::reading::require_something;
 use super::setup::Setup;
 use crate::checks::{self, Finding, Findings, Severity};
-use crate::connection::{Depth, Reach};
+use crate::connection::{Depth, Reach, Topic};
 use crate::report::{Block, Cell, Tone, activity};
 use crate::text::{self, count};
 
@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Also show advice, muted findings, and what a saved fleet can't tell
     #[arg(long)]
     all: bool,
+    /// Also read the autoscaler's log and Compute's quotas, and any insights that are kept
+    #[arg(long)]
+    cloud: bool,
     /// List the rules, and check nothing
     #[arg(long)]
     list: bool,
@@ -41,13 +44,17 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
         Threshold::Warning => Severity::Warning,
         Threshold::Info => Severity::Info,
     };
-    let (snapshot, filter) = setup.fleet_with_workloads(Depth::Everything, Reach::Checks).await?;
+    let (mut snapshot, filter) = setup.fleet_with_workloads(Depth::Everything, Reach::Checks).await?;
     require_something(&snapshot)?;
     if !filter.is_empty()
         && !snapshot.is_partial()
         && !snapshot.resources().any(|resource| filter.matches(&resource))
     {
         return Err(Exit::Usage.because("No cluster or pool matches the filter, so nothing was checked."));
+    }
+    if arguments.cloud {
+        let topics = Topic::for_checks(&super::cloud::selected(&snapshot, &filter), Topic::OBSTACLES_REACH);
+        setup.study(&mut snapshot, topics).await?;
     }
     let now = setup.clock.now();
     let findings = Findings::default().updated(&snapshot, &setup.checker, now);

@@ -4,17 +4,21 @@ use super::exit::{Done, Exit};
 use super::output::{self, Format};
 use super::setup::Setup;
 use crate::checks::Findings;
-use crate::connection::{Depth, Reach};
+use crate::connection::{Depth, Reach, Topic};
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::summary;
 
-pub async fn run(setup: &Setup, query: &IdQuery) -> Done {
+pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
     let format = setup.options.format();
     let depth = if format == Format::Table { Depth::Everything } else { Depth::Sizes };
     let (mut resource, mut whole) = setup.lookup(query, depth).await?;
     if format == Format::Table {
         if setup.wants_workloads() {
             (resource, _) = setup.inside_of(&resource, setup.survey(Reach::Checks)).await?;
+        }
+        if with_cloud {
+            let topics = Topic::for_details(&resource, Topic::OBSTACLES_REACH);
+            (resource, _) = setup.study_one(resource, topics).await?;
         }
         let (project, now) = (resource.project.clone(), setup.clock.now());
         whole &= project.gaps.is_empty();

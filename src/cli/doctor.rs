@@ -25,6 +25,25 @@ pub const PERMISSIONS: [(&str, &str); 7] = [
     ("compute.instanceGroupManagers.get", "roles/compute.viewer"),
     (TO_CHANGE, "roles/container.clusterAdmin"),
 ];
+/// What each optional source is for, the role that has it, and its permissions.
+const OPTIONAL: [(&str, &str, &[&str]); 3] = [
+    ("callers and the autoscaler's reasons", "roles/logging.viewer", &["logging.logEntries.list"]),
+    (
+        "quotas, machine types and costs",
+        "roles/compute.viewer",
+        &["compute.regions.get", "compute.projects.get", "compute.machineTypes.list"],
+    ),
+    (
+        "deprecation insights",
+        "roles/recommender.containerDiagnosisViewer",
+        &["recommender.containerDiagnosisInsights.list"],
+    ),
+];
+/// The same for changes to nodes.
+const ON_NODES: [(&str, &str, &[&str]); 2] = [
+    ("cordons and drains", "roles/container.developer", &["container.nodes.update", "container.pods.evict"]),
+    ("remove-node", "roles/compute.instanceAdmin.v1", &["compute.instanceGroupManagers.update"]),
+];
 const CLUSTERS_AT_ONCE: usize = 8;
 const TO_CHANGE: &str = "container.clusters.update";
 
@@ -140,6 +159,21 @@ impl Examiner<'_> {
         }
     }
 
+    fn features(&self) -> impl Iterator<Item = (&'static str, &'static str, &'static [&'static str])> {
+        OPTIONAL.into_iter().chain(ON_NODES.into_iter().filter(|_| self.looks_inside && !self.read_only))
+    }
+
+    /// All else works without them.
+    fn missing_features(&self, project: &ProjectId, held: &[String]) -> Vec<Check> {
+        let check = |(what, role, needed): (&str, &str, &[&str])| {
+            let lacking = text::join(needed.iter().filter(|name| !held.iter().any(|own| own == *name)), ", ");
+            let detail = format!("For {what}, you lack {lacking}.");
+            (!lacking.is_empty())
+                .then(|| setup_check("features", Status::Warning, detail, self.grant(project, role)))
+        };
+        self.features().filter_map(check).collect()
+    }
+
     /// Many clusters are private, so one that can't be read is only a warning.
     async fn workloads(&self, view: ClusterView) -> Check {
         match self.connection.probe_inside(&view).await {
@@ -154,7 +188,9 @@ impl Examiner<'_> {
     }
 
     async fn project(&self, project: &Arc<Project>) -> Vec<Check> {
-        let (id, names) = (&project.id, PERMISSIONS.map(|(name, _)| name));
+        let optional = self.features().flat_map(|(.., needed)| needed.iter().copied());
+        let (id, names) =
+            (&project.id, PERMISSIONS.iter().map(|(name, _)| *name).chain(optional).collect::<Vec<_>>());
         let unlisted = project.failure.as_ref().or(project.gaps.first().filter(|_| project.hides_clusters));
         let mut checks = vec![self.api(
             id,
@@ -180,7 +216,13 @@ impl Examiner<'_> {
                 ));
             }
             checks.push(self.api(id, "sizes", PERMISSIONS[4].1, compute.as_ref(), "Readable.".into()));
+            let missing = held
+                .iter()
+                .filter(|_| project.failure.is_none())
+                .flat_map(|held| self.missing_features(id, held))
+                .collect::<Vec<_>>();
             checks.extend(self.permissions(id, held, &checks));
+            checks.extend(missing);
         }
         let views = futures::stream::iter(project.views().filter(|_| self.looks_inside));
         checks.extend(
@@ -265,6 +307,10 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
         )),
         Err(failure) => checks.push(stop("drift sources")(failure)),
     }
+    checks.push(match connection.probe_prices().await {
+        None => setup_check("prices", Status::Ok, "The Billing Catalog is readable.", ""),
+        Some(problem) => Check { status: Status::Warning, ..failed("prices", &problem) },
+    });
     let examiner = Examiner {
         connection,
         member,
@@ -342,5 +388,17 @@ mod tests {
         for (name, _) in PERMISSIONS {
             assert_eq!((viewer.contains(name), operator.contains(name)), (name != TO_CHANGE, true), "{name}");
         }
+        assert!(
+            OPTIONAL
+                .iter()
+                .flat_map(|(.., needed)| *needed)
+                .all(|name| viewer.contains(name) && operator.contains(name))
+        );
+        assert!(
+            ON_NODES
+                .iter()
+                .flat_map(|(.., needed)| *needed)
+                .all(|name| !viewer.contains(name) && operator.contains(name))
+        );
     }
 }

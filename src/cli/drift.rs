@@ -7,11 +7,12 @@ use super::exit::{Done, Exit, Failure};
 use super::output::{self, Format};
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
-use crate::connection::{Depth, Reach};
+use crate::connection::{Depth, Reach, Topic};
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
 use crate::files::private;
-use crate::fleet::IdQuery;
+use crate::fleet::{IdQuery, Snapshot};
+use crate::report::Column;
 use crate::text::{self, count};
 use crate::{report, saved};
 
@@ -31,6 +32,9 @@ pub enum Command {
         /// Also compare with the live objects of the Config Connector in this cluster
         #[arg(long, value_name = "ID")]
         connector: Vec<IdQuery>,
+        /// Name who set each field, from the audit log
+        #[arg(long)]
+        who: bool,
     },
     /// Show where two clusters, or two pools, differ; exits with 3 if they do
     #[command(after_help = "Example:\n  fleetglass diff checkout-eu/web checkout-us/web")]
@@ -60,11 +64,11 @@ pub enum Command {
 pub async fn run(setup: &Setup, command: Command) -> Done {
     let exit_if = |whole: bool, exit: Exit| Ok(if whole { exit } else { Exit::Partial });
     match command {
-        Command::Drift { all, coverage, connector } => {
+        Command::Drift { all, coverage, connector, who } => {
             for query in &connector {
                 read_connector(setup, query).await?;
             }
-            compare(setup, all, coverage).await
+            compare(setup, all, coverage, who).await
         }
         Command::Diff { a, b } => {
             let ((left, first), (right, second)) =
@@ -114,7 +118,7 @@ async fn read_connector(setup: &Setup, query: &IdQuery) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
+async fn compare(setup: &Setup, all: bool, coverage: bool, who: bool) -> Done {
     let (sources, format) = (setup.sources()?, setup.options.format());
     if sources.is_empty() && setup.config.drift.siblings.is_empty() && !setup.options.kubelets {
         return Err(Failure::usage(
@@ -140,7 +144,7 @@ async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
     let shown: Vec<Difference> =
         everything.iter().filter(|d| all || d.kind != Kind::Expected).copied().cloned().collect();
     if format != Format::Table || !shown.is_empty() {
-        output::rows(format, &report::drift::columns(), &shown, setup.clock.now())?;
+        output::rows(format, &columns(setup, &snapshot, &shown, who).await?, &shown, setup.clock.now())?;
     }
     for rule in sources.idle_rules(&snapshot) {
         output::say(format!("This rule selects nothing: {rule}."));
@@ -168,6 +172,22 @@ async fn compare(setup: &Setup, all: bool, coverage: bool) -> Done {
         true => Exit::Findings,
         false => Exit::Done,
     })
+}
+
+async fn columns(
+    setup: &Setup,
+    snapshot: &Snapshot,
+    rows: &[Difference],
+    who: bool,
+) -> Result<Vec<Column<Difference>>, Failure> {
+    if !who {
+        return Ok(report::drift::columns());
+    }
+    let (mut snapshot, fields) = (snapshot.clone(), rows.iter().filter(|row| row.field.is_some()));
+    setup
+        .study(&mut snapshot, fields.filter_map(|row| Some(Topic::audit(&row.id.as_ref()?.cluster.project))))
+        .await?;
+    Ok(report::who::drift(&snapshot))
 }
 
 fn show_coverage(setup: &Setup, sources: &Sources) -> Done {

@@ -64,14 +64,14 @@ impl Setup {
     }
 
     /// What can't be read makes its project partial.
-    async fn look_into(
+    pub async fn look_into(
         &self,
         snapshot: &mut Snapshot,
         views: Vec<ClusterView>,
         inquiry: Inquiry,
     ) -> Result<Vec<Problem>, Failure> {
         let insides = self.connection().await?.read_inside(views, inquiry).await;
-        Overlay::default().lay(snapshot, &insides);
+        Overlay::default().lay(snapshot, &insides, &Default::default());
         let mut all = Vec::new();
         for (id, workloads) in &insides {
             let problems: Vec<Problem> = workloads.problems().into_iter().cloned().collect();

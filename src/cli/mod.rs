@@ -1,8 +1,10 @@
 //! The command line: arguments, one file for each kind of command, and output formats.
 
 mod args;
+mod calendar;
 mod change;
 mod check;
+mod cloud;
 mod configure;
 mod dashboard;
 mod describe;
@@ -21,6 +23,7 @@ mod prompt;
 mod reading;
 mod setup;
 mod simulate;
+mod timeline;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -67,12 +70,14 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
     match command {
         None => dashboard::run(setup().await?.into()).await,
         Some(Command::Get { what }) => get::run(&setup().await?, what).await,
-        Some(Command::Describe { id }) => describe::run(&setup().await?, &id).await,
+        Some(Command::Describe { id, cloud }) => describe::run(&setup().await?, &id, cloud).await,
         Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,
         Some(Command::Change(command)) => change::run(&setup().await?, command).await,
         Some(Command::Replace(arguments)) => change::replace::run(&setup().await?, arguments).await,
         Some(Command::Rollout { command }) => change::rollout::run(&setup().await?, command).await,
         Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
+        Some(Command::Timeline(arguments)) => timeline::run(&setup().await?, &arguments).await,
+        Some(Command::Calendar(arguments)) => calendar::run(&setup().await?, &arguments).await,
         Some(Command::History) => history::show(&setup().await?).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,
         Some(Command::Doctor) => doctor::run(options).await,

@@ -282,6 +282,7 @@ impl Setup {
             records: self.records(),
             routes: self.config.workloads.clone(),
             clock: self.clock.clone(),
+            cache_folder: self.config.cache.then(|| self.directories.cache().into()),
         };
         let connection = Connection::open(access, terms).await?;
         Ok(self.connection.get_or_init(|| connection.into()))

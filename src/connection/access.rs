@@ -95,6 +95,11 @@ impl Connection {
         Probe { operations: operations.err(), compute, permissions }
     }
 
+    /// Why the Billing Catalog can't be read, if it can't.
+    pub async fn probe_prices(&self) -> Option<Problem> {
+        self.reader.prices_problem().await
+    }
+
     /// How many projects may be probed side by side.
     pub fn probes_at_once(&self) -> usize {
         self.reader.width().quarter()

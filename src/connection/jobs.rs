@@ -165,6 +165,7 @@ impl Connection {
         let services = Services {
             reader: &self.reader,
             dialler: &self.dialler,
+            cloud: &self.cloud,
             executor: &self.executor,
             store: &self.terms.records.jobs,
             policy: &self.terms.policy,

@@ -6,6 +6,7 @@ mod jobs;
 mod records;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,10 +23,12 @@ use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::WorkloadsConfig;
 use crate::fleet::{ClusterId, ClusterView, Pool, Problem, ResourceId, Scope, Snapshot, Vms};
-pub use crate::gcp::Endpoints;
+pub use crate::gcp::{Endpoints, LOG_READS_A_MINUTE};
 use crate::gcp::{Reader, Writer};
 use crate::kubernetes::Dialler;
 use crate::poll;
+use crate::poll::cloud::Shelf;
+pub use crate::poll::cloud::{CloudStore, Clouds, Topic, Wants};
 pub use crate::poll::inside::{InsideStore, Insides, Overlay, Reach};
 pub use crate::poll::{Depth, Store as Poller};
 use crate::saved::Cache;
@@ -41,12 +44,15 @@ pub struct Terms {
     pub records: Records,
     pub routes: WorkloadsConfig,
     pub clock: Clock,
+    /// `None` with the cache off.
+    pub cache_folder: Option<PathBuf>,
 }
 
 pub struct Connection {
     reader: Reader,
     dialler: Dialler,
     executor: Executor,
+    cloud: CloudStore,
     endpoints: Endpoints,
     /// GKE's, by which the journal and the jobs tell one fleet from another.
     endpoint: String,
@@ -73,9 +79,18 @@ impl Connection {
         let Terms { policy, records, clock, .. } = terms.clone();
         let dialler =
             Dialler { reader: reader.clone(), endpoints: endpoints.clone(), config: terms.routes.clone() };
+        let shelves = [terms.cache_folder.as_deref(), Some(records.folder())]
+            .map(|folder| Shelf::new(folder, &endpoint));
+        let [cache, insights] = shelves;
+        let cloud = CloudStore::new(reader.clone(), clock.clone(), cache, insights);
         let executor =
             Executor::new((dialler.clone(), writer), records.journal, policy, endpoint.clone(), clock);
-        Self { reader, dialler, executor, endpoints, endpoint, terms }
+        Self { reader, dialler, executor, cloud, endpoints, endpoint, terms }
+    }
+
+    /// The audit log, the autoscaler's log, quotas, machine types, prices and insights.
+    pub fn cloud(&self) -> &CloudStore {
+        &self.cloud
     }
 
     pub fn records(&self) -> &Records {

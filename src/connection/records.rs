@@ -17,6 +17,10 @@ impl Records {
         Self { journal: Journal::new(state_folder), jobs: job::Store::new(state_folder) }
     }
 
+    pub(super) fn folder(&self) -> &Path {
+        self.journal.folder()
+    }
+
     pub fn journal_path(&self) -> PathBuf {
         self.journal.path()
     }

@@ -38,6 +38,8 @@ pub const POOL_PORT: &str = "config.kubeletConfig.insecureKubeletReadonlyPortEna
 pub const DEFAULT_PORT: &str =
     "nodePoolDefaults.nodeConfigDefaults.nodeKubeletConfig.insecureKubeletReadonlyPortEnabled";
 pub const AUTO_PORT: &str = "nodePoolAutoConfig.nodeKubeletConfig.insecureKubeletReadonlyPortEnabled";
+pub const ZONES: &str = "locations";
+pub const MACHINE: &str = "config.machineType";
 pub const SANDBOX: &str = "config.sandboxConfig.type";
 pub const IMAGE: &str = "config.imageType";
 pub const CHANNEL: &str = "releaseChannel.channel";
@@ -89,10 +91,11 @@ pub static POOL: &[Setting] = &[
     setting("upgradeSettings.blueGreenSettings.standardRolloutPolicy.batchPercentage", "batch-fraction", "Blue-green batch, fraction", Fraction, "", InPlace),
     setting("upgradeSettings.blueGreenSettings.standardRolloutPolicy.batchSoakDuration", "batch-soak", "Blue-green batch soak", Seconds("168h"), "0s", InPlace),
     setting("nodeDrainConfig.respectPdbDuringNodePoolDeletion", "respect-pdb-on-delete", "Deletion respects budgets", Flag, "false", InPlace),
+    setting(ZONES, "zones", "Zones", Names, "", InPlace),
     setting("config.labels", "labels", "Node labels", Labels, "", InPlace),
     setting("config.taints", "taints", "Node taints", Taints, "", InPlace),
     setting("config.tags", "tags", "Network tags", Names, "", InPlace),
-    setting("config.machineType", "machine-type", "Machine type", Text, "", Recreates),
+    setting(MACHINE, "machine-type", "Machine type", Text, "", Recreates),
     setting(IMAGE, "image-type", "Image", Choice(IMAGES), "", Recreates),
     setting("config.diskType", "disk-type", "Disk type", Text, "", Recreates),
     setting("config.diskSizeGb", "disk-size", "Disk size, GB", Int(10, 65_536), "", Recreates),

@@ -203,6 +203,12 @@ impl Cluster {
         self.document.flag("autopilot.enabled")
     }
 
+    pub fn has_autoscaler(&self) -> bool {
+        self.is_autopilot()
+            || self.document.flag("autoscaling.enableNodeAutoprovisioning")
+            || self.pools.iter().any(|pool| pool.limits().is_some())
+    }
+
     pub fn mode(&self) -> &'static str {
         if self.is_autopilot() { "autopilot" } else { "standard" }
     }

@@ -229,6 +229,13 @@ impl Filter {
         self.terms.iter().find_map(Term::workload_field)
     }
 
+    /// Only its comparisons. A word may be about a row, and not about its resource.
+    pub fn without_words(&self) -> Self {
+        let mut rest = self.clone();
+        rest.terms.retain(|term| !matches!(term.test, Test::Word(_)));
+        rest
+    }
+
     pub fn uses(&self, name: &str) -> bool {
         self.terms
             .iter()

@@ -86,6 +86,14 @@ impl Location {
         self.0.matches('-').count() >= 2
     }
 
+    /// Itself, or the region that the zone is in.
+    pub fn region(&self) -> Self {
+        self.0
+            .rsplit_once('-')
+            .filter(|_| self.is_zone())
+            .map_or_else(|| self.clone(), |(region, _)| Self(region.into()))
+    }
+
     /// Whether `text` is shaped like `europe-west1` or `europe-west1-b`.
     fn is_plausible(text: &str) -> bool {
         let parts: Vec<&str> = text.split('-').collect();
@@ -186,6 +194,11 @@ impl ResourceId {
             Some(pool) => format!("{}/{pool}", self.cluster.name),
             None => self.cluster.name.to_string(),
         }
+    }
+
+    /// Whether the other is itself or, for a cluster, one of its pools.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other || (self.pool.is_none() && self.cluster == other.cluster)
     }
 
     pub fn segments(&self) -> Vec<&str> {

@@ -62,6 +62,12 @@ pub fn duration(text: &str) -> Option<SignedDuration> {
     units.all(|unit| ["ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit)).then(|| text.parse().ok())?
 }
 
+/// A length that someone types for fleetglass itself. It may have days and weeks too.
+pub fn length(text: &str) -> Option<SignedDuration> {
+    let span: jiff::Span = text.parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok().filter(|length| !length.is_negative())
+}
+
 pub fn bytes(text: &str) -> Option<u64> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
     let power = ["Ki", "Mi", "Gi"].iter().position(|known| *known == unit)?;

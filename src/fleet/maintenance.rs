@@ -183,6 +183,11 @@ impl Window {
 
     /// When the window that is open now began, or when the next one begins. `None` if the rule can't be read.
     pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
+        self.starts(now).next()
+    }
+
+    /// That one, and all after it.
+    pub fn starts(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> + use<> {
         let rule = self.rule.trim_start_matches("RRULE:");
         // A rule that is the same every week can start from last week, in place of years ago.
         let is_weekly = rule
@@ -191,14 +196,13 @@ impl Window {
         let weeks = (now.duration_since(self.first) - self.length).as_hours() / (7 * 24);
         let first =
             self.first + SignedDuration::from_hours(7 * 24 * if is_weekly { weeks.max(0) } else { 0 });
-        let set: rrule::RRuleSet =
-            format!("DTSTART:{}\nRRULE:{rule}", first.strftime("%Y%m%dT%H%M%SZ")).parse().ok()?;
-        let starts = set
-            .limit()
-            .into_iter()
-            .take(50_000)
-            .filter_map(|start| Timestamp::from_second(start.timestamp()).ok());
-        starts.into_iter().find(|start| now.duration_since(*start) < self.length)
+        let set =
+            format!("DTSTART:{}\nRRULE:{rule}", first.strftime("%Y%m%dT%H%M%SZ")).parse::<rrule::RRuleSet>();
+        let starts = set.into_iter().flat_map(|set| set.limit().into_iter()).take(50_000);
+        let length = self.length;
+        starts
+            .filter_map(|start| Timestamp::from_second(start.timestamp()).ok())
+            .skip_while(move |start| now.duration_since(*start) >= length)
     }
 
     /// `open now` or `Sat 2026-12-26 02:00 UTC`.

@@ -1,7 +1,9 @@
 //! The model: what a fleet is made of, and what can be said about it. No I/O.
 
 mod address;
+pub mod calendar;
 pub mod catalogue;
+pub mod cloud;
 mod cluster;
 mod document;
 mod environment;
@@ -39,7 +41,7 @@ pub use id::{
     ClusterId, GroupId, IdQuery, Location, NotAnId, OperationId, PoolId, ProjectId, ProjectNumber,
     ResourceId, UniqueId,
 };
-pub use kind::{InvalidValue, Kind, bytes, duration};
+pub use kind::{InvalidValue, Kind, bytes, duration, length};
 pub use machine::{HYPERDISK, Machine};
 pub use observed::Observed;
 pub use offer::{MAX_SKEW, Objection, Offer};
@@ -54,7 +56,7 @@ pub use size::{Group, GroupError, Size, Vm, Vms};
 pub use snapshot::{LookupError, Project, Snapshot};
 pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};
-pub use trail::Trail;
+pub use trail::{Sighting, Trail};
 pub use version::{Minor, NotAVersion, Version, VersionPrefix};
 pub use view::ClusterView;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::cloud::Cloud;
 use super::workloads::Workloads;
 use super::{
     Cause, Cluster, ClusterId, ClusterView, IdQuery, Location, Observed, Offer, Operation, Problem,
@@ -32,6 +33,8 @@ pub struct Project {
     pub upgrade_info: BTreeMap<ResourceId, Observed<UpgradeInfo>>,
     /// For the clusters that have been looked into.
     pub workloads: BTreeMap<ClusterId, Arc<Workloads>>,
+    /// Laid over it where someone has asked. It is never polled.
+    pub cloud: Arc<Cloud>,
     pub trail: Trail,
     /// When the clusters were last read.
     pub read_at: Option<Timestamp>,
@@ -57,6 +60,7 @@ impl Project {
             offers: BTreeMap::new(),
             upgrade_info: BTreeMap::new(),
             workloads: BTreeMap::new(),
+            cloud: Arc::default(),
             trail: Trail::default(),
             read_at: None,
             failure: None,

@@ -8,7 +8,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Channel, Cluster, Document, Minor};
+use super::{Channel, Cluster, ClusterView, Document, Minor, Version};
 use crate::schema::Type;
 use crate::text;
 
@@ -18,6 +18,8 @@ pub struct UpgradeInfo {
     extended_end: Option<Date>,
     /// Why automatic upgrades are paused, in words.
     pub paused: Vec<String>,
+    /// The patch and the minor that automatic upgrades aim for.
+    pub targets: Vec<Version>,
 }
 
 impl UpgradeInfo {
@@ -37,6 +39,10 @@ impl UpgradeInfo {
             standard_end: day("endOfStandardSupportTimestamp"),
             extended_end: day("endOfExtendedSupportTimestamp"),
             paused: info.texts("pausedReason").map(reason).collect(),
+            targets: ["patchTargetVersion", "minorTargetVersion"]
+                .into_iter()
+                .filter_map(|path| info.parse(path))
+                .collect(),
         }
     }
 }
@@ -65,11 +71,20 @@ pub struct Support {
     pub from_api: bool,
 }
 
+impl ClusterView {
+    /// That of the control plane's minor, whatever its channel.
+    pub fn standard_support(&self) -> Option<Support> {
+        Support::of_kind(false, self.cluster.version?.minor(), self.upgrade_info_of(None).latest())
+    }
+}
+
 impl Support {
     /// When support for `minor` ends in this cluster. `info` must be about that minor.
     pub fn of(cluster: &Cluster, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
-        let extended = cluster.channel() == Some(Channel::Extended);
+        Self::of_kind(cluster.channel() == Some(Channel::Extended), minor, info)
+    }
 
+    fn of_kind(extended: bool, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
         if let Some(ends) = info.and_then(|info| if extended { info.extended_end } else { info.standard_end })
         {
             return Some(Self { ends: Some(ends), from_api: true });

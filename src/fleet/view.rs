@@ -45,6 +45,11 @@ impl ClusterView {
         self.with_project(|project| project.operations = project.operations.as_ref().map(others))
     }
 
+    /// For planning ahead, past an upgrade. What GKE said of the old minor no longer holds.
+    pub fn without_upgrade_info(&self) -> Self {
+        self.with_project(|project| project.upgrade_info.clear())
+    }
+
     /// For planning ahead, past pools that will by then be drained and deleted.
     pub fn without_pools(&self, names: &[&str]) -> Self {
         let mut cluster = Cluster::clone(&self.cluster);
@@ -112,6 +117,10 @@ impl ClusterView {
         self.with_project(|project| {
             drop(project.workloads.insert(self.cluster.id.clone(), workloads.counted()))
         })
+    }
+
+    pub fn with_cloud(&self, cloud: Arc<super::cloud::Cloud>) -> Self {
+        self.with_project(|project| project.cloud = cloud)
     }
 
     /// A node's pool or, if GKE lists no such pool, the cluster.

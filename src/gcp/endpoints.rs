@@ -11,6 +11,9 @@ pub struct Endpoints {
     pub resource_manager: Url,
     pub iam_credentials: Url,
     pub oauth2: Url,
+    pub logging: Url,
+    pub billing: Url,
+    pub recommender: Url,
     /// Without one, each location has its own.
     connect_gateway: Option<Url>,
 }
@@ -50,6 +53,9 @@ impl Endpoints {
             resource_manager: endpoint("cloudresourcemanager")?,
             iam_credentials: endpoint("iamcredentials")?,
             oauth2: endpoint("oauth2")?,
+            logging: endpoint("logging")?,
+            billing: endpoint("cloudbilling")?,
+            recommender: endpoint("recommender")?,
             connect_gateway: given("connectgateway")?.or(local.clone()),
         })
     }

@@ -17,6 +17,19 @@ pub enum Service {
     Compute,
     CloudResourceManager,
     IamCredentials,
+    /// Quotas and machine types. Trouble with those must not hold up the sizes.
+    #[strum(to_string = "compute")]
+    ComputeCatalog,
+    Logging,
+    CloudBilling,
+    Recommender,
+}
+
+impl Service {
+    /// Its quota is so small that a read which fails is not tried again.
+    pub fn is_scarce(self) -> bool {
+        matches!(self, Self::Logging | Self::Recommender)
+    }
 }
 
 /// What a call was for, in the words that its failure needs.
@@ -128,7 +141,10 @@ impl Attempt {
     pub fn api_name(&self) -> &'static str {
         match self.service {
             Service::Container => "Kubernetes Engine API",
-            Service::Compute => "Compute Engine API",
+            Service::Compute | Service::ComputeCatalog => "Compute Engine API",
+            Service::Logging => "Cloud Logging API",
+            Service::CloudBilling => "Cloud Billing API",
+            Service::Recommender => "Recommender API",
             Service::IamCredentials => "IAM Service Account Credentials API",
             Service::CloudResourceManager => "Cloud Resource Manager API",
         }
@@ -182,7 +198,12 @@ impl Attempt {
             }
             Cause::RateLimit => (
                 format!("rate limit reached ({})", said.trim_end_matches('.')),
-                "Try again in a minute, or raise refresh_seconds.".into(),
+                match self.service {
+                    Service::Container | Service::Compute => "Try again in a minute, or raise refresh_seconds.",
+                    Service::Recommender => "Its quota is for a day, and for the whole organization.",
+                    _ => "Try again in a minute.",
+                }
+                .into(),
             ),
             Cause::Login => {
                 login.reject();

@@ -226,7 +226,7 @@ impl Login {
         })
     }
 
-    async fn header_map(&self) -> Result<HeaderMap, Problem> {
+    pub(super) async fn header_map(&self) -> Result<HeaderMap, Problem> {
         let mut slot = self.0.held.lock().await;
         let rejected = self.0.rejected.load(Ordering::Relaxed);
         let usable = slot.clone().filter(|(since, held)| match held {

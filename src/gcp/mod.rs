@@ -1,5 +1,6 @@
-//! The only place that talks to Google. Every call that its SDK has goes through that.
+//! The only place that talks to Google. GKE and instance groups go through its SDK, and the rest through `plain`.
 
+mod catalogs;
 mod credentials_file;
 mod discovery;
 mod endpoints;
@@ -7,7 +8,9 @@ mod errors;
 pub mod gcloud;
 mod groups;
 mod login;
+mod logs;
 mod pages;
+mod plain;
 mod probe;
 mod reader;
 mod replies;
@@ -23,6 +26,7 @@ use google_cloud_gax::retry_policy::NeverRetry;
 pub use discovery::Found;
 pub use endpoints::{Endpoints, is_loopback};
 pub use login::Login;
+pub use logs::LOG_READS_A_MINUTE;
 pub use reader::Reader;
 pub use sockets::Width;
 pub use writer::{Call, Request, VmDeletion, Writer};
@@ -79,6 +83,9 @@ pub async fn connect(
             credentials
         )?,
         directory: discovery::Directory::at(endpoints.resource_manager.clone()),
+        endpoints: endpoints.clone(),
+        plain: Default::default(),
+        log_pace: Default::default(),
         login,
         timeout,
         width,

@@ -14,11 +14,15 @@ pub(super) trait Reply: serde::Serialize + Sized {
     /// Only such a reply is looked into, which spares a copy of all the others.
     fn holds_nothing(&self) -> bool;
 
+    fn as_json(&self) -> Value {
+        to_json(self)
+    }
+
     fn unless_an_error(self) -> Result<Self, Error> {
         if !self.holds_nothing() {
             return Ok(self);
         }
-        match to_json(&self) {
+        match self.as_json() {
             body if body["error"].is_null() => Ok(self),
             body => Err(error_in(&body)),
         }
@@ -32,6 +36,17 @@ fn error_in(body: &Value) -> Error {
     let status = Status::try_from(&bytes::Bytes::from(body.to_string()))
         .unwrap_or_else(|_| Status::default().set_message(plain(&body["error"])));
     Error::service_with_http_metadata(status, Some(http), None)
+}
+
+impl Reply for super::plain::Body {
+    fn holds_nothing(&self) -> bool {
+        const LONGEST_ERROR: usize = 8192;
+        self.0.as_ref().is_some_and(|bytes| bytes.len() <= LONGEST_ERROR)
+    }
+
+    fn as_json(&self) -> Value {
+        serde_json::from_slice(self.0.as_deref().unwrap_or_default()).unwrap_or_default()
+    }
 }
 
 macro_rules! replies {

@@ -99,7 +99,7 @@ impl Reader {
             if let Some(asked) = retry_after(&error) {
                 self.0.holds.current().insert(key.clone(), (Instant::now() + asked, problem.clone()));
             }
-            match pauses.next().filter(|_| problem.is_passing()) {
+            match pauses.next().filter(|_| problem.is_passing() && !attempt.service.is_scarce()) {
                 Some(pause) => {
                     next = Some((Instant::now() + pause.mul_f64(0.75 + fastrand::f64() / 2.0), problem))
                 }

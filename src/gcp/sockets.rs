@@ -35,12 +35,15 @@ pub struct Sockets {
     container: Semaphore,
     compute: Semaphore,
     others: Semaphore,
+    /// For each optional API, so that one which hangs holds up no other.
+    optional: [Semaphore; 4],
 }
 
 impl Sockets {
     pub fn new(width: Width) -> Self {
         let (container, compute) = (Semaphore::new(width.0), Semaphore::new(width.0));
-        Self { container, compute, others: Semaphore::new(width.quarter()) }
+        let optional = std::array::from_fn(|_| Semaphore::new((width.quarter() / 2).clamp(2, 16)));
+        Self { container, compute, others: Semaphore::new(width.quarter()), optional }
     }
 
     /// Each API's client keeps its idle connections, so each has a share of its own.
@@ -49,6 +52,10 @@ impl Sockets {
             Service::Container => &self.container,
             Service::Compute => &self.compute,
             Service::CloudResourceManager | Service::IamCredentials => &self.others,
+            Service::ComputeCatalog => &self.optional[0],
+            Service::Logging => &self.optional[1],
+            Service::CloudBilling => &self.optional[2],
+            Service::Recommender => &self.optional[3],
         }
     }
 }

@@ -12,8 +12,10 @@ use super::health::{Baseline, Watch};
 use super::status::{Halt, Status};
 use super::vitals::Vitals;
 use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Risk};
+use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
+use crate::poll::cloud::Wants;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -115,6 +117,9 @@ pub struct Task {
     /// What it does to the workloads, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impact: Option<String>,
+    /// The quota that it takes. Only a preview adds that up, so it is not stored.
+    #[serde(skip)]
+    pub(super) footprint: Footprint,
     /// What puts its resource back, once it has begun on a pool that is to be deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inverse: Option<Change>,
@@ -246,6 +251,15 @@ impl Task {
 
     pub(super) fn is_watched(&self) -> bool {
         self.applied || self.overtaken
+    }
+
+    /// What its review goes by, if it creates nodes. Quota may have been used up since the preview.
+    pub(super) fn wants(&self) -> Option<Wants> {
+        let offers = self.change.wants().offers;
+        let adds_nodes = offers
+            || self.recreates != Some(0)
+            || matches!(self.change, Change::CopyPool { .. } | Change::Resize(_));
+        adds_nodes.then_some(Wants { offers, ..Wants::default() })
     }
 
     pub fn is_drain(&self) -> bool {

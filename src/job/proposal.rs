@@ -21,6 +21,8 @@ pub struct Proposal {
     pub left_out: Vec<LeftOut>,
     /// The order of environments, in words, if there is more than one.
     pub order: Option<String>,
+    /// The quota that a rollout needs in each region, what it costs, and what could not be checked.
+    pub outlook: Vec<String>,
     pub(super) stages: Vec<Stage>,
     pub(super) members: BTreeMap<ClusterId, Member>,
 }
@@ -115,6 +117,7 @@ impl Task {
             recreates: if step.replaces_nodes() { nodes } else { Some(0) },
             risks: plan.risks(),
             impact: step.impact.as_ref().map(|impact| impact.summary()),
+            footprint: step.footprint.clone(),
             inverse: None,
             state: TaskState::Waiting,
             detail: String::new(),
@@ -158,6 +161,7 @@ impl Proposal {
             verdicts: plans.iter().flat_map(|(plan, _)| verdicts_of(plan)).collect(),
             left_out: Vec::new(),
             order: None,
+            outlook: Vec::new(),
             stages: Vec::from_iter(
                 (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
             ),
@@ -167,6 +171,10 @@ impl Proposal {
 
     pub fn waves(&self) -> impl Iterator<Item = &Wave> + Clone {
         self.stages.iter().filter_map(Stage::wave)
+    }
+
+    pub fn changes(&self, cluster: &ClusterId) -> bool {
+        self.members.contains_key(cluster)
     }
 
     pub fn is_empty(&self) -> bool {

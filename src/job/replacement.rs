@@ -107,6 +107,7 @@ impl Replacement {
             verdicts,
             left_out: Vec::new(),
             order: None,
+            outlook: Vec::new(),
             members: [Member::of(&self.view)].into(),
         }
     }

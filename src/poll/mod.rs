@@ -1,5 +1,6 @@
 //! What to fetch when, and the store that publishes snapshots.
 
+pub mod cloud;
 mod fresh;
 pub mod inside;
 mod operations;

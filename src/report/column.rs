@@ -41,6 +41,10 @@ impl<R> Column<R> {
         Self { show: Some(Box::new(show)), ..self }
     }
 
+    pub fn ranked(self, rank: u8) -> Self {
+        Self { rank, ..self }
+    }
+
     pub fn value(&self, row: &R) -> Value {
         (self.value)(row)
     }

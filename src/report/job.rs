@@ -133,11 +133,16 @@ fn left_out(proposal: &Proposal) -> Vec<Block> {
     page
 }
 
+fn outlook(proposal: &Proposal) -> Vec<Block> {
+    let items = proposal.outlook.iter().map(|said| Block::Item(Cell::plain("·"), Cell::plain(said)));
+    Block::section("Room and cost", items)
+}
+
 /// The totals and the warnings, then every wave and step, then what is left out.
 pub fn preview(proposal: &Proposal) -> Vec<Block> {
     let summary = [vec![totals(proposal)], pace(&proposal.pace, proposal.waves().count())].concat();
     let head = vec![Block::heading(&proposal.title), Block::Text(Cell::plain(summary.join(" ")))];
-    [head, warnings(proposal), waves(proposal.waves()), left_out(proposal)].concat()
+    [head, warnings(proposal), waves(proposal.waves()), outlook(proposal), left_out(proposal)].concat()
 }
 
 pub fn replacement(replacement: &Replacement) -> Vec<Block> {

@@ -3,7 +3,10 @@
 
 pub mod activity;
 pub mod ascii;
+pub mod calendar;
+pub mod cloud;
 mod column;
+pub mod costs;
 pub mod drift;
 pub mod formats;
 mod impact;
@@ -16,7 +19,9 @@ pub mod pods;
 pub mod resources;
 pub mod settings;
 pub mod summary;
+pub mod timeline;
 pub mod versions;
+pub mod who;
 pub mod workloads;
 
 pub use column::{Column, DATA_ONLY, filtered};
@@ -51,6 +56,17 @@ impl Tone {
     /// Every cell is made here, so none holds a control character.
     pub fn of(self, text: impl ToString) -> Cell {
         Cell { text: text::printable(&text.to_string()), tone: self, brief: None }
+    }
+
+    /// A symbol that says the same without colour.
+    pub fn mark(self) -> Cell {
+        self.of(match self {
+            Self::Bad => "✖",
+            Self::Warn => "▲",
+            Self::Busy => "◐",
+            Self::Good => "●",
+            Self::Plain | Self::Dim | Self::Strong => "·",
+        })
     }
 }
 

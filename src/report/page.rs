@@ -21,6 +21,12 @@ impl Block {
         Self::Heading(text.into())
     }
 
+    /// Nothing, if there are no blocks to go under the heading.
+    pub fn section(title: &str, blocks: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let all: Vec<Self> = [Self::heading(title)].into_iter().chain(blocks).collect();
+        if all.len() > 1 { all } else { Vec::new() }
+    }
+
     pub fn field(label: impl Into<String>, value: impl ToString) -> Self {
         Self::Field(label.into(), Cell::plain(value))
     }

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Tone, impact};
-use crate::change::{Level, Plan, Step, Verdict};
+use crate::change::{Cost, Level, Plan, Room, Step, Verdict};
+use crate::fleet::cloud::{LEFT_OUT, Need, NoPrice};
+use crate::text::{count, money};
 
 pub fn verdict(verdict: &Verdict) -> Block {
     let (mark, tone) = match verdict.level {
@@ -27,7 +29,55 @@ fn edits(step: &Step) -> impl Iterator<Item = Block> {
     })
 }
 
-/// Before and after, the guards, worst first, and the impact.
+fn room(room: &Room) -> Vec<Block> {
+    let need = |need: &Need| {
+        let said = match need.left {
+            None => Tone::Warn.of(format!("{}; what is left isn't known", need.needed)),
+            Some(i64::MAX) => Cell::plain(format!("{}, with no limit", need.needed)),
+            Some(left) => if need.is_unmet() { Tone::Bad } else { Tone::Plain }
+                .of(format!("{} of {left} left", need.needed)),
+        };
+        Block::Field(need.metric.clone(), said)
+    };
+    let range = room.pod_range_spare.map(|spare| match spare {
+        ..0 => Tone::Bad.of(format!("{} short", count(-spare, "node"))),
+        _ => Cell::plain(format!("room for {} more", count(spare, "node"))),
+    });
+    let nodes = Block::field(
+        if room.is_potential { "At its maximum" } else { "At its height" },
+        format!("{} more", count(room.nodes, "node")),
+    );
+    let needs = room.quota.iter().flatten().flatten().map(need);
+    (room.nodes > 0)
+        .then_some(nodes)
+        .into_iter()
+        .chain(needs)
+        .chain(range.map(|said| Block::Field("Pod range".into(), said)))
+        .collect()
+}
+
+fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
+    let Cost { currency, before, after, at_maximum } = match cost {
+        Ok(cost) => cost,
+        Err(why) => return vec![Block::Field("A month".into(), Tone::Dim.of(format!("unknown. {why}")))],
+    };
+    let change = |label: &str, [before, after]: [f64; 2]| {
+        let [from, to, by] = [before, after, (after - before).abs()].map(|amount| money(amount, currency));
+        let sign = if after < before { '-' } else { '+' };
+        Block::field(
+            label,
+            if from == to { format!("{to}, unchanged") } else { format!("{from} → {to} ({sign}{by})") },
+        )
+    };
+    let at_maximum = at_maximum.map(|both| change("At its maximum", both));
+    [change("A month", [*before, *after])]
+        .into_iter()
+        .chain(at_maximum)
+        .chain([Block::Text(Tone::Dim.of(LEFT_OUT))])
+        .collect()
+}
+
+/// Before and after, the guards, worst first, and then the impact, the room and the cost.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
     let mut page = Vec::new();
@@ -65,6 +115,8 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         });
     }
     page.extend(plan.impact().into_iter().flat_map(impact::section));
+    page.extend(Block::section("Room", plan.room().into_iter().flat_map(room)));
+    page.extend(Block::section("Cost", plan.cost().into_iter().flat_map(cost)));
     page
 }
 
@@ -96,6 +148,16 @@ pub fn requests(plan: &Plan) -> Vec<Block> {
     heading.into_iter().chain(plan.steps().iter().flat_map(lines)).collect()
 }
 
+fn room_data(room: &Room) -> Value {
+    let quota = room.quota.as_ref().and_then(|needs| needs.as_ref().ok());
+    json!({"nodes": room.nodes, "quota": quota, "pod_range_spare": room.pod_range_spare})
+}
+
+fn cost_data(cost: &Cost) -> Value {
+    let [before, after] = [cost.before, cost.after].map(super::costs::cents);
+    json!({"monthly_before": before, "monthly_after": after, "currency": cost.currency})
+}
+
 pub fn data(plan: &Plan) -> Value {
     let step = |step: &Step| {
         let request =
@@ -104,6 +166,8 @@ pub fn data(plan: &Plan) -> Value {
     };
     json!({
         "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
+        "room": plan.room().map(room_data),
+        "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_data),
         "impact": plan.impact().map(impact::data),
         "sizing": plan.steps().iter().find_map(|step| step.sizing).map(impact::sizing_data),
     })

@@ -170,7 +170,7 @@ pub fn nodes(resource: &Resource) -> Cell {
     }
 }
 
-fn machine(resource: &Resource) -> Cell {
+pub fn machine(resource: &Resource) -> Cell {
     let spot = if resource.pool.as_ref().is_some_and(|pool| pool.is_spot()) { " spot" } else { "" };
     resource
         .document()

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Block, Cell, Tone, activity, resources, versions, workloads};
+use super::{Block, Cell, Tone, activity, cloud, costs, resources, versions, workloads};
 use crate::checks::Finding;
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, Pool, Port, Resource, Size, Vms, flatten, plain};
@@ -29,7 +29,15 @@ pub fn page(resource: &Resource, findings: &[&Finding], vms: Option<&Vms>, now: 
             [finding(resource, f, ""), Block::Item(Cell::plain(" "), Tone::Dim.of(f.rule.fix))]
         }),
     );
+    section(&mut page, "Autoscaler", cloud::scaling(resource, now));
     section(&mut page, "Inside", workloads::fields(resource));
+    section(&mut page, "Cost", costs::fields(resource, now));
+    let unread = resource
+        .insights()
+        .problem()
+        .filter(|_| resource.pool.is_none())
+        .map(|why| Block::Text(Tone::Dim.of(why)));
+    section(&mut page, "Deprecation insights", unread);
     match resource.pool.as_deref() {
         Some(pool) => pool_sections(&mut page, resource, pool, vms, now),
         None => cluster_sections(&mut page, resource, now),
@@ -48,7 +56,8 @@ pub fn page(resource: &Resource, findings: &[&Finding], vms: Option<&Vms>, now: 
             |failure| format!("{}: {failure}", op.state),
         );
         let when = op.started.map(|at| text::ago(at, now)).unwrap_or_default();
-        Block::Field(when, activity::state(op).tone.of(format!("{}: {outcome}", op.kind.in_words())))
+        let by = super::who::by(resource.cloud().audit().latest().map(|audit| audit.caller_of(op)).as_ref());
+        Block::Field(when, activity::state(op).tone.of(format!("{}{by}: {outcome}", op.kind.in_words())))
     });
     section(&mut page, "Operations", recent);
     section(
@@ -74,11 +83,7 @@ pub fn finding(under: &Resource, finding: &Finding, after: &str) -> Block {
 }
 
 fn section(page: &mut Vec<Block>, title: &str, blocks: impl IntoIterator<Item = Block>) {
-    let mut blocks = blocks.into_iter().peekable();
-    if blocks.peek().is_some() {
-        page.push(Block::heading(title));
-        page.extend(blocks);
-    }
+    page.extend(Block::section(title, blocks));
 }
 
 fn toned(label: &str, value: Cell) -> Block {

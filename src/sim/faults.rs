@@ -23,7 +23,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Calls {
+pub enum Calls {
     #[default]
     All,
     Clusters,
@@ -31,6 +31,11 @@ enum Calls {
     Operations,
     Versions,
     Writes,
+    Logs,
+    Quotas,
+    Machines,
+    Prices,
+    Insights,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -62,14 +67,51 @@ pub enum Kind {
 }
 
 impl Calls {
-    fn of(request: &Request) -> Self {
+    pub fn of(request: &Request) -> Self {
         match &request.path {
             _ if request.is_write() => Self::Writes,
-            path if path.starts_with("/compute/") => Self::Groups,
+            path if path == "/v2/entries:list" => Self::Logs,
+            path if path.ends_with("/skus") => Self::Prices,
+            path if path.ends_with("/insights") => Self::Insights,
+            path if path.starts_with("/compute/") => match request.route().0[..] {
+                [.., "machineTypes"] => Self::Machines,
+                [_, _, "projects", _] | [_, _, "projects", _, "regions", _] => Self::Quotas,
+                _ => Self::Groups,
+            },
             path if path.contains("/operations") => Self::Operations,
             path if path.ends_with("/serverConfig") || path.ends_with("UpgradeInfo") => Self::Versions,
             _ => Self::Clusters,
         }
+    }
+
+    /// The API's name, its service, and the permission.
+    fn needs(self) -> [&'static str; 3] {
+        let compute = |permission| ["Compute Engine API", "compute.googleapis.com", permission];
+        let container = |permission| ["Kubernetes Engine API", "container.googleapis.com", permission];
+        match self {
+            Self::Groups => compute("compute.instanceGroupManagers.list"),
+            Self::Quotas => compute("compute.regions.get"),
+            Self::Machines => compute("compute.machineTypes.list"),
+            Self::Logs => ["Cloud Logging API", "logging.googleapis.com", "logging.logEntries.list"],
+            Self::Prices => ["Cloud Billing API", "cloudbilling.googleapis.com", "billing.skus.list"],
+            Self::Insights => [
+                "Recommender API",
+                "recommender.googleapis.com",
+                "recommender.containerDiagnosisInsights.list",
+            ],
+            Self::Operations => container("container.operations.list"),
+            Self::Writes => container("container.clusters.update"),
+            Self::All | Self::Clusters | Self::Versions => container("container.clusters.list"),
+        }
+    }
+}
+
+impl Fault {
+    /// One on all calls leaves the catalog of prices alone. If it is to hit only a few, it saves those for GKE and its groups.
+    fn hits(&self, calls: Calls) -> bool {
+        let is_optional = matches!(calls, Calls::Logs | Calls::Quotas | Calls::Machines | Calls::Insights);
+        let is_spared = calls == Calls::Prices || (is_optional && self.times.is_some());
+        (self.on == calls || (self.on == Calls::All && !is_spared)) && self.times != Some(0)
     }
 }
 
@@ -91,12 +133,13 @@ pub fn unavailable() -> Refusal {
 }
 
 impl Project {
+    pub fn has_fault_for(&self, request: &Request) -> bool {
+        self.faults.iter().any(|fault| fault.on != Calls::All && fault.hits(Calls::of(request)))
+    }
+
     /// The first fault that applies to the request, using up one of its turns.
     pub fn take_fault(&mut self, request: &Request) -> Option<Fault> {
-        let calls = Calls::of(request);
-        let applies =
-            |fault: &&mut Fault| (fault.on == Calls::All || fault.on == calls) && fault.times != Some(0);
-        let fault = self.faults.iter_mut().find(applies)?;
+        let fault = self.faults.iter_mut().find(|fault| fault.hits(Calls::of(request)))?;
         fault.times = fault.times.map(|times| times - 1);
         Some(fault.clone())
     }
@@ -107,6 +150,10 @@ impl Project {
             Some((_, "update")) => Calls::Writes,
             Some(("container.operations", _)) => Calls::Operations,
             Some(("compute.instanceGroupManagers", _)) => Calls::Groups,
+            Some(("compute.regions" | "compute.projects", _)) => Calls::Quotas,
+            Some(("compute.machineTypes", _)) => Calls::Machines,
+            Some(("logging.logEntries", _)) => Calls::Logs,
+            Some(("recommender.containerDiagnosisInsights", _)) => Calls::Insights,
             _ => Calls::Clusters,
         };
         !self.faults.iter().any(|fault| {
@@ -117,10 +164,7 @@ impl Project {
     /// The error for a fault that turns the request down.
     pub fn refusal(&self, kind: Kind, request: &Request) -> Option<Refusal> {
         let calls = Calls::of(request);
-        let (api, service) = match calls {
-            Calls::Groups => ("Compute Engine API", "compute.googleapis.com"),
-            _ => ("Kubernetes Engine API", "container.googleapis.com"),
-        };
+        let [api, service, permission] = calls.needs();
         let forbidden = |message: String| Refusal::new(403, "PERMISSION_DENIED", message);
         let api_off = |number: u64| {
             forbidden(format!("{api} has not been used in project {number} before or it is disabled."))
@@ -136,15 +180,7 @@ impl Project {
         Some(match kind {
             Kind::ApiOff => api_off(self.number),
             Kind::QuotaProject => api_off(764_000_000_001),
-            Kind::Denied => denied(
-                &self.id,
-                match calls {
-                    Calls::Groups => "compute.instanceGroupManagers.list",
-                    Calls::Operations => "container.operations.list",
-                    Calls::Writes => "container.clusters.update",
-                    _ => "container.clusters.list",
-                },
-            ),
+            Kind::Denied => denied(&self.id, permission),
             Kind::Billing => forbidden("This API method requires billing to be enabled.".into())
                 .because("BILLING_DISABLED", json!({})),
             Kind::Perimeter => forbidden(
@@ -152,7 +188,7 @@ impl Project {
                     .into(),
             )
             .because("SECURITY_POLICY_VIOLATED", json!({"uid": "kq3Zr8"})),
-            Kind::RateLimit if calls == Calls::Groups => {
+            Kind::RateLimit if service.starts_with("compute") => {
                 let legacy =
                     json!([{"domain": "usageLimits", "reason": "rateLimitExceeded", "message": over_quota}]);
                 Refusal {

@@ -85,10 +85,7 @@ impl World {
                 Err(Refusal::invalid("No refresh token."))
             }
             (["tokeninfo"], _) => {
-                let caller = request.token.as_ref().and_then(|token| token.strip_prefix("sim-"));
-                let email =
-                    |name: &str| if name.contains('@') { name.into() } else { format!("{name}@example.com") };
-                caller.map(|name| json!({"email": email(name)})).ok_or(Refusal::invalid("Invalid Value"))
+                request.email().map(|email| json!({"email": email})).ok_or(Refusal::invalid("Invalid Value"))
             }
             (["token"], _) => Ok(bearer("user")),
             (["computeMetadata", .., "token"], _) => Ok(bearer("metadata")),

@@ -1,6 +1,7 @@
 //! A local GKE for the demo, tests and benchmarks. It speaks the real REST protocol, and shares no
 //! rule with the planner, so that tests cannot agree with themselves.
 
+mod cloud;
 mod compute;
 mod documents;
 mod faults;

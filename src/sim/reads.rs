@@ -69,7 +69,11 @@ impl Versions {
                 _ => ("MINOR_UPGRADE_PAUSED", Some("MAINTENANCE_EXCLUSION_NO_MINOR_UPGRADES")),
             },
         };
+        let default = self.defaults.get(cluster.channel().unwrap_or("STABLE")).map(String::as_str);
+        let newer = default.filter(|target| parts(target) > parts(version));
+        let target = |is_patch| newer.filter(|target| (minor(target) == minor(version)) == is_patch);
         tidy(json!({
+            "patchTargetVersion": target(true), "minorTargetVersion": target(false),
             "autoUpgradeStatus": [status], "pausedReason": reason.map(|reason| [reason]),
             "endOfStandardSupportTimestamp": ends(false), "endOfExtendedSupportTimestamp": ends(true),
         }))

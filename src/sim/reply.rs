@@ -13,6 +13,7 @@ pub struct Request {
     pub token: Option<String>,
     pub quota_project: Option<String>,
     pub mask: Option<String>,
+    pub agent: Option<String>,
     /// It has `gzip` in both `Accept-Encoding` and `User-Agent`, as Google asks.
     pub takes_gzip: bool,
 }
@@ -26,7 +27,14 @@ impl Request {
     }
 
     pub fn project(&self) -> Option<&str> {
-        self.route().0.into_iter().skip_while(|segment| *segment != "projects").nth(1)
+        let in_body = || self.body["resourceNames"][0].as_str()?.strip_prefix("projects/");
+        self.route().0.into_iter().skip_while(|segment| *segment != "projects").nth(1).or_else(in_body)
+    }
+
+    /// Whose token it is, if that is one of the simulator's own.
+    pub fn email(&self) -> Option<String> {
+        let name = self.token.as_ref()?.strip_prefix("sim-")?;
+        Some(if name.contains('@') { name.into() } else { format!("{name}@example.com") })
     }
 
     pub fn is_write(&self) -> bool {
@@ -40,8 +48,8 @@ impl Request {
 
     /// One page of a list, and the token of the next.
     pub fn page<'a, T>(&self, items: &'a [T], size: usize) -> (&'a [T], Option<String>) {
-        let from =
-            self.query.get("pageToken").and_then(|token| token.parse().ok()).unwrap_or(0).min(items.len());
+        let token = self.query.get("pageToken").map(String::as_str).or(self.body["pageToken"].as_str());
+        let from = token.and_then(|token| token.parse().ok()).unwrap_or(0).min(items.len());
         let to = (from + size).min(items.len());
         (&items[from..to], (to < items.len()).then(|| to.to_string()))
     }

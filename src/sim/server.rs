@@ -16,7 +16,7 @@ use super::faults::{self, Fault, Kind};
 use super::inside;
 use super::reply::{Refusal, Reply, Request};
 use super::wire::{self, Mask};
-use super::world::World;
+use super::world::{Project, World};
 use crate::clock::Clock;
 use crate::schema::Type;
 
@@ -50,6 +50,7 @@ pub fn request_of(method: &Method, uri: &Uri, headers: &HeaderMap, body: &[u8]) 
             .map(str::to_owned),
         quota_project: header("x-goog-user-project").map(str::to_owned),
         mask: header("x-goog-fieldmask").map(str::to_owned),
+        agent: header("user-agent").map(str::to_owned),
         takes_gzip: ["accept-encoding", "user-agent"]
             .iter()
             .all(|name| header(name).is_some_and(|v| v.contains("gzip"))),
@@ -122,7 +123,7 @@ impl World {
         }
 
         let (mut fault, mut refusal, mut latency) = (None, None, Duration::ZERO);
-        if let Some(project) = request.project().and_then(|id| self.projects.get_mut(id)) {
+        if let Some(project) = self.troubled_by(request) {
             fault = project.take_fault(request);
             refusal = fault.as_ref().and_then(|fault| project.refusal(fault.kind, request));
             latency = Duration::from_millis(project.latency_ms);
@@ -148,6 +149,14 @@ impl World {
         (reply, fault, latency)
     }
 
+    /// The project whose faults and latency apply. The Billing Catalog is no project's, so any may have its faults.
+    fn troubled_by(&mut self, request: &Request) -> Option<&mut Project> {
+        match request.project() {
+            Some(id) => self.projects.get_mut(id),
+            None => self.projects.values_mut().find(|project| project.has_fault_for(request)),
+        }
+    }
+
     fn encoded(&mut self, request: &Request, silent_zones: &[String]) -> Result<Bytes, Refusal> {
         // Only an operation changes a project, and operations are never forgotten.
         let is_untouched =
@@ -166,9 +175,12 @@ impl World {
     }
 
     fn call(&mut self, request: &Request, silent_zones: &[String]) -> Reply {
+        if let Some(reply) = self.optional(request) {
+            return reply;
+        }
         let (message, mut value) = match request.method.as_str() {
             _ if request.path.starts_with("/compute/") => return self.compute(request, silent_zones),
-            _ if request.is_write() => ("Operation", self.write(request)?),
+            _ if request.is_write() => ("Operation", self.audited_write(request)?),
             "GET" => self.read(request, silent_zones)?,
             _ => return Err(Refusal::not_found(&request.path)),
         };

@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cloud::{CloudSpec, Tool};
 use super::faults::Fault;
 use super::inside::{InsideSpec, Workload};
 
@@ -43,6 +44,7 @@ pub struct ProjectSpec {
     pub shortages: Vec<Shortage>,
     pub clusters: Vec<ClusterSpec>,
     pub history: Vec<PastWrite>,
+    pub cloud: CloudSpec,
     /// Cluster documents and instance groups to serve as they are.
     pub recorded_clusters: Vec<Value>,
     pub recorded_groups: Vec<Value>,
@@ -117,6 +119,9 @@ pub struct PastWrite {
     pub cancel_after: Option<SignedDuration>,
     /// How much of its time a disruption budget accounts for.
     pub budget_delay: Option<SignedDuration>,
+    /// The caller and the tool, as the audit log has them.
+    pub by: Option<String>,
+    pub tool: Option<Tool>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::cloud::{Cloud, Tool};
 use super::documents;
 use super::faults::Fault;
 use super::inside::{Inside, InsideSpec};
@@ -39,6 +40,7 @@ pub struct Project {
     pub clusters: Vec<Cluster>,
     pub jobs: Vec<Job>,
     pub recorded_groups: Vec<Value>,
+    pub cloud: Cloud,
 }
 
 pub struct Cluster {
@@ -165,6 +167,7 @@ impl World {
                 clusters,
                 jobs: Vec::new(),
                 recorded_groups: spec.recorded_groups,
+                cloud: Cloud::new(spec.cloud),
             };
             world.projects.insert(spec.id.clone(), project);
             spec.history.sort_by_key(|write| -write.ago);
@@ -192,7 +195,16 @@ impl World {
             cluster.location(),
             target.replace('/', "/nodePools/")
         );
-        self.write(&Request { method: method.into(), path, body: write.body.clone(), ..Request::default() })?;
+        let (token, agent) = (write.by.as_ref().map(|by| format!("sim-{by}")), write.tool.map(Tool::agent));
+        let body = write.body.clone();
+        self.audited_write(&Request {
+            method: method.into(),
+            path,
+            body,
+            token,
+            agent,
+            ..Request::default()
+        })?;
         if let Some(job) = self.projects.get_mut(id).and_then(|project| project.jobs.last_mut()) {
             job.step = write.seconds_per_step.map_or(job.step, SignedDuration::from_secs_f64);
             job.abort_at = write.cancel_after.map(|after| job.start + after);

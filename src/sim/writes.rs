@@ -183,7 +183,7 @@ fn update_pool(
         match key.as_str() {
             "name" | "etag" | "clusterId" | "nodePoolId" => continue,
             "nodeVersion" => new["version"] = json!(refusals::node_version(versions, cluster, text(value))?),
-            "upgradeSettings" | "nodeDrainConfig" => new[key] = value.clone(),
+            "upgradeSettings" | "nodeDrainConfig" | "locations" => new[key] = value.clone(),
             "kubeletConfig" | "machineType" | "diskType" => new["config"][key] = value.clone(),
             "imageType" => new["config"][key] = json!(text(value).to_uppercase()),
             "diskSizeGb" => new["config"][key] = json!(number(value)),
@@ -218,6 +218,9 @@ fn update_pool(
     add_sandbox_marks(&mut new);
     touch(&mut new);
 
+    if !body["locations"].is_null() {
+        return set_zones(cluster, index, new);
+    }
     let has = |keys: &[&str]| keys.iter().any(|key| !body[key].is_null());
     let green = groups_for(cluster, &new, text(&new["etag"]));
     let pool = &mut cluster.pools[index];
@@ -242,6 +245,28 @@ fn update_pool(
     pool.document["updateInfo"]["blueGreenInfo"] =
         json!({"phase": "UPDATE_STARTED", "greenPoolVersion": pool.document["version"]});
     Ok(("UPGRADE_NODES", Work::BlueGreen { total: pool.nodes(), soak: soak.div_f64(speed) }))
+}
+
+/// A new zone's group starts at the pool's initial count.
+fn set_zones(cluster: &mut Cluster, index: usize, new: Value) -> Started {
+    let region = |place: &str| place.split('-').take(2).collect::<Vec<_>>().join("-");
+    let is_here = |zone: &Value| {
+        text(zone).matches('-').count() == 2 && region(text(zone)) == region(cluster.location())
+    };
+    let zones = list(&new["locations"]);
+    require(!zones.is_empty() && zones.iter().all(is_here), || {
+        "The locations must be zones of the cluster's region.".into()
+    })?;
+    let (mut groups, target) = (groups_for(cluster, &new, ""), number(&new["initialNodeCount"]) as u32);
+    let pool = &mut cluster.pools[index];
+    for group in &mut groups {
+        match pool.groups.iter().find(|old| old.zone == group.zone) {
+            Some(old) => *group = old.clone(),
+            None => group.target = target,
+        }
+    }
+    (pool.groups, pool.document) = (groups, new);
+    Ok(("UPDATE_CLUSTER", Work::Resize))
 }
 
 fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Started {

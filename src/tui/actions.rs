@@ -74,7 +74,11 @@ impl Action {
     pub fn gives_way(self) -> bool {
         matches!(
             self,
-            Self::Drill(_) | Self::Nodes(_) | Self::Kubelets | Self::Connector | Self::Show(View::Pending)
+            Self::Drill(_)
+                | Self::Nodes(_)
+                | Self::Kubelets
+                | Self::Connector
+                | Self::Show(View::Pending | View::Timeline | View::Calendar | View::Costs)
         )
     }
 
@@ -159,6 +163,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
     ("Look", &[
         bind(Action::Palette, "palette", &[":"], "go to", "Find any action, cluster, pool, context or filter"),
         plain(Action::Open, "details", &["enter"], "Open details; from there a cluster's pools, a pool's nodes, and so on down"),
+        bind(Action::Drill(View::Timeline), "its-timeline", &["t"], "timeline", "What has happened to the cluster or pool, and who did it"),
         plain(Action::Back, "back", &["esc"], "Back out; else clear a result, the filter or the marks"),
         plain(Action::Filter, "filter", &["/"], "Filter as you type; in details, search"),
         bind(Action::SaveFilter, "save-filter", &["F"], "save filter", "Save the filter under a name, for use as @name"),
@@ -209,6 +214,9 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Show(View::Pending), "pending", &["9"], "Pending Pods, and what stops each pool from taking them"),
         plain(Action::Show(View::Projects), "projects", &["P"], "Projects, with each one's age and error"),
         plain(Action::Show(View::History), "history", &["H"], "The journal of changes"),
+        plain(Action::Show(View::Timeline), "timeline", &["0"], "What has happened in the fleet, and who did it"),
+        plain(Action::Show(View::Calendar), "calendar", &["A"], "What GKE will do in the coming weeks"),
+        plain(Action::Show(View::Costs), "costs", &["$"], "What each cluster and pool costs a month"),
         plain(Action::NextTab, "next-view", &["tab"], "The next view; in details, the summary or the document"),
         plain(Action::PreviousTab, "previous-view", &["shift-tab"], "The previous view"),
     ]),

@@ -14,7 +14,7 @@ use super::settings::Settings;
 use crate::checks::{Checker, Findings};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
-use crate::connection::{Insides, Overlay};
+use crate::connection::{Clouds, Insides, Overlay};
 use crate::drift::{Comparer, Loader, Shared, SourceError, Sources};
 use crate::files::off_thread;
 use crate::fleet::{Project, Snapshot};
@@ -26,6 +26,13 @@ const GATHER: Duration = Duration::from_millis(50);
 const CATCH_UP: Duration = Duration::from_secs(15);
 const LOOK_AT_SOURCES: Duration = Duration::from_secs(2);
 const WRITE_CACHE: Duration = Duration::from_secs(5);
+
+/// What a fleet is put together from.
+pub struct Feeds {
+    pub snapshots: watch::Receiver<Snapshot>,
+    pub insides: watch::Receiver<Insides>,
+    pub clouds: watch::Receiver<Clouds>,
+}
 
 pub struct Analyst {
     checker: Checker,
@@ -52,9 +59,9 @@ impl Analyst {
         }
     }
 
-    fn analyse(&mut self, mut snapshot: Snapshot, insides: &Insides) -> Analysis {
+    fn analyse(&mut self, mut snapshot: Snapshot, insides: &Insides, clouds: &Clouds) -> Analysis {
         self.stand_ins.fill(&mut snapshot);
-        self.overlay.lay(&mut snapshot, insides);
+        self.overlay.lay(&mut snapshot, insides, clouds);
         let sources = self.sources.get();
         self.findings = self.findings.updated(&snapshot, &self.checker, self.clock.now());
 
@@ -66,8 +73,7 @@ impl Analyst {
 
     pub async fn run(
         mut self,
-        mut snapshots: watch::Receiver<Snapshot>,
-        mut insides: watch::Receiver<Insides>,
+        Feeds { mut snapshots, mut insides, mut clouds }: Feeds,
         cache: Option<Cache>,
         reloaded: Arc<Notify>,
         events: UnboundedSender<Event>,
@@ -79,7 +85,9 @@ impl Analyst {
             }
             let (snapshot, inside) =
                 (snapshots.borrow_and_update().clone(), insides.borrow_and_update().clone());
-            let (analysis, analyst) = off_thread(move || (self.analyse(snapshot, &inside), self)).await;
+            let cloud = clouds.borrow_and_update().clone();
+            let (analysis, analyst) =
+                off_thread(move || (self.analyse(snapshot, &inside, &cloud), self)).await;
             self = analyst;
             // The first rows are worth showing at once.
             let gather = if analysis.snapshot.clusters().next().is_some() { GATHER } else { GATHER / 10 };
@@ -89,6 +97,7 @@ impl Analyst {
             tokio::select! {
                 Ok(()) = snapshots.changed() => {}
                 Ok(()) = insides.changed() => {}
+                Ok(()) = clouds.changed() => {}
                 Some(project) = cached.recv() => self.stand_ins.add(project),
                 () = reloaded.notified() => {}
                 () = sleep(CATCH_UP) => {}

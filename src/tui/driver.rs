@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use super::analyst::{self, Analyst};
+use super::analyst::{self, Analyst, Feeds};
 use super::connectors::Connectors;
 use super::event::{Edit, Effect, Event};
 use super::live::Live;
@@ -16,7 +16,8 @@ use super::outside;
 use super::settings::Settings;
 use crate::change::History;
 use crate::clock::Clock;
-use crate::connection::{InsideStore, Insides, Sight, Source};
+use crate::connection::{Clouds, InsideStore, Insides, Sight, Source};
+use crate::files::off_thread;
 use crate::fleet::Snapshot;
 
 pub struct Driver {
@@ -62,9 +63,11 @@ impl Driver {
         let insides =
             inside.as_ref().map_or_else(|| watch::channel(Insides::new()).1, InsideStore::subscribe);
         let connectors = Connectors::new(settings.loader.live.clone(), reload.clone());
+        let clouds = live
+            .as_ref()
+            .map_or_else(|| watch::channel(Clouds::default()).1, |live| live.connection.cloud().subscribe());
         tasks.spawn(Analyst::new(settings).run(
-            snapshots.clone(),
-            insides,
+            Feeds { snapshots: snapshots.clone(), insides, clouds },
             cache.clone(),
             reloaded,
             events.clone(),
@@ -100,7 +103,7 @@ impl Driver {
         self.tasks.shutdown().await;
         if let Some((edits, thread)) = self.remembering.take() {
             drop(edits);
-            crate::files::off_thread(|| thread.join()).await.ok();
+            off_thread(|| thread.join()).await.ok();
         }
     }
 
@@ -133,6 +136,7 @@ impl Driver {
                 self.reload.notify_one();
                 if let Some(live) = live {
                     live.poller.refresh(None);
+                    live.connection.cloud().forget();
                 }
                 self.inside.iter().for_each(InsideStore::refresh);
                 self.connectors.refresh();
@@ -160,14 +164,19 @@ impl Driver {
                     inside.read_kubelets(cluster, nodes);
                 }
             }
+            (Effect::Study(interest, fleet), Some(live)) => {
+                self.tasks.spawn(async move {
+                    live.connection.cloud().ask(off_thread(move || interest.topics(&fleet)).await)
+                });
+            }
             (Effect::FollowConnector(cluster), Some(live)) => self.connectors.follow(cluster, live),
-            (Effect::ReadViews { ticket, ids, with_workloads }, Some(live)) => {
+            (Effect::ReadViews { ticket, ids, with_workloads, wants }, Some(live)) => {
                 let sight = match self.inside.as_ref().filter(|_| with_workloads) {
                     None => Sight::Blind,
                     Some(_) if self.requires_workloads => Sight::Required,
                     Some(inside) => Sight::IfPossible(inside.subscribe().borrow().clone()),
                 };
-                self.answer(async move { Event::Views(ticket, live.connection.views(&ids, &sight).await) })
+                self.answer(async move { Event::Views(ticket, live.views(&ids, &sight, wants).await) })
             }
             (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
             (Effect::ReadVms(resource), Some(live)) => {

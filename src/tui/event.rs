@@ -10,13 +10,14 @@ use ratatui::layout::Position;
 use super::actions::Motion;
 use super::analysis::Analysis;
 use super::dialog::Agreed;
+use super::interest::Interest;
 use super::program::Program;
 use super::ticket::Ticket;
 use super::view::View;
 use super::views::Arranged;
 use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress};
 use crate::config::Remembered;
-use crate::connection::NoInverse;
+use crate::connection::{NoInverse, Wants};
 use crate::drift::SourceError;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ClusterView, Problem, ProjectId, Resource, ResourceId, Vms};
@@ -101,6 +102,8 @@ pub enum Effect {
     Watch(Option<ProjectId>),
     /// The cluster that the user has stayed on.
     WatchInside(Option<ClusterId>),
+    /// Asks the optional sources for what is not known, or has grown old.
+    Study(Interest, Arc<Analysis>),
     ReadKubelets(ClusterId, Vec<Name>),
     FollowConnector(ClusterId),
     Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
@@ -110,6 +113,7 @@ pub enum Effect {
         ticket: Ticket,
         ids: Vec<ResourceId>,
         with_workloads: bool,
+        wants: Option<Wants>,
     },
     ReadVms(Resource),
     ReadHistory,

@@ -28,7 +28,7 @@ pub enum Part {
 
 impl Focus {
     pub fn covers(&self, pool: &ResourceId) -> bool {
-        self.resource == *pool || (self.resource.pool.is_none() && self.resource.cluster == pool.cluster)
+        self.resource.covers(pool)
     }
 }
 

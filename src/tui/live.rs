@@ -8,7 +8,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::dialog::{Agreed, Command};
 use super::event::Event;
 use crate::change::{ChangeId, Confirmed, Guard, Orphan, Phase, Progress};
-use crate::connection::{Connection, NotStarted, Poller};
+use crate::connection::{Connection, NotStarted, Poller, Sight, Wants};
+use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{Job, JobId, Listing, Orders, Proposal, Request, Which};
 use crate::report;
 
@@ -22,6 +23,20 @@ pub struct Live {
 impl Live {
     pub fn tell(&self, event: Event) {
         self.events.send(event).ok();
+    }
+
+    /// Fresh ones, for a dialog to plan on.
+    pub async fn views(
+        &self,
+        ids: &[ResourceId],
+        sight: &Sight,
+        wants: Option<Wants>,
+    ) -> Result<Vec<ClusterView>, Problem> {
+        let views = self.connection.views(ids, sight).await?;
+        Ok(match wants {
+            Some(wants) => self.connection.cloud().for_plans(&views, wants).await,
+            None => views,
+        })
     }
 
     pub async fn send(self, agreed: Agreed) -> Event {

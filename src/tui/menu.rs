@@ -5,7 +5,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::actions::{Action, Motion};
-use super::dialog::{Form, NodeWork, Steering};
+use super::dialog::{Form, NodeWork, Steering, WayOut};
 use super::keymap;
 use super::paint;
 use crate::fleet::{OperationKind, Resource, ResourceId};
@@ -40,6 +40,16 @@ impl Menu {
         let entries: Vec<_> =
             open.map(|(letter, steering)| (letter, Pick::Steer(job.id.clone(), steering))).collect();
         (!entries.is_empty()).then(|| Self { title: report::job::name(job), entries, cursor: 0 })
+    }
+
+    pub fn ways_out(resource: &Resource) -> Self {
+        let is_spot = resource.pool.as_ref().is_some_and(|pool| pool.is_spot());
+        let ways = [('z', WayOut::Zone), ('m', WayOut::Family)]
+            .into_iter()
+            .chain(is_spot.then_some(('o', WayOut::OnDemand)));
+        let entries =
+            ways.map(|(letter, way)| (letter, Pick::Form(resource.id(), Form::Escape(way)))).collect();
+        Self { title: format!("Ways out for {}", resource.id().short()), entries, cursor: 0 }
     }
 
     pub fn new(resource: Resource) -> Self {
@@ -92,6 +102,7 @@ impl Menu {
                             ],
                         ),
                     ),
+                    ('z', Form::settings("Zones", &["zones"])),
                     ('i', Form::Nodes(NodeWork::Cordon, None)),
                     ('U', Form::Nodes(NodeWork::Uncordon, None)),
                     ('d', Form::Nodes(NodeWork::Drain, None)),

@@ -15,6 +15,7 @@ mod event;
 mod focus;
 mod grid;
 mod help;
+mod interest;
 mod keymap;
 mod kubeconfig;
 mod live;

@@ -13,6 +13,9 @@ pub enum View {
     Pending,
     Projects,
     History,
+    Timeline,
+    Calendar,
+    Costs,
     /// The two marked resources side by side. It has no tab, nor have those below.
     Diff,
     Nodes,

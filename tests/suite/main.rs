@@ -5,6 +5,7 @@
 
 mod adversity;
 mod changing;
+mod cloud;
 mod corpus;
 mod crashes;
 mod credentials;

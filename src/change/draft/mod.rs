@@ -13,6 +13,7 @@ mod size;
 mod template;
 mod upgrades;
 mod validity;
+mod zones;
 
 use std::sync::Arc;
 
@@ -178,6 +179,7 @@ impl<'a> Subject<'a> {
             gcloud: None,
             impact: None,
             sizing: None,
+            footprint: Default::default(),
             effect,
             basis: Vec::new(),
             after: self.view.cluster.clone(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Misuse, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity};
+use super::{Draft, Misuse, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity, zones};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Assignment, Change, Count, Edit, Step};
@@ -28,10 +28,11 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     let source = subject.need_pool("copy")?;
     let fullest = || Some(Count::PerZone(source.per_zone()?.iter().map(|(_, size)| *size).max()?));
     let count = count.or_else(fullest).ok_or(Stop::Usage(Misuse::NoSizeToCopy))?;
-    let per_zone = size::per_zone(source, count)?;
 
     let before = Document::new(template::of(source, subject.cluster()));
     let mut value = assign::apply(catalogue::POOL, &before, edits)?.value();
+    let edited = Pool::new(source.id.clone(), Document::new(value.clone()));
+    let per_zone = size::per_zone(if edited.zone_count() > 0 { &edited } else { source }, count)?;
     let (offer, cluster) = (subject.offer()?, subject.cluster());
     let wanted: Option<VersionPrefix> = Document::new(value.clone()).parse("version");
     let valid = offer.targets(cluster, Some(source));
@@ -59,12 +60,15 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     );
     let shortage =
         Condition::all(&source.document).iter().find_map(|c| Shortage::recognise(&c.code, &c.message));
-    let same_machine = before.get("config.machineType") == after.get("config.machineType");
+    let same_machine = [catalogue::MACHINE, catalogue::ZONES, "config.spot"]
+        .iter()
+        .all(|path| before.get(path) == after.get(path));
     step.remarks.extend(
         shortage.filter(|_| same_machine).map(|why| {
             format!("The copy has the same machine type, and may fail as the original does. {why}")
         }),
     );
+    step.remarks.extend(zones::doubt(subject, &after));
     step.change =
         Change::CopyPool { name: name.into(), count: Some(Count::PerZone(per_zone)), edits: edits.to_vec() };
     Ok(Some(step))

@@ -225,6 +225,15 @@ pub static ROUTES: &[Route] = &[
         // gcloud would send only the keys that it is given, and so reset the others.
         gcloud: |_, _| None,
     },
+    // After all that changes the nodes, so that those of a new zone are made only once.
+    Route {
+        paths: &[catalogue::ZONES],
+        what: "zones",
+        call: Call::UpdatePool,
+        effect: Effect::Zones,
+        body: |pool| json!({"locations": list(pool, catalogue::ZONES)}),
+        gcloud: |id, pool| update(id, &["--node-locations", &shown(pool, "zones")]),
+    },
     Route {
         paths: &[catalogue::CONFIG_CONNECTOR],
         what: "Config Connector add-on",

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::routes::{self, ROUTES, VERSIONS};
-use super::{Draft, Misuse, Stop, Subject, assign, invalid, own_document, upgrades, validity};
+use super::{Draft, Misuse, Stop, Subject, assign, invalid, own_document, size, upgrades, validity, zones};
 use crate::change::expect::Expect;
+use crate::change::step::Effect;
 use crate::change::{Assignment, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, Machine, Pool, Port, put};
@@ -102,12 +103,13 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     // Where a setting has no fixed default, GKE may fill in anything once it is unset.
     let checkable = changed.iter().filter(|s| !s.is_under(catalogue::KUBELET) || !s.read(&after).is_empty());
     let title = format!("Change the {} of {}", route.what, subject.id.short());
-    Ok(Some(Step {
+    let step = Step {
         edits: changed.iter().map(|setting| assign::edit(setting, &before, &after)).collect(),
         remarks: changed
             .iter()
             .filter_map(|setting| remark(subject, setting, &before, &after))
             .chain(range(subject, route.call, &after))
+            .chain(zones::doubt(subject, &after))
             .collect(),
         gcloud: (route.gcloud)(subject.id, &after).filter(|_| !switches_limits(&before, &after)),
         basis: vec![(
@@ -123,7 +125,18 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
             subject.request(route.call, body),
             route.effect.clone(),
         )
+    };
+    Ok(Some(match subject.pool.filter(|_| step.effect == Effect::Zones) {
+        Some(pool) => with_new_size(subject, step, pool, zones::moved(pool, &after)),
+        None => step,
     }))
+}
+
+fn with_new_size(subject: &Subject, mut step: Step, before: &Pool, after: Pool) -> Step {
+    step.remarks.extend(zones::remarks(before, &after));
+    // An autoscaled pool's size moves by itself.
+    step.basis.extend(before.limits().is_none().then(|| ("size", json!(size::current(before)))));
+    Step { after: subject.with_pool(after), ..step }
 }
 
 /// gcloud keeps the limits that it isn't given, so it can't go from one pair to the other.

@@ -1,6 +1,6 @@
 //! Rules that span several settings, or a setting and its cluster.
 
-use super::{Stop, Subject, invalid, nodes};
+use super::{Stop, Subject, invalid, nodes, zones};
 use crate::change::Guard;
 use crate::fleet::catalogue::{self, KUBELET, Setting};
 use crate::fleet::maintenance::{Exclusion, Scope};
@@ -36,7 +36,9 @@ pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Check
             "",
         )?;
     }
-    let rules: [(&[&str], Rule); 14] = [
+    let rules: [(&[&str], Rule); 16] = [
+        (&[catalogue::ZONES], zones::check_zones),
+        (&[catalogue::MACHINE, catalogue::ZONES], zones::check_machine),
         (&["autoscaling"], autoscaling),
         (&["autoscaling"], nodes::slice_limits),
         (&["management", "config.spot", "config.preemptible"], nodes::flex_start),

@@ -15,8 +15,9 @@ pub fn still_holds(
     view: &ClusterView,
     policy: &Policy,
 ) -> Result<(Step, Vec<Guard>), Outcome> {
+    let view = view.with_cloud(plan.cloud.clone());
     let fresh =
-        Plan::new(plan.target(), &step.change, view, policy).map_err(|why| blocked([changed(why)]))?;
+        Plan::new(plan.target(), &step.change, &view, policy).map_err(|why| blocked([changed(why)]))?;
     let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
     // A drain never breaks a budget, and it is what spends them.
     objections.retain(|verdict| !(verdict.guard == Guard::Budget && matches!(step.effect, Effect::Drain(_))));
@@ -79,7 +80,7 @@ pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
         Effect::PoolVersion(_) => (target.clone(), Some(OperationKind::UpgradeNodes)),
         Effect::ControlPlaneVersion(_) => (target.clone(), Some(OperationKind::UpgradeMaster)),
         // GKE doesn't document the type of these.
-        Effect::InPlace | Effect::Limits | Effect::Recreate { .. } | Effect::RollBack => {
+        Effect::InPlace | Effect::Limits | Effect::Zones | Effect::Recreate { .. } | Effect::RollBack => {
             (target.clone(), None)
         }
     };

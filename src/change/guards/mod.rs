@@ -1,5 +1,6 @@
 //! The guards that judge a drafted step. `invalid` is raised while drafting, and `changed` by the executor.
 
+mod deprecation;
 mod disruption;
 mod ownership;
 mod system;
@@ -64,6 +65,7 @@ pub(super) fn judge(subject: &Subject, step: &Step, policy: &Policy) -> Vec<Verd
         .iter()
         .filter_map(|guard| guard(&case))
         .chain(exclusions(&case))
+        .chain(deprecation::judge(&case))
         .chain(workloads::judge(&case))
         .collect()
 }
@@ -92,11 +94,7 @@ pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
 
 impl Case<'_> {
     fn pool_after(&self) -> Option<&Pool> {
-        match &self.step.effect {
-            Effect::AddPool(id) => self.step.after.pool(&id.name),
-            _ => self.step.after.pool(self.subject.id.pool.as_ref()?),
-        }
-        .map(|pool| &**pool)
+        self.step.pools(self.subject.id, self.cluster)[1]
     }
 
     /// The live size before the step.
@@ -111,7 +109,7 @@ impl Case<'_> {
     fn bounds(&self) -> Option<(u32, u32)> {
         match self.step.effect {
             Effect::Resize { total } | Effect::DeleteVm { total } => Some((total, total)),
-            Effect::AddPool(_) => self.pool_after()?.size.total().map(|total| (total, total)),
+            Effect::AddPool(_) | Effect::Zones => self.pool_after()?.size.total().map(|total| (total, total)),
             Effect::Limits => {
                 self.pool_after().and_then(|pool| Some(pool.limits()?.total(pool.zone_count())))
             }
@@ -215,6 +213,12 @@ fn big_shrink(case: &Case) -> Option<Verdict> {
                 .says(format!("The pool and {nodes} are deleted."), "Move its workloads off first."),
         );
     }
+    if case.step.effect == Effect::Zones {
+        // The new zones' nodes may never come.
+        let zones = case.pool_after()?.zones();
+        let kept = case.subject.pool?.per_zone()?.into_iter().filter(|(zone, _)| zones.contains(zone));
+        return shrinks_much(before, kept.map(|(_, size)| size).sum());
+    }
     shrinks_much(before, case.bounds()?.1)
 }
 
@@ -254,7 +258,8 @@ fn big_growth(case: &Case) -> Option<Verdict> {
 }
 
 fn size_unknown(case: &Case) -> Option<Verdict> {
-    let about_size = case.bounds().is_some() || case.step.effect == Effect::DeletePool;
+    let about_size =
+        case.bounds().is_some() || matches!(case.step.effect, Effect::DeletePool | Effect::Zones);
     (about_size && case.size().is_none()).then(|| {
         let reason = "The live size could not be read, so this may remove more nodes than you think.";
         Guard::SizeUnknown.says(reason, "Reading it needs roles/compute.viewer.")

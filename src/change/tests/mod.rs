@@ -8,6 +8,7 @@ mod ownership;
 mod preflight;
 mod random;
 mod refusals;
+mod room;
 mod workloads;
 
 use serde_json::{Value, json};

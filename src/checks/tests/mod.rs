@@ -1,5 +1,6 @@
 //! Each rule fires on one variation of a healthy cluster, and stays quiet on a near miss.
 
+mod cloud;
 mod inside;
 
 use serde_json::{Value, json};

@@ -255,8 +255,9 @@ fn scope(text: &str) -> Result<Scope, BadArgument> {
 
 pub fn seconds(text: &str) -> Result<u64, &'static str> {
     crate::fleet::duration(text)
+        .or_else(|| crate::fleet::length(text))
         .map(|length| length.as_secs().unsigned_abs())
-        .ok_or("expected a length such as 90s, 30m or 24h")
+        .ok_or("expected a length such as 90s, 30m, 24h or 7d")
 }
 
 impl Nodes {

@@ -8,5 +8,5 @@ pub mod replace;
 pub mod rollout;
 mod single;
 
-pub use args::Command;
+pub use args::{Command, seconds};
 pub use single::run;

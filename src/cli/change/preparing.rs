@@ -8,7 +8,7 @@ use crate::change::{Guard, Objections, Plan};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::setup::Setup;
 use crate::cli::{history, output};
-use crate::connection::{Depth, Sight};
+use crate::connection::{Depth, Sight, Wants};
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
 
 pub fn can_ask() -> bool {
@@ -84,6 +84,10 @@ pub async fn add_workloads(
         Sight::Blind => view,
         sight => setup.connection().await?.with_workloads(view, &sight).await,
     })
+}
+
+pub async fn add_cloud(setup: &Setup, view: ClusterView, wants: Wants) -> Result<ClusterView, Failure> {
+    Ok(if setup.is_saved() { view } else { setup.connection().await?.cloud().for_plan(view, wants).await })
 }
 
 pub fn refusal(plan: &Plan, accepted: &BTreeSet<Guard>) -> Failure {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::args::{Consent, seconds};
 use super::driving::drive;
 use super::preparing::{
-    add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+    add_cloud, add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
 };
 use super::single::Ending;
-use crate::change::{Assignment, Guard, Objections, Plan};
+use crate::change::{Assignment, Change, Guard, Objections, Plan};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
@@ -59,6 +59,7 @@ async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Ar
         }
         found => found?,
     };
+    let view = add_cloud(setup, view, Change::Set(edits.clone()).wants()).await?;
     let view = add_workloads(setup, view, false).await?;
     let replacing = Replacing { setup, consent: &consent, old: old.clone() };
     let asked = Substitution { old, name, edits };

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::args::{Command, Consent, Requested};
 use super::draining;
 use super::preparing::{
-    add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+    add_cloud, add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
 };
 use crate::change::{Change, ChangeId, Confirmed, Outcome, OutcomeKind, Plan};
 use crate::cli::exit::{Done, Exit, Failure};
@@ -98,15 +98,16 @@ async fn plan(
         }
         Requested::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
     };
-    let plan_on = |view: ClusterView| {
-        Ok((Plan::new(&target, &change, &view, &setup.policy).map_err(Failure::usage)?, view))
-    };
-    match plan_on(view)? {
-        (blind, view) if blind.would_use_workloads() => {
-            plan_on(add_workloads(setup, view, change.is_on_nodes()).await?)
-        }
-        planned => Ok(planned),
+    let plan_on =
+        |view: &ClusterView| Plan::new(&target, &change, view, &setup.policy).map_err(Failure::usage);
+    let (blind, mut view) = (plan_on(&view)?, view);
+    if blind.would_use_cloud() {
+        view = add_cloud(setup, view, change.wants()).await?;
     }
+    if blind.would_use_workloads() {
+        view = add_workloads(setup, view, change.is_on_nodes()).await?;
+    }
+    Ok((plan_on(&view)?, view))
 }
 
 async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {

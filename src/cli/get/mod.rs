@@ -1,5 +1,6 @@
 //! `get`: lists.
 
+mod cloud;
 mod inside;
 
 use clap::Subcommand;
@@ -8,10 +9,10 @@ use super::exit::{Done, Failure};
 use super::output;
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
-use crate::connection::{Depth, Reach};
+use crate::connection::{Depth, Reach, Topic};
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::activity::{self, OperationRow};
-use crate::report::{Column, resources, workloads};
+use crate::report::{Column, resources, who, workloads};
 
 #[derive(Debug, Subcommand)]
 pub enum What {
@@ -29,7 +30,11 @@ pub enum What {
     Projects,
     /// Running and recent operations, whoever started them
     #[command(aliases = ["operation", "ops"], after_help = "Example:\n  fleetglass get operations --filter failed")]
-    Operations,
+    Operations {
+        /// Name each one's caller and tool, from the audit log
+        #[arg(long)]
+        who: bool,
+    },
     /// A pool's VMs and its instance groups' recent errors; with --workloads, each VM's node too
     #[command(after_help = "Example:\n  fleetglass get nodes search-us/indexers --workloads")]
     Nodes {
@@ -48,11 +53,23 @@ pub enum What {
         /// The cluster
         id: IdQuery,
     },
+    /// Why autoscalers won't scale, up or down, from their own log
+    #[command(after_help = "Example:\n  fleetglass get scaling --filter label.env=prod")]
+    Scaling,
+    /// What each cluster and pool costs a month at list prices; with --workloads, how much of that is idle
+    #[command(alias = "cost", after_help = "Example:\n  fleetglass get costs --workloads")]
+    Costs,
+    /// The machine types that all of a pool's zones offer, with their prices
+    #[command(after_help = "Example:\n  fleetglass get machines search-us/indexers --filter cpus=16")]
+    Machines {
+        /// The pool, or a cluster for all of its pools' zones
+        id: IdQuery,
+    },
 }
 
 pub async fn run(setup: &Setup, what: What) -> Done {
     match what {
-        What::Nodes { .. } | What::Operations if setup.is_saved() => {
+        What::Nodes { .. } | What::Operations { .. } if setup.is_saved() => {
             Err(Failure::usage("A saved fleet holds no VMs and no operations."))
         }
         What::Pods { .. } | What::Budgets { .. } if setup.is_saved() => {
@@ -61,7 +78,10 @@ pub async fn run(setup: &Setup, what: What) -> Done {
         What::Clusters => clusters(setup).await,
         What::Pools => pools(setup).await,
         What::Projects => projects(setup).await,
-        What::Operations => operations(setup).await,
+        What::Operations { who } => operations(setup, who).await,
+        What::Scaling => cloud::scaling(setup).await,
+        What::Costs => cloud::costs(setup).await,
+        What::Machines { id } => cloud::machines(setup, &id).await,
         What::Nodes { id } => inside::nodes(setup, &id).await,
         What::Pods { id } => inside::pods(setup, &id).await,
         What::Budgets { id } => inside::budgets(setup, &id).await,
@@ -104,8 +124,13 @@ async fn projects(setup: &Setup) -> Done {
     list(setup, &snapshot, &resources::projects(), &wanted.cloned().collect::<Vec<_>>())
 }
 
-async fn operations(setup: &Setup) -> Done {
-    let (snapshot, filter) = setup.fleet(Depth::Operations).await?;
+async fn operations(setup: &Setup, with_callers: bool) -> Done {
+    let (mut snapshot, filter) = setup.fleet(Depth::Operations).await?;
     require_something(&snapshot)?;
-    list(setup, &snapshot, &activity::operations(), &OperationRow::all(&snapshot, &filter))
+    let rows = OperationRow::all(&snapshot, &filter);
+    if !with_callers {
+        return list(setup, &snapshot, &activity::operations(), &rows);
+    }
+    setup.study(&mut snapshot, rows.iter().map(|row| Topic::audit(&row.project))).await?;
+    list(setup, &snapshot, &who::operations(&snapshot), &rows)
 }

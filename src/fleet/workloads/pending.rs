@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::prospect::Seeker;
 use super::{Event, Name, Obstacle, Pod, Prospect, Refusal, Unplaced, Workloads};
-use crate::fleet::{ClusterView, PoolId, Size};
+use crate::fleet::{ClusterView, PoolId, Shortage, Size};
 use crate::text;
 
 /// One workload's pending Pods that ask for the same.
@@ -27,6 +27,7 @@ pub enum Remedy {
     RaiseMaximum,
     Resize,
     OtherMachines,
+    LeaveStockout,
     SandboxPool,
 }
 
@@ -157,6 +158,7 @@ impl PendingGroup {
         let remedy = match nearest.obstacle {
             Obstacle::AtMaximum { .. } => Remedy::RaiseMaximum,
             Obstacle::Fixed { .. } => Remedy::Resize,
+            Obstacle::Shortage(Shortage::Stockout { .. }) => Remedy::LeaveStockout,
             Obstacle::Shortage(_) | Obstacle::TooLarge { .. } => Remedy::OtherMachines,
             Obstacle::NoSandbox if self.lacks_sandbox_pool() => Remedy::SandboxPool,
             _ => return None,

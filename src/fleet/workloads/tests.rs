@@ -156,7 +156,7 @@ async fn a_stockout_is_named_in_place_of_the_pools_size() {
     rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
     rig.send(rig.plan("web", &Change::Resize(Count::PerZone(2))).await, true).await;
     let (why, remedy) = answer(&rig).await;
-    assert!(why.contains("Stockout: us-east1-c") && remedy == Some(Remedy::OtherMachines), "{why}");
+    assert!(why.contains("Stockout: us-east1-c") && remedy == Some(Remedy::LeaveStockout), "{why}");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The planner for rollouts: one goal over many clusters, in waves.
 
 mod order;
+mod outlook;
 mod path;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use super::model::{Kind, Member, Pace, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal};
 use crate::change::{self, Assignment, Change, Guard, Misuse, NotAnAssignment, Policy};
 use crate::fleet::{ClusterView, NotAVersion, ResourceId, VersionPrefix, catalogue};
+use crate::poll::cloud::Wants;
 use crate::text::{self, count};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,15 @@ pub struct Selection {
 }
 
 impl Goal {
+    /// What its preview goes by, of the optional sources.
+    pub fn wants(&self) -> Wants {
+        match self {
+            Self::Upgrade(_) => Change::Upgrade(None).wants(),
+            Self::Apply(change) => change.wants(),
+            Self::Replace(edits) => Change::Set(edits.clone()).wants(),
+        }
+    }
+
     /// Settings are a cluster's if any of them is a cluster's alone, and otherwise a pool's.
     pub fn applies_to(&self, id: &ResourceId) -> bool {
         let assignments = match self {
@@ -122,18 +133,24 @@ pub fn propose(
     let unseen =
         |path: &Path| Some((path.start.cluster.id.clone().into(), change::unseen_workloads(path.start)?));
     verdicts.extend(paths().filter(|path| !is_said(path)).filter_map(unseen));
+    let (names_tiers, order) = (tiers.len() > 1, ranking.in_words(tiers.keys()));
+    let title = format!("{goal} on {}", count(paths().count(), "cluster"));
+    let members = paths().map(|path| Member::of(path.start)).collect();
+    let remarks = outlook::remarks(&paths().collect::<Vec<_>>());
+    let waves: Vec<Wave> =
+        tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect();
+    let regions = outlook::Region::all(&waves, views, pace.max_parallel.get());
+    let shortfalls: Vec<_> = regions.iter().filter_map(|region| region.shortfall(&verdicts)).collect();
+    verdicts.extend(shortfalls);
     verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
     verdicts.dedup();
-    let names_tiers = tiers.len() > 1;
     Ok(Proposal {
         kind: Kind::Rollout,
-        title: format!("{goal} on {}", count(paths().count(), "cluster")),
-        members: paths().map(|path| Member::of(path.start)).collect(),
-        order: ranking.in_words(tiers.keys()),
-        stages: proposal::stages(
-            tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect(),
-            &pace,
-        ),
+        outlook: regions.iter().map(ToString::to_string).chain(remarks).collect(),
+        stages: proposal::stages(waves, &pace),
+        title,
+        members,
+        order,
         pace,
         verdicts,
         left_out,

@@ -2,7 +2,9 @@
 
 use super::{Goal, Selection};
 use crate::change::{Assignment, Change, Misuse, Plan, Policy, Verdict};
-use crate::fleet::{Cluster, ClusterView, MAX_SKEW, Minor, Pool, ResourceId, Size, Version, VersionPrefix};
+use crate::fleet::{
+    Cluster, ClusterView, MAX_SKEW, Minor, Pool, Problem, ResourceId, Size, Version, VersionPrefix,
+};
 use crate::job::model::Task;
 use crate::job::proposal::{self, LeftOut, Needless};
 use crate::job::{Replacement, Substitution};
@@ -13,6 +15,10 @@ pub struct Path<'a> {
     /// Those of the pools that its tasks replace.
     pub deletions: Vec<Task>,
     pub verdicts: Vec<(ResourceId, Verdict)>,
+    /// What each of its plans adds to the monthly cost, where the prices were asked for. `None` is unknown.
+    pub cost_changes: Vec<Option<f64>>,
+    /// Why the quota that some step needs isn't known.
+    pub quota_problem: Option<Problem>,
     /// The cluster as the tasks so far will leave it.
     view: ClusterView,
     selected: Vec<&'a ResourceId>,
@@ -39,6 +45,8 @@ impl<'a> Path<'a> {
             tasks: Vec::new(),
             deletions: Vec::new(),
             verdicts: Vec::new(),
+            cost_changes: Vec::new(),
+            quota_problem: None,
             // A busy cluster is waited for when its turn comes.
             view: start.without_operations(|operation| operation.is_active()),
             selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
@@ -99,10 +107,18 @@ impl<'a> Path<'a> {
         self.selected == [&self.cluster_id()] || self.selected.contains(&&pool.id.clone().into())
     }
 
+    fn take_note_of(&mut self, plan: &Plan) {
+        self.verdicts.extend(proposal::verdicts_of(plan));
+        self.cost_changes
+            .extend(plan.cost().map(|cost| cost.as_ref().ok().map(|cost| cost.after - cost.before)));
+        let problem = plan.room().and_then(|room| room.quota.clone()?.err());
+        self.quota_problem = self.quota_problem.take().or(problem);
+    }
+
     fn add(&mut self, resource: &ResourceId, change: &Change) -> Result<Way, Misuse> {
         let plan = Plan::new(resource, change, &self.view, self.policy)?;
         self.tasks.extend(Task::all_of(&plan, &self.view));
-        self.verdicts.extend(proposal::verdicts_of(&plan));
+        self.take_note_of(&plan);
         self.view = plan.after(&self.view);
         if matches!(change, Change::Upgrade(_)) {
             // An upgrade that stopped part way is finished by this one.
@@ -133,10 +149,10 @@ impl<'a> Path<'a> {
         let asked = Substitution { old: old.clone(), name: Some(name.clone()), edits: edits.to_vec() };
         let replacement = Replacement::new(asked, &view, self.policy)?;
         self.deletions.extend(Task::all_of(&replacement.retirement, &view));
-        self.verdicts.extend(proposal::verdicts_of(&replacement.retirement));
+        self.take_note_of(&replacement.retirement);
         for plan in replacement.first_half() {
             self.tasks.extend(Task::all_of(plan, &view));
-            self.verdicts.extend(proposal::verdicts_of(plan));
+            self.take_note_of(plan);
         }
         let mut cluster = Cluster::clone(&self.view.cluster);
         cluster.pools.extend(replacement.creation.after(&view).cluster.pool(&name).cloned());

@@ -214,6 +214,9 @@ impl Runner<'_> {
         if self.ledger.read(|job| sees_workloads(job) || job[place].change.is_on_nodes()) {
             view = poll::inside::with_workloads(self.services.dialler, view, true).await;
         }
+        if let Some(wants) = self.ledger.read(|job| job[place].wants()) {
+            view = self.services.cloud.for_plan(view, wants).await;
+        }
         self.ledger.note(|job| {
             job.bind(&cluster, view.cluster.unique_id());
             Review { job, task: &job[place], view: &view, policy: self.services.policy }.turn()

@@ -18,12 +18,14 @@ use crate::clock::Clock;
 use crate::files::off_thread;
 use crate::gcp::Reader;
 use crate::kubernetes::Dialler;
+use crate::poll::cloud::CloudStore;
 
 /// What a job is run with.
 #[derive(Clone, Copy)]
 pub struct Services<'a> {
     pub reader: &'a Reader,
     pub dialler: &'a Dialler,
+    pub cloud: &'a CloudStore,
     pub executor: &'a Executor,
     pub store: &'a Store,
     pub policy: &'a Policy,

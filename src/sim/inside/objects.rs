@@ -54,7 +54,10 @@ pub fn all(
     started: Timestamp,
 ) -> BTreeMap<String, Vec<Object>> {
     let (maker, mut lists) = (Maker { schedule, project, started }, BTreeMap::<String, Vec<Object>>::new());
-    let nodes = schedule.machines.iter().map(|machine| maker.node(machine));
+    let nodes = schedule
+        .machines
+        .iter()
+        .flat_map(|machine| [maker.node(machine)].into_iter().chain(maker.node_event(machine)));
     let pods = schedule.pods.iter().flat_map(|pod| [vec![maker.pod(pod)], maker.events(pod)].concat());
     let budgets = spec.workloads.iter().filter_map(|workload| maker.budget(workload));
     let namespaces: BTreeSet<&str> =
@@ -198,6 +201,14 @@ impl Maker<'_> {
                 "ready": is_ready(pod), "restartCount": if pod.is_crashing { 14 } else { 0 },
             }],
         })
+    }
+
+    fn node_event(&self, machine: &Machine) -> Option<Value> {
+        (machine.state == NodeState::MemoryPressure).then(|| json!({
+            "apiVersion": "v1", "kind": "Event", "type": "Warning", "reason": "EvictionThresholdMet",
+            "message": "Attempting to reclaim memory", "metadata": {"namespace": "default", "name": machine.name},
+            "involvedObject": {"kind": "Node", "name": machine.name}, "lastTimestamp": self.minutes_ago(6), "count": 3,
+        }))
     }
 
     /// The scheduler's have only the newer kind of time.

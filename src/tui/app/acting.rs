@@ -17,12 +17,15 @@ impl App {
     pub(super) fn show(&mut self, view: View) {
         self.leave_cluster();
         self.effects.extend((view == View::Rollouts).then_some(Effect::ReadJobs));
-        self.effects.extend((view == View::History).then_some(Effect::ReadHistory));
+        self.effects.extend(matches!(view, View::History | View::Timeline).then_some(Effect::ReadHistory));
         if view != self.view && view != View::Diff {
             self.remember(move |remembered| remembered.view = Some(view.id()));
         }
         (self.view, self.details, self.wanted_row) = (view, None, None);
         self.arrange();
+        if matches!(view, View::Timeline | View::Costs | View::Operations | View::Drift) {
+            self.study();
+        }
     }
 
     /// The row may be newer than the view's rows, so those are made afresh first.
@@ -70,7 +73,10 @@ impl App {
             (Action::Quit, _) => self.quit(false),
             (Action::Show(view), _) => self.show(view),
             (Action::Help, _) => self.overlay = Some(Overlay::Help(Default::default())),
-            (Action::Refresh, _) => self.effects.push(Effect::Refresh),
+            (Action::Refresh, _) => {
+                self.effects.push(Effect::Refresh);
+                self.study();
+            }
             (Action::Back, _) => self.back(),
             (Action::Drill(view), _) => self.drill(view, selection),
             (Action::Kubelets, _) => self.ask_kubelets(selection),
@@ -144,11 +150,14 @@ impl App {
             self.show_row(view, key);
         } else if let Some(view) = selection.drills_to {
             self.drill(view, selection);
-        } else if let Some(resource) =
-            selection.resource.filter(|_| self.trail.is_empty()).and_then(|id| self.resource(&id))
+        } else if let Some(resource) = selection
+            .resource
+            .filter(|_| self.trail.is_empty() || self.view == View::Timeline)
+            .and_then(|id| self.resource(&id))
         {
-            self.details = Some(Details::new(resource.id()));
+            self.details = Some(Details::new(resource.id(), selection.operation));
             self.read_vms();
+            self.study();
         }
     }
 

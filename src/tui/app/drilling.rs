@@ -37,22 +37,31 @@ impl App {
     }
 
     pub(super) fn drill(&mut self, view: View, selection: Selection) {
-        let Some(resource) = self.selected_for_inside(&selection) else { return };
+        let resource = match (view, &selection.resource) {
+            (View::Timeline, None) => return self.show(view),
+            (View::Timeline, Some(id)) => self.resource(id),
+            _ => self.selected_for_inside(&selection),
+        };
+        let Some(resource) = resource else { return };
         let focus = match (view, selection.part) {
             (View::Budgets, _) => Focus { resource: resource.cluster.id.clone().into(), part: Part::Whole },
-            (View::Nodes, _) | (View::Pods, Part::Pod { .. }) => {
+            (View::Nodes | View::Timeline, _) | (View::Pods, Part::Pod { .. }) => {
                 Focus { resource: resource.id(), part: Part::Whole }
             }
             (_, part) => Focus { resource: resource.id(), part },
         };
         if (view, Some(&focus)) == (self.view, self.data.focus.as_ref()) {
-            return;
+            return self.details = None;
         }
         let (filter, details) = (std::mem::take(&mut self.data.filter), self.details.take());
         self.trail.push(Crumb { view: self.view, focus: self.data.focus.take(), filter, details });
         self.enter(view, Some(focus));
         self.pane().0.act(Action::Move(Motion::Top));
         self.watch_inside(Some(resource.cluster.id.clone()));
+        if view == View::Timeline {
+            self.effects.push(Effect::ReadHistory);
+            self.study();
+        }
     }
 
     /// One step back out.

@@ -9,6 +9,7 @@ mod finding;
 mod input;
 mod jobs;
 mod panes;
+mod studying;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -73,6 +74,7 @@ pub struct App {
     wanted_row: Option<String>,
     watched: Option<ProjectId>,
     attention: Attention,
+    study: studying::Study,
     /// The way back out of a cluster, outermost first.
     trail: Vec<Crumb>,
     details: Option<Details>,
@@ -129,6 +131,7 @@ impl App {
             wanted_row: None,
             watched: None,
             attention: Attention::default(),
+            study: Default::default(),
             trail: Vec::new(),
             details: None,
             overlay: None,
@@ -196,6 +199,7 @@ impl App {
                     self.effects.push(Effect::Watch(watched));
                 }
                 self.watch_what_is_dwelt_on();
+                self.study_what_is_dwelt_on();
             }
             Event::Notice(message) => self.tell(message),
             Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),
@@ -215,6 +219,7 @@ impl App {
             Event::History(history) => {
                 self.data.history = history.map(Arc::new).map_err(Arc::new);
                 self.outdate_view(View::History, Outdated::ByData);
+                self.outdate_view(View::Timeline, Outdated::ByData);
             }
             Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
                 self.open_form(&id, Form::Fixed("Undo", change))
@@ -289,6 +294,9 @@ impl App {
     /// The dialog's target is fixed here, whatever the table does afterwards.
     fn open_form(&mut self, id: &ResourceId, form: Form) {
         let Some(resource) = self.resource(id) else { return };
+        if form == Form::WaysOut {
+            return self.overlay = Some(Overlay::Menu(Menu::ways_out(&resource)));
+        }
         self.tickets += 1;
         let about = match &form {
             Form::Rollout { selection, .. } => selection.resources.clone(),
@@ -298,6 +306,7 @@ impl App {
             ticket: self.tickets,
             ids: about,
             with_workloads: form.needs_workloads(),
+            wants: form.wants(),
         });
         let dialog = Dialog::new(self.tickets, resource, form, self.settings.policy.clone());
         self.overlay = Some(Overlay::Dialog(dialog.into()));

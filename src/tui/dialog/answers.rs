@@ -1,7 +1,7 @@
 //! What a form's fields add up to.
 
 use super::field::{Field, Name};
-use super::form::{ALL_NODES, Form, IGNORE, IN_WINDOWS, NodeWork, ON_APPROVAL};
+use super::form::{ALL_NODES, Form, IGNORE, IN_WINDOWS, NodeWork, ON_APPROVAL, WayOut};
 use super::offer::Offered;
 use crate::change::{Assignment, Change, Count, Draining, Guard, Misuse, Plan, Policy};
 use crate::fleet::maintenance::{Exclusion, NotATime};
@@ -96,7 +96,9 @@ impl Answers<'_> {
             Form::Nodes(work, _) => return self.node_work(*work, target, view),
             Form::Resize => Change::Resize(self.per_zone()?),
             Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
-            Form::Settings(..) => Change::Set(self.some_edits()?),
+            Form::Settings(..) | Form::Escape(WayOut::Zone) | Form::WaysOut => {
+                Change::Set(self.some_edits()?)
+            }
             Form::ClosePort => Change::ClosePort,
             Form::AddExclusion => {
                 let (name, scope) =
@@ -112,7 +114,7 @@ impl Answers<'_> {
             Form::RemoveExclusion(_) => {
                 Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into())
             }
-            Form::CopyPool | Form::CopySandboxed => Change::CopyPool {
+            Form::CopyPool | Form::CopySandboxed | Form::Escape(_) => Change::CopyPool {
                 name: self.text(Name::Called).into(),
                 count: Some(self.per_zone()?),
                 edits: self.edits(),

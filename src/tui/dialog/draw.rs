@@ -45,7 +45,16 @@ impl Dialog {
             .len()
             .min(if over.height < 30 { 6 } else { 12 })
             .min(if self.name.is_some() { 0 } else { usize::MAX });
-        let (above, beneath) = (fields + usize::from(fields > 0), 2 + usize::from(self.name.is_some()));
+        let picks = self
+            .fields
+            .get(self.focus)
+            .filter(|_| fields > 0)
+            .map(|field| field.picks.lines())
+            .unwrap_or_default();
+        // On a short screen the picks take the place of other fields.
+        let fields = if over.height < 30 && !picks.is_empty() { fields.min(3) } else { fields };
+        let (above, beneath) =
+            (fields + usize::from(fields > 0) + picks.len(), 2 + usize::from(self.name.is_some()));
         let height = (above + lines.len() + beneath).max(8);
         let (doing, subject) = self.title();
         let title = Cell::plain(format!("{doing} · {subject}"));
@@ -60,10 +69,11 @@ impl Dialog {
         for (i, field) in self.fields.iter().enumerate().skip(first).take(fields) {
             field.draw(frame, paint::row(form, i - first), labels, i == self.focus);
         }
+        paint::lines(frame.buffer_mut(), paint::below(form, fields), &picks);
         if fields > 0 && fields < self.fields.len() {
             paint::line_right(
                 frame.buffer_mut(),
-                paint::row(form, fields),
+                paint::row(form, fields + picks.len()),
                 &[Tone::Dim.of(format!("field {} of {}", self.focus + 1, self.fields.len()))],
             );
         }
@@ -108,6 +118,10 @@ impl Dialog {
             (self.offered_limits().is_some(), ("a", "edit its limits instead")),
             (editing && self.fields.len() > 1, ("↑↓", "field")),
             (editing && self.fields.get(self.focus).is_some_and(|field| field.is_choice()), ("←→", "choose")),
+            (
+                editing && self.fields.get(self.focus).is_some_and(|field| !field.picks.is_empty()),
+                ("ctrl-n/p", "pick"),
+            ),
             (editing && self.command().is_some(), ("ctrl-y", "copy gcloud")),
             (true, ("esc", if editing { "close" } else { "back" })),
         ];

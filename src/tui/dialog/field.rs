@@ -4,10 +4,11 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
+use super::picks::Picks;
 use crate::change::Assignment;
 use crate::report::{Cell, Tone};
-use crate::tui::paint;
 use crate::tui::prompt::TextBox;
+use crate::tui::{keymap, paint};
 
 /// Which field of a form is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -59,6 +60,7 @@ pub struct Field {
     initial: String,
     /// A setting's value on the resource.
     present: String,
+    pub picks: Picks,
 }
 
 impl Field {
@@ -74,11 +76,23 @@ impl Field {
     }
 
     fn new(name: Name, input: Input, initial: String, hint: String) -> Self {
-        Self { name, label: name.into(), input, hint, initial, present: String::new() }
+        Self {
+            name,
+            label: name.into(),
+            input,
+            hint,
+            initial,
+            present: String::new(),
+            picks: Picks::default(),
+        }
     }
 
     pub fn for_setting(self, label: &'static str, present: String) -> Self {
         Self { label, present, ..self }
+    }
+
+    pub fn with_picks(self, picks: Picks) -> Self {
+        Self { picks, ..self }
     }
 
     pub fn value(&self) -> &str {
@@ -113,12 +127,23 @@ impl Field {
     pub fn inherit(&mut self, earlier: &[Self]) {
         if let Some(old) = earlier.iter().find(|old| old.name == self.name && old.is_edited()) {
             self.input = old.input.clone();
+            self.picks.narrow(old.value());
         }
     }
 
     pub fn press(&mut self, key: KeyEvent) {
         match (&mut self.input, key.code) {
-            (Input::Text(text), _) => text.press(key),
+            (Input::Text(text), _) => match keymap::name(key).as_str() {
+                step @ ("ctrl-n" | "ctrl-p") => {
+                    if let Some(value) = self.picks.step(step == "ctrl-n") {
+                        *text = TextBox::new(value, true);
+                    }
+                }
+                _ => {
+                    text.press(key);
+                    self.picks.narrow(text.text());
+                }
+            },
             (Input::Choice(_, chosen), KeyCode::Left | KeyCode::Down) => *chosen = chosen.saturating_sub(1),
             (Input::Choice(options, chosen), KeyCode::Right | KeyCode::Up) => {
                 *chosen = (*chosen + 1).min(options.len().saturating_sub(1))

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use strum::VariantNames;
 
 use super::field::{Field, Name};
+use super::picks::{self, Picks};
 use crate::change::Change;
 use crate::checks::Fix;
+use crate::connection::Wants;
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::maintenance::{Exclusion, Scope};
 use crate::fleet::{Document, Kind, Pool, Resource};
@@ -25,6 +27,9 @@ pub enum Form {
     RemoveExclusion(Option<String>),
     CopyPool,
     CopySandboxed,
+    /// It has no fields: it opens the menu of these.
+    WaysOut,
+    Escape(WayOut),
     DeletePool,
     Cancel,
     Resume,
@@ -50,11 +55,19 @@ pub enum NodeWork {
     Remove,
 }
 
+/// From a stockout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WayOut {
+    Zone,
+    Family,
+    OnDemand,
+}
+
 pub const ALL_NODES: &str = "all of the pool's";
 pub const IN_WINDOWS: &str = "in maintenance windows";
 pub const ON_APPROVAL: &str = "once I approve";
 pub const IGNORE: &str = "ignore";
-const COPY_EDITS: [&str; 4] = ["machine-type", "spot", "sandbox", "image-type"];
+const COPY_EDITS: [&str; 5] = ["machine-type", "spot", "zones", "sandbox", "image-type"];
 
 impl From<Fix> for Form {
     fn from(fix: Fix) -> Self {
@@ -65,6 +78,7 @@ impl From<Fix> for Form {
             Fix::Resume => Self::Resume,
             Fix::ClosePort => Self::ClosePort,
             Fix::CopyPool => Self::CopyPool,
+            Fix::WaysOut => Self::WaysOut,
             Fix::CopySandboxed => Self::CopySandboxed,
             Fix::DeletePool => Self::DeletePool,
             Fix::RemoveExclusion(name) => Self::RemoveExclusion(Some(name)),
@@ -111,6 +125,10 @@ impl Form {
             Self::RemoveExclusion(_) => "Remove a maintenance exclusion",
             Self::CopyPool => "Add a copy of the pool",
             Self::CopySandboxed => "Add a gVisor copy of the pool",
+            Self::WaysOut => "Ways out",
+            Self::Escape(WayOut::Zone) => "Add another zone",
+            Self::Escape(WayOut::Family) => "Add a pool of a near machine family",
+            Self::Escape(WayOut::OnDemand) => "Add an on-demand copy of the pool",
             Self::DeletePool => "Delete the pool",
             Self::Cancel => "Cancel the upgrade",
             Self::Resume => "Resume the upgrade",
@@ -122,8 +140,14 @@ impl Form {
     pub fn fields(&self, resource: &Resource) -> Vec<Field> {
         let new_name =
             || Field::text(Name::Called, &resource.cluster.free_pool_name(resource.id().name()), "");
-        let suggested = |alias| (*self == Self::CopySandboxed && alias == "sandbox").then_some("GVISOR");
-        let copy_edits = || setting_fields(resource, COPY_EDITS.map(|alias| (alias, suggested(alias))));
+        let suggestion = self.suggestion(resource);
+        let suggested =
+            |alias| suggestion.as_ref().filter(|(own, _)| *own == alias).map(|(_, value)| value.as_str());
+        let copy_edits = || {
+            let is_preemptible = resource.document().flag("config.preemptible");
+            let aliases = COPY_EDITS.into_iter().chain(is_preemptible.then_some("preemptible"));
+            setting_fields(resource, aliases.map(|alias| (alias, suggested(alias))))
+        };
         match self {
             Self::Resize => vec![per_zone_field(resource.pool.as_deref())],
             Self::Upgrade => version_field(resource).into_iter().collect(),
@@ -143,6 +167,10 @@ impl Form {
             Self::CopyPool | Self::CopySandboxed => {
                 [vec![new_name(), per_zone_field(resource.pool.as_deref())], copy_edits()].concat()
             }
+            Self::Escape(WayOut::Zone) => setting_fields(resource, [("zones", suggested("zones"))]),
+            Self::Escape(_) => {
+                [vec![new_name(), shortfall_field(resource.pool.as_deref())], copy_edits()].concat()
+            }
             Self::Replace => {
                 let deletion =
                     Field::choice(Name::Deletion, [ON_APPROVAL, "once the new one is healthy"], "");
@@ -160,6 +188,44 @@ impl Form {
         }
     }
 
+    /// A setting by its alias, and the value that the form opens with.
+    fn suggestion(&self, resource: &Resource) -> Option<(&'static str, String)> {
+        let pool = resource.pool.as_deref()?;
+        Some(match self {
+            Self::CopySandboxed => ("sandbox", "GVISOR".into()),
+            Self::Escape(WayOut::Zone) => {
+                ("zones", picks::with_zone(pool, resource.other_zones(pool).first()?))
+            }
+            Self::Escape(WayOut::Family) => ("machine-type", resource.sibling_machine(pool)?.name),
+            Self::Escape(WayOut::OnDemand) if pool.document.flag("config.preemptible") => {
+                ("preemptible", "false".into())
+            }
+            Self::Escape(WayOut::OnDemand) => ("spot", "false".into()),
+            _ => return None,
+        })
+    }
+
+    /// What its plan goes by, of the optional sources. `None` if they have no bearing on it.
+    pub fn wants(&self) -> Option<Wants> {
+        let usual = Wants { prices: true, ..Wants::default() };
+        let has =
+            |aliases: &[(&str, _)], wanted: &[&str]| aliases.iter().any(|(alias, _)| wanted.contains(alias));
+        Some(match self {
+            Self::AddExclusion
+            | Self::RemoveExclusion(_)
+            | Self::Cancel
+            | Self::EndSoak
+            | Self::Nodes(..) => return None,
+            Self::Upgrade => Wants { insights: true, ..usual },
+            Self::Fixed(_, change) => change.wants(),
+            Self::Settings(_, aliases) => Wants { offers: has(aliases, &["machine-type", "zones"]), ..usual },
+            Self::CopyPool | Self::CopySandboxed | Self::Escape(_) | Self::Replace => {
+                Wants { offers: true, ..usual }
+            }
+            _ => usual,
+        })
+    }
+
     /// Whether its plan could take nodes away, so that it is worth waiting for the cluster's Pods.
     pub fn needs_workloads(&self) -> bool {
         let spares_nodes = matches!(
@@ -168,6 +234,7 @@ impl Form {
                 | Self::RemoveExclusion(_)
                 | Self::CopyPool
                 | Self::CopySandboxed
+                | Self::Escape(WayOut::Family | WayOut::OnDemand)
                 | Self::Cancel
         );
         !spares_nodes && *self != Self::autoscaling()
@@ -190,7 +257,9 @@ impl Form {
     /// The field that people come for.
     pub fn first_focus(&self, fields: &[Field]) -> usize {
         let is_wanted = |field: &Field| match (self, field.name) {
-            (Self::CopyPool | Self::Replace, name) => name == Name::Setting("machine-type"),
+            (Self::CopyPool | Self::Replace | Self::Escape(WayOut::Family), name) => {
+                name == Name::Setting("machine-type")
+            }
             (_, Name::Setting("max" | "total-max")) => *self == Self::autoscaling() && field.value() != "0",
             _ => false,
         };
@@ -233,6 +302,17 @@ fn per_zone_field(pool: Option<&Pool>) -> Field {
     Field::text(Name::PerZone, &text::join(fullest, ""), format!("× {zones}"))
 }
 
+/// Enough to make up for the nodes that the pool lacks.
+fn shortfall_field(pool: Option<&Pool>) -> Field {
+    let lacking = pool.and_then(|pool| Some(pool.size.total()? - pool.size.running()?)).unwrap_or(0);
+    let zones = pool.map_or(0, Pool::zone_count);
+    Field::text(
+        Name::PerZone,
+        &lacking.div_ceil(zones.max(1)).max(1).to_string(),
+        format!("× {}", text::count(zones, "zone")),
+    )
+}
+
 fn version_field(resource: &Resource) -> Option<Field> {
     let (offer, pool) = (resource.offer().latest()?, resource.pool.as_deref());
     let (current, best) = (resource.version(), offer.default_upgrade(&resource.cluster, pool));
@@ -250,7 +330,8 @@ fn setting_fields<'a>(
 ) -> Vec<Field> {
     let document = crate::change::own_document(resource.document());
     let field = |(alias, suggested)| {
-        Some(setting_field(catalogue::find(resource.settings(), alias)?, &document, suggested))
+        let setting = catalogue::find(resource.settings(), alias)?;
+        Some(setting_field(setting, &document, suggested).with_picks(Picks::of(resource, setting)))
     };
     aliases.into_iter().filter_map(field).collect()
 }

@@ -6,6 +6,7 @@ mod field;
 mod form;
 mod gate;
 mod offer;
+mod picks;
 mod steering;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use answers::{Answers, NoOffer};
 use crossterm::event::{KeyCode, KeyEvent};
 use field::{Field, Name};
-pub use form::{Form, NodeWork};
+pub use form::{Form, NodeWork, WayOut};
 pub use gate::Gate;
 use offer::Offered;
 pub use offer::{Agreed, Command};

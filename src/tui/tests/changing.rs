@@ -179,7 +179,8 @@ async fn every_entry_of_the_edit_menu_leads_to_its_plan() {
         ("2 / checkout-eu", "e x", "no upgrades until 2026-11-11 10:00 UTC"),
         ("2 / ledger", "e X", "Remove the exclusion quarter-close"),
         ("6 / ledger/db", "f", "Pod PID limit  8192 → 16384"),
-        ("1 / indexers", "f", "Add the pool indexers-2"),
+        ("3 / indexers", "e n", "Add the pool indexers-2"),
+        ("3 / indexers", "e z ctrl-n", "Change the zones of search-us/indexers"),
     ] {
         dashboard.keys(&format!("{select} enter {keys}"));
         dashboard.sees(expected).await;

@@ -25,11 +25,6 @@ async fn one_cluster(inside: Value) -> Dashboard {
 }
 
 impl Dashboard {
-    fn dwell(&mut self) {
-        self.handle(Event::Tick);
-        self.handle(Event::Tick);
-    }
-
     fn asked_for(&self, words: &str) -> usize {
         self.rig.requests_inside().iter().filter(|path| path.contains(words)).count()
     }
@@ -53,9 +48,9 @@ async fn why_pods_are_pending_is_one_key_from_launch_and_its_fix_one_more() {
 async fn the_overviews_finding_opens_its_pods_and_is_fixed_on_their_pool() {
     let mut dashboard = demo((120, 40), "").await;
     dashboard.keys("/ search-us enter j");
-    assert!(dashboard.screen().contains("[f\u{a0}add\u{a0}a\u{a0}copy"), "{}", dashboard.screen());
-    dashboard.keys("f");
-    dashboard.sees("Add a copy of the pool · larkspur-search-prod/us-east1/search-us/indexers").await;
+    assert!(dashboard.screen().contains("[f\u{a0}ways\u{a0}out"), "{}", dashboard.screen());
+    dashboard.keys("f m");
+    dashboard.sees("machine family · larkspur-search-prod/us-east1/search-us/indexers").await;
     dashboard.keys("esc enter");
     assert!(dashboard.screen().contains("2 Pods pending: StatefulSet/indexer in search"));
 }

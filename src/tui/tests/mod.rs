@@ -1,6 +1,7 @@
 //! The whole dashboard, driven by keys against the simulator.
 
 mod changing;
+mod cloud;
 mod draining;
 mod enduring;
 mod habits;
@@ -157,6 +158,11 @@ impl Dashboard {
     fn key_after(&mut self, millis: u64, name: &str) {
         self.hand += Duration::from_millis(millis);
         self.handle(Event::Key(keymap::parse(name).unwrap(), self.hand));
+    }
+
+    /// Long enough for the selection to count as dwelt on.
+    fn dwell(&mut self) {
+        (0..2).for_each(|_| self.handle(Event::Tick));
     }
 
     fn pause(&mut self) {

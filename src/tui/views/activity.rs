@@ -6,7 +6,7 @@ use super::table::Table;
 use crate::change::{Entry, OutcomeKind};
 use crate::fleet::State;
 use crate::report::activity::{self, OperationRow};
-use crate::report::{Block, Cell, Tone};
+use crate::report::{Block, Cell, Tone, who};
 use crate::text;
 use crate::tui::actions::Action;
 
@@ -19,7 +19,7 @@ pub fn operations() -> Table<OperationRow> {
                 data.fleet.snapshot.projects.values().map(|project| project.operations().len()).sum(),
             )
         },
-        columns: |_, _| activity::operations(),
+        columns: |_, data| who::operations(&data.fleet.snapshot),
         key: |row| row.operation.id.to_string(),
         mark: |row, _| {
             activity::state(&row.operation).tone.of(match row.operation.state {
@@ -29,11 +29,16 @@ pub fn operations() -> Table<OperationRow> {
                 _ => "◐",
             })
         },
-        selection: |row| Selection { resource: row.operation.target.clone(), ..Selection::default() },
-        preview: |OperationRow { operation, .. }, data| {
+        selection: |row| Selection {
+            resource: row.operation.target.clone(),
+            operation: Some(row.operation.id.clone()),
+            ..Selection::default()
+        },
+        preview: |OperationRow { operation, project }, data| {
             let progress = Block::Text(Cell::plain(format!(
-                "{}: {}",
+                "{}{}: {}",
                 operation.kind.in_words(),
+                who::by(who::of_operation(&data.fleet.snapshot, project, operation).latest().as_ref()),
                 activity::operation_progress(operation, data.now)
             )));
             let failure =
@@ -43,7 +48,7 @@ pub fn operations() -> Table<OperationRow> {
             (text::join(&operation.target, ""), blocks)
         },
         preview_height: Height::Lines(3),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |data| {
             data.fleet
                 .snapshot
@@ -81,7 +86,7 @@ pub fn history() -> Table<Entry> {
         },
         preview: entry_preview,
         preview_height: Height::Lines(5),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |data| {
             Some(data.history.as_ref().err().map(ToString::to_string).unwrap_or(format!(
                 "No change has been made from here yet. Select a pool, and {} lists what you can do.",

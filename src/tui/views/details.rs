@@ -4,14 +4,17 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::pane::Data;
-use crate::fleet::{ResourceId, Vms};
-use crate::report::{Block, Cell, Line, Tone, lay_out, summary};
+use crate::fleet::{OperationId, Resource, ResourceId, Vms};
+use crate::report::{Block, Cell, Line, Tone, lay_out, summary, who};
 use crate::tui::actions::Action;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
+use crate::tui::view::View;
 
 pub struct Details {
     pub id: ResourceId,
+    /// It comes first, if it is what was opened.
+    operation: Option<OperationId>,
     pub vms: Option<Vms>,
     /// A read of the VMs is under way.
     pub reading_vms: bool,
@@ -26,10 +29,11 @@ pub struct Details {
 }
 
 impl Details {
-    pub fn new(id: ResourceId) -> Self {
+    pub fn new(id: ResourceId, operation: Option<OperationId>) -> Self {
         let (vms, search, lines) = Default::default();
         Self {
             id,
+            operation,
             vms,
             reading_vms: false,
             search,
@@ -56,11 +60,20 @@ impl Details {
                 let yaml = crate::report::formats::yaml(&resource.whole_document()).unwrap_or_default();
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
-            Some(resource) => lay_out(
-                &summary::page(&resource, &data.fleet.findings.on(&self.id), self.vms.as_ref(), data.now),
-                self.width,
-            ),
+            Some(resource) => lay_out(&self.summary(&resource, data), self.width),
         };
+    }
+
+    fn summary(&self, resource: &Resource, data: &Data) -> Vec<Block> {
+        let opened =
+            resource.project.operations().iter().find(|one| Some(&one.id) == self.operation.as_ref());
+        let opened =
+            opened.map(|one| who::operation_page(&data.fleet.snapshot, &resource.project.id, one, data.now));
+        [
+            opened.unwrap_or_default(),
+            summary::page(resource, &data.fleet.findings.on(&self.id), self.vms.as_ref(), data.now),
+        ]
+        .concat()
     }
 
     fn matches(&self) -> Vec<usize> {
@@ -152,7 +165,7 @@ impl Details {
         [
             vec![keys.hint(Action::Back), tab, search],
             own,
-            vec![keys.hint(Action::Edit), keys.hint(Action::Fix)],
+            vec![keys.hint(Action::Edit), keys.hint(Action::Fix), keys.hint(Action::Drill(View::Timeline))],
         ]
         .concat()
     }

@@ -26,7 +26,7 @@ fn empty(data: &Data) -> Option<String> {
 }
 
 /// The worst that a plan will do, in full, and whether any source is missing from the comparison.
-fn banner(rows: &[Difference], width: usize) -> Vec<Line> {
+fn banner(rows: &[Difference], _: &Data, width: usize) -> Vec<Line> {
     let mut blocks = Vec::new();
     let harmful = || rows.iter().filter(|row| row.harm.is_some());
     if let Some(worst) = harmful().min_by_key(|row| row.gravity()) {
@@ -69,7 +69,7 @@ pub fn drift() -> Table<Difference> {
                 all,
             )
         },
-        columns: |_, _| report::drift::columns(),
+        columns: |_, data| report::who::drift(&data.fleet.snapshot),
         key: |d| format!("{} {:?} {} {}", d.resource, d.field, d.source, d.kind),
         mark: |d, _| {
             report::drift::tone(d).of(if d.critical || d.harm.is_some() {
@@ -90,13 +90,12 @@ pub fn drift() -> Table<Difference> {
         preview: |d, data| {
             let key =
                 if d.restore.is_some() { data.keys.offer(Action::Fix, "restore") } else { String::new() };
-            (
-                if d.is_unread_source() { d.source.clone() } else { d.resource.clone() },
-                vec![
-                    report::drift::item(d),
-                    Block::Item(Cell::plain(" "), Tone::Dim.of(format!("{}{key}", d.source))),
-                ],
-            )
+            let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
+            let more = who.into_iter().chain([Tone::Dim.of(format!("{}{key}", d.source))]);
+            let blocks = [report::drift::item(d)]
+                .into_iter()
+                .chain(more.map(|said| Block::Item(Cell::plain(" "), said)));
+            (if d.is_unread_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
         },
         preview_height: Height::Lines(4),
         banner,
@@ -135,7 +134,7 @@ pub fn side_by_side() -> Table<Contrast> {
             (row.field.clone(), data.marked.iter().zip([&row.left, &row.right]).map(side).collect())
         },
         preview_height: Height::Lines(3),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |data| {
             Some(match rows(data) {
                 None => how_to_compare(data),

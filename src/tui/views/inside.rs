@@ -78,7 +78,7 @@ fn table<R>(
         selection: |_| Selection::default(),
         preview: |_, _| Default::default(),
         preview_height: Height::Lines(4),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
         actions: &[Action::Back, Action::Filter, K9S, Action::Sort],
@@ -86,12 +86,7 @@ fn table<R>(
 }
 
 fn mark(tone: Tone) -> Cell {
-    match tone {
-        Tone::Bad => tone.of("✖"),
-        Tone::Warn => tone.of("▲"),
-        Tone::Busy => tone.of("◐"),
-        _ => Tone::Good.of("●"),
-    }
+    if matches!(tone, Tone::Bad | Tone::Warn | Tone::Busy) { tone } else { Tone::Good }.mark()
 }
 
 pub fn nodes() -> Table<NodeRow> {

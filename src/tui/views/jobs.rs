@@ -94,7 +94,7 @@ pub fn jobs() -> Table<Row> {
         selection: |row| Selection { job: Some(row.job.id.clone()), ..Selection::default() },
         preview: |row, _| row.preview(),
         preview_height: Height::Lines(12),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |data| {
             let (mark, roll) = (data.keys.key(Action::Mark), data.keys.key(Action::RollOut));
             Some(format!(

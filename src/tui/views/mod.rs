@@ -1,6 +1,7 @@
 //! The views, and what they all draw from.
 
 mod activity;
+mod cloud;
 mod details;
 mod drift;
 mod inside;
@@ -38,6 +39,9 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Events => inside::events().pane(view),
         View::Budgets => inside::budgets().pane(view),
         View::Projects => projects::projects().pane(view),
+        View::Timeline => cloud::timeline().pane(view),
+        View::Calendar => cloud::calendar().pane(view),
+        View::Costs => cloud::costs().pane(view),
         View::History => activity::history().pane(view),
     }
 }

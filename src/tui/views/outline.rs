@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::pane::Data;
 use super::{pending, projects};
 use crate::checks::{self, Finding, Severity};
-use crate::fleet::{Resource, ResourceId, Trail};
+use crate::fleet::{Operation, Resource, ResourceId, Sighting, Trail};
 use crate::report::activity::{self, OperationRow};
-use crate::report::{Block, Cell, Tone};
+use crate::report::{self, Block, Cell, Tone, who};
 use crate::text::{self, count};
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
@@ -51,6 +51,7 @@ pub fn rows(data: &Data, unfolded: BTreeSet<String>) -> Vec<Row> {
         outline.add_projects(data);
         outline.add_unseen(data);
         outline.add_activity(data);
+        outline.add_unread_sources(data);
     }
     outline.rows
 }
@@ -249,7 +250,25 @@ impl Outline {
         );
     }
 
+    fn add_unread_sources(&mut self, data: &Data) {
+        let unread = report::cloud::unread(&data.fleet.snapshot);
+        if !unread.is_empty() {
+            self.heading("Optional sources not read".into());
+        }
+        let row = |(source, why): (_, String)| {
+            event_row(format!("source {source}"), Tone::Dim.of("?"), format!("{source}"), None, why)
+        };
+        self.rows.extend(unread.into_iter().map(row));
+    }
+
     fn add_activity(&mut self, data: &Data) {
+        let by = |op: &Operation| {
+            let caller = op
+                .target
+                .as_ref()
+                .and_then(|on| who::of_operation(&data.fleet.snapshot, &on.cluster.project, op).latest());
+            who::by(caller.as_ref())
+        };
         let (running, ended): (Vec<_>, Vec<_>) = OperationRow::all(&data.fleet.snapshot, &data.filter)
             .into_iter()
             .map(|row| row.operation)
@@ -263,7 +282,7 @@ impl Outline {
                 Tone::Busy.of("◐"),
                 op.kind.in_words(),
                 op.target.as_ref(),
-                activity::operation_progress(op, data.now),
+                activity::operation_progress(op, data.now) + &by(op),
             )
         });
 
@@ -272,15 +291,22 @@ impl Outline {
             Some((
                 op.ended.filter(|at| data.now.duration_since(*at) < Trail::RECENT)?,
                 op.target.as_ref()?,
-                format!("{} {how}", op.kind.in_words()),
+                format!("{}{}: {how}", op.kind.in_words(), by(op)),
             ))
         });
         let sightings = data.fleet.snapshot.projects.values().flat_map(|project| &project.trail.sightings);
         let seen = sightings.filter(|seen| {
-            data.filter.matches_target(&data.fleet.snapshot, Some(&seen.resource), &seen.what)
+            data.now.duration_since(seen.at) < Trail::RECENT
+                && data.filter.matches_target(&data.fleet.snapshot, Some(&seen.resource), &seen.what)
         });
+        let with_caller = |seen: &Sighting| {
+            seen.what.clone()
+                + &who::by(
+                    who::call_of_sighting(&data.fleet.snapshot, seen).as_ref().map(|call| &call.caller),
+                )
+        };
         let mut recent: Vec<(Timestamp, &ResourceId, String)> =
-            ended.chain(seen.map(|seen| (seen.at, &seen.resource, seen.what.clone()))).collect();
+            ended.chain(seen.map(|seen| (seen.at, &seen.resource, with_caller(seen)))).collect();
         recent.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
         if !recent.is_empty() {
             self.heading("Changed in the last hour".into());

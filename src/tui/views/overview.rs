@@ -170,7 +170,13 @@ impl Pane for Overview {
         [Action::Open]
             .into_iter()
             .chain(fix)
-            .chain([Action::Edit, Action::Filter, Action::Show(View::Pools), Action::Refresh])
+            .chain([
+                Action::Drill(View::Timeline),
+                Action::Edit,
+                Action::Filter,
+                Action::Show(View::Pools),
+                Action::Refresh,
+            ])
             .map(|action| keys.hint(action))
             .collect()
     }

@@ -10,7 +10,7 @@ use ratatui::layout::{Position, Rect};
 
 use crate::change::{ChangeId, History, JournalError};
 use crate::config::ColumnChoice;
-use crate::fleet::{Filter, Resource, ResourceId, Vm};
+use crate::fleet::{Filter, OperationId, Resource, ResourceId, Vm};
 use crate::job::{Job, JobId};
 use crate::report::formats::Unwritable;
 use crate::tui::actions::{Action, Export};
@@ -64,6 +64,7 @@ pub struct Selection {
     pub drills_to: Option<View>,
     pub change: Option<ChangeId>,
     pub job: Option<JobId>,
+    pub operation: Option<OperationId>,
     /// Where the row is a finding.
     pub rule: Option<&'static str>,
     /// A view that Enter goes to, and the row to select there.

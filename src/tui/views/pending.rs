@@ -24,7 +24,7 @@ pub fn pending() -> Table<PendingGroup> {
         selection,
         preview,
         preview_height: Height::Spare,
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty,
         scrolls_sideways: false,
         actions: &[

@@ -30,7 +30,7 @@ pub fn projects() -> Table<Arc<Project>> {
         selection: |_| Selection::default(),
         preview: |project, _| (project.id.to_string(), problems(project)),
         preview_height: Height::Lines(4),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
         actions: &[Action::Refresh, Action::Filter, Action::Sort],

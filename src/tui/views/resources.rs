@@ -37,7 +37,7 @@ pub fn clusters() -> Table<Resource> {
         selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
         preview,
         preview_height: Height::Lines(3),
-        banner: |_, _| Vec::new(),
+        banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
         actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Fix, Action::Sort],
@@ -59,6 +59,7 @@ pub fn pools() -> Table<Resource> {
             Action::Filter,
             Action::Fix,
             Action::Drill(View::Nodes),
+            Action::Drill(View::Timeline),
             Action::Autoscale,
             Action::Mark,
             Action::Sort,
@@ -70,7 +71,7 @@ pub fn pools() -> Table<Resource> {
 pub fn settings() -> Table<Resource> {
     Table {
         columns: |rows, data| settings::columns(rows, &data.extra_columns),
-        banner: |_, _| {
+        banner: |_, _, _| {
             vec![vec![
                 Tone::Dim
                     .of(" Read-only PORT of the pool, of NEW pools, of GKE's AUTO pools.  ◆ odd one out"),

@@ -27,7 +27,7 @@ pub struct Table<R> {
     pub preview: fn(&R, &Data) -> (String, Vec<Block>),
     pub preview_height: Height,
     /// Lines above the table, for a given width.
-    pub banner: fn(&[R], usize) -> Vec<Line>,
+    pub banner: fn(&[R], &Data, usize) -> Vec<Line>,
     /// What to say when there are no rows, in place of the usual.
     pub empty: fn(&Data) -> Option<String>,
     pub scrolls_sideways: bool,
@@ -71,7 +71,7 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         let width = self.banner.as_ref().map(|(width, _)| *width);
         Box::new(move |data| {
             let (rows, total) = rows(data);
-            let banner = width.map(|width| (width, banner(&rows, width.into())));
+            let banner = width.map(|width| (width, banner(&rows, data, width.into())));
             let rows = Rows::new(columns(&rows, data), rows, key, sort, data.columns.get(&view.id()));
             Box::new(Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() })
         })
@@ -127,9 +127,9 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         let height = self.table.preview_height.within(area, self.grid.rows().len());
         let area = preview(buffer, area, height, Some((self.table.preview)(selected, data)));
         self.banner.take_if(|(width, _)| *width != area.width);
-        let (_, banner) = self
-            .banner
-            .get_or_insert_with(|| (area.width, (self.table.banner)(self.grid.rows(), area.width.into())));
+        let (_, banner) = self.banner.get_or_insert_with(|| {
+            (area.width, (self.table.banner)(self.grid.rows(), data, area.width.into()))
+        });
         let banner = &banner[..banner.len().min(usize::from(area.height) / 2)];
         paint::lines(buffer, area, banner);
         self.grid

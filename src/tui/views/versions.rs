@@ -25,7 +25,7 @@ type Counts = [usize; CHANNELS.len()];
 pub fn versions() -> Table<Resource> {
     Table {
         columns: |_, _| versions::columns(),
-        banner: chart,
+        banner: |clusters, _, width| chart(clusters, width),
         preview: |resource, data| (resource.id().to_string(), versions::fields(resource, data.now)),
         preview_height: Height::Lines(5),
         actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Sort],

@@ -12,6 +12,7 @@ use crate::cli::prompt;
 use crate::cli::reading::require_something;
 use crate::cli::setup::Setup;
 use crate::connection::Depth;
+use crate::fleet::ClusterView;
 use crate::job::rollout::{self, BlindSpots, Goal, Selection};
 use crate::job::{GateCommand, Orders, Pace, Proposal};
 use crate::report;
@@ -28,8 +29,16 @@ pub async fn start(setup: &Setup, goal: Goal, how: How) -> Done {
     let connection = setup.connection().await?;
     let sight = setup.sight(matches!(goal, Goal::Replace(_)));
     let views = connection.views(&selection.resources, &sight).await?;
-    let proposal =
-        rollout::propose(&goal, &selection, &views, &setup.policy, pace).map_err(Failure::usage)?;
+    let propose = |views: &[ClusterView]| {
+        rollout::propose(&goal, &selection, views, &setup.policy, pace.clone()).map_err(Failure::usage)
+    };
+    // The optional sources are asked only about the clusters that will change.
+    let blind = propose(&views)?;
+    let (changing, mut views): (Vec<_>, Vec<_>) =
+        views.into_iter().partition(|view| blind.changes(&view.cluster.id));
+    views.extend(connection.cloud().for_plans(&changing, goal.wants()).await);
+    views.sort_by(|a, b| a.cluster.id.cmp(&b.cluster.id));
+    let proposal = propose(&views)?;
     show(setup, &proposal, consent.dry_run)?;
     Objections::check(proposal.blocks())?;
     if consent.dry_run || proposal.is_empty() {
@@ -104,7 +113,9 @@ fn show(setup: &Setup, proposal: &Proposal, is_dry_run: bool) -> Result<(), Fail
             let verdicts = proposal.verdicts.iter().map(|(id, verdict)| format!("{id}: {verdict}"));
             let left_out =
                 proposal.left_out.iter().map(|left| format!("{}: left out. {}", left.resource, left.why));
-            for line in proposal.order.iter().cloned().chain(verdicts).chain(left_out) {
+            for line in
+                proposal.order.iter().cloned().chain(verdicts).chain(proposal.outlook.clone()).chain(left_out)
+            {
                 output::say(line);
             }
         }

@@ -68,7 +68,7 @@ impl Position {
     pub fn shift(&mut self, class: &Class, seat: usize, by: i32, tallies: &[Tally]) {
         self.take_room(class, seat, by);
         for tally in &class.ties.counted_in {
-            if let Some(domain) = tallies[*tally].domain_of[seat] {
+            if let Some(domain) = tallies[*tally].domains.of[seat] {
                 let count = &mut self.counts[*tally][domain as usize];
                 *count = count.saturating_add_signed(by);
             }
@@ -100,7 +100,7 @@ impl<'a> Board<'a> {
             start: Position {
                 free: seats.iter().flat_map(|seat| rooms.iter().map(|room| room.on(seat))).collect(),
                 rooms: rooms.len(),
-                counts: tallies.iter().map(|tally| vec![0; tally.domains]).collect(),
+                counts: tallies.iter().map(|tally| vec![0; tally.domains.count]).collect(),
             },
             residents: vec![Vec::new(); seats.len()],
             rivals: Vec::new(),

@@ -1,6 +1,7 @@
 //! The scheduler's rules between Pods, as counts of Pods in each domain.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use super::seats::Seat;
 use crate::fleet::workloads::{Needs, Peers, Role, Shape, Spread};
@@ -18,11 +19,27 @@ enum Counted<'a> {
     Spread(&'a Spread, &'a [Spread], &'a Needs),
 }
 
+/// All that decides which domain a seat is in. Most tallies share one with many others.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Division<'a> {
+    topology: &'a str,
+    /// A seat is in no domain unless it has these labels, meets these needs, and has only taints that these tolerate.
+    labels: Vec<&'a str>,
+    meets: Option<&'a Needs>,
+    tolerated_by: Option<&'a Needs>,
+}
+
+pub struct Domains {
+    /// Its place among the board's.
+    pub number: usize,
+    /// For each seat. `None` where it is in no domain.
+    pub of: Vec<Option<u32>>,
+    pub count: usize,
+}
+
 pub struct Tally<'a> {
     counted: Counted<'a>,
-    /// For each seat. `None` where it is in no domain.
-    pub domain_of: Vec<Option<u32>>,
-    pub domains: usize,
+    pub domains: Rc<Domains>,
 }
 
 /// What the tallies mean for Pods of one shape. Each number is a tally's place.
@@ -50,35 +67,50 @@ impl<'a> Counted<'a> {
         }
     }
 
-    fn domain<'s>(self, seat: &'s Seat) -> Option<&'s str> {
+    fn division(self) -> Division<'a> {
         match self {
-            Self::Shunned(peers) | Self::Shunning(peers) => seat.labels.get(&peers.topology),
-            Self::Sought(_, topology) => seat.labels.get(topology),
-            Self::Spread(own, all, needs) => {
-                let counts = all.iter().all(|one| seat.labels.get(&one.peers.topology).is_some())
-                    && (!own.heeds_affinity || needs.are_met_by(&seat.labels))
-                    && (!own.heeds_taints || needs.untolerated(&*seat.taints).is_none());
-                seat.labels.get(&own.peers.topology).filter(|_| counts)
+            Self::Shunned(peers) | Self::Shunning(peers) => {
+                Division { topology: &peers.topology, ..Division::default() }
             }
+            Self::Sought(_, topology) => Division { topology, ..Division::default() },
+            Self::Spread(own, all, needs) => Division {
+                topology: &own.peers.topology,
+                labels: all.iter().map(|one| &*one.peers.topology).collect(),
+                meets: own.heeds_affinity.then_some(needs),
+                tolerated_by: own.heeds_taints.then_some(needs),
+            },
         }
     }
+}
 
-    fn over(self, seats: &[Seat]) -> Tally<'a> {
-        let mut numbers = HashMap::with_hasher(rustc_hash::FxBuildHasher);
-        let number = |seat| {
-            let next = numbers.len() as u32;
-            Some(*numbers.entry(self.domain(seat)?).or_insert(next))
+impl Division<'_> {
+    fn domain<'s>(&self, seat: &'s Seat) -> Option<&'s str> {
+        let counts = self.labels.iter().all(|key| seat.labels.get(key).is_some())
+            && self.meets.is_none_or(|needs| needs.are_met_by(&seat.labels))
+            && self.tolerated_by.is_none_or(|needs| needs.untolerated(&*seat.taints).is_none());
+        seat.labels.get(self.topology).filter(|_| counts)
+    }
+
+    fn over(&self, seats: &[Seat], number: usize) -> Domains {
+        let mut places = HashMap::with_hasher(rustc_hash::FxBuildHasher);
+        let place = |seat| {
+            let next = places.len() as u32;
+            Some(*places.entry(self.domain(seat)?).or_insert(next))
         };
-        Tally { counted: self, domain_of: seats.iter().map(number).collect(), domains: numbers.len() }
+        Domains { number, of: seats.iter().map(place).collect(), count: places.len() }
     }
 }
 
 /// Every tally that the shapes need, and each shape's ties to them.
 pub fn tie<'a>(shapes: &[&'a Shape], seats: &[Seat]) -> (Vec<Tally<'a>>, Vec<Ties<'a>>) {
-    let (mut places, mut tallies) = (BTreeMap::new(), Vec::new());
+    let (mut places, mut tallies, mut divisions) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
     for counted in shapes.iter().flat_map(|shape| Counted::all_of(shape)) {
         places.entry(counted).or_insert_with(|| {
-            tallies.push(counted.over(seats));
+            let number = divisions.len();
+            let domains = divisions
+                .entry(counted.division())
+                .or_insert_with_key(|own| Rc::new(own.over(seats, number)));
+            tallies.push(Tally { counted, domains: domains.clone() });
             tallies.len() - 1
         });
     }

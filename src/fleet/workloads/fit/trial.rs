@@ -22,7 +22,7 @@ pub struct Trial<'b, 'a> {
     random: fastrand::Rng,
     position: Position,
     standings: Vec<Standing>,
-    /// For each spread's tally, the domains that have a node.
+    /// For each way in which spreads divide the seats, the domains that have a node.
     domains: FxHashMap<usize, Vec<u32>>,
     pub nodes_added: usize,
     pub work: usize,
@@ -165,8 +165,9 @@ impl<'b, 'a> Trial<'b, 'a> {
     fn ceilings(&mut self, class: &Class) -> Vec<Ceiling> {
         let mut ceilings = Vec::new();
         for (tally, spread) in &class.ties.spreads {
-            let domains = self.domains.entry(*tally).or_insert_with(|| {
-                let seats = self.board.tallies[*tally].domain_of.iter().zip(&self.standings);
+            let all = &self.board.tallies[*tally].domains;
+            let domains = self.domains.entry(all.number).or_insert_with(|| {
+                let seats = all.of.iter().zip(&self.standings);
                 let there =
                     seats.filter(|(_, standing)| matches!(standing, Standing::Open | Standing::Closed));
                 let mut domains: Vec<u32> = there.filter_map(|(domain, _)| *domain).collect();
@@ -213,7 +214,7 @@ impl<'b, 'a> Trial<'b, 'a> {
 
     fn admits(&self, class: &Class, ceilings: &[Ceiling], needs_peers: bool, seat: usize) -> bool {
         let count = |tally: &usize| {
-            Some(self.position.counts[*tally][self.board.tallies[*tally].domain_of[seat]? as usize])
+            Some(self.position.counts[*tally][self.board.tallies[*tally].domains.of[seat]? as usize])
         };
         class.wants.iter().all(|(room, amount)| self.position.free(seat, *room) >= *amount)
             && class.ties.avoids.iter().all(|tally| count(tally).is_none_or(|count| count == 0))

@@ -1,0 +1,60 @@
+//! What a plan's pool or cluster costs in a month, before and after.
+
+use super::Step;
+use super::step::Effect;
+use crate::fleet::cloud::NoPrice;
+use crate::fleet::{ClusterView, Observed, Pool, ResourceId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cost {
+    pub currency: String,
+    pub before: f64,
+    pub after: f64,
+    /// Before and after, with the autoscaler at its maximum, where the plan moves that.
+    pub at_maximum: Option<[f64; 2]>,
+}
+
+impl Cost {
+    /// `None` if nobody asked for the prices.
+    pub(super) fn of(
+        target: &ResourceId,
+        start: &ClusterView,
+        steps: &[Step],
+    ) -> Option<Result<Self, NoPrice>> {
+        let last = steps.last().filter(|_| !matches!(start.cloud().prices(), Observed::NotAsked))?;
+        Some(Self::estimate(target, start, last, steps.iter().any(|step| step.effect == Effect::Limits)))
+    }
+
+    fn estimate(
+        target: &ResourceId,
+        start: &ClusterView,
+        last: &Step,
+        sets_limits: bool,
+    ) -> Result<Self, NoPrice> {
+        let currency = start.cloud().prices().fresh("The prices")?.currency.clone();
+        let pools = last.pools(target, &start.cluster);
+        let [before, after] = match pools {
+            [None, None] => {
+                [start.clone(), afterwards(start, last)].map(|view| view.cost_of_cluster(start.read_at()))
+            }
+            _ => pools.map(|pool| pool.map_or(Ok(0.0), |pool| start.cost_of_pool(pool))),
+        };
+        let at_most = |pool: Option<&Pool>| {
+            let pool = pool.filter(|_| sets_limits)?;
+            let most = pool.limits().map(|limits| limits.total(pool.zone_count()).1);
+            start.cost_of_nodes(pool, most.or(pool.size.total())).ok()
+        };
+        Ok(Self {
+            currency,
+            before: before?,
+            after: after?,
+            at_maximum: at_most(pools[0]).zip(at_most(pools[1])).map(Into::into),
+        })
+    }
+}
+
+fn afterwards(start: &ClusterView, last: &Step) -> ClusterView {
+    let minor = |view: &ClusterView| view.cluster.version.map(|version| version.minor());
+    let end = start.with_cluster(last.after.clone());
+    if minor(&end) == minor(start) { end } else { end.without_upgrade_info() }
+}

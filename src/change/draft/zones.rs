@@ -1,0 +1,105 @@
+//! A pool's zones, and whether they offer its machine. Only what is new is judged.
+
+use super::validity::{Checked, require};
+use super::{Subject, invalid};
+use crate::fleet::catalogue::ZONES;
+use crate::fleet::{Document, Group, GroupId, Location, Pool, Size};
+use crate::text::{self, count, did_you_mean};
+
+pub fn check_zones(subject: &Subject, after: &Document) -> Checked {
+    let Some(before) = subject.pool else { return Ok(()) };
+    let is_copy = before.document.text("name") != after.text("name");
+    require(after.length(ZONES) > 0, "A pool needs at least one zone.", "")?;
+    require(
+        is_copy || before.blue_green_phase().is_none(),
+        "A blue-green upgrade is half done, so the pool has two sets of nodes.",
+        "Resume it or roll it back first.",
+    )?;
+    let (own, region) = (before.zones(), subject.cluster().id.location.region());
+    let listed = subject.view.quotas().latest().map(|quotas| &quotas.zones[..]).unwrap_or_default();
+    let exists = |zone: &Location| {
+        zone.is_zone() && zone.region() == region && (listed.is_empty() || listed.contains(zone))
+    };
+    let is_wrong = |typed: &&str| !typed.parse().is_ok_and(|zone| own.contains(&zone) || exists(&zone));
+    let Some(typed) = after.texts(ZONES).find(is_wrong) else { return Ok(()) };
+    let nearest = did_you_mean(typed, listed.iter().map(Location::as_str));
+    let all = if listed.is_empty() { String::new() } else { format!("It has {}.", text::join(listed, ", ")) };
+    Err(invalid(format!("{region} has no zone {}.{nearest}", text::excerpt(typed)), all))
+}
+
+/// The zones in which the pool would get a machine that it doesn't have there now.
+fn untried_zones(subject: &Subject, after: &Pool) -> Vec<Location> {
+    let tried = subject.pool.filter(|before| before.machine() == after.machine()).map(Pool::zones);
+    after.zones().into_iter().filter(|zone| tried.iter().flatten().all(|other| other != zone)).collect()
+}
+
+fn as_pool(subject: &Subject, after: &Document) -> Option<Pool> {
+    Some(Pool::new(subject.pool?.id.clone(), after.clone()))
+}
+
+pub fn check_machine(subject: &Subject, after: &Document) -> Checked {
+    let Some(pool) = as_pool(subject, after) else { return Ok(()) };
+    let Some(machine) = pool.machine() else { return Ok(()) };
+    let list_in = |zone: &Location| subject.view.cloud().machines_in(zone).latest();
+    let mut lacking = untried_zones(subject, &pool);
+    lacking.retain(|zone| list_in(zone).is_some_and(|list| list.find(machine.0).is_none()));
+    let Some(list) = lacking.first().and_then(list_in) else { return Ok(()) };
+    let region = subject.cluster().id.location.region();
+    let of_region = subject.view.cloud().machines.keys().filter(|zone| zone.region() == region);
+    let offering = of_region.filter(|zone| list_in(zone).is_some_and(|list| list.find(machine.0).is_some()));
+    let remedy = match text::join(offering, ", ") {
+        nowhere if nowhere.is_empty() => format!(
+            "{} `fleetglass get machines {}` lists those on offer.",
+            did_you_mean(machine.0, list.0.iter().map(|one| one.name.as_str())),
+            subject.id.short()
+        ),
+        zones => format!("It is offered in {zones}."),
+    };
+    let reason = format!("{} is not offered in {}.", text::excerpt(machine.0), text::join(lacking, ", "));
+    Err(invalid(reason, remedy.trim_start()))
+}
+
+/// Said where the machine types were asked for and did not come.
+pub fn doubt(subject: &Subject, after: &Document) -> Option<String> {
+    let pool = as_pool(subject, after)?;
+    let zones = untried_zones(subject, &pool);
+    let problem = zones.iter().find_map(|zone| subject.view.cloud().machines.get(zone)?.problem())?;
+    Some(format!("Whether its zones offer {} isn't known. {problem}", pool.machine()?))
+}
+
+/// GKE doesn't document the size of a new zone, so it is the larger of the two that it could be.
+fn size_of_new_zone(pool: &Pool) -> Option<u32> {
+    let sizes = pool.per_zone()?.into_iter().map(|(_, size)| size);
+    sizes.chain(pool.document.count("initialNodeCount")).max()
+}
+
+/// The pool once it has the zones of `after`.
+pub fn moved(pool: &Pool, after: &Document) -> Pool {
+    let moved = Pool::new(pool.id.clone(), after.clone());
+    let (Some(groups), Some(target)) = (pool.size.groups(), size_of_new_zone(pool)) else { return moved };
+    let in_zone = |zone: Location| {
+        groups.iter().find(|group| group.id.zone == zone).cloned().unwrap_or_else(|| {
+            let id = GroupId { project: pool.id.cluster.project.clone(), zone, name: pool.id.name.clone() };
+            Group { id, target, pending: 0, stable: true, errors: Vec::new() }
+        })
+    };
+    Pool { size: Size::Live(moved.zones().into_iter().map(in_zone).collect()), ..moved }
+}
+
+pub fn remarks(before: &Pool, after: &Pool) -> Vec<String> {
+    let only_in = |one: &Pool, other: &Pool| {
+        let zones = one.zones().into_iter().filter(|zone| !other.zones().contains(zone));
+        Some(text::join(zones, ", ")).filter(|zones| !zones.is_empty())
+    };
+    let nodes =
+        size_of_new_zone(before).map_or("nodes".into(), |size| format!("up to {}", count(size, "node")));
+    let added = only_in(after, before).map(|zones| format!("GKE creates {nodes} in each of {zones}."));
+    let removed = only_in(before, after).map(|zones| {
+        format!("Its nodes in {zones} are deleted, and may not wait for disruption budgets. Pods with disks there can't move.")
+    });
+    let limits = after.limits().filter(|limits| limits.per_zone).map(|limits| {
+        let (min, max) = limits.total(after.zone_count());
+        format!("Its limits are per zone, so it may then have {min} to {max} nodes in all.")
+    });
+    [added, removed, limits].into_iter().flatten().collect()
+}

@@ -1,0 +1,172 @@
+//! The quota and the Pod addresses that a plan needs, against what is left.
+
+use super::draft::Subject;
+use super::step::Effect;
+use super::{Edit, Guard, Level, Step, Verdict, preflight};
+use crate::fleet::cloud::{Demand, Footprint, Need};
+use crate::fleet::{Cause, ClusterView, Observed, Pool, Problem, Strategy, catalogue};
+use crate::text::{self, count};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Room {
+    /// The most nodes that it creates before it has removed any, or for good.
+    pub nodes: u32,
+    /// `None` if nobody asked for the quotas.
+    pub quota: Option<Result<Vec<Need>, Problem>>,
+    /// How many more nodes the Pod range holds at the change's height. Below zero, so many don't fit.
+    pub pod_range_spare: Option<i64>,
+    /// Only the autoscaler would add the nodes, and it may never.
+    pub is_potential: bool,
+    /// Some of them go again.
+    is_passing: bool,
+    /// That of the plan's steps so far.
+    footprint: Footprint,
+}
+
+/// What a step does to the number of a pool's nodes.
+struct Growth<'a> {
+    before: Option<&'a Pool>,
+    after: Option<&'a Pool>,
+    /// `None` where a size is unknown.
+    sizes: Option<[u32; 2]>,
+    /// New nodes that run beside those that they replace.
+    extra: u32,
+}
+
+impl<'a> Growth<'a> {
+    fn of(subject: &Subject<'a>, step: &'a Step) -> Self {
+        let [before, after] = step.pools(subject.id, subject.cluster());
+        let size = |pool: Option<&Pool>| pool.map_or(Some(0), |pool| pool.size.total());
+        let most = || after.and_then(|pool| Some(pool.limits()?.total(pool.zone_count()).1));
+        let to = if step.effect == Effect::Limits {
+            size(after).map(|now| now.max(most().unwrap_or(0)))
+        } else {
+            size(after)
+        };
+        let extra = after.filter(|_| step.replaces_nodes()).map_or(0, |pool| extra_nodes(step, pool));
+        Self { before, after, sizes: size(before).zip(to).map(Into::into), extra }
+    }
+
+    fn nodes(&self) -> u32 {
+        self.sizes.map_or(0, |[from, to]| to.saturating_sub(from)).saturating_add(self.extra)
+    }
+
+    /// Other machines or disks take quota even with no node more.
+    fn may_take_more(&self, step: &Step) -> bool {
+        let is_hardware =
+            |edit: &Edit| edit.field == catalogue::MACHINE || edit.field.starts_with("config.disk");
+        self.nodes() > 0
+            || (self.sizes.is_none() && matches!(step.effect, Effect::Resize { total: 1.. } | Effect::Zones))
+            || (self.sizes != Some([0, 0]) && step.edits.iter().any(is_hardware))
+    }
+
+    fn footprint(&self, view: &ClusterView) -> Result<Footprint, Problem> {
+        let of_node =
+            |pool: Option<&Pool>| pool.map_or(Ok(Demand::default()), |pool| view.demand_of_node(pool));
+        let (old, new) = (of_node(self.before)?, of_node(self.after)?);
+        let unknown = || Problem::new(Cause::Incomplete, "The pool's size can't be read.", "");
+        let [from, to] = self.sizes.ok_or_else(unknown)?;
+        let lasting = new.times(to).minus(&old.times(from));
+        // The first round has only new nodes extra, and the last only old ones.
+        Ok(Footprint { peak: new.times(self.extra).max(&lasting.plus(&old.times(self.extra))), lasting })
+    }
+}
+
+fn extra_nodes(step: &Step, pool: &Pool) -> u32 {
+    let largest_zone = pool.per_zone().and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
+    match preflight::strategy(step, pool) {
+        // Both sets of nodes are there already.
+        _ if pool.blue_green_phase().is_some() => 0,
+        Strategy::Surge { surge, .. } => surge.min(largest_zone.unwrap_or(surge)),
+        Strategy::BlueGreen { .. } if step.effect != Effect::RollBack => pool.size.total().unwrap_or(1),
+        Strategy::BlueGreen { .. } | Strategy::Other(_) => 0,
+    }
+}
+
+impl Room {
+    /// Gives the step its footprint, and returns what the plan needs with it. `so_far` is for the steps before.
+    pub(super) fn assess(so_far: Option<Self>, subject: &Subject, step: &mut Step) -> Option<Self> {
+        let growth = Growth::of(subject, step);
+        let (footprint, nodes, is_potential) =
+            (growth.footprint(subject.view), growth.nodes(), step.effect == Effect::Limits);
+        let range = growth.after.and_then(|pool| step.after.pod_range_room(pool)).zip(growth.sizes);
+        let pod_range_spare =
+            range.map(|(room, [_, to])| i64::from(room) - i64::from(to) - i64::from(growth.extra));
+        let (is_passing, may_add) = (growth.extra > 0, growth.may_take_more(step));
+        step.footprint = footprint.clone().ok().filter(|_| !is_potential).unwrap_or_default();
+        let earlier = so_far.filter(|earlier| !earlier.is_potential || !may_add);
+        if !may_add || (is_potential && earlier.is_some()) {
+            return earlier;
+        }
+        let total =
+            footprint.map(|own| earlier.as_ref().map_or(own.clone(), |room| room.footprint.then(&own)));
+        Some(Self {
+            nodes: nodes.max(earlier.as_ref().map_or(0, |room| room.nodes)),
+            quota: needs(subject.view, &total),
+            pod_range_spare: pod_range_spare
+                .into_iter()
+                .chain(earlier.and_then(|room| room.pod_range_spare))
+                .min(),
+            footprint: total.unwrap_or_default(),
+            is_potential,
+            is_passing,
+        })
+    }
+
+    pub(super) fn verdicts(&self) -> Vec<Verdict> {
+        let note = |reason: String, remedy: &str| Verdict {
+            level: Level::Note,
+            ..Guard::Quota.says(reason, remedy)
+        };
+        let mut verdicts = Vec::from_iter(self.range_verdict());
+        let needs = match &self.quota {
+            None => return verdicts,
+            Some(Ok(needs)) => needs,
+            Some(Err(problem)) => {
+                verdicts.push(note(
+                    format!("Whether quota allows it isn't known. {}", problem.message),
+                    &problem.remedy,
+                ));
+                return verdicts;
+            }
+        };
+        let unmet = text::join(needs.iter().filter(|need| need.is_unmet()).map(Need::in_words), "; ");
+        verdicts.extend((!unmet.is_empty()).then(|| match self.is_potential {
+            true => note(format!("To reach its maximum, it needs {unmet}."), "Ask for more quota."),
+            false => Guard::Quota.says(format!("It needs {unmet}."), self.remedy()),
+        }));
+        let unlisted =
+            text::join(needs.iter().filter(|need| need.left.is_none()).map(|need| &need.metric), ", ");
+        verdicts.extend((!unlisted.is_empty()).then(|| {
+            note(
+                format!("Compute doesn't list {unlisted}, so what is left isn't known."),
+                "Look on the console's Quotas page.",
+            )
+        }));
+        verdicts
+    }
+
+    /// Lasting growth beyond the range is `big-growth`'s to say.
+    fn range_verdict(&self) -> Option<Verdict> {
+        let short = self.pod_range_spare.filter(|spare| self.is_passing && *spare < 0)?.unsigned_abs();
+        let reason =
+            format!("Its Pod range lacks room for {} of those that it runs extra.", count(short, "node"));
+        Some(Guard::Quota.says(reason, "Add a Pod range, or use max-surge=0 max-unavailable=1."))
+    }
+
+    fn remedy(&self) -> &'static str {
+        match self.is_passing {
+            true => "Ask for more quota, or use max-surge=0 max-unavailable=1.",
+            false => "Ask for more quota, or add fewer nodes.",
+        }
+    }
+}
+
+fn needs(view: &ClusterView, footprint: &Result<Footprint, Problem>) -> Option<Result<Vec<Need>, Problem>> {
+    match view.quotas() {
+        Observed::NotAsked => None,
+        quotas => {
+            Some(quotas.fresh("The quotas").and_then(|quotas| Ok(quotas.needs(&footprint.clone()?.peak))))
+        }
+    }
+}

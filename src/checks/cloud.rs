@@ -1,0 +1,77 @@
+//! What Google's optional sources say is wrong. Where one was not read these are quiet: that is said once, elsewhere.
+
+use super::rule::Severity::{Info, Warning};
+use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit};
+use crate::fleet::Pool;
+use crate::fleet::cloud::{Direction, Insight, Reason};
+use crate::text::{self, count};
+
+pub static RULES: &[Rule] = &[
+    Rule {
+        id: "wont-scale-up",
+        severity: Warning,
+        about: "The autoscaler has said within 30 minutes that it can't add nodes, and no other finding has the cause.",
+        fix: "Do as the finding says. fleetglass get scaling lists all that holds the autoscaler back.",
+        on: On::Both(wont_scale_up),
+    },
+    Rule {
+        id: "wont-scale-down",
+        severity: Info,
+        about: "The autoscaler has said within 30 minutes that it can't remove a node, for a reason other than the minimum.",
+        fix: "Do as the finding says. fleetglass get scaling lists all that holds the autoscaler back.",
+        on: On::Both(|s| stuck(s, Direction::Down, |reason| !reason.id.ends_with("min.size.reached"))),
+    },
+    Rule {
+        id: "quota-below-max",
+        severity: Warning,
+        about: "A Compute quota could never serve a pool's autoscaler maximum, even with nothing else running.",
+        fix: "Ask for more quota, or lower the maximum.",
+        on: On::Pools(quota_below_max),
+    },
+    Rule {
+        id: "deprecation-insight",
+        severity: Info,
+        about: "GKE has seen the cluster use something that a later minor takes away. A warning when that is the next minor.",
+        fix: "Move off it. GKE holds back the automatic upgrade until 30 days pass without use, or support ends.",
+        on: On::Clusters(deprecation_insight),
+    },
+];
+
+fn stuck(s: &Subject, direction: Direction, is_news: impl Fn(&Reason) -> bool) -> Answer {
+    let mut obstacles = s.resource.obstacles(s.now).into_iter();
+    let found = obstacles
+        .find(|one| one.direction == direction && one.reason.remedy().is_some() && is_news(one.reason));
+    Ok(found
+        .map(|one| hit(format!("The autoscaler can't scale it {direction}: {}", one.reason.with_remedy()))))
+}
+
+fn wont_scale_up(s: &Subject) -> Answer {
+    let is_said = match &s.resource.pool {
+        Some(pool) => !pool.shortages().is_empty(),
+        None => s.resource.fact("pending_pods").as_u64() > Some(0),
+    };
+    stuck(s, Direction::Up, |reason| !is_said && !reason.is_at_maximum())
+}
+
+fn quota_below_max(s: &Subject, pool: &Pool) -> Answer {
+    let Some(limits) = pool.limits().filter(|_| !pool.is_autoprovisioned()) else { return QUIET };
+    let (Some(quotas), Ok(node)) = (s.resource.quotas().latest(), s.resource.demand_of_node(pool)) else {
+        return QUIET;
+    };
+    let (_, most) = limits.total(pool.zone_count());
+    Ok(quotas.most_nodes(&node).filter(|(allowed, _)| *allowed < most.into()).map(|(allowed, metric)| {
+        hit(format!(
+            "It may scale to {}, but the whole {metric} quota holds only {allowed}.",
+            count(most, "node")
+        ))
+        .fixed_by(Fix::Autoscaling)
+    }))
+}
+
+fn deprecation_insight(s: &Subject) -> Answer {
+    let Some(insights) = s.resource.insights().latest().filter(|all| !all.is_empty()) else { return QUIET };
+    let next = s.version()?.minor().next();
+    let found = hit(text::join(insights.iter().copied().map(Insight::sentence), " "));
+    let is_near = insights.iter().any(|insight| insight.gone_in().is_some_and(|minor| minor <= next));
+    Ok(Some(if is_near { found.ranked(Warning) } else { found }))
+}

@@ -1,0 +1,199 @@
+//! What GKE will, or may, do to a cluster in the coming weeks.
+
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+
+use super::maintenance::{Exclusion, Scope, Window};
+use super::{Channel, Resource, ResourceId, Support, Version};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Occasion {
+    EndOfSupport,
+    ExtendedSupport,
+    AutoUpgrade,
+    ExclusionEnds,
+    ExclusionStarts,
+    Window,
+    /// Something that could not be read.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Upcoming {
+    pub at: Timestamp,
+    pub resource: ResourceId,
+    pub occasion: Occasion,
+    pub what: String,
+}
+
+struct Outlook<'a> {
+    cluster: &'a Resource,
+    now: Timestamp,
+    until: Timestamp,
+    /// The start and the end of each maintenance window. `None` for a cluster that is always open.
+    windows: Option<Vec<(Timestamp, Timestamp)>>,
+    found: Vec<Upcoming>,
+}
+
+/// Soonest first. What is overdue comes at `now`.
+pub fn upcoming(cluster: &Resource, now: Timestamp, until: Timestamp) -> Vec<Upcoming> {
+    let windows = Window::of(&cluster.cluster, now).map(|window| {
+        window
+            .starts(now)
+            .take_while(|start| *start < until)
+            .map(|start| (start, start + window.length))
+            .collect()
+    });
+    let mut outlook = Outlook { cluster, now, until, windows, found: Vec::new() };
+    outlook.add_windows();
+    outlook.add_exclusions();
+    for resource in
+        Resource::all_of(cluster).filter(|one| one.pool.is_none() || !cluster.cluster.is_autopilot())
+    {
+        outlook.add_upgrade(&resource);
+        outlook.add_end_of_support(&resource);
+    }
+    outlook.add_extended_support();
+    outlook.found.sort_by_key(|one| (one.at, one.occasion));
+    outlook.found
+}
+
+fn midnight(day: Date) -> Option<Timestamp> {
+    Some(day.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
+}
+
+fn last_day(support: Support) -> Timestamp {
+    support.ends.and_then(midnight).unwrap_or(Timestamp::MIN)
+}
+
+impl Outlook<'_> {
+    fn add(&mut self, at: Timestamp, resource: &Resource, occasion: Occasion, what: String) {
+        if at < self.until {
+            self.found.push(Upcoming { at: at.max(self.now), resource: resource.id(), occasion, what });
+        }
+    }
+
+    /// One for each week, so that a daily window doesn't bury the rest.
+    fn add_windows(&mut self) {
+        let week = |(start, _): &(Timestamp, _)| start.strftime("%G%V").to_string();
+        let windows = self.windows.clone().unwrap_or_default();
+        for of_week in windows.chunk_by(|a, b| week(a) == week(b)) {
+            let (start, end) = of_week[0];
+            let days = text::join(of_week.iter().map(|(start, _)| start.strftime("%a")), ", ");
+            let what = format!(
+                "Maintenance window: {days} at {} UTC, for {}.",
+                start.strftime("%H:%M"),
+                text::span(end.duration_since(start))
+            );
+            self.add(start, self.cluster, Occasion::Window, what);
+        }
+        if Window::of(&self.cluster.cluster, self.now).is_some_and(|window| window.next(self.now).is_none()) {
+            self.add(
+                self.now,
+                self.cluster,
+                Occasion::Unknown,
+                "Its maintenance window can't be read.".into(),
+            );
+        }
+    }
+
+    fn add_exclusions(&mut self) {
+        for exclusion in Exclusion::all(&self.cluster.cluster) {
+            if let Some(start) = exclusion.start.filter(|start| *start > self.now) {
+                let what = format!("The exclusion {} starts: {}.", exclusion.name, exclusion.terms());
+                self.add(start, self.cluster, Occasion::ExclusionStarts, what);
+            }
+            if let Some(end) = exclusion.end.filter(|end| *end > self.now) {
+                self.add(
+                    end,
+                    self.cluster,
+                    Occasion::ExclusionEnds,
+                    format!("The exclusion {} ends.", exclusion.name),
+                );
+            }
+        }
+    }
+
+    /// The versions that GKE means to take it to, and whether that is known.
+    fn targets(resource: &Resource) -> Option<Vec<Version>> {
+        Some(match &resource.pool {
+            Some(pool) => Vec::from_iter(
+                resource.cluster.version.filter(|_| pool.document.flag("management.autoUpgrade")),
+            ),
+            None => resource.upgrade_info()?.targets.clone(),
+        })
+    }
+
+    fn add_upgrade(&mut self, resource: &Resource) {
+        let Some((targets, from)) = Self::targets(resource).zip(resource.version()) else {
+            return self.add(
+                self.now,
+                resource,
+                Occasion::Unknown,
+                "What GKE means to upgrade it to can't be read.".into(),
+            );
+        };
+        for to in targets.into_iter().filter(|to| *to > from) {
+            let is_held_by = |scope| match scope {
+                Scope::NoUpgrades => true,
+                Scope::NoMinorUpgrades => to.minor() != from.minor(),
+                Scope::NoMinorOrNodeUpgrades => to.minor() != from.minor() || resource.pool.is_some(),
+            };
+            if let Some(at) = self.first_chance(resource, is_held_by) {
+                self.add(
+                    at,
+                    resource,
+                    Occasion::AutoUpgrade,
+                    format!("To {to}, from {from}: then, or at a later time of GKE's choice."),
+                );
+            }
+        }
+    }
+
+    /// The first moment that is inside a window, and under no exclusion that holds the upgrade.
+    fn first_chance(&self, resource: &Resource, is_held_by: impl Fn(Scope) -> bool) -> Option<Timestamp> {
+        let ends: Vec<Timestamp> =
+            Exclusion::all(&resource.cluster).into_iter().filter_map(|one| one.end).collect();
+        let is_free = |at: &Timestamp| {
+            !Exclusion::in_force(&resource.cluster, resource.pool.as_deref(), *at)
+                .iter()
+                .any(|one| is_held_by(one.scope))
+        };
+        let in_window = |&(start, end): &(Timestamp, Timestamp)| {
+            let start = start.max(self.now);
+            ends.iter().copied().filter(|at| (start..end).contains(at)).chain([start]).filter(is_free).min()
+        };
+        self.windows.clone().unwrap_or(vec![(self.now, self.until)]).iter().find_map(in_window)
+    }
+
+    fn add_end_of_support(&mut self, resource: &Resource) {
+        let has_own_minor = resource.pool.is_none() || resource.skew() != Some(0);
+        if let Some((support, version)) = resource.support().zip(resource.version()).filter(|_| has_own_minor)
+        {
+            let what = format!(
+                "Support for {} {}. GKE may then upgrade it at any time.",
+                version.minor(),
+                support.in_words(self.now)
+            );
+            self.add(last_day(support), resource, Occasion::EndOfSupport, what);
+        }
+    }
+
+    fn add_extended_support(&mut self) {
+        let standard = self
+            .cluster
+            .standard_support()
+            .filter(|_| self.cluster.cluster.channel() == Some(Channel::Extended));
+        if let Some(support) = standard.filter(|support| !support.has_ended(self.now)) {
+            let what = "Its standard support is over, and the fee for extended support begins.".into();
+            self.add(
+                last_day(support) + SignedDuration::from_hours(24),
+                self.cluster,
+                Occasion::ExtendedSupport,
+                what,
+            );
+        }
+    }
+}

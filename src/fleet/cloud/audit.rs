@@ -1,0 +1,234 @@
+//! The audit log: who asked GKE for what, and with which tool.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::requests::{self, Write};
+use crate::fleet::{Operation, OperationId, OperationKind, ProjectId, ResourceId, plain};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tool {
+    Terraform,
+    Gcloud,
+    Console,
+    ConfigConnector,
+    Fleetglass,
+    Gke,
+}
+
+/// Either half may be unknown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Caller {
+    pub actor: Option<String>,
+    /// By the user agent, which a caller is free to make up.
+    pub tool: Option<Tool>,
+}
+
+/// One request, from its opening entry and its closing one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub at: Timestamp,
+    pub resource: ResourceId,
+    /// Such as `SetNodePoolSize`.
+    pub method: String,
+    pub kind: Option<OperationKind>,
+    pub caller: Caller,
+    /// A call that was refused has none.
+    pub operation: Option<OperationId>,
+    pub writes: Vec<Write>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audit {
+    /// Newest first.
+    pub calls: Vec<Arc<Call>>,
+    /// How far back it goes, if that is less far than was asked.
+    pub cut_at: Option<Timestamp>,
+    by_operation: HashMap<OperationId, usize>,
+}
+
+impl Tool {
+    /// Config Connector is built on Terraform's provider, and its agent names both.
+    fn of(agent: &str) -> Option<Self> {
+        let marks = [
+            ("kcc/", Self::ConfigConnector),
+            ("fleetglass/", Self::Fleetglass),
+            ("terraform", Self::Terraform),
+            ("gcloud/", Self::Gcloud),
+            ("mozilla/", Self::Console),
+        ];
+        let agent = agent.to_lowercase();
+        marks.into_iter().find(|(mark, _)| agent.contains(mark)).map(|(_, tool)| tool)
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Terraform => "Terraform",
+            Self::Gcloud => "gcloud",
+            Self::Console => "the console",
+            Self::ConfigConnector => "Config Connector",
+            Self::Fleetglass => "fleetglass",
+            Self::Gke => "GKE itself",
+        }
+    }
+}
+
+impl Caller {
+    const GKE: Self = Self { actor: None, tool: Some(Tool::Gke) };
+
+    fn of(payload: &Value) -> Self {
+        let identity = &payload["authenticationInfo"];
+        let actor = identity["principalEmail"].as_str().or(identity["principalSubject"].as_str());
+        let is_internal = plain(&payload["methodName"]).contains("ClusterManagerInternal");
+        let by_agent = || Tool::of(payload["requestMetadata"]["callerSuppliedUserAgent"].as_str()?);
+        Self {
+            actor: actor.filter(|actor| !actor.is_empty()).map(text::excerpt),
+            tool: if is_internal { Some(Tool::Gke) } else { by_agent() },
+        }
+    }
+
+    /// `ann@example.com, with gcloud`. `None` if nothing is known.
+    pub fn in_words(&self) -> Option<String> {
+        match (&self.actor, self.tool) {
+            (Some(actor), Some(tool)) if tool != Tool::Gke => {
+                Some(format!("{actor}, with {}", tool.in_words()))
+            }
+            (_, Some(tool)) => Some(tool.in_words().into()),
+            (actor, None) => actor.clone(),
+        }
+    }
+}
+
+impl Call {
+    /// `None` for an entry that is about no cluster.
+    fn of(project: &ProjectId, entry: &Value) -> Option<Self> {
+        let payload = &entry["protoPayload"];
+        let (request, method) = (&payload["request"], payload["methodName"].as_str()?.rsplit('.').next()?);
+        let mut resource = ResourceId::from_link(payload["resourceName"].as_str()?)?;
+        resource.cluster.project = project.clone();
+        // gcloud changes a pool through an update of its cluster.
+        if let Some(pool) = request["update"]["desiredNodePoolId"].as_str() {
+            resource = resource.cluster.pool(pool).ok()?.into();
+        }
+        let kind =
+            payload["response"]["operationType"].as_str().or(payload["metadata"]["operationType"].as_str());
+        let is_closing = entry["operation"]["last"] == true && entry["operation"]["first"] != true;
+        let status = &payload["status"];
+        let has_failed = status["code"].as_u64().is_some_and(|code| code != 0);
+        Some(Self {
+            at: entry["timestamp"].as_str()?.parse().ok()?,
+            writes: if is_closing { Vec::new() } else { requests::writes(method, payload) },
+            method: text::excerpt(method),
+            kind: kind.and_then(|kind| kind.parse().ok()),
+            caller: Caller::of(payload),
+            operation: entry["operation"]["id"].as_str().and_then(|id| id.parse().ok()),
+            error: has_failed
+                .then(|| text::hearsay(status["message"].as_str().unwrap_or("No reason is given."))),
+            resource,
+        })
+    }
+
+    /// Takes in the entry that closes its operation, which names no caller.
+    fn close(&mut self, last: Self) {
+        self.kind = self.kind.take().or(last.kind);
+        self.error = last.error.or(self.error.take());
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.operation.is_none() && self.error.is_some()
+    }
+
+    /// What it set a field to: null if it left the field out of what it replaced. `None` if it didn't touch
+    /// the field, and `Some(None)` if the log doesn't have the value.
+    fn value_for(&self, field: &str) -> Option<Option<Value>> {
+        self.writes.iter().find_map(|write| write.value_for(field))
+    }
+}
+
+impl Audit {
+    /// `entries` are newest first. Without `is_whole`, older ones were left unread.
+    pub fn new(project: &ProjectId, entries: &[Value], is_whole: bool) -> Self {
+        let oldest = entries.last().and_then(|entry| entry["timestamp"].as_str()?.parse().ok());
+        let (closing, opening): (Vec<&Value>, Vec<&Value>) = entries
+            .iter()
+            .partition(|entry| entry["operation"]["last"] == true && entry["operation"]["first"] != true);
+        let mut calls: Vec<Call> = opening.into_iter().filter_map(|entry| Call::of(project, entry)).collect();
+        let places = |calls: &[Call]| -> HashMap<OperationId, usize> {
+            calls
+                .iter()
+                .enumerate()
+                .filter_map(|(place, call)| Some((call.operation.clone()?, place)))
+                .collect()
+        };
+        let opened = places(&calls);
+        for last in closing.into_iter().filter_map(|entry| Call::of(project, entry)) {
+            match last.operation.as_ref().and_then(|id| opened.get(id)) {
+                Some(place) => calls[*place].close(last),
+                None => calls.push(last),
+            }
+        }
+        calls.sort_by_key(|call| std::cmp::Reverse(call.at));
+        let cut_at = (!is_whole).then(|| oldest.unwrap_or(Timestamp::MAX));
+        Self { by_operation: places(&calls), calls: calls.into_iter().map(Arc::new).collect(), cut_at }
+    }
+
+    pub fn of_operation(&self, id: &OperationId) -> Option<&Arc<Call>> {
+        self.calls.get(*self.by_operation.get(id)?)
+    }
+
+    /// Nobody asks for a repair, so it needs no entry.
+    pub fn caller_of(&self, operation: &Operation) -> Caller {
+        match self.of_operation(&operation.id) {
+            _ if operation.kind == OperationKind::AutoRepairNodes => Caller::GKE,
+            call => call.map(|call| call.caller.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Newest first, each with what it set the field to.
+    fn touching<'a>(
+        &'a self,
+        resource: &'a ResourceId,
+        field: &'a str,
+    ) -> impl Iterator<Item = (&'a Arc<Call>, Option<Value>)> {
+        let own = self.calls.iter().filter(move |call| call.resource == *resource && !call.is_refused());
+        own.filter_map(move |call| Some((call, call.value_for(field)?)))
+    }
+
+    /// The call that gave a field its live value. GKE replaces an object whole, so later calls that sent the
+    /// same value again are passed over. If the latest sent another, something else has changed it since.
+    pub fn who_set(&self, resource: &ResourceId, field: &str, live: &Value) -> Option<Arc<Call>> {
+        let mut touching = self.touching(resource, field).peekable();
+        if let Some((latest, _)) = touching.next_if(|(_, value)| value.is_none()) {
+            return Some(latest.clone());
+        }
+        let is_live = |(_, value): &(_, Option<Value>)| {
+            value.as_ref().is_some_and(|value| requests::is_same(field, value, live))
+        };
+        touching.take_while(is_live).last().map(|(call, _)| call.clone())
+    }
+
+    /// The latest call to touch a field between two times.
+    pub fn who_touched(
+        &self,
+        resource: &ResourceId,
+        field: &str,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Option<Arc<Call>> {
+        self.touching(resource, field)
+            .map(|(call, _)| call)
+            .find(|call| (from..=to).contains(&call.at))
+            .cloned()
+    }
+
+    /// What the call before this one set a field to, if the log shows that.
+    pub fn before(&self, call: &Call, field: &str) -> Option<Value> {
+        self.touching(&call.resource, field).find(|(earlier, _)| earlier.at < call.at)?.1
+    }
+}

@@ -1,0 +1,115 @@
+//! What a pool or a cluster costs in a month, at list prices. What has no price is unknown, and never zero.
+
+use jiff::Timestamp;
+
+use super::prices::Item;
+use super::{MachineType, Prices};
+use crate::fleet::{Channel, ClusterView, Pool, Problem, Resource, Size};
+
+const HOURS_A_MONTH: f64 = 730.0;
+pub const LEFT_OUT: &str =
+    "List prices for 730 hours. Disks, network, licences, discounts and the free tier are left out.";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NoPrice {
+    #[error("{0}")]
+    Unread(#[from] Problem),
+    #[error("The catalog has no price for {0} there.")]
+    NotInCatalog(String),
+    #[error("Autopilot is charged by its Pods.")]
+    Autopilot,
+    #[error("The size of {0} is unknown.")]
+    Size(String),
+    #[error("It is not known whether its minor is in extended support.")]
+    Support,
+}
+
+pub type Estimate = Result<f64, NoPrice>;
+
+impl ClusterView {
+    fn monthly(&self, hourly: impl FnOnce(&Prices) -> Result<f64, String>) -> Estimate {
+        let hourly = hourly(self.cloud().prices().fresh("The prices")?);
+        hourly.map(|price| price * HOURS_A_MONTH).map_err(NoPrice::NotInCatalog)
+    }
+
+    /// One VM of a type, with the GPUs that are built in.
+    pub fn cost_of_machine(&self, machine: &MachineType, is_spot: bool) -> Estimate {
+        self.monthly(|prices| {
+            prices.of_vm(&self.cluster.id.location.region(), machine, machine.gpus.clone(), is_spot)
+        })
+    }
+
+    pub fn cost_of_nodes(&self, pool: &Pool, nodes: Option<u32>) -> Estimate {
+        self.cloud().prices().fresh("The prices")?;
+        let nodes = match nodes {
+            _ if pool.size == Size::Managed => return Err(NoPrice::Autopilot),
+            Some(0) => return Ok(0.0),
+            nodes => nodes.ok_or_else(|| NoPrice::Size(pool.id.name.to_string()))?,
+        };
+        let machine = self.machine_of(pool).ok_or_else(|| self.why_no_machine(pool))?;
+        let region = self.cluster.id.location.region();
+        let each =
+            self.monthly(|prices| prices.of_vm(&region, &machine, pool.gpus_on(&machine), pool.is_spot()))?;
+        Ok(each * f64::from(nodes))
+    }
+
+    pub fn cost_of_pool(&self, pool: &Pool) -> Estimate {
+        self.cost_of_nodes(pool, pool.size.total())
+    }
+
+    fn fee(&self, kind: &str) -> Estimate {
+        self.monthly(|prices| prices.of(&self.cluster.id.location.region(), &Item::Fee(kind.into()), false))
+    }
+
+    pub fn management_fee(&self) -> Estimate {
+        self.fee(match (self.cluster.is_autopilot(), self.cluster.id.location.is_zone()) {
+            (true, _) => "autopilot",
+            (_, true) => "zonal",
+            (_, false) => "regional",
+        })
+    }
+
+    /// What a cluster on the Extended channel pays once its minor's standard support is over.
+    pub fn extended_support_price(&self) -> Estimate {
+        self.fee("extended period")
+    }
+
+    pub fn extended_support_fee(&self, now: Timestamp) -> Estimate {
+        if self.cluster.channel() != Some(Channel::Extended) {
+            return Ok(0.0);
+        }
+        match self.standard_support().ok_or(NoPrice::Support)?.has_ended(now) {
+            true => self.extended_support_price(),
+            false => Ok(0.0),
+        }
+    }
+
+    /// Its fees and its pools.
+    pub fn cost_of_cluster(&self, now: Timestamp) -> Estimate {
+        let fees = self.management_fee()? + self.extended_support_fee(now)?;
+        if self.cluster.is_autopilot() {
+            return Err(NoPrice::Autopilot);
+        }
+        self.cluster.pools.iter().try_fold(fees, |sum, pool| Ok(sum + self.cost_of_pool(pool)?))
+    }
+}
+
+impl Resource {
+    pub fn cost(&self, now: Timestamp) -> Estimate {
+        self.pool.as_ref().map_or_else(|| self.cost_of_cluster(now), |pool| self.cost_of_pool(pool))
+    }
+
+    /// The part of its nodes' cost that no Pod asks for, by the fuller of CPU and memory. `None` without its workloads.
+    pub fn idle_cost(&self) -> Option<f64> {
+        let of_pool = |pool: &std::sync::Arc<Pool>| {
+            let cost = self.cost_of_pool(pool).ok()?;
+            let workloads = self.workloads()?;
+            if pool.size.total() == Some(0) {
+                return Some(0.0);
+            }
+            let [cpu, memory] = workloads.census(Some(&pool.id.name))?.shares();
+            Some(cost * (1.0 - cpu?.max(memory?)).max(0.0))
+        };
+        self.own_pools().iter().map(of_pool).sum::<Option<f64>>().filter(|_| !self.cluster.is_autopilot())
+    }
+}

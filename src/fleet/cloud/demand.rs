@@ -1,0 +1,82 @@
+//! Amounts of quota, and how those of several changes add up.
+
+use std::collections::BTreeMap;
+
+/// So much more of each metric. What is negative is given back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demand(pub(super) BTreeMap<String, i64>);
+
+/// What a change takes at its height, and what it keeps.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Footprint {
+    pub peak: Demand,
+    pub lasting: Demand,
+}
+
+impl Demand {
+    pub fn times(&self, nodes: u32) -> Self {
+        Self(
+            self.0
+                .iter()
+                .map(|(metric, amount)| (metric.clone(), amount.saturating_mul(nodes.into())))
+                .collect(),
+        )
+    }
+
+    fn combine(&self, other: &Self, by: fn(i64, i64) -> i64) -> Self {
+        let amount = |of: &Self, metric| of.0.get(metric).copied().unwrap_or(0);
+        let metrics = self.0.keys().chain(other.0.keys());
+        Self(
+            metrics.map(|metric| (metric.clone(), by(amount(self, metric), amount(other, metric)))).collect(),
+        )
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        self.combine(other, i64::saturating_add)
+    }
+
+    pub fn minus(&self, other: &Self) -> Self {
+        self.combine(other, i64::saturating_sub)
+    }
+
+    /// The larger of each metric.
+    pub fn max(&self, other: &Self) -> Self {
+        self.combine(other, Ord::max)
+    }
+
+    /// For each metric, the sum of the largest few.
+    fn sum_of_largest(all: &[Self], few: usize) -> Self {
+        let mut by_metric = BTreeMap::<String, Vec<i64>>::new();
+        for (metric, amount) in all.iter().flat_map(|one| &one.0) {
+            by_metric.entry(metric.clone()).or_default().push(*amount);
+        }
+        let sum = |(metric, mut amounts): (String, Vec<i64>)| {
+            amounts.sort_unstable();
+            (metric, amounts.into_iter().rev().take(few).fold(0, i64::saturating_add))
+        };
+        Self(by_metric.into_iter().map(sum).collect())
+    }
+}
+
+impl Footprint {
+    pub fn then(&self, next: &Self) -> Self {
+        Self {
+            peak: self.peak.max(&self.lasting.plus(&next.peak)),
+            lasting: self.lasting.plus(&next.lasting),
+        }
+    }
+
+    /// In any order, so many at once. At worst all that grow have grown, and none has yet given back.
+    pub fn side_by_side(all: &[Self], at_once: usize) -> Self {
+        let growth = |one: &Self| one.lasting.max(&Demand::default());
+        let sum = |part: &dyn Fn(&Self) -> Demand| {
+            all.iter().fold(Demand::default(), |sum, one| sum.plus(&part(one)))
+        };
+        let passing: Vec<Demand> =
+            all.iter().map(|one| one.peak.max(&growth(one)).minus(&growth(one))).collect();
+        Self {
+            peak: sum(&growth).plus(&Demand::sum_of_largest(&passing, at_once)),
+            lasting: sum(&|one| one.lasting.clone()),
+        }
+    }
+}

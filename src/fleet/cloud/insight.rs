@@ -1,0 +1,82 @@
+//! GKE's deprecation insights: what a cluster still uses that a later minor takes away.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::fleet::{Minor, ResourceId, plain};
+use crate::text;
+
+/// The one whose name lacks the usual prefix, and its minor.
+const EXEC_PROBES: (&str, &str) = ("EXEC_PROBE_TIMEOUT", "1.35");
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Insight {
+    pub cluster: Arc<str>,
+    subtype: String,
+    description: String,
+    /// Each with those that call it.
+    apis: Vec<String>,
+    /// As the insight gives it.
+    stops_in: Option<String>,
+}
+
+/// `content` has no schema, so one thing may stand where a list is expected.
+fn each(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
+    }
+}
+
+impl Insight {
+    /// One for each cluster that an active deprecation insight is about. Others give none.
+    pub fn all_of(insight: &Value) -> Vec<Self> {
+        let (subtype, content) = (plain(&insight["insightSubtype"]), &insight["content"]);
+        let is_active = insight["stateInfo"]["state"].as_str().is_none_or(|state| state == "ACTIVE");
+        if !is_active || !(subtype.starts_with("DEPRECATION_") || subtype == EXEC_PROBES.0) {
+            return Vec::new();
+        }
+        let apis = each(&content["apiDeprecationInsight"]);
+        let with_callers = |api: &Value| {
+            let callers = each(&api["deprecatedClientStats"])
+                .iter()
+                .map(|caller| text::excerpt(&plain(&caller["userAgent"])));
+            let name = text::excerpt(&plain(&api["api"]));
+            if callers.len() == 0 { name } else { format!("{name}, by {}", text::some_of(callers)) }
+        };
+        let links = each(&content["targetClusters"]).iter().map(|target| &target["clusterUri"]);
+        let links = each(&insight["targetResources"]).iter().chain(links);
+        let mut clusters: Vec<Arc<str>> =
+            links.filter_map(|link| Some(ResourceId::from_link(link.as_str()?)?.cluster.name)).collect();
+        crate::fleet::keep_first_of_each(&mut clusters, Clone::clone);
+        let of_cluster = |cluster| Self {
+            cluster,
+            subtype: text::excerpt(&subtype),
+            description: text::hearsay(&plain(&insight["description"])),
+            apis: apis.iter().map(with_callers).collect(),
+            stops_in: apis.iter().find_map(|api| api["stopServingVersion"].as_str()).map(text::excerpt),
+        };
+        clusters.into_iter().map(of_cluster).collect()
+    }
+
+    /// The first minor without it, if the insight says.
+    pub fn gone_in(&self) -> Option<Minor> {
+        let numbers = self.subtype.strip_prefix("DEPRECATION_K8S_1_").and_then(|rest| rest.split('_').next());
+        let by_name = numbers
+            .map(|minor| format!("1.{minor}"))
+            .or((self.subtype == EXEC_PROBES.0).then(|| EXEC_PROBES.1.into()));
+        by_name.iter().chain(&self.stops_in).find_map(|minor| minor.trim_start_matches('v').parse().ok())
+    }
+
+    pub fn sentence(&self) -> String {
+        let what = match (&self.apis[..], self.description.trim_end_matches('.')) {
+            ([], "") => text::words(&self.subtype),
+            ([], description) => description.into(),
+            (apis, _) => format!("It still gets calls to {}", apis.join("; ")),
+        };
+        format!("{what}.{}", text::join(self.gone_in().map(|minor| format!(" That ends with {minor}.")), ""))
+    }
+}

@@ -1,0 +1,182 @@
+//! List prices, from the Billing Catalog's SKUs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::MachineType;
+use crate::fleet::Location;
+
+const EVERYWHERE: &str = "global";
+
+/// As much of a SKU as a price is made from.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Sku {
+    description: String,
+    category: Category,
+    service_regions: Vec<String>,
+    pricing_info: Vec<PricingInfo>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Category {
+    usage_type: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PricingInfo {
+    pricing_expression: Expression,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Expression {
+    usage_unit: String,
+    tiered_rates: Vec<Tier>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tier {
+    unit_price: Money,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Money {
+    currency_code: String,
+    /// The API writes it as a string.
+    units: serde_json::Value,
+    nanos: f64,
+}
+
+/// Something that is charged by the hour.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+pub(super) enum Item {
+    /// A series, or such as `n2 custom`.
+    #[strum(to_string = "{0} cores")]
+    Core(String),
+    #[strum(to_string = "{0} memory")]
+    Memory(String),
+    #[strum(to_string = "{0} GPUs")]
+    Gpu(String),
+    /// Zonal, regional, autopilot or extended period.
+    #[strum(to_string = "the {0} cluster fee")]
+    Fee(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prices {
+    pub currency: String,
+    /// By region, and then by the item's name, which for Spot begins with that word.
+    hourly: BTreeMap<String, BTreeMap<String, f64>>,
+}
+
+/// `nvidia-tesla-a100` and `Nvidia Tesla A100` are both `a100`.
+fn gpu_name(name: &str) -> String {
+    let lower = name.to_lowercase();
+    crate::text::join(lower.split([' ', '-']).filter(|word| !["nvidia", "tesla"].contains(word)), "-")
+}
+
+/// `None` for what is not the plain use of a series: a commitment, sole tenancy, extended memory, a premium.
+fn family(label: &str) -> Option<String> {
+    let is_filler = |word: &&str| ["Instance", "AMD", "Arm", "Predefined"].contains(word);
+    let is_series = |word: &str| word.len() <= 4 && word.contains(|c: char| c.is_ascii_digit());
+    match label.split(' ').filter(|word| !is_filler(word)).collect::<Vec<_>>()[..] {
+        ["Compute", "optimized"] => Some("c2".into()),
+        ["Memory-optimized"] => Some("m1".into()),
+        ["Custom"] => Some("n1 custom".into()),
+        [series] if is_series(series) => Some(series.to_lowercase()),
+        [series, "Custom"] if is_series(series) => Some(format!("{} custom", series.to_lowercase())),
+        _ => None,
+    }
+}
+
+impl Sku {
+    /// With whether it is for Spot VMs.
+    fn item(&self) -> Option<(Item, bool)> {
+        if let Some(kind) = self.description.strip_suffix(" Kubernetes Clusters") {
+            return Some((Item::Fee(kind.to_lowercase()), false));
+        }
+        let (said, _place) = self.description.split_once(" running in ")?;
+        let plain = said.trim_start_matches("Spot ").trim_start_matches("Preemptible ");
+        let plain = plain.trim_end_matches(" attached to Spot Preemptible VMs");
+        let is_spot = match self.category.usage_type.as_str() {
+            "OnDemand" | "Preemptible" => plain != said || self.category.usage_type == "Preemptible",
+            _ => return None,
+        };
+        let item = match plain.rsplit_once(' ')? {
+            (label, "Core") => Item::Core(family(label)?),
+            (label, "Ram") => Item::Memory(family(label)?),
+            (label, "GPU") if label.starts_with("Nvidia ") => Item::Gpu(gpu_name(label)),
+            _ => return None,
+        };
+        Some((item, is_spot))
+    }
+
+    /// That of the last tier, since the first may be free.
+    fn hourly(&self) -> Option<&Money> {
+        let expression = &self.pricing_info.last()?.pricing_expression;
+        let is_hourly = ["h", "GiBy.h", "GBy.h"].contains(&expression.usage_unit.as_str());
+        expression.tiered_rates.last().filter(|_| is_hourly).map(|tier| &tier.unit_price)
+    }
+}
+
+impl Item {
+    fn key(&self, is_spot: bool) -> String {
+        format!("{}{self}", if is_spot { "Spot " } else { "" })
+    }
+}
+
+impl Prices {
+    /// Keeps what clusters and nodes are charged by, and drops the rest.
+    pub fn add(&mut self, sku: &Sku) {
+        let Some(((item, is_spot), money)) = sku.item().zip(sku.hourly()) else { return };
+        let price = crate::fleet::plain(&money.units).parse().unwrap_or(0.0) + money.nanos / 1e9;
+        // Nothing here is free, so that is a placeholder.
+        if price > 0.0 {
+            self.currency = crate::text::excerpt(&money.currency_code);
+            for region in &sku.service_regions {
+                self.hourly.entry(region.clone()).or_default().insert(item.key(is_spot), price);
+            }
+        }
+    }
+
+    /// The error names what the catalog lacks.
+    pub(super) fn of(&self, region: &Location, item: &Item, is_spot: bool) -> Result<f64, String> {
+        let (key, places) = (item.key(is_spot), [region.as_str(), EVERYWHERE]);
+        places.iter().find_map(|place| self.hourly.get(*place)?.get(&key).copied()).ok_or(key)
+    }
+
+    /// One VM for an hour.
+    pub(super) fn of_vm(
+        &self,
+        region: &Location,
+        machine: &MachineType,
+        gpus: Option<(String, u32)>,
+        is_spot: bool,
+    ) -> Result<f64, String> {
+        let series = machine.machine().series();
+        let cores = match (machine.name.as_str(), machine.is_shared) {
+            ("e2-micro", _) => 0.25,
+            ("e2-small", _) => 0.5,
+            ("e2-medium", _) => 1.0,
+            // These have prices, or premiums, of their own.
+            (name, is_shared) if is_shared || name.ends_with("-ext") || series == "m2" => {
+                return Err(name.into());
+            }
+            _ => machine.cpus.into(),
+        };
+        let family = if machine.name.contains("custom") { format!("{series} custom") } else { series.into() };
+        let price = |item| self.of(region, &item, is_spot);
+        let gpus = gpus.map_or(Ok(0.0), |(name, count)| {
+            price(Item::Gpu(gpu_name(&name))).map(|each| each * f64::from(count))
+        })?;
+        Ok(cores * price(Item::Core(family.clone()))?
+            + machine.gibibytes() * price(Item::Memory(family))?
+            + gpus)
+    }
+}

@@ -1,0 +1,89 @@
+//! The autoscaler's reasons, in plain words and with their remedies.
+
+use serde_json::Value;
+
+use crate::fleet::plain;
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reason {
+    /// Such as `no.scale.up.mig.skipped`. The list is open.
+    pub id: String,
+    parameters: Vec<String>,
+}
+
+const AT_MAXIMUM: &str = "max node group size reached";
+
+/// The id, the words with `{}` for its parameters, and the remedy. One with no remedy is the autoscaler at its usual work.
+#[rustfmt::skip]
+const KNOWN: &[(&str, &str, &str)] = &[
+    ("scale.up.error.out.of.resources", "the zone is out of the machine type", "Add another zone, or a pool of another machine family."),
+    ("scale.up.error.quota.exceeded", "a Compute quota is used up", "Ask for more quota. The autoscaler then tries again within 30 minutes."),
+    ("scale.up.error.waiting.for.instances.timeout", "new VMs didn't become nodes in time", "Look at the pool's VMs and their errors."),
+    ("scale.up.error.ip.space.exhausted", "the subnet or the Pod range is full", "Expand the subnet, or add a Pod range."),
+    ("scale.up.error.service.account.deleted", "the nodes' service account is deleted", "Undelete it, or replace the pool."),
+    ("no.scale.up.in.backoff", "it is backing off after a failure", "Mend what failed. The timeline shows it."),
+    ("no.scale.up.mig.skipped", "the pool is passed over ({})", "Raise the limit that is named, or mend the failure."),
+    ("no.scale.up.mig.failing.predicate", "the pending Pods wouldn't fit a new node of it ({})", ""),
+    ("no.scale.up.nap.disabled", "no pool can take the pending Pods, and auto-provisioning is off", "Make room in a pool that suits them, or add one."),
+    ("no.scale.up.nap.pod.gpu.no.limit.defined", "auto-provisioning has no limit for the GPU ({})", "Give the cluster a resource limit for it."),
+    ("no.scale.up.nap.pod.gpu.type.not.supported", "auto-provisioning doesn't know the GPU ({})", "Check the Pod's GPU selector."),
+    ("no.scale.up.nap.pod.zonal.resources.exceeded", "a new pool would pass the cluster's resource limits, or no machine fits", "Raise the limits, or lower the Pod's requests."),
+    ("no.scale.up.nap.pod.zonal.failing.predicates", "no new pool would suit the Pods ({})", "Check their selectors and affinity."),
+    ("no.scale.down.in.backoff", "it has just scaled up", ""),
+    ("no.scale.down.in.progress", "it is still removing another node", ""),
+    ("no.scale.down.node.scale.down.disabled.annotation", "a node has the scale-down-disabled annotation", "Remove the annotation."),
+    ("no.scale.down.node.node.group.min.size.reached", "the pool is at its minimum", "Lower the minimum."),
+    ("no.scale.down.node.minimal.resource.limits.exceeded", "the cluster is at its least CPU or memory", "Lower auto-provisioning's minimum."),
+    ("no.scale.down.node.no.place.to.move.pods", "a node's Pods have nowhere else to go", "Check their requests, selectors and affinity."),
+    ("no.scale.down.node.pod.controller.not.found", "a Pod's controller is gone", "Delete the Pod."),
+    ("no.scale.down.node.pod.unexpected.error", "it met an error over a Pod", "Ask Google's support, if it lasts."),
+    ("no.scale.down.node.pod.not.backed.by.controller", "the Pod {} has no controller", "Give it one, or annotate it as safe-to-evict."),
+    ("no.scale.down.node.pod.not.safe.to.evict.annotation", "the Pod {} is marked not safe to evict", "Remove the annotation, or let the Pod finish."),
+    ("no.scale.down.node.pod.kube.system.unmovable", "the system Pod {} has no disruption budget", "Give it one, or keep system Pods on a pool of their own."),
+    ("no.scale.down.node.pod.not.enough.pdb", "the disruption budget over {} is spent", "Add a replica, or loosen the budget."),
+    ("scale.down.error.failed.to.mark.to.be.deleted", "a node couldn't be marked for deletion", "Look for a webhook that refuses changes to nodes."),
+    ("scale.down.error.failed.to.evict.pods", "a node's Pods couldn't be evicted", "Look at their disruption budgets."),
+    ("scale.down.error.failed.to.delete.node.min.size.reached", "the pool is at its minimum", "Lower the minimum."),
+];
+
+impl Reason {
+    pub(super) fn of(value: &Value) -> Option<Self> {
+        let parameters = value["parameters"].as_array().into_iter().flatten().take(3);
+        Some(Self {
+            id: text::excerpt(value["messageId"].as_str()?),
+            parameters: parameters.map(|one| text::excerpt(&plain(one))).collect(),
+        })
+    }
+
+    fn known(&self) -> Option<&'static (&'static str, &'static str, &'static str)> {
+        KNOWN.iter().find(|(id, ..)| *id == self.id)
+    }
+
+    pub fn is_at_maximum(&self) -> bool {
+        self.parameters.iter().any(|said| said == AT_MAXIMUM)
+    }
+
+    /// It follows "can't scale up:".
+    pub fn in_words(&self) -> String {
+        let parameters = self.parameters.join(", ");
+        match self.known() {
+            _ if self.is_at_maximum() => "the pool is at its maximum".into(),
+            Some((_, words, _)) => words.replace("{}", &parameters).replace(" ()", ""),
+            None => format!("{} {parameters}", self.id).trim_end().into(),
+        }
+    }
+
+    pub fn with_remedy(&self) -> String {
+        format!("{}. {}", self.in_words(), self.remedy().unwrap_or_default()).trim_end().into()
+    }
+
+    /// `None` if nothing is wrong.
+    pub fn remedy(&self) -> Option<&'static str> {
+        match self.known() {
+            _ if self.is_at_maximum() => Some("Raise the maximum."),
+            Some((.., remedy)) => Some(*remedy).filter(|remedy| !remedy.is_empty()),
+            None => Some("Look that id up among GKE's cluster autoscaler events."),
+        }
+    }
+}

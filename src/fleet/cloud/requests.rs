@@ -1,0 +1,149 @@
+//! What a logged request wrote, in the API paths of the cluster or pool itself.
+
+use serde_json::Value;
+
+use crate::fleet::{Taint, VersionPrefix, catalogue, conceal, flatten, plain};
+
+/// An object or a value that a request replaced whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    /// Empty for the whole of a new cluster or pool.
+    pub path: String,
+    /// `None` if the log leaves the request out.
+    pub value: Option<Value>,
+}
+
+/// Methods that write one thing: where it is in the request, and in the resource.
+const SINGLE: [(&str, &str, &str); 12] = [
+    ("SetNodePoolSize", "nodeCount", "nodeCount"),
+    ("SetNodePoolAutoscaling", "autoscaling", "autoscaling"),
+    ("SetNodePoolManagement", "management", "management"),
+    ("SetMaintenancePolicy", "maintenancePolicy", "maintenancePolicy"),
+    ("SetLabels", "resourceLabels", "resourceLabels"),
+    ("SetNetworkPolicy", "networkPolicy", "networkPolicy"),
+    ("SetLegacyAbac", "enabled", "legacyAbac.enabled"),
+    ("SetLoggingService", "loggingService", "loggingService"),
+    ("SetMonitoringService", "monitoringService", "monitoringService"),
+    ("SetLocations", "locations", "locations"),
+    ("UpdateMaster", "masterVersion", "currentMasterVersion"),
+    ("CreateNodePool", "nodePool", ""),
+];
+/// They say which resource is meant.
+const ADDRESSES: [&str; 8] =
+    ["@type", "name", "etag", "projectId", "zone", "clusterId", "nodePoolId", "desiredNodePoolId"];
+const OF_THE_POOL: [&str; 5] =
+    ["locations", "upgradeSettings", "nodeDrainConfig", "queuedProvisioning", "maintenancePolicy"];
+
+pub(super) fn writes(method: &str, payload: &Value) -> Vec<Write> {
+    let request = payload.get("request");
+    if let Some((_, key, path)) = SINGLE.iter().find(|(known, ..)| *known == method) {
+        let value = request.map(|request| without_secrets(request[key].clone()));
+        return vec![Write { path: (*path).into(), value }];
+    }
+    let fields = |object: &Value| object.as_object().cloned().unwrap_or_default().into_iter();
+    let named = |object| fields(object).filter(|(key, _)| !ADDRESSES.contains(&key.as_str()));
+    let by_gke = ("currentMasterVersion".to_owned(), payload["metadata"]["currentMasterVersion"].clone());
+    let written: Vec<(String, Value)> = match method {
+        _ if by_gke.1.is_string() => vec![by_gke],
+        "UpdateNodePool" => named(&payload["request"]).map(of_pool_update).collect(),
+        "UpdateCluster" => named(&payload["request"]["update"]).flat_map(of_cluster_update).collect(),
+        "SetAddonsConfig" => each_addon(&payload["request"]["addonsConfig"]),
+        _ => Vec::new(),
+    };
+    written.into_iter().map(|(path, value)| Write { path, value: Some(value) }).collect()
+}
+
+fn without_secrets(mut value: Value) -> Value {
+    let metadata = value.pointer_mut("/config/metadata").and_then(Value::as_object_mut);
+    metadata.into_iter().flatten().for_each(|(key, value)| *value = conceal(key, value));
+    value
+}
+
+fn of_pool_update((key, mut value): (String, Value)) -> (String, Value) {
+    match key.as_str() {
+        "nodeVersion" => ("version".into(), value),
+        "labels" | "taints" | "tags" => {
+            (format!("config.{key}"), value.get_mut(&key).map(Value::take).unwrap_or_default())
+        }
+        "resourceLabels" => ("config.resourceLabels".into(), value["labels"].clone()),
+        "nodeNetworkConfig" => ("networkConfig".into(), value),
+        key if OF_THE_POOL.contains(&key) => (key.into(), value),
+        key => (format!("config.{key}"), value),
+    }
+}
+
+/// An add-on that is not named stays as it is.
+fn each_addon(addons: &Value) -> Vec<(String, Value)> {
+    addons
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, addon)| (format!("addonsConfig.{name}"), addon.clone()))
+        .collect()
+}
+
+fn of_cluster_update((key, value): (String, Value)) -> Vec<(String, Value)> {
+    let path = match key.strip_prefix("desired").unwrap_or(&key) {
+        "AddonsConfig" => return each_addon(&value),
+        "NodeVersion" => "version".into(),
+        "ImageType" => catalogue::IMAGE.into(),
+        "MasterVersion" => "currentMasterVersion".into(),
+        "NodePoolAutoscaling" | "ClusterAutoscaling" => "autoscaling".into(),
+        "NodeKubeletConfig" => "nodePoolDefaults.nodeConfigDefaults.nodeKubeletConfig".into(),
+        "NodePoolAutoConfigKubeletConfig" => "nodePoolAutoConfig.nodeKubeletConfig".into(),
+        other => other.chars().take(1).flat_map(char::to_lowercase).chain(other.chars().skip(1)).collect(),
+    };
+    vec![(path, value)]
+}
+
+/// The key of a map may hold dots.
+fn within<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let below = || path.split_once('.').and_then(|(first, rest)| within(value.get(first)?, rest));
+    value.get(path).or_else(below)
+}
+
+impl Write {
+    pub(super) fn value_for(&self, field: &str) -> Option<Option<Value>> {
+        // A creation says nothing of what it leaves to GKE.
+        if self.path.is_empty() {
+            return within(self.value.as_ref()?, field).map(|value| Some(value.clone()));
+        }
+        let rest = field.strip_prefix(&self.path)?;
+        let rest = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
+        let part =
+            |value: &Value| rest.map_or(Some(value), |rest| within(value, rest)).cloned().unwrap_or_default();
+        Some(self.value.as_ref().map(part))
+    }
+
+    /// Each value in it, by its path. Taints count as one.
+    pub fn leaves(&self) -> Vec<(String, Value)> {
+        let Some(value) = &self.value else { return Vec::new() };
+        if !value.is_object() {
+            return vec![(self.path.clone(), value.clone())];
+        }
+        let whole = |path: String| {
+            crate::text::join([&self.path, &path].into_iter().filter(|part| !part.is_empty()), ".")
+        };
+        flatten(value).into_iter().map(|(path, value)| (whole(path), value.clone())).collect()
+    }
+}
+
+/// A request leaves out zeros, and may give a version in part.
+pub(super) fn is_same(field: &str, sent: &Value, live: &Value) -> bool {
+    let words = |value: &Value| {
+        let mut words: Vec<String> = match value {
+            _ if field == "config.taints" => Taint::list(value).iter().map(Taint::to_string).collect(),
+            Value::Array(items) => items.iter().map(plain).collect(),
+            one => vec![plain(one)],
+        };
+        words.retain(|word| !["", "0", "false"].contains(&word.as_str()));
+        words.sort();
+        words.join(",")
+    };
+    let (sent, live) = (words(sent), words(live));
+    let is_version = || Some(sent.parse::<VersionPrefix>().ok()?.matches(live.parse().ok()?));
+    let setting = catalogue::find(catalogue::POOL, field).filter(|setting| setting.path == field);
+    sent == live
+        || is_version() == Some(true)
+        || setting.is_some_and(|setting| setting.kind.same(&sent, &live))
+}

@@ -1,0 +1,203 @@
+//! The cluster autoscaler's own log. It is best effort, so its silence proves nothing.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::Reason;
+use crate::fleet::{ClusterId, ProjectId, Resource, ResourceId, keep_first_of_each};
+use crate::text::count;
+
+/// A lasting reason is logged every few minutes, and after a failure the autoscaler backs off for this long.
+const STILL_HOLDS: SignedDuration = SignedDuration::from_mins(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Happening {
+    Scaled(Direction, u64),
+    PoolCreated,
+    PoolDeleted,
+    Stuck(Direction, Reason),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScalingEvent {
+    pub at: Timestamp,
+    /// The pool, where the entry names one.
+    pub resource: ResourceId,
+    pub what: Happening,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scaling {
+    /// Newest first.
+    pub events: Vec<ScalingEvent>,
+    /// How far back it goes, if that is less far than was asked.
+    pub cut_at: Option<Timestamp>,
+}
+
+/// Why the autoscaler doesn't scale.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hindrance<'a> {
+    /// When it last said so.
+    pub at: Timestamp,
+    pub direction: Direction,
+    pub reason: &'a Reason,
+}
+
+/// With the pool's name.
+type Found<'a> = (Option<&'a str>, Happening);
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn pool_of(value: &Value) -> Option<&str> {
+    value["mig"]["nodepool"].as_str()
+}
+
+fn decided(decision: &Value) -> Vec<Found<'_>> {
+    let added = list(&decision["scaleUp"]["increasedMigs"])
+        .map(|group| (pool_of(group), Direction::Up, group["requestedNodes"].as_u64().unwrap_or(0)));
+    let removed = list(&decision["scaleDown"]["nodesToBeRemoved"])
+        .map(|one| (pool_of(&one["node"]), Direction::Down, 1));
+    let mut sums: Vec<(Option<&str>, Direction, u64)> = Vec::new();
+    for (pool, direction, nodes) in added.chain(removed) {
+        match sums.iter_mut().find(|sum| (sum.0, sum.1) == (pool, direction)) {
+            Some(sum) => sum.2 = sum.2.saturating_add(nodes),
+            None => sums.push((pool, direction, nodes)),
+        }
+    }
+    let created = list(&decision["nodePoolCreated"]["nodePools"])
+        .map(|pool| (pool["name"].as_str(), Happening::PoolCreated));
+    let deleted = list(&decision["nodePoolDeleted"]["nodePoolNames"])
+        .map(|name| (name.as_str(), Happening::PoolDeleted));
+    let scaled = sums.into_iter().map(|(pool, direction, nodes)| (pool, Happening::Scaled(direction, nodes)));
+    scaled.chain(created).chain(deleted).collect()
+}
+
+fn undecided(status: &Value) -> Vec<Found<'_>> {
+    let (up, down) = (&status["noScaleUp"], &status["noScaleDown"]);
+    let groups = || list(&up["unhandledPodGroups"]);
+    let of_groups = list(&up["skippedMigs"]).chain(groups().flat_map(|pods| list(&pods["rejectedMigs"])));
+    let of_cluster = [&up["reason"], &up["napFailureReason"]].into_iter();
+    let of_cluster = of_cluster.chain(groups().flat_map(|pods| list(&pods["napFailureReasons"])));
+    let ups =
+        of_groups.map(|one| (pool_of(one), &one["reason"])).chain(of_cluster.map(|reason| (None, reason)));
+    let downs = list(&down["nodes"])
+        .map(|one| (pool_of(&one["node"]), &one["reason"]))
+        .chain([(None, &down["reason"])]);
+    let all = ups.map(|found| (Direction::Up, found)).chain(downs.map(|found| (Direction::Down, found)));
+    all.filter_map(|(direction, (pool, reason))| {
+        Some((pool, Happening::Stuck(direction, Reason::of(reason)?)))
+    })
+    .collect()
+}
+
+/// A result names only the decision that it is of.
+fn failed<'a>(info: &'a Value, decisions: &HashMap<&str, &'a Value>) -> Vec<Found<'a>> {
+    let of_result = |result: &'a Value| {
+        let reason = Reason::of(&result["errorMsg"])?;
+        let direction = if reason.id.starts_with("scale.down") { Direction::Down } else { Direction::Up };
+        let decision = result["eventId"].as_str().and_then(|id| decisions.get(id));
+        let pools: Vec<Option<&str>> =
+            decision.into_iter().flat_map(|one| decided(one)).map(|(pool, _)| pool).collect();
+        Some((if let [only] = pools[..] { only } else { None }, Happening::Stuck(direction, reason)))
+    };
+    list(&info["results"]).filter_map(of_result).collect()
+}
+
+impl Scaling {
+    /// `entries` are newest first. Without `is_whole`, older ones were left unread.
+    pub fn new<'a>(project: &ProjectId, entries: &'a [Value], is_whole: bool) -> Self {
+        let decisions = entries.iter().map(|entry| &entry["jsonPayload"]["decision"]);
+        let decisions = decisions.filter_map(|one| Some((one["eventId"].as_str()?, one))).collect();
+        let time = |entry: &Value| entry["timestamp"].as_str()?.parse::<Timestamp>().ok();
+        let of_entry = |entry: &'a Value| {
+            let at = time(entry)?;
+            let (labels, payload) = (&entry["resource"]["labels"], &entry["jsonPayload"]);
+            let cluster = ClusterId::new(
+                project.clone(),
+                labels["location"].as_str()?,
+                labels["cluster_name"].as_str()?,
+            )
+            .ok()?;
+            let mut found = [
+                decided(&payload["decision"]),
+                undecided(&payload["noDecisionStatus"]),
+                failed(&payload["resultInfo"], &decisions),
+            ]
+            .concat();
+            keep_first_of_each(&mut found, Clone::clone);
+            Some(found.into_iter().map(move |(pool, what)| {
+                let pool = pool.and_then(|name| cluster.pool(name).ok());
+                ScalingEvent { at, resource: pool.map_or_else(|| cluster.clone().into(), Into::into), what }
+            }))
+        };
+        let cut_at = (!is_whole).then(|| entries.last().and_then(time).unwrap_or(Timestamp::MAX));
+        Self { events: entries.iter().filter_map(of_entry).flatten().collect(), cut_at }
+    }
+
+    /// What still keeps a cluster or pool from scaling, newest first. A later decision to scale clears it.
+    pub fn obstacles(&self, resource: &ResourceId, now: Timestamp) -> Vec<Hindrance<'_>> {
+        let (mut obstacles, mut has_scaled) = (Vec::new(), Vec::new());
+        for event in self.events.iter().take_while(|event| now.duration_since(event.at) <= STILL_HOLDS) {
+            let is_own = event.resource == *resource;
+            match &event.what {
+                Happening::Scaled(direction, _) if resource.covers(&event.resource) => {
+                    has_scaled.push(*direction)
+                }
+                Happening::Stuck(direction, reason) if is_own && !has_scaled.contains(direction) => {
+                    obstacles.push(Hindrance { at: event.at, direction: *direction, reason })
+                }
+                _ => {}
+            }
+        }
+        keep_first_of_each(&mut obstacles, |one| one.reason.in_words());
+        obstacles
+    }
+
+    /// Each decision, and each reason once: at the start of every stretch in which it was given.
+    pub fn story(&self) -> Vec<&ScalingEvent> {
+        let mut last_given = HashMap::new();
+        let mut is_news = |event: &&ScalingEvent| match &event.what {
+            Happening::Stuck(_, reason) => last_given
+                .insert((event.resource.clone(), reason.in_words()), event.at)
+                .is_none_or(|last| event.at.duration_since(last) > STILL_HOLDS),
+            _ => true,
+        };
+        self.events.iter().rev().filter(&mut is_news).collect()
+    }
+}
+
+impl Resource {
+    /// Empty unless the autoscaler's log was read. A maximum that has been raised since is no obstacle.
+    pub fn obstacles(&self, now: Timestamp) -> Vec<Hindrance<'_>> {
+        let Some(scaling) = self.cloud().scaling().latest() else { return Vec::new() };
+        let has_room =
+            self.pool.as_ref().and_then(|pool| pool.zones_at_maximum()).is_some_and(|full| full.is_empty());
+        let mut obstacles = scaling.obstacles(&self.id(), now);
+        obstacles.retain(|one| !(has_room && one.reason.is_at_maximum()));
+        obstacles
+    }
+}
+
+impl fmt::Display for Happening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scaled(Direction::Up, nodes) => write!(f, "adds {}", count(*nodes, "node")),
+            Self::Scaled(Direction::Down, nodes) => write!(f, "removes {}", count(*nodes, "node")),
+            Self::PoolCreated => write!(f, "creates the pool"),
+            Self::PoolDeleted => write!(f, "deletes the pool"),
+            Self::Stuck(direction, reason) => write!(f, "can't scale {direction}: {}", reason.in_words()),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads of what changes slowly: quotas, machine types, prices and insights.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::Reader;
+use super::errors::{Attempt, Service};
+use super::plain::Ask;
+use crate::fleet::cloud::{Insight, MachineType, MachineTypes, Prices, Quotas, Sku};
+use crate::fleet::{Cause, Location, Problem, ProjectId};
+
+const COMPUTE_ENGINE: &str = "6F81-5844-456A";
+const KUBERNETES_ENGINE: &str = "CCD8-9BF1-090E";
+const MOST_PAGES: usize = 40;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<T> {
+    #[serde(default = "Vec::new", alias = "skus", alias = "insights")]
+    items: Vec<T>,
+    #[serde(default)]
+    next_page_token: String,
+}
+
+fn computing(project: &ProjectId, doing: String, permission: &'static str) -> Attempt {
+    Attempt {
+        doing,
+        permission,
+        role: "roles/compute.viewer",
+        service: Service::ComputeCatalog,
+        project: Some(project.clone()),
+    }
+}
+
+fn pricing() -> Attempt {
+    Attempt {
+        doing: "read the Billing Catalog".into(),
+        permission: "access to it",
+        role: "a login with the cloud-platform scope",
+        service: Service::CloudBilling,
+        project: None,
+    }
+}
+
+impl Reader {
+    async fn each_item<T: DeserializeOwned + Send + 'static>(
+        &self,
+        attempt: &Attempt,
+        (base, path): (&Url, &str),
+        option: (&str, &str),
+        mut take: impl FnMut(T),
+    ) -> Result<(), Problem> {
+        let (mut token, mut time) = (String::new(), self.time_left());
+        for _ in 0..MOST_PAGES {
+            let page: Page<T> = self
+                .fetch(&mut time, attempt, &Ask::get(base, path, &[option, ("pageToken", &token)]))
+                .await?;
+            page.items.into_iter().for_each(&mut take);
+            match page.next_page_token {
+                next if next.is_empty() => return Ok(()),
+                next if next == token => break,
+                next => token = next,
+            }
+        }
+        Err(attempt.problem(Cause::Incomplete, "its pages don't end", "Check any proxy."))
+    }
+
+    /// Without the project's own quotas, the region's still count.
+    pub async fn quotas(&self, project: &ProjectId, region: &Location) -> Result<Quotas, Problem> {
+        let get = async |below: String, permission| {
+            let attempt = computing(project, format!("read the quotas of {project} in {region}"), permission);
+            let ask =
+                Ask::get(&self.0.endpoints.compute, &format!("compute/v1/projects/{project}{below}"), &[]);
+            self.fetch::<Value>(&mut self.time_left(), &attempt, &ask).await
+        };
+        let of_project = async { Ok(get(String::new(), "compute.projects.get").await.unwrap_or_default()) };
+        let (of_region, of_project) =
+            tokio::try_join!(get(format!("/regions/{region}"), "compute.regions.get"), of_project)?;
+        Ok(Quotas::new(&of_region, &of_project))
+    }
+
+    pub async fn machine_types(&self, project: &ProjectId, zone: &Location) -> Result<MachineTypes, Problem> {
+        let attempt =
+            computing(project, format!("list the machine types of {project}"), "compute.machineTypes.list");
+        let (path, mut all) =
+            (format!("compute/v1/projects/{project}/zones/{zone}/machineTypes"), Vec::new());
+        let take = |item: Value| all.extend(MachineType::of(&item));
+        self.each_item(&attempt, (&self.0.endpoints.compute, &path), ("maxResults", "500"), take).await?;
+        // Every zone has some, and an empty list would refuse them all.
+        match all.is_empty() {
+            true => Err(attempt.problem(Cause::Incomplete, &format!("none is listed for {zone}"), "")),
+            false => Ok(MachineTypes(all)),
+        }
+    }
+
+    /// Without GKE's own fees, nodes still have their prices.
+    pub async fn prices(&self) -> Result<Prices, Problem> {
+        let mut prices = Prices::default();
+        let mut add = async |service| {
+            let path = format!("v1/services/{service}/skus");
+            self.each_item(
+                &pricing(),
+                (&self.0.endpoints.billing, &path),
+                ("pageSize", "5000"),
+                |sku: Sku| prices.add(&sku),
+            )
+            .await
+        };
+        add(COMPUTE_ENGINE).await?;
+        add(KUBERNETES_ENGINE)
+            .await
+            .or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(()) })?;
+        Ok(prices)
+    }
+
+    /// Why the Billing Catalog can't be read, if it can't. It asks for one SKU.
+    pub async fn prices_problem(&self) -> Option<Problem> {
+        let ask = Ask::get(
+            &self.0.endpoints.billing,
+            &format!("v1/services/{KUBERNETES_ENGINE}/skus"),
+            &[("pageSize", "1")],
+        );
+        self.fetch::<Page<Sku>>(&mut self.time_left(), &pricing(), &ask).await.err()
+    }
+
+    /// `location` is a cluster's own zone or region.
+    pub async fn insights(&self, project: &ProjectId, location: &Location) -> Result<Vec<Insight>, Problem> {
+        let attempt = Attempt {
+            doing: format!("read GKE's deprecation insights in {project}"),
+            permission: "recommender.containerDiagnosisInsights.list",
+            role: "roles/recommender.containerDiagnosisViewer",
+            service: Service::Recommender,
+            project: Some(project.clone()),
+        };
+        let path = format!(
+            "v1/projects/{project}/locations/{location}/insightTypes/google.container.DiagnosisInsight/insights"
+        );
+        let mut all = Vec::new();
+        let take = |insight: Value| all.extend(Insight::all_of(&insight));
+        self.each_item(
+            &attempt,
+            (&self.0.endpoints.recommender, &path),
+            ("filter", "stateInfo.state = ACTIVE"),
+            take,
+        )
+        .await?;
+        Ok(all)
+    }
+}

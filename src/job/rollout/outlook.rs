@@ -1,0 +1,93 @@
+//! What a whole rollout needs of each region's quota, and what it costs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::path::Path;
+use crate::change::{Change, Guard, Verdict};
+use crate::fleet::cloud::{Footprint, Need};
+use crate::fleet::{ClusterView, Location, ProjectId, ResourceId};
+use crate::job::model::{Task, Wave};
+use crate::text::{self, count};
+
+/// One project's part of a region, which has quotas of its own.
+pub struct Region {
+    /// That of its first step.
+    first: ResourceId,
+    needs: Vec<Need>,
+}
+
+fn place(id: &ResourceId) -> (ProjectId, Location) {
+    (id.cluster.project.clone(), id.cluster.location.region())
+}
+
+impl Region {
+    /// Those in which it takes any quota.
+    pub fn all(waves: &[Wave], views: &[ClusterView], at_once: usize) -> Vec<Self> {
+        let mut totals = BTreeMap::<_, (&ResourceId, Footprint)>::new();
+        for wave in waves {
+            let mut clusters = BTreeMap::<_, (&ResourceId, Vec<Footprint>)>::new();
+            for tasks in wave.clusters() {
+                let in_turn = tasks.iter().fold(Footprint::default(), |sum, task| sum.then(&task.footprint));
+                let first = &tasks[0].resource;
+                clusters.entry(place(first)).or_insert((first, Vec::new())).1.push(in_turn);
+            }
+            for (place, (first, each)) in clusters {
+                let (_, total) = totals.entry(place).or_insert((first, Footprint::default()));
+                *total = total.then(&Footprint::side_by_side(&each, at_once));
+            }
+        }
+        let region = |(first, total): (&ResourceId, Footprint)| {
+            let view = views.iter().find(|view| view.cluster.id == first.cluster)?;
+            let needs = view.quotas().current()?.needs(&total.peak);
+            (!needs.is_empty()).then(|| Self { first: first.clone(), needs })
+        };
+        totals.into_values().filter_map(region).collect()
+    }
+
+    /// `None` if there is enough, or if one of the `verdicts` on single steps there already says that there isn't.
+    pub fn shortfall(&self, verdicts: &[(ResourceId, Verdict)]) -> Option<(ResourceId, Verdict)> {
+        let is_said =
+            verdicts.iter().any(|(id, one)| one.guard == Guard::Quota && place(id) == place(&self.first));
+        let unmet = text::join(self.needs.iter().filter(|need| need.is_unmet()).map(Need::in_words), "; ");
+        let reason = format!("With the other steps in {}, it needs {unmet}.", place(&self.first).1);
+        let verdict = Guard::Quota.says(reason, "Ask for more quota, or change fewer clusters at once.");
+        (!is_said && !unmet.is_empty()).then(|| (self.first.clone(), verdict))
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (project, region) = place(&self.first);
+        write!(f, "{project} needs in {region}: {}.", text::join(self.needs.iter().map(Need::in_words), "; "))
+    }
+}
+
+/// The cost, and each thing that could not be checked, once.
+pub fn remarks(paths: &[&Path]) -> Vec<String> {
+    [unknown_quota(paths), unknown_insights(paths), cost(paths)].into_iter().flatten().collect()
+}
+
+fn unknown_quota(paths: &[&Path]) -> Option<String> {
+    let problems: Vec<_> = paths.iter().filter_map(|path| path.quota_problem.as_ref()).collect();
+    Some(format!("The quota of {} isn't known. {}", count(problems.len(), "cluster"), problems.first()?))
+}
+
+fn unknown_insights(paths: &[&Path]) -> Option<String> {
+    let is_upgrade = |task: &Task| matches!(task.change, Change::Upgrade(_));
+    let upgraded =
+        paths.iter().filter(|path| path.tasks.iter().any(is_upgrade)).map(|path| path.start.insights());
+    let unread: Vec<_> = upgraded.filter(|insights| insights.as_ref().latest().is_none()).collect();
+    let why =
+        unread.first()?.problem().map_or("Opening a cluster reads its own.".into(), ToString::to_string);
+    Some(format!("GKE's deprecation insights on {} are not read. {why}", count(unread.len(), "cluster")))
+}
+
+/// An upgrade leaves most costs as they are, so one that can't be priced says nothing.
+fn cost(paths: &[&Path]) -> Option<String> {
+    let change: f64 = paths.iter().flat_map(|path| path.cost_changes.clone()).sum::<Option<f64>>()?;
+    let currency = &paths.first()?.start.cloud().prices().latest()?.currency;
+    let (amount, way) = (text::money(change.abs(), currency), if change > 0.0 { "more" } else { "less" });
+    (change.abs() >= 0.5)
+        .then(|| format!("At list prices, the fleet then costs about {amount} a month {way}."))
+}

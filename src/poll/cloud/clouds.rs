@@ -1,0 +1,89 @@
+//! All that has been read from the optional sources.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Topic;
+use crate::fleet::cloud::{Cloud, MachineTypes, Prices};
+use crate::fleet::{Cause, Location, Observed, Problem, ProjectId, Snapshot};
+
+#[derive(Clone, Default)]
+pub struct Clouds {
+    projects: BTreeMap<ProjectId, Arc<Cloud>>,
+    /// For a project of which nothing is known. It has what is the same for all.
+    blank: Arc<Cloud>,
+}
+
+impl Clouds {
+    pub fn of(&self, project: &ProjectId) -> &Arc<Cloud> {
+        self.projects.get(project).unwrap_or(&self.blank)
+    }
+
+    /// For a snapshot that is laid over only once. It keeps any workloads that it has.
+    pub fn lay_over(&self, snapshot: &mut Snapshot) {
+        for (id, project) in &mut snapshot.projects {
+            Arc::make_mut(project).cloud = self.of(id).clone();
+        }
+    }
+
+    pub(super) fn edit(&mut self, project: &ProjectId) -> &mut Cloud {
+        Arc::make_mut(self.projects.entry(project.clone()).or_insert_with(|| self.blank.clone()))
+    }
+
+    fn edit_all(&mut self, edit: impl Fn(&mut Cloud)) {
+        self.projects.values_mut().chain([&mut self.blank]).map(Arc::make_mut).for_each(edit);
+    }
+
+    pub(super) fn set_prices(&mut self, prices: Observed<Arc<Prices>>) {
+        self.edit_all(|cloud| cloud.prices = prices.clone());
+    }
+
+    pub(super) fn set_machines(
+        &mut self,
+        project: &ProjectId,
+        zone: &Location,
+        list: Observed<Arc<MachineTypes>>,
+    ) {
+        let listed = list.as_ref().latest().into_iter().flat_map(|list| &list.0);
+        let mut known = self.blank.known_machines.clone();
+        for machine in listed.filter(|machine| !self.blank.known_machines.contains_key(&machine.name)) {
+            Arc::make_mut(&mut known).insert(machine.name.clone(), machine.clone());
+        }
+        if !Arc::ptr_eq(&known, &self.blank.known_machines) {
+            self.edit_all(|cloud| cloud.known_machines = known.clone());
+        }
+        self.edit(project).machines.insert(zone.clone(), list);
+    }
+
+    /// It counts as failed until it answers. An old quota is no quota, but what changes only from day to day stays.
+    pub(super) fn mark_late(&mut self, topic: &Topic) {
+        fn mark<T>(part: &mut Observed<T>, what: &str, remedy: &str) {
+            if part.as_ref().latest().is_none() {
+                let late = Problem::new(Cause::NoAnswer, format!("{what} did not come in time."), remedy);
+                *part = Observed::Failed(late.into());
+            }
+        }
+        match topic {
+            Topic::Quotas(project, region) => {
+                let quotas = self.edit(project).quotas.entry(region.clone()).insert_entry(Observed::NotAsked);
+                mark(quotas.into_mut(), "The quotas", "");
+            }
+            Topic::Machines(project, zone) => {
+                mark(self.edit(project).machines.entry(zone.clone()).or_default(), "The machine types", "")
+            }
+            Topic::Insights(project, place) => mark(
+                self.edit(project).insights.entry(place.clone()).or_default(),
+                "GKE's deprecation insights",
+                "",
+            ),
+            Topic::Prices => self.edit_all(|cloud| {
+                mark(
+                    &mut cloud.prices,
+                    "The prices",
+                    "`fleetglass get costs` waits for them, and keeps them for a day.",
+                )
+            }),
+            Topic::Audit(..) | Topic::Scaling(..) | Topic::KeptInsights(..) => {}
+        }
+    }
+}

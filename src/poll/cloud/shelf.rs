@@ -1,0 +1,74 @@
+//! Answers that are kept on disk for a day, so that each command needn't ask again.
+
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::topic::DAY;
+use crate::files::private::{self, Durability};
+use crate::files::{Format, off_thread};
+use crate::fleet::{Cause, Problem};
+
+const FORMAT: Format = Format { key: "version", migrations: &[] };
+
+#[derive(Serialize, Deserialize)]
+struct Kept<T> {
+    version: u32,
+    at: Timestamp,
+    /// The error is a problem's message.
+    answer: Result<T, String>,
+}
+
+/// One without a folder keeps nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Shelf(Option<PathBuf>);
+
+impl Shelf {
+    pub fn new(folder: Option<&Path>, endpoint: &str) -> Self {
+        let digest = format!("{:x}", Sha256::digest(endpoint));
+        Self(folder.map(|folder| folder.join("cloud").join(&digest[..16])))
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        Some(self.0.as_ref()?.join(format!("{}.json", name.replace(':', "+"))))
+    }
+
+    /// `None` if it is missing, damaged, or over a day old.
+    pub async fn take<T: DeserializeOwned + Send + 'static>(
+        &self,
+        name: &str,
+        now: Timestamp,
+    ) -> Option<Result<T, Problem>> {
+        let path = self.path(name)?;
+        let read =
+            move || FORMAT.read::<Kept<T>>(serde_json::from_slice(&std::fs::read(path).ok()?).ok()?).ok();
+        let kept = off_thread(read)
+            .await
+            .filter(|kept| (SignedDuration::from_mins(-5)..DAY).contains(&now.duration_since(kept.at)))?;
+        let again = format!("It is asked once a day, and next after {}.", crate::text::minute(kept.at + DAY));
+        Some(kept.answer.map_err(|message| Problem::new(Cause::Incomplete, message, again)))
+    }
+
+    /// A shelf that can't be written only costs another read.
+    pub async fn put<T: Serialize>(&self, name: &str, answer: Result<&T, &Problem>, at: Timestamp) {
+        let kept =
+            Kept { version: FORMAT.version(), at, answer: answer.map_err(|problem| problem.message.clone()) };
+        let (Some(path), Ok(bytes)) = (self.path(name), serde_json::to_vec(&kept)) else { return };
+        let write = move || {
+            private::create_folder(path.parent().unwrap_or(&path))?;
+            private::replace(&path, &bytes, Durability::Cheap)
+        };
+        if let Err(error) = off_thread(write).await {
+            tracing::warn!("can't keep {name}: {error}");
+        }
+    }
+
+    pub async fn remove(&self, name: &str) {
+        if let Some(path) = self.path(name) {
+            off_thread(|| std::fs::remove_file(path)).await.ok();
+        }
+    }
+}

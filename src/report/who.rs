@@ -1,0 +1,195 @@
+//! Who made a change, and with what, from the audit log.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::activity::{self, OperationRow};
+use super::{Block, Cell, Column, Tone};
+use crate::drift::Difference;
+use crate::fleet::cloud::{Audit, Call, Caller};
+use crate::fleet::{Observed, Operation, ProjectId, Sighting, Snapshot, catalogue, plain};
+use crate::text;
+
+/// A change may be seen this long after it was asked for.
+const SEEN_WITHIN: jiff::SignedDuration = jiff::SignedDuration::from_mins(30);
+
+fn audit<'a>(snapshot: &'a Snapshot, project: &ProjectId) -> Observed<&'a Audit> {
+    snapshot.projects.get(project).map_or(Observed::NotAsked, |project| project.cloud.audit())
+}
+
+pub fn of_operation(snapshot: &Snapshot, project: &ProjectId, operation: &Operation) -> Observed<Caller> {
+    audit(snapshot, project).map(|audit| audit.caller_of(operation))
+}
+
+/// The call that gave a drifted field its live value.
+fn call_behind(snapshot: &Snapshot, difference: &Difference) -> Observed<Option<Arc<Call>>> {
+    let Some((id, field)) = difference.id.as_ref().zip(difference.field.as_ref()) else {
+        return Observed::NotAsked;
+    };
+    audit(snapshot, &id.cluster.project).map(|audit| audit.who_set(id, field, &difference.live))
+}
+
+/// A size is left out: the autoscaler changes that too, and leaves no entry.
+pub fn call_of_sighting(snapshot: &Snapshot, seen: &Sighting) -> Option<Arc<Call>> {
+    let audit = audit(snapshot, &seen.resource.cluster.project).latest()?;
+    audit.who_touched(
+        &seen.resource,
+        seen.field.filter(|field| *field != "nodeCount")?,
+        seen.at - SEEN_WITHIN,
+        seen.at,
+    )
+}
+
+/// The address is cut to its name in a narrow table.
+pub fn actor(caller: &Caller) -> Cell {
+    match (&caller.actor, caller.tool) {
+        (Some(actor), _) => Cell::plain(actor).or_briefly(actor.split('@').next().unwrap_or_default()),
+        (None, Some(_)) => Cell::none(),
+        (None, None) => Tone::Dim.of("unknown"),
+    }
+}
+
+fn columns<R>(caller: impl Fn(&R) -> Observed<Caller> + Clone + Send + Sync + 'static) -> [Column<R>; 2] {
+    let (of_actor, shown, of_tool) = (caller.clone(), caller.clone(), caller);
+    [
+        Column::new("actor", "WHO", 1, move |row| {
+            json!(of_actor(row).latest().and_then(|caller| caller.actor))
+        })
+        .shown(move |row, _| match shown(row) {
+            Observed::NotAsked => Cell::none(),
+            Observed::Failed(_) => Cell::unknown(),
+            Observed::Known { value, .. } => actor(&value),
+        }),
+        Column::new("tool", "TOOL", 2, move |row| {
+            json!(of_tool(row).latest().and_then(|caller| Some(caller.tool?.to_string())))
+        }),
+    ]
+}
+
+/// With the new columns before the first one that has `key`.
+fn inserted<R>(mut all: Vec<Column<R>>, key: &str, new: [Column<R>; 2]) -> Vec<Column<R>> {
+    let place = all.iter().position(|column| column.key == key).unwrap_or(all.len());
+    all.splice(place..place, new);
+    all
+}
+
+pub fn operations(snapshot: &Snapshot) -> Vec<Column<OperationRow>> {
+    let (own, shared) = (Arc::new(snapshot.clone()), snapshot.clone());
+    let request = Column::data("request", move |row: &OperationRow| {
+        let call =
+            audit(&shared, &row.project).latest().and_then(|audit| audit.of_operation(&row.operation.id));
+        call.map_or(Value::Null, |call| call.writes.iter().flat_map(|write| write.leaves()).collect())
+    });
+    let callers = columns(move |row: &OperationRow| of_operation(&own, &row.project, &row.operation));
+    let mut all = inserted(activity::operations(), "error", callers);
+    all.push(request);
+    all
+}
+
+pub fn drift(snapshot: &Snapshot) -> Vec<Column<Difference>> {
+    let (own, shared) = (Arc::new(snapshot.clone()), snapshot.clone());
+    let callers = columns(move |row| {
+        call_behind(&own, row).map(|call| call.map(|call| call.caller.clone()).unwrap_or_default())
+    });
+    let mut all = inserted(super::drift::columns(), "cost", callers.map(|column| column.ranked(2)));
+    all.push(Column::data("changed_at", move |row| {
+        json!(call_behind(&shared, row).latest().flatten().map(|call| call.at))
+    }));
+    all
+}
+
+/// A sentence on who set a drifted field. `None` until the log is asked for.
+pub fn behind_drift(snapshot: &Snapshot, difference: &Difference, now: Timestamp) -> Option<String> {
+    Some(match call_behind(snapshot, difference) {
+        Observed::NotAsked => return None,
+        Observed::Failed(problem) => format!("Who set it isn't known. {problem}"),
+        Observed::Known { value: None, .. } => {
+            "Who set it isn't known: no entry that was read gave it this value.".into()
+        }
+        Observed::Known { value: Some(call), .. } => {
+            format!(
+                "Set {} by {}.",
+                text::ago(call.at, now),
+                call.caller.in_words().unwrap_or("an unnamed caller".into())
+            )
+        }
+    })
+}
+
+/// `, by ann@example.com, with gcloud`, or nothing.
+pub fn by(caller: Option<&Caller>) -> String {
+    caller.and_then(Caller::in_words).map(|who| format!(", by {who}")).unwrap_or_default()
+}
+
+/// What a call changed, with the value before it where an earlier call shows that.
+pub fn edits(audit: &Audit, call: &Call) -> Vec<String> {
+    let settings = if call.resource.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER };
+    let edit = |(path, value): (String, Value)| {
+        let setting = settings.iter().find(|setting| setting.path == path);
+        let show = |value: &Value| {
+            let shown = setting.map_or_else(|| plain(value), |setting| setting.effective(Some(value)));
+            if shown.is_empty() { "unset".into() } else { text::excerpt(&shown) }
+        };
+        let name = setting
+            .map_or(if path == "nodeCount" { "nodes per zone" } else { &path }, |setting| setting.alias);
+        // The autoscaler may have moved a size since it was last set.
+        match audit.before(call, &path).filter(|_| path != "nodeCount").map(|before| show(&before)) {
+            Some(before) if before == show(&value) => None,
+            Some(before) => Some(format!("{name} {before} → {}", show(&value))),
+            None => Some(format!("{name}={}", show(&value))),
+        }
+    };
+    call.writes
+        .iter()
+        .filter(|write| !write.path.is_empty())
+        .flat_map(|write| write.leaves())
+        .filter_map(edit)
+        .collect()
+}
+
+/// Its request, progress, error and duration.
+pub fn operation_page(
+    snapshot: &Snapshot,
+    project: &ProjectId,
+    operation: &Operation,
+    now: Timestamp,
+) -> Vec<Block> {
+    let caller = match of_operation(snapshot, project, operation) {
+        Observed::NotAsked => Tone::Dim.of("reading the audit log…"),
+        Observed::Failed(problem) => Tone::Warn.of(problem),
+        Observed::Known { value, .. } => {
+            value.in_words().map_or(Tone::Dim.of("not in the audit log"), Cell::plain)
+        }
+    };
+    let mut page = vec![
+        Block::heading(format!("Operation: {}", operation.kind.in_words())),
+        Block::Field(
+            "Progress".into(),
+            activity::state(operation).tone.of(activity::operation_progress(operation, now)),
+        ),
+    ];
+    page.extend(operation.failure().map(|failure| Block::Field("Error".into(), Tone::Bad.of(failure))));
+    page.extend(
+        operation
+            .error
+            .as_ref()
+            .map(|said| Block::Field("GKE's words".into(), Tone::Dim.of(text::hearsay(said)))),
+    );
+    page.push(Block::Field("By".into(), caller));
+    page.extend(operation.started.map(|at| Block::field("Started", text::minute(at))));
+    page.extend(
+        operation.elapsed(now).map(|time| {
+            Block::field(if operation.is_active() { "So far" } else { "Took" }, text::span(time))
+        }),
+    );
+    page.push(Block::field("Id", &operation.id));
+    if let Some(call) = audit(snapshot, project).latest().and_then(|audit| audit.of_operation(&operation.id))
+    {
+        page.push(Block::heading(format!("Request: {}", call.method)));
+        let leaves = call.writes.iter().flat_map(|write| write.leaves());
+        page.extend(leaves.map(|(path, value)| Block::field(path, text::excerpt(&plain(&value)))));
+    }
+    page
+}

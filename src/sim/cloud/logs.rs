@@ -1,0 +1,87 @@
+//! Logging's `entries:list`. Of a filter it reads only the log's id and the earliest time.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::sim::reply::{Reply, Request, require, text, tidy};
+use crate::sim::world::Project;
+
+const READS_A_MINUTE: usize = 60;
+const REPEAT: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoscalerEntry {
+    ago: SignedDuration,
+    cluster: String,
+    payload: Value,
+    /// It is said again every few minutes, until someone next changes the cluster.
+    #[serde(default)]
+    lasts: bool,
+}
+
+fn time(entry: &Value) -> Option<Timestamp> {
+    text(&entry["timestamp"]).parse().ok()
+}
+
+impl Project {
+    pub(super) fn search_logs(&mut self, request: &Request, started: Timestamp, now: Timestamp) -> Reply {
+        self.cloud.log_reads.retain(|at| now.duration_since(*at).as_mins() < 1);
+        if self.cloud.log_reads.len() >= READS_A_MINUTE {
+            return Err(super::exhausted("Read requests per minute"));
+        }
+        self.cloud.log_reads.push(now);
+        let (filter, size) = (text(&request.body["filter"]), request.body["pageSize"].as_u64().unwrap_or(50));
+        require(size <= 1000, || "page_size must be at most 1000.".into())?;
+        if let Some(empty) = self.empty_page(request) {
+            return Ok(empty);
+        }
+        let mut entries = match filter {
+            _ if filter.contains("cloudaudit.googleapis.com/activity") => self.audit_entries(),
+            _ if filter.contains("cluster-autoscaler-visibility") => self.autoscaler_entries(started, now),
+            _ => Vec::new(),
+        };
+        let since =
+            filter.split_once("timestamp>=\"").and_then(|(_, rest)| rest.split('"').next()?.parse().ok());
+        entries.retain(|entry| time(entry) >= since);
+        entries.sort_by_cached_key(time);
+        if request.body["orderBy"] == "timestamp desc" {
+            entries.reverse();
+        }
+        let (page, next) = request.page(&entries, size as usize);
+        Ok(tidy(json!({"entries": page, "nextPageToken": next})))
+    }
+
+    fn empty_page(&self, request: &Request) -> Option<Value> {
+        let given: usize = match request.body["pageToken"].as_str() {
+            Some(token) => token.strip_prefix("searching-")?.parse().ok()?,
+            None => 0,
+        };
+        (given < self.cloud.spec.empty_pages)
+            .then(|| json!({"nextPageToken": format!("searching-{}", given + 1)}))
+    }
+
+    fn autoscaler_entries(&self, started: Timestamp, now: Timestamp) -> Vec<Value> {
+        let mut entries = Vec::new();
+        for spec in &self.cloud.spec.autoscaler {
+            let Some(cluster) = self.clusters.iter().find(|cluster| cluster.name() == spec.cluster) else {
+                continue;
+            };
+            let first = started - spec.ago;
+            let changed = self
+                .jobs
+                .iter()
+                .find(|job| job.cluster == spec.cluster && job.start >= first)
+                .map(|job| job.start);
+            let last = if spec.lasts { changed.unwrap_or(now) } else { first };
+            let labels = json!({"project_id": self.id, "location": cluster.location(), "cluster_name": cluster.name()});
+            let times =
+                std::iter::successors(Some(first), |at| Some(*at + REPEAT)).take_while(|at| *at <= last);
+            entries.extend(times.map(|at| {
+                json!({"timestamp": at, "resource": {"type": "k8s_cluster", "labels": labels}, "jsonPayload": spec.payload})
+            }));
+        }
+        entries
+    }
+}

@@ -1,0 +1,100 @@
+//! Google's optional APIs: Logging, Compute's quotas and machine types, the Billing Catalog and Recommender.
+
+mod audit;
+mod catalogs;
+mod logs;
+mod quotas;
+
+use std::collections::BTreeMap;
+
+pub use audit::Tool;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::faults::Calls;
+use super::reply::{Refusal, Reply, Request, tidy};
+use super::world::{Project, World};
+
+const INSIGHT_READS_A_DAY: usize = 100;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudSpec {
+    /// Limits by region, or `project`, and then by metric. A null limit is not listed.
+    quotas: BTreeMap<String, BTreeMap<String, Option<i64>>>,
+    /// The machine series that each zone lacks.
+    lacks: BTreeMap<String, Vec<String>>,
+    autoscaler: Vec<logs::AutoscalerEntry>,
+    /// So many pages of every search of the logs come empty first.
+    empty_pages: usize,
+    /// By cluster.
+    insights: BTreeMap<String, Vec<Value>>,
+}
+
+pub struct Cloud {
+    spec: CloudSpec,
+    /// The audit log's opening entries, oldest first.
+    calls: Vec<Value>,
+    log_reads: Vec<Timestamp>,
+    insight_reads: Vec<Timestamp>,
+}
+
+impl Cloud {
+    pub fn new(spec: CloudSpec) -> Self {
+        Self { spec, calls: Vec::new(), log_reads: Vec::new(), insight_reads: Vec::new() }
+    }
+}
+
+fn exhausted(what: &str) -> Refusal {
+    Refusal::new(429, "RESOURCE_EXHAUSTED", format!("Quota exceeded for quota metric '{what}'."))
+        .because("RATE_LIMIT_EXCEEDED", json!({}))
+}
+
+impl World {
+    /// `None` for a request to another API.
+    pub fn optional(&mut self, request: &Request) -> Option<Reply> {
+        let (now, started, id) = (self.now, self.started, request.project().unwrap_or_default());
+        Some(match Calls::of(request) {
+            Calls::Logs => self.project(id).and_then(|project| project.search_logs(request, started, now)),
+            Calls::Quotas => self.project(id).map(|project| project.quotas(request)),
+            Calls::Machines => self.project(id).map(|project| project.machine_types(request)),
+            Calls::Prices => catalogs::skus(request),
+            Calls::Insights => self.insights(id, request),
+            _ => return None,
+        })
+    }
+
+    /// Its quota is the whole organization's.
+    fn insights(&mut self, id: &str, request: &Request) -> Reply {
+        let (now, reads) =
+            (self.now, self.projects.values().flat_map(|project| &project.cloud.insight_reads));
+        if reads.filter(|at| now.duration_since(**at) < SignedDuration::from_hours(24)).count()
+            >= INSIGHT_READS_A_DAY
+        {
+            return Err(exhausted("Insight reads per day"));
+        }
+        let project = self.project(id)?;
+        project.cloud.insight_reads.push(now);
+        Ok(tidy(json!({"insights": project.insights_in(request.route().0.get(4).unwrap_or(&""))})))
+    }
+}
+
+impl Project {
+    fn insights_in(&self, location: &str) -> Vec<Value> {
+        let mut found = Vec::new();
+        for cluster in self.clusters.iter().filter(|cluster| cluster.location() == location) {
+            let link = format!(
+                "//container.googleapis.com/projects/{}/locations/{location}/clusters/{}",
+                self.number,
+                cluster.name()
+            );
+            for own in self.cloud.spec.insights.get(cluster.name()).into_iter().flatten() {
+                let mut insight = json!({"targetResources": [link], "stateInfo": {"state": "ACTIVE"}});
+                json_patch::merge(&mut insight, own);
+                found.push(insight);
+            }
+        }
+        found
+    }
+}

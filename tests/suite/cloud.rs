@@ -1,0 +1,156 @@
+//! Google's optional sources, and doing without each.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Home, Sim, WEB};
+
+/// Plans wait a tenth of the timeout, and a busy machine must not make them give up.
+const PATIENT: &str = "--project p --timeout 600";
+
+fn fleet(cloud: Value) -> Value {
+    let mut fleet = Sim::small_fleet();
+    let limits = |max| json!({"autoscaling": {"enabled": true, "maxNodeCount": max}});
+    fleet["projects"][0]["cloud"] = cloud;
+    fleet["projects"][0]["history"] = json!([
+        {"ago": "50h", "call": "POST c/system:setAutoscaling", "body": limits(9), "by": "ann", "tool": "gcloud"},
+        {"ago": "3h", "call": "POST c/system:setAutoscaling", "body": limits(4), "by": "ci@p.example", "tool": "terraform"},
+    ]);
+    fleet
+}
+
+#[test]
+fn a_change_that_the_journal_the_log_and_the_operations_all_know_of_is_one_moment() {
+    let skipped = json!([{"mig": {"nodepool": "system"}, "reason": {"messageId": "no.scale.up.in.backoff"}}]);
+    let stuck = json!({"ago": "1h", "cluster": "c", "lasts": true, "payload": {"noDecisionStatus": {"noScaleUp": {"skippedMigs": skipped}}}});
+    let sim = Sim::start(&fleet(json!({"autoscaler": [stuck]})));
+    let home = Home::at(&sim);
+    assert_eq!(
+        home.run("get scaling --project p -o json").exits(0).column("reason"),
+        ["no.scale.up.in.backoff"]
+    );
+    home.run(&format!("resize {WEB} --per-zone 5 --yes")).exits(0);
+
+    let timeline = home.run("timeline --project p --since 12h -o json").exits(0);
+    assert_eq!(timeline.column("source"), ["journal", "autoscaler", "audit"]);
+    assert_eq!(timeline.column("actor"), [json!("variable@example.com"), Value::Null, json!("ci@p.example")]);
+    assert_eq!(timeline.column("tool"), [json!("fleetglass"), Value::Null, json!("terraform")]);
+    assert_eq!(timeline.column("what")[2], "max 9 → 4");
+    assert_eq!(home.run(&format!("timeline {WEB} --since 7d -o json")).exits(0).rows().len(), 1);
+    assert_eq!(home.run("timeline --project p --since 7d --filter gcloud -o json").column("what").len(), 1);
+
+    let operations = home.run("get operations --who --project p -o json").exits(0);
+    assert_eq!(operations.column("tool"), ["fleetglass", "terraform", "gcloud"]);
+    assert_eq!(operations.rows()[0]["request"], json!({"nodeCount": 5}));
+}
+
+#[test]
+fn drift_names_someone_only_for_the_field_that_an_entry_set() {
+    let sim = Sim::start(&fleet(json!({})));
+    let home = Home::at(&sim);
+    home.write(
+        "base.toml",
+        "[[rule]]\nname = 'r'\nwhere = 'name=system'\nrequire = ['max>=9', 'disk-size=50']",
+    );
+    let rows = home.run("drift --who --against base.toml --project p -o json").exits(3).rows();
+    let actor = |field: &str| rows.iter().find(|row| row["field"] == field).map(|row| row["actor"].clone());
+    assert_eq!(actor("autoscaling.maxNodeCount"), Some(json!("ci@p.example")), "{rows:?}");
+    assert_eq!(actor("config.diskSizeGb"), Some(Value::Null));
+}
+
+#[test]
+fn a_plan_beyond_quota_is_refused_until_that_is_accepted_and_has_its_cost() {
+    let sim = Sim::start(&fleet(json!({"quotas": {"us-east1": {"CPUS": 64}}})));
+    let (home, resize) = (Home::at(&sim), format!("resize {WEB} --per-zone 5 {PATIENT}"));
+    let plan = home.run(&format!("{resize} --dry-run -o json")).exits(0).json();
+    assert_eq!(plan["cost"], json!({"monthly_before": 1191.36, "monthly_after": 1489.2, "currency": "USD"}));
+    assert_eq!(plan["room"]["quota"][0], json!({"metric": "CPUS", "needed": 12, "left": 4}));
+    home.run(&format!("{resize} --yes")).exits(5).says("--accept quota");
+    assert!(sim.writes().is_empty());
+    home.run(&format!("{resize} --yes --accept quota")).exits(0);
+    home.run(&format!("set {WEB} machine-type=e2-standrad-8 --yes {PATIENT}"))
+        .exits(5)
+        .says("Did you mean e2-standard-8?");
+    assert_eq!(
+        home.run("get costs --project p -o json").exits(0).column("monthly"),
+        [1860.04, 297.84, 1489.2]
+    );
+    assert_eq!(
+        home.run(&format!("get machines {WEB} --filter name=e2-medium -o json")).exits(0).column("monthly"),
+        [24.82]
+    );
+}
+
+#[test]
+fn a_rollout_adds_up_the_surges_that_run_at_once_in_a_region() {
+    let mut fleet = Sim::small_fleet();
+    let cluster = fleet["projects"][0]["clusters"][0].take();
+    let named = |name| {
+        let mut copy = cluster.clone();
+        copy["name"] = json!(name);
+        copy
+    };
+    fleet["projects"][0]["clusters"] = json!(["a", "b", "c"].map(named));
+    fleet["projects"][0]["cloud"] = json!({"quotas": {"us-east1": {"CPUS": 3 * 60 + 4}}});
+    let sim = Sim::start(&fleet);
+    let (home, rollout) =
+        (Home::at(&sim), format!("rollout set pids-limit=4096 --filter name=web --yes {PATIENT}"));
+    home.run(&rollout).exits(5).says("With the other steps in us-east1, it needs 8 CPUS, of 4 left.");
+    home.run(&format!("{rollout} --max-parallel 1")).exits(0).says("p needs in us-east1: 4 CPUS, of 4 left");
+}
+
+#[test]
+fn with_any_source_denied_hung_or_rate_limited_the_rest_is_unchanged() {
+    let sim = Sim::start(&fleet(json!({})));
+    let released = ["get pools -o json", "check -o json", "get operations -o csv"];
+    let outputs = |home: &Home| {
+        released
+            .map(|command| home.run(&format!("{command} --project p")))
+            .map(|ran| (ran.code, ran.stdout, ran.stderr))
+    };
+    let is_optional = |request: &Value| {
+        ["entries:list", "/regions/", "/machineTypes", "/skus", "/insights"]
+            .iter()
+            .any(|part| request["path"].as_str().unwrap().contains(part))
+    };
+    let usual = outputs(&Home::at(&sim));
+    assert!(!sim.requests().iter().any(is_optional), "these never ask, so no fault there can reach them");
+    assert_eq!(usual.each_ref().map(|ran| ran.0), [0, 0, 0]);
+
+    for source in ["logs", "quotas", "machines", "prices", "insights"] {
+        for kind in ["denied", "hang", "rate-limit"] {
+            sim.faults("p", json!([{"kind": kind, "on": source}]));
+            let plan =
+                Home::at(&sim).run(&format!("upgrade {WEB} --dry-run -o json --timeout 10")).exits(0).json();
+            let levels: Vec<&Value> =
+                plan["guards"].as_array().unwrap().iter().map(|guard| &guard["level"]).collect();
+            assert!(
+                levels.iter().all(|level| *level == "note") && plan["steps"][0].is_object(),
+                "{source} {kind}: {plan}"
+            );
+            assert!(
+                plan["cost"].is_null() || !["prices", "machines"].contains(&source),
+                "{source} {kind}: {plan}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_denied_log_is_said_once_and_changes_no_released_exit_code() {
+    let sim = Sim::start(&fleet(json!({})));
+    sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
+    let home = Home::at(&sim);
+    let operations = home.run("get operations --who --project p -o json").exits(0);
+    assert_eq!(
+        (operations.column("actor"), operations.stderr.matches("roles/logging.viewer").count()),
+        (vec![Value::Null; 2], 1)
+    );
+    home.run("check --cloud --project p").exits(0).says("roles/logging.viewer");
+    assert_eq!(home.run("timeline --project p -o json").exits(4).column("source"), ["operation"]);
+    let doctor = home.run("doctor --project p -o json").exits(0).rows();
+    assert!(
+        doctor
+            .iter()
+            .any(|row| row["status"] == "warning" && row["fix"].to_string().contains("roles/logging.viewer"))
+    );
+}
