@@ -71,7 +71,7 @@ projects:
             - *logging
             - *dns
             - { namespace: shop, name: checkout, replicas: 52, cpu: 1500, memory: 3072, pool: web, min_available: 40 }
-            - { namespace: payments, name: gateway, kind: StatefulSet, replicas: 6, cpu: 2000, memory: 6144, pool: payments, min_available: 4 }
+            - { namespace: payments, name: gateway, kind: StatefulSet, replicas: 6, cpu: 2000, memory: 6144, pool: payments, min_available: 6 }
             - { namespace: plugins, name: merchant-scripts, replicas: 3, cpu: 750, memory: 1024, gvisor: true }
         pools:
           - { name: system, machine: e2-standard-4, nodes: [1, 1, 1] }
@@ -84,6 +84,7 @@ projects:
           - name: payments
             machine: n2-standard-4
             nodes: [2, 2, 2]
+            version: 1.34.9-gke.1655001
             kubelet: { podPidsLimit: "2048", cpuManagerPolicy: static }
             with:
               config: { taints: [{ key: dedicated, value: payments, effect: NO_SCHEDULE }], labels: { workload: payments } }
@@ -106,6 +107,7 @@ projects:
           - { name: nap-1r7kq2vd, machine: ek-standard-16, nodes: [3, 3, 2] }
     history:
       - { ago: 7m, call: PUT checkout-us/web, body: { nodeVersion: 1.35.8-gke.1225000 }, seconds_per_step: 75, tool: gke }
+      - { ago: 25m, call: PUT checkout-us/payments, body: { nodeVersion: 1.35.8-gke.1225000 }, seconds_per_step: 4, held_by: gateway, tool: gke }
       - { ago: 31h, call: PUT checkout-eu/web, body: { upgradeSettings: { maxSurge: 3, strategy: SURGE } }, by: platform@larkspur.example, tool: console }
 
   - id: larkspur-search-prod

@@ -26,6 +26,7 @@ includedPermissions:
   - container.persistentVolumes.get
   - container.persistentVolumes.list
   - container.podDisruptionBudgets.list
+  - container.podDisruptionBudgets.update
   - container.pods.evict
   - container.pods.list
   - container.replicaSets.list

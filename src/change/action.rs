@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::fleet::workloads::{Name, Strength};
+use crate::fleet::workloads::{Allowance, Name, Strength};
 use crate::gcp::{Request, VmDeletion};
 use crate::kubernetes::Hands;
 
@@ -17,6 +17,11 @@ pub enum Action {
         is_cordoned: bool,
     },
     Drain(DrainOrder),
+    SetBudget {
+        namespace: Name,
+        name: Name,
+        allowance: Allowance,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +40,7 @@ impl Action {
         match self {
             Self::Gke(request) => request.method(),
             Self::DeleteVm(_) | Self::Drain(_) => "POST",
-            Self::Cordon { .. } => "PATCH",
+            Self::Cordon { .. } | Self::SetBudget { .. } => "PATCH",
         }
     }
 
@@ -47,6 +52,7 @@ impl Action {
                 Hands::node_path(if let [only] = &nodes[..] { only } else { "NODE" })
             }
             Self::Drain(_) => Hands::eviction_path("NAMESPACE", "POD"),
+            Self::SetBudget { namespace, name, .. } => Hands::budget_path(namespace, name),
         }
     }
 
@@ -56,6 +62,7 @@ impl Action {
             Self::DeleteVm(deletion) => deletion.body(),
             Self::Cordon { is_cordoned, .. } => Hands::cordon_patch(*is_cordoned),
             Self::Drain(_) => Hands::eviction("POD", "UID"),
+            Self::SetBudget { allowance, .. } => Hands::budget_patch(*allowance),
         }
     }
 }

@@ -35,7 +35,8 @@ impl Entry {
 
     /// What a filter's words are looked for in.
     pub fn words(&self) -> String {
-        format!("{} {} {} {}", self.id.as_str(), self.intent.user, self.intent.what, self.state())
+        let Intent { user, what, reason, .. } = &self.intent;
+        format!("{} {user} {what} {} {}", self.id, self.state(), crate::text::join(reason, ""))
     }
 
     /// The outcome or, while there is none, how far it is known to have got.

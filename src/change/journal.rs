@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::expect::Expect;
 use super::step::Undo;
-use super::{Edit, Guard, History};
+use super::{Edit, Guard, History, Reason};
 use crate::files::{Format, private};
 use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
 
@@ -77,6 +77,8 @@ pub struct Intent {
     pub accepted: Vec<Guard>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ChangeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     pub(super) trace: Trace,
     pub(super) expect: Vec<Expect>,
     pub(super) undo: Undo,

@@ -11,6 +11,7 @@ mod history;
 mod journal;
 mod plan;
 mod preflight;
+mod reason;
 mod room;
 mod step;
 mod verdict;
@@ -24,18 +25,19 @@ use serde_json::Value;
 pub use action::Action;
 pub use cost::Cost;
 pub use draft::{Misuse, own_document};
-pub use executor::{Executor, Orphan, Phase, Progress, Report};
+pub use executor::{Executor, Orphan, Phase, Progress, Report, user_and_host};
 pub use guards::{Policy, unseen_workloads};
 pub use history::{Entry, History, NoUndo, Undoing};
 pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
+pub use reason::{NotAReason, Reason};
 pub use room::Room;
 pub use step::{Edit, Step};
 pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 
 use crate::drift::Restore;
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::workloads::{Name, Strength};
+use crate::fleet::workloads::{Allowance, Name, Strength};
 use crate::fleet::{VersionPrefix, catalogue};
 use crate::poll::cloud::Wants;
 
@@ -79,6 +81,8 @@ pub enum Change {
     RemoveNodes(Draining),
     /// That of a node that is drained.
     DeleteVm(Name),
+    /// Gives a disruption budget, named `NAMESPACE/NAME`, another rule.
+    SetBudget(String, Allowance),
     /// The inverse of a journalled change, with how that change left things. It is never stored.
     #[serde(skip)]
     Undo {
@@ -124,11 +128,11 @@ impl Change {
         }
     }
 
-    /// Whether it is done to nodes, and so can't be planned without reading them.
-    pub fn is_on_nodes(&self) -> bool {
+    /// Whether it is done inside the cluster, and so can't be planned without reading its workloads.
+    pub fn is_inside(&self) -> bool {
         match self {
-            Self::Undo { inverse, .. } => inverse.is_on_nodes(),
-            Self::Cordon(_) | Self::Uncordon(_) | Self::Release(_) => true,
+            Self::Undo { inverse, .. } => inverse.is_inside(),
+            Self::Cordon(_) | Self::Uncordon(_) | Self::Release(_) | Self::SetBudget(..) => true,
             Self::Drain(_) | Self::RemoveNodes(_) | Self::DeleteVm(_) => true,
             _ => false,
         }

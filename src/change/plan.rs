@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::draft::{self, Stop, Subject};
 use super::step::Effect;
 use super::{
-    Change, Cost, Guard, Level, Misuse, Policy, Risk, Room, Step, Undoing, Verdict, guards, preflight,
+    Change, Cost, Guard, Level, Misuse, Policy, Reason, Risk, Room, Step, Undoing, Verdict, guards, preflight,
 };
 use crate::fleet::cloud::{Cloud, NoPrice};
 use crate::fleet::workloads::Impact;
@@ -17,9 +17,10 @@ pub struct Plan {
     target: ResourceId,
     pub(super) unique_id: Option<UniqueId>,
     pub(super) undoes: Option<super::ChangeId>,
+    reason: Option<Reason>,
     saw_workloads: bool,
     takes_nodes: bool,
-    is_on_nodes: bool,
+    is_inside: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
     room: Option<Room>,
@@ -47,9 +48,10 @@ impl Plan {
             target: target.clone(),
             unique_id: view.cluster.unique_id(),
             undoes: None,
+            reason: policy.reason.clone(),
             saw_workloads: view.sees_workloads(),
             takes_nodes: false,
-            is_on_nodes: change.is_on_nodes(),
+            is_inside: change.is_inside(),
             steps: Vec::new(),
             verdicts: Vec::new(),
             room: None,
@@ -93,6 +95,10 @@ impl Plan {
         Ok(plan)
     }
 
+    pub fn reason(&self) -> Option<&Reason> {
+        self.reason.as_ref()
+    }
+
     pub fn undoes(&self) -> Option<&super::ChangeId> {
         self.undoes.as_ref()
     }
@@ -127,7 +133,7 @@ impl Plan {
     /// Whether the plan would say more on a view that has workloads.
     pub fn would_use_workloads(&self) -> bool {
         self.takes_nodes
-            || self.is_on_nodes
+            || self.is_inside
             || self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
     }
 
@@ -135,8 +141,10 @@ impl Plan {
     pub fn would_use_cloud(&self) -> bool {
         let has_no_bearing = |step: &Step| {
             use Effect::*;
-            matches!(step.effect, InPlace | Management | Cancel(_) | EndSoak | Cordon | Drain(_))
-                && step.edits.iter().all(|edit| edit.field != catalogue::CHANNEL)
+            matches!(
+                step.effect,
+                InPlace | Management | Cancel(_) | EndSoak | Cordon | Drain(_) | Budget { .. }
+            ) && step.edits.iter().all(|edit| edit.field != catalogue::CHANNEL)
         };
         !self.steps.iter().all(has_no_bearing)
     }
@@ -151,8 +159,8 @@ impl Plan {
         self.cost.as_ref()
     }
 
-    pub fn is_on_nodes(&self) -> bool {
-        self.is_on_nodes
+    pub fn is_inside(&self) -> bool {
+        self.is_inside
     }
 
     /// That of its last step that takes nodes away.
@@ -162,7 +170,7 @@ impl Plan {
 
     /// Whether a step must be checked against the workloads again, just before it is sent.
     pub(super) fn relies_on_workloads(&self, step: &Step) -> bool {
-        step.change.is_on_nodes() || (self.saw_workloads && self.takes_nodes)
+        step.change.is_inside() || (self.saw_workloads && self.takes_nodes)
     }
 
     pub fn target(&self) -> &ResourceId {

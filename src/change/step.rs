@@ -119,6 +119,10 @@ pub(super) enum Effect {
     /// Or an uncordon.
     Cordon,
     Drain(Vec<Name>),
+    /// Changes a disruption budget's rule. It may loosen one whose Pods can't be counted.
+    Budget {
+        may_loosen: bool,
+    },
     /// It leaves the pool with so many nodes.
     DeleteVm {
         total: u32,

@@ -50,6 +50,8 @@ pub enum Guard {
     LastSystemPool,
     /// Out of range, immutable, or otherwise certain to be refused.
     Invalid,
+    /// The config requires a reason for a protected cluster, and none is given.
+    NoReason,
     /// A manual resize of an autoscaled pool.
     Autoscaled,
     /// To zero, by over half, or a deletion.
@@ -74,6 +76,8 @@ pub enum Guard {
     Protected,
     /// A disruption budget over Pods on the nodes concerned allows no eviction, or fewer than a deletion would take; or a Pod is under two budgets.
     Budget,
+    /// A disruption budget would let more of its Pods be down.
+    LoosensBudget,
     /// Displaced Pods may fit on no node that remains, counting what the autoscaler may add.
     NoRoom,
     /// Pods without a controller would be lost.
@@ -103,10 +107,12 @@ impl Guard {
     pub fn level(self) -> Level {
         use Guard::*;
         match self {
-            ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid => Level::Block,
+            ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid | NoReason => {
+                Level::Block
+            }
             Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
-            | Downgrade | Exclusion | Owned | Protected | Budget | NoRoom | BarePods | WorkloadsUnknown
-            | Quota | Deprecation => Level::Risk,
+            | Downgrade | Exclusion | Owned | Protected | Budget | LoosensBudget | NoRoom | BarePods
+            | WorkloadsUnknown | Quota | Deprecation => Level::Risk,
             RecreatesNodes | LocalData | SingleReplica | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }

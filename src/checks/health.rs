@@ -95,17 +95,8 @@ pub static RULES: &[Rule] = &[
         id: "operation-held",
         severity: Warning,
         about: "A running operation has lost over 10 minutes to PodDisruptionBudgets.",
-        fix: "Find the budget that allows no disruption: kubectl get pdb -A. GKE forces each drain after an hour.",
-        on: On::Both(|s| {
-            let held = s.operations()?.into_iter().find(|op| op.is_active() && op.budget_delay >= HELD_FOR);
-            Ok(held.map(|op| {
-                hit(format!(
-                    "\"{}\" has waited {} on disruption budgets.",
-                    op.kind.in_words(),
-                    text::span(op.budget_delay)
-                ))
-            }))
-        }),
+        fix: "Add a replica, or loosen the budget that allows no eviction: fleetglass get budgets ID. GKE forces each drain after an hour.",
+        on: On::Both(operation_held),
     },
     Rule {
         id: "operation-stuck",
@@ -214,7 +205,9 @@ fn shortage(s: &Subject, is_it: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answ
         Some((running, target)) if running >= target => {
             hit(format!("{cause} Every node is up now, so it may be over.")).ranked(Warning)
         }
-        Some((running, target)) => hit(format!("{cause} {running} of {target} nodes are up.")).fixed_by(fix),
+        Some((running, target)) => {
+            hit(format!("{cause} {running} of {target} nodes are up.")).fixed_by(fix).of(target - running)
+        }
         None => hit(cause).fixed_by(fix.filter(|_| pool.is_some())),
     }))
 }
@@ -283,6 +276,7 @@ fn below_target(s: &Subject, pool: &Pool) -> Answer {
     Ok(short_for.filter(|time| *time >= SHORT_FOR).map(|time| {
         hit(format!("Only {running} of {target} nodes have been up for the last {}.", text::span(time)))
             .fixed_by(Fix::Resize)
+            .of(target - running)
     }))
 }
 
@@ -306,6 +300,19 @@ fn operation_failed(s: &Subject) -> Answer {
     Ok(failed.map(|op| {
         let when = op.ended.map(|at| format!(" {}", text::ago(at, s.now))).unwrap_or_default();
         hit(format!("\"{}\" failed{when}: {}", op.kind.in_words(), op.failure().unwrap_or_default()))
+    }))
+}
+
+fn operation_held(s: &Subject) -> Answer {
+    let held = s.operations()?.into_iter().find(|op| op.is_active() && op.budget_delay >= HELD_FOR);
+    let can_loosen = s.resource.workloads().is_some_and(|all| all.blocking_budgets().next().is_some());
+    Ok(held.map(|op| {
+        hit(format!(
+            "\"{}\" has waited {} on disruption budgets.",
+            op.kind.in_words(),
+            text::span(op.budget_delay)
+        ))
+        .fixed_by(can_loosen.then_some(Fix::LoosenBudget))
     }))
 }
 

@@ -4,6 +4,8 @@ mod cloud;
 mod configuration;
 mod health;
 mod rule;
+mod snooze;
+mod story;
 mod upgrades;
 mod workloads;
 
@@ -15,6 +17,8 @@ use rayon::prelude::*;
 
 pub use rule::{Fix, Rule, Severity};
 use rule::{Hit, Subject, Unknown, hit};
+pub use snooze::{LONGEST_SNOOZE, Snooze, Snoozes};
+pub use story::{HELD, Story};
 pub use upgrades::END_OF_SUPPORT;
 pub use workloads::{BUDGET_BLOCKS, NODE_RULES, PODS_PENDING};
 
@@ -39,6 +43,8 @@ pub struct Finding {
     rank: usize,
     pub severity: Severity,
     pub message: String,
+    /// How many nodes, Pods or budgets it is about, where that can grow.
+    extent: usize,
     /// The plan that mends it, where there is one.
     pub action: Option<Fix>,
     /// Where that is made, if not on the resource itself.
@@ -57,6 +63,11 @@ impl Finding {
     pub fn is_advice(&self) -> bool {
         self.severity == Severity::Info
             || (self.severity == Severity::Unknown && self.rule.severity == Severity::Info)
+    }
+
+    /// What a filter's words are looked for in.
+    pub fn words(&self) -> String {
+        format!("{} {} {}", self.severity, self.rule.id, self.message)
     }
 
     pub fn is_grouped_with(&self, other: &Self) -> bool {
@@ -121,13 +132,23 @@ impl Checker {
         let subject =
             Subject { resource, now, protected: self.protected.reason(&resource.cluster).is_some() };
         let finding = |(rank, rule): (usize, &'static Rule)| {
-            let Hit { severity, message, fix: action, fix_on } = match rule.run(&subject) {
+            let Hit { severity, message, fix: action, fix_on, extent } = match rule.run(&subject) {
                 Ok(hit) => hit?,
                 Err(Unknown(why)) => hit(format!("Can't tell: {why}.")).ranked(Severity::Unknown),
             };
             let (severity, muted) =
                 (severity.unwrap_or(rule.severity), self.muted(rule, &resource.id(), now));
-            Some(Finding { resource: resource.clone(), rule, rank, severity, message, action, fix_on, muted })
+            Some(Finding {
+                resource: resource.clone(),
+                rule,
+                rank,
+                severity,
+                message,
+                extent,
+                action,
+                fix_on,
+                muted,
+            })
         };
         rules().enumerate().filter_map(finding).collect()
     }
@@ -162,12 +183,21 @@ impl Findings {
         rank(self.0.values().flat_map(|(_, found)| found.values().flatten()).filter(|finding| keep(finding)))
     }
 
+    fn within<'a>(&'a self, id: &ResourceId) -> impl Iterator<Item = &'a Finding> {
+        let from_here =
+            self.0.get(&id.cluster.project).into_iter().flat_map(move |(_, found)| found.range(id..));
+        let within = from_here.take_while(move |(key, _)| id.covers(key));
+        within.flat_map(|(_, found)| found).filter(|finding| !finding.is_hidden())
+    }
+
     /// The visible findings on a pool, or on a cluster and its pools, worst first.
     pub fn on(&self, id: &ResourceId) -> Vec<&Finding> {
-        let from_here = self.0.get(&id.cluster.project).into_iter().flat_map(|(_, found)| found.range(id..));
-        let within =
-            from_here.take_while(|(key, _)| *key == id || (id.pool.is_none() && key.cluster == id.cluster));
-        rank(within.flat_map(|(_, found)| found).filter(|finding| !finding.is_hidden()))
+        rank(self.within(id))
+    }
+
+    /// Of those that are more than advice.
+    pub fn worst_on(&self, id: &ResourceId) -> Option<Severity> {
+        self.within(id).filter(|finding| !finding.is_advice()).map(|finding| finding.severity).min()
     }
 }
 

@@ -2,11 +2,15 @@
 
 use jiff::Timestamp;
 
+use crate::fleet::workloads::Name;
 use crate::fleet::{Cluster, Document, Operation, Pool, PoolId, Resource, Version};
 
 /// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize, serde::Deserialize,
+)]
 #[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
     Critical,
     Warning,
@@ -30,6 +34,9 @@ pub enum Fix {
     CopySandboxed,
     DeletePool,
     RemoveExclusion(String),
+    LoosenBudget,
+    /// Drains a node, and deletes its VM.
+    RemoveNode(Name),
     /// Settings by alias, with the values to suggest.
     Set(&'static [(&'static str, &'static str)]),
 }
@@ -58,6 +65,7 @@ pub(super) struct Hit {
     pub severity: Option<Severity>,
     pub fix: Option<Fix>,
     pub fix_on: Option<PoolId>,
+    pub extent: usize,
 }
 
 /// Why a rule can't tell.
@@ -68,7 +76,7 @@ pub(super) type Answer = Result<Option<Hit>, Unknown>;
 pub(super) const QUIET: Answer = Ok(None);
 
 pub(super) fn hit(message: impl Into<String>) -> Hit {
-    Hit { message: message.into(), severity: None, fix: None, fix_on: None }
+    Hit { message: message.into(), severity: None, fix: None, fix_on: None, extent: 0 }
 }
 
 pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> Answer {
@@ -78,6 +86,11 @@ pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> Answer {
 impl Hit {
     pub fn ranked(self, severity: Severity) -> Self {
         Self { severity: Some(severity), ..self }
+    }
+
+    /// How many nodes, Pods or budgets it is about.
+    pub fn of(self, extent: impl TryInto<usize>) -> Self {
+        Self { extent: extent.try_into().unwrap_or(usize::MAX), ..self }
     }
 
     pub fn fixed_by(self, fix: impl Into<Option<Fix>>) -> Self {

@@ -24,7 +24,7 @@ pub static RULES: &[Rule] = &[
         id: "node-not-ready",
         severity: Warning,
         about: "A node is not Ready. Critical when none of a pool's is.",
-        fix: "Look at it: fleetglass get nodes ID --workloads. Auto-repair replaces it after about ten minutes.",
+        fix: "Look at it: fleetglass get nodes ID --workloads. Auto-repair replaces it after about ten minutes, or remove-node now.",
         on: On::Both(node_not_ready),
     },
     Rule {
@@ -102,7 +102,8 @@ fn pods_pending(s: &Subject) -> Answer {
     let mut groups = workloads.pending_groups(s.resource);
     groups.retain(|group| group.is_refused());
     let Some(largest) = groups.first() else { return QUIET };
-    let pods = count(groups.iter().map(|group| group.pods.len()).sum::<usize>(), "Pod");
+    let total: usize = groups.iter().map(|group| group.pods.len()).sum();
+    let pods = count(total, "Pod");
     let others =
         if groups.len() > 1 { format!(" and {}", count(groups.len() - 1, "other")) } else { String::new() };
     let found = hit(format!(
@@ -110,7 +111,8 @@ fn pods_pending(s: &Subject) -> Answer {
         largest.namespace(),
         largest.first().workload_name(),
         largest.why()
-    ));
+    ))
+    .of(total);
     Ok(Some(match largest.remedy() {
         Some((pool, remedy)) => found.fixed_on(pool, remedy.into()),
         None => found,
@@ -150,7 +152,11 @@ fn node_not_ready(s: &Subject) -> Answer {
     .trim_end());
     let lacks_repair =
         s.resource.pool.as_ref().is_some_and(|pool| !pool.document.flag("management.autoRepair"));
-    let found = found.fixed_by(lacks_repair.then_some(Fix::Set(&[("auto-repair", "true")])));
+    // Where several are down, the cause is unlikely to be theirs.
+    let removal =
+        (unready.len() == 1 && s.resource.pool.is_some()).then(|| Fix::RemoveNode(first.name.clone()));
+    let fix = lacks_repair.then_some(Fix::Set(&[("auto-repair", "true")])).or(removal);
+    let found = found.fixed_by(fix).of(unready.len());
     let is_outage =
         unready.len() == nodes.len() && s.resource.pool.is_some() && s.resource.active_operation().is_none();
     Ok(Some(if is_outage { found.ranked(Critical) } else { found }))
@@ -163,6 +169,7 @@ fn vm_not_joined(s: &Subject, pool: &Pool) -> Answer {
         .filter(|vms| !vms.is_empty());
     Ok(vms.map(|vms| {
         hit(format!("{} running, but not in the cluster: {}.", count(vms.len(), "VM"), some_of(vms.iter())))
+            .of(vms.len())
     }))
 }
 
@@ -171,17 +178,20 @@ fn node_pressure(s: &Subject) -> Answer {
     when(!pressed.is_empty(), || {
         let named =
             pressed.iter().map(|node| format!("{} ({})", node.name, text::join(&node.pressures, ", ")));
-        hit(format!("{} under pressure: {}.", count(pressed.len(), "node"), some_of(named)))
+        hit(format!("{} under pressure: {}.", count(pressed.len(), "node"), some_of(named))).of(pressed.len())
     })
 }
 
 fn budget_blocks_drain(s: &Subject) -> Answer {
-    let budgets = s.resource.workloads().and_then(|workloads| workloads.budgets.as_ref().current());
     let mut blocking: Vec<&Budget> =
-        budgets.into_iter().flat_map(|all| all.iter()).filter(|one| one.blocks()).collect();
+        s.resource.workloads().into_iter().flat_map(|all| all.blocking_budgets()).collect();
     blocking.sort_by_key(|budget| !budget.always_blocks());
     let describe = |budget: &&Budget| format!("{} {}", budget.id(), budget.standing());
-    when(!blocking.is_empty(), || hit(format!("The budget {}.", some_of(blocking.iter().map(describe)))))
+    when(!blocking.is_empty(), || {
+        hit(format!("The budget {}.", some_of(blocking.iter().map(describe))))
+            .fixed_by(Fix::LoosenBudget)
+            .of(blocking.len())
+    })
 }
 
 fn node_version_mismatch(s: &Subject, pool: &Pool) -> Answer {

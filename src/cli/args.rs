@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use super::options::Options;
-use super::{calendar, change, check, configure, drift, get, simulate, timeline};
+use super::{calendar, change, check, configure, drift, get, handover, simulate, timeline};
 use crate::fleet::IdQuery;
 
 const AFTER_HELP: &str = "\
@@ -56,6 +56,8 @@ pub enum Command {
     Drift(drift::Command),
     /// Show what has happened, and who did it, newest first
     Timeline(timeline::Arguments),
+    /// Write a handover, as Markdown: what is wrong, what changed and by whom, and what comes next
+    Report(handover::Arguments),
     /// Show what GKE will do in the coming weeks: windows, upgrades, ends of exclusions and of support
     Calendar(calendar::Arguments),
     /// Show the journal of changes, newest first

@@ -1,5 +1,6 @@
 //! No command: the dashboard. And `kube-token`, which the programs that it hands over to call.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use super::output;
 use super::setup::Setup;
 use crate::connection::{Source, variable};
 use crate::files::off_thread;
+use crate::fleet::ResourceId;
+use crate::fleet::past::{Past, Series};
 use crate::tui::{self, ContextChoice, KubeAccess, Settings};
 
 /// kubectl asks again after this. gcloud renews a token that has under 3¾ minutes left.
@@ -79,12 +82,32 @@ fn settings(setup: &Setup, started: &Setup, source: &Source) -> Result<Settings,
         fixed_filters: setup.config.filters.keys().map(|name| name.to_lowercase()).collect(),
         extra_columns: setup.config.settings_columns.iter().map(|name| name.get_ref().clone()).collect(),
         memory: setup.memory(),
+        records: setup.records(),
+        past: if setup.options.demo && setup.options.demo_projects.is_none() {
+            demo_past(setup)?
+        } else {
+            Past::default()
+        },
         kube: KubeAccess { token_command: token_command(setup, source), server: setup.simulator_url() },
         has_browser: !is_remote && !setup.options.is_demo(),
         export_folder: ".".into(),
         clock: setup.clock.clone(),
         most_rows_in_place: tui::MOST_ROWS_IN_PLACE,
     })
+}
+
+/// What a dashboard would have seen of the demo, had it been open.
+fn demo_past(setup: &Setup) -> Result<Past, Failure> {
+    let listed: BTreeMap<ResourceId, Vec<(i64, u32)>> =
+        serde_saphyr::from_str(include_str!("../../assets/demo/past.yaml")).map_err(Failure::failed)?;
+    let series = |(id, samples): (ResourceId, Vec<(i64, u32)>)| {
+        let mut series = Series::default();
+        for (minutes_ago, value) in samples {
+            series.push(setup.clock.now() - jiff::SignedDuration::from_mins(minutes_ago), Some(value));
+        }
+        (id, series)
+    };
+    Ok(listed.into_iter().map(series).collect())
 }
 
 fn contexts(setup: &Setup, started: &Setup) -> Vec<ContextChoice> {

@@ -24,7 +24,7 @@ pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
         whole &= project.gaps.is_empty();
         let snapshot = Snapshot::of(project);
         let findings = Findings::default().updated(&snapshot, &setup.checker, now);
-        output::page(&summary::page(&resource, &findings.on(&resource.id()), None, now))?;
+        output::page(&summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now))?;
     } else {
         output::object(format, &resource.whole_document())?;
     }

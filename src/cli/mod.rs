@@ -12,6 +12,7 @@ mod doctor;
 mod drift;
 mod exit;
 mod get;
+mod handover;
 mod history;
 mod inside;
 mod logging;
@@ -77,6 +78,7 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
         Some(Command::Rollout { command }) => change::rollout::run(&setup().await?, command).await,
         Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
         Some(Command::Timeline(arguments)) => timeline::run(&setup().await?, &arguments).await,
+        Some(Command::Report(arguments)) => handover::run(&setup().await?, &arguments).await,
         Some(Command::Calendar(arguments)) => calendar::run(&setup().await?, &arguments).await,
         Some(Command::History) => history::show(&setup().await?).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::output::Format;
+use crate::change::Reason;
 use crate::fleet::{Filter, NodeId, ProjectId, Scope};
 
 #[derive(Args, Clone, Debug, Default)]
@@ -48,6 +49,9 @@ pub struct Options {
     /// Refuse every change
     #[arg(long)]
     pub read_only: bool,
+    /// Why a change is made, such as a ticket; the journal keeps it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<Reason>,
     /// Read each cluster's nodes, Pods and budgets too [default: only in the dashboard]
     #[arg(long, overrides_with = "no_workloads")]
     workloads: bool,
@@ -105,6 +109,7 @@ impl Options {
             config: later.config.or(self.config),
             context: later.context.or(self.context),
             read_only: self.read_only || later.read_only,
+            reason: later.reason.or(self.reason),
             filter: [self.filter, later.filter].concat(),
             timeout: later.timeout.or(self.timeout),
             impersonate_service_account: later

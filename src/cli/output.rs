@@ -33,6 +33,10 @@ pub fn for_people(text: &str) -> String {
     if ASCII.load(Ordering::Relaxed) { ascii::text(text) } else { text.into() }
 }
 
+pub fn for_people_by_line(text: &str) -> String {
+    text.lines().map(|line| for_people(line) + "\n").collect()
+}
+
 pub fn wants_no_colour() -> bool {
     std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
 }

@@ -132,6 +132,7 @@ impl Setup {
             growth: config.guards,
             order: config.rollout.clone(),
             sources: Default::default(),
+            reason: options.reason.clone(),
         };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
         let (filter, connection, blank_loader) = Default::default();

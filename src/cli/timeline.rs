@@ -8,7 +8,7 @@ use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::reading::require_something;
 use super::setup::Setup;
-use crate::change::Entry;
+use crate::change::{Entry, History, JournalError};
 use crate::connection::{Depth, Reach, Topic};
 use crate::fleet::{ClusterView, IdQuery, ResourceId, Snapshot};
 use crate::report::timeline::{self, Moment, Span};
@@ -26,8 +26,9 @@ pub struct Arguments {
 /// A fleet with its logs, and the journal.
 pub struct Past {
     pub snapshot: Snapshot,
-    journal: Vec<Entry>,
+    pub journal: Result<History, JournalError>,
     pub since: Timestamp,
+    pub until: Timestamp,
     pub is_whole: bool,
 }
 
@@ -47,12 +48,18 @@ impl Past {
         let scaling = views.iter().filter_map(|view| Topic::scaling(view, reach));
         let is_whole = setup.study(&mut snapshot, audit.chain(scaling)).await? && !snapshot.is_partial();
         let journal = setup.records().history().await.inspect_err(|why| output::warn(why));
+        let until = setup.clock.now();
         Ok(Self {
             is_whole: is_whole && journal.is_ok(),
-            journal: journal.map(|history| history.entries).unwrap_or_default(),
-            since: setup.clock.now().checked_sub(reach).unwrap_or(Timestamp::MIN),
+            journal,
+            since: until.checked_sub(reach).unwrap_or(Timestamp::MIN),
+            until,
             snapshot,
         })
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        self.journal.as_ref().map_or(&[], |history| &history.entries)
     }
 
     /// Those that the filter selects. A log that was cut short is warned of.
@@ -61,7 +68,7 @@ impl Past {
         let cuts = timeline::cuts(&self.snapshot, span);
         cuts.iter().for_each(output::warn);
         self.is_whole &= cuts.is_empty();
-        let mut moments = timeline::moments(&self.snapshot, &self.journal, span);
+        let mut moments = timeline::moments(&self.snapshot, self.entries(), span);
         moments.retain(|moment| {
             setup.filter.matches_target(&self.snapshot, Some(&moment.resource), &moment.words())
         });

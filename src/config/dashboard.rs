@@ -13,11 +13,18 @@ pub struct DashboardConfig {
     pub ascii: bool,
     pub mouse: bool,
     pub notify: Notify,
+    pub notify_critical: bool,
 }
 
 impl Default for DashboardConfig {
     fn default() -> Self {
-        Self { theme: Spanned::new(0..0, "terminal".into()), ascii: false, mouse: true, notify: Notify::Bell }
+        Self {
+            theme: Spanned::new(0..0, "terminal".into()),
+            ascii: false,
+            mouse: true,
+            notify: Notify::Bell,
+            notify_critical: true,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod access;
 mod inside;
 mod jobs;
 mod records;
+mod snoozes;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use inside::{Inquiry, Sight};
 pub use jobs::NotStarted;
 pub use records::Records;
+pub use snoozes::SnoozeError;
 
 use crate::change::{
     Change, ChangeId, Confirmed, Executor, JournalError, NoUndo, Orphan, Outcome, Policy, Report,

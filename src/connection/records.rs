@@ -1,4 +1,4 @@
-//! The journal and the jobs of one state folder. Reading them, and asking a job to stop, needs no login.
+//! The journal, the jobs and the snoozes of one state folder. Reading them, and asking a job to stop, needs no login.
 
 use std::path::{Path, PathBuf};
 

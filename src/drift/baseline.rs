@@ -128,18 +128,18 @@ impl Baseline {
                         .filter(|actual| !actual.is_empty())
                         .map_or(Value::Null, |actual| json!(actual));
                     let changed = fields::changed(&resource, &source, &unmet.path, json!(unmet.wanted), live);
-                    let restore = changed
-                        .restore
-                        .as_ref()
-                        .and(unmet.would_do)
-                        .map(|value| Restore::Set(vec![(unmet.path.clone(), Some(value))]));
+                    let way_back =
+                        unmet.would_do.map(|value| Restore::Set(vec![(unmet.path.clone(), Some(value))]));
+                    let [restore, by_new_pool] = [&changed.restore, &changed.by_new_pool]
+                        .map(|way| way.as_ref().and(way_back.clone()));
                     let critical = changed.critical && unmet.wanted != "none";
                     match unmet.actual {
-                        Some(_) => differences.push(Difference { restore, critical, ..changed }),
+                        Some(_) => differences.push(Difference { restore, by_new_pool, critical, ..changed }),
                         None if resource.project.saved => {}
                         None => differences.push(Difference {
                             kind: Kind::Unknown,
                             restore: None,
+                            by_new_pool: None,
                             note: "It could not be read.".into(),
                             ..changed
                         }),

@@ -189,6 +189,7 @@ pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, l
         critical: path == catalogue::SANDBOX && !is_unset(path, &declared),
         cost: Some(cost),
         restore: restore(resource, path, &declared).filter(|_| cost <= Cost::Recreates),
+        by_new_pool: restore(resource, path, &declared).filter(|_| cost == Cost::NewPool),
         declared,
         live,
         ..Difference::new(resource.id(), Kind::Changed, source, "")

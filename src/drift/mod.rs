@@ -83,6 +83,8 @@ pub struct Difference {
     pub harm: Option<Harm>,
     pub note: String,
     pub restore: Option<Restore>,
+    /// What a new pool would be made with, where going back takes one.
+    pub by_new_pool: Option<Restore>,
 }
 
 impl Difference {
@@ -102,6 +104,7 @@ impl Difference {
             harm: None,
             note,
             restore: None,
+            by_new_pool: None,
         }
     }
 

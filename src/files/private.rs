@@ -33,6 +33,13 @@ pub fn try_lock(folder: &Path, file_in_it: &Path) -> io::Result<Option<File>> {
     }
 }
 
+/// Waits for the lock on a file of this name in `folder`, creating both.
+pub fn lock(folder: &Path, name: &str) -> io::Result<File> {
+    create_folder(folder)?;
+    let file = file().open(folder.join(name))?;
+    file.lock().map(|()| file)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
     /// It survives a power cut.

@@ -112,6 +112,10 @@ impl Exclusion {
         cluster.document.entries(EXCLUSIONS).map(read).collect()
     }
 
+    pub fn is_on(cluster: &Cluster, name: &str) -> bool {
+        cluster.document.keys(EXCLUSIONS).any(|own| own == name)
+    }
+
     /// Those in force now, the pool's own included.
     pub fn in_force(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
         let own = pool.map(|pool| pool.document.part("maintenancePolicy.exclusionUntilEndOfSupport"));

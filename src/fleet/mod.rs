@@ -15,6 +15,7 @@ pub mod maintenance;
 mod observed;
 mod offer;
 mod operation;
+pub mod past;
 mod pool;
 mod problem;
 #[cfg(test)]
@@ -36,7 +37,7 @@ pub use address::{Address, Entrance, Membership, Via};
 pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
 pub use document::{Document, conceal, flatten, lookup, plain, put};
 pub use environment::Environment;
-pub use filter::{Filter, FilterError};
+pub use filter::{Filter, FilterError, Header};
 pub use id::{
     ClusterId, GroupId, IdQuery, Location, NotAnId, OperationId, PoolId, ProjectId, ProjectNumber,
     ResourceId, UniqueId,

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::catalogue::{self, Setting};
 use super::workloads::Census;
 use super::{
-    ClusterView, Condition, Document, Operation, Pool, ResourceId, Size, Status, Support, UpgradeInfo,
-    Version,
+    ClusterView, Condition, Document, Environment, Operation, Pool, ResourceId, Size, Status, Support,
+    UpgradeInfo, Version,
 };
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ static FACTS: &[(&str, Fact, bool)] = &[
     ("id", |r| json!(r.id()), false),
     ("project", |r| json!(r.cluster.id.project), false),
     ("location", |r| json!(r.cluster.id.location), false),
+    ("region", |r| json!(r.cluster.id.location.region()), false),
+    ("environment", |r| json!(r.environment().to_string()), false),
     ("cluster", |r| json!(r.cluster.id.name), false),
     ("name", |r| json!(r.id().name()), false),
     ("mode", |r| json!(r.cluster.mode()), false),
@@ -126,6 +128,10 @@ impl Resource {
 
     pub fn settings(&self) -> &'static [Setting] {
         if self.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER }
+    }
+
+    pub fn environment(&self) -> Environment {
+        Environment::of(&self.cluster, Environment::LABELS[0])
     }
 
     pub fn status(&self) -> Option<Status> {

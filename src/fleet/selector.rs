@@ -31,6 +31,8 @@ pub struct Protected {
     pub names: Vec<Pattern>,
     /// Any one of these labels protects a cluster.
     pub labels: BTreeMap<String, String>,
+    /// A change to one of them must give a reason.
+    pub require_reason: bool,
 }
 
 impl Protected {

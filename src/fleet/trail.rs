@@ -7,8 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, Pool, PoolId, ResourceId, catalogue};
 
-/// Sizes kept for each pool. When there are more, every second one of the older half goes.
-const SAMPLES: usize = 240;
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
 const MOST_SIGHTINGS: usize = 500;
 
@@ -25,8 +23,6 @@ pub struct Sighting {
 pub struct Trail {
     /// The last day's differences between one poll and the next, oldest first.
     pub sightings: Vec<Sighting>,
-    /// Each pool's size when it was first seen, and at each change.
-    pub sizes: BTreeMap<PoolId, Vec<(Timestamp, u32)>>,
     /// When each pool that is below its target was first seen so.
     pub short_since: BTreeMap<PoolId, Timestamp>,
 }
@@ -36,25 +32,10 @@ impl Trail {
 
     /// Adds a poll. `before` is `None` on the first one.
     pub fn record(&mut self, before: Option<&[Arc<Cluster>]>, after: &[Arc<Cluster>], now: Timestamp) {
-        let (mut sizes, mut short_since) = (BTreeMap::new(), BTreeMap::new());
-        for pool in after.iter().flat_map(|cluster| &cluster.pools) {
-            let mut samples = self.sizes.remove(&pool.id).unwrap_or_default();
-            if let Some(total) =
-                pool.size.total().filter(|total| samples.last().is_none_or(|last| last.1 != *total))
-            {
-                samples.push((now, total));
-            }
-            if samples.len() > SAMPLES {
-                let kept = samples.into_iter().enumerate().filter(|(i, _)| i % 2 == 0 || *i > SAMPLES / 2);
-                samples = kept.map(|(_, sample)| sample).collect();
-            }
-            sizes.insert(pool.id.clone(), samples);
-            if pool.size.is_short() {
-                short_since.insert(pool.id.clone(), self.short_since.get(&pool.id).copied().unwrap_or(now));
-            }
-        }
-        (self.sizes, self.short_since) = (sizes, short_since);
-
+        let short = after.iter().flat_map(|cluster| &cluster.pools).filter(|pool| pool.size.is_short());
+        let since =
+            |pool: &Arc<Pool>| (pool.id.clone(), self.short_since.get(&pool.id).copied().unwrap_or(now));
+        self.short_since = short.map(since).collect();
         self.sightings.retain(|sighting| now.duration_since(sighting.at) < KEPT);
         self.sightings.drain(..self.sightings.len().saturating_sub(MOST_SIGHTINGS));
         let mut note = |resource: ResourceId, field, what: String| {

@@ -11,7 +11,7 @@ use super::command::GateCommand;
 use super::health::{Baseline, Watch};
 use super::status::{Halt, Status};
 use super::vitals::Vitals;
-use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Risk};
+use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Risk};
 use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
@@ -28,6 +28,8 @@ pub struct Job {
     pub id: JobId,
     pub kind: Kind,
     pub title: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     pub created: Timestamp,
     pub(super) endpoint: String,
     /// Another context has another identity, and may not be read-only where this one is.
@@ -367,8 +369,8 @@ impl Job {
     /// What the gate holds a cluster to. `None` if it is no longer the job's concern.
     pub(super) fn watch(&self, cluster: &ClusterId) -> Option<Watch> {
         let member = self.members.get(cluster)?;
-        // A drain, or a restoration, is what people turn to when things are not well.
-        let is_ungated = matches!(self.kind, Kind::Drain { .. } | Kind::Restoration { .. });
+        // A drain, a restoration or a freeze is what people turn to when things are not well.
+        let is_ungated = !self.stages.iter().any(|stage| matches!(stage, Stage::Gate { .. }));
         if is_ungated || member.left_behind || self.is_skipped(&cluster.clone().into()) {
             return None;
         }

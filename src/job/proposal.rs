@@ -8,13 +8,14 @@ use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::status::{Status, Wait};
 use super::store::JobError;
-use crate::change::{Change, Draining, Guard, Level, Objections, Plan, Verdict};
+use crate::change::{Change, Draining, Guard, Level, Objections, Plan, Reason, Verdict};
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub kind: Kind,
     pub title: String,
+    pub reason: Option<Reason>,
     pub pace: Pace,
     /// Blocks and risks.
     pub verdicts: Vec<(ResourceId, Verdict)>,
@@ -23,6 +24,8 @@ pub struct Proposal {
     pub order: Option<String>,
     /// The quota that a rollout needs in each region, what it costs, and what could not be checked.
     pub outlook: Vec<String>,
+    /// What can't be read, and so may hold clusters that are missing from a job that goes ahead without them.
+    pub unread: Vec<Unread>,
     pub(super) stages: Vec<Stage>,
     pub(super) members: BTreeMap<ClusterId, Member>,
 }
@@ -44,6 +47,12 @@ pub enum Needless {
     Autopilot,
     #[error("It is already gone.")]
     Gone,
+    #[error("It has no such exclusion.")]
+    NoExclusion,
+    #[error("This change is not for its kind.")]
+    OtherKind,
+    #[error("What differs can't be restored in place, or could not be compared: {0}.")]
+    NoWayBack(String),
     #[error("Held back: {0} can't be read in full, and may hold an earlier environment.")]
     HeldBack(Unread),
 }
@@ -157,11 +166,13 @@ impl Proposal {
         Self {
             kind,
             title,
+            reason: plans.first().and_then(|(plan, _)| plan.reason().cloned()),
             pace: Pace::default(),
             verdicts: plans.iter().flat_map(|(plan, _)| verdicts_of(plan)).collect(),
             left_out: Vec::new(),
             order: None,
             outlook: Vec::new(),
+            unread: Vec::new(),
             stages: Vec::from_iter(
                 (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
             ),
@@ -206,6 +217,7 @@ impl Proposal {
             id: JobId::random(),
             kind: self.kind,
             title: self.title,
+            reason: self.reason,
             created: origin.now,
             endpoint: origin.endpoint,
             context: origin.context,

@@ -102,12 +102,14 @@ impl Replacement {
         Proposal {
             title: format!("Replace {} with {}", self.creation.target().short(), self.kind.new_pool_name()),
             kind: self.kind.clone(),
+            reason: self.creation.reason().cloned(),
             stages: proposal::stages(waves, &pace),
             pace,
             verdicts,
             left_out: Vec::new(),
             order: None,
             outlook: Vec::new(),
+            unread: Vec::new(),
             members: [Member::of(&self.view)].into(),
         }
     }

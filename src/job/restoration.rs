@@ -36,7 +36,7 @@ impl Job {
     pub fn restoration(&self, views: &[ClusterView], policy: &Policy) -> Result<Proposal, Misuse> {
         let mut steps: Vec<&Task> = self.steps_to_undo().collect();
         steps.sort_by_key(|task| (&task.resource.cluster, !task.is_drain()));
-        let mut plans = Vec::new();
+        let (mut plans, policy) = (Vec::new(), &policy.as_confirmed(self.reason.as_ref()));
         for task in steps {
             let is_same = |view: &&ClusterView| {
                 let member =

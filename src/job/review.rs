@@ -7,13 +7,13 @@ use super::proposal::Needless;
 use super::replacement::hold;
 use super::status::Setback;
 use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Risk, Step};
-use crate::fleet::maintenance::Window;
+use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::workloads::Workloads;
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
 
 pub(super) enum Turn {
-    Go(Confirmed),
+    Go(Box<Confirmed>),
     Needless(Needless),
     Wait(Delay),
     Stop(Setback),
@@ -62,13 +62,14 @@ impl Review<'_> {
         if let (true, Err(problem)) = (self.needs_offer(), self.view.offer().fresh("The offered versions")) {
             return Turn::unreadable(&problem);
         }
-        match Plan::new(&self.task.resource, &self.task.change, self.view, self.policy) {
+        let policy = self.policy.as_confirmed(self.job.reason.as_ref().or(self.policy.reason.as_ref()));
+        match Plan::new(&self.task.resource, &self.task.change, self.view, &policy) {
             Ok(plan) => self.judge(plan),
             Err(why) => Turn::Stop(Setback::Blocked(why.to_string())),
         }
     }
 
-    /// What can't be read, or is under way. Work on nodes doesn't go through GKE, and needn't wait for it.
+    /// What can't be read, or is under way. Work inside a cluster doesn't go through GKE, and needn't wait for it.
     fn hindrance(&self) -> Option<Turn> {
         let lacking = |workloads: &Workloads| match self.job.kind {
             Kind::Restoration { .. } => workloads.fresh_nodes().err(),
@@ -76,7 +77,7 @@ impl Review<'_> {
         };
         if let Some(problem) = self.view.workloads().and_then(lacking) {
             return Some(Turn::unreadable(&problem));
-        } else if self.task.change.is_on_nodes() {
+        } else if self.task.change.is_inside() {
             return None;
         } else if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
             return Some(Turn::unreadable(&problem));
@@ -112,7 +113,7 @@ impl Review<'_> {
                 let risks = new.iter().map(|verdict| verdict.risk_on(&self.task.resource)).collect();
                 Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
             },
-            Turn::Go,
+            |confirmed| Turn::Go(confirmed.into()),
         )
     }
 
@@ -151,6 +152,9 @@ impl Review<'_> {
             Change::Upgrade(Some(to)) if !self.task.is_downgrade => {
                 self.version().filter(|version| to.locate(*version).is_gt()).map(Needless::Ahead)
             }
+            Change::RemoveExclusion(name) => {
+                (!Exclusion::is_on(&self.view.cluster, name)).then_some(Needless::NoExclusion)
+            }
             Change::ResumeUpgrade if self.pool().is_some() && !self.is_half_upgraded() => {
                 Some(Needless::AlreadySo)
             }
@@ -161,7 +165,7 @@ impl Review<'_> {
     /// How the step departs from the before and after that were shown.
     fn difference(&self, step: &Step) -> Option<Setback> {
         let shown = self.task.edits.as_ref()?;
-        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() || self.task.change.is_on_nodes() {
+        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() || self.task.change.is_inside() {
             return None;
         }
         let unseen = step.edits.iter().find(|edit| !shown.contains(edit))?;

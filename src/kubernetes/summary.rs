@@ -8,10 +8,13 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::de::DeserializeOwned;
 
 use crate::fleet::Taint;
-use crate::fleet::workloads::{Amounts, Budget, Event, Labels, Name, Node, Readiness, Shape, Tally};
+use crate::fleet::workloads::{
+    Allowance, Amounts, Budget, Event, Labels, Name, Node, Readiness, Shape, Share, Tally,
+};
 use crate::text;
 
 const LONGEST_MESSAGE: usize = 1000;
@@ -125,6 +128,13 @@ fn readiness(condition: Option<&core::NodeCondition>) -> Readiness {
     }
 }
 
+fn share(given: Option<&IntOrString>) -> Option<Share> {
+    match given? {
+        IntOrString::Int(pods) => Some(Share::Pods(unsigned(*pods))),
+        IntOrString::String(percent) => percent.parse().ok(),
+    }
+}
+
 impl Summary for Budget {
     type Object = PodDisruptionBudget;
     const PATH: &'static str = "/apis/policy/v1/poddisruptionbudgets";
@@ -146,6 +156,8 @@ impl Summary for Budget {
             namespace: names.of(&budget.metadata.namespace?),
             name: budget.metadata.name?.into(),
             selector: super::shapes::selector(spec.selector.as_ref()),
+            allowance: (share(spec.min_available.as_ref()).map(Allowance::MinAvailable))
+                .or(share(spec.max_unavailable.as_ref()).map(Allowance::MaxUnavailable)),
             spares_no_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             tally: (is_current && failure.is_none()).then_some(tally),
             fault: failure.map(|failure| text::hearsay(&failure.message)),

@@ -1,4 +1,5 @@
-//! The two writes to a cluster: cordoning a node, and asking for a Pod's eviction. Nothing is ever deleted.
+//! The writes to a cluster: cordoning a node, asking for a Pod's eviction, and giving a budget another rule.
+//! Nothing is ever deleted.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::extras::segment;
 use super::summary::{Names, Summary};
 use super::trouble::Trouble;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Node, Owner, Pod};
+use crate::fleet::workloads::{Allowance, Node, Owner, Pod, Share};
 use crate::gcp::Writer;
 
 /// A Pod, with what tells it from a later one of the same name.
@@ -105,6 +106,35 @@ impl Hands {
         json!({
             "apiVersion": "policy/v1", "kind": "Eviction",
             "metadata": {"name": pod}, "deleteOptions": {"preconditions": {"uid": uid}},
+        })
+    }
+
+    pub fn budget_path(namespace: &str, name: &str) -> String {
+        format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{}", segment(namespace), segment(name))
+    }
+
+    /// A budget can't have both kinds of rule, so the other is removed.
+    pub fn budget_patch(allowance: Allowance) -> Value {
+        let given = |share| match share {
+            Share::Pods(pods) => json!(pods),
+            percent => json!(percent.to_string()),
+        };
+        let (least, most) = match allowance {
+            Allowance::MinAvailable(share) => (given(share), Value::Null),
+            Allowance::MaxUnavailable(share) => (Value::Null, given(share)),
+        };
+        json!({"spec": {"minAvailable": least, "maxUnavailable": most}})
+    }
+
+    pub async fn set_budget(&self, namespace: &str, name: &str, allowance: Allowance) -> Result<(), Problem> {
+        let (path, patch) = (Self::budget_path(namespace, name), Self::budget_patch(allowance));
+        let send = async {
+            let response = self.0.write(Method::PATCH, &path, "application/merge-patch+json", &patch).await?;
+            if response.status().is_success() { Ok(()) } else { Err(refusal(response).await) }
+        };
+        send.await.map_err(|trouble: Trouble| {
+            trouble
+                .explain_write(&format!("change the budget {namespace}/{name}"), "patch poddisruptionbudgets")
         })
     }
 

@@ -190,5 +190,6 @@ pub fn history() -> Vec<Column<Entry>> {
             e.outcome.as_ref().map_or(Tone::Busy, |outcome| outcome_tone(outcome.kind)).of(e.state())
         }),
         Column::data("detail", |e: &Entry| json!(e.outcome.as_ref().map(|outcome| &outcome.detail))),
+        Column::new("reason", "REASON", 1, |e: &Entry| json!(e.intent.reason)),
     ]
 }

@@ -115,7 +115,14 @@ fn warnings(proposal: &Proposal) -> Vec<Block> {
     let verdicts = proposal.verdicts.iter().map(|(id, verdict)| {
         plan::verdict(&Verdict { reason: format!("{}: {}", id.short(), verdict.reason), ..verdict.clone() })
     });
-    order.chain(held).chain(verdicts).collect()
+    let unread = unread(proposal).map(|said| Block::Item(Tone::Warn.of("?"), Tone::Warn.of(said)));
+    order.chain(unread).chain(held).chain(verdicts).collect()
+}
+
+pub fn unread(proposal: &Proposal) -> Option<String> {
+    let named = text::some_of(proposal.unread.iter());
+    (!named.is_empty())
+        .then(|| format!("{named} can't be read in full, so clusters there may be missing from this."))
 }
 
 fn left_out(proposal: &Proposal) -> Vec<Block> {
@@ -170,7 +177,9 @@ pub fn reason(job: &Job) -> Option<String> {
 
 pub fn page(job: &Job) -> Vec<Block> {
     let standing = format!("{}. {}", job.status.word(), reason(job).unwrap_or_default());
-    [vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))], waves(job.waves())].concat()
+    let reason = Vec::from_iter(job.reason.as_ref().map(|reason| Block::field("Reason", reason)));
+    [vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))], reason, waves(job.waves())]
+        .concat()
 }
 
 pub fn name(job: &Job) -> String {

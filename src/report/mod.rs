@@ -4,11 +4,13 @@
 pub mod activity;
 pub mod ascii;
 pub mod calendar;
+pub mod chart;
 pub mod cloud;
 mod column;
 pub mod costs;
 pub mod drift;
 pub mod formats;
+pub mod handover;
 mod impact;
 pub mod job;
 pub mod links;

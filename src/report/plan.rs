@@ -77,6 +77,15 @@ fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
         .collect()
 }
 
+/// The blocks and risks of a long preview, to go before its steps.
+pub fn foreword<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Block> {
+    let mut weighty: Vec<&Verdict> =
+        plans.into_iter().flat_map(Plan::verdicts).filter(|one| one.level != Level::Note).collect();
+    weighty.sort_by_key(|one| (one.level, one.guard));
+    weighty.dedup();
+    Block::section("Read this first", weighty.into_iter().map(verdict))
+}
+
 /// Before and after, the guards, worst first, and then the impact, the room and the cost.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
@@ -96,8 +105,8 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         .map(|remark| Block::Item(Cell::plain("·"), Cell::plain(remark)));
     let guards: Vec<Block> = plan.verdicts().iter().map(verdict).chain(remarks).collect();
     if steps.is_empty() && !plan.is_blocked() {
-        page.push(Block::Text(Cell::plain(if plan.is_on_nodes() {
-            "Nothing to change: the nodes are already so."
+        page.push(Block::Text(Cell::plain(if plan.is_inside() {
+            "Nothing to change: it is already so."
         } else {
             "Nothing to change: that is already what GKE is set to."
         })));
@@ -166,6 +175,7 @@ pub fn data(plan: &Plan) -> Value {
     };
     json!({
         "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
+        "reason": plan.reason(),
         "room": plan.room().map(room_data),
         "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_data),
         "impact": plan.impact().map(impact::data),

@@ -142,7 +142,7 @@ pub fn grounds(group: &PendingGroup) -> Vec<Block> {
         Block::Item(Tone::Dim.of("–"), Cell::plain(format!("{names}{each} {}.", pools[0].obstacle)))
     };
     let mut blocks: Vec<Block> = others.chunk_by(|a, b| a.obstacle == b.obstacle).map(alike).collect();
-    blocks.push(Block::field("Each asks for", &group.first().requests()));
+    blocks.push(Block::field("Each asks for", group.first().requests()));
     if !group.other_rules().is_empty() {
         blocks.push(Block::field("Not judged here", text::join(group.other_rules(), ", ")));
     }

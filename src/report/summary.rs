@@ -8,10 +8,14 @@ use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, Pool, Port, Resource, Size, Vms, flatten, plain};
 use crate::text::{self, count};
 
-const SPARKLINE: i32 = 32;
-
-/// `vms` are a pool's VMs, if they have been read.
-pub fn page(resource: &Resource, findings: &[&Finding], vms: Option<&Vms>, now: Timestamp) -> Vec<Block> {
+/// `vms` are a pool's VMs, if they have been read, and `past` is what a dashboard has seen of it.
+pub fn page(
+    resource: &Resource,
+    findings: &[&Finding],
+    vms: Option<&Vms>,
+    past: Vec<Block>,
+    now: Timestamp,
+) -> Vec<Block> {
     let (advice, trouble): (Vec<&Finding>, Vec<&Finding>) =
         findings.iter().partition(|finding| finding.is_advice());
     let mut page = Vec::new();
@@ -31,6 +35,7 @@ pub fn page(resource: &Resource, findings: &[&Finding], vms: Option<&Vms>, now: 
     );
     section(&mut page, "Autoscaler", cloud::scaling(resource, now));
     section(&mut page, "Inside", workloads::fields(resource));
+    page.extend(past);
     section(&mut page, "Cost", costs::fields(resource, now));
     let unread = resource
         .insights()
@@ -213,18 +218,7 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
 
 fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: Option<&Vms>, now: Timestamp) {
     let document = &pool.document;
-    let trail = resource
-        .project
-        .trail
-        .sizes
-        .get(&pool.id)
-        .filter(|_| vms.is_some())
-        .and_then(|samples| sparkline(samples, now));
-    section(
-        page,
-        "Size",
-        size(resource, pool).into_iter().chain(trail.map(|line| Block::field("Target so far", line))),
-    );
+    section(page, "Size", size(resource, pool));
     if let Some(vms) = vms {
         let recent = vms
             .distinct_errors()
@@ -353,24 +347,4 @@ fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
     blocks.push(toned("Autoscaling", pool.limits().map_or(Tone::Dim.of("off"), Cell::plain)));
 
     blocks
-}
-
-/// The size over time, from a baseline of zero, so that a small change looks small.
-/// `None` while the size has not changed.
-fn sparkline(samples: &[(Timestamp, u32)], now: Timestamp) -> Option<String> {
-    let sizes = || samples.iter().map(|(_, size)| *size);
-    let (start, least, most) = (samples.first()?.0, sizes().min()?, sizes().max()?);
-    let elapsed = now.duration_since(start);
-    let bar = |i: i32| {
-        let at = start + elapsed * i / (SPARKLINE - 1);
-        let size = samples.iter().rfind(|(since, _)| *since <= at).map_or(0, |(_, size)| *size);
-        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(u64::from(size) * 7 / u64::from(most.max(1))) as usize]
-    };
-    (least < most).then(|| {
-        format!(
-            "{} {least} to {most} over {}",
-            (0..SPARKLINE).map(bar).collect::<String>(),
-            text::span(elapsed)
-        )
-    })
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Cell, Column, Tone, activity, who};
-use crate::change::Entry;
+use crate::change::{Entry, Reason};
 use crate::fleet::cloud::{Audit, Call, Caller, Direction, Happening, Tool};
 use crate::fleet::workloads::Readiness;
 use crate::fleet::{
@@ -36,6 +36,7 @@ pub struct Moment {
     pub caller: Caller,
     pub source: Source,
     pub operation: Option<OperationId>,
+    pub reason: Option<Reason>,
 }
 
 /// What a timeline is of.
@@ -54,12 +55,17 @@ impl Span<'_> {
 
 impl Moment {
     fn new(at: Timestamp, resource: ResourceId, source: Source, tone: Tone, what: String) -> Self {
-        Self { at, resource, what, tone, caller: Caller::default(), source, operation: None }
+        Self { at, resource, what, tone, caller: Caller::default(), source, operation: None, reason: None }
     }
 
     /// What a filter's words are looked for in.
     pub fn words(&self) -> String {
-        format!("{} {} {}", self.what, self.caller.in_words().unwrap_or_default(), self.source)
+        format!("{} {} {}", self.in_full(), self.caller.in_words().unwrap_or_default(), self.source)
+    }
+
+    /// With the reason first, since a row is cut at its end.
+    pub fn in_full(&self) -> String {
+        self.reason.as_ref().map_or(self.what.clone(), |reason| format!("[{reason}] {}", self.what))
     }
 }
 
@@ -118,6 +124,7 @@ fn of_entry(entry: &Entry, audit: Option<&Audit>) -> Moment {
             tool: Some(Tool::Fleetglass),
         },
         operation: entry.operation.clone(),
+        reason: entry.intent.reason.clone(),
         ..Moment::new(
             entry.at,
             entry.intent.resource.clone(),
@@ -265,11 +272,12 @@ pub fn columns() -> Vec<Column<Moment>> {
             .shown(|m, now| Cell::plain(m.at.strftime("%m-%d %H:%M UTC")).or_briefly(text::ago(m.at, now))),
         Column::new("resource", "RESOURCE", 1, |m: &Moment| json!(m.resource))
             .shown(|m, _| Cell::plain(m.resource.short())),
-        Column::new("what", "WHAT", 0, |m: &Moment| json!(m.what)),
+        Column::new("what", "WHAT", 0, |m: &Moment| json!(m.what)).shown(|m, _| Cell::plain(m.in_full())),
         Column::new("actor", "WHO", 0, |m: &Moment| json!(m.caller.actor))
             .shown(|m, _| if m.caller.actor.is_some() { who::actor(&m.caller) } else { Cell::none() }),
         Column::new("tool", "TOOL", 1, |m: &Moment| json!(m.caller.tool.map(|tool| tool.to_string()))),
         Column::new("source", "SOURCE", 5, |m: &Moment| json!(m.source.to_string())),
         Column::data("operation", |m: &Moment| json!(m.operation)),
+        Column::data("reason", |m: &Moment| json!(m.reason)),
     ]
 }

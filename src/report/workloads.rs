@@ -16,13 +16,12 @@ const TROUBLES: [(&str, &str); 3] =
 pub fn gauge(share: f64) -> Cell {
     const WIDTH: usize = 6;
     const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
-    const HEIGHTS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let eighths = (share.clamp(0.0, 1.0) * (WIDTH * 8) as f64).round() as usize;
     let bar = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
     let percent = format!("{:.0}%", share * 100.0);
     let tone = if share >= 0.9 { Tone::Warn } else { Tone::Plain };
     tone.of(format!("{bar:<WIDTH$} {percent:>4}"))
-        .or_briefly(format!("{} {percent}", HEIGHTS[eighths * 7 / (WIDTH * 8)]))
+        .or_briefly(format!("{} {percent}", super::chart::bar(share)))
 }
 
 /// For a value that is missing: `?` if it was asked for, and otherwise nothing to worry about.
@@ -119,11 +118,8 @@ fn after_nodes(mut columns: Vec<Column<Resource>>, added: Vec<Column<Resource>>)
     columns
 }
 
-/// The part of a cluster's or pool's summary that is about what runs there.
-pub fn fields(resource: &Resource) -> Vec<Block> {
-    let Some(workloads) = resource.workloads() else { return Vec::new() };
-    let mut blocks: Vec<Block> =
-        workloads.problems().into_iter().map(|why| Block::Text(Tone::Warn.of(why))).collect();
+/// Those that are known.
+pub fn gauges(resource: &Resource) -> impl Iterator<Item = Block> {
     let cells = [
         ("Ready", resource.census().map_or_else(Cell::none, |_| ready(resource))),
         ("Kubelets", kubelets(resource)),
@@ -133,7 +129,14 @@ pub fn fields(resource: &Resource) -> Vec<Block> {
         ("Pending Pods", if resource.pool.is_none() { pending(resource) } else { Cell::none() }),
     ];
     let known = cells.into_iter().filter(|(_, cell)| ![Cell::none(), Cell::unknown()].contains(cell));
-    blocks.extend(known.map(|(label, cell)| Block::Field(label.into(), cell)));
+    known.map(|(label, cell)| Block::Field(label.into(), cell))
+}
+
+/// The part of a cluster's or pool's summary that is about what runs there.
+pub fn fields(resource: &Resource) -> Vec<Block> {
+    let Some(workloads) = resource.workloads() else { return Vec::new() };
+    let problems = workloads.problems().into_iter().map(|why| Block::Text(Tone::Warn.of(why)));
+    let mut blocks: Vec<Block> = problems.chain(gauges(resource)).collect();
     let offer = format!(
         "`fleetglass drift --connector {}` compares the fleet with its objects.",
         resource.cluster.id

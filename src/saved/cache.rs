@@ -43,6 +43,10 @@ impl Cache {
         Self { folder, scope: scope.clone(), written: BTreeMap::new(), has_failed: false }
     }
 
+    pub fn archive(&self) -> super::Archive {
+        super::Archive::new(self.folder.clone())
+    }
+
     /// A project's id may hold a colon, which Windows allows in no file name.
     fn path(&self, id: &ProjectId) -> PathBuf {
         self.folder.join(id.as_str().replace(':', "+") + EXTENSION)
@@ -109,6 +113,7 @@ impl Cache {
                 |id: &ProjectId| snapshot.projects.get(id).is_none_or(|project| project.has_no_gke());
             for id in self.stored().into_iter().filter(has_left) {
                 fs::remove_file(self.path(&id)).ok();
+                fs::remove_file(self.archive().path(&id)).ok();
                 self.written.remove(&id);
             }
         }

@@ -1,5 +1,6 @@
 //! Fleets from files.
 
+mod archive;
 mod cache;
 mod recognise;
 mod snapshot;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use archive::Archive;
 pub use cache::Cache;
 use recognise::{Found, Unrecognised};
 pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};

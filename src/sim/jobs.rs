@@ -12,6 +12,9 @@ use super::world::{Cluster, Pool, Project, place};
 const BLUE_GREEN_PHASES: [&str; 4] =
     ["UPDATE_STARTED", "CREATING_GREEN_POOL", "CORDONING_BLUE_POOL", "DRAINING_BLUE_POOL"];
 
+/// A budget delays each drain this long, and is then broken.
+const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(1);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     /// A merge patch for the pool or the cluster, applied at the end.
@@ -43,6 +46,10 @@ pub struct Job {
     pub step: SignedDuration,
     pub abort_at: Option<Timestamp>,
     pub budget_delay: SignedDuration,
+    /// The workload whose budget holds each of its drains.
+    pub held_by: Option<String>,
+    /// How long that has lasted.
+    pub held_for: SignedDuration,
     /// Set by a fault: the job fails half way.
     pub doomed: bool,
     pub end: Option<Timestamp>,
@@ -100,7 +107,19 @@ impl Job {
     }
 
     fn after(&self, steps: u32) -> Timestamp {
-        self.start + self.step.mul_f64(0.25 + f64::from(steps))
+        self.start
+            + self.step.mul_f64(0.25 + f64::from(steps))
+            + self.held_for.min(LONGEST_HOLD * steps as i32)
+    }
+
+    fn wait_for_budget(&mut self, cluster: &Cluster, now: Timestamp) {
+        let holds =
+            |workload: &str| cluster.inside.as_ref().is_some_and(|inside| inside.has_full_budget(workload));
+        self.held_by.take_if(|workload| !holds(workload));
+        if self.held_by.is_some() {
+            let waited = self.abort_at.map_or(now, |at| at.min(now)).duration_since(self.after(0));
+            self.held_for = waited.clamp(SignedDuration::ZERO, LONGEST_HOLD * self.steps() as i32);
+        }
     }
 
     fn steps_done(&self, now: Timestamp) -> u32 {
@@ -166,7 +185,7 @@ impl Job {
                 ("NODES_COMPLETE", done),
                 ("NODES_DONE", done),
             ];
-            let delay = ("NODE_PDB_DELAY_SECONDS", self.budget_delay.as_secs());
+            let delay = ("NODE_PDB_DELAY_SECONDS", (self.budget_delay + self.held_for).as_secs());
             counts.into_iter().chain([delay]).map(|(name, value)| count(name, value)).collect::<Vec<_>>()
         };
         let metrics = match self.work {
@@ -191,6 +210,7 @@ impl Job {
     }
 
     fn advance(&mut self, project: &str, cluster: &mut Cluster, shortages: &[Shortage], now: Timestamp) {
+        self.wait_for_budget(cluster, now);
         let index = cluster.pools.iter().position(|pool| Some(pool.name()) == self.pool.as_deref());
         let needs_room = matches!(
             self.work,

@@ -119,6 +119,8 @@ pub struct PastWrite {
     pub cancel_after: Option<SignedDuration>,
     /// How much of its time a disruption budget accounts for.
     pub budget_delay: Option<SignedDuration>,
+    /// A workload. While its budget wants every replica, each node's drain waits an hour.
+    pub held_by: Option<String>,
     /// The caller and the tool, as the audit log has them.
     pub by: Option<String>,
     pub tool: Option<Tool>,

@@ -209,6 +209,7 @@ impl World {
             job.step = write.seconds_per_step.map_or(job.step, SignedDuration::from_secs_f64);
             job.abort_at = write.cancel_after.map(|after| job.start + after);
             job.budget_delay = write.budget_delay.unwrap_or_default();
+            job.held_by.clone_from(&write.held_by);
         }
         Ok(())
     }

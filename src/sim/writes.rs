@@ -122,6 +122,8 @@ impl World {
             start: now,
             step: SignedDuration::from_secs_f64(STEP / speed),
             abort_at: None,
+            held_by: None,
+            held_for: SignedDuration::ZERO,
             budget_delay: SignedDuration::ZERO,
             doomed: false,
             end: None,

@@ -37,6 +37,17 @@ pub enum Action {
     RollOut,
     Pause,
     Mark,
+    MarkAll,
+    MarkRange,
+    MarkNone,
+    /// Opens the menu of changes for all that are marked.
+    Each,
+    Group,
+    GroupByLabel,
+    Fold,
+    Lens,
+    MapPools,
+    Snooze,
     Diff,
     Expected,
     Refresh,
@@ -78,7 +89,17 @@ impl Action {
                 | Self::Nodes(_)
                 | Self::Kubelets
                 | Self::Connector
-                | Self::Show(View::Pending | View::Timeline | View::Calendar | View::Costs)
+                | Self::Show(View::Pending | View::Timeline | View::Calendar | View::Costs | View::Handover)
+                | Self::MarkAll
+                | Self::MarkRange
+                | Self::MarkNone
+                | Self::Each
+                | Self::Group
+                | Self::GroupByLabel
+                | Self::Fold
+                | Self::Lens
+                | Self::MapPools
+                | Self::Snooze
         )
     }
 
@@ -158,30 +179,43 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Fix, "fix", &["f"], "Fix the finding, or restore the drifted field"),
         plain(Action::Edit, "edit", &["e"], "Every other change; in Rollouts, resume, approve, skip or abort"),
         bind(Action::RollOut, "roll-out", &["R"], "roll out", "Change all marked, or else all with the finding, in waves"),
+        bind(Action::Each, "change-marked", &["J"], "change marked", "Freeze, resize, restore or otherwise change all marked, as one job"),
         plain(Action::Undo, "undo", &["z"], "In the history, undo the change"),
     ]),
     ("Look", &[
         bind(Action::Palette, "palette", &[":"], "go to", "Find any action, cluster, pool, context or filter"),
         plain(Action::Open, "details", &["enter"], "Open details; from there a cluster's pools, a pool's nodes, and so on down"),
         bind(Action::Drill(View::Timeline), "its-timeline", &["t"], "timeline", "What has happened to the cluster or pool, and who did it"),
-        plain(Action::Back, "back", &["esc"], "Back out; else clear a result, the filter or the marks"),
-        plain(Action::Filter, "filter", &["/"], "Filter as you type; in details, search"),
+        plain(Action::Back, "back", &["esc"], "Back one step; else clear a result, the filter or the marks"),
+        plain(Action::Filter, "filter", &["/"], "Filter as you type, and Tab completes; in details, search"),
         bind(Action::SaveFilter, "save-filter", &["F"], "save filter", "Save the filter under a name, for use as @name"),
         bind(Action::NextMatch, "next-match", &["n"], "next", "The next match"),
         bind(Action::PreviousMatch, "previous-match", &["N"], "previous", "The previous match"),
         plain(Action::Sort, "sort", &["o"], "Sort by the next column"),
         plain(Action::Reverse, "reverse", &["O"], "Reverse the order"),
+        plain(Action::Group, "group", &["="], "Group by environment, project, region or cluster"),
+        plain(Action::GroupByLabel, "group-by-label", &["#"], "Group by a label"),
+        plain(Action::Fold, "fold", &["_"], "Fold or unfold every group"),
+        bind(Action::Lens, "map-shows", &["m"], "map", "In the Overview, map health, version, load or drift"),
+        bind(Action::MapPools, "map-pools", &["M"], "pools", "In the Overview, map clusters or only pools"),
         plain(Action::Columns, "columns", &["C"], "Choose the columns"),
         bind(Action::AddColumn, "add-column", &["+"], "add column", "In Settings, add any API path as a column"),
         bind(Action::DropColumn, "drop-column", &["-"], "drop column", "In Settings, drop the column added last"),
-        plain(Action::Mark, "mark", &["space"], "Mark a cluster or pool, to compare or to roll out"),
         plain(Action::Pause, "pause", &["S"], "In Rollouts, start no more steps"),
-        plain(Action::Diff, "diff", &["d"], "Show the two marked side by side"),
         plain(Action::Expected, "expected", &["x"], "In Drift, show or hide what is expected to differ"),
         plain(Action::Contexts, "context", &["c"], "Switch to another context"),
         plain(Action::Refresh, "refresh", &["ctrl-r"], "Read everything now"),
         plain(Action::Help, "help", &["?"], "List the keys"),
         plain(Action::Quit, "quit", &["q", "ctrl-c"], "Quit"),
+    ]),
+    ("Mark, and hand over", &[
+        plain(Action::Mark, "mark", &["space"], "Mark a cluster, a pool or a group"),
+        bind(Action::MarkAll, "mark-all", &["*"], "mark all", "Mark all that match the filter"),
+        plain(Action::MarkRange, "mark-range", &["V"], "Mark from the last mark to here"),
+        plain(Action::MarkNone, "mark-none", &["~"], "Clear the marks"),
+        plain(Action::Diff, "diff", &["d"], "Show the two marked side by side"),
+        plain(Action::Snooze, "snooze", &["Z"], "In the Overview, snooze the finding, or wake it"),
+        plain(Action::Show(View::Handover), "handover", &["W"], "Write the handover report"),
     ]),
     ("Look inside a cluster", &[
         plain(Action::Drill(View::Nodes), "nodes", &["v"], "The pool's or cluster's nodes, each with its VM"),
@@ -203,7 +237,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::ExportAs(Export::Json), "export-json", &[], "Export the view as JSON"),
     ]),
     ("Views", &[
-        plain(Action::Show(View::Overview), "overview", &["1"], "Findings, operations and recent changes"),
+        plain(Action::Show(View::Overview), "overview", &["1"], "The map of the fleet, findings, and what is in flight"),
         plain(Action::Show(View::Clusters), "clusters", &["2"], "Every cluster"),
         plain(Action::Show(View::Pools), "pools", &["3"], "Every node pool"),
         plain(Action::Show(View::Versions), "versions", &["4"], "Versions, support and maintenance"),
@@ -227,8 +261,8 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
         plain(Action::Move(Motion::PageUp), "page-up", &["pgup", "ctrl-b"], "A page up"),
         plain(Action::Move(Motion::Top), "top", &["g", "home"], "To the top"),
         plain(Action::Move(Motion::Bottom), "bottom", &["G", "end"], "To the bottom"),
-        bind(Action::Right, "right", &["right", "l"], "more columns", "In Settings, scroll right"),
-        plain(Action::Left, "left", &["left", "h"], "In Settings, scroll left"),
+        bind(Action::Right, "right", &["right", "l"], "more columns", "Right, in the map or in Settings"),
+        plain(Action::Left, "left", &["left", "h"], "Left"),
     ]),
 ];
 

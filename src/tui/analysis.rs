@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::checks::Findings;
+use crate::checks::{Finding, Findings};
 use crate::drift::Drift;
-use crate::fleet::Snapshot;
+use crate::fleet::past::Past;
 use crate::fleet::workloads::Workloads;
+use crate::fleet::{Cause, Problem, Snapshot};
 use crate::report::{Cell, Tone};
 use crate::text::count;
 
@@ -13,7 +14,9 @@ use crate::text::count;
 pub struct Analysis {
     pub snapshot: Snapshot,
     pub findings: Findings,
+    pub critical: Vec<Finding>,
     pub drift: Arc<Drift>,
+    pub past: Past,
     pub totals: Totals,
 }
 
@@ -26,6 +29,8 @@ pub struct Totals {
     pub trouble: Vec<Cell>,
     /// The oldest read among the projects that are readable.
     pub oldest: Option<jiff::Timestamp>,
+    /// It is every project's trouble, and so is said once.
+    pub failed_login: Option<Problem>,
 }
 
 impl Totals {
@@ -74,6 +79,7 @@ impl Totals {
                 )
                 .sum(),
             counts,
+            failed_login: snapshot.problems().find(|problem| problem.cause == Cause::Login).cloned(),
             trouble,
             oldest: projects()
                 .filter(|project| project.failure.is_none())

@@ -11,14 +11,15 @@ use tokio::time::{sleep, timeout};
 use super::analysis::{Analysis, Totals};
 use super::event::Event;
 use super::settings::Settings;
-use crate::checks::{Checker, Findings};
+use crate::checks::{Checker, Findings, Severity};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
 use crate::connection::{Clouds, Insides, Overlay};
 use crate::drift::{Comparer, Loader, Shared, SourceError, Sources};
 use crate::files::off_thread;
+use crate::fleet::past::Past;
 use crate::fleet::{Project, Snapshot};
-use crate::saved::{Cache, StandIns};
+use crate::saved::{Archive, Cache, StandIns};
 
 /// Projects that arrive within this of each other are shown together.
 const GATHER: Duration = Duration::from_millis(50);
@@ -43,10 +44,12 @@ pub struct Analyst {
     comparer: Option<Comparer>,
     stand_ins: StandIns,
     overlay: Overlay,
+    past: watch::Sender<Past>,
+    archive: Option<Archive>,
 }
 
 impl Analyst {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, archive: Option<Archive>) -> Self {
         Self {
             checker: settings.checker.clone(),
             config: settings.drift.clone(),
@@ -56,7 +59,21 @@ impl Analyst {
             comparer: None,
             stand_ins: StandIns::default(),
             overlay: Overlay::default(),
+            past: watch::Sender::new(settings.past.clone()),
+            archive,
         }
+    }
+
+    pub fn past(&self) -> watch::Receiver<Past> {
+        self.past.subscribe()
+    }
+
+    fn record(&self, snapshot: &Snapshot) -> Past {
+        let mut past = self.past.borrow().clone();
+        let recall = |id: &_| self.archive.as_ref().map(|archive| archive.recall(id)).unwrap_or_default();
+        past.record(snapshot, self.clock.now(), recall);
+        self.past.send_replace(past.clone());
+        past
     }
 
     fn analyse(&mut self, mut snapshot: Snapshot, insides: &Insides, clouds: &Clouds) -> Analysis {
@@ -68,7 +85,16 @@ impl Analyst {
         self.comparer.take_if(|comparer| !comparer.is_for(&sources));
         let comparer = self.comparer.get_or_insert_with(|| Comparer::new(sources, self.config.clone()));
         let (drift, _) = comparer.update(&snapshot);
-        Analysis { totals: Totals::of(&snapshot), snapshot, findings: self.findings.clone(), drift }
+        let critical =
+            self.findings.ranked(|finding| finding.severity == Severity::Critical && !finding.is_hidden());
+        Analysis {
+            totals: Totals::of(&snapshot),
+            past: self.record(&snapshot),
+            critical: critical.into_iter().cloned().collect(),
+            findings: self.findings.clone(),
+            snapshot,
+            drift,
+        }
     }
 
     pub async fn run(
@@ -188,5 +214,21 @@ pub async fn keep_cache(mut cache: Cache, mut snapshots: watch::Receiver<Snapsho
         if timeout(CATCH_UP * 4, snapshots.changed()).await.is_ok_and(|changed| changed.is_err()) {
             return;
         }
+    }
+}
+
+/// Writes the sizes over time as they change. Trouble is logged once.
+pub async fn keep_past(mut archive: Archive, mut past: watch::Receiver<Past>, clock: Clock) {
+    let mut has_failed = false;
+    while past.changed().await.is_ok() {
+        let (latest, now) = (past.borrow_and_update().clone(), clock.now());
+        let kept;
+        (kept, archive) = off_thread(move || (archive.keep(&latest, now), archive)).await;
+        if let Err(error) = kept
+            && !std::mem::replace(&mut has_failed, true)
+        {
+            tracing::warn!("can't keep the pools' sizes: {error}");
+        }
+        sleep(WRITE_CACHE).await;
     }
 }

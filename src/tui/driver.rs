@@ -16,9 +16,10 @@ use super::outside;
 use super::settings::Settings;
 use crate::change::History;
 use crate::clock::Clock;
-use crate::connection::{Clouds, InsideStore, Insides, Sight, Source};
+use crate::connection::{Clouds, InsideStore, Insides, Records, Sight, Source};
 use crate::files::off_thread;
 use crate::fleet::Snapshot;
+use crate::saved::Cache;
 
 pub struct Driver {
     /// Absent for a saved fleet.
@@ -29,6 +30,7 @@ pub struct Driver {
     connectors: Connectors,
     reload: Arc<Notify>,
     snapshots: watch::Receiver<Snapshot>,
+    records: Records,
     clock: Clock,
     events: UnboundedSender<Event>,
     tasks: JoinSet<()>,
@@ -66,7 +68,12 @@ impl Driver {
         let clouds = live
             .as_ref()
             .map_or_else(|| watch::channel(Clouds::default()).1, |live| live.connection.cloud().subscribe());
-        tasks.spawn(Analyst::new(settings).run(
+        let archive = cache.as_ref().map(Cache::archive);
+        let analyst = Analyst::new(settings, archive.clone());
+        if let Some(archive) = archive {
+            tasks.spawn(analyst::keep_past(archive, analyst.past(), settings.clock.clone()));
+        }
+        tasks.spawn(analyst.run(
             Feeds { snapshots: snapshots.clone(), insides, clouds },
             cache.clone(),
             reloaded,
@@ -88,6 +95,7 @@ impl Driver {
                 connectors,
                 reload,
                 snapshots,
+                records: settings.records.clone(),
                 clock,
                 events,
                 tasks,
@@ -150,6 +158,17 @@ impl Driver {
                 self.at_once(move || Some(outside::export(&folder, &name, contents(), copies)));
             }
             (Effect::Remember(edit), _) => drop(self.remembering.as_ref().map(|(edits, _)| edits.send(edit))),
+            (Effect::ReadSnoozes, _) => {
+                let records = self.records.clone();
+                self.answer(async move { Event::Snoozes(records.snoozes().await) })
+            }
+            (Effect::Snooze(new), _) => {
+                let (records, now) = (self.records.clone(), self.clock.now());
+                self.answer(async move {
+                    let stored = records.snooze(new, now).await;
+                    stored.map_or_else(|why| Event::Failure(why.to_string()), |all| Event::Snoozes(Ok(all)))
+                })
+            }
             (Effect::Discard(garbage), _) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
             (Effect::Quit | Effect::Copy(_) | Effect::Notify(_) | Effect::Run(_) | Effect::Switch(_), _)
             | (_, None) => {}

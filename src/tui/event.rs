@@ -16,8 +16,9 @@ use super::ticket::Ticket;
 use super::view::View;
 use super::views::Arranged;
 use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress};
+use crate::checks::{Snooze, Snoozes};
 use crate::config::Remembered;
-use crate::connection::{NoInverse, Wants};
+use crate::connection::{NoInverse, SnoozeError, Wants};
 use crate::drift::SourceError;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ClusterView, Problem, ProjectId, Resource, ResourceId, Vms};
@@ -68,12 +69,16 @@ pub enum Event {
     /// One that this dashboard drives has moved on.
     Driven(Arc<Job>),
     Notice(String),
+    /// It stays on the screen until it is dismissed.
+    Failure(String),
+    Snoozes(Result<Snoozes, SnoozeError>),
     Vms(ResourceId, Vms),
     History(Result<History, JournalError>),
     Inverse(Result<(ResourceId, Change), NoInverse>),
     Alarm(Ticket),
     Progress(Progress),
-    Finished(ChangeId, Outcome),
+    /// With the change's title, since one that could not be journalled has shown no progress.
+    Finished(ChangeId, String, Outcome),
 }
 
 impl Event {
@@ -121,4 +126,6 @@ pub enum Effect {
     Alarm(Ticket, Duration),
     Send(Agreed),
     ReadJobs,
+    ReadSnoozes,
+    Snooze(Vec<Snooze>),
 }

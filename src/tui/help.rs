@@ -8,9 +8,10 @@ use super::paint;
 use super::preferences::Preferences;
 use crate::report::{Block, Cell, Line, Tone, lay_out};
 
-const FILTERS: [(&str, &str); 8] = [
+const FILTERS: [(&str, &str); 9] = [
     ("chkeu web", "Words: part of an id, or letters of a name in order"),
-    ("sandbox=gvisor", "A column or a setting's alias; also != < <= > >="),
+    ("sandbox=gvisor", "A column's header or a setting; also != < <= > >="),
+    ("environment=prod", "By the usual labels and names"),
     ("version<1.35", "Versions compare by as many numbers as you give"),
     ("label.env=prod,dev", "A label; commas mean \"or\", and * matches anything"),
     ("config.spot=true", "Any API path"),
@@ -19,13 +20,14 @@ const FILTERS: [(&str, &str); 8] = [
     ("skewed", "Also: autopilot, standard, sandboxed, autoscaled, broken, stale"),
 ];
 
-const MARKS: [&str; 7] = [
+const MARKS: [&str; 8] = [
     "✖ critical",
     "▲ warning",
     "? stale or can't tell",
     "◐ operation running",
     "● fine",
     "○ Google's",
+    "✔ marked",
     "↓2 minors behind",
 ];
 
@@ -100,7 +102,7 @@ fn in_columns(sections: &[Vec<Block>], width: usize) -> Vec<Line> {
     if width < 150 {
         return lay_out(&sections.concat(), width);
     }
-    let (first, second) = sections.split_at(sections.len() - 4);
+    let (first, second) = sections.split_at(sections.len() - 6);
     let (left, right) = (lay_out(&first.concat(), width / 2), lay_out(&second.concat(), width / 2));
     let join = |i: usize| {
         let [left, right] = [&left, &right].map(|lines| lines.get(i).cloned().unwrap_or_default());

@@ -11,7 +11,8 @@ use crate::fleet::{ClusterId, ClusterView, Filter, ProjectId, Resource};
 
 /// The logs of no more are read for one view. That keeps an open dashboard to ten reads a minute.
 pub const MOST_PROJECTS: usize = 15;
-const SCALING_REACH: SignedDuration = SignedDuration::from_hours(6);
+/// As far back as a handover can go.
+const SCALING_REACH: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interest {
@@ -20,6 +21,8 @@ pub struct Interest {
     pub selected: Option<ClusterId>,
     /// The selection is open, in its details or its own timeline.
     pub is_open: bool,
+    /// Its timeline is beside it.
+    pub shows_timeline: bool,
 }
 
 impl Interest {
@@ -29,12 +32,14 @@ impl Interest {
         let has_operations = |view: &ClusterView| !view.project.operations().is_empty();
         let has_drift = |view: &ClusterView| fleet.drift.on(&view.cluster.id.clone().into()).next().is_some();
         let in_view = |is_wanted: &dyn Fn(&ClusterView) -> bool| self.foremost(fleet, is_wanted);
-        match (self.view, selected.filter(|cluster| !cluster.is_stale())) {
+        let selected = selected.filter(|cluster| !cluster.is_stale());
+        let beside = selected.as_ref().filter(|_| self.shows_timeline).map(|cluster| audit(cluster));
+        let mut topics = match (self.view, selected) {
             (_, Some(cluster)) if self.is_open => Topic::for_details(&cluster, SCALING_REACH),
             (View::Costs, _) => Topic::costs(&self.clusters(fleet)).collect(),
             (View::Operations, _) => in_view(&has_operations).iter().map(audit).collect(),
             (View::Drift, _) => in_view(&has_drift).iter().map(audit).collect(),
-            (View::Timeline, _) => {
+            (View::Timeline | View::Handover, _) => {
                 let views = in_view(&|_| true);
                 views
                     .iter()
@@ -50,12 +55,17 @@ impl Interest {
             (_, cluster) => {
                 Topic::for_checks(&Vec::from_iter(cluster.map(|cluster| cluster.view)), SCALING_REACH)
             }
-        }
+        };
+        topics.extend(beside);
+        topics
     }
 
     fn clusters(&self, fleet: &Analysis) -> Vec<ClusterView> {
-        let filter =
-            if self.view == View::Timeline { self.filter.without_words() } else { self.filter.clone() };
+        let filter = if matches!(self.view, View::Timeline | View::Handover | View::Overview) {
+            self.filter.without_words()
+        } else {
+            self.filter.clone()
+        };
         let is_meant = |cluster: &Resource| {
             !cluster.is_stale() && Resource::all_of(cluster).any(|one| filter.matches(&one))
         };
@@ -67,8 +77,7 @@ impl Interest {
         let mut views = self.clusters(fleet);
         views.retain(is_wanted);
         views.sort_by_cached_key(|view| {
-            let worst =
-                fleet.findings.on(&view.cluster.id.clone().into()).first().map(|finding| finding.severity);
+            let worst = fleet.findings.worst_on(&view.cluster.id.clone().into());
             let latest = view.project.operations().first().and_then(|operation| operation.started);
             (
                 Some(&view.cluster.id) != self.selected.as_ref(),

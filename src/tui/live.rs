@@ -10,7 +10,7 @@ use super::event::Event;
 use crate::change::{ChangeId, Confirmed, Guard, Orphan, Phase, Progress};
 use crate::connection::{Connection, NotStarted, Poller, Sight, Wants};
 use crate::fleet::{ClusterView, Problem, ResourceId};
-use crate::job::{Job, JobId, Listing, Orders, Proposal, Request, Which};
+use crate::job::{Job, JobId, Listing, Orders, Proposal, Request, Status, Which};
 use crate::report;
 
 #[derive(Clone)]
@@ -41,18 +41,19 @@ impl Live {
 
     pub async fn send(self, agreed: Agreed) -> Event {
         let said = match agreed {
-            Agreed::Change(confirmed) => return self.execute(confirmed).await,
+            Agreed::Change(confirmed) => return self.execute(*confirmed).await,
             Agreed::Job(proposal, accepted) => self.start(*proposal, &accepted).await,
             Agreed::Steering(command) => self.steer(command).await,
         };
-        Event::Notice(said.unwrap_or_else(|why| why.to_string()))
+        said.unwrap_or_else(|why| Event::Failure(why.to_string()))
     }
 
     async fn execute(&self, confirmed: Confirmed) -> Event {
         let (id, project) = (ChangeId::random(), confirmed.plan().target().cluster.project.clone());
+        let title = crate::text::join(confirmed.plan().steps().first().map(|step| &step.title), "");
         let outcome = self.connection.execute(&id, confirmed, true, &|progress| self.relay(progress)).await;
         self.poller.refresh(Some(project));
-        Event::Finished(id, outcome)
+        Event::Finished(id, title, outcome)
     }
 
     /// Passes progress on. Once GKE has a new operation, the table should show it too.
@@ -68,12 +69,12 @@ impl Live {
         self.tell(Event::Progress(progress));
     }
 
-    async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<String, NotStarted> {
+    async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Event, NotStarted> {
         let job = self.connection.start(proposal, accepted).await?;
         self.drive(&job.id, &Orders::default()).await
     }
 
-    async fn steer(&self, Command { job: id, request, orders }: Command) -> Result<String, NotStarted> {
+    async fn steer(&self, Command { job: id, request, orders }: Command) -> Result<Event, NotStarted> {
         let records = self.connection.records();
         let mut said = String::new();
         if let Some(request) = request {
@@ -92,16 +93,21 @@ impl Live {
             Some(orders) => self.drive(&id, &orders).await,
             None => {
                 self.tell(self.read_jobs().await);
-                Ok(said)
+                Ok(Event::Notice(said))
             }
         }
     }
 
-    async fn drive(&self, id: &JobId, orders: &Orders) -> Result<String, NotStarted> {
+    async fn drive(&self, id: &JobId, orders: &Orders) -> Result<Event, NotStarted> {
         let show = |job: &Job| self.tell(Event::Driven(Arc::new(job.clone())));
         let ended = self.connection.drive(id, orders, &show).await?;
         self.poller.refresh(None);
-        Ok(report::job::standing(&ended))
+        let said = report::job::standing(&ended);
+        Ok(if matches!(ended.status, Status::Failed(_) | Status::Interrupted) {
+            Event::Failure(said)
+        } else {
+            Event::Notice(said)
+        })
     }
 
     pub async fn read_jobs(&self) -> Event {
@@ -123,8 +129,8 @@ impl Live {
         orphans.retain(|orphan| orphan.entry.intent.account == self.connection.account());
         let relay = |progress| self.relay(progress);
         let follow = async |orphan: Orphan| {
-            let id = orphan.entry.id.clone();
-            self.tell(Event::Finished(id, self.connection.follow(orphan, true, &relay).await));
+            let (id, title) = (orphan.entry.id.clone(), orphan.entry.intent.what.clone());
+            self.tell(Event::Finished(id, title, self.connection.follow(orphan, true, &relay).await));
         };
         futures::future::join_all(orphans.into_iter().map(follow)).await;
     }

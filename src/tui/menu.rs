@@ -1,20 +1,29 @@
 //! The edit menu: every change that the selected cluster, pool or job can take.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::actions::{Action, Motion};
-use super::dialog::{Form, NodeWork, Steering, WayOut};
+use super::analysis::Analysis;
+use super::dialog::{Aim, Form, NodeWork, Steering, WayOut};
 use super::keymap;
 use super::paint;
+use crate::change::Change;
+use crate::fleet::maintenance::Exclusion;
 use crate::fleet::{OperationKind, Resource, ResourceId};
+use crate::job::rollout::{Goal, Selection};
 use crate::job::{Job, JobId};
 use crate::report::{self, Cell, Tone};
 
 #[derive(Clone)]
 pub enum Pick {
-    Form(ResourceId, Form),
+    Form(ResourceId, Box<Form>),
+    /// The menu for all that are marked.
+    Marked,
     Steer(JobId, Steering),
 }
 
@@ -28,6 +37,7 @@ impl Pick {
     fn name(&self) -> &'static str {
         match self {
             Self::Form(_, form) => form.name(),
+            Self::Marked => "Change all that are marked…",
             Self::Steer(_, steering) => steering.name(),
         }
     }
@@ -48,7 +58,7 @@ impl Menu {
             .into_iter()
             .chain(is_spot.then_some(('o', WayOut::OnDemand)));
         let entries =
-            ways.map(|(letter, way)| (letter, Pick::Form(resource.id(), Form::Escape(way)))).collect();
+            ways.map(|(letter, way)| (letter, Pick::Form(resource.id(), Form::Escape(way).into()))).collect();
         Self { title: format!("Ways out for {}", resource.id().short()), entries, cursor: 0 }
     }
 
@@ -60,6 +70,7 @@ impl Menu {
                 ('x', Form::AddExclusion),
                 ('X', Form::RemoveExclusion(None)),
                 ('p', Form::ClosePort),
+                ('b', Form::Budget(None)),
                 ('n', Form::settings("Config Connector add-on", &["config-connector"])),
             ],
             Some(pool) => {
@@ -99,6 +110,9 @@ impl Menu {
                                 "disk-type",
                                 "disk-size",
                                 "respect-pdb-on-delete",
+                                "spot",
+                                "sandbox",
+                                "max-pods",
                             ],
                         ),
                     ),
@@ -108,7 +122,7 @@ impl Menu {
                     ('d', Form::Nodes(NodeWork::Drain, None)),
                     ('X', Form::Nodes(NodeWork::Remove, None)),
                     ('n', Form::CopyPool),
-                    ('R', Form::Replace),
+                    ('R', Form::Replace(Vec::new())),
                     ('D', Form::DeletePool),
                 ];
                 let recovery = vec![
@@ -121,9 +135,52 @@ impl Menu {
                 if urgent { [recovery, everyday] } else { [everyday, recovery] }.concat()
             }
         };
-        let entries =
-            entries.into_iter().map(|(letter, form)| (letter, Pick::Form(resource.id(), form))).collect();
+        let entries = entries
+            .into_iter()
+            .map(|(letter, form)| (letter, Pick::Form(resource.id(), form.into())))
+            .collect();
         Self { title: format!("Change {}", resource.id().short()), entries, cursor: 0 }
+    }
+
+    /// `None` if nothing is selected.
+    pub fn of_many(selection: Selection, fleet: &Analysis) -> Option<Self> {
+        let (first, resources) = (selection.resources.first()?.clone(), &selection.resources);
+        let clusters = resources.iter().filter_map(|id| fleet.snapshot.get(id));
+        let exclusions: BTreeSet<String> =
+            clusters.flat_map(|one| Exclusion::all(&one.cluster)).map(|one| one.name).collect();
+        let mut aims = vec![
+            ('f', Aim::Freeze),
+            ('t', Aim::Thaw(exclusions.into_iter().collect())),
+            ('u', Aim::Upgrade),
+            ('r', Aim::Fixed("Restore what has drifted", Goal::restoring(&fleet.drift, resources).into())),
+            ('p', Aim::apply("Close the read-only port", Change::ClosePort)),
+            ('e', Aim::Set),
+        ];
+        let for_pools = [
+            ('s', Aim::Resize),
+            ('a', Aim::Autoscale),
+            ('i', Aim::apply("Cordon the pools", Change::Cordon(Vec::new()))),
+            ('U', Aim::apply("Uncordon the pools", Change::Uncordon(Vec::new()))),
+            ('d', Aim::drain()),
+            ('R', Aim::Replace),
+            ('D', Aim::apply("Delete the pools", Change::DeletePool)),
+        ];
+        aims.extend(for_pools.into_iter().filter(|_| resources.iter().any(|id| id.pool.is_some())));
+        let title = format!("Change all {} marked", resources.len());
+        // Those that were marked one by one are meant as they are. Only a freeze says what else there may be.
+        let as_marked = Arc::new(Selection { blind_spots: Default::default(), ..selection.clone() });
+        let selection = Arc::new(selection);
+        let entry = |(letter, aim): (char, Aim)| {
+            let selection = if aim.is_about_exclusions() { &selection } else { &as_marked };
+            (letter, Pick::Form(first.clone(), Form::Rollout(selection.clone(), aim).into()))
+        };
+        Some(Self { title, entries: aims.into_iter().map(entry).collect(), cursor: 0 })
+    }
+
+    /// Someone who has marked rows may have come for those.
+    pub fn with_marked(mut self, has_marks: bool) -> Self {
+        self.entries.splice(..0, has_marks.then_some(('J', Pick::Marked)));
+        self
     }
 
     fn by_letter(&self, key: KeyEvent) -> Option<&(char, Pick)> {
@@ -138,8 +195,8 @@ impl Menu {
     pub fn forms_without_keys(self) -> impl Iterator<Item = (ResourceId, Form)> {
         let direct = [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()];
         self.entries.into_iter().filter_map(move |(_, pick)| match pick {
-            Pick::Form(id, form) if !direct.contains(&form) && !matches!(form, Form::Nodes(..)) => {
-                Some((id, form))
+            Pick::Form(id, form) if !direct.contains(&form) && !matches!(*form, Form::Nodes(..)) => {
+                Some((id, *form))
             }
             _ => None,
         })

@@ -2,18 +2,23 @@
 //! [`event::Effect`]s, which the [`driver::Driver`] carries out in the background.
 
 pub mod actions;
+mod alerts;
 mod analysis;
 mod analyst;
 mod app;
 mod appearance;
 mod chooser;
 mod chrome;
+mod completion;
 mod connectors;
 mod dialog;
 mod driver;
 mod event;
+mod flashes;
 mod focus;
 mod grid;
+mod grouping;
+mod health;
 mod help;
 mod interest;
 mod keymap;

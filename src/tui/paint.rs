@@ -77,8 +77,23 @@ pub fn highlight(buffer: &mut Buffer, area: Rect) {
     buffer.set_style(area, Style::new().reversed().not_dim());
 }
 
+/// For what has just changed. That needs no colour either.
+pub fn flash(buffer: &mut Buffer, area: Rect) {
+    buffer.set_style(area, Style::new().bold().underlined().not_dim());
+}
+
+/// A breadcrumb that is too long loses its start.
+pub fn rule_between(buffer: &mut Buffer, area: Rect, title: &str, right: &[Cell]) {
+    let room = usize::from(area.width).saturating_sub(width(right) + 4);
+    let tails = title.match_indices('›').map(|(at, _)| format!("… {}", &title[at..]));
+    let forms: Vec<String> = [title.to_owned()].into_iter().chain(tails).collect();
+    let fitting = forms.iter().find(|form| Cell::plain(form).width() <= room).or(forms.last());
+    rule(buffer, area, fitting.map_or(title, String::as_str));
+    line_right(buffer, row(area, 0), right);
+}
+
 pub fn rule(buffer: &mut Buffer, area: Rect, title: &str) {
-    let title = Tone::Strong.of(format!(" {title} "));
+    let title = if title.is_empty() { Cell::default() } else { Tone::Strong.of(format!(" {title} ")) };
     let rest = "─".repeat(usize::from(area.width).saturating_sub(title.width() + 1));
     line(buffer, area, &[Tone::Dim.of("─"), title, Tone::Dim.of(rest)]);
 }

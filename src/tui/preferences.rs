@@ -20,6 +20,7 @@ pub struct Preferences {
     pub colour: Option<Color>,
     pub mouse: bool,
     pub notify: Notify,
+    pub notify_critical: bool,
     pub commands: Vec<UserCommand>,
 }
 
@@ -86,6 +87,7 @@ impl Preferences {
             colour: own.or(context.is_some_and(is_production).then_some(Color::Red)),
             mouse: config.dashboard.mouse,
             notify: config.dashboard.notify,
+            notify_critical: config.dashboard.notify_critical,
             commands: config.command.clone(),
         })
     }

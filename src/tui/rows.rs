@@ -1,13 +1,18 @@
 //! A table's rows in their order, ready to draw. Making them is the costly part of a view.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
+use super::grouping::Group;
 use crate::config::ColumnChoice;
 use crate::fleet::{Version, plain};
-use crate::report::{Column, DATA_ONLY};
+use crate::report::{Column, DATA_ONLY, Line};
+
+/// No row's key starts with it.
+const HEADING: char = '\0';
 
 /// A column's key, and whether the order is descending.
 pub type Sort = Option<(String, bool)>;
@@ -17,9 +22,20 @@ pub struct Rows<R> {
     /// The key and the title of every column, hidden ones too.
     pub titles: Vec<(String, String)>,
     pub rows: Vec<R>,
+    /// Each with what its heading says after its name.
+    pub groups: Vec<(Group, Line)>,
+    /// What is on each line. Empty if there are no groups.
+    lines: Vec<Entry>,
     /// A hash of each row's key, so that the selection is found again without making the keys.
     hashes: Vec<u64>,
     key: fn(&R) -> String,
+}
+
+/// A line of a table, by its place among the groups or the rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entry {
+    Heading(usize),
+    Row(usize),
 }
 
 #[derive(PartialEq, PartialOrd)]
@@ -54,14 +70,13 @@ pub fn sorted<R>(columns: &[Column<R>], rows: Vec<R>, sort: Sort) -> Vec<R> {
 }
 
 impl<R> Rows<R> {
+    /// `rows` are in their order.
     pub fn new(
         mut columns: Vec<Column<R>>,
         rows: Vec<R>,
         key: fn(&R) -> String,
-        sort: Sort,
         choice: Option<&ColumnChoice>,
     ) -> Self {
-        let rows = sorted(&columns, rows, sort);
         columns.retain(|column| column.rank != DATA_ONLY);
         let titles = columns.iter().map(|column| (column.key.clone(), column.title.clone())).collect();
         columns.retain_mut(|column| {
@@ -69,15 +84,69 @@ impl<R> Rows<R> {
             column.rank = if chosen == Some(true) { 0 } else { column.rank };
             chosen != Some(false)
         });
-        Self { columns, titles, hashes: rows.iter().map(|row| hash(&key(row))).collect(), rows, key }
+        let hashes = rows.iter().map(|row| hash(&key(row))).collect();
+        Self { columns, titles, hashes, rows, key, groups: Vec::new(), lines: Vec::new() }
     }
 
-    pub fn key_at(&self, place: usize) -> Option<String> {
-        self.rows.get(place).map(self.key)
+    /// Leaves out the rows of the groups with these names.
+    pub fn fold(&mut self, folded: &BTreeSet<String>) {
+        let lines = |(place, (group, _)): (usize, &(Group, _))| {
+            let shown = if folded.contains(&group.name) { 0..0 } else { group.members.clone() };
+            [Entry::Heading(place)].into_iter().chain(shown.map(Entry::Row))
+        };
+        self.lines = self.groups.iter().enumerate().flat_map(lines).collect();
     }
 
+    pub fn length(&self) -> usize {
+        if self.groups.is_empty() { self.rows.len() } else { self.lines.len() }
+    }
+
+    pub fn entry(&self, line: usize) -> Option<Entry> {
+        if self.groups.is_empty() {
+            (line < self.rows.len()).then_some(Entry::Row(line))
+        } else {
+            self.lines.get(line).copied()
+        }
+    }
+
+    pub fn is_open_heading(&self, line: usize) -> bool {
+        matches!((self.entry(line), self.entry(line + 1)), (Some(Entry::Heading(_)), Some(Entry::Row(_))))
+    }
+
+    /// The row that is on a line, or all those of the group.
+    pub fn members(&self, line: usize) -> &[R] {
+        match self.entry(line) {
+            Some(Entry::Row(row)) => &self.rows[row..=row],
+            Some(Entry::Heading(group)) => &self.rows[self.groups[group].0.members.clone()],
+            None => &[],
+        }
+    }
+
+    pub fn key_at(&self, line: usize) -> Option<String> {
+        Some(match self.entry(line)? {
+            Entry::Row(row) => (self.key)(&self.rows[row]),
+            Entry::Heading(group) => format!("{HEADING}{}", self.groups[group].0.name),
+        })
+    }
+
+    /// A row that is folded away is found at its heading.
     pub fn find(&self, key: &str) -> Option<usize> {
+        let line = |entry| self.lines.iter().position(|other| *other == entry);
+        let heading = |is_it: &dyn Fn(&Group) -> bool| {
+            line(Entry::Heading(self.groups.iter().position(|(group, _)| is_it(group))?))
+        };
+        if let Some(name) = key.strip_prefix(HEADING) {
+            return heading(&|group| group.name == name);
+        }
         let wanted = hash(key);
-        self.hashes.iter().zip(&self.rows).position(|(hash, row)| *hash == wanted && (self.key)(row) == key)
+        let row = self
+            .hashes
+            .iter()
+            .zip(&self.rows)
+            .position(|(hash, row)| *hash == wanted && (self.key)(row) == key)?;
+        if self.groups.is_empty() {
+            return Some(row);
+        }
+        line(Entry::Row(row)).or_else(|| heading(&|group| group.members.contains(&row)))
     }
 }

@@ -9,9 +9,10 @@ use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{DriftConfig, Memory};
-use crate::connection::Reach;
+use crate::connection::{Reach, Records};
 use crate::drift::Loader;
 use crate::fleet::Filter;
+use crate::fleet::past::Past;
 
 /// About as many as are filtered and sorted within a frame.
 pub const MOST_ROWS_IN_PLACE: usize = 500;
@@ -36,6 +37,9 @@ pub struct Settings {
     pub fixed_filters: BTreeSet<String>,
     pub extra_columns: Vec<String>,
     pub memory: Memory,
+    pub records: Records,
+    /// Empty but for the demo, which has no archive to take a past from.
+    pub past: Past,
     pub kube: KubeAccess,
     /// Without one, as over SSH, a link is copied.
     pub has_browser: bool,

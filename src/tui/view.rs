@@ -18,6 +18,7 @@ pub enum View {
     Costs,
     /// The two marked resources side by side. It has no tab, nor have those below.
     Diff,
+    Handover,
     Nodes,
     Pods,
     Events,
@@ -26,6 +27,10 @@ pub enum View {
 
 impl View {
     pub const TABS: &[Self] = <Self as strum::VariantArray>::VARIANTS.split_at(Self::Diff as usize).0;
+
+    pub fn is_tab(self) -> bool {
+        Self::TABS.contains(&self)
+    }
 
     /// Its name in what is remembered.
     pub fn id(self) -> String {

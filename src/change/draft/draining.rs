@@ -26,7 +26,7 @@ impl<'a> Subject<'a> {
         part(workloads).map_err(unread)
     }
 
-    fn whole(&self) -> Result<Whole<'a>, Stop> {
+    pub(super) fn whole(&self) -> Result<Whole<'a>, Stop> {
         self.read(Workloads::whole)
     }
 

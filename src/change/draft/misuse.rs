@@ -30,6 +30,8 @@ pub enum Misuse {
     PortStillOpen { pools: Vec<(Arc<str>, Port)> },
     #[error("{owner} has no node {}.{suggestion}", text::excerpt(.node))]
     NoSuchNode { owner: String, node: Arc<str>, suggestion: Suggestion },
+    #[error("{cluster} has no budget {}.{suggestion} `fleetglass get budgets` lists them, as NAMESPACE and NAME.", text::excerpt(.budget))]
+    NoSuchBudget { cluster: String, budget: String, suggestion: Suggestion },
     #[error("Name the nodes to remove.")]
     NoNodes,
     #[error("An undo can't be part of another change.")]

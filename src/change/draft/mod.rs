@@ -1,6 +1,7 @@
 //! Turns a change into steps: the request for each, and what it does.
 
 mod assign;
+mod budgets;
 mod draining;
 mod exclusions;
 mod gcloud;
@@ -222,6 +223,7 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::Release(nodes) => draining::release(subject, nodes),
         Change::Drain(asked) | Change::RemoveNodes(asked) => draining::drain(subject, asked),
         Change::DeleteVm(node) => draining::delete_vm(subject, node),
+        Change::SetBudget(id, allowance) => budgets::set(subject, id, *allowance),
         Change::Undo { .. } => Err(Stop::Usage(Misuse::NestedUndo)),
     }
 }

@@ -24,6 +24,19 @@ fn not_applied(problem: &Problem) -> Outcome {
     }
 }
 
+/// Only a refusal shows that nothing was changed.
+fn is_refusal(problem: &Problem) -> bool {
+    matches!(problem.cause, Cause::Permission | Cause::Login | Cause::Refused | Cause::RateLimit)
+}
+
+fn unset(problem: &Problem) -> Outcome {
+    match is_refusal(problem) {
+        true => not_applied(problem),
+        false => OutcomeKind::Unconfirmed
+            .because(format!("{problem} Look at the budget to see which rule it has.")),
+    }
+}
+
 impl Executor {
     pub(super) async fn work_inside(
         &self,
@@ -42,6 +55,10 @@ impl Executor {
                 Action::Drain(order) => {
                     cordon(&hands, &order.to_cordon, true).await?;
                     Ok(Drain::new(&hands, order, &self.clock).run(show).await)
+                }
+                Action::SetBudget { namespace, name, allowance } => {
+                    hands.set_budget(namespace, name, *allowance).await.map_err(|problem| unset(&problem))?;
+                    Ok(OutcomeKind::Succeeded.because("Done: the cluster has taken the rule."))
                 }
                 Action::Gke(_) | Action::DeleteVm(_) => {
                     Err(OutcomeKind::NotApplied.because("It is no work for a cluster."))
@@ -97,10 +114,8 @@ impl Executor {
 /// Stops at the first that fails.
 async fn cordon(hands: &Hands, nodes: &[Name], is_cordoned: bool) -> Result<Outcome, Outcome> {
     for (done, node) in nodes.iter().enumerate() {
-        hands.cordon(node, is_cordoned).await.map_err(|problem| match problem.cause {
-            Cause::Permission | Cause::Login | Cause::Refused | Cause::RateLimit if done == 0 => {
-                not_applied(&problem)
-            }
+        hands.cordon(node, is_cordoned).await.map_err(|problem| match done {
+            0 if is_refusal(&problem) => not_applied(&problem),
             _ => OutcomeKind::Failed
                 .because(format!("{problem} {done} of {} were done before.", count(nodes.len(), "node"))),
         })?;

@@ -155,6 +155,7 @@ impl Executor {
             edits: fresh.edits.clone(),
             accepted,
             undoes: plan.undoes.clone(),
+            reason: plan.reason().cloned(),
             trace: recheck::trace(target, &fresh, &view),
             expect: fresh.expect.clone(),
             undo: fresh.undo.clone(),
@@ -180,7 +181,7 @@ impl Executor {
         let answer = match &step.action {
             Action::Gke(request) => writer.send(&entry.intent.resource.cluster.project, request).await,
             Action::DeleteVm(deletion) => writer.delete_vm(deletion).await.map(|()| None),
-            Action::Cordon { .. } | Action::Drain(_) => {
+            Action::Cordon { .. } | Action::Drain(_) | Action::SetBudget { .. } => {
                 drop(right_to_send);
                 return Box::pin(self.work_inside(writer, entry, &step.action, &view, show)).await;
             }
@@ -257,7 +258,7 @@ impl Executor {
     }
 }
 
-fn user_and_host() -> String {
+pub fn user_and_host() -> String {
     format!("{}@{}", whoami::username().unwrap_or_default(), whoami::hostname().unwrap_or_default())
 }
 

@@ -15,7 +15,7 @@ pub fn still_holds(
     view: &ClusterView,
     policy: &Policy,
 ) -> Result<(Step, Vec<Guard>), Outcome> {
-    let view = view.with_cloud(plan.cloud.clone());
+    let (view, policy) = (view.with_cloud(plan.cloud.clone()), &policy.as_confirmed(plan.reason()));
     let fresh =
         Plan::new(plan.target(), &step.change, &view, policy).map_err(|why| blocked([changed(why)]))?;
     let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
@@ -70,7 +70,9 @@ pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
         return Trace::VmDeletion(deletion.vm.clone());
     }
     let (on, kind) = match &step.effect {
-        Effect::Cordon | Effect::Drain(_) | Effect::DeleteVm { .. } => return Trace::Inside,
+        Effect::Cordon | Effect::Drain(_) | Effect::DeleteVm { .. } | Effect::Budget { .. } => {
+            return Trace::Inside;
+        }
         Effect::Cancel(operation) => return Trace::Cancels(operation.clone()),
         Effect::EndSoak => return Trace::Resource,
         Effect::AddPool(pool) => (pool.clone().into(), Some(OperationKind::CreateNodePool)),

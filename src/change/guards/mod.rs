@@ -12,7 +12,7 @@ pub use workloads::unseen_workloads;
 
 use super::draft::{Stop, Subject};
 use super::step::Effect;
-use super::{Change, Guard, Step, Verdict};
+use super::{Change, Guard, Reason, Step, Verdict};
 use crate::config::Growth;
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
 use crate::fleet::{
@@ -31,6 +31,16 @@ pub struct Policy {
     pub order: crate::config::Order,
     /// Says who owns what.
     pub sources: crate::drift::Shared,
+    /// Each plan carries it to the journal.
+    pub reason: Option<Reason>,
+}
+
+impl Policy {
+    /// For planning again what was confirmed with this reason, or with none. Nobody is there to give another.
+    pub fn as_confirmed(&self, reason: Option<&Reason>) -> Self {
+        let protected = Protected { require_reason: false, ..self.protected.clone() };
+        Self { reason: reason.cloned(), protected, ..self.clone() }
+    }
 }
 
 struct Case<'a> {
@@ -40,7 +50,7 @@ struct Case<'a> {
     policy: &'a Policy,
 }
 
-const GUARDS: [fn(&Case) -> Option<Verdict>; 16] = [
+const GUARDS: [fn(&Case) -> Option<Verdict>; 18] = [
     busy,
     version,
     system::last_system_pool,
@@ -54,6 +64,8 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 16] = [
     downgrade,
     ownership::owned,
     protected,
+    no_reason,
+    workloads::loosens_budget,
     disruption::recreates_nodes,
     outside_window,
     zonal_control_plane,
@@ -76,8 +88,9 @@ pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
 
 /// Comes before drafting: there is no request to show for a pool that GKE won't let anyone touch.
 pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
+    let is_on_nodes = change.is_inside() && !matches!(change, Change::SetBudget(..));
     let verdict = if subject.cluster().is_autopilot()
-        && (subject.pool.is_some() || matches!(change, Change::Resize(_)) || change.is_on_nodes())
+        && (subject.pool.is_some() || matches!(change, Change::Resize(_)) || is_on_nodes)
     {
         let remedy = "Size follows the Pods' requests. Upgrade the control plane, or close the port, on the cluster itself.";
         Guard::Autopilot.says(
@@ -130,7 +143,12 @@ fn busy(case: &Case) -> Option<Verdict> {
     // The first two act on the running operation itself, and GKE lets the third overlap others, and the rest don't go through GKE.
     if matches!(
         case.step.effect,
-        Effect::Cancel(_) | Effect::EndSoak | Effect::Management | Effect::Cordon | Effect::Drain(_)
+        Effect::Cancel(_)
+            | Effect::EndSoak
+            | Effect::Management
+            | Effect::Cordon
+            | Effect::Drain(_)
+            | Effect::Budget { .. }
     ) {
         return None;
     }
@@ -311,6 +329,16 @@ fn protected(case: &Case) -> Option<Verdict> {
         case.policy.protected.reason(case.cluster)?
     );
     Some(Guard::Protected.says(reason, "Make sure that it is the cluster you mean."))
+}
+
+fn no_reason(case: &Case) -> Option<Verdict> {
+    let Policy { protected, reason, .. } = case.policy;
+    (protected.require_reason && reason.is_none() && protected.reason(case.cluster).is_some()).then(|| {
+        Guard::NoReason.says(
+            format!("The config asks for a reason for each change to {}.", case.cluster.id.name),
+            "Give one with --reason, or in the dashboard's Reason field.",
+        )
+    })
 }
 
 fn outside_window(case: &Case) -> Option<Verdict> {

@@ -12,7 +12,10 @@ use crate::text;
 const REMEDY: &str = "Make the change there instead.";
 
 pub(super) fn owned(case: &Case) -> Option<Verdict> {
-    if matches!(case.step.effect, Effect::Cancel(_) | Effect::EndSoak | Effect::Cordon | Effect::Drain(_)) {
+    if matches!(
+        case.step.effect,
+        Effect::Cancel(_) | Effect::EndSoak | Effect::Cordon | Effect::Drain(_) | Effect::Budget { .. }
+    ) {
         return None;
     }
     let sources = case.policy.sources.get();

@@ -15,6 +15,15 @@ pub(super) fn judge(case: &Case) -> Vec<Verdict> {
     budgets(case, impact).into_iter().chain(fit(case, impact)).chain(losses(impact)).collect()
 }
 
+pub(super) fn loosens_budget(case: &Case) -> Option<Verdict> {
+    (case.step.effect == Effect::Budget { may_loosen: true }).then(|| {
+        Guard::LoosensBudget.says(
+            "More of its Pods may be down at once than its owners asked for, and an eviction that waits goes ahead.",
+            "Undo this once the work is done.",
+        )
+    })
+}
+
 /// `None` if they were read, or nobody tried.
 pub fn unseen_workloads(view: &ClusterView) -> Option<Verdict> {
     let problem = view.workloads()?.whole().err()?;

@@ -330,8 +330,11 @@ async fn protected_goes_by_name_or_label() {
         ("c-*", "production", false),
         ("web", "x", false),
     ] {
-        rig.policy.protected =
-            Protected { names: vec![Pattern(name.into())], labels: [("env".into(), label.into())].into() };
+        rig.policy.protected = Protected {
+            names: vec![Pattern(name.into())],
+            labels: [("env".into(), label.into())].into(),
+            require_reason: false,
+        };
         assert_eq!(fires_in(&rig, Guard::Protected, "web", &resize(5)).await, fires, "{name} {label}");
     }
 }

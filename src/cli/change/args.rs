@@ -8,7 +8,7 @@ use strum::{IntoEnumIterator, VariantNames};
 
 use crate::change::{Assignment, Change, Count, Draining, Guard, Level};
 use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
-use crate::fleet::workloads::Name;
+use crate::fleet::workloads::{Allowance, Name, Share};
 use crate::fleet::{IdQuery, VersionPrefix};
 use crate::text;
 
@@ -17,7 +17,7 @@ pub struct Consent {
     /// Print the plan and the exact request, and send nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Don't ask; this accepts no risk but evicts-pods and all-unavailable
+    /// Don't ask; this accepts no risk but evicts-pods, all-unavailable and deprecation
     #[arg(long, short)]
     pub yes: bool,
     /// Accept a risk by its id, such as big-shrink
@@ -73,6 +73,52 @@ pub struct Size {
     total: Option<u32>,
 }
 
+#[derive(Args, Debug)]
+#[group(required = true, multiple = false)]
+pub struct Rule {
+    /// The Pods that must stay up: a number, or a percentage
+    #[arg(long, value_name = "N")]
+    min_available: Option<Share>,
+    /// The Pods that may be down: a number, or a percentage
+    #[arg(long, value_name = "N")]
+    max_unavailable: Option<Share>,
+}
+
+#[derive(Args, Debug)]
+#[group(required = true, multiple = true)]
+pub struct Limits {
+    /// The fewest nodes in each zone
+    #[arg(long, value_name = "N")]
+    min: Option<u32>,
+    /// The most nodes in each zone
+    #[arg(long, value_name = "N")]
+    max: Option<u32>,
+    /// The fewest nodes in all
+    #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
+    total_min: Option<u32>,
+    /// The most nodes in all
+    #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
+    total_max: Option<u32>,
+    /// Turn autoscaling off
+    #[arg(long, conflicts_with_all = ["min", "max", "total_min", "total_max"])]
+    off: bool,
+}
+
+#[derive(Args, Debug)]
+pub struct Hold {
+    /// The exclusion's name
+    name: String,
+    /// When it ends: a day or time in UTC, a length from now such as 14d, or end-of-support
+    #[arg(long, value_name = "WHEN")]
+    until: String,
+    /// When it starts [default: now]
+    #[arg(long, value_name = "WHEN")]
+    start: Option<String>,
+    /// no-upgrades, no-minor-upgrades or no-minor-or-node-upgrades
+    #[arg(long, default_value = "no-upgrades", value_parser = scope)]
+    scope: Scope,
+}
+
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Set a pool's size
@@ -112,25 +158,11 @@ pub enum Command {
     },
     /// Turn a pool's autoscaling on, with limits, or off
     #[command(after_help = "Example:\n  fleetglass autoscale batch-eu/spark-spot --min 0 --max 60")]
-    #[command(group = clap::ArgGroup::new("limits").args(["min", "max", "total_min", "total_max", "off"]).required(true).multiple(true))]
     Autoscale {
         #[command(flatten)]
         target: Target,
-        /// The fewest nodes in each zone
-        #[arg(long, value_name = "N")]
-        min: Option<u32>,
-        /// The most nodes in each zone
-        #[arg(long, value_name = "N")]
-        max: Option<u32>,
-        /// The fewest nodes in all
-        #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
-        total_min: Option<u32>,
-        /// The most nodes in all
-        #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
-        total_max: Option<u32>,
-        /// Turn autoscaling off
-        #[arg(long, conflicts_with_all = ["min", "max", "total_min", "total_max"])]
-        off: bool,
+        #[command(flatten)]
+        limits: Limits,
     },
     /// Close the kubelet read-only port: on a pool, on Autopilot, or for a Standard cluster's future pools
     #[command(after_help = "Example:\n  fleetglass close-port checkout-eu/untrusted")]
@@ -160,17 +192,8 @@ pub enum Command {
     AddExclusion {
         #[command(flatten)]
         target: Target,
-        /// The exclusion's name
-        name: String,
-        /// When it ends: a day or time in UTC, a length from now such as 14d, or end-of-support
-        #[arg(long, value_name = "WHEN")]
-        until: String,
-        /// When it starts [default: now]
-        #[arg(long, value_name = "WHEN")]
-        start: Option<String>,
-        /// no-upgrades, no-minor-upgrades or no-minor-or-node-upgrades
-        #[arg(long, default_value = "no-upgrades", value_parser = scope)]
-        scope: Scope,
+        #[command(flatten)]
+        hold: Hold,
     },
     /// Remove a maintenance exclusion
     #[command(after_help = "Example:\n  fleetglass remove-exclusion ledger quarter-close")]
@@ -216,6 +239,19 @@ pub enum Command {
         mut_arg("nodes", |arg| arg.required(true).help("The node; give it once for each"))
     )]
     RemoveNode(Drain),
+    /// Give a disruption budget another rule, such as one that lets a held upgrade go on
+    #[command(
+        after_help = "Example:\n  fleetglass set-budget checkout-us payments/gateway --min-available 5 --dry-run"
+    )]
+    SetBudget {
+        #[command(flatten)]
+        target: Target,
+        /// The budget
+        #[arg(value_name = "NAMESPACE/NAME")]
+        budget: String,
+        #[command(flatten)]
+        rule: Rule,
+    },
     /// Plan the inverse of a change in the journal
     #[command(after_help = "Example:\n  fleetglass undo --dry-run")]
     Undo {
@@ -241,6 +277,8 @@ pub enum BadArgument {
     NotAScope,
     #[error("Give --per-zone or --total.")]
     NoSize,
+    #[error("Give --min-available or --max-unavailable.")]
+    NoRule,
     #[error(transparent)]
     Time(#[from] NotATime),
 }
@@ -278,6 +316,42 @@ impl Size {
     fn count(&self) -> Option<Count> {
         self.per_zone.map(Count::PerZone).or(self.total.map(Count::Total))
     }
+
+    pub fn change(&self) -> Result<Change, BadArgument> {
+        self.count().map(Change::Resize).ok_or(BadArgument::NoSize)
+    }
+}
+
+impl Rule {
+    fn allowance(&self) -> Result<Allowance, BadArgument> {
+        let least = self.min_available.map(Allowance::MinAvailable);
+        least.or(self.max_unavailable.map(Allowance::MaxUnavailable)).ok_or(BadArgument::NoRule)
+    }
+}
+
+impl Limits {
+    pub fn change(&self) -> Change {
+        let limits = [
+            ("min", self.min),
+            ("max", self.max),
+            ("total-min", self.total_min),
+            ("total-max", self.total_max),
+        ];
+        let limits = limits.into_iter().filter_map(|(alias, limit)| Some(Assignment::new(alias, limit?)));
+        Change::Set(limits.chain([Assignment::new("autoscaling", !self.off)]).collect())
+    }
+}
+
+impl Hold {
+    pub fn change(self, now: Timestamp) -> Result<Change, BadArgument> {
+        Ok(Change::AddExclusion(Exclusion::typed(
+            self.name,
+            self.start.as_deref(),
+            &self.until,
+            self.scope,
+            now,
+        )?))
+    }
 }
 
 impl Command {
@@ -288,23 +362,17 @@ impl Command {
             Self::Set { id: Some(id), assignments, consent, .. } => {
                 (Target { id, consent }, Change::Set(assignments))
             }
-            Self::Resize { target, size } => {
-                (target, Change::Resize(size.count().ok_or(BadArgument::NoSize)?))
-            }
+            Self::Resize { target, size } => (target, size.change()?),
             Self::Upgrade { target, to } => (target, Change::Upgrade(to)),
-            Self::Autoscale { target, min, max, total_min, total_max, off } => {
-                let limits = [("min", min), ("max", max), ("total-min", total_min), ("total-max", total_max)];
-                let limits =
-                    limits.into_iter().filter_map(|(alias, limit)| Some(Assignment::new(alias, limit?)));
-                (target, Change::Set(limits.chain([Assignment::new("autoscaling", !off)]).collect()))
-            }
+            Self::Autoscale { target, limits } => (target, limits.change()),
             Self::ClosePort(target) => (target, Change::ClosePort),
             Self::AddPool { target, name, edits, size } => {
                 (target, Change::CopyPool { name, count: size.count(), edits })
             }
             Self::DeletePool(target) => (target, Change::DeletePool),
-            Self::AddExclusion { target, name, until, start, scope } => {
-                (target, Change::AddExclusion(Exclusion::typed(name, start.as_deref(), &until, scope, now)?))
+            Self::AddExclusion { target, hold } => (target, hold.change(now)?),
+            Self::SetBudget { target, budget, rule } => {
+                (target, Change::SetBudget(budget.trim().into(), rule.allowance()?))
             }
             Self::RemoveExclusion { target, name } => (target, Change::RemoveExclusion(name)),
             Self::Cancel(target) => (target, Change::CancelUpgrade),

@@ -105,7 +105,7 @@ async fn plan(
         view = add_cloud(setup, view, change.wants()).await?;
     }
     if blind.would_use_workloads() {
-        view = add_workloads(setup, view, change.is_on_nodes()).await?;
+        view = add_workloads(setup, view, change.is_inside()).await?;
     }
     Ok((plan_on(&view)?, view))
 }

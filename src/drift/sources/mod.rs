@@ -72,9 +72,11 @@ impl Sources {
     }
 }
 
+type Objects = Result<Vec<Value>, Problem>;
+
 /// By cluster: the objects of the Config Connector there, as they were last read.
 #[derive(Clone, Debug, Default)]
-pub struct LiveObjects(Arc<RwLock<BTreeMap<ClusterId, Result<Vec<Value>, Problem>>>>);
+pub struct LiveObjects(Arc<RwLock<BTreeMap<ClusterId, Objects>>>);
 
 impl LiveObjects {
     /// Returns whether that is news.

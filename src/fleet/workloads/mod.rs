@@ -1,5 +1,6 @@
 //! What is inside a cluster, in summary. A Pod's spec is never kept: its environment may hold secrets.
 
+mod allowance;
 mod amounts;
 mod blueprint;
 mod census;
@@ -19,6 +20,7 @@ mod whole;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use allowance::{Allowance, Share};
 pub use amounts::{Amounts, Resource as Wanted};
 pub use census::{Census, Load, Usage};
 pub use fit::{Fit, Loss};

@@ -1,6 +1,6 @@
 //! What can stand in the way of a drain or an upgrade.
 
-use super::{Name, Phase, Pod, Selector, Shape};
+use super::{Allowance, Name, Phase, Pod, Selector, Shape};
 use crate::fleet::Minor;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -8,6 +8,8 @@ pub struct Budget {
     pub namespace: Name,
     pub name: Name,
     pub selector: Selector,
+    /// `None` if it has no rule, or none that can be read.
+    pub allowance: Option<Allowance>,
     /// Its policy lets a Pod that isn't Ready go in any case.
     pub spares_no_unready: bool,
     /// `None` while its status lags behind its spec.

@@ -74,19 +74,28 @@ impl Workloads {
         Self { nodes: self.nodes.as_ref().map(|all| all.iter().map(cordon).collect()), pods, ..self.clone() }
     }
 
+    /// The budget that keeps a Pod on the node, if one does.
+    pub fn holder_of(&self, node: &Node) -> Option<&Budget> {
+        let (pods, budgets) = (self.pods.as_ref().current()?, self.budgets.as_ref().current()?);
+        let mut own = pods.iter().filter(|pod| pod.is_evictable() && pod.node.as_ref() == Some(&node.name));
+        own.find_map(|pod| budgets.iter().find(|budget| budget.covers(&pod.shape) && budget.holds(pod)))
+    }
+
     /// In an upgrade, GKE cordons the nodes that it drains. It names the first, and a budget that holds it.
     pub fn drain_under_way(&self, pool: &str) -> Option<String> {
-        let pods = self.pods.as_ref().current().map_or(&[][..], |pods| pods);
-        let budgets = self.budgets.as_ref().current().map_or(&[][..], |budgets| budgets);
-        let holder = |node: &Node| {
-            let mut own =
-                pods.iter().filter(|pod| pod.is_evictable() && pod.node.as_ref() == Some(&node.name));
-            own.find_map(|pod| budgets.iter().find(|budget| budget.covers(&pod.shape) && budget.holds(pod)))
-        };
         let cordoned: Vec<&Arc<Node>> = self.nodes_of(pool).filter(|node| node.cordoned).collect();
-        Some(match cordoned.iter().find_map(|node| Some((node, holder(node)?))) {
+        Some(match cordoned.iter().find_map(|node| Some((node, self.holder_of(node)?))) {
             Some((node, budget)) => format!("draining {}, held by the budget {}", node.name, budget.id()),
             None => format!("draining {}", cordoned.first()?.name),
         })
+    }
+
+    pub fn blocking_budgets(&self) -> impl Iterator<Item = &Budget> {
+        self.budgets
+            .as_ref()
+            .current()
+            .into_iter()
+            .flat_map(|all| all.iter())
+            .filter(|budget| budget.blocks())
     }
 }

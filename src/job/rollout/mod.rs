@@ -1,41 +1,22 @@
 //! The planner for rollouts: one goal over many clusters, in waves.
 
+mod goal;
 mod order;
 mod outlook;
 mod path;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use goal::{Goal, NotAGoal};
 pub use order::BlindSpots;
 use order::{Ranking, Tier};
 use path::Path;
 
-use super::model::{Kind, Member, Pace, Task, Wave};
+use super::model::{Kind, Member, Pace, Stage, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal};
-use crate::change::{self, Assignment, Change, Guard, Misuse, NotAnAssignment, Policy};
-use crate::fleet::{ClusterView, NotAVersion, ResourceId, VersionPrefix, catalogue};
-use crate::poll::cloud::Wants;
+use crate::change::{self, Guard, Misuse, Policy, Verdict};
+use crate::fleet::{ClusterView, ResourceId};
 use crate::text::{self, count};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Goal {
-    /// Without a version: a selected cluster's channel target, and each pool's control plane.
-    Upgrade(Option<VersionPrefix>),
-    /// A [`Change::Set`] or [`Change::ClosePort`], on each selected resource.
-    Apply(Change),
-    /// Each selected pool that lacks these settings, by a migration to a new one.
-    Replace(Vec<Assignment>),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum NotAGoal {
-    #[error("Type upgrade, upgrade VERSION, close-port, settings as PATH=VALUE, or replace PATH=VALUE.")]
-    Unknown,
-    #[error(transparent)]
-    Version(#[from] NotAVersion),
-    #[error(transparent)]
-    Assignment(#[from] NotAnAssignment),
-}
 
 /// What a rollout is for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,62 +27,6 @@ pub struct Selection {
     pub blind_spots: BlindSpots,
 }
 
-impl Goal {
-    /// What its preview goes by, of the optional sources.
-    pub fn wants(&self) -> Wants {
-        match self {
-            Self::Upgrade(_) => Change::Upgrade(None).wants(),
-            Self::Apply(change) => change.wants(),
-            Self::Replace(edits) => Change::Set(edits.clone()).wants(),
-        }
-    }
-
-    /// Settings are a cluster's if any of them is a cluster's alone, and otherwise a pool's.
-    pub fn applies_to(&self, id: &ResourceId) -> bool {
-        let assignments = match self {
-            Self::Apply(Change::Set(assignments)) => assignments,
-            Self::Replace(_) => return id.pool.is_some(),
-            _ => return true,
-        };
-        let is_clusters = |path: &str| {
-            catalogue::find(catalogue::POOL, path).is_none()
-                && catalogue::find(catalogue::CLUSTER, path).is_some()
-        };
-        id.pool.is_none() == assignments.iter().any(|assignment| is_clusters(&assignment.path))
-    }
-}
-
-impl std::str::FromStr for Goal {
-    type Err = NotAGoal;
-
-    fn from_str(text: &str) -> Result<Self, NotAGoal> {
-        match text.split_whitespace().collect::<Vec<_>>()[..] {
-            ["upgrade"] => Ok(Self::Upgrade(None)),
-            ["upgrade", to] => Ok(Self::Upgrade(Some(to.parse()?))),
-            ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
-            ["replace", ref words @ ..] if !words.is_empty() => {
-                Ok(Self::Replace(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?))
-            }
-            ref words if text.contains('=') => {
-                Ok(Self::Apply(Change::Set(words.iter().map(|word| word.parse()).collect::<Result<_, _>>()?)))
-            }
-            _ => Err(NotAGoal::Unknown),
-        }
-    }
-}
-
-impl std::fmt::Display for Goal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Upgrade(None) => write!(f, "Upgrade"),
-            Self::Upgrade(Some(to)) => write!(f, "Upgrade to {to}"),
-            Self::Apply(Change::Set(assignments)) => write!(f, "Set {}", text::join(assignments, " ")),
-            Self::Replace(edits) => write!(f, "Replace pools, for {},", text::join(edits, " ")),
-            Self::Apply(_) => write!(f, "Close the read-only port"),
-        }
-    }
-}
-
 /// `views` are fresh, one for each cluster that the selection touches.
 pub fn propose(
     goal: &Goal,
@@ -110,51 +35,88 @@ pub fn propose(
     policy: &Policy,
     pace: Pace,
 ) -> Result<Proposal, Misuse> {
-    let ranking = Ranking(&policy.order);
-    let (mut tiers, mut left_out) = (BTreeMap::<Tier, Vec<Path>>::new(), Vec::new());
-    for view in views {
-        let path = Path::to(goal, selection, view, policy)?;
-        left_out.extend(path.left_out(goal));
-        if path.is_empty() {
-            continue;
-        }
-        let tier = ranking.tier(&view.cluster);
-        match ranking.holding_back(&tier, &selection.blind_spots) {
-            Some(unread) => left_out
-                .push(LeftOut { resource: view.cluster.id.clone().into(), why: Needless::HeldBack(unread) }),
-            None => tiers.entry(tier).or_default().push(path),
-        }
-    }
-    let paths = || tiers.values().flatten();
-    let mut verdicts: Vec<_> = paths().flat_map(|path| path.verdicts.clone()).collect();
-    // The gate would be blind there, even for a step that takes no node.
-    let is_said =
-        |path: &&Path| path.verdicts.iter().any(|(_, verdict)| verdict.guard == Guard::WorkloadsUnknown);
-    let unseen =
-        |path: &Path| Some((path.start.cluster.id.clone().into(), change::unseen_workloads(path.start)?));
-    verdicts.extend(paths().filter(|path| !is_said(path)).filter_map(unseen));
-    let (names_tiers, order) = (tiers.len() > 1, ranking.in_words(tiers.keys()));
-    let title = format!("{goal} on {}", count(paths().count(), "cluster"));
-    let members = paths().map(|path| Member::of(path.start)).collect();
-    let remarks = outlook::remarks(&paths().collect::<Vec<_>>());
-    let waves: Vec<Wave> =
-        tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect();
-    let regions = outlook::Region::all(&waves, views, pace.max_parallel.get());
-    let shortfalls: Vec<_> = regions.iter().filter_map(|region| region.shortfall(&verdicts)).collect();
-    verdicts.extend(shortfalls);
-    verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
-    verdicts.dedup();
-    Ok(Proposal {
-        kind: Kind::Rollout,
-        outlook: regions.iter().map(ToString::to_string).chain(remarks).collect(),
-        stages: proposal::stages(waves, &pace),
-        title,
-        members,
-        order,
-        pace,
-        verdicts,
+    let paths = views.iter().map(|view| Path::to(goal, selection, view, policy));
+    let mut paths = paths.collect::<Result<Vec<_>, _>>()?;
+    let left_out = paths.iter().flat_map(|path| path.left_out(goal)).collect();
+    paths.retain(|path| !path.is_empty());
+    let mut proposal = Proposal {
+        reason: policy.reason.clone(),
         left_out,
-    })
+        pace,
+        ..Proposal::plain(Kind::Rollout, String::new(), &[])
+    };
+    if goal.is_about_exclusions() && !proposal.pace.asks_for_waves() {
+        proposal.take_in(goal, &paths.iter().collect::<Vec<_>>());
+        proposal.go_at_once(paths, &selection.blind_spots);
+    } else {
+        let ranking = Ranking(&policy.order);
+        let tiers = proposal.sort_into_tiers(paths, &ranking, &selection.blind_spots);
+        proposal.take_in(goal, &tiers.values().flatten().collect::<Vec<_>>());
+        proposal.order = ranking.in_words(tiers.keys());
+        proposal.go_in_waves(tiers, views);
+    }
+    proposal.verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
+    proposal.verdicts.dedup();
+    Ok(proposal)
+}
+
+impl Pace {
+    fn asks_for_waves(&self) -> bool {
+        self.soak_seconds > 0 || self.approve_waves || self.gate_command.is_some()
+    }
+}
+
+impl Proposal {
+    /// What is held back is left out.
+    fn sort_into_tiers<'a>(
+        &mut self,
+        paths: Vec<Path<'a>>,
+        ranking: &Ranking,
+        blind_spots: &BlindSpots,
+    ) -> BTreeMap<Tier, Vec<Path<'a>>> {
+        let mut tiers = BTreeMap::<Tier, Vec<Path>>::new();
+        for path in paths {
+            let (tier, resource) = (ranking.tier(&path.start.cluster), path.start.cluster.id.clone().into());
+            match ranking.holding_back(&tier, blind_spots) {
+                Some(unread) => self.left_out.push(LeftOut { resource, why: Needless::HeldBack(unread) }),
+                None => tiers.entry(tier).or_default().push(path),
+            }
+        }
+        tiers
+    }
+
+    fn take_in(&mut self, goal: &Goal, paths: &[&Path]) {
+        self.title = format!("{goal} on {}", count(paths.len(), "cluster"));
+        self.members = paths.iter().map(|path| Member::of(path.start)).collect();
+        self.outlook = outlook::remarks(paths);
+        self.verdicts =
+            paths.iter().flat_map(|path| path.verdicts.iter().cloned().chain(blind_gate(path))).collect();
+    }
+
+    /// A freeze must not wait for a canary, a sick cluster, or a project that can't be read.
+    fn go_at_once(&mut self, paths: Vec<Path>, blind_spots: &BlindSpots) {
+        let tasks: Vec<Task> = paths.into_iter().flat_map(|path| path.tasks).collect();
+        self.stages.extend((!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })));
+        self.unread.clone_from(&blind_spots.unread);
+    }
+
+    fn go_in_waves(&mut self, tiers: BTreeMap<Tier, Vec<Path>>, views: &[ClusterView]) {
+        let names_tiers = tiers.len() > 1;
+        let waves: Vec<Wave> =
+            tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect();
+        let regions = outlook::Region::all(&waves, views, self.pace.max_parallel.get());
+        let shortfalls: Vec<_> =
+            regions.iter().filter_map(|region| region.shortfall(&self.verdicts)).collect();
+        self.verdicts.extend(shortfalls);
+        self.outlook.splice(..0, regions.iter().map(ToString::to_string));
+        self.stages = proposal::stages(waves, &self.pace);
+    }
+}
+
+/// The gate would be blind where workloads can't be read, even for a step that takes no node.
+fn blind_gate(path: &Path) -> Option<(ResourceId, Verdict)> {
+    let is_said = path.verdicts.iter().any(|(_, verdict)| verdict.guard == Guard::WorkloadsUnknown);
+    Some((path.start.cluster.id.clone().into(), change::unseen_workloads(path.start).filter(|_| !is_said)?))
 }
 
 /// The canary goes alone, and each wave is then twice the last.

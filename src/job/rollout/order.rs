@@ -15,7 +15,7 @@ pub struct Tier {
 /// Where the selection may lack clusters.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlindSpots {
-    unread: Vec<Unread>,
+    pub(super) unread: Vec<Unread>,
     filter: Filter,
 }
 

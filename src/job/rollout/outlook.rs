@@ -65,7 +65,22 @@ impl fmt::Display for Region {
 
 /// The cost, and each thing that could not be checked, once.
 pub fn remarks(paths: &[&Path]) -> Vec<String> {
-    [unknown_quota(paths), unknown_insights(paths), cost(paths)].into_iter().flatten().collect()
+    [unknown_quota(paths), unknown_insights(paths), shared_room(paths), cost(paths)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// Where the Pods of one pool will have gone can't be known when the next is planned.
+fn shared_room(paths: &[&Path]) -> Option<String> {
+    let crowded: Vec<_> =
+        paths.iter().filter(|path| path.shrinks > 1).map(|path| &path.start.cluster.id.name).collect();
+    (!crowded.is_empty()).then(|| {
+        format!(
+            "Several pools lose nodes in {}, and their Pods may want the same room. Each is judged again in its turn, and stops the rollout if they no longer fit.",
+            text::some_of(crowded.iter())
+        )
+    })
 }
 
 fn unknown_quota(paths: &[&Path]) -> Option<String> {

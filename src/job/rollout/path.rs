@@ -2,6 +2,7 @@
 
 use super::{Goal, Selection};
 use crate::change::{Assignment, Change, Misuse, Plan, Policy, Verdict};
+use crate::fleet::maintenance::Exclusion;
 use crate::fleet::{
     Cluster, ClusterView, MAX_SKEW, Minor, Pool, Problem, ResourceId, Size, Version, VersionPrefix,
 };
@@ -19,6 +20,8 @@ pub struct Path<'a> {
     pub cost_changes: Vec<Option<f64>>,
     /// Why the quota that some step needs isn't known.
     pub quota_problem: Option<Problem>,
+    /// How many of its plans take nodes from a pool for good.
+    pub shrinks: usize,
     /// The cluster as the tasks so far will leave it.
     view: ClusterView,
     selected: Vec<&'a ResourceId>,
@@ -47,6 +50,7 @@ impl<'a> Path<'a> {
             verdicts: Vec::new(),
             cost_changes: Vec::new(),
             quota_problem: None,
+            shrinks: 0,
             // A busy cluster is waited for when its turn comes.
             view: start.without_operations(|operation| operation.is_active()),
             selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
@@ -56,7 +60,19 @@ impl<'a> Path<'a> {
         let own: Vec<_> = path.selected.iter().copied().filter(|id| !path.is_autopilots(id)).collect();
         match goal {
             Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
-            Goal::Apply(change) => own.into_iter().try_for_each(|id| path.add(id, change).map(drop))?,
+            Goal::Apply(Change::RemoveExclusion(name)) if !Exclusion::is_on(&start.cluster, name) => {}
+            // A pool stands for its cluster.
+            Goal::Apply(change) if goal.is_about_exclusions() => drop(path.add(&path.cluster_id(), change)?),
+            Goal::Apply(change) => {
+                // A setting that is given to the wrong kind is a mistake, and its plan says which.
+                let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
+                own.into_iter().filter(is_meant).try_for_each(|id| path.add(id, change).map(drop))?
+            }
+            Goal::Restore(ways) => {
+                for (id, way) in own.into_iter().filter_map(|id| Some((id, ways.get(id)?))) {
+                    way.changes().try_for_each(|change| path.add(id, &change).map(drop))?;
+                }
+            }
             Goal::Replace(edits) => path.replace_all(own, edits)?,
         }
         Ok(path)
@@ -70,16 +86,31 @@ impl<'a> Path<'a> {
     pub fn left_out(&self, goal: &Goal) -> Vec<LeftOut> {
         let touched =
             || self.tasks.iter().map(|task| &task.resource).chain(self.verdicts.iter().map(|(id, _)| id));
-        let is_touched = |id: &ResourceId| touched().any(|other| other == id || id.pool.is_none());
+        let is_touched = |id: &ResourceId| {
+            touched().any(|other| other == id || id.pool.is_none() || goal.is_about_exclusions())
+        };
         let why = |id: &ResourceId| match (goal, self.version_at_start(id)) {
+            (Goal::Apply(Change::RemoveExclusion(_)), _) => Needless::NoExclusion,
+            _ if goal.is_about_exclusions() => Needless::AlreadySo,
             _ if self.is_autopilots(id) => Needless::Autopilot,
+            (Goal::Apply(_) | Goal::Replace(_), _) if !goal.applies_to(id) => Needless::OtherKind,
             (Goal::Upgrade(Some(to)), Some(version)) if to.locate(version).is_gt() => {
                 Needless::Ahead(version)
             }
             _ => Needless::AlreadySo,
         };
-        let untouched = self.selected.iter().filter(|id| !is_touched(id));
-        untouched.map(|id| LeftOut { resource: (*id).clone(), why: why(id) }).collect()
+        let stuck = |id: &ResourceId| match goal {
+            Goal::Restore(ways) => ways.get(id).filter(|way| !way.stuck.is_empty()),
+            _ => None,
+        };
+        let left_out = |id: &&ResourceId| {
+            let why = match stuck(id) {
+                Some(way) => Needless::NoWayBack(crate::text::join(&way.stuck, ", ")),
+                None => Some(why(id)).filter(|_| !is_touched(id))?,
+            };
+            Some(LeftOut { resource: (*id).clone(), why })
+        };
+        self.selected.iter().filter_map(left_out).collect()
     }
 
     fn version_at_start(&self, id: &ResourceId) -> Option<Version> {
@@ -119,7 +150,12 @@ impl<'a> Path<'a> {
         let plan = Plan::new(resource, change, &self.view, self.policy)?;
         self.tasks.extend(Task::all_of(&plan, &self.view));
         self.take_note_of(&plan);
+        self.shrinks +=
+            usize::from(plan.impact().is_some() && plan.steps().iter().all(|step| !step.replaces_nodes()));
         self.view = plan.after(&self.view);
+        if *change == Change::DeletePool {
+            self.view = self.view.without_pools(&[resource.name()]);
+        }
         if matches!(change, Change::Upgrade(_)) {
             // An upgrade that stopped part way is finished by this one.
             self.view = self.view.without_operations(|operation| operation.is_on(resource));

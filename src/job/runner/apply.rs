@@ -135,7 +135,7 @@ impl Runner<'_> {
             off_thread(move || store.take_turn(&cluster)).await.map_err(|error| self.ledger.fail(&error))?;
         let Some(_turn_on_the_cluster) = turn else { return Ok(Attempt::Delayed(Delay::OtherJob)) };
         match self.clear_to_start(place).await? {
-            Turn::Go(confirmed) => self.send(place, confirmed).await,
+            Turn::Go(confirmed) => self.send(place, *confirmed).await,
             Turn::Wait(delay) => Ok(Attempt::Delayed(delay)),
             Turn::Stop(setback) => self.stop_at(place, setback).await.map(|()| Attempt::Ended),
             Turn::Needless(_) if self.ledger.read(|job| job[place].applied) => self.judge(place).await,
@@ -211,7 +211,7 @@ impl Runner<'_> {
         };
         let sees_workloads =
             |job: &Job| job.members.get(&cluster).is_some_and(|member| member.sees_workloads);
-        if self.ledger.read(|job| sees_workloads(job) || job[place].change.is_on_nodes()) {
+        if self.ledger.read(|job| sees_workloads(job) || job[place].change.is_inside()) {
             view = poll::inside::with_workloads(self.services.dialler, view, true).await;
         }
         if let Some(wants) = self.ledger.read(|job| job[place].wants()) {

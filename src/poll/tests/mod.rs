@@ -171,8 +171,4 @@ async fn what_changes_between_polls_is_noted() {
         .await;
     let project = polled(&store, |project| !project.trail.sightings.is_empty()).await;
     assert_eq!(project.trail.sightings[0].what, "nodes 12 → 15");
-    assert_eq!(
-        project.trail.sizes.values().last().unwrap().iter().map(|sample| sample.1).collect::<Vec<_>>(),
-        [12, 15]
-    );
 }

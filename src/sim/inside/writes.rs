@@ -1,4 +1,4 @@
-//! Cordons and evictions. An evicted Pod ends at once, and its successor has the same name.
+//! Cordons, evictions and budgets' rules. An evicted Pod ends at once, and its successor has the same name.
 
 use axum::response::Response;
 use serde_json::{Value, json};
@@ -15,7 +15,10 @@ impl Inside {
             ("POST", ["api", "v1", "namespaces", namespace, "pods", name, "eviction"]) => {
                 self.evict(namespace, name, &request.body)
             }
-            _ => refuse(405, "the simulator takes only cordons and evictions"),
+            ("PATCH", ["apis", "policy", "v1", "namespaces", namespace, "poddisruptionbudgets", name]) => {
+                self.set_budget(namespace, name, &request.body)
+            }
+            _ => refuse(405, "the simulator takes only cordons, evictions and changes to budgets"),
         }
     }
 
@@ -32,6 +35,27 @@ impl Inside {
         self.cordons.insert(node.into(), patch["spec"]["unschedulable"] == true);
         json_patch::merge(&mut found, patch);
         reply(200, found)
+    }
+
+    /// Only a workload's own budget can be changed, and only to another number that must stay up.
+    fn set_budget(&mut self, namespace: &str, name: &str, patch: &Value) -> Response {
+        let found =
+            self.objects("poddisruptionbudgets", namespace).find(|one| one["metadata"]["name"] == name);
+        let mut workloads = self.spec.workloads.iter_mut();
+        let workload = workloads.find(|one| one.namespace == namespace && one.name == name);
+        let Some((mut budget, workload)) = found.zip(workload) else { return refuse(404, "no such budget") };
+        let Some(wanted) = patch["spec"]["minAvailable"].as_u64().and_then(|pods| pods.try_into().ok())
+        else {
+            return refuse(422, "the simulator's budgets take only a number for minAvailable");
+        };
+        workload.min_available = Some(wanted);
+        json_patch::merge(&mut budget, patch);
+        reply(200, budget)
+    }
+
+    /// Whether a workload's budget wants all of its replicas.
+    pub fn has_full_budget(&self, workload: &str) -> bool {
+        self.spec.workloads.iter().any(|one| one.name == workload && one.min_available >= Some(one.replicas))
     }
 
     fn evict(&mut self, namespace: &str, name: &str, eviction: &Value) -> Response {

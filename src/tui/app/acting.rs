@@ -2,61 +2,35 @@
 
 use super::panes::Outdated;
 use super::{App, Overlay, Purpose};
-use crate::fleet::{Filter, ResourceId};
-use crate::report::Cell;
-use crate::tui::actions::Action;
+use crate::fleet::Filter;
+use crate::tui::actions::{Action, Export};
 use crate::tui::dialog::Form;
 use crate::tui::event::Effect;
 use crate::tui::focus::{Focus, Part};
+use crate::tui::grouping::Grouping;
 use crate::tui::menu::Menu;
 use crate::tui::prompt::TextBox;
 use crate::tui::view::View;
 use crate::tui::views::{Details, Selection};
 
 impl App {
-    pub(super) fn show(&mut self, view: View) {
-        self.leave_cluster();
-        self.effects.extend((view == View::Rollouts).then_some(Effect::ReadJobs));
-        self.effects.extend(matches!(view, View::History | View::Timeline).then_some(Effect::ReadHistory));
-        if view != self.view && view != View::Diff {
-            self.remember(move |remembered| remembered.view = Some(view.id()));
-        }
-        (self.view, self.details, self.wanted_row) = (view, None, None);
-        self.arrange();
-        if matches!(view, View::Timeline | View::Costs | View::Operations | View::Drift) {
-            self.study();
-        }
-    }
-
-    /// The row may be newer than the view's rows, so those are made afresh first.
-    pub(super) fn show_row(&mut self, view: View, key: String) {
-        self.show(view);
-        self.outdate_view(view, Outdated::ByUser);
-        self.wanted_row = Some(key);
-    }
-
     pub(super) fn selection(&mut self) -> Selection {
         if let Some(details) = &self.details {
             return Selection { resource: Some(details.id.clone()), ..Selection::default() };
         }
         match (self.pane().0.selection(), self.data.focus.clone()) {
-            (Selection { resource: None, .. }, Some(Focus { resource, part })) => {
-                Selection { resource: Some(resource), part, ..Selection::default() }
+            (selection @ Selection { resource: None, .. }, Some(Focus { resource, part })) => {
+                Selection { resource: Some(resource), part, ..selection }
             }
             (selection, _) => selection,
         }
-    }
-
-    /// The tab that the user is under, however far into a cluster.
-    pub(super) fn tab(&self) -> View {
-        self.trail.first().map_or(self.view, |crumb| crumb.view)
     }
 
     pub(super) fn key(&self, action: Action) -> String {
         self.data.keys.key(action)
     }
 
-    fn prompt(&mut self, purpose: Purpose, text: &str) {
+    pub(super) fn prompt(&mut self, purpose: Purpose, text: &str) {
         self.overlay = Some(Overlay::Prompt(purpose, TextBox::new(text, true)));
     }
 
@@ -69,6 +43,10 @@ impl App {
         let place = View::TABS.iter().position(|view| *view == self.tab()).unwrap_or(0);
         let tab = |steps: usize| View::TABS[(place + steps) % View::TABS.len()];
         match (action, &mut self.details) {
+            (Action::Open, None) if let Some((view, key)) = selection.link.clone() => {
+                self.step_to_row(view, key, Filter::default())
+            }
+            (Action::Open, None) if self.view == View::Handover => self.export(Export::Markdown),
             (Action::Edit | Action::Open, None) if let Some(id) = &selection.job => self.open_job_menu(id),
             (Action::Quit, _) => self.quit(false),
             (Action::Show(view), _) => self.show(view),
@@ -96,11 +74,10 @@ impl App {
                 | Action::Edit,
                 _,
             ) => self.change(action, selection),
-            (Action::Mark, _) => {
-                if let Some(id) = selection.resource {
-                    self.mark(id);
-                }
-            }
+            (Action::Mark | Action::MarkAll | Action::MarkRange, _) => self.mark(action),
+            (Action::MarkNone, _) => self.clear_marks(),
+            (Action::Each, _) => self.open_menu_for_marked(),
+            (Action::Snooze, _) => self.snooze_or_wake(selection.findings),
             (Action::RollOut, _) => self.roll_out(selection),
             (Action::Pause, _) => self.pause_job(selection.job),
             (Action::Diff, _) => self.show(View::Diff),
@@ -117,9 +94,8 @@ impl App {
             },
             (Action::Filter, Some(_)) => self.prompt(Purpose::Search, ""),
             (Action::Open, Some(details)) if details.id.pool.is_none() => {
-                let id = details.id.clone();
-                self.show(View::Pools);
-                self.set_filter(format!("id={id}/*").parse().unwrap_or_default());
+                let filter = format!("id={}/*", details.id).parse().unwrap_or_default();
+                self.step_to(View::Pools, None, filter);
             }
             (Action::Open, Some(_)) => self.drill(View::Nodes, selection),
             (action, Some(details)) => details.act(action, &self.data),
@@ -133,6 +109,8 @@ impl App {
                 true => self.tell("This view has no columns to choose from."),
                 false => self.overlay = Some(Overlay::Columns(Default::default())),
             },
+            (Action::Group, None) => self.group(Grouping::next),
+            (Action::GroupByLabel, None) => self.prompt(Purpose::Label, ""),
             (Action::AddColumn, None) if self.view == View::Settings => self.prompt(Purpose::Column, ""),
             (Action::DropColumn, None) if self.view == View::Settings => self.drop_column(),
             (action, None) => {
@@ -146,13 +124,11 @@ impl App {
     }
 
     fn open(&mut self, selection: Selection) {
-        if let Some((view, key)) = selection.link {
-            self.show_row(view, key);
-        } else if let Some(view) = selection.drills_to {
+        if let Some(view) = selection.drills_to {
             self.drill(view, selection);
         } else if let Some(resource) = selection
             .resource
-            .filter(|_| self.trail.is_empty() || self.view == View::Timeline)
+            .filter(|_| self.data.focus.is_none() || self.view == View::Timeline)
             .and_then(|id| self.resource(&id))
         {
             self.details = Some(Details::new(resource.id(), selection.operation));
@@ -161,37 +137,13 @@ impl App {
         }
     }
 
-    fn mark(&mut self, id: ResourceId) {
-        let (roll, diff) = (self.key(Action::RollOut), self.key(Action::Diff));
-        let marked = &mut self.data.marked;
-        match marked.iter().position(|other| *other == id) {
-            Some(place) => drop(marked.remove(place)),
-            None => marked.push(id),
-        }
-        let compare =
-            if marked.len() == 2 { format!(" {diff} shows them side by side.") } else { String::new() };
-        self.notice = (!marked.is_empty())
-            .then(|| Cell::plain(format!("{} marked. {roll} plans a rollout.{compare}", marked.len())));
-        self.outdate_view(View::Diff, Outdated::ByUser);
-    }
-
     fn back(&mut self) {
         match &mut self.details {
             Some(details) if !details.search.is_empty() => details.search_for(""),
             Some(_) => self.details = None,
-            None if self.view == View::Diff => {
-                self.show(if self.data.marked.first().is_some_and(|id| id.pool.is_none()) {
-                    View::Clusters
-                } else {
-                    View::Pools
-                });
-            }
-            None if !self.trail.is_empty() && self.data.filter.is_empty() => self.climb(),
+            None if !self.trail.is_empty() => self.step_back(),
             None if self.tracker.dismiss() => {}
-            None if self.data.filter.is_empty() => {
-                self.data.marked.clear();
-                self.outdate_view(View::Diff, Outdated::ByUser);
-            }
+            None if self.data.filter.is_empty() => self.clear_marks(),
             None => self.set_filter(Filter::default()),
         }
     }
@@ -227,7 +179,11 @@ impl App {
                     ));
                 }
             },
-            _ => return self.overlay = self.resource(&id).map(|resource| Overlay::Menu(Menu::new(resource))),
+            _ => {
+                let menu =
+                    self.resource(&id).map(|one| Menu::new(one).with_marked(!self.data.marked.is_empty()));
+                return self.overlay = menu.map(Overlay::Menu);
+            }
         };
         self.open_form(&id, form);
     }

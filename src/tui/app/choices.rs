@@ -9,11 +9,11 @@ use crate::fleet::{Filter, FilterError};
 use crate::report::Tone;
 use crate::tui::actions::{Action, Motion};
 use crate::tui::event::Effect;
-use crate::tui::views;
+use crate::tui::grouping::Grouping;
 
 /// Why what was typed on the bottom line can't be taken.
 #[derive(Debug, thiserror::Error)]
-enum Rejected {
+pub enum Rejected {
     #[error(transparent)]
     Filter(#[from] FilterError),
     #[error("A name is letters, digits and hyphens.")]
@@ -24,6 +24,13 @@ enum Rejected {
     NothingToForget { name: String },
     #[error("{name:?} is not an API path or an alias.")]
     NotAColumn { name: String },
+    #[error("Start with how long, such as 30m, 4h or 2d. A note may follow.")]
+    NotALength,
+    #[error(
+        "A snooze lasts {} at most. For longer, mute the rule in the config.",
+        crate::text::span(crate::checks::LONGEST_SNOOZE)
+    )]
+    TooLong,
 }
 
 impl App {
@@ -31,27 +38,9 @@ impl App {
         self.effects.push(Effect::Remember(Box::new(edit)));
     }
 
-    pub(super) fn set_filter(&mut self, filter: Filter) {
-        if std::mem::replace(&mut self.data.filter, filter) != self.data.filter {
-            self.outdate(Outdated::ByUser);
-        }
-    }
-
-    pub(super) fn read_filter(&self, typed: &str) -> Result<Filter, FilterError> {
-        let filter = typed.parse::<Filter>()?.expand(&self.settings.filters)?;
-        match (views::field_names(self.view), filter.workload_field()) {
-            (Some(known), _) => filter.check_fields(known)?,
-            (None, Some(field)) if !self.data.reads_workloads => {
-                return Err(FilterError::NeedsWorkloads { field });
-            }
-            (None, _) => filter.check(&self.data.fleet.snapshot)?,
-        }
-        Ok(filter)
-    }
-
     pub(super) fn type_in_prompt(&mut self, key: KeyEvent) {
         let Some(Overlay::Prompt(purpose, input)) = &mut self.overlay else { return };
-        let typed = input.text().trim().to_owned();
+        let (typed, completion) = (input.text().trim().to_owned(), self.completion.take());
         let done = match (key.code, purpose) {
             (KeyCode::Esc, Purpose::Filter(before)) => {
                 let before = before.clone();
@@ -68,6 +57,19 @@ impl App {
             (KeyCode::Enter, Purpose::FilterName) => self.save_filter(typed.trim_start_matches('@').into()),
             (KeyCode::Enter, Purpose::Filter(_)) => {
                 self.read_filter(&typed).map(|filter| self.set_filter(filter)).map_err(Rejected::Filter)
+            }
+            (KeyCode::Tab, Purpose::Filter(_)) => {
+                let typed = input.text().to_owned();
+                return self.complete_filter(&typed, completion);
+            }
+            (KeyCode::Enter, Purpose::Snooze(findings)) => {
+                let findings = findings.clone();
+                self.snooze(&findings, &typed)
+            }
+            (KeyCode::Enter, Purpose::Label) => {
+                let key = typed.trim_start_matches("label.");
+                self.group(|_| if key.is_empty() { Grouping::None } else { Grouping::Label(key.into()) });
+                Ok(())
             }
             (KeyCode::Enter, Purpose::Search) => Ok(()),
             (KeyCode::Up, Purpose::Filter(_)) => return self.act(Action::Move(Motion::Up)),
@@ -91,10 +93,12 @@ impl App {
                     details.search_for(input.text());
                 }
             }
-            Some(Overlay::Prompt(Purpose::Filter(_), input)) => match self.read_filter(input.text()) {
-                Ok(filter) => self.set_filter(filter),
-                Err(why) => self.tell(why),
-            },
+            Some(Overlay::Prompt(Purpose::Filter(_), input)) => {
+                match self.read_filter(&String::from(input.text())) {
+                    Ok(filter) => self.set_filter(filter),
+                    Err(why) => self.tell(why),
+                }
+            }
             _ => {}
         }
     }
@@ -143,6 +147,14 @@ impl App {
             self.remember(move |remembered| remembered.settings_columns.retain(|other| *other != name));
             self.outdate_view(self.view, Outdated::ByUser);
         }
+    }
+
+    pub(super) fn group(&mut self, choose: impl FnOnce(&Grouping) -> Grouping) {
+        let Some(grouping) = self.pane().0.grouping() else {
+            return self.tell("This view can't be grouped.");
+        };
+        *grouping = choose(grouping);
+        self.outdate_view(self.view, Outdated::ByUser);
     }
 
     pub(super) fn choose_columns(&mut self, key: &str) {

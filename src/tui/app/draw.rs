@@ -8,7 +8,7 @@ use super::{App, Overlay, Purpose};
 use crate::report::{Block, Cell, Line, Tone, lay_out};
 use crate::tui::actions::Action;
 use crate::tui::keymap::Hint;
-use crate::tui::{chrome, paint};
+use crate::tui::{chrome, paint, views};
 
 fn fixed(hints: &[(&str, &'static str)]) -> Vec<Hint> {
     hints.iter().map(|&(key, word)| (key.into(), word)).collect()
@@ -26,9 +26,11 @@ impl App {
         let buffer = frame.buffer_mut();
         chrome::header(buffer, header, &self.settings, &self.data);
         self.tabs = chrome::tabs(buffer, tabs, self.tab(), &self.data.keys);
+        let breadcrumb = self.breadcrumb();
+        self.is_wide = views::is_wide(body);
         match &mut self.details {
-            Some(details) => details.draw(buffer, body, &self.data),
-            None => self.draw_pane(buffer, body),
+            Some(details) => details.draw(buffer, body, &breadcrumb, &self.data),
+            None => self.draw_pane(buffer, body, &breadcrumb),
         }
         paint::lines(buffer, status, &messages);
         let hints = self.draw_overlay(frame, tabs.union(body), footer);
@@ -41,25 +43,26 @@ impl App {
         lines.extend(
             self.notice.iter().flat_map(|notice| lay_out(&[Block::Text(notice.clone())], width)).take(5),
         );
-        let failure = |why| {
-            lay_out(
-                &[Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("Drift is out of date. {why}")))],
-                width,
-            )
-        };
-        lines.extend(self.source_failure.iter().flat_map(failure).take(2));
+        let fleet = &self.data.fleet;
+        let standing = [
+            fleet.totals.failed_login.as_ref().map(|why| format!("{why} What is shown is stale.")),
+            self.source_failure.as_ref().map(|why| format!("Drift is out of date. {why}")),
+            self.snooze_failure.clone(),
+        ];
+        for why in standing.into_iter().flatten() {
+            lines.extend(
+                lay_out(&[Block::Item(Tone::Bad.mark(), Tone::Bad.of(why))], width).into_iter().take(3),
+            );
+        }
         lines
     }
 
-    fn draw_pane(&mut self, buffer: &mut Buffer, area: Rect) {
-        match &self.data.focus {
-            Some(focus) => paint::rule(buffer, area, &format!("{} of {focus}", self.view)),
-            None => paint::line(buffer, area, &[Tone::Dim.of("─".repeat(area.width.into()))]),
-        }
+    fn draw_pane(&mut self, buffer: &mut Buffer, area: Rect, breadcrumb: &str) {
         if !self.has_rows() {
-            return;
+            return paint::rule_between(buffer, area, breadcrumb, &[]);
         }
         let (pane, data) = self.pane();
+        pane.draw(buffer, paint::below(area, 1), data);
         let filter = Some(data.filter.as_str()).filter(|filter| !filter.is_empty());
         let count = pane
             .count()
@@ -67,11 +70,17 @@ impl App {
         let summary = [
             (!data.marked.is_empty()).then(|| Tone::Strong.of(format!(" {} marked ", data.marked.len()))),
             filter.map(|filter| Tone::Busy.of(format!(" / {filter} "))),
+            pane.grouping()
+                .and_then(|grouping| grouping.in_words())
+                .map(|words| Tone::Dim.of(format!(" {words} "))),
             count.map(|count| Tone::Dim.of(count)),
             Some(Tone::Dim.of("─")),
         ];
-        paint::line_right(buffer, area, &summary.into_iter().flatten().collect::<Line>());
-        pane.draw(buffer, paint::below(area, 1), data);
+        let summary: Line = summary.into_iter().flatten().collect();
+        paint::rule_between(buffer, area, breadcrumb, &summary);
+        let start = if breadcrumb.is_empty() { 1 } else { Cell::plain(breadcrumb).width() + 4 };
+        let room = usize::from(area.width).saturating_sub(start + paint::width(&summary));
+        paint::line(buffer, paint::slot(area, start, room), &pane.caption());
     }
 
     /// Returns the hints for whatever has the keyboard.
@@ -86,6 +95,8 @@ impl App {
                         " there is no filter to save; forget: @"
                     }
                     Purpose::FilterName => " save the filter as: @",
+                    Purpose::Label => " group by the label: ",
+                    Purpose::Snooze(_) => " snooze for (such as 4h), and a note: ",
                     Purpose::Search => " search: ",
                     Purpose::Column => " API path or alias: ",
                 });
@@ -135,8 +146,14 @@ impl App {
                     .as_ref()
                     .map(|details| details.hints(&keys))
                     .unwrap_or_else(|| self.pane().0.hints(&keys));
-                [own, [Action::Palette, Action::Help, Action::Quit].map(|action| keys.hint(action)).into()]
-                    .concat()
+                let for_marks =
+                    Vec::from_iter((!self.data.marked.is_empty()).then(|| keys.hint(Action::Each)));
+                [
+                    for_marks,
+                    own,
+                    [Action::Palette, Action::Help, Action::Quit].map(|action| keys.hint(action)).into(),
+                ]
+                .concat()
             }
         }
     }

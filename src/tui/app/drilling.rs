@@ -1,4 +1,4 @@
-//! Going into a cluster, and back out the same way.
+//! Going into a cluster.
 
 use super::App;
 use super::panes::Outdated;
@@ -9,15 +9,7 @@ use crate::tui::actions::{Action, Motion};
 use crate::tui::event::Effect;
 use crate::tui::focus::{Focus, Part};
 use crate::tui::view::View;
-use crate::tui::views::{Details, NOT_READ, Selection};
-
-/// Where the user was before going one step in.
-pub struct Crumb {
-    pub view: View,
-    focus: Option<Focus>,
-    filter: Filter,
-    details: Option<Details>,
-}
+use crate::tui::views::{NOT_READ, Selection};
 
 /// All of a cluster's Pods are read only once the user stays on it.
 #[derive(Default)]
@@ -53,36 +45,9 @@ impl App {
         if (view, Some(&focus)) == (self.view, self.data.focus.as_ref()) {
             return self.details = None;
         }
-        let (filter, details) = (std::mem::take(&mut self.data.filter), self.details.take());
-        self.trail.push(Crumb { view: self.view, focus: self.data.focus.take(), filter, details });
-        self.enter(view, Some(focus));
+        self.step_to(view, Some(focus), Filter::default());
         self.pane().0.act(Action::Move(Motion::Top));
         self.watch_inside(Some(resource.cluster.id.clone()));
-        if view == View::Timeline {
-            self.effects.push(Effect::ReadHistory);
-            self.study();
-        }
-    }
-
-    /// One step back out.
-    pub(super) fn climb(&mut self) {
-        if let Some(Crumb { view, focus, filter, details }) = self.trail.pop() {
-            (self.data.filter, self.details) = (filter, details);
-            self.enter(view, focus);
-        }
-    }
-
-    /// All the way out, with the fleet's filter as it was.
-    pub(super) fn leave_cluster(&mut self) {
-        self.trail.truncate(1);
-        self.climb();
-    }
-
-    fn enter(&mut self, view: View, focus: Option<Focus>) {
-        (self.view, self.data.focus, self.wanted_row) = (view, focus, None);
-        self.data.vms.retain(|pool, _| self.data.focus.as_ref().is_some_and(|focus| focus.covers(pool)));
-        self.read_vms_in_focus();
-        self.outdate(Outdated::ByUser);
     }
 
     pub(super) fn read_vms_in_focus(&mut self) {

@@ -8,6 +8,7 @@ use crate::tui::actions::{Export, External};
 use crate::tui::event::Effect;
 use crate::tui::focus::Part;
 use crate::tui::program::{CannotRun, Program};
+use crate::tui::view::View;
 use crate::tui::views::Selection;
 
 impl App {
@@ -102,9 +103,9 @@ impl App {
         };
         let name =
             format!("fleetglass-{}-{}.{extension}", self.view.id(), data.now.strftime("%Y%m%d-%H%M%S"));
+        let has_caption = format == Export::Markdown && self.view != View::Handover;
         let contents = move || {
-            write(&data)
-                .map(|table| if format == Export::Markdown { format!("{caption}\n\n{table}") } else { table })
+            write(&data).map(|table| if has_caption { format!("{caption}\n\n{table}") } else { table })
         };
         self.effects.push(Effect::Export {
             name,

@@ -1,7 +1,7 @@
 //! The palette's entries, and what choosing one does.
 
 use super::{App, Overlay};
-use crate::fleet::{Filter, ResourceId, Snapshot};
+use crate::fleet::{ResourceId, Snapshot};
 use crate::report::Tone;
 use crate::tui::actions::{self, Action};
 use crate::tui::event::Effect;
@@ -99,7 +99,7 @@ impl App {
                 }
             },
             Choice::Filter(name) => {
-                self.leave_cluster();
+                self.show(self.tab());
                 match self.read_filter(&format!("@{name}")) {
                     Ok(filter) => self.set_filter(filter),
                     Err(why) => self.tell(why),
@@ -107,18 +107,19 @@ impl App {
             }
             Choice::Resource(id) => self.go_to(&id),
             Choice::Project(id) => {
-                self.show(View::Clusters);
-                self.set_filter(format!("project={id}").parse().unwrap_or_default());
+                self.step_to(View::Clusters, None, format!("project={id}").parse().unwrap_or_default())
             }
         }
     }
 
     fn go_to(&mut self, id: &ResourceId) {
         let Some(resource) = self.resource(id) else { return };
-        self.leave_cluster();
-        if !self.data.filter.matches(&resource) {
-            self.set_filter(Filter::default());
-        }
-        self.show_row(if id.pool.is_some() { View::Pools } else { View::Clusters }, id.to_string());
+        let filter =
+            Some(self.fleets_filter()).filter(|filter| filter.matches(&resource)).unwrap_or_default();
+        self.step_to_row(
+            if id.pool.is_some() { View::Pools } else { View::Clusters },
+            id.to_string(),
+            filter,
+        );
     }
 }

@@ -62,7 +62,8 @@ impl App {
                 let Some(pick) = menu.press(key, action) else { return };
                 self.overlay = None;
                 match pick {
-                    Pick::Form(id, form) => self.open_form(&id, form),
+                    Pick::Form(id, form) => self.open_form(&id, *form),
+                    Pick::Marked => self.open_menu_for_marked(),
                     Pick::Steer(id, steering) => self.steer(&id, steering),
                 }
             }

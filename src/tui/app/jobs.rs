@@ -8,7 +8,7 @@ use crate::job::rollout::{self, BlindSpots};
 use crate::job::{Job, JobId, Request};
 use crate::report;
 use crate::tui::actions::Action;
-use crate::tui::dialog::{Agreed, Command, Dialog, Form, Steering};
+use crate::tui::dialog::{Agreed, Aim, Command, Dialog, Form, Steering};
 use crate::tui::event::Effect;
 use crate::tui::menu::Menu;
 use crate::tui::view::View;
@@ -21,12 +21,20 @@ impl App {
 
     /// What this dashboard is driving, it knows better than a read of the disk.
     pub(super) fn take_jobs(&mut self, read: impl IntoIterator<Item = Arc<Job>>) {
+        let standing =
+            |jobs: &[Arc<Job>]| Vec::from_iter(jobs.iter().map(|job| (job.progress(), job.status.clone())));
+        let before = standing(&self.data.jobs);
         for job in read {
             let own = self.driven.get(&job.id).filter(|own| own.status.is_running());
             self.data.jobs.retain(|other| other.id != job.id);
             self.data.jobs.push(own.cloned().unwrap_or(job));
         }
         self.data.jobs.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        if standing(&self.data.jobs) != before {
+            [View::Overview, View::Handover]
+                .into_iter()
+                .for_each(|view| self.outdate_view(view, Outdated::ByData));
+        }
         self.outdate_view(View::Rollouts, Outdated::ByData);
     }
 
@@ -45,18 +53,24 @@ impl App {
         self.take_jobs([job]);
         // One that has just been started is the one to pause, if any is.
         if before.is_none() && self.view == View::Rollouts {
-            self.show_row(View::Rollouts, first_row);
+            self.outdate_view(View::Rollouts, Outdated::ByUser);
+            self.wanted_row = Some(first_row);
         }
     }
 
     /// On those marked or, with no marks, on every resource that has the selected finding.
     pub(super) fn roll_out(&mut self, row: Selection) {
-        let mut selection = rollout::Selection { resources: self.data.marked.clone(), ..Default::default() };
+        let mut selection = rollout::Selection {
+            resources: self.data.marked.iter().cloned().collect(),
+            ..Default::default()
+        };
         let mut suggestion = None;
         if let Some(rule) = row.rule.filter(|_| selection.resources.is_empty()) {
             let (fleet, filter) = (&self.data.fleet, &self.data.filter);
             let alike = fleet.findings.ranked(|found| {
-                found.rule.id == rule && found.muted.is_none() && filter.matches(&found.resource)
+                found.rule.id == rule
+                    && found.muted.is_none()
+                    && filter.matches_target(&fleet.snapshot, Some(&found.resource.id()), &found.words())
             });
             selection.resources = alike.iter().map(|finding| finding.resource.id()).collect();
             selection.blind_spots = BlindSpots::of(&fleet.snapshot, filter);
@@ -65,7 +79,7 @@ impl App {
         match (self.settings.policy.read_only, selection.resources.first().cloned()) {
             (Some(why), _) => self.tell(why),
             (None, Some(first)) => {
-                self.open_form(&first, Form::Rollout { selection: selection.into(), suggestion })
+                self.open_form(&first, Form::Rollout(selection.into(), Aim::Typed(suggestion)))
             }
             (None, None) => self.tell(format!(
                 "Mark clusters or pools with {} first, or select a finding in the Overview.",

@@ -5,21 +5,29 @@ mod choices;
 mod draw;
 mod drilling;
 mod external;
+mod filtering;
 mod finding;
 mod input;
 mod jobs;
+mod marking;
+mod news;
 mod panes;
+mod snoozing;
 mod studying;
+mod trail;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use self::drilling::{Attention, Crumb};
+use self::drilling::Attention;
 use self::panes::{Outdated, Slot};
+use self::trail::Crumb;
+use super::alerts::Alerts;
 use super::analysis::Analysis;
 use super::chooser::Chooser;
+use super::completion::Completion;
 use super::dialog::{Agreed, Dialog, Form, Gate, Step};
 use super::event::{Effect, Event};
 use super::help::Help;
@@ -34,6 +42,7 @@ use super::tracker::Tracker;
 use super::view::View;
 use super::views::{Data, Details, Selection};
 use crate::change::Phase;
+use crate::checks::Finding;
 use crate::config::{MemoryError, Remembered};
 use crate::drift::SourceError;
 use crate::fleet::{Filter, ProjectId, Resource, ResourceId, Size, Snapshot};
@@ -59,6 +68,8 @@ enum Purpose {
     FilterName,
     Search,
     Column,
+    Label,
+    Snooze(Vec<Finding>),
 }
 
 pub struct App {
@@ -75,11 +86,13 @@ pub struct App {
     watched: Option<ProjectId>,
     attention: Attention,
     study: studying::Study,
-    /// The way back out of a cluster, outermost first.
+    /// The way back, oldest step first.
     trail: Vec<Crumb>,
     details: Option<Details>,
     overlay: Option<Overlay>,
+    completion: Option<Completion>,
     tracker: Tracker,
+    alerts: Alerts,
     /// The jobs that this dashboard drives or has driven.
     driven: HashMap<JobId, Arc<Job>>,
     gate: Gate,
@@ -87,6 +100,11 @@ pub struct App {
     notice: Option<Cell>,
     /// Why declared state could not be loaded. Shown until it can.
     source_failure: Option<SourceError>,
+    /// The same for the snoozes.
+    snooze_failure: Option<String>,
+    /// Whether the last frame had room for panes side by side.
+    is_wide: bool,
+    ticks: u32,
     asked_to_quit: bool,
     tickets: Ticket,
     effects: Vec<Effect>,
@@ -112,7 +130,10 @@ impl App {
             focus: None,
             vms: Default::default(),
             with_expected: false,
-            marked: Vec::new(),
+            marked: Arc::default(),
+            snoozes: Arc::default(),
+            failures: Vec::new(),
+            label: settings.label.clone(),
             jobs: Vec::new(),
             filter: settings.filter.clone(),
             history: Ok(Arc::default()),
@@ -135,14 +156,19 @@ impl App {
             trail: Vec::new(),
             details: None,
             overlay: None,
+            completion: None,
             tracker: Tracker::default(),
+            alerts: Alerts::default(),
             driven: HashMap::new(),
             gate: Gate::default(),
             notice,
             source_failure: None,
+            snooze_failure: None,
+            is_wide: false,
+            ticks: 0,
             asked_to_quit: false,
             tickets: 0,
-            effects: Vec::new(),
+            effects: vec![Effect::ReadHistory],
         };
         app.show(view);
         app
@@ -183,7 +209,7 @@ impl App {
             Event::Resized => {}
             Event::NoBrowser(url) => self.copy(url),
             Event::Exported { file, to_copy } => {
-                let copied = if to_copy.is_some() { "Copied the table. " } else { "" };
+                let copied = if to_copy.is_some() { "Copied it. " } else { "" };
                 self.effects.extend(to_copy.map(Effect::Copy));
                 self.notice = Some(match file {
                     Ok(path) => Tone::Good.of(format!("{copied}Wrote {}", path.display())),
@@ -191,16 +217,9 @@ impl App {
                 });
             }
             Event::Arranged(view, rows) => self.take_rows(view, rows),
-            Event::Tick => {
-                self.tracker.expire(self.data.now);
-                self.effects.extend((self.view == View::Rollouts).then_some(Effect::ReadJobs));
-                let watched = self.selection().resource.map(|id| id.cluster.project);
-                if std::mem::replace(&mut self.watched, watched.clone()) != watched {
-                    self.effects.push(Effect::Watch(watched));
-                }
-                self.watch_what_is_dwelt_on();
-                self.study_what_is_dwelt_on();
-            }
+            Event::Tick => self.tick(),
+            Event::Failure(why) => self.take_failure(Tone::Bad.of(why)),
+            Event::Snoozes(read) => self.take_snoozes(read),
             Event::Notice(message) => self.tell(message),
             Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),
             Event::Driven(job) => self.take_driven(job),
@@ -218,8 +237,9 @@ impl App {
             }
             Event::History(history) => {
                 self.data.history = history.map(Arc::new).map_err(Arc::new);
-                self.outdate_view(View::History, Outdated::ByData);
-                self.outdate_view(View::Timeline, Outdated::ByData);
+                for view in [View::History, View::Timeline, View::Handover] {
+                    self.outdate_view(view, Outdated::ByData);
+                }
             }
             Event::Inverse(Ok((id, change))) if self.overlay.is_none() => {
                 self.open_form(&id, Form::Fixed("Undo", change))
@@ -234,29 +254,8 @@ impl App {
                     .extend((is_journalled && self.view == View::History).then_some(Effect::ReadHistory));
                 self.tracker.advance(progress);
             }
-            Event::Finished(id, outcome) => {
-                self.effects.extend(self.tracker.finish(&id, outcome, self.data.now).map(Effect::Notify));
-                self.effects.push(Effect::ReadHistory);
-            }
+            Event::Finished(id, title, outcome) => self.take_outcome(&id, title, outcome),
         }
-    }
-
-    fn take_fleet(&mut self, fleet: Arc<Analysis>) {
-        let old = std::mem::replace(&mut self.data.fleet, fleet);
-        let was_read_again = |id: &ResourceId| {
-            let read_at = |fleet: &Analysis| fleet.snapshot.get(id).map(|shown| shown.project.read_at);
-            read_at(&old) != read_at(&self.data.fleet)
-        };
-        let has_newer_details = self.details.as_ref().is_some_and(|details| was_read_again(&details.id));
-        let has_newer_focus = self.data.focus.as_ref().is_some_and(|focus| was_read_again(&focus.resource));
-        self.effects.push(Effect::Discard(Box::new(old)));
-        if has_newer_details {
-            self.read_vms();
-        }
-        if has_newer_focus {
-            self.read_vms_in_focus();
-        }
-        self.outdate(Outdated::ByData);
     }
 
     /// What to print after the terminal is given back.
@@ -293,13 +292,14 @@ impl App {
 
     /// The dialog's target is fixed here, whatever the table does afterwards.
     fn open_form(&mut self, id: &ResourceId, form: Form) {
+        let id = &if matches!(form, Form::Budget(_)) { id.cluster.clone().into() } else { id.clone() };
         let Some(resource) = self.resource(id) else { return };
         if form == Form::WaysOut {
             return self.overlay = Some(Overlay::Menu(Menu::ways_out(&resource)));
         }
         self.tickets += 1;
         let about = match &form {
-            Form::Rollout { selection, .. } => selection.resources.clone(),
+            Form::Rollout(selection, _) => selection.resources.clone(),
             _ => vec![id.clone()],
         };
         self.effects.push(Effect::ReadViews {
@@ -327,9 +327,8 @@ impl App {
             Step::Send(agreed) => {
                 self.overlay = None;
                 if matches!(agreed, Agreed::Job(..)) {
-                    self.data.marked.clear();
-                    self.outdate_view(View::Diff, Outdated::ByUser);
-                    self.show(View::Rollouts);
+                    self.clear_marks();
+                    self.step_to(View::Rollouts, None, Filter::default());
                 }
                 self.effects.push(Effect::Send(agreed));
             }

@@ -23,6 +23,7 @@ impl App {
             filter: self.data.filter.clone(),
             selected: self.selection().resource.map(|id| id.cluster),
             is_open: self.details.is_some() || has_own_timeline,
+            shows_timeline: self.is_wide,
         }
     }
 

@@ -1,13 +1,17 @@
 //! What a form's fields add up to.
 
+use jiff::Timestamp;
+
 use super::field::{Field, Name};
-use super::form::{ALL_NODES, Form, IGNORE, IN_WINDOWS, NodeWork, ON_APPROVAL, WayOut};
+use super::form::{ALL_NODES, Form, IGNORE, NodeWork, ON_APPROVAL, WayOut};
 use super::offer::Offered;
-use crate::change::{Assignment, Change, Count, Draining, Guard, Misuse, Plan, Policy};
+use crate::change::{
+    Assignment, Change, Count, Draining, Guard, Misuse, NotAReason, NotAnAssignment, Plan, Policy,
+};
 use crate::fleet::maintenance::{Exclusion, NotATime};
 use crate::fleet::{self, ClusterView, NotAVersion, Problem, ResourceId};
-use crate::job::rollout::{self, NotAGoal, Selection};
-use crate::job::{Deletion, Pace, Refusal, Replacement, Substitution};
+use crate::job::rollout::{self, NotAGoal};
+use crate::job::{Deletion, Refusal, Replacement, Substitution};
 
 /// Why a dialog has nothing to confirm.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +34,22 @@ pub enum NoOffer {
     NotASoak,
     #[error("Type when to give up as a length, such as 90s or 30m, or leave it empty.")]
     NotAPatience,
+    #[error("The budgets can't be read. {0}")]
+    Unseen(Problem),
+    #[error("No disruption budget is known here.")]
+    NoBudget,
+    #[error(
+        "The budget has no rule, or its Pods are not counted. `fleetglass set-budget` takes a rule as it is."
+    )]
+    Uncounted,
+    #[error(
+        "Type how many evictions it should allow: over the {0} that it does, and at most its {1} healthy Pods."
+    )]
+    NotEvictions(u32, u32),
+    #[error("Shorten it: {0}.")]
+    Reason(NotAReason),
+    #[error(transparent)]
+    Assignment(#[from] NotAnAssignment),
     #[error(transparent)]
     Goal(#[from] NotAGoal),
     #[error(transparent)]
@@ -52,19 +72,19 @@ impl Answers<'_> {
         self.fields.iter().find(|field| field.name == name).map(|field| field.value().trim())
     }
 
-    fn text(&self, name: Name) -> &str {
+    pub fn text(&self, name: Name) -> &str {
         self.get(name).unwrap_or_default()
     }
 
-    fn edits(&self) -> Vec<Assignment> {
+    pub fn edits(&self) -> Vec<Assignment> {
         self.fields.iter().filter_map(Field::assignment).collect()
     }
 
-    fn some_edits(&self) -> Result<Vec<Assignment>, NoOffer> {
+    pub fn some_edits(&self) -> Result<Vec<Assignment>, NoOffer> {
         Some(self.edits()).filter(|edits| !edits.is_empty()).ok_or(NoOffer::Unchanged)
     }
 
-    fn per_zone(&self) -> Result<Count, NoOffer> {
+    pub fn per_zone(&self) -> Result<Count, NoOffer> {
         self.text(Name::PerZone).parse().map(Count::PerZone).map_err(|_| NoOffer::NotASize)
     }
 
@@ -73,7 +93,7 @@ impl Answers<'_> {
         let view = views.first().ok_or(NoOffer::Reading)?;
         // Autopilot's refusal comes first, even for a form that can't be filled in.
         self.offer_on(form, target, view, views).or_else(|why| match form {
-            Form::Rollout { .. } => Err(why),
+            Form::Rollout(..) | Form::Budget(_) => Err(why),
             _ => self.autopilots_refusal(target, view).ok_or(why),
         })
     }
@@ -91,8 +111,12 @@ impl Answers<'_> {
         views: &[ClusterView],
     ) -> Result<Offered, NoOffer> {
         let change = match form {
-            Form::Rollout { selection, .. } => return self.rollout(selection, views),
-            Form::Replace => return self.replacement(target, view),
+            Form::Rollout(selection, aim) => {
+                let (goal, pace) = (aim.goal(self, view.read_at())?, aim.pace(self)?);
+                return Ok(Offered::rollout(rollout::propose(&goal, selection, views, self.policy, pace)?));
+            }
+            Form::Budget(_) => self.loosened_budget(view)?,
+            Form::Replace(_) => return self.replacement(target, view),
             Form::Nodes(work, _) => return self.node_work(*work, target, view),
             Form::Resize => Change::Resize(self.per_zone()?),
             Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
@@ -100,20 +124,8 @@ impl Answers<'_> {
                 Change::Set(self.some_edits()?)
             }
             Form::ClosePort => Change::ClosePort,
-            Form::AddExclusion => {
-                let (name, scope) =
-                    (self.text(Name::Called).into(), self.text(Name::Scope).parse().unwrap_or_default());
-                Change::AddExclusion(Exclusion::typed(
-                    name,
-                    None,
-                    self.text(Name::Until),
-                    scope,
-                    view.read_at(),
-                )?)
-            }
-            Form::RemoveExclusion(_) => {
-                Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into())
-            }
+            Form::AddExclusion => self.exclusion(view.read_at())?,
+            Form::RemoveExclusion(_) => self.lifted_exclusion()?,
             Form::CopyPool | Form::CopySandboxed | Form::Escape(_) => Change::CopyPool {
                 name: self.text(Name::Called).into(),
                 count: Some(self.per_zone()?),
@@ -129,7 +141,7 @@ impl Answers<'_> {
         Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?))
     }
 
-    fn seconds(&self, name: Name) -> Option<u64> {
+    pub fn seconds(&self, name: Name) -> Option<u64> {
         Some(fleet::duration(self.text(name))?.as_secs().unsigned_abs())
     }
 
@@ -149,17 +161,29 @@ impl Answers<'_> {
         })
     }
 
-    fn rollout(&self, selection: &Selection, views: &[ClusterView]) -> Result<Offered, NoOffer> {
-        let goal = self.text(Name::Goal).parse()?;
-        let pace = Pace {
-            max_parallel: self.text(Name::AtOnce).parse().map_err(|_| NoOffer::NotAtOnce)?,
-            soak_seconds: self.seconds(Name::Soak).ok_or(NoOffer::NotASoak)?,
-            in_window: self.text(Name::StepStart) == IN_WINDOWS,
-            approve_waves: self.text(Name::WaveStart) == ON_APPROVAL,
-            max_failures: self.text(Name::Failures).parse().map_err(|_| NoOffer::NotFailures)?,
-            gate_command: None,
-        };
-        Ok(Offered::rollout(rollout::propose(&goal, selection, views, self.policy, pace)?))
+    pub fn exclusion(&self, now: Timestamp) -> Result<Change, NoOffer> {
+        let (name, scope) =
+            (self.text(Name::Called).into(), self.text(Name::Scope).parse().unwrap_or_default());
+        Ok(Change::AddExclusion(Exclusion::typed(name, None, self.text(Name::Until), scope, now)?))
+    }
+
+    pub fn lifted_exclusion(&self) -> Result<Change, NoOffer> {
+        Ok(Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into()))
+    }
+
+    fn loosened_budget(&self, view: &ClusterView) -> Result<Change, NoOffer> {
+        let (id, budgets) = (
+            self.text(Name::Budget),
+            view.workloads().ok_or(NoOffer::NoBudget)?.whole().map_err(NoOffer::Unseen)?.budgets,
+        );
+        let budget = budgets.iter().find(|budget| budget.id() == id).ok_or(NoOffer::NoBudget)?;
+        let (rule, tally) = budget.allowance.zip(budget.tally).ok_or(NoOffer::Uncounted)?;
+        let evictions = self.text(Name::Evictions).parse().ok().filter(|count| *count > tally.allowed);
+        let wanted = evictions
+            .and_then(|count| tally.healthy.checked_sub(count))
+            .filter(|wanted| *wanted < tally.wanted);
+        let wanted = wanted.ok_or(NoOffer::NotEvictions(tally.allowed, tally.healthy))?;
+        Ok(Change::SetBudget(id.into(), rule.wanting(wanted, tally.expected)))
     }
 
     fn replacement(&self, old: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {

@@ -5,6 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Color;
 
 use super::{Dialog, Offered};
+use crate::change::Guard;
 use crate::report::{Block, Cell, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::keymap::Hint;
@@ -13,6 +14,19 @@ use crate::tui::paint;
 const WIDEST: u16 = 104;
 /// With fewer lines of the plan than this in view, it doesn't count as seen.
 const LEAST_SEEN: usize = 4;
+
+/// With each heading, and the line that it is on.
+fn lay_out_sections(page: &[Block], width: usize) -> (Vec<Line>, Vec<(usize, String)>) {
+    let (mut lines, mut headings) = (Vec::new(), Vec::new());
+    for section in page.chunk_by(|_, next| !matches!(next, Block::Heading(_))) {
+        if let Block::Heading(title) = &section[0] {
+            lines.extend((!lines.is_empty()).then(Line::new));
+            headings.push((lines.len(), title.clone()));
+        }
+        lines.extend(lay_out(section, width));
+    }
+    (lines, headings)
+}
 
 impl Dialog {
     fn page(&self) -> Vec<Block> {
@@ -24,6 +38,10 @@ impl Dialog {
         let risks = self.sendable().map(|plan| text::join(plan.risks(), ", "));
         vec![match (self.complaint, risks) {
             (Some(complaint), _) => Tone::Warn.of(complaint),
+            (_, None) if let Some(onward) = &self.onward => Tone::Busy.of(onward.offer),
+            (_, None) if self.plan.as_ref().is_ok_and(|plan| plan.blocks() == [Guard::NoReason].into()) => {
+                Tone::Warn.of("It needs a reason. Enter goes to that field.")
+            }
             (_, None) if self.plan.as_ref().is_ok_and(|plan| plan.is_blocked()) => {
                 Tone::Bad.of("Blocked. This can't be sent.")
             }
@@ -39,7 +57,7 @@ impl Dialog {
     /// `colour` is the context's, so that a plan for production looks like one.
     pub fn draw(&mut self, frame: &mut Frame, over: Rect, colour: Option<Color>) {
         let width = over.width.min(WIDEST);
-        let lines = lay_out(&self.page(), usize::from(width).saturating_sub(4));
+        let (lines, headings) = lay_out_sections(&self.page(), usize::from(width).saturating_sub(4));
         let fields = self
             .fields
             .len()
@@ -83,11 +101,18 @@ impl Dialog {
         self.seen |= room >= lines.len().min(LEAST_SEEN) && body.width >= 30;
         paint::lines(buffer, body, &lines[self.scroll..]);
         if let hidden @ 1.. = lines.len().saturating_sub(self.scroll + room) {
-            paint::line_right(
+            let more = Tone::Busy.of(format!(" {} more: PgDn", text::count(hidden, "line")));
+            let below =
+                headings.iter().filter(|(line, _)| *line >= self.scroll + room).map(|(_, heading)| heading);
+            let below = Some(text::join(below, "; "))
+                .filter(|names| !names.is_empty())
+                .map(|names| Tone::Dim.of(format!("Below: {names}")));
+            paint::line(
                 buffer,
-                footer,
-                &[Tone::Busy.of(format!("{} more: PgDn", text::count(hidden, "line")))],
+                paint::slot(footer, 0, usize::from(footer.width).saturating_sub(more.width())),
+                &Vec::from_iter(below),
             );
+            paint::line_right(buffer, footer, &[more]);
         }
         paint::line(buffer, paint::row(footer, 1), &self.verdict());
         if let Some(name) = &self.name {
@@ -115,6 +140,7 @@ impl Dialog {
                     },
                 ),
             ),
+            (self.onward.is_some(), ("enter", "plan that")),
             (self.offered_limits().is_some(), ("a", "edit its limits instead")),
             (editing && self.fields.len() > 1, ("↑↓", "field")),
             (editing && self.fields.get(self.focus).is_some_and(|field| field.is_choice()), ("←→", "choose")),
@@ -122,6 +148,7 @@ impl Dialog {
                 editing && self.fields.get(self.focus).is_some_and(|field| !field.picks.is_empty()),
                 ("ctrl-n/p", "pick"),
             ),
+            (editing && self.form().is_some() && !self.has_reason_field(), ("ctrl-t", "reason")),
             (editing && self.command().is_some(), ("ctrl-y", "copy gcloud")),
             (true, ("esc", if editing { "close" } else { "back" })),
         ];

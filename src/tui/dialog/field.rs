@@ -23,6 +23,10 @@ pub enum Name {
     Exclusion,
     #[strum(to_string = "Disruption budgets")]
     Budgets,
+    Budget,
+    #[strum(to_string = "Evictions to allow")]
+    Evictions,
+    Reason,
     #[strum(to_string = "Change")]
     Goal,
     #[strum(to_string = "Clusters at once")]

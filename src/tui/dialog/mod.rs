@@ -1,17 +1,21 @@
 //! The plan dialog: a form above the plan that it makes, and the confirmation.
 
+mod aim;
 mod answers;
 mod draw;
 mod field;
+mod fields;
 mod form;
 mod gate;
 mod offer;
+mod onward;
 mod picks;
 mod steering;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use aim::Aim;
 use answers::{Answers, NoOffer};
 use crossterm::event::{KeyCode, KeyEvent};
 use field::{Field, Name};
@@ -19,13 +23,14 @@ pub use form::{Form, NodeWork, WayOut};
 pub use gate::Gate;
 use offer::Offered;
 pub use offer::{Agreed, Command};
+use onward::Onward;
 pub use steering::Steering;
 
 use super::actions::Motion;
 use super::keymap;
 use super::prompt::TextBox;
 use super::ticket::Ticket;
-use crate::change::Policy;
+use crate::change::{Guard, NotAReason, Policy};
 use crate::fleet::{ClusterView, Problem, Resource, ResourceId};
 use crate::job::Job;
 
@@ -45,7 +50,7 @@ enum Subject {
     Resource {
         /// As the table had it. It only fills the form.
         shown: Resource,
-        form: Form,
+        form: Box<Form>,
         /// A plan is only ever built on these, which are fresh.
         views: Vec<ClusterView>,
     },
@@ -59,6 +64,7 @@ pub struct Dialog {
     fields: Vec<Field>,
     focus: usize,
     plan: Result<Offered, NoOffer>,
+    onward: Option<Onward>,
     /// Whether this very plan has been on the screen.
     seen: bool,
     /// The resource's name being typed, to accept the risks.
@@ -73,10 +79,32 @@ impl Dialog {
     /// The form is filled from the table's data at once, so that typing needn't wait for the network.
     pub fn new(ticket: Ticket, shown: Resource, form: Form, policy: Policy) -> Self {
         let fields = form.fields(&shown);
-        let focus = form.first_focus(&fields);
-        Self {
-            focus,
-            ..Self::about(ticket, Subject::Resource { shown, form, views: Vec::new() }, fields, policy)
+        let (focus, has_reason) = (form.first_focus(&fields), policy.reason.is_some());
+        let subject = Subject::Resource { shown, form: form.into(), views: Vec::new() };
+        let mut dialog = Self { focus, ..Self::about(ticket, subject, fields, policy) };
+        if has_reason {
+            dialog.add_reason();
+        }
+        dialog
+    }
+
+    /// Gives the place of its field, which is the last.
+    fn add_reason(&mut self) -> usize {
+        if !self.has_reason_field() {
+            let given = crate::text::join(&self.policy.reason, "");
+            self.fields.push(Field::text(Name::Reason, &given, "a ticket, or a few words for the journal"));
+        }
+        self.fields.len() - 1
+    }
+
+    fn has_reason_field(&self) -> bool {
+        self.fields.last().is_some_and(|field| field.name == Name::Reason)
+    }
+
+    fn form(&self) -> Option<&Form> {
+        match &self.subject {
+            Subject::Resource { form, .. } => Some(form),
+            Subject::Job(..) => None,
         }
     }
 
@@ -95,6 +123,7 @@ impl Dialog {
             fields,
             focus: 0,
             plan: Err(NoOffer::Reading),
+            onward: None,
             seen: false,
             name: None,
             armed: None,
@@ -119,6 +148,7 @@ impl Dialog {
             for field in &mut self.fields {
                 field.inherit(&earlier);
             }
+            self.fields.extend(earlier.into_iter().filter(|field| field.name == Name::Reason));
         }
         *views = fresh;
         self.focus = self.focus.min(self.fields.len().saturating_sub(1));
@@ -129,25 +159,47 @@ impl Dialog {
         if matches!(self.plan, Err(NoOffer::Unreadable(_))) {
             return;
         }
-        let answers = Answers { fields: &self.fields, policy: &self.policy };
-        self.plan = match &self.subject {
-            Subject::Resource { shown, form, views } => answers.offer(form, &shown.id(), views),
-            Subject::Job(job, steering) => {
-                let skipped = answers.get(Name::Skipped).and_then(|id| id.parse().ok());
-                steering.offer(job, skipped).map_err(NoOffer::from)
-            }
-        };
+        (self.plan, self.onward) = self.offer();
+        if self.plan.as_ref().is_ok_and(|plan| plan.blocks().contains(&Guard::NoReason)) {
+            self.add_reason();
+        }
         self.seen = false;
         self.scroll = 0;
+    }
+
+    fn offer(&self) -> (Result<Offered, NoOffer>, Option<Onward>) {
+        let answers = Answers { fields: &self.fields, policy: &self.policy };
+        let reason = match answers.text(Name::Reason).parse() {
+            Err(NotAReason::Blank) => None,
+            Err(why) => return (Err(NoOffer::Reason(why)), None),
+            Ok(reason) => Some(reason),
+        };
+        let answers = Answers { policy: &Policy { reason, ..self.policy.clone() }, ..answers };
+        match &self.subject {
+            Subject::Resource { shown, form, views } => {
+                let plan = answers.offer(form, &shown.id(), views);
+                let onward = plan
+                    .as_ref()
+                    .ok()
+                    .and_then(|plan| Onward::from(form, &shown.id(), views.first()?, plan, &answers));
+                (plan, onward)
+            }
+            Subject::Job(job, steering) => {
+                let skipped = answers.get(Name::Skipped).and_then(|id| id.parse().ok());
+                (steering.offer(job, skipped).map_err(NoOffer::from), None)
+            }
+        }
     }
 
     /// What is being done, and to what.
     fn title(&self) -> (&'static str, String) {
         match &self.subject {
-            Subject::Resource { form: form @ Form::Rollout { selection, .. }, .. } => {
-                (form.name(), format!("{} selected", selection.resources.len()))
-            }
-            Subject::Resource { shown, form, .. } => (form.name(), shown.id().to_string()),
+            Subject::Resource { shown, form, .. } => match &**form {
+                Form::Rollout(selection, _) => {
+                    (form.name(), format!("{} selected", selection.resources.len()))
+                }
+                _ => (form.name(), shown.id().to_string()),
+            },
             Subject::Job(job, steering) => (steering.name(), crate::report::job::name(job)),
         }
     }
@@ -155,7 +207,7 @@ impl Dialog {
     /// What has to be typed to accept the risks.
     fn name_to_type(&self) -> String {
         match &self.subject {
-            Subject::Resource { form: Form::Rollout { .. }, .. } => "rollout".into(),
+            _ if matches!(self.form(), Some(Form::Rollout(..))) => "rollout".into(),
             Subject::Resource { shown, .. } => shown.id().name().into(),
             Subject::Job(job, _) => job.kind.to_string(),
         }
@@ -167,9 +219,10 @@ impl Dialog {
 
     /// The pool whose autoscaling limits may be edited in place of a resize.
     fn offered_limits(&self) -> Option<ResourceId> {
-        let Subject::Resource { shown, form: Form::Resize, .. } = &self.subject else { return None };
+        let Subject::Resource { shown, form, .. } = &self.subject else { return None };
         let is_autoscaled = !shown.cluster.is_autopilot() && shown.pool.as_ref()?.limits().is_some();
-        (is_autoscaled && self.name.is_none()).then(|| shown.id())
+        (**form == Form::Resize && is_autoscaled && self.name.is_none() && self.focus == 0)
+            .then(|| shown.id())
     }
 
     /// `too_soon` is the gate's word on this key.
@@ -177,7 +230,7 @@ impl Dialog {
         self.complaint = self.armed.take().map(|_| gate::NOT_DELIBERATE);
         let (last, lone_choice) =
             (self.fields.len().saturating_sub(1), matches!(&self.fields[..], [only] if only.is_choice()));
-        let offered_limits = self.offered_limits();
+        let (offered_limits, takes_reason) = (self.offered_limits(), self.form().is_some());
         match (keymap::name(key).as_str(), &mut self.name) {
             ("enter", _) => return self.enter(too_soon),
             ("esc", None) => return Step::Close,
@@ -186,6 +239,7 @@ impl Dialog {
             ("pgdn", _) => self.scroll += 4,
             ("pgup", _) => self.scroll = self.scroll.saturating_sub(4),
             (_, Some(name)) => name.press(key),
+            ("ctrl-t", _) if takes_reason => self.focus = self.add_reason(),
             ("a", _) if let Some(pool) = offered_limits => return Step::Switch(pool, Form::autoscaling()),
             ("down" | "tab", _) if !lone_choice => self.focus = (self.focus + 1).min(last),
             ("up" | "shift-tab", _) if !lone_choice => self.focus = self.focus.saturating_sub(1),
@@ -225,7 +279,13 @@ impl Dialog {
     }
 
     fn enter(&mut self, too_soon: bool) -> Step {
+        if let Some(Onward { target, form, .. }) = self.onward.take() {
+            return Step::Switch(target, form);
+        }
         let Some(plan) = self.sendable() else {
+            if self.plan.as_ref().is_ok_and(|plan| plan.blocks().contains(&Guard::NoReason)) {
+                self.focus = self.add_reason();
+            }
             let is_unread = matches!(self.plan, Err(NoOffer::Reading | NoOffer::Unreadable(_)));
             self.complaint = is_unread.then_some("There is no plan to send yet.");
             return Step::Stay;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::change::{Confirmed, Draining, Guard, Plan};
+use crate::change::{Confirmed, Draining, Guard, Level, Plan};
 use crate::fleet::ClusterView;
 use crate::job::{Deletion, JobId, Orders, Proposal, Replacement, Request};
 use crate::report::{self, Block, Tone};
@@ -23,10 +23,15 @@ pub struct Command {
 
 /// What the user has confirmed.
 pub enum Agreed {
-    Change(Confirmed),
+    Change(Box<Confirmed>),
     /// With the risks that were accepted.
     Job(Box<Proposal>, BTreeSet<Guard>),
     Steering(Command),
+}
+
+/// With one step, its guards come soon enough.
+fn page_of(plan: &Plan) -> Vec<Block> {
+    [report::plan::foreword((plan.steps().len() > 1).then_some(plan)), report::plan::page(plan)].concat()
 }
 
 impl Offered {
@@ -35,22 +40,32 @@ impl Offered {
     }
 
     pub fn drain(plan: &Plan, asked: &Draining, view: &ClusterView) -> Self {
-        Self::Job { page: report::plan::page(plan), proposal: Proposal::drain(plan, asked, view).into() }
+        Self::Job { page: page_of(plan), proposal: Proposal::drain(plan, asked, view).into() }
     }
 
     pub fn replacement(replacement: &Replacement, deletion: Deletion, soak_seconds: u64) -> Self {
         Self::Job {
-            page: report::job::replacement(replacement),
+            page: [
+                report::plan::foreword(replacement.first_half().chain([&replacement.retirement])),
+                report::job::replacement(replacement),
+            ]
+            .concat(),
             proposal: replacement.proposal(deletion, soak_seconds).into(),
         }
     }
 
-    pub fn is_blocked(&self) -> bool {
+    pub fn blocks(&self) -> BTreeSet<Guard> {
         match self {
-            Self::Plan(plan) => plan.is_blocked(),
-            Self::Job { proposal, .. } => !proposal.blocks().is_empty(),
-            Self::Steering { .. } => false,
+            Self::Plan(plan) => {
+                plan.verdicts().iter().filter(|one| one.level == Level::Block).map(|one| one.guard).collect()
+            }
+            Self::Job { proposal, .. } => proposal.blocks(),
+            Self::Steering { .. } => BTreeSet::new(),
         }
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        !self.blocks().is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,7 +89,7 @@ impl Offered {
             Self::Plan(plan) => plan,
             Self::Job { page, .. } | Self::Steering { page, .. } => return page.clone(),
         };
-        let mut page = report::plan::page(plan);
+        let mut page = page_of(plan);
         if let Some(commands) = report::plan::gcloud(plan) {
             page.push(Block::heading("With gcloud"));
             page.extend(commands.into_iter().map(|command| Block::Text(Tone::Dim.of(command))));
@@ -84,7 +99,9 @@ impl Offered {
 
     pub fn agree(&self, accepted: BTreeSet<Guard>) -> Option<Agreed> {
         match self {
-            Self::Plan(plan) => plan.clone().confirm(&accepted).ok().map(Agreed::Change),
+            Self::Plan(plan) => {
+                plan.clone().confirm(&accepted).ok().map(|confirmed| Agreed::Change(confirmed.into()))
+            }
             Self::Job { proposal, .. } => Some(Agreed::Job(proposal.clone(), accepted)),
             Self::Steering { risks, command, .. } => {
                 risks.is_subset(&accepted).then(|| Agreed::Steering(command.clone()))

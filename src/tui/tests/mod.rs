@@ -74,6 +74,8 @@ impl Dashboard {
             fixed_filters: BTreeSet::new(),
             extra_columns: Vec::new(),
             memory: Memory::new(rig.folder.path()),
+            records: rig.connection.records().clone(),
+            past: Default::default(),
             kube: KubeAccess { token_command: vec!["fleetglass".into()], server: None },
             has_browser: false,
             export_folder: rig.folder.path().into(),

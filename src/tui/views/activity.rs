@@ -1,7 +1,7 @@
 //! The Operations and History views.
 
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::change::{Entry, OutcomeKind};
 use crate::fleet::State;
@@ -66,7 +66,7 @@ pub fn history() -> Table<Entry> {
     Table {
         what: "changes",
         rows: |data| {
-            let all = data.history.as_ref().map(|history| &history.entries[..]).unwrap_or_default();
+            let all = data.journal();
             let wanted = |entry: &&Entry| {
                 data.filter.matches_target(&data.fleet.snapshot, Some(&entry.intent.resource), &entry.words())
             };
@@ -108,5 +108,6 @@ fn entry_preview(entry: &Entry, _: &Data) -> (String, Vec<Block>) {
     let risks =
         (!intent.accepted.is_empty()).then(|| Block::field("Accepted", text::join(&intent.accepted, ", ")));
     let who = Block::field("By", format!("{} as {}", intent.user, intent.account));
-    (intent.resource.to_string(), edits.chain(outcome).chain(risks).chain([who]).collect())
+    let reason = intent.reason.iter().map(|reason| Block::field("Reason", reason));
+    (intent.resource.to_string(), reason.chain(edits).chain(outcome).chain(risks).chain([who]).collect())
 }

@@ -1,14 +1,16 @@
 //! The Timeline, Calendar and Costs views.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::connection::Topic;
 use crate::fleet::calendar::{Occasion, Upcoming};
 use crate::fleet::cloud::{LEFT_OUT, Source};
-use crate::fleet::{Observed, Resource};
+use crate::fleet::{Observed, Project, Resource, ResourceId};
 use crate::report::timeline::{self, Moment, Span};
 use crate::report::{self, Block, Cell, Line, Tone, calendar, costs, lay_out};
 use crate::text::{self, count};
@@ -33,36 +35,37 @@ fn caveats(said: Vec<String>) -> Vec<Block> {
     said.into_iter().take(2).map(|why| Block::Item(Cell::unknown(), Cell::plain(why))).collect()
 }
 
-/// What a timeline may be missing.
-fn gaps(data: &Data) -> Vec<String> {
-    let (snapshot, span) = (&data.fleet.snapshot, span(data));
-    let meant = snapshot.projects.values().filter(|project| {
-        !project.clusters.is_empty() && span.of.is_none_or(|id| id.cluster.project == project.id)
-    });
-    let waiting = meant.clone().filter(|project| matches!(project.cloud.audit(), Observed::NotAsked)).count();
-    let pending = match waiting {
+/// Of a resource, or of the fleet: that some logs are yet to be read, or won't be.
+pub fn unasked(data: &Data, of: Option<&ResourceId>) -> Option<String> {
+    let is_meant = |project: &&Arc<Project>| match of {
+        Some(id) => id.cluster.project == project.id,
+        None => project.resources().any(|one| !one.is_stale() && data.filter.without_words().matches(&one)),
+    };
+    let meant: Vec<_> = data.fleet.snapshot.projects.values().filter(is_meant).collect();
+    match meant.iter().filter(|project| matches!(project.cloud.audit(), Observed::NotAsked)).count() {
         0 => None,
-        _ if meant.count() <= MOST_PROJECTS => Some("Reading the logs…".into()),
-        _ => Some(format!(
+        _ if meant.iter().any(|project| project.saved) => Some("A saved fleet holds no logs.".into()),
+        _ if meant.len() <= MOST_PROJECTS => Some("Reading the logs…".into()),
+        waiting => Some(format!(
             "The logs of {} are not read, to spare Logging's quota. Filter by project, or press {} on a row.",
             count(waiting, "project"),
             data.keys.key(Action::Drill(View::Timeline))
         )),
-    };
-    [
-        unread(data, &[Source::AuditLog, Source::AutoscalerLog]),
-        timeline::cuts(snapshot, span),
-        Vec::from_iter(pending),
-    ]
-    .concat()
+    }
+}
+
+/// What a timeline may be missing.
+fn gaps(data: &Data) -> Vec<String> {
+    let (span, logs) = (span(data), [Source::AuditLog, Source::AutoscalerLog]);
+    [unread(data, &logs), timeline::cuts(&data.fleet.snapshot, span), Vec::from_iter(unasked(data, span.of))]
+        .concat()
 }
 
 pub fn timeline() -> Table<Moment> {
     Table {
         what: "events",
         rows: |data| {
-            let journal = data.history.as_ref().map(|history| &history.entries[..]).unwrap_or_default();
-            let mut rows = timeline::moments(&data.fleet.snapshot, journal, span(data));
+            let mut rows = timeline::moments(&data.fleet.snapshot, data.journal(), span(data));
             let total = rows.len();
             rows.retain(|moment| {
                 data.filter.matches_target(&data.fleet.snapshot, Some(&moment.resource), &moment.words())
@@ -92,7 +95,7 @@ pub fn timeline() -> Table<Moment> {
             );
             (
                 moment.resource.to_string(),
-                vec![Block::Text(Cell::plain(&moment.what)), Block::Text(Tone::Dim.of(when))],
+                vec![Block::Text(Cell::plain(moment.in_full())), Block::Text(Tone::Dim.of(when))],
             )
         },
         preview_height: Height::Lines(3),

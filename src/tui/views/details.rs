@@ -4,6 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::pane::Data;
+use super::preview::Beside;
+use super::resources::past;
 use crate::fleet::{OperationId, Resource, ResourceId, Vms};
 use crate::report::{Block, Cell, Line, Tone, lay_out, summary, who};
 use crate::tui::actions::Action;
@@ -26,6 +28,7 @@ pub struct Details {
     lines: Vec<Line>,
     /// The line of the current match.
     found: Option<usize>,
+    beside: Beside,
 }
 
 impl Details {
@@ -43,6 +46,7 @@ impl Details {
             width: 0,
             lines,
             found: None,
+            beside: Beside::default(),
         }
     }
 
@@ -71,7 +75,13 @@ impl Details {
             opened.map(|one| who::operation_page(&data.fleet.snapshot, &resource.project.id, one, data.now));
         [
             opened.unwrap_or_default(),
-            summary::page(resource, &data.fleet.findings.on(&self.id), self.vms.as_ref(), data.now),
+            summary::page(
+                resource,
+                &data.fleet.findings.on(&self.id),
+                self.vms.as_ref(),
+                past(resource, data),
+                data.now,
+            ),
         ]
         .concat()
     }
@@ -119,7 +129,8 @@ impl Details {
         }
     }
 
-    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, title: &str, data: &Data) {
+        let area = self.beside.draw(buffer, area, Some(&self.id).filter(|_| !self.document), data);
         let body = paint::below(area, 1).inner(ratatui::layout::Margin::new(1, 0));
         self.page = body.height.into();
         if std::mem::replace(&mut self.width, body.width.into()) != self.width {
@@ -135,12 +146,8 @@ impl Details {
             None => format!("{}: {} found", self.search, matches.len()),
         };
         let tabs = if self.document { " Summary [Document]" } else { "[Summary] Document " };
-        paint::rule(buffer, area, &self.id.short());
-        paint::line_right(
-            buffer,
-            paint::row(area, 0),
-            &[Tone::Dim.of(format!(" {place} ")), Tone::Strong.of(format!(" {tabs} "))],
-        );
+        let right = [Tone::Dim.of(format!(" {place} ")), Tone::Strong.of(format!(" {tabs} "))];
+        paint::rule_between(buffer, area, title, &right);
         paint::lines(buffer, body, &self.lines[self.offset..]);
         for line in matches.into_iter().filter(|line| *line >= self.offset) {
             match paint::row(body, line - self.offset) {

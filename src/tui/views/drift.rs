@@ -1,8 +1,9 @@
 //! The Drift view, and two resources side by side.
 
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
+use crate::change::Change;
 use crate::drift::{self, Contrast, Difference, Kind, UnlikeKinds};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
 use crate::text;
@@ -45,6 +46,15 @@ fn banner(rows: &[Difference], _: &Data, width: usize) -> Vec<Line> {
     lay_out(&blocks, width)
 }
 
+/// What can't be restored in place takes a new pool.
+fn way_back(difference: &Difference) -> Option<Form> {
+    match (&difference.restore, difference.by_new_pool.as_ref().map(Change::from)) {
+        (Some(restore), _) => Some(Form::Fixed("Restore", restore.into())),
+        (None, Some(Change::Set(edits))) => Some(Form::Replace(edits)),
+        _ => None,
+    }
+}
+
 pub fn drift() -> Table<Difference> {
     Table {
         what: "differences",
@@ -82,14 +92,9 @@ pub fn drift() -> Table<Difference> {
                 "·"
             })
         },
-        selection: |d| Selection {
-            resource: d.id.clone(),
-            fix: Some(d.restore.as_ref().map(|restore| Form::Fixed("Restore", restore.into()))),
-            ..Selection::default()
-        },
+        selection: |d| Selection { resource: d.id.clone(), fix: Some(way_back(d)), ..Selection::default() },
         preview: |d, data| {
-            let key =
-                if d.restore.is_some() { data.keys.offer(Action::Fix, "restore") } else { String::new() };
+            let key = way_back(d).map(|form| data.keys.offer(Action::Fix, form.name())).unwrap_or_default();
             let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
             let more = who.into_iter().chain([Tone::Dim.of(format!("{}{key}", d.source))]);
             let blocks = [report::drift::item(d)]
@@ -101,13 +106,20 @@ pub fn drift() -> Table<Difference> {
         banner,
         empty,
         scrolls_sideways: false,
-        actions: &[Action::Fix, Action::Open, Action::Expected, Action::Filter, Action::Sort],
+        actions: &[
+            Action::Fix,
+            Action::Open,
+            Action::Expected,
+            Action::Filter,
+            Action::MarkAll,
+            Action::Sort,
+        ],
     }
 }
 
 /// `None` unless just two resources are marked.
 fn rows(data: &Data) -> Option<Result<Vec<Contrast>, UnlikeKinds>> {
-    let marked: Vec<_> = data.marked.iter().filter_map(|id| data.fleet.snapshot.get(id)).collect();
+    let marked: Vec<_> = data.marked.iter().take(3).filter_map(|id| data.fleet.snapshot.get(id)).collect();
     let [left, right] = &marked[..] else { return None };
     Some(drift::contrast(left, right))
 }
@@ -120,7 +132,7 @@ pub fn side_by_side() -> Table<Contrast> {
             let total = all.len();
             (all, total)
         },
-        columns: |_, data| match &data.marked[..] {
+        columns: |_, data| match Vec::from_iter(data.marked.iter())[..] {
             [left, right] => report::drift::contrast(left, right),
             _ => Vec::new(),
         },

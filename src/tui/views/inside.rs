@@ -1,7 +1,7 @@
 //! The views inside one cluster: its nodes, Pods, events and budgets.
 
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::fleet::Observed;
 use crate::fleet::workloads::{Budget, Event, Workloads};
@@ -9,7 +9,7 @@ use crate::report::nodes::NodeRow;
 use crate::report::pods::PodRow;
 use crate::report::{self, Block, Cell, Column, Tone};
 use crate::tui::actions::{Action, External};
-use crate::tui::dialog::NodeWork;
+use crate::tui::dialog::{Form, NodeWork};
 use crate::tui::focus::Part;
 use crate::tui::view::View;
 
@@ -216,9 +216,15 @@ pub fn budgets() -> Table<Budget> {
             None => Cell::unknown(),
             Some(_) => mark(if budget.blocks() { Tone::Warn } else { Tone::Plain }),
         },
-        preview: |budget, _| {
-            (budget.name.to_string(), vec![Block::Text(Cell::plain(budget_in_words(budget)))])
+        preview: |budget, data| {
+            let said = budget_in_words(budget) + &data.keys.offer(Action::Fix, Form::Budget(None).name());
+            (budget.name.to_string(), vec![Block::Text(Cell::plain(said))])
         },
+        selection: |budget| Selection {
+            fix: Some(Some(Form::Budget(Some(budget.id())))),
+            ..Selection::default()
+        },
+        actions: &[Action::Back, Action::Fix, Action::Filter, K9S, Action::Sort],
         preview_height: Height::Lines(2),
         empty: |data| why_empty(data, |all| &all.budgets, "The cluster has no disruption budget."),
         ..table("budgets", rows, |_, _| report::pods::budgets(), Budget::id)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::job::{Job, Task, TaskState, Wave};
 use crate::report::{Block, Cell, Column, Tone, job};
@@ -45,20 +45,23 @@ impl Row {
 
     fn preview(&self) -> (String, Vec<Block>) {
         let reason = self.job.status.reason().map(|reason| Block::Text(Tone::Warn.of(reason)));
+        let reason =
+            reason.into_iter().chain(self.job.reason.iter().map(|given| Block::field("Reason", given)));
         let (over, left): (Vec<&Task>, Vec<&Task>) = self.wave.tasks.iter().partition(|task| task.is_over());
         let title = format!("{} · {}", self.job.title, job::wave_name(self.number, &self.wave));
-        (title, reason.into_iter().chain(left.into_iter().chain(over).map(job::task)).collect())
+        (title, reason.chain(left.into_iter().chain(over).map(job::task)).collect())
     }
+}
+
+pub fn passes(job: &Job, data: &Data) -> bool {
+    let words = format!("{} {} {} {}", job.id, job.title, job.status.word(), text::join(&job.reason, ""));
+    job.tasks().any(|task| data.filter.matches_target(&data.fleet.snapshot, Some(&task.resource), &words))
 }
 
 /// A job is shown whole or not at all, since only its first row names it.
 fn rows(data: &Data) -> (Vec<Row>, usize) {
-    let is_wanted = |job: &&Arc<Job>| {
-        let words = format!("{} {} {}", job.id, job.title, job.status.word());
-        job.tasks().any(|task| data.filter.matches_target(&data.fleet.snapshot, Some(&task.resource), &words))
-    };
     let mut rows = Vec::new();
-    for job in data.jobs.iter().rev().filter(is_wanted) {
+    for job in data.jobs.iter().rev().filter(|job| passes(job, data)) {
         rows.extend((1..).zip(job.waves()).map(|(number, wave)| Row {
             job: job.clone(),
             number,
@@ -102,6 +105,6 @@ pub fn jobs() -> Table<Row> {
             ))
         },
         scrolls_sideways: false,
-        actions: &[Action::Pause, Action::Edit],
+        actions: &[Action::Pause, Action::Edit, Action::Back],
     }
 }

@@ -4,13 +4,14 @@ mod activity;
 mod cloud;
 mod details;
 mod drift;
+mod handover;
 mod inside;
 pub mod jobs;
-mod outline;
 mod overview;
 mod pane;
 mod parts;
 mod pending;
+mod preview;
 mod projects;
 mod resources;
 mod table;
@@ -18,7 +19,8 @@ mod versions;
 
 pub use details::Details;
 pub use inside::{NOT_READ, field_names};
-pub use pane::{Arranged, Data, Pane, Selection};
+pub use pane::{Arranged, Data, Pane, Reach, Selection};
+pub use preview::is_wide;
 
 use super::view::View;
 
@@ -31,6 +33,7 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Settings => resources::settings().pane(view),
         View::Drift => drift::drift().pane(view),
         View::Diff => drift::side_by_side().pane(view),
+        View::Handover => Box::<handover::HandoverPane>::default(),
         View::Operations => activity::operations().pane(view),
         View::Rollouts => jobs::jobs().pane(view),
         View::Pending => pending::pending().pane(view),

@@ -1,50 +1,12 @@
 //! The parts that views share.
 
 use jiff::Timestamp;
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::pane::Data;
 use crate::report::formats::{self, Unwritable};
-use crate::report::{Block, Column, Tone, lay_out};
+use crate::report::{Block, Column, Tone};
 use crate::tui::actions::{Action, Export};
-use crate::tui::paint;
 use crate::tui::view::View;
-
-/// How much room a view's preview gets.
-#[derive(Clone, Copy)]
-pub enum Height {
-    /// And a little more on a tall screen.
-    Lines(u16),
-    /// All that the rows leave, and at least half.
-    Spare,
-}
-
-impl Height {
-    pub fn within(self, area: Rect, rows: usize) -> u16 {
-        // The header, and a gap below the rows.
-        let table = u16::try_from(rows + 2).unwrap_or(u16::MAX);
-        match self {
-            _ if area.height < 14 => 0,
-            Self::Lines(wanted) => (wanted + area.height / 10).min(area.height / 3),
-            Self::Spare => area.height.saturating_sub(table).max(area.height / 2),
-        }
-    }
-}
-
-/// Draws a titled pane about the selection at the bottom of `area`, and returns what is left above it.
-pub fn preview(buffer: &mut Buffer, area: Rect, height: u16, about: Option<(String, Vec<Block>)>) -> Rect {
-    let [above, pane] = area.layout(&Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]));
-    let Some((title, blocks)) = about else { return area };
-    paint::rule(buffer, pane, &title);
-    let (mut lines, room) =
-        (lay_out(&blocks, usize::from(area.width).saturating_sub(1)), usize::from(height).saturating_sub(1));
-    if let Some(last) = room.checked_sub(1).filter(|_| lines.len() > room) {
-        lines[last].push(Tone::Dim.of(" …"));
-    }
-    paint::lines(buffer, paint::below(pane, 1), &lines);
-    above
-}
 
 /// Why a view has no rows, and what to do next. It never says "none" about what could not be read.
 pub fn nothing_here(what: &str, data: &Data, hidden_by_filter: bool) -> Vec<Block> {

@@ -2,7 +2,7 @@
 
 use super::inside::NOT_READ;
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::checks::Fix;
 use crate::fleet::workloads::PendingGroup;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pane::Selection;
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::fleet::Project;
 use crate::report::{Block, Cell, Tone, resources};

@@ -1,13 +1,19 @@
 //! The Clusters, Pools and Settings views.
 
+use serde_json::Value;
+
 use super::pane::{Data, Selection};
-use super::parts::Height;
+use super::preview::Height;
 use super::table::Table;
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
-use crate::report::{Block, Cell, Column, Tone, activity, drift, resources, settings, summary, workloads};
+use crate::fleet::past::Series;
+use crate::report::{
+    Block, Cell, Column, Tone, activity, chart, drift, resources, settings, summary, workloads,
+};
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
+use crate::tui::health::Health;
 use crate::tui::keymap::Keymap;
 use crate::tui::view::View;
 
@@ -16,9 +22,32 @@ fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>,
     (all.inspect(|_| total += 1).filter(|resource| data.filter.matches(resource)).collect(), total)
 }
 
+/// Among those that are as healthy, the ones that have drifted.
+fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
+    let (mut rows, total) = filtered(all, data);
+    rows.sort_by_cached_key(|row| {
+        (Health::of(row, &data.fleet), data.fleet.drift.on(&row.id()).next().is_none())
+    });
+    (rows, total)
+}
+
+/// After the nodes, which it is the past of.
+fn with_last_hour(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
+    const WIDTH: usize = 12;
+    let past = data.fleet.past.clone();
+    let column =
+        Column::new("last_hour", "LAST HOUR", 3, |_| Value::Null).shown(move |pool: &Resource, now| {
+            let times = Series::times(now, chart::AN_HOUR, WIDTH);
+            past.of(&pool.id()).map_or_else(Cell::none, |series| chart::sparkline(&series.sample(&times)))
+        });
+    let place = columns.iter().rposition(|column| ["nodes", "ready"].contains(&&*column.key));
+    columns.insert(place.map_or(columns.len(), |place| place + 1), column);
+    columns
+}
+
 fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
     let (counted, shown) = (data.fleet.drift.clone(), data.fleet.drift.clone());
-    let column = Column::new("drift", "DRIFT", 1, move |r: &Resource| counted.on(&r.id()).count().into());
+    let column = Column::new("drift", "DRIFT", 0, move |r: &Resource| counted.on(&r.id()).count().into());
     columns.extend(
         data.fleet.drift.has_sources.then(|| column.shown(move |r, _| drift::summary(&shown, &r.id()))),
     );
@@ -28,28 +57,39 @@ fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Res
 pub fn clusters() -> Table<Resource> {
     Table {
         what: "clusters",
-        rows: |data| filtered(data.fleet.snapshot.clusters(), data),
+        rows: |data| problems_first(data.fleet.snapshot.clusters(), data),
         columns: |_, data| {
             with_drift(if data.reads_workloads { workloads::clusters() } else { resources::clusters() }, data)
         },
         key: |resource| resource.id().to_string(),
-        mark,
+        mark: |resource, data| Health::of(resource, &data.fleet).mark(),
         selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
         preview,
         preview_height: Height::Lines(3),
         banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
-        actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Fix, Action::Sort],
+        actions: &[
+            Action::Open,
+            Action::Upgrade,
+            Action::Edit,
+            Action::Filter,
+            Action::Fix,
+            Action::Mark,
+            Action::MarkAll,
+            Action::Group,
+            Action::Sort,
+        ],
     }
 }
 
 pub fn pools() -> Table<Resource> {
     Table {
         what: "pools",
-        rows: |data| filtered(data.fleet.snapshot.pools(), data),
+        rows: |data| problems_first(data.fleet.snapshot.pools(), data),
         columns: |_, data| {
-            with_drift(if data.reads_workloads { workloads::pools() } else { resources::pools() }, data)
+            let columns = if data.reads_workloads { workloads::pools() } else { resources::pools() };
+            with_drift(with_last_hour(columns, data), data)
         },
         actions: &[
             Action::Open,
@@ -62,6 +102,7 @@ pub fn pools() -> Table<Resource> {
             Action::Drill(View::Timeline),
             Action::Autoscale,
             Action::Mark,
+            Action::Group,
             Action::Sort,
         ],
         ..clusters()
@@ -70,6 +111,7 @@ pub fn pools() -> Table<Resource> {
 
 pub fn settings() -> Table<Resource> {
     Table {
+        rows: |data| filtered(data.fleet.snapshot.pools(), data),
         columns: |rows, data| settings::columns(rows, &data.extra_columns),
         banner: |_, _, _| {
             vec![vec![
@@ -95,17 +137,6 @@ fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
     data.fleet.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
 }
 
-fn mark(resource: &Resource, data: &Data) -> Cell {
-    match trouble(resource, data).first() {
-        _ if data.marked.contains(&resource.id()) => Tone::Strong.of("✔"),
-        _ if resource.is_stale() => Tone::Warn.of("?"),
-        Some(finding) => finding.severity.mark(),
-        None if resource.active_operation().is_some() => Tone::Busy.of("◐"),
-        None if resource.pool.is_some() && resource.cluster.is_autopilot() => Tone::Dim.of("○"),
-        None => Tone::Good.of("●"),
-    }
-}
-
 /// `[u upgrade]`: the key that opens a fix, where this one is the only or the first.
 fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<String> {
     let own_key = match fix {
@@ -119,7 +150,7 @@ fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<Str
     Some(keys.offer(action, Form::from(fix.clone()).name()))
 }
 
-fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
+pub fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     let mut blocks = Vec::new();
     if resource.is_stale() {
         let why = resource
@@ -160,5 +191,18 @@ fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     } else if blocks.is_empty() {
         blocks.push(Block::Text(Tone::Dim.of("No findings.")));
     }
-    (resource.id().to_string(), blocks)
+    (id.to_string(), [blocks, vitals(resource, data)].concat())
+}
+
+/// Only a tall preview gets this far.
+pub fn vitals(resource: &Resource, data: &Data) -> Vec<Block> {
+    [past(resource, data), Block::section("Inside", workloads::gauges(resource))].concat()
+}
+
+pub fn past(resource: &Resource, data: &Data) -> Vec<Block> {
+    let title = if resource.pool.is_some() { "Nodes wanted" } else { "Pending Pods" };
+    Block::section(
+        title,
+        data.fleet.past.of(&resource.id()).into_iter().flat_map(|series| chart::fields(series, data.now)),
+    )
 }

@@ -1,17 +1,25 @@
 //! A view that is a table with a preview of its selected row.
 
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
-use super::parts::{Height, exported, nothing_here, preview};
-use crate::report::{Block, Cell, Column, Line, lay_out};
+use super::pane::{Arranged, Data, Exporter, Pane, Reach, Selection, Work};
+use super::parts::{exported, nothing_here};
+use super::preview::{Beside, Height, preview};
+use crate::fleet::{ResourceId, plain};
+use crate::report::{Block, Cell, Column, Line, Tone, lay_out};
+use crate::text;
 use crate::tui::actions::{Action, Export};
 use crate::tui::chooser::Offered;
 use crate::tui::grid::Grid;
+use crate::tui::grouping::{Grouping, gather};
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
-use crate::tui::rows::{Rows, sorted};
+use crate::tui::rows::{Rows, Sort, sorted};
 use crate::tui::view::View;
 
 /// What sets one table view apart from the others.
@@ -34,27 +42,24 @@ pub struct Table<R> {
     pub actions: &'static [Action],
 }
 
+impl<R> Clone for Table<R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R> Copy for Table<R> {}
+
 struct TablePane<R> {
     view: View,
     table: Table<R>,
     grid: Grid<R>,
+    grouping: Grouping,
     total: usize,
     /// With the width that it was made for.
     banner: Option<(u16, Vec<Line>)>,
+    beside: Beside,
     was_loading: bool,
-}
-
-impl<R: Send + 'static> Table<R> {
-    pub fn pane(self, view: View) -> Box<dyn Pane> {
-        Box::new(TablePane {
-            view,
-            grid: Grid::new(self.key, self.scrolls_sideways),
-            table: self,
-            total: 0,
-            banner: None,
-            was_loading: true,
-        })
-    }
 }
 
 struct Filled<R> {
@@ -64,17 +69,96 @@ struct Filled<R> {
     is_loading: bool,
 }
 
+/// A column's value, and its cell as people see it. Nothing if it is unknown.
+fn forms<R>(column: &Column<R>, row: &R, now: Timestamp) -> Vec<String> {
+    match (column.value(row), column.cell(row, now)) {
+        (_, cell) if cell.text == Cell::unknown().text => Vec::new(),
+        (value, cell) if cell == Cell::none() => vec![plain(&value)],
+        (value, cell) if value.is_null() => vec![cell.text],
+        (value, cell) => vec![cell.text, plain(&value)],
+    }
+}
+
+impl<R: Send + 'static> Table<R> {
+    pub fn pane(self, view: View) -> Box<dyn Pane> {
+        Box::new(TablePane {
+            view,
+            grid: Grid::new(self.key, self.scrolls_sideways),
+            grouping: Grouping::None,
+            table: self,
+            total: 0,
+            banner: None,
+            beside: Beside::default(),
+            was_loading: true,
+        })
+    }
+
+    /// The columns, the rows that pass the whole filter in their order, and how many there are in all.
+    fn contents(self, data: &Data, sort: Sort) -> (Vec<Column<R>>, Vec<R>, usize) {
+        let (mut rows, total) = (self.rows)(data);
+        let columns = (self.columns)(&rows, data);
+        let column = |key: &str| columns.iter().find(|column| column.key == key);
+        rows.retain(|row| {
+            data.filter
+                .matches_columns(|key| column(key).map(|it| forms(it, row, data.now)).unwrap_or_default())
+        });
+        let rows = sorted(&columns, rows, sort);
+        (columns, rows, total)
+    }
+
+    /// `  ✖ 1  ● 4`, so that a folded group hides no trouble.
+    fn tally(self, rows: &[R], data: &Data) -> Line {
+        let mut counts = IndexMap::<String, (Tone, usize)>::new();
+        for mark in rows.iter().map(|row| (self.mark)(row, data)) {
+            counts.entry(mark.text).or_insert((mark.tone, 0)).1 += 1;
+        }
+        counts.into_iter().map(|(mark, (tone, count))| tone.of(format!("  {mark} {count}"))).collect()
+    }
+
+    fn fill(self, data: &Data, view: View, sort: Sort, grouping: &Grouping, width: Option<u16>) -> Filled<R> {
+        let (columns, rows, total) = self.contents(data, sort);
+        let banner = width.map(|width| (width, (self.banner)(&rows, data, width.into())));
+        let resource = |row: &R| data.fleet.snapshot.get(&(self.selection)(row).resource?);
+        let (rows, groups) = match grouping {
+            Grouping::None => (rows, Vec::new()),
+            _ => gather(rows, |row| grouping.name_of(resource(row).as_ref())),
+        };
+        let mut rows = Rows::new(columns, rows, self.key, data.columns.get(&view.id()));
+        for group in groups {
+            let tally = self.tally(&rows.rows[group.members.clone()], data);
+            rows.groups.push((group, tally));
+        }
+        Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() }
+    }
+}
+
+impl<R: Send + 'static> TablePane<R> {
+    fn draw_nothing(&self, buffer: &mut Buffer, area: Rect, data: &Data) {
+        let own = (self.table.empty)(data)
+            .filter(|_| self.total == 0)
+            .map(|text| vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]);
+        let blocks = own.unwrap_or_else(|| nothing_here(self.table.what, data, self.total > 0));
+        paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
+    }
+
+    fn about_group(&self, data: &Data) -> (String, Vec<Block>) {
+        let [open, fold, mark] =
+            [Action::Open, Action::Fold, Action::Mark].map(|action| data.keys.key(action));
+        let title = format!("{} {}", self.grid.table.members(self.grid.cursor).len(), self.table.what);
+        let keys =
+            format!("{open} folds or unfolds the group, {fold} every group, and {mark} marks all in it.");
+        (
+            text::join([title].into_iter().chain(self.grouping.in_words()), ", "),
+            vec![Block::Text(Tone::Dim.of(keys))],
+        )
+    }
+}
+
 impl<R: Send + 'static> Pane for TablePane<R> {
     fn arrange(&self) -> Work {
-        let Table { rows, columns, key, banner, .. } = self.table;
-        let (sort, view) = (self.grid.sort(), self.view);
+        let (table, view, sort, grouping) = (self.table, self.view, self.grid.sort(), self.grouping.clone());
         let width = self.banner.as_ref().map(|(width, _)| *width);
-        Box::new(move |data| {
-            let (rows, total) = rows(data);
-            let banner = width.map(|width| (width, banner(&rows, data, width.into())));
-            let rows = Rows::new(columns(&rows, data), rows, key, sort, data.columns.get(&view.id()));
-            Box::new(Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() })
-        })
+        Box::new(move |data| Box::new(table.fill(data, view, sort, &grouping, width)))
     }
 
     fn accept(&mut self, rows: Arranged) -> Arranged {
@@ -92,6 +176,35 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         self.grid.select(key);
     }
 
+    fn selected_key(&self) -> Option<String> {
+        self.grid.table.key_at(self.grid.cursor)
+    }
+
+    fn resources(&self, reach: Reach) -> Vec<ResourceId> {
+        let (table, resource) = (&self.grid.table, |row: &R| (self.table.selection)(row).resource);
+        let holds = |line, id: &ResourceId| matches!(table.members(line), [only] if resource(only).as_ref() == Some(id));
+        let lines = reach.places(self.grid.cursor, table.length(), holds);
+        // A range that runs over a heading takes the group's rows by their own lines, unless they are folded away.
+        let is_open = |line: usize| lines.len() > 1 && table.is_open_heading(line);
+        lines
+            .clone()
+            .filter(|line| !is_open(*line))
+            .flat_map(|line| table.members(line))
+            .filter_map(resource)
+            .collect()
+    }
+
+    fn grouping(&mut self) -> Option<&mut Grouping> {
+        (!matches!(self.view, View::Rollouts | View::Projects | View::Diff)).then_some(&mut self.grouping)
+    }
+
+    fn values(&self, key: &str, now: Timestamp) -> BTreeSet<String> {
+        let Some(column) = self.grid.table.columns.iter().find(|column| column.key == key) else {
+            return BTreeSet::new();
+        };
+        self.grid.table.rows.iter().filter_map(|row| forms(column, row, now).into_iter().next()).collect()
+    }
+
     fn click(&mut self, at: Position) -> bool {
         self.grid.click(at)
     }
@@ -101,14 +214,12 @@ impl<R: Send + 'static> Pane for TablePane<R> {
     }
 
     fn export(&self, format: Export) -> Exporter {
-        let (Table { rows, columns, .. }, sort, shown) = (&self.table, self.grid.sort(), self.grid.columns());
-        let (rows, columns) = (*rows, *columns);
+        let (table, sort, shown) = (self.table, self.grid.sort(), self.grid.columns());
         Box::new(move |data| {
-            let (rows, _) = rows(data);
-            let columns = columns(&rows, data);
+            let (columns, rows, _) = table.contents(data, sort);
             let is_shown =
                 |column: &Column<R>| shown.iter().any(|one| one.is_on_screen && one.key == column.key);
-            exported(format, &columns, &sorted(&columns, rows, sort), is_shown, data.now)
+            exported(format, &columns, &rows, is_shown, data.now)
         })
     }
 
@@ -117,23 +228,28 @@ impl<R: Send + 'static> Pane for TablePane<R> {
     }
 
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
-        let Some(selected) = self.grid.selected() else {
-            let own = (self.table.empty)(data)
-                .filter(|_| self.total == 0)
-                .map(|text| vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]);
-            let blocks = own.unwrap_or_else(|| nothing_here(self.table.what, data, self.total > 0));
-            return paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
-        };
-        let height = self.table.preview_height.within(area, self.grid.rows().len());
-        let area = preview(buffer, area, height, Some((self.table.preview)(selected, data)));
+        if self.grid.table.rows.is_empty() {
+            return self.draw_nothing(buffer, area, data);
+        }
         self.banner.take_if(|(width, _)| *width != area.width);
+        let about = self
+            .grid
+            .selected()
+            .map_or_else(|| self.about_group(data), |row| (self.table.preview)(row, data));
+        let resource = self.selection().resource.filter(|_| self.view != View::Timeline);
         let (_, banner) = self.banner.get_or_insert_with(|| {
-            (area.width, (self.table.banner)(self.grid.rows(), data, area.width.into()))
+            (area.width, (self.table.banner)(&self.grid.table.rows, data, area.width.into()))
+        });
+        let height = self.table.preview_height.within(area, self.grid.table.length() + banner.len());
+        let area = preview(buffer, area, height, about, |buffer, pane| {
+            self.beside.draw(buffer, pane, resource.as_ref(), data)
         });
         let banner = &banner[..banner.len().min(usize::from(area.height) / 2)];
         paint::lines(buffer, area, banner);
-        self.grid
-            .draw(buffer, paint::below(area, banner.len()), data.now, |row| (self.table.mark)(row, data));
+        let gutter = |row: &R| {
+            [data.tick((self.table.selection)(row).resource.as_ref()), (self.table.mark)(row, data)]
+        };
+        self.grid.draw(buffer, paint::below(area, banner.len()), data.now, gutter);
     }
 
     fn hints(&self, keys: &Keymap) -> Vec<Hint> {
@@ -141,6 +257,6 @@ impl<R: Send + 'static> Pane for TablePane<R> {
     }
 
     fn count(&self) -> Option<(usize, usize)> {
-        Some((self.grid.rows().len(), self.total))
+        Some((self.grid.table.rows.len(), self.total))
     }
 }

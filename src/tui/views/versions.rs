@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::parts::Height;
+use super::preview::Height;
 use super::resources;
 use super::table::Table;
 use crate::fleet::{Channel, Minor, Resource};

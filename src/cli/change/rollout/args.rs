@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use crate::change::{Assignment, Guard};
-use crate::cli::change::args::{Consent, guard, seconds};
+use crate::cli::change::args::{Consent, Hold, Limits, Size, guard, seconds};
 use crate::fleet::{IdQuery, VersionPrefix};
 
 #[derive(Debug, clap::Subcommand)]
@@ -41,6 +41,66 @@ pub enum Command {
         #[command(flatten)]
         how: How,
     },
+    /// Add a maintenance exclusion to every cluster that --filter selects, all at once
+    #[command(
+        after_help = "Example:\n  fleetglass rollout freeze sale --until 14d --filter environment=production"
+    )]
+    Freeze {
+        #[command(flatten)]
+        hold: Hold,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Lift a maintenance exclusion from every cluster that --filter selects, all at once
+    #[command(after_help = "Example:\n  fleetglass rollout thaw sale")]
+    Thaw {
+        /// The exclusion's name
+        name: String,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Set the size of the pools that --filter selects, in waves
+    #[command(
+        mut_group("size", |group| group.required(true)),
+        after_help = "Example:\n  fleetglass rollout resize --per-zone 3 --filter name=payments"
+    )]
+    Resize {
+        #[command(flatten)]
+        size: Size,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Set the autoscaling limits of the pools that --filter selects, in waves
+    #[command(
+        after_help = "Example:\n  fleetglass rollout autoscale --max 15 --filter 'name=web autoscaled'"
+    )]
+    Autoscale {
+        #[command(flatten)]
+        limits: Limits,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Put what has drifted back to what a baseline or other source declares, in waves
+    #[command(
+        visible_alias = "baseline",
+        after_help = "Example:\n  fleetglass rollout restore --against baseline.toml"
+    )]
+    Restore(How),
+    /// Close the kubelet read-only port on what --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout close-port --filter readonly_port=open,unset")]
+    ClosePort(How),
+    /// Cordon the pools that --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout cordon --filter name=untrusted")]
+    Cordon(How),
+    /// Uncordon the pools that --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout uncordon --filter name=untrusted")]
+    Uncordon(How),
+    /// Drain the pools that --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout drain --filter name=untrusted --dry-run")]
+    Drain(How),
+    /// Delete the pools that --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout delete-pool --filter name=gpu-train --dry-run")]
+    DeletePool(How),
     /// List the rollouts, replacements and drains, newest first
     #[command(after_help = "Example:\n  fleetglass rollout list -o json")]
     List,

@@ -4,41 +4,32 @@ use std::time::Duration;
 
 use super::args::How;
 use super::steer::drive_and_report;
-use crate::change::Objections;
+use crate::change::{Change, Objections};
 use crate::cli::change::preparing::{can_ask, load_sources, require_consent};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
 use crate::cli::reading::require_something;
 use crate::cli::setup::Setup;
-use crate::connection::Depth;
-use crate::fleet::ClusterView;
+use crate::connection::{Depth, Sight};
+use crate::drift::{Drift, Kind};
+use crate::fleet::{ClusterView, ResourceId, Snapshot};
 use crate::job::rollout::{self, BlindSpots, Goal, Selection};
 use crate::job::{GateCommand, Orders, Pace, Proposal};
 use crate::report;
 
-pub async fn start(setup: &Setup, goal: Goal, how: How) -> Done {
+/// With no goal, it is to restore what has drifted, which only the fleet can tell.
+pub async fn start(setup: &Setup, goal: Option<Goal>, how: How) -> Done {
     let consent = &how.consent;
     require_consent(consent)?;
     if setup.is_saved() {
         return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
     }
-    let pace = pace(&how).await?;
+    require_filter(setup, goal.as_ref())?;
+    let pace = pace(&how, goal.as_ref()).await?;
     load_sources(setup)?;
-    let (selection, exit) = select(setup, &goal).await?;
-    let connection = setup.connection().await?;
-    let sight = setup.sight(matches!(goal, Goal::Replace(_)));
-    let views = connection.views(&selection.resources, &sight).await?;
-    let propose = |views: &[ClusterView]| {
-        rollout::propose(&goal, &selection, views, &setup.policy, pace.clone()).map_err(Failure::usage)
-    };
-    // The optional sources are asked only about the clusters that will change.
-    let blind = propose(&views)?;
-    let (changing, mut views): (Vec<_>, Vec<_>) =
-        views.into_iter().partition(|view| blind.changes(&view.cluster.id));
-    views.extend(connection.cloud().for_plans(&changing, goal.wants()).await);
-    views.sort_by(|a, b| a.cluster.id.cmp(&b.cluster.id));
-    let proposal = propose(&views)?;
+    let (goal, selection, exit) = select(setup, goal).await?;
+    let (connection, proposal) = (setup.connection().await?, propose(setup, &goal, &selection, &pace).await?);
     show(setup, &proposal, consent.dry_run)?;
     Objections::check(proposal.blocks())?;
     if consent.dry_run || proposal.is_empty() {
@@ -71,14 +62,47 @@ pub async fn start(setup: &Setup, goal: Goal, how: How) -> Done {
     Ok(exit)
 }
 
-async fn pace(how: &How) -> Result<Pace, Failure> {
+/// A filter that was forgotten must not select every pool of the fleet for these.
+fn require_filter(setup: &Setup, goal: Option<&Goal>) -> Result<(), Failure> {
+    use Change::{Cordon, DeletePool, Drain, Resize};
+    if matches!(goal, Some(Goal::Apply(Resize(_) | Cordon(_) | Drain(_) | DeletePool)))
+        && setup.filter.is_empty()
+    {
+        return Err(Failure::usage("Say which pools with --filter."));
+    }
+    Ok(())
+}
+
+async fn propose(
+    setup: &Setup,
+    goal: &Goal,
+    selection: &Selection,
+    pace: &Pace,
+) -> Result<Proposal, Failure> {
+    let connection = setup.connection().await?;
+    let sight = if goal.is_about_exclusions() { Sight::Blind } else { setup.sight(goal.is_inside()) };
+    let views = connection.views(&selection.resources, &sight).await?;
+    let propose = |views: &[ClusterView]| {
+        rollout::propose(goal, selection, views, &setup.policy, pace.clone()).map_err(Failure::usage)
+    };
+    let blind = propose(&views)?;
+    let Some(wants) = goal.wants() else { return Ok(blind) };
+    // The optional sources are asked only about the clusters that will change.
+    let (changing, mut views): (Vec<_>, Vec<_>) =
+        views.into_iter().partition(|view| blind.changes(&view.cluster.id));
+    views.extend(connection.cloud().for_plans(&changing, wants).await);
+    views.sort_by(|a, b| a.cluster.id.cmp(&b.cluster.id));
+    propose(&views)
+}
+
+async fn pace(how: &How, goal: Option<&Goal>) -> Result<Pace, Failure> {
     let gate_command = match &how.gate_command {
         Some(line) => Some(
             GateCommand::find(line, Duration::from_secs(how.gate_timeout)).await.map_err(Failure::usage)?,
         ),
         None => None,
     };
-    let is_asked = !how.consent.yes && can_ask();
+    let is_asked = !how.consent.yes && can_ask() && !goal.is_some_and(Goal::is_about_exclusions);
     Ok(Pace {
         max_parallel: how.max_parallel.unwrap_or(Pace::default().max_parallel),
         soak_seconds: how.soak.unwrap_or(if is_asked { Pace::PROPOSED_SOAK_SECONDS } else { 0 }),
@@ -90,17 +114,38 @@ async fn pace(how: &How) -> Result<Pace, Failure> {
 }
 
 /// With the exit code that says whether the whole fleet could be searched.
-async fn select(setup: &Setup, goal: &Goal) -> Result<(Selection, Exit), Failure> {
+async fn select(setup: &Setup, goal: Option<Goal>) -> Result<(Goal, Selection, Exit), Failure> {
     let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
     require_something(&snapshot)?;
-    let matching =
-        snapshot.resources().filter(|resource| filter.matches(resource)).map(|resource| resource.id());
-    let resources: Vec<_> = matching.filter(|id| goal.applies_to(id)).collect();
+    let matching = snapshot.resources().filter(|resource| filter.matches(resource));
+    let mut resources: Vec<_> = matching.map(|resource| resource.id()).collect();
+    resources.retain(|id| goal.as_ref().is_none_or(|goal| goal.applies_to(id)));
     if resources.is_empty() && snapshot.lists_every_cluster() {
         return Err(Failure::usage("The filter selects nothing that this can change."));
     }
+    let (goal, is_whole) = match goal {
+        Some(goal) => (goal, true),
+        None => restoration(setup, &snapshot, &resources)?,
+    };
+    resources.retain(|id| goal.applies_to(id));
     let selection = Selection { resources, may_widen: true, blind_spots: BlindSpots::of(&snapshot, &filter) };
-    Ok((selection, if snapshot.lists_every_cluster() { Exit::Done } else { Exit::Partial }))
+    Ok((goal, selection, if is_whole && snapshot.lists_every_cluster() { Exit::Done } else { Exit::Partial }))
+}
+
+/// With whether everything could be compared.
+fn restoration(
+    setup: &Setup,
+    snapshot: &Snapshot,
+    resources: &[ResourceId],
+) -> Result<(Goal, bool), Failure> {
+    let drift = Drift::new(snapshot, &setup.sources()?, &setup.config.drift);
+    if !drift.has_sources {
+        return Err(Failure::usage(
+            "Nothing is declared. Pass --against with a baseline, a Terraform state, manifests or a snapshot.",
+        ));
+    }
+    let is_unknown = |id| drift.on(id).any(|difference| difference.kind == Kind::Unknown);
+    Ok((Goal::restoring(&drift, resources), drift.unread == 0 && !resources.iter().any(is_unknown)))
 }
 
 fn show(setup: &Setup, proposal: &Proposal, is_dry_run: bool) -> Result<(), Failure> {
@@ -113,8 +158,14 @@ fn show(setup: &Setup, proposal: &Proposal, is_dry_run: bool) -> Result<(), Fail
             let verdicts = proposal.verdicts.iter().map(|(id, verdict)| format!("{id}: {verdict}"));
             let left_out =
                 proposal.left_out.iter().map(|left| format!("{}: left out. {}", left.resource, left.why));
-            for line in
-                proposal.order.iter().cloned().chain(verdicts).chain(proposal.outlook.clone()).chain(left_out)
+            for line in proposal
+                .order
+                .iter()
+                .cloned()
+                .chain(report::job::unread(proposal))
+                .chain(verdicts)
+                .chain(proposal.outlook.clone())
+                .chain(left_out)
             {
                 output::say(line);
             }

@@ -1,0 +1,149 @@
+//! What a term can name, and its values on a resource.
+
+use serde_json::Value;
+
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Environment, Kind, Resource, plain};
+use crate::schema::Type;
+
+/// The headers of `get pools` and `get clusters` that are not their field's own name.
+const HEADERS: [(&str, &str); 9] = [
+    ("machine", "machine_type"),
+    ("ro_port", "readonly_port"),
+    ("scale", "max_nodes"),
+    ("image", "image-type"),
+    ("kcc", "config_connector"),
+    ("cpu", "cpu_requested"),
+    ("memory", "memory_requested"),
+    ("kubelets", "kubelet_versions"),
+    ("pending", "pending_pods"),
+];
+
+/// A column's header, or a typed name, in the form in which the two are compared.
+pub fn as_name(header: &str) -> String {
+    header.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Field {
+    Fact(&'static str),
+    Label(String),
+    Setting { setting: &'static Setting, of_pool: bool },
+    Path(String),
+}
+
+impl Field {
+    pub fn named(name: &str) -> Self {
+        let name =
+            HEADERS.iter().find(|(header, _)| *header == as_name(name)).map_or(name, |(_, field)| field);
+        let setting = |settings, of_pool| {
+            catalogue::find(settings, name).map(|setting| Self::Setting { setting, of_pool })
+        };
+        if let Some(key) = name.strip_prefix("label.").or(name.strip_prefix("labels.")) {
+            Self::Label(key.into())
+        } else if let Some(fact) =
+            Resource::fact_names().find(|fact| *fact == name.to_lowercase().replace('-', "_"))
+        {
+            Self::Fact(fact)
+        } else {
+            setting(catalogue::POOL, true)
+                .or(setting(catalogue::CLUSTER, false))
+                .unwrap_or(Self::Path(name.into()))
+        }
+    }
+
+    /// Whether it is no field of a cluster or a pool, as far as can be told without a fleet.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Path(path) if [Type::POOL, Type::CLUSTER].iter().all(|root| root.at(path).is_none()))
+    }
+
+    /// A value as the field holds it, where people know it by another form.
+    pub fn as_held(&self, typed: &str) -> Option<String> {
+        match self {
+            Self::Fact("environment") => {
+                Environment::named_in(typed).map(|environment| environment.to_string())
+            }
+            Self::Fact("cpu_requested" | "memory_requested") => {
+                let number: f64 = typed.trim_end_matches('%').parse().ok()?;
+                (typed.ends_with('%') || number > 1.0).then(|| (number / 100.0).to_string())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Fact(name) => name,
+            Self::Label(name) | Self::Path(name) => name,
+            Self::Setting { setting, .. } => setting.alias,
+        }
+    }
+
+    /// Its API path, where it has one.
+    pub fn path(&self, resource: &Resource) -> String {
+        match self {
+            Self::Fact(name) => {
+                catalogue::find(resource.settings(), name).map_or(*name, |setting| setting.path).into()
+            }
+            Self::Label(key) => {
+                format!("{}.{key}", if resource.pool.is_some() { "config.labels" } else { "resourceLabels" })
+            }
+            Self::Setting { setting, .. } => setting.path.into(),
+            Self::Path(path) => path.clone(),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Setting { setting, .. } => setting.kind,
+            _ => Kind::Text,
+        }
+    }
+
+    /// The field's values on a resource, with `""` for absent. `None` when they can't be known.
+    pub fn read(&self, resource: &Resource) -> Option<Vec<String>> {
+        let from_pools = || Some(resource.pools().filter_map(|pool| self.read(&pool)).flatten().collect());
+        let is_cluster = resource.pool.is_none();
+        let values = match self {
+            Self::Fact(name) if is_cluster && Resource::is_pool_fact(name) => return from_pools(),
+            Self::Setting { of_pool: true, .. } if is_cluster => return from_pools(),
+            Self::Fact(name) => match resource.fact(name) {
+                Value::Null if ["nodes", "version", "status", "skew"].contains(name) => return None,
+                Value::Null if Resource::is_workload_fact(name) => return None,
+                Value::Array(items) => items.iter().map(plain).collect(),
+                value => vec![plain(&value)],
+            },
+            Self::Label(key) => vec![resource.label(key).unwrap_or_default().to_owned()],
+            Self::Setting { setting, of_pool } => {
+                let document = if *of_pool { resource.document() } else { &resource.cluster.document };
+                let shown = setting.read(document);
+                // The API's own spelling counts too: the port is `true` as well as `open`.
+                shown
+                    .split(',')
+                    .map(str::to_owned)
+                    .chain(document.get(setting.path).as_ref().map(plain))
+                    .collect()
+            }
+            Self::Path(path) => {
+                let mut found = resource.document().all(path);
+                match &resource.pool {
+                    _ if !found.is_empty() => {}
+                    Some(_) if Type::POOL.at(path).is_some() => {}
+                    Some(_) => found = resource.cluster.document.all(path),
+                    None if Type::CLUSTER.at(path).is_some() => {}
+                    None => {
+                        found =
+                            resource.cluster.pools.iter().flat_map(|pool| pool.document.all(path)).collect()
+                    }
+                }
+                let zero = match Type::POOL.at(path).or(Type::CLUSTER.at(path)) {
+                    Some(Type("bool")) => "false",
+                    Some(Type("int32" | "int64" | "float")) => "0",
+                    _ => "",
+                };
+                if found.is_empty() { vec![zero.into()] } else { found.iter().map(plain).collect() }
+            }
+        };
+        Some(values)
+    }
+}

@@ -1,0 +1,326 @@
+//! The filter language: words, flags and comparisons, all of which must hold.
+
+mod columns;
+mod field;
+mod term;
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use columns::Header;
+use field::Field;
+use serde_json::Value;
+use term::{EQUAL, Term, Test, compare};
+
+use super::catalogue::{self, Setting};
+use super::{Kind, NotAVersion, Project, Resource, ResourceId, Snapshot, plain};
+use crate::text::{self, Suggestion};
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Filter {
+    source: String,
+    /// The source with each saved filter in it spelt out.
+    full: String,
+    terms: Vec<Term>,
+    /// Those that are about a column of one table, each with the column's key.
+    on_columns: Vec<(String, Term)>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FilterError {
+    #[error("a quote is not closed")]
+    OpenQuote,
+    #[error("{word:?} is not a term: expected FIELD=VALUE, with =, !=, <, <=, > or >=")]
+    NotATerm { word: String },
+    #[error(transparent)]
+    Version(#[from] NotAVersion),
+    #[error("{field} can't be ordered by {value:?}: expected a number, a size, a duration or a version")]
+    NoOrder { field: String, value: String },
+    #[error("No cluster or pool has a field {path}.{}", field_hint(.path, .suggestion))]
+    NoSuchField { path: String, suggestion: Suggestion },
+    #[error(
+        "{} is never {value:?}: it is {} or {}.",
+        .setting.alias, .setting.kind.show(&true.into()), .setting.kind.show(&false.into())
+    )]
+    NeitherOnNorOff { setting: &'static Setting, value: String },
+    #[error("These rows have no field {name}. They have: {}.", .known.join(", "))]
+    NoSuchColumn { name: String, known: Vec<String> },
+    #[error(
+        "{field} is known only with --workloads, to the dashboard, `get pools`, `get clusters` and `check`."
+    )]
+    NeedsWorkloads { field: &'static str },
+    #[error("A saved filter can't be negated: !{word}.")]
+    SavedNegated { word: String },
+    #[error("No saved filter {word} can be used here.")]
+    NoneSaved { word: String },
+    #[error("There is no saved filter {word}. There are: @{}.", .saved.join(", @"))]
+    NotSaved { word: String, saved: Vec<String> },
+}
+
+fn field_hint(path: &str, suggestion: &Suggestion) -> String {
+    if suggestion.is_empty() && !path.contains('.') {
+        format!(" For a label, write label.{path}.")
+    } else {
+        suggestion.to_string()
+    }
+}
+
+impl FromStr for Filter {
+    type Err = FilterError;
+
+    fn from_str(source: &str) -> Result<Self, FilterError> {
+        let terms = words(source)?.iter().map(|word| Term::parse(word)).collect::<Result<_, _>>()?;
+        Ok(Self { source: source.trim().into(), full: source.trim().into(), terms, on_columns: Vec::new() })
+    }
+}
+
+/// One for each term. `nodes > 3` is one, however it is spaced.
+fn words(source: &str) -> Result<Vec<String>, FilterError> {
+    let mut joined: Vec<String> = Vec::new();
+    let mut wants_value = false;
+    for word in shlex::split(source).ok_or(FilterError::OpenQuote)? {
+        let is_operator = ["=", "==", "!=", "<", "<=", ">", ">="].contains(&&*word);
+        match joined.last_mut() {
+            Some(last) if wants_value || is_operator => last.push_str(&word),
+            _ => joined.push(word),
+        }
+        wants_value = is_operator;
+    }
+    Ok(joined)
+}
+
+impl TryFrom<String> for Filter {
+    type Error = FilterError;
+
+    fn try_from(source: String) -> Result<Self, FilterError> {
+        source.parse()
+    }
+}
+
+/// A comparison that does not hold for a resource.
+pub struct Unmet {
+    pub path: String,
+    /// Such as `closed` or `>=4096`.
+    pub wanted: String,
+    /// `None` when it is unknown.
+    pub actual: Option<String>,
+    /// A value that would satisfy it.
+    pub would_do: Option<String>,
+}
+
+impl Filter {
+    pub fn only_compares(&self) -> bool {
+        !self.is_empty() && self.terms.iter().all(|term| matches!(term.test, Test::Compare { .. }))
+    }
+
+    pub fn unmet(&self, resource: &Resource) -> Vec<Unmet> {
+        let unmet = |term: &Term| {
+            let Test::Compare { field, accepts, values, .. } = &term.test else { return None };
+            let signs = accepts.iter().map(|order| {
+                ["<", if accepts.len() > 1 { "=" } else { "" }, ">"][(*order as i8 + 1) as usize]
+            });
+            let is_plain = !term.negated && accepts.contains(&Ordering::Equal) && !values[0].contains('*');
+            Some(Unmet {
+                path: field.path(resource),
+                wanted: format!(
+                    "{}{}{}",
+                    if term.negated { "not " } else { "" },
+                    text::join(signs, ""),
+                    values.join(",")
+                ),
+                actual: field.read(resource).map(|mut actual| {
+                    actual.truncate(if matches!(field, Field::Setting { .. }) { 1 } else { actual.len() });
+                    actual.join(",")
+                }),
+                would_do: is_plain.then(|| values[0].clone()),
+            })
+        };
+        self.terms
+            .iter()
+            .filter(|term| term.test.holds(resource) != Some(!term.negated))
+            .filter_map(unmet)
+            .collect()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty() && self.on_columns.is_empty()
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        let source = format!("{} {}", self.source, other.source).trim().to_owned();
+        Self {
+            source,
+            full: format!("{} {}", self.full, other.full).trim().into(),
+            terms: [self.terms, other.terms].concat(),
+            on_columns: [self.on_columns, other.on_columns].concat(),
+        }
+    }
+
+    /// Puts the terms of a saved filter in the place of each `@name`.
+    pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, FilterError> {
+        let find = |word: &str| saved.get(&word.strip_prefix('@')?.to_lowercase());
+        let full =
+            text::join(self.full.split(' ').map(|word| find(word).map_or(word, |filter| &filter.full)), " ");
+        let mut terms = Vec::new();
+        for term in self.terms {
+            let word = match &term.test {
+                Test::Word(word) if word.starts_with('@') => word.clone(),
+                _ => {
+                    terms.push(term);
+                    continue;
+                }
+            };
+            match find(&word) {
+                Some(_) if term.negated => return Err(FilterError::SavedNegated { word }),
+                Some(filter) => terms.extend(filter.terms.iter().cloned()),
+                None if saved.is_empty() => return Err(FilterError::NoneSaved { word }),
+                None => return Err(FilterError::NotSaved { word, saved: saved.keys().cloned().collect() }),
+            }
+        }
+        Ok(Self { full, terms, ..self })
+    }
+
+    /// The same filter, written without any saved one.
+    pub fn spelt_out(&self) -> Self {
+        Self { source: self.full.clone(), ..self.clone() }
+    }
+
+    /// Whether it has more than words.
+    pub fn compares(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term.test, Test::Compare { .. }))
+    }
+
+    /// The first of its fields that only a look inside clusters gives.
+    pub fn workload_field(&self) -> Option<&'static str> {
+        self.terms.iter().find_map(Term::workload_field)
+    }
+
+    /// Only its comparisons. A word may be about a row, and not about its resource.
+    pub fn without_words(&self) -> Self {
+        let mut rest = self.clone();
+        rest.terms.retain(|term| !matches!(term.test, Test::Word(_)));
+        rest
+    }
+
+    pub fn uses(&self, name: &str) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(&term.test, Test::Compare { field, .. } if field.name() == name))
+    }
+
+    /// Whether a resource could match, once its cluster has been looked into.
+    pub fn may_match(&self, resource: &Resource) -> bool {
+        let may_change = |term: &&Term| {
+            matches!(
+                &term.test,
+                Test::Compare { field: Field::Fact("readonly_port" | "config_connector" | "nodes"), .. }
+            ) || term.workload_field().is_some()
+        };
+        self.terms.iter().filter(|term| !may_change(term)).all(|term| term.passes(resource))
+    }
+
+    /// For a row that is no cluster or pool, such as a Pod. A word is looked for in all its fields.
+    pub fn matches_fields(&self, fields: &[(&str, Value)]) -> bool {
+        let holds = |test: &Test| match test {
+            Test::Word(word) => {
+                let texts = fields.iter().filter(|(_, value)| value.is_string() || value.is_array());
+                Some(texts.into_iter().any(|(_, value)| plain(value).to_lowercase().contains(word)))
+            }
+            Test::Compare { field, name, .. } => {
+                let is_meant = |key: &str| key == name || key == field.name();
+                let (_, value) = fields.iter().find(|(key, value)| is_meant(key) && !value.is_null())?;
+                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                Some(values.iter().any(|value| test.accepts_as_typed(&plain(value))))
+            }
+        };
+        self.terms.iter().all(|term| holds(&term.test) == Some(!term.negated))
+    }
+
+    pub fn check_fields(&self, known: Vec<String>) -> Result<(), FilterError> {
+        let mut names = self.terms.iter().filter_map(|term| match &term.test {
+            Test::Compare { field, name, .. } if !known.contains(name) => Some(field.name()),
+            _ => None,
+        });
+        match names.find(|name| !known.iter().any(|key| key == name)) {
+            Some(name) => Err(FilterError::NoSuchColumn { name: name.into(), known }),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether nothing in a project can match, whatever it holds.
+    pub fn rules_out_project(&self, project: &super::ProjectId) -> bool {
+        self.terms.iter().any(|term| match &term.test {
+            Test::Compare { field: Field::Fact("project"), accepts, values, .. } if *accepts == EQUAL => {
+                values.iter().any(|wanted| compare(Kind::Text, project.as_str(), wanted).is_some())
+                    == term.negated
+            }
+            _ => false,
+        })
+    }
+
+    /// The values of which a label must have one.
+    pub fn required_label(&self, key: &str) -> Option<&[String]> {
+        self.terms.iter().filter(|term| !term.negated).find_map(|term| match &term.test {
+            Test::Compare { field: Field::Label(own), accepts, values, .. }
+                if own == key && *accepts == EQUAL =>
+            {
+                Some(&values[..])
+            }
+            _ => None,
+        })
+    }
+
+    /// By its id and state, or by anything in it.
+    pub fn matches_project(&self, project: &Arc<Project>) -> bool {
+        self.matches_target(&Snapshot::default(), None, &format!("{} {}", project.id, project.state()))
+            || project.resources().any(|resource| self.matches(&resource))
+    }
+
+    /// A pool answers for its cluster's fields too, and a cluster passes a test that any of its pools passes.
+    pub fn matches(&self, resource: &Resource) -> bool {
+        self.terms.iter().all(|term| term.passes(resource))
+    }
+
+    /// For a row that is about a resource, which may be gone, and has `words` of its own.
+    pub fn matches_target(&self, snapshot: &Snapshot, target: Option<&ResourceId>, words: &str) -> bool {
+        if self.terms.is_empty() {
+            return true;
+        }
+        let resource = target.and_then(|id| snapshot.get(id));
+        let words = format!("{words} {}", text::join(target, "")).to_lowercase();
+        self.terms.iter().all(|term| {
+            let on_resource = resource.as_ref().and_then(|resource| term.test.holds(resource));
+            match &term.test {
+                Test::Word(word) => (words.contains(word) || on_resource == Some(true)) != term.negated,
+                Test::Compare { .. } => on_resource.is_some_and(|holds| holds != term.negated),
+            }
+        })
+    }
+
+    /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
+    pub fn check(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
+        for term in &self.terms {
+            term.test.check_values()?;
+            let Test::Compare { field: field @ Field::Path(path), .. } = &term.test else { continue };
+            if field.is_unknown()
+                && !snapshot.resources().any(|resource| !resource.document().all(path).is_empty())
+            {
+                let settings =
+                    catalogue::POOL.iter().chain(catalogue::CLUSTER).flat_map(|s| [s.alias, s.path]);
+                let suggestion = Suggestion::new(path, Resource::fact_names().chain(settings));
+                return Err(FilterError::NoSuchField { path: path.clone(), suggestion });
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

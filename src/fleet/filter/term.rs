@@ -1,0 +1,185 @@
+//! One term of a filter: a word, or a comparison.
+
+use std::cmp::Ordering;
+
+use wildmatch::WildMatch;
+
+use super::FilterError;
+use super::field::{Field, as_name};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Kind, Resource, Version, VersionPrefix};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub negated: bool,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Test {
+    Word(String),
+    /// With `=`, any of the values will do.
+    Compare {
+        field: Field,
+        /// As it was typed, which is how a column of that header knows it.
+        name: String,
+        accepts: &'static [Ordering],
+        values: Vec<String>,
+    },
+}
+
+pub const EQUAL: &[Ordering] = &[Ordering::Equal];
+
+/// Words that stand for a comparison.
+pub const FLAGS: [(&str, &str); 7] = [
+    ("autopilot", "mode=autopilot"),
+    ("standard", "mode=standard"),
+    ("stale", "stale=true"),
+    ("sandboxed", "sandbox=*"),
+    ("autoscaled", "autoscaling=true"),
+    ("skewed", "skew>0"),
+    ("broken", "status=error,degraded,running_with_error"),
+];
+
+impl Term {
+    /// What is unknown passes neither a test nor its negation.
+    pub fn passes(&self, resource: &Resource) -> bool {
+        self.test.holds(resource) == Some(!self.negated)
+    }
+
+    pub fn workload_field(&self) -> Option<&'static str> {
+        match self.test {
+            Test::Compare { field: Field::Fact(name), .. } if Resource::is_workload_fact(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn parse(word: &str) -> Result<Self, FilterError> {
+        let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
+        let word = FLAGS
+            .iter()
+            .find(|(flag, _)| word.eq_ignore_ascii_case(flag))
+            .map_or(word, |(_, meaning)| meaning);
+        let Some(at) = word.find(['=', '<', '>', '!']) else {
+            // A lone `!` is half typed, and excludes nothing yet.
+            return Ok(Self { negated: negated && !word.is_empty(), test: Test::Word(word.to_lowercase()) });
+        };
+        let (name, rest) = word.split_at(at);
+        let operators: [(&str, &[Ordering], bool); 7] = [
+            ("!=", EQUAL, true),
+            ("==", EQUAL, false),
+            ("<=", &[Ordering::Less, Ordering::Equal], false),
+            (">=", &[Ordering::Greater, Ordering::Equal], false),
+            ("=", EQUAL, false),
+            ("<", &[Ordering::Less], false),
+            (">", &[Ordering::Greater], false),
+        ];
+        let found = operators
+            .iter()
+            .find_map(|(sign, accepts, flips)| Some((rest.strip_prefix(sign)?, *accepts, *flips)));
+        let Some((value, accepts, flips)) = found.filter(|(value, ..)| !name.is_empty() && !value.is_empty())
+        else {
+            return Err(FilterError::NotATerm { word: word.into() });
+        };
+        let field = Field::named(name);
+        let values: Vec<String> = value.split(',').map(str::to_owned).collect();
+        for value in &values {
+            if field == Field::Fact("version") && !value.contains('*') {
+                value.parse::<VersionPrefix>()?;
+            } else if accepts != EQUAL
+                && field.kind().magnitude(value).is_none()
+                && quantity(value).is_none()
+                && value.parse::<VersionPrefix>().is_err()
+            {
+                return Err(FilterError::NoOrder { field: name.into(), value: value.clone() });
+            }
+        }
+        Ok(Self {
+            negated: negated != flips,
+            test: Test::Compare { field, name: as_name(name), accepts, values },
+        })
+    }
+}
+
+impl Test {
+    /// Refuses a value that a two-way setting can't have: with `!=`, it would hold for everything.
+    pub fn check_values(&self) -> Result<(), FilterError> {
+        let Self::Compare { field, values, .. } = self else { return Ok(()) };
+        let setting = match field {
+            Field::Setting { setting, .. } => Some(*setting),
+            Field::Fact(name) => catalogue::find(catalogue::POOL, name),
+            _ => None,
+        };
+        let is_switch =
+            |setting: &&Setting| setting.kind.parse("true").is_ok() && setting.kind.parse("x").is_err();
+        let Some(setting) = setting.filter(is_switch) else { return Ok(()) };
+        let is_special = |value: &str| {
+            value.contains('*') || ["unset", "none", "default"].contains(&&*value.to_lowercase())
+        };
+        match values.iter().find(|value| !is_special(value) && setting.kind.parse(value).is_err()) {
+            Some(value) => Err(FilterError::NeitherOnNorOff { setting, value: value.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    pub fn holds(&self, resource: &Resource) -> Option<bool> {
+        match self {
+            Self::Word(word) => {
+                let id = resource.id();
+                let names = [&*id.cluster.name, id.name()];
+                Some(
+                    id.to_string().to_lowercase().contains(word)
+                        || names.iter().any(|name| is_abbreviation(word, name)),
+                )
+            }
+            Self::Compare { field, .. } => {
+                Some(field.read(resource)?.iter().any(|actual| self.accepts(actual)))
+            }
+        }
+    }
+
+    fn accepts(&self, actual: &str) -> bool {
+        let Self::Compare { field, accepts, values, .. } = self else { return false };
+        let order =
+            |typed: &String| compare(field.kind(), actual, field.as_held(typed).as_ref().unwrap_or(typed));
+        values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
+    }
+
+    /// For a row's own column, which has nothing to do with a resource's field of the same name.
+    pub fn accepts_as_typed(&self, actual: &str) -> bool {
+        let Self::Compare { accepts, values, .. } = self else { return false };
+        let by_quantity = |wanted: &str| quantity(actual)?.partial_cmp(&quantity(wanted)?);
+        let order = |wanted: &String| compare(Kind::Text, actual, wanted).or_else(|| by_quantity(wanted));
+        values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
+    }
+}
+
+/// A length of time or a percentage, as a table shows it.
+fn quantity(shown: &str) -> Option<f64> {
+    match shown.strip_suffix('%') {
+        Some(percent) => percent.rsplit(' ').next()?.parse().ok(),
+        None => Some(crate::fleet::length(shown.trim_end_matches(" ago"))?.as_secs_f64()),
+    }
+}
+
+/// Whether the letters of `word` occur in order in `name`, from the start of one of its words.
+fn is_abbreviation(word: &str, name: &str) -> bool {
+    let starts = [0].into_iter().chain(name.match_indices('-').map(|(at, _)| at + 1));
+    starts.map(|at| &name[at..]).filter(|tail| tail.chars().next() == word.chars().next()).any(|tail| {
+        let mut letters = tail.chars();
+        word.chars().all(|wanted| letters.any(|letter| letter == wanted))
+    })
+}
+
+pub fn compare(kind: Kind, actual: &str, wanted: &str) -> Option<Ordering> {
+    if actual.is_empty() {
+        return ["none", "null", "unset"].contains(&&*wanted.to_lowercase()).then_some(Ordering::Equal);
+    }
+    if let (Ok(version), Ok(prefix)) = (actual.parse::<Version>(), wanted.parse::<VersionPrefix>()) {
+        return Some(prefix.locate(version));
+    }
+    if let Some((actual, wanted)) = kind.magnitude(actual).zip(kind.magnitude(wanted)) {
+        return actual.partial_cmp(&wanted);
+    }
+    WildMatch::new_case_insensitive(wanted).matches(actual).then_some(Ordering::Equal)
+}

@@ -1,0 +1,52 @@
+use crate::testing::demo_snapshot;
+
+use super::*;
+
+fn select(resources: impl Iterator<Item = Resource>, filter: &str) -> Vec<String> {
+    let filter: Filter = filter.parse().unwrap();
+    resources.filter(|resource| filter.matches(resource)).map(|resource| resource.id().short()).collect()
+}
+
+#[tokio::test]
+async fn terms_select_pools_by_fact_label_setting_and_path() {
+    let fleet = demo_snapshot().await;
+    for (filter, expected) in [
+        ("sandbox=gvisor label.env=prod", &["checkout-eu/untrusted"][..]),
+        ("version<1.34 label.env=prod !autopilot", &["checkout-eu/untrusted"]),
+        ("chkeu web", &["checkout-eu/web"]),
+        ("checkout-eu !web !untrusted nodes > 3", &["checkout-eu/payments"]),
+        ("checkout-eu pids-limit>=4096", &["checkout-eu/web", "checkout-eu/payments"]),
+        ("checkout-eu config.taints.key=sandbox.*", &["checkout-eu/untrusted"]),
+        ("checkout-eu readonly_port=open,unset", &["checkout-eu/untrusted"]),
+        ("checkout-eu sandbox!=none", &["checkout-eu/untrusted"]),
+        ("checkout-eu cpu-quota-period=0.1s system", &["checkout-eu/system"]),
+        ("checkout-eu addonsConfig.configConnectorConfig.enabled=true web", &["checkout-eu/web"]),
+    ] {
+        assert_eq!(select(fleet.pools(), filter), expected, "{filter}");
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_passes_when_any_of_its_pools_does() {
+    let fleet = demo_snapshot().await;
+    assert_eq!(select(fleet.clusters(), "sandbox=gvisor label.env=prod"), ["checkout-eu"]);
+}
+
+#[tokio::test]
+async fn an_unknown_size_is_neither_small_nor_not_small() {
+    let fleet = demo_snapshot().await;
+    assert!(!select(fleet.pools(), "autopilot").is_empty());
+    assert!(select(fleet.pools(), "autopilot nodes<1").is_empty());
+    assert!(select(fleet.pools(), "autopilot !nodes<1").is_empty());
+}
+
+#[tokio::test]
+async fn mistakes_are_named() {
+    let fleet = demo_snapshot().await;
+    let error =
+        |text: &str| text.parse::<Filter>().and_then(|filter| filter.check(&fleet)).unwrap_err().to_string();
+    assert_eq!(error("verison<1.35"), "No cluster or pool has a field verison. Did you mean version?");
+    assert!(error("version<new").contains("is not a version"));
+    assert!(error("nodes>many").contains("can't be ordered"));
+    assert!(error("nodes=").contains("expected FIELD=VALUE"));
+}

@@ -1,0 +1,201 @@
+//! Each pool's size and each cluster's pending Pods, over time. A time in which nobody looked stays unknown.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Project, ProjectId, Resource, ResourceId, Snapshot};
+
+pub const KEPT_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// For each pool. When there are more, every second one of the older half goes.
+const MOST_SAMPLES: usize = 96;
+
+/// A number that holds from each sample to the next, oldest first. `None` is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Series(Vec<(Timestamp, Option<u32>)>);
+
+/// Of one project: by pool its nodes, and by cluster its pending Pods.
+pub type Chronicle = BTreeMap<ResourceId, Series>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// Each with the state of its project that was recorded last.
+    projects: BTreeMap<ProjectId, (Weak<Project>, Arc<Chronicle>)>,
+}
+
+impl Series {
+    /// What is the same as before, or is no later, adds nothing.
+    pub fn push(&mut self, at: Timestamp, value: Option<u32>) {
+        self.0.pop_if(|(last, _)| *last >= at);
+        if self.last() == value {
+            return;
+        }
+        self.0.push((at, value));
+        let expired =
+            self.0.iter().skip(1).take_while(|(next, _)| at.duration_since(*next) > KEPT_FOR).count();
+        self.0.drain(..expired);
+        if self.0.len() > MOST_SAMPLES {
+            let mut place = 0;
+            self.0.retain(|(_, value)| {
+                place += 1;
+                place % 2 == 1 || place > MOST_SAMPLES / 2 || value.is_none()
+            });
+            self.0.drain(..self.0.len().saturating_sub(MOST_SAMPLES));
+        }
+    }
+
+    fn last(&self) -> Option<u32> {
+        self.0.last()?.1
+    }
+
+    pub fn since(&self) -> Option<Timestamp> {
+        Some(self.0.first()?.0)
+    }
+
+    fn at(&self, time: Timestamp) -> Option<u32> {
+        self.0.iter().rfind(|(since, _)| *since <= time)?.1
+    }
+
+    /// The last that was known by then, or else the first that came to be.
+    fn nearest(&self, time: Timestamp) -> Option<u32> {
+        let known = || self.0.iter().filter_map(|(since, value)| Some((*since, (*value)?)));
+        known().rfind(|(since, _)| *since <= time).or(known().next()).map(|(_, value)| value)
+    }
+
+    pub fn sample(&self, times: &[Timestamp]) -> Vec<Option<u32>> {
+        times.iter().map(|time| self.at(*time)).collect()
+    }
+
+    /// Unknown only where all are. One that was not seen for a while counts as it was, so that a sum doesn't dip.
+    pub fn sum<'a>(all: impl IntoIterator<Item = &'a Self>, times: &[Timestamp]) -> Vec<Option<u32>> {
+        let mut sums = vec![(0u32, false); times.len()];
+        for series in all {
+            for ((sum, is_known), time) in sums.iter_mut().zip(times) {
+                let value = series.at(*time);
+                *is_known |= value.is_some();
+                *sum = sum.saturating_add(value.or_else(|| series.nearest(*time)).unwrap_or(0));
+            }
+        }
+        sums.into_iter().map(|(sum, is_known)| is_known.then_some(sum)).collect()
+    }
+
+    /// So many moments, evenly over a span that ends now.
+    pub fn times(now: Timestamp, span: SignedDuration, count: usize) -> Vec<Timestamp> {
+        let steps = count.saturating_sub(1).max(1) as i32;
+        (0..count as i32).rev().map(|back| now - span * back / steps).collect()
+    }
+}
+
+fn measure(resource: &Resource) -> Option<u32> {
+    match &resource.pool {
+        _ if resource.is_stale() => None,
+        Some(_) => resource.nodes(),
+        None => resource.workloads()?.pending.as_ref().current()?.len().try_into().ok(),
+    }
+}
+
+impl FromIterator<(ResourceId, Series)> for Past {
+    fn from_iter<I: IntoIterator<Item = (ResourceId, Series)>>(all: I) -> Self {
+        let mut past = Self::default();
+        for (id, series) in all {
+            Arc::make_mut(&mut past.projects.entry(id.cluster.project.clone()).or_default().1)
+                .insert(id, series);
+        }
+        past
+    }
+}
+
+impl Past {
+    pub fn of(&self, id: &ResourceId) -> Option<&Series> {
+        self.projects.get(&id.cluster.project)?.1.get(id)
+    }
+
+    /// The cluster's own, and those of its pools, the deleted ones too.
+    pub fn within<'a>(
+        &'a self,
+        cluster: &'a ResourceId,
+    ) -> impl Iterator<Item = (&'a ResourceId, &'a Series)> {
+        let chronicle = self.projects.get(&cluster.cluster.project).into_iter();
+        chronicle.flat_map(move |(_, all)| all.range(cluster..)).take_while(|(id, _)| cluster.covers(id))
+    }
+
+    pub fn chronicles(&self) -> impl Iterator<Item = (&ProjectId, &Arc<Chronicle>)> {
+        self.projects.iter().map(|(id, (_, chronicle))| (id, chronicle))
+    }
+
+    /// `recall` gives what was kept of a project, when it is first seen.
+    pub fn record(&mut self, snapshot: &Snapshot, now: Timestamp, recall: impl Fn(&ProjectId) -> Chronicle) {
+        self.projects.retain(|id, _| snapshot.discovering || snapshot.projects.contains_key(id));
+        for (id, project) in snapshot.projects.iter().filter(|(_, project)| !project.clusters.is_empty()) {
+            let (last, chronicle) =
+                self.projects.entry(id.clone()).or_insert_with(|| (Weak::new(), recall(id).into()));
+            if last.as_ptr() != Arc::as_ptr(project) {
+                record(chronicle, project, now);
+                *last = Arc::downgrade(project);
+            }
+        }
+    }
+}
+
+fn record(chronicle: &mut Arc<Chronicle>, project: &Arc<Project>, now: Timestamp) {
+    let mut values: BTreeMap<ResourceId, Option<u32>> =
+        project.resources().map(|one| (one.id(), measure(&one))).collect();
+    let was_watched = chronicle.values().any(|series| series.last().is_some());
+    let is_gone = |id: &ResourceId| !values.contains_key(id);
+    let gone: Vec<ResourceId> = chronicle.keys().filter(|id| is_gone(id)).cloned().collect();
+    for id in gone {
+        if chronicle[&id].0.last().is_none_or(|(at, _)| now.duration_since(*at) > KEPT_FOR) {
+            Arc::make_mut(chronicle).remove(&id);
+        } else {
+            values.insert(id, project.lists_every_cluster().then_some(0));
+        }
+    }
+    for (id, value) in values {
+        if chronicle.get(&id).map(Series::last) == Some(value) {
+            continue;
+        }
+        let is_new_pool = was_watched && id.pool.is_some() && !chronicle.contains_key(&id) && value.is_some();
+        let series = Arc::make_mut(chronicle).entry(id).or_default();
+        if is_new_pool {
+            series.push(now - SignedDuration::from_secs(1), Some(0));
+        }
+        series.push(now, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::start_time;
+
+    fn minute(number: i64) -> Timestamp {
+        start_time() + SignedDuration::from_mins(number)
+    }
+
+    fn series(samples: &[(i64, Option<u32>)]) -> Series {
+        let mut series = Series::default();
+        samples.iter().for_each(|(at, value)| series.push(minute(*at), *value));
+        series
+    }
+
+    #[test]
+    fn a_time_that_nobody_saw_is_unknown_and_does_not_dent_a_sum() {
+        let times = [0, 10, 20, 30, 40].map(minute);
+        let (broken, steady) = (series(&[(5, Some(3)), (15, None), (25, Some(5))]), series(&[(5, Some(10))]));
+        assert_eq!(broken.sample(&times), [None, Some(3), None, Some(5), Some(5)]);
+        assert_eq!(Series::sum([&broken, &steady], &times), [None, Some(13), Some(13), Some(15), Some(15)]);
+    }
+
+    #[test]
+    fn a_series_keeps_to_its_limits_and_keeps_the_latest_whole() {
+        let restless = series(&(0..5000).map(|at| (at, Some(at as u32 % 7))).collect::<Vec<_>>());
+        assert!(restless.0.len() <= MOST_SAMPLES);
+        assert_eq!(restless.sample(&[4980, 4999].map(minute)), [Some(4980 % 7), Some(4999 % 7)]);
+        let week = KEPT_FOR.as_mins();
+        let old = series(&[(0, Some(1)), (1, Some(2)), (2, Some(3)), (week + 10, Some(4))]);
+        assert_eq!((old.0.len(), old.at(minute(20))), (2, Some(3)));
+    }
+}

@@ -1,0 +1,67 @@
+//! Each project's sizes over time, kept beside its cache. docs/formats.md describes the file.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::files::{Format, limited, private};
+use crate::fleet::ProjectId;
+use crate::fleet::past::{Chronicle, Past};
+
+const FORMAT: Format = Format { key: "version", migrations: &[] };
+/// One that hasn't changed is written again after this, to say that it still held.
+const REWRITE_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Serialize, Deserialize)]
+struct Stored<'a> {
+    version: u32,
+    /// Nothing is known of the time after this.
+    until: Timestamp,
+    series: Cow<'a, Chronicle>,
+}
+
+/// Like the cache, it is a convenience: what can't be read or written is done without. Everything here blocks.
+#[derive(Clone, Debug)]
+pub struct Archive {
+    folder: PathBuf,
+    written: BTreeMap<ProjectId, (Timestamp, Arc<Chronicle>)>,
+}
+
+impl Archive {
+    pub(super) fn new(folder: PathBuf) -> Self {
+        Self { folder, written: BTreeMap::new() }
+    }
+
+    pub(super) fn path(&self, id: &ProjectId) -> PathBuf {
+        self.folder.join(id.as_str().replace(':', "+") + ".sizes.json")
+    }
+
+    pub fn recall(&self, id: &ProjectId) -> Chronicle {
+        let stored = limited::read(&self.path(id)).ok().and_then(|text| FORMAT.read_json(&text).ok());
+        let Some(Stored { until, series, .. }) = stored else { return Chronicle::new() };
+        let mut chronicle = series.into_owned();
+        chronicle.values_mut().for_each(|series| series.push(until + SignedDuration::from_millis(1), None));
+        chronicle
+    }
+
+    pub fn keep(&mut self, past: &Past, now: Timestamp) -> io::Result<()> {
+        for (id, chronicle) in past.chronicles() {
+            let is_current = |(at, old): &(Timestamp, _)| {
+                Arc::ptr_eq(old, chronicle) && now.duration_since(*at) < REWRITE_AFTER
+            };
+            if !self.written.get(id).is_some_and(is_current) {
+                let stored =
+                    Stored { version: FORMAT.version(), until: now, series: Cow::Borrowed(chronicle) };
+                private::create_folder(&self.folder)?;
+                private::replace(&self.path(id), &serde_json::to_vec(&stored)?, private::Durability::Cheap)?;
+                self.written.insert(id.clone(), (now, chronicle.clone()));
+            }
+        }
+        Ok(())
+    }
+}

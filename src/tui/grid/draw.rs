@@ -1,0 +1,118 @@
+//! Drawing the visible part of a table.
+
+use jiff::Timestamp;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::Grid;
+use super::fit::GAP;
+use crate::report::{Cell, Column, Line, Tone};
+use crate::tui::paint;
+use crate::tui::rows::Entry;
+
+/// A tick if the row is marked, then its own mark, and a space.
+const GUTTER: usize = 3;
+/// Widths come from this many rows and the visible ones, so that they neither jump nor cost much.
+const SAMPLE: usize = 100;
+
+impl<R> Grid<R> {
+    fn title(&self, column: &Column<R>) -> Cell {
+        Tone::Strong.of(match &self.sort {
+            Some((key, down)) if *key == column.key => {
+                format!("{}{}", column.title, if *down { "▼" } else { "▲" })
+            }
+            _ => column.title.clone(),
+        })
+    }
+
+    fn cells(&self, row: &R, now: Timestamp) -> Line {
+        self.table.columns.iter().map(|column| column.cell(row, now)).collect()
+    }
+
+    fn measure<'a>(&mut self, visible: impl Iterator<Item = &'a Line>, now: Timestamp) {
+        let sample = self.table.rows.iter().take(if self.widths.is_empty() { SAMPLE } else { 0 });
+        let sample: Vec<Line> = sample.map(|row| self.cells(row, now)).collect();
+        self.widths.resize(self.table.columns.len(), (0, 0));
+        let mut widen = |cells: &Line| {
+            for (cell, (full, brief)) in cells.iter().zip(&mut self.widths) {
+                (*full, *brief) = (cell.width().max(*full), cell.briefly().width().max(*brief));
+            }
+        };
+        sample.iter().for_each(&mut widen);
+        visible.for_each(widen);
+    }
+
+    /// `gutter` gives a row's tick and its mark.
+    pub fn draw(
+        &mut self,
+        buffer: &mut Buffer,
+        area: Rect,
+        now: Timestamp,
+        gutter: impl Fn(&R) -> [Cell; 2],
+    ) {
+        self.body = paint::below(area, 1);
+        self.page = self.body.height.into();
+        self.offset = paint::scrolled(self.offset, self.cursor, self.table.length(), self.page);
+        let lines = self.offset..self.table.length().min(self.offset + self.page);
+        let cells_of = |entry| match entry {
+            Entry::Row(row) => (entry, self.cells(&self.table.rows[row], now)),
+            Entry::Heading(_) => (entry, Line::new()),
+        };
+        let visible: Vec<(Entry, Line)> =
+            lines.clone().filter_map(|line| self.table.entry(line)).map(cells_of).collect();
+        let header: Line = self.table.columns.iter().map(|column| self.title(column)).collect();
+        self.measure(visible.iter().map(|(_, cells)| cells).chain([&header]), now);
+        let fitted = self.fit(usize::from(area.width).saturating_sub(GUTTER + 1));
+        self.shown = fitted.iter().map(|(i, _)| *i).collect();
+
+        self.draw_cells(buffer, paint::row(area, 0), &header, &fitted, &[]);
+        let keys: Vec<String> = lines.filter_map(|line| self.table.key_at(line)).collect();
+        self.flashes.keep_only(&keys);
+        for (y, ((entry, cells), key)) in visible.iter().zip(&keys).enumerate() {
+            let line = paint::row(self.body, y);
+            match *entry {
+                Entry::Heading(group) => paint::line(buffer, line, &self.heading(group)),
+                Entry::Row(row) => {
+                    let row = &self.table.rows[row];
+                    let values = || self.table.columns.iter().map(|column| column.value(row)).collect();
+                    let lit = self.flashes.of(key, values, now);
+                    paint::line(buffer, line, &gutter(row));
+                    self.draw_cells(buffer, line, cells, &fitted, &lit);
+                }
+            }
+            if self.offset + y == self.cursor {
+                paint::highlight(buffer, line);
+            }
+        }
+        if let Some(skipped) = self.sideways {
+            let arrows =
+                format!("{}{}", if skipped > 0 { "‹" } else { "" }, if self.has_more() { "›" } else { "" });
+            paint::line_right(buffer, paint::row(area, 0), &[Tone::Busy.of(arrows)]);
+        }
+    }
+
+    fn heading(&self, group: usize) -> Line {
+        let (group, tally) = &self.table.groups[group];
+        let arrow = if self.folded.contains(&group.name) { '▸' } else { '▾' };
+        [vec![Tone::Strong.of(format!(" {arrow} {}", group.name))], tally.clone()].concat()
+    }
+
+    fn draw_cells(
+        &self,
+        buffer: &mut Buffer,
+        line: Rect,
+        cells: &[Cell],
+        fitted: &[(usize, usize)],
+        lit: &[bool],
+    ) {
+        let mut x = GUTTER;
+        for (i, width) in fitted {
+            let cell = if *width < self.widths[*i].0 { cells[*i].briefly() } else { cells[*i].clone() };
+            paint::line(buffer, paint::slot(line, x, *width), std::slice::from_ref(&cell));
+            if lit.get(*i) == Some(&true) {
+                paint::flash(buffer, paint::slot(line, x, cell.width().min(*width)));
+            }
+            x += width + GAP;
+        }
+    }
+}

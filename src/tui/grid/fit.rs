@@ -1,0 +1,67 @@
+//! Fitting a table's columns to the width of the screen.
+
+use super::Grid;
+
+pub const GAP: usize = 2;
+/// Columns that stay put when the rest scroll sideways.
+const FROZEN: usize = 2;
+const NARROWEST: usize = 8;
+
+impl<R> Grid<R> {
+    /// The columns to draw with their widths. Optional ones go first, then long forms, then the
+    /// rest by rank; what is still too wide is cut.
+    pub(super) fn fit(&self, room: usize) -> Vec<(usize, usize)> {
+        let total = |fitted: &[(usize, usize)]| {
+            fitted.iter().map(|(_, width)| width + GAP).sum::<usize>().saturating_sub(GAP)
+        };
+        let full = self.widths.iter().map(|(full, _)| *full).enumerate();
+        if let Some(skipped) = self.sideways {
+            let mut fitted: Vec<_> = full
+                .filter(|(i, _)| *i < FROZEN || *i >= FROZEN + skipped)
+                .map(|(i, width)| (i, width.min(24)))
+                .collect();
+            while fitted.len() > FROZEN + 1 && total(&fitted) + GAP > room {
+                fitted.pop();
+            }
+            return fitted;
+        }
+        let mut fitted: Vec<_> = full.map(|(i, width)| (i, width.min(48))).collect();
+        let drop_from = |fitted: &mut Vec<(usize, usize)>, rank: u8| {
+            while total(fitted) > room {
+                let ranks = fitted.iter().map(|(i, _)| self.table.columns[*i].rank).enumerate();
+                let Some((place, _)) = ranks.filter(|(_, own)| *own >= rank).max_by_key(|(_, own)| *own)
+                else {
+                    break;
+                };
+                fitted.remove(place);
+            }
+        };
+        let squeeze = |fitted: &mut Vec<(usize, usize)>, least: usize| {
+            while total(fitted) > room {
+                let Some(widest) =
+                    fitted.iter_mut().filter(|(_, width)| *width > least).max_by_key(|(_, width)| *width)
+                else {
+                    break;
+                };
+                widest.1 -= 1;
+            }
+        };
+        drop_from(&mut fitted, 5);
+        if total(&fitted) > room {
+            fitted.iter_mut().for_each(|(i, width)| *width = self.widths[*i].1.min(*width));
+        }
+        drop_from(&mut fitted, 2);
+        squeeze(&mut fitted, 2 * NARROWEST);
+        drop_from(&mut fitted, 1);
+        squeeze(&mut fitted, NARROWEST);
+        // Any room left over goes to the columns that were cut, first to those that lost most.
+        let mut places: Vec<usize> = (0..fitted.len()).collect();
+        places.sort_by_key(|place| std::cmp::Reverse(self.widths[fitted[*place].0].0 - fitted[*place].1));
+        for place in places {
+            let (spare, (i, width)) = (room.saturating_sub(total(&fitted)), fitted[place]);
+            let (full, brief) = self.widths[i];
+            fitted[place].1 = if width + spare >= full { full } else { brief.min(width + spare).max(width) };
+        }
+        fitted
+    }
+}

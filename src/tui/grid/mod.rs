@@ -1,0 +1,159 @@
+//! The one table under every table view: a selection that follows its row, an order, and groups that fold.
+
+mod draw;
+mod fit;
+
+use std::collections::BTreeSet;
+
+use ratatui::layout::{Position, Rect};
+
+use super::actions::Action;
+use super::chooser::Offered;
+use super::flashes::Flashes;
+use super::rows::{Entry, Rows, Sort};
+
+pub struct Grid<R> {
+    pub table: Rows<R>,
+    /// The selected line.
+    pub cursor: usize,
+    /// Whether the user has acted on the selection. Until then it stays on top while projects arrive.
+    touched: bool,
+    offset: usize,
+    page: usize,
+    /// Where the rows were last drawn.
+    body: Rect,
+    sort: Sort,
+    /// The names of the groups that show only their headings.
+    folded: BTreeSet<String>,
+    /// For a matrix that scrolls sideways: how many columns are scrolled away.
+    sideways: Option<usize>,
+    /// Each column's width in full and in brief.
+    widths: Vec<(usize, usize)>,
+    /// The columns that were last drawn.
+    shown: Vec<usize>,
+    flashes: Flashes,
+}
+
+impl<R> Grid<R> {
+    pub fn new(key: fn(&R) -> String, scrolls_sideways: bool) -> Self {
+        let (widths, shown, folded, flashes) = Default::default();
+        Self {
+            table: Rows::new(Vec::new(), Vec::new(), key, None),
+            body: Rect::ZERO,
+            cursor: 0,
+            touched: false,
+            offset: 0,
+            page: 1,
+            sort: None,
+            sideways: scrolls_sideways.then_some(0),
+            widths,
+            shown,
+            folded,
+            flashes,
+        }
+    }
+
+    /// `None` on a heading too.
+    pub fn selected(&self) -> Option<&R> {
+        match self.table.entry(self.cursor)? {
+            Entry::Row(row) => self.table.rows.get(row),
+            Entry::Heading(_) => None,
+        }
+    }
+
+    pub fn sort(&self) -> Sort {
+        self.sort.clone()
+    }
+
+    /// Gives back the old rows. `arriving` says that projects are still coming in.
+    pub fn fill(&mut self, mut table: Rows<R>, arriving: bool) -> Rows<R> {
+        table.fold(&self.folded);
+        let followed = self.table.key_at(self.cursor).filter(|_| self.touched || !arriving);
+        let found = followed.map_or(0, |key| table.find(&key).unwrap_or(self.cursor));
+        self.cursor = found.min(table.length().saturating_sub(1));
+        self.widths.clear();
+        self.flashes.outdate();
+        if !table.columns.iter().map(|column| &column.key).eq(self
+            .table
+            .columns
+            .iter()
+            .map(|column| &column.key))
+        {
+            self.shown.clear();
+            self.flashes = Flashes::default();
+        }
+        std::mem::replace(&mut self.table, table)
+    }
+
+    pub fn select(&mut self, key: &str) {
+        (self.cursor, self.touched) = (self.table.find(key).unwrap_or(self.cursor), true);
+    }
+
+    /// Returns whether that row was selected already.
+    pub fn click(&mut self, at: Position) -> bool {
+        let line = self.offset + usize::from(at.y.saturating_sub(self.body.y));
+        self.touched = true;
+        self.body.contains(at)
+            && line < self.table.length()
+            && std::mem::replace(&mut self.cursor, line) == line
+    }
+
+    pub fn columns(&self) -> Vec<Offered> {
+        let is_on_screen = |key: &str| match self.sideways {
+            Some(_) => self.table.columns.iter().any(|column| column.key == key),
+            None => self.shown.iter().any(|i| self.table.columns[*i].key == key),
+        };
+        let offer = |(key, title): &(String, String)| Offered {
+            key: key.clone(),
+            title: title.clone(),
+            is_on_screen: is_on_screen(key),
+        };
+        self.table.titles.iter().map(offer).collect()
+    }
+
+    fn has_more(&self) -> bool {
+        self.shown.last().is_some_and(|last| last + 1 < self.table.columns.len())
+    }
+
+    /// Returns whether the order has changed. After the last column comes the view's own order again.
+    pub fn act(&mut self, action: Action) -> bool {
+        self.touched = true;
+        let sorted = self
+            .sort
+            .as_ref()
+            .and_then(|(key, _)| self.shown.iter().position(|i| self.table.columns[*i].key == *key));
+        let key_at = |place: usize| self.shown.get(place).map(|i| self.table.columns[*i].key.clone());
+        match action {
+            Action::Move(motion) => self.cursor = motion.apply(self.cursor, self.table.length(), self.page),
+            Action::Left => self.sideways = self.sideways.map(|n| n.saturating_sub(1)),
+            Action::Right => self.sideways = self.sideways.map(|n| n + usize::from(self.has_more())),
+            Action::Sort => self.sort = key_at(sorted.map_or(0, |place| place + 1)).map(|key| (key, false)),
+            Action::Reverse => {
+                self.sort =
+                    self.sort.clone().map(|(key, down)| (key, !down)).or(key_at(0).map(|key| (key, true)))
+            }
+            Action::Open => self.fold_selected(),
+            Action::Fold => self.fold_all(),
+            _ => {}
+        }
+        matches!(action, Action::Sort | Action::Reverse)
+    }
+
+    fn fold_selected(&mut self) {
+        let Some(Entry::Heading(group)) = self.table.entry(self.cursor) else { return };
+        let name = &self.table.groups[group].0.name;
+        if !self.folded.remove(name) {
+            self.folded.insert(name.clone());
+        }
+        self.table.fold(&self.folded);
+    }
+
+    /// If all are folded, it unfolds them.
+    fn fold_all(&mut self) {
+        let names: BTreeSet<String> = self.table.groups.iter().map(|(group, _)| group.name.clone()).collect();
+        let selected = self.table.key_at(self.cursor);
+        self.folded = if names.is_subset(&self.folded) { BTreeSet::new() } else { names };
+        self.table.fold(&self.folded);
+        self.cursor = selected.and_then(|key| self.table.find(&key)).unwrap_or(0);
+    }
+}

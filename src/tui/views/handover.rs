@@ -1,0 +1,112 @@
+//! The handover report, to read over before it is copied.
+
+use jiff::SignedDuration;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+
+use super::cloud::unasked;
+use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
+use crate::report::handover::{Grounds, Handover, Item};
+use crate::report::{Block, Line, formats, lay_out};
+use crate::tui::actions::{Action, Export};
+use crate::tui::keymap::{Hint, Keymap};
+use crate::tui::paint;
+
+const HOURS: [i64; 5] = [1, 4, 8, 12, 24];
+
+pub struct HandoverPane {
+    /// Its place among [`HOURS`].
+    span: usize,
+    page: Vec<Block>,
+    /// With the width that they were made for.
+    lines: Option<(u16, Vec<Line>)>,
+    offset: usize,
+    visible: usize,
+}
+
+impl Default for HandoverPane {
+    fn default() -> Self {
+        Self { span: HOURS.len() - 2, page: Vec::new(), lines: None, offset: 0, visible: 1 }
+    }
+}
+
+fn handover(data: &Data, hours: i64) -> Handover {
+    let since = data.now - SignedDuration::from_hours(hours);
+    let mut handover = Handover::of(&Grounds {
+        snapshot: &data.fleet.snapshot,
+        findings: &data.fleet.findings,
+        journal: data.journal(),
+        jobs: data.jobs.iter().map(|job| &**job).collect(),
+        snoozes: &data.snoozes,
+        filter: &data.filter,
+        label: data.label.as_deref(),
+        since,
+        now: data.now,
+    });
+    let own = data.failures.iter().rev().filter(|(at, _)| *at >= since);
+    handover.failures.splice(..0, own.map(|(at, what)| Item { at: Some(*at), ..Item::saying(what) }));
+    let blind = (!data.reads_workloads).then(|| super::NOT_READ.to_owned());
+    let unread = [unasked(data, None), data.history.as_ref().err().map(ToString::to_string), blind];
+    handover.unknown.extend(unread.into_iter().flatten().map(Item::saying));
+    handover
+}
+
+impl Pane for HandoverPane {
+    fn arrange(&self) -> Work {
+        let hours = HOURS[self.span];
+        Box::new(move |data| Box::new(handover(data, hours).page()))
+    }
+
+    fn accept(&mut self, rows: Arranged) -> Arranged {
+        let Ok(page) = rows.downcast::<Vec<Block>>() else { return Box::new(()) };
+        self.lines = None;
+        Box::new(std::mem::replace(&mut self.page, *page))
+    }
+
+    fn act(&mut self, action: Action) -> bool {
+        match action {
+            Action::Move(motion) => self.offset = motion.apply(self.offset, usize::MAX / 2, self.visible),
+            Action::Left => self.span = self.span.saturating_sub(1),
+            Action::Right => self.span = (self.span + 1).min(HOURS.len() - 1),
+            _ => {}
+        }
+        matches!(action, Action::Left | Action::Right)
+    }
+
+    fn click(&mut self, _: Position) -> bool {
+        false
+    }
+
+    fn selection(&self) -> Selection {
+        Selection::default()
+    }
+
+    fn export(&self, format: Export) -> Exporter {
+        let hours = HOURS[self.span];
+        Box::new(move |data| match format {
+            Export::Markdown => Ok(handover(data, hours).markdown()),
+            Export::Json => formats::json(&handover(data, hours)),
+            Export::Csv => formats::csv_leaves(&serde_json::to_value(handover(data, hours))?),
+        })
+    }
+
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, _: &Data) {
+        let area = area.inner(Margin::new(1, 0));
+        self.lines.take_if(|(width, _)| *width != area.width);
+        let (_, lines) =
+            self.lines.get_or_insert_with(|| (area.width, lay_out(&self.page, area.width.into())));
+        self.visible = area.height.into();
+        self.offset = self.offset.min(lines.len().saturating_sub(self.visible));
+        paint::lines(buffer, area, &lines[self.offset..]);
+    }
+
+    fn hints(&self, keys: &Keymap) -> Vec<Hint> {
+        let own =
+            [(keys.key(Action::Open), "copy and save"), ("←→".into(), "hours"), ("↑↓".into(), "scroll")];
+        own.into_iter().chain([Action::Back, Action::Filter].map(|action| keys.hint(action))).collect()
+    }
+
+    fn count(&self) -> Option<(usize, usize)> {
+        None
+    }
+}

@@ -1,0 +1,154 @@
+//! The map of the fleet: a cell for each cluster or pool, among which a cursor moves.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::sheet::Sheet;
+use super::tiles::{Lens, Tile, Tiles};
+use crate::fleet::{Resource, ResourceId};
+use crate::report::{Cell, Line, Tone};
+use crate::tui::actions::{Action, Motion};
+use crate::tui::paint;
+use crate::tui::views::{Data, Reach};
+
+/// What there is to draw.
+#[derive(Default)]
+pub struct Contents {
+    pub lens: Lens,
+    pub tiles: Tiles,
+    /// For a few clusters: each with its pools. It is drawn if it fits.
+    pub with_pools: Option<Tiles>,
+}
+
+#[derive(Default)]
+pub struct Map {
+    contents: Contents,
+    shows_pools: bool,
+    sheet: Sheet,
+    cursor: usize,
+    offset: usize,
+    /// Where it was last drawn.
+    area: Rect,
+}
+
+impl Map {
+    fn tiles(&self) -> &Tiles {
+        self.contents.with_pools.as_ref().filter(|_| self.shows_pools).unwrap_or(&self.contents.tiles)
+    }
+
+    pub fn selected(&self) -> Option<&Resource> {
+        self.tiles().all.get(self.cursor).map(|tile| &tile.resource)
+    }
+
+    /// A pool that has no tile is found at its cluster's. Returns whether there is one.
+    pub fn select(&mut self, id: &ResourceId) -> bool {
+        let all = &self.tiles().all;
+        let in_cluster = |tile: &Tile| tile.resource.cluster.id == id.cluster;
+        let found = all
+            .iter()
+            .position(|tile| in_cluster(tile) && tile.resource.id() == *id)
+            .or_else(|| all.iter().position(in_cluster));
+        self.cursor = found.unwrap_or(self.cursor.min(all.len().saturating_sub(1)));
+        found.is_some()
+    }
+
+    fn keeping_selection<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
+        let (selected, changed) = (self.selected().map(Resource::id), change(self));
+        selected.map(|id| self.select(&id));
+        changed
+    }
+
+    /// Gives back the old contents.
+    pub fn fill(&mut self, contents: Contents) -> Contents {
+        let old = self.keeping_selection(|map| std::mem::replace(&mut map.contents, contents));
+        self.lay_out((self.area.width.into(), self.area.height.into()));
+        old
+    }
+
+    pub fn resources(&self, reach: Reach) -> Vec<ResourceId> {
+        // All of a map of clusters are its clusters, whether or not their pools are drawn.
+        let all = if matches!(reach, Reach::All) { &self.contents.tiles.all } else { &self.tiles().all };
+        let places = reach.places(self.cursor, all.len(), |place, id| all[place].resource.id() == *id);
+        all.get(places).unwrap_or_default().iter().map(|tile| tile.resource.id()).collect()
+    }
+
+    /// Returns whether the cursor stays in the map. It leaves at the bottom.
+    pub fn act(&mut self, action: Action) -> bool {
+        let (last, line) =
+            (self.tiles().all.len().saturating_sub(1), self.sheet.line_of(self.cursor).unwrap_or(0));
+        let to_line = |line| self.sheet.across_from(self.cursor, line);
+        let moved = match action {
+            Action::Left => Some(self.cursor.saturating_sub(1)),
+            Action::Right => Some(last.min(self.cursor + 1)),
+            Action::Move(Motion::Bottom) => None,
+            Action::Move(Motion::Top) => Some(0),
+            Action::Move(motion) => to_line(motion.apply(line, usize::MAX, self.area.height.into())),
+            _ => Some(self.cursor),
+        };
+        self.cursor = moved.unwrap_or(self.cursor);
+        moved.is_some()
+    }
+
+    pub fn tile_at(&self, at: Position) -> Option<ResourceId> {
+        let column = usize::from(at.x.checked_sub(self.area.x)?).checked_sub(self.sheet.label)?
+            / self.sheet.tile.max(1);
+        let line = self.sheet.lines.get(self.offset + usize::from(at.y.checked_sub(self.area.y)?))?;
+        let tile = line.tiles.clone().nth(column).filter(|_| self.area.contains(at))?;
+        Some(self.tiles().all.get(tile)?.resource.id())
+    }
+
+    /// Within a width and a height. Returns how many lines it takes.
+    pub fn lay_out(&mut self, size: (usize, usize)) -> usize {
+        let detail = self.contents.lens.detail_width();
+        let whole = self.contents.with_pools.as_ref().and_then(|tiles| Sheet::named(tiles, size, detail));
+        if whole.is_some() != self.shows_pools {
+            self.keeping_selection(|map| map.shows_pools = whole.is_some());
+        }
+        self.sheet = whole.unwrap_or_else(|| Sheet::new(&self.contents.tiles, size, detail, self.cursor));
+        self.sheet.lines.len().min(size.1)
+    }
+
+    fn cells(&self, tile: &Tile, data: &Data) -> Line {
+        let id = tile.resource.id();
+        let tick = data.tick(Some(&id));
+        if !self.sheet.has_names() {
+            return if self.sheet.tile > 1 { vec![tick, tile.symbol()] } else { vec![tile.symbol()] };
+        }
+        let name = match id.pool {
+            _ if !self.shows_pools => Cell::plain(id.short()),
+            None => Tone::Strong.of(id.name()),
+            Some(name) => Cell::plain(name),
+        };
+        let detail = Tone::Dim.of(self.contents.lens.detail(&tile.resource).unwrap_or_default());
+        vec![tick, tile.symbol(), Cell::plain(" "), name, detail]
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, has_cursor: bool, data: &Data) {
+        let Sheet { ref lines, label, tile: width } = self.sheet;
+        let cursor_line = self.sheet.line_of(self.cursor).filter(|_| has_cursor).unwrap_or(0);
+        (self.area, self.offset) =
+            (area, paint::scrolled(self.offset, cursor_line, lines.len(), area.height.into()));
+        for (y, strip) in lines.iter().skip(self.offset).take(area.height.into()).enumerate() {
+            let (line, name) =
+                (paint::row(area, y), strip.heads.map_or("", |group| &self.tiles().groups[group].name));
+            paint::line(buffer, paint::slot(line, 1, label - 2), &[Tone::Dim.of(name)]);
+            for (x, place) in strip.tiles.clone().enumerate() {
+                let (tile, slot) = (&self.tiles().all[place], paint::slot(line, label + x * width, width));
+                paint::line(buffer, slot, &self.cells(tile, data));
+                if has_cursor && place == self.cursor {
+                    paint::highlight(buffer, slot);
+                } else if width == 1 && data.marked.contains(&tile.resource.id()) {
+                    paint::flash(buffer, slot);
+                }
+            }
+            if strip.hidden > 0 {
+                paint::line_right(buffer, line, &[Tone::Dim.of(format!("+{} ", strip.hidden))]);
+            }
+        }
+    }
+
+    /// How many of its lines are out of sight.
+    pub fn hidden_lines(&self) -> usize {
+        self.sheet.lines.len().saturating_sub(self.area.height.into())
+    }
+}

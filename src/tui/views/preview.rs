@@ -1,0 +1,136 @@
+//! The pane about the selection and, on a wide screen, the selection's timeline beside it.
+
+use std::sync::{Arc, Weak};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+
+use super::pane::Data;
+use crate::connection::Topic;
+use crate::fleet::{Observed, ResourceId};
+use crate::report::timeline::{self, Moment, Span};
+use crate::report::{Block, Cell, Line, Tone, lay_out, who};
+use crate::text;
+use crate::tui::analysis::Analysis;
+use crate::tui::paint;
+
+/// No pane shows more.
+const MOST_MOMENTS: usize = 60;
+
+/// Whether two panes fit side by side.
+pub fn is_wide(area: Rect) -> bool {
+    area.width >= 140
+}
+
+/// How much room a view's preview gets.
+#[derive(Clone, Copy)]
+pub enum Height {
+    /// A little more on a tall screen and, on a wide one, what the rows leave.
+    Lines(u16),
+    /// All that the rows leave, and at least half.
+    Spare,
+}
+
+impl Height {
+    pub fn within(self, area: Rect, rows: usize) -> u16 {
+        // The header, and a gap below the rows.
+        let spare = area.height.saturating_sub(u16::try_from(rows + 2).unwrap_or(u16::MAX));
+        match self {
+            _ if area.height < 12 => 0,
+            Self::Lines(wanted) => {
+                let usual = (wanted + area.height / 10).min(area.height / 3);
+                if is_wide(area) { usual.max(spare.min(area.height / 2)) } else { usual }
+            }
+            Self::Spare => spare.max(area.height / 2),
+        }
+    }
+}
+
+/// Draws a titled pane at the bottom of `area`, and returns what is left above it.
+/// A section under a heading is there only if it fits whole.
+pub fn preview(
+    buffer: &mut Buffer,
+    area: Rect,
+    height: u16,
+    (title, blocks): (String, Vec<Block>),
+    beside: impl FnOnce(&mut Buffer, Rect) -> Rect,
+) -> Rect {
+    let [above, pane] = area.layout(&Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]));
+    let pane = beside(buffer, pane);
+    paint::rule(buffer, pane, &title);
+    let (width, room) = (usize::from(pane.width).saturating_sub(1), usize::from(height).saturating_sub(1));
+    let mut sections =
+        blocks.chunk_by(|_, next| !matches!(next, Block::Heading(_))).map(|one| lay_out(one, width));
+    let mut lines = sections.next().unwrap_or_default();
+    for section in sections {
+        if lines.len() + section.len() < room {
+            lines.extend([Line::new()].into_iter().chain(section));
+        }
+    }
+    if let Some(last) = room.checked_sub(1).filter(|_| lines.len() > room) {
+        lines[last].push(Tone::Dim.of(" …"));
+    }
+    paint::lines(buffer, paint::below(pane, 1), &lines);
+    above
+}
+
+/// A resource's timeline. It is worked out again only when there is news.
+#[derive(Default)]
+pub struct Beside {
+    of: Option<(ResourceId, usize)>,
+    fleet: Weak<Analysis>,
+    moments: Vec<Moment>,
+}
+
+impl Beside {
+    /// Takes the right of `area`, if that is wide and there is a resource. Returns what is left.
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, id: Option<&ResourceId>, data: &Data) -> Rect {
+        let Some(id) = id.filter(|_| is_wide(area) && area.height > 1) else { return area };
+        self.refresh(id, data);
+        let [left, edge, right] = area.layout(&Layout::horizontal([
+            Constraint::Fill(1),
+            Constraint::Length(1),
+            Constraint::Fill(1),
+        ]));
+        let edges = ["┬"].into_iter().chain(std::iter::repeat("│")).take(area.height.into());
+        paint::lines(buffer, edge, &edges.map(|symbol| vec![Tone::Dim.of(symbol)]).collect::<Vec<Line>>());
+        paint::rule(buffer, right, "Timeline");
+        let shown = self.moments.iter().take(area.height.into()).map(|moment| block(moment, id, data));
+        let blocks: Vec<Block> = caveat(id, data, self.moments.is_empty()).into_iter().chain(shown).collect();
+        paint::lines(
+            buffer,
+            paint::below(right, 1),
+            &lay_out(&blocks, usize::from(right.width).saturating_sub(1)),
+        );
+        left
+    }
+
+    fn refresh(&mut self, id: &ResourceId, data: &Data) {
+        let of = Some((id.clone(), data.journal().iter().filter(|entry| entry.outcome.is_some()).count()));
+        if self.of != of || self.fleet.as_ptr() != Arc::as_ptr(&data.fleet) {
+            let span = Span { of: Some(id), since: data.now - Topic::AUDIT_REACH };
+            self.moments = timeline::moments(&data.fleet.snapshot, data.journal(), span);
+            self.moments.truncate(MOST_MOMENTS);
+            (self.of, self.fleet) = (of, Arc::downgrade(&data.fleet));
+        }
+    }
+}
+
+fn block(moment: &Moment, of: &ResourceId, data: &Data) -> Block {
+    let pool = if moment.resource == *of { String::new() } else { format!("{}: ", moment.resource.name()) };
+    let tone = if matches!(moment.tone, Tone::Bad | Tone::Warn) { moment.tone } else { Tone::Plain };
+    let what = format!("{pool}{}{}", moment.in_full(), who::by(Some(&moment.caller)));
+    Block::Field(format!("{:>8} {}", text::ago(moment.at, data.now), moment.tone.mark().text), tone.of(what))
+}
+
+/// It never says that nothing happened while the audit log is unread.
+fn caveat(id: &ResourceId, data: &Data, is_empty: bool) -> Option<Block> {
+    let project = data.fleet.snapshot.projects.get(&id.cluster.project)?;
+    Some(match project.cloud.audit() {
+        _ if project.saved => Block::Text(Tone::Dim.of("A saved fleet holds no logs.")),
+        Observed::Failed(why) => Block::Item(Cell::unknown(), Tone::Dim.of(why)),
+        Observed::NotAsked if is_empty => Block::Text(Tone::Dim.of("Its audit log is not read yet.")),
+        _ if is_empty => Block::Text(Tone::Dim.of("Nothing is known to have happened in the last 30 days.")),
+        _ => return None,
+    })
+}
