@@ -93,7 +93,8 @@ impl Item {
         let by = text::join(self.actor.iter().chain(&self.tool), ", ");
         let by = (!by.is_empty()).then(|| format!(" By {by}."));
         let reason = self.reason.as_ref().map(|reason| format!(" Reason: {reason}"));
-        let what = format!("{}.", self.what.trim_end().trim_end_matches('.'));
+        let said = self.what.trim_end();
+        let what = if said.ends_with(['.', '…']) { said.into() } else { format!("{said}.") };
         [rule, Some(what), by, reason].into_iter().flatten().collect()
     }
 

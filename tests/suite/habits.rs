@@ -8,7 +8,7 @@ use crate::terminal::Terminal;
 fn on_web(home: &Home) -> Terminal {
     let mut terminal = Terminal::open(home, "--project p");
     terminal.sees("2 pools");
-    terminal.types("3j");
+    terminal.types("3");
     terminal.sees("p/us-east1/c/web");
     terminal
 }

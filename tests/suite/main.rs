@@ -17,6 +17,7 @@ mod first_run;
 mod format_1;
 mod gcloud;
 mod habits;
+mod handing_over;
 mod harness;
 mod kubebed;
 mod reading;

@@ -1,3 +1,4 @@
+mod budgets;
 mod changes;
 mod copies;
 mod draining;

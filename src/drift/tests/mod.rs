@@ -260,6 +260,7 @@ async fn the_demo_has_drift_of_each_source_and_restoring_a_field_clears_it() {
     let drift = async || Drift::new(&rig.snapshot().await, &sources, &Default::default());
     let before = drift().await;
     insta::assert_snapshot!(rows(&before).join("\n"));
+    rig.advance(7 * 3600);
     rig.let_time_run(2);
     for difference in before.differences.iter().filter(|d| d.kind == Kind::Changed) {
         let plan = rig.plan(&difference.resource, &difference.restore.as_ref().unwrap().into()).await;

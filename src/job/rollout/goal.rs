@@ -142,8 +142,8 @@ impl std::fmt::Display for Goal {
             Self::Apply(change) => match change {
                 Change::Set(assignments) => write!(f, "Set {}", text::join(assignments, " ")),
                 Change::ClosePort => write!(f, "Close the read-only port"),
-                Change::AddExclusion(exclusion) => write!(f, "Freeze {}", exclusion.name),
-                Change::RemoveExclusion(name) => write!(f, "Thaw {name}"),
+                Change::AddExclusion(exclusion) => write!(f, "Add the exclusion {}", exclusion.name),
+                Change::RemoveExclusion(name) => write!(f, "Lift the exclusion {name}"),
                 Change::Resize(Count::PerZone(nodes)) => write!(f, "Resize to {nodes} per zone"),
                 Change::Resize(Count::Total(nodes)) => write!(f, "Resize to {}", count(*nodes, "node")),
                 Change::Cordon(_) => write!(f, "Cordon pools"),

@@ -63,6 +63,7 @@ impl<'a> Path<'a> {
             Goal::Apply(Change::RemoveExclusion(name)) if !Exclusion::is_on(&start.cluster, name) => {}
             // A pool stands for its cluster.
             Goal::Apply(change) if goal.is_about_exclusions() => drop(path.add(&path.cluster_id(), change)?),
+            Goal::Apply(change @ (Change::DeletePool | Change::Drain(_))) => path.empty_all(own, change)?,
             Goal::Apply(change) => {
                 // A setting that is given to the wrong kind is a mistake, and its plan says which.
                 let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
@@ -153,14 +154,24 @@ impl<'a> Path<'a> {
         self.shrinks +=
             usize::from(plan.impact().is_some() && plan.steps().iter().all(|step| !step.replaces_nodes()));
         self.view = plan.after(&self.view);
-        if *change == Change::DeletePool {
-            self.view = self.view.without_pools(&[resource.name()]);
-        }
         if matches!(change, Change::Upgrade(_)) {
             // An upgrade that stopped part way is finished by this one.
             self.view = self.view.without_operations(|operation| operation.is_on(resource));
         }
         Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
+    }
+
+    /// Each is judged without the others, which are no place for its Pods.
+    fn empty_all(&mut self, mut selected: Vec<&ResourceId>, change: &Change) -> Result<(), Misuse> {
+        selected.retain(|id| id.pool.is_some());
+        let whole = self.view.clone();
+        for id in &selected {
+            let others: Vec<&str> =
+                selected.iter().filter(|other| *other != id).map(|other| other.name()).collect();
+            self.view = whole.without_pools(&others);
+            self.add(id, change)?;
+        }
+        Ok(())
     }
 
     fn replace_all(&mut self, selected: Vec<&ResourceId>, edits: &[Assignment]) -> Result<(), Misuse> {

@@ -1,3 +1,4 @@
+mod fleetwide;
 mod gate;
 mod migrating;
 mod planning;
@@ -79,8 +80,11 @@ async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
 }
 
 async fn propose_with(rig: &Rig, goal: &str, filter: &str, pace: Pace, sight: Sight) -> Proposal {
+    propose_goal(rig, goal.parse().unwrap(), filter, pace, sight).await
+}
+
+async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, sight: Sight) -> Proposal {
     let (snapshot, filter) = (rig.snapshot().await, filter.parse::<Filter>().unwrap());
-    let goal: Goal = goal.parse().unwrap();
     let matching = snapshot.resources().filter(|one| filter.matches(one)).map(|one| one.id());
     let selection = Selection {
         resources: matching.filter(|id| goal.applies_to(id)).collect(),

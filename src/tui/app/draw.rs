@@ -6,6 +6,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
 use super::{App, Overlay, Purpose};
 use crate::report::{Block, Cell, Line, Tone, lay_out};
+use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::keymap::Hint;
 use crate::tui::{chrome, paint, views};
@@ -67,9 +68,10 @@ impl App {
         let count = pane
             .count()
             .map(|(shown, total)| filter.map_or(format!(" {total} "), |_| format!(" {shown} of {total} ")));
+        let longest_filter = (usize::from(area.width) / if breadcrumb.is_empty() { 2 } else { 4 }).max(12);
         let summary = [
             (!data.marked.is_empty()).then(|| Tone::Strong.of(format!(" {} marked ", data.marked.len()))),
-            filter.map(|filter| Tone::Busy.of(format!(" / {filter} "))),
+            filter.map(|filter| Tone::Busy.of(format!(" / {} ", text::shortened(filter, longest_filter)))),
             pane.grouping()
                 .and_then(|grouping| grouping.in_words())
                 .map(|words| Tone::Dim.of(format!(" {words} "))),

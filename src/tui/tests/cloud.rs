@@ -47,7 +47,7 @@ async fn a_private_clusters_autoscaler_is_heard_and_recommender_is_asked_only_on
     assert_eq!(dashboard.rig.count_requests("/insights"), 0);
     dashboard.keys("2 / search enter enter");
     dashboard.sees("exec probes").await;
-    dashboard.sees("the system Pod metrics-server has no disruption budget").await;
+    dashboard.sees("It can't scale query down: the system Pod metrics-server").await;
     assert_eq!(dashboard.rig.count_requests("/insights"), 1);
 }
 

@@ -15,7 +15,7 @@ async fn keys_typed_ahead_of_rows_that_are_made_in_the_background_act_on_those_r
         "{}",
         dashboard.screen()
     );
-    assert!(dashboard.sees("Resize ·").await.contains("checkout-us/payments"), "{}", dashboard.screen());
+    assert!(dashboard.sees("Resize ·").await.contains("checkout-us/system"), "{}", dashboard.screen());
 }
 
 #[tokio::test]

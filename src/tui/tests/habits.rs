@@ -17,11 +17,6 @@ async fn with_config(config: &str) -> Dashboard {
 }
 
 impl Dashboard {
-    #[track_caller]
-    fn shows(&self, text: &str) {
-        assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
-    }
-
     fn click_on(&mut self, text: &str) {
         let screen = self.screen();
         let (y, x) = screen
@@ -60,7 +55,7 @@ async fn the_mouse_selects_opens_and_scrolls_but_never_confirms() {
     dashboard.keys("y");
     assert_eq!(
         dashboard.copied.iter().map(|id| id.splitn(3, '/').last().unwrap()).collect::<Vec<_>>(),
-        ["ledger/system", "checkout-eu/web"]
+        ["checkout-us/payments", "checkout-us/web"]
     );
     dashboard.click_on(" web ");
     dashboard.shows("[Summary]");

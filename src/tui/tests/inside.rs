@@ -6,13 +6,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::testing::{cluster, refused_pod};
 
-async fn demo(size: (u16, u16), config: &str) -> Dashboard {
-    let mut dashboard =
-        Dashboard::configured(Rig::demo().await, size, MOST_ROWS_IN_PLACE, &format!("{ON}{config}"));
-    dashboard.sees("≥19 Pods pending").await;
-    dashboard
-}
-
 fn over(rig: Rig) -> Dashboard {
     Dashboard::configured(rig, (140, 40), MOST_ROWS_IN_PLACE, ON)
 }
@@ -47,12 +40,12 @@ async fn why_pods_are_pending_is_one_key_from_launch_and_its_fix_one_more() {
 #[tokio::test]
 async fn the_overviews_finding_opens_its_pods_and_is_fixed_on_their_pool() {
     let mut dashboard = demo((120, 40), "").await;
-    dashboard.keys("/ search-us enter j");
-    assert!(dashboard.screen().contains("[f\u{a0}ways\u{a0}out"), "{}", dashboard.screen());
-    dashboard.keys("f m");
-    dashboard.sees("machine family · larkspur-search-prod/us-east1/search-us/indexers").await;
+    dashboard.keys("/ nightly-etl enter");
+    assert!(dashboard.screen().contains("pods-pending +1  batch-eu/spark-spot"), "{}", dashboard.screen());
+    dashboard.keys("f");
+    dashboard.sees("Autoscaling · larkspur-data-prod/europe-west4-a/batch-eu/spark-spot").await;
     dashboard.keys("esc enter");
-    assert!(dashboard.screen().contains("2 Pods pending: StatefulSet/indexer in search"));
+    assert!(dashboard.screen().contains("14 Pods pending: Job/nightly-etl in spark"));
 }
 
 #[tokio::test]

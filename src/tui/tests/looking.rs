@@ -73,7 +73,7 @@ async fn the_filter_works_as_it_is_typed_and_a_mistake_keeps_the_last_good_one()
 #[tokio::test]
 async fn the_selection_follows_its_pool_through_a_sort_and_a_refresh() {
     let mut dashboard = Dashboard::demo((160, 40)).await;
-    let selected = "─ larkspur-ledger-prod/europe-west1/ledger/db ─";
+    let selected = "─ larkspur-data-prod/europe-west4-a/batch-eu/spark-spot ─";
     dashboard.keys("3 j j j j O");
     assert!(
         dashboard.screen().contains('▼') && dashboard.screen().contains(selected),

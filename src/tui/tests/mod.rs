@@ -5,8 +5,12 @@ mod cloud;
 mod draining;
 mod enduring;
 mod habits;
+mod handing_over;
 mod inside;
 mod looking;
+mod on_call;
+mod overview;
+mod reflexes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -47,6 +51,14 @@ struct Dashboard {
     copied: Vec<String>,
     notified: Vec<String>,
     ran: Vec<String>,
+}
+
+/// With its workloads.
+async fn demo(size: (u16, u16), config: &str) -> Dashboard {
+    let mut dashboard =
+        Dashboard::configured(Rig::demo().await, size, MOST_ROWS_IN_PLACE, &format!("{ON}{config}"));
+    dashboard.sees("≥19 Pods pending").await;
+    dashboard
 }
 
 impl Dashboard {
@@ -194,6 +206,53 @@ impl Dashboard {
             self.handle(event);
         }
         self.screen()
+    }
+
+    /// Reads the fleet again and again, while the simulator's time passes.
+    async fn sees_in_time(&mut self, text: &str) -> String {
+        let start = Instant::now();
+        while !self.screen().contains(text) {
+            assert!(start.elapsed() < PATIENCE, "never saw {text}:\n{}", self.screen());
+            self.rig.advance(10);
+            self.driver.perform(Effect::Refresh);
+            while let Ok(Some(event)) =
+                tokio::time::timeout(Duration::from_millis(100), self.events.recv()).await
+            {
+                self.handle(event);
+                if start.elapsed() > PATIENCE || self.screen().contains(text) {
+                    break;
+                }
+            }
+        }
+        self.screen()
+    }
+
+    fn write(&mut self, text: &str) {
+        text.chars().for_each(|letter| self.key_after(600, &letter.to_string().replace(' ', "space")));
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
+    }
+
+    #[track_caller]
+    fn lacks(&self, text: &str) {
+        assert!(!self.screen().contains(text), "{text} is there:\n{}", self.screen());
+    }
+
+    /// The text of the cells that have this look, line by line.
+    fn styled(&self, look: ratatui::style::Modifier) -> Vec<String> {
+        let buffer = self.terminal.backend().buffer();
+        let text = |row: &[ratatui::buffer::Cell]| -> String {
+            row.iter().filter(|cell| cell.modifier.contains(look)).map(|cell| cell.symbol()).collect()
+        };
+        let rows = buffer.content.chunks(buffer.area.width.into()).map(text);
+        rows.map(|row| row.trim().to_owned()).filter(|row| !row.is_empty()).collect()
+    }
+
+    fn cursor(&self) -> String {
+        self.styled(ratatui::style::Modifier::REVERSED).concat()
     }
 
     fn screen(&self) -> String {

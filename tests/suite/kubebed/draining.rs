@@ -176,3 +176,16 @@ fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
     let _kubelets = Kubelets::start(shop.bed.api());
     assert!(migration.0.wait().unwrap().success());
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_budget_gets_another_kind_of_rule_that_allows_what_the_plan_said_and_undo_puts_it_back() {
+    let shop = Shop::open(12);
+    let loosen = "set-budget c default/shop --max-unavailable 10% --yes";
+    shop.home.run(loosen).exits(5).says("loosens-budget");
+    shop.home.run(&format!("{loosen} --accept loosens-budget")).exits(0).says("allows 2 evictions at a time");
+    shop.bed.until("pdb", |budget| budget["status"]["disruptionsAllowed"] == 2);
+    shop.home.run("undo --yes").exits(0);
+    let spec = shop.bed.list("pdb")[0]["spec"].clone();
+    assert_eq!((&spec["minAvailable"], &spec["maxUnavailable"]), (&json!(12), &Value::Null));
+}

@@ -93,14 +93,15 @@ impl Map {
         let column = usize::from(at.x.checked_sub(self.area.x)?).checked_sub(self.sheet.label)?
             / self.sheet.tile.max(1);
         let line = self.sheet.lines.get(self.offset + usize::from(at.y.checked_sub(self.area.y)?))?;
-        let tile = line.tiles.clone().nth(column).filter(|_| self.area.contains(at))?;
+        let tile =
+            line.tiles.clone().nth(column.checked_sub(line.indent)?).filter(|_| self.area.contains(at))?;
         Some(self.tiles().all.get(tile)?.resource.id())
     }
 
     /// Within a width and a height. Returns how many lines it takes.
     pub fn lay_out(&mut self, size: (usize, usize)) -> usize {
         let detail = self.contents.lens.detail_width();
-        let whole = self.contents.with_pools.as_ref().and_then(|tiles| Sheet::named(tiles, size, detail));
+        let whole = self.contents.with_pools.as_ref().and_then(|tiles| Sheet::of_pools(tiles, size, detail));
         if whole.is_some() != self.shows_pools {
             self.keeping_selection(|map| map.shows_pools = whole.is_some());
         }
@@ -132,7 +133,7 @@ impl Map {
             let (line, name) =
                 (paint::row(area, y), strip.heads.map_or("", |group| &self.tiles().groups[group].name));
             paint::line(buffer, paint::slot(line, 1, label - 2), &[Tone::Dim.of(name)]);
-            for (x, place) in strip.tiles.clone().enumerate() {
+            for (x, place) in (strip.indent..).zip(strip.tiles.clone()) {
                 let (tile, slot) = (&self.tiles().all[place], paint::slot(line, label + x * width, width));
                 paint::line(buffer, slot, &self.cells(tile, data));
                 if has_cursor && place == self.cursor {

@@ -22,6 +22,8 @@ pub struct Sheet {
 pub struct Strip {
     /// The group, on its first line.
     pub heads: Option<usize>,
+    /// By so many tiles.
+    pub indent: usize,
     pub tiles: Range<usize>,
     /// On a group's last line, how many of its tiles are not shown.
     pub hidden: usize,
@@ -38,29 +40,27 @@ impl Sheet {
         (Self { lines: Vec::new(), label, tile }, width.saturating_sub(label) / tile)
     }
 
-    /// `None` unless every tile fits.
-    fn whole(tiles: &Tiles, (width, height): (usize, usize), tile: usize) -> Option<Self> {
+    /// `None` unless every tile fits. A group's later lines hang by so many tiles.
+    fn whole(tiles: &Tiles, (width, height): (usize, usize), tile: usize, hang: usize) -> Option<Self> {
         let (mut sheet, across) = Self::blank(tiles, width, tile);
-        let needed = |count: usize| count.div_ceil(across);
-        (across > 0 && tiles.groups.iter().map(|group| needed(group.members.len())).sum::<usize>() <= height)
-            .then(|| {
-                for (place, group) in tiles.groups.iter().enumerate() {
-                    sheet.add(place, group.members.clone(), across, 0);
-                }
-                sheet
-            })
+        if across <= hang || tiles.all.len() > across * height {
+            return None;
+        }
+        for (place, group) in tiles.groups.iter().enumerate() {
+            sheet.add(place, group.members.clone(), (across, hang), 0);
+        }
+        (sheet.lines.len() <= height).then_some(sheet)
     }
 
-    pub fn named(tiles: &Tiles, size: (usize, usize), detail: usize) -> Option<Self> {
-        Self::whole(tiles, size, tiles.longest_name + detail + AROUND_NAME)
+    /// For groups that each start with a cluster, under which no pool goes.
+    pub fn of_pools(tiles: &Tiles, size: (usize, usize), detail: usize) -> Option<Self> {
+        Self::whole(tiles, size, tiles.longest_name + detail + AROUND_NAME, 1)
     }
 
     /// Where they don't all fit, each group shows its worst, or the page that holds the cursor.
     pub fn new(tiles: &Tiles, size: (usize, usize), detail: usize, cursor: usize) -> Self {
-        if let Some(sheet) = Self::named(tiles, size, detail)
-            .or_else(|| Self::whole(tiles, size, 2))
-            .or_else(|| Self::whole(tiles, size, 1))
-        {
+        let widths = [tiles.longest_name + detail + AROUND_NAME, 2, 1];
+        if let Some(sheet) = widths.into_iter().find_map(|tile| Self::whole(tiles, size, tile, 0)) {
             return sheet;
         }
         let (mut sheet, across) = Self::blank(tiles, size.0, 1);
@@ -71,20 +71,24 @@ impl Sheet {
             let first =
                 if group.members.contains(&cursor) { start + (cursor - start) / page * page } else { start };
             let shown = first..end.min(first + page);
-            sheet.add(place, shown.clone(), across, group.members.len() - shown.len());
+            sheet.add(place, shown.clone(), (across, 0), group.members.len() - shown.len());
         }
         sheet
     }
 
-    fn add(&mut self, group: usize, shown: Range<usize>, across: usize, hidden: usize) {
-        self.lines.extend(shown.clone().step_by(across).map(|start| {
-            let end = shown.end.min(start + across);
-            Strip {
-                heads: (start == shown.start).then_some(group),
+    fn add(&mut self, group: usize, shown: Range<usize>, (across, hang): (usize, usize), hidden: usize) {
+        let mut start = shown.start;
+        while start < shown.end {
+            let (heads, indent) = if start == shown.start { (Some(group), 0) } else { (None, hang) };
+            let end = shown.end.min(start + across - indent);
+            self.lines.push(Strip {
+                heads,
+                indent,
                 tiles: start..end,
                 hidden: if end == shown.end { hidden } else { 0 },
-            }
-        }));
+            });
+            start = end;
+        }
     }
 
     pub fn line_of(&self, tile: usize) -> Option<usize> {
@@ -93,8 +97,8 @@ impl Sheet {
 
     /// The tile of another line that is nearest to being above or below this one.
     pub fn across_from(&self, tile: usize, line: usize) -> Option<usize> {
-        let column = tile - self.lines[self.line_of(tile)?].tiles.start;
-        let other = &self.lines.get(line)?.tiles;
-        Some((other.start + column).min(other.end - 1))
+        let (own, other) = (&self.lines[self.line_of(tile)?], self.lines.get(line)?);
+        let column = (own.indent + tile - own.tiles.start).saturating_sub(other.indent);
+        Some((other.tiles.start + column).min(other.tiles.end - 1))
     }
 }

@@ -83,7 +83,7 @@ impl Look<'_> {
         match (self.lens, self.newest) {
             (Lens::Health, _) => "✖ critical ▲ warning ◐ busy ● fine".into(),
             (Lens::Version, newest) => format!("minors behind {}", crate::text::join(newest, "")),
-            (Lens::Load, _) => "▁▄█ CPU or memory requested, ? not read".into(),
+            (Lens::Load, _) => "▁▄█ requested ? unread; --workloads reads all".into(),
             (Lens::Drift, _) if !self.data.fleet.drift.has_sources => "nothing is declared".into(),
             (Lens::Drift, _) => "≠ differs + undeclared = no drift".into(),
         }

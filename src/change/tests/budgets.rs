@@ -1,0 +1,90 @@
+//! Giving a disruption budget another rule.
+
+use super::*;
+use crate::fleet::workloads::{Allowance, Share};
+
+fn rule(allowance: Allowance) -> Change {
+    Change::SetBudget("default/app".into(), allowance)
+}
+
+fn at_least(pods: u32) -> Change {
+    rule(Allowance::MinAvailable(Share::Pods(pods)))
+}
+
+fn app(min_available: u32, access: &str) -> Value {
+    json!({"access": access, "workloads": [{"name": "app", "replicas": 6, "pool": "web", "min_available": min_available}]})
+}
+
+#[tokio::test]
+async fn loosening_is_a_risk_by_what_the_rule_comes_to_and_tightening_is_none() {
+    let rig = with_inside(app(4, "open")).await;
+    let (least, most) = (Allowance::MinAvailable, Allowance::MaxUnavailable);
+    for (allowance, loosens) in [
+        (least(Share::Pods(3)), true),
+        (least(Share::Pods(5)), false),
+        (least(Share::Percent(50)), true),
+        (least(Share::Percent(51)), false),
+        (most(Share::Pods(2)), false),
+        (most(Share::Percent(34)), true),
+    ] {
+        let plan = rig.preflight("c", &rule(allowance)).await;
+        assert_eq!(
+            (plan.steps().len(), plan.risks().contains(&Guard::LoosensBudget)),
+            (1, loosens),
+            "{allowance}"
+        );
+    }
+    assert!(rig.preflight("c", &at_least(4)).await.steps().is_empty());
+}
+
+#[tokio::test]
+async fn a_budget_whose_pods_are_not_counted_may_be_loosened_by_any_rule() {
+    let mut lagging = budget("app", "app", [2, 2, 2]);
+    json_patch::merge(&mut lagging, &json!({"metadata": {"generation": 2}, "spec": {"minAvailable": 2}}));
+    let rig = with_inside(json!({"objects": [lagging]})).await;
+    assert!(rig.preflight("c", &at_least(9)).await.risks().contains(&Guard::LoosensBudget));
+}
+
+#[tokio::test]
+async fn it_is_refused_where_the_budget_is_unseen_unknown_or_without_a_rule() {
+    let unseen = with_inside(app(6, "denied")).await.preflight("c", &at_least(5)).await;
+    assert_eq!(verdict(&unseen, Guard::WorkloadsUnknown).unwrap().0, Level::Block);
+
+    let rig = with_inside(json!({"objects": [budget("app", "app", [0, 0, 0])]})).await;
+    assert_says(&rig.preflight("c", &at_least(5)).await, Guard::Invalid, Level::Block, "no rule");
+    let (id, view) = rig.view_inside("c").await;
+    let misspelt = Change::SetBudget("default/ap".into(), Allowance::MinAvailable(Share::Pods(1)));
+    let misuse = Plan::new(&id, &misspelt, &view, &rig.policy).unwrap_err();
+    assert!(misuse.to_string().contains("Did you mean default/app?"), "{misuse}");
+}
+
+#[tokio::test]
+async fn a_rule_that_someone_has_changed_since_the_plan_is_not_overwritten() {
+    let rig = with_inside(app(6, "open")).await;
+    let plan = rig.preflight("c", &at_least(5)).await;
+    rig.refit(app(3, "open"));
+    let outcome = rig.send(plan, true).await;
+    assert!(outcome.kind == OutcomeKind::Blocked && outcome.detail.contains("minAvailable 3"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_refusal_changes_nothing_and_a_lost_answer_is_not_called_either() {
+    let rig = with_inside(app(6, "viewer")).await;
+    let outcome = rig.send(rig.preflight("c", &at_least(5)).await, true).await;
+    assert!(
+        outcome.kind == OutcomeKind::NotApplied && outcome.detail.contains("patch poddisruptionbudgets"),
+        "{outcome:?}"
+    );
+
+    let mut failing = app(6, "open");
+    failing["faults"] = json!([{"status": 504, "on": "poddisruptionbudgets/app"}]);
+    rig.refit(failing);
+    assert_eq!(rig.send(rig.preflight("c", &at_least(5)).await, true).await.kind, OutcomeKind::Unconfirmed);
+}
+
+#[tokio::test]
+async fn it_works_on_autopilot_too() {
+    let rig = Rig::with_inside(json!({"autopilot": true}), app(6, "open")).await;
+    assert_eq!(rig.send(rig.preflight("c", &at_least(5)).await, true).await.kind, OutcomeKind::Succeeded);
+    assert_eq!(rig.inverse().unwrap().0.short(), "c");
+}

@@ -1,0 +1,85 @@
+//! The jobs of someone on call, each done in the demo on a small terminal.
+
+use insta::assert_snapshot;
+
+use super::*;
+
+impl Dashboard {
+    /// Sends the plan, accepting its risks by typing `name` if it has any.
+    async fn confirm(&mut self, name: &str) {
+        while !["Enter sends it.", "to accept."].iter().any(|words| self.screen().contains(words)) {
+            let event = self.next_event("a plan").await;
+            self.handle(event);
+        }
+        if self.screen().contains("to accept.") {
+            self.keys("enter");
+            self.write(name);
+        }
+        let sent = self.sent;
+        self.keys("enter");
+        assert_eq!(self.sent, sent + 1, "{}", self.screen());
+    }
+}
+
+#[tokio::test]
+async fn pending_pods_are_explained_and_get_their_nodes() {
+    let mut dashboard = demo((80, 24), "").await;
+    dashboard.keys("/ spark-spot enter");
+    dashboard.shows("spark-spot is at its maximum");
+    dashboard.keys("f 50");
+    dashboard.confirm("spark-spot").await;
+    dashboard.sees_in_time("≥5 Pods pending").await;
+}
+
+#[tokio::test]
+async fn an_upgrade_that_a_budget_holds_goes_on_once_that_is_loosened_and_the_rule_can_be_put_back() {
+    let mut dashboard = demo((80, 24), "").await;
+    dashboard.keys("/ held enter f");
+    assert_snapshot!(dashboard.sees("minAvailable 6 → minAvailable 5").await);
+    dashboard.keys("ctrl-t");
+    dashboard.write("INC-7");
+    dashboard.confirm("checkout-us").await;
+    dashboard.keys("/ checkout-us/payments enter");
+    dashboard.sees_in_time("upgrade nodes: done").await;
+
+    dashboard.keys("esc esc H");
+    dashboard.sees("INC-7").await;
+    dashboard.keys("z");
+    dashboard.sees("minAvailable 5 → minAvailable 6").await;
+    dashboard.shows("Enter sends it.");
+}
+
+#[tokio::test]
+async fn one_bad_node_is_removed_from_its_finding() {
+    let mut dashboard = demo((80, 24), "").await;
+    dashboard.rig.let_time_run(1);
+    dashboard.keys("/ node-not-ready enter f");
+    dashboard.sees("Remove a node · ").await;
+    dashboard.confirm("web").await;
+    dashboard.sees("is done.").await;
+    let deletions: Vec<_> =
+        dashboard.rig.writes().into_iter().filter(|write| write["body"]["instances"].is_array()).collect();
+    assert!(deletions.len() == 1 && deletions[0].to_string().contains("-97f1"), "{deletions:?}");
+}
+
+#[tokio::test]
+async fn all_of_production_is_frozen_in_one_wave_and_what_cant_be_read_is_named() {
+    let mut dashboard = demo((80, 24), "").await;
+    dashboard.keys("2 /");
+    dashboard.write("environment=prod");
+    dashboard.keys("enter * J");
+    assert_snapshot!(dashboard.screen());
+    dashboard.keys("f");
+    assert_snapshot!(dashboard.sees("6 steps in 1 wave").await);
+    dashboard.rig.advance(7 * 3600);
+    dashboard.rig.let_time_run(1);
+    dashboard.confirm("rollout").await;
+    dashboard.sees("is done.").await;
+    let fleet = dashboard.rig.snapshot().await;
+    let frozen =
+        fleet.clusters().filter(|one| crate::fleet::maintenance::Exclusion::is_on(&one.cluster, "freeze"));
+    let names = crate::text::join(frozen.map(|one| one.id().short()), " ");
+    assert_eq!(names, "batch-eu ledger search-us checkout-eu storefront checkout-us");
+    dashboard.keys("esc");
+    dashboard.shows("/ environment=prod");
+}
