@@ -136,7 +136,7 @@ if not binary:
     binary = TARGET / "debug/fleetglass"
 match sys.argv[1:]:
     case []:
-        (ROOT / "docs/screenshot.svg").write_text(picture(binary, (152, 44), ["jjj", ""]))
+        (ROOT / "docs/screenshot.svg").write_text(picture(binary, (160, 46), ["jjj", ""]))
         (ROOT / "docs/recording.svg").write_text(recording(binary, (104, 30)))
     case ["--all", folder, *flags]:
         Path(folder).mkdir(parents=True, exist_ok=True)

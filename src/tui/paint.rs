@@ -11,7 +11,8 @@ use super::keymap::Hint;
 use crate::report::{Cell, Line, Tone};
 
 pub fn style(tone: Tone) -> Style {
-    let style = Style::new();
+    // Text may be laid over a rule, which is dim.
+    let style = Style::new().not_dim();
     match tone {
         Tone::Plain => style,
         Tone::Dim => style.dim(),

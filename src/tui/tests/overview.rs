@@ -59,7 +59,7 @@ async fn a_map_too_large_for_the_screen_shows_each_groups_worst_and_counts_the_r
     (0..70).for_each(|_| dashboard.keys("right"));
     assert!(!line(&dashboard).contains('✖') && dashboard.cursor() == "●", "{}", dashboard.screen());
     dashboard.keys("=");
-    dashboard.shows("56 more lines");
+    dashboard.shows("55 more lines");
 }
 
 #[tokio::test]

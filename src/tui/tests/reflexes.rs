@@ -53,7 +53,7 @@ async fn a_header_is_a_name_in_the_filter_and_one_that_is_a_tables_own_stays_wit
         ("3", "RO_PORT=open", "1 of 20"),
         ("2", "pending>10", "1 of 8"),
         ("7", "took>20m state=running", "1 of"),
-        ("6", "kind=unmanaged", "2 of"),
+        ("6", "kind=unmanaged", "1 of"),
         ("3", "drift>1 checkout", "1 of 20"),
     ] {
         dashboard.keys(&format!("esc {view} /"));

@@ -64,7 +64,8 @@ pub fn preview(
     let mut lines = sections.next().unwrap_or_default();
     for section in sections {
         if lines.len() + section.len() < room {
-            lines.extend([Line::new()].into_iter().chain(section));
+            let indented = section.into_iter().map(|line| [vec![Cell::plain(" ")], line].concat());
+            lines.extend([Line::new()].into_iter().chain(indented));
         }
     }
     if let Some(last) = room.checked_sub(1).filter(|_| lines.len() > room) {
