@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Prints assets/gke-schema.json: the field types and enum names of the GKE v1 API.
+"""Prints assets/gke-schema.json: the field types and enum names of the GKE v1 API, and
+the fields that the SDK writes in a way that their type does not tell.
 
 The SDK writes enums as numbers and has no reflection, so this reads them out of
 the source of the locked google-cloud-container-v1. Run it after updating that crate:
@@ -66,6 +67,16 @@ def api_type(rust):
     return SCALARS.get(rust, "any")
 
 
+def mark(rust, scalar):
+    """What the API type leaves out: a time, a 32-bit float, or a zero that differs from none."""
+    if "wkt::Timestamp" in rust:
+        return "timestamp"
+    if "f32" in rust:
+        return "single"
+    is_plain = scalar in ("string", "bool", "int32", "int64", "float", "enum")
+    return "optional" if is_plain and rust.startswith("std::option::Option<") else None
+
+
 def main():
     sources = crate_sources()
     src = sources["google-cloud-container-v1"]
@@ -82,9 +93,10 @@ def main():
             enums[path] = {numbers[variant]: name for variant, name in names}
         elif kind == "impl" and path in fields:
             # The members of a oneof appear only as getters.
-            fields[path].update(re.findall(r"pubfn(\w+)\(&self,?\)->std::option::Option<&(.*?),?>\{", body))
+            members = re.findall(r"pubfn(\w+)\(&self,?\)->std::option::Option<&(.*?),?>\{", body)
+            fields[path].update((name, f"std::option::Option<{rust}>") for name, rust in members)
 
-    messages, used, pending = dict(BORROWED), {}, list(ROOTS)
+    messages, marks, used, pending = dict(BORROWED), {}, {}, list(ROOTS)
     while pending:
         name = pending.pop()
         if name in enums:
@@ -93,13 +105,17 @@ def main():
             writer = writers.split(f"Serializeforsuper::{name}{{", 1)[1].split("state.end()", 1)[0]
             by_letters = {f.removeprefix("r#").replace("_", ""): t for f, t in fields[name].items()}
             keys = re.findall(r'serialize_entry\("(\w+)"', writer)
-            messages[name] = {key: api_type(by_letters[key.lower().replace("_", "")]) for key in keys}
+            rust = {key: by_letters[key.lower().replace("_", "")] for key in keys}
+            messages[name] = {key: api_type(rust[key]) for key in keys}
+            marked = {key: mark(rust[key], "enum" if t in enums else t) for key, t in messages[name].items()}
+            if any(marked.values()):
+                marks[name] = {key: one for key, one in marked.items() if one}
             pending += [t.strip("[]{}") for t in messages[name].values()]
 
     def table(entries):
         return ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(entries.items()))
 
-    print(f'{{"messages": {{\n{table(messages)}\n}}, "enums": {{\n{table(used)}\n}}}}')
+    print(f'{{"messages": {{\n{table(messages)}\n}}, "enums": {{\n{table(used)}\n}}, "marks": {{\n{table(marks)}\n}}}}')
 
 
 main()

@@ -85,6 +85,14 @@ def fleet(projects, latency_ms=200):
     ]}
 
 
+def organization(projects, with_clusters):
+    """The usual fleet, spread among projects that never turned GKE on."""
+    spec = fleet(with_clusters)
+    off = {"latency_ms": 200, "clusters": [], "faults": [{"kind": "api-off", "on": "clusters"}]}
+    spec["projects"] += [{"id": f"other-project-{i:05}"} | off for i in range(projects - with_clusters)]
+    return spec
+
+
 def resource(kind, name, attributes):
     return {"mode": "managed", "type": kind, "name": name, "instances": [{"attributes": attributes}]}
 

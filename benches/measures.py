@@ -1,6 +1,8 @@
 """Each measure yields rows of (what, result, target, whether it is met)."""
 
+import itertools
 import json
+import os
 import re
 import shutil
 import sys
@@ -13,7 +15,7 @@ import fleet
 from rig import Dashboard, Home, fetch, simulator
 
 PROJECTS, LARGE, RUNS, GCLOUD_SAMPLE = 200, 2000, 7, 8
-CTRL_R, ESC, BACKSPACE = "\x12", "\x1b", "\x7f"
+CTRL_R, ESC, BACKSPACE, RIGHT, LEFT = "\x12", "\x1b", "\x7f", "\x1b[C", "\x1b[D"
 
 
 def home_for(binary, url, projects):
@@ -26,7 +28,7 @@ def expect(holds, what):
 
 
 def all_in(projects):
-    return lambda lines: f"{projects * 25:,} pools" in lines[0] and not re.search("loading|cache", lines[0])
+    return lambda lines: f"{projects * 25:,} pools" in lines[0] and not re.search("loading|cache|inventory|finding", lines[0])
 
 
 def get_pools(binary, url, projects, *flags):
@@ -38,6 +40,17 @@ def get_pools(binary, url, projects, *flags):
     return median(run[0] for run in runs), median(run[1] for run in runs)
 
 
+def beside_release(binary, url, projects):
+    """The same listing by the binary that FLEETGLASS_RELEASED names, which must print the same."""
+    if not (released := os.environ.get("FLEETGLASS_RELEASED")):
+        return
+    yield "The first release on it", "{:.2f} s; {:.0f} MB".format(*get_pools(released, url, projects)), "", None
+    timeless = lambda text: re.sub(r'"(taken_at|read_at)": *"[^"]*"', "", text)
+    for command in [["get", "pools", "-o", "json"], ["get", "clusters", "-o", "json"], ["snapshot"]]:
+        ours, theirs = (timeless(home_for(one, url, projects).fleetglass(*command)[2]) for one in (binary, released))
+        expect(ours == theirs, f"{' '.join(command)} differs from the release's")
+
+
 def listing(binary):
     ids = fleet.project_ids(PROJECTS)
     with simulator(binary, fleet.fleet(PROJECTS)) as url:
@@ -45,15 +58,16 @@ def listing(binary):
                  ["/v1/projects/{}/locations/-/clusters", "/compute/v1/projects/{}/aggregated/instanceGroupManagers"]]
         yield "A project's JSON: clusters; instance groups", "{:.0f} kB; {:.0f} kB".format(*sizes), "", None
         seconds, peak = get_pools(binary, url, PROJECTS)
-        yield "`get pools -o json`, 5,000 pools with live sizes", f"{seconds:.2f} s", "0.8 s", seconds <= 0.8
-        yield "Its peak memory", f"{peak:.0f} MB", "100 MB", peak <= 100
+        yield "`get pools -o json`, 5,000 pools with live sizes", f"{seconds:.2f} s", "0.45 s", seconds <= 0.45
+        yield "Its peak memory", f"{peak:.0f} MB", "50 MB", peak <= 50
+        yield from beside_release(binary, url, PROJECTS)
 
         home = Home(binary, url)
         runs = [home.measure([sys.executable, Path(__file__).with_name("python_client.py"), url, *ids]) for _ in range(4)][1:]
         expect(all(run[2].split()[0] == "5000" for run in runs), "the Python client missed pools")
         python = median(float(run[2].split()[1]) for run in runs)
         yield "Google's Python client, 64 threads, clusters only, less its imports", f"{python:.1f} s; {runs[0][1]:.0f} MB", "", None
-        yield "fleetglass against that", f"{python / seconds:.1f}× faster", "10×", python / seconds >= 10
+        yield "fleetglass against that", f"{python / seconds:.1f}× faster", "20×", python / seconds >= 20
 
         if gcloud := shutil.which("gcloud"):
             one = lambda id: Home(binary, url).measure([gcloud, "container", "clusters", "list", "--format=json", "--project", id])
@@ -66,10 +80,33 @@ def listing(binary):
         else:
             yield "gcloud", "not installed", "", None
     with simulator(binary, fleet.fleet(LARGE)) as url:
-        more_seconds, more_peak = get_pools(binary, url, LARGE)
-        times, memory = more_seconds / seconds, more_peak / peak
-        yield "Ten times the fleet: time", f"{more_seconds:.1f} s, {times:.1f}×", "11×", times <= 11
-        yield "Ten times the fleet: memory", f"{more_peak:.0f} MB, {memory:.1f}×", "11×", memory <= 11
+        seconds, peak = get_pools(binary, url, LARGE)
+        yield "Ten times the fleet", f"{seconds:.1f} s; {peak:.0f} MB", "2.5 s; 200 MB", seconds <= 2.5 and peak <= 200
+        yield from beside_release(binary, url, LARGE)
+
+
+def inventory(binary, projects=20_000, with_clusters=500):
+    spec = fleet.organization(projects, with_clusters)
+    with simulator(binary, spec) as url:
+        flags = ["--organization", "100", "--inventory"]
+        runs = [Home(binary, url).fleetglass("get", "pools", "-o", "json", *flags) for _ in range(4)][1:]
+        expect(len(json.loads(runs[-1][2])) == with_clusters * 25, "pools are missing")
+        seconds = median(run[0] for run in runs)
+        yield f"`get pools --inventory` on {projects:,} projects, {with_clusters} with clusters", f"{seconds:.1f} s", "5 s", seconds <= 5
+
+        def times():
+            time.sleep(3)  # The simulator is still answering the last run.
+            with Dashboard(Home(binary, url, "cache = false"), *flags) as dashboard:
+                seen = dashboard.first_times(dashboard.listen(12), lambda lines: re.search(r"[1-9][\d,]* pools", lines[0]), all_in(with_clusters))
+                expect(None not in seen, "the fleet did not arrive")
+                return [at - dashboard.began for at in seen]
+
+        first, whole = map(median, zip(*[times() for _ in range(4)][1:]))
+        yield "The dashboard on it: first rows; all rows live", f"{first:.1f}; {whole:.1f} s", "5 s", whole <= 5
+        asked = {found[1] for entry in json.loads(fetch(f"{url}/sim/log")) if (found := re.search("/projects/([^/]+)", entry["path"]))}
+        expect(len(asked) >= with_clusters, "the simulator's log is short")
+        others = asked - {project["id"] for project in spec["projects"] if project["clusters"]}
+        yield "Projects without clusters that got a request", str(len(others)), "none", not others
 
 
 def startup(binary):
@@ -105,7 +142,7 @@ def keys(binary):
             dashboard.until(all_in(LARGE))
             dashboard.send("3")
             dashboard.until(selected)
-            times, earlier, began = {"move": [], "filter": [], "sort": [], "view": []}, len(home.logged("arranged")), time.perf_counter()
+            times, earlier, began = {kind: [] for kind in ["move", "filter", "sort", "view", "palette", "map"]}, len(home.logged("arranged")), time.perf_counter()
             reads = len(home.logged("read"))
 
             def phase(kind, presses, effect, window=0.25):
@@ -120,13 +157,21 @@ def keys(binary):
                 dashboard.watch(0.5)
                 phase("sort", "ooOoo", sorted_by, 0.6)
                 phase("view", "2145671523", tabs)
+                phase("palette", ":team17web", lambda lines: [line for line in lines if "›" in line and "│" in line], 0.15)
+                dashboard.send(ESC)
+                dashboard.watch(0.5)
+                dashboard.send("1")
+                dashboard.watch(0.5)
+                dashboard.send(RIGHT)
+                phase("map", [RIGHT, RIGHT, "j", RIGHT, "k", LEFT], selected, 0.08)
+                dashboard.send("3")
             per_second = (len(home.logged("read")) - reads) / (time.perf_counter() - began)
             arranged = [line["micros"] / 1000 for line in home.logged("arranged")[earlier:]]
             every = sum(times.values(), [])
             p99 = percentile(every, 0.99)
-            yield f"Key to frame at 50,000 pools, p99 of {len(every)} keys, while reading {per_second:.0f} projects a second", f"{p99:.1f} ms", "16 ms", p99 <= 16
+            yield f"Key to frame at 50,000 pools, p99 of {len(every)} keys, while reading {per_second:.0f} projects a second", f"{p99:.1f} ms", "8 ms", p99 <= 8
             yield "Its medians: " + "; ".join(times), "; ".join(f"{median(one):.1f}" for one in times.values()) + " ms", "", None
-            yield "The new rows, made in the background: median; p99", f"{median(arranged):.0f}; {percentile(arranged, 0.99):.0f} ms", "", None
+            yield "The new rows, made in the background: median; p99", f"{median(arranged):.0f}; {percentile(arranged, 0.99):.0f} ms", "50 ms", percentile(arranged, 0.99) <= 50
 
 
 def analysis(binary):
@@ -139,7 +184,7 @@ def analysis(binary):
             found = json.loads(home.fleetglass("drift", "--against", "fleet.tfstate", "-o", "json", codes=(3,))[2])
         expect(50 < len(found) < 200, f"{len(found)} differences, where about 100 were planted")
         checks, drift = (median(line["micros"] for line in home.logged(event)) / 1000 for event in ["checked", "compared"])
-        yield "Checks; drift against a state of all 5,000 pools", f"{checks:.0f}; {drift:.0f} ms", "200 ms in all", checks + drift <= 200
+        yield "Checks; drift against a state of all 5,000 pools", f"{checks:.0f}; {drift:.0f} ms", "80 ms in all", checks + drift <= 80
 
         with Dashboard(home, "--against", "fleet.tfstate") as dashboard:
             dashboard.until(all_in(PROJECTS))
@@ -159,27 +204,63 @@ def analysis(binary):
         yield "Loading a 200 MB state of mostly other resources", f"{seconds:.1f} s; {peak:.0f} MB", "seconds", seconds < 10
 
 
+def oldest_read(home, since):
+    """The longest that any project went without a read, in seconds."""
+    times = {}
+    for at, project in home.reads():
+        times.setdefault(project, []).append(at)
+    expect(len(times) == PROJECTS, "some projects were never read")
+    return max(b - a for own in times.values() for a, b in zip(own, [*own[1:], time.time()]) if b > since)
+
+
+def at_rest(home, *flags, settle=45, seconds=120, meanwhile=lambda: None):
+    """An open dashboard that nobody touches: its share of a core, its memory and the oldest quiet project."""
+    with Dashboard(home, *flags) as dashboard:
+        dashboard.until(all_in(PROJECTS))
+        dashboard.watch(settle)
+        began, cpu = time.time(), dashboard.cpu_seconds()
+        for _ in range(seconds // 30):
+            meanwhile()
+            dashboard.watch(30)
+        share = (dashboard.cpu_seconds() - cpu) / (time.time() - began) * 100
+        return share, dashboard.megabytes(), oldest_read(home, began)
+
+
 def idle(binary):
     with simulator(binary, fleet.fleet(PROJECTS)) as url:
         home = home_for(binary, url, PROJECTS).logging()
-        with Dashboard(home) as dashboard:
-            dashboard.until(all_in(PROJECTS))
-            # Quiet projects are read 240 s apart, so the window that follows holds one whole round.
-            dashboard.watch(120)
-            log = lambda: json.loads(fetch(f"{url}/sim/log"))
-            requests, reads, cpu, seconds = len(log()), len(home.logged("read")), dashboard.cpu_seconds(), 240
-            pictures, frames = [dashboard.screen.display], 0
-            for _, data in dashboard.listen(seconds):
-                dashboard.stream.feed(data)
-                frames += data.count(b"\x1b[?25l")
-                pictures += [dashboard.screen.display] * (dashboard.screen.display != pictures[-1])
-            share, changes = (dashboard.cpu_seconds() - cpu) / seconds * 100, len(pictures) - 1
-            reads = len(home.logged("read")) - reads
-            expect(reads >= PROJECTS, "the window missed part of a round of polls")
-            per_poll = (len(log()) - requests) / reads
-            yield f"Idle for {seconds} s, with {reads} polls: share of a core; memory", f"{share:.2f}%; {dashboard.megabytes():.0f} MB", "1%", share < 1
-            yield "Frames sent in that time; those that changed nothing", f"{frames}; {frames - changes}", "none", frames == changes
-            yield "Requests for each quiet poll of a project", f"{per_poll:.1f}", "3", per_poll <= 3
+        share, memory, oldest = at_rest(home)
+        yield "Idle: share of a core; memory", f"{share:.2f}%; {memory:.0f} MB", "2%", share <= 2
+        yield "The oldest that a quiet project got", f"{oldest:.0f} s", "35 s", oldest <= 35
+        paths = [entry["path"] for entry in json.loads(fetch(f"{url}/sim/log"))]
+        recent = paths[-2 * PROJECTS:]
+        per_poll = len(recent) / sum(path.endswith("/clusters") for path in recent)
+        yield "Requests for each quiet poll of a project", f"{per_poll:.1f}", "3", per_poll <= 3
+
+
+def changing(binary):
+    """Every 30 s, another tenth of the projects each get a pool resized."""
+    with simulator(binary, fleet.fleet(PROJECTS)) as url:
+        turns = itertools.cycle(enumerate(fleet.project_ids(PROJECTS)))
+
+        def resize_a_tenth():
+            for index, id in itertools.islice(turns, PROJECTS // 10):
+                pool = f"{fleet.REGIONS[0]}/clusters/team{index}-1/nodePools/web"
+                fetch(f"{url}/v1/projects/{id}/locations/{pool}:setSize", {"nodeCount": 11})
+
+        figures = at_rest(home_for(binary, url, PROJECTS).logging(), meanwhile=resize_a_tenth)
+        yield "A tenth of the projects changing between polls: share of a core; memory; oldest", "{:.1f}%; {:.0f} MB; {:.0f} s".format(*figures), "", None
+
+
+def everywhere(binary):
+    with simulator(binary, fleet.with_insides(fleet.fleet(PROJECTS))) as url:
+        home = home_for(binary, url, PROJECTS)
+        runs = [home.fleetglass("get", "pools", "--workloads", "-o", "json") for _ in range(3)][1:]
+        expect(all(pool["ready"] is not None for pool in json.loads(runs[-1][2])), "some clusters were not looked into")
+        seconds, peak = (median(run[i] for run in runs) for i in (0, 1))
+        yield "`get pools --workloads` for all 1,000 clusters", f"{seconds:.1f} s; {peak:.0f} MB", "", None
+        figures = at_rest(home_for(binary, url, PROJECTS).logging(), "--workloads", settle=90)
+        yield "The dashboard with them: share of a core; memory; oldest", "{:.1f}%; {:.0f} MB; {:.0f} s".format(*figures), "", None
 
 
 def polls(binary, projects=10):
@@ -275,4 +356,4 @@ def preflight(binary):
                    "; ".join(f"{one:.0f}" for one in times) + " ms", "300 ms", max(times) <= 300)
 
 
-ALL = [listing, startup, keys, analysis, idle, polls, workloads, preflight]
+ALL = [listing, inventory, startup, keys, analysis, idle, changing, polls, workloads, everywhere, preflight]

@@ -14,6 +14,7 @@ import tempfile
 import termios
 import time
 import urllib.request
+from datetime import datetime
 from pathlib import Path
 
 import pyte
@@ -57,11 +58,18 @@ class Home:
     def fleetglass(self, *arguments, codes=(0,)):
         return self.measure([self.binary, *map(str, arguments)], codes)
 
+    def lines_about(self, event):
+        files = sorted(self.path.glob(".local/state/fleetglass/logs/*"))
+        return (line for file in files for line in file.open() if f": {event} " in line)
+
     def logged(self, event):
         """The numbers on each debug line about an event."""
-        lines = (line for file in sorted(self.path.glob(".local/state/fleetglass/logs/*")) for line in file.open())
-        return [{key: int(value) for key, value in re.findall(r"(\w+)=(\d+)\b", line)}
-                for line in lines if f": {event} " in line]
+        return [{key: int(value) for key, value in re.findall(r"(\w+)=(\d+)\b", line)} for line in self.lines_about(event)]
+
+    def reads(self):
+        """When each project was read, and which."""
+        when = lambda line: datetime.fromisoformat(line.split()[0].replace("Z", "+00:00")).timestamp()
+        return [(when(line), re.search(r"project=(\S+)", line)[1]) for line in self.lines_about("read")]
 
 
 @contextlib.contextmanager

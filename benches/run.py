@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds fleetglass and measures it. `benches/run.py [listing|startup|keys|analysis|idle|polls|workloads]...`; Linux only."""
+"""Builds fleetglass and measures it. `benches/run.py [MEASURE]...`, by the names in measures.ALL; Linux only."""
 
 import os
 import shutil
@@ -32,7 +32,7 @@ def main():
 
     known = {measure.__name__: measure for measure in measures.ALL}
     if not known.keys() >= set(sys.argv[1:]):
-        raise SystemExit(__doc__)
+        raise SystemExit(f"The measures are: {' '.join(known)}")
     binary = os.environ.get("FLEETGLASS_BINARY")
     if not binary:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)

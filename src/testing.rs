@@ -48,17 +48,18 @@ impl Rig {
         let clock = clock.with_beat(Duration::from_millis(1));
         let simulator = Simulator::start(spec, ([127, 0, 0, 1], 0).into(), clock.clone()).await.unwrap();
         let folder = TempDir::new().unwrap();
-        let (reader, _) = halves(&simulator).await;
+        let (reader, _) = halves(&simulator);
         let executor = executor(&simulator, &folder, &policy, &clock).await;
         let terms = Terms {
             policy: policy.clone(),
             checker: Checker::default(),
             records: Records::new(&state(&folder)),
             routes: Default::default(),
+            discovery: Default::default(),
             clock: clock.clone(),
             cache_folder: Some(folder.path().join("cache")),
         };
-        let connection = Connection::new(halves(&simulator).await, endpoints(&simulator), terms).into();
+        let connection = Connection::new(halves(&simulator), endpoints(&simulator), terms).into();
         Self { simulator, clock, reader, executor, connection, policy, folder, time }
     }
 
@@ -193,6 +194,7 @@ impl Rig {
         poll::Plan {
             reader,
             scope,
+            discovery: Default::default(),
             depth,
             clock: self.clock.clone(),
             refresh: Some(Duration::from_secs(3600)),
@@ -257,14 +259,14 @@ fn endpoints(simulator: &Simulator) -> Endpoints {
     Endpoints::choose(Some(&simulator.url()), |_| None).unwrap()
 }
 
-async fn halves(simulator: &Simulator) -> (Reader, Writer) {
+fn halves(simulator: &Simulator) -> (Reader, Writer) {
     let login = Login::token("sim-test", "tester");
-    gcp::connect(&endpoints(simulator), login, Duration::from_secs(60), gcp::Width(16)).await.unwrap()
+    gcp::connect(&endpoints(simulator), login, Duration::from_secs(60), gcp::Width(16))
 }
 
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
     let (journal, endpoint) = (Journal::new(&state(folder)), endpoints(simulator).container.into());
-    let (reader, writer) = halves(simulator).await;
+    let (reader, writer) = halves(simulator);
     let dialler =
         crate::kubernetes::Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };
     Executor::new((dialler, writer), journal, policy.clone(), endpoint, clock.clone())

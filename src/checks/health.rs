@@ -307,8 +307,10 @@ fn operation_held(s: &Subject) -> Answer {
     let held = s.operations()?.into_iter().find(|op| op.is_active() && op.budget_delay >= HELD_FOR);
     let can_loosen = s.resource.workloads().is_some_and(|all| all.blocking_budgets().next().is_some());
     Ok(held.map(|op| {
+        let done =
+            op.progress.map(|(done, total)| format!(", and is at {done} of {total}")).unwrap_or_default();
         hit(format!(
-            "\"{}\" has waited {} on disruption budgets.",
+            "\"{}\" has waited {} on disruption budgets{done}.",
             op.kind.in_words(),
             text::span(op.budget_delay)
         ))

@@ -59,6 +59,7 @@ fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
         ("folders", names(&options.folder)),
         ("organizations", names(&options.organization)),
         ("all_projects", json!(options.all_projects)),
+        ("inventory", json!(options.inventory)),
         ("read_only", json!(options.read_only)),
         ("billing_project", json!(options.billing_project)),
         ("impersonate_service_account", json!(options.impersonate_service_account)),

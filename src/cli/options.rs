@@ -25,6 +25,9 @@ pub struct Options {
     /// Watch every project that you can see
     #[arg(long)]
     pub all_projects: bool,
+    /// Poll only the projects of --folder or --organization in which Cloud Asset Inventory lists a cluster
+    #[arg(long)]
+    pub inventory: bool,
     /// Watch a simulated fleet; needs no account, and touches none of your files
     #[arg(long)]
     pub demo: bool,
@@ -101,6 +104,7 @@ impl Options {
             folder: [self.folder, later.folder].concat(),
             organization: [self.organization, later.organization].concat(),
             all_projects: self.all_projects || later.all_projects,
+            inventory: self.inventory || later.inventory,
             demo: self.demo || later.demo,
             demo_projects: later.demo_projects.or(self.demo_projects),
             from: [self.from, later.from].concat(),

@@ -30,7 +30,8 @@ impl Setup {
                 self.connection().await?.read_fleet(scope, depth).await
             }
         };
-        let mut problems: Vec<String> = snapshot.problems().map(ToString::to_string).collect();
+        let mut problems: Vec<String> =
+            snapshot.notes.iter().chain(snapshot.problems()).map(ToString::to_string).collect();
         // A failed login is every project's problem, in the same words.
         problems.dedup();
         problems.iter().for_each(output::warn);

@@ -13,7 +13,7 @@ use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories, Memory};
-use crate::connection::{self, Access, Connection, Endpoints, Records, Source, Terms, Who};
+use crate::connection::{self, Access, Connection, Discovery, Endpoints, Records, Source, Terms, Who};
 use crate::drift::{LiveObjects, Loader, Sources};
 use crate::files::off_thread;
 use crate::fleet::{Filter, Scope, Snapshot};
@@ -245,7 +245,17 @@ impl Setup {
             None => connection::default_project().map(Scope::only),
         };
         let given = [self.options.scope(), self.context.scope()].into_iter().find(|scope| !scope.is_empty());
+        if self.options.inventory && given.as_ref().is_none_or(|scope| scope.parents().next().is_none()) {
+            return Err(Failure::usage(
+                "--inventory lists a folder or an organization. Pass --folder or --organization.",
+            ));
+        }
         given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT).and(TRY_THE_DEMO))
+    }
+
+    fn discovery(&self) -> Discovery {
+        let is_asked = self.options.inventory || self.context.inventory == Some(true);
+        if is_asked { Discovery::Inventory } else { Discovery::Hierarchy }
     }
 
     pub fn simulator_url(&self) -> Option<String> {
@@ -282,6 +292,7 @@ impl Setup {
             checker: self.checker.clone(),
             records: self.records(),
             routes: self.config.workloads.clone(),
+            discovery: self.discovery(),
             clock: self.clock.clone(),
             cache_folder: self.config.cache.then(|| self.directories.cache().into()),
         };

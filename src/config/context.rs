@@ -15,6 +15,7 @@ pub struct Context {
     folders: Vec<NodeId>,
     organizations: Vec<NodeId>,
     all_projects: bool,
+    pub inventory: Option<bool>,
     pub read_only: bool,
     pub billing_project: Option<ProjectId>,
     pub impersonate_service_account: Option<String>,
@@ -48,6 +49,7 @@ impl Config {
             folders: self.folders.clone(),
             organizations: self.organizations.clone(),
             all_projects: self.all_projects,
+            inventory: Some(self.inventory),
             read_only: self.read_only,
             billing_project: self.billing_project.clone(),
             impersonate_service_account: self.impersonate_service_account.clone(),
@@ -59,6 +61,7 @@ impl Config {
         let named = self.named_context(name)?;
         let sources = if named.against.is_empty() && named.command.is_empty() { &top } else { named };
         Ok(Context {
+            inventory: named.inventory.or(top.inventory),
             read_only: top.read_only || named.read_only,
             billing_project: named.billing_project.clone().or(top.billing_project.clone()),
             impersonate_service_account: (named.impersonate_service_account.clone())

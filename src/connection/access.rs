@@ -45,7 +45,7 @@ pub fn default_project() -> Option<ProjectId> {
 impl Access {
     async fn login(&self) -> Result<Login, Problem> {
         let Who::User { billing_project, impersonating } = &self.who else {
-            return Ok(Login::token("sim-demo", "demo"));
+            return Ok(Login::token("sim-demo", "demo@example.com"));
         };
         let login = Login::find(billing_project.clone()).await?;
         match impersonating {
@@ -58,7 +58,7 @@ impl Access {
 impl Connection {
     pub async fn open(access: Access, terms: Terms) -> Result<Self, Problem> {
         let width = Width::allowed(matches!(access.who, Who::Demo));
-        let halves = gcp::connect(&access.endpoints, access.login().await?, access.timeout, width).await?;
+        let halves = gcp::connect(&access.endpoints, access.login().await?, access.timeout, width);
         Ok(Self::new(halves, access.endpoints, terms))
     }
 

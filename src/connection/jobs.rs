@@ -9,6 +9,7 @@ use crate::job::{
     Earlier, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services, Substitution,
     Which,
 };
+use crate::text;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotStarted {
@@ -19,6 +20,11 @@ pub enum NotStarted {
         id.command("resume"), id.command("abort")
     )]
     Unfinished { id: JobId, old: String, new: String },
+    #[error(
+        "Rollout {id} has yet to freeze {}, and would do that after this thaw. {} ends it; then thaw again.",
+        text::some_of(clusters.iter().map(ResourceId::short)), id.command("abort")
+    )]
+    StillFreezing { id: JobId, clusters: Vec<ResourceId> },
     #[error(transparent)]
     Unreadable(#[from] Problem),
     #[error(transparent)]
@@ -44,6 +50,7 @@ impl Connection {
     pub async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Job, NotStarted> {
         let mut job = proposal.confirm(accepted, self.origin())?;
         self.make_way_for(&job).await?;
+        self.rule_out_a_late_freeze(&job).await?;
         let earlier = self.unfinished_drains(&job.kind).await?;
         if let Some(running) = earlier.iter().find(|earlier| earlier.status.is_running()) {
             return Err(JobError::Driven(running.id.clone()).into());
@@ -56,6 +63,19 @@ impl Connection {
             self.records().request(&earlier.id, Request::Abort).await?;
         }
         Ok(job)
+    }
+
+    async fn rule_out_a_late_freeze(&self, thaw: &Job) -> Result<(), NotStarted> {
+        if !thaw.is_thaw() {
+            return Ok(());
+        }
+        for freeze in self.records().jobs().await?.jobs {
+            let clusters = freeze.yet_to_freeze(thaw);
+            if !clusters.is_empty() {
+                return Err(NotStarted::StillFreezing { id: freeze.id, clusters });
+            }
+        }
+        Ok(())
     }
 
     fn origin(&self) -> Origin {

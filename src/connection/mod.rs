@@ -32,7 +32,7 @@ use crate::poll;
 use crate::poll::cloud::Shelf;
 pub use crate::poll::cloud::{CloudStore, Clouds, Topic, Wants};
 pub use crate::poll::inside::{InsideStore, Insides, Overlay, Reach};
-pub use crate::poll::{Depth, Store as Poller};
+pub use crate::poll::{Depth, Discovery, FirstRows, Store as Poller};
 use crate::saved::Cache;
 
 /// How many clusters are read at once for a rollout's preview.
@@ -45,6 +45,7 @@ pub struct Terms {
     pub checker: Checker,
     pub records: Records,
     pub routes: WorkloadsConfig,
+    pub discovery: Discovery,
     pub clock: Clock,
     /// `None` with the cache off.
     pub cache_folder: Option<PathBuf>,
@@ -100,15 +101,23 @@ impl Connection {
     }
 
     fn polling(&self, scope: Scope, depth: Depth, refresh: Option<Duration>) -> poll::Plan {
-        poll::Plan { reader: self.reader.clone(), scope, depth, clock: self.terms.clock.clone(), refresh }
+        let Terms { discovery, clock, .. } = &self.terms;
+        poll::Plan {
+            reader: self.reader.clone(),
+            scope,
+            discovery: *discovery,
+            depth,
+            clock: clock.clone(),
+            refresh,
+        }
     }
 
     pub async fn read_fleet(&self, scope: Scope, depth: Depth) -> Snapshot {
         poll::read_once(self.polling(scope, depth, None)).await
     }
 
-    pub fn watch_fleet(&self, scope: Scope, refresh: Duration) -> Poller {
-        Poller::start(self.polling(scope, Depth::Everything, Some(refresh)))
+    pub fn watch_fleet(&self, scope: Scope, refresh: Duration, first_rows: FirstRows) -> Poller {
+        Poller::start(self.polling(scope, Depth::Everything, Some(refresh)), Some(first_rows))
     }
 
     pub fn cache(&self, folder: &std::path::Path, scope: &Scope) -> Cache {

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use jsonbb::ValueRef;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
+use super::document::{Decoded, Manner};
 use super::size::add_up;
 use super::{ClusterId, Document, Minor, NotAnId, Pool, ProjectId, Size, Version};
-use crate::schema::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -95,9 +93,6 @@ pub struct Cluster {
     pub client_certificate: bool,
 }
 
-/// All that is kept of `masterAuth`.
-const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
-
 /// Why a document is not a cluster.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum BadCluster {
@@ -109,6 +104,8 @@ pub enum BadCluster {
     NoLocation { name: String },
     #[error("nodePools of cluster {name} is not a list")]
     PoolsNotAList { name: String },
+    #[error("a field of {0} has a form that Google's API definition doesn't allow")]
+    OddField(ClusterId),
     #[error("a pool of {0} has no name")]
     NamelessPool(ClusterId),
     #[error(transparent)]
@@ -123,38 +120,32 @@ impl Cluster {
         (2..).map(|n| format!("{base}-{n}")).find(|name| self.pool(name).is_none()).unwrap_or_default()
     }
 
-    /// The only way in for an API document: secrets are dropped and enums named here.
+    /// From a document that a file or the SDK has written.
+    pub fn new(project: ProjectId, value: &Value, size: impl Fn(&Pool) -> Size) -> Result<Self, BadCluster> {
+        Self::from_decoded(
+            project,
+            Decoded::new(value, Manner::AsItIs).map_err(|_| BadCluster::NotJson)?,
+            size,
+        )
+    }
+
     /// `size` is asked about each pool that has nodes of the user's own.
-    pub fn new(
+    pub fn from_decoded(
         project: ProjectId,
-        value: &impl Serialize,
+        Decoded { document, noticed }: Decoded,
         size: impl Fn(&Pool) -> Size,
     ) -> Result<Self, BadCluster> {
-        let value = jsonbb::to_value(value).map_err(|_| BadCluster::NotJson)?;
-        let holds = |key: &&str| {
-            let secret = value.get("masterAuth").and_then(|auth| auth.get(key)?.as_str());
-            secret.is_some_and(|text| !text.is_empty())
-        };
-        let basic_auth = ["username", "password"].iter().any(holds);
-        let client_certificate = ["clientCertificate", "clientKey"].iter().any(holds);
-        let keep = |message, field: &str| match message {
-            Type::CLUSTER => field != "nodePools",
-            Type("MasterAuth") => PUBLIC_AUTH.contains(&field),
-            _ => true,
-        };
-        let document = Document::named(Type::CLUSTER, value.as_ref(), &keep);
         let name = document.text("name").ok_or(BadCluster::NoName)?;
         let location = document.text("location").or(document.text("zone"));
         let location = location.ok_or_else(|| BadCluster::NoLocation { name: name.into() })?;
         let id = ClusterId::new(project, location, name)?;
+        if noticed.odd_field {
+            return Err(BadCluster::OddField(id));
+        }
+        let (document, pools) =
+            document.split_off("nodePools").ok_or_else(|| BadCluster::PoolsNotAList { name: name.into() })?;
         let autopilot = document.flag("autopilot.enabled");
-        let pools = match value.get("nodePools") {
-            Some(ValueRef::Array(pools)) => Some(pools),
-            None | Some(ValueRef::Null) => None,
-            _ => return Err(BadCluster::PoolsNotAList { name: name.into() }),
-        };
-        let pools = pools.into_iter().flat_map(|pools| pools.iter()).map(|value| {
-            let document = Document::named(Type::POOL, value, &keep);
+        let pools = pools.into_iter().map(|document| {
             let name = document.text("name").ok_or_else(|| BadCluster::NamelessPool(id.clone()))?;
             let mut pool = Pool::new(id.pool(name)?, document);
             let hidden = autopilot
@@ -172,8 +163,8 @@ impl Cluster {
             id,
             document,
             pools,
-            basic_auth,
-            client_certificate,
+            basic_auth: noticed.basic_auth,
+            client_certificate: noticed.client_certificate,
         })
     }
 

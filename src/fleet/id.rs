@@ -313,16 +313,31 @@ pub struct GroupId {
 }
 
 impl GroupId {
-    pub fn from_link(link: &str) -> Option<Self> {
-        let mut parts = link.split('/').skip_while(|part| *part != "projects");
+    /// The project, the zone and the name in a link, unchecked.
+    pub fn parts(link: &str) -> Option<[&str; 3]> {
+        let mut parts = link.rsplit('/');
         match std::array::from_fn(|_| parts.next().unwrap_or_default()) {
-            ["projects", project, "zones", zone, "instanceGroupManagers", name, ""] => Some(Self {
-                project: project.parse().ok()?,
-                zone: zone.parse().ok()?,
-                name: checked(name, "group name").ok()?,
-            }),
+            [name, "instanceGroupManagers", zone, "zones", project, "projects"] => {
+                Some([project, zone, name])
+            }
             _ => None,
         }
+    }
+
+    pub fn from_link(link: &str) -> Option<Self> {
+        Self::beside(None, link)
+    }
+
+    /// It shares its project and its zone with `neighbour`, if they are the same.
+    pub fn beside(neighbour: Option<&Self>, link: &str) -> Option<Self> {
+        let [project, zone, name] = Self::parts(link)?;
+        let (project, zone) = match neighbour {
+            Some(other) if (other.project.as_str(), other.zone.as_str()) == (project, zone) => {
+                (other.project.clone(), other.zone.clone())
+            }
+            _ => (project.parse().ok()?, zone.parse().ok()?),
+        };
+        Some(Self { project, zone, name: checked(name, "group name").ok()? })
     }
 }
 

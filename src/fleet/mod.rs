@@ -35,7 +35,7 @@ pub mod workloads;
 
 pub use address::{Address, Entrance, Membership, Via};
 pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
-pub use document::{Document, conceal, flatten, lookup, plain, put};
+pub use document::{Decoded, Document, conceal, flatten, lookup, plain, put};
 pub use environment::Environment;
 pub use filter::{Filter, FilterError, Header};
 pub use id::{
@@ -54,7 +54,7 @@ pub use scope::{NodeId, Scope};
 pub use selector::{Pattern, Protected};
 pub use shortage::Shortage;
 pub use size::{Group, GroupError, Size, Vm, Vms};
-pub use snapshot::{LookupError, Project, Snapshot};
+pub use snapshot::{LookupError, Project, Snapshot, StandIn};
 pub use support::{Support, UpgradeInfo};
 pub use taint::{SANDBOX_KEYS, Taint};
 pub use trail::{Sighting, Trail};

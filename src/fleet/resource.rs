@@ -100,10 +100,15 @@ impl Resource {
         FACTS.iter().any(|(known, _, pool_only)| *known == name && *pool_only)
     }
 
-    pub fn fact(&self, name: &str) -> Value {
+    /// How to read a fact of many resources.
+    pub fn fact_named(name: &str) -> Fact {
         let mut all =
             FACTS.iter().map(|(known, read, _)| (*known, *read)).chain(WORKLOAD_FACTS.iter().copied());
-        all.find(|(known, _)| *known == name).map(|(_, read)| read(self)).unwrap_or_default()
+        all.find(|(known, _)| *known == name).map_or(|_| Value::Null, |(_, read)| read)
+    }
+
+    pub fn fact(&self, name: &str) -> Value {
+        Self::fact_named(name)(self)
     }
 
     pub fn id(&self) -> ResourceId {

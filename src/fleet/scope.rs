@@ -65,6 +65,12 @@ impl Scope {
         Self { projects: vec![project], ..Self::default() }
     }
 
+    /// Its folders and organizations, as the APIs name them.
+    pub fn parents(&self) -> impl Iterator<Item = String> {
+        let folders = self.folders.iter().map(|id| format!("folders/{id}"));
+        folders.chain(self.organizations.iter().map(|id| format!("organizations/{id}")))
+    }
+
     pub fn needs_discovery(&self) -> bool {
         self.all || !self.folders.is_empty() || !self.organizations.is_empty()
     }

@@ -13,6 +13,14 @@ use super::{
 };
 use crate::text;
 
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum StandIn {
+    Cache,
+    /// Cloud Asset Inventory.
+    Inventory,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Project {
     pub id: ProjectId,
@@ -21,8 +29,8 @@ pub struct Project {
     pub discovered: bool,
     /// From a file: it has no age, no operations and usually no sizes.
     pub saved: bool,
-    /// From the cache on disk, standing in until the project is read.
-    pub cached: bool,
+    /// Where its rows are from, while they stand in until the project is read.
+    pub stand_in: Option<StandIn>,
     pub clusters: Vec<Arc<Cluster>>,
     /// Clusters that the latest list left out with their zone, kept from before.
     pub unheard: Vec<ClusterId>,
@@ -53,7 +61,7 @@ impl Project {
             number: None,
             discovered: false,
             saved: false,
-            cached: false,
+            stand_in: None,
             clusters: Vec::new(),
             unheard: Vec::new(),
             operations: Observed::NotAsked,
@@ -70,7 +78,7 @@ impl Project {
     }
 
     pub fn is_loading(&self) -> bool {
-        !self.saved && (self.cached || self.read_at.is_none()) && self.failure.is_none()
+        !self.saved && (self.stand_in.is_some() || self.read_at.is_none()) && self.failure.is_none()
     }
 
     /// Discovery turns up many projects that never enabled GKE. Nothing is wrong with those.
@@ -95,7 +103,8 @@ impl Project {
 
     pub fn state(&self) -> &'static str {
         match self {
-            Self { cached: true, failure: None, .. } => "cached",
+            Self { stand_in: Some(StandIn::Cache), failure: None, .. } => "cached",
+            Self { stand_in: Some(StandIn::Inventory), failure: None, .. } => "indexed",
             _ if self.is_loading() => "loading",
             _ if self.has_no_gke() => "no-gke",
             Self { failure: Some(_), read_at: Some(_), .. } => "stale",
@@ -111,7 +120,7 @@ impl Project {
 
     /// Cheap, because a cluster that a read finds unchanged stays the same allocation.
     pub fn has_same_clusters(&self, other: &Self) -> bool {
-        let trust = |p: &Self| (p.cached, p.failure.is_some(), p.lists_every_cluster());
+        let trust = |p: &Self| (p.stand_in, p.failure.is_some(), p.lists_every_cluster());
         (trust(self), &self.unheard) == (trust(other), &other.unheard)
             && self.clusters.iter().map(Arc::as_ptr).eq(other.clusters.iter().map(Arc::as_ptr))
     }
@@ -138,6 +147,8 @@ pub struct Snapshot {
     pub discovering: bool,
     /// Trouble that belongs to no one project, such as a folder that could not be listed.
     pub gaps: Vec<Problem>,
+    /// Trouble that leaves nothing out, since there was another way.
+    pub notes: Vec<Problem>,
 }
 
 #[derive(Debug, thiserror::Error)]

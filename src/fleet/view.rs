@@ -68,7 +68,7 @@ impl ClusterView {
 
     /// Whether this is what an earlier read saw, because the latest has failed or is yet to come.
     pub fn is_stale(&self) -> bool {
-        self.project.cached
+        self.project.stand_in.is_some()
             || self.project.failure.is_some()
             || self.project.unheard.contains(&self.cluster.id)
     }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use google_cloud_gax::options::RequestOptionsBuilder;
-use google_cloud_resourcemanager_v3::client::{Folders, Projects};
-use google_cloud_resourcemanager_v3::model::{Project, folder, project};
-use tokio::sync::OnceCell;
-use url::Url;
+use google_cloud_resourcemanager_v3::model::{
+    ListFoldersResponse, ListProjectsResponse, Project, SearchProjectsResponse, folder, project,
+};
 
 use super::errors::{Attempt, Service};
-use super::{Reader, USER_AGENT, client};
+use super::plain::Ask;
+use super::{Reader, USER_AGENT};
 use crate::fleet::{Cause, Problem, ProjectId, ProjectNumber, Scope};
 
 /// As deep as Google lets folders nest.
@@ -19,19 +19,6 @@ const DEEPEST_FOLDER: usize = 10;
 pub struct Found {
     pub id: ProjectId,
     pub number: Option<ProjectNumber>,
-}
-
-/// Its clients are made when first needed, since each takes milliseconds to load the system's certificates.
-pub struct Directory {
-    endpoint: Url,
-    projects: OnceCell<Projects>,
-    folders: OnceCell<Folders>,
-}
-
-impl Directory {
-    pub fn at(endpoint: Url) -> Self {
-        Self { endpoint, projects: OnceCell::new(), folders: OnceCell::new() }
-    }
 }
 
 fn number_of(project: &Project) -> Option<ProjectNumber> {
@@ -56,14 +43,8 @@ pub(super) fn browsing(doing: String, permission: &'static str) -> Attempt {
 }
 
 impl Reader {
-    pub(super) async fn projects_client(&self) -> Result<&Projects, Problem> {
-        let Directory { endpoint, projects, .. } = &self.0.directory;
-        projects.get_or_try_init(|| async { client!(Projects, endpoint, self.0.login.credentials()) }).await
-    }
-
-    async fn folders_client(&self) -> Result<&Folders, Problem> {
-        let Directory { endpoint, folders, .. } = &self.0.directory;
-        folders.get_or_try_init(|| async { client!(Folders, endpoint, self.0.login.credentials()) }).await
+    fn directory(&self, path: &str, narrowing: (&str, &str), token: &str) -> Ask {
+        Ask::numbered(&self.0.endpoints.resource_manager, path, &[narrowing, ("pageToken", token)])
     }
 
     /// Hands each project to `found` as its page arrives, and returns what could not be listed.
@@ -73,9 +54,7 @@ impl Reader {
             problems.extend(self.search_projects(found).await.err());
         }
         // The API gives only direct children, so the tree is walked a level at a time.
-        let folders = scope.folders.iter().map(|id| format!("folders/{id}"));
-        let mut level: BTreeSet<String> =
-            folders.chain(scope.organizations.iter().map(|id| format!("organizations/{id}"))).collect();
+        let mut level: BTreeSet<String> = scope.parents().collect();
         let mut visited = BTreeSet::new();
         for _ in 0..=DEEPEST_FOLDER {
             visited.extend(level.iter().cloned());
@@ -107,11 +86,11 @@ impl Reader {
 
     /// Every project that the caller can see.
     async fn search_projects(&self, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
-        let mut pages = self.pages(browsing("search for projects".into(), "resourcemanager.projects.list"));
-        let client = self.projects_client().await?;
-        let send = |token: Option<String>| {
-            let search = client.search_projects().set_query("state:ACTIVE");
-            search.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        let attempt = browsing("search for projects".into(), "resourcemanager.projects.list");
+        let mut pages = self.pages(&attempt);
+        let send = |token: String| {
+            let ask = self.directory("v3/projects:search", ("query", "state:ACTIVE"), &token);
+            self.ask::<SearchProjectsResponse>(&attempt, ask)
         };
         while let Some(reply) = pages.next(send).await? {
             self.announce(reply.projects, found);
@@ -121,12 +100,13 @@ impl Reader {
 
     /// A parent's own projects.
     async fn list_projects(&self, parent: &str, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
-        let mut pages =
-            self.pages(browsing(format!("list projects in {parent}"), "resourcemanager.projects.list"));
-        let client = self.projects_client().await?;
-        let send = |token: Option<String>| {
-            let list = client.list_projects().set_parent(parent);
-            list.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        let attempt = browsing(format!("list projects in {parent}"), "resourcemanager.projects.list");
+        let mut pages = self.pages(&attempt);
+        let send = |token: String| {
+            self.ask::<ListProjectsResponse>(
+                &attempt,
+                self.directory("v3/projects", ("parent", parent), &token),
+            )
         };
         while let Some(reply) = pages.next(send).await? {
             self.announce(reply.projects, found);
@@ -135,12 +115,13 @@ impl Reader {
     }
 
     async fn list_folders(&self, parent: &str) -> Result<Vec<String>, Problem> {
-        let mut pages =
-            self.pages(browsing(format!("list folders in {parent}"), "resourcemanager.folders.list"));
-        let client = self.folders_client().await?;
-        let send = |token: Option<String>| {
-            let list = client.list_folders().set_parent(parent);
-            list.set_page_token(token.unwrap_or_default()).with_user_agent(USER_AGENT).send()
+        let attempt = browsing(format!("list folders in {parent}"), "resourcemanager.folders.list");
+        let mut pages = self.pages(&attempt);
+        let send = |token: String| {
+            self.ask::<ListFoldersResponse>(
+                &attempt,
+                self.directory("v3/folders", ("parent", parent), &token),
+            )
         };
         let mut names = Vec::new();
         while let Some(reply) = pages.next(send).await? {
@@ -157,7 +138,8 @@ impl Reader {
             return Some(known.clone());
         }
         let get = self
-            .projects_client()
+            .0
+            .projects()
             .await
             .ok()?
             .get_project()
@@ -169,7 +151,7 @@ impl Reader {
         Some(number)
     }
 
-    fn remember_number(&self, project: &ProjectId, number: &ProjectNumber) {
+    pub(super) fn remember_number(&self, project: &ProjectId, number: &ProjectNumber) {
         if let Ok(mut numbers) = self.0.numbers.lock() {
             numbers.insert(project.clone(), number.clone());
         }

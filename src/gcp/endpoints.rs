@@ -14,6 +14,7 @@ pub struct Endpoints {
     pub logging: Url,
     pub billing: Url,
     pub recommender: Url,
+    pub assets: Url,
     /// Without one, each location has its own.
     connect_gateway: Option<Url>,
 }
@@ -56,6 +57,7 @@ impl Endpoints {
             logging: endpoint("logging")?,
             billing: endpoint("cloudbilling")?,
             recommender: endpoint("recommender")?,
+            assets: endpoint("cloudasset")?,
             connect_gateway: given("connectgateway")?.or(local.clone()),
         })
     }

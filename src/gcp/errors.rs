@@ -23,9 +23,15 @@ pub enum Service {
     Logging,
     CloudBilling,
     Recommender,
+    CloudAsset,
 }
 
 impl Service {
+    /// Trouble with it costs only its own feature.
+    pub fn is_optional(self) -> bool {
+        !matches!(self, Self::Container | Self::Compute | Self::CloudResourceManager | Self::IamCredentials)
+    }
+
     /// Its quota is so small that a read which fails is not tried again.
     pub fn is_scarce(self) -> bool {
         matches!(self, Self::Logging | Self::Recommender)
@@ -63,6 +69,10 @@ pub fn consumer(error: &Error) -> Option<String> {
         _ => None,
     });
     named.or_else(|| status.message.split_once("used in project ")?.1.split(' ').next()).map(str::to_owned)
+}
+
+pub fn is_too_large(error: &Error) -> bool {
+    causes(error).any(|cause| cause.is::<super::plain::TooLarge>())
 }
 
 /// Whether the reply was whole JSON that the SDK's types can't hold. Asking again won't change that.
@@ -145,6 +155,7 @@ impl Attempt {
             Service::Logging => "Cloud Logging API",
             Service::CloudBilling => "Cloud Billing API",
             Service::Recommender => "Recommender API",
+            Service::CloudAsset => "Cloud Asset API",
             Service::IamCredentials => "IAM Service Account Credentials API",
             Service::CloudResourceManager => "Cloud Resource Manager API",
         }

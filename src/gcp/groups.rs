@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use google_cloud_compute_v1::model::{InstanceGroupManager, ManagedInstance};
+use google_cloud_compute_v1::model::{InstanceGroupManagersListErrorsResponse, ManagedInstance};
 use google_cloud_gax::options::RequestOptionsBuilder;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::errors::{Attempt, Service};
-use super::{Reader, USER_AGENT};
+use super::group_page::GroupPage;
+use super::plain::Ask;
+use super::recent::Known;
+use super::{Reader, USER_AGENT, to_json};
 use crate::fleet::{
     Cause, Cluster, Group, GroupError, GroupId, Location, Pool, Problem, ProjectId, Size, Status, Vm, Vms,
     keep_first_of_each,
@@ -21,25 +23,35 @@ const ERROR_PAGES: usize = 4;
 /// A project's groups, as far as they could be read.
 #[derive(Default)]
 pub struct Groups {
-    found: FxHashMap<GroupId, Group>,
+    pages: Vec<Arc<GroupPage>>,
     pub(super) problem: Option<Problem>,
 }
 
 impl Groups {
+    fn add(&mut self, project: &ProjectId, page: Arc<GroupPage>) {
+        let unreachable =
+            || Problem::missing_zones(&format!("instance groups in {project}"), &page.unreachables);
+        self.problem = self.problem.take().or_else(unreachable);
+        self.pages.push(page);
+    }
+
     /// Gives each pool of the user's own its size.
     pub fn size(&self, cluster: &mut Cluster) {
         for pool in cluster.pools.iter_mut().filter(|pool| pool.size == Size::Unknown) {
-            Arc::make_mut(pool).size = self.size_of(pool);
+            Arc::make_mut(pool).size = self.size_of(pool).unwrap_or(Size::Unknown);
         }
     }
 
     /// A size is known only when every one of the pool's groups is.
-    fn size_of(&self, pool: &Pool) -> Size {
-        let links: FxHashSet<&str> = pool.document.texts("instanceGroupUrls").collect();
-        let groups: Vec<Group> = pool.group_ids().filter_map(|id| self.found.get(&id).cloned()).collect();
-        let is_whole = !links.is_empty() && groups.len() == links.len();
-        let size = Size::Live(groups);
-        if is_whole && size.total().is_some() { size } else { Size::Unknown }
+    fn size_of(&self, pool: &Pool) -> Option<Size> {
+        let mut groups: Vec<Group> = Vec::with_capacity(pool.document.length("instanceGroupUrls"));
+        for link in pool.document.texts("instanceGroupUrls") {
+            let group = self.pages.iter().rev().find_map(|page| page.find(link))?;
+            if groups.iter().all(|other| other.id != group.id) {
+                groups.push(group.clone());
+            }
+        }
+        (!groups.is_empty()).then_some(Size::Live(groups)).filter(|size| size.total().is_some())
     }
 
     /// Why sizes are missing, if any is. A pool that is coming or going has no groups to read.
@@ -65,19 +77,12 @@ fn viewing(project: &ProjectId, doing: String) -> Attempt {
     Attempt { doing, permission, role, service: Service::Compute, project: Some(project.clone()) }
 }
 
-fn group(manager: InstanceGroupManager) -> Option<Group> {
-    let pending = manager.current_actions.map_or(0, |now| {
-        let coming = [now.creating, now.creating_without_retries, now.recreating, now.verifying];
-        let coming = coming.into_iter().chain([now.starting, now.restarting, now.resuming]);
-        coming.flatten().fold(0, i32::saturating_add)
-    });
-    Some(Group {
-        id: GroupId::from_link(&manager.self_link?)?,
-        target: manager.target_size?.try_into().ok()?,
-        pending: pending.try_into().ok()?,
-        stable: manager.status.and_then(|status| status.is_stable).unwrap_or(pending == 0),
-        errors: Vec::new(),
-    })
+fn sizing(project: &ProjectId) -> Attempt {
+    viewing(project, format!("read pool sizes in {project}"))
+}
+
+fn unless_empty(token: String) -> Option<String> {
+    Some(token).filter(|token| !token.is_empty())
 }
 
 fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
@@ -98,36 +103,61 @@ fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
 }
 
 impl Reader {
-    pub(super) async fn groups(&self, project: &ProjectId) -> Groups {
-        let mut pages = self.pages(viewing(project, format!("read pool sizes in {project}")));
-        let send = |token| {
-            // In the API version that the SDK asks for, partial success is always on.
-            let list = self.0.compute.aggregated_list().set_project(project.as_str());
-            list.set_or_clear_page_token(token).with_user_agent(USER_AGENT).send()
-        };
-        let mut groups = Groups::default();
+    /// `last` holds the pages of the read before, and then those of this one.
+    pub(super) async fn groups(&self, project: &ProjectId, last: &mut Vec<Known<GroupPage>>) -> Groups {
+        let (attempt, before) = (&sizing(project), std::mem::take(last));
+        let path = &format!("compute/v1/projects/{project}/aggregated/instanceGroupManagers");
+        let (mut pages, mut groups) = (self.pages(attempt), Groups::default());
         loop {
-            let reply = match pages.next(send).await {
-                Ok(Some(reply)) => reply,
+            let before = before.get(last.len());
+            let send = |token: String| async move {
+                let query = [("returnPartialSuccess", "true"), ("pageToken", &token)];
+                let body = self.send(attempt, &Ask::get(&self.0.endpoints.compute, path, &query)).await?;
+                Known::recognise(&body, before, GroupPage::decode)
+            };
+            match pages.next(send).await {
+                Ok(Some(page)) => {
+                    groups.add(project, page.value.clone());
+                    last.push(page);
+                }
                 Ok(None) => return groups,
                 Err(problem) => return Groups { problem: Some(problem), ..groups },
+            }
+        }
+    }
+
+    pub(super) async fn groups_by_sdk(&self, project: &ProjectId) -> Groups {
+        let (attempt, mut groups) = (sizing(project), Groups::default());
+        let read = async {
+            let (client, mut pages) = (self.0.compute().await?, self.pages(&attempt));
+            let send = |token| {
+                // In the API version that the SDK asks for, partial success is always on.
+                let list = client.aggregated_list().set_project(project.as_str());
+                list.set_or_clear_page_token(unless_empty(token)).with_user_agent(USER_AGENT).send()
             };
-            let managers = reply.items.into_values().flat_map(|scope| scope.instance_group_managers);
-            groups.found.extend(managers.filter_map(group).map(|group| (group.id.clone(), group)));
-            let unreachable =
-                Problem::missing_zones(&format!("instance groups in {project}"), &reply.unreachables);
-            groups.problem = groups.problem.or(unreachable);
+            while let Some(reply) = pages.next(send).await? {
+                let page = GroupPage::of(&to_json(reply))
+                    .map_err(|_| attempt.undecodable("the reply is not valid"))?;
+                groups.add(project, page.into());
+            }
+            Ok(())
+        };
+        match read.await {
+            Ok(()) => groups,
+            Err(problem) => Groups { problem: Some(problem), ..groups },
         }
     }
 
     /// A group's failures, newest first.
     pub async fn group_errors(&self, id: &GroupId) -> Result<Vec<GroupError>, Problem> {
-        let mut pages = self.pages(viewing(&id.project, format!("read the errors of {}", id.name)));
-        let send = |token| {
-            let list =
-                self.0.compute.list_errors().set_project(id.project.as_str()).set_zone(id.zone.as_str());
-            let list = list.set_instance_group_manager(&*id.name).set_or_clear_page_token(token);
-            list.with_user_agent(USER_AGENT).send()
+        let attempt = viewing(&id.project, format!("read the errors of {}", id.name));
+        let GroupId { project, zone, name } = id;
+        let path =
+            format!("compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers/{name}/listErrors");
+        let mut pages = self.pages(&attempt);
+        let send = |token: String| {
+            let ask = Ask::get(&self.0.endpoints.compute, &path, &[("pageToken", &token)]);
+            self.ask::<InstanceGroupManagersListErrorsResponse>(&attempt, ask)
         };
         let mut errors = Vec::new();
         for _ in 0..ERROR_PAGES {
@@ -147,11 +177,12 @@ impl Reader {
     }
 
     async fn group_vms(&self, id: &GroupId) -> Result<Vec<Vm>, Problem> {
-        let mut pages = self.pages(viewing(&id.project, format!("list the VMs of {}", id.name)));
+        let attempt = viewing(&id.project, format!("list the VMs of {}", id.name));
+        let (client, mut pages) = (self.0.compute().await?, self.pages(&attempt));
         let send = |token| {
-            let list = self.0.compute.list_managed_instances().set_project(id.project.as_str());
+            let list = client.list_managed_instances().set_project(id.project.as_str());
             let list = list.set_zone(id.zone.as_str()).set_instance_group_manager(&*id.name);
-            list.set_or_clear_page_token(token).with_user_agent(USER_AGENT).send()
+            list.set_or_clear_page_token(unless_empty(token)).with_user_agent(USER_AGENT).send()
         };
         let mut vms = Vec::new();
         while let Some(reply) = pages.next(send).await? {

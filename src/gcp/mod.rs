@@ -1,4 +1,5 @@
-//! The only place that talks to Google. GKE and instance groups go through its SDK, and the rest through `plain`.
+//! The only place that talks to Google. Writes, and the cluster that a plan is made on, go through its
+//! SDK. Whatever is polled goes through `plain`.
 
 mod catalogs;
 mod credentials_file;
@@ -6,13 +7,17 @@ mod discovery;
 mod endpoints;
 mod errors;
 pub mod gcloud;
+mod group_page;
 mod groups;
+mod inventory;
+mod listing;
 mod login;
 mod logs;
 mod pages;
 mod plain;
 mod probe;
 mod reader;
+mod recent;
 mod replies;
 mod retry;
 mod sockets;
@@ -25,9 +30,11 @@ use google_cloud_gax::retry_policy::NeverRetry;
 
 pub use discovery::Found;
 pub use endpoints::{Endpoints, is_loopback};
+pub use inventory::{Detail, Indexed};
 pub use login::Login;
 pub use logs::LOG_READS_A_MINUTE;
 pub use reader::Reader;
+pub use recent::Recent;
 pub use sockets::Width;
 pub use writer::{Call, Request, VmDeletion, Writer};
 
@@ -64,27 +71,11 @@ fn setup_problem(error: google_cloud_gax::client_builder::Error) -> Problem {
 }
 
 /// Makes the two halves of a connection. Only the executor is ever handed the writing half.
-pub async fn connect(
-    endpoints: &Endpoints,
-    login: Login,
-    timeout: Duration,
-    width: Width,
-) -> Result<(Reader, Writer), Problem> {
-    let credentials = login.credentials();
+pub fn connect(endpoints: &Endpoints, login: Login, timeout: Duration, width: Width) -> (Reader, Writer) {
     let reader = Reader(Arc::new(reader::Clients {
-        container: client!(
-            google_cloud_container_v1::client::ClusterManager,
-            endpoints.container,
-            credentials
-        )?,
-        compute: client!(
-            google_cloud_compute_v1::client::InstanceGroupManagers,
-            endpoints.compute,
-            credentials
-        )?,
-        directory: discovery::Directory::at(endpoints.resource_manager.clone()),
+        sdk: Default::default(),
         endpoints: endpoints.clone(),
-        plain: Default::default(),
+        plain: plain::Clients::new(width),
         log_pace: Default::default(),
         login,
         timeout,
@@ -93,7 +84,7 @@ pub async fn connect(
         holds: Default::default(),
         numbers: Default::default(),
     }));
-    Ok((reader.clone(), Writer::new(reader, endpoints.clone())))
+    (reader.clone(), Writer::new(reader, endpoints.clone()))
 }
 
 /// An SDK value as plain JSON. SDK values are bulky, so they never leave this module.

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use google_cloud_compute_v1::model as compute;
 use google_cloud_gax::error::Error;
-use google_cloud_gax::paginator::internal::PageableResponse;
+use google_cloud_resourcemanager_v3::model as manager;
 
 use super::Reader;
 use super::errors::Attempt;
@@ -11,10 +12,41 @@ use super::replies::Reply;
 use super::retry::TimeLeft;
 use crate::fleet::{Cause, Problem};
 
+/// The most pages that a list within one project may have: 100,000 instance groups.
+pub(super) const MOST_IN_A_PROJECT: usize = 200;
+/// The most for a list of projects, folders or assets, whose pages Google may keep short.
+pub(super) const MOST_IN_AN_ORGANIZATION: usize = 2000;
+
+pub(super) trait Page {
+    /// Empty on the last page.
+    fn next_token(&self) -> String;
+}
+
+macro_rules! pages {
+    ($($page:ty,)*) => {
+        $(impl Page for $page {
+            fn next_token(&self) -> String {
+                Option::from(self.next_page_token.clone()).unwrap_or_default()
+            }
+        })*
+    };
+}
+
+pages! {
+    compute::InstanceGroupManagerAggregatedList,
+    compute::InstanceGroupManagersListErrorsResponse,
+    compute::InstanceGroupManagersListManagedInstancesResponse,
+    manager::ListProjectsResponse,
+    manager::SearchProjectsResponse,
+    manager::ListFoldersResponse,
+    super::group_page::GroupPage,
+    super::inventory::AssetPage,
+}
+
 /// One listing, which `--timeout` bounds as a whole.
 pub(super) struct Pages<'a> {
     reader: &'a Reader,
-    attempt: Attempt,
+    attempt: &'a Attempt,
     time: TimeLeft,
     /// `None` after the last page, and empty before the first.
     token: Option<String>,
@@ -22,7 +54,7 @@ pub(super) struct Pages<'a> {
 }
 
 impl Reader {
-    pub(super) fn pages(&self, attempt: Attempt) -> Pages<'_> {
+    pub(super) fn pages<'a>(&'a self, attempt: &'a Attempt) -> Pages<'a> {
         Pages {
             reader: self,
             attempt,
@@ -34,10 +66,10 @@ impl Reader {
 }
 
 impl Pages<'_> {
-    /// `send` is given the page's token, if it has one.
-    pub async fn next<T, F>(&mut self, send: impl Fn(Option<String>) -> F) -> Result<Option<T>, Problem>
+    /// `send` is given the page's token, which is empty for the first.
+    pub async fn next<T, F>(&mut self, send: impl Fn(String) -> F) -> Result<Option<T>, Problem>
     where
-        T: Reply + PageableResponse,
+        T: Reply + Page,
         F: Future<Output = Result<T, Error>>,
     {
         let Some(token) = self.token.take() else { return Ok(None) };
@@ -48,10 +80,14 @@ impl Pages<'_> {
                 "Check any proxy.",
             ));
         }
-        let token = Some(token).filter(|token| !token.is_empty());
-        let page = self.reader.read_within(&mut self.time, &self.attempt, || send(token.clone())).await;
+        let most = if self.attempt.project.is_some() { MOST_IN_A_PROJECT } else { MOST_IN_AN_ORGANIZATION };
+        if self.used.len() > most {
+            let why = format!("it has more than {most} pages");
+            return Err(self.attempt.problem(Cause::Undecodable, &why, "Check any proxy."));
+        }
+        let page = self.reader.read_within(&mut self.time, self.attempt, || send(token.clone())).await;
         let page = page.map_err(|problem| self.after_many_pages(problem))?;
-        self.token = Some(page.next_page_token()).filter(|token| !token.is_empty());
+        self.token = Some(page.next_token()).filter(|token| !token.is_empty());
         Ok(Some(page))
     }
 

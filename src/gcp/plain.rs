@@ -1,35 +1,112 @@
-//! Calls to the APIs of which only one or two are needed. Each SDK crate would cost minutes of build.
+//! Reads that don't go through the SDK's clients, which speak only HTTP/1 and take a reply of any size.
 
+use std::hash::BuildHasher;
+use std::io::Read;
 use std::time::Duration;
 
 use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::Status;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::errors::Attempt;
+use super::errors::{Attempt, Service};
 use super::retry::TimeLeft;
-use super::{Reader, USER_AGENT};
+use super::{Reader, USER_AGENT, Width};
 use crate::files::off_thread;
 use crate::fleet::Problem;
 
-/// A page of 5,000 SKUs is about 6 MB.
-const LARGEST_REPLY: usize = 64 << 20;
+/// In bytes, packed or unpacked. A page of 5,000 SKUs is about 6 MB.
+pub(super) const LARGEST_REPLY: usize = 64 << 20;
+/// Google allows 100 requests at once on an HTTP/2 connection, so each is given about this many projects.
+const PROJECTS_A_LANE: usize = 64;
 
-/// Made when it is first needed, since most commands never do.
-#[derive(Default)]
-pub struct Client(OnceCell<reqwest::Client>);
+#[derive(Debug, thiserror::Error)]
+#[error("the reply is over {} MiB", LARGEST_REPLY >> 20)]
+pub(super) struct TooLarge;
 
-/// A reply's bytes. `None` if there were too many.
-#[derive(serde::Serialize)]
-pub(super) struct Body(pub Option<Vec<u8>>);
+/// Each client has connections of its own. It is made when first needed, since it loads the system's certificates.
+pub struct Clients {
+    lanes: Vec<OnceCell<reqwest::Client>>,
+    optional: OnceCell<reqwest::Client>,
+    /// HTTP/2 can't name another host than the one that it dials.
+    behind_shared_host: OnceCell<reqwest::Client>,
+}
+
+impl Clients {
+    pub fn new(width: Width) -> Self {
+        let lanes = (0..width.0.div_ceil(PROJECTS_A_LANE)).map(|_| OnceCell::new()).collect();
+        Self { lanes, optional: OnceCell::new(), behind_shared_host: OnceCell::new() }
+    }
+
+    async fn choose(&self, attempt: &Attempt, names_host: bool) -> reqwest::Result<&reqwest::Client> {
+        // A reply stays packed until its turn comes, which keeps hundreds in flight small.
+        let usual = reqwest::Client::builder().user_agent(USER_AGENT).no_gzip();
+        let usual = usual
+            .http2_keep_alive_interval(Duration::from_secs(5))
+            .http2_keep_alive_timeout(Duration::from_secs(10));
+        let (cell, builder) = if names_host {
+            (&self.behind_shared_host, usual.http1_only())
+        } else if attempt.service.is_optional() {
+            let builder = usual.redirect(reqwest::redirect::Policy::none());
+            (&self.optional, builder.pool_idle_timeout(Duration::from_secs(10)))
+        } else {
+            let lane = rustc_hash::FxBuildHasher.hash_one(&attempt.project) as usize % self.lanes.len();
+            (&self.lanes[lane], usual.pool_max_idle_per_host(3 * PROJECTS_A_LANE))
+        };
+        cell.get_or_try_init(|| off_thread(|| builder.build())).await
+    }
+}
+
+/// The host to ask for, where the endpoint is an address that all of Google's APIs share, such as `private.googleapis.com`.
+fn own_host(url: &Url, service: Service) -> Option<String> {
+    let label = url.host_str()?.strip_suffix(".googleapis.com")?.split('.').next()?;
+    let service = service.to_string();
+    (label.rsplit('-').next() != Some(&service)).then(|| format!("{service}.googleapis.com"))
+}
+
+/// A reply's bytes, unpacked.
+pub(super) struct Body(pub Vec<u8>);
+
+impl Body {
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        // A struct whose fields all have defaults would take `[]` for an empty reply.
+        if self.0.trim_ascii_start().starts_with(b"[") {
+            return Err(Error::deser("a list in place of an object"));
+        }
+        serde_json::from_str(std::str::from_utf8(&self.0).map_err(Error::deser)?).map_err(Error::deser)
+    }
+
+    async fn receive(response: &mut reqwest::Response) -> Result<Self, Error> {
+        if response.content_length().is_some_and(|length| length > LARGEST_REPLY as u64) {
+            return Err(Error::io(TooLarge));
+        }
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(transport)? {
+            if bytes.len() + chunk.len() > LARGEST_REPLY {
+                return Err(Error::io(TooLarge));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+            let mut unpacked = Vec::with_capacity((bytes.len() * 16).min(1 << 20));
+            let mut reader = flate2::bufread::GzDecoder::new(&bytes[..]).take(LARGEST_REPLY as u64 + 1);
+            reader.read_to_end(&mut unpacked).map_err(Error::io)?;
+            bytes = unpacked;
+        }
+        if bytes.len() > LARGEST_REPLY { Err(Error::io(TooLarge)) } else { Ok(Self(bytes)) }
+    }
+}
 
 pub(super) struct Ask {
     pub url: Url,
     /// With one, it is a POST.
     pub body: Option<Value>,
+    /// The only fields that the reply need hold.
+    pub mask: Option<&'static str>,
 }
 
 impl Ask {
@@ -40,7 +117,12 @@ impl Ask {
         for (key, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
             url.query_pairs_mut().append_pair(key, value);
         }
-        Self { url, body: None }
+        Self { url, body: None, mask: None }
+    }
+
+    /// With enums as numbers, as the SDK asks for them. A value then keeps its meaning if Google renames it.
+    pub fn numbered(base: &Url, path: &str, query: &[(&str, &str)]) -> Self {
+        Self::get(base, path, &[query, &[("$alt", "json;enum-encoding=int")]].concat())
     }
 }
 
@@ -49,50 +131,67 @@ fn transport(error: reqwest::Error) -> Error {
 }
 
 impl Reader {
-    async fn send(&self, ask: &Ask) -> Result<Body, Error> {
-        let build = || {
-            let builder =
-                reqwest::Client::builder().user_agent(USER_AGENT).redirect(reqwest::redirect::Policy::none());
-            builder.pool_idle_timeout(Duration::from_secs(10)).build()
-        };
-        let client = self.0.plain.0.get_or_try_init(|| off_thread(build)).await.map_err(Error::connect)?;
-        let request = match &ask.body {
+    /// One try.
+    pub(super) async fn send(&self, attempt: &Attempt, ask: &Ask) -> Result<Body, Error> {
+        let host = own_host(&ask.url, attempt.service);
+        let client = self.0.plain.choose(attempt, host.is_some()).await.map_err(Error::connect)?;
+        let mut request = match &ask.body {
             Some(body) => {
-                client.post(ask.url.clone()).header("content-type", "application/json").body(body.to_string())
+                client.post(ask.url.clone()).header(CONTENT_TYPE, "application/json").body(body.to_string())
             }
             None => client.get(ask.url.clone()),
         };
+        let own =
+            [("host", host.as_deref()), ("x-goog-fieldmask", ask.mask), ("accept-encoding", Some("gzip"))];
+        for (name, value) in own.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            request = request.header(name, value);
+        }
         let headers = self.0.login.header_map().await.map_err(Error::io)?;
         let mut response = request.headers(headers).send().await.map_err(transport)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(transport)? {
-            if bytes.len() + chunk.len() > LARGEST_REPLY {
-                return Ok(Body(None));
-            }
-            bytes.extend(chunk);
-        }
+        let body = Body::receive(&mut response).await?;
         if response.status().is_success() {
-            return Ok(Body(Some(bytes)));
+            return Ok(body);
         }
-        let (http, headers, bytes) = (response.status().as_u16(), response.headers().clone(), bytes.into());
+        let (http, headers, bytes) = (response.status().as_u16(), response.headers().clone(), body.0.into());
         Err(match Status::try_from(&bytes) {
             Ok(status) => Error::service_with_http_metadata(status, Some(http), Some(headers)),
             Err(_) => Error::http(http, headers, bytes),
         })
     }
 
+    /// One try, decoded.
+    pub(super) async fn ask<T: DeserializeOwned>(&self, attempt: &Attempt, ask: Ask) -> Result<T, Error> {
+        self.send(attempt, &ask).await?.decode()
+    }
+
+    /// For a reply that may be long, and has no type in the SDK.
     pub(super) async fn fetch<T: DeserializeOwned + Send + 'static>(
         &self,
         time: &mut TimeLeft,
         attempt: &Attempt,
         ask: &Ask,
     ) -> Result<T, Problem> {
-        let Body(bytes) = self.read_within(time, attempt, || self.send(ask)).await?;
-        let bytes = bytes
-            .ok_or_else(|| attempt.undecodable(format!("the reply is over {} MiB", LARGEST_REPLY >> 20)))?;
+        let body = self.read_within(time, attempt, || self.send(attempt, ask)).await?;
         // The decoder's message can quote the reply.
-        off_thread(move || serde_json::from_slice(&bytes))
+        off_thread(move || body.decode().ok())
             .await
-            .map_err(|_| attempt.undecodable("the reply is not valid"))
+            .ok_or_else(|| attempt.undecodable("the reply is not valid"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_all_apis_share_is_told_which_one_is_meant() {
+        let host = |name: &str| own_host(&format!("https://{name}").parse().unwrap(), Service::Container);
+        for shared in ["private", "restricted", "container-tools.p"] {
+            assert_eq!(host(&format!("{shared}.googleapis.com")).unwrap(), "container.googleapis.com");
+        }
+        for own in ["container", "europe-west1-container", "container.europe-west1.rep"] {
+            assert_eq!(host(&format!("{own}.googleapis.com")), None);
+        }
+        assert_eq!(host("gke.example.com"), None);
     }
 }

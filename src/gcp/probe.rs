@@ -13,7 +13,7 @@ impl Reader {
     pub async fn permissions(&self, project: &ProjectId, wanted: &[&str]) -> Result<Vec<String>, Problem> {
         let asking = browsing(format!("ask about permissions in {project}"), "resourcemanager.projects.get");
         let attempt = Attempt { project: Some(project.clone()), ..asking };
-        let client = self.projects_client().await?;
+        let client = self.0.projects().await?;
         let ask = || {
             client
                 .test_iam_permissions()
@@ -25,7 +25,7 @@ impl Reader {
 
     /// Why Compute can't be read there, if it can't.
     pub async fn compute_problem(&self, project: &ProjectId) -> Option<Problem> {
-        self.groups(project).await.problem
+        self.groups(project, &mut Vec::new()).await.problem
     }
 
     pub fn login(&self) -> &Login {

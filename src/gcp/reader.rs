@@ -4,24 +4,27 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::join_all;
 use google_cloud_compute_v1::client::InstanceGroupManagers;
 use google_cloud_container_v1::client::ClusterManager;
 use google_cloud_container_v1::model;
 use google_cloud_gax::error::Error;
 use google_cloud_gax::options::RequestOptionsBuilder;
+use google_cloud_resourcemanager_v3::client::Projects;
+use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 
 use super::errors::{self, Attempt, Service};
+use super::plain::Ask;
+use super::replies::Reply;
 use super::retry::Holds;
 use super::sockets::{Sockets, Width};
-use super::{Login, USER_AGENT, to_json};
+use super::{Login, USER_AGENT, client, to_json};
 use crate::fleet::{
-    Cause, Cluster, ClusterId, NotAnId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber,
-    ResourceId, Size, UpgradeInfo, keep_first_of_each,
+    Cause, Cluster, ClusterId, Offer, Operation, OperationId, Problem, ProjectId, ProjectNumber, ResourceId,
+    Size, UpgradeInfo, keep_first_of_each,
 };
 use crate::schema::Type;
 
-const NAMES_ONLY: &str = "clusters(name,location),missingZones";
 /// All that an [`Operation`] is made from. Clusters get no such mask: it would hide the fields that Google adds.
 const OPERATION_FIELDS: &str = "operations(name,location,zone,operationType,status,statusMessage,detail,targetLink,\
 startTime,endTime,progress,error),missingZones";
@@ -29,12 +32,18 @@ startTime,endTime,progress,error),missingZones";
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Clients>);
 
+/// The SDK's clients. Each is made when first needed, since it takes milliseconds to load the system's certificates.
+#[derive(Default)]
+pub struct Sdk {
+    container: OnceCell<ClusterManager>,
+    compute: OnceCell<InstanceGroupManagers>,
+    projects: OnceCell<Projects>,
+}
+
 pub struct Clients {
-    pub container: ClusterManager,
-    pub compute: InstanceGroupManagers,
-    pub directory: super::discovery::Directory,
+    pub sdk: Sdk,
     pub endpoints: super::Endpoints,
-    pub plain: super::plain::Client,
+    pub plain: super::plain::Clients,
     pub log_pace: super::logs::Pace,
     pub login: Login,
     pub timeout: Duration,
@@ -54,12 +63,7 @@ pub struct Listed<T> {
     pub gaps: Vec<Problem>,
 }
 
-fn masked<B: RequestOptionsBuilder>(request: B, fields: &'static str) -> B {
-    let header = http::HeaderName::from_static("x-goog-fieldmask");
-    request.with_custom_header(header, http::HeaderValue::from_static(fields))
-}
-
-fn viewing(project: &ProjectId, doing: String, permission: &'static str) -> Attempt {
+pub(super) fn viewing(project: &ProjectId, doing: String, permission: &'static str) -> Attempt {
     let role = if permission.contains("operations") {
         "roles/container.viewer"
     } else {
@@ -68,12 +72,22 @@ fn viewing(project: &ProjectId, doing: String, permission: &'static str) -> Atte
     Attempt { doing, permission, role, service: Service::Container, project: Some(project.clone()) }
 }
 
-fn without_sizes(
-    project: &ProjectId,
-    cluster: &model::Cluster,
-    attempt: &Attempt,
-) -> Result<Cluster, Problem> {
-    Cluster::new(project.clone(), cluster, |_| Size::Unknown).map_err(|why| attempt.undecodable(why))
+impl Clients {
+    async fn container(&self) -> Result<&ClusterManager, Problem> {
+        let make = || async { client!(ClusterManager, self.endpoints.container, self.login.credentials()) };
+        self.sdk.container.get_or_try_init(make).await
+    }
+
+    pub async fn compute(&self) -> Result<&InstanceGroupManagers, Problem> {
+        let make =
+            || async { client!(InstanceGroupManagers, self.endpoints.compute, self.login.credentials()) };
+        self.sdk.compute.get_or_try_init(make).await
+    }
+
+    pub async fn projects(&self) -> Result<&Projects, Problem> {
+        let make = || async { client!(Projects, self.endpoints.resource_manager, self.login.credentials()) };
+        self.sdk.projects.get_or_try_init(make).await
+    }
 }
 
 impl Reader {
@@ -123,66 +137,38 @@ impl Reader {
         }
     }
 
-    /// A project's clusters, with their pools' live sizes where those can be read.
-    pub async fn clusters(&self, project: &ProjectId) -> Result<Listed<Cluster>, Problem> {
-        let groups = async { Ok(self.groups(project).await) };
-        let (mut listed, groups) = tokio::try_join!(self.list_clusters(project), groups)?;
-        listed.items.iter_mut().for_each(|cluster| groups.size(cluster));
-        listed.gaps.extend(groups.gap(project, &listed.items));
-        Ok(listed)
-    }
-
-    async fn list_clusters(&self, project: &ProjectId) -> Result<Listed<Cluster>, Problem> {
-        let attempt = viewing(project, format!("list clusters in {project}"), "container.clusters.list");
-        let parent = format!("projects/{project}/locations/-");
-        let list = || self.0.container.list_clusters().set_parent(&parent).with_user_agent(USER_AGENT);
-        let one = viewing(project, format!("read a cluster in {project}"), "container.clusters.list");
-        let whole = self.read(&attempt, || list().send()).await.map(|reply| {
-            let clusters = reply.clusters.iter().map(|cluster| without_sizes(project, cluster, &one));
-            (clusters.collect::<Vec<_>>(), reply.missing_zones)
-        });
-        let (clusters, missing_zones) = match whole {
-            // One odd cluster spoils the whole reply for the SDK, so each is then asked for by itself.
-            Err(problem) if problem.cause == Cause::Undecodable => {
-                let names = self.read(&attempt, || masked(list(), NAMES_ONLY).send()).await?;
-                let id = |c: &model::Cluster| ClusterId::new(project.clone(), &c.location, &c.name);
-                let get = async |id: Result<ClusterId, NotAnId>| {
-                    self.get_cluster(&id.map_err(|why| one.undecodable(why))?).await
-                };
-                (join_all(names.clusters.iter().map(id).map(get)).await, names.missing_zones)
-            }
-            whole => whole?,
-        };
-        let unread = clusters.iter().filter_map(|cluster| cluster.as_ref().err()).cloned().collect();
-        let mut items: Vec<Cluster> = clusters.into_iter().flatten().collect();
-        keep_first_of_each(&mut items, |cluster| cluster.id.clone());
-        Ok(Listed { items, missing_zones, unread, gaps: Vec::new() })
-    }
-
     async fn get_cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
         let attempt = viewing(&id.project, format!("read {id}"), "container.clusters.get");
-        let send =
-            || self.0.container.get_cluster().set_name(id.api_name()).with_user_agent(USER_AGENT).send();
-        without_sizes(&id.project, &self.read(&attempt, send).await?, &attempt)
+        let client = self.0.container().await?;
+        let send = || client.get_cluster().set_name(id.api_name()).with_user_agent(USER_AGENT).send();
+        let document = to_json(self.read(&attempt, send).await?);
+        Cluster::new(id.project.clone(), &document, |_| Size::Unknown).map_err(|why| attempt.undecodable(why))
     }
 
-    /// One cluster, with its pools' live sizes where those can be read.
+    /// One cluster to plan on, with its pools' live sizes where those can be read. The SDK reads both.
     pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
-        let groups = async { Ok(self.groups(&id.project).await) };
+        let groups = async { Ok(self.groups_by_sdk(&id.project).await) };
         let (mut cluster, groups) = tokio::try_join!(Box::pin(self.get_cluster(id)), groups)?;
         groups.size(&mut cluster);
         Ok(cluster)
     }
 
+    /// `T` is the SDK's type for the reply.
+    async fn get<T: Reply + DeserializeOwned>(
+        &self,
+        attempt: &Attempt,
+        name: &str,
+        mask: Option<&'static str>,
+    ) -> Result<T, Problem> {
+        let ask = || Ask { mask, ..Ask::numbered(&self.0.endpoints.container, &format!("v1/{name}"), &[]) };
+        self.read(attempt, || self.ask(attempt, ask())).await
+    }
+
     /// Running and finished operations, newest first.
     pub async fn operations(&self, project: &ProjectId) -> Result<Listed<Operation>, Problem> {
         let attempt = viewing(project, format!("list operations in {project}"), "container.operations.list");
-        let parent = format!("projects/{project}/locations/-");
-        let send = || {
-            let list = self.0.container.list_operations().set_parent(&parent).with_user_agent(USER_AGENT);
-            masked(list, OPERATION_FIELDS).send()
-        };
-        let reply = self.read(&attempt, send).await?;
+        let name = format!("projects/{project}/locations/-/operations");
+        let reply: model::ListOperationsResponse = self.get(&attempt, &name, Some(OPERATION_FIELDS)).await?;
         let mut items: Vec<_> =
             reply.operations.into_iter().filter_map(|op| Operation::new(project, to_json(op))).collect();
         keep_first_of_each(&mut items, |operation| operation.id.clone());
@@ -193,8 +179,8 @@ impl Reader {
     pub async fn operation(&self, cluster: &ClusterId, id: &OperationId) -> Result<Operation, Problem> {
         let attempt = viewing(&cluster.project, format!("read {id}"), "container.operations.get");
         let name = format!("{}/operations/{id}", cluster.api_location());
-        let send = || self.0.container.get_operation().set_name(&name).with_user_agent(USER_AGENT).send();
-        Operation::new(&cluster.project, to_json(self.read(&attempt, send).await?)).ok_or_else(|| {
+        let reply: model::Operation = self.get(&attempt, &name, None).await?;
+        Operation::new(&cluster.project, to_json(reply)).ok_or_else(|| {
             attempt.problem(Cause::NoAnswer, "the reply names no operation", "This usually passes.")
         })
     }
@@ -203,29 +189,19 @@ impl Reader {
     pub async fn offer(&self, cluster: &ClusterId) -> Result<Offer, Problem> {
         let doing = format!("read the versions offered to {} in {}", cluster.project, cluster.location);
         let attempt = viewing(&cluster.project, doing, "container.clusters.list");
-        let send = || {
-            self.0
-                .container
-                .get_server_config()
-                .set_name(cluster.api_location())
-                .with_user_agent(USER_AGENT)
-                .send()
-        };
-        Ok(Offer::new(to_json(self.read(&attempt, send).await?)))
+        let name = format!("{}/serverConfig", cluster.api_location());
+        Ok(Offer::new(to_json(self.get::<model::ServerConfig>(&attempt, &name, None).await?)))
     }
 
     pub async fn upgrade_info(&self, id: &ResourceId) -> Result<UpgradeInfo, Problem> {
         let attempt =
             viewing(&id.cluster.project, format!("read the upgrade info of {id}"), "container.clusters.get");
-        let (client, name) = (&self.0.container, id.api_name());
-        Ok(if id.pool.is_some() {
-            let send =
-                || client.fetch_node_pool_upgrade_info().set_name(&name).with_user_agent(USER_AGENT).send();
-            UpgradeInfo::new(Type("NodePoolUpgradeInfo"), to_json(self.read(&attempt, send).await?))
-        } else {
-            let send =
-                || client.fetch_cluster_upgrade_info().set_name(&name).with_user_agent(USER_AGENT).send();
-            UpgradeInfo::new(Type("ClusterUpgradeInfo"), to_json(self.read(&attempt, send).await?))
-        })
+        let message = Type(if id.pool.is_some() { "NodePoolUpgradeInfo" } else { "ClusterUpgradeInfo" });
+        let name = format!("{}:fetch{}", id.api_name(), message.0);
+        let reply = match id.pool {
+            Some(_) => to_json(self.get::<model::NodePoolUpgradeInfo>(&attempt, &name, None).await?),
+            None => to_json(self.get::<model::ClusterUpgradeInfo>(&attempt, &name, None).await?),
+        };
+        Ok(UpgradeInfo::new(message, reply))
     }
 }

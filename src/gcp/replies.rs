@@ -5,28 +5,24 @@ use google_cloud_container_v1::model as container;
 use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::Status;
 use google_cloud_resourcemanager_v3::model as manager;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::to_json;
 use crate::fleet::plain;
 
-pub(super) trait Reply: serde::Serialize + Sized {
-    /// Only such a reply is looked into, which spares a copy of all the others.
-    fn holds_nothing(&self) -> bool;
-
-    fn as_json(&self) -> Value {
-        to_json(self)
+pub(super) trait Reply: Sized {
+    /// The `error` that it holds in place of an answer.
+    fn error(&self) -> Option<Value> {
+        None
     }
 
     fn unless_an_error(self) -> Result<Self, Error> {
-        if !self.holds_nothing() {
-            return Ok(self);
-        }
-        match self.as_json() {
-            body if body["error"].is_null() => Ok(self),
-            body => Err(error_in(&body)),
-        }
+        refuse_error(self.error()).map(|()| self)
     }
+}
+
+pub(super) fn refuse_error(error: Option<Value>) -> Result<(), Error> {
+    error.filter(|error| !error.is_null()).map_or(Ok(()), |error| Err(error_in(&json!({"error": error}))))
 }
 
 /// As it would be with the status that it names. One that names none counts as a bad gateway.
@@ -39,28 +35,25 @@ fn error_in(body: &Value) -> Error {
 }
 
 impl Reply for super::plain::Body {
-    fn holds_nothing(&self) -> bool {
+    fn error(&self) -> Option<Value> {
         const LONGEST_ERROR: usize = 8192;
-        self.0.as_ref().is_some_and(|bytes| bytes.len() <= LONGEST_ERROR)
-    }
-
-    fn as_json(&self) -> Value {
-        serde_json::from_slice(self.0.as_deref().unwrap_or_default()).unwrap_or_default()
+        let short = Some(&self.0).filter(|bytes| bytes.len() <= LONGEST_ERROR)?;
+        serde_json::from_slice::<Value>(short).ok()?.get("error").cloned()
     }
 }
 
+/// Only a reply that holds nothing is looked into, which spares a copy of all the others.
 macro_rules! replies {
     ($($reply:ty: $field:ident,)*) => {
         $(impl Reply for $reply {
-            fn holds_nothing(&self) -> bool {
-                self.$field.is_empty()
+            fn error(&self) -> Option<Value> {
+                self.$field.is_empty().then(|| to_json(self))?.get("error").cloned()
             }
         })*
     };
 }
 
 replies! {
-    container::ListClustersResponse: clusters,
     container::Cluster: name,
     container::ListOperationsResponse: operations,
     container::Operation: name,

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Reader;
 use super::errors::{self, Attempt, Service};
+use super::plain::TooLarge;
 use super::replies::Reply;
 use crate::fleet::{Cause, Problem, ProjectId};
 
@@ -89,7 +90,9 @@ impl Reader {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            if errors::is_undecodable(&error) {
+            if errors::is_too_large(&error) {
+                return Err(attempt.problem(Cause::Undecodable, &TooLarge.to_string(), "Check any proxy."));
+            } else if errors::is_undecodable(&error) {
                 return Err(attempt.undecodable("a field has a form that Google's SDK doesn't expect"));
             }
             let problem = attempt.explain(&error, &self.0.login);

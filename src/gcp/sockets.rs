@@ -1,4 +1,4 @@
-//! Keeps within the open-file limit. The SDK speaks only HTTP/1, so each request in flight is a socket.
+//! Keeps within the open-file limit. Where a server or a proxy offers only HTTP/1, each request in flight is a socket.
 
 use tokio::sync::Semaphore;
 
@@ -51,7 +51,7 @@ impl Sockets {
         match service {
             Service::Container => &self.container,
             Service::Compute => &self.compute,
-            Service::CloudResourceManager | Service::IamCredentials => &self.others,
+            Service::CloudResourceManager | Service::IamCredentials | Service::CloudAsset => &self.others,
             Service::ComputeCatalog => &self.optional[0],
             Service::Logging => &self.optional[1],
             Service::CloudBilling => &self.optional[2],

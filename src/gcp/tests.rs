@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use http::Uri;
@@ -30,7 +31,7 @@ async fn server(timeout: Duration, answer: impl Fn(&str, Query) -> Value + Send 
     let mut server = JoinSet::new();
     server.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
     let endpoints = Endpoints::choose(Some(&url), |_| None).unwrap();
-    let (reader, _) = connect(&endpoints, Login::token("t", "tester"), timeout, Width(4)).await.unwrap();
+    let (reader, _) = connect(&endpoints, Login::token("t", "tester"), timeout, Width(4));
     Odd { reader, _server: server }
 }
 
@@ -61,7 +62,7 @@ async fn listed(clusters: Value, groups: Value) -> reader::Listed<crate::fleet::
     let answer = move |path: &str, _| {
         if path.starts_with("/compute") { groups.clone() } else { json!({"clusters": clusters}) }
     };
-    server(PATIENT, answer).await.reader.clusters(&project()).await.unwrap()
+    server(PATIENT, answer).await.reader.clusters(&project(), &mut Recent::default()).await.unwrap()
 }
 
 #[tokio::test]
@@ -74,7 +75,7 @@ async fn an_error_that_comes_with_200_is_not_an_empty_list() {
         let everything = Scope { all: true, ..Scope::default() };
         let (project, reader) = (project(), &odd.reader);
         let (clusters, operations, groups, projects) = tokio::join!(
-            reader.clusters(&project),
+            async { reader.clusters(&project, &mut Recent::default()).await },
             reader.operations(&project),
             reader.compute_problem(&project),
             reader.discover(&everything, &|_| {}),
@@ -84,7 +85,7 @@ async fn an_error_that_comes_with_200_is_not_an_empty_list() {
         }
     }
     let empty = server(PATIENT, |_, _| json!({})).await;
-    assert!(empty.reader.clusters(&project()).await.unwrap().items.is_empty());
+    assert!(empty.reader.clusters(&project(), &mut Recent::default()).await.unwrap().items.is_empty());
 }
 
 #[tokio::test]
@@ -96,8 +97,21 @@ async fn a_services_words_stay_on_one_short_line() {
 }
 
 #[tokio::test]
-async fn the_timeout_ends_a_list_whose_pages_never_do() {
+async fn a_list_whose_pages_never_end_is_refused() {
     let endless = |_: &str, _| json!({"nextPageToken": fastrand::u64(..).to_string()});
+    let odd = server(PATIENT * 10, endless).await;
+    let of_project = odd.reader.compute_problem(&project()).await.unwrap();
+    assert!(of_project.message.contains("more than 200 pages"), "{of_project}");
+    let of_fleet = odd.reader.discover(&Scope { all: true, ..Scope::default() }, &|_| {}).await;
+    assert!(of_fleet[0].message.contains("more than 2000 pages"), "{of_fleet:?}");
+}
+
+#[tokio::test]
+async fn the_timeout_covers_all_the_pages_of_a_list() {
+    let endless = |_: &str, _| {
+        std::thread::sleep(Duration::from_millis(10));
+        json!({"nextPageToken": fastrand::u64(..).to_string()})
+    };
     let odd = server(Duration::from_millis(300), endless).await;
     let scope = Scope { all: true, folders: vec!["1".parse().unwrap()], ..Scope::default() };
     let mut problems = odd.reader.discover(&scope, &|_| {}).await;
@@ -133,4 +147,32 @@ async fn a_sum_too_large_to_hold_is_unknown() {
     assert_eq!((&one_pool.items[0].pools[0].size, one_pool.gaps.len()), (&Size::Unknown, 1));
     let pools = json!([pool("one", &["b"]), pool("two", &["c"]), pool("three", &["d"])]);
     assert_eq!(listed(json!([cluster(pools)]), groups(i32::MAX)).await.items[0].nodes(), None);
+}
+
+#[tokio::test]
+async fn a_reply_is_decoded_again_only_if_it_has_changed() {
+    let size = Arc::new(AtomicI32::new(2));
+    let told = size.clone();
+    let answer = move |path: &str, _| match path.starts_with("/compute") {
+        true => groups(told.load(Ordering::Relaxed)),
+        false => json!({"clusters": [cluster(json!([pool("web", &["b", "c"])]))]}),
+    };
+    let (odd, mut recent) = (server(PATIENT, answer).await, Recent::default());
+    let mut read = async || {
+        let nodes = odd.reader.clusters(&project(), &mut recent).await.unwrap().items[0].nodes();
+        (nodes, recent.clusters.as_ref().unwrap().value.clone(), recent.groups[0].value.clone())
+    };
+    let (first, same) = (read().await, read().await);
+    size.store(3, Ordering::Relaxed);
+    let resized = read().await;
+    assert_eq!([first.0, same.0, resized.0], [Some(4), Some(4), Some(6)]);
+    assert!(Arc::ptr_eq(&first.1, &resized.1) && Arc::ptr_eq(&first.2, &same.2));
+}
+
+#[tokio::test]
+async fn a_reply_that_is_no_object_is_not_an_empty_list() {
+    for reply in [json!([]), json!(null), json!({"clusters": {}}), json!({"clusters": "none"})] {
+        let odd = server(PATIENT, move |_, _| reply.clone()).await;
+        assert!(odd.reader.clusters(&project(), &mut Recent::default()).await.is_err());
+    }
 }

@@ -110,10 +110,12 @@ async fn the_token_goes_only_to_a_plain_loopback_address_under_the_clusters_own_
 #[tokio::test]
 async fn an_address_from_the_cache_or_a_file_is_never_dialled() {
     let rig = rig(json!({})).await;
-    for (cached, saved) in [(true, false), (false, true)] {
+    use crate::fleet::StandIn;
+    for (stand_in, saved) in [(Some(StandIn::Cache), false), (Some(StandIn::Inventory), false), (None, true)]
+    {
         let mut view = rig.resource("c").await.view;
         let project = std::sync::Arc::make_mut(&mut view.project);
-        (project.cached, project.saved) = (cached, saved);
+        (project.stand_in, project.saved) = (stand_in, saved);
         assert!(rig.connection.probe_inside(&view).await.unwrap_err().message.contains("has not just given"));
     }
     assert_eq!(rig.requests_inside(), [""; 0]);

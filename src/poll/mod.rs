@@ -1,6 +1,7 @@
 //! What to fetch when, and the store that publishes snapshots.
 
 pub mod cloud;
+mod discovery;
 mod fresh;
 pub mod inside;
 mod operations;
@@ -15,20 +16,20 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
+pub use discovery::{Discovery, FirstRows};
 pub use fresh::{operations_on, read_view};
 pub use project::Depth;
 use project::{Follower, ReadLimits, Signals};
 
 use crate::clock::Clock;
-use crate::fleet::{Problem, Project, ProjectId, Scope, Snapshot};
+use crate::fleet::{Project, ProjectId, Scope, Snapshot};
 use crate::gcp::{Found, Reader};
-
-const REDISCOVER: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Plan {
     pub reader: Reader,
     pub scope: Scope,
+    pub discovery: Discovery,
     pub depth: Depth,
     pub clock: Clock,
     /// The usual pause between reads of a project. With `None`, each is read once.
@@ -37,7 +38,7 @@ pub struct Plan {
 
 enum Message {
     Found(Found),
-    Discovered(Vec<Problem>),
+    Discovered(discovery::Outcome),
     Refresh(Option<ProjectId>),
     Watch(Option<ProjectId>),
 }
@@ -50,17 +51,17 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn start(plan: Plan) -> Self {
+    pub fn start(plan: Plan, first_rows: Option<FirstRows>) -> Self {
         let projects =
             plan.scope.projects.iter().map(|id| (id.clone(), Arc::new(Project::new(id.clone())))).collect();
         let (publish, snapshots) = watch::channel(Snapshot {
             projects,
             discovering: plan.scope.needs_discovery(),
-            gaps: Vec::new(),
+            ..Snapshot::default()
         });
         let (messages, inbox) = mpsc::unbounded_channel();
         let mut task = JoinSet::new();
-        task.spawn(supervise(plan, publish, messages.clone(), inbox));
+        task.spawn(supervise(plan, first_rows, publish, messages.clone(), inbox));
         Self { snapshots, messages, _task: task }
     }
 
@@ -82,7 +83,7 @@ impl Store {
 
 /// Reads every project once.
 pub async fn read_once(plan: Plan) -> Snapshot {
-    let store = Store::start(Plan { refresh: None, ..plan });
+    let store = Store::start(Plan { refresh: None, ..plan }, None);
     let mut snapshots = store.subscribe();
     snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.ok();
     snapshots.borrow().clone()
@@ -97,6 +98,7 @@ struct Running {
 /// Keeps one task running for each project in scope.
 async fn supervise(
     plan: Plan,
+    first_rows: Option<FirstRows>,
     publish: watch::Sender<Snapshot>,
     messages: mpsc::UnboundedSender<Message>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
@@ -105,7 +107,7 @@ async fn supervise(
     let rediscover = Arc::new(Notify::new());
     let mut tasks = JoinSet::new();
     if plan.scope.needs_discovery() {
-        tasks.spawn(discover(plan.clone(), messages, rediscover.clone()));
+        tasks.spawn(discovery::keep_discovering(plan.clone(), first_rows, messages, rediscover.clone()));
     }
     let mut start = |project: Project| {
         let signals = Arc::new(Signals::default());
@@ -130,7 +132,14 @@ async fn supervise(
                     start(project)
                 });
             }
-            Message::Discovered(gaps) => {
+            Message::Discovered(discovery::Outcome { gaps, notes }) => {
+                if plan.discovery == Discovery::Inventory {
+                    // The index can miss a cluster that GKE has.
+                    let snapshot = publish.borrow();
+                    let with_clusters =
+                        snapshot.projects.values().filter(|project| !project.clusters.is_empty());
+                    seen.extend(with_clusters.map(|project| project.id.clone()));
+                }
                 // Only a whole listing shows that a project has gone.
                 if gaps.is_empty() {
                     seen.sort();
@@ -142,7 +151,7 @@ async fn supervise(
                 publish.send_modify(|snapshot| {
                     snapshot.projects.retain(|id, _| running.contains_key(id));
                     snapshot.discovering = false;
-                    snapshot.gaps = gaps;
+                    (snapshot.gaps, snapshot.notes) = (gaps, notes);
                 });
             }
             Message::Refresh(Some(id)) => {
@@ -165,18 +174,6 @@ async fn supervise(
                 }
             }
         }
-    }
-}
-
-async fn discover(plan: Arc<Plan>, messages: mpsc::UnboundedSender<Message>, wake: Arc<Notify>) {
-    loop {
-        let gaps =
-            plan.reader.discover(&plan.scope, &|found| drop(messages.send(Message::Found(found)))).await;
-        let pause =
-            plan.refresh.map(|refresh| if gaps.is_empty() { REDISCOVER.max(refresh) } else { refresh });
-        messages.send(Message::Discovered(gaps)).ok();
-        let Some(pause) = pause else { return };
-        tokio::time::timeout(pause, wake.notified()).await.ok();
     }
 }
 

@@ -13,7 +13,7 @@ use super::operations::{self, Operations, Read};
 use super::pace::{self, Situation};
 use super::versions::Versions;
 use crate::fleet::{Cause, Cluster, Problem, Project, Size, Snapshot, Trail};
-use crate::gcp::Width;
+use crate::gcp::{Recent, Width};
 
 /// Trouble that lasts, or that comes and goes, is logged once in this long.
 const LOG_AGAIN: Duration = Duration::from_secs(3600);
@@ -73,6 +73,7 @@ pub struct Follower {
     plan: Arc<Plan>,
     pub(super) project: Project,
     publish: watch::Sender<Snapshot>,
+    recent: Recent,
     operations: Operations,
     versions: Versions,
     setbacks: u32,
@@ -81,8 +82,8 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(plan: Arc<Plan>, project: Project, publish: watch::Sender<Snapshot>) -> Self {
-        let (operations, versions, setbacks, logged) = Default::default();
-        Self { plan, project, publish, operations, versions, setbacks, logged }
+        let (recent, operations, versions, setbacks, logged) = Default::default();
+        Self { plan, project, publish, recent, operations, versions, setbacks, logged }
     }
 
     pub async fn run(mut self, limits: Arc<ReadLimits>, signals: Arc<Signals>) {
@@ -96,7 +97,10 @@ impl Follower {
             was_slow = began.elapsed() > SLOW && self.project.problems().any(Problem::is_passing);
             drop((turn, slow));
             let Some(refresh) = self.plan.refresh else {
-                self.read_versions(limits.all.acquire().await).await;
+                self.recent = Recent::default();
+                if self.plan.depth == Depth::Everything {
+                    self.read_versions(limits.all.acquire().await).await;
+                }
                 return self.publish(true);
             };
             self.publish(asked || signals.is_watched());
@@ -109,11 +113,9 @@ impl Follower {
 
     /// Reads versions meanwhile, since they can wait and the rows can't. Returns whether a request to refresh ended it.
     async fn rest(&mut self, refresh: Duration, limits: &ReadLimits, signals: &Signals) -> bool {
-        let (since, jitter, mut versions_due) = (Instant::now(), 0.85 + 0.3 * fastrand::f64(), true);
-        let fleet = self.publish.borrow().projects.values().filter(|project| !project.has_no_gke()).count();
+        let (since, jitter, mut versions_due) = (Instant::now(), 0.9 + 0.2 * fastrand::f64(), true);
         loop {
-            let situation =
-                Situation { refresh, watched: signals.is_watched(), setbacks: self.setbacks, fleet };
+            let situation = Situation { refresh, watched: signals.is_watched(), setbacks: self.setbacks };
             let limit = if situation.watched { &limits.all } else { &limits.versions };
             tokio::select! {
                 biased;
@@ -158,7 +160,7 @@ impl Follower {
                 false => Read::Followed(Vec::new()),
             })
         };
-        match tokio::try_join!(reader.clusters(&self.project.id), operations) {
+        match tokio::try_join!(reader.clusters(&self.project.id, &mut self.recent), operations) {
             Err(problem) => (self.project.failure, self.project.gaps) = (Some(problem), Vec::new()),
             Ok((mut listed, mut read)) => {
                 if with_operations

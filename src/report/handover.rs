@@ -18,6 +18,9 @@ use crate::text;
 const WEEKS_AHEAD: u8 = 1;
 /// Text has no more of one section. Data has them all.
 const MOST_ITEMS: usize = 40;
+/// The sections that are left out when they are empty.
+const INCIDENTAL: &str = "Autoscaling, and other changes that were noticed";
+const UNKNOWN: &str = "Not known";
 
 /// What a handover is made from.
 pub struct Grounds<'a> {
@@ -43,6 +46,9 @@ pub struct Item {
     pub actor: Option<String>,
     pub tool: Option<String>,
     pub reason: Option<Reason>,
+    /// A change that nobody is known to have asked for.
+    #[serde(skip)]
+    pub is_incidental: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,8 +89,15 @@ impl Item {
         }
     }
 
-    fn of_moment(Moment { at, resource, what, caller, reason, .. }: Moment) -> Self {
-        Self { at: Some(at), resource: Some(resource), reason, ..Self::saying(what).by(Some(caller)) }
+    fn of_moment(Moment { at, resource, what, caller, reason, source, .. }: Moment) -> Self {
+        let is_incidental = matches!(source, Source::Autoscaler | Source::Poll);
+        Self {
+            at: Some(at),
+            resource: Some(resource),
+            reason,
+            is_incidental,
+            ..Self::saying(what).by(Some(caller))
+        }
     }
 
     /// All that follows the time and the resource.
@@ -104,6 +117,19 @@ impl Item {
         let resource = self.resource.as_ref().map(|id| format!("{}: ", name(id.short()))).unwrap_or_default();
         format!("{at}{resource}{}", plain(&self.sentence()))
     }
+}
+
+/// The same change to one resource after another, as a freeze makes, is one line.
+fn gathered(items: Vec<Item>) -> Vec<Item> {
+    let gather = |alike: &[Item]| match alike {
+        [first, _, ..] => {
+            let names =
+                text::join(alike.iter().filter_map(|item| Some(item.resource.as_ref()?.short())), ", ");
+            Item { resource: None, what: format!("{names}: {}", first.what), ..first.clone() }
+        }
+        _ => alike[0].clone(),
+    };
+    items.chunk_by(|a, b| a.resource != b.resource && a.sentence() == b.sentence()).map(gather).collect()
 }
 
 impl Grounds<'_> {
@@ -142,7 +168,7 @@ impl Grounds<'_> {
         });
         let has_failed = |moment: &Moment| matches!(moment.tone, Tone::Bad | Tone::Warn);
         let (failures, mut changes): (Vec<_>, Vec<_>) = all.into_iter().partition(has_failed);
-        changes.sort_by_key(|moment| matches!(moment.source, Source::Autoscaler | Source::Poll));
+        changes.retain(|moment| moment.source != Source::Poll || moment.caller.actor.is_none());
         let items = |moments: Vec<Moment>| moments.into_iter().map(Item::of_moment).collect();
         (items(failures), items(changes))
     }
@@ -178,7 +204,11 @@ impl Grounds<'_> {
             one.occasion != Occasion::Window && calendar::passes(one, self.filter, self.snapshot)
         });
         let item = |one: crate::fleet::calendar::Upcoming| {
-            let kind = if one.occasion == Occasion::AutoUpgrade { "Auto-upgrade. " } else { "" };
+            let kind = match one.occasion {
+                Occasion::AutoUpgrade if one.at <= self.now => "Auto-upgrade, any time from now. ",
+                Occasion::AutoUpgrade => "Auto-upgrade. ",
+                _ => "",
+            };
             Item {
                 at: Some(one.at),
                 resource: Some(one.resource),
@@ -239,14 +269,17 @@ impl Handover {
 
     /// Each with its lines, as `line` writes them. One that is empty says so.
     fn sections<T>(&self, line: impl Fn(&Item) -> T) -> Vec<(&'static str, Vec<T>)> {
+        let (incidental, asked): (Vec<Item>, Vec<Item>) =
+            self.changes.iter().cloned().partition(|item| item.is_incidental);
         let sections = [
             ("Wrong now", &self.findings),
             ("What broke", &self.failures),
-            ("What changed", &self.changes),
+            ("What changed", &gathered(asked)),
+            (INCIDENTAL, &incidental),
             ("Running", &self.running),
             ("Snoozed, until", &self.snoozed),
             ("Due in the next week", &self.due),
-            ("Not known", &self.unknown),
+            (UNKNOWN, &self.unknown),
         ];
         let nothing = if self.unknown.is_empty() { "Nothing" } else { "Nothing, in what could be read" };
         let lines = |items: &[Item]| {
@@ -258,8 +291,9 @@ impl Handover {
             };
             items.iter().take(MOST_ITEMS).chain(&last).map(&line).collect()
         };
-        let wanted = sections.len() - usize::from(self.unknown.is_empty());
-        sections.into_iter().take(wanted).map(|(title, items)| (title, lines(items))).collect()
+        let is_wanted =
+            |(title, items): &(&str, &Vec<Item>)| !items.is_empty() || ![INCIDENTAL, UNKNOWN].contains(title);
+        sections.into_iter().filter(is_wanted).map(|(title, items)| (title, lines(items))).collect()
     }
 
     pub fn markdown(&self) -> String {

@@ -35,7 +35,7 @@ fn room(room: &Room) -> Vec<Block> {
             None => Tone::Warn.of(format!("{}; what is left isn't known", need.needed)),
             Some(i64::MAX) => Cell::plain(format!("{}, with no limit", need.needed)),
             Some(left) => if need.is_unmet() { Tone::Bad } else { Tone::Plain }
-                .of(format!("{} of {left} left", need.needed)),
+                .of(format!("needs {}, of {left} left", need.needed)),
         };
         Block::Field(need.metric.clone(), said)
     };

@@ -9,7 +9,7 @@ use crate::fleet::{MAX_SKEW, OperationKind, Port, Project, Resource, Sandbox, Si
 use crate::text;
 
 pub fn fact(key: &'static str, title: &str, rank: u8) -> Column<Resource> {
-    Column::new(key, title, rank, move |resource: &Resource| resource.fact(key))
+    Column::new(key, title, rank, Resource::fact_named(key))
 }
 
 pub fn clusters() -> Vec<Column<Resource>> {

@@ -42,9 +42,9 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
         cluster_port("auto_port", "AUTO", catalogue::AUTO_PORT),
     ];
     // A fleet has many pools and few kubelet configs, so each of those is read once.
-    let mut alike: HashMap<&[u8], Sample> = HashMap::new();
+    let mut alike: rustc_hash::FxHashMap<crate::fleet::Document, Sample> = Default::default();
     for pool in pools {
-        alike.entry(pool.document().bytes(catalogue::KUBELET)).or_insert((pool, 0)).1 += 1;
+        alike.entry(pool.document().part(catalogue::KUBELET)).or_insert((pool, 0)).1 += 1;
     }
     let in_use = |setting: &&Setting| {
         ALWAYS.contains(&setting.alias)

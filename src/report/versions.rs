@@ -33,15 +33,20 @@ pub fn columns() -> Vec<Column<Resource>> {
         .shown(|r, _| paused(r)),
         Column::new("window", "NEXT WINDOW", 5, |r: &Resource| r.document().copy("maintenancePolicy.window"))
             .shown(window),
-        Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len()))
-            .shown(|r, now| {
-                let names =
-                    Exclusion::in_force(&r.cluster, None, now).into_iter().map(|exclusion| exclusion.name);
-                Some(text::join(names, ", "))
-                    .filter(|names| !names.is_empty())
-                    .map_or_else(Cell::none, |names| Tone::Warn.of(names))
-            }),
+        exclusions(),
     ]
+}
+
+pub fn exclusions() -> Column<Resource> {
+    Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len())).shown(
+        |r, now| {
+            let names =
+                Exclusion::in_force(&r.cluster, None, now).into_iter().map(|exclusion| exclusion.name);
+            Some(text::join(names, ", "))
+                .filter(|names| !names.is_empty())
+                .map_or_else(Cell::none, |names| Tone::Warn.of(names).or_briefly("in force"))
+        },
+    )
 }
 
 fn best_upgrade(resource: &Resource) -> Option<String> {

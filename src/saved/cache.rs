@@ -15,7 +15,7 @@ use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use crate::files::private;
-use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot};
+use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot, StandIn};
 
 const EXTENSION: &str = ".json.gz";
 /// A project that hasn't changed is written again after this, so that its age stays about right.
@@ -75,7 +75,12 @@ impl Cache {
         let mut json = Vec::new();
         GzDecoder::new(File::open(self.path(id)).ok()?).take(LARGEST).read_to_end(&mut json).ok()?;
         let project = super::from_snapshot(serde_json::from_slice(&json).ok()?).ok()?.projects.remove(id)?;
-        Some(Project { saved: false, cached: true, gaps: Vec::new(), ..Arc::unwrap_or_clone(project) })
+        Some(Project {
+            saved: false,
+            stand_in: Some(StandIn::Cache),
+            gaps: Vec::new(),
+            ..Arc::unwrap_or_clone(project)
+        })
     }
 
     fn write(&self, project: &Arc<Project>) -> io::Result<()> {

@@ -1,18 +1,18 @@
-//! Cached projects, standing in for what has not been read yet.
+//! Projects from the cache or the inventory, standing in for what has not been read yet.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::fleet::{Project, ProjectId, Snapshot};
+use crate::fleet::{Project, ProjectId, Snapshot, StandIn};
 
-struct StandIn {
+struct Held {
     cached: Project,
     /// The live project that it was last laid over, and the result. Reusing that spares checking it again.
     laid: Option<(Option<Arc<Project>>, Arc<Project>)>,
 }
 
 #[derive(Default)]
-pub struct StandIns(BTreeMap<ProjectId, StandIn>);
+pub struct StandIns(BTreeMap<ProjectId, Held>);
 
 /// All of the cached project or, once a list has come with parts left out, the clusters that it lacks.
 fn lay(cached: &Project, live: Option<&Project>) -> Project {
@@ -29,14 +29,25 @@ fn lay(cached: &Project, live: Option<&Project>) -> Project {
 }
 
 impl StandIns {
-    pub fn add(&mut self, cached: Project) {
-        self.0.insert(cached.id.clone(), StandIn { cached, laid: None });
+    /// The cache wins, since it has sizes. The inventory can give a project's clusters in several parts.
+    pub fn add(&mut self, mut cached: Project) {
+        match self.0.get(&cached.id).filter(|_| cached.stand_in == Some(StandIn::Inventory)) {
+            Some(Held { cached: earlier, .. }) if earlier.stand_in == Some(StandIn::Cache) => return,
+            Some(Held { cached: earlier, .. }) => {
+                cached.clusters.extend(earlier.clusters.iter().cloned());
+                cached.read_at = cached.read_at.min(earlier.read_at);
+            }
+            None => {}
+        }
+        cached.clusters.sort_by(|a, b| a.id.cmp(&b.id));
+        cached.clusters.dedup_by(|a, b| a.id == b.id);
+        self.0.insert(cached.id.clone(), Held { cached, laid: None });
     }
 
     /// Each is dropped for good once its project has been listed in full, or is known to be gone.
     pub fn fill(&mut self, snapshot: &mut Snapshot) {
         let may_be_found = snapshot.discovering || !snapshot.gaps.is_empty();
-        self.0.retain(|id, StandIn { cached, laid }| {
+        self.0.retain(|id, Held { cached, laid }| {
             let live = snapshot.projects.get(id).cloned();
             let is_needed =
                 |live: &Arc<Project>| (live.read_at.is_none() || live.hides_clusters) && !live.has_no_gke();

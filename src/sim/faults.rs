@@ -36,6 +36,7 @@ pub enum Calls {
     Machines,
     Prices,
     Insights,
+    Assets,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -72,6 +73,9 @@ impl Calls {
             _ if request.is_write() => Self::Writes,
             path if path == "/v2/entries:list" => Self::Logs,
             path if path.ends_with("/skus") => Self::Prices,
+            path if path.starts_with("/v1/") && path.ends_with("/assets") && request.project().is_none() => {
+                Self::Assets
+            }
             path if path.ends_with("/insights") => Self::Insights,
             path if path.starts_with("/compute/") => match request.route().0[..] {
                 [.., "machineTypes"] => Self::Machines,
@@ -99,6 +103,9 @@ impl Calls {
                 "recommender.googleapis.com",
                 "recommender.containerDiagnosisInsights.list",
             ],
+            Self::Assets => {
+                ["Cloud Asset API", "cloudasset.googleapis.com", "cloudasset.assets.listResource"]
+            }
             Self::Operations => container("container.operations.list"),
             Self::Writes => container("container.clusters.update"),
             Self::All | Self::Clusters | Self::Versions => container("container.clusters.list"),
@@ -107,10 +114,11 @@ impl Calls {
 }
 
 impl Fault {
-    /// One on all calls leaves the catalog of prices alone. If it is to hit only a few, it saves those for GKE and its groups.
+    /// One on all calls leaves alone what is no project's. If it is to hit only a few, it saves those for GKE and its groups.
     fn hits(&self, calls: Calls) -> bool {
         let is_optional = matches!(calls, Calls::Logs | Calls::Quotas | Calls::Machines | Calls::Insights);
-        let is_spared = calls == Calls::Prices || (is_optional && self.times.is_some());
+        let is_spared =
+            matches!(calls, Calls::Prices | Calls::Assets) || (is_optional && self.times.is_some());
         (self.on == calls || (self.on == Calls::All && !is_spared)) && self.times != Some(0)
     }
 }

@@ -16,14 +16,17 @@ fn page(request: &Request, key: &str, items: Vec<Value>) -> Value {
 }
 
 impl World {
+    pub fn knows_parent(&self, parent: &str) -> bool {
+        parent == "organizations/100"
+            || self.folders.iter().any(|(child, above)| parent == child || parent == above)
+    }
+
     pub fn resource_manager(&self, request: &Request) -> Reply {
         let active = if request.wants_numbers() { json!(1) } else { json!("ACTIVE") };
         let render = |p: &Project| json!({"name": format!("projects/{}", p.number), "projectId": p.id, "parent": p.parent, "state": active});
         let parent = || {
             let parent = request.query.get("parent").map_or("", String::as_str);
-            let known = parent == "organizations/100"
-                || self.folders.iter().any(|(child, above)| parent == child || parent == above);
-            if known {
+            if self.knows_parent(parent) {
                 Ok(parent)
             } else {
                 Err(Refusal::new(403, "PERMISSION_DENIED", "The caller does not have permission"))

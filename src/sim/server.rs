@@ -12,7 +12,7 @@ use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETR
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use tokio::net::TcpListener;
 
-use super::faults::{self, Fault, Kind};
+use super::faults::{self, Calls, Fault, Kind};
 use super::inside;
 use super::reply::{Refusal, Reply, Request};
 use super::wire::{self, Mask};
@@ -127,6 +127,10 @@ impl World {
             fault = project.take_fault(request);
             refusal = fault.as_ref().and_then(|fault| project.refusal(fault.kind, request));
             latency = Duration::from_millis(project.latency_ms);
+        } else if Calls::of(request) == Calls::Assets {
+            latency = Duration::from_millis(
+                self.projects.values().map(|project| project.latency_ms).max().unwrap_or(0),
+            );
         }
         let kind = fault.as_ref().map(|fault| fault.kind);
         let mut reply = match refusal {
@@ -149,7 +153,7 @@ impl World {
         (reply, fault, latency)
     }
 
-    /// The project whose faults and latency apply. The Billing Catalog is no project's, so any may have its faults.
+    /// The project whose faults and latency apply. The Billing Catalog and the inventory are no project's, so any may have their faults.
     fn troubled_by(&mut self, request: &Request) -> Option<&mut Project> {
         match request.project() {
             Some(id) => self.projects.get_mut(id),

@@ -57,6 +57,7 @@ impl Totals {
             (in_state(&["unreadable", "stale"]), "unreadable", Tone::Bad),
             (in_state(&["partial"]) + snapshot.gaps.len(), "partial", Tone::Warn),
             (in_state(&["cached"]), "stale, from the cache", Tone::Warn),
+            (in_state(&["indexed"]), "stale, from the inventory", Tone::Warn),
             (in_state(&["loading"]), "loading", Tone::Busy),
         ];
         let trouble = states
@@ -66,6 +67,7 @@ impl Totals {
         let trouble = pending_pods(snapshot)
             .into_iter()
             .chain(trouble)
+            .chain(snapshot.notes.first().map(|_| Tone::Warn.of("no inventory")))
             .chain(snapshot.discovering.then(|| Tone::Busy.of("finding projects")))
             .collect();
         Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -14,7 +14,7 @@ use super::settings::Settings;
 use crate::checks::{Checker, Findings, Severity};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
-use crate::connection::{Clouds, Insides, Overlay};
+use crate::connection::{Clouds, FirstRows, Insides, Overlay};
 use crate::drift::{Comparer, Loader, Shared, SourceError, Sources};
 use crate::files::off_thread;
 use crate::fleet::past::Past;
@@ -31,6 +31,7 @@ const WRITE_CACHE: Duration = Duration::from_secs(5);
 /// What a fleet is put together from.
 pub struct Feeds {
     pub snapshots: watch::Receiver<Snapshot>,
+    pub stand_ins: UnboundedReceiver<Project>,
     pub insides: watch::Receiver<Insides>,
     pub clouds: watch::Receiver<Clouds>,
 }
@@ -99,14 +100,12 @@ impl Analyst {
 
     pub async fn run(
         mut self,
-        Feeds { mut snapshots, mut insides, mut clouds }: Feeds,
-        cache: Option<Cache>,
+        Feeds { mut snapshots, mut stand_ins, mut insides, mut clouds }: Feeds,
         reloaded: Arc<Notify>,
         events: UnboundedSender<Event>,
     ) {
-        let mut cached = read_cache(cache);
         loop {
-            while let Ok(project) = cached.try_recv() {
+            while let Ok(project) = stand_ins.try_recv() {
                 self.stand_ins.add(project);
             }
             let (snapshot, inside) =
@@ -124,7 +123,7 @@ impl Analyst {
                 Ok(()) = snapshots.changed() => {}
                 Ok(()) = insides.changed() => {}
                 Ok(()) = clouds.changed() => {}
-                Some(project) = cached.recv() => self.stand_ins.add(project),
+                Some(project) = stand_ins.recv() => self.stand_ins.add(project),
                 () = reloaded.notified() => {}
                 () = sleep(CATCH_UP) => {}
             }
@@ -133,18 +132,8 @@ impl Analyst {
 }
 
 /// Gives each project as soon as it is read.
-fn read_cache(cache: Option<Cache>) -> UnboundedReceiver<Project> {
-    let (found, projects) = unbounded_channel();
-    if let Some(cache) = cache {
-        spawn_blocking(move || {
-            for project in cache.projects() {
-                if found.send(project).is_err() {
-                    break;
-                }
-            }
-        });
-    }
-    projects
+pub fn read_cache(cache: Cache, found: FirstRows) {
+    spawn_blocking(move || cache.projects().try_for_each(|project| found.send(project).ok()));
 }
 
 /// Loads declared state again when a file changes or `asked` fires.

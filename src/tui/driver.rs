@@ -41,10 +41,11 @@ pub struct Driver {
 impl Driver {
     pub fn start(source: Source, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
         let (events, inbox) = unbounded_channel();
+        let (first_rows, stand_ins) = unbounded_channel();
         let (live, snapshots, inside, cache) = match source {
             Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None, None),
             Source::Live { connection, scope, refresh, cache } => {
-                let poller = Arc::new(connection.watch_fleet(scope, refresh));
+                let poller = Arc::new(connection.watch_fleet(scope, refresh, first_rows.clone()));
                 let snapshots = poller.subscribe();
                 let inside = settings
                     .workloads
@@ -74,12 +75,12 @@ impl Driver {
             tasks.spawn(analyst::keep_past(archive, analyst.past(), settings.clock.clone()));
         }
         tasks.spawn(analyst.run(
-            Feeds { snapshots: snapshots.clone(), insides, clouds },
-            cache.clone(),
+            Feeds { snapshots: snapshots.clone(), stand_ins, insides, clouds },
             reloaded,
             events.clone(),
         ));
         if let Some(cache) = cache {
+            analyst::read_cache(cache.clone(), first_rows);
             tasks.spawn(analyst::keep_cache(cache, snapshots.clone()));
         }
         if let Some(live) = live.clone() {
@@ -150,6 +151,7 @@ impl Driver {
                 self.connectors.refresh();
             }
             (Effect::Arrange(view, work), _) => self.at_once(move || Some(Event::Arranged(view, work()))),
+            (Effect::Search(search), _) => self.at_once(|| Some(Event::Matched(search.run()))),
             (Effect::Browse(url), _) => {
                 self.at_once(|| (!outside::browse(&url)).then_some(Event::NoBrowser(url)))
             }

@@ -11,6 +11,7 @@ use super::actions::Motion;
 use super::analysis::Analysis;
 use super::dialog::Agreed;
 use super::interest::Interest;
+use super::palette::{Matches, Search};
 use super::program::Program;
 use super::ticket::Ticket;
 use super::view::View;
@@ -60,6 +61,7 @@ pub enum Event {
     NoBrowser(String),
     Fleet(Box<Analysis>),
     Arranged(View, Arranged),
+    Matched(Matches),
     /// Declared state was loaded, or why not.
     Sources(Option<SourceError>),
     /// Of each cluster that a dialog is about.
@@ -112,6 +114,7 @@ pub enum Effect {
     ReadKubelets(ClusterId, Vec<Name>),
     FollowConnector(ClusterId),
     Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
+    Search(Search),
     /// Freeing a large fleet's rows takes longer than a frame may.
     Discard(Box<dyn Send>),
     ReadViews {

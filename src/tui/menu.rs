@@ -161,9 +161,9 @@ impl Menu {
             ('a', Aim::Autoscale),
             ('i', Aim::apply("Cordon the pools", Change::Cordon(Vec::new()))),
             ('U', Aim::apply("Uncordon the pools", Change::Uncordon(Vec::new()))),
-            ('d', Aim::drain()),
+            ('D', Aim::drain()),
             ('R', Aim::Replace),
-            ('D', Aim::apply("Delete the pools", Change::DeletePool)),
+            ('X', Aim::apply("Delete the pools", Change::DeletePool)),
         ];
         aims.extend(for_pools.into_iter().filter(|_| resources.iter().any(|id| id.pool.is_some())));
         let title = format!("Change all {} marked", resources.len());

@@ -26,4 +26,5 @@ mod replacing;
 mod rollouts;
 mod terminal;
 mod terraform;
+mod transport;
 mod workloads;

@@ -214,3 +214,25 @@ fn a_closed_pipe_is_no_error() {
     let output = crate::harness::Output::of(home.command("--demo-projects 1 get pools").stdout(writer));
     assert_eq!(output.exits(0).stderr, "");
 }
+
+#[test]
+fn the_inventory_is_asked_by_flag_or_config_and_needs_a_folder_or_an_organization() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    let asked =
+        || sim.requests().iter().filter(|request| request["path"] == "/v1/organizations/100/assets").count();
+    let walked = home.run("get pools --organization 100 -o json").exits(0).stdout;
+    assert_eq!(
+        (home.run("get pools --organization 100 --inventory -o json").exits(0).stdout, asked()),
+        (walked, 1)
+    );
+    home.run("get pools --project p --inventory").exits(2).says("Pass --folder or --organization");
+
+    home.write("c.toml", "organizations = [100]\ninventory = true\n[contexts.all]\ninventory = false");
+    for (options, total) in [("", 2), ("--project p", 2), ("--context all", 2)] {
+        home.run(&format!("get pools --config c.toml {options}")).exits(0);
+        assert_eq!(asked(), total, "{options}");
+    }
+    sim.faults("p", json!([{"kind": "denied", "on": "assets"}]));
+    home.run("get pools --config c.toml").exits(0).says("roles/cloudasset.viewer");
+}

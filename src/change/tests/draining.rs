@@ -87,7 +87,7 @@ async fn a_drain_that_gives_up_names_the_budget_what_is_left_and_what_is_cordone
     assert!(nodes[..4].iter().all(|node| detail.split_once("Still cordoned").unwrap().1.contains(&**node)));
     assert_eq!(workloads_on(&rig, &nodes[0]).await, ["app", "logs"]);
     succeeds(&rig, &rig.inverse().unwrap().1).await;
-    assert_eq!(rig.nodes("web").await.1, []);
+    assert_eq!(rig.nodes("web").await.1.len(), 0);
 }
 
 #[tokio::test]
@@ -136,7 +136,7 @@ async fn a_viewer_changes_nothing_and_is_told_what_it_lacks() {
     let rig = with_inside(json!({"access": "viewer"})).await;
     let outcome = run(&rig, &drain(&[])).await;
     assert!(outcome.kind == OutcomeKind::NotApplied && outcome.detail.contains("patch nodes"), "{outcome:?}");
-    assert_eq!(rig.nodes("web").await.1, []);
+    assert_eq!(rig.nodes("web").await.1.len(), 0);
 }
 
 fn removal(nodes: &[Name], give_up_seconds: Option<u64>) -> Change {

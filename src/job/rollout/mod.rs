@@ -12,9 +12,9 @@ pub use order::BlindSpots;
 use order::{Ranking, Tier};
 use path::Path;
 
-use super::model::{Kind, Member, Pace, Stage, Task, Wave};
+use super::model::{Job, Kind, Member, Pace, Stage, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal};
-use crate::change::{self, Guard, Misuse, Policy, Verdict};
+use crate::change::{self, Change, Guard, Misuse, Policy, Verdict};
 use crate::fleet::{ClusterView, ResourceId};
 use crate::text::{self, count};
 
@@ -146,4 +146,25 @@ fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
     let risks: BTreeSet<Guard> = path.tasks.iter().flat_map(|task| task.risks.clone()).collect();
     let nodes = path.start.cluster.nodes().unwrap_or(u32::MAX);
     (risks.contains(&Guard::Protected), !risks.is_empty(), nodes == 0, nodes)
+}
+
+impl Job {
+    pub fn is_thaw(&self) -> bool {
+        self.tasks().any(|task| matches!(task.change, Change::RemoveExclusion(_)))
+    }
+
+    /// Where this job, if it is the freeze that `thaw` lifts, has still to add its exclusion.
+    pub fn yet_to_freeze(&self, thaw: &Job) -> Vec<ResourceId> {
+        let is_lifted = |task: &&Task| match &task.change {
+            Change::AddExclusion(added) => {
+                thaw.tasks().any(|own| own.change == Change::RemoveExclusion(added.name.clone()))
+            }
+            _ => false,
+        };
+        let is_meant = self.endpoint == thaw.endpoint
+            && !self.status.is_over()
+            && !self.resources().is_disjoint(&thaw.resources());
+        let due = self.tasks().filter(|task| is_meant && self.is_due(task)).filter(is_lifted);
+        due.map(|task| task.resource.clone()).collect()
+    }
 }

@@ -102,6 +102,7 @@ impl Runner<'_> {
         let plan = poll::Plan {
             reader: self.services.reader.clone(),
             scope: Scope { projects: projects.into_iter().collect(), ..Scope::default() },
+            discovery: Default::default(),
             depth: Depth::Health,
             clock: self.services.clock.clone(),
             refresh: None,

@@ -81,3 +81,24 @@ async fn a_pool_that_another_step_deletes_is_no_room_for_pods() {
     assert!(!apply(&rig, Change::DeletePool, "name=x", AT_ONCE).await.risks().contains(&Guard::NoRoom));
     assert!(apply(&rig, Change::DeletePool, "name=x,y", AT_ONCE).await.risks().contains(&Guard::NoRoom));
 }
+
+#[tokio::test]
+async fn a_thaw_is_refused_while_its_freeze_could_still_land() {
+    let rig = three(json!({})).await;
+    let freeze = accept_all(&rig, apply(&rig, rig.freeze(), "", SOAK).await).await;
+    let has_frozen_one = |job: &Job| states(job).contains(&TaskState::Done);
+    drive_and_when(&rig, &freeze, has_frozen_one, |job| {
+        assert!(store(&rig).request(&job.id, &Request::Pause).unwrap())
+    })
+    .await;
+    let Change::AddExclusion(exclusion) = rig.freeze() else { panic!() };
+    let thaw = async || {
+        let proposal = apply(&rig, Change::RemoveExclusion(exclusion.name.clone()), "", AT_ONCE).await;
+        let risks = proposal.risks();
+        rig.connection.start(proposal, &risks).await
+    };
+    let refusal = thaw().await.unwrap_err().to_string();
+    assert!(refusal.contains("has yet to freeze") && refusal.contains(&freeze.to_string()), "{refusal}");
+    store(&rig).request(&freeze, &Request::Abort).unwrap();
+    assert!(thaw().await.is_ok());
+}

@@ -63,7 +63,7 @@ async fn abort_and_restore(rig: &Rig, job: &JobId) -> Option<Job> {
 }
 
 async fn assert_restored(rig: &Rig) {
-    assert_eq!(rig.nodes("a/web").await.1, []);
+    assert_eq!(rig.nodes("a/web").await.1.len(), 0);
     assert_eq!(
         rig.resource("a/web").await.pool.unwrap().limits().map(|limits| (limits.min, limits.max)),
         Some((1, 4))
@@ -208,7 +208,7 @@ async fn a_drain_stops_when_it_is_paused_or_killed_and_its_undo_covers_every_att
         assert_stands(&drive(&rig, &job).await, "done", "");
         assert_eq!(rig.nodes("a/web").await.1.len(), 2);
         rig.send(rig.preflight("a/web", &rig.inverse().unwrap().1).await, true).await;
-        assert_eq!(rig.nodes("a/web").await.1, []);
+        assert_eq!(rig.nodes("a/web").await.1.len(), 0);
     }
 }
 
@@ -264,7 +264,7 @@ async fn an_abort_restores_once_needs_only_the_nodes_and_leaves_limits_that_some
     rig.send(rig.plan("a/web", &crate::testing::set("autoscaling=on max=9")).await, true).await;
     refit(&rig, "a", json!({"faults": [{"status": 403, "on": "poddisruptionbudgets"}]}));
     assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
-    assert_eq!(rig.nodes("a/web").await.1, []);
+    assert_eq!(rig.nodes("a/web").await.1.len(), 0);
     assert_eq!(rig.resource("a/web").await.pool.unwrap().limits().unwrap().max, 9);
 
     rig.send(rig.preflight("a/web", &Change::Cordon(Vec::new())).await, true).await;

@@ -68,7 +68,7 @@ async fn retry_after_holds_one_api_of_one_project_even_against_a_refresh() {
         asked(&rig, &mut follower).await;
         assert!(asked(&rig, &mut follower).await.iter().all(|word| word == still_asked), "{on}");
         assert!(follower.project.is_rate_limited(), "{on}");
-        assert!(rig.reader.clusters(&"q".parse().unwrap()).await.is_ok());
+        assert!(rig.reader.clusters(&"q".parse().unwrap(), &mut Default::default()).await.is_ok());
     }
 }
 
@@ -92,7 +92,8 @@ async fn one_undecodable_cluster_costs_only_itself() {
 #[tokio::test]
 async fn the_project_that_is_looked_at_is_read_without_being_asked() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store = Store::start(Plan { refresh: Some(Duration::from_secs(9)), ..rig.polling(Depth::Sizes) });
+    let store =
+        Store::start(Plan { refresh: Some(Duration::from_secs(9)), ..rig.polling(Depth::Sizes) }, None);
     let mut snapshots = store.subscribe();
     snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.unwrap();
     store.watch(Some("p".parse().unwrap()));

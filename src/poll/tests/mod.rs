@@ -1,4 +1,5 @@
 mod economy;
+mod inventory;
 
 use serde_json::{Value, json};
 
@@ -89,7 +90,7 @@ async fn a_passing_failure_is_retried_within_one_read() {
 #[tokio::test]
 async fn a_failing_project_keeps_its_rows_marked_stale_and_recovers() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store = Store::start(rig.polling(Depth::Operations));
+    let store = Store::start(rig.polling(Depth::Operations), None);
     let first = polled(&store, |project| project.state() == "ok").await;
 
     rig.advance(60);
@@ -108,7 +109,7 @@ async fn a_failing_project_keeps_its_rows_marked_stale_and_recovers() {
 async fn a_cluster_in_a_missing_zone_is_kept_and_not_called_removed() {
     let far = cluster(json!({"name": "far", "location": "asia-east1"}));
     let rig = Rig::project(json!({"clusters": [cluster(json!({})), far]})).await;
-    let store = Store::start(rig.polling(Depth::Sizes));
+    let store = Store::start(rig.polling(Depth::Sizes), None);
     polled(&store, |project| project.state() == "ok").await;
     rig.trouble(
         "p",
@@ -127,7 +128,7 @@ async fn a_hung_project_does_not_hold_up_the_others() {
         json!([{"id": "a", "faults": [{"kind": "hang"}]}, {"id": "b", "clusters": [cluster(json!({}))]}]);
     let rig =
         Rig::new(Spec::parse(&json!({"projects": projects}).to_string()).unwrap(), Default::default()).await;
-    let store = Store::start(rig.polling(Depth::Sizes));
+    let store = Store::start(rig.polling(Depth::Sizes), None);
     let mut snapshots = store.subscribe();
     let snapshot = snapshots.wait_for(|snapshot| snapshot.pools().count() == 2).await.unwrap().clone();
     assert_eq!(
@@ -165,7 +166,7 @@ async fn a_discovered_project_without_gke_is_no_gap_but_a_bad_quota_project_is()
 #[tokio::test]
 async fn what_changes_between_polls_is_noted() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store = Store::start(rig.polling(Depth::Sizes));
+    let store = Store::start(rig.polling(Depth::Sizes), None);
     polled(&store, |project| project.state() == "ok").await;
     rig.send(rig.plan("web", &crate::change::Change::Resize(crate::change::Count::PerZone(5))).await, false)
         .await;

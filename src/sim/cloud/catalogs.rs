@@ -67,6 +67,9 @@ impl Project {
                     .flat_map(|shape| sizes.iter().map(move |size| format!("{series}-{shape}-{size}"))),
             );
         }
+        names.retain(|name| {
+            !name.starts_with("e2-") || cpus(name) <= if name.contains("highmem") { 16 } else { 32 }
+        });
         let in_use = self
             .clusters
             .iter()

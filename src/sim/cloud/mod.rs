@@ -1,5 +1,6 @@
 //! Google's optional APIs: Logging, Compute's quotas and machine types, the Billing Catalog and Recommender.
 
+mod assets;
 mod audit;
 mod catalogs;
 mod logs;
@@ -60,6 +61,7 @@ impl World {
             Calls::Quotas => self.project(id).map(|project| project.quotas(request)),
             Calls::Machines => self.project(id).map(|project| project.machine_types(request)),
             Calls::Prices => catalogs::skus(request),
+            Calls::Assets => self.assets(request),
             Calls::Insights => self.insights(id, request),
             _ => return None,
         })

@@ -138,6 +138,9 @@ impl App {
     }
 
     fn back(&mut self) {
+        if self.details.is_none() && self.trail.is_empty() && self.pane().0.step_out() {
+            return;
+        }
         match &mut self.details {
             Some(details) if !details.search.is_empty() => details.search_for(""),
             Some(_) => self.details = None,

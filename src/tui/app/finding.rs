@@ -4,9 +4,9 @@ use super::{App, Overlay};
 use crate::fleet::{ResourceId, Snapshot};
 use crate::report::Tone;
 use crate::tui::actions::{self, Action};
-use crate::tui::event::Effect;
+use crate::tui::event::{Effect, Event};
 use crate::tui::menu::Menu;
-use crate::tui::palette::{Choice, Entry, Palette};
+use crate::tui::palette::{Choice, Entry, Matches, Palette};
 use crate::tui::settings::ContextChoice;
 use crate::tui::view::View;
 use crate::tui::views::Selection;
@@ -46,6 +46,29 @@ impl App {
             )
         };
         self.settings.contexts.iter().map(entry).collect()
+    }
+
+    /// A large fleet is searched in the background.
+    pub(super) fn search(&mut self) {
+        let is_large = self.is_large();
+        let Some(Overlay::Palette(palette, _)) = &mut self.overlay else { return };
+        match palette.next_search() {
+            Some(search) if is_large => self.effects.push(Effect::Search(search)),
+            Some(search) => palette.take(search.run()),
+            None => {}
+        }
+    }
+
+    pub(super) fn take_matches(&mut self, matches: Matches) {
+        if let Some(Overlay::Palette(palette, _)) = &mut self.overlay {
+            palette.take(matches);
+        }
+    }
+
+    /// Whether it would choose from, or move in, a list that is about to be replaced.
+    pub(super) fn needs_matches(&self, input: &Event) -> bool {
+        let Some(Overlay::Palette(palette, _)) = &self.overlay else { return false };
+        palette.is_behind() && matches!(input, Event::Key(key, _) if Palette::acts_on_list(*key))
     }
 
     pub(super) fn open_palette(&mut self, action: Action, selection: Selection) {

@@ -192,7 +192,11 @@ impl App {
             if let Some(key) = self.wanted_row.take_if(|_| !awaits_rows) {
                 self.pane().0.select(&key);
             }
-            let must_wait = awaits_rows && self.held.front().is_some_and(|input| self.needs_rows(input));
+            self.search();
+            let must_wait = self
+                .held
+                .front()
+                .is_some_and(|input| (awaits_rows && self.needs_rows(input)) || self.needs_matches(input));
             match self.held.pop_front_if(|_| !must_wait) {
                 Some(input) => self.handle(input),
                 None => return std::mem::take(&mut self.effects),
@@ -217,6 +221,7 @@ impl App {
                 });
             }
             Event::Arranged(view, rows) => self.take_rows(view, rows),
+            Event::Matched(matches) => self.take_matches(matches),
             Event::Tick => self.tick(),
             Event::Failure(why) => self.take_failure(Tone::Bad.of(why)),
             Event::Snoozes(read) => self.take_snoozes(read),

@@ -28,6 +28,7 @@ async fn why_pods_are_pending_is_one_key_from_launch_and_its_fix_one_more() {
     let mut dashboard = demo((80, 24), "").await;
     dashboard.keys("9");
     assert!(dashboard.screen().contains("spark-spot is at its maximum"));
+    dashboard.sees("are not seen").await;
     dashboard.dwell();
     assert_snapshot!(dashboard.sees("max node group size reached").await);
 

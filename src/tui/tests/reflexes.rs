@@ -128,3 +128,29 @@ async fn read_only_mode_changes_nothing_that_is_marked() {
     dashboard.shows("Read-only mode is on.");
     dashboard.lacks("Freeze");
 }
+
+#[tokio::test]
+async fn the_palette_of_a_large_fleet_chooses_only_from_the_matches_for_all_that_was_typed() {
+    let mut dashboard = Dashboard::start(Rig::demo().await, (120, 30), 0);
+    dashboard.sees("20 pools").await;
+    dashboard.keys(": i n d e x e r s");
+    dashboard.shows("› indexers");
+    dashboard.keys("enter");
+    dashboard.shows("Go to, or do");
+    while dashboard.screen().contains("Go to, or do") {
+        let event = dashboard.next_event("the matches").await;
+        dashboard.handle(event);
+    }
+    dashboard.shows("search-us/indexers");
+    dashboard.lacks("Handover");
+}
+
+#[tokio::test]
+async fn escape_takes_the_cursor_from_the_map_back_to_the_findings() {
+    let mut dashboard = Dashboard::demo((80, 24)).await;
+    let in_list = dashboard.cursor();
+    dashboard.keys("right");
+    assert_ne!(dashboard.cursor(), in_list);
+    dashboard.keys("esc");
+    assert_eq!(dashboard.cursor(), in_list);
+}

@@ -149,6 +149,10 @@ pub trait Pane {
     fn grouping(&mut self) -> Option<&mut Grouping> {
         None
     }
+    /// Takes the cursor back to where it starts. Returns whether it was elsewhere.
+    fn step_out(&mut self) -> bool {
+        false
+    }
     /// Those in a column, by its key.
     fn values(&self, _key: &str, _now: Timestamp) -> BTreeSet<String> {
         BTreeSet::new()

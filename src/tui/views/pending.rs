@@ -86,10 +86,16 @@ fn preview(group: &PendingGroup, data: &Data) -> (String, Vec<Block>) {
     );
     let answer = Block::Item(Tone::Warn.of("▲"), Cell::plain(why));
     let mut blocks = [vec![answer], report::pods::grounds(group)].concat();
-    let unseen = data.fleet.snapshot.clusters().filter(|cluster| !is_seen(cluster)).count();
-    let overview = data.keys.key(Action::Show(View::Overview));
-    let caveat = format!("The Pods of {} are not seen: press {overview} for why.", count(unseen, "cluster"));
-    blocks.extend((unseen > 0).then(|| Block::Item(Cell::unknown(), Cell::plain(caveat))));
+    let unseen = data.fleet.snapshot.clusters().filter(|cluster| !is_seen(cluster));
+    let has_failed = |cluster: &Resource| {
+        cluster.is_stale() || cluster.workloads().is_some_and(|all| !all.problems().is_empty())
+    };
+    let (failed, unread): (Vec<_>, Vec<_>) = unseen.partition(has_failed);
+    let why = format!("are not seen: press {} for why", data.keys.key(Action::Show(View::Overview)));
+    for (clusters, why) in [(failed.len(), &*why), (unread.len(), "have yet to be read")] {
+        let caveat = format!("The Pods of {} {why}.", count(clusters, "cluster"));
+        blocks.extend((clusters > 0).then(|| Block::Item(Cell::unknown(), Cell::plain(caveat))));
+    }
     (report::pods::pending_title(group), blocks)
 }
 

@@ -6,7 +6,7 @@ use super::pane::Selection;
 use super::preview::Height;
 use super::table::Table;
 use crate::fleet::Project;
-use crate::report::{Block, Cell, Tone, resources};
+use crate::report::{Block, Cell, Tone, lay_out, resources};
 use crate::tui::actions::Action;
 
 pub fn projects() -> Table<Arc<Project>> {
@@ -30,7 +30,10 @@ pub fn projects() -> Table<Arc<Project>> {
         selection: |_| Selection::default(),
         preview: |project, _| (project.id.to_string(), problems(project)),
         preview_height: Height::Lines(4),
-        banner: |_, _, _| Vec::new(),
+        banner: |_, data, width| {
+            let note = |problem| Block::Item(Tone::Warn.of("▲"), Cell::plain(problem));
+            lay_out(&data.fleet.snapshot.notes.iter().map(note).collect::<Vec<_>>(), width)
+        },
         empty: |_| None,
         scrolls_sideways: false,
         actions: &[Action::Refresh, Action::Filter, Action::Sort],

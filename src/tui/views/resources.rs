@@ -7,9 +7,10 @@ use super::preview::Height;
 use super::table::Table;
 use crate::checks::{Finding, Fix};
 use crate::fleet::Resource;
+use crate::fleet::maintenance::Exclusion;
 use crate::fleet::past::Series;
 use crate::report::{
-    Block, Cell, Column, Tone, activity, chart, drift, resources, settings, summary, workloads,
+    Block, Cell, Column, Tone, activity, chart, drift, resources, settings, summary, versions, workloads,
 };
 use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
@@ -58,8 +59,12 @@ pub fn clusters() -> Table<Resource> {
     Table {
         what: "clusters",
         rows: |data| problems_first(data.fleet.snapshot.clusters(), data),
-        columns: |_, data| {
-            with_drift(if data.reads_workloads { workloads::clusters() } else { resources::clusters() }, data)
+        columns: |rows, data| {
+            let mut columns =
+                if data.reads_workloads { workloads::clusters() } else { resources::clusters() };
+            let is_frozen = |row: &Resource| !Exclusion::in_force(&row.cluster, None, data.now).is_empty();
+            columns.extend(rows.iter().any(is_frozen).then(|| versions::exclusions().ranked(0)));
+            with_drift(columns, data)
         },
         key: |resource| resource.id().to_string(),
         mark: |resource, data| Health::of(resource, &data.fleet).mark(),
@@ -153,11 +158,12 @@ fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<Str
 pub fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     let mut blocks = Vec::new();
     if resource.is_stale() {
-        let why = resource
-            .project
-            .problems()
-            .next()
-            .map_or("It is from the cache, and is being read.".into(), ToString::to_string);
+        let project = &resource.project;
+        let origin = project.stand_in.zip(project.read_at).map(|(origin, at)| {
+            format!("It is from the {origin}, as of {} ago.", crate::text::span(data.now.duration_since(at)))
+        });
+        let trouble = project.problems().next().map_or("It is being read.".into(), ToString::to_string);
+        let why = crate::text::join(origin.into_iter().chain([trouble]), " ");
         blocks.push(Block::Item(Tone::Warn.of("?"), Cell::plain(format!("Stale. {why}"))));
     }
     if let Some(operation) = resource.active_operation() {

@@ -185,6 +185,10 @@ impl Pane for Overview {
         Some(&mut self.choices.grouping)
     }
 
+    fn step_out(&mut self) -> bool {
+        std::mem::take(&mut self.map_has_cursor)
+    }
+
     fn click(&mut self, at: Position) -> bool {
         let tile = self.map.tile_at(at).filter(|_| self.shows_map).map(|id| id.to_string());
         let Some(key) = tile.or_else(|| self.list.key_at(at)) else { return false };
@@ -251,7 +255,7 @@ impl Pane for Overview {
     fn caption(&self) -> Line {
         let more = Some(self.map.hidden_lines())
             .filter(|lines| *lines > 0)
-            .map(|lines| format!(", {lines} more lines"));
+            .map(|lines| format!(", {}", crate::text::count(lines, "more line")));
         let caption = [
             Tone::Strong.of(format!(" {} ", self.choices.lens)),
             Tone::Dim.of(format!("{}{} ", self.legend, more.unwrap_or_default())),

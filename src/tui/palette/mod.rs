@@ -1,10 +1,13 @@
 //! The palette: finds an action or a resource from a few letters.
 
-use crossterm::event::KeyEvent;
-use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
-use nucleo_matcher::{Config, Matcher, Utf32Str};
+mod search;
+
+use std::sync::Arc;
+
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::{Margin, Rect};
+pub use search::{Matches, Search};
 
 use super::actions::{Action, Motion};
 use super::dialog::Form;
@@ -13,7 +16,6 @@ use super::{keymap, paint};
 use crate::fleet::{ProjectId, ResourceId, Snapshot};
 use crate::report::{Cell, Tone};
 
-const LISTED: usize = 200;
 const VISIBLE: usize = 14;
 
 #[derive(Clone)]
@@ -39,66 +41,65 @@ pub struct Entry {
 pub struct Palette {
     title: &'static str,
     input: TextBox,
-    entries: Vec<Entry>,
+    entries: Arc<[Entry]>,
     /// Its resources are matched as they are needed, since there may be tens of thousands.
-    fleet: Snapshot,
+    fleet: Arc<Snapshot>,
     found: Vec<Entry>,
+    /// What `found` was found for.
+    found_for: String,
+    is_searching: bool,
     cursor: usize,
     offset: usize,
 }
 
+fn motion_of(key: KeyEvent) -> Option<Motion> {
+    match keymap::name(key).as_str() {
+        "down" | "tab" | "ctrl-n" => Some(Motion::Down),
+        "up" | "shift-tab" | "ctrl-p" => Some(Motion::Up),
+        "pgdn" => Some(Motion::PageDown),
+        "pgup" => Some(Motion::PageUp),
+        _ => None,
+    }
+}
+
 impl Palette {
+    pub fn acts_on_list(key: KeyEvent) -> bool {
+        key.code == KeyCode::Enter || motion_of(key).is_some()
+    }
+
     pub fn new(title: &'static str, entries: Vec<Entry>, fleet: Snapshot) -> Self {
         Self {
             title,
             input: TextBox::default(),
             found: entries.clone(),
-            entries,
-            fleet,
+            found_for: String::new(),
+            is_searching: false,
+            entries: entries.into(),
+            fleet: fleet.into(),
             cursor: 0,
             offset: 0,
         }
     }
 
-    fn search(&mut self) {
-        let typed = self.input.text().trim();
-        // As in k9s.
-        let typed = match typed {
-            "q" => "quit".into(),
-            _ => typed.strip_prefix("ctx").map_or(typed.into(), |rest| format!("context{rest}")),
-        };
-        let pattern = Pattern::new(&typed, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-        let words = Pattern::new(&typed, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring);
-        let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT), Vec::new());
-        let mut score =
-            |pattern: &Pattern, text: &str| pattern.score(Utf32Str::new(text, &mut letters), &mut matcher);
-        // A match in the name beats one in the rest, and of two alike the shorter name wins.
-        let mut rank = |name: &str, about: &dyn Fn() -> String| {
-            let own = score(&pattern, name).map(|score| (true, score));
-            let (in_name, score) = own.or_else(|| Some((false, score(&words, &about())?)))?;
-            Some((!in_name, std::cmp::Reverse(score), if typed.is_empty() { 0 } else { name.len() }))
-        };
-        let described = |entry: &Entry| format!("{} {}", entry.name, entry.about);
-        let mut ranked: Vec<_> = self
-            .entries
-            .iter()
-            .filter_map(|entry| Some((rank(&entry.name, &|| described(entry))?, entry.clone())))
-            .collect();
-        if !typed.is_empty() {
-            let ids = self.fleet.resources().map(|resource| resource.id());
-            let mut ids: Vec<_> =
-                ids.filter_map(|id| Some((rank(&id.short(), &|| id.to_string())?, id))).collect();
-            ids.sort_by_key(|(rank, _)| *rank);
-            ranked.extend(ids.into_iter().take(LISTED).map(|(rank, id)| (rank, Entry::resource(id))));
-            ranked.extend(
-                self.fleet
-                    .projects
-                    .keys()
-                    .filter_map(|id| Some((rank(id.as_str(), &String::new)?, Entry::project(id)))),
-            );
+    /// Whether the list is still that of other letters, so that a choice must wait.
+    pub fn is_behind(&self) -> bool {
+        self.found_for != self.input.text()
+    }
+
+    /// One at a time: what is typed meanwhile is taken in by the next.
+    pub fn next_search(&mut self) -> Option<Search> {
+        (self.is_behind() && !std::mem::replace(&mut self.is_searching, true)).then(|| Search {
+            typed: self.input.text().into(),
+            entries: self.entries.clone(),
+            fleet: self.fleet.clone(),
+        })
+    }
+
+    /// Those of an earlier palette are dropped.
+    pub fn take(&mut self, Matches { search, found }: Matches) {
+        if Arc::ptr_eq(&self.fleet, &search.fleet) {
+            (self.found, self.found_for, self.cursor, self.is_searching) = (found, search.typed, 0, false);
         }
-        ranked.sort_by_key(|(rank, _)| *rank);
-        (self.found, self.cursor) = (ranked.into_iter().take(LISTED).map(|(_, entry)| entry).collect(), 0);
     }
 
     pub fn scroll(&mut self, motion: Motion) {
@@ -107,23 +108,18 @@ impl Palette {
 
     /// What the key chooses, if it chooses anything.
     pub fn press(&mut self, key: KeyEvent) -> Option<Choice> {
-        match keymap::name(key).as_str() {
-            "enter" => return self.found.get(self.cursor).map(|entry| entry.choice.clone()),
-            "down" | "tab" | "ctrl-n" => self.scroll(Motion::Down),
-            "up" | "shift-tab" | "ctrl-p" => self.scroll(Motion::Up),
-            "pgdn" => self.scroll(Motion::PageDown),
-            "pgup" => self.scroll(Motion::PageUp),
-            _ => {
-                self.input.press(key);
-                self.search();
+        match motion_of(key) {
+            _ if key.code == KeyCode::Enter => {
+                return self.found.get(self.cursor).map(|entry| entry.choice.clone());
             }
+            Some(motion) => self.scroll(motion),
+            None => self.input.press(key),
         }
         None
     }
 
     pub fn paste(&mut self, text: &str) {
         self.input.paste(text);
-        self.search();
     }
 
     pub fn draw(&mut self, frame: &mut Frame, over: Rect) {

@@ -1,50 +1,56 @@
 //! An API document, read by dotted path.
 
+mod decode;
+mod node;
+mod scalars;
+mod sharing;
+
 use std::str::FromStr;
 
-use jsonbb::ValueRef;
+pub use decode::{Decoded, Manner};
+use node::Node;
 use serde::Serialize;
 use serde_json::{Map, Value};
+use sharing::Sharing;
 
-use crate::schema::Type;
 use crate::text;
 
-/// Held in one block of memory, which is about a fifth of what a tree of maps takes. So whatever
-/// returns a [`Value`] makes a copy, and the narrower accessors are much cheaper.
+/// It shares what it has in common with other documents, and is cheap to clone. Whatever returns
+/// a [`Value`] makes a copy, so the narrower accessors are much cheaper.
 ///
 /// The API leaves out `false`, `0`, `""` and `[]`, so the plain accessors read absence as those.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
-pub struct Document(jsonbb::Value);
-
-impl PartialEq for Document {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_bytes() == other.0.as_bytes() || self.0 == other.0
-    }
-}
+pub struct Document(Node);
 
 impl Document {
     pub fn new(value: Value) -> Self {
-        Self(value.into())
-    }
-
-    /// A message of the API with its enums by name. `keep` is asked about each field, and the message that it is in.
-    pub(super) fn named(message: Type, value: ValueRef, keep: &impl Fn(Type, &str) -> bool) -> Self {
-        let mut builder = jsonbb::Builder::<Vec<u8>>::with_capacity(value.capacity() + 512);
-        message.copy_with_names(value, keep, &mut builder);
-        Self(builder.finish())
+        Self((&value).into())
     }
 
     pub fn value(&self) -> Value {
-        self.0.as_ref().into()
+        (&self.0).into()
     }
 
-    fn at(&self, mut path: &str) -> Option<ValueRef<'_>> {
-        let mut value = self.0.as_ref();
+    /// The document less a list of its own, and that list's items. `None` if the field is no list.
+    pub(super) fn split_off(&self, key: &str) -> Option<(Self, Vec<Self>)> {
+        let items = match self.0.get(key) {
+            None => return Some((self.clone(), Vec::new())),
+            Some(list @ (Node::List(_) | Node::Null)) => list.items(),
+            Some(_) => return None,
+        };
+        let others: Vec<_> = self.0.fields().filter(|(own, _)| *own != key).collect();
+        let keys = Sharing::on_this_thread(|sharing| sharing.keys(others.iter().map(|(key, _)| *key)));
+        let rest = Node::object(keys, others.into_iter().map(|(_, node)| node.clone()));
+        Some((Self(rest), items.iter().cloned().map(Self).collect()))
+    }
+
+    fn at(&self, mut path: &str) -> Option<&Node> {
+        let mut value = &self.0;
         loop {
             match step(value, path)? {
                 (child, Some(rest)) => (value, path) = (child, rest),
-                (child, None) => return Some(child).filter(|child| !child.is_null()),
+                (child, None) => return Some(child).filter(|child| !matches!(child, Node::Null)),
             }
         }
     }
@@ -59,12 +65,7 @@ impl Document {
 
     /// For many paths in sorted order.
     pub fn cursor<'p>(&self) -> Cursor<'_, 'p> {
-        Cursor { root: self.0.as_ref(), open: Vec::new() }
-    }
-
-    /// The object at `path` as it is stored. Objects with the same bytes are equal.
-    pub fn bytes(&self, path: &str) -> &[u8] {
-        self.at(path).filter(|value| value.is_object()).map_or(&[], |object| object.to_raw_parts().1)
+        Cursor { root: &self.0, open: Vec::new() }
     }
 
     /// What is at `path`, or null.
@@ -74,7 +75,7 @@ impl Document {
 
     /// What is at `path`, as a document of its own.
     pub fn part(&self, path: &str) -> Self {
-        Self(self.at(path).map(ValueRef::to_owned).unwrap_or_default())
+        Self(self.at(path).cloned().unwrap_or_default())
     }
 
     pub fn text(&self, path: &str) -> Option<&str> {
@@ -91,13 +92,16 @@ impl Document {
 
     /// A flag for which absent and `false` differ.
     pub fn switch(&self, path: &str) -> Option<bool> {
-        self.at(path)?.as_bool()
+        match self.at(path)? {
+            Node::Bool(flag) => Some(*flag),
+            _ => None,
+        }
     }
 
     /// A count. The API writes 64-bit ones as strings.
     pub fn count(&self, path: &str) -> Option<u32> {
         match self.at(path)? {
-            ValueRef::String(text) => text.as_str().parse().ok(),
+            Node::Text(text) => text.parse().ok(),
             other => other
                 .as_f64()
                 .filter(|n| n.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(n))
@@ -105,12 +109,12 @@ impl Document {
         }
     }
 
-    fn items(&self, path: &str) -> impl Iterator<Item = ValueRef<'_>> + use<'_> {
-        self.at(path).and_then(ValueRef::as_array).into_iter().flat_map(|items| items.iter())
+    fn items(&self, path: &str) -> std::slice::Iter<'_, Node> {
+        self.at(path).map(Node::items).unwrap_or_default().iter()
     }
 
     pub fn length(&self, path: &str) -> usize {
-        self.items(path).count()
+        self.items(path).len()
     }
 
     pub fn list(&self, path: &str) -> Vec<Value> {
@@ -118,28 +122,27 @@ impl Document {
     }
 
     pub fn texts(&self, path: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.items(path).filter_map(ValueRef::as_str)
+        self.items(path).filter_map(Node::as_str)
     }
 
     /// One entry of a map of texts, such as a label.
     pub fn entry(&self, path: &str, key: &str) -> Option<&str> {
-        self.at(path)?.as_object()?.get(key)?.as_str()
+        self.at(path)?.get(key)?.as_str()
     }
 
     pub fn keys(&self, path: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.at(path).and_then(ValueRef::as_object).into_iter().flat_map(|fields| fields.keys())
+        self.at(path).into_iter().flat_map(Node::fields).map(|(key, _)| key)
     }
 
     pub fn entries(&self, path: &str) -> impl Iterator<Item = (&str, Value)> + use<'_> {
-        let fields = self.at(path).and_then(ValueRef::as_object).into_iter().flat_map(|fields| fields.iter());
-        fields.map(|(key, value)| (key, value.into()))
+        self.at(path).into_iter().flat_map(Node::fields).map(|(key, value)| (key, value.into()))
     }
 
     /// Every value at `path`, looking inside each list on the way: `config.taints.key` gives all the keys.
     pub fn all(&self, path: &str) -> Vec<Value> {
-        fn walk(value: ValueRef, path: Option<&str>, found: &mut Vec<Value>) {
+        fn walk(value: &Node, path: Option<&str>, found: &mut Vec<Value>) {
             match (value, path) {
-                (ValueRef::Array(items), _) => items.iter().for_each(|item| walk(item, path, found)),
+                (Node::List(_), _) => value.items().iter().for_each(|item| walk(item, path, found)),
                 (_, None) => found.push(value.into()),
                 (_, Some(path)) => {
                     if let Some((child, rest)) = step(value, path) {
@@ -149,39 +152,40 @@ impl Document {
             }
         }
         let mut found = Vec::new();
-        walk(self.0.as_ref(), Some(path), &mut found);
+        walk(&self.0, Some(path), &mut found);
         found
     }
 }
 
 /// Reads a document without walking again the steps that a path shares with the one before.
 pub struct Cursor<'a, 'p> {
-    root: ValueRef<'a>,
+    root: &'a Node,
     /// The objects on the way to the last path, each with its own path and a dot.
-    open: Vec<(&'p str, ValueRef<'a>)>,
+    open: Vec<(&'p str, &'a Node)>,
 }
 
 impl<'a, 'p> Cursor<'a, 'p> {
-    fn at(&mut self, path: &'p str) -> Option<ValueRef<'a>> {
+    fn at(&mut self, path: &'p str) -> Option<&'a Node> {
         while self.open.pop_if(|(prefix, _)| !path.starts_with(*prefix)).is_some() {}
         loop {
             let (prefix, value) = self.open.last().copied().unwrap_or(("", self.root));
             match step(value, &path[prefix.len()..])? {
                 (child, Some(rest)) => self.open.push((&path[..path.len() - rest.len()], child)),
-                (child, None) => return Some(child).filter(|child| !child.is_null()),
+                (child, None) => return Some(child).filter(|child| !matches!(child, Node::Null)),
             }
         }
     }
 
     /// Whether exactly this value is at `path`, a 64-bit number being the same as its text. `None` if nothing is.
     pub fn is(&mut self, path: &'p str, value: &Value) -> Option<bool> {
-        fn equal(own: ValueRef, other: &Value) -> bool {
+        fn equal(own: &Node, other: &Value) -> bool {
             match (own, other) {
-                (ValueRef::String(own), Value::String(other)) => own.as_str() == other,
-                (ValueRef::String(own), Value::Number(other)) => {
-                    own.as_str().parse().ok().is_some_and(|own| other.as_i64() == Some(own))
+                (Node::Text(own), Value::String(other)) => own == other,
+                (Node::Text(own), Value::Number(other)) => {
+                    own.parse().ok().is_some_and(|own| other.as_i64() == Some(own))
                 }
-                (ValueRef::Array(own), Value::Array(other)) => {
+                (Node::List(_), Value::Array(other)) => {
+                    let own = own.items();
                     own.len() == other.len() && own.iter().zip(other).all(|(own, other)| equal(own, other))
                 }
                 _ => Value::from(own) == *other,
@@ -192,12 +196,11 @@ impl<'a, 'p> Cursor<'a, 'p> {
 }
 
 /// Takes one step along a path. The last key may hold dots, as labels do.
-fn step<'a, 'p>(value: ValueRef<'a>, path: &'p str) -> Option<(ValueRef<'a>, Option<&'p str>)> {
-    let fields = value.as_object()?;
+fn step<'a, 'p>(fields: &'a Node, path: &'p str) -> Option<(&'a Node, Option<&'p str>)> {
     let dot = path.bytes().position(|byte| byte == b'.');
     let below = dot.and_then(|dot| Some((fields.get(&path[..dot])?, &path[dot + 1..])));
     match below {
-        Some((child @ (ValueRef::Object(_) | ValueRef::Array(_)), rest)) => Some((child, Some(rest))),
+        Some((child @ (Node::Object(_) | Node::List(_)), rest)) => Some((child, Some(rest))),
         _ => Some((fields.get(path)?, None)),
     }
 }
@@ -271,24 +274,4 @@ pub fn conceal(key: &str, value: &Value) -> Value {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_cursor_finds_what_a_lookup_does_whichever_path_came_before() {
-        let config =
-            json!({"labels": {"a.b/c": "x", "a": "y"}, "taints": [{"key": "k"}], "spot": true, "nil": null});
-        let document = Document::new(json!({"config": config, "configs": {"spot": false}, "spot": 1}));
-        let paths = "config config.labels.a.b/c config.labels.a config.labels.spot config.taints.key \
-            config.taints config.spot config.nil configs.spot config.gone.spot spot";
-        for before in paths.split(' ') {
-            for path in paths.split(' ') {
-                let mut cursor = document.cursor();
-                cursor.at(before);
-                assert_eq!(cursor.at(path).map(Value::from), document.get(path), "{before}, then {path}");
-            }
-        }
-    }
-}
+mod tests;

@@ -1,10 +1,12 @@
 //! The shapes of GKE's v1 messages. The SDK carries enums as numbers and has no reflection, so the
 //! names come from `assets/gke-schema.json`, which `.ci/gke-schema.py` derives from the SDK's source.
 
+mod layout;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use jsonbb::{Builder, ValueRef};
+pub use layout::{Field, Form, Many};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,21 +14,22 @@ use serde_json::Value;
 /// Stands in for an enum value that is newer than the SDK, followed by its number.
 const UNRECOGNIZED: &str = "UNRECOGNIZED_";
 
-type Names = BTreeMap<i64, &'static str>;
+pub type Names = BTreeMap<i64, &'static str>;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'static"))]
 struct Schema {
     messages: FxHashMap<&'static str, FxHashMap<&'static str, &'static str>>,
     enums: FxHashMap<&'static str, Names>,
+    marks: FxHashMap<&'static str, FxHashMap<&'static str, layout::Mark>>,
 }
 
 #[expect(clippy::expect_used, reason = "the asset is compiled in, and every test loads it")]
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../assets/gke-schema.json")).expect("the schema asset is valid")
+    serde_json::from_str(include_str!("../../assets/gke-schema.json")).expect("the schema asset is valid")
 });
 
-fn name_of(names: &Names, number: i64) -> String {
+pub fn name_of(names: &Names, number: i64) -> String {
     names.get(&number).map_or_else(|| format!("{UNRECOGNIZED}{number}"), |&name| name.into())
 }
 
@@ -84,36 +87,6 @@ impl Type {
                 *value = name_of(names, number).into();
             }
         });
-    }
-
-    /// Copies `value` with every enum as its name, less the fields that `keep` turns down.
-    pub fn copy_with_names(self, value: ValueRef, keep: &impl Fn(Self, &str) -> bool, into: &mut Builder) {
-        match value {
-            ValueRef::Array(items) if let Some(item) = self.item() => {
-                into.begin_array();
-                items.iter().for_each(|value| item.copy_with_names(value, keep, into));
-                into.end_array();
-            }
-            ValueRef::Object(fields) => {
-                let known = SCHEMA.messages.get(self.0);
-                let field = |name| {
-                    known.map_or_else(|| self.inside('{', '}'), |all| all.get(name).copied().map(Self))
-                };
-                into.begin_object();
-                for (name, value) in fields.iter().filter(|(name, _)| keep(self, name)) {
-                    into.add_string(name);
-                    match (!value.is_string() && !value.is_boolean()).then(|| field(name)).flatten() {
-                        Some(field) => field.copy_with_names(value, keep, into),
-                        None => into.add_value(value),
-                    }
-                }
-                into.end_object();
-            }
-            _ => match value.as_i64().and_then(|number| Some(name_of(SCHEMA.enums.get(self.0)?, number))) {
-                Some(name) => into.add_string(&name),
-                None => into.add_value(value),
-            },
-        }
     }
 
     /// Rewrites every enum in `value` as its number. A name that the SDK lacks stays as it is.

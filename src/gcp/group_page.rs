@@ -1,0 +1,118 @@
+//! One page of a project's instance groups, as far as sizes need it.
+
+use std::borrow::Cow;
+
+use google_cloud_gax::error::Error;
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::plain::Body;
+use super::replies::refuse_error;
+use crate::fleet::{Group, GroupId};
+
+pub(super) struct GroupPage {
+    /// Sorted by name.
+    groups: Vec<Group>,
+    pub unreachables: Vec<String>,
+    pub next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wire<'a> {
+    #[serde(borrow)]
+    items: Option<FxHashMap<Cow<'a, str>, Zone<'a>>>,
+    unreachables: Option<Vec<String>>,
+    next_page_token: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Zone<'a> {
+    #[serde(borrow, default)]
+    instance_group_managers: Vec<Manager<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manager<'a> {
+    #[serde(borrow, default)]
+    self_link: Cow<'a, str>,
+    target_size: Option<i32>,
+    current_actions: Option<Actions>,
+    status: Option<Status>,
+}
+
+/// Those that bring a VM up.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Actions {
+    creating: i32,
+    creating_without_retries: i32,
+    recreating: i32,
+    verifying: i32,
+    starting: i32,
+    restarting: i32,
+    resuming: i32,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    is_stable: Option<bool>,
+}
+
+impl Manager<'_> {
+    fn group(self, neighbour: Option<&GroupId>) -> Option<Group> {
+        let now = self.current_actions.unwrap_or_default();
+        let coming = [now.creating, now.creating_without_retries, now.recreating, now.verifying];
+        let pending = coming
+            .into_iter()
+            .chain([now.starting, now.restarting, now.resuming])
+            .fold(0, i32::saturating_add);
+        Some(Group {
+            id: GroupId::beside(neighbour, &self.self_link)?,
+            target: self.target_size?.try_into().ok()?,
+            pending: pending.try_into().ok()?,
+            stable: self.status.and_then(|status| status.is_stable).unwrap_or(pending == 0),
+            errors: Vec::new(),
+        })
+    }
+}
+
+impl From<Wire<'_>> for GroupPage {
+    fn from(wire: Wire) -> Self {
+        let mut groups: Vec<Group> = Vec::new();
+        for manager in wire.items.into_iter().flatten().flat_map(|(_, zone)| zone.instance_group_managers) {
+            groups.extend(manager.group(groups.last().map(|last| &last.id)));
+        }
+        groups.sort_unstable_by(|a, b| a.id.name.cmp(&b.id.name));
+        groups.shrink_to_fit();
+        Self {
+            groups,
+            unreachables: wire.unreachables.unwrap_or_default(),
+            next_page_token: wire.next_page_token,
+        }
+    }
+}
+
+impl GroupPage {
+    pub fn decode(body: &Body) -> Result<Self, Error> {
+        let mut wire: Wire = body.decode()?;
+        refuse_error(wire.error.take())?;
+        Ok(wire.into())
+    }
+
+    pub fn of(reply: &Value) -> serde_json::Result<Self> {
+        Wire::deserialize(reply).map(Self::from)
+    }
+
+    pub fn find(&self, link: &str) -> Option<&Group> {
+        let [project, zone, name] = GroupId::parts(link)?;
+        let first = self.groups.partition_point(|group| *group.id.name < *name);
+        let mut named = self.groups[first..].iter().take_while(|group| *group.id.name == *name);
+        named.find(|group| (group.id.project.as_str(), group.id.zone.as_str()) == (project, zone))
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads from Cloud Asset Inventory, Google's own index: which projects have clusters.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::errors::{Attempt, Service};
+use super::plain::Ask;
+use super::replies::Reply;
+use super::{Found, Reader};
+use crate::fleet::{Cluster, Decoded, Problem, Project, ProjectId, ResourceId, Size, StandIn};
+
+const CLUSTERS: &str = "container.googleapis.com/Cluster";
+
+/// How much of each cluster the index is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Names,
+    Documents,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct AssetPage {
+    #[serde(default)]
+    assets: Vec<Asset>,
+    pub next_page_token: Option<String>,
+    error: Option<Value>,
+}
+
+impl Reply for AssetPage {
+    fn error(&self) -> Option<Value> {
+        self.error.clone()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Asset {
+    name: String,
+    #[serde(default)]
+    ancestors: Vec<String>,
+    update_time: Option<Timestamp>,
+    resource: Option<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    data: Option<Decoded>,
+}
+
+impl Asset {
+    fn project(&self) -> Option<Found> {
+        let number = self.ancestors.iter().find_map(|name| name.strip_prefix("projects/")?.parse().ok());
+        Some(Found { id: ResourceId::from_link(&self.name)?.cluster.project, number })
+    }
+
+    /// The index doesn't say when it last looked, so a row is taken to be as old as the last change that it saw.
+    fn add_to(self, project: &mut Project) -> Option<()> {
+        let at = self.update_time?;
+        let cluster =
+            Cluster::from_decoded(project.id.clone(), self.resource?.data?, |_| Size::Unknown).ok()?;
+        project.clusters.push(Arc::new(cluster));
+        project.read_at = Some(project.read_at.map_or(at, |other| other.min(at)));
+        Some(())
+    }
+}
+
+/// What one page says of a project. A later page may add clusters.
+pub struct Indexed {
+    pub found: Found,
+    /// `None` without [`Detail::Documents`].
+    pub rows: Option<Project>,
+}
+
+impl Reader {
+    /// Hands `take` the projects under a folder or an organization that have clusters, as each page arrives.
+    pub async fn inventory(
+        &self,
+        parent: &str,
+        detail: Detail,
+        take: &(dyn Fn(Indexed) + Sync),
+    ) -> Result<(), Problem> {
+        let attempt = Attempt {
+            doing: format!("read the inventory of {parent}"),
+            permission: "cloudasset.assets.listResource",
+            role: "roles/cloudasset.viewer there",
+            service: Service::CloudAsset,
+            project: None,
+        };
+        // A thousand large clusters would be over the limit of a reply.
+        let (content, size) = if detail == Detail::Documents { ("RESOURCE", "250") } else { ("", "1000") };
+        let send = |token: String| {
+            let query = [
+                ("assetTypes", CLUSTERS),
+                ("contentType", content),
+                ("pageSize", size),
+                ("pageToken", &token),
+            ];
+            self.ask::<AssetPage>(
+                &attempt,
+                Ask::get(&self.0.endpoints.assets, &format!("v1/{parent}/assets"), &query),
+            )
+        };
+        let mut pages = self.pages(&attempt);
+        while let Some(page) = pages.next(send).await? {
+            let mut projects: BTreeMap<ProjectId, (Found, Project)> = BTreeMap::new();
+            for asset in page.assets {
+                let found = asset
+                    .project()
+                    .ok_or_else(|| attempt.undecodable("an asset's name is not a cluster's"))?;
+                let blank = Project {
+                    discovered: true,
+                    stand_in: Some(StandIn::Inventory),
+                    ..Project::new(found.id.clone())
+                };
+                asset.add_to(&mut projects.entry(found.id.clone()).or_insert((found, blank)).1);
+            }
+            for (found, rows) in projects.into_values() {
+                found.number.iter().for_each(|number| self.remember_number(&found.id, number));
+                take(Indexed { found, rows: rows.read_at.is_some().then_some(rows) });
+            }
+        }
+        Ok(())
+    }
+}
