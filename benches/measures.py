@@ -161,6 +161,7 @@ def keys(binary):
                 dashboard.send(ESC)
                 dashboard.watch(0.5)
                 dashboard.send("1")
+                dashboard.until(lambda lines: "Health" in lines[2])
                 dashboard.watch(0.5)
                 dashboard.send(RIGHT)
                 phase("map", [RIGHT, RIGHT, "j", RIGHT, "k", LEFT], selected, 0.08)
@@ -192,8 +193,8 @@ def analysis(binary):
             dashboard.watch(8)
             earlier, pool = len(home.logged("compared")), "europe-west1/clusters/team0-1/nodePools/web"
             fetch(f"{url}/v1/projects/{fleet.project_ids(1)[0]}/locations/{pool}:setSize", {"nodeCount": 20})
-            # The selection is in that project, so it is read within twelve seconds.
-            dashboard.watch(13)
+            dashboard.send(CTRL_R)
+            dashboard.watch(2)
             again = home.logged("compared")[earlier:]
             expect(again, "the resize was not noticed")
             most = max(line["projects"] for line in again)

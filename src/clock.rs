@@ -30,6 +30,10 @@ impl Clock {
         (self.now)()
     }
 
+    pub fn beat(&self) -> Duration {
+        self.beat
+    }
+
     /// Waits for one beat.
     pub async fn pause(&self) {
         tokio::time::sleep(self.beat).await;

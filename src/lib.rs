@@ -12,6 +12,7 @@ mod cli;
 mod clock;
 mod config;
 mod connection;
+mod depot;
 mod drift;
 mod files;
 mod fleet;

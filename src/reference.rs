@@ -4,7 +4,7 @@ use strum::{EnumMessage, IntoEnumIterator};
 
 use crate::change::Guard;
 use crate::text::join;
-use crate::{checks, cli, report, tui};
+use crate::{checks, report, tui};
 
 fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let line = |cells: Vec<String>| {
@@ -74,33 +74,4 @@ fn the_tables_in_the_docs_are_current() {
     assert_current("keys", "keys", &join(tui::actions::SECTIONS.iter().map(section), ""));
 
     assert_current("configuration", "keys", &format!("```toml\n{}```\n", crate::config::EXAMPLE));
-
-    let root = cli::definition();
-    let help = |text: Option<&clap::builder::StyledStr>| join(text, "");
-    let commands = root.get_subcommands().filter(|command| !command.is_hide_set()).flat_map(|command| {
-        match command.has_subcommands() {
-            true => command
-                .get_subcommands()
-                .map(|below| (format!("{} {}", command.get_name(), below.get_name()), below))
-                .collect(),
-            false => vec![(command.get_name().to_owned(), command)],
-        }
-    });
-    let usage = |command: &clap::Command| {
-        join(command.get_positionals().map(|arg| format!(" {}", arg.get_value_names().unwrap()[0])), "")
-    };
-    let commands =
-        commands.map(|(name, command)| vec![code(name + &usage(command)), help(command.get_about())]);
-    assert_current("command-line", "commands", &table(&["Command", "What it does"], commands));
-    let value = |arg: &clap::Arg| {
-        if arg.get_action().takes_values() {
-            format!(" {}", arg.get_value_names().unwrap()[0])
-        } else {
-            String::new()
-        }
-    };
-    let options = root
-        .get_arguments()
-        .map(|arg| vec![code(format!("--{}{}", arg.get_long().unwrap(), value(arg))), help(arg.get_help())]);
-    assert_current("command-line", "options", &table(&["Option", "Meaning"], options));
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Inquiry, Overlay, Reach, Records, Sight, Terms, Topic};
+use crate::connection::{Connection, Depot, Inquiry, Overlay, Reach, Records, Sight, Terms, Topic};
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
@@ -23,6 +23,9 @@ use crate::sim::{Simulator, Spec};
 pub fn start_time() -> Timestamp {
     "2026-11-04T10:00:00Z".parse().unwrap()
 }
+
+/// So long that no test sees it renewed in the background.
+pub const LEASE: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
 
 pub const EVERYTHING_INSIDE: Inquiry = Inquiry::Survey { reach: Reach::Checks, kubelets: false };
 
@@ -50,15 +53,7 @@ impl Rig {
         let folder = TempDir::new().unwrap();
         let (reader, _) = halves(&simulator);
         let executor = executor(&simulator, &folder, &policy, &clock).await;
-        let terms = Terms {
-            policy: policy.clone(),
-            checker: Checker::default(),
-            records: Records::new(&state(&folder)),
-            routes: Default::default(),
-            discovery: Default::default(),
-            clock: clock.clone(),
-            cache_folder: Some(folder.path().join("cache")),
-        };
+        let terms = terms(Records::new(&state(&folder)), &folder, &policy, &clock);
         let connection = Connection::new(halves(&simulator), endpoints(&simulator), terms).into();
         Self { simulator, clock, reader, executor, connection, policy, folder, time }
     }
@@ -78,8 +73,21 @@ impl Rig {
         executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
     }
 
+    /// Another person's fleetglass, which keeps its state in the team's bucket.
+    pub fn colleague(&self) -> Connection {
+        let depot = Depot::bucket(self.storage(), "gs://team/state".parse().unwrap(), LEASE);
+        let terms =
+            terms(Records::kept_in(depot, &state(&self.folder)), &self.folder, &self.policy, &self.clock);
+        Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms)
+    }
+
+    pub fn storage(&self) -> gcp::Storage {
+        let reader = self.reader.clone();
+        gcp::Storage::new(move || std::future::ready(Ok(reader.clone())), self.clock.clone())
+    }
+
     pub fn journal(&self) -> Journal {
-        Journal::new(&state(&self.folder))
+        Journal::new(Depot::folder(&state(&self.folder)))
     }
 
     /// The journal's name for the simulator.
@@ -251,6 +259,18 @@ impl Rig {
     }
 }
 
+fn terms(records: Records, folder: &TempDir, policy: &Policy, clock: &Clock) -> Terms {
+    Terms {
+        policy: policy.clone(),
+        checker: Checker::default(),
+        records,
+        routes: Default::default(),
+        discovery: Default::default(),
+        clock: clock.clone(),
+        cache_folder: Some(folder.path().join("cache")),
+    }
+}
+
 fn state(folder: &TempDir) -> std::path::PathBuf {
     folder.path().join("state")
 }
@@ -265,7 +285,8 @@ fn halves(simulator: &Simulator) -> (Reader, Writer) {
 }
 
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
-    let (journal, endpoint) = (Journal::new(&state(folder)), endpoints(simulator).container.into());
+    let (journal, endpoint) =
+        (Journal::new(Depot::folder(&state(folder))), endpoints(simulator).container.into());
     let (reader, writer) = halves(simulator);
     let dialler =
         crate::kubernetes::Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };

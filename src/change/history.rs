@@ -24,7 +24,7 @@ impl Entry {
         self.outcome.as_ref().is_some_and(|outcome| outcome.kind == kind)
     }
 
-    fn may_have_applied(&self) -> bool {
+    pub fn may_have_applied(&self) -> bool {
         !self.ended_as(OutcomeKind::NotApplied)
     }
 

@@ -1,8 +1,7 @@
-//! The journal on disk: one JSON line for each event. docs/formats.md describes it.
+//! The journal as it is stored: one JSON line for each event. docs/formats.md describes it.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::expect::Expect;
 use super::step::Undo;
 use super::{Edit, Guard, History, Reason};
-use crate::files::{Format, private};
+use crate::depot::{Depot, Lock};
+use crate::files::Format;
 use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
 
 pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
@@ -31,7 +31,7 @@ impl ChangeId {
         Self(format!("{:08x}", fastrand::u32(..)))
     }
 
-    pub(super) fn file_name(&self) -> String {
+    pub fn file_name(&self) -> String {
         self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     }
 
@@ -150,80 +150,47 @@ pub enum JournalError {
     Unclaimable { id: ChangeId, source: io::Error },
 }
 
+const LOG: &str = "journal";
+
 /// Everything here blocks.
 #[derive(Clone, Debug)]
 pub struct Journal {
-    folder: PathBuf,
-}
-
-/// Held by whoever follows a change. The system lets go of it when that process dies.
-pub(super) struct Claim {
-    path: PathBuf,
-    _lock: File,
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        std::fs::remove_file(&self.path).ok();
-    }
+    depot: Depot,
 }
 
 impl Journal {
-    pub fn new(state_folder: &Path) -> Self {
-        Self { folder: state_folder.into() }
+    pub fn new(depot: Depot) -> Self {
+        Self { depot }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn depot(&self) -> &Depot {
+        &self.depot
     }
 
     pub fn path(&self) -> PathBuf {
-        self.folder.join("journal.jsonl")
+        self.depot.log_path(LOG)
     }
 
-    /// Returns once the line is on disk.
+    /// Returns once the line is stored.
     pub(super) fn append(&self, line: &Line) -> io::Result<()> {
-        private::create_folder(&self.folder)?;
-        let mut file = private::file().open(self.path())?;
-        file.lock()?;
-        // A torn last line gets an end first, so that it spoils only itself.
-        let (is_new, mut last) = (file.metadata()?.len() == 0, [b'\n']);
-        if !is_new {
-            file.seek(SeekFrom::End(-1))?;
-            file.read_exact(&mut last)?;
-        }
-        let lead = if last == [b'\n'] { "" } else { "\n" };
-        file.write_all(format!("{lead}{}\n", serde_json::to_string(line)?).as_bytes())?;
-        file.sync_data()?;
-        if is_new && cfg!(unix) {
-            File::open(&self.folder)?.sync_all()?;
-        }
-        Ok(())
+        self.depot.append(LOG, &serde_json::to_string(line)?)
     }
 
     pub fn read(&self) -> Result<History, JournalError> {
-        let read = || {
-            let (mut file, mut bytes) = (File::open(self.path())?, Vec::new());
-            file.lock_shared()?;
-            file.read_to_end(&mut bytes).map(|_| bytes)
-        };
-        match read() {
-            Ok(bytes) => Ok(History::parse(&bytes)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(History::default()),
-            Err(source) => Err(JournalError::Unreadable { path: self.path(), source }),
-        }
+        let bytes = self
+            .depot
+            .read_log(LOG)
+            .map_err(|source| JournalError::Unreadable { path: self.path(), source })?;
+        Ok(History::parse(&bytes))
     }
 
     /// Held from the last read of a cluster until its request is answered. `None` if another instance holds it.
-    pub(super) fn right_to_send(&self, cluster: &ClusterId) -> io::Result<Option<File>> {
-        let folder = self.folder.join("sending");
-        private::try_lock(&folder, &folder.join(cluster.file_name()))
+    pub(super) fn right_to_send(&self, cluster: &ClusterId) -> io::Result<Option<Lock>> {
+        self.depot.try_lock(&format!("sending/{}", cluster.file_name()))
     }
 
-    /// `None` if a running instance already follows the change.
-    pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Claim>> {
-        let folder = self.folder.join("following");
-        let path = folder.join(id.file_name());
-        Ok(private::try_lock(&folder, &path)?.map(|file| Claim { path, _lock: file }))
+    /// Held by whoever follows a change. `None` if a running instance already does.
+    pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Lock>> {
+        self.depot.try_passing_lock(&format!("following/{}", id.file_name()))
     }
 }

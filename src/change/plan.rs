@@ -8,6 +8,7 @@ use super::step::Effect;
 use super::{
     Change, Cost, Guard, Level, Misuse, Policy, Reason, Risk, Room, Step, Undoing, Verdict, guards, preflight,
 };
+use crate::drift::Amendment;
 use crate::fleet::cloud::{Cloud, NoPrice};
 use crate::fleet::workloads::Impact;
 use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
@@ -23,6 +24,7 @@ pub struct Plan {
     is_inside: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
+    amendment: Option<Box<Amendment>>,
     room: Option<Room>,
     cost: Option<Result<Cost, NoPrice>>,
     /// What it was told by the optional sources. The last look before sending goes by the same.
@@ -54,6 +56,7 @@ impl Plan {
             is_inside: change.is_inside(),
             steps: Vec::new(),
             verdicts: Vec::new(),
+            amendment: None,
             room: None,
             cost: None,
             cloud: view.project.cloud.clone(),
@@ -121,6 +124,9 @@ impl Plan {
         if matches!(change, Change::RemoveNodes(_)) && !self.risks().contains(&Guard::BigShrink) {
             self.verdicts.extend(guards::big_removal(&self.target, &start, &view.cluster));
         }
+        if self.risks().contains(&Guard::Owned) {
+            self.amendment = guards::amendment(&self.target, [&start, &view.cluster], policy).map(Box::new);
+        }
         tracing::debug!(micros = began.elapsed().as_micros(), "planned");
         Ok(())
     }
@@ -147,6 +153,11 @@ impl Plan {
             ) && step.edits.iter().all(|edit| edit.field != catalogue::CHANNEL)
         };
         !self.steps.iter().all(has_no_bearing)
+    }
+
+    /// What to change in the Terraform code or the manifest that owns its target.
+    pub fn amendment(&self) -> Option<&Amendment> {
+        self.amendment.as_deref()
     }
 
     /// `None` if it adds no node.

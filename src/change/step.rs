@@ -42,6 +42,10 @@ impl Step {
         &self.change
     }
 
+    pub fn basis(&self) -> &[(&'static str, Value)] {
+        &self.basis
+    }
+
     pub fn replaces_nodes(&self) -> bool {
         self.effect.replaces_nodes(&self.after)
     }

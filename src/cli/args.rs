@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, FromArgMatches, Subcommand};
 
 use super::options::Options;
-use super::{calendar, change, check, configure, drift, get, handover, simulate, timeline};
+use super::{calendar, change, check, configure, drift, get, handover, history, simulate, timeline};
 use crate::fleet::IdQuery;
 
 const AFTER_HELP: &str = "\
@@ -44,6 +44,8 @@ pub enum Command {
     Change(change::Command),
     /// Change what can't be changed in place, by way of a new pool
     Replace(change::replace::Arguments),
+    /// Send a plan that --save-plan wrote; exits with 5 if it no longer holds, or was already applied
+    Apply(change::apply::Arguments),
     /// Change many clusters in waves
     #[command(
         after_help = "Example:\n  fleetglass rollout upgrade --to 1.35 --filter label.env=staging --dry-run"
@@ -61,8 +63,7 @@ pub enum Command {
     /// Show what GKE will do in the coming weeks: windows, upgrades, ends of exclusions and of support
     Calendar(calendar::Arguments),
     /// Show the journal of changes, newest first
-    #[command(after_help = "Example:\n  fleetglass history --filter checkout-eu")]
-    History,
+    History(history::Arguments),
     /// Follow the changes that --no-wait or a crash left running, and record how they end
     #[command(after_help = "Example:\n  fleetglass wait")]
     Wait,
@@ -95,6 +96,17 @@ pub enum Command {
     KubeToken,
     /// Serve the simulator on loopback, and print its URL
     Sim(simulate::Arguments),
+}
+
+impl Command {
+    /// Whether it has results that can be written as SARIF or JUnit.
+    pub fn gives_evidence(&self) -> bool {
+        match self {
+            Self::Check(arguments) => !arguments.list,
+            Self::Drift(drift::Command::Drift { coverage, .. }) => !coverage,
+            _ => false,
+        }
+    }
 }
 
 /// clap's global options let a list after the command replace one before it. So each level gets

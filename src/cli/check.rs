@@ -1,11 +1,15 @@
 //! `check`: the rules, run once.
 
+use std::collections::BTreeSet;
+
 use super::exit::{Done, Exit};
 use super::output::{self, Format};
-use super::reading::require_something;
+use super::reading::{gaps, require_something};
 use super::setup::Setup;
 use crate::checks::{self, Finding, Findings, Severity};
 use crate::connection::{Depth, Reach, Topic};
+use crate::fleet::{Filter, ResourceId, Snapshot};
+use crate::report::evidence::{Case, Evidence};
 use crate::report::{Block, Cell, Tone, activity};
 use crate::text::{self, count};
 
@@ -23,7 +27,7 @@ pub struct Arguments {
     cloud: bool,
     /// List the rules, and check nothing
     #[arg(long)]
-    list: bool,
+    pub list: bool,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -60,18 +64,33 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     let findings = Findings::default().updated(&snapshot, &setup.checker, now);
     let all = findings.ranked(|finding| filter.matches(&finding.resource));
 
-    let unfolded = arguments.all || format != Format::Table || threshold == Severity::Info;
+    let unfolded = arguments.all || !format.is_for_people() || threshold == Severity::Info;
     let shown: Vec<Finding> = all
         .iter()
         .filter(|f| (arguments.all || !f.is_hidden()) && (unfolded || !f.is_advice()))
         .copied()
         .cloned()
         .collect();
+    let summary = tally(&all, all.len() > shown.len(), snapshot.is_partial(), setup.is_saved());
     match format {
         Format::Table => output::page(&grouped(&shown))?,
+        Format::Markdown | Format::Sarif | Format::Junit => {
+            let cases: Vec<Case> = shown.iter().map(|finding| Case::of_finding(finding, threshold)).collect();
+            let passed = without_findings(&snapshot, &filter, &shown);
+            output::evidence(
+                format,
+                &Evidence {
+                    command: "check",
+                    summary: summary.clone(),
+                    cases,
+                    passed,
+                    gaps: gaps(&snapshot),
+                },
+            )?
+        }
         _ => output::rows(format, &activity::findings(), &shown, now)?,
     }
-    output::say(tally(&all, all.len() > shown.len(), snapshot.is_partial(), setup.is_saved()));
+    output::say(summary);
 
     let counted = || all.iter().filter(|finding| !finding.is_hidden());
     let undecided = !setup.is_saved()
@@ -85,6 +104,13 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
             false => Exit::Done,
         },
     )
+}
+
+fn without_findings(snapshot: &Snapshot, filter: &Filter, findings: &[Finding]) -> Vec<String> {
+    let found: BTreeSet<ResourceId> = findings.iter().map(|finding| finding.resource.id()).collect();
+    let checked =
+        snapshot.resources().filter(|resource| filter.matches(resource)).map(|resource| resource.id());
+    checked.filter(|id| !found.contains(id)).map(|id| id.to_string()).collect()
 }
 
 fn grouped(findings: &[Finding]) -> Vec<Block> {

@@ -11,7 +11,7 @@ use super::output;
 use super::setup::Setup;
 use crate::config::{Directories, EXAMPLE, Memory};
 use crate::connection::Records;
-use crate::fleet::NodeId;
+use crate::fleet::{NodeId, ObjectUrl};
 use crate::report::Column;
 use crate::tui::actions::{self, Binding};
 
@@ -52,7 +52,10 @@ pub async fn run(options: Options, command: Command) -> Done {
 }
 
 fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
-    let against: Vec<_> = options.against.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+    let whole = |path: &PathBuf| {
+        if ObjectUrl::is_meant_by(path) { Ok(path.clone()) } else { std::path::absolute(path) }
+    };
+    let against: Vec<_> = options.against.iter().flat_map(whole).collect();
     let names = |ids: &[NodeId]| json!(ids.iter().map(ToString::to_string).collect::<Vec<_>>());
     let given = [
         ("projects", json!(options.project)),
@@ -60,6 +63,7 @@ fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
         ("organizations", names(&options.organization)),
         ("all_projects", json!(options.all_projects)),
         ("inventory", json!(options.inventory)),
+        ("state", json!(options.state.as_ref().map(ToString::to_string))),
         ("read_only", json!(options.read_only)),
         ("billing_project", json!(options.billing_project)),
         ("impersonate_service_account", json!(options.impersonate_service_account)),
@@ -102,7 +106,7 @@ fn paths(options: &Options, config: PathBuf, directories: &Directories) -> Resul
     let rows: [Row; 6] = [
         ("config", config),
         ("journal", Records::new(state).journal_path()),
-        ("rollouts", Records::new(state).jobs_folder().into()),
+        ("rollouts", Records::new(state).jobs_folder()),
         ("dashboard", Memory::new(state).path().into()),
         ("logs", directories.logs()),
         ("cache", directories.cache().into()),

@@ -1,7 +1,7 @@
 //! `describe`: one cluster or pool.
 
 use super::exit::{Done, Exit};
-use super::output::{self, Format};
+use super::output;
 use super::setup::Setup;
 use crate::checks::Findings;
 use crate::connection::{Depth, Reach, Topic};
@@ -10,9 +10,9 @@ use crate::report::summary;
 
 pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
     let format = setup.options.format();
-    let depth = if format == Format::Table { Depth::Everything } else { Depth::Sizes };
+    let depth = if format.is_for_people() { Depth::Everything } else { Depth::Sizes };
     let (mut resource, mut whole) = setup.lookup(query, depth).await?;
-    if format == Format::Table {
+    if format.is_for_people() {
         if setup.wants_workloads() {
             (resource, _) = setup.inside_of(&resource, setup.survey(Reach::Checks)).await?;
         }
@@ -24,7 +24,10 @@ pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
         whole &= project.gaps.is_empty();
         let snapshot = Snapshot::of(project);
         let findings = Findings::default().updated(&snapshot, &setup.checker, now);
-        output::page(&summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now))?;
+        output::page_as(
+            format,
+            &summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now),
+        )?;
     } else {
         output::object(format, &resource.whole_document())?;
     }

@@ -294,6 +294,7 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
             (projects.len() < snapshot.projects.len()).then(|| setup_check("projects", Status::Ok, found, ""))
         }
     });
+    checks.extend(shared_state(&setup).await);
     match setup.sources() {
         Ok(sources) if sources.is_empty() => {}
         Ok(sources) if !sources.unread.is_empty() => {
@@ -320,6 +321,21 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
     let each = futures::stream::iter(projects).map(|project| examiner.project(project));
     checks.extend(each.buffered(connection.probes_at_once()).concat().await);
     Ok(())
+}
+
+/// It writes nothing, so it can't tell whether a change could be journalled.
+async fn shared_state(setup: &Setup) -> Option<Check> {
+    let records = Some(setup.records()).filter(|records| records.is_shared())?;
+    let place = records.journal_path().display().to_string();
+    Some(match records.history().await {
+        Ok(_) => setup_check(
+            "shared state",
+            Status::Ok,
+            format!("{place} is readable. Changes need roles/storage.objectUser."),
+            "",
+        ),
+        Err(why) => setup_check("shared state", Status::Failed, why.to_string(), ""),
+    })
 }
 
 fn page(checks: &[Check]) -> Vec<Block> {

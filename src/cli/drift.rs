@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::exit::{Done, Exit, Failure};
+use super::files;
 use super::output::{self, Format};
-use super::reading::{exit_for, require_something};
+use super::reading::{exit_for, gaps, require_something};
 use super::setup::Setup;
 use crate::connection::{Depth, Reach, Topic};
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
-use crate::files::private;
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::Column;
+use crate::report::evidence::{Case, Evidence};
 use crate::text::{self, count};
 use crate::{report, saved};
 
@@ -35,6 +36,9 @@ pub enum Command {
         /// Name who set each field, from the audit log
         #[arg(long)]
         who: bool,
+        /// Below the table, give the lines that would make Terraform or Config Connector declare what is live
+        #[arg(long)]
+        lines: bool,
     },
     /// Show where two clusters, or two pools, differ; exits with 3 if they do
     #[command(after_help = "Example:\n  fleetglass diff checkout-eu/web checkout-us/web")]
@@ -64,11 +68,11 @@ pub enum Command {
 pub async fn run(setup: &Setup, command: Command) -> Done {
     let exit_if = |whole: bool, exit: Exit| Ok(if whole { exit } else { Exit::Partial });
     match command {
-        Command::Drift { all, coverage, connector, who } => {
+        Command::Drift { all, coverage, connector, who, lines } => {
             for query in &connector {
                 read_connector(setup, query).await?;
             }
-            compare(setup, all, coverage, who).await
+            compare(setup, Wanted { all, coverage, who, lines }).await
         }
         Command::Diff { a, b } => {
             let ((left, first), (right, second)) =
@@ -118,8 +122,16 @@ async fn read_connector(setup: &Setup, query: &IdQuery) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn compare(setup: &Setup, all: bool, coverage: bool, who: bool) -> Done {
-    let (sources, format) = (setup.sources()?, setup.options.format());
+#[derive(Clone, Copy)]
+struct Wanted {
+    all: bool,
+    coverage: bool,
+    who: bool,
+    lines: bool,
+}
+
+async fn compare(setup: &Setup, wanted: Wanted) -> Done {
+    let (sources, Wanted { all, coverage, .. }) = (setup.sources()?, wanted);
     if sources.is_empty() && setup.config.drift.siblings.is_empty() && !setup.options.kubelets {
         return Err(Failure::usage(
             "Nothing to compare with. Pass --against with a Terraform state or plan, manifests, a baseline or a snapshot.",
@@ -143,9 +155,9 @@ async fn compare(setup: &Setup, all: bool, coverage: bool, who: bool) -> Done {
     }
     let shown: Vec<Difference> =
         everything.iter().filter(|d| all || d.kind != Kind::Expected).copied().cloned().collect();
-    if format != Format::Table || !shown.is_empty() {
-        output::rows(format, &columns(setup, &snapshot, &shown, who).await?, &shown, setup.clock.now())?;
-    }
+    let partial = snapshot.is_partial() || everything.iter().any(|d| d.kind == Kind::Unknown);
+    let summary = tally(&everything, partial);
+    print(setup, &snapshot, &shown, &summary, wanted).await?;
     for rule in sources.idle_rules(&snapshot) {
         output::say(format!("This rule selects nothing: {rule}."));
     }
@@ -158,20 +170,50 @@ async fn compare(setup: &Setup, all: bool, coverage: bool, who: bool) -> Done {
     if !unknown.is_empty() {
         output::say(format!("Unknown to fleetglass, and not compared: {}.", text::join(unknown, ", ")));
     }
-    let of = |kind| everything.iter().filter(|d| d.kind == kind).count();
-    let kinds = [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Expected]
-        .map(|kind| format!("{} {kind}", of(kind)));
-    let partial = snapshot.is_partial() || of(Kind::Unknown) > 0;
-    output::say(format!(
-        "{}.{}",
-        kinds.join(", "),
-        if partial { " Not everything could be compared." } else { "" }
-    ));
+    output::say(summary);
     Ok(match shown.iter().any(Difference::is_drift) {
         _ if partial => Exit::Partial,
         true => Exit::Findings,
         false => Exit::Done,
     })
+}
+
+fn tally(differences: &[&Difference], partial: bool) -> String {
+    let of = |kind| differences.iter().filter(|d| d.kind == kind).count();
+    let kinds = [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Expected]
+        .map(|kind| format!("{} {kind}", of(kind)));
+    format!("{}.{}", kinds.join(", "), if partial { " Not everything could be compared." } else { "" })
+}
+
+async fn print(
+    setup: &Setup,
+    snapshot: &Snapshot,
+    rows: &[Difference],
+    summary: &str,
+    wanted: Wanted,
+) -> Result<(), Failure> {
+    let format = setup.options.format();
+    if format.is_evidence() || format == Format::Markdown {
+        let cases = rows.iter().map(|row| Case::of_difference(row, row.amendment(snapshot))).collect();
+        let (gaps, is_clean) = (gaps(snapshot), rows.iter().all(|row| row.kind > Kind::Unknown));
+        let passed = Vec::from_iter((is_clean && gaps.is_empty()).then(|| "fleet".into()));
+        return output::evidence(
+            format,
+            &Evidence { command: "drift", summary: summary.into(), cases, passed, gaps },
+        );
+    }
+    if format == Format::Table && rows.is_empty() {
+        return Ok(());
+    }
+    let mut columns = columns(setup, snapshot, rows, wanted.who).await?;
+    // CSV keeps the columns that it has always had.
+    columns.extend((format != Format::Csv).then(|| report::drift::owner(snapshot)));
+    output::rows(format, &columns, rows, setup.clock.now())?;
+    if wanted.lines && format == Format::Table {
+        output::print("\n")?;
+        output::page(&report::drift::amendments(rows, snapshot))?;
+    }
+    Ok(())
 }
 
 async fn columns(
@@ -208,25 +250,8 @@ fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
     Ok(if sources.unread.is_empty() { Exit::Done } else { Exit::Partial })
 }
 
-/// Only an earlier snapshot or an empty file may be written over, since a slip could name a Terraform state.
-fn require_replaceable(file: &Path) -> Result<(), Failure> {
-    let is_snapshot = || {
-        std::fs::read(file)
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .is_some_and(|document| saved::is_snapshot(&document))
-    };
-    if file.metadata().is_ok_and(|found| found.len() > 0 || !found.is_file()) && !is_snapshot() {
-        return Err(Failure::failed(format!(
-            "{} is there already and is not a snapshot, so it was left alone. Choose another name.",
-            file.display()
-        )));
-    }
-    Ok(())
-}
-
 async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
-    file.map_or(Ok(()), require_replaceable)?;
+    file.map_or(Ok(()), |file| files::require_replaceable(file, "snapshot", saved::is_snapshot))?;
     let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
     if !filter.is_empty() {
         return Err(Failure::usage(
@@ -238,8 +263,7 @@ async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
         report::formats::json(&saved::to_snapshot(&snapshot, setup.clock.now())).map_err(Failure::failed)?;
     match file {
         None => output::print(&text)?,
-        Some(file) => private::replace(file, text.as_bytes(), private::Durability::Synced)
-            .map_err(|error| Failure::failed(format!("Can't write {}: {error}.", file.display())))?,
+        Some(file) => files::write(file, &text)?,
     }
     Ok(exit_for(&snapshot))
 }

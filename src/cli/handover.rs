@@ -50,7 +50,7 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     let is_whole = is_whole && handover.unknown.is_empty();
     handover.unknown.extend(unread);
     match setup.options.format() {
-        Format::Table => output::print(&output::for_people_by_line(&handover.markdown()))?,
+        Format::Table | Format::Markdown => output::print(&output::for_people_by_line(&handover.markdown()))?,
         format => output::object(format, &serde_json::to_value(&handover).map_err(Failure::failed)?)?,
     }
     Ok(if is_whole { Exit::Done } else { Exit::Partial })

@@ -1,20 +1,87 @@
 //! `history` and `wait`: the journal, and the changes that it has left open.
 
+use std::str::FromStr;
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::change::seconds;
 use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::progress::Meter;
 use super::setup::Setup;
-use crate::change::OutcomeKind;
+use crate::change::{Entry, OutcomeKind};
 use crate::fleet::Snapshot;
 use crate::report::activity;
 use crate::text;
 
-pub async fn show(setup: &Setup) -> Done {
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  fleetglass history --filter checkout-eu\n  fleetglass history --since 7d --filter 'project=shop-prod outcome!=succeeded' -o csv"
+)]
+pub struct Arguments {
+    /// Only what began within so long, such as 7d, or since a day or time in UTC
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Since {
+    Ago(SignedDuration),
+    At(Timestamp),
+}
+
+impl FromStr for Since {
+    type Err = &'static str;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let ago =
+            seconds(typed).ok().map(|ago| SignedDuration::from_secs(ago.try_into().unwrap_or(i64::MAX)));
+        let in_utc = || {
+            Some(typed.trim().parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
+        };
+        let at = || typed.trim().parse().ok().or_else(in_utc).map(Self::At);
+        ago.map(Self::Ago)
+            .or_else(at)
+            .ok_or("expected a length such as 24h or 7d, or a day such as 2026-11-04")
+    }
+}
+
+impl Since {
+    fn covers(self, at: Timestamp, now: Timestamp) -> bool {
+        match self {
+            Self::Ago(length) => now.duration_since(at) <= length,
+            Self::At(start) => at >= start,
+        }
+    }
+}
+
+type Read = fn(&Entry) -> Value;
+
+/// What a filter can compare.
+const FIELDS: [(&str, Read); 11] = [
+    ("id", |entry| json!(entry.id)),
+    ("user", |entry| json!(entry.intent.user)),
+    ("account", |entry| json!(entry.intent.account)),
+    ("project", |entry| json!(entry.intent.resource.cluster.project)),
+    ("location", |entry| json!(entry.intent.resource.cluster.location)),
+    ("cluster", |entry| json!(entry.intent.resource.cluster.name)),
+    ("pool", |entry| json!(text::join(&entry.intent.resource.pool, ""))),
+    ("name", |entry| json!(entry.intent.resource.name())),
+    ("accepted", |entry| json!(entry.intent.accepted)),
+    ("outcome", |entry| json!(entry.state())),
+    ("reason", |entry| json!(text::join(&entry.intent.reason, ""))),
+];
+
+pub async fn show(setup: &Setup, arguments: &Arguments) -> Done {
+    let (words, comparisons) = (setup.filter.only_words(), setup.filter.without_words());
+    comparisons.check_fields(FIELDS.map(|(name, _)| name.into()).into()).map_err(Failure::usage)?;
     if !setup.is_saved() {
         settle(setup).await;
     }
-    let (mut history, filter) =
-        (setup.records().history().await.map_err(Failure::failed)?, setup.filter.clone());
+    let (mut history, now) = (setup.records().history().await.map_err(Failure::failed)?, setup.clock.now());
     if !history.skipped.is_empty() {
         let (path, lines) = (setup.records().journal_path(), text::join(&history.skipped, ", "));
         output::warn(format!(
@@ -22,11 +89,10 @@ pub async fn show(setup: &Setup) -> Done {
             path.display()
         ));
     }
-    if filter.compares() {
-        return Err(Failure::usage("The journal can be filtered only by words."));
-    }
     history.entries.retain(|entry| {
-        filter.matches_target(&Snapshot::default(), Some(&entry.intent.resource), &entry.words())
+        arguments.since.is_none_or(|since| since.covers(entry.at, now))
+            && words.matches_target(&Snapshot::default(), Some(&entry.intent.resource), &entry.words())
+            && comparisons.matches_fields(&FIELDS.map(|(name, read)| (name, read(entry))))
     });
     history.entries.reverse();
     output::rows(setup.options.format(), &activity::history(), &history.entries, setup.clock.now())?;

@@ -11,6 +11,7 @@ mod describe;
 mod doctor;
 mod drift;
 mod exit;
+mod files;
 mod get;
 mod handover;
 mod history;
@@ -32,9 +33,9 @@ use std::process::ExitCode;
 use args::Command;
 use exit::{Done, Exit, Failure};
 use options::Options;
-use setup::Setup;
 #[cfg(test)]
-pub use {args::definition, setup::DEMO_SOURCES};
+pub use setup::DEMO_SOURCES;
+use setup::Setup;
 
 /// Runs the `fleetglass` command with these arguments, the first of which is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -47,6 +48,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let result = runtime(command.is_none()).map_err(Failure::failed).and_then(|runtime| {
         let result = runtime.block_on(dispatch(options, command));
+        crate::connection::end_leases();
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         result
@@ -67,6 +69,9 @@ fn runtime(is_dashboard: bool) -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 async fn dispatch(options: Options, command: Option<Command>) -> Done {
+    if options.format().is_evidence() && !command.as_ref().is_some_and(Command::gives_evidence) {
+        return Err(Failure::usage("Only the results of check and drift can be written as SARIF or JUnit."));
+    }
     let setup = async || Setup::new(options.clone()).await;
     match command {
         None => dashboard::run(setup().await?.into()).await,
@@ -75,12 +80,13 @@ async fn dispatch(options: Options, command: Option<Command>) -> Done {
         Some(Command::Check(arguments)) => check::run(&setup().await?, &arguments).await,
         Some(Command::Change(command)) => change::run(&setup().await?, command).await,
         Some(Command::Replace(arguments)) => change::replace::run(&setup().await?, arguments).await,
+        Some(Command::Apply(arguments)) => change::apply::run(options, arguments).await,
         Some(Command::Rollout { command }) => change::rollout::run(&setup().await?, command).await,
         Some(Command::Drift(command)) => drift::run(&setup().await?, command).await,
         Some(Command::Timeline(arguments)) => timeline::run(&setup().await?, &arguments).await,
         Some(Command::Report(arguments)) => handover::run(&setup().await?, &arguments).await,
         Some(Command::Calendar(arguments)) => calendar::run(&setup().await?, &arguments).await,
-        Some(Command::History) => history::show(&setup().await?).await,
+        Some(Command::History(arguments)) => history::show(&setup().await?, &arguments).await,
         Some(Command::Wait) => history::wait(&setup().await?).await,
         Some(Command::Doctor) => doctor::run(options).await,
         Some(Command::Config { command }) => configure::run(options, command).await,

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::output::Format;
 use crate::change::Reason;
-use crate::fleet::{Filter, NodeId, ProjectId, Scope};
+use crate::fleet::{Filter, NodeId, ObjectUrl, ProjectId, Scope};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Options for every command")]
@@ -37,9 +37,12 @@ pub struct Options {
     /// Read a saved fleet in place of the API; - is standard input
     #[arg(long, value_name = "FILE")]
     pub from: Vec<PathBuf>,
-    /// Declared state, for drift and ownership: a file, a folder, a glob, or -
+    /// Declared state, for drift and ownership: a file, a folder, a glob, gs://BUCKET/PATH, or -
     #[arg(long, value_name = "PATH")]
     pub against: Vec<PathBuf>,
+    /// Keep the journal, the jobs and the snoozes in Cloud Storage, where colleagues share them
+    #[arg(long, value_name = "gs://BUCKET/PREFIX")]
+    pub state: Option<ObjectUrl>,
     /// One base URL for all of Google's APIs; plain http only to loopback
     #[arg(long, value_name = "URL")]
     pub endpoint: Option<String>,
@@ -109,6 +112,7 @@ impl Options {
             demo_projects: later.demo_projects.or(self.demo_projects),
             from: [self.from, later.from].concat(),
             against: [self.against, later.against].concat(),
+            state: later.state.or(self.state),
             endpoint: later.endpoint.or(self.endpoint),
             config: later.config.or(self.config),
             context: later.context.or(self.context),
@@ -139,6 +143,10 @@ impl Options {
             filter,
             ..self.clone()
         }
+    }
+
+    pub fn with_workloads(self) -> Self {
+        Self { workloads: true, no_workloads: false, ..self }
     }
 
     /// `None` leaves it to the config.

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::exit::{Exit, Failure};
-use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out};
+use crate::report::evidence::Evidence;
+use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out, markdown};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -18,6 +19,20 @@ pub enum Format {
     Json,
     Yaml,
     Csv,
+    Markdown,
+    Sarif,
+    Junit,
+}
+
+impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Markdown)
+    }
+
+    /// Only `check` and `drift` are ever run with one of these.
+    pub fn is_evidence(self) -> bool {
+        matches!(self, Self::Sarif | Self::Junit)
+    }
 }
 
 const LONGEST_MESSAGE: usize = 2000;
@@ -98,6 +113,23 @@ pub fn page(blocks: &[Block]) -> Result<(), Failure> {
     print(&render_page(blocks, &io::stdout()))
 }
 
+pub fn page_as(format: Format, blocks: &[Block]) -> Result<(), Failure> {
+    if format == Format::Markdown {
+        print(&for_people_by_line(&markdown::page(blocks)))
+    } else {
+        page(blocks)
+    }
+}
+
+pub fn evidence(format: Format, evidence: &Evidence) -> Result<(), Failure> {
+    let text = match format {
+        Format::Sarif => formats::json(&evidence.sarif()),
+        Format::Junit => evidence.junit(),
+        _ => Ok(for_people_by_line(&evidence.markdown())),
+    };
+    print(&text.map_err(Failure::failed)?)
+}
+
 pub fn page_aside(blocks: &[Block]) {
     write!(io::stderr(), "{}", render_page(blocks, &io::stderr())).ok();
 }
@@ -107,7 +139,11 @@ pub fn rows<R>(format: Format, columns: &[Column<R>], rows: &[R], now: Timestamp
     let text = match format {
         Format::Table => Ok(table(&shown, rows, now)),
         Format::Csv => formats::csv(columns, rows),
-        Format::Json => formats::json(&formats::objects(columns, rows)),
+        Format::Markdown => Ok(for_people_by_line(&formats::markdown(&shown, rows, now))),
+        Format::Json | Format::Sarif | Format::Junit => {
+            return formats::json_in_parts(columns, rows)
+                .try_for_each(|part| print(&part.map_err(Failure::failed)?));
+        }
         Format::Yaml => formats::yaml(&formats::objects(columns, rows)),
     };
     print(&text.map_err(Failure::failed)?)
@@ -117,7 +153,8 @@ pub fn object(format: Format, value: &Value) -> Result<(), Failure> {
     let text = match format {
         Format::Csv => formats::csv_leaves(value),
         Format::Yaml => formats::yaml(value),
-        Format::Json | Format::Table => formats::json(value),
+        Format::Markdown => formats::json(value).map(|json| markdown::fenced("json", json.lines())),
+        Format::Json | Format::Table | Format::Sarif | Format::Junit => formats::json(value),
     };
     print(&text.map_err(Failure::failed)?)
 }

@@ -63,6 +63,16 @@ pub fn require_something(snapshot: &Snapshot) -> Result<(), Failure> {
     }
 }
 
+/// Why the fleet is partial. It is empty only if the fleet is whole.
+pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
+    let mut gaps: Vec<String> = snapshot.problems().map(ToString::to_string).collect();
+    gaps.dedup();
+    if gaps.is_empty() && snapshot.is_partial() {
+        gaps.push("Part of the fleet could not be read.".into());
+    }
+    gaps
+}
+
 pub fn exit_for(snapshot: &Snapshot) -> Exit {
     if snapshot.is_partial() { Exit::Partial } else { Exit::Done }
 }

@@ -13,10 +13,12 @@ use crate::change::Policy;
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories, Memory};
-use crate::connection::{self, Access, Connection, Discovery, Endpoints, Records, Source, Terms, Who};
-use crate::drift::{LiveObjects, Loader, Sources};
+use crate::connection::{
+    self, Access, Connection, Depot, Discovery, Endpoints, Records, Source, Storage, Terms, Who,
+};
+use crate::drift::{LiveObjects, Loader, Remote, Sources};
 use crate::files::off_thread;
-use crate::fleet::{Filter, Scope, Snapshot};
+use crate::fleet::{Filter, ObjectUrl, Scope, Snapshot};
 use crate::saved;
 use crate::sim::{Simulator, Spec};
 use crate::tui::{Overrides, Preferences};
@@ -43,6 +45,8 @@ pub struct Setup {
     pub clock: Clock,
     directories: Directories,
     demo: Option<Arc<(Simulator, TempDir)>>,
+    access: OnceLock<Arc<Access>>,
+    records: Records,
     connection: OnceLock<Arc<Connection>>,
     /// What every loader starts from, so that they share what was read from standard input.
     blank_loader: Loader,
@@ -135,8 +139,10 @@ impl Setup {
             reason: options.reason.clone(),
         };
         let checker = Checker::new(&config).map_err(Failure::usage)?;
-        let (filter, connection, blank_loader) = Default::default();
+        let (filter, access, connection, blank_loader) = Default::default();
         let setup = Self {
+            access,
+            records: Records::new(directories.state()),
             options,
             config,
             context,
@@ -152,6 +158,7 @@ impl Setup {
         };
         Ok(Self {
             filter: setup.options.filter().expand(&setup.saved_filters()).map_err(Failure::usage)?,
+            records: setup.shared_records()?.unwrap_or(setup.records.clone()),
             ..setup
         })
     }
@@ -180,7 +187,25 @@ impl Setup {
     }
 
     pub fn records(&self) -> Records {
-        Records::new(self.directories.state())
+        self.records.clone()
+    }
+
+    /// The demo has no bucket of the user's, and a saved fleet needs no login, so both ignore the config's.
+    fn shared_records(&self) -> Result<Option<Records>, Failure> {
+        let configured = self.context.state.as_ref().filter(|_| !self.is_saved() && self.demo.is_none());
+        let Some(prefix) = self.options.state.as_ref().or(configured) else { return Ok(None) };
+        let depot = Depot::bucket(self.storage()?, prefix.clone(), self.config.lease());
+        Ok(Some(Records::kept_in(depot, self.directories.state())))
+    }
+
+    fn storage(&self) -> Result<Storage, Failure> {
+        Ok(self.access()?.storage(self.clock.clone()))
+    }
+
+    fn access(&self) -> Result<&Arc<Access>, Failure> {
+        let configured = Duration::from_secs(self.config.timeout_seconds.get().into());
+        let access = Access::new(self.endpoints()?, self.who(), self.options.timeout.unwrap_or(configured));
+        Ok(self.access.get_or_init(|| access.into()))
     }
 
     /// Shared with every loader.
@@ -193,7 +218,7 @@ impl Setup {
         if against.iter().chain(&self.options.from).filter(|path| *path == "-").count() > 1 {
             return Err(Failure::usage("Standard input can be read only once."));
         }
-        Ok(match against.is_empty() {
+        let mut loader = match against.is_empty() {
             false => Loader { paths: against.clone(), ..self.blank_loader.clone() },
             true if self.demo.is_some() && self.options.config.is_none() => {
                 Loader { built_in: DEMO_SOURCES.into(), ..self.blank_loader.clone() }
@@ -204,7 +229,11 @@ impl Setup {
                 timeout: self.options.timeout,
                 ..self.blank_loader.clone()
             },
-        })
+        };
+        if loader.paths.iter().any(|path| ObjectUrl::is_meant_by(path)) {
+            loader.remote = Some(Remote::new(self.storage()?));
+        }
+        Ok(loader)
     }
 
     /// Loads the declared state, which the `owned` guard then goes by.
@@ -279,12 +308,7 @@ impl Setup {
         if let Some(connection) = self.connection.get() {
             return Ok(connection);
         }
-        let configured = Duration::from_secs(self.config.timeout_seconds.get().into());
-        let access = Access {
-            endpoints: self.endpoints()?,
-            who: self.who(),
-            timeout: self.options.timeout.unwrap_or(configured),
-        };
+        let access = self.access()?;
         let logs = self.directories.logs();
         off_thread(move || logging::start(&logs)).await;
         let terms = Terms {

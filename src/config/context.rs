@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Config, NoSuchContext, StateCommand};
-use crate::fleet::{NodeId, ProjectId, Scope};
+use crate::fleet::{NodeId, ObjectUrl, ProjectId, Scope};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +16,7 @@ pub struct Context {
     organizations: Vec<NodeId>,
     all_projects: bool,
     pub inventory: Option<bool>,
+    pub state: Option<ObjectUrl>,
     pub read_only: bool,
     pub billing_project: Option<ProjectId>,
     pub impersonate_service_account: Option<String>,
@@ -50,6 +51,7 @@ impl Config {
             organizations: self.organizations.clone(),
             all_projects: self.all_projects,
             inventory: Some(self.inventory),
+            state: self.state.clone(),
             read_only: self.read_only,
             billing_project: self.billing_project.clone(),
             impersonate_service_account: self.impersonate_service_account.clone(),
@@ -62,6 +64,7 @@ impl Config {
         let sources = if named.against.is_empty() && named.command.is_empty() { &top } else { named };
         Ok(Context {
             inventory: named.inventory.or(top.inventory),
+            state: named.state.clone().or(top.state.clone()),
             read_only: top.read_only || named.read_only,
             billing_project: named.billing_project.clone().or(top.billing_project.clone()),
             impersonate_service_account: (named.impersonate_service_account.clone())

@@ -29,7 +29,7 @@ pub use self::rollout::Order;
 pub use self::typed::{TomlError, from_toml};
 pub use self::workloads::{Route, WorkloadsConfig};
 use crate::files::{Format, Unreadable, limited};
-use crate::fleet::{Filter, FilterError, NodeId, Pattern, ProjectId, Protected};
+use crate::fleet::{Filter, FilterError, NodeId, ObjectUrl, Pattern, ProjectId, Protected};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
 /// Every key, explained, with its default.
@@ -44,6 +44,9 @@ pub struct Config {
     organizations: Vec<NodeId>,
     all_projects: bool,
     inventory: bool,
+    state: Option<ObjectUrl>,
+    #[serde(deserialize_with = "lease_seconds")]
+    lease_seconds: u16,
     read_only: bool,
     billing_project: Option<ProjectId>,
     impersonate_service_account: Option<String>,
@@ -101,6 +104,13 @@ fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
         .ok_or(de::Error::custom("expected 1 or more"))
 }
 
+/// It is renewed four times in its length, and Cloud Storage takes one write a second.
+fn lease_seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
+    Some(u16::deserialize(deserializer)?)
+        .filter(|seconds| *seconds >= 5)
+        .ok_or(de::Error::custom("expected 5 or more"))
+}
+
 /// A day, as a TOML date or in quotes.
 fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::Error> {
     let text = match toml::Value::deserialize(deserializer)? {
@@ -126,6 +136,8 @@ impl Default for Config {
             organizations: Vec::new(),
             all_projects: false,
             inventory: false,
+            state: None,
+            lease_seconds: 60,
             read_only: false,
             billing_project: None,
             impersonate_service_account: None,
@@ -189,6 +201,10 @@ impl Config {
         Ok(config)
     }
 
+    pub fn lease(&self) -> jiff::SignedDuration {
+        jiff::SignedDuration::from_secs(self.lease_seconds.into())
+    }
+
     /// `None` when there is no file.
     pub fn path(&self) -> Option<&Path> {
         self.origin.file.as_deref()
@@ -211,7 +227,9 @@ impl Config {
         for (against, commands) in of_contexts.chain([(&mut self.drift.against, &mut self.drift.command)]) {
             let paths =
                 against.iter_mut().chain(commands.iter_mut().filter_map(|command| command.folder.as_mut()));
-            paths.for_each(|path| *path = anchored(path, &folder));
+            paths
+                .filter(|path| !ObjectUrl::is_meant_by(path))
+                .for_each(|path| *path = anchored(path, &folder));
         }
     }
 }

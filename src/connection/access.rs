@@ -1,17 +1,22 @@
 //! Logging in, and finding out what that gives access to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use super::{Connection, Terms};
+use crate::clock::Clock;
 use crate::fleet::{Problem, ProjectId};
 pub use crate::gcp::gcloud::variable;
-use crate::gcp::{self, Endpoints, Login, Width, gcloud};
+use crate::gcp::{self, Endpoints, Login, Reader, Storage, Width, Writer, gcloud};
 
 /// How to reach Google, and as whom.
 pub struct Access {
-    pub endpoints: Endpoints,
-    pub who: Who,
-    pub timeout: Duration,
+    endpoints: Endpoints,
+    who: Who,
+    timeout: Duration,
+    login: OnceCell<Login>,
 }
 
 pub enum Who {
@@ -43,7 +48,26 @@ pub fn default_project() -> Option<ProjectId> {
 }
 
 impl Access {
-    async fn login(&self) -> Result<Login, Problem> {
+    pub fn new(endpoints: Endpoints, who: Who, timeout: Duration) -> Self {
+        Self { endpoints, who, timeout, login: OnceCell::new() }
+    }
+
+    /// It logs in when it is first used, so a command that needs nothing of it makes no request.
+    pub fn storage(self: &Arc<Self>, clock: Clock) -> Storage {
+        let access = self.clone();
+        let connect = move || {
+            let access = access.clone();
+            async move { Ok(access.connect().await?.0) }
+        };
+        Storage::new(connect, clock)
+    }
+
+    async fn connect(&self) -> Result<(Reader, Writer), Problem> {
+        let login = self.login.get_or_try_init(|| self.log_in()).await?.clone();
+        Ok(gcp::connect(&self.endpoints, login, self.timeout, Width::allowed(matches!(self.who, Who::Demo))))
+    }
+
+    async fn log_in(&self) -> Result<Login, Problem> {
         let Who::User { billing_project, impersonating } = &self.who else {
             return Ok(Login::token("sim-demo", "demo@example.com"));
         };
@@ -56,10 +80,8 @@ impl Access {
 }
 
 impl Connection {
-    pub async fn open(access: Access, terms: Terms) -> Result<Self, Problem> {
-        let width = Width::allowed(matches!(access.who, Who::Demo));
-        let halves = gcp::connect(&access.endpoints, access.login().await?, access.timeout, width);
-        Ok(Self::new(halves, access.endpoints, terms))
+    pub async fn open(access: &Access, terms: Terms) -> Result<Self, Problem> {
+        Ok(Self::new(access.connect().await?, access.endpoints.clone(), terms))
     }
 
     /// As the journal names it.

@@ -3,6 +3,7 @@
 mod access;
 mod inside;
 mod jobs;
+mod once;
 mod records;
 mod snoozes;
 
@@ -15,6 +16,7 @@ pub use access::{Access, Probe, Who, default_project, variable};
 use futures::{StreamExt, TryStreamExt};
 pub use inside::{Inquiry, Sight};
 pub use jobs::NotStarted;
+pub use once::NotFirst;
 pub use records::Records;
 pub use snoozes::SnoozeError;
 
@@ -24,8 +26,9 @@ use crate::change::{
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::WorkloadsConfig;
+pub use crate::depot::{Depot, end_leases};
 use crate::fleet::{ClusterId, ClusterView, Pool, Problem, ResourceId, Scope, Snapshot, Vms};
-pub use crate::gcp::{Endpoints, LOG_READS_A_MINUTE};
+pub use crate::gcp::{Endpoints, LOG_READS_A_MINUTE, Storage};
 use crate::gcp::{Reader, Writer};
 use crate::kubernetes::Dialler;
 use crate::poll;

@@ -1,8 +1,9 @@
-//! The journal, the jobs and the snoozes of one state folder. Reading them, and asking a job to stop, needs no login.
+//! The journal, the jobs and the snoozes of one depot. In a folder, reading them and asking a job to stop needs no login.
 
 use std::path::{Path, PathBuf};
 
 use crate::change::{History, Journal, JournalError};
+use crate::depot::Depot;
 use crate::files::off_thread;
 use crate::job::{self, Job, JobError, JobId, Listing, Request, Which};
 
@@ -10,22 +11,40 @@ use crate::job::{self, Job, JobError, JobId, Listing, Request, Which};
 pub struct Records {
     pub(super) journal: Journal,
     pub(super) jobs: job::Store,
+    /// For what is never shared.
+    own_folder: PathBuf,
 }
 
 impl Records {
     pub fn new(state_folder: &Path) -> Self {
-        Self { journal: Journal::new(state_folder), jobs: job::Store::new(state_folder) }
+        Self::kept_in(Depot::folder(state_folder), state_folder)
+    }
+
+    pub fn kept_in(depot: Depot, own_folder: &Path) -> Self {
+        Self {
+            journal: Journal::new(depot.clone()),
+            jobs: job::Store::new(depot),
+            own_folder: own_folder.into(),
+        }
     }
 
     pub(super) fn folder(&self) -> &Path {
-        self.journal.folder()
+        &self.own_folder
+    }
+
+    pub(super) fn depot(&self) -> &Depot {
+        self.journal.depot()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.depot().is_shared()
     }
 
     pub fn journal_path(&self) -> PathBuf {
         self.journal.path()
     }
 
-    pub fn jobs_folder(&self) -> &Path {
+    pub fn jobs_folder(&self) -> PathBuf {
         self.jobs.folder()
     }
 

@@ -1,6 +1,6 @@
 //! The file of snoozed findings.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::Records;
 use crate::change::user_and_host;
 use crate::checks::{Snooze, Snoozes};
-use crate::files::private::{self, Durability};
+use crate::depot::Generation;
 use crate::files::{Format, Unreadable, limited};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
+const FILE: &str = "snoozes.json";
+const MOST_TRIES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -33,43 +35,38 @@ pub enum SnoozeError {
 
 impl Records {
     pub async fn snoozes(&self) -> Result<Snoozes, SnoozeError> {
-        self.with(Self::read_snoozes).await
+        self.with(Self::read_snoozes).await.map(|(snoozes, _)| snoozes)
     }
 
     /// Returns all that are stored then. A file that can't be read is left alone.
     pub async fn snooze(&self, mut new: Vec<Snooze>, now: Timestamp) -> Result<Snoozes, SnoozeError> {
         self.with(move |records| {
-            let unwritten = |source| SnoozeError::Unwritten { path: records.snoozes_path(), source };
-            let _others_wait = private::lock(records.folder(), "snoozes.lock").map_err(unwritten)?;
-            let mut stored = Stored { version: FORMAT.version(), snoozes: records.read_snoozes()? };
+            let depot = records.depot();
+            let unwritten = |source| SnoozeError::Unwritten { path: depot.path(FILE), source };
+            let _others_wait = depot.queue_for("snoozes.lock").map_err(unwritten)?;
             new.iter_mut().for_each(|snooze| snooze.by = user_and_host());
-            stored.snoozes.put(new, now);
-            let write = || {
-                private::replace(
-                    &records.snoozes_path(),
-                    &serde_json::to_vec_pretty(&stored)?,
-                    Durability::Synced,
-                )
-            };
-            write().map_err(unwritten)?;
-            Ok(stored.snoozes)
+            for _ in 0..MOST_TRIES {
+                let (snoozes, generation) = records.read_snoozes()?;
+                let mut stored = Stored { version: FORMAT.version(), snoozes };
+                stored.snoozes.put(new.clone(), now);
+                let write = || depot.replace(FILE, serde_json::to_vec_pretty(&stored)?, generation);
+                if write().map_err(unwritten)?.is_some() {
+                    return Ok(stored.snoozes);
+                }
+            }
+            Err(unwritten(io::Error::other("too many others are writing it")))
         })
         .await
     }
 
-    fn snoozes_path(&self) -> PathBuf {
-        self.folder().join("snoozes.json")
-    }
-
-    fn read_snoozes(&self) -> Result<Snoozes, SnoozeError> {
-        let path = self.snoozes_path();
-        match limited::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Snoozes::default()),
-            Err(source) => Err(SnoozeError::Unread { path, source }),
-            Ok(text) => {
-                let stored = FORMAT.read_json::<Stored>(&text);
-                stored.map(|stored| stored.snoozes).map_err(|source| SnoozeError::Format { path, source })
-            }
-        }
+    fn read_snoozes(&self) -> Result<(Snoozes, Generation), SnoozeError> {
+        let path = self.depot().path(FILE);
+        let unread = |source| SnoozeError::Unread { path: path.clone(), source };
+        let Some((bytes, generation)) = self.depot().read(FILE).map_err(unread)? else {
+            return Ok(Default::default());
+        };
+        let stored =
+            FORMAT.read_json::<Stored>(&limited::text(&bytes[..], limited::LARGEST_TYPED).map_err(unread)?);
+        Ok((stored.map_err(|source| SnoozeError::Format { path, source })?.snoozes, generation))
     }
 }

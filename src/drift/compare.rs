@@ -1,9 +1,10 @@
 //! Matches declarations with live resources.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::declared::{Declared, Standing, Tool};
-use super::{Difference, Kind, fields, planned};
+use super::{Difference, Kind, Owner, fields, planned};
 use crate::fleet::{ClusterId, Resource, Size, Snapshot};
 
 pub const DEFAULT_POOL: &str = "default-pool";
@@ -133,6 +134,8 @@ fn pair(declared: &Declared, live: &Resource) -> Vec<Difference> {
     let mut differences = fields::differences(declared, live);
     planned::lay_over(&mut differences, declared, live);
     let mut differences = fields::merge_echoes(differences);
+    let owner = differences.first().and_then(|_| Owner::of(declared)).map(Arc::new);
+    differences.iter_mut().for_each(|difference| difference.owner.clone_from(&owner));
     for skipped in declared.uncompared.iter().filter(|skipped| skipped.hides_drift()) {
         let note = format!("It is not compared: {}.", skipped.reason);
         let row = Difference::new(live.id(), Kind::Uncompared, &declared.source, note);

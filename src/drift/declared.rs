@@ -75,6 +75,8 @@ pub struct Declared {
     pub standing: Standing,
     /// The file, and the address or name in it.
     pub source: String,
+    /// Terraform's address, or a manifest's kind and name. An inline or implied pool has its cluster's.
+    pub address: String,
     pub(super) claims: Claims,
     /// Blocks that a state has as `[]`, which says that nothing in them was set.
     pub(super) empty_blocks: Vec<String>,
@@ -130,6 +132,7 @@ impl Declared {
             tool,
             standing: Standing::Own,
             source,
+            address: String::new(),
             claims,
             uncompared: Vec::new(),
             initial_node_count: None,

@@ -32,10 +32,11 @@ pub use attributes::Reason;
 pub use comparer::Comparer;
 pub use declared::{Declared, Standing};
 pub use error::SourceError;
+pub use export::amendment::{Amendment, Owner};
 pub use owners::{ClusterLoss, Owners};
 pub use planned::Harm;
 pub use siblings::{Contrast, UnlikeKinds, contrast};
-pub use sources::{LiveObjects, Loader, Shared, Sources};
+pub use sources::{LiveObjects, Loader, Remote, Shared, Sources};
 
 use crate::config::DriftConfig;
 use crate::fleet::catalogue::Cost;
@@ -85,6 +86,8 @@ pub struct Difference {
     pub restore: Option<Restore>,
     /// What a new pool would be made with, where going back takes one.
     pub by_new_pool: Option<Restore>,
+    /// Where Terraform or Config Connector declares it.
+    owner: Option<Arc<Owner>>,
 }
 
 impl Difference {
@@ -105,11 +108,24 @@ impl Difference {
             note,
             restore: None,
             by_new_pool: None,
+            owner: None,
         }
     }
 
     fn of_unread(error: &SourceError) -> Self {
         Self::new(ANY_RESOURCE, Kind::Unknown, &error.name, error)
+    }
+
+    /// The file that declares it.
+    pub fn file(&self) -> Option<&str> {
+        self.owner.as_deref().map(Owner::file)
+    }
+
+    /// What would make its owner declare what is live.
+    pub fn amendment(&self, snapshot: &Snapshot) -> Option<Amendment> {
+        let (owner, field) =
+            (self.owner.as_ref().filter(|_| self.kind == Kind::Changed)?, self.field.as_ref()?);
+        owner.adopting(&snapshot.get(self.id.as_ref()?)?, field, &self.declared)
     }
 
     pub fn is_drift(&self) -> bool {

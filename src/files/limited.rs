@@ -35,8 +35,12 @@ pub fn within<T>(
     if bytes.limit() == 0 { Err(too_large(limit)) } else { result }
 }
 
+pub fn text(bytes: impl Read, limit: u64) -> io::Result<String> {
+    within(limit, decoded(bytes), |bytes| io::read_to_string(bytes))
+}
+
 pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
-    within(limit, decoded(open(path, limit)?), |bytes| io::read_to_string(bytes))
+    text(open(path, limit)?, limit)
 }
 
 /// Reads a file of the kind that people type.

@@ -12,6 +12,7 @@ mod id;
 mod kind;
 mod machine;
 pub mod maintenance;
+mod object;
 mod observed;
 mod offer;
 mod operation;
@@ -44,6 +45,7 @@ pub use id::{
 };
 pub use kind::{InvalidValue, Kind, bytes, duration, length};
 pub use machine::{HYPERDISK, Machine};
+pub use object::ObjectUrl;
 pub use observed::Observed;
 pub use offer::{MAX_SKEW, Objection, Offer};
 pub use operation::{Operation, OperationKind, State};

@@ -59,27 +59,31 @@ impl Series {
         self.0.iter().rfind(|(since, _)| *since <= time)?.1
     }
 
-    /// The last that was known by then, or else the first that came to be.
-    fn nearest(&self, time: Timestamp) -> Option<u32> {
-        let known = || self.0.iter().filter_map(|(since, value)| Some((*since, (*value)?)));
-        known().rfind(|(since, _)| *since <= time).or(known().next()).map(|(_, value)| value)
-    }
-
     pub fn sample(&self, times: &[Timestamp]) -> Vec<Option<u32>> {
         times.iter().map(|time| self.at(*time)).collect()
     }
 
-    /// Unknown only where all are. One that was not seen for a while counts as it was, so that a sum doesn't dip.
+    /// Unknown only where all are. One that was not seen for a while counts as it last was, or first came to be, so that
+    /// a sum doesn't dip. `times` are in order.
     pub fn sum<'a>(all: impl IntoIterator<Item = &'a Self>, times: &[Timestamp]) -> Vec<Option<u32>> {
-        let mut sums = vec![(0u32, false); times.len()];
-        for series in all {
-            for ((sum, is_known), time) in sums.iter_mut().zip(times) {
-                let value = series.at(*time);
-                *is_known |= value.is_some();
-                *sum = sum.saturating_add(value.or_else(|| series.nearest(*time)).unwrap_or(0));
+        // From each time on: by how much the sum changes, and the number of series that are known.
+        let mut steps = vec![(0i64, 0i64); times.len() + 1];
+        for Self(samples) in all {
+            let mut counted = samples.iter().find_map(|(_, value)| *value).map_or(0, i64::from);
+            let mut known = 0;
+            steps[0].0 += counted;
+            for (since, value) in samples {
+                let now = (value.map_or(counted, i64::from), i64::from(value.is_some()));
+                let step = &mut steps[times.partition_point(|time| time < since)];
+                *step = (step.0 + now.0 - counted, step.1 + now.1 - known);
+                (counted, known) = now;
             }
         }
-        sums.into_iter().map(|(sum, is_known)| is_known.then_some(sum)).collect()
+        let add = |(sum, known): &mut (i64, i64), step: &(i64, i64)| {
+            (*sum, *known) = (*sum + step.0, *known + step.1);
+            Some((*known > 0).then(|| (*sum).try_into().unwrap_or(u32::MAX)))
+        };
+        steps[..times.len()].iter().scan((0, 0), add).collect()
     }
 
     /// So many moments, evenly over a span that ends now.

@@ -15,6 +15,7 @@ pub struct Endpoints {
     pub billing: Url,
     pub recommender: Url,
     pub assets: Url,
+    pub storage: Url,
     /// Without one, each location has its own.
     connect_gateway: Option<Url>,
 }
@@ -58,6 +59,7 @@ impl Endpoints {
             billing: endpoint("cloudbilling")?,
             recommender: endpoint("recommender")?,
             assets: endpoint("cloudasset")?,
+            storage: endpoint("storage")?,
             connect_gateway: given("connectgateway")?.or(local.clone()),
         })
     }
@@ -81,8 +83,9 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 fn parse(text: &str) -> Result<Url, BadEndpoint> {
-    // gcloud's override for Compute includes the API's path, which the SDK adds itself.
-    let base = text.trim().trim_end_matches('/').trim_end_matches("/compute/v1");
+    // gcloud's overrides for Compute and Storage include the API's path, which each call adds itself.
+    let base =
+        text.trim().trim_end_matches('/').trim_end_matches("/compute/v1").trim_end_matches("/storage/v1");
     match Url::parse(base) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => Err(BadEndpoint::Credentials),
         Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => Ok(url),

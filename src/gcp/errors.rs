@@ -24,6 +24,7 @@ pub enum Service {
     CloudBilling,
     Recommender,
     CloudAsset,
+    Storage,
 }
 
 impl Service {
@@ -156,6 +157,7 @@ impl Attempt {
             Service::CloudBilling => "Cloud Billing API",
             Service::Recommender => "Recommender API",
             Service::CloudAsset => "Cloud Asset API",
+            Service::Storage => "Cloud Storage API",
             Service::IamCredentials => "IAM Service Account Credentials API",
             Service::CloudResourceManager => "Cloud Resource Manager API",
         }

@@ -21,6 +21,7 @@ mod recent;
 mod replies;
 mod retry;
 mod sockets;
+mod storage;
 mod writer;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub use logs::LOG_READS_A_MINUTE;
 pub use reader::Reader;
 pub use recent::Recent;
 pub use sockets::Width;
+pub use storage::{Generation, Object, Storage};
 pub use writer::{Call, Request, VmDeletion, Writer};
 
 use crate::fleet::{Cause, Problem};

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::Status;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HOST};
+use http::{HeaderMap, Method};
+use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -130,33 +132,50 @@ fn transport(error: reqwest::Error) -> Error {
     if error.is_connect() { Error::connect(error) } else { Error::io(error) }
 }
 
+pub(super) async fn exchange(request: RequestBuilder) -> Result<(HeaderMap, Body), Error> {
+    let mut response = request.send().await.map_err(transport)?;
+    let body = Body::receive(&mut response).await?;
+    let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+    if status.is_success() {
+        return Ok((headers, body));
+    }
+    let (http, bytes) = (status.as_u16(), body.0.into());
+    Err(match Status::try_from(&bytes) {
+        Ok(status) => Error::service_with_http_metadata(status, Some(http), Some(headers)),
+        Err(_) => Error::http(http, headers, bytes),
+    })
+}
+
 impl Reader {
     /// One try.
     pub(super) async fn send(&self, attempt: &Attempt, ask: &Ask) -> Result<Body, Error> {
-        let host = own_host(&ask.url, attempt.service);
-        let client = self.0.plain.choose(attempt, host.is_some()).await.map_err(Error::connect)?;
         let mut request = match &ask.body {
             Some(body) => {
-                client.post(ask.url.clone()).header(CONTENT_TYPE, "application/json").body(body.to_string())
+                let request = self.request(attempt, Method::POST, &ask.url).await?;
+                request.header(CONTENT_TYPE, "application/json").body(body.to_string())
             }
-            None => client.get(ask.url.clone()),
+            None => self.request(attempt, Method::GET, &ask.url).await?,
         };
-        let own =
-            [("host", host.as_deref()), ("x-goog-fieldmask", ask.mask), ("accept-encoding", Some("gzip"))];
-        for (name, value) in own.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-            request = request.header(name, value);
+        if let Some(mask) = ask.mask {
+            request = request.header("x-goog-fieldmask", mask);
         }
-        let headers = self.0.login.header_map().await.map_err(Error::io)?;
-        let mut response = request.headers(headers).send().await.map_err(transport)?;
-        let body = Body::receive(&mut response).await?;
-        if response.status().is_success() {
-            return Ok(body);
+        exchange(request).await.map(|(_, body)| body)
+    }
+
+    /// With the login's headers.
+    pub(super) async fn request(
+        &self,
+        attempt: &Attempt,
+        method: Method,
+        url: &Url,
+    ) -> Result<RequestBuilder, Error> {
+        let host = own_host(url, attempt.service);
+        let client = self.0.plain.choose(attempt, host.is_some()).await.map_err(Error::connect)?;
+        let mut request = client.request(method, url.clone()).header(ACCEPT_ENCODING, "gzip");
+        if let Some(host) = host {
+            request = request.header(HOST, host);
         }
-        let (http, headers, bytes) = (response.status().as_u16(), response.headers().clone(), body.0.into());
-        Err(match Status::try_from(&bytes) {
-            Ok(status) => Error::service_with_http_metadata(status, Some(http), Some(headers)),
-            Err(_) => Error::http(http, headers, bytes),
-        })
+        Ok(request.headers(self.0.login.header_map().await.map_err(Error::io)?))
     }
 
     /// One try, decoded.

@@ -36,7 +36,7 @@ pub struct Sockets {
     compute: Semaphore,
     others: Semaphore,
     /// For each optional API, so that one which hangs holds up no other.
-    optional: [Semaphore; 4],
+    optional: [Semaphore; 5],
 }
 
 impl Sockets {
@@ -56,6 +56,7 @@ impl Sockets {
             Service::Logging => &self.optional[1],
             Service::CloudBilling => &self.optional[2],
             Service::Recommender => &self.optional[3],
+            Service::Storage => &self.optional[4],
         }
     }
 }

@@ -13,6 +13,7 @@ mod restoration;
 mod review;
 pub mod rollout;
 mod runner;
+mod saved_plan;
 mod status;
 mod store;
 mod vitals;
@@ -23,6 +24,7 @@ pub use model::{Job, JobId, Kind, Pace, Task, TaskState, Wave};
 pub use proposal::{Needless, Origin, Proposal};
 pub use replacement::{Deletion, Earlier, Replacement, Substitution};
 pub use runner::{Extent, Orders, Runner, Services};
+pub use saved_plan::{Asked, Gate, SavedPlan, Substance};
 pub use status::{Halt, Status};
 pub use store::{JobError, Listing, Store, Which};
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::ops::Index;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::command::GateCommand;
 use super::health::{Baseline, Watch};
 use super::status::{Halt, Status};
 use super::vitals::Vitals;
-use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Risk};
+use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Risk, Step};
 use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
@@ -122,6 +123,9 @@ pub struct Task {
     /// The quota that it takes. Only a preview adds that up, so it is not stored.
     #[serde(skip)]
     pub(super) footprint: Footprint,
+    /// As it was planned, for a saved plan to show. A stored job plans each step again.
+    #[serde(skip)]
+    pub(super) planned: Option<Arc<Step>>,
     /// What puts its resource back, once it has begun on a pool that is to be deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inverse: Option<Change>,

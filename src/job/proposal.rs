@@ -13,6 +13,7 @@ use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
 pub struct Proposal {
+    pub id: JobId,
     pub kind: Kind,
     pub title: String,
     pub reason: Option<Reason>,
@@ -127,6 +128,7 @@ impl Task {
             risks: plan.risks(),
             impact: step.impact.as_ref().map(|impact| impact.summary()),
             footprint: step.footprint.clone(),
+            planned: Some(step.clone().into()),
             inverse: None,
             state: TaskState::Waiting,
             detail: String::new(),
@@ -164,6 +166,7 @@ impl Proposal {
     pub(super) fn plain(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
         let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::all_of(plan, view)).collect();
         Self {
+            id: JobId::random(),
             kind,
             title,
             reason: plans.first().and_then(|(plan, _)| plan.reason().cloned()),
@@ -178,6 +181,12 @@ impl Proposal {
             ),
             members: plans.iter().map(|(_, view)| Member::of(view)).collect(),
         }
+    }
+
+    /// A single change is no job. As this, it can be saved like one.
+    pub fn single(plan: &Plan, view: &ClusterView) -> Self {
+        let title = crate::text::join(plan.steps().iter().map(|step| &step.title), "; ");
+        Self::plain(Kind::Rollout, title, &[(plan.clone(), view)])
     }
 
     pub fn waves(&self) -> impl Iterator<Item = &Wave> + Clone {
@@ -214,7 +223,7 @@ impl Proposal {
         Objections::check(&self.blocks() | &(&self.risks() - accepted))?;
         Ok(Job {
             version: FORMAT.version(),
-            id: JobId::random(),
+            id: self.id,
             kind: self.kind,
             title: self.title,
             reason: self.reason,

@@ -1,6 +1,6 @@
 //! The planner for `replace`: a new pool, a drain where workloads are read, the gate, and then the old pool's deletion.
 
-use super::model::{Job, Kind, Member, Pace, Stage, Task, TaskState, Wave};
+use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::proposal::{self, Proposal};
 use crate::change::{Assignment, Change, Confirmed, Draining, Misuse, Plan, Policy};
 use crate::fleet::{ClusterView, ResourceId};
@@ -100,6 +100,7 @@ impl Replacement {
             verdicts.extend(proposal::verdicts_of(&self.retirement));
         }
         Proposal {
+            id: JobId::random(),
             title: format!("Replace {} with {}", self.creation.target().short(), self.kind.new_pool_name()),
             kind: self.kind.clone(),
             reason: self.creation.reason().cloned(),

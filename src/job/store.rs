@@ -1,9 +1,8 @@
-//! Jobs on disk: one file each, replaced whole, with a lock for whoever drives it. Everything here blocks.
+//! Stored jobs: one file each, replaced whole, with a lock for whoever drives it. Everything here blocks.
 
-use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,18 +12,19 @@ use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind};
 use super::status::Status;
 use crate::change::{Confirmed, History};
+use crate::depot::{Depot, Found, Generation, Lock};
 use crate::files::Unreadable;
-use crate::files::private::{self, Durability};
 use crate::fleet::{ClusterId, ClusterView};
 use crate::text;
 
+const FOLDER: &str = "rollouts";
 /// Looking whether a job is driven takes its lock for a moment, so a driver tries more than once.
 const LOCK_TRIES: u32 = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug)]
 pub struct Store {
-    folder: PathBuf,
+    depot: Depot,
 }
 
 /// Which job a command means.
@@ -58,6 +58,8 @@ pub enum JobError {
     Several(Vec<JobId>),
     #[error("Another process is driving rollout {0}.")]
     Driven(JobId),
+    #[error("Another process has taken over rollout {0}.")]
+    TakenOver(JobId),
     #[error("Rollout {id} was made for {endpoint}.")]
     OtherEndpoint { id: JobId, endpoint: String },
     #[error("Rollout {id} was made in the context {context}. Resume it with --context.")]
@@ -78,64 +80,90 @@ pub struct Listing {
 pub(super) struct Held {
     store: Store,
     id: JobId,
-    /// The revision on disk, so that a slow write never replaces a later one.
-    written: Mutex<u64>,
-    _lock: File,
+    written: Mutex<Written>,
+    _lock: Lock,
+}
+
+/// What is stored, so that a slow write never replaces a later one, this process's or another's.
+#[derive(Default)]
+struct Written {
+    revision: u64,
+    generation: Generation,
 }
 
 /// A request that its job has yet to take.
 pub(super) struct Posted {
     pub request: Request,
-    path: PathBuf,
+    name: String,
+}
+
+fn name(id: &JobId, extension: &str) -> String {
+    format!("{FOLDER}/{}.{extension}", id.file_name())
 }
 
 impl Store {
-    pub fn new(state_folder: &Path) -> Self {
-        Self { folder: state_folder.join("rollouts") }
+    pub fn new(depot: Depot) -> Self {
+        Self { depot }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    fn path(&self, id: &JobId, extension: &str) -> PathBuf {
-        self.folder.join(id.file_name()).with_extension(extension)
+    pub fn folder(&self) -> PathBuf {
+        self.depot.path(FOLDER)
     }
 
     fn failure(&self, source: io::Error) -> JobError {
-        JobError::Folder { folder: self.folder.clone(), source }
+        JobError::Folder { folder: self.folder(), source }
     }
 
-    fn read(path: &Path) -> Result<Job, JobError> {
-        let stored = fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-        let stored = stored.map_err(|source| JobError::File { path: path.into(), source })?;
-        FORMAT.read(stored).map_err(|source| JobError::Format { path: path.into(), source })
+    fn parse(&self, name: &str, contents: io::Result<impl AsRef<[u8]>>) -> Result<Job, JobError> {
+        let stored = contents.and_then(|bytes| Ok(serde_json::from_slice(bytes.as_ref())?));
+        let stored = stored.map_err(|source| JobError::File { path: self.depot.path(name), source })?;
+        FORMAT.read(stored).map_err(|source| JobError::Format { path: self.depot.path(name), source })
     }
 
-    fn load(&self, id: &JobId) -> Result<Job, JobError> {
-        match Self::read(&self.path(id, "json")) {
-            Err(JobError::File { source, .. }) if source.kind() == io::ErrorKind::NotFound => {
-                Err(JobError::Missing(Some(id.clone())))
-            }
-            read => read,
+    fn load(&self, id: &JobId) -> Result<(Job, Generation), JobError> {
+        let name = name(id, "json");
+        let read = self
+            .depot
+            .read(&name)
+            .map_err(|source| JobError::File { path: self.depot.path(&name), source })?;
+        let (bytes, generation) = read.ok_or_else(|| JobError::Missing(Some(id.clone())))?;
+        Ok((self.parse(&name, Ok(bytes))?, generation))
+    }
+
+    /// The job, with the requests that no driver had taken.
+    fn load_as_asked(&self, id: &JobId) -> Result<(Job, Generation, Vec<Posted>), JobError> {
+        let ((mut job, generation), posted) = (self.load(id)?, self.posted(id)?);
+        for Posted { request, .. } in &posted {
+            job.grant(request).ok();
         }
+        Ok((job, generation, posted))
+    }
+
+    fn posted(&self, id: &JobId) -> Result<Vec<Posted>, JobError> {
+        let inbox =
+            self.depot.read_all(&name(id, "requests"), ".json").map_err(|error| self.failure(error))?;
+        let mut posted = Vec::new();
+        for Found { name, contents, .. } in inbox {
+            let bytes = contents.map_err(|error| self.failure(error))?;
+            posted.extend(serde_json::from_slice(&bytes).map(|request| Posted { request, name }));
+        }
+        for (name, request) in [(name(id, "pause"), Request::Pause), (name(id, "abort"), Request::Abort)] {
+            if self.depot.read(&name).map_err(|error| self.failure(error))?.is_some() {
+                posted.push(Posted { request, name });
+            }
+        }
+        Ok(posted)
     }
 
     /// Every job as it stands. `history` is asked for only if it is needed.
     pub fn list(&self, history: &dyn Fn() -> History) -> Result<Listing, JobError> {
-        let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Listing::default()),
-            entries => entries.map_err(|error| self.failure(error))?,
-        };
         let mut listing = Listing::default();
-        for entry in entries {
-            let path = entry.map_err(|error| self.failure(error))?.path();
-            if path.extension().is_none_or(|extension| extension != "json") {
-                continue;
-            }
-            match Self::read(&path) {
+        for Found { name, contents, written } in
+            self.depot.read_all(FOLDER, ".json").map_err(|error| self.failure(error))?
+        {
+            match self.parse(&name, contents) {
                 Ok(job) => listing.jobs.push(self.as_it_stands(job, history)),
-                Err(error) => listing.unreadable.push((error, modified(&path))),
+                Err(error) => listing.unreadable.push((error, written)),
             }
         }
         listing.jobs.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
@@ -144,7 +172,7 @@ impl Store {
 
     pub fn find(&self, which: &Which, history: &dyn Fn() -> History) -> Result<Job, JobError> {
         if let Which::Named(id) = which {
-            return Ok(self.as_it_stands(self.load(id)?, history));
+            return Ok(self.as_it_stands(self.load(id)?.0, history));
         }
         let Listing { jobs, unreadable } = self.list(history)?;
         let chosen = choose(jobs, which)?;
@@ -163,27 +191,31 @@ impl Store {
         if stored.status == Status::Done {
             return stored;
         }
-        let Ok(Some(held)) = self.try_hold(&stored.id) else { return stored };
+        let Ok(Some(glance)) = self.depot.glance(&name(&stored.id, "lock")) else { return stored };
         // Its driver may have moved it on between the read and the lock.
-        let mut job = held.load().map_or(stored, |(job, _)| job);
-        drop(held);
+        let mut job = self.load_as_asked(&stored.id.clone()).map_or(stored, |(job, ..)| job);
+        drop(glance);
         let is_mid_step = job.tasks().any(|task| task.state == super::TaskState::Running);
         job.notice_undriven(&if is_mid_step { history() } else { History::default() });
         job
     }
 
     fn try_hold(&self, id: &JobId) -> Result<Option<Held>, JobError> {
-        let lock =
-            private::try_lock(&self.folder, &self.path(id, "lock")).map_err(|error| self.failure(error))?;
-        Ok(lock.map(|lock| Held { store: self.clone(), id: id.clone(), written: Mutex::new(0), _lock: lock }))
+        let lock = self.depot.try_lock(&name(id, "lock")).map_err(|error| self.failure(error))?;
+        Ok(lock.map(|lock| Held {
+            store: self.clone(),
+            id: id.clone(),
+            written: Mutex::default(),
+            _lock: lock,
+        }))
     }
 
     pub fn is_driven(&self, id: &JobId) -> Result<bool, JobError> {
-        Ok(self.try_hold(id)?.is_none())
+        Ok(self.depot.glance(&name(id, "lock")).map_err(|error| self.failure(error))?.is_none())
     }
 
     pub(super) fn hold(&self, id: &JobId) -> Result<Held, JobError> {
-        for _ in 0..LOCK_TRIES {
+        for _ in 0..if self.depot.is_shared() { 2 } else { LOCK_TRIES } {
             if let Some(held) = self.try_hold(id)? {
                 return Ok(held);
             }
@@ -205,7 +237,7 @@ impl Store {
                 held.save(&job, 0, &posted).map(|()| false)
             }
             Err(JobError::Driven(_)) => {
-                self.load(id)?.grant(request)?;
+                self.load(id)?.0.grant(request)?;
                 self.post(id, request).map(|()| true).map_err(|error| self.failure(error))
             }
             Err(error) => Err(error),
@@ -225,27 +257,23 @@ impl Store {
     }
 
     fn post(&self, id: &JobId, request: &Request) -> io::Result<()> {
-        let path = match request {
-            Request::Pause => self.path(id, "pause"),
-            Request::Abort => self.path(id, "abort"),
+        let name = match request {
+            Request::Pause => name(id, "pause"),
+            Request::Abort => name(id, "abort"),
             Request::Approve(_) | Request::Skip(_) => {
-                let inbox = self.path(id, "requests");
-                private::create_folder(&inbox)?;
-                inbox.join(format!("{}.json", JobId::random()))
+                format!("{}/{}.json", name(id, "requests"), JobId::random())
             }
         };
-        private::replace(&path, &serde_json::to_vec(request)?, Durability::Synced)
+        // What may be there already is the same request.
+        self.depot.replace(&name, serde_json::to_vec(request)?, Generation::ABSENT).map(drop)
     }
 
     /// Held for as long as a job's step is at work on the cluster. `None` if another job's is.
-    pub(super) fn take_turn(&self, cluster: &ClusterId) -> Result<Option<File>, JobError> {
-        let folder = self.folder.join("turns");
-        private::try_lock(&folder, &folder.join(cluster.file_name())).map_err(|error| self.failure(error))
+    pub(super) fn take_turn(&self, cluster: &ClusterId) -> Result<Option<Lock>, JobError> {
+        self.depot
+            .try_lock(&format!("{FOLDER}/turns/{}", cluster.file_name()))
+            .map_err(|error| self.failure(error))
     }
-}
-
-fn modified(path: &Path) -> Option<Timestamp> {
-    path.metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
 /// Someone's replacement never stands between a script and its rollout.
@@ -290,37 +318,41 @@ fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
 }
 
 impl Held {
+    fn written(&self) -> MutexGuard<'_, Written> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The job, with the requests that no driver had taken.
     pub fn load(&self) -> Result<(Job, Vec<Posted>), JobError> {
-        let (mut job, posted) = (self.store.load(&self.id)?, self.posted());
-        for Posted { request, .. } in &posted {
-            job.grant(request).ok();
-        }
+        let (job, generation, posted) = self.store.load_as_asked(&self.id)?;
+        self.written().generation = generation;
         Ok((job, posted))
     }
 
-    pub fn posted(&self) -> Vec<Posted> {
-        let inbox = fs::read_dir(self.store.path(&self.id, "requests")).into_iter().flatten().flatten();
-        let written = inbox.filter_map(|entry| {
-            let path = Some(entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"))?;
-            Some(Posted { request: serde_json::from_slice(&fs::read(&path).ok()?).ok()?, path })
-        });
-        let marked = [("pause", Request::Pause), ("abort", Request::Abort)]
-            .map(|(extension, request)| Posted { request, path: self.store.path(&self.id, extension) });
-        written.chain(marked.into_iter().filter(|posted| posted.path.exists())).collect()
+    pub fn posted(&self) -> Result<Vec<Posted>, JobError> {
+        self.store.posted(&self.id)
     }
 
-    /// The requests that the job has `taken` go only once it is on disk.
+    /// Fails once the job may be another's.
+    pub fn check(&self) -> Result<(), JobError> {
+        self.store.depot.check_locks().map_err(|error| self.store.failure(error))
+    }
+
+    /// The requests that the job has `taken` go only once it is stored.
     pub fn save(&self, job: &Job, revision: u64, taken: &[Posted]) -> Result<(), JobError> {
-        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
-        if revision >= *written {
-            let path = self.store.path(&self.id, "json");
-            let write = || private::replace(&path, &serde_json::to_vec(job)?, Durability::Synced);
-            write().map_err(|error| self.store.failure(error))?;
-            *written = revision;
+        let (depot, mut written) = (&self.store.depot, self.written());
+        if revision >= written.revision {
+            self.check()?;
+            let write =
+                || depot.replace(&name(&self.id, "json"), serde_json::to_vec(job)?, written.generation);
+            let generation = write().map_err(|error| self.store.failure(error))?;
+            *written = Written {
+                revision,
+                generation: generation.ok_or_else(|| JobError::TakenOver(self.id.clone()))?,
+            };
         }
         for posted in taken {
-            fs::remove_file(&posted.path).ok();
+            depot.remove(&posted.name).ok();
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Column, Tone};
-use crate::drift::{Contrast, Difference, Drift, Kind};
+use crate::drift::{Amendment, Contrast, Difference, Drift, Kind};
 use crate::fleet::{Filter, ResourceId, Snapshot, Taint, plain};
 use crate::text;
 
@@ -108,6 +108,27 @@ pub fn sentence(d: &Difference) -> String {
 
 pub fn item(d: &Difference) -> Block {
     Block::Item(tone(d).of("≠"), Cell::plain(sentence(d)))
+}
+
+pub fn owner(snapshot: &Snapshot) -> Column<Difference> {
+    let snapshot = snapshot.clone();
+    Column::data("owner", move |d: &Difference| json!(d.amendment(&snapshot)))
+}
+
+pub fn amendment_in_words(amendment: &Amendment) -> Vec<Block> {
+    let place = Block::Text(Cell::plain(format!("In {}, of {}:", amendment.address, amendment.file)));
+    let lines = amendment.lines.iter().map(|line| Block::Verbatim(Tone::Strong.of(line)));
+    let remarks = amendment.remarks.iter().map(|remark| Block::Text(Tone::Dim.of(remark)));
+    [place].into_iter().chain(lines).chain(remarks).collect()
+}
+
+/// For each row that has one.
+pub fn amendments(rows: &[Difference], snapshot: &Snapshot) -> Vec<Block> {
+    let section = |d: &Difference| {
+        let title = format!("To keep {} of {}", text::join(&d.field, ""), d.resource);
+        Block::section(&title, d.amendment(snapshot).iter().flat_map(amendment_in_words))
+    };
+    rows.iter().flat_map(section).collect()
 }
 
 /// For the DRIFT column of the Clusters and Pools views.

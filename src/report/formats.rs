@@ -18,6 +18,8 @@ pub enum Unwritable {
     Yaml(#[from] serde_saphyr::ser::Error),
     #[error(transparent)]
     Csv(#[from] csv::Error),
+    #[error(transparent)]
+    Xml(#[from] std::io::Error),
 }
 
 /// One row as an object, with its fields in the columns' order.
@@ -40,7 +42,7 @@ fn is_left_raw(c: char) -> bool {
 
 /// `\uXXXX` means the same in JSON and in YAML, but only between double quotes.
 fn escape_raw(text: String) -> String {
-    if !text.contains(is_left_raw) {
+    if (text.is_ascii() && !text.contains('\u{7f}')) || !text.contains(is_left_raw) {
         return text;
     }
     let escaped = |c: char| if is_left_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
@@ -49,6 +51,20 @@ fn escape_raw(text: String) -> String {
 
 pub fn json(value: &impl Serialize) -> Result<String, Unwritable> {
     Ok(escape_raw(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// The list of all the rows, a part at a time, so that a large fleet's is never in memory whole.
+pub fn json_in_parts<R>(
+    columns: &[Column<R>],
+    rows: &[R],
+) -> impl Iterator<Item = Result<String, Unwritable>> {
+    const ROWS_A_PART: usize = 256;
+    let part = move |(number, some)| {
+        let list = json(&objects(columns, some))?;
+        Ok(format!("{}{}", if number == 0 { '[' } else { ',' }, &list[1..list.len() - "\n]\n".len()]))
+    };
+    let end = if rows.is_empty() { "[]\n" } else { "\n]\n" };
+    rows.chunks(ROWS_A_PART).enumerate().map(part).chain([Ok(end.into())])
 }
 
 /// A value with its texts in double quotes.
@@ -136,6 +152,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_list_in_parts_is_the_same_list() {
+        let columns = [Column::data("n", |n: &u32| json!(n))];
+        for rows in [0, 1, 256, 600].map(|length| Vec::from_iter(0..length)) {
+            let parts: Result<String, _> = json_in_parts(&columns, &rows).collect();
+            assert_eq!(parts.unwrap(), json(&objects(&columns, &rows)).unwrap());
+        }
+    }
 
     #[test]
     fn json_and_yaml_keep_every_value_and_hold_nothing_that_a_terminal_obeys() {

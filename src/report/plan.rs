@@ -124,6 +124,12 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         });
     }
     page.extend(plan.impact().into_iter().flat_map(impact::section));
+    if let Some(amendment) = plan.amendment() {
+        page.extend(Block::section(
+            &format!("To make {} agree", amendment.tool),
+            super::drift::amendment_in_words(amendment),
+        ));
+    }
     page.extend(Block::section("Room", plan.room().into_iter().flat_map(room)));
     page.extend(Block::section("Cost", plan.cost().into_iter().flat_map(cost)));
     page
@@ -176,6 +182,7 @@ pub fn data(plan: &Plan) -> Value {
     json!({
         "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
         "reason": plan.reason(),
+        "owner": plan.amendment(),
         "room": plan.room().map(room_data),
         "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_data),
         "impact": plan.impact().map(impact::data),

@@ -37,6 +37,10 @@ pub enum Calls {
     Prices,
     Insights,
     Assets,
+    /// Reads of Cloud Storage.
+    Objects,
+    /// Writes to it.
+    Uploads,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -70,6 +74,8 @@ pub enum Kind {
 impl Calls {
     pub fn of(request: &Request) -> Self {
         match &request.path {
+            _ if request.is_for_storage() && request.method == "GET" => Self::Objects,
+            _ if request.is_for_storage() => Self::Uploads,
             _ if request.is_write() => Self::Writes,
             path if path == "/v2/entries:list" => Self::Logs,
             path if path.ends_with("/skus") => Self::Prices,
@@ -106,6 +112,8 @@ impl Calls {
             Self::Assets => {
                 ["Cloud Asset API", "cloudasset.googleapis.com", "cloudasset.assets.listResource"]
             }
+            Self::Objects => ["Cloud Storage API", "storage.googleapis.com", "storage.objects.get"],
+            Self::Uploads => ["Cloud Storage API", "storage.googleapis.com", "storage.objects.create"],
             Self::Operations => container("container.operations.list"),
             Self::Writes => container("container.clusters.update"),
             Self::All | Self::Clusters | Self::Versions => container("container.clusters.list"),
@@ -117,8 +125,8 @@ impl Fault {
     /// One on all calls leaves alone what is no project's. If it is to hit only a few, it saves those for GKE and its groups.
     fn hits(&self, calls: Calls) -> bool {
         let is_optional = matches!(calls, Calls::Logs | Calls::Quotas | Calls::Machines | Calls::Insights);
-        let is_spared =
-            matches!(calls, Calls::Prices | Calls::Assets) || (is_optional && self.times.is_some());
+        let is_spared = matches!(calls, Calls::Prices | Calls::Assets | Calls::Objects | Calls::Uploads)
+            || (is_optional && self.times.is_some());
         (self.on == calls || (self.on == Calls::All && !is_spared)) && self.times != Some(0)
     }
 }

@@ -13,6 +13,7 @@ mod refusals;
 mod reply;
 mod server;
 mod spec;
+mod storage;
 mod wire;
 mod world;
 mod writes;

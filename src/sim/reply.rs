@@ -10,6 +10,10 @@ pub struct Request {
     pub path: String,
     pub query: HashMap<String, String>,
     pub body: Value,
+    /// The body as it came, of an upload.
+    pub bytes: Vec<u8>,
+    /// That of a customer-supplied key.
+    pub key_digest: Option<String>,
     pub token: Option<String>,
     pub quota_project: Option<String>,
     pub mask: Option<String>,
@@ -35,6 +39,10 @@ impl Request {
     pub fn email(&self) -> Option<String> {
         let name = self.token.as_ref()?.strip_prefix("sim-")?;
         Some(if name.contains('@') { name.into() } else { format!("{name}@example.com") })
+    }
+
+    pub fn is_for_storage(&self) -> bool {
+        self.path.trim_start_matches("/upload").starts_with("/storage/v1/b/")
     }
 
     pub fn is_write(&self) -> bool {

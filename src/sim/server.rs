@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures::StreamExt;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use tokio::net::TcpListener;
 
@@ -45,6 +45,8 @@ pub fn request_of(method: &Method, uri: &Uri, headers: &HeaderMap, body: &[u8]) 
         path: uri.path().to_owned(),
         query: url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
         body: serde_json::from_slice(body).unwrap_or_default(),
+        bytes: if uri.path().starts_with("/upload/") { body.into() } else { Vec::new() },
+        key_digest: header("x-goog-encryption-key-sha256").map(str::to_owned),
         token: header(AUTHORIZATION.as_str())
             .and_then(|value| value.strip_prefix("Bearer "))
             .map(str::to_owned),
@@ -96,6 +98,11 @@ async fn handle(
             .into_response();
     if request.takes_gzip {
         response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    if request.is_for_storage()
+        && let Ok(date) = shared.clock.now().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string().parse()
+    {
+        response.headers_mut().insert(DATE, date);
     }
     if let (307, Ok(here)) = (status, HeaderValue::from_str(&uri.to_string())) {
         response.headers_mut().insert(LOCATION, here);
@@ -153,7 +160,7 @@ impl World {
         (reply, fault, latency)
     }
 
-    /// The project whose faults and latency apply. The Billing Catalog and the inventory are no project's, so any may have their faults.
+    /// The project whose faults and latency apply. The Billing Catalog, the inventory and Storage are no project's, so any may have their faults.
     fn troubled_by(&mut self, request: &Request) -> Option<&mut Project> {
         match request.project() {
             Some(id) => self.projects.get_mut(id),
@@ -162,6 +169,9 @@ impl World {
     }
 
     fn encoded(&mut self, request: &Request, silent_zones: &[String]) -> Result<Bytes, Refusal> {
+        if request.is_for_storage() {
+            return self.buckets.call(request, self.now);
+        }
         // Only an operation changes a project, and operations are never forgotten.
         let is_untouched =
             request.project().and_then(|id| self.projects.get(id)).is_some_and(|p| p.jobs.is_empty());

@@ -25,6 +25,7 @@ pub struct World {
     pub folders: BTreeMap<String, String>,
     pub projects: BTreeMap<String, Project>,
     pub tokens_issued: u64,
+    pub buckets: super::storage::Buckets,
     /// Answers that can't change, by what was asked. They keep the simulator's own work out of benchmarks.
     pub settled: HashMap<String, axum::body::Bytes>,
     log: VecDeque<Value>,
@@ -151,6 +152,7 @@ impl World {
             folders: spec.folders,
             projects: BTreeMap::new(),
             tokens_issued: 0,
+            buckets: Default::default(),
             settled: HashMap::new(),
             log: VecDeque::new(),
         };

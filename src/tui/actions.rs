@@ -67,6 +67,7 @@ pub enum Action {
 pub enum External {
     CopyId,
     CopyCommand,
+    CopyLines,
     Console,
     Logs,
     K9s,
@@ -100,6 +101,7 @@ impl Action {
                 | Self::Lens
                 | Self::MapPools
                 | Self::Snooze
+                | Self::External(External::CopyLines)
         )
     }
 
@@ -227,6 +229,7 @@ pub static SECTIONS: &[(&str, &[Binding])] = &[
     ("Take it elsewhere", &[
         bind(Action::External(External::CopyId), "copy-id", &["y"], "copy id", "Copy the id"),
         plain(Action::External(External::CopyCommand), "copy-command", &["Y"], "Copy the gcloud command that describes it"),
+        bind(Action::External(External::CopyLines), "copy-lines", &["ctrl-y"], "copy lines", "In Drift, copy the lines that make its owner declare what is live"),
         plain(Action::External(External::Console), "console", &["b"], "Open it in the Cloud console"),
         plain(Action::External(External::Logs), "logs", &["L"], "Open its logs in the Cloud console"),
         plain(Action::External(External::K9s), "k9s", &["K"], "Run k9s on the cluster, node or Pod"),

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::BuildHasher;
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::grouping::Group;
@@ -13,6 +14,9 @@ use crate::report::{Column, DATA_ONLY, Line};
 
 /// No row's key starts with it.
 const HEADING: char = '\0';
+
+/// Fewer rows than this are not worth sharing among threads.
+pub const ROWS_A_THREAD: usize = 2048;
 
 /// A column's key, and whether the order is descending.
 pub type Sort = Option<(String, bool)>;
@@ -46,19 +50,26 @@ enum SortKey {
 }
 
 fn sort_key(value: Value) -> Option<SortKey> {
+    if let Some(number) = value.as_f64() {
+        return Some(SortKey::Number(number));
+    }
     let text = Some(plain(&value)).filter(|text| !text.is_empty())?;
     let number = text.parse().ok().filter(|number: &f64| number.is_finite()).map(SortKey::Number);
-    Some(number.or(text.parse().ok().map(SortKey::Version)).unwrap_or(SortKey::Text(text)))
+    Some(number.or_else(|| text.parse().ok().map(SortKey::Version)).unwrap_or(SortKey::Text(text)))
 }
 
 fn hash(key: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
+    rustc_hash::FxBuildHasher.hash_one(key)
 }
 
-pub fn sorted<R>(columns: &[Column<R>], rows: Vec<R>, sort: Sort) -> Vec<R> {
+pub fn sorted<R: Send>(columns: &[Column<R>], rows: Vec<R>, sort: Sort) -> Vec<R> {
     let by = sort.and_then(|(key, down)| Some((columns.iter().find(|column| column.key == key)?, down)));
     let Some((column, descending)) = by else { return rows };
-    let mut keyed: Vec<_> = rows.into_iter().map(|row| (sort_key(column.value(&row)), row)).collect();
+    let mut keyed: Vec<_> = rows
+        .into_par_iter()
+        .with_min_len(ROWS_A_THREAD)
+        .map(|row| (sort_key(column.value(&row)), row))
+        .collect();
     // Unknown values go last either way.
     keyed.sort_by(|(a, _), (b, _)| match (a, b) {
         (Some(a), Some(b)) => {
@@ -73,10 +84,13 @@ impl<R> Rows<R> {
     /// `rows` are in their order.
     pub fn new(
         mut columns: Vec<Column<R>>,
-        rows: Vec<R>,
+        mut rows: Vec<R>,
         key: fn(&R) -> String,
         choice: Option<&ColumnChoice>,
-    ) -> Self {
+    ) -> Self
+    where
+        R: Send,
+    {
         columns.retain(|column| column.rank != DATA_ONLY);
         let titles = columns.iter().map(|column| (column.key.clone(), column.title.clone())).collect();
         columns.retain_mut(|column| {
@@ -84,7 +98,7 @@ impl<R> Rows<R> {
             column.rank = if chosen == Some(true) { 0 } else { column.rank };
             chosen != Some(false)
         });
-        let hashes = rows.iter().map(|row| hash(&key(row))).collect();
+        let hashes = rows.par_iter_mut().with_min_len(ROWS_A_THREAD).map(|row| hash(&key(row))).collect();
         Self { columns, titles, hashes, rows, key, groups: Vec::new(), lines: Vec::new() }
     }
 

@@ -50,7 +50,7 @@ fn a_snapshot_shows_what_changed_since_and_can_be_browsed() {
 
 #[test]
 fn a_snapshot_of_format_1_still_opens() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/snapshot-v1.json");
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/release-1/snapshot.json");
     assert_eq!(Home::new().run(&format!("--from '{file}' get pools -o json")).exits(0).column("nodes"), [3]);
 }
 
@@ -229,7 +229,7 @@ fn a_snapshot_replaces_only_an_earlier_snapshot() {
     assert!(refused.stderr.contains("is not a snapshot"), "{}", refused.stderr);
     assert_eq!(std::fs::read_to_string(state).unwrap(), "{\"version\": 4}");
 
-    let earlier = home.write("monday.json", include_str!("snapshot-v1.json"));
+    let earlier = home.write("monday.json", include_str!("release-1/snapshot.json"));
     home.run("--demo snapshot monday.json").exits(4);
     assert!(std::fs::read_to_string(earlier).unwrap().contains("checkout-eu"));
 }

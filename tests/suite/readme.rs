@@ -1,4 +1,4 @@
-//! The README's `fleetglass` commands, run as they are written. `.ci/run` runs its `cargo` commands.
+//! The README's `fleetglass` commands, run as they are written. `.ci/run` runs its other `cargo` commands.
 
 use crate::harness::{Home, Sim};
 use crate::terminal::Terminal;
@@ -9,13 +9,15 @@ fn every_command_in_the_readme_works() {
         .split("```sh\n")
         .skip(1)
         .map(|rest| rest.split("```").next().unwrap());
-    let commands: Vec<&str> =
-        blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("fleetglass ")).collect();
+    let commands: Vec<&str> = blocks
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("fleetglass ").or(line.strip_prefix("cargo run --locked -- ")))
+        .collect();
     assert!(commands.len() > 5);
     let pools = serde_json::json!([{"name": "payments", "nodes": [2, 2, 2]}]);
     let cluster = serde_json::json!({"name": "checkout-eu", "location": "europe-west1", "version": "1.35.8-gke.1225000", "pools": pools, "inside": {}});
     let sim = Sim::start(
-        &serde_json::json!({"projects": [{"id": "shop-prod", "clusters": [cluster]}, {"id": "shop-staging"}]}),
+        &serde_json::json!({"speed": 1000, "projects": [{"id": "shop-prod", "clusters": [cluster]}, {"id": "shop-staging"}]}),
     );
     let home = Home::at(&sim);
     let attributes = serde_json::json!({"project": "shop-prod", "location": "europe-west1", "name": "checkout-eu", "node_pool": [{"name": "payments"}]});

@@ -196,3 +196,62 @@ fn a_later_change_to_an_exported_kubelet_config_leaves_cpu_limits_on() {
     let kubelet = &workspace.home.run("--project p describe c/web -o json").json()["config"]["kubeletConfig"];
     assert_eq!([&kubelet["podPidsLimit"], &kubelet["cpuCfsQuota"]], [&json!("4096"), &Value::Null]);
 }
+
+fn amended(code: &str, owner: &Value) -> String {
+    let lines = owner["lines"].as_array().unwrap_or_else(|| panic!("no lines: {owner}"));
+    crate::hcl::amended(
+        code,
+        owner["address"].as_str().unwrap(),
+        lines.iter().map(|line| line.as_str().unwrap()),
+    )
+}
+
+#[test]
+#[ignore = "needs Terraform"]
+fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_change() {
+    let workspace = Workspace::new(shop());
+    workspace.import();
+    // As code that was written by hand has them, and as if it had created the pools.
+    let mut code = crate::hcl::amended(
+        &workspace.code(),
+        "google_container_node_pool.c_web",
+        ["initial_node_count = 4"],
+    );
+    workspace.write(&code);
+    let fleetglass =
+        |arguments: &str| workspace.home.run(&format!("--project p --against terraform.tfstate {arguments}"));
+    let assert_plans = |code: &str, exit: i32| {
+        workspace.write(code);
+        let plan = workspace.terraform("plan -detailed-exitcode");
+        assert_eq!(plan.code, exit, "{}{}\n{code}", plan.stdout, plan.stderr);
+    };
+    assert_plans(&code, 0);
+    for changes in [
+        &[
+            "resize c/web --per-zone 5",
+            "set c/db max-surge=3 labels.team=data labels.tier=null pids-limit=4096 taints.new=x:NoSchedule",
+            "autoscale c/batch --min 2 --max 12",
+            "set c channel=stable labels.team=shop",
+        ][..],
+        &[
+            "autoscale c/web --min 1 --max 9",
+            "close-port c/db",
+            "autoscale c/batch --off",
+            "add-exclusion c sale --until 7d",
+        ],
+    ] {
+        let mut by_drift = code.clone();
+        for change in changes {
+            code =
+                amended(&code, &fleetglass(&format!("{change} --dry-run -o json")).exits(0).json()["owner"]);
+            fleetglass(&format!("{change} --yes --accept owned")).exits(0);
+        }
+        assert_plans(&by_drift, 2);
+        assert_plans(&code, 0);
+        for row in fleetglass("drift -o json").exits(3).rows().iter().filter(|row| !row["owner"].is_null()) {
+            by_drift = amended(&by_drift, &row["owner"]);
+        }
+        assert_plans(&by_drift, 0);
+        workspace.terraform("apply -refresh-only -auto-approve").exits(0);
+    }
+}

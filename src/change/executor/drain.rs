@@ -11,6 +11,8 @@ use super::{Phase, Show};
 use crate::change::action::DrainOrder;
 use crate::change::{Outcome, OutcomeKind};
 use crate::clock::Clock;
+use crate::depot::Depot;
+use crate::files::off_thread;
 use crate::fleet::workloads::{Muster, NODES_AT_ONCE, Name, Strength};
 use crate::fleet::{Cause, Problem};
 use crate::kubernetes::{Eviction, Hands, Resident};
@@ -62,12 +64,15 @@ enum Stop {
     Uncordoned(Name),
     #[error("Moved Pods are not Ready after {}.", text::span(TO_BE_READY))]
     NotReady,
+    #[error("It stopped: {0}.")]
+    Ousted(std::io::Error),
 }
 
 pub struct Drain<'a> {
     hands: &'a Hands,
     order: &'a DrainOrder,
     clock: &'a Clock,
+    depot: &'a Depot,
     queue: VecDeque<Name>,
     active: Vec<Emptying>,
     /// The workloads that are weaker than they were.
@@ -84,13 +89,14 @@ pub fn interrupted() -> Outcome {
 }
 
 impl<'a> Drain<'a> {
-    pub fn new(hands: &'a Hands, order: &'a DrainOrder, clock: &'a Clock) -> Self {
+    pub fn new(hands: &'a Hands, order: &'a DrainOrder, clock: &'a Clock, depot: &'a Depot) -> Self {
         let (active, unready, evicted) = Default::default();
         let queue = order.nodes.iter().cloned().collect();
         Self {
             hands,
             order,
             clock,
+            depot,
             queue,
             active,
             unready,
@@ -123,6 +129,8 @@ impl<'a> Drain<'a> {
     async fn empty_all(&mut self, show: Show<'_>) -> Result<(), Stop> {
         let (began, mut failed_rounds) = (self.clock.now(), 0);
         loop {
+            let depot = self.depot.clone();
+            off_thread(move || depot.check_locks()).await.map_err(Stop::Ousted)?;
             match self.round().await {
                 Ok(Round::Last) => return Ok(()),
                 Ok(Round::More) => failed_rounds = 0,

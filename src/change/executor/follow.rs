@@ -4,8 +4,9 @@
 use jiff::SignedDuration;
 
 use super::{Executor, Phase, Progress, Report, Show};
-use crate::change::journal::{Claim, Trace};
+use crate::change::journal::Trace;
 use crate::change::{ChangeId, Entry, Journal, JournalError, Outcome, OutcomeKind};
+use crate::depot::Lock;
 use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State, Vms};
 use crate::poll::operations_on;
 
@@ -22,7 +23,28 @@ const LISTED_FOR: SignedDuration = SignedDuration::from_hours(12 * 24);
 /// A journalled step with no outcome, which nobody else is following.
 pub struct Orphan {
     pub entry: Entry,
-    _claim: Claim,
+    _claim: Lock,
+}
+
+/// What is known of whoever journalled a step.
+#[derive(Clone, Copy)]
+pub(super) enum Sender {
+    /// It has made its one try, or it is dead.
+    Done,
+    /// It is on another machine, and may only have stalled just before sending.
+    MayWake,
+}
+
+impl Sender {
+    /// For a request of which there is no sign. Only one that was surely not applied is ever tried again unasked.
+    fn left_no_trace(self, detail: &str) -> Outcome {
+        match self {
+            Self::Done => OutcomeKind::NotApplied.because(detail),
+            Self::MayWake => OutcomeKind::Unconfirmed.because(format!(
+                "{detail} The process that was about to send it fell silent, and may still do so. Make sure that it has stopped before you go on."
+            )),
+        }
+    }
 }
 
 enum Search {
@@ -72,7 +94,8 @@ impl Executor {
             Progress { id, resource, title, step: (entry.step, entry.intent.steps), phase: Phase::Checking };
         let show = |phase| report(Progress { phase, ..progress.clone() });
         let unsent = entry.intent.steps - entry.step.min(entry.intent.steps);
-        let mut outcome = self.finish(entry, wait, &show).await;
+        let sender = if self.journal.depot().is_shared() { Sender::MayWake } else { Sender::Done };
+        let mut outcome = self.finish(entry, sender, wait, &show).await;
         if unsent > 0 {
             outcome.detail += &format!(
                 " The plan's last {} never sent; run it again.",
@@ -82,17 +105,26 @@ impl Executor {
         outcome
     }
 
-    pub(super) async fn finish(&self, mut entry: Entry, wait: bool, show: Show<'_>) -> Outcome {
+    pub(super) async fn finish(
+        &self,
+        mut entry: Entry,
+        sender: Sender,
+        wait: bool,
+        show: Show<'_>,
+    ) -> Outcome {
         match &entry.intent.trace {
+            Trace::Inside if matches!(sender, Sender::MayWake) && !entry.sent => {
+                return self.close(&entry, sender.left_no_trace("Nothing shows that it began.")).await;
+            }
             Trace::Inside => return self.close(&entry, super::drain::interrupted()).await,
-            Trace::VmDeletion(vm) => return self.see_vm_go(&entry, vm, wait, show).await,
+            Trace::VmDeletion(vm) => return self.see_vm_go(&entry, vm, sender, wait, show).await,
             _ => {}
         }
         if !entry.sent {
             show(Phase::Searching);
             match self.search(&entry).await {
                 Ok(Search::Landed(operation)) => self.mark_sent(&mut entry, operation).await,
-                Ok(Search::NoTrace) => return self.conclude_without_trace(&entry).await,
+                Ok(Search::NoTrace) => return self.conclude_without_trace(&entry, sender).await,
                 Err(problem) => return unknown(&problem),
             }
         }
@@ -132,7 +164,14 @@ impl Executor {
     }
 
     /// Compute's operation ends once the deletion is scheduled, so only the group's list tells.
-    async fn see_vm_go(&self, entry: &Entry, vm: &str, wait: bool, show: Show<'_>) -> Outcome {
+    async fn see_vm_go(
+        &self,
+        entry: &Entry,
+        vm: &str,
+        sender: Sender,
+        wait: bool,
+        show: Show<'_>,
+    ) -> Outcome {
         show(Phase::Verifying);
         let mut looks = 0;
         let outcome = loop {
@@ -143,8 +182,8 @@ impl Executor {
                 }
                 Ok(Some(action)) if action == "DELETING" => looks = 0,
                 Ok(Some(_)) if looks >= VM_LOOKS => {
-                    break OutcomeKind::NotApplied
-                        .because("Its group shows no sign of deleting it. It was not asked again.");
+                    break sender
+                        .left_no_trace("Its group shows no sign of deleting it. It was not asked again.");
                 }
                 Err(problem) if looks >= VM_LOOKS => return unknown(&problem),
                 _ => looks += 1,
@@ -222,14 +261,14 @@ impl Executor {
         }
     }
 
-    async fn conclude_without_trace(&self, entry: &Entry) -> Outcome {
+    async fn conclude_without_trace(&self, entry: &Entry, sender: Sender) -> Outcome {
         let outcome = match self.unmet(entry).await {
             Err(problem) if problem.cause != Cause::NotFound => return unknown(&problem),
             _ if self.clock.now().duration_since(entry.at) > LISTED_FOR => OutcomeKind::Unconfirmed
                 .because("It was too long ago for GKE to say whether it got the request."),
             Ok(None) if !entry.intent.expect.is_empty() => OutcomeKind::Unconfirmed
                 .because("GKE lists no operation for the request, yet the resource reads as planned."),
-            _ => OutcomeKind::NotApplied.because("GKE shows no trace of the request. It was not sent again."),
+            _ => sender.left_no_trace("GKE shows no trace of the request. It was not sent again."),
         };
         self.close(entry, outcome).await
     }

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 use super::drain::Drain;
 use super::{Answer, Executor, Phase, Show};
+use crate::change::journal::Event;
 use crate::change::{Action, Entry, Outcome, OutcomeKind};
 use crate::fleet::workloads::{Name, Workloads};
 use crate::fleet::{Cause, ClusterView, Problem};
@@ -41,7 +42,7 @@ impl Executor {
     pub(super) async fn work_inside(
         &self,
         writer: &Writer,
-        mut entry: Entry,
+        entry: Entry,
         action: &Action,
         view: &ClusterView,
         show: Show<'_>,
@@ -49,12 +50,12 @@ impl Executor {
         let work = async {
             let hands =
                 self.dialler.connect(view).await.map_err(|problem| not_applied(&problem))?.into_hands(writer);
-            self.mark_sent(&mut entry, None).await;
+            self.begin_inside(&entry).await?;
             match action {
-                Action::Cordon { nodes, is_cordoned } => cordon(&hands, nodes, *is_cordoned).await,
+                Action::Cordon { nodes, is_cordoned } => self.cordon(&hands, nodes, *is_cordoned).await,
                 Action::Drain(order) => {
-                    cordon(&hands, &order.to_cordon, true).await?;
-                    Ok(Drain::new(&hands, order, &self.clock).run(show).await)
+                    self.cordon(&hands, &order.to_cordon, true).await?;
+                    Ok(Drain::new(&hands, order, &self.clock, self.journal.depot()).run(show).await)
                 }
                 Action::SetBudget { namespace, name, allowance } => {
                     hands.set_budget(namespace, name, *allowance).await.map_err(|problem| unset(&problem))?;
@@ -67,6 +68,31 @@ impl Executor {
         };
         let (Ok(outcome) | Err(outcome)) = work.await;
         self.close(&entry, outcome).await
+    }
+
+    /// Reaching the cluster can take long, so the journal and the locks are made sure of once more.
+    async fn begin_inside(&self, entry: &Entry) -> Result<(), Outcome> {
+        self.write(entry, Event::Sent { operation: None })
+            .await
+            .map_err(|error| self.unjournalled(&error))?;
+        self.confirm_locks().await
+    }
+
+    /// Stops at the first that fails.
+    async fn cordon(&self, hands: &Hands, nodes: &[Name], is_cordoned: bool) -> Result<Outcome, Outcome> {
+        for (done, node) in nodes.iter().enumerate() {
+            let part_way = |why: String| {
+                OutcomeKind::Failed
+                    .because(format!("{why} {done} of {} were done before.", count(nodes.len(), "node")))
+            };
+            let checked = self.with_journal(|journal| journal.depot().check_locks()).await;
+            checked.map_err(|error| part_way(format!("It stopped: {error}.")))?;
+            hands.cordon(node, is_cordoned).await.map_err(|problem| match done {
+                0 if is_refusal(&problem) => not_applied(&problem),
+                _ => part_way(problem.to_string()),
+            })?;
+        }
+        Ok(OutcomeKind::Succeeded.because(format!("Done, on {}.", count(nodes.len(), "node"))))
     }
 
     /// Follows an operation that replaces nodes, and adds to its progress which of them it is draining.
@@ -109,16 +135,4 @@ impl Executor {
             }
         }
     }
-}
-
-/// Stops at the first that fails.
-async fn cordon(hands: &Hands, nodes: &[Name], is_cordoned: bool) -> Result<Outcome, Outcome> {
-    for (done, node) in nodes.iter().enumerate() {
-        hands.cordon(node, is_cordoned).await.map_err(|problem| match done {
-            0 if is_refusal(&problem) => not_applied(&problem),
-            _ => OutcomeKind::Failed
-                .because(format!("{problem} {done} of {} were done before.", count(nodes.len(), "node"))),
-        })?;
-    }
-    Ok(OutcomeKind::Succeeded.because(format!("Done, on {}.", count(nodes.len(), "node"))))
 }

@@ -5,15 +5,16 @@ mod follow;
 mod inside;
 mod recheck;
 
-use std::fs::File;
 use std::io;
 
 use drain::Headway;
 pub use follow::Orphan;
+use follow::Sender;
 
 use super::journal::{Event, FORMAT, Intent, Line};
 use super::{Action, ChangeId, Confirmed, Entry, Journal, Outcome, OutcomeKind, Plan, Policy, Step};
 use crate::clock::Clock;
+use crate::depot::Lock;
 use crate::files::off_thread;
 use crate::fleet::{Cause, ClusterId, ClusterView, Operation, OperationId, Problem, ResourceId};
 use crate::gcp::{Reader, Writer};
@@ -45,6 +46,8 @@ pub enum Phase {
 
 pub type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
+type IsWanted<'a> = &'a (dyn Fn() -> bool + Sync);
+
 type Show<'a> = &'a (dyn Fn(Phase) + Sync);
 
 type Answer = Result<Option<Operation>, Problem>;
@@ -66,7 +69,7 @@ struct Prepared {
     /// As it was planned on the last read.
     step: Step,
     view: ClusterView,
-    right_to_send: File,
+    right_to_send: Lock,
 }
 
 impl Executor {
@@ -89,13 +92,28 @@ impl Executor {
     /// Runs the steps in order, and stops at the first that does not succeed. Without `wait`, the
     /// last is left running once GKE has it.
     pub async fn run(&self, id: &ChangeId, confirmed: Confirmed, wait: bool, report: Report<'_>) -> Outcome {
+        self.run_while(&|| true, id, confirmed, wait, report).await
+    }
+
+    /// As `run`, but a step that is not yet journalled is dropped once it is no longer wanted.
+    pub async fn run_while(
+        &self,
+        is_wanted: IsWanted<'_>,
+        id: &ChangeId,
+        confirmed: Confirmed,
+        wait: bool,
+        report: Report<'_>,
+    ) -> Outcome {
         let plan = confirmed.plan();
         let Some(writer) = &self.writer else {
             return OutcomeKind::Blocked.because(text::join(super::guards::read_only(&self.policy), ""));
         };
         let claimed = id.clone();
         let _claim = match self.with_journal(move |journal| journal.claim(&claimed)).await {
-            Ok(claim) => claim,
+            Ok(Some(claim)) => claim,
+            Ok(None) => {
+                return OutcomeKind::Blocked.because("Nothing was sent: another process has this change.");
+            }
             Err(error) => return self.unjournalled(&error),
         };
         let total = plan.steps().len();
@@ -106,7 +124,7 @@ impl Executor {
                 report(Progress { id, resource, title, step: (number, total), phase })
             };
             show(Phase::Checking);
-            outcome = match self.prepare(id, plan, number, step).await {
+            outcome = match self.prepare(id, plan, (number, step), is_wanted).await {
                 Ok(prepared) => self.send(writer, prepared, wait || number < total, &show).await,
                 Err(outcome) => outcome,
             };
@@ -118,14 +136,20 @@ impl Executor {
     }
 
     /// Instances that share a journal take turns, so that each one's last read sees the other's operation.
-    async fn await_right_to_send(&self, cluster: &ClusterId) -> io::Result<File> {
-        loop {
+    async fn await_right_to_send(
+        &self,
+        cluster: &ClusterId,
+        is_wanted: IsWanted<'_>,
+    ) -> Result<Lock, Outcome> {
+        while is_wanted() {
             let cluster = cluster.clone();
-            match self.with_journal(move |journal| journal.right_to_send(&cluster)).await? {
-                Some(right) => return Ok(right),
-                None => self.clock.pause().await,
+            match self.with_journal(move |journal| journal.right_to_send(&cluster)).await {
+                Ok(Some(right)) => return Ok(right),
+                Ok(None) => self.clock.pause().await,
+                Err(error) => return Err(self.unjournalled(&error)),
             }
         }
+        Err(unwanted())
     }
 
     /// Plans the step again on a fresh read, and journals the intent if it is still what was confirmed.
@@ -133,18 +157,20 @@ impl Executor {
         &self,
         id: &ChangeId,
         plan: &Plan,
-        number: usize,
-        step: &Step,
+        (number, step): (usize, &Step),
+        is_wanted: IsWanted<'_>,
     ) -> Result<Prepared, Outcome> {
         let target = plan.target();
-        let right_to_send =
-            self.await_right_to_send(&target.cluster).await.map_err(|error| self.unjournalled(&error))?;
+        let right_to_send = self.await_right_to_send(&target.cluster, is_wanted).await?;
         let view = poll::read_view(&self.reader, &target.cluster, self.clock.now()).await;
         let mut view = view.map_err(|problem| recheck::unreadable(&problem))?;
         if plan.relies_on_workloads(step) {
             view = poll::inside::with_workloads(&self.dialler, view, true).await;
         }
         let (fresh, accepted) = recheck::still_holds(plan, step, &view, &self.policy)?;
+        if !is_wanted() {
+            return Err(unwanted());
+        }
         let intent = Intent {
             user: off_thread(user_and_host).await,
             account: self.reader.account().into(),
@@ -171,7 +197,16 @@ impl Executor {
         };
         let event = Event::Intent(Box::new(entry.intent.clone()));
         self.write(&entry, event).await.map_err(|error| self.unjournalled(&error))?;
+        if let Err(outcome) = self.confirm_locks().await {
+            return Err(self.close(&entry, outcome).await);
+        }
         Ok(Prepared { entry, step: fresh, view, right_to_send })
+    }
+
+    /// It comes after the intent is written. So either this finds that another has taken over, or that one finds the intent.
+    async fn confirm_locks(&self) -> Result<(), Outcome> {
+        let confirmed = self.with_journal(|journal| journal.depot().confirm_locks()).await;
+        confirmed.map_err(|error| OutcomeKind::NotApplied.because(format!("Nothing was sent: {error}.")))
     }
 
     async fn send(&self, writer: &Writer, prepared: Prepared, wait: bool, show: Show<'_>) -> Outcome {
@@ -209,7 +244,7 @@ impl Executor {
                 return self.close(&entry, Outcome { cause: Some(problem.cause), ..refused }).await;
             }
         }
-        self.finish(entry, wait, show).await
+        self.finish(entry, Sender::Done, wait, show).await
     }
 
     async fn finish_unanswered(
@@ -220,7 +255,7 @@ impl Executor {
         show: Show<'_>,
     ) -> Outcome {
         tracing::warn!(change = entry.id.as_str(), "{}", problem.message);
-        let mut outcome = self.finish(entry, wait, show).await;
+        let mut outcome = self.finish(entry, Sender::Done, wait, show).await;
         if outcome.kind == OutcomeKind::NotApplied {
             outcome.detail = format!("{} {}", problem.message, outcome.detail);
         }
@@ -260,6 +295,10 @@ impl Executor {
 
 pub fn user_and_host() -> String {
     format!("{}@{}", whoami::username().unwrap_or_default(), whoami::hostname().unwrap_or_default())
+}
+
+fn unwanted() -> Outcome {
+    OutcomeKind::Blocked.because("Nothing was sent: its job was stopped first.")
 }
 
 fn stopped_at(number: usize, total: usize, mut outcome: Outcome) -> Outcome {

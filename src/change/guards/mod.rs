@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 pub use workloads::unseen_workloads;
 
+pub(super) use ownership::amendment;
+
 use super::draft::{Stop, Subject};
 use super::step::Effect;
 use super::{Change, Guard, Reason, Step, Verdict};

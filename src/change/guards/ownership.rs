@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::Case;
 use crate::change::step::Effect;
-use crate::change::{Guard, Verdict};
-use crate::drift::{ClusterLoss, Declared, Owners, Sources, Standing};
-use crate::fleet::{Cluster, ClusterView, Resource, catalogue};
+use crate::change::{Guard, Policy, Verdict};
+use crate::drift::{Amendment, ClusterLoss, Declared, Owner, Owners, Sources, Standing};
+use crate::fleet::{Cluster, ClusterView, Resource, ResourceId, catalogue};
 use crate::text;
 
 const REMEDY: &str = "Make the change there instead.";
@@ -24,6 +24,15 @@ pub(super) fn owned(case: &Case) -> Option<Verdict> {
         if owners.is_empty() { by_label(case).map(String::from) } else { by_declaration(case, &owners) };
     let reasons: Vec<String> = by_tool.into_iter().chain(by_baseline(case, &sources)).collect();
     (!reasons.is_empty()).then(|| Guard::Owned.says(reasons.join(" "), REMEDY))
+}
+
+/// For a plan that takes the target's cluster from the first to the second.
+pub fn amendment(target: &ResourceId, clusters: [&Arc<Cluster>; 2], policy: &Policy) -> Option<Amendment> {
+    let [before, after] =
+        clusters.map(|cluster| resources(cluster.clone()).into_iter().find(|one| one.id() == *target));
+    let sources = policy.sources.get();
+    let owner = sources.owners(&target.cluster).of(target.pool.as_deref()).into_iter().find_map(Owner::of)?;
+    owner.following(&before?, after.as_ref())
 }
 
 /// Going back to what is declared is no risk.

@@ -58,8 +58,7 @@ async fn two_instances_share_it() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(5)).await;
     let line: crate::change::journal::Line = serde_json::from_value(lines(&rig).remove(0)).unwrap();
-    let append =
-        || (0..40).for_each(|_| Journal::new(&rig.folder.path().join("state")).append(&line).unwrap());
+    let append = || (0..40).for_each(|_| rig.journal().append(&line).unwrap());
     std::thread::scope(|threads| drop([threads.spawn(append), threads.spawn(append)]));
     let history = rig.journal().read().unwrap();
     assert_eq!((history.entries.len(), history.skipped.len()), (81, 0));

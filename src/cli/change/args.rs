@@ -1,7 +1,10 @@
 //! The commands that change something, and the [`Change`] that each stands for.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use clap::builder::ArgPredicate;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
@@ -10,19 +13,26 @@ use crate::change::{Assignment, Change, Count, Draining, Guard, Level};
 use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
 use crate::fleet::workloads::{Allowance, Name, Share};
 use crate::fleet::{IdQuery, VersionPrefix};
+use crate::job::SavedPlan;
 use crate::text;
 
 #[derive(Args, Clone, Debug)]
 pub struct Consent {
     /// Print the plan and the exact request, and send nothing
-    #[arg(long)]
+    #[arg(long, default_value_if("save_plan", ArgPredicate::IsPresent, "true"))]
     pub dry_run: bool,
+    /// As --dry-run, and write the plan to a file for `fleetglass apply`
+    #[arg(long, value_name = "FILE", conflicts_with = "no_wait")]
+    pub save_plan: Option<PathBuf>,
+    /// The plan that is being applied.
+    #[arg(skip)]
+    pub saved: Option<Arc<SavedPlan>>,
     /// Don't ask; this accepts no risk but evicts-pods, all-unavailable and deprecation
     #[arg(long, short)]
     pub yes: bool,
     /// Accept a risk by its id, such as big-shrink
     #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
-    accept: Vec<Guard>,
+    pub accept: Vec<Guard>,
     /// Return once GKE has the last request; `fleetglass wait` follows it later
     #[arg(long)]
     pub no_wait: bool,

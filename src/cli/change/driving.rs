@@ -7,7 +7,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::cli::exit::Failure;
 use crate::cli::output;
 use crate::cli::setup::Setup;
-use crate::job::{Job, Orders, Task, TaskState};
+use crate::connection::NotStarted;
+use crate::job::{Job, JobError, Orders, Task, TaskState};
 use crate::{report, text};
 
 /// Returns the job as it is left. Ctrl-C interrupts it.
@@ -18,7 +19,12 @@ pub async fn drive(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Fail
     tokio::select! {
         biased;
         _ = tokio::signal::ctrl_c() => Err(Failure::failed(report::job::farewell(&meter.last()))),
-        ended = connection.drive(&id, orders, &show) => Ok(ended?),
+        ended = connection.drive(&id, orders, &show) => ended.map_err(|why| match why {
+            NotStarted::Job(JobError::Driven(_)) if setup.records().is_shared() => {
+                Failure::from(why).and("If that one has died, its lease lapses soon: after a minute, unless lease_seconds says otherwise.")
+            }
+            why => why.into(),
+        }),
     }
 }
 

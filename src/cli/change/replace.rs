@@ -15,7 +15,7 @@ use crate::cli::prompt;
 use crate::cli::setup::Setup;
 use crate::connection::NotStarted;
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
-use crate::job::{Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution};
+use crate::job::{Asked, Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution};
 use crate::report::{self, Block};
 
 #[derive(Debug, clap::Args)]
@@ -36,15 +36,39 @@ pub struct Arguments {
     consent: Consent,
 }
 
-/// Ctrl-C must stop it between its halves too, or the old pool would be deleted after all.
 pub async fn run(setup: &Setup, arguments: Arguments) -> Done {
+    until_interrupted(replace(setup, arguments)).await
+}
+
+/// For a saved plan, which never takes up an earlier replacement.
+pub async fn begin(
+    setup: &Setup,
+    asked: Substitution,
+    soak: Option<u64>,
+    view: ClusterView,
+    consent: &Consent,
+) -> Done {
+    let unfinished = setup.connection().await?.replacements().await?;
+    if let Some((old, earlier)) = unfinished.iter().find(|(old, _)| *old == asked.old) {
+        return Err(consent.senseless(NotStarted::because_of(earlier, old)));
+    }
+    let view = add_all(setup, view, &asked.edits).await?;
+    until_interrupted(Replacing { setup, consent, old: asked.old.clone() }.begin(asked, soak, &view)).await
+}
+
+/// Ctrl-C must stop it between its halves too, or the old pool would be deleted after all.
+async fn until_interrupted(work: impl Future<Output = Done>) -> Done {
     tokio::select! {
         biased;
         _ = tokio::signal::ctrl_c() => Err(Failure::failed(
             "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.",
         )),
-        done = replace(setup, arguments) => done,
+        done = work => done,
     }
+}
+
+async fn add_all(setup: &Setup, view: ClusterView, edits: &[Assignment]) -> Result<ClusterView, Failure> {
+    add_workloads(setup, add_cloud(setup, view, Change::Set(edits.into()).wants()).await?, false).await
 }
 
 async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Arguments) -> Done {
@@ -59,14 +83,15 @@ async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Ar
         }
         found => found?,
     };
-    let view = add_cloud(setup, view, Change::Set(edits.clone()).wants()).await?;
-    let view = add_workloads(setup, view, false).await?;
+    let view = add_all(setup, view, &edits).await?;
     let replacing = Replacing { setup, consent: &consent, old: old.clone() };
     let asked = Substitution { old, name, edits };
     let earlier = unfinished.into_iter().rfind(|(old, _)| *old == asked.old).map(|(_, job)| job);
     match earlier.map(|job| (job.as_earlier(&asked, &view), job)) {
-        Some((Earlier::GoesOn, job)) => replacing.go_on(job, &view).await,
-        Some((Earlier::InTheWay, job)) => Err(NotStarted::because_of(&job, &asked.old).into()),
+        Some((Earlier::GoesOn, job)) if consent.save_plan.is_none() => replacing.go_on(job, &view).await,
+        Some((Earlier::GoesOn | Earlier::InTheWay, job)) => {
+            Err(NotStarted::because_of(&job, &asked.old).into())
+        }
         Some((Earlier::Obsolete, _)) | None => replacing.begin(asked, soak, &view).await,
     }
 }
@@ -92,20 +117,30 @@ struct Replacing<'a> {
 
 impl Replacing<'_> {
     async fn begin(&self, asked: Substitution, soak: Option<u64>, view: &ClusterView) -> Done {
-        let replacement = Replacement::new(asked, view, &self.setup.policy).map_err(Failure::usage)?;
+        let (consent, edits) = (self.consent, asked.edits.clone());
+        let replacement = Replacement::new(asked, view, &consent.policy(self.setup))
+            .map_err(|why| consent.senseless(why))?;
+        let mut whole = replacement.proposal(Deletion::Agreed, 0);
+        let by_flags = consent.hold_to_saved(&mut whole)?;
         let plans: Vec<&Plan> = replacement.first_half().chain([&replacement.retirement]).collect();
         let heading = vec![Block::heading(format!("Plan for {}", self.old))];
         self.show([heading, report::job::replacement(&replacement)].concat(), &plans)?;
         // Without --yes, each half's risks are asked about in its turn.
         let excused = match self.consent.yes && !self.consent.dry_run {
-            true => self.consent.accepted(),
+            true => by_flags,
             false => plans.iter().flat_map(|plan| plan.risks()).collect(),
         };
         Objections::check(
             plans.iter().flat_map(|plan| plan.objections(&excused)).map(|verdict| verdict.guard),
         )?;
         if self.consent.dry_run {
-            return Ok(Exit::Done);
+            let asked = Asked::Replace {
+                old: self.old.clone(),
+                name: whole.kind.new_pool_name().into(),
+                edits,
+                soak_seconds: soak,
+            };
+            return consent.save(self.setup, asked, &whole).map(|()| Exit::Done);
         }
         let is_proposed = !self.consent.yes && !replacement.migration.is_empty();
         let soak = soak.unwrap_or(if is_proposed { Replacement::PROPOSED_SOAK_SECONDS } else { 0 });
@@ -115,10 +150,13 @@ impl Replacing<'_> {
                 report::job::length(soak)
             ));
         }
-        let accepted = self.ask(&replacement.first_half().collect::<Vec<_>>()).await?;
-        let deletion = if self.consent.yes { Deletion::Agreed } else { Deletion::Undecided };
-        let job =
-            self.setup.connection().await?.start(replacement.proposal(deletion, soak), &accepted).await?;
+        // A saved plan was reviewed whole, and its deletion is the one in the file.
+        let is_whole = consent.yes || consent.saved.is_some();
+        let accepted = self.ask(if is_whole { &plans } else { &plans[..plans.len() - 1] }).await?;
+        let deletion = if is_whole { Deletion::Agreed } else { Deletion::Undecided };
+        let mut proposal = replacement.proposal(deletion, soak);
+        proposal.id = whole.id;
+        let job = self.setup.connection().await?.start(proposal, &accepted).await?;
         self.see_through(job).await
     }
 
@@ -142,6 +180,7 @@ impl Replacing<'_> {
             Format::Table => output::page(
                 &[page, plans.iter().flat_map(|plan| report::plan::requests(plan)).collect()].concat(),
             ),
+            Format::Markdown => output::page_as(Format::Markdown, &page),
             format => output::object(format, &plans.iter().map(|plan| report::plan::data(plan)).collect()),
         }
     }
@@ -191,7 +230,8 @@ impl Replacing<'_> {
         let connection = self.setup.connection().await?;
         let view =
             add_workloads(self.setup, connection.view(&self.old.cluster).await?, job.is_migration()).await?;
-        if !job.is_retiring() && view.cluster.pool(self.old.name()).is_some() {
+        if self.consent.saved.is_none() && !job.is_retiring() && view.cluster.pool(self.old.name()).is_some()
+        {
             let plan =
                 Replacement::retirement(&self.old, &view, &self.setup.policy).map_err(Failure::usage)?;
             if !self.consent.yes {
@@ -209,7 +249,9 @@ impl Replacing<'_> {
     }
 
     async fn drive(&self, job: Job, extent: Extent) -> Result<Job, Failure> {
-        let job = drive(self.setup, job, &Orders { extent, accept: self.consent.accepted() }).await?;
+        // --yes speaks only for what a reviewer has seen.
+        let accept = if self.consent.saved.is_some() { BTreeSet::new() } else { self.consent.accepted() };
+        let job = drive(self.setup, job, &Orders { extent, accept }).await?;
         match job.status {
             Status::Done | Status::Parked(_) => Ok(job),
             _ => Err(Failure::failed(report::job::standing(&job))),

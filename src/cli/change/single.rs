@@ -14,7 +14,7 @@ use crate::cli::progress::Meter;
 use crate::cli::setup::Setup;
 use crate::cli::{history, prompt};
 use crate::fleet::{ClusterView, OperationId, ResourceId};
-use crate::job::{Job, Proposal, TaskState};
+use crate::job::{Asked, Job, Proposal, TaskState};
 use crate::report::{self, Block, Cell};
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
@@ -31,62 +31,83 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
     require_consent(consent)?;
     require_no_filter(setup)?;
     load_sources(setup)?;
-    let (plan, view) = plan(setup, &requested, consent).await?;
-    let drain = match &requested {
-        Requested::Change(_, Change::Drain(asked) | Change::RemoveNodes(asked), _)
-            if !plan.steps().is_empty() =>
-        {
-            Some(Proposal::drain(&plan, asked, &view))
-        }
-        _ => None,
-    };
-    let mut accepted = consent.accepted();
-    if let Some(proposal) = &drain {
-        accepted.extend(draining::accepted_earlier(setup, proposal).await?);
-    }
-    let heading = Block::heading(format!("Plan for {}", plan.target()));
-    let mut page = [vec![heading], report::plan::page(&plan)].concat();
-    if let Some(commands) = report::plan::gcloud(&plan) {
-        page.push(Block::heading("With gcloud"));
-        page.extend(commands.into_iter().map(|command| Block::Verbatim(Cell::plain(command))));
-    }
-
-    if consent.dry_run {
-        match setup.options.format() {
-            Format::Table => output::page(&[page, report::plan::requests(&plan)].concat())?,
-            format => output::object(format, &report::plan::data(&plan))?,
-        }
-        return if plan.is_blocked() { Err(refusal(&plan, &accepted)) } else { Ok(Exit::Done) };
-    }
-    output::page_aside(&page);
-    if plan.is_blocked() || (consent.yes && !plan.objections(&accepted).is_empty()) {
-        return Err(refusal(&plan, &accepted));
-    }
-    if plan.steps().is_empty() && setup.options.format() == Format::Table {
-        return Ok(Exit::Done);
-    }
-    let accepted = if consent.yes || plan.steps().is_empty() {
-        accepted
-    } else {
-        prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?
-    };
-    if let Some(proposal) = drain {
-        return draining::run(setup, proposal, &accepted, consent.no_wait).await;
-    }
-    let refused = refusal(&plan, &accepted);
-    execute(setup, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait).await
+    let (target, change, view) = read(setup, &requested, consent).await?;
+    carry_out(setup, &target, &consent.pinned(change, setup.clock.now()), view, consent).await
 }
 
-async fn plan(
+/// Plans on a fresh view, shows the plan, and sends it once that is agreed.
+pub async fn carry_out(
+    setup: &Setup,
+    target: &ResourceId,
+    change: &Change,
+    view: ClusterView,
+    consent: &Consent,
+) -> Done {
+    let (plan, view) = plan(setup, target, change, view, consent).await?;
+    let drain = match change {
+        Change::Drain(asked) | Change::RemoveNodes(asked) if !plan.steps().is_empty() => Some(asked),
+        _ => None,
+    };
+    let mut proposal =
+        drain.map_or_else(|| Proposal::single(&plan, &view), |asked| Proposal::drain(&plan, asked, &view));
+    let mut accepted = consent.hold_to_saved(&mut proposal)?;
+    if drain.is_some() {
+        accepted.extend(draining::accepted_earlier(setup, &proposal).await?);
+    }
+    show(setup.options.format(), &plan, consent.dry_run)?;
+    if plan.is_blocked() || (consent.yes && !consent.dry_run && !plan.objections(&accepted).is_empty()) {
+        return Err(refusal(&plan, &accepted));
+    }
+    consent.save(setup, as_asked(&plan, change), &proposal)?;
+    if consent.dry_run || (plan.steps().is_empty() && setup.options.format() == Format::Table) {
+        return Ok(Exit::Done);
+    }
+    if !consent.yes && !plan.steps().is_empty() {
+        accepted = prompt::confirm(plan.risks(), plan.target().name(), &accepted).await?;
+    }
+    if drain.is_some() {
+        return draining::run(setup, proposal, &accepted, consent.no_wait).await;
+    }
+    let id = consent.saved.as_ref().map_or_else(ChangeId::random, |saved| saved.id.clone());
+    let refused = refusal(&plan, &accepted);
+    execute(setup, id, plan.confirm(&accepted).map_err(|_| refused)?, !consent.no_wait).await
+}
+
+fn as_asked(plan: &Plan, change: &Change) -> Asked {
+    let change = match (plan.undoes(), change, plan.steps()) {
+        (Some(id), ..) => return Asked::Undo(id.clone()),
+        // A version that GKE offers later is not the one that was reviewed.
+        (_, Change::Upgrade(_), [only]) => only.change(),
+        _ => change,
+    };
+    Asked::Change { resource: plan.target().clone(), change: change.clone() }
+}
+
+fn show(format: Format, plan: &Plan, is_dry_run: bool) -> Result<(), Failure> {
+    let heading = Block::heading(format!("Plan for {}", plan.target()));
+    let gcloud =
+        report::plan::gcloud(plan).into_iter().flatten().map(|command| Block::Verbatim(Cell::plain(command)));
+    let page = [vec![heading], report::plan::page(plan), Block::section("With gcloud", gcloud)].concat();
+    match format {
+        _ if !is_dry_run => output::page_aside(&page),
+        Format::Table => output::page(&[page, report::plan::requests(plan)].concat())?,
+        // A request can hold a pool's metadata, which is not for a pull request.
+        Format::Markdown => output::page_as(format, &page)?,
+        format => output::object(format, &report::plan::data(plan))?,
+    }
+    Ok(())
+}
+
+async fn read(
     setup: &Setup,
     requested: &Requested,
     consent: &Consent,
-) -> Result<(Plan, ClusterView), Failure> {
-    let ((target, view), change) = match requested {
-        Requested::Change(query, change, _) => (read_target(setup, query, consent).await?, change.clone()),
-        _ if setup.is_saved() => {
-            return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
+) -> Result<(ResourceId, Change, ClusterView), Failure> {
+    match requested {
+        Requested::Change(query, change, _) => {
+            read_target(setup, query, consent).await.map(|(target, view)| (target, change.clone(), view))
         }
+        _ if setup.is_saved() => Err(Exit::Refused.because("Refused by read-only: this is a saved fleet.")),
         Requested::Undo(id, _) => {
             if !consent.dry_run {
                 history::settle(setup).await;
@@ -94,13 +115,23 @@ async fn plan(
             let connection = setup.connection().await?;
             let (target, change) = connection.inverse(id.as_deref()).await.map_err(Failure::failed)?;
             let view = connection.view(&target.cluster).await?;
-            ((target, view), change)
+            Ok((target, change, view))
         }
-        Requested::ListSettings => return Err(Failure::usage("Name a cluster or pool.")),
-    };
+        Requested::ListSettings => Err(Failure::usage("Name a cluster or pool.")),
+    }
+}
+
+async fn plan(
+    setup: &Setup,
+    target: &ResourceId,
+    change: &Change,
+    mut view: ClusterView,
+    consent: &Consent,
+) -> Result<(Plan, ClusterView), Failure> {
+    let policy = consent.policy(setup);
     let plan_on =
-        |view: &ClusterView| Plan::new(&target, &change, view, &setup.policy).map_err(Failure::usage);
-    let (blind, mut view) = (plan_on(&view)?, view);
+        |view: &ClusterView| Plan::new(target, change, view, &policy).map_err(|why| consent.senseless(why));
+    let blind = plan_on(&view)?;
     if blind.would_use_cloud() {
         view = add_cloud(setup, view, change.wants()).await?;
     }
@@ -110,8 +141,8 @@ async fn plan(
     Ok((plan_on(&view)?, view))
 }
 
-async fn execute(setup: &Setup, confirmed: Confirmed, wait: bool) -> Done {
-    let (id, resource) = (ChangeId::random(), confirmed.plan().target().clone());
+async fn execute(setup: &Setup, id: ChangeId, confirmed: Confirmed, wait: bool) -> Done {
+    let resource = confirmed.plan().target().clone();
     let meter = Meter::new(setup.clock.clone());
     let show = |progress| meter.show(&progress);
     let outcome = tokio::select! {

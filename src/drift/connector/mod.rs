@@ -85,9 +85,12 @@ fn is_patch_of(patch: &Value, object: &Value) -> bool {
 }
 
 impl Manifest {
+    fn address(&self) -> String {
+        format!("{}/{}", plain(&self.object["kind"]), text::excerpt(&plain(&self.object["metadata"]["name"])))
+    }
+
     fn source(&self) -> String {
-        let name = text::excerpt(&plain(&self.object["metadata"]["name"]));
-        format!("{}: {}/{name}", self.origin.name, plain(&self.object["kind"]))
+        format!("{}: {}", self.origin.name, self.address())
     }
 }
 
@@ -226,7 +229,7 @@ impl Manifests {
             document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain(value))).collect();
         }
         let declared = Declared::new(place, Tool::ConfigConnector, manifest.source(), &document);
-        Ok(Declared { uncompared: converter.uncompared, ..declared })
+        Ok(Declared { uncompared: converter.uncompared, address: manifest.address(), ..declared })
     }
 
     fn declare(&self, manifest: &Manifest) -> Result<Vec<Declared>, Cause> {

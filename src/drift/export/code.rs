@@ -10,6 +10,7 @@ use crate::drift::claim::is_unset;
 use crate::drift::siblings;
 use crate::fleet::maintenance::EXCLUSIONS;
 use crate::fleet::{Resource, catalogue, put};
+use crate::schema::Type;
 
 /// Why an attribute is in `ignore_changes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -81,6 +82,12 @@ pub fn export(resource: &Resource) -> Export {
         ignores.into_iter().map(|(attribute, why)| Caution::Ignored(attribute, why)).collect();
     cautions.extend(leaves_quota_unsaid.then_some(Caution::OldProvider));
     Export { body: Body::Code(code), omissions: gathered.omissions, cautions }
+}
+
+/// Those that an export would have, less the ones that name the resource.
+pub fn attributes(root: Type, mut settings: Settings) -> Block {
+    adapt_maintenance(&mut settings, &mut Ignores::new());
+    gather::gather(Style::Terraform, root, settings).block
 }
 
 fn identity(resource: &Resource) -> Block {

@@ -44,6 +44,7 @@ const SWITCH_BLOCKS: [&str; 2] = ["MasterAuthorizedNetworksConfig", "NodePoolAut
 
 pub type Block = Vec<(&'static str, Item)>;
 
+#[derive(Clone, PartialEq)]
 pub enum Item {
     Value(Value),
     /// Another resource's name in Google Cloud.

@@ -22,7 +22,7 @@ pub fn block(head: &str, items: &Block, last: &str) -> String {
     format!("{head} {{\n{}}}\n", textwrap::indent(&text::join(parts, "\n"), "  "))
 }
 
-fn expression(value: &Value) -> String {
+pub fn expression(value: &Value) -> String {
     match value {
         Value::String(text) => quoted(text),
         Value::Array(items) => format!("[{}]", text::join(items.iter().map(expression), ", ")),

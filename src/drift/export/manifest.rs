@@ -46,13 +46,26 @@ pub fn export(resource: &Resource) -> Export {
     Export { body: Body::Manifest(manifest), omissions: gathered.omissions, cautions }
 }
 
-fn object(block: Block) -> Value {
-    let value = |item| match item {
+/// Those that an export would have, less the ones that name the resource.
+pub fn attributes(root: Type, mut settings: Settings) -> Block {
+    let labels = take_labels(&mut settings, &mut Vec::new());
+    adapt_maintenance(&mut settings);
+    adapt_kubelet(&mut settings, &mut Vec::new());
+    let labels = (!labels.is_empty()).then(|| ("labels", Item::Value(labels.into())));
+    let spec = gather::gather(Style::ConfigConnector, root, settings).block;
+    vec![("metadata", Item::Block(Vec::from_iter(labels))), ("spec", Item::Block(spec))]
+}
+
+pub fn value(item: Item) -> Value {
+    match item {
         Item::Value(value) => value,
         Item::Reference(name) => json!({"external": name}),
         Item::Block(block) => object(block),
         Item::Blocks(blocks) => blocks.into_iter().map(object).collect(),
-    };
+    }
+}
+
+fn object(block: Block) -> Value {
     block.into_iter().map(|(name, item)| (name, value(item))).collect()
 }
 

@@ -1,6 +1,8 @@
 //! A live cluster or pool as Terraform code or a Config Connector manifest, through the same mapping that drift reads.
 
+pub(super) mod amendment;
 mod code;
+mod delta;
 mod gather;
 mod hcl;
 mod manifest;

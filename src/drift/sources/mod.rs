@@ -3,16 +3,18 @@
 mod command;
 mod files;
 mod gathering;
+mod remote;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub(super) use files::identity;
 use serde_json::Value;
 
 use self::gathering::Gathering;
+pub use self::remote::Remote;
 use super::baseline::{Baseline, Breach};
 use super::declared::{Declared, Tool};
 use super::error::{Cause, SourceError};
@@ -20,7 +22,7 @@ use super::owners::Owners;
 use super::terraform::Pruned;
 use crate::config::StateCommand;
 use crate::files::documents::{self, Input};
-use crate::fleet::{ClusterId, Problem, Resource, Snapshot};
+use crate::fleet::{ClusterId, ObjectUrl, Problem, Resource, Snapshot};
 use crate::text;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -92,8 +94,10 @@ impl LiveObjects {
 /// Where declared state comes from. Loading blocks.
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
-    /// Files, folders, globs, and `-`.
+    /// Files, folders, globs, `gs://` URLs, and `-`.
     pub paths: Vec<PathBuf>,
+    /// For those URLs.
+    pub remote: Option<Remote>,
     pub commands: Vec<StateCommand>,
     /// For a command that has none of its own.
     pub timeout: Option<Duration>,
@@ -106,21 +110,27 @@ pub struct Loader {
 
 impl Loader {
     /// Differs whenever a file has been added, removed or changed.
-    pub fn fingerprint(&self) -> Vec<(PathBuf, Option<(u64, SystemTime)>)> {
+    pub fn fingerprint(&self) -> impl PartialEq + Send + use<> {
         let stamp =
             |path: &Path| path.metadata().ok().and_then(|data| Some((data.len(), data.modified().ok()?)));
-        self.paths
-            .iter()
-            .flat_map(|path| files::expand(path).unwrap_or_default().files)
-            .map(|file| (file.clone(), stamp(&file)))
-            .collect()
+        let files = self.local_paths().flat_map(|path| files::expand(path).unwrap_or_default().files);
+        let stamps: Vec<_> = files.map(|file| (stamp(&file), file)).collect();
+        (stamps, self.remote.as_ref().map(|remote| remote.generations(self.remote_paths())))
+    }
+
+    fn local_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().filter(|path| self.remote.is_none() || !ObjectUrl::is_meant_by(path))
+    }
+
+    fn remote_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().filter(|path| ObjectUrl::is_meant_by(path))
     }
 
     /// A file that is named, or a command, must be usable. One in a folder that isn't goes into `unread`.
     pub fn load(&self) -> Result<Sources, SourceError> {
         let mut gathering = Gathering::default();
         let mut expansions = Vec::new();
-        for path in &self.paths {
+        for path in self.local_paths() {
             let found =
                 files::expand(path).map_err(|cause| SourceError::new(&documents::name(path), cause))?;
             if found.files.is_empty() && found.unread.is_empty() && !path.exists() {
@@ -131,6 +141,12 @@ impl Loader {
         gathering.build_kustomizations(expansions.iter().flat_map(|(_, found)| &found.files));
         for (path, found) in expansions {
             gathering.add_path(path, found, |file| self.read(file))?;
+        }
+        for (remote, path) in self.remote.iter().cycle().zip(self.remote_paths()) {
+            let (found, inputs) =
+                remote.read(path).map_err(|cause| SourceError::new(&documents::name(path), cause))?;
+            gathering
+                .add_path(path, found, |object| inputs.get(object).cloned().unwrap_or(Err(Cause::NoMatch)))?;
         }
         for command in &self.commands {
             let own = command.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));

@@ -63,6 +63,7 @@ pub fn read(file: &str, document: &Value) -> Result<Reading, Cause> {
 fn declare(file: &str, instance: &Instance, place: Place, plan: &Value) -> Result<Vec<Declared>, Cause> {
     let (attributes, source) = (&*instance.attributes, format!("{file}: {}", instance.address));
     let mut own = convert(place, instance.tool, &source, attributes)?;
+    own.address.clone_from(&instance.address);
     own.written = configuration::written(plan, &instance.address);
     own.removes_default_pool = attributes["remove_default_node_pool"] == true;
     let mut pools = if instance.is_pool { Vec::new() } else { pools_within(&own, attributes)? };
@@ -74,7 +75,12 @@ fn declare(file: &str, instance: &Instance, place: Place, plan: &Value) -> Resul
 fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>, Cause> {
     let pool = |name: &str, standing, attributes: &Value| {
         let declared = convert(cluster.place.with_pool(name), cluster.tool, &cluster.source, attributes)?;
-        Ok::<_, Cause>(Declared { standing, written: cluster.written, ..declared })
+        Ok::<_, Cause>(Declared {
+            standing,
+            written: cluster.written,
+            address: cluster.address.clone(),
+            ..declared
+        })
     };
     let mut pools = Vec::new();
     for inline in items(&attributes["node_pool"]) {

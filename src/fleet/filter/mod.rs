@@ -193,10 +193,6 @@ impl Filter {
     }
 
     /// Whether it has more than words.
-    pub fn compares(&self) -> bool {
-        self.terms.iter().any(|term| matches!(term.test, Test::Compare { .. }))
-    }
-
     /// The first of its fields that only a look inside clusters gives.
     pub fn workload_field(&self) -> Option<&'static str> {
         self.terms.iter().find_map(Term::workload_field)
@@ -206,6 +202,12 @@ impl Filter {
     pub fn without_words(&self) -> Self {
         let mut rest = self.clone();
         rest.terms.retain(|term| !matches!(term.test, Test::Word(_)));
+        rest
+    }
+
+    pub fn only_words(&self) -> Self {
+        let mut rest = self.clone();
+        rest.terms.retain(|term| matches!(term.test, Test::Word(_)));
         rest
     }
 

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::change::{Assignment, Change, Count, NotAnAssignment};
 use crate::drift::{Drift, Kind, Restore};
 use crate::fleet::{NotAVersion, ResourceId, VersionPrefix, catalogue};
 use crate::poll::cloud::Wants;
 use crate::text::{self, count};
 
-#[derive(Clone, Debug, PartialEq)]
+/// Saved plans hold it, so its serialised form is part of their format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Goal {
     /// Without a version: a selected cluster's channel target, and each pool's control plane.
     Upgrade(Option<VersionPrefix>),
@@ -21,7 +25,7 @@ pub enum Goal {
 }
 
 /// What it takes for one resource to be as declared.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WayBack {
     settings: Vec<Assignment>,
     per_zone: Option<u32>,

@@ -15,7 +15,7 @@ use path::Path;
 use super::model::{Job, Kind, Member, Pace, Stage, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal};
 use crate::change::{self, Change, Guard, Misuse, Policy, Verdict};
-use crate::fleet::{ClusterView, ResourceId};
+use crate::fleet::{ClusterId, ClusterView, ResourceId};
 use crate::text::{self, count};
 
 /// What a rollout is for.
@@ -25,6 +25,8 @@ pub struct Selection {
     /// Whether an upgrade may take along the control plane or pools that stand in its way.
     pub may_widen: bool,
     pub blind_spots: BlindSpots,
+    /// A saved plan's clusters, in its order. Their sizes may have changed places since.
+    pub reviewed_order: Vec<ClusterId>,
 }
 
 /// `views` are fresh, one for each cluster that the selection touches.
@@ -49,6 +51,8 @@ pub fn propose(
         proposal.take_in(goal, &paths.iter().collect::<Vec<_>>());
         proposal.go_at_once(paths, &selection.blind_spots);
     } else {
+        let place = |path: &Path| selection.reviewed_order.iter().position(|id| *id == path.start.cluster.id);
+        paths.sort_by_cached_key(|path| (place(path), fitness_as_canary(path)));
         let ranking = Ranking(&policy.order);
         let tiers = proposal.sort_into_tiers(paths, &ranking, &selection.blind_spots);
         proposal.take_in(goal, &tiers.values().flatten().collect::<Vec<_>>());
@@ -122,7 +126,6 @@ fn blind_gate(path: &Path) -> Option<(ResourceId, Verdict)> {
 /// The canary goes alone, and each wave is then twice the last.
 fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
     paths.retain(|path| !path.tasks.is_empty());
-    paths.sort_by_key(fitness_as_canary);
     let mut waves = Vec::new();
     let mut size = 1;
     while !paths.is_empty() {

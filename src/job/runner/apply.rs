@@ -235,8 +235,9 @@ impl Runner<'_> {
         let report = |progress| self.report(place, progress);
         // GKE finishes what it has whatever we do, but a drain is our own work, and stops with its job.
         let is_drain = self.ledger.read(|job| job[place].is_drain());
+        let is_wanted = || self.ledger.check().is_ok();
         let outcome = tokio::select! {
-            outcome = self.services.executor.run(&attempt, confirmed, wait, &report) => Some(outcome),
+            outcome = self.services.executor.run_while(&is_wanted, &attempt, confirmed, wait, &report) => Some(outcome),
             _ = self.ledger.rest(u64::MAX, || false), if is_drain => None,
         };
         let task = self.ledger.read(|job| job[place].clone());

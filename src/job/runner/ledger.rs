@@ -18,6 +18,8 @@ pub struct Ledger<'a> {
     book: Mutex<Book>,
     /// A write that outlives its driver keeps the lock until it is done.
     held: Arc<Held>,
+    /// One write at a time, so that the events which come meanwhile go together in the next.
+    writing: tokio::sync::Mutex<()>,
     clock: &'a Clock,
     show: &'a (dyn Fn(&Job) + Sync),
 }
@@ -36,8 +38,8 @@ impl<'a> Ledger<'a> {
         clock: &'a Clock,
         show: &'a (dyn Fn(&Job) + Sync),
     ) -> Result<Self, JobError> {
-        let ledger =
-            Self { book: Book { job, revision: 1, saved: 0 }.into(), held: held.into(), clock, show };
+        let book = Book { job, revision: 1, saved: 0 }.into();
+        let ledger = Self { book, held: held.into(), writing: Default::default(), clock, show };
         ledger.write(taken).await?;
         ledger.read(show);
         Ok(ledger)
@@ -81,9 +83,11 @@ impl<'a> Ledger<'a> {
     }
 
     async fn write(&self, taken: Vec<Posted>) -> Result<(), JobError> {
+        let wanted = self.book().revision;
+        let _alone = self.writing.lock().await;
         let (job, revision) = {
             let book = self.book();
-            if book.saved == book.revision {
+            if book.saved >= wanted && taken.is_empty() {
                 return Ok(());
             }
             (book.job.clone(), book.revision)
@@ -97,8 +101,15 @@ impl<'a> Ledger<'a> {
 
     /// Takes what other processes have asked, and saves what is unsaved.
     pub async fn catch_up(&self) -> Flow {
+        self.take(self.posted().await.map_err(|error| self.fail(&error))?).await
+    }
+
+    async fn posted(&self) -> Result<Vec<Posted>, JobError> {
         let held = self.held.clone();
-        let posted = off_thread(move || held.posted()).await;
+        off_thread(move || held.posted()).await
+    }
+
+    async fn take(&self, posted: Vec<Posted>) -> Flow {
         for Posted { request, .. } in &posted {
             // It was checked when it was posted, and may have been overtaken since.
             self.note(|job| job.grant(request).ok());
@@ -107,10 +118,15 @@ impl<'a> Ledger<'a> {
         self.check()
     }
 
+    /// Requests that can't be read just now wait for the next beat. No step begins without reading them.
     pub async fn keep_up(&self) -> Infallible {
         loop {
             self.clock.pause().await;
-            self.catch_up().await.ok();
+            let held = self.held.clone();
+            match off_thread(move || held.check()).await {
+                Ok(()) => self.take(self.posted().await.unwrap_or_default()).await.ok(),
+                Err(error) => Err(self.fail(&error)).ok(),
+            };
         }
     }
 

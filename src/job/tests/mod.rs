@@ -5,6 +5,7 @@ mod planning;
 mod random;
 mod replacing;
 mod reviewed;
+mod sharing;
 mod steering;
 mod vitals;
 
@@ -89,6 +90,7 @@ async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, sight: Si
     let selection = Selection {
         resources: matching.filter(|id| goal.applies_to(id)).collect(),
         may_widen: true,
+        reviewed_order: Vec::new(),
         blind_spots: BlindSpots::of(&snapshot, &filter),
     };
     let views = rig.connection.views(&selection.resources, &sight).await.unwrap();
@@ -174,7 +176,7 @@ async fn request(rig: &Rig, job: &JobId, request: Request) {
 }
 
 fn store(rig: &Rig) -> Store {
-    Store::new(&rig.folder.path().join("state"))
+    Store::new(rig.journal().depot().clone())
 }
 
 fn is_soaking(job: &Job) -> bool {

@@ -26,7 +26,7 @@ impl App {
     }
 
     pub(super) fn run_external(&mut self, external: External, selection: Selection) {
-        let part = selection.part.clone();
+        let (part, difference) = (selection.part.clone(), selection.difference.clone());
         let Some(resource) = self.selected(selection) else { return };
         let (id, access, read_only) =
             (resource.id(), &self.settings.kube, self.settings.policy.read_only.is_some());
@@ -38,6 +38,17 @@ impl App {
                 }
             }),
             External::CopyCommand => self.copy(links::describe(&id)),
+            External::CopyLines => match difference.and_then(|one| one.amendment(&self.data.fleet.snapshot)) {
+                Some(amendment) => {
+                    self.notice = Some(Tone::Good.of(format!("Copied the lines for {}.", amendment.address)));
+                    self.effects.push(Effect::Copy(
+                        amendment.lines.iter().map(|line| text::printable(line) + "\n").collect(),
+                    ));
+                }
+                None => self.tell(
+                    "Only a drifted field that Terraform or Config Connector can express has lines to copy.",
+                ),
+            },
             External::Console => self.browse(links::console(&id)),
             External::Logs => self.browse(links::logs(&id)),
             External::K9s => self.launch(Program::k9s(&resource, &part, access, read_only), false),

@@ -65,6 +65,7 @@ impl App {
                 .collect(),
             blind_spots: BlindSpots::of(&self.data.fleet.snapshot, &self.data.filter),
             may_widen: false,
+            reviewed_order: Vec::new(),
         };
         let [one, all] = [Action::Mark, Action::MarkAll].map(|action| self.key(action));
         match (self.settings.policy.read_only, Menu::of_many(selection, &self.data.fleet)) {

@@ -14,12 +14,16 @@ use crate::tui::view::View;
 
 /// Ticks between looks at the jobs and the snoozes, which another process may have changed.
 const RECORDS_EVERY: u32 = 15;
+/// In the Jobs view, where each look is several requests.
+const SHARED_RECORDS_EVERY: u32 = 3;
 
 impl App {
     pub(super) fn tick(&mut self) {
         self.tracker.expire(self.data.now);
         self.ticks += 1;
-        if self.view == View::Rollouts || self.ticks.is_multiple_of(RECORDS_EVERY) {
+        let in_their_view = if self.settings.records.is_shared() { SHARED_RECORDS_EVERY } else { 1 };
+        if self.ticks.is_multiple_of(if self.view == View::Rollouts { in_their_view } else { RECORDS_EVERY })
+        {
             self.read_records();
         }
         let watched = self.selection().resource.map(|id| id.cluster.project);

@@ -15,7 +15,7 @@ const GUTTER: usize = 3;
 /// Widths come from this many rows and the visible ones, so that they neither jump nor cost much.
 const SAMPLE: usize = 100;
 
-impl<R> Grid<R> {
+impl<R: Send> Grid<R> {
     fn title(&self, column: &Column<R>) -> Cell {
         Tone::Strong.of(match &self.sort {
             Some((key, down)) if *key == column.key => {

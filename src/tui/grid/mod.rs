@@ -34,7 +34,7 @@ pub struct Grid<R> {
     flashes: Flashes,
 }
 
-impl<R> Grid<R> {
+impl<R: Send> Grid<R> {
     pub fn new(key: fn(&R) -> String, scrolls_sideways: bool) -> Self {
         let (widths, shown, folded, flashes) = Default::default();
         Self {

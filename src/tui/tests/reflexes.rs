@@ -141,7 +141,7 @@ async fn the_palette_of_a_large_fleet_chooses_only_from_the_matches_for_all_that
         let event = dashboard.next_event("the matches").await;
         dashboard.handle(event);
     }
-    dashboard.shows("search-us/indexers");
+    dashboard.sees("search-us/indexers").await;
     dashboard.lacks("Handover");
 }
 

@@ -7,7 +7,7 @@ use crate::change::Change;
 use crate::drift::{self, Contrast, Difference, Kind, UnlikeKinds};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
 use crate::text;
-use crate::tui::actions::Action;
+use crate::tui::actions::{Action, External};
 use crate::tui::dialog::Form;
 
 fn how_to_compare(data: &Data) -> String {
@@ -92,22 +92,34 @@ pub fn drift() -> Table<Difference> {
                 "·"
             })
         },
-        selection: |d| Selection { resource: d.id.clone(), fix: Some(way_back(d)), ..Selection::default() },
+        selection: |d| Selection {
+            resource: d.id.clone(),
+            fix: Some(way_back(d)),
+            difference: Some(d.clone().into()),
+            ..Selection::default()
+        },
         preview: |d, data| {
             let key = way_back(d).map(|form| data.keys.offer(Action::Fix, form.name())).unwrap_or_default();
             let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
             let more = who.into_iter().chain([Tone::Dim.of(format!("{}{key}", d.source))]);
+            let copy = data.keys.offer(Action::External(External::CopyLines), "copy");
+            let lines = d
+                .amendment(&data.fleet.snapshot)
+                .into_iter()
+                .flat_map(|one| report::drift::amendment_in_words(&one));
             let blocks = [report::drift::item(d)]
                 .into_iter()
-                .chain(more.map(|said| Block::Item(Cell::plain(" "), said)));
+                .chain(more.map(|said| Block::Item(Cell::plain(" "), said)))
+                .chain(Block::section(&format!("Or keep what is live{copy}"), lines));
             (if d.is_unread_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
         },
-        preview_height: Height::Lines(4),
+        preview_height: Height::Spare,
         banner,
         empty,
         scrolls_sideways: false,
         actions: &[
             Action::Fix,
+            Action::External(External::CopyLines),
             Action::Open,
             Action::Expected,
             Action::Filter,

@@ -90,6 +90,7 @@ pub struct Selection {
     pub change: Option<ChangeId>,
     pub job: Option<JobId>,
     pub operation: Option<OperationId>,
+    pub difference: Option<Box<crate::drift::Difference>>,
     /// Where the row is a finding.
     pub rule: Option<&'static str>,
     /// All that the row tells of.

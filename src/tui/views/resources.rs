@@ -1,5 +1,8 @@
 //! The Clusters, Pools and Settings views.
 
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::pane::{Data, Selection};
@@ -16,20 +19,33 @@ use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 use crate::tui::health::Health;
 use crate::tui::keymap::Keymap;
+use crate::tui::rows::ROWS_A_THREAD;
 use crate::tui::view::View;
 
 fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
-    let mut total = 0;
-    (all.inspect(|_| total += 1).filter(|resource| data.filter.matches(resource)).collect(), total)
+    let (all, filter) = (Vec::from_iter(all), &data.filter);
+    let total = all.len();
+    if filter.is_empty() {
+        return (all, total);
+    }
+    (
+        all.into_par_iter().with_min_len(ROWS_A_THREAD).filter(|resource| filter.matches(resource)).collect(),
+        total,
+    )
 }
 
 /// Among those that are as healthy, the ones that have drifted.
 fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
-    let (mut rows, total) = filtered(all, data);
-    rows.sort_by_cached_key(|row| {
-        (Health::of(row, &data.fleet), data.fleet.drift.on(&row.id()).next().is_none())
-    });
-    (rows, total)
+    let ((rows, total), fleet) = (filtered(all, data), &data.fleet);
+    let rank = |row: &Resource| {
+        (Health::of(row, fleet), !fleet.drift.has_sources || fleet.drift.on(&row.id()).next().is_none())
+    };
+    let ranks: Vec<_> = rows.par_iter().with_min_len(ROWS_A_THREAD).map(rank).collect();
+    let mut by_rank = BTreeMap::<_, Vec<Resource>>::new();
+    for (rank, row) in ranks.into_iter().zip(rows) {
+        by_rank.entry(rank).or_default().push(row);
+    }
+    (by_rank.into_values().flatten().collect(), total)
 }
 
 /// After the nodes, which it is the past of.

@@ -5,6 +5,7 @@ mod start;
 mod steer;
 
 pub use args::Command;
+pub use start::apply;
 
 use crate::change::{Change, Draining};
 use crate::cli::exit::{Done, Failure};
@@ -19,7 +20,8 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         Command::Restore(how) => start::start(setup, None, how).await,
         Command::Set { assignments, how } => apply(Change::Set(assignments), how).await,
         Command::Freeze { hold, how } => {
-            apply(hold.change(setup.clock.now()).map_err(Failure::usage)?, how).await
+            let change = hold.change(setup.clock.now()).map_err(Failure::usage)?;
+            apply(how.consent.pinned(change, setup.clock.now()), how).await
         }
         Command::Thaw { name, how } => apply(Change::RemoveExclusion(name), how).await,
         Command::Resize { size, how } => apply(size.change().map_err(Failure::usage)?, how).await,

@@ -5,7 +5,7 @@ use crate::cli::change::driving::drive;
 use crate::cli::change::preparing::load_sources;
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::history;
-use crate::cli::output::{self, Format};
+use crate::cli::output;
 use crate::cli::setup::Setup;
 use crate::fleet::{IdQuery, LookupError, ResourceId};
 use crate::job::{Extent, Halt, Job, Kind, Listing, Orders, Request, Status, TaskState, Which};
@@ -43,7 +43,7 @@ pub async fn status(setup: &Setup, which: Latest) -> Done {
         job = setup.records().job(Which::Named(job.id)).await?;
     }
     match setup.options.format() {
-        Format::Table => output::page(&report::job::page(&job))?,
+        format if format.is_for_people() => output::page_as(format, &report::job::page(&job))?,
         format => output::rows(
             format,
             &report::job::step_columns(),

@@ -59,8 +59,9 @@ impl Picture {
             sorted.all().filter(|_| !data.filter.is_empty()).map(|one| one.resource.id()).collect();
         let is_shown = |one: &Resource| data.filter.matches(one) || found.contains(&one.id());
         let clusters = data.fleet.snapshot.clusters();
-        let clusters: Vec<Resource> =
-            clusters.filter(|one| Resource::all_of(one).any(|part| is_shown(&part))).collect();
+        let clusters: Vec<Resource> = clusters
+            .filter(|one| data.filter.is_empty() || Resource::all_of(one).any(|part| is_shown(&part)))
+            .collect();
 
         let pulse = Pulse::of(&clusters, &activity, data);
         let look = Look { lens: choices.lens, newest: pulse.versions.first().map(|(minor, _)| *minor), data };

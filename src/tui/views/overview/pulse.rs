@@ -65,8 +65,9 @@ impl Curve {
 
 fn versions(clusters: &[Resource]) -> Vec<(Minor, usize)> {
     let mut counts = BTreeMap::<Minor, usize>::new();
+    let clusters = clusters.iter().map(|one| &one.cluster);
     for version in
-        clusters.iter().flat_map(|cluster| Resource::all_of(cluster)).filter_map(|one| one.version())
+        clusters.flat_map(|one| one.pools.iter().map(|pool| pool.version).chain([one.version])).flatten()
     {
         *counts.entry(version.minor()).or_default() += 1;
     }
@@ -84,7 +85,8 @@ fn in_flight(activity: &Activity) -> Cell {
 impl Pulse {
     pub fn of(clusters: &[Resource], activity: &Activity, data: &Data) -> Self {
         let ids: Vec<ResourceId> = clusters.iter().map(Resource::id).collect();
-        let all = || ids.iter().flat_map(|id| data.fleet.past.within(id));
+        let series: Vec<_> = ids.iter().flat_map(|id| data.fleet.past.within(id)).collect();
+        let all = || series.iter().copied();
         let age =
             all().filter_map(|(_, series)| series.since()).min().map(|since| data.now.duration_since(since));
         let span = SPANS.into_iter().find(|span| age <= Some(*span)).unwrap_or(SPANS[SPANS.len() - 1]);

@@ -11,7 +11,7 @@ const NEW: &str = "1.35.8-gke.1225000";
 #[test]
 fn a_rollout_of_format_1_still_opens() {
     let home = Home::new();
-    home.write(".local/state/fleetglass/rollouts/0a1b2c3d.json", include_str!("format-1/rollout.json"));
+    home.write(".local/state/fleetglass/rollouts/0a1b2c3d.json", include_str!("release-1/rollout.json"));
     assert_eq!(home.run("rollout list -o json").exits(0).column("state"), ["paused"]);
     assert_eq!(home.run("rollout status 0a1b2c3d -o json").exits(0).column("state"), ["done", "running"]);
 }
@@ -38,7 +38,7 @@ fn home_with(sim: &Sim, rollout: &str) -> Home {
             .replace("2026-12-26T", "2020-01-01T")
             .replace("operation-1798277399033-ba6c3608-202b8de5", operation.as_str().unwrap())
     };
-    home.write(&format!("{STATE}/journal.jsonl"), here(include_str!("format-1/killed-journal.jsonl")));
+    home.write(&format!("{STATE}/journal.jsonl"), here(include_str!("release-1/killed-journal.jsonl")));
     home.write(&format!("{STATE}/rollouts/47730246.json"), here(rollout));
     home
 }
@@ -53,7 +53,7 @@ fn written(sim: &Sim) -> Vec<String> {
 #[test]
 fn a_rollout_that_was_killed_mid_step_resumes_without_sending_that_step_again() {
     let sim = fleet(json!([]));
-    let home = home_with(&sim, include_str!("format-1/killed-rollout.json"));
+    let home = home_with(&sim, include_str!("release-1/killed-rollout.json"));
     assert_eq!(home.run("rollout list -o json").exits(0).column("status"), ["interrupted"]);
     assert_eq!(
         home.run("rollout status -o json").exits(0).column("state"),
@@ -67,7 +67,7 @@ fn a_rollout_that_was_killed_mid_step_resumes_without_sending_that_step_again() 
 #[test]
 fn its_gate_covers_the_clusters_that_were_changed_before() {
     let sim = fleet(json!([]));
-    let home = home_with(&sim, include_str!("format-1/killed-rollout.json"));
+    let home = home_with(&sim, include_str!("release-1/killed-rollout.json"));
     sim.tamper("p/us-east1/a/web", json!({"status": "ERROR"}));
     home.run("rollout resume").exits(1).says("A new critical finding on a/web");
     assert!(written(&sim).is_empty());
@@ -76,7 +76,7 @@ fn its_gate_covers_the_clusters_that_were_changed_before() {
 #[test]
 fn a_rollout_that_paused_at_a_new_risk_goes_on_once_that_is_accepted_and_never_downgrades() {
     let sim = fleet(json!([{"name": "sale", "from": "-1h", "to": "100h"}]));
-    let home = home_with(&sim, include_str!("format-1/paused-rollout.json"));
+    let home = home_with(&sim, include_str!("release-1/paused-rollout.json"));
     sim.tamper("p/us-east1/d", json!({"currentMasterVersion": "1.36.2-gke.1180000"}));
     sim.tamper("p/us-east1/d/web", json!({"version": "1.36.2-gke.1180000"}));
     home.run("rollout resume --accept exclusion,downgrade").exits(0).says("already ahead");

@@ -1,0 +1,179 @@
+//! A depot in Cloud Storage. Every write names the generation that it replaces.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use jiff::SignedDuration;
+
+use super::Found;
+use super::lease::{Holder, Lease, LeaseId, Stored, Tenure, Terms};
+use super::segments::Segments;
+use crate::files::Format;
+use crate::fleet::{ObjectUrl, Problem};
+use crate::gcp::{Generation, Object, Storage};
+
+/// Of locks and leases.
+pub const FORMAT: Format = Format { key: "version", migrations: &[] };
+
+#[derive(Debug)]
+pub struct Bucket {
+    storage: Storage,
+    prefix: ObjectUrl,
+    lease_length: SignedDuration,
+    /// Taken with the first lock.
+    lease: Mutex<Option<Arc<Lease>>>,
+    /// What was last read, so that an unchanged object is not downloaded again.
+    seen: Mutex<HashMap<ObjectUrl, (Bytes, Generation)>>,
+    pub segments: Segments,
+}
+
+enum Standing {
+    Live,
+    Lapsed(Object),
+    Gone,
+}
+
+/// The caller's sentence supplies the full stop.
+pub fn failure(problem: Problem) -> io::Error {
+    io::Error::other(problem.to_string().trim_end_matches('.').to_owned())
+}
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8], url: &ObjectUrl) -> io::Result<T> {
+    let stored = serde_json::from_slice(bytes).map_err(Into::into).and_then(|stored| FORMAT.read(stored));
+    stored.map_err(|why| io::Error::other(format!("{url} can't be understood: {why}")))
+}
+
+impl Bucket {
+    pub fn new(storage: Storage, prefix: ObjectUrl, lease_length: SignedDuration) -> Self {
+        let (lease, seen, segments) = Default::default();
+        Self { storage, prefix, lease_length, lease, seen, segments }
+    }
+
+    pub fn url(&self, name: &str) -> ObjectUrl {
+        self.prefix.join(name)
+    }
+
+    fn download(&self, objects: &[Object]) -> Vec<io::Result<Option<(Bytes, Generation)>>> {
+        let known = |object: &Object| {
+            locked(&self.seen).get(&object.url).filter(|(_, seen)| *seen == object.generation).cloned()
+        };
+        let known: Vec<_> = objects.iter().map(known).collect();
+        let unknown = objects.iter().zip(&known).filter(|(_, known)| known.is_none());
+        let mut fresh =
+            self.storage.read(&unknown.map(|(object, _)| object.clone()).collect::<Vec<_>>()).into_iter();
+        let settle = |(object, known): (&Object, Option<_>)| {
+            let read = match known {
+                Some(known) => Some(known),
+                None => fresh.next().transpose().map_err(failure)?.flatten(),
+            };
+            locked(&self.seen).extend(read.clone().map(|read| (object.url.clone(), read)));
+            Ok(read)
+        };
+        objects.iter().zip(known).map(settle).collect()
+    }
+
+    pub fn contents(&self, object: Object) -> io::Result<Option<(Bytes, Generation)>> {
+        self.download(&[object]).pop().unwrap_or(Ok(None))
+    }
+
+    pub fn read(&self, name: &str) -> io::Result<Option<(Bytes, Generation)>> {
+        self.storage.look_up(&self.url(name)).map_err(failure)?.map_or(Ok(None), |found| self.contents(found))
+    }
+
+    /// With their names, in order.
+    pub fn list(&self, within: &str, ending: &str) -> io::Result<Vec<(String, Object)>> {
+        let folder = self.url(&format!("{within}/"));
+        let named = |object: Object| {
+            let own = object.url.name().strip_prefix(folder.name())?;
+            (own.ends_with(ending) && !own.contains('/'))
+                .then(|| format!("{within}/{own}"))
+                .zip(Some(object.clone()))
+        };
+        Ok(self.storage.list(&folder).map_err(failure)?.into_iter().filter_map(named).collect())
+    }
+
+    pub fn read_all(&self, within: &str, ending: &str) -> io::Result<Vec<Found>> {
+        let (names, objects): (Vec<_>, Vec<_>) = self.list(within, ending)?.into_iter().unzip();
+        let found = names.into_iter().zip(&objects).zip(self.download(&objects));
+        let still_there = found.filter_map(|((name, object), read)| {
+            Some(Found { name, contents: read.transpose()?.map(|(bytes, _)| bytes), written: object.updated })
+        });
+        Ok(still_there.collect())
+    }
+
+    pub fn replace(&self, name: &str, bytes: Bytes, over: Generation) -> io::Result<Option<Generation>> {
+        self.storage.write(&self.url(name), bytes, over).map_err(failure)
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        let Some(object) = self.storage.look_up(&self.url(name)).map_err(failure)? else { return Ok(()) };
+        self.storage.delete(&object.url, object.generation).map(drop).map_err(failure)
+    }
+
+    pub fn current_lease(&self) -> Option<Arc<Lease>> {
+        locked(&self.lease).clone()
+    }
+
+    /// A lost lease is replaced only once all that was done under it has stopped.
+    fn lease(&self) -> io::Result<Arc<Lease>> {
+        let mut current = locked(&self.lease);
+        if let Some(lease) = current.clone() {
+            match lease.check() {
+                Err(_) if lease.is_spent() => {}
+                checked => return checked.map(|()| lease),
+            }
+        }
+        Ok(current.insert(Lease::take(&self.storage, &self.prefix, self.lease_length)?).clone())
+    }
+
+    fn holder(&self, name: &str) -> io::Result<Option<(LeaseId, Generation)>> {
+        let Some((bytes, generation)) = self.read(name)? else { return Ok(None) };
+        Ok(Some((parse::<Holder>(&bytes, &self.url(name))?.lease, generation)))
+    }
+
+    /// A lease whose age can't be told counts as live.
+    fn standing(&self, lease: &LeaseId) -> io::Result<Standing> {
+        let url = lease.url(&self.prefix);
+        let Some(object) = self.storage.look_up(&url).map_err(failure)? else { return Ok(Standing::Gone) };
+        let Some((bytes, generation)) = self.contents(object.clone())? else { return Ok(Standing::Gone) };
+        let Terms { seconds, .. } = parse(&bytes, &url)?;
+        let has_lapsed =
+            generation == object.generation && object.age.is_some_and(|age| age.as_secs() > seconds);
+        Ok(if has_lapsed { Standing::Lapsed(object) } else { Standing::Live })
+    }
+
+    pub fn is_locked(&self, name: &str) -> io::Result<bool> {
+        let Some((holder, _)) = self.holder(name)? else { return Ok(false) };
+        match self.current_lease().filter(|own| own.id == holder) {
+            Some(own) => Ok(own.holds(&self.url(name))),
+            None => Ok(matches!(self.standing(&holder)?, Standing::Live)),
+        }
+    }
+
+    /// A lapsed lease is deleted first, so that its holder can never renew it, and finds that out before it sends.
+    fn is_void(&self, lease: &LeaseId) -> io::Result<bool> {
+        match self.standing(lease)? {
+            Standing::Live => Ok(false),
+            Standing::Lapsed(object) => self.storage.delete(&object.url, object.generation).map_err(failure),
+            Standing::Gone => Ok(true),
+        }
+    }
+
+    pub fn try_lock(&self, name: &str) -> io::Result<Option<Tenure>> {
+        let lease = self.lease()?;
+        let Some(tenure) = lease.reserve(self.url(name)) else { return Ok(None) };
+        let over = match self.holder(name)? {
+            None => Generation::ABSENT,
+            Some((holder, generation)) if holder == lease.id || self.is_void(&holder)? => generation,
+            Some(_) => return Ok(tenure.found(Stored::Anothers)),
+        };
+        let written = self.replace(name, lease.stamp()?.into(), over)?;
+        Ok(tenure.found(written.map_or(Stored::Unknown, Stored::Own)))
+    }
+}

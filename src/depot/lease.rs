@@ -1,0 +1,246 @@
+//! A process's sign of life in a bucket. All its locks there hold for as long as this does.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::bucket::{FORMAT, failure, locked};
+use crate::fleet::ObjectUrl;
+use crate::gcp::{Generation, Storage};
+
+/// How long an exit waits to give its leases back. After that they lapse by themselves.
+const TO_END: Duration = Duration::from_secs(5);
+
+static TAKEN: Mutex<Vec<Arc<Lease>>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct LeaseId(String);
+
+/// A lease's object.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    version: u32,
+    /// For someone who looks into the bucket.
+    holder: String,
+    pub seconds: i64,
+    /// Tells one renewal from the next.
+    renewed: Timestamp,
+}
+
+#[derive(Debug)]
+pub struct Lease {
+    pub id: LeaseId,
+    storage: Storage,
+    url: ObjectUrl,
+    length: SignedDuration,
+    /// Held during a renewal.
+    generation: Mutex<Generation>,
+    renewed: Mutex<Timestamp>,
+    is_lost: AtomicBool,
+    locks: Mutex<HashMap<ObjectUrl, Use>>,
+}
+
+#[derive(Debug)]
+enum Use {
+    Held,
+    /// Its object is being deleted.
+    Leaving(JoinHandle<()>),
+}
+
+/// One lock under a lease.
+pub struct Tenure {
+    lease: Arc<Lease>,
+    url: ObjectUrl,
+    stored: Stored,
+}
+
+/// What is known of a lock's object.
+#[derive(Clone, Copy)]
+pub enum Stored {
+    /// A write of it may have landed though it seemed to fail.
+    Unknown,
+    Anothers,
+    Own(Generation),
+}
+
+/// A lock's object. It holds for as long as this lease does.
+#[derive(Serialize, Deserialize)]
+pub struct Holder {
+    version: u32,
+    pub lease: LeaseId,
+}
+
+fn lost() -> io::Error {
+    io::Error::other("this process was silent for longer than its lease, and another has taken over")
+}
+
+/// Frees every lock of this process at once. It is for the exit, while the runtime still runs.
+pub fn end_leases() {
+    let (leases, (done, ended)) = (std::mem::take(&mut *locked(&TAKEN)), mpsc::channel::<()>());
+    for lease in leases {
+        let done = done.clone();
+        thread::spawn(move || {
+            lease.end();
+            drop(done);
+        });
+    }
+    drop(done);
+    ended.recv_timeout(TO_END).ok();
+}
+
+impl LeaseId {
+    pub fn url(&self, prefix: &ObjectUrl) -> ObjectUrl {
+        prefix.join(&format!("leases/{}", self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")))
+    }
+}
+
+impl Lease {
+    pub fn take(storage: &Storage, prefix: &ObjectUrl, length: SignedDuration) -> io::Result<Arc<Self>> {
+        let id = LeaseId(format!("{:032x}", fastrand::u128(..)));
+        let (url, storage) = (id.url(prefix), storage.clone());
+        let (generation, renewed, is_lost, locks) = Default::default();
+        let lease = Arc::new(Self { id, storage, url, length, generation, renewed, is_lost, locks });
+        lease.renew()?;
+        locked(&TAKEN).push(lease.clone());
+        let kept = lease.clone();
+        thread::spawn(move || kept.keep());
+        Ok(lease)
+    }
+
+    fn keep(&self) {
+        while !self.is_lost.load(SeqCst) {
+            thread::sleep(self.length.unsigned_abs() / 4);
+            if let Err(error) = self.renew() {
+                tracing::warn!("can't renew the lease: {error}");
+            }
+        }
+    }
+
+    fn renew(&self) -> io::Result<()> {
+        let (mut generation, renewed) = (locked(&self.generation), self.storage.clock().now());
+        if self.is_lost.load(SeqCst) {
+            return Err(lost());
+        }
+        let (holder, seconds) = (crate::change::user_and_host(), self.length.as_secs());
+        let terms = serde_json::to_vec(&Terms { version: FORMAT.version(), holder, seconds, renewed })?;
+        let write = |over| self.storage.write(&self.url, terms.clone().into(), over).map_err(failure);
+        *generation = match write(*generation)? {
+            Some(written) => written,
+            // Only this process writes it, so an earlier renewal landed though it seemed to fail.
+            None => write(self.generation_now()?)?.ok_or_else(|| self.lose())?,
+        };
+        *locked(&self.renewed) = renewed;
+        Ok(())
+    }
+
+    fn lose(&self) -> io::Error {
+        self.is_lost.store(true, SeqCst);
+        lost()
+    }
+
+    fn generation_now(&self) -> io::Result<Generation> {
+        Ok(self.storage.look_up(&self.url).map_err(failure)?.ok_or_else(|| self.lose())?.generation)
+    }
+
+    /// By the wall clock, which goes on while a laptop sleeps.
+    pub fn check(&self) -> io::Result<()> {
+        let silence = self.storage.clock().now().duration_since(*locked(&self.renewed));
+        if self.is_lost.load(SeqCst) || silence.abs() > self.length * 3 / 4 { self.renew() } else { Ok(()) }
+    }
+
+    pub fn confirm(&self) -> io::Result<()> {
+        self.check()?;
+        self.generation_now().map(drop)
+    }
+
+    /// It is lost, and nothing goes on under it.
+    pub fn is_spent(&self) -> bool {
+        self.is_lost.load(SeqCst) && !locked(&self.locks).values().any(|one| matches!(one, Use::Held))
+    }
+
+    pub fn holds(&self, url: &ObjectUrl) -> bool {
+        matches!(locked(&self.locks).get(url), Some(Use::Held))
+    }
+
+    /// Keeps the rest of this process off a lock. `None` if another part of it has that.
+    pub fn reserve(self: &Arc<Self>, url: ObjectUrl) -> Option<Tenure> {
+        let earlier = locked(&self.locks).insert(url.clone(), Use::Held);
+        match earlier {
+            Some(Use::Held) => return None,
+            Some(Use::Leaving(deletion)) => drop(deletion.join()),
+            None => {}
+        }
+        Some(Tenure { lease: self.clone(), url, stored: Stored::Unknown })
+    }
+
+    /// What each of its locks holds.
+    pub fn stamp(&self) -> io::Result<Vec<u8>> {
+        Ok(serde_json::to_vec(&Holder { version: FORMAT.version(), lease: self.id.clone() })?)
+    }
+
+    /// A lock that stayed would hold for as long as this process lives, so it is tried until it goes, or is wanted again.
+    fn let_go(&self, url: &ObjectUrl, stored: Stored) {
+        while !self.is_lost.load(SeqCst) && self.delete_lock(url, stored).is_err() && self.is_leaving(url) {
+            thread::sleep(self.storage.clock().beat());
+        }
+    }
+
+    fn is_leaving(&self, url: &ObjectUrl) -> bool {
+        matches!(locked(&self.locks).get(url), Some(Use::Leaving(_)))
+    }
+
+    fn delete_lock(&self, url: &ObjectUrl, stored: Stored) -> io::Result<()> {
+        let generation = match stored {
+            Stored::Own(generation) => generation,
+            _ => {
+                let found = Vec::from_iter(self.storage.look_up(url).map_err(failure)?);
+                match self.storage.read(&found).pop().transpose().map_err(failure)?.flatten() {
+                    Some((bytes, generation)) if bytes == self.stamp()? => generation,
+                    _ => return Ok(()),
+                }
+            }
+        };
+        self.storage.delete(url, generation).map(drop).map_err(failure)
+    }
+
+    fn end(&self) {
+        let locks = std::mem::take(&mut *locked(&self.locks));
+        for one in locks.into_values() {
+            if let Use::Leaving(deletion) = one {
+                deletion.join().ok();
+            }
+        }
+        if !self.is_lost.swap(true, SeqCst) {
+            self.storage.delete(&self.url, *locked(&self.generation)).ok();
+        }
+    }
+}
+
+impl Tenure {
+    /// It is returned only if it holds.
+    pub fn found(mut self, stored: Stored) -> Option<Self> {
+        self.stored = stored;
+        matches!(stored, Stored::Own(_)).then_some(self)
+    }
+}
+
+/// It is dropped on async threads, so the deletion gets a thread of its own.
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        let mut locks = locked(&self.lease.locks);
+        locks.retain(|url, one| {
+            *url != self.url && !matches!(one, Use::Leaving(thread) if thread.is_finished())
+        });
+        if !matches!(self.stored, Stored::Anothers) {
+            let (lease, url, stored) = (self.lease.clone(), self.url.clone(), self.stored);
+            locks.insert(url.clone(), Use::Leaving(thread::spawn(move || lease.let_go(&url, stored))));
+        }
+    }
+}

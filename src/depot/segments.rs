@@ -1,0 +1,94 @@
+//! A log in a bucket. An object can't be appended to, so the last of its numbered segments is written
+//! anew. A full one is never written again, which keeps the lines in one order for everyone.
+
+use std::io;
+use std::sync::{Mutex, mpsc};
+
+use bytes::Bytes;
+
+use super::bucket::{Bucket, locked};
+use crate::gcp::Generation;
+
+const ENDING: &str = ".jsonl";
+/// In bytes.
+const FULL: usize = 512 << 10;
+const MOST_TRIES: usize = 50;
+
+type Waiting = (String, mpsc::Sender<io::Result<()>>);
+
+#[derive(Debug, Default)]
+pub struct Segments {
+    /// Lines that come while a write is under way go together in the next, since there is only one a second.
+    waiting: Mutex<Vec<Waiting>>,
+    /// As this process last wrote it.
+    last: Mutex<Option<Segment>>,
+}
+
+#[derive(Debug, Default)]
+struct Segment {
+    number: u64,
+    bytes: Bytes,
+    generation: Generation,
+}
+
+pub fn read(bucket: &Bucket, log: &str) -> io::Result<Vec<u8>> {
+    let segments: Vec<Bytes> =
+        bucket.read_all(log, ENDING)?.into_iter().map(|one| one.contents).collect::<Result<_, _>>()?;
+    Ok(segments.concat())
+}
+
+impl Segment {
+    fn last_of(bucket: &Bucket, log: &str) -> io::Result<Self> {
+        let number = |name: &str| name.rsplit('/').next()?.strip_suffix(ENDING)?.parse::<u64>().ok();
+        let numbered =
+            bucket.list(log, ENDING)?.into_iter().filter_map(|(name, object)| Some((number(&name)?, object)));
+        let Some((number, object)) = numbered.max_by_key(|(number, _)| *number) else {
+            return Ok(Self::default());
+        };
+        let (bytes, generation) = bucket.contents(object)?.unwrap_or_default();
+        Ok(Self { number, bytes, generation })
+    }
+
+    /// `None` if someone else was first.
+    fn add(self, bucket: &Bucket, log: &str, lines: &str) -> io::Result<Option<Self>> {
+        let Self { number, bytes, generation } =
+            if self.bytes.len() < FULL { self } else { Self { number: self.number + 1, ..Self::default() } };
+        let lead: &[u8] = if bytes.last().is_some_and(|last| *last != b'\n') { b"\n" } else { b"" };
+        let bytes = Bytes::from([&bytes, lead, lines.as_bytes()].concat());
+        let written = bucket.replace(&format!("{log}/{number:08}{ENDING}"), bytes.clone(), generation)?;
+        Ok(written.map(|generation| Self { number, bytes, generation }))
+    }
+}
+
+impl Segments {
+    pub fn append(&self, bucket: &Bucket, log: &str, line: &str) -> io::Result<()> {
+        let (tell, told) = mpsc::channel();
+        locked(&self.waiting).push((format!("{line}\n"), tell));
+        let mut last = locked(&self.last);
+        if let Ok(by_another_thread) = told.try_recv() {
+            return by_another_thread;
+        }
+        let (lines, waiters): (String, Vec<_>) =
+            std::mem::take(&mut *locked(&self.waiting)).into_iter().unzip();
+        let written = write(bucket, log, &lines, last.take()).map(|segment| *last = Some(segment));
+        for waiter in waiters {
+            waiter.send(written.as_ref().copied().map_err(|error| io::Error::other(error.to_string()))).ok();
+        }
+        written
+    }
+}
+
+fn write(bucket: &Bucket, log: &str, lines: &str, known: Option<Segment>) -> io::Result<Segment> {
+    let mut last = known.map_or_else(|| Segment::last_of(bucket, log), Ok)?;
+    for _ in 0..MOST_TRIES {
+        if let Some(written) = last.add(bucket, log, lines)? {
+            return Ok(written);
+        }
+        last = Segment::last_of(bucket, log)?;
+        // Its reply was lost, and someone else has written on top of it.
+        if String::from_utf8_lossy(&last.bytes).contains(lines) {
+            return Ok(last);
+        }
+    }
+    Err(io::Error::other("too many others are writing it"))
+}

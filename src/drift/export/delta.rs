@@ -1,0 +1,105 @@
+//! How one set of attributes differs from another, as lines to merge into code or into a manifest.
+
+use serde_json::Value;
+
+use super::gather::{Block, Item};
+use super::{hcl, manifest};
+
+pub struct Delta(pub Vec<(&'static str, Edit)>);
+
+pub enum Edit {
+    Set(Item),
+    Within(Delta),
+    Remove,
+}
+
+pub fn find<'a>(block: &'a Block, name: &str) -> Option<&'a Item> {
+    block.iter().find(|(own, _)| *own == name).map(|(_, item)| item)
+}
+
+fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| if line.is_empty() { line } else { format!("  {line}") })
+}
+
+/// YAML 1.1 reads some short words as true, false or null.
+fn yaml(name: &str, value: &Value) -> Vec<String> {
+    const NOT_TEXT: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_word = name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    let key = if is_word && !NOT_TEXT.contains(&&*name.to_lowercase()) {
+        name.into()
+    } else {
+        Value::from(name).to_string()
+    };
+    match value {
+        Value::Object(fields) if !fields.is_empty() => {
+            let inner = fields.iter().flat_map(|(name, value)| yaml(name, value)).collect();
+            [format!("{key}:")].into_iter().chain(indented(inner)).collect()
+        }
+        Value::Array(items) if !items.is_empty() => {
+            [format!("{key}:")].into_iter().chain(items.iter().map(|item| format!("  - {item}"))).collect()
+        }
+        _ => vec![format!("{key}: {value}")],
+    }
+}
+
+impl Delta {
+    pub fn between(before: &Block, after: &Block) -> Self {
+        let set = after.iter().filter_map(|(name, item)| match (find(before, name), item) {
+            (Some(earlier), _) if earlier == item => None,
+            (Some(Item::Block(earlier)), Item::Block(inner)) => {
+                Some((*name, Edit::Within(Self::between(earlier, inner))))
+            }
+            _ => Some((*name, Edit::Set(item.clone()))),
+        });
+        let removed = before.iter().filter(|(name, _)| find(after, name).is_none());
+        Self(set.chain(removed.map(|(name, _)| (*name, Edit::Remove))).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether it gives a value to an attribute of this name, at any depth.
+    pub fn sets(&self, attribute: &str) -> bool {
+        self.0.iter().any(|(name, edit)| match edit {
+            Edit::Set(_) => *name == attribute,
+            Edit::Within(inner) => inner.sets(attribute),
+            Edit::Remove => false,
+        })
+    }
+
+    pub fn as_hcl(&self) -> Vec<String> {
+        let block = |name: &str, inner: &Block| {
+            hcl::block(name, inner, "").lines().map(String::from).collect::<Vec<_>>()
+        };
+        let lines = |(name, edit): &(&str, Edit)| match edit {
+            Edit::Set(Item::Value(value) | Item::Reference(value)) => {
+                vec![format!("{name} = {}", hcl::expression(value))]
+            }
+            Edit::Set(Item::Block(inner)) => block(name, inner),
+            Edit::Set(Item::Blocks(all)) => {
+                let blocks = all.iter().flat_map(|inner| block(name, inner));
+                [format!("# remove {name}, and put in its place:")].into_iter().chain(blocks).collect()
+            }
+            Edit::Within(inner) => [format!("{name} {{")]
+                .into_iter()
+                .chain(indented(inner.as_hcl()))
+                .chain(["}".into()])
+                .collect(),
+            Edit::Remove => vec![format!("# remove {name}")],
+        };
+        self.0.iter().flat_map(lines).collect()
+    }
+
+    pub fn as_yaml(&self) -> Vec<String> {
+        let lines = |(name, edit): &(&str, Edit)| match edit {
+            Edit::Set(item) => yaml(name, &manifest::value(item.clone())),
+            Edit::Within(inner) => {
+                [format!("{name}:")].into_iter().chain(indented(inner.as_yaml())).collect()
+            }
+            Edit::Remove => vec![format!("# remove {name}")],
+        };
+        self.0.iter().flat_map(lines).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! Cloud Storage, for shared state and for Terraform's. Its users are written for files, so everything here blocks.
+
+mod calls;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use jiff::{SignedDuration, Timestamp};
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+
+use super::Reader;
+use crate::clock::Clock;
+use crate::fleet::{Cause, ObjectUrl, Problem};
+
+const READS_AT_ONCE: usize = 16;
+
+/// Names one content of an object. Every write gives a new one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Generation(u64);
+
+impl Generation {
+    pub const ABSENT: Self = Self(0);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub url: ObjectUrl,
+    pub generation: Generation,
+    pub updated: Option<Timestamp>,
+    /// By the service's own clock, so that a laptop's can be wrong.
+    pub age: Option<SignedDuration>,
+    needs_key: bool,
+}
+
+type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Reader, Problem>> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Storage(Arc<Client>);
+
+struct Client {
+    connect: Connect,
+    reader: OnceCell<Reader>,
+    runtime: Handle,
+    clock: Clock,
+    /// When each name was last written. Google allows one write a second.
+    written: Mutex<HashMap<ObjectUrl, Instant>>,
+}
+
+impl std::fmt::Debug for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Storage")
+    }
+}
+
+impl Storage {
+    /// It logs in when it is first used. Its calls are made on the current runtime.
+    pub fn new<F>(connect: impl Fn() -> F + Send + Sync + 'static, clock: Clock) -> Self
+    where
+        F: Future<Output = Result<Reader, Problem>> + Send + 'static,
+    {
+        let connect = Box::new(move || connect().boxed());
+        let (reader, written) = Default::default();
+        Self(Arc::new(Client { connect, reader, runtime: Handle::current(), clock, written }))
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    fn call<T: Send + 'static>(
+        &self,
+        call: impl for<'a> FnOnce(&'a Reader) -> BoxFuture<'a, Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (client, (answer, answered)) = (self.0.clone(), mpsc::channel());
+        self.0.runtime.spawn(async move {
+            let result = match client.reader.get_or_try_init(|| (client.connect)()).await {
+                Ok(reader) => call(reader).await,
+                Err(problem) => Err(problem),
+            };
+            answer.send(result).ok();
+        });
+        answered.recv().unwrap_or_else(|_| Err(Problem::new(Cause::NoAnswer, "fleetglass is stopping.", "")))
+    }
+
+    pub fn look_up(&self, url: &ObjectUrl) -> Result<Option<Object>, Problem> {
+        let url = url.clone();
+        self.call(move |reader| async move { reader.object(&url).await }.boxed())
+    }
+
+    /// Every object whose name starts so, in the order of their names.
+    pub fn list(&self, prefix: &ObjectUrl) -> Result<Vec<Object>, Problem> {
+        let prefix = prefix.clone();
+        self.call(move |reader| async move { reader.objects(&prefix).await }.boxed())
+    }
+
+    /// What each holds now, which may be newer than what was listed. `None` for one that is gone.
+    pub fn read(&self, objects: &[Object]) -> Vec<Result<Option<(Bytes, Generation)>, Problem>> {
+        let (count, objects) = (objects.len(), objects.to_vec());
+        let read = self.call(move |reader| {
+            let reads = futures::stream::iter(objects).map(|object| reader.contents(object).boxed());
+            reads.buffered(READS_AT_ONCE).collect().map(Ok).boxed()
+        });
+        read.unwrap_or_else(|problem| vec![Err(problem); count])
+    }
+
+    /// `None` if what is there is no longer `over`.
+    pub fn write(
+        &self,
+        url: &ObjectUrl,
+        bytes: Bytes,
+        over: Generation,
+    ) -> Result<Option<Generation>, Problem> {
+        self.await_turn(url);
+        let (own, clock) = (url.clone(), self.0.clock.clone());
+        let written =
+            self.call(move |reader| async move { reader.upload(&own, bytes, over, &clock).await }.boxed());
+        self.note_write(url);
+        written
+    }
+
+    /// Returns whether it is gone. It is left alone if it has been written since.
+    pub fn delete(&self, url: &ObjectUrl, generation: Generation) -> Result<bool, Problem> {
+        let url = url.clone();
+        self.call(move |reader| async move { reader.delete(&url, generation).await }.boxed())
+    }
+
+    fn await_turn(&self, url: &ObjectUrl) {
+        let last = self.0.written.lock().unwrap_or_else(PoisonError::into_inner).get(url).copied();
+        if let Some(last) = last {
+            std::thread::sleep(self.0.clock.beat().saturating_sub(last.elapsed()));
+        }
+    }
+
+    fn note_write(&self, url: &ObjectUrl) {
+        let mut written = self.0.written.lock().unwrap_or_else(PoisonError::into_inner);
+        written.retain(|_, at| at.elapsed() < self.0.clock.beat());
+        written.insert(url.clone(), Instant::now());
+    }
+}

@@ -1,0 +1,253 @@
+//! A plan that one person saves and another applies. It is never trusted: `apply` plans the same request
+//! again, and goes on only if that gives the very steps that the file shows. docs/formats.md describes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::model::{JobId, Pace};
+use super::proposal::Proposal;
+use super::rollout::Goal;
+use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Step, user_and_host};
+use crate::files::{Format, Unreadable};
+use crate::fleet::{ClusterId, ResourceId, UniqueId, conceal, plain};
+use crate::text;
+
+const FORMAT: Format = Format { key: "fleetglass_plan", migrations: &[] };
+/// A longer value that a step relies on is kept as a digest.
+const LONGEST_VALUE: usize = 120;
+/// They change with every write, and the request is sent with fresh ones.
+const TAGS: [&str; 3] = ["etag", "resourceVersion", "labelFingerprint"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedPlan {
+    fleetglass_plan: u32,
+    /// The change or the job gets it, which is how a second `apply` knows of the first.
+    pub id: ChangeId,
+    pub saved_at: Timestamp,
+    pub saved_by: String,
+    pub reason: Option<Reason>,
+    /// Whether it was made with the workloads in view.
+    pub workloads: bool,
+    #[serde(flatten)]
+    pub substance: Substance,
+    pub asked: Asked,
+}
+
+/// What is planned again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Asked {
+    Change {
+        resource: ResourceId,
+        change: Change,
+    },
+    /// Its inverse is taken from the journal, since that may hold a pool's metadata.
+    Undo(ChangeId),
+    Replace {
+        old: ResourceId,
+        name: String,
+        edits: Vec<Assignment>,
+        soak_seconds: Option<u64>,
+    },
+    Rollout {
+        goal: Goal,
+        resources: Vec<ResourceId>,
+        pace: Pace,
+        gate: Option<Gate>,
+    },
+}
+
+/// As it was typed, since its program is looked for where the plan is applied.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gate {
+    pub command: String,
+    pub timeout_seconds: u64,
+}
+
+/// What a reviewer reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Substance {
+    title: String,
+    risks: Vec<SavedRisk>,
+    steps: Vec<SavedStep>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct SavedRisk {
+    resource: ResourceId,
+    guard: Guard,
+    reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedStep {
+    wave: usize,
+    resource: ResourceId,
+    title: String,
+    edits: Vec<Edit>,
+    request: Value,
+    cluster_id: Option<UniqueId>,
+    relies_on: BTreeMap<String, Value>,
+}
+
+/// How a plan that is made now differs from the saved one.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Divergence {
+    #[error("Another cluster has taken the name of {}.", .0.cluster)]
+    OtherCluster(ResourceId),
+    #[error("{resource}: its {what} changed{}.", text::join(values.iter().map(|[then, now]| format!(" from {then} to {now}")), ""))]
+    Changed { resource: ResourceId, what: String, values: Option<[String; 2]> },
+    #[error("{0}: \"{1}\" is no longer needed.")]
+    Needless(ResourceId, String),
+    #[error("{0}: it would now take \"{1}\", which is not in the plan.")]
+    Unplanned(ResourceId, String),
+    #[error("{0}: \"{1}\" would not be sent as the file shows it, or not in that wave.")]
+    Otherwise(ResourceId, String),
+}
+
+/// Without tags, and with node metadata as digests.
+fn cleaned(value: &Value) -> Value {
+    let Value::Object(fields) = value else {
+        return value.as_array().map_or(value.clone(), |items| items.iter().map(cleaned).collect());
+    };
+    let is_kubernetes = fields.contains_key("apiVersion");
+    let clean = |(key, value): (&String, &Value)| match value.as_object() {
+        Some(entries) if key == "metadata" && !is_kubernetes => {
+            (key.clone(), entries.iter().map(|(name, value)| (name.clone(), conceal(name, value))).collect())
+        }
+        _ => (key.clone(), cleaned(value)),
+    };
+    fields.iter().filter(|(key, _)| !TAGS.contains(&key.as_str())).map(clean).collect()
+}
+
+fn brief(value: &Value) -> Value {
+    let (value, digest) = (cleaned(value), |text: String| conceal("", &text.into()));
+    Some(value.to_string()).filter(|text| text.len() > LONGEST_VALUE).map_or(value, digest)
+}
+
+impl SavedStep {
+    fn of(wave: usize, resource: &ResourceId, step: &Step, cluster_id: Option<UniqueId>) -> Self {
+        let action = &step.action;
+        Self {
+            wave,
+            resource: resource.clone(),
+            title: step.title.clone(),
+            edits: step.edits.clone(),
+            request: json!({"method": action.method(), "path": action.path(), "body": cleaned(&action.body())}),
+            cluster_id,
+            relies_on: step.basis().iter().map(|(what, value)| (what.to_string(), brief(value))).collect(),
+        }
+    }
+
+    /// `now` is the step that has its place among those of its resource.
+    fn divergence(&self, now: Option<&Self>) -> Option<Divergence> {
+        let resource = self.resource.clone();
+        let Some(now) = now else { return Some(Divergence::Needless(resource, self.title.clone())) };
+        if now.cluster_id != self.cluster_id {
+            return Some(Divergence::OtherCluster(resource));
+        }
+        let mut both =
+            self.relies_on.iter().filter_map(|(what, then)| Some((what, then, now.relies_on.get(what)?)));
+        if let Some((what, then, now)) = both.find(|(_, then, now)| then != now) {
+            let is_legible = |text: &String| !text.is_empty() && !text.starts_with("sha256:");
+            let values = Some([plain(then), plain(now)]).filter(|values| values.iter().all(is_legible));
+            return Some(Divergence::Changed { resource, what: what.clone(), values });
+        }
+        match now {
+            _ if now == self => None,
+            _ if now.title == self.title => Some(Divergence::Otherwise(resource, self.title.clone())),
+            _ => Some(Divergence::Unplanned(resource, now.title.clone())),
+        }
+    }
+}
+
+impl Substance {
+    pub fn of(proposal: &Proposal) -> Self {
+        let mut steps = Vec::new();
+        for (wave, task) in
+            (1..).zip(proposal.waves()).flat_map(|(n, wave)| wave.tasks.iter().map(move |task| (n, task)))
+        {
+            let cluster_id =
+                proposal.members.get(&task.resource.cluster).and_then(|member| member.unique_id.clone());
+            steps.extend(
+                task.planned.as_ref().map(|step| SavedStep::of(wave, &task.resource, step, cluster_id)),
+            );
+        }
+        let risks = proposal.verdicts.iter().map(|(resource, verdict)| SavedRisk {
+            resource: resource.clone(),
+            guard: verdict.guard,
+            reason: verdict.reason.clone(),
+        });
+        Self { title: proposal.title.clone(), risks: risks.collect(), steps }
+    }
+
+    /// In the order of their first steps.
+    pub fn clusters(&self) -> indexmap::IndexSet<ClusterId> {
+        self.steps.iter().map(|step| step.resource.cluster.clone()).collect()
+    }
+
+    fn by_resource(&self) -> BTreeMap<&ResourceId, Vec<&SavedStep>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        self.steps.iter().for_each(|step| all.entry(&step.resource).or_default().push(step));
+        all
+    }
+
+    /// For each resource, the first way in which `now` differs.
+    pub fn divergences(&self, now: &Self) -> Vec<Divergence> {
+        let (then, now) = (self.by_resource(), now.by_resource());
+        let on = |resource: &&ResourceId| {
+            let [then, now] = [&then, &now].map(|all| all.get(resource).map_or(&[][..], Vec::as_slice));
+            let differing =
+                then.iter().enumerate().find_map(|(i, step)| step.divergence(now.get(i).copied()));
+            let added = now
+                .get(then.len())
+                .map(|step| Divergence::Unplanned(step.resource.clone(), step.title.clone()));
+            differing.or(added)
+        };
+        let mut all: Vec<_> =
+            then.keys().chain(now.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(on).collect();
+        // A change to one cluster can move the others to another wave.
+        all.sort_by_key(|one| matches!(one, Divergence::Otherwise(..)));
+        all
+    }
+
+    /// The guards of the risks in `now` that no reviewer saw.
+    pub fn new_risks(&self, now: &Self) -> BTreeSet<Guard> {
+        let seen: BTreeSet<_> = self.risks.iter().map(|risk| (&risk.resource, risk.guard)).collect();
+        now.risks
+            .iter()
+            .filter(|risk| !seen.contains(&(&risk.resource, risk.guard)))
+            .map(|risk| risk.guard)
+            .collect()
+    }
+}
+
+impl SavedPlan {
+    pub fn new(asked: Asked, proposal: &Proposal, workloads: bool, now: Timestamp) -> Self {
+        Self {
+            fleetglass_plan: FORMAT.version(),
+            id: ChangeId::random(),
+            saved_at: now,
+            saved_by: user_and_host(),
+            reason: proposal.reason.clone(),
+            workloads,
+            substance: Substance::of(proposal),
+            asked,
+        }
+    }
+
+    pub fn recognises(document: &Value) -> bool {
+        document.get(FORMAT.key).is_some()
+    }
+
+    pub fn read(document: Value) -> Result<Self, Unreadable> {
+        FORMAT.read(document)
+    }
+
+    pub fn job_id(&self) -> JobId {
+        self.id.as_str().into()
+    }
+}

@@ -1,0 +1,162 @@
+//! Jobs in a bucket, with more than one process at work on them.
+
+use std::pin::pin;
+use std::task::Poll;
+
+use super::*;
+use crate::change::OutcomeKind;
+use crate::connection::Connection;
+use crate::testing::LEASE;
+
+const DUE: Orders = Orders { extent: Extent::WhatIsDue, accept: BTreeSet::new() };
+
+async fn share(rig: &Rig, author: &Connection, pace: Pace) -> JobId {
+    let proposal = propose(rig, "max-surge=3", "name=web", pace).await;
+    author.start(proposal, &BTreeSet::new()).await.unwrap().id
+}
+
+/// Runs `work` until `is_time`, and then leaves it as it is, like a process that is suspended. Returns whether it ended first.
+async fn run_until(mut work: impl Future + Unpin, is_time: impl Fn() -> bool) -> bool {
+    std::future::poll_fn(|context| match is_time() {
+        true => Poll::Ready(false),
+        false => pin!(&mut work).poll(context).map(|_| true),
+    })
+    .await
+}
+
+/// A request that the silent driver had under way may still renew its lease.
+async fn take_over(rig: &Rig, colleague: &Connection, job: &JobId) -> Result<Job, NotStarted> {
+    loop {
+        rig.advance(LEASE.as_secs() + 1);
+        match colleague.drive(job, &DUE, &|_| {}).await {
+            Err(NotStarted::Job(JobError::Driven(_))) => {}
+            ended => return ended,
+        }
+    }
+}
+
+#[tokio::test]
+async fn wherever_a_driver_stalls_past_its_lease_no_step_is_sent_twice() {
+    let (mut taken_over, mut left_to_a_person) = (0, 0);
+    for stall_after in 1.. {
+        let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({}))]}]), "").await;
+        let (first, second) = (rig.colleague(), rig.colleague());
+        let job = share(&rig, &first, AT_ONCE).await;
+        let is_counted = |request: &&Value| {
+            request["method"] != "GET" || !request["path"].as_str().unwrap().contains("/storage/")
+        };
+        let steps = || rig.requests().iter().filter(is_counted).count();
+        let (before, orders) = (steps(), Orders::default());
+        let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
+        if run_until(&mut stalled, || steps() >= before + stall_after).await {
+            break;
+        }
+        let ended = take_over(&rig, &second, &job).await;
+        stalled.await.ok();
+        match ended.map(|job| job.status) {
+            Ok(Status::Done) => {
+                assert_eq!(written(&rig), "a", "stalled after {stall_after}");
+                taken_over += 1
+            }
+            Ok(status) => {
+                assert!(status.reason().unwrap().contains("may still do so"), "{status:?}");
+                left_to_a_person += 1
+            }
+            Err(_) => {}
+        }
+        assert!(rig.writes().len() <= 1, "stalled after {stall_after}");
+    }
+    assert!(taken_over > 5 && left_to_a_person > 0, "{taken_over} {left_to_a_person}");
+}
+
+#[tokio::test]
+async fn a_request_that_may_yet_arrive_is_tried_again_only_by_a_person() {
+    let rig = three(json!({})).await;
+    let (first, second) = (rig.colleague(), rig.colleague());
+    let (job, orders) = (share(&rig, &first, AT_ONCE).await, Orders::default());
+    rig.trouble("p", fault("hang", "writes", Some(1)));
+    let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
+    tokio::select! {
+        _ = &mut stalled => panic!("it ended"),
+        _ = async { while rig.writes().is_empty() { rig.clock.pause().await } } => {}
+    }
+    assert!(matches!(second.drive(&job, &DUE, &|_| {}).await, Err(NotStarted::Job(JobError::Driven(_)))));
+
+    assert_stands(&take_over(&rig, &second, &job).await.unwrap(), "failed", "may still do so");
+    assert!(second.drive(&job, &DUE, &|_| {}).await.is_err());
+    assert_eq!(written(&rig), "a");
+    assert_eq!(second.drive(&job, &orders, &|_| {}).await.unwrap().status, Status::Done);
+    assert_eq!(written(&rig), "aabc");
+}
+
+#[tokio::test]
+async fn a_colleague_watches_and_pauses_a_job_and_a_scheduler_finishes_it() {
+    let rig = three(json!({})).await;
+    let (author, colleague) = (rig.colleague(), rig.colleague());
+    let (job, orders) = (share(&rig, &author, SOAK).await, Orders::default());
+    let pause = async {
+        while !is_soaking(&colleague.records().job(Which::Running).await.unwrap()) {
+            rig.clock.pause().await;
+        }
+        assert!(colleague.records().request(&job, Request::Pause).await.unwrap(), "it has a driver");
+    };
+    let (paused, ()) = tokio::join!(author.drive(&job, &orders, &|_| {}), pause);
+    assert_stands(&paused.unwrap(), "paused", "");
+    assert_eq!(colleague.records().history().await.unwrap().entries.len(), 1);
+
+    rig.advance(3600);
+    let lift = Orders { extent: Extent::Nothing, ..Orders::default() };
+    while colleague.drive(&job, &lift, &|_| {}).await.is_err() {}
+    while !rig.colleague().drive(&job, &DUE, &|_| {}).await.is_ok_and(|job| job.status == Status::Done) {}
+    assert_eq!(written(&rig), "abc");
+    assert!(!rig.folder.path().join("state").exists());
+}
+
+#[tokio::test]
+async fn once_the_bucket_cant_be_written_nothing_more_is_sent() {
+    let rig = three(json!({})).await;
+    let author = rig.colleague();
+    let (job, plan) = (share(&rig, &author, SOAK).await, rig.plan("c/system", &set("max-surge=2")).await);
+    let cut_off = |job: &Job| {
+        if is_soaking(job) {
+            rig.trouble("p", fault("denied", "uploads", None));
+        }
+    };
+    assert_stands(
+        &author.drive(&job, &Orders::default(), &cut_off).await.unwrap(),
+        "failed",
+        "storage.objects.create",
+    );
+    let confirmed = plan.confirm(&BTreeSet::new()).unwrap();
+    let outcome = author.execute(&crate::change::ChangeId::random(), confirmed, true, &|_| {}).await;
+    assert_eq!(outcome.kind, OutcomeKind::NotApplied);
+    assert_eq!(written(&rig), "a");
+}
+
+#[tokio::test]
+async fn a_step_does_not_begin_while_it_cant_be_told_whether_someone_has_paused_it() {
+    let rig = three(json!({})).await;
+    let author = rig.colleague();
+    let job = share(&rig, &author, AT_ONCE).await;
+    let blind = |_: &Job| rig.trouble("p", fault("denied", "objects", None));
+    assert_stands(
+        &author.drive(&job, &Orders::default(), &blind).await.unwrap(),
+        "failed",
+        "storage.objects",
+    );
+    assert_eq!(written(&rig), "");
+}
+
+#[tokio::test]
+async fn a_pause_stops_a_step_that_is_still_waiting_for_its_turn_to_send() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, AT_ONCE).await;
+    let in_the_way =
+        rig.journal().depot().try_lock(&format!("sending/{}", id("a").cluster.file_name())).unwrap().unwrap();
+    let is_waiting = |job: &Job| states(job)[0] == TaskState::Running;
+    let pause = |job: &Job| assert!(store(&rig).request(&job.id, &Request::Pause).unwrap());
+    assert_stands(&drive_and_when(&rig, &job, is_waiting, pause).await, "paused", "");
+    drop(in_the_way);
+    assert_eq!(drive(&rig, &job).await.status, Status::Done);
+    assert_eq!(written(&rig), "abc");
+}

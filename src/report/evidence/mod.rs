@@ -1,0 +1,134 @@
+//! The results of `check` and `drift`, for the tools of a pipeline. None of the formats lets a partial run pass for a clean one.
+
+mod junit;
+mod sarif;
+
+use super::{Block, Cell, drift, markdown};
+use crate::checks::{Finding, Severity};
+use crate::drift::{Amendment, Difference, Kind};
+
+pub struct Evidence {
+    pub command: &'static str,
+    pub summary: String,
+    pub cases: Vec<Case>,
+    /// What was looked at, and has no case.
+    pub passed: Vec<String>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+}
+
+/// A finding or a difference.
+pub struct Case {
+    rule: String,
+    about: &'static str,
+    fix: &'static str,
+    resource: String,
+    field: Option<String>,
+    /// Where it is declared.
+    file: Option<String>,
+    message: String,
+    severity: Severity,
+    /// Whether it counts towards the exit code.
+    counts: bool,
+    /// Why it is muted, or expected.
+    excuse: Option<String>,
+    amendment: Option<Amendment>,
+}
+
+impl Case {
+    pub fn of_finding(finding: &Finding, threshold: Severity) -> Self {
+        let Finding { rule, severity, .. } = *finding;
+        let weight = if severity == Severity::Unknown { rule.severity } else { severity };
+        Self {
+            rule: rule.id.into(),
+            about: rule.about,
+            fix: rule.fix,
+            resource: finding.resource.id().to_string(),
+            field: None,
+            file: None,
+            message: finding.message.clone(),
+            severity,
+            counts: !finding.is_hidden() && weight <= threshold,
+            excuse: finding.muted.clone(),
+            amendment: None,
+        }
+    }
+
+    pub fn of_difference(difference: &Difference, amendment: Option<Amendment>) -> Self {
+        let (severity, about, fix) = match difference.kind {
+            Kind::Changed => (
+                Severity::Warning,
+                "A field is not as it is declared.",
+                "Restore it, or change what declares it.",
+            ),
+            Kind::Missing => (
+                Severity::Critical,
+                "What is declared is not there.",
+                "Create it, or remove what declares it.",
+            ),
+            Kind::Unmanaged => (Severity::Warning, "No source declares it.", "Declare it, or delete it."),
+            Kind::Unknown => {
+                (Severity::Unknown, "It could not be compared.", "Make it readable, and compare again.")
+            }
+            Kind::Uncompared => (
+                Severity::Info,
+                "fleetglass can't compare this attribute.",
+                "Look at it in a Terraform plan.",
+            ),
+            Kind::Expected => (Severity::Info, "It differs, as it is meant to.", "Nothing has to be done."),
+        };
+        Self {
+            rule: format!("drift-{}", difference.kind),
+            about,
+            fix,
+            resource: difference.resource.clone(),
+            field: difference.field.clone(),
+            file: difference.file().map(Into::into),
+            message: drift::sentence(difference),
+            severity: if difference.critical || difference.harm.is_some() {
+                Severity::Critical
+            } else {
+                severity
+            },
+            counts: difference.kind <= Kind::Unknown,
+            excuse: (difference.kind == Kind::Expected).then(|| difference.note.clone()),
+            amendment,
+        }
+    }
+
+    /// It stays the same from one run to the next, while numbers in the message change.
+    fn name(&self) -> String {
+        crate::text::join([&self.rule].into_iter().chain(&self.field), " ")
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let muted = self
+            .excuse
+            .iter()
+            .filter(|excuse| !self.message.contains(*excuse))
+            .map(|why| format!(" Muted: {why}"));
+        let said = format!("{}: {}{}", self.resource, self.message, crate::text::join(muted, ""));
+        let amendment = self.amendment.iter().flat_map(drift::amendment_in_words);
+        [Block::Item(self.severity.mark(), Cell::plain(said))].into_iter().chain(amendment).collect()
+    }
+}
+
+impl Evidence {
+    pub fn markdown(&self) -> String {
+        let mut page = vec![
+            Block::heading(format!("fleetglass {}", self.command)),
+            Block::Text(Cell::plain(&self.summary)),
+        ];
+        let gaps = self.gaps.iter().map(|gap| Block::Item(Cell::plain("?"), Cell::plain(gap)));
+        page.extend(Block::section("Not read", gaps));
+        for group in self.cases.chunk_by(|a, b| (a.severity, &a.rule) == (b.severity, &b.rule)) {
+            let Case { severity, rule, fix, .. } = &group[0];
+            page.push(Block::heading(format!("{severity}: {rule}")));
+            page.extend(
+                (*severity != Severity::Unknown).then(|| Block::Text(Cell::plain(format!("Fix: {fix}")))),
+            );
+            page.extend(group.iter().flat_map(Case::blocks));
+        }
+        markdown::page(&page)
+    }
+}

@@ -1,0 +1,141 @@
+//! Cloud Storage's objects, with generations and preconditions. Every bucket exists, but for `no-such-bucket`.
+
+use std::collections::BTreeMap;
+
+use axum::body::Bytes;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::reply::{Refusal, Request, tidy};
+use super::wire;
+
+const PAGE: usize = 1000;
+
+#[derive(Default)]
+pub struct Buckets {
+    /// By bucket and name.
+    objects: BTreeMap<(String, String), Object>,
+    generations: u64,
+}
+
+struct Object {
+    bytes: Vec<u8>,
+    generation: u64,
+    updated: Timestamp,
+    /// The digest of the customer-supplied key that it was written with.
+    key: Option<String>,
+}
+
+fn refusal(http: u16, reason: &str, message: &str) -> Refusal {
+    let errors = json!([{"domain": "global", "reason": reason, "message": message}]);
+    Refusal { http, body: json!({"error": {"code": http, "message": message, "errors": errors}}) }
+}
+
+fn no_such_object() -> Refusal {
+    refusal(404, "notFound", "No such object.")
+}
+
+fn decoded(segment: &str) -> String {
+    url::form_urlencoded::parse(segment.replace('+', "%2B").as_bytes()).map(|(name, _)| name).collect()
+}
+
+/// The second part of a multipart body, whose first line is its boundary.
+fn media_part(body: &[u8]) -> Option<Vec<u8>> {
+    let body = std::str::from_utf8(body).ok()?;
+    let part = body.split(body.lines().next()?).nth(2)?;
+    Some(part.split_once("\r\n\r\n")?.1.strip_suffix("\r\n")?.into())
+}
+
+impl Object {
+    fn metadata(&self, name: &str) -> Value {
+        let encryption =
+            self.key.as_ref().map(|key| json!({"encryptionAlgorithm": "AES256", "keySha256": key}));
+        tidy(json!({
+            "name": name, "generation": self.generation.to_string(), "updated": self.updated,
+            "size": self.bytes.len().to_string(), "customerEncryption": encryption,
+        }))
+    }
+}
+
+impl Buckets {
+    pub fn call(&mut self, request: &Request, now: Timestamp) -> Result<Bytes, Refusal> {
+        let path: Vec<&str> = request.path.trim_start_matches("/upload").split('/').skip(4).collect();
+        let given = |name: &str| request.query.get(name).cloned().unwrap_or_default();
+        let value = match (request.method.as_str(), &path[..]) {
+            (_, ["no-such-bucket", ..]) => {
+                return Err(refusal(404, "notFound", "The specified bucket does not exist."));
+            }
+            ("GET", [bucket, "o"]) => self.list(bucket, request),
+            ("POST", [bucket, "o"]) => self.write((bucket.to_string(), given("name")), request, now)?,
+            ("GET", [bucket, "o", name]) => {
+                let name = decoded(name);
+                let is_meant = |found: &&Object| {
+                    [String::new(), found.generation.to_string()].contains(&given("generation"))
+                };
+                let object = self
+                    .objects
+                    .get(&(bucket.to_string(), name.clone()))
+                    .filter(is_meant)
+                    .ok_or_else(no_such_object)?;
+                if given("alt") == "media" {
+                    return Self::media(object, request);
+                }
+                object.metadata(&name)
+            }
+            ("DELETE", [bucket, "o", name]) => {
+                let key = (bucket.to_string(), decoded(name));
+                self.objects.get(&key).ok_or_else(no_such_object)?;
+                self.check_precondition(&key, request)?;
+                self.objects.remove(&key);
+                json!({})
+            }
+            _ => return Err(Refusal::not_found(&request.path)),
+        };
+        Ok(wire::encode(&value, request.takes_gzip))
+    }
+
+    fn media(object: &Object, request: &Request) -> Result<Bytes, Refusal> {
+        if object.key != request.key_digest {
+            let message = "The target object is encrypted by a customer-supplied encryption key.";
+            return Err(refusal(400, "resourceIsEncryptedWithCustomerEncryptionKey", message));
+        }
+        Ok(wire::pack(object.bytes.clone(), request.takes_gzip))
+    }
+
+    fn list(&self, bucket: &str, request: &Request) -> Value {
+        let prefix = request.query.get("prefix").map_or("", String::as_str);
+        let matching =
+            self.objects.iter().filter(|((own, name), _)| own == bucket && name.starts_with(prefix));
+        let items: Vec<Value> = matching.map(|((_, name), object)| object.metadata(name)).collect();
+        let (items, next) = request.page(&items, PAGE);
+        tidy(json!({"kind": "storage#objects", "items": items, "nextPageToken": next}))
+    }
+
+    fn check_precondition(&self, key: &(String, String), request: &Request) -> Result<(), Refusal> {
+        let live = self.objects.get(key).map_or(0, |object| object.generation).to_string();
+        match request.query.get("ifGenerationMatch") {
+            Some(wanted) if *wanted != live => Err(refusal(
+                412,
+                "conditionNotMet",
+                "At least one of the pre-conditions you specified did not hold.",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn write(&mut self, key: (String, String), request: &Request, now: Timestamp) -> Result<Value, Refusal> {
+        self.check_precondition(&key, request)?;
+        let bytes = match request.query.get("uploadType").map(String::as_str) {
+            Some("media") => Some(request.bytes.clone()),
+            Some("multipart") => media_part(&request.bytes),
+            _ => None,
+        };
+        let bytes = bytes.ok_or_else(|| refusal(400, "invalid", "The upload is malformed."))?;
+        self.generations += 1;
+        let object =
+            Object { bytes, generation: self.generations, updated: now, key: request.key_digest.clone() };
+        let metadata = object.metadata(&key.1);
+        self.objects.insert(key, object);
+        Ok(metadata)
+    }
+}
