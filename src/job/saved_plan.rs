@@ -44,7 +44,7 @@ pub enum Asked {
         resource: ResourceId,
         change: Change,
     },
-    /// Its inverse is taken from the journal, since that may hold a pool's metadata.
+    /// Its inverse is taken from the journal, which also knows how that change left things.
     Undo(ChangeId),
     Replace {
         old: ResourceId,

@@ -8,7 +8,8 @@ use crate::terminal::Terminal;
 fn on_web(home: &Home) -> Terminal {
     let mut terminal = Terminal::open(home, "--project p");
     terminal.sees("2 pools");
-    terminal.types("3");
+    terminal.types("3/web\r");
+    terminal.sees("1 of 2");
     terminal.sees("p/us-east1/c/web");
     terminal
 }

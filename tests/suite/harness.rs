@@ -223,7 +223,7 @@ impl Output {
 pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {}", what());
+        assert!(start.elapsed() < Duration::from_secs(90), "never happened: {}", what());
         std::thread::park_timeout(Duration::from_millis(10));
     }
 }

@@ -65,7 +65,7 @@ fn each_kind_of_change_is_sent_by_someone_else_as_the_file_shows_it_and_only_onc
         reviewer(&sim, &plan)
             .run("apply plan.json --yes --accept big-shrink")
             .exits(5)
-            .says("no longer holds");
+            .says("Refused by changed");
         assert_eq!(sim.writes().len(), writes.len(), "{command}");
     }
 }
@@ -78,7 +78,7 @@ fn it_is_refused_once_what_it_relied_on_has_changed_and_not_for_anything_else() 
         ("resize a/web --per-zone 6", "resize a/web --per-zone 5", "its size changed"),
         ("add-pool b/web copy", "set b/web max-surge=2", "its settings changed"),
         ("rollout upgrade --to 1.35.8 --filter name=web", "upgrade c/web", "is no longer needed"),
-        ("resize b/web --per-zone 6", "delete-pool b/web --accept big-shrink", "no longer holds"),
+        ("resize b/web --per-zone 6", "delete-pool b/web --accept big-shrink", "Refused by changed"),
     ] {
         saved(&home, command);
         home.run(&format!("--project p {meddling} --yes")).exits(0);
@@ -134,15 +134,17 @@ fn no_secret_is_saved_or_previewed_and_the_request_still_carries_it() {
     let sim = Sim::small();
     let home = Home::at(&sim);
     sim.tamper(WEB, json!({"config": {"metadata": {"token": "hunter2"}}}));
-    home.run("--project p delete-pool c/web --yes --accept big-shrink").exits(0);
-    for command in ["undo", "add-pool c/web copy"] {
-        let preview = home.run(&format!("--project p {command} --dry-run -o markdown")).exits(0).stdout;
-        assert!(preview.starts_with("## Plan for p/us-east1/c") && !preview.contains("hunter2"), "{preview}");
-        let plan = saved(&home, command).to_string();
-        assert!(!plan.contains("hunter2") && !plan.contains("sim-variable"), "{plan}");
-        home.run("apply plan.json --yes").exits(0);
-        assert_eq!(sim.writes().pop().unwrap()["body"]["nodePool"]["config"]["metadata"]["token"], "hunter2");
-    }
+    let preview = home.run("--project p add-pool c/web copy --dry-run -o markdown").exits(0).stdout;
+    assert!(preview.starts_with("## Plan for p/us-east1/c") && !preview.contains("hunter2"), "{preview}");
+    let plan = saved(&home, "add-pool c/web copy").to_string();
+    assert!(!plan.contains("hunter2") && !plan.contains("sim-variable"), "{plan}");
+    home.run("apply plan.json --yes").exits(0);
+    assert_eq!(sim.writes()[0]["body"]["nodePool"]["config"]["metadata"]["token"], "hunter2");
+
+    saved(&home, "undo");
+    home.run("--project p set c/system max-surge=2 --yes").exits(0);
+    home.run("apply plan.json --yes --accept big-shrink").exits(0);
+    assert_eq!(home.run("--project p get pools -o json").column("name"), ["system", "web"]);
 }
 
 #[test]

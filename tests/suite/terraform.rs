@@ -211,11 +211,11 @@ fn amended(code: &str, owner: &Value) -> String {
 fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_change() {
     let workspace = Workspace::new(shop());
     workspace.import();
-    // As code that was written by hand has them, and as if it had created the pools.
+    // Code that was written by hand often has it, and a resize overwrites it.
     let mut code = crate::hcl::amended(
         &workspace.code(),
         "google_container_node_pool.c_web",
-        ["initial_node_count = 4"],
+        ["initial_node_count = 1"],
     );
     workspace.write(&code);
     let fleetglass =
@@ -223,7 +223,7 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
     let assert_plans = |code: &str, exit: i32| {
         workspace.write(code);
         let plan = workspace.terraform("plan -detailed-exitcode");
-        assert_eq!(plan.code, exit, "{}{}\n{code}", plan.stdout, plan.stderr);
+        assert_eq!(plan.code, exit, "{}{}", plan.stdout, plan.stderr);
     };
     assert_plans(&code, 0);
     for changes in [
@@ -231,11 +231,11 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
             "resize c/web --per-zone 5",
             "set c/db max-surge=3 labels.team=data labels.tier=null pids-limit=4096 taints.new=x:NoSchedule",
             "autoscale c/batch --min 2 --max 12",
-            "set c channel=stable labels.team=shop",
+            "set c channel=stable",
         ][..],
         &[
             "autoscale c/web --min 1 --max 9",
-            "close-port c/db",
+            "set c/db readonly-port=open",
             "autoscale c/batch --off",
             "add-exclusion c sale --until 7d",
         ],
@@ -254,4 +254,18 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
         assert_plans(&by_drift, 0);
         workspace.terraform("apply -refresh-only -auto-approve").exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs Terraform"]
+fn a_label_that_someone_added_to_a_cluster_can_be_kept() {
+    let workspace = Workspace::new(shop());
+    workspace.import();
+    workspace.sim.tamper("p/us-east1/c", json!({"resourceLabels": {"env": "prod"}}));
+    workspace.terraform("apply -refresh-only -auto-approve").exits(0);
+    workspace.sim.tamper("p/us-east1/c", json!({"resourceLabels": {"team": "shop"}}));
+    let rows = workspace.home.run("--project p drift --against terraform.tfstate -o json").exits(3).rows();
+    assert_eq!(rows[0]["owner"]["ignore_changes"], json!(["resource_labels"]));
+    workspace.write(&amended(&workspace.code(), &rows[0]["owner"]));
+    workspace.terraform("plan -detailed-exitcode").exits(0);
 }

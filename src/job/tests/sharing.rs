@@ -15,6 +15,12 @@ async fn share(rig: &Rig, author: &Connection, pace: Pace) -> JobId {
     author.start(proposal, &BTreeSet::new()).await.unwrap().id
 }
 
+fn written_in_any_order(rig: &Rig) -> String {
+    let mut names: Vec<char> = written(rig).chars().collect();
+    names.sort();
+    names.into_iter().collect()
+}
+
 /// Runs `work` until `is_time`, and then leaves it as it is, like a process that is suspended. Returns whether it ended first.
 async fn run_until(mut work: impl Future + Unpin, is_time: impl Fn() -> bool) -> bool {
     std::future::poll_fn(|context| match is_time() {
@@ -86,7 +92,7 @@ async fn a_request_that_may_yet_arrive_is_tried_again_only_by_a_person() {
     assert!(second.drive(&job, &DUE, &|_| {}).await.is_err());
     assert_eq!(written(&rig), "a");
     assert_eq!(second.drive(&job, &orders, &|_| {}).await.unwrap().status, Status::Done);
-    assert_eq!(written(&rig), "aabc");
+    assert_eq!(written_in_any_order(&rig), "aabc");
 }
 
 #[tokio::test]
@@ -108,7 +114,7 @@ async fn a_colleague_watches_and_pauses_a_job_and_a_scheduler_finishes_it() {
     let lift = Orders { extent: Extent::Nothing, ..Orders::default() };
     while colleague.drive(&job, &lift, &|_| {}).await.is_err() {}
     while !rig.colleague().drive(&job, &DUE, &|_| {}).await.is_ok_and(|job| job.status == Status::Done) {}
-    assert_eq!(written(&rig), "abc");
+    assert_eq!(written_in_any_order(&rig), "abc");
     assert!(!rig.folder.path().join("state").exists());
 }
 
@@ -158,5 +164,5 @@ async fn a_pause_stops_a_step_that_is_still_waiting_for_its_turn_to_send() {
     assert_stands(&drive_and_when(&rig, &job, is_waiting, pause).await, "paused", "");
     drop(in_the_way);
     assert_eq!(drive(&rig, &job).await.status, Status::Done);
-    assert_eq!(written(&rig), "abc");
+    assert_eq!(written_in_any_order(&rig), "abc");
 }

@@ -170,6 +170,8 @@ fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
     let mut migration = shop.spawn(&format!("replace {WEB} spot=true --workloads --yes --accept big-shrink"));
     crate::harness::eventually(|| "the new pool's VMs".into(), || vms(&shop.home, "web-2").len() == 6);
     shop.bed.join("web-2", &vms(&shop.home, "web-2"));
+    // The gate waits for the new nodes' own Pods.
+    shop.bed.settle(27);
     crate::harness::eventually(|| "the cordons".into(), || shop.cordoned().len() == 6);
     shop.bed.kubectl("scale deployment shop --replicas 4");
     shop.bed.kubectl("delete deployment mail");
@@ -181,7 +183,7 @@ fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
 #[ignore = "needs a Kubernetes control plane"]
 fn a_budget_gets_another_kind_of_rule_that_allows_what_the_plan_said_and_undo_puts_it_back() {
     let shop = Shop::open(12);
-    let loosen = "set-budget c default/shop --max-unavailable 10% --yes";
+    let loosen = "--project p set-budget c default/shop --max-unavailable 10% --yes";
     shop.home.run(loosen).exits(5).says("loosens-budget");
     shop.home.run(&format!("{loosen} --accept loosens-budget")).exits(0).says("allows 2 evictions at a time");
     shop.bed.until("pdb", |budget| budget["status"]["disruptionsAllowed"] == 2);
