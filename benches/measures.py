@@ -172,6 +172,7 @@ def keys(binary):
             p99 = percentile(every, 0.99)
             yield f"Key to frame at 50,000 pools, p99 of {len(every)} keys, while reading {per_second:.0f} projects a second", f"{p99:.1f} ms", "8 ms", p99 <= 8
             yield "Its medians: " + "; ".join(times), "; ".join(f"{median(one):.1f}" for one in times.values()) + " ms", "", None
+            yield "Its slowest of each", "; ".join(f"{max(one):.0f}" for one in times.values()) + " ms", "", None
             yield "The new rows, made in the background: median; p99", f"{median(arranged):.0f}; {percentile(arranged, 0.99):.0f} ms", "50 ms", percentile(arranged, 0.99) <= 50
 
 
@@ -193,8 +194,7 @@ def analysis(binary):
             dashboard.watch(8)
             earlier, pool = len(home.logged("compared")), "europe-west1/clusters/team0-1/nodePools/web"
             fetch(f"{url}/v1/projects/{fleet.project_ids(1)[0]}/locations/{pool}:setSize", {"nodeCount": 20})
-            dashboard.send(CTRL_R)
-            dashboard.watch(2)
+            dashboard.watch(36)  # Ctrl-R would load the state again, and so compare everything.
             again = home.logged("compared")[earlier:]
             expect(again, "the resize was not noticed")
             most = max(line["projects"] for line in again)
