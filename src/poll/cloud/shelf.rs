@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 
 use super::topic::DAY;
 use crate::files::private::{self, Durability};
@@ -26,6 +27,13 @@ struct Kept<T> {
 #[derive(Clone, Debug, Default)]
 pub struct Shelf(Option<PathBuf>);
 
+/// A fleet asks for hundreds of answers at once. Each would get a thread, and each thread keeps a heap of its own.
+async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    let _turn = TURNS.acquire().await;
+    off_thread(work).await
+}
+
 impl Shelf {
     pub fn new(folder: Option<&Path>, endpoint: &str) -> Self {
         let digest = format!("{:x}", Sha256::digest(endpoint));
@@ -45,7 +53,7 @@ impl Shelf {
         let path = self.path(name)?;
         let read =
             move || FORMAT.read::<Kept<T>>(serde_json::from_slice(&std::fs::read(path).ok()?).ok()?).ok();
-        let kept = off_thread(read)
+        let kept = in_turn(read)
             .await
             .filter(|kept| (SignedDuration::from_mins(-5)..DAY).contains(&now.duration_since(kept.at)))?;
         let again = format!("It is asked once a day, and next after {}.", crate::text::minute(kept.at + DAY));
@@ -61,7 +69,7 @@ impl Shelf {
             private::create_folder(path.parent().unwrap_or(&path))?;
             private::replace(&path, &bytes, Durability::Cheap)
         };
-        if let Err(error) = off_thread(write).await {
+        if let Err(error) = in_turn(write).await {
             tracing::warn!("can't keep {name}: {error}");
         }
     }
