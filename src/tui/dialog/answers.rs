@@ -100,7 +100,10 @@ impl Answers<'_> {
 
     fn autopilots_refusal(&self, target: &ResourceId, view: &ClusterView) -> Option<Offered> {
         let plan = Plan::new(target, &Change::Set(Vec::new()), view, self.policy).ok()?;
-        plan.verdicts().iter().any(|verdict| verdict.guard == Guard::Autopilot).then_some(Offered::Plan(plan))
+        plan.verdicts()
+            .iter()
+            .any(|verdict| verdict.guard == Guard::Autopilot)
+            .then_some(Offered::Plan(plan.into()))
     }
 
     fn offer_on(
@@ -138,7 +141,7 @@ impl Answers<'_> {
             Form::EndSoak => Change::EndSoak,
             Form::Fixed(_, change) => change.clone(),
         };
-        Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?))
+        Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?.into()))
     }
 
     pub fn seconds(&self, name: Name) -> Option<u64> {
@@ -154,8 +157,8 @@ impl Answers<'_> {
         let asked = Draining { nodes: nodes.clone(), give_up_seconds, ..Draining::default() };
         let plan = |change| Plan::new(target, &change, view, self.policy);
         Ok(match work {
-            NodeWork::Cordon => Offered::Plan(plan(Change::Cordon(nodes))?),
-            NodeWork::Uncordon => Offered::Plan(plan(Change::Uncordon(nodes))?),
+            NodeWork::Cordon => Offered::Plan(plan(Change::Cordon(nodes))?.into()),
+            NodeWork::Uncordon => Offered::Plan(plan(Change::Uncordon(nodes))?.into()),
             NodeWork::Drain => Offered::drain(&plan(Change::Drain(asked.clone()))?, &asked, view),
             NodeWork::Remove => Offered::drain(&plan(Change::RemoveNodes(asked.clone()))?, &asked, view),
         })

@@ -8,7 +8,7 @@ use crate::job::{Deletion, JobId, Orders, Proposal, Replacement, Request};
 use crate::report::{self, Block, Tone};
 
 pub enum Offered {
-    Plan(Plan),
+    Plan(Box<Plan>),
     Job { page: Vec<Block>, proposal: Box<Proposal> },
     Steering { page: Vec<Block>, risks: BTreeSet<Guard>, command: Command },
 }

@@ -79,7 +79,8 @@ async fn the_handover_is_read_over_and_then_copied_and_saved() {
     }
     dashboard.keys("enter");
     dashboard.sees("Copied it. Wrote").await;
-    assert_snapshot!(dashboard.copied[0]);
+    // The private cluster's port is another in every run.
+    assert_snapshot!(dashboard.copied[0].split(" 127.0.0.1:").next().unwrap());
     dashboard.keys("right");
     dashboard.shows("The 24h up to");
     dashboard.keys("esc");

@@ -27,7 +27,7 @@ use crate::change::Policy;
 use crate::checks::Checker;
 use crate::config::{Config, Memory};
 use crate::drift::Loader;
-use crate::fleet::Filter;
+use crate::fleet::{Filter, Project, Snapshot};
 use crate::poll::Depth;
 use crate::sim::Spec;
 use crate::testing::Rig;
@@ -53,11 +53,12 @@ struct Dashboard {
     ran: Vec<String>,
 }
 
-/// With its workloads.
+/// With its workloads, once every cluster has answered or failed to.
 async fn demo(size: (u16, u16), config: &str) -> Dashboard {
     let mut dashboard =
         Dashboard::configured(Rig::demo().await, size, MOST_ROWS_IN_PLACE, &format!("{ON}{config}"));
-    dashboard.sees("≥19 Pods pending").await;
+    dashboard.awaits_fleet(|snapshot| snapshot.clusters().all(|cluster| cluster.workloads().is_some())).await;
+    dashboard.shows("≥19 Pods pending");
     dashboard
 }
 
@@ -120,14 +121,21 @@ impl Dashboard {
 
     async fn open(rig: Rig, size: (u16, u16)) -> Self {
         let mut dashboard = Self::start(rig, size, MOST_ROWS_IN_PLACE);
+        dashboard.awaits_fleet(|_| true).await;
+        dashboard
+    }
+
+    /// Until all of it is in, with its versions, and `is_ready` holds too.
+    async fn awaits_fleet(&mut self, is_ready: impl Fn(&Snapshot) -> bool) {
+        let has_versions = |project: &Project| project.clusters.is_empty() || !project.offers.is_empty();
+        let is_whole =
+            |fleet: &Snapshot| !fleet.is_loading() && fleet.projects.values().all(|one| has_versions(one));
         loop {
-            let event = dashboard.next_event("the fleet").await;
-            let has_versions =
-                |project: &crate::fleet::Project| project.clusters.is_empty() || !project.offers.is_empty();
-            let is_whole = matches!(&event, Event::Fleet(fleet) if !fleet.snapshot.is_loading() && fleet.snapshot.projects.values().all(|p| has_versions(p)));
-            dashboard.handle(event);
-            if is_whole {
-                return dashboard;
+            let event = self.next_event("the fleet").await;
+            let is_last = matches!(&event, Event::Fleet(fleet) if is_whole(&fleet.snapshot) && is_ready(&fleet.snapshot));
+            self.handle(event);
+            if is_last {
+                return;
             }
         }
     }
