@@ -111,8 +111,10 @@ impl Trial<'_> {
 
     /// What others do to a cluster that the rollout has yet to reach.
     async fn meddle(&mut self) {
-        let touched: BTreeSet<ClusterId> =
-            &self.rig.writes().iter().map(cluster_of).collect() | &self.off_limits;
+        // By the journal, since a killed driver's last request may still be on its way.
+        let begun =
+            self.rig.journal().read().unwrap().entries.into_iter().map(|entry| entry.intent.resource.cluster);
+        let touched: BTreeSet<ClusterId> = begun.chain(self.off_limits.iter().cloned()).collect();
         let Some(cluster) = self.pick(self.wave_of.keys().filter(|id| !touched.contains(id)).cloned()) else {
             return;
         };
