@@ -59,13 +59,14 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// The dashboard draws on the main thread, and gives its background work a lower priority where threads have their own.
 fn runtime(is_dashboard: bool) -> std::io::Result<tokio::runtime::Runtime> {
-    let give_way = move || {
-        #[cfg(target_os = "linux")]
-        if is_dashboard {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if is_dashboard {
+        builder.on_thread_start(|| {
+            #[cfg(target_os = "linux")]
             rustix::process::nice(10).ok();
-        }
-    };
-    tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_start(give_way).build()
+        });
+    }
+    builder.enable_all().build()
 }
 
 async fn dispatch(options: Options, command: Option<Command>) -> Done {

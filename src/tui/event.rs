@@ -51,8 +51,10 @@ pub enum Event {
     /// A signal that keys can send.
     Interrupt,
     /// The process is asked to stop for a while.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has job control"))]
     Suspend,
     /// It goes on after a stop, during which the shell may have had the terminal.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has job control"))]
     Continued,
     Exported {
         file: Result<PathBuf, NotSaved>,

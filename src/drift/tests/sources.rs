@@ -146,3 +146,32 @@ async fn a_loose_patch_joins_the_manifest_that_it_names_unless_another_contradic
     let (_, unread) = kustomized(&[("a.yaml", PATCH), ("b.yaml", &PATCH.replace('4', "5"))], ".").await;
     assert!(unread.contains("a.yaml") && unread.contains("kustomize build"), "{unread}");
 }
+
+#[tokio::test]
+async fn a_state_in_a_bucket_is_looked_at_twice_a_minute_and_its_change_or_loss_is_noticed() {
+    let rig = crate::testing::Rig::project(json!({})).await;
+    let storage = rig.storage();
+    let loader = Loader {
+        paths: vec!["gs://team/tf".into()],
+        remote: Some(Remote::new(storage.clone())),
+        ..Loader::default()
+    };
+    let test = move || {
+        let add = |name: &str| {
+            let url = format!("gs://team/tf/{name}.tfstate").parse().unwrap();
+            storage.write(&url, "{}".into(), Default::default()).unwrap().unwrap()
+        };
+        add("default");
+        let first = loader.fingerprint();
+        add("prod");
+        assert!(loader.fingerprint() == first);
+        rig.advance(30);
+        let second = loader.fingerprint();
+        rig.advance(30);
+        assert!(second != first && loader.fingerprint() == second);
+        rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "objects"}]}));
+        rig.advance(30);
+        assert!(loader.fingerprint() != second && loader.load().is_err());
+    };
+    crate::files::off_thread(test).await
+}

@@ -166,3 +166,16 @@ async fn a_pause_stops_a_step_that_is_still_waiting_for_its_turn_to_send() {
     assert_eq!(drive(&rig, &job).await.status, Status::Done);
     assert_eq!(written_in_any_order(&rig), "abc");
 }
+
+#[tokio::test]
+async fn snoozes_that_colleagues_make_at_once_are_all_kept() {
+    let rig = three(json!({})).await;
+    let (one, other, now) = (rig.colleague(), rig.colleague(), rig.clock.now());
+    let snooze = |cluster| {
+        let fields = json!({"rule": "stockout", "resource": id(cluster), "until": "2030-01-01T00:00:00Z", "note": "", "by": "", "severity": "warning", "extent": 1});
+        vec![serde_json::from_value(fields).unwrap()]
+    };
+    let made = tokio::join!(one.records().snooze(snooze("a"), now), other.records().snooze(snooze("b"), now));
+    assert!(made.0.is_ok() && made.1.is_ok());
+    assert_eq!(json!(rig.colleague().records().snoozes().await.unwrap()).as_array().unwrap().len(), 2);
+}
