@@ -85,6 +85,11 @@ pub fn words(name: &str) -> String {
     name.to_lowercase().replace('_', " ")
 }
 
+/// An id as part of a file's or an object's name, with nothing that could lead out of its folder.
+pub fn file_name(id: &str) -> String {
+    id.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
 /// `a, b, c and 4 more`.
 pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
     const NAMED: usize = 3;

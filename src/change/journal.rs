@@ -32,7 +32,7 @@ impl ChangeId {
     }
 
     pub fn file_name(&self) -> String {
-        self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+        crate::text::file_name(&self.0)
     }
 
     pub fn as_str(&self) -> &str {

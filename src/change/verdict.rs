@@ -82,7 +82,7 @@ pub enum Guard {
     NoRoom,
     /// Pods without a controller would be lost.
     BarePods,
-    /// The workloads can't be read, or a displaced Pod has a rule that isn't modelled. Only a note where they were not asked for.
+    /// The workloads can't be read, or a displaced Pod has a rule that isn't modelled. Only a note where they were not asked for, and a block for a change inside the cluster.
     WorkloadsUnknown,
     /// The new nodes would pass a Compute quota, or those that an upgrade runs extra would pass the Pod range. Only a note where a quota isn't known, or only a new maximum would pass it.
     Quota,
@@ -170,10 +170,8 @@ pub struct Objections {
 }
 
 impl Objections {
-    pub fn of(guards: impl IntoIterator<Item = Guard>) -> Self {
-        let guards: BTreeSet<Guard> = guards.into_iter().collect();
-        let level = guards.iter().map(|guard| guard.level()).min().unwrap_or(Level::Risk);
-        Self { level, guards: guards.into_iter().filter(|guard| guard.level() == level).collect() }
+    pub fn read_only() -> Self {
+        Self { level: Level::Block, guards: vec![Guard::ReadOnly] }
     }
 
     /// A verdict may be graver than its guard usually is.
@@ -184,8 +182,10 @@ impl Objections {
         Self { level, guards: gravest.into_iter().collect() }
     }
 
-    pub fn check(guards: impl IntoIterator<Item = Guard>) -> Result<(), Self> {
-        Some(Self::of(guards)).filter(|found| !found.guards.is_empty()).map_or(Ok(()), Err)
+    /// Fails if there is any verdict.
+    pub fn among(verdicts: impl IntoIterator<Item = Verdict>) -> Result<(), Self> {
+        let verdicts = Vec::from_iter(verdicts);
+        if verdicts.is_empty() { Ok(()) } else { Err(Self::to(&verdicts)) }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::checks::{self, Finding, Findings, Severity};
 use crate::connection::{Depth, Reach, Topic};
 use crate::fleet::{Filter, ResourceId, Snapshot};
 use crate::report::evidence::{Case, Evidence};
-use crate::report::{Block, Cell, Tone, activity};
+use crate::report::{self, Block, Cell, Tone, activity};
 use crate::text::{self, count};
 
 #[derive(Debug, clap::Args)]
@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Also show advice, muted findings, and what a saved fleet can't tell
     #[arg(long)]
     all: bool,
-    /// Also read the autoscaler's log and Compute's quotas, and any insights that are kept
+    /// Also read the autoscaler's log and Compute's quotas; exit code 4 if those can't be read
     #[arg(long)]
     cloud: bool,
     /// List the rules, and check nothing
@@ -60,6 +60,8 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
         let topics = Topic::for_checks(&super::cloud::selected(&snapshot, &filter), Topic::OBSTACLES_REACH);
         setup.study(&mut snapshot, topics).await?;
     }
+    let unread: Vec<String> = report::cloud::unread(&snapshot).into_iter().map(|(_, why)| why).collect();
+    let is_partial = snapshot.is_partial() || !unread.is_empty();
     let now = setup.clock.now();
     let findings = Findings::default().updated(&snapshot, &setup.checker, now);
     let all = findings.ranked(|finding| filter.matches(&finding.resource));
@@ -71,7 +73,7 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
         .copied()
         .cloned()
         .collect();
-    let summary = tally(&all, all.len() > shown.len(), snapshot.is_partial(), setup.is_saved());
+    let summary = tally(&all, all.len() > shown.len(), is_partial, setup.is_saved());
     match format {
         Format::Table => output::page(&grouped(&shown))?,
         Format::Markdown | Format::Sarif | Format::Junit => {
@@ -84,7 +86,7 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
                     summary: summary.clone(),
                     cases,
                     passed,
-                    gaps: gaps(&snapshot),
+                    gaps: [gaps(&snapshot), unread].concat(),
                 },
             )?
         }
@@ -99,7 +101,7 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     Ok(
         match counted().any(|finding| finding.severity != Severity::Unknown && finding.severity <= threshold)
         {
-            _ if snapshot.is_partial() || undecided => Exit::Partial,
+            _ if is_partial || undecided => Exit::Partial,
             true => Exit::Findings,
             false => Exit::Done,
         },

@@ -19,6 +19,11 @@ use crate::tui::{self, ContextChoice, KubeAccess, Settings};
 const TOKEN_LIFE: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
 
 pub async fn run(setup: Arc<Setup>) -> Done {
+    if setup.options.kubelets {
+        return Err(Failure::usage(
+            "--kubelets is for commands, such as `get pools`. In the dashboard, T asks the selection's nodes.",
+        ));
+    }
     let first = prepare(setup.clone(), setup.clone()).await?;
     if !io::stdout().is_terminal() {
         return Err(Failure::usage(

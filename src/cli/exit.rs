@@ -96,6 +96,7 @@ impl From<NotStarted> for Failure {
     fn from(error: NotStarted) -> Self {
         match error {
             NotStarted::Refused(objections) => objections.into(),
+            NotStarted::StillFreezing { .. } => Exit::Refused.because(error),
             other => Self::failed(other),
         }
     }

@@ -2,8 +2,6 @@
 
 use std::str::FromStr;
 
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -14,6 +12,7 @@ use super::progress::Meter;
 use super::setup::Setup;
 use crate::change::{Entry, OutcomeKind};
 use crate::fleet::Snapshot;
+use crate::fleet::maintenance::instant;
 use crate::report::activity;
 use crate::text;
 
@@ -39,12 +38,8 @@ impl FromStr for Since {
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
         let ago =
             seconds(typed).ok().map(|ago| SignedDuration::from_secs(ago.try_into().unwrap_or(i64::MAX)));
-        let in_utc = || {
-            Some(typed.trim().parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
-        };
-        let at = || typed.trim().parse().ok().or_else(in_utc).map(Self::At);
         ago.map(Self::Ago)
-            .or_else(at)
+            .or_else(|| instant(typed.trim()).map(Self::At))
             .ok_or("expected a length such as 24h or 7d, or a day such as 2026-11-04")
     }
 }

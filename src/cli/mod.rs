@@ -24,6 +24,7 @@ mod progress;
 mod prompt;
 mod reading;
 mod setup;
+mod signals;
 mod simulate;
 mod timeline;
 

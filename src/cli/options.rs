@@ -64,7 +64,7 @@ pub struct Options {
     /// Don't, whatever the config says
     #[arg(long)]
     no_workloads: bool,
-    /// As --workloads, and ask every node for its running kubelet settings
+    /// As --workloads, and ask every node for its running kubelet settings; not for the dashboard
     #[arg(long, conflicts_with = "no_workloads")]
     pub kubelets: bool,
     /// Keep only what matches, such as 'sandbox=gvisor version<1.35 label.env=prod !autopilot'
@@ -132,13 +132,14 @@ impl Options {
 
     /// Less what the options said of the fleet to watch, which a context then decides.
     pub fn in_context(&self, name: String) -> Self {
-        let (project, folder, organization, all_projects, against, filter) = Default::default();
+        let (project, folder, organization, all_projects, inventory, against, filter) = Default::default();
         Self {
             context: Some(name),
             project,
             folder,
             organization,
             all_projects,
+            inventory,
             against,
             filter,
             ..self.clone()

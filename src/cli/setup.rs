@@ -97,7 +97,10 @@ impl Setup {
 
     /// The same config and files, in another context.
     pub fn switched_to(&self, context: String) -> Result<Self, Failure> {
-        let options = self.options.in_context(context);
+        // Its jobs and its journal must be where its other users look for them.
+        let has_own_state = self.config.context(Some(&context)).is_ok_and(|next| next.state.is_some());
+        let mut options = self.options.in_context(context);
+        options.state.take_if(|_| has_own_state);
         Self::assemble(
             options,
             self.config.clone(),
@@ -203,6 +206,9 @@ impl Setup {
     }
 
     fn access(&self) -> Result<&Arc<Access>, Failure> {
+        if let Some(access) = self.access.get() {
+            return Ok(access);
+        }
         let configured = Duration::from_secs(self.config.timeout_seconds.get().into());
         let access = Access::new(self.endpoints()?, self.who(), self.options.timeout.unwrap_or(configured));
         Ok(self.access.get_or_init(|| access.into()))

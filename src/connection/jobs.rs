@@ -48,9 +48,9 @@ impl NotStarted {
 impl Connection {
     /// Stores a confirmed job. Nothing is sent until it is driven.
     pub async fn start(&self, proposal: Proposal, accepted: &BTreeSet<Guard>) -> Result<Job, NotStarted> {
+        self.rule_out_a_late_freeze(&proposal).await?;
         let mut job = proposal.confirm(accepted, self.origin())?;
         self.make_way_for(&job).await?;
-        self.rule_out_a_late_freeze(&job).await?;
         let earlier = self.unfinished_drains(&job.kind).await?;
         if let Some(running) = earlier.iter().find(|earlier| earlier.status.is_running()) {
             return Err(JobError::Driven(running.id.clone()).into());
@@ -65,12 +65,10 @@ impl Connection {
         Ok(job)
     }
 
-    async fn rule_out_a_late_freeze(&self, thaw: &Job) -> Result<(), NotStarted> {
-        if !thaw.is_thaw() {
-            return Ok(());
-        }
+    pub async fn rule_out_a_late_freeze(&self, proposal: &Proposal) -> Result<(), NotStarted> {
+        let Some(thaw) = &proposal.thaw else { return Ok(()) };
         for freeze in self.records().jobs().await?.jobs {
-            let clusters = freeze.yet_to_freeze(thaw);
+            let clusters = freeze.yet_to_freeze(thaw, &self.endpoint);
             if !clusters.is_empty() {
                 return Err(NotStarted::StillFreezing { id: freeze.id, clusters });
             }
@@ -181,7 +179,9 @@ impl Connection {
         orders: &Orders,
         show: &(dyn Fn(&Job) + Sync),
     ) -> Result<Job, NotStarted> {
-        Objections::check(self.terms.policy.read_only.map(|_| Guard::ReadOnly))?;
+        if self.terms.policy.read_only.is_some() {
+            return Err(Objections::read_only().into());
+        }
         let services = Services {
             reader: &self.reader,
             dialler: &self.dialler,

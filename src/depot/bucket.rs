@@ -35,9 +35,8 @@ enum Standing {
     Gone,
 }
 
-/// The caller's sentence supplies the full stop.
 pub fn failure(problem: Problem) -> io::Error {
-    io::Error::other(problem.to_string().trim_end_matches('.').to_owned())
+    io::Error::other(problem.as_clause())
 }
 
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -97,7 +97,7 @@ pub fn end_leases() {
 
 impl LeaseId {
     pub fn url(&self, prefix: &ObjectUrl) -> ObjectUrl {
-        prefix.join(&format!("leases/{}", self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")))
+        prefix.join(&format!("leases/{}", crate::text::file_name(&self.0)))
     }
 }
 

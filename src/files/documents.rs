@@ -38,6 +38,17 @@ pub enum Malformed {
     Yaml(String),
 }
 
+impl From<serde_json::Error> for Malformed {
+    fn from(error: serde_json::Error) -> Self {
+        match error.line() {
+            line if error.is_eof() => Self::CutShort(line),
+            line if error.is_data() => Self::Scalar(line),
+            line if error.to_string().starts_with("recursion limit") => Self::TooDeep(line),
+            _ => Self::Json(error.to_string()),
+        }
+    }
+}
+
 /// A file, or what a command printed.
 #[derive(Clone, Debug)]
 pub struct Input {
@@ -94,12 +105,7 @@ fn json<T: DeserializeOwned + Into<Value>>(
     match values.map(|value| value.map(T::into)).collect::<Result<_, _>>() {
         Ok(values) => Ok(Ok(values)),
         Err(error) if error.is_io() => Err(error.into()),
-        Err(error) => Ok(Err(match error.line() {
-            line if error.is_eof() => Malformed::CutShort(line),
-            line if error.is_data() => Malformed::Scalar(line),
-            line if error.to_string().starts_with("recursion limit") => Malformed::TooDeep(line),
-            _ => Malformed::Json(error.to_string()),
-        })),
+        Err(error) => Ok(Err(error.into())),
     }
 }
 

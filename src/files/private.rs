@@ -50,7 +50,13 @@ pub enum Durability {
 /// Puts a whole new file in place of the old one, or leaves the old one as it was.
 pub fn replace(path: &Path, contents: &[u8], durability: Durability) -> io::Result<()> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    // The library's own message names its temporary file, which nobody has heard of.
+    let mut new = tempfile::NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
+        kind @ io::ErrorKind::NotFound => {
+            io::Error::new(kind, format!("there is no folder {}", folder.display()))
+        }
+        kind => kind.into(),
+    })?;
     new.as_file_mut().write_all(contents)?;
     if durability == Durability::Synced {
         new.as_file().sync_data()?;

@@ -61,11 +61,15 @@ pub struct NotATime {
     typed: String,
 }
 
-/// A time or a day in UTC, or a length from now.
+/// A time with its offset, or a time or a day in UTC.
+pub fn instant(typed: &str) -> Option<Timestamp> {
+    let in_utc = || Some(typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp());
+    typed.parse().ok().or_else(in_utc)
+}
+
+/// An [`instant`], or a length from now.
 fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
     let typed = typed.trim();
-    let in_utc =
-        || typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp());
     let from_now = || {
         let minute = Timestamp::from_second(now.as_second() / 60 * 60).ok()?;
         Some(
@@ -76,8 +80,7 @@ fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
                 .timestamp(),
         )
     };
-    let at = typed.parse().ok().or_else(in_utc).or_else(from_now);
-    at.ok_or_else(|| NotATime { typed: typed.into() })
+    instant(typed).or_else(from_now).ok_or_else(|| NotATime { typed: typed.into() })
 }
 
 impl Exclusion {

@@ -45,6 +45,11 @@ impl Problem {
         (!zones.is_empty()).then(|| Self::new(Cause::Incomplete, message, "What is there may still exist."))
     }
 
+    /// For a sentence that supplies its own full stop.
+    pub fn as_clause(&self) -> String {
+        self.to_string().trim_end_matches('.').into()
+    }
+
     pub fn is_passing(&self) -> bool {
         self.cause.is_passing()
     }

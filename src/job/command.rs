@@ -45,7 +45,7 @@ pub enum CommandFailure {
     NotRun(String),
     #[error("The gate command did not end within {0}s, and was stopped.")]
     TimedOut(u64),
-    #[error("The gate command said no ({status}).{}", text::join(said.iter().map(|said| format!(" It said: {said}")), ""))]
+    #[error("The gate command said no ({status}).{}", text::join(said.iter().map(|said| format!(" It said: {}.", said.trim_end_matches('.'))), ""))]
     SaidNo { status: String, said: Option<String> },
 }
 

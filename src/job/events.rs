@@ -36,8 +36,8 @@ pub enum Refusal {
     NotInIt(JobId, ResourceId),
     #[error("Skipping the new pool would leave only the deletion of the old one. {} ends it.", .0.command("abort"))]
     NeedsNewPool(JobId),
-    #[error("Rollout {id} is {state}, and --due leaves that to a person. {why} {} goes on.", id.command("resume"))]
-    NeedsPerson { id: JobId, state: &'static str, why: String },
+    #[error("Rollout {id} {state}, and --due leaves that to a person. {why} {} goes on.", id.command("resume"))]
+    NeedsPerson { id: JobId, state: String, why: String },
 }
 
 impl Job {
@@ -100,7 +100,7 @@ impl Job {
         match &self.status {
             Status::Failed(halt) | Status::Paused(halt @ Halt::Asked) => Err(Refusal::NeedsPerson {
                 id: self.id.clone(),
-                state: self.status.word(),
+                state: self.status.predicate(),
                 why: halt.to_string(),
             }),
             _ => Ok(()),

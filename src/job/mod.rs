@@ -25,7 +25,7 @@ pub use proposal::{Needless, Origin, Proposal};
 pub use replacement::{Deletion, Earlier, Replacement, Substitution};
 pub use runner::{Extent, Orders, Runner, Services};
 pub use saved_plan::{Asked, Gate, SavedPlan, Substance};
-pub use status::{Halt, Status};
+pub use status::{Halt, Status, Wait};
 pub use store::{JobError, Listing, Store, Which};
 
 #[cfg(test)]

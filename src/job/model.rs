@@ -186,7 +186,7 @@ impl JobId {
     }
 
     pub(super) fn file_name(&self) -> String {
-        self.0.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+        crate::text::file_name(&self.0)
     }
 }
 

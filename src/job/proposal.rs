@@ -8,7 +8,7 @@ use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::status::{Status, Wait};
 use super::store::JobError;
-use crate::change::{Change, Draining, Guard, Level, Objections, Plan, Reason, Verdict};
+use crate::change::{Change, Draining, Guard, Level, Misuse, Objections, Plan, Reason, Verdict};
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,16 @@ pub struct Proposal {
     pub outlook: Vec<String>,
     /// What can't be read, and so may hold clusters that are missing from a job that goes ahead without them.
     pub unread: Vec<Unread>,
+    pub thaw: Option<Thaw>,
     pub(super) stages: Vec<Stage>,
     pub(super) members: BTreeMap<ClusterId, Member>,
+}
+
+/// What a thaw is meant for, whether or not each cluster has the exclusion yet.
+#[derive(Clone, Debug)]
+pub struct Thaw {
+    pub(super) exclusion: String,
+    pub(super) clusters: BTreeSet<ClusterId>,
 }
 
 /// Something that was selected, and gets no step.
@@ -50,6 +58,8 @@ pub enum Needless {
     Gone,
     #[error("It has no such exclusion.")]
     NoExclusion,
+    #[error("{0}")]
+    Senseless(Misuse),
     #[error("This change is not for its kind.")]
     OtherKind,
     #[error("What differs can't be restored in place, or could not be compared: {0}.")]
@@ -176,6 +186,7 @@ impl Proposal {
             order: None,
             outlook: Vec::new(),
             unread: Vec::new(),
+            thaw: None,
             stages: Vec::from_iter(
                 (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
             ),
@@ -218,9 +229,23 @@ impl Proposal {
         self.guards(Level::Risk)
     }
 
+    /// Fails on any block, and on each risk that is not accepted.
+    fn require_consent(&self, accepted: &BTreeSet<Guard>) -> Result<(), Objections> {
+        let objects = |verdict: &&Verdict| match verdict.level {
+            Level::Block => true,
+            Level::Risk => !accepted.contains(&verdict.guard),
+            Level::Note => false,
+        };
+        Objections::among(self.verdicts.iter().map(|(_, verdict)| verdict).filter(objects).cloned())
+    }
+
+    pub fn require_no_block(&self) -> Result<(), Objections> {
+        self.require_consent(&self.risks())
+    }
+
     /// Consent reaches only the risks that were shown, each on the subject that it was shown for.
     pub fn confirm(self, accepted: &BTreeSet<Guard>, origin: Origin) -> Result<Job, Objections> {
-        Objections::check(&self.blocks() | &(&self.risks() - accepted))?;
+        self.require_consent(accepted)?;
         Ok(Job {
             version: FORMAT.version(),
             id: self.id,

@@ -111,6 +111,7 @@ impl Replacement {
             order: None,
             outlook: Vec::new(),
             unread: Vec::new(),
+            thaw: None,
             members: [Member::of(&self.view)].into(),
         }
     }

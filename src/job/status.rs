@@ -164,6 +164,11 @@ impl Status {
         }
     }
 
+    /// It reads on from a job's name.
+    pub fn predicate(&self) -> String {
+        format!("{} {}", if matches!(self, Self::Failed(_)) { "has" } else { "is" }, self.word())
+    }
+
     /// Why it stopped, or what it is waiting for.
     pub fn reason(&self) -> Option<String> {
         match self {

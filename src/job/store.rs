@@ -46,6 +46,11 @@ pub enum JobError {
     File { path: PathBuf, source: io::Error },
     #[error("Can't read {}: {source}.", path.display())]
     Format { path: PathBuf, source: Unreadable },
+    #[error(
+        "Can't read the request {}: {source}. It may ask to skip a cluster. Move it away, and ask again.",
+        path.display()
+    )]
+    Request { path: PathBuf, source: serde_json::Error },
     #[error("{0} It may be the newest, so name the one that you mean: `fleetglass rollout list` shows them.")]
     NewestUnreadable(Box<JobError>),
     #[error(
@@ -145,7 +150,9 @@ impl Store {
         let mut posted = Vec::new();
         for Found { name, contents, .. } in inbox {
             let bytes = contents.map_err(|error| self.failure(error))?;
-            posted.extend(serde_json::from_slice(&bytes).map(|request| Posted { request, name }));
+            let request = serde_json::from_slice(&bytes)
+                .map_err(|source| JobError::Request { path: self.depot.path(&name), source })?;
+            posted.push(Posted { request, name });
         }
         for (name, request) in [(name(id, "pause"), Request::Pause), (name(id, "abort"), Request::Abort)] {
             if self.depot.read(&name).map_err(|error| self.failure(error))?.is_some() {

@@ -131,11 +131,17 @@ pub fn csv_leaves(value: &Value) -> Result<String, Unwritable> {
 }
 
 pub fn markdown_text(text: &str) -> String {
-    text::printable(text)
-        .chars()
-        .flat_map(|c| ["\\|<>[]*`~&".contains(c).then_some('\\'), Some(c)])
-        .flatten()
-        .collect()
+    let letters: Vec<char> = text::printable(text).chars().collect();
+    let is_letter =
+        |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|c| c.is_alphanumeric());
+    let needs_escape = |at: usize, c: char| match c {
+        // Inside a word, as in `node_count`, it emphasises nothing.
+        '_' => !(is_letter(at.checked_sub(1)) && is_letter(Some(at + 1))),
+        _ => "\\|<>[]*`~&".contains(c),
+    };
+    let escaped =
+        letters.iter().enumerate().flat_map(|(at, c)| [needs_escape(at, *c).then_some('\\'), Some(*c)]);
+    escaped.flatten().collect()
 }
 
 /// The cells as people see them.

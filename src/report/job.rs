@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::{Block, Cell, Column, Tone, bar, plan};
 use crate::change::Verdict;
-use crate::job::{Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wave};
+use crate::job::{
+    Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wait, Wave,
+};
 use crate::text::{self, count};
 
 pub fn mark(state: TaskState) -> Cell {
@@ -17,17 +19,19 @@ pub fn mark(state: TaskState) -> Cell {
     }
 }
 
-fn recreated<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
+/// A clause, if they recreate any. "None" would read as "no node is lost", which a deletion belies.
+fn recreating<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
+    if tasks.clone().all(|task| task.recreates == Some(0)) {
+        return String::new();
+    }
     let at_least = if tasks.clone().any(|task| task.recreates.is_none()) { "at least " } else { "" };
     let nodes: u64 = tasks.filter_map(|task| task.recreates).map(u64::from).sum();
-    format!("{at_least}{}", count(nodes, "node"))
+    format!(", recreating {at_least}{}", count(nodes, "node"))
 }
 
 pub fn task(task: &Task) -> Block {
-    let mut text = format!("{} in {}", task.title, task.resource.cluster.project);
-    if task.recreates != Some(0) {
-        text += &format!(", recreating {}", recreated([task].into_iter()));
-    }
+    let text =
+        format!("{} in {}{}", task.title, task.resource.cluster.project, recreating([task].into_iter()));
     Block::Item(mark(task.state), Cell::plain(format!("{text}. {}", task.detail).trim_end()))
 }
 
@@ -68,10 +72,10 @@ fn totals(proposal: &Proposal) -> String {
     }
     let tasks = proposal.waves().flat_map(|wave| &wave.tasks);
     let mut totals = format!(
-        "{} in {}, recreating {}, up to {} at once.",
+        "{} in {}{}, up to {} at once.",
         count(tasks.clone().count(), "step"),
         count(proposal.waves().count(), "wave"),
-        recreated(tasks),
+        recreating(tasks),
         count(proposal.pace.max_parallel.get(), "cluster"),
     );
     if !proposal.left_out.is_empty() {
@@ -166,7 +170,9 @@ pub fn replacement(replacement: &Replacement) -> Vec<Block> {
 /// Why a job stands as it does, and what moves it on.
 pub fn reason(job: &Job) -> Option<String> {
     let next = match job.status {
-        Status::Running(Some(_)) | Status::Parked(_) if job.awaits_approval() => {
+        Status::Running(Some(Wait::Approval { .. })) | Status::Parked(Wait::Approval { .. })
+            if job.awaits_approval() =>
+        {
             format!(" {} gives the approval.", job.id.command("approve"))
         }
         Status::Interrupted | Status::Parked(_) => format!(" {} drives it.", job.id.command("resume")),
@@ -194,8 +200,7 @@ pub fn name(job: &Job) -> String {
 
 /// `Rollout 3fa9c21e has failed. The reason.`
 pub fn standing(job: &Job) -> String {
-    let verb = if matches!(job.status, Status::Failed(_)) { "has" } else { "is" };
-    let standing = format!("{} {verb} {}. {}", name(job), job.status.word(), reason(job).unwrap_or_default());
+    let standing = format!("{} {}. {}", name(job), job.status.predicate(), reason(job).unwrap_or_default());
     standing.trim_end().into()
 }
 

@@ -21,6 +21,10 @@ fn line(block: &Block, is_first: bool) -> String {
         Block::Field(label, value) => {
             format!("- **{}:** {}\n", markdown_text(label.trim()), markdown_text(value.text.trim()))
         }
+        // With no mark, it belongs to the item before.
+        Block::Item(mark, said) if mark.text.trim().is_empty() => {
+            format!("  - {}\n", markdown_text(said.text.trim()))
+        }
         Block::Item(mark, said) => {
             let mark = mark.text.trim().trim_matches('·');
             format!("- {}\n", markdown_text(format!("{mark} {}", said.text).trim()))
@@ -52,12 +56,13 @@ mod tests {
             Block::heading("Plan <b>"),
             Block::field("Label", "[x](y)"),
             Block::Item(Cell::plain("▲"), Cell::plain("*loud*")),
+            Block::Item(Cell::plain(" "), Cell::plain("a_b → _2_")),
             Block::Verbatim(Cell::plain("```")),
             Block::Verbatim(Cell::plain("<b>")),
         ];
         assert_eq!(
             page(&blocks),
-            "## Plan \\<b\\>\n\n- **Label:** \\[x\\](y)\n- ▲ \\*loud\\*\n\n````\n```\n<b>\n````\n"
+            "## Plan \\<b\\>\n\n- **Label:** \\[x\\](y)\n- ▲ \\*loud\\*\n  - a_b → \\_2\\_\n\n````\n```\n<b>\n````\n"
         );
     }
 }

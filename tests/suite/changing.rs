@@ -116,3 +116,15 @@ fn a_failed_operation_exits_with_1() {
         .exits(1)
         .says("failed: IP space exhausted: subnet gke");
 }
+
+#[test]
+fn an_undo_never_passes_by_itself_over_a_change_that_is_already_put_back() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    for surge in [2, 3] {
+        home.run(&format!("set {WEB} max-surge={surge} --yes")).exits(0);
+    }
+    Home::at(&sim).run(&format!("set {WEB} max-surge=2 --yes")).exits(0);
+    home.run("undo --yes").exits(0).says("To go further back, name a change");
+    assert_eq!(sim.writes().len(), 3);
+}

@@ -145,7 +145,9 @@ fn a_denied_log_is_said_once_and_changes_no_released_exit_code() {
         (operations.column("actor"), operations.stderr.matches("roles/logging.viewer").count()),
         (vec![Value::Null; 2], 1)
     );
-    home.run("check --cloud --project p").exits(0).says("roles/logging.viewer");
+    home.run("check --project p").exits(0);
+    let sarif = home.run("check --cloud --project p -o sarif").exits(4).says("roles/logging.viewer").json();
+    assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
     assert_eq!(home.run("timeline --project p -o json").exits(4).column("source"), ["operation"]);
     let doctor = home.run("doctor --project p -o json").exits(0).rows();
     assert!(

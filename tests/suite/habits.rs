@@ -43,6 +43,28 @@ fn a_context_is_switched_without_restarting_and_brings_its_own_settings() {
 }
 
 #[test]
+fn a_switch_takes_the_next_contexts_own_projects_and_state_over_the_flags() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    home.write(
+        ".config/fleetglass/config.toml",
+        "[contexts.next]\nprojects = ['p']\nstate = 'gs://team/next'",
+    );
+    home.run("--context next set c/web max-surge=3 --yes").exits(0);
+    let mut terminal = Terminal::open(&home, "--folder 1 --inventory --state gs://team/first");
+    terminal.sees("Overview");
+    terminal.types(":ctx next\r");
+    terminal.sees("2 pools");
+    terminal.types("H");
+    terminal.sees("succeeded");
+}
+
+#[test]
+fn the_dashboard_refuses_a_flag_that_it_would_ignore() {
+    Home::new().run("--demo --kubelets").exits(2).says("In the dashboard, T asks");
+}
+
+#[test]
 fn a_slow_switch_keeps_keys_for_the_next_context_and_can_be_interrupted() {
     let sim = Sim::small();
     let home = Home::at(&sim);

@@ -224,3 +224,42 @@ fn the_prompt_proposes_a_soak() {
     assert_eq!((terminal.exit_code(), sim.writes().len()), (1, 1));
     assert!(home.run("rollout list").stdout.contains(" interrupted "));
 }
+
+#[test]
+fn what_can_take_nodes_away_needs_a_filter() {
+    let (sim, home) = three_clusters();
+    for command in ["resize --per-zone 0", "autoscale --max 1", "cordon", "drain", "delete-pool"] {
+        home.run(&format!("rollout {command} --yes")).exits(2).says("--filter");
+    }
+    assert!(sim.writes().is_empty());
+}
+
+#[test]
+fn a_block_is_never_offered_as_a_risk_to_accept() {
+    let (_sim, home) = three_clusters();
+    for consent in ["--dry-run", "--yes --accept workloads-unknown"] {
+        home.run(&format!("rollout uncordon --no-workloads {consent}")).exits(5).says("can't be overridden");
+    }
+}
+
+#[test]
+fn a_thaw_is_refused_while_its_freeze_is_stored_and_has_not_begun() {
+    let (sim, home) = three_clusters();
+    home.run("rollout freeze sale --until 7d --filter name=a,b --yes --no-wait").exits(0);
+    for consent in ["--dry-run", "--yes"] {
+        home.run(&format!("rollout thaw sale {consent}")).exits(5).says("has yet to freeze");
+    }
+    home.run("rollout thaw sale --filter name=c --yes").exits(0);
+    home.run("rollout thaw other --yes").exits(0);
+    assert!(sim.writes().is_empty());
+}
+
+#[test]
+fn only_a_wait_for_approval_points_to_approve() {
+    let (_sim, home) = three_clusters();
+    home.run(&format!("{SET} --approve-waves --no-wait")).exits(0);
+    let reason =
+        |how| home.run(&format!("rollout resume {how} -o json")).exits(0).column("reason")[0].to_string();
+    assert!(reason("--due").contains("rollout approve"));
+    assert!(!reason("--no-wait").contains("rollout approve"));
+}

@@ -169,7 +169,9 @@ fn a_file_that_is_no_plan_is_named_and_never_written_over() {
     let home = Home::at(&sim);
     let plan = saved(&home, "resize c/web --per-zone 5").to_string();
     for (contents, said) in [
-        (&plan[..plan.len() / 2], "not valid JSON"),
+        (&plan[..plan.len() / 2], "cut short"),
+        ("plan", "not valid JSON"),
+        (&"[".repeat(130), "over 127 levels deep"),
         ("{\"terraform_version\": \"1.9\"}", "not a plan"),
         ("{\"fleetglass_plan\": 2}", "version 2"),
     ] {
@@ -178,6 +180,9 @@ fn a_file_that_is_no_plan_is_named_and_never_written_over() {
     }
     home.write("main.tfstate", "{\"terraform_version\": \"1.9\"}");
     home.run("--project p resize c/web --per-zone 5 --save-plan main.tfstate").exits(1).says("left alone");
+    home.run("--project p resize c/web --per-zone 5 --save-plan plans/web.json")
+        .exits(1)
+        .says("Can't write plans/web.json: there is no folder plans.");
     let as_windows_saves_it: Vec<u8> =
         format!("\u{feff}{plan}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     home.write("plan.json", as_windows_saves_it);
@@ -211,4 +216,15 @@ fn the_journal_is_narrowed_by_time_and_by_field() {
     }
     home.run("history --since lately").exits(2);
     home.run("history --filter outcom=failed").exits(2).says("outcome");
+}
+
+#[test]
+fn a_saved_replacement_needs_its_deletion_accepted_before_the_new_pool_is_made() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    saved(&home, "replace c/web spot=true --name cheap");
+    home.run("apply plan.json --yes").exits(5).says("--accept big-shrink");
+    assert!(sim.writes().is_empty());
+    home.run("apply plan.json --yes --accept big-shrink").exits(0);
+    assert_eq!(home.run("--project p get pools -o json").column("name"), ["system", "cheap"]);
 }

@@ -82,7 +82,7 @@ fn a_stalled_driver_is_taken_over(sim: &Sim, storage: &str) {
     let mut driver = Running(
         author
             .command(&format!("{ROLLOUT} --approve-waves"))
-            .stderr(Stdio::null())
+            .stderr(std::fs::File::create(author.path().join("said")).unwrap())
             .stdout(Stdio::null())
             .spawn()
             .unwrap(),
@@ -101,6 +101,8 @@ fn a_stalled_driver_is_taken_over(sim: &Sim, storage: &str) {
     kill_process(pid, Signal::CONT).unwrap();
 
     assert_eq!(driver.0.wait().unwrap().code(), Some(1));
+    let said = std::fs::read_to_string(author.path().join("said")).unwrap();
+    assert!(said.contains("has stopped driving") && !said.contains("has failed"), "{said}");
     assert_eq!(sim.writes().len(), 2);
     assert_eq!(status(&author), ["done"]);
     assert_eq!(author.run("history -o json").exits(0).column("outcome"), ["succeeded"; 2]);
@@ -135,6 +137,22 @@ fn a_team_shares_its_state_in_an_emulator_that_others_wrote() {
     a_stalled_driver_is_taken_over(&sim, &storage);
     a_plan_that_two_apply_at_once_is_sent_once(&sim, &storage);
     every_workspace_is_compared(&sim, &storage);
+}
+
+#[test]
+fn a_driver_that_its_scheduler_terminates_frees_its_job_at_once() {
+    let sim = fleet();
+    let home = Home::at(&sim);
+    home.write(".config/fleetglass/config.toml", "lease_seconds = 600\nstate = 'gs://team/prod'\n");
+    let mut command = home.command(&format!("{ROLLOUT} --approve-waves"));
+    let mut driver = Running(command.stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+    eventually(
+        || "the first wave ends".into(),
+        || home.run("rollout list").stdout.contains("waits for approval"),
+    );
+    kill_process(Pid::from_child(&driver.0), Signal::TERM).unwrap();
+    assert_eq!(driver.0.wait().unwrap().code(), Some(1));
+    home.run("rollout resume --due").exits(0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::change::{Action, Change, Draining, Edit, Guard, Level, Step, Verdict}
 use crate::fleet::workloads::{Muster, NODES_AT_ONCE, Name, Node, Pod, Strength, Whole, Workloads};
 use crate::fleet::{Group, Pool, Problem, Size};
 use crate::gcp::VmDeletion;
-use crate::text::{self, Suggestion, count};
+use crate::text::{self, count};
 
 /// There is nothing to do without them, so it is no risk that could be accepted.
 fn unread(why: impl ToString) -> Stop {
@@ -48,12 +48,7 @@ impl<'a> Subject<'a> {
         let own = self.own_nodes()?;
         let is_missing = |name: &&Name| own.iter().all(|node| node.name != **name);
         if let Some(node) = names.iter().find(is_missing) {
-            let suggestion = Suggestion::new(node, own.iter().map(|node| &*node.name));
-            return Err(Stop::Usage(Misuse::NoSuchNode {
-                owner: self.id.short(),
-                node: node.clone(),
-                suggestion,
-            }));
+            return Err(Stop::Usage(Misuse::NoSuchNode { owner: self.id.short(), node: node.clone() }));
         }
         Ok(own.into_iter().filter(|node| names.contains(&node.name)).collect())
     }

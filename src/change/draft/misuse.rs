@@ -28,8 +28,12 @@ pub enum Misuse {
     GivenTwice { path: String },
     #[error("It is already closed for future pools, but not on {}. Close it on each of those.", with_ports(.pools))]
     PortStillOpen { pools: Vec<(Arc<str>, Port)> },
-    #[error("{owner} has no node {}.{suggestion}", text::excerpt(.node))]
-    NoSuchNode { owner: String, node: Arc<str>, suggestion: Suggestion },
+    /// It suggests no name: the nearest is just another node, and a healthy one.
+    #[error(
+        "{owner} has no node {}. `fleetglass get nodes {owner} --workloads` lists them. A VM that never joined is no node.",
+        text::excerpt(.node)
+    )]
+    NoSuchNode { owner: String, node: Arc<str> },
     #[error("{cluster} has no budget {}.{suggestion} `fleetglass get budgets` lists them, as NAMESPACE and NAME.", text::excerpt(.budget))]
     NoSuchBudget { cluster: String, budget: String, suggestion: Suggestion },
     #[error("Name the nodes to remove.")]

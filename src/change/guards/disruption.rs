@@ -58,7 +58,8 @@ pub(super) fn recreates_nodes(case: &Case) -> Option<Verdict> {
     let Some(pool) = case.subject.pool else {
         let reason = match case.cluster.is_autopilot() {
             true => {
-                format!("GKE then recreates {} of the cluster, at its own pace.", nodes(case.cluster.nodes()))
+                let known = case.cluster.nodes().filter(|nodes| *nodes > 0);
+                format!("GKE then recreates {} of the cluster, at its own pace.", nodes(known))
             }
             false => "GKE may recreate the nodes of auto-provisioned pools.".into(),
         };

@@ -3,8 +3,8 @@
 use super::Case;
 use crate::change::step::Effect;
 use crate::change::{Guard, Level, Verdict, preflight};
-use crate::fleet::ClusterView;
 use crate::fleet::workloads::{Fit, HoldKind, Impact};
+use crate::fleet::{ClusterView, Strategy};
 use crate::text::{count, some_of};
 
 pub(super) fn judge(case: &Case) -> Vec<Verdict> {
@@ -44,9 +44,13 @@ fn unknown(view: &ClusterView, reason: String, remedy: &str) -> Verdict {
 
 /// One for each, so that consent to one is not consent to the next.
 fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
+    let is_blue_green = |pool| matches!(preflight::strategy(case.step, pool), Strategy::BlueGreen { .. });
     let then = match case.step.effect {
         Effect::Drain(_) => "The drain waits for it, and never breaks it.",
         _ if !preflight::heeds_budgets(case.subject, case.step) => "GKE will break it at once.",
+        Effect::Recreate { .. } if case.subject.pool.is_some_and(is_blue_green) => {
+            "GKE heeds it until the soak ends, and then breaks it."
+        }
         _ => "GKE waits for it, usually an hour for each node, and then breaks it.",
     };
     let verdicts = impact.holds.iter().map(|hold| {

@@ -88,3 +88,17 @@ async fn it_works_on_autopilot_too() {
     assert_eq!(rig.send(rig.preflight("c", &at_least(5)).await, true).await.kind, OutcomeKind::Succeeded);
     assert_eq!(rig.inverse().unwrap().0.short(), "c");
 }
+
+#[tokio::test]
+async fn a_rule_of_the_other_kind_takes_the_place_of_the_first_and_an_undo_brings_that_back() {
+    let rig = with_inside(app(6, "open")).await;
+    let standing = async || {
+        let (_, view) = rig.view_inside("c").await;
+        let budget = view.workloads().unwrap().whole().unwrap().budgets[0].clone();
+        (budget.allowance.unwrap().to_string(), budget.allowed())
+    };
+    rig.send(rig.preflight("c", &rule(Allowance::MaxUnavailable(Share::Percent(20)))).await, true).await;
+    assert_eq!(standing().await, ("maxUnavailable 20%".into(), Some(2)));
+    rig.send(rig.preflight("c", &rig.inverse().unwrap().1).await, true).await;
+    assert_eq!(standing().await, ("minAvailable 6".into(), Some(0)));
+}

@@ -222,3 +222,17 @@ async fn new_machines_must_fit_in_each_round_as_well_as_at_the_end() {
         assert_eq!(plan.risks().contains(&Guard::NoRoom), is_tight);
     }
 }
+
+#[tokio::test]
+async fn a_budget_surely_costs_a_surge_its_hour_but_holds_blue_green_only_until_the_soak_ends() {
+    let app = |min: Option<u32>| json!({"workloads": [{"name": "app", "replicas": 6, "pool": "web", "min_available": min}]});
+    let plan = async |min, strategy| {
+        let rig = with_inside(app(min)).await;
+        rig.tamper("p/us-east1/c/web", json!({"upgradeSettings": {"strategy": strategy}}));
+        rig.preflight("web", &set("image-type=UBUNTU_CONTAINERD")).await
+    };
+    assert!(minutes(&plan(Some(6), "SURGE").await).0 >= minutes(&plan(None, "SURGE").await).0 + 60);
+    let held = plan(Some(6), "BLUE_GREEN").await;
+    assert_eq!(minutes(&held).0, minutes(&plan(None, "BLUE_GREEN").await).0);
+    assert_says(&held, Guard::Budget, Level::Risk, "until the soak ends");
+}

@@ -47,8 +47,8 @@ fn read(file: &Path) -> Result<SavedPlan, Failure> {
         Failure::failed(format!("Can't apply {}: {}.", documents::name(file), text::hearsay(&why)))
     };
     let text = limited::read_up_to(file, LARGEST_PLAN).map_err(|error| unusable(error.to_string()))?;
-    let document: Value =
-        serde_json::from_str(&text).map_err(|error| unusable(format!("it is not valid JSON: {error}")))?;
+    let document: Value = serde_json::from_str(&text)
+        .map_err(|error| unusable(documents::Malformed::from(error).to_string()))?;
     if !SavedPlan::recognises(&document) {
         return Err(unusable("it is not a plan that --save-plan wrote".into()));
     }

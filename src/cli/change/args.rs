@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::ArgPredicate;
-use clap::{Args, Subcommand};
+use clap::{Arg, Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
 
@@ -52,6 +52,14 @@ pub struct Target {
     id: IdQuery,
     #[command(flatten)]
     consent: Consent,
+}
+
+fn names_a_pool(argument: Arg) -> Arg {
+    if argument.get_id() == "id" { argument.help("The pool") } else { argument }
+}
+
+fn names_a_cluster(argument: Arg) -> Arg {
+    if argument.get_id() == "id" { argument.help("The cluster") } else { argument }
 }
 
 #[derive(Args, Debug)]
@@ -132,7 +140,11 @@ pub struct Hold {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Set a pool's size
-    #[command(mut_group("size", |group| group.required(true)), after_help = "Example:\n  fleetglass resize checkout-eu/payments --per-zone 3")]
+    #[command(
+        mut_group("size", |group| group.required(true)),
+        mut_args(names_a_pool),
+        after_help = "Example:\n  fleetglass resize checkout-eu/payments --per-zone 3"
+    )]
     Resize {
         #[command(flatten)]
         target: Target,
@@ -167,7 +179,10 @@ pub enum Command {
         consent: Consent,
     },
     /// Turn a pool's autoscaling on, with limits, or off
-    #[command(after_help = "Example:\n  fleetglass autoscale batch-eu/spark-spot --min 0 --max 60")]
+    #[command(
+        mut_args(names_a_pool),
+        after_help = "Example:\n  fleetglass autoscale batch-eu/spark-spot --min 0 --max 60"
+    )]
     Autoscale {
         #[command(flatten)]
         target: Target,
@@ -179,6 +194,7 @@ pub enum Command {
     ClosePort(Target),
     /// Add a pool as a copy of another, with edits; it gets the other's size unless one is given
     #[command(
+        mut_args(names_a_pool),
         after_help = "Example:\n  fleetglass add-pool checkout-eu/web web-sandboxed sandbox=gvisor spot=true --per-zone 1"
     )]
     AddPool {
@@ -193,10 +209,14 @@ pub enum Command {
         size: Size,
     },
     /// Delete a pool and its nodes
-    #[command(after_help = "Example:\n  fleetglass delete-pool batch-eu/gpu-train --accept big-shrink")]
+    #[command(
+        mut_args(names_a_pool),
+        after_help = "Example:\n  fleetglass delete-pool batch-eu/gpu-train --accept big-shrink"
+    )]
     DeletePool(Target),
     /// Hold back a cluster's automatic upgrades
     #[command(
+        mut_args(names_a_cluster),
         after_help = "Example:\n  fleetglass add-exclusion checkout-eu sale --until 14d --scope no-minor-upgrades"
     )]
     AddExclusion {
@@ -206,7 +226,10 @@ pub enum Command {
         hold: Hold,
     },
     /// Remove a maintenance exclusion
-    #[command(after_help = "Example:\n  fleetglass remove-exclusion ledger quarter-close")]
+    #[command(
+        mut_args(names_a_cluster),
+        after_help = "Example:\n  fleetglass remove-exclusion ledger quarter-close"
+    )]
     RemoveExclusion {
         #[command(flatten)]
         target: Target,
@@ -214,13 +237,16 @@ pub enum Command {
         name: String,
     },
     /// Cancel a pool's running upgrade
-    #[command(after_help = "Example:\n  fleetglass cancel checkout-us/web")]
+    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass cancel checkout-us/web")]
     Cancel(Target),
     /// Go on with a pool's cancelled or failed upgrade
-    #[command(after_help = "Example:\n  fleetglass resume checkout-us/web")]
+    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass resume checkout-us/web")]
     Resume(Target),
     /// Roll back a pool's cancelled or failed upgrade
-    #[command(after_help = "Example:\n  fleetglass rollback checkout-us/web --dry-run")]
+    #[command(
+        mut_args(names_a_pool),
+        after_help = "Example:\n  fleetglass rollback checkout-us/web --dry-run"
+    )]
     Rollback {
         #[command(flatten)]
         target: Target,
@@ -229,7 +255,7 @@ pub enum Command {
         ignore_pdb: bool,
     },
     /// End the soak of a blue-green upgrade, which deletes the old nodes
-    #[command(after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
+    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
     EndSoak(Target),
     /// Keep new Pods off a pool's nodes, or off some
     #[command(after_help = "Example:\n  fleetglass cordon checkout-eu/web")]
@@ -245,12 +271,14 @@ pub enum Command {
     Drain(Drain),
     /// Drain the nodes that you name, and delete their VMs from the pool
     #[command(
+        mut_args(names_a_pool),
         after_help = "Example:\n  fleetglass remove-node checkout-eu/web --node NAME --dry-run",
         mut_arg("nodes", |arg| arg.required(true).help("The node; give it once for each"))
     )]
     RemoveNode(Drain),
     /// Give a disruption budget another rule, such as one that lets a held upgrade go on
     #[command(
+        mut_args(names_a_cluster),
         after_help = "Example:\n  fleetglass set-budget checkout-us payments/gateway --min-available 5 --dry-run"
     )]
     SetBudget {

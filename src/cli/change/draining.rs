@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::driving::drive;
-use super::single::Ending;
+use super::single::{Ending, Work};
 use crate::change::{Guard, Outcome, OutcomeKind};
 use crate::cli::exit::{Done, Failure};
 use crate::cli::output;
@@ -22,7 +22,7 @@ pub async fn run(setup: &Setup, proposal: Proposal, accepted: &BTreeSet<Guard>, 
     let Kind::Drain { target, .. } = job.kind.clone() else { return Err(Failure::failed("It is no drain.")) };
     let resume = job.id.command("resume");
     let unjournalled = |job: &Job, kind, detail| Ending {
-        id: job.id.to_string(),
+        of: Work::Job(job.id.clone()),
         resource: target.clone(),
         operation: None,
         outcome: Outcome { kind, detail, cause: None },

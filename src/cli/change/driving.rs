@@ -7,8 +7,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::cli::exit::Failure;
 use crate::cli::output;
 use crate::cli::setup::Setup;
+use crate::cli::signals::interruption;
 use crate::connection::NotStarted;
-use crate::job::{Job, JobError, Orders, Task, TaskState};
+use crate::job::{Halt, Job, JobError, Orders, Status, Task, TaskState};
 use crate::{report, text};
 
 /// Returns the job as it is left. Ctrl-C interrupts it.
@@ -16,15 +17,24 @@ pub async fn drive(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Fail
     let (connection, id) = (setup.connection().await?, job.id.clone());
     let meter = JobMeter::new(job);
     let show = |job: &Job| meter.show(job);
-    tokio::select! {
+    let ended = tokio::select! {
         biased;
-        _ = tokio::signal::ctrl_c() => Err(Failure::failed(report::job::farewell(&meter.last()))),
-        ended = connection.drive(&id, orders, &show) => ended.map_err(|why| match why {
-            NotStarted::Job(JobError::Driven(_)) if setup.records().is_shared() => {
-                Failure::from(why).and("If that one has died, its lease lapses soon: after a minute, unless lease_seconds says otherwise.")
-            }
-            why => why.into(),
-        }),
+        () = interruption() => return Err(Failure::failed(report::job::farewell(&meter.last()))),
+        ended = connection.drive(&id, orders, &show) => ended,
+    };
+    if !setup.records().is_shared() {
+        return Ok(ended?);
+    }
+    match ended {
+        Err(why @ NotStarted::Job(JobError::Driven(_))) => Err(Failure::from(why).and(
+            "If that one has died, its lease lapses soon: after a minute, unless lease_seconds says otherwise.",
+        )),
+        // The bucket may never have heard of this failure, and a colleague may be driving the job now.
+        Ok(Job { status: Status::Failed(Halt::Files(why)), .. }) => Err(Failure::failed(format!(
+            "This process has stopped driving {id}. {why} {} shows where it stands.",
+            id.command("status")
+        ))),
+        ended => Ok(ended?),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
 use crate::cli::setup::Setup;
+use crate::cli::signals::interruption;
 use crate::connection::NotStarted;
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
 use crate::job::{Asked, Deletion, Earlier, Extent, Job, Orders, Replacement, Status, Substitution};
@@ -60,7 +61,7 @@ pub async fn begin(
 async fn until_interrupted(work: impl Future<Output = Done>) -> Done {
     tokio::select! {
         biased;
-        _ = tokio::signal::ctrl_c() => Err(Failure::failed(
+        () = interruption() => Err(Failure::failed(
             "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.",
         )),
         done = work => done,
@@ -130,9 +131,7 @@ impl Replacing<'_> {
             true => by_flags,
             false => plans.iter().flat_map(|plan| plan.risks()).collect(),
         };
-        Objections::check(
-            plans.iter().flat_map(|plan| plan.objections(&excused)).map(|verdict| verdict.guard),
-        )?;
+        Objections::among(plans.iter().flat_map(|plan| plan.objections(&excused)))?;
         if self.consent.dry_run {
             let asked = Asked::Replace {
                 old: self.old.clone(),
@@ -166,7 +165,9 @@ impl Replacing<'_> {
                 Replacement::retirement(&self.old, view, &self.setup.policy).map_err(Failure::usage)?;
             return self.show(report::job::page(&job), &[&retirement]).map(|()| Exit::Done);
         }
-        Objections::check(self.setup.policy.read_only.map(|_| Guard::ReadOnly))?;
+        if self.setup.policy.read_only.is_some() {
+            return Err(Objections::read_only().into());
+        }
         output::say(format!("Going on with {}: {}.", report::job::name(&job).to_lowercase(), job.title));
         self.see_through(job).await
     }
@@ -225,27 +226,31 @@ impl Replacing<'_> {
         Ending::of_job(self.setup, &job, self.old.clone()).await?.print(self.setup.options.format())
     }
 
-    /// The deletion is reviewed afresh, now that the new pool is there.
     async fn retire(&self, job: Job) -> Result<Job, Failure> {
+        let is_reviewed =
+            self.consent.saved.is_none() && !job.is_retiring() && self.review_deletion(&job).await?;
+        if !is_reviewed && let Ok(approval) = job.approval() {
+            self.setup.records().request(&job.id, approval).await?;
+        }
+        self.drive(job, if self.consent.no_wait { Extent::UntilAllIsSent } else { Extent::ToTheEnd }).await
+    }
+
+    /// It is reviewed afresh, now that the new pool is there. Returns whether there was a pool to delete.
+    async fn review_deletion(&self, job: &Job) -> Result<bool, Failure> {
         let connection = self.setup.connection().await?;
         let view =
             add_workloads(self.setup, connection.view(&self.old.cluster).await?, job.is_migration()).await?;
-        if self.consent.saved.is_none() && !job.is_retiring() && view.cluster.pool(self.old.name()).is_some()
-        {
-            let plan =
-                Replacement::retirement(&self.old, &view, &self.setup.policy).map_err(Failure::usage)?;
-            if !self.consent.yes {
-                output::page_aside(&report::plan::page(&plan));
-            }
-            let accepted = self.ask(&[&plan]).await?;
-            let refused = refusal(&plan, &accepted);
-            connection
-                .agree_to_retirement(&job.id, plan.confirm(&accepted).map_err(|_| refused)?, view)
-                .await?;
-        } else if let Ok(approval) = job.approval() {
-            connection.records().request(&job.id, approval).await?;
+        if view.cluster.pool(self.old.name()).is_none() {
+            return Ok(false);
         }
-        self.drive(job, if self.consent.no_wait { Extent::UntilAllIsSent } else { Extent::ToTheEnd }).await
+        let plan = Replacement::retirement(&self.old, &view, &self.setup.policy).map_err(Failure::usage)?;
+        if !self.consent.yes {
+            output::page_aside(&report::plan::page(&plan));
+        }
+        let accepted = self.ask(&[&plan]).await?;
+        let refused = refusal(&plan, &accepted);
+        connection.agree_to_retirement(&job.id, plan.confirm(&accepted).map_err(|_| refused)?, view).await?;
+        Ok(true)
     }
 
     async fn drive(&self, job: Job, extent: Extent) -> Result<Job, Failure> {

@@ -12,9 +12,10 @@ use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::progress::Meter;
 use crate::cli::setup::Setup;
+use crate::cli::signals::interruption;
 use crate::cli::{history, prompt};
 use crate::fleet::{ClusterView, OperationId, ResourceId};
-use crate::job::{Asked, Job, Proposal, TaskState};
+use crate::job::{Asked, Job, JobId, Proposal, TaskState};
 use crate::report::{self, Block, Cell};
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
@@ -57,6 +58,11 @@ pub async fn carry_out(
     show(setup.options.format(), &plan, consent.dry_run)?;
     if plan.is_blocked() || (consent.yes && !consent.dry_run && !plan.objections(&accepted).is_empty()) {
         return Err(refusal(&plan, &accepted));
+    }
+    if let Some(id) = plan.undoes().filter(|_| plan.steps().is_empty()) {
+        output::say(format!(
+            "Change {id} is already put back. To go further back, name a change from `fleetglass history`."
+        ));
     }
     consent.save(setup, as_asked(&plan, change), &proposal)?;
     if consent.dry_run || (plan.steps().is_empty() && setup.options.format() == Format::Table) {
@@ -147,19 +153,26 @@ async fn execute(setup: &Setup, id: ChangeId, confirmed: Confirmed, wait: bool) 
     let show = |progress| meter.show(&progress);
     let outcome = tokio::select! {
         outcome = setup.connection().await?.execute(&id, confirmed, wait, &show) => outcome,
-        _ = tokio::signal::ctrl_c() => {
+        () = interruption() => {
             return Err(Failure::failed("Interrupted. What GKE already has goes on, and `fleetglass wait` follows it; nothing more is sent."));
         }
     };
-    Ending { id: id.to_string(), resource, operation: meter.finish(), outcome }.print(setup.options.format())
+    Ending { of: Work::Change(id), resource, operation: meter.finish(), outcome }
+        .print(setup.options.format())
 }
 
 /// How a change ended.
 pub struct Ending {
-    pub id: String,
+    pub of: Work,
     pub resource: ResourceId,
     pub operation: Option<OperationId>,
     pub outcome: Outcome,
+}
+
+pub enum Work {
+    Change(ChangeId),
+    /// One that has nothing in the journal to point to.
+    Job(JobId),
 }
 
 impl Ending {
@@ -176,7 +189,7 @@ impl Ending {
             cause: None,
         };
         Ok(Self {
-            id: entry.map_or(job.id.to_string(), |entry| entry.id.to_string()),
+            of: entry.map_or(Work::Job(job.id.clone()), |entry| Work::Change(entry.id.clone())),
             resource,
             operation: entry.and_then(|entry| entry.operation.clone()),
             outcome: match entry.map(|entry| entry.outcome.clone()) {
@@ -188,7 +201,11 @@ impl Ending {
     }
 
     pub fn print(self, format: Format) -> Done {
-        let Self { id, resource, operation, outcome: Outcome { kind, detail, .. } } = self;
+        let Self { of, resource, operation, outcome: Outcome { kind, detail, .. } } = self;
+        let (noun, id) = match of {
+            Work::Change(id) => ("change", id.to_string()),
+            Work::Job(id) => ("job", id.to_string()),
+        };
         let exit = match kind {
             OutcomeKind::Succeeded | OutcomeKind::Started => Exit::Done,
             OutcomeKind::Blocked => Exit::Refused,
@@ -196,7 +213,7 @@ impl Ending {
         };
         match format {
             Format::Table if exit != Exit::Done => {}
-            Format::Table => output::print(&format!("{kind}: {detail} (change {id})\n"))?,
+            Format::Table => output::print(&format!("{kind}: {detail} ({noun} {id})\n"))?,
             format => {
                 let result = json!({"id": id, "resource": resource, "operation": operation, "outcome": kind, "detail": detail});
                 output::object(format, &result)?;

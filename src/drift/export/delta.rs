@@ -1,6 +1,6 @@
 //! How one set of attributes differs from another, as lines to merge into code or into a manifest.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::gather::{Block, Item};
 use super::{hcl, manifest};
@@ -21,26 +21,8 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
     lines.into_iter().map(|line| if line.is_empty() { line } else { format!("  {line}") })
 }
 
-/// YAML 1.1 reads some short words as true, false or null.
 fn yaml(name: &str, value: &Value) -> Vec<String> {
-    const NOT_TEXT: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let is_word = name.starts_with(char::is_alphabetic)
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    let key = if is_word && !NOT_TEXT.contains(&&*name.to_lowercase()) {
-        name.into()
-    } else {
-        Value::from(name).to_string()
-    };
-    match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            let inner = fields.iter().flat_map(|(name, value)| yaml(name, value)).collect();
-            [format!("{key}:")].into_iter().chain(indented(inner)).collect()
-        }
-        Value::Array(items) if !items.is_empty() => {
-            [format!("{key}:")].into_iter().chain(items.iter().map(|item| format!("  - {item}"))).collect()
-        }
-        _ => vec![format!("{key}: {value}")],
-    }
+    serde_saphyr::to_string(&json!({name: value})).unwrap_or_default().lines().map(String::from).collect()
 }
 
 impl Delta {
@@ -101,5 +83,26 @@ impl Delta {
             Edit::Remove => vec![format!("# remove {name}")],
         };
         self.0.iter().flat_map(lines).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifests_lines_keep_as_text_what_yaml_would_take_for_something_else() {
+        let config =
+            |labels, tags| vec![("nodeConfig", Item::Block(vec![("labels", labels), ("tags", tags)]))];
+        let mut before = config(Item::Value(json!({})), Item::Value(json!([])));
+        before.push(("version", Item::Value(json!("1.35"))));
+        let labels = json!({"no": "y", "on": "off", "release": "1.10"});
+        let after = config(Item::Value(labels.clone()), Item::Value(json!(["null"])));
+        let lines = Delta::between(&before, &after).as_yaml().join("\n");
+        let read: Value = serde_saphyr::from_str(&lines).unwrap();
+        assert_eq!(read, json!({"nodeConfig": {"labels": labels, "tags": ["null"]}}));
+        for quoted in [r#""no": "y""#, r#""on": "off""#, r#""1.10""#, "# remove version"] {
+            assert!(lines.contains(quoted), "{lines}");
+        }
     }
 }

@@ -29,7 +29,7 @@ pub struct Remote {
 }
 
 fn reported(problem: Problem) -> Cause {
-    Cause::reported(problem.to_string().trim_end_matches('.'))
+    Cause::reported(problem.as_clause())
 }
 
 impl Remote {

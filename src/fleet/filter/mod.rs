@@ -192,7 +192,6 @@ impl Filter {
         Self { source: self.full.clone(), ..self.clone() }
     }
 
-    /// Whether it has more than words.
     /// The first of its fields that only a look inside clusters gives.
     pub fn workload_field(&self) -> Option<&'static str> {
         self.terms.iter().find_map(Term::workload_field)
@@ -269,10 +268,17 @@ impl Filter {
 
     /// The values of which a label must have one.
     pub fn required_label(&self, key: &str) -> Option<&[String]> {
+        self.required(|field| matches!(field, Field::Label(own) if own == key))
+    }
+
+    /// The environments of which a cluster must be in one.
+    pub fn required_environment(&self) -> Option<&[String]> {
+        self.required(|field| matches!(field, Field::Fact("environment")))
+    }
+
+    fn required(&self, is_meant: impl Fn(&Field) -> bool) -> Option<&[String]> {
         self.terms.iter().filter(|term| !term.negated).find_map(|term| match &term.test {
-            Test::Compare { field: Field::Label(own), accepts, values, .. }
-                if own == key && *accepts == EQUAL =>
-            {
+            Test::Compare { field, accepts, values, .. } if is_meant(field) && *accepts == EQUAL => {
                 Some(&values[..])
             }
             _ => None,

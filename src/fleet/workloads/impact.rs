@@ -306,14 +306,12 @@ impl<'a> Budgeted<'a> {
         let (least, most) = (rounds * quick + soak, rounds * (slow + grace) + soak + self.turns);
         match loss {
             Loss::Drain(_) => Span { least: minutes(least), most: (now == 0).then(|| minutes(most)) },
-            // GKE may pick other nodes, or not wait at all.
-            Loss::Deletion { .. } | Loss::Renewal(_) | Loss::Shrink { .. } => {
-                Span { least: minutes(least), most: Some(minutes(most + now * HOUR)) }
-            }
-            Loss::Recreation { .. } => {
+            Loss::Recreation { strategy: Strategy::Surge { .. }, .. } => {
                 let surely = self.held[1].len().div_ceil(at_once.max(1)).min(always);
                 Span { least: minutes(least + surely * HOUR), most: Some(minutes(most + now * HOUR)) }
             }
+            // GKE may pick other nodes, leave held Pods to the end of a soak, or not wait at all.
+            _ => Span { least: minutes(least), most: Some(minutes(most + now * HOUR)) },
         }
     }
 }

@@ -13,7 +13,7 @@ use order::{Ranking, Tier};
 use path::Path;
 
 use super::model::{Job, Kind, Member, Pace, Stage, Task, Wave};
-use super::proposal::{self, LeftOut, Needless, Proposal};
+use super::proposal::{self, LeftOut, Needless, Proposal, Thaw};
 use crate::change::{self, Change, Guard, Misuse, Policy, Verdict};
 use crate::fleet::{ClusterId, ClusterView, ResourceId};
 use crate::text::{self, count};
@@ -45,6 +45,7 @@ pub fn propose(
         reason: policy.reason.clone(),
         left_out,
         pace,
+        thaw: thaw(goal, selection),
         ..Proposal::plain(Kind::Rollout, String::new(), &[])
     };
     if goal.is_about_exclusions() && !proposal.pace.asks_for_waves() {
@@ -62,6 +63,12 @@ pub fn propose(
     proposal.verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
     proposal.verdicts.dedup();
     Ok(proposal)
+}
+
+fn thaw(goal: &Goal, selection: &Selection) -> Option<Thaw> {
+    let Goal::Apply(Change::RemoveExclusion(name)) = goal else { return None };
+    let clusters = selection.resources.iter().map(|id| id.cluster.clone()).collect();
+    Some(Thaw { exclusion: name.clone(), clusters })
 }
 
 impl Pace {
@@ -152,21 +159,12 @@ fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
 }
 
 impl Job {
-    pub fn is_thaw(&self) -> bool {
-        self.tasks().any(|task| matches!(task.change, Change::RemoveExclusion(_)))
-    }
-
     /// Where this job, if it is the freeze that `thaw` lifts, has still to add its exclusion.
-    pub fn yet_to_freeze(&self, thaw: &Job) -> Vec<ResourceId> {
-        let is_lifted = |task: &&Task| match &task.change {
-            Change::AddExclusion(added) => {
-                thaw.tasks().any(|own| own.change == Change::RemoveExclusion(added.name.clone()))
-            }
-            _ => false,
-        };
-        let is_meant = self.endpoint == thaw.endpoint
+    pub fn yet_to_freeze(&self, thaw: &Thaw, endpoint: &str) -> Vec<ResourceId> {
+        let is_lifted = |task: &&Task| matches!(&task.change, Change::AddExclusion(added) if added.name == thaw.exclusion);
+        let is_meant = self.endpoint == endpoint
             && !self.status.is_over()
-            && !self.resources().is_disjoint(&thaw.resources());
+            && self.resources().iter().any(|id| thaw.clusters.contains(&id.cluster));
         let due = self.tasks().filter(|task| is_meant && self.is_due(task)).filter(is_lifted);
         due.map(|task| task.resource.clone()).collect()
     }

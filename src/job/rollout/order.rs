@@ -66,7 +66,9 @@ impl Ranking<'_> {
     /// The earliest rank that the filter can select, if it names environments.
     fn earliest_selectable(&self, filter: &Filter) -> Option<usize> {
         let mut keys = [self.0.label.as_str()].into_iter().chain(Environment::LABELS);
-        let values = keys.find_map(|key| filter.required_label(key))?;
+        // The field `environment` says nothing of an order, or a label, that the config gives.
+        let by_field = || filter.required_environment().filter(|_| *self.0 == Order::default());
+        let values = keys.find_map(|key| filter.required_label(key)).or_else(by_field)?;
         values.iter().map(|value| self.rank_named_in(value)).min()?
     }
 

@@ -22,6 +22,8 @@ pub struct Path<'a> {
     pub quota_problem: Option<Problem>,
     /// How many of its plans take nodes from a pool for good.
     pub shrinks: usize,
+    /// Why its cluster gets no step, where "it is already so" would mislead.
+    excuse: Option<Misuse>,
     /// The cluster as the tasks so far will leave it.
     view: ClusterView,
     selected: Vec<&'a ResourceId>,
@@ -51,6 +53,7 @@ impl<'a> Path<'a> {
             cost_changes: Vec::new(),
             quota_problem: None,
             shrinks: 0,
+            excuse: None,
             // A busy cluster is waited for when its turn comes.
             view: start.without_operations(|operation| operation.is_active()),
             selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
@@ -64,6 +67,7 @@ impl<'a> Path<'a> {
             // A pool stands for its cluster.
             Goal::Apply(change) if goal.is_about_exclusions() => drop(path.add(&path.cluster_id(), change)?),
             Goal::Apply(change @ (Change::DeletePool | Change::Drain(_))) => path.empty_all(own, change)?,
+            Goal::Apply(Change::ClosePort) => own.into_iter().try_for_each(|id| path.close_port(id))?,
             Goal::Apply(change) => {
                 // A setting that is given to the wrong kind is a mistake, and its plan says which.
                 let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
@@ -105,9 +109,10 @@ impl<'a> Path<'a> {
             _ => None,
         };
         let left_out = |id: &&ResourceId| {
-            let why = match stuck(id) {
-                Some(way) => Needless::NoWayBack(crate::text::join(&way.stuck, ", ")),
-                None => Some(why(id)).filter(|_| !is_touched(id))?,
+            let why = match (stuck(id), &self.excuse) {
+                (Some(way), _) => Needless::NoWayBack(crate::text::join(&way.stuck, ", ")),
+                (_, Some(excuse)) if id.pool.is_none() => Needless::Senseless(excuse.clone()),
+                _ => Some(why(id)).filter(|_| !is_touched(id))?,
             };
             Some(LeftOut { resource: (*id).clone(), why })
         };
@@ -159,6 +164,18 @@ impl<'a> Path<'a> {
             self.view = self.view.without_operations(|operation| operation.is_on(resource));
         }
         Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
+    }
+
+    /// A cluster that is closed for future pools needs no step. Its open pools that get none either are named.
+    fn close_port(&mut self, id: &ResourceId) -> Result<(), Misuse> {
+        match self.add(id, &Change::ClosePort) {
+            Err(Misuse::PortStillOpen { mut pools }) => {
+                pools.retain(|(name, _)| self.selected.iter().all(|id| id.pool.as_ref() != Some(name)));
+                self.excuse = (!pools.is_empty()).then_some(Misuse::PortStillOpen { pools });
+                Ok(())
+            }
+            added => added.map(drop),
+        }
     }
 
     /// Each is judged without the others, which are no place for its Pods.

@@ -118,15 +118,20 @@ impl<'a> Ledger<'a> {
         self.check()
     }
 
-    /// Requests that can't be read just now wait for the next beat. No step begins without reading them.
     pub async fn keep_up(&self) -> Infallible {
         loop {
             self.clock.pause().await;
-            let held = self.held.clone();
-            match off_thread(move || held.check()).await {
-                Ok(()) => self.take(self.posted().await.unwrap_or_default()).await.ok(),
-                Err(error) => Err(self.fail(&error)).ok(),
-            };
+            self.beat().await.ok();
+        }
+    }
+
+    /// Requests that can't be fetched just now wait for the next beat. No step begins without reading them.
+    async fn beat(&self) -> Flow {
+        let held = self.held.clone();
+        off_thread(move || held.check()).await.map_err(|error| self.fail(&error))?;
+        match self.posted().await {
+            Err(error @ JobError::Request { .. }) => Err(self.fail(&error)),
+            posted => self.take(posted.unwrap_or_default()).await,
         }
     }
 

@@ -102,3 +102,18 @@ async fn a_thaw_is_refused_while_its_freeze_could_still_land() {
     store(&rig).request(&freeze, &Request::Abort).unwrap();
     assert!(thaw().await.is_ok());
 }
+
+#[tokio::test]
+async fn closing_the_port_passes_over_a_cluster_that_is_closed_for_future_pools() {
+    let open = |name| json!({"name": name, "nodes": [1, 1, 1], "kubelet": {"insecureKubeletReadonlyPortEnabled": true}});
+    let rig = three(json!({"pools": [open("system"), open("web")]})).await;
+    let selection = Selection { resources: vec![id("a"), id("a/system")], ..Selection::default() };
+    let (goal, views) = (Goal::Apply(Change::ClosePort), [rig.view(&id("a")).await]);
+    let partly = rollout::propose(&goal, &selection, &views, &rig.policy, AT_ONCE).unwrap();
+    let why = partly.left_out[0].why.to_string();
+    assert!(why.contains("but not on web (open).") && partly.waves().count() == 1, "{why}");
+
+    carry_out(&rig, Change::ClosePort, "").await;
+    let is_closed = |pool: crate::fleet::Resource| pool.fact("readonly_port") == "closed";
+    assert!(rig.snapshot().await.pools().all(is_closed));
+}

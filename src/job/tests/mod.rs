@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::rollout::{self, BlindSpots, Goal, Selection};
-use super::status::{Setback, Wait};
+use super::status::Setback;
 use super::*;
 use crate::change::{Change, Guard, Policy};
 use crate::config::Config;

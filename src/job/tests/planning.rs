@@ -94,6 +94,11 @@ async fn a_later_environment_is_held_back_while_an_earlier_one_may_be_unreadable
         ("anything", "", "", "d"),
         ("anything", "label.env=prod", "", "x"),
         ("anything", "label.env=staging,prod", "", "s"),
+        ("shop-dev", "environment=production", "", "x"),
+        ("anything", "environment=prod,stg", "", "s"),
+        ("shop-dev", "environment!=development", "", ""),
+        ("shop-dev", "environment=prod", "[rollout]\nlabel = 'ring'", ""),
+        ("shop-dev", "environment=prod", "[rollout]\norder = ['dev', 'prod']", ""),
         ("anything", "project=p", "", "d s x"),
         ("shop-stg", "", "[rollout]\norder = ['dev', 'staging', 'prod']", "d s"),
     ];

@@ -179,3 +179,33 @@ async fn snoozes_that_colleagues_make_at_once_are_all_kept() {
     assert!(made.0.is_ok() && made.1.is_ok());
     assert_eq!(json!(rig.colleague().records().snoozes().await.unwrap()).as_array().unwrap().len(), 2);
 }
+
+#[tokio::test]
+async fn a_driver_that_stalls_among_its_cordons_sends_no_more_once_it_is_taken_over() {
+    let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({"inside": {}}))]}]), "").await;
+    let (first, second, orders) = (rig.colleague(), rig.colleague(), Orders::default());
+    let cordon = Goal::Apply(Change::Cordon(Vec::new()));
+    let proposal = propose_goal(&rig, cordon, "name=web", AT_ONCE, Sight::Required).await;
+    let job = first.start(proposal, &BTreeSet::new()).await.unwrap().id;
+    let cordons = || rig.requests().iter().filter(|request| request["method"] == "PATCH").count();
+    let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
+    assert!(!run_until(&mut stalled, || cordons() >= 2).await);
+
+    take_over(&rig, &second, &job).await.unwrap();
+    let sent = cordons();
+    assert_stands(&stalled.await.unwrap(), "failed", "taken over");
+    assert_eq!(cordons(), sent);
+}
+
+#[tokio::test]
+async fn a_request_that_cant_be_understood_stops_the_job_since_it_may_be_a_skip() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, SOAK).await;
+    let garble = |job: &Job| {
+        let name = format!("rollouts/{}.requests/torn.json", job.id);
+        rig.journal().depot().replace(&name, b"{\"skip\":".to_vec(), Default::default()).unwrap();
+    };
+    assert_stands(&drive_and_when(&rig, &job, is_soaking, garble).await, "failed", "torn.json");
+    assert!(drive_as(&rig, &job, Extent::ToTheEnd).await.unwrap_err().to_string().contains("Move it away"));
+    assert_eq!(written(&rig), "a");
+}

@@ -153,7 +153,7 @@ async fn a_scheduler_goes_through_soaks_but_never_past_a_person_or_a_failure() {
     drive_as(&rig, &job, Extent::Nothing).await.unwrap();
     rig.trouble("p", fault("fail-operation", "writes", None));
     assert_stands(&due().await.unwrap(), "failed", "");
-    assert!(due().await.unwrap_err().to_string().contains("is failed"));
+    assert!(due().await.unwrap_err().to_string().contains("has failed"));
 }
 
 #[tokio::test]

@@ -253,10 +253,11 @@ impl Maker<'_> {
             .iter()
             .filter(|pod| std::ptr::eq(pod.workload, workload) && is_ready(pod))
             .count();
+        let at_first = json!({"minAvailable": wanted, "selector": {"matchLabels": {"app": workload.name}}});
         Some(json!({
             "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
             "metadata": {"namespace": workload.namespace, "name": workload.name, "generation": 1},
-            "spec": {"minAvailable": wanted, "selector": {"matchLabels": {"app": workload.name}}},
+            "spec": workload.budget_spec.as_ref().unwrap_or(&at_first),
             "status": {
                 "observedGeneration": 1, "currentHealthy": healthy, "desiredHealthy": wanted,
                 "expectedPods": workload.replicas, "disruptionsAllowed": healthy.saturating_sub(wanted),

@@ -48,6 +48,9 @@ pub struct Workload {
     pub crashing: u32,
     /// Gives it a disruption budget.
     pub min_available: Option<u32>,
+    /// That budget's, as a client last left it.
+    #[serde(skip)]
+    pub budget_spec: Option<serde_json::Value>,
     /// A merge patch for each of its Pods as they are served. It has no say in where they go.
     pub with: Option<serde_json::Value>,
 }
@@ -109,6 +112,7 @@ impl Default for Workload {
             gvisor: false,
             crashing: 0,
             min_available: None,
+            budget_spec: None,
             with: None,
         }
     }

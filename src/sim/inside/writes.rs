@@ -7,6 +7,21 @@ use super::Inside;
 use super::api::{refuse, reply, status};
 use crate::sim::reply::{Request, text};
 
+/// How many Pods a budget's rule keeps up. A percentage is rounded up, for either kind.
+fn wanted(spec: &Value, replicas: u32) -> Option<u32> {
+    let pods = |share: &Value| match share.as_str() {
+        Some(percent) => {
+            Some(percent.strip_suffix('%')?.parse::<u32>().ok()?.checked_mul(replicas)?.div_ceil(100))
+        }
+        None => share.as_u64()?.try_into().ok(),
+    };
+    match (&spec["minAvailable"], &spec["maxUnavailable"]) {
+        (least, Value::Null) => pods(least),
+        (Value::Null, most) => Some(replicas.saturating_sub(pods(most)?)),
+        _ => None,
+    }
+}
+
 impl Inside {
     pub(super) fn write(&mut self, request: &Request) -> Response {
         let segments: Vec<&str> = request.path.trim_matches('/').split('/').collect();
@@ -37,19 +52,18 @@ impl Inside {
         reply(200, found)
     }
 
-    /// Only a workload's own budget can be changed, and only to another number that must stay up.
+    /// Only a workload's own budget can be changed.
     fn set_budget(&mut self, namespace: &str, name: &str, patch: &Value) -> Response {
         let found =
             self.objects("poddisruptionbudgets", namespace).find(|one| one["metadata"]["name"] == name);
         let mut workloads = self.spec.workloads.iter_mut();
         let workload = workloads.find(|one| one.namespace == namespace && one.name == name);
         let Some((mut budget, workload)) = found.zip(workload) else { return refuse(404, "no such budget") };
-        let Some(wanted) = patch["spec"]["minAvailable"].as_u64().and_then(|pods| pods.try_into().ok())
-        else {
-            return refuse(422, "the simulator's budgets take only a number for minAvailable");
-        };
-        workload.min_available = Some(wanted);
         json_patch::merge(&mut budget, patch);
+        let Some(wanted) = wanted(&budget["spec"], workload.replicas) else {
+            return refuse(422, "a budget takes one of minAvailable and maxUnavailable");
+        };
+        (workload.min_available, workload.budget_spec) = (Some(wanted), Some(budget["spec"].clone()));
         reply(200, budget)
     }
 

@@ -55,6 +55,23 @@ fn way_back(difference: &Difference) -> Option<Form> {
     }
 }
 
+/// The lines are left out where they don't fit, so the key that copies them is offered above them.
+fn preview(d: &Difference, data: &Data) -> (String, Vec<Block>) {
+    let amendment = d.amendment(&data.fleet.snapshot);
+    let offers = [
+        way_back(d).map(|form| data.keys.offer(Action::Fix, form.name())),
+        amendment.as_ref().map(|_| data.keys.offer(Action::External(External::CopyLines), "copy lines")),
+    ];
+    let source = Tone::Dim.of(format!("{}{}", d.source, text::join(offers.into_iter().flatten(), "")));
+    let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
+    let lines = amendment.iter().flat_map(report::drift::amendment_in_words);
+    let blocks = [report::drift::item(d)]
+        .into_iter()
+        .chain(who.into_iter().chain([source]).map(|said| Block::Item(Cell::plain(" "), said)))
+        .chain(Block::section("Or keep what is live", lines));
+    (if d.is_unread_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
+}
+
 pub fn drift() -> Table<Difference> {
     Table {
         what: "differences",
@@ -98,31 +115,17 @@ pub fn drift() -> Table<Difference> {
             difference: Some(d.clone().into()),
             ..Selection::default()
         },
-        preview: |d, data| {
-            let key = way_back(d).map(|form| data.keys.offer(Action::Fix, form.name())).unwrap_or_default();
-            let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
-            let more = who.into_iter().chain([Tone::Dim.of(format!("{}{key}", d.source))]);
-            let copy = data.keys.offer(Action::External(External::CopyLines), "copy");
-            let lines = d
-                .amendment(&data.fleet.snapshot)
-                .into_iter()
-                .flat_map(|one| report::drift::amendment_in_words(&one));
-            let blocks = [report::drift::item(d)]
-                .into_iter()
-                .chain(more.map(|said| Block::Item(Cell::plain(" "), said)))
-                .chain(Block::section(&format!("Or keep what is live{copy}"), lines));
-            (if d.is_unread_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
-        },
+        preview,
         preview_height: Height::Spare,
         banner,
         empty,
         scrolls_sideways: false,
         actions: &[
             Action::Fix,
-            Action::External(External::CopyLines),
             Action::Open,
             Action::Expected,
             Action::Filter,
+            Action::External(External::CopyLines),
             Action::MarkAll,
             Action::Sort,
         ],

@@ -43,6 +43,7 @@ pub enum Command {
     },
     /// Add a maintenance exclusion to every cluster that --filter selects, all at once
     #[command(
+        mut_arg("soak", no_soak_by_default),
         after_help = "Example:\n  fleetglass rollout freeze sale --until 14d --filter environment=production"
     )]
     Freeze {
@@ -52,7 +53,7 @@ pub enum Command {
         how: How,
     },
     /// Lift a maintenance exclusion from every cluster that --filter selects, all at once
-    #[command(after_help = "Example:\n  fleetglass rollout thaw sale")]
+    #[command(mut_arg("soak", no_soak_by_default), after_help = "Example:\n  fleetglass rollout thaw sale")]
     Thaw {
         /// The exclusion's name
         name: String,
@@ -131,6 +132,18 @@ pub enum Command {
     Abort(Running),
 }
 
+impl Command {
+    /// A filter that was forgotten must not select every pool of the fleet for these.
+    pub fn can_take_nodes_away(&self) -> bool {
+        use Command::{Autoscale, Cordon, DeletePool, Drain, Resize};
+        matches!(self, Resize { .. } | Autoscale { .. } | Cordon(_) | Drain(_) | DeletePool(_))
+    }
+}
+
+fn no_soak_by_default(soak: clap::Arg) -> clap::Arg {
+    soak.help("Go in waves, and watch for so long between them [default: one wave]")
+}
+
 #[derive(Debug, clap::Args)]
 pub struct Latest {
     /// An id from `fleetglass rollout list` [default: the latest]
@@ -170,7 +183,7 @@ pub struct How {
     /// Clusters at once within a wave [default: 4]
     #[arg(long, value_name = "N")]
     pub max_parallel: Option<NonZeroUsize>,
-    /// How long to watch between waves [default: 30m at the prompt, none with --yes]
+    /// How long to watch between waves [default: 30m at a terminal; none with --yes or in a script]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     pub soak: Option<u64>,
     /// Start steps only inside each cluster's maintenance window

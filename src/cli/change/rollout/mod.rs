@@ -13,6 +13,9 @@ use crate::cli::setup::Setup;
 use crate::job::rollout::Goal;
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
+    if command.can_take_nodes_away() && setup.filter.is_empty() {
+        return Err(Failure::usage("Say which pools with --filter."));
+    }
     let apply = |change, how| Box::pin(start::start(setup, Some(Goal::Apply(change)), how));
     match command {
         Command::Upgrade { to, how } => start::start(setup, Some(Goal::Upgrade(to)), how).await,

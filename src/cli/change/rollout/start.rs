@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::args::How;
 use super::steer::drive_and_report;
-use crate::change::{Change, Guard, Objections};
+use crate::change::Guard;
 use crate::cli::change::args::Consent;
 use crate::cli::change::preparing::{can_ask, load_sources, require_consent};
 use crate::cli::exit::{Done, Exit, Failure};
@@ -27,14 +27,13 @@ pub async fn start(setup: &Setup, goal: Option<Goal>, how: How) -> Done {
     if setup.is_saved() {
         return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
     }
-    require_filter(setup, goal.as_ref())?;
     let gate = how.gate_command.clone().map(|command| Gate { command, timeout_seconds: how.gate_timeout });
     let pace = with_gate(pace(&how, goal.as_ref()), gate.as_ref()).await?;
     load_sources(setup)?;
     let (goal, selection, exit) = select(setup, goal).await?;
     let proposal = propose(setup, &goal, &selection, &pace, consent).await?;
     show(setup, &proposal, consent.dry_run)?;
-    Objections::check(proposal.blocks())?;
+    require_no_obstacle(setup, &proposal).await?;
     let resources = selection.resources.into_iter().filter(|id| proposal.changes(&id.cluster)).collect();
     consent.save(
         setup,
@@ -63,8 +62,14 @@ pub async fn apply(
     let mut proposal = propose(setup, &goal, &selection, &pace, consent).await?;
     let accepted = consent.hold_to_saved(&mut proposal)?;
     show(setup, &proposal, consent.dry_run)?;
-    Objections::check(proposal.blocks())?;
+    require_no_obstacle(setup, &proposal).await?;
     launch(setup, proposal, accepted, consent).await.map(|()| Exit::Done)
+}
+
+/// It comes before any question, and holds for a preview and for a rollout with no steps too.
+async fn require_no_obstacle(setup: &Setup, proposal: &Proposal) -> Result<(), Failure> {
+    proposal.require_no_block()?;
+    Ok(setup.connection().await?.rule_out_a_late_freeze(proposal).await?)
 }
 
 async fn launch(
@@ -92,17 +97,6 @@ async fn launch(
     }
     if holds_back {
         output::warn("Later environments were held back. Run this again once the whole fleet can be read.");
-    }
-    Ok(())
-}
-
-/// A filter that was forgotten must not select every pool of the fleet for these.
-fn require_filter(setup: &Setup, goal: Option<&Goal>) -> Result<(), Failure> {
-    use Change::{Cordon, DeletePool, Drain, Resize};
-    if matches!(goal, Some(Goal::Apply(Resize(_) | Cordon(_) | Drain(_) | DeletePool)))
-        && setup.filter.is_empty()
-    {
-        return Err(Failure::usage("Say which pools with --filter."));
     }
     Ok(())
 }
