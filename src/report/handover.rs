@@ -227,7 +227,9 @@ impl Grounds<'_> {
         said.extend(timeline::cuts(self.snapshot, Span { of: None, since: self.since }));
         let seen = self.snapshot.clusters().filter(|cluster| self.filter.without_words().matches(cluster));
         let unseen = seen.filter_map(|cluster| {
-            let why = cluster.workloads()?.problems().first()?.message.clone();
+            let problem = *cluster.workloads()?.problems().first()?;
+            // A command has it among its project's gaps already.
+            let why = Some(&problem.message).filter(|_| !cluster.project.gaps.contains(problem))?;
             Some(Item {
                 resource: Some(cluster.id()),
                 ..Item::saying(format!("Its workloads are not seen. {why}"))

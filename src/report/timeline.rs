@@ -114,6 +114,8 @@ fn of_entry(entry: &Entry, audit: Option<&Audit>) -> Moment {
         ": ",
     );
     let tone = entry.outcome.as_ref().map_or(Tone::Busy, |outcome| activity::outcome_tone(outcome.kind));
+    let why = entry.outcome.as_ref().filter(|outcome| tone != Tone::Good && !outcome.detail.is_empty());
+    let why = text::join(why.map(|outcome| format!(". {}", outcome.detail)), "");
     let logged = audit
         .zip(entry.operation.as_ref())
         .and_then(|(audit, id)| audit.of_operation(id)?.caller.actor.clone());
@@ -130,7 +132,7 @@ fn of_entry(entry: &Entry, audit: Option<&Audit>) -> Moment {
             entry.intent.resource.clone(),
             Source::Journal,
             tone,
-            format!("{what} ({})", entry.state()),
+            format!("{what} ({}){why}", entry.state()),
         )
     }
 }

@@ -134,3 +134,12 @@ fn a_report_on_what_could_not_all_be_read_says_so_and_never_that_all_is_well() {
         assert!(markdown.contains(words), "{words}: {markdown}");
     }
 }
+
+#[test]
+fn a_cluster_whose_workloads_cant_be_read_is_named_once() {
+    let mut fleet = Sim::small_fleet();
+    fleet["projects"][0]["clusters"][0]["inside"] = json!({"access": "denied"});
+    let sim = Sim::start(&fleet);
+    let report = Home::at(&sim).run("--project p report --workloads -o json").exits(4).json();
+    assert_eq!(report["unknown"].as_array().unwrap().len(), 1, "{}", report["unknown"]);
+}

@@ -137,7 +137,12 @@ impl App {
         match self.unfinished().filter(|_| !asked_before) {
             Some(why) => {
                 self.asked_to_quit = true;
-                self.tell(format!("{why} Press {} again to quit.", self.data.keys.key(Action::Quit)));
+                // Where something is being typed, the usual key would only be typed too.
+                let key = match self.overlay {
+                    Some(_) => keymap::INTERRUPT.into(),
+                    None => self.data.keys.key(Action::Quit),
+                };
+                self.tell(format!("{why} Press {key} again to quit."));
             }
             None => self.effects.push(Effect::Quit),
         }

@@ -223,7 +223,7 @@ impl App {
             Event::Arranged(view, rows) => self.take_rows(view, rows),
             Event::Matched(matches) => self.take_matches(matches),
             Event::Tick => self.tick(),
-            Event::Failure(why) => self.take_failure(Tone::Bad.of(why)),
+            Event::Failure(why) => self.take_failure(None, Tone::Bad.of(why)),
             Event::Snoozes(read) => self.take_snoozes(read),
             Event::Notice(message) => self.tell(message),
             Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),

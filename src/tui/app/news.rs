@@ -11,6 +11,7 @@ use crate::text::count;
 use crate::tui::analysis::Analysis;
 use crate::tui::event::Effect;
 use crate::tui::view::View;
+use crate::tui::views::OwnFailure;
 
 /// Ticks between looks at the jobs and the snoozes, which another process may have changed.
 const RECORDS_EVERY: u32 = 15;
@@ -78,13 +79,14 @@ impl App {
         match outcome.kind {
             OutcomeKind::Succeeded => self.tracker.succeed(title, self.data.now),
             kind => self.take_failure(
+                Some(id.clone()),
                 activity::outcome_tone(kind).of(format!("{title}: {kind}. {}", outcome.detail)),
             ),
         }
     }
 
-    pub(super) fn take_failure(&mut self, news: Cell) {
-        self.data.failures.push((self.data.now, news.text.clone()));
+    pub(super) fn take_failure(&mut self, change: Option<ChangeId>, news: Cell) {
+        self.data.failures.push(OwnFailure { at: self.data.now, change, what: news.text.clone() });
         self.tracker.fail(news);
         self.outdate_view(View::Handover, Outdated::ByData);
     }

@@ -19,7 +19,8 @@ impl App {
                 self.tell(format!("To snooze a finding, select it in the Overview: {overview}."));
             }
             Some(first) if self.data.snoozes.on(first, self.data.now).is_some() => {
-                self.effects.push(Effect::Snooze(vec![Snooze::new(first, self.data.now, "")]))
+                let ended = findings.iter().map(|finding| Snooze::new(finding, self.data.now, ""));
+                self.effects.push(Effect::Snooze(ended.collect()))
             }
             Some(_) => self.prompt(Purpose::Snooze(findings), ""),
         }

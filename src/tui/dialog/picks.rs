@@ -1,7 +1,7 @@
 //! Values to pick from for a field that is typed: the machine types and the zones on offer.
 
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Location, Pool, Resource};
+use crate::fleet::{Location, Pool, Resource, Shortage};
 use crate::report::{Cell, Line, Tone, costs};
 use crate::text;
 
@@ -34,13 +34,19 @@ fn machines(resource: &Resource, pool: &Pool) -> Vec<(String, String)> {
 }
 
 fn zones(resource: &Resource, pool: &Pool) -> Vec<(String, String)> {
-    let own = pool.zones();
-    let more =
-        resource.other_zones(pool).into_iter().map(|zone| (with_zone(pool, &zone), format!("adds {zone}")));
-    let without = |zone: &Location| {
-        (text::join(own.iter().filter(|other| *other != zone), ","), format!("drops {zone}"))
+    let (own, others) = (pool.zones(), resource.other_zones(pool));
+    let without = |zone: &Location, new: Option<&Location>| {
+        text::join(own.iter().filter(|other| *other != zone).chain(new), ",")
     };
-    more.chain(own.iter().filter(|_| own.len() > 1).map(without)).collect()
+    let is_out_of_stock =
+        |zone: &&Location| pool.shortages().contains(&Shortage::Stockout { zone: Some(zone.to_string()) });
+    let additions = others.iter().map(|zone| (with_zone(pool, zone), format!("adds {zone}")));
+    let swaps = own.iter().filter(is_out_of_stock).flat_map(|short| {
+        others.iter().map(move |new| (without(short, Some(new)), format!("swaps {short} for {new}")))
+    });
+    let drops =
+        own.iter().filter(|_| own.len() > 1).map(|zone| (without(zone, None), format!("drops {zone}")));
+    additions.chain(swaps).chain(drops).collect()
 }
 
 impl Picks {

@@ -129,3 +129,30 @@ async fn a_failure_that_no_file_can_take_stays_on_the_screen_and_goes_into_the_h
     dashboard.shows("Nothing was sent: can't write the journal");
     assert!(dashboard.rig.writes().is_empty());
 }
+
+#[tokio::test]
+async fn a_failed_change_is_in_the_handover_once_with_its_cause_and_only_if_the_filter_selects_it() {
+    let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
+    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "writes"}]}));
+    let mut dashboard = Dashboard::open(rig, (200, 60)).await;
+    dashboard.keys(&format!("3 / {WEB} enter s 5"));
+    dashboard.sees("Enter sends it.").await;
+    dashboard.keys("enter");
+    dashboard.sees("not-applied").await;
+    dashboard.keys("esc W");
+    let screen = dashboard.sees("(not-applied). ").await;
+    assert_eq!(screen.matches("not-applied").count(), 1, "{screen}");
+    dashboard.keys("/ ctrl-u system enter");
+    dashboard.lacks("not-applied");
+}
+
+#[tokio::test]
+async fn findings_with_one_cause_are_snoozed_and_woken_as_one_row() {
+    let mut dashboard = demo((120, 40), "").await;
+    dashboard.keys("/ search-us/indexers enter Z 4h enter");
+    let screen = dashboard.sees("Snoozed").await;
+    assert_eq!(screen.lines().filter(|line| line.starts_with(" z ")).count(), 1, "{screen}");
+    dashboard.keys("G Z");
+    dashboard.sees("Findings: 1 critical").await;
+    dashboard.lacks("Snoozed");
+}

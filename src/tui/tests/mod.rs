@@ -47,6 +47,7 @@ struct Dashboard {
     /// Alarms are rung by the tests too.
     alarms: Vec<ticket::Ticket>,
     sent: usize,
+    has_quit: bool,
     /// What would have gone to the terminal itself.
     copied: Vec<String>,
     notified: Vec<String>,
@@ -113,6 +114,7 @@ impl Dashboard {
             hand: Instant::now(),
             alarms: Vec::new(),
             sent: 0,
+            has_quit: false,
             copied: Vec::new(),
             notified: Vec::new(),
             ran: Vec::new(),
@@ -159,6 +161,7 @@ impl Dashboard {
             self.sent += usize::from(matches!(effect, Effect::Send(_)));
             match effect {
                 Effect::Alarm(ticket, _) => self.alarms.push(ticket),
+                Effect::Quit => self.has_quit = true,
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Notify(text) => self.notified.push(text),
                 Effect::Run(program) => self.ran.push(program.command_line()),

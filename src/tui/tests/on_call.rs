@@ -83,3 +83,19 @@ async fn all_of_production_is_frozen_in_one_wave_and_what_cant_be_read_is_named(
     dashboard.keys("esc");
     dashboard.shows("/ environment=prod");
 }
+
+#[tokio::test]
+async fn quitting_while_a_job_runs_takes_a_second_press_of_a_key_that_works_there() {
+    let mut dashboard = demo((120, 24), "").await;
+    dashboard.keys("2 / checkout-us enter * J f");
+    dashboard.confirm("rollout").await;
+    dashboard.keys("8");
+    dashboard.sees("running").await;
+    dashboard.keys("q");
+    dashboard.shows("Press q again to quit.");
+    dashboard.keys(": ctrl-c");
+    dashboard.shows("Press ctrl-c again to quit.");
+    assert!(!dashboard.has_quit);
+    dashboard.keys("ctrl-c");
+    assert!(dashboard.has_quit);
+}

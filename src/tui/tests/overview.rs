@@ -58,6 +58,8 @@ async fn a_map_too_large_for_the_screen_shows_each_groups_worst_and_counts_the_r
     dashboard.keys("up");
     (0..70).for_each(|_| dashboard.keys("right"));
     assert!(!line(&dashboard).contains('✖') && dashboard.cursor() == "●", "{}", dashboard.screen());
+    dashboard.keys("esc");
+    assert!(line(&dashboard).contains(" ✖✖"), "{}", dashboard.screen());
     dashboard.keys("=");
     dashboard.shows("55 more lines");
 }

@@ -5,7 +5,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
 use super::cloud::unasked;
-use super::pane::{Arranged, Data, Exporter, Pane, Selection, Work};
+use super::pane::{Arranged, Data, Exporter, OwnFailure, Pane, Selection, Work};
+use crate::change::OutcomeKind;
 use crate::report::handover::{Grounds, Handover, Item};
 use crate::report::{Block, Line, formats, lay_out};
 use crate::tui::actions::{Action, Export};
@@ -30,6 +31,11 @@ impl Default for HandoverPane {
     }
 }
 
+fn is_journalled(failure: &OwnFailure, data: &Data) -> bool {
+    let own = data.journal().iter().filter(|entry| Some(&entry.id) == failure.change.as_ref());
+    own.filter_map(|entry| entry.outcome.as_ref()).any(|outcome| outcome.kind != OutcomeKind::Succeeded)
+}
+
 fn handover(data: &Data, hours: i64) -> Handover {
     let since = data.now - SignedDuration::from_hours(hours);
     let mut handover = Handover::of(&Grounds {
@@ -43,8 +49,8 @@ fn handover(data: &Data, hours: i64) -> Handover {
         since,
         now: data.now,
     });
-    let own = data.failures.iter().rev().filter(|(at, _)| *at >= since);
-    handover.failures.splice(..0, own.map(|(at, what)| Item { at: Some(*at), ..Item::saying(what) }));
+    let own = data.failures.iter().rev().filter(|one| one.at >= since && !is_journalled(one, data));
+    handover.failures.splice(..0, own.map(|one| Item { at: Some(one.at), ..Item::saying(&one.what) }));
     let blind = (!data.reads_workloads).then(|| super::NOT_READ.to_owned());
     let unread = [unasked(data, None), data.history.as_ref().err().map(ToString::to_string), blind];
     handover.unknown.extend(unread.into_iter().flatten().map(Item::saying));

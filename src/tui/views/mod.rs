@@ -19,7 +19,7 @@ mod versions;
 
 pub use details::Details;
 pub use inside::{NOT_READ, field_names};
-pub use pane::{Arranged, Data, Pane, Reach, Selection};
+pub use pane::{Arranged, Data, OwnFailure, Pane, Reach, Selection};
 pub use preview::is_wide;
 
 use super::view::View;

@@ -28,6 +28,14 @@ use crate::tui::view::View;
 /// In the order in which they were marked.
 pub type Marks = Arc<IndexSet<ResourceId>>;
 
+#[derive(Clone)]
+pub struct OwnFailure {
+    pub at: Timestamp,
+    /// `None` for one that is not a single change's.
+    pub change: Option<ChangeId>,
+    pub what: String,
+}
+
 /// Everything that a view may show.
 #[derive(Clone)]
 pub struct Data {
@@ -44,7 +52,7 @@ pub struct Data {
     pub marked: Marks,
     pub snoozes: Arc<Snoozes>,
     /// What has gone wrong in this dashboard's own work, and may be in no file.
-    pub failures: Vec<(Timestamp, String)>,
+    pub failures: Vec<OwnFailure>,
     /// What the header calls the fleet.
     pub label: Option<String>,
     pub filter: Filter,

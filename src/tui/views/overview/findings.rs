@@ -13,7 +13,7 @@ use crate::tui::views::{Data, pending};
 pub struct Sorted<'a> {
     pub stories: Vec<Story>,
     advice: Vec<&'a Finding>,
-    snoozed: Vec<&'a Finding>,
+    snoozed: Vec<Story>,
 }
 
 impl<'a> Sorted<'a> {
@@ -23,19 +23,23 @@ impl<'a> Sorted<'a> {
                 || data.filter.matches_target(&data.fleet.snapshot, Some(&on.resource.id()), &words())
         };
         let all = data.fleet.findings.ranked(|finding| !finding.is_hidden());
-        let (mut snoozed, awake): (Vec<_>, Vec<_>) =
+        let (snoozed, awake): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|one| data.snoozes.on(one, data.now).is_some());
         let (mut advice, trouble): (Vec<_>, Vec<_>) =
             awake.into_iter().partition(|finding| finding.is_advice());
-        let mut stories = Story::all(trouble);
-        stories.retain(|story| story.findings().iter().any(|finding| passes(finding, &|| story.words())));
+        let told = |findings, more_words: &str| {
+            let mut stories = Story::all(findings);
+            stories.retain(|story| {
+                story.findings().iter().any(|one| passes(one, &|| story.words() + more_words))
+            });
+            stories
+        };
         advice.retain(|finding| passes(finding, &|| finding.words()));
-        snoozed.retain(|finding| passes(finding, &|| finding.words() + " snoozed"));
-        Self { stories, advice, snoozed }
+        Self { stories: told(trouble, ""), advice, snoozed: told(snoozed, " snoozed") }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Finding> {
-        self.stories.iter().flat_map(Story::findings).chain(self.advice.iter().chain(&self.snoozed).copied())
+        self.stories.iter().chain(&self.snoozed).flat_map(Story::findings).chain(self.advice.iter().copied())
     }
 
     /// Those that a story tells of, and that so need no row of their own.
@@ -113,17 +117,16 @@ fn row(story: &Story, data: &Data) -> Row {
     }
 }
 
-fn snoozed_row(finding: &Finding, data: &Data) -> Row {
-    let mut row = row(&Story::alone(finding), data);
-    if let Some(snooze) = data.snoozes.on(finding, data.now) {
-        let left = text::span(snooze.until.duration_since(data.now));
-        let note = format!("For {left} more, by {}. {}", snooze.by, snooze.note);
+fn snoozed_row(story: &Story, data: &Data) -> Row {
+    let mut row = row(story, data);
+    if let Some(snooze) = data.snoozes.on(story.lead(), data.now) {
+        let note = format!("Until {}, by {}. {}", text::minute(snooze.until), snooze.by, snooze.note);
         let wake = data.keys.offer(Action::Snooze, "wake it");
         row.about
             .1
             .insert(0, Block::Item(Tone::Dim.of("z"), Cell::plain(format!("{}{wake}", note.trim_end()))));
         (row.mark, row.kind, row.text) =
-            (Tone::Dim.of("z"), Tone::Dim.of(finding.rule.id), Tone::Dim.of(note));
+            (Tone::Dim.of("z"), Tone::Dim.of(&row.kind.text), Tone::Dim.of(note));
     }
     Row { key: format!("snoozed {}", row.key), ..row }
 }
@@ -150,6 +153,6 @@ impl Outline {
             self.heading("Snoozed");
         }
         let about = "Each comes back by itself, or at once if it gets worse.";
-        self.group("snoozed", about, &sorted.snoozed, FOLD_AFTER, |finding| snoozed_row(finding, data));
+        self.group("snoozed", about, &sorted.snoozed, FOLD_AFTER, |story| snoozed_row(story, data));
     }
 }

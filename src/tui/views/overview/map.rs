@@ -26,6 +26,8 @@ pub struct Map {
     shows_pools: bool,
     sheet: Sheet,
     cursor: usize,
+    /// Whether the keys act on it. Otherwise its cursor is out of sight, and turns no page.
+    has_cursor: bool,
     offset: usize,
     /// Where it was last drawn.
     area: Rect,
@@ -61,7 +63,7 @@ impl Map {
     /// Gives back the old contents.
     pub fn fill(&mut self, contents: Contents) -> Contents {
         let old = self.keeping_selection(|map| std::mem::replace(&mut map.contents, contents));
-        self.lay_out((self.area.width.into(), self.area.height.into()));
+        self.lay_out((self.area.width.into(), self.area.height.into()), self.has_cursor);
         old
     }
 
@@ -99,13 +101,15 @@ impl Map {
     }
 
     /// Within a width and a height. Returns how many lines it takes.
-    pub fn lay_out(&mut self, size: (usize, usize)) -> usize {
+    pub fn lay_out(&mut self, size: (usize, usize), has_cursor: bool) -> usize {
+        self.has_cursor = has_cursor;
         let detail = self.contents.lens.detail_width();
         let whole = self.contents.with_pools.as_ref().and_then(|tiles| Sheet::of_pools(tiles, size, detail));
         if whole.is_some() != self.shows_pools {
             self.keeping_selection(|map| map.shows_pools = whole.is_some());
         }
-        self.sheet = whole.unwrap_or_else(|| Sheet::new(&self.contents.tiles, size, detail, self.cursor));
+        let cursor = if has_cursor { self.cursor } else { 0 };
+        self.sheet = whole.unwrap_or_else(|| Sheet::new(&self.contents.tiles, size, detail, cursor));
         self.sheet.lines.len().min(size.1)
     }
 
@@ -124,7 +128,8 @@ impl Map {
         vec![tick, tile.symbol(), Cell::plain(" "), name, detail]
     }
 
-    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, has_cursor: bool, data: &Data) {
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+        let has_cursor = self.has_cursor;
         let Sheet { ref lines, label, tile: width } = self.sheet;
         let cursor_line = self.sheet.line_of(self.cursor).filter(|_| has_cursor).unwrap_or(0);
         (self.area, self.offset) =

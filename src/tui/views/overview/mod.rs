@@ -109,17 +109,17 @@ impl Overview {
             return area;
         } else if is_wide(area) && area.height >= 2 * LEAST_HEIGHT {
             let [map, beside] = area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
-            let lines = self.map.lay_out((map.width.into(), usize::from(area.height) / 3)).max(pulse::TALL);
+            let size = (map.width.into(), usize::from(area.height) / 3);
+            let lines = self.map.lay_out(size, self.map_has_cursor).max(pulse::TALL);
             self.pulse.draw_tall(buffer, Rect { height: lines as u16, ..beside });
             (Rect { height: lines as u16, ..map }, lines)
         } else {
-            let lines = self
-                .map
-                .lay_out((area.width.into(), (usize::from(area.height) / 4).saturating_sub(1).max(4)));
+            let size = (area.width.into(), (usize::from(area.height) / 4).saturating_sub(1).max(4));
+            let lines = self.map.lay_out(size, self.map_has_cursor);
             self.pulse.draw_flat(buffer, paint::below(area, lines));
             (Rect { height: lines as u16, ..area }, lines + pulse::FLAT)
         };
-        self.map.draw(buffer, map, self.map_has_cursor, data);
+        self.map.draw(buffer, map, data);
         let rest = paint::below(area, lines);
         if area.height < 2 * LEAST_HEIGHT {
             return rest;
