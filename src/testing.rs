@@ -19,6 +19,10 @@ use crate::gcp::{self, Endpoints, Login, Reader, Writer};
 use crate::poll::{self, Depth};
 use crate::sim::{Simulator, Spec};
 
+/// The same as the program's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Wednesday, outside the demo's maintenance windows.
 pub fn start_time() -> Timestamp {
     "2026-11-04T10:00:00Z".parse().unwrap()

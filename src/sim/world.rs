@@ -234,6 +234,7 @@ impl World {
             // Only the simulator's own tokens are ever kept.
             "caller": request.token.as_ref().and_then(|token| token.strip_prefix("sim-")),
             "quota_project": request.quota_project,
+            "object": request.query.get("name"),
             "mask": request.mask,
             "gzip": request.takes_gzip,
         }));

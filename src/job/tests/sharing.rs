@@ -41,38 +41,47 @@ async fn take_over(rig: &Rig, colleague: &Connection, job: &JobId) -> Result<Job
     }
 }
 
+/// A driver stalls once its requests so far are `enough`, and wakes after a colleague has driven
+/// its job. Returns how the colleague left that, or `None` if the driver ended first.
+async fn stall_and_take_over(enough: impl Fn(&[Value]) -> bool) -> Option<Result<Job, NotStarted>> {
+    let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({}))]}]), "").await;
+    let (first, second) = (rig.colleague(), rig.colleague());
+    let job = share(&rig, &first, AT_ONCE).await;
+    let (before, orders) = (rig.requests().len(), Orders::default());
+    let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
+    if run_until(&mut stalled, || enough(&rig.requests()[before..])).await {
+        return None;
+    }
+    let ended = take_over(&rig, &second, &job).await;
+    stalled.await.ok();
+    let is_done = ended.as_ref().is_ok_and(|job| job.status == Status::Done);
+    assert!((usize::from(is_done)..=1).contains(&rig.writes().len()), "{:?}", rig.writes());
+    Some(ended)
+}
+
 #[tokio::test]
 async fn wherever_a_driver_stalls_past_its_lease_no_step_is_sent_twice() {
-    let (mut taken_over, mut left_to_a_person) = (0, 0);
-    for stall_after in 1.. {
-        let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({}))]}]), "").await;
-        let (first, second) = (rig.colleague(), rig.colleague());
-        let job = share(&rig, &first, AT_ONCE).await;
-        let is_counted = |request: &&Value| {
-            request["method"] != "GET" || !request["path"].as_str().unwrap().contains("/storage/")
-        };
-        let steps = || rig.requests().iter().filter(is_counted).count();
-        let (before, orders) = (steps(), Orders::default());
-        let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
-        if run_until(&mut stalled, || steps() >= before + stall_after).await {
-            break;
+    let is_counted = |request: &&Value| {
+        request["method"] != "GET" || !request["path"].as_str().unwrap().contains("/storage/")
+    };
+    let mut taken_over = 0;
+    for point in 1.. {
+        match stall_and_take_over(|requests| requests.iter().filter(is_counted).count() >= point).await {
+            None => break,
+            Some(Ok(job)) if job.status == Status::Done => taken_over += 1,
+            Some(Ok(job)) => assert_stands(&job, "failed", "may still do so"),
+            Some(Err(_)) => {}
         }
-        let ended = take_over(&rig, &second, &job).await;
-        stalled.await.ok();
-        match ended.map(|job| job.status) {
-            Ok(Status::Done) => {
-                assert_eq!(written(&rig), "a", "stalled after {stall_after}");
-                taken_over += 1
-            }
-            Ok(status) => {
-                assert!(status.reason().unwrap().contains("may still do so"), "{status:?}");
-                left_to_a_person += 1
-            }
-            Err(_) => {}
-        }
-        assert!(rig.writes().len() <= 1, "stalled after {stall_after}");
     }
-    assert!(taken_over > 5 && left_to_a_person > 0, "{taken_over} {left_to_a_person}");
+    assert!(taken_over > 5, "{taken_over}");
+}
+
+/// Its lease's renewals count among its requests, so the sweep above can step over this moment.
+#[tokio::test]
+async fn a_driver_that_stalls_just_after_journalling_a_step_leaves_that_to_a_person() {
+    let journals = |request: &Value| request["object"].to_string().contains("/journal/");
+    let ended = stall_and_take_over(|requests| requests.iter().any(journals)).await;
+    assert_stands(&ended.unwrap().unwrap(), "failed", "may still do so");
 }
 
 #[tokio::test]
