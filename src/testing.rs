@@ -198,7 +198,7 @@ impl Rig {
 
     /// Every write that reached the simulator, applied or not.
     pub fn writes(&self) -> Vec<Value> {
-        self.requests().into_iter().filter(|request| request["write"] == true).collect()
+        self.simulator.writes()
     }
 
     pub fn polling(&self, depth: Depth) -> poll::Plan {

@@ -85,4 +85,10 @@ impl Simulator {
         let request = reply::Request { method: method.into(), path: path.into(), body, ..Default::default() };
         self.shared.world().control(&request).unwrap()
     }
+
+    /// Those of `/sim/log`, without a copy of all its reads.
+    #[cfg(test)]
+    pub fn writes(&self) -> Vec<serde_json::Value> {
+        self.shared.world().log.iter().filter(|request| request["write"] == true).cloned().collect()
+    }
 }

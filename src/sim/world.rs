@@ -28,7 +28,7 @@ pub struct World {
     pub buckets: super::storage::Buckets,
     /// Answers that can't change, by what was asked. They keep the simulator's own work out of benchmarks.
     pub settled: HashMap<String, axum::body::Bytes>,
-    log: VecDeque<Value>,
+    pub log: VecDeque<Value>,
 }
 
 pub struct Project {

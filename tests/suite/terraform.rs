@@ -226,6 +226,10 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
         assert_eq!(plan.code, exit, "{}{}", plan.stdout, plan.stderr);
     };
     assert_plans(&code, 0);
+    // The preview and the change are two commands, and each would have its own "now".
+    let day =
+        |days: i64| (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days)).strftime("%F");
+    let exclusion = format!("add-exclusion c sale --start {} --until {}", day(1), day(8));
     for changes in [
         &[
             "resize c/web --per-zone 5",
@@ -237,7 +241,7 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
             "autoscale c/web --min 1 --max 9",
             "set c/db readonly-port=open",
             "autoscale c/batch --off",
-            "add-exclusion c sale --until 7d",
+            &exclusion,
         ],
     ] {
         let mut by_drift = code.clone();
