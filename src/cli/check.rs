@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Also show advice, muted findings, and what a saved fleet can't tell
     #[arg(long)]
     all: bool,
-    /// Also read the autoscaler's log and Compute's quotas; exit code 4 if those can't be read
+    /// Also read the autoscaler's log, and Compute's quotas and machine types; exit code 4 if those can't be read
     #[arg(long)]
     cloud: bool,
     /// List the rules, and check nothing

@@ -18,6 +18,8 @@ pub enum Exit {
     Partial = 4,
     /// By a guard. Nothing was sent.
     Refused = 5,
+    /// By SIGTERM. A shell gives the same for a process that dies of it.
+    Terminated = 143,
 }
 
 impl From<Exit> for ExitCode {

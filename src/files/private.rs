@@ -55,7 +55,8 @@ pub fn replace(path: &Path, contents: &[u8], durability: Durability) -> io::Resu
         kind @ io::ErrorKind::NotFound => {
             io::Error::new(kind, format!("there is no folder {}", folder.display()))
         }
-        kind => kind.into(),
+        kind @ io::ErrorKind::PermissionDenied => kind.into(),
+        _ => error,
     })?;
     new.as_file_mut().write_all(contents)?;
     if durability == Durability::Synced {

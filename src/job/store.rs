@@ -135,28 +135,31 @@ impl Store {
         Ok((self.parse(&name, Ok(bytes))?, generation))
     }
 
-    /// The job, with the requests that no driver had taken.
+    /// The job, with the requests that no driver had taken. One that can't be understood stops only
+    /// a driver, so that the job can still be shown, paused and aborted.
     fn load_as_asked(&self, id: &JobId) -> Result<(Job, Generation, Vec<Posted>), JobError> {
-        let ((mut job, generation), posted) = (self.load(id)?, self.posted(id)?);
+        let (mut job, generation) = self.load(id)?;
+        let posted: Vec<Posted> = self.posted(id)?.into_iter().flatten().collect();
         for Posted { request, .. } in &posted {
             job.grant(request).ok();
         }
         Ok((job, generation, posted))
     }
 
-    fn posted(&self, id: &JobId) -> Result<Vec<Posted>, JobError> {
+    fn posted(&self, id: &JobId) -> Result<Vec<Result<Posted, JobError>>, JobError> {
         let inbox =
             self.depot.read_all(&name(id, "requests"), ".json").map_err(|error| self.failure(error))?;
         let mut posted = Vec::new();
         for Found { name, contents, .. } in inbox {
             let bytes = contents.map_err(|error| self.failure(error))?;
-            let request = serde_json::from_slice(&bytes)
-                .map_err(|source| JobError::Request { path: self.depot.path(&name), source })?;
-            posted.push(Posted { request, name });
+            posted.push(match serde_json::from_slice(&bytes) {
+                Ok(request) => Ok(Posted { request, name }),
+                Err(source) => Err(JobError::Request { path: self.depot.path(&name), source }),
+            });
         }
         for (name, request) in [(name(id, "pause"), Request::Pause), (name(id, "abort"), Request::Abort)] {
             if self.depot.read(&name).map_err(|error| self.failure(error))?.is_some() {
-                posted.push(Posted { request, name });
+                posted.push(Ok(Posted { request, name }));
             }
         }
         Ok(posted)
@@ -337,7 +340,7 @@ impl Held {
     }
 
     pub fn posted(&self) -> Result<Vec<Posted>, JobError> {
-        self.store.posted(&self.id)
+        self.store.posted(&self.id)?.into_iter().collect()
     }
 
     /// Fails once the job may be another's.

@@ -151,7 +151,7 @@ fn a_driver_that_its_scheduler_terminates_frees_its_job_at_once() {
         || home.run("rollout list").stdout.contains("waits for approval"),
     );
     kill_process(Pid::from_child(&driver.0), Signal::TERM).unwrap();
-    assert_eq!(driver.0.wait().unwrap().code(), Some(1));
+    assert_eq!(driver.0.wait().unwrap().code(), Some(143));
     home.run("rollout resume --due").exits(0);
 }
 

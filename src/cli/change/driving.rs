@@ -19,7 +19,7 @@ pub async fn drive(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Fail
     let show = |job: &Job| meter.show(job);
     let ended = tokio::select! {
         biased;
-        () = interruption() => return Err(Failure::failed(report::job::farewell(&meter.last()))),
+        exit = interruption() => return Err(exit.because(report::job::farewell(&meter.last()))),
         ended = connection.drive(&id, orders, &show) => ended,
     };
     if !setup.records().is_shared() {

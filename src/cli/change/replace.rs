@@ -61,7 +61,7 @@ pub async fn begin(
 async fn until_interrupted(work: impl Future<Output = Done>) -> Done {
     tokio::select! {
         biased;
-        () = interruption() => Err(Failure::failed(
+        exit = interruption() => Err(exit.because(
             "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.",
         )),
         done = work => done,

@@ -153,8 +153,8 @@ async fn execute(setup: &Setup, id: ChangeId, confirmed: Confirmed, wait: bool) 
     let show = |progress| meter.show(&progress);
     let outcome = tokio::select! {
         outcome = setup.connection().await?.execute(&id, confirmed, wait, &show) => outcome,
-        () = interruption() => {
-            return Err(Failure::failed("Interrupted. What GKE already has goes on, and `fleetglass wait` follows it; nothing more is sent."));
+        exit = interruption() => {
+            return Err(exit.because("Interrupted. What GKE already has goes on, and `fleetglass wait` follows it; nothing more is sent."));
         }
     };
     Ending { of: Work::Change(id), resource, operation: meter.finish(), outcome }

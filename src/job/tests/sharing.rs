@@ -215,6 +215,9 @@ async fn a_request_that_cant_be_understood_stops_the_job_since_it_may_be_a_skip(
         rig.journal().depot().replace(&name, b"{\"skip\":".to_vec(), Default::default()).unwrap();
     };
     assert_stands(&drive_and_when(&rig, &job, is_soaking, garble).await, "failed", "torn.json");
-    assert!(drive_as(&rig, &job, Extent::ToTheEnd).await.unwrap_err().to_string().contains("Move it away"));
+    rig.advance(3600);
+    assert_stands(&drive(&rig, &job).await, "failed", "Move it away");
+    request(&rig, &job, Request::Abort).await;
+    assert_eq!(stored(&rig, &job).await.status, Status::Aborted);
     assert_eq!(written(&rig), "a");
 }

@@ -1,6 +1,6 @@
 //! The handover report, to read over before it is copied.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
@@ -31,8 +31,9 @@ impl Default for HandoverPane {
     }
 }
 
-fn is_journalled(failure: &OwnFailure, data: &Data) -> bool {
-    let own = data.journal().iter().filter(|entry| Some(&entry.id) == failure.change.as_ref());
+fn is_journalled_since(failure: &OwnFailure, since: Timestamp, data: &Data) -> bool {
+    let own =
+        data.journal().iter().filter(|entry| entry.at >= since && Some(&entry.id) == failure.change.as_ref());
     own.filter_map(|entry| entry.outcome.as_ref()).any(|outcome| outcome.kind != OutcomeKind::Succeeded)
 }
 
@@ -49,7 +50,8 @@ fn handover(data: &Data, hours: i64) -> Handover {
         since,
         now: data.now,
     });
-    let own = data.failures.iter().rev().filter(|one| one.at >= since && !is_journalled(one, data));
+    let own =
+        data.failures.iter().rev().filter(|one| one.at >= since && !is_journalled_since(one, since, data));
     handover.failures.splice(..0, own.map(|one| Item { at: Some(one.at), ..Item::saying(&one.what) }));
     let blind = (!data.reads_workloads).then(|| super::NOT_READ.to_owned());
     let unread = [unasked(data, None), data.history.as_ref().err().map(ToString::to_string), blind];
