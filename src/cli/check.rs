@@ -144,7 +144,7 @@ fn tally(all: &[&Finding], folded: bool, partial: bool, saved: bool) -> String {
     ];
     let others = others.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!(", {n} {what}"));
     let notes = [
-        (partial, " Part of the fleet could not be read, so there may be more."),
+        (partial, " Not everything could be read, so there may be more."),
         (saved, " A saved fleet holds no sizes or operations, so the rules on those can't tell."),
         (folded, " --all shows everything."),
     ];
