@@ -201,6 +201,15 @@ impl Rig {
         self.simulator.writes()
     }
 
+    pub async fn first_write(&self) {
+        let written = async {
+            while self.writes().is_empty() {
+                self.clock.pause().await
+            }
+        };
+        tokio::time::timeout(std::time::Duration::from_secs(30), written).await.expect("nothing was sent");
+    }
+
     pub fn polling(&self, depth: Depth) -> poll::Plan {
         let (reader, scope) = (self.reader.clone(), Scope { all: true, ..Scope::default() });
         poll::Plan {

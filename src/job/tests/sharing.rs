@@ -93,7 +93,7 @@ async fn a_request_that_may_yet_arrive_is_tried_again_only_by_a_person() {
     let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));
     tokio::select! {
         _ = &mut stalled => panic!("it ended"),
-        _ = async { while rig.writes().is_empty() { rig.clock.pause().await } } => {}
+        _ = rig.first_write() => {}
     }
     assert!(matches!(second.drive(&job, &DUE, &|_| {}).await, Err(NotStarted::Job(JobError::Driven(_)))));
 

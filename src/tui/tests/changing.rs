@@ -245,6 +245,8 @@ async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
     dashboard.sees("Type upgrade").await;
     dashboard.keys("upgrade space 1.36 down down down down right enter");
     dashboard.sees("a ◐○○").await;
+    // A pause that came before the request would keep it from being sent.
+    dashboard.rig.first_write().await;
     dashboard.keys("e p");
     dashboard.sees("starts no more steps").await;
     dashboard.rig.let_time_run(60);

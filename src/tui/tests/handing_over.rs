@@ -62,10 +62,7 @@ async fn a_snooze_needs_a_length_within_the_limit_and_a_file_that_cant_be_read_h
         dashboard.keys("esc");
     }
     dashboard.keys("Z 1h enter");
-    while dashboard.screen().matches("snoozes.json").count() < 2 {
-        let event = dashboard.next_event("the refusal").await;
-        dashboard.handle(event);
-    }
+    dashboard.until("the refusal", |it| it.screen().matches("snoozes.json").count() >= 2).await;
     assert_eq!(std::fs::read_to_string(file).unwrap(), r#"{"version": 2}"#);
 }
 
@@ -73,10 +70,7 @@ async fn a_snooze_needs_a_length_within_the_limit_and_a_file_that_cant_be_read_h
 async fn the_handover_is_read_over_and_then_copied_and_saved() {
     let mut dashboard = demo((100, 200), "").await;
     dashboard.keys("/ search-us/indexers enter W");
-    while dashboard.screen().contains("Reading the logs") {
-        let event = dashboard.next_event("the logs").await;
-        dashboard.handle(event);
-    }
+    dashboard.sees_no_more("Reading the logs").await;
     dashboard.keys("enter");
     dashboard.sees("Copied it. Wrote").await;
     // The private cluster's port is another in every run.

@@ -41,7 +41,8 @@ async fn a_wide_terminal_shows_more() {
 async fn the_stockouts_cause_is_one_key_from_launch() {
     let mut dashboard = Dashboard::demo((100, 140)).await;
     dashboard.keys("enter");
-    assert_snapshot!(dashboard.sees("not created, creating, Stockout").await);
+    dashboard.sees("not created, creating, Stockout").await;
+    assert_snapshot!(dashboard.once_studied().await);
 }
 
 #[tokio::test]

@@ -26,6 +26,7 @@ use super::*;
 use crate::change::Policy;
 use crate::checks::Checker;
 use crate::config::{Config, Memory};
+use crate::connection::Topic;
 use crate::drift::Loader;
 use crate::fleet::{Filter, Project, Snapshot};
 use crate::poll::Depth;
@@ -46,6 +47,9 @@ struct Dashboard {
     hand: Instant,
     /// Alarms are rung by the tests too.
     alarms: Vec<ticket::Ticket>,
+    /// As the screen has it.
+    fleet: Snapshot,
+    studied: BTreeSet<Topic>,
     sent: usize,
     has_quit: bool,
     /// What would have gone to the terminal itself.
@@ -113,6 +117,8 @@ impl Dashboard {
             terminal,
             hand: Instant::now(),
             alarms: Vec::new(),
+            fleet: Snapshot::default(),
+            studied: BTreeSet::new(),
             sent: 0,
             has_quit: false,
             copied: Vec::new(),
@@ -157,7 +163,13 @@ impl Dashboard {
 
     /// Handles an event without drawing, as happens to all but the last of a batch.
     fn handle_unseen(&mut self, event: Event) {
+        if let Event::Fleet(fleet) = &event {
+            self.fleet = fleet.snapshot.clone();
+        }
         for effect in self.app.update(event) {
+            if let Effect::Study(interest, fleet) = &effect {
+                self.studied.extend(interest.topics(fleet));
+            }
             self.sent += usize::from(matches!(effect, Effect::Send(_)));
             match effect {
                 Effect::Alarm(ticket, _) => self.alarms.push(ticket),
@@ -209,14 +221,31 @@ impl Dashboard {
         }
     }
 
-    async fn sees(&mut self, text: &str) -> String {
+    async fn until(&mut self, awaited: &str, holds: impl Fn(&Self) -> bool) -> String {
         let start = Instant::now();
-        while !self.screen().contains(text) {
-            assert!(start.elapsed() < PATIENCE, "never saw {text}:\n{}", self.screen());
-            let event = self.next_event(text).await;
+        while !holds(self) {
+            assert!(start.elapsed() < PATIENCE, "never saw {awaited}:\n{}", self.screen());
+            let event = self.next_event(awaited).await;
             self.handle(event);
         }
         self.screen()
+    }
+
+    async fn sees(&mut self, text: &str) -> String {
+        self.until(text, |it| it.screen().contains(text)).await
+    }
+
+    async fn sees_no_more(&mut self, text: &str) -> String {
+        self.until(&format!("the end of {text}"), |it| !it.screen().contains(text)).await
+    }
+
+    /// Optional sources answer in any order, so a screen that shows several is whole only after all have.
+    async fn once_studied(&mut self) -> String {
+        let store = self.rig.connection.cloud().clone();
+        store.read(std::mem::take(&mut self.studied)).await;
+        let has_all =
+            |it: &Self| it.fleet.projects.iter().all(|(id, one)| one.cloud == *store.clouds().of(id));
+        self.until("the optional sources", has_all).await
     }
 
     /// Reads the fleet again and again, while the simulator's time passes.

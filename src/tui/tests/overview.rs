@@ -83,9 +83,9 @@ async fn an_expired_login_is_one_banner_in_every_view() {
     for project in dashboard.rig.snapshot().await.projects.keys() {
         dashboard.rig.trouble(project.as_str(), json!({"faults": [{"kind": "expired-token"}]}));
     }
-    let screen = dashboard.sees_in_time("6 unreadable").await;
+    dashboard.sees_in_time("6 unreadable").await;
+    let screen = dashboard.sees_no_more("Not read in full").await;
     assert_eq!(screen.matches("What is shown is stale.").count(), 1, "{screen}");
-    dashboard.lacks("Not read in full");
     dashboard.keys("3");
     dashboard.shows("What is shown is stale.");
 }
