@@ -83,10 +83,16 @@ pub struct Listing {
 
 /// The right to write one job's file.
 pub(super) struct Held {
-    store: Store,
-    id: JobId,
+    pub lookout: Lookout,
     written: Mutex<Written>,
     _lock: Lock,
+}
+
+/// A driver's reads. It has no share in the lock, so a slow one doesn't keep the next driver out.
+#[derive(Clone)]
+pub(super) struct Lookout {
+    store: Store,
+    id: JobId,
 }
 
 /// What is stored, so that a slow write never replaces a later one, this process's or another's.
@@ -212,12 +218,8 @@ impl Store {
 
     fn try_hold(&self, id: &JobId) -> Result<Option<Held>, JobError> {
         let lock = self.depot.try_lock(&name(id, "lock")).map_err(|error| self.failure(error))?;
-        Ok(lock.map(|lock| Held {
-            store: self.clone(),
-            id: id.clone(),
-            written: Mutex::default(),
-            _lock: lock,
-        }))
+        let lookout = Lookout { store: self.clone(), id: id.clone() };
+        Ok(lock.map(|lock| Held { lookout, written: Mutex::default(), _lock: lock }))
     }
 
     pub fn is_driven(&self, id: &JobId) -> Result<bool, JobError> {
@@ -327,18 +329,7 @@ fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
     }
 }
 
-impl Held {
-    fn written(&self) -> MutexGuard<'_, Written> {
-        self.written.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The job, with the requests that no driver had taken.
-    pub fn load(&self) -> Result<(Job, Vec<Posted>), JobError> {
-        let (job, generation, posted) = self.store.load_as_asked(&self.id)?;
-        self.written().generation = generation;
-        Ok((job, posted))
-    }
-
+impl Lookout {
     pub fn posted(&self) -> Result<Vec<Posted>, JobError> {
         self.store.posted(&self.id)?.into_iter().collect()
     }
@@ -347,22 +338,33 @@ impl Held {
     pub fn check(&self) -> Result<(), JobError> {
         self.store.depot.check_locks().map_err(|error| self.store.failure(error))
     }
+}
+
+impl Held {
+    fn written(&self) -> MutexGuard<'_, Written> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The job, with the requests that no driver had taken.
+    pub fn load(&self) -> Result<(Job, Vec<Posted>), JobError> {
+        let (job, generation, posted) = self.lookout.store.load_as_asked(&self.lookout.id)?;
+        self.written().generation = generation;
+        Ok((job, posted))
+    }
 
     /// The requests that the job has `taken` go only once it is stored.
     pub fn save(&self, job: &Job, revision: u64, taken: &[Posted]) -> Result<(), JobError> {
-        let (depot, mut written) = (&self.store.depot, self.written());
+        let (Lookout { store, id }, mut written) = (&self.lookout, self.written());
         if revision >= written.revision {
-            self.check()?;
+            self.lookout.check()?;
             let write =
-                || depot.replace(&name(&self.id, "json"), serde_json::to_vec(job)?, written.generation);
-            let generation = write().map_err(|error| self.store.failure(error))?;
-            *written = Written {
-                revision,
-                generation: generation.ok_or_else(|| JobError::TakenOver(self.id.clone()))?,
-            };
+                || store.depot.replace(&name(id, "json"), serde_json::to_vec(job)?, written.generation);
+            let generation = write().map_err(|error| store.failure(error))?;
+            *written =
+                Written { revision, generation: generation.ok_or_else(|| JobError::TakenOver(id.clone()))? };
         }
         for posted in taken {
-            depot.remove(&posted.name).ok();
+            store.depot.remove(&posted.name).ok();
         }
         Ok(())
     }

@@ -105,8 +105,8 @@ impl<'a> Ledger<'a> {
     }
 
     async fn posted(&self) -> Result<Vec<Posted>, JobError> {
-        let held = self.held.clone();
-        off_thread(move || held.posted()).await
+        let lookout = self.held.lookout.clone();
+        off_thread(move || lookout.posted()).await
     }
 
     async fn take(&self, posted: Vec<Posted>) -> Flow {
@@ -127,8 +127,8 @@ impl<'a> Ledger<'a> {
 
     /// Requests that can't be fetched just now wait for the next beat. No step begins without reading them.
     async fn beat(&self) -> Flow {
-        let held = self.held.clone();
-        off_thread(move || held.check()).await.map_err(|error| self.fail(&error))?;
+        let lookout = self.held.lookout.clone();
+        off_thread(move || lookout.check()).await.map_err(|error| self.fail(&error))?;
         match self.posted().await {
             Err(error @ JobError::Request { .. }) => Err(self.fail(&error)),
             posted => self.take(posted.unwrap_or_default()).await,

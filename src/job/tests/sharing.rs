@@ -128,6 +128,29 @@ async fn a_colleague_watches_and_pauses_a_job_and_a_scheduler_finishes_it() {
 }
 
 #[tokio::test]
+async fn a_read_that_outlives_its_driver_doesnt_keep_the_job_locked() {
+    let rig = three(json!({})).await;
+    let author = rig.colleague();
+    let (job, orders) = (share(&rig, &author, SOAK).await, Orders::default());
+    let (soaking, mut has_soaked) = tokio::sync::watch::channel(false);
+    let show = |job: &Job| soaking.send_modify(|has| *has |= is_soaking(job));
+    let hang_a_beat = async {
+        has_soaked.wait_for(|has| *has).await.unwrap();
+        let before = rig.requests().len();
+        rig.trouble("p", fault("hang", "objects", Some(1)));
+        let is_read = |one: &Value| one["method"] == "GET" && one["path"].to_string().contains("/storage/");
+        while !rig.requests()[before..].iter().any(is_read) {
+            rig.clock.pause().await;
+        }
+        rig.let_time_run(60);
+    };
+    let (ended, ()) = tokio::join!(author.drive(&job, &orders, &show), hang_a_beat);
+    assert_eq!(ended.unwrap().status, Status::Done);
+    assert_eq!(author.drive(&job, &orders, &|_| {}).await.unwrap().status, Status::Done);
+    assert_eq!(written_in_any_order(&rig), "abc");
+}
+
+#[tokio::test]
 async fn once_the_bucket_cant_be_written_nothing_more_is_sent() {
     let rig = three(json!({})).await;
     let author = rig.colleague();
