@@ -81,6 +81,11 @@ fn lost() -> io::Error {
     io::Error::other("this process was silent for longer than its lease, and another has taken over")
 }
 
+fn await_last_try(deletion: JoinHandle<()>) {
+    deletion.thread().unpark();
+    deletion.join().ok();
+}
+
 /// Frees every lock of this process at once. It is for the exit, while the runtime still runs.
 pub fn end_leases() {
     let (leases, (done, ended)) = (std::mem::take(&mut *locked(&TAKEN)), mpsc::channel::<()>());
@@ -114,9 +119,13 @@ impl Lease {
         Ok(lease)
     }
 
+    fn between_renewals(&self) -> Duration {
+        self.length.unsigned_abs() / 4
+    }
+
     fn keep(&self) {
         while !self.is_lost.load(SeqCst) {
-            thread::sleep(self.length.unsigned_abs() / 4);
+            thread::sleep(self.between_renewals());
             if let Err(error) = self.renew() {
                 tracing::warn!("can't renew the lease: {error}");
             }
@@ -174,7 +183,7 @@ impl Lease {
         let earlier = locked(&self.locks).insert(url.clone(), Use::Held);
         match earlier {
             Some(Use::Held) => return None,
-            Some(Use::Leaving(deletion)) => drop(deletion.join()),
+            Some(Use::Leaving(deletion)) => await_last_try(deletion),
             None => {}
         }
         Some(Tenure { lease: self.clone(), url, stored: Stored::Unknown })
@@ -187,8 +196,10 @@ impl Lease {
 
     /// A lock that stayed would hold for as long as this process lives, so it is tried until it goes, or is wanted again.
     fn let_go(&self, url: &ObjectUrl, stored: Stored) {
+        let mut pause = self.storage.clock().beat();
         while !self.is_lost.load(SeqCst) && self.delete_lock(url, stored).is_err() && self.is_leaving(url) {
-            thread::sleep(self.storage.clock().beat());
+            thread::park_timeout(pause);
+            pause = self.between_renewals().min(pause * 2);
         }
     }
 
@@ -214,7 +225,7 @@ impl Lease {
         let locks = std::mem::take(&mut *locked(&self.locks));
         for one in locks.into_values() {
             if let Use::Leaving(deletion) = one {
-                deletion.join().ok();
+                await_last_try(deletion);
             }
         }
         if !self.is_lost.swap(true, SeqCst) {

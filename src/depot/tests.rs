@@ -104,3 +104,19 @@ async fn a_lock_that_was_written_though_that_seemed_to_fail_does_not_stay() {
     })
     .await
 }
+
+#[tokio::test]
+async fn a_lock_whose_deletion_is_refused_for_a_while_goes_in_the_end() {
+    with_two(|rig, one, other| {
+        let lock = one.try_lock("job").unwrap().unwrap();
+        rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "uploads", "times": 4}]}));
+        let deletions = || rig.requests().iter().filter(|request| request["method"] == "DELETE").count();
+        drop(lock);
+        let waited = (0..3000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            deletions() == 5
+        });
+        assert!(waited && (0..10_000).any(|_| other.try_lock("job").unwrap().is_some()));
+    })
+    .await
+}
