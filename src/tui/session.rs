@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
 
 use futures::future::{LocalBoxFuture, OptionFuture};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -19,6 +20,9 @@ use crate::files::off_thread;
 
 /// The most events that are handled between two frames.
 const LARGEST_BATCH: usize = 256;
+
+/// Ctrl-C at a guest signals this process too, and the guest's end may be heard of first.
+const LATE_SIGNAL: Duration = Duration::from_secs(2);
 
 /// One context's dashboard. It has its own channel, so that nothing of one context can arrive in the next.
 struct Session {
@@ -45,6 +49,7 @@ struct EventLoop<'a, E> {
     open: &'a dyn Fn(Option<String>) -> LocalBoxFuture<'a, Opened<E>>,
     /// Another program that has the terminal. Polling and following go on meanwhile.
     guest: Option<LocalBoxFuture<'static, Result<(), RunFailure>>>,
+    guest_left: Option<Instant>,
     /// The context that is being switched to. The old one stays live meanwhile.
     opening: Option<LocalBoxFuture<'a, Opened<E>>>,
     /// Kept from the context that is being left, where it could start a change that the switch would cut short.
@@ -64,6 +69,7 @@ pub async fn run<E: Display>(
         session: Session::start(first).await,
         open: &|context| Box::pin(open(context)),
         guest: None,
+        guest_left: None,
         opening: None,
         typed_ahead: Vec::new(),
     };
@@ -95,8 +101,7 @@ impl<E: Display> EventLoop<'_, E> {
             Event::Continued => self.screen.aside(|| {}).await?,
             _ => {}
         }
-        // Ctrl-C at the guest reaches this process too.
-        if self.guest.is_some() && (event.is_input() || matches!(event, Event::Interrupt)) {
+        if self.was_for_the_guest(&event) {
             return Ok(ControlFlow::Continue(()));
         }
         if self.opening.is_some() && waits_for_a_switch(&event) {
@@ -119,6 +124,14 @@ impl<E: Display> EventLoop<'_, E> {
         Ok(ControlFlow::Continue(()))
     }
 
+    fn was_for_the_guest(&self, event: &Event) -> bool {
+        let has_just_left = self.guest_left.is_some_and(|left| left.elapsed() < LATE_SIGNAL);
+        match event {
+            Event::Interrupt => self.guest.is_some() || has_just_left,
+            _ => self.guest.is_some() && event.is_input(),
+        }
+    }
+
     async fn next_batch(&mut self) -> io::Result<Vec<Event>> {
         let mut input = Vec::new();
         let mut news = Vec::new();
@@ -132,7 +145,7 @@ impl<E: Display> EventLoop<'_, E> {
     }
 
     fn return_from_guest(&mut self, ended: Result<(), RunFailure>) -> io::Result<Vec<Event>> {
-        self.guest = None;
+        (self.guest, self.guest_left) = (None, Some(Instant::now()));
         self.screen.take()?;
         let mut batch = vec![Event::Resized];
         if let Err(failure) = ended {

@@ -126,6 +126,20 @@ fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_th
 }
 
 #[test]
+fn the_ctrl_c_that_ends_another_program_doesnt_end_the_dashboard_by_arriving_after_it() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    home.script("k9s", "(/bin/sleep 0.2; kill -INT $PPID; /bin/sleep 0.3; : > sent) &");
+    let mut terminal = Terminal::open(&home, "--project p");
+    terminal.sees("2 pools");
+    terminal.types("3K");
+    eventually(|| "the signal".into(), || home.path().join("sent").exists());
+    terminal.sees("[3 Pools]");
+    terminal.types("2");
+    terminal.sees("[2 Clusters]");
+}
+
+#[test]
 fn a_shell_and_a_command_come_back_and_a_missing_program_is_named() {
     let sim = Sim::small();
     let home = Home::at(&sim).with("SHELL", "/bin/sh");
