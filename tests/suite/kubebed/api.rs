@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const ALL_PODS: &str = "/api/v1/pods";
+pub const CLAIMS: &str = "/api/v1/persistentvolumeclaims";
+pub const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+pub const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
 
 pub struct Api {
     url: String,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{ALL_PODS, Api, NODES};
 use crate::harness::{Home, Output, Sim, eventually};
 
 pub const VERSION: &str = "1.35.8-gke.1225000";
@@ -69,8 +69,9 @@ impl Bed {
         ));
     }
 
-    pub fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) {
-        eventually(|| format!("{:#?}", self.list(what)), || self.list(what).iter().all(&holds));
+    pub fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) {
+        let api = self.api();
+        eventually(|| format!("{:#?}", api.list(path)), || api.list(path).iter().all(&holds));
     }
 
     /// A GKE whose cluster `c` is this control plane.
@@ -91,23 +92,26 @@ impl Bed {
         );
         let node = |vm| node(pool, vm, json!({"spec": {"taints": taints}}));
         self.create(&vms.iter().map(node).collect::<Vec<_>>());
-        self.until("nodes", |node| !node["spec"]["taints"].to_string().contains("not-ready"));
+        self.until(NODES, |node| !node["spec"]["taints"].to_string().contains("not-ready"));
         vms.iter().map(|vm| vm["name"].as_str().unwrap().into()).collect()
     }
 
     /// Waits for the scheduler's verdict on every Pod, and starts those that got a node.
     pub fn settle(&self, pods: usize) {
-        eventually(|| format!("{pods} Pods"), || self.list("pods").len() == pods);
-        self.until("pods", |pod| {
+        let api = self.api();
+        eventually(|| format!("{pods} Pods"), || api.list(ALL_PODS).len() == pods);
+        self.until(ALL_PODS, |pod| {
             pod["spec"]["nodeName"].is_string() || pod["status"]["conditions"].is_array()
         });
-        for pod in self
-            .list("pods")
+        for pod in api
+            .list(ALL_PODS)
             .iter()
             .filter(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending")
         {
             let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-            self.set_status(&format!("pod {}", pod["metadata"]["name"]), running);
+            let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+            let path = format!("/api/v1/namespaces/{namespace}/pods/{}/status", name(pod));
+            api.patch(&path, json!({"status": running}));
         }
     }
 }

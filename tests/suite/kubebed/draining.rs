@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::api::{NODES, PODS};
+use super::api::{BUDGETS, DEPLOYMENTS, NODES, PODS};
 use super::bed::{Bed, POOL, admin, container, name, node_of, object, vms};
 use super::kubelets::Kubelets;
 use crate::harness::{Home, Running, Sim, WEB};
@@ -53,8 +53,8 @@ impl Shop {
     }
 
     fn becomes_whole(&self) {
-        self.bed.until("deployments", |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
-        self.bed.until("pdb", |budget| budget["status"]["currentHealthy"] == 12);
+        self.bed.until(DEPLOYMENTS, |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
+        self.bed.until(BUDGETS, |budget| budget["status"]["currentHealthy"] == 12);
     }
 
     fn cordoned(&self) -> Vec<String> {
@@ -186,7 +186,7 @@ fn a_budget_gets_another_kind_of_rule_that_allows_what_the_plan_said_and_undo_pu
     let loosen = "--project p set-budget c default/shop --max-unavailable 10% --yes";
     shop.home.run(loosen).exits(5).says("loosens-budget");
     shop.home.run(&format!("{loosen} --accept loosens-budget")).exits(0).says("allows 2 evictions at a time");
-    shop.bed.until("pdb", |budget| budget["status"]["disruptionsAllowed"] == 2);
+    shop.bed.until(BUDGETS, |budget| budget["status"]["disruptionsAllowed"] == 2);
     shop.home.run("undo --yes").exits(0);
     let spec = shop.bed.list("pdb")[0]["spec"].clone();
     assert_eq!((&spec["minAvailable"], &spec["maxUnavailable"]), (&json!(12), &Value::Null));

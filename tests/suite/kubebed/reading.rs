@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::api::{BUDGETS, CLAIMS};
 use super::bed::{Bed, VERSION, container, object, pod, runtime_classes, vms, zonal_volume};
 use crate::harness::Home;
 
@@ -81,12 +82,12 @@ fn furnish(bed: &Bed, home: &Home) -> Vec<String> {
         &[&deployment()[..], &runtime_classes(), &zonal_volume("data", "us-east1-f"), &awkward_pods(&db[0])]
             .concat(),
     );
-    bed.until("pvc", |claim| claim["status"]["phase"] == "Bound");
+    bed.until(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
     bed.create(&unschedulable().into_iter().map(|(pod, ..)| pod).collect::<Vec<_>>());
     bed.settle(15);
     bed.set_status("pod finished", json!({"phase": "Succeeded"}));
     bed.kubectl("delete pod terminating --wait=false");
-    bed.until("pdb", |budget| budget["status"]["currentHealthy"] == 3);
+    bed.until(BUDGETS, |budget| budget["status"]["currentHealthy"] == 3);
     [web, db].concat()
 }
 

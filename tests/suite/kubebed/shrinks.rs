@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::api::{Api, NODES, PODS};
+use super::api::{Api, CLAIMS, NODES, PODS};
 use super::bed::{
     Bed, POOL, ZONE, admin, name, node, node_of, object, pod, runtime_classes, vms, zonal_volume,
 };
@@ -136,7 +136,7 @@ fn furnish(bed: &Bed) -> Value {
     marker["metadata"]["labels"] = json!({});
     let volumes = ZONES.map(|zone| zonal_volume(zone, zone)).concat();
     bed.create(&[&[marker][..], &runtime_classes(), &volumes].concat());
-    bed.until("pvc", |claim| claim["status"]["phase"] == "Bound");
+    bed.until(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
     let owner = bed
         .api()
         .create("/api/v1/namespaces/default/configmaps", &object("v1", "ConfigMap", "apps", json!({})));
