@@ -53,6 +53,13 @@ impl Api {
         self.call(Method::PATCH, path, Some(&patch))
     }
 
+    /// Reports a Pod as running, as its kubelet would. Null if it is gone.
+    pub fn start(&self, pod: &Value) -> Value {
+        let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+        let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        self.patch(&format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), json!({"status": running}))
+    }
+
     /// One object, or a whole collection, with no grace.
     pub fn delete(&self, path: &str) {
         self.call(Method::DELETE, path, Some(&json!({"gracePeriodSeconds": 0})));

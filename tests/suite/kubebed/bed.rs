@@ -108,10 +108,7 @@ impl Bed {
             .iter()
             .filter(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending")
         {
-            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-            let namespace = pod["metadata"]["namespace"].as_str().unwrap();
-            let path = format!("/api/v1/namespaces/{namespace}/pods/{}/status", name(pod));
-            api.patch(&path, json!({"status": running}));
+            assert!(api.start(pod).is_object(), "{} is gone", name(pod));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::api::{Api, PODS};
 use super::bed::{name, node_of};
@@ -52,12 +52,10 @@ impl Kubelets {
 fn tend(api: &Api) -> Vec<u64> {
     let mut moments = Vec::new();
     for pod in api.list(PODS).iter().filter(|pod| node_of(pod).is_some()) {
-        let path = format!("{PODS}/{}", name(pod));
         if is_going(pod) {
-            api.delete(&path);
+            api.delete(&format!("{PODS}/{}", name(pod)));
         } else if pod["status"]["phase"] == "Pending" {
-            let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-            let started = api.patch(&format!("{path}/status"), json!({"status": running}));
+            let started = api.start(pod);
             moments.extend(
                 started["metadata"]["resourceVersion"].as_str().map(|text| text.parse::<u64>().unwrap() - 1),
             );
