@@ -79,6 +79,9 @@ pub struct Options {
     /// The project to charge for API quota
     #[arg(long, value_name = "PROJECT")]
     pub billing_project: Option<ProjectId>,
+    /// Print node metadata values, which often hold secrets and are otherwise redacted
+    #[arg(long)]
+    pub show_secrets: bool,
     /// The dashboard's theme: terminal, dark, light, colour-blind, or a .toml file
     #[arg(long, value_name = "NAME")]
     pub theme: Option<String>,
@@ -124,6 +127,7 @@ impl Options {
                 .impersonate_service_account
                 .or(self.impersonate_service_account),
             billing_project: later.billing_project.or(self.billing_project),
+            show_secrets: self.show_secrets || later.show_secrets,
             theme: later.theme.or(self.theme),
             ascii: self.ascii || later.ascii,
             output: later.output.or(self.output),

@@ -43,6 +43,8 @@ pub struct Settings {
     pub kube: KubeAccess,
     /// Without one, as over SSH, a link is copied.
     pub has_browser: bool,
+    /// Whether node metadata values are shown as they are.
+    pub show_secrets: bool,
     pub export_folder: PathBuf,
     pub clock: Clock,
     /// With more clusters, pools and operations than this, rows are arranged in the background.

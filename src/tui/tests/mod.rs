@@ -96,6 +96,7 @@ impl Dashboard {
             past: Default::default(),
             kube: KubeAccess { token_command: vec!["fleetglass".into()], server: None },
             has_browser: false,
+            show_secrets: false,
             export_folder: rig.folder.path().into(),
             clock: rig.clock.clone(),
             most_rows_in_place,
