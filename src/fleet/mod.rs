@@ -21,6 +21,7 @@ mod pool;
 mod problem;
 #[cfg(test)]
 mod properties;
+mod redaction;
 mod resource;
 mod scope;
 mod selector;
@@ -36,7 +37,7 @@ pub mod workloads;
 
 pub use address::{Address, Entrance, Membership, Via};
 pub use cluster::{BadCluster, Channel, Cluster, Condition, Port, Status};
-pub use document::{Decoded, Document, conceal, flatten, lookup, plain, put};
+pub use document::{Decoded, Document, flatten, lookup, plain, put};
 pub use environment::Environment;
 pub use filter::{Filter, FilterError, Header};
 pub use id::{
@@ -51,6 +52,7 @@ pub use offer::{MAX_SKEW, Objection, Offer};
 pub use operation::{Operation, OperationKind, State};
 pub use pool::{Limits, Pool, Sandbox, Slice, Strategy};
 pub use problem::{Cause, Problem};
+pub use redaction::{REDACTED, conceal, is_digest, may_hold_secrets, redact_metadata, redact_metadata_at};
 pub use resource::Resource;
 pub use scope::{NodeId, Scope};
 pub use selector::{Pattern, Protected};

@@ -264,14 +264,5 @@ pub fn flatten(value: &Value) -> Vec<(String, &Value)> {
     leaves
 }
 
-/// A node metadata value as a digest. Metadata is free-form, and may hold secrets.
-pub fn conceal(key: &str, value: &Value) -> Value {
-    match plain(value) {
-        _ if value.is_null() => Value::Null,
-        text if key == "disable-legacy-endpoints" || text.starts_with("sha256:") => text.into(),
-        text => format!("sha256:{:x}", <sha2::Sha256 as sha2::Digest>::digest(text)).into(),
-    }
-}
-
 #[cfg(test)]
 mod tests;
