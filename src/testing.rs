@@ -9,10 +9,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::change::{Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy};
+use crate::change::{
+    Author, Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy, RequiredData,
+    WorkloadNeed, user_and_host,
+};
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Depot, Inquiry, Overlay, Reach, Records, Sight, Terms, Topic};
+use crate::connection::{Connection, Depot, Inquiry, Overlay, Reach, Records, Terms, Topic};
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
@@ -101,7 +104,11 @@ impl Rig {
 
     /// Of the latest change that stands.
     pub fn inverse(&self) -> Result<(ResourceId, Change), NoUndo> {
-        self.journal().read().unwrap().undo(None, &self.endpoint())
+        self.journal().read().unwrap().undo(
+            None,
+            &Author { user: user_and_host(), account: "tester".into() },
+            &self.endpoint(),
+        )
     }
 
     pub fn cache(&self) -> crate::saved::Cache {
@@ -178,6 +185,11 @@ impl Rig {
     pub async fn appraise(&self, id: &str, change: &Change) -> Plan {
         let id = self.resource(id).await.id();
         let view = self.connection.cloud().for_plan(self.view(&id).await, change.wants()).await;
+        let required = Plan::new(&id, change, &view, &self.policy).unwrap().required_data();
+        let view = self
+            .connection
+            .with_required(view, RequiredData { workloads: WorkloadNeed::None, ..required })
+            .await;
         Plan::new(&id, change, &view, &self.policy).unwrap()
     }
 
@@ -246,7 +258,10 @@ impl Rig {
     /// A resource's id, and a fresh read of its cluster with the workloads.
     pub async fn view_inside(&self, id: &str) -> (ResourceId, ClusterView) {
         let id = self.resource(id).await.id();
-        let view = self.connection.with_workloads(self.view(&id).await, &Sight::Required).await;
+        let view = self
+            .connection
+            .with_required(self.view(&id).await, RequiredData::workloads(WorkloadNeed::ToPlan))
+            .await;
         (id, view)
     }
 
@@ -278,6 +293,7 @@ fn terms(records: Records, folder: &TempDir, policy: &Policy, clock: &Clock) -> 
         checker: Checker::default(),
         records,
         routes: Default::default(),
+        whole_fleet: Scope { all: true, ..Scope::default() },
         discovery: Default::default(),
         clock: clock.clone(),
         cache_folder: Some(folder.path().join("cache")),

@@ -1,12 +1,16 @@
 //! The journal read back: one entry for each step that was attempted.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
+use super::cordons::Cordons;
 use super::expect::Expect;
 use super::journal::{Event, FORMAT, Intent, Line};
 use super::step::Undo;
-use super::{Change, ChangeId, Outcome, OutcomeKind};
-use crate::fleet::{Cluster, OperationId, ResourceId};
+use super::{Change, ChangeId, Guard, Outcome, OutcomeKind};
+use crate::checks::{Leftover, LeftoverKind};
+use crate::fleet::{ClusterView, OperationId, ResourceId};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -19,7 +23,23 @@ pub struct Entry {
     pub outcome: Option<Outcome>,
 }
 
+/// Who made a change: the person on their machine, and the Google account that they acted as.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Author {
+    pub user: String,
+    pub account: String,
+}
+
 impl Entry {
+    pub fn author(&self) -> Author {
+        Author { user: self.intent.user.clone(), account: self.intent.account.clone() }
+    }
+
+    /// Returns the budget that the step gave another rule, and that rule as its plan showed it.
+    fn budget_rule(&self) -> Option<(&str, &str)> {
+        let Undo::By { change: Change::SetBudget(budget, _), .. } = &self.intent.undo else { return None };
+        Some((budget, &self.intent.edits.first()?.after))
+    }
     fn ended_as(&self, kind: OutcomeKind) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.kind == kind)
     }
@@ -131,19 +151,48 @@ impl History {
             .any(|entry| entry.step == entry.intent.steps && entry.ended_as(OutcomeKind::Succeeded))
     }
 
-    /// The latest change that is neither undone nor itself an undo.
-    fn latest_standing(&self, endpoint: &str) -> Option<&Entry> {
-        let own = |entry: &&Entry| entry.intent.endpoint == endpoint && entry.intent.undoes.is_none();
-        self.entries.iter().filter(own).rfind(|entry| entry.may_have_applied() && !self.is_undone(&entry.id))
+    /// Whether the step is of a change that is neither undone nor itself an undo.
+    fn stands(&self, entry: &Entry, endpoint: &str) -> bool {
+        entry.intent.endpoint == endpoint
+            && entry.intent.undoes.is_none()
+            && entry.may_have_applied()
+            && !self.is_undone(&entry.id)
     }
 
-    /// The inverse of a change, or of the latest that stands. It is planned and guarded like any other.
-    pub fn undo(&self, id: Option<&str>, endpoint: &str) -> Result<(ResourceId, Change), NoUndo> {
+    /// Returns the budgets whose latest standing change loosened them.
+    pub fn loosened_budgets(&self, endpoint: &str) -> Vec<Leftover> {
+        let mut latest = BTreeMap::new();
+        for entry in &self.entries {
+            if let Some((budget, rule)) = entry.budget_rule().filter(|_| self.stands(entry, endpoint)) {
+                latest.insert((&entry.intent.resource, budget), (entry, rule));
+            }
+        }
+        latest.retain(|_, (entry, _)| entry.intent.accepted.contains(&Guard::LoosensBudget));
+        let leftover =
+            |((resource, budget), (entry, rule)): ((&ResourceId, &str), (&Entry, &str))| Leftover {
+                resource: resource.clone(),
+                kind: LeftoverKind::LoosenedBudget { budget: budget.into(), rule: rule.into() },
+                left_by: format!("change {}", entry.id),
+                command: entry.id.undo_command(),
+            };
+        latest.into_iter().map(leftover).collect()
+    }
+
+    /// The inverse of a change, or of the latest by `me` that stands. It is planned and guarded like any other.
+    pub fn undo(
+        &self,
+        id: Option<&str>,
+        me: &Author,
+        endpoint: &str,
+    ) -> Result<(ResourceId, Change), NoUndo> {
         let named = match id {
             Some(id) => {
                 self.entries.iter().find(|entry| entry.id.as_str() == id).ok_or(NoUndo::Unknown(id.into()))?
             }
-            None => self.latest_standing(endpoint).ok_or(NoUndo::NoChange)?,
+            None => {
+                let is_mine = |entry: &&Entry| entry.author() == *me && self.stands(entry, endpoint);
+                self.entries.iter().rfind(is_mine).ok_or(NoUndo::NoChange)?
+            }
         };
         let id = &named.id;
         if named.intent.endpoint != endpoint {
@@ -165,13 +214,17 @@ impl History {
             succeeded.flat_map(|step| step.intent.expect.clone()).filter(|left| !is_past_checking(left));
         let undoing = Undoing {
             of: id.clone(),
+            author: named.author(),
+            at: named.at,
+            cordons: self.cordons_of(id),
+            budget_rule: named.budget_rule().map(|(budget, rule)| (budget.into(), rule.into())),
             resource: named.intent.resource.clone(),
             left: left.collect(),
             tried: tried.iter().flat_map(|step| step.intent.expect.clone()).collect(),
             is_retry: !tried.is_empty() && !self.is_undone(id),
         };
         let (resource, inverse) = self.inverse(id)?;
-        Ok((resource, Change::Undo { undoing, inverse: Box::new(inverse) }))
+        Ok((resource, Change::Undo { undoing: undoing.into(), inverse: Box::new(inverse) }))
     }
 
     fn inverse(&self, id: &ChangeId) -> Result<(ResourceId, Change), NoUndo> {
@@ -192,7 +245,9 @@ impl History {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum NoUndo {
-    #[error("The journal holds no change to undo.")]
+    #[error(
+        "The journal holds no change of yours to undo. To undo someone else's, give its id from `fleetglass history`."
+    )]
     NoChange,
     #[error("The journal has no change {0}. `fleetglass history` lists them.")]
     Unknown(String),
@@ -210,6 +265,11 @@ pub enum NoUndo {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undoing {
     pub of: ChangeId,
+    pub author: Author,
+    pub at: Timestamp,
+    pub(super) cordons: Cordons,
+    /// A budget's id, and the rule that the change gave it.
+    budget_rule: Option<(String, String)>,
     resource: ResourceId,
     /// How the change left things.
     left: Vec<Expect>,
@@ -221,8 +281,14 @@ pub struct Undoing {
 
 impl Undoing {
     /// What someone else has changed since. A thing that an earlier attempt put back is not that.
-    pub(super) fn disturbance(&self, cluster: &Cluster) -> Option<String> {
-        let unmet = |expect: &Expect| expect.unmet(cluster, &self.resource);
+    pub(super) fn disturbance(&self, view: &ClusterView) -> Option<String> {
+        if let Some((id, rule)) = &self.budget_rule {
+            let budget =
+                view.workloads()?.budgets.as_ref().current()?.iter().find(|budget| budget.id() == *id)?;
+            let now = crate::text::join(budget.allowance, "");
+            return (!budget.has_rule(rule)).then(|| format!("the budget {id} has {now}, not {rule}"));
+        }
+        let unmet = |expect: &Expect| expect.unmet(&view.cluster, &self.resource);
         let is_put_back = |left: &Expect| {
             self.tried.iter().any(|tried| tried.is_about_same(left) && unmet(tried).is_none())
         };

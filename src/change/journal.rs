@@ -11,6 +11,7 @@ use super::step::Undo;
 use super::{Edit, Guard, History, Reason};
 use crate::depot::{Depot, Lock};
 use crate::files::Format;
+use crate::fleet::workloads::Name;
 use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
 
 pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
@@ -33,6 +34,11 @@ impl ChangeId {
 
     pub fn file_name(&self) -> String {
         crate::text::file_name(&self.0)
+    }
+
+    /// Returns the command that undoes this change, in backticks.
+    pub fn undo_command(&self) -> String {
+        format!("`{}`", crate::text::command_line(["fleetglass", "undo", &self.0]))
     }
 
     pub fn as_str(&self) -> &str {
@@ -75,6 +81,12 @@ pub struct Intent {
     pub steps: usize,
     pub edits: Vec<Edit>,
     pub accepted: Vec<Guard>,
+    /// It is absent for a step that can't hurt Pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads_checked: Option<bool>,
+    /// The nodes that a drain empties, whoever cordoned them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) drains: Vec<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ChangeId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,7 +2,10 @@
 //! and only the [`Executor`] can send it.
 
 mod action;
+mod boundary;
+mod cordons;
 mod cost;
+mod count;
 mod draft;
 mod executor;
 mod expect;
@@ -12,6 +15,7 @@ mod journal;
 mod plan;
 mod preflight;
 mod reason;
+mod required;
 mod room;
 mod step;
 mod verdict;
@@ -23,14 +27,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use action::Action;
+pub use boundary::{Boundary, ContextProjects, Discovered, Restriction};
 pub use cost::Cost;
+pub use count::{Amount, Count, Delta};
 pub use draft::{Misuse, own_document};
 pub use executor::{Executor, Orphan, Phase, Progress, Report, user_and_host};
-pub use guards::{Policy, unseen_workloads};
-pub use history::{Entry, History, NoUndo, Undoing};
+pub use guards::Policy;
+pub use history::{Author, Entry, History, NoUndo, Undoing};
 pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
 pub use plan::{Confirmed, Plan};
 pub use reason::{NotAReason, Reason};
+pub use required::{RequiredData, WorkloadAccess, WorkloadNeed};
 pub use room::Room;
 pub use step::{Edit, Step};
 pub use verdict::{Guard, Level, Objections, Risk, Verdict};
@@ -86,7 +93,7 @@ pub enum Change {
     /// The inverse of a journalled change, with how that change left things. It is never stored.
     #[serde(skip)]
     Undo {
-        undoing: Undoing,
+        undoing: Box<Undoing>,
         inverse: Box<Change>,
     },
 }
@@ -117,13 +124,9 @@ impl Change {
         let usual = Wants { prices: true, ..Wants::default() };
         match self {
             Self::Undo { inverse, .. } => inverse.wants(),
-            Self::Upgrade(_) => Wants { insights: true, ..usual },
-            Self::Set(edits) | Self::CopyPool { edits, .. } => Wants {
-                offers: sets(edits, &[catalogue::MACHINE, catalogue::ZONES]),
-                insights: sets(edits, &["version"])
-                    || edits.iter().any(|edit| edit.path == "currentMasterVersion"),
-                ..usual
-            },
+            Self::Set(edits) | Self::CopyPool { edits, .. } => {
+                Wants { offers: sets(edits, &[catalogue::MACHINE, catalogue::ZONES]), ..usual }
+            }
             _ => usual,
         }
     }
@@ -137,13 +140,6 @@ impl Change {
             _ => false,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Count {
-    PerZone(u32),
-    Total(u32),
 }
 
 /// `PATH=VALUE`, as typed. `PATH=null` has no value, and returns the setting to its default.

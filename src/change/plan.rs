@@ -6,21 +6,24 @@ use std::sync::Arc;
 use super::draft::{self, Stop, Subject};
 use super::step::Effect;
 use super::{
-    Change, Cost, Guard, Level, Misuse, Policy, Reason, Risk, Room, Step, Undoing, Verdict, guards, preflight,
+    Change, Cost, Guard, Level, Misuse, Policy, Reason, RequiredData, Risk, Room, Step, Undoing, Verdict,
+    WorkloadNeed, guards, preflight,
 };
 use crate::drift::Amendment;
 use crate::fleet::cloud::{Cloud, NoPrice};
-use crate::fleet::workloads::Impact;
+use crate::fleet::workloads::{Impact, Name};
 use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
     target: ResourceId,
     pub(super) unique_id: Option<UniqueId>,
-    pub(super) undoes: Option<super::ChangeId>,
+    undoing: Option<Box<Undoing>>,
+    /// The nodes that an undo leaves cordoned, because someone else has cordoned or drained them since.
+    others_cordons: Vec<Name>,
     reason: Option<Reason>,
     saw_workloads: bool,
-    takes_nodes: bool,
+    required: RequiredData,
     is_inside: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
@@ -49,10 +52,15 @@ impl Plan {
         let mut plan = Self {
             target: target.clone(),
             unique_id: view.cluster.unique_id(),
-            undoes: None,
+            undoing: None,
+            others_cordons: Vec::new(),
             reason: policy.reason.clone(),
             saw_workloads: view.sees_workloads(),
-            takes_nodes: false,
+            required: RequiredData::workloads(if change.is_inside() {
+                WorkloadNeed::ToPlan
+            } else {
+                WorkloadNeed::None
+            }),
             is_inside: change.is_inside(),
             steps: Vec::new(),
             verdicts: Vec::new(),
@@ -62,6 +70,7 @@ impl Plan {
             cloud: view.project.cloud.clone(),
         };
         plan.verdicts.extend(guards::read_only(policy));
+        plan.verdicts.extend(policy.boundary.objection(&target.cluster.project));
         match plan.add_steps(change, view.clone(), policy) {
             Err(Stop::Usage(misuse)) => return Err(misuse),
             Err(Stop::Blocked(verdict)) => plan.verdicts.push(verdict),
@@ -79,19 +88,26 @@ impl Plan {
         view: &ClusterView,
         policy: &Policy,
     ) -> Result<Self, Misuse> {
-        let mut plan = Self::new(target, inverse, view, policy)?;
+        let mut plan = match inverse {
+            Change::Release(nodes) => Self {
+                others_cordons: undoing.cordons.others(nodes, view),
+                ..Self::new(target, &Change::Release(undoing.cordons.own(nodes, view)), view, policy)?
+            },
+            _ => Self::new(target, inverse, view, policy)?,
+        };
         // A setting reads as changed from the start, so a failed undo of one leaves only nodes to recreate.
         let pool = target.pool.as_ref().and_then(|name| view.cluster.pool(name));
         let is_half_done = pool.is_some_and(|pool| view.is_half_upgraded(pool));
         if undoing.is_retry && is_half_done && plan.steps.is_empty() && !plan.is_blocked() {
             plan = Self::new(target, &Change::ResumeUpgrade, view, policy)?;
         }
+        plan.verdicts.retain(|verdict| !verdict.guard.is_about_a_list());
         let id = &undoing.of;
-        plan.undoes = Some(id.clone());
+        plan.undoing = Some(undoing.clone().into());
         for step in &mut plan.steps {
             step.title = format!("Undo {id}: {}", step.title);
         }
-        if let Some(unmet) = undoing.disturbance(&view.cluster).filter(|_| !plan.steps.is_empty()) {
+        if let Some(unmet) = undoing.disturbance(view).filter(|_| !plan.steps.is_empty()) {
             let reason = format!("It is no longer as change {id} left it: {unmet}.");
             plan.verdicts.insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
         }
@@ -103,7 +119,16 @@ impl Plan {
     }
 
     pub fn undoes(&self) -> Option<&super::ChangeId> {
-        self.undoes.as_ref()
+        self.undoing().map(|undoing| &undoing.of)
+    }
+
+    pub fn undoing(&self) -> Option<&Undoing> {
+        self.undoing.as_deref()
+    }
+
+    /// Returns the nodes that an undo leaves cordoned, because someone else has cordoned or drained them since.
+    pub fn others_cordons(&self) -> &[Name] {
+        &self.others_cordons
     }
 
     /// Each step is planned on the cluster as the steps before it will leave it.
@@ -113,7 +138,8 @@ impl Plan {
         for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
             let subject = Subject::new(&self.target, &view)?;
             let Some(mut step) = draft::step(&subject, &part)? else { continue };
-            self.takes_nodes |= preflight::takes_nodes(&subject, &step);
+            step.required = preflight::required_data(&subject, &step);
+            self.required = self.required.and(step.required);
             preflight::assess(&subject, &mut step);
             self.room = Room::assess(self.room.take(), &subject, &mut step);
             self.verdicts.extend(guards::judge(&subject, &step, policy));
@@ -136,11 +162,14 @@ impl Plan {
         self.steps.iter().fold(view.clone(), |view, step| step.leave(&view))
     }
 
-    /// Whether the plan would say more on a view that has workloads.
-    pub fn would_use_workloads(&self) -> bool {
-        self.takes_nodes
-            || self.is_inside
-            || self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
+    /// Returns what the view must hold for this plan to be judged in full.
+    pub fn required_data(&self) -> RequiredData {
+        self.required
+    }
+
+    /// Whether it resizes a pool, and so can show the pool's load if the workloads are read.
+    pub fn is_resize(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
     }
 
     /// Whether it would say more with quotas, machine types, prices or insights.
@@ -181,7 +210,7 @@ impl Plan {
 
     /// Whether a step must be checked against the workloads again, just before it is sent.
     pub(super) fn relies_on_workloads(&self, step: &Step) -> bool {
-        step.change.is_inside() || (self.saw_workloads && self.takes_nodes)
+        step.change.is_inside() || (self.saw_workloads && step.required.needs_workloads())
     }
 
     pub fn target(&self) -> &ResourceId {
@@ -212,7 +241,7 @@ impl Plan {
 
     pub fn risks_by_subject(&self) -> BTreeSet<Risk> {
         let risks = self.verdicts.iter().filter(|verdict| verdict.level == Level::Risk);
-        risks.map(|verdict| verdict.risk_on(&self.target)).collect()
+        risks.flat_map(|verdict| verdict.risks_on(&self.target)).collect()
     }
 
     /// The blocks, and the risks that are not accepted.
@@ -232,7 +261,7 @@ impl Plan {
 
     /// For consent that was given earlier, to another plan.
     pub(super) fn objections_beyond(&self, accepted: &BTreeSet<Risk>) -> Vec<Verdict> {
-        self.unless(|verdict| verdict.risk_on(&self.target).is_among(accepted))
+        self.unless(|verdict| verdict.risks_on(&self.target).iter().all(|risk| risk.is_among(accepted)))
     }
 
     pub fn confirm(self, accepted: &BTreeSet<Guard>) -> Result<Confirmed, Vec<Verdict>> {

@@ -2,11 +2,48 @@
 
 use std::sync::Arc;
 
-use super::Step;
-use super::draft::Subject;
+use super::draft::{Subject, own_document};
 use super::step::Effect;
+use super::{RequiredData, Step, WorkloadNeed};
 use crate::fleet::workloads::{Impact, Loss, Node, Sizing, Whole};
 use crate::fleet::{Location, Pool, Strategy};
+
+/// Returns what must be read for the step to be judged.
+pub fn required_data(subject: &Subject, step: &Step) -> RequiredData {
+    let workloads = if step.change.is_inside() {
+        WorkloadNeed::ToPlan
+    } else if takes_nodes(subject, step) || restricts_scheduling(subject, step) {
+        WorkloadNeed::ToJudge
+    } else {
+        WorkloadNeed::None
+    };
+    let deprecations = match step.effect {
+        Effect::PoolVersion(to) | Effect::ControlPlaneVersion(to) => {
+            subject.version().is_none_or(|from| from.minor() < to.minor())
+        }
+        _ => false,
+    };
+    RequiredData { workloads, deprecations }
+}
+
+/// Whether the step gives running nodes a taint that keeps Pods off, or takes away a label that Pods may select.
+pub fn restricts_scheduling(subject: &Subject, step: &Step) -> bool {
+    let Some((before, after)) = subject.pool.zip(pool_after(subject, step)) else { return false };
+    if step.effect != Effect::InPlace || before.size.total() == Some(0) {
+        return false;
+    }
+    let old_taints = before.taints();
+    let gains_taint =
+        after.taints().iter().any(|taint| !taint.is_preference() && !old_taints.contains(taint));
+    let labels = |pool: &Pool| {
+        own_document(&pool.document)
+            .entries("config.labels")
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect::<Vec<_>>()
+    };
+    let kept = labels(after);
+    gains_taint || labels(before).iter().any(|label| !kept.contains(label))
+}
 
 pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
     let has_nodes = subject.pool.is_none_or(|pool| pool.size.total() != Some(0));

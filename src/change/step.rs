@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::expect::Expect;
-use super::{Action, Change};
+use super::{Action, Change, RequiredData};
 use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::{Impact, Name, Sizing};
 use crate::fleet::{Cluster, ClusterView, OperationId, Pool, PoolId, ResourceId, Version};
@@ -28,6 +28,7 @@ pub struct Step {
     pub sizing: Option<Sizing>,
     /// Nothing where the quotas were not read.
     pub footprint: Footprint,
+    pub required: RequiredData,
     pub(super) effect: Effect,
     /// What the step relies on. If a fresh read gives anything else, it is not sent.
     pub(super) basis: Vec<(&'static str, Value)>,

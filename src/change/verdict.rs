@@ -40,6 +40,8 @@ pub enum Guard {
     ReadOnly,
     /// Any pool change on Autopilot, and the Config Connector add-on there.
     Autopilot,
+    /// The project is outside the active context, or belongs to another that is read-only or has its own shared state.
+    Context,
     /// A conflicting operation is pending or running, or the operations can't be read.
     Busy,
     /// The read just before sending differs, in what the plan relied on, from what was confirmed.
@@ -60,6 +62,14 @@ pub enum Guard {
     SystemPods,
     /// A new `NoExecute` taint, which evicts Pods at once.
     EvictsPods,
+    /// `labels=…` would remove a label that it doesn't repeat.
+    DropsLabels,
+    /// `taints=…` would remove a taint that it doesn't repeat.
+    DropsTaints,
+    /// `tags=…` would remove a network tag that it doesn't repeat.
+    DropsTags,
+    /// `unsafe-sysctls=…` would remove a sysctl that it doesn't repeat.
+    DropsSysctls,
     /// Max unavailable is, or may be, at or above the pool's size.
     AllUnavailable,
     /// Over double and by over 20 nodes (both configurable), or more than the Pod range can hold.
@@ -78,15 +88,15 @@ pub enum Guard {
     Budget,
     /// A disruption budget would let more of its Pods be down.
     LoosensBudget,
-    /// Displaced Pods may fit on no node that remains, counting what the autoscaler may add.
+    /// Displaced Pods may fit on no node that remains, counting what the autoscaler may add; or new labels or taints leave a workload no node to start on.
     NoRoom,
     /// Pods without a controller would be lost.
     BarePods,
-    /// The workloads can't be read, or a displaced Pod has a rule that isn't modelled. Only a note where they were not asked for, and a block for a change inside the cluster.
+    /// The workloads can't be read, some of the pool's VMs are not found among the nodes, or a displaced Pod has a rule that isn't modelled. A block for a change inside the cluster.
     WorkloadsUnknown,
     /// The new nodes would pass a Compute quota, or those that an upgrade runs extra would pass the Pod range. Only a note where a quota isn't known, or only a new maximum would pass it.
     Quota,
-    /// GKE has seen the cluster use something that the new minor takes away. Only a note for its other insights.
+    /// GKE's insights or the API server's metrics show that the cluster uses something that the new minor removes; or neither can be read, and the control plane moves to a new minor. Only a note for other insights.
     Deprecation,
     /// How many nodes are recreated, and how many at a time.
     RecreatesNodes,
@@ -94,6 +104,10 @@ pub enum Guard {
     LocalData,
     /// A workload is down while its only Ready Pod moves, or all its Pods may go at once.
     SingleReplica,
+    /// The change can hurt Pods, and the workloads were not read because that is turned off.
+    WorkloadsUnchecked,
+    /// An entry under `[protected]` matches no cluster or pool, and so protects nothing.
+    UnmatchedProtection,
     /// Disruptive work outside the maintenance window.
     OutsideWindow,
     /// The API server of a zonal cluster will be away.
@@ -101,19 +115,17 @@ pub enum Guard {
 }
 
 impl Guard {
-    /// The risks that only a person is asked about. Scripts rely on `--yes` alone making these changes.
-    pub const ACCEPTED_BY_YES: [Self; 3] = [Self::EvictsPods, Self::AllUnavailable, Self::Deprecation];
-
     pub fn level(self) -> Level {
         use Guard::*;
         match self {
-            ReadOnly | Autopilot | Busy | Changed | Version | LastSystemPool | Invalid | NoReason => {
-                Level::Block
-            }
+            ReadOnly | Autopilot | Context | Busy | Changed | Version | LastSystemPool | Invalid
+            | NoReason => Level::Block,
             Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
             | Downgrade | Exclusion | Owned | Protected | Budget | LoosensBudget | NoRoom | BarePods
-            | WorkloadsUnknown | Quota | Deprecation => Level::Risk,
-            RecreatesNodes | LocalData | SingleReplica | OutsideWindow | ZonalControlPlane => Level::Note,
+            | WorkloadsUnknown | Quota | Deprecation | DropsLabels | DropsTaints | DropsTags
+            | DropsSysctls => Level::Risk,
+            WorkloadsUnchecked | UnmatchedProtection | RecreatesNodes | LocalData | SingleReplica
+            | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }
 
@@ -123,7 +135,7 @@ impl Guard {
             level: self.level(),
             reason: reason.into(),
             remedy: remedy.into(),
-            about: None,
+            about: BTreeSet::new(),
         }
     }
 }
@@ -135,9 +147,9 @@ pub struct Verdict {
     pub reason: String,
     /// What to do instead.
     pub remedy: String,
-    /// Which one, where a subject can have several of a guard's risks.
+    /// What is at stake, such as a budget's name. Consent to the risk covers only these.
     #[serde(skip)]
-    pub about: Option<String>,
+    pub about: BTreeSet<String>,
 }
 
 /// What consent is given to: one guard's risk, on one subject.
@@ -154,6 +166,15 @@ impl Risk {
         let is_clusters = matches!(guard, Guard::Exclusion | Guard::Protected);
         let subject = if is_clusters { target.cluster.clone().into() } else { target.clone() };
         Self { guard, subject, about: None }
+    }
+
+    /// Returns one risk for each name or, with no names, one that covers them all.
+    pub fn each_of(guard: Guard, target: &ResourceId, about: &BTreeSet<String>) -> Vec<Self> {
+        let whole = Self::whatever_about(guard, target);
+        if about.is_empty() {
+            return vec![whole];
+        }
+        about.iter().map(|name| Self { about: Some(name.clone()), ..whole.clone() }).collect()
     }
 
     pub fn is_among(&self, accepted: &BTreeSet<Self>) -> bool {
@@ -190,8 +211,13 @@ impl Objections {
 }
 
 impl Verdict {
-    pub fn risk_on(&self, target: &ResourceId) -> Risk {
-        Risk { about: self.about.clone(), ..Risk::whatever_about(self.guard, target) }
+    pub fn about(self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { about: names.into_iter().map(|name| name.to_string()).collect(), ..self }
+    }
+
+    /// Returns one risk for each thing that is at stake.
+    pub fn risks_on(&self, target: &ResourceId) -> Vec<Risk> {
+        Risk::each_of(self.guard, target, &self.about)
     }
 
     pub fn sentences(&self) -> String {

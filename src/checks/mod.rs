@@ -1,8 +1,9 @@
-//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `cloud`, `upgrades` or `configuration`.
+//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `leftovers`, `cloud`, `upgrades` or `configuration`.
 
 mod cloud;
 mod configuration;
 mod health;
+mod leftovers;
 mod rule;
 mod snooze;
 mod story;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use jiff::{Timestamp, tz::TimeZone};
 use rayon::prelude::*;
 
+pub use leftovers::{Leftover, LeftoverKind};
 pub use rule::{Fix, Rule, Severity};
 use rule::{Hit, Subject, Unknown, hit};
 pub use snooze::{LONGEST_SNOOZE, Snooze, Snoozes};
@@ -31,6 +33,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
     health::RULES
         .iter()
         .chain(workloads::RULES)
+        .chain(leftovers::RULES)
         .chain(cloud::RULES)
         .chain(upgrades::RULES)
         .chain(configuration::RULES)
@@ -88,6 +91,7 @@ impl Finding {
 pub struct Checker {
     mutes: Vec<Mute>,
     protected: Protected,
+    leftovers: Arc<[Leftover]>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -115,7 +119,16 @@ impl Checker {
         for mute in &config.mute {
             check_mute(mute).map_err(|why| config.complain(&mute.rule, why))?;
         }
-        Ok(Self { mutes: config.mute.clone(), protected: config.protected.clone() })
+        Ok(Self {
+            mutes: config.mute.clone(),
+            protected: config.protected.clone(),
+            leftovers: Arc::default(),
+        })
+    }
+
+    /// Returns a checker that also reports what stopped jobs and temporary changes have left behind.
+    pub fn with_leftovers(&self, leftovers: impl Into<Arc<[Leftover]>>) -> Self {
+        Self { leftovers: leftovers.into(), ..self.clone() }
     }
 
     fn muted(&self, rule: &Rule, id: &ResourceId, now: Timestamp) -> Option<String> {
@@ -129,8 +142,9 @@ impl Checker {
     }
 
     pub fn check(&self, resource: &Resource, now: Timestamp) -> Vec<Finding> {
-        let subject =
-            Subject { resource, now, protected: self.protected.reason(&resource.cluster).is_some() };
+        let pool = resource.pool.as_ref().map(|pool| &*pool.id.name);
+        let protected = self.protected.reason(&resource.cluster, pool).is_some();
+        let subject = Subject { resource, now, protected, leftovers: &self.leftovers };
         let finding = |(rank, rule): (usize, &'static Rule)| {
             let Hit { severity, message, fix: action, fix_on, extent } = match rule.run(&subject) {
                 Ok(hit) => hit?,

@@ -35,6 +35,7 @@ pub enum Fix {
     DeletePool,
     RemoveExclusion(String),
     LoosenBudget,
+    Uncordon,
     /// Drains a node, and deletes its VM.
     RemoveNode(Name),
     /// Settings by alias, with the values to suggest.
@@ -106,6 +107,7 @@ pub(super) struct Subject<'a> {
     pub resource: &'a Resource,
     pub now: Timestamp,
     pub protected: bool,
+    pub leftovers: &'a [super::Leftover],
 }
 
 impl Subject<'_> {

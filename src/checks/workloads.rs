@@ -9,8 +9,8 @@ use crate::text::{self, count, some_of};
 pub const PODS_PENDING: &str = "pods-pending";
 pub const BUDGET_BLOCKS: &str = "budget-blocks-drain";
 /// Those that a list of nodes says more about.
-pub const NODE_RULES: [&str; 4] =
-    ["node-not-ready", "vm-not-joined", "node-pressure", "node-version-mismatch"];
+pub const NODE_RULES: [&str; 5] =
+    ["node-not-ready", "nodes-cordoned", "vm-not-joined", "node-pressure", "node-version-mismatch"];
 
 pub static RULES: &[Rule] = &[
     Rule {
@@ -79,7 +79,7 @@ pub static RULES: &[Rule] = &[
 ];
 
 /// A pool answers for its own nodes, and the cluster for the rest, such as Autopilot's.
-fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
+pub(super) fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
     let has_rules = |pool: &str| s.cluster().pool(pool).is_some_and(|pool| pool.size != Size::Managed);
     let is_own = |node: &&Node| match &s.resource.pool {
         Some(pool) => node.pool.as_ref() == Some(&pool.id.name),

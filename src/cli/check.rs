@@ -60,10 +60,13 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
         let topics = Topic::for_checks(&super::cloud::selected(&snapshot, &filter), Topic::OBSTACLES_REACH);
         setup.study(&mut snapshot, topics).await?;
     }
-    let unread: Vec<String> = report::cloud::unread(&snapshot).into_iter().map(|(_, why)| why).collect();
+    let (checker, unread_records) = setup.checker_with_leftovers().await?;
+    unread_records.iter().for_each(output::warn);
+    let unread: Vec<String> =
+        report::cloud::unread(&snapshot).into_iter().map(|(_, why)| why).chain(unread_records).collect();
     let is_partial = snapshot.is_partial() || !unread.is_empty();
     let now = setup.clock.now();
-    let findings = Findings::default().updated(&snapshot, &setup.checker, now);
+    let findings = Findings::default().updated(&snapshot, &checker, now);
     let all = findings.ranked(|finding| filter.matches(&finding.resource));
 
     let unfolded = arguments.all || !format.is_for_people() || threshold == Severity::Info;

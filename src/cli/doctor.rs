@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::json;
@@ -11,7 +12,7 @@ use super::options::Options;
 use super::output::{self, Format};
 use super::setup::Setup;
 use crate::connection::{Connection, Depth, Probe};
-use crate::fleet::{Cause, ClusterView, Problem, Project, ProjectId};
+use crate::fleet::{Cause, Cluster, ClusterView, Problem, Project, ProjectId};
 use crate::report::{Block, Cell, Column, Tone};
 use crate::text::{self, count};
 
@@ -174,7 +175,7 @@ impl Examiner<'_> {
         self.features().filter_map(check).collect()
     }
 
-    /// Many clusters are private, so one that can't be read is only a warning.
+    /// Many clusters are private, so one that can't be read is only a warning. A route to another cluster is a mistake.
     async fn workloads(&self, view: ClusterView) -> Check {
         match self.connection.probe_inside(&view).await {
             Ok(host) => setup_check(
@@ -183,6 +184,7 @@ impl Examiner<'_> {
                 format!("{} answers at {host}.", view.cluster.id.name),
                 "",
             ),
+            Err(problem) if problem.cause == Cause::WrongCluster => failed("workloads", &problem),
             Err(problem) => Check { status: Status::Warning, ..failed("workloads", &problem) },
         }
     }
@@ -294,6 +296,7 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
             (projects.len() < snapshot.projects.len()).then(|| setup_check("projects", Status::Ok, found, ""))
         }
     });
+    checks.extend(protection(connection, &projects).await);
     checks.extend(shared_state(&setup).await);
     match setup.sources() {
         Ok(sources) if sources.is_empty() => {}
@@ -316,11 +319,29 @@ async fn examine(options: Options, checks: &mut Vec<Check>) -> Result<(), Check>
         connection,
         member,
         read_only: setup.policy.read_only.is_some(),
-        looks_inside: setup.wants_workloads(),
+        looks_inside: setup.checks_workloads(),
     };
     let each = futures::stream::iter(projects).map(|project| examiner.project(project));
     checks.extend(each.buffered(connection.probes_at_once()).concat().await);
     Ok(())
+}
+
+/// Returns a check for each entry under `[protected]` that matches nothing.
+async fn protection(connection: &Connection, projects: &[&Arc<Project>]) -> Vec<Check> {
+    let known: Vec<&Cluster> =
+        projects.iter().flat_map(|project| &project.clusters).map(|one| &**one).collect();
+    let unmatched = connection.unmatched_protection(&known, Duration::MAX).await;
+    let among = if unmatched.is_certain { "" } else { " that could be read" };
+    let check = |entry: &String| {
+        let detail = format!("Under [protected], {entry} matches no cluster or pool{among}.");
+        setup_check(
+            "protected",
+            Status::Warning,
+            detail,
+            "Correct it in the config. `fleetglass get clusters` lists the ids.",
+        )
+    };
+    unmatched.entries.iter().map(check).collect()
 }
 
 /// It writes nothing, so it can't tell whether a change could be journalled.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::change::{Level, Objections};
 use crate::connection::NotStarted;
 use crate::fleet::{LookupError, Problem};
-use crate::job::JobError;
+use crate::job::{JobError, NotAllowed};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +90,20 @@ impl From<Objections> for Failure {
 
 impl From<JobError> for Failure {
     fn from(error: JobError) -> Self {
-        Self::failed(error)
+        match error {
+            JobError::Several(_) => Self::usage(error),
+            JobError::GateCommand(why) => why.into(),
+            _ => Self::failed(error),
+        }
+    }
+}
+
+impl From<NotAllowed> for Failure {
+    fn from(why: NotAllowed) -> Self {
+        match why {
+            NotAllowed::NotListed(_) => Exit::Refused.because(why),
+            NotAllowed::Unusable(_) => Self::usage(why),
+        }
     }
 }
 
@@ -98,7 +111,8 @@ impl From<NotStarted> for Failure {
     fn from(error: NotStarted) -> Self {
         match error {
             NotStarted::Refused(objections) => objections.into(),
-            NotStarted::StillFreezing { .. } => Exit::Refused.because(error),
+            NotStarted::StillFreezing { .. } | NotStarted::OutsideContext(_) => Exit::Refused.because(error),
+            NotStarted::Job(error) => error.into(),
             other => Self::failed(other),
         }
     }

@@ -32,13 +32,15 @@ pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
     let listing = records.jobs().await.inspect_err(|why| unread.push(Item::saying(why))).unwrap_or_default();
     unread.extend(listing.unreadable.iter().map(|(why, _)| Item::saying(why)));
     let is_whole = past.is_whole && unread.is_empty();
-    if !setup.wants_workloads() {
+    if !setup.checks_workloads() {
         unread.push(Item::saying("Nodes, Pods and budgets were not read. --workloads reads them."));
     }
 
+    // Records that can't be read are already listed.
+    let (checker, _) = setup.checker_with_leftovers().await?;
     let mut handover = Handover::of(&Grounds {
         snapshot: &past.snapshot,
-        findings: &Findings::default().updated(&past.snapshot, &setup.checker, past.until),
+        findings: &Findings::default().updated(&past.snapshot, &checker, past.until),
         journal: past.entries(),
         jobs: listing.jobs.iter().collect(),
         snoozes: &snoozes,

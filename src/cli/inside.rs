@@ -2,11 +2,31 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::exit::Failure;
 use super::output;
 use super::setup::Setup;
-use crate::connection::{Depth, Inquiry, Overlay, Reach, Sight};
+use crate::connection::{Depth, Inquiry, Overlay, Reach};
 use crate::fleet::{ClusterView, Filter, Problem, Resource, Snapshot};
+use crate::text;
+
+/// Returns one line for each remedy, so that a fleet of private clusters doesn't bury the findings.
+fn summarise(problems: &[Problem]) -> Vec<String> {
+    let mut by_remedy = IndexMap::<&str, Vec<&Problem>>::new();
+    for problem in problems {
+        by_remedy.entry(&problem.remedy).or_default().push(problem);
+    }
+    let line = |(remedy, alike): (&str, Vec<&Problem>)| match alike.len() - 1 {
+        0 => alike[0].to_string(),
+        more => format!(
+            "{} {} failed likewise, and `fleetglass doctor` lists them. {remedy}",
+            alike[0].message,
+            text::count(more, "other read")
+        ),
+    };
+    by_remedy.into_iter().map(line).collect()
+}
 
 impl Setup {
     /// As the flags, or else the config, have it. A saved fleet has none to read.
@@ -14,41 +34,42 @@ impl Setup {
         self.is_saved().then_some(false).or(self.options.workloads()).or(self.config.workloads.enabled)
     }
 
-    /// A command reads them only when asked.
+    /// Whether a listing reads them, which it does only when asked.
     pub fn wants_workloads(&self) -> bool {
         self.workloads_choice() == Some(true)
     }
 
-    /// For a plan. A command that is about workloads by its nature reads them unless the flag forbids it.
-    pub fn sight(&self, by_nature: bool) -> Sight {
-        let is_allowed = !self.is_saved() && self.options.workloads() != Some(false);
-        if self.wants_workloads() || (by_nature && is_allowed) { Sight::Required } else { Sight::Blind }
+    /// Whether `check`, `report` and `doctor` read them, which they do unless told not to.
+    pub fn checks_workloads(&self) -> bool {
+        self.workloads_choice() != Some(false)
     }
 
     /// The dashboard reads them unless told not to, and every cluster's Pods only by the flag or in the small demo.
     pub fn dashboard_reach(&self) -> Option<Reach> {
         let reads_all = self.options.workloads() == Some(true)
             || (self.options.demo && self.options.demo_projects.is_none());
-        (self.workloads_choice() != Some(false)).then_some(if reads_all { Reach::Usage } else { Reach::Rows })
+        self.checks_workloads().then_some(if reads_all { Reach::Usage } else { Reach::Rows })
     }
 
     pub fn survey(&self, reach: Reach) -> Inquiry {
         Inquiry::Survey { reach, kubelets: self.options.kubelets }
     }
 
-    /// As [`Self::fleet`] and, if they are asked for, with the workloads of each cluster that the filter may select.
+    /// As [`Self::fleet`] and, if they are to be read, with the workloads of each cluster that the filter may select.
     pub async fn fleet_with_workloads(
         &self,
         depth: Depth,
         reach: Reach,
     ) -> Result<(Snapshot, Filter), Failure> {
-        if !self.wants_workloads() {
+        let is_wanted = if reach == Reach::Checks { self.checks_workloads() } else { self.wants_workloads() };
+        if !is_wanted {
             return self.fleet(depth).await;
         }
         let (mut snapshot, filter) = self.fleet_to_look_into(depth).await?;
         let may_match = |cluster: &Resource| Resource::all_of(cluster).any(|one| filter.may_match(&one));
         let views = snapshot.clusters().filter(may_match).map(|cluster| cluster.view).collect();
-        self.look_into(&mut snapshot, views, self.survey(reach)).await?.iter().for_each(output::warn);
+        let problems = self.look_into(&mut snapshot, views, self.survey(reach)).await?;
+        summarise(&problems).iter().for_each(output::warn);
         Ok((snapshot, filter))
     }
 

@@ -58,10 +58,10 @@ pub struct Options {
     /// Why a change is made, such as a ticket; the journal keeps it
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<Reason>,
-    /// Read each cluster's nodes, Pods and budgets too [default: only in the dashboard]
+    /// Read nodes, Pods and PodDisruptionBudgets in listings too; changes, check, report and the dashboard read them by default
     #[arg(long, overrides_with = "no_workloads")]
     workloads: bool,
-    /// Don't, whatever the config says
+    /// Do not read nodes, Pods or PodDisruptionBudgets, and make changes without checking them
     #[arg(long)]
     no_workloads: bool,
     /// As --workloads, and ask every node for its running kubelet settings; not for the dashboard
@@ -70,8 +70,8 @@ pub struct Options {
     /// Keep only what matches, such as 'sandbox=gvisor version<1.35 label.env=prod !autopilot'
     #[arg(long, value_name = "EXPR")]
     filter: Vec<Filter>,
-    /// How long one read may take [default: 20]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    /// How long one read may take, such as 30s or 2m; a bare number is seconds [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
     pub timeout: Option<Duration>,
     /// Act as this service account
     #[arg(long, value_name = "EMAIL")]
@@ -93,9 +93,10 @@ pub struct Options {
     output: Option<Format>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds above 0, up to a day")
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().or_else(|| Some(crate::fleet::length(text)?.as_secs_f64()));
+    let seconds = seconds.filter(|seconds| (0.001..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a length above 0 and up to a day, such as 30s or 2m")
 }
 
 impl Options {

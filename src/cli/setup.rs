@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::exit::Failure;
 use super::options::Options;
 use super::{logging, output};
-use crate::change::Policy;
+use crate::change::{Boundary, ContextProjects, Policy, Restriction, WorkloadAccess};
 use crate::checks::Checker;
 use crate::clock::Clock;
 use crate::config::{Config, Context, Directories, Memory};
@@ -54,6 +54,25 @@ pub struct Setup {
 
 fn context_name<'a>(options: &'a Options, config: &'a Config) -> Option<&'a str> {
     options.context.as_ref().or(config.context.as_ref().map(toml::Spanned::get_ref)).map(String::as_str)
+}
+
+fn boundary(config: &Config, name: Option<&str>, active: &Context, options: &Options) -> Boundary {
+    let state = options.state.as_ref().or(active.state.as_ref());
+    let stricter = |other: &String| {
+        let context = config.context(Some(other)).ok().filter(|_| Some(other.as_str()) != name)?;
+        let restriction = if context.read_only && !active.read_only {
+            Restriction::ReadOnly
+        } else if context.state.is_some() && context.state.as_ref() != state {
+            Restriction::OwnState
+        } else {
+            return None;
+        };
+        Some((ContextProjects::new(Some(other.clone()), context.scope()), restriction))
+    };
+    Boundary {
+        own: ContextProjects::new(name.map(String::from), active.scope()),
+        stricter: config.contexts.keys().filter_map(stricter).collect(),
+    }
 }
 
 impl Setup {
@@ -132,12 +151,25 @@ impl Setup {
             (context.read_only, "Read-only mode is on, by read_only in the config file."),
         ];
         let read_only = reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
+        let workloads = match (options.workloads(), config.workloads.enabled) {
+            _ if !options.from.is_empty() => WorkloadAccess::Forbidden,
+            (Some(false), _) => WorkloadAccess::Forbidden,
+            (None, Some(false)) => WorkloadAccess::OffByDefault,
+            _ => WorkloadAccess::Allowed,
+        };
         let policy = Policy {
             read_only,
+            workloads,
             context: name.map(String::from),
             protected: config.protected.clone(),
             growth: config.guards,
-            order: config.rollout.clone(),
+            boundary: if options.from.is_empty() {
+                boundary(&config, name, &context, &options)
+            } else {
+                Boundary::default()
+            },
+            unmatched_protection: Default::default(),
+            rollout: config.rollout.clone(),
             sources: Default::default(),
             reason: options.reason.clone(),
         };
@@ -288,6 +320,26 @@ impl Setup {
         given.or_else(implied).ok_or_else(|| Failure::usage(NO_PROJECT).and(TRY_THE_DEMO))
     }
 
+    /// Returns the projects that are watched, with those of every context.
+    fn whole_fleet(&self) -> Scope {
+        let names = [None].into_iter().chain(self.config.contexts.keys().map(|name| Some(name.as_str())));
+        let of_contexts = names.filter_map(|name| Some(self.config.context(name).ok()?.scope()));
+        of_contexts.fold(self.scope().unwrap_or_default(), Scope::and)
+    }
+
+    /// Returns the checker with what the jobs and the journal say was left behind, and why they can't be read, if so.
+    pub async fn checker_with_leftovers(&self) -> Result<(Checker, Option<String>), Failure> {
+        if self.is_saved() {
+            return Ok((self.checker.clone(), None));
+        }
+        Ok(match self.connection().await?.leftovers().await {
+            Ok(leftovers) => (self.checker.with_leftovers(leftovers), None),
+            Err(why) => {
+                (self.checker.clone(), Some(format!("What stopped jobs left behind is not known. {why}")))
+            }
+        })
+    }
+
     fn discovery(&self) -> Discovery {
         let is_asked = self.options.inventory || self.context.inventory == Some(true);
         if is_asked { Discovery::Inventory } else { Discovery::Hierarchy }
@@ -322,6 +374,7 @@ impl Setup {
             checker: self.checker.clone(),
             records: self.records(),
             routes: self.config.workloads.clone(),
+            whole_fleet: self.whole_fleet(),
             discovery: self.discovery(),
             clock: self.clock.clone(),
             cache_folder: self.config.cache.then(|| self.directories.cache().into()),

@@ -64,9 +64,8 @@ pub struct UserCommand {
     pub run: Spanned<Vec<String>>,
     #[serde(default)]
     pub kubeconfig: bool,
-    /// It is then asked about first, and refused in read-only mode.
-    #[serde(default)]
-    pub changes: bool,
+    /// With `true` it is asked about first. Only `false` lets it run in read-only mode.
+    pub changes: Option<bool>,
     /// It takes over the screen itself, so there is no output to leave up afterwards.
     #[serde(default)]
     pub interactive: bool,

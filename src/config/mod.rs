@@ -25,7 +25,7 @@ pub use self::directories::Directories;
 pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
 pub use self::error::{ConfigError, Mistake, NoSuchContext};
 pub use self::remembered::{ColumnChoice, Memory, MemoryError, Remembered};
-pub use self::rollout::Order;
+pub use self::rollout::RolloutConfig;
 pub use self::typed::{TomlError, from_toml};
 pub use self::workloads::{Route, WorkloadsConfig};
 use crate::files::{Format, Unreadable, limited};
@@ -62,7 +62,7 @@ pub struct Config {
     pub protected: Protected,
     pub mute: Vec<Mute>,
     pub drift: DriftConfig,
-    pub rollout: Order,
+    pub rollout: RolloutConfig,
     pub workloads: WorkloadsConfig,
     pub contexts: BTreeMap<String, Context>,
     pub dashboard: DashboardConfig,
@@ -151,7 +151,7 @@ impl Default for Config {
             protected: Protected::default(),
             mute: Vec::new(),
             drift: DriftConfig::default(),
-            rollout: Order::default(),
+            rollout: RolloutConfig::default(),
             workloads: WorkloadsConfig::default(),
             contexts: BTreeMap::new(),
             colour: None,
@@ -244,7 +244,7 @@ fn unreadable(error: Unreadable) -> ConfigError {
 
 /// A filter in the config can lean on neither a saved filter nor a fleet.
 fn check_alone(filter: &Filter) -> Result<(), FilterError> {
-    filter.clone().expand(&BTreeMap::new())?.check(&Default::default())
+    filter.clone().expand(&BTreeMap::new())?.check_names(&Default::default())
 }
 
 /// A path in a config file starts from that file's folder, or from home with `~`.

@@ -8,9 +8,10 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::Connection;
+use crate::change::RequiredData;
 use crate::fleet::workloads::Workloads;
 use crate::fleet::{ClusterView, Problem, Snapshot};
-use crate::kubernetes::Dialler;
+use crate::poll;
 use crate::poll::inside::{self, InsideStore, Insides, Reach, Visit};
 
 /// What a command needs of a cluster.
@@ -25,27 +26,15 @@ pub enum Inquiry {
     Budgets,
 }
 
-/// Whether a plan is to see the workloads.
-#[derive(Clone, Debug)]
-pub enum Sight {
-    Blind,
-    /// The dashboard's default, with what it has polled. A cluster that it can't reach holds up no plan.
-    IfPossible(Insides),
-    Required,
-}
-
 impl Connection {
-    /// The view with all that a plan wants to know of its workloads.
-    pub async fn with_workloads(&self, view: ClusterView, sight: &Sight) -> ClusterView {
-        let known = match sight {
-            Sight::Blind => return view,
-            Sight::Required => None,
-            Sight::IfPossible(polled) => polled.get(&view.cluster.id),
-        };
-        match known.filter(|workloads| workloads.failure.as_ref().is_some_and(Dialler::is_lasting)) {
-            Some(failed) => view.with_workloads(Workloads::clone(failed)),
-            None => inside::with_workloads(&self.dialler, view, matches!(sight, Sight::Required)).await,
-        }
+    /// Adds to each view what its plan requires, as far as the user lets workloads be read.
+    pub async fn read_required(&self, wanted: Vec<(ClusterView, RequiredData)>) -> Vec<ClusterView> {
+        poll::read_required(&self.dialler, &self.cloud, self.terms.policy.workloads, wanted).await
+    }
+
+    /// Does the same for one cluster.
+    pub async fn with_required(&self, view: ClusterView, required: RequiredData) -> ClusterView {
+        self.read_required(vec![(view.clone(), required)]).await.pop().unwrap_or(view)
     }
 
     pub fn watch_inside(

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Connection, Sight};
+use super::Connection;
 use crate::change::{Confirmed, Entry, Guard, JournalError, Misuse, Objections};
 use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{
-    Earlier, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services, Substitution,
-    Which,
+    Approver, Earlier, Halt, Job, JobError, JobId, Kind, Orders, Origin, Proposal, Request, Runner, Services,
+    Status, Substitution, Which,
 };
 use crate::text;
 
@@ -25,6 +25,13 @@ pub enum NotStarted {
         text::some_of(clusters.iter().map(ResourceId::short)), id.command("abort")
     )]
     StillFreezing { id: JobId, clusters: Vec<ResourceId> },
+    #[error("Refused by context. {0} Nothing was sent.")]
+    OutsideContext(String),
+    #[error("The old pool is not restored. {why} {}", if left.is_empty() { format!("{} tries again.", id.command("abort")) } else { left.clone() })]
+    NotRestored { id: JobId, why: String, left: String },
+    /// With the step's outcome.
+    #[error("{0}")]
+    StepUnknown(String),
     #[error(transparent)]
     Unreadable(#[from] Problem),
     #[error(transparent)]
@@ -76,12 +83,12 @@ impl Connection {
         Ok(())
     }
 
-    fn origin(&self) -> Origin {
+    pub(super) fn origin(&self) -> Origin {
         let context = self.terms.policy.context.clone();
         Origin { endpoint: self.endpoint.clone(), context, now: self.terms.clock.now() }
     }
 
-    async fn store(&self, job: Job) -> Result<Job, JobError> {
+    pub(super) async fn store(&self, job: Job) -> Result<Job, JobError> {
         self.records().with(move |records| records.jobs.add(&job).map(|()| job)).await
     }
 
@@ -95,38 +102,6 @@ impl Connection {
         Ok(jobs)
     }
 
-    /// Once an aborted migration's driver has left, stores the job that puts its old pools back, if there is anything to put back.
-    pub async fn restoration(&self, aborted: &JobId) -> Result<Option<Job>, NotStarted> {
-        let is_driven = || {
-            let id = aborted.clone();
-            self.records().with(move |records| records.jobs.is_driven(&id))
-        };
-        while is_driven().await? {
-            self.terms.clock.pause().await;
-        }
-        let job = self.records().job(Which::Named(aborted.clone())).await?;
-        if job.pools_to_restore().is_empty() {
-            return Ok(None);
-        }
-        job.check_origin(&self.origin())?;
-        let kind = Kind::Restoration { of: aborted.clone() };
-        if let Some(earlier) = self.records().jobs().await?.jobs.into_iter().rfind(|job| job.kind == kind) {
-            return Ok(Some(earlier).filter(|earlier| !earlier.status.is_over()));
-        }
-        let views = self.views(&job.pools_to_restore(), &Sight::Required).await?;
-        views
-            .iter()
-            .filter_map(ClusterView::workloads)
-            .try_for_each(|workloads| workloads.fresh_nodes().map(drop))?;
-        let proposal = job.restoration(&views, &self.terms.policy)?;
-        if proposal.is_empty() && proposal.blocks().is_empty() {
-            return Ok(None);
-        }
-        // The abort asked for this, and all that it does is to put back what was there.
-        let risks = proposal.risks();
-        Ok(Some(self.store(proposal.confirm(&risks, self.origin())?).await?))
-    }
-
     /// A pool is replaced by one job at a time, or there would be two full-size copies of it.
     async fn make_way_for(&self, job: &Job) -> Result<(), NotStarted> {
         let Kind::Replacement { old, new, edits } = job.kind.clone() else { return Ok(()) };
@@ -138,9 +113,7 @@ impl Connection {
                 return Err(NotStarted::because_of(&earlier, &asked.old));
             }
             self.records().request(&earlier.id, Request::Abort).await?;
-            if let Some(restoration) = self.restoration(&earlier.id).await? {
-                self.drive(&restoration.id, &Orders::default(), &|_| {}).await?;
-            }
+            self.restore(&earlier.id, &|_| {}).await?;
         }
         Ok(())
     }
@@ -168,12 +141,26 @@ impl Connection {
         plan: Confirmed,
         view: ClusterView,
     ) -> Result<(), JobError> {
-        let id = id.clone();
-        self.records().with(move |records| records.jobs.agree_to_retirement(&id, &plan, &view)).await
+        let (id, by) = (id.clone(), Approver::this_user(self.terms.clock.now()));
+        self.records().with(move |records| records.jobs.agree_to_retirement(&id, &plan, &view, by)).await
     }
 
-    /// Drives a stored job until it ends, stops or parks. Dropping the future interrupts it safely.
+    /// Drives a stored job until it ends, stops or parks, and then restores any old pool that it has given up on.
+    /// Dropping the future interrupts it safely.
     pub async fn drive(
+        &self,
+        id: &JobId,
+        orders: &Orders,
+        show: &(dyn Fn(&Job) + Sync),
+    ) -> Result<Job, NotStarted> {
+        let ended = self.run(id, orders, show).await?;
+        if ended.replaces_pools() && !matches!(ended.status, Status::Failed(Halt::Files(_))) {
+            self.restore(id, show).await?;
+        }
+        Ok(ended)
+    }
+
+    pub(super) async fn run(
         &self,
         id: &JobId,
         orders: &Orders,
@@ -181,6 +168,14 @@ impl Connection {
     ) -> Result<Job, NotStarted> {
         if self.terms.policy.read_only.is_some() {
             return Err(Objections::read_only().into());
+        }
+        let job = self.records().job(Which::Named(id.clone())).await?;
+        job.check_origin(&self.origin())?;
+        for project in BTreeSet::from_iter(job.resources().into_iter().map(|id| id.cluster.project)) {
+            self.locate(&project).await;
+            if let Some(objection) = self.terms.policy.boundary.objection(&project) {
+                return Err(NotStarted::OutsideContext(objection.sentences()));
+            }
         }
         let services = Services {
             reader: &self.reader,

@@ -4,7 +4,9 @@ mod access;
 mod inside;
 mod jobs;
 mod once;
+mod policy;
 mod records;
+mod restoration;
 mod snoozes;
 
 use std::collections::BTreeSet;
@@ -14,14 +16,15 @@ use std::time::Duration;
 
 pub use access::{Access, Probe, Who, default_project, variable};
 use futures::{StreamExt, TryStreamExt};
-pub use inside::{Inquiry, Sight};
+pub use inside::Inquiry;
 pub use jobs::NotStarted;
 pub use once::NotFirst;
 pub use records::Records;
 pub use snoozes::SnoozeError;
 
 use crate::change::{
-    Change, ChangeId, Confirmed, Executor, JournalError, NoUndo, Orphan, Outcome, Policy, Report,
+    Author, Change, ChangeId, Confirmed, Executor, JournalError, NoUndo, Orphan, Outcome, Policy, Report,
+    user_and_host,
 };
 use crate::checks::Checker;
 use crate::clock::Clock;
@@ -48,6 +51,8 @@ pub struct Terms {
     pub checker: Checker,
     pub records: Records,
     pub routes: WorkloadsConfig,
+    /// The projects that are watched, and those of every context.
+    pub whole_fleet: Scope,
     pub discovery: Discovery,
     pub clock: Clock,
     /// `None` with the cache off.
@@ -63,6 +68,7 @@ pub struct Connection {
     /// GKE's, by which the journal and the jobs tell one fleet from another.
     endpoint: String,
     terms: Terms,
+    listing_contexts: tokio::sync::Mutex<()>,
 }
 
 /// Where a dashboard's fleet comes from.
@@ -91,7 +97,16 @@ impl Connection {
         let cloud = CloudStore::new(reader.clone(), clock.clone(), cache, insights);
         let executor =
             Executor::new((dialler.clone(), writer), records.journal, policy, endpoint.clone(), clock);
-        Self { reader, dialler, executor, cloud, endpoints, endpoint, terms }
+        Self {
+            reader,
+            dialler,
+            executor,
+            cloud,
+            endpoints,
+            endpoint,
+            terms,
+            listing_contexts: Default::default(),
+        }
     }
 
     /// The audit log, the autoscaler's log, quotas, machine types, prices and insights.
@@ -129,14 +144,17 @@ impl Connection {
 
     /// A fresh read, to plan on.
     pub async fn view(&self, cluster: &ClusterId) -> Result<ClusterView, Problem> {
-        poll::read_view(&self.reader, cluster, self.terms.clock.now()).await
+        let read = poll::read_view(&self.reader, cluster, self.terms.clock.now());
+        let (view, ()) = tokio::join!(read, Box::pin(self.locate(&cluster.project)));
+        let view = view?;
+        Box::pin(self.note_unmatched_protection(&view.cluster)).await;
+        Ok(view)
     }
 
     /// One for each cluster that the resources are in.
-    pub async fn views(&self, resources: &[ResourceId], sight: &Sight) -> Result<Vec<ClusterView>, Problem> {
+    pub async fn views(&self, resources: &[ResourceId]) -> Result<Vec<ClusterView>, Problem> {
         let clusters: BTreeSet<ClusterId> = resources.iter().map(|id| id.cluster.clone()).collect();
-        let views = futures::stream::iter(clusters)
-            .map(|id| async move { Ok(self.with_workloads(self.view(&id).await?, sight).await) });
+        let views = futures::stream::iter(clusters).map(|id| async move { self.view(&id).await });
         views.buffered(VIEWS_AT_ONCE).try_collect().await
     }
 
@@ -155,9 +173,12 @@ impl Connection {
         self.executor.run(id, confirmed, wait, report).await
     }
 
-    /// The inverse of a journalled change, or of the latest.
+    /// The inverse of a journalled change, or of this user's latest.
     pub async fn inverse(&self, id: Option<&str>) -> Result<(ResourceId, Change), NoInverse> {
-        Ok(self.records().history().await?.undo(id, &self.endpoint)?)
+        let history = self.records().history().await?;
+        let me =
+            Author { user: crate::files::off_thread(user_and_host).await, account: self.account().into() };
+        Ok(history.undo(id, &me, &self.endpoint)?)
     }
 
     /// Takes over the changes that a crash or `--no-wait` left open.

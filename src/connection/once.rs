@@ -14,7 +14,7 @@ pub enum NotFirst {
     BeingApplied,
     #[error("This plan was already applied, by {by} at {at}. `fleetglass history` shows how that went.")]
     Applied { by: String, at: String },
-    #[error("This plan was already applied, as rollout {0}. {status} shows how far that is.", status = .0.command("status"))]
+    #[error("This plan was already applied, as job {0}. {status} shows how far that is.", status = .0.command("status"))]
     Started(JobId),
     #[error("Nothing was sent, since it can't be made sure that this plan is applied only once: {0}.")]
     NoLock(io::Error),

@@ -69,6 +69,19 @@ impl Records {
         self.with(move |records| records.jobs.find(&which, &|| records.known_history())).await
     }
 
+    /// Returns a sentence for each thing that a stopped job has left, and for each budget still loosened in its clusters.
+    pub async fn left_by(&self, id: &JobId) -> Vec<String> {
+        let (Ok(Listing { jobs, .. }), Ok(history)) = (self.jobs().await, self.history().await) else {
+            return vec![
+                "What it has left can't be read. `fleetglass check` reports it once the records can be."
+                    .into(),
+            ];
+        };
+        let Some(job) = jobs.iter().find(|job| job.id == *id) else { return Vec::new() };
+        let left = job.leftovers(&jobs, &history).into_iter().chain(job.budgets_left_loose(&history));
+        left.map(|leftover| leftover.to_string()).collect()
+    }
+
     /// Returns whether the job has a driver, which takes the request within a second.
     pub async fn request(&self, id: &JobId, request: Request) -> Result<bool, JobError> {
         let id = id.clone();

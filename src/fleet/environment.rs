@@ -16,11 +16,13 @@ pub enum Environment {
 impl Environment {
     pub const LABELS: [&str; 4] = ["env", "environment", "stage", "tier"];
 
-    /// By the first of these that says anything: `label`, the usual labels, its name, its project's.
+    /// Goes by `label`, else by the usual labels, else by the cluster's and the project's names. Where
+    /// labels or names disagree, the later environment wins.
     pub fn of(cluster: &Cluster, label: &str) -> Self {
-        let labels = [label].into_iter().chain(Self::LABELS).filter_map(|key| cluster.label(key));
-        let mut clues = labels.chain([&*cluster.id.name, cluster.id.project.as_str()]);
-        clues.find_map(Self::named_in).unwrap_or(Self::Unlabelled)
+        let by_label = |key: &str| Self::named_in(cluster.label(key)?);
+        let by_labels = || Self::LABELS.into_iter().filter_map(by_label).max();
+        let by_names = || Self::named_in(&cluster.id.name).max(Self::named_in(cluster.id.project.as_str()));
+        by_label(label).or_else(by_labels).or_else(by_names).unwrap_or(Self::Unlabelled)
     }
 
     /// A name that has words for two, such as `prod-test`, counts as the later one.

@@ -16,6 +16,8 @@ pub enum Cause {
     StaleEtag,
     /// Any other refusal of the request itself.
     Refused,
+    /// A route in the config leads to another cluster, or can't be shown to lead to this one.
+    WrongCluster,
     /// No connection was made.
     Unreachable,
     /// The request may have arrived, but no usable answer came back.

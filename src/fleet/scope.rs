@@ -65,6 +65,14 @@ impl Scope {
         Self { projects: vec![project], ..Self::default() }
     }
 
+    /// Returns the scope that has the projects of both.
+    pub fn and(mut self, other: Self) -> Self {
+        self.projects.extend(other.projects);
+        self.folders.extend(other.folders);
+        self.organizations.extend(other.organizations);
+        Self { all: self.all || other.all, ..self }
+    }
+
     /// Its folders and organizations, as the APIs name them.
     pub fn parents(&self) -> impl Iterator<Item = String> {
         let folders = self.folders.iter().map(|id| format!("folders/{id}"));

@@ -1,48 +1,63 @@
 //! How the config file picks out clusters and pools.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{Cluster, ResourceId};
+use super::ResourceId;
 
-/// An id or a tail of one, with `*` and `?`. A `*` also spans slashes.
+/// An id or a tail of one, with `*` and `?`. A `*` also spans slashes. It takes every form of id that commands take.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
-pub struct Pattern(pub String);
+#[serde(from = "String")]
+pub struct Pattern {
+    typed: String,
+    /// The pattern in lower case, and without the API's words between the names.
+    plain: String,
+}
+
+impl From<String> for Pattern {
+    fn from(typed: String) -> Self {
+        let lower = typed.trim().trim_matches('/').to_lowercase();
+        let parts: Vec<&str> = lower.split('/').collect();
+        let names = match parts.iter().position(|part| *part == "projects").map(|at| &parts[at..]) {
+            Some([_, project]) => vec![*project, "*"],
+            Some([_, project, "locations" | "zones", location, "clusters", cluster]) => {
+                vec![*project, location, cluster]
+            }
+            Some(
+                [_, project, "locations" | "zones", location, "clusters", cluster, "nodepools", pool, ..],
+            ) => {
+                vec![*project, location, cluster, pool]
+            }
+            // gcloud names a kubeconfig context gke_PROJECT_LOCATION_CLUSTER.
+            _ => lower.strip_prefix("gke_").map_or(parts.clone(), |rest| rest.split('_').collect()),
+        };
+        Self { plain: names.join("/"), typed }
+    }
+}
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.typed.trim())
+    }
+}
 
 impl Pattern {
     pub fn matches(&self, id: &ResourceId) -> bool {
-        let (pattern, segments) = (WildMatch::new(self.0.trim()), id.segments());
-        (0..segments.len()).any(|from| pattern.matches(&segments[from..].join("/")))
+        let segments = id.segments();
+        (0..segments.len()).any(|from| self.matches_text(&segments[from..].join("/")))
     }
 
     /// Whether it matches the resource or its cluster.
     pub fn covers(&self, id: &ResourceId) -> bool {
         self.matches(id) || self.matches(&id.cluster.clone().into())
     }
-}
 
-/// The clusters on which every change is a risk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Protected {
-    pub names: Vec<Pattern>,
-    /// Any one of these labels protects a cluster.
-    pub labels: BTreeMap<String, String>,
-    /// A change to one of them must give a reason.
-    pub require_reason: bool,
-}
+    pub(super) fn matches_text(&self, text: &str) -> bool {
+        WildMatch::new_case_insensitive(&self.plain).matches(text)
+    }
 
-impl Protected {
-    /// What protects the cluster, in words.
-    pub fn reason(&self, cluster: &Cluster) -> Option<String> {
-        let id = cluster.id.clone().into();
-        let by_name = self.names.iter().find(|pattern| pattern.matches(&id));
-        let by_label = self.labels.iter().find(|(key, value)| cluster.label(key) == Some(value));
-        by_name
-            .map(|pattern| format!("the name {}", pattern.0))
-            .or(by_label.map(|(k, v)| format!("the label {k}={v}")))
+    /// Whether it is one name with a wildcard, such as `*-prod`, which says nothing of what it names.
+    pub(super) fn is_bare_wildcard(&self) -> bool {
+        self.plain.contains(['*', '?']) && !self.plain.contains('/')
     }
 }

@@ -227,7 +227,7 @@ impl Attempt {
             Cause::StaleEtag => ("it changed after it was last read".into(), "Look at it again, and make a new plan.".into()),
             Cause::Unreachable => (format!("no connection ({said})"), "Check the network, any proxy and the endpoint.".into()),
             Cause::NoAnswer | Cause::Incomplete => (said, "This usually passes.".into()),
-            Cause::Refused | Cause::Undecodable => (said, String::new()),
+            Cause::Refused | Cause::Undecodable | Cause::WrongCluster => (said, String::new()),
         };
         self.problem(cause, &why, remedy)
     }

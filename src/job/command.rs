@@ -16,6 +16,9 @@ const TAIL: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GateCommand {
+    /// As it was typed. Format 2 did not keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    line: Option<String>,
     /// A whole path, since whoever resumes the job may have another `PATH`.
     program: PathBuf,
     arguments: Vec<String>,
@@ -49,7 +52,34 @@ pub enum CommandFailure {
     SaidNo { status: String, said: Option<String> },
 }
 
+/// Why a gate command that someone else wrote is not run here.
+#[derive(Debug, thiserror::Error)]
+pub enum NotAllowed {
+    #[error(
+        "The gate command {} was not given on this machine, so nothing was run or sent. If you trust it, pass it with \
+         --gate-command, or add it to allowed_gate_commands under [rollout] in the config.",
+        text::command_line([.0])
+    )]
+    NotListed(String),
+    #[error(transparent)]
+    Unusable(#[from] NotACommand),
+}
+
 impl GateCommand {
+    /// Returns the command for a line from a plan file, if this machine's user has allowed the same words.
+    pub async fn allowed(line: &str, timeout: Duration, allowed: &[String]) -> Result<Self, NotAllowed> {
+        let words = shlex::split(line).ok_or(NotACommand::Malformed)?;
+        match allowed.iter().find(|own| shlex::split(own).as_ref() == Some(&words)) {
+            Some(own) => Ok(Self::find(own, timeout).await?),
+            None => Err(NotAllowed::NotListed(line.into())),
+        }
+    }
+
+    /// Does the same for a shared job's command. Its stored program and folder are never trusted: the allowed line is found anew.
+    pub(super) async fn allowed_here(&self, allowed: &[String]) -> Result<Self, NotAllowed> {
+        let line = self.line.clone().unwrap_or_else(|| self.to_string());
+        Self::allowed(&line, Duration::from_secs(self.timeout_seconds), allowed).await
+    }
     /// Splits a line as a shell would, and finds its program.
     pub async fn find(line: &str, timeout: Duration) -> Result<Self, NotACommand> {
         let mut arguments =
@@ -61,11 +91,11 @@ impl GateCommand {
         if let Some(operator) = ["&&", "||", "|"].into_iter().find(is_bare) {
             return Err(NotACommand::NeedsShell(operator.into()));
         }
-        let name = arguments.remove(0);
+        let (line, name) = (Some(line.to_owned()), arguments.remove(0));
         off_thread(move || {
             let folder = std::env::current_dir()?;
             let program = folder.join(which::which(&name).map_err(|_| NotACommand::NotFound(name))?);
-            Ok(Self { program, arguments, folder, timeout_seconds: timeout.as_secs().max(1) })
+            Ok(Self { line, program, arguments, folder, timeout_seconds: timeout.as_secs().max(1) })
         })
         .await
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::health::{Baseline, Concern};
-use super::model::{Job, JobId, Place, Stage, Task, TaskState};
+use super::model::{Approver, Job, JobId, Place, Stage, Task, TaskState};
 use super::proposal::Needless;
 use super::status::{Halt, Setback, Status, Wait};
 use super::vitals::Vitals;
@@ -20,29 +20,42 @@ pub enum Request {
     Pause,
     Abort,
     /// Names its stage, so that it can never be taken for the next approval.
-    Approve(usize),
+    Approve {
+        stage: usize,
+        by: Option<Approver>,
+    },
     Skip(ResourceId),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("Rollout {0} is already {1}.")]
+    #[error("Job {0} is already {1}.")]
     Over(JobId, &'static str),
-    #[error("Rollout {0} was aborted. Start a new one; it skips what is done.")]
+    #[error("Job {0} was aborted. Start a new one; it skips what is done.")]
     Aborted(JobId),
-    #[error("Rollout {0} has no wave that waits for approval now.")]
+    #[error("Job {0} has no wave that waits for approval now.")]
     NothingToApprove(JobId),
-    #[error("Rollout {0} does not change {1}.")]
+    #[error("Job {0} has failed, so its next wave can't be approved. {resume} checks it again first.", resume = .0.command("resume"))]
+    ApprovalOfFailed(JobId),
+    #[error("Job {0} does not change {1}.")]
     NotInIt(JobId, ResourceId),
     #[error("Skipping the new pool would leave only the deletion of the old one. {} ends it.", .0.command("abort"))]
     NeedsNewPool(JobId),
-    #[error("Rollout {id} {state}, and --due leaves that to a person. {why} {} goes on.", id.command("resume"))]
+    #[error("Job {id} {state}, and --due leaves that to a person. {why} {} goes on.", id.command("resume"))]
     NeedsPerson { id: JobId, state: String, why: String },
 }
 
 impl Job {
-    pub fn approval(&self) -> Result<Request, Refusal> {
-        self.open_approval().map(Request::Approve).ok_or_else(|| Refusal::NothingToApprove(self.id.clone()))
+    /// Returns the request with which this user approves the next wave.
+    pub fn approval(&self, now: Timestamp) -> Result<Request, Refusal> {
+        Ok(Request::Approve { stage: self.stage_to_approve()?, by: Some(Approver::this_user(now)) })
+    }
+
+    fn stage_to_approve(&self) -> Result<usize, Refusal> {
+        if matches!(self.status, Status::Failed(_)) {
+            return Err(Refusal::ApprovalOfFailed(self.id.clone()));
+        }
+        self.open_approval().ok_or_else(|| Refusal::NothingToApprove(self.id.clone()))
     }
 
     pub(super) fn grant(&mut self, request: &Request) -> Result<(), Refusal> {
@@ -54,17 +67,17 @@ impl Job {
             // A failure keeps its reason. It needs a person to resume it anyway.
             Request::Pause if matches!(self.status, Status::Failed(_)) => {}
             Request::Pause => self.status = Status::Paused(Halt::Asked),
-            Request::Approve(stage) => self.approve(*stage)?,
+            Request::Approve { stage, by } => self.approve(*stage, by.clone())?,
             Request::Skip(id) => self.skip(id)?,
         }
         Ok(())
     }
 
-    fn approve(&mut self, stage: usize) -> Result<(), Refusal> {
-        if self.open_approval() != Some(stage) {
+    fn approve(&mut self, stage: usize, by: Option<Approver>) -> Result<(), Refusal> {
+        if self.stage_to_approve()? != stage {
             return Err(Refusal::NothingToApprove(self.id.clone()));
         }
-        self.stages[stage] = Stage::Approve { given: true };
+        self.stages[stage] = Stage::Approve { given: true, by };
         if matches!(self.status, Status::Parked(Wait::Approval { .. })) {
             self.status = Status::Parked(Wait::Driver);
         }
@@ -116,6 +129,11 @@ impl Job {
             }
             Status::Paused(halt) => {
                 self.accepted.extend(halt.risks().into_iter().filter(|risk| accept.contains(&risk.guard)));
+                let unreadable =
+                    halt.unreadable_cluster().filter(|_| accept.contains(&Guard::WorkloadsUnknown));
+                if let Some(member) = unreadable.and_then(|id| self.members.get_mut(&id.cluster)) {
+                    member.may_be_unreadable = true;
+                }
             }
             Status::Failed(Halt::LeftBehind(_)) => self.take_back_those_left_behind(),
             _ => {}
@@ -148,6 +166,40 @@ impl Job {
         }
     }
 
+    /// An approval vouches for the job as its approver saw it, so a failure takes back one whose wave has not begun.
+    fn withdraw_approvals(&mut self) {
+        let has_begun =
+            |stage: &Stage| stage.tasks().iter().any(|task| task.is_watched() || task.attempt.is_some());
+        let latest_wave = self.stages.iter().rposition(has_begun).unwrap_or(0);
+        for stage in &mut self.stages[latest_wave..] {
+            if let Stage::Approve { given, by } = stage {
+                (*given, *by) = (false, None);
+            }
+        }
+    }
+
+    /// Pods have come back to a drained pool, so its drain, and all that vouched for the drain, must be done again.
+    fn repeat_drain(&mut self, deletion: Place) {
+        let pool = self[deletion].resource.clone();
+        let drains = |task: &Task| task.is_drain() && task.resource == pool;
+        let Some(first) = self.stages.iter().position(|stage| stage.tasks().iter().any(drains)) else {
+            return;
+        };
+        for stage in &mut self.stages[first..deletion.stage] {
+            match stage {
+                Stage::Apply(wave) => {
+                    for task in wave.tasks.iter_mut().filter(|task| drains(task)) {
+                        task.state = TaskState::Failed;
+                        task.detail = "Pods have come back since.".into();
+                    }
+                }
+                Stage::Gate { passed } => *passed = false,
+                Stage::Soak { since, over } => (*since, *over) = (None, false),
+                Stage::Approve { given, by } => (*given, *by) = (false, None),
+            }
+        }
+    }
+
     pub(super) fn wait_for(&mut self, wait: Option<Wait>) {
         if self.status.is_running() {
             self.status = Status::Running(wait);
@@ -171,6 +223,7 @@ impl Job {
     /// A failure outranks a pause.
     pub(super) fn fail(&mut self, halt: Halt) {
         self.restart_soak(&halt);
+        self.withdraw_approvals();
         if !self.status.is_over() && !matches!(self.status, Status::Failed(_)) {
             self.status = Status::Failed(halt);
         }
@@ -179,7 +232,10 @@ impl Job {
     fn fail_cluster(&mut self, cluster: &ClusterId, halt: Halt) {
         let failures = self.left_behind().filter(|id| *id != cluster).count();
         match self.members.get_mut(cluster) {
-            Some(member) if failures < self.pace.max_failures => member.left_behind = true,
+            Some(member) if failures < self.pace.max_failures => {
+                member.left_behind = true;
+                self.withdraw_approvals();
+            }
             _ => self.fail(halt),
         }
     }
@@ -232,6 +288,12 @@ impl Job {
         if member.baseline.is_none() {
             (member.baseline, member.vitals) = (Some(baseline), vitals);
         }
+    }
+
+    /// A pool that was empty at the review may have Pods by its turn. The gate then watches them, unless it already has its baseline.
+    pub(super) fn watch_workloads(&mut self, cluster: &ClusterId) {
+        let member = self.members.entry(cluster.clone()).or_default();
+        member.sees_workloads |= member.baseline.is_none();
     }
 
     /// Format 1 kept no unique ids, so its clusters are bound to the first that is seen.
@@ -296,6 +358,9 @@ impl Job {
         self.move_task(place, if is_failure { TaskState::Failed } else { state }, &setback);
         if self[place].is_over() {
             return;
+        }
+        if matches!(setback, Setback::PodsReturned { .. }) {
+            self.repeat_drain(place);
         }
         let halt = Halt::Step { resource: resource.clone(), title, setback };
         if is_failure { self.fail_cluster(&resource.cluster, halt) } else { self.pause(halt) }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::status::Setback;
 use super::vitals::{Symptom, Vitals};
 use crate::checks::{self, Checker, Finding, Severity};
 use crate::fleet::workloads::Whole;
@@ -41,6 +42,8 @@ pub(super) struct Watch {
     pub ignored: BTreeSet<ResourceId>,
     /// Where its workloads are read.
     pub vitals: Option<Vitals>,
+    /// Someone has accepted that its workloads can't be read.
+    pub may_be_unreadable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -57,6 +60,7 @@ enum Sign {
     Gone,
     Replaced,
     Unreadable(String),
+    WorkloadsUnknown(String),
     NotRunning(String),
     Unstable,
     Workloads(Symptom),
@@ -83,7 +87,7 @@ impl Concern {
     pub(super) fn weight(&self) -> Weight {
         match self.sign {
             Sign::Finding(_) | Sign::Gone | Sign::Replaced => Weight::Broken,
-            Sign::Unreadable(_) => Weight::Unknown,
+            Sign::Unreadable(_) | Sign::WorkloadsUnknown(_) => Weight::Unknown,
             Sign::NotRunning(_) | Sign::Unstable | Sign::Workloads(_) => Weight::Unsettled,
             Sign::Busy(_) => Weight::Busy,
         }
@@ -91,6 +95,10 @@ impl Concern {
 
     pub(super) fn is_about_workloads(&self) -> bool {
         matches!(self.sign, Sign::Workloads(_))
+    }
+
+    pub(super) fn is_workloads_unknown(&self) -> bool {
+        matches!(self.sign, Sign::WorkloadsUnknown(_))
     }
 
     pub(super) fn is_failure(&self) -> bool {
@@ -104,6 +112,9 @@ impl Concern {
             Sign::Gone => format!("{it} is gone."),
             Sign::Replaced => format!("Another cluster has taken the name {it}."),
             Sign::Unreadable(why) => format!("The health of {it} is unknown. {why}"),
+            Sign::WorkloadsUnknown(why) => {
+                format!("The health of {it} is unknown. {}", Setback::WorkloadsUnknown(why.clone()))
+            }
             Sign::NotRunning(status) => format!("{it} is not healthy: its status is {status}."),
             Sign::Unstable => format!("{it} is not healthy: its groups are not stable at their target."),
             Sign::Workloads(symptom) => format!("{it} {symptom}."),
@@ -146,17 +157,25 @@ impl Examination<'_> {
         worst(new.chain(blind_spot(&view, watch)).chain(unsettled).chain(self.unwell_inside(&view, watch)))
     }
 
-    fn whole(&self, watch: &Watch) -> Result<Whole<'_>, Concern> {
+    /// Returns `None` if the workloads can't be read and someone has accepted that.
+    fn whole(&self, watch: &Watch) -> Result<Option<Whole<'_>>, Concern> {
         let unread = || Problem::new(Cause::Incomplete, "Its workloads were not read.", "");
         let whole =
             self.insides.get(&watch.cluster).ok_or_else(unread).and_then(|workloads| workloads.whole());
-        whole.map_err(|problem| Concern::unreadable(watch.cluster.clone().into(), &problem))
+        match whole {
+            Ok(whole) => Ok(Some(whole)),
+            Err(_) if watch.may_be_unreadable => Ok(None),
+            Err(problem) => Err(Concern {
+                resource: watch.cluster.clone().into(),
+                sign: Sign::WorkloadsUnknown(problem.to_string()),
+            }),
+        }
     }
 
     fn unwell_inside(&self, view: &ClusterView, watch: &Watch) -> Option<Concern> {
         let (before, cluster) = (watch.vitals.as_ref()?, ResourceId::from(watch.cluster.clone()));
         let whole = match self.whole(watch) {
-            Ok(whole) => whole,
+            Ok(whole) => whole?,
             Err(concern) => return Some(concern),
         };
         let of_pool = |id: &ResourceId| {
@@ -176,7 +195,10 @@ impl Examination<'_> {
 
     /// `None` where the job doesn't read workloads.
     pub fn vitals(&self, watch: &Watch) -> Result<Option<Vitals>, Concern> {
-        watch.vitals.as_ref().map(|_| self.whole(watch).map(Vitals::of)).transpose()
+        if watch.vitals.is_none() {
+            return Ok(None);
+        }
+        Ok(self.whole(watch)?.map(Vitals::of))
     }
 
     /// A baseline from a partial read would make old trouble look new.

@@ -5,11 +5,36 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
+use super::events::Request;
 use crate::change::{Guard, Risk};
 use crate::files::Format;
 use crate::fleet::ResourceId;
 
-pub(super) const FORMAT: Format = Format { key: "version", migrations: &[waves_to_stages] };
+pub(super) const FORMAT: Format =
+    Format { key: "version", migrations: &[waves_to_stages, name_pools_and_skipped_workloads] };
+
+/// A restoration of format 2 didn't list its pools, which were those of its steps. Nor did a member say
+/// that it was confirmed without its workloads.
+fn name_pools_and_skipped_workloads(job: &mut Value) {
+    let waves = job["stages"].as_array().into_iter().flatten().map(|stage| &stage["apply"]);
+    let pools: BTreeSet<ResourceId> = waves.flat_map(tasks_of).filter_map(resource).collect();
+    if let Some(restoration) = job.pointer_mut("/kind/restoration").and_then(Value::as_object_mut) {
+        restoration.insert("pools".into(), json!(pools));
+    }
+    let members = job["members"].as_object_mut().into_iter().flat_map(Map::values_mut);
+    for member in members.filter_map(Value::as_object_mut) {
+        member.insert("skips_workloads".into(), json!(member.get("sees_workloads") != Some(&json!(true))));
+    }
+}
+
+/// Up to format 2, an approval was only the number of its stage.
+pub(super) fn read_request(bytes: &[u8]) -> serde_json::Result<Request> {
+    let mut request: Value = serde_json::from_slice(bytes)?;
+    if let Some(stage) = request.get_mut("approve").filter(|stage| stage.is_number()) {
+        *stage = json!({"stage": stage});
+    }
+    serde_json::from_value(request)
+}
 
 /// Format 1 had only rollouts, as a list of waves. What is malformed is left for the reader to refuse.
 fn waves_to_stages(job: &mut Value) {

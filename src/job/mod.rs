@@ -1,10 +1,12 @@
 //! Work of many steps that outlives the process. A planner makes a [`Proposal`], consent turns that
 //! into a stored [`Job`], and the one [`Runner`] takes it through its stages.
 
+mod choice;
 mod command;
 mod drain;
 mod events;
 mod health;
+mod leftovers;
 mod migration;
 mod model;
 mod proposal;
@@ -18,15 +20,17 @@ mod status;
 mod store;
 mod vitals;
 
-pub use command::GateCommand;
+pub use choice::Which;
+pub use command::{GateCommand, NotAllowed};
 pub use events::{Refusal, Request};
-pub use model::{Job, JobId, Kind, Pace, Task, TaskState, Wave};
+pub use leftovers::leftovers;
+pub use model::{Approver, Job, JobId, Kind, Pace, Task, TaskState, Wave};
 pub use proposal::{Needless, Origin, Proposal};
 pub use replacement::{Deletion, Earlier, Replacement, Substitution};
 pub use runner::{Extent, Orders, Runner, Services};
 pub use saved_plan::{Asked, Gate, SavedPlan, Substance};
 pub use status::{Halt, Status, Wait};
-pub use store::{JobError, Listing, Store, Which};
+pub use store::{JobError, Listing, Store};
 
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ use super::command::GateCommand;
 use super::health::{Baseline, Watch};
 use super::status::{Halt, Status};
 use super::vitals::Vitals;
-use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Risk, Step};
+use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, RequiredData, Risk, Step};
 use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
@@ -63,10 +63,11 @@ pub enum Kind {
         target: ResourceId,
         nodes: Vec<Name>,
     },
-    /// It puts back the old pools of a migration that was aborted.
+    /// It puts back the old pools of a replacement that was aborted, or that were skipped.
     #[strum(to_string = "restoration")]
     Restoration {
         of: JobId,
+        pools: Vec<ResourceId>,
     },
 }
 
@@ -89,9 +90,33 @@ pub struct Pace {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Stage {
     Apply(Wave),
-    Gate { passed: bool },
-    Soak { since: Option<Timestamp>, over: bool },
-    Approve { given: bool },
+    Gate {
+        passed: bool,
+    },
+    Soak {
+        since: Option<Timestamp>,
+        over: bool,
+    },
+    Approve {
+        given: bool,
+        /// Format 2 did not record it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Approver>,
+    },
+}
+
+/// Who approved a wave, and when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approver {
+    /// `user@host`.
+    pub user: String,
+    pub at: Timestamp,
+}
+
+impl Approver {
+    pub fn this_user(at: Timestamp) -> Self {
+        Self { user: crate::change::user_and_host(), at }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -162,6 +187,13 @@ pub(super) struct Member {
     pub baseline: Option<Baseline>,
     /// Its workloads were read for the review, so each step and the gate need them too.
     pub sees_workloads: bool,
+    /// It was confirmed without its workloads, though its steps can hurt Pods, so they are never read.
+    pub skips_workloads: bool,
+    /// Someone has since accepted that its workloads can't be read, so the job goes on when they can't.
+    pub may_be_unreadable: bool,
+    /// What its steps were judged on. Only a preview needs that, so it is not stored.
+    #[serde(skip)]
+    pub required: RequiredData,
     /// Taken with the baseline.
     pub vitals: Option<Vitals>,
     /// It failed, within `max_failures`. It gets no more steps, and the gate ignores it.
@@ -216,8 +248,8 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// What the dashboard and the prompt propose.
-    pub const PROPOSED_SOAK_SECONDS: u64 = 30 * 60;
+    /// The soak between waves, unless the user gives another.
+    pub const DEFAULT_SOAK_SECONDS: u64 = 30 * 60;
 
     pub fn soak(&self) -> SignedDuration {
         SignedDuration::from_secs(self.soak_seconds.try_into().unwrap_or(i64::MAX))
@@ -327,7 +359,7 @@ impl Job {
             Stage::Apply(wave) => wave.tasks.iter().any(|task| self.is_due(task)),
             Stage::Gate { passed: done }
             | Stage::Soak { over: done, .. }
-            | Stage::Approve { given: done } => !done,
+            | Stage::Approve { given: done, .. } => !done,
         })
     }
 
@@ -345,11 +377,32 @@ impl Job {
     pub(super) fn open_approval(&self) -> Option<usize> {
         let ahead = self.stages.iter().enumerate().skip(self.current_stage()?);
         let mut before_next_wave = ahead.take_while(|(_, stage)| stage.wave().is_none());
-        before_next_wave.find(|(_, stage)| matches!(stage, Stage::Approve { given: false })).map(|(at, _)| at)
+        before_next_wave
+            .find(|(_, stage)| matches!(stage, Stage::Approve { given: false, .. }))
+            .map(|(at, _)| at)
     }
 
+    /// A job that has failed must be resumed, and pass its gate, before anyone can vouch for it.
     pub fn awaits_approval(&self) -> bool {
-        !self.status.is_over() && self.open_approval().is_some()
+        !self.status.is_over() && !matches!(self.status, Status::Failed(_)) && self.open_approval().is_some()
+    }
+
+    /// Returns who approved each wave that has been approved, by the wave's number.
+    pub fn approvers(&self) -> BTreeMap<usize, &Approver> {
+        let approver = |(at, stage)| match stage {
+            &Stage::Approve { by: Some(ref by), .. } => Some((self.wave_number(at) + 1, by)),
+            _ => None,
+        };
+        self.stages.iter().enumerate().filter_map(approver).collect()
+    }
+
+    /// Whether it makes a new pool in order to delete an old one.
+    pub fn replaces_pools(&self) -> bool {
+        self.tasks().any(|task| matches!(task.change, Change::CopyPool { .. }))
+    }
+
+    pub(super) fn member(&self, cluster: &ClusterId) -> Member {
+        self.members.get(cluster).cloned().unwrap_or_default()
     }
 
     pub(super) fn is_left_behind(&self, cluster: &ClusterId) -> bool {
@@ -360,7 +413,7 @@ impl Job {
         self.members.iter().filter(|(_, member)| member.left_behind).map(|(id, _)| id)
     }
 
-    pub(super) fn is_skipped(&self, id: &ResourceId) -> bool {
+    pub fn is_skipped(&self, id: &ResourceId) -> bool {
         self.skipped.contains(id) || self.skipped.contains(&id.cluster.clone().into())
     }
 
@@ -394,6 +447,7 @@ impl Job {
             changed: changed.filter(|id| !ignored.contains(id)).collect(),
             upgraded: upgraded.collect(),
             vitals: member.sees_workloads.then(|| member.vitals.clone().unwrap_or_default()),
+            may_be_unreadable: member.may_be_unreadable,
             ignored,
         })
     }

@@ -8,7 +8,9 @@ use super::migration::FORMAT;
 use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::status::{Status, Wait};
 use super::store::JobError;
-use crate::change::{Change, Draining, Guard, Level, Misuse, Objections, Plan, Reason, Verdict};
+use crate::change::{
+    Change, Draining, Guard, Level, Misuse, Objections, Plan, Reason, RequiredData, Verdict,
+};
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct Proposal {
     pub order: Option<String>,
     /// The quota that a rollout needs in each region, what it costs, and what could not be checked.
     pub outlook: Vec<String>,
+    /// What else a reviewer must know, such as that the workloads were not checked.
+    pub notes: BTreeSet<String>,
     /// What can't be read, and so may hold clusters that are missing from a job that goes ahead without them.
     pub unread: Vec<Unread>,
     pub thaw: Option<Thaw>,
@@ -54,6 +58,8 @@ pub enum Needless {
     Ahead(Version),
     #[error("Autopilot manages it.")]
     Autopilot,
+    #[error("It doesn't autoscale, and this leaves that as it is.")]
+    FixedSize,
     #[error("It is already gone.")]
     Gone,
     #[error("It has no such exclusion.")]
@@ -99,12 +105,14 @@ impl Job {
 }
 
 impl Member {
-    pub(super) fn of(view: &ClusterView) -> (ClusterId, Self) {
+    pub(super) fn of(view: &ClusterView, required: RequiredData) -> (ClusterId, Self) {
         (
             view.cluster.id.clone(),
             Self {
                 unique_id: view.cluster.unique_id(),
-                sees_workloads: view.sees_workloads(),
+                sees_workloads: view.sees_workloads() && required.needs_workloads(),
+                skips_workloads: !view.sees_workloads() && required.needs_workloads(),
+                required,
                 ..Self::default()
             },
         )
@@ -164,7 +172,7 @@ pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
             stages.push(Stage::Soak { since: None, over: false });
         }
         if !stages.is_empty() && pace.approve_waves {
-            stages.push(Stage::Approve { given: false });
+            stages.push(Stage::Approve { given: false, by: None });
         }
         stages.extend([Stage::Apply(wave), Stage::Gate { passed: false }]);
     }
@@ -175,6 +183,11 @@ impl Proposal {
     /// One wave of plans, each with the view that it was made on, and no gate.
     pub(super) fn plain(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
         let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::all_of(plan, view)).collect();
+        let mut members = BTreeMap::<ClusterId, Member>::new();
+        for (plan, view) in plans {
+            let so_far = members.get(&view.cluster.id).map(|member| member.required).unwrap_or_default();
+            members.extend([Member::of(view, so_far.and(plan.required_data()))]);
+        }
         Self {
             id: JobId::random(),
             kind,
@@ -185,12 +198,13 @@ impl Proposal {
             left_out: Vec::new(),
             order: None,
             outlook: Vec::new(),
+            notes: BTreeSet::new(),
             unread: Vec::new(),
             thaw: None,
             stages: Vec::from_iter(
                 (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
             ),
-            members: plans.iter().map(|(_, view)| Member::of(view)).collect(),
+            members,
         }
     }
 
@@ -206,6 +220,16 @@ impl Proposal {
 
     pub fn changes(&self, cluster: &ClusterId) -> bool {
         self.members.contains_key(cluster)
+    }
+
+    /// Returns what a cluster's view must hold for its steps to be judged in full.
+    pub fn required_data(&self, cluster: &ClusterId) -> RequiredData {
+        self.members.get(cluster).map(|member| member.required).unwrap_or_default()
+    }
+
+    /// Whether any of its steps was judged with the workloads in view.
+    pub fn sees_workloads(&self) -> bool {
+        self.members.values().any(|member| member.sees_workloads)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -259,7 +283,7 @@ impl Proposal {
             status: Status::Parked(Wait::Driver),
             stages: self.stages,
             members: self.members,
-            accepted: self.verdicts.iter().map(|(id, verdict)| verdict.risk_on(id)).collect(),
+            accepted: self.verdicts.iter().flat_map(|(id, verdict)| verdict.risks_on(id)).collect(),
             skipped: BTreeSet::new(),
         })
     }

@@ -1,8 +1,8 @@
 //! The planner for `replace`: a new pool, a drain where workloads are read, the gate, and then the old pool's deletion.
 
-use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
+use super::model::{Approver, Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::proposal::{self, Proposal};
-use crate::change::{Assignment, Change, Confirmed, Draining, Misuse, Plan, Policy};
+use crate::change::{Assignment, Change, Confirmed, Draining, Misuse, Plan, Policy, RequiredData};
 use crate::fleet::{ClusterView, ResourceId};
 
 /// What is asked for.
@@ -49,8 +49,8 @@ pub enum Earlier {
 impl Replacement {
     /// The wave that deletes the old pool.
     pub const LAST_WAVE: usize = 2;
-    /// What the dashboard and the prompt propose after a drain.
-    pub const PROPOSED_SOAK_SECONDS: u64 = 10 * 60;
+    /// The soak after a drain, unless the user gives another.
+    pub const DEFAULT_SOAK_SECONDS: u64 = 10 * 60;
 
     pub fn new(asked: Substitution, view: &ClusterView, policy: &Policy) -> Result<Self, Misuse> {
         let Substitution { old, name, edits } = asked;
@@ -76,6 +76,16 @@ impl Replacement {
             kind: Kind::Replacement { old, new, edits },
             view: view.clone(),
         })
+    }
+
+    /// Returns what the view must hold for all of its steps to be judged in full.
+    pub fn required_data(&self) -> RequiredData {
+        self.first_half().map(Plan::required_data).fold(self.retirement.required_data(), RequiredData::and)
+    }
+
+    /// Without a drain no Pod has moved yet, so a soak would show nothing.
+    pub fn default_soak_seconds(&self) -> u64 {
+        if self.migration.is_empty() { 0 } else { Self::DEFAULT_SOAK_SECONDS }
     }
 
     /// All that comes before the deletion.
@@ -110,9 +120,10 @@ impl Replacement {
             left_out: Vec::new(),
             order: None,
             outlook: Vec::new(),
+            notes: Default::default(),
             unread: Vec::new(),
             thaw: None,
-            members: [Member::of(&self.view)].into(),
+            members: [Member::of(&self.view, self.required_data())].into(),
         }
     }
 }
@@ -170,11 +181,11 @@ impl Job {
     }
 
     /// Puts a freshly reviewed retirement in place of what is left of the foreseen one, and approves it.
-    pub(super) fn agree_to_retirement(&mut self, confirmed: &Confirmed, view: &ClusterView) {
+    pub(super) fn agree_to_retirement(&mut self, confirmed: &Confirmed, view: &ClusterView, by: Approver) {
         let plan = confirmed.plan();
         self.accepted.extend(plan.risks_by_subject());
         if let Some(stage) = self.open_approval() {
-            self.stages[stage] = Stage::Approve { given: true };
+            self.stages[stage] = Stage::Approve { given: true, by: Some(by) };
         }
         if self.is_retiring() {
             return;

@@ -1,11 +1,11 @@
-//! The planner for what follows the abort of a migration: its old pools are put back as they were.
+//! The planner that puts a replacement's old pools back as they were, once the job is aborted or they are skipped.
 
-use std::sync::Arc;
-
-use super::model::{Job, Kind, Task};
+use super::model::{Job, Kind, Task, TaskState};
 use super::proposal::Proposal;
-use crate::change::{Change, Misuse, Plan, Policy};
-use crate::fleet::{ClusterView, Pool, ResourceId};
+use super::replacement::hold;
+use super::status::Status;
+use crate::change::{Change, ChangeId, History, Misuse, Plan, Policy};
+use crate::fleet::{ClusterView, ResourceId};
 
 impl Job {
     /// Whether it drains a pool in order to delete it.
@@ -13,49 +13,82 @@ impl Job {
         self.tasks().any(|task| task.is_drain() && self.retires(&task.resource))
     }
 
-    /// The steps that have changed an old pool whose deletion has not begun.
-    fn steps_to_undo(&self) -> impl Iterator<Item = &Task> {
-        let is_going = |id: &ResourceId| {
-            let mut deletions =
-                self.tasks().filter(|task| task.change == Change::DeletePool && task.resource == *id);
-            deletions.any(|task| task.applied || task.state == super::TaskState::Running)
-        };
-        let has_drain = |id: &ResourceId| self.tasks().any(|task| task.is_drain() && task.resource == *id);
+    /// Returns the steps that have changed an old pool which has been neither deleted nor restored. `all` are the stored jobs.
+    pub(super) fn unrestored_steps<'a>(&'a self, all: &'a [Self]) -> impl Iterator<Item = &'a Task> {
         self.tasks().filter(move |task| {
-            task.inverse.is_some() && has_drain(&task.resource) && !is_going(&task.resource)
+            let restores = |job: &Self| job.status == Status::Done && job.restores(self, &task.resource);
+            task.inverse.is_some() && !self.has_deleted(&task.resource) && !all.iter().any(restores)
         })
     }
 
-    pub fn pools_to_restore(&self) -> Vec<ResourceId> {
-        let mut pools: Vec<ResourceId> = self.steps_to_undo().map(|task| task.resource.clone()).collect();
+    fn has_deleted(&self, pool: &ResourceId) -> bool {
+        let is_over = |task: &Task| task.state == TaskState::Done || task.overtaken;
+        self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *pool && is_over(task))
+    }
+
+    /// Whether this job is the restoration of that pool of the other job.
+    pub fn restores(&self, other: &Self, pool: &ResourceId) -> bool {
+        matches!(&self.kind, Kind::Restoration { of, pools } if *of == other.id && pools.contains(pool))
+    }
+
+    /// Returns the old pools that it has changed and will never delete.
+    pub fn pools_to_restore(&self, all: &[Self]) -> Vec<ResourceId> {
+        let is_given_up = |pool: &ResourceId| self.status == Status::Aborted || self.is_skipped(pool);
+        let mut pools: Vec<ResourceId> =
+            self.unrestored_steps(all).map(|task| task.resource.clone()).filter(is_given_up).collect();
+        pools.sort();
         pools.dedup();
         pools
     }
 
-    /// Nodes are uncordoned first: that matters most, and can't be held up by GKE.
-    pub fn restoration(&self, views: &[ClusterView], policy: &Policy) -> Result<Proposal, Misuse> {
-        let mut steps: Vec<&Task> = self.steps_to_undo().collect();
+    fn steps_on<'a>(&'a self, pools: &'a [ResourceId]) -> impl Iterator<Item = &'a Task> {
+        self.tasks().filter(|task| pools.contains(&task.resource))
+    }
+
+    pub fn is_at_work_on(&self, pools: &[ResourceId]) -> bool {
+        self.steps_on(pools).any(|task| task.state == TaskState::Running)
+    }
+
+    /// Returns the journal's ids for the latest attempts at its steps on these pools.
+    pub fn attempts_on(&self, pools: &[ResourceId]) -> Vec<ChangeId> {
+        self.steps_on(pools).filter_map(|task| task.attempt.clone()).collect()
+    }
+
+    /// Returns those of the pools whose nodes it has cordoned.
+    pub fn drained_among(&self, pools: &[ResourceId]) -> Vec<ResourceId> {
+        let is_begun = |task: &&Task| task.is_drain() && task.inverse.is_some();
+        self.steps_on(pools).filter(is_begun).map(|task| task.resource.clone()).collect()
+    }
+
+    /// Every step on the pools must have ended. Nodes are uncordoned first: that matters most, and can't be held up by GKE.
+    pub fn restoration(
+        &self,
+        pools: Vec<ResourceId>,
+        views: &[ClusterView],
+        history: &History,
+        policy: &Policy,
+    ) -> Result<Proposal, Misuse> {
+        let mut steps: Vec<&Task> = self.steps_on(&pools).collect();
         steps.sort_by_key(|task| (&task.resource.cluster, !task.is_drain()));
         let (mut plans, policy) = (Vec::new(), &policy.as_confirmed(self.reason.as_ref()));
         for task in steps {
-            let is_same = |view: &&ClusterView| {
-                let member =
-                    self.members.get(&view.cluster.id).filter(|_| view.cluster.id == task.resource.cluster);
-                // Limits that someone has given the pool since are theirs.
-                let is_as_left =
-                    |pool: &Arc<Pool>| task.change != super::replacement::hold() || pool.limits().is_none();
-                member.is_some_and(|member| member.unique_id == view.cluster.unique_id())
-                    && view.cluster.pool(task.resource.name()).is_some_and(is_as_left)
+            let (Some(inverse), Some(attempt)) = (&task.inverse, &task.attempt) else { continue };
+            let is_same_cluster = |view: &&ClusterView| {
+                view.cluster.id == task.resource.cluster
+                    && self.member(&view.cluster.id).unique_id == view.cluster.unique_id()
             };
-            if let Some((view, inverse)) = views.iter().find(is_same).zip(task.inverse.as_ref()) {
-                let idle = view.without_operations(|operation| operation.is_active());
-                plans.push((Plan::new(&task.resource, inverse, &idle, policy)?, view));
-            }
+            let Some(view) = views.iter().find(is_same_cluster) else { continue };
+            let Some(pool) = view.cluster.pool(task.resource.name()) else { continue };
+            // Limits and cordons that someone has set since are theirs.
+            let inverse = match inverse {
+                _ if task.change == hold() && pool.limits().is_some() => continue,
+                Change::Release(nodes) => Change::Release(history.cordons_of(attempt).own(nodes, view)),
+                other => other.clone(),
+            };
+            let idle = view.without_operations(|operation| operation.is_active());
+            plans.push((Plan::new(&task.resource, &inverse, &idle, policy)?, view));
         }
-        let title = format!(
-            "Restore {}",
-            crate::text::some_of(self.pools_to_restore().iter().map(ResourceId::short))
-        );
-        Ok(Proposal::plain(Kind::Restoration { of: self.id.clone() }, title, &plans))
+        let title = format!("Restore {}", crate::text::some_of(pools.iter().map(ResourceId::short)));
+        Ok(Proposal::plain(Kind::Restoration { of: self.id.clone(), pools }, title, &plans))
     }
 }

@@ -8,7 +8,6 @@ use super::replacement::hold;
 use super::status::Setback;
 use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Risk, Step};
 use crate::fleet::maintenance::{Exclusion, Window};
-use crate::fleet::workloads::Workloads;
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
 
@@ -27,17 +26,18 @@ pub(super) enum Delay {
     OtherJob,
     #[error("Waiting for its window: {words}.")]
     Window { opens: Option<Timestamp>, words: String },
-    /// A read failed, or GKE turned the request down, in a way that may pass.
+    /// A read failed, or GKE turned the request down, in a way that may pass. If it lasts, the job stops with this.
     #[error("Waiting: {0}")]
-    Hitch(String),
+    Hitch(Setback),
 }
 
 impl Turn {
     pub fn unreadable(problem: &Problem) -> Self {
-        match problem.is_passing() {
-            true => Self::Wait(Delay::Hitch(problem.message.clone())),
-            false => Self::Stop(Setback::OutOfTouch(problem.to_string())),
-        }
+        Self::after(problem, Setback::OutOfTouch(problem.to_string()))
+    }
+
+    fn after(problem: &Problem, setback: Setback) -> Self {
+        if problem.is_passing() { Self::Wait(Delay::Hitch(setback)) } else { Self::Stop(setback) }
     }
 }
 
@@ -53,7 +53,7 @@ impl Review<'_> {
         if self.is_another_cluster() {
             return Turn::Stop(Setback::Replaced);
         }
-        if let Some(hindrance) = self.hindrance() {
+        if let Some(hindrance) = self.unreadable_workloads().or_else(|| self.hindrance()) {
             return hindrance;
         }
         if let Some(needless) = self.needless() {
@@ -69,15 +69,24 @@ impl Review<'_> {
         }
     }
 
-    /// What can't be read, or is under way. Work inside a cluster doesn't go through GKE, and needn't wait for it.
-    fn hindrance(&self) -> Option<Turn> {
-        let lacking = |workloads: &Workloads| match self.job.kind {
+    fn unreadable_workloads(&self) -> Option<Turn> {
+        let workloads = self.view.workloads()?;
+        if !self.task.change.is_inside() {
+            let member = self.job.member(&self.view.cluster.id);
+            let problem =
+                workloads.whole().err().filter(|_| member.sees_workloads && !member.may_be_unreadable)?;
+            return Some(Turn::after(&problem, Setback::WorkloadsUnknown(problem.to_string())));
+        }
+        let problem = match self.job.kind {
             Kind::Restoration { .. } => workloads.fresh_nodes().err(),
             _ => workloads.whole().err(),
         };
-        if let Some(problem) = self.view.workloads().and_then(lacking) {
-            return Some(Turn::unreadable(&problem));
-        } else if self.task.change.is_inside() {
+        Some(Turn::unreadable(&problem?))
+    }
+
+    /// What can't be read, or is under way. Work inside a cluster doesn't go through GKE, and needn't wait for it.
+    fn hindrance(&self) -> Option<Turn> {
+        if self.task.change.is_inside() {
             return None;
         } else if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
             return Some(Turn::unreadable(&problem));
@@ -100,7 +109,9 @@ impl Review<'_> {
                 false => Turn::Needless(Needless::AlreadySo),
             };
         };
-        if let Some(difference) = self.difference(step).or_else(|| self.shrunken_successor()) {
+        if let Some(difference) =
+            self.returned_pods().or_else(|| self.difference(step)).or_else(|| self.shrunken_successor())
+        {
             return Turn::Stop(difference);
         }
         if let Some(closed) = self.closed_window() {
@@ -108,9 +119,15 @@ impl Review<'_> {
         }
         // A drain never breaks a budget, and its own earlier attempt may have spent one.
         let of_drain = self.task.is_drain().then(|| Risk::whatever_about(Guard::Budget, &self.task.resource));
-        plan.confirm_risks(&self.job.accepted.iter().cloned().chain(of_drain).collect()).map_or_else(
+        let member = self.job.member(&self.view.cluster.id);
+        let may_be_unread =
+            (member.skips_workloads || member.may_be_unreadable) && !self.view.sees_workloads();
+        let of_unread =
+            may_be_unread.then(|| Risk::whatever_about(Guard::WorkloadsUnknown, &self.task.resource));
+        let accepted = self.job.accepted.iter().cloned().chain(of_drain).chain(of_unread);
+        plan.confirm_risks(&accepted.collect()).map_or_else(
             |new| {
-                let risks = new.iter().map(|verdict| verdict.risk_on(&self.task.resource)).collect();
+                let risks = new.iter().flat_map(|verdict| verdict.risks_on(&self.task.resource)).collect();
                 Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
             },
             |confirmed| Turn::Go(confirmed.into()),
@@ -176,6 +193,19 @@ impl Review<'_> {
             shown: reviewed.map_or("no change".into(), describe),
             found: describe(unseen),
         })
+    }
+
+    /// A pool that was drained to be replaced may have been uncordoned, or given a new node, during the soak.
+    fn returned_pods(&self) -> Option<Setback> {
+        let was_drained = self.job.tasks().any(|task| task.is_drain() && task.resource == self.task.resource);
+        if self.task.change != Change::DeletePool || !was_drained {
+            return None;
+        }
+        let whole = self.view.workloads()?.whole().ok()?;
+        let mut pods = whole.evictable(&whole.nodes_of(self.task.resource.name()).collect::<Vec<_>>());
+        pods.retain(|pod| !pod.is_terminating);
+        (!pods.is_empty())
+            .then(|| Setback::PodsReturned { pods: text::some_of(pods.iter().map(|pod| pod.id())) })
     }
 
     /// The old pool's Pods need the room that the new one was made with, unless an autoscaler will add it.

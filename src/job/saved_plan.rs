@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use super::model::{JobId, Pace};
 use super::proposal::Proposal;
 use super::rollout::Goal;
-use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Step, user_and_host};
+use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, Risk, Step, user_and_host};
 use crate::files::{Format, Unreadable};
 use crate::fleet::{ClusterId, ResourceId, UniqueId, conceal, plain};
 use crate::text;
 
-const FORMAT: Format = Format { key: "fleetglass_plan", migrations: &[] };
+const FORMAT: Format = Format { key: "fleetglass_plan", migrations: &[name_what_risks_are_about] };
 /// A longer value that a step relies on is kept as a digest.
 const LONGEST_VALUE: usize = 120;
 /// They change with every write, and the request is sent with fresh ones.
@@ -29,6 +29,8 @@ pub struct SavedPlan {
     pub saved_at: Timestamp,
     pub saved_by: String,
     pub reason: Option<Reason>,
+    /// The context that it was made in, which is the only one that may apply it.
+    pub context: Option<String>,
     /// Whether it was made with the workloads in view.
     pub workloads: bool,
     #[serde(flatten)]
@@ -75,11 +77,32 @@ pub struct Substance {
     steps: Vec<SavedStep>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct SavedRisk {
+/// A risk as the reviewer was shown it.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{guard} on {}. {reason}", resource.short())]
+pub struct SavedRisk {
     resource: ResourceId,
-    guard: Guard,
+    pub guard: Guard,
     reason: String,
+    /// What is at stake, such as a budget's name. With none, the review covers the guard on that resource.
+    #[serde(default)]
+    about: BTreeSet<String>,
+}
+
+impl SavedRisk {
+    fn risks(&self) -> Vec<Risk> {
+        Risk::each_of(self.guard, &self.resource, &self.about)
+    }
+}
+
+/// Version 1 named a budget or an exclusion only in the risk's sentence, as its third word.
+fn name_what_risks_are_about(plan: &mut Value) {
+    for risk in plan["risks"].as_array_mut().into_iter().flatten() {
+        let name = risk["reason"].as_str().and_then(|reason| reason.split(' ').nth(2)).map(String::from);
+        if let Some(name) = name.filter(|_| risk["guard"] == "budget" || risk["guard"] == "exclusion") {
+            risk["about"] = json!([name]);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +203,7 @@ impl Substance {
             resource: resource.clone(),
             guard: verdict.guard,
             reason: verdict.reason.clone(),
+            about: verdict.about.clone(),
         });
         Self { title: proposal.title.clone(), risks: risks.collect(), steps }
     }
@@ -214,26 +238,23 @@ impl Substance {
         all
     }
 
-    /// The guards of the risks in `now` that no reviewer saw.
-    pub fn new_risks(&self, now: &Self) -> BTreeSet<Guard> {
-        let seen: BTreeSet<_> = self.risks.iter().map(|risk| (&risk.resource, risk.guard)).collect();
-        now.risks
-            .iter()
-            .filter(|risk| !seen.contains(&(&risk.resource, risk.guard)))
-            .map(|risk| risk.guard)
-            .collect()
+    /// Returns the risks in `now` that no reviewer saw.
+    pub fn new_risks<'a>(&self, now: &'a Self) -> Vec<&'a SavedRisk> {
+        let seen: BTreeSet<Risk> = self.risks.iter().flat_map(SavedRisk::risks).collect();
+        now.risks.iter().filter(|saved| !saved.risks().iter().all(|risk| risk.is_among(&seen))).collect()
     }
 }
 
 impl SavedPlan {
-    pub fn new(asked: Asked, proposal: &Proposal, workloads: bool, now: Timestamp) -> Self {
+    pub fn new(asked: Asked, proposal: &Proposal, context: Option<&str>, now: Timestamp) -> Self {
         Self {
             fleetglass_plan: FORMAT.version(),
             id: ChangeId::random(),
             saved_at: now,
             saved_by: user_and_host(),
             reason: proposal.reason.clone(),
-            workloads,
+            context: context.map(String::from),
+            workloads: proposal.sees_workloads(),
             substance: Substance::of(proposal),
             asked,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::command::CommandFailure;
 use super::health::Concern;
-use crate::change::Risk;
+use crate::change::{Guard, Risk};
 use crate::fleet::{ClusterId, ResourceId};
 use crate::text;
 
@@ -78,8 +78,14 @@ pub enum Setback {
         pool.short()
     )]
     Shrunk { pool: ResourceId, made: u32, found: u32 },
+    #[error(
+        "The pool has Pods again, and was not deleted: {pods}. Resuming drains it again, and aborting keeps it."
+    )]
+    PodsReturned { pods: String },
     #[error("There is a new {said} Resume with --accept to go on.")]
     NewRisks { risks: BTreeSet<Risk>, said: String },
+    #[error("{0} To go on while they can't be read, resume with --accept workloads-unknown.")]
+    WorkloadsUnknown(String),
     /// A read or a write that may work later.
     #[error("{0}")]
     OutOfTouch(String),
@@ -106,7 +112,9 @@ impl Setback {
             Self::Replaced
             | Self::Differs { .. }
             | Self::Shrunk { .. }
+            | Self::PodsReturned { .. }
             | Self::NewRisks { .. }
+            | Self::WorkloadsUnknown(_)
             | Self::OutOfTouch(_) => false,
         }
     }
@@ -119,7 +127,26 @@ impl Halt {
             Self::Step { setback: Setback::NewRisks { risks, .. }, .. } | Self::Recorded { risks, .. } => {
                 risks.clone()
             }
-            _ => BTreeSet::new(),
+            _ => self
+                .unreadable_cluster()
+                .iter()
+                .map(|id| Risk::whatever_about(Guard::WorkloadsUnknown, id))
+                .collect(),
+        }
+    }
+
+    /// Returns the cluster whose workloads could not be read, if that is what stopped the job.
+    pub(super) fn unreadable_cluster(&self) -> Option<ResourceId> {
+        match self {
+            Self::Step { resource, setback: Setback::WorkloadsUnknown(_), .. } => {
+                Some(resource.cluster.clone().into())
+            }
+            Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern)
+                if concern.is_workloads_unknown() =>
+            {
+                Some(concern.resource.clone())
+            }
+            _ => None,
         }
     }
 

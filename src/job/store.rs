@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::choice::{Which, choose};
+use super::command::NotAllowed;
 use super::events::{Refusal, Request};
-use super::migration::FORMAT;
-use super::model::{Job, JobId, Kind};
+use super::migration::{self, FORMAT};
+use super::model::{Approver, Job, JobId};
 use super::status::Status;
 use crate::change::{Confirmed, History};
 use crate::depot::{Depot, Found, Generation, Lock};
@@ -27,20 +29,9 @@ pub struct Store {
     depot: Depot,
 }
 
-/// Which job a command means.
-#[derive(Clone, Debug)]
-pub enum Which {
-    Named(JobId),
-    Latest,
-    /// The one that is being driven; else the latest, unless that is over and one other is under way.
-    Running,
-    /// As `Running`, and never a replacement: a scheduler must not finish one that a person has stopped.
-    Due,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum JobError {
-    #[error("Can't keep rollouts in {}: {source}.", folder.display())]
+    #[error("Can't keep jobs in {}: {source}.", folder.display())]
     Folder { folder: PathBuf, source: io::Error },
     #[error("Can't read {}: {source}.", path.display())]
     File { path: PathBuf, source: io::Error },
@@ -57,20 +48,22 @@ pub enum JobError {
         "{0} It may be an unfinished replacement, whose new pool is already there. Look, and then move that file away."
     )]
     ReplacementUnreadable(Box<JobError>),
-    #[error("There is no rollout{}. `fleetglass rollout list` shows them.", text::join(.0.iter().map(|id| format!(" {id}")), ""))]
+    #[error("There is no job{}. `fleetglass rollout list` shows them.", text::join(.0.iter().map(|id| format!(" {id}")), ""))]
     Missing(Option<JobId>),
-    #[error("Several are running: {}. Name the one that you mean.", text::join(.0, ", "))]
-    Several(Vec<JobId>),
-    #[error("Another process is driving rollout {0}.")]
+    #[error("More than one job could be meant: {}. Give the id of the one that you mean.", text::join(.0, ", "))]
+    Several(Vec<String>),
+    #[error("Another process is driving job {0}.")]
     Driven(JobId),
-    #[error("Another process has taken over rollout {0}.")]
+    #[error("Another process has taken over job {0}.")]
     TakenOver(JobId),
-    #[error("Rollout {id} was made for {endpoint}.")]
+    #[error("Job {id} was made for {endpoint}.")]
     OtherEndpoint { id: JobId, endpoint: String },
-    #[error("Rollout {id} was made in the context {context}. Resume it with --context.")]
+    #[error("Job {id} was made in the context {context}. Resume it with --context.")]
     OtherContext { id: JobId, context: String },
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    GateCommand(#[from] NotAllowed),
 }
 
 #[derive(Default)]
@@ -158,7 +151,7 @@ impl Store {
         let mut posted = Vec::new();
         for Found { name, contents, .. } in inbox {
             let bytes = contents.map_err(|error| self.failure(error))?;
-            posted.push(match serde_json::from_slice(&bytes) {
+            posted.push(match migration::read_request(&bytes) {
                 Ok(request) => Ok(Posted { request, name }),
                 Err(source) => Err(JobError::Request { path: self.depot.path(&name), source }),
             });
@@ -226,6 +219,20 @@ impl Store {
         Ok(self.depot.glance(&name(id, "lock")).map_err(|error| self.failure(error))?.is_none())
     }
 
+    /// Whether someone has asked something of the job that no driver has taken yet.
+    pub fn has_requests(&self, id: &JobId) -> Result<bool, JobError> {
+        Ok(self.posted(id)?.iter().any(Result::is_ok))
+    }
+
+    /// Held by whoever restores the job's old pools. `None` if another process is doing that.
+    pub fn right_to_restore(&self, id: &JobId) -> Result<Option<Lock>, JobError> {
+        self.depot.try_passing_lock(&name(id, "restoring")).map_err(|error| self.failure(error))
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.depot.is_shared()
+    }
+
     pub(super) fn hold(&self, id: &JobId) -> Result<Held, JobError> {
         for _ in 0..if self.depot.is_shared() { 2 } else { LOCK_TRIES } {
             if let Some(held) = self.try_hold(id)? {
@@ -261,10 +268,11 @@ impl Store {
         id: &JobId,
         plan: &Confirmed,
         view: &ClusterView,
+        by: Approver,
     ) -> Result<(), JobError> {
         let held = self.hold(id)?;
         let (mut job, posted) = held.load()?;
-        job.agree_to_retirement(plan, view);
+        job.agree_to_retirement(plan, view, by);
         held.save(&job, 0, &posted)
     }
 
@@ -272,7 +280,7 @@ impl Store {
         let name = match request {
             Request::Pause => name(id, "pause"),
             Request::Abort => name(id, "abort"),
-            Request::Approve(_) | Request::Skip(_) => {
+            Request::Approve { .. } | Request::Skip(_) => {
                 format!("{}/{}.json", name(id, "requests"), JobId::random())
             }
         };
@@ -285,47 +293,6 @@ impl Store {
         self.depot
             .try_lock(&format!("{FOLDER}/turns/{}", cluster.file_name()))
             .map_err(|error| self.failure(error))
-    }
-}
-
-/// Someone's replacement never stands between a script and its rollout.
-fn may_mean_a_replacement(jobs: &[Job], which: &Which) -> bool {
-    let mut rollouts = jobs.iter().filter(|job| job.kind == Kind::Rollout);
-    match which {
-        Which::Due => false,
-        Which::Running if jobs.iter().any(|job| job.status.is_running()) => {
-            rollouts.all(|job| job.status.is_over())
-        }
-        _ => rollouts.next().is_none(),
-    }
-}
-
-/// `jobs` are oldest first.
-fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
-    if !may_mean_a_replacement(&jobs, which) {
-        // Whoever wants a drain stopped must not pause some rollout in its place, and think it done.
-        let is_draining = |job: &Job| matches!(job.kind, Kind::Drain { .. }) && job.status.is_running();
-        if matches!(which, Which::Running) && jobs.iter().any(is_draining) {
-            jobs.retain(|job| is_draining(job) || (job.kind == Kind::Rollout && !job.status.is_over()));
-            return Err(JobError::Several(jobs.into_iter().map(|job| job.id).collect()));
-        }
-        jobs.retain(|job| job.kind == Kind::Rollout);
-    }
-    let wants_running = matches!(which, Which::Running | Which::Due);
-    let is_under_way = |job: &Job| matches!(job.status, Status::Parked(_) | Status::Interrupted);
-    if wants_running && jobs.iter().any(|job| job.status.is_running()) {
-        jobs.retain(|job| job.status.is_running());
-    } else if wants_running
-        && jobs.last().is_some_and(|job| job.status.is_over())
-        && jobs.iter().any(is_under_way)
-    {
-        jobs.retain(is_under_way);
-    } else {
-        return Ok(jobs.pop());
-    }
-    match jobs.len() {
-        1 => Ok(jobs.pop()),
-        _ => Err(JobError::Several(jobs.into_iter().map(|job| job.id).collect())),
     }
 }
 

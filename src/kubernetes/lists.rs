@@ -11,7 +11,8 @@ use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::api::Api;
 use super::summary::{Names, Summary};
@@ -143,20 +144,31 @@ impl Api {
     }
 
     /// Lists, and then watches. Where either fails, it lists again after the pause that `rest` gives for that.
+    /// A stalled watch looks like a quiet cluster, so it also lists again once a watch has brought nothing for `silence`.
     pub async fn keep_up_to_date<T: Summary>(
         &self,
         watched: &Watched<T>,
         on_change: impl Fn(),
         rest: impl Fn(Option<&Problem>) -> Duration,
+        silence: Duration,
     ) -> Infallible {
         loop {
             let pause = match self.list::<T>("").await {
                 Ok(List { items, version }) => {
                     watched.edit(|all| *all = items.into_iter().map(|item| (item.key(), item)).collect());
                     on_change();
-                    match self.watch_while_let(watched, version, &on_change).await {
-                        Trouble::Expired => Duration::ZERO,
-                        _ => rest(None),
+                    let heard = Notify::new();
+                    let on_event = || {
+                        heard.notify_one();
+                        on_change();
+                    };
+                    let falls_silent = async { while timeout(silence, heard.notified()).await.is_ok() {} };
+                    tokio::select! {
+                        trouble = self.watch_while_let(watched, version, on_event) => match trouble {
+                            Trouble::Expired => Duration::ZERO,
+                            _ => rest(None),
+                        },
+                        () = falls_silent => Duration::ZERO,
                     }
                 }
                 Err(problem) => {

@@ -2,6 +2,7 @@
 
 mod api;
 mod extras;
+mod identity;
 mod lists;
 mod pods;
 mod routes;

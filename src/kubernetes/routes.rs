@@ -87,6 +87,11 @@ impl Dialler {
         // The crate's own retries would hold one request for minutes.
         config.default_retry = false;
         let host = config.cluster_url.authority().map(|at| at.as_str().into()).unwrap_or_default();
+        let own_authority = certificates(view.cluster.certificate_authority());
+        let is_vouched_for = config.cluster_url.scheme_str() == Some("https")
+            && !config.accept_invalid_certs
+            && own_authority.is_some()
+            && config.root_cert == own_authority;
         let client =
             off_thread(|| kube::Client::try_from(config)).await.map_err(|error| Trouble::setup(&error))?;
         let api = Api {
@@ -97,7 +102,12 @@ impl Dialler {
             host,
             timeout: self.reader.timeout(),
         };
-        api.greet().await.map(|()| api)
+        api.greet().await?;
+        // GKE gave every other address for this very cluster.
+        if let Entrance::KubeconfigContext(context) = &api.entrance {
+            api.verify(&view.cluster, context, is_vouched_for).await?;
+        }
+        Ok(api)
     }
 
     /// Recorded clusters hold other people's addresses.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::de::DeserializeOwned;
 
@@ -104,6 +104,13 @@ impl Summary for Node {
             readiness: readiness(conditions.iter().find(|one| one.type_ == "Ready")),
             pressures: pressures.map(|one| names.of(&one.type_)).collect(),
             cordoned: spec.unschedulable == Some(true),
+            cordoned_by: node
+                .metadata
+                .managed_fields
+                .iter()
+                .flatten()
+                .find_map(cordoner)
+                .map(|manager| names.of(manager)),
             taints: spec.taints.into_iter().flatten().map(taint).collect(),
             allocatable: amounts(status.allocatable.as_ref())?,
             name,
@@ -114,6 +121,12 @@ impl Summary for Node {
     fn key(&self) -> (Name, Name) {
         (Name::default(), self.name.clone())
     }
+}
+
+/// Returns the entry's field manager, if that owns the node's cordon.
+fn cordoner(entry: &ManagedFieldsEntry) -> Option<&str> {
+    entry.fields_v1.as_ref()?.0.pointer("/f:spec/f:unschedulable")?;
+    entry.manager.as_deref()
 }
 
 fn readiness(condition: Option<&core::NodeCondition>) -> Readiness {

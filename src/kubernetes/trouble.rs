@@ -19,6 +19,10 @@ pub enum Trouble {
     NotLoopback(String),
     #[error("the kubeconfig context {0} is missing or can't be used")]
     Kubeconfig(String),
+    #[error("the kubeconfig context {context} leads to another cluster, which has the node {node}")]
+    OtherCluster { context: String, node: String },
+    #[error("no node and no certificate authority shows that the kubeconfig context {0} leads to it")]
+    Unverified(String),
     #[error("no client can be set up ({0})")]
     Setup(String),
     #[error("{0}")]
@@ -67,6 +71,7 @@ impl Trouble {
     fn cause(&self) -> Cause {
         match self {
             Self::NotFresh => Cause::Incomplete,
+            Self::OtherCluster { .. } | Self::Unverified(_) => Cause::WrongCluster,
             Self::NoAddress(_) | Self::NotLoopback(_) | Self::Unreachable { .. } => Cause::Unreachable,
             Self::Login(problem) => problem.cause,
             Self::Unauthorised => Cause::Login,
@@ -97,6 +102,10 @@ impl Trouble {
                 "Log in again. With a service account's key file, use --impersonate-service-account."
             }
             Self::Kubeconfig(_) => "`kubectl config get-contexts` lists them.",
+            Self::OtherCluster { .. } => "Give each cluster a [[workloads.route]] with its own context.",
+            Self::Unverified(_) => {
+                "Use a context that may list nodes, or that has the cluster's own certificate authority."
+            }
             Self::TimedOut => "--timeout allows longer.",
             _ => "",
         }

@@ -138,14 +138,12 @@ impl Hands {
         })
     }
 
-    /// A node that is gone needs neither.
-    pub async fn cordon(&self, node: &str, is_cordoned: bool) -> Result<(), Problem> {
+    /// A node that is gone needs neither. The API server records `manager` as the owner of the cordon.
+    pub async fn cordon(&self, node: &str, is_cordoned: bool, manager: &str) -> Result<(), Problem> {
         let patch = Self::cordon_patch(is_cordoned);
+        let path = format!("{}?fieldManager={}", Self::node_path(node), segment(manager));
         let send = async {
-            let response = self
-                .0
-                .write(Method::PATCH, &Self::node_path(node), "application/merge-patch+json", &patch)
-                .await?;
+            let response = self.0.write(Method::PATCH, &path, "application/merge-patch+json", &patch).await?;
             match response.status().as_u16() {
                 200..300 | 404 => Ok(()),
                 _ => Err(refusal(response).await),

@@ -7,6 +7,7 @@ pub mod inside;
 mod operations;
 mod pace;
 mod project;
+mod required;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use discovery::{Discovery, FirstRows};
 pub use fresh::{operations_on, read_view};
 pub use project::Depth;
 use project::{Follower, ReadLimits, Signals};
+pub use required::read_required;
 
 use crate::clock::Clock;
 use crate::fleet::{Project, ProjectId, Scope, Snapshot};

@@ -191,5 +191,6 @@ pub fn history() -> Vec<Column<Entry>> {
         }),
         Column::data("detail", |e: &Entry| json!(e.outcome.as_ref().map(|outcome| &outcome.detail))),
         Column::new("reason", "REASON", 1, |e: &Entry| json!(e.intent.reason)),
+        Column::data("workloads_checked", |e: &Entry| json!(e.intent.workloads_checked)),
     ]
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Block, Cell, Column, Tone, bar, plan};
 use crate::change::Verdict;
 use crate::job::{
-    Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wait, Wave,
+    Approver, Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wait, Wave,
 };
 use crate::text::{self, count};
 
@@ -120,7 +120,8 @@ fn warnings(proposal: &Proposal) -> Vec<Block> {
         plan::verdict(&Verdict { reason: format!("{}: {}", id.short(), verdict.reason), ..verdict.clone() })
     });
     let unread = unread(proposal).map(|said| Block::Item(Tone::Warn.of("?"), Tone::Warn.of(said)));
-    order.chain(unread).chain(held).chain(verdicts).collect()
+    let notes = proposal.notes.iter().map(|note| Block::Item(Cell::plain("·"), Cell::plain(note)));
+    order.chain(unread).chain(held).chain(verdicts).chain(notes).collect()
 }
 
 pub fn unread(proposal: &Proposal) -> Option<String> {
@@ -184,8 +185,17 @@ pub fn reason(job: &Job) -> Option<String> {
 pub fn page(job: &Job) -> Vec<Block> {
     let standing = format!("{}. {}", job.status.word(), reason(job).unwrap_or_default());
     let reason = Vec::from_iter(job.reason.as_ref().map(|reason| Block::field("Reason", reason)));
-    [vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))], reason, waves(job.waves())]
-        .concat()
+    let approval = |(wave, by): (usize, &Approver)| {
+        Block::field("Approved", format!("wave {wave}, by {} at {}", by.user, text::minute(by.at)))
+    };
+    let approvals = job.approvers().into_iter().map(approval).collect();
+    [
+        vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))],
+        reason,
+        approvals,
+        waves(job.waves()),
+    ]
+    .concat()
 }
 
 pub fn name(job: &Job) -> String {
@@ -235,7 +245,7 @@ pub fn granted(job: &Job, request: &Request, is_driven: bool) -> String {
     match request {
         Request::Pause => format!("{name} starts no more steps until {resume}.{followed}"),
         Request::Abort => format!("{name} starts no more steps, for good.{followed}"),
-        Request::Approve(_) => format!("{name} may start its next wave, once the gate passes.{next}"),
+        Request::Approve { .. } => format!("{name} may start its next wave, once the gate passes.{next}"),
         Request::Skip(id) => format!("{name} starts no more steps on {id}, and its gate ignores it.{next}"),
     }
 }
@@ -279,11 +289,21 @@ pub fn columns() -> Vec<Column<Job>> {
 pub struct Step {
     wave: usize,
     task: Task,
+    /// Who approved its wave.
+    approver: Option<Approver>,
+}
+
+pub fn steps_of(job: &Job) -> Vec<Step> {
+    let approvers = job.approvers();
+    let with_approver =
+        |step: Step| Step { approver: approvers.get(&step.wave).map(|by| (*by).clone()), ..step };
+    steps(job.waves()).into_iter().map(with_approver).collect()
 }
 
 pub fn steps<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Step> {
-    let steps =
-        |(wave, own): (usize, &'a Wave)| own.tasks.iter().map(move |task| Step { wave, task: task.clone() });
+    let steps = |(wave, own): (usize, &'a Wave)| {
+        own.tasks.iter().map(move |task| Step { wave, task: task.clone(), approver: None })
+    };
     (1..).zip(waves).flat_map(steps).collect()
 }
 
@@ -298,5 +318,7 @@ pub fn step_columns() -> Vec<Column<Step>> {
         Column::data("detail", |step: &Step| json!(step.task.detail)),
         Column::data("edits", |step: &Step| json!(step.task.edits)),
         Column::data("impact", |step: &Step| json!(step.task.impact)),
+        Column::data("approved_by", |step: &Step| json!(step.approver.as_ref().map(|by| &by.user))),
+        Column::data("approved_at", |step: &Step| json!(step.approver.as_ref().map(|by| by.at))),
     ]
 }

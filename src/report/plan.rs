@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Tone, impact};
-use crate::change::{Cost, Level, Plan, Room, Step, Verdict};
+use crate::change::{Cost, Level, Plan, Room, Step, Undoing, Verdict};
 use crate::fleet::cloud::{LEFT_OUT, Need, NoPrice};
-use crate::text::{count, money};
+use crate::text::{self, count, money};
 
 pub fn verdict(verdict: &Verdict) -> Block {
     let (mark, tone) = match verdict.level {
@@ -86,10 +86,25 @@ pub fn foreword<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Block> {
     Block::section("Read this first", weighty.into_iter().map(verdict))
 }
 
+/// Returns whose change an undo reverses, and which cordons it leaves.
+fn undone(plan: &Plan) -> Vec<Block> {
+    let Some(Undoing { of, author, at, .. }) = plan.undoing() else { return Vec::new() };
+    let made =
+        format!("Change {of} was made by {} as {}, at {}.", author.user, author.account, text::minute(*at));
+    let mut page = vec![Block::Text(Cell::plain(made))];
+    if !plan.others_cordons().is_empty() {
+        let nodes = text::some_of(plan.others_cordons().iter());
+        page.push(Block::Text(Tone::Warn.of(format!(
+            "Someone else has cordoned or drained these since, so they stay cordoned: {nodes}."
+        ))));
+    }
+    page
+}
+
 /// Before and after, the guards, worst first, and then the impact, the room and the cost.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
-    let mut page = Vec::new();
+    let mut page = undone(plan);
     for (number, step) in (1..).zip(steps) {
         page.push(Block::heading(if steps.len() > 1 {
             format!("Step {number}: {}", step.title)
@@ -105,7 +120,9 @@ pub fn page(plan: &Plan) -> Vec<Block> {
         .map(|remark| Block::Item(Cell::plain("·"), Cell::plain(remark)));
     let guards: Vec<Block> = plan.verdicts().iter().map(verdict).chain(remarks).collect();
     if steps.is_empty() && !plan.is_blocked() {
-        page.push(Block::Text(Cell::plain(if plan.is_inside() {
+        page.push(Block::Text(Cell::plain(if !plan.others_cordons().is_empty() {
+            "Nothing to change."
+        } else if plan.is_inside() {
             "Nothing to change: it is already so."
         } else {
             "Nothing to change: that is already what GKE is set to."
@@ -144,10 +161,16 @@ pub fn gcloud(plan: &Plan) -> Option<Vec<&str>> {
         .filter(|all| !all.is_empty() && !plan.is_blocked())
 }
 
+/// The request that creates a pool holds its node metadata.
+fn body(step: &Step, show_secrets: bool) -> Value {
+    let body = step.action.body();
+    if show_secrets { body } else { crate::fleet::redact_metadata(&body) }
+}
+
 /// The method, path and body of each request.
-pub fn requests(plan: &Plan) -> Vec<Block> {
+pub fn requests(plan: &Plan, show_secrets: bool) -> Vec<Block> {
     let lines = |step: &Step| {
-        let body = Some(step.action.body())
+        let body = Some(body(step, show_secrets))
             .filter(|body| !body.is_null())
             .map(|body| format!("{body:#}"))
             .unwrap_or_default();
@@ -173,15 +196,15 @@ fn cost_data(cost: &Cost) -> Value {
     json!({"monthly_before": before, "monthly_after": after, "currency": cost.currency})
 }
 
-pub fn data(plan: &Plan) -> Value {
+pub fn data(plan: &Plan, show_secrets: bool) -> Value {
     let step = |step: &Step| {
-        let request =
-            json!({"method": step.action.method(), "path": step.action.path(), "body": step.action.body()});
+        let request = json!({"method": step.action.method(), "path": step.action.path(), "body": body(step, show_secrets)});
         json!({"title": step.title, "edits": step.edits, "remarks": step.remarks, "request": request, "gcloud": step.gcloud})
     };
     json!({
         "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
         "reason": plan.reason(),
+        "undoes": plan.undoing().map(|it| json!({"id": it.of, "user": it.author.user, "account": it.author.account, "at": it.at})),
         "owner": plan.amendment(),
         "room": plan.room().map(room_data),
         "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_data),

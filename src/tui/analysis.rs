@@ -18,6 +18,8 @@ pub struct Analysis {
     pub drift: Arc<Drift>,
     pub past: Past,
     pub totals: Totals,
+    /// Whether nodes are read, so that a pool whose nodes are not known to be Ready is not called healthy.
+    pub reads_workloads: bool,
 }
 
 /// The fleet's totals, worked out once for each snapshot.

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::analysis::{Analysis, Totals};
 use super::event::Event;
 use super::settings::Settings;
-use crate::checks::{Checker, Findings, Severity};
+use crate::checks::{Checker, Findings, Leftover, Severity};
 use crate::clock::Clock;
 use crate::config::DriftConfig;
 use crate::connection::{Clouds, FirstRows, Insides, Overlay};
@@ -34,6 +34,7 @@ pub struct Feeds {
     pub stand_ins: UnboundedReceiver<Project>,
     pub insides: watch::Receiver<Insides>,
     pub clouds: watch::Receiver<Clouds>,
+    pub leftovers: watch::Receiver<Vec<Leftover>>,
 }
 
 pub struct Analyst {
@@ -47,6 +48,7 @@ pub struct Analyst {
     overlay: Overlay,
     past: watch::Sender<Past>,
     archive: Option<Archive>,
+    reads_workloads: bool,
 }
 
 impl Analyst {
@@ -62,6 +64,7 @@ impl Analyst {
             overlay: Overlay::default(),
             past: watch::Sender::new(settings.past.clone()),
             archive,
+            reads_workloads: settings.workloads.is_some(),
         }
     }
 
@@ -90,6 +93,7 @@ impl Analyst {
             self.findings.ranked(|finding| finding.severity == Severity::Critical && !finding.is_hidden());
         Analysis {
             totals: Totals::of(&snapshot),
+            reads_workloads: self.reads_workloads,
             past: self.record(&snapshot),
             critical: critical.into_iter().cloned().collect(),
             findings: self.findings.clone(),
@@ -100,7 +104,7 @@ impl Analyst {
 
     pub async fn run(
         mut self,
-        Feeds { mut snapshots, mut stand_ins, mut insides, mut clouds }: Feeds,
+        Feeds { mut snapshots, mut stand_ins, mut insides, mut clouds, mut leftovers }: Feeds,
         reloaded: Arc<Notify>,
         events: UnboundedSender<Event>,
     ) {
@@ -123,6 +127,10 @@ impl Analyst {
                 Ok(()) = snapshots.changed() => {}
                 Ok(()) = insides.changed() => {}
                 Ok(()) = clouds.changed() => {}
+                Ok(()) = leftovers.changed() => {
+                    self.checker = self.checker.with_leftovers(leftovers.borrow_and_update().clone());
+                    self.findings = Findings::default();
+                }
                 Some(project) = stand_ins.recv() => self.stand_ins.add(project),
                 () = reloaded.notified() => {}
                 () = sleep(CATCH_UP) => {}

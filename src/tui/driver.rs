@@ -16,9 +16,10 @@ use super::outside;
 use super::settings::Settings;
 use crate::change::History;
 use crate::clock::Clock;
-use crate::connection::{Clouds, InsideStore, Insides, Records, Sight, Source};
+use crate::connection::{Clouds, InsideStore, Insides, Records, Source};
 use crate::files::off_thread;
 use crate::fleet::Snapshot;
+use crate::job::Job;
 use crate::saved::Cache;
 
 pub struct Driver {
@@ -26,7 +27,6 @@ pub struct Driver {
     live: Option<Live>,
     /// Absent if no cluster is looked into.
     inside: Option<InsideStore>,
-    requires_workloads: bool,
     connectors: Connectors,
     reload: Arc<Notify>,
     snapshots: watch::Receiver<Snapshot>,
@@ -42,6 +42,7 @@ impl Driver {
     pub fn start(source: Source, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
         let (events, inbox) = unbounded_channel();
         let (first_rows, stand_ins) = unbounded_channel();
+        let (mut tasks, (left_behind, leftovers)) = (JoinSet::new(), watch::channel(Vec::new()));
         let (live, snapshots, inside, cache) = match source {
             Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None, None),
             Source::Live { connection, scope, refresh, cache } => {
@@ -50,11 +51,12 @@ impl Driver {
                 let inside = settings
                     .workloads
                     .map(|reach| connection.watch_inside(snapshots.clone(), reach, refresh));
-                (Some(Live { connection, poller, events: events.clone() }), snapshots, inside, cache)
+                let live = Live { connection, poller, events: events.clone(), leftovers: left_behind };
+                tasks.spawn(live.clone().keep_reading_leftovers(refresh));
+                (Some(live), snapshots, inside, cache)
             }
         };
-        let (mut tasks, reload, reloaded) =
-            (JoinSet::new(), Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let (reload, reloaded) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let (loader, sources) = (settings.loader.clone(), settings.policy.sources.clone());
         tasks.spawn(analyst::watch_sources(
             loader,
@@ -75,7 +77,7 @@ impl Driver {
             tasks.spawn(analyst::keep_past(archive, analyst.past(), settings.clock.clone()));
         }
         tasks.spawn(analyst.run(
-            Feeds { snapshots: snapshots.clone(), stand_ins, insides, clouds },
+            Feeds { snapshots: snapshots.clone(), stand_ins, insides, clouds, leftovers },
             reloaded,
             events.clone(),
         ));
@@ -92,7 +94,6 @@ impl Driver {
             Self {
                 live,
                 inside,
-                requires_workloads: settings.requires_workloads,
                 connectors,
                 reload,
                 snapshots,
@@ -114,6 +115,17 @@ impl Driver {
             drop(edits);
             off_thread(|| thread.join()).await.ok();
         }
+    }
+
+    /// Pauses the jobs that the user has quit on, so that no scheduler goes on with them. Returns what to say about them.
+    pub async fn pause(&self, jobs: Vec<Job>) -> Vec<String> {
+        let mut said = Vec::new();
+        for job in jobs {
+            if let Some(live) = &self.live {
+                said.extend(live.connection.pause_interrupted(&job).await);
+            }
+        }
+        said
     }
 
     /// On a thread of its own, since the runtime's have a lower priority and the user waits for this.
@@ -139,6 +151,11 @@ impl Driver {
                 let saved = ids.iter().filter_map(|id| snapshot.get(id));
                 let views = saved.map(|resource| resource.as_of(self.clock.now())).collect();
                 self.events.send(Event::Views(ticket, Ok(views))).ok();
+            }
+            (Effect::ReadRequired(ticket, wanted), None) => {
+                self.events
+                    .send(Event::Required(ticket, wanted.into_iter().map(|(view, _)| view).collect()))
+                    .ok();
             }
             (Effect::ReadHistory, None) => drop(self.events.send(Event::History(Ok(History::default())))),
             (Effect::Refresh, live) => {
@@ -191,14 +208,11 @@ impl Driver {
                 });
             }
             (Effect::FollowConnector(cluster), Some(live)) => self.connectors.follow(cluster, live),
-            (Effect::ReadViews { ticket, ids, with_workloads, wants }, Some(live)) => {
-                let sight = match self.inside.as_ref().filter(|_| with_workloads) {
-                    None => Sight::Blind,
-                    Some(_) if self.requires_workloads => Sight::Required,
-                    Some(inside) => Sight::IfPossible(inside.subscribe().borrow().clone()),
-                };
-                self.answer(async move { Event::Views(ticket, live.views(&ids, &sight, wants).await) })
+            (Effect::ReadViews { ticket, ids, wants }, Some(live)) => {
+                self.answer(async move { Event::Views(ticket, live.views(&ids, wants).await) })
             }
+            (Effect::ReadRequired(ticket, wanted), Some(live)) => self
+                .answer(async move { Event::Required(ticket, live.connection.read_required(wanted).await) }),
             (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
             (Effect::ReadVms(resource), Some(live)) => {
                 let Some(pool) = resource.pool.clone() else { return };

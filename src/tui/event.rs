@@ -16,7 +16,7 @@ use super::program::Program;
 use super::ticket::Ticket;
 use super::view::View;
 use super::views::Arranged;
-use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress};
+use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress, RequiredData};
 use crate::checks::{Snooze, Snoozes};
 use crate::config::Remembered;
 use crate::connection::{NoInverse, SnoozeError, Wants};
@@ -68,6 +68,8 @@ pub enum Event {
     Sources(Option<SourceError>),
     /// Of each cluster that a dialog is about.
     Views(Ticket, Result<Vec<ClusterView>, Problem>),
+    /// The views that `Effect::ReadRequired` was given, with what it has read.
+    Required(Ticket, Vec<ClusterView>),
     /// All that are stored.
     Jobs(Vec<Job>),
     /// One that this dashboard drives has moved on.
@@ -122,9 +124,10 @@ pub enum Effect {
     ReadViews {
         ticket: Ticket,
         ids: Vec<ResourceId>,
-        with_workloads: bool,
         wants: Option<Wants>,
     },
+    /// Reads the workloads or the deprecations that a dialog's plan has turned out to require.
+    ReadRequired(Ticket, Vec<(ClusterView, RequiredData)>),
     ReadVms(Resource),
     ReadHistory,
     Invert(ChangeId),

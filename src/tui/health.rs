@@ -29,6 +29,9 @@ impl Health {
             Some(Severity::Critical) => Self::Critical,
             Some(Severity::Warning) => Self::Warning,
             Some(_) => Self::Unknown,
+            None if fleet.reads_workloads && resource.census().is_none() && resource.nodes() != Some(0) => {
+                Self::Unknown
+            }
             None if is_busy() => Self::Busy,
             None if resource.pool.is_some() && resource.cluster.is_autopilot() => Self::Googles,
             None => Self::Fine,

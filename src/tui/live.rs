@@ -2,22 +2,26 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
 
 use super::dialog::{Agreed, Command};
 use super::event::Event;
 use crate::change::{ChangeId, Confirmed, Guard, Orphan, Phase, Progress};
-use crate::connection::{Connection, NotStarted, Poller, Sight, Wants};
+use crate::checks::Leftover;
+use crate::connection::{Connection, NotStarted, Poller, Wants};
 use crate::fleet::{ClusterView, Problem, ResourceId};
 use crate::job::{Job, JobId, Listing, Orders, Proposal, Request, Status, Which};
-use crate::report;
+use crate::{report, text};
 
 #[derive(Clone)]
 pub struct Live {
     pub connection: Arc<Connection>,
     pub poller: Arc<Poller>,
     pub events: UnboundedSender<Event>,
+    pub leftovers: watch::Sender<Vec<Leftover>>,
 }
 
 impl Live {
@@ -26,13 +30,8 @@ impl Live {
     }
 
     /// Fresh ones, for a dialog to plan on.
-    pub async fn views(
-        &self,
-        ids: &[ResourceId],
-        sight: &Sight,
-        wants: Option<Wants>,
-    ) -> Result<Vec<ClusterView>, Problem> {
-        let views = self.connection.views(ids, sight).await?;
+    pub async fn views(&self, ids: &[ResourceId], wants: Option<Wants>) -> Result<Vec<ClusterView>, Problem> {
+        let views = self.connection.views(ids).await?;
         Ok(match wants {
             Some(wants) => self.connection.cloud().for_plans(&views, wants).await,
             None => views,
@@ -41,16 +40,32 @@ impl Live {
 
     pub async fn send(self, agreed: Agreed) -> Event {
         let said = match agreed {
-            Agreed::Change(confirmed) => return self.execute(*confirmed).await,
+            Agreed::Change(confirmed) => Ok(self.execute(*confirmed).await),
             Agreed::Job(proposal, accepted) => self.start(*proposal, &accepted).await,
             Agreed::Steering(command) => self.steer(command).await,
         };
+        self.read_leftovers().await;
         said.unwrap_or_else(|why| Event::Failure(why.to_string()))
+    }
+
+    /// Where the records can't be read, what was last read stands. The Rollouts and History views say why.
+    async fn read_leftovers(&self) {
+        if let Ok(read) = self.connection.leftovers().await {
+            self.leftovers.send_if_modified(|known| std::mem::replace(known, read) != *known);
+        }
+    }
+
+    /// Another process may stop a job, or restore what one has left.
+    pub async fn keep_reading_leftovers(self, refresh: Duration) {
+        loop {
+            self.read_leftovers().await;
+            tokio::time::sleep(refresh).await;
+        }
     }
 
     async fn execute(&self, confirmed: Confirmed) -> Event {
         let (id, project) = (ChangeId::random(), confirmed.plan().target().cluster.project.clone());
-        let title = crate::text::join(confirmed.plan().steps().first().map(|step| &step.title), "");
+        let title = text::join(confirmed.plan().steps().first().map(|step| &step.title), "");
         let outcome = self.connection.execute(&id, confirmed, true, &|progress| self.relay(progress)).await;
         self.poller.refresh(Some(project));
         Event::Finished(id, title, outcome)
@@ -81,12 +96,17 @@ impl Live {
             let is_driven = records.request(&id, request.clone()).await?;
             let job = records.job(Which::Named(id.clone())).await?;
             said = report::job::granted(&job, &request, is_driven);
-            if request == Request::Abort
-                && job.is_migration()
-                && let Some(restoration) = self.connection.restoration(&id).await?
-            {
+            if matches!(request, Request::Abort | Request::Skip(_)) {
                 self.tell(self.read_jobs().await);
-                return self.drive(&restoration.id, &Orders::default()).await;
+                if let Some(restoration) = self.connection.restore(&id, &|job| self.show(job)).await? {
+                    self.poller.refresh(None);
+                    said = format!("{said} {}", report::job::standing(&restoration));
+                }
+            }
+            let left = records.left_by(&id).await;
+            if orders.is_none() && !left.is_empty() {
+                self.tell(self.read_jobs().await);
+                return Ok(Event::Failure(format!("{said} {}", text::join(left, " "))));
             }
         }
         match orders {
@@ -98,12 +118,17 @@ impl Live {
         }
     }
 
+    fn show(&self, job: &Job) {
+        self.tell(Event::Driven(Arc::new(job.clone())));
+    }
+
     async fn drive(&self, id: &JobId, orders: &Orders) -> Result<Event, NotStarted> {
-        let show = |job: &Job| self.tell(Event::Driven(Arc::new(job.clone())));
-        let ended = self.connection.drive(id, orders, &show).await?;
+        let ended = self.connection.drive(id, orders, &|job| self.show(job)).await?;
         self.poller.refresh(None);
-        let said = report::job::standing(&ended);
-        Ok(if matches!(ended.status, Status::Failed(_) | Status::Interrupted) {
+        let left = self.connection.records().left_by(id).await;
+        let has_left_any = !left.is_empty();
+        let said = text::join([report::job::standing(&ended)].into_iter().chain(left), " ");
+        Ok(if has_left_any || matches!(ended.status, Status::Failed(_) | Status::Interrupted) {
             Event::Failure(said)
         } else {
             Event::Notice(said)

@@ -160,13 +160,12 @@ impl Program {
         Self::new("k9s", words, resource, None)
     }
 
-    pub fn shell(resource: &Resource, access: &KubeAccess, read_only: bool) -> Result<Self, CannotRun> {
+    pub fn shell(resource: &Resource, access: &KubeAccess) -> Result<Self, CannotRun> {
         let (variable, usual) = if cfg!(windows) { ("COMSPEC", "cmd") } else { ("SHELL", "/bin/sh") };
         let shell = std::env::var(variable).ok().filter(|shell| !shell.is_empty()).unwrap_or(usual.into());
-        let caution = if read_only { " Read-only mode does not reach in here." } else { "" };
         Ok(Self {
             greeting: format!(
-                "This shell gets a temporary KUBECONFIG for {}. `exit` goes back.{caution}\n\
+                "This shell gets a temporary KUBECONFIG for {}. `exit` goes back.\n\
                  If its startup files set KUBECONFIG, they win: set it back to $FLEETGLASS_KUBECONFIG.",
                 resource.cluster.id
             ),

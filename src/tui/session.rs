@@ -75,7 +75,8 @@ pub async fn run<E: Display>(
     };
     events.run_until_quit().await?;
     events.session.driver.stop().await;
-    Ok(events.session.app.farewell())
+    let Session { app, driver, .. } = &events.session;
+    Ok([app.farewell(), driver.pause(app.jobs_to_pause()).await].concat())
 }
 
 impl<E: Display> EventLoop<'_, E> {

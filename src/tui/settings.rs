@@ -27,8 +27,6 @@ pub struct Settings {
     pub checker: Checker,
     /// How much is read of the clusters that are not in view. `None` if no cluster is looked into.
     pub workloads: Option<Reach>,
-    /// They were asked for, and are not only the default, so a plan that can't see them is a risk.
-    pub requires_workloads: bool,
     pub loader: Loader,
     pub drift: DriftConfig,
     pub filter: Filter,

@@ -42,8 +42,15 @@ impl<'a> Subject<'a> {
     /// Those that are named or, with none, all of the pool's.
     fn chosen(&self, names: &[Name], verb: &'static str) -> Result<Vec<&'a Node>, Stop> {
         if names.is_empty() {
-            self.need_pool(verb)?;
-            return self.own_nodes();
+            let (pool, nodes) = (self.need_pool(verb)?, self.own_nodes()?);
+            // An empty list would make the plan say that there is nothing to do.
+            if nodes.is_empty() && pool.size.running() > Some(0) {
+                return Err(unread(format!(
+                    "The cluster lists no node of {}, though it has VMs.",
+                    pool.id.name
+                )));
+            }
+            return Ok(nodes);
         }
         let own = self.own_nodes()?;
         let is_missing = |name: &&Name| own.iter().all(|node| node.name != **name);
@@ -204,7 +211,8 @@ pub fn split_removal(subject: &Subject, asked: &Draining) -> Result<Vec<Change>,
 
 pub fn delete_vm(subject: &Subject, name: &Name) -> Draft {
     let pool = subject.need_pool("remove a node from")?;
-    let [node] = subject.chosen(std::slice::from_ref(name), "remove")?[..] else { return Ok(None) };
+    // The autoscaler may remove a drained node first.
+    let [node] = subject.still_there(std::slice::from_ref(name))?[..] else { return Ok(None) };
     let left = lingering(subject.whole()?, &[node]).into_iter().filter(|pod| !pod.is_terminating).count();
     if left > 0 || !node.cordoned {
         return Err(invalid(format!("{name} is open to Pods, or still has some."), "Drain it again."));

@@ -8,6 +8,7 @@ mod gcloud;
 mod misuse;
 mod nodes;
 mod pools;
+mod relative;
 mod routes;
 mod settings;
 mod size;
@@ -181,6 +182,7 @@ impl<'a> Subject<'a> {
             impact: None,
             sizing: None,
             footprint: Default::default(),
+            required: Default::default(),
             effect,
             basis: Vec::new(),
             after: self.view.cluster.clone(),
@@ -193,7 +195,7 @@ impl<'a> Subject<'a> {
 /// The parts of a change that each need a request of their own, in order.
 pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, Stop> {
     match change {
-        Change::Set(assignments) => settings::split(subject, assignments),
+        Change::Set(assignments) => settings::split(subject, &relative::settle(subject, assignments)?),
         Change::RetirePool => Ok(vec![
             Change::Set(vec![super::Assignment::new("respect-pdb-on-delete", true)]),
             Change::DeletePool,
@@ -211,7 +213,9 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::ClosePort => settings::close_port(subject),
         Change::AddExclusion(exclusion) => exclusions::add(subject, exclusion),
         Change::RemoveExclusion(name) => exclusions::remove(subject, name),
-        Change::CopyPool { name, count, edits } => pools::copy(subject, name, *count, edits),
+        Change::CopyPool { name, count, edits } => {
+            pools::copy(subject, name, *count, &relative::settle(subject, edits)?)
+        }
         Change::RestorePool(document) => pools::restore(subject, document),
         Change::DeletePool | Change::RetirePool => pools::delete(subject),
         Change::CancelUpgrade => upgrades::cancel(subject),

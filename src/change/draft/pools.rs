@@ -32,7 +32,9 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     let before = Document::new(template::of(source, subject.cluster()));
     let mut value = assign::apply(catalogue::POOL, &before, edits)?.value();
     let edited = Pool::new(source.id.clone(), Document::new(value.clone()));
-    let per_zone = size::per_zone(if edited.zone_count() > 0 { &edited } else { source }, count)?;
+    let counts_from_source =
+        edited.zone_count() == 0 || matches!(count, Count::PerZoneBy(_) | Count::TotalBy(_));
+    let per_zone = size::per_zone(if counts_from_source { source } else { &edited }, count)?;
     let (offer, cluster) = (subject.offer()?, subject.cluster());
     let wanted: Option<VersionPrefix> = Document::new(value.clone()).parse("version");
     let valid = offer.targets(cluster, Some(source));

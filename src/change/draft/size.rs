@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Misuse, Stop, Subject, gcloud, invalid};
+use super::{Draft, Misuse, Stop, Subject, gcloud, invalid, relative};
 use crate::change::expect::Expect;
 use crate::change::step::{Effect, Undo};
 use crate::change::{Change, Count, Edit, Step};
@@ -18,6 +18,8 @@ pub fn per_zone(pool: &Pool, wanted: Count) -> Result<u32, Stop> {
     let per_zone = match wanted {
         _ if zones == 0 => return Err(invalid("The pool lists no zones.", "Wait until GKE has created it.")),
         Count::PerZone(per_zone) => per_zone,
+        Count::PerZoneBy(delta) => relative::per_zone(pool, delta)?,
+        Count::TotalBy(delta) => per_zone(pool, Count::Total(relative::total(pool, delta)?))?,
         Count::Total(total) if total % zones == 0 => total / zones,
         Count::Total(total) => return Err(Stop::Usage(Misuse::UnevenTotal { total, zones })),
     };

@@ -193,6 +193,10 @@ impl Executor {
         self.close(entry, outcome).await
     }
 
+    pub(super) async fn is_vm_going(&self, pool: &ResourceId, vm: &str) -> bool {
+        self.vm_action(pool, vm).await.is_ok_and(|action| action.is_none_or(|action| action == "DELETING"))
+    }
+
     /// What its group is doing to a VM. `None` if it has no such VM.
     async fn vm_action(&self, pool: &ResourceId, vm: &str) -> Result<Option<String>, Problem> {
         let cluster = self.reader.cluster(&pool.cluster).await?;

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use super::drain::Drain;
 use super::{Answer, Executor, Phase, Show};
 use crate::change::journal::Event;
-use crate::change::{Action, Entry, Outcome, OutcomeKind};
+use crate::change::{Action, ChangeId, Entry, Outcome, OutcomeKind};
 use crate::fleet::workloads::{Name, Workloads};
 use crate::fleet::{Cause, ClusterView, Problem};
 use crate::gcp::Writer;
@@ -52,9 +52,11 @@ impl Executor {
                 self.dialler.connect(view).await.map_err(|problem| not_applied(&problem))?.into_hands(writer);
             self.begin_inside(&entry).await?;
             match action {
-                Action::Cordon { nodes, is_cordoned } => self.cordon(&hands, nodes, *is_cordoned).await,
+                Action::Cordon { nodes, is_cordoned } => {
+                    self.cordon(&hands, &entry.id, nodes, *is_cordoned).await
+                }
                 Action::Drain(order) => {
-                    self.cordon(&hands, &order.to_cordon, true).await?;
+                    self.cordon(&hands, &entry.id, &order.to_cordon, true).await?;
                     Ok(Drain::new(&hands, order, &self.clock, self.journal.depot()).run(show).await)
                 }
                 Action::SetBudget { namespace, name, allowance } => {
@@ -79,7 +81,13 @@ impl Executor {
     }
 
     /// Stops at the first that fails.
-    async fn cordon(&self, hands: &Hands, nodes: &[Name], is_cordoned: bool) -> Result<Outcome, Outcome> {
+    async fn cordon(
+        &self,
+        hands: &Hands,
+        id: &ChangeId,
+        nodes: &[Name],
+        is_cordoned: bool,
+    ) -> Result<Outcome, Outcome> {
         for (done, node) in nodes.iter().enumerate() {
             let part_way = |why: String| {
                 OutcomeKind::Failed
@@ -87,7 +95,7 @@ impl Executor {
             };
             let checked = self.with_journal(|journal| journal.depot().check_locks()).await;
             checked.map_err(|error| part_way(format!("It stopped: {error}.")))?;
-            hands.cordon(node, is_cordoned).await.map_err(|problem| match done {
+            hands.cordon(node, is_cordoned, &id.field_manager()).await.map_err(|problem| match done {
                 0 if is_refusal(&problem) => not_applied(&problem),
                 _ => part_way(problem.to_string()),
             })?;

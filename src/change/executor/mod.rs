@@ -165,7 +165,7 @@ impl Executor {
         let view = poll::read_view(&self.reader, &target.cluster, self.clock.now()).await;
         let mut view = view.map_err(|problem| recheck::unreadable(&problem))?;
         if plan.relies_on_workloads(step) {
-            view = poll::inside::with_workloads(&self.dialler, view, true).await;
+            view = poll::inside::with_workloads(&self.dialler, view).await;
         }
         let (fresh, accepted) = recheck::still_holds(plan, step, &view, &self.policy)?;
         if !is_wanted() {
@@ -180,7 +180,9 @@ impl Executor {
             steps: plan.steps().len(),
             edits: fresh.edits.clone(),
             accepted,
-            undoes: plan.undoes.clone(),
+            workloads_checked: fresh.required.needs_workloads().then(|| view.sees_workloads()),
+            drains: if let Action::Drain(order) = &fresh.action { order.nodes.clone() } else { Vec::new() },
+            undoes: plan.undoes().cloned(),
             reason: plan.reason().cloned(),
             trace: recheck::trace(target, &fresh, &view),
             expect: fresh.expect.clone(),
@@ -215,7 +217,11 @@ impl Executor {
         tracing::info!(change = entry.id.as_str(), "{} {}", step.action.method(), step.action.path());
         let answer = match &step.action {
             Action::Gke(request) => writer.send(&entry.intent.resource.cluster.project, request).await,
-            Action::DeleteVm(deletion) => writer.delete_vm(deletion).await.map(|()| None),
+            Action::DeleteVm(deletion) => match writer.delete_vm(deletion).await {
+                // The autoscaler has taken the VM first.
+                Err(_) if self.is_vm_going(&entry.intent.resource, &deletion.vm).await => Ok(None),
+                answer => answer.map(|()| None),
+            },
             Action::Cordon { .. } | Action::Drain(_) | Action::SetBudget { .. } => {
                 drop(right_to_send);
                 return Box::pin(self.work_inside(writer, entry, &step.action, &view, show)).await;

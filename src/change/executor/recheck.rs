@@ -21,15 +21,28 @@ pub fn still_holds(
     let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
     // A drain never breaks a budget, and it is what spends them.
     objections.retain(|verdict| !(verdict.guard == Guard::Budget && matches!(step.effect, Effect::Drain(_))));
+    // Deprecations were judged a moment ago, and are not read again.
+    objections.retain(|verdict| verdict.guard != Guard::Deprecation);
+    objections.retain(|verdict| !(plan.undoes().is_some() && verdict.guard.is_about_a_list()));
     if let Some(difference) = difference(plan, step, &fresh) {
         objections.insert(0, changed(difference));
     } else if !objections.is_empty() && !fresh.is_blocked() {
         objections.insert(0, changed("There is a new risk."));
     }
     match fresh.steps() {
-        [step] if objections.is_empty() => Ok((step.clone(), fresh.risks().into_iter().collect())),
+        [step] if objections.is_empty() => Ok((step.clone(), risks_taken(plan, step, &fresh))),
         _ => Err(blocked(objections)),
     }
+}
+
+/// Returns the accepted risks that apply to this step, those that only the first plan could see included.
+fn risks_taken(plan: &Plan, step: &Step, fresh: &Plan) -> Vec<Guard> {
+    let applies = |guard: &Guard| match guard {
+        Guard::Deprecation => step.required.deprecations,
+        Guard::WorkloadsUnknown => step.required.needs_workloads(),
+        _ => fresh.risks().contains(guard),
+    };
+    plan.risks().into_iter().filter(applies).collect()
 }
 
 fn difference(plan: &Plan, step: &Step, fresh: &Plan) -> Option<String> {
@@ -39,6 +52,9 @@ fn difference(plan: &Plan, step: &Step, fresh: &Plan) -> Option<String> {
     let [fresh_step] = fresh.steps() else {
         return (!fresh.is_blocked()).then(|| "Someone else has already made this change.".into());
     };
+    if fresh_step.required.workloads > step.required.workloads {
+        return Some("The pool has gained nodes, so this can now hurt Pods.".into());
+    }
     let ((what, then), (_, now)) =
         step.basis.iter().zip(&fresh_step.basis).find(|(then, now)| then != now)?;
     Some(match now {

@@ -2,25 +2,24 @@
 
 mod deprecation;
 mod disruption;
+mod lists;
 mod ownership;
 mod system;
 mod workloads;
 
 use std::sync::Arc;
 
-pub use workloads::unseen_workloads;
-
 pub(super) use ownership::amendment;
 
 use super::draft::{Stop, Subject};
 use super::step::Effect;
-use super::{Change, Guard, Reason, Step, Verdict};
+use super::{Boundary, Change, Guard, Reason, Step, Verdict, WorkloadAccess};
 use crate::config::Growth;
 use crate::fleet::maintenance::{Exclusion, Scope, Window};
 use crate::fleet::{
     Cluster, Objection, Operation, OperationKind, Pool, Protected, ResourceId, Size, State, catalogue,
 };
-use crate::text::count;
+use crate::text::{self, count};
 
 /// What the user's settings say about changes.
 #[derive(Clone, Debug, Default)]
@@ -28,9 +27,13 @@ pub struct Policy {
     /// Why nothing may be changed, if so.
     pub read_only: Option<&'static str>,
     pub context: Option<String>,
+    pub boundary: Boundary,
     pub protected: Protected,
+    /// The entries of `protected` that match nothing, once the fleet has been searched for them.
+    pub unmatched_protection: Arc<tokio::sync::OnceCell<Vec<String>>>,
+    pub workloads: WorkloadAccess,
     pub growth: Growth,
-    pub order: crate::config::Order,
+    pub rollout: crate::config::RolloutConfig,
     /// Says who owns what.
     pub sources: crate::drift::Shared,
     /// Each plan carries it to the journal.
@@ -52,7 +55,7 @@ struct Case<'a> {
     policy: &'a Policy,
 }
 
-const GUARDS: [fn(&Case) -> Option<Verdict>; 18] = [
+const GUARDS: [fn(&Case) -> Option<Verdict>; 19] = [
     busy,
     version,
     system::last_system_pool,
@@ -66,6 +69,7 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 18] = [
     downgrade,
     ownership::owned,
     protected,
+    unmatched_protection,
     no_reason,
     workloads::loosens_budget,
     disruption::recreates_nodes,
@@ -79,6 +83,7 @@ pub(super) fn judge(subject: &Subject, step: &Step, policy: &Policy) -> Vec<Verd
         .iter()
         .filter_map(|guard| guard(&case))
         .chain(exclusions(&case))
+        .chain(lists::judge(&case))
         .chain(deprecation::judge(&case))
         .chain(workloads::judge(&case))
         .collect()
@@ -110,6 +115,11 @@ pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
 impl Case<'_> {
     fn pool_after(&self) -> Option<&Pool> {
         self.step.pools(self.subject.id, self.cluster)[1]
+    }
+
+    /// Returns what protects the step's target, in words.
+    fn protection(&self) -> Option<String> {
+        self.policy.protected.reason(self.cluster, self.subject.id.pool.as_deref())
     }
 
     /// The live size before the step.
@@ -318,24 +328,27 @@ fn exclusions(case: &Case) -> Vec<Verdict> {
             found.terms()
         );
         let about = if of_cluster.contains(&found) { found.name } else { case.subject.id.short() };
-        Verdict { about: Some(about), ..Guard::Exclusion.says(reason, "Wait, or ask whoever set it.") }
+        Guard::Exclusion.says(reason, "Wait, or ask whoever set it.").about([about])
     };
     let in_force = Exclusion::in_force(case.cluster, case.subject.pool, case.subject.view.read_at());
     in_force.into_iter().filter(covers).map(verdict).collect()
 }
 
 fn protected(case: &Case) -> Option<Verdict> {
-    let reason = format!(
-        "The config protects {} by {}.",
-        case.cluster.id.name,
-        case.policy.protected.reason(case.cluster)?
-    );
+    let reason = format!("The config protects {} by {}.", case.cluster.id.name, case.protection()?);
     Some(Guard::Protected.says(reason, "Make sure that it is the cluster you mean."))
+}
+
+fn unmatched_protection(case: &Case) -> Option<Verdict> {
+    let entries = case.policy.unmatched_protection.get().filter(|entries| !entries.is_empty())?;
+    let reason =
+        format!("Under [protected], {} matches nothing that could be read.", text::join(entries, " and "));
+    Some(Guard::UnmatchedProtection.says(reason, "Correct the config, or it protects nothing."))
 }
 
 fn no_reason(case: &Case) -> Option<Verdict> {
     let Policy { protected, reason, .. } = case.policy;
-    (protected.require_reason && reason.is_none() && protected.reason(case.cluster).is_some()).then(|| {
+    (protected.require_reason && reason.is_none() && case.protection().is_some()).then(|| {
         Guard::NoReason.says(
             format!("The config asks for a reason for each change to {}.", case.cluster.id.name),
             "Give one with --reason, or in the dashboard's Reason field.",

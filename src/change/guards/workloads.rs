@@ -2,17 +2,29 @@
 
 use super::Case;
 use crate::change::step::Effect;
-use crate::change::{Guard, Level, Verdict, preflight};
-use crate::fleet::workloads::{Fit, HoldKind, Impact};
-use crate::fleet::{ClusterView, Strategy};
+use crate::change::{Guard, Verdict, WorkloadNeed, preflight};
+use crate::fleet::workloads::{Fit, HoldKind, Impact, Whole, Workloads, shut_out_in_place};
+use crate::fleet::{Problem, Size, Strategy};
 use crate::text::{count, some_of};
 
+const NOT_CHECKED: &str = "The workloads were not checked, so nothing here says what happens to Pods.";
+
 pub(super) fn judge(case: &Case) -> Vec<Verdict> {
-    let Some(impact) = &case.step.impact else {
-        let unseen = unseen_workloads(case.subject.view);
-        return Vec::from_iter(unseen.filter(|_| preflight::takes_nodes(case.subject, case.step)));
+    if !case.step.required.needs_workloads() {
+        return Vec::new();
+    }
+    let whole = match case.subject.view.workloads().map(Workloads::whole) {
+        Some(Ok(whole)) => whole,
+        // A change inside the cluster is blocked while it is drafted if it lacks what it needs.
+        _ if case.step.required.workloads == WorkloadNeed::ToPlan => return Vec::new(),
+        Some(Err(problem)) => return vec![unreadable(&problem)],
+        None => return vec![Guard::WorkloadsUnchecked.says(NOT_CHECKED, "")],
     };
-    budgets(case, impact).into_iter().chain(fit(case, impact)).chain(losses(impact)).collect()
+    let mut verdicts = Vec::from_iter(missing_nodes(case, whole).into_iter().chain(shut_out(case, whole)));
+    if let Some(impact) = &case.step.impact {
+        verdicts.extend(budgets(case, impact).into_iter().chain(fit(case, impact)).chain(losses(impact)));
+    }
+    verdicts
 }
 
 pub(super) fn loosens_budget(case: &Case) -> Option<Verdict> {
@@ -24,22 +36,51 @@ pub(super) fn loosens_budget(case: &Case) -> Option<Verdict> {
     })
 }
 
-/// `None` if they were read, or nobody tried.
-pub fn unseen_workloads(view: &ClusterView) -> Option<Verdict> {
-    let problem = view.workloads()?.whole().err()?;
-    Some(unknown(
-        view,
-        format!("What this does to the workloads is not known. {}", problem.message),
-        &problem.remedy,
-    ))
+fn unreadable(problem: &Problem) -> Verdict {
+    let reason = format!("What this does to the workloads is not known. {}", problem.message);
+    Guard::WorkloadsUnknown.says(reason, &problem.remedy).about(["unreadable"])
 }
 
-fn unknown(view: &ClusterView, reason: String, remedy: &str) -> Verdict {
-    let is_required = view.workloads().is_some_and(|workloads| workloads.is_required);
-    Verdict {
-        level: if is_required { Level::Risk } else { Level::Note },
-        ..Guard::WorkloadsUnknown.says(reason, remedy)
+/// A VM that is missing from the list of nodes may still run Pods, and GKE may remove a healthy node in its place.
+fn missing_nodes(case: &Case, whole: Whole) -> Option<Verdict> {
+    let pool = case.subject.pool.filter(|_| preflight::takes_nodes(case.subject, case.step))?;
+    let found = whole.nodes_of(&pool.id.name).count();
+    if matches!(&case.step.effect, Effect::Drain(nodes) if nodes.len() < found) {
+        return None;
     }
+    let reason = match pool.size.running() {
+        Some(running) if found < running as usize => format!(
+            "The cluster lists {} for the {} of {}, so what this does to the workloads is not fully known.",
+            count(found, "node"),
+            count(running, "running VM"),
+            pool.id.name
+        ),
+        None if found == 0 && pool.size == Size::Unknown => {
+            format!("The cluster lists no node of {}, and its size can't be read.", pool.id.name)
+        }
+        _ => return None,
+    };
+    let remedy = format!(
+        "`fleetglass get nodes {} --workloads` shows which have not joined.",
+        case.subject.id.short()
+    );
+    Some(Guard::WorkloadsUnknown.says(reason, remedy).about(["missing nodes"]))
+}
+
+fn shut_out(case: &Case, whole: Whole) -> Option<Verdict> {
+    let before = case.subject.pool.filter(|_| preflight::restricts_scheduling(case.subject, case.step))?;
+    let workloads = shut_out_in_place(whole, before, case.pool_after()?, case.cluster);
+    if workloads.is_empty() {
+        return None;
+    }
+    let named = some_of(workloads.iter().map(|(workload, why)| format!("{workload} {why}")));
+    let reason = format!("No node would take a new Pod of some workloads: {named}.");
+    Some(Guard::NoRoom.says(reason, "Change their manifests first.").about(namespaces(workloads.keys())))
+}
+
+/// Consent to a risk for workloads goes by namespace, since Pods come and go while a job runs.
+fn namespaces<'a>(workloads: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = &'a str> {
+    workloads.into_iter().filter_map(|workload| workload.split('/').next())
 }
 
 /// One for each, so that consent to one is not consent to the next.
@@ -61,7 +102,7 @@ fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
             HoldKind::TooFew => "Drain the nodes first.",
         };
         let reason = format!("The budget {} {}. {then}", hold.budget, hold.standing);
-        Verdict { about: Some(hold.budget.clone()), ..Guard::Budget.says(reason, remedy) }
+        Guard::Budget.says(reason, remedy).about([&hold.budget])
     });
     verdicts.collect()
 }
@@ -71,7 +112,7 @@ fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
         Fit::Fits { .. } => None,
         Fit::Unsure(doubts) => {
             let reason = format!("Whether the Pods fit is not known: {}.", some_of(doubts.iter()));
-            Some(unknown(case.subject.view, reason, "Check those by hand."))
+            Some(Guard::WorkloadsUnknown.says(reason, "Check those by hand.").about(["unmodelled rules"]))
         }
         Fit::Strands(stranded) => {
             let named = some_of(stranded.iter().map(|(workload, pods)| format!("{pods} of {workload}")));
@@ -84,7 +125,7 @@ fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
                 Some(smallest) => format!("The smallest size that fits is {smallest} per zone."),
                 None => "First make room in a pool that suits them.".into(),
             };
-            Some(Guard::NoRoom.says(reason, remedy))
+            Some(Guard::NoRoom.says(reason, remedy).about(namespaces(stranded.keys())))
         }
     }
 }
@@ -108,6 +149,6 @@ fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
     ];
     let found = kinds.into_iter().filter(|(_, workloads, ..)| !workloads.is_empty());
     found.map(|(guard, workloads, what, remedy)| {
-        guard.says(format!("{what}: {}.", some_of(workloads.iter())), remedy)
+        guard.says(format!("{what}: {}.", some_of(workloads.iter())), remedy).about(namespaces(workloads))
     })
 }

@@ -331,7 +331,7 @@ async fn protected_goes_by_name_or_label() {
         ("web", "x", false),
     ] {
         rig.policy.protected = Protected {
-            names: vec![Pattern(name.into())],
+            names: vec![Pattern::from(name.to_owned())],
             labels: [("env".into(), label.into())].into(),
             require_reason: false,
         };

@@ -1,7 +1,6 @@
 //! What a plan says once it has seen the workloads, and when it could not.
 
 use super::*;
-use crate::connection::Sight;
 use crate::fleet::workloads::HoldKind;
 
 fn minutes(plan: &Plan) -> (i64, Option<i64>) {
@@ -140,13 +139,9 @@ async fn workloads_that_cant_be_read_are_a_risk_if_asked_for_and_else_a_note() {
         );
         assert_says(&rig.preflight("web", &drain(&[])).await, Guard::WorkloadsUnknown, Level::Block, "");
         assert_eq!(rig.preflight("web", &resize(5)).await.verdicts(), []);
-        assert_eq!(rig.plan("web", &resize(3)).await.verdicts(), []);
-
-        let id = rig.resource("web").await.id();
-        let view =
-            rig.connection.with_workloads(rig.view(&id).await, &Sight::IfPossible(Default::default())).await;
-        let plan = Plan::new(&id, &resize(3), &view, &rig.policy).unwrap();
-        assert_says(&plan, Guard::WorkloadsUnknown, Level::Note, "is not known");
+        let unchecked = rig.plan("web", &resize(3)).await;
+        assert!(unchecked.risks().is_empty());
+        assert_says(&unchecked, Guard::WorkloadsUnchecked, Level::Note, "were not checked");
     }
 }
 

@@ -67,8 +67,12 @@ fn findings(patch: &Value) -> Vec<Finding> {
         operations: Observed::known(Operation::new(&project, operation).into_iter().collect(), start_time()),
         ..Project::new(project.clone())
     });
-    let names = if case["protected"] == true { vec![crate::fleet::Pattern("c".into())] } else { Vec::new() };
-    let checker = Checker { mutes: Vec::new(), protected: Protected { names, ..Protected::default() } };
+    let names = if case["protected"] == true {
+        vec![crate::fleet::Pattern::from("c".to_owned())]
+    } else {
+        Vec::new()
+    };
+    let checker = Checker { protected: Protected { names, ..Protected::default() }, ..Checker::default() };
     project.resources().flat_map(|resource| checker.check(&resource, start_time())).collect()
 }
 

@@ -31,15 +31,18 @@ pub struct Arguments {
     /// Show it, check that it still holds, and send nothing
     #[arg(long)]
     dry_run: bool,
-    /// Don't ask; this accepts no risk but evicts-pods, all-unavailable and deprecation, and only if the plan shows it
+    /// Don't ask for confirmation; each risk still needs --accept
     #[arg(long, short)]
     yes: bool,
-    /// Accept a risk by its id, such as big-shrink
+    /// Accept a risk that the file shows, by its id, such as big-shrink
     #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
     accept: Vec<Guard>,
     /// Return once GKE has the last request; a rollout or a drain is only stored
     #[arg(long)]
     no_wait: bool,
+    /// Let the plan's gate command run here; it must be the identical command
+    #[arg(long, value_name = "CMD")]
+    gate_command: Vec<String>,
 }
 
 fn read(file: &Path) -> Result<SavedPlan, Failure> {
@@ -63,7 +66,10 @@ fn not_first(why: NotFirst) -> Failure {
     }
 }
 
-pub async fn run(mut options: Options, Arguments { file, dry_run, yes, accept, no_wait }: Arguments) -> Done {
+pub async fn run(
+    mut options: Options,
+    Arguments { file, dry_run, yes, accept, no_wait, gate_command }: Arguments,
+) -> Done {
     let plan = read(&file)?;
     options.reason = options.reason.or(plan.reason.clone());
     let setup = Setup::new(if plan.workloads { options.with_workloads() } else { options }).await?;
@@ -74,6 +80,12 @@ pub async fn run(mut options: Options, Arguments { file, dry_run, yes, accept, n
     if setup.policy.read_only.is_some() && (setup.is_saved() || !dry_run) {
         return Err(Exit::Refused.because("Refused by read-only. Nothing was sent."));
     }
+    // Another context may have another journal, which wouldn't know that the plan was applied.
+    if let Some(context) = plan.context.as_deref().filter(|context| setup.context_name() != Some(context)) {
+        return Err(Exit::Refused.because(format!(
+            "Refused by context: the plan was made in the context {context}. Nothing was sent. Apply it with --context {context}."
+        )));
+    }
     load_sources(&setup)?;
     let records = setup.records();
     let _reservation = if dry_run { None } else { Some(records.reserve(&plan).await.map_err(not_first)?) };
@@ -82,10 +94,10 @@ pub async fn run(mut options: Options, Arguments { file, dry_run, yes, accept, n
     }
     records.require_unapplied(&plan).await.map_err(not_first)?;
     output::say(format!("Plan {}, saved by {} at {}.", plan.id, plan.saved_by, text::minute(plan.saved_at)));
-    Box::pin(plan_again(&setup, plan.asked, &consent)).await
+    Box::pin(plan_again(&setup, plan.asked, &consent, &gate_command)).await
 }
 
-async fn plan_again(setup: &Setup, asked: Asked, consent: &Consent) -> Done {
+async fn plan_again(setup: &Setup, asked: Asked, consent: &Consent, gate_commands: &[String]) -> Done {
     let connection = setup.connection().await?;
     let view_of = async |id: &ResourceId| {
         connection.view(&id.cluster).await.map_err(|problem| consent.unreadable(problem))
@@ -104,7 +116,7 @@ async fn plan_again(setup: &Setup, asked: Asked, consent: &Consent) -> Done {
                 .await
         }
         Asked::Rollout { goal, resources, pace, gate } => {
-            rollout::apply(setup, goal, resources, (pace, gate), consent).await
+            rollout::apply(setup, goal, resources, (pace, gate), consent, gate_commands).await
         }
     }
 }

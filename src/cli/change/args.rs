@@ -9,16 +9,17 @@ use clap::{Arg, Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
 
-use crate::change::{Assignment, Change, Count, Draining, Guard, Level};
+use crate::change::{Amount, Assignment, Change, Count, Draining, Guard, Level};
 use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
 use crate::fleet::workloads::{Allowance, Name, Share};
 use crate::fleet::{IdQuery, VersionPrefix};
 use crate::job::SavedPlan;
+use crate::job::rollout::Goal;
 use crate::text;
 
 #[derive(Args, Clone, Debug)]
 pub struct Consent {
-    /// Print the plan and the exact request, and send nothing
+    /// Print the plan and its request, and send nothing
     #[arg(long, default_value_if("save_plan", ArgPredicate::IsPresent, "true"))]
     pub dry_run: bool,
     /// As --dry-run, and write the plan to a file for `fleetglass apply`
@@ -27,7 +28,7 @@ pub struct Consent {
     /// The plan that is being applied.
     #[arg(skip)]
     pub saved: Option<Arc<SavedPlan>>,
-    /// Don't ask; this accepts no risk but evicts-pods, all-unavailable and deprecation
+    /// Don't ask for confirmation; each risk still needs --accept
     #[arg(long, short)]
     pub yes: bool,
     /// Accept a risk by its id, such as big-shrink
@@ -41,8 +42,7 @@ pub struct Consent {
 impl Consent {
     /// The risks that the flags accept.
     pub fn accepted(&self) -> BTreeSet<Guard> {
-        let by_yes = Guard::ACCEPTED_BY_YES.into_iter().filter(|_| self.yes);
-        self.accept.iter().copied().chain(by_yes).collect()
+        self.accept.iter().copied().collect()
     }
 }
 
@@ -83,12 +83,12 @@ pub struct Drain {
 #[derive(Args, Debug)]
 #[group(id = "size", multiple = false)]
 pub struct Size {
-    /// Nodes in each zone
-    #[arg(long, value_name = "N")]
-    per_zone: Option<u32>,
-    /// Nodes in all; it must divide by the number of zones
-    #[arg(long, value_name = "N")]
-    total: Option<u32>,
+    /// Nodes in each zone: a number, or a difference such as +3, -2 or +50%
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    per_zone: Option<Amount>,
+    /// Nodes in all, or a difference; the result must divide by the number of zones
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    total: Option<Amount>,
 }
 
 #[derive(Args, Debug)]
@@ -105,18 +105,18 @@ pub struct Rule {
 #[derive(Args, Debug)]
 #[group(required = true, multiple = true)]
 pub struct Limits {
-    /// The fewest nodes in each zone
-    #[arg(long, value_name = "N")]
-    min: Option<u32>,
-    /// The most nodes in each zone
-    #[arg(long, value_name = "N")]
-    max: Option<u32>,
-    /// The fewest nodes in all
-    #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
-    total_min: Option<u32>,
-    /// The most nodes in all
-    #[arg(long, value_name = "N", conflicts_with_all = ["min", "max"])]
-    total_max: Option<u32>,
+    /// Minimum number of nodes in each zone: a number, or a difference such as +3, -2 or +50%
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    min: Option<Amount>,
+    /// Maximum number of nodes in each zone, or a difference
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    max: Option<Amount>,
+    /// Minimum total number of nodes, or a difference
+    #[arg(long, value_name = "N", allow_hyphen_values = true, conflicts_with_all = ["min", "max"])]
+    total_min: Option<Amount>,
+    /// Maximum total number of nodes, or a difference
+    #[arg(long, value_name = "N", allow_hyphen_values = true, conflicts_with_all = ["min", "max"])]
+    total_max: Option<Amount>,
     /// Turn autoscaling off
     #[arg(long, conflicts_with_all = ["min", "max", "total_min", "total_max"])]
     off: bool,
@@ -293,7 +293,7 @@ pub enum Command {
     /// Plan the inverse of a change in the journal
     #[command(after_help = "Example:\n  fleetglass undo --dry-run")]
     Undo {
-        /// An id from `fleetglass history` [default: the latest change]
+        /// An id from `fleetglass history` [default: your own latest change]
         change: Option<String>,
         #[command(flatten)]
         consent: Consent,
@@ -352,7 +352,7 @@ impl Drain {
 
 impl Size {
     fn count(&self) -> Option<Count> {
-        self.per_zone.map(Count::PerZone).or(self.total.map(Count::Total))
+        self.per_zone.map(Amount::per_zone).or(self.total.map(Amount::total))
     }
 
     pub fn change(&self) -> Result<Change, BadArgument> {
@@ -369,14 +369,22 @@ impl Rule {
 
 impl Limits {
     pub fn change(&self) -> Change {
+        Change::Set([self.assignments(), vec![Assignment::new("autoscaling", !self.off)]].concat())
+    }
+
+    /// In a rollout, new limits are only for the pools that autoscale already.
+    pub fn goal(&self) -> Goal {
+        if self.off { Goal::Apply(self.change()) } else { Goal::Limits(self.assignments()) }
+    }
+
+    fn assignments(&self) -> Vec<Assignment> {
         let limits = [
             ("min", self.min),
             ("max", self.max),
             ("total-min", self.total_min),
             ("total-max", self.total_max),
         ];
-        let limits = limits.into_iter().filter_map(|(alias, limit)| Some(Assignment::new(alias, limit?)));
-        Change::Set(limits.chain([Assignment::new("autoscaling", !self.off)]).collect())
+        limits.into_iter().filter_map(|(alias, limit)| Some(Assignment::new(alias, limit?))).collect()
     }
 }
 

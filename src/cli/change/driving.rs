@@ -4,23 +4,66 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::exit::Failure;
+use crate::cli::exit::{Exit, Failure};
 use crate::cli::output;
 use crate::cli::setup::Setup;
 use crate::cli::signals::interruption;
 use crate::connection::NotStarted;
-use crate::job::{Halt, Job, JobError, Orders, Status, Task, TaskState};
+use crate::job::{Halt, Job, JobError, JobId, Orders, Status, Task, TaskState};
 use crate::{report, text};
 
-/// Returns the job as it is left. Ctrl-C interrupts it.
+/// Returns the job as it is left, having said what it has left behind.
 pub async fn drive(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Failure> {
+    let ended = drive_quietly(setup, job, orders).await?;
+    say_what_is_left(setup, &ended.id).await;
+    Ok(ended)
+}
+
+pub async fn say_what_is_left(setup: &Setup, id: &JobId) {
+    setup.records().left_by(id).await.iter().for_each(output::warn);
+}
+
+/// Restores the old pools that an aborted job, or a skip, has left changed.
+pub async fn restore(setup: &Setup, job: Job) -> Result<(), Failure> {
+    let (connection, id) = (setup.connection().await?, job.id.clone());
+    let meter = JobMeter::new(job);
+    let show = |job: &Job| meter.show(job);
+    let restoration = tokio::select! {
+        biased;
+        exit = interruption() => {
+            return Err(exit.because(format!("The old pool may not be restored. {} tries again.", id.command("abort"))));
+        }
+        restored = connection.restore(&id, &show) => restored?,
+    };
+    restoration.iter().for_each(|job| meter.say(&report::job::standing(job)));
+    Ok(())
+}
+
+/// Ctrl-C pauses a job, so that no scheduler goes on with what a person has stopped. SIGTERM only interrupts it.
+pub async fn stop(setup: &Setup, job: &Job, exit: Exit, message: String) -> Failure {
+    let said = match setup.connection().await {
+        Ok(connection) if exit != Exit::Terminated => connection.pause_interrupted(job).await,
+        _ => setup.records().left_by(&job.id).await,
+    };
+    said.into_iter().fold(exit.because(message), Failure::and)
+}
+
+/// Returns the job as it is left, for a caller that goes on with it.
+pub async fn drive_quietly(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Failure> {
     let (connection, id) = (setup.connection().await?, job.id.clone());
     let meter = JobMeter::new(job);
     let show = |job: &Job| meter.show(job);
     let ended = tokio::select! {
         biased;
-        exit = interruption() => return Err(exit.because(report::job::farewell(&meter.last()))),
-        ended = connection.drive(&id, orders, &show) => ended,
+        exit = interruption() => Err(exit),
+        ended = connection.drive(&id, orders, &show) => Ok(ended),
+    };
+    let ended = match ended {
+        Ok(ended) => ended,
+        Err(exit) => {
+            let last = meter.last().clone();
+            return Err(stop(setup, &last, exit, report::job::farewell(&last)).await);
+        }
     };
     if !setup.records().is_shared() {
         return Ok(ended?);
@@ -59,6 +102,10 @@ impl JobMeter {
 
     fn show(&self, job: &Job) {
         let before = std::mem::replace(&mut *self.last(), job.clone());
+        if before.id != job.id {
+            self.bar.set_length(job.progress().1.into());
+            return self.say(&format!("{}: {}.", report::job::name(job), job.title));
+        }
         for (was, task) in before.tasks().zip(job.tasks()) {
             if self.is_news(was, task) {
                 self.say(format!("{}: {}. {}", task.state, task.title, task.detail).trim_end());

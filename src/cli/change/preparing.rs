@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 
 use super::args::Consent;
-use crate::change::{Guard, Objections, Plan};
+use crate::change::{Guard, Objections, Plan, RequiredData};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::setup::Setup;
 use crate::cli::{history, output};
-use crate::connection::{Depth, Sight, Wants};
+use crate::connection::{Depth, Wants};
 use crate::fleet::{ClusterView, IdQuery, ResourceId};
 
-pub fn can_ask() -> bool {
+fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
@@ -74,16 +74,13 @@ pub async fn read_target(
     Ok((id, view))
 }
 
-/// `by_nature` is for a change that can't do without.
-pub async fn add_workloads(
+/// Adds the workloads and the deprecations, where a plan requires them.
+pub async fn add_required(
     setup: &Setup,
     view: ClusterView,
-    by_nature: bool,
+    required: RequiredData,
 ) -> Result<ClusterView, Failure> {
-    Ok(match setup.sight(by_nature) {
-        Sight::Blind => view,
-        sight => setup.connection().await?.with_workloads(view, &sight).await,
-    })
+    Ok(if setup.is_saved() { view } else { setup.connection().await?.with_required(view, required).await })
 }
 
 pub async fn add_cloud(setup: &Setup, view: ClusterView, wants: Wants) -> Result<ClusterView, Failure> {

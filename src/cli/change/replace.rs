@@ -1,14 +1,15 @@
 //! `replace`: changes what can't be changed in place, by way of a new pool.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use super::args::{Consent, seconds};
-use super::driving::drive;
+use super::driving::{drive_quietly, say_what_is_left, stop};
 use super::preparing::{
-    add_cloud, add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+    add_cloud, add_required, load_sources, read_target, refusal, require_consent, require_no_filter,
 };
 use super::single::Ending;
-use crate::change::{Assignment, Change, Guard, Objections, Plan};
+use crate::change::{Assignment, Change, Guard, Objections, Plan, RequiredData, WorkloadNeed};
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::cli::prompt;
@@ -30,15 +31,19 @@ pub struct Arguments {
     /// The new pool's name [default: the old one's, with a number]
     #[arg(long)]
     name: Option<String>,
-    /// How long to watch the new pool before the old one is deleted [default: 10m at the prompt after a drain, else none]
+    /// How long to watch the new pool before the old one is deleted [default: 10m after a drain]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     soak: Option<u64>,
     #[command(flatten)]
     consent: Consent,
 }
 
+/// A replacement ends by deleting a pool, so it is always judged on the workloads.
+const POOL_IS_DELETED: RequiredData = RequiredData { workloads: WorkloadNeed::ToJudge, deprecations: false };
+
 pub async fn run(setup: &Setup, arguments: Arguments) -> Done {
-    until_interrupted(replace(setup, arguments)).await
+    let started = OnceLock::new();
+    until_interrupted(setup, &started, replace(setup, arguments, &started)).await
 }
 
 /// For a saved plan, which never takes up an earlier replacement.
@@ -54,25 +59,40 @@ pub async fn begin(
         return Err(consent.senseless(NotStarted::because_of(earlier, old)));
     }
     let view = add_all(setup, view, &asked.edits).await?;
-    until_interrupted(Replacing { setup, consent, old: asked.old.clone() }.begin(asked, soak, &view)).await
+    let started = OnceLock::new();
+    let replacing = Replacing { setup, consent, old: asked.old.clone(), started: &started };
+    until_interrupted(setup, &started, replacing.begin(asked, soak, &view)).await
 }
 
 /// Ctrl-C must stop it between its halves too, or the old pool would be deleted after all.
-async fn until_interrupted(work: impl Future<Output = Done>) -> Done {
-    tokio::select! {
+async fn until_interrupted(setup: &Setup, started: &OnceLock<Job>, work: impl Future<Output = Done>) -> Done {
+    const MESSAGE: &str = "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.";
+    let ended = tokio::select! {
         biased;
-        exit = interruption() => Err(exit.because(
-            "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.",
-        )),
-        done = work => done,
+        exit = interruption() => Err(exit),
+        done = work => Ok(done),
+    };
+    match (ended, started.get()) {
+        (Ok(done), None) => done,
+        (Ok(done), Some(job)) => {
+            say_what_is_left(setup, &job.id).await;
+            done
+        }
+        (Err(exit), None) => Err(exit.because(MESSAGE)),
+        (Err(exit), Some(job)) => Err(stop(setup, job, exit, MESSAGE.into()).await),
     }
 }
 
 async fn add_all(setup: &Setup, view: ClusterView, edits: &[Assignment]) -> Result<ClusterView, Failure> {
-    add_workloads(setup, add_cloud(setup, view, Change::Set(edits.into()).wants()).await?, false).await
+    add_required(setup, add_cloud(setup, view, Change::Set(edits.into()).wants()).await?, POOL_IS_DELETED)
+        .await
 }
 
-async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Arguments) -> Done {
+async fn replace(
+    setup: &Setup,
+    Arguments { id, edits, name, soak, consent }: Arguments,
+    started: &OnceLock<Job>,
+) -> Done {
     require_consent(&consent)?;
     require_no_filter(setup)?;
     load_sources(setup)?;
@@ -85,7 +105,7 @@ async fn replace(setup: &Setup, Arguments { id, edits, name, soak, consent }: Ar
         found => found?,
     };
     let view = add_all(setup, view, &edits).await?;
-    let replacing = Replacing { setup, consent: &consent, old: old.clone() };
+    let replacing = Replacing { setup, consent: &consent, old: old.clone(), started };
     let asked = Substitution { old, name, edits };
     let earlier = unfinished.into_iter().rfind(|(old, _)| *old == asked.old).map(|(_, job)| job);
     match earlier.map(|job| (job.as_earlier(&asked, &view), job)) {
@@ -114,6 +134,8 @@ struct Replacing<'a> {
     setup: &'a Setup,
     consent: &'a Consent,
     old: ResourceId,
+    /// The job, once there is one.
+    started: &'a OnceLock<Job>,
 }
 
 impl Replacing<'_> {
@@ -132,17 +154,16 @@ impl Replacing<'_> {
             false => plans.iter().flat_map(|plan| plan.risks()).collect(),
         };
         Objections::among(plans.iter().flat_map(|plan| plan.objections(&excused)))?;
+        let soak = soak.unwrap_or(replacement.default_soak_seconds());
         if self.consent.dry_run {
             let asked = Asked::Replace {
                 old: self.old.clone(),
                 name: whole.kind.new_pool_name().into(),
                 edits,
-                soak_seconds: soak,
+                soak_seconds: Some(soak),
             };
             return consent.save(self.setup, asked, &whole).map(|()| Exit::Done);
         }
-        let is_proposed = !self.consent.yes && !replacement.migration.is_empty();
-        let soak = soak.unwrap_or(if is_proposed { Replacement::PROPOSED_SOAK_SECONDS } else { 0 });
         if soak > 0 {
             output::say(format!(
                 "It soaks for {} before the deletion. --soak gives another length.",
@@ -177,12 +198,17 @@ impl Replacing<'_> {
             output::page_aside(&page);
             return Ok(());
         }
+        let show_secrets = self.setup.options.show_secrets;
         match self.setup.options.format() {
             Format::Table => output::page(
-                &[page, plans.iter().flat_map(|plan| report::plan::requests(plan)).collect()].concat(),
+                &[page, plans.iter().flat_map(|plan| report::plan::requests(plan, show_secrets)).collect()]
+                    .concat(),
             ),
             Format::Markdown => output::page_as(Format::Markdown, &page),
-            format => output::object(format, &plans.iter().map(|plan| report::plan::data(plan)).collect()),
+            format => output::object(
+                format,
+                &plans.iter().map(|plan| report::plan::data(plan, show_secrets)).collect(),
+            ),
         }
     }
 
@@ -200,6 +226,7 @@ impl Replacing<'_> {
     }
 
     async fn see_through(&self, mut job: Job) -> Done {
+        self.started.set(job.clone()).ok();
         let (old, new) = (self.old.name(), job.kind.new_pool_name().to_owned());
         let abort = job.id.command("abort");
         let (is_migration, keeps) = (
@@ -229,7 +256,7 @@ impl Replacing<'_> {
     async fn retire(&self, job: Job) -> Result<Job, Failure> {
         let is_reviewed =
             self.consent.saved.is_none() && !job.is_retiring() && self.review_deletion(&job).await?;
-        if !is_reviewed && let Ok(approval) = job.approval() {
+        if !is_reviewed && let Ok(approval) = job.approval(self.setup.clock.now()) {
             self.setup.records().request(&job.id, approval).await?;
         }
         self.drive(job, if self.consent.no_wait { Extent::UntilAllIsSent } else { Extent::ToTheEnd }).await
@@ -238,8 +265,9 @@ impl Replacing<'_> {
     /// It is reviewed afresh, now that the new pool is there. Returns whether there was a pool to delete.
     async fn review_deletion(&self, job: &Job) -> Result<bool, Failure> {
         let connection = self.setup.connection().await?;
-        let view =
-            add_workloads(self.setup, connection.view(&self.old.cluster).await?, job.is_migration()).await?;
+        let required =
+            if job.is_migration() { RequiredData::workloads(WorkloadNeed::ToPlan) } else { POOL_IS_DELETED };
+        let view = add_required(self.setup, connection.view(&self.old.cluster).await?, required).await?;
         if view.cluster.pool(self.old.name()).is_none() {
             return Ok(false);
         }
@@ -256,8 +284,12 @@ impl Replacing<'_> {
     async fn drive(&self, job: Job, extent: Extent) -> Result<Job, Failure> {
         // --yes speaks only for what a reviewer has seen.
         let accept = if self.consent.saved.is_some() { BTreeSet::new() } else { self.consent.accepted() };
-        let job = drive(self.setup, job, &Orders { extent, accept }).await?;
+        let job = drive_quietly(self.setup, job, &Orders { extent, accept, ..Orders::default() }).await?;
         match job.status {
+            Status::Done if job.is_skipped(&self.old) => Err(Failure::failed(format!(
+                "Someone has skipped {}, so it was not replaced.",
+                self.old.short()
+            ))),
             Status::Done | Status::Parked(_) => Ok(job),
             _ => Err(Failure::failed(report::job::standing(&job))),
         }

@@ -66,11 +66,18 @@ impl Consent {
         }
         proposal.id = saved.job_id();
         let unseen = saved.substance.new_risks(&now);
-        if !unseen.is_empty() {
-            output::warn(format!("New since the plan was saved: {}.", text::join(&unseen, ", ")));
+        let said = unseen.iter().map(|risk| format!("New since the plan was saved: {risk}"));
+        if self.yes && !self.dry_run && !unseen.is_empty() {
+            let guards = BTreeSet::from_iter(unseen.iter().map(|risk| risk.guard));
+            let why = format!(
+                "--accept covers only what was reviewed, and nobody has reviewed this {}.",
+                text::join(guards, ", ")
+            );
+            return Err(said.take(MOST_DIVERGENCES).fold(outdated(why), Failure::and));
         }
-        // --yes speaks only for what a reviewer has seen.
-        Ok(&(&self.accepted() - &unseen) | &self.accept.iter().copied().collect())
+        said.take(MOST_DIVERGENCES).for_each(output::warn);
+        // At the prompt, someone accepts a new risk by typing the name.
+        Ok(&self.accepted() - &unseen.iter().map(|risk| risk.guard).collect())
     }
 
     /// Writes the plan, if that was asked for.
@@ -79,7 +86,7 @@ impl Consent {
         if file == Path::new("-") {
             return Err(Failure::usage("--save-plan takes a file. Standard output has the preview."));
         }
-        let plan = SavedPlan::new(asked, proposal, setup.wants_workloads(), setup.clock.now());
+        let plan = SavedPlan::new(asked, proposal, setup.context_name(), setup.clock.now());
         files::require_replaceable(file, "saved plan", SavedPlan::recognises)?;
         files::write(file, &report::formats::json(&plan).map_err(Failure::failed)?)?;
         let risks = proposal.risks();

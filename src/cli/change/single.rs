@@ -5,10 +5,13 @@ use serde_json::json;
 use super::args::{Command, Consent, Requested};
 use super::draining;
 use super::preparing::{
-    add_cloud, add_workloads, load_sources, read_target, refusal, require_consent, require_no_filter,
+    add_cloud, add_required, load_sources, read_target, refusal, require_consent, require_no_filter,
 };
-use crate::change::{Change, ChangeId, Confirmed, Outcome, OutcomeKind, Plan};
+use crate::change::{
+    Change, ChangeId, Confirmed, Guard, Outcome, OutcomeKind, Plan, RequiredData, WorkloadNeed,
+};
 use crate::cli::exit::{Done, Exit, Failure};
+use crate::cli::options::Options;
 use crate::cli::output::{self, Format};
 use crate::cli::progress::Meter;
 use crate::cli::setup::Setup;
@@ -55,11 +58,11 @@ pub async fn carry_out(
     if drain.is_some() {
         accepted.extend(draining::accepted_earlier(setup, &proposal).await?);
     }
-    show(setup.options.format(), &plan, consent.dry_run)?;
+    show(&setup.options, &plan, consent.dry_run)?;
     if plan.is_blocked() || (consent.yes && !consent.dry_run && !plan.objections(&accepted).is_empty()) {
         return Err(refusal(&plan, &accepted));
     }
-    if let Some(id) = plan.undoes().filter(|_| plan.steps().is_empty()) {
+    if let Some(id) = plan.undoes().filter(|_| plan.steps().is_empty() && plan.others_cordons().is_empty()) {
         output::say(format!(
             "Change {id} is already put back. To go further back, name a change from `fleetglass history`."
         ));
@@ -89,17 +92,16 @@ fn as_asked(plan: &Plan, change: &Change) -> Asked {
     Asked::Change { resource: plan.target().clone(), change: change.clone() }
 }
 
-fn show(format: Format, plan: &Plan, is_dry_run: bool) -> Result<(), Failure> {
+fn show(options: &Options, plan: &Plan, is_dry_run: bool) -> Result<(), Failure> {
     let heading = Block::heading(format!("Plan for {}", plan.target()));
     let gcloud =
         report::plan::gcloud(plan).into_iter().flatten().map(|command| Block::Verbatim(Cell::plain(command)));
     let page = [vec![heading], report::plan::page(plan), Block::section("With gcloud", gcloud)].concat();
-    match format {
+    match options.format() {
         _ if !is_dry_run => output::page_aside(&page),
-        Format::Table => output::page(&[page, report::plan::requests(plan)].concat())?,
-        // A request can hold a pool's metadata, which is not for a pull request.
-        Format::Markdown => output::page_as(format, &page)?,
-        format => output::object(format, &report::plan::data(plan))?,
+        Format::Table => output::page(&[page, report::plan::requests(plan, options.show_secrets)].concat())?,
+        Format::Markdown => output::page_as(Format::Markdown, &page)?,
+        format => output::object(format, &report::plan::data(plan, options.show_secrets))?,
     }
     Ok(())
 }
@@ -141,9 +143,12 @@ async fn plan(
     if blind.would_use_cloud() {
         view = add_cloud(setup, view, change.wants()).await?;
     }
-    if blind.would_use_workloads() {
-        view = add_workloads(setup, view, change.is_inside()).await?;
+    let mut required = blind.required_data();
+    // Growing a pool needs no workloads, but its plan shows the pool's load if the flag asks for them.
+    if blind.is_resize() && setup.options.workloads() == Some(true) {
+        required = required.and(RequiredData::workloads(WorkloadNeed::ToJudge));
     }
+    view = add_required(setup, view, required).await?;
     Ok((plan_on(&view)?, view))
 }
 
@@ -151,14 +156,22 @@ async fn execute(setup: &Setup, id: ChangeId, confirmed: Confirmed, wait: bool) 
     let resource = confirmed.plan().target().clone();
     let meter = Meter::new(setup.clock.clone());
     let show = |progress| meter.show(&progress);
+    let loosens_budget =
+        confirmed.plan().risks().contains(&Guard::LoosensBudget) && confirmed.plan().undoes().is_none();
     let outcome = tokio::select! {
         outcome = setup.connection().await?.execute(&id, confirmed, wait, &show) => outcome,
         exit = interruption() => {
             return Err(exit.because("Interrupted. What GKE already has goes on, and `fleetglass wait` follows it; nothing more is sent."));
         }
     };
-    Ending { of: Work::Change(id), resource, operation: meter.finish(), outcome }
-        .print(setup.options.format())
+    let operation = meter.finish();
+    if loosens_budget && outcome.kind == OutcomeKind::Succeeded {
+        output::say(format!(
+            "{} puts the old rule back. Until then, `fleetglass check` reports it.",
+            id.undo_command()
+        ));
+    }
+    Ending { of: Work::Change(id), resource, operation, outcome }.print(setup.options.format())
 }
 
 /// How a change ended.

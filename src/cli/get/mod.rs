@@ -5,7 +5,7 @@ mod inside;
 
 use clap::Subcommand;
 
-use super::exit::{Done, Failure};
+use super::exit::{Done, Exit, Failure};
 use super::output;
 use super::reading::{exit_for, require_something};
 use super::setup::Setup;
@@ -131,6 +131,7 @@ async fn operations(setup: &Setup, with_callers: bool) -> Done {
     if !with_callers {
         return list(setup, &snapshot, &activity::operations(), &rows);
     }
-    setup.study(&mut snapshot, rows.iter().map(|row| Topic::audit(&row.project))).await?;
-    list(setup, &snapshot, &who::operations(&snapshot), &rows)
+    let has_callers = setup.study(&mut snapshot, rows.iter().map(|row| Topic::audit(&row.project))).await?;
+    let exit = list(setup, &snapshot, &who::operations(&snapshot), &rows)?;
+    Ok(if has_callers { exit } else { Exit::Partial })
 }

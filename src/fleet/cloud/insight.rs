@@ -62,6 +62,11 @@ impl Insight {
         clusters.into_iter().map(of_cluster).collect()
     }
 
+    /// Returns GKE's name for this kind of insight.
+    pub fn subtype(&self) -> &str {
+        &self.subtype
+    }
+
     /// The first minor without it, if the insight says.
     pub fn gone_in(&self) -> Option<Minor> {
         let numbers = self.subtype.strip_prefix("DEPRECATION_K8S_1_").and_then(|rest| rest.split('_').next());

@@ -27,8 +27,13 @@ pub fn as_name(header: &str) -> String {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Fact(&'static str),
+    /// `zones`, where it is compared with a number.
+    ZoneCount,
     Label(String),
-    Setting { setting: &'static Setting, of_pool: bool },
+    Setting {
+        setting: &'static Setting,
+        of_pool: bool,
+    },
     Path(String),
 }
 
@@ -74,6 +79,7 @@ impl Field {
     pub fn name(&self) -> &str {
         match self {
             Self::Fact(name) => name,
+            Self::ZoneCount => "zones",
             Self::Label(name) | Self::Path(name) => name,
             Self::Setting { setting, .. } => setting.alias,
         }
@@ -88,6 +94,7 @@ impl Field {
             Self::Label(key) => {
                 format!("{}.{key}", if resource.pool.is_some() { "config.labels" } else { "resourceLabels" })
             }
+            Self::ZoneCount => catalogue::ZONES.into(),
             Self::Setting { setting, .. } => setting.path.into(),
             Self::Path(path) => path.clone(),
         }
@@ -106,7 +113,8 @@ impl Field {
         let is_cluster = resource.pool.is_none();
         let values = match self {
             Self::Fact(name) if is_cluster && Resource::is_pool_fact(name) => return from_pools(),
-            Self::Setting { of_pool: true, .. } if is_cluster => return from_pools(),
+            Self::Setting { of_pool: true, .. } | Self::ZoneCount if is_cluster => return from_pools(),
+            Self::ZoneCount => vec![resource.pool.as_ref()?.zone_count().to_string()],
             Self::Fact(name) => match resource.fact(name) {
                 Value::Null if ["nodes", "version", "status", "skew"].contains(name) => return None,
                 Value::Null if Resource::is_workload_fact(name) => return None,

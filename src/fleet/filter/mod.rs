@@ -3,6 +3,7 @@
 mod columns;
 mod field;
 mod term;
+mod understood;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 pub use columns::Header;
 use field::Field;
 use serde_json::Value;
-use term::{EQUAL, Term, Test, compare};
+use term::{EQUAL, Term, Test, compare, is_part_of, is_whole_word_of};
 
 use super::catalogue::{self, Setting};
 use super::{Kind, NotAVersion, Project, Resource, ResourceId, Snapshot, plain};
@@ -39,6 +40,10 @@ pub enum FilterError {
     Version(#[from] NotAVersion),
     #[error("{field} can't be ordered by {value:?}: expected a number, a size, a duration or a version")]
     NoOrder { field: String, value: String },
+    #[error("{typed:?} is not understood in a filter. {advice}")]
+    Unsupported { typed: String, advice: &'static str },
+    #[error("{field} is never {value:?}. It is one of: {}.", .choices.join(", "))]
+    NeverSo { field: String, value: String, choices: &'static [&'static str] },
     #[error("No cluster or pool has a field {path}.{}", field_hint(.path, .suggestion))]
     NoSuchField { path: String, suggestion: Suggestion },
     #[error(
@@ -89,6 +94,10 @@ fn words(source: &str) -> Result<Vec<String>, FilterError> {
         }
         wants_value = is_operator;
     }
+    // All terms must hold anyway. A last `and` may be the start of a word.
+    let last = joined.pop();
+    joined.retain(|word| !word.eq_ignore_ascii_case("and") && word != "&&");
+    joined.extend(last);
     Ok(joined)
 }
 
@@ -232,7 +241,7 @@ impl Filter {
         let holds = |test: &Test| match test {
             Test::Word(word) => {
                 let texts = fields.iter().filter(|(_, value)| value.is_string() || value.is_array());
-                Some(texts.into_iter().any(|(_, value)| plain(value).to_lowercase().contains(word)))
+                Some(texts.into_iter().any(|(_, value)| is_part_of(word, &plain(value).to_lowercase())))
             }
             Test::Compare { field, name, .. } => {
                 let is_meant = |key: &str| key == name || key == field.name();
@@ -245,6 +254,7 @@ impl Filter {
     }
 
     pub fn check_fields(&self, known: Vec<String>) -> Result<(), FilterError> {
+        self.check_syntax()?;
         let mut names = self.terms.iter().filter_map(|term| match &term.test {
             Test::Compare { field, name, .. } if !known.contains(name) => Some(field.name()),
             _ => None,
@@ -296,24 +306,44 @@ impl Filter {
         self.terms.iter().all(|term| term.passes(resource))
     }
 
-    /// For a row that is about a resource, which may be gone, and has `words` of its own.
+    /// Whether a word matches the resource only as an abbreviation, or as part of a word in its id.
+    /// That is enough to browse by, and never enough to select something to change.
+    pub fn matches_only_loosely(&self, resource: &Resource) -> bool {
+        let id = resource.id().to_string().to_lowercase();
+        self.terms.iter().any(|term| match &term.test {
+            Test::Word(word) => !term.negated && term.passes(resource) && !is_whole_word_of(word, &id),
+            Test::Compare { .. } => false,
+        })
+    }
+
+    /// For a row that has `words` of its own, and is about a resource. If that is gone, the row is
+    /// dropped only by a term that its id or its cluster is known to fail.
     pub fn matches_target(&self, snapshot: &Snapshot, target: Option<&ResourceId>, words: &str) -> bool {
         if self.terms.is_empty() {
             return true;
         }
         let resource = target.and_then(|id| snapshot.get(id));
         let words = format!("{words} {}", text::join(target, "")).to_lowercase();
-        self.terms.iter().all(|term| {
-            let on_resource = resource.as_ref().and_then(|resource| term.test.holds(resource));
-            match &term.test {
-                Test::Word(word) => (words.contains(word) || on_resource == Some(true)) != term.negated,
-                Test::Compare { .. } => on_resource.is_some_and(|holds| holds != term.negated),
+        self.terms.iter().all(|term| match (&term.test, &resource, target) {
+            (Test::Word(word), ..) if term.negated => !is_part_of(word, &words),
+            (Test::Word(word), ..) => {
+                is_part_of(word, &words) || resource.as_ref().is_some_and(|one| term.passes(one))
             }
+            (_, Some(resource), _) => term.passes(resource),
+            (_, None, Some(id)) => term.test.holds_for_absent(id, snapshot) != Some(term.negated),
+            (_, None, None) => false,
         })
     }
 
-    /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
+    /// Refuses a filter that would not do what it seems to say.
     pub fn check(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
+        self.check_syntax()?;
+        self.check_names(snapshot)?;
+        self.check_against(snapshot)
+    }
+
+    /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
+    pub fn check_names(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         for term in &self.terms {
             term.test.check_values()?;
             let Test::Compare { field: field @ Field::Path(path), .. } = &term.test else { continue };

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 use super::FilterError;
 use super::field::{Field, as_name};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Kind, Resource, Version, VersionPrefix};
+use crate::fleet::{Kind, Resource, ResourceId, Snapshot, Version, VersionPrefix};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Term {
@@ -44,7 +44,11 @@ pub const FLAGS: [(&str, &str); 7] = [
 impl Term {
     /// What is unknown passes neither a test nor its negation.
     pub fn passes(&self, resource: &Resource) -> bool {
-        self.test.holds(resource) == Some(!self.negated)
+        match &self.test {
+            // An abbreviation would exclude far more than was meant.
+            Test::Word(word) if self.negated => !is_part_of(word, &resource.id().to_string().to_lowercase()),
+            test => test.holds(resource) == Some(!self.negated),
+        }
     }
 
     pub fn workload_field(&self) -> Option<&'static str> {
@@ -81,8 +85,13 @@ impl Term {
         else {
             return Err(FilterError::NotATerm { word: word.into() });
         };
-        let field = Field::named(name);
         let values: Vec<String> = value.split(',').map(str::to_owned).collect();
+        let field = match Field::named(name) {
+            Field::Fact("zones") if values.iter().all(|value| value.parse::<u32>().is_ok()) => {
+                Field::ZoneCount
+            }
+            field => field,
+        };
         for value in &values {
             if field == Field::Fact("version") && !value.contains('*') {
                 value.parse::<VersionPrefix>()?;
@@ -128,7 +137,7 @@ impl Test {
                 let id = resource.id();
                 let names = [&*id.cluster.name, id.name()];
                 Some(
-                    id.to_string().to_lowercase().contains(word)
+                    is_part_of(word, &id.to_string().to_lowercase())
                         || names.iter().any(|name| is_abbreviation(word, name)),
                 )
             }
@@ -136,6 +145,29 @@ impl Test {
                 Some(field.read(resource)?.iter().any(|actual| self.accepts(actual)))
             }
         }
+    }
+
+    /// Judges a cluster or pool that is not in the fleet, by its id and by its cluster if that is. `None` if they don't tell.
+    pub fn holds_for_absent(&self, id: &ResourceId, snapshot: &Snapshot) -> Option<bool> {
+        let Self::Compare { field, .. } = self else { return None };
+        let cluster = snapshot.get(&id.cluster.clone().into());
+        let actual = match field {
+            Field::Fact("id") => id.to_string(),
+            Field::Fact("project") => id.cluster.project.to_string(),
+            Field::Fact("location") => id.cluster.location.to_string(),
+            Field::Fact("region") => id.cluster.location.region().to_string(),
+            Field::Fact("cluster") => id.cluster.name.to_string(),
+            Field::Fact("name") => id.name().into(),
+            Field::Fact("pool") => id.pool.as_deref()?.into(),
+            Field::Fact("environment" | "mode" | "channel" | "config_connector")
+            | Field::Setting { of_pool: false, .. } => {
+                return self.holds(&cluster?);
+            }
+            // The pool may have had the label itself.
+            Field::Label(key) => cluster?.label(key)?.into(),
+            _ => return None,
+        };
+        Some(self.accepts(&actual))
     }
 
     fn accepts(&self, actual: &str) -> bool {
@@ -152,6 +184,25 @@ impl Test {
         let order = |wanted: &String| compare(Kind::Text, actual, wanted).or_else(|| by_quantity(wanted));
         values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
     }
+}
+
+/// Whether the word occurs in the text. As in a value, `*` matches anything and a comma means "or".
+pub fn is_part_of(word: &str, text: &str) -> bool {
+    if !word.contains([',', '*']) {
+        return text.contains(word);
+    }
+    word.split(',').any(|one| !one.is_empty() && WildMatch::new(&format!("*{one}*")).matches(text))
+}
+
+/// Whether the word occurs in the id with no letter or digit next to it, as `dev` does in `shop-dev`.
+pub fn is_whole_word_of(word: &str, id: &str) -> bool {
+    let separators = || id.match_indices(|c: char| !c.is_alphanumeric()).map(|(at, _)| at);
+    let runs = || {
+        let starts = [0].into_iter().chain(separators().map(|at| at + 1));
+        starts.flat_map(|start| separators().chain([id.len()]).filter_map(move |end| id.get(start..end)))
+    };
+    let patterns = word.split(',').map(|one| one.trim_matches(['/', '-'])).filter(|one| !one.is_empty());
+    patterns.map(WildMatch::new).any(|pattern| runs().any(|run| pattern.matches(run)))
 }
 
 /// A length of time or a percentage, as a table shows it.

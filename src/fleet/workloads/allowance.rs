@@ -60,7 +60,8 @@ impl std::str::FromStr for Share {
             }
             None => typed.trim().parse::<i32>().ok().and_then(|pods| pods.try_into().ok()).map(Self::Pods),
         };
-        share.ok_or(NotAShare)
+        // `+1` would be read as 1, and not as one more.
+        share.filter(|_| !typed.trim_start().starts_with('+')).ok_or(NotAShare)
     }
 }
 

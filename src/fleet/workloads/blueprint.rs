@@ -30,12 +30,16 @@ pub fn is_foreseen(key: &str) -> bool {
     ZONE_LABELS.contains(&key) || FORESEEN.iter().any(|(known, _)| *known == key)
 }
 
-fn foreseen_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
-    let own = pool
-        .document
+/// Returns the node labels that the pool's owner has set.
+pub fn own_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
+    pool.document
         .entries("config.labels")
-        .map(|(key, value)| (key.into(), crate::fleet::plain(&value).into()));
-    own.chain(FORESEEN.iter().filter_map(|(key, foresee)| Some(((*key).into(), foresee(pool)?.into()))))
+        .map(|(key, value)| (key.into(), crate::fleet::plain(&value).into()))
+}
+
+fn foreseen_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
+    own_labels(pool)
+        .chain(FORESEEN.iter().filter_map(|(key, foresee)| Some(((*key).into(), foresee(pool)?.into()))))
 }
 
 /// `like` is a live node of the pool, which knows better than what is foreseen.

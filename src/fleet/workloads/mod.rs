@@ -12,6 +12,7 @@ mod pending;
 mod placement;
 mod pod;
 mod prospect;
+mod relabelling;
 mod shape;
 mod strength;
 mod upkeep;
@@ -31,6 +32,7 @@ pub use pending::{PendingGroup, Remedy};
 pub use placement::{Labels, Needs, Requirement, Terms, Toleration};
 pub use pod::{Claim, Event, Owner, Phase, Pod, Refusal, Unplaced};
 pub use prospect::{Obstacle, Prospect};
+pub use relabelling::shut_out_in_place;
 pub use shape::{Peers, Role, Selector, Shape, Spread};
 pub use strength::{Muster, Strength};
 pub use upkeep::{Budget, DeprecatedApi, Hazard, Tally, Webhook};
@@ -46,8 +48,6 @@ pub struct Workloads {
     /// Why the cluster could not be asked at all, the last time.
     pub failure: Option<Problem>,
     pub entrance: Option<Entrance>,
-    /// Someone asked for them, so a plan that has to do without is a risk.
-    pub is_required: bool,
     pub nodes: Observed<Arc<[Arc<Node>]>>,
     /// The Pods that have no node yet.
     pub pending: Observed<Arc<[Arc<Pod>]>>,

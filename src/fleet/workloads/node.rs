@@ -17,6 +17,8 @@ pub struct Node {
     /// The conditions that are bad and true, such as `MemoryPressure`.
     pub pressures: Vec<Name>,
     pub cordoned: bool,
+    /// The field manager that set `spec.unschedulable`, such as `kubectl`.
+    pub cordoned_by: Option<Name>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Amounts,

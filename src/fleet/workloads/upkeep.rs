@@ -32,6 +32,11 @@ impl Budget {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    /// `rule` is as a plan shows it.
+    pub fn has_rule(&self, rule: &str) -> bool {
+        self.allowance.is_some_and(|own| own.to_string() == rule)
+    }
+
     pub fn allowed(&self) -> Option<u32> {
         self.fault.as_ref().map(|_| 0).or(self.tally.map(|tally| tally.allowed))
     }

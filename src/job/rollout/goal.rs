@@ -18,6 +18,8 @@ pub enum Goal {
     Upgrade(Option<VersionPrefix>),
     /// The same change on each selected resource.
     Apply(Change),
+    /// New autoscaling limits for the selected pools that autoscale. The others stay as they are.
+    Limits(Vec<Assignment>),
     /// Each selected pool that lacks these settings, by a migration to a new one.
     Replace(Vec<Assignment>),
     /// Each drifted resource, back to what is declared for it.
@@ -84,16 +86,36 @@ impl Goal {
             _ if self.is_about_exclusions() => return None,
             Self::Upgrade(_) => Change::Upgrade(None).wants(),
             Self::Apply(change) => change.wants(),
-            Self::Replace(edits) => Change::Set(edits.clone()).wants(),
+            Self::Replace(edits) | Self::Limits(edits) => Change::Set(edits.clone()).wants(),
             Self::Restore(ways) => {
                 Change::Set(ways.values().flat_map(|way| way.settings.clone()).collect()).wants()
             }
         })
     }
 
+    /// A freeze or a thaw goes in one wave, and so has no soak.
+    pub fn default_soak_seconds(&self) -> u64 {
+        if self.is_about_exclusions() { 0 } else { crate::job::Pace::DEFAULT_SOAK_SECONDS }
+    }
+
     /// A freeze or a thaw. Neither touches a node.
     pub fn is_about_exclusions(&self) -> bool {
         matches!(self, Self::Apply(Change::AddExclusion(_) | Change::RemoveExclusion(_)))
+    }
+
+    /// Whether it closes the kubelet read-only port, which has a setting on clusters as well as on pools.
+    pub fn closes_port(&self) -> bool {
+        let closes = |edit: &Assignment| {
+            catalogue::find(catalogue::POOL, &edit.path).is_some_and(|setting| {
+                let value = setting.kind.parse(edit.value.as_deref().unwrap_or_default());
+                setting.path == catalogue::POOL_PORT && value.is_ok_and(|is_open| is_open == false)
+            })
+        };
+        match self {
+            Self::Apply(Change::ClosePort) => true,
+            Self::Apply(Change::Set(edits)) => edits.iter().any(closes),
+            _ => false,
+        }
     }
 
     /// Whether it can't be planned without the workloads.
@@ -109,12 +131,13 @@ impl Goal {
         };
         match self {
             _ if self.is_about_exclusions() => id.pool.is_none(),
-            Self::Upgrade(_) | Self::Apply(Change::ClosePort) => true,
+            Self::Upgrade(_) => true,
+            _ if self.closes_port() => true,
             Self::Restore(ways) => ways.contains_key(id),
             Self::Apply(Change::Set(edits)) => {
                 id.pool.is_none() == edits.iter().any(|edit| is_clusters(&edit.path))
             }
-            Self::Apply(_) | Self::Replace(_) => id.pool.is_some(),
+            Self::Apply(_) | Self::Replace(_) | Self::Limits(_) => id.pool.is_some(),
         }
     }
 }
@@ -142,6 +165,7 @@ impl std::fmt::Display for Goal {
             Self::Upgrade(None) => write!(f, "Upgrade"),
             Self::Upgrade(Some(to)) => write!(f, "Upgrade to {to}"),
             Self::Replace(edits) => write!(f, "Replace pools, for {},", text::join(edits, " ")),
+            Self::Limits(limits) => write!(f, "Set {}", text::join(limits, " ")),
             Self::Restore(_) => write!(f, "Restore what has drifted"),
             Self::Apply(change) => match change {
                 Change::Set(assignments) => write!(f, "Set {}", text::join(assignments, " ")),
@@ -150,6 +174,8 @@ impl std::fmt::Display for Goal {
                 Change::RemoveExclusion(name) => write!(f, "Lift the exclusion {name}"),
                 Change::Resize(Count::PerZone(nodes)) => write!(f, "Resize to {nodes} per zone"),
                 Change::Resize(Count::Total(nodes)) => write!(f, "Resize to {}", count(*nodes, "node")),
+                Change::Resize(Count::PerZoneBy(delta)) => write!(f, "Resize by {delta} per zone"),
+                Change::Resize(Count::TotalBy(delta)) => write!(f, "Resize by {delta} in total"),
                 Change::Cordon(_) => write!(f, "Cordon pools"),
                 Change::Uncordon(_) => write!(f, "Uncordon pools"),
                 Change::Drain(_) => write!(f, "Drain pools"),

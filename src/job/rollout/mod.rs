@@ -14,7 +14,7 @@ use path::Path;
 
 use super::model::{Job, Kind, Member, Pace, Stage, Task, Wave};
 use super::proposal::{self, LeftOut, Needless, Proposal, Thaw};
-use crate::change::{self, Change, Guard, Misuse, Policy, Verdict};
+use crate::change::{Change, Guard, Misuse, Policy};
 use crate::fleet::{ClusterId, ClusterView, ResourceId};
 use crate::text::{self, count};
 
@@ -54,7 +54,7 @@ pub fn propose(
     } else {
         let place = |path: &Path| selection.reviewed_order.iter().position(|id| *id == path.start.cluster.id);
         paths.sort_by_cached_key(|path| (place(path), fitness_as_canary(path)));
-        let ranking = Ranking(&policy.order);
+        let ranking = Ranking(&policy.rollout);
         let tiers = proposal.sort_into_tiers(paths, &ranking, &selection.blind_spots);
         proposal.take_in(goal, &tiers.values().flatten().collect::<Vec<_>>());
         proposal.order = ranking.in_words(tiers.keys());
@@ -98,10 +98,10 @@ impl Proposal {
 
     fn take_in(&mut self, goal: &Goal, paths: &[&Path]) {
         self.title = format!("{goal} on {}", count(paths.len(), "cluster"));
-        self.members = paths.iter().map(|path| Member::of(path.start)).collect();
+        self.members = paths.iter().map(|path| Member::of(path.start, path.required)).collect();
+        self.notes.extend(paths.iter().flat_map(|path| path.notes.clone()));
         self.outlook = outlook::remarks(paths);
-        self.verdicts =
-            paths.iter().flat_map(|path| path.verdicts.iter().cloned().chain(blind_gate(path))).collect();
+        self.verdicts = paths.iter().flat_map(|path| path.verdicts.iter().cloned()).collect();
     }
 
     /// A freeze must not wait for a canary, a sick cluster, or a project that can't be read.
@@ -122,12 +122,6 @@ impl Proposal {
         self.outlook.splice(..0, regions.iter().map(ToString::to_string));
         self.stages = proposal::stages(waves, &self.pace);
     }
-}
-
-/// The gate would be blind where workloads can't be read, even for a step that takes no node.
-fn blind_gate(path: &Path) -> Option<(ResourceId, Verdict)> {
-    let is_said = path.verdicts.iter().any(|(_, verdict)| verdict.guard == Guard::WorkloadsUnknown);
-    Some((path.start.cluster.id.clone().into(), change::unseen_workloads(path.start).filter(|_| !is_said)?))
 }
 
 /// The canary goes alone, and each wave is then twice the last.

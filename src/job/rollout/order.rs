@@ -1,6 +1,6 @@
 //! Which environment goes first, and which must wait because an earlier one can't be read.
 
-use crate::config::Order;
+use crate::config::RolloutConfig;
 use crate::fleet::{Cluster, Environment, Filter, Snapshot};
 use crate::job::proposal::Unread;
 use crate::text;
@@ -32,7 +32,7 @@ impl BlindSpots {
 }
 
 /// By the config's order or, without one, by [`Environment`].
-pub struct Ranking<'a>(pub &'a Order);
+pub struct Ranking<'a>(pub &'a RolloutConfig);
 
 impl Ranking<'_> {
     fn is_inferred(&self) -> bool {
@@ -67,7 +67,8 @@ impl Ranking<'_> {
     fn earliest_selectable(&self, filter: &Filter) -> Option<usize> {
         let mut keys = [self.0.label.as_str()].into_iter().chain(Environment::LABELS);
         // The field `environment` says nothing of an order, or a label, that the config gives.
-        let by_field = || filter.required_environment().filter(|_| *self.0 == Order::default());
+        let is_default = self.is_inferred() && self.0.label == RolloutConfig::default().label;
+        let by_field = || filter.required_environment().filter(|_| is_default);
         let values = keys.find_map(|key| filter.required_label(key)).or_else(by_field)?;
         values.iter().map(|value| self.rank_named_in(value)).min()?
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::path::Path;
-use crate::change::{Change, Guard, Verdict};
+use crate::change::{Guard, Verdict};
 use crate::fleet::cloud::{Footprint, Need};
 use crate::fleet::{ClusterView, Location, ProjectId, ResourceId};
-use crate::job::model::{Task, Wave};
+use crate::job::model::Wave;
 use crate::text::{self, count};
 
 /// One project's part of a region, which has quotas of its own.
@@ -89,12 +89,9 @@ fn unknown_quota(paths: &[&Path]) -> Option<String> {
 }
 
 fn unknown_insights(paths: &[&Path]) -> Option<String> {
-    let is_upgrade = |task: &Task| matches!(task.change, Change::Upgrade(_));
-    let upgraded =
-        paths.iter().filter(|path| path.tasks.iter().any(is_upgrade)).map(|path| path.start.insights());
+    let upgraded = paths.iter().filter(|path| path.required.deprecations).map(|path| path.start.insights());
     let unread: Vec<_> = upgraded.filter(|insights| insights.as_ref().latest().is_none()).collect();
-    let why =
-        unread.first()?.problem().map_or("Opening a cluster reads its own.".into(), ToString::to_string);
+    let why = unread.first()?.problem()?;
     Some(format!("GKE's deprecation insights on {} are not read. {why}", count(unread.len(), "cluster")))
 }
 

@@ -1,10 +1,11 @@
 //! One cluster's steps to a goal, each planned on the cluster as those before will leave it.
 
 use super::{Goal, Selection};
-use crate::change::{Assignment, Change, Misuse, Plan, Policy, Verdict};
+use crate::change::{Assignment, Change, Guard, Misuse, Plan, Policy, RequiredData, Verdict, WorkloadNeed};
 use crate::fleet::maintenance::Exclusion;
 use crate::fleet::{
-    Cluster, ClusterView, MAX_SKEW, Minor, Pool, Problem, ResourceId, Size, Version, VersionPrefix,
+    Cluster, ClusterView, MAX_SKEW, Minor, Pool, Port, Problem, ResourceId, Size, Version, VersionPrefix,
+    catalogue,
 };
 use crate::job::model::Task;
 use crate::job::proposal::{self, LeftOut, Needless};
@@ -22,6 +23,10 @@ pub struct Path<'a> {
     pub quota_problem: Option<Problem>,
     /// How many of its plans take nodes from a pool for good.
     pub shrinks: usize,
+    /// What its plans are judged on.
+    pub required: RequiredData,
+    /// The notes of its plans that a preview must not leave out.
+    pub notes: Vec<String>,
     /// Why its cluster gets no step, where "it is already so" would mislead.
     excuse: Option<Misuse>,
     /// The cluster as the tasks so far will leave it.
@@ -36,6 +41,10 @@ pub struct Path<'a> {
 enum Way {
     Open,
     Blocked,
+}
+
+fn autoscales(view: &ClusterView, id: &ResourceId) -> bool {
+    id.pool.as_ref().and_then(|name| view.cluster.pool(name)).is_some_and(|pool| pool.limits().is_some())
 }
 
 impl<'a> Path<'a> {
@@ -53,6 +62,12 @@ impl<'a> Path<'a> {
             cost_changes: Vec::new(),
             quota_problem: None,
             shrinks: 0,
+            required: RequiredData::workloads(if goal.is_inside() {
+                WorkloadNeed::ToPlan
+            } else {
+                WorkloadNeed::None
+            }),
+            notes: Vec::new(),
             excuse: None,
             // A busy cluster is waited for when its turn comes.
             view: start.without_operations(|operation| operation.is_active()),
@@ -67,7 +82,20 @@ impl<'a> Path<'a> {
             // A pool stands for its cluster.
             Goal::Apply(change) if goal.is_about_exclusions() => drop(path.add(&path.cluster_id(), change)?),
             Goal::Apply(change @ (Change::DeletePool | Change::Drain(_))) => path.empty_all(own, change)?,
-            Goal::Apply(Change::ClosePort) => own.into_iter().try_for_each(|id| path.close_port(id))?,
+            Goal::Apply(change) if goal.closes_port() => {
+                for id in own {
+                    match id.pool {
+                        Some(_) => drop(path.add(id, change)?),
+                        None => path.close_port(id)?,
+                    }
+                }
+                path.note_open_default();
+            }
+            Goal::Limits(limits) => {
+                for id in own.into_iter().filter(|id| autoscales(start, id)) {
+                    path.add(id, &Change::Set(limits.clone()))?;
+                }
+            }
             Goal::Apply(change) => {
                 // A setting that is given to the wrong kind is a mistake, and its plan says which.
                 let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
@@ -98,7 +126,10 @@ impl<'a> Path<'a> {
             (Goal::Apply(Change::RemoveExclusion(_)), _) => Needless::NoExclusion,
             _ if goal.is_about_exclusions() => Needless::AlreadySo,
             _ if self.is_autopilots(id) => Needless::Autopilot,
-            (Goal::Apply(_) | Goal::Replace(_), _) if !goal.applies_to(id) => Needless::OtherKind,
+            (Goal::Apply(_) | Goal::Replace(_) | Goal::Limits(_), _) if !goal.applies_to(id) => {
+                Needless::OtherKind
+            }
+            (Goal::Limits(_), _) if !autoscales(self.start, id) => Needless::FixedSize,
             (Goal::Upgrade(Some(to)), Some(version)) if to.locate(version).is_gt() => {
                 Needless::Ahead(version)
             }
@@ -146,6 +177,11 @@ impl<'a> Path<'a> {
 
     fn take_note_of(&mut self, plan: &Plan) {
         self.verdicts.extend(proposal::verdicts_of(plan));
+        self.required = self.required.and(plan.required_data());
+        let is_for_all = |verdict: &&Verdict| {
+            matches!(verdict.guard, Guard::WorkloadsUnchecked | Guard::UnmatchedProtection)
+        };
+        self.notes.extend(plan.verdicts().iter().filter(is_for_all).map(Verdict::to_string));
         self.cost_changes
             .extend(plan.cost().map(|cost| cost.as_ref().ok().map(|cost| cost.after - cost.before)));
         let problem = plan.room().and_then(|room| room.quota.clone()?.err());
@@ -175,6 +211,16 @@ impl<'a> Path<'a> {
                 Ok(())
             }
             added => added.map(drop),
+        }
+    }
+
+    /// A cluster that is not selected keeps its default, and so its next pool would be open again.
+    fn note_open_default(&mut self) {
+        let cluster = &self.view.cluster;
+        if !cluster.is_autopilot() && Port::at(&cluster.document, catalogue::DEFAULT_PORT) != Port::Closed {
+            let note = "The port is not closed for future pools of the clusters that are not selected themselves. \
+                        `fleetglass rollout close-port` closes it everywhere.";
+            self.notes.push(note.into());
         }
     }
 

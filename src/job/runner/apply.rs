@@ -5,11 +5,12 @@ use tokio::sync::Semaphore;
 
 use super::gate::{BUSY_BEATS, Passed, Patience};
 use super::ledger::Flow;
-use super::{Extent, Runner};
-use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Phase, Progress};
+use super::{Extent, Runner, Services};
+use crate::change::{ChangeId, Confirmed, Outcome, OutcomeKind, Phase, Plan, Progress, WorkloadNeed};
 use crate::files::off_thread;
 use crate::fleet::Cause;
-use crate::job::model::{Job, Place, Task, TaskState};
+use crate::job::health::Concern;
+use crate::job::model::{Place, Task, TaskState};
 use crate::job::review::{Delay, Review, Turn};
 use crate::job::status::{Setback, Wait};
 use crate::poll;
@@ -26,6 +27,15 @@ enum Attempt {
     Delayed(Delay),
     /// GKE or the last read turned it down as busy or changed. Nothing was applied.
     Refused(String),
+}
+
+/// Returns the delay for a cluster whose baseline can't be taken yet. It never counts as the cluster's failure.
+fn hitch(concern: Concern) -> Delay {
+    if concern.is_workloads_unknown() {
+        Delay::Hitch(Setback::Gate(concern))
+    } else {
+        Delay::Hitch(Setback::OutOfTouch(concern.to_string()))
+    }
 }
 
 impl Runner<'_> {
@@ -76,8 +86,10 @@ impl Runner<'_> {
                         self.ledger.check()?;
                         continue;
                     }
-                    Attempt::Delayed(Delay::Hitch(why)) if hitches.is_spent(self.services.clock.now()) => {
-                        return self.stop_at(place, Setback::OutOfTouch(why)).await.map(|()| None);
+                    Attempt::Delayed(Delay::Hitch(setback))
+                        if hitches.is_spent(self.services.clock.now()) =>
+                    {
+                        return self.stop_at(place, setback).await.map(|()| None);
                     }
                     Attempt::Delayed(delay) => delay,
                     Attempt::Refused(why) if refusals == MOST_REFUSALS => {
@@ -143,7 +155,7 @@ impl Runner<'_> {
                 Ok(()) => {
                     self.ledger.record(|job| job.find_overtaken(place, &why)).await.map(|()| Attempt::Ended)
                 }
-                Err(concern) => Ok(Attempt::Delayed(Delay::Hitch(concern.to_string()))),
+                Err(concern) => Ok(Attempt::Delayed(hitch(concern))),
             },
         }
     }
@@ -178,7 +190,7 @@ impl Runner<'_> {
                 return Ok(turn);
             }
             if let Err(concern) = self.take_baseline(&cluster).await? {
-                return Ok(Turn::Wait(Delay::Hitch(concern.to_string())));
+                return Ok(Turn::Wait(hitch(concern)));
             }
             let command =
                 if command_is_due { self.command_before_step(place.stage).await? } else { Passed::AtOnce };
@@ -209,17 +221,28 @@ impl Runner<'_> {
             Ok(view) => view,
             Err(problem) => return Turn::unreadable(&problem),
         };
-        let sees_workloads =
-            |job: &Job| job.members.get(&cluster).is_some_and(|member| member.sees_workloads);
-        if self.ledger.read(|job| sees_workloads(job) || job[place].change.is_inside()) {
-            view = poll::inside::with_workloads(self.services.dialler, view, true).await;
+        let Services { dialler, cloud, policy, .. } = self.services;
+        let (task, member) = self.ledger.read(|job| (job[place].clone(), job.member(&cluster)));
+        let plan = Plan::new(&task.resource, &task.change, &view, policy);
+        let mut required = plan.map(|plan| plan.required_data()).unwrap_or_default();
+        // What the review saw is read again, whatever this driver's flags say.
+        if member.sees_workloads || task.change.is_inside() {
+            view = poll::inside::with_workloads(dialler, view).await;
         }
-        if let Some(wants) = self.ledger.read(|job| job[place].wants()) {
-            view = self.services.cloud.for_plan(view, wants).await;
+        if view.workloads().is_some() || member.skips_workloads {
+            required.workloads = WorkloadNeed::None;
+        }
+        let wanted = vec![(view.clone(), required)];
+        view = poll::read_required(dialler, cloud, policy.workloads, wanted).await.pop().unwrap_or(view);
+        if required.needs_workloads() && view.sees_workloads() {
+            self.ledger.note(|job| job.watch_workloads(&cluster));
+        }
+        if let Some(wants) = task.wants() {
+            view = cloud.for_plan(view, wants).await;
         }
         self.ledger.note(|job| {
             job.bind(&cluster, view.cluster.unique_id());
-            Review { job, task: &job[place], view: &view, policy: self.services.policy }.turn()
+            Review { job, task: &job[place], view: &view, policy }.turn()
         })
     }
 
@@ -236,9 +259,10 @@ impl Runner<'_> {
         // GKE finishes what it has whatever we do, but a drain is our own work, and stops with its job.
         let is_drain = self.ledger.read(|job| job[place].is_drain());
         let is_wanted = || self.ledger.check().is_ok();
+        let is_skipped = || self.ledger.read(|job| job.is_skipped(&job[place].resource));
         let outcome = tokio::select! {
             outcome = self.services.executor.run_while(&is_wanted, &attempt, confirmed, wait, &report) => Some(outcome),
-            _ = self.ledger.rest(u64::MAX, || false), if is_drain => None,
+            _ = self.ledger.rest(u64::MAX, is_skipped), if is_drain => None,
         };
         let task = self.ledger.read(|job| job[place].clone());
         match outcome {
@@ -287,7 +311,7 @@ impl Runner<'_> {
                 return Ok(Attempt::Refused(detail));
             }
             (OutcomeKind::NotApplied, Some(cause)) if cause.is_passing() => {
-                return Ok(Attempt::Delayed(Delay::Hitch(detail)));
+                return Ok(Attempt::Delayed(Delay::Hitch(Setback::OutOfTouch(detail))));
             }
             (OutcomeKind::Unknown, _) | (OutcomeKind::NotApplied, Some(Cause::Login)) => {
                 Setback::OutOfTouch(detail)

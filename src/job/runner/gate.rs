@@ -111,7 +111,7 @@ impl Runner<'_> {
         let seen = watches.iter().filter(|watch| watch.vitals.is_some());
         let views: Vec<_> = seen.filter_map(|watch| snapshot.get(&watch.cluster.clone().into())).collect();
         let reads = futures::stream::iter(views).map(|found| async move {
-            let view = poll::inside::with_workloads(self.services.dialler, found.view, true).await;
+            let view = poll::inside::with_workloads(self.services.dialler, found.view).await;
             view.project.workloads.clone()
         });
         let insides = reads
@@ -276,7 +276,7 @@ impl Runner<'_> {
     /// Runs the team's command on the latest wave up to `stage`, unless it has just passed.
     pub(super) async fn run_command(&self, stage: usize) -> Flow<Passed> {
         let mut is_fresh = self.command_is_fresh.lock().await;
-        let command = self.ledger.read(|job| job.pace.gate_command.clone()).filter(|_| !*is_fresh);
+        let command = self.command.as_ref().filter(|_| !*is_fresh);
         let Some((command, variables)) = command.zip(self.variables(stage)) else {
             return Ok(Passed::AtOnce);
         };

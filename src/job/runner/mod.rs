@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use ledger::{Flow, Ledger, Stopped};
 
+use super::command::GateCommand;
 use super::model::{Job, JobId, Stage, Task};
 use super::proposal::Origin;
 use super::status::Wait;
@@ -54,12 +55,16 @@ pub struct Orders {
     pub extent: Extent,
     /// For the risks that the job stopped at.
     pub accept: BTreeSet<Guard>,
+    /// The gate commands that the user has given to this process. They may run even if the job is a shared one.
+    pub gate_commands: Vec<String>,
 }
 
 pub struct Runner<'a> {
     services: Services<'a>,
     ledger: Ledger<'a>,
     extent: Extent,
+    /// The job's gate command, as it may run on this machine.
+    command: Option<GateCommand>,
     /// The gate command has passed or has nothing to judge, and the job has not waited since.
     command_is_fresh: tokio::sync::Mutex<bool>,
 }
@@ -83,10 +88,20 @@ impl<'a> Runner<'a> {
         if orders.extent == Extent::WhatIsDue {
             job.check_due()?;
         }
+        let will_run = orders.extent != Extent::Nothing && !job.status.is_over();
+        // Whoever can write to the bucket can put any command in a shared job.
+        let command = match &job.pace.gate_command {
+            Some(stored) if services.store.is_shared() && will_run => {
+                let allowed =
+                    [&orders.gate_commands[..], &services.policy.rollout.allowed_gate_commands].concat();
+                Some(stored.allowed_here(&allowed).await?)
+            }
+            stored => stored.clone().filter(|_| will_run),
+        };
         job.resume(&orders.accept)?;
         let is_untouched = !job.tasks().any(Task::is_watched);
         let ledger = Ledger::open(held, job, posted, services.clock, show).await?;
-        Ok(Self { services, ledger, extent: orders.extent, command_is_fresh: is_untouched.into() })
+        Ok(Self { services, ledger, extent: orders.extent, command, command_is_fresh: is_untouched.into() })
     }
 
     pub async fn run(self) -> Job {

@@ -4,9 +4,12 @@ use super::*;
 use crate::change::{Count, Draining};
 
 async fn apply(rig: &Rig, change: Change, filter: &str, pace: Pace) -> Proposal {
-    let sight =
-        if change.is_inside() || change == Change::DeletePool { Sight::Required } else { Sight::Blind };
-    propose_goal(rig, Goal::Apply(change), filter, pace, sight).await
+    let access = if change.is_inside() || change == Change::DeletePool {
+        WorkloadAccess::Allowed
+    } else {
+        WorkloadAccess::Forbidden
+    };
+    propose_goal(rig, Goal::Apply(change), filter, pace, access).await
 }
 
 async fn carry_out(rig: &Rig, change: Change, filter: &str) {

@@ -170,7 +170,7 @@ async fn someone_elses_operation_on_a_changed_pool_is_waited_for_however_long() 
     let rig = Rig::project(json!({"clusters": [named("a", json!({})), named("b", json!({}))]})).await;
     rig.let_time_run(10);
     let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval).await;
     // With time standing still, the operation outlasts any number of looks.
     rig.let_time_run(0);

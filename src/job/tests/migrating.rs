@@ -59,7 +59,7 @@ fn course(rig: &Rig) -> String {
 
 async fn abort_and_restore(rig: &Rig, job: &JobId) -> Option<Job> {
     request(rig, job, Request::Abort).await;
-    Some(drive(rig, &rig.connection.restoration(job).await.unwrap()?.id).await)
+    rig.connection.restore(job, &|_| {}).await.unwrap()
 }
 
 async fn assert_restored(rig: &Rig) {
@@ -74,7 +74,7 @@ async fn assert_restored(rig: &Rig) {
 async fn a_migration_moves_every_pod_before_it_deletes_the_old_pool() {
     let rig = one(shop(json!({}))).await;
     let job = migrate(&rig, Deletion::AfterApproval).await;
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     assert_eq!(
         (course(&rig).as_str(), homes(&rig, "a").await),
         ("create hold cordon evict", vec!["web-2".into(); 8])
@@ -170,13 +170,13 @@ async fn killed_at_any_point_it_can_be_finished_or_else_aborted_and_restored() {
 async fn across_a_fleet_the_canarys_old_pool_goes_before_the_next_cluster_begins() {
     let rig = three(fields(shop(json!({})))).await;
     let replace =
-        async || propose_with(&rig, "replace spot=true", "name=web", AT_ONCE, Sight::Required).await;
+        async || propose_with(&rig, "replace spot=true", "name=web", AT_ONCE, WorkloadAccess::Allowed).await;
     assert_stands(&drive(&rig, &accept_all(&rig, replace().await).await).await, "done", "");
     assert!(course(&rig).starts_with("create hold cordon evict respect delete create"), "{}", course(&rig));
     for cluster in ["a", "b", "c"] {
         assert_eq!(homes(&rig, cluster).await, ["web-2"; 8]);
     }
-    assert!(propose_with(&rig, "replace spot=true", "", AT_ONCE, Sight::Required).await.is_empty());
+    assert!(propose_with(&rig, "replace spot=true", "", AT_ONCE, WorkloadAccess::Allowed).await.is_empty());
 }
 
 async fn start_drain(rig: &Rig) -> JobId {
@@ -268,7 +268,7 @@ async fn an_abort_restores_once_needs_only_the_nodes_and_leaves_limits_that_some
     assert_eq!(rig.resource("a/web").await.pool.unwrap().limits().unwrap().max, 9);
 
     rig.send(rig.preflight("a/web", &Change::Cordon(Vec::new())).await, true).await;
-    assert!(rig.connection.restoration(&job).await.unwrap().is_none());
+    assert!(rig.connection.restore(&job, &|_| {}).await.unwrap().is_none());
 }
 
 #[tokio::test]
@@ -278,7 +278,8 @@ async fn pools_that_are_replaced_together_are_no_place_for_each_others_pods() {
     let rig =
         fleet(json!([{"id": "p", "clusters": [named("a", json!({"pools": pools, "inside": inside}))]}]), "")
             .await;
-    let propose = async |goal, filter| propose_with(&rig, goal, filter, AT_ONCE, Sight::Required).await;
+    let propose =
+        async |goal, filter| propose_with(&rig, goal, filter, AT_ONCE, WorkloadAccess::Allowed).await;
     assert!(!propose("replace taints=a=b:NoSchedule", "name=x").await.risks().contains(&Guard::NoRoom));
     assert!(propose("replace taints=a=b:NoSchedule", "").await.risks().contains(&Guard::NoRoom));
     assert!(propose("replace sandbox=gvisor", "").await.blocks().contains(&Guard::LastSystemPool));

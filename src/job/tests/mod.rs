@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use super::rollout::{self, BlindSpots, Goal, Selection};
 use super::status::Setback;
 use super::*;
-use crate::change::{Change, Guard, Policy};
+use crate::change::{Change, Guard, Policy, WorkloadAccess, WorkloadNeed};
 use crate::config::Config;
-use crate::connection::{NotStarted, Sight};
+use crate::connection::NotStarted;
 use crate::fleet::{Filter, ResourceId};
 use crate::sim::Spec;
 use crate::testing::{Rig, cluster, set};
@@ -37,7 +37,7 @@ const AT_ONCE: Pace = Pace {
 async fn fleet(projects: Value, config: &str) -> Rig {
     let spec = Spec::parse(&json!({"speed": 1000, "projects": projects}).to_string()).unwrap();
     let config = Config::parse(config).unwrap();
-    let policy = Policy { order: config.rollout, protected: config.protected, ..Policy::default() };
+    let policy = Policy { rollout: config.rollout, protected: config.protected, ..Policy::default() };
     let rig = Rig::new(spec, policy).await;
     rig.let_time_run(1);
     rig
@@ -77,14 +77,14 @@ fn fault(kind: &str, on: &str, times: Option<u32>) -> Value {
 }
 
 async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
-    propose_with(rig, goal, filter, pace, Sight::Blind).await
+    propose_with(rig, goal, filter, pace, WorkloadAccess::Forbidden).await
 }
 
-async fn propose_with(rig: &Rig, goal: &str, filter: &str, pace: Pace, sight: Sight) -> Proposal {
-    propose_goal(rig, goal.parse().unwrap(), filter, pace, sight).await
+async fn propose_with(rig: &Rig, goal: &str, filter: &str, pace: Pace, access: WorkloadAccess) -> Proposal {
+    propose_goal(rig, goal.parse().unwrap(), filter, pace, access).await
 }
 
-async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, sight: Sight) -> Proposal {
+async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, access: WorkloadAccess) -> Proposal {
     let (snapshot, filter) = (rig.snapshot().await, filter.parse::<Filter>().unwrap());
     let matching = snapshot.resources().filter(|one| filter.matches(one)).map(|one| one.id());
     let selection = Selection {
@@ -93,7 +93,16 @@ async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, sight: Si
         reviewed_order: Vec::new(),
         blind_spots: BlindSpots::of(&snapshot, &filter),
     };
-    let views = rig.connection.views(&selection.resources, &sight).await.unwrap();
+    let views = rig.connection.views(&selection.resources).await.unwrap();
+    let first = rollout::propose(&goal, &selection, &views, &rig.policy, pace.clone()).unwrap();
+    let with_required = |view: crate::fleet::ClusterView| {
+        let mut required = first.required_data(&view.cluster.id);
+        if !access.allows(required.workloads) {
+            required.workloads = WorkloadNeed::None;
+        }
+        (view, required)
+    };
+    let views = rig.connection.read_required(views.into_iter().map(with_required).collect()).await;
     rollout::propose(&goal, &selection, &views, &rig.policy, pace).unwrap()
 }
 

@@ -161,7 +161,7 @@ async fn a_selection_that_may_not_widen_takes_nothing_along() {
     let rig = three(json!({"pools": pools})).await;
     for marked in [vec![id("a/web")], vec![id("a"), id("a/web")]] {
         let selection = Selection { resources: marked.clone(), ..Selection::default() };
-        let views = rig.connection.views(&marked, &Sight::Blind).await.unwrap();
+        let views = rig.connection.views(&marked).await.unwrap();
         let proposal =
             rollout::propose(&"upgrade 1.36".parse().unwrap(), &selection, &views, &rig.policy, AT_ONCE)
                 .unwrap();

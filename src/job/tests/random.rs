@@ -154,7 +154,13 @@ impl Trial<'_> {
             }
             event == kill_at && this.ailment.lock().unwrap().is_none()
         };
-        drive_until(self.rig, job, &Orders { extent, accept: [Guard::Exclusion].into() }, on_event).await
+        drive_until(
+            self.rig,
+            job,
+            &Orders { extent, accept: [Guard::Exclusion].into(), ..Orders::default() },
+            on_event,
+        )
+        .await
     }
 
     async fn run(&mut self, job: &JobId) {

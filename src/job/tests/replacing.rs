@@ -39,7 +39,7 @@ async fn killed_at_any_point_it_makes_one_pool_and_deletes_the_old_one_once() {
 async fn the_old_pool_stays_if_the_new_one_breaks_before_the_approval() {
     let rig = three(json!({})).await;
     let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval).await;
     rig.tamper(id("a/web-2"), broken());
     assert_stands(&drive(&rig, &job).await, "failed", "a/web-2");
@@ -68,7 +68,7 @@ async fn a_broken_pool_can_be_replaced() {
 async fn an_approval_alone_accepts_no_risk_of_a_deletion_that_was_left_undecided() {
     let rig = three(json!({})).await;
     let job = try_start(&rig, "spot=true", Deletion::Undecided).await.unwrap();
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval).await;
     assert_stands(&drive(&rig, &job).await, "paused", "risk big-shrink");
     assert!(!methods(&rig).contains("DELETE"));
@@ -78,7 +78,7 @@ async fn an_approval_alone_accepts_no_risk_of_a_deletion_that_was_left_undecided
 async fn an_old_pool_that_has_grown_since_the_review_is_not_deleted() {
     let rig = three(json!({})).await;
     let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     rig.send(rig.plan("a/web", &Change::Resize(crate::change::Count::PerZone(8))).await, true).await;
     request(&rig, &job, approval).await;
     assert_stands(&drive(&rig, &job).await, "paused", "Pool web is now");
@@ -107,7 +107,7 @@ async fn a_second_replacement_of_a_pool_waits_until_nothing_of_the_first_is_left
 async fn the_old_pool_stays_if_the_new_one_has_been_shrunk() {
     let rig = three(json!({})).await;
     let job = try_start(&rig, "spot=true", Deletion::AfterApproval).await.unwrap();
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     rig.send(rig.plan("a/web-2", &Change::Resize(crate::change::Count::PerZone(0))).await, true).await;
     request(&rig, &job, approval).await;
     assert_stands(&drive(&rig, &job).await, "paused", "and has 0 now");
@@ -132,7 +132,7 @@ async fn without_an_id_a_replacement_never_stands_in_for_a_rollout() {
     let find = async |which| rig.connection.records().job(which).await.map(|job| job.id).ok();
     let rollout = start(&rig, "max-surge=3", "cluster=b", AT_ONCE).await;
     let replacement = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
-    for which in [Which::Latest, Which::Running, Which::Due] {
+    for which in [Which::Latest, Which::Pausable, Which::Due] {
         assert_eq!(find(which).await, Some(rollout.clone()));
     }
     std::fs::remove_file(store(&rig).folder().join(format!("{rollout}.json"))).unwrap();

@@ -8,7 +8,7 @@ use crate::change::OutcomeKind;
 use crate::connection::Connection;
 use crate::testing::LEASE;
 
-const DUE: Orders = Orders { extent: Extent::WhatIsDue, accept: BTreeSet::new() };
+const DUE: Orders = Orders { extent: Extent::WhatIsDue, accept: BTreeSet::new(), gate_commands: Vec::new() };
 
 async fn share(rig: &Rig, author: &Connection, pace: Pace) -> JobId {
     let proposal = propose(rig, "max-surge=3", "name=web", pace).await;
@@ -110,7 +110,7 @@ async fn a_colleague_watches_and_pauses_a_job_and_a_scheduler_finishes_it() {
     let (author, colleague) = (rig.colleague(), rig.colleague());
     let (job, orders) = (share(&rig, &author, SOAK).await, Orders::default());
     let pause = async {
-        while !is_soaking(&colleague.records().job(Which::Running).await.unwrap()) {
+        while !is_soaking(&colleague.records().job(Which::Pausable).await.unwrap()) {
             rig.clock.pause().await;
         }
         assert!(colleague.records().request(&job, Request::Pause).await.unwrap(), "it has a driver");
@@ -217,7 +217,7 @@ async fn a_driver_that_stalls_among_its_cordons_sends_no_more_once_it_is_taken_o
     let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({"inside": {}}))]}]), "").await;
     let (first, second, orders) = (rig.colleague(), rig.colleague(), Orders::default());
     let cordon = Goal::Apply(Change::Cordon(Vec::new()));
-    let proposal = propose_goal(&rig, cordon, "name=web", AT_ONCE, Sight::Required).await;
+    let proposal = propose_goal(&rig, cordon, "name=web", AT_ONCE, WorkloadAccess::Allowed).await;
     let job = first.start(proposal, &BTreeSet::new()).await.unwrap().id;
     let cordons = || rig.requests().iter().filter(|request| request["method"] == "PATCH").count();
     let mut stalled = Box::pin(first.drive(&job, &orders, &|_| {}));

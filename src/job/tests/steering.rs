@@ -33,11 +33,11 @@ async fn each_wave_waits_for_an_approval_of_its_own() {
     let all = ["a", "b", "c", "d"].map(|name| named(name, json!({})));
     let rig = fleet(json!([{"id": "p", "clusters": all}]), "").await;
     let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
-    assert!(matches!(stored(&rig, &job).await.approval(), Err(Refusal::NothingToApprove(_))));
+    assert!(matches!(stored(&rig, &job).await.approval(rig.clock.now()), Err(Refusal::NothingToApprove(_))));
 
     let waiting = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
     assert_stands(&waiting, "waiting", "Wave 2 waits for approval");
-    let approval = waiting.approval().unwrap();
+    let approval = waiting.approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval.clone()).await;
     assert_stands(
         &drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap(),
@@ -48,7 +48,8 @@ async fn each_wave_waits_for_an_approval_of_its_own() {
     assert_eq!(rig.writes().len(), 3);
 
     let is_waiting = |job: &Job| matches!(job.status, Status::Running(Some(Wait::Approval { .. })));
-    let approve = |job: &Job| assert!(store(&rig).request(&job.id, &job.approval().unwrap()).unwrap());
+    let approve =
+        |job: &Job| assert!(store(&rig).request(&job.id, &job.approval(rig.clock.now()).unwrap()).unwrap());
     assert_stands(&drive_and_when(&rig, &job, is_waiting, approve).await, "done", "");
 }
 
@@ -56,7 +57,7 @@ async fn each_wave_waits_for_an_approval_of_its_own() {
 async fn an_approval_does_not_pass_a_cluster_that_has_broken_since() {
     let rig = three(json!({})).await;
     let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
-    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval).await;
     rig.tamper(id("a/web"), broken());
     assert_stands(&drive(&rig, &job).await, "failed", "a/web");
@@ -176,7 +177,7 @@ async fn without_an_id_the_running_job_is_meant_and_an_unreadable_newer_one_stop
     let find = async |which| rig.connection.records().job(which).await.map(|job| job.id);
     let check = |_: &Job| {
         let found = |which| store(&rig).find(&which, &Default::default).unwrap().id;
-        assert_eq!((found(Which::Running), found(Which::Latest)), (older.clone(), newer.clone()));
+        assert_eq!((found(Which::Pausable), found(Which::Latest)), (older.clone(), newer.clone()));
     };
     drive_and_when(&rig, &older, |_| true, check).await;
 
@@ -191,7 +192,7 @@ async fn without_an_id_the_running_job_is_meant_and_an_unreadable_newer_one_stop
         .unwrap();
         let error = find(Which::Latest).await.unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains("It may be the newest"), "{error}");
-        assert!(find(Which::Running).await.is_err());
+        assert!(find(Which::Pausable).await.is_err());
         assert_eq!(find(Which::Named(older.clone())).await.unwrap(), older);
 
         // One that was last written before the other was made is older.
@@ -233,7 +234,8 @@ async fn a_scheduler_does_not_stay_for_someone_elses_long_operation() {
         let rig = Rig::project(json!({"clusters": [named("a", json!({})), named("b", json!({}))]})).await;
         rig.let_time_run(10);
         let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
-        let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval().unwrap();
+        let approval =
+            drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
         request(&rig, &job, approval).await;
         rig.let_time_run(0);
         rig.send(rig.plan(busy, &set("pids-limit=5000")).await, false).await;

@@ -14,7 +14,8 @@ fn behind(inside: Value) -> Value {
 }
 
 async fn start_upgrade(rig: &Rig, pace: Pace) -> JobId {
-    accept_all(rig, propose_with(rig, "upgrade 1.35.8", "name=web", pace, Sight::Required).await).await
+    accept_all(rig, propose_with(rig, "upgrade 1.35.8", "name=web", pace, WorkloadAccess::Allowed).await)
+        .await
 }
 
 fn troubles() -> [(Value, &'static str); 5] {
@@ -63,16 +64,16 @@ async fn a_cluster_that_can_no_longer_be_looked_into_pauses_the_rollout() {
 }
 
 #[tokio::test]
-async fn a_preview_has_each_steps_impact_and_says_where_the_gate_would_be_blind() {
+async fn a_preview_has_each_steps_impact_and_only_one_that_can_hurt_pods_needs_the_workloads() {
     let rig = three(behind(json!({"workloads": app(0)}))).await;
     refit(&rig, "c", json!({"access": "denied"}));
     for (goal, moves) in [("upgrade 1.35.8", 2), ("max-surge=3", 0)] {
-        let proposal = propose_with(&rig, goal, "name=web", AT_ONCE, Sight::Required).await;
+        let proposal = propose_with(&rig, goal, "name=web", AT_ONCE, WorkloadAccess::Allowed).await;
         let impacts = proposal.waves().flat_map(|wave| &wave.tasks).filter_map(|task| task.impact.as_ref());
         assert_eq!(impacts.filter(|said| said.starts_with("Moves 6 Pods of 1 workload")).count(), moves);
         let risks = proposal.verdicts.iter().filter(|(_, verdict)| verdict.level == Level::Risk);
         let risks: Vec<_> = risks.map(|(on, verdict)| (&*on.cluster.name, verdict.guard)).collect();
-        assert_eq!(risks, [("c", Guard::WorkloadsUnknown)]);
+        assert_eq!(risks, Vec::from_iter((moves > 0).then_some(("c", Guard::WorkloadsUnknown))));
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a plan reads of the optional sources. It waits only briefly, and the reads go on without it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -8,10 +8,7 @@ use futures::future::join_all;
 use tokio::time::timeout_at;
 
 use super::{CloudStore, Reading, Topic};
-use crate::fleet::ClusterView;
-
-/// A rollout of more must not use up an organization's day of Recommender's quota.
-const MOST_INSIGHTS: usize = 25;
+use crate::fleet::{ClusterView, Environment};
 
 /// Besides quotas, the sizes of machines and any insights that are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +16,6 @@ pub struct Wants {
     /// The machines of each zone in the region.
     pub offers: bool,
     pub prices: bool,
-    pub insights: bool,
 }
 
 impl Wants {
@@ -28,10 +24,7 @@ impl Wants {
         let mut topics = Topic::machine_sizes(with_pools());
         topics.extend(with_pools().map(Topic::quotas).chain(self.prices.then_some(Topic::Prices)));
         topics.extend(with_pools().filter(|_| self.offers).flat_map(Topic::machines_on_offer));
-        let asked = if self.insights { views.len().min(MOST_INSIGHTS) } else { 0 };
-        topics.extend(
-            views[..asked].iter().map(Topic::insights).chain(views[asked..].iter().map(Topic::kept_insights)),
-        );
+        topics.extend(views.iter().map(Topic::kept_insights));
         topics
     }
 }
@@ -53,9 +46,26 @@ impl CloudStore {
         self.lay(views)
     }
 
+    /// Asks for GKE's deprecation insights, and waits a whole timeout, since an upgrade's safety depends on them.
+    pub async fn read_insights(&self, views: &[ClusterView]) {
+        // Recommender's daily quota may run out, so production asks first.
+        let mut by_environment = BTreeMap::<_, BTreeSet<Topic>>::new();
+        for view in views {
+            let environment = Environment::of(&view.cluster, Environment::LABELS[0]);
+            by_environment.entry(environment).or_default().insert(Topic::insights(view));
+        }
+        for topics in by_environment.into_values().rev() {
+            self.read_within(self.0.reader.timeout(), topics).await;
+        }
+    }
+
+    /// Returns the view with all that has been read about its project.
+    pub fn lay_over(&self, view: &ClusterView) -> ClusterView {
+        view.with_cloud(self.0.clouds.borrow().of(&view.cluster.id.project).clone())
+    }
+
     fn lay(&self, views: &[ClusterView]) -> Vec<ClusterView> {
-        let clouds = self.0.clouds.borrow();
-        views.iter().map(|view| view.with_cloud(clouds.of(&view.cluster.id.project).clone())).collect()
+        views.iter().map(|view| self.lay_over(view)).collect()
     }
 
     /// The time is counted from when each was first asked, so a source that hangs holds up only one plan.

@@ -14,6 +14,8 @@ use crate::kubernetes::{Dialler, Watched};
 
 /// A private cluster, or one that denies us, is asked again in this many refresh intervals.
 const RARELY: u32 = 20;
+/// A watch that brings nothing for this many refresh intervals is not trusted. A healthy one brings a bookmark about once a minute.
+const SILENT_FOR: u32 = 3;
 /// For so long, one that has fallen silent is asked at the usual pace: its control plane may be upgrading.
 const GRACE: Duration = Duration::from_secs(30 * 60);
 /// Across the fleet, clusters are visited no faster than one in this long.
@@ -190,8 +192,8 @@ impl Follower {
             tokio::select! {
                 () = signals.until_in_view(false) => return Ok(()),
                 () = signals.refresh.notified() => self.refresh(),
-                never = api.keep_up_to_date(&nodes, || changed.notify_one(), rest) => match never {},
-                never = api.keep_up_to_date(&pods, || changed.notify_one(), rest) => match never {},
+                never = api.keep_up_to_date(&nodes, || changed.notify_one(), rest, refresh * SILENT_FOR) => match never {},
+                never = api.keep_up_to_date(&pods, || changed.notify_one(), rest, refresh * SILENT_FOR) => match never {},
                 problem = self.take_in(&mut visit, signals, &changed, &nodes, &pods) => return Err(problem),
             }
         }

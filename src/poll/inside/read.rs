@@ -172,13 +172,23 @@ impl<'a> Visit<'a> {
 }
 
 /// The view with its workloads, or with why they can't be read.
-pub async fn with_workloads(dialler: &Dialler, view: ClusterView, is_required: bool) -> ClusterView {
+pub async fn with_workloads(dialler: &Dialler, view: ClusterView) -> ClusterView {
     let mut workloads = Workloads::default();
-    workloads.is_required = is_required;
     match Visit::begin(dialler, view.clone(), view.read_at()).await {
         Ok(visit) => Box::pin(visit.read_whole(&mut workloads)).await,
         Err(problem) => workloads.fail(problem),
     }
+    view.with_workloads(workloads)
+}
+
+/// Returns the view with the deprecated APIs that its API server has been asked for, or with why they can't be read.
+pub async fn with_deprecated_apis(dialler: &Dialler, view: ClusterView) -> ClusterView {
+    let mut workloads = view.workloads().cloned().unwrap_or_default();
+    let read = async {
+        workloads.failure.clone().map_or(Ok(()), Err)?;
+        Box::pin(dialler.connect(&view)).await?.deprecated_apis().await
+    };
+    workloads.deprecated = Observed::of(read.await.map(Arc::from), view.read_at());
     view.with_workloads(workloads)
 }
 

@@ -26,8 +26,8 @@ pub struct Inside {
     pub spec: InsideSpec,
     /// Each Pod's node. A Pod stays where it is for as long as that node does.
     placed: HashMap<String, String>,
-    /// By node, where someone has cordoned or uncordoned it.
-    cordons: HashMap<String, bool>,
+    /// By node, where someone has cordoned or uncordoned it: the field manager of the cordon, if there is one.
+    cordons: HashMap<String, Option<String>>,
     evictions: u64,
     state: Arc<State>,
 }

@@ -117,7 +117,13 @@ impl Maker<'_> {
         let room = json!({"cpu": format!("{cpu}m"), "memory": format!("{}Ki", memory * 1024), "pods": PODS_A_NODE.to_string()});
         tidy(json!({
             "apiVersion": "v1", "kind": "Node",
-            "metadata": {"name": name, "uid": digest(name), "labels": labels, "creationTimestamp": self.minutes_ago(9 * 24 * 60)},
+            "metadata": {
+                "name": name, "uid": digest(name), "labels": labels, "creationTimestamp": self.minutes_ago(9 * 24 * 60),
+                "managedFields": machine.cordoned_by.as_ref().map(|manager| json!([{
+                    "manager": manager, "operation": "Update", "apiVersion": "v1",
+                    "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:unschedulable": {}}},
+                }])),
+            },
             "spec": {
                 "providerID": format!("gce://{}/{zone}/{name}", self.project),
                 "unschedulable": machine.is_cordoned.then_some(true),

@@ -22,6 +22,7 @@ pub struct Machine {
     pub version: String,
     pub state: NodeState,
     pub is_cordoned: bool,
+    pub cordoned_by: Option<String>,
     /// Its pool's `machineType`, `labels` and `taints`.
     pub config: Value,
     pub kubelet: Value,
@@ -78,7 +79,8 @@ impl Machine {
             let is_next = pool.previous.is_some() && replaced == Some(index);
             Self {
                 is_cordoned: is_next
-                    || inside.cordons.get(&name).copied().unwrap_or(odd.state == NodeState::Cordoned),
+                    || inside.cordons.get(&name).map_or(odd.state == NodeState::Cordoned, Option::is_some),
+                cordoned_by: inside.cordons.get(&name).cloned().flatten(),
                 name,
                 pool: pool.name().into(),
                 zone: group.zone.clone(),

@@ -1,4 +1,4 @@
-//! A listener for each cluster, with a certificate from an authority that is made up at the start.
+//! A listener for each cluster, with a certificate from an authority of its own that is made up at the start.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,7 +22,6 @@ use crate::sim::world::Cluster;
 
 /// Serves each cluster that has an inside, and writes its address into its document.
 pub fn open_doors(shared: &Arc<Shared>, servers: &mut JoinSet<io::Result<()>>) -> io::Result<()> {
-    let mut authority = None;
     for project in shared.world().projects.values_mut() {
         for cluster in &mut project.clusters {
             let Some(spec) = cluster.inside.as_ref().map(|inside| &inside.spec) else { continue };
@@ -35,10 +34,7 @@ pub fn open_doors(shared: &Arc<Shared>, servers: &mut JoinSet<io::Result<()>>) -
                 cluster.document["fleet"] = json!({"project": project.id, "membership": link});
                 continue;
             }
-            let authority = match &authority {
-                Some(made) => made,
-                None => authority.insert(Authority::new().map_err(io::Error::other)?),
-            };
+            let authority = Authority::new().map_err(io::Error::other)?;
             let listener = crate::sim::listen((Ipv4Addr::LOCALHOST, 0).into())?;
             let door = Door {
                 acceptor: authority.acceptor.clone(),

@@ -26,7 +26,7 @@ impl Inside {
     pub(super) fn write(&mut self, request: &Request) -> Response {
         let segments: Vec<&str> = request.path.trim_matches('/').split('/').collect();
         match (request.method.as_str(), &segments[..]) {
-            ("PATCH", ["api", "v1", "nodes", name]) => self.cordon(name, &request.body),
+            ("PATCH", ["api", "v1", "nodes", name]) => self.cordon(name, request),
             ("POST", ["api", "v1", "namespaces", namespace, "pods", name, "eviction"]) => {
                 self.evict(namespace, name, &request.body)
             }
@@ -43,11 +43,18 @@ impl Inside {
             .filter_map(|one| serde_json::from_str(&one.json).ok())
     }
 
-    fn cordon(&mut self, node: &str, patch: &Value) -> Response {
+    /// As on a real API server, the field's manager changes only with its value, and is the user agent's name unless one is given.
+    fn cordon(&mut self, node: &str, request: &Request) -> Response {
+        let patch = &request.body;
         let Some(mut found) = self.objects("nodes", "").find(|one| one["metadata"]["name"] == node) else {
             return refuse(404, "no such node");
         };
-        self.cordons.insert(node.into(), patch["spec"]["unschedulable"] == true);
+        let agent = request.agent.as_deref().and_then(|agent| agent.split('/').next());
+        let manager = request.query.get("fieldManager").map(String::as_str).or(agent).unwrap_or("unknown");
+        let cordons = patch["spec"]["unschedulable"] == true;
+        if !cordons || found["spec"]["unschedulable"] != true {
+            self.cordons.insert(node.into(), cordons.then(|| manager.into()));
+        }
         json_patch::merge(&mut found, patch);
         reply(200, found)
     }

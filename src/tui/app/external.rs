@@ -52,7 +52,10 @@ impl App {
             External::Console => self.browse(links::console(&id)),
             External::Logs => self.browse(links::logs(&id)),
             External::K9s => self.launch(Program::k9s(&resource, &part, access, read_only), false),
-            External::Shell => self.launch(Program::shell(&resource, access, read_only), false),
+            External::Shell => match self.settings.policy.read_only {
+                Some(why) => self.tell(format!("A shell could change the cluster. {why}")),
+                None => self.launch(Program::shell(&resource, access), false),
+            },
         }
     }
 
@@ -69,9 +72,12 @@ impl App {
     pub(super) fn run_command(&mut self, place: usize, selection: Selection) {
         let Some(resource) = self.selected(selection) else { return };
         let command = &self.settings.preferences.commands[place];
-        match self.settings.policy.read_only.filter(|_| command.changes) {
-            Some(why) => self.tell(format!("{} makes changes. {why}", command.name)),
-            None => self.launch(Program::custom(command, &resource, &self.settings.kube), command.changes),
+        match (self.settings.policy.read_only, command.changes) {
+            (Some(why), Some(true)) => self.tell(format!("{} makes changes. {why}", command.name)),
+            (Some(why), None) => self.tell(format!("{} doesn't say changes = false. {why}", command.name)),
+            (_, changes) => {
+                self.launch(Program::custom(command, &resource, &self.settings.kube), changes == Some(true))
+            }
         }
     }
 

@@ -70,6 +70,7 @@ impl App {
             let alike = fleet.findings.ranked(|found| {
                 found.rule.id == rule
                     && found.muted.is_none()
+                    && !filter.matches_only_loosely(&found.resource)
                     && filter.matches_target(&fleet.snapshot, Some(&found.resource.id()), &found.words())
             });
             selection.resources = alike.iter().map(|finding| finding.resource.id()).collect();
@@ -106,7 +107,8 @@ impl App {
         }
         let Some(job) = self.job(id) else { return };
         self.tickets += 1;
-        let dialog = Dialog::steering(self.tickets, job, steering, self.settings.policy.clone());
+        let dialog =
+            Dialog::steering(self.tickets, job, steering, self.settings.policy.clone(), self.data.now);
         self.overlay = Some(Overlay::Dialog(dialog.into()));
     }
 

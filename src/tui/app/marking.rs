@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::panes::Outdated;
 use super::{App, Overlay};
+use crate::fleet::ResourceId;
 use crate::job::rollout::{BlindSpots, Selection};
 use crate::report::Cell;
 use crate::tui::actions::Action;
@@ -20,12 +21,15 @@ impl App {
             (Action::MarkRange, Some(last)) => Reach::From(last),
             _ => Reach::Selected,
         };
-        let ids = match &self.details {
+        let mut ids = match &self.details {
             Some(details) => vec![details.id.clone()],
             // A node's row would stand for its whole pool.
             None if self.data.focus.is_some() => return self.tell("Only clusters and pools can be marked."),
             None => self.pane().0.resources(reach),
         };
+        // One row, or a range, is what the user has pointed at. The rest is the filter's choice.
+        let is_by_filter = action == Action::MarkAll || (action == Action::Mark && ids.len() > 1);
+        let loose = ids.extract_if(.., |id| is_by_filter && self.matches_only_loosely(id)).count();
         let marked = Arc::make_mut(&mut self.data.marked);
         if action == Action::Mark && ids.iter().all(|id| marked.contains(id)) {
             let ids: std::collections::HashSet<_> = ids.into_iter().collect();
@@ -34,6 +38,20 @@ impl App {
             marked.extend(ids);
         }
         self.say_what_is_marked();
+        if loose > 0 {
+            let marked = self.data.marked.len();
+            self.tell(format!(
+                "{marked} marked, and {loose} not: the filter matches no whole word of their ids."
+            ));
+        }
+    }
+
+    pub(super) fn matches_only_loosely(&self, id: &ResourceId) -> bool {
+        self.data
+            .fleet
+            .snapshot
+            .get(id)
+            .is_some_and(|resource| self.data.filter.matches_only_loosely(&resource))
     }
 
     pub(super) fn clear_marks(&mut self) {

@@ -106,6 +106,8 @@ pub struct App {
     is_wide: bool,
     ticks: u32,
     asked_to_quit: bool,
+    /// It was ended by a signal or a lost terminal, and not by its user.
+    is_hung_up: bool,
     tickets: Ticket,
     effects: Vec<Effect>,
 }
@@ -167,6 +169,7 @@ impl App {
             is_wide: false,
             ticks: 0,
             asked_to_quit: false,
+            is_hung_up: false,
             tickets: 0,
             effects: vec![Effect::ReadHistory],
         };
@@ -228,7 +231,11 @@ impl App {
             Event::Notice(message) => self.tell(message),
             Event::Jobs(all) => self.take_jobs(all.into_iter().map(Arc::new)),
             Event::Driven(job) => self.take_driven(job),
-            Event::Hangup | Event::Interrupt => self.effects.push(Effect::Quit),
+            Event::Hangup => {
+                self.is_hung_up = true;
+                self.effects.push(Effect::Quit);
+            }
+            Event::Interrupt => self.effects.push(Effect::Quit),
             Event::Suspend | Event::Continued => {}
             Event::Sources(failure) => self.source_failure = failure,
             Event::Fleet(fleet) => self.take_fleet(fleet.into()),
@@ -252,6 +259,9 @@ impl App {
             Event::Inverse(Ok(_)) => {}
             Event::Inverse(Err(why)) => self.tell(why),
             Event::Views(ticket, views) => self.with_dialog(|dialog| dialog.receive(ticket, views)),
+            Event::Required(ticket, views) => {
+                self.with_dialog(|dialog| dialog.receive_required(ticket, views))
+            }
             Event::Alarm(ticket) => self.with_dialog(|dialog| dialog.alarm(ticket)),
             Event::Progress(progress) => {
                 let is_journalled = !matches!(progress.phase, Phase::Checking);
@@ -270,6 +280,11 @@ impl App {
             .into_iter()
             .chain(self.running_jobs().map(crate::report::job::farewell))
             .collect()
+    }
+
+    /// Returns the running jobs, if it is the user who has stopped them.
+    pub fn jobs_to_pause(&self) -> Vec<Job> {
+        self.running_jobs().filter(|_| !self.is_hung_up).cloned().collect()
     }
 
     fn tell(&mut self, message: impl ToString) {
@@ -307,19 +322,16 @@ impl App {
             Form::Rollout(selection, _) => selection.resources.clone(),
             _ => vec![id.clone()],
         };
-        self.effects.push(Effect::ReadViews {
-            ticket: self.tickets,
-            ids: about,
-            with_workloads: form.needs_workloads(),
-            wants: form.wants(),
-        });
+        self.effects.push(Effect::ReadViews { ticket: self.tickets, ids: about, wants: form.wants() });
         let dialog = Dialog::new(self.tickets, resource, form, self.settings.policy.clone());
         self.overlay = Some(Overlay::Dialog(dialog.into()));
     }
 
     fn with_dialog(&mut self, act: impl FnOnce(&mut Dialog) -> Step) {
         let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
-        match act(dialog) {
+        let step = act(dialog);
+        self.effects.extend(dialog.next_read().map(|(ticket, wanted)| Effect::ReadRequired(ticket, wanted)));
+        match step {
             Step::Stay => {}
             Step::Copy(command) => self.copy(command),
             Step::Close => self.overlay = None,

@@ -65,7 +65,8 @@ impl Aim {
 
     pub fn fields(&self) -> Vec<Field> {
         let limit = |(alias, label)| {
-            Field::text(Name::Setting(alias), "", "empty leaves it").for_setting(label, String::new())
+            Field::text(Name::Setting(alias), "", "a number, or such as +3; empty leaves it")
+                .for_setting(label, String::new())
         };
         let own = match self {
             Self::Freeze => return exclusion_fields(),
@@ -78,7 +79,7 @@ impl Aim {
             Self::Upgrade => {
                 vec![Field::text(Name::Version, "", "such as 1.35; else the next step for each")]
             }
-            Self::Resize => vec![Field::text(Name::PerZone, "", "")],
+            Self::Resize => vec![Field::text(Name::PerZone, "", "a number, or such as +3, -2 or +50%")],
             Self::Autoscale => LIMITS.map(limit).into(),
             Self::Set | Self::Replace => {
                 vec![Field::text(Name::Goal, "", "PATH=VALUE, such as machine-type=n2-standard-8")]
@@ -105,9 +106,7 @@ impl Aim {
                 answers.get(Name::Version).filter(|to| !to.is_empty()).map(str::parse).transpose()?,
             ),
             Self::Resize => Goal::Apply(Change::Resize(answers.per_zone()?)),
-            Self::Autoscale => Goal::Apply(Change::Set(
-                [answers.some_edits()?, vec![Assignment::new("autoscaling", true)]].concat(),
-            )),
+            Self::Autoscale => Goal::Limits(answers.some_edits()?),
             Self::Set => Goal::Apply(Change::Set(settings()?)),
             Self::Replace => Goal::Replace(settings()?),
             Self::Fixed(_, goal) => Goal::clone(goal),
@@ -132,7 +131,7 @@ impl Aim {
 fn pace_fields() -> Vec<Field> {
     vec![
         Field::text(Name::AtOnce, &Pace::default().max_parallel.to_string(), ""),
-        Field::text(Name::Soak, &report::job::length(Pace::PROPOSED_SOAK_SECONDS), "between waves"),
+        Field::text(Name::Soak, &report::job::length(Pace::DEFAULT_SOAK_SECONDS), "between waves"),
         Field::choice(Name::StepStart, ["at any time", IN_WINDOWS], ""),
         Field::choice(Name::WaveStart, ["once the gate passes", ON_APPROVAL], ""),
         Field::text(Name::Failures, "0", "without stopping the rest"),

@@ -6,7 +6,7 @@ use super::field::{Field, Name};
 use super::form::{ALL_NODES, Form, IGNORE, NodeWork, ON_APPROVAL, WayOut};
 use super::offer::Offered;
 use crate::change::{
-    Assignment, Change, Count, Draining, Guard, Misuse, NotAReason, NotAnAssignment, Plan, Policy,
+    Amount, Assignment, Change, Count, Draining, Guard, Misuse, NotAReason, NotAnAssignment, Plan, Policy,
 };
 use crate::fleet::maintenance::{Exclusion, NotATime};
 use crate::fleet::{self, ClusterView, NotAVersion, Problem, ResourceId};
@@ -18,13 +18,15 @@ use crate::job::{Deletion, Refusal, Replacement, Substitution};
 pub enum NoOffer {
     #[error("Reading it afresh…")]
     Reading,
+    #[error("This can affect Pods, so the cluster is being read…")]
+    ReadingWorkloads,
     #[error("No plan can be made. {0}")]
     Unreadable(#[from] Problem),
     #[error("Change a value, and its plan appears here.")]
     Unchanged,
     #[error("The cluster has no exclusion.")]
     NoExclusion,
-    #[error("Type the number of nodes for each zone, from 0 to 1000.")]
+    #[error("Type the number of nodes for each zone, or a difference such as +3, -2 or +50%.")]
     NotASize,
     #[error("Type how many clusters may change at once.")]
     NotAtOnce,
@@ -85,7 +87,7 @@ impl Answers<'_> {
     }
 
     pub fn per_zone(&self) -> Result<Count, NoOffer> {
-        self.text(Name::PerZone).parse().map(Count::PerZone).map_err(|_| NoOffer::NotASize)
+        self.text(Name::PerZone).parse().map(Amount::per_zone).map_err(|_| NoOffer::NotASize)
     }
 
     /// `views` are fresh. Only a rollout has more than one.
@@ -145,7 +147,8 @@ impl Answers<'_> {
     }
 
     pub fn seconds(&self, name: Name) -> Option<u64> {
-        Some(fleet::duration(self.text(name))?.as_secs().unsigned_abs())
+        let typed = self.text(name);
+        Some(fleet::duration(typed).or_else(|| fleet::length(typed))?.as_secs().unsigned_abs())
     }
 
     fn node_work(&self, work: NodeWork, target: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {
@@ -194,8 +197,11 @@ impl Answers<'_> {
         let asked = Substitution { old: old.clone(), name, edits: self.some_edits()? };
         let deletion =
             if self.text(Name::Deletion) == ON_APPROVAL { Deletion::AfterApproval } else { Deletion::Agreed };
-        let soak =
-            self.get(Name::Soak).map_or(Some(0), |_| self.seconds(Name::Soak)).ok_or(NoOffer::NotASoak)?;
-        Ok(Offered::replacement(&Replacement::new(asked, view, self.policy)?, deletion, soak))
+        let replacement = Replacement::new(asked, view, self.policy)?;
+        let soak = match self.get(Name::Soak) {
+            Some(_) => self.seconds(Name::Soak).ok_or(NoOffer::NotASoak)?,
+            None => replacement.default_soak_seconds(),
+        };
+        Ok(Offered::replacement(&replacement, deletion, soak))
     }
 }

@@ -62,7 +62,7 @@ pub fn replacement_fields(resource: &Resource, edits: &[Assignment]) -> Vec<Fiel
         let wanted = Some(value.as_deref().unwrap_or_default());
         settings.extend(catalogue::find(catalogue::POOL, path).map(|setting| (setting.alias, wanted)));
     }
-    let length = report::job::length(Replacement::PROPOSED_SOAK_SECONDS);
+    let length = report::job::length(Replacement::DEFAULT_SOAK_SECONDS);
     let soak = resource
         .workloads()
         .and_then(|all| all.census(None))

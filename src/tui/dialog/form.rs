@@ -9,7 +9,7 @@ use super::fields::{
     setting_fields, shortfall_field, version_field,
 };
 use super::picks;
-use crate::change::{Assignment, Change};
+use crate::change::{Assignment, Change, RequiredData, WorkloadNeed};
 use crate::checks::Fix;
 use crate::connection::Wants;
 use crate::fleet::maintenance::Exclusion;
@@ -82,6 +82,7 @@ impl From<Fix> for Form {
             Fix::DeletePool => Self::DeletePool,
             Fix::RemoveExclusion(name) => Self::RemoveExclusion(Some(name)),
             Fix::LoosenBudget => Self::Budget(None),
+            Fix::Uncordon => Self::Nodes(NodeWork::Uncordon, None),
             Fix::RemoveNode(node) => Self::Nodes(NodeWork::Remove, Some(node)),
             Fix::Set(values) => Self::Settings(
                 "Change it",
@@ -205,7 +206,6 @@ impl Form {
             | Self::Budget(_)
             | Self::Nodes(..) => return None,
             Self::Rollout(_, aim) if aim.is_about_exclusions() => return None,
-            Self::Upgrade => Wants { insights: true, ..usual },
             Self::Fixed(_, change) => change.wants(),
             Self::Settings(_, aliases) => Wants { offers: has(aliases, &["machine-type", "zones"]), ..usual },
             Self::CopyPool | Self::CopySandboxed | Self::Escape(_) | Self::Replace(_) => {
@@ -215,19 +215,22 @@ impl Form {
         })
     }
 
-    /// Whether its plan could take nodes away, so that it is worth waiting for the cluster's Pods.
-    pub fn needs_workloads(&self) -> bool {
-        let spares_nodes = matches!(
-            self,
-            Self::AddExclusion
-                | Self::RemoveExclusion(_)
-                | Self::CopyPool
-                | Self::CopySandboxed
-                | Self::Escape(WayOut::Family | WayOut::OnDemand)
-                | Self::Cancel
-                | Self::Rollout(_, Aim::Freeze | Aim::Thaw(_))
-        );
-        !spares_nodes && *self != Self::autoscaling()
+    /// Returns what must be read before the form can be filled in, whatever its plan turns out to be.
+    pub fn required_data(&self) -> RequiredData {
+        RequiredData::workloads(match self {
+            Self::Budget(_) | Self::Nodes(..) => WorkloadNeed::ToPlan,
+            Self::Replace(_) => WorkloadNeed::ToJudge,
+            _ => WorkloadNeed::None,
+        })
+    }
+
+    /// Returns what is worth reading at once, though a plan may not wait for it. A resize shows the pool's load.
+    pub fn useful_data(&self) -> RequiredData {
+        RequiredData::workloads(if *self == Self::Resize {
+            WorkloadNeed::ToJudge
+        } else {
+            WorkloadNeed::None
+        })
     }
 
     /// The same change as a rollout's goal is typed, if it can be one.

@@ -10,6 +10,7 @@ mod gate;
 mod offer;
 mod onward;
 mod picks;
+mod reads;
 mod steering;
 
 use std::sync::Arc;
@@ -21,16 +22,18 @@ use crossterm::event::{KeyCode, KeyEvent};
 use field::{Field, Name};
 pub use form::{Form, NodeWork, WayOut};
 pub use gate::Gate;
+use jiff::Timestamp;
 use offer::Offered;
 pub use offer::{Agreed, Command};
 use onward::Onward;
+use reads::Reads;
 pub use steering::Steering;
 
 use super::actions::Motion;
 use super::keymap;
 use super::prompt::TextBox;
 use super::ticket::Ticket;
-use crate::change::{Guard, NotAReason, Policy};
+use crate::change::{Guard, NotAReason, Policy, RequiredData};
 use crate::fleet::{ClusterView, Problem, Resource, ResourceId};
 use crate::job::Job;
 
@@ -54,7 +57,8 @@ enum Subject {
         /// A plan is only ever built on these, which are fresh.
         views: Vec<ClusterView>,
     },
-    Job(Arc<Job>, Steering),
+    /// With the time at which the dialog was opened.
+    Job(Arc<Job>, Steering, Timestamp),
 }
 
 pub struct Dialog {
@@ -64,6 +68,7 @@ pub struct Dialog {
     fields: Vec<Field>,
     focus: usize,
     plan: Result<Offered, NoOffer>,
+    reads: Reads,
     onward: Option<Onward>,
     /// Whether this very plan has been on the screen.
     seen: bool,
@@ -108,9 +113,15 @@ impl Dialog {
         }
     }
 
-    pub fn steering(ticket: Ticket, job: Arc<Job>, steering: Steering, policy: Policy) -> Self {
+    pub fn steering(
+        ticket: Ticket,
+        job: Arc<Job>,
+        steering: Steering,
+        policy: Policy,
+        now: Timestamp,
+    ) -> Self {
         let fields = steering.fields(&job);
-        let mut dialog = Self::about(ticket, Subject::Job(job, steering), fields, policy);
+        let mut dialog = Self::about(ticket, Subject::Job(job, steering, now), fields, policy);
         dialog.replan();
         dialog
     }
@@ -123,6 +134,7 @@ impl Dialog {
             fields,
             focus: 0,
             plan: Err(NoOffer::Reading),
+            reads: Reads::default(),
             onward: None,
             seen: false,
             name: None,
@@ -137,6 +149,26 @@ impl Dialog {
             _ if ticket != self.ticket => {}
             Err(problem) => self.plan = Err(problem.into()),
             Ok(views) => self.take_views(views),
+        }
+        Step::Stay
+    }
+
+    /// Returns what is to be read next for the plan, if anything. One read is under way at a time.
+    pub fn next_read(&mut self) -> Option<(Ticket, Vec<(ClusterView, RequiredData)>)> {
+        let Subject::Resource { views, .. } = &self.subject else { return None };
+        Some((self.ticket, self.reads.begin(views)?))
+    }
+
+    pub fn receive_required(&mut self, ticket: Ticket, read: Vec<ClusterView>) -> Step {
+        let Subject::Resource { views, .. } = &self.subject else { return Step::Stay };
+        if ticket == self.ticket {
+            let risks = |dialog: &Self| dialog.sendable().map(Offered::risks);
+            let (before, views) = (risks(self), self.reads.finish(views, read));
+            self.take_views(views);
+            // What was confirmed is no longer what would be sent.
+            if risks(self) != before {
+                (self.name, self.armed) = (None, None);
+            }
         }
         Step::Stay
     }
@@ -160,6 +192,11 @@ impl Dialog {
             return;
         }
         (self.plan, self.onward) = self.offer();
+        if let Subject::Resource { form, views, .. } = &self.subject
+            && !self.reads.suffice(form, self.plan.as_ref().ok(), views)
+        {
+            (self.plan, self.onward) = (Err(NoOffer::ReadingWorkloads), None);
+        }
         if self.plan.as_ref().is_ok_and(|plan| plan.blocks().contains(&Guard::NoReason)) {
             self.add_reason();
         }
@@ -184,9 +221,9 @@ impl Dialog {
                     .and_then(|plan| Onward::from(form, &shown.id(), views.first()?, plan, &answers));
                 (plan, onward)
             }
-            Subject::Job(job, steering) => {
+            Subject::Job(job, steering, now) => {
                 let skipped = answers.get(Name::Skipped).and_then(|id| id.parse().ok());
-                (steering.offer(job, skipped).map_err(NoOffer::from), None)
+                (steering.offer(job, skipped, *now).map_err(NoOffer::from), None)
             }
         }
     }
@@ -200,7 +237,7 @@ impl Dialog {
                 }
                 _ => (form.name(), shown.id().to_string()),
             },
-            Subject::Job(job, steering) => (steering.name(), crate::report::job::name(job)),
+            Subject::Job(job, steering, _) => (steering.name(), crate::report::job::name(job)),
         }
     }
 
@@ -209,7 +246,7 @@ impl Dialog {
         match &self.subject {
             _ if matches!(self.form(), Some(Form::Rollout(..))) => "rollout".into(),
             Subject::Resource { shown, .. } => shown.id().name().into(),
-            Subject::Job(job, _) => job.kind.to_string(),
+            Subject::Job(job, ..) => job.kind.to_string(),
         }
     }
 
@@ -286,7 +323,10 @@ impl Dialog {
             if self.plan.as_ref().is_ok_and(|plan| plan.blocks().contains(&Guard::NoReason)) {
                 self.focus = self.add_reason();
             }
-            let is_unread = matches!(self.plan, Err(NoOffer::Reading | NoOffer::Unreadable(_)));
+            let is_unread = matches!(
+                self.plan,
+                Err(NoOffer::Reading | NoOffer::ReadingWorkloads | NoOffer::Unreadable(_))
+            );
             self.complaint = is_unread.then_some("There is no plan to send yet.");
             return Step::Stay;
         };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::change::{Confirmed, Draining, Guard, Level, Plan};
-use crate::fleet::ClusterView;
+use crate::change::{Confirmed, Draining, Guard, Level, Plan, RequiredData};
+use crate::fleet::{ClusterId, ClusterView};
 use crate::job::{Deletion, JobId, Orders, Proposal, Replacement, Request};
 use crate::report::{self, Block, Tone};
 
@@ -61,6 +61,15 @@ impl Offered {
             }
             Self::Job { proposal, .. } => proposal.blocks(),
             Self::Steering { .. } => BTreeSet::new(),
+        }
+    }
+
+    /// Returns what a cluster's view must hold for the offer to be judged in full.
+    pub fn required_data(&self, cluster: &ClusterId) -> RequiredData {
+        match self {
+            Self::Plan(plan) => plan.required_data(),
+            Self::Job { proposal, .. } => proposal.required_data(cluster),
+            Self::Steering { .. } => RequiredData::default(),
         }
     }
 

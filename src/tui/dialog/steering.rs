@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::field::{Field, Name};
 use super::offer::{Command, Offered};
 use crate::change::Guard;
@@ -51,10 +53,15 @@ impl Steering {
     }
 
     /// `skipped` is the form's answer, where it has that field.
-    pub(super) fn offer(self, job: &Job, skipped: Option<ResourceId>) -> Result<Offered, Refusal> {
+    pub(super) fn offer(
+        self,
+        job: &Job,
+        skipped: Option<ResourceId>,
+        now: Timestamp,
+    ) -> Result<Offered, Refusal> {
         let request = match self {
             Self::Resume => None,
-            Self::Approve => Some(job.approval()?),
+            Self::Approve => Some(job.approval(now)?),
             Self::Pause => Some(Request::Pause),
             Self::Skip => skipped.map(Request::Skip),
             Self::Abort => Some(Request::Abort),
@@ -80,6 +87,9 @@ impl Steering {
             }
             Self::Pause => {
                 "No more steps start until it is resumed. Those under way are followed to their end."
+            }
+            Self::Skip if job.is_migration() => {
+                "It gets no more steps, and the gate no longer looks at it. An old pool is uncordoned, and gets its autoscaler back."
             }
             Self::Skip => "It gets no more steps, and the gate no longer looks at it, even if it is broken.",
             Self::Abort if job.is_migration() => {

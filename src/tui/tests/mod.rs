@@ -84,7 +84,6 @@ impl Dashboard {
             policy,
             checker: Checker::new(&config).unwrap(),
             workloads: (config.workloads.enabled == Some(true)).then_some(crate::connection::Reach::Rows),
-            requires_workloads: config.workloads.enabled == Some(true),
             loader,
             drift: Default::default(),
             filter: Filter::default(),

@@ -27,6 +27,9 @@ pub enum Command {
         /// All of a pool's, or all of a cluster's
         #[arg(value_name = "PATH=VALUE", required = true)]
         assignments: Vec<Assignment>,
+        /// Change the whole fleet; required when there is no --filter
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         how: How,
     },
@@ -38,6 +41,9 @@ pub enum Command {
         /// What the new pools have otherwise
         #[arg(value_name = "PATH=VALUE", required = true)]
         edits: Vec<Assignment>,
+        /// Replace every pool of the fleet; required when there is no --filter
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         how: How,
     },
@@ -71,10 +77,8 @@ pub enum Command {
         #[command(flatten)]
         how: How,
     },
-    /// Set the autoscaling limits of the pools that --filter selects, in waves
-    #[command(
-        after_help = "Example:\n  fleetglass rollout autoscale --max 15 --filter 'name=web autoscaled'"
-    )]
+    /// Set the limits of the autoscaled pools that --filter selects, in waves
+    #[command(after_help = "Example:\n  fleetglass rollout autoscale --max 15 --filter name=web")]
     Autoscale {
         #[command(flatten)]
         limits: Limits,
@@ -82,10 +86,7 @@ pub enum Command {
         how: How,
     },
     /// Put what has drifted back to what a baseline or other source declares, in waves
-    #[command(
-        visible_alias = "baseline",
-        after_help = "Example:\n  fleetglass rollout restore --against baseline.toml"
-    )]
+    #[command(after_help = "Example:\n  fleetglass rollout restore --against baseline.toml")]
     Restore(How),
     /// Close the kubelet read-only port on what --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout close-port --filter readonly_port=open,unset")]
@@ -110,7 +111,7 @@ pub enum Command {
     Status(Latest),
     /// Start no more steps until it is resumed
     #[command(after_help = "Example:\n  fleetglass rollout pause 3fa9c21e")]
-    Pause(Running),
+    Pause(Only),
     /// Go on with a paused, failed or interrupted rollout
     #[command(
         after_help = "Examples:\n  fleetglass rollout resume 3fa9c21e --accept exclusion\n  fleetglass rollout resume --due"
@@ -118,25 +119,33 @@ pub enum Command {
     Resume(Resume),
     /// Let the next wave start
     #[command(after_help = "Example:\n  fleetglass rollout approve")]
-    Approve(Running),
+    Approve(Only),
     /// Take a cluster or pool out of a rollout, and out of its gate
     #[command(after_help = "Example:\n  fleetglass rollout skip checkout-eu/web")]
     Skip {
         /// The cluster or pool
         id: IdQuery,
         #[command(flatten)]
-        which: Running,
+        which: Only,
     },
-    /// Start no more steps, for good; only a migration's old pool is put back
+    /// Cancel the remaining steps, and restore any pool that was being replaced
     #[command(after_help = "Example:\n  fleetglass rollout abort 3fa9c21e")]
-    Abort(Running),
+    Abort(Only),
 }
 
 impl Command {
-    /// A filter that was forgotten must not select every pool of the fleet for these.
-    pub fn can_take_nodes_away(&self) -> bool {
-        use Command::{Autoscale, Cordon, DeletePool, Drain, Resize};
-        matches!(self, Resize { .. } | Autoscale { .. } | Cordon(_) | Drain(_) | DeletePool(_))
+    /// Returns what to say if it has no filter. A forgotten filter must not select the whole fleet.
+    pub fn without_filter(&self) -> Option<&'static str> {
+        use Command::{Autoscale, Cordon, DeletePool, Drain, Replace, Resize, Set};
+        match self {
+            Resize { .. } | Autoscale { .. } | Cordon(_) | Drain(_) | DeletePool(_) => {
+                Some("Say which pools with --filter.")
+            }
+            Set { all: false, .. } | Replace { all: false, .. } => {
+                Some("Say what to change with --filter, or pass --all for the whole fleet.")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -151,15 +160,18 @@ pub struct Latest {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Running {
-    /// An id from `fleetglass rollout list` [default: the running one, else the latest]
+pub struct Only {
+    /// An id from `fleetglass rollout list`; required when more than one job could be meant
     pub rollout: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Resume {
     #[command(flatten)]
-    pub which: Latest,
+    pub which: Only,
+    /// Let a shared job's gate command run here; it must be the identical command
+    #[arg(long, value_name = "CMD")]
+    pub gate_command: Vec<String>,
     /// Accept the new risk that it stopped at, on that cluster or pool only
     #[arg(long, value_name = "GUARD", value_delimiter = ',', value_parser = guard)]
     pub accept: Vec<Guard>,
@@ -169,9 +181,6 @@ pub struct Resume {
     /// Lift the pause or the failure, and leave the driving to --due
     #[arg(long, conflicts_with = "due")]
     pub no_wait: bool,
-    /// Its plan is already confirmed, so this changes nothing
-    #[arg(long, short, hide = true)]
-    yes: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -183,7 +192,7 @@ pub struct How {
     /// Clusters at once within a wave [default: 4]
     #[arg(long, value_name = "N")]
     pub max_parallel: Option<NonZeroUsize>,
-    /// How long to watch between waves [default: 30m at a terminal; none with --yes or in a script]
+    /// How long to watch between waves; 0s for no soak [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     pub soak: Option<u64>,
     /// Start steps only inside each cluster's maintenance window

@@ -13,22 +13,22 @@ use crate::cli::setup::Setup;
 use crate::job::rollout::Goal;
 
 pub async fn run(setup: &Setup, command: Command) -> Done {
-    if command.can_take_nodes_away() && setup.filter.is_empty() {
-        return Err(Failure::usage("Say which pools with --filter."));
+    if let Some(advice) = command.without_filter().filter(|_| setup.filter.is_empty()) {
+        return Err(Failure::usage(advice));
     }
     let apply = |change, how| Box::pin(start::start(setup, Some(Goal::Apply(change)), how));
     match command {
         Command::Upgrade { to, how } => start::start(setup, Some(Goal::Upgrade(to)), how).await,
-        Command::Replace { edits, how } => start::start(setup, Some(Goal::Replace(edits)), how).await,
+        Command::Replace { edits, how, .. } => start::start(setup, Some(Goal::Replace(edits)), how).await,
         Command::Restore(how) => start::start(setup, None, how).await,
-        Command::Set { assignments, how } => apply(Change::Set(assignments), how).await,
+        Command::Set { assignments, how, .. } => apply(Change::Set(assignments), how).await,
         Command::Freeze { hold, how } => {
             let change = hold.change(setup.clock.now()).map_err(Failure::usage)?;
             apply(how.consent.pinned(change, setup.clock.now()), how).await
         }
         Command::Thaw { name, how } => apply(Change::RemoveExclusion(name), how).await,
         Command::Resize { size, how } => apply(size.change().map_err(Failure::usage)?, how).await,
-        Command::Autoscale { limits, how } => apply(limits.change(), how).await,
+        Command::Autoscale { limits, how } => start::start(setup, Some(limits.goal()), how).await,
         Command::ClosePort(how) => apply(Change::ClosePort, how).await,
         Command::Cordon(how) => apply(Change::Cordon(Vec::new()), how).await,
         Command::Uncordon(how) => apply(Change::Uncordon(Vec::new()), how).await,

@@ -7,18 +7,18 @@ use super::args::How;
 use super::steer::drive_and_report;
 use crate::change::Guard;
 use crate::cli::change::args::Consent;
-use crate::cli::change::preparing::{can_ask, load_sources, require_consent};
+use crate::cli::change::preparing::{load_sources, require_consent};
 use crate::cli::exit::{Done, Exit, Failure};
-use crate::cli::output;
+use crate::cli::output::{self, Format};
 use crate::cli::prompt;
 use crate::cli::reading::require_something;
 use crate::cli::setup::Setup;
-use crate::connection::{Depth, Sight};
+use crate::connection::Depth;
 use crate::drift::{Drift, Kind};
-use crate::fleet::{ClusterView, ResourceId, Snapshot};
+use crate::fleet::{ClusterView, Resource, ResourceId, Snapshot};
 use crate::job::rollout::{self, BlindSpots, Goal, Selection};
-use crate::job::{Asked, Gate, GateCommand, Orders, Pace, Proposal};
-use crate::report;
+use crate::job::{Asked, Gate, GateCommand, NotAllowed, Orders, Pace, Proposal};
+use crate::{report, text};
 
 /// With no goal, it is to restore what has drifted, which only the fleet can tell.
 pub async fn start(setup: &Setup, goal: Option<Goal>, how: How) -> Done {
@@ -28,7 +28,8 @@ pub async fn start(setup: &Setup, goal: Option<Goal>, how: How) -> Done {
         return Err(Exit::Refused.because("Refused by read-only: this is a saved fleet."));
     }
     let gate = how.gate_command.clone().map(|command| Gate { command, timeout_seconds: how.gate_timeout });
-    let pace = with_gate(pace(&how, goal.as_ref()), gate.as_ref()).await?;
+    let allowed = Vec::from_iter(how.gate_command.clone());
+    let pace = with_gate(pace(&how, goal.as_ref()), gate.as_ref(), &allowed).await?;
     load_sources(setup)?;
     let (goal, selection, exit) = select(setup, goal).await?;
     let proposal = propose(setup, &goal, &selection, &pace, consent).await?;
@@ -40,11 +41,11 @@ pub async fn start(setup: &Setup, goal: Option<Goal>, how: How) -> Done {
         Asked::Rollout { goal, resources, pace: Pace { gate_command: None, ..pace }, gate },
         &proposal,
     )?;
-    if !consent.yes && !consent.dry_run && how.soak.is_none() && proposal.waves().count() > 1 {
+    if !consent.dry_run && how.soak.is_none() && proposal.waves().count() > 1 {
         let soak = report::job::length(proposal.pace.soak_seconds);
-        output::say(format!("The soak of {soak} is a proposal. --soak gives another, and --soak 0s none."));
+        output::say(format!("The soak of {soak} is the default. --soak gives another, and --soak 0s none."));
     }
-    launch(setup, proposal, consent.accepted(), consent).await.map(|()| exit)
+    launch(setup, proposal, consent.accepted(), consent, allowed).await.map(|()| exit)
 }
 
 /// For a saved plan. It takes no cluster that has come to match the filter since.
@@ -54,8 +55,17 @@ pub async fn apply(
     resources: Vec<ResourceId>,
     (pace, gate): (Pace, Option<Gate>),
     consent: &Consent,
+    gate_commands: &[String],
 ) -> Done {
-    let pace = with_gate(pace, gate.as_ref()).await?;
+    let allowed = [gate_commands, &setup.policy.rollout.allowed_gate_commands].concat();
+    let pace = match with_gate(pace.clone(), gate.as_ref(), &allowed).await {
+        // A reviewer must be able to read the plan, and a preview runs nothing.
+        Err(NotAllowed::NotListed(line)) if consent.dry_run => {
+            output::warn(format!("Applying it needs --gate-command {}.", text::command_line([&line])));
+            with_gate(pace, gate.as_ref(), &[line]).await?
+        }
+        allowed => allowed?,
+    };
     let reviewed_order = consent.saved.iter().flat_map(|saved| saved.substance.clusters()).collect();
     let selection =
         Selection { resources, may_widen: true, blind_spots: BlindSpots::default(), reviewed_order };
@@ -63,7 +73,7 @@ pub async fn apply(
     let accepted = consent.hold_to_saved(&mut proposal)?;
     show(setup, &proposal, consent.dry_run)?;
     require_no_obstacle(setup, &proposal).await?;
-    launch(setup, proposal, accepted, consent).await.map(|()| Exit::Done)
+    launch(setup, proposal, accepted, consent, allowed).await.map(|()| Exit::Done)
 }
 
 /// It comes before any question, and holds for a preview and for a rollout with no steps too.
@@ -77,6 +87,7 @@ async fn launch(
     proposal: Proposal,
     mut accepted: BTreeSet<Guard>,
     consent: &Consent,
+    gate_commands: Vec<String>,
 ) -> Result<(), Failure> {
     if consent.dry_run || proposal.is_empty() {
         return Ok(());
@@ -87,13 +98,18 @@ async fn launch(
     let holds_back = proposal.holds_back();
     let job = setup.connection().await?.start(proposal, &accepted).await?;
     if consent.no_wait {
-        output::print(&format!("{}\n", job.id))?;
+        match setup.options.format() {
+            Format::Table => output::print(&format!("{}\n", job.id))?,
+            format => {
+                output::rows(format, &report::job::columns(), std::slice::from_ref(&job), setup.clock.now())?
+            }
+        }
         output::say(format!(
             "The rollout is stored, and nothing is sent yet. {} drives it.",
             job.id.command("resume")
         ));
     } else {
-        drive_and_report(setup, job, &Orders::default()).await?;
+        drive_and_report(setup, job, &Orders { gate_commands, ..Orders::default() }).await?;
     }
     if holds_back {
         output::warn("Later environments were held back. Run this again once the whole fleet can be read.");
@@ -109,39 +125,39 @@ async fn propose(
     consent: &Consent,
 ) -> Result<Proposal, Failure> {
     let connection = setup.connection().await?;
-    let sight = if goal.is_about_exclusions() { Sight::Blind } else { setup.sight(goal.is_inside()) };
-    let views = connection
-        .views(&selection.resources, &sight)
-        .await
-        .map_err(|problem| consent.unreadable(problem))?;
+    let views =
+        connection.views(&selection.resources).await.map_err(|problem| consent.unreadable(problem))?;
     let policy = consent.policy(setup);
     let propose = |views: &[ClusterView]| {
         rollout::propose(goal, selection, views, &policy, pace.clone()).map_err(|why| consent.senseless(why))
     };
     let blind = propose(&views)?;
     let Some(wants) = goal.wants() else { return Ok(blind) };
-    // The optional sources are asked only about the clusters that will change.
+    // Only the clusters that will change are read any further.
     let (changing, mut views): (Vec<_>, Vec<_>) =
         views.into_iter().partition(|view| blind.changes(&view.cluster.id));
-    views.extend(connection.cloud().for_plans(&changing, wants).await);
+    let with_required = |view: ClusterView| {
+        let required = blind.required_data(&view.cluster.id);
+        (view, required)
+    };
+    let changing = connection.cloud().for_plans(&changing, wants).await;
+    views.extend(connection.read_required(changing.into_iter().map(with_required).collect()).await);
     views.sort_by(|a, b| a.cluster.id.cmp(&b.cluster.id));
     propose(&views)
 }
 
-async fn with_gate(pace: Pace, gate: Option<&Gate>) -> Result<Pace, Failure> {
+async fn with_gate(pace: Pace, gate: Option<&Gate>, allowed: &[String]) -> Result<Pace, NotAllowed> {
     let Some(Gate { command, timeout_seconds }) = gate else {
         return Ok(Pace { gate_command: None, ..pace });
     };
-    let found =
-        GateCommand::find(command, Duration::from_secs(*timeout_seconds)).await.map_err(Failure::usage)?;
+    let found = GateCommand::allowed(command, Duration::from_secs(*timeout_seconds), allowed).await?;
     Ok(Pace { gate_command: Some(found), ..pace })
 }
 
 fn pace(how: &How, goal: Option<&Goal>) -> Pace {
-    let is_asked = !how.consent.yes && can_ask() && !goal.is_some_and(Goal::is_about_exclusions);
     Pace {
         max_parallel: how.max_parallel.unwrap_or(Pace::default().max_parallel),
-        soak_seconds: how.soak.unwrap_or(if is_asked { Pace::PROPOSED_SOAK_SECONDS } else { 0 }),
+        soak_seconds: how.soak.unwrap_or(goal.map_or(Pace::DEFAULT_SOAK_SECONDS, Goal::default_soak_seconds)),
         in_window: how.in_window,
         approve_waves: how.approve_waves,
         max_failures: how.max_failures,
@@ -153,9 +169,17 @@ fn pace(how: &How, goal: Option<&Goal>) -> Pace {
 async fn select(setup: &Setup, goal: Option<Goal>) -> Result<(Goal, Selection, Exit), Failure> {
     let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
     require_something(&snapshot)?;
-    let matching = snapshot.resources().filter(|resource| filter.matches(resource));
-    let mut resources: Vec<_> = matching.map(|resource| resource.id()).collect();
-    resources.retain(|id| goal.as_ref().is_none_or(|goal| goal.applies_to(id)));
+    let is_meant =
+        |one: &Resource| filter.matches(one) && goal.as_ref().is_none_or(|goal| goal.applies_to(&one.id()));
+    let (loose, exact): (Vec<_>, Vec<_>) =
+        snapshot.resources().filter(is_meant).partition(|one| filter.matches_only_loosely(one));
+    if !loose.is_empty() {
+        output::say(format!(
+            "A word selects a target only if it is a whole word of its id, so these are left out: {}.",
+            text::some_of(loose.iter().map(|one| one.id().short()))
+        ));
+    }
+    let mut resources: Vec<_> = exact.iter().map(Resource::id).collect();
     if resources.is_empty() && snapshot.lists_every_cluster() {
         return Err(Failure::usage("The filter selects nothing that this can change."));
     }
@@ -205,6 +229,7 @@ fn show(setup: &Setup, proposal: &Proposal, is_dry_run: bool) -> Result<(), Fail
                 .cloned()
                 .chain(report::job::unread(proposal))
                 .chain(verdicts)
+                .chain(proposal.notes.clone())
                 .chain(proposal.outlook.clone())
                 .chain(left_out)
             {

@@ -1,7 +1,7 @@
 //! The commands for a job that is already stored.
 
-use super::args::{Latest, Resume, Running};
-use crate::cli::change::driving::drive;
+use super::args::{Latest, Only, Resume};
+use crate::cli::change::driving::{drive, restore, say_what_is_left};
 use crate::cli::change::preparing::load_sources;
 use crate::cli::exit::{Done, Exit, Failure};
 use crate::cli::history;
@@ -47,10 +47,11 @@ pub async fn status(setup: &Setup, which: Latest) -> Done {
         format => output::rows(
             format,
             &report::job::step_columns(),
-            &report::job::steps(job.waves()),
+            &report::job::steps_of(&job),
             setup.clock.now(),
         )?,
     }
+    say_what_is_left(setup, &job.id).await;
     Ok(Exit::Done)
 }
 
@@ -59,7 +60,7 @@ pub async fn resume(setup: &Setup, arguments: Resume) -> Done {
     if !setup.filter.is_empty() {
         return Err(ignored("--filter"));
     }
-    let default = if arguments.due { Which::Due } else { Which::Latest };
+    let default = if arguments.due { Which::Due } else { Which::Only };
     let job = find(setup, arguments.which.rollout.as_deref(), default).await?;
     // Naming all of its projects, as a wrapper script may, narrows nothing.
     let named = setup.options.scope();
@@ -73,7 +74,8 @@ pub async fn resume(setup: &Setup, arguments: Resume) -> Done {
         Resume { no_wait: true, .. } => Extent::Nothing,
         _ => Extent::ToTheEnd,
     };
-    drive_and_report(setup, job, &Orders { extent, accept: arguments.accept.into_iter().collect() }).await
+    let accept = arguments.accept.into_iter().collect();
+    drive_and_report(setup, job, &Orders { extent, accept, gate_commands: arguments.gate_command }).await
 }
 
 fn ignored(flag: &str) -> Failure {
@@ -107,41 +109,50 @@ pub async fn drive_and_report(setup: &Setup, job: Job, orders: &Orders) -> Done 
     }
 }
 
-async fn ask(setup: &Setup, job: &Job, request: Request) -> Done {
+async fn ask(setup: &Setup, job: &Job, request: Request) -> Result<(), Failure> {
     let is_driven = setup.records().request(&job.id, request.clone()).await?;
     output::say(report::job::granted(job, &request, is_driven));
+    Ok(())
+}
+
+pub async fn pause(setup: &Setup, which: Only) -> Done {
+    let job = find(setup, which.rollout.as_deref(), Which::Pausable).await?;
+    ask(setup, &job, Request::Pause).await?;
+    say_what_is_left(setup, &job.id).await;
     Ok(Exit::Done)
 }
 
-pub async fn pause(setup: &Setup, which: Running) -> Done {
-    ask(setup, &find(setup, which.rollout.as_deref(), Which::Running).await?, Request::Pause).await
-}
-
-/// Aborting a migration again takes up a restoration that could not be made.
-pub async fn abort(setup: &Setup, which: Running) -> Done {
-    let job = find(setup, which.rollout.as_deref(), Which::Running).await?;
-    if job.status != Status::Aborted || !job.is_migration() {
+/// Aborting a replacement that is already over takes up a restoration that could not be made.
+pub async fn abort(setup: &Setup, which: Only) -> Done {
+    let job = find(setup, which.rollout.as_deref(), Which::Only).await?;
+    let may_need_restoring = job.replaces_pools()
+        && (job.status == Status::Aborted
+            || !job.pools_to_restore(&setup.records().jobs().await?.jobs).is_empty());
+    if !(job.status.is_over() && may_need_restoring) {
         ask(setup, &job, Request::Abort).await?;
     }
-    if !job.is_migration() {
-        return Ok(Exit::Done);
-    }
-    let again = format!("The old pool is not restored. {} tries again.", job.id.command("abort"));
-    match setup.connection().await?.restoration(&job.id).await.map_err(|why| Failure::from(why).and(again))? {
-        Some(restoration) => drive_and_report(setup, restoration, &Orders::default()).await,
-        None => Ok(Exit::Done),
-    }
+    put_back(setup, job).await
 }
 
-pub async fn approve(setup: &Setup, which: Running) -> Done {
-    require_writable(setup)?;
-    let job = find(setup, which.rollout.as_deref(), Which::Running).await?;
-    ask(setup, &job, job.approval().map_err(Failure::failed)?).await
+async fn put_back(setup: &Setup, job: Job) -> Done {
+    let id = job.id.clone();
+    if job.replaces_pools() {
+        restore(setup, job).await?;
+    }
+    say_what_is_left(setup, &id).await;
+    Ok(Exit::Done)
 }
 
-pub async fn skip(setup: &Setup, query: &IdQuery, which: Running) -> Done {
+pub async fn approve(setup: &Setup, which: Only) -> Done {
     require_writable(setup)?;
-    let job = find(setup, which.rollout.as_deref(), Which::Running).await?;
+    let job = find(setup, which.rollout.as_deref(), Which::Only).await?;
+    ask(setup, &job, job.approval(setup.clock.now()).map_err(Failure::failed)?).await?;
+    Ok(Exit::Done)
+}
+
+pub async fn skip(setup: &Setup, query: &IdQuery, which: Only) -> Done {
+    require_writable(setup)?;
+    let job = find(setup, which.rollout.as_deref(), Which::Only).await?;
     let mut named: Vec<ResourceId> = job.skippable().into_iter().filter(|id| query.matches(id)).collect();
     if named.len() > 1 {
         return Err(LookupError::Ambiguous(query.clone(), named).into());
@@ -152,5 +163,6 @@ pub async fn skip(setup: &Setup, query: &IdQuery, which: Running) -> Done {
             "{name} changes no cluster or pool called {query}. {status} lists its steps."
         ))
     })?;
-    ask(setup, &job, Request::Skip(id)).await
+    ask(setup, &job, Request::Skip(id)).await?;
+    put_back(setup, job).await
 }

@@ -1,0 +1,61 @@
+//! The guards on a list that is assigned whole, which drops each entry that it doesn't repeat.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use crate::change::draft::own_document;
+use crate::change::{Change, Guard, Verdict};
+use crate::fleet::catalogue::{self, Setting};
+use crate::fleet::{Document, Kind};
+use crate::text;
+
+/// Each list's alias, its guard, and the way to keep its other entries.
+const LISTS: [(&str, Guard, &str); 4] = [
+    ("labels", Guard::DropsLabels, "labels.KEY=VALUE changes one and keeps the rest."),
+    ("taints", Guard::DropsTaints, "taints.KEY=VALUE:EFFECT changes one and keeps the rest."),
+    (
+        "tags",
+        Guard::DropsTags,
+        "Firewall rules may depend on them. List every tag that the pool should keep.",
+    ),
+    ("unsafe-sysctls", Guard::DropsSysctls, "List every sysctl that the pool should keep."),
+];
+
+impl Guard {
+    /// An undo puts a whole list back on purpose, so these guards don't apply to one.
+    pub(in crate::change) fn is_about_a_list(self) -> bool {
+        LISTS.iter().any(|(_, guard, _)| *guard == self)
+    }
+}
+
+pub(super) fn judge(case: &Case) -> Vec<Verdict> {
+    let (Change::Set(assignments) | Change::CopyPool { edits: assignments, .. }) = &case.step.change else {
+        return Vec::new();
+    };
+    let Some((before, after)) = case.subject.pool.zip(case.pool_after()) else { return Vec::new() };
+    let mut verdicts = Vec::new();
+    // `labels=null` says in so many words that all are to go.
+    for assignment in assignments.iter().filter(|assignment| assignment.value.is_some()) {
+        let Some(setting) = catalogue::find(catalogue::POOL, &assignment.path) else { continue };
+        let Some((alias, guard, remedy)) = LISTS.iter().find(|(alias, ..)| *alias == setting.alias) else {
+            continue;
+        };
+        let dropped = &keys(setting, &before.document) - &keys(setting, &after.document);
+        if !dropped.is_empty() {
+            let reason =
+                format!("{alias}= replaces the whole list, and so removes {}.", text::join(&dropped, ", "));
+            verdicts.push(guard.says(reason, *remedy).about(dropped));
+        }
+    }
+    verdicts
+}
+
+/// Returns the keys of a pool's labels or taints, or the items of another list.
+fn keys(setting: &Setting, pool: &Document) -> BTreeSet<String> {
+    let shown = setting.read(&own_document(pool));
+    let key = |entry: &str| match setting.kind {
+        Kind::Labels | Kind::Taints => entry.split(['=', ':']).next().unwrap_or(entry).to_owned(),
+        _ => entry.to_owned(),
+    };
+    shown.split(',').filter(|entry| !entry.is_empty()).map(key).collect()
+}

@@ -1,0 +1,102 @@
+//! Refuses a filter that parses but can't mean what was intended, and so would select nothing or too much.
+
+use super::field::Field;
+use super::term::{EQUAL, Term, Test, compare};
+use super::{Filter, FilterError};
+use crate::fleet::{Kind, Snapshot};
+
+/// The fields that have one of a few values.
+const CHOICES: [(&str, &[&str]); 5] = [
+    ("mode", &["standard", "autopilot"]),
+    ("environment", &["development", "staging", "unlabelled", "production"]),
+    ("readonly_port", &["open", "closed", "unset"]),
+    ("channel", &["rapid", "regular", "stable", "extended"]),
+    (
+        "status",
+        &["provisioning", "running", "running_with_error", "reconciling", "stopping", "error", "degraded"],
+    ),
+];
+
+impl Filter {
+    /// Refuses the syntax of other tools' filters, which would be taken for words or values.
+    pub(super) fn check_syntax(&self) -> Result<(), FilterError> {
+        for (place, term) in self.terms.iter().enumerate() {
+            // The last word may be only half typed.
+            let is_last = place + 1 == self.terms.len();
+            if let Some((typed, advice)) = foreign_syntax(term, is_last) {
+                return Err(FilterError::Unsupported { typed, advice });
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a value that a field never has, and an order on a field that has none.
+    pub(super) fn check_against(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
+        for term in &self.terms {
+            let Test::Compare { field, name, accepts, values } = &term.test else { continue };
+            let live = || {
+                snapshot
+                    .resources()
+                    .filter_map(|one| field.read(&one))
+                    .flatten()
+                    .filter(|one| !one.is_empty())
+            };
+            for value in values {
+                let wanted = field.as_held(value).unwrap_or(value.clone());
+                let is_comparable = |actual: &str| compare(field.kind(), actual, &wanted).is_some();
+                if *accepts != EQUAL {
+                    if live().next().is_some() && !live().any(|actual| is_comparable(&actual)) {
+                        return Err(FilterError::NoOrder { field: name.clone(), value: value.clone() });
+                    }
+                } else if let Some(choices) = choices(field)
+                    && !choices.iter().chain(&[""]).any(|choice| is_comparable(choice))
+                    && !live().any(|actual| is_comparable(&actual))
+                {
+                    return Err(FilterError::NeverSo { field: name.clone(), value: value.clone(), choices });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn choices(field: &Field) -> Option<&'static [&'static str]> {
+    match field {
+        Field::Fact(fact) => CHOICES.iter().find(|(name, _)| name == fact).map(|(_, choices)| *choices),
+        Field::Setting { setting, .. } if let Kind::Choice(choices) = setting.kind => Some(choices),
+        _ => None,
+    }
+}
+
+/// Returns the part of the term that this language lacks, and what to write instead.
+fn foreign_syntax(term: &Term, is_last: bool) -> Option<(String, &'static str)> {
+    const EITHER: &str = "All terms must hold. For either of two values, write name=a,b.";
+    const PATTERN: &str = "Compare with FIELD=VALUE, where * matches anything.";
+    match &term.test {
+        Test::Word(word) => {
+            let is_field = |name: &str| !Field::named(name).is_unknown();
+            let advice = match word.as_str() {
+                "or" | "in" | "notin" if !is_last => EITHER,
+                "not" if !is_last => "For the opposite of a term, write !term.",
+                _ if word.contains(['|', '(', ')']) => EITHER,
+                _ if word.split_once([':', '~']).is_some_and(|(name, _)| is_field(name)) => PATTERN,
+                _ => return None,
+            };
+            Some((word.clone(), advice))
+        }
+        Test::Compare { field, values, .. } => {
+            let holds_pairs =
+                matches!(field, Field::Path(_)) || matches!(field.kind(), Kind::Labels | Kind::Taints);
+            values.iter().find_map(|value| {
+                let advice = match value {
+                    _ if value.starts_with(['~', '^', '=', '<', '>']) => PATTERN,
+                    _ if holds_pairs => return None,
+                    _ if value.contains(['|', '(']) || value.ends_with(')') => EITHER,
+                    _ if value.contains(['=', '<', '>', '&']) => "Put a space between two terms.",
+                    _ => return None,
+                };
+                Some((value.clone(), advice))
+            })
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What the stored jobs and the journal say was left on the fleet.
+
+use super::model::{Job, Kind, Task};
+use super::replacement::hold;
+use super::status::Status;
+use crate::change::{Change, History};
+use crate::checks::{Leftover, LeftoverKind};
+use crate::fleet::workloads::Name;
+
+impl Job {
+    /// Returns what this job has changed for its own purposes, unless it is running or that has been put back.
+    /// `all` are the stored jobs.
+    pub fn leftovers(&self, all: &[Self], history: &History) -> Vec<Leftover> {
+        if self.status.is_running() {
+            return Vec::new();
+        }
+        let leftover = |task: &Task, kind, command| Leftover {
+            resource: task.resource.clone(),
+            kind,
+            left_by: format!("{} {}", self.kind, self.id),
+            command,
+        };
+        let mut leftovers = Vec::new();
+        for task in self.unrestored_steps(all).filter(|task| task.stands(history)) {
+            let kind = match task.cordons() {
+                [] if task.change == hold() => LeftoverKind::AutoscalerOff,
+                [] => continue,
+                nodes => LeftoverKind::Cordons(nodes.to_vec()),
+            };
+            leftovers.push(leftover(task, kind, self.id.command("abort")));
+        }
+        // The cordons of a finished drain are what was asked for, and a later drain of the same nodes takes them over.
+        let is_taken_over = matches!(self.kind, Kind::Drain { .. })
+            && all.iter().any(|job| job.kind == self.kind && job.created > self.created);
+        if self.status != Status::Done && !is_taken_over {
+            for task in self.tasks().filter(|task| !self.retires(&task.resource) && task.stands(history)) {
+                if let (Some(attempt), nodes @ [_, ..]) = (&task.attempt, task.cordons()) {
+                    leftovers.push(leftover(
+                        task,
+                        LeftoverKind::Cordons(nodes.to_vec()),
+                        attempt.undo_command(),
+                    ));
+                }
+            }
+        }
+        leftovers
+    }
+
+    /// Returns the budgets that are still loosened in its clusters, once it has stopped. One may have been loosened to let it go on.
+    pub fn budgets_left_loose(&self, history: &History) -> Vec<Leftover> {
+        let has_stopped = !matches!(self.status, Status::Running(_) | Status::Parked(_));
+        let mut loosened = history.loosened_budgets(&self.endpoint);
+        loosened.retain(|budget| has_stopped && self.members.contains_key(&budget.resource.cluster));
+        loosened
+    }
+}
+
+impl Task {
+    /// Whether it may have changed the cluster, and has not been undone.
+    fn stands(&self, history: &History) -> bool {
+        let Some(attempt) = &self.attempt else { return false };
+        let was_sent = history.last_step_of(attempt).is_some_and(|entry| entry.may_have_applied());
+        (self.applied || was_sent) && !history.is_undone(attempt)
+    }
+
+    fn cordons(&self) -> &[Name] {
+        match &self.change {
+            Change::Drain(draining) => &draining.ours,
+            Change::Cordon(nodes) => nodes,
+            _ => &[],
+        }
+    }
+}
+
+/// Returns all that is left at one endpoint: by stopped jobs, and by changes that loosened a budget.
+pub fn leftovers(jobs: &[Job], history: &History, endpoint: &str) -> Vec<Leftover> {
+    let of_jobs =
+        jobs.iter().filter(|job| job.endpoint == endpoint).flat_map(|job| job.leftovers(jobs, history));
+    of_jobs.chain(history.loosened_budgets(endpoint)).collect()
+}

@@ -1,0 +1,55 @@
+//! Makes sure that a kubeconfig context leads to the cluster that is meant.
+
+use k8s_openapi::api::core::v1 as core;
+use serde::Deserialize;
+
+use super::api::Api;
+use super::summary::Summary;
+use super::trouble::Trouble;
+use crate::fleet::workloads::Node;
+use crate::fleet::{Cluster, GroupId};
+use crate::text;
+
+const NODES_TO_SAMPLE: usize = 50;
+
+#[derive(Deserialize)]
+struct Nodes {
+    items: Option<Vec<core::Node>>,
+}
+
+/// A provider id is `gce://PROJECT/ZONE/VM`, and a VM's name starts with its instance group's, less `-grp`.
+fn is_in_group(provider_id: &str, group: &GroupId) -> bool {
+    let base = group.name.strip_suffix("-grp").unwrap_or(&group.name);
+    provider_id.starts_with(&format!("gce://{}/{}/{base}-", group.project, group.zone))
+}
+
+impl Api {
+    /// The nodes decide. Where there are none to see, the cluster's own certificate authority has to vouch for the server.
+    pub(super) async fn verify(
+        &self,
+        cluster: &Cluster,
+        context: &str,
+        is_vouched_for: bool,
+    ) -> Result<(), Trouble> {
+        let nodes = match self.object::<Nodes>(&format!("{}?limit={NODES_TO_SAMPLE}", Node::PATH)).await {
+            Ok(nodes) => nodes.items.unwrap_or_default(),
+            Err(Trouble::Forbidden) => Vec::new(),
+            Err(trouble) => return Err(trouble),
+        };
+        let links = cluster.pools.iter().flat_map(|pool| pool.document.texts("instanceGroupUrls"));
+        let groups: Vec<GroupId> = links.filter_map(GroupId::from_link).collect();
+        let is_ours = |node: &core::Node| {
+            let provider_id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
+            provider_id.is_some_and(|id| groups.iter().any(|group| is_in_group(id, group)))
+        };
+        match nodes.first() {
+            _ if nodes.iter().any(is_ours) => Ok(()),
+            Some(node) if !groups.is_empty() => Err(Trouble::OtherCluster {
+                context: context.into(),
+                node: text::excerpt(node.metadata.name.as_deref().unwrap_or_default()),
+            }),
+            _ if is_vouched_for => Ok(()),
+            _ => Err(Trouble::Unverified(context.into())),
+        }
+    }
+}
