@@ -20,6 +20,7 @@ mod gcp;
 mod job;
 mod kubernetes;
 mod poll;
+mod process_group;
 #[cfg(test)]
 mod reference;
 mod report;

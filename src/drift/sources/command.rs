@@ -11,6 +11,7 @@ use crate::config::StateCommand;
 use crate::drift::error::Cause;
 use crate::drift::terraform::Pruned;
 use crate::files::documents::Input;
+use crate::process_group::ProcessGroup;
 
 const LONGEST_COMPLAINT: u64 = 64 << 10;
 const LOOK_FOR_EXIT: Duration = Duration::from_millis(5);
@@ -26,11 +27,14 @@ pub fn run(command: &StateCommand, timeout: Duration) -> Result<Input, Cause> {
     let mut process = Command::new(program);
     process.args(arguments).current_dir(command.folder.as_deref().unwrap_or(Path::new(".")));
     process.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = process.spawn().map_err(|error| Cause::NotStarted(Box::new(Cause::reported(error))))?;
+    let (mut child, group) = ProcessGroup::spawn(&mut process)
+        .map_err(|error| Cause::NotStarted(Box::new(Cause::reported(error))))?;
     let Some(Ended { input, complaint, status }) = wait(&mut child, timeout) else {
+        drop(group);
         child.kill().and_then(|()| child.wait()).map_err(Cause::reported)?;
         return Err(Cause::TimedOut { seconds: timeout.as_secs_f64().ceil() as u64 });
     };
+    group.detach();
     let input = input.map_err(Cause::reported)?;
     match complaint.lines().find(|line| line.contains(char::is_alphabetic)) {
         _ if status.success() => Ok(input),
@@ -40,7 +44,7 @@ pub fn run(command: &StateCommand, timeout: Duration) -> Result<Input, Cause> {
     }
 }
 
-/// `None` if the time runs out. The readers are then left behind, since the child's own children may hold its pipes.
+/// Returns `None` if the time runs out. The readers are not joined then, since a daemon may still hold the pipes.
 fn wait(child: &mut Child, timeout: Duration) -> Option<Ended> {
     let began = Instant::now();
     let left = || timeout.saturating_sub(began.elapsed());

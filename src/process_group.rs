@@ -1,0 +1,62 @@
+//! A process group for a child and everything that it starts, so that they can be ended together.
+
+use std::io;
+use std::process::{Child, Command};
+
+/// The group is killed when this is dropped. It also ends when fleetglass exits without dropping it,
+/// as at Ctrl-C or any other signal. On Windows there is no group, and the caller kills only the child.
+pub struct ProcessGroup {
+    /// This shell leads the group. It is absent on a system that has no `/bin/sh`.
+    watchdog: Option<Child>,
+    /// This is `None` once the group has been detached.
+    id: Option<u32>,
+}
+
+impl ProcessGroup {
+    /// Starts `command` in a new group.
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
+        let watchdog = start_watchdog();
+        let mut group = Self { id: watchdog.as_ref().map(Child::id), watchdog };
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(command, group.id.map_or(0, u32::cast_signed));
+        let child = command.spawn()?;
+        group.id.get_or_insert(child.id());
+        Ok((child, group))
+    }
+
+    /// Leaves running whatever the child has left behind, such as an agent that it started.
+    pub fn detach(mut self) {
+        self.id = None;
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(group) = self.id.and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
+            rustix::process::kill_process_group(group, rustix::process::Signal::KILL).ok();
+        }
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.kill().and_then(|()| watchdog.wait()).ok();
+        }
+    }
+}
+
+/// A terminal's signals don't reach another process group, and no handler can catch SIGKILL. So a shell in
+/// the group waits for its standard input to close, which happens however fleetglass exits.
+#[cfg(unix)]
+fn start_watchdog() -> Option<Child> {
+    use std::os::unix::process::CommandExt;
+    use std::process::Stdio;
+
+    // SIGTERM comes first, so that Terraform can release a lock on its state.
+    const SCRIPT: &str = "trap '' HUP TERM TTIN TTOU; read -r line; kill -s TERM 0; sleep 2; kill -s KILL 0";
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", SCRIPT]).env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+}
+
+#[cfg(not(unix))]
+fn start_watchdog() -> Option<Child> {
+    None
+}
