@@ -6,6 +6,7 @@ use serde_json::Value;
 use serde_saphyr::DoubleQuoted;
 
 use super::Column;
+pub use super::markdown_text::markdown_text;
 use crate::fleet::{flatten, plain};
 use crate::text;
 
@@ -128,20 +129,6 @@ pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, Unwritable> {
 pub fn csv_leaves(value: &Value) -> Result<String, Unwritable> {
     let leaves = flatten(value).into_iter().map(|(path, value)| vec![path.into(), value.clone()]);
     csv_records([vec!["path".into(), "value".into()]].into_iter().chain(leaves))
-}
-
-pub fn markdown_text(text: &str) -> String {
-    let letters: Vec<char> = text::printable(text).chars().collect();
-    let is_letter =
-        |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|c| c.is_alphanumeric());
-    let needs_escape = |at: usize, c: char| match c {
-        // Inside a word, as in `node_count`, it emphasises nothing.
-        '_' => !(is_letter(at.checked_sub(1)) && is_letter(Some(at + 1))),
-        _ => "\\|<>[]*`~&".contains(c),
-    };
-    let escaped =
-        letters.iter().enumerate().flat_map(|(at, c)| [needs_escape(at, *c).then_some('\\'), Some(*c)]);
-    escaped.flatten().collect()
 }
 
 /// The cells as people see them.

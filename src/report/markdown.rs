@@ -1,14 +1,13 @@
 //! A page as Markdown, for a pull request.
 
 use super::Block;
-use super::formats::markdown_text;
+use super::markdown_text::{markdown_text, most_backticks};
 use crate::text;
 
 /// Nothing in the lines can end the fence.
 pub fn fenced<'a>(language: &str, lines: impl Iterator<Item = &'a str>) -> String {
     let body: String = lines.map(|line| text::printable(line) + "\n").collect();
-    let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = "`".repeat(most_backticks(&body).max(2) + 1);
     format!("{fence}{language}\n{body}{fence}\n")
 }
 

@@ -16,6 +16,7 @@ mod impact;
 pub mod job;
 pub mod links;
 pub mod markdown;
+mod markdown_text;
 pub mod nodes;
 mod page;
 pub mod plan;

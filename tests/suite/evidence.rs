@@ -100,3 +100,20 @@ fn they_are_valid_against_their_schemas() {
         validate(vec![home.write(name, invalid)]).exits(1).says(name);
     }
 }
+
+#[test]
+fn what_a_service_said_mentions_nobody_and_links_nowhere_in_markdown() {
+    let (sim, home) = broken();
+    let words = ["@ann", "#12", "https://example.com/x", "www.example.com", "bob@example.com"];
+    let labels = json!({"note": words.join(" ")});
+    sim.tamper(WEB, json!({"statusMessage": words.join(" "), "config": {"labels": labels}}));
+    home.write("labels.toml", "[[rule]]\nname = 'r'\nrequire = ['label.note=none']");
+    for command in ["check", "report", "describe c/web", "diff c/web c/system", "drift --against labels.toml"]
+    {
+        let markdown = home.run(&format!("--project p {command} -o markdown")).stdout;
+        let outside_code: String = markdown.split('`').step_by(2).collect();
+        for word in words {
+            assert!(markdown.contains(&format!("`{word}`")) && !outside_code.contains(word), "{markdown}");
+        }
+    }
+}
