@@ -29,7 +29,7 @@ pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
             &summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now),
         )?;
     } else {
-        output::object(format, &resource.whole_document())?;
+        output::object(format, &resource.whole_document(setup.options.show_secrets))?;
     }
     Ok(if whole { Exit::Done } else { Exit::Partial })
 }

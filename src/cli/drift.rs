@@ -11,8 +11,7 @@ use super::setup::Setup;
 use crate::connection::{Depth, Reach, Topic};
 use crate::drift::export::{self, Body, Export, Style};
 use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
-use crate::fleet::{IdQuery, Snapshot};
-use crate::report::Column;
+use crate::fleet::{IdQuery, Size, Snapshot};
 use crate::report::evidence::{Case, Evidence};
 use crate::text::{self, count};
 use crate::{report, saved};
@@ -77,21 +76,30 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
         Command::Diff { a, b } => {
             let ((left, first), (right, second)) =
                 (setup.lookup(&a, Depth::Sizes).await?, setup.lookup(&b, Depth::Sizes).await?);
-            let rows = drift::contrast(&left, &right).map_err(Failure::usage)?;
+            let rows = drift::contrast(&left, &right, setup.options.show_secrets).map_err(Failure::usage)?;
             output::rows(
                 setup.options.format(),
                 &report::drift::contrast(&left.id(), &right.id()),
                 &rows,
                 setup.clock.now(),
             )?;
-            exit_if(first && second, if rows.is_empty() { Exit::Done } else { Exit::Findings })
+            let has_sizes = [&left, &right]
+                .iter()
+                .flat_map(|side| side.own_pools())
+                .all(|pool| pool.size != Size::Unknown);
+            if !has_sizes {
+                output::warn("A size could not be read, so the sizes were not compared.");
+            }
+            exit_if(first && second && has_sizes, if rows.is_empty() { Exit::Done } else { Exit::Findings })
         }
         Command::Snapshot { file } => {
             snapshot(setup, file.as_deref().filter(|file| *file != Path::new("-"))).await
         }
         Command::Export { id, style } => {
             let (resource, certain) = setup.lookup(&id, Depth::Sizes).await?;
-            print_export(&export::export(&resource, style).map_err(Failure::failed)?)?;
+            print_export(
+                &export::export(&resource, style, setup.options.show_secrets).map_err(Failure::failed)?,
+            )?;
             exit_if(certain, Exit::Done)
         }
     }
@@ -140,28 +148,30 @@ async fn compare(setup: &Setup, wanted: Wanted) -> Done {
         return show_coverage(setup, &sources);
     }
     // Of all that is inside a cluster, only its kubelets can drift.
-    let (snapshot, filter) = match setup.options.kubelets {
+    let (mut snapshot, filter) = match setup.options.kubelets {
         true => setup.fleet_with_workloads(Depth::Sizes, Reach::Rows).await?,
         false => setup.fleet(Depth::Sizes).await?,
     };
     let drift = Drift::new(&snapshot, &sources, &setup.config.drift);
     let everything = report::drift::selected(&drift, &snapshot, &filter, true);
-    if everything.is_empty()
+    if everything.iter().all(|d| d.is_about_source())
+        && drift.unread == 0
         && !filter.is_empty()
         && !snapshot.is_partial()
         && !snapshot.resources().any(|one| filter.matches(&one))
     {
         return Err(Failure::usage("The filter selects nothing, so nothing was compared."));
     }
-    let shown: Vec<Difference> =
-        everything.iter().filter(|d| all || d.kind != Kind::Expected).copied().cloned().collect();
-    let partial = snapshot.is_partial() || everything.iter().any(|d| d.kind == Kind::Unknown);
+    let shown: Vec<Difference> = everything
+        .iter()
+        .filter(|d| all || d.kind != Kind::Expected)
+        .map(|d| d.with_secrets(setup.options.show_secrets))
+        .collect();
+    let knows_who = !wanted.who || read_audit_logs(setup, &mut snapshot, &shown).await?;
+    let partial = snapshot.is_partial() || everything.iter().any(|d| d.is_undecided());
     let summary = tally(&everything, partial);
-    print(setup, &snapshot, &shown, &summary, wanted).await?;
-    for rule in sources.idle_rules(&snapshot) {
-        output::say(format!("This rule selects nothing: {rule}."));
-    }
-    sources.unread.iter().for_each(output::warn);
+    print(setup, &snapshot, &shown, &summary, wanted)?;
+    everything.iter().filter(|d| d.is_about_source()).for_each(|d| output::warn(&d.note));
     let skipped = sources.declared.iter().flat_map(|one| &one.uncompared);
     let unknown: BTreeSet<String> = skipped
         .filter(|one| one.reason == Reason::Unknown)
@@ -172,7 +182,7 @@ async fn compare(setup: &Setup, wanted: Wanted) -> Done {
     }
     output::say(summary);
     Ok(match shown.iter().any(Difference::is_drift) {
-        _ if partial => Exit::Partial,
+        _ if partial || !knows_who => Exit::Partial,
         true => Exit::Findings,
         false => Exit::Done,
     })
@@ -180,12 +190,14 @@ async fn compare(setup: &Setup, wanted: Wanted) -> Done {
 
 fn tally(differences: &[&Difference], partial: bool) -> String {
     let of = |kind| differences.iter().filter(|d| d.kind == kind).count();
-    let kinds = [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Expected]
-        .map(|kind| format!("{} {kind}", of(kind)));
-    format!("{}.{}", kinds.join(", "), if partial { " Not everything could be compared." } else { "" })
+    let kinds =
+        [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Uncompared, Kind::Expected];
+    let kinds = kinds.into_iter().filter(|kind| *kind != Kind::Uncompared || of(*kind) > 0);
+    let kinds = kinds.map(|kind| format!("{} {kind}", of(kind)));
+    format!("{}.{}", text::join(kinds, ", "), if partial { " Not everything could be compared." } else { "" })
 }
 
-async fn print(
+fn print(
     setup: &Setup,
     snapshot: &Snapshot,
     rows: &[Difference],
@@ -195,7 +207,8 @@ async fn print(
     let format = setup.options.format();
     if format.is_evidence() || format == Format::Markdown {
         let cases = rows.iter().map(|row| Case::of_difference(row, row.amendment(snapshot))).collect();
-        let (gaps, is_clean) = (gaps(snapshot), rows.iter().all(|row| row.kind > Kind::Unknown));
+        let (mut gaps, is_clean) = (gaps(snapshot), rows.iter().all(|row| row.kind == Kind::Expected));
+        gaps.extend(report::cloud::unread(snapshot).into_iter().map(|(_, why)| why));
         let passed = Vec::from_iter((is_clean && gaps.is_empty()).then(|| "fleet".into()));
         return output::evidence(
             format,
@@ -205,9 +218,8 @@ async fn print(
     if format == Format::Table && rows.is_empty() {
         return Ok(());
     }
-    let mut columns = columns(setup, snapshot, rows, wanted.who).await?;
-    // CSV keeps the columns that it has always had.
-    columns.extend((format != Format::Csv).then(|| report::drift::owner(snapshot)));
+    let mut columns = if wanted.who { report::who::drift(snapshot) } else { report::drift::columns() };
+    columns.push(report::drift::owner(snapshot));
     output::rows(format, &columns, rows, setup.clock.now())?;
     if wanted.lines && format == Format::Table {
         output::print("\n")?;
@@ -216,20 +228,14 @@ async fn print(
     Ok(())
 }
 
-async fn columns(
+/// Reads the audit log of each project that has a row for a field. Returns whether all of them could be read.
+async fn read_audit_logs(
     setup: &Setup,
-    snapshot: &Snapshot,
+    snapshot: &mut Snapshot,
     rows: &[Difference],
-    who: bool,
-) -> Result<Vec<Column<Difference>>, Failure> {
-    if !who {
-        return Ok(report::drift::columns());
-    }
-    let (mut snapshot, fields) = (snapshot.clone(), rows.iter().filter(|row| row.field.is_some()));
-    setup
-        .study(&mut snapshot, fields.filter_map(|row| Some(Topic::audit(&row.id.as_ref()?.cluster.project))))
-        .await?;
-    Ok(report::who::drift(&snapshot))
+) -> Result<bool, Failure> {
+    let resources = rows.iter().filter(|row| row.field.is_some()).filter_map(|row| row.id.as_ref());
+    setup.study(snapshot, resources.map(|id| Topic::audit(&id.cluster.project))).await
 }
 
 fn show_coverage(setup: &Setup, sources: &Sources) -> Done {

@@ -26,8 +26,9 @@ pub struct StateCommand {
     pub timeout_seconds: Option<NonZeroU32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Members {
     #[default]
     Pools,

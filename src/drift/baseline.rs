@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::Cause;
-use super::{Difference, Kind, Restore, fields};
+use super::{Difference, Kind, Restore, fields, selection};
 use crate::config::{self, Members};
 use crate::files::{Format, Unreadable};
 use crate::fleet::{Filter, Resource, Size, Snapshot};
@@ -30,6 +30,9 @@ struct Rule {
     #[serde(default, rename = "where")]
     filter: Filter,
     require: Vec<Filter>,
+    /// Whether the rule passes when it selects nothing.
+    #[serde(default)]
+    allow_empty: bool,
 }
 
 /// A requirement that a change would stop a resource from meeting.
@@ -50,9 +53,20 @@ impl Rule {
     }
 
     /// Autopilot's pools are not the user's to set.
-    fn binds(&self, resource: &Resource) -> bool {
+    fn is_for(&self, resource: &Resource) -> bool {
         let is_users = resource.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
-        is_users && self.on.holds(resource) && self.filter.matches(resource)
+        is_users && self.on.holds(resource)
+    }
+
+    fn binds(&self, resource: &Resource) -> bool {
+        self.is_for(resource) && self.filter.matches(resource)
+    }
+
+    /// Whether `where` depends on something that is not known of the resource.
+    fn may_bind(&self, resource: &Resource) -> bool {
+        self.is_for(resource)
+            && selection::is_undecided(&self.filter, resource)
+            && self.filter.only_words().matches(resource)
     }
 
     /// The requirements that it is known not to meet, as paths with what is wanted there.
@@ -100,18 +114,31 @@ impl Baseline {
         breaches
     }
 
-    /// The rules that select nothing, and so can't be broken.
-    pub fn idle_rules(&self, snapshot: &Snapshot) -> Vec<String> {
-        let is_idle =
-            |rule: &&Rule| !snapshot.resources().any(|one| rule.on.holds(&one) && rule.filter.matches(&one));
-        self.rule.iter().filter(is_idle).map(|rule| format!("{}: {}", self.file, rule.name)).collect()
+    /// Returns a row for each rule that selects nothing, since such a rule would pass whatever the fleet is like.
+    pub fn empty_selections(&self, snapshot: &Snapshot) -> Vec<Difference> {
+        let is_empty = |rule: &&Rule| {
+            !rule.allow_empty && !snapshot.resources().any(|one| rule.binds(&one) || rule.may_bind(&one))
+        };
+        let row = |rule: &Rule| {
+            let note = format!("The rule {:?} selects no {}, so it checked nothing.", rule.name, rule.on);
+            Difference::of_empty_selection(&format!("{}: {}", self.file, rule.name), note)
+        };
+        self.rule.iter().filter(is_empty).map(row).collect()
     }
 
     pub fn compare(&self, snapshot: &Snapshot) -> Vec<Difference> {
         let mut differences = Vec::new();
         for rule in &self.rule {
             let source = format!("{}: {}", self.file, rule.name);
-            for resource in snapshot.resources().filter(|one| rule.binds(one)) {
+            for resource in snapshot.resources() {
+                if !rule.binds(&resource) {
+                    let meets_it = || rule.require.iter().all(|required| required.matches(&resource));
+                    if rule.may_bind(&resource) && !meets_it() {
+                        let why = "Whether the rule selects it depends on a value that could not be read.";
+                        differences.push(Difference::new(resource.id(), Kind::Unknown, &source, why));
+                    }
+                    continue;
+                }
                 if resource.is_stale() {
                     differences.push(Difference::new(
                         resource.id(),
@@ -135,7 +162,6 @@ impl Baseline {
                     let critical = changed.critical && unmet.wanted != "none";
                     match unmet.actual {
                         Some(_) => differences.push(Difference { restore, by_new_pool, critical, ..changed }),
-                        None if resource.project.saved => {}
                         None => differences.push(Difference {
                             kind: Kind::Unknown,
                             restore: None,

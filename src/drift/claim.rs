@@ -33,10 +33,7 @@ fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
     match value {
         Value::Null => {}
         Value::Object(entries) if field.is_some_and(Type::is_map) => {
-            let hidden = |key: &str, value: &Value| {
-                if path.ends_with("metadata") { conceal(key, value) } else { value.clone() }
-            };
-            claims.extend(entries.iter().map(|(key, value)| (below(key), hidden(key, value))));
+            claims.extend(entries.iter().map(|(key, value)| (below(key), value.clone())));
             claims.insert(path, json!({}));
         }
         Value::Object(fields) if !fields.is_empty() => {
@@ -81,16 +78,12 @@ pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
 }
 
 /// The live value, from the newer field where the older is gone.
-pub fn live(root: Type, document: &Document, path: &str) -> Value {
+pub fn live(document: &Document, path: &str) -> Value {
     let twin = || {
         let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
         pairs.find_map(|(this, other)| document.get(&format!("{other}{}", path.strip_prefix(this)?)))
     };
-    let value = document.get(path).or_else(twin).or_else(|| inferred(document, path)).unwrap_or_default();
-    match entry(root, path) {
-        Some((map, key)) if map.ends_with("metadata") => conceal(key, &value),
-        _ => value,
-    }
+    document.get(path).or_else(twin).or_else(|| inferred(document, path)).unwrap_or_default()
 }
 
 /// What other fields say of one that is absent.
@@ -138,7 +131,11 @@ pub fn is_unset(path: &str, value: &Value) -> bool {
 }
 
 pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
-    if entry(root, path).is_some() && !declared.is_object() && !live.is_object() {
+    if let Some((map, key)) = entry(root, path).filter(|_| !declared.is_object() && !live.is_object()) {
+        // Either side may come from a snapshot, which holds node metadata as digests.
+        if map.ends_with("metadata") {
+            return conceal(key, declared) == conceal(key, live);
+        }
         return declared.is_null() == live.is_null() && plain(declared) == plain(live);
     }
     if path != EXCLUSIONS && is_under(path, &[EXCLUSIONS]) && declared.is_object() && live.is_object() {

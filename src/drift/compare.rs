@@ -1,22 +1,24 @@
 //! Matches declarations with live resources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::declared::{Declared, Standing, Tool};
-use super::{Difference, Kind, Owner, fields, planned};
+use super::{Difference, Kind, Owner, enforced, fields, planned};
 use crate::fleet::{ClusterId, Resource, Size, Snapshot};
 
 pub const DEFAULT_POOL: &str = "default-pool";
 const MISSING: &str = "It is declared, and not there.";
 
 /// What the sources are, which decides what it means that none declares a resource.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Witness {
     Owners,
     /// Owners, of which some could not be read.
     SomeOwners,
     EarlierSnapshot,
+    /// An earlier snapshot, for which the project could not be read in full.
+    PartialSnapshot,
 }
 
 /// One project, alone in `snapshot`, against what is declared of its clusters. `undecided` may mean any cluster.
@@ -26,11 +28,11 @@ pub fn project(
     undecided: &[&Declared],
     witness: Witness,
 ) -> Vec<Difference> {
-    // A source says nothing about projects that it doesn't mention.
+    // An owner says nothing about projects that it doesn't mention.
+    let is_mentioned =
+        !clusters.is_empty() || matches!(witness, Witness::EarlierSnapshot | Witness::PartialSnapshot);
     let is_undeclared = |id: &ClusterId| {
-        !clusters.is_empty()
-            && !clusters.contains_key(id)
-            && !undecided.iter().any(|one| one.place.may_be(id))
+        is_mentioned && !clusters.contains_key(id) && !undecided.iter().any(|one| one.place.may_be(id))
     };
     let undeclared =
         snapshot.clusters().filter(|found| !found.is_stale() && is_undeclared(&found.cluster.id));
@@ -52,7 +54,11 @@ fn unmanaged(resource: &Resource, witness: Witness) -> Difference {
             format!("No source declares it. `fleetglass export {id} --as terraform` writes a start.")
         }
         Witness::SomeOwners => "No source that could be read declares it.".into(),
-        Witness::EarlierSnapshot => "It is not in the snapshot.".into(),
+        Witness::PartialSnapshot if id.pool.is_none() => {
+            let why = "Its project could not be read in full when the snapshot was taken.";
+            return Difference::new(id, Kind::Unknown, "", why);
+        }
+        Witness::EarlierSnapshot | Witness::PartialSnapshot => "It is not in the snapshot.".into(),
     };
     Difference::new(id, Kind::Unmanaged, "", note)
 }
@@ -92,16 +98,24 @@ fn cluster(snapshot: &Snapshot, id: &ClusterId, declared: &[&Declared], witness:
 
 /// A cluster that is not in the snapshot, or is stale there.
 fn unseen(snapshot: &Snapshot, id: &ClusterId, first: &Declared, declared: &[&Declared]) -> Vec<Difference> {
+    let row = |kind, note: &str| Difference {
+        pools: pool_names(declared.iter().copied()),
+        ..Difference::new(id, kind, &first.source, note)
+    };
     let why = match snapshot.projects.get(&id.project) {
         Some(project) if project.lists_every_cluster() && snapshot.get(&id.clone().into()).is_none() => {
-            let missing = Difference::new(id, Kind::Missing, &first.source, MISSING);
-            return if first.is_to_be_destroyed() { Vec::new() } else { vec![missing] };
+            return if first.is_to_be_destroyed() { Vec::new() } else { vec![row(Kind::Missing, MISSING)] };
         }
         Some(_) => "Its project could not be read in full.",
         None => "Its project is not among those being watched.",
     };
     let harm = declared.iter().flat_map(|one| planned::harm(one, &id.to_string()));
-    harm.chain([Difference::new(id, Kind::Unknown, &first.source, why)]).collect()
+    harm.chain([row(Kind::Unknown, why)]).collect()
+}
+
+/// Returns the name of each pool among some declarations, once.
+pub fn pool_names<'a>(declared: impl Iterator<Item = &'a Declared>) -> Vec<String> {
+    declared.filter_map(|one| one.place.pool.clone()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A cluster's state lists every live pool. Terraform doesn't allow inline pools beside separate ones, so
@@ -133,6 +147,7 @@ pub fn owners<'a>(pools: &[&'a Declared], name: &str) -> Vec<&'a Declared> {
 fn pair(declared: &Declared, live: &Resource) -> Vec<Difference> {
     let mut differences = fields::differences(declared, live);
     planned::lay_over(&mut differences, declared, live);
+    enforced::judge(&mut differences, declared, live);
     let mut differences = fields::merge_echoes(differences);
     let owner = differences.first().and_then(|_| Owner::of(declared)).map(Arc::new);
     differences.iter_mut().for_each(|difference| difference.owner.clone_from(&owner));

@@ -34,6 +34,7 @@ pub struct Comparer {
     projects: BTreeMap<ProjectId, (Basis, Differences)>,
     /// For each group of siblings, with the members that it had.
     groups: Vec<(Vec<Resource>, Differences)>,
+    was_loading: bool,
     drift: Option<Arc<Drift>>,
 }
 
@@ -61,7 +62,7 @@ impl Comparer {
         }
         let (undecided, projects, drift) = Default::default();
         let groups = config.siblings.iter().map(|_| Default::default()).collect();
-        Self { sources, config, placed, floating, undecided, projects, groups, drift }
+        Self { sources, config, placed, floating, undecided, projects, groups, was_loading: true, drift }
     }
 
     pub fn is_for(&self, sources: &Arc<Sources>) -> bool {
@@ -91,7 +92,11 @@ impl Comparer {
             .extract_if(.., |id, (old, _)| bases.get(id).is_none_or(|new| !new.is_same(old)))
             .count();
         bases.retain(|id, _| !self.projects.contains_key(id));
-        let is_same = dropped == 0 && bases.is_empty() && undecided == self.undecided;
+        let was_loading = std::mem::replace(&mut self.was_loading, snapshot.is_loading());
+        let is_same = dropped == 0
+            && bases.is_empty()
+            && undecided == self.undecided
+            && was_loading == self.was_loading;
         if let Some(drift) = self.drift.clone().filter(|_| is_same) {
             return (drift, 0);
         }
@@ -106,7 +111,7 @@ impl Comparer {
         self.projects.extend(compared);
         self.update_groups(snapshot);
 
-        let undecided = self.finish(self.of_undecided());
+        let undecided = self.finish([self.of_undecided(), self.empty_selections(snapshot)].concat());
         let parts =
             self.projects.values().map(|(_, found)| found).chain(self.groups.iter().map(|(_, found)| found));
         let has_sources = !self.sources.is_empty()
@@ -122,14 +127,29 @@ impl Comparer {
     }
 
     fn of_undecided(&self) -> Vec<Difference> {
+        let mut by_cluster = BTreeMap::<&str, Vec<&Declared>>::new();
+        for (i, why) in &self.undecided {
+            by_cluster.entry(&why.resource).or_default().push(&self.sources.declared[*i]);
+        }
         let mut differences = Vec::new();
         for (i, why) in &self.undecided {
-            differences.push(why.clone());
+            let pools = compare::pool_names(by_cluster[&*why.resource].iter().copied());
+            differences.push(Difference { pools, ..why.clone() });
             if why.kind == Kind::Unknown {
                 differences.extend(planned::harm(&self.sources.declared[*i], &why.resource));
             }
         }
         differences
+    }
+
+    /// Returns a row for each baseline rule and each group of siblings that checks nothing in the whole fleet.
+    fn empty_selections(&self, snapshot: &Snapshot) -> Vec<Difference> {
+        if snapshot.is_loading() {
+            return Vec::new();
+        }
+        let rules = self.sources.baselines.iter().flat_map(|baseline| baseline.empty_selections(snapshot));
+        let groups = self.config.siblings.iter().zip(&self.groups);
+        rules.chain(groups.filter_map(|(group, (members, _))| siblings::too_few(members, group))).collect()
     }
 
     fn of_project(&self, id: &ProjectId, basis: &Basis) -> Vec<Difference> {
@@ -138,8 +158,8 @@ impl Comparer {
         let mut differences = Vec::new();
         // An earlier snapshot is a second opinion on everything, so it is judged apart from the owners.
         let owners = if self.sources.unread.is_empty() { Witness::Owners } else { Witness::SomeOwners };
-        for witness in [owners, Witness::EarlierSnapshot] {
-            let earlier = witness == Witness::EarlierSnapshot;
+        for witness in [owners].into_iter().chain(self.sources.snapshot_projects.get(id).copied()) {
+            let earlier = witness != owners;
             let declared = |i: usize| {
                 Some(&self.sources.declared[i]).filter(|one| (one.tool == Tool::Snapshot) == earlier)
             };
@@ -170,8 +190,10 @@ impl Comparer {
         }
     }
 
-    /// Applies the config's ignore rules. None hides a plan that destroys, replaces, downgrades or shrinks.
+    /// Redacts node metadata, and applies the config's ignore rules. No rule hides a row that says that
+    /// something will be destroyed, replaced, downgraded or shrunk.
     fn finish(&self, mut differences: Vec<Difference>) -> Differences {
+        differences.iter_mut().for_each(Difference::redact);
         let may_be_ignored = |d: &Difference| {
             let is_grave = d.harm.is_some() && d.critical;
             (d.is_drift() || d.kind == Kind::Uncompared) && !is_grave

@@ -84,6 +84,8 @@ pub struct Declared {
     pub initial_node_count: Option<u32>,
     pub removes_default_pool: bool,
     pub written: Written,
+    /// Whether Config Connector may have copied live values into the object, with no record of which.
+    pub(super) may_hold_copied_fields: bool,
     /// What the next apply does to it.
     pub(super) intent: Option<Intent>,
 }
@@ -138,6 +140,7 @@ impl Declared {
             initial_node_count: None,
             removes_default_pool: false,
             written: Written::default(),
+            may_hold_copied_fields: false,
             intent: None,
         }
     }

@@ -12,7 +12,7 @@ use super::paths::{self, is_under};
 use super::{Difference, Kind, Restore, cost, siblings, spelling};
 use crate::fleet::catalogue::{self, Cost};
 use crate::fleet::{Document, Pool, Resource, Size, Taint, Version, VersionPrefix, plain};
-use crate::schema::Type;
+use crate::text;
 
 pub const POOL_VERSION: &str = "version";
 pub const CONTROL_PLANE_VERSION: &str = "currentMasterVersion";
@@ -27,7 +27,7 @@ pub fn differences(declared: &Declared, resource: &Resource) -> Vec<Difference> 
             path = CONTROL_PLANE_VERSION;
             differences.retain(|difference| difference.field.as_deref() != Some(path));
         }
-        let live = live_beside(declared.place.root(), resource.document(), path, wanted);
+        let live = live_beside(resource.document(), path, wanted);
         let mut difference = changed(resource, &declared.source, path, wanted.clone(), live);
         if let Some(excuse) = excuse(resource, path, wanted) {
             (difference.kind, difference.note) = (Kind::Expected, excuse.into());
@@ -35,7 +35,28 @@ pub fn differences(declared: &Declared, resource: &Resource) -> Vec<Difference> 
         differences.push(difference);
     }
     differences.extend(resource.pool.as_deref().and_then(|pool| size(declared, resource, pool)));
+    differences.extend(unreadable_versions(declared, resource));
     differences
+}
+
+/// Returns a row for each declared version that can't be compared, because either side is not a version.
+fn unreadable_versions(declared: &Declared, resource: &Resource) -> impl Iterator<Item = Difference> {
+    // These leave the choice to GKE, so any live version agrees with them.
+    const ALIASES: [&str; 3] = ["", "-", "latest"];
+    [POOL_VERSION, VERSION_FLOOR].into_iter().filter_map(|path| {
+        let wanted = plain(declared.claims.get(path)?);
+        let (kind, note) = if declared.tool == Tool::Snapshot || ALIASES.contains(&wanted.as_str()) {
+            return None;
+        } else if wanted.parse::<VersionPrefix>().is_err() {
+            (Kind::Uncompared, format!("It is not compared: {:?} is not a version.", text::excerpt(&wanted)))
+        } else if resource.version().is_none() {
+            (Kind::Unknown, "Its live version could not be read.".into())
+        } else {
+            return None;
+        };
+        let row = Difference::new(resource.id(), kind, &declared.source, note);
+        Some(Difference { field: Some(path.into()), declared: wanted.into(), ..row })
+    })
 }
 
 fn unmet<'a>(
@@ -47,7 +68,7 @@ fn unmet<'a>(
     let differs = |path: &str, wanted: &Value| match declared.tool {
         Tool::Snapshot if path != SIZE => {
             !is_under(path, &paths::VOLATILE)
-                && !siblings::alike(root, path, wanted, &claim::live(root, document, path))
+                && !siblings::alike(root, path, wanted, &claim::live(document, path))
         }
         _ => !holds(declared, path, wanted, document),
     };
@@ -64,7 +85,7 @@ fn unmet<'a>(
 }
 
 /// The live value. A network that is declared in full is given in full, since a Shared VPC's is in another project.
-fn live_beside(root: Type, document: &Document, path: &str, wanted: &Value) -> Value {
+fn live_beside(document: &Document, path: &str, wanted: &Value) -> Value {
     let is_full = || wanted.as_str().and_then(spelling::in_project).is_some();
     if ["network", "subnetwork"].contains(&path)
         && is_full()
@@ -72,13 +93,13 @@ fn live_beside(root: Type, document: &Document, path: &str, wanted: &Value) -> V
     {
         return full;
     }
-    claim::live(root, document, path)
+    claim::live(document, path)
 }
 
 /// Whether a document agrees with one claim.
 pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Document) -> bool {
     let root = declared.place.root();
-    let live = live_beside(root, document, path, wanted);
+    let live = live_beside(document, path, wanted);
     let version =
         |path| Some((plain(wanted).parse::<VersionPrefix>().ok()?, document.parse::<Version>(path)?));
     match path {
@@ -233,9 +254,10 @@ fn size(declared: &Declared, resource: &Resource, pool: &Pool) -> Option<Differe
     let autoscaled =
         pool.limits().is_some() || declared.claims.get("autoscaling.enabled") == Some(&json!(true));
     let (kind, note) = match (&pool.size, live) {
-        (Size::NotSaved | Size::Managed, _) => return None,
+        (Size::Managed, _) => return None,
+        (Size::NotSaved, _) => (Kind::Expected, "The saved fleet holds no sizes."),
         (_, Some(live)) if live == wanted => return None,
-        (_, None) if autoscaled => return None,
+        (_, None) if autoscaled && declared.tool != Tool::ConfigConnector => return None,
         (_, None) => (Kind::Unknown, "Its size could not be read."),
         _ if autoscaled => (Kind::Expected, "The autoscaler sizes it."),
         _ => (Kind::Changed, "Counted per zone."),

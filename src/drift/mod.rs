@@ -10,6 +10,7 @@ mod connector;
 mod convert;
 mod cost;
 mod declared;
+mod enforced;
 mod error;
 pub mod export;
 mod fields;
@@ -18,6 +19,7 @@ mod owners;
 mod paths;
 mod planned;
 mod running;
+mod selection;
 mod siblings;
 mod sources;
 mod spelling;
@@ -40,7 +42,7 @@ pub use sources::{LiveObjects, Loader, Remote, Shared, Sources};
 
 use crate::config::DriftConfig;
 use crate::fleet::catalogue::Cost;
-use crate::fleet::{ResourceId, Snapshot};
+use crate::fleet::{REDACTED, ResourceId, Snapshot, may_hold_secrets, redact_metadata_at};
 
 const ANY_RESOURCE: &str = "?";
 
@@ -50,7 +52,7 @@ pub enum Kind {
     Changed,
     Missing,
     Unmanaged,
-    /// What it would be compared with could not be read.
+    /// What it would be compared with could not be read, or a rule selects nothing.
     Unknown,
     /// An attribute that is declared, and that fleetglass can't compare.
     Uncompared,
@@ -74,13 +76,14 @@ pub struct Difference {
     pub id: Option<ResourceId>,
     pub kind: Kind,
     pub field: Option<String>,
+    /// Node metadata is redacted here and in `live`. [`Self::with_secrets`] gives the values.
     pub declared: Value,
     pub live: Value,
     /// The file, and the address or name in it.
     pub source: String,
     pub cost: Option<Cost>,
     pub critical: bool,
-    /// What a Terraform plan will do, if it is harm.
+    /// What a Terraform plan or Config Connector will do, if it is harm.
     pub harm: Option<Harm>,
     pub note: String,
     pub restore: Option<Restore>,
@@ -88,6 +91,22 @@ pub struct Difference {
     pub by_new_pool: Option<Restore>,
     /// Where Terraform or Config Connector declares it.
     owner: Option<Arc<Owner>>,
+    /// A row for a cluster that can't be seen also stands for these declared pools.
+    pools: Vec<String>,
+    unredacted: Option<Unredacted>,
+}
+
+/// These are a row's values from before they were redacted.
+#[derive(Clone, PartialEq)]
+struct Unredacted {
+    declared: Value,
+    live: Value,
+}
+
+impl std::fmt::Debug for Unredacted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(REDACTED)
+    }
 }
 
 impl Difference {
@@ -109,11 +128,38 @@ impl Difference {
             restore: None,
             by_new_pool: None,
             owner: None,
+            pools: Vec::new(),
+            unredacted: None,
         }
     }
 
     fn of_unread(error: &SourceError) -> Self {
         Self::new(ANY_RESOURCE, Kind::Unknown, &error.name, error)
+    }
+
+    /// Makes the row for a baseline rule or a group of siblings that had nothing to check.
+    fn of_empty_selection(source: &str, note: String) -> Self {
+        Self::new(ANY_RESOURCE, Kind::Unknown, source, note)
+    }
+
+    fn redact(&mut self) {
+        let Some(field) = self.field.as_deref().filter(|field| may_hold_secrets(field)) else { return };
+        if self.live == REDACTED && !self.declared.is_null() && self.harm.is_none() {
+            (self.kind, self.note) = (Kind::Unknown, "The saved fleet has this value redacted.".into());
+        }
+        let [declared, live] = [&mut self.declared, &mut self.live].map(|value| {
+            let redacted = redact_metadata_at(field, value);
+            std::mem::replace(value, redacted)
+        });
+        self.unredacted = Some(Unredacted { declared, live });
+    }
+
+    /// Returns a copy that has node metadata values as they are, if `show_secrets` is set.
+    pub fn with_secrets(&self, show_secrets: bool) -> Self {
+        match self.unredacted.clone().filter(|_| show_secrets) {
+            Some(Unredacted { declared, live }) => Self { declared, live, ..self.clone() },
+            None => self.clone(),
+        }
     }
 
     /// The file that declares it.
@@ -132,14 +178,19 @@ impl Difference {
         self.kind < Kind::Unknown
     }
 
-    /// Whether it stands for a source that could not be read, which may be about any resource.
-    pub fn is_unread_source(&self) -> bool {
+    /// Whether something that is declared could not be compared, so that there may be drift unseen.
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.kind, Kind::Unknown | Kind::Uncompared)
+    }
+
+    /// Whether it stands for a source that could not be read or that selects nothing. That may concern any resource.
+    pub fn is_about_source(&self) -> bool {
         self.resource == ANY_RESOURCE
     }
 
     /// Sorts the worst first.
     pub fn gravity(&self) -> impl Ord + use<> {
-        (self.harm.is_none(), self.harm, !self.critical, !self.is_unread_source(), self.kind)
+        (self.harm.is_none(), self.harm, !self.critical, !self.is_about_source(), self.kind)
     }
 }
 
@@ -167,7 +218,8 @@ impl Drift {
         differences.dedup_by(|a, b| {
             (&a.resource, a.kind, &a.field, &a.declared, a.harm)
                 == (&b.resource, b.kind, &b.field, &b.declared, b.harm)
-                && !a.is_unread_source()
+                && a.unredacted == b.unredacted
+                && !a.is_about_source()
         });
 
         let mut by_resource: BTreeMap<ResourceId, Vec<usize>> = BTreeMap::new();
@@ -179,7 +231,7 @@ impl Drift {
         Self { differences, has_sources, unread: unread.len(), by_resource }
     }
 
-    /// Those on a pool, or on a cluster and its pools, less what is expected or not compared.
+    /// Those on a pool, or on a cluster and its pools, less what is expected.
     pub fn on<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
         let within = self
             .by_resource
@@ -188,7 +240,7 @@ impl Drift {
         within
             .flat_map(|(_, places)| places)
             .map(|i| &*self.differences[*i])
-            .filter(|difference| difference.kind <= Kind::Unknown)
+            .filter(|difference| difference.kind != Kind::Expected)
     }
 }
 

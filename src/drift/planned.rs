@@ -195,7 +195,7 @@ fn present_value(live: &Resource, path: &str) -> Option<Value> {
     if path == SIZE {
         return fields::per_zone(live.pool.as_ref()?).map(Value::from);
     }
-    root.at(path).map(|_| claim::live(root, live.document(), path))
+    root.at(path).map(|_| claim::live(live.document(), path))
 }
 
 fn is_already(root: Type, path: &str, now: &Value, after: &Value, document: &Document) -> bool {
@@ -210,7 +210,14 @@ fn versions(now: &Value, after: &Value) -> Option<(Version, VersionPrefix)> {
     Some((plain(now).parse().ok()?, plain(after).parse().ok()?))
 }
 
-fn judge(declared: &Declared, path: &str, now: &Value, after: &Value, document: &Document) -> Option<Harm> {
+/// Returns the harm in taking a field from `now` to `after`.
+pub fn judge(
+    declared: &Declared,
+    path: &str,
+    now: &Value,
+    after: &Value,
+    document: &Document,
+) -> Option<Harm> {
     let count = |value: &Value| plain(value).parse::<u32>().ok();
     let loses_an_item = || {
         let is_kept =

@@ -9,7 +9,7 @@ use super::catalogue::{self, Setting};
 use super::workloads::Census;
 use super::{
     ClusterView, Condition, Document, Environment, Operation, Pool, ResourceId, Size, Status, Support,
-    UpgradeInfo, Version,
+    UpgradeInfo, Version, redact_metadata,
 };
 
 #[derive(Clone, Debug)]
@@ -127,8 +127,11 @@ impl Resource {
         self.pool.as_ref().map_or(&self.cluster.document, |pool| &pool.document)
     }
 
-    pub fn whole_document(&self) -> Value {
-        self.pool.as_ref().map_or_else(|| self.cluster.whole_document(), |pool| pool.document.value())
+    /// Returns the API document, with a cluster's pools in it. Node metadata is redacted unless `show_secrets` is set.
+    pub fn whole_document(&self, show_secrets: bool) -> Value {
+        let document =
+            self.pool.as_ref().map_or_else(|| self.cluster.whole_document(), |pool| pool.document.value());
+        if show_secrets { document } else { redact_metadata(&document) }
     }
 
     pub fn settings(&self) -> &'static [Setting] {

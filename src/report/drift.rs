@@ -32,7 +32,7 @@ pub fn tone(difference: &Difference) -> Tone {
     match difference.kind {
         _ if difference.critical || difference.harm.is_some() => Tone::Bad,
         Kind::Missing => Tone::Bad,
-        Kind::Expected | Kind::Uncompared => Tone::Dim,
+        Kind::Expected => Tone::Dim,
         _ => Tone::Warn,
     }
 }
@@ -57,9 +57,7 @@ pub fn selected<'a>(
     };
     let wanted = |d: &&Difference| {
         (with_expected || d.kind != Kind::Expected)
-            && (filter.is_empty()
-                || d.is_unread_source()
-                || filter.matches_target(snapshot, d.id.as_ref(), &words(d)))
+            && (filter.is_empty() || d.passes(filter, snapshot, &words(d)))
     };
     drift.differences.iter().map(|d| &**d).filter(wanted).collect()
 }
@@ -138,7 +136,7 @@ pub fn summary(drift: &Drift, id: &ResourceId) -> Cell {
         (_, None) if drift.unread > 0 => Cell::unknown(),
         (_, None) => Cell::none(),
         (_, Some(worst)) if worst.harm.is_some() => Tone::Bad.of(headline(worst)).or_briefly("✖"),
-        (0, Some(worst)) if worst.kind == Kind::Unknown => Cell::unknown(),
+        (0, Some(worst)) if worst.is_undecided() => Cell::unknown(),
         (0, Some(worst)) => tone(worst).of(worst.kind).or_briefly("+"),
         (changed, Some(worst)) => tone(worst).of(text::count(changed, "field")).or_briefly(changed),
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::resources::{self, fact};
 use super::{Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Port, Resource, plain};
+use crate::fleet::{Port, Resource, plain, redact_metadata_at};
 use crate::schema::Type;
 use crate::text::{self, Suggestion};
 
@@ -20,7 +20,7 @@ type Reading = (String, bool);
 type Sample<'a> = (&'a Resource, usize);
 
 /// The sandbox, the port at its three levels, each kubelet setting that some pool sets, and `extra` paths or aliases.
-pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
+pub fn columns(pools: &[Resource], extra: &[String], show_secrets: bool) -> Vec<Column<Resource>> {
     let cluster_port = |key, title, path| {
         let port = move |r: &Resource| Port::at(&r.cluster.document, path);
         Column::new(key, title, 0, move |r: &Resource| json!(port(r).to_string())).shown(move |r, _| {
@@ -53,8 +53,8 @@ pub fn columns(pools: &[Resource], extra: &[String]) -> Vec<Column<Resource>> {
     let added: Vec<_> = extra.iter().filter_map(|name| catalogue::find(catalogue::POOL, name)).collect();
     let kubelet =
         catalogue::kubelet().filter(|s| s.path != catalogue::POOL_PORT && !added.contains(s)).filter(in_use);
-    columns.extend(extra.iter().map(|name| compared(name, pools.iter().map(|pool| (pool, 1)))));
-    columns.extend(kubelet.map(|setting| compared(setting.alias, alike.values().copied())));
+    columns.extend(extra.iter().map(|name| compared(name, pools.iter().map(|pool| (pool, 1)), show_secrets)));
+    columns.extend(kubelet.map(|setting| compared(setting.alias, alike.values().copied(), show_secrets)));
     columns
 }
 
@@ -79,7 +79,7 @@ pub fn check_column(name: &str) -> Result<(), NotASetting> {
     Ok(())
 }
 
-fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + use<> {
+fn reader(name: &str, show_secrets: bool) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + use<> {
     let (of_pool, of_cluster, path) =
         (catalogue::find(catalogue::POOL, name), catalogue::find(catalogue::CLUSTER, name), name.to_owned());
     move |r: &Resource| match of_pool
@@ -90,15 +90,17 @@ fn reader(name: &str) -> impl Fn(&Resource) -> Reading + Clone + Send + Sync + u
         None => {
             let found = Some(r.document().all(&path)).filter(|found| !found.is_empty());
             let found = found.unwrap_or_else(|| r.cluster.document.all(&path));
-            (text::join(found.iter().map(plain), ","), found.is_empty())
+            let shown =
+                |value| if show_secrets { plain(value) } else { plain(&redact_metadata_at(&path, value)) };
+            (text::join(found.iter().map(shown), ","), found.is_empty())
         }
     }
 }
 
 /// A value is the odd one out, marked `◆`, when most of the pools shown share another and at most a
 /// fifth of them (or just one) have it.
-fn compared<'a>(name: &str, pools: impl Iterator<Item = Sample<'a>>) -> Column<Resource> {
-    let read = reader(name);
+fn compared<'a>(name: &str, pools: impl Iterator<Item = Sample<'a>>, show_secrets: bool) -> Column<Resource> {
+    let read = reader(name, show_secrets);
     let mut counts: HashMap<String, usize> = HashMap::new();
     pools.for_each(|(pool, count)| *counts.entry(read(pool).0).or_default() += count);
     let total: usize = counts.values().sum();

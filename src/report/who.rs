@@ -28,7 +28,9 @@ fn call_behind(snapshot: &Snapshot, difference: &Difference) -> Observed<Option<
     let Some((id, field)) = difference.id.as_ref().zip(difference.field.as_ref()) else {
         return Observed::NotAsked;
     };
-    audit(snapshot, &id.cluster.project).map(|audit| audit.who_set(id, field, &difference.live))
+    // Logged requests are kept with their node metadata redacted.
+    let live = crate::fleet::redact_metadata_at(field, &difference.live);
+    audit(snapshot, &id.cluster.project).map(|audit| audit.who_set(id, field, &live))
 }
 
 /// A size is left out: the autoscaler changes that too, and leaves no entry.

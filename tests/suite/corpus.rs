@@ -112,7 +112,7 @@ fn assert_shown(home: &Home, source: &str, clusters: &[Value]) {
             [&json!(mode), &cluster["status"], &cluster["currentMasterVersion"]],
             "{id}"
         );
-        assert_kept("", cluster, &home.run(&format!("{source} describe {id} -o json")).json());
+        assert_kept("", cluster, &home.run(&format!("{source} describe {id} -o json --show-secrets")).json());
         assert!(home.run(&format!("{source} describe {id}")).stdout.contains("Add-ons"), "{id}");
 
         let recorded = cluster["nodePools"].as_array().cloned().unwrap_or_default();

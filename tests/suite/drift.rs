@@ -3,7 +3,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::corpus::{folder, read};
-use crate::harness::{Home, Output, Sim, WEB};
+use crate::harness::{Home, Output, Running, Sim, WEB, eventually};
 
 fn drift(live: &Path, declared: &Path) -> Output {
     Home::new().run(&format!("--from '{}' drift --against '{}' -o json", live.display(), declared.display()))
@@ -245,9 +245,10 @@ fn comparing_nothing_does_not_look_like_a_clean_result() {
     let manifest = home.run("export web --as config-connector").exits(0).stdout;
     home.write("web.yaml", manifest.replace("nodeCount", "nodeCuont"));
     for (arguments, exit, said) in [
-        ("rules.toml", 0, "This rule selects nothing: rules.toml: prod."),
+        ("rules.toml", 4, "The rule \"prod\" selects no pools"),
+        ("rules.toml --filter name=web", 4, "selects no pools"),
         ("rules.toml --filter name=zzz", 2, "The filter selects nothing"),
-        ("web.yaml", 3, "not compared: nodeCuont."),
+        ("web.yaml", 4, "not compared: nodeCuont."),
         ("no/*.yaml", 1, "no file matches it"),
     ] {
         let stderr = home.run(&format!("drift --against {arguments}")).exits(exit).stderr;
@@ -287,31 +288,154 @@ fn a_source_that_cannot_be_read_makes_every_result_partial() {
         .says("What it owns is not known");
 }
 
-#[test]
-fn an_attribute_that_is_not_compared_is_a_row_of_the_json() {
-    let sim = Sim::small();
-    let home = with_manifests(&sim);
-    home.write(
-        "infra/more.yaml",
-        "kind: ContainerCluster\nmetadata: {name: c}\nspec: {laserConfig: {enabled: true}}",
-    );
-    let found = home.run("drift --against infra -o json").exits(0);
-    assert_eq!(
-        (found.column("kind"), found.column("field")),
-        (vec![json!("uncompared")], vec![json!("laserConfig")])
-    );
+#[track_caller]
+fn assert_partial_in_every_format(home: &Home, command: &str, words: &str) {
+    let run = |format: &str| home.run(&format!("{command} -o {format}")).exits(4);
+    for format in ["table", "json", "yaml", "csv", "markdown"] {
+        assert!(run(format).stdout.contains(words), "{format}");
+    }
+    assert_eq!(run("sarif").json()["runs"][0]["invocations"][0]["executionSuccessful"], false);
+    let junit = run("junit").stdout;
+    assert!(junit.contains("tests=\"1\" failures=\"0\" errors=\"1\""), "{junit}");
 }
 
 #[test]
-fn a_command_that_never_ends_is_killed() {
+fn a_rule_that_selects_nothing_passes_in_no_format() {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
+    home.write("rules.toml", "[[rule]]\nname = 'prod'\nwhere = 'name=wbe'\nrequire = ['sandbox=gvisor']");
+    assert_partial_in_every_format(&home, "drift --against rules.toml", "selects no pools");
+}
+
+#[test]
+fn an_attribute_that_is_not_compared_passes_only_if_it_is_off_or_ignored() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    let declare = |enabled: bool| {
+        let spec = json!({"laserConfig": {"enabled": enabled}});
+        home.write("infra/more.yaml", format!("kind: ContainerCluster\nmetadata: {{name: c}}\nspec: {spec}"));
+    };
+    declare(false);
+    home.run("drift --against infra").exits(0);
+    declare(true);
+    assert_partial_in_every_format(&home, "drift --against infra", "uncompared");
+    home.write("config.toml", "[[drift.ignore]]\npath = 'laserConfig'\nreason = 'We check it by hand.'");
+    home.run("drift --against infra --config config.toml").exits(0);
+}
+
+/// An empty `project` gives a manifest that names none.
+fn pool_manifest(project: &str, cluster: &str, pool: &str) -> String {
+    let spec = json!({"location": "us-east1", "clusterRef": {"name": cluster}});
+    let annotations = json!({"cnrm.cloud.google.com/project-id": (!project.is_empty()).then_some(project)});
+    json!({"kind": "ContainerNodePool", "metadata": {"name": pool, "annotations": annotations}, "spec": spec})
+        .to_string()
+}
+
+#[test]
+fn a_filter_keeps_the_rows_of_what_is_not_live_unless_it_rules_them_out() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    for (project, cluster, pool, filter, expected) in [
+        ("p", "c", "gone", "project=p", Some("p/us-east1/c/gone")),
+        ("p", "c", "gone", "mode=standard name=gone", Some("p/us-east1/c/gone")),
+        ("p", "c", "gone", "machine_type=e2-standard-4", Some("p/us-east1/c/gone")),
+        ("p", "c", "gone", "name=web", None),
+        ("p", "lost", "web", "location=us-east1", Some("p/us-east1/lost")),
+        ("p", "lost", "web", "name=web", Some("p/us-east1/lost")),
+        ("p", "lost", "web", "cluster=c", None),
+        ("unwatched", "far", "web", "name=web", Some("unwatched/us-east1/far")),
+        ("unwatched", "far", "web", "project=p", None),
+        ("", "lost", "web", "project=p", Some("?/us-east1/lost")),
+        ("", "lost", "web", "name=web", Some("?/us-east1/lost")),
+        ("", "lost", "web", "cluster=c", None),
+    ] {
+        home.write("infra/more.json", pool_manifest(project, cluster, pool));
+        let found = home.run(&format!("drift --against infra --filter '{filter}' -o json"));
+        assert_eq!(found.column("resource"), Vec::from_iter(expected), "{filter}");
+        assert_eq!(found.code == 0, expected.is_none(), "{filter}");
+    }
+}
+
+#[test]
+fn a_filter_on_a_size_that_cannot_be_read_drops_no_row() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    sim.faults("p", json!([{"kind": "denied", "on": "groups"}]));
+    let found = home.run("drift --against infra --filter 'name=web nodes>3' -o json").exits(4);
+    assert_eq!(found.column("resource"), [WEB]);
+    home.run("diff web system").exits(4).says("sizes were not compared");
+}
+
+#[test]
+fn the_owner_is_the_last_column_and_an_unread_audit_log_makes_the_result_partial() {
+    let sim = Sim::small();
+    let home = with_manifests(&sim);
+    sim.tamper(WEB, json!({"config": {"machineType": "n2-standard-8"}}));
+    for option in ["", "--who"] {
+        let csv = home.run(&format!("drift --against infra -o csv {option}")).exits(3).stdout;
+        assert!(
+            csv.lines().next().unwrap().ends_with(",owner")
+                && csv.contains("address=ContainerNodePool/c-web"),
+            "{csv}"
+        );
+    }
+    sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
+    home.run("drift --against infra --who").exits(4);
+    let sarif = home.run("drift --against infra --who -o sarif").exits(4).json();
+    assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
+}
+
+/// A command that starts a child, records both process ids, and never ends.
+const HANGS: &str = "/bin/sleep 600 & echo $$ $! > pids.new; /bin/mv pids.new pids; wait";
+
+#[track_caller]
+fn assert_command_ends(home: &Home) {
+    for pid in std::fs::read_to_string(home.path().join("pids")).unwrap().split_whitespace() {
+        let state = || Output::of(home.program("/bin/ps").args(["-o", "stat=", "-p", pid])).stdout;
+        // An orphan stays a zombie where the first process reaps none, as in a container.
+        eventually(
+            || format!("the end of {pid}"),
+            || state().trim().chars().next().is_none_or(|state| state == 'Z'),
+        );
+    }
+}
+
+#[test]
+fn a_command_that_never_ends_is_killed_with_its_children() {
     let home = Home::new();
-    home.script("hang", "echo $$ > pid; exec /bin/sleep 600");
+    home.script("hang", HANGS);
     for (key, flag) in [("timeout_seconds = 1", ""), ("", "--timeout 1")] {
         home.write("config.toml", format!("[[drift.command]]\nrun = ['hang']\n{key}"));
         home.run(&format!("--demo drift --config config.toml {flag}")).exits(1).says("timed out after 1s");
-        let pid = std::fs::read_to_string(home.path().join("pid")).unwrap();
-        Output::of(home.program("/bin/sh").args(["-c", &format!("kill -0 {pid}")])).exits(1);
+        assert_command_ends(&home);
     }
+}
+
+#[test]
+fn a_command_and_its_children_end_when_fleetglass_is_interrupted() {
+    for (signal, trap) in [("INT", ""), ("TERM", "trap '' TERM;"), ("KILL", "")] {
+        let home = Home::new();
+        home.script("hang", &format!("{trap} {HANGS}"));
+        home.write("config.toml", "[[drift.command]]\nrun = ['hang']\ntimeout_seconds = 600");
+        let running = Running(home.command("--demo drift --config config.toml").spawn().unwrap());
+        eventually(|| "the command's start".into(), || home.path().join("pids").exists());
+        Output::of(home.program("/bin/sh").args(["-c", &format!("kill -{signal} {}", running.0.id())]))
+            .exits(0);
+        assert_command_ends(&home);
+    }
+}
+
+#[test]
+fn a_command_and_its_children_end_when_the_dashboard_quits() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    home.script("hang", HANGS);
+    home.write("config.toml", "[[drift.command]]\nrun = ['hang']\ntimeout_seconds = 600");
+    let mut terminal = crate::terminal::Terminal::open(&home, "--project p --config config.toml");
+    terminal.sees("2 pools");
+    eventually(|| "the command's start".into(), || home.path().join("pids").exists());
+    terminal.types("q");
+    assert_command_ends(&home);
 }
 
 #[test]

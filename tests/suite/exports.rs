@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::corpus::{every_cluster, folder};
-use crate::harness::{Home, Output, Sim};
+use crate::harness::{Home, Output, Sim, WEB};
 
 pub fn made_up_clusters() -> Vec<Value> {
     serde_saphyr::from_str(include_str!("every-setting.yaml")).unwrap()
@@ -89,11 +89,22 @@ fn what_is_left_out_is_named_in_a_comment_and_on_standard_error() {
 
 #[test]
 fn an_export_keeps_cpu_limits_as_they_are() {
-    assert_eq!(manifest("slice")["spec"]["nodeConfig"]["kubeletConfig"]["cpuCfsQuota"], true);
     assert_eq!(manifest("tuned")["spec"]["nodeConfig"]["kubeletConfig"]["cpuCfsQuota"], false);
     assert!(code("tuned").contains("cpu_cfs_quota = false"));
     assert!(!code("slice").contains("cpu_cfs_quota"));
     export("slice", "terraform").says("Before 7.6");
+}
+
+#[test]
+fn a_manifest_writes_out_the_cpu_quota_only_where_the_update_would_lose_nothing() {
+    assert_eq!(manifest("slice")["spec"]["nodeConfig"]["kubeletConfig"], Value::Null);
+    export("slice", "config-connector").says("would reset the kubelet settings");
+
+    let sim = Sim::small();
+    let kubelet = json!({"podPidsLimit": "2048", "insecureKubeletReadonlyPortEnabled": null});
+    sim.tamper(WEB, json!({"config": {"kubeletConfig": kubelet}}));
+    let exported = Home::at(&sim).run(&format!("export {WEB} --as config-connector")).exits(0).stdout;
+    assert!(exported.contains("cpuCfsQuota: true"), "{exported}");
 }
 
 #[test]
@@ -133,7 +144,9 @@ fn a_slices_placement_and_a_shared_network_are_kept() {
 fn no_value_reaches_the_terminal_raw_or_leaves_its_string_or_comment() {
     let is_raw = |c: char| c != '\n' && c.is_control() || matches!(c, '\u{202e}' | '\u{2028}');
     for id in ["everything", "tuned", "newer-window"] {
-        for style in ["terraform", "config-connector"] {
+        for style in
+            ["terraform", "config-connector", "terraform --show-secrets", "config-connector --show-secrets"]
+        {
             let exported = export(id, style);
             assert!(!exported.stdout.contains(is_raw) && !exported.stderr.contains(is_raw), "{exported:?}");
             assert!(exported.stdout.matches("\nresource ").count() <= 1, "{}", exported.stdout);
@@ -142,10 +155,9 @@ fn no_value_reaches_the_terminal_raw_or_leaves_its_string_or_comment() {
     assert!(code("everything").contains(r"$${a} %%{b} \u0024$${c}"));
     let live = &made_up_clusters()[0];
     assert_eq!(manifest("everything")["spec"]["description"], live["description"]);
-    assert_eq!(
-        manifest("tuned")["spec"]["nodeConfig"]["metadata"],
-        live["nodePools"][0]["config"]["metadata"]
-    );
+    let in_full: Value =
+        serde_saphyr::from_str(&export("tuned", "config-connector --show-secrets").stdout).unwrap();
+    assert_eq!(in_full["spec"]["nodeConfig"]["metadata"], live["nodePools"][0]["config"]["metadata"]);
 }
 
 #[test]

@@ -28,6 +28,7 @@ mod release_1_jobs;
 mod replacing;
 mod rollouts;
 mod saved_plans;
+mod secrets;
 mod shared_state;
 mod terminal;
 mod terraform;

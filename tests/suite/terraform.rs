@@ -26,8 +26,23 @@ impl Workspace {
         home.write("provider.tf", provider);
         let workspace = Self { exports: export_all(&home, "terraform"), sim, home };
         workspace.write(&workspace.code());
+        workspace.give_variables();
         workspace.terraform("init -plugin-dir=PREFIX/plugins").exits(0);
         workspace
+    }
+
+    /// Gives each variable its live value, as a user would from `describe --show-secrets`.
+    fn give_variables(&self) {
+        let mut values = serde_json::Map::new();
+        for code in self.exports.iter().map(|export| &export.stdout).filter(|code| code.contains("= var.")) {
+            let id = code.split('"').nth(1).unwrap();
+            let pool = self.home.run(&format!("describe {id} -o json --show-secrets")).json();
+            let secrets = pool["config"]["metadata"].as_object().unwrap().iter();
+            let secrets = secrets.filter(|(key, value)| *key != "disable-legacy-endpoints" && *value != "");
+            let names = code.lines().filter_map(|line| line.strip_prefix("variable \"")?.split('"').next());
+            values.extend(names.zip(secrets).map(|(name, (_, value))| (name.to_owned(), value.clone())));
+        }
+        self.home.write("terraform.tfvars.json", Value::from(values).to_string());
     }
 
     fn code(&self) -> String {

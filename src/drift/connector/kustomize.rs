@@ -94,7 +94,7 @@ impl Builds {
                 continue;
             }
             for object in objects {
-                let origin = Origin { name: documents::name(&object.file), is_named: false };
+                let origin = Origin { name: documents::name(&object.file), is_named: false, is_live: false };
                 manifests.0.push(Manifest { origin, build: Some(number), object: object.value.clone() });
             }
         }

@@ -1,5 +1,6 @@
 //! Config Connector's ContainerCluster and ContainerNodePool manifests.
 
+mod applied;
 mod kustomize;
 
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ pub struct Origin {
     pub name: String,
     /// Whether it was asked for by itself, so that a fault in it is an error.
     pub is_named: bool,
+    /// Whether its objects were read from a cluster.
+    pub is_live: bool,
 }
 
 #[derive(Clone)]
@@ -229,11 +232,17 @@ impl Manifests {
             document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain(value))).collect();
         }
         let declared = Declared::new(place, Tool::ConfigConnector, manifest.source(), &document);
-        Ok(Declared { uncompared: converter.uncompared, address: manifest.address(), ..declared })
+        let may_hold_copied_fields = applied::is_unknown(&manifest.object, &manifest.origin);
+        Ok(Declared {
+            uncompared: converter.uncompared,
+            address: manifest.address(),
+            may_hold_copied_fields,
+            ..declared
+        })
     }
 
     fn declare(&self, manifest: &Manifest) -> Result<Vec<Declared>, Cause> {
-        let (place, spec) = (self.place(manifest)?, &manifest.object["spec"]);
+        let (place, spec) = (self.place(manifest)?, &applied::spec(&manifest.object));
         let mut own = self.convert(manifest, place.clone(), spec)?;
         own.removes_default_pool = annotation(&manifest.object, "remove-default-node-pool")
             .is_some_and(|flag| plain(flag) == "true");

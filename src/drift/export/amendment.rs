@@ -11,7 +11,7 @@ use crate::drift::attributes::SIZE;
 use crate::drift::declared::{Declared, Standing, Tool};
 use crate::drift::fields::POOL_VERSION;
 use crate::drift::{claim, siblings};
-use crate::fleet::{Resource, catalogue, put};
+use crate::fleet::{Resource, catalogue, may_hold_secrets, put};
 
 /// A resource in Terraform, or an object of Config Connector.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +71,7 @@ fn settings_of(resource: &Resource) -> Settings {
     if resource.pool.is_some() {
         put(&mut settings.document, POOL_VERSION, resource.document().copy(POOL_VERSION));
     }
-    // It may hold secrets, and only an export prints those.
+    // Node metadata may hold secrets.
     settings.remove("config.metadata");
     settings
 }
@@ -136,6 +136,10 @@ impl Owner {
 
     /// For a field that is not as `declared`.
     pub fn adopting(&self, live: &Resource, field: &str, declared: &Value) -> Option<Amendment> {
+        // The lines can't hold node metadata, and without it they would say to remove all of it.
+        if may_hold_secrets(field) {
+            return None;
+        }
         let now = self.attributes(live, settings_of(live));
         let entry = claim::entry(siblings::root(live), field);
         let as_declared = |settings: &mut Settings| match entry {

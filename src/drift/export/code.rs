@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::gather::{self, Block, Item};
 use super::settings::Settings;
-use super::{Body, Caution, Export, Style, Why, hcl, shape};
+use super::{Body, Caution, Export, Style, Why, hcl, shape, variables};
 use crate::drift::added::TAINTS;
 use crate::drift::claim::is_unset;
 use crate::drift::siblings;
@@ -33,6 +33,10 @@ pub enum Ignored {
     NotRead,
     #[strum(to_string = "GKE reports no value for it, and the provider would set its own default")]
     Defaulted,
+    #[strum(
+        to_string = "a wrong value in a variable would replace the pool, and Terraform counts marking a value as sensitive as a change"
+    )]
+    Sensitive,
 }
 
 /// What the API calls a thing, and what Terraform does.
@@ -53,7 +57,7 @@ const DEFAULTED: [(Names, Names); 5] = [
 /// Attributes, as `ignore_changes` takes them.
 type Ignores = Vec<(String, Ignored)>;
 
-pub fn export(resource: &Resource) -> Export {
+pub fn export(resource: &Resource, show_secrets: bool) -> Export {
     let (mut settings, mut ignores) = (Settings::of(resource), Ignores::new());
     let mut items = identity(resource);
     match resource.pool {
@@ -74,12 +78,21 @@ pub fn export(resource: &Resource) -> Export {
 
     let (id, kind) = (resource.id(), shape::resource_type(Style::Terraform, root));
     let label = id.short().replace(['/', '-', '.', ':'], "_");
+    let variables = if show_secrets { Vec::new() } else { variables::replace_metadata(&mut items, &label) };
+    if !variables.is_empty() {
+        ignores.push(("node_config[0].metadata".into(), Ignored::Sensitive));
+    }
+    let declarations: String = variables.iter().map(|variable| variable.declaration() + "\n").collect();
     let import_id = hcl::quoted(&if id.pool.is_some() { id.to_string() } else { id.api_name() });
     let block = hcl::block(&format!("resource \"{kind}\" \"{label}\""), &items, &lifecycle(&ignores));
-    let code = format!("import {{\n  to = {kind}.{label}\n  id = {import_id}\n}}\n\n{block}");
+    let code = format!("import {{\n  to = {kind}.{label}\n  id = {import_id}\n}}\n\n{declarations}{block}");
 
     let mut cautions: Vec<_> =
         ignores.into_iter().map(|(attribute, why)| Caution::Ignored(attribute, why)).collect();
+    if !variables.is_empty() {
+        let names = variables.into_iter().map(|variable| variable.name).collect();
+        cautions.push(Caution::Variables { pool: id, names });
+    }
     cautions.extend(leaves_quota_unsaid.then_some(Caution::OldProvider));
     Export { body: Body::Code(code), omissions: gathered.omissions, cautions }
 }

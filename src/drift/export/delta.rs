@@ -59,6 +59,7 @@ impl Delta {
             Edit::Set(Item::Value(value) | Item::Reference(value)) => {
                 vec![format!("{name} = {}", hcl::expression(value))]
             }
+            Edit::Set(Item::Expression(code)) => vec![format!("{name} = {code}")],
             Edit::Set(Item::Block(inner)) => block(name, inner),
             Edit::Set(Item::Blocks(all)) => {
                 let blocks = all.iter().flat_map(|inner| block(name, inner));

@@ -49,6 +49,8 @@ pub enum Item {
     Value(Value),
     /// Another resource's name in Google Cloud.
     Reference(Value),
+    /// This is HCL, and is written as it is.
+    Expression(String),
     Block(Block),
     Blocks(Vec<Block>),
 }

@@ -12,6 +12,7 @@ pub fn block(head: &str, items: &Block, last: &str) -> String {
     for (name, item) in items {
         match item {
             Item::Value(value) | Item::Reference(value) => values.push((name, expression(value))),
+            Item::Expression(code) => values.push((name, code.clone())),
             Item::Block(inner) => nested.push(block(name, inner, "")),
             Item::Blocks(all) => nested.extend(all.iter().map(|inner| block(name, inner, ""))),
         }

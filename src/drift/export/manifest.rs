@@ -6,20 +6,24 @@ use super::gather::{self, Block, Item};
 use super::settings::{self, Settings};
 use super::{Body, Caution, Export, Omission, Style, Why, shape};
 use crate::drift::attributes::letters;
-use crate::drift::siblings;
+use crate::drift::{paths, siblings};
 use crate::fleet::catalogue::KUBELET;
 use crate::fleet::maintenance::EXCLUSIONS;
-use crate::fleet::{Resource, put};
+use crate::fleet::{Resource, put, redact_metadata_at};
 use crate::schema::Type;
 
 const CANNOT: Why = Why::Inexpressible(Style::ConfigConnector);
 
-pub fn export(resource: &Resource) -> Export {
+pub fn export(resource: &Resource, show_secrets: bool) -> Export {
     let (id, root) = (resource.id(), siblings::root(resource));
     let (mut settings, mut cautions) = (Settings::of(resource), Vec::new());
     let labels = take_labels(&mut settings, &mut cautions);
     adapt_maintenance(&mut settings);
+    omit_kubelet_that_would_reset(&mut settings);
     adapt_kubelet(&mut settings, &mut cautions);
+    if !show_secrets {
+        omit_metadata(&mut settings);
+    }
     let gathered = gather::gather(Style::ConfigConnector, root, settings);
 
     let mut spec = object(gathered.block);
@@ -60,6 +64,7 @@ pub fn value(item: Item) -> Value {
     match item {
         Item::Value(value) => value,
         Item::Reference(name) => json!({"external": name}),
+        Item::Expression(code) => code.into(),
         Item::Block(block) => object(block),
         Item::Blocks(blocks) => blocks.into_iter().map(object).collect(),
     }
@@ -101,13 +106,46 @@ fn adapt_maintenance(settings: &mut Settings) {
     }
 }
 
+/// A manifest has no variables. Config Connector leaves a map alone only if none of it is there, so it goes whole.
+fn omit_metadata(settings: &mut Settings) {
+    const METADATA: &str = "config.metadata";
+    let Some(metadata) = settings.get(METADATA) else { return };
+    if redact_metadata_at(METADATA, &metadata) == metadata {
+        return;
+    }
+    for key in metadata.as_object().into_iter().flat_map(Map::keys) {
+        settings.omissions.push(Omission { field: format!("{METADATA}.{key}"), why: Why::Secret });
+    }
+    settings.remove(METADATA);
+}
+
+fn is_in_manifests(kubelet_field: &str) -> bool {
+    let pool = shape::resource_type(Style::ConfigConnector, Type::POOL);
+    let known = shape::within(pool, "nodeConfig.kubeletConfig");
+    known.iter().any(|attribute| letters(attribute.name()) == letters(kubelet_field))
+}
+
+/// Writing out `cpuCfsQuota` makes Config Connector update the kubeletConfig, and an update replaces it whole.
+/// Where that would lose a setting, such as a closed read-only port, the manifest has no kubeletConfig.
+fn omit_kubelet_that_would_reset(settings: &mut Settings) {
+    let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
+    let would_be_lost = |field: &String| {
+        !is_in_manifests(field) && !paths::is_under(&format!("{KUBELET}.{field}"), &paths::SERVER_FILLS)
+    };
+    if kubelet.contains_key("cpuCfsQuota") || !kubelet.keys().any(would_be_lost) {
+        return;
+    }
+    for field in kubelet.keys() {
+        let why = if is_in_manifests(field) { Why::KubeletWouldReset } else { CANNOT };
+        settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why });
+    }
+    settings.remove(KUBELET);
+}
+
 /// Config Connector sends `cpuCfsQuota: false` with any kubeletConfig that lacks it, which ends CPU limits.
 fn adapt_kubelet(settings: &mut Settings, cautions: &mut Vec<Caution>) {
     let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
-    let pool = shape::resource_type(Style::ConfigConnector, Type::POOL);
-    let known = shape::within(pool, "nodeConfig.kubeletConfig");
-    let is_known = |field: &String| known.iter().any(|attribute| letters(attribute.name()) == letters(field));
-    if !kubelet.keys().any(is_known) {
+    if !kubelet.keys().any(|field| is_in_manifests(field)) {
         for field in kubelet.keys() {
             settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why: CANNOT });
         }
@@ -117,7 +155,7 @@ fn adapt_kubelet(settings: &mut Settings, cautions: &mut Vec<Caution>) {
         put(&mut settings.document, &format!("{KUBELET}.cpuCfsQuota"), json!(true));
         cautions.push(Caution::QuotaSpeltOut);
     }
-    if !kubelet.keys().all(is_known) {
+    if !kubelet.keys().all(|field| is_in_manifests(field)) {
         cautions.push(Caution::KubeletReplacedWhole);
     }
 }

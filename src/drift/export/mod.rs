@@ -8,6 +8,7 @@ mod hcl;
 mod manifest;
 mod settings;
 pub(super) mod shape;
+mod variables;
 
 use std::collections::BTreeMap;
 
@@ -50,6 +51,12 @@ enum Why {
     BesideNamedRange,
     #[strum(to_string = "a snapshot holds only digests of it")]
     OnlyDigests,
+    #[strum(to_string = "the saved fleet has it redacted")]
+    Redacted,
+    #[strum(to_string = "node metadata may hold secrets, which only --show-secrets prints")]
+    Secret,
+    #[strum(to_string = "applying it would reset the kubelet settings that Config Connector lacks")]
+    KubeletWouldReset,
     #[strum(to_string = "the size is not known, or differs between zones")]
     NoOneSize,
     #[strum(to_string = "a pool is exported by itself")]
@@ -71,6 +78,8 @@ enum Why {
 enum Caution {
     #[error("{0} is in ignore_changes: {1}.")]
     Ignored(String, Ignored),
+    #[error("Node metadata may hold secrets, so these variables stand for its values: {}. `fleetglass describe {pool} -o yaml --show-secrets` prints the values.", .names.join(", "))]
+    Variables { pool: ResourceId, names: Vec<String> },
     #[error(
         "Use provider 7.33 or later. Before 7.6, a kubelet_config without cpu_cfs_quota turns CPU limits off."
     )]
@@ -92,13 +101,14 @@ enum Caution {
 #[error("{0} is Autopilot's own. Export its cluster.")]
 pub struct AutopilotsPool(ResourceId);
 
-pub fn export(resource: &Resource, style: Style) -> Result<Export, AutopilotsPool> {
+/// The export holds no node metadata values unless `show_secrets` is set.
+pub fn export(resource: &Resource, style: Style, show_secrets: bool) -> Result<Export, AutopilotsPool> {
     if resource.pool.as_ref().is_some_and(|pool| pool.size == Size::Managed) {
         return Err(AutopilotsPool(resource.id()));
     }
     Ok(match style {
-        Style::Terraform => code::export(resource),
-        Style::ConfigConnector => manifest::export(resource),
+        Style::Terraform => code::export(resource, show_secrets),
+        Style::ConfigConnector => manifest::export(resource, show_secrets),
     })
 }
 

@@ -6,8 +6,7 @@ use super::{Omission, Why};
 use crate::drift::added::{self, TAINTS};
 use crate::drift::attributes::SIZE;
 use crate::drift::{claim, paths};
-use crate::fleet::{Pool, Resource, Strategy, Taint, lookup, put};
-use crate::schema::Type;
+use crate::fleet::{Pool, REDACTED, Resource, Strategy, Taint, is_digest, lookup, plain, put};
 
 /// Fields that name the resource, that GKE works out, or that repeat another.
 const NOT_SETTINGS: &[&str] = &[
@@ -124,7 +123,7 @@ impl Settings {
             "privateClusterConfig.masterGlobalAccessConfig.enabled",
             "privateClusterConfig.privateEndpointSubnetwork",
         ] {
-            put(&mut self.document, path, claim::live(Type::CLUSTER, cluster.document(), path));
+            put(&mut self.document, path, claim::live(cluster.document(), path));
         }
         if let Some(newer) =
             self.get("controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig")
@@ -223,10 +222,12 @@ impl Settings {
         self.omit_added_keys("config.labels");
         self.omit_added_keys("config.resourceLabels");
         self.omit_added_taints(pool);
-        let is_digest =
-            |(_, value): (&str, Value)| value.as_str().is_some_and(|text| text.starts_with("sha256:"));
-        if pool.document.entries("config.metadata").any(is_digest) {
+        let values: Vec<String> =
+            pool.document.entries("config.metadata").map(|(_, value)| plain(&value)).collect();
+        if values.iter().any(|value| is_digest(value)) {
             self.omit("config.metadata", Why::OnlyDigests);
+        } else if values.iter().any(|value| value == REDACTED) {
+            self.omit("config.metadata", Why::Redacted);
         }
     }
 

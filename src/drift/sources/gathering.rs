@@ -8,6 +8,7 @@ use super::Sources;
 use super::files::{Expansion, is_state};
 use crate::drift::attributes::SIZE;
 use crate::drift::baseline::Baseline;
+use crate::drift::compare::Witness;
 use crate::drift::connector::{Builds, Manifests, Origin};
 use crate::drift::declared::{Declared, Place, Tool};
 use crate::drift::error::{Cause, SourceError};
@@ -61,7 +62,7 @@ impl Gathering {
         let mut holds = if found.unread.is_empty() { Holds::Nothing } else { Holds::Something };
         self.sources.unread.extend(found.unread);
         for file in &found.files {
-            let origin = Origin { name: documents::name(file), is_named: found.is_named };
+            let origin = Origin { name: documents::name(file), is_named: found.is_named, is_live: false };
             let more = if self.builds.took_in(file) {
                 Holds::Something
             } else {
@@ -73,13 +74,13 @@ impl Gathering {
     }
 
     pub fn add_named(&mut self, name: &str, input: Result<Input, Cause>) -> Result<(), SourceError> {
-        let origin = Origin { name: name.into(), is_named: true };
+        let origin = Origin { name: name.into(), is_named: true, is_live: false };
         let holds = input.and_then(|input| self.add(&origin, input));
         self.require(name, holds.map_err(|cause| SourceError::new(name, cause))?)
     }
 
     pub fn add_objects(&mut self, name: &str, objects: Result<Vec<Value>, Cause>) -> Result<(), SourceError> {
-        let origin = Origin { name: name.into(), is_named: true };
+        let origin = Origin { name: name.into(), is_named: true, is_live: true };
         let objects = objects.map_err(|cause| SourceError::new(name, cause))?;
         let count: usize = objects.into_iter().map(|object| self.manifests.add(&origin, object)).sum();
         self.require(name, if count == 0 { Holds::Nothing } else { Holds::Something })
@@ -160,7 +161,15 @@ impl Gathering {
         let count = if saved::is_snapshot(&document) {
             let earlier = saved::from_snapshot(document).map_err(Cause::reported)?;
             self.sources.declared.extend(earlier.resources().map(|one| as_it_was(&origin.name, &one)));
-            earlier.resources().count()
+            for (id, project) in &earlier.projects {
+                let witness = if project.lists_every_cluster() {
+                    Witness::EarlierSnapshot
+                } else {
+                    Witness::PartialSnapshot
+                };
+                self.sources.snapshot_projects.insert(id.clone(), witness);
+            }
+            earlier.projects.len()
         } else {
             self.manifests.add(origin, document)
         };

@@ -16,13 +16,14 @@ use serde_json::Value;
 use self::gathering::Gathering;
 pub use self::remote::Remote;
 use super::baseline::{Baseline, Breach};
+use super::compare::Witness;
 use super::declared::{Declared, Tool};
 use super::error::{Cause, SourceError};
 use super::owners::Owners;
 use super::terraform::Pruned;
 use crate::config::StateCommand;
 use crate::files::documents::{self, Input};
-use crate::fleet::{ClusterId, ObjectUrl, Problem, Resource, Snapshot};
+use crate::fleet::{ClusterId, ObjectUrl, Problem, ProjectId, Resource};
 use crate::text;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,6 +34,8 @@ pub struct Sources {
     /// What may declare more, and could not be understood.
     pub unread: Vec<SourceError>,
     pub(super) baselines: Vec<Baseline>,
+    /// These are the projects in earlier snapshots, even those that had no cluster.
+    pub(super) snapshot_projects: BTreeMap<ProjectId, Witness>,
 }
 
 /// The latest sources, for the guards to consult while the dashboard reloads them.
@@ -50,13 +53,11 @@ impl Shared {
 }
 
 impl Sources {
-    /// The baseline rules that select nothing.
-    pub fn idle_rules(&self, snapshot: &Snapshot) -> Vec<String> {
-        self.baselines.iter().flat_map(|baseline| baseline.idle_rules(snapshot)).collect()
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.declared.is_empty() && self.baselines.is_empty() && self.unread.is_empty()
+        self.declared.is_empty()
+            && self.baselines.is_empty()
+            && self.unread.is_empty()
+            && self.snapshot_projects.is_empty()
     }
 
     pub fn owners(&self, cluster: &ClusterId) -> Owners<'_> {

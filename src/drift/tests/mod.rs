@@ -1,7 +1,9 @@
+mod enforced;
 mod plans;
 mod removals;
 mod sources;
 mod spellings;
+mod unchecked;
 
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::fleet::{Taint, VersionPrefix, catalogue, conceal, flatten, plain};
+use crate::fleet::{Taint, VersionPrefix, catalogue, flatten, plain, redact_metadata};
 
 /// An object or a value that a request replaced whole.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +37,7 @@ const OF_THE_POOL: [&str; 5] =
 pub(super) fn writes(method: &str, payload: &Value) -> Vec<Write> {
     let request = payload.get("request");
     if let Some((_, key, path)) = SINGLE.iter().find(|(known, ..)| *known == method) {
-        let value = request.map(|request| without_secrets(request[key].clone()));
+        let value = request.map(|request| redact_metadata(&request[key]));
         return vec![Write { path: (*path).into(), value }];
     }
     let fields = |object: &Value| object.as_object().cloned().unwrap_or_default().into_iter();
@@ -51,12 +51,6 @@ pub(super) fn writes(method: &str, payload: &Value) -> Vec<Write> {
         _ => Vec::new(),
     };
     written.into_iter().map(|(path, value)| Write { path, value: Some(value) }).collect()
-}
-
-fn without_secrets(mut value: Value) -> Value {
-    let metadata = value.pointer_mut("/config/metadata").and_then(Value::as_object_mut);
-    metadata.into_iter().flatten().for_each(|(key, value)| *value = conceal(key, value));
-    value
 }
 
 fn of_pool_update((key, mut value): (String, Value)) -> (String, Value) {

@@ -26,6 +26,8 @@ pub struct Case {
     field: Option<String>,
     /// Where it is declared.
     file: Option<String>,
+    /// This tells apart the rows about whole sources, which all have the resource `?`.
+    source: Option<String>,
     message: String,
     severity: Severity,
     /// Whether it counts towards the exit code.
@@ -46,6 +48,7 @@ impl Case {
             resource: finding.resource.id().to_string(),
             field: None,
             file: None,
+            source: None,
             message: finding.message.clone(),
             severity,
             counts: !finding.is_hidden() && weight <= threshold,
@@ -67,13 +70,15 @@ impl Case {
                 "Create it, or remove what declares it.",
             ),
             Kind::Unmanaged => (Severity::Warning, "No source declares it.", "Declare it, or delete it."),
-            Kind::Unknown => {
-                (Severity::Unknown, "It could not be compared.", "Make it readable, and compare again.")
-            }
+            Kind::Unknown => (
+                Severity::Unknown,
+                "It could not be compared.",
+                "Remove the cause that the message gives, and compare again.",
+            ),
             Kind::Uncompared => (
-                Severity::Info,
+                Severity::Unknown,
                 "fleetglass can't compare this attribute.",
-                "Look at it in a Terraform plan.",
+                "Correct its name, or check it another way and add a drift.ignore rule for it.",
             ),
             Kind::Expected => (Severity::Info, "It differs, as it is meant to.", "Nothing has to be done."),
         };
@@ -84,13 +89,14 @@ impl Case {
             resource: difference.resource.clone(),
             field: difference.field.clone(),
             file: difference.file().map(Into::into),
+            source: difference.is_about_source().then(|| difference.source.clone()),
             message: drift::sentence(difference),
             severity: if difference.critical || difference.harm.is_some() {
                 Severity::Critical
             } else {
                 severity
             },
-            counts: difference.kind <= Kind::Unknown,
+            counts: difference.kind != Kind::Expected,
             excuse: (difference.kind == Kind::Expected).then(|| difference.note.clone()),
             amendment,
         }
@@ -98,7 +104,7 @@ impl Case {
 
     /// It stays the same from one run to the next, while numbers in the message change.
     fn name(&self) -> String {
-        crate::text::join([&self.rule].into_iter().chain(&self.field), " ")
+        crate::text::join([&self.rule].into_iter().chain(&self.field).chain(&self.source), " ")
     }
 
     fn blocks(&self) -> Vec<Block> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::panes::Outdated;
 use super::{App, Overlay};
-use crate::fleet::{Filter, FilterError, Header};
+use crate::fleet::{Filter, FilterError, Header, may_hold_secrets};
 use crate::tui::completion::{Completion, Wanted};
 use crate::tui::prompt::TextBox;
 use crate::tui::views;
@@ -54,6 +54,7 @@ impl App {
             }
             Wanted::ValueOf(name) => match Header::named(&headers, name, is_inside) {
                 Some(header) => self.pane().0.values(&header.key, now),
+                None if may_hold_secrets(name) && !self.data.show_secrets => BTreeSet::new(),
                 None => Filter::values(name, &self.data.fleet.snapshot),
             },
         }

@@ -130,6 +130,7 @@ impl App {
             focus: None,
             vms: Default::default(),
             with_expected: false,
+            show_secrets: settings.show_secrets,
             marked: Arc::default(),
             snoozes: Arc::default(),
             failures: Vec::new(),

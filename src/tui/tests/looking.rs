@@ -134,11 +134,11 @@ async fn a_burst_of_random_keys_sends_nothing() {
 #[tokio::test]
 async fn a_drift_row_gives_the_lines_that_would_keep_what_is_live() {
     let mut dashboard = Dashboard::demo((120, 40)).await;
-    dashboard.keys("6");
+    dashboard.keys("6 down down");
     dashboard.shows("pod_pids_limit = 8192");
     dashboard.keys("ctrl-y");
     assert_eq!(dashboard.copied, ["node_config {\n  kubelet_config {\n    pod_pids_limit = 8192\n  }\n}\n"]);
-    dashboard.keys("down ctrl-y");
+    dashboard.keys("up up ctrl-y");
     assert_eq!(dashboard.copied[1], "spec:\n  nodeCount: 5\n");
     dashboard.keys("G ctrl-y");
     dashboard.shows("Only a drifted field");

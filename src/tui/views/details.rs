@@ -61,7 +61,8 @@ impl Details {
                 self.width,
             ),
             Some(resource) if self.document => {
-                let yaml = crate::report::formats::yaml(&resource.whole_document()).unwrap_or_default();
+                let yaml = crate::report::formats::yaml(&resource.whole_document(data.show_secrets))
+                    .unwrap_or_default();
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
             Some(resource) => lay_out(&self.summary(&resource, data), self.width),

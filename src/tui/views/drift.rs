@@ -4,7 +4,7 @@ use super::pane::{Data, Selection};
 use super::preview::Height;
 use super::table::Table;
 use crate::change::Change;
-use crate::drift::{self, Contrast, Difference, Kind, UnlikeKinds};
+use crate::drift::{self, Contrast, Difference, UnlikeKinds};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::actions::{Action, External};
@@ -26,8 +26,8 @@ fn empty(data: &Data) -> Option<String> {
     }
 }
 
-/// The worst that a plan will do, in full, and whether any source is missing from the comparison.
-fn banner(rows: &[Difference], _: &Data, width: usize) -> Vec<Line> {
+/// The worst that a plan or a manifest will do, in full, and whether any source is missing from the comparison.
+fn banner(rows: &[Difference], data: &Data, width: usize) -> Vec<Line> {
     let mut blocks = Vec::new();
     let harmful = || rows.iter().filter(|row| row.harm.is_some());
     if let Some(worst) = harmful().min_by_key(|row| row.gravity()) {
@@ -38,7 +38,7 @@ fn banner(rows: &[Difference], _: &Data, width: usize) -> Vec<Line> {
         let name = worst.id.as_ref().map_or(worst.resource.clone(), |id| id.short());
         blocks.push(Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("{name}: {}{more}", worst.note))));
     }
-    let unread = rows.iter().filter(|row| row.is_unread_source()).count();
+    let unread = data.fleet.drift.unread;
     if unread > 0 {
         let partial = format!("This is partial: {} could not be read.", text::count(unread, "source"));
         blocks.push(Block::Item(Tone::Warn.of("?"), Tone::Warn.of(partial)));
@@ -69,7 +69,7 @@ fn preview(d: &Difference, data: &Data) -> (String, Vec<Block>) {
         .into_iter()
         .chain(who.into_iter().chain([source]).map(|said| Block::Item(Cell::plain(" "), said)))
         .chain(Block::section("Or keep what is live", lines));
-    (if d.is_unread_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
+    (if d.is_about_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
 }
 
 pub fn drift() -> Table<Difference> {
@@ -91,19 +91,23 @@ pub fn drift() -> Table<Difference> {
                     data.with_expected,
                 )
                 .into_iter()
-                .cloned()
+                .map(|row| row.with_secrets(data.show_secrets))
                 .collect(),
                 all,
             )
         },
-        columns: |_, data| report::who::drift(&data.fleet.snapshot),
+        columns: |_, data| {
+            let mut columns = report::who::drift(&data.fleet.snapshot);
+            columns.push(report::drift::owner(&data.fleet.snapshot));
+            columns
+        },
         key: |d| format!("{} {:?} {} {}", d.resource, d.field, d.source, d.kind),
         mark: |d, _| {
             report::drift::tone(d).of(if d.critical || d.harm.is_some() {
                 "✖"
             } else if d.is_drift() {
                 "≠"
-            } else if d.kind == Kind::Unknown {
+            } else if d.is_undecided() {
                 "?"
             } else {
                 "·"
@@ -136,7 +140,7 @@ pub fn drift() -> Table<Difference> {
 fn rows(data: &Data) -> Option<Result<Vec<Contrast>, UnlikeKinds>> {
     let marked: Vec<_> = data.marked.iter().take(3).filter_map(|id| data.fleet.snapshot.get(id)).collect();
     let [left, right] = &marked[..] else { return None };
-    Some(drift::contrast(left, right))
+    Some(drift::contrast(left, right, data.show_secrets))
 }
 
 pub fn side_by_side() -> Table<Contrast> {

@@ -46,6 +46,8 @@ pub struct Data {
     /// Those of the pools in focus.
     pub vms: BTreeMap<ResourceId, Arc<[Vm]>>,
     pub with_expected: bool,
+    /// Whether node metadata values are shown as they are.
+    pub show_secrets: bool,
     /// Oldest first.
     pub jobs: Vec<Arc<Job>>,
     /// To compare, or to roll a change out to.

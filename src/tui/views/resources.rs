@@ -133,7 +133,7 @@ pub fn pools() -> Table<Resource> {
 pub fn settings() -> Table<Resource> {
     Table {
         rows: |data| filtered(data.fleet.snapshot.pools(), data),
-        columns: |rows, data| settings::columns(rows, &data.extra_columns),
+        columns: |rows, data| settings::columns(rows, &data.extra_columns, data.show_secrets),
         banner: |_, _, _| {
             vec![vec![
                 Tone::Dim

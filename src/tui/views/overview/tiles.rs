@@ -105,7 +105,7 @@ impl Look<'_> {
         match all.on(&id).min_by_key(|difference| difference.gravity()) {
             None => (all.has_sources && all.unread == 0).then_some(('=', Tone::Good, u8::MAX)),
             Some(worst) if worst.harm.is_some() || worst.critical => Some(('✖', Tone::Bad, 0)),
-            Some(worst) if worst.kind == Kind::Unknown => None,
+            Some(worst) if worst.is_undecided() => None,
             Some(worst) if worst.kind == Kind::Unmanaged => Some(('+', drift::tone(worst), 2)),
             Some(worst) => Some(('≠', drift::tone(worst), 1)),
         }

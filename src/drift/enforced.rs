@@ -1,0 +1,39 @@
+//! What Config Connector will do to a resource. It enforces a manifest continuously, so a manifest acts as a plan does.
+
+use super::attributes::SIZE;
+use super::declared::{Declared, Tool};
+use super::fields::POOL_VERSION;
+use super::{Difference, Harm, Kind, planned};
+use crate::fleet::Resource;
+
+/// Withdraws the excuses that only a lagging state has, and marks the rows that will shrink or downgrade a pool.
+pub fn judge(differences: &mut [Difference], declared: &Declared, live: &Resource) {
+    if declared.tool != Tool::ConfigConnector {
+        return;
+    }
+    for row in differences {
+        let Some(path) = row.field.clone() else { continue };
+        let is_moved_by_gke =
+            row.kind == Kind::Expected && !row.live.is_null() && [SIZE, POOL_VERSION].contains(&&*path);
+        if is_moved_by_gke && declared.may_hold_copied_fields {
+            row.kind = Kind::Unknown;
+            row.note = "Config Connector enforces this if it was applied, and the object doesn't show whether it was.".into();
+            continue;
+        }
+        if is_moved_by_gke {
+            (row.kind, row.restore) = (Kind::Changed, None);
+            row.note = "Config Connector will set it back, although the autoscaler sizes the pool.".into();
+        }
+        if row.kind != Kind::Changed {
+            continue;
+        }
+        let harm = planned::judge(declared, &path, &row.live, &row.declared, live.document());
+        let note = match harm {
+            Some(Harm::Downgrade) => "Config Connector will try to downgrade it.",
+            Some(Harm::Shrink) if path == SIZE => "Config Connector will shrink it. Counted per zone.",
+            Some(Harm::Shrink) => "Config Connector will shrink it.",
+            _ => continue,
+        };
+        (row.harm, row.critical, row.note) = (harm, true, note.into());
+    }
+}

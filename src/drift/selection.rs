@@ -1,0 +1,42 @@
+//! Which differences a filter selects. A row is dropped only by a term that is known not to hold for it.
+
+use super::Difference;
+use crate::fleet::{Filter, Resource, ResourceId, Snapshot};
+
+/// These fields can't be judged for a declaration that names no project.
+const NEED_PROJECT: [&str; 3] = ["project", "id", "environment"];
+/// This takes the place of `?` in such an id. Google reserves project ids that contain "null".
+const NO_PROJECT: &str = "null";
+
+impl Difference {
+    /// `words` are the row's own, in which the filter's words are also looked for.
+    pub fn passes(&self, filter: &Filter, snapshot: &Snapshot, words: &str) -> bool {
+        if filter.is_empty() || self.is_about_source() {
+            return true;
+        }
+        let pools = self.pools.iter().map(|pool| format!("{}/{pool}", self.resource));
+        [self.resource.clone()]
+            .into_iter()
+            .chain(pools)
+            .any(|resource| may_match(filter, snapshot, &resource, words))
+    }
+}
+
+fn may_match(filter: &Filter, snapshot: &Snapshot, resource: &str, words: &str) -> bool {
+    let id: Option<ResourceId> = match resource.strip_prefix("?/") {
+        Some(_) if NEED_PROJECT.iter().any(|field| filter.uses(field)) => None,
+        Some(rest) => format!("{NO_PROJECT}/{rest}").parse().ok(),
+        None => resource.parse().ok(),
+    };
+    let has_words =
+        || filter.only_words().matches_target(snapshot, id.as_ref(), &format!("{words} {resource}"));
+    let Some(id) = &id else { return has_words() };
+    filter.matches_target(snapshot, Some(id), words)
+        || snapshot.get(id).is_some_and(|live| is_undecided(filter, &live) && has_words())
+}
+
+/// Whether some comparison can't be judged for a live resource, such as one on a size that is unknown, and the rest hold.
+pub(super) fn is_undecided(filter: &Filter, resource: &Resource) -> bool {
+    let unmet = filter.unmet(resource);
+    !unmet.is_empty() && unmet.iter().all(|term| term.actual.is_none())
+}
