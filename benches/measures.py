@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 import shutil
 import sys
@@ -40,17 +39,6 @@ def get_pools(binary, url, projects, *flags):
     return median(run[0] for run in runs), median(run[1] for run in runs)
 
 
-def beside_release(binary, url, projects):
-    """The same listing by the binary that FLEETGLASS_RELEASED names, which must print the same."""
-    if not (released := os.environ.get("FLEETGLASS_RELEASED")):
-        return
-    yield "The first release on it", "{:.2f} s; {:.0f} MB".format(*get_pools(released, url, projects)), "", None
-    timeless = lambda text: re.sub(r'"(taken_at|read_at)": *"[^"]*"', "", text)
-    for command in [["get", "pools", "-o", "json"], ["get", "clusters", "-o", "json"], ["snapshot"]]:
-        ours, theirs = (timeless(home_for(one, url, projects).fleetglass(*command)[2]) for one in (binary, released))
-        expect(ours == theirs, f"{' '.join(command)} differs from the release's")
-
-
 def listing(binary):
     ids = fleet.project_ids(PROJECTS)
     with simulator(binary, fleet.fleet(PROJECTS)) as url:
@@ -60,7 +48,6 @@ def listing(binary):
         seconds, peak = get_pools(binary, url, PROJECTS)
         yield "`get pools -o json`, 5,000 pools with live sizes", f"{seconds:.2f} s", "0.45 s", seconds <= 0.45
         yield "Its peak memory", f"{peak:.0f} MB", "50 MB", peak <= 50
-        yield from beside_release(binary, url, PROJECTS)
 
         home = Home(binary, url)
         runs = [home.measure([sys.executable, Path(__file__).with_name("python_client.py"), url, *ids]) for _ in range(4)][1:]
@@ -82,7 +69,6 @@ def listing(binary):
     with simulator(binary, fleet.fleet(LARGE)) as url:
         seconds, peak = get_pools(binary, url, LARGE)
         yield "Ten times the fleet", f"{seconds:.1f} s; {peak:.0f} MB", "2.5 s; 200 MB", seconds <= 2.5 and peak <= 200
-        yield from beside_release(binary, url, LARGE)
 
 
 def inventory(binary, projects=20_000, with_clusters=500):

@@ -15,13 +15,27 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     /// Starts `command` in a new group.
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
-        let watchdog = start_watchdog();
-        let mut group = Self { id: watchdog.as_ref().map(Child::id), watchdog };
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(command, group.id.map_or(0, u32::cast_signed));
+        let mut group = Self::prepare(command);
         let child = command.spawn()?;
         group.id.get_or_insert(child.id());
         Ok((child, group))
+    }
+
+    /// Does the same for a child that is awaited.
+    pub fn spawn_async(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Self)> {
+        let mut group = Self::prepare(command.as_std_mut());
+        let child = command.spawn()?;
+        group.id = group.id.or(child.id());
+        Ok((child, group))
+    }
+
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    fn prepare(command: &mut Command) -> Self {
+        let watchdog = start_watchdog();
+        let id = watchdog.as_ref().map(Child::id);
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(command, id.map_or(0, u32::cast_signed));
+        Self { watchdog, id }
     }
 
     /// Leaves running whatever the child has left behind, such as an agent that it started.

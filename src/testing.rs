@@ -19,6 +19,7 @@ use crate::connection::{Connection, Depot, Inquiry, Overlay, Reach, Records, Ter
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
+use crate::kubernetes::Dialler;
 use crate::poll::{self, Depth};
 use crate::sim::{Simulator, Spec};
 
@@ -80,12 +81,27 @@ impl Rig {
         executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
     }
 
+    /// The same user's fleetglass under another policy.
+    pub fn with_policy(mut self, policy: Policy) -> Self {
+        let terms = terms(Records::new(&state(&self.folder)), &self.folder, &policy, &self.clock);
+        self.connection = Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms).into();
+        Self { policy, ..self }
+    }
+
     /// Another person's fleetglass, which keeps its state in the team's bucket.
     pub fn colleague(&self) -> Connection {
         let depot = Depot::bucket(self.storage(), "gs://team/state".parse().unwrap(), LEASE);
         let terms =
             terms(Records::kept_in(depot, &state(&self.folder)), &self.folder, &self.policy, &self.clock);
         Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms)
+    }
+
+    pub fn dialler(&self) -> Dialler {
+        Dialler {
+            reader: self.reader.clone(),
+            endpoints: endpoints(&self.simulator),
+            config: Default::default(),
+        }
     }
 
     pub fn storage(&self) -> gcp::Storage {
@@ -317,8 +333,7 @@ async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, cloc
     let (journal, endpoint) =
         (Journal::new(Depot::folder(&state(folder))), endpoints(simulator).container.into());
     let (reader, writer) = halves(simulator);
-    let dialler =
-        crate::kubernetes::Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };
+    let dialler = Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };
     Executor::new((dialler, writer), journal, policy.clone(), endpoint, clock.clone())
 }
 

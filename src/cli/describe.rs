@@ -23,7 +23,9 @@ pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
         let (project, now) = (resource.project.clone(), setup.clock.now());
         whole &= project.gaps.is_empty();
         let snapshot = Snapshot::of(project);
-        let findings = Findings::default().updated(&snapshot, &setup.checker, now);
+        let (checker, unknown) = setup.checker_with_leftovers().await?;
+        unknown.iter().for_each(output::warn);
+        let findings = Findings::default().updated(&snapshot, &checker, now);
         output::page_as(
             format,
             &summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now),

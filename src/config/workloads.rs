@@ -8,7 +8,7 @@ use crate::fleet::{ClusterId, Pattern, Via};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkloadsConfig {
-    /// Without it, the dashboard reads workloads and commands don't.
+    /// Without it, everything but a listing reads the workloads that it needs.
     pub enabled: Option<bool>,
     route: Vec<Route>,
 }

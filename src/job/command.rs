@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::process::Child;
 
 use crate::files::off_thread;
+use crate::process_group::ProcessGroup;
 use crate::text;
 
 /// How much of the end of its output is searched for its last words.
@@ -80,6 +82,7 @@ impl GateCommand {
         let line = self.line.clone().unwrap_or_else(|| self.to_string());
         Self::allowed(&line, Duration::from_secs(self.timeout_seconds), allowed).await
     }
+
     /// Splits a line as a shell would, and finds its program.
     pub async fn find(line: &str, timeout: Duration) -> Result<Self, NotACommand> {
         let mut arguments =
@@ -104,10 +107,12 @@ impl GateCommand {
         let not_run =
             |error: io::Error| CommandFailure::NotRun(format!("{}: {error}", self.program.display()));
         let command = self.clone();
-        let (mut child, output) = off_thread(move || command.start(variables)).await.map_err(not_run)?;
+        let ((mut child, group), output) =
+            off_thread(move || command.start(variables)).await.map_err(not_run)?;
         let limit = Duration::from_secs(self.timeout_seconds);
         let ended = tokio::time::timeout(limit, child.wait()).await;
         let status = ended.map_err(|_| CommandFailure::TimedOut(self.timeout_seconds))?.map_err(not_run)?;
+        group.detach();
         if status.success() {
             return Ok(());
         }
@@ -116,14 +121,12 @@ impl GateCommand {
     }
 
     /// Its output goes to a file: a pipe could fill up, or be held open by what it starts.
-    fn start(&self, variables: Vec<(&'static str, String)>) -> io::Result<(Family, File)> {
+    fn start(&self, variables: Vec<(&'static str, String)>) -> io::Result<((Child, ProcessGroup), File)> {
         let output = tempfile::tempfile()?;
         let mut command = tokio::process::Command::new(&self.program);
         command.args(&self.arguments).current_dir(&self.folder).envs(variables).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        #[cfg(unix)]
-        command.process_group(0);
-        Ok((Family(command.spawn()?), output))
+        Ok((ProcessGroup::spawn_async(&mut command)?, output))
     }
 }
 
@@ -131,25 +134,6 @@ impl std::fmt::Display for GateCommand {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let program = self.program.display().to_string();
         f.write_str(&text::command_line([&program].into_iter().chain(&self.arguments)))
-    }
-}
-
-/// A child that, if it is given up on, takes what it has started with it.
-struct Family(tokio::process::Child);
-
-impl Family {
-    async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.0.wait().await
-    }
-}
-
-#[cfg(unix)]
-impl Drop for Family {
-    fn drop(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            kill_process_group(group, Signal::KILL).ok();
-        }
     }
 }
 

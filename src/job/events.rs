@@ -93,6 +93,17 @@ impl Job {
         }
         self.skipped.insert(id.clone());
         self.drop_skipped_tasks();
+        // With no step left there is nothing to approve.
+        if self.tasks().all(|task| matches!(task.state, TaskState::Done | TaskState::Skipped)) {
+            for stage in &mut self.stages {
+                if let Stage::Approve { given, .. } = stage {
+                    *given = true;
+                }
+            }
+            if matches!(self.status, Status::Parked(Wait::Approval { .. })) {
+                self.status = Status::Parked(Wait::Driver);
+            }
+        }
         Ok(())
     }
 

@@ -44,6 +44,7 @@ impl Summary for Manifest {
         });
         let metadata = json!({
             "name": metadata["name"], "namespace": metadata["namespace"], "labels": metadata["labels"], "annotations": annotations,
+            "managedFields": metadata["managedFields"],
         });
         Some(Self(
             json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": spec}),

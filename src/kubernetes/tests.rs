@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::connection::{Inquiry, Reach};
-use crate::fleet::workloads::Workloads;
+use crate::fleet::workloads::{Node, Workloads};
 use crate::fleet::{Address, Cause, Cluster, Port, Resource, Size, Via};
 use crate::testing::{EVERYTHING_INSIDE, Rig, refused_pod};
 
@@ -231,5 +233,21 @@ async fn one_forbidden_list_spares_the_others_and_fails_the_probe() {
         assert_eq!(!cluster.fact("ready").is_null(), is_ready_known);
         assert_eq!(cluster.fact("pending_pods").is_null(), denied == "/pods");
         assert!(rig.connection.probe_inside(&cluster).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_watch_that_brings_nothing_is_replaced_by_a_new_list() {
+    let rig = rig(json!({})).await;
+    let api = rig.dialler().connect(&rig.resource("c").await.view).await.unwrap();
+    let (nodes, moment) = (super::Watched::<Node>::default(), Duration::from_millis(20));
+    let is_listed_again = async {
+        while asked_for(&rig, "/nodes?limit") < 3 {
+            rig.clock.pause().await;
+        }
+    };
+    tokio::select! {
+        never = api.keep_up_to_date(&nodes, || (), |_| Duration::MAX, moment) => match never {},
+        listed = tokio::time::timeout(Duration::from_secs(30), is_listed_again) => listed.unwrap(),
     }
 }

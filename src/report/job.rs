@@ -116,8 +116,11 @@ fn warnings(proposal: &Proposal) -> Vec<Block> {
     let held = held.map(|left| {
         Block::Item(Tone::Warn.of("▲"), Tone::Warn.of(format!("{}: {}", left.resource.short(), left.why)))
     });
-    let verdicts = proposal.verdicts.iter().map(|(id, verdict)| {
-        plan::verdict(&Verdict { reason: format!("{}: {}", id.short(), verdict.reason), ..verdict.clone() })
+    // A verdict that several pools of a cluster share, such as that it can't be reached, is said once.
+    let shared = proposal.verdicts.chunk_by(|(one, a), (other, b)| one.cluster == other.cluster && a == b);
+    let verdicts = shared.map(|group| {
+        let (ids, verdict) = (text::some_of(group.iter().map(|(id, _)| id.short())), &group[0].1);
+        plan::verdict(&Verdict { reason: format!("{ids}: {}", verdict.reason), ..verdict.clone() })
     });
     let unread = unread(proposal).map(|said| Block::Item(Tone::Warn.of("?"), Tone::Warn.of(said)));
     let notes = proposal.notes.iter().map(|note| Block::Item(Cell::plain("·"), Cell::plain(note)));

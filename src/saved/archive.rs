@@ -65,3 +65,19 @@ impl Archive {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let stored = include_str!("../../tests/suite/release-2/p.sizes.json");
+        std::fs::write(folder.path().join("p.sizes.json"), stored).unwrap();
+        let chronicle = Archive::new(folder.path().into()).recall(&"p".parse().unwrap());
+        let times = ["07:45:20", "07:45:30"].map(|time| format!("2026-12-31T{time}Z").parse().unwrap());
+        let web = &chronicle[&"p/us-east1/b/web".parse().unwrap()];
+        assert_eq!((chronicle.len(), web.sample(&times)), (12, vec![Some(12), None]));
+    }
+}

@@ -34,6 +34,7 @@ mod prompt;
 mod rows;
 mod session;
 mod settings;
+mod shell;
 mod terminal;
 mod ticket;
 mod tracker;

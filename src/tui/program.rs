@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::focus::Part;
 use super::kubeconfig::{KubeAccess, NoKubeconfig};
+use super::shell::Shell;
 use crate::config::UserCommand;
 use crate::files::{off_thread, private};
 use crate::fleet::{ClusterId, Entrance, Resource, ResourceId};
@@ -21,6 +22,7 @@ pub struct Program {
     words: Vec<String>,
     variables: Vec<(String, String)>,
     kubeconfig: Option<String>,
+    shell: Option<Shell>,
     /// Printed before it starts.
     greeting: String,
     /// Its output stays up until Enter is pressed. So does any program's that fails.
@@ -64,7 +66,7 @@ pub enum RunFailure {
 /// A kubeconfig on disk. It is removed when this is dropped.
 struct TemporaryKubeconfig {
     path: PathBuf,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl TemporaryKubeconfig {
@@ -72,7 +74,7 @@ impl TemporaryKubeconfig {
         let folder = TempDir::with_prefix("fleetglass-kube-")?;
         let path = folder.path().join("config");
         private::file().open(&path)?.write_all(contents.as_bytes())?;
-        Ok(Self { path, _folder: folder })
+        Ok(Self { path, folder })
     }
 }
 
@@ -131,6 +133,7 @@ impl Program {
             words,
             variables: values(&resource.id()).map(variable).collect(),
             kubeconfig: access.map(|access| access.kubeconfig(resource)).transpose()?,
+            shell: None,
             pauses: false,
             can_fail: true,
         })
@@ -163,12 +166,16 @@ impl Program {
     pub fn shell(resource: &Resource, access: &KubeAccess) -> Result<Self, CannotRun> {
         let (variable, usual) = if cfg!(windows) { ("COMSPEC", "cmd") } else { ("SHELL", "/bin/sh") };
         let shell = std::env::var(variable).ok().filter(|shell| !shell.is_empty()).unwrap_or(usual.into());
+        let known = Shell::of(&shell);
+        let caveat =
+            "\nIf its startup files set KUBECONFIG, they win: set it back to $FLEETGLASS_KUBECONFIG.";
         Ok(Self {
             greeting: format!(
-                "This shell gets a temporary KUBECONFIG for {}. `exit` goes back.\n\
-                 If its startup files set KUBECONFIG, they win: set it back to $FLEETGLASS_KUBECONFIG.",
-                resource.cluster.id
+                "This shell gets a temporary KUBECONFIG for {}. `exit` goes back.{}",
+                resource.cluster.id,
+                if known.is_some() { "" } else { caveat }
             ),
+            shell: known,
             can_fail: false,
             ..Self::new("The shell", vec![shell], resource, Some(access))?
         })
@@ -204,7 +211,14 @@ impl Program {
         command.args(&self.words[1..]).envs(self.variables.iter().cloned()).kill_on_drop(true);
         let mut kubeconfig = None;
         if let Some(contents) = self.kubeconfig.clone() {
-            let file = off_thread(move || TemporaryKubeconfig::write(&contents)).await?;
+            let shell = self.shell;
+            let file;
+            (command, file) = off_thread(move || {
+                let file = TemporaryKubeconfig::write(&contents)?;
+                shell.map(|shell| shell.prepare(&mut command, file.folder.path())).transpose()?;
+                io::Result::Ok((command, file))
+            })
+            .await?;
             command.env("KUBECONFIG", &file.path).env("FLEETGLASS_KUBECONFIG", &file.path);
             kubeconfig = Some(file);
         }

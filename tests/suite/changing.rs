@@ -18,7 +18,7 @@ fn a_change_is_sent_once_journalled_and_can_be_undone() {
     let history = home.run("history -o json").exits(0);
     let undo = format!("Undo {}: Resize c/web to 12 nodes", history.column("id")[1].as_str().unwrap());
     assert_eq!(history.column("what"), [undo.as_str(), "Resize c/web to 15 nodes"]);
-    home.run("undo --yes").exits(1).says("no change to undo");
+    home.run("undo --yes").exits(1).says("no change of yours to undo");
 }
 
 #[test]

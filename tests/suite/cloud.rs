@@ -93,7 +93,7 @@ fn a_rollout_adds_up_the_surges_that_run_at_once_in_a_region() {
     fleet["projects"][0]["cloud"] = json!({"quotas": {"us-east1": {"CPUS": 3 * 60 + 4}}});
     let sim = Sim::start(&fleet);
     let (home, rollout) =
-        (Home::at(&sim), format!("rollout set pids-limit=4096 --filter name=web --yes {PATIENT}"));
+        (Home::at(&sim), format!("rollout set pids-limit=4096 --filter name=web --yes --soak 0s {PATIENT}"));
     home.run(&rollout).exits(5).says("With the other steps in us-east1, it needs 8 CPUS, of 4 left.");
     home.run(&format!("{rollout} --max-parallel 1")).exits(0).says("p needs in us-east1: 4 CPUS, of 4 left");
 }
@@ -101,9 +101,9 @@ fn a_rollout_adds_up_the_surges_that_run_at_once_in_a_region() {
 #[test]
 fn with_any_source_denied_hung_or_rate_limited_the_rest_is_unchanged() {
     let sim = Sim::start(&fleet(json!({})));
-    let released = ["get pools -o json", "check -o json", "get operations -o csv"];
+    let listings = ["get pools -o json", "check -o json", "get operations -o csv"];
     let outputs = |home: &Home| {
-        released
+        listings
             .map(|command| home.run(&format!("{command} --project p")))
             .map(|ran| (ran.code, ran.stdout, ran.stderr))
     };
@@ -136,11 +136,11 @@ fn with_any_source_denied_hung_or_rate_limited_the_rest_is_unchanged() {
 }
 
 #[test]
-fn a_denied_log_is_said_once_and_changes_no_released_exit_code() {
+fn a_denied_log_is_said_once_and_exits_with_4_only_where_it_was_asked_for() {
     let sim = Sim::start(&fleet(json!({})));
     sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
     let home = Home::at(&sim);
-    let operations = home.run("get operations --who --project p -o json").exits(0);
+    let operations = home.run("get operations --who --project p -o json").exits(4);
     assert_eq!(
         (operations.column("actor"), operations.stderr.matches("roles/logging.viewer").count()),
         (vec![Value::Null; 2], 1)

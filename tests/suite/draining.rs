@@ -22,12 +22,14 @@ fn nodes(home: &Home, filter: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_released_script_dials_no_cluster_and_meets_no_new_refusal() {
+fn with_no_workloads_no_cluster_is_dialled_and_the_plan_and_the_journal_say_so() {
     let (sim, home) = shop(12, "open");
-    assert_eq!(home.run(&format!("upgrade {WEB} --dry-run -o json")).exits(0).json()["impact"], Value::Null);
-    home.run("--project p rollout upgrade --dry-run").exits(0);
-    home.run(&format!("replace {WEB} spot=true --dry-run")).exits(0);
-    home.run(&format!("resize {WEB} --per-zone 2 --yes")).exits(0);
+    let run = |command: &str| home.run(&format!("--project p --no-workloads {command}")).exits(0);
+    assert_eq!(run("upgrade web --dry-run -o json").json()["impact"], Value::Null);
+    run("rollout upgrade --dry-run");
+    run("replace web spot=true --dry-run");
+    run("resize web --per-zone 2 --yes").says("workloads-unchecked");
+    assert_eq!(home.run("history -o json").column("workloads_checked"), [false]);
     assert!(
         sim.requests().iter().all(|request| !request["path"].as_str().unwrap().starts_with("/kubernetes/"))
     );
@@ -36,7 +38,7 @@ fn a_released_script_dials_no_cluster_and_meets_no_new_refusal() {
 #[test]
 fn a_plan_gives_its_impact_and_is_refused_for_it() {
     let (sim, home) = shop(12, "open");
-    let shrink = format!("resize {WEB} --per-zone 1 --workloads --accept big-shrink");
+    let shrink = format!("resize {WEB} --per-zone 1 --accept big-shrink");
     let plan = home.run(&format!("{shrink} --dry-run -o json")).exits(0).json();
     let impact = &plan["impact"];
     assert_eq!(
@@ -50,27 +52,25 @@ fn a_plan_gives_its_impact_and_is_refused_for_it() {
         json!([{"default/Deployment/shop": 9}, false, {"default/Deployment/shop": 6}, [{"name": "default/shop", "holds": "never"}], 2])
     );
     home.run(&format!("{shrink} --yes --accept budget")).exits(5).says("--accept no-room");
-    home.run("--project p rollout upgrade --workloads --yes").exits(5).says("Moves 12 Pods of 1 workload");
+    home.run("--project p rollout upgrade --yes").exits(5).says("Moves 12 Pods of 1 workload");
     assert_eq!(sim.writes().len(), 0);
 }
 
 #[test]
-fn workloads_that_were_asked_for_and_cant_be_read_are_never_passed_over() {
+fn workloads_that_cant_be_read_are_never_passed_over() {
     let (sim, home) = shop(1, "denied");
     for command in [
         format!("upgrade {WEB}"),
         format!("replace {WEB} spot=true --accept big-shrink"),
         "rollout upgrade".into(),
     ] {
-        home.run(&format!("--project p {command} --workloads --yes"))
-            .exits(5)
-            .says("--accept workloads-unknown");
+        home.run(&format!("--project p {command} --yes")).exits(5).says("--accept workloads-unknown");
     }
     for command in ["cordon", "uncordon", "drain"] {
         home.run(&format!("{command} {WEB} --yes --accept workloads-unknown")).exits(5);
     }
     assert_eq!(sim.writes().len(), 0);
-    home.run(&format!("resize {WEB} --per-zone 5 --workloads --yes")).exits(0);
+    home.run(&format!("resize {WEB} --per-zone 5 --yes")).exits(0);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_pool_shrinks_by_the_node_that_was_named() {
 #[test]
 fn aborting_a_migration_restores_the_old_pool() {
     let (_sim, home) = shop(1, "open");
-    let replace = format!("replace {WEB} spot=true --workloads --yes --accept big-shrink");
+    let replace = format!("replace {WEB} spot=true --yes --accept big-shrink");
     home.run(&replace).exits(5).says("web-2 doesn't have cloud.google.com/gke-nodepool=web");
 
     let mut command = home.command(&format!("{replace} --accept no-room"));
@@ -113,11 +113,16 @@ fn aborting_a_migration_restores_the_old_pool() {
 }
 
 #[test]
-fn a_bare_pause_doesnt_go_to_an_idle_rollout_while_a_drain_runs() {
+fn without_an_id_an_older_rollout_never_stands_in_for_a_drain() {
     let (_sim, home) = shop(12, "open");
-    let rollout = home.run("--project p rollout upgrade --yes --no-wait").exits(0).stdout;
+    let rollout = home.run("--project p rollout set max-surge=3 --all --yes --no-wait").exits(0).stdout;
     let mut command = home.command(&format!("drain {WEB} --yes --accept budget --accept no-room"));
-    let _drain = crate::harness::Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    let drain = crate::harness::Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
     crate::harness::eventually(|| "the cordons".into(), || nodes(&home, "cordoned=true").len() == 12);
-    home.run("rollout pause").exits(1).says(rollout.trim());
+    home.run("rollout pause").exits(2).says(rollout.trim());
+    drop(drain);
+    for command in ["resume", "abort"] {
+        home.run(&format!("rollout {command}")).exits(2).says(rollout.trim()).says("drain");
+    }
+    assert_eq!(home.run("rollout list -o json").column("status"), ["interrupted", "waiting"]);
 }

@@ -386,10 +386,10 @@ fn the_owner_is_the_last_column_and_an_unread_audit_log_makes_the_result_partial
 }
 
 /// A command that starts a child, records both process ids, and never ends.
-const HANGS: &str = "/bin/sleep 600 & echo $$ $! > pids.new; /bin/mv pids.new pids; wait";
+pub const HANGS: &str = "/bin/sleep 600 & echo $$ $! > pids.new; /bin/mv pids.new pids; wait";
 
 #[track_caller]
-fn assert_command_ends(home: &Home) {
+pub fn assert_command_ends(home: &Home) {
     for pid in std::fs::read_to_string(home.path().join("pids")).unwrap().split_whitespace() {
         let state = || Output::of(home.program("/bin/ps").args(["-o", "stat=", "-p", pid])).stdout;
         // An orphan stays a zombie where the first process reaps none, as in a container.

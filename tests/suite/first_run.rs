@@ -16,7 +16,8 @@ fn doctor_gives_the_exact_fix_for_each_project() {
     ];
     let sim = Sim::start(&json!({"projects": projects}));
     let home = Home::at(&sim);
-    let output = home.run("doctor --project well,no-gke,no-compute,no-sizes,viewer -o json").exits(1);
+    let output =
+        home.run("doctor --no-workloads --project well,no-gke,no-compute,no-sizes,viewer -o json").exits(1);
     let rows = output.rows();
     let trouble = rows
         .iter()

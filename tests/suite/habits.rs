@@ -111,7 +111,8 @@ fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_th
     assert_eq!((read("typed"), std::fs::read_to_string(own).unwrap()), ("q\n".into(), "mine".into()));
     assert!(!std::path::Path::new(read("path").trim()).exists() && !read("seen").contains("sim-"));
     let config: Value = read("seen").parse().unwrap();
-    assert_eq!(config["clusters"][0]["cluster"]["server"], "https://203.0.113.10");
+    let endpoint = home.run("--project p describe c -o json").json()["endpoint"].take();
+    assert_eq!(config["clusters"][0]["cluster"]["server"], format!("https://{}", endpoint.as_str().unwrap()));
     let exec = &config["users"][0]["user"]["exec"];
     let arguments: Vec<String> = serde_json::from_value(exec["args"].clone()).unwrap();
     let credential =
@@ -137,6 +138,37 @@ fn the_ctrl_c_that_ends_another_program_doesnt_end_the_dashboard_by_arriving_aft
     terminal.sees("[3 Pools]");
     terminal.types("2");
     terminal.sees("[2 Clusters]");
+}
+
+/// Starts a shell whose startup files point kubectl elsewhere.
+fn assert_keeps_the_kubeconfig(shell: &str) {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("SHELL", shell);
+    let home = {
+        let startup = home.path().join(".shrc");
+        home.with("ENV", startup)
+    };
+    for file in [".bashrc", ".zshrc", ".shrc", ".config/fish/config.fish"] {
+        home.write(file, "export KUBECONFIG=/elsewhere\nexport MINE=read\n");
+    }
+    let mut terminal = on_web(&home);
+    terminal.types("!");
+    terminal.sees("temporary KUBECONFIG");
+    terminal.types("test -f $KUBECONFIG && echo kept-and-$MINE\r");
+    terminal.sees("kept-and-read");
+}
+
+#[test]
+fn a_shells_startup_files_are_read_but_cant_point_kubectl_at_another_cluster() {
+    ["/bin/bash", "/bin/sh"].into_iter().for_each(assert_keeps_the_kubeconfig);
+}
+
+#[test]
+#[ignore = "needs zsh and fish"]
+fn nor_can_those_of_zsh_and_fish() {
+    for shell in ["zsh", "fish"] {
+        assert_keeps_the_kubeconfig(which::which(shell).unwrap().to_str().unwrap());
+    }
 }
 
 #[test]

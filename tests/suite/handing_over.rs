@@ -64,7 +64,7 @@ fn a_protected_cluster_needs_a_reason_if_the_config_says_so_and_no_flag_accepts_
         .says("at most 500");
     assert!(sim.writes().is_empty());
     home.run("resize a/web --per-zone 3 --yes").exits(0);
-    home.run("replace b/web spot=true --yes --accept protected,big-shrink --reason OPS-2").exits(0);
+    home.run("replace b/web spot=true --yes --accept protected,big-shrink --soak 0s --reason OPS-2").exits(0);
     assert!(
         home.run("history --filter b/web -o json").column("reason").iter().all(|reason| reason == "OPS-2")
     );
@@ -77,12 +77,15 @@ fn a_rollout_that_takes_nodes_needs_a_filter_and_the_rest_do_what_their_single_c
         home.run(&format!("rollout {careless} --yes")).exits(2).says("Say which pools with --filter.");
     }
     assert!(sim.writes().is_empty());
-    home.run("rollout resize --total 9 --filter name=web --yes").exits(0);
-    home.run("rollout autoscale --min 1 --max 5 --filter 'name=web environment=prod' --yes").exits(0);
+    home.run("rollout resize --total 9 --filter name=web --yes --soak 0s").exits(0);
+    home.run("autoscale b/web --min 1 --max 4 --yes").exits(0);
+    home.run("rollout autoscale --max 5 --filter 'name=web environment=prod' --yes --soak 0s")
+        .exits(0)
+        .says("Left out");
     let pools = home.run("get pools --filter 'pool=web' -o json").exits(0);
     assert_eq!(
         (pools.column("nodes"), pools.column("max_nodes")),
-        (vec![json!(9); 3], vec![Value::Null, json!(15), json!(15)])
+        (vec![json!(9); 3], vec![Value::Null, json!(15), Value::Null])
     );
 }
 
@@ -92,7 +95,7 @@ fn a_baseline_is_rolled_out_and_what_takes_a_new_pool_is_named() {
     home.run("rollout restore --yes").exits(2).says("Nothing is declared.");
     let rule = "version = 1\n[[rule]]\nname = 'web'\nwhere = 'name=web'\nrequire = ['pids-limit>=4096', 'max-surge=2', 'spot=true']";
     home.write("baseline.toml", rule);
-    home.run("rollout baseline --against baseline.toml --yes")
+    home.run("rollout restore --against baseline.toml --yes --soak 0s")
         .exits(0)
         .says("can't be restored in place, or could not be compared: config.spot");
     assert_eq!(
@@ -116,7 +119,6 @@ fn the_report_has_what_changed_with_who_and_why_and_keeps_a_reason_as_text() {
 
     let markdown = home.run("report").exits(0).stdout;
     assert!(markdown.contains("Reason: OPS-3 \\[x\\](y) \\<b\\>\u{fffd}\\[2J # z\n"), "{markdown}");
-    assert!(markdown.contains("--workloads reads them"), "{markdown}");
 }
 
 #[test]
@@ -140,6 +142,6 @@ fn a_cluster_whose_workloads_cant_be_read_is_named_once() {
     let mut fleet = Sim::small_fleet();
     fleet["projects"][0]["clusters"][0]["inside"] = json!({"access": "denied"});
     let sim = Sim::start(&fleet);
-    let report = Home::at(&sim).run("--project p report --workloads -o json").exits(4).json();
+    let report = Home::at(&sim).run("--project p report -o json").exits(4).json();
     assert_eq!(report["unknown"].as_array().unwrap().len(), 1, "{}", report["unknown"]);
 }

@@ -32,8 +32,13 @@ impl Sim {
         Self::start_at("127.0.0.1:0", fleet)
     }
 
+    /// Each cluster's API server answers, with no Pods, unless the fleet gives it an `inside` of its own or `null`.
     pub fn start_at(address: &str, fleet: &Value) -> Self {
-        let home = Home::new();
+        let (home, mut fleet) = (Home::new(), fleet.clone());
+        let projects = fleet["projects"].as_array_mut().into_iter().flatten();
+        for cluster in projects.filter_map(|project| project.get_mut("clusters")?.as_array_mut()).flatten() {
+            cluster.as_object_mut().unwrap().entry("inside").or_insert(json!({}));
+        }
         let file = home.write("fleet.json", fleet.to_string());
         let mut process = Running(
             home.command(&format!("sim --listen {address} --fleet"))
@@ -78,6 +83,11 @@ impl Sim {
     /// Lays a merge patch over a cluster or pool, behind the API's back.
     pub fn tamper(&self, id: &str, patch: Value) {
         self.call(http::Method::PATCH, &format!("/sim/resources/{id}"), &patch);
+    }
+
+    /// Replaces what is inside a cluster.
+    pub fn refit(&self, cluster: &str, inside: Value) {
+        self.call(http::Method::PUT, &format!("/sim/inside/{cluster}"), &inside);
     }
 
     pub fn requests(&self) -> Vec<Value> {

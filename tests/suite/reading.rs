@@ -131,7 +131,7 @@ fn check_ranks_the_outage_first_and_its_exit_code_follows_fail_on() {
             .stdout
             .contains("info:")
     );
-    home.run("--demo-projects 1 check --filter storefront --fail-on info").exits(3);
+    home.run("--demo-projects 1 check --filter storefront --fail-on info --no-workloads").exits(3);
 
     home.write(
         "muted.toml",

@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::harness::{Home, Running, Sim, WEB, eventually};
 use crate::terminal::Terminal;
 
-const REPLACE: &str = "replace p/us-east1/c/web spot=true";
+/// Without workloads there is no drain, so GKE's writes are all there is to count.
+const REPLACE: &str = "replace p/us-east1/c/web spot=true --no-workloads";
 
 fn methods(sim: &Sim) -> Vec<String> {
     sim.writes().iter().map(|write| write["method"].as_str().unwrap().into()).collect()
@@ -21,12 +22,13 @@ fn pools(home: &Home) -> Vec<serde_json::Value> {
 fn replace_deletes_the_old_pool_last_and_respects_its_budgets() {
     let sim = Sim::small();
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
-    let replace = format!("replace {WEB} sandbox=gvisor --yes");
+    let replace = format!("replace {WEB} sandbox=gvisor --yes --soak 0s");
     home.run(&replace).exits(5).says("--accept big-shrink");
     assert!(sim.writes().is_empty());
 
     home.run(&format!("{replace} --accept big-shrink")).exits(0);
-    let writes = sim.writes();
+    let mut writes = sim.writes();
+    writes.retain(|write| write["path"].as_str().unwrap().starts_with("/v1/"));
     assert_eq!(
         writes.iter().map(|write| write["method"].clone()).collect::<Vec<_>>(),
         ["POST", "PUT", "DELETE"]
@@ -45,7 +47,7 @@ fn a_replacement_that_fails_leaves_the_old_pool_alone() {
         &json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}),
     );
     let failed = Home::at(&sim).run(&format!("replace {WEB} spot=true --yes --accept big-shrink")).exits(1);
-    failed.says("web is untouched").says("delete-pool p/us-east1/c/web-2");
+    failed.says("web is still there").says("delete-pool p/us-east1/c/web-2");
     assert_eq!(sim.writes().len(), 1);
 }
 
@@ -53,7 +55,7 @@ fn a_replacement_that_fails_leaves_the_old_pool_alone() {
 fn ctrl_c_at_the_second_question_of_a_replacement_keeps_the_old_pool() {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    let mut terminal = Terminal::open(&home, &format!("replace {WEB} spot=true"));
+    let mut terminal = Terminal::open(&home, REPLACE);
     terminal.sees("Send it?");
     terminal.types("y\r");
     terminal.sees("type web");

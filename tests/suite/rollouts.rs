@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Home, Running, Sim, eventually};
 
-const UPGRADE: &str = "rollout upgrade --to 1.36.2 --yes";
+const UPGRADE: &str = "rollout upgrade --to 1.36.2 --yes --soak 0s";
 
 fn three_clusters() -> (Sim, Home) {
     let pools = json!([{"name": "web", "nodes": [1, 1, 1], "version": "1.33.13-gke.1499000"}, {"name": "jobs", "nodes": [1, 1, 1]}]);
@@ -119,7 +119,7 @@ fn a_rollout_is_resumed_only_in_the_context_that_it_was_made_in() {
     home.run("--context a rollout resume").exits(0);
 }
 
-const SET: &str = "rollout set max-surge=3 --filter name=web --yes";
+const SET: &str = "rollout set max-surge=3 --filter name=web --yes --soak 0s";
 
 fn spawn(home: &Home, arguments: &str) -> Running {
     Running(home.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
@@ -132,7 +132,7 @@ fn await_reason(home: &Home, words: &str) {
 #[test]
 fn a_canary_that_breaks_during_its_soak_exits_with_1_and_can_be_skipped() {
     let (sim, home) = three_clusters();
-    let mut driver = spawn(&home, &format!("{SET} --soak 20s"));
+    let mut driver = spawn(&home, &SET.replace("0s", "20s"));
     await_reason(&home, "Soaking after wave 1");
     sim.tamper("p/us-east1/a/jobs", json!({"status": "ERROR"}));
     assert_eq!((driver.0.wait().unwrap().code(), sim.writes().len()), (Some(1), 1));
@@ -160,15 +160,22 @@ fn a_gate_command_decides_and_gets_no_shell() {
 }
 
 #[test]
-fn approving_pausing_and_aborting_without_an_id_mean_the_running_one() {
+fn an_approval_needs_the_id_when_several_jobs_are_unfinished_and_is_recorded() {
     let (sim, home) = three_clusters();
     let mut driver = spawn(&home, &format!("{SET} --approve-waves"));
     await_reason(&home, "waits for approval");
+    let id = home.run("rollout list -o json").column("id")[0].as_str().unwrap().to_owned();
     home.run("rollout set max-surge=2 --filter name=jobs --yes --no-wait").exits(0);
+    for command in ["approve", "pause", "abort", "resume", "resume --due", "skip a/web"] {
+        home.run(&format!("rollout {command}")).exits(2).says(&id);
+    }
     assert_eq!(sim.writes().len(), 1);
-    home.run("rollout approve").exits(0);
+    home.run(&format!("rollout approve {id}")).exits(0);
     assert!(driver.0.wait().unwrap().success());
     assert_eq!(home.run("rollout list -o json").column("status"), ["waiting", "done"]);
+    assert_eq!(home.run("rollout list -o json --filter status=done").column("id"), [id.as_str()]);
+    let status = home.run(&format!("rollout status {id}")).exits(0).stdout;
+    assert!(status.contains("Approved  wave 2, by "), "{status}");
     home.run("rollout approve").exits(1).says("no wave that waits");
 }
 
@@ -213,22 +220,31 @@ fn production_waits_while_staging_cant_be_read() {
 }
 
 #[test]
-fn the_prompt_proposes_a_soak() {
+fn the_prompt_shows_the_default_soak_and_ctrl_c_pauses_the_rollout() {
     let (sim, home) = three_clusters();
     let mut terminal = crate::terminal::Terminal::open(&home, "rollout set max-surge=3 --filter name=web");
-    terminal.sees("The soak of 30m is a proposal");
+    terminal.sees("is the default");
     terminal.sees("Send it?");
     terminal.types("y\r");
     await_reason(&home, "Soaking after wave 1");
     terminal.types("\x03");
     assert_eq!((terminal.exit_code(), sim.writes().len()), (1, 1));
-    assert!(home.run("rollout list").stdout.contains(" interrupted "));
+    assert_eq!(home.run("rollout list -o json").column("status"), ["paused"]);
+    home.run("rollout resume --due").exits(1).says("leaves that to a person");
 }
 
 #[test]
 fn what_can_take_nodes_away_needs_a_filter() {
     let (sim, home) = three_clusters();
-    for command in ["resize --per-zone 0", "autoscale --max 1", "cordon", "drain", "delete-pool"] {
+    for command in [
+        "resize --per-zone 0",
+        "autoscale --max 1",
+        "cordon",
+        "drain",
+        "delete-pool",
+        "set max-surge=3",
+        "replace spot=true",
+    ] {
         home.run(&format!("rollout {command} --yes")).exits(2).says("--filter");
     }
     assert!(sim.writes().is_empty());

@@ -36,13 +36,19 @@ fn each_kind_of_change_is_sent_by_someone_else_as_the_file_shows_it_and_only_onc
         "set c/web max-surge=3 pids-limit=4096",
         "upgrade c/web",
         "add-exclusion c sale --until 7d",
-        "replace a/web spot=true",
-        "rollout set max-surge=4 --filter name=system",
+        "replace a/web spot=true --no-workloads",
+        "rollout set max-surge=4 --filter name=system --soak 0s",
         "rollout freeze hold --until 3d",
     ] {
         let before = sim.writes().len();
         let plan = saved(&Home::at(&sim), &format!("--read-only --reason OPS-7 {command}"));
         let home = reviewer(&sim, &plan);
+        if command.ends_with("--no-workloads") {
+            home.run("apply plan.json --yes --accept big-shrink")
+                .exits(5)
+                .says("\"Drain 12 nodes of a/web\"");
+            home.write(".config/fleetglass/config.toml", "[workloads]\nenabled = false");
+        }
         let saved_at: jiff::Timestamp = plan["saved_at"].as_str().unwrap().parse().unwrap();
         eventually(|| "the next second".into(), || jiff::Timestamp::now().as_second() > saved_at.as_second());
         home.run("--read-only apply plan.json --dry-run").exits(0);
@@ -90,7 +96,7 @@ fn it_is_refused_once_what_it_relied_on_has_changed_and_not_for_anything_else() 
     home.run("--project p set c/web max-surge=2 --yes").exits(0);
     home.run("apply plan.json --yes").exits(0);
 
-    saved(&home, "rollout set max-surge=5 --filter name=system");
+    saved(&home, "rollout set max-surge=5 --filter name=system --soak 0s");
     home.run("--project p resize a/web --per-zone 8 --yes").exits(0);
     home.run("--project p resize b/system --per-zone 9 --yes --accept big-growth").exits(0);
     home.run("apply plan.json --yes").exits(0);
@@ -148,18 +154,30 @@ fn no_secret_is_saved_or_previewed_and_the_request_still_carries_it() {
 }
 
 #[test]
-fn a_drain_is_saved_with_its_nodes_and_a_rollout_with_its_pace() {
-    let mut fleet = Sim::small_fleet();
-    fleet["projects"][0]["clusters"][0]["inside"] = json!({});
-    let sim = Sim::start(&fleet);
+fn a_drain_is_saved_with_its_nodes() {
+    let sim = Sim::small();
     let home = Home::at(&sim);
     saved(&home, "drain c/web");
     home.run("apply plan.json --yes").exits(0);
     assert_eq!(home.run("--project p get nodes c/web --workloads -o json").column("cordoned"), [true; 12]);
+}
 
-    home.script("gate", "exit 1");
-    let plan = saved(&home, "rollout set max-surge=3 --filter name=web --gate-command gate");
-    reviewer(&sim, &plan).run("apply plan.json --yes").exits(2).says("is not there");
+#[test]
+fn a_plans_gate_command_runs_only_if_this_machines_user_allows_it() {
+    let sim = Sim::small();
+    let with_gate = |home: Home| {
+        home.script("gate", ": > ran; exit 1");
+        home
+    };
+    let plan =
+        saved(&with_gate(Home::at(&sim)), "rollout set max-surge=3 --filter name=web --gate-command gate");
+    reviewer(&sim, &plan).run("apply plan.json --yes --gate-command gate").exits(2).says("is not there");
+    let home = with_gate(reviewer(&sim, &plan));
+    for consent in ["", "--gate-command 'gate --other'"] {
+        home.run(&format!("apply plan.json --yes {consent}")).exits(5).says("was not given on this machine");
+    }
+    assert!(sim.writes().is_empty() && !home.path().join("ran").exists());
+    home.write(".config/fleetglass/config.toml", "[rollout]\nallowed_gate_commands = ['gate']");
     home.run("apply plan.json --yes").exits(1).says("The gate command said no");
 }
 
@@ -173,7 +191,7 @@ fn a_file_that_is_no_plan_is_named_and_never_written_over() {
         ("plan", "not valid JSON"),
         (&"[".repeat(130), "over 127 levels deep"),
         ("{\"terraform_version\": \"1.9\"}", "not a plan"),
-        ("{\"fleetglass_plan\": 2}", "version 2"),
+        ("{\"fleetglass_plan\": 99}", "version 99"),
     ] {
         home.write("other.json", contents);
         home.run("apply other.json --yes").exits(1).says(said);
@@ -222,7 +240,7 @@ fn the_journal_is_narrowed_by_time_and_by_field() {
 fn a_saved_replacement_needs_its_deletion_accepted_before_the_new_pool_is_made() {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    saved(&home, "replace c/web spot=true --name cheap");
+    saved(&home, "replace c/web spot=true --name cheap --soak 0s");
     home.run("apply plan.json --yes").exits(5).says("--accept big-shrink");
     assert!(sim.writes().is_empty());
     home.run("apply plan.json --yes --accept big-shrink").exits(0);

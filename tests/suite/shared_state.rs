@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Home, Running, Sim, eventually};
 
-const ROLLOUT: &str = "--project p rollout set max-surge=3 --filter name=web --yes";
+const ROLLOUT: &str = "--project p rollout set max-surge=3 --filter name=web --yes --soak 0s";
 
 fn fleet() -> Sim {
     let cluster = |name| json!({"name": name, "location": "us-east1", "version": "1.35.8-gke.1225000", "pools": [{"name": "web", "nodes": [1, 1, 1]}]});
@@ -38,7 +38,7 @@ fn send(method: Method, url: &str, headers: &[(&str, &str)], body: String) -> Op
     runtime.block_on(async { request.send().await.ok().map(|reply| reply.status().as_u16()) })
 }
 
-fn upload(storage: &str, name: &str, condition: &str, headers: &[(&str, &str)], contents: &str) -> u16 {
+pub fn upload(storage: &str, name: &str, condition: &str, headers: &[(&str, &str)], contents: &str) -> u16 {
     let part = "--cut\r\nContent-Type: application/json\r\n\r\n";
     let body = format!("{part}{}\r\n{part}{contents}\r\n--cut--\r\n", json!({"name": name}));
     let url = format!("{storage}/upload/storage/v1/b/team/o?uploadType=multipart&name={name}{condition}");
@@ -156,6 +156,36 @@ fn a_driver_that_its_scheduler_terminates_frees_its_job_at_once() {
 }
 
 #[test]
+fn a_colleagues_gate_command_runs_only_if_this_machines_user_allows_it() {
+    let sim = fleet();
+    let [author, colleague] = [(); 2].map(|()| member(&sim, &sim.url));
+    author.script("gate", ": > ran");
+    colleague.script("gate", ": > ran");
+    author.run(&format!("{ROLLOUT} --gate-command gate --no-wait")).exits(0);
+    for how in ["", "--due", "--gate-command 'gate --other'"] {
+        colleague.run(&format!("rollout resume {how}")).exits(5).says("was not given on this machine");
+    }
+    assert!(sim.writes().is_empty());
+    colleague.run("rollout resume --gate-command gate").exits(0);
+    assert_eq!([author, colleague].map(|home| home.path().join("ran").exists()), [false, true]);
+}
+
+#[test]
+fn undo_without_an_id_takes_only_ones_own_change_and_names_the_author_of_anothers() {
+    let sim = fleet();
+    let ann = member(&sim, &sim.url);
+    let run_as_bob = |command: &str| ann.run(&format!("--impersonate-service-account bob@p.iam {command}"));
+    ann.run("--project p set a/web max-surge=2 --yes").exits(0);
+    run_as_bob("undo --yes").exits(1).says("no change of yours");
+    run_as_bob("--project p set b/web max-surge=3 --yes").exits(0);
+    ann.run("undo --yes").exits(0).says("a/web");
+    let history = ann.run("history -o json").exits(0);
+    let of_bob = history.column("id")[1].as_str().unwrap().to_owned();
+    assert!(ann.run(&format!("undo {of_bob} --dry-run")).exits(0).stdout.contains("bob@"));
+    assert_eq!(sim.writes().len(), 3);
+}
+
+#[test]
 fn without_the_bucket_nothing_is_sent_and_nothing_is_taken_for_empty() {
     let sim = fleet();
     let home = member(&sim, &sim.url);
@@ -240,7 +270,7 @@ fn the_pipeline_in_the_docs_works_with_each_job_on_a_new_machine() {
     };
     let author = runner();
     author
-        .run("--config fleetglass.toml rollout set max-surge=3 --filter name=web --save-plan plan.json")
+        .run("--config fleetglass.toml rollout set max-surge=3 --filter name=web --soak 0s --save-plan plan.json")
         .exits(0);
 
     let lines = include_str!("../../docs/pipeline.yml").lines();

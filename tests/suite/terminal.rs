@@ -169,7 +169,7 @@ fn a_stop_gives_the_terminal_back_until_the_dashboard_is_continued() {
 }
 
 #[test]
-fn a_person_must_accept_an_evicting_taint_and_a_script_need_not() {
+fn a_person_must_accept_an_evicting_taint_and_so_must_a_script() {
     let sim = Sim::small();
     let home = Home::at(&sim);
     let change = format!("set {WEB} taints.a=NoExecute max-unavailable=12");
@@ -177,7 +177,7 @@ fn a_person_must_accept_an_evicting_taint_and_a_script_need_not() {
     terminal.sees("To accept evicts-pods, all-unavailable, type web");
     terminal.types("y\r");
     assert_eq!((terminal.exit_code(), sim.writes().len()), (5, 0));
-    home.run(&format!("{change} --yes")).exits(0).says("risk evicts-pods");
+    home.run(&format!("{change} --yes")).exits(5).says("risk evicts-pods");
 }
 
 #[test]

@@ -32,11 +32,17 @@ fn dialled(sim: &Sim) -> Vec<String> {
 }
 
 #[test]
-fn a_command_dials_no_cluster_unless_it_is_asked_to() {
+fn a_listing_dials_no_cluster_unless_it_is_asked_to() {
     let sim = sim(busy());
     let home = Home::at(&sim);
-    for command in ["get pools", "get clusters", "get nodes c", "describe c", "doctor", "snapshot saved.json"]
-    {
+    for command in [
+        "get pools",
+        "get clusters",
+        "get nodes c",
+        "describe c",
+        "doctor --no-workloads",
+        "snapshot saved.json",
+    ] {
         home.run(&format!("--project p {command}")).exits(0);
     }
     assert!(home.run("--project p get pools -o json").rows()[0].get("ready").is_none());

@@ -52,15 +52,14 @@ fn difference(plan: &Plan, step: &Step, fresh: &Plan) -> Option<String> {
     let [fresh_step] = fresh.steps() else {
         return (!fresh.is_blocked()).then(|| "Someone else has already made this change.".into());
     };
-    if fresh_step.required.workloads > step.required.workloads {
-        return Some("The pool has gained nodes, so this can now hurt Pods.".into());
+    match step.basis.iter().zip(&fresh_step.basis).find(|(then, now)| then != now) {
+        Some(((what, then), (_, Value::String(now)))) => {
+            Some(format!("Its {what} changed from {} to {now}.", plain(then)))
+        }
+        Some(((what, _), _)) => Some(format!("Its {what} changed.")),
+        None => (fresh_step.required.workloads > step.required.workloads)
+            .then(|| "The pool has gained nodes, so this can now hurt Pods.".into()),
     }
-    let ((what, then), (_, now)) =
-        step.basis.iter().zip(&fresh_step.basis).find(|(then, now)| then != now)?;
-    Some(match now {
-        Value::String(now) => format!("Its {what} changed from {} to {now}.", plain(then)),
-        _ => format!("Its {what} changed."),
-    })
 }
 
 pub fn unreadable(problem: &Problem) -> Outcome {

@@ -327,8 +327,10 @@ async fn protected_goes_by_name_or_label() {
         ("c", "x", true),
         ("p/*", "x", true),
         ("c-*", "prod", true),
-        ("c-*", "production", false),
-        ("web", "x", false),
+        ("c-*", "production", true),
+        ("c-*", "staging", false),
+        ("web", "x", true),
+        ("system", "x", false),
     ] {
         rig.policy.protected = Protected {
             names: vec![Pattern::from(name.to_owned())],

@@ -214,7 +214,7 @@ async fn an_insight_is_a_risk_only_for_the_upgrade_that_takes_its_subject_away()
     assert_says(
         &rig.appraise("c", &upgrade("1.36")).await,
         Guard::Deprecation,
-        Level::Note,
+        Level::Risk,
         "containerDiagnosisViewer",
     );
 }

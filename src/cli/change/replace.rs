@@ -155,6 +155,12 @@ impl Replacing<'_> {
         };
         Objections::among(plans.iter().flat_map(|plan| plan.objections(&excused)))?;
         let soak = soak.unwrap_or(replacement.default_soak_seconds());
+        if soak > 0 {
+            output::say(format!(
+                "It soaks for {} before the deletion. --soak gives another length.",
+                report::job::length(soak)
+            ));
+        }
         if self.consent.dry_run {
             let asked = Asked::Replace {
                 old: self.old.clone(),
@@ -163,12 +169,6 @@ impl Replacing<'_> {
                 soak_seconds: Some(soak),
             };
             return consent.save(self.setup, asked, &whole).map(|()| Exit::Done);
-        }
-        if soak > 0 {
-            output::say(format!(
-                "It soaks for {} before the deletion. --soak gives another length.",
-                report::job::length(soak)
-            ));
         }
         // A saved plan was reviewed whole, and its deletion is the one in the file.
         let is_whole = consent.yes || consent.saved.is_some();
@@ -229,6 +229,8 @@ impl Replacing<'_> {
         self.started.set(job.clone()).ok();
         let (old, new) = (self.old.name(), job.kind.new_pool_name().to_owned());
         let abort = job.id.command("abort");
+        let removal =
+            format!("If {new} is there, `fleetglass delete-pool {}/{new}` removes it.", self.old.cluster);
         let (is_migration, keeps) = (
             job.is_migration(),
             if job.is_migration() { "keeps both, with the old one restored" } else { "keeps both" },
@@ -236,12 +238,11 @@ impl Replacing<'_> {
         if !job.is_retiring() {
             job = self.drive(job, Extent::BeforeWave(Replacement::LAST_WAVE)).await.map_err(|failure| {
                 if is_migration {
-                    return failure.and(format!("{old} is still there. The same command goes on, and {abort} restores it."));
+                    return failure.and(format!(
+                        "{old} is still there. The same command goes on, and {abort} restores it. {removal}"
+                    ));
                 }
-                failure.and(format!(
-                    "{old} is untouched. The same command goes on. If {new} is there, `fleetglass delete-pool {}/{new}` removes it.",
-                    self.old.cluster
-                ))
+                failure.and(format!("{old} is untouched. The same command goes on. {removal}"))
             })?;
             output::say(format!("{new} is healthy."));
         }

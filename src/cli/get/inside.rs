@@ -18,14 +18,14 @@ fn exit(is_whole: bool) -> Done {
     Ok(if is_whole { Exit::Done } else { Exit::Partial })
 }
 
-fn check_filter<R>(setup: &Setup, columns: &[Column<R>]) -> Result<(), Failure> {
+pub fn check_filter<R>(setup: &Setup, columns: &[Column<R>]) -> Result<(), Failure> {
     setup
         .filter
         .check_fields(columns.iter().map(|column| column.key.clone()).collect())
         .map_err(Failure::usage)
 }
 
-fn print<R>(setup: &Setup, columns: &[Column<R>], rows: Vec<R>) -> Result<(), Failure> {
+pub fn print<R>(setup: &Setup, columns: &[Column<R>], rows: Vec<R>) -> Result<(), Failure> {
     output::rows(
         setup.options.format(),
         columns,
@@ -59,6 +59,9 @@ pub async fn nodes(setup: &Setup, query: &IdQuery) -> Done {
 }
 
 async fn vms(setup: &Setup, query: &IdQuery) -> Done {
+    let columns = activity::vms();
+    check_filter(setup, &columns)
+        .map_err(|failure| failure.and("--workloads adds the fields of each VM's node."))?;
     let (resource, is_certain) = setup.lookup(query, Depth::Sizes).await?;
     if resource.is_sized_by_google() {
         return Err(Failure::failed(
@@ -67,7 +70,7 @@ async fn vms(setup: &Setup, query: &IdQuery) -> Done {
     }
     let (vms, has_all) = read_vms(setup, &resource).await?;
     let vms: Vec<Vm> = vms.into_iter().map(|(_, vm)| vm).collect();
-    output::rows(setup.options.format(), &activity::vms(), &vms, setup.clock.now())?;
+    print(setup, &columns, vms)?;
     exit(is_certain && has_all)
 }
 

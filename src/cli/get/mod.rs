@@ -3,6 +3,8 @@
 mod cloud;
 mod inside;
 
+pub use inside::{check_filter, print};
+
 use clap::Subcommand;
 
 use super::exit::{Done, Exit, Failure};

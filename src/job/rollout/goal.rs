@@ -70,8 +70,7 @@ impl Goal {
             let own = drift.on(id).filter(|one| one.id.as_ref() == Some(id) && one.kind != Kind::Unmanaged);
             for difference in own {
                 let way = ways.entry(id.clone()).or_default();
-                // What a Terraform plan would do at a cost is for Terraform's own review.
-                match difference.restore.as_ref().filter(|_| difference.harm.is_none()) {
+                match &difference.restore {
                     Some(restore) => way.add(restore),
                     None => way.stuck.push(difference.field.clone().unwrap_or(difference.note.clone())),
                 }

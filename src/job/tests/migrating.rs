@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use super::*;
 use crate::change::{Assignment, Count, Draining, Plan};
 
-fn shop(more: Value) -> Value {
+pub(super) fn shop(more: Value) -> Value {
     let mut shop = json!({"name": "shop", "replicas": 8, "cpu": 1500, "min_available": 6});
     json_patch::merge(&mut shop, &more);
     json!({"workloads": [shop]})
@@ -15,7 +15,7 @@ fn fields(inside: Value) -> Value {
     json!({"pools": [{"name": "web", "nodes": [2, 2, 2], "autoscale": [1, 4]}], "inside": inside})
 }
 
-async fn one(inside: Value) -> Rig {
+pub(super) async fn one(inside: Value) -> Rig {
     fleet(json!([{"id": "p", "clusters": [named("a", fields(inside))]}]), "").await
 }
 
@@ -25,12 +25,12 @@ async fn replacement(rig: &Rig, edit: &str) -> Replacement {
         .unwrap()
 }
 
-async fn migrate(rig: &Rig, deletion: Deletion) -> JobId {
+pub(super) async fn migrate(rig: &Rig, deletion: Deletion) -> JobId {
     accept_all(rig, replacement(rig, "spot=true").await.proposal(deletion, 0)).await
 }
 
 /// The pool of each Ready Pod's node.
-async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
+pub(super) async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
     let (_, view) = rig.view_inside(cluster).await;
     let whole = view.workloads().unwrap().whole().unwrap();
     let nodes = whole
@@ -41,7 +41,7 @@ async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
 }
 
 /// Each kind of write in its order, without repeats.
-fn course(rig: &Rig) -> String {
+pub(super) fn course(rig: &Rig) -> String {
     let word = |request: &Value| match (request["method"].as_str()?, request["path"].as_str()?) {
         ("GET", _) => None,
         ("PATCH", _) => Some("cordon"),
@@ -57,12 +57,12 @@ fn course(rig: &Rig) -> String {
     words.join(" ")
 }
 
-async fn abort_and_restore(rig: &Rig, job: &JobId) -> Option<Job> {
+pub(super) async fn abort_and_restore(rig: &Rig, job: &JobId) -> Option<Job> {
     request(rig, job, Request::Abort).await;
     rig.connection.restore(job, &|_| {}).await.unwrap()
 }
 
-async fn assert_restored(rig: &Rig) {
+pub(super) async fn assert_restored(rig: &Rig) {
     assert_eq!(rig.nodes("a/web").await.1.len(), 0);
     assert_eq!(
         rig.resource("a/web").await.pool.unwrap().limits().map(|limits| (limits.min, limits.max)),
@@ -283,4 +283,21 @@ async fn pools_that_are_replaced_together_are_no_place_for_each_others_pods() {
     assert!(!propose("replace taints=a=b:NoSchedule", "name=x").await.risks().contains(&Guard::NoRoom));
     assert!(propose("replace taints=a=b:NoSchedule", "").await.risks().contains(&Guard::NoRoom));
     assert!(propose("replace sandbox=gvisor", "").await.blocks().contains(&Guard::LastSystemPool));
+}
+
+#[tokio::test]
+async fn a_removal_goes_on_if_one_of_its_nodes_goes_first_before_or_after_the_drain() {
+    for is_drained in [false, true] {
+        let rig = one(json!({})).await;
+        let ((id, view), nodes) = (rig.view_inside("a/web").await, rig.nodes("a/web").await.0);
+        let removal = |nodes: &[_]| Draining { nodes: nodes.to_vec(), ..Draining::default() };
+        let plan = Plan::new(&id, &Change::RemoveNodes(removal(&nodes[1..3])), &view, &rig.policy).unwrap();
+        let job = accept_all(&rig, Proposal::drain(&plan, &removal(&nodes[1..3]), &view)).await;
+        if is_drained {
+            assert!(drive_until(&rig, &job, &Orders::default(), |job| job.progress().0 == 1).await.is_none());
+        }
+        rig.send(rig.preflight("a/web", &Change::RemoveNodes(removal(&nodes[2..3]))).await, true).await;
+        assert_stands(&drive(&rig, &job).await, "done", "");
+        assert_eq!(rig.nodes("a/web").await.0, [&nodes[..1], &nodes[3..]].concat());
+    }
 }

@@ -4,6 +4,7 @@ mod migrating;
 mod planning;
 mod random;
 mod replacing;
+mod restoring;
 mod reviewed;
 mod sharing;
 mod steering;
@@ -131,7 +132,7 @@ async fn drive(rig: &Rig, job: &JobId) -> Job {
 }
 
 async fn drive_as(rig: &Rig, job: &JobId, extent: Extent) -> Result<Job, NotStarted> {
-    rig.connection.drive(job, &Orders { extent, ..Orders::default() }, &|_| {}).await
+    Box::pin(rig.connection.drive(job, &Orders { extent, ..Orders::default() }, &|_| {})).await
 }
 
 async fn drive_accepting(rig: &Rig, job: &JobId, guard: Guard) -> Job {
@@ -172,7 +173,7 @@ async fn drive_until(
     tokio::select! {
         biased;
         () = kill.notified() => None,
-        ended = rig.connection.drive(job, orders, &show) => Some(ended.unwrap()),
+        ended = Box::pin(rig.connection.drive(job, orders, &show)) => Some(ended.unwrap()),
     }
 }
 

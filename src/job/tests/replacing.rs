@@ -127,13 +127,16 @@ async fn a_replacement_whose_file_cant_be_read_stops_a_second_copy_of_that_pool_
 }
 
 #[tokio::test]
-async fn without_an_id_a_replacement_never_stands_in_for_a_rollout() {
+async fn without_an_id_none_of_several_unfinished_jobs_is_chosen_and_a_scheduler_takes_only_a_rollout() {
     let rig = three(json!({})).await;
     let find = async |which| rig.connection.records().job(which).await.map(|job| job.id).ok();
     let rollout = start(&rig, "max-surge=3", "cluster=b", AT_ONCE).await;
     let replacement = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
-    for which in [Which::Latest, Which::Pausable, Which::Due] {
-        assert_eq!(find(which).await, Some(rollout.clone()));
+    assert_eq!(find(Which::Due).await, Some(rollout.clone()));
+    assert_eq!(find(Which::Latest).await, Some(replacement.clone()));
+    for which in [Which::Only, Which::Pausable] {
+        let refusal = rig.connection.records().job(which).await.unwrap_err().to_string();
+        assert!([&rollout, &replacement].iter().all(|id| refusal.contains(&id.to_string())), "{refusal}");
     }
     std::fs::remove_file(store(&rig).folder().join(format!("{rollout}.json"))).unwrap();
     assert_eq!((find(Which::Latest).await, find(Which::Due).await), (Some(replacement), None));

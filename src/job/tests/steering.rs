@@ -171,13 +171,13 @@ async fn a_dead_drivers_job_shows_as_interrupted_with_each_steps_true_state() {
 }
 
 #[tokio::test]
-async fn without_an_id_the_running_job_is_meant_and_an_unreadable_newer_one_stops_the_guess() {
+async fn without_an_id_an_unreadable_newer_job_stops_the_guess() {
     let rig = three(json!({})).await;
     let (older, newer) = (start_on_web(&rig, AT_ONCE).await, start_on_web(&rig, AT_ONCE).await);
     let find = async |which| rig.connection.records().job(which).await.map(|job| job.id);
     let check = |_: &Job| {
-        let found = |which| store(&rig).find(&which, &Default::default).unwrap().id;
-        assert_eq!((found(Which::Pausable), found(Which::Latest)), (older.clone(), newer.clone()));
+        let found = |which| store(&rig).find(&which, &Default::default).map(|job| job.id).ok();
+        assert_eq!((found(Which::Only), found(Which::Latest)), (None, Some(newer.clone())));
     };
     drive_and_when(&rig, &older, |_| true, check).await;
 
@@ -213,7 +213,7 @@ async fn nothing_is_sent_once_the_job_cant_be_saved() {
     assert_stands(
         &drive_and_when(&rig, &job, |job| job.progress().0 == 1, spoil).await,
         "failed",
-        "Can't keep rollouts",
+        "Can't keep jobs",
     );
     assert_eq!(written(&rig), "a");
 }
@@ -250,4 +250,23 @@ async fn an_abort_during_the_last_step_stands() {
     let abort = |job: &Job| assert!(store(&rig).request(&job.id, &Request::Abort).unwrap());
     let is_sent = |job: &Job| states(job) == [TaskState::Running];
     assert_eq!(drive_and_when(&rig, &job, is_sent, abort).await.status, Status::Aborted);
+}
+
+#[tokio::test]
+async fn an_approval_names_who_gave_it_and_does_not_survive_a_failure() {
+    let rig = three(json!({})).await;
+    let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
+    let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
+    request(&rig, &job, approval.clone()).await;
+    let approved = serde_json::to_string(&stored(&rig, &job).await).unwrap();
+    assert!(approved.contains(&crate::change::user_and_host()), "{approved}");
+
+    rig.tamper(id("a/web"), broken());
+    assert_eq!(drive(&rig, &job).await.status.word(), "failed");
+    let refusal = rig.connection.records().request(&job, approval).await.unwrap_err().to_string();
+    assert!(refusal.contains("has failed"), "{refusal}");
+    rig.tamper(id("a/web"), mended());
+    let asks_again = |job: &Job| job.awaits_approval() && job.status.is_running();
+    assert!(drive_until(&rig, &job, &Orders::default(), asks_again).await.is_none());
+    assert_eq!(written(&rig), "a");
 }

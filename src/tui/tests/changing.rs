@@ -243,7 +243,9 @@ async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
     let mut dashboard = Dashboard::open(two_clusters().await, (100, 30)).await;
     dashboard.keys("2 space j space R");
     dashboard.sees("Type upgrade").await;
-    dashboard.keys("upgrade space 1.36 down down down down right enter");
+    dashboard.keys("upgrade space 1.36 down down down down right");
+    dashboard.sees("Enter s").await;
+    dashboard.keys("enter");
     dashboard.sees("a ◐○○").await;
     // A pause that came before the request would keep it from being sent.
     dashboard.rig.first_write().await;

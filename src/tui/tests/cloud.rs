@@ -60,7 +60,7 @@ async fn a_stockout_offers_its_ways_out_each_filled_in() {
     // us-east1-a has no C3.
     dashboard.sees("GKE creates up to 5 nodes in each of us-east1-f").await;
     dashboard.keys("ctrl-n ctrl-n");
-    dashboard.shows("→ us-east1-b,us-east1-d,us-east1-f");
+    dashboard.sees("→ us-east1-b,us-east1-d,us-east1-f").await;
     dashboard.keys("esc f m");
     insta::assert_snapshot!(dashboard.sees("as a copy of indexers").await);
     dashboard.keys("n2d-highm");

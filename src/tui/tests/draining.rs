@@ -91,3 +91,28 @@ async fn a_node_is_removed_from_its_row() {
     dashboard.sees("is done.").await;
     assert_eq!(dashboard.rig.nodes("c/web").await.0, [&before[..1], &before[2..]].concat());
 }
+
+#[tokio::test]
+async fn a_signed_size_is_a_difference() {
+    let mut dashboard = on_web(10, json!({})).await;
+    dashboard.keys("s + 1");
+    assert!(dashboard.sees("Enter sends it.").await.contains("5 per zone"));
+    dashboard.keys("backspace backspace - 1");
+    assert!(dashboard.sees("3 per zone").await.contains("9 nodes"));
+}
+
+#[tokio::test]
+async fn growth_doesnt_wait_for_a_cluster_that_never_answers_and_a_shrink_does() {
+    let rig = Rig::with_inside(json!({}), json!({"access": "private"})).await;
+    let mut dashboard = Dashboard::configured(rig, (80, 24), MOST_ROWS_IN_PLACE, ON);
+    dashboard.sees("2 pools").await;
+    dashboard.keys("3 / web enter");
+    dashboard.sees("?/12").await;
+    assert!(dashboard.cursor().contains('?') && !dashboard.cursor().contains('●'), "{}", dashboard.cursor());
+    dashboard.keys("s 5");
+    dashboard.sees("Enter sends it.").await;
+    dashboard.keys("backspace 3");
+    dashboard.shows("the cluster is being read");
+    dashboard.keys("enter");
+    assert_eq!(dashboard.sent, 0);
+}

@@ -139,17 +139,24 @@ async fn a_command_that_changes_things_asks_first_and_read_only_mode_reaches_it_
     dashboard.keys("enter D y K");
     assert_eq!(dashboard.ran, ["drain checkout-eu 'pool web' '{.x}'", "k9s"]);
 
+    let harmless_or_not = "\n[[command]]\nname = 'edit'\nkey = 'f7'\nrun = ['edit']\n\
+    [[command]]\nname = 'top'\nkey = 'f8'\nrun = ['top']\nchanges = false";
     let policy = Policy { read_only: Some("Read-only mode is on."), ..Policy::default() };
     let mut dashboard = Dashboard::configured(
         Rig::new(Spec::demo(None).unwrap(), policy).await,
         (80, 24),
         MOST_ROWS_IN_PLACE,
-        config,
+        &format!("{config}{harmless_or_not}"),
     );
     dashboard.sees("20 pools").await;
     dashboard.keys("3 K D");
     dashboard.shows("drain makes changes. Read-only mode is on.");
-    assert_eq!(dashboard.ran, ["k9s --readonly"]);
+    dashboard.keys("f7");
+    dashboard.shows("edit doesn't say changes = false.");
+    dashboard.keys("!");
+    dashboard.shows("A shell could change the cluster.");
+    dashboard.keys("f8");
+    assert_eq!(dashboard.ran, ["k9s --readonly", "top"]);
 }
 
 #[tokio::test]

@@ -110,12 +110,12 @@ async fn a_failure_that_no_file_can_take_stays_on_the_screen_and_goes_into_the_h
     dashboard.keys("space J f");
     dashboard.sees("Enter sends it.").await;
     dashboard.keys("enter");
-    dashboard.sees("✖ Can't keep rollouts in").await;
+    dashboard.sees("✖ Can't keep jobs in").await;
 
     dashboard.rig.advance(600);
     dashboard.handle(Event::Tick);
     dashboard.keys("2 j 1");
-    dashboard.shows("✖ Can't keep rollouts in");
+    dashboard.shows("✖ Can't keep jobs in");
     dashboard.shows("Nothing was sent: can't write the journal");
     dashboard.keys("esc");
     dashboard.lacks("Nothing was sent");

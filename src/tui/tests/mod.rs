@@ -23,7 +23,7 @@ use super::app::App;
 use super::driver::Driver;
 use super::event::{Effect, Event};
 use super::*;
-use crate::change::Policy;
+use crate::change::{Policy, WorkloadAccess};
 use crate::checks::Checker;
 use crate::config::{Config, Memory};
 use crate::connection::Topic;
@@ -73,7 +73,12 @@ impl Dashboard {
     }
 
     fn configured(rig: Rig, (width, height): (u16, u16), most_rows_in_place: usize, config: &str) -> Self {
-        let (config, policy) = (Config::parse(config).unwrap(), rig.policy.clone());
+        // Workloads are turned off unless the test's config turns them on.
+        let config = Config::parse(config).unwrap();
+        let is_on = config.workloads.enabled == Some(true);
+        let workloads = if is_on { WorkloadAccess::Allowed } else { WorkloadAccess::OffByDefault };
+        let policy = Policy { workloads, ..rig.policy.clone() };
+        let rig = rig.with_policy(policy.clone());
         let loader = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
         policy.sources.set(loader.load().unwrap());
         let context = config.context.as_ref().map(|name| name.get_ref().as_str());
@@ -83,7 +88,7 @@ impl Dashboard {
             preferences: Preferences::new(&config, context, &Overrides::default()).unwrap(),
             policy,
             checker: Checker::new(&config).unwrap(),
-            workloads: (config.workloads.enabled == Some(true)).then_some(crate::connection::Reach::Rows),
+            workloads: is_on.then_some(crate::connection::Reach::Rows),
             loader,
             drift: Default::default(),
             filter: Filter::default(),

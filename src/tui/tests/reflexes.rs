@@ -110,7 +110,8 @@ async fn marked_pools_are_resized_given_limits_or_restored_as_one_job() {
     dashboard.keys("3 / name=untrusted enter * J s 3");
     dashboard.sees("Resize to 3 per zone on 2 clusters").await;
     dashboard.keys("esc e J a 4");
-    dashboard.sees("Set max=4 autoscaling=true on 2 clusters").await;
+    let screen = dashboard.sees("Set max=4").await;
+    assert!(screen.contains("Left out") && !screen.contains("autoscaling=true"), "{screen}");
     dashboard.keys("esc J r");
     let screen = dashboard.sees("Restore what has drifted on 1 cluster").await;
     assert!(screen.contains("1024 → 4096") && screen.contains("open → closed"), "{screen}");
@@ -153,4 +154,15 @@ async fn escape_takes_the_cursor_from_the_map_back_to_the_findings() {
     assert_ne!(dashboard.cursor(), in_list);
     dashboard.keys("esc");
     assert_eq!(dashboard.cursor(), in_list);
+}
+
+#[tokio::test]
+async fn a_row_that_matches_only_loosely_is_shown_but_not_marked_with_the_rest() {
+    let mut dashboard = Dashboard::demo((120, 40)).await;
+    dashboard.keys("3 / untrstd enter");
+    dashboard.shows("untrusted");
+    dashboard.keys("*");
+    dashboard.lacks("✔");
+    dashboard.keys("/ ctrl-u untrusted enter *");
+    dashboard.shows("2 marked");
 }

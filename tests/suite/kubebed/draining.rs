@@ -191,3 +191,15 @@ fn a_budget_gets_another_kind_of_rule_that_allows_what_the_plan_said_and_undo_pu
     let spec = shop.bed.list("pdb")[0]["spec"].clone();
     assert_eq!((&spec["minAvailable"], &spec["maxUnavailable"]), (&json!(12), &Value::Null));
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn an_undo_lifts_its_own_cordons_and_leaves_one_that_kubectl_has_made_since() {
+    let shop = Shop::open(1);
+    shop.home.run(&format!("cordon {WEB} --yes")).exits(0);
+    for command in ["uncordon", "cordon"] {
+        shop.bed.kubectl(&format!("{command} {}", shop.nodes[0]));
+    }
+    shop.home.run("undo --yes").exits(0);
+    assert_eq!(shop.cordoned(), shop.nodes[..1]);
+}

@@ -14,7 +14,7 @@ use crate::cli::prompt;
 use crate::cli::reading::require_something;
 use crate::cli::setup::Setup;
 use crate::connection::Depth;
-use crate::drift::{Drift, Kind};
+use crate::drift::Drift;
 use crate::fleet::{ClusterView, Resource, ResourceId, Snapshot};
 use crate::job::rollout::{self, BlindSpots, Goal, Selection};
 use crate::job::{Asked, Gate, GateCommand, NotAllowed, Orders, Pace, Proposal};
@@ -209,8 +209,11 @@ fn restoration(
             "Nothing is declared. Pass --against with a baseline, a Terraform state, manifests or a snapshot.",
         ));
     }
-    let is_unknown = |id| drift.on(id).any(|difference| difference.kind == Kind::Unknown);
-    Ok((Goal::restoring(&drift, resources), drift.unread == 0 && !resources.iter().any(is_unknown)))
+    let is_undecided = |id| drift.on(id).any(|difference| difference.is_undecided());
+    let about_sources: Vec<_> = drift.differences.iter().filter(|one| one.is_about_source()).collect();
+    about_sources.iter().for_each(|one| output::warn(&one.note));
+    let is_whole = drift.unread == 0 && about_sources.is_empty() && !resources.iter().any(is_undecided);
+    Ok((Goal::restoring(&drift, resources), is_whole))
 }
 
 fn show(setup: &Setup, proposal: &Proposal, is_dry_run: bool) -> Result<(), Failure> {

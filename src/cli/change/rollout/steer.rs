@@ -4,6 +4,7 @@ use super::args::{Latest, Only, Resume};
 use crate::cli::change::driving::{drive, restore, say_what_is_left};
 use crate::cli::change::preparing::load_sources;
 use crate::cli::exit::{Done, Exit, Failure};
+use crate::cli::get::{check_filter, print};
 use crate::cli::history;
 use crate::cli::output;
 use crate::cli::setup::Setup;
@@ -23,12 +24,14 @@ fn require_writable(setup: &Setup) -> Result<(), Failure> {
 }
 
 pub async fn list(setup: &Setup) -> Done {
+    let columns = report::job::columns();
+    check_filter(setup, &columns)?;
     let Listing { mut jobs, unreadable } = setup.records().jobs().await?;
     for (error, _) in unreadable {
         output::warn(error);
     }
     jobs.reverse();
-    output::rows(setup.options.format(), &report::job::columns(), &jobs, setup.clock.now())?;
+    print(setup, &columns, jobs)?;
     Ok(Exit::Done)
 }
 

@@ -1,0 +1,108 @@
+//! What an abort or a skip of a migration puts back, and the last look before the old pool is deleted.
+
+use super::migrating::{abort_and_restore, assert_restored, course, homes, migrate, one, shop};
+use super::*;
+use crate::checks::LeftoverKind;
+
+fn task_at<'a>(job: &'a Job, title: &str) -> &'a Task {
+    job.tasks().find(|task| task.title.contains(title)).unwrap()
+}
+
+async fn left(rig: &Rig) -> Vec<LeftoverKind> {
+    rig.connection.leftovers().await.unwrap().into_iter().map(|leftover| leftover.kind).collect()
+}
+
+/// Returns a migration that has drained the old pool, and waits for approval to delete it.
+async fn drained() -> (Rig, JobId) {
+    let rig = one(shop(json!({}))).await;
+    let job = migrate(&rig, Deletion::AfterApproval).await;
+    drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap();
+    (rig, job)
+}
+
+async fn approve(rig: &Rig, job: &JobId) {
+    request(rig, job, stored(rig, job).await.approval(rig.clock.now()).unwrap()).await;
+}
+
+#[tokio::test]
+async fn an_abort_waits_for_an_autoscaler_change_that_is_still_running_and_then_undoes_it() {
+    let rig = one(shop(json!({}))).await;
+    let job = migrate(&rig, Deletion::Agreed).await;
+    let is_sent = |job: &Job| {
+        let is_holding = job.tasks().nth(1).is_some_and(|task| task.state == TaskState::Running);
+        if is_holding {
+            rig.let_time_run(0);
+        }
+        is_holding && course(&rig).ends_with("hold")
+    };
+    assert!(drive_until(&rig, &job, &Orders::default(), is_sent).await.is_none());
+    assert!(rig.resource("a/web").await.active_operations().next().is_some());
+    rig.let_time_run(1);
+    assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
+    assert_restored(&rig).await;
+}
+
+#[tokio::test]
+async fn an_abort_restores_a_pool_whose_deletion_was_about_to_be_sent() {
+    let (rig, job) = drained().await;
+    approve(&rig, &job).await;
+    let is_about_to = |job: &Job| task_at(job, "Delete").attempt.is_some();
+    assert!(drive_until(&rig, &job, &Orders::default(), is_about_to).await.is_none());
+    assert!(!course(&rig).contains("delete"));
+    assert_stands(&abort_and_restore(&rig, &job).await.unwrap(), "done", "");
+    assert_restored(&rig).await;
+    assert_eq!(left(&rig).await, []);
+}
+
+#[tokio::test]
+async fn a_skip_of_the_old_pool_restores_it() {
+    let (rig, job) = drained().await;
+    request(&rig, &job, Request::Skip(id("a/web"))).await;
+    drive(&rig, &job).await;
+    assert_restored(&rig).await;
+    assert_eq!(left(&rig).await, []);
+}
+
+#[tokio::test]
+async fn an_abort_that_cant_restore_fails_says_what_is_left_and_can_be_repeated() {
+    let (rig, job) = drained().await;
+    refit(&rig, "a", json!({"access": "denied"}));
+    request(&rig, &job, Request::Abort).await;
+    let said = rig.connection.restore(&job, &|_| {}).await.unwrap_err().to_string();
+    for words in ["6 nodes of a/web cordoned", "the autoscaler of a/web off", &format!("rollout abort {job}")]
+    {
+        assert!(said.contains(words), "{words}: {said}");
+    }
+    assert_eq!(left(&rig).await.len(), 2);
+    refit(&rig, "a", shop(json!({})));
+    assert_stands(&rig.connection.restore(&job, &|_| {}).await.unwrap().unwrap(), "done", "");
+    assert_restored(&rig).await;
+}
+
+#[tokio::test]
+async fn pods_that_returned_during_the_soak_are_drained_again_before_the_pool_is_deleted() {
+    let (rig, job) = drained().await;
+    rig.send(rig.preflight("a/web", &Change::Uncordon(Vec::new())).await, true).await;
+    refit(&rig, "a", shop(json!({"replicas": 16})));
+    assert!(homes(&rig, "a").await.contains(&"web".into()));
+    approve(&rig, &job).await;
+    assert_stands(&drive(&rig, &job).await, "paused", "default/shop-");
+    assert!(!course(&rig).contains("delete"));
+
+    refit(&rig, "a", shop(json!({})));
+    let asks_again = |job: &Job| matches!(job.status, Status::Running(Some(Wait::Approval { .. })));
+    assert!(drive_until(&rig, &job, &Orders::default(), asks_again).await.is_none());
+    assert_eq!((rig.nodes("a/web").await.1.len(), homes(&rig, "a").await), (6, vec!["web-2".into(); 8]));
+    approve(&rig, &job).await;
+    assert_stands(&drive(&rig, &job).await, "done", "");
+}
+
+#[tokio::test]
+async fn a_pool_is_not_deleted_while_nobody_can_tell_whether_pods_have_returned() {
+    let (rig, job) = drained().await;
+    approve(&rig, &job).await;
+    refit(&rig, "a", json!({"access": "denied"}));
+    rig.let_time_run(30);
+    assert_eq!(drive(&rig, &job).await.status.word(), "paused");
+    assert!(!course(&rig).contains("delete"));
+}
