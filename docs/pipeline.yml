@@ -1,7 +1,8 @@
 # Nightly drift, a plan on a pull request, and a rollout that a schedule drives.
 #
 # The repository has fleetglass.toml, with the projects, `state` and `[drift] against`, and the plans that
-# people save with --save-plan, in plans/. The runner has fleetglass on its PATH.
+# people save with --save-plan, in plans/. Any gate command of theirs is in `[rollout] allowed_gate_commands`.
+# The runner has fleetglass on its PATH, and can reach the clusters.
 name: Fleet
 
 on:
