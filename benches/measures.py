@@ -168,7 +168,7 @@ def analysis(binary):
         home = home_for(binary, url, PROJECTS).logging()
         fleet.write_state(home.path / "fleet.tfstate", spec)
         for _ in range(3):
-            home.fleetglass("check", codes=(3,))
+            home.fleetglass("check", "--no-workloads", codes=(3,))
             found = json.loads(home.fleetglass("drift", "--against", "fleet.tfstate", "-o", "json", codes=(3,))[2])
         expect(50 < len(found) < 200, f"{len(found)} differences, where about 100 were planted")
         checks, drift = (median(line["micros"] for line in home.logged(event)) / 1000 for event in ["checked", "compared"])

@@ -124,6 +124,7 @@ impl Rig {
             None,
             &Author { user: user_and_host(), account: "tester".into() },
             &self.endpoint(),
+            &[],
         )
     }
 

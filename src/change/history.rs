@@ -179,18 +179,22 @@ impl History {
     }
 
     /// The inverse of a change, or of the latest by `me` that stands. It is planned and guarded like any other.
+    /// `restored` are the changes that a job's restoration has made or put back, which are undone only by their id.
     pub fn undo(
         &self,
         id: Option<&str>,
         me: &Author,
         endpoint: &str,
+        restored: &[ChangeId],
     ) -> Result<(ResourceId, Change), NoUndo> {
         let named = match id {
             Some(id) => {
                 self.entries.iter().find(|entry| entry.id.as_str() == id).ok_or(NoUndo::Unknown(id.into()))?
             }
             None => {
-                let is_mine = |entry: &&Entry| entry.author() == *me && self.stands(entry, endpoint);
+                let is_mine = |entry: &&Entry| {
+                    entry.author() == *me && self.stands(entry, endpoint) && !restored.contains(&entry.id)
+                };
                 self.entries.iter().rfind(is_mine).ok_or(NoUndo::NoChange)?
             }
         };

@@ -40,7 +40,7 @@ pub enum Guard {
     ReadOnly,
     /// Any pool change on Autopilot, and the Config Connector add-on there.
     Autopilot,
-    /// The project is outside the active context, or belongs to another that is read-only or has its own shared state.
+    /// The project is outside the active context. With no context, it belongs to one that is read-only or has its own shared state.
     Context,
     /// A conflicting operation is pending or running, or the operations can't be read.
     Busy,

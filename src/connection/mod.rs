@@ -83,6 +83,8 @@ pub enum NoInverse {
     Journal(#[from] JournalError),
     #[error(transparent)]
     Undo(#[from] NoUndo),
+    #[error(transparent)]
+    Jobs(#[from] crate::job::JobError),
 }
 
 impl Connection {
@@ -178,7 +180,9 @@ impl Connection {
         let history = self.records().history().await?;
         let me =
             Author { user: crate::files::off_thread(user_and_host).await, account: self.account().into() };
-        Ok(history.undo(id, &me, &self.endpoint)?)
+        let jobs = if id.is_none() { self.records().jobs().await?.jobs } else { Vec::new() };
+        let restored: Vec<ChangeId> = jobs.iter().flat_map(|job| job.cancelled_attempts(&jobs)).collect();
+        Ok(history.undo(id, &me, &self.endpoint, &restored)?)
     }
 
     /// Takes over the changes that a crash or `--no-wait` left open.

@@ -59,14 +59,14 @@ impl Rule {
     }
 
     fn binds(&self, resource: &Resource) -> bool {
-        self.is_for(resource) && self.filter.matches(resource)
+        self.is_for(resource) && self.filter.selects(resource)
     }
 
     /// Whether `where` depends on something that is not known of the resource.
     fn may_bind(&self, resource: &Resource) -> bool {
         self.is_for(resource)
             && selection::is_undecided(&self.filter, resource)
-            && self.filter.only_words().matches(resource)
+            && self.filter.only_words().selects(resource)
     }
 
     /// The requirements that it is known not to meet, as paths with what is wanted there.

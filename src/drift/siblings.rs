@@ -73,7 +73,7 @@ pub(super) fn members(snapshot: &Snapshot, group: &Siblings) -> Vec<Resource> {
     let is_users = |one: &Resource| one.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
     snapshot
         .resources()
-        .filter(|one| group.on.holds(one) && group.filter.get_ref().matches(one) && is_users(one))
+        .filter(|one| group.on.holds(one) && group.filter.get_ref().selects(one) && is_users(one))
         .collect()
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::health::{Baseline, Concern};
-use super::model::{Approver, Job, JobId, Place, Stage, Task, TaskState};
+use super::model::{Approver, Job, JobId, Kind, Place, Stage, Task, TaskState};
 use super::proposal::Needless;
 use super::status::{Halt, Setback, Status, Wait};
 use super::vitals::Vitals;
@@ -93,6 +93,10 @@ impl Job {
         }
         self.skipped.insert(id.clone());
         self.drop_skipped_tasks();
+        // Without its old pool, a single replacement has nothing left to do.
+        if matches!(&self.kind, Kind::Replacement { old, .. } if id.covers(old)) {
+            self.status = Status::Aborted;
+        }
         // With no step left there is nothing to approve.
         if self.tasks().all(|task| matches!(task.state, TaskState::Done | TaskState::Skipped)) {
             for stage in &mut self.stages {

@@ -54,6 +54,14 @@ impl Job {
         self.steps_on(pools).filter_map(|task| task.attempt.clone()).collect()
     }
 
+    /// For a restoration, returns the journal's ids for its steps and for those that it has put back. They cancel out.
+    pub fn cancelled_attempts(&self, all: &[Self]) -> Vec<ChangeId> {
+        let Kind::Restoration { of, pools } = &self.kind else { return Vec::new() };
+        let original = all.iter().filter(|job| job.id == *of && self.status == Status::Done);
+        let put_back = original.flat_map(|job| job.steps_on(pools)).filter(|task| task.inverse.is_some());
+        self.tasks().chain(put_back).filter_map(|task| task.attempt.clone()).collect()
+    }
+
     /// Returns those of the pools whose nodes it has cordoned.
     pub fn drained_among(&self, pools: &[ResourceId]) -> Vec<ResourceId> {
         let is_begun = |task: &&Task| task.is_drain() && task.inverse.is_some();

@@ -84,6 +84,14 @@ fn a_fuzzy_word_is_for_browsing_and_selects_no_target() {
     assert_eq!(home.run("get pools --filter 'drvarch name=jobs' -o json").exits(0).rows().len(), 1);
     home.run("rollout resize --per-zone 3 --filter 'dev name=jobs' --yes --soak 0s").exits(0);
     assert_eq!(home.run("get pools -o json").column("nodes"), [9, 6]);
+
+    home.run("rollout freeze sale --until 2d --filter arch --yes").exits(2).says("p/us-east1/drive-archive");
+    home.run("rollout freeze sale --until 2d --filter '*arch*' --yes").exits(0);
+    home.write("baseline.toml", "[[rule]]\nname = 'r'\nwhere = 'dev'\nrequire = ['pids-limit>=4096']");
+    assert_eq!(
+        home.run("drift --against baseline.toml -o json").exits(3).column("resource"),
+        ["p/us-east1/dev/jobs"]
+    );
 }
 
 #[test]
@@ -91,9 +99,15 @@ fn a_filter_works_or_is_refused_and_never_gives_an_empty_list_by_mistake() {
     let sim = fleet(&[("p", &["a", "b"])]);
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
     let list = |filter: &str| home.run(&format!("get pools -o json --filter '{filter}'"));
-    for (filter, found) in
-        [("zones>=3", 2), ("zones>3", 0), ("cluster=a and name=jobs", 1), ("cluster=a,b", 2), ("jo*", 2)]
-    {
+    for (filter, found) in [
+        ("zones>=3", 2),
+        ("zones>3", 0),
+        ("cluster=a and name=jobs", 1),
+        ("cluster=a,b", 2),
+        ("jo*", 2),
+        ("p/a/jobs", 1),
+        ("!p/a", 1),
+    ] {
         assert_eq!(list(filter).exits(0).rows().len(), found, "{filter}");
     }
     for filter in [
@@ -103,6 +117,9 @@ fn a_filter_works_or_is_refused_and_never_gives_an_empty_list_by_mistake() {
         "not cluster=a",
         "cluster in (a,b)",
         "name:jobs",
+        "name=!jobs",
+        "name=jobs -a",
+        "cluster!=p/a",
         "name=~jo",
         "cluster=a,name=jobs",
         "cluster=a&&name=jobs",
@@ -126,6 +143,7 @@ fn setting_a_whole_list_names_what_it_drops() {
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
     for (edit, guards) in [
         ("labels=tier=api", &["drops-labels"][..]),
+        ("labels=null", &["drops-labels"]),
         ("tags=https", &["drops-tags"]),
         ("taints=other=x:NoSchedule", &["drops-taints"]),
         ("labels.tier=api", &[]),

@@ -34,8 +34,7 @@ pub(super) fn judge(case: &Case) -> Vec<Verdict> {
     };
     let Some((before, after)) = case.subject.pool.zip(case.pool_after()) else { return Vec::new() };
     let mut verdicts = Vec::new();
-    // `labels=null` says in so many words that all are to go.
-    for assignment in assignments.iter().filter(|assignment| assignment.value.is_some()) {
+    for assignment in assignments {
         let Some(setting) = catalogue::find(catalogue::POOL, &assignment.path) else { continue };
         let Some((alias, guard, remedy)) = LISTS.iter().find(|(alias, ..)| *alias == setting.alias) else {
             continue;

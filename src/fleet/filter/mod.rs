@@ -306,10 +306,19 @@ impl Filter {
         self.terms.iter().all(|term| term.passes(resource))
     }
 
+    /// As [`Self::matches`], but a word must be part of the id. Letters in order are only for browsing.
+    pub fn selects(&self, resource: &Resource) -> bool {
+        let is_spelt_out = |term: &Term| match &term.test {
+            Test::Word(word) => term.negated || is_part_of(word, &term::spellings(&resource.id())),
+            Test::Compare { .. } => true,
+        };
+        self.matches(resource) && self.terms.iter().all(is_spelt_out)
+    }
+
     /// Whether a word matches the resource only as an abbreviation, or as part of a word in its id.
     /// That is enough to browse by, and never enough to select something to change.
     pub fn matches_only_loosely(&self, resource: &Resource) -> bool {
-        let id = resource.id().to_string().to_lowercase();
+        let id = term::spellings(&resource.id());
         self.terms.iter().any(|term| match &term.test {
             Test::Word(word) => !term.negated && term.passes(resource) && !is_whole_word_of(word, &id),
             Test::Compare { .. } => false,

@@ -46,7 +46,7 @@ impl Term {
     pub fn passes(&self, resource: &Resource) -> bool {
         match &self.test {
             // An abbreviation would exclude far more than was meant.
-            Test::Word(word) if self.negated => !is_part_of(word, &resource.id().to_string().to_lowercase()),
+            Test::Word(word) if self.negated => !is_part_of(word, &spellings(&resource.id())),
             test => test.holds(resource) == Some(!self.negated),
         }
     }
@@ -137,8 +137,7 @@ impl Test {
                 let id = resource.id();
                 let names = [&*id.cluster.name, id.name()];
                 Some(
-                    is_part_of(word, &id.to_string().to_lowercase())
-                        || names.iter().any(|name| is_abbreviation(word, name)),
+                    is_part_of(word, &spellings(&id)) || names.iter().any(|name| is_abbreviation(word, name)),
                 )
             }
             Self::Compare { field, .. } => {
@@ -186,12 +185,19 @@ impl Test {
     }
 }
 
+/// Returns an id in lower case, and on a second line the same without its location, as people often write it.
+pub fn spellings(id: &ResourceId) -> String {
+    format!("{id}\n{}/{}", id.cluster.project, id.short()).to_lowercase()
+}
+
 /// Whether the word occurs in the text. As in a value, `*` matches anything and a comma means "or".
 pub fn is_part_of(word: &str, text: &str) -> bool {
     if !word.contains([',', '*']) {
         return text.contains(word);
     }
-    word.split(',').any(|one| !one.is_empty() && WildMatch::new(&format!("*{one}*")).matches(text))
+    word.split(',').any(|one| {
+        !one.is_empty() && text.split('\n').any(|line| WildMatch::new(&format!("*{one}*")).matches(line))
+    })
 }
 
 /// Whether the word occurs in the id with no letter or digit next to it, as `dev` does in `shop-dev`.
@@ -202,7 +208,7 @@ pub fn is_whole_word_of(word: &str, id: &str) -> bool {
         starts.flat_map(|start| separators().chain([id.len()]).filter_map(move |end| id.get(start..end)))
     };
     let patterns = word.split(',').map(|one| one.trim_matches(['/', '-'])).filter(|one| !one.is_empty());
-    patterns.map(WildMatch::new).any(|pattern| runs().any(|run| pattern.matches(run)))
+    patterns.map(WildMatch::new).any(|pattern| runs().any(|run| !run.contains('\n') && pattern.matches(run)))
 }
 
 /// A length of time or a percentage, as a table shows it.

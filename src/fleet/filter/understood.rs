@@ -78,6 +78,9 @@ fn foreign_syntax(term: &Term, is_last: bool) -> Option<(String, &'static str)> 
             let advice = match word.as_str() {
                 "or" | "in" | "notin" if !is_last => EITHER,
                 "not" if !is_last => "For the opposite of a term, write !term.",
+                _ if word.len() > 1 && word.starts_with('-') => {
+                    "For the opposite of a term, write !term. For a part of an id, write *-part."
+                }
                 _ if word.contains(['|', '(', ')']) => EITHER,
                 _ if word.split_once([':', '~']).is_some_and(|(name, _)| is_field(name)) => PATTERN,
                 _ => return None,
@@ -90,7 +93,11 @@ fn foreign_syntax(term: &Term, is_last: bool) -> Option<(String, &'static str)> 
             values.iter().find_map(|value| {
                 let advice = match value {
                     _ if value.starts_with(['~', '^', '=', '<', '>']) => PATTERN,
-                    _ if holds_pairs => return None,
+                    _ if value.starts_with('!') => "For the opposite, write FIELD!=VALUE.",
+_ if value.contains('/') && matches!(field, Field::Fact("project" | "cluster" | "pool" | "name")) => {
+    "That field is one name. For a part of an id, write it as a word, with ! for the opposite."
+}
+_ if holds_pairs => return None,
                     _ if value.contains(['|', '(']) || value.ends_with(')') => EITHER,
                     _ if value.contains(['=', '<', '>', '&']) => "Put a space between two terms.",
                     _ => return None,

@@ -55,12 +55,14 @@ async fn an_abort_restores_a_pool_whose_deletion_was_about_to_be_sent() {
 }
 
 #[tokio::test]
-async fn a_skip_of_the_old_pool_restores_it() {
+async fn a_skip_of_the_old_pool_restores_it_and_ends_the_replacement() {
     let (rig, job) = drained().await;
     request(&rig, &job, Request::Skip(id("a/web"))).await;
-    drive(&rig, &job).await;
+    rig.connection.restore(&job, &|_| {}).await.unwrap();
     assert_restored(&rig).await;
-    assert_eq!(left(&rig).await, []);
+    assert_eq!((left(&rig).await, stored(&rig, &job).await.status), (vec![], Status::Aborted));
+    let next_to_undo = rig.connection.inverse(None).await.unwrap().0;
+    assert_eq!(next_to_undo, id("a/web-2"), "a restoration is not undone unasked");
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ impl Steering {
             ('r', Self::Resume, !is_read_only && !job.status.is_running()),
             ('p', Self::Pause, job.status.halt().is_none()),
             ('s', Self::Skip, !is_read_only),
-            ('X', Self::Abort, true),
+            ('X', Self::Abort, !(is_read_only && job.replaces_pools())),
         ];
         let open = all.into_iter().filter(|(.., applies)| *applies && !job.status.is_over());
         open.map(|(letter, steering, _)| (letter, steering)).collect()

@@ -80,8 +80,7 @@ impl Bed {
             "endpoint": self.file("url").trim().trim_start_matches("https://"),
             "masterAuth": {"clusterCaCertificate": base64::engine::general_purpose::STANDARD.encode(self.file("ca.crt"))},
         });
-        let cluster =
-            json!({"name": "c", "location": "us-east1", "version": VERSION, "pools": pools, "with": with});
+        let cluster = json!({"name": "c", "location": "us-east1", "version": VERSION, "pools": pools, "with": with, "inside": null});
         Sim::start(&json!({"speed": 100, "projects": [{"id": "p", "clusters": [cluster]}]}))
     }
 

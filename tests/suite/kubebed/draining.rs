@@ -148,7 +148,7 @@ fn a_drain_that_is_held_gives_up_and_names_what_holds_it_and_a_viewer_changes_no
 fn a_migration_ends_with_every_deployment_whole_on_the_new_pool() {
     let shop = Shop::open(10);
     let kubelets = Kubelets::start(shop.bed.api());
-    let mut migration = shop.spawn(&format!("replace {WEB} spot=true --workloads --yes --accept big-shrink"));
+    let mut migration = shop.spawn(&format!("replace {WEB} spot=true --soak 0s --yes --accept big-shrink"));
     let onlooker = admin(&shop.sim);
     crate::harness::eventually(|| "the new pool's VMs".into(), || vms(&onlooker, "web-2").len() == 6);
     assert_eq!(shop.cordoned().len(), 0, "no node of the new pool is Ready yet");
@@ -167,7 +167,7 @@ fn a_migration_ends_with_every_deployment_whole_on_the_new_pool() {
 #[ignore = "needs a Kubernetes control plane"]
 fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
     let shop = Shop::open(1);
-    let mut migration = shop.spawn(&format!("replace {WEB} spot=true --workloads --yes --accept big-shrink"));
+    let mut migration = shop.spawn(&format!("replace {WEB} spot=true --soak 0s --yes --accept big-shrink"));
     crate::harness::eventually(|| "the new pool's VMs".into(), || vms(&shop.home, "web-2").len() == 6);
     shop.bed.join("web-2", &vms(&shop.home, "web-2"));
     // The gate waits for the new nodes' own Pods.

@@ -173,10 +173,19 @@ async fn select(setup: &Setup, goal: Option<Goal>) -> Result<(Goal, Selection, E
         |one: &Resource| filter.matches(one) && goal.as_ref().is_none_or(|goal| goal.applies_to(&one.id()));
     let (loose, exact): (Vec<_>, Vec<_>) =
         snapshot.resources().filter(is_meant).partition(|one| filter.matches_only_loosely(one));
-    if !loose.is_empty() {
+    // Leaving `pay-production` out of a freeze of `prod` is as wrong as taking `devices` into a change of `dev`.
+    let (doubtful, abbreviated): (Vec<_>, Vec<_>) = loose.iter().partition(|one| filter.selects(one));
+    let named = |all: &[&Resource]| text::some_of(all.iter().map(|one| one.id()));
+    if !doubtful.is_empty() {
+        return Err(Failure::usage(format!(
+            "A word of the filter is only part of a word in {}. To include such ids, write it as *WORD*. \
+         To leave them out, compare a field such as project=, or add !NAME.",
+            named(&doubtful)
+        )));
+    } else if !abbreviated.is_empty() {
         output::say(format!(
-            "A word selects a target only if it is a whole word of its id, so these are left out: {}.",
-            text::some_of(loose.iter().map(|one| one.id().short()))
+            "Letters in order select nothing to change, so these are left out: {}.",
+            named(&abbreviated)
         ));
     }
     let mut resources: Vec<_> = exact.iter().map(Resource::id).collect();

@@ -128,6 +128,10 @@ pub async fn pause(setup: &Setup, which: Only) -> Done {
 /// Aborting a replacement that is already over takes up a restoration that could not be made.
 pub async fn abort(setup: &Setup, which: Only) -> Done {
     let job = find(setup, which.rollout.as_deref(), Which::Only).await?;
+    // Aborting it without the right to restore its pool would leave that cordoned.
+    if job.replaces_pools() {
+        require_writable(setup)?;
+    }
     let may_need_restoring = job.replaces_pools()
         && (job.status == Status::Aborted
             || !job.pools_to_restore(&setup.records().jobs().await?.jobs).is_empty());
