@@ -17,6 +17,7 @@ includedPermissions:
   - container.events.list
   - container.mutatingWebhookConfigurations.list
   - container.namespaces.get
+  - container.namespaces.list
   - container.nodes.list
   - container.nodes.update
   - container.operations.get
@@ -31,6 +32,7 @@ includedPermissions:
   - container.pods.list
   - container.replicaSets.list
   - container.statefulSets.list
+  - container.storageClasses.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list
   - logging.logEntries.list

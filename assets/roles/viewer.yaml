@@ -14,6 +14,7 @@ includedPermissions:
   - container.events.list
   - container.mutatingWebhookConfigurations.list
   - container.namespaces.get
+  - container.namespaces.list
   - container.nodes.list
   - container.operations.get
   - container.operations.list
@@ -23,6 +24,7 @@ includedPermissions:
   - container.persistentVolumes.list
   - container.podDisruptionBudgets.list
   - container.pods.list
+  - container.storageClasses.list
   - container.thirdPartyObjects.list
   - container.validatingWebhookConfigurations.list
   - logging.logEntries.list

@@ -30,7 +30,7 @@ pub struct DrainOrder {
     /// Those of them that are not cordoned yet.
     pub to_cordon: Vec<Name>,
     pub give_up_after: Option<SignedDuration>,
-    /// No batch of nodes begins, and the drain doesn't end, while one of these workloads is weaker.
+    /// No further node is begun, and the drain doesn't end, while one of these workloads is weaker.
     pub strengths: Vec<Strength>,
 }
 

@@ -108,9 +108,13 @@ pub struct Draining {
     /// Those that this drain has cordoned, in any attempt.
     pub ours: Vec<Name>,
     pub give_up_seconds: Option<u64>,
-    /// Each batch of nodes waits until the Pods that it has moved are Ready.
-    pub awaits_ready: bool,
-    /// What it waits for: each workload as it was before the first attempt.
+    /// It is a replacement's drain, which empties its pool whichever nodes that has by then.
+    #[serde(rename = "awaits_ready")]
+    pub is_migration: bool,
+    /// The nodes are deleted afterwards.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_removal: bool,
+    /// The moved workloads as they were before the first attempt. It waits for each to have as many Ready Pods again.
     pub strengths: Vec<Strength>,
 }
 

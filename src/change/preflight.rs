@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::draft::{Subject, own_document};
 use super::step::Effect;
-use super::{RequiredData, Step, WorkloadNeed};
-use crate::fleet::workloads::{Impact, Loss, Node, Sizing, Whole};
+use super::{Change, RequiredData, Step, WorkloadNeed};
+use crate::fleet::workloads::{Impact, Loss, Node, Scene, Sizing, Whole};
 use crate::fleet::{Location, Pool, Strategy};
 
 /// Returns what must be read for the step to be judged.
@@ -65,9 +65,10 @@ pub fn assess(subject: &Subject, step: &mut Step) {
     let Some(whole) = subject.view.workloads().and_then(|workloads| workloads.whole().ok()) else { return };
     let loss = loss(subject, step, whole).filter(|_| takes_nodes(subject, step));
     let resized = pool_after(subject, step).filter(|_| matches!(step.effect, Effect::Resize { .. }));
+    let scene = Scene { whole, before: subject.cluster(), after: &step.after };
     let (impact, sizing) = rayon::join(
-        || loss.and_then(|loss| Impact::of(whole, &step.after, &loss)),
-        || resized.map(|pool| Sizing::of(whole, &step.after, pool)),
+        || loss.and_then(|loss| Impact::of(scene, &loss)),
+        || resized.map(|pool| Sizing::of(scene, pool)),
     );
     (step.impact, step.sizing) = (impact.map(Arc::new), sizing);
 }
@@ -107,7 +108,10 @@ fn loss<'a>(subject: &Subject, step: &'a Step, whole: Whole) -> Option<Loss<'a>>
         nodes.filter(|node| is_lost(node)).map(|node| node.name.clone()).collect()
     };
     Some(match (&step.effect, pool_after(subject, step)) {
-        (Effect::Drain(nodes), _) => Loss::Drain(nodes.clone()),
+        (Effect::Drain(nodes), _) => Loss::Drain {
+            nodes: nodes.clone(),
+            is_removal: matches!(&step.change, Change::Drain(draining) if draining.is_removal),
+        },
         (Effect::DeletePool, _) => {
             Loss::Deletion { nodes: own(&|_| true), heeds_budgets: heeds_budgets(subject, step) }
         }

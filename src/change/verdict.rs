@@ -56,7 +56,7 @@ pub enum Guard {
     NoReason,
     /// A manual resize of an autoscaled pool.
     Autoscaled,
-    /// To zero, by over half, or a deletion.
+    /// To zero, by over half, or the deletion of a pool that is not known to be drained.
     BigShrink,
     /// Nodes would be left running, but none that is known to take system Pods such as DNS.
     SystemPods,
@@ -84,7 +84,7 @@ pub enum Guard {
     Owned,
     /// The config marks the cluster as protected.
     Protected,
-    /// A disruption budget over Pods on the nodes concerned allows no eviction, or fewer than a deletion would take; or a Pod is under two budgets.
+    /// A disruption budget over Pods on the nodes concerned allows no eviction, or fewer than a deletion would take; a Pod is under two budgets; or a topology spread would keep a budget spent.
     Budget,
     /// A disruption budget would let more of its Pods be down.
     LoosensBudget,
@@ -92,12 +92,26 @@ pub enum Guard {
     NoRoom,
     /// Pods without a controller would be lost.
     BarePods,
-    /// The workloads can't be read, some of the pool's VMs are not found among the nodes, or a displaced Pod has a rule that isn't modelled. A block for a change inside the cluster.
+    /// A displaced Pod has a volume on its node's own disks.
+    LocalVolume,
+    /// A displaced Pod may go to a machine type that can't attach its disk.
+    VolumeAttach,
+    /// A webhook that fails closed on the displaced Pods is down, or the change may take it down for good. Only a note if it comes back by itself.
+    Webhook,
+    /// A Job's Pod, or another that runs to completion, would be evicted. Only a note if it is under five minutes old.
+    RunningJob,
+    /// A displaced Pod is annotated `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"`.
+    NotSafeToEvict,
+    /// The pool's VMs must come from a reservation that is full, or that is for another machine type or zone. Otherwise only a note.
+    Reservation,
+    /// The workloads or the webhooks can't be read, some of the pool's VMs are not found among the nodes, or a displaced Pod has a rule that isn't modelled. A block for a change inside the cluster.
     WorkloadsUnknown,
     /// The new nodes would pass a Compute quota, or those that an upgrade runs extra would pass the Pod range. Only a note where a quota isn't known, or only a new maximum would pass it.
     Quota,
     /// GKE's insights or the API server's metrics show that the cluster uses something that the new minor removes; or neither can be read, and the control plane moves to a new minor. Only a note for other insights.
     Deprecation,
+    /// The autoscaler's new minimum is above the pool's size, and adds no node by itself.
+    BelowMinimum,
     /// How many nodes are recreated, and how many at a time.
     RecreatesNodes,
     /// Data in an `emptyDir` on disk is lost when its Pod moves.
@@ -123,9 +137,10 @@ impl Guard {
             Autoscaled | BigShrink | SystemPods | EvictsPods | AllUnavailable | BigGrowth | SizeUnknown
             | Downgrade | Exclusion | Owned | Protected | Budget | LoosensBudget | NoRoom | BarePods
             | WorkloadsUnknown | Quota | Deprecation | DropsLabels | DropsTaints | DropsTags
-            | DropsSysctls => Level::Risk,
-            WorkloadsUnchecked | UnmatchedProtection | RecreatesNodes | LocalData | SingleReplica
-            | OutsideWindow | ZonalControlPlane => Level::Note,
+            | DropsSysctls | LocalVolume | VolumeAttach | Webhook | RunningJob | NotSafeToEvict
+            | Reservation => Level::Risk,
+            WorkloadsUnchecked | UnmatchedProtection | BelowMinimum | RecreatesNodes | LocalData
+            | SingleReplica | OutsideWindow | ZonalControlPlane => Level::Note,
         }
     }
 

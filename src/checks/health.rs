@@ -23,8 +23,15 @@ pub static RULES: &[Rule] = &[
         id: "stockout",
         severity: Critical,
         about: "Nodes can't be created because a zone is out of the machine type.",
-        fix: "Add a zone, or a copy of the pool with another machine family or without Spot; or wait for capacity.",
+        fix: "Add a zone, or wait for capacity. Pods that don't select the pool by name can also use a copy with another machine family or without Spot.",
         on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Stockout { .. }), Some(Fix::WaysOut))),
+    },
+    Rule {
+        id: "reservation-full",
+        severity: Critical,
+        about: "Nodes can't be created because the reservation that the pool is tied to has no VM left.",
+        fix: "Enlarge the reservation, or add a pool without one. Another zone or machine family is no remedy for this pool.",
+        on: On::Both(|s| shortage(s, |found| *found == Shortage::Reservation, None)),
     },
     Rule {
         id: "quota-exceeded",
@@ -200,8 +207,14 @@ fn shortage(s: &Subject, is_it: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answ
     };
     let pool = s.resource.pool.as_deref();
     let machine = pool.and_then(|pool| pool.document.text("config.machineType"));
-    let cause = found.describe(machine);
+    let cause = match pool.and_then(Pool::reservation).filter(|_| found == Shortage::Reservation) {
+        Some(name) => format!("The reservation {name} is full."),
+        None => found.describe(machine),
+    };
     Ok(Some(match pool.and_then(|pool| pool.size.running().zip(pool.size.total())) {
+        Some((running, target)) if running >= target && found == Shortage::Reservation => {
+            hit(format!("{cause} Every node is up, but the pool can't grow.")).ranked(Warning)
+        }
         Some((running, target)) if running >= target => {
             hit(format!("{cause} Every node is up now, so it may be over.")).ranked(Warning)
         }

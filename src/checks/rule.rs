@@ -28,6 +28,8 @@ pub enum Fix {
     Resume,
     ClosePort,
     CopyPool,
+    /// Another machine type for the pool itself.
+    ChangeMachines,
     /// Another zone, another machine family, or on-demand VMs.
     WaysOut,
     /// A copy of the pool, with gVisor.

@@ -2,7 +2,7 @@
 
 use super::rule::Severity::{Critical, Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, when};
-use crate::fleet::workloads::{Budget, Node, Readiness, Remedy};
+use crate::fleet::workloads::{Budget, Node, Readiness, Remedy, is_system};
 use crate::fleet::{Observed, Pool, Sandbox, Size};
 use crate::text::{self, count, some_of};
 
@@ -63,6 +63,13 @@ pub static RULES: &[Rule] = &[
         on: On::Clusters(webhook_blocks_upgrade),
     },
     Rule {
+        id: "compute-class-misconfigured",
+        severity: Warning,
+        about: "GKE reports that a ComputeClass is unhealthy or misconfigured, so its Pods may get no node.",
+        fix: "Mend what GKE names: kubectl describe computeclass NAME.",
+        on: On::Clusters(class_misconfigured),
+    },
+    Rule {
         id: "deprecated-api",
         severity: Info,
         about: "Something still calls an API that a later minor removes. A warning when that is the next minor.",
@@ -100,7 +107,7 @@ fn extra<'a, T>(part: Option<&'a Observed<T>>, why: &'static str) -> Result<Opti
 fn pods_pending(s: &Subject) -> Answer {
     let Some(workloads) = s.resource.workloads() else { return QUIET };
     let mut groups = workloads.pending_groups(s.resource);
-    groups.retain(|group| group.is_refused());
+    groups.retain(|group| group.is_trouble());
     let Some(largest) = groups.first() else { return QUIET };
     let total: usize = groups.iter().map(|group| group.pods.len()).sum();
     let pods = count(total, "Pod");
@@ -125,6 +132,7 @@ impl From<Remedy> for Fix {
             Remedy::RaiseMaximum => Self::Autoscaling,
             Remedy::Resize => Self::Resize,
             Remedy::OtherMachines => Self::CopyPool,
+            Remedy::ChangeMachines => Self::ChangeMachines,
             Remedy::LeaveStockout => Self::WaysOut,
             Remedy::SandboxPool => Self::CopySandboxed,
         }
@@ -133,8 +141,11 @@ impl From<Remedy> for Fix {
 
 fn node_not_ready(s: &Subject) -> Answer {
     let nodes = own_nodes(s);
-    let unready: Vec<&Node> =
-        nodes.iter().copied().filter(|node| !node.is_ready() && !node.is_leaving()).collect();
+    let unready: Vec<&Node> = nodes
+        .iter()
+        .copied()
+        .filter(|node| !node.is_ready() && !node.is_leaving() && !node.is_starting(s.now))
+        .collect();
     let Some(first) = unready.first() else { return QUIET };
     let (since, why) = match &first.readiness {
         Readiness::NotReady { since, why } => (since, why.as_str()),
@@ -185,7 +196,7 @@ fn node_pressure(s: &Subject) -> Answer {
 fn budget_blocks_drain(s: &Subject) -> Answer {
     let mut blocking: Vec<&Budget> =
         s.resource.workloads().into_iter().flat_map(|all| all.blocking_budgets()).collect();
-    blocking.sort_by_key(|budget| !budget.always_blocks());
+    blocking.sort_by_key(|budget| (is_system(&budget.namespace), !budget.always_blocks()));
     let describe = |budget: &&Budget| format!("{} {}", budget.id(), budget.standing());
     when(!blocking.is_empty(), || {
         hit(format!("The budget {}.", some_of(blocking.iter().map(describe))))
@@ -214,6 +225,14 @@ fn webhook_blocks_upgrade(s: &Subject) -> Answer {
             found.iter().map(|webhook| format!("{} fails closed, and {}", webhook.name, webhook.hazard));
         hit(format!("The webhook {}.", some_of(named)))
     }))
+}
+
+fn class_misconfigured(s: &Subject) -> Answer {
+    let classes = s.resource.workloads().into_iter().flat_map(|all| all.compute_classes());
+    let faults = classes
+        .filter_map(|class| Some(format!("{}: {}", class.name, class.faults.first()?)))
+        .collect::<Vec<_>>();
+    when(!faults.is_empty(), || hit(format!("The ComputeClass {}.", some_of(faults.iter()))).of(faults.len()))
 }
 
 fn deprecated_api(s: &Subject) -> Answer {

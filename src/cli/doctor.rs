@@ -27,7 +27,12 @@ pub const PERMISSIONS: [(&str, &str); 7] = [
     (TO_CHANGE, "roles/container.clusterAdmin"),
 ];
 /// What each optional source is for, the role that has it, and its permissions.
-const OPTIONAL: [(&str, &str, &[&str]); 3] = [
+const OPTIONAL: [(&str, &str, &[&str]); 4] = [
+    (
+        "checks on workloads, and changes that can hurt Pods",
+        "roles/container.viewer",
+        &["container.nodes.list", "container.pods.list", "container.podDisruptionBudgets.list"],
+    ),
     ("callers and the autoscaler's reasons", "roles/logging.viewer", &["logging.logEntries.list"]),
     (
         "quotas, machine types and costs",
@@ -139,7 +144,9 @@ impl Examiner<'_> {
                 TO_CHANGE => setup_check(
                     "permissions",
                     Status::Warning,
-                    format!("You can't make changes: you lack {names}."),
+                    format!(
+                        "You can't make changes: you lack {names}. A change that can hurt Pods also needs roles/container.viewer."
+                    ),
                     fix,
                 ),
                 _ => setup_check("permissions", Status::Failed, format!("You lack {names}."), fix),

@@ -45,7 +45,7 @@ impl Past {
         let audit = views
             .iter()
             .map(|view| Topic::Audit(view.cluster.id.project.clone(), reach.max(Topic::AUDIT_REACH)));
-        let scaling = views.iter().filter_map(|view| Topic::scaling(view, reach));
+        let scaling = views.iter().map(|view| Topic::scaling(view, reach));
         let is_whole = setup.study(&mut snapshot, audit.chain(scaling)).await? && !snapshot.is_partial();
         let journal = setup.records().history().await.inspect_err(|why| output::warn(why));
         let until = setup.clock.now();

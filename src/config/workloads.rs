@@ -10,6 +10,8 @@ use crate::fleet::{ClusterId, Pattern, Via};
 pub struct WorkloadsConfig {
     /// Without it, everything but a listing reads the workloads that it needs.
     pub enabled: Option<bool>,
+    /// They are read one by one in a cluster that allows no list of all namespaces.
+    pub namespaces: Vec<String>,
     route: Vec<Route>,
 }
 

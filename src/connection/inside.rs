@@ -63,6 +63,10 @@ impl Connection {
         let (dialler, mut workloads) = (&self.dialler, Workloads::default());
         match (Visit::begin(dialler, view, self.terms.clock.now()).await, inquiry) {
             (Err(problem), _) => workloads.fail(problem),
+            // Reading the nodes too is what shows that the list is only a part.
+            (Ok(visit), Inquiry::Budgets) if visit.api.is_confined() => {
+                Box::pin(visit.read(Reach::Rows, &mut workloads)).await
+            }
             (Ok(visit), Inquiry::Budgets) => visit.read_budgets(&mut workloads).await,
             (Ok(visit), Inquiry::Pods) => {
                 visit.read_pods(&mut workloads).await;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
 use super::document::{Decoded, Manner};
 use super::size::add_up;
-use super::{ClusterId, Document, Minor, NotAnId, Pool, ProjectId, Size, Version};
+use super::{ClusterId, Document, Location, Minor, NotAnId, Pool, ProjectId, Shortage, Size, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -192,6 +192,18 @@ impl Cluster {
     /// Standard clusters carry an empty `autopilot` object, so its presence proves nothing.
     pub fn is_autopilot(&self) -> bool {
         self.document.flag("autopilot.enabled")
+    }
+
+    /// Whether any of its pools has met a stockout of this pool's kind of machine in the zone. One that only the cluster reports counts for every kind.
+    pub fn is_out_of_stock(&self, pool: &Pool, zone: &Location) -> bool {
+        let is_there = |shortage: &Shortage| matches!(shortage, Shortage::Stockout { zone: named } if named.as_deref().is_none_or(|named| named == zone.as_str()));
+        let kind =
+            |pool: &Pool| (pool.machine().map(|it| it.series().to_owned()), pool.is_spot(), pool.gpus());
+        let short: Vec<_> = self.pools.iter().filter(|own| own.shortages().iter().any(is_there)).collect();
+        match short[..] {
+            [] => Shortage::in_conditions(&self.document).iter().any(is_there),
+            _ => short.iter().any(|own| kind(own) == kind(pool)),
+        }
     }
 
     pub fn has_autoscaler(&self) -> bool {

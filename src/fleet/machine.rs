@@ -58,16 +58,13 @@ impl<'a> Machine<'a> {
         chips.filter(|chips| is_tpu && *chips > 0)
     }
 
-    /// The most that a node could offer to Pods, in thousandths of a core and in bytes, where the name tells.
-    /// It errs upwards, so that a Pod is never wrongly called too large.
-    pub fn allocatable(self) -> Option<(u64, u64)> {
-        const RESERVED_CPU: u64 = 60;
+    /// Returns its CPUs and its MiB of memory, where the name tells.
+    pub fn size(self) -> Option<(u64, u64)> {
         let parts: Vec<&str> = self.0.split('-').collect();
-        let (cores, mebibytes): (u64, u64) = match parts[..] {
-            // A node with shared cores offers one.
-            ["e2", "micro"] => (1, 1024),
-            ["e2", "small"] => (1, 2048),
-            ["e2", "medium"] => (1, 4096),
+        Some(match parts[..] {
+            ["e2", "micro"] => (2, 1024),
+            ["e2", "small"] => (2, 2048),
+            ["e2", "medium"] => (2, 4096),
             [.., "custom", cores, memory] => (cores.parse().ok()?, memory.parse().ok()?),
             [series, shape, cores, ..] if !series.starts_with('m') && !self.has_gpus_built_in() => {
                 let gibibytes_a_core = match shape {
@@ -81,7 +78,16 @@ impl<'a> Machine<'a> {
                 (cores, cores.checked_mul(gibibytes_a_core * 1024)?)
             }
             _ => return None,
-        };
+        })
+    }
+
+    /// The most that a node could offer to Pods, in thousandths of a core and in bytes, where the name tells.
+    /// It errs upwards, so that a Pod is never wrongly called too large.
+    pub fn allocatable(self) -> Option<(u64, u64)> {
+        const RESERVED_CPU: u64 = 60;
+        let (cores, mebibytes) = self.size()?;
+        // A node with shared cores offers one.
+        let cores = if ["e2-micro", "e2-small", "e2-medium"].contains(&self.0) { 1 } else { cores };
         Some((cores.checked_mul(1000)?.checked_sub(RESERVED_CPU)?, mebibytes.checked_mul(1 << 20)?))
     }
 
@@ -100,10 +106,22 @@ impl<'a> Machine<'a> {
         Some((cpu.saturating_sub(20 + cpu / 400), memory.saturating_sub(reserved)))
     }
 
+    fn needs_hyperdisk(self) -> bool {
+        HYPERDISK_ONLY.contains(&self.series()) || self.0.starts_with("a3-ultragpu")
+    }
+
+    /// Whether it can attach a disk of this type. Returns `None` for Hyperdisk on an older series, where that varies.
+    pub fn attaches(self, disk: &str) -> Option<bool> {
+        match disk {
+            "pd-standard" if NO_STANDARD_DISK.contains(&self.series()) => Some(false),
+            _ if disk.starts_with("pd-") => Some(!self.needs_hyperdisk()),
+            _ => (self.needs_hyperdisk() && disk == HYPERDISK).then_some(true),
+        }
+    }
+
     /// A disk type that it can boot from, if it is known that it can't from this one.
     pub fn boot_disk_in_place_of(self, disk: &str) -> Option<&'static str> {
-        let needs_hyperdisk = HYPERDISK_ONLY.contains(&self.series()) || self.0.starts_with("a3-ultragpu");
-        if disk.starts_with("pd-") && needs_hyperdisk {
+        if disk.starts_with("pd-") && self.needs_hyperdisk() {
             Some(HYPERDISK)
         } else if disk == "pd-standard" && NO_STANDARD_DISK.contains(&self.series()) {
             Some("pd-balanced")

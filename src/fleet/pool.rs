@@ -196,6 +196,17 @@ impl Pool {
         self.size.groups().is_some() && !self.document.has("instanceGroupUrls")
     }
 
+    /// Returns the reservation that its VMs must come from, in words. With one that is full, no VM can be created.
+    pub fn reservation(&self) -> Option<String> {
+        match self.document.text("config.reservationAffinity.consumeReservationType")? {
+            "SPECIFIC_RESERVATION" => {
+                Some(crate::text::join(self.document.texts("config.reservationAffinity.values"), ", "))
+            }
+            "ANY_RESERVATION_THEN_FAIL" => Some("that matches it".into()),
+            _ => None,
+        }
+    }
+
     pub fn is_spot(&self) -> bool {
         self.document.flag("config.spot") || self.document.flag("config.preemptible")
     }

@@ -4,9 +4,18 @@ use super::{Condition, Document};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortage {
-    Stockout { zone: Option<String> },
-    Quota { name: Option<String>, limit: Option<String> },
-    Addresses { subnet: Option<String> },
+    Stockout {
+        zone: Option<String>,
+    },
+    Quota {
+        name: Option<String>,
+        limit: Option<String>,
+    },
+    Addresses {
+        subnet: Option<String>,
+    },
+    /// The reservation that the VMs must come from is full, or doesn't match them.
+    Reservation,
 }
 
 impl Shortage {
@@ -19,6 +28,8 @@ impl Shortage {
             |before| between(before, "'").and_then(|path| path.rsplit('/').next()).map(str::to_owned);
         if mentions(&["IP_SPACE_EXHAUSTED", "IP space of"]) {
             Some(Self::Addresses { subnet: quoted_name("IP space of '") })
+        } else if mentions(&["Reservation does not have", "pecified reservation", "RESERVATION_"]) {
+            Some(Self::Reservation)
         } else if mentions(&[
             "GCE_STOCKOUT",
             "ZONE_RESOURCE_POOL_EXHAUSTED",
@@ -55,6 +66,7 @@ impl Shortage {
                     None => format!("Stockout: {zone} has no machines of this type left."),
                 }
             }
+            Self::Reservation => "Reservation full: it has no VM of this type left for the pool.".into(),
             Self::Quota { name, limit } => {
                 let name = name.as_deref().unwrap_or("Compute");
                 let limit = limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();

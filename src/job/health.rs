@@ -40,6 +40,8 @@ pub(super) struct Watch {
     /// Those of them whose nodes must all be on their version.
     pub upgraded: BTreeSet<ResourceId>,
     pub ignored: BTreeSet<ResourceId>,
+    /// All that the job changes or makes in the cluster, now or later.
+    pub targets: BTreeSet<ResourceId>,
     /// Where its workloads are read.
     pub vitals: Option<Vitals>,
     /// Someone has accepted that its workloads can't be read.
@@ -186,8 +188,12 @@ impl Examination<'_> {
             )?;
             Some((id.clone(), symptom))
         };
-        let of_cluster =
-            || Some((cluster.clone(), before.decline(whole).filter(|_| !watch.ignored.contains(&cluster))?));
+        let of_cluster = || {
+            Some((
+                cluster.clone(),
+                before.decline(whole, &watch.targets).filter(|_| !watch.ignored.contains(&cluster))?,
+            ))
+        };
         let (resource, symptom) = watch.changed.iter().find_map(of_pool).or_else(of_cluster)?;
         let explanation = view.active_operations().next().map(|operation| Sign::Busy(operation.id.clone()));
         Some(Concern { resource, sign: explanation.unwrap_or(Sign::Workloads(symptom)) })
@@ -198,7 +204,7 @@ impl Examination<'_> {
         if watch.vitals.is_none() {
             return Ok(None);
         }
-        Ok(self.whole(watch)?.map(Vitals::of))
+        Ok(self.whole(watch)?.map(|whole| Vitals::of(whole, &watch.targets)))
     }
 
     /// A baseline from a partial read would make old trouble look new.

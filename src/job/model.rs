@@ -434,6 +434,7 @@ impl Job {
         let own = self.tasks().filter(|task| task.resource.cluster == *cluster);
         let retired = own.clone().map(|task| &task.resource).filter(|id| self.retires(id));
         let ignored: BTreeSet<ResourceId> = self.skipped.iter().chain(retired).cloned().collect();
+        let targets = own.clone().flat_map(|task| [task.resource.clone(), task.product()]).collect();
         let watched = own.filter(|task| task.is_watched());
         let sets_version = |task: &&Task| {
             matches!(task.change, Change::Upgrade(_) | Change::ResumeUpgrade | Change::CopyPool { .. })
@@ -448,6 +449,7 @@ impl Job {
             upgraded: upgraded.collect(),
             vitals: member.sees_workloads.then(|| member.vitals.clone().unwrap_or_default()),
             may_be_unreadable: member.may_be_unreadable,
+            targets,
             ignored,
         })
     }

@@ -61,7 +61,7 @@ impl Replacement {
         let (mut after, mut migration) = (creation.after(view), Vec::new());
         if view.sees_workloads() && !creation.is_blocked() {
             let is_autoscaled = view.cluster.pool(old.name()).is_some_and(|pool| pool.limits().is_some());
-            let drain = Change::Drain(Draining { awaits_ready: true, ..Draining::default() });
+            let drain = Change::Drain(Draining { is_migration: true, ..Draining::default() });
             for change in is_autoscaled.then(hold).into_iter().chain([drain]) {
                 let plan = Plan::new(&old, &change, &after, policy)?;
                 after = plan.after(&after);

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::summary::Summary;
 use super::trouble::{Trouble, root_cause};
 use crate::files::off_thread;
-use crate::fleet::workloads::{Budget, Node, Pod};
+use crate::fleet::workloads::{Budget, Name, Node, Pod};
 use crate::fleet::{ClusterId, Entrance, Problem};
 use crate::gcp::Login;
 use crate::text;
@@ -34,6 +34,8 @@ pub struct Api {
     pub(super) cluster: ClusterId,
     pub(super) host: String,
     pub(super) timeout: Duration,
+    /// Where no list of the whole cluster is allowed, the namespaces that may be read. Otherwise it is empty.
+    pub(super) namespaces: std::sync::Arc<[Name]>,
 }
 
 impl Api {
@@ -43,11 +45,20 @@ impl Api {
     }
 
     pub(super) fn explain(&self, what: &'static str) -> impl Fn(Trouble) -> Problem {
-        move |trouble| trouble.explain(&self.cluster, what)
+        move |trouble| match trouble {
+            Trouble::Forbidden if self.is_confined() => {
+                Trouble::Confined(text::some_of(self.namespaces.iter()))
+                    .explain(&self.cluster, "nodes and other namespaces")
+            }
+            trouble => trouble.explain(&self.cluster, what),
+        }
     }
 
     /// The cheapest request that shows whether the cluster answers, and lets us read anything.
     pub(super) async fn greet(&self) -> Result<(), Trouble> {
+        if let Some(namespace) = self.namespaces.first() {
+            return self.probe(namespace).await;
+        }
         for (path, _) in MAIN_LISTS {
             match self.get(&format!("{path}?limit=1")).await {
                 Err(Trouble::Forbidden) => {}

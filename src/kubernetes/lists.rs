@@ -83,9 +83,16 @@ fn summarise<T: Summary>(object: &RawValue, names: &mut Names) -> Result<Arc<T>,
 impl Api {
     /// `fields` is a field selector, or empty.
     pub async fn list<T: Summary>(&self, fields: &str) -> Result<List<T>, Problem> {
-        self.list_at(T::PATH, ListParams::default().fields(fields), MOST_PAGES)
-            .await
-            .map_err(self.explain(T::WHAT))
+        let params = ListParams::default().fields(fields);
+        if !(self.is_confined() && T::IS_LISTED_BY_NAMESPACE) {
+            return self.list_at(T::PATH, params, MOST_PAGES).await.map_err(self.explain(T::WHAT));
+        }
+        let mut items = Vec::new();
+        for namespace in self.namespaces.iter() {
+            let path = super::namespaces::path_in(namespace, T::PATH);
+            items.extend(self.list_all_at(&path, params.clone()).await.map_err(self.explain(T::WHAT))?);
+        }
+        Ok(List { items, version: String::new() })
     }
 
     /// With fewer than [`MOST_PAGES`], the rest of a longer list is left unread. Otherwise that is an error.

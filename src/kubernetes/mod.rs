@@ -1,9 +1,11 @@
 //! The only place that talks to a cluster. Replies become summaries at the door.
 
 mod api;
+mod classes;
 mod extras;
 mod identity;
 mod lists;
+mod namespaces;
 mod pods;
 mod routes;
 mod shapes;

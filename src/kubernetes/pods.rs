@@ -7,10 +7,14 @@ use super::shapes;
 use super::summary::{Names, Summary, amounts, message, time};
 use crate::fleet::workloads::{Amounts, Name, Owner, Phase, Pod, Refusal, Shape, Unplaced, Wanted};
 
+/// An exbibyte. The API server takes any quantity, and one Pod's must not make the whole list unreadable.
+const ABSURD: u64 = 1 << 60;
+
 impl Summary for Pod {
     type Object = core::Pod;
     const PATH: &'static str = "/api/v1/pods";
     const WHAT: &'static str = "Pods";
+    const IS_LISTED_BY_NAMESPACE: bool = true;
 
     fn of(core::Pod { metadata, spec, status }: core::Pod, names: &mut Names) -> Option<Self> {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
@@ -20,10 +24,11 @@ impl Summary for Pod {
         let is_waiting = node.is_none() && phase == Phase::Pending && metadata.deletion_timestamp.is_none();
         let restarts = status.container_statuses.iter().flatten().map(|one| one.restart_count.unsigned_abs());
         let owner = owner(&metadata, names);
-        let shape = Shape {
-            requests: requests(&spec, &status)?,
-            ..shapes::of(&metadata, &spec, owner.as_ref(), names)
-        };
+        let mut shape = shapes::of(&metadata, &spec, owner.as_ref(), names);
+        match requests(&spec, &status).filter(|all| all.iter().all(|(_, amount)| amount < ABSURD)) {
+            Some(requests) => shape.requests = requests,
+            None => shape.unmodelled.push(Shape::ODD_REQUEST),
+        }
         Some(Self {
             name: metadata.name.as_deref()?.into(),
             reason: reason(&metadata, &status).map(|reason| names.of(reason)),

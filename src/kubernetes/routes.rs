@@ -94,7 +94,8 @@ impl Dialler {
             && config.root_cert == own_authority;
         let client =
             off_thread(|| kube::Client::try_from(config)).await.map_err(|error| Trouble::setup(&error))?;
-        let api = Api {
+        let mut api = Api {
+            namespaces: Default::default(),
             entrance,
             client,
             login,
@@ -102,7 +103,14 @@ impl Dialler {
             host,
             timeout: self.reader.timeout(),
         };
-        api.greet().await?;
+        if let Err(trouble) = api.greet().await {
+            if matches!(trouble, Trouble::Forbidden) {
+                api.namespaces = api.readable_namespaces(&self.config.namespaces).await;
+            }
+            if !api.is_confined() {
+                return Err(trouble);
+            }
+        }
         // GKE gave every other address for this very cluster.
         if let Entrance::KubeconfigContext(context) = &api.entrance {
             api.verify(&view.cluster, context, is_vouched_for).await?;

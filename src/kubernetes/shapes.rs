@@ -8,7 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use super::summary::Names;
 use crate::fleet::Taint;
 use crate::fleet::workloads::{
-    Claim, Labels, Name, Needs, Owner, Peers, Requirement, Role, Selector, Shape, Spread, Terms, Toleration,
+    Claim, ComputeClass, Labels, Name, Needs, Owner, Peers, Requirement, Role, Selector, Shape, Spread,
+    Terms, Toleration,
 };
 
 /// They filter nodes as the default does.
@@ -40,6 +41,13 @@ pub fn of(metadata: &ObjectMeta, spec: &core::PodSpec, owner: Option<&Owner>, na
             .filter_map(|volume| volume.empty_dir.as_ref())
             .any(|folder| folder.medium.as_deref().is_none_or(str::is_empty)),
         grace_seconds: spec.termination_grace_period_seconds.map_or(USUAL_GRACE, i64::unsigned_abs),
+        priority: spec.priority.unwrap_or(0),
+        never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
+        is_gated: spec.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty()),
+        runs_to_completion: matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure"))
+            || owner.is_some_and(|owner| &*owner.kind == "Job"),
+        is_unsafe_to_evict: annotation(metadata, "cluster-autoscaler.kubernetes.io/safe-to-evict")
+            == Some("false"),
         unmodelled: unmodelled(spec),
         requests: Default::default(),
         namespace,
@@ -49,11 +57,17 @@ pub fn of(metadata: &ObjectMeta, spec: &core::PodSpec, owner: Option<&Owner>, na
     }
 }
 
+fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
 fn role(metadata: &ObjectMeta, owner: Option<&Owner>) -> Role {
-    let is_mirror =
-        metadata.annotations.as_ref().is_some_and(|all| all.contains_key("kubernetes.io/config.mirror"));
+    let is_mirror = annotation(metadata, "kubernetes.io/config.mirror").is_some();
+    // The autoscaler marks its balloon Pods so.
+    let belongs_to_node =
+        annotation(metadata, "cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true");
     match owner.map(|owner| &*owner.kind) {
-        _ if is_mirror => Role::Daemon,
+        _ if is_mirror || belongs_to_node => Role::Daemon,
         Some("DaemonSet" | "Node") => Role::Daemon,
         Some(_) => Role::Replica,
         None => Role::Bare,
@@ -169,13 +183,21 @@ pub fn needs(spec: &core::PodSpec) -> Needs {
     let required = affinity.and_then(|all| {
         all.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
     });
-    Needs {
+    let mut needs = Needs {
         selector: equalities(spec.node_selector.as_ref()).collect(),
         affinity: required.map(terms),
         tolerations: spec.tolerations.iter().flatten().filter_map(toleration).collect(),
         runtime_class: spec.runtime_class_name.clone(),
         other_rules: other_rules(spec),
-    }
+    };
+    // GKE lets a Pod that selects a ComputeClass tolerate its taint.
+    let of_class = |class: &str| Toleration {
+        key: ComputeClass::LABEL.into(),
+        value: Some(class.into()),
+        effect: String::new(),
+    };
+    needs.tolerations.extend(needs.compute_class().map(of_class));
+    needs
 }
 
 fn other_rules(spec: &core::PodSpec) -> Vec<&'static str> {

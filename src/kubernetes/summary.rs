@@ -26,6 +26,9 @@ pub trait Summary: Sized + Send + Sync + 'static {
     /// In the plural.
     const WHAT: &'static str;
 
+    /// Whether a user with rights in only some namespaces gets those namespaces' part of the list.
+    const IS_LISTED_BY_NAMESPACE: bool = false;
+
     /// `None` if the object makes no sense.
     fn of(object: Self::Object, names: &mut Names) -> Option<Self>;
 
@@ -152,6 +155,7 @@ impl Summary for Budget {
     type Object = PodDisruptionBudget;
     const PATH: &'static str = "/apis/policy/v1/poddisruptionbudgets";
     const WHAT: &'static str = "disruption budgets";
+    const IS_LISTED_BY_NAMESPACE: bool = true;
 
     fn of(budget: PodDisruptionBudget, names: &mut Names) -> Option<Self> {
         let is_current = budget.status.as_ref().is_some_and(|status| {

@@ -37,6 +37,8 @@ pub enum Trouble {
     Unauthorised,
     #[error("permission is denied")]
     Forbidden,
+    #[error("you have rights only in {0}")]
+    Confined(String),
     #[error("it has no such thing")]
     NotFound,
     #[error("Config Connector is not installed there")]
@@ -75,7 +77,7 @@ impl Trouble {
             Self::NoAddress(_) | Self::NotLoopback(_) | Self::Unreachable { .. } => Cause::Unreachable,
             Self::Login(problem) => problem.cause,
             Self::Unauthorised => Cause::Login,
-            Self::Forbidden => Cause::Permission,
+            Self::Forbidden | Self::Confined(_) => Cause::Permission,
             Self::NotFound | Self::NoConnector => Cause::NotFound,
             Self::Throttled { .. } => Cause::RateLimit,
             Self::TimedOut | Self::CutShort | Self::Expired | Self::Refused { status: 500.., .. } => {
@@ -97,7 +99,13 @@ impl Trouble {
                 "It needs nodes/proxy, which roles/container.developer has. Autopilot allows it to nobody."
             }
             Self::Forbidden if what == super::extras::METRICS => "It needs RBAC to get /metrics.",
+            Self::Forbidden if what == "workloads" => {
+                "Ask for roles/container.viewer. If you have rights in some namespaces, name them under [workloads] in the config."
+            }
             Self::Forbidden => "Ask for roles/container.viewer, or for RBAC to list and watch them.",
+            Self::Confined(_) => {
+                "Only their Pods and budgets are shown. For the rest, ask for roles/container.viewer."
+            }
             Self::Unauthorised => {
                 "Log in again. With a service account's key file, use --impersonate-service-account."
             }

@@ -1,19 +1,33 @@
-//! Where volumes can be attached.
+//! Where volumes can be attached, and to what.
 
 use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
+use k8s_openapi::api::storage::v1::StorageClass;
+
 use super::api::Api;
 use super::extras::segment;
 use super::summary::{Names, Summary};
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Claim, Name, Node, Places, Requirement, Terms};
+use crate::fleet::workloads::{Claim, Disk, Labels, Name, Node, Requirement, Terms, Volume, Volumes};
+
+/// GKE's own classes, for when the cluster's can't be read.
+const STOCK_CLASSES: [(&str, &str); 3] =
+    [("standard", "pd-standard"), ("standard-rwo", "pd-balanced"), ("premium-rwo", "pd-ssd")];
 
 /// A claim, and the name of its volume once it has one.
 struct Binding(Claim, Option<String>);
 
-struct Volume(String, Option<Terms>);
+/// A volume whose disk type is still to be looked up in its class.
+struct Listed {
+    name: String,
+    class: Option<String>,
+    volume: Volume,
+}
+
+/// A StorageClass, and the type of the disks that it makes.
+struct Class(String, Name);
 
 impl Summary for Binding {
     type Object = PersistentVolumeClaim;
@@ -26,13 +40,41 @@ impl Summary for Binding {
     }
 }
 
-impl Summary for Volume {
+impl Summary for Class {
+    type Object = StorageClass;
+    const PATH: &'static str = "/apis/storage.k8s.io/v1/storageclasses";
+    const WHAT: &'static str = "storage classes";
+
+    fn of(class: StorageClass, names: &mut Names) -> Option<Self> {
+        let disk = class.parameters.unwrap_or_default().remove("type");
+        Some(Self(class.metadata.name?, names.of(disk.as_deref().unwrap_or("pd-standard"))))
+    }
+}
+
+impl Summary for Listed {
     type Object = PersistentVolume;
     const PATH: &'static str = "/api/v1/persistentvolumes";
     const WHAT: &'static str = "volumes";
 
     fn of(volume: PersistentVolume, _: &mut Names) -> Option<Self> {
-        Some(Self(volume.metadata.name.clone()?, place(&volume)))
+        let (place, spec) = (place(&volume), volume.spec.unwrap_or_default());
+        let names_node = |key: &str| {
+            [Node::HOSTNAME_LABEL, Labels::NAME_FIELD].contains(&key)
+                || key.ends_with("/node")
+                || key.ends_with("/nodename")
+        };
+        let is_local = match &place {
+            Some(terms) => terms.keys().any(names_node),
+            None => spec.local.is_some() || spec.host_path.is_some(),
+        };
+        let is_disk = spec.gce_persistent_disk.is_some()
+            || spec.csi.is_some_and(|csi| csi.driver == "pd.csi.storage.gke.io");
+        let disk = if is_disk { Disk::OfUnknownType } else { Disk::None };
+        Some(Self {
+            name: volume.metadata.name?,
+            class: spec.storage_class_name,
+            volume: Volume { place, is_local, disk },
+        })
     }
 }
 
@@ -56,17 +98,32 @@ impl Api {
             segment(&claim.name)
         );
         let volume = self.object::<PersistentVolumeClaim>(&path).await.ok()?.spec?.volume_name?;
-        place(&self.object(&format!("{}/{}", Volume::PATH, segment(&volume))).await.ok()?)
+        place(&self.object(&format!("{}/{}", Listed::PATH, segment(&volume))).await.ok()?)
     }
 
-    pub async fn all_volume_places(&self) -> Result<Places, Problem> {
-        let (bindings, volumes) = tokio::try_join!(self.list::<Binding>(""), self.list::<Volume>(""))?;
-        let places: HashMap<&String, &Option<Terms>> =
-            volumes.items.iter().map(|one| (&one.0, &one.1)).collect();
+    pub async fn bound_volumes(&self) -> Result<Volumes, Problem> {
+        let (bindings, volumes, classes) =
+            tokio::join!(self.list::<Binding>(""), self.list::<Listed>(""), self.list::<Class>(""));
+        let (bindings, volumes, classes) =
+            (bindings?, volumes?, classes.map(|list| list.items).unwrap_or_default());
+        let own = classes.iter().map(|class| (class.0.as_str(), &*class.1));
+        // A class of the type `dynamic` picks one for each disk.
+        let types: HashMap<&str, &str> =
+            STOCK_CLASSES.into_iter().chain(own).filter(|(_, disk)| *disk != "dynamic").collect();
+        let with_type =
+            |Listed { class, volume, .. }: &Listed| match class.as_deref().and_then(|class| types.get(class))
+            {
+                Some(disk) if volume.disk != Disk::None => {
+                    Volume { disk: Disk::OfType((*disk).into()), ..volume.clone() }
+                }
+                _ => volume.clone(),
+            };
+        let by_name: HashMap<&String, &Listed> =
+            volumes.items.iter().map(|one| (&one.name, &**one)).collect();
         let bound = bindings
             .items
             .iter()
-            .filter_map(|one| Some((one.0.clone(), (*places.get(one.1.as_ref()?)?).clone())));
+            .filter_map(|one| Some((one.0.clone(), with_type(by_name.get(one.1.as_ref()?)?))));
         Ok(bound.collect())
     }
 }

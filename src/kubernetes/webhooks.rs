@@ -1,6 +1,8 @@
-//! Admission webhooks that fail closed, and so could hold up an upgrade.
+//! Admission webhooks that fail closed, and so could hold up an upgrade or keep evicted Pods from coming back.
 
-use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
+use std::sync::Arc;
+
+use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ServiceReference, ValidatingWebhook};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -11,7 +13,7 @@ use super::extras::segment;
 use super::summary::{Names, Summary};
 use super::trouble::Trouble;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Hazard, Labels, Requirement, Webhook};
+use crate::fleet::workloads::{Hazard, Labels, Name, PodWebhook, Selector, Webhook};
 
 /// What GKE must be able to write while nodes or the control plane are replaced.
 struct Vital {
@@ -62,18 +64,43 @@ struct Configuration {
     webhooks: Option<Vec<ValidatingWebhook>>,
 }
 
-/// Whether a slice of a Service's endpoints has one that is ready.
-struct Serving(bool);
+/// The Pods behind the ready endpoints in one slice of a Service's.
+struct Serving(Vec<Name>);
+
+/// A namespace's name and labels.
+pub(super) struct Labelled(pub Name, Labels);
+
+impl Summary for Labelled {
+    type Object = Namespace;
+    const PATH: &'static str = "/api/v1/namespaces";
+    const WHAT: &'static str = "namespaces";
+
+    fn of(namespace: Namespace, names: &mut Names) -> Option<Self> {
+        let name = names.of(namespace.metadata.name.as_deref()?);
+        Some(Self(name.clone(), labels_of(&name, Some(namespace))))
+    }
+}
+
+/// Every namespace has its name as a label.
+fn labels_of(name: &str, namespace: Option<Namespace>) -> Labels {
+    let own = namespace.and_then(|namespace| namespace.metadata.labels).into_iter().flatten();
+    let own = own.map(|(key, value)| (key.into(), value.into()));
+    own.chain([("kubernetes.io/metadata.name".into(), name.into())]).collect()
+}
 
 impl Summary for Serving {
     type Object = EndpointSlice;
     const PATH: &'static str = "/apis/discovery.k8s.io/v1";
     const WHAT: &'static str = "endpoints";
 
-    fn of(slice: EndpointSlice, _: &mut Names) -> Option<Self> {
-        let mut conditions =
-            slice.endpoints.into_iter().map(|endpoint| endpoint.conditions.unwrap_or_default());
-        Some(Self(conditions.any(|conditions| conditions.ready != Some(false))))
+    fn of(slice: EndpointSlice, names: &mut Names) -> Option<Self> {
+        let ready = slice
+            .endpoints
+            .into_iter()
+            .filter(|one| one.conditions.as_ref().is_none_or(|it| it.ready != Some(false)));
+        Some(Self(
+            ready.map(|one| names.of(&one.target_ref.and_then(|pod| pod.name).unwrap_or_default())).collect(),
+        ))
     }
 }
 
@@ -82,36 +109,85 @@ impl Api {
         self.find_hazards().await.map_err(self.explain(Closed::WHAT))
     }
 
+    /// Returns those that a new Pod must pass, and that a Service in the cluster serves.
+    pub async fn pod_webhooks(&self) -> Result<Vec<PodWebhook>, Problem> {
+        self.find_pod_webhooks().await.map_err(self.explain(Closed::WHAT))
+    }
+
+    async fn closed_webhooks(&self) -> Result<Vec<ValidatingWebhook>, Trouble> {
+        let of_kind = async |kind: &str| {
+            let path = format!("{}/{kind}webhookconfigurations", Closed::PATH);
+            self.list_all_at::<Closed>(&path, ListParams::default()).await
+        };
+        let (validating, mutating) = tokio::try_join!(of_kind("validating"), of_kind("mutating"))?;
+        Ok(validating.iter().chain(&mutating).flat_map(|configuration| configuration.0.clone()).collect())
+    }
+
+    async fn backends(&self, service: &ServiceReference) -> Result<Vec<Name>, Trouble> {
+        let path = format!("{}/namespaces/{}/endpointslices", Serving::PATH, segment(&service.namespace));
+        let of_service =
+            ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
+        let mut pods: Vec<Name> = self
+            .list_all_at::<Serving>(&path, of_service)
+            .await?
+            .iter()
+            .flat_map(|it| it.0.clone())
+            .collect();
+        pods.sort();
+        pods.dedup();
+        Ok(pods)
+    }
+
+    async fn find_pod_webhooks(&self) -> Result<Vec<PodWebhook>, Trouble> {
+        let mut webhooks = self.closed_webhooks().await?;
+        let new_pod = Vital { namespace: Some(""), ..vital("", "pods") };
+        webhooks.retain(|webhook| {
+            webhook.rules.iter().flatten().any(|rule| new_pod.is_under(rule, &["*", "CREATE"]))
+        });
+        // Without the namespaces, a webhook is taken to cover them all.
+        let namespaces: Option<Vec<Arc<Labelled>>> = match webhooks.is_empty() {
+            true => None,
+            false => self.list_all_at(Labelled::PATH, ListParams::default()).await.ok(),
+        };
+        let mut found = Vec::new();
+        for webhook in webhooks {
+            let Some(service) = &webhook.client_config.service else { continue };
+            let is_covered =
+                |namespace: &&Arc<Labelled>| selects(webhook.namespace_selector.as_ref(), &namespace.1);
+            found.push(PodWebhook {
+                service: (service.namespace.as_str().into(), service.name.as_str().into()),
+                backends: self.backends(service).await?,
+                namespaces: namespaces
+                    .as_ref()
+                    .map(|all| all.iter().filter(is_covered).map(|it| it.0.clone()).collect()),
+                objects: selector(webhook.object_selector.as_ref()),
+                name: webhook.name,
+            });
+        }
+        Ok(found)
+    }
+
     async fn find_hazards(&self) -> Result<Vec<Webhook>, Trouble> {
         let mut found = Vec::new();
-        for kind in ["validating", "mutating"] {
-            let path = format!("{}/{kind}webhookconfigurations", Closed::PATH);
-            for configuration in self.list_all_at::<Closed>(&path, ListParams::default()).await? {
-                for webhook in &configuration.0 {
-                    let hazard = self.hazard(webhook).await?;
-                    found.extend(hazard.map(|hazard| Webhook { name: webhook.name.clone(), hazard }));
-                }
-            }
+        for webhook in self.closed_webhooks().await? {
+            found.extend(self.hazard(&webhook).await?.map(|hazard| Webhook { name: webhook.name, hazard }));
         }
         Ok(found)
     }
 
     async fn hazard(&self, webhook: &ValidatingWebhook) -> Result<Option<Hazard>, Trouble> {
-        if let Some(service) = &webhook.client_config.service {
-            let path = format!("{}/namespaces/{}/endpointslices", Serving::PATH, segment(&service.namespace));
-            let of_service =
-                ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
-            if !self.list_all_at::<Serving>(&path, of_service).await?.iter().any(|slice| slice.0) {
-                return Ok(Some(Hazard::NoEndpoints(format!("{}/{}", service.namespace, service.name))));
-            }
+        if let Some(service) = &webhook.client_config.service
+            && self.backends(service).await?.is_empty()
+        {
+            return Ok(Some(Hazard::NoEndpoints(format!("{}/{}", service.namespace, service.name))));
         }
         // One that asks for a label on the object leaves GKE's own objects alone.
         if !selects(webhook.object_selector.as_ref(), &Labels::default()) {
             return Ok(None);
         }
-        for vital in
-            VITAL.iter().filter(|vital| webhook.rules.iter().flatten().any(|rule| vital.is_under(rule)))
-        {
+        for vital in VITAL.iter().filter(|vital| {
+            webhook.rules.iter().flatten().any(|rule| vital.is_under(rule, &["*", "CREATE", "UPDATE"]))
+        }) {
             let is_selected = match vital.namespace {
                 Some(name) => {
                     selects(webhook.namespace_selector.as_ref(), &self.labels_of_namespace(name).await)
@@ -127,32 +203,28 @@ impl Api {
 
     /// If they can't be read, only the one that every namespace has.
     async fn labels_of_namespace(&self, name: &str) -> Labels {
-        let read = self.object::<Namespace>(&format!("/api/v1/namespaces/{name}")).await;
-        let own = read.ok().and_then(|namespace| namespace.metadata.labels).into_iter().flatten();
-        let own = own.map(|(key, value)| (key.into(), value.into()));
-        own.chain([("kubernetes.io/metadata.name".into(), name.into())]).collect()
+        labels_of(name, self.object(&format!("{}/{name}", Labelled::PATH)).await.ok())
     }
 }
 
 impl Vital {
-    fn is_under(&self, rule: &RuleWithOperations) -> bool {
+    fn is_under(&self, rule: &RuleWithOperations, operations: &[&str]) -> bool {
         let lists = |all: &Option<Vec<String>>, any_of: &[&str]| {
             all.iter().flatten().any(|one| any_of.contains(&one.as_str()))
         };
         let other_scope = if self.namespace.is_some() { "Cluster" } else { "Namespaced" };
         lists(&rule.api_groups, &["*", self.group])
             && lists(&rule.resources, &["*", "*/*", self.resource])
-            && lists(&rule.operations, &["*", "CREATE", "UPDATE"])
+            && lists(&rule.operations, operations)
             && rule.scope.as_deref() != Some(other_scope)
     }
 }
 
-fn selects(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
-    let Some(selector) = selector else { return true };
-    let equal = selector.match_labels.iter().flatten().map(|(key, value)| Requirement::equal(key, value));
-    let expressions = selector.match_expressions.iter().flatten().filter_map(|one| {
-        let values = one.values.clone().unwrap_or_default();
-        Some(Requirement { key: one.key.clone(), operator: one.operator.parse().ok()?, values })
-    });
-    equal.chain(expressions).all(|requirement| requirement.holds(labels))
+/// A webhook with no selector takes everything.
+fn selector(given: Option<&LabelSelector>) -> Selector {
+    Selector(Some(super::shapes::selector(given).0.unwrap_or_default()))
+}
+
+fn selects(given: Option<&LabelSelector>, labels: &Labels) -> bool {
+    selector(given).selects(labels)
 }

@@ -44,9 +44,13 @@ pub struct Tenancy {
 pub enum Eviction {
     /// It is going, has gone, or has made way for another of its name.
     Granted,
-    /// With the budget's name, if the cluster gives it.
-    Held(Option<String>),
+    /// With the budget's name, if the cluster gives it, and how long it asks to be left alone.
+    Held(Option<String>, Option<Duration>),
     UnderTwoBudgets,
+    /// Its namespace is being deleted, which will take the Pod along.
+    NamespaceTerminating,
+    /// A webhook or a policy refuses it, in these words.
+    Refused(String),
     /// The cluster is too busy, and wants to be left alone for so long.
     Later(Duration),
 }
@@ -165,14 +169,8 @@ impl Hands {
                     let pause = super::api::retry_after(&response);
                     Ok(why_not_now(&status_object(response).await, pause))
                 }
-                _ => match refusal(response).await {
-                    Trouble::Refused { status: 500, said }
-                        if said.contains("more than one PodDisruptionBudget") =>
-                    {
-                        Ok(Eviction::UnderTwoBudgets)
-                    }
-                    trouble => Err(trouble),
-                },
+                code @ (400 | 403 | 422 | 500) => why_not(code, &status_object(response).await),
+                _ => Err(refusal(response).await),
             }
         };
         send.await.map_err(|trouble: Trouble| {
@@ -181,12 +179,28 @@ impl Hands {
     }
 }
 
+/// Only RBAC's own 403 means that a right is lacking.
+fn why_not(code: u16, status: &Value) -> Result<Eviction, Trouble> {
+    let said = status["message"].as_str().unwrap_or_default();
+    Ok(match code {
+        403 if said.contains("cannot create resource") => return Err(Trouble::Forbidden),
+        403 if status["details"]["causes"][0]["reason"] == "NamespaceTerminating" => {
+            Eviction::NamespaceTerminating
+        }
+        500 if said.contains("more than one PodDisruptionBudget") => Eviction::UnderTwoBudgets,
+        _ => Eviction::Refused(format!("{code}: {}", crate::text::hearsay(said.trim_end_matches('.')))),
+    })
+}
+
 /// A budget's 429 is a Status that names it. That of a busy cluster is plain text.
 fn why_not_now(status: &Value, pause: Option<Duration>) -> Eviction {
-    if !status["message"].as_str().is_some_and(|said| said.contains("disruption budget")) {
+    let said = status["message"].as_str().unwrap_or_default();
+    if said.starts_with("admission webhook") {
+        return Eviction::Refused(format!("429: {}", crate::text::hearsay(said.trim_end_matches('.'))));
+    } else if !said.contains("disruption budget") {
         return Eviction::Later(pause.unwrap_or_default());
     }
     let cause = status["details"]["causes"][0]["message"].as_str().unwrap_or_default();
     let name = cause.strip_prefix("The disruption budget ").and_then(|rest| rest.split(' ').next());
-    Eviction::Held(name.map(crate::text::excerpt))
+    Eviction::Held(name.map(crate::text::excerpt), pause)
 }

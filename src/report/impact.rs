@@ -1,9 +1,11 @@
 //! What a change does to the workloads, for people and for scripts.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Tone};
-use crate::fleet::workloads::{Fit, Impact, Sizing};
+use crate::fleet::workloads::{Fit, Impact, Sizing, users_first};
 use crate::text::{self, count};
 
 /// The JSON has them all.
@@ -15,8 +17,11 @@ fn listed(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
     text::join(named.chain((more > 0).then(|| format!("and {more} more"))), ", ")
 }
 
-fn fit(fit: &Fit) -> Cell {
+fn fit(fit: &Fit, impact: &Impact) -> Cell {
     match fit {
+        Fit::Fits { .. } if impact.keeps_pods_down() => {
+            Tone::Bad.of("no: there is room, but some won't start")
+        }
         Fit::Fits { nodes_added: 0 } => Tone::Good.of("yes"),
         Fit::Fits { nodes_added } => {
             Tone::Warn.of(format!("if the autoscaler adds up to {}", count(*nodes_added, "node")))
@@ -30,7 +35,11 @@ fn fit(fit: &Fit) -> Cell {
 
 pub fn section(impact: &Impact) -> Vec<Block> {
     let pick = if impact.is_gkes_pick { ", if GKE picks badly" } else { "" };
-    let named = listed(impact.moves.iter().map(|(workload, pods)| format!("{pods} of {workload}")));
+    let named = listed(
+        users_first(impact.moves.keys())
+            .into_iter()
+            .map(|workload| format!("{} of {workload}", impact.moves[workload])),
+    );
     let moves =
         format!("{} from {}{pick}", count(impact.pods_moved(), "Pod"), count(impact.nodes.len(), "node"));
     let mut page = vec![
@@ -42,17 +51,25 @@ pub fn section(impact: &Impact) -> Vec<Block> {
             .fit
             .as_ref()
             .filter(|_| !impact.moves.is_empty())
-            .map(|found| Block::Field("They fit".into(), fit(found))),
+            .map(|found| Block::Field("They fit".into(), fit(found, impact))),
     );
-    let shut_out: Vec<String> =
-        impact.shut_out.iter().map(|(workload, why)| format!("{workload} ({why})")).collect();
+    let with_reasons = |all: &BTreeMap<String, String>| {
+        users_first(all.iter().map(|(workload, why)| format!("{workload} ({why})")))
+    };
+    let (shut_out, unattachable) = (with_reasons(&impact.shut_out), with_reasons(&impact.unattachable));
+    let jobs = users_first(impact.jobs.keys().cloned());
     let holds: Vec<String> = impact.holds.iter().map(|hold| hold.budget.clone()).collect();
     let warnings = [
         ("Shut out", &shut_out),
         ("Only replica", &impact.only_replicas),
         ("All at once", &impact.all_at_once),
         ("Local data lost", &impact.local_data),
+        ("Local volume", &impact.local_volumes),
+        ("Can't attach", &unattachable),
         ("No controller", &impact.bare),
+        ("Running Jobs", &jobs),
+        ("Not safe to evict", &impact.unsafe_to_evict),
+        ("Low priority", &impact.placeholders),
         ("Held by", &holds),
     ];
     let warnings = warnings.into_iter().filter(|(_, names)| !names.is_empty());
@@ -81,7 +98,9 @@ pub fn sizing_data(Sizing { shares: [cpu, memory], smallest }: Sizing) -> Value 
 
 pub fn data(impact: &Impact) -> Value {
     let (fits, nodes_added, stranded, unmodelled) = match &impact.fit {
-        Some(Fit::Fits { nodes_added }) => (Some(true), Some(nodes_added), json!({}), json!([])),
+        Some(Fit::Fits { nodes_added }) => {
+            (Some(!impact.keeps_pods_down()), Some(nodes_added), json!({}), json!([]))
+        }
         Some(Fit::Strands(stranded)) => (Some(false), None, json!(stranded), json!([])),
         Some(Fit::Unsure(doubts)) => (None, None, json!({}), json!(doubts)),
         None => (None, None, json!({}), json!([])),
@@ -91,7 +110,9 @@ pub fn data(impact: &Impact) -> Value {
     json!({
         "nodes": impact.nodes, "pods": impact.pods_moved(), "moves": impact.moves,
         "only_replicas": impact.only_replicas, "all_at_once": impact.all_at_once, "local_data": impact.local_data, "bare_pods": impact.bare,
-        "budgets": budgets, "shut_out": impact.shut_out,
+        "budgets": budgets, "shut_out": impact.shut_out, "local_volumes": impact.local_volumes, "unattachable": impact.unattachable,
+        "running_jobs": Vec::from_iter(impact.jobs.keys()), "not_safe_to_evict": impact.unsafe_to_evict, "low_priority": impact.placeholders,
+        "webhooks": impact.blockades.as_ref().map(|all| Vec::from_iter(all.iter().map(|one| &one.webhook))),
         "fits": fits, "nodes_added": nodes_added, "stranded": stranded, "unmodelled": unmodelled,
         "least_minutes": impact.takes.least.as_mins(), "most_minutes": impact.takes.most.map(|most| most.as_mins()),
     })

@@ -269,7 +269,8 @@ impl World {
                     .map_err(|error| Refusal::invalid(error.to_string()))?;
                 let project = self.project(project)?;
                 let place = project.find_cluster(location, cluster)?;
-                project.clusters[place].inside.as_mut().ok_or(Refusal::not_found("its inside"))?.spec = spec;
+                project.clusters[place].inside.as_mut().ok_or(Refusal::not_found("its inside"))?.spec =
+                    InsideSpec::furnished(spec);
                 Ok(json!({}))
             }
             // What no call of the API brings about: a pool that breaks, or a cluster that is made anew.

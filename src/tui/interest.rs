@@ -44,7 +44,7 @@ impl Interest {
                 views
                     .iter()
                     .map(audit)
-                    .chain(views.iter().filter_map(|view| Topic::scaling(view, SCALING_REACH)))
+                    .chain(views.iter().map(|view| Topic::scaling(view, SCALING_REACH)))
                     .collect()
             }
             (View::Overview, _) => {

@@ -54,9 +54,15 @@ impl Menu {
 
     pub fn ways_out(resource: &Resource) -> Self {
         let is_spot = resource.pool.as_ref().is_some_and(|pool| pool.is_spot());
-        let ways = [('z', WayOut::Zone), ('m', WayOut::Family)]
-            .into_iter()
-            .chain(is_spot.then_some(('o', WayOut::OnDemand)));
+        let groups = resource.workloads().into_iter().flat_map(|all| all.pending_groups(resource));
+        let is_asked_for = groups.filter(|group| group.names_pools()).any(|group| {
+            group.remedy().zip(resource.pool.as_ref()).is_some_and(|((id, _), pool)| *id == pool.id)
+        });
+        // No copy is offered for Pods that can't use one.
+        let ways =
+            [('z', WayOut::Zone), ('m', if is_asked_for { WayOut::OwnMachines } else { WayOut::Family })]
+                .into_iter()
+                .chain((is_spot && !is_asked_for).then_some(('o', WayOut::OnDemand)));
         let entries =
             ways.map(|(letter, way)| (letter, Pick::Form(resource.id(), Form::Escape(way).into()))).collect();
         Self { title: format!("Ways out for {}", resource.id().short()), entries, cursor: 0 }

@@ -22,7 +22,12 @@ pub fn shop(min_available: Option<u32>) -> Value {
 #[track_caller]
 pub fn objections(home: &Home, command: &str) -> Vec<String> {
     let plan = home.run(&format!("{command} --dry-run -o json")).json();
-    let guards = plan["guards"].as_array().unwrap().iter().filter(|guard| guard["level"] != "note");
+    // A replacement has several plans.
+    let plans = plan.as_array().map_or(std::slice::from_ref(&plan), Vec::as_slice);
+    let guards = plans
+        .iter()
+        .flat_map(|plan| plan["guards"].as_array().unwrap())
+        .filter(|guard| guard["level"] != "note");
     guards.map(|guard| guard["guard"].as_str().unwrap().into()).collect()
 }
 

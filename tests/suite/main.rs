@@ -33,6 +33,7 @@ mod rollouts;
 mod saved_plans;
 mod secrets;
 mod shared_state;
+mod stock;
 mod targets;
 mod terminal;
 mod terraform;

@@ -23,10 +23,10 @@ fn replace_deletes_the_old_pool_last_and_respects_its_budgets() {
     let sim = Sim::small();
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
     let replace = format!("replace {WEB} sandbox=gvisor --yes --soak 0s");
-    home.run(&replace).exits(5).says("--accept big-shrink");
+    home.run(&format!("{replace} --no-workloads")).exits(5).says("--accept big-shrink");
     assert!(sim.writes().is_empty());
 
-    home.run(&format!("{replace} --accept big-shrink")).exits(0);
+    home.run(&replace).exits(0);
     let mut writes = sim.writes();
     writes.retain(|write| write["path"].as_str().unwrap().starts_with("/v1/"));
     assert_eq!(

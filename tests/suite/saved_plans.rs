@@ -240,7 +240,8 @@ fn the_journal_is_narrowed_by_time_and_by_field() {
 fn a_saved_replacement_needs_its_deletion_accepted_before_the_new_pool_is_made() {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    saved(&home, "replace c/web spot=true --name cheap --soak 0s");
+    home.write(".config/fleetglass/config.toml", "[workloads]\nenabled = false");
+    saved(&home, "replace c/web spot=true --name cheap");
     home.run("apply plan.json --yes").exits(5).says("--accept big-shrink");
     assert!(sim.writes().is_empty());
     home.run("apply plan.json --yes --accept big-shrink").exits(0);

@@ -134,11 +134,12 @@ fn lingering<'a>(whole: Whole<'a>, nodes: &[&Node]) -> Vec<&'a Pod> {
 
 /// Those that an earlier attempt noted, and the other workloads on the nodes as they are now.
 fn strengths(asked: &Draining, whole: Whole, nodes: &[&Node]) -> Vec<Strength> {
-    if !asked.awaits_ready {
-        return Vec::new();
-    }
+    // A Pod with a local volume can't move, and one with a topology spread may have to wait for its node to be deleted.
+    let can_return = |pod: &&Pod| {
+        !whole.has_local_volume(&pod.shape) && (!asked.is_removal || pod.shape.spread.is_empty())
+    };
     let now = Muster::of(whole.pods());
-    let moving = Muster::of(whole.evictable(nodes));
+    let moving = Muster::of(whole.evictable(nodes).into_iter().filter(can_return));
     let mut all = asked.strengths.clone();
     all.extend(moving.strengths().map(|part| Strength { ready: now.ready(&part), ..part }));
     crate::fleet::keep_first_of_each(&mut all, Strength::id);
@@ -171,7 +172,9 @@ pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
         true => format!("All are cordoned, and then emptied {NODES_AT_ONCE} at a time. "),
         false => String::new(),
     };
-    let remark = format!("{pace}DaemonSet and mirror Pods stay. The drain gives up after {patience}.");
+    let remark = format!(
+        "{pace}A workload keeps one Ready Pod until another is Ready. DaemonSet and mirror Pods stay. The drain gives up after {patience}."
+    );
     let title = format!("Drain {}", subject.naming(&nodes));
     let order = DrainOrder {
         nodes: nodes.clone(),
@@ -179,8 +182,7 @@ pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
         give_up_after,
         strengths: strengths.clone(),
     };
-    // A migration empties its pool, whichever nodes that has by then.
-    let is_pinned = !asked.awaits_ready;
+    let is_pinned = !asked.is_migration;
     let settled = Draining {
         nodes: if is_pinned { nodes.clone() } else { Vec::new() },
         is_pinned,
@@ -206,7 +208,7 @@ pub fn split_removal(subject: &Subject, asked: &Draining) -> Result<Vec<Change>,
         return Err(Stop::Usage(Misuse::NoNodes));
     }
     let deletions = names(&subject.chosen(&asked.nodes, "remove")?).into_iter().map(Change::DeleteVm);
-    Ok([Change::Drain(asked.clone())].into_iter().chain(deletions).collect())
+    Ok([Change::Drain(Draining { is_removal: true, ..asked.clone() })].into_iter().chain(deletions).collect())
 }
 
 pub fn delete_vm(subject: &Subject, name: &Name) -> Draft {

@@ -70,6 +70,9 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
             format!("The copy has the same machine type, and may fail as the original does. {why}")
         }),
     );
+    step.remarks.extend((!source.shortages().is_empty()).then(|| {
+    format!("Pending Pods that select the pool {} by name can't use a copy. For those, change its own zones or machine type.", source.id.name)
+}));
     step.remarks.extend(zones::doubt(subject, &after));
     step.change =
         Change::CopyPool { name: name.into(), count: Some(Count::PerZone(per_zone)), edits: edits.to_vec() };

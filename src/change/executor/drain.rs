@@ -3,25 +3,27 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::evictions::{Evictions, Holder};
 use super::{Phase, Show};
 use crate::change::action::DrainOrder;
 use crate::change::{Outcome, OutcomeKind};
 use crate::clock::Clock;
 use crate::depot::Depot;
 use crate::files::off_thread;
-use crate::fleet::workloads::{Muster, NODES_AT_ONCE, Name, Strength};
+use crate::fleet::workloads::{NODES_AT_ONCE, Name, users_first};
 use crate::fleet::{Cause, Problem};
-use crate::kubernetes::{Eviction, Hands, Resident};
+use crate::kubernetes::{Hands, Resident};
 use crate::text::{self, count};
 
 /// Without a time to give up at, it gives up after so long in which nothing has moved.
 const LONGEST_STANDSTILL: SignedDuration = SignedDuration::from_hours(1);
 const TO_BE_READY: SignedDuration = SignedDuration::from_mins(10);
 const MOST_FAILED_ROUNDS: u32 = 120;
+/// Nodes that are only waiting make way for others, up to so many in all.
+const MOST_NODES_BEGUN: usize = 4 * NODES_AT_ONCE;
 
 /// How far a drain has got.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,7 +39,9 @@ pub struct Headway {
 struct NodeHeadway {
     name: Name,
     pods_left: usize,
-    waits_for: BTreeSet<String>,
+    /// How many of those are held, and by what.
+    pods_held: usize,
+    waits_for: BTreeSet<Holder>,
 }
 
 struct Emptying {
@@ -64,6 +68,8 @@ enum Stop {
     Uncordoned(Name),
     #[error("Moved Pods are not Ready after {}.", text::span(TO_BE_READY))]
     NotReady,
+    #[error("No Pod has been let go for {}.", text::span(TO_BE_READY))]
+    Refused,
     #[error("It stopped: {0}.")]
     Ousted(std::io::Error),
 }
@@ -77,10 +83,8 @@ pub struct Drain<'a> {
     active: Vec<Emptying>,
     /// The workloads that are weaker than they were.
     unready: Vec<String>,
-    evicted: BTreeSet<String>,
+    evictions: Evictions<'a>,
     last_moved: Timestamp,
-    /// What the cluster has asked for.
-    pause: Duration,
 }
 
 pub fn interrupted() -> Outcome {
@@ -90,20 +94,10 @@ pub fn interrupted() -> Outcome {
 
 impl<'a> Drain<'a> {
     pub fn new(hands: &'a Hands, order: &'a DrainOrder, clock: &'a Clock, depot: &'a Depot) -> Self {
-        let (active, unready, evicted) = Default::default();
-        let queue = order.nodes.iter().cloned().collect();
-        Self {
-            hands,
-            order,
-            clock,
-            depot,
-            queue,
-            active,
-            unready,
-            evicted,
-            last_moved: clock.now(),
-            pause: Duration::ZERO,
-        }
+        let (active, unready) = Default::default();
+        let (queue, evictions) =
+            (order.nodes.iter().cloned().collect(), Evictions::new(hands, clock, &order.strengths));
+        Self { hands, order, clock, depot, queue, active, unready, evictions, last_moved: clock.now() }
     }
 
     pub async fn run(mut self, show: Show<'_>) -> Outcome {
@@ -111,7 +105,7 @@ impl<'a> Drain<'a> {
         match self.empty_all(show).await {
             Ok(()) => OutcomeKind::Succeeded.because(format!(
                 "Evicted {} from {}. The cordon stays.",
-                count(self.evicted.len(), "Pod"),
+                count(self.evictions.count(), "Pod"),
                 count(nodes.len(), "node")
             )),
             Err(stop) => {
@@ -148,23 +142,25 @@ impl<'a> Drain<'a> {
             if !left.is_positive() {
                 return Err(Stop::GaveUp(allowed));
             }
-            tokio::time::sleep(std::mem::take(&mut self.pause).min(left.unsigned_abs())).await;
+            tokio::time::sleep(self.evictions.end_round().min(left.unsigned_abs())).await;
             self.clock.pause().await;
         }
     }
 
     async fn round(&mut self) -> Result<Round, Stop> {
-        if self.active.is_empty() {
+        let at_work =
+            self.active.iter().filter(|node| node.headway.pods_held < node.headway.pods_left).count();
+        let room = NODES_AT_ONCE
+            .saturating_sub(at_work)
+            .min(MOST_NODES_BEGUN - self.active.len())
+            .min(self.queue.len());
+        if room > 0 || at_work == 0 {
             self.check_strengths().await?;
-            if !self.unready.is_empty() {
-                return Ok(Round::More);
-            } else if self.queue.is_empty() {
-                return self.look_at_all_again().await;
-            }
+            self.check_refusals()?;
         }
-        // A batch whose Pods are waited for takes no more nodes until it is through.
-        if self.active.is_empty() || self.order.strengths.is_empty() {
-            let room = (NODES_AT_ONCE - self.active.len()).min(self.queue.len());
+        if self.unready.is_empty() && self.active.is_empty() && self.queue.is_empty() {
+            return self.look_at_all_again().await;
+        } else if self.unready.is_empty() {
             let begin = |name| Emptying {
                 headway: NodeHeadway { name, pods_left: 1, ..Default::default() },
                 first_seen: None,
@@ -209,51 +205,47 @@ impl<'a> Drain<'a> {
         if residents.len() != std::mem::replace(&mut node.headway.pods_left, residents.len()) {
             self.last_moved = self.clock.now();
         }
-        let mut waits_for = BTreeSet::new();
+        let mut holders = Vec::new();
         for resident in residents.iter().filter(|one| !one.pod.is_terminating) {
-            waits_for.extend(self.evict(resident).await?);
+            holders.extend(self.evictions.ask(resident).await?);
         }
-        self.active[place].headway.waits_for = waits_for;
+        let headway = &mut self.active[place].headway;
+        (headway.pods_held, headway.waits_for) = (holders.len(), holders.into_iter().collect());
         Ok(())
     }
 
-    /// Returns what holds the Pod, if anything.
-    async fn evict(&mut self, resident: &Resident) -> Result<Option<String>, Problem> {
-        let pod = &resident.pod;
-        if !self.pause.is_zero() {
-            return Ok(None);
+    /// A budget may take an hour to allow an eviction, but a webhook or a Pod that never gets Ready is not waited for so long.
+    fn check_refusals(&self) -> Result<(), Stop> {
+        let is_stuck = |node: &Emptying| {
+            node.headway.pods_held == node.headway.pods_left
+                && node.headway.waits_for.iter().all(Holder::is_a_fault)
+        };
+        let is_overdue = self.order.give_up_after.is_none()
+            && self.clock.now().duration_since(self.last_moved) >= TO_BE_READY;
+        if is_overdue && !self.active.is_empty() && self.active.iter().all(is_stuck) {
+            Err(Stop::Refused)
+        } else {
+            Ok(())
         }
-        Ok(match self.hands.evict(resident).await? {
-            Eviction::Granted => {
-                self.evicted.insert(resident.uid.clone());
-                None
-            }
-            Eviction::Held(Some(budget)) => Some(format!("the budget {}/{budget}", pod.namespace)),
-            Eviction::Held(None) => Some(format!("a budget over {}", pod.id())),
-            Eviction::UnderTwoBudgets => Some(format!("{}, which is under two budgets", pod.id())),
-            Eviction::Later(pause) => {
-                self.pause = pause;
-                Some("a busy cluster".into())
-            }
-        })
     }
 
     /// A workload may be weaker only if its controller now wants fewer Pods.
     async fn check_strengths(&mut self) -> Result<(), Stop> {
-        let mut strengths: Vec<&Strength> = self.order.strengths.iter().collect();
-        strengths.sort_by_key(|strength| &strength.namespace);
         let mut unready = Vec::new();
-        for of_namespace in strengths.chunk_by(|a, b| a.namespace == b.namespace) {
-            let pods = self.hands.0.pods_in(&of_namespace[0].namespace).await?;
-            let now = Muster::of(pods.iter().map(|pod| &**pod));
-            for before in of_namespace.iter().filter(|before| now.ready(before) < before.ready) {
-                let wanted = self.hands.0.replicas_wanted(&before.namespace, &before.owner).await;
-                if wanted.is_none_or(|wanted| now.ready(before) < wanted) {
-                    unready.push(before.id());
-                }
+        for before in &self.order.strengths {
+            let ready = self.evictions.ready(before).await?;
+            if ready < before.ready
+                && self
+                    .hands
+                    .0
+                    .replicas_wanted(&before.namespace, &before.owner)
+                    .await
+                    .is_none_or(|wanted| ready < wanted)
+            {
+                unready.push(before.id());
             }
         }
-        self.unready = unready;
+        self.unready = users_first(unready);
         match self.unready.is_empty() || self.clock.now().duration_since(self.last_moved) < TO_BE_READY {
             true => Ok(()),
             false => Err(Stop::NotReady),
@@ -278,7 +270,7 @@ fn may_pass(problem: &Problem) -> bool {
 impl fmt::Display for Headway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} drained", self.done, count(self.total, "node"))?;
-        for NodeHeadway { name, pods_left, waits_for } in &self.nodes {
+        for NodeHeadway { name, pods_left, waits_for, .. } in &self.nodes {
             write!(f, "; {name} has {} left", count(*pods_left, "Pod"))?;
             if !waits_for.is_empty() {
                 write!(f, ", waiting for {}", text::some_of(waits_for.iter()))?;

@@ -1,6 +1,7 @@
 //! Sends confirmed plans: read again, journal, send once, follow, verify.
 
 mod drain;
+mod evictions;
 mod follow;
 mod inside;
 mod recheck;

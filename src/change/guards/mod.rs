@@ -2,8 +2,10 @@
 
 mod deprecation;
 mod disruption;
+mod impact;
 mod lists;
 mod ownership;
+mod supply;
 mod system;
 mod workloads;
 
@@ -55,7 +57,7 @@ struct Case<'a> {
     policy: &'a Policy,
 }
 
-const GUARDS: [fn(&Case) -> Option<Verdict>; 19] = [
+const GUARDS: [fn(&Case) -> Option<Verdict>; 21] = [
     busy,
     version,
     system::last_system_pool,
@@ -72,6 +74,8 @@ const GUARDS: [fn(&Case) -> Option<Verdict>; 19] = [
     unmatched_protection,
     no_reason,
     workloads::loosens_budget,
+    supply::reservation,
+    supply::below_minimum,
     disruption::recreates_nodes,
     outside_window,
     zonal_control_plane,
@@ -237,6 +241,10 @@ fn autoscaled(case: &Case) -> Option<Verdict> {
 fn big_shrink(case: &Case) -> Option<Verdict> {
     let before = case.size();
     if case.step.effect == Effect::DeletePool {
+        let whole = case.subject.view.workloads().and_then(|workloads| workloads.whole().ok());
+        if whole.is_some_and(|whole| whole.is_drained(case.subject.id.name())) {
+            return None;
+        }
         let nodes = before.map_or("all its nodes".into(), |nodes| format!("its {}", count(nodes, "node")));
         return Some(
             Guard::BigShrink

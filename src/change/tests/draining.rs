@@ -126,7 +126,9 @@ async fn a_drain_outlasts_a_busy_cluster_and_stops_at_a_refusal() {
         succeeds(&rig, &change).await;
         assert_eq!(evictions(&rig).len(), 4);
     }
-    let (change, rig) = with_fault(json!({"status": 403, "on": "eviction"})).await;
+    let by_rbac =
+        json!({"message": "pods \"app\" is forbidden: User \"u\" cannot create resource \"pods/eviction\""});
+    let (change, rig) = with_fault(json!({"status": 403, "on": "eviction", "body": by_rbac})).await;
     fails(&rig, &change, "create pods/eviction").await;
     assert_eq!(evictions(&rig).len(), 1);
 }
@@ -193,7 +195,7 @@ async fn removing_most_of_a_pool_is_a_big_shrink() {
 async fn a_drain_doesnt_succeed_if_a_node_that_it_had_finished_is_open_again() {
     let rig = with_inside(json!({})).await;
     let nodes = rig.nodes("web").await.0;
-    let pod = running_pod("app", &nodes[0], json!({}));
+    let pod = running_pod("app", &nodes[0], json!({"restartPolicy": "Never"}));
     rig.refit(json!({"objects": [pod, budget("b", "app", [1, 1, 1])]}));
     let meddle = async {
         while evictions(&rig).len() < 2 {
@@ -204,4 +206,84 @@ async fn a_drain_doesnt_succeed_if_a_node_that_it_had_finished_is_open_again() {
     };
     let drain = drain(&nodes[..2]);
     tokio::join!(fails(&rig, &drain, "Someone has uncordoned"), meddle);
+}
+
+#[tokio::test]
+async fn a_workloads_last_ready_pod_stays_and_a_drain_whose_pods_dont_come_back_stops() {
+    let rig = with_inside(json!({})).await;
+    let mut nodes = rig.nodes("web").await.0;
+    nodes.sort();
+    // The simulator gives these no successors.
+    let pods = Vec::from_iter(nodes[..3].iter().map(|node| running_pod("dns", node, json!({}))));
+    rig.refit(json!({"objects": ([pods, vec![running_pod("later", &nodes[11], json!({}))]].concat())}));
+    let said = fails(&rig, &drain(&[]), "Moved Pods are not Ready after 10m").await;
+    assert!(said.contains("another Pod of default/StatefulSet/dns to be Ready"), "{said}");
+    assert_eq!((evictions(&rig).len(), workloads_on(&rig, &nodes[11]).await), (2, vec!["later".into()]));
+}
+
+#[tokio::test]
+async fn pods_that_run_to_completion_and_placeholders_are_not_waited_for() {
+    let rig = with_inside(json!({})).await;
+    let nodes = rig.nodes("web").await.0;
+    let pods = [json!({"restartPolicy": "Never"}), json!({"priority": -10})]
+        .map(|spec| [0, 1].map(|node| running_pod("once", &nodes[node], spec.clone())));
+    rig.refit(json!({"objects": pods.concat()}));
+    succeeds(&rig, &drain(&nodes[..2])).await;
+    assert_eq!(evictions(&rig).len(), 4);
+}
+
+#[tokio::test]
+async fn a_refused_eviction_is_given_in_the_servers_words_and_holds_up_no_other() {
+    let terminating =
+        json!({"message": "forbidden", "details": {"causes": [{"reason": "NamespaceTerminating"}]}});
+    for (status, body, words) in [
+        (
+            500,
+            json!({"message": "admission webhook \"kafka\" denied the request: it will be rolled"}),
+            "refused (500: admission webhook \"kafka\" denied the request: it will be rolled)",
+        ),
+        (
+            403,
+            json!({"message": "ValidatingAdmissionPolicy 'freeze' denied request"}),
+            "refused (403: ValidatingAdmissionPolicy 'freeze' denied request)",
+        ),
+        (403, terminating, "the deletion of the namespace default"),
+    ] {
+        let workloads =
+            json!([{"name": "kafka", "replicas": 4, "pool": "web"}, {"name": "other", "replicas": 12}]);
+        let fault = |times: Option<u32>| json!({"workloads": workloads, "faults": [{"status": status, "on": "/pods/kafka-", "body": body, "times": times}]});
+        let rig = with_inside(fault(None)).await;
+        let nodes = rig.nodes("web").await.0;
+        let slow = Change::Drain(Draining {
+            nodes: nodes[..8].to_vec(),
+            give_up_seconds: Some(300),
+            ..Draining::default()
+        });
+        let said = fails(&rig, &slow, words).await;
+        assert!(said.contains("4 of 8 nodes drained") && !said.contains("roles/"), "{said}");
+        assert_eq!(workloads_on(&rig, &nodes[0]).await, ["kafka"]);
+        rig.refit(fault(Some(2)));
+        succeeds(&rig, &slow).await;
+    }
+}
+
+#[tokio::test]
+async fn one_pod_asks_for_all_that_a_budget_holds_and_no_sooner_than_retry_after_allows() {
+    const PODS: usize = 90;
+    let held = json!({"message": "Cannot evict pod as it would violate the pod's disruption budget.", "details": {"causes": [{"message": "The disruption budget app is still being processed by the server."}]}});
+    // Each look at the clock takes a second, and each Pod costs a look, so there are at most a hundred rounds.
+    for (retry_after, repeats) in [(None, 10..=100), (Some(3600), 0..=3)] {
+        let fault = json!([{"status": 429, "on": "/eviction", "body": held, "retry_after": retry_after}]);
+        let rig = Rig::with_inside(
+            json!({"pools": [{"name": "web", "nodes": [1]}]}),
+            json!({"workloads": [{"name": "app", "replicas": PODS, "cpu": 1, "memory": 1}], "faults": fault}),
+        )
+        .await;
+        let seconds = 100 * PODS as u64;
+        let change = Change::Drain(Draining { give_up_seconds: Some(seconds), ..Draining::default() });
+        let plan = rig.preflight("web", &change).await;
+        rig.let_time_run(1);
+        assert_eq!(rig.send(plan, true).await.kind, OutcomeKind::Failed);
+        assert!(repeats.contains(&(evictions(&rig).len() - PODS)), "{}", evictions(&rig).len());
+    }
 }

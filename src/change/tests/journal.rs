@@ -68,7 +68,8 @@ async fn two_instances_share_it() {
 fn a_journal_of_format_1_still_opens() {
     let history = History::parse(include_bytes!("journal-v1.jsonl"));
     assert_eq!((history.entries.len(), history.skipped.len()), (11, 0));
-    let undo = |entry: &Entry| history.undo(Some(entry.id.as_str()), &entry.author(), &entry.intent.endpoint);
+    let undo =
+        |entry: &Entry| history.undo(Some(entry.id.as_str()), &entry.author(), &entry.intent.endpoint, &[]);
     assert!(
         matches!(undo(&history.entries[0]).unwrap().1, Change::Undo { inverse, .. } if *inverse == resize(2))
     );

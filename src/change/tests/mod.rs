@@ -5,11 +5,13 @@ mod draining;
 mod faults;
 mod guards;
 mod journal;
+mod new_nodes;
 mod ownership;
 mod preflight;
 mod random;
 mod refusals;
 mod room;
+mod serving;
 mod workloads;
 
 use serde_json::{Value, json};

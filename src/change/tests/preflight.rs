@@ -192,9 +192,9 @@ async fn an_upgrades_progress_names_the_node_being_drained_and_the_budget_that_h
 async fn losing_every_replica_at_once_is_said_and_so_is_a_budget_that_a_deletion_would_break() {
     let app = |replicas: u32, min: Option<u32>| json!({"workloads": [{"name": "app", "replicas": replicas, "pool": "web", "min_available": min}]});
     for (inside, change, is_said) in [
-        (app(3, None), drain(&[]), true),
-        (app(4, None), drain(&[]), false),
-        (app(3, Some(2)), drain(&[]), false),
+        (app(3, None), resize(1), true),
+        (app(3, None), drain(&[]), false),
+        (app(3, Some(2)), resize(1), false),
         (app(4, Some(3)), Change::DeletePool, true),
         (app(4, Some(3)), Change::RetirePool, false),
     ] {

@@ -45,6 +45,10 @@ async fn every_rule_fires_on_its_case_and_not_on_its_near_miss() {
         json!({"workloads": [workload]})
     };
     let version = |version: &str| json!({"nodes": [{"pool": "web", "version": version}]});
+    let class = |health: &str| {
+        let status = json!({"conditions": [{"type": "Health", "status": health}]});
+        json!({"objects": [{"kind": "ComputeClass", "metadata": {"name": "render"}, "status": status}]})
+    };
     let mut gated = refused_pod("held", json!({}));
     gated["status"]["conditions"][0]["reason"] = json!("SchedulingGated");
     let cases = [
@@ -59,6 +63,7 @@ async fn every_rule_fires_on_its_case_and_not_on_its_near_miss() {
             webhook("clusterroles", json!({})),
             webhook("clusterroles", json!({"failurePolicy": "Ignore"})),
         ),
+        ("compute-class-misconfigured", class("False"), class("True")),
         ("deprecated-api", deprecated("1.39"), deprecated("")),
         ("sandbox-unused", app(json!({})), app(json!({"gvisor": true}))),
     ];
@@ -75,6 +80,42 @@ async fn a_pool_with_no_ready_node_is_critical_and_an_api_that_goes_next_is_a_wa
     let lone = json!({"nodes": [{"pool": "boxed", "state": "not-ready"}]});
     assert_eq!(severities(lone, "node-not-ready").await, [Severity::Critical]);
     assert_eq!(severities(deprecated("1.36"), "deprecated-api").await, [Severity::Warning]);
+}
+
+#[tokio::test]
+async fn a_node_that_is_starting_or_on_standby_is_not_unwell() {
+    let standby = json!([{"key": "buffer.gke.io/standby-capacity-node-suspended", "effect": "NoSchedule"}]);
+    for (seconds, taints, is_found) in [(3, json!([]), false), (600, standby, false), (600, json!([]), true)]
+    {
+        let created = format!("{:.0}", start_time() - jiff::SignedDuration::from_secs(seconds));
+        let metadata = json!({"name": "new", "creationTimestamp": created, "labels": {"cloud.google.com/gke-nodepool": "web"}});
+        let node =
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": taints}});
+        assert_eq!(
+            !severities(json!({"objects": [node]}), "node-not-ready").await.is_empty(),
+            is_found,
+            "{node}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_budget_over_pods_that_are_never_evicted_blocks_nothing_and_a_placeholder_is_meant_to_wait() {
+    let finished =
+        json!({"name": "app", "kind": "Job", "min_available": 1, "with": {"status": {"phase": "Succeeded"}}});
+    for workload in [json!({"name": "app", "kind": "DaemonSet", "replicas": 4, "min_available": 4}), finished]
+    {
+        assert_eq!(
+            severities(json!({"workloads": [workload]}), "budget-blocks-drain").await,
+            [],
+            "{workload}"
+        );
+    }
+    assert_eq!(
+        severities(json!({"objects": [refused_pod("spare", json!({"priority": -10}))]}), "pods-pending")
+            .await,
+        []
+    );
 }
 
 #[tokio::test]

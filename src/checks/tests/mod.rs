@@ -133,6 +133,11 @@ fn cases() -> Vec<(&'static str, Value, Value)> {
             json!({"size": [3, 1], "errors": [["2026-11-04T09:59:00Z", "ZONE_RESOURCE_POOL_EXHAUSTED"]]}),
             condition("GCE_QUOTA_EXCEEDED", ""),
         ),
+        (
+            "reservation-full",
+            condition("", "Reservation does not have enough resources."),
+            condition("GCE_STOCKOUT", STOCKOUT),
+        ),
         ("quota-exceeded", condition("GCE_QUOTA_EXCEEDED", ""), condition("GCE_STOCKOUT", "")),
         ("error-state", cluster(json!({"status": "DEGRADED"})), condition("GCE_STOCKOUT", STOCKOUT)),
         (

@@ -20,7 +20,7 @@ pub async fn scaling(setup: &Setup) -> Done {
     require_something(&snapshot)?;
     let views = selected(&snapshot, &filter);
     let is_whole = setup
-        .study(&mut snapshot, views.iter().filter_map(|view| Topic::scaling(view, Topic::OBSTACLES_REACH)))
+        .study(&mut snapshot, views.iter().map(|view| Topic::scaling(view, Topic::OBSTACLES_REACH)))
         .await?;
     let now = setup.clock.now();
     let rows: Vec<_> = snapshot

@@ -22,6 +22,25 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("scale.up.error.waiting.for.instances.timeout", "new VMs didn't become nodes in time", "Look at the pool's VMs and their errors."),
     ("scale.up.error.ip.space.exhausted", "the subnet or the Pod range is full", "Expand the subnet, or add a Pod range."),
     ("scale.up.error.service.account.deleted", "the nodes' service account is deleted", "Undelete it, or replace the pool."),
+    ("scale.up.error.invalid.reservation", "the pool's reservation is not valid", "Check the reservation's name and project."),
+    ("scale.up.error.reservation.not.ready", "the pool's reservation is not ready", "Wait until it is."),
+    ("scale.up.error.reservation.capacity.exceeded", "the pool's reservation is full", "Enlarge the reservation, or add a pool without one."),
+    ("scale.up.error.reservation.not.found", "the pool's reservation doesn't exist, or isn't shared with the project", "Check its name, its zone and its sharing."),
+    ("scale.up.error.reservation.incompatible", "the pool's reservation is for other machines", "Give the pool the reservation's machine type, GPUs and disks."),
+    ("scale.up.error.any.affinity.reservations.not.available", "no reservation matches the pool, which may use nothing else", "Make one, or add a pool that needs none."),
+    ("scale.up.error.any.affinity.reservations.no.capacity", "the reservations that match the pool are full", "Enlarge one, or add a pool that needs none."),
+    ("no.scale.up.not.tried", "it made no attempt in this round", ""),
+    ("no.scale.up.nap.node.groups.limit.reached", "auto-provisioning has made as many pools as it may", "Let the workloads share pools, or delete idle ones."),
+    ("no.scale.up.nap.ccc.not.found", "there is no ComputeClass called {}", "Create it, or correct the Pod's selector."),
+    ("no.scale.up.nap.ccc.fetch.error", "the ComputeClass {} can't be read", "Look at it with kubectl describe computeclass."),
+    ("no.scale.up.nap.ccc.autoprovisioning.disabled", "no pool suits the Pods, and the ComputeClass {} creates none", "Turn on its nodePoolAutoCreation, or add a pool to it."),
+    ("no.scale.up.nap.ccc.pod.incompatible", "the Pods ask for something that the ComputeClass {} doesn't offer", "Compare their selectors and requests with its priorities."),
+    ("no.scale.up.nap.pod.compute.class.unknown", "there is no compute class called {}", "Correct the Pod's selector."),
+    ("no.scale.up.nap.pod.unusable.reservation", "the reservation that the Pods ask for can't be used ({})", "Check its name, its zone and its machine type."),
+    ("no.scale.up.nap.pod.workload.separation.invalid", "the Pods select a label without tolerating its taint ({})", "Add the toleration."),
+    ("no.scale.down.not.tried", "it made no attempt in this round", ""),
+    ("no.scale.down.node.pod.has.local.storage", "the Pod {} has local storage", "Annotate it as safe-to-evict, if its data may be lost."),
+    ("no.scale.down.node.pod.min.replicas.reached", "the controller of {} has too few replicas", "Add a replica."),
     ("no.scale.up.in.backoff", "it is backing off after a failure", "Mend what failed. The timeline shows it."),
     ("no.scale.up.mig.skipped", "the pool is passed over ({})", "Raise the limit that is named, or mend the failure."),
     ("no.scale.up.mig.failing.predicate", "the pending Pods wouldn't fit a new node of it ({})", ""),
@@ -47,7 +66,24 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("scale.down.error.failed.to.delete.node.min.size.reached", "the pool is at its minimum", "Lower the minimum."),
 ];
 
+/// For any other id: its start, the words that lead up to its ending, and the remedy. The first that matches counts.
+#[rustfmt::skip]
+const FAMILIES: [(&str, &str, &str); 8] = [
+    ("no.scale.up.nap.pod.", "auto-provisioning can make no pool for the Pods", "Change what the Pods ask for, or give the cluster a resource limit for it."),
+    ("no.scale.up.nap.", "auto-provisioning made no pool", LOOK_IT_UP),
+    ("no.scale.up.", "it adds no node", LOOK_IT_UP),
+    ("scale.up.error.", "adding nodes failed", "Look at the pool's VMs and their errors."),
+    ("no.scale.down.node.pod.", "a Pod holds its node", LOOK_IT_UP),
+    ("no.scale.down.node.", "a node can't be removed", LOOK_IT_UP),
+    ("no.scale.down.", "it removes no node", LOOK_IT_UP),
+    ("scale.down.error.", "removing a node failed", LOOK_IT_UP),
+];
+const LOOK_IT_UP: &str = "Look its reason up among GKE's cluster autoscaler events.";
+
 impl Reason {
+    fn family(&self) -> Option<&'static (&'static str, &'static str, &'static str)> {
+        FAMILIES.iter().find(|(start, ..)| self.id.starts_with(start))
+    }
     pub(super) fn of(value: &Value) -> Option<Self> {
         let parameters = value["parameters"].as_array().into_iter().flatten().take(3);
         Some(Self {
@@ -70,7 +106,13 @@ impl Reason {
         match self.known() {
             _ if self.is_at_maximum() => "the pool is at its maximum".into(),
             Some((_, words, _)) => words.replace("{}", &parameters).replace(" ()", ""),
-            None => format!("{} {parameters}", self.id).trim_end().into(),
+            None => match self.family() {
+                Some((start, words, _)) => {
+                    format!("{words}: {} ({parameters})", self.id[start.len()..].replace('.', " "))
+                        .replace(" ()", "")
+                }
+                None => format!("{} {parameters}", self.id).trim_end().into(),
+            },
         }
     }
 
@@ -83,7 +125,7 @@ impl Reason {
         match self.known() {
             _ if self.is_at_maximum() => Some("Raise the maximum."),
             Some((.., remedy)) => Some(*remedy).filter(|remedy| !remedy.is_empty()),
-            None => Some("Look that id up among GKE's cluster autoscaler events."),
+            None => Some(self.family().map_or(LOOK_IT_UP, |(.., remedy)| remedy)),
         }
     }
 }

@@ -113,7 +113,7 @@ fn an_obstacle_holds_until_it_grows_old_or_the_pool_scales_and_a_new_reason_is_p
     };
     assert_eq!(
         said(&[stuck(2, "no.scale.up.brand.new"), stuck(7, "no.scale.up.brand.new")]),
-        ["no.scale.up.brand.new"]
+        ["it adds no node: brand new"]
     );
     assert_eq!(said(&[failed, grows(5)]), ["the zone is out of the machine type"]);
     assert!(said(&[grows(1), stuck(2, "no.scale.up.in.backoff")]).is_empty());

@@ -88,6 +88,7 @@ impl fmt::Display for Resource {
 }
 
 impl Amounts {
+    pub const GPU: &str = "nvidia.com/gpu";
     /// From names and quantities. `None` if one of those is no quantity.
     pub fn parse<'a>(listed: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
         let mut amounts = Self::default();

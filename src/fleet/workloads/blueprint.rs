@@ -1,87 +1,228 @@
-//! What a node that a pool has yet to get will be like.
+//! What a node that a pool has yet to get will be like. It is made from the pool's settings. A live node only adds
+//! what GKE gives every node of the pool, and never what someone has set on it by hand.
 
 use super::{Amounts, Labels, Name, Node, Wanted};
-use crate::fleet::{Cluster, Location, Pool, SANDBOX_KEYS, Taint};
-
-const MACHINE_LABEL: &str = "node.kubernetes.io/instance-type";
+use crate::fleet::{Cluster, Location, Pool, SANDBOX_KEYS, Taint, plain};
 
 const ZONE_LABELS: [&str; 3] =
     [Node::ZONE_LABEL, "topology.gke.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+const REGION_LABELS: [&str; 2] =
+    ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
+const GIBIBYTE: u64 = 1 << 30;
 
-type Foresee = fn(&Pool) -> Option<String>;
-
-/// The labels that GKE is known to give a pool's nodes.
-const FORESEEN: [(&str, Foresee); 8] = [
-    (Node::POOL_LABEL, |pool| Some(pool.id.name.to_string())),
-    (MACHINE_LABEL, |pool| Some(pool.machine()?.to_string())),
-    ("cloud.google.com/machine-family", |pool| Some(pool.machine()?.series().into())),
-    ("kubernetes.io/os", |pool| Some(if pool.is_windows() { "windows" } else { "linux" }.into())),
-    ("kubernetes.io/arch", |pool| Some(if pool.machine()?.is_arm() { "arm64" } else { "amd64" }.into())),
-    ("cloud.google.com/gke-spot", |pool| pool.document.flag("config.spot").then(|| "true".into())),
-    ("cloud.google.com/gke-accelerator", |pool| pool.gpus().into_iter().next()),
-    ("sandbox.gke.io/runtime", |pool| Some(pool.sandbox()?.to_string())),
-];
-
-fn sandbox_key() -> String {
-    format!("{SANDBOX_KEYS}runtime")
+/// What a pool's settings say about one of GKE's labels.
+enum Label {
+    Is(String),
+    Absent,
+    Unknown,
 }
 
-pub fn is_foreseen(key: &str) -> bool {
-    ZONE_LABELS.contains(&key) || FORESEEN.iter().any(|(known, _)| *known == key)
+impl Label {
+    fn flag(is_set: bool) -> Self {
+        if is_set { Self::Is("true".into()) } else { Self::Absent }
+    }
+
+    fn known(value: Option<impl ToString>) -> Self {
+        value.map_or(Self::Unknown, |value| Self::Is(value.to_string()))
+    }
+
+    fn or_absent(value: Option<impl ToString>) -> Self {
+        value.map_or(Self::Absent, |value| Self::Is(value.to_string()))
+    }
+}
+
+type Foresee = fn(&Pool) -> Label;
+
+const OS: Foresee = |pool| Label::Is(if pool.is_windows() { "windows" } else { "linux" }.into());
+const ARCH: Foresee =
+    |pool| Label::known(pool.machine().map(|it| if it.is_arm() { "arm64" } else { "amd64" }));
+const MACHINE: Foresee = |pool| Label::known(pool.machine());
+
+const FORESEEN: [(&str, Foresee); 19] = [
+    (Node::POOL_LABEL, |pool| Label::Is(pool.id.name.to_string())),
+    (Node::MACHINE_LABEL, MACHINE),
+    ("beta.kubernetes.io/instance-type", MACHINE),
+    ("kubernetes.io/os", OS),
+    ("beta.kubernetes.io/os", OS),
+    ("kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/arch", ARCH),
+    ("cloud.google.com/machine-family", |pool| Label::known(pool.machine().map(|it| it.series()))),
+    ("cloud.google.com/gke-spot", |pool| Label::flag(pool.document.flag("config.spot"))),
+    ("cloud.google.com/gke-preemptible", |pool| Label::flag(pool.document.flag("config.preemptible"))),
+    ("cloud.google.com/gke-provisioning", |pool| match pool.document.flag("config.preemptible") {
+        _ if pool.document.flag("config.spot") => Label::Is("spot".into()),
+        _ if pool.is_flex_start() => Label::Unknown,
+        true => Label::Is("preemptible".into()),
+        false => Label::Is("standard".into()),
+    }),
+    ("cloud.google.com/gke-accelerator", |pool| match pool.gpus().into_iter().next() {
+        None if pool.has_gpus() => Label::Unknown,
+        gpu => Label::or_absent(gpu),
+    }),
+    ("cloud.google.com/gke-gpu-sharing-strategy", |pool| {
+        let strategy = accelerator(pool)["gpuSharingConfig"]["gpuSharingStrategy"].take();
+        Label::or_absent(strategy.as_str().map(|name| name.to_lowercase().replace('_', "-")))
+    }),
+    ("cloud.google.com/gke-os-distribution", |pool| {
+        let image = pool.document.text("config.imageType").unwrap_or_default().to_lowercase();
+        Label::known(["cos", "ubuntu"].into_iter().find(|name| image.starts_with(name)))
+    }),
+    ("cloud.google.com/gke-boot-disk", |pool| Label::known(pool.document.text("config.diskType"))),
+    ("cloud.google.com/gke-max-pods-per-node", |pool| Label::known(number(pool, MAX_PODS))),
+    ("cloud.google.com/gke-ephemeral-storage-local-ssd", |pool| Label::flag(scratch_ssds(pool) > 0)),
+    ("iam.gke.io/gke-metadata-server-enabled", |pool| {
+        let mode = pool.document.text("config.workloadMetadataConfig.mode");
+        mode.map_or(Label::Unknown, |mode| Label::flag(mode == "GKE_METADATA"))
+    }),
+    ("sandbox.gke.io/runtime", |pool| Label::or_absent(pool.sandbox())),
+];
+const MAX_PODS: &str = "maxPodsConstraint.maxPodsPerNode";
+
+fn number(pool: &Pool, path: &str) -> Option<u32> {
+    pool.document.parse(path).or(pool.document.count(path))
+}
+
+fn accelerator(pool: &Pool) -> serde_json::Value {
+    pool.document.list("config.accelerators").into_iter().next().unwrap_or_default()
+}
+
+fn scratch_ssds(pool: &Pool) -> u32 {
+    let of = |kind: &str| number(pool, &format!("config.{kind}.localSsdCount"));
+    of("ephemeralStorageLocalSsdConfig").or(of("ephemeralStorageConfig")).unwrap_or(0)
+}
+
+/// Whether GKE, Kubernetes or a GPU's driver sets such a label. People set the two kinds that name a node's role.
+pub fn is_system_label(key: &str) -> bool {
+    let Some((domain, _)) = key.split_once('/') else { return false };
+    let is_under =
+        |own: &str| domain.strip_suffix(own).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    ["kubernetes.io", "k8s.io", "cloud.google.com", "gke.io", "nvidia.com"].into_iter().any(is_under)
+        && !is_under("node-role.kubernetes.io")
+        && !is_under("node-restriction.kubernetes.io")
+        && key != super::ComputeClass::LABEL
+}
+
+/// Whether the pool's settings don't tell if its nodes get this label.
+pub fn is_unforeseen(pool: &Pool, key: &str) -> bool {
+    let is_listed =
+        |(known, foresee): &(&str, Foresee)| *known == key && !matches!(foresee(pool), Label::Unknown);
+    is_system_label(key)
+        && !(key == Node::HOSTNAME_LABEL || ZONE_LABELS.contains(&key) || REGION_LABELS.contains(&key))
+        && !FORESEEN.iter().any(is_listed)
+        && pool.document.entry("config.labels", key).is_none()
 }
 
 /// Returns the node labels that the pool's owner has set.
 pub fn own_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
-    pool.document
-        .entries("config.labels")
-        .map(|(key, value)| (key.into(), crate::fleet::plain(&value).into()))
+    pool.document.entries("config.labels").map(|(key, value)| (key.into(), plain(&value).into()))
 }
 
-fn foreseen_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
-    own_labels(pool)
-        .chain(FORESEEN.iter().filter_map(|(key, foresee)| Some(((*key).into(), foresee(pool)?.into()))))
+/// `known` are a live node's labels. Of those, only the ones that can't be foreseen are taken.
+pub fn labels(pool: &Pool, known: Option<&Labels>, zone: &Location, name: &str) -> Labels {
+    let shared = known.into_iter().flat_map(Labels::iter).filter(|(key, _)| is_unforeseen(pool, key));
+    let foreseen = FORESEEN.iter().filter_map(|(key, foresee)| match foresee(pool) {
+        Label::Is(value) => Some((Name::from(*key), value.into())),
+        Label::Absent | Label::Unknown => None,
+    });
+    let zonal = ZONE_LABELS.map(|key| (key.into(), zone.as_str().into()));
+    let regional = REGION_LABELS.map(|key| (key.into(), zone.region().as_str().into()));
+    named(&shared.chain(own_labels(pool)).chain(foreseen).chain(zonal).chain(regional).collect(), name)
 }
 
-/// `like` is a live node of the pool, which knows better than what is foreseen.
-pub fn labels(pool: &Pool, like: Option<&Node>, zone: &Location, name: &str) -> Labels {
-    let own = [Labels::NAME_FIELD, "kubernetes.io/hostname"].map(|key| (key.into(), name.into()));
-    let placed = ZONE_LABELS.map(|key| (key.into(), zone.as_str().into()));
-    let shared = like.into_iter().flat_map(|node| node.labels.iter());
-    foreseen_labels(pool).chain(shared).chain(placed).chain(own).collect()
+/// Returns the same labels for a node of another name.
+pub fn named(labels: &Labels, name: &str) -> Labels {
+    labels
+        .iter()
+        .chain([Labels::NAME_FIELD, Node::HOSTNAME_LABEL].map(|key| (key.into(), name.into())))
+        .collect()
 }
 
-pub fn taints(pool: &Pool, cluster: &Cluster) -> Vec<Taint> {
+/// Returns the taints that a new node keeps. `lifted` are those that an agent has been seen to remove.
+pub fn taints(pool: &Pool, cluster: &Cluster, lifted: &[Taint]) -> Vec<Taint> {
     let from_gke = pool.taints_from_gke(cluster.pools.iter().map(|other| &**other));
-    let sandbox = pool.sandbox().map(|sandbox| Taint::no_schedule(&sandbox_key(), &sandbox.to_string()));
-    pool.taints().into_iter().chain(from_gke).chain(sandbox).collect()
+    let sandbox =
+        pool.sandbox().map(|it| Taint::no_schedule(&format!("{SANDBOX_KEYS}runtime"), &it.to_string()));
+    let own =
+        pool.taints().into_iter().filter(|taint| !Node::is_startup_taint(taint) && !lifted.contains(taint));
+    own.chain(from_gke).chain(sandbox).collect()
+}
+
+/// Returns the taints that some pool gives its new nodes, and that no Ready node still has.
+pub fn lifted_taints<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Vec<Taint> {
+    let ready = nodes.filter(|node| node.is_ready());
+    let has_nodes =
+        |pool: &&std::sync::Arc<Pool>| ready.clone().any(|node| node.pool.as_ref() == Some(&pool.id.name));
+    let given = cluster.pools.iter().filter(has_nodes).flat_map(|pool| pool.taints());
+    given.filter(|taint| ready.clone().all(|node| !node.taints.contains(taint))).collect()
 }
 
 /// Whether a node is the kind of machine that the pool makes now.
 pub fn is_made_by(node: &Node, pool: &Pool) -> bool {
-    node.pool.as_ref() == Some(&pool.id.name)
-        && node.labels.get(MACHINE_LABEL).is_none_or(|own| is_machine_of(pool, own))
+    node.pool.as_ref() == Some(&pool.id.name) && node.machine().is_none_or(|own| pool.machine() == Some(own))
 }
 
-fn is_machine_of(pool: &Pool, name: &str) -> bool {
-    pool.machine().is_some_and(|machine| machine.0 == name)
-}
-
-/// For a pool with no node to look at. It errs downwards. `None` for a machine whose size isn't known.
-pub fn least_room<'a>(pool: &Pool, mut nodes: impl Iterator<Item = &'a Node>) -> Option<Amounts> {
+/// Returns what a new node offers to Pods, going by `like`, a live node of the pool, or else by another of the
+/// same machine type. It errs downwards, and is `None` for a machine whose size isn't known.
+pub fn room<'a>(
+    pool: &Pool,
+    like: Option<&Node>,
+    mut nodes: impl Iterator<Item = &'a Node>,
+) -> Option<Amounts> {
     const USUAL_PODS: u32 = 110;
-    const USUAL_DISK: u32 = 100;
-    let twin =
-        nodes.find(|node| node.labels.get(MACHINE_LABEL).is_some_and(|name| is_machine_of(pool, name)));
-    let live = twin.map(|node| (node.allocatable.cpu, node.allocatable.memory));
+    let (storage, scratch) = (Wanted::named("ephemeral-storage"), ephemeral_storage(pool));
+    if let Some(node) = like {
+        let (mut room, live) = (node.allocatable.clone(), node.allocatable.get(&storage));
+        // The estimate is within a few percent, so a larger gap means that the disk is another.
+        if live > 0 && live.abs_diff(scratch) > live / 10 {
+            room.set(storage, scratch);
+        }
+        return Some(room);
+    }
+    let twin = nodes.find(|node| node.machine().is_some() && node.machine() == pool.machine());
     let mut room = Amounts::default();
-    (room.cpu, room.memory) = live.or_else(|| pool.machine()?.least_allocatable())?;
-    let count = |path: &str| pool.document.parse::<u32>(path).or(pool.document.count(path));
-    room.set(Wanted::named("pods"), count("maxPodsConstraint.maxPodsPerNode").unwrap_or(USUAL_PODS).into());
-    // GKE keeps over half of a boot disk for itself.
-    let disk = u64::from(count("config.diskSizeGb").unwrap_or(USUAL_DISK).saturating_sub(20));
-    room.set(Wanted::named("ephemeral-storage"), (disk << 30) * 2 / 5);
-    let accelerators = pool.document.copy("config.accelerators");
-    let gpus = crate::fleet::plain(&accelerators[0]["acceleratorCount"]).parse().unwrap_or(0);
-    room.set(Wanted::named("nvidia.com/gpu"), gpus);
+    match twin {
+        Some(node) => room = node.allocatable.clone(),
+        None => (room.cpu, room.memory) = pool.machine()?.least_allocatable()?,
+    }
+    for (name, key, bytes) in
+        [("hugepages-2Mi", "hugepageSize2m", 2 << 20), ("hugepages-1Gi", "hugepageSize1g", GIBIBYTE)]
+    {
+        let pages = number(pool, &format!("config.linuxNodeConfig.hugepages.{key}")).unwrap_or(0);
+        let (name, huge) = (Wanted::named(name), u64::from(pages) * bytes);
+        room.memory = room.memory.saturating_add(room.get(&name)).saturating_sub(huge);
+        room.set(name, huge);
+    }
+    room.set(Wanted::named("pods"), number(pool, MAX_PODS).unwrap_or(USUAL_PODS).into());
+    room.set(storage, scratch);
+    room.set(Wanted::named(Amounts::GPU), gpus(pool));
+    room.set(Wanted::named("google.com/tpu"), pool.machine()?.tpu_chips().unwrap_or(0).into());
     Some(room)
+}
+
+/// Returns how many GPUs a node offers, which counts each partition and each share of one.
+pub fn gpus(pool: &Pool) -> u64 {
+    let gpu = accelerator(pool);
+    let count = |value: &serde_json::Value| plain(value).parse::<u64>().ok();
+    let partitions = match gpu["gpuPartitionSize"].as_str().unwrap_or_default() {
+        "1g.5gb" | "1g.18gb" | "1g.23gb" => 7,
+        "1g.10gb" if gpu["acceleratorType"] != "nvidia-tesla-a100" => 7,
+        size if size.starts_with("1g.") => 4,
+        size if size.starts_with("2g.") => 3,
+        size if size.starts_with("3g.") => 2,
+        _ => 1,
+    };
+    let clients = count(&gpu["gpuSharingConfig"]["maxSharedClientsPerGpu"]).unwrap_or(1).max(1);
+    count(&gpu["acceleratorCount"]).unwrap_or(0).saturating_mul(partitions).saturating_mul(clients)
+}
+
+/// The image takes 4 GiB of the boot disk, the kubelet keeps a tenth free, and GKE reserves a part.
+fn ephemeral_storage(pool: &Pool) -> u64 {
+    const USUAL_DISK: u32 = 100;
+    const SSD: u64 = 375 * GIBIBYTE;
+    if let ssds @ 1.. = u64::from(scratch_ssds(pool)) {
+        return (ssds * SSD / 100 * 87).saturating_sub(ssds.min(3) * 25 * GIBIBYTE + 25 * GIBIBYTE);
+    }
+    let disk = u64::from(number(pool, "config.diskSizeGb").unwrap_or(USUAL_DISK)) * GIBIBYTE;
+    let reserved = (disk / 2).min(6 * GIBIBYTE + disk / 100 * 35).min(100 * GIBIBYTE);
+    (disk.saturating_sub(4 * GIBIBYTE) / 100 * 88).saturating_sub(reserved)
 }

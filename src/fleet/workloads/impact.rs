@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::SignedDuration;
+use jiff::Timestamp;
 
 use super::fit::{Rehearsal, Stage, by_workload};
+use super::pace::{Budgeted, Hold, Pace, Span};
 use super::{
-    Budget, Fit, Load, Loss, Muster, Name, Node, Phase, Pod, Role, Shape, Strength, Whole, blueprint,
+    Blockade, Fit, Load, Loss, Muster, Name, Node, Phase, Pod, Role, Scene, blueprint, is_system, users_first,
 };
-use crate::fleet::{Cluster, Pool, Strategy};
+use crate::fleet::{Location, Pool};
 use crate::text::{self, count};
-
-/// How many nodes our own drain empties at once.
-pub const NODES_AT_ONCE: usize = 3;
 
 /// Workloads are named as `namespace/Kind/name`. Where GKE picks the nodes, `nodes` and `moves` are
 /// for a bad pick, and the rest for every node that it could pick.
@@ -23,43 +21,31 @@ pub struct Impact {
     /// How many Pods of each workload.
     pub moves: BTreeMap<String, usize>,
     pub only_replicas: Vec<String>,
+    /// The workloads with several Pods and one Ready, which our own drain won't evict until another is Ready.
+    pub never_let_go: Vec<String>,
     /// The workloads whose several Ready Pods could all be down together.
     pub all_at_once: Vec<String>,
     pub local_data: Vec<String>,
+    /// The workloads with a volume on one of the nodes' own disks, and the claims on such a volume that no Pod there uses.
+    pub local_volumes: Vec<String>,
+    /// The workloads that may land on a machine that can't attach their disk, each with the reason.
+    pub unattachable: BTreeMap<String, String>,
     pub bare: Vec<String>,
+    /// The workloads that run to completion, each with when its oldest running Pod was created.
+    pub jobs: BTreeMap<String, Option<Timestamp>>,
+    pub unsafe_to_evict: Vec<String>,
+    /// The workloads with a negative priority. They give way, and whether they fit is not judged.
+    pub placeholders: Vec<String>,
+    /// `None` if the webhooks can't be read.
+    pub blockades: Option<Vec<Blockade>>,
     pub holds: Vec<Hold>,
-    /// The workloads that a planned pool won't take, each with the reason.
+    /// The workloads that the new nodes won't take, each with the reason.
     pub shut_out: BTreeMap<String, String>,
+    /// The labels that those need, which are on a node and not on its pool, as `KEY=VALUE`.
+    pub labels_set_by_hand: BTreeSet<String>,
     /// `None` where GKE adds whatever nodes are needed, as on Autopilot.
     pub fit: Option<Fit>,
     pub takes: Span,
-}
-
-/// A budget that stands in the way.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
-    pub budget: String,
-    pub kind: HoldKind,
-    /// It reads on from the budget's name.
-    pub standing: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HoldKind {
-    Never,
-    /// The cluster evicts no Pod that is under two budgets.
-    Overlap,
-    NotNow,
-    /// It allows some evictions, but fewer than a deletion that ignores it will take.
-    TooFew,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span {
-    pub least: SignedDuration,
-    /// `None` if a budget holds a drain, which is never forced.
-    pub most: Option<SignedDuration>,
 }
 
 /// What a pool's size means for its Pods.
@@ -72,39 +58,92 @@ pub struct Sizing {
 }
 
 impl Impact {
-    /// `None` if no node is lost. `after` is the cluster as the change leaves it.
-    pub fn of(whole: Whole, after: &Cluster, loss: &Loss) -> Option<Self> {
+    /// `None` if no node is lost.
+    pub fn of(scene: Scene, loss: &Loss) -> Option<Self> {
+        let whole = scene.whole;
         let candidates = Some(loss.candidates(whole.nodes())).filter(|nodes| !nodes.is_empty())?;
-        let is_googles = after.is_autopilot() || matches!(loss, Loss::Renewal(_));
-        let rehearsal = (!is_googles).then(|| Stage::new(whole, after, loss).rehearse());
-        let (fit, victims) = match rehearsal {
+        let is_googles = scene.after.is_autopilot() || matches!(loss, Loss::Renewal(_));
+        let stage = (!is_googles).then(|| Stage::new(scene, loss));
+        let (fit, victims) = match stage.as_ref().map(Stage::rehearse) {
             Some(Rehearsal { fit, victims }) if matches!(loss, Loss::Shrink { .. }) => (Some(fit), victims),
             rehearsal => (rehearsal.map(|rehearsal| rehearsal.fit), candidates.clone()),
         };
         let at_stake = whole.evictable(&candidates);
         let named = |is_it: &dyn Fn(&Pod) -> bool| {
-            by_workload(at_stake.iter().copied().filter(|pod| is_it(pod))).into_keys().collect()
+            users_first(by_workload(at_stake.iter().copied().filter(|pod| is_it(pod))).into_keys())
         };
-        let (ready, budgeted) = (Muster::of(whole.pods()), Budgeted::new(whole, &at_stake, loss));
-        let exposed = Muster::of(at_stake.iter().copied());
-        let moving = whole.evictable(&victims);
+        let (ready, mut budgeted) = (Muster::of(whole.pods()), Budgeted::new(whole, &at_stake, loss));
+        let may_stall =
+            loss.deletes_nodes() && !budgeted.are_ignored && !matches!(fit, Some(Fit::Strands(_)));
+        for budget in stage.iter().filter(|_| may_stall).flat_map(Stage::stalled_budgets) {
+            budgeted.note_stall(&whole.budgets[budget], &at_stake);
+        }
+        let (exposed, moving) = (Muster::of(at_stake.iter().copied()), whole.evictable(&victims));
+        let pace = Pace {
+            at_stake: &at_stake,
+            budgeted: &budgeted,
+            loss,
+            nodes_at_once: loss.at_once(victims.len()),
+        };
+        let is_lost = |pod: &Pod| {
+            pod.shape.role == Role::Bare
+                || matches!(&fit, Some(Fit::Strands(stranded)) if stranded.contains_key(&pod.workload_id()))
+        };
+        let blockade = |webhook: &super::PodWebhook| {
+            webhook.blockade(whole, &at_stake, &|pods| pace.go_together(pods), &is_lost)
+        };
+        let is_idle = |claim: &&super::Claim| {
+            loss.deletes_nodes() && at_stake.iter().all(|pod| !pod.shape.claims.contains(claim))
+        };
+        let idle_claims = whole
+            .local_claims_on(&candidates)
+            .filter(is_idle)
+            .map(|it| format!("{}/PersistentVolumeClaim/{}", it.namespace, it.name));
+        let only_ready = exposed.strengths().filter(|own| ready.ready(own) == 1).map(|own| own.id());
+        let unready = by_workload(
+            whole
+                .pods()
+                .filter(|pod| !pod.is_ready && pod.is_evictable() && matches!(loss, Loss::Drain { .. })),
+        );
+        let (never_let_go, only_ready): (Vec<_>, Vec<_>) =
+            only_ready.partition(|workload| unready.contains_key(workload));
+        let (shut_out, labels_set_by_hand) = shut_out(scene, loss, &candidates);
         Some(Self {
             is_gkes_pick: victims.len() < candidates.len(),
-            only_replicas: exposed
-                .strengths()
-                .filter(|own| ready.ready(own) == 1)
-                .map(|own| own.id())
-                .collect(),
-            all_at_once: all_at_once(&at_stake, &budgeted, &ready, loss.at_once(victims.len())),
-            local_data: named(&|pod| pod.shape.has_local_data),
+            only_replicas: users_first(only_ready),
+            never_let_go: users_first(never_let_go),
+            all_at_once: pace.all_at_once(&ready),
+            local_data: named(&|pod| pod.shape.has_local_data && !is_system(&pod.namespace)),
+            local_volumes: [named(&|pod| whole.has_local_volume(&pod.shape)), idle_claims.collect()].concat(),
+            unattachable: stage
+                .as_ref()
+                .zip(fit.as_ref())
+                .map(|(stage, fit)| stage.unattachable(fit))
+                .unwrap_or_default(),
             bare: named(&|pod| pod.shape.role == Role::Bare),
-            shut_out: shut_out(after, &at_stake),
+            jobs: running_jobs(&at_stake),
+            unsafe_to_evict: named(&|pod| pod.shape.is_unsafe_to_evict && !is_system(&pod.namespace)),
+            placeholders: named(&|pod| pod.shape.is_placeholder()),
+            blockades: match whole.webhooks {
+                _ if at_stake.is_empty() => Some(Vec::new()),
+                webhooks => webhooks.map(|all| all.iter().filter_map(blockade).collect()),
+            },
             takes: budgeted.span(loss, victims.len(), &moving),
-            holds: budgeted.holds.into_values().collect(),
+            holds: budgeted.holds.values().cloned().collect(),
             moves: by_workload(moving.into_iter().filter(|pod| pod.shape.role == Role::Replica)),
             nodes: victims.iter().map(|node| node.name.clone()).collect(),
+            shut_out,
+            labels_set_by_hand,
             fit,
         })
+    }
+
+    /// Whether some Pods won't come back for another reason than room.
+    pub fn keeps_pods_down(&self) -> bool {
+        let lasts = |blockade: &Blockade| !matches!(blockade.outage, super::Outage::Passing(_));
+        self.local_volumes.iter().any(|workload| self.moves.contains_key(workload))
+            || !self.unattachable.is_empty()
+            || self.blockades.iter().flatten().any(lasts)
     }
 
     pub fn pods_moved(&self) -> usize {
@@ -124,7 +163,7 @@ impl Impact {
         );
         let parts = [
             Some(moves),
-            counted(&self.shut_out.keys().cloned().collect::<Vec<_>>(), "Shut out"),
+            counted(&users_first(self.shut_out.keys().cloned()), "Shut out"),
             counted(&self.all_at_once, "All replicas at once"),
             counted(&self.only_replicas, "Only replica"),
             counted(&self.local_data, "Local data"),
@@ -133,23 +172,9 @@ impl Impact {
     }
 }
 
-impl std::fmt::Display for Span {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let length = |length: SignedDuration| match (length.as_hours(), length.as_mins() % 60) {
-            (0, minutes) => format!("{minutes}m"),
-            (hours, 0) => format!("{hours}h"),
-            (hours, minutes) => format!("{hours}h{minutes:02}m"),
-        };
-        match self.most {
-            None => write!(f, "as long as a budget holds it"),
-            Some(most) if self.least.is_zero() => write!(f, "up to {}", length(most)),
-            Some(most) => write!(f, "{} to {}", length(self.least), length(most)),
-        }
-    }
-}
-
 impl Sizing {
-    pub fn of(whole: Whole, after: &Cluster, pool: &Pool) -> Self {
+    pub fn of(scene: Scene, pool: &Pool) -> Self {
+        let whole = scene.whole;
         let nodes: Vec<&Node> = whole.nodes_of(&pool.id.name).collect();
         let load = Load::of(whole, &nodes);
         let (now, then) = (nodes.len() as f64, f64::from(pool.size.total().unwrap_or(0)));
@@ -161,157 +186,62 @@ impl Sizing {
         let loss = Loss::Shrink { pool, per_zone: 0 };
         Self {
             shares: [share(|all| all.cpu), share(|all| all.memory)],
-            smallest: Stage::new(whole, after, &loss).smallest(pool),
+            smallest: Stage::new(scene, &loss).smallest(pool),
         }
     }
 }
 
-/// Those with no budget to pace them, whose every Ready Pod is on so few of the nodes that those may go together.
-fn all_at_once(pods: &[&Pod], budgeted: &Budgeted, ready: &Muster, nodes_at_once: usize) -> Vec<String> {
-    let unpaced = || pods.iter().copied().filter(|pod| pod.is_ready && !budgeted.paces(pod));
-    let mut nodes = BTreeMap::<_, BTreeSet<&Name>>::new();
-    for pod in unpaced() {
-        nodes.entry((&pod.namespace, pod.owner.as_ref())).or_default().extend(&pod.node);
-    }
-    let is_whole = |own: &Strength| {
-        own.ready > 1
-            && own.ready == ready.ready(own)
-            && nodes[&(&own.namespace, Some(&own.owner))].len() <= nodes_at_once
+fn running_jobs(pods: &[&Pod]) -> BTreeMap<String, Option<Timestamp>> {
+    let mut jobs = BTreeMap::<_, Option<Timestamp>>::new();
+    let is_job = |pod: &&&Pod| {
+        pod.shape.runs_to_completion && pod.shape.role == Role::Replica && !pod.shape.is_placeholder()
     };
-    Muster::of(unpaced()).strengths().filter(is_whole).map(|own| own.id()).collect()
-}
-
-impl Loss<'_> {
-    /// How many of the nodes go in one round.
-    fn at_once(&self, nodes: usize) -> usize {
-        match self {
-            Self::Drain(_) => NODES_AT_ONCE,
-            Self::Deletion { .. } | Self::Shrink { .. } => nodes,
-            Self::Renewal(_) => 1,
-            Self::Recreation { strategy: Strategy::Surge { surge, unavailable }, .. } => {
-                surge.saturating_add(*unavailable) as usize
-            }
-            Self::Recreation { pool, .. } => pool.blue_green_pace(nodes).0,
-        }
+    for pod in pods.iter().filter(is_job).filter(|pod| pod.phase == Phase::Running) {
+        jobs.entry(pod.workload_id())
+            .and_modify(|oldest| *oldest = pod.created.min(*oldest))
+            .or_insert(pod.created);
     }
+    jobs
 }
 
-fn shut_out(after: &Cluster, pods: &[&Pod]) -> BTreeMap<String, String> {
-    let Some(pool) = after.pools.iter().rfind(|pool| pool.is_only_planned()) else { return BTreeMap::new() };
-    let taints = blueprint::taints(pool, after);
-    let zones: Vec<_> = pool.zones().iter().map(|zone| blueprint::labels(pool, None, zone, "")).collect();
-    let objection = |pod: &&Pod| {
-        let needs = &pod.shape.needs;
-        let by_taint =
-            needs.untolerated(&taints).map(|taint| format!("{} has the taint {taint}", pool.id.name));
-        let unmet = zones.iter().map(|labels| needs.unmet(labels)).reduce(Option::and).flatten();
-        let why = by_taint.or_else(|| Some(format!("{} doesn't have {}", pool.id.name, unmet?)))?;
-        Some((pod.workload_id(), why))
+/// Returns the workloads that a planned or recreated pool won't take, and the labels for them that only a present node has.
+fn shut_out(
+    Scene { whole, after, .. }: Scene,
+    loss: &Loss,
+    nodes: &[&Node],
+) -> (BTreeMap<String, String>, BTreeSet<String>) {
+    let (mut workloads, mut by_hand) = (BTreeMap::new(), BTreeSet::new());
+    let (pool, subject) = match (loss, after.pools.iter().rfind(|pool| pool.is_only_planned())) {
+        (Loss::Recreation { pool, .. }, _) => (*pool, format!("a new node of {}", pool.id.name)),
+        (_, Some(pool)) => (&**pool, pool.id.name.to_string()),
+        _ => return (workloads, by_hand),
     };
-    pods.iter().filter(|pod| pod.shape.role == Role::Replica).filter_map(objection).collect()
-}
-
-/// The budgets over some Pods.
-#[derive(Default)]
-struct Budgeted<'a> {
-    holds: BTreeMap<(HoldKind, String), Hold>,
-    /// The nodes that a budget holds now, and those that one will always hold.
-    held: [BTreeSet<&'a Name>; 2],
-    /// The most turns that any budget takes to let all its Pods go.
-    turns: usize,
-    /// The budgets over the Pods of each shape.
-    by_shape: rustc_hash::FxHashMap<*const Shape, Vec<usize>>,
-    are_ignored: bool,
-}
-
-impl<'a> Budgeted<'a> {
-    fn new(whole: Whole<'a>, pods: &[&'a Pod], loss: &Loss) -> Self {
-        let are_ignored = matches!(loss, Loss::Deletion { heeds_budgets: false, .. });
-        let (mut found, mut by_shape) =
-            (Self { are_ignored, ..Self::default() }, rustc_hash::FxHashMap::default());
-        let mut covered = vec![0_usize; whole.budgets.len()];
-        for pod in pods.iter().filter(|pod| pod.phase != Phase::Pending) {
-            let over: &Vec<usize> = by_shape.entry(std::sync::Arc::as_ptr(&pod.shape)).or_insert_with(|| {
-                (0..whole.budgets.len()).filter(|place| whole.budgets[*place].covers(&pod.shape)).collect()
-            });
-            match over[..] {
-                [] => {}
-                [only] => {
-                    covered[only] += 1;
-                    found.note_own(&whole.budgets[only], pod, covered[only]);
-                }
-                [first, second, ..] => found.note(&whole.budgets[first], HoldKind::Overlap, pod, || {
-                    format!(
-                        "shares Pods with {}, and a Pod under two budgets is never evicted",
-                        whole.budgets[second].id()
-                    )
-                }),
+    let (taints, like) = (blueprint::taints(pool, after, whole.lifted_taints), whole.node_like(pool));
+    let mut unmet_by_needs = BTreeMap::new();
+    for (pod, node) in
+        whole.evictable_with_nodes(nodes).into_iter().filter(|(pod, _)| pod.shape.role == Role::Replica)
+    {
+        let (needs, known) = (&pod.shape.needs, &like.unwrap_or(node).labels);
+        let in_zone = |zone: &Location| needs.unmet(&blueprint::labels(pool, Some(known), zone, ""));
+        let unmet = unmet_by_needs
+            .entry(needs)
+            .or_insert_with(|| pool.zones().iter().map(in_zone).reduce(Option::and).flatten());
+        let why = match (needs.untolerated(&taints), &*unmet) {
+            (Some(taint), _) => format!("{subject} has the taint {taint}"),
+            (None, Some(unmet)) => {
+                let is_own =
+                    unmet.key != super::Labels::NAME_FIELD && !blueprint::is_system_label(&unmet.key);
+                by_hand.extend(
+                    node.labels
+                        .get(&unmet.key)
+                        .filter(|_| is_own)
+                        .map(|value| format!("{}={value}", unmet.key)),
+                );
+                format!("{subject} doesn't have {unmet}")
             }
-        }
-        let turns =
-            |(budget, pods): (&Budget, usize)| pods.div_ceil(budget.allowed().unwrap_or(1).max(1) as usize);
-        found.turns = whole.budgets.iter().zip(covered).map(turns).max().unwrap_or(0);
-        Self { by_shape, ..found }
-    }
-
-    fn paces(&self, pod: &Pod) -> bool {
-        !self.are_ignored
-            && self.by_shape.get(&std::sync::Arc::as_ptr(&pod.shape)).is_some_and(|over| !over.is_empty())
-    }
-
-    /// `so_far` counts the budget's Pods that are lost, up to this one.
-    fn note_own(&mut self, budget: &Budget, pod: &'a Pod, so_far: usize) {
-        if budget.holds(pod) {
-            let kind = if budget.always_blocks() { HoldKind::Never } else { HoldKind::NotNow };
-            self.note(budget, kind, pod, || budget.standing());
-        } else if self.are_ignored
-            && budget.allowed().is_some_and(|allowed| (1..so_far).contains(&(allowed as usize)))
-        {
-            self.note(budget, HoldKind::TooFew, pod, || {
-                format!("{}, and more of its Pods than that would go", budget.standing())
-            });
-        }
-    }
-
-    fn note(&mut self, budget: &Budget, kind: HoldKind, pod: &'a Pod, standing: impl FnOnce() -> String) {
-        self.holds.entry((kind, budget.id())).or_insert_with(|| Hold {
-            budget: budget.id(),
-            kind,
-            standing: standing(),
-        });
-        self.held[0].extend(&pod.node);
-        self.held[1].extend(pod.node.iter().filter(|_| kind != HoldKind::NotNow));
-    }
-
-    /// docs/preflight.md gives the reasoning.
-    fn span(&self, loss: &Loss, nodes: usize, pods: &[&Pod]) -> Span {
-        const HOUR: usize = 60;
-        let at_once = loss.at_once(nodes);
-        let ((quick, slow), soak) = match loss {
-            Loss::Drain(_) => ((0, 1), 0),
-            Loss::Deletion { .. } | Loss::Shrink { .. } => ((1, 5), 0),
-            Loss::Recreation { strategy: Strategy::Surge { .. }, .. } => ((3, 8), 0),
-            Loss::Renewal(_) => ((0, 8), 0),
-            Loss::Recreation { pool, .. } => {
-                let (_, batch_soak, soak) = pool.blue_green_pace(nodes);
-                ((1 + batch_soak, 4 + batch_soak), soak + 5)
-            }
+            (None, None) => continue,
         };
-        let rounds = nodes.div_ceil(at_once.max(1));
-        let grace =
-            pods.iter().map(|pod| pod.shape.grace_seconds.min(3600).div_ceil(60) as usize).max().unwrap_or(0);
-        let [now, always] =
-            self.held.each_ref().map(|held| if self.are_ignored { 0 } else { held.len().min(rounds) });
-        let minutes = |count: usize| SignedDuration::from_mins(count as i64);
-        let (least, most) = (rounds * quick + soak, rounds * (slow + grace) + soak + self.turns);
-        match loss {
-            Loss::Drain(_) => Span { least: minutes(least), most: (now == 0).then(|| minutes(most)) },
-            Loss::Recreation { strategy: Strategy::Surge { .. }, .. } => {
-                let surely = self.held[1].len().div_ceil(at_once.max(1)).min(always);
-                Span { least: minutes(least + surely * HOUR), most: Some(minutes(most + now * HOUR)) }
-            }
-            // GKE may pick other nodes, leave held Pods to the end of a soak, or not wait at all.
-            _ => Span { least: minutes(least), most: Some(minutes(most + now * HOUR)) },
-        }
+        workloads.insert(pod.workload_id(), why);
     }
+    (workloads, by_hand)
 }

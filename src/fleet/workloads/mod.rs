@@ -1,33 +1,41 @@
 //! What is inside a cluster, in summary. A Pod's spec is never kept: its environment may hold secrets.
 
+mod admission;
 mod allowance;
 mod amounts;
 mod blueprint;
 mod census;
+mod compute_class;
 mod fit;
 mod impact;
 mod kubelet;
 mod node;
+mod pace;
 mod pending;
 mod placement;
 mod pod;
 mod prospect;
 mod relabelling;
+mod resource_limits;
 mod shape;
 mod strength;
 mod upkeep;
+mod volume;
 mod whole;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use admission::{Blockade, Outage, PodWebhook};
 pub use allowance::{Allowance, Share};
 pub use amounts::{Amounts, Resource as Wanted};
 pub use census::{Census, Load, Usage};
-pub use fit::{Fit, Loss};
-pub use impact::{HoldKind, Impact, NODES_AT_ONCE, Sizing};
+pub use compute_class::{ComputeClass, Priority};
+pub use fit::{Fit, Loss, Scene};
+pub use impact::{Impact, Sizing};
 pub use kubelet::Kubelet;
 pub use node::{Node, Readiness};
+pub use pace::{HoldKind, NODES_AT_ONCE};
 pub use pending::{PendingGroup, Remedy};
 pub use placement::{Labels, Needs, Requirement, Terms, Toleration};
 pub use pod::{Claim, Event, Owner, Phase, Pod, Refusal, Unplaced};
@@ -36,11 +44,25 @@ pub use relabelling::shut_out_in_place;
 pub use shape::{Peers, Role, Selector, Shape, Spread};
 pub use strength::{Muster, Strength};
 pub use upkeep::{Budget, DeprecatedApi, Hazard, Tally, Webhook};
-pub use whole::{Places, Whole};
+pub use volume::{Disk, Volume, Volumes};
+pub use whole::Whole;
 
-use super::{Entrance, Observed, Port, Problem};
+use super::{Cluster, Entrance, Observed, Port, Problem, Taint};
 
 pub type Name = Arc<str>;
+
+/// Whether a namespace, or a name that begins with its namespace and a slash, is one of GKE's or Kubernetes' own.
+pub fn is_system(name: &str) -> bool {
+    let namespace = name.split('/').next().unwrap_or_default();
+    namespace == "gmp-system" || ["kube-", "gke-"].iter().any(|start| namespace.starts_with(start))
+}
+
+/// Puts the user's own workloads before GKE's add-ons, so that a list that is cut short shows them.
+pub fn users_first<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut names = Vec::from_iter(names);
+    names.sort_by_key(|name| is_system(name.as_ref()));
+    names
+}
 
 /// Each part says for itself whether it was read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,8 +83,16 @@ pub struct Workloads {
     pub events: Observed<Arc<[Event]>>,
     /// Where the volumes of pending Pods can be attached.
     pub volumes: BTreeMap<Claim, Terms>,
-    /// Read only for a plan.
-    pub places: Observed<Arc<Places>>,
+    /// These two are read only for a plan.
+    pub bound_volumes: Observed<Arc<Volumes>>,
+    pub pod_webhooks: Observed<Arc<[PodWebhook]>>,
+    pub classes: Observed<Arc<[ComputeClass]>>,
+    /// The taints that pools give their nodes and that an agent then removes, as of the last list of nodes.
+    pub lifted_taints: Vec<Taint>,
+    /// The budgets that cover no Pod that a drain would evict, as of the last list of Pods.
+    pub idle_budgets: BTreeSet<String>,
+    /// How many Pods some workloads' controllers want. A gate asks about those that have fewer Ready than they had.
+    pub replicas: BTreeMap<String, usize>,
     pub webhooks: Observed<Arc<[Webhook]>>,
     pub deprecated: Observed<Arc<[DeprecatedApi]>>,
     /// Whether Config Connector's types are there, however they were installed.
@@ -105,6 +135,24 @@ impl Workloads {
             }
         }
         problems
+    }
+
+    pub fn note_lifted_taints(&mut self, cluster: &Cluster) {
+        self.lifted_taints =
+            blueprint::lifted_taints(cluster, self.current_nodes().iter().map(|node| &**node));
+    }
+
+    pub fn note_idle_budgets(&mut self, pods: &[Arc<Pod>]) {
+        let blocking =
+            self.budgets.as_ref().current().into_iter().flat_map(|all| all.iter()).filter(|one| one.blocks());
+        let is_idle =
+            |budget: &&Budget| !pods.iter().any(|pod| pod.is_evictable() && budget.covers(&pod.shape));
+        self.idle_budgets = blocking.filter(is_idle).map(Budget::id).collect();
+    }
+
+    /// Empty unless they were read.
+    pub fn compute_classes(&self) -> &[ComputeClass] {
+        self.classes.as_ref().latest().map_or(&[], |classes| classes)
     }
 
     /// Empty unless they are current.

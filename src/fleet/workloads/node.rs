@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Amounts, Labels, Name};
-use crate::fleet::{Taint, Version};
+use crate::fleet::{Machine, Taint, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -41,6 +41,26 @@ impl Node {
     pub const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
     pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
+    pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+    pub const MACHINE_LABEL: &str = "node.kubernetes.io/instance-type";
+
+    /// Whether an agent removes the taint once a new node is set up. The autoscaler ignores these too.
+    pub fn is_startup_taint(taint: &Taint) -> bool {
+        let kind = taint.key.split_once(".cluster-autoscaler.kubernetes.io/").map(|(kind, _)| kind);
+        matches!(kind, Some("startup-taint" | "ignore-taint" | "status-taint"))
+            || taint.key == "node.cilium.io/agent-not-ready"
+    }
+
+    pub fn machine(&self) -> Option<Machine<'_>> {
+        self.labels.get(Self::MACHINE_LABEL).map(Machine)
+    }
+
+    /// Whether it is so new that it isn't expected to be Ready yet.
+    pub fn is_starting(&self, now: Timestamp) -> bool {
+        const TO_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
+        !self.is_ready() && self.created.is_some_and(|created| now.duration_since(created) < TO_START)
+    }
+
     /// A condition that isn't known to be a fault is not taken for one.
     pub fn is_pressure(condition: &str) -> bool {
         const FAULTS: [&str; 10] = [
@@ -62,9 +82,11 @@ impl Node {
         self.readiness == Readiness::Ready
     }
 
-    /// The autoscaler is removing it.
+    /// The autoscaler is removing it, or has suspended it as a standby.
     pub fn is_leaving(&self) -> bool {
-        self.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler")
+        const MARKS: [&str; 2] =
+            ["ToBeDeletedByClusterAutoscaler", "buffer.gke.io/standby-capacity-node-suspended"];
+        self.taints.iter().any(|taint| MARKS.contains(&taint.key.as_str()))
     }
 
     pub fn zone(&self) -> Option<&str> {
@@ -78,7 +100,7 @@ impl Node {
                 || key.ends_with("ClusterAutoscaler")
                 || key == "cloud.google.com/not-target-gke-version"
         };
-        self.taints.iter().filter(move |taint| !is_passing(&taint.key))
+        self.taints.iter().filter(move |taint| !is_passing(&taint.key) && !Self::is_startup_taint(taint))
     }
 
     /// As kubectl's STATUS column has it, with any pressure.

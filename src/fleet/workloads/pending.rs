@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::prospect::Seeker;
-use super::{Event, Name, Obstacle, Pod, Prospect, Refusal, Unplaced, Workloads};
+use super::{
+    ComputeClass, Event, Name, Obstacle, Pod, Prospect, Refusal, Shape, Unplaced, Workloads, is_system,
+};
 use crate::fleet::{ClusterView, PoolId, Shortage, Size};
 use crate::text;
 
@@ -19,6 +21,8 @@ pub struct PendingGroup {
     /// For each of the user's own pools, the nearest to taking them first.
     pub prospects: Vec<Prospect>,
     pub autoscaler_says: Option<Event>,
+    /// What its ComputeClass means for it, where no present pool suits it.
+    class_says: Option<String>,
 }
 
 /// The change that would make room.
@@ -27,12 +31,14 @@ pub enum Remedy {
     RaiseMaximum,
     Resize,
     OtherMachines,
+    /// The Pods ask for their pool by name, so it must get other machines itself.
+    ChangeMachines,
     LeaveStockout,
     SandboxPool,
 }
 
 impl Workloads {
-    /// The largest first.
+    /// The user's own come first, and of those the largest.
     pub fn pending_groups(&self, view: &ClusterView) -> Vec<PendingGroup> {
         let mut alike = BTreeMap::<_, Vec<Arc<Pod>>>::new();
         for pod in self.pending.as_ref().current().into_iter().flat_map(|pods| pods.iter()) {
@@ -46,7 +52,9 @@ impl Workloads {
         }
         let mut groups: Vec<PendingGroup> =
             alike.into_values().map(|pods| self.explain(view, pods)).collect();
-        groups.sort_by_key(|group| (!group.is_refused(), std::cmp::Reverse(group.pods.len())));
+        groups.sort_by_key(|group| {
+            (!group.is_trouble(), is_system(group.namespace()), std::cmp::Reverse(group.pods.len()))
+        });
         groups
     }
 
@@ -64,7 +72,25 @@ impl Workloads {
         let events = self.events.as_ref().latest().into_iter().flat_map(|events| events.iter());
         let mut decisions = events.filter(|event| event.is_autoscalers());
         let autoscaler_says = decisions.find(|event| pods.iter().any(|pod| event.is_about(pod))).cloned();
-        PendingGroup { view: view.clone(), pods, prospects, autoscaler_says }
+        let class_says = self.about_class_of(&pods[0]);
+        PendingGroup { view: view.clone(), pods, prospects, autoscaler_says, class_says }
+    }
+
+    fn about_class_of(&self, pod: &Pod) -> Option<String> {
+        let (needs, classes) = (&pod.shape.needs, self.classes.as_ref().latest()?);
+        let name = needs.compute_class().filter(|name| !ComputeClass::BUILT_IN.contains(name))?;
+        Some(match classes.iter().find(|class| &*class.name == name) {
+            None => format!("It asks for the ComputeClass {}, which doesn't exist.", text::excerpt(name)),
+            Some(class) if !class.faults.is_empty() => {
+                format!("Its ComputeClass {name} is misconfigured: {}.", text::some_of(class.faults.iter()))
+            }
+            Some(_) if ComputeClass::creating_for(classes, needs).is_some() => {
+                format!("No pool suits it yet, and its ComputeClass {name} may create one.")
+            }
+            Some(_) => {
+                format!("No pool of its ComputeClass {name} suits it, and the class creates none for it.")
+            }
+        })
     }
 }
 
@@ -97,6 +123,22 @@ impl PendingGroup {
         self.unplaced().is_some_and(|unplaced| unplaced.refusal.is_some())
     }
 
+    /// Placeholder Pods are meant to wait, and so are the system Pods of an Autopilot cluster that has no nodes.
+    pub fn is_trouble(&self) -> bool {
+        self.is_refused() && !self.first().shape.is_placeholder() && !self.is_of_empty_autopilot()
+    }
+
+    fn is_of_empty_autopilot(&self) -> bool {
+        let has_no_nodes =
+            self.view.workloads().and_then(|all| all.census(None)).is_some_and(|all| all.nodes == 0);
+        self.view.cluster.is_autopilot() && has_no_nodes && is_system(self.namespace())
+    }
+
+    /// Whether the Pods ask for pools by name, so that they can't use a copy of one.
+    pub fn names_pools(&self) -> bool {
+        self.first().shape.needs.names_pools()
+    }
+
     fn waits_for_claim(&self) -> bool {
         self.unplaced().is_some_and(|unplaced| unplaced.refusal == Some(Refusal::Claim))
     }
@@ -127,6 +169,18 @@ impl PendingGroup {
             _ if self.waits_for_claim() => {
                 "Its volume claim is missing or not bound, so no node would help.".into()
             }
+            _ if self.first().shape.unmodelled.contains(&Shape::ODD_REQUEST) => {
+                format!("It has {}.", Shape::ODD_REQUEST)
+            }
+            _ if self.is_of_empty_autopilot() => {
+                "Autopilot adds no node until there is a workload, which is as it should be.".into()
+            }
+            nearest
+                if let Some(said) = &self.class_says
+                    && nearest.is_none_or(|it| !it.obstacle.suits()) =>
+            {
+                said.clone()
+            }
             _ if cluster.is_autopilot() => "Autopilot has yet to add a node for it.".into(),
             None => "The cluster has no pool.".into(),
             Some(_) if self.lacks_sandbox_pool() => "It asks for gVisor, and no pool has that.".into(),
@@ -154,11 +208,13 @@ impl PendingGroup {
 
     /// With the pool to make it on.
     pub fn remedy(&self) -> Option<(&PoolId, Remedy)> {
-        let nearest = self.prospects.first().filter(|_| self.is_refused() && !self.first().is_daemon())?;
+        let nearest = self.prospects.first().filter(|_| self.is_trouble() && !self.first().is_daemon())?;
         let remedy = match nearest.obstacle {
             Obstacle::AtMaximum { .. } => Remedy::RaiseMaximum,
             Obstacle::Fixed { .. } => Remedy::Resize,
             Obstacle::Shortage(Shortage::Stockout { .. }) => Remedy::LeaveStockout,
+            Obstacle::Shortage(Shortage::Reservation | Shortage::Addresses { .. }) => return None,
+            Obstacle::Shortage(_) | Obstacle::TooLarge { .. } if self.names_pools() => Remedy::ChangeMachines,
             Obstacle::Shortage(_) | Obstacle::TooLarge { .. } => Remedy::OtherMachines,
             Obstacle::NoSandbox if self.lacks_sandbox_pool() => Remedy::SandboxPool,
             _ => return None,

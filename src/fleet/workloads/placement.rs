@@ -107,6 +107,10 @@ impl fmt::Display for Requirement {
 }
 
 impl Terms {
+    /// Returns the node labels that it mentions.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().map(|one| one.key.as_str())
+    }
     pub fn hold(&self, labels: &Labels) -> bool {
         self.0.iter().any(|term| !term.is_empty() && term.iter().all(|one| one.holds(labels)))
     }
@@ -134,6 +138,26 @@ impl Toleration {
 }
 
 impl Needs {
+    /// Returns the node labels that it mentions.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.selector.iter().map(|one| one.key.as_str()).chain(self.affinity.iter().flat_map(Terms::keys))
+    }
+
+    /// Returns the values that it insists on for a label, by its selector or by its only affinity term.
+    fn insists_on(&self, key: &str) -> Option<&[String]> {
+        let term = self.affinity.iter().filter(|terms| terms.0.len() == 1).flat_map(|terms| &terms.0[0]);
+        let mut all = self.selector.iter().chain(term);
+        all.find(|one| one.key == key && one.operator == Operator::In).map(|one| &one.values[..])
+    }
+
+    pub fn compute_class(&self) -> Option<&str> {
+        self.insists_on(super::ComputeClass::LABEL)?.first().map(String::as_str)
+    }
+
+    /// Whether it asks for pools by name, so that no copy of one would do.
+    pub fn names_pools(&self) -> bool {
+        self.insists_on(super::Node::POOL_LABEL).is_some()
+    }
     pub fn wants_gvisor(&self) -> bool {
         self.runtime_class.as_deref() == Some("gvisor")
     }

@@ -119,9 +119,9 @@ impl Pod {
         self.holds_room() && !self.is_daemon() && (!self.is_terminating || node.is_ready())
     }
 
-    /// Its controller keeps a number of such Pods running, as a Job's doesn't.
+    /// Its controller keeps a number of such Pods running, as a Job's doesn't, and they are there to serve.
     pub fn is_long_running(&self) -> bool {
-        self.shape.role == Role::Replica && self.owner.as_ref().is_some_and(|owner| &*owner.kind != "Job")
+        self.shape.role == Role::Replica && !self.shape.runs_to_completion && !self.shape.is_placeholder()
     }
 
     pub fn is_in_trouble(&self) -> bool {

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use super::{Amounts, Labels, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads, blueprint};
+use super::resource_limits::ResourceLimits;
+use super::{
+    Amounts, ComputeClass, Labels, Name, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads,
+    blueprint,
+};
 use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, Sandbox, Shortage, Taint};
 use crate::text::{self, count};
 
@@ -21,6 +25,12 @@ pub enum Obstacle {
     HasRoom,
     Shortage(Shortage),
     CanGrow,
+    /// Another node would pass the cluster's limit on this resource.
+    ClusterLimit(String),
+    /// The pool matches no priority of its ComputeClass, so the autoscaler doesn't grow it.
+    Class(Name),
+    /// Its machines have GPUs, and its nodes offer none.
+    NoDevicePlugin,
     AtMaximum {
         limits: Limits,
         only_in: Vec<Location>,
@@ -53,7 +63,7 @@ impl Obstacle {
         match self {
             Self::HasRoom | Self::RoomUnknown => 0,
             Self::CanGrow => 1,
-            Self::Shortage(_) => 2,
+            Self::Shortage(_) | Self::ClusterLimit(_) | Self::Class(_) | Self::NoDevicePlugin => 2,
             Self::AtMaximum { .. } => 3,
             Self::Fixed { .. } => 4,
             Self::SizeUnknown => 5,
@@ -84,6 +94,16 @@ impl fmt::Display for Obstacle {
                 write!(f, "has room for it, so another rule holds it back, or it is about to be placed")
             }
             Self::CanGrow => write!(f, "suits it, and the autoscaler can add a node"),
+            Self::ClusterLimit(resource) => {
+                write!(f, "suits it, but another node would pass the cluster's resource limit for {resource}")
+            }
+            Self::Class(class) => {
+                write!(f, "suits it, but matches no priority of the ComputeClass {class}, so it doesn't grow")
+            }
+            Self::NoDevicePlugin => write!(
+                f,
+                "has GPUs, but its nodes offer none, so the driver or the device plugin isn't running"
+            ),
             Self::Shortage(shortage) => {
                 write!(f, "can't get nodes. {}", shortage.to_string().trim_end_matches('.'))
             }
@@ -174,13 +194,10 @@ impl<'a> Seeker<'a> {
         }
         let selected =
             keep(candidates(pool, nodes), |one| self.needs.unmet(&one.labels)).map_err(|unmet| {
-                let is_gkes = ["cloud.google.com/", "gke.io/", "kubernetes.io/"]
-                    .iter()
-                    .any(|part| unmet.key.contains(part));
-                let is_unseen = nodes.is_empty() && is_gkes && !blueprint::is_foreseen(&unmet.key);
+                let is_unseen = nodes.is_empty() && blueprint::is_unforeseen(pool, &unmet.key);
                 if is_unseen { Obstacle::MayLack(unmet) } else { Obstacle::Selector(unmet) }
             })?;
-        let of_pool = blueprint::taints(pool, &self.view.cluster);
+        let of_pool = blueprint::taints(pool, &self.view.cluster, &self.workloads.lifted_taints);
         let untolerated = |one: &Candidate| match one.node {
             Some(node) => self.needs.untolerated(node.lasting_taints()).cloned(),
             None => self.needs.untolerated(&of_pool).cloned(),
@@ -205,6 +222,9 @@ impl<'a> Seeker<'a> {
     fn too_large(&self, pool: &Pool, nodes: &[&Node]) -> Option<Obstacle> {
         let room = self.live_room(nodes).unwrap_or_else(|| self.foreseen_room(pool));
         let resource = self.requests.beyond(&room)?;
+        if resource == Wanted::named(Amounts::GPU) && room.get(&resource) == 0 && pool.has_gpus() {
+            return Some(Obstacle::NoDevicePlugin);
+        }
         Some(Obstacle::TooLarge { asked: self.requests.get(&resource), room: room.get(&resource), resource })
     }
 
@@ -215,8 +235,10 @@ impl<'a> Seeker<'a> {
             room.cpu = cpu;
             room.memory = memory;
         }
-        if !pool.has_gpus() {
-            room.set(Wanted::named("nvidia.com/gpu"), 0);
+        if let gpus @ 1.. = blueprint::gpus(pool) {
+            room.set(Wanted::named(Amounts::GPU), gpus);
+        } else if !pool.has_gpus() {
+            room.set(Wanted::named(Amounts::GPU), 0);
         }
         room
     }
@@ -251,8 +273,19 @@ impl<'a> Seeker<'a> {
                 Obstacle::AtMaximum { limits, only_in, out_of_service }
             }
             // The autoscaler takes back a target that it could not reach.
-            Some(_) => shortage.unwrap_or(Obstacle::CanGrow),
+            Some(_) => shortage.or_else(|| self.brake_on(pool)).unwrap_or(Obstacle::CanGrow),
         }
+    }
+
+    /// Returns what keeps the autoscaler from growing a pool that is below its maximum.
+    fn brake_on(&self, pool: &Pool) -> Option<Obstacle> {
+        if let Some(class) = ComputeClass::holding_back(self.workloads.compute_classes(), pool) {
+            return Some(Obstacle::Class(class.name.clone()));
+        }
+        let limits =
+            ResourceLimits::of(&self.view.cluster, self.workloads.current_nodes().iter().map(|node| &**node));
+        let cost = limits.cost(pool, self.workloads.nodes_of(&pool.id.name).map(|node| &**node));
+        limits.passed_by(&cost).map(|resource| Obstacle::ClusterLimit(resource.into()))
     }
 
     /// Never on a guess: without current usage, no node is said to have room.
@@ -278,7 +311,7 @@ fn keep<T, E>(all: Vec<T>, objection: impl Fn(&T) -> Option<E>) -> Result<Vec<T>
 
 fn candidates<'a>(pool: &Pool, nodes: &[&'a Node]) -> Vec<Candidate<'a>> {
     let new = pool.zones().into_iter().map(|zone| Candidate {
-        labels: blueprint::labels(pool, nodes.first().copied(), &zone, "a new node"),
+        labels: blueprint::labels(pool, nodes.first().map(|node| &node.labels), &zone, "a new node"),
         zone: Some(zone),
         node: None,
     });

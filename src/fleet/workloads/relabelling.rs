@@ -19,7 +19,10 @@ pub fn shut_out_in_place(
     }
     for pool in cluster.pools.iter().filter(|pool| pool.id != before.id && pool.limits().is_some()) {
         for zone in pool.zones() {
-            places.push((blueprint::labels(pool, None, &zone, ""), blueprint::taints(pool, cluster)));
+            places.push((
+                blueprint::labels(pool, None, &zone, ""),
+                blueprint::taints(pool, cluster, whole.lifted_taints),
+            ));
         }
     }
 
@@ -52,6 +55,9 @@ pub fn shut_out_in_place(
 fn edited(node: &Node, before: &Pool, after: &Pool) -> (Labels, Vec<Taint>) {
     let kept = node.labels.iter().filter(|(key, _)| before.document.entry("config.labels", key).is_none());
     let old_taints = before.taints();
+    // A node gets only the taints that are new, and an agent may have removed one of the old.
+    let lasting =
+        after.taints().into_iter().filter(|taint| !old_taints.contains(taint) || node.taints.contains(taint));
     let taints = node.lasting_taints().filter(|taint| !old_taints.contains(taint)).cloned();
-    (kept.chain(blueprint::own_labels(after)).collect(), taints.chain(after.taints()).collect())
+    (kept.chain(blueprint::own_labels(after)).collect(), taints.chain(lasting).collect())
 }

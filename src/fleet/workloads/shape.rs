@@ -20,6 +20,15 @@ pub struct Shape {
     /// It has an `emptyDir` on disk.
     pub has_local_data: bool,
     pub grace_seconds: u64,
+    pub priority: i32,
+    /// Its `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
+    /// It has a scheduling gate, so the scheduler doesn't try it.
+    pub is_gated: bool,
+    /// It isn't restarted once it has finished, as with a Job's Pod or a CI runner.
+    pub runs_to_completion: bool,
+    /// It is annotated `safe-to-evict: "false"`.
+    pub is_unsafe_to_evict: bool,
     /// Its rules that can't be judged.
     pub unmodelled: Vec<&'static str>,
 }
@@ -32,7 +41,7 @@ pub enum Role {
     Replica,
     /// It is lost.
     Bare,
-    /// A DaemonSet's or a mirror Pod. It stays.
+    /// A DaemonSet's, a mirror or a balloon Pod. It stays.
     Daemon,
 }
 
@@ -57,6 +66,16 @@ pub struct Spread {
     pub min_domains: usize,
     pub heeds_affinity: bool,
     pub heeds_taints: bool,
+}
+
+impl Shape {
+    /// Stands among the rules that can't be judged for a request that is no quantity, or an absurd one.
+    pub const ODD_REQUEST: &str = "a request that can't be read";
+
+    /// Pods with a negative priority hold spare room, and any ordinary Pod preempts them.
+    pub fn is_placeholder(&self) -> bool {
+        self.priority < 0
+    }
 }
 
 impl Selector {

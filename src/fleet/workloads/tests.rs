@@ -217,3 +217,34 @@ async fn more_nodes_are_not_advised_where_they_would_not_help_or_room_is_unknown
         assert_eq!(group.remedy().is_some(), words == "at its maximum");
     }
 }
+
+#[tokio::test]
+async fn the_real_cause_is_named_where_a_pool_that_seems_to_suit_gets_no_node() {
+    let (empty, none) = (json!({"nodes": [0, 0, 0], "autoscale": [0, 3]}), json!({}));
+    let gpus = json!({"with": {"config": {"accelerators": [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": "1"}]}}});
+    let limits = json!({"autoscaling": {"enableNodeAutoprovisioning": true, "resourceLimits": [{"resourceType": "cpu", "maximum": "2"}]}});
+    let full = json!({"nodes": [0, 0, 0], "autoscale": [0, 3], "with": {"conditions": [{"message": "Reservation does not have enough resources for the request."}]}});
+    let in_class = |name: &str| json!({"nodeSelector": {ComputeClass::LABEL: name}});
+    let class = |name: &str, spec: Value| json!({"apiVersion": "cloud.google.com/v1", "kind": "ComputeClass", "metadata": {"name": name}, "spec": spec});
+    let classes =
+        [class("render", json!({"nodePoolAutoCreation": {"enabled": true}})), class("fixed", json!({}))];
+    for (pool, cluster, spec, words) in [
+        (gpus, none.clone(), asking(json!({"nvidia.com/gpu": "1"})), "the device plugin isn't running"),
+        (empty.clone(), limits, none.clone(), "the cluster's resource limit for cpu"),
+        (full, none.clone(), none.clone(), "Reservation full"),
+        (empty.clone(), none.clone(), in_class("render"), "its ComputeClass render may create one"),
+        (empty.clone(), none.clone(), in_class("fixed"), "the class creates none"),
+        (empty, none, in_class("encode"), "ComputeClass encode, which doesn't exist"),
+    ] {
+        let rig = rig(pool, json!({"objects": [refused_pod("late", spec), classes[0], classes[1]]})).await;
+        rig.tamper("p/us-east1/c", cluster);
+        let (why, remedy) = answer(&rig).await;
+        assert!(why.contains(words) && remedy.is_none(), "{why} {remedy:?}");
+    }
+}
+
+#[tokio::test]
+async fn pods_that_select_their_pool_by_name_are_not_offered_a_copy() {
+    let rig = rig(json!({}), json!({"workloads": [{"name": "large", "cpu": 6000, "pool": "web"}]})).await;
+    assert_eq!(answer(&rig).await.1, Some(Remedy::ChangeMachines));
+}

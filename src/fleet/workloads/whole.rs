@@ -3,18 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Budget, Claim, Name, Node, Pod, Terms, Workloads};
-use crate::fleet::{Observed, Problem};
-
-/// For each bound claim, where its volume can be attached. `None` for anywhere.
-pub type Places = BTreeMap<Claim, Option<Terms>>;
+use super::{
+    Budget, Claim, ComputeClass, Name, Node, Pod, PodWebhook, Shape, Volume, Volumes, Workloads, blueprint,
+};
+use crate::fleet::{Observed, Pool, Problem, Taint};
 
 #[derive(Clone, Copy)]
 pub struct Whole<'a> {
     pub nodes: &'a [Arc<Node>],
     pods: &'a [Arc<Pod>],
     pub budgets: &'a [Budget],
-    places: Option<&'a Places>,
+    volumes: Option<&'a Volumes>,
+    /// `None` if they can't be read.
+    pub webhooks: Option<&'a [PodWebhook]>,
+    pub classes: &'a [ComputeClass],
+    pub lifted_taints: &'a [Taint],
+    pub replicas: &'a BTreeMap<String, usize>,
 }
 
 impl<'a> Whole<'a> {
@@ -33,15 +37,54 @@ impl<'a> Whole<'a> {
 
     /// Those that a drain of the nodes would evict.
     pub fn evictable(self, nodes: &[&Node]) -> Vec<&'a Pod> {
-        let names: rustc_hash::FxHashSet<&Name> = nodes.iter().map(|node| &node.name).collect();
-        self.pods()
-            .filter(|pod| pod.is_evictable() && pod.node.as_ref().is_some_and(|on| names.contains(on)))
-            .collect()
+        self.evictable_with_nodes(nodes).into_iter().map(|(pod, _)| pod).collect()
     }
 
-    /// `None` if it isn't known.
-    pub fn place_of(self, claim: &Claim) -> Option<&'a Option<Terms>> {
-        self.places?.get(claim)
+    /// Returns the same Pods, each with its node.
+    pub fn evictable_with_nodes<'n>(self, nodes: &[&'n Node]) -> Vec<(&'a Pod, &'n Node)> {
+        let named: rustc_hash::FxHashMap<&Name, &Node> =
+            nodes.iter().map(|node| (&node.name, *node)).collect();
+        let with_node = |pod: &'a Pod| Some((pod, *named.get(pod.node.as_ref()?)?));
+        self.pods().filter(|pod| pod.is_evictable()).filter_map(with_node).collect()
+    }
+
+    /// Returns a Ready node that is as the pool makes them.
+    pub fn node_like(self, pool: &Pool) -> Option<&'a Node> {
+        self.nodes().find(|node| node.is_ready() && blueprint::is_made_by(node, pool))
+    }
+
+    /// Returns those of a Pod's volumes that could be read.
+    pub fn volumes_of(self, shape: &Shape) -> impl Iterator<Item = &'a Volume> {
+        shape.claims.iter().filter_map(move |claim| self.volumes?.get(claim))
+    }
+
+    /// Returns the claims whose volumes are on these nodes' own disks, whether or not a Pod uses them now.
+    pub fn local_claims_on(self, nodes: &[&Node]) -> impl Iterator<Item = &'a Claim> {
+        let is_there = |place: &super::Terms| nodes.iter().any(|node| place.hold(&node.labels));
+        let all = self.volumes.into_iter().flatten();
+        all.filter(move |(_, volume)| volume.is_local && volume.place.as_ref().is_some_and(is_there))
+            .map(|(claim, _)| claim)
+    }
+
+    /// Whether a pool has nodes, each is cordoned and has no Pod left to evict, and no pending Pod could use one.
+    pub fn is_drained(self, pool: &str) -> bool {
+        let nodes: Vec<&Node> = self.nodes_of(pool).collect();
+        let could_use_one = |pod: &Pod| {
+            let needs = &pod.shape.needs;
+            nodes.iter().any(|node| {
+                needs.are_met_by(&node.labels) && needs.untolerated(node.lasting_taints()).is_none()
+            })
+        };
+        let mut pending =
+            self.pods().filter(|pod| pod.node.is_none() && pod.is_long_running() && !pod.shape.is_gated);
+        !nodes.is_empty()
+            && !pending.any(could_use_one)
+            && nodes.iter().all(|node| node.cordoned)
+            && self.evictable(&nodes).is_empty()
+    }
+
+    pub fn has_local_volume(self, shape: &Shape) -> bool {
+        self.volumes_of(shape).any(|volume| volume.is_local)
     }
 }
 
@@ -56,7 +99,11 @@ impl Workloads {
             nodes: self.fresh_nodes()?,
             pods: self.pods.as_ref().fresh("The Pods")?,
             budgets: self.budgets.as_ref().fresh("The budgets")?,
-            places: self.places.as_ref().current().map(|places| &**places),
+            volumes: self.bound_volumes.as_ref().current().map(|volumes| &**volumes),
+            webhooks: self.pod_webhooks.as_ref().current().map(|webhooks| &**webhooks),
+            classes: self.compute_classes(),
+            lifted_taints: &self.lifted_taints,
+            replicas: &self.replicas,
         })
     }
 
@@ -96,6 +143,6 @@ impl Workloads {
             .current()
             .into_iter()
             .flat_map(|all| all.iter())
-            .filter(|budget| budget.blocks())
+            .filter(|budget| budget.blocks() && !self.idle_budgets.contains(&budget.id()))
     }
 }

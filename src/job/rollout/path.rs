@@ -179,7 +179,10 @@ impl<'a> Path<'a> {
         self.verdicts.extend(proposal::verdicts_of(plan));
         self.required = self.required.and(plan.required_data());
         let is_for_all = |verdict: &&Verdict| {
-            matches!(verdict.guard, Guard::WorkloadsUnchecked | Guard::UnmatchedProtection)
+            matches!(
+                verdict.guard,
+                Guard::WorkloadsUnchecked | Guard::UnmatchedProtection | Guard::BelowMinimum
+            )
         };
         self.notes.extend(plan.verdicts().iter().filter(is_for_all).map(Verdict::to_string));
         self.cost_changes

@@ -108,10 +108,12 @@ impl Runner<'_> {
             refresh: None,
         };
         let snapshot = poll::read_once(plan).await;
-        let seen = watches.iter().filter(|watch| watch.vitals.is_some());
-        let views: Vec<_> = seen.filter_map(|watch| snapshot.get(&watch.cluster.clone().into())).collect();
-        let reads = futures::stream::iter(views).map(|found| async move {
-            let view = poll::inside::with_workloads(self.services.dialler, found.view).await;
+        let to_read = |watch: &Watch| {
+            Some((snapshot.get(&watch.cluster.clone().into())?, watch.vitals.as_ref()?.strengths().to_vec()))
+        };
+        let views: Vec<_> = watches.iter().filter_map(to_read).collect();
+        let reads = futures::stream::iter(views).map(|(found, before)| async move {
+            let view = poll::inside::with_workloads_since(self.services.dialler, found.view, &before).await;
             view.project.workloads.clone()
         });
         let insides = reads

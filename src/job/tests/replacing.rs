@@ -53,7 +53,11 @@ async fn a_replacement_cant_skip_its_way_to_a_deletion_without_a_new_pool() {
     let rig = three(json!({})).await;
     let job = try_start(&rig, "spot=true", Deletion::Agreed).await.unwrap();
     request(&rig, &job, Request::Skip(id("a/web"))).await;
-    assert_eq!((states(&drive(&rig, &job).await), methods(&rig).as_str()), (vec![TaskState::Skipped; 3], ""));
+    assert_eq!(
+        (states(&stored(&rig, &job).await), methods(&rig).as_str()),
+        (vec![TaskState::Skipped; 3], "")
+    );
+    assert!(drive_as(&rig, &job, Extent::ToTheEnd).await.is_err());
 }
 
 #[tokio::test]

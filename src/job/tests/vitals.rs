@@ -18,14 +18,20 @@ async fn start_upgrade(rig: &Rig, pace: Pace) -> JobId {
         .await
 }
 
-fn troubles() -> [(Value, &'static str); 5] {
+fn troubles() -> [(Value, &'static str); 7] {
+    let unready = json!({"name": "app", "replicas": 6, "with": {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}});
     [
         (json!({"nodes": [{"pool": "web", "state": "not-ready"}]}), "a/web has 2 of 3 nodes Ready"),
         (
             json!({"nodes": [{"pool": "web", "version": "1.34.9-gke.1655001"}]}),
             "1 node on another version than 1.35.8",
         ),
-        (json!({"objects": [refused_pod("late", json!({}))]}), "1 Pod pending, and had 0: default/late"),
+        (
+            json!({"workloads": [{"name": "app", "replicas": 7, "cpu": 1900}]}),
+            "1 Pod pending, and had 0: default/app",
+        ),
+        (json!({"workloads": [unready]}), "fewer Ready Pods than before: default/Deployment/app (0 of 6)"),
+        (json!({"workloads": []}), "fewer Ready Pods than before: default/Deployment/app (0 of 6)"),
         (json!({"workloads": app(1)}), "1 Pod crash-looping, and had 0"),
         (
             json!({"objects": [budget("b", "app", [1, 2, 3])]}),
@@ -36,8 +42,10 @@ fn troubles() -> [(Value, &'static str); 5] {
 
 #[tokio::test]
 async fn each_decline_in_the_canarys_soak_stops_the_rest() {
-    for (inside, words) in troubles() {
-        let rig = three(behind(json!({}))).await;
+    for (trouble, words) in troubles() {
+        let mut inside = json!({"workloads": app(0)});
+        let rig = three(behind(inside.clone())).await;
+        json_patch::merge(&mut inside, &trouble);
         rig.let_time_run(10);
         let job = start_upgrade(&rig, Pace { soak_seconds: 1_000_000, ..AT_ONCE }).await;
         let ended = drive_and_when(&rig, &job, is_soaking, |_| refit(&rig, "a", inside.clone())).await;
@@ -51,6 +59,20 @@ async fn trouble_that_was_there_before_the_first_step_is_no_decline() {
     let objects = json!([refused_pod("early", json!({})), budget("b", "other", [1, 2, 3])]);
     let rig = three(behind(json!({"workloads": app(1), "objects": objects}))).await;
     assert_stands(&drive(&rig, &start_upgrade(&rig, AT_ONCE).await).await, "done", "");
+}
+
+#[tokio::test]
+async fn pods_that_queue_for_reasons_of_their_own_are_no_decline() {
+    let rig = three(behind(json!({"workloads": app(0)}))).await;
+    rig.let_time_run(10);
+    let job = start_upgrade(&rig, SOAK).await;
+    let others =
+        json!([app(0)[0], {"name": "batch", "kind": "Job", "cpu": 64_000}, {"name": "new", "cpu": 64_000}]);
+    assert_stands(
+        &drive_and_when(&rig, &job, is_soaking, |_| refit(&rig, "a", json!({"workloads": others}))).await,
+        "done",
+        "",
+    );
 }
 
 #[tokio::test]

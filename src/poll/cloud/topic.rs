@@ -56,9 +56,9 @@ impl Topic {
         Self::KeptInsights(view.cluster.id.project.clone(), view.cluster.id.location.clone())
     }
 
-    /// `None` for a cluster with no autoscaler.
-    pub fn scaling(view: &ClusterView, reach: SignedDuration) -> Option<Self> {
-        view.cluster.has_autoscaler().then(|| Self::Scaling(view.cluster.id.project.clone(), reach))
+    /// A cluster whose pools are all of a fixed size may still have a ComputeClass that creates others.
+    pub fn scaling(view: &ClusterView, reach: SignedDuration) -> Self {
+        Self::Scaling(view.cluster.id.project.clone(), reach)
     }
 
     /// Enough to know the size of each pool's machine. That is the same in every project, so of
@@ -96,7 +96,7 @@ impl Topic {
         let has_limits = |view: &&ClusterView| own_pools(view).any(|pool| pool.limits().is_some());
         let mut topics = Self::machine_sizes(views.iter().filter(has_limits));
         topics.extend(views.iter().filter(has_limits).map(Self::quotas));
-        topics.extend(views.iter().filter_map(|view| Self::scaling(view, scaling_reach)));
+        topics.extend(views.iter().map(|view| Self::scaling(view, scaling_reach)));
         topics.extend(views.iter().map(Self::kept_insights));
         topics
     }

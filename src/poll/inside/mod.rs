@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use follower::{Follower, Signals};
 pub use overlay::Overlay;
-pub use read::{Reach, Visit, with_deprecated_apis, with_workloads};
+pub use read::{Reach, Visit, with_deprecated_apis, with_workloads, with_workloads_since};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 

@@ -7,7 +7,9 @@ use futures::StreamExt;
 use futures::stream::iter;
 use jiff::Timestamp;
 
-use crate::fleet::workloads::{Budget, Claim, Load, Name, Node, Pod, Workloads};
+use crate::fleet::workloads::{
+    Budget, Claim, ComputeClass, Load, Muster, Name, Node, Pod, Strength, Workloads,
+};
 use crate::fleet::{ClusterView, Observed, Pool, Problem, Vms};
 use crate::gcp::Reader;
 use crate::kubernetes::{Api, Dialler};
@@ -55,8 +57,13 @@ impl<'a> Visit<'a> {
         workloads.pending = Observed::of(pods.as_deref().map(unplaced).map_err(Problem::clone), self.now);
         match reach {
             Reach::Rows => workloads.usage.outdate(),
-            _ => workloads.usage = Observed::of(pods.map(|pods| Load::by_node(&pods).into()), self.now),
+            _ => {
+                pods.iter().for_each(|pods| workloads.note_idle_budgets(pods));
+                workloads.usage = Observed::of(pods.map(|pods| Load::by_node(&pods).into()), self.now);
+            }
         }
+        workloads.note_lifted_taints(&self.view.cluster);
+        self.drop_partial_sums(workloads);
         self.find_unjoined(workloads).await;
         if reach == Reach::Checks {
             self.read_reasons(workloads).await;
@@ -68,17 +75,47 @@ impl<'a> Visit<'a> {
 
     /// All that a plan or a gate goes by.
     pub async fn read_whole(&self, workloads: &mut Workloads) {
-        let (nodes, pods, ()) = tokio::join!(
+        let (webhooks, nodes, pods, ()) = tokio::join!(
+            Box::pin(self.api.pod_webhooks()),
             self.api.list::<Node>(""),
             self.api.list::<Pod>(UNFINISHED),
             self.read_budgets(workloads)
         );
         workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
-        let has_claims = pods.iter().flat_map(|list| &list.items).any(|pod| !pod.shape.claims.is_empty());
+        workloads.pod_webhooks = Observed::of(webhooks.map(Arc::from), self.now);
+        let shapes = || pods.iter().flat_map(|list| &list.items).map(|pod| &pod.shape);
+        let has_claims = shapes().any(|shape| !shape.claims.is_empty());
+        let is_in_class =
+            |pool: &Arc<Pool>| pool.document.entry("config.labels", ComputeClass::LABEL).is_some();
+        let has_classes = shapes().any(|shape| shape.needs.compute_class().is_some())
+            || self.view.cluster.pools.iter().any(is_in_class);
         self.take_pods(pods.map(|list| list.items.into()), workloads);
         if has_claims {
-            workloads.places = Observed::of(self.api.all_volume_places().await.map(Arc::new), self.now);
+            workloads.bound_volumes =
+                Observed::of(Box::pin(self.api.bound_volumes()).await.map(Arc::new), self.now);
         }
+        if has_classes {
+            self.read_classes(workloads).await;
+        }
+    }
+
+    async fn read_classes(&self, workloads: &mut Workloads) {
+        workloads.classes.renew(self.api.compute_classes().await.map(Arc::from), self.now);
+    }
+
+    async fn replicas_of_weaker(
+        &self,
+        before: &[Strength],
+        workloads: &Workloads,
+    ) -> BTreeMap<String, usize> {
+        let Ok(whole) = workloads.whole() else { return BTreeMap::new() };
+        let now = Muster::of(whole.pods());
+        let weaker: Vec<Strength> =
+            before.iter().filter(|then| now.ready(then) < then.ready).cloned().collect();
+        let asked = iter(weaker).map(|one| async move {
+            Some((one.id(), self.api.replicas_wanted(&one.namespace, &one.owner).await?))
+        });
+        asked.buffer_unordered(SIDE_READS).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
     /// The nodes and the budgets, and the Pods on the first few of a pool's nodes that are cordoned.
@@ -102,10 +139,20 @@ impl<'a> Visit<'a> {
     }
 
     pub fn take_pods(&self, pods: Result<Arc<[Arc<Pod>]>, Problem>, workloads: &mut Workloads) {
+        pods.iter().for_each(|pods| workloads.note_idle_budgets(pods));
+        workloads.note_lifted_taints(&self.view.cluster);
         workloads.pods = Observed::of(pods, self.now);
         let pods = workloads.pods.as_ref();
         workloads.pending = pods.clone().map(|pods| unplaced(pods));
         workloads.usage = pods.map(|pods| Load::by_node(pods.iter()).into());
+        self.drop_partial_sums(workloads);
+    }
+
+    /// A count over some namespaces would pass for the cluster's.
+    fn drop_partial_sums(&self, workloads: &mut Workloads) {
+        if self.api.is_confined() {
+            (workloads.pending, workloads.usage) = (Observed::NotAsked, Observed::NotAsked);
+        }
     }
 
     pub async fn read_budgets(&self, workloads: &mut Workloads) {
@@ -151,6 +198,7 @@ impl<'a> Visit<'a> {
             tokio::join!(self.api.events(), places.buffer_unordered(SIDE_READS).collect::<Vec<_>>());
         workloads.events.renew(events.map(Arc::from), self.now);
         workloads.volumes.extend(places.into_iter().flatten());
+        self.read_classes(workloads).await;
     }
 
     /// What could get in the way of an upgrade, and whether Config Connector is there.
@@ -173,9 +221,17 @@ impl<'a> Visit<'a> {
 
 /// The view with its workloads, or with why they can't be read.
 pub async fn with_workloads(dialler: &Dialler, view: ClusterView) -> ClusterView {
+    with_workloads_since(dialler, view, &[]).await
+}
+
+/// Also asks how many Pods each workload wants, if it now has fewer Ready than it had `before`.
+pub async fn with_workloads_since(dialler: &Dialler, view: ClusterView, before: &[Strength]) -> ClusterView {
     let mut workloads = Workloads::default();
     match Visit::begin(dialler, view.clone(), view.read_at()).await {
-        Ok(visit) => Box::pin(visit.read_whole(&mut workloads)).await,
+        Ok(visit) => {
+            Box::pin(visit.read_whole(&mut workloads)).await;
+            workloads.replicas = Box::pin(visit.replicas_of_weaker(before, &workloads)).await;
+        }
         Err(problem) => workloads.fail(problem),
     }
     view.with_workloads(workloads)

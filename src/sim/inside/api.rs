@@ -24,7 +24,7 @@ const REVIEWS: &str = "selfsubjectaccessreviews";
 const LOOK: Duration = Duration::from_millis(100);
 
 /// Group and version, kind, and whether it is namespaced.
-const KINDS: [(&str, &str, bool); 12] = [
+const KINDS: [(&str, &str, bool); 14] = [
     ("v1", "Namespace", false),
     ("v1", "Node", false),
     ("v1", "Pod", true),
@@ -35,12 +35,14 @@ const KINDS: [(&str, &str, bool); 12] = [
     ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", false),
     ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", false),
     ("discovery.k8s.io/v1", "EndpointSlice", true),
+    ("storage.k8s.io/v1", "StorageClass", false),
+    ("cloud.google.com/v1", "ComputeClass", false),
     (CONNECTOR, "ContainerCluster", true),
     (CONNECTOR, "ContainerNodePool", true),
 ];
 
-fn plural(kind: &str) -> String {
-    format!("{}s", kind.to_lowercase())
+pub(super) fn plural(kind: &str) -> String {
+    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
 }
 
 pub(super) fn reply(status: u16, json: impl ToString) -> Response {
@@ -108,14 +110,25 @@ fn is_write(request: &Request) -> bool {
 
 fn turn_away(spec: &mut InsideSpec, request: &Request, asked: &str) -> Option<Response> {
     let is_for_admins = request.path == "/metrics" || request.path.contains("/proxy/") || is_write(request);
+    let is_in = |namespace: &String| request.path.contains(&format!("/namespaces/{namespace}/"));
+    let is_elsewhere = !spec.namespaces.is_empty() && !spec.namespaces.iter().any(is_in);
     if request.token.is_none() {
         return Some(refuse(401, "Unauthorized"));
-    } else if spec.access == Access::Denied || (spec.access == Access::Viewer && is_for_admins) {
-        return Some(refuse(403, "forbidden"));
+    } else if is_elsewhere
+        || spec.access == Access::Denied
+        || (spec.access == Access::Viewer && is_for_admins)
+    {
+        let verb = if request.method == "POST" { "create" } else { "get" };
+        return Some(refuse(403, &format!("forbidden: the user cannot {verb} resource {:?}", request.path)));
     }
     let fault = spec.faults.iter_mut().find(|fault| asked.contains(&fault.on) && fault.times != Some(0))?;
     fault.times = fault.times.map(|times| times - 1);
     let mut response = match fault.status {
+        code if let Some(patch) = &fault.body => {
+            let mut body = status(code, "");
+            json_patch::merge(&mut body, patch);
+            reply(code, body)
+        }
         429 => (StatusCode::TOO_MANY_REQUESTS, "Too many requests, please try again later.").into_response(),
         code => refuse(code, "the simulator was told to fail"),
     };

@@ -53,7 +53,13 @@ struct Whose {
 
 impl Inside {
     pub fn new(spec: InsideSpec) -> Self {
-        Self { spec, placed: HashMap::new(), cordons: HashMap::new(), evictions: 0, state: Arc::default() }
+        Self {
+            spec: spec.furnished(),
+            placed: HashMap::new(),
+            cordons: HashMap::new(),
+            evictions: 0,
+            state: Arc::default(),
+        }
     }
 
     /// The VM at this place in its pool is gone, and takes what was odd about it along.

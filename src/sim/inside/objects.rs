@@ -69,10 +69,7 @@ pub fn all(
         .chain(budgets)
         .chain(spec.objects.iter().cloned())
     {
-        lists
-            .entry(format!("{}s", text(&object["kind"]).to_lowercase()))
-            .or_default()
-            .push(Object::new(&object));
+        lists.entry(super::api::plural(text(&object["kind"]))).or_default().push(Object::new(&object));
     }
     for objects in lists.values_mut() {
         objects.sort_by(|a, b| a.key().cmp(&b.key()));
@@ -106,6 +103,14 @@ impl Maker<'_> {
             "cloud.google.com/gke-nodepool": machine.pool, "topology.kubernetes.io/zone": zone, "kubernetes.io/hostname": name,
             "node.kubernetes.io/instance-type": config["machineType"], "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
         });
+        let machine_type = text(&config["machineType"]);
+        let from_gke = json!({
+            "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64",
+            "topology.kubernetes.io/region": zone.rsplit_once('-').map(|(region, _)| region),
+            "cloud.google.com/machine-family": machine_type.split('-').next(),
+            "iam.gke.io/gke-metadata-server-enabled": (config["workloadMetadataConfig"]["mode"] == "GKE_METADATA").then_some("true"),
+        });
+        merge(&mut labels, &from_gke);
         merge(&mut labels, &json!(config["labels"].as_object().cloned().unwrap_or_default()));
         let (status, reason, message) = match state {
             NodeState::NotReady => ("False", "KubeletNotReady", "container runtime is down"),

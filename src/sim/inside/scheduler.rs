@@ -23,7 +23,7 @@ pub struct Machine {
     pub state: NodeState,
     pub is_cordoned: bool,
     pub cordoned_by: Option<String>,
-    /// Its pool's `machineType`, `labels` and `taints`.
+    /// What of its pool's `config` shows on a node.
     pub config: Value,
     pub kubelet: Value,
     pub room: (u64, u64),
@@ -86,7 +86,7 @@ impl Machine {
                 zone: group.zone.clone(),
                 version: odd.version.unwrap_or_else(|| text(&made_from["version"]).into()),
                 state: odd.state,
-                config: json!({"machineType": config["machineType"], "labels": config["labels"], "taints": config["taints"]}),
+                config: json!({"machineType": config["machineType"], "labels": config["labels"], "taints": config["taints"], "workloadMetadataConfig": config["workloadMetadataConfig"]}),
                 kubelet: running_kubelet(&config["kubeletConfig"], odd.kubelet.as_ref()),
                 room: super::allocatable(&config["machineType"]),
                 is_autoscaled: pool.document["autoscaling"]["enabled"] == true,

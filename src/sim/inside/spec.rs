@@ -9,6 +9,10 @@ pub struct InsideSpec {
     pub access: Access,
     /// It is reached through Connect Gateway, and has no listener of its own.
     pub gateway: bool,
+    /// If there are any, the caller has rights only in these, as by a RoleBinding in each.
+    pub namespaces: Vec<String>,
+    /// It has the add-ons that GKE ships in `kube-system`.
+    pub stock: bool,
     pub workloads: Vec<Workload>,
     pub nodes: Vec<Oddity>,
     /// Served as they are, such as webhook configurations and Config Connector's objects.
@@ -97,6 +101,22 @@ pub struct Fault {
     pub on: String,
     pub times: Option<u32>,
     pub retry_after: Option<u32>,
+    /// A merge patch for the Status that it answers with.
+    pub body: Option<Value>,
+}
+
+impl InsideSpec {
+    /// Returns it with the add-ons among its workloads, if it is to have them.
+    pub fn furnished(mut self) -> Self {
+        if std::mem::take(&mut self.stock) {
+            self.workloads.extend(
+                serde_json::from_str::<Vec<_>>(include_str!("../../../assets/demo/add-ons.json"))
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        self
+    }
 }
 
 impl Default for Workload {

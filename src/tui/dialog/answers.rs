@@ -125,7 +125,7 @@ impl Answers<'_> {
             Form::Nodes(work, _) => return self.node_work(*work, target, view),
             Form::Resize => Change::Resize(self.per_zone()?),
             Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
-            Form::Settings(..) | Form::Escape(WayOut::Zone) | Form::WaysOut => {
+            Form::Settings(..) | Form::Escape(WayOut::Zone | WayOut::OwnMachines) | Form::WaysOut => {
                 Change::Set(self.some_edits()?)
             }
             Form::ClosePort => Change::ClosePort,

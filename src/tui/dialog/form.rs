@@ -61,6 +61,8 @@ pub enum WayOut {
     Zone,
     Family,
     OnDemand,
+    /// For Pods that select the pool by name, and so can't use a copy.
+    OwnMachines,
 }
 
 pub const ALL_NODES: &str = "all of the pool's";
@@ -77,6 +79,7 @@ impl From<Fix> for Form {
             Fix::Resume => Self::Resume,
             Fix::ClosePort => Self::ClosePort,
             Fix::CopyPool => Self::CopyPool,
+            Fix::ChangeMachines => Self::Escape(WayOut::OwnMachines),
             Fix::WaysOut => Self::WaysOut,
             Fix::CopySandboxed => Self::CopySandboxed,
             Fix::DeletePool => Self::DeletePool,
@@ -131,6 +134,7 @@ impl Form {
             Self::WaysOut => "Ways out",
             Self::Escape(WayOut::Zone) => "Add another zone",
             Self::Escape(WayOut::Family) => "Add a pool of a near machine family",
+            Self::Escape(WayOut::OwnMachines) => "Change the pool's machine type",
             Self::Escape(WayOut::OnDemand) => "Add an on-demand copy of the pool",
             Self::DeletePool => "Delete the pool",
             Self::Cancel => "Cancel the upgrade",
@@ -165,6 +169,9 @@ impl Form {
                 [vec![new_name(), per_zone_field(resource.pool.as_deref())], copy_edits()].concat()
             }
             Self::Escape(WayOut::Zone) => setting_fields(resource, [("zones", suggested("zones"))]),
+            Self::Escape(WayOut::OwnMachines) => {
+                setting_fields(resource, [("machine-type", suggested("machine-type"))])
+            }
             Self::Escape(_) => {
                 [vec![new_name(), shortfall_field(resource.pool.as_deref())], copy_edits()].concat()
             }
@@ -184,7 +191,9 @@ impl Form {
             Self::Escape(WayOut::Zone) => {
                 ("zones", picks::with_zone(pool, resource.other_zones(pool).first()?))
             }
-            Self::Escape(WayOut::Family) => ("machine-type", resource.sibling_machine(pool)?.name),
+            Self::Escape(WayOut::Family | WayOut::OwnMachines) => {
+                ("machine-type", resource.sibling_machine(pool)?.name)
+            }
             Self::Escape(WayOut::OnDemand) if pool.document.flag("config.preemptible") => {
                 ("preemptible", "false".into())
             }

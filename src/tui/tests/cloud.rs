@@ -52,6 +52,25 @@ async fn a_private_clusters_autoscaler_is_heard_and_recommender_is_asked_only_on
 }
 
 #[tokio::test]
+async fn pods_that_select_their_pool_by_name_are_offered_no_copy_as_a_way_out() {
+    let inside =
+        serde_json::json!({"workloads": [{"name": "shop", "replicas": 20, "cpu": 3000, "pool": "web"}]});
+    let rig = Rig::with_inside(serde_json::json!({}), inside).await;
+    rig.let_time_run(10);
+    rig.trouble("p", serde_json::json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    rig.send(rig.plan("web", &crate::change::Change::Resize(crate::change::Count::PerZone(5))).await, true)
+        .await;
+    rig.let_time_run(0);
+    let mut dashboard = Dashboard::configured(rig, (100, 40), MOST_ROWS_IN_PLACE, ON);
+    dashboard.sees("Pods pending").await;
+    dashboard.keys("f");
+    dashboard.shows("Change the pool's machine type");
+    dashboard.lacks("Add a pool");
+    dashboard.keys("m");
+    dashboard.sees("Machine type").await;
+}
+
+#[tokio::test]
 async fn a_stockout_offers_its_ways_out_each_filled_in() {
     let mut dashboard = Dashboard::demo((100, 40)).await;
     dashboard.keys("f");

@@ -138,11 +138,25 @@ pub fn node(pool: &str, vm: &Value, patch: Value) -> Value {
     let room = json!({"cpu": "3920m", "memory": "13591676Ki", "pods": "110"});
     let mut node = json!({
         "apiVersion": "v1", "kind": "Node",
-        "metadata": {"name": vm["name"], "labels": {POOL: pool, ZONE: vm["zone"], HOST: vm["name"]}},
+        "metadata": {"name": vm["name"], "labels": {POOL: pool, ZONE: vm["zone"], HOST: vm["name"], "kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"}},
         "status": {"capacity": room, "allocatable": room, "nodeInfo": {"kubeletVersion": format!("v{VERSION}")}, "conditions": [{"type": "Ready", "status": "True"}]},
     });
     json_patch::merge(&mut node, &patch);
     node
+}
+
+/// Returns each of GKE's Deployments: its name, its replicas and its Pods' spec.
+pub fn add_ons() -> Vec<(String, u64, Value)> {
+    let all: Vec<Value> = serde_json::from_str(include_str!("../../../assets/demo/add-ons.json")).unwrap();
+    let deployment = |one: &Value| {
+        let mut spec = one["with"]["spec"].clone();
+        spec["containers"] = json!([container(
+            "main",
+            json!({"cpu": format!("{}m", one["cpu"]), "memory": format!("{}Mi", one["memory"])})
+        )]);
+        (one["name"].as_str().unwrap().replace('.', "-"), one["replicas"].as_u64().unwrap(), spec)
+    };
+    all.iter().filter(|one| one["kind"].is_null()).map(deployment).collect()
 }
 
 pub fn name(object: &Value) -> &str {

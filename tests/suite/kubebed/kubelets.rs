@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::api::{Api, PODS};
+use super::api::{ALL_PODS as PODS, Api};
 use super::bed::{name, node_of};
 
 /// Slow enough that an eviction which didn't wait for the last one's successor would show.
@@ -53,7 +53,11 @@ fn tend(api: &Api) -> Vec<u64> {
     let mut moments = Vec::new();
     for pod in api.list(PODS).iter().filter(|pod| node_of(pod).is_some()) {
         if is_going(pod) {
-            api.delete(&format!("{PODS}/{}", name(pod)));
+            api.delete(&format!(
+                "/api/v1/namespaces/{}/pods/{}",
+                pod["metadata"]["namespace"].as_str().unwrap(),
+                name(pod)
+            ));
         } else if pod["status"]["phase"] == "Pending" {
             let started = api.start(pod);
             moments.extend(

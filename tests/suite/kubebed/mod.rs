@@ -3,8 +3,10 @@
 
 mod api;
 mod bed;
+mod comparison;
 mod draining;
 mod kubelets;
 mod random;
 mod reading;
-mod shrinks;
+mod scheduler;
+mod stock;

@@ -3,9 +3,11 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::bed::{HOST, POOL, SANDBOX, ZONE, container, node, pod};
+use super::bed::{HOST, POOL, SANDBOX, ZONE, add_ons, container, name, node, pod};
 
 pub const ZONES: [&str; 3] = ["us-east1-b", "us-east1-c", "us-east1-d"];
+/// The name of a PriorityClass of -10.
+pub const PLACEHOLDER: &str = "placeholder";
 const GPU: &str = "nvidia.com/gpu";
 
 pub struct Pool {
@@ -21,12 +23,32 @@ pub struct Pool {
 pub struct Cluster {
     random: Rng,
     zones: usize,
-    /// The first is `web`, which shrinks.
+    /// The label `tier` was put on the nodes by hand, and is not their pool's.
+    is_labelled_by_hand: bool,
+    /// The first is `web`, which is changed.
     pub pools: Vec<Pool>,
 }
 
+impl Pool {
+    fn machine(&self) -> String {
+        format!("e2-standard-{}", self.millicores.div_ceil(1000))
+    }
+}
+
+fn replicas(app: &str, count: usize, spec: &Value, owner: &Value) -> Vec<Value> {
+    let replica = |number| {
+        let mut pod = pod(&format!("{app}-{number}"), spec.clone());
+        pod["metadata"]["labels"] = json!({"app": app});
+        pod["metadata"]["ownerReferences"] = json!([owner]);
+        // With no kubelet, a Pod that is preempted goes only if it has no grace.
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
+        pod
+    };
+    (0..count).map(replica).collect()
+}
+
 impl Cluster {
-    pub fn new(mut random: Rng) -> Self {
+    pub fn new(mut random: Rng, web_may_have_gpus: bool) -> Self {
         let zones = random.usize(1..=3);
         let mut pools = Vec::new();
         for (name, odds, sizes, reserved_by) in [
@@ -40,12 +62,12 @@ impl Cluster {
                 per_zone: random.usize(sizes),
                 millicores: random.choice([1930, 3920, 3920, 7910]).unwrap(),
                 slots: random.choice([8, 12, 110, 110]).unwrap(),
-                gpus: random.choice([0, 0, 2]).unwrap(),
+                gpus: random.choice([0, 0, if name != "web" || web_may_have_gpus { 2 } else { 0 }]).unwrap(),
                 reserved_by,
             };
             pools.extend((random.f32() < odds).then_some(pool));
         }
-        Self { random, zones, pools }
+        Self { is_labelled_by_hand: random.f32() < 0.3, random, zones, pools }
     }
 
     fn chance(&mut self, odds: f32) -> bool {
@@ -58,10 +80,12 @@ impl Cluster {
 
     /// For the simulator's fleet file.
     pub fn pool_specs(&self) -> Value {
-        self.pools
-            .iter()
-            .map(|pool| json!({"name": pool.name, "nodes": vec![pool.per_zone; self.zones]}))
-            .collect()
+        let spec = |pool: &Pool| {
+            let labels = (!self.is_labelled_by_hand).then(|| json!({"tier": pool.name}));
+            let with = json!({"config": {"labels": labels}, "maxPodsConstraint": {"maxPodsPerNode": pool.slots.to_string()}});
+            json!({"name": pool.name, "machine": pool.machine(), "nodes": vec![pool.per_zone; self.zones], "with": with})
+        };
+        self.pools.iter().map(spec).collect()
     }
 
     pub fn node(&mut self, pool: usize, vm: &Value) -> Value {
@@ -71,7 +95,10 @@ impl Cluster {
         let taints = Vec::from_iter(
             reserved_by.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})),
         );
-        let labels = Value::from_iter(reserved_by.into_iter().chain([("tier", name)]));
+        let machine = self.pools[pool].machine();
+        let labels = Value::from_iter(
+            reserved_by.into_iter().chain([("tier", name), ("node.kubernetes.io/instance-type", &machine)]),
+        );
         let patch = json!({
             "metadata": {"labels": labels}, "spec": {"taints": taints, "unschedulable": is_cordoned},
             "status": {"capacity": room, "allocatable": room},
@@ -79,28 +106,52 @@ impl Cluster {
         node(name, vm, patch)
     }
 
+    /// Returns the node that a copy of `web` has in place of one of its own.
+    pub fn replacement_of(&self, old: &Value) -> Value {
+        let (mut new, own) = (old.clone(), format!("{}-2", name(old)));
+        let labels = json!({POOL: "web-2", HOST: own, "tier": (!self.is_labelled_by_hand).then_some("web")});
+        json_patch::merge(
+            &mut new,
+            &json!({"metadata": {"name": own, "labels": labels}, "spec": {"unschedulable": false}}),
+        );
+        new
+    }
+
     /// A mirror Pod, which takes room and stays.
-    pub fn daemon(&self, node: &str) -> Value {
-        let mut daemon = pod(&format!("proxy-{node}"), json!({"nodeName": node}));
+    pub fn daemon(node: &str) -> Value {
+        let mut daemon = pod(
+            &format!("proxy-{node}"),
+            json!({"nodeName": node, "priorityClassName": "system-node-critical"}),
+        );
         daemon["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "1"});
         daemon
     }
 
+    /// Returns the Pods by falling priority: GKE's add-ons in half of the clusters, the user's own, and placeholders in a third.
+    pub fn pods(&mut self, owner: &Value) -> [Vec<Value>; 3] {
+        let stock = if self.chance(0.5) { add_ons() } else { Vec::new() };
+        let stock =
+            stock.iter().flat_map(|(app, count, spec)| replicas(app, *count as usize, spec, owner)).collect();
+        let spare = json!({"priorityClassName": PLACEHOLDER, "containers": [container("main", json!({"cpu": "900m"}))]});
+        let spares = self.one_of([0, 0, 0, 0, 3, 6]);
+        [stock, self.own_pods(owner), replicas("spare", spares, &spare, owner)]
+    }
+
+    /// Returns large Pods that a scheduling gate holds back, in a third of the clusters.
+    pub fn queued(&mut self, owner: &Value) -> Vec<Value> {
+        let spec = json!({"schedulingGates": [{"name": "example.com/queue"}], "containers": [container("main", json!({"cpu": "1200m"}))]});
+        replicas("queued", self.one_of([0, 0, 4]), &spec, owner)
+    }
+
     /// Enough to ask for between a tenth and two thirds of the cluster's CPU.
-    pub fn pods(&mut self, owner: &Value) -> Vec<Value> {
+    fn own_pods(&mut self, owner: &Value) -> Vec<Value> {
         let all: usize = self.pools.iter().map(|pool| pool.per_zone * self.zones * pool.millicores).sum();
         let (mut left, mut pods) = (all * self.random.usize(10..66) / 100, Vec::new());
         for app in 0..12 {
-            let (replicas, millicores) =
+            let (count, millicores) =
                 (self.random.usize(1..=6), self.one_of([100, 250, 400, 600, 900, 1400]));
-            let spec = self.spec(app, millicores);
-            for replica in 0..replicas {
-                let mut pod = pod(&format!("app{app}-{replica}"), spec.clone());
-                pod["metadata"]["labels"] = json!({"app": format!("app{app}")});
-                pod["metadata"]["ownerReferences"] = json!([owner]);
-                pods.push(pod);
-            }
-            left = left.saturating_sub(replicas * millicores);
+            pods.extend(replicas(&format!("app{app}"), count, &self.spec(app, millicores), owner));
+            left = left.saturating_sub(count * millicores);
             if left == 0 {
                 break;
             }
@@ -141,7 +192,8 @@ impl Cluster {
                 json!([{"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]}]);
             json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
         };
-        match self.random.usize(..14) {
+        match self.random.usize(..20) {
+            7 => json!({"nodeSelector": {"tier": "web"}}),
             0 => json!({"nodeSelector": {POOL: "web"}}),
             1 => affinity("tier", "NotIn", "rest"),
             2 => affinity(ZONE, "In", zone),

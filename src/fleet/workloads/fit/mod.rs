@@ -21,11 +21,25 @@ const MOST_TRIALS: u64 = 320;
 /// Once the trials have looked at so many nodes between them, no more are begun.
 const ENOUGH_WORK: usize = 1_500_000;
 
+/// A stall shows on the first few nodes, if at all.
+const NODES_TO_STALL: usize = 20;
+
+/// A cluster before and after a change, and what runs in it.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub whole: Whole<'a>,
+    pub before: &'a Cluster,
+    pub after: &'a Cluster,
+}
+
 /// The nodes that a change takes away.
 #[derive(Clone, Debug)]
 pub enum Loss<'a> {
-    /// We evict their Pods.
-    Drain(Vec<Name>),
+    /// We evict their Pods, and may then delete them.
+    Drain {
+        nodes: Vec<Name>,
+        is_removal: bool,
+    },
     /// GKE deletes them all at once.
     Deletion {
         nodes: Vec<Name>,
@@ -68,6 +82,10 @@ pub(super) struct Stage<'a> {
 }
 
 impl Loss<'_> {
+    /// Whether the nodes' VMs go, and not only their Pods.
+    pub fn deletes_nodes(&self) -> bool {
+        !matches!(self, Self::Drain { is_removal: false, .. })
+    }
     /// Every node that it may take.
     pub(super) fn candidates<'n>(&self, nodes: impl Iterator<Item = &'n Node> + Clone) -> Vec<&'n Node> {
         let of_pool = |pool: &Pool| {
@@ -75,7 +93,7 @@ impl Loss<'_> {
             nodes.clone().filter(move |node| node.pool.as_ref() == Some(&name))
         };
         match self {
-            Self::Drain(names) | Self::Deletion { nodes: names, .. } | Self::Renewal(names) => {
+            Self::Drain { nodes: names, .. } | Self::Deletion { nodes: names, .. } | Self::Renewal(names) => {
                 let names: BTreeSet<&Name> = names.iter().collect();
                 nodes.clone().filter(|node| names.contains(&node.name)).collect()
             }
@@ -88,6 +106,12 @@ impl Loss<'_> {
     }
 }
 
+fn sorted(zones: &[Vec<usize>]) -> Vec<usize> {
+    let mut seats = zones.concat();
+    seats.sort_unstable();
+    seats
+}
+
 fn by_zone<'z, T>(all: impl Iterator<Item = T>, zone: impl Fn(&T) -> Option<&'z str>) -> Vec<Vec<T>> {
     let mut zones = BTreeMap::<_, Vec<T>>::new();
     for one in all {
@@ -97,8 +121,26 @@ fn by_zone<'z, T>(all: impl Iterator<Item = T>, zone: impl Fn(&T) -> Option<&'z 
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(whole: Whole<'a>, after: &'a Cluster, loss: &'a Loss<'a>) -> Self {
-        Self { board: Board::new(whole, after, loss), loss }
+    pub fn new(scene: Scene<'a>, loss: &'a Loss<'a>) -> Self {
+        Self { board: Board::new(scene, loss), loss }
+    }
+
+    /// Returns the workloads whose Pods the scheduler may put on a machine that can't attach their disk, each with the reason.
+    pub fn unattachable(&self, fit: &Fit) -> BTreeMap<String, String> {
+        self.board.unattachable(&sorted(&self.zones(self.loss)), !matches!(fit, Fit::Fits { nodes_added: 0 }))
+    }
+
+    /// Returns the budgets, by their place, that would hold a node until GKE breaks them: the successors of the
+    /// Pods that they let go stay pending for as long as that node counts in a topology spread.
+    pub fn stalled_budgets(&self) -> BTreeSet<usize> {
+        let may_stall = self.board.classes.iter().any(|class| class.budget.is_some());
+        let (zones, trials) = (self.zones(self.loss), if may_stall { FEWEST_TRIALS * 3 } else { 0 });
+        let of_trial = |number| {
+            let mut trial = Trial::new(&self.board, number, None);
+            let victims = trial.take_victims(self.loss, &zones);
+            trial.stalls(&victims[..victims.len().min(NODES_TO_STALL)])
+        };
+        (0..trials).filter(|number| !self.board.is_of_the_end(*number)).flat_map(of_trial).collect()
     }
 
     pub fn rehearse(&self) -> Rehearsal<'a> {
@@ -134,21 +176,24 @@ impl<'a> Stage<'a> {
             _ => MOST_TRIALS,
         };
         let (mut fullest, mut nodes_added, mut work) = (None, 0, 0);
+        let mut doubts = board.doubts(&sorted(&zones));
         for number in 0..most {
             let mut trial = Trial::new(board, number, held);
             let victims = trial.take_victims(loss, &zones);
-            let stranded = trial.place_pods_of(&victims);
+            let stranded = trial.place_pods_of(&victims, loss.deletes_nodes());
             if !stranded.is_empty() {
                 return Rehearsal { fit: Fit::Strands(by_workload(stranded)), victims: nodes(&victims) };
             }
             fullest.get_or_insert(victims);
             nodes_added = nodes_added.max(trial.nodes_added);
             work += trial.work;
+            doubts.extend(
+                trial.reservations.iter().map(|name| format!("they need room in the reservation {name}")),
+            );
             if number + 1 >= FEWEST_TRIALS && work > ENOUGH_WORK {
                 break;
             }
         }
-        let doubts = board.doubts(&zones.concat());
         let fit = if doubts.is_empty() { Fit::Fits { nodes_added } } else { Fit::Unsure(doubts) };
         Rehearsal { fit, victims: nodes(&fullest.unwrap_or_default()) }
     }

@@ -1,15 +1,17 @@
 //! The nodes that Pods could go to: those that are there, and those that would come.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Loss;
-use crate::fleet::workloads::{Amounts, Labels, Name, Node, Pod, Shape, Whole, blueprint};
-use crate::fleet::{Cluster, Location, Pool, Size, Strategy, Taint};
+use super::{Loss, Scene};
+use crate::fleet::workloads::resource_limits::{NodeCost, ResourceLimits};
+use crate::fleet::workloads::{Amounts, ComputeClass, Labels, Name, Node, Pod, Shape, Whole, blueprint};
+use crate::fleet::{Location, Machine, Pool, Size, Strategy, Taint};
 
 pub struct Seat<'a> {
     pub node: Option<&'a Node>,
-    pub pool: Option<&'a Name>,
+    /// The pool that would make it, for a node that is still to come.
+    pub maker: Option<&'a Pool>,
     pub standing: Standing,
     pub labels: Cow<'a, Labels>,
     pub taints: Cow<'a, [Taint]>,
@@ -17,6 +19,7 @@ pub struct Seat<'a> {
     pub room: Option<Cow<'a, Amounts>>,
     /// Those that a node still to come will get.
     pub daemons: Vec<&'a Shape>,
+    pub cost: NodeCost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,118 +38,205 @@ impl Seat<'_> {
     pub fn zone(&self) -> Option<&str> {
         self.labels.get(Node::ZONE_LABEL)
     }
+
+    pub fn machine(&self) -> Option<Machine<'_>> {
+        self.labels.get(Node::MACHINE_LABEL).map(Machine)
+    }
 }
 
 pub struct Seats<'a> {
     pub all: Vec<Seat<'a>>,
-    /// The pools that are to get nodes of a size that isn't known.
-    pub unknown: Vec<&'a Pool>,
-    whole: Whole<'a>,
-    cluster: &'a Cluster,
+    /// What isn't known about the nodes that are to come.
+    pub doubts: BTreeSet<String>,
+    pub limits: ResourceLimits,
+    /// The pool ends with other nodes than it has, so that one round of its upgrade doesn't stand for all.
+    pub ends_otherwise: bool,
+    scene: Scene<'a>,
+    /// The Pods that may be displaced, each with its node.
+    at_stake: Vec<(&'a Pod, &'a Node)>,
 }
 
 impl<'a> Seats<'a> {
-    pub fn new(whole: Whole<'a>, cluster: &'a Cluster, loss: &Loss<'a>) -> Self {
-        let mut seats =
-            Self { all: whole.nodes().map(present).collect(), unknown: Vec::new(), whole, cluster };
-        for pool in cluster.pools.iter().filter(|pool| pool.size != Size::Managed) {
+    pub fn new(scene: Scene<'a>, loss: &Loss<'a>) -> Self {
+        let Scene { whole, after, .. } = scene;
+        let mut seats = Self {
+            all: whole.nodes().map(present).collect(),
+            doubts: BTreeSet::new(),
+            limits: ResourceLimits::of(after, whole.nodes()),
+            ends_otherwise: false,
+            at_stake: whole.evictable_with_nodes(&loss.candidates(whole.nodes())),
+            scene,
+        };
+        for pool in after.pools.iter().filter(|pool| pool.size != Size::Managed) {
             if pool.is_only_planned() {
                 seats.add(pool, Standing::Open, pool.per_zone().unwrap_or_default());
             }
-            seats.add(pool, Standing::Spare, headroom(pool, whole.nodes.len()));
+            seats.add(pool, Standing::Spare, headroom(scene, pool));
         }
         if let Loss::Recreation { pool, strategy } = loss {
-            let in_zone = |zone: &Location| {
-                whole.nodes_of(&pool.id.name).filter(|node| node.zone() == Some(zone.as_str())).count() as u32
-            };
-            let surge = |zone: Location| match strategy {
-                Strategy::Surge { surge, .. } if !changes_machines(whole, pool) => {
-                    (zone.clone(), in_zone(&zone).min(*surge))
-                }
-                _ => (zone.clone(), in_zone(&zone)),
-            };
-            seats.add(pool, Standing::Surge, pool.zones().into_iter().map(surge).collect());
+            seats.add_replacements(pool, strategy);
         }
         seats
     }
 
+    fn add_replacements(&mut self, pool: &'a Pool, strategy: &Strategy) {
+        let Scene { whole, before, .. } = self.scene;
+        // With a surge alone, an upgrade that gets no new node takes no old one either.
+        let deletes_first = matches!(strategy, Strategy::Surge { unavailable: 1.., .. });
+        let (lost, kept): (Vec<_>, Vec<_>) =
+            pool.zones().into_iter().partition(|zone| deletes_first && before.is_out_of_stock(pool, zone));
+        self.ends_otherwise = !lost.is_empty() || self.makes_other_nodes(pool);
+        let count = |zone: Location| {
+            let nodes =
+                whole.nodes_of(&pool.id.name).filter(|node| node.zone() == Some(zone.as_str())).count()
+                    as u32;
+            match strategy {
+                Strategy::Surge { surge, .. } if !self.ends_otherwise => (zone, nodes.min(*surge)),
+                _ => (zone, nodes),
+            }
+        };
+        let counts = kept.into_iter().map(count).collect();
+        self.add(pool, Standing::Surge, counts);
+    }
+
+    /// Whether the pool's new nodes have less room than its present ones, or wouldn't take all that those have taken.
+    fn makes_other_nodes(&self, pool: &Pool) -> bool {
+        let Scene { whole, after, .. } = self.scene;
+        let (like, taints) = (whole.node_like(pool), blueprint::taints(pool, after, whole.lifted_taints));
+        let room = blueprint::room(pool, like, whole.nodes()).unwrap_or_default();
+        let zones = pool.zones();
+        let labels: BTreeMap<&str, Labels> = zones
+            .iter()
+            .map(|zone| (zone.as_str(), blueprint::labels(pool, like.map(|it| &it.labels), zone, "")))
+            .collect();
+        let is_shut_out = |(pod, node): &(&Pod, &Node)| {
+            let needs = &pod.shape.needs;
+            needs.untolerated(&taints).is_some()
+                || node
+                    .zone()
+                    .and_then(|zone| labels.get(zone))
+                    .is_some_and(|labels| !needs.are_met_by(labels))
+        };
+        whole.nodes_of(&pool.id.name).any(|node| !blueprint::is_made_by(node, pool))
+            || like.is_some_and(|node| node.allocatable.beyond(&room).is_some())
+            || self.at_stake.iter().any(is_shut_out)
+    }
+
     fn add(&mut self, pool: &'a Pool, standing: Standing, counts: Vec<(Location, u32)>) {
         let Some((any_zone, _)) = counts.iter().find(|(_, count)| *count > 0) else { return };
-        let like = self.whole.nodes().find(|node| node.is_ready() && blueprint::is_made_by(node, pool));
-        let room = match like {
-            Some(node) => Some(Cow::Borrowed(&node.allocatable)),
-            None => blueprint::least_room(pool, self.whole.nodes()).map(Cow::Owned),
-        };
+        let Scene { whole, after, .. } = self.scene;
+        let like = whole.node_like(pool);
+        let room = blueprint::room(pool, like, whole.nodes()).map(Cow::<Amounts>::Owned);
         match (&room, standing) {
             (None, Standing::Spare) => return,
-            (None, _) => self.unknown.push(pool),
+            (None, _) => {
+                self.doubts.extend([format!("the size of a new node of {} isn't known", pool.id.name)])
+            }
             (Some(_), _) => {}
         }
-        let taints = blueprint::taints(pool, self.cluster);
-        let daemons = self.daemons(like, &blueprint::labels(pool, like, any_zone, ""), &taints);
+        let known = match like {
+            Some(node) => node.labels.clone(),
+            // The autoscaler is not counted on for a node that may not suit.
+            None if standing == Standing::Spare => Labels::default(),
+            None => self.assume_labels(pool),
+        };
+        let taints = blueprint::taints(pool, after, whole.lifted_taints);
+        let daemons =
+            daemons(whole, pool, like, &blueprint::labels(pool, Some(&known), any_zone, ""), &taints);
+        let cost = self.limits.cost(pool, whole.nodes_of(&pool.id.name));
         for (zone, count) in &counts {
+            let shared = blueprint::labels(pool, Some(&known), zone, "");
             for _ in 0..*count {
-                let labels = blueprint::labels(pool, like, zone, &format!("new node {}", self.all.len()));
+                let labels = blueprint::named(&shared, &format!("new node {}", self.all.len()));
                 self.all.push(Seat {
                     node: None,
-                    pool: Some(&pool.id.name),
+                    maker: Some(pool),
                     standing,
                     labels: Cow::Owned(labels),
                     taints: taints.clone().into(),
                     room: room.clone(),
                     daemons: daemons.clone(),
+                    cost: cost.clone(),
                 });
             }
         }
     }
 
-    /// Those on a node like it or, with none to look at, all that aren't known to stay away.
-    fn daemons(&self, like: Option<&Node>, labels: &Labels, taints: &[Taint]) -> Vec<&'a Shape> {
-        let would_come = |pod: &&Pod| match like {
-            Some(node) => pod.node.as_ref() == Some(&node.name),
-            None => {
-                let mut known =
-                    pod.shape.needs.selector.iter().filter(|one| blueprint::is_foreseen(&one.key));
-                known.all(|one| one.holds(labels)) && pod.shape.needs.untolerated(taints).is_none()
+    /// A label of GKE's that can't be foreseen is not known to be absent. So it is taken to stay, and noted as a doubt.
+    fn assume_labels(&mut self, pool: &Pool) -> Labels {
+        let mut assumed = BTreeMap::<Name, Name>::new();
+        for (pod, node) in &self.at_stake {
+            let of_volumes =
+                self.scene.whole.volumes_of(&pod.shape).filter_map(|volume| volume.place.as_ref());
+            for key in pod.shape.needs.keys().chain(of_volumes.flat_map(|terms| terms.keys())) {
+                if let Some(value) = node.labels.get(key).filter(|_| !assumed.contains_key(key))
+                    && blueprint::is_unforeseen(pool, key)
+                {
+                    self.doubts
+                        .insert(format!("a new node of {} may or may not get the label {key}", pool.id.name));
+                    assumed.insert(key.into(), value.into());
+                }
             }
-        };
-        let daemons = self.whole.pods().filter(|pod| pod.is_daemon()).filter(would_come);
-        // Each mirror Pod's owner is its own node, so those are told apart by their shapes.
-        let set = |pod: &'a Pod| match &pod.owner {
-            Some(owner) if &*owner.kind == "DaemonSet" => Ok((&pod.namespace, &owner.name)),
-            _ => Err(&*pod.shape),
-        };
-        daemons.map(|pod| (set(pod), &*pod.shape)).collect::<BTreeMap<_, _>>().into_values().collect()
+        }
+        assumed.into_iter().collect()
     }
 }
 
-pub fn changes_machines(whole: Whole, pool: &Pool) -> bool {
-    whole.nodes_of(&pool.id.name).any(|node| !blueprint::is_made_by(node, pool))
+/// Those on a node like it or, with none to look at, all that aren't known to stay away.
+fn daemons<'a>(
+    whole: Whole<'a>,
+    pool: &Pool,
+    like: Option<&Node>,
+    labels: &Labels,
+    taints: &[Taint],
+) -> Vec<&'a Shape> {
+    let would_come = |pod: &&Pod| match like {
+        Some(node) => pod.node.as_ref() == Some(&node.name),
+        // A balloon Pod has no owner, and is on one kind of machine only.
+        None if pod.owner.is_none() => false,
+        None => {
+            let is_known =
+                |key: &str| blueprint::is_system_label(key) && !blueprint::is_unforeseen(pool, key);
+            let mut known = pod.shape.needs.selector.iter().filter(|one| is_known(&one.key));
+            known.all(|one| one.holds(labels)) && pod.shape.needs.untolerated(taints).is_none()
+        }
+    };
+    let daemons = whole.pods().filter(|pod| pod.is_daemon()).filter(would_come);
+    // Each mirror Pod's owner is its own node, so those are told apart by their shapes.
+    let set = |pod: &'a Pod| match &pod.owner {
+        Some(owner) if &*owner.kind == "DaemonSet" => Ok((&pod.namespace, &owner.name)),
+        _ => Err(&*pod.shape),
+    };
+    daemons.map(|pod| (set(pod), &*pod.shape)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 fn present(node: &Node) -> Seat<'_> {
     Seat {
         node: Some(node),
-        pool: node.pool.as_ref(),
+        maker: None,
         standing: if node.is_ready() && !node.cordoned { Standing::Open } else { Standing::Closed },
         labels: Cow::Borrowed(&node.labels),
         taints: Cow::Borrowed(&node.taints),
         room: Some(Cow::Borrowed(&node.allocatable)),
         daemons: Vec::new(),
+        cost: NodeCost::new(),
     }
 }
 
-/// What the autoscaler may add in each zone. A total is shared out evenly, and a pool that is short of nodes gets none.
-fn headroom(pool: &Pool, cluster_nodes: usize) -> Vec<(Location, u32)> {
+/// What the autoscaler may add in each zone. A total is shared out evenly. A pool that is short of nodes gets none,
+/// and nor does a zone where its kind of machine is out of stock.
+fn headroom(Scene { whole, before, .. }: Scene, pool: &Pool) -> Vec<(Location, u32)> {
     const ENOUGH_FOR_A_SMALL_CLUSTER: usize = 64;
-    let Some((limits, zones)) = pool.limits().zip(pool.per_zone()).filter(|_| pool.shortages().is_empty())
-    else {
+    let is_short = before.pool(&pool.id.name).is_some_and(|live| !live.shortages().is_empty());
+    let may_grow = !is_short && ComputeClass::holding_back(whole.classes, pool).is_none();
+    let Some((limits, zones)) = pool.limits().zip(pool.per_zone()).filter(|_| may_grow) else {
         return Vec::new();
     };
     let (total, count) = (zones.iter().map(|(_, size)| size).sum::<u32>(), zones.len() as u32);
-    let enough = cluster_nodes.max(ENOUGH_FOR_A_SMALL_CLUSTER) as u32;
+    let enough = whole.nodes.len().max(ENOUGH_FOR_A_SMALL_CLUSTER) as u32;
     let in_zone = |(place, (zone, size)): (u32, (Location, u32))| {
         let more = match limits.per_zone {
+            _ if before.is_out_of_stock(pool, &zone) => 0,
             true => limits.max.saturating_sub(size),
             false => limits.max.saturating_sub(total).saturating_add(place) / count,
         };

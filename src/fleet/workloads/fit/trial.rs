@@ -1,12 +1,14 @@
 //! One way that it could go: a choice of nodes, an order of Pods, and the scheduler's choice for each.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
 use super::Loss;
 use super::board::{Board, CPU, Class, MEMORY, Piece, Position};
 use super::seats::Standing;
+use crate::fleet::workloads::resource_limits::ResourceLimits;
 use crate::fleet::workloads::{Pod, Role};
 use crate::fleet::{Pool, Strategy};
 
@@ -24,7 +26,10 @@ pub struct Trial<'b, 'a> {
     standings: Vec<Standing>,
     /// For each way in which spreads divide the seats, the domains that have a node.
     domains: FxHashMap<usize, Vec<u32>>,
+    limits: ResourceLimits,
     pub nodes_added: usize,
+    /// The reservations that the added nodes would have to come from.
+    pub reservations: BTreeSet<String>,
     pub work: usize,
 }
 
@@ -35,7 +40,7 @@ impl<'b, 'a> Trial<'b, 'a> {
     /// The autoscaler adds nothing to the pool that is `held`.
     pub fn new(board: &'b Board<'a>, number: u64, held: Option<&Pool>) -> Self {
         let standings = board.seats.iter().map(|seat| match seat.standing {
-            Standing::Spare if seat.pool == held.map(|pool| &pool.id.name) => Standing::Gone,
+            Standing::Spare if seat.maker.map(|pool| &pool.id) == held.map(|pool| &pool.id) => Standing::Gone,
             standing => standing,
         });
         Self {
@@ -45,7 +50,9 @@ impl<'b, 'a> Trial<'b, 'a> {
             position: board.start.clone(),
             standings: standings.collect(),
             domains: FxHashMap::default(),
+            limits: board.limits.clone(),
             nodes_added: 0,
+            reservations: BTreeSet::new(),
             work: board.seats.len() * (1 + board.tallies.len() / 16),
         }
     }
@@ -53,29 +60,26 @@ impl<'b, 'a> Trial<'b, 'a> {
     /// `zones` hold the loss's candidates.
     pub fn take_victims(&mut self, loss: &Loss, zones: &[Vec<usize>]) -> Vec<usize> {
         let mut zones: Vec<Vec<usize>> = zones.iter().map(|seats| self.worst_first(seats.clone())).collect();
-        let mut fate = Standing::Closed;
         match loss {
-            Loss::Drain(_) | Loss::Deletion { .. } | Loss::Renewal(_) => {}
+            Loss::Drain { .. } | Loss::Deletion { .. } | Loss::Renewal(_) => {}
             Loss::Shrink { per_zone, .. } => {
                 zones
                     .iter_mut()
                     .for_each(|seats| seats.truncate(seats.len().saturating_sub(*per_zone as usize)));
             }
             Loss::Recreation { strategy, .. } => {
-                fate = Standing::Gone;
                 let surge = self.keep_one_round(strategy, &mut zones);
                 self.bring_surge(&zones, surge);
             }
         }
         let victims = zones.concat();
-        victims.iter().for_each(|seat| self.standings[*seat] = fate);
+        victims.iter().for_each(|seat| self.standings[*seat] = Standing::Closed);
         victims
     }
 
-    /// Surge takes a few nodes of one zone at a time. Where the machines change, the end may not fit
-    /// either, so every other trial is of that. Returns the most new nodes that are there by then.
+    /// Surge takes a few nodes of one zone at a time. Returns the most new nodes that are there by then.
     fn keep_one_round(&self, strategy: &Strategy, zones: &mut Vec<Vec<usize>>) -> usize {
-        let is_of_the_end = self.board.changes_machines && self.number.is_multiple_of(2);
+        let is_of_the_end = self.board.is_of_the_end(self.number);
         let (Strategy::Surge { surge, unavailable }, false) = (strategy, is_of_the_end) else {
             return usize::MAX;
         };
@@ -123,8 +127,8 @@ impl<'b, 'a> Trial<'b, 'a> {
         }
     }
 
-    /// Returns the Pods that find no place.
-    pub fn place_pods_of(&mut self, victims: &[usize]) -> Vec<&'a Pod> {
+    /// Returns the Pods that find no place, even once the victims are deleted if they are to be.
+    pub fn place_pods_of(&mut self, victims: &[usize], are_deleted: bool) -> Vec<&'a Pod> {
         let (board, mut homeless) = (self.board, Vec::new());
         for seat in victims {
             for (class, pod) in &board.residents[*seat] {
@@ -136,7 +140,47 @@ impl<'b, 'a> Trial<'b, 'a> {
         self.place_each(&mut board.rivals.clone());
         // One Pod's place can open a place for another: by affinity, or by evening out a spread.
         while self.place_each(&mut homeless) {}
+        if are_deleted && !homeless.is_empty() {
+            // A node that is gone no longer counts in a topology spread.
+            victims.iter().for_each(|seat| self.standings[*seat] = Standing::Gone);
+            self.domains.clear();
+            while self.place_each(&mut homeless) {}
+        }
+        homeless.retain(|(class, _)| {
+            !board.classes[*class].is_exempt && !self.create_pool_for(&board.classes[*class])
+        });
         homeless.into_iter().map(|(_, pod)| pod).collect()
+    }
+
+    fn create_pool_for(&mut self, class: &Class) -> bool {
+        let cost = self.limits.least_cost(&class.shape.requests);
+        let is_created = class.may_get_pool && self.limits.passed_by(&cost).is_none();
+        if is_created {
+            self.limits.take(&cost);
+            self.nodes_added += 1;
+        }
+        is_created
+    }
+
+    /// Evicts the victims' Pods one by one, as far as budgets allow. Returns the budgets that are spent with a Pod still to go.
+    pub fn stalls(&mut self, victims: &[usize]) -> BTreeSet<usize> {
+        let (board, mut pending, mut stalled) = (self.board, Vec::<Piece>::new(), BTreeSet::new());
+        for (seat, (class, pod)) in
+            victims.iter().flat_map(|seat| board.residents[*seat].iter().map(move |it| (seat, it)))
+        {
+            if let Some((budget, allowed)) = board.classes[*class].budget {
+                let is_under_it =
+                    |(other, _): &&Piece| board.classes[*other].budget.is_some_and(|own| own.0 == budget);
+                if pending.iter().filter(is_under_it).count() >= allowed as usize {
+                    stalled.insert(budget);
+                    continue;
+                }
+            }
+            self.position.shift(&board.classes[*class], *seat, -1, &board.tallies);
+            pending.extend((pod.shape.role == Role::Replica).then_some((*class, *pod)));
+            while self.place_each(&mut pending) {}
+        }
+        stalled
     }
 
     /// Keeps those that find no place. Returns whether any did.
@@ -156,6 +200,8 @@ impl<'b, 'a> Trial<'b, 'a> {
             seat = self.best_seat(class, &ceilings, Standing::Spare).inspect(|spare| {
                 self.standings[*spare] = Standing::Open;
                 self.nodes_added += 1;
+                self.limits.take(&self.board.seats[*spare].cost);
+                self.reservations.extend(self.board.seats[*spare].maker.and_then(Pool::reservation));
                 self.domains.clear();
             });
         }
@@ -168,8 +214,11 @@ impl<'b, 'a> Trial<'b, 'a> {
             let all = &self.board.tallies[*tally].domains;
             let domains = self.domains.entry(all.number).or_insert_with(|| {
                 let seats = all.of.iter().zip(&self.standings);
-                let there =
-                    seats.filter(|(_, standing)| matches!(standing, Standing::Open | Standing::Closed));
+                // A cordon is a taint, so a spread that honours taints leaves such a node out.
+                let counts = |standing| {
+                    standing == Standing::Open || (standing == Standing::Closed && !spread.heeds_taints)
+                };
+                let there = seats.filter(|(_, standing)| counts(**standing));
                 let mut domains: Vec<u32> = there.filter_map(|(domain, _)| *domain).collect();
                 domains.sort_unstable();
                 domains.dedup();
@@ -190,7 +239,13 @@ impl<'b, 'a> Trial<'b, 'a> {
         let needs_peers = self.needs_peers(class);
         for seat in from.iter().chain(before).copied() {
             self.work += 1;
-            if self.standings[seat] != standing || !self.admits(class, ceilings, needs_peers, seat) {
+            let is_over_limit = || {
+                standing == Standing::Spare && self.limits.passed_by(&self.board.seats[seat].cost).is_some()
+            };
+            if self.standings[seat] != standing
+                || is_over_limit()
+                || !self.admits(class, ceilings, needs_peers, seat)
+            {
                 continue;
             }
             let score =

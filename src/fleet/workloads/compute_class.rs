@@ -1,0 +1,66 @@
+//! A custom ComputeClass. It steers the autoscaler; the scheduler sees only its label and its taint.
+
+use super::{Name, Needs, Node};
+use crate::fleet::Pool;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ComputeClass {
+    pub name: Name,
+    pub creates_pools: bool,
+    /// `whenUnsatisfiable` is `ScaleUpAnyway`.
+    pub scales_anyway: bool,
+    pub priorities: Vec<Priority>,
+    /// What GKE says is wrong with it.
+    pub faults: Vec<String>,
+}
+
+/// One kind of node that a class asks for. Traits that aren't listed here are not judged.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Priority {
+    nodepools: Vec<String>,
+    machine_family: Option<String>,
+    machine_type: Option<String>,
+    min_cores: u64,
+    min_memory_gb: u64,
+    spot: Option<bool>,
+}
+
+impl Priority {
+    fn matches(&self, pool: &Pool) -> bool {
+        if !self.nodepools.is_empty() {
+            return self.nodepools.iter().any(|name| **name == *pool.id.name);
+        }
+        let Some(machine) = pool.machine() else { return false };
+        let is_large_enough =
+            |(cores, mebibytes)| cores >= self.min_cores && mebibytes / 1024 >= self.min_memory_gb;
+        self.machine_family.as_ref().is_none_or(|family| family == machine.series())
+            && self.machine_type.as_ref().is_none_or(|name| name == machine.0)
+            && self.spot.is_none_or(|spot| spot == pool.is_spot())
+            && machine.size().is_none_or(is_large_enough)
+    }
+}
+
+impl ComputeClass {
+    pub const LABEL: &str = "cloud.google.com/compute-class";
+    /// These have no object.
+    pub const BUILT_IN: [&str; 6] =
+        ["Balanced", "Scale-Out", "Performance", "Accelerator", "autopilot", "autopilot-spot"];
+
+    /// Returns the class that a pool belongs to, if that keeps the autoscaler from growing it.
+    pub fn holding_back<'a>(classes: &'a [Self], pool: &Pool) -> Option<&'a Self> {
+        let name = pool.document.entry("config.labels", Self::LABEL)?;
+        classes.iter().find(|class| *class.name == *name).filter(|class| {
+            !class.scales_anyway
+                && !class.priorities.is_empty()
+                && !class.priorities.iter().any(|one| one.matches(pool))
+        })
+    }
+
+    /// Returns the class that would create a pool for such a Pod. One that asks for a certain pool or node gets none.
+    pub fn creating_for<'a>(classes: &'a [Self], needs: &Needs) -> Option<&'a Self> {
+        let is_tied = needs.keys().any(|key| [Node::POOL_LABEL, Node::HOSTNAME_LABEL].contains(&key));
+        let name = needs.compute_class().filter(|_| !is_tied)?;
+        classes.iter().find(|class| *class.name == *name && class.creates_pools && class.faults.is_empty())
+    }
+}

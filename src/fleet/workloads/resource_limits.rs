@@ -1,0 +1,76 @@
+//! The cluster's resource limits. They come with auto-provisioning, and hold the autoscaler back in every pool.
+
+use super::{Amounts, Node};
+use crate::fleet::{Cluster, Pool, plain};
+
+/// How much more the cluster may have of each resource that is limited: CPUs, GiB of memory, or GPUs of one type.
+#[derive(Clone, Debug, Default)]
+pub struct ResourceLimits {
+    names: Vec<String>,
+    left: Vec<u64>,
+}
+
+/// What one node takes of each limited resource.
+pub type NodeCost = Vec<u64>;
+
+impl ResourceLimits {
+    pub fn of<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Self {
+        let mut limits = Self::default();
+        if !cluster.document.flag("autoscaling.enableNodeAutoprovisioning") {
+            return limits;
+        }
+        for limit in cluster.document.list("autoscaling.resourceLimits") {
+            if let (Some(name), Ok(most)) = (limit["resourceType"].as_str(), plain(&limit["maximum"]).parse())
+            {
+                limits.names.push(name.into());
+                limits.left.push(most);
+            }
+        }
+        for pool in &cluster.pools {
+            let own = nodes.clone().filter(|node| node.pool.as_ref() == Some(&pool.id.name));
+            let count = pool.size.total().map_or(own.clone().count() as u64, u64::from);
+            let cost: NodeCost =
+                limits.cost(pool, own).iter().map(|each| each.saturating_mul(count)).collect();
+            limits.take(&cost);
+        }
+        limits
+    }
+
+    /// Where the machine's name doesn't give its size, one of the pool's `nodes` does. With neither it is taken to be too large.
+    pub fn cost<'a>(&self, pool: &Pool, mut nodes: impl Iterator<Item = &'a Node>) -> NodeCost {
+        let of_node =
+            |node: &Node| (node.allocatable.cpu.div_ceil(1000), node.allocatable.memory / 7 * 8 / (1 << 20));
+        let size = pool.machine().and_then(|machine| machine.size()).or_else(|| nodes.next().map(of_node));
+        let (cpus, mebibytes) = size.unwrap_or((u64::MAX, u64::MAX));
+        let gpus = pool.document.list("config.accelerators");
+        let of_resource = |name: &String| match name.as_str() {
+            "cpu" => cpus,
+            "memory" => mebibytes.div_ceil(1024),
+            kind => {
+                let own = gpus.iter().filter(|gpu| gpu["acceleratorType"] == kind);
+                own.filter_map(|gpu| plain(&gpu["acceleratorCount"]).parse::<u64>().ok()).sum()
+            }
+        };
+        self.names.iter().map(of_resource).collect()
+    }
+
+    /// Returns the least that a node for a Pod with these requests could take.
+    pub fn least_cost(&self, requests: &Amounts) -> NodeCost {
+        let of_resource = |name: &String| match name.as_str() {
+            "cpu" => (requests.cpu / 1000 + 1).next_power_of_two().max(2),
+            "memory" => ((requests.memory >> 30) / 3 * 4 + 2).next_power_of_two(),
+            _ => 0,
+        };
+        self.names.iter().map(of_resource).collect()
+    }
+
+    /// Returns the first resource whose limit such a node would pass.
+    pub fn passed_by(&self, cost: &[u64]) -> Option<&str> {
+        let place = cost.iter().zip(&self.left).position(|(needed, left)| needed > left)?;
+        Some(&self.names[place])
+    }
+
+    pub fn take(&mut self, cost: &[u64]) {
+        self.left.iter_mut().zip(cost).for_each(|(left, taken)| *left = left.saturating_sub(*taken));
+    }
+}

@@ -1,0 +1,51 @@
+//! GKE's custom ComputeClasses.
+
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::api::Api;
+use super::summary::{Names, Summary};
+use super::trouble::Trouble;
+use crate::fleet::Problem;
+use crate::fleet::workloads::{ComputeClass, Priority};
+use crate::text;
+
+impl Summary for ComputeClass {
+    type Object = Value;
+    const PATH: &'static str = "/apis/cloud.google.com/v1/computeclasses";
+    const WHAT: &'static str = "ComputeClasses";
+
+    fn of(class: Value, names: &mut Names) -> Option<Self> {
+        let spec = &class["spec"];
+        let is_fault = |condition: &&Value| match condition["type"].as_str() {
+            Some("Health") => condition["status"] == "False",
+            kind => kind.is_some_and(|kind| kind.ends_with("Misconfigured")) && condition["status"] == "True",
+        };
+        let conditions = class["status"]["conditions"].as_array().into_iter().flatten();
+        let said = |condition: &Value| {
+            let words = ["message", "reason", "type"].into_iter().filter_map(|key| condition[key].as_str());
+            text::hearsay(
+                words.into_iter().find(|said| !said.is_empty()).unwrap_or_default().trim_end_matches('.'),
+            )
+        };
+        Some(Self {
+            name: names.of(class["metadata"]["name"].as_str()?),
+            creates_pools: spec["nodePoolAutoCreation"]["enabled"] == true,
+            scales_anyway: spec["whenUnsatisfiable"] == "ScaleUpAnyway",
+            priorities: Vec::<Priority>::deserialize(&spec["priorities"]).unwrap_or_default(),
+            faults: conditions.filter(is_fault).map(said).collect(),
+        })
+    }
+}
+
+impl Api {
+    /// A cluster that doesn't have the type has none.
+    pub async fn compute_classes(&self) -> Result<Vec<ComputeClass>, Problem> {
+        match self.list_all_at::<ComputeClass>(ComputeClass::PATH, ListParams::default()).await {
+            Ok(classes) => Ok(classes.into_iter().map(std::sync::Arc::unwrap_or_clone).collect()),
+            Err(Trouble::NotFound) => Ok(Vec::new()),
+            Err(trouble) => Err(self.explain(ComputeClass::WHAT)(trouble)),
+        }
+    }
+}
