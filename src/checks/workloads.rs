@@ -23,7 +23,7 @@ pub static RULES: &[Rule] = &[
     Rule {
         id: "node-not-ready",
         severity: Warning,
-        about: "A node is not Ready. Critical when none of a pool's is.",
+        about: "A node is not Ready, other than in its first three minutes. Critical when none of a pool's is.",
         fix: "Look at it: fleetglass get nodes ID --workloads. Auto-repair replaces it after about ten minutes, or remove-node now.",
         on: On::Both(node_not_ready),
     },

@@ -89,8 +89,8 @@ async fn a_node_that_is_starting_or_on_standby_is_not_unwell() {
     {
         let created = format!("{:.0}", start_time() - jiff::SignedDuration::from_secs(seconds));
         let metadata = json!({"name": "new", "creationTimestamp": created, "labels": {"cloud.google.com/gke-nodepool": "web"}});
-        let node =
-            json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": taints}});
+        let status = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": taints}, "status": status});
         assert_eq!(
             !severities(json!({"objects": [node]}), "node-not-ready").await.is_empty(),
             is_found,

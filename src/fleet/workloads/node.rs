@@ -55,10 +55,11 @@ impl Node {
         self.labels.get(Self::MACHINE_LABEL).map(Machine)
     }
 
-    /// Whether it is so new that it isn't expected to be Ready yet.
+    /// Whether it is so new that it isn't expected to be Ready yet. A kubelet that has fallen silent is never excused.
     pub fn is_starting(&self, now: Timestamp) -> bool {
         const TO_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
-        !self.is_ready() && self.created.is_some_and(|created| now.duration_since(created) < TO_START)
+        matches!(self.readiness, Readiness::NotReady { .. })
+            && self.created.is_some_and(|created| now.duration_since(created) < TO_START)
     }
 
     /// A condition that isn't known to be a fault is not taken for one.

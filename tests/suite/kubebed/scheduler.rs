@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use std::time::{Duration, Instant};
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -12,6 +14,9 @@ use crate::harness::{Home, eventually};
 
 /// A node that is in no pool and no domain.
 pub const MARKER: &str = "marker";
+
+/// A nomination that has led to nothing by then never will.
+const TO_PREEMPT: Duration = Duration::from_secs(15);
 
 pub struct Scheduler {
     pub api: Api,
@@ -58,16 +63,21 @@ impl Scheduler {
     fn offer(&self, pods: &[Value]) -> BTreeMap<String, String> {
         pods.iter().for_each(|pod| drop(self.api.create(PODS, pod)));
         let is_offered = |listed: &Value| pods.iter().any(|pod| name(pod) == name(listed));
-        let mut refused = Vec::new();
+        let (mut refused, offered) = (Vec::new(), Instant::now());
         eventually(
-            || "the scheduler's verdict".into(),
+            || {
+                format!(
+                    "the scheduler's verdict: {:#?}",
+                    self.api.list(&format!("{PODS}?fieldSelector=spec.nodeName="))
+                )
+            },
             || {
                 refused = self.api.list(&format!("{PODS}?fieldSelector=spec.nodeName="));
                 refused.retain(is_offered);
                 // One that has a nominated node is preempting others.
                 let is_final = |status: &Value| {
                     status["conditions"][0]["reason"] == "Unschedulable"
-                        && status["nominatedNodeName"].is_null()
+                        && (status["nominatedNodeName"].is_null() || offered.elapsed() > TO_PREEMPT)
                 };
                 refused.iter().all(|pod| is_final(&pod["status"]))
             },
