@@ -82,7 +82,7 @@ async fn a_cluster_that_denies_us_is_one_problem_with_a_remedy_and_no_number() {
     let rig = rig(json!({"access": "denied"})).await;
     let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
     assert_fails(&cluster, Cause::Permission, "roles/container.viewer");
-    assert_eq!(rig.requests_inside().len(), 3, "each main list is tried once");
+    assert_eq!(rig.requests_inside().len(), 4, "each main list is tried once, and so is that of namespaces");
     for fact in ["ready", "not_ready", "pending_pods", "unjoined", "cpu_requested", "kubelet_versions"] {
         assert_eq!(cluster.fact(fact), Value::Null, "{fact}");
     }

@@ -60,7 +60,8 @@ fn random_victims(random: &mut Rng, scene: &Scene, per_zone: usize) -> Vec<Strin
     ZONES.into_iter().flat_map(of_zone).collect()
 }
 
-fn judge(bed: &Bed, owner: &Value, seed: u64) -> Verdict {
+/// Returns `None` if there is nothing to judge, as when the nodes to drain are cordoned and empty already.
+fn judge(bed: &Bed, owner: &Value, seed: u64) -> Option<Verdict> {
     let change = [Change::Shrink, Change::Drain, Change::Replacement][seed as usize % 3];
     let mut scheduler = Scheduler { api: bed.api(), random: Rng::with_seed(seed) };
     let mut cluster = Cluster::new(scheduler.random.fork(), change != Change::Replacement);
@@ -79,6 +80,9 @@ fn judge(bed: &Bed, owner: &Value, seed: u64) -> Verdict {
     };
     let plan = home.run(&format!("{command} --dry-run -o json")).exits(0).json();
     let impact = if change == Change::Replacement { &plan[1]["impact"] } else { &plan["impact"] };
+    if plan["steps"] == json!([]) {
+        return None;
+    }
     let named: Vec<String> = serde_json::from_value(impact["nodes"].clone()).unwrap();
     if change == Change::Replacement {
         scene.web.iter().for_each(|old| scheduler.join(&cluster.replacement_of(old)));
@@ -113,7 +117,7 @@ fn judge(bed: &Bed, owner: &Value, seed: u64) -> Verdict {
         });
         scene.pods.iter().for_each(|(pod, node)| println!("{node} {} {}", name(pod), pod["spec"]));
     }
-    verdict
+    Some(verdict)
 }
 
 #[test]
@@ -123,7 +127,8 @@ fn no_change_is_said_to_fit_where_the_scheduler_leaves_a_pod_pending() {
     let (first, total) = (number("FLEETGLASS_SEED", 0), number("FLEETGLASS_CASES", SAMPLE));
     let bed = Bed::start();
     let owner = furnish(&bed);
-    let verdicts: Vec<Verdict> = (first..first + total).map(|seed| judge(&bed, &owner, seed)).collect();
+    let verdicts: Vec<Verdict> =
+        (first..).filter_map(|seed| judge(&bed, &owner, seed)).take(total as usize).collect();
     let count = |kind| verdicts.iter().filter(|verdict| **verdict == kind).count();
     let [fits, right, needless, wrong] =
         [Verdict::Fits, Verdict::RightWarning, Verdict::NeedlessWarning, Verdict::WronglyFits].map(count);
