@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::api::DEPLOYMENTS;
+use super::api::{ALL_PODS, DEPLOYMENTS};
 use super::bed::{Bed, add_ons, admin, object, pod, vms};
 use super::kubelets::Kubelets;
 use crate::defaults::objections;
@@ -10,10 +10,10 @@ use crate::harness::{Home, Sim, WEB};
 
 const ADD_ON_PODS: usize = 10;
 
-/// Two pools of three nodes. The add-ons are all on `web`, since `rest` joins later.
+/// The add-ons are all on `web`, since `rest` joins later.
 fn stock_cluster() -> (Bed, Sim, Home) {
     let bed = Bed::start();
-    let sim = bed.gke(json!([{"name": "web", "nodes": [1, 1, 1], "version": "1.34.9-gke.1655001"}, {"name": "rest", "nodes": [1, 1, 1]}]));
+    let sim = bed.gke(json!([{"name": "web", "nodes": [2, 2, 2], "version": "1.34.9-gke.1655001"}, {"name": "rest", "nodes": [1, 1, 1]}]));
     let home = admin(&sim);
     bed.join("web", &vms(&home, "web"));
     let deployment = |(app, replicas, spec): (String, u64, Value)| {
@@ -31,7 +31,7 @@ fn stock_cluster() -> (Bed, Sim, Home) {
 #[test]
 #[ignore = "needs a Kubernetes control plane"]
 fn harmless_changes_raise_no_risk_and_a_drain_always_leaves_dns_and_the_tunnel_a_ready_pod() {
-    let (bed, _sim, home) = stock_cluster();
+    let (bed, sim, home) = stock_cluster();
     let mut balloon = pod(
         "gke-system-balloon-pod-x",
         json!({"nodeName": vms(&home, "web")[0]["name"], "tolerations": [{"operator": "Exists"}]}),
@@ -40,10 +40,18 @@ fn harmless_changes_raise_no_risk_and_a_drain_always_leaves_dns_and_the_tunnel_a
     balloon["metadata"]["labels"] = json!({"app": "balloon"});
     bed.create(&[balloon]);
     bed.settle(ADD_ON_PODS + 1);
-    for command in ["upgrade", "drain"] {
+    for command in ["upgrade", "drain", "resize --per-zone 1"] {
         assert_eq!(objections(&home, &format!("{command} {WEB}")), [""; 0], "{command}");
     }
     assert_eq!(objections(&home, &format!("replace {WEB} spot=true")), [""; 0]);
+
+    sim.tamper(WEB, json!({"version": super::bed::VERSION}));
+    home.run("--project p check").exits(0);
+
+    sim.tamper("p/us-east1/c", json!({"autopilot": {"enabled": true}}));
+    home.run("--project p check").exits(0);
+    assert_eq!(objections(&home, "set p/us-east1/c auto-readonly-port=open"), [""; 0]);
+    sim.tamper("p/us-east1/c", json!({"autopilot": null}));
 
     let kubelets = Kubelets::start(bed.api());
     home.run(&format!("drain {WEB} --yes")).exits(0);
@@ -70,10 +78,11 @@ fn a_webhook_that_is_down_is_a_risk_and_stops_the_drain_before_a_workload_has_no
     home.run(&drain).exits(5).says("pods.policy.example.com");
 
     let kubelets = Kubelets::start(bed.api());
-    home.run(&format!("{drain} --accept webhook")).exits(1).says("another Pod of kube-system/Deployment/");
+    home.run(&format!("{drain} --accept webhook")).exits(1).says("to be Ready");
     drop(kubelets.finish());
     let ready = |app: &str| bed.api().list(&format!("/api/v1/pods?labelSelector=app={app}")).len();
-    assert_eq!((ready("kube-dns"), ready("konnectivity-agent")), (1, 1));
+    assert!(bed.api().list(ALL_PODS).len() < ADD_ON_PODS, "the evicted Pods have no successors");
+    assert!(ready("kube-dns") >= 1 && ready("konnectivity-agent") >= 1);
 }
 
 #[test]
