@@ -1,28 +1,28 @@
-//! Which job a command means when it is given no id.
+//! This module picks the job that a command refers to when it is given no id.
 
 use super::model::{Job, JobId, Kind};
 use super::store::JobError;
 
-/// Which job a command means.
+/// Selects the job that a command acts on.
 #[derive(Clone, Debug)]
 pub enum Which {
     Named(JobId),
-    /// The newest, for a command that only looks.
+    /// The newest job, for read-only commands.
     Latest,
-    /// The only one that could be meant: the newest, if no other is unfinished.
+    /// The newest job, provided that no other is unfinished.
     Only,
-    /// The only one that is running or waits to, since pausing any other does nothing.
+    /// The only running or waiting job, since pausing any other has no effect.
     Pausable,
-    /// The only unfinished rollout. A scheduler never takes up a replacement or a drain unasked.
+    /// The only unfinished rollout. A scheduled run never resumes a replacement or a drain unless it is named.
     Due,
 }
 
-/// `jobs` are oldest first. Where several could be meant, none is chosen.
+/// Picks from `jobs`, which are oldest first. Fails if several match.
 pub(super) fn choose(mut jobs: Vec<Job>, which: &Which) -> Result<Option<Job>, JobError> {
     if matches!(which, Which::Due) {
         jobs.retain(|job| job.kind == Kind::Rollout);
     }
-    // A restoration is part of the abort that made it, so an abort that is repeated means the same job.
+    // Ignore finished restorations, so that repeating the abort that started one selects the same job.
     jobs.retain(|job| !(matches!(job.kind, Kind::Restoration { .. }) && job.status.is_over()));
     let latest = jobs.last().map(|job| job.id.clone());
     let could_be_meant = |job: &&Job| match which {

@@ -1,4 +1,4 @@
-//! The team's own check, run as part of the gate.
+//! This module runs the user's own health check command as part of the gate.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,22 +13,24 @@ use crate::files::off_thread;
 use crate::process_group::ProcessGroup;
 use crate::text;
 
-/// How much of the end of its output is searched for its last words.
+/// How many bytes at the end of the command's output are searched for its last line.
 const TAIL: u64 = 4096;
 
+/// A `GateCommand` is a user-supplied program that must exit successfully for the gate to pass.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GateCommand {
-    /// As it was typed. Format 2 did not keep it.
+    /// The command line as typed. Format 2 did not store it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     line: Option<String>,
-    /// A whole path, since whoever resumes the job may have another `PATH`.
+    /// An absolute path, since whoever resumes the job may have another `PATH`.
     program: PathBuf,
     arguments: Vec<String>,
-    /// Where it was given, so that its relative paths keep their meaning.
+    /// The working directory in which the command was given, so that relative paths keep their meaning.
     folder: PathBuf,
     timeout_seconds: u64,
 }
 
+/// Explains why a line can't be used as a gate command.
 #[derive(Debug, thiserror::Error)]
 pub enum NotACommand {
     #[error("The gate command is empty, or has a quote that is not closed.")]
@@ -43,6 +45,7 @@ pub enum NotACommand {
     NoFolder(#[from] io::Error),
 }
 
+/// Explains why a run of the gate command did not pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
 pub enum CommandFailure {
@@ -54,7 +57,7 @@ pub enum CommandFailure {
     SaidNo { status: String, said: Option<String> },
 }
 
-/// Why a gate command that someone else wrote is not run here.
+/// Explains why a gate command from a plan file or a shared job may not run on this machine.
 #[derive(Debug, thiserror::Error)]
 pub enum NotAllowed {
     #[error(
@@ -77,7 +80,7 @@ impl GateCommand {
         }
     }
 
-    /// Does the same for a shared job's command. Its stored program and folder are never trusted: the allowed line is found anew.
+    /// Applies `allowed` to a shared job's command. The stored program and folder are never trusted, and are resolved again.
     pub(super) async fn allowed_here(&self, allowed: &[String]) -> Result<Self, NotAllowed> {
         let line = self.line.clone().unwrap_or_else(|| self.to_string());
         Self::allowed(&line, Duration::from_secs(self.timeout_seconds), allowed).await
@@ -87,7 +90,7 @@ impl GateCommand {
     pub async fn find(line: &str, timeout: Duration) -> Result<Self, NotACommand> {
         let mut arguments =
             shlex::split(line).filter(|words| !words.is_empty()).ok_or(NotACommand::Malformed)?;
-        // As an argument, `&&` would leave the second check unrun and the gate open.
+        // There is no shell, so `a && b` would run only `a`, and the gate could pass without `b`.
         let is_bare = |word: &&str| {
             line.split_whitespace().any(|bare| bare == *word) && arguments.contains(&(*word).into())
         };
@@ -120,7 +123,7 @@ impl GateCommand {
         Err(CommandFailure::SaidNo { status: status.to_string(), said })
     }
 
-    /// Its output goes to a file: a pipe could fill up, or be held open by what it starts.
+    /// Spawns the command. Output goes to a file, because a pipe could fill up or be held open by a child process.
     fn start(&self, variables: Vec<(&'static str, String)>) -> io::Result<((Child, ProcessGroup), File)> {
         let output = tempfile::tempfile()?;
         let mut command = tokio::process::Command::new(&self.program);

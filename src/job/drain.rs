@@ -1,4 +1,4 @@
-//! The planner for `drain` and `remove-node`.
+//! This module plans the jobs for `drain` and `remove-node`.
 
 use super::model::{Job, Kind};
 use super::proposal::Proposal;
@@ -7,7 +7,7 @@ use crate::fleet::ClusterView;
 use crate::fleet::workloads::Name;
 
 impl Proposal {
-    /// `plan` is that of a drain or a removal, as `asked`, on `view`.
+    /// Wraps the `plan` of a drain or node removal, which was made for `asked` on `view`.
     pub fn drain(plan: &Plan, asked: &Draining, view: &ClusterView) -> Self {
         let mut nodes = asked.nodes.clone();
         nodes.sort();
@@ -18,7 +18,7 @@ impl Proposal {
 }
 
 impl Job {
-    /// Whether it has yet to finish the same drain, at this endpoint.
+    /// Returns whether this job is an unfinished run of the same drain at this endpoint.
     pub fn is_unfinished_drain(&self, kind: &Kind, endpoint: &str) -> bool {
         matches!(kind, Kind::Drain { .. })
             && self.kind == *kind
@@ -26,7 +26,7 @@ impl Job {
             && self.endpoint == endpoint
     }
 
-    /// Whether it, or one that it has taken over, may have changed anything.
+    /// Returns whether this job, or an earlier drain that it took over, may have changed anything.
     pub fn has_begun(&self) -> bool {
         self.tasks().any(|task| task.attempt.is_some()) || self.cordons().next().is_some()
     }

@@ -1,4 +1,4 @@
-//! Everything that can happen to a job. No I/O.
+//! This module holds the state transitions of a job. It does no I/O.
 
 use std::collections::BTreeSet;
 
@@ -13,13 +13,13 @@ use super::vitals::Vitals;
 use crate::change::{Change, ChangeId, Guard, History, OutcomeKind, Step};
 use crate::fleet::{ClusterId, ResourceId, UniqueId};
 
-/// What someone asks of a job, whoever drives it.
+/// A `JobCommand` is a user's instruction to a job, which another process may be driving.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Request {
     Pause,
     Abort,
-    /// Names its stage, so that it can never be taken for the next approval.
+    /// The command names its stage, so that it can never be applied to a later approval.
     Approve {
         stage: usize,
         by: Option<Approver>,
@@ -27,6 +27,7 @@ pub enum Request {
     Skip(ResourceId),
 }
 
+/// Explains why a job's state doesn't allow a command or a resume.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("Job {0} is already {1}.")]
@@ -46,7 +47,7 @@ pub enum Refusal {
 }
 
 impl Job {
-    /// Returns the request with which this user approves the next wave.
+    /// Returns the command with which this user approves the next wave.
     pub fn approval(&self, now: Timestamp) -> Result<Request, Refusal> {
         Ok(Request::Approve { stage: self.stage_to_approve()?, by: Some(Approver::this_user(now)) })
     }
@@ -111,7 +112,7 @@ impl Job {
         Ok(())
     }
 
-    /// A step under way is still followed to its end.
+    /// Marks the tasks on skipped resources as skipped. A running step is still followed to its end.
     fn drop_skipped_tasks(&mut self) {
         let is_dropped = |task: &Task| {
             matches!(task.state, TaskState::Waiting | TaskState::Failed) && self.is_skipped(&task.resource)
@@ -123,7 +124,7 @@ impl Job {
         }
     }
 
-    /// A scheduler may go on wherever asking again is all that it takes.
+    /// Refuses a `--due` run of a job that has failed or that a user paused. Any other job may be retried unattended.
     pub(super) fn check_due(&self) -> Result<(), Refusal> {
         match &self.status {
             Status::Failed(halt) | Status::Paused(halt @ Halt::Asked) => Err(Refusal::NeedsPerson {
@@ -135,7 +136,7 @@ impl Job {
         }
     }
 
-    /// `accept` counts only for the risks that the job stopped at, on the subjects that it named.
+    /// Marks the job as running. `accept` counts only for the risks that the job stopped at, on the subjects that it named.
     pub(super) fn resume(&mut self, accept: &BTreeSet<Guard>) -> Result<(), Refusal> {
         match std::mem::replace(&mut self.status, Status::Running(None)) {
             Status::Aborted => {
@@ -165,7 +166,7 @@ impl Job {
         }
     }
 
-    /// A soak has proved nothing if the gate could not see during it, or if anything broke before the next wave began.
+    /// Restarts the soak if health was unreadable during it, or if the gate or its command failed before the next wave began.
     fn restart_soak(&mut self, halt: &Halt) {
         let has_broken = match halt {
             Halt::Gate(concern) => concern.is_failure(),
@@ -181,7 +182,7 @@ impl Job {
         }
     }
 
-    /// An approval vouches for the job as its approver saw it, so a failure takes back one whose wave has not begun.
+    /// Withdraws the approvals of waves that have not begun, because the approver had not seen the failure.
     fn withdraw_approvals(&mut self) {
         let has_begun =
             |stage: &Stage| stage.tasks().iter().any(|task| task.is_watched() || task.attempt.is_some());
@@ -193,7 +194,7 @@ impl Job {
         }
     }
 
-    /// Pods have come back to a drained pool, so its drain, and all that vouched for the drain, must be done again.
+    /// Resets a pool's drain, and the gates, soaks and approvals after it, because Pods have returned to the pool.
     fn repeat_drain(&mut self, deletion: Place) {
         let pool = self[deletion].resource.clone();
         let drains = |task: &Task| task.is_drain() && task.resource == pool;
@@ -227,7 +228,7 @@ impl Job {
         }
     }
 
-    /// The first reason to stop stands.
+    /// Pauses a running job. One that has already stopped keeps its first reason.
     pub(super) fn pause(&mut self, halt: Halt) {
         self.restart_soak(&halt);
         if self.status.is_running() {
@@ -235,7 +236,7 @@ impl Job {
         }
     }
 
-    /// A failure outranks a pause.
+    /// Fails the job, even if it is paused.
     pub(super) fn fail(&mut self, halt: Halt) {
         self.restart_soak(&halt);
         self.withdraw_approvals();
@@ -305,13 +306,14 @@ impl Job {
         }
     }
 
-    /// A pool that was empty at the review may have Pods by its turn. The gate then watches them, unless it already has its baseline.
+    /// Makes the gate check the cluster's workloads, unless the baseline is already taken.
+    /// A pool that was empty in the preview may have Pods by the time of its step.
     pub(super) fn watch_workloads(&mut self, cluster: &ClusterId) {
         let member = self.members.entry(cluster.clone()).or_default();
         member.sees_workloads |= member.baseline.is_none();
     }
 
-    /// Format 1 kept no unique ids, so its clusters are bound to the first that is seen.
+    /// Records the cluster's unique id if the job has none, as in format 1.
     pub(super) fn bind(&mut self, cluster: &ClusterId, unique_id: Option<UniqueId>) {
         let member = self.members.entry(cluster.clone()).or_default();
         member.unique_id = member.unique_id.take().or(unique_id);
@@ -337,7 +339,7 @@ impl Job {
             let task = self.task_mut(place);
             task.attempt = Some(attempt);
             task.inverse = step.inverse().filter(|_| may_be_restored).cloned();
-            // It now knows which nodes it cordons, and a later attempt can't tell.
+            // Store the nodes that this drain cordons, because a later attempt can't tell who cordoned them.
             if matches!(step.change(), Change::Drain(_)) {
                 task.change = step.change().clone();
             }
@@ -355,7 +357,7 @@ impl Job {
         self.move_task(place, TaskState::Skipped, why);
     }
 
-    /// Its latest attempt changed nothing. What an earlier one left is still to be mended.
+    /// Requeues a task whose latest attempt changed nothing. It stays failed if an earlier attempt changed something.
     pub(super) fn requeue_task(&mut self, place: Place) {
         let state = if self[place].applied { TaskState::Failed } else { TaskState::Waiting };
         self.move_task(place, state, "");
@@ -381,7 +383,7 @@ impl Job {
         if is_failure { self.fail_cluster(&resource.cluster, halt) } else { self.pause(halt) }
     }
 
-    /// For showing a job that nothing drives: its steps as the journal knows them. It is never stored so.
+    /// Updates the task states of a job without a driver from the journal. The result is for display, and is never stored.
     pub(super) fn notice_undriven(&mut self, history: &History) {
         if self.status.is_running() {
             self.status = Status::Interrupted;

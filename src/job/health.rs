@@ -1,4 +1,4 @@
-//! Whether a changed cluster is well. It fails closed: what can't be read is never a pass.
+//! This module decides whether a changed cluster is healthy. It fails closed: unreadable data never counts as a pass.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::fleet::{
 use crate::poll::inside::Insides;
 use crate::text;
 
-/// The critical findings that a cluster had before the job touched it.
+/// Holds the critical findings that a cluster had before the job changed it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Baseline(BTreeSet<Trouble>);
@@ -25,33 +25,35 @@ pub(super) struct Baseline(BTreeSet<Trouble>);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Trouble {
     rule: String,
-    /// Format 1 kept only the rule, which then counts for the whole cluster.
+    /// Format 1 stored only the rule, which then covers the whole cluster.
     resource: Option<ResourceId>,
 }
 
-/// What one cluster is held to.
+/// Holds the criteria that one cluster must meet to pass the gate.
 #[derive(Clone, Debug)]
 pub(super) struct Watch {
     pub cluster: ClusterId,
     pub unique_id: Option<UniqueId>,
     pub baseline: Baseline,
-    /// These must be running, with their groups stable at target.
+    /// The resources that must be running, with their instance groups stable at their target size.
     pub changed: BTreeSet<ResourceId>,
-    /// Those of them whose nodes must all be on their version.
+    /// The changed resources whose nodes must all run the pool's version.
     pub upgraded: BTreeSet<ResourceId>,
     pub ignored: BTreeSet<ResourceId>,
-    /// All that the job changes or makes in the cluster, now or later.
+    /// Every resource in the cluster that the job changes or creates, now or later.
     pub targets: BTreeSet<ResourceId>,
-    /// Where its workloads are read.
+    /// The workloads' health at the baseline. `None` if the job doesn't read this cluster's workloads.
     pub vitals: Option<Vitals>,
-    /// Someone has accepted that its workloads can't be read.
+    /// A user has accepted that the workloads may be unreadable.
     pub may_be_unreadable: bool,
 }
 
+/// Describes why a resource does not pass the gate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{}", self.sentence())]
 pub struct Concern {
     pub resource: ResourceId,
+    #[serde(rename = "sign")]
     sign: Sign,
 }
 
@@ -69,15 +71,16 @@ enum Sign {
     Busy(OperationId),
 }
 
-/// What a concern means for the job. Later ones are worse.
+/// Ranks health issues from least to most severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Weight {
-    /// Someone else's operation explains it. It is waited out.
+    /// Someone else's operation explains the issue, so the job waits for that to end.
     Busy,
-    /// It may right itself, and is a failure if it lasts.
+    /// The issue may clear by itself, and is a failure if it persists.
     Unsettled,
-    /// It pauses the job if it lasts.
+    /// The health can't be read. The job pauses if that persists.
     Unknown,
+    /// The issue is a failure at once.
     Broken,
 }
 
@@ -134,17 +137,17 @@ impl Baseline {
     }
 }
 
-/// One fresh read of some projects, to be judged.
+/// Holds one fresh read of some projects, and evaluates their clusters' health.
 pub(super) struct Examination<'a> {
     pub snapshot: Snapshot,
-    /// Kept apart, so that the checks don't call a node broken while it is still starting.
+    /// Workloads are kept out of `snapshot`, so that the checks don't report a node that is still starting as broken.
     pub insides: Insides,
     pub checker: &'a Checker,
     pub now: Timestamp,
 }
 
 impl Examination<'_> {
-    /// The worst that can be said of a cluster, if anything.
+    /// Returns the cluster's most severe issue, if it has any.
     pub fn concern(&self, watch: &Watch) -> Option<Concern> {
         let view = match self.view(watch) {
             Ok(view) => view,
@@ -199,7 +202,7 @@ impl Examination<'_> {
         Some(Concern { resource, sign: explanation.unwrap_or(Sign::Workloads(symptom)) })
     }
 
-    /// `None` where the job doesn't read workloads.
+    /// Returns the workloads' current health, or `None` if the job doesn't read them or may go on without them.
     pub fn vitals(&self, watch: &Watch) -> Result<Option<Vitals>, Concern> {
         if watch.vitals.is_none() {
             return Ok(None);
@@ -207,20 +210,21 @@ impl Examination<'_> {
         Ok(self.whole(watch)?.map(|whole| Vitals::of(whole, &watch.targets)))
     }
 
-    /// A baseline from a partial read would make old trouble look new.
+    /// Takes a baseline. Fails on a partial read, which would later make old findings look new.
     pub fn baseline(&self, watch: &Watch) -> Result<Baseline, Concern> {
         let view = self.view(watch)?;
         if let Some(concern) = blind_spot(&view, watch) {
             return Err(concern);
         }
         let trouble = |rule: &str, id: ResourceId| Trouble { rule: rule.into(), resource: Some(id) };
-        // A cluster keeps quiet about a condition that one of its pools reports, until that pool is mended or gone.
+        // A cluster's finding is suppressed while one of its pools reports the same condition, and appears once that pool is
+        // fixed or deleted. Checking without the pools puts such findings in the baseline.
         let without_pools =
             view.with_cluster(Arc::new(Cluster { pools: Vec::new(), ..(*view.cluster).clone() }));
         let mut known = BTreeSet::new();
         for finding in [self.critical(&view), self.critical(&without_pools)].concat() {
             known.insert(trouble(finding.rule.id, finding.resource.id()));
-            // Pools on the control plane's minor leave this to the cluster, until it moves on before them.
+            // End of support is reported on the cluster while its pools share its minor, and on the pools once it is upgraded.
             if finding.rule.id == checks::END_OF_SUPPORT && finding.resource.pool.is_none() {
                 known.extend(
                     view.cluster.pools.iter().map(|pool| trouble(finding.rule.id, pool.id.clone().into())),
@@ -252,19 +256,19 @@ impl Examination<'_> {
     }
 }
 
-/// Of equals, the first.
+/// Returns the most severe issue, or the first in a tie.
 pub(super) fn worst(concerns: impl Iterator<Item = Concern>) -> Option<Concern> {
     concerns.min_by_key(|concern| std::cmp::Reverse(concern.weight()))
 }
 
-/// What could not be read, and could hide trouble.
+/// Returns an issue if the operations or instance groups could not be read, since they could hide a problem.
 fn blind_spot(view: &ClusterView, watch: &Watch) -> Option<Concern> {
     if let Err(problem) = view.cluster_operations().fresh("The operations") {
         return Some(Concern::unreadable(watch.cluster.clone().into(), &problem));
     }
     view.cluster.pools.iter().find_map(|pool| {
         let id = ResourceId::from(pool.id.clone());
-        // A pool that is coming or going has no groups to read.
+        // A pool that is being created or deleted, or is in error, may have no instance groups to read.
         let has_groups = pool.size != Size::Managed
             && !matches!(
                 pool.document.parse("status"),
@@ -275,6 +279,7 @@ fn blind_spot(view: &ClusterView, watch: &Watch) -> Option<Concern> {
     })
 }
 
+/// Returns an issue unless the resource is running with stable instance groups.
 fn unsettled(view: &ClusterView, id: &ResourceId) -> Option<Concern> {
     let concern = |sign| Some(Concern { resource: id.clone(), sign });
     let Some(resource) = Resource::all_of(view).find(|resource| resource.id() == *id) else {

@@ -1,4 +1,4 @@
-//! What the stored jobs and the journal say was left on the fleet.
+//! This module finds temporary changes, such as cordons, that the stored jobs and the journal show were never reverted.
 
 use super::model::{Job, Kind, Task};
 use super::replacement::hold;
@@ -8,7 +8,7 @@ use crate::checks::{Leftover, LeftoverKind};
 use crate::fleet::workloads::Name;
 
 impl Job {
-    /// Returns what this job has changed for its own purposes, unless it is running or that has been put back.
+    /// Returns the temporary changes that this job has made and that are not reverted, or nothing while it is running.
     /// `all` are the stored jobs.
     pub fn leftovers(&self, all: &[Self], history: &History) -> Vec<Leftover> {
         if self.status.is_running() {
@@ -46,7 +46,7 @@ impl Job {
         leftovers
     }
 
-    /// Returns the budgets that are still loosened in its clusters, once it has stopped. One may have been loosened to let it go on.
+    /// Returns the PDBs that are still loosened in a stopped job's clusters. One may have been loosened to unblock the job.
     pub fn budgets_left_loose(&self, history: &History) -> Vec<Leftover> {
         let has_stopped = !matches!(self.status, Status::Running(_) | Status::Parked(_));
         let mut loosened = history.loosened_budgets(&self.endpoint);
@@ -56,7 +56,7 @@ impl Job {
 }
 
 impl Task {
-    /// Whether it may have changed the cluster, and has not been undone.
+    /// Returns whether the step may have changed the cluster and has not been undone.
     fn stands(&self, history: &History) -> bool {
         let Some(attempt) = &self.attempt else { return false };
         let was_sent = history.last_step_of(attempt).is_some_and(|entry| entry.may_have_applied());
@@ -72,7 +72,7 @@ impl Task {
     }
 }
 
-/// Returns all that is left at one endpoint: by stopped jobs, and by changes that loosened a budget.
+/// Returns all leftovers at one endpoint, from stopped jobs and from changes that loosened a PDB.
 pub fn leftovers(jobs: &[Job], history: &History, endpoint: &str) -> Vec<Leftover> {
     let of_jobs =
         jobs.iter().filter(|job| job.endpoint == endpoint).flat_map(|job| job.leftovers(jobs, history));

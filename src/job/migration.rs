@@ -1,4 +1,4 @@
-//! The versions of a stored job.
+//! This module migrates stored jobs and their commands from older formats.
 
 use std::collections::BTreeSet;
 
@@ -13,8 +13,8 @@ use crate::fleet::ResourceId;
 pub(super) const FORMAT: Format =
     Format { key: "version", migrations: &[waves_to_stages, name_pools_and_skipped_workloads] };
 
-/// A restoration of format 2 didn't list its pools, which were those of its steps. Nor did a member say
-/// that it was confirmed without its workloads.
+/// Migrates format 2, in which a restoration did not list its pools (those of its steps), and a cluster did not record
+/// that it was confirmed without workload data.
 fn name_pools_and_skipped_workloads(job: &mut Value) {
     let waves = job["stages"].as_array().into_iter().flatten().map(|stage| &stage["apply"]);
     let pools: BTreeSet<ResourceId> = waves.flat_map(tasks_of).filter_map(resource).collect();
@@ -27,7 +27,7 @@ fn name_pools_and_skipped_workloads(job: &mut Value) {
     }
 }
 
-/// Up to format 2, an approval was only the number of its stage.
+/// Parses a stored `JobCommand`. Up to format 2, an approval was only the number of its stage.
 pub(super) fn read_request(bytes: &[u8]) -> serde_json::Result<Request> {
     let mut request: Value = serde_json::from_slice(bytes)?;
     if let Some(stage) = request.get_mut("approve").filter(|stage| stage.is_number()) {
@@ -36,7 +36,7 @@ pub(super) fn read_request(bytes: &[u8]) -> serde_json::Result<Request> {
     serde_json::from_value(request)
 }
 
-/// Format 1 had only rollouts, as a list of waves. What is malformed is left for the reader to refuse.
+/// Migrates format 1, which had only rollouts, as a list of waves. Malformed input is left for deserialisation to reject.
 fn waves_to_stages(job: &mut Value) {
     let Some(waves) = job["waves"].as_array().cloned() else { return };
     let tasks: Vec<&Value> = waves.iter().flat_map(tasks_of).collect();
@@ -62,7 +62,7 @@ fn risks_on(task: &Value, guards: impl IntoIterator<Item = Guard>) -> Vec<Risk> 
     guards.into_iter().filter_map(|guard| Some(Risk::whatever_about(guard, &resource(task)?))).collect()
 }
 
-/// The reason was a sentence, which began with the step's title if a new risk had stopped it.
+/// Converts format 1's state. Its reason was a sentence, which began with the step's title if a new risk had stopped the job.
 fn status(job: &Value, tasks: &[&Value]) -> Value {
     let said = job["reason"].as_str().unwrap_or_default();
     let is_stopped_at = |task: &&&Value| {
@@ -81,7 +81,7 @@ fn status(job: &Value, tasks: &[&Value]) -> Value {
     }
 }
 
-/// A cluster's baseline is the trouble that was known at its first attempt.
+/// Builds the per-cluster state. A cluster's baseline is the findings that were known at its first attempt.
 fn members(tasks: &[&Value]) -> Map<String, Value> {
     let mut members = Map::new();
     for task in tasks {

@@ -1,5 +1,5 @@
-//! Work of many steps that outlives the process. A planner makes a [`Proposal`], consent turns that
-//! into a stored [`Job`], and the one [`Runner`] takes it through its stages.
+//! This module runs multi-step work that survives the process. A planner makes a [`Proposal`], confirming that yields a
+//! stored [`Job`], and the [`Runner`] executes its stages. The process that runs a job is called its driver.
 
 mod choice;
 mod command;

@@ -1,4 +1,4 @@
-//! A job as it is stored. docs/formats.md describes it.
+//! This module defines a job as it is stored. docs/formats.md describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -19,10 +19,12 @@ use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
 use crate::poll::cloud::Wants;
 use crate::text;
 
+/// Identifies a job, and names its files.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct JobId(String);
 
+/// A `Job` is a confirmed sequence of stages, stored with its progress so that any process can resume it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub(super) version: u32,
@@ -33,19 +35,21 @@ pub struct Job {
     pub reason: Option<Reason>,
     pub created: Timestamp,
     pub(super) endpoint: String,
-    /// Another context has another identity, and may not be read-only where this one is.
+    /// The only context that may drive the job. Another one has other credentials, and may lack this one's read-only setting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) context: Option<String>,
+    #[serde(rename = "pace")]
     pub pace: Pace,
     pub status: Status,
     pub(super) stages: Vec<Stage>,
     pub(super) members: BTreeMap<ClusterId, Member>,
     pub(super) accepted: BTreeSet<Risk>,
-    /// What someone took out of the job. The gate ignores these too.
+    /// The resources that a user has skipped. The gate ignores them too.
     #[serde(default)]
     pub(super) skipped: BTreeSet<ResourceId>,
 }
 
+/// Says what a job does, with the arguments that identify the request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -57,13 +61,13 @@ pub enum Kind {
         new: ResourceId,
         edits: Vec<Assignment>,
     },
-    /// With no nodes, all of the pool's.
+    /// An empty `nodes` means all of the pool's nodes.
     #[strum(to_string = "drain")]
     Drain {
         target: ResourceId,
         nodes: Vec<Name>,
     },
-    /// It puts back the old pools of a replacement that was aborted, or that were skipped.
+    /// Restores the old pools of the replacement `of`, after it was aborted or those pools were skipped.
     #[strum(to_string = "restoration")]
     Restoration {
         of: JobId,
@@ -71,10 +75,11 @@ pub enum Kind {
     },
 }
 
+/// Controls a job's parallelism, waits and tolerance of failures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pace {
-    /// Clusters at once. A cluster's own steps always go one by one.
+    /// How many clusters are changed at once. The steps of one cluster always run in sequence.
     pub max_parallel: NonZeroUsize,
     pub soak_seconds: u64,
     /// Start steps only inside each cluster's maintenance window.
@@ -85,7 +90,7 @@ pub struct Pace {
     pub gate_command: Option<GateCommand>,
 }
 
-/// What the runner goes through, in order.
+/// A `Stage` is one phase of a job. The runner executes the stages in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Stage {
@@ -99,13 +104,13 @@ pub(super) enum Stage {
     },
     Approve {
         given: bool,
-        /// Format 2 did not record it.
+        /// Format 2 did not record the approver.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<Approver>,
     },
 }
 
-/// Who approved a wave, and when.
+/// Records who approved a wave, and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approver {
     /// `user@host`.
@@ -119,53 +124,55 @@ impl Approver {
     }
 }
 
+/// A `Wave` holds the steps of the clusters that are changed together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wave {
-    /// Such as `staging, canary`. Empty if there is nothing to say.
+    /// A label such as `staging, canary`. It may be empty.
     #[serde(default)]
     pub about: String,
-    /// Each cluster's steps are together, and in order.
+    /// Each cluster's steps are adjacent, and in order.
     pub tasks: Vec<Task>,
 }
 
-/// One step, which is one action.
+/// A `Task` is one step of a job, which performs a single action.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub resource: ResourceId,
     pub(super) change: Change,
     pub title: String,
-    /// The before and after that were shown. Format 1 did not keep them.
+    /// The before and after values that the preview showed. Format 1 did not store them.
     pub edits: Option<Vec<Edit>>,
-    /// The version that an upgrade was shown to start from.
+    /// The starting version that the preview showed for an upgrade.
     pub(super) from: Option<VersionPrefix>,
     pub(super) is_downgrade: bool,
-    /// How many nodes it recreates, where that is known.
+    /// How many nodes the step recreates, if known.
     pub recreates: Option<u32>,
     pub risks: BTreeSet<Guard>,
-    /// What it does to the workloads, in words.
+    /// A summary of the step's effect on workloads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impact: Option<String>,
-    /// The quota that it takes. Only a preview adds that up, so it is not stored.
+    /// The quota that the step uses. Only the preview needs it, so it is not stored.
     #[serde(skip)]
     pub(super) footprint: Footprint,
-    /// As it was planned, for a saved plan to show. A stored job plans each step again.
+    /// The step as planned, for writing a saved plan. It is not stored, because a job replans each step.
     #[serde(skip)]
     pub(super) planned: Option<Arc<Step>>,
-    /// What puts its resource back, once it has begun on a pool that is to be deleted.
+    /// The change that reverts this step. It is set when the step begins on a pool that the job will delete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inverse: Option<Change>,
     pub state: TaskState,
-    /// For people only.
+    /// Status text, for display only.
     pub detail: String,
-    /// Stored before the executor is called, so that the journal can say what became of it.
+    /// The latest attempt's journal id. It is stored before the executor is called, so the outcome can always be looked up.
     pub attempt: Option<ChangeId>,
     /// Some attempt may have changed the cluster.
     pub(super) applied: bool,
-    /// Someone else, such as auto-upgrade, made its change first. The gate watches it all the same.
-    #[serde(default)]
+    /// Something else, such as auto-upgrade, made the change first. The gate still checks the resource.
+    #[serde(default, rename = "overtaken")]
     pub(super) overtaken: bool,
 }
 
+/// Says how far a task has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -173,34 +180,35 @@ pub enum TaskState {
     Waiting,
     Running,
     Done,
-    /// It was not needed when its turn came, or someone took it out.
+    /// The step was no longer needed when its turn came, or a user skipped it.
     Skipped,
     Failed,
 }
 
-/// A cluster that the job changes.
+/// Holds a job's state for one of the clusters that it changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Member {
     pub unique_id: Option<UniqueId>,
     /// Taken once, before the cluster's first step.
     pub baseline: Option<Baseline>,
-    /// Its workloads were read for the review, so each step and the gate need them too.
+    /// The cluster's workloads were read for the preview, so each step and the gate need them too.
     pub sees_workloads: bool,
-    /// It was confirmed without its workloads, though its steps can hurt Pods, so they are never read.
+    /// The job was confirmed without workload data although its steps can disrupt Pods, so that data is never read.
     pub skips_workloads: bool,
-    /// Someone has since accepted that its workloads can't be read, so the job goes on when they can't.
+    /// A user has since accepted unreadable workloads, so the job continues when they can't be read.
     pub may_be_unreadable: bool,
-    /// What its steps were judged on. Only a preview needs that, so it is not stored.
+    /// The data needed to check the cluster's steps. Only the preview needs it, so it is not stored.
     #[serde(skip)]
     pub required: RequiredData,
-    /// Taken with the baseline.
+    /// The workloads' health, recorded together with `baseline`.
+    #[serde(rename = "vitals")]
     pub vitals: Option<Vitals>,
-    /// It failed, within `max_failures`. It gets no more steps, and the gate ignores it.
+    /// The cluster failed, within `max_failures`. It gets no more steps, and the gate ignores it.
     pub left_behind: bool,
 }
 
-/// Where a task is in its job.
+/// Locates a task within its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
     pub stage: usize,
@@ -212,7 +220,7 @@ impl JobId {
         Self(format!("{:08x}", fastrand::u32(..)))
     }
 
-    /// A `rollout` command for this job, in backticks.
+    /// Returns the `fleetglass rollout VERB` command line for this job, in backticks.
     pub fn command(&self, verb: &str) -> String {
         format!("`{}`", text::command_line(["fleetglass", "rollout", verb, &self.0]))
     }
@@ -291,7 +299,7 @@ impl Task {
         self.applied || self.overtaken
     }
 
-    /// What its review goes by, if it creates nodes. Quota may have been used up since the preview.
+    /// Returns the cloud data needed to recheck a step that may create nodes. Quota may have been used up since the preview.
     pub(super) fn wants(&self) -> Option<Wants> {
         let offers = self.change.wants().offers;
         let adds_nodes = offers
@@ -304,12 +312,12 @@ impl Task {
         matches!(self.change, Change::Drain(_))
     }
 
-    /// Of a replacement's steps, those that change the old pool short of deleting it.
+    /// For a replacement's step, returns whether it changes the old pool without deleting it.
     pub(super) fn is_on_old_pool(&self) -> bool {
         !matches!(self.change, Change::CopyPool { .. } | Change::DeletePool)
     }
 
-    /// What should be running afterwards.
+    /// Returns the resource that should be running after the step: the new pool for a copy, otherwise the step's target.
     pub(super) fn product(&self) -> ResourceId {
         match &self.change {
             Change::CopyPool { name, .. } => {
@@ -337,23 +345,23 @@ impl Job {
         self.stages.iter().flat_map(Stage::tasks)
     }
 
-    /// Steps that are over, and steps in all.
+    /// Returns the number of finished steps and the total.
     pub fn progress(&self) -> (u32, u32) {
         (self.tasks().filter(|task| task.is_over()).count() as u32, self.tasks().count() as u32)
     }
 
-    /// What `skip` can name: the job's resources, and one that only its gate has stopped at.
+    /// Returns the resources that `skip` accepts: the job's own, and any other that the gate stopped at.
     pub fn skippable(&self) -> BTreeSet<ResourceId> {
         let stopped_at = self.status.halt().and_then(Halt::resource);
         self.resources().into_iter().chain(stopped_at).collect()
     }
 
-    /// Each cluster, and each pool that has a step.
+    /// Returns each cluster and each pool that has a step.
     pub fn resources(&self) -> BTreeSet<ResourceId> {
         self.tasks().flat_map(|task| [task.resource.cluster.clone().into(), task.resource.clone()]).collect()
     }
 
-    /// The first stage that is not finished.
+    /// Returns the index of the first unfinished stage.
     pub(super) fn current_stage(&self) -> Option<usize> {
         self.stages.iter().position(|stage| match stage {
             Stage::Apply(wave) => wave.tasks.iter().any(|task| self.is_due(task)),
@@ -363,17 +371,17 @@ impl Job {
         })
     }
 
-    /// Whether there is still something to do about a task.
+    /// Returns whether the runner still has to start or follow `task`.
     pub(super) fn is_due(&self, task: &Task) -> bool {
         task.state == TaskState::Running || !(task.is_over() || self.is_left_behind(&task.resource.cluster))
     }
 
-    /// The number, from 1, of the wave that a stage is or follows.
+    /// Returns the 1-based number of the last wave at or before `stage`.
     pub(super) fn wave_number(&self, stage: usize) -> usize {
         self.stages[..=stage].iter().filter_map(Stage::wave).count()
     }
 
-    /// The approval that can be given now: the next one, once the wave before it is through.
+    /// Returns the stage that can be approved now: the next approval, once the wave before it has finished.
     pub(super) fn open_approval(&self) -> Option<usize> {
         let ahead = self.stages.iter().enumerate().skip(self.current_stage()?);
         let mut before_next_wave = ahead.take_while(|(_, stage)| stage.wave().is_none());
@@ -382,7 +390,7 @@ impl Job {
             .map(|(at, _)| at)
     }
 
-    /// A job that has failed must be resumed, and pass its gate, before anyone can vouch for it.
+    /// A failed job must be resumed, and pass its gate, before it can be approved.
     pub fn awaits_approval(&self) -> bool {
         !self.status.is_over() && !matches!(self.status, Status::Failed(_)) && self.open_approval().is_some()
     }
@@ -396,7 +404,7 @@ impl Job {
         self.stages.iter().enumerate().filter_map(approver).collect()
     }
 
-    /// Whether it makes a new pool in order to delete an old one.
+    /// Returns whether the job creates a new pool in order to delete an old one.
     pub fn replaces_pools(&self) -> bool {
         self.tasks().any(|task| matches!(task.change, Change::CopyPool { .. }))
     }
@@ -417,16 +425,16 @@ impl Job {
         self.skipped.contains(id) || self.skipped.contains(&id.cluster.clone().into())
     }
 
-    /// Whether the job is out to delete this pool, whose health then doesn't matter.
+    /// Returns whether the job is meant to delete this pool, in which case the pool's health doesn't matter.
     pub(super) fn retires(&self, id: &ResourceId) -> bool {
         self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *id)
             || matches!(&self.kind, Kind::Replacement { old, .. } if old == id)
     }
 
-    /// What the gate holds a cluster to. `None` if it is no longer the job's concern.
+    /// Returns the criteria that the gate applies to a cluster, or `None` if the gate ignores it.
     pub(super) fn watch(&self, cluster: &ClusterId) -> Option<Watch> {
         let member = self.members.get(cluster)?;
-        // A drain, a restoration or a freeze is what people turn to when things are not well.
+        // A drain, a restoration or a freeze has no gate, because it must work on an unhealthy cluster.
         let is_ungated = !self.stages.iter().any(|stage| matches!(stage, Stage::Gate { .. }));
         if is_ungated || member.left_behind || self.is_skipped(&cluster.clone().into()) {
             return None;
@@ -454,7 +462,7 @@ impl Job {
         })
     }
 
-    /// Every cluster changed so far. One whose step is under way is judged when that ends.
+    /// Returns the criteria for every cluster changed so far. A cluster with a running step is checked when that step ends.
     pub(super) fn watches(&self) -> Vec<Watch> {
         let clusters = |is_it: fn(&Task) -> bool| -> BTreeSet<&ClusterId> {
             self.tasks().filter(|task| is_it(task)).map(|task| &task.resource.cluster).collect()
@@ -465,7 +473,7 @@ impl Job {
         watches.map(|watch| self.excusing_failed_steps(watch)).collect()
     }
 
-    /// What a failed step left behind is for its next attempt to mend. The rest of its cluster is still watched.
+    /// Ignores the resources of failed steps, which the next attempt is to fix. The cluster's other pools are still checked.
     fn excusing_failed_steps(&self, mut watch: Watch) -> Watch {
         let cluster = watch.cluster.clone();
         let own = self.tasks().filter(|task| task.resource.cluster == cluster);

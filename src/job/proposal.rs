@@ -1,4 +1,4 @@
-//! What a planner makes: a job that nobody has confirmed yet.
+//! This module defines the planners' output, and turns it into a job on confirmation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +13,7 @@ use crate::change::{
 };
 use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
 
+/// A `Proposal` is a planned job that has not been confirmed yet.
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub id: JobId,
@@ -20,36 +21,37 @@ pub struct Proposal {
     pub title: String,
     pub reason: Option<Reason>,
     pub pace: Pace,
-    /// Blocks and risks.
+    /// The blocks and risks of all steps.
     pub verdicts: Vec<(ResourceId, Verdict)>,
     pub left_out: Vec<LeftOut>,
-    /// The order of environments, in words, if there is more than one.
+    /// A sentence that gives the order of environments, if there is more than one.
     pub order: Option<String>,
     /// The quota that a rollout needs in each region, what it costs, and what could not be checked.
     pub outlook: Vec<String>,
-    /// What else a reviewer must know, such as that the workloads were not checked.
+    /// Other warnings for the reviewer, such as that the workloads were not checked.
     pub notes: BTreeSet<String>,
-    /// What can't be read, and so may hold clusters that are missing from a job that goes ahead without them.
+    /// The projects that could not be listed. The job goes ahead without any clusters that they hold.
     pub unread: Vec<Unread>,
     pub thaw: Option<Thaw>,
     pub(super) stages: Vec<Stage>,
     pub(super) members: BTreeMap<ClusterId, Member>,
 }
 
-/// What a thaw is meant for, whether or not each cluster has the exclusion yet.
+/// Holds the exclusion that a thaw removes and all selected clusters, including those that don't have it yet.
 #[derive(Clone, Debug)]
 pub struct Thaw {
     pub(super) exclusion: String,
     pub(super) clusters: BTreeSet<ClusterId>,
 }
 
-/// Something that was selected, and gets no step.
+/// Describes a selected resource that gets no step.
 #[derive(Clone, Debug)]
 pub struct LeftOut {
     pub resource: ResourceId,
     pub why: Needless,
 }
 
+/// Explains why a resource gets no step.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Needless {
     #[error("It is already so.")]
@@ -74,7 +76,7 @@ pub enum Needless {
     HeldBack(Unread),
 }
 
-/// A part of the fleet whose clusters could not all be listed.
+/// Names a part of the fleet whose clusters could not all be listed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unread {
     #[error("{0}")]
@@ -83,7 +85,7 @@ pub enum Unread {
     Projects,
 }
 
-/// Where and when a job is made. It can be driven only there.
+/// Records where and when a job is created. The job can be driven only with the same endpoint and context.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub endpoint: String,
@@ -120,7 +122,7 @@ impl Member {
 }
 
 impl Task {
-    /// One for each step of a plan that was made on `view`.
+    /// Returns a task for each step of a plan that was made on `view`.
     pub(super) fn all_of(plan: &Plan, view: &ClusterView) -> Vec<Self> {
         let cluster = &view.cluster;
         let pool = plan.target().pool.as_ref().and_then(|name| cluster.pool(name));
@@ -129,7 +131,7 @@ impl Task {
         let task = |step: &crate::change::Step| Self {
             resource: plan.target().clone(),
             change: match step.change().clone() {
-                // Both are settled when it begins.
+                // Both lists are filled in when the drain begins.
                 Change::Drain(draining) => {
                     Change::Drain(Draining { ours: Vec::new(), strengths: Vec::new(), ..draining })
                 }
@@ -158,13 +160,13 @@ impl Task {
     }
 }
 
-/// A plan's blocks and risks, each with the resource that it is about.
+/// Returns a plan's blocks and risks, each paired with the plan's target.
 pub(super) fn verdicts_of(plan: &Plan) -> impl Iterator<Item = (ResourceId, Verdict)> {
     let weighty = plan.verdicts().iter().filter(|verdict| verdict.level != Level::Note);
     weighty.map(|verdict| (plan.target().clone(), verdict.clone()))
 }
 
-/// Each wave is followed by the gate, and then by the soak and the approval that the pace asks for.
+/// Builds a job's stages. A gate follows each wave, and any configured soak and approval come between waves.
 pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
     let mut stages = Vec::new();
     for wave in waves {
@@ -180,7 +182,7 @@ pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
 }
 
 impl Proposal {
-    /// One wave of plans, each with the view that it was made on, and no gate.
+    /// Builds a proposal with one wave and no gate. Each plan is paired with the view that it was made on.
     pub(super) fn plain(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
         let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::all_of(plan, view)).collect();
         let mut members = BTreeMap::<ClusterId, Member>::new();
@@ -208,7 +210,7 @@ impl Proposal {
         }
     }
 
-    /// A single change is no job. As this, it can be saved like one.
+    /// Wraps a single change so that it can be written as a saved plan. It does not run as a job.
     pub fn single(plan: &Plan, view: &ClusterView) -> Self {
         let title = crate::text::join(plan.steps().iter().map(|step| &step.title), "; ");
         Self::plain(Kind::Rollout, title, &[(plan.clone(), view)])
@@ -227,7 +229,7 @@ impl Proposal {
         self.members.get(cluster).map(|member| member.required).unwrap_or_default()
     }
 
-    /// Whether any of its steps was judged with the workloads in view.
+    /// Returns whether any step was checked against workload data.
     pub fn sees_workloads(&self) -> bool {
         self.members.values().any(|member| member.sees_workloads)
     }
@@ -267,7 +269,7 @@ impl Proposal {
         self.require_consent(&self.risks())
     }
 
-    /// Consent reaches only the risks that were shown, each on the subject that it was shown for.
+    /// Creates the job. Consent covers only the risks that were shown, each for the subject that it was shown for.
     pub fn confirm(self, accepted: &BTreeSet<Guard>, origin: Origin) -> Result<Job, Objections> {
         self.require_consent(accepted)?;
         Ok(Job {

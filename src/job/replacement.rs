@@ -1,48 +1,49 @@
-//! The planner for `replace`: a new pool, a drain where workloads are read, the gate, and then the old pool's deletion.
+//! This module plans `replace`: create a new pool, drain the old one if workloads are read, pass the gate, and delete the old pool.
 
 use super::model::{Approver, Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
 use super::proposal::{self, Proposal};
 use crate::change::{Assignment, Change, Confirmed, Draining, Misuse, Plan, Policy, RequiredData};
 use crate::fleet::{ClusterView, ResourceId};
 
-/// What is asked for.
+/// Names the pool to replace and the settings that differ in the new pool.
 #[derive(Clone, Debug)]
 pub struct Substitution {
     pub old: ResourceId,
-    /// Without one, it is the old name with a number.
+    /// The new pool's name. The default is the old name with a number.
     pub name: Option<String>,
     pub edits: Vec<Assignment>,
 }
 
-/// Both halves. If the old pool could never go, it is better to know before the new one exists.
+/// Holds the plans for a whole replacement. The deletion is planned up front, so that a block shows before the new pool exists.
 #[derive(Clone, Debug)]
 pub struct Replacement {
     pub creation: Plan,
-    /// Holding the old pool's autoscaler, and draining it. Empty where workloads are not read.
+    /// The plans that turn off the old pool's autoscaler and drain it. Empty if workloads are not read.
     pub migration: Vec<Plan>,
-    /// Deleting ignores disruption budgets, unless the pool is first set to respect them.
+    /// The plan that deletes the old pool. GKE ignores PDBs when deleting, unless the pool is first set to respect them.
     pub retirement: Plan,
     kind: Kind,
     view: ClusterView,
 }
 
-/// How far consent to the first half goes for the second.
+/// Says whether confirming a replacement also confirms the deletion of the old pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deletion {
     Agreed,
-    /// Its risks are accepted, and it waits for an approval.
+    /// The deletion's risks are accepted, but it waits for an approval.
     AfterApproval,
-    /// It will be reviewed on its own.
+    /// The deletion will be reviewed separately.
     Undecided,
 }
 
-/// What an unfinished replacement of the same pool means for a new request.
+/// Says how an unfinished replacement of the same pool relates to a new request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Earlier {
+    /// The earlier job is the same request, and can be resumed.
     GoesOn,
-    /// Nothing of it is left in the cluster, or nothing is left for it to do.
+    /// The earlier job has left nothing in the cluster, or has nothing left to do.
     Obsolete,
-    /// It has made a pool other than the one that is asked for now.
+    /// The earlier job has created a pool that differs from the one requested now.
     InTheWay,
 }
 
@@ -65,7 +66,9 @@ impl Replacement {
             for change in is_autoscaled.then(hold).into_iter().chain([drain]) {
                 let plan = Plan::new(&old, &change, &after, policy)?;
                 after = plan.after(&after);
-                migration.extend((plan.is_blocked() || !plan.steps().is_empty()).then_some(plan));
+                if plan.is_blocked() || !plan.steps().is_empty() {
+                    migration.push(plan);
+                }
             }
         }
         let retirement = Self::retirement(&old, &after, policy)?;
@@ -88,12 +91,12 @@ impl Replacement {
         if self.migration.is_empty() { 0 } else { Self::DEFAULT_SOAK_SECONDS }
     }
 
-    /// All that comes before the deletion.
+    /// Returns the plans that run before the old pool is deleted.
     pub fn first_half(&self) -> impl Iterator<Item = &Plan> {
         [&self.creation].into_iter().chain(&self.migration)
     }
 
-    /// A busy cluster is waited for when the turn comes.
+    /// Plans the old pool's deletion. Active operations are ignored, because the runner waits for them.
     pub fn retirement(old: &ResourceId, view: &ClusterView, policy: &Policy) -> Result<Plan, Misuse> {
         Plan::new(old, &Change::RetirePool, &view.without_operations(|op| op.is_active()), policy)
     }
@@ -128,13 +131,13 @@ impl Replacement {
     }
 }
 
-/// Otherwise the autoscaler would give the old pool new nodes, for the very Pods that leave it.
+/// Returns the change that turns off the old pool's autoscaler, which would otherwise add nodes for the evicted Pods.
 pub(super) fn hold() -> Change {
     Change::Set(vec![Assignment::new("autoscaling", false)])
 }
 
 impl Kind {
-    /// Empty for a job that makes no pool.
+    /// Returns an empty string unless the job is a replacement.
     pub fn new_pool_name(&self) -> &str {
         match self {
             Self::Replacement { new, .. } => new.name(),
@@ -144,7 +147,7 @@ impl Kind {
 }
 
 impl Job {
-    /// The pool that it has yet to finish replacing, at this endpoint.
+    /// Returns the old pool, if this job is an unfinished replacement at this endpoint.
     pub fn replacing(&self, endpoint: &str) -> Option<&ResourceId> {
         match &self.kind {
             Kind::Replacement { old, .. } if !self.status.is_over() && self.endpoint == endpoint => Some(old),
@@ -152,7 +155,7 @@ impl Job {
         }
     }
 
-    /// The job's steps must be as the journal knows them.
+    /// Compares this job with a new request. Its task states must already be up to date with the journal.
     pub fn as_earlier(&self, asked: &Substitution, view: &ClusterView) -> Earlier {
         let Kind::Replacement { old, new, edits } = &self.kind else { return Earlier::Obsolete };
         let exists = |id: &ResourceId| view.cluster.pool(id.name()).is_some();
@@ -174,13 +177,13 @@ impl Job {
         }
     }
 
-    /// Whether the old pool's deletion has been begun, so that there is nothing left to review.
+    /// Returns whether the old pool's deletion has begun, so that there is nothing left to review.
     pub fn is_retiring(&self) -> bool {
         self.waves().skip(1).flat_map(|wave| &wave.tasks).any(|task| task.state == TaskState::Running)
             || self.tasks().last().is_some_and(Task::is_over)
     }
 
-    /// Puts a freshly reviewed retirement in place of what is left of the foreseen one, and approves it.
+    /// Approves the old pool's deletion, and replaces its remaining steps with those of the newly confirmed plan.
     pub(super) fn agree_to_retirement(&mut self, confirmed: &Confirmed, view: &ClusterView, by: Approver) {
         let plan = confirmed.plan();
         self.accepted.extend(plan.risks_by_subject());

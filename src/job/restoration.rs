@@ -1,4 +1,4 @@
-//! The planner that puts a replacement's old pools back as they were, once the job is aborted or they are skipped.
+//! This module plans the job that restores a replacement's old pools, after the replacement is aborted or the pools are skipped.
 
 use super::model::{Job, Kind, Task, TaskState};
 use super::proposal::Proposal;
@@ -8,7 +8,7 @@ use crate::change::{Change, ChangeId, History, Misuse, Plan, Policy};
 use crate::fleet::{ClusterView, ResourceId};
 
 impl Job {
-    /// Whether it drains a pool in order to delete it.
+    /// Returns whether the job drains a pool in order to delete it.
     pub fn is_migration(&self) -> bool {
         self.tasks().any(|task| task.is_drain() && self.retires(&task.resource))
     }
@@ -26,12 +26,12 @@ impl Job {
         self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *pool && is_over(task))
     }
 
-    /// Whether this job is the restoration of that pool of the other job.
+    /// Returns whether this job is the restoration of `pool` for the job `other`.
     pub fn restores(&self, other: &Self, pool: &ResourceId) -> bool {
         matches!(&self.kind, Kind::Restoration { of, pools } if *of == other.id && pools.contains(pool))
     }
 
-    /// Returns the old pools that it has changed and will never delete.
+    /// Returns the old pools that this job has changed but will never delete, and that are not yet restored.
     pub fn pools_to_restore(&self, all: &[Self]) -> Vec<ResourceId> {
         let is_given_up = |pool: &ResourceId| self.status == Status::Aborted || self.is_skipped(pool);
         let mut pools: Vec<ResourceId> =
@@ -49,12 +49,12 @@ impl Job {
         self.steps_on(pools).any(|task| task.state == TaskState::Running)
     }
 
-    /// Returns the journal's ids for the latest attempts at its steps on these pools.
+    /// Returns the journal ids of the latest attempts at this job's steps on `pools`.
     pub fn attempts_on(&self, pools: &[ResourceId]) -> Vec<ChangeId> {
         self.steps_on(pools).filter_map(|task| task.attempt.clone()).collect()
     }
 
-    /// For a restoration, returns the journal's ids for its steps and for those that it has put back. They cancel out.
+    /// For a restoration, returns the journal ids of its own steps and of the steps that it has reverted, which cancel out.
     pub fn cancelled_attempts(&self, all: &[Self]) -> Vec<ChangeId> {
         let Kind::Restoration { of, pools } = &self.kind else { return Vec::new() };
         let original = all.iter().filter(|job| job.id == *of && self.status == Status::Done);
@@ -62,13 +62,14 @@ impl Job {
         self.tasks().chain(put_back).filter_map(|task| task.attempt.clone()).collect()
     }
 
-    /// Returns those of the pools whose nodes it has cordoned.
+    /// Returns the members of `pools` that this job has begun to drain.
     pub fn drained_among(&self, pools: &[ResourceId]) -> Vec<ResourceId> {
         let is_begun = |task: &&Task| task.is_drain() && task.inverse.is_some();
         self.steps_on(pools).filter(is_begun).map(|task| task.resource.clone()).collect()
     }
 
-    /// Every step on the pools must have ended. Nodes are uncordoned first: that matters most, and can't be held up by GKE.
+    /// Plans the restoration of `pools`, whose steps must all have ended.
+    /// Nodes are uncordoned first, because that matters most and can't be delayed by a GKE operation.
     pub fn restoration(
         &self,
         pools: Vec<ResourceId>,
@@ -87,7 +88,7 @@ impl Job {
             };
             let Some(view) = views.iter().find(is_same_cluster) else { continue };
             let Some(pool) = view.cluster.pool(task.resource.name()) else { continue };
-            // Limits and cordons that someone has set since are theirs.
+            // Keep any autoscaling limits and cordons that someone else has set since.
             let inverse = match inverse {
                 _ if task.change == hold() && pool.limits().is_some() => continue,
                 Change::Release(nodes) => Change::Release(history.cordons_of(attempt).own(nodes, view)),

@@ -1,4 +1,4 @@
-//! When a step's turn comes: is it still what was reviewed, and may it start? No I/O.
+//! This module decides, just before a step runs, whether it still matches its preview and may start. It does no I/O.
 
 use jiff::Timestamp;
 
@@ -11,6 +11,7 @@ use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
 
+/// Tells the runner what to do with a step.
 pub(super) enum Turn {
     Go(Box<Confirmed>),
     Needless(Needless),
@@ -18,6 +19,7 @@ pub(super) enum Turn {
     Stop(Setback),
 }
 
+/// Explains why a step can't start yet.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Delay {
     #[error("Waiting: {0}")]
@@ -26,7 +28,7 @@ pub(super) enum Delay {
     OtherJob,
     #[error("Waiting for its window: {words}.")]
     Window { opens: Option<Timestamp>, words: String },
-    /// A read failed, or GKE turned the request down, in a way that may pass. If it lasts, the job stops with this.
+    /// A read or a request failed with an error that may be transient. If it persists, the job stops with this error.
     #[error("Waiting: {0}")]
     Hitch(Setback),
 }
@@ -41,6 +43,7 @@ impl Turn {
     }
 }
 
+/// Replans one step on a fresh view, and compares the result with what was confirmed.
 pub(super) struct Review<'a> {
     pub job: &'a Job,
     pub task: &'a Task,
@@ -59,7 +62,9 @@ impl Review<'_> {
         if let Some(needless) = self.needless() {
             return Turn::Needless(needless);
         }
-        if let (true, Err(problem)) = (self.needs_offer(), self.view.offer().fresh("The offered versions")) {
+        if self.needs_offer()
+            && let Err(problem) = self.view.offer().fresh("The offered versions")
+        {
             return Turn::unreadable(&problem);
         }
         let policy = self.policy.as_confirmed(self.job.reason.as_ref().or(self.policy.reason.as_ref()));
@@ -84,11 +89,13 @@ impl Review<'_> {
         Some(Turn::unreadable(&problem?))
     }
 
-    /// What can't be read, or is under way. Work inside a cluster doesn't go through GKE, and needn't wait for it.
+    /// Holds the step up if operations are unreadable or one is running on its resource.
+    /// A change through the Kubernetes API doesn't involve GKE, and needn't wait.
     fn hindrance(&self) -> Option<Turn> {
         if self.task.change.is_inside() {
             return None;
-        } else if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
+        }
+        if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
             return Some(Turn::unreadable(&problem));
         }
         let operation = self.view.active_operations().find(|op| op.is_on(&self.task.resource))?;
@@ -117,7 +124,7 @@ impl Review<'_> {
         if let Some(closed) = self.closed_window() {
             return Turn::Wait(closed);
         }
-        // A drain never breaks a budget, and its own earlier attempt may have spent one.
+        // A drain never violates a PDB, and its own earlier attempt may have used up the allowed disruptions.
         let of_drain = self.task.is_drain().then(|| Risk::whatever_about(Guard::Budget, &self.task.resource));
         let member = self.job.member(&self.view.cluster.id);
         let may_be_unread =
@@ -125,13 +132,13 @@ impl Review<'_> {
         let of_unread =
             may_be_unread.then(|| Risk::whatever_about(Guard::WorkloadsUnknown, &self.task.resource));
         let accepted = self.job.accepted.iter().cloned().chain(of_drain).chain(of_unread);
-        plan.confirm_risks(&accepted.collect()).map_or_else(
-            |new| {
+        match plan.confirm_risks(&accepted.collect()) {
+            Ok(confirmed) => Turn::Go(confirmed.into()),
+            Err(new) => {
                 let risks = new.iter().flat_map(|verdict| verdict.risks_on(&self.task.resource)).collect();
                 Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
-            },
-            |confirmed| Turn::Go(confirmed.into()),
-        )
+            }
+        }
     }
 
     fn is_another_cluster(&self) -> bool {
@@ -159,7 +166,7 @@ impl Review<'_> {
         }
     }
 
-    /// The cases in which planning the change again would fail, or do harm.
+    /// Detects a step that is no longer needed, in the cases where replanning it would fail or do harm.
     fn needless(&self) -> Option<Needless> {
         match &self.task.change {
             Change::CopyPool { name, .. } => {
@@ -179,7 +186,7 @@ impl Review<'_> {
         }
     }
 
-    /// How the step departs from the before and after that were shown.
+    /// Returns an error if the step's before and after values differ from those in the preview.
     fn difference(&self, step: &Step) -> Option<Setback> {
         let shown = self.task.edits.as_ref()?;
         if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() || self.task.change.is_inside() {
@@ -195,7 +202,7 @@ impl Review<'_> {
         })
     }
 
-    /// A pool that was drained to be replaced may have been uncordoned, or given a new node, during the soak.
+    /// Detects Pods on a drained pool that is about to be deleted. It may have been uncordoned, or gained a node, during the soak.
     fn returned_pods(&self) -> Option<Setback> {
         let was_drained = self.job.tasks().any(|task| task.is_drain() && task.resource == self.task.resource);
         if self.task.change != Change::DeletePool || !was_drained {
@@ -208,7 +215,7 @@ impl Review<'_> {
             .then(|| Setback::PodsReturned { pods: text::some_of(pods.iter().map(|pod| pod.id())) })
     }
 
-    /// The old pool's Pods need the room that the new one was made with, unless an autoscaler will add it.
+    /// Detects a new pool that has shrunk since its creation and has no autoscaler. The old pool's Pods need that capacity.
     fn shrunken_successor(&self) -> Option<Setback> {
         let old = Some(&self.task.resource).filter(|id| self.job.retires(id))?;
         let creation = self.job.tasks().find(|task| task.resource == *old)?;
@@ -220,7 +227,7 @@ impl Review<'_> {
         (found < made).then(|| Setback::Shrunk { pool: creation.product(), made, found })
     }
 
-    /// Auto-upgrade, or an earlier attempt, may have taken it part of the way from the before to the after.
+    /// Returns whether the version is within the previewed upgrade. Auto-upgrade or an earlier attempt may have moved it part way.
     fn is_on_the_reviewed_way(&self) -> bool {
         let (Change::Upgrade(Some(to)), Some(from), Some(now)) =
             (&self.task.change, &self.task.from, self.version())

@@ -1,5 +1,5 @@
-//! A plan that one person saves and another applies. It is never trusted: `apply` plans the same request
-//! again, and goes on only if that gives the very steps that the file shows. docs/formats.md describes it.
+//! This module handles plan files, which one person saves and another applies. A file is never trusted: `apply` replans
+//! the request, and continues only if that gives exactly the steps in the file. docs/formats.md describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,29 +16,30 @@ use crate::fleet::{ClusterId, ResourceId, UniqueId, conceal, plain};
 use crate::text;
 
 const FORMAT: Format = Format { key: "fleetglass_plan", migrations: &[name_what_risks_are_about] };
-/// A longer value that a step relies on is kept as a digest.
+/// A longer value that a step relies on is stored as a digest.
 const LONGEST_VALUE: usize = 120;
-/// They change with every write, and the request is sent with fresh ones.
+/// These fields change with every write, and the request is sent with fresh values.
 const TAGS: [&str; 3] = ["etag", "resourceVersion", "labelFingerprint"];
 
+/// Holds the contents of a plan file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedPlan {
     fleetglass_plan: u32,
-    /// The change or the job gets it, which is how a second `apply` knows of the first.
+    /// The id that the change or the job will get, which lets a second `apply` detect the first.
     pub id: ChangeId,
     pub saved_at: Timestamp,
     pub saved_by: String,
     pub reason: Option<Reason>,
-    /// The context that it was made in, which is the only one that may apply it.
+    /// The context that the plan was made in, which is the only one that may apply it.
     pub context: Option<String>,
-    /// Whether it was made with the workloads in view.
+    /// True if the plan was made with workload data.
     pub workloads: bool,
     #[serde(flatten)]
     pub substance: Substance,
     pub asked: Asked,
 }
 
-/// What is planned again.
+/// Holds the request that `apply` plans again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Asked {
@@ -46,7 +47,7 @@ pub enum Asked {
         resource: ResourceId,
         change: Change,
     },
-    /// Its inverse is taken from the journal, which also knows how that change left things.
+    /// The inverse is taken from the journal, which also records the state that the change left.
     Undo(ChangeId),
     Replace {
         old: ResourceId,
@@ -57,19 +58,20 @@ pub enum Asked {
     Rollout {
         goal: Goal,
         resources: Vec<ResourceId>,
+        #[serde(rename = "pace")]
         pace: Pace,
         gate: Option<Gate>,
     },
 }
 
-/// As it was typed, since its program is looked for where the plan is applied.
+/// Holds a gate command as it was typed, since its program is resolved on the machine that applies the plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gate {
     pub command: String,
     pub timeout_seconds: u64,
 }
 
-/// What a reviewer reads.
+/// Holds the part of a saved plan that a reviewer reads: its title, risks and steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Substance {
     title: String,
@@ -77,14 +79,14 @@ pub struct Substance {
     steps: Vec<SavedStep>,
 }
 
-/// A risk as the reviewer was shown it.
+/// Records a risk as it was shown to the reviewer.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{guard} on {}. {reason}", resource.short())]
 pub struct SavedRisk {
     resource: ResourceId,
     pub guard: Guard,
     reason: String,
-    /// What is at stake, such as a budget's name. With none, the review covers the guard on that resource.
+    /// The subjects at risk, such as a PDB's name. If it is empty, the review covers the guard on the whole resource.
     #[serde(default)]
     about: BTreeSet<String>,
 }
@@ -95,7 +97,7 @@ impl SavedRisk {
     }
 }
 
-/// Version 1 named a budget or an exclusion only in the risk's sentence, as its third word.
+/// Migrates version 1, which named a PDB or an exclusion only as the third word of the risk's sentence.
 fn name_what_risks_are_about(plan: &mut Value) {
     for risk in plan["risks"].as_array_mut().into_iter().flatten() {
         let name = risk["reason"].as_str().and_then(|reason| reason.split(' ').nth(2)).map(String::from);
@@ -116,7 +118,7 @@ struct SavedStep {
     relies_on: BTreeMap<String, Value>,
 }
 
-/// How a plan that is made now differs from the saved one.
+/// Describes how a newly made plan differs from the saved one.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Divergence {
     #[error("Another cluster has taken the name of {}.", .0.cluster)]
@@ -131,7 +133,7 @@ pub enum Divergence {
     Otherwise(ResourceId, String),
 }
 
-/// Without tags, and with node metadata as digests.
+/// Removes etags and similar fields, and replaces node metadata values with digests.
 fn cleaned(value: &Value) -> Value {
     let Value::Object(fields) = value else {
         return value.as_array().map_or(value.clone(), |items| items.iter().map(cleaned).collect());
@@ -147,8 +149,9 @@ fn cleaned(value: &Value) -> Value {
 }
 
 fn brief(value: &Value) -> Value {
-    let (value, digest) = (cleaned(value), |text: String| conceal("", &text.into()));
-    Some(value.to_string()).filter(|text| text.len() > LONGEST_VALUE).map_or(value, digest)
+    let value = cleaned(value);
+    let text = value.to_string();
+    if text.len() > LONGEST_VALUE { conceal("", &text.into()) } else { value }
 }
 
 impl SavedStep {
@@ -165,7 +168,7 @@ impl SavedStep {
         }
     }
 
-    /// `now` is the step that has its place among those of its resource.
+    /// Compares this step with `now`, the replanned step at the same position among its resource's steps.
     fn divergence(&self, now: Option<&Self>) -> Option<Divergence> {
         let resource = self.resource.clone();
         let Some(now) = now else { return Some(Divergence::Needless(resource, self.title.clone())) };
@@ -179,10 +182,12 @@ impl SavedStep {
             let values = Some([plain(then), plain(now)]).filter(|values| values.iter().all(is_legible));
             return Some(Divergence::Changed { resource, what: what.clone(), values });
         }
-        match now {
-            _ if now == self => None,
-            _ if now.title == self.title => Some(Divergence::Otherwise(resource, self.title.clone())),
-            _ => Some(Divergence::Unplanned(resource, now.title.clone())),
+        if now == self {
+            None
+        } else if now.title == self.title {
+            Some(Divergence::Otherwise(resource, self.title.clone()))
+        } else {
+            Some(Divergence::Unplanned(resource, now.title.clone()))
         }
     }
 }
@@ -208,18 +213,20 @@ impl Substance {
         Self { title: proposal.title.clone(), risks: risks.collect(), steps }
     }
 
-    /// In the order of their first steps.
+    /// Returns the clusters in the order of their first steps.
     pub fn clusters(&self) -> indexmap::IndexSet<ClusterId> {
         self.steps.iter().map(|step| step.resource.cluster.clone()).collect()
     }
 
     fn by_resource(&self) -> BTreeMap<&ResourceId, Vec<&SavedStep>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        self.steps.iter().for_each(|step| all.entry(&step.resource).or_default().push(step));
+        for step in &self.steps {
+            all.entry(&step.resource).or_default().push(step);
+        }
         all
     }
 
-    /// For each resource, the first way in which `now` differs.
+    /// Returns, for each resource, the first way in which `now` differs.
     pub fn divergences(&self, now: &Self) -> Vec<Divergence> {
         let (then, now) = (self.by_resource(), now.by_resource());
         let on = |resource: &&ResourceId| {
@@ -233,7 +240,7 @@ impl Substance {
         };
         let mut all: Vec<_> =
             then.keys().chain(now.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(on).collect();
-        // A change to one cluster can move the others to another wave.
+        // List these last, since a change to one cluster can move the others to another wave.
         all.sort_by_key(|one| matches!(one, Divergence::Otherwise(..)));
         all
     }

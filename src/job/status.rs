@@ -1,4 +1,4 @@
-//! Where a job stands, and why. Causes become sentences here.
+//! This module defines a job's status, and the reasons and messages for waiting or stopping.
 
 use std::collections::BTreeSet;
 
@@ -11,13 +11,14 @@ use crate::change::{Guard, Risk};
 use crate::fleet::{ClusterId, ResourceId};
 use crate::text;
 
+/// Says whether a job is running, waiting, stopped or finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Running(Option<Wait>),
-    /// Its driver left on purpose, and the next one goes on.
+    /// The driver exited on purpose, and the next one continues.
     Parked(Wait),
-    /// It is stored as running, and nothing drives it.
+    /// The job is stored as running, but no process drives it.
     Interrupted,
     Paused(Halt),
     Failed(Halt),
@@ -25,6 +26,7 @@ pub enum Status {
     Done,
 }
 
+/// Explains what a job is waiting for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wait {
@@ -44,7 +46,7 @@ pub enum Wait {
     Command,
 }
 
-/// Why a job stopped.
+/// Explains why a job paused or failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
 pub enum Halt {
@@ -60,12 +62,12 @@ pub enum Halt {
     LeftBehind(Vec<ClusterId>),
     #[error("{0}")]
     Files(String),
-    /// In the words of format 1, with the risks that it names.
+    /// A reason migrated from format 1, with the risks that it names.
     #[error("{said}")]
     Recorded { said: String, risks: BTreeSet<Risk> },
 }
 
-/// Why one step did not succeed.
+/// Explains why one step did not succeed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
 pub enum Setback {
@@ -87,6 +89,7 @@ pub enum Setback {
     #[error("{0} To go on while they can't be read, resume with --accept workloads-unknown.")]
     WorkloadsUnknown(String),
     /// A read or a write that may work later.
+    #[serde(rename = "out-of-touch")]
     #[error("{0}")]
     OutOfTouch(String),
     #[error("{0}")]
@@ -97,6 +100,7 @@ pub enum Setback {
         "Only some of its nodes were recreated. Finish that with `fleetglass resume {0}`, or roll it back, and then resume the rollout."
     )]
     HalfDone(ResourceId),
+    #[serde(rename = "went-wrong")]
     #[error("{0}")]
     WentWrong(String),
     #[error("{0}")]
@@ -104,7 +108,7 @@ pub enum Setback {
 }
 
 impl Setback {
-    /// Whether the cluster has failed. Otherwise someone has to look, and the job pauses.
+    /// Returns whether this counts as the cluster's failure. Otherwise the job pauses for a person to look.
     pub fn is_failure(&self) -> bool {
         match self {
             Self::Blocked(_) | Self::HalfDone(_) | Self::WentWrong(_) => true,
@@ -121,7 +125,7 @@ impl Setback {
 }
 
 impl Halt {
-    /// The risks that it stopped at, which are all that resuming can accept.
+    /// Returns the risks that the job stopped at. Resuming can accept only these.
     pub fn risks(&self) -> BTreeSet<Risk> {
         match self {
             Self::Step { setback: Setback::NewRisks { risks, .. }, .. } | Self::Recorded { risks, .. } => {
@@ -150,7 +154,7 @@ impl Halt {
         }
     }
 
-    /// What it stopped at, and what skipping would get it past.
+    /// Returns the resource that the job stopped at, which is the one to skip in order to continue.
     pub fn resource(&self) -> Option<ResourceId> {
         match self {
             Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern) => {
@@ -191,12 +195,12 @@ impl Status {
         }
     }
 
-    /// It reads on from a job's name.
+    /// Returns a phrase such as "is paused" or "has failed", to follow a job's name.
     pub fn predicate(&self) -> String {
         format!("{} {}", if matches!(self, Self::Failed(_)) { "has" } else { "is" }, self.word())
     }
 
-    /// Why it stopped, or what it is waiting for.
+    /// Returns why the job stopped, or what it is waiting for.
     pub fn reason(&self) -> Option<String> {
         match self {
             Self::Running(Some(wait)) | Self::Parked(wait) => Some(wait.to_string()),

@@ -1,4 +1,4 @@
-//! Stored jobs: one file each, replaced whole, with a lock for whoever drives it. Everything here blocks.
+//! This module stores each job as one file, which is replaced whole, with a lock for its driver. All of its I/O is blocking.
 
 use std::io;
 use std::path::PathBuf;
@@ -20,15 +20,17 @@ use crate::fleet::{ClusterId, ClusterView};
 use crate::text;
 
 const FOLDER: &str = "rollouts";
-/// Looking whether a job is driven takes its lock for a moment, so a driver tries more than once.
+/// Checking whether a job has a driver takes its lock briefly, so a driver tries more than once.
 const LOCK_TRIES: u32 = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(25);
 
+/// Reads, writes and locks the stored jobs, and passes commands to their drivers.
 #[derive(Clone, Debug)]
 pub struct Store {
     depot: Depot,
 }
 
+/// Explains why a job could not be found, read, stored or driven.
 #[derive(Debug, thiserror::Error)]
 pub enum JobError {
     #[error("Can't keep jobs in {}: {source}.", folder.display())]
@@ -66,36 +68,37 @@ pub enum JobError {
     GateCommand(#[from] NotAllowed),
 }
 
+/// Holds all stored jobs, and the errors for the files that could not be read.
 #[derive(Default)]
 pub struct Listing {
     /// Oldest first.
     pub jobs: Vec<Job>,
-    /// Each with the time that its file was last written, which is never before the job was made.
+    /// Each error comes with its file's modification time, which is never before the job was created.
     pub unreadable: Vec<(JobError, Option<Timestamp>)>,
 }
 
-/// The right to write one job's file.
+/// Holds one job's lock, and with it the right to write the job's file.
 pub(super) struct Held {
     pub lookout: Lookout,
     written: Mutex<Written>,
     _lock: Lock,
 }
 
-/// A driver's reads. It has no share in the lock, so a slow one doesn't keep the next driver out.
+/// Performs a driver's reads. It doesn't keep the lock alive, so a slow read can't block the next driver.
 #[derive(Clone)]
 pub(super) struct Lookout {
     store: Store,
     id: JobId,
 }
 
-/// What is stored, so that a slow write never replaces a later one, this process's or another's.
+/// Tracks the last write, so that a slow write never replaces a later one from this process or another.
 #[derive(Default)]
 struct Written {
     revision: u64,
     generation: Generation,
 }
 
-/// A request that its job has yet to take.
+/// Holds a stored command that has not yet been applied to its job.
 pub(super) struct Posted {
     pub request: Request,
     name: String,
@@ -134,7 +137,7 @@ impl Store {
         Ok((self.parse(&name, Ok(bytes))?, generation))
     }
 
-    /// The job, with the requests that no driver had taken. One that can't be understood stops only
+    /// Loads the job and applies its pending commands. A command that can't be parsed stops only
     /// a driver, so that the job can still be shown, paused and aborted.
     fn load_as_asked(&self, id: &JobId) -> Result<(Job, Generation, Vec<Posted>), JobError> {
         let (mut job, generation) = self.load(id)?;
@@ -164,7 +167,7 @@ impl Store {
         Ok(posted)
     }
 
-    /// Every job as it stands. `history` is asked for only if it is needed.
+    /// Lists all jobs in their current state. `history` is called only if it is needed.
     pub fn list(&self, history: &dyn Fn() -> History) -> Result<Listing, JobError> {
         let mut listing = Listing::default();
         for Found { name, contents, written } in
@@ -195,13 +198,13 @@ impl Store {
         }
     }
 
-    /// With nothing to drive it, the stored job lacks what was asked of it since, and how its steps ended.
+    /// Brings a job without a driver up to date with its pending commands and with the journal.
     fn as_it_stands(&self, stored: Job, history: &dyn Fn() -> History) -> Job {
         if stored.status == Status::Done {
             return stored;
         }
         let Ok(Some(glance)) = self.depot.glance(&name(&stored.id, "lock")) else { return stored };
-        // Its driver may have moved it on between the read and the lock.
+        // Reload, because a driver may have advanced the job between the read and the lock.
         let mut job = self.load_as_asked(&stored.id.clone()).map_or(stored, |(job, ..)| job);
         drop(glance);
         let is_mid_step = job.tasks().any(|task| task.state == super::TaskState::Running);
@@ -219,12 +222,12 @@ impl Store {
         Ok(self.depot.glance(&name(id, "lock")).map_err(|error| self.failure(error))?.is_none())
     }
 
-    /// Whether someone has asked something of the job that no driver has taken yet.
+    /// Returns whether the job has commands that no driver has applied yet.
     pub fn has_requests(&self, id: &JobId) -> Result<bool, JobError> {
         Ok(self.posted(id)?.iter().any(Result::is_ok))
     }
 
-    /// Held by whoever restores the job's old pools. `None` if another process is doing that.
+    /// Takes the lock for restoring the job's old pools. Returns `None` if another process holds it.
     pub fn right_to_restore(&self, id: &JobId) -> Result<Option<Lock>, JobError> {
         self.depot.try_passing_lock(&name(id, "restoring")).map_err(|error| self.failure(error))
     }
@@ -247,7 +250,7 @@ impl Store {
         self.hold(&job.id)?.save(job, 0, &[])
     }
 
-    /// Does what is asked, or leaves it for the job's driver. Returns whether it has one.
+    /// Applies a command, or posts it for the job's driver. Returns whether the job has a driver.
     pub fn request(&self, id: &JobId, request: &Request) -> Result<bool, JobError> {
         match self.hold(id) {
             Ok(held) => {
@@ -284,11 +287,11 @@ impl Store {
                 format!("{}/{}.json", name(id, "requests"), JobId::random())
             }
         };
-        // What may be there already is the same request.
+        // If the file already exists, it holds the same command.
         self.depot.replace(&name, serde_json::to_vec(request)?, Generation::ABSENT).map(drop)
     }
 
-    /// Held for as long as a job's step is at work on the cluster. `None` if another job's is.
+    /// Takes the lock that a job holds on a cluster during a step. Returns `None` if another job holds it.
     pub(super) fn take_turn(&self, cluster: &ClusterId) -> Result<Option<Lock>, JobError> {
         self.depot
             .try_lock(&format!("{FOLDER}/turns/{}", cluster.file_name()))
@@ -301,7 +304,7 @@ impl Lookout {
         self.store.posted(&self.id)?.into_iter().collect()
     }
 
-    /// Fails once the job may be another's.
+    /// Fails once another process may have taken over the job.
     pub fn check(&self) -> Result<(), JobError> {
         self.store.depot.check_locks().map_err(|error| self.store.failure(error))
     }
@@ -312,14 +315,14 @@ impl Held {
         self.written.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The job, with the requests that no driver had taken.
+    /// Loads the job, applies its pending commands, and returns them with it.
     pub fn load(&self) -> Result<(Job, Vec<Posted>), JobError> {
         let (job, generation, posted) = self.lookout.store.load_as_asked(&self.lookout.id)?;
         self.written().generation = generation;
         Ok((job, posted))
     }
 
-    /// The requests that the job has `taken` go only once it is stored.
+    /// Saves the job, and only then deletes the commands in `taken`, which it has applied.
     pub fn save(&self, job: &Job, revision: u64, taken: &[Posted]) -> Result<(), JobError> {
         let (Lookout { store, id }, mut written) = (&self.lookout, self.written());
         if revision >= written.revision {

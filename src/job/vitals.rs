@@ -1,4 +1,4 @@
-//! The gate's view of the workloads: no worse than before the cluster's first step.
+//! This module checks for the gate that a cluster's workloads are no worse than before its first step.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,20 +8,21 @@ use crate::fleet::workloads::{Muster, Name, Node, Phase, Pod, Strength, Whole, i
 use crate::fleet::{Pool, ResourceId};
 use crate::text::{count, some_of};
 
+/// Records the health of a cluster's nodes and Pods, for comparison after a change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
     pending: usize,
     crashing: usize,
-    /// For each budget that lacks some, how many of its Pods are not healthy.
+    /// The number of unhealthy Pods under each PDB that has any.
     budgets: BTreeMap<String, u32>,
-    /// For each pool that has some, how many of its nodes are not Ready.
+    /// The number of NotReady nodes in each pool that has any.
     unready: BTreeMap<Name, usize>,
-    /// The workloads that have Pods on the job's pools. A job of format 2 has no such list, and counts every pending Pod.
+    /// The workloads with Pods on the job's pools. `None` in a job of format 2, which counts every pending Pod.
     affected: Option<Vec<Strength>>,
 }
 
-/// It reads on from the name of a pool or a cluster.
+/// Describes how the nodes or Pods have got worse. Its message follows the name of a pool or a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
 pub enum Symptom {
@@ -44,7 +45,7 @@ fn nodes_of<'a>(whole: Whole<'a>, targets: &BTreeSet<ResourceId>) -> Vec<&'a Nod
     whole.nodes().filter(|node| targets.iter().any(|id| id.pool.is_none() || id.pool == node.pool)).collect()
 }
 
-/// Between two crashes a Pod shows no reason, only that it has restarted and is not Ready.
+/// Returns the crash-looping Pods. Between two crashes a Pod shows no reason, only restarts and that it is not Ready.
 fn crashing(whole: Whole<'_>) -> Vec<&Pod> {
     let is_crashing = |pod: &&Pod| {
         pod.reason.as_deref() == Some("CrashLoopBackOff")
@@ -53,7 +54,7 @@ fn crashing(whole: Whole<'_>) -> Vec<&Pod> {
     whole.pods().filter(|pod| !pod.shape.runs_to_completion).filter(is_crashing).collect()
 }
 
-/// For each budget that lacks some, returns how many of its Pods are not healthy.
+/// Returns the number of unhealthy Pods under each PDB that has any.
 fn lacking(whole: Whole) -> BTreeMap<String, u32> {
     let lacks = whole.budgets.iter().filter_map(|budget| {
         let tally = budget.tally?;
@@ -91,7 +92,7 @@ impl Vitals {
         self.affected.as_deref().unwrap_or_default()
     }
 
-    /// Returns the pending Pods that the job may have to answer for: those of an affected workload, and those that don't start on its nodes.
+    /// Returns the pending Pods that the job may have caused: those of an affected workload, and those bound to the job's nodes.
     fn pending<'a>(&self, whole: Whole<'a>, targets: &BTreeSet<ResourceId>) -> Vec<&'a Pod> {
         let nodes: BTreeSet<&Name> = nodes_of(whole, targets).into_iter().map(|node| &node.name).collect();
         let affected: BTreeSet<_> =
@@ -111,7 +112,7 @@ impl Vitals {
             .collect()
     }
 
-    /// A workload may have fewer Ready Pods only if its controller now wants fewer.
+    /// Describes the workloads that have fewer Ready Pods than before, unless their controller has scaled them down.
     fn weaker(&self, whole: Whole) -> Vec<String> {
         let now = Muster::of(whole.pods());
         let describe = |before: &Strength| {
@@ -123,7 +124,7 @@ impl Vitals {
         users_first(self.strengths().iter().filter_map(describe))
     }
 
-    /// How the cluster is worse now.
+    /// Returns the first way in which the cluster's Pods are worse than in this record.
     pub fn decline(&self, whole: Whole, targets: &BTreeSet<ResourceId>) -> Option<Symptom> {
         let (pending, crashing, weaker) = (self.pending(whole, targets), crashing(whole), self.weaker(whole));
         if pending.len() > self.pending {
@@ -132,20 +133,23 @@ impl Vitals {
                 before: self.pending,
                 named: named(pending),
             });
-        } else if crashing.len() > self.crashing {
+        }
+        if crashing.len() > self.crashing {
             return Some(Symptom::Crashing {
                 now: crashing.len(),
                 before: self.crashing,
                 named: named(crashing),
             });
-        } else if !weaker.is_empty() {
+        }
+        if !weaker.is_empty() {
             return Some(Symptom::Weaker(some_of(weaker.into_iter())));
         }
         let worse = lacking(whole).into_iter().find(|(budget, lacks)| Some(lacks) > self.budgets.get(budget));
         worse.map(|(budget, _)| Symptom::Budget(budget))
     }
 
-    /// Nodes that were not Ready before are allowed for, unless the pool has had all its nodes made anew.
+    /// Checks that a pool's nodes are Ready and, after an upgrade, on its version.
+    /// Nodes that were NotReady before are excused, unless the upgrade has recreated them.
     pub fn shortfall(&self, whole: Whole, pool: &Pool, is_upgraded: bool) -> Option<Symptom> {
         let nodes = whole.nodes_of(&pool.id.name);
         let wanted = pool.size.total().map_or(nodes.clone().count(), |total| total as usize);

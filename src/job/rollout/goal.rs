@@ -1,4 +1,4 @@
-//! What a rollout is to bring about.
+//! This module defines the goals that a rollout can have.
 
 use std::collections::BTreeMap;
 
@@ -10,31 +10,33 @@ use crate::fleet::{NotAVersion, ResourceId, VersionPrefix, catalogue};
 use crate::poll::cloud::Wants;
 use crate::text::{self, count};
 
-/// Saved plans hold it, so its serialised form is part of their format.
+/// A `Goal` is the state that a rollout brings about. Its serialised form is part of the saved plan format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Goal {
-    /// Without a version: a selected cluster's channel target, and each pool's control plane.
+    /// Without a version, a selected cluster goes to its channel's target, and each pool to its control plane's version.
     Upgrade(Option<VersionPrefix>),
     /// The same change on each selected resource.
     Apply(Change),
     /// New autoscaling limits for the selected pools that autoscale. The others stay as they are.
     Limits(Vec<Assignment>),
-    /// Each selected pool that lacks these settings, by a migration to a new one.
+    /// Replaces each selected pool that lacks these settings with a new pool.
     Replace(Vec<Assignment>),
-    /// Each drifted resource, back to what is declared for it.
+    /// Returns each drifted resource to its declared state.
     Restore(BTreeMap<ResourceId, WayBack>),
 }
 
-/// What it takes for one resource to be as declared.
+/// Holds the changes that return one resource to its declared state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WayBack {
     settings: Vec<Assignment>,
     per_zone: Option<u32>,
-    /// The fields that no change in place can restore.
+    /// The fields that can't be restored in place.
+    #[serde(rename = "stuck")]
     pub stuck: Vec<String>,
 }
 
+/// Explains why text can't be parsed as a goal.
 #[derive(Debug, thiserror::Error)]
 pub enum NotAGoal {
     #[error("Type upgrade, upgrade VERSION, close-port, settings as PATH=VALUE, or replace PATH=VALUE.")]
@@ -63,7 +65,7 @@ impl WayBack {
 }
 
 impl Goal {
-    /// For the drift on exactly these resources.
+    /// Returns the goal that reverts the drift on exactly these resources.
     pub fn restoring<'a>(drift: &Drift, resources: impl IntoIterator<Item = &'a ResourceId>) -> Self {
         let mut ways = BTreeMap::<ResourceId, WayBack>::new();
         for id in resources {
@@ -79,7 +81,7 @@ impl Goal {
         Self::Restore(ways)
     }
 
-    /// What its preview goes by, of the optional sources. `None` if they have no bearing on it.
+    /// Returns the optional cloud data that the preview needs, or `None` if none is relevant.
     pub fn wants(&self) -> Option<Wants> {
         Some(match self {
             _ if self.is_about_exclusions() => return None,
@@ -97,12 +99,12 @@ impl Goal {
         if self.is_about_exclusions() { 0 } else { crate::job::Pace::DEFAULT_SOAK_SECONDS }
     }
 
-    /// A freeze or a thaw. Neither touches a node.
+    /// Returns whether this is a freeze or a thaw. Neither touches a node.
     pub fn is_about_exclusions(&self) -> bool {
         matches!(self, Self::Apply(Change::AddExclusion(_) | Change::RemoveExclusion(_)))
     }
 
-    /// Whether it closes the kubelet read-only port, which has a setting on clusters as well as on pools.
+    /// Returns whether the goal closes the kubelet read-only port, which has a setting on both clusters and pools.
     pub fn closes_port(&self) -> bool {
         let closes = |edit: &Assignment| {
             catalogue::find(catalogue::POOL, &edit.path).is_some_and(|setting| {
@@ -117,12 +119,12 @@ impl Goal {
         }
     }
 
-    /// Whether it can't be planned without the workloads.
+    /// Returns whether the goal can't be planned without workload data.
     pub fn is_inside(&self) -> bool {
         matches!(self, Self::Replace(_)) || matches!(self, Self::Apply(change) if change.is_inside())
     }
 
-    /// Settings are a cluster's if any of them is a cluster's alone, and otherwise a pool's.
+    /// Returns whether the goal fits this kind of resource. Settings apply to clusters if any is cluster-only, otherwise to pools.
     pub fn applies_to(&self, id: &ResourceId) -> bool {
         let is_clusters = |path: &str| {
             catalogue::find(catalogue::POOL, path).is_none()
@@ -157,7 +159,7 @@ impl std::str::FromStr for Goal {
     }
 }
 
-/// It reads on with "on 3 clusters".
+/// The text is worded to be followed by "on 3 clusters".
 impl std::fmt::Display for Goal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

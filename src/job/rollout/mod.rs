@@ -1,4 +1,4 @@
-//! The planner for rollouts: one goal over many clusters, in waves.
+//! This module plans rollouts, which apply one goal to many clusters in waves.
 
 mod goal;
 mod order;
@@ -18,18 +18,18 @@ use crate::change::{Change, Guard, Misuse, Policy};
 use crate::fleet::{ClusterId, ClusterView, ResourceId};
 use crate::text::{self, count};
 
-/// What a rollout is for.
+/// Holds the resources that a rollout targets, and how they were selected.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub resources: Vec<ResourceId>,
-    /// Whether an upgrade may take along the control plane or pools that stand in its way.
+    /// Allows an upgrade to include an unselected control plane or pools that would otherwise block it.
     pub may_widen: bool,
     pub blind_spots: BlindSpots,
-    /// A saved plan's clusters, in its order. Their sizes may have changed places since.
+    /// The clusters of a saved plan, in its order. Sorting by their current sizes might give another.
     pub reviewed_order: Vec<ClusterId>,
 }
 
-/// `views` are fresh, one for each cluster that the selection touches.
+/// Plans a rollout. `views` holds a fresh view of each cluster in the selection.
 pub fn propose(
     goal: &Goal,
     selection: &Selection,
@@ -78,7 +78,7 @@ impl Pace {
 }
 
 impl Proposal {
-    /// What is held back is left out.
+    /// Groups the clusters by environment. A cluster that is held back goes to `left_out` instead.
     fn sort_into_tiers<'a>(
         &mut self,
         paths: Vec<Path<'a>>,
@@ -104,10 +104,12 @@ impl Proposal {
         self.verdicts = paths.iter().flat_map(|path| path.verdicts.iter().cloned()).collect();
     }
 
-    /// A freeze must not wait for a canary, a sick cluster, or a project that can't be read.
+    /// Puts all steps in one ungated wave. A freeze must not wait for a canary, an unhealthy cluster or an unreadable project.
     fn go_at_once(&mut self, paths: Vec<Path>, blind_spots: &BlindSpots) {
         let tasks: Vec<Task> = paths.into_iter().flat_map(|path| path.tasks).collect();
-        self.stages.extend((!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })));
+        if !tasks.is_empty() {
+            self.stages.push(Stage::Apply(Wave { about: String::new(), tasks }));
+        }
         self.unread.clone_from(&blind_spots.unread);
     }
 
@@ -124,7 +126,7 @@ impl Proposal {
     }
 }
 
-/// The canary goes alone, and each wave is then twice the last.
+/// Splits a tier into waves. The canary goes alone, and each later wave is twice the size of the last.
 fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
     paths.retain(|path| !path.tasks.is_empty());
     let mut waves = Vec::new();
@@ -134,18 +136,17 @@ fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
         let (tasks, deletions): (Vec<Vec<Task>>, Vec<Vec<Task>>) =
             paths.drain(..paths.len().min(size)).map(|path| (path.tasks, path.deletions)).unzip();
         waves.push(Wave { about: text::join(about.into_iter().flatten(), ", "), tasks: tasks.concat() });
-        // As a wave of their own, they come after the soak and any approval.
-        waves.extend(
-            Some(deletions.concat())
-                .filter(|all| !all.is_empty())
-                .map(|tasks| Wave { about: "the old pools".into(), tasks }),
-        );
+        // Deletions get their own wave, so that they come after the soak and any approval.
+        let deletions = deletions.concat();
+        if !deletions.is_empty() {
+            waves.push(Wave { about: "the old pools".into(), tasks: deletions });
+        }
         size *= 2;
     }
     waves
 }
 
-/// Best is the smallest cluster that has no risks, and has nodes to prove something on.
+/// Returns a sort key that puts the best canary first: the smallest cluster that has no risks and at least one node.
 fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
     let risks: BTreeSet<Guard> = path.tasks.iter().flat_map(|task| task.risks.clone()).collect();
     let nodes = path.start.cluster.nodes().unwrap_or(u32::MAX);
@@ -153,13 +154,16 @@ fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
 }
 
 impl Job {
-    /// Where this job, if it is the freeze that `thaw` lifts, has still to add its exclusion.
+    /// If this job is the freeze that `thaw` lifts, returns the clusters to which it has yet to add the exclusion.
     pub fn yet_to_freeze(&self, thaw: &Thaw, endpoint: &str) -> Vec<ResourceId> {
         let is_lifted = |task: &&Task| matches!(&task.change, Change::AddExclusion(added) if added.name == thaw.exclusion);
         let is_meant = self.endpoint == endpoint
             && !self.status.is_over()
             && self.resources().iter().any(|id| thaw.clusters.contains(&id.cluster));
-        let due = self.tasks().filter(|task| is_meant && self.is_due(task)).filter(is_lifted);
+        if !is_meant {
+            return Vec::new();
+        }
+        let due = self.tasks().filter(|task| self.is_due(task)).filter(is_lifted);
         due.map(|task| task.resource.clone()).collect()
     }
 }

@@ -1,18 +1,18 @@
-//! Which environment goes first, and which must wait because an earlier one can't be read.
+//! This module orders a rollout's environments, and holds one back if an earlier one may be unreadable.
 
 use crate::config::RolloutConfig;
 use crate::fleet::{Cluster, Environment, Filter, Snapshot};
 use crate::job::proposal::Unread;
 use crate::text;
 
-/// The clusters of one environment. No wave spans two.
+/// A `Tier` is one environment in a rollout's order. No wave spans two tiers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tier {
     rank: usize,
     pub name: String,
 }
 
-/// Where the selection may lack clusters.
+/// Lists the unreadable parts of the fleet that may hold clusters which match the filter.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlindSpots {
     pub(super) unread: Vec<Unread>,
@@ -31,7 +31,7 @@ impl BlindSpots {
     }
 }
 
-/// By the config's order or, without one, by [`Environment`].
+/// Ranks clusters by the config's order or, without one, by [`Environment`].
 pub struct Ranking<'a>(pub &'a RolloutConfig);
 
 impl Ranking<'_> {
@@ -44,14 +44,14 @@ impl Ranking<'_> {
             let environment = Environment::of(cluster, &self.0.label);
             return Tier { rank: environment as usize, name: environment.to_string() };
         }
-        // A cluster that the order doesn't name may be anyone's production, so it goes last.
+        // A cluster that the order doesn't name might be production, so it goes last.
         match self.0.order.iter().enumerate().find(|(_, value)| cluster.label(&self.0.label) == Some(value)) {
             Some((rank, value)) => Tier { rank, name: value.clone() },
             None => Tier { rank: self.0.order.len(), name: "the rest".into() },
         }
     }
 
-    /// The rank that a label's value, or a project's name, points to.
+    /// Returns the rank that a label value or a project name implies.
     fn rank_named_in(&self, name: &str) -> Option<usize> {
         let environment = Environment::named_in(name);
         if self.is_inferred() {
@@ -63,19 +63,19 @@ impl Ranking<'_> {
         order().position(|value| value == name).or_else(by_meaning)
     }
 
-    /// The earliest rank that the filter can select, if it names environments.
+    /// Returns the earliest rank that the filter can select, if the filter names environments.
     fn earliest_selectable(&self, filter: &Filter) -> Option<usize> {
         let mut keys = [self.0.label.as_str()].into_iter().chain(Environment::LABELS);
-        // The field `environment` says nothing of an order, or a label, that the config gives.
+        // The filter field `environment` ignores a configured order or label, so it only counts with the defaults.
         let is_default = self.is_inferred() && self.0.label == RolloutConfig::default().label;
         let by_field = || filter.required_environment().filter(|_| is_default);
         let values = keys.find_map(|key| filter.required_label(key)).or_else(by_field)?;
         values.iter().map(|value| self.rank_named_in(value)).min()?
     }
 
-    /// What can't be read, and may hold clusters that should go before this tier.
+    /// Returns an unreadable part of the fleet that may hold clusters which should go before this tier.
     pub fn holding_back(&self, tier: &Tier, blind: &BlindSpots) -> Option<Unread> {
-        // Where nothing speaks of environments, there is no order to keep.
+        // A cluster with no known environment has no order to keep.
         let is_unlabelled = self.is_inferred() && tier.rank == Environment::Unlabelled as usize;
         let may_be_earlier = |unread: &&Unread| {
             let by_name = match unread {

@@ -1,4 +1,4 @@
-//! What a whole rollout needs of each region's quota, and what it costs.
+//! This module estimates a whole rollout's quota needs in each region, and its cost.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,9 +10,9 @@ use crate::fleet::{ClusterView, Location, ProjectId, ResourceId};
 use crate::job::model::Wave;
 use crate::text::{self, count};
 
-/// One project's part of a region, which has quotas of its own.
+/// Holds the quota that a rollout needs in one region of one project.
 pub struct Region {
-    /// That of its first step.
+    /// The resource of the first step in the region.
     first: ResourceId,
     needs: Vec<Need>,
 }
@@ -22,7 +22,7 @@ fn place(id: &ResourceId) -> (ProjectId, Location) {
 }
 
 impl Region {
-    /// Those in which it takes any quota.
+    /// Returns the regions in which the rollout needs any quota.
     pub fn all(waves: &[Wave], views: &[ClusterView], at_once: usize) -> Vec<Self> {
         let mut totals = BTreeMap::<_, (&ResourceId, Footprint)>::new();
         for wave in waves {
@@ -45,7 +45,7 @@ impl Region {
         totals.into_values().filter_map(region).collect()
     }
 
-    /// `None` if there is enough, or if one of the `verdicts` on single steps there already says that there isn't.
+    /// Returns a quota verdict, unless there is enough quota or `verdicts` already has one for a step in this region.
     pub fn shortfall(&self, verdicts: &[(ResourceId, Verdict)]) -> Option<(ResourceId, Verdict)> {
         let is_said =
             verdicts.iter().any(|(id, one)| one.guard == Guard::Quota && place(id) == place(&self.first));
@@ -63,7 +63,7 @@ impl fmt::Display for Region {
     }
 }
 
-/// The cost, and each thing that could not be checked, once.
+/// Returns one note on the cost, and one on each thing that could not be checked.
 pub fn remarks(paths: &[&Path]) -> Vec<String> {
     [unknown_quota(paths), unknown_insights(paths), shared_room(paths), cost(paths)]
         .into_iter()
@@ -71,7 +71,7 @@ pub fn remarks(paths: &[&Path]) -> Vec<String> {
         .collect()
 }
 
-/// Where the Pods of one pool will have gone can't be known when the next is planned.
+/// Warns if several pools of a cluster shrink, since planning can't know where the first pool's Pods will be rescheduled.
 fn shared_room(paths: &[&Path]) -> Option<String> {
     let crowded: Vec<_> =
         paths.iter().filter(|path| path.shrinks > 1).map(|path| &path.start.cluster.id.name).collect();
@@ -95,7 +95,7 @@ fn unknown_insights(paths: &[&Path]) -> Option<String> {
     Some(format!("GKE's deprecation insights on {} are not read. {why}", count(unread.len(), "cluster")))
 }
 
-/// An upgrade leaves most costs as they are, so one that can't be priced says nothing.
+/// Describes the change in monthly cost. An unknown price gives no note, since most upgrades don't change the cost.
 fn cost(paths: &[&Path]) -> Option<String> {
     let change: f64 = paths.iter().flat_map(|path| path.cost_changes.clone()).sum::<Option<f64>>()?;
     let currency = &paths.first()?.start.cloud().prices().latest()?.currency;

@@ -1,4 +1,4 @@
-//! One cluster's steps to a goal, each planned on the cluster as those before will leave it.
+//! This module plans one cluster's steps to a goal. Each step is planned on the state that the earlier steps will leave.
 
 use super::{Goal, Selection};
 use crate::change::{Assignment, Change, Guard, Misuse, Plan, Policy, RequiredData, Verdict, WorkloadNeed};
@@ -11,23 +11,24 @@ use crate::job::model::Task;
 use crate::job::proposal::{self, LeftOut, Needless};
 use crate::job::{Replacement, Substitution};
 
+/// Accumulates one cluster's steps, verdicts and estimates for a rollout.
 pub struct Path<'a> {
     pub start: &'a ClusterView,
     pub tasks: Vec<Task>,
-    /// Those of the pools that its tasks replace.
+    /// The steps that delete the pools which `tasks` replace.
     pub deletions: Vec<Task>,
     pub verdicts: Vec<(ResourceId, Verdict)>,
-    /// What each of its plans adds to the monthly cost, where the prices were asked for. `None` is unknown.
+    /// Each plan's change in monthly cost, if prices were requested. `None` means unknown.
     pub cost_changes: Vec<Option<f64>>,
     /// Why the quota that some step needs isn't known.
     pub quota_problem: Option<Problem>,
-    /// How many of its plans take nodes from a pool for good.
+    /// How many plans permanently remove nodes from a pool.
     pub shrinks: usize,
-    /// What its plans are judged on.
+    /// The data needed to check the plans.
     pub required: RequiredData,
-    /// The notes of its plans that a preview must not leave out.
+    /// The plans' notes that the preview must show.
     pub notes: Vec<String>,
-    /// Why its cluster gets no step, where "it is already so" would mislead.
+    /// The reason that the cluster gets no step, where "it is already so" would mislead.
     excuse: Option<Misuse>,
     /// The cluster as the tasks so far will leave it.
     view: ClusterView,
@@ -36,7 +37,7 @@ pub struct Path<'a> {
     policy: &'a Policy,
 }
 
-/// Whether the steps that were just added leave a way forward.
+/// Says whether planning can continue after the steps that were just added.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Way {
     Open,
@@ -69,7 +70,7 @@ impl<'a> Path<'a> {
             }),
             notes: Vec::new(),
             excuse: None,
-            // A busy cluster is waited for when its turn comes.
+            // Active operations are ignored, because the runner waits for them.
             view: start.without_operations(|operation| operation.is_active()),
             selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
             may_widen: selection.may_widen,
@@ -79,7 +80,7 @@ impl<'a> Path<'a> {
         match goal {
             Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
             Goal::Apply(Change::RemoveExclusion(name)) if !Exclusion::is_on(&start.cluster, name) => {}
-            // A pool stands for its cluster.
+            // Exclusions are set on the cluster, even if only a pool was selected.
             Goal::Apply(change) if goal.is_about_exclusions() => drop(path.add(&path.cluster_id(), change)?),
             Goal::Apply(change @ (Change::DeletePool | Change::Drain(_))) => path.empty_all(own, change)?,
             Goal::Apply(change) if goal.closes_port() => {
@@ -97,13 +98,17 @@ impl<'a> Path<'a> {
                 }
             }
             Goal::Apply(change) => {
-                // A setting that is given to the wrong kind is a mistake, and its plan says which.
+                // A setting on the wrong kind of resource is planned anyway, so that the plan reports the mistake.
                 let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
-                own.into_iter().filter(is_meant).try_for_each(|id| path.add(id, change).map(drop))?
+                for id in own.into_iter().filter(is_meant) {
+                    path.add(id, change)?;
+                }
             }
             Goal::Restore(ways) => {
                 for (id, way) in own.into_iter().filter_map(|id| Some((id, ways.get(id)?))) {
-                    way.changes().try_for_each(|change| path.add(id, &change).map(drop))?;
+                    for change in way.changes() {
+                        path.add(id, &change)?;
+                    }
                 }
             }
             Goal::Replace(edits) => path.replace_all(own, edits)?,
@@ -115,7 +120,7 @@ impl<'a> Path<'a> {
         self.tasks.is_empty() && self.verdicts.is_empty()
     }
 
-    /// What was selected and gets no step. A cluster counts as having its pools' steps.
+    /// Returns the selected resources that get no step. A pool's step also counts for its cluster.
     pub fn left_out(&self, goal: &Goal) -> Vec<LeftOut> {
         let touched =
             || self.tasks.iter().map(|task| &task.resource).chain(self.verdicts.iter().map(|(id, _)| id));
@@ -143,7 +148,8 @@ impl<'a> Path<'a> {
             let why = match (stuck(id), &self.excuse) {
                 (Some(way), _) => Needless::NoWayBack(crate::text::join(&way.stuck, ", ")),
                 (_, Some(excuse)) if id.pool.is_none() => Needless::Senseless(excuse.clone()),
-                _ => Some(why(id)).filter(|_| !is_touched(id))?,
+                _ if is_touched(id) => return None,
+                _ => why(id),
             };
             Some(LeftOut { resource: (*id).clone(), why })
         };
@@ -170,7 +176,7 @@ impl<'a> Path<'a> {
         self.selected.contains(&&self.cluster_id())
     }
 
-    /// A cluster that is selected without any of its pools stands for all of them.
+    /// Returns whether a pool is selected. Selecting a cluster without any of its pools selects them all.
     fn selects(&self, pool: &Pool) -> bool {
         self.selected == [&self.cluster_id()] || self.selected.contains(&&pool.id.clone().into())
     }
@@ -205,7 +211,7 @@ impl<'a> Path<'a> {
         Ok(if plan.is_blocked() { Way::Blocked } else { Way::Open })
     }
 
-    /// A cluster that is closed for future pools needs no step. Its open pools that get none either are named.
+    /// Closes the port for a cluster's future pools. If that is already so, records the open pools that are not selected.
     fn close_port(&mut self, id: &ResourceId) -> Result<(), Misuse> {
         match self.add(id, &Change::ClosePort) {
             Err(Misuse::PortStillOpen { mut pools }) => {
@@ -217,7 +223,7 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// A cluster that is not selected keeps its default, and so its next pool would be open again.
+    /// Adds a note if the cluster's default stays open, because its next pool would have the port open again.
     fn note_open_default(&mut self) {
         let cluster = &self.view.cluster;
         if !cluster.is_autopilot() && Port::at(&cluster.document, catalogue::DEFAULT_PORT) != Port::Closed {
@@ -227,7 +233,7 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// Each is judged without the others, which are no place for its Pods.
+    /// Drains or deletes each pool. Each is planned without the others, since its Pods can't be rescheduled there.
     fn empty_all(&mut self, mut selected: Vec<&ResourceId>, change: &Change) -> Result<(), Misuse> {
         selected.retain(|id| id.pool.is_some());
         let whole = self.view.clone();
@@ -244,12 +250,14 @@ impl<'a> Path<'a> {
         let mut retiring = Vec::new();
         for id in selected.into_iter().filter(|id| id.pool.is_some()) {
             let in_place = Plan::new(id, &Change::Set(edits.to_vec()), &self.view, self.policy)?;
-            retiring.extend((!in_place.steps().is_empty() || in_place.is_blocked()).then_some(id));
+            if !in_place.steps().is_empty() || in_place.is_blocked() {
+                retiring.push(id);
+            }
         }
         retiring.iter().try_for_each(|old| self.replace(old, &retiring, edits))
     }
 
-    /// It is judged without the other pools that are `retiring`, which are no place for its Pods.
+    /// Plans one replacement without the other `retiring` pools, since its Pods can't be rescheduled there.
     fn replace(
         &mut self,
         old: &ResourceId,
@@ -319,7 +327,7 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// A minor at a time, with pools brought along before they would fall too far behind.
+    /// Upgrades the control plane one minor at a time, first upgrading any pools that would exceed the version skew limit.
     fn raise_control_plane(&mut self, goal: &VersionPrefix) -> Result<Way, Misuse> {
         while let Some(current) = self.view.cluster.version.filter(|current| goal.locate(*current).is_lt()) {
             let next = goal.minor().min(current.minor().next());

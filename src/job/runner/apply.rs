@@ -1,4 +1,4 @@
-//! A wave: its clusters side by side, and each one's steps in order.
+//! This module applies a wave. Clusters run concurrently, and each cluster's steps run in order.
 
 use futures::future::join_all;
 use tokio::sync::Semaphore;
@@ -15,17 +15,17 @@ use crate::job::review::{Delay, Review, Turn};
 use crate::job::status::{Setback, Wait};
 use crate::poll;
 
-/// Beats between reads of a cluster whose window is closed. Someone may move it.
+/// Beats between reads of a cluster whose maintenance window is closed, in case someone moves the window.
 const WINDOW_BEATS: u64 = 300;
-/// How many times GKE may call a cluster busy, with no operation to show for it.
+/// How many times a step may be refused as busy or changed, with no visible operation, before the job pauses.
 const MOST_REFUSALS: u32 = 60;
 
-/// How an attempt at a step ended.
+/// Says how an attempt at a step ended.
 enum Attempt {
-    /// The step is over, or has failed, or the job has stopped. The job says which.
+    /// The step has finished or failed, or the job has stopped. The job's state says which.
     Ended,
     Delayed(Delay),
-    /// GKE or the last read turned it down as busy or changed. Nothing was applied.
+    /// GKE or the final re-read rejected the step because the resource is busy or has changed. Nothing was applied.
     Refused(String),
 }
 
@@ -40,7 +40,7 @@ fn hitch(concern: Concern) -> Delay {
 
 impl Runner<'_> {
     pub(super) async fn apply(&self, stage: usize) -> Flow {
-        // What an earlier driver left under way or failed is seen through before anything new starts.
+        // Finish the steps that an earlier driver left running or failed before starting new ones.
         let is_left_open = |task: &Task| matches!(task.state, TaskState::Running | TaskState::Failed);
         self.run_clusters(stage, is_left_open).await?;
         self.run_clusters(stage, |_| true).await
@@ -72,7 +72,7 @@ impl Runner<'_> {
         self.ledger.read(|job| job.is_due(&job[place]))
     }
 
-    /// A cluster that has to wait gives its slot to one that needn't. Returns the delay that is left for the next driver.
+    /// Runs one cluster's steps, releasing its slot while it waits. Returns any delay that is left to the next driver.
     async fn run_cluster(&self, places: Vec<Place>, slots: &Semaphore) -> Flow<Option<Delay>> {
         let mut slot = None;
         for place in places {
@@ -160,7 +160,7 @@ impl Runner<'_> {
         }
     }
 
-    /// The journal knows what became of an attempt that an earlier driver made. It is never made again blindly.
+    /// Looks up the outcome of the task's last attempt in the journal, so that a step is never repeated blindly.
     async fn earlier_outcome(&self, place: Place, task: &Task) -> Flow<Option<Outcome>> {
         let Some(attempt) = &task.attempt else { return Ok(None) };
         let report = |progress| self.report(place, progress);
@@ -180,7 +180,7 @@ impl Runner<'_> {
         }
     }
 
-    /// The step is reviewed on a fresh read, and then every cluster changed so far must pass the gate.
+    /// Reviews the step on a fresh read, and then requires every cluster changed so far to pass the gate.
     async fn clear_to_start(&self, place: Place) -> Flow<Turn> {
         let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
         let mut command_is_due = true;
@@ -195,14 +195,14 @@ impl Runner<'_> {
             let command =
                 if command_is_due { self.command_before_step(place.stage).await? } else { Passed::AtOnce };
             command_is_due = false;
-            // After a wait, the window may have closed.
+            // After a wait the step is reviewed again, because the maintenance window may have closed.
             if self.gate().await? == Passed::AtOnce && command == Passed::AtOnce {
                 return Ok(turn);
             }
         }
     }
 
-    /// The team's command judges the last whole wave. In the first, it has only that one's clusters to judge.
+    /// Runs the gate command for the last complete wave. During the first wave, it checks the clusters changed so far.
     async fn command_before_step(&self, stage: usize) -> Flow<Passed> {
         let is_unmended = |task: &Task| task.applied && !task.is_over();
         let has_nothing_to_judge =
@@ -225,7 +225,7 @@ impl Runner<'_> {
         let (task, member) = self.ledger.read(|job| (job[place].clone(), job.member(&cluster)));
         let plan = Plan::new(&task.resource, &task.change, &view, policy);
         let mut required = plan.map(|plan| plan.required_data()).unwrap_or_default();
-        // What the review saw is read again, whatever this driver's flags say.
+        // Workloads that the preview used are read again, whatever this driver's flags say.
         if member.sees_workloads || task.change.is_inside() {
             view = poll::inside::with_workloads(dialler, view).await;
         }
@@ -256,7 +256,7 @@ impl Runner<'_> {
         let is_last = self.ledger.read(|job| job.tasks().filter(|task| !task.is_over()).count() == 1);
         let wait = !(is_last && self.extent == Extent::UntilAllIsSent);
         let report = |progress| self.report(place, progress);
-        // GKE finishes what it has whatever we do, but a drain is our own work, and stops with its job.
+        // GKE finishes an operation whatever we do, but this process performs a drain, so a drain stops with its job.
         let is_drain = self.ledger.read(|job| job[place].is_drain());
         let is_wanted = || self.ledger.check().is_ok();
         let is_skipped = || self.ledger.read(|job| job.is_skipped(&job[place].resource));
@@ -321,7 +321,7 @@ impl Runner<'_> {
         self.stop_at(place, setback).await.map(|()| Attempt::Ended)
     }
 
-    /// A step is done only once its cluster is well.
+    /// Marks a step as done once its cluster is healthy.
     async fn judge(&self, place: Place) -> Flow<Attempt> {
         let cluster = self.ledger.read(|job| job[place].resource.cluster.clone());
         let tell = |detail: String| self.ledger.note(|job| job.describe_task(place, detail));

@@ -1,4 +1,4 @@
-//! The gate: when it looks, and how long it waits for an answer.
+//! This module runs the gate: it decides when to check health, and how long to wait for an issue to clear.
 
 use std::collections::BTreeSet;
 
@@ -16,20 +16,22 @@ use crate::text;
 
 /// How long a resource may be unsettled, or unreadable, while a step or a wave waits for it.
 const TO_SETTLE: SignedDuration = SignedDuration::from_mins(2);
-/// In a soak, the autoscaler unsettles a healthy pool now and then.
+/// The limit during a soak is longer, because the autoscaler makes a healthy pool unstable now and then.
 const TO_SETTLE_IN_SOAK: SignedDuration = SignedDuration::from_mins(10);
-/// Pods have images to pull, and checks to pass.
+/// The limit for workloads is longer, because Pods must pull images and pass readiness probes.
 const TO_SETTLE_INSIDE: SignedDuration = SignedDuration::from_mins(10);
-/// Whose workloads are read side by side.
+/// How many clusters' workloads are read concurrently.
 const CLUSTERS_AT_ONCE: usize = 8;
+/// How long a `--due` run waits for a busy cluster.
 const TO_STAY_IF_DUE: SignedDuration = SignedDuration::from_secs(15);
-/// The most beats between looks in a soak, for a few projects.
+/// The most beats between health checks in a soak, unless the job has more projects than that.
 const SLOWEST_WATCH: u64 = 30;
+/// How often the gate command is rerun while the job waits.
 const COMMAND_AGAIN: SignedDuration = SignedDuration::from_mins(5);
-/// Beats between looks at a cluster that someone else keeps busy.
+/// Beats between checks of a cluster that is busy with someone else's operation.
 pub const BUSY_BEATS: u64 = 5;
 
-/// Time runs out by the clock, though never before a few looks, so that one slow read can't end it.
+/// Times how long an issue has lasted. It never expires before a few checks, so that one slow read can't end it.
 #[derive(Default)]
 pub struct Patience {
     since: Option<Timestamp>,
@@ -46,12 +48,12 @@ impl Patience {
     fn is_spent_after(&mut self, allowed: SignedDuration, now: Timestamp) -> bool {
         self.looks += 1;
         let waited = now.duration_since(*self.since.get_or_insert(now));
-        // Looks are a beat or more apart, so their number ends it too, should the clock stand still.
+        // Checks are at least a beat apart, so their count also ends the wait if the clock stands still.
         (self.looks >= Self::FEWEST_LOOKS && waited >= allowed) || self.looks > allowed.as_secs()
     }
 }
 
-/// Follows concerns from look to look, and says when one has lasted too long.
+/// Tracks health issues across checks, and says when one has lasted too long.
 struct Vigil {
     to_settle: SignedDuration,
     unknown: Patience,
@@ -88,6 +90,7 @@ impl Vigil {
     }
 }
 
+/// Says whether a check passed at once, or took long enough that earlier reads may be stale.
 #[derive(PartialEq, Eq)]
 pub enum Passed {
     AtOnce,
@@ -95,7 +98,7 @@ pub enum Passed {
 }
 
 impl Runner<'_> {
-    /// Clusters are read by the project, as the poller reads them: three requests serve all of a project's.
+    /// Reads the clusters by project, as the poller does, so that three requests cover all of a project's clusters.
     async fn examine(&self, watches: &[Watch]) -> Examination<'_> {
         let projects: BTreeSet<ProjectId> =
             watches.iter().map(|watch| watch.cluster.project.clone()).collect();
@@ -126,11 +129,11 @@ impl Runner<'_> {
         Examination { snapshot, insides, checker: self.services.checker, now: self.services.clock.now() }
     }
 
-    /// One look at every cluster changed so far.
+    /// Checks every cluster changed so far once, and returns the worst issue.
     async fn look(&self) -> Option<Concern> {
         let watches = self.ledger.read(|job| job.watches());
         let examination = self.examine(&watches).await;
-        // A step that began during the read would show as trouble.
+        // Leave out clusters whose next step began during the read, since they would look unhealthy.
         let still: BTreeSet<ClusterId> =
             self.ledger.read(|job| job.watches()).into_iter().map(|w| w.cluster).collect();
         let watched = watches.iter().filter(|watch| still.contains(&watch.cluster));
@@ -153,7 +156,8 @@ impl Runner<'_> {
         }
     }
 
-    /// Waits for a cluster to be well after its step. That is seen through even if the job has stopped meanwhile.
+    /// Waits for a cluster to become healthy after its step. If the job stops meanwhile, only a wait for an operation or for
+    /// workloads is cut short.
     pub(super) async fn settle(
         &self,
         cluster: &ClusterId,
@@ -177,7 +181,7 @@ impl Runner<'_> {
         Ok(Ok(()))
     }
 
-    /// Passes only when one look finds every cluster changed so far to be well.
+    /// Passes only when a single check finds all clusters changed so far healthy.
     pub(super) async fn gate(&self) -> Flow<Passed> {
         let (mut vigil, mut busy, mut passed) = (Vigil::new(TO_SETTLE), Patience::default(), Passed::AtOnce);
         while let Some(concern) = self.look().await {
@@ -199,7 +203,7 @@ impl Runner<'_> {
         Ok(passed)
     }
 
-    /// Someone else's operation may take hours, and a driver that does only what is due doesn't stay for that.
+    /// Returns whether a `--due` run should stop waiting for someone else's operation, which may take hours.
     pub(super) fn has_outstayed(&self, busy: &mut Patience) -> bool {
         self.extent == Extent::WhatIsDue && busy.is_spent_after(TO_STAY_IF_DUE, self.services.clock.now())
     }
@@ -211,13 +215,13 @@ impl Runner<'_> {
         }
     }
 
-    /// Goes on only if `max_failures` lets the cluster be left behind.
+    /// Records that the gate refused. The job continues only if `max_failures` lets the cluster be left behind.
     async fn say_no(&self, concern: Concern) -> Flow {
         self.ledger.record(|job| job.fail_gate(concern)).await?;
         self.ledger.check()
     }
 
-    /// The gate, and the team's command on the latest wave up to `stage`.
+    /// Runs the gate, and then the gate command for the latest wave up to `stage`.
     pub(super) async fn gate_in_full(&self, stage: usize) -> Flow {
         self.gate().await?;
         self.run_command(stage).await.map(drop)
@@ -232,7 +236,7 @@ impl Runner<'_> {
         self.ledger.record(|job| job.pass_gate(stage)).await
     }
 
-    /// Keeps looking until `is_over`. Whatever follows passes the gate itself.
+    /// Checks health repeatedly until `is_over`. The caller or the next step must still run the gate afterwards.
     pub(super) async fn keep_watch(&self, stage: usize, wait: Wait, is_over: impl Fn() -> bool) -> Flow {
         let (clock, mut vigil) = (self.services.clock, Vigil::new(TO_SETTLE_IN_SOAK));
         let mut command_ran = clock.now();
@@ -240,7 +244,8 @@ impl Runner<'_> {
         while !is_over() {
             let concern = self.look().await;
             let is_in_doubt = concern.is_some();
-            if let (true, Some(concern)) = (vigil.gives_up_on(concern.as_ref(), clock.now()), concern) {
+            let has_timed_out = vigil.gives_up_on(concern.as_ref(), clock.now());
+            if has_timed_out && let Some(concern) = concern {
                 self.say_no(concern).await?;
                 vigil = Vigil::new(TO_SETTLE_IN_SOAK);
             }
@@ -258,7 +263,7 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// A short soak gets ten looks or so. A large fleet is read at no more than about a project a beat.
+    /// A short soak gets about ten checks. A large fleet is read at no more than about one project per beat.
     fn beats_between_looks(&self) -> u64 {
         self.ledger.read(|job| {
             let projects: BTreeSet<ProjectId> =
@@ -275,7 +280,7 @@ impl Runner<'_> {
         *self.command_is_fresh.lock().await = false;
     }
 
-    /// Runs the team's command on the latest wave up to `stage`, unless it has just passed.
+    /// Runs the gate command for the latest wave up to `stage`, unless it has just passed.
     pub(super) async fn run_command(&self, stage: usize) -> Flow<Passed> {
         let mut is_fresh = self.command_is_fresh.lock().await;
         let command = self.command.as_ref().filter(|_| !*is_fresh);
@@ -293,7 +298,7 @@ impl Runner<'_> {
         Ok(Passed::AfterWaiting)
     }
 
-    /// The command's environment. `None` before the first wave.
+    /// Returns the gate command's environment variables, or `None` before the first wave.
     fn variables(&self, stage: usize) -> Option<Vec<(&'static str, String)>> {
         self.ledger.read(|job| {
             let wave = job.stages[..=stage].iter().rev().find_map(Stage::wave)?;

@@ -1,4 +1,4 @@
-//! The job while it is driven: in memory, on disk, and open to other processes' requests.
+//! This module keeps a running job in memory, saves its changes, and applies commands from other processes.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,16 +9,18 @@ use crate::job::model::Job;
 use crate::job::status::Halt;
 use crate::job::store::{Held, JobError, Posted};
 
-/// The job is no longer running. Its status says why.
+/// Signals that the job is no longer running. The job's status gives the reason.
 pub struct Stopped;
 
+/// Lets `?` return from the runner as soon as the job stops.
 pub type Flow<T = ()> = Result<T, Stopped>;
 
+/// Shares a running job between the runner's concurrent futures, and keeps the stored copy up to date.
 pub struct Ledger<'a> {
     book: Mutex<Book>,
-    /// A write that outlives its driver keeps the lock until it is done.
+    /// Shared with each write, so that one which outlives the driver keeps the lock until it finishes.
     held: Arc<Held>,
-    /// One write at a time, so that the events which come meanwhile go together in the next.
+    /// Serialises writes, so that the updates made during one are batched into the next.
     writing: tokio::sync::Mutex<()>,
     clock: &'a Clock,
     show: &'a (dyn Fn(&Job) + Sync),
@@ -58,7 +60,7 @@ impl<'a> Ledger<'a> {
         look(&self.book().job)
     }
 
-    /// For what may be lost in a crash. It is on disk within a beat.
+    /// Updates the job in memory, for changes that may be lost in a crash. They are saved on the next clock beat.
     pub fn note<T>(&self, event: impl FnOnce(&mut Job) -> T) -> T {
         let mut book = self.book();
         let result = event(&mut book.job);
@@ -67,7 +69,7 @@ impl<'a> Ledger<'a> {
         result
     }
 
-    /// Returns once the event is on disk. If it can't be, the job fails.
+    /// Updates the job and returns once that is saved. If saving fails, the job fails.
     pub async fn record<T>(&self, event: impl FnOnce(&mut Job) -> T) -> Flow<T> {
         let result = self.note(event);
         self.save(Vec::new()).await.map(|()| result)
@@ -99,7 +101,7 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    /// Takes what other processes have asked, and saves what is unsaved.
+    /// Applies pending commands from other processes, and saves any unsaved changes.
     pub async fn catch_up(&self) -> Flow {
         self.take(self.posted().await.map_err(|error| self.fail(&error))?).await
     }
@@ -111,7 +113,7 @@ impl<'a> Ledger<'a> {
 
     async fn take(&self, posted: Vec<Posted>) -> Flow {
         for Posted { request, .. } in &posted {
-            // It was checked when it was posted, and may have been overtaken since.
+            // The command was valid when it was posted, but may no longer apply.
             self.note(|job| job.grant(request).ok());
         }
         self.save(posted).await?;
@@ -125,7 +127,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Requests that can't be fetched just now wait for the next beat. No step begins without reading them.
+    /// Checks the lock and syncs. If commands can't be fetched, the next beat retries: no step begins without reading them.
     async fn beat(&self) -> Flow {
         let lookout = self.held.lookout.clone();
         off_thread(move || lookout.check()).await.map_err(|error| self.fail(&error))?;
@@ -139,7 +141,7 @@ impl<'a> Ledger<'a> {
         if self.read(|job| job.status.is_running()) { Ok(()) } else { Err(Stopped) }
     }
 
-    /// Waits for so many beats, or until `is_over`, or until the job is stopped.
+    /// Waits for `beats` clock beats, or until `is_over` returns true or the job stops.
     pub async fn rest(&self, beats: u64, is_over: impl Fn() -> bool) -> Flow {
         for _ in 0..beats {
             self.check()?;

@@ -1,4 +1,4 @@
-//! Takes a job through its stages. It can be killed at any point: what it is about to do is on disk first.
+//! This module executes a job's stages. The process can be killed at any point, because each action is stored before it starts.
 
 mod apply;
 mod gate;
@@ -21,7 +21,7 @@ use crate::gcp::Reader;
 use crate::kubernetes::Dialler;
 use crate::poll::cloud::CloudStore;
 
-/// What a job is run with.
+/// Holds the clients and settings that the runner needs.
 #[derive(Clone, Copy)]
 pub struct Services<'a> {
     pub reader: &'a Reader,
@@ -35,42 +35,44 @@ pub struct Services<'a> {
     pub endpoint: &'a str,
 }
 
-/// How far one driver takes a job.
+/// Says how far one driver runs a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Extent {
     #[default]
     ToTheEnd,
-    /// Soaks, closed windows, approvals and busy clusters are left for the next driver.
+    /// Leaves soaks, closed maintenance windows, approvals and busy clusters to the next driver.
     WhatIsDue,
-    /// It is resumed, and left for the next driver.
+    /// Only marks the job as resumed, and leaves it to the next driver.
     Nothing,
-    /// As far as the approval or start of this wave.
+    /// Stops before this wave's approval or start.
     BeforeWave(usize),
-    /// The last step is left to GKE, and to the journal.
+    /// Sends the last step without waiting for it. The journal tracks its operation.
     UntilAllIsSent,
 }
 
+/// Holds the options for one run of a job.
 #[derive(Clone, Debug, Default)]
 pub struct Orders {
     pub extent: Extent,
-    /// For the risks that the job stopped at.
+    /// The guards to accept, which count only for the risks that the job stopped at.
     pub accept: BTreeSet<Guard>,
     /// The gate commands that the user has given to this process. They may run even if the job is a shared one.
     pub gate_commands: Vec<String>,
 }
 
+/// A `Runner` holds a job's lock and drives it through its stages.
 pub struct Runner<'a> {
     services: Services<'a>,
     ledger: Ledger<'a>,
     extent: Extent,
-    /// The job's gate command, as it may run on this machine.
+    /// The job's gate command, if it has one and is allowed to run it on this machine.
     command: Option<GateCommand>,
-    /// The gate command has passed or has nothing to judge, and the job has not waited since.
+    /// The gate command need not run again: it has passed or has nothing to check, and the job has not waited since.
     command_is_fresh: tokio::sync::Mutex<bool>,
 }
 
 impl<'a> Runner<'a> {
-    /// Takes over a stored job. `show` sees every change to it.
+    /// Locks and resumes a stored job. `show` is called on every change to the job.
     pub async fn take(
         services: Services<'a>,
         id: &JobId,

@@ -1,4 +1,4 @@
-//! Freezes, thaws, and the changes of single pools as rollouts.
+//! These tests cover freezes, thaws, and single-pool changes run as rollouts.
 
 use super::*;
 use crate::change::{Count, Draining};

@@ -1,4 +1,4 @@
-//! Each way in which the gate says no, and what it does when it can't tell.
+//! These tests cover each way in which the gate refuses, and what it does when health is unreadable.
 
 use std::time::Duration;
 
@@ -172,7 +172,7 @@ async fn someone_elses_operation_on_a_changed_pool_is_waited_for_however_long() 
     let job = start_on_web(&rig, Pace { approve_waves: true, ..AT_ONCE }).await;
     let approval = drive_as(&rig, &job, Extent::WhatIsDue).await.unwrap().approval(rig.clock.now()).unwrap();
     request(&rig, &job, approval).await;
-    // With time standing still, the operation outlasts any number of looks.
+    // With the clock stopped, the operation outlasts any number of health checks.
     rig.let_time_run(0);
     rig.send(rig.plan("a/web", &set("pids-limit=5000")).await, false).await;
     let looks = std::sync::atomic::AtomicU32::new(0);

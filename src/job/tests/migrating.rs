@@ -1,4 +1,4 @@
-//! `replace` where workloads are read, and a drain as a job.
+//! These tests cover `replace` with workload data, and a drain run as a job.
 
 use std::sync::atomic::AtomicU32;
 
@@ -29,7 +29,7 @@ pub(super) async fn migrate(rig: &Rig, deletion: Deletion) -> JobId {
     accept_all(rig, replacement(rig, "spot=true").await.proposal(deletion, 0)).await
 }
 
-/// The pool of each Ready Pod's node.
+/// Returns the pool of each Ready Pod's node.
 pub(super) async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
     let (_, view) = rig.view_inside(cluster).await;
     let whole = view.workloads().unwrap().whole().unwrap();
@@ -40,7 +40,7 @@ pub(super) async fn homes(rig: &Rig, cluster: &str) -> Vec<String> {
     nodes.map(|node| node.pool.as_deref().unwrap().into()).collect()
 }
 
-/// Each kind of write in its order, without repeats.
+/// Returns the kinds of write in order, without repeats.
 pub(super) fn course(rig: &Rig) -> String {
     let word = |request: &Value| match (request["method"].as_str()?, request["path"].as_str()?) {
         ("GET", _) => None,

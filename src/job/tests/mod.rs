@@ -1,3 +1,5 @@
+//! This module holds the helpers that the job tests use to plan and drive jobs against the simulator.
+
 mod fleetwide;
 mod gate;
 mod migrating;
@@ -49,13 +51,13 @@ fn named(name: &str, mut fields: Value) -> Value {
     cluster(fields)
 }
 
-/// The clusters `a`, `b` and `c` of the project `p`, each with `fields`.
+/// Creates the clusters `a`, `b` and `c` in the project `p`, each with `fields`.
 async fn three(fields: Value) -> Rig {
     fleet(json!([{"id": "p", "clusters": (["a", "b", "c"].map(|name| named(name, fields.clone())))}]), "")
         .await
 }
 
-/// `a` in the project `p`, and `b` in `q`, so that each can have faults of its own.
+/// Creates `a` in the project `p` and `b` in `q`, so that each can have its own faults.
 async fn two_projects() -> Rig {
     let project = |id, name| json!({"id": id, "clusters": [named(name, json!({}))]});
     fleet(json!([project("p", "a"), project("q", "b")]), "").await
@@ -107,7 +109,7 @@ async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, access: W
     rollout::propose(&goal, &selection, &views, &rig.policy, pace).unwrap()
 }
 
-/// Accepts every risk that is shown.
+/// Starts a rollout, accepting every risk that is shown.
 async fn start(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> JobId {
     accept_all(rig, propose(rig, goal, filter, pace).await).await
 }
@@ -117,12 +119,12 @@ async fn accept_all(rig: &Rig, proposal: Proposal) -> JobId {
     rig.connection.start(proposal, &risks).await.unwrap_or_else(|_| panic!("{verdicts:#?}")).id
 }
 
-/// Replaces what is inside one of the project's clusters.
+/// Replaces the simulated workloads of a cluster in the project `p`.
 fn refit(rig: &Rig, cluster: &str, inside: Value) {
     rig.simulator.control("PUT", &format!("/sim/inside/p/us-east1/{cluster}"), inside);
 }
 
-/// A rollout of one harmless step on each cluster's pool `web`.
+/// Starts a rollout of one harmless step on each cluster's pool `web`.
 async fn start_on_web(rig: &Rig, pace: Pace) -> JobId {
     start(rig, "max-surge=3", "name=web", pace).await
 }
@@ -139,7 +141,7 @@ async fn drive_accepting(rig: &Rig, job: &JobId, guard: Guard) -> Job {
     rig.connection.drive(job, &Orders { accept: [guard].into(), ..Orders::default() }, &|_| {}).await.unwrap()
 }
 
-/// Does something the first time that the job is seen to be so.
+/// Drives the job, and calls `act` the first time that `is_time` holds.
 async fn drive_and_when(
     rig: &Rig,
     job: &JobId,
@@ -157,7 +159,7 @@ async fn drive_and_when(
     ended
 }
 
-/// Drops the driver, as a kill would, once the job is so. Returns the job if it ended first.
+/// Drops the driver, as a kill would, once `is_time` holds. Returns the job if it ended first.
 async fn drive_until(
     rig: &Rig,
     job: &JobId,
@@ -197,7 +199,7 @@ fn states(job: &Job) -> Vec<TaskState> {
     job.tasks().map(|task| task.state).collect()
 }
 
-/// The names of the clusters that were written to, one for each write.
+/// Returns the names of the clusters that were written to, one for each write.
 fn written(rig: &Rig) -> String {
     let name = |write: &Value| cluster_of(write).name.to_string();
     rig.writes().iter().map(name).collect()

@@ -1,4 +1,4 @@
-//! Paths, waves and order.
+//! These tests cover a rollout's upgrade paths, waves and order.
 
 use std::collections::BTreeMap;
 

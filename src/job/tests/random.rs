@@ -1,5 +1,5 @@
-//! Rollouts over random fleets, with faults, outside changes, kills and resumes. What is sent is
-//! judged by the simulator's log, not by the job's own account.
+//! These tests run rollouts over random fleets, with faults, outside changes, kills and resumes. They check what was
+//! sent against the simulator's log, not against the job's own record.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -34,7 +34,7 @@ fn random_cluster(rng: &mut Rng, number: usize) -> Value {
     named(&format!("c{number}"), fields)
 }
 
-/// A changed cluster that is unwell, or can't be seen.
+/// Records a changed cluster that the test has made unhealthy or unreadable.
 struct Ailment {
     cluster: ClusterId,
     /// The latest wave that may already have passed the gate.
@@ -109,9 +109,9 @@ impl Trial<'_> {
         self.rig.trouble(&format!("p{}", self.roll(5)), fault(kind, "writes", Some(1)));
     }
 
-    /// What others do to a cluster that the rollout has yet to reach.
+    /// Makes an outside change to a cluster that the rollout has not reached yet.
     async fn meddle(&mut self) {
-        // By the journal, since a killed driver's last request may still be on its way.
+        // Use the journal, since a killed driver's last request may still be in flight.
         let begun =
             self.rig.journal().read().unwrap().entries.into_iter().map(|entry| entry.intent.resource.cluster);
         let touched: BTreeSet<ClusterId> = begun.chain(self.off_limits.iter().cloned()).collect();
@@ -138,7 +138,7 @@ impl Trial<'_> {
         self.off_limits.insert(cluster);
     }
 
-    /// One driver, until it ends or is killed.
+    /// Runs one driver until it ends or is killed.
     async fn drive(&mut self, job: &JobId) -> Option<Job> {
         let (kill_at, afflict_at) = (self.roll(150), self.roll(200));
         let extent = if self.roll(4) == 0 && stored(self.rig, job).await.check_due().is_ok() {
@@ -218,7 +218,7 @@ async fn nothing_is_sent_twice_or_downgraded_or_sent_after_an_unhealthy_wave() {
     }
 }
 
-/// By every write that GKE took.
+/// Returns the versions in the writes to `id` that GKE accepted.
 fn versions_sent(rig: &Rig, id: &ResourceId) -> Vec<Version> {
     let is_on_it =
         |write: &&Value| write["applied"] == true && write["path"] == format!("/v1/{}", id.api_name());

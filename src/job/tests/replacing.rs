@@ -1,4 +1,4 @@
-//! `replace` as a job.
+//! These tests cover `replace` run as a job.
 
 use std::sync::atomic::AtomicU32;
 

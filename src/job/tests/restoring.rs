@@ -1,4 +1,4 @@
-//! What an abort or a skip of a migration puts back, and the last look before the old pool is deleted.
+//! These tests cover what aborting or skipping a migration restores, and the last check before the old pool is deleted.
 
 use super::migrating::{abort_and_restore, assert_restored, course, homes, migrate, one, shop};
 use super::*;

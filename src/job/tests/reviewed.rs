@@ -1,4 +1,4 @@
-//! A rollout does what was reviewed, or stops.
+//! These tests check that a rollout stops if a step would differ from its preview.
 
 use super::*;
 use crate::fleet::maintenance::Exclusion;
@@ -30,7 +30,7 @@ async fn a_pool_that_has_passed_the_target_is_skipped_even_if_a_downgrade_is_acc
     let rig = three_behind().await;
     let job = start(&rig, "upgrade 1.35", "name=web", AT_ONCE).await;
     rig.tamper(id("b/web"), json!({"version": "1.36.2-gke.1180000"}));
-    // This one is on its way there.
+    // This pool is part way to the target version.
     rig.tamper(id("c/web"), json!({"version": "1.35.5-gke.1241004"}));
     let ended = drive_accepting(&rig, &job, Guard::Downgrade).await;
     assert_eq!(
@@ -64,7 +64,7 @@ async fn accepting_one_clusters_new_freeze_is_not_accepting_the_next() {
     for cluster in ["a", "b", "c"] {
         freeze(&rig, cluster, "sale").await;
     }
-    // Nobody has been shown it yet.
+    // The risk has not been shown yet, so accepting it has no effect.
     assert_stands(&drive_accepting(&rig, &job, Guard::Exclusion).await, "paused", "risk exclusion");
     assert_stands(&drive_accepting(&rig, &job, Guard::Owned).await, "paused", "a/system");
     assert_eq!(written(&rig), "abc");

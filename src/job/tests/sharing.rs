@@ -1,4 +1,4 @@
-//! Jobs in a bucket, with more than one process at work on them.
+//! These tests cover jobs that are stored in a bucket and used by several processes.
 
 use std::pin::pin;
 use std::task::Poll;
@@ -21,7 +21,7 @@ fn written_in_any_order(rig: &Rig) -> String {
     names.into_iter().collect()
 }
 
-/// Runs `work` until `is_time`, and then leaves it as it is, like a process that is suspended. Returns whether it ended first.
+/// Polls `work` until `is_time` and then stops, like a suspended process. Returns whether `work` ended first.
 async fn run_until(mut work: impl Future + Unpin, is_time: impl Fn() -> bool) -> bool {
     std::future::poll_fn(|context| match is_time() {
         true => Poll::Ready(false),
@@ -30,7 +30,7 @@ async fn run_until(mut work: impl Future + Unpin, is_time: impl Fn() -> bool) ->
     .await
 }
 
-/// A request that the silent driver had under way may still renew its lease.
+/// Drives the job as a colleague. A request that the stalled driver had in flight may still renew its lease.
 async fn take_over(rig: &Rig, colleague: &Connection, job: &JobId) -> Result<Job, NotStarted> {
     loop {
         rig.advance(LEASE.as_secs() + 1);
@@ -41,8 +41,8 @@ async fn take_over(rig: &Rig, colleague: &Connection, job: &JobId) -> Result<Job
     }
 }
 
-/// A driver stalls once its requests so far are `enough`, and wakes after a colleague has driven
-/// its job. Returns how the colleague left that, or `None` if the driver ended first.
+/// Stalls a driver once its requests so far are `enough`, and wakes it after a colleague has driven
+/// its job. Returns the colleague's result, or `None` if the driver ended first.
 async fn stall_and_take_over(enough: impl Fn(&[Value]) -> bool) -> Option<Result<Job, NotStarted>> {
     let rig = fleet(json!([{"id": "p", "clusters": [named("a", json!({}))]}]), "").await;
     let (first, second) = (rig.colleague(), rig.colleague());
@@ -76,7 +76,7 @@ async fn wherever_a_driver_stalls_past_its_lease_no_step_is_sent_twice() {
     assert!(taken_over > 5, "{taken_over}");
 }
 
-/// Its lease's renewals count among its requests, so the sweep above can step over this moment.
+/// Lease renewals count as requests, so the sweep in the previous test can miss this moment.
 #[tokio::test]
 async fn a_driver_that_stalls_just_after_journalling_a_step_leaves_that_to_a_person() {
     let journals = |request: &Value| request["object"].to_string().contains("/journal/");

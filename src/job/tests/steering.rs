@@ -1,4 +1,4 @@
-//! Pausing, approving, skipping, waiting, and finding the job that is meant.
+//! These tests cover pausing, approving, skipping, waiting, and selecting a job without an id.
 
 use super::*;
 
@@ -117,7 +117,7 @@ async fn it_waits_for_a_busy_cluster_for_the_window_and_for_the_soak() {
     let rig = Rig::project(json!({"clusters": (["a", "b"].map(|name| named(name, window("12:00"))))})).await;
     rig.send(rig.plan("p/us-east1/a", &Change::Upgrade(None)).await, false).await;
     let job = start_on_web(&rig, Pace { in_window: true, ..SOAK }).await;
-    // Time stands still, and the upgrade with it, until the rollout has met it.
+    // Stop the clock, and so the upgrade, until the rollout is waiting for that upgrade.
     let has_met_it = |job: &Job| job.tasks().any(|task| task.detail.starts_with("Waiting: "));
     assert_stands(&drive_and_when(&rig, &job, has_met_it, |_| rig.let_time_run(10)).await, "done", "");
     let sent: Vec<_> = rig.journal().read().unwrap().entries.iter().map(|entry| entry.at).collect();
@@ -195,7 +195,7 @@ async fn without_an_id_an_unreadable_newer_job_stops_the_guess() {
         assert!(find(Which::Pausable).await.is_err());
         assert_eq!(find(Which::Named(older.clone())).await.unwrap(), older);
 
-        // One that was last written before the other was made is older.
+        // A file that was last written before the other job was created must be older.
         file.set_modified(std::time::UNIX_EPOCH).unwrap();
         assert_eq!(find(Which::Latest).await.unwrap(), older);
     }

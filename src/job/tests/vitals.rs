@@ -1,4 +1,4 @@
-//! The gate, where workloads are read.
+//! These tests cover the gate's checks of workloads.
 
 use super::*;
 use crate::change::Level;
