@@ -1,13 +1,14 @@
-//! The ways to a cluster's Kubernetes API.
+//! This module lists the addresses at which a cluster's Kubernetes API can be reached.
 
 use serde::Deserialize;
 
 use super::{Cluster, Document};
 
+/// Selects which of a cluster's control plane endpoints to connect to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Via {
-    /// The DNS endpoint if it is open to outside traffic, then the cluster's `endpoint`, then Connect Gateway.
+    /// Tries the DNS endpoint if it allows external traffic, then the cluster's `endpoint`, then Connect Gateway.
     #[default]
     #[strum(to_string = "endpoint")]
     Auto,
@@ -21,19 +22,20 @@ pub enum Via {
     Gateway,
 }
 
+/// An `Address` is one place at which a cluster's Kubernetes API may be reachable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
-    /// Its certificate is a public one.
+    /// A DNS endpoint, whose certificate is signed by a public CA.
     Name(String),
-    /// Its certificate is from the cluster's own authority. It may carry a port.
+    /// An IP address, possibly with a port, whose certificate is signed by the cluster's own CA.
     Ip(String),
     Gateway(Membership),
 }
 
-/// The way by which a cluster was reached, for another program to take too.
+/// Records how a cluster was reached, so that another program can connect the same way.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entrance {
-    /// With Google's token. `is_pinned` if only the cluster's own authority is to be trusted there.
+    /// A URL that takes a Google access token. If `is_pinned` is set, only the cluster's own CA may be trusted.
     Url {
         url: String,
         is_pinned: bool,
@@ -42,9 +44,10 @@ pub enum Entrance {
     KubeconfigContext(String),
 }
 
+/// Identifies a cluster's GKE fleet membership, which Connect Gateway needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Membership {
-    /// An id or a number.
+    /// The project's id or number.
     pub project: super::ProjectId,
     pub location: super::Location,
     pub name: String,
@@ -58,8 +61,10 @@ impl Membership {
             return None;
         };
         let is_plain = name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-');
+        if !is_plain {
+            return None;
+        }
         Some(Self { project: project.parse().ok()?, location: location.parse().ok()?, name: name.into() })
-            .filter(|_| is_plain)
     }
 }
 
@@ -68,7 +73,7 @@ impl Cluster {
         self.document.text("masterAuth.clusterCaCertificate")
     }
 
-    /// In the order in which to try them.
+    /// Returns the cluster's addresses in the order in which to try them.
     pub fn addresses(&self, via: Via) -> Vec<Address> {
         let (document, config) = (&self.document, |path: &str| format!("controlPlaneEndpointsConfig.{path}"));
         let name = document.text(&config("dnsEndpointConfig.endpoint"));

@@ -1,4 +1,4 @@
-//! What GKE will, or may, do to a cluster in the coming weeks.
+//! This module forecasts a cluster's maintenance windows, exclusions, automatic upgrades and end of support.
 
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
@@ -7,6 +7,7 @@ use super::maintenance::{Exclusion, Scope, Window};
 use super::{Channel, Resource, ResourceId, Support, Version};
 use crate::text;
 
+/// Classifies a `CalendarEvent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Occasion {
@@ -16,10 +17,11 @@ pub enum Occasion {
     ExclusionEnds,
     ExclusionStarts,
     Window,
-    /// Something that could not be read.
+    /// The data needed for a forecast could not be read.
     Unknown,
 }
 
+/// A `CalendarEvent` is something that will or may happen to a cluster or pool.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Upcoming {
     pub at: Timestamp,
@@ -32,12 +34,12 @@ struct Outlook<'a> {
     cluster: &'a Resource,
     now: Timestamp,
     until: Timestamp,
-    /// The start and the end of each maintenance window. `None` for a cluster that is always open.
+    /// The start and end of each maintenance window, or `None` if the cluster allows maintenance at any time.
     windows: Option<Vec<(Timestamp, Timestamp)>>,
     found: Vec<Upcoming>,
 }
 
-/// Soonest first. What is overdue comes at `now`.
+/// Returns the cluster's events before `until`, soonest first. Overdue events are dated `now`.
 pub fn upcoming(cluster: &Resource, now: Timestamp, until: Timestamp) -> Vec<Upcoming> {
     let windows = Window::of(&cluster.cluster, now).map(|window| {
         window
@@ -75,7 +77,7 @@ impl Outlook<'_> {
         }
     }
 
-    /// One for each week, so that a daily window doesn't bury the rest.
+    /// Adds one event per week, so that a daily window doesn't crowd out the other events.
     fn add_windows(&mut self) {
         let week = |(start, _): &(Timestamp, _)| start.strftime("%G%V").to_string();
         let windows = self.windows.clone().unwrap_or_default();
@@ -116,7 +118,7 @@ impl Outlook<'_> {
         }
     }
 
-    /// The versions that GKE means to take it to, and whether that is known.
+    /// Returns the versions that GKE intends to upgrade the resource to, or `None` if they are unknown.
     fn targets(resource: &Resource) -> Option<Vec<Version>> {
         Some(match &resource.pool {
             Some(pool) => Vec::from_iter(
@@ -152,7 +154,7 @@ impl Outlook<'_> {
         }
     }
 
-    /// The first moment that is inside a window, and under no exclusion that holds the upgrade.
+    /// Returns the first time that is inside a maintenance window and outside every exclusion that blocks the upgrade.
     fn first_chance(&self, resource: &Resource, is_held_by: impl Fn(Scope) -> bool) -> Option<Timestamp> {
         let ends: Vec<Timestamp> =
             Exclusion::all(&resource.cluster).into_iter().filter_map(|one| one.end).collect();
@@ -169,9 +171,9 @@ impl Outlook<'_> {
     }
 
     fn add_end_of_support(&mut self, resource: &Resource) {
+        // A pool on its control plane's minor version is covered by the cluster's event.
         let has_own_minor = resource.pool.is_none() || resource.skew() != Some(0);
-        if let Some((support, version)) = resource.support().zip(resource.version()).filter(|_| has_own_minor)
-        {
+        if has_own_minor && let Some((support, version)) = resource.support().zip(resource.version()) {
             let what = format!(
                 "Support for {} {}. GKE may then upgrade it at any time.",
                 version.minor(),
@@ -182,11 +184,10 @@ impl Outlook<'_> {
     }
 
     fn add_extended_support(&mut self) {
-        let standard = self
-            .cluster
-            .standard_support()
-            .filter(|_| self.cluster.cluster.channel() == Some(Channel::Extended));
-        if let Some(support) = standard.filter(|support| !support.has_ended(self.now)) {
+        if self.cluster.cluster.channel() == Some(Channel::Extended)
+            && let Some(support) = self.cluster.standard_support()
+            && !support.has_ended(self.now)
+        {
             let what = "Its standard support is over, and the fee for extended support begins.".into();
             self.add(
                 last_day(support) + SignedDuration::from_hours(24),

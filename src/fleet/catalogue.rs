@@ -1,4 +1,4 @@
-//! What is known about each setting. Details, columns, filters and `set` all read this one table.
+//! This module describes the known cluster and pool settings. Detail pages, columns, filters and `set` all read its tables.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::Kind::{self, *};
 use super::{Document, Version};
 use Cost::*;
 
-/// What changing a setting does to the nodes.
+/// Describes how disruptive it is to change a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Cost {
     #[strum(to_string = "in place")]
@@ -19,17 +19,18 @@ pub enum Cost {
     NewCluster,
 }
 
+/// Describes one cluster or pool setting: its names, valid values, default and the effect of changing it.
 #[derive(Debug, PartialEq)]
 pub struct Setting {
-    /// The setting's one name: its path in the API.
+    /// The setting's path in the API, which is its canonical name.
     pub path: &'static str,
     pub alias: &'static str,
     pub label: &'static str,
     pub kind: Kind,
-    /// What applies when the API leaves the field out, as shown. Empty when nothing does, or it varies.
+    /// The display form of the value that applies when the API omits the field. Empty if there is no default or it varies.
     pub default: &'static str,
     pub cost: Cost,
-    /// The oldest version that takes the setting, for each minor that has its own.
+    /// The oldest version that supports the setting, with one entry for each minor version that has its own minimum.
     pub since: &'static [Version],
 }
 
@@ -157,7 +158,7 @@ pub static CLUSTER: &[Setting] = &[
     setting("network", "network", "Network", Text, "", NewCluster),
 ];
 
-/// The setting that an API path or an alias names. Aliases take `_` for `-`.
+/// Finds a setting by API path or alias. In an alias, `_` is accepted for `-`.
 pub fn find(settings: &'static [Setting], name: &str) -> Option<&'static Setting> {
     let alias = name.replace('_', "-");
     settings.iter().find(|setting| setting.path == name || setting.alias == alias)
@@ -176,7 +177,7 @@ impl Setting {
         self.path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    /// The value in force, as shown: `value` itself, or the default when it is absent.
+    /// Returns the display form of `value`, or the default if `value` is absent or empty.
     pub fn effective(&self, value: Option<&Value>) -> String {
         let shown = value.map(|value| self.kind.show(value)).filter(|shown| !shown.is_empty());
         shown.unwrap_or_else(|| self.default.to_owned())
@@ -194,7 +195,7 @@ impl Setting {
         document.get(self.path).is_none_or(|value| self.same(Some(&value), None))
     }
 
-    /// The version that `running` would have to reach before it takes this setting.
+    /// Returns the minimum version for this setting, or `None` if `running` already supports it.
     pub fn needs(&self, running: Version) -> Option<Version> {
         let floor =
             self.since.iter().rfind(|floor| floor.minor() <= running.minor()).or(self.since.first())?;

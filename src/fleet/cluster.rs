@@ -1,4 +1,4 @@
-//! A cluster, and the small vocabularies that it shares with its pools.
+//! This module defines `Cluster`, and the status, channel and condition types that clusters and node pools use.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::document::{Decoded, Manner};
 use super::size::add_up;
 use super::{ClusterId, Document, Location, Minor, NotAnId, Pool, ProjectId, Shortage, Size, Version};
 
+/// Holds the status that GKE reports for a cluster or node pool.
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Status {
@@ -29,9 +30,9 @@ impl Status {
     }
 }
 
+/// Names a GKE release channel. Channels are ordered from the one with the newest versions to the one with the oldest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
-/// Ordered from the newest versions to the oldest.
 pub enum Channel {
     Rapid,
     Regular,
@@ -41,7 +42,7 @@ pub enum Channel {
     Other(String),
 }
 
-/// The kubelet read-only port. Only an explicit `false` shows that it is closed.
+/// Describes the kubelet read-only port. Only an explicit `false` proves that the port is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Port {
@@ -60,7 +61,7 @@ impl Port {
     }
 }
 
-/// Something GKE reports as wrong with a cluster or pool.
+/// A `Condition` is a problem that GKE reports for a cluster or pool.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub code: String,
@@ -68,32 +69,36 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// The document's conditions or, failing those, its status message.
+    /// Returns the document's conditions or, if it has none, its status message.
     pub fn all(document: &Document) -> Vec<Self> {
         let field = |entry: &Value, key: &str| entry[key].as_str().unwrap_or_default().trim().to_owned();
         let listed = document.list("conditions");
         let mut all: Vec<_> =
             listed.iter().map(|c| Self { code: field(c, "code"), message: field(c, "message") }).collect();
-        if let (true, Some(message)) = (all.is_empty(), document.text("statusMessage")) {
+        if all.is_empty()
+            && let Some(message) = document.text("statusMessage")
+        {
             all.push(Self { code: String::new(), message: message.to_owned() });
         }
         all
     }
 }
 
+/// Holds a GKE cluster's API document and its node pools.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
     pub id: ClusterId,
-    /// The API document, less its secrets and its pools.
+    /// The API document without its credentials and node pools.
     pub document: Document,
     pub pools: Vec<Arc<Pool>>,
     pub version: Option<Version>,
-    /// Whether the document came with a password, and with a client certificate. Neither is kept.
+    /// Whether the API document contained a username or password. The credentials are not stored.
     pub basic_auth: bool,
+    /// Whether the API document contained a client certificate or key. The credentials are not stored.
     pub client_certificate: bool,
 }
 
-/// Why a document is not a cluster.
+/// Explains why a document can't be read as a cluster.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum BadCluster {
     #[error("a cluster is not JSON")]
@@ -113,14 +118,14 @@ pub enum BadCluster {
 }
 
 impl Cluster {
-    /// `name`, less any number at its end, with the first number that no pool has.
+    /// Returns `name` with its numeric suffix, if any, replaced by the first number from 2 up that gives an unused pool name.
     pub fn free_pool_name(&self, name: &str) -> String {
         let base =
             name.rsplit_once('-').filter(|(_, end)| end.parse::<u8>().is_ok()).map_or(name, |(base, _)| base);
         (2..).map(|n| format!("{base}-{n}")).find(|name| self.pool(name).is_none()).unwrap_or_default()
     }
 
-    /// From a document that a file or the SDK has written.
+    /// Builds a cluster from JSON that came from a file or from the SDK.
     pub fn new(project: ProjectId, value: &Value, size: impl Fn(&Pool) -> Size) -> Result<Self, BadCluster> {
         Self::from_decoded(
             project,
@@ -129,7 +134,7 @@ impl Cluster {
         )
     }
 
-    /// `size` is asked about each pool that has nodes of the user's own.
+    /// Builds a cluster from a decoded document. `size` is called for each pool whose nodes Google does not manage.
     pub fn from_decoded(
         project: ProjectId,
         Decoded { document, noticed }: Decoded,
@@ -168,7 +173,7 @@ impl Cluster {
         })
     }
 
-    /// The API document with its pools back in place.
+    /// Returns the API document including its node pools.
     pub fn whole_document(&self) -> Value {
         let mut value = self.document.value();
         if !self.pools.is_empty() {
@@ -194,15 +199,21 @@ impl Cluster {
         self.document.flag("autopilot.enabled")
     }
 
-    /// Whether any of its pools has met a stockout of this pool's kind of machine in the zone. One that only the cluster reports counts for every kind.
+    /// Returns whether any pool with the same machine series, Spot setting and GPUs as `pool` has hit a stockout in `zone`.
+    /// A stockout that only the cluster's conditions report counts for every pool.
     pub fn is_out_of_stock(&self, pool: &Pool, zone: &Location) -> bool {
-        let is_there = |shortage: &Shortage| matches!(shortage, Shortage::Stockout { zone: named } if named.as_deref().is_none_or(|named| named == zone.as_str()));
-        let kind =
+        let is_stockout_in_zone = |shortage: &Shortage| match shortage {
+            Shortage::Stockout { zone: named } => named.as_deref().is_none_or(|named| named == zone.as_str()),
+            _ => false,
+        };
+        let hardware =
             |pool: &Pool| (pool.machine().map(|it| it.series().to_owned()), pool.is_spot(), pool.gpus());
-        let short: Vec<_> = self.pools.iter().filter(|own| own.shortages().iter().any(is_there)).collect();
-        match short[..] {
-            [] => Shortage::in_conditions(&self.document).iter().any(is_there),
-            _ => short.iter().any(|own| kind(own) == kind(pool)),
+        let affected: Vec<_> =
+            self.pools.iter().filter(|other| other.shortages().iter().any(is_stockout_in_zone)).collect();
+        if affected.is_empty() {
+            Shortage::in_conditions(&self.document).iter().any(is_stockout_in_zone)
+        } else {
+            affected.iter().any(|other| hardware(other) == hardware(pool))
         }
     }
 
@@ -220,7 +231,7 @@ impl Cluster {
         self.document.text(CHANNEL).filter(|name| *name != "UNSPECIFIED")?.parse().ok()
     }
 
-    /// The minor that pools cannot pass during a two-step upgrade.
+    /// Returns the minor version that the control plane emulates during a two-step upgrade. Pools can't be newer than it.
     pub fn emulated(&self) -> Option<Minor> {
         self.document.parse("currentEmulatedVersion")
     }
@@ -233,7 +244,7 @@ impl Cluster {
         self.document.flag(CONFIG_CONNECTOR)
     }
 
-    /// The pools' live sizes added up. Where there are none to add (Autopilot, a saved fleet), GKE's own count.
+    /// Returns the sum of the pools' target sizes, or GKE's `currentNodeCount` if pools have no sizes (Autopilot, a saved fleet).
     pub fn nodes(&self) -> Option<u32> {
         let reported = self.document.count("currentNodeCount");
         if self.is_autopilot() {
@@ -248,12 +259,12 @@ impl Cluster {
         }
     }
 
-    /// How many minors a pool is behind the control plane.
+    /// Returns how many minor versions `pool` is behind the control plane.
     pub fn skew(&self, pool: &Pool) -> Option<i64> {
         Some(pool.version?.minor().behind(self.version?.minor()))
     }
 
-    /// A pool's port. On Autopilot the cluster's setting reaches every node; elsewhere it says nothing.
+    /// Returns the state of a pool's kubelet read-only port. The cluster-level setting overrides the pool's only on Autopilot.
     pub fn port(&self, pool: &Pool) -> Port {
         match Port::at(&self.document, AUTO_PORT) {
             port @ (Port::Open | Port::Closed) if self.is_autopilot() => port,
@@ -261,7 +272,7 @@ impl Cluster {
         }
     }
 
-    /// The most nodes that `pool` can have before its Pod range runs out, given the pools that share it.
+    /// Returns the most nodes that `pool` can have before its Pod IP range runs out, allowing for other pools in that range.
     pub fn pod_range_room<'a>(&'a self, pool: &'a Pool) -> Option<u32> {
         let shared = self.document.text("clusterIpv4Cidr");
         let range_of = |pool: &'a Pool| pool.document.text("networkConfig.podIpv4CidrBlock").or(shared);

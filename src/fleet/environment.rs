@@ -1,14 +1,14 @@
-//! Which environment a cluster belongs to, by the usual labels and words in names.
+//! This module infers a cluster's environment from common labels and from words in its name.
 
 use super::Cluster;
 
-/// In the order in which a change should reach them.
+/// Names a deployment environment. The variants are in the order in which a change should be rolled out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Environment {
     Development,
     Staging,
-    /// Nothing says. It may be someone's production, so it follows those that are known not to be.
+    /// No label or name gives an environment. The cluster may be production, so it sorts after development and staging.
     Unlabelled,
     Production,
 }
@@ -16,8 +16,8 @@ pub enum Environment {
 impl Environment {
     pub const LABELS: [&str; 4] = ["env", "environment", "stage", "tier"];
 
-    /// Goes by `label`, else by the usual labels, else by the cluster's and the project's names. Where
-    /// labels or names disagree, the later environment wins.
+    /// Infers the environment from `label`, then from the common `LABELS`, then from the cluster and project names.
+    /// If labels or names disagree, the environment closest to production wins.
     pub fn of(cluster: &Cluster, label: &str) -> Self {
         let by_label = |key: &str| Self::named_in(cluster.label(key)?);
         let by_labels = || Self::LABELS.into_iter().filter_map(by_label).max();
@@ -25,7 +25,7 @@ impl Environment {
         by_label(label).or_else(by_labels).or_else(by_names).unwrap_or(Self::Unlabelled)
     }
 
-    /// A name that has words for two, such as `prod-test`, counts as the later one.
+    /// Returns the environment that a name mentions. If it mentions two, as `prod-test` does, the one closer to production wins.
     pub fn named_in(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
         let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();

@@ -1,4 +1,4 @@
-//! Names of things, and the forms in which people and the API write them.
+//! This module defines resource ids, and parses the forms in which users and the API write them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// Explains why text is not a valid id.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotAnId {
     #[error("{typed:?} is not a {what}: expected letters, digits and hyphens")]
@@ -16,7 +17,7 @@ pub enum NotAnId {
     Query,
 }
 
-/// One segment of a resource name. It goes into URLs, so it holds nothing that could change one.
+/// Defines a type for one segment of a resource name. Segments go into URLs, so characters that could alter a URL are rejected.
 macro_rules! segment {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
         $(#[$doc])*
@@ -63,20 +64,28 @@ fn checked(text: &str, what: &'static str) -> Result<Arc<str>, NotAnId> {
     }
 }
 
-segment!(ProjectId, "project id");
 segment!(
-    /// Operations and some errors name a project by its number.
+/// Identifies a Google Cloud project.
+    ProjectId,
+    "project id"
+);
+segment!(
+    /// Identifies a project by its number, as operations and some errors do.
     ProjectNumber,
     "project number"
 );
 segment!(
-    /// A zone or a region.
+    /// Names a zone or a region.
     Location,
     "zone or region"
 );
-segment!(OperationId, "operation id");
 segment!(
-    /// GKE's own id of a cluster. Unlike a name, it is never used again.
+/// Identifies a GKE operation.
+    OperationId,
+    "operation id"
+);
+segment!(
+    /// Holds the id that GKE assigns to a cluster. Unlike a name, it is never reused.
     UniqueId,
     "cluster's unique id"
 );
@@ -86,12 +95,12 @@ impl Location {
         self.0.matches('-').count() >= 2
     }
 
-    /// Itself, or the region that the zone is in.
+    /// Returns the region that contains this zone. A region returns itself.
     pub fn region(&self) -> Self {
-        self.0
-            .rsplit_once('-')
-            .filter(|_| self.is_zone())
-            .map_or_else(|| self.clone(), |(region, _)| Self(region.into()))
+        match self.0.rsplit_once('-') {
+            Some((region, _)) if self.is_zone() => Self(region.into()),
+            _ => self.clone(),
+        }
     }
 
     /// Whether `text` is shaped like `europe-west1` or `europe-west1-b`.
@@ -105,6 +114,7 @@ impl Location {
     }
 }
 
+/// Identifies a cluster by project, location and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "ResourceId", into = "ResourceId")]
 pub struct ClusterId {
@@ -122,7 +132,7 @@ impl ClusterId {
         Ok(PoolId { cluster: self.clone(), name: checked(name, "pool name")? })
     }
 
-    /// A legacy project's id has a colon, which some file systems refuse.
+    /// Returns the id as a file name. A legacy project id contains a colon, which some file systems reject.
     pub fn file_name(&self) -> String {
         self.to_string().replace(['/', ':'], "+")
     }
@@ -142,6 +152,7 @@ impl fmt::Display for ClusterId {
     }
 }
 
+/// Identifies a node pool by cluster and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PoolId {
     pub cluster: ClusterId,
@@ -154,7 +165,7 @@ impl fmt::Display for PoolId {
     }
 }
 
-/// A cluster or a pool: `PROJECT/LOCATION/CLUSTER[/POOL]`. A cluster sorts just before its pools.
+/// Identifies a cluster or a pool as `PROJECT/LOCATION/CLUSTER[/POOL]`. A cluster sorts just before its pools.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ResourceId {
@@ -163,7 +174,7 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
-    /// Reads the API's form, alone or at the end of a link. What follows the pool, such as a node, is dropped.
+    /// Parses an API resource name, alone or at the end of a URL. Anything after the pool, such as a node, is ignored.
     pub fn from_link(link: &str) -> Option<Self> {
         let parts: Vec<&str> = link.split('/').skip_while(|part| *part != "projects").collect();
         let ["projects", project, "locations" | "zones", location, "clusters", cluster, ref rest @ ..] =
@@ -188,7 +199,7 @@ impl ResourceId {
         self.pool.as_ref().unwrap_or(&self.cluster.name)
     }
 
-    /// `cluster` or `cluster/pool`, for places where the project is plain from the context.
+    /// Returns `cluster` or `cluster/pool`, for places where the project is clear from the context.
     pub fn short(&self) -> String {
         match &self.pool {
             Some(pool) => format!("{}/{pool}", self.cluster.name),
@@ -196,7 +207,7 @@ impl ResourceId {
         }
     }
 
-    /// Whether the other is itself or, for a cluster, one of its pools.
+    /// Returns whether `other` is this resource or, if this is a cluster, one of its pools.
     pub fn covers(&self, other: &Self) -> bool {
         self == other || (self.pool.is_none() && self.cluster == other.cluster)
     }
@@ -262,7 +273,7 @@ impl fmt::Display for ResourceId {
     }
 }
 
-/// An id as typed: whole, any tail of one, or in the API's form.
+/// Holds an id as a user typed it: complete, as its last segments, or as an API resource name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IdQuery(Vec<Arc<str>>);
 
@@ -271,7 +282,7 @@ impl IdQuery {
         id.segments().ends_with(&self.0.iter().map(|part| &**part).collect::<Vec<_>>())
     }
 
-    /// The project, when the query is a whole id and not a tail.
+    /// Returns the project if the query is a complete id.
     pub fn project(&self) -> Option<ProjectId> {
         match &self.0[..] {
             [project, _, _, _] => project.parse().ok(),
@@ -304,7 +315,7 @@ impl fmt::Display for IdQuery {
     }
 }
 
-/// A managed instance group. GKE truncates the names, so they are only ever taken from a URL.
+/// Identifies a managed instance group. GKE truncates group names, so they are always read from a URL and never constructed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId {
     pub project: ProjectId,
@@ -313,7 +324,7 @@ pub struct GroupId {
 }
 
 impl GroupId {
-    /// The project, the zone and the name in a link, unchecked.
+    /// Returns the project, zone and name in an instance group URL, without validating them.
     pub fn parts(link: &str) -> Option<[&str; 3]> {
         let mut parts = link.rsplit('/');
         match std::array::from_fn(|_| parts.next().unwrap_or_default()) {
@@ -328,7 +339,7 @@ impl GroupId {
         Self::beside(None, link)
     }
 
-    /// It shares its project and its zone with `neighbour`, if they are the same.
+    /// Parses an instance group URL, reusing `neighbour`'s project and zone strings if they are equal.
     pub fn beside(neighbour: Option<&Self>, link: &str) -> Option<Self> {
         let [project, zone, name] = Self::parts(link)?;
         let (project, zone) = match neighbour {

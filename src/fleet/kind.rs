@@ -1,4 +1,4 @@
-//! The kinds of value that a setting can hold: how each is typed, bounded, compared and shown.
+//! This module parses, validates, compares and displays the values of settings.
 
 use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
@@ -7,21 +7,22 @@ use super::taint::NotATaint;
 use super::{SANDBOX_KEYS, Taint, plain};
 use crate::text;
 
+/// Describes the type of a setting's value and its valid range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Flag,
-    /// A flag that reads `open` or `closed`.
+    /// A boolean that is shown as `open` or `closed`.
     Port,
     Int(i64, i64),
     /// A 64-bit integer, which the API writes as a string.
     Long(i64, i64),
     IntOf(&'static [i64]),
-    /// Above 0, up to 1.
+    /// A number above 0 and at most 1.
     Fraction,
     Choice(&'static [&'static str]),
     /// A Go duration between two bounds.
     Duration(&'static str, &'static str),
-    /// A duration that the API takes only in seconds, up to a bound.
+    /// A duration up to a maximum, which the API accepts only in seconds.
     Seconds(&'static str),
     Bytes(&'static str, &'static str),
     Percent(u32, u32),
@@ -34,6 +35,7 @@ pub enum Kind {
     Text,
 }
 
+/// Explains why a value is not valid for a setting.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum InvalidValue {
     #[error("{typed:?} is not valid: expected {}", .kind.range())]
@@ -56,13 +58,16 @@ pub enum InvalidValue {
 
 const SYSCTL_GROUPS: [&str; 5] = ["kernel.shm*", "kernel.msg*", "kernel.sem", "fs.mqueue.*", "net.*"];
 
-/// Reads a duration as Go, and so the kubelet, does.
+/// Parses a duration in Go's syntax, which the kubelet uses.
 pub fn duration(text: &str) -> Option<SignedDuration> {
     let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.').filter(|unit| !unit.is_empty());
-    units.all(|unit| ["ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit)).then(|| text.parse().ok())?
+    if !units.all(|unit| ["ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit)) {
+        return None;
+    }
+    text.parse().ok()
 }
 
-/// A length that someone types for fleetglass itself. It may have days and weeks too.
+/// Parses a non-negative duration for fleetglass's own options. Unlike a Go duration, it may use days and weeks.
 pub fn length(text: &str) -> Option<SignedDuration> {
     let span: jiff::Span = text.parse().ok()?;
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok().filter(|length| !length.is_negative())
@@ -101,7 +106,7 @@ fn check_pair(key: &str, value: &str) -> Result<(), InvalidValue> {
 }
 
 impl Kind {
-    /// What may be typed, to follow "expected".
+    /// Describes the valid values, in words that can follow "expected".
     pub fn range(self) -> String {
         match self {
             Self::Flag => "true or false".into(),
@@ -122,7 +127,7 @@ impl Kind {
         }
     }
 
-    /// Turns typed text into the API's value, if it is in range.
+    /// Validates user input and converts it to the API's JSON value.
     pub fn parse(self, typed: &str) -> Result<Value, InvalidValue> {
         let typed = typed.trim();
         let items = || typed.split(',').map(str::trim).filter(|item| !item.is_empty());
@@ -177,7 +182,7 @@ impl Kind {
         value.ok_or_else(|| InvalidValue::OutOfRange { typed: typed.into(), kind: self })
     }
 
-    /// The value as a magnitude, for kinds that have an order.
+    /// Converts a value to a number, for kinds whose values can be ordered.
     pub fn magnitude(self, text: &str) -> Option<f64> {
         match self {
             Self::Duration(..) | Self::Seconds(_) => duration(text).map(|d| d.as_secs_f64()),
@@ -187,7 +192,7 @@ impl Kind {
         }
     }
 
-    /// The value as it would be typed. [`Self::parse`] reads it back.
+    /// Formats a value as a user would type it. [`Self::parse`] accepts the result.
     pub fn show(self, value: &Value) -> String {
         match (self, value) {
             (Self::Port, Value::Bool(open)) => if *open { "open" } else { "closed" }.into(),
@@ -196,7 +201,7 @@ impl Kind {
         }
     }
 
-    /// Whether two values, as shown, mean the same: `2m` and `2m0s`, or one set in two orders.
+    /// Returns whether two displayed values mean the same, such as `2m` and `2m0s`, or one set in two orders.
     pub fn same(self, a: &str, b: &str) -> bool {
         let set =
             |text: &'_ str| text.split(',').map(str::to_owned).collect::<std::collections::BTreeSet<_>>();

@@ -1,18 +1,19 @@
-//! What the name of a Compute machine type says about it.
+//! This module derives a Compute Engine machine type's properties from its name.
 
 use std::fmt;
 
+/// Wraps the name of a machine type, such as `n2-standard-4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Machine<'a>(pub &'a str);
 
 pub const HYPERDISK: &str = "hyperdisk-balanced";
 
 const ARM: [&str; 4] = ["t2a", "c4a", "n4a", "a4x"];
-/// These take no Persistent Disk at all.
+/// These series support no Persistent Disk types.
 const HYPERDISK_ONLY: [&str; 14] =
     ["n4", "n4a", "n4d", "c4", "c4a", "c4d", "m4", "x4", "h4d", "g4", "a4", "a4x", "ct6e", "tpu7x"];
 const NO_STANDARD_DISK: [&str; 7] = ["c3", "c3d", "h3", "m3", "z3", "g2", "a3"];
-/// The start of a GPU's name, and the one series that has it. N1's are attached, and the others' built in.
+/// Maps a GPU name prefix to the only series that has that GPU. GPUs are attached to N1 VMs, and built into the other series.
 const GPUS: [(&str, &str); 13] = [
     ("nvidia-l4", "g2"),
     ("nvidia-rtx-pro-6000", "g4"),
@@ -30,7 +31,7 @@ const GPUS: [(&str, &str); 13] = [
 ];
 
 impl<'a> Machine<'a> {
-    /// `n2` of `n2-standard-4`. A custom type with no series in its name is an N1.
+    /// Returns the series, such as `n2` for `n2-standard-4`. A custom type with no series in its name is an N1.
     pub fn series(self) -> &'a str {
         match self.0.split('-').next() {
             Some("custom") | None => "n1",
@@ -38,7 +39,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The series that a GPU comes with, if the GPU is known.
+    /// Returns the series that has this GPU, or `None` if the GPU is unknown.
     pub fn series_with_gpu(gpu: &str) -> Option<&'static str> {
         GPUS.iter().find(|(name, _)| gpu.starts_with(name)).map(|(_, series)| *series)
     }
@@ -51,14 +52,14 @@ impl<'a> Machine<'a> {
         self.series() != "n1" && GPUS.iter().any(|(_, series)| *series == self.series())
     }
 
-    /// The 4 of `ct5lp-hightpu-4t`. `None` for a machine without TPUs.
+    /// Returns the number of TPU chips, such as 4 for `ct5lp-hightpu-4t`, or `None` for a machine type without TPUs.
     pub fn tpu_chips(self) -> Option<u32> {
         let is_tpu = self.series().starts_with("ct") || self.series().starts_with("tpu");
         let chips = self.0.split('-').find_map(|part| part.strip_suffix('t')?.parse().ok());
         chips.filter(|chips| is_tpu && *chips > 0)
     }
 
-    /// Returns its CPUs and its MiB of memory, where the name tells.
+    /// Returns the number of vCPUs and the memory in MiB, if the name gives them.
     pub fn size(self) -> Option<(u64, u64)> {
         let parts: Vec<&str> = self.0.split('-').collect();
         Some(match parts[..] {
@@ -81,19 +82,20 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// The most that a node could offer to Pods, in thousandths of a core and in bytes, where the name tells.
-    /// It errs upwards, so that a Pod is never wrongly called too large.
+    /// Returns an upper bound on a node's allocatable CPU (millicores) and memory (bytes), if the name gives its size.
+    /// Overestimating ensures that a Pod is never wrongly reported as too large.
     pub fn allocatable(self) -> Option<(u64, u64)> {
         const RESERVED_CPU: u64 = 60;
         let (cores, mebibytes) = self.size()?;
-        // A node with shared cores offers one.
+        // A shared-core node has at most one allocatable core.
         let cores = if ["e2-micro", "e2-small", "e2-medium"].contains(&self.0) { 1 } else { cores };
         Some((cores.checked_mul(1000)?.checked_sub(RESERVED_CPU)?, mebibytes.checked_mul(1 << 20)?))
     }
 
-    /// The least that a node offers to Pods, after what GKE reserves. Some series have less memory than their names suggest.
+    /// Returns a lower bound on a node's allocatable CPU (millicores) and memory (bytes), after GKE's reservations.
+    /// The bound allows for series that have less memory than their names suggest.
     pub fn least_allocatable(self) -> Option<(u64, u64)> {
-        /// Up to so many GiB, this percentage is reserved.
+        /// Each memory tier's upper limit in GiB, and the percentage of that tier which GKE reserves.
         const RESERVED: [(u64, u64); 5] = [(4, 25), (8, 20), (16, 10), (128, 6), (1 << 20, 2)];
         let (cpu, memory) = self.allocatable()?;
         let memory = memory / 100 * if self.series() == "n1" { 80 } else { 92 };
@@ -110,7 +112,7 @@ impl<'a> Machine<'a> {
         HYPERDISK_ONLY.contains(&self.series()) || self.0.starts_with("a3-ultragpu")
     }
 
-    /// Whether it can attach a disk of this type. Returns `None` for Hyperdisk on an older series, where that varies.
+    /// Returns whether a VM can attach this disk type, or `None` if that varies, as for Hyperdisk on older series.
     pub fn attaches(self, disk: &str) -> Option<bool> {
         match disk {
             "pd-standard" if NO_STANDARD_DISK.contains(&self.series()) => Some(false),
@@ -119,7 +121,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// A disk type that it can boot from, if it is known that it can't from this one.
+    /// Suggests another boot disk type if this machine type is known not to boot from `disk`.
     pub fn boot_disk_in_place_of(self, disk: &str) -> Option<&'static str> {
         if disk.starts_with("pd-") && self.needs_hyperdisk() {
             Some(HYPERDISK)

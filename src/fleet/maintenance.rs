@@ -1,4 +1,4 @@
-//! Maintenance windows and exclusions. They bind only GKE's own work, never a manual change.
+//! This module reads maintenance windows and exclusions. They restrict only GKE's automatic maintenance, never a manual change.
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{SignedDuration, Span, Timestamp, tz::TimeZone};
@@ -9,6 +9,7 @@ use crate::text;
 
 pub const EXCLUSIONS: &str = "maintenancePolicy.window.maintenanceExclusions";
 
+/// Selects which upgrades a maintenance exclusion blocks.
 #[derive(
     Clone,
     Copy,
@@ -33,7 +34,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// What becomes of an exclusion of this scope when support ends.
+    /// Describes what happens to an exclusion of this scope when the version's support ends.
     pub fn past_end_of_support(self) -> &'static str {
         match self {
             Self::NoUpgrades => {
@@ -44,15 +45,17 @@ impl Scope {
     }
 }
 
+/// An `Exclusion` is a period in which GKE must not run some or all automatic upgrades.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exclusion {
     pub name: String,
     pub start: Option<Timestamp>,
-    /// `None` lasts until the end of support.
+    /// `None` means that the exclusion lasts until the end of support.
     pub end: Option<Timestamp>,
     pub scope: Scope,
 }
 
+/// Reports text that is neither a time nor a duration from now.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error(
     "{typed:?} is not a time: expected 2027-01-31, 2027-01-31T18:00 (UTC), or a length from now such as 14d."
@@ -61,13 +64,13 @@ pub struct NotATime {
     typed: String,
 }
 
-/// A time with its offset, or a time or a day in UTC.
+/// Parses a timestamp with an offset, or a date or date and time in UTC.
 pub fn instant(typed: &str) -> Option<Timestamp> {
     let in_utc = || Some(typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp());
     typed.parse().ok().or_else(in_utc)
 }
 
-/// An [`instant`], or a length from now.
+/// Parses a time as [`parse_timestamp`] does, or a duration from now.
 fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
     let typed = typed.trim();
     let from_now = || {
@@ -84,7 +87,7 @@ fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
 }
 
 impl Exclusion {
-    /// From the words of a person. `until` may be `end-of-support`.
+    /// Builds an exclusion from user input. `until` may be `end-of-support`.
     pub fn typed(
         name: String,
         start: Option<&str>,
@@ -92,14 +95,11 @@ impl Exclusion {
         scope: Scope,
         now: Timestamp,
     ) -> Result<Self, NotATime> {
-        let end = Some(until)
-            .filter(|until| until.trim() != "end-of-support")
-            .map(|until| moment(until, now))
-            .transpose()?;
+        let end = if until.trim() == "end-of-support" { None } else { Some(moment(until, now)?) };
         Ok(Self { name, start: start.map(|start| moment(start, now)).transpose()?, end, scope })
     }
 
-    /// The cluster's exclusions. A scope that is absent or unknown counts as the widest.
+    /// Returns the cluster's exclusions. A missing or unknown scope is treated as the widest, `NoUpgrades`.
     pub fn all(cluster: &Cluster) -> Vec<Self> {
         let read = |(name, value): (&str, serde_json::Value)| {
             let entry = Document::new(value);
@@ -119,7 +119,7 @@ impl Exclusion {
         cluster.document.keys(EXCLUSIONS).any(|own| own == name)
     }
 
-    /// Those in force now, the pool's own included.
+    /// Returns the exclusions that are active at `now`, including the pool's own.
     pub fn in_force(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
         let own = pool.map(|pool| pool.document.part("maintenancePolicy.exclusionUntilEndOfSupport"));
         let own = own.filter(|own| own.flag("enabled")).map(|own| Self {
@@ -137,19 +137,19 @@ impl Exclusion {
         Some(self.end?.duration_since(self.start?))
     }
 
-    /// `no upgrades until 2027-01-04 00:00 UTC`.
+    /// Describes the scope and the end, such as `no upgrades until 2027-01-04 00:00 UTC`.
     pub fn terms(&self) -> String {
         let end = self.end.map_or("the end of support".into(), text::minute);
         format!("{} until {end}", text::words(&self.scope.to_string()))
     }
 }
 
-/// A recurring window, in UTC.
+/// Describes a recurring maintenance window, in UTC.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     first: Timestamp,
     pub length: SignedDuration,
-    /// An RFC 5545 rule.
+    /// An RFC 5545 recurrence rule.
     pub rule: String,
 }
 
@@ -188,15 +188,15 @@ impl Window {
         }
     }
 
-    /// When the window that is open now began, or when the next one begins. `None` if the rule can't be read.
+    /// Returns the start of the window that is open now, or else of the next one. Returns `None` if the rule can't be parsed.
     pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
         self.starts(now).next()
     }
 
-    /// That one, and all after it.
+    /// Returns the start of the current or next window, and of each later one.
     pub fn starts(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> + use<> {
         let rule = self.rule.trim_start_matches("RRULE:");
-        // A rule that is the same every week can start from last week, in place of years ago.
+        // A rule that repeats every week can be expanded from last week instead of from its first start, which may be years ago.
         let is_weekly = rule
             .split(';')
             .all(|part| ["FREQ=DAILY", "FREQ=WEEKLY"].contains(&part) || part.starts_with("BYDAY="));
@@ -212,7 +212,7 @@ impl Window {
             .skip_while(move |start| now.duration_since(*start) >= length)
     }
 
-    /// `open now` or `Sat 2026-12-26 02:00 UTC`.
+    /// Describes the next window, such as `open now` or `Sat 2026-12-26 02:00 UTC`.
     pub fn next_in_words(&self, now: Timestamp) -> String {
         match self.next(now) {
             Some(start) if start <= now => "open now".into(),

@@ -1,4 +1,4 @@
-//! The model: what a fleet is made of, and what can be said about it. No I/O.
+//! This module is the data model of a fleet: clusters, pools, workloads and what can be derived from them. It does no I/O.
 
 mod address;
 pub mod calendar;
@@ -67,7 +67,7 @@ pub use trail::{Sighting, Trail};
 pub use version::{Minor, NotAVersion, Version, VersionPrefix};
 pub use view::ClusterView;
 
-/// A thing that a list names twice is one thing.
+/// Removes items with a duplicate key, keeping the first of each and preserving the order.
 pub fn keep_first_of_each<T, K: Eq + std::hash::Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
     if items.len() > 1 {
         let mut seen = rustc_hash::FxHashSet::default();

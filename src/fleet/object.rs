@@ -1,4 +1,4 @@
-//! A place in Cloud Storage.
+//! This module parses Cloud Storage URLs.
 
 use std::fmt;
 use std::path::Path;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 const SCHEME: &str = "gs://";
 
-/// `gs://BUCKET/NAME`. The name may be a prefix, or empty.
+/// Holds a `gs://BUCKET/NAME` URL. The name may be a prefix, or empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ObjectUrl {
@@ -16,6 +16,7 @@ pub struct ObjectUrl {
     name: String,
 }
 
+/// Explains why text is not a valid `gs://` URL.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotAnObjectUrl {
     #[error("expected gs://BUCKET/PREFIX")]
@@ -27,7 +28,7 @@ pub enum NotAnObjectUrl {
 }
 
 impl ObjectUrl {
-    /// Whether what was given as a path means an object.
+    /// Returns whether a path argument is really a `gs://` URL.
     pub fn is_meant_by(path: &Path) -> bool {
         path.to_str().is_some_and(|path| path.trim_start().starts_with(SCHEME))
     }
@@ -44,7 +45,7 @@ impl ObjectUrl {
         Self { bucket: self.bucket.clone(), name: name.into() }
     }
 
-    /// Takes its name for a folder's.
+    /// Appends `name`, treating the current name as a folder.
     pub fn join(&self, name: &str) -> Self {
         match self.name.trim_end_matches('/') {
             "" => self.with_name(name),

@@ -1,4 +1,4 @@
-//! How a fact is known. Unknown is not zero, and not fine.
+//! This module tracks whether data has been read, so that missing data is never mistaken for zero or for healthy.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Cause, Problem};
 
+/// Holds the state of a read: not requested, failed, or a value with the time at which it was read.
 #[derive(Clone, Debug, Default)]
 pub enum Observed<T> {
     #[default]
@@ -14,7 +15,7 @@ pub enum Observed<T> {
     Known {
         value: T,
         at: Timestamp,
-        /// A later read has failed, so this may no longer hold.
+        /// Set when the value may be out of date, for example because a later read failed.
         is_stale: bool,
     },
 }
@@ -31,7 +32,7 @@ impl<T> Observed<T> {
         }
     }
 
-    /// Takes a new read. If that failed, an earlier value stays, as stale.
+    /// Stores the result of a new read. If the read failed, an earlier value is kept and marked stale.
     pub fn renew(&mut self, read: Result<T, Problem>, at: Timestamp) {
         match self {
             Self::Known { is_stale, .. } if read.is_err() => *is_stale = true,
@@ -62,7 +63,7 @@ impl<T> Observed<T> {
         self
     }
 
-    /// What is known is no longer being kept up to date.
+    /// Marks the value as stale, for when it is no longer being refreshed.
     pub fn outdate(&mut self) {
         if let Self::Known { is_stale, .. } = self {
             *is_stale = true;
@@ -76,7 +77,7 @@ impl<T> Observed<T> {
         }
     }
 
-    /// The value, unless it is stale.
+    /// Returns the value unless it is stale.
     pub fn current(self) -> Option<T> {
         match self {
             Self::Known { value, is_stale: false, .. } => Some(value),
@@ -84,7 +85,7 @@ impl<T> Observed<T> {
         }
     }
 
-    /// For showing, where a stale value is better than none.
+    /// Returns the value even if it is stale. Use this for display.
     pub fn latest(self) -> Option<T> {
         match self {
             Self::Known { value, .. } => Some(value),
@@ -92,7 +93,8 @@ impl<T> Observed<T> {
         }
     }
 
-    /// For deciding, where a stale value is no value. `what` names the fact, as in "The operations".
+    /// Returns the value, or an error if it is stale or missing. Use this for decisions.
+    /// `what` names the data in the error message, such as "The operations".
     pub fn fresh(self, what: &str) -> Result<T, Problem> {
         let lacking = |why: String| Err(Problem::new(Cause::Incomplete, format!("{what} {why}."), ""));
         match self {
@@ -104,7 +106,7 @@ impl<T> Observed<T> {
     }
 }
 
-/// The time is left out: reading the same value again is no news.
+/// Equality ignores the read time, so that reading the same value again does not count as a change.
 impl<T: PartialEq> PartialEq for Observed<T> {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {

@@ -1,4 +1,4 @@
-//! The versions that a location offers, and the rules on which of them a cluster or pool may take.
+//! This module holds the GKE versions available in a location, and the rules on which of them a cluster or pool may run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,19 +9,20 @@ use super::{Channel, Cluster, Document, Location, Minor, Pool, Version};
 use crate::schema::Type;
 use crate::text;
 
-/// How many minors a pool may be behind its control plane.
+/// The most minor versions that a pool may be behind its control plane.
 pub const MAX_SKEW: i64 = 2;
 
+/// Lists the versions that GKE offers in one location, for control planes, for nodes and for each release channel.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offer {
     control_plane: Vec<Version>,
     nodes: Vec<Version>,
     channels: BTreeMap<Channel, Vec<Version>>,
-    /// What GKE would itself pick, by channel.
+    /// GKE's default target version for each release channel. The `None` key is for clusters without a channel.
     defaults: BTreeMap<Option<Channel>, Version>,
 }
 
-/// Why a pool or a control plane can't take a version.
+/// Explains why a pool or a control plane can't move to a version.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Objection {
     #[error("The control plane's version is unknown.")]
@@ -54,7 +55,7 @@ fn on_channel(channel: Option<&Channel>) -> String {
     channel.map(|channel| format!(" on the {channel} channel")).unwrap_or_default()
 }
 
-/// The names of the pools whose version passes a test. `None` if there are none.
+/// Returns the names of the pools whose version passes `test`, or `None` if there are none.
 fn pools_where(cluster: &Cluster, test: impl Fn(Version) -> bool) -> Option<Vec<Arc<str>>> {
     let pools = cluster.pools.iter().filter(|pool| pool.version.is_some_and(&test));
     let names: Vec<_> = pools.map(|pool| pool.id.name.clone()).collect();
@@ -87,8 +88,8 @@ impl Offer {
         self.channels.get(channel).map_or(&[], Vec::as_slice)
     }
 
-    /// Offered to this control plane, newest first: its channel's versions, and patches of its
-    /// current minor from newer channels.
+    /// Returns the versions available to the control plane, newest first: its channel's versions, and patches of its
+    /// current minor version from faster channels.
     pub fn for_control_plane(&self, cluster: &Cluster) -> Vec<Version> {
         let Some(own) = cluster.channel() else { return newest_first(self.control_plane.clone()) };
         let minor = cluster.version.map(Version::minor);
@@ -98,18 +99,18 @@ impl Offer {
         )
     }
 
-    /// Offered to this cluster's pools, newest first. The control plane's own version always is.
+    /// Returns the versions available to the cluster's pools, newest first. These always include the control plane's version.
     pub fn for_pools(&self, cluster: &Cluster) -> Vec<Version> {
         newest_first(self.nodes.iter().copied().chain(cluster.version).collect())
     }
 
-    /// Whether any list still names the version.
+    /// Returns whether GKE still lists the version, either in the general list or in any channel.
     pub fn mentions(&self, version: Version, for_nodes: bool) -> bool {
         let general = if for_nodes { &self.nodes } else { &self.control_plane };
         general.iter().chain(self.channels.values().flatten()).any(|offered| *offered == version)
     }
 
-    /// Why a pool of this cluster can't run `to`.
+    /// Returns the reason, if any, why a pool of this cluster can't run `to`.
     pub fn pool_objection(&self, cluster: &Cluster, to: Version) -> Option<Objection> {
         let Some(control_plane) = cluster.version else { return Some(Objection::ControlPlaneUnknown) };
         if to > control_plane {
@@ -125,7 +126,7 @@ impl Offer {
         }
     }
 
-    /// Why the control plane can't move to `to`.
+    /// Returns the reason, if any, why the control plane can't move to `to`.
     pub fn control_plane_objection(&self, cluster: &Cluster, to: Version) -> Option<Objection> {
         let Some(from) = cluster.version.map(Version::minor) else {
             return Some(Objection::ControlPlaneUnknown);
@@ -152,7 +153,7 @@ impl Offer {
         }
     }
 
-    /// Every version that the pool, or with `None` the control plane, may take, newest first.
+    /// Returns every version that the pool (or the control plane, if `pool` is `None`) may move to, newest first.
     pub fn targets(&self, cluster: &Cluster, pool: Option<&Pool>) -> Vec<Version> {
         match pool {
             Some(_) => self
@@ -167,21 +168,25 @@ impl Offer {
         }
     }
 
-    /// The best upgrade or, if the rules hold a control plane back, its next minor, so that a plan can say why.
+    /// Returns the best upgrade. A blocked control plane gets a version of its next minor, so that a plan can explain the block.
     pub fn default_upgrade(&self, cluster: &Cluster, pool: Option<&Pool>) -> Option<Version> {
-        self.best_upgrade(cluster, pool).or_else(|| {
-            let next = cluster.version.filter(|_| pool.is_none())?.minor().next();
-            self.for_control_plane(cluster).into_iter().find(|version| version.minor() == next)
-        })
+        if let Some(best) = self.best_upgrade(cluster, pool) {
+            return Some(best);
+        }
+        if pool.is_some() {
+            return None;
+        }
+        let next = cluster.version?.minor().next();
+        self.for_control_plane(cluster).into_iter().find(|version| version.minor() == next)
     }
 
-    /// Where GKE would itself take the cluster.
+    /// Returns the version that GKE would upgrade the cluster to by default.
     pub fn channel_target(&self, cluster: &Cluster) -> Option<Version> {
         self.defaults.get(&cluster.channel()).copied()
     }
 
-    /// The upgrade to suggest. A pool catches up with its control plane. A control plane takes its
-    /// channel's own target if that is a valid step up, else its channel's newest valid version.
+    /// Returns the upgrade to suggest. A pool gets its newest valid version. A control plane gets its channel's
+    /// target if that is a valid upgrade, or else its channel's newest valid version.
     pub fn best_upgrade(&self, cluster: &Cluster, pool: Option<&Pool>) -> Option<Version> {
         let current = pool.map_or(cluster.version, |pool| pool.version);
         let newer: Vec<Version> =

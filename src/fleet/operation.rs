@@ -1,4 +1,4 @@
-//! GKE's long-running operations.
+//! This module models GKE's long-running operations.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use super::{Document, Location, OperationId, ProjectId, ProjectNumber, ResourceI
 use crate::schema::Type;
 use crate::text;
 
+/// Holds an operation's `operationType`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -42,6 +43,7 @@ impl OperationKind {
     }
 }
 
+/// Describes how far an operation has got. GKE reports `Done`, `Failed` and `Cancelled` all as `DONE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum State {
@@ -53,24 +55,25 @@ pub enum State {
     Cancelled,
 }
 
+/// Summarises one GKE operation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation {
     pub id: OperationId,
     pub location: Option<Location>,
     pub kind: OperationKind,
     pub state: State,
-    /// With the project's id, where GKE's link has its number.
+    /// The cluster or pool that is operated on. The project number in GKE's link is replaced by the project id.
     pub target: Option<ResourceId>,
     pub project_number: Option<ProjectNumber>,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
-    /// Steps or nodes done, and their total.
+    /// The number of steps or nodes that are done, and their total.
     pub progress: Option<(u32, u32)>,
-    /// The blue-green phase, or GKE's own words on what it is doing.
+    /// The blue-green phase, or else GKE's description of the current step.
     pub stage: Option<String>,
     /// Time spent waiting on PodDisruptionBudgets.
     pub budget_delay: SignedDuration,
-    /// GKE's words on why it ended badly.
+    /// GKE's error message, if the operation failed or was cancelled.
     pub error: Option<String>,
 }
 
@@ -137,7 +140,7 @@ impl Operation {
         self.target.as_ref() == Some(id)
     }
 
-    /// Why it ended badly, in plain words.
+    /// Explains why the operation failed or was cancelled.
     pub fn failure(&self) -> Option<String> {
         match self.state {
             State::Cancelled => Some("It was cancelled; what it had done stays done.".into()),
@@ -149,7 +152,7 @@ impl Operation {
         Some(self.ended.filter(|_| !self.is_active()).unwrap_or(now).duration_since(self.started?))
     }
 
-    /// The latest node upgrade of a pool, if it ended before reaching every node.
+    /// Returns a pool's latest node upgrade if it ended before reaching every node.
     pub fn unfinished_upgrade<'a>(operations: &'a [Self], pool: &ResourceId) -> Option<&'a Self> {
         let rebuilds =
             |op: &&Self| matches!(op.kind, OperationKind::UpgradeNodes | OperationKind::CreateNodePool);

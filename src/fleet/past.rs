@@ -1,4 +1,4 @@
-//! Each pool's size and each cluster's pending Pods, over time. A time in which nobody looked stays unknown.
+//! This module records pool sizes and pending Pod counts over time. Periods that were not observed stay unknown.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -9,25 +9,26 @@ use serde::{Deserialize, Serialize};
 use super::{Project, ProjectId, Resource, ResourceId, Snapshot};
 
 pub const KEPT_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// For each pool. When there are more, every second one of the older half goes.
+/// The most samples in one series. Above this, every second sample of the older half is dropped.
 const MOST_SAMPLES: usize = 96;
 
-/// A number that holds from each sample to the next, oldest first. `None` is unknown.
+/// Holds timestamped counts, oldest first. Each count applies until the next sample, and `None` means unknown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Series(Vec<(Timestamp, Option<u32>)>);
 
-/// Of one project: by pool its nodes, and by cluster its pending Pods.
+/// Holds one project's series: the node count of each pool and the pending Pod count of each cluster.
 pub type Chronicle = BTreeMap<ResourceId, Series>;
 
+/// Holds the size and pending Pod history of every project.
 #[derive(Clone, Debug, Default)]
 pub struct Past {
-    /// Each with the state of its project that was recorded last.
+    /// Each project's history, with a pointer to the `Project` last recorded so that an unchanged one is skipped.
     projects: BTreeMap<ProjectId, (Weak<Project>, Arc<Chronicle>)>,
 }
 
 impl Series {
-    /// What is the same as before, or is no later, adds nothing.
+    /// Adds a sample unless the value is unchanged. If the last sample is not older than `at`, it is replaced.
     pub fn push(&mut self, at: Timestamp, value: Option<u32>) {
         self.0.pop_if(|(last, _)| *last >= at);
         if self.last() == value {
@@ -63,10 +64,10 @@ impl Series {
         times.iter().map(|time| self.at(*time)).collect()
     }
 
-    /// Unknown only where all are. One that was not seen for a while counts as it last was, or first came to be, so that
-    /// a sum doesn't dip. `times` are in order.
+    /// Sums the series at each of `times`, which must be sorted. A sum is unknown only if every series is unknown then.
+    /// During a gap a series counts as its last known value (or its first), so that the sum doesn't dip.
     pub fn sum<'a>(all: impl IntoIterator<Item = &'a Self>, times: &[Timestamp]) -> Vec<Option<u32>> {
-        // From each time on: by how much the sum changes, and the number of series that are known.
+        // For each time, the change in the sum and the change in the number of known series.
         let mut steps = vec![(0i64, 0i64); times.len() + 1];
         for Self(samples) in all {
             let mut counted = samples.iter().find_map(|(_, value)| *value).map_or(0, i64::from);
@@ -86,7 +87,7 @@ impl Series {
         steps[..times.len()].iter().scan((0, 0), add).collect()
     }
 
-    /// So many moments, evenly over a span that ends now.
+    /// Returns `count` evenly spaced times over the `span` that ends at `now`.
     pub fn times(now: Timestamp, span: SignedDuration, count: usize) -> Vec<Timestamp> {
         let steps = count.saturating_sub(1).max(1) as i32;
         (0..count as i32).rev().map(|back| now - span * back / steps).collect()
@@ -117,7 +118,7 @@ impl Past {
         self.projects.get(&id.cluster.project)?.1.get(id)
     }
 
-    /// The cluster's own, and those of its pools, the deleted ones too.
+    /// Returns the series of a cluster and of its pools, including deleted pools.
     pub fn within<'a>(
         &'a self,
         cluster: &'a ResourceId,
@@ -130,7 +131,7 @@ impl Past {
         self.projects.iter().map(|(id, (_, chronicle))| (id, chronicle))
     }
 
-    /// `recall` gives what was kept of a project, when it is first seen.
+    /// Adds samples from a snapshot. `recall` loads a project's stored history when the project is first seen.
     pub fn record(&mut self, snapshot: &Snapshot, now: Timestamp, recall: impl Fn(&ProjectId) -> Chronicle) {
         self.projects.retain(|id, _| snapshot.discovering || snapshot.projects.contains_key(id));
         for (id, project) in snapshot.projects.iter().filter(|(_, project)| !project.clusters.is_empty()) {

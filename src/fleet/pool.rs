@@ -1,4 +1,4 @@
-//! A node pool.
+//! This module defines `Pool` and the accessors for a node pool's settings.
 
 use std::fmt;
 
@@ -9,15 +9,17 @@ use super::size::add_up;
 use super::{Document, GroupId, Location, Machine, Operation, PoolId, Port, Shortage, Size, Taint, Version};
 use crate::text;
 
+/// Holds a node pool's API document and its live size.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
     pub id: PoolId,
     pub document: Document,
-    /// The target of the latest upgrade. If that stopped half way, some nodes still run an older one.
+    /// The target version of the latest upgrade. If that upgrade stopped part way, some nodes still run an older version.
     pub version: Option<Version>,
     pub size: Size,
 }
 
+/// Names the GKE Sandbox runtime that a pool uses.
 #[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Sandbox {
@@ -26,7 +28,7 @@ pub enum Sandbox {
     Other(String),
 }
 
-/// The autoscaler's bounds.
+/// Holds a pool's minimum and maximum size for the cluster autoscaler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub min: u32,
@@ -35,7 +37,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The bounds for the whole pool.
+    /// Returns the minimum and maximum for the whole pool.
     pub fn total(self, zones: u32) -> (u32, u32) {
         let factor = if self.per_zone { zones } else { 1 };
         (self.min.saturating_mul(factor), self.max.saturating_mul(factor))
@@ -48,14 +50,14 @@ impl fmt::Display for Limits {
     }
 }
 
-/// A multi-host TPU slice, which has all its nodes or none.
+/// Describes a multi-host TPU slice, which has either all its nodes or none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slice<'a> {
     pub topology: &'a str,
     pub nodes: u32,
 }
 
-/// How nodes are replaced.
+/// Describes how GKE replaces a pool's nodes during an upgrade.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Strategy {
     Surge { surge: u32, unavailable: u32 },
@@ -90,7 +92,7 @@ impl Pool {
         ids.into_iter()
     }
 
-    /// The pool's zones. Blue-green doubles the groups, so they are only a fallback for old documents.
+    /// Returns the pool's zones. Instance groups are only a fallback for old documents, because a blue-green upgrade doubles them.
     pub fn zones(&self) -> Vec<Location> {
         let mut zones: Vec<Location> =
             self.document.texts("locations").filter_map(|zone| zone.parse().ok()).collect();
@@ -106,14 +108,14 @@ impl Pool {
         self.zones().len() as u32
     }
 
-    /// The wanted number of nodes in each zone, if that is known.
+    /// Returns the target number of nodes in each zone, if known.
     pub fn per_zone(&self) -> Option<Vec<(Location, u32)>> {
         let groups = self.size.groups()?;
         let target = |zone: &Location| add_up(groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target));
         self.zones().into_iter().map(|zone| Some((zone.clone(), target(&zone)?))).collect()
     }
 
-    /// The size of every zone, if they are all the same.
+    /// Returns the size per zone if all zones have the same size.
     pub fn even_size(&self) -> Option<u32> {
         let sizes = self.per_zone()?;
         let first = sizes.first()?.1;
@@ -130,7 +132,7 @@ impl Pool {
         self.sandbox().is_none() && !self.is_windows()
     }
 
-    /// Whether they can, and no taint keeps them off.
+    /// Returns whether system Pods can run here and no taint keeps them off.
     pub fn takes_system_pods(&self) -> bool {
         self.can_run_system_pods() && !self.taints().iter().any(Taint::keeps_system_pods_off)
     }
@@ -145,7 +147,7 @@ impl Pool {
         self.document.text("config.machineType").map(Machine)
     }
 
-    /// The types of GPU that it asks for.
+    /// Returns the GPU types that the pool's config requests.
     pub fn gpus(&self) -> Vec<String> {
         let attached = self.document.list("config.accelerators").into_iter().map(Document::new);
         let present = attached.filter(|gpu| gpu.count("acceleratorCount") > Some(0));
@@ -164,7 +166,7 @@ impl Pool {
         (nodes > 1).then_some(Slice { topology, nodes })
     }
 
-    /// GKE can't repair such a pool's nodes, and wants auto-repair off.
+    /// Returns whether the pool uses flex-start. GKE can't repair such nodes, and requires auto-repair to be off.
     pub fn is_flex_start(&self) -> bool {
         self.document.flag("config.flexStart")
     }
@@ -173,30 +175,36 @@ impl Pool {
         Taint::list(&self.document.copy("config.taints"))
     }
 
-    /// The taints that GKE puts on such a pool by itself, when it is created beside `others`.
+    /// Returns the taints that GKE adds automatically when this pool is created in a cluster with the pools `others`.
     pub fn taints_from_gke<'a>(&self, mut others: impl Iterator<Item = &'a Pool>) -> Vec<Taint> {
         let machine = self.machine();
-        let marks_arm = self.document.text("config.taintConfig.architectureTaintBehavior") != Some("NONE");
-        let candidates = [
-            (self.has_gpus() && others.any(|other| !other.has_gpus()), "nvidia.com/gpu", "present"),
-            (machine.is_some_and(Machine::is_arm) && marks_arm, "kubernetes.io/arch", "arm64"),
-            (machine.and_then(Machine::tpu_chips).is_some(), "google.com/tpu", "present"),
-            (self.is_windows(), "node.kubernetes.io/os", "windows"),
-        ];
-        let added = candidates.into_iter().filter(|(applies, ..)| *applies);
-        added.map(|(_, key, value)| Taint::no_schedule(key, value)).collect()
+        let taints_arm = self.document.text("config.taintConfig.architectureTaintBehavior") != Some("NONE");
+        let mut taints = Vec::new();
+        if self.has_gpus() && others.any(|other| !other.has_gpus()) {
+            taints.push(Taint::no_schedule("nvidia.com/gpu", "present"));
+        }
+        if machine.is_some_and(Machine::is_arm) && taints_arm {
+            taints.push(Taint::no_schedule("kubernetes.io/arch", "arm64"));
+        }
+        if machine.and_then(Machine::tpu_chips).is_some() {
+            taints.push(Taint::no_schedule("google.com/tpu", "present"));
+        }
+        if self.is_windows() {
+            taints.push(Taint::no_schedule("node.kubernetes.io/os", "windows"));
+        }
+        taints
     }
 
     pub fn port(&self) -> Port {
         Port::at(&self.document, POOL_PORT)
     }
 
-    /// A plan will add it. GKE gives every pool that exists its groups.
+    /// Returns whether the pool exists only in a plan. Every real pool has `instanceGroupUrls`.
     pub fn is_only_planned(&self) -> bool {
         self.size.groups().is_some() && !self.document.has("instanceGroupUrls")
     }
 
-    /// Returns the reservation that its VMs must come from, in words. With one that is full, no VM can be created.
+    /// Describes the reservation that the pool's VMs must come from, if any. No VM can be created while that reservation is full.
     pub fn reservation(&self) -> Option<String> {
         match self.document.text("config.reservationAffinity.consumeReservationType")? {
             "SPECIFIC_RESERVATION" => {
@@ -217,13 +225,16 @@ impl Pool {
 
     pub fn limits(&self) -> Option<Limits> {
         let count = |key: &str| self.document.count(&format!("autoscaling.{key}")).unwrap_or(0);
-        self.document.flag("autoscaling.enabled").then(|| match count("totalMaxNodeCount") {
+        if !self.document.flag("autoscaling.enabled") {
+            return None;
+        }
+        Some(match count("totalMaxNodeCount") {
             0 => Limits { min: count("minNodeCount"), max: count("maxNodeCount"), per_zone: true },
             max => Limits { min: count("totalMinNodeCount"), max, per_zone: false },
         })
     }
 
-    /// The zones in which the autoscaler can add no node. A limit on the total holds in all of them.
+    /// Returns the zones in which the autoscaler can't add a node. Reaching a total limit blocks every zone.
     pub fn zones_at_maximum(&self) -> Option<Vec<Location>> {
         // Blue-green has two sets of nodes, of which only one counts against the limit.
         let Some(limits) = self.limits().filter(|_| self.blue_green_phase().is_none()) else {
@@ -234,14 +245,14 @@ impl Pool {
         Some(self.per_zone()?.into_iter().filter(|(_, size)| is_full(*size)).map(|(zone, _)| zone).collect())
     }
 
-    /// From GKE's conditions and, if it is short of nodes, from its groups' errors.
+    /// Returns the shortages named in the pool's conditions and, if it is below its target size, in its instance groups' errors.
     pub fn shortages(&self) -> Vec<Shortage> {
         let errors = self.size.groups().unwrap_or_default().iter().flat_map(|group| &group.errors);
         let from_groups = errors.filter_map(|error| Shortage::recognise(&error.code, &error.message));
         Shortage::in_conditions(&self.document).into_iter().chain(from_groups).collect()
     }
 
-    /// The surge settings, which most changes other than versions use even on a blue-green pool.
+    /// Returns the surge settings. GKE uses them for most changes other than version upgrades, even on a blue-green pool.
     pub fn surge(&self) -> Strategy {
         let count = |key: &str| self.document.count(&format!("upgradeSettings.{key}")).unwrap_or(0);
         match (count("maxSurge"), count("maxUnavailable")) {
@@ -278,7 +289,7 @@ impl Pool {
         }
     }
 
-    /// For a blue-green upgrade of so many nodes: those in a batch, the minutes after each, and the minutes of the last soak.
+    /// Returns the nodes per batch, the soak minutes after each batch and the final soak minutes for a blue-green upgrade of `nodes` nodes.
     pub fn blue_green_pace(&self, nodes: usize) -> (usize, usize, usize) {
         let settings = self.document.part("upgradeSettings.blueGreenSettings");
         let minutes = |path| {
@@ -299,23 +310,23 @@ impl Pool {
         )
     }
 
-    /// The phase of a blue-green upgrade that has begun and not ended.
+    /// Returns the phase of the blue-green upgrade in progress, if there is one.
     pub fn blue_green_phase(&self) -> Option<&str> {
         self.document.text("updateInfo.blueGreenInfo.phase")
     }
 
-    /// Whether an upgrade began and did not reach every node. Only its history tells.
+    /// Returns whether an upgrade started and did not reach every node. For a surge upgrade, only past operations show this.
     pub fn is_half_upgraded(&self, operations: &[Operation]) -> bool {
         self.blue_green_phase().is_some()
             || Operation::unfinished_upgrade(operations, &self.id.clone().into()).is_some()
     }
 
-    /// Whether a taint evicts the Pods that don't tolerate it.
+    /// Returns whether the pool has a `NoExecute` taint, which evicts Pods that don't tolerate it.
     pub fn evicts(&self) -> bool {
         self.taints().iter().any(Taint::evicts)
     }
 
-    /// The prefix length of the Pod range that each node takes: room for twice its Pods.
+    /// Returns the prefix length of each node's Pod IP range, which has at least twice as many addresses as the node's maximum Pods.
     pub fn pod_prefix(&self) -> u32 {
         let pods = || self.document.count("maxPodsConstraint.maxPodsPerNode").unwrap_or(110).clamp(1, 1024);
         self.document

@@ -1,5 +1,6 @@
-//! Why something could not be read or written, and what to do about it.
+//! This module describes why a read or write failed, and what the user can do about it.
 
+/// Classifies a `Problem`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
@@ -11,23 +12,24 @@ pub enum Cause {
     RateLimit,
     Login,
     NotFound,
-    /// Another operation holds the cluster or pool.
+    /// Another operation is running on the cluster or pool.
     Conflict,
     StaleEtag,
-    /// Any other refusal of the request itself.
+    /// The server rejected the request for any other reason.
     Refused,
-    /// A route in the config leads to another cluster, or can't be shown to lead to this one.
+    /// A configured route leads to another cluster, or can't be verified to lead to this one.
     WrongCluster,
     /// No connection was made.
     Unreachable,
-    /// The request may have arrived, but no usable answer came back.
+    /// The request may have arrived, but no usable response came back.
     NoAnswer,
-    /// A whole answer that can't be understood.
+    /// The response arrived in full but can't be decoded.
     Undecodable,
-    /// An answer with parts left out.
+    /// Part of the requested data is missing.
     Incomplete,
 }
 
+/// Describes a failed read or write, with a message and a suggested remedy for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", format!("{message} {remedy}").trim_end())]
 pub struct Problem {
@@ -41,13 +43,13 @@ impl Problem {
         Self { cause, message: message.into(), remedy: remedy.into() }
     }
 
-    /// A list that GKE answered without hearing from some zones.
+    /// Returns the problem for a GKE list response with missing zones, or `None` if `zones` is empty.
     pub fn missing_zones(what: &str, zones: &[String]) -> Option<Self> {
         let message = format!("The list of {what} leaves out {}, which did not answer.", zones.join(", "));
         (!zones.is_empty()).then(|| Self::new(Cause::Incomplete, message, "What is there may still exist."))
     }
 
-    /// For a sentence that supplies its own full stop.
+    /// Returns the text without its final full stop, for use inside another sentence.
     pub fn as_clause(&self) -> String {
         self.to_string().trim_end_matches('.').into()
     }
@@ -58,7 +60,7 @@ impl Problem {
 }
 
 impl Cause {
-    /// Whether asking again later could work without anyone doing anything.
+    /// Returns whether a later retry could succeed without any action by the user.
     pub fn is_passing(self) -> bool {
         matches!(self, Self::RateLimit | Self::Unreachable | Self::NoAnswer | Self::Incomplete)
     }

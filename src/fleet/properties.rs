@@ -1,11 +1,11 @@
-//! Seeded property tests for what people type.
+//! These seeded property tests cover the parsers for versions, ids and filters.
 
 use fastrand::Rng;
 
 use super::*;
 use crate::testing::{demo_snapshot, seeds};
 
-/// Text made of pieces that mean something to the parser, and of some that mean nothing.
+/// Returns random text made mostly of `pieces`, which the parser recognises, with occasional junk.
 fn soup(rng: &mut Rng, pieces: &[&str]) -> String {
     let odd = ["", " ", "\0", "\n", "é", "界", "\u{202e}", "%2F", "..", "-", "+", "99999999999999999999"];
     (0..rng.usize(1..9))

@@ -1,4 +1,4 @@
-//! The config's `[protected]` table: the clusters and pools on which every change is a risk.
+//! This module implements the config's `[protected]` table, which lists the clusters and pools on which every change is a risk.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,19 @@ use wildmatch::WildMatch;
 
 use super::{Cluster, Environment, Pattern, ResourceId};
 
-/// Protecting too much costs one question, and protecting too little an outage, so entries are read generously.
+/// Selects the protected clusters and pools. Entries match broadly, because a false match costs only a confirmation
+/// and a missed one may cost an outage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Protected {
     pub names: Vec<Pattern>,
     /// Any one of these labels protects a cluster.
     pub labels: BTreeMap<String, String>,
-    /// A change to one of them must give a reason.
+    /// Whether a change to a protected resource must give a reason.
     pub require_reason: bool,
 }
 
-/// One name or label of the table.
+/// Holds one name pattern or label from the table.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Entry<'a> {
     #[error("the name {0}")]
@@ -28,7 +29,7 @@ enum Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// A change to a cluster can reach all its pools, so an entry for one of them protects the cluster too.
+    /// A change to a cluster can affect all its pools, so an entry that matches one pool protects the cluster too.
     fn protects(self, cluster: &Cluster, pool: Option<&str>) -> bool {
         match self {
             Self::Name(pattern) => {
@@ -45,7 +46,7 @@ impl Entry<'_> {
     }
 }
 
-/// Besides an id's tails, people write the id without its location, and the project alone.
+/// Matches the pattern against the id's suffixes, and also against the id without its location, `PROJECT/LOCATION` and `PROJECT`.
 fn names(pattern: &Pattern, id: &ResourceId) -> bool {
     let (project, location) = (&id.cluster.project, &id.cluster.location);
     let other_forms =
@@ -72,12 +73,12 @@ impl Protected {
             .chain(self.labels.iter().map(|(key, value)| Entry::Label(key, value)))
     }
 
-    /// Returns what protects the pool or, without one, the cluster, in words.
+    /// Describes the entry that protects the pool (or the cluster, if `pool` is `None`).
     pub fn reason(&self, cluster: &Cluster, pool: Option<&str>) -> Option<String> {
         self.entries().find(|entry| entry.protects(cluster, pool)).map(|entry| entry.to_string())
     }
 
-    /// Returns the entries that match none of these clusters or their pools, in words.
+    /// Describes the entries that match none of these clusters or their pools.
     pub fn unmatched(&self, clusters: &[&Cluster]) -> Vec<String> {
         let is_unmatched = |entry: &Entry| clusters.iter().all(|cluster| !entry.protects(cluster, None));
         self.entries().filter(is_unmatched).map(|entry| entry.to_string()).collect()

@@ -1,11 +1,11 @@
-//! Keeps node metadata values out of what is printed. They are free-form, and often hold secrets.
+//! This module keeps node metadata values out of the output, because they are free-form and often hold secrets.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::plain;
 
-/// This stands in for a value that is not shown.
+/// The placeholder for a redacted value.
 pub const REDACTED: &str = "REDACTED";
 
 /// GKE adds this key to every pool, and its value is only ever `true` or `false`.
@@ -20,7 +20,7 @@ pub fn redact_metadata(document: &Value) -> Value {
     redact_metadata_at("", document)
 }
 
-/// Does the same for a value that was taken from `path` in a document.
+/// Works like [`redact_metadata`], for a value that was taken from `path` in a document.
 pub fn redact_metadata_at(path: &str, value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
@@ -52,7 +52,7 @@ pub fn conceal(key: &str, value: &Value) -> Value {
     }
 }
 
-/// Whether `text` has the form that [`conceal`] gives.
+/// Returns whether `text` has the form that [`metadata_digest`] produces.
 pub fn is_digest(text: &str) -> bool {
     text.strip_prefix("sha256:")
         .is_some_and(|hex| hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit()))

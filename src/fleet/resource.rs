@@ -1,4 +1,4 @@
-//! A cluster or a pool in its place in a snapshot, and the named facts that tables and filters share.
+//! This module defines `Resource` and its "facts", the named computed fields that tables and filters share.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::{
     UpgradeInfo, Version, redact_metadata,
 };
 
+/// A `Resource` is a cluster or, if `pool` is set, one of its node pools. It dereferences to the `ClusterView`.
 #[derive(Clone, Debug)]
 pub struct Resource {
     pub view: ClusterView,
@@ -32,7 +33,7 @@ fn of_pool(resource: &Resource, fact: fn(&Pool) -> Value) -> Value {
     resource.pool.as_deref().map(fact).unwrap_or_default()
 }
 
-/// By name: how to read it, and whether only pools have it. Null is unknown or absent.
+/// Each fact's name, its reader, and whether only pools have it. Null means unknown or absent.
 static FACTS: &[(&str, Fact, bool)] = &[
     ("id", |r| json!(r.id()), false),
     ("project", |r| json!(r.cluster.id.project), false),
@@ -63,7 +64,7 @@ fn counted(resource: &Resource, count: fn(&Census) -> u32) -> Value {
     json!(resource.census().map(count))
 }
 
-/// Those that only a look inside the cluster gives. Null is unknown.
+/// The facts that need data from the cluster's Kubernetes API. Null means unknown.
 static WORKLOAD_FACTS: &[(&str, Fact)] = &[
     ("ready", |r| counted(r, |census| census.ready)),
     ("not_ready", |r| counted(r, |census| census.nodes - census.ready)),
@@ -79,7 +80,7 @@ static WORKLOAD_FACTS: &[(&str, Fact)] = &[
 ];
 
 impl Resource {
-    /// A cluster, followed by its pools.
+    /// Returns the cluster followed by its pools.
     pub fn all_of(view: &ClusterView) -> impl Iterator<Item = Self> + use<> {
         let view = view.clone();
         (0..=view.cluster.pools.len()).map(move |place| Self {
@@ -100,7 +101,7 @@ impl Resource {
         FACTS.iter().any(|(known, _, pool_only)| *known == name && *pool_only)
     }
 
-    /// How to read a fact of many resources.
+    /// Returns a fact's reader, so that the name is looked up only once for many resources.
     pub fn fact_named(name: &str) -> Fact {
         let mut all =
             FACTS.iter().map(|(known, read, _)| (*known, *read)).chain(WORKLOAD_FACTS.iter().copied());
@@ -118,7 +119,7 @@ impl Resource {
         }
     }
 
-    /// The cluster's pools, each as a resource.
+    /// Returns each of the cluster's pools as a resource.
     pub fn pools(&self) -> impl Iterator<Item = Self> {
         self.cluster.pools.iter().map(|pool| Self { view: self.view.clone(), pool: Some(pool.clone()) })
     }
@@ -154,17 +155,24 @@ impl Resource {
         self.pool.as_ref().map_or(self.cluster.version, |pool| pool.version)
     }
 
-    /// The wanted number. Where Google keeps that to itself, the nodes that the cluster has.
+    /// Returns the target number of nodes or, where Google manages the size, the number of nodes that Kubernetes reports.
     pub fn nodes(&self) -> Option<u32> {
-        let seen = self.census().filter(|_| self.is_sized_by_google()).map(|census| census.nodes);
-        seen.or_else(|| self.pool.as_ref().map_or_else(|| self.cluster.nodes(), |pool| pool.size.total()))
+        if self.is_sized_by_google()
+            && let Some(census) = self.census()
+        {
+            return Some(census.nodes);
+        }
+        match &self.pool {
+            Some(pool) => pool.size.total(),
+            None => self.cluster.nodes(),
+        }
     }
 
     pub fn is_sized_by_google(&self) -> bool {
         self.pool.as_ref().map_or_else(|| self.cluster.is_autopilot(), |pool| pool.size == Size::Managed)
     }
 
-    /// The pool itself, or all of the cluster's.
+    /// Returns this pool or, for a cluster, all its pools.
     pub fn own_pools(&self) -> &[Arc<Pool>] {
         self.pool.as_ref().map_or(&self.cluster.pools[..], std::slice::from_ref)
     }
@@ -173,7 +181,7 @@ impl Resource {
         self.workloads()?.census(self.pool.as_ref().map(|pool| &*pool.id.name))
     }
 
-    /// How many of its running VMs are no node of the cluster.
+    /// Returns how many running VMs have not joined the cluster as nodes.
     fn unjoined(&self) -> Option<usize> {
         let workloads = self.census().and(self.workloads())?;
         let of_pool = |pool: &Arc<Pool>| match workloads.unjoined.get(&pool.id.name) {
@@ -183,7 +191,7 @@ impl Resource {
         self.own_pools().iter().map(of_pool).sum()
     }
 
-    /// Minors behind the control plane. For a cluster, that of the pool furthest behind.
+    /// Returns how many minor versions the pool is behind the control plane. For a cluster, returns the largest skew of its pools.
     pub fn skew(&self) -> Option<i64> {
         match &self.pool {
             Some(pool) => self.cluster.skew(pool),
@@ -191,13 +199,13 @@ impl Resource {
         }
     }
 
-    /// A pool's own node or resource label, else the cluster's.
+    /// Looks up a label in the pool's node labels, then in its resource labels, then in the cluster's labels.
     pub fn label(&self, key: &str) -> Option<&str> {
         let own = |path| self.pool.as_ref()?.document.entry(path, key);
         own("config.labels").or_else(|| own("config.resourceLabels")).or_else(|| self.cluster.label(key))
     }
 
-    /// Operations on exactly this resource, newest first.
+    /// Returns the operations on exactly this resource, newest first.
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         let id = self.id();
         self.project.operations().iter().filter(move |operation| operation.is_on(&id))
@@ -215,7 +223,7 @@ impl Resource {
         Support::of(&self.cluster, self.version()?.minor(), self.upgrade_info())
     }
 
-    /// Since when a pool is known to have been below its target: by watching it, or from its groups' errors.
+    /// Returns the earliest time at which the pool is known to have been below its target size, from polls or instance group errors.
     pub fn short_since(&self) -> Option<Timestamp> {
         let pool = self.pool.as_ref().filter(|pool| pool.size.is_short())?;
         let errors = pool.size.groups()?.iter().flat_map(|group| &group.errors).filter_map(|error| error.at);

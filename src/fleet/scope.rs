@@ -1,4 +1,4 @@
-//! Which projects make up the fleet.
+//! This module defines which projects make up the fleet.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::{ProjectId, plain};
 
-/// The number of a folder or an organization.
+/// Holds the numeric id of a folder or an organization.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct NodeId(u64);
 
+/// Reports text that is not the numeric id of a folder or an organization.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{typed:?} is not the number of a folder or an organization")]
 pub struct NotANodeId {
@@ -42,6 +43,7 @@ impl fmt::Display for NodeId {
     }
 }
 
+/// Selects the fleet's projects: by id, by folder, by organization, or all that the credentials can see.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
     pub projects: Vec<ProjectId>,
@@ -65,7 +67,7 @@ impl Scope {
         Self { projects: vec![project], ..Self::default() }
     }
 
-    /// Returns the scope that has the projects of both.
+    /// Returns the union of the two scopes.
     pub fn and(mut self, other: Self) -> Self {
         self.projects.extend(other.projects);
         self.folders.extend(other.folders);
@@ -73,7 +75,7 @@ impl Scope {
         Self { all: self.all || other.all, ..self }
     }
 
-    /// Its folders and organizations, as the APIs name them.
+    /// Returns the API resource names of the folders and organizations.
     pub fn parents(&self) -> impl Iterator<Item = String> {
         let folders = self.folders.iter().map(|id| format!("folders/{id}"));
         folders.chain(self.organizations.iter().map(|id| format!("organizations/{id}")))

@@ -1,16 +1,16 @@
-//! How the config file picks out clusters and pools.
+//! This module implements the id patterns with which the config file selects clusters and pools.
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::ResourceId;
 
-/// An id or a tail of one, with `*` and `?`. A `*` also spans slashes. It takes every form of id that commands take.
+/// Matches an id or its last segments, in any form that commands accept. `*` and `?` are wildcards, and `*` also matches slashes.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "String")]
 pub struct Pattern {
     typed: String,
-    /// The pattern in lower case, and without the API's words between the names.
+    /// The pattern in lower case, without API keywords such as `projects` and `clusters`.
     plain: String,
 }
 
@@ -47,7 +47,7 @@ impl Pattern {
         (0..segments.len()).any(|from| self.matches_text(&segments[from..].join("/")))
     }
 
-    /// Whether it matches the resource or its cluster.
+    /// Returns whether the pattern matches the resource or its cluster.
     pub fn covers(&self, id: &ResourceId) -> bool {
         self.matches(id) || self.matches(&id.cluster.clone().into())
     }
@@ -56,7 +56,7 @@ impl Pattern {
         WildMatch::new_case_insensitive(&self.plain).matches(text)
     }
 
-    /// Whether it is one name with a wildcard, such as `*-prod`, which says nothing of what it names.
+    /// Returns whether the pattern is one segment with a wildcard, such as `*-prod`, which could mean a project, a cluster or a pool.
     pub(super) fn is_bare_wildcard(&self) -> bool {
         self.plain.contains(['*', '?']) && !self.plain.contains('/')
     }

@@ -1,7 +1,8 @@
-//! Why Compute can't create VMs, recognised in the messages of GKE and of Compute.
+//! This module recognises stockouts and other capacity errors in messages from GKE and Compute Engine.
 
 use super::{Condition, Document};
 
+/// A `Shortage` is a reason why Compute Engine can't create VMs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortage {
     Stockout {
@@ -19,7 +20,7 @@ pub enum Shortage {
 }
 
 impl Shortage {
-    /// Address exhaustion has no condition code, so the text counts as much as the code.
+    /// Recognises a shortage by its code or its message. IP address exhaustion has no condition code, so both are searched.
     pub fn recognise(code: &str, message: &str) -> Option<Self> {
         let mentions =
             |marks: &[&str]| marks.iter().any(|mark| code.contains(mark) || message.contains(mark));
@@ -48,15 +49,15 @@ impl Shortage {
         Condition::all(document).iter().filter_map(|one| Self::recognise(&one.code, &one.message)).collect()
     }
 
-    /// A failure in plain words: the shortage if it is one, else the message itself.
+    /// Describes the shortage if the error is one, and otherwise returns the message, shortened if it is long.
     pub fn explain(code: &str, message: &str) -> String {
-        Self::recognise(code, message).map_or_else(
-            || crate::text::hearsay(message),
-            |shortage| crate::text::hearsay(&shortage.to_string()),
-        )
+        match Self::recognise(code, message) {
+            Some(shortage) => crate::text::hearsay(&shortage.to_string()),
+            None => crate::text::hearsay(message),
+        }
     }
 
-    /// A sentence, which names the type of machine where that is known and matters.
+    /// Describes the shortage in a sentence. For a stockout, the sentence names `machine_type` if it is given.
     pub fn describe(&self, machine_type: Option<&str>) -> String {
         match self {
             Self::Stockout { zone } => {

@@ -1,21 +1,22 @@
-//! Live sizes. A pool has no size of its own: it is what its instance groups say.
+//! This module models live pool sizes. GKE does not report a pool's size, so it comes from the managed instance groups.
 
 use jiff::Timestamp;
 
 use super::{GroupId, Location, Shortage};
 
+/// Holds a pool's instance groups, or the reason why they are not known.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Size {
     Live(Vec<Group>),
     /// At least one of the pool's groups could not be read.
     Unknown,
-    /// Autopilot's groups are hidden from Compute.
+    /// Google manages the nodes, as on Autopilot, and the Compute API does not show their groups.
     Managed,
-    /// From a file that never held sizes.
+    /// The pool was loaded from a file that has no sizes.
     NotSaved,
 }
 
-/// A sum that is too large to be a number of nodes is unknown.
+/// Sums node counts, returning `None` on overflow.
 pub(super) fn add_up(counts: impl IntoIterator<Item = u32>) -> Option<u32> {
     counts.into_iter().try_fold(0, u32::checked_add)
 }
@@ -28,7 +29,7 @@ impl Size {
         }
     }
 
-    /// The wanted number of nodes.
+    /// Returns the target number of nodes.
     pub fn total(&self) -> Option<u32> {
         add_up(self.groups()?.iter().map(|group| group.target))
     }
@@ -42,14 +43,15 @@ impl Size {
     }
 }
 
+/// Holds the size and state of one managed instance group.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub id: GroupId,
     pub target: u32,
-    /// VMs that Compute has yet to bring up.
+    /// The number of VMs that Compute has yet to start.
     pub pending: u32,
     pub stable: bool,
-    /// Recent failures. Read only for a group that is short of its target.
+    /// Recent errors, which are fetched only for a group that is below its target size.
     pub errors: Vec<GroupError>,
 }
 
@@ -59,6 +61,7 @@ impl Group {
     }
 }
 
+/// Holds an error that a managed instance group reported for one of its VMs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupError {
     pub zone: Location,
@@ -67,7 +70,7 @@ pub struct GroupError {
     pub message: String,
 }
 
-/// One VM of a pool.
+/// Describes one VM of a pool.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vm {
     pub name: String,
@@ -79,23 +82,23 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// It runs, and its group is doing nothing to it.
+    /// Returns whether the VM is running and its instance group has no action in progress on it.
     pub fn is_settled(&self) -> bool {
         self.status.as_deref() == Some("RUNNING") && self.action == "NONE"
     }
 }
 
-/// A pool's VMs, and its groups' recent errors, newest first.
+/// Holds a pool's VMs and its instance groups' recent errors, newest first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vms {
     pub vms: Vec<Vm>,
     pub errors: Vec<GroupError>,
-    /// Why some groups are not included.
+    /// The errors from instance groups that could not be read.
     pub gaps: Vec<super::Problem>,
 }
 
 impl Vms {
-    /// The newest error of each cause, with the cause in plain words. A group repeats itself on every try.
+    /// Returns the time and description of up to five distinct errors, newest first. A group repeats its error on every retry.
     pub fn distinct_errors(&self) -> Vec<(Option<Timestamp>, String)> {
         let mut distinct: Vec<(Option<Timestamp>, String)> = Vec::new();
         for error in &self.errors {

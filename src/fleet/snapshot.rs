@@ -1,4 +1,4 @@
-//! The fleet at one moment. Snapshots are immutable, and share every project that has not changed.
+//! This module defines `Snapshot`, the state of the fleet at one time, and the `Project`s in it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::text;
 
+/// Names the source of the data that is shown for a project until its first live read.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum StandIn {
@@ -21,34 +22,35 @@ pub enum StandIn {
     Inventory,
 }
 
+/// Holds everything that has been read about one project and its clusters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Project {
     pub id: ProjectId,
     pub number: Option<ProjectNumber>,
-    /// Found by discovery, not named by the user. Such a project may simply not use GKE.
+    /// Whether the project was discovered rather than named by the user. A discovered project may not use GKE at all.
     pub discovered: bool,
-    /// From a file: it has no age, no operations and usually no sizes.
+    /// Whether the project was loaded from a file. It then has no read time, no operations and usually no sizes.
     pub saved: bool,
-    /// Where its rows are from, while they stand in until the project is read.
+    /// The source of the provisional data, until the project is first read from GKE.
     pub stand_in: Option<StandIn>,
     pub clusters: Vec<Arc<Cluster>>,
-    /// Clusters that the latest list left out with their zone, kept from before.
+    /// Clusters that are kept from an earlier read because their zone was missing from the latest list response.
     pub unheard: Vec<ClusterId>,
-    /// Newest first.
+    /// The project's operations, newest first.
     pub operations: Observed<Arc<[Operation]>>,
     pub offers: BTreeMap<Location, Observed<Arc<Offer>>>,
-    /// For each cluster, and each pool on another minor than its control plane.
+    /// Has an entry for each cluster, and for each pool whose minor version differs from its control plane's.
     pub upgrade_info: BTreeMap<ResourceId, Observed<UpgradeInfo>>,
-    /// For the clusters that have been looked into.
+    /// Has an entry for each cluster whose Kubernetes API has been queried.
     pub workloads: BTreeMap<ClusterId, Arc<Workloads>>,
-    /// Laid over it where someone has asked. It is never polled.
+    /// Optional Google Cloud data, which is fetched on demand and never polled.
     pub cloud: Arc<Cloud>,
     pub trail: Trail,
     /// When the clusters were last read.
     pub read_at: Option<Timestamp>,
-    /// Why the latest attempt to read them failed. What is held is then stale.
+    /// The error from the latest attempt to list the clusters. If it is set, the data here is stale.
     pub failure: Option<Problem>,
-    /// What the latest read had to leave out.
+    /// The errors that made the latest read incomplete.
     pub gaps: Vec<Problem>,
     /// Whether a gap may hide whole clusters, not just their sizes or operations.
     pub hides_clusters: bool,
@@ -81,7 +83,7 @@ impl Project {
         !self.saved && (self.stand_in.is_some() || self.read_at.is_none()) && self.failure.is_none()
     }
 
-    /// Discovery turns up many projects that never enabled GKE. Nothing is wrong with those.
+    /// Returns whether this is a discovered project that never enabled the GKE API, which is common and not an error.
     pub fn has_no_gke(&self) -> bool {
         self.discovered
             && self.clusters.is_empty()
@@ -118,14 +120,14 @@ impl Project {
         self.problems().any(|problem| problem.cause == Cause::RateLimit)
     }
 
-    /// Cheap, because a cluster that a read finds unchanged stays the same allocation.
+    /// Compares clusters by pointer, which works because a read reuses the allocation of an unchanged cluster.
     pub fn has_same_clusters(&self, other: &Self) -> bool {
         let trust = |p: &Self| (p.stand_in, p.failure.is_some(), p.lists_every_cluster());
         (trust(self), &self.unheard) == (trust(other), &other.unheard)
             && self.clusters.iter().map(Arc::as_ptr).eq(other.clusters.iter().map(Arc::as_ptr))
     }
 
-    /// Those that are known, for showing.
+    /// Returns the last known operations, for display. The list is empty if they were never read.
     pub fn operations(&self) -> &[Operation] {
         self.operations.as_ref().latest().map_or(&[], |all| all)
     }
@@ -134,23 +136,25 @@ impl Project {
         self.clusters.iter().map(|cluster| ClusterView { project: self.clone(), cluster: cluster.clone() })
     }
 
-    /// Each cluster, followed by its pools.
+    /// Returns each cluster followed by its pools.
     pub fn resources(self: &Arc<Self>) -> impl Iterator<Item = Resource> {
         self.views().flat_map(|view| Resource::all_of(&view))
     }
 }
 
+/// Holds the state of the fleet at one time. Snapshots are immutable, and share every project that has not changed.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub projects: BTreeMap<ProjectId, Arc<Project>>,
-    /// Projects are still being looked for.
+    /// Whether project discovery is still running.
     pub discovering: bool,
-    /// Trouble that belongs to no one project, such as a folder that could not be listed.
+    /// Errors that belong to no single project, such as a folder that could not be listed.
     pub gaps: Vec<Problem>,
-    /// Trouble that leaves nothing out, since there was another way.
+    /// Errors that caused no missing data, because a fallback worked.
     pub notes: Vec<Problem>,
 }
 
+/// Explains why an id that a user typed does not name exactly one resource.
 #[derive(Debug, thiserror::Error)]
 pub enum LookupError {
     #[error("No cluster or pool is called {0}.{1} `fleetglass get pools` lists the ids.")]
@@ -162,7 +166,7 @@ pub enum LookupError {
 }
 
 impl Snapshot {
-    /// A fleet of one project.
+    /// Returns a snapshot that holds only this project.
     pub fn of(project: Arc<Project>) -> Self {
         Self { projects: [(project.id.clone(), project)].into(), ..Self::default() }
     }
@@ -189,24 +193,22 @@ impl Snapshot {
         Some(Resource { view: ClusterView { project: project.clone(), cluster: cluster.clone() }, pool })
     }
 
-    /// The one resource that a typed id names.
+    /// Finds the one resource that `query` names.
     pub fn lookup(&self, query: &IdQuery) -> Result<Resource, LookupError> {
         let mut found: Vec<Resource> =
             self.resources().filter(|resource| query.matches(&resource.id())).collect();
         if found.len() > 1 {
             return Err(LookupError::Ambiguous(query.clone(), found.iter().map(Resource::id).collect()));
         }
-        found.pop().ok_or_else(|| {
-            if !self.lists_every_cluster() {
-                return LookupError::Unseen(query.clone());
-            }
-            let ids: Vec<String> =
-                self.resources().flat_map(|r| [r.id().short(), r.id().to_string()]).collect();
-            LookupError::Missing(
-                query.clone(),
-                text::did_you_mean(&query.to_string(), ids.iter().map(String::as_str)),
-            )
-        })
+        if let Some(resource) = found.pop() {
+            return Ok(resource);
+        }
+        if !self.lists_every_cluster() {
+            return Err(LookupError::Unseen(query.clone()));
+        }
+        let ids: Vec<String> = self.resources().flat_map(|r| [r.id().short(), r.id().to_string()]).collect();
+        let hint = text::did_you_mean(&query.to_string(), ids.iter().map(String::as_str));
+        Err(LookupError::Missing(query.clone(), hint))
     }
 
     pub fn is_loading(&self) -> bool {

@@ -1,4 +1,4 @@
-//! End of support, and what GKE says about a cluster's automatic upgrades.
+//! This module works out when a version's support ends, and reads GKE's information about automatic upgrades.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -12,13 +12,14 @@ use super::{Channel, Cluster, ClusterView, Document, Minor, Version};
 use crate::schema::Type;
 use crate::text;
 
+/// Holds the support dates and automatic upgrade status that GKE reports for a cluster or pool.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UpgradeInfo {
     standard_end: Option<Date>,
     extended_end: Option<Date>,
-    /// Why automatic upgrades are paused, in words.
+    /// The reasons why automatic upgrades are paused, as display text.
     pub paused: Vec<String>,
-    /// The patch and the minor that automatic upgrades aim for.
+    /// The target versions of automatic patch and minor upgrades.
     pub targets: Vec<Version>,
 }
 
@@ -27,7 +28,7 @@ impl UpgradeInfo {
     pub fn new(message: Type, mut value: Value) -> Self {
         message.name_enums(&mut value);
         let info = Document::new(value);
-        // The format of these is undocumented; a date and a timestamp both begin with the day.
+        // The format of these fields is undocumented, but a date and a timestamp both begin with YYYY-MM-DD.
         let day = |path| info.text(path)?.get(..10)?.parse().ok();
         let reason = |name| match name {
             "MAINTENANCE_WINDOW" => "outside the window".into(),
@@ -64,22 +65,23 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../assets/support-dates.toml")).expect("the table is valid")
 });
 
+/// Holds the date on which support for a minor version ends, from GKE's API or from the built-in table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Support {
-    /// `None` for a minor that ended before the table begins.
+    /// `None` for a minor version that is older than any in the built-in table.
     pub ends: Option<Date>,
     pub from_api: bool,
 }
 
 impl ClusterView {
-    /// That of the control plane's minor, whatever its channel.
+    /// Returns the end of standard support for the control plane's minor version, even on the Extended channel.
     pub fn standard_support(&self) -> Option<Support> {
         Support::of_kind(false, self.cluster.version?.minor(), self.upgrade_info_of(None).latest())
     }
 }
 
 impl Support {
-    /// When support for `minor` ends in this cluster. `info` must be about that minor.
+    /// Returns the end of support for `minor` on this cluster's channel. `info` must describe that minor version.
     pub fn of(cluster: &Cluster, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
         Self::of_kind(cluster.channel() == Some(Channel::Extended), minor, info)
     }
@@ -97,7 +99,7 @@ impl Support {
         (ends.is_some() || minor < oldest).then_some(Self { ends, from_api: false })
     }
 
-    /// Whole days until the end; negative after it.
+    /// Returns the number of whole days until support ends, which is negative once it has ended.
     pub fn days_left(self, now: Timestamp) -> Option<i64> {
         Some(self.ends?.duration_since(now.to_zoned_datetime(TimeZone::UTC).date()).as_hours() / 24)
     }
@@ -110,7 +112,7 @@ impl Support {
         if self.from_api { "GKE's upgrade info".into() } else { format!("the table of {}", TABLE.as_of) }
     }
 
-    /// `ends on 2027-01-25, in 31 days`.
+    /// Describes the end of support, such as `ends on 2027-01-25, in 31 days`.
     pub fn in_words(self, now: Timestamp) -> String {
         match self.ends.zip(self.days_left(now)) {
             Some((ends, days @ 0..)) => format!("ends on {ends}, in {}", text::count(days, "day")),

@@ -1,16 +1,17 @@
-//! Node taints, in the API's form and in kubectl's.
+//! This module converts node taints between the GKE API's form and kubectl's.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Labels and taints under this prefix are GKE's own: it adds them, and refuses a request that names them.
+/// GKE adds labels and taints with this prefix itself, and rejects a request that includes them.
 pub const SANDBOX_KEYS: &str = "sandbox.gke.io/";
 
 const EFFECTS: [(&str, &str); 3] =
     [("NO_SCHEDULE", "NoSchedule"), ("PREFER_NO_SCHEDULE", "PreferNoSchedule"), ("NO_EXECUTE", "NoExecute")];
 
+/// Holds a node taint. `effect` uses the GKE API's spelling, such as `NO_SCHEDULE`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Taint {
@@ -20,7 +21,7 @@ pub struct Taint {
     pub effect: String,
 }
 
-/// GKE's own Pods, such as DNS and the agent that carries webhooks, tolerate these keys.
+/// GKE's system Pods, such as DNS and the Konnectivity agent that carries webhook traffic, tolerate these keys.
 const TOLERATED_BY_SYSTEM_PODS: [&str; 2] =
     ["CriticalAddonsOnly", "components.gke.io/gke-managed-components"];
 
@@ -29,13 +30,13 @@ impl Taint {
         Self { key: key.into(), value: value.into(), effect: "NO_SCHEDULE".into() }
     }
 
-    /// From the effect as Kubernetes spells it.
+    /// Builds a taint from an effect in Kubernetes' spelling, such as `NoSchedule`.
     pub fn of_kubernetes(key: String, value: String, effect: &str) -> Self {
         let effect = EFFECTS.iter().find(|(_, kubectl)| *kubectl == effect).map_or(effect, |(api, _)| api);
         Self { key, value, effect: effect.into() }
     }
 
-    /// The scheduler avoids such a node, but uses it if it must.
+    /// Returns whether the effect is `PreferNoSchedule`: the scheduler avoids the node, but uses it if it must.
     pub fn is_preference(&self) -> bool {
         self.effect == "PREFER_NO_SCHEDULE"
     }
@@ -53,12 +54,13 @@ impl Taint {
         Vec::deserialize(value).unwrap_or_default()
     }
 
-    /// Whether running Pods that don't tolerate it are evicted.
+    /// Returns whether the taint evicts running Pods that don't tolerate it.
     pub fn evicts(&self) -> bool {
         self.effect == "NO_EXECUTE"
     }
 }
 
+/// Reports text that is not a taint in kubectl's syntax.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{typed:?} is not a taint: expected KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute")]
 pub struct NotATaint {

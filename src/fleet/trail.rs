@@ -1,4 +1,4 @@
-//! What was seen to change in a project since launch.
+//! This module records the differences between successive polls of a project since fleetglass started.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,27 +10,29 @@ use super::{Cluster, Pool, PoolId, ResourceId, catalogue};
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
 const MOST_SIGHTINGS: usize = 500;
 
+/// An `ObservedChange` is one difference in a cluster or pool between two polls.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub at: Timestamp,
     pub resource: ResourceId,
     pub what: String,
-    /// The API path of what changed. `None` for a cluster or pool that came or went.
+    /// The API path of the changed field, or `None` if the cluster or pool was added or removed.
     pub field: Option<&'static str>,
 }
 
+/// Holds the recent changes that polling has seen in one project.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trail {
-    /// The last day's differences between one poll and the next, oldest first.
+    /// The changes of the last 24 hours, oldest first.
     pub sightings: Vec<Sighting>,
-    /// When each pool that is below its target was first seen so.
+    /// For each pool that is below its target size, the time at which that was first seen.
     pub short_since: BTreeMap<PoolId, Timestamp>,
 }
 
 impl Trail {
     pub const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
-    /// Adds a poll. `before` is `None` on the first one.
+    /// Records the differences between two polls. `before` is `None` on the first poll.
     pub fn record(&mut self, before: Option<&[Arc<Cluster>]>, after: &[Arc<Cluster>], now: Timestamp) {
         let short = after.iter().flat_map(|cluster| &cluster.pools).filter(|pool| pool.size.is_short());
         let since =

@@ -1,4 +1,4 @@
-//! GKE versions. They compare as four integers: neither text order nor semver is right.
+//! This module parses GKE versions. They compare as four integers, because both text order and semver order are wrong for them.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// Explains why text is not a valid version.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotAVersion {
     #[error("{typed:?} is not a version: expected 1.35, 1.35.8 or 1.35.8-gke.1225000")]
@@ -14,11 +15,12 @@ pub enum NotAVersion {
     Incomplete { typed: String },
 }
 
+/// Holds the major and minor numbers of a Kubernetes version, such as `1.35`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Minor(pub u32, pub u32);
 
 impl Minor {
-    /// How many minors `self` is behind `other`; negative when it is ahead.
+    /// Returns how many minor versions `self` is behind `other`, which is negative if it is ahead.
     pub fn behind(self, other: Self) -> i64 {
         (i64::from(other.0) - i64::from(self.0)) * 100 + i64::from(other.1) - i64::from(self.1)
     }
@@ -31,7 +33,7 @@ impl Minor {
 impl FromStr for Minor {
     type Err = NotAVersion;
 
-    /// Takes the minor of any version or prefix.
+    /// Parses any version or version prefix, and keeps its major and minor numbers.
     fn from_str(text: &str) -> Result<Self, NotAVersion> {
         text.parse::<VersionPrefix>().map(|prefix| Self(prefix.0[0], prefix.0[1]))
     }
@@ -43,7 +45,7 @@ impl fmt::Display for Minor {
     }
 }
 
-/// `1.35.8-gke.1225000`. Very old pools have no `-gke` build.
+/// Holds a GKE version such as `1.35.8-gke.1225000`. Very old pools have no `-gke` build number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     minor: Minor,
@@ -84,7 +86,7 @@ impl fmt::Display for Version {
     }
 }
 
-/// The first two to four numbers of a version: `1.35`, `1.35.8` or all of it.
+/// Holds the first two to four numbers of a version: `1.35`, `1.35.8` or `1.35.8-gke.1225000`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VersionPrefix(Vec<u32>);
@@ -100,7 +102,7 @@ impl VersionPrefix {
         Minor(self.0[0], self.0[1])
     }
 
-    /// Where `version` lies, looking only at as many numbers as the prefix has.
+    /// Orders `version` relative to the prefix, comparing only as many numbers as the prefix has.
     pub fn locate(&self, version: Version) -> Ordering {
         version.parts()[..self.0.len()].cmp(&self.0)
     }
@@ -109,7 +111,7 @@ impl VersionPrefix {
         self.locate(version).is_eq()
     }
 
-    /// The one version that this names, if it gives all four numbers.
+    /// Returns the full version if the prefix has all four numbers.
     pub fn exact(&self) -> Option<Version> {
         let [major, minor, patch, build] = self.0[..] else { return None };
         Some(Version { minor: Minor(major, minor), patch, build: Some(build) })

@@ -1,5 +1,4 @@
-//! The one view of a cluster. Rows, checks, guards and gates all read it, whether it was polled,
-//! loaded from a file, or read afresh for a plan.
+//! This module defines `ClusterView`, which tables, checks, guards and gates all use to read a cluster.
 
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use super::{
     UpgradeInfo,
 };
 
+/// Combines a cluster with its project's data. It is the same whether the cluster was polled, loaded from a file or read for a plan.
 #[derive(Clone, Debug)]
 pub struct ClusterView {
     /// Holds what is read for a whole project at once.
@@ -19,38 +19,38 @@ pub struct ClusterView {
 }
 
 impl ClusterView {
-    /// A cluster about which nothing else is known.
+    /// Returns a view of a cluster with no project data.
     pub fn alone(cluster: Arc<Cluster>) -> Self {
         Self { project: Arc::new(Project::new(cluster.id.project.clone())), cluster }
     }
 
-    /// The time that a plan on this view goes by.
+    /// Returns the time of the read, which a plan on this view uses as the current time.
     pub fn read_at(&self) -> Timestamp {
         self.project.read_at.unwrap_or_default()
     }
 
-    /// For a plan on a saved fleet, which has no time of its own.
+    /// Sets the read time, for planning on a saved fleet, which has none.
     pub fn as_of(&self, now: Timestamp) -> Self {
         self.with_project(|project| project.read_at = Some(now))
     }
 
-    /// The view as it will be once the cluster is so.
+    /// Replaces the cluster, for example with its expected state after a change.
     pub fn with_cluster(&self, cluster: Arc<Cluster>) -> Self {
         Self { project: self.project.clone(), cluster }
     }
 
-    /// For planning ahead, past operations that will by then be over or superseded.
+    /// Removes the operations that `is_past` selects, for planning a later step by which they will be over or superseded.
     pub fn without_operations(&self, is_past: impl Fn(&Operation) -> bool) -> Self {
         let others = |all: &Arc<[Operation]>| all.iter().filter(|op| !is_past(op)).cloned().collect();
         self.with_project(|project| project.operations = project.operations.as_ref().map(others))
     }
 
-    /// For planning ahead, past an upgrade. What GKE said of the old minor no longer holds.
+    /// Removes the upgrade info, for planning a step after an upgrade, when the old minor version's info no longer applies.
     pub fn without_upgrade_info(&self) -> Self {
         self.with_project(|project| project.upgrade_info.clear())
     }
 
-    /// For planning ahead, past pools that will by then be drained and deleted.
+    /// Simulates draining and deleting the named pools, for planning a later step.
     pub fn without_pools(&self, names: &[&str]) -> Self {
         let mut cluster = Cluster::clone(&self.cluster);
         cluster.pools.retain(|pool| !names.contains(&&*pool.id.name));
@@ -66,21 +66,21 @@ impl ClusterView {
         view
     }
 
-    /// Whether this is what an earlier read saw, because the latest has failed or is yet to come.
+    /// Returns whether the data comes from an earlier read, because the latest one failed or has not finished.
     pub fn is_stale(&self) -> bool {
         self.project.stand_in.is_some()
             || self.project.failure.is_some()
             || self.project.unheard.contains(&self.cluster.id)
     }
 
-    /// Those on the cluster and its pools, newest first.
+    /// Returns the operations on the cluster and its pools, newest first.
     pub fn cluster_operations(&self) -> Observed<Vec<&Operation>> {
         let is_here = |op: &&Operation| op.target.as_ref().is_some_and(|on| on.cluster == self.cluster.id);
         let operations = self.project.operations.as_ref();
         operations.map(|all| all.iter().filter(is_here).collect()).stale_if(self.is_stale())
     }
 
-    /// Those that are known to be pending or running.
+    /// Returns the operations that are known to be pending or running.
     pub fn active_operations(&self) -> impl Iterator<Item = &Operation> {
         self.cluster_operations().latest().into_iter().flatten().filter(|operation| operation.is_active())
     }
@@ -94,7 +94,7 @@ impl ClusterView {
         offer.map_or(Observed::NotAsked, |offer| offer.as_ref().map(|offer| &**offer))
     }
 
-    /// Of the control plane, or of a pool. A pool on the control plane's minor shares its info.
+    /// Returns the upgrade info of a pool, or of the control plane if `pool` is `None` or runs the same minor version.
     pub fn upgrade_info_of(&self, pool: Option<&Pool>) -> Observed<&UpgradeInfo> {
         let id = match pool {
             Some(pool) if self.cluster.skew(pool) != Some(0) => pool.id.clone().into(),
@@ -103,19 +103,19 @@ impl ClusterView {
         self.project.upgrade_info.get(&id).map_or(Observed::NotAsked, Observed::as_ref)
     }
 
-    /// `None` unless someone has tried to look inside.
+    /// Returns `None` unless a read of the cluster's Kubernetes API has been attempted.
     pub fn workloads(&self) -> Option<&Workloads> {
         self.project.workloads.get(&self.cluster.id).map(|workloads| &**workloads)
     }
 
-    /// Whether its nodes, Pods and budgets were all read.
+    /// Returns whether the nodes, Pods and PodDisruptionBudgets were all read.
     pub fn sees_workloads(&self) -> bool {
         self.workloads().is_some_and(|workloads| workloads.whole().is_ok())
     }
 
     pub fn with_workloads(&self, workloads: Workloads) -> Self {
         self.with_project(|project| {
-            drop(project.workloads.insert(self.cluster.id.clone(), workloads.counted()))
+            project.workloads.insert(self.cluster.id.clone(), workloads.counted());
         })
     }
 
@@ -123,13 +123,13 @@ impl ClusterView {
         self.with_project(|project| project.cloud = cloud)
     }
 
-    /// A node's pool or, if GKE lists no such pool, the cluster.
+    /// Returns the id of a node's pool, or of the cluster if GKE lists no such pool.
     pub fn home_of(&self, node: &Node) -> ResourceId {
         let pool = node.pool.as_deref().and_then(|name| self.cluster.pool(name));
         ResourceId { cluster: self.cluster.id.clone(), pool: pool.map(|pool| pool.id.name.clone()) }
     }
 
-    /// As GKE has it, unless the pool's running kubelets were read and know better.
+    /// Returns the state of a pool's kubelet read-only port. Running kubelets override GKE's setting if they have it open or it is unset.
     pub fn port(&self, pool: &Pool) -> Port {
         let running = self.workloads().and_then(|workloads| workloads.running_port(&pool.id.name));
         match (self.cluster.port(pool), running) {
@@ -139,13 +139,13 @@ impl ClusterView {
         }
     }
 
-    /// As an add-on, or as installed by hand.
+    /// Returns whether Config Connector is installed, either as the GKE add-on or manually.
     pub fn has_config_connector(&self) -> bool {
         let was_found = |workloads: &Workloads| workloads.has_connector.as_ref().latest() == Some(&true);
         self.cluster.has_config_connector() || self.workloads().is_some_and(was_found)
     }
 
-    /// A pool's instance groups. Pools are many, so each stores only its groups, and has its time from here.
+    /// Returns a pool's instance groups. To keep pools small, they store no read time, so the project's is used.
     pub fn groups<'a>(&self, pool: &'a Pool) -> Observed<&'a [Group]> {
         match &pool.size {
             Size::Live(groups) => Observed::known(&groups[..], self.read_at()).stale_if(self.is_stale()),

@@ -1,4 +1,4 @@
-//! From JSON to a cluster's document in one pass: enums are named, and secrets are never stored.
+//! This module decodes JSON into a cluster's document in one pass. It converts enum numbers to names and drops credentials.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,28 +13,30 @@ use super::scalars::Scalar;
 use super::sharing::{Entry, Made, Sharing};
 use crate::schema::{Field, Form, Many, Type};
 
-/// All that is kept of `masterAuth`.
+/// The only fields of `masterAuth` that are kept.
 const PUBLIC_AUTH: [&str; 2] = ["clusterCaCertificate", "clientCertificateConfig"];
 
+/// Selects how strictly JSON is decoded.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
-    /// For what a file or the SDK has written.
+    /// Keeps values as they are, for JSON that came from a file or from the SDK.
     AsItIs,
-    /// For a reply: to what the SDK would have made of it.
+    /// Normalises a raw API response to what the SDK would have produced.
     AsTheSdk,
 }
 
-/// A cluster's document with its pools still in it, and what was noticed on the way.
+/// Holds a cluster's document, still including its pools, and the flags raised while decoding it.
 pub struct Decoded {
     pub document: Document,
     pub noticed: Noticed,
 }
 
+/// Records which credentials were dropped during decoding, and whether any field was malformed.
 #[derive(Clone, Copy, Default)]
 pub struct Noticed {
     pub basic_auth: bool,
     pub client_certificate: bool,
-    /// A known field had a form that it can't have. The field is left out, so the document can't be trusted.
+    /// Set if a known field had the wrong type or a key was repeated. Values were dropped, so the document can't be trusted.
     pub odd_field: bool,
 }
 
@@ -58,7 +60,7 @@ impl<'de> Deserialize<'de> for Decoded {
 struct Decoder<'s, 'de> {
     sharing: &'s mut Sharing,
     manner: Manner,
-    /// The members so far of every list and object that has not been closed.
+    /// A stack of the members read so far, for every list and object that is still open.
     open: Vec<Entry<'de>>,
     noticed: Noticed,
 }
@@ -103,7 +105,7 @@ impl<'de> Decoder<'_, 'de> {
         made
     }
 
-    /// Only a reply can hold a key twice, and it is then anyone's guess which value counts.
+    /// Sorts an object's fields. A repeated key, which only a raw response can have, is ambiguous and so counts as malformed.
     fn sort_fields(&mut self, start: usize) {
         let fields = &mut self.open[start..];
         fields.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
@@ -116,7 +118,7 @@ impl<'de> Decoder<'_, 'de> {
     }
 }
 
-/// Reads one value. It gives nothing for one that the SDK would leave out.
+/// Decodes one JSON value, yielding `None` for a value that the SDK would omit.
 struct Step<'a, 's, 'de> {
     decoder: &'a mut Decoder<'s, 'de>,
     field: Field,

@@ -1,4 +1,4 @@
-//! An API document, read by dotted path.
+//! This module stores API documents compactly and reads their fields by dotted path.
 
 mod decode;
 mod node;
@@ -15,10 +15,10 @@ use sharing::Sharing;
 
 use crate::text;
 
-/// It shares what it has in common with other documents, and is cheap to clone. Whatever returns
-/// a [`Value`] makes a copy, so the narrower accessors are much cheaper.
+/// Holds a JSON API document that shares equal subtrees with other documents and is cheap to clone.
+/// Accessors that return a [`Value`] make a copy, so the typed accessors are much cheaper.
 ///
-/// The API leaves out `false`, `0`, `""` and `[]`, so the plain accessors read absence as those.
+/// The API omits `false`, `0`, `""` and `[]`, so the simple accessors treat a missing field like those values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Document(Node);
@@ -32,7 +32,7 @@ impl Document {
         (&self.0).into()
     }
 
-    /// The document less a list of its own, and that list's items. `None` if the field is no list.
+    /// Returns the document without the top-level list `key`, and that list's items. Returns `None` if the field is not a list.
     pub(super) fn split_off(&self, key: &str) -> Option<(Self, Vec<Self>)> {
         let items = match self.0.get(key) {
             None => return Some((self.clone(), Vec::new())),
@@ -63,17 +63,17 @@ impl Document {
         self.at(path).map(Value::from)
     }
 
-    /// For many paths in sorted order.
+    /// Returns a cursor, which is faster for reading many paths in sorted order.
     pub fn cursor<'p>(&self) -> Cursor<'_, 'p> {
         Cursor { root: &self.0, open: Vec::new() }
     }
 
-    /// What is at `path`, or null.
+    /// Returns a copy of the value at `path`, or null.
     pub fn copy(&self, path: &str) -> Value {
         self.get(path).unwrap_or_default()
     }
 
-    /// What is at `path`, as a document of its own.
+    /// Returns the value at `path` as a separate document.
     pub fn part(&self, path: &str) -> Self {
         Self(self.at(path).cloned().unwrap_or_default())
     }
@@ -90,7 +90,7 @@ impl Document {
         self.switch(path) == Some(true)
     }
 
-    /// A flag for which absent and `false` differ.
+    /// Reads a boolean for which a missing field and `false` mean different things.
     pub fn switch(&self, path: &str) -> Option<bool> {
         match self.at(path)? {
             Node::Bool(flag) => Some(*flag),
@@ -98,7 +98,7 @@ impl Document {
         }
     }
 
-    /// A count. The API writes 64-bit ones as strings.
+    /// Reads a non-negative integer. The API writes 64-bit integers as strings, so those are accepted too.
     pub fn count(&self, path: &str) -> Option<u32> {
         match self.at(path)? {
             Node::Text(text) => text.parse().ok(),
@@ -125,7 +125,7 @@ impl Document {
         self.items(path).filter_map(Node::as_str)
     }
 
-    /// One entry of a map of texts, such as a label.
+    /// Returns one entry of a string map, such as a label.
     pub fn entry(&self, path: &str, key: &str) -> Option<&str> {
         self.at(path)?.get(key)?.as_str()
     }
@@ -138,7 +138,7 @@ impl Document {
         self.at(path).into_iter().flat_map(Node::fields).map(|(key, value)| (key, value.into()))
     }
 
-    /// Every value at `path`, looking inside each list on the way: `config.taints.key` gives all the keys.
+    /// Returns every value at `path`, descending into each list on the way. For example, `config.taints.key` gives all taint keys.
     pub fn all(&self, path: &str) -> Vec<Value> {
         fn walk(value: &Node, path: Option<&str>, found: &mut Vec<Value>) {
             match (value, path) {
@@ -157,10 +157,10 @@ impl Document {
     }
 }
 
-/// Reads a document without walking again the steps that a path shares with the one before.
+/// Reads paths from a document without walking again the prefix that a path shares with the previous one.
 pub struct Cursor<'a, 'p> {
     root: &'a Node,
-    /// The objects on the way to the last path, each with its own path and a dot.
+    /// The objects along the previous path, each with its own path including the trailing dot.
     open: Vec<(&'p str, &'a Node)>,
 }
 
@@ -176,7 +176,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         }
     }
 
-    /// Whether exactly this value is at `path`, a 64-bit number being the same as its text. `None` if nothing is.
+    /// Returns whether the value at `path` equals `value`, or `None` if there is none. An integer equals its string form in the document.
     pub fn is(&mut self, path: &'p str, value: &Value) -> Option<bool> {
         fn equal(own: &Node, other: &Value) -> bool {
             match (own, other) {
@@ -195,7 +195,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 }
 
-/// Takes one step along a path. The last key may hold dots, as labels do.
+/// Follows one segment of a path, returning the child and the rest of the path. The last key may contain dots, as label keys do.
 fn step<'a, 'p>(fields: &'a Node, path: &'p str) -> Option<(&'a Node, Option<&'p str>)> {
     let dot = path.bytes().position(|byte| byte == b'.');
     let below = dot.and_then(|dot| Some((fields.get(&path[..dot])?, &path[dot + 1..])));
@@ -223,12 +223,16 @@ pub fn put(target: &mut Value, path: &str, value: Value) {
     let Some(fields) = target.as_object_mut() else { return };
     match path.split_once('.') {
         Some((head, rest)) => put(fields.entry(head).or_insert(Value::Null), rest, value),
-        None if value.is_null() => drop(fields.remove(path)),
-        None => drop(fields.insert(path.to_owned(), value)),
+        None if value.is_null() => {
+            fields.remove(path);
+        }
+        None => {
+            fields.insert(path.to_owned(), value);
+        }
     }
 }
 
-/// A value as people would type it: no quotes, lists and maps with commas.
+/// Formats a value as a user would type it: without quotes, and with commas between the items of lists and maps.
 pub fn plain(value: &Value) -> String {
     let nested =
         |value: &Value| if value.is_object() { format!("{{{}}}", plain(value)) } else { plain(value) };
@@ -239,13 +243,13 @@ pub fn plain(value: &Value) -> String {
         Value::Object(fields) => {
             text::join(fields.iter().map(|(key, value)| format!("{key}={}", nested(value))), ",")
         }
-        // Some tools write every number with a point.
+        // Some tools write whole numbers with a decimal point.
         Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
         other => other.to_string(),
     }
 }
 
-/// Every leaf with its path. A list of scalars is one leaf.
+/// Returns every leaf value with its path. A list of scalars counts as one leaf.
 pub fn flatten(value: &Value) -> Vec<(String, &Value)> {
     fn walk<'a>(path: String, value: &'a Value, leaves: &mut Vec<(String, &'a Value)>) {
         let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };

@@ -1,4 +1,4 @@
-//! JSON as an immutable tree of 16-byte nodes, any part of which other trees may share.
+//! This module stores JSON as an immutable tree of 16-byte nodes, whose subtrees can be shared between documents.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -9,16 +9,17 @@ use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 use triomphe::ThinArc;
 
-/// An object's keys, sorted. Objects with the same keys share one list of them.
+/// Holds an object's keys in sorted order. Objects with the same keys share one list.
 pub type Keys = Arc<[Box<str>]>;
 
+/// Holds one JSON value. Strings, lists and objects are reference-counted, so cloning is cheap.
 #[derive(Clone, Default)]
 pub enum Node {
     #[default]
     Null,
     Bool(bool),
     Int(i64),
-    /// Too large for [`Node::Int`].
+    /// An integer that is too large for [`Node::Int`].
     Large(u64),
     Float(f64),
     Text(ArcStr),
@@ -51,7 +52,7 @@ impl Node {
         }
     }
 
-    /// None, unless it is a list.
+    /// Returns a list's items, or an empty slice for any other value.
     pub fn items(&self) -> &[Self] {
         match self {
             Self::List(list) => &list.slice,
@@ -59,7 +60,7 @@ impl Node {
         }
     }
 
-    /// None, unless it is an object.
+    /// Returns an object's fields, or an empty iterator for any other value.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (&str, &Self)> {
         let (keys, values): (&[Box<str>], &[Self]) = match self {
             Self::Object(object) => (&object.header.header, &object.slice),
@@ -69,7 +70,7 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        /// Up to here a scan is faster, since most keys already differ in length.
+        /// Up to this many keys, a linear scan beats a binary search, because most keys differ in length.
         const FEW: usize = 96;
         let Self::Object(object) = self else { return None };
         let keys = &object.header.header;

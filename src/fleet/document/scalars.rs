@@ -1,4 +1,4 @@
-//! Plain values as Google's SDK writes them, whichever of JSON's allowed forms they came in.
+//! This module normalises scalars from any of the forms that the API's JSON allows to the form that Google's SDK writes.
 
 use std::borrow::Cow;
 
@@ -7,14 +7,15 @@ use google_cloud_wkt as wkt;
 use super::node::Node;
 use crate::schema::{Form, name_of};
 
+/// Holds a JSON scalar while it is being decoded.
 pub enum Scalar<'a> {
     Text(Cow<'a, str>),
-    /// Null, a flag or a number.
+    /// Null, a boolean or a number.
     Small(Node),
 }
 
 impl Scalar<'_> {
-    /// Only an enum's number changes, to its name.
+    /// Converts an enum's number to its name, and leaves any other value unchanged.
     pub fn named(self, form: Form) -> Self {
         match (form, self) {
             (Form::Enum(names), Self::Small(Node::Int(number))) => Self::Text(
@@ -24,7 +25,7 @@ impl Scalar<'_> {
         }
     }
 
-    /// `None` if it can't be a value of that form.
+    /// Converts the value to the SDK's representation of `form`, or returns `None` if it is not valid for that type.
     pub fn normal(self, form: Form) -> Option<Self> {
         let text = |text: String| Self::Text(text.into());
         match (form, &self) {
@@ -47,7 +48,7 @@ impl Scalar<'_> {
         }
     }
 
-    /// Whether a value in its normal form is the one that the API leaves out.
+    /// Returns whether a normalised value is its type's default, which the API omits.
     pub fn is_zero(&self, form: Form) -> bool {
         match (form, self) {
             (Form::Enum(names), Self::Text(name)) => names.get(&0).is_some_and(|zero| zero == name),

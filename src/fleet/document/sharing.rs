@@ -1,5 +1,5 @@
-//! Makes nodes, and reuses an equal one that was made lately. What pools have in common recurs so
-//! often that a small table catches nearly all of it, and such a table needs no lock and no cleaning.
+//! This module interns JSON nodes, reusing an equal node that was built recently. Pools repeat the same values so often
+//! that a small fixed-size table per thread catches nearly all duplicates, and needs no lock or cleanup.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -11,12 +11,13 @@ use super::node::{Keys, Node};
 
 const SLOTS: usize = 8192;
 
-/// A node, with a hash of all that is in it.
+/// Holds a node and a hash of its whole contents.
 pub struct Made {
     pub node: Node,
     hash: u64,
 }
 
+/// Holds an object's key and value, or a list item with an empty key.
 pub type Entry<'a> = (Cow<'a, str>, Made);
 
 struct Table<T>(Vec<Option<(u64, T)>>);
@@ -40,6 +41,7 @@ impl<T: Clone> Table<T> {
     }
 }
 
+/// Caches recently built nodes and key lists, so that equal ones share an allocation.
 pub struct Sharing {
     nodes: Table<Node>,
     keys: Table<Keys>,
@@ -52,7 +54,7 @@ fn hash_all(parts: impl Iterator<Item = impl Hash>) -> u64 {
 }
 
 impl Made {
-    /// For null, flags and numbers, which are held in place.
+    /// Wraps null, a boolean or a number, which are stored inline and need no interning.
     pub fn small(node: Node) -> Self {
         Self { hash: FxBuildHasher.hash_one(&node), node }
     }
@@ -73,7 +75,7 @@ impl Sharing {
         Made { hash, node: known.unwrap_or_else(|| self.nodes.keep(hash, Node::Text(text.into()))) }
     }
 
-    /// Takes the nodes out of `items`, if it needs them.
+    /// Interns a list. Unless an equal list is cached, the nodes are moved out of `items`.
     pub fn list(&mut self, items: &mut [Entry]) -> Made {
         let hash = hash_all(items.iter().map(|(_, made)| made.hash));
         let is_it = |node: &Node| {
@@ -89,7 +91,7 @@ impl Sharing {
         known.unwrap_or_else(|| self.keys.keep(hash, names.map(Box::from).collect()))
     }
 
-    /// `fields` are sorted by key, and no key is there twice.
+    /// Interns an object. `fields` must be sorted by key, without duplicates.
     pub fn object(&mut self, fields: &mut [Entry]) -> Made {
         let hash = hash_all(fields.iter().map(|(key, made)| (key, made.hash)));
         let is_it = |node: &Node| {

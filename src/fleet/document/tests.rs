@@ -1,3 +1,5 @@
+//! These tests cover path lookups, interning, and decoding compared with Google's SDK.
+
 use fastrand::Rng;
 use google_cloud_container_v1::model;
 use serde_json::json;
@@ -21,7 +23,7 @@ fn a_cursor_finds_what_a_lookup_does_whichever_path_came_before() {
     }
 }
 
-/// Any form that the API's JSON allows, zeros and nulls too, and now and then one that it doesn't.
+/// Returns a random value in any form that the API's JSON allows, including zeros and nulls, and occasionally an invalid one.
 fn any_value(field: Field, random: &mut Rng) -> Value {
     let odd = json!([[1], {"a": 1}, "text", true, 1.5, 4_000_000_000_u64]);
     let allowed = match (field.many, field.form) {
@@ -53,7 +55,7 @@ fn any_message(field: Field, random: &mut Rng) -> Value {
     for name in layout.message.field_names() {
         let field = layout.field(name).unwrap().1;
         match random.u8(..20) {
-            // The SDK takes a null in a oneof for a choice. Google sends none.
+            // The SDK treats a null in a oneof as selecting that member. Google never sends one.
             0 if !field.keeps_zero => message[name] = Value::Null,
             1..6 => message[name] = any_value(field, random),
             _ => {}
@@ -82,7 +84,7 @@ fn a_reply_becomes_what_the_sdk_would_make_of_it_and_is_odd_when_the_sdk_would_r
                 assert!(ours.document == by_sdk.document && !ours.noticed.odd_field, "{reply}");
                 taken += 1;
             }
-            // Two members of a oneof are both kept, and `masterAuth` is hardly read.
+            // Unlike the SDK, the decoder keeps two members of a oneof, and does not validate most of `masterAuth`.
             Err(error)
                 if error.to_string().contains("multiple values") || reply.contains("masterAuth\":{") => {}
             Err(error) => {

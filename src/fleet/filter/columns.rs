@@ -1,4 +1,4 @@
-//! Terms that name a table's column by its header, and the names and values that a term can take.
+//! This module handles filter terms that name a table column, and lists the field names and values that a term can use.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,7 @@ use super::term::{FLAGS, Term, Test};
 use super::{Filter, words};
 use crate::fleet::{Resource, Snapshot, catalogue};
 
+/// Holds a table column's key and title, so that a filter can refer to the column.
 #[derive(Clone, Debug)]
 pub struct Header {
     pub key: String,
@@ -14,12 +15,12 @@ pub struct Header {
 }
 
 impl Header {
-    /// What a filter calls it.
+    /// Returns the column's name as it is written in a filter.
     pub fn name(&self) -> String {
         as_name(&self.title)
     }
 
-    /// The column that a typed name means. A field of the resource comes first, unless the rows are no resource's.
+    /// Finds the column that `typed` names. A resource field of that name takes precedence, unless the rows are not clusters or pools.
     pub fn named<'a>(headers: &'a [Self], typed: &str, are_rows_their_own: bool) -> Option<&'a Self> {
         let header = headers.iter().find(|header| header.name() == as_name(typed))?;
         if are_rows_their_own {
@@ -30,7 +31,7 @@ impl Header {
 }
 
 impl Filter {
-    /// Hands each term that names a header to that column.
+    /// Moves each term that names a column to `column_terms`.
     pub fn on_table(mut self, headers: &[Header], are_rows_their_own: bool) -> Self {
         for term in std::mem::take(&mut self.terms) {
             let header = match &term.test {
@@ -45,7 +46,7 @@ impl Filter {
         self
     }
 
-    /// `read` gives a column's value in each form that it has, and nothing if it is unknown.
+    /// Tests a row against the column terms. `read` returns every form of a column's value, or nothing if the value is unknown.
     pub fn matches_columns(&self, read: impl Fn(&str) -> Vec<String>) -> bool {
         self.on_columns.iter().all(|(key, term)| {
             let forms = read(key);
@@ -53,7 +54,7 @@ impl Filter {
         })
     }
 
-    /// For another table, where those terms mean nothing.
+    /// Removes the column terms, so that the filter can be used on another table.
     pub fn without_columns(&self) -> Self {
         if self.on_columns.is_empty() {
             return self.clone();
@@ -69,12 +70,12 @@ impl Filter {
         Self { full: source.clone(), source, terms: self.terms.clone(), on_columns: Vec::new() }
     }
 
-    /// The words that stand for a comparison.
+    /// Returns the keywords that are shorthand for a comparison, such as `autopilot`.
     pub fn flags() -> impl Iterator<Item = &'static str> {
         FLAGS.iter().map(|(flag, _)| *flag)
     }
 
-    /// The facts, the settings and the fleet's labels.
+    /// Returns the field names that a filter can use: facts, setting aliases and the labels in the fleet.
     pub fn names(snapshot: &Snapshot) -> BTreeSet<String> {
         let settings = catalogue::POOL.iter().chain(catalogue::CLUSTER).map(|setting| setting.alias);
         let mut names: BTreeSet<String> = Resource::fact_names().chain(settings).map(String::from).collect();
@@ -85,7 +86,7 @@ impl Filter {
         names
     }
 
-    /// Those that a field has in the fleet.
+    /// Returns the distinct values that a field has in the fleet.
     pub fn values(name: &str, snapshot: &Snapshot) -> BTreeSet<String> {
         let field = Field::named(name);
         snapshot.resources().filter_map(|resource| field.read(&resource)).flatten().collect()

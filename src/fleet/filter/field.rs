@@ -1,4 +1,4 @@
-//! What a term can name, and its values on a resource.
+//! This module resolves the field names in a filter, and reads their values from a resource.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Environment, Kind, Resource, plain};
 use crate::schema::Type;
 
-/// The headers of `get pools` and `get clusters` that are not their field's own name.
+/// Maps the column headers of `get pools` and `get clusters` to their fields, where the two names differ.
 const HEADERS: [(&str, &str); 9] = [
     ("machine", "machine_type"),
     ("ro_port", "readonly_port"),
@@ -19,15 +19,16 @@ const HEADERS: [(&str, &str); 9] = [
     ("pending", "pending_pods"),
 ];
 
-/// A column's header, or a typed name, in the form in which the two are compared.
+/// Normalises a column header or a typed name, so that the two can be compared.
 pub fn as_name(header: &str) -> String {
     header.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
+/// A `Field` is the left side of a comparison: a computed fact, a label, a catalogue setting or a raw API path.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Fact(&'static str),
-    /// `zones`, where it is compared with a number.
+    /// The `zones` field when it is compared with a number.
     ZoneCount,
     Label(String),
     Setting {
@@ -57,12 +58,12 @@ impl Field {
         }
     }
 
-    /// Whether it is no field of a cluster or a pool, as far as can be told without a fleet.
+    /// Returns whether this is a path that the API's schema has for neither clusters nor pools.
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Path(path) if [Type::POOL, Type::CLUSTER].iter().all(|root| root.at(path).is_none()))
     }
 
-    /// A value as the field holds it, where people know it by another form.
+    /// Converts an alternative form of a value to the stored one, such as `prod` to `production` or `75%` to `0.75`.
     pub fn as_held(&self, typed: &str) -> Option<String> {
         match self {
             Self::Fact("environment") => {
@@ -85,7 +86,7 @@ impl Field {
         }
     }
 
-    /// Its API path, where it has one.
+    /// Returns the field's API path, or its name if it has no path.
     pub fn path(&self, resource: &Resource) -> String {
         match self {
             Self::Fact(name) => {
@@ -107,7 +108,7 @@ impl Field {
         }
     }
 
-    /// The field's values on a resource, with `""` for absent. `None` when they can't be known.
+    /// Returns the field's values on a resource, with `""` for an absent value, or `None` if they are unknown.
     pub fn read(&self, resource: &Resource) -> Option<Vec<String>> {
         let from_pools = || Some(resource.pools().filter_map(|pool| self.read(&pool)).flatten().collect());
         let is_cluster = resource.pool.is_none();
@@ -134,14 +135,13 @@ impl Field {
             }
             Self::Path(path) => {
                 let mut found = resource.document().all(path);
-                match &resource.pool {
-                    _ if !found.is_empty() => {}
-                    Some(_) if Type::POOL.at(path).is_some() => {}
-                    Some(_) => found = resource.cluster.document.all(path),
-                    None if Type::CLUSTER.at(path).is_some() => {}
-                    None => {
+                // A pool falls back to its cluster, and a cluster to its pools, for a path that is not in its own schema.
+                if found.is_empty() {
+                    if is_cluster && Type::CLUSTER.at(path).is_none() {
                         found =
-                            resource.cluster.pools.iter().flat_map(|pool| pool.document.all(path)).collect()
+                            resource.cluster.pools.iter().flat_map(|pool| pool.document.all(path)).collect();
+                    } else if !is_cluster && Type::POOL.at(path).is_none() {
+                        found = resource.cluster.document.all(path);
                     }
                 }
                 let zero = match Type::POOL.at(path).or(Type::CLUSTER.at(path)) {

@@ -1,4 +1,4 @@
-//! The filter language: words, flags and comparisons, all of which must hold.
+//! This module implements the filter language for selecting clusters, pools and table rows.
 
 mod columns;
 mod field;
@@ -19,17 +19,19 @@ use super::catalogue::{self, Setting};
 use super::{Kind, NotAVersion, Project, Resource, ResourceId, Snapshot, plain};
 use crate::text::{self, Suggestion};
 
+/// A `Filter` is a list of terms that must all hold. Each is a search word, a flag such as `autopilot`, or a comparison.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Filter {
     source: String,
-    /// The source with each saved filter in it spelt out.
+    /// The source with each saved filter (`@name`) expanded.
     full: String,
     terms: Vec<Term>,
-    /// Those that are about a column of one table, each with the column's key.
+    /// The terms that test a column of one table, each with the column's key.
     on_columns: Vec<(String, Term)>,
 }
 
+/// Explains why a filter is invalid or can't do what was intended.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum FilterError {
     #[error("a quote is not closed")]
@@ -82,7 +84,7 @@ impl FromStr for Filter {
     }
 }
 
-/// One for each term. `nodes > 3` is one, however it is spaced.
+/// Splits a filter into one string per term. `nodes > 3` is one term, like `nodes>3`.
 fn words(source: &str) -> Result<Vec<String>, FilterError> {
     let mut joined: Vec<String> = Vec::new();
     let mut wants_value = false;
@@ -94,7 +96,7 @@ fn words(source: &str) -> Result<Vec<String>, FilterError> {
         }
         wants_value = is_operator;
     }
-    // All terms must hold anyway. A last `and` may be the start of a word.
+    // Drop `and`, since all terms must hold anyway. Keep a final `and`, which may be the start of a word being typed.
     let last = joined.pop();
     joined.retain(|word| !word.eq_ignore_ascii_case("and") && word != "&&");
     joined.extend(last);
@@ -109,14 +111,14 @@ impl TryFrom<String> for Filter {
     }
 }
 
-/// A comparison that does not hold for a resource.
+/// Describes a comparison that does not hold for a resource.
 pub struct Unmet {
     pub path: String,
-    /// Such as `closed` or `>=4096`.
+    /// The required value, such as `closed` or `>=4096`.
     pub wanted: String,
-    /// `None` when it is unknown.
+    /// The resource's value, or `None` if it is unknown.
     pub actual: Option<String>,
-    /// A value that would satisfy it.
+    /// A value that would satisfy the comparison.
     pub would_do: Option<String>,
 }
 
@@ -128,8 +130,11 @@ impl Filter {
     pub fn unmet(&self, resource: &Resource) -> Vec<Unmet> {
         let unmet = |term: &Term| {
             let Test::Compare { field, accepts, values, .. } = &term.test else { return None };
-            let signs = accepts.iter().map(|order| {
-                ["<", if accepts.len() > 1 { "=" } else { "" }, ">"][(*order as i8 + 1) as usize]
+            let signs = accepts.iter().map(|order| match order {
+                Ordering::Less => "<",
+                Ordering::Equal if accepts.len() > 1 => "=",
+                Ordering::Equal => "",
+                Ordering::Greater => ">",
             });
             let is_plain = !term.negated && accepts.contains(&Ordering::Equal) && !values[0].contains('*');
             Some(Unmet {
@@ -141,7 +146,9 @@ impl Filter {
                     values.join(",")
                 ),
                 actual: field.read(resource).map(|mut actual| {
-                    actual.truncate(if matches!(field, Field::Setting { .. }) { 1 } else { actual.len() });
+                    if matches!(field, Field::Setting { .. }) {
+                        actual.truncate(1);
+                    }
                     actual.join(",")
                 }),
                 would_do: is_plain.then(|| values[0].clone()),
@@ -172,7 +179,7 @@ impl Filter {
         }
     }
 
-    /// Puts the terms of a saved filter in the place of each `@name`.
+    /// Replaces each `@name` with the terms of that saved filter.
     pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, FilterError> {
         let find = |word: &str| saved.get(&word.strip_prefix('@')?.to_lowercase());
         let full =
@@ -196,17 +203,17 @@ impl Filter {
         Ok(Self { full, terms, ..self })
     }
 
-    /// The same filter, written without any saved one.
+    /// Returns the same filter with saved filters expanded in its source text too.
     pub fn spelt_out(&self) -> Self {
         Self { source: self.full.clone(), ..self.clone() }
     }
 
-    /// The first of its fields that only a look inside clusters gives.
+    /// Returns the first field in the filter that needs data from the Kubernetes API.
     pub fn workload_field(&self) -> Option<&'static str> {
         self.terms.iter().find_map(Term::workload_field)
     }
 
-    /// Only its comparisons. A word may be about a row, and not about its resource.
+    /// Keeps only the comparisons, because a search word may be meant for a row's own text rather than for its resource.
     pub fn without_words(&self) -> Self {
         let mut rest = self.clone();
         rest.terms.retain(|term| !matches!(term.test, Test::Word(_)));
@@ -225,7 +232,7 @@ impl Filter {
             .any(|term| matches!(&term.test, Test::Compare { field, .. } if field.name() == name))
     }
 
-    /// Whether a resource could match, once its cluster has been looked into.
+    /// Returns whether a resource could match once its cluster's workloads have been read.
     pub fn may_match(&self, resource: &Resource) -> bool {
         let may_change = |term: &&Term| {
             matches!(
@@ -236,7 +243,7 @@ impl Filter {
         self.terms.iter().filter(|term| !may_change(term)).all(|term| term.passes(resource))
     }
 
-    /// For a row that is no cluster or pool, such as a Pod. A word is looked for in all its fields.
+    /// Tests a row that is not a cluster or pool, such as a Pod. A search word may match any of the row's text or list fields.
     pub fn matches_fields(&self, fields: &[(&str, Value)]) -> bool {
         let holds = |test: &Test| match test {
             Test::Word(word) => {
@@ -265,7 +272,7 @@ impl Filter {
         }
     }
 
-    /// Whether nothing in a project can match, whatever it holds.
+    /// Returns whether the filter excludes everything in a project, judging by the project id alone.
     pub fn rules_out_project(&self, project: &super::ProjectId) -> bool {
         self.terms.iter().any(|term| match &term.test {
             Test::Compare { field: Field::Fact("project"), accepts, values, .. } if *accepts == EQUAL => {
@@ -276,12 +283,12 @@ impl Filter {
         })
     }
 
-    /// The values of which a label must have one.
+    /// Returns the values that the filter allows for a label, if it restricts that label with `=`.
     pub fn required_label(&self, key: &str) -> Option<&[String]> {
         self.required(|field| matches!(field, Field::Label(own) if own == key))
     }
 
-    /// The environments of which a cluster must be in one.
+    /// Returns the environments that the filter allows, if it restricts the environment with `=`.
     pub fn required_environment(&self) -> Option<&[String]> {
         self.required(|field| matches!(field, Field::Fact("environment")))
     }
@@ -295,18 +302,18 @@ impl Filter {
         })
     }
 
-    /// By its id and state, or by anything in it.
+    /// Returns whether the filter matches the project's id and state, or any resource in the project.
     pub fn matches_project(&self, project: &Arc<Project>) -> bool {
         self.matches_target(&Snapshot::default(), None, &format!("{} {}", project.id, project.state()))
             || project.resources().any(|resource| self.matches(&resource))
     }
 
-    /// A pool answers for its cluster's fields too, and a cluster passes a test that any of its pools passes.
+    /// Tests a resource. A pool inherits its cluster's fields, and a cluster passes a comparison that any of its pools passes.
     pub fn matches(&self, resource: &Resource) -> bool {
         self.terms.iter().all(|term| term.passes(resource))
     }
 
-    /// As [`Self::matches`], but a word must be part of the id. Letters in order are only for browsing.
+    /// Works like [`Self::matches`], but a word must be a substring of the id. Abbreviations are only for browsing.
     pub fn selects(&self, resource: &Resource) -> bool {
         let is_spelt_out = |term: &Term| match &term.test {
             Test::Word(word) => term.negated || is_part_of(word, &term::spellings(&resource.id())),
@@ -315,8 +322,8 @@ impl Filter {
         self.matches(resource) && self.terms.iter().all(is_spelt_out)
     }
 
-    /// Whether a word matches the resource only as an abbreviation, or as part of a word in its id.
-    /// That is enough to browse by, and never enough to select something to change.
+    /// Returns whether a word matches the resource only as an abbreviation, or as part of a word in its id.
+    /// Such a match is enough for browsing, but never for selecting a resource to change.
     pub fn matches_only_loosely(&self, resource: &Resource) -> bool {
         let id = term::spellings(&resource.id());
         self.terms.iter().any(|term| match &term.test {
@@ -325,8 +332,8 @@ impl Filter {
         })
     }
 
-    /// For a row that has `words` of its own, and is about a resource. If that is gone, the row is
-    /// dropped only by a term that its id or its cluster is known to fail.
+    /// Tests a row that has its own text, `words`, and refers to the resource `target`. If that resource no longer exists,
+    /// a comparison rejects the row only if the target's id or its cluster is known to fail it.
     pub fn matches_target(&self, snapshot: &Snapshot, target: Option<&ResourceId>, words: &str) -> bool {
         if self.terms.is_empty() {
             return true;
@@ -344,14 +351,14 @@ impl Filter {
         })
     }
 
-    /// Refuses a filter that would not do what it seems to say.
+    /// Rejects a filter that parses but would not do what it appears to say.
     pub fn check(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         self.check_syntax()?;
         self.check_names(snapshot)?;
         self.check_against(snapshot)
     }
 
-    /// Refuses a field that neither the API's schema nor any resource has, since it is surely a typo.
+    /// Rejects a field that neither the API's schema nor any resource has, since it is almost certainly a typo.
     pub fn check_names(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         for term in &self.terms {
             term.test.check_values()?;

@@ -1,4 +1,4 @@
-//! One term of a filter: a word, or a comparison.
+//! This module parses and evaluates a single filter term.
 
 use std::cmp::Ordering;
 
@@ -9,19 +9,21 @@ use super::field::{Field, as_name};
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Kind, Resource, ResourceId, Snapshot, Version, VersionPrefix};
 
+/// Holds one condition of a filter, which may be negated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Term {
     pub negated: bool,
     pub test: Test,
 }
 
+/// A `Predicate` is either a search word or a comparison of a field with values.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Test {
     Word(String),
-    /// With `=`, any of the values will do.
+    /// A comparison, which holds if it holds for any of `values`.
     Compare {
         field: Field,
-        /// As it was typed, which is how a column of that header knows it.
+        /// The field name as typed (normalised), which is used to match a column header.
         name: String,
         accepts: &'static [Ordering],
         values: Vec<String>,
@@ -30,7 +32,7 @@ pub enum Test {
 
 pub const EQUAL: &[Ordering] = &[Ordering::Equal];
 
-/// Words that stand for a comparison.
+/// Keywords that are shorthand for a comparison.
 pub const FLAGS: [(&str, &str); 7] = [
     ("autopilot", "mode=autopilot"),
     ("standard", "mode=standard"),
@@ -42,10 +44,10 @@ pub const FLAGS: [(&str, &str); 7] = [
 ];
 
 impl Term {
-    /// What is unknown passes neither a test nor its negation.
+    /// Tests a resource. An unknown value passes neither a comparison nor its negation.
     pub fn passes(&self, resource: &Resource) -> bool {
         match &self.test {
-            // An abbreviation would exclude far more than was meant.
+            // A negated word ignores abbreviations, which would exclude far more than was meant.
             Test::Word(word) if self.negated => !is_part_of(word, &spellings(&resource.id())),
             test => test.holds(resource) == Some(!self.negated),
         }
@@ -65,7 +67,7 @@ impl Term {
             .find(|(flag, _)| word.eq_ignore_ascii_case(flag))
             .map_or(word, |(_, meaning)| meaning);
         let Some(at) = word.find(['=', '<', '>', '!']) else {
-            // A lone `!` is half typed, and excludes nothing yet.
+            // A lone `!` is still being typed, so it excludes nothing yet.
             return Ok(Self { negated: negated && !word.is_empty(), test: Test::Word(word.to_lowercase()) });
         };
         let (name, rest) = word.split_at(at);
@@ -111,7 +113,7 @@ impl Term {
 }
 
 impl Test {
-    /// Refuses a value that a two-way setting can't have: with `!=`, it would hold for everything.
+    /// Rejects a value that a boolean setting can't have, because with `!=` it would match everything.
     pub fn check_values(&self) -> Result<(), FilterError> {
         let Self::Compare { field, values, .. } = self else { return Ok(()) };
         let setting = match field {
@@ -146,7 +148,7 @@ impl Test {
         }
     }
 
-    /// Judges a cluster or pool that is not in the fleet, by its id and by its cluster if that is. `None` if they don't tell.
+    /// Tests a cluster or pool that is not in the snapshot, using its id and its cluster, if present. Returns `None` if they don't decide.
     pub fn holds_for_absent(&self, id: &ResourceId, snapshot: &Snapshot) -> Option<bool> {
         let Self::Compare { field, .. } = self else { return None };
         let cluster = snapshot.get(&id.cluster.clone().into());
@@ -162,7 +164,7 @@ impl Test {
             | Field::Setting { of_pool: false, .. } => {
                 return self.holds(&cluster?);
             }
-            // The pool may have had the label itself.
+            // If the cluster lacks the label, the result is unknown, because the pool may have had it.
             Field::Label(key) => cluster?.label(key)?.into(),
             _ => return None,
         };
@@ -176,7 +178,7 @@ impl Test {
         values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
     }
 
-    /// For a row's own column, which has nothing to do with a resource's field of the same name.
+    /// Compares a column's text, ignoring the type and value aliases of any resource field with the same name.
     pub fn accepts_as_typed(&self, actual: &str) -> bool {
         let Self::Compare { accepts, values, .. } = self else { return false };
         let by_quantity = |wanted: &str| quantity(actual)?.partial_cmp(&quantity(wanted)?);
@@ -211,7 +213,7 @@ pub fn is_whole_word_of(word: &str, id: &str) -> bool {
     patterns.map(WildMatch::new).any(|pattern| runs().any(|run| !run.contains('\n') && pattern.matches(run)))
 }
 
-/// A length of time or a percentage, as a table shows it.
+/// Parses a duration or a percentage as a table shows it.
 fn quantity(shown: &str) -> Option<f64> {
     match shown.strip_suffix('%') {
         Some(percent) => percent.rsplit(' ').next()?.parse().ok(),

@@ -1,3 +1,5 @@
+//! These tests run filters against simulated fleets.
+
 use crate::testing::demo_snapshot;
 
 use super::*;

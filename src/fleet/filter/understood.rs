@@ -1,11 +1,11 @@
-//! Refuses a filter that parses but can't mean what was intended, and so would select nothing or too much.
+//! This module rejects filters that parse but can't mean what was intended, and so would select nothing or too much.
 
 use super::field::Field;
 use super::term::{EQUAL, Term, Test, compare};
 use super::{Filter, FilterError};
 use crate::fleet::{Kind, Snapshot};
 
-/// The fields that have one of a few values.
+/// The fields that have a fixed set of values.
 const CHOICES: [(&str, &[&str]); 5] = [
     ("mode", &["standard", "autopilot"]),
     ("environment", &["development", "staging", "unlabelled", "production"]),
@@ -18,7 +18,7 @@ const CHOICES: [(&str, &[&str]); 5] = [
 ];
 
 impl Filter {
-    /// Refuses the syntax of other tools' filters, which would be taken for words or values.
+    /// Rejects other tools' filter syntax, which would otherwise be misread as search words or values.
     pub(super) fn check_syntax(&self) -> Result<(), FilterError> {
         for (place, term) in self.terms.iter().enumerate() {
             // The last word may be only half typed.
@@ -30,7 +30,7 @@ impl Filter {
         Ok(())
     }
 
-    /// Refuses a value that a field never has, and an order on a field that has none.
+    /// Rejects a value that a field never has, and `<` or `>` on a field whose values can't be ordered.
     pub(super) fn check_against(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         for term in &self.terms {
             let Test::Compare { field, name, accepts, values } = &term.test else { continue };
@@ -68,7 +68,7 @@ fn choices(field: &Field) -> Option<&'static [&'static str]> {
     }
 }
 
-/// Returns the part of the term that this language lacks, and what to write instead.
+/// Returns the part of the term that uses unsupported syntax, and advice on what to write instead.
 fn foreign_syntax(term: &Term, is_last: bool) -> Option<(String, &'static str)> {
     const EITHER: &str = "All terms must hold. For either of two values, write name=a,b.";
     const PATTERN: &str = "Compare with FIELD=VALUE, where * matches anything.";
@@ -90,14 +90,15 @@ fn foreign_syntax(term: &Term, is_last: bool) -> Option<(String, &'static str)> 
         Test::Compare { field, values, .. } => {
             let holds_pairs =
                 matches!(field, Field::Path(_)) || matches!(field.kind(), Kind::Labels | Kind::Taints);
+            let is_single_name = matches!(field, Field::Fact("project" | "cluster" | "pool" | "name"));
             values.iter().find_map(|value| {
                 let advice = match value {
                     _ if value.starts_with(['~', '^', '=', '<', '>']) => PATTERN,
                     _ if value.starts_with('!') => "For the opposite, write FIELD!=VALUE.",
-_ if value.contains('/') && matches!(field, Field::Fact("project" | "cluster" | "pool" | "name")) => {
-    "That field is one name. For a part of an id, write it as a word, with ! for the opposite."
-}
-_ if holds_pairs => return None,
+                    _ if value.contains('/') && is_single_name => {
+                        "That field is one name. For a part of an id, write it as a word, with ! for the opposite."
+                    }
+                    _ if holds_pairs => return None,
                     _ if value.contains(['|', '(']) || value.ends_with(')') => EITHER,
                     _ if value.contains(['=', '<', '>', '&']) => "Put a space between two terms.",
                     _ => return None,
