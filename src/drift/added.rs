@@ -1,4 +1,4 @@
-//! The labels and taints that GKE and its tools add, which nobody has to declare.
+//! This module recognises the labels and taints that GKE and its tools add, which need not be declared.
 
 use serde_json::Value;
 
@@ -9,12 +9,12 @@ pub const TAINTS: &str = "config.taints";
 const KEYS: [&str; 6] =
     ["goog-", SANDBOX_KEYS, "cloud.google.com/gke-", "managed-by-cnrm", "cnrm-", "disable-legacy-endpoints"];
 
-/// Of a label, or of node metadata.
+/// Returns true if GKE or one of its tools adds this label or node metadata key.
 pub fn is_added_key(key: &str) -> bool {
     KEYS.iter().any(|start| key.starts_with(start))
 }
 
-/// A taint with one of GKE's keys is still the user's on a pool of another kind.
+/// Returns true if GKE adds this taint to this kind of pool. On other pools, the same taint is the user's.
 pub fn is_added_taint(taint: &Taint, pool: &Document) -> bool {
     let machine = pool.text("config.machineType").unwrap_or_default();
     let series = machine.split('-').next().unwrap_or_default();
@@ -32,7 +32,7 @@ pub fn is_added_taint(taint: &Taint, pool: &Document) -> bool {
     fits && taint.effect == "NO_SCHEDULE"
 }
 
-/// Taints in the API's spelling and in order, less those that GKE adds to such a pool.
+/// Returns the taints normalised to the API's form and sorted, without those that GKE adds to this kind of pool.
 pub fn own_taints(taints: &Value, pool: &Document) -> Vec<Taint> {
     let respelt = |taint: Taint| taint.to_string().parse().unwrap_or(taint);
     let mut own: Vec<Taint> = Taint::list(taints).into_iter().map(respelt).collect();

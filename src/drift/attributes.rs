@@ -1,5 +1,5 @@
-//! From Terraform's attributes, and Config Connector's, to the API's fields. A name maps to the field
-//! that has the same letters, unless the tables below say otherwise.
+//! This module maps Terraform and Config Connector attributes to API fields. An attribute maps to the field of the
+//! same name, ignoring case and underscores, unless a table below says otherwise.
 
 use std::cell::RefCell;
 
@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::schema::Type;
 
-/// Why an attribute is not compared.
+/// Explains why an attribute is not compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Reason {
     #[strum(to_string = "provider-only")]
@@ -30,7 +30,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether the live resource could differ in it, unseen.
+    /// Returns true if skipping the attribute could leave drift undetected.
     pub fn hides_drift(self) -> bool {
         matches!(self, Self::Beta | Self::Unknown)
     }
@@ -38,11 +38,10 @@ impl Reason {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mapping {
-    /// To a path below the parent's own.
+    /// Maps to this API path, relative to the parent block.
     To(&'static str),
-    /// Not compared, for this reason.
     Skip(Reason),
-    /// Read elsewhere: it says which resource this is, or is a resource itself.
+    /// Handled elsewhere, because the attribute identifies the resource or is a resource itself.
     Identity,
 }
 use Mapping::{Identity, Skip, To};
@@ -53,7 +52,7 @@ const BETA: Mapping = Skip(Reason::Beta);
 const BETA_COPY: Mapping = Skip(Reason::BetaCopy);
 const OUTPUT: Mapping = Identity;
 
-/// By the end of the attribute's path, without case or underscores. The first match wins.
+/// A pattern with a leading dot matches an attribute's whole path, and any other matches its end. The first match wins.
 #[rustfmt::skip]
 const BOTH: &[(&str, Mapping)] = &[
     (".name", Identity), (".project", Identity), (".location", Identity), (".zone", Identity), (".region", Identity),
@@ -129,26 +128,27 @@ const CLUSTER: &[(&str, Mapping)] = &[
     (".protect_config", BETA_COPY), (".tpu_config", BETA), (".workload_alts_config", BETA),
 ];
 
-/// A name as Terraform, Config Connector and the API would all spell it.
+/// Drops case and underscores, so that the Terraform, Config Connector and API forms of a name are equal.
 pub fn letters(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }
 
-/// Paths that no document has. They are compared in ways of their own.
+/// This path and `MIN_MASTER_VERSION` are not in any API document, and are compared by special cases.
 pub const SIZE: &str = "nodeCount";
 pub const VERSION_FLOOR: &str = "minMasterVersion";
 
+/// Says which API field an attribute maps to, or why it maps to none.
 #[derive(Clone, Copy)]
 pub enum Target {
-    /// A path below the parent's, and its type.
+    /// The field's path relative to the parent block, and its type.
     Field(&'static str, Type),
     Skipped(Reason),
     Elsewhere,
 }
 
-/// Where an attribute goes. `attribute` is its whole path with a leading dot, and `parent` is the API's type around it.
+/// Maps an attribute to its API field. `attribute` is the whole path with a leading dot, and `parent` is the enclosing API type.
 pub fn target(root: Type, parent: Type, attribute: &str) -> Target {
-    // A large state asks about the same few hundred attributes for each of thousands of resources.
+    // Cached, because a large state repeats the same few hundred attributes for thousands of resources.
     thread_local!(static KNOWN: RefCell<FxHashMap<(Type, Type, String), Target>> = RefCell::default());
     KNOWN.with_borrow_mut(|known| {
         *known.entry((root, parent, attribute.into())).or_insert_with(|| look_up(root, parent, attribute))
@@ -180,7 +180,7 @@ fn look_up(root: Type, parent: Type, attribute: &str) -> Target {
         .unwrap_or(Target::Skipped(Reason::Unknown))
 }
 
-/// The type of the blocks that an attribute holds, if it holds any. Exclusions are blocks but a map in the API.
+/// Returns the message type of a field's blocks, if it has any. Maintenance exclusions are blocks in the tools but a map in the API.
 pub fn block_type(field: Type) -> Option<Type> {
     let inner = field.item().or(field.field("").filter(|_| field.is_map())).unwrap_or(field);
     inner.is_message().then_some(inner)

@@ -1,4 +1,4 @@
-//! A baseline: what the resources that a filter selects must have.
+//! This module reads baseline files and checks the fleet against their rules.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::fleet::{Filter, Resource, Size, Snapshot};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
 
+/// A `Baseline` is a file of rules. Each rule selects resources with a filter and lists what they must have.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Baseline {
@@ -30,14 +31,14 @@ struct Rule {
     #[serde(default, rename = "where")]
     filter: Filter,
     require: Vec<Filter>,
-    /// Whether the rule passes when it selects nothing.
+    /// If true, the rule passes when it selects nothing.
     #[serde(default)]
     allow_empty: bool,
 }
 
-/// A requirement that a change would stop a resource from meeting.
+/// Describes a baseline requirement that a change would break.
 pub struct Breach {
-    /// The file, and the rule in it.
+    /// The baseline file and the rule's name.
     pub source: String,
     pub field: String,
     pub wanted: String,
@@ -52,7 +53,7 @@ impl Rule {
         if compares { Ok(()) } else { Err(Cause::NoComparison) }
     }
 
-    /// Autopilot's pools are not the user's to set.
+    /// Excludes Autopilot pools, which the user can't configure.
     fn is_for(&self, resource: &Resource) -> bool {
         let is_users = resource.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
         is_users && self.on.holds(resource)
@@ -62,14 +63,14 @@ impl Rule {
         self.is_for(resource) && self.filter.selects(resource)
     }
 
-    /// Whether `where` depends on something that is not known of the resource.
+    /// Returns true if the rule's `where` filter depends on a value that could not be read.
     fn may_bind(&self, resource: &Resource) -> bool {
         self.is_for(resource)
             && selection::is_undecided(&self.filter, resource)
             && self.filter.only_words().selects(resource)
     }
 
-    /// The requirements that it is known not to meet, as paths with what is wanted there.
+    /// Returns the path and the required value of each requirement that the resource is known to break.
     fn broken_by(&self, resource: &Resource) -> Vec<(String, String)> {
         if !self.binds(resource) {
             return Vec::new();
@@ -102,7 +103,7 @@ impl Baseline {
         Ok(Self { file: file.into(), ..baseline })
     }
 
-    /// What `after` breaks that `before` did not. A new pool has no `before`.
+    /// Returns the requirements that `after` breaks and `before` did not. A new pool has no `before`.
     pub fn breaches(&self, before: Option<&Resource>, after: &Resource) -> Vec<Breach> {
         let mut breaches = Vec::new();
         for rule in &self.rule {
@@ -114,7 +115,7 @@ impl Baseline {
         breaches
     }
 
-    /// Returns a row for each rule that selects nothing, since such a rule would pass whatever the fleet is like.
+    /// Returns a row for each rule that selects nothing, since such a rule would always pass.
     pub fn empty_selections(&self, snapshot: &Snapshot) -> Vec<Difference> {
         let is_empty = |rule: &&Rule| {
             !rule.allow_empty && !snapshot.resources().any(|one| rule.binds(&one) || rule.may_bind(&one))
@@ -155,10 +156,10 @@ impl Baseline {
                         .filter(|actual| !actual.is_empty())
                         .map_or(Value::Null, |actual| json!(actual));
                     let changed = fields::changed(&resource, &source, &unmet.path, json!(unmet.wanted), live);
-                    let way_back =
+                    let fix =
                         unmet.would_do.map(|value| Restore::Set(vec![(unmet.path.clone(), Some(value))]));
-                    let [restore, by_new_pool] = [&changed.restore, &changed.by_new_pool]
-                        .map(|way| way.as_ref().and(way_back.clone()));
+                    let restore = if changed.restore.is_some() { fix.clone() } else { None };
+                    let by_new_pool = if changed.by_new_pool.is_some() { fix } else { None };
                     let critical = changed.critical && unmet.wanted != "none";
                     match unmet.actual {
                         Some(_) => differences.push(Difference { restore, by_new_pool, critical, ..changed }),

@@ -1,4 +1,4 @@
-//! A claim is one API path with the value that someone wants there. This is how values are compared.
+//! This module flattens documents to claims and compares their values. A claim is an API path with its declared value.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,17 +11,17 @@ use crate::fleet::maintenance::EXCLUSIONS;
 use crate::fleet::{Document, conceal, plain};
 use crate::schema::Type;
 
-/// By path. An empty string says that the field is unset.
+/// Maps API paths to declared values. An empty string declares that the field is unset.
 pub type Claims = BTreeMap<String, Value>;
 
-/// A document's leaves. A list is one leaf, and so is each entry of a map, and `{}` for a map with none.
+/// Flattens a document to claims. A list is one claim. A map gives one claim per entry, and `{}` at its own path.
 pub fn leaves(root: Type, document: &Value) -> Claims {
     let mut claims = Claims::new();
     walk(Some(root), String::new(), document, &mut claims);
     claims
 }
 
-/// Those at or below one path.
+/// Flattens the part of a document at or below `path`.
 pub fn leaves_at(root: Type, document: &Document, path: &str) -> Claims {
     let mut claims = Claims::new();
     document.get(path).iter().for_each(|value| walk(root.at(path), path.into(), value, &mut claims));
@@ -41,7 +41,7 @@ fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
                 walk(field.and_then(|field| field.field(key)), below(key), value, claims)
             });
         }
-        // An empty object says that whatever it could turn on is off.
+        // An empty object declares that everything it could enable is off.
         Value::Object(_) if is_under(&path, &[catalogue::KUBELET]) => {
             claims.extend(
                 catalogue::kubelet()
@@ -55,17 +55,18 @@ fn walk(field: Option<Type>, path: String, value: &Value, claims: &mut Claims) {
                 .filter(|key| field.and_then(|field| field.field(key)).is_some());
             claims.extend(switches.map(|key| (below(key), json!(""))));
         }
-        _ => drop(claims.insert(path, value.clone())),
+        _ => {
+            claims.insert(path, value.clone());
+        }
     }
 }
 
 pub fn setting(root: Type, path: &str) -> Option<&'static Setting> {
-    if root == Type::POOL { catalogue::POOL } else { catalogue::CLUSTER }
-        .iter()
-        .find(|setting| setting.path == path)
+    let settings = if root == Type::POOL { catalogue::POOL } else { catalogue::CLUSTER };
+    settings.iter().find(|setting| setting.path == path)
 }
 
-/// The map that a path is an entry of, and its key.
+/// If `path` leads into a map, returns the map's path and the entry's key.
 pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
     let (mut here, mut at) = (root, 0);
     for name in path.split('.') {
@@ -77,7 +78,7 @@ pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
     None
 }
 
-/// The live value, from the newer field where the older is gone.
+/// Returns the live value at `path`. If the field is absent, an equivalent field or an inferred value is used.
 pub fn live(document: &Document, path: &str) -> Value {
     let twin = || {
         let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
@@ -86,7 +87,7 @@ pub fn live(document: &Document, path: &str) -> Value {
     document.get(path).or_else(twin).or_else(|| inferred(document, path)).unwrap_or_default()
 }
 
-/// What other fields say of one that is absent.
+/// Infers the value of an absent field from other fields.
 fn inferred(document: &Document, path: &str) -> Option<Value> {
     let is_so = match path {
         "privateClusterConfig.enablePrivateEndpoint" => {
@@ -99,12 +100,13 @@ fn inferred(document: &Document, path: &str) -> Option<Value> {
     is_so.then_some(Value::Bool(true))
 }
 
-/// The add-on whose `disabled` this is, if it is one that is off while its block is absent.
+/// If `path` is the `disabled` flag of an add-on in `OFF_WHILE_ABSENT`, returns the add-on's path.
 pub fn off_while_absent(path: &str) -> Option<&str> {
     path.strip_suffix(".disabled").filter(|add_on| paths::OFF_WHILE_ABSENT.contains(add_on))
 }
 
-/// Whether a value is its type's zero, in a field that has no twin to look in and is no entry of a map.
+/// Returns true if `value` is a zero value that an absent field matches. Empty map entries, fields with an
+/// equivalent field and add-ons in `OFF_WHILE_ABSENT` need the full comparison.
 pub fn is_plain_zero(root: Type, path: &str, value: &Value) -> bool {
     let is_zero = *value == false
         || *value == 0
@@ -114,7 +116,7 @@ pub fn is_plain_zero(root: Type, path: &str, value: &Value) -> bool {
     is_zero && !has_twin() && off_while_absent(path).is_none()
 }
 
-/// Whether a value says no more than its absence would.
+/// Returns true if `value` means the same as leaving the field out.
 pub fn is_unset(path: &str, value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.iter().all(|(key, value)| is_unset(&format!("{path}.{key}"), value)),
@@ -141,7 +143,7 @@ pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
     if path != EXCLUSIONS && is_under(path, &[EXCLUSIONS]) && declared.is_object() && live.is_object() {
         return same_exclusion(declared, live);
     }
-    // Only the kubelet tells `false` from absent, and has defaults other than zero.
+    // Only kubelet settings distinguish `false` from absent and have non-zero defaults.
     match setting(root, path)
         .filter(|setting| setting.is_under(catalogue::KUBELET) || setting.path.ends_with("PortEnabled"))
     {
@@ -152,7 +154,7 @@ pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
     }
 }
 
-/// GKE writes the end of an exclusion that lasts until the end of support, and moves it with each minor.
+/// Compares maintenance exclusions. For one that lasts until end of support, GKE sets the end time and moves it with each minor.
 fn same_exclusion(declared: &Value, live: &Value) -> bool {
     let (options, live_options) =
         (&declared["maintenanceExclusionOptions"], &live["maintenanceExclusionOptions"]);
@@ -165,7 +167,7 @@ fn same_exclusion(declared: &Value, live: &Value) -> bool {
         && (renews || same_time("endTime"))
 }
 
-/// Whether `live` has all that `declared` says. Within a list's items, GKE may add more.
+/// Returns true if `live` has everything in `declared`. GKE may add extra fields to a list's items.
 pub fn covers(path: &str, declared: &Value, live: &Value) -> bool {
     match (declared, live) {
         (Value::Object(fields), Value::Object(_)) => fields.iter().all(|(key, value)| {

@@ -1,4 +1,4 @@
-//! Matches declarations with live resources.
+//! This module pairs declarations with live resources, and reports the missing and unmanaged ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,25 +10,27 @@ use crate::fleet::{ClusterId, Resource, Size, Snapshot};
 pub const DEFAULT_POOL: &str = "default-pool";
 const MISSING: &str = "It is declared, and not there.";
 
-/// What the sources are, which decides what it means that none declares a resource.
+/// Describes the sources being compared, which decides how an undeclared resource is reported.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Witness {
+    /// Terraform and Config Connector sources, all of them readable.
     Owners,
-    /// Owners, of which some could not be read.
+    /// Terraform and Config Connector sources, some of them unreadable.
     SomeOwners,
     EarlierSnapshot,
-    /// An earlier snapshot, for which the project could not be read in full.
+    /// An earlier snapshot, taken when the project could not be read in full.
     PartialSnapshot,
 }
 
-/// One project, alone in `snapshot`, against what is declared of its clusters. `undecided` may mean any cluster.
+/// Compares the only project in `snapshot` with its declarations.
+/// `undecided` holds declarations with no known project. A cluster that they may refer to is not reported as unmanaged.
 pub fn project(
     snapshot: &Snapshot,
     clusters: &BTreeMap<&ClusterId, Vec<&Declared>>,
     undecided: &[&Declared],
     witness: Witness,
 ) -> Vec<Difference> {
-    // An owner says nothing about projects that it doesn't mention.
+    // Terraform and Config Connector sources say nothing about projects that they don't mention.
     let is_mentioned =
         !clusters.is_empty() || matches!(witness, Witness::EarlierSnapshot | Witness::PartialSnapshot);
     let is_undeclared = |id: &ClusterId| {
@@ -96,7 +98,7 @@ fn cluster(snapshot: &Snapshot, id: &ClusterId, declared: &[&Declared], witness:
     differences
 }
 
-/// A cluster that is not in the snapshot, or is stale there.
+/// Returns the rows for a declared cluster that is absent from the snapshot or stale in it.
 fn unseen(snapshot: &Snapshot, id: &ClusterId, first: &Declared, declared: &[&Declared]) -> Vec<Difference> {
     let row = |kind, note: &str| Difference {
         pools: pool_names(declared.iter().copied()),
@@ -113,19 +115,19 @@ fn unseen(snapshot: &Snapshot, id: &ClusterId, first: &Declared, declared: &[&De
     harm.chain([row(Kind::Unknown, why)]).collect()
 }
 
-/// Returns the name of each pool among some declarations, once.
+/// Returns the distinct names of the declared pools.
 pub fn pool_names<'a>(declared: impl Iterator<Item = &'a Declared>) -> Vec<String> {
     declared.filter_map(|one| one.place.pool.clone()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// A cluster's state lists every live pool. Terraform doesn't allow inline pools beside separate ones, so
-/// where there are such, or the default pool is removed, that list owns nothing.
+/// Returns true if the `node_pool` list in a cluster's state only mirrors the live pools and owns none. That is so if there
+/// are separate pool resources, which Terraform doesn't allow beside inline pools, or if the default pool is removed.
 pub fn inline_pools_are_an_echo(declared: &[&Declared]) -> bool {
     let is_separate = |one: &Declared| one.place.pool.is_some() && one.standing == Standing::Own;
     declared.iter().any(|one| one.removes_default_pool || is_separate(one))
 }
 
-/// The declarations of one cluster's pools, less those that are only an echo.
+/// Returns a cluster's pool declarations, except inline ones that only mirror the live pools.
 pub fn pools_that_count<'a>(declared: &[&'a Declared]) -> Vec<&'a Declared> {
     let echoes = inline_pools_are_an_echo(declared);
     let keeps_default = !declared.iter().any(|one| one.removes_default_pool);
@@ -137,7 +139,7 @@ pub fn pools_that_count<'a>(declared: &[&'a Declared]) -> Vec<&'a Declared> {
     declared.iter().copied().filter(counts).collect()
 }
 
-/// Those that declare a pool most directly.
+/// Returns the most direct declarations of a pool, plus any that a plan acts on.
 pub fn owners<'a>(pools: &[&'a Declared], name: &str) -> Vec<&'a Declared> {
     let named = || pools.iter().copied().filter(|one| one.place.pool.as_deref() == Some(name));
     let closest = named().map(|one| one.standing).min();
@@ -149,7 +151,7 @@ fn pair(declared: &Declared, live: &Resource) -> Vec<Difference> {
     planned::lay_over(&mut differences, declared, live);
     enforced::judge(&mut differences, declared, live);
     let mut differences = fields::merge_echoes(differences);
-    let owner = differences.first().and_then(|_| Owner::of(declared)).map(Arc::new);
+    let owner = if differences.is_empty() { None } else { Owner::of(declared).map(Arc::new) };
     differences.iter_mut().for_each(|difference| difference.owner.clone_from(&owner));
     for skipped in declared.uncompared.iter().filter(|skipped| skipped.hides_drift()) {
         let note = format!("It is not compared: {}.", skipped.reason);

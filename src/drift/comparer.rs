@@ -1,4 +1,4 @@
-//! Keeps a fleet's drift up to date, comparing again only the projects that have changed.
+//! This module keeps a fleet's drift up to date by comparing only the projects that have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,25 +14,27 @@ use crate::fleet::{ClusterId, Project, ProjectId, Resource, Snapshot};
 
 type Differences = Vec<Arc<Difference>>;
 
-/// All that a project's differences depend on, besides the sources.
+/// Holds everything that a project's differences depend on, apart from the sources.
 #[derive(Default)]
 struct Basis {
-    /// `None` if it is declared and not watched.
+    /// `None` if the project is declared but not watched.
     project: Option<Arc<Project>>,
-    /// The declarations that name no project, and that turn out to mean a cluster of this one.
+    /// Declarations that name no project but were resolved to a cluster in this one.
     adopted: Vec<(usize, ClusterId)>,
 }
 
+/// A `Comparer` compares snapshots with a fixed set of sources, and caches the results per project.
 pub struct Comparer {
     sources: Arc<Sources>,
     config: DriftConfig,
-    /// Places in `sources.declared`, each with the cluster that it names in full.
+    /// Indexes into `sources.declared` of the declarations with a complete cluster id, grouped by project.
     placed: BTreeMap<ProjectId, Vec<(usize, ClusterId)>>,
-    /// The other places. What they mean depends on the whole fleet.
+    /// Indexes of the other declarations, which are resolved against the whole fleet.
     floating: Vec<usize>,
+    /// Indexes of the declarations that could not be resolved, each with a row that says why.
     undecided: Vec<(usize, Difference)>,
     projects: BTreeMap<ProjectId, (Basis, Differences)>,
-    /// For each group of siblings, with the members that it had.
+    /// The members and the differences of each group of siblings, as last compared.
     groups: Vec<(Vec<Resource>, Differences)>,
     was_loading: bool,
     drift: Option<Arc<Drift>>,
@@ -69,7 +71,7 @@ impl Comparer {
         Arc::ptr_eq(&self.sources, sources)
     }
 
-    /// Gives the drift, and how many projects had to be compared for it.
+    /// Returns the drift and the number of projects that had to be compared again.
     pub fn update(&mut self, snapshot: &Snapshot) -> (Arc<Drift>, usize) {
         let began = std::time::Instant::now();
         let mut bases: BTreeMap<ProjectId, Basis> =
@@ -156,7 +158,7 @@ impl Comparer {
         let alone = basis.project.clone().map(Snapshot::of).unwrap_or_default();
         let own: BTreeSet<_> = self.placed.get(id).into_iter().flatten().chain(&basis.adopted).collect();
         let mut differences = Vec::new();
-        // An earlier snapshot is a second opinion on everything, so it is judged apart from the owners.
+        // An earlier snapshot describes every resource, so it is compared separately from Terraform and Config Connector.
         let owners = if self.sources.unread.is_empty() { Witness::Owners } else { Witness::SomeOwners };
         for witness in [owners].into_iter().chain(self.sources.snapshot_projects.get(id).copied()) {
             let earlier = witness != owners;

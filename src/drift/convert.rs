@@ -1,4 +1,4 @@
-//! Turns Terraform's attributes, or a manifest's spec, into a document in the API's shape.
+//! This module converts Terraform attributes or a manifest's spec to a document in the GKE API's shape.
 
 use serde_json::{Map, Value, json};
 
@@ -9,21 +9,22 @@ use super::error::{AttributeFault, Cause};
 use crate::fleet::{conceal, lookup, plain, put};
 use crate::schema::Type;
 
-/// An attribute that holds something and is not compared.
+/// Describes an attribute that has a value but is not compared.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Uncompared {
     pub attribute: String,
     pub reason: Reason,
-    /// Whether it turns anything on.
+    /// False if the value means the same as omitting the attribute.
     pub is_set: bool,
-    /// Tells whether a plan changes the value, which may be a secret and is not kept.
+    /// Shows whether a plan changes the value. The value itself may be a secret, so it is not kept.
     pub(super) digest: Value,
 }
 
+/// Converts one resource's attributes, and collects the ones that can't be compared.
 pub struct Converter<'a> {
     pub root: Type,
     pub tool: Tool,
-    /// The name in Google Cloud of the Config Connector resource that an attribute refers to.
+    /// Resolves a Config Connector reference to the resource's name in Google Cloud.
     pub resolve: &'a dyn Fn(&str, &Value) -> Option<String>,
     pub uncompared: Vec<Uncompared>,
 }
@@ -34,7 +35,7 @@ impl Uncompared {
     }
 }
 
-/// Whether a value says no more than leaving its attribute out would.
+/// Returns true if `value` means the same as omitting its attribute.
 fn is_off(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().all(is_off),
@@ -63,7 +64,7 @@ impl Converter<'_> {
                 Target::Field(path, field) => add(&mut document, path, self.value(field, &attribute, value)?),
             }
         }
-        // Terraform turns these on by having the block at all.
+        // In Terraform, the presence of these blocks enables them.
         if message == Type("MasterAuthorizedNetworksConfig") || message == Type("NodePoolAutoscaling") {
             document["enabled"] = json!(true);
         }
@@ -90,7 +91,7 @@ impl Converter<'_> {
             Value::Array(blocks) => &blocks[..],
             one => std::slice::from_ref(one),
         };
-        // A count of 0 is how a module says that it wants no accelerator.
+        // Modules use a count of 0 to mean no accelerator.
         let is_nothing = |block: &Value| {
             block.is_null() || message == Type("AcceleratorConfig") && plain(&block["count"]) == "0"
         };
@@ -121,7 +122,7 @@ impl Converter<'_> {
         }
         check(field, at, value, &text).map_err(|fault| fault.at(at))?;
         Ok(match value {
-            // In a state, null means that the field was unset. Elsewhere it says nothing.
+            // In a state, null means that the field was unset. In other sources it declares nothing.
             Value::Null if self.tool != Tool::TerraformState => Value::Null,
             Value::Null if field.is_map() => json!({}),
             Value::Null => json!(""),
@@ -140,7 +141,7 @@ impl Converter<'_> {
     }
 }
 
-/// Two attributes can share an object, and the beta provider has two names for one field.
+/// Merges `value` in at `path`, because two attributes can share an object and the beta provider has two names for one field.
 fn add(document: &mut Value, path: &str, value: Value) {
     if value.is_null() || value == "" && lookup(document, path).is_some() {
         return;

@@ -1,4 +1,4 @@
-//! What it takes to bring a field from its live value back to the declared one.
+//! This module works out how disruptive it is to restore a field to its declared value.
 
 use serde_json::Value;
 
@@ -70,7 +70,7 @@ pub fn of(root: Type, path: &str, declared: &Value, live: &Value) -> Cost {
     }
 }
 
-/// Whether going back would undo what a cluster can only ever gain.
+/// Returns true if restoring the declared value would undo a change that GKE can't reverse.
 fn is_one_way(path: &str, declared: &Value, live: &Value) -> bool {
     match path {
         "networkConfig.enableL4ilbSubsetting" => is_unset(path, declared),

@@ -1,4 +1,4 @@
-//! One cluster or pool, as a source declares it.
+//! This module models a cluster or a pool as one source declares it.
 
 use serde_json::{Value, json};
 
@@ -13,10 +13,10 @@ use super::planned::Intent;
 use crate::fleet::{ClusterId, Document, ProjectId};
 use crate::schema::Type;
 
-/// Kubernetes and cluster labels. Nearly every resource has some of GKE's own, which are not worth a row.
+/// Kubernetes labels and cluster labels. GKE adds some to nearly every resource, so those are not reported.
 const LABELS: [&str; 2] = ["config.labels", "resourceLabels"];
 
-/// Maps in which, once they are declared, a key that is not is drift. In the others, only declared keys count.
+/// Once one of these maps is declared, an undeclared key in it is drift. In other maps, only declared keys are compared.
 const WHOLE_MAPS: [&str; 7] = [
     LABELS[0],
     LABELS[1],
@@ -27,40 +27,44 @@ const WHOLE_MAPS: [&str; 7] = [
     crate::fleet::maintenance::EXCLUSIONS,
 ];
 
+/// Identifies the kind of source that a declaration came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Tool {
-    /// A state: what was last observed, in which a zero means "was unset".
+    /// A state records what Terraform last observed, and stores an unset field as zero.
     #[strum(to_string = "Terraform")]
     TerraformState,
     #[strum(to_string = "Terraform")]
     TerraformPlan,
     #[strum(to_string = "Config Connector")]
     ConfigConnector,
-    /// An earlier fleet, whose every field counts.
+    /// An earlier snapshot of the fleet, in which every field is compared.
     Snapshot,
 }
 
+/// Describes how directly a resource is declared. The most direct kind sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
-    /// A resource of its own.
+    /// Declared as a separate Terraform resource or manifest.
     Own,
-    /// Listed in its cluster's state, as every live pool is, whoever owns it.
+    /// Listed under `node_pool` in its cluster's state, which lists every live pool regardless of owner.
     Inline,
-    /// The default pool that comes with a cluster. It need not exist.
+    /// The default pool that is created with a cluster. It need not exist.
     Implied,
 }
 
+/// Identifies the cluster or pool that a declaration refers to. The project may be unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
     pub project: Option<ProjectId>,
-    /// A Kubernetes namespace, which by default is also the project.
+    /// The manifest's namespace, which Config Connector uses as the project by default.
     pub namespace: Option<String>,
     pub location: String,
     pub cluster: String,
     pub pool: Option<String>,
 }
 
-/// What the code is known to set. A state can't tell, and a plan doesn't show dynamic blocks, so `false` proves nothing.
+/// Records what the Terraform code is known to set.
+/// `false` proves nothing, because a state doesn't show the code and a plan doesn't show dynamic blocks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Written {
     pub inline_pools: bool,
@@ -68,25 +72,26 @@ pub struct Written {
     pub version: bool,
 }
 
+/// Holds what one source declares about one cluster or pool.
 #[derive(Clone, Debug)]
 pub struct Declared {
     pub place: Place,
     pub tool: Tool,
     pub standing: Standing,
-    /// The file, and the address or name in it.
+    /// The declaring file, and the Terraform address or the name within it.
     pub source: String,
-    /// Terraform's address, or a manifest's kind and name. An inline or implied pool has its cluster's.
+    /// The Terraform address, or the manifest's kind and name. An inline or implied pool uses its cluster's address.
     pub address: String,
     pub(super) claims: Claims,
-    /// Blocks that a state has as `[]`, which says that nothing in them was set.
+    /// The paths of blocks that a state stores as `[]`, meaning that nothing in them was set.
     pub(super) empty_blocks: Vec<String>,
     pub uncompared: Vec<Uncompared>,
     pub initial_node_count: Option<u32>,
     pub removes_default_pool: bool,
     pub written: Written,
-    /// Whether Config Connector may have copied live values into the object, with no record of which.
+    /// True if Config Connector may have copied live values into the object without recording which.
     pub(super) may_hold_copied_fields: bool,
-    /// What the next apply does to it.
+    /// What the next `terraform apply` will do to the resource.
     pub(super) intent: Option<Intent>,
 }
 
@@ -119,7 +124,7 @@ impl Place {
 impl Declared {
     pub(super) fn new(place: Place, tool: Tool, source: String, document: &Value) -> Self {
         let claims = claim::leaves(place.root(), document);
-        // The provider stores `[]` for a block that is switched off, whatever else is in it, so there the switch alone counts.
+        // The provider stores `[]` for a disabled block whatever else it holds, so only `enabled` is compared in such a block.
         let is_block = |path: &str| {
             place.root().at(path).is_some_and(|block| block.is_message() && block.field("enabled").is_none())
         };
@@ -153,7 +158,7 @@ impl Declared {
         self.claims.len()
     }
 
-    /// That whatever is set in one of its empty blocks is unset.
+    /// Returns an "unset" claim for each field that `live` sets inside one of `empty_blocks`.
     fn in_empty_blocks(&self, live: &Document) -> Claims {
         let root = self.place.root();
         let set = self.empty_blocks.iter().flat_map(|block| claim::leaves_at(root, live, block));
@@ -168,12 +173,12 @@ impl Declared {
         set.filter(counts).map(|(path, _)| (path.clone(), unset(&path))).collect()
     }
 
-    /// Whether `path` lies within an entry of `map`, which is then compared whole.
+    /// Returns true if `path` is inside a declared entry of `map`. Such an entry is compared as a whole.
     fn has_entry_around(&self, map: &str, path: &str) -> bool {
         self.claims.keys().any(|own| own.len() > map.len() && is_under(path, &[own]))
     }
 
-    /// What it claims by leaving out what `live` has.
+    /// Returns "unset" claims for the fields that `live` has and that the declaration rules out by omitting them.
     pub(super) fn implied(&self, live: &Document) -> Claims {
         let root = self.place.root();
         let present: Vec<String> = match self.tool {
@@ -190,11 +195,11 @@ impl Declared {
         absent.chain(self.in_empty_blocks(live)).collect()
     }
 
-    /// Whether its tool would set `path` back, were the resource as in `document`.
+    /// Returns true if the declaring tool would revert `path` on a resource that looks like `document`.
     pub fn objects_to(&self, path: &str, document: &Document) -> bool {
         let contradicts = |path: &str, wanted: &Value| !fields::holds(self, path, wanted, document);
         let path = match path {
-            // Both tools only ever raise a control plane to its floor.
+            // Both tools only ever upgrade a control plane to its minimum version.
             CONTROL_PLANE_VERSION => VERSION_FLOOR,
             POOL_VERSION if self.leaves_version_to_gke(document) => return false,
             other => other,
@@ -204,7 +209,7 @@ impl Declared {
         self.claims.iter().chain(&implied).any(|(own, wanted)| is_related(own) && contradicts(own, wanted))
     }
 
-    /// Terraform stores a pool's version whether or not the code sets one. Under auto-upgrade it rarely does.
+    /// Terraform stores a pool's version even if the code sets none, and code rarely sets one under auto-upgrade.
     fn leaves_version_to_gke(&self, pool: &Document) -> bool {
         self.tool.is_terraform() && !self.written.version && pool.flag("management.autoUpgrade")
     }
@@ -214,7 +219,7 @@ impl Declared {
     }
 }
 
-/// The paths of a live map's entries.
+/// Returns the paths of a live map's entries, except for labels that GKE adds.
 fn entries<'a>(live: &'a Document, map: &'a str) -> impl Iterator<Item = String> {
     let counts = move |key: &&str| !(LABELS.contains(&map) && added::is_added_key(key));
     live.keys(map).filter(counts).map(move |key| format!("{map}.{key}"))

@@ -1,4 +1,4 @@
-//! What Config Connector will do to a resource. It enforces a manifest continuously, so a manifest acts as a plan does.
+//! This module reports what Config Connector will do to a resource. It enforces manifests continuously, so they are treated like plans.
 
 use super::attributes::SIZE;
 use super::declared::{Declared, Tool};
@@ -6,7 +6,7 @@ use super::fields::POOL_VERSION;
 use super::{Difference, Harm, Kind, planned};
 use crate::fleet::Resource;
 
-/// Withdraws the excuses that only a lagging state has, and marks the rows that will shrink or downgrade a pool.
+/// Reports a manifest's size or version as drift even if GKE moved it, and marks the rows that will shrink or downgrade a pool.
 pub fn judge(differences: &mut [Difference], declared: &Declared, live: &Resource) {
     if declared.tool != Tool::ConfigConnector {
         return;

@@ -1,4 +1,4 @@
-//! Why a source of declared state can't be used.
+//! This module defines the errors from loading a source of declared state.
 
 use std::fmt::{self, Display};
 use std::process::ExitStatus;
@@ -6,9 +6,10 @@ use std::process::ExitStatus;
 use crate::files::documents::Malformed;
 use crate::text;
 
+/// Names a source that can't be used, and gives the cause.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct SourceError {
-    /// The file or the command, and the resource in it if the fault lies in one.
+    /// The file or the command, followed by the resource if the error is specific to one.
     pub name: String,
     pub cause: Cause,
 }
@@ -27,7 +28,7 @@ impl Display for SourceError {
     }
 }
 
-/// No cause quotes more than an excerpt, since a line of a state can be megabytes long.
+/// Explains why a source can't be used. Messages quote only excerpts, since a line of a state can be megabytes long.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Cause {
     #[error("no file matches it")]
@@ -39,7 +40,7 @@ pub enum Cause {
     DeclaresNothing,
     #[error(transparent)]
     Malformed(#[from] Malformed),
-    /// What the system, a library or another part of the program said.
+    /// A message from the operating system, a library or another module.
     #[error("{0}")]
     Reported(String),
     #[error("line {0} holds a template that was not rendered")]
@@ -98,6 +99,7 @@ pub enum Cause {
     TimedOut { seconds: u64 },
 }
 
+/// Describes what is wrong with an attribute's value.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum AttributeFault {
     #[error("should be a block")]

@@ -1,4 +1,4 @@
-//! One declaration against its live resource, field by field.
+//! This module compares one declaration with its live resource, field by field.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub fn differences(declared: &Declared, resource: &Resource) -> Vec<Difference> 
     let implied = declared.implied(resource.document());
     for (mut path, wanted) in unmet(declared, &implied, resource.document()) {
         if path == VERSION_FLOOR {
-            // Being below the floor says more than differing from the version last seen.
+            // A version below the minimum matters more than one that differs from the last seen, so this row replaces that one.
             path = CONTROL_PLANE_VERSION;
             differences.retain(|difference| difference.field.as_deref() != Some(path));
         }
@@ -72,7 +72,7 @@ fn unmet<'a>(
         }
         _ => !holds(declared, path, wanted, document),
     };
-    // Most claims are met to the letter, or are the zero that Terraform stores for a field that is absent.
+    // Fast path: most claims match exactly, or are the zero that Terraform stores for an absent field.
     let mut cursor = document.cursor();
     let unmet = declared.claims.iter().chain(implied).filter(|&(path, wanted)| {
         let is_bare_map =
@@ -84,7 +84,7 @@ fn unmet<'a>(
     unmet.map(|(path, wanted)| (path.as_str(), wanted)).collect()
 }
 
-/// The live value. A network that is declared in full is given in full, since a Shared VPC's is in another project.
+/// Returns the live value. If a network is declared by its full path, so is the result, since a Shared VPC is in another project.
 fn live_beside(document: &Document, path: &str, wanted: &Value) -> Value {
     let is_full = || wanted.as_str().and_then(spelling::in_project).is_some();
     if ["network", "subnetwork"].contains(&path)
@@ -96,7 +96,7 @@ fn live_beside(document: &Document, path: &str, wanted: &Value) -> Value {
     claim::live(document, path)
 }
 
-/// Whether a document agrees with one claim.
+/// Returns true if `document` satisfies one claim.
 pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Document) -> bool {
     let root = declared.place.root();
     let live = live_beside(document, path, wanted);
@@ -119,19 +119,19 @@ pub fn holds(declared: &Declared, path: &str, wanted: &Value, document: &Documen
             claim::same(root, path, wanted, &live)
                 || enforces(switch, mode) == enforces(live_switch, live_mode)
         }
-        // An add-on whose block is not declared is declared off.
+        // Omitting the add-on's block declares it disabled.
         _ if *wanted == "" && claim::off_while_absent(path).is_some() => live == true,
         _ if claim::off_while_absent(path).is_some() => claim::same(root, path, wanted, &live),
         _ => says_nothing(declared, path, wanted, &live, document) || claim::same(root, path, wanted, &live),
     }
 }
 
-/// The older switch and the newer mode say the same.
+/// Binary Authorization can be enabled by the older `enabled` flag or by the newer `evaluationMode`.
 fn enforces(switch: Option<Value>, mode: Option<Value>) -> bool {
     switch == Some(json!(true)) || mode.is_some_and(|mode| !is_unset(BINARY_AUTHORIZATION[1], &mode))
 }
 
-/// No zones at all means GKE's choice, and the provider leaves a zonal cluster's own zone out.
+/// An empty list lets GKE choose the zones. The provider omits a zonal cluster's own zone.
 fn same_zones(declared: &Declared, wanted: &Value, live: &Value) -> bool {
     let mut zones = wanted.as_array().cloned().unwrap_or_default();
     let own = json!(declared.place.location);
@@ -141,14 +141,14 @@ fn same_zones(declared: &Declared, wanted: &Value, live: &Value) -> bool {
     zones.is_empty() || claim::covers("locations", &zones.into(), live)
 }
 
-/// Every declared taint is there, and no other but GKE's own.
+/// Returns true if every declared taint is present, and any others were added by GKE.
 fn same_taints(wanted: &Value, live: &Value, pool: &Document) -> bool {
     let has_key = |taint: &Taint| Taint::list(live).iter().any(|other| other.key == taint.key);
     Taint::list(wanted).iter().all(has_key)
         && added::own_taints(wanted, pool) == added::own_taints(live, pool)
 }
 
-/// Whether a claim only reflects how its tool stores things, or is about something that is switched off.
+/// Returns true if a claim only reflects how its tool stores values, or concerns a disabled feature.
 fn says_nothing(declared: &Declared, path: &str, wanted: &Value, live: &Value, document: &Document) -> bool {
     let is_idle = |(switch, idle): &(&str, &str)| {
         path != *switch
@@ -173,7 +173,7 @@ fn provider_is_blind(path: &str, cluster: &Document) -> bool {
     if is_under(path, &["fleet"]) {
         return cluster.flag("fleet.preRegistered");
     }
-    // It reads these from fields that older clusters lack.
+    // The provider reads these from fields that older clusters lack.
     if ["network", "subnetwork"].contains(&path) {
         return !cluster.has(&format!("networkConfig.{path}"));
     }
@@ -181,7 +181,7 @@ fn provider_is_blind(path: &str, cluster: &Document) -> bool {
         && !cluster.has("controlPlaneEndpointsConfig")
 }
 
-/// Why a difference is no drift.
+/// Returns the reason if a difference is expected and so is not drift.
 fn excuse(resource: &Resource, path: &str, wanted: &Value) -> Option<&'static str> {
     if [POOL_VERSION, CONTROL_PLANE_VERSION].contains(&path) {
         let has_moved_on = plain(wanted).parse::<VersionPrefix>().ok()?.locate(resource.version()?).is_gt();
@@ -217,7 +217,7 @@ pub fn changed(resource: &Resource, source: &str, path: &str, declared: Value, l
     }
 }
 
-/// What `set` would be given to go back, if it can.
+/// Returns the `fleetglass set` assignments that restore the declared value, if `set` supports the field.
 fn restore(resource: &Resource, path: &str, declared: &Value) -> Option<Restore> {
     if path == TAINTS {
         return Some(restore_taints(declared, resource.document()));
@@ -244,7 +244,7 @@ fn restore_taints(declared: &Value, pool: &Document) -> Restore {
     Restore::Set(by_key.into_iter().map(|(key, typed)| (format!("{TAINTS}.{key}"), typed)).collect())
 }
 
-/// As Terraform counts: the groups' sum, divided by their number and rounded down.
+/// Returns the nodes per zone as Terraform counts them: the total divided by the number of instance groups, rounded down.
 pub fn per_zone(pool: &Pool) -> Option<u32> {
     Some(pool.size.total()? / (pool.size.groups()?.len() as u32).max(1))
 }
@@ -271,7 +271,7 @@ fn size(declared: &Declared, resource: &Resource, pool: &Pool) -> Option<Differe
     })
 }
 
-/// One difference is one row: a switch speaks for what it governs, and a field for its newer twin.
+/// Merges rows that report the same change. A flag's row absorbs the fields it controls, and an older field's its newer equivalent.
 pub fn merge_echoes(mut differences: Vec<Difference>) -> Vec<Difference> {
     let fields: Vec<String> =
         differences.iter().filter(|d| d.kind == Kind::Changed).filter_map(|d| d.field.clone()).collect();
@@ -287,7 +287,7 @@ pub fn merge_echoes(mut differences: Vec<Difference>) -> Vec<Difference> {
     differences
 }
 
-/// The one of `fields` that speaks for `path`.
+/// Returns the field in `fields` whose row absorbs the row for `path`.
 fn leader(fields: &[String], path: &str) -> Option<String> {
     let governs = |field: &String| {
         let is_listed = |(switch, governed): &(&str, &[&str])| switch == field && is_under(path, governed);

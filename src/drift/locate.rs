@@ -1,4 +1,4 @@
-//! Finds the cluster that a declaration means when it doesn't name a project.
+//! This module finds the cluster that a declaration refers to when it names no project.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -7,6 +7,7 @@ use super::{Declared, Difference, Kind};
 use crate::fleet::{ClusterId, Snapshot};
 use crate::text;
 
+/// A `Locator` resolves declarations to the clusters of one snapshot.
 pub struct Locator<'a> {
     snapshot: &'a Snapshot,
     by_name: OnceCell<HashMap<&'a str, Vec<&'a ClusterId>>>,
@@ -28,7 +29,7 @@ impl<'a> Locator<'a> {
         self.by_name.get_or_init(index).get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Or the difference that says why that can't be told.
+    /// Returns the declared cluster's id, or a row that explains why it can't be determined.
     pub fn locate(&self, declared: &Declared) -> Result<ClusterId, Box<Difference>> {
         let (snapshot, place) = (self.snapshot, &declared.place);
         let resource = || format!("?/{}/{}", place.location, place.cluster);

@@ -1,4 +1,5 @@
-//! Declared state against a snapshot. Every source becomes claims on API paths, and one engine compares them.
+//! This module finds drift between declared state and a snapshot of the fleet.
+//! Each declaration is converted to claims (an API path with its expected value), so one engine compares all of them.
 
 mod added;
 mod attributes;
@@ -46,57 +47,59 @@ use crate::fleet::{REDACTED, ResourceId, Snapshot, may_hold_secrets, redact_meta
 
 const ANY_RESOURCE: &str = "?";
 
+/// Classifies a `Difference`. Only the variants before `Unknown` count as drift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Changed,
     Missing,
     Unmanaged,
-    /// What it would be compared with could not be read, or a rule selects nothing.
+    /// The source or the live value could not be read, or a rule selects nothing.
     Unknown,
-    /// An attribute that is declared, and that fleetglass can't compare.
+    /// An attribute is declared, but fleetglass can't compare it.
     Uncompared,
-    /// It differs, as it is meant to.
+    /// The values differ for an accepted reason, such as auto-upgrade or an ignore rule.
     Expected,
 }
 
-/// How to go back to what is declared.
+/// Describes the change that restores the declared value.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Restore {
-    /// Paths with their values as typed. `None` is the default.
+    /// Sets API paths to values written as `fleetglass set` takes them. `None` resets a path to its default.
     Set(Vec<(String, Option<String>)>),
     PerZone(u32),
 }
 
+/// A `Difference` is one row of the drift report.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
-    /// With `?` for a project that a declaration doesn't name.
+    /// The resource's id as text, with `?` as the project if the declaration names none.
     pub resource: String,
-    /// If it is live.
+    /// `None` if the resource is missing or `resource` is not a complete id.
     pub id: Option<ResourceId>,
     pub kind: Kind,
     pub field: Option<String>,
     /// Node metadata is redacted here and in `live`. [`Self::with_secrets`] gives the values.
     pub declared: Value,
     pub live: Value,
-    /// The file, and the address or name in it.
+    /// The declaring file, and the Terraform address or the name within it.
     pub source: String,
     pub cost: Option<Cost>,
     pub critical: bool,
-    /// What a Terraform plan or Config Connector will do, if it is harm.
+    /// The destructive change that a Terraform plan or Config Connector will make, if any.
     pub harm: Option<Harm>,
     pub note: String,
     pub restore: Option<Restore>,
-    /// What a new pool would be made with, where going back takes one.
+    /// The settings for a replacement pool, if restoring the field needs a new pool.
     pub by_new_pool: Option<Restore>,
-    /// Where Terraform or Config Connector declares it.
+    /// The Terraform resource or Config Connector object that declares the resource.
     owner: Option<Arc<Owner>>,
-    /// A row for a cluster that can't be seen also stands for these declared pools.
+    /// The declared pools that this row also covers, if it is about a missing or unreadable cluster.
     pools: Vec<String>,
     unredacted: Option<Unredacted>,
 }
 
-/// These are a row's values from before they were redacted.
+/// Holds a row's values from before redaction.
 #[derive(Clone, PartialEq)]
 struct Unredacted {
     declared: Value,
@@ -137,7 +140,7 @@ impl Difference {
         Self::new(ANY_RESOURCE, Kind::Unknown, &error.name, error)
     }
 
-    /// Makes the row for a baseline rule or a group of siblings that had nothing to check.
+    /// Creates the row for a baseline rule or a group of siblings that had nothing to check.
     fn of_empty_selection(source: &str, note: String) -> Self {
         Self::new(ANY_RESOURCE, Kind::Unknown, source, note)
     }
@@ -154,7 +157,7 @@ impl Difference {
         self.unredacted = Some(Unredacted { declared, live });
     }
 
-    /// Returns a copy that has node metadata values as they are, if `show_secrets` is set.
+    /// Returns a copy, with unredacted node metadata if `show_secrets` is set.
     pub fn with_secrets(&self, show_secrets: bool) -> Self {
         match self.unredacted.clone().filter(|_| show_secrets) {
             Some(Unredacted { declared, live }) => Self { declared, live, ..self.clone() },
@@ -162,12 +165,12 @@ impl Difference {
         }
     }
 
-    /// The file that declares it.
+    /// Returns the file that declares the resource.
     pub fn file(&self) -> Option<&str> {
         self.owner.as_deref().map(Owner::file)
     }
 
-    /// What would make its owner declare what is live.
+    /// Returns the edit that would make the Terraform code or the manifest declare the live value.
     pub fn amendment(&self, snapshot: &Snapshot) -> Option<Amendment> {
         let (owner, field) =
             (self.owner.as_ref().filter(|_| self.kind == Kind::Changed)?, self.field.as_ref()?);
@@ -178,29 +181,30 @@ impl Difference {
         self.kind < Kind::Unknown
     }
 
-    /// Whether something that is declared could not be compared, so that there may be drift unseen.
+    /// Returns true if something declared could not be compared, so drift may have been missed.
     pub fn is_undecided(&self) -> bool {
         matches!(self.kind, Kind::Unknown | Kind::Uncompared)
     }
 
-    /// Whether it stands for a source that could not be read or that selects nothing. That may concern any resource.
+    /// Returns true if the row reports an unreadable source or an empty selection, which may affect any resource.
     pub fn is_about_source(&self) -> bool {
         self.resource == ANY_RESOURCE
     }
 
-    /// Sorts the worst first.
+    /// Returns a key that sorts the most severe rows first.
     pub fn gravity(&self) -> impl Ord + use<> {
         (self.harm.is_none(), self.harm, !self.critical, !self.is_about_source(), self.kind)
     }
 }
 
+/// Holds all the differences in a fleet, indexed by resource.
 #[derive(Clone, Debug, Default)]
 pub struct Drift {
-    /// Worst first.
+    /// Sorted with the most severe first.
     pub differences: Vec<Arc<Difference>>,
-    /// Whether there is anything to compare with.
+    /// False if there is nothing to compare the fleet with.
     pub has_sources: bool,
-    /// How many sources could not be read. Each has a row.
+    /// The number of unreadable sources. Each has a row in `differences`.
     pub unread: usize,
     by_resource: BTreeMap<ResourceId, Vec<usize>>,
 }
@@ -214,7 +218,7 @@ impl Drift {
         differences.extend(unread.iter().map(|error| Arc::new(Difference::of_unread(error))));
         differences
             .sort_by(|a, b| (a.gravity(), &a.resource, &a.field).cmp(&(b.gravity(), &b.resource, &b.field)));
-        // A state and its plan, given together, would say everything twice.
+        // A state and its plan, given together, would report every difference twice.
         differences.dedup_by(|a, b| {
             (&a.resource, a.kind, &a.field, &a.declared, a.harm)
                 == (&b.resource, b.kind, &b.field, &b.declared, b.harm)
@@ -231,7 +235,7 @@ impl Drift {
         Self { differences, has_sources, unread: unread.len(), by_resource }
     }
 
-    /// Those on a pool, or on a cluster and its pools, less what is expected.
+    /// Returns the differences of a pool, or of a cluster and its pools, except the expected ones.
     pub fn on<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
         let within = self
             .by_resource

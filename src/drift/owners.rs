@@ -1,12 +1,12 @@
-//! Who declares one cluster and its pools, and what would make Terraform replace it.
+//! This module finds what declares a cluster and its pools, and which pool changes would make Terraform replace the cluster.
 
 use super::compare::{self, DEFAULT_POOL};
 use super::{Declared, Standing};
 
-/// What Terraform and Config Connector declare of one cluster.
+/// Holds the Terraform and Config Connector declarations of one cluster and its pools.
 pub struct Owners<'a>(pub(super) Vec<&'a Declared>);
 
-/// How adding or deleting a pool can make the next apply replace the whole cluster.
+/// Explains why adding or deleting a pool can make the next apply replace the whole cluster.
 pub enum ClusterLoss<'a> {
     /// The list of `node_pool` blocks can't change in place.
     InlinePools(&'a Declared),
@@ -19,7 +19,7 @@ impl<'a> Owners<'a> {
         self.0.is_empty()
     }
 
-    /// Of the cluster itself, or of one of its pools. A state and its plan may both be there.
+    /// Returns the declarations of a pool, or of the cluster if `pool` is `None`. A state and its plan may each give one.
     pub fn of(&self, pool: Option<&str>) -> Vec<&'a Declared> {
         match pool {
             Some(name) => compare::owners(&compare::pools_that_count(&self.0), name),
@@ -32,7 +32,7 @@ impl<'a> Owners<'a> {
     }
 
     pub fn loss_on_deleting(&self, pool: &str) -> Option<ClusterLoss<'a>> {
-        // Deleting a pool that the list doesn't have brings the cluster back to the list.
+        // Deleting a pool that is not in the `node_pool` list makes the cluster match the list again.
         let is_listed = self.listed().any(|name| name == pool) || self.listed().next().is_none();
         if let Some(cluster) = self.holding_pools_inline().filter(|_| is_listed) {
             return Some(ClusterLoss::InlinePools(cluster));
@@ -49,7 +49,7 @@ impl<'a> Owners<'a> {
         self.of(None).into_iter().filter(|cluster| cluster.tool.is_terraform())
     }
 
-    /// The pools in the cluster's own `node_pool` list.
+    /// Returns the names in the cluster's `node_pool` list.
     fn listed(&self) -> impl Iterator<Item = &'a str> {
         self.0
             .iter()
@@ -57,9 +57,9 @@ impl<'a> Owners<'a> {
             .filter_map(|one| one.place.pool.as_deref())
     }
 
-    /// The cluster, if its code has `node_pool` blocks or may have.
+    /// Returns the cluster's declaration if its code has, or may have, `node_pool` blocks.
     fn holding_pools_inline(&self) -> Option<&'a Declared> {
-        // Blocks beside separate pools would have replaced the cluster already, so ignore_changes covers them.
+        // Inline blocks beside separate pools would have replaced the cluster already, so `ignore_changes` must cover any.
         let has_separate_pools = self
             .0
             .iter()
@@ -69,7 +69,7 @@ impl<'a> Owners<'a> {
         }
         let lists_only_default = self.listed().all(|name| name == DEFAULT_POOL);
         let may_have_blocks = |cluster: &&Declared| {
-            // GKE takes a cluster's own node count only when it is created without a list of pools.
+            // GKE accepts a cluster's `initial_node_count` only if the cluster is created without a list of pools.
             let came_with_default = cluster.initial_node_count > Some(0) || cluster.written.node_config;
             let has_only_implied_pool = lists_only_default && came_with_default;
             self.listed().next().is_some() && !cluster.removes_default_pool && !has_only_implied_pool

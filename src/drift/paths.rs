@@ -1,4 +1,4 @@
-//! What is particular about some API paths, for comparing them.
+//! This module lists the API paths that need special treatment when they are compared.
 
 pub fn is_under(path: &str, parents: &[&str]) -> bool {
     parents
@@ -6,7 +6,7 @@ pub fn is_under(path: &str, parents: &[&str]) -> bool {
         .any(|parent| path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
-/// By the end of the path: values that mean the same as leaving the field out.
+/// Path suffixes, each with a value that means the same as omitting the field.
 pub const DEFAULTS: &[(&str, &str)] = &[
     ("loadBalancerType", "LOAD_BALANCER_TYPE_EXTERNAL"),
     ("serviceAccount", "default"),
@@ -43,7 +43,7 @@ pub const DEFAULTS: &[(&str, &str)] = &[
 pub const OFF_WHILE_ABSENT: [&str; 3] =
     ["addonsConfig.cloudRunConfig", "addonsConfig.kubernetesDashboard", "addonsConfig.networkPolicyConfig"];
 
-/// Switches, each with the fields that mean nothing while it is off. GKE may keep those or drop them.
+/// Flags, each with the fields that have no effect while it is off. GKE may keep or drop those fields.
 pub const IDLE_WHILE_OFF: [(&str, &str); 7] = [
     ("networkPolicy.enabled", "networkPolicy.provider"),
     ("notificationConfig.pubsub.enabled", "notificationConfig.pubsub"),
@@ -54,10 +54,10 @@ pub const IDLE_WHILE_OFF: [(&str, &str); 7] = [
     ("secretSyncConfig.rotationConfig.enabled", "secretSyncConfig.rotationConfig"),
 ];
 
-/// What Autopilot sets, whatever is declared.
+/// Fields that Autopilot sets regardless of what is declared.
 pub const AUTOPILOT_MANAGES: [&str; 3] = ["autoscaling", "locations", "addonsConfig.gcsFuseCsiDriverConfig"];
 
-/// What Autopilot turns on where nothing is declared.
+/// Fields that Autopilot enables if they are not declared.
 pub const AUTOPILOT_FILLS: [&str; 13] = [
     "networkConfig.dnsConfig",
     "networkConfig.gatewayApiConfig",
@@ -74,7 +74,7 @@ pub const AUTOPILOT_FILLS: [&str; 13] = [
     "workloadIdentityConfig",
 ];
 
-/// Names of other resources, which may be written short or in full.
+/// Fields that refer to another resource, by its short name or its full path.
 pub const LINKS: [&str; 8] = [
     "policyName",
     "network",
@@ -112,7 +112,7 @@ pub fn scope(written: &str) -> &str {
     SCOPE_ALIASES.iter().find(|(alias, _)| *alias == written).map_or(short, |(_, full)| full)
 }
 
-/// Older fields, each with the newer one that says the same. The provider reads only the newer.
+/// Older fields, each with its newer equivalent. The provider reads only the newer one.
 pub const TWINS: [(&str, &str); 9] = [
     (
         "masterAuthorizedNetworksConfig",
@@ -134,7 +134,7 @@ pub const TWINS: [(&str, &str); 9] = [
     ("monitoringService", "monitoringConfig.componentConfig.enableComponents"),
 ];
 
-/// Fields that turn something on without being its `enabled`, each with what changes along with it.
+/// Fields other than `enabled` that turn a feature on, each with the fields that change along with it.
 pub const SWITCHES: [(&str, &[&str]); 5] = [
     (
         "maintenancePolicy.window.recurringMaintenanceWindow.recurrence",
@@ -149,7 +149,7 @@ pub const SWITCHES: [(&str, &[&str]); 5] = [
     ("networkPolicy.enabled", &["addonsConfig.networkPolicyConfig"]),
 ];
 
-/// What GKE writes into a block that nobody has set, or beside what somebody has.
+/// Output-only fields, which GKE writes whether or not the enclosing block was set.
 pub const OUTPUTS: &[&str] = &[
     "management.upgradeOptions",
     "autoscaling.autoprovisioningNodePoolDefaults.management.upgradeOptions",
@@ -165,7 +165,7 @@ pub const OUTPUTS: &[&str] = &[
     "enterpriseConfig.clusterTier",
 ];
 
-/// GKE chooses these when nobody does, and may choose anew.
+/// Fields that GKE fills in if they are unset, and may change later.
 pub const SERVER_FILLS: [&str; 9] = [
     "config.kubeletConfig.maxParallelImagePulls",
     "config.bootDisk",
@@ -178,7 +178,7 @@ pub const SERVER_FILLS: [&str; 9] = [
     "ipAllocationPolicy.networkTierConfig",
 ];
 
-/// Not settings: they move by themselves.
+/// Fields that change by themselves and are not settings.
 pub const VOLATILE: [&str; 26] = [
     "maintenancePolicy.exclusionUntilEndOfSupport.startTime",
     "maintenancePolicy.exclusionUntilEndOfSupport.endTime",
@@ -208,7 +208,7 @@ pub const VOLATILE: [&str; 26] = [
     "maintenancePolicy.disruptionBudget.lastMinorVersionDisruptionTime",
 ];
 
-/// By the last name of the path: what tells two siblings apart, however alike they are set up.
+/// Field names whose values differ between siblings even if they are configured alike.
 pub const INDIVIDUAL: [&str; 34] = [
     "name",
     "id",

@@ -1,4 +1,5 @@
-//! What a Terraform plan will do to a resource. A state that lags has excuses; a plan that acts has none.
+//! This module reports what a Terraform plan will do to a resource.
+//! Auto-upgrade and autoscaling can explain an outdated state, but never make a planned change `Expected`.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::fleet::catalogue::Cost;
 use crate::fleet::{Document, Resource, Version, VersionPrefix, plain};
 use crate::schema::Type;
 
-/// Worst first.
+/// Classifies a destructive change. The most severe sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Harm {
@@ -26,6 +27,7 @@ pub enum Harm {
     Remove,
 }
 
+/// Describes what the next `terraform apply` will do to a resource.
 #[derive(Clone, Debug)]
 pub enum Intent {
     Destroy(Trigger),
@@ -33,10 +35,10 @@ pub enum Intent {
     Update(Vec<Edit>),
 }
 
-/// Why a resource is to be destroyed or replaced.
+/// Explains why a resource will be destroyed or replaced.
 #[derive(Clone, Debug)]
 pub enum Trigger {
-    /// By their names in Terraform, with the change to the first.
+    /// The Terraform attributes that force the replacement, and the change to the first of them.
     Attributes(Vec<String>, Edit),
     Tainted,
     Requested,
@@ -45,22 +47,23 @@ pub enum Trigger {
     Unstated,
 }
 
+/// Describes a planned change to one field.
 #[derive(Clone, Debug)]
 pub struct Edit {
-    /// The API path or, where there is none, the attribute.
+    /// The API path, or the attribute's name if it has no API field.
     pub path: String,
     pub before: Value,
     pub after: Value,
 }
 
-/// Every field in which two readings of one resource differ.
+/// Returns the fields that differ between two declarations of one resource.
 pub fn edits(before: &Declared, after: &Declared) -> Vec<Edit> {
     let root = before.place.root();
     let paths: BTreeSet<&String> = before.claims.keys().chain(after.claims.keys()).collect();
     let mut edits = Vec::new();
     for path in paths {
         let [old, new] = [before, after].map(|side| side.claims.get(path).cloned().unwrap_or_default());
-        // The provider acts on a floor only when it is above the live version, which shows as drift.
+        // The provider acts on a minimum version only if it is above the live version, which is reported as drift anyway.
         let is_inert = [VERSION_FLOOR, CONTROL_PLANE_VERSION].contains(&path.as_str())
             || [SIZE, POOL_VERSION].contains(&path.as_str()) && plain(&new).is_empty();
         if !is_inert && !siblings::alike(root, path, &old, &new) {
@@ -71,7 +74,7 @@ pub fn edits(before: &Declared, after: &Declared) -> Vec<Edit> {
     edits
 }
 
-/// Their values may be secrets, so they are shown as digests.
+/// Returns the changes to uncompared attributes. The values may be secrets, so digests replace them.
 fn uncompared_edits(before: &Declared, after: &Declared) -> Vec<Edit> {
     let all = before.uncompared.iter().chain(&after.uncompared);
     let attributes: BTreeSet<&String> =
@@ -86,7 +89,7 @@ fn uncompared_edits(before: &Declared, after: &Declared) -> Vec<Edit> {
     attributes.into_iter().map(edit).filter(|edit| edit.before != edit.after).collect()
 }
 
-/// Puts the plan's own rows in place of those that only compare values.
+/// Adds a row for each planned change, replacing the plain comparison rows for the same field.
 pub fn lay_over(differences: &mut Vec<Difference>, declared: &Declared, live: &Resource) {
     let rows = rows(declared, &live.id().to_string(), Some(live));
     for mut row in rows {
@@ -94,7 +97,7 @@ pub fn lay_over(differences: &mut Vec<Difference>, declared: &Declared, live: &R
             let is_replaced =
                 |d: &mut Difference| d.field.as_deref().is_some_and(|own| is_under(own, &[&field]));
             let replaced: Vec<Difference> = differences.extract_if(.., is_replaced).collect();
-            // Restoring a value that does harm would do the harm.
+            // No restore is offered for a destructive change, since restoring would make that change.
             if let ([compared], None) = (&replaced[..], row.harm) {
                 (row.restore, row.critical) = (compared.restore.clone(), compared.critical);
             }
@@ -103,7 +106,7 @@ pub fn lay_over(differences: &mut Vec<Difference>, declared: &Declared, live: &R
     }
 }
 
-/// The harm that a plan does to a resource that can't be seen. `cluster` is as a row names it.
+/// Returns the plan's destructive changes to a resource that can't be read. `cluster` is in the form of `Difference::resource`.
 pub fn harm(declared: &Declared, cluster: &str) -> Vec<Difference> {
     let resource = match &declared.place.pool {
         Some(pool) => format!("{cluster}/{pool}"),
@@ -153,7 +156,7 @@ fn loss(declared: &Declared, harm: Harm, trigger: &Trigger, blank: Difference) -
     }
 }
 
-/// Nothing if the resource is already as the plan would leave it.
+/// Returns the row for a planned field change, or `None` if the resource already has the planned value.
 fn update(
     declared: &Declared,
     edit: &Edit,
@@ -189,7 +192,7 @@ fn update(
     })
 }
 
-/// `None` if it can't be seen.
+/// Returns `None` if the size is unknown or `path` is not an API field.
 fn present_value(live: &Resource, path: &str) -> Option<Value> {
     let root = siblings::root(live);
     if path == SIZE {
@@ -210,7 +213,7 @@ fn versions(now: &Value, after: &Value) -> Option<(Version, VersionPrefix)> {
     Some((plain(now).parse().ok()?, plain(after).parse().ok()?))
 }
 
-/// Returns the harm in taking a field from `now` to `after`.
+/// Returns the harm, if any, of changing a field from `now` to `after`.
 pub fn judge(
     declared: &Declared,
     path: &str,
@@ -224,32 +227,33 @@ pub fn judge(
             |item| after.as_array().into_iter().flatten().any(|kept| claim::covers(path, kept, item));
         !now.as_array().into_iter().flatten().all(is_kept)
     };
-    let (harm, does_it) = match path {
+    match path {
         POOL_VERSION => {
-            (Harm::Downgrade, versions(now, after).is_some_and(|(now, after)| after.locate(now).is_gt()))
+            let (now, after) = versions(now, after)?;
+            after.locate(now).is_gt().then_some(Harm::Downgrade)
         }
-        SIZE => (Harm::Shrink, count(after) < count(now)),
+        SIZE => (count(after) < count(now)).then_some(Harm::Shrink),
         "autoscaling.maxNodeCount" | "autoscaling.totalMaxNodeCount" => {
-            // Zero says that the other pair of limits takes over.
-            (Harm::Shrink, count(after) > Some(0) && count(after) < count(now))
+            // Zero means that the pool switches between per-zone and total limits.
+            (count(after) > Some(0) && count(after) < count(now)).then_some(Harm::Shrink)
         }
         "locations" => {
-            let is_left = |zone: &Value| {
+            let is_kept = |zone: &Value| {
                 let is_own = declared.place.pool.is_none() && *zone == *declared.place.location;
                 is_own || after.as_array().is_some_and(|zones| zones.contains(zone))
             };
-            (Harm::Shrink, !now.as_array().into_iter().flatten().all(is_left))
+            let drops_a_zone = !now.as_array().into_iter().flatten().all(is_kept);
+            drops_a_zone.then_some(Harm::Shrink)
         }
         TAINTS => {
             let kept = added::own_taints(after, document);
-            (Harm::Remove, !added::own_taints(now, document).iter().all(|taint| kept.contains(taint)))
+            added::own_taints(now, document).iter().any(|taint| !kept.contains(taint)).then_some(Harm::Remove)
         }
-        _ if path.ends_with("PortEnabled") => return None,
-        _ if path.ends_with(".disabled") => (Harm::Remove, *after == true),
-        _ if claim::entry(declared.place.root(), path).is_some() => (Harm::Remove, after.is_null()),
+        _ if path.ends_with("PortEnabled") => None,
+        _ if path.ends_with(".disabled") => (*after == true).then_some(Harm::Remove),
+        _ if claim::entry(declared.place.root(), path).is_some() => after.is_null().then_some(Harm::Remove),
         // A count that goes to zero is set, not removed.
-        _ if after.is_number() => return None,
-        _ => (Harm::Remove, is_unset(path, after) || loses_an_item()),
-    };
-    does_it.then_some(harm)
+        _ if after.is_number() => None,
+        _ => (is_unset(path, after) || loses_an_item()).then_some(Harm::Remove),
+    }
 }

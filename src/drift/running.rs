@@ -1,4 +1,4 @@
-//! Nodes whose running kubelet differs from their pool.
+//! This module finds nodes whose running kubelet configuration differs from their pool's settings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub fn differences(project: &Arc<Project>) -> Vec<Difference> {
         .collect()
 }
 
-/// One for each setting and value, however many nodes have it.
+/// Returns one row for each differing setting and value, however many nodes have it.
 fn of_pool(resource: &Resource, pool: &Pool) -> Vec<Difference> {
     let mut found = BTreeMap::new();
     for (node, kubelet) in resource.workloads().into_iter().flat_map(|all| all.kubelets_of(&pool.id.name)) {

@@ -1,15 +1,15 @@
-//! Which differences a filter selects. A row is dropped only by a term that is known not to hold for it.
+//! This module applies a filter to differences. A row is dropped only if a term is known to be false for it.
 
 use super::Difference;
 use crate::fleet::{Filter, Resource, ResourceId, Snapshot};
 
-/// These fields can't be judged for a declaration that names no project.
+/// These filter fields can't be evaluated for a declaration that names no project.
 const NEED_PROJECT: [&str; 3] = ["project", "id", "environment"];
-/// This takes the place of `?` in such an id. Google reserves project ids that contain "null".
+/// Replaces the `?` project so that an id parses. Google reserves project ids that contain "null".
 const NO_PROJECT: &str = "null";
 
 impl Difference {
-    /// `words` are the row's own, in which the filter's words are also looked for.
+    /// `words` is the row's text, in which the filter's search words are also matched.
     pub fn passes(&self, filter: &Filter, snapshot: &Snapshot, words: &str) -> bool {
         if filter.is_empty() || self.is_about_source() {
             return true;
@@ -35,7 +35,7 @@ fn may_match(filter: &Filter, snapshot: &Snapshot, resource: &str, words: &str) 
         || snapshot.get(id).is_some_and(|live| is_undecided(filter, &live) && has_words())
 }
 
-/// Whether some comparison can't be judged for a live resource, such as one on a size that is unknown, and the rest hold.
+/// Returns true if some comparison can't be evaluated for the resource, such as one on an unknown size, and the rest hold.
 pub(super) fn is_undecided(filter: &Filter, resource: &Resource) -> bool {
     let unmet = filter.unmet(resource);
     !unmet.is_empty() && unmet.iter().all(|term| term.actual.is_none())

@@ -1,4 +1,4 @@
-//! Live resources against each other.
+//! This module compares live resources with each other, for `fleetglass diff` and for groups of siblings.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +9,7 @@ use crate::config::Siblings;
 use crate::fleet::{Resource, Size, Snapshot, redact_metadata_at};
 use crate::schema::Type;
 
+/// Holds one setting that differs between two resources.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Contrast {
     pub field: String,
@@ -16,6 +17,7 @@ pub struct Contrast {
     pub right: Value,
 }
 
+/// Reports an attempt to compare a cluster with a pool.
 #[derive(Debug, thiserror::Error)]
 #[error("A cluster can be compared only with a cluster, and a pool with a pool.")]
 pub struct UnlikeKinds;
@@ -24,14 +26,14 @@ pub(super) fn root(resource: &Resource) -> Type {
     if resource.pool.is_some() { Type::POOL } else { Type::CLUSTER }
 }
 
-/// Whether each value has all that the other has. A map is compared by its entries.
+/// Compares two values in both directions. A map itself always matches, because its entries are compared separately.
 pub(super) fn alike(root: Type, path: &str, a: &Value, b: &Value) -> bool {
     a == b
         || root.at(path).is_some_and(Type::is_map)
         || (claim::same(root, path, a, b) && claim::same(root, path, b, a))
 }
 
-/// Every setting that any of them has, with each one's value. What names a resource is left out.
+/// Returns each setting that any member has, with every member's value. Identifying and volatile fields are left out.
 fn table(members: &[&Resource]) -> Vec<(String, Vec<Value>)> {
     let all: BTreeSet<String> = members
         .iter()
@@ -48,7 +50,7 @@ fn table(members: &[&Resource]) -> Vec<(String, Vec<Value>)> {
         .collect()
 }
 
-/// The settings in which two clusters, or two pools, differ. Node metadata is redacted unless `show_secrets` is set.
+/// Returns the settings in which two clusters or two pools differ. Node metadata is redacted unless `show_secrets` is set.
 pub fn contrast(left: &Resource, right: &Resource, show_secrets: bool) -> Result<Vec<Contrast>, UnlikeKinds> {
     if left.pool.is_some() != right.pool.is_some() {
         return Err(UnlikeKinds);
@@ -61,12 +63,14 @@ pub fn contrast(left: &Resource, right: &Resource, show_secrets: bool) -> Result
             .map(|value| if show_secrets { value.clone() } else { redact_metadata_at(&field, value) });
         Contrast { field, left, right }
     });
-    let sizes = left.nodes().zip(right.nodes()).filter(|(a, b)| a != b);
-    Ok(sizes
-        .map(|(a, b)| Contrast { field: "nodes".into(), left: json!(a), right: json!(b) })
-        .into_iter()
-        .chain(settings)
-        .collect())
+    let mut contrasts = Vec::new();
+    if let (Some(a), Some(b)) = (left.nodes(), right.nodes())
+        && a != b
+    {
+        contrasts.push(Contrast { field: "nodes".into(), left: json!(a), right: json!(b) });
+    }
+    contrasts.extend(settings);
+    Ok(contrasts)
 }
 
 pub(super) fn members(snapshot: &Snapshot, group: &Siblings) -> Vec<Resource> {
@@ -92,22 +96,26 @@ fn source(group: &Siblings) -> String {
     format!("siblings: {}", group.name)
 }
 
-/// Returns the value that more than half have, or else the first, with how many have it.
+/// Returns the majority value, or the first if there is no majority, and how many times it occurs.
 fn usual(values: &[Value], alike: impl Fn(&Value, &Value) -> bool) -> Option<(&Value, usize)> {
-    // Boyer and Moore's vote: only a majority can outlast being cancelled against every other value.
+    // This is the Boyer-Moore majority vote. The winner's votes are counted afterwards, since there may be no majority.
     let (mut leader, mut lead) = (values.first()?, 0);
     for value in values {
-        (leader, lead) = match lead {
-            0 => (value, 1),
-            _ => (leader, if alike(leader, value) { lead + 1 } else { lead - 1 }),
-        };
+        if lead == 0 {
+            leader = value;
+            lead = 1;
+        } else if alike(leader, value) {
+            lead += 1;
+        } else {
+            lead -= 1;
+        }
     }
     let with_votes = |usual| (usual, values.iter().filter(|value| alike(usual, value)).count());
     let (leader, votes) = with_votes(leader);
     Some(if votes * 2 > values.len() { (leader, votes) } else { with_votes(values.first()?) })
 }
 
-/// Returns a row for each setting in which a member differs from the usual value.
+/// Returns a row for each setting in which a member differs from the group's majority value.
 pub(super) fn odd_ones_out(members: &[Resource], group: &Siblings) -> Vec<Difference> {
     let (stale, members): (Vec<Resource>, Vec<Resource>) =
         members.iter().cloned().partition(|member| member.is_stale());
@@ -126,7 +134,7 @@ pub(super) fn odd_ones_out(members: &[Resource], group: &Siblings) -> Vec<Differ
                 note,
                 ..fields::changed(&members[i], &source, &path, usual.clone(), value.clone())
             };
-            // Without a majority the choice of value is arbitrary, so nothing offers to spread it.
+            // Without a majority the reference value is arbitrary, so no restore is offered.
             if values.len() > 2 && votes * 2 <= values.len() {
                 (row.restore, row.by_new_pool) = (None, None);
             }

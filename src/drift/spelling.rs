@@ -1,4 +1,4 @@
-//! Two ways to write one value.
+//! This module normalises values, so that two ways of writing the same value compare as equal.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::paths;
 use crate::fleet::duration;
 
-/// Fields that hold the user's own words, in which every character counts.
+/// Fields that hold free text, which must match exactly.
 const FREE_TEXT: [&str; 6] = ["key", "value", "values", "displayName", "description", "tags"];
 const EVERY_DAY: &str = "FR,MO,SA,SU,TH,TU,WE";
 
-/// Whether a declared text means the live one.
+/// Returns true if the declared and the live text mean the same value.
 pub fn same_text(path: &str, declared: &str, live: &str) -> bool {
     let name = path.rsplit('.').next().unwrap_or_default();
     match name {
@@ -46,13 +46,13 @@ fn same_quantity(a: &str, b: &str) -> bool {
         || same(time_of_day(a), time_of_day(b))
 }
 
-/// `3:00` or `03:00`.
+/// Parses a time such as `3:00` or `03:00`.
 fn time_of_day(text: &str) -> Option<(u8, u8)> {
     let (hours, minutes) = text.split_once(':')?;
     Some((hours.parse().ok()?, minutes.parse().ok()?))
 }
 
-/// An account is an address, a path that ends in one or, in a reference, the name before the `@`.
+/// A service account may be an email address, a path that ends in one or, in a reference, the name before the `@`.
 fn same_account(declared: &str, live: &str) -> bool {
     let (declared, live) = (last_segment(declared).to_lowercase(), last_segment(live).to_lowercase());
     declared == live || live.split('@').next() == Some(&declared)
@@ -62,12 +62,12 @@ fn last_segment(link: &str) -> &str {
     link.rsplit('/').next().unwrap_or_default()
 }
 
-/// The project in a link or a path, and what follows it.
+/// Splits a resource link or path into its project and the rest.
 pub fn in_project(link: &str) -> Option<(&str, &str)> {
     link.split_once("projects/")?.1.split_once('/')
 }
 
-/// A bare name matches in any project. Two full names must agree in all of it.
+/// A short name matches in any project. Two full paths must match entirely.
 fn same_link(a: &str, b: &str) -> bool {
     let (Some((a_project, a_rest)), Some((b_project, b_rest))) = (in_project(a), in_project(b)) else {
         return last_segment(a) == last_segment(b);
@@ -77,7 +77,7 @@ fn same_link(a: &str, b: &str) -> bool {
     a_rest == b_rest && (a_project == b_project || is_number(a_project) != is_number(b_project))
 }
 
-/// An RFC 5545 rule in one form: its parts and their lists in order, without those that say nothing.
+/// Normalises an RFC 5545 recurrence rule by sorting its parts and their lists, and dropping parts with no effect.
 fn recurrence(rule: &str) -> BTreeMap<String, String> {
     let rule = rule.to_uppercase().replace(' ', "");
     let mut parts = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! The schema with every name resolved, so that a decoder makes one lookup for each field.
+//! This module resolves the schema's type names in advance, so that a decoder needs only one lookup per field.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Names, SCHEMA, Type};
 
-/// What a field's type leaves out about how the SDK writes it.
+/// Adds what a field's type doesn't show: that zero differs from absent, or that it is a timestamp or a 32-bit float.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Mark {
@@ -16,9 +16,10 @@ pub(super) enum Mark {
     Single,
 }
 
+/// Describes the type of a field's values.
 #[derive(Clone, Copy)]
 pub enum Form {
-    /// By its place in `LAYOUTS`.
+    /// An index into `LAYOUTS`.
     Message(usize),
     Enum(&'static Names),
     Text,
@@ -29,10 +30,11 @@ pub enum Form {
     Double,
     Duration,
     Timestamp,
-    /// Newer than the schema.
+    /// A field or type that is newer than the schema.
     Unknown,
 }
 
+/// Says whether a field holds one value, a list or a map.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Many {
     One,
@@ -40,14 +42,16 @@ pub enum Many {
     Map,
 }
 
+/// Describes how to decode one field of a message.
 #[derive(Clone, Copy)]
 pub struct Field {
     pub form: Form,
     pub many: Many,
-    /// Whether `false`, `0` and `""` differ from absence.
+    /// True if `false`, `0` and `""` differ from an absent field.
     pub keeps_zero: bool,
 }
 
+/// Holds the resolved fields of one message type.
 pub struct Layout {
     pub message: Type,
     fields: FxHashMap<&'static str, Field>,
@@ -93,7 +97,7 @@ impl Field {
         Self { form: place.map_or(Form::Unknown, Form::Message), ..Self::UNKNOWN }
     }
 
-    /// An item of this list, or a value of this map.
+    /// Returns the description of this list's items or this map's values.
     pub fn member(self) -> Self {
         Self { form: self.form, ..Self::UNKNOWN }
     }
@@ -107,12 +111,16 @@ impl Field {
 }
 
 impl Layout {
-    /// With the name that JSON has for it. The API's own, in snake case, finds it too.
+    /// Looks up a field by its JSON name or its snake_case proto name, and returns the JSON name with it.
     pub fn field(&self, name: &str) -> Option<(&'static str, Field)> {
-        let by_letters = || {
-            let letters = name.contains('_').then(|| name.replace('_', ""))?;
-            self.fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(&letters))
-        };
-        self.fields.get_key_value(name).or_else(by_letters).map(|(name, field)| (*name, *field))
+        if let Some((name, field)) = self.fields.get_key_value(name) {
+            return Some((*name, *field));
+        }
+        if !name.contains('_') {
+            return None;
+        }
+        let letters = name.replace('_', "");
+        let (name, field) = self.fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(&letters))?;
+        Some((*name, *field))
     }
 }

@@ -1,4 +1,4 @@
-//! The shapes of GKE's v1 messages. The SDK carries enums as numbers and has no reflection, so the
+//! This module describes GKE's v1 message types. The SDK carries enums as numbers and has no reflection, so the
 //! names come from `assets/gke-schema.json`, which `.ci/gke-schema.py` derives from the SDK's source.
 
 mod layout;
@@ -11,9 +11,10 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Stands in for an enum value that is newer than the SDK, followed by its number.
+/// An enum value that is newer than the SDK is named with this prefix and its number.
 const UNRECOGNIZED: &str = "UNRECOGNIZED_";
 
+/// Maps an enum's numbers to their names.
 pub type Names = BTreeMap<i64, &'static str>;
 
 #[derive(Deserialize)]
@@ -33,7 +34,7 @@ pub fn name_of(names: &Names, number: i64) -> String {
     names.get(&number).map_or_else(|| format!("{UNRECOGNIZED}{number}"), |&name| name.into())
 }
 
-/// A message, an enum, a scalar, a list (`[T]`) or a map (`{T}`).
+/// Names an API type: a message, an enum, a scalar, a list (`[T]`) or a map (`{T}`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type(pub &'static str);
 
@@ -46,7 +47,7 @@ impl Type {
         self.0.strip_prefix(open)?.strip_suffix(close).map(Self)
     }
 
-    /// The type of a list's items.
+    /// Returns the type of a list's items.
     pub fn item(self) -> Option<Self> {
         self.inside('[', ']')
     }
@@ -55,7 +56,7 @@ impl Type {
         self.inside('{', '}').is_some()
     }
 
-    /// The type of a message's field, or of a map's values.
+    /// Returns the type of a message's field, or of a map's values.
     pub fn field(self, name: &str) -> Option<Self> {
         self.inside('{', '}').or_else(|| SCHEMA.messages.get(self.0)?.get(name).map(|name| Self(name)))
     }
@@ -69,7 +70,7 @@ impl Type {
         names.collect::<std::collections::BTreeSet<_>>().into_iter()
     }
 
-    /// The type at a dotted path. A list stands for its items, and a map's key may hold dots.
+    /// Returns the type at a dotted path. The path has no list indexes, and a map's key may contain dots.
     pub fn at(self, path: &str) -> Option<Self> {
         let here = self.item().unwrap_or(self);
         match path.split_once('.') {

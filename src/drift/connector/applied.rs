@@ -1,4 +1,4 @@
-//! Tells the fields that someone applied from those that Config Connector copied into an object.
+//! This module distinguishes the fields that a user applied from those that Config Connector copied into an object.
 //!
 //! With `state-into-spec: merge`, the controller fills the spec with live values. It enforces only the applied ones.
 
@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::{Origin, annotation};
 use crate::fleet::put;
 
-/// The autoscaler and auto-upgrade move these, so a copy of one lags on a healthy pool.
+/// The autoscaler and auto-upgrade change these fields, so a copied value can be outdated on a healthy pool.
 const MOVED_BY_GKE: [&str; 3] = ["nodeCount", "version", "nodeVersion"];
 const CONTROLLER: &str = "cnrm-controller-manager";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Returns the spec without those of the moving fields that are known not to have been applied.
+/// Returns the spec without the `MOVED_BY_GKE` fields that are known not to have been applied.
 pub fn spec(object: &Value) -> Value {
     let mut spec = object["spec"].clone();
     for field in MOVED_BY_GKE {
@@ -23,7 +23,7 @@ pub fn spec(object: &Value) -> Value {
     spec
 }
 
-/// Whether the controller may have copied fields into the object, with no record of which.
+/// Returns true if the controller may have copied fields into the object without recording which.
 pub fn is_unknown(object: &Value, origin: &Origin) -> bool {
     let is_from_cluster = origin.is_live || object["metadata"]["uid"].is_string();
     is_from_cluster && is_merged(object) && was_applied(object, MOVED_BY_GKE[0]).is_none()

@@ -1,5 +1,5 @@
-//! Builds kustomizations, as far as they concern Config Connector's objects. Whatever would change a cluster
-//! or a pool and is not applied here is reported, so that a base is never mistaken for its overlay.
+//! This module builds kustomizations, as far as they affect Config Connector objects. An unsupported feature that could
+//! change a cluster or a pool is reported, so that a base is never mistaken for its overlay.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -44,28 +44,28 @@ struct Patch {
     target: Option<BTreeMap<String, String>>,
 }
 
-/// An object on its way through a build.
+/// Holds a Kubernetes object while a build transforms it.
 struct Object {
     file: PathBuf,
-    /// A patch may use any name that it has had.
+    /// Every name that the object has had, since a patch may target any of them.
     names: Vec<String>,
     value: Value,
 }
 
-/// The outcome of building every kustomization that no other includes.
+/// Holds the result of building every kustomization that no other includes.
 #[derive(Default)]
 pub struct Builds {
     taken_in: BTreeSet<PathBuf>,
     pub unread: Vec<SourceError>,
 }
 
-/// One kustomization, with all that it includes.
+/// Tracks the build of one kustomization and everything that it includes.
 #[derive(Default)]
 struct Build {
     files: BTreeSet<PathBuf>,
-    /// The kustomizations that are being read, outermost first.
+    /// The kustomizations being read, outermost first, for detecting cycles.
     open: Vec<PathBuf>,
-    /// Whether any of its files is about a cluster or a pool.
+    /// True if any file mentions ContainerCluster or ContainerNodePool.
     is_about_gke: bool,
     faults: Vec<Cause>,
 }
@@ -83,7 +83,7 @@ impl Builds {
         let mut builds = Self::default();
         for (number, (file, build, objects)) in all.iter().enumerate() {
             builds.taken_in.extend(build.files.iter().cloned());
-            // Two that include each other are both reported.
+            // Two kustomizations that include each other have the same files, so both are kept and reported.
             let includes_it =
                 |other: &Build| other.files.contains(&identity(file)) && other.files != build.files;
             if all.iter().any(|(_, other, _)| includes_it(other)) {
@@ -107,7 +107,7 @@ impl Builds {
 }
 
 impl Build {
-    /// A component starts from the objects of the kustomization that lists it.
+    /// Builds one kustomization. For a component, `objects` holds the objects of the kustomization that lists it.
     fn kustomization(&mut self, file: &Path, mut objects: Vec<Object>) -> Vec<Object> {
         if self.open.contains(&identity(file)) {
             self.faults.push(Cause::IncludesItself);
@@ -167,7 +167,7 @@ impl Build {
         }
     }
 
-    /// In Kustomize's own order.
+    /// Applies patches and transformations in the same order as Kustomize.
     fn transform(&mut self, own: &Kustomization, folder: &Path, objects: &mut Vec<Object>) {
         for entry in &own.patches_strategic_merge {
             let path = (!entry.contains('\n')).then(|| entry.clone());
@@ -197,14 +197,16 @@ impl Build {
             Some(path) => Ok(self.read(&folder.join(path))),
             None => self.documents(Input::read::<Value>(patch.patch.as_bytes())),
         };
-        let apply_all = |documents: Vec<Value>| {
+        let applied = documents.and_then(|documents| {
             documents.iter().try_for_each(|document| apply(document, patch.target.as_ref(), objects))
-        };
-        self.faults.extend(documents.and_then(apply_all).err());
+        });
+        if let Err(fault) = applied {
+            self.faults.push(fault);
+        }
     }
 }
 
-/// A list is a JSON patch. Anything else is merged, with lists replaced whole, as they are in any custom resource.
+/// Applies a list as a JSON patch. Anything else is merged, replacing lists whole as for any custom resource.
 fn apply(
     patch: &Value,
     target: Option<&BTreeMap<String, String>>,
@@ -227,10 +229,12 @@ fn apply(
             merge(patch, &mut object.value)?;
         } else {
             let steps = json_patch::Patch::deserialize(patch).map_err(Cause::reported)?;
-            // Of other kinds only the names are kept, so a path into one may lead nowhere.
-            let applied = json_patch::patch(&mut object.value, &steps);
-            applied
-                .or_else(|error| if is_ours(&object.value) { Err(Cause::reported(error)) } else { Ok(()) })?;
+            // Only the names of other kinds of object are kept, so a patch of one may fail harmlessly.
+            if let Err(error) = json_patch::patch(&mut object.value, &steps)
+                && is_ours(&object.value)
+            {
+                return Err(Cause::reported(error));
+            }
         }
     }
     for i in deleted.into_iter().rev() {
@@ -274,7 +278,7 @@ fn selects(target: &BTreeMap<String, String>, object: &Object) -> Result<bool, C
     Ok(is_selected && !has_selector)
 }
 
-/// A pool's reference follows its cluster's new name.
+/// Applies the name prefix and suffix, and updates each pool's `clusterRef` to match.
 fn rename(own: &Kustomization, objects: &mut [Object]) {
     let renamed = |name: &Value| format!("{}{}{}", own.name_prefix, plain(name), own.name_suffix);
     let clusters = objects.iter().filter(|object| object.value["kind"] == CLUSTER);
@@ -291,7 +295,7 @@ fn rename(own: &Kustomization, objects: &mut [Object]) {
     }
 }
 
-/// The namespace, labels and annotations that a kustomization gives to all its objects.
+/// Applies the namespace, labels and annotations that a kustomization sets on all its objects.
 fn stamp(own: &Kustomization, object: &mut Value) {
     if let Some(namespace) = &own.namespace {
         let field = if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" };

@@ -1,4 +1,4 @@
-//! Config Connector's ContainerCluster and ContainerNodePool manifests.
+//! This module converts Config Connector's ContainerCluster and ContainerNodePool manifests to declarations.
 
 mod applied;
 mod kustomize;
@@ -18,25 +18,26 @@ use crate::text;
 pub const CLUSTER: &str = "ContainerCluster";
 pub const POOL: &str = "ContainerNodePool";
 
+/// Describes where an input came from.
 #[derive(Clone)]
 pub struct Origin {
     /// The file or the command.
     pub name: String,
-    /// Whether it was asked for by itself, so that a fault in it is an error.
+    /// True if the user named this source directly, which makes any problem in it fatal.
     pub is_named: bool,
-    /// Whether its objects were read from a cluster.
+    /// True if the objects were read from a cluster.
     pub is_live: bool,
 }
 
 #[derive(Clone)]
 struct Manifest {
     origin: Origin,
-    /// Which kustomization built it, if any. Overlays give the same names to different things.
+    /// The index of the kustomization that built it, if any. Overlays reuse names for different objects.
     build: Option<usize>,
     object: Value,
 }
 
-/// Every manifest of every source. A pool and what it refers to may be in different files.
+/// Collects the manifests of all sources, since a pool and the objects that it refers to may be in different files.
 #[derive(Default)]
 pub struct Manifests(Vec<Manifest>);
 
@@ -52,7 +53,7 @@ fn is_ours(object: &Value) -> bool {
     object["kind"] == CLUSTER || object["kind"] == POOL
 }
 
-/// Both kinds require a location, and a pool its cluster.
+/// Recognises a patch by a missing required field: `location` for a cluster, or `clusterRef` for a pool.
 fn is_patch(object: &Value) -> bool {
     let lacks = |field: &str| object["spec"][field].is_null();
     match object["kind"].as_str() {
@@ -62,8 +63,8 @@ fn is_patch(object: &Value) -> bool {
     }
 }
 
-/// The objects of a manifest or a list that matter here. Of those that aren't ours, only the names are kept,
-/// since they may hold secrets.
+/// Returns the relevant objects in a manifest or a list. Namespaces and other Config Connector kinds are reduced to
+/// their names and project, since they may hold secrets.
 fn objects(mut document: Value) -> Vec<Value> {
     if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
         return items.into_iter().flat_map(objects).collect();
@@ -123,7 +124,7 @@ impl Manifests {
         Ok(())
     }
 
-    /// A patch that came without its kustomization belongs to the manifest that it names, if that is clear.
+    /// Merges each patch that has no kustomization into the manifest that it names, if that is unambiguous.
     fn merge_loose_patches(&mut self) {
         let patches: Vec<Manifest> = self.0.extract_if(.., |manifest| is_patch(&manifest.object)).collect();
         let is_named_by = |patch: &Manifest, other: &Manifest| {
@@ -174,7 +175,7 @@ impl Manifests {
         };
         let place =
             if object["kind"] == CLUSTER { own } else { self.cluster_of(manifest, own)?.with_pool(name) };
-        // The names must be real ones, which a template's are not.
+        // Validating the names catches unrendered templates.
         let any_project = "p".parse().map_err(Cause::reported)?;
         match ClusterId::new(any_project, &place.location, &place.cluster).and_then(|id| id.pool(name)) {
             Ok(_) => Ok(place),
@@ -203,7 +204,7 @@ impl Manifests {
         Ok(Place { project: place.project.or(own.project), ..place })
     }
 
-    /// What a reference is called in Google Cloud. A network gets its project, which may be a Shared VPC's host.
+    /// Returns a referenced resource's name in Google Cloud. A network's includes its project, which may be a Shared VPC host.
     fn resolve(&self, field: &str, reference: &Value, from: &Manifest) -> Option<String> {
         if let Some(external) = reference["external"].as_str() {
             return Some(external.into());
@@ -227,7 +228,7 @@ impl Manifests {
         };
         let mut document = converter.document(spec)?;
         if let (None, Some(labels)) = (&place.pool, manifest.object["metadata"]["labels"].as_object()) {
-            // Labels with a prefix stay in Kubernetes.
+            // Config Connector doesn't copy prefixed labels to the cluster.
             let own = labels.iter().filter(|(key, _)| !key.contains('/'));
             document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain(value))).collect();
         }
@@ -255,7 +256,7 @@ impl Manifests {
     }
 }
 
-/// Whether two patches set one field to different values.
+/// Returns true if two patches set one field to different values.
 fn clash(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Object(a), Value::Object(b)) => {

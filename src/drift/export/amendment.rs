@@ -1,4 +1,4 @@
-//! What to change in Terraform's code or in a manifest, so that its tool agrees with the fleet.
+//! This module suggests edits that make Terraform code or a manifest match the live fleet.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::drift::fields::POOL_VERSION;
 use crate::drift::{claim, siblings};
 use crate::fleet::{Resource, catalogue, may_hold_secrets, put};
 
-/// A resource in Terraform, or an object of Config Connector.
+/// An `Owner` is the Terraform resource or Config Connector object that declares a cluster or a pool.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     tool: Tool,
@@ -23,19 +23,20 @@ pub struct Owner {
     initial_node_count: Option<u32>,
 }
 
+/// An `Amendment` is a suggested edit to one Terraform resource or manifest.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Amendment {
     pub tool: String,
     pub file: String,
     pub address: String,
-    /// To merge into what is at that address.
+    /// The HCL or YAML to merge into the resource at `address`.
     pub lines: Vec<String>,
-    /// What they add to `ignore_changes`.
+    /// The attributes that `lines` adds to `ignore_changes`.
     pub ignore_changes: Vec<&'static str>,
     pub remarks: Vec<String>,
 }
 
-/// Why an attribute has to be in `ignore_changes`.
+/// Explains why an attribute has to be in `ignore_changes`.
 #[derive(Clone, Copy, strum::Display)]
 enum Ignored {
     #[strum(
@@ -65,7 +66,7 @@ impl Ignored {
     }
 }
 
-/// An export leaves out a version that GKE upgrades. Code that sets one has to be told the new one.
+/// Returns the export's settings plus the pool's version, which code that pins a version needs even under auto-upgrade.
 fn settings_of(resource: &Resource) -> Settings {
     let mut settings = Settings::of(resource);
     if resource.pool.is_some() {
@@ -76,7 +77,7 @@ fn settings_of(resource: &Resource) -> Settings {
     settings
 }
 
-/// The keys of a map of labels, or of a list of taints.
+/// Returns the keys of a map of labels or a list of taints.
 fn keys(item: Option<&Item>) -> Vec<String> {
     match item {
         Some(Item::Value(Value::Object(labels))) => labels.keys().cloned().collect(),
@@ -94,15 +95,18 @@ fn taints(pool: &Block) -> Option<&Item> {
     if let Some(Item::Block(config)) = find(pool, "node_config") { find(config, "taint") } else { None }
 }
 
-/// What the provider would plan to set, though it is already so.
+/// Finds added taints and labels. The provider doesn't read them back, so it would plan to set them again.
 fn unread_by_provider(before: &Block, after: &Block) -> Vec<Ignored> {
     let gains = |before, after| keys(after).iter().any(|key| !keys(before).contains(key));
     let labels = |cluster| find(cluster, "resource_labels");
-    let unread = [
-        (gains(taints(before), taints(after)), Ignored::Taints),
-        (gains(labels(before), labels(after)), Ignored::Labels),
-    ];
-    unread.into_iter().filter_map(|(applies, why)| applies.then_some(why)).collect()
+    let mut ignored = Vec::new();
+    if gains(taints(before), taints(after)) {
+        ignored.push(Ignored::Taints);
+    }
+    if gains(labels(before), labels(after)) {
+        ignored.push(Ignored::Labels);
+    }
+    ignored
 }
 
 impl Owner {
@@ -125,7 +129,7 @@ impl Owner {
         }
     }
 
-    /// For a change that takes a resource from `before` to `after`, or deletes it.
+    /// Returns the edit that matches a change from `before` to `after`. `after` is `None` for a deletion.
     pub fn following(&self, before: &Resource, after: Option<&Resource>) -> Option<Amendment> {
         let Some(after) = after else { return Some(self.deleting(before)) };
         let [then, now] = [before, after].map(|resource| self.attributes(resource, settings_of(resource)));
@@ -134,38 +138,29 @@ impl Owner {
         self.amend(after, &then, &now, size(before) != size(after), changes("maintenancePolicy"))
     }
 
-    /// For a field that is not as `declared`.
+    /// Returns the edit that replaces a field's `declared` value with the live one.
     pub fn adopting(&self, live: &Resource, field: &str, declared: &Value) -> Option<Amendment> {
-        // The lines can't hold node metadata, and without it they would say to remove all of it.
+        // The lines never include node metadata, so they would wrongly say to remove all of it.
         if may_hold_secrets(field) {
             return None;
         }
         let now = self.attributes(live, settings_of(live));
         let entry = claim::entry(siblings::root(live), field);
-        let as_declared = |settings: &mut Settings| match entry {
-            Some((map, key)) => {
-                let mut entries =
-                    settings.get(map).and_then(|all| all.as_object().cloned()).unwrap_or_default();
-                if entries.remove(key).is_none() || !declared.is_null() {
-                    entries.insert(key.into(), declared.clone());
-                }
-                put(&mut settings.document, map, entries.into());
-            }
-            None => put(&mut settings.document, field, declared.clone()),
-        };
-        let with = |edit: &dyn Fn(&mut Settings)| {
-            let mut settings = settings_of(live);
-            edit(&mut settings);
-            self.attributes(live, settings)
-        };
-        let mut then = with(&as_declared);
-        // The block's presence is the switch, so the whole of it is given, and any fixed size has to go.
+        let mut settings = settings_of(live);
         if field == "autoscaling.enabled" && live.pool.as_ref().is_some_and(|pool| pool.limits().is_some()) {
-            then = with(&|settings| {
-                settings.remove("autoscaling");
-                settings.document[SIZE] = json!(1);
-            });
+            // The block's presence enables autoscaling, so the edit must add the whole block and remove any fixed size.
+            settings.remove("autoscaling");
+            settings.document[SIZE] = json!(1);
+        } else if let Some((map, key)) = entry {
+            let mut entries = settings.get(map).and_then(|all| all.as_object().cloned()).unwrap_or_default();
+            if entries.remove(key).is_none() || !declared.is_null() {
+                entries.insert(key.into(), declared.clone());
+            }
+            put(&mut settings.document, map, entries.into());
+        } else {
+            put(&mut settings.document, field, declared.clone());
         }
+        let then = self.attributes(live, settings);
         self.amend(live, &then, &now, field == SIZE, field.starts_with("maintenancePolicy"))
     }
 
@@ -188,28 +183,34 @@ impl Owner {
     ) -> Option<Amendment> {
         let mut delta = Delta::between(then, now);
         if !self.tool.is_terraform() {
-            return (!delta.is_empty())
-                .then(|| self.with(delta.as_yaml(), Vec::new(), self.remarks(after, &delta)));
+            if delta.is_empty() {
+                return None;
+            }
+            return Some(self.with(delta.as_yaml(), Vec::new(), self.remarks(after, &delta)));
         }
         let mut ignored = unread_by_provider(then, now);
-        ignored.extend((is_resized && self.initial_node_count.is_some()).then_some(Ignored::InitialCount));
+        if is_resized && self.initial_node_count.is_some() {
+            ignored.push(Ignored::InitialCount);
+        }
         let is_lost =
             find(now, "maintenance_policy").is_none() && after.document().has("maintenancePolicy.window");
-        ignored.extend((is_maintenance && is_lost).then_some(Ignored::Maintenance));
+        if is_maintenance && is_lost {
+            ignored.push(Ignored::Maintenance);
+        }
         if delta.is_empty() && ignored.is_empty() {
             return None;
         }
-        // With both, the provider can't create the pool again.
+        // The provider can't recreate a pool that sets both `node_count` and `initial_node_count`.
         if delta.sets("node_count") && self.initial_node_count.is_some() {
             delta.0.push(("initial_node_count", Edit::Remove));
         }
         let remarks = ignored.iter().map(ToString::to_string).chain(self.remarks(after, &delta)).collect();
         if self.standing != Standing::Own {
-            // Their ignore_changes takes a place in the list of pools, which a state doesn't tell.
+            // For these pools `ignore_changes` needs the pool's index in the code, which a state doesn't show.
             return Some(self.with(self.nested(after, delta).as_hcl(), Vec::new(), remarks));
         }
-        let (mut lines, attributes) =
-            (delta.as_hcl(), Vec::from_iter(ignored.iter().map(|why| why.attribute())));
+        let mut lines = delta.as_hcl();
+        let attributes: Vec<_> = ignored.iter().map(|why| why.attribute()).collect();
         if !attributes.is_empty() {
             lines.extend([
                 "lifecycle {".into(),
@@ -220,7 +221,7 @@ impl Owner {
         Some(self.with(lines, attributes, remarks))
     }
 
-    /// An inline pool's attributes are in a block of its cluster.
+    /// Wraps an inline pool's edits in a `node_pool` block of its cluster.
     fn nested(&self, pool: &Resource, mut delta: Delta) -> Delta {
         if self.standing != Standing::Inline {
             return delta;
@@ -234,25 +235,20 @@ impl Owner {
             && delta.as_hcl().iter().any(|line| line.contains("kubelet_config {"))
             && !after.document().has(&format!("{}.cpuCfsQuota", catalogue::KUBELET));
         let pins_version = delta.sets(POOL_VERSION) && after.document().flag("management.autoUpgrade");
-        let remarks = [
-            (
-                pins_version,
-                "Set the version only if one is set there already. GKE upgrades this pool, and a pinned version would then plan a downgrade.",
-            ),
-            (
-                self.address.starts_with("module."),
-                "It is in a module, so these may have to be set through the module's inputs.",
-            ),
-            (
-                self.standing == Standing::Implied,
-                "The cluster's own node settings stand for this pool, and changing them may replace the cluster. Plan before you apply.",
-            ),
-            (
-                adds_kubelet_config,
-                "Before provider 7.6, a kubelet_config without cpu_cfs_quota turns CPU limits off.",
-            ),
-        ];
-        remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.into()).collect()
+        let mut remarks = Vec::new();
+        if pins_version {
+            remarks.push("Set the version only if one is set there already. GKE upgrades this pool, and a pinned version would then plan a downgrade.");
+        }
+        if self.address.starts_with("module.") {
+            remarks.push("It is in a module, so these may have to be set through the module's inputs.");
+        }
+        if self.standing == Standing::Implied {
+            remarks.push("The cluster's own node settings stand for this pool, and changing them may replace the cluster. Plan before you apply.");
+        }
+        if adds_kubelet_config {
+            remarks.push("Before provider 7.6, a kubelet_config without cpu_cfs_quota turns CPU limits off.");
+        }
+        remarks.into_iter().map(String::from).collect()
     }
 
     fn with(&self, lines: Vec<String>, ignore_changes: Vec<&'static str>, remarks: Vec<String>) -> Amendment {

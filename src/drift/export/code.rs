@@ -1,4 +1,4 @@
-//! A resource as Terraform code that imports it and plans no change.
+//! This module exports a resource as Terraform code that imports it and plans no change.
 
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::fleet::maintenance::EXCLUSIONS;
 use crate::fleet::{Resource, catalogue, put};
 use crate::schema::Type;
 
-/// Why an attribute is in `ignore_changes`.
+/// Explains why an attribute is in `ignore_changes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Ignored {
     #[strum(
@@ -39,13 +39,13 @@ pub enum Ignored {
     Sensitive,
 }
 
-/// What the API calls a thing, and what Terraform does.
+/// Pairs an API name with its Terraform name.
 type Names = (&'static str, &'static str);
 
 const PROVISIONING: Names =
     ("autoscaling.autoprovisioningNodePoolDefaults", "cluster_autoscaling[0].auto_provisioning_defaults[0]");
 
-/// A block in the API and in Terraform, and a field in it for which the provider has a default that GKE lacks.
+/// Fields, each with its block, for which the provider has a default and GKE has none.
 const DEFAULTED: [(Names, Names); 5] = [
     (PROVISIONING, ("diskSizeGb", "disk_size")),
     (PROVISIONING, ("diskType", "disk_type")),
@@ -54,7 +54,7 @@ const DEFAULTED: [(Names, Names); 5] = [
     (("upgradeSettings", "upgrade_settings[0]"), ("strategy", "strategy")),
 ];
 
-/// Attributes, as `ignore_changes` takes them.
+/// Lists the entries of `ignore_changes`, each with its reason.
 type Ignores = Vec<(String, Ignored)>;
 
 pub fn export(resource: &Resource, show_secrets: bool) -> Export {
@@ -93,11 +93,13 @@ pub fn export(resource: &Resource, show_secrets: bool) -> Export {
         let names = variables.into_iter().map(|variable| variable.name).collect();
         cautions.push(Caution::Variables { pool: id, names });
     }
-    cautions.extend(leaves_quota_unsaid.then_some(Caution::OldProvider));
+    if leaves_quota_unsaid {
+        cautions.push(Caution::OldProvider);
+    }
     Export { body: Body::Code(code), omissions: gathered.omissions, cautions }
 }
 
-/// Those that an export would have, less the ones that name the resource.
+/// Returns the attributes that an export would have, except those that identify the resource.
 pub fn attributes(root: Type, mut settings: Settings) -> Block {
     adapt_maintenance(&mut settings, &mut Ignores::new());
     gather::gather(Style::Terraform, root, settings).block
@@ -110,7 +112,9 @@ fn identity(resource: &Resource) -> Block {
         ("project", json!(id.cluster.project)),
         ("location", json!(id.cluster.location)),
     ];
-    names.extend(id.pool.is_some().then(|| ("cluster", json!(id.cluster.name))));
+    if id.pool.is_some() {
+        names.push(("cluster", json!(id.cluster.name)));
+    }
     names.into_iter().map(|(name, value)| (name, Item::Value(value))).collect()
 }
 
@@ -176,7 +180,7 @@ fn adapt_cluster(cluster: &Resource, settings: &mut Settings, items: &mut Block,
     adapt_maintenance(settings, ignores);
 }
 
-/// The provider writes a policy whole, and only one with a daily or a recurring window.
+/// The provider overwrites the whole maintenance policy, and supports only one with a daily or a recurring window.
 fn adapt_maintenance(settings: &mut Settings, ignores: &mut Ignores) {
     let has = |window: &str| settings.get(&format!("maintenancePolicy.window.{window}")).is_some();
     if !has("dailyMaintenanceWindow") && !has("recurringWindow") {
@@ -186,7 +190,7 @@ fn adapt_maintenance(settings: &mut Settings, ignores: &mut Ignores) {
         return settings.omit_maintenance(Why::Inexpressible(Style::Terraform));
     }
     let Some(Value::Object(mut exclusions)) = settings.get(EXCLUSIONS) else { return };
-    // GKE moves the end of these with each minor. A date would stop that.
+    // GKE moves these exclusions' end time with each minor version. Setting a date would stop that.
     for exclusion in exclusions.values_mut().filter(|exclusion| super::settings::renews(exclusion)) {
         put(exclusion, "endTime", Value::Null);
     }

@@ -1,12 +1,14 @@
-//! How one set of attributes differs from another, as lines to merge into code or into a manifest.
+//! This module diffs two sets of attributes, and formats the result as HCL or YAML lines to merge in.
 
 use serde_json::{Value, json};
 
 use super::gather::{Block, Item};
 use super::{hcl, manifest};
 
+/// Lists the edits that turn one block into another, by attribute name.
 pub struct Delta(pub Vec<(&'static str, Edit)>);
 
+/// Describes the change to one attribute or nested block.
 pub enum Edit {
     Set(Item),
     Within(Delta),
@@ -42,7 +44,7 @@ impl Delta {
         self.0.is_empty()
     }
 
-    /// Whether it gives a value to an attribute of this name, at any depth.
+    /// Returns true if an attribute with this name is set at any depth.
     pub fn sets(&self, attribute: &str) -> bool {
         self.0.iter().any(|(name, edit)| match edit {
             Edit::Set(_) => *name == attribute,

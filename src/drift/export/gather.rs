@@ -1,4 +1,4 @@
-//! Takes from a resource's settings every attribute that a tool has, and notes each setting that none holds.
+//! This module converts a resource's settings to a tool's attributes, and records the settings that no attribute can express.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::drift::paths::is_under;
 use crate::fleet::{flatten, lookup, plain};
 use crate::schema::Type;
 
-/// Older names for what another attribute says.
+/// Older attributes that duplicate newer ones.
 const SUPERSEDED: [&str; 3] = ["enableBinaryAuthorization", "identityNamespace", "nodeMetadata"];
 
 /// Flags that a tool turns on unless told otherwise, and that the API leaves out when they are off.
@@ -25,7 +25,7 @@ const ON_BY_DEFAULT: [&str; 5] = [
     "enable_resource_consumption_metering",
 ];
 
-/// What a required text is when the API leaves it out.
+/// The values to write for required string attributes that the API omits.
 const ZERO_TEXTS: [(&str, &str); 6] = [
     ("release_channel.channel", "UNSPECIFIED"),
     ("exclusion_options.scope", "NO_UPGRADES"),
@@ -35,30 +35,34 @@ const ZERO_TEXTS: [(&str, &str); 6] = [
     ("reservation_affinity.consume_reservation_type", "UNSPECIFIED"),
 ];
 
-/// Values that the provider refuses. It means the first by leaving the attribute out.
+/// The provider rejects this value, and expresses it by omitting the attribute.
 const LEFT_UNSAID: &str = "LOAD_BALANCER_TYPE_EXTERNAL";
+/// Prefixes of enum values that the provider rejects.
 const REFUSED: [&str; 2] = ["SHORT_LIVED", "UNRECOGNIZED_"];
 
-/// Blocks that turn something on by being there.
+/// Blocks whose presence enables a feature.
 const SWITCH_BLOCKS: [&str; 2] = ["MasterAuthorizedNetworksConfig", "NodePoolAutoscaling"];
 
+/// Lists the attributes and nested blocks of a block, in output order.
 pub type Block = Vec<(&'static str, Item)>;
 
+/// Holds the value of one attribute or nested block.
 #[derive(Clone, PartialEq)]
 pub enum Item {
     Value(Value),
     /// Another resource's name in Google Cloud.
     Reference(Value),
-    /// This is HCL, and is written as it is.
+    /// Raw HCL, which is written verbatim.
     Expression(String),
     Block(Block),
     Blocks(Vec<Block>),
 }
 
+/// Holds a resource's attributes, and the settings that could not be converted.
 pub struct Gathered {
     pub block: Block,
     pub omissions: Vec<Omission>,
-    /// Attributes that the tool has, and in which it refuses the live value.
+    /// Attributes for which the tool rejects the live value.
     pub refused: Vec<&'static str>,
 }
 
@@ -71,7 +75,7 @@ struct Gatherer {
     refused: Vec<&'static str>,
 }
 
-/// A place in the settings.
+/// Points to one value in the settings, with its API path and type.
 struct At<'a> {
     path: String,
     field: Type,
@@ -103,12 +107,12 @@ fn says_something(path: &str, value: &Value) -> bool {
     let is_off_add_on = path.ends_with(".disabled")
         && *value == true
         && crate::drift::claim::off_while_absent(path).is_some();
-    // For these two, `false` is not what absence means.
+    // For these two fields, `false` differs from absent.
     let has_presence = path.ends_with("PortEnabled") || path.ends_with("cpuCfsQuota");
     has_presence || !is_off_add_on && !is_unset(path, value)
 }
 
-/// Whether an attribute's path ends with these names, in either tool's spelling.
+/// Returns true if an attribute's path ends with `names`, ignoring case and underscores.
 fn ends_with(attribute: &Attribute, names: &str) -> bool {
     format!(".{}", letters(&attribute.path)).ends_with(&format!(".{}", letters(names)))
 }
@@ -145,7 +149,9 @@ impl Gatherer {
                 continue;
             };
             let key = if self.style == Style::Terraform { "exclusion_name" } else { "exclusionName" };
-            block.splice(0..0, name.map(|name| (key, Item::Value(json!(name)))));
+            if let Some(name) = name {
+                block.insert(0, (key, Item::Value(json!(name))));
+            }
             blocks.push(block);
         }
         match attribute.form {
@@ -154,7 +160,7 @@ impl Gatherer {
         }
     }
 
-    /// Nothing if the block says nothing, or lacks what the tool requires in it.
+    /// Returns `None` if the block lacks a required attribute, or is empty and not in `ENABLED_BY_PRESENCE`.
     fn whole_block(&mut self, attribute: &Attribute, at: &At) -> Option<Block> {
         let covered_before = self.covered.clone();
         let block = self.block(&attribute.path, at);
@@ -192,13 +198,13 @@ impl Gatherer {
             (Form::Text, Value::Bool(_)) => json!(text.to_uppercase()),
             (Form::Number, Value::String(digits)) => json!(digits.parse::<i64>().ok()?),
             (Form::Number, _) if text == "0" => return zero(attribute),
-            // The API's fractions have 32 bits, and the provider compares their shortest spelling.
+            // The API's floats have 32 bits, and the provider compares their shortest decimal form.
             (Form::Number, _) if at.field == Type("float") => {
                 text.parse::<f32>().ok()?.to_string().parse().ok()?
             }
             _ if text == LEFT_UNSAID => return None,
             _ if ends_with(attribute, "sandbox_type") => json!(text.to_lowercase()),
-            // Config Connector wants an address here, and means the default account by having none.
+            // Config Connector expects an email address here. Omitting it selects the default service account.
             (Form::Reference, _) if ends_with(attribute, "serviceAccountRef") && text == "default" => {
                 return None;
             }
@@ -211,7 +217,7 @@ impl Gatherer {
     }
 }
 
-/// The blocks at a place: each with its path and, in a map, its name.
+/// Returns the blocks in a field, each with its path and, in a map, its key.
 fn entries<'a>(at: &At<'a>) -> Vec<(String, Option<&'a String>, &'a Value)> {
     match at.value {
         Value::Null => Vec::new(),
@@ -225,7 +231,7 @@ fn entries<'a>(at: &At<'a>) -> Vec<(String, Option<&'a String>, &'a Value)> {
     }
 }
 
-/// What to write for a value that the API leaves out, where writing nothing would be refused or mean another.
+/// Returns the value to write for a field that the API omits, if omitting the attribute would be rejected or mean something else.
 fn zero(attribute: &Attribute) -> Option<Value> {
     if ON_BY_DEFAULT.iter().any(|name| ends_with(attribute, name)) {
         return Some(json!(false));
@@ -234,7 +240,7 @@ fn zero(attribute: &Attribute) -> Option<Value> {
         _ if !attribute.required => None,
         Form::Flag => Some(json!(false)),
         Form::Number => Some(json!(0)),
-        // No components is how logging is turned off.
+        // An empty list of components disables logging.
         Form::List if ends_with(attribute, "logging_config.enable_components") => Some(json!([])),
         _ => ZERO_TEXTS.iter().find(|(names, _)| ends_with(attribute, names)).map(|(_, zero)| json!(zero)),
     }

@@ -1,11 +1,11 @@
-//! HashiCorp's configuration language.
+//! This module writes HCL, Terraform's configuration language.
 
 use serde_json::Value;
 
 use super::gather::{Block, Item};
 use crate::text;
 
-/// A block, as `terraform fmt` would lay it out. `last` is text that goes at its end.
+/// Formats a block as `terraform fmt` would. `last` is appended inside the block.
 pub fn block(head: &str, items: &Block, last: &str) -> String {
     let mut values = Vec::new();
     let mut nested = Vec::new();
@@ -36,7 +36,7 @@ pub fn expression(value: &Value) -> String {
     }
 }
 
-/// A string that means exactly `text`: nothing in it is a template, and nothing reaches a terminal raw.
+/// Quotes `text` as an HCL string, escaping template sequences and terminal control characters.
 pub fn quoted(text: &str) -> String {
     let mut written = String::from('"');
     for (at, c) in text.char_indices() {
@@ -46,7 +46,7 @@ pub fn quoted(text: &str) -> String {
             '\n' => written.push_str("\\n"),
             '\t' => written.push_str("\\t"),
             '$' | '%' if rest.starts_with('{') => written.extend([c, c]),
-            // A plain one just before an escaped one would be read as part of the escape.
+            // A literal `$` or `%` just before an escaped one would be read as part of the escape.
             '$' | '%' if rest.trim_start_matches(['$', '%']).starts_with('{') => {
                 written.push_str(&by_number(c))
             }

@@ -1,4 +1,4 @@
-//! A resource as a Config Connector manifest that acquires it.
+//! This module exports a resource as a Config Connector manifest that acquires it.
 
 use serde_json::{Map, Value, json};
 
@@ -36,7 +36,7 @@ pub fn export(resource: &Resource, show_secrets: bool) -> Export {
     let annotations = json!({
         "cnrm.cloud.google.com/project-id": id.cluster.project,
         "cnrm.cloud.google.com/deletion-policy": "abandon",
-        // Otherwise what is left out may be copied into the spec, and then be held there.
+        // Otherwise Config Connector may copy omitted fields into the spec and keep them there.
         "cnrm.cloud.google.com/state-into-spec": "absent",
     });
     let mut metadata = json!({"name": id.short().replace('/', "-"), "annotations": annotations});
@@ -50,7 +50,7 @@ pub fn export(resource: &Resource, show_secrets: bool) -> Export {
     Export { body: Body::Manifest(manifest), omissions: gathered.omissions, cautions }
 }
 
-/// Those that an export would have, less the ones that name the resource.
+/// Returns the attributes that an export would have, except those that identify the resource.
 pub fn attributes(root: Type, mut settings: Settings) -> Block {
     let labels = take_labels(&mut settings, &mut Vec::new());
     adapt_maintenance(&mut settings);
@@ -74,7 +74,7 @@ fn object(block: Block) -> Value {
     block.into_iter().map(|(name, item)| (name, value(item))).collect()
 }
 
-/// A cluster's labels are its object's, and Kubernetes takes fewer forms of them than Google Cloud does.
+/// Moves the cluster's labels out of `settings` for use as object labels, omitting those that Kubernetes would reject.
 fn take_labels(settings: &mut Settings, cautions: &mut Vec<Caution>) -> Map<String, Value> {
     let Some(Value::Object(mut labels)) = settings.get("resourceLabels") else { return Map::new() };
     settings.remove("resourceLabels");
@@ -93,7 +93,7 @@ fn take_labels(settings: &mut Settings, cautions: &mut Vec<Caution>) -> Map<Stri
     labels
 }
 
-/// A policy is written whole. One that a manifest can't hold in full stays as it is only if none of it is there.
+/// Omits a maintenance policy that a manifest can't express in full, since Config Connector would overwrite all of it.
 fn adapt_maintenance(settings: &mut Settings) {
     let has = |part: &str| settings.get(&format!("maintenancePolicy.{part}")).is_some();
     let has_window = has("window.dailyMaintenanceWindow") || has("window.recurringWindow");
@@ -106,7 +106,7 @@ fn adapt_maintenance(settings: &mut Settings) {
     }
 }
 
-/// A manifest has no variables. Config Connector leaves a map alone only if none of it is there, so it goes whole.
+/// Omits all node metadata if any may be secret. Manifests have no variables, and a partial map would overwrite the live one.
 fn omit_metadata(settings: &mut Settings) {
     const METADATA: &str = "config.metadata";
     let Some(metadata) = settings.get(METADATA) else { return };
@@ -142,7 +142,7 @@ fn omit_kubelet_that_would_reset(settings: &mut Settings) {
     settings.remove(KUBELET);
 }
 
-/// Config Connector sends `cpuCfsQuota: false` with any kubeletConfig that lacks it, which ends CPU limits.
+/// Config Connector sends `cpuCfsQuota: false` with any kubeletConfig that lacks it, which disables CPU limits.
 fn adapt_kubelet(settings: &mut Settings, cautions: &mut Vec<Caution>) {
     let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
     if !kubelet.keys().any(|field| is_in_manifests(field)) {

@@ -1,4 +1,4 @@
-//! A live cluster or pool as Terraform code or a Config Connector manifest, through the same mapping that drift reads.
+//! This module exports a live cluster or pool as Terraform code or a Config Connector manifest, using drift's attribute mapping.
 
 pub(super) mod amendment;
 mod code;
@@ -26,18 +26,20 @@ pub enum Style {
     ConfigConnector,
 }
 
+/// Holds an exported resource, with the settings that it omits and any warnings.
 pub struct Export {
     pub body: Body,
     omissions: Vec<Omission>,
     cautions: Vec<Caution>,
 }
 
+/// Holds the exported HCL or manifest.
 pub enum Body {
     Code(String),
     Manifest(Value),
 }
 
-/// A setting that the export doesn't hold.
+/// Records a setting that the export leaves out.
 struct Omission {
     field: String,
     why: Why,
@@ -73,7 +75,7 @@ enum Why {
     Added,
 }
 
-/// What else to know before adopting an export.
+/// Warns of something that the user should know before applying an export.
 #[derive(Debug, thiserror::Error)]
 enum Caution {
     #[error("{0} is in ignore_changes: {1}.")]
@@ -97,6 +99,7 @@ enum Caution {
     LabelRemoved(String),
 }
 
+/// Reports an attempt to export a pool that Autopilot manages.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is Autopilot's own. Export its cluster.")]
 pub struct AutopilotsPool(ResourceId);
@@ -113,7 +116,7 @@ pub fn export(resource: &Resource, style: Style, show_secrets: bool) -> Result<E
 }
 
 impl Export {
-    /// What is left out and what to beware of. Each is one printable line, so none can end a comment.
+    /// Returns the omissions and warnings. Each is one printable line, so none can break out of a comment.
     pub fn remarks(&self) -> Vec<String> {
         let mut by_reason: BTreeMap<Why, Vec<String>> = BTreeMap::new();
         for omission in &self.omissions {

@@ -1,4 +1,4 @@
-//! A live resource's settings: its document, less what only reports, and with each setting said once.
+//! This module extracts a live resource's settings for export, dropping output-only and duplicate fields.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::drift::attributes::SIZE;
 use crate::drift::{claim, paths};
 use crate::fleet::{Pool, REDACTED, Resource, Strategy, Taint, is_digest, lookup, plain, put};
 
-/// Fields that name the resource, that GKE works out, or that repeat another.
+/// Fields that identify the resource, are computed by GKE, or duplicate another field.
 const NOT_SETTINGS: &[&str] = &[
     "name",
     "id",
@@ -46,7 +46,7 @@ const NOT_SETTINGS: &[&str] = &[
     "config.bootDisk.diskType",
 ];
 
-/// Both tools refuse these on Autopilot, which sets them itself.
+/// Both tools reject these fields on an Autopilot cluster, which sets them itself.
 pub const AUTOPILOTS_OWN: [&str; 10] = [
     "addonsConfig.dnsCacheConfig",
     "addonsConfig.networkPolicyConfig",
@@ -60,12 +60,13 @@ pub const AUTOPILOTS_OWN: [&str; 10] = [
     "shieldedNodes",
 ];
 
+/// Holds the settings to export, and records the ones that were left out.
 pub struct Settings {
     pub document: Value,
     pub omissions: Vec<Omission>,
 }
 
-/// Whether a maintenance exclusion lasts until the end of support, whichever minor that is for.
+/// Returns true if a maintenance exclusion lasts until the end of support of whichever minor version is running.
 pub fn renews(exclusion: &Value) -> bool {
     !claim::is_unset("", &exclusion["maintenanceExclusionOptions"]["endTimeBehavior"])
 }
@@ -93,7 +94,7 @@ impl Settings {
         put(&mut self.document, path, Value::Null);
     }
 
-    /// Removes a setting, and says so if it holds anything.
+    /// Removes a setting, and records an omission if it was set.
     pub fn omit(&mut self, path: &str, why: Why) {
         if self.get(path).is_some_and(|value| !claim::is_unset(path, &value)) {
             self.omissions.push(Omission { field: path.into(), why });
@@ -101,7 +102,7 @@ impl Settings {
         self.remove(path);
     }
 
-    /// Removes a maintenance policy, and names each of its parts.
+    /// Removes the maintenance policy, and records an omission for each of its parts.
     pub fn omit_maintenance(&mut self, why: Why) {
         for part in ["maintenancePolicy.window", "maintenancePolicy"] {
             let Some(Value::Object(fields)) = self.get(part) else { continue };
@@ -162,7 +163,7 @@ impl Settings {
     }
 
     fn settle_network(&mut self, cluster: &Resource) {
-        // In full, since a Shared VPC's are in another project.
+        // Use the full paths, since a Shared VPC's network and subnetwork are in another project.
         for name in ["network", "subnetwork"] {
             if let Some(full) = self.get(&format!("networkConfig.{name}")) {
                 self.document[name] = full;
@@ -175,13 +176,13 @@ impl Settings {
             self.document["ipAllocationPolicy"] = json!({"useIpAliases": false});
         }
         self.settle_ranges();
-        // Both tools take a zonal cluster's own zone for granted.
+        // Both tools leave a zonal cluster's own zone out of its node locations.
         if let Some(Value::Array(zones)) = self.document.get_mut("locations") {
             zones.retain(|zone| *zone != cluster.cluster.id.location.as_str());
         }
     }
 
-    /// Both tools take the two ranges by name or by address, and no mixture.
+    /// Both tools accept the Pod and Service ranges by name or by CIDR, but not a mixture.
     fn settle_ranges(&mut self) {
         let is_named =
             |range: &&str| self.get(&format!("ipAllocationPolicy.{range}SecondaryRangeName")).is_some();

@@ -1,5 +1,5 @@
-//! What each tool can say of a cluster or a pool. `.ci/tool-attributes.py` derives the table from the
-//! provider's schema and from Config Connector's definitions.
+//! This module lists the cluster and pool attributes that each tool supports. `.ci/tool-attributes.py` derives the table
+//! from the provider's schema and Config Connector's CRDs.
 
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ use super::Style;
 use crate::drift::{connector, terraform};
 use crate::schema::Type;
 
+/// Classifies the value that an attribute takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Form {
@@ -17,16 +18,17 @@ pub enum Form {
     Text,
     List,
     Map,
-    /// To another resource, in a manifest.
+    /// A manifest's reference to another resource.
     Reference,
     Block,
     Blocks,
 }
 
+/// Describes one attribute of a Terraform resource or a Config Connector kind.
 #[derive(Debug, Deserialize)]
 pub struct Attribute {
     resource: String,
-    /// With the blocks around it.
+    /// The dotted path, including the enclosing blocks.
     #[serde(rename = "attribute")]
     pub path: String,
     #[serde(rename = "kind")]
@@ -41,7 +43,7 @@ static TABLE: LazyLock<Vec<Attribute>> = LazyLock::new(|| {
     reader.deserialize().collect::<Result<_, _>>().expect("the table of attributes is valid")
 });
 
-/// What the tool calls this kind of resource.
+/// Returns the Terraform resource type or the Config Connector kind.
 pub fn resource_type(style: Style, root: Type) -> &'static str {
     match (style, root == Type::POOL) {
         (Style::Terraform, false) => terraform::CLUSTER,
@@ -51,7 +53,7 @@ pub fn resource_type(style: Style, root: Type) -> &'static str {
     }
 }
 
-/// The attributes directly in a block. The resource's own have an empty `block`.
+/// Returns the attributes directly inside `block`, or the top-level ones if `block` is empty.
 pub fn within(resource_type: &str, block: &str) -> Vec<&'static Attribute> {
     TABLE.iter().filter(|one| one.resource == resource_type && one.split().0 == block).collect()
 }

@@ -1,4 +1,4 @@
-//! Sensitive input variables, which stand in for node metadata values in Terraform code.
+//! This module replaces node metadata values in exported Terraform code with sensitive input variables.
 
 use serde_json::{Map, Value, json};
 
@@ -7,9 +7,10 @@ use super::hcl;
 use crate::fleet::redact_metadata_at;
 use crate::text;
 
+/// A `Variable` is a sensitive Terraform input that holds one node metadata value.
 pub struct Variable {
     pub name: String,
-    /// This is the metadata key whose value the variable holds.
+    /// The metadata key whose value the variable holds.
     key: String,
 }
 
@@ -24,7 +25,7 @@ impl Variable {
     }
 }
 
-/// Puts a variable in the place of each secret in a pool's attributes, and returns the variables.
+/// Replaces each possible secret in a pool's node metadata with a variable, and returns the variables.
 /// Their names start with the resource's `label`, so that several exports can share a module.
 pub fn replace_metadata(pool: &mut Block, label: &str) -> Vec<Variable> {
     let Some(Item::Block(config)) = attribute(pool, "node_config") else { return Vec::new() };

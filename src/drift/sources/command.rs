@@ -1,4 +1,4 @@
-//! A program that prints declared state.
+//! This module runs a command that prints declared state, such as `terraform state pull`.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -36,15 +36,18 @@ pub fn run(command: &StateCommand, timeout: Duration) -> Result<Input, Cause> {
     };
     group.detach();
     let input = input.map_err(Cause::reported)?;
-    match complaint.lines().find(|line| line.contains(char::is_alphabetic)) {
-        _ if status.success() => Ok(input),
-        // It may only have found that nobody reads the rest of its bad output.
-        None if input.documents.is_err() && !input.beginning().is_empty() => Ok(input),
-        said => Err(Cause::Failed { status, said: said.unwrap_or_default().into() }),
+    if status.success() {
+        return Ok(input);
     }
+    let message = complaint.lines().find(|line| line.contains(char::is_alphabetic));
+    // Parsing stops at malformed output, so the command may only have failed on the closed pipe.
+    if message.is_none() && input.documents.is_err() && !input.beginning().is_empty() {
+        return Ok(input);
+    }
+    Err(Cause::Failed { status, said: message.unwrap_or_default().into() })
 }
 
-/// Returns `None` if the time runs out. The readers are not joined then, since a daemon may still hold the pipes.
+/// Returns `None` on timeout. The reader threads are not joined then, since a daemon may still hold the pipes.
 fn wait(child: &mut Child, timeout: Duration) -> Option<Ended> {
     let began = Instant::now();
     let left = || timeout.saturating_sub(began.elapsed());
@@ -66,7 +69,7 @@ fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiv
     receiver
 }
 
-/// The rest is read too, or the child would block on it.
+/// Returns the start of a stream. The rest is drained, so that the child doesn't block on a full pipe.
 fn beginning(mut stream: impl Read) -> String {
     let mut head = Vec::new();
     stream.by_ref().take(LONGEST_COMPLAINT).read_to_end(&mut head).ok();

@@ -1,4 +1,4 @@
-//! The files that a path on the command line stands for.
+//! This module expands a file, a folder or a glob to the files that may hold declared state.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,11 @@ use crate::drift::error::{Cause, SourceError};
 const EXTENSIONS: [&str; 5] = ["tfstate", "json", "yaml", "yml", "toml"];
 const ANY_DEPTH: &str = "**";
 
+/// Holds the files that one path expands to.
 #[derive(Default)]
 pub struct Expansion {
     pub files: Vec<PathBuf>,
-    /// Whether the path names one file, which must then be usable.
+    /// True if the path names a single file, in which case an unusable file is an error.
     pub is_named: bool,
     /// Folders that could not be listed.
     pub unread: Vec<SourceError>,
@@ -37,13 +38,13 @@ pub fn expand(path: &Path) -> Result<Expansion, Cause> {
     Ok(found)
 }
 
-/// One name for a file, however many links lead to it.
+/// Returns the canonical path, so that all symlinks to one file compare as equal.
 pub fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 impl Expansion {
-    /// The library's own `**` follows links without end, so that part is walked here.
+    /// Expands a glob. `**` is walked here, because the `glob` crate follows symlink loops forever.
     fn matching(&mut self, pattern: &Path) -> Result<Vec<PathBuf>, Cause> {
         let Some(at) = pattern.iter().position(|part| part == ANY_DEPTH) else {
             let matches = glob::glob(&pattern.to_string_lossy()).map_err(Cause::reported)?;
@@ -65,7 +66,7 @@ impl Expansion {
         Ok(matches)
     }
 
-    /// Each folder once, whichever links lead to it.
+    /// Returns `top` and each folder below it once, following symlinks.
     fn folders_below(&mut self, top: &Path) -> Vec<PathBuf> {
         let (mut seen, mut folders) = (BTreeSet::new(), Vec::new());
         let is_new = |entry: &DirEntry| entry.file_type().is_dir() && seen.insert(identity(entry.path()));
@@ -95,7 +96,7 @@ impl Expansion {
         }
     }
 
-    /// A link that loops or leads nowhere hides no folder.
+    /// Records an unreadable folder. Looping and dangling symlinks are ignored, since they hide no files.
     fn failed_in_walk(&mut self, error: &walkdir::Error) {
         if let (Some(folder), Some(cause)) = (error.path().filter(|path| path.is_dir()), error.io_error()) {
             self.failed(folder, cause);
@@ -107,7 +108,7 @@ impl Expansion {
     }
 }
 
-/// A link to a state that is gone counts, so that it is reported. A pipe doesn't, since reading it may never end.
+/// Includes a dangling symlink to a state, so that it is reported. Excludes pipes, since reading one may block forever.
 fn may_declare(path: &Path) -> bool {
     let has_extension = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known));
     has_extension && (path.is_file() || is_state(path) && !path.exists())

@@ -1,4 +1,4 @@
-//! Recognises each input by its content, and gathers what they all declare.
+//! This module detects each input's format from its content, and collects the declarations into `Sources`.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ use crate::files::documents::{self, Input, Malformed};
 use crate::fleet::{Resource, put};
 use crate::saved;
 
-/// In a folder, a file that is broken matters only if it has one of these.
+/// An unparsable file in a folder is reported only if it may be relevant, which these strings indicate.
 const MARKS: [&str; 7] = [
     "google_container_",
     "terraform_version",
@@ -28,26 +28,27 @@ const MARKS: [&str; 7] = [
     "fleetglass_snapshot",
 ];
 
-/// What an input turned out to hold, from the least to the most.
+/// Describes what an input contains. The variants are ordered, so that `max` combines several inputs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Holds {
     Nothing,
-    /// A state without clusters, such as a move to a remote backend leaves behind.
+    /// A state without clusters, such as the one left behind by a move to a remote backend.
     EmptyState,
     Something,
 }
 
+/// Builds `Sources` from files, command output and live Config Connector objects.
 #[derive(Default)]
 pub struct Gathering {
     sources: Sources,
     manifests: Manifests,
     builds: Builds,
-    /// The first source that was only an empty state. It is a mistake if there is nothing else.
+    /// The first source that held only an empty state. That is an error if no other source declares anything.
     empty: Option<String>,
 }
 
 impl Gathering {
-    /// Comes first, since a file that a kustomization takes in declares nothing by itself.
+    /// Must be called before files are added, since a file that a kustomization includes declares nothing by itself.
     pub fn build_kustomizations<'a>(&mut self, files: impl Iterator<Item = &'a PathBuf>) {
         self.builds = Builds::of(files, &mut self.manifests);
         self.sources.unread.append(&mut self.builds.unread);
@@ -97,7 +98,9 @@ impl Gathering {
     fn require(&mut self, name: &str, holds: Holds) -> Result<(), SourceError> {
         match holds {
             Holds::Nothing => return Err(SourceError::new(name, Cause::DeclaresNothing)),
-            Holds::EmptyState => drop(self.empty.get_or_insert(name.into())),
+            Holds::EmptyState => {
+                self.empty.get_or_insert(name.into());
+            }
             Holds::Something => {}
         }
         Ok(())
@@ -177,7 +180,7 @@ impl Gathering {
     }
 }
 
-/// SOPS leaves the keys in the clear.
+/// Recognises a SOPS-encrypted manifest or state by its keys, which SOPS leaves unencrypted.
 fn is_ours_under_sops(document: &Value) -> bool {
     let kind = document["kind"].as_str().unwrap_or_default();
     let may_be_manifest = document["spec"].get("location").is_some()
@@ -185,7 +188,7 @@ fn is_ours_under_sops(document: &Value) -> bool {
     document["sops"].is_object() && (may_be_manifest || terraform::recognises(document))
 }
 
-/// What the author has to know, where the parser's own complaint would mislead.
+/// Replaces a misleading parse error if the input is an unrendered template or Terraform code.
 fn explain(malformed: Malformed, beginning: &str) -> Cause {
     let is_template = |line: &str| line.split('#').next().is_some_and(|code| code.contains("{{"));
     match beginning.lines().position(is_template) {

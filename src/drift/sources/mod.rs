@@ -1,4 +1,4 @@
-//! Declared state, and where it comes from.
+//! This module loads declared state from files, Cloud Storage, commands and live Config Connector objects.
 
 mod command;
 mod files;
@@ -28,17 +28,18 @@ use crate::text;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Holds everything that was loaded from the sources of declared state.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub declared: Vec<Declared>,
-    /// What may declare more, and could not be understood.
+    /// The sources that could not be read, and so may declare more.
     pub unread: Vec<SourceError>,
     pub(super) baselines: Vec<Baseline>,
-    /// These are the projects in earlier snapshots, even those that had no cluster.
+    /// The projects in earlier snapshots, including those that had no cluster.
     pub(super) snapshot_projects: BTreeMap<ProjectId, Witness>,
 }
 
-/// The latest sources, for the guards to consult while the dashboard reloads them.
+/// Shares the latest sources between the dashboard, which reloads them, and the guards.
 #[derive(Clone, Debug, Default)]
 pub struct Shared(Arc<RwLock<Arc<Sources>>>);
 
@@ -69,7 +70,7 @@ impl Sources {
         )
     }
 
-    /// The baselines' requirements that `after` breaks and `before` did not.
+    /// Returns the baseline requirements that `after` breaks and `before` did not.
     pub fn breaches(&self, before: Option<&Resource>, after: &Resource) -> Vec<Breach> {
         self.baselines.iter().flat_map(|baseline| baseline.breaches(before, after)).collect()
     }
@@ -77,12 +78,12 @@ impl Sources {
 
 type Objects = Result<Vec<Value>, Problem>;
 
-/// By cluster: the objects of the Config Connector there, as they were last read.
+/// Holds the Config Connector objects that were last read from each cluster.
 #[derive(Clone, Debug, Default)]
 pub struct LiveObjects(Arc<RwLock<BTreeMap<ClusterId, Objects>>>);
 
 impl LiveObjects {
-    /// Returns whether that is news.
+    /// Returns true if the stored result changed.
     pub fn set(&self, cluster: ClusterId, read: Result<Vec<Value>, Problem>) -> bool {
         self.0.write().unwrap_or_else(PoisonError::into_inner).insert(cluster, read.clone()) != Some(read)
     }
@@ -92,25 +93,25 @@ impl LiveObjects {
     }
 }
 
-/// Where declared state comes from. Loading blocks.
+/// A `Loader` lists the sources of declared state and loads them with blocking I/O.
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
     /// Files, folders, globs, `gs://` URLs, and `-`.
     pub paths: Vec<PathBuf>,
-    /// For those URLs.
+    /// Reads the `gs://` URLs in `paths`.
     pub remote: Option<Remote>,
     pub commands: Vec<StateCommand>,
-    /// For a command that has none of its own.
+    /// The timeout for commands that don't set their own.
     pub timeout: Option<Duration>,
-    /// Names with their texts.
+    /// In-memory sources, each as a name and its content.
     pub built_in: Vec<(&'static str, &'static str)>,
     pub live: LiveObjects,
-    /// It can be read only once.
+    /// Caches standard input, which can be read only once.
     pub standard_input: Arc<OnceLock<Result<Input, Cause>>>,
 }
 
 impl Loader {
-    /// Differs whenever a file has been added, removed or changed.
+    /// Returns a value that changes whenever a file is added, removed or modified.
     pub fn fingerprint(&self) -> impl PartialEq + Send + use<> {
         let stamp =
             |path: &Path| path.metadata().ok().and_then(|data| Some((data.len(), data.modified().ok()?)));
@@ -127,7 +128,7 @@ impl Loader {
         self.paths.iter().filter(|path| ObjectUrl::is_meant_by(path))
     }
 
-    /// A file that is named, or a command, must be usable. One in a folder that isn't goes into `unread`.
+    /// Fails if a named file or a command is unusable. An unusable file in a folder is recorded in `Sources::unreadable`.
     pub fn load(&self) -> Result<Sources, SourceError> {
         let mut gathering = Gathering::default();
         let mut expansions = Vec::new();
@@ -143,11 +144,14 @@ impl Loader {
         for (path, found) in expansions {
             gathering.add_path(path, found, |file| self.read(file))?;
         }
-        for (remote, path) in self.remote.iter().cycle().zip(self.remote_paths()) {
-            let (found, inputs) =
-                remote.read(path).map_err(|cause| SourceError::new(&documents::name(path), cause))?;
-            gathering
-                .add_path(path, found, |object| inputs.get(object).cloned().unwrap_or(Err(Cause::NoMatch)))?;
+        if let Some(remote) = &self.remote {
+            for path in self.remote_paths() {
+                let (found, inputs) =
+                    remote.read(path).map_err(|cause| SourceError::new(&documents::name(path), cause))?;
+                gathering.add_path(path, found, |object| {
+                    inputs.get(object).cloned().unwrap_or(Err(Cause::NoMatch))
+                })?;
+            }
         }
         for command in &self.commands {
             let own = command.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));

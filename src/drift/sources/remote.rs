@@ -1,4 +1,4 @@
-//! Declared state in Cloud Storage, where Terraform's `gcs` backend keeps `PREFIX/WORKSPACE.tfstate`.
+//! This module reads declared state from Cloud Storage, where Terraform's `gcs` backend keeps `PREFIX/WORKSPACE.tfstate`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,13 +15,15 @@ use crate::fleet::{ObjectUrl, Problem};
 use crate::gcp::{Generation, Object, Storage};
 
 const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(30);
-/// Each may be 64 MiB until it is parsed.
+/// Limits memory use, since each state may take 64 MiB until it is parsed.
 const STATES_AT_ONCE: usize = 8;
 
-/// Differs whenever an object has been added, removed or written, or can't be seen.
+/// Lists each object's generation. The list changes whenever an object is added, removed, written or becomes unreadable.
 pub type Generations = Vec<(ObjectUrl, Generation)>;
+/// Maps each object's URL to its parsed content.
 pub type Inputs = BTreeMap<PathBuf, Result<Input, Cause>>;
 
+/// Reads `gs://` sources, and checks them for changes.
 #[derive(Clone, Debug)]
 pub struct Remote {
     storage: Storage,
@@ -37,7 +39,8 @@ impl Remote {
         Self { storage, last_look: Arc::default() }
     }
 
-    /// The one object of that name; else what a glob matches, or every state below a prefix.
+    /// Returns the object with this exact name, or else the glob's matches or every state below the prefix.
+    /// The flag is true for an exact name.
     fn objects(&self, path: &Path) -> Result<(Vec<Object>, bool), Cause> {
         let url: ObjectUrl = path.to_string_lossy().parse().map_err(Cause::reported)?;
         let (prefix, pattern) = match url.name().split_once(['*', '?']) {
@@ -66,7 +69,7 @@ impl Remote {
         Ok((Expansion { files: inputs.keys().cloned().collect(), is_named, unread: Vec::new() }, inputs))
     }
 
-    /// However often it is called, it asks only twice a minute.
+    /// Returns the objects' generations, which are cached for `POLL_INTERVAL`.
     pub fn generations<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> Generations {
         let (mut last, now) =
             (self.last_look.lock().unwrap_or_else(PoisonError::into_inner), self.storage.clock().now());

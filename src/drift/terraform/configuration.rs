@@ -1,4 +1,4 @@
-//! A plan's `configuration`, which alone shows what the author wrote.
+//! This module reads a plan's `configuration` section, the only part that shows what the code sets.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::items;
 use crate::drift::declared::Written;
 use crate::fleet::plain;
 
-/// A setting of the provider, where every Google provider of the plan has the same.
+/// Returns a provider setting, if all the plan's Google providers that set it agree.
 pub fn provider_setting(plan: &Value, name: &str) -> Option<String> {
     let providers = plan["configuration"]["provider_config"].as_object()?.values();
     let providers = providers.filter(|provider| plain(&provider["name"]).starts_with("google"));
@@ -15,7 +15,7 @@ pub fn provider_setting(plan: &Value, name: &str) -> Option<String> {
     values.all(|other| other == first).then(|| first.to_owned())
 }
 
-/// The text that an expression gives outright, or by one variable.
+/// Returns an expression's value if it is a string constant or a reference to a variable.
 fn text_of<'a>(expression: &'a Value, plan: &'a Value) -> Option<&'a str> {
     let by_variable = || {
         let name = expression["references"][0].as_str()?.strip_prefix("var.")?;
@@ -49,7 +49,7 @@ pub fn written(plan: &Value, address: &str) -> Written {
     }
 }
 
-/// `module.gke["a.b"].x.y[0]` as `module.gke.x.y`.
+/// Strips instance keys: `module.gke["a.b"].x.y[0]` becomes `module.gke.x.y`.
 fn without_keys(address: &str) -> String {
     let pieces = address.split('[').map(|piece| piece.rsplit_once(']').map_or(piece, |(_, after)| after));
     pieces.collect()

@@ -1,4 +1,4 @@
-//! The clusters and pools in a state or a plan.
+//! This module lists the cluster and pool resource instances in a state or a plan.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -10,28 +10,29 @@ use crate::drift::declared::Tool;
 use crate::drift::error::Cause;
 use crate::fleet::plain;
 
+/// An `Instance` is one instance of a `google_container_cluster` or `google_container_node_pool` resource.
 pub struct Instance<'a> {
     pub address: String,
     pub is_pool: bool,
     pub tool: Tool,
-    /// As the source would leave it or, if it is to be destroyed, as it is.
+    /// The attributes after the apply, or the current ones if the resource will be destroyed.
     pub attributes: Cow<'a, Value>,
     pub action: Action<'a>,
 }
 
-/// What the next apply does. Where there is a value, it is the plan's entry in `resource_changes`.
+/// Describes what the next apply does to an instance. The `Value` is its entry in the plan's `resource_changes`.
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
     Nothing,
     Update(&'a Value),
     Replace(&'a Value),
     Destroy(&'a Value),
-    /// A state has it as tainted.
+    /// The state marks the instance as tainted.
     ReplaceTainted,
 }
 
 impl Instance<'_> {
-    /// The attributes that say which live resource it is. A replacement may get another name.
+    /// Returns the attributes that identify the live resource. A replacement may be renamed, so its old ones are used.
     pub fn identity(&self) -> &Value {
         match self.action {
             Action::Replace(entry) if entry["change"]["before"].is_object() => &entry["change"]["before"],
@@ -100,7 +101,7 @@ fn of_module(module: &Value, tool: Tool) -> Vec<Instance<'_>> {
     own.chain(items(&module["child_modules"]).iter().flat_map(|child| of_module(child, tool))).collect()
 }
 
-/// What the plan changes, then what else it plans, then what a targeted or refresh-only plan leaves out.
+/// Returns the changed instances, then the other planned ones, then those that a targeted or refresh-only plan omits.
 fn of_plan(plan: &Value) -> Vec<Instance<'_>> {
     let entries = items(&plan["resource_changes"]).iter().filter(|entry| is_ours(entry));
     let (mut instances, mut seen) = (Vec::new(), BTreeSet::new());
@@ -119,15 +120,18 @@ fn of_plan(plan: &Value) -> Vec<Instance<'_>> {
     instances
 }
 
-/// Nothing for a resource that the plan only reads, creates or forgets, or leaves as it is.
+/// Returns `None` if the plan only reads, creates or forgets the resource, or leaves it unchanged.
 fn of_change(entry: &Value) -> Option<Instance<'_>> {
     let change = &entry["change"];
     let does = |action: &str| items(&change["actions"]).iter().any(|one| one == action);
-    let (action, tool, attributes) = match (does("delete"), does("create")) {
-        (true, false) => (Action::Destroy(entry), Tool::TerraformState, Cow::Borrowed(&change["before"])),
-        (true, true) => (Action::Replace(entry), Tool::TerraformPlan, Cow::Owned(outcome(change))),
-        _ if does("update") => (Action::Update(entry), Tool::TerraformPlan, Cow::Owned(outcome(change))),
-        _ => return None,
+    let (action, tool, attributes) = if does("delete") && does("create") {
+        (Action::Replace(entry), Tool::TerraformPlan, Cow::Owned(outcome(change)))
+    } else if does("delete") {
+        (Action::Destroy(entry), Tool::TerraformState, Cow::Borrowed(&change["before"]))
+    } else if does("update") {
+        (Action::Update(entry), Tool::TerraformPlan, Cow::Owned(outcome(change)))
+    } else {
+        return None;
     };
     Some(Instance {
         address: plain(&entry["address"]),
@@ -138,7 +142,7 @@ fn of_change(entry: &Value) -> Option<Instance<'_>> {
     })
 }
 
-/// The attributes after a change. One that is not known until then is taken to stay as it is.
+/// Returns the attributes after a change. A value that is unknown until apply is assumed not to change.
 fn outcome(change: &Value) -> Value {
     let mut after = change["after"].clone();
     fill_unknown(&mut after, &change["after_unknown"], &change["before"]);

@@ -1,4 +1,4 @@
-//! Reads from a plan's `resource_changes` what it will do to each resource, and why.
+//! This module reads from a plan's `resource_changes` what will happen to each resource, and why.
 
 use serde_json::{Map, Value};
 
@@ -15,7 +15,7 @@ use crate::fleet::plain;
 use crate::schema::Type;
 use crate::text;
 
-/// Gives a resource, and the pools within it, the plan's intent.
+/// Records the planned action on a resource's declaration, and on its inline and default pools.
 pub fn attach(instance: &Instance, own: &mut Declared, pools: &mut Vec<Declared>) -> Result<(), Cause> {
     own.intent = match instance.action {
         Action::Nothing => None,
@@ -34,7 +34,7 @@ pub fn attach(instance: &Instance, own: &mut Declared, pools: &mut Vec<Declared>
     Ok(())
 }
 
-/// With nulls as unset values, so that what is removed shows.
+/// Converts attributes as if they came from a state, so that nulls become unset values and removals show.
 fn reading(place: &Place, attributes: &Value) -> Result<Declared, Cause> {
     convert(place.clone(), Tool::TerraformState, "", attributes)
 }
@@ -44,7 +44,7 @@ fn update(place: &Place, before: &Value, after: &Value) -> Result<Option<Intent>
         return Ok(None);
     }
     let mut edits = planned::edits(&reading(place, before)?, &reading(place, after)?);
-    // The provider leaves a cluster label alone that the code never set.
+    // The provider doesn't remove a cluster label that the code never set.
     let is_kept = |key: &str| after["effective_labels"].get(key).is_some();
     edits.retain(|edit| {
         !(edit.after.is_null() && edit.path.strip_prefix("resourceLabels.").is_some_and(is_kept))
@@ -52,7 +52,7 @@ fn update(place: &Place, before: &Value, after: &Value) -> Result<Option<Intent>
     Ok((!edits.is_empty()).then_some(Intent::Update(edits)))
 }
 
-/// An update of a cluster reaches its inline pools, and its default pool by `node_config` and `node_version`.
+/// A cluster update can change its inline pools, and its default pool through `node_config` and `node_version`.
 fn attach_to_pools(
     cluster: &Declared,
     pools: &mut Vec<Declared>,
@@ -69,10 +69,12 @@ fn attach_to_pools(
         }
     }
     let place = cluster.place.with_pool(DEFAULT_POOL);
-    let intent = match (before["remove_default_node_pool"] == true, cluster.removes_default_pool) {
-        (false, true) => Some(Intent::Destroy(Trigger::RemoveDefaultPool)),
-        (_, false) => update(&place, &default_pool(before), &default_pool(after))?,
-        (true, true) => None,
+    let intent = if !cluster.removes_default_pool {
+        update(&place, &default_pool(before), &default_pool(after))?
+    } else if before["remove_default_node_pool"] == true {
+        None
+    } else {
+        Some(Intent::Destroy(Trigger::RemoveDefaultPool))
     };
     if intent.is_some() {
         let blank = Declared::new(place, cluster.tool, cluster.source.clone(), &Value::Null);
@@ -108,12 +110,12 @@ fn forced_by(entry: &Value, own: &Declared, after: &Value) -> Result<Trigger, Ca
     Ok(Trigger::Attributes(names, edit))
 }
 
-/// A path of the plan without its indexes.
+/// Returns the attribute names in a `replace_paths` entry, without the list indexes.
 fn words(steps: &Value) -> Vec<&str> {
     items(steps).iter().filter_map(Value::as_str).collect()
 }
 
-/// The field that an attribute sets. A list or a map stands for all that is in it.
+/// Returns the API path that an attribute sets. The path stops at the first list or map.
 fn api_path(root: Type, words: &[&str]) -> Option<String> {
     let (mut parent, mut attribute, mut steps) = (root, String::new(), Vec::new());
     for word in words {
@@ -128,7 +130,7 @@ fn api_path(root: Type, words: &[&str]) -> Option<String> {
     Some(steps.join(".")).filter(|path| !path.is_empty())
 }
 
-/// The claim at a path or, for a block, those below it that are set.
+/// Returns the claim at `path` or, for a block, an object of the claims below it that are set.
 fn value_at(declared: &Declared, path: &str) -> Value {
     if let Some(value) = declared.claims.get(path).filter(|value| !value.is_object()) {
         return if *value == "" { Value::Null } else { value.clone() };
@@ -139,7 +141,7 @@ fn value_at(declared: &Declared, path: &str) -> Value {
     if set.is_empty() { Value::Null } else { set.into() }
 }
 
-/// As much of an attribute that has no field as can't be a secret.
+/// Summarises an attribute that has no API field, leaving out anything that could be a secret.
 fn outline(attributes: &Value, steps: &Value) -> Value {
     if words(steps).iter().any(|word| ["metadata", "master_auth"].contains(word)) {
         return Value::Null;

@@ -1,5 +1,5 @@
-//! Labels and taints. The provider keeps those that the code sets apart from all that it last saw, and after
-//! an import only the second list has any. Where the code sets none, what was last seen stands in.
+//! This module decides which labels and taints count as declared. The provider stores those that the code sets apart from
+//! the `effective_*` ones that it last saw. If the first set is empty, as it is after an import, the effective ones are used.
 
 use serde_json::{Map, Value, json};
 
@@ -29,7 +29,7 @@ pub fn settle_taints(document: &mut Value, pool: &Value) {
     }
 }
 
-/// A plan leaves the lists of what was seen as they were. This takes out of them what it removes.
+/// Drops the previously managed labels and taints from `after`'s `effective_*` lists, which a plan leaves unchanged.
 pub fn drop_removed(before: &Value, after: &mut Value) {
     let managed_labels = ["resource_labels", "terraform_labels"].map(|name| &before[name]);
     if let Some(Value::Object(seen)) = after.get_mut("effective_labels") {

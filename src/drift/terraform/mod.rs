@@ -1,4 +1,4 @@
-//! Terraform and OpenTofu: state version 4, `show -json` of a state, and plan JSON.
+//! This module reads Terraform and OpenTofu JSON: state version 4, `show -json` of a state, and plans.
 
 mod configuration;
 mod instances;
@@ -23,7 +23,7 @@ use crate::fleet::plain;
 pub const CLUSTER: &str = "google_container_cluster";
 pub const POOL: &str = "google_container_node_pool";
 
-/// What a state or a plan declares, and what of it can't be told.
+/// Holds the declarations in a state or a plan, and the reasons why any are incomplete.
 #[derive(Default)]
 pub struct Reading {
     pub declared: Vec<Declared>,
@@ -51,7 +51,7 @@ pub fn read(file: &str, document: &Value) -> Result<Reading, Cause> {
         let declared = places.of(instance).and_then(|place| declare(file, instance, place, document));
         match declared {
             Ok(declared) => reading.declared.extend(declared),
-            // What the rest of the plan does must still be shown.
+            // Not fatal, because the rest of the plan must still be shown.
             Err(cause @ Cause::NotKnownYet(_)) => reading.gaps.push(cause.within(&instance.address)),
             Err(cause) => return Err(cause.within(&instance.address)),
         }
@@ -59,7 +59,7 @@ pub fn read(file: &str, document: &Value) -> Result<Reading, Cause> {
     Ok(reading)
 }
 
-/// The resource itself and, for a cluster, the pools that come with it.
+/// Returns the declarations of the resource and, for a cluster, of its inline or default pools.
 fn declare(file: &str, instance: &Instance, place: Place, plan: &Value) -> Result<Vec<Declared>, Cause> {
     let (attributes, source) = (&*instance.attributes, format!("{file}: {}", instance.address));
     let mut own = convert(place, instance.tool, &source, attributes)?;
@@ -88,7 +88,7 @@ fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>,
             pools.push(pool(name, Standing::Inline, inline)?);
         }
     }
-    // Once there are pools, the cluster's own node_config only mirrors one of them.
+    // If the cluster lists pools, its own `node_config` only mirrors one of them.
     if pools.is_empty() && !cluster.removes_default_pool {
         let is_configured =
             cluster.tool == Tool::TerraformPlan && !items(&attributes["node_config"]).is_empty();
@@ -98,7 +98,7 @@ fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>,
     Ok(pools)
 }
 
-/// What a cluster's own attributes say of its default pool.
+/// Returns the default pool's attributes, taken from the cluster's.
 fn default_pool(cluster: &Value) -> Value {
     json!({"node_config": cluster["node_config"], "version": cluster["node_version"]})
 }
@@ -113,7 +113,7 @@ fn convert(place: Place, tool: Tool, source: &str, attributes: &Value) -> Result
     let mut declared = Declared::new(place, tool, source.into(), &document);
     declared.uncompared = converter.uncompared;
     declared.initial_node_count = plain(&attributes["initial_node_count"]).parse().ok();
-    // The provider works out node_count from the groups, and stores 0 when it finds none.
+    // The provider computes `node_count` from the instance groups, and stores 0 if it finds none.
     if attributes["ignore_node_count_changes"] == true
         || attributes.get("managed_instance_group_urls") == Some(&json!([]))
     {

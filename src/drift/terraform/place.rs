@@ -1,4 +1,4 @@
-//! Which cluster or pool an instance is.
+//! This module works out which cluster or pool a Terraform resource instance refers to.
 
 use serde_json::Value;
 
@@ -8,10 +8,10 @@ use crate::drift::declared::Place;
 use crate::drift::error::Cause;
 use crate::fleet::{ClusterId, ResourceId};
 
-/// What one instance may need to know of the others.
+/// Resolves an instance's project, location and name, using the provider's settings and the other instances if necessary.
 pub struct Places<'a> {
     plan: &'a Value,
-    /// Each with its name, if that is known.
+    /// Every cluster instance, with its name if that is known.
     clusters: Vec<(Option<&'a str>, &'a Instance<'a>)>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Places<'a> {
             .map(|id| id.name.to_string())
             .or(cluster)
             .or(parent.as_ref().map(|parent| parent.cluster.clone()));
-        // A pool that is yet to be created may not have its name. No live pool matches the one that it gets here.
+        // A pool that is yet to be created may have no name. The `*` keeps its placeholder from matching a live pool.
         let pool = own("name").unwrap_or_else(|| format!("{}*", own("name_prefix").unwrap_or_default()));
         Ok(Place {
             project: project.or(parent.and_then(|parent| parent.project)),
@@ -64,7 +64,7 @@ impl<'a> Places<'a> {
         })
     }
 
-    /// A new pool may name its new cluster by an id that doesn't exist yet. It is then the one cluster of its module.
+    /// Finds a pool's cluster by name. If the name is unknown until apply, the only cluster in the pool's module is used.
     fn parent(&self, pool: &Instance) -> Result<Option<Place>, Cause> {
         let named = attribute(pool, "cluster");
         let is_parent = |(name, cluster): &&(Option<&str>, &Instance)| match named {

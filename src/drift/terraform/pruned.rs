@@ -1,5 +1,5 @@
-//! Reads Terraform's JSON without keeping the resources that aren't GKE's. They can be most of a
-//! state, and hold its secrets. Any other JSON object comes through whole.
+//! This module parses Terraform JSON and drops non-GKE resources as it reads, since they can be most of a state
+//! and hold its secrets. Any other JSON object is kept whole.
 
 use std::fmt;
 
@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{CLUSTER, POOL};
 
+/// Wraps a JSON document that was deserialised without its non-GKE Terraform resources.
 pub struct Pruned(Value);
 
 impl From<Pruned> for Value {
@@ -23,13 +24,13 @@ impl<'de> Deserialize<'de> for Pruned {
     }
 }
 
-/// What is being read, or a list of which.
+/// Identifies the kind of object being read, alone or in a list.
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
-    /// The whole document too.
+    /// A module, or the top level of the document.
     Module,
     Resource,
-    /// A configuration's calls of modules, by name.
+    /// The `module_calls` map in a plan's configuration.
     Calls,
     Call,
 }
@@ -56,7 +57,9 @@ impl<'de> Visitor<'de> for Level {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let mut kept = Vec::new();
         while let Some(item) = items.next_element_seed(self)? {
-            kept.extend(Some(item).filter(|item| !item.is_null()));
+            if !item.is_null() {
+                kept.push(item);
+            }
         }
         Ok(kept.into())
     }
@@ -77,7 +80,8 @@ impl<'de> Visitor<'de> for Level {
                 (Self::Module, "resource_drift" | "outputs" | "output_changes")
                 | (Self::Call, _)
                 | (Self::Resource, "sensitive_values") => {
-                    fields.next_value::<IgnoredAny>().map(|_| Value::Null)?
+                    fields.next_value::<IgnoredAny>()?;
+                    Value::Null
                 }
                 _ => fields.next_value()?,
             };

@@ -1,3 +1,5 @@
+//! These tests cover the changes that Config Connector will enforce.
+
 use super::*;
 
 const OLD: &str = "1.34.9-gke.1655001";
@@ -6,7 +8,7 @@ fn autoscaled() -> Value {
     json!({"autoscaling": {"enabled": true, "minNodeCount": 1, "maxNodeCount": 9}})
 }
 
-/// Each row that is not expected, as its harm or else its kind, with its field.
+/// Formats each row other than `expected` ones as its harm (or else its kind) and its field.
 fn verdicts(drift: &Drift) -> String {
     let verdict = |d: &Arc<Difference>| {
         let headline = d.harm.map_or(d.kind.to_string(), |harm| harm.to_string());
@@ -56,7 +58,7 @@ async fn a_count_that_config_connector_only_copied_into_an_object_is_not_enforce
         (applied(json!({})), ""),
         (applied(json!({"nodeCount": 2})), "SHRINK nodeCount"),
         (json!({}), "unknown nodeCount"),
-        // A file that was written by hand has no uid, and all that is in it gets applied.
+        // A hand-written file has no uid, and all its fields are applied.
         (json!({"uid": null}), "SHRINK nodeCount"),
     ] {
         let mut metadata =

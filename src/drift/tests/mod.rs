@@ -1,3 +1,5 @@
+//! These tests compare declared state with a simulated fleet. This file also holds their shared helpers.
+
 mod enforced;
 mod plans;
 mod removals;
@@ -35,7 +37,7 @@ async fn against(rig: &Rig, source: &str) -> Arc<Drift> {
     Drift::new(&rig.snapshot().await, &load(source).unwrap(), &Default::default())
 }
 
-/// A state with the cluster `c` and both its pools, and these attributes on the cluster and on `web`.
+/// Returns a Terraform state with the cluster `c` and both its pools, with these attributes on the cluster and on `web`.
 fn state(of_cluster: Value, of_web: Value) -> String {
     let resource = |kind: &str, name: &str, mut attributes: Value| {
         json_patch::merge(
@@ -53,7 +55,7 @@ fn state(of_cluster: Value, of_web: Value) -> String {
     json!({"version": 4, "lineage": "x", "resources": resources}).to_string()
 }
 
-/// A cluster `c` and its pools `system` and `web`, as manifests with these specs.
+/// Returns manifests for the cluster `c` and its pools `system` and `web`, with these specs for the cluster and for `web`.
 fn manifests(of_cluster: Value, of_web: Value) -> String {
     let manifest = |kind: &str, name: &str, mut spec: Value| {
         let cluster = (name != "c").then(|| json!({"name": "c"}));
@@ -69,14 +71,14 @@ fn manifests(of_cluster: Value, of_web: Value) -> String {
     crate::text::join(all, "\n---\n")
 }
 
-/// The cluster `c`, with these fields of the API laid over it and over `web`.
+/// Simulates the cluster `c`, with these API fields merged into the cluster and into its pool `web`.
 async fn live(of_cluster: Value, of_web: Value) -> Rig {
     let pools =
         json!([{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4], "with": of_web}]);
     Rig::project(json!({"clusters": [cluster(json!({"with": of_cluster, "pools": pools}))]})).await
 }
 
-/// The rows that are not expected, on one line.
+/// Returns the rows other than `expected` ones, joined with `|`.
 async fn found(rig: &Rig, source: &str) -> String {
     let mut rows = rows(&*against(rig, source).await);
     rows.retain(|row| !row.starts_with("expected"));

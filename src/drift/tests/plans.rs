@@ -1,3 +1,5 @@
+//! These tests cover how the changes in a Terraform plan are reported.
+
 use super::*;
 
 const CLUSTER: &str = "google_container_cluster.c";
@@ -20,7 +22,7 @@ fn entry(address: &str, actions: &[&str], before: Value, after: Value) -> Value 
     json!({"address": address, "type": address.split('.').next(), "change": change})
 }
 
-/// A plan with these changes. The cluster and both pools are in its prior state.
+/// Returns a plan with these changes. The cluster and both pools are in its prior state.
 fn plan(changes: &[Value]) -> String {
     let resource = |address: &str, values| json!({"address": address, "type": address.split('.').next(), "values": values});
     let prior = [CLUSTER, "google_container_node_pool.system", WEB]

@@ -1,3 +1,5 @@
+//! These tests cover undeclared labels and taints, networks, maintenance windows, uncompared blocks and restore costs.
+
 use super::*;
 
 fn taint(key: &str, value: &str) -> Value {

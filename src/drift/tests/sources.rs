@@ -1,3 +1,5 @@
+//! These tests cover loading declared state from files, globs, kustomizations and buckets.
+
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -88,7 +90,7 @@ fn a_glob_follows_links_and_reads_each_file_once_however_they_loop() {
 
 const PATCH: &str = "kind: ContainerNodePool\nmetadata: {name: web}\nspec: {nodeCount: 4}";
 
-/// The drift of a base that has `web` at 1 node a zone, where it has 4, with these files beside it.
+/// Returns the drift rows and unreadable sources for `files` plus a base that declares 1 node per zone for `web`, which has 4.
 async fn kustomized(files: &[(&str, &str)], path: &str) -> (String, String) {
     let base = manifests(json!({}), json!({"nodeCount": 1}));
     let own = [("base/gke.yaml", base.as_str()), ("base/kustomization.yaml", "resources: [gke.yaml]")];

@@ -1,3 +1,5 @@
+//! These tests check that equivalent values and GKE's own defaults are not reported as drift.
+
 use super::*;
 use crate::drift::export::{Style, shape};
 

@@ -1,4 +1,4 @@
-//! What was not checked must not look as if it had passed.
+//! These tests check that anything that could not be compared is reported, and never appears to pass.
 
 use super::*;
 
