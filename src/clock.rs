@@ -1,14 +1,15 @@
-//! Time, injected so that no test depends on the calendar, or waits for it.
+//! This module provides a replaceable clock, so that tests neither depend on the date nor wait for real time to pass.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+/// A `Clock` supplies the current time, and the interval at which waiting code polls.
 #[derive(Clone)]
 pub struct Clock {
     now: Arc<dyn Fn() -> Timestamp + Send + Sync>,
-    /// The pause between two looks at something that is being waited for.
+    /// The pause between two checks of something that is being waited for.
     beat: Duration,
 }
 
@@ -34,7 +35,7 @@ impl Clock {
         self.beat
     }
 
-    /// Waits for one beat.
+    /// Sleeps for one poll interval.
     pub async fn pause(&self) {
         tokio::time::sleep(self.beat).await;
     }

@@ -1,10 +1,10 @@
-//! A process group for a child and everything that it starts, so that they can be ended together.
+//! This module runs a child in its own process group, so that the child and everything it starts can be killed together.
 
 use std::io;
 use std::process::{Child, Command};
 
-/// The group is killed when this is dropped. It also ends when fleetglass exits without dropping it,
-/// as at Ctrl-C or any other signal. On Windows there is no group, and the caller kills only the child.
+/// A `ProcessGroup` is killed when it is dropped, and also when fleetglass exits without dropping it, such as on
+/// Ctrl-C or another signal. On Windows there is no group, and the caller kills only the child.
 pub struct ProcessGroup {
     /// This shell leads the group. It is absent on a system that has no `/bin/sh`.
     watchdog: Option<Child>,
@@ -21,7 +21,7 @@ impl ProcessGroup {
         Ok((child, group))
     }
 
-    /// Does the same for a child that is awaited.
+    /// Starts a tokio `command` in a new group.
     pub fn spawn_async(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Self)> {
         let mut group = Self::prepare(command.as_std_mut());
         let child = command.spawn()?;
@@ -38,7 +38,7 @@ impl ProcessGroup {
         Self { watchdog, id }
     }
 
-    /// Leaves running whatever the child has left behind, such as an agent that it started.
+    /// Gives up the group without killing it, so that processes the child started, such as an agent, keep running.
     pub fn detach(mut self) {
         self.id = None;
     }

@@ -1,4 +1,4 @@
-//! The docs' reference tables come from the code. `UPDATE_DOCS=1 cargo test reference` rewrites them.
+//! This test checks the docs' reference tables against the code. `UPDATE_DOCS=1 cargo test reference` rewrites them.
 
 use strum::{EnumMessage, IntoEnumIterator};
 
@@ -15,7 +15,8 @@ fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String
 }
 
 fn code(text: impl ToString) -> String {
-    Some(text.to_string()).filter(|text| !text.is_empty()).map(|text| format!("`{text}`")).unwrap_or_default()
+    let text = text.to_string();
+    if text.is_empty() { text } else { format!("`{text}`") }
 }
 
 fn assert_current(page: &str, name: &str, generated: &str) {

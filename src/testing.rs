@@ -1,4 +1,4 @@
-//! What the unit tests share: a simulator on loopback, the production client, and a clock that they control.
+//! This module provides the unit tests' fixtures: a simulator on loopback, the production client, and a controllable clock.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,20 +23,21 @@ use crate::kubernetes::Dialler;
 use crate::poll::{self, Depth};
 use crate::sim::{Simulator, Spec};
 
-/// The same as the program's.
+/// Tests use the same allocator as the program.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A Wednesday, outside the demo's maintenance windows.
+/// Returns the time at which tests start: a Wednesday, outside the demo's maintenance windows.
 pub fn start_time() -> Timestamp {
     "2026-11-04T10:00:00Z".parse().unwrap()
 }
 
-/// So long that no test sees it renewed in the background.
+/// This lease is so long that it is never renewed in the background during a test.
 pub const LEASE: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
 
 pub const EVERYTHING_INSIDE: Inquiry = Inquiry::Survey { reach: Reach::Checks, kubelets: false };
 
+/// A `Rig` is a running simulator, with clients connected to it and a temporary state folder.
 pub struct Rig {
     pub simulator: Simulator,
     pub clock: Clock,
@@ -45,7 +46,7 @@ pub struct Rig {
     pub connection: Arc<Connection>,
     pub policy: Policy,
     pub folder: TempDir,
-    /// Milliseconds since the start, and how many each look at the clock adds.
+    /// The current Unix time in milliseconds, and the milliseconds that each read of the clock adds.
     time: Arc<(AtomicI64, AtomicI64)>,
 }
 
@@ -70,25 +71,25 @@ impl Rig {
         Self::new(Spec::demo(None).unwrap(), Policy::default()).await
     }
 
-    /// The project `p`, with the given fields of a fleet file.
+    /// Simulates one project, `p`, with the given fields of a fleet file.
     pub async fn project(mut project: Value) -> Self {
         project["id"] = json!("p");
         Self::new(Spec::parse(&json!({"projects": [project]}).to_string()).unwrap(), Policy::default()).await
     }
 
-    /// Another instance with the same journal, as after a restart.
+    /// Returns a new executor with the same journal, as after a restart.
     pub async fn restarted(&self) -> Executor {
         executor(&self.simulator, &self.folder, &self.policy, &self.clock).await
     }
 
-    /// The same user's fleetglass under another policy.
+    /// Reconnects as the same user with another policy.
     pub fn with_policy(mut self, policy: Policy) -> Self {
         let terms = terms(Records::new(&state(&self.folder)), &self.folder, &policy, &self.clock);
         self.connection = Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms).into();
         Self { policy, ..self }
     }
 
-    /// Another person's fleetglass, which keeps its state in the team's bucket.
+    /// Returns another person's connection, which keeps its state in the team's bucket.
     pub fn colleague(&self) -> Connection {
         let depot = Depot::bucket(self.storage(), "gs://team/state".parse().unwrap(), LEASE);
         let terms =
@@ -113,12 +114,12 @@ impl Rig {
         Journal::new(Depot::folder(&state(&self.folder)))
     }
 
-    /// The journal's name for the simulator.
+    /// Returns the simulator's endpoint, as the journal records it.
     pub fn endpoint(&self) -> String {
         endpoints(&self.simulator).container.into()
     }
 
-    /// Of the latest change that stands.
+    /// Returns the change that would undo the latest change still in effect.
     pub fn inverse(&self) -> Result<(ResourceId, Change), NoUndo> {
         self.journal().read().unwrap().undo(
             None,
@@ -137,7 +138,7 @@ impl Rig {
         )
     }
 
-    /// Adds an exclusion of every upgrade for the next week.
+    /// Returns a change that adds a maintenance exclusion of all upgrades for the next week.
     pub fn freeze(&self) -> Change {
         let exclusion = crate::fleet::maintenance::Exclusion::typed(
             "freeze".into(),
@@ -153,32 +154,32 @@ impl Rig {
         self.time.0.fetch_add(seconds * 1000, Relaxed);
     }
 
-    /// From now on, time passes whenever anyone looks at the clock, so operations end without a wait.
-    pub fn let_time_run(&self, seconds_per_look: i64) {
-        self.time.1.store(seconds_per_look * 1000, Relaxed);
+    /// Makes every later read of the clock advance it, so that operations finish without a real wait.
+    pub fn let_time_run(&self, seconds_per_read: i64) {
+        self.time.1.store(seconds_per_read * 1000, Relaxed);
     }
 
     pub fn trouble(&self, project: &str, trouble: Value) {
         self.simulator.control("PUT", &format!("/sim/projects/{project}"), trouble);
     }
 
-    /// Lays a merge patch over a cluster or pool, given by its whole id, behind the API's back.
+    /// Applies a merge patch to a cluster or pool, given by its full id, directly in the simulator and without a GKE operation.
     pub fn tamper(&self, id: impl std::fmt::Display, patch: Value) {
         self.simulator.control("PATCH", &format!("/sim/resources/{id}"), patch);
     }
 
-    /// The project `p`, whose one cluster is [`cluster`] with these fields, and has this inside.
+    /// Simulates the project `p` with one [`cluster`], which has these fields and these workloads.
     pub async fn with_inside(mut fields: Value, inside: Value) -> Self {
         fields["inside"] = inside;
         Self::project(json!({"clusters": [cluster(fields)]})).await
     }
 
-    /// Replaces what is inside that cluster.
+    /// Replaces the workloads of the cluster `c`.
     pub fn refit(&self, inside: Value) {
         self.simulator.control("PUT", "/sim/inside/p/us-east1/c", inside);
     }
 
-    /// A resource, after one look inside its cluster.
+    /// Returns a resource after reading its cluster's workloads once.
     pub async fn look_into(&self, id: &str, inquiry: Inquiry) -> Resource {
         let resource = self.resource(id).await;
         let insides = self.connection.read_inside(vec![resource.view.clone()], inquiry).await;
@@ -187,7 +188,7 @@ impl Rig {
         snapshot.get(&resource.id()).unwrap()
     }
 
-    /// The fleet, with the optional sources that are asked for about its clusters.
+    /// Returns a snapshot with the given optional data sources read for each cluster.
     pub async fn studied<T: IntoIterator<Item = Topic>>(
         &self,
         topics: impl Fn(&ClusterView) -> T,
@@ -198,7 +199,7 @@ impl Rig {
         snapshot
     }
 
-    /// A plan that has all that it wants of the optional sources.
+    /// Plans a change with all the optional cloud data that it needs, but without workloads.
     pub async fn appraise(&self, id: &str, change: &Change) -> Plan {
         let id = self.resource(id).await.id();
         let view = self.connection.cloud().for_plan(self.view(&id).await, change.wants()).await;
@@ -210,12 +211,12 @@ impl Rig {
         Plan::new(&id, change, &view, &self.policy).unwrap()
     }
 
-    /// How many requests have had this in their path.
+    /// Counts the requests whose path contains `part`.
     pub fn count_requests(&self, part: &str) -> usize {
         self.requests().iter().filter(|request| request["path"].as_str().unwrap().contains(part)).count()
     }
 
-    /// The path and query of each request that has reached a cluster's own API.
+    /// Returns the path and query of each request to a cluster's Kubernetes API.
     pub fn requests_inside(&self) -> Vec<String> {
         let paths = self.requests().into_iter().map(|request| request["path"].as_str().unwrap().to_owned());
         paths.filter(|path| path.starts_with("/kubernetes/")).collect()
@@ -225,7 +226,7 @@ impl Rig {
         serde_json::from_value(self.simulator.control("GET", "/sim/log", Value::Null)).unwrap()
     }
 
-    /// Every write that reached the simulator, applied or not.
+    /// Returns every write that reached the simulator, applied or not.
     pub fn writes(&self) -> Vec<Value> {
         self.simulator.writes()
     }
@@ -272,7 +273,7 @@ impl Rig {
         self.try_plan(id, change).await.unwrap()
     }
 
-    /// A resource's id, and a fresh read of its cluster with the workloads.
+    /// Returns a resource's id, and a fresh view of its cluster with the workloads.
     pub async fn view_inside(&self, id: &str) -> (ResourceId, ClusterView) {
         let id = self.resource(id).await.id();
         let view = self
@@ -282,13 +283,13 @@ impl Rig {
         (id, view)
     }
 
-    /// A plan that sees the workloads.
+    /// Plans a change with the cluster's workloads.
     pub async fn preflight(&self, id: &str, change: &Change) -> Plan {
         let (id, view) = self.view_inside(id).await;
         Plan::new(&id, change, &view, &self.policy).unwrap()
     }
 
-    /// The names of a pool's nodes, zone by zone, and those of them that are cordoned.
+    /// Returns the names of a pool's nodes, sorted by zone, and the names of those that are cordoned.
     pub async fn nodes(&self, pool: &str) -> (Vec<Name>, Vec<Name>) {
         let (id, view) = self.view_inside(pool).await;
         let mut nodes: Vec<_> = view.workloads().unwrap().nodes_of(id.name()).collect();
@@ -297,7 +298,7 @@ impl Rig {
         (nodes.iter().map(|node| node.name.clone()).collect(), cordoned)
     }
 
-    /// Accepts every risk, and sends.
+    /// Confirms a plan with every risk accepted, and executes it.
     pub async fn send(&self, plan: Plan, wait: bool) -> Outcome {
         let risks: BTreeSet<_> = plan.risks();
         self.executor.run(&ChangeId::random(), plan.confirm(&risks).unwrap(), wait, &|_| {}).await
@@ -342,17 +343,19 @@ pub async fn demo_snapshot() -> Snapshot {
     Rig::demo().await.snapshot().await
 }
 
-/// The regional cluster `c` on 1.35.8, with the given fields of a fleet file laid over it.
+/// Builds the regional cluster `c` on 1.35.8, overridden by the given fields of a fleet file.
 pub fn cluster(fields: Value) -> Value {
     let mut cluster = json!({
         "name": "c", "location": "us-east1", "version": "1.35.8-gke.1225000",
         "pools": [{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4]}],
     });
-    fields.as_object().unwrap().iter().for_each(|(key, value)| cluster[key] = value.clone());
+    for (key, value) in fields.as_object().unwrap() {
+        cluster[key] = value.clone();
+    }
     cluster
 }
 
-/// A Pod `name` of 100m that the scheduler has refused, with a merge patch over its spec.
+/// Builds an unschedulable Pod that requests 100m of CPU, and applies a merge patch to its spec.
 pub fn refused_pod(name: &str, patch: Value) -> Value {
     let mut spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}]});
     json_patch::merge(&mut spec, &patch);
@@ -363,7 +366,7 @@ pub fn refused_pod(name: &str, patch: Value) -> Value {
     })
 }
 
-/// A Ready Pod of 100m on a node, of the workload `app`, with a merge patch over its spec.
+/// Builds a Ready Pod of the workload `app` that requests 100m of CPU on `node`, and applies a merge patch to its spec.
 pub fn running_pod(app: &str, node: &str, patch: Value) -> Value {
     static MADE: AtomicI64 = AtomicI64::new(0);
     let name = format!("{app}-{}", MADE.fetch_add(1, Relaxed));
@@ -380,7 +383,7 @@ pub fn running_pod(app: &str, node: &str, patch: Value) -> Value {
     pod
 }
 
-/// A budget over the workload `app`, whose status has so many Pods wanted, healthy and expected.
+/// Builds a PDB for the workload `app`, with the given `desiredHealthy`, `currentHealthy` and `expectedPods`.
 pub fn budget(name: &str, app: &str, [wanted, healthy, expected]: [u32; 3]) -> Value {
     json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"namespace": "default", "name": name, "generation": 1},
@@ -396,7 +399,7 @@ pub fn set(assignments: &str) -> Change {
     Change::Set(assignments.split(' ').map(|assignment| assignment.parse().unwrap()).collect())
 }
 
-/// Generators with fixed seeds. `FLEETGLASS_SEED` moves them on to other cases.
+/// Returns random generators with fixed seeds. `FLEETGLASS_SEED` sets the first seed, to try other cases.
 pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
     let first = std::env::var("FLEETGLASS_SEED").map_or(0, |seed| seed.parse().unwrap());
     (first..first + count).inspect(|seed| println!("seed {seed}")).map(fastrand::Rng::with_seed)

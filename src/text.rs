@@ -1,23 +1,23 @@
-//! Text on its way out to people.
+//! This module formats and sanitises text for display.
 
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 
-/// Whether a terminal would obey the character, or reorder what it shows so that one name could pass for another.
+/// Returns true for control characters, line separators, and bidirectional marks that could make one name look like another.
 pub fn acts_on_terminal(c: char) -> bool {
     let reorders =
         matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || reorders || matches!(c, '\u{2028}' | '\u{2029}')
 }
 
-/// One line with no control characters, so that text from the API or a file cannot drive the terminal.
+/// Returns the text as one line with no control characters, so that text from the API or a file cannot control the terminal.
 pub fn printable(text: &str) -> String {
     let stand_in = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
     text.chars().map(|c| if acts_on_terminal(c) { stand_in(c) } else { c }).collect()
 }
 
-/// One printable line of at most `most` characters. The middle goes, since a message ends with its point.
+/// Returns one printable line of at most `most` characters. It cuts the middle, because a message usually ends with its cause.
 pub fn shortened(text: &str, most: usize) -> String {
     let length = text.chars().count();
     if length <= most {
@@ -28,23 +28,23 @@ pub fn shortened(text: &str, most: usize) -> String {
     printable(&kept.collect::<String>())
 }
 
-/// As much of a line or a value as an error quotes.
+/// Shortens a line or a value for quoting in an error.
 pub fn excerpt(text: &str) -> String {
     shortened(text, 120)
 }
 
-/// As much of a service's or a library's own message as is passed on.
+/// Shortens a message from a service or a library for inclusion in one of ours.
 pub fn hearsay(message: &str) -> String {
     shortened(message.trim(), 600)
 }
 
-/// `1 node`, `2,318 nodes`.
+/// Formats a count with its noun: `1 node`, `2,318 nodes`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     let n = n.try_into().unwrap_or(u64::MAX);
     format!("{} {noun}{}", indicatif::HumanCount(n), if n == 1 { "" } else { "s" })
 }
 
-/// `$1,240`, or `1,240 EUR`. Only a small amount has cents.
+/// Formats an amount as `$1,240` or `1,240 EUR`. Only amounts under 10 show cents.
 pub fn money(amount: f64, currency: &str) -> String {
     let number = match amount {
         0.005..9.995 => format!("{amount:.2}"),
@@ -53,7 +53,7 @@ pub fn money(amount: f64, currency: &str) -> String {
     if currency == "USD" { format!("${number}") } else { format!("{number} {currency}") }
 }
 
-/// A length of time in its largest whole unit: `45s`, `12m`, `3h`, `9d`.
+/// Formats a duration in a single unit: `45s`, `12m`, `3h`, `9d`.
 pub fn span(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         s @ ..120 => format!("{s}s"),
@@ -67,7 +67,7 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
     format!("{} ago", span(now.duration_since(then)))
 }
 
-/// For a screen that should lie still: it changes once a minute at most.
+/// Works like `ago`, but changes at most once a minute, so that an idle screen needs no redraw.
 pub fn coarsely_ago(then: Timestamp, now: Timestamp) -> String {
     match now.duration_since(then).as_mins() {
         ..1 => "<1m ago".into(),
@@ -80,29 +80,29 @@ pub fn minute(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
-/// `RUNNING_WITH_ERROR` as `running with error`.
+/// Converts `RUNNING_WITH_ERROR` to `running with error`.
 pub fn words(name: &str) -> String {
     name.to_lowercase().replace('_', " ")
 }
 
-/// An id as part of a file's or an object's name, with nothing that could lead out of its folder.
+/// Makes an id safe for a file or object name, by replacing every character that could allow path traversal.
 pub fn file_name(id: &str) -> String {
     id.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
-/// `a, b, c and 4 more`.
+/// Lists at most three items: `a, b, c and 4 more`.
 pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
     const NAMED: usize = 3;
-    let more =
-        items.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    join(items.take(NAMED), ", ") + &more.unwrap_or_default()
+    let more = items.len().saturating_sub(NAMED);
+    let named = join(items.take(NAMED), ", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
-/// Words as a shell would take them back.
+/// Joins words into a command line, quoted for a POSIX shell.
 pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     join(
         words
@@ -112,7 +112,7 @@ pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String 
     )
 }
 
-/// The known name that is nearest to a mistyped one. It reads ` Did you mean X?`, or nothing if none is near.
+/// Holds the known name nearest to a mistyped one. It displays as ` Did you mean X?`, or as nothing if no name is close.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suggestion(Option<String>);
 

@@ -1,4 +1,5 @@
-//! What Google's optional sources say is wrong. Where one was not read these are quiet: that is said once, elsewhere.
+//! These rules use Google's optional data sources: autoscaler logs, quotas and deprecation insights.
+//! They report nothing if their source was not read, because that failure is reported once elsewhere.
 
 use super::rule::Severity::{Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit};
@@ -37,20 +38,20 @@ pub static RULES: &[Rule] = &[
     },
 ];
 
-fn stuck(s: &Subject, direction: Direction, is_news: impl Fn(&Reason) -> bool) -> Answer {
+fn stuck(s: &Subject, direction: Direction, should_report: impl Fn(&Reason) -> bool) -> Answer {
     let mut obstacles = s.resource.obstacles(s.now).into_iter();
     let found = obstacles
-        .find(|one| one.direction == direction && one.reason.remedy().is_some() && is_news(one.reason));
+        .find(|one| one.direction == direction && one.reason.remedy().is_some() && should_report(one.reason));
     Ok(found
         .map(|one| hit(format!("The autoscaler can't scale it {direction}: {}", one.reason.with_remedy()))))
 }
 
 fn wont_scale_up(s: &Subject) -> Answer {
-    let is_said = match &s.resource.pool {
+    let reported_elsewhere = match &s.resource.pool {
         Some(pool) => !pool.shortages().is_empty(),
         None => s.resource.fact("pending_pods").as_u64() > Some(0),
     };
-    stuck(s, Direction::Up, |reason| !is_said && !reason.is_at_maximum())
+    stuck(s, Direction::Up, |reason| !reported_elsewhere && !reason.is_at_maximum())
 }
 
 fn quota_below_max(s: &Subject, pool: &Pool) -> Answer {

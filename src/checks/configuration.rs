@@ -1,4 +1,4 @@
-//! Hygiene. Most of this is how GKE comes by default, so it ranks as info and never buries an outage.
+//! These rules check security and configuration best practices. Most flag GKE's defaults, so they are only info and never hide an outage.
 
 use super::rule::Severity::{Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit, when};

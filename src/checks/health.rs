@@ -1,4 +1,4 @@
-//! What is broken, or about to be.
+//! These rules find clusters, pools and operations that are failing or about to fail.
 
 use jiff::SignedDuration;
 
@@ -170,15 +170,13 @@ pub static RULES: &[Rule] = &[
         about: "A pool's Pod range can't hold its autoscaler's maximum.",
         fix: "Lower the maximum, or add a Pod range.",
         on: On::Pools(|s, pool| {
-            let most = pool
-                .limits()
-                .filter(|_| !pool.is_autoprovisioned())
-                .map(|limits| limits.total(pool.zone_count()).1);
-            let both = most.and_then(|most| Some((most, s.cluster().pod_range_room(pool)?)));
-            Ok(both.filter(|(most, room)| most > room).map(|(most, room)| {
+            let Some(limits) = pool.limits().filter(|_| !pool.is_autoprovisioned()) else { return QUIET };
+            let (_, most) = limits.total(pool.zone_count());
+            let Some(room) = s.cluster().pod_range_room(pool) else { return QUIET };
+            when(most > room, || {
                 hit(format!("It may scale to {most} nodes, but its Pod range has room for {room}."))
                     .fixed_by(Fix::Autoscaling)
-            }))
+            })
         }),
     },
 ];
@@ -188,23 +186,26 @@ fn is_broken(resource: &Resource) -> bool {
 }
 
 fn shortages(resource: &Resource) -> Vec<Shortage> {
-    resource
-        .pool
-        .as_ref()
-        .map_or_else(|| Shortage::in_conditions(resource.document()), |pool| pool.shortages())
+    match &resource.pool {
+        Some(pool) => pool.shortages(),
+        None => Shortage::in_conditions(resource.document()),
+    }
 }
 
-/// The pools that the rules look at one by one, when the subject is their cluster.
+/// Returns a Standard cluster's pools, which are checked separately. It is empty for a pool or an Autopilot cluster.
 fn pools_of(s: &Subject) -> Vec<Resource> {
-    s.resource.pools().filter(|_| s.resource.pool.is_none() && !s.cluster().is_autopilot()).collect()
+    if s.resource.pool.is_some() || s.cluster().is_autopilot() {
+        return Vec::new();
+    }
+    s.resource.pools().collect()
 }
 
-fn shortage(s: &Subject, is_it: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answer {
-    // A cluster repeats its pools' conditions. The pool is the better place to say it.
-    let said_by_a_pool = || pools_of(s).iter().any(|pool| shortages(pool).iter().any(is_it));
-    let Some(found) = shortages(s.resource).into_iter().find(is_it).filter(|_| !said_by_a_pool()) else {
+fn shortage(s: &Subject, is_match: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answer {
+    let Some(found) = shortages(s.resource).into_iter().find(is_match) else { return QUIET };
+    // GKE repeats a pool's conditions on its cluster. Report them only on the pool.
+    if pools_of(s).iter().any(|pool| shortages(pool).iter().any(is_match)) {
         return QUIET;
-    };
+    }
     let pool = s.resource.pool.as_deref();
     let machine = pool.and_then(|pool| pool.document.text("config.machineType"));
     let cause = match pool.and_then(Pool::reservation).filter(|_| found == Shortage::Reservation) {
@@ -258,7 +259,7 @@ fn no_system_pool(s: &Subject) -> Answer {
 }
 
 fn autoscaler_at_max(_: &Subject, pool: &Pool) -> Answer {
-    // A TPU slice that runs at all is at its maximum.
+    // A TPU slice is all or nothing, so a running one is always at its maximum.
     let can_grow = |limits: &Limits| limits.min < limits.max && pool.slice().is_none();
     let Some(limits) = pool.limits().filter(can_grow) else { return QUIET };
     let (nodes, full) = (size(pool)?, pool.zones_at_maximum().unwrap_or_default());
@@ -302,14 +303,14 @@ fn operation_failed(s: &Subject) -> Answer {
     };
     let is_recent =
         |op: &Operation| op.ended.or(op.started).is_some_and(|at| s.now.duration_since(at) < FAILED_WITHIN);
-    let said_by_another = |op: &Operation| {
+    let reported_elsewhere = |op: &Operation| {
         let shortage = op.error.as_deref().and_then(|error| Shortage::recognise("", error));
         shortage.is_some_and(|shortage| shortages(s.resource).contains(&shortage))
             || (s.resource.pool.is_some() && op.kind == OperationKind::UpgradeNodes)
     };
     let failed = operations
         .iter()
-        .find(|op| op.state == State::Failed && is_recent(op) && is_latest(op) && !said_by_another(op));
+        .find(|op| op.state == State::Failed && is_recent(op) && is_latest(op) && !reported_elsewhere(op));
     Ok(failed.map(|op| {
         let when = op.ended.map(|at| format!(" {}", text::ago(at, s.now))).unwrap_or_default();
         hit(format!("\"{}\" failed{when}: {}", op.kind.in_words(), op.failure().unwrap_or_default()))

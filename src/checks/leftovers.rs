@@ -1,4 +1,4 @@
-//! What was changed for a while, and has not been put back.
+//! These rules find temporary changes that were never reverted: cordons, disabled autoscalers and loosened PDBs.
 
 use super::rule::Severity::{Critical, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit};
@@ -7,7 +7,7 @@ use crate::fleet::workloads::{Name, Node};
 use crate::fleet::{Pool, ResourceId};
 use crate::text::{self, count, some_of};
 
-/// Something that a stopped job or a temporary change has left on a cluster, by the records.
+/// A `Leftover` is a temporary change that, according to the stored jobs and the journal, has not been reverted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leftover {
     pub resource: ResourceId,
@@ -18,6 +18,7 @@ pub struct Leftover {
     pub command: String,
 }
 
+/// Describes which temporary change is still in place.
 #[derive(Clone, Debug, PartialEq)]
 pub enum LeftoverKind {
     Cordons(Vec<Name>),
@@ -93,23 +94,26 @@ fn nodes_cordoned(s: &Subject) -> Answer {
 }
 
 fn autoscaler_left_off(s: &Subject, pool: &Pool) -> Answer {
-    let is_so = |leftover: &&Leftover| {
+    let applies = |leftover: &&Leftover| {
         leftover.kind == LeftoverKind::AutoscalerOff
             && leftover.resource == s.resource.id()
             && pool.limits().is_none()
     };
-    Ok(s.leftovers.iter().find(is_so).map(|leftover| hit(leftover.to_string()).fixed_by(Fix::Autoscaling)))
+    Ok(s.leftovers.iter().find(applies).map(|leftover| hit(leftover.to_string()).fixed_by(Fix::Autoscaling)))
 }
 
 fn budget_loosened(s: &Subject) -> Answer {
     let live = s.resource.workloads().and_then(|workloads| workloads.budgets.as_ref().current());
-    let is_so = |leftover: &&Leftover| {
+    let applies = |leftover: &&Leftover| {
         let LeftoverKind::LoosenedBudget { budget, rule } = &leftover.kind else { return false };
-        // Where the budgets can't be read, the journal is all there is to go by.
+        // If the PDBs can't be read, trust the journal.
         let still_has_it =
             live.is_none_or(|all| all.iter().any(|one| one.id() == *budget && one.has_rule(rule)));
         leftover.resource.cluster == s.cluster().id && still_has_it
     };
-    let loosened: Vec<&Leftover> = s.leftovers.iter().filter(is_so).collect();
-    Ok((!loosened.is_empty()).then(|| hit(text::join(&loosened, " ")).of(loosened.len())))
+    let loosened: Vec<&Leftover> = s.leftovers.iter().filter(applies).collect();
+    if loosened.is_empty() {
+        return QUIET;
+    }
+    Ok(Some(hit(text::join(&loosened, " ")).of(loosened.len())))
 }

@@ -1,4 +1,5 @@
-//! Rules over a snapshot. To add one, add an entry to `health`, `workloads`, `leftovers`, `cloud`, `upgrades` or `configuration`.
+//! This module runs rules over a snapshot and collects their findings.
+//! To add a rule, add an entry to `health`, `workloads`, `leftovers`, `cloud`, `upgrades` or `configuration`.
 
 mod cloud;
 mod configuration;
@@ -28,7 +29,7 @@ use crate::config::{Config, Mistake, Mute};
 use crate::fleet::{PoolId, Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
 use crate::text::Suggestion;
 
-/// Every rule, in the order in which findings of one severity are ranked: outages first.
+/// Returns every rule, outages first. Findings of equal severity are ranked in this order.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     health::RULES
         .iter()
@@ -39,6 +40,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         .chain(configuration::RULES)
 }
 
+/// A `Finding` is a problem that one rule found on one cluster or pool.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub resource: Resource,
@@ -46,29 +48,29 @@ pub struct Finding {
     rank: usize,
     pub severity: Severity,
     pub message: String,
-    /// How many nodes, Pods or budgets it is about, where that can grow.
+    /// The number of nodes, Pods or PDBs affected, or 0 if the rule doesn't count them. A snooze stops applying if this grows.
     extent: usize,
-    /// The plan that mends it, where there is one.
+    /// The change that fixes the problem, if there is one.
     pub action: Option<Fix>,
-    /// Where that is made, if not on the resource itself.
+    /// The pool to apply the fix to, if that is not `resource` itself.
     fix_on: Option<PoolId>,
     /// The reason that the config gives for muting it.
     pub muted: Option<String>,
 }
 
 impl Finding {
-    /// The fix, with what to make it on.
+    /// Returns the fix and the resource to apply it to.
     pub fn fix(&self) -> Option<(ResourceId, Fix)> {
         Some((self.fix_on.clone().map_or_else(|| self.resource.id(), Into::into), self.action.clone()?))
     }
 
-    /// Hygiene, or a rule on hygiene that can't tell. It stays folded away.
+    /// Returns true for an info finding, or an info rule that lacks its data. These are collapsed by default.
     pub fn is_advice(&self) -> bool {
         self.severity == Severity::Info
             || (self.severity == Severity::Unknown && self.rule.severity == Severity::Info)
     }
 
-    /// What a filter's words are looked for in.
+    /// Returns the text that a filter searches.
     pub fn words(&self) -> String {
         format!("{} {} {}", self.severity, self.rule.id, self.message)
     }
@@ -77,7 +79,7 @@ impl Finding {
         (self.severity, self.rank) == (other.severity, other.rank)
     }
 
-    /// Muted, or a question that a saved fleet could never answer.
+    /// Returns true if the finding is muted, or is unknown only because a fleet loaded from files lacks the data.
     pub fn is_hidden(&self) -> bool {
         self.muted.is_some()
             || (self.severity == Severity::Unknown
@@ -94,6 +96,7 @@ pub struct Checker {
     leftovers: Arc<[Leftover]>,
 }
 
+/// Explains why a `[[mute]]` entry in the config is invalid.
 #[derive(Debug, thiserror::Error)]
 pub enum BadMute {
     #[error("{rule} is no rule.{suggestion} `fleetglass check --list` shows them.")]
@@ -145,46 +148,47 @@ impl Checker {
         let pool = resource.pool.as_ref().map(|pool| &*pool.id.name);
         let protected = self.protected.reason(&resource.cluster, pool).is_some();
         let subject = Subject { resource, now, protected, leftovers: &self.leftovers };
-        let finding = |(rank, rule): (usize, &'static Rule)| {
+        let mut findings = Vec::new();
+        for (rank, rule) in rules().enumerate() {
             let Hit { severity, message, fix: action, fix_on, extent } = match rule.run(&subject) {
-                Ok(hit) => hit?,
+                Ok(Some(hit)) => hit,
+                Ok(None) => continue,
                 Err(Unknown(why)) => hit(format!("Can't tell: {why}.")).ranked(Severity::Unknown),
             };
-            let (severity, muted) =
-                (severity.unwrap_or(rule.severity), self.muted(rule, &resource.id(), now));
-            Some(Finding {
+            findings.push(Finding {
                 resource: resource.clone(),
                 rule,
                 rank,
-                severity,
+                severity: severity.unwrap_or(rule.severity),
                 message,
                 extent,
                 action,
                 fix_on,
-                muted,
-            })
-        };
-        rules().enumerate().filter_map(finding).collect()
+                muted: self.muted(rule, &resource.id(), now),
+            });
+        }
+        findings
     }
 }
 
 type ByResource = BTreeMap<ResourceId, Vec<Finding>>;
 
-/// The findings of a snapshot. Those of a project are worked out again only when it changes.
+/// Holds the findings of a snapshot. A project is checked again only when it changes.
 #[derive(Clone, Debug, Default)]
 pub struct Findings(BTreeMap<ProjectId, (Arc<Project>, Arc<ByResource>)>);
 
 impl Findings {
     pub fn updated(&self, snapshot: &Snapshot, checker: &Checker, now: Timestamp) -> Self {
         let of_project = |(id, project): (&ProjectId, &Arc<Project>)| {
-            let kept =
-                self.0.get(id).filter(|(old, _)| Arc::ptr_eq(old, project)).map(|(_, found)| found.clone());
-            let fresh = || {
-                let checked =
-                    project.resources().map(|resource| (resource.id(), checker.check(&resource, now)));
-                Arc::new(checked.filter(|(_, found)| !found.is_empty()).collect())
+            let found: Arc<ByResource> = match self.0.get(id) {
+                Some((old, found)) if Arc::ptr_eq(old, project) => found.clone(),
+                _ => {
+                    let checked =
+                        project.resources().map(|resource| (resource.id(), checker.check(&resource, now)));
+                    Arc::new(checked.filter(|(_, found)| !found.is_empty()).collect())
+                }
             };
-            (id.clone(), (project.clone(), kept.unwrap_or_else(fresh)))
+            (id.clone(), (project.clone(), found))
         };
         let began = std::time::Instant::now();
         let findings = Self(snapshot.projects.par_iter().map(of_project).collect());
@@ -192,7 +196,7 @@ impl Findings {
         findings
     }
 
-    /// Those that `keep` accepts, worst first and grouped by rule.
+    /// Returns the findings that `keep` accepts, most severe first and grouped by rule.
     pub fn ranked(&self, keep: impl Fn(&Finding) -> bool) -> Vec<&Finding> {
         rank(self.0.values().flat_map(|(_, found)| found.values().flatten()).filter(|finding| keep(finding)))
     }
@@ -204,12 +208,12 @@ impl Findings {
         within.flat_map(|(_, found)| found).filter(|finding| !finding.is_hidden())
     }
 
-    /// The visible findings on a pool, or on a cluster and its pools, worst first.
+    /// Returns the visible findings on a pool, or on a cluster and its pools, most severe first.
     pub fn on(&self, id: &ResourceId) -> Vec<&Finding> {
         rank(self.within(id))
     }
 
-    /// Of those that are more than advice.
+    /// Returns the highest severity among a resource's visible findings, ignoring advice.
     pub fn worst_on(&self, id: &ResourceId) -> Option<Severity> {
         self.within(id).filter(|finding| !finding.is_advice()).map(|finding| finding.severity).min()
     }

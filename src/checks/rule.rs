@@ -1,11 +1,11 @@
-//! What a rule is, and what it is given to look at.
+//! This module defines a rule, its input and its result.
 
 use jiff::Timestamp;
 
 use crate::fleet::workloads::Name;
 use crate::fleet::{Cluster, Document, Operation, Pool, PoolId, Resource, Version};
 
-/// Worst first.
+/// Ranks a finding. The most severe variant sorts first.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize, serde::Deserialize,
 )]
@@ -19,7 +19,7 @@ pub enum Severity {
     Info,
 }
 
-/// The change that mends a finding.
+/// Names the kind of change that fixes a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fix {
     Resize,
@@ -28,11 +28,11 @@ pub enum Fix {
     Resume,
     ClosePort,
     CopyPool,
-    /// Another machine type for the pool itself.
+    /// Changes the pool's machine type in place.
     ChangeMachines,
-    /// Another zone, another machine family, or on-demand VMs.
+    /// Offers the stockout workarounds: another zone, another machine family, or on-demand VMs.
     WaysOut,
-    /// A copy of the pool, with gVisor.
+    /// Copies the pool, with gVisor enabled.
     CopySandboxed,
     DeletePool,
     RemoveExclusion(String),
@@ -40,21 +40,22 @@ pub enum Fix {
     Uncordon,
     /// Drains a node, and deletes its VM.
     RemoveNode(Name),
-    /// Settings by alias, with the values to suggest.
+    /// Changes settings. Each pair is a setting's alias and the suggested value.
     Set(&'static [(&'static str, &'static str)]),
 }
 
+/// A `Rule` is one check, with its id and documentation.
 #[derive(Debug)]
 pub struct Rule {
     pub id: &'static str,
-    /// The usual one. Some rules rank a finding higher or lower by its values.
+    /// The default severity. Some rules raise or lower it for an individual finding.
     pub severity: Severity,
     pub about: &'static str,
     pub fix: &'static str,
     pub(super) on: On,
 }
 
-/// What a rule looks at. Autopilot's pools are Google's, and no rule looks at them.
+/// Holds a rule's function, and says which resources it runs on. No rule runs on Autopilot's pools, which Google manages.
 #[derive(Debug)]
 pub(super) enum On {
     Clusters(fn(&Subject) -> Answer),
@@ -63,6 +64,7 @@ pub(super) enum On {
     Both(fn(&Subject) -> Answer),
 }
 
+/// A rule returns a `Hit` when it finds a problem. The `Checker` turns it into a `Finding`.
 pub(super) struct Hit {
     pub message: String,
     pub severity: Option<Severity>,
@@ -71,9 +73,10 @@ pub(super) struct Hit {
     pub extent: usize,
 }
 
-/// Why a rule can't tell.
+/// Explains which missing data kept a rule from reaching a result.
 pub(super) struct Unknown(pub &'static str);
 
+/// A rule returns a problem, no problem, or the reason why it can't tell.
 pub(super) type Answer = Result<Option<Hit>, Unknown>;
 
 pub(super) const QUIET: Answer = Ok(None);
@@ -91,7 +94,7 @@ impl Hit {
         Self { severity: Some(severity), ..self }
     }
 
-    /// How many nodes, Pods or budgets it is about.
+    /// Records the number of nodes, Pods or PDBs affected.
     pub fn of(self, extent: impl TryInto<usize>) -> Self {
         Self { extent: extent.try_into().unwrap_or(usize::MAX), ..self }
     }
@@ -105,6 +108,7 @@ impl Hit {
     }
 }
 
+/// Holds the cluster or pool being checked, and the context that rules need.
 pub(super) struct Subject<'a> {
     pub resource: &'a Resource,
     pub now: Timestamp,
@@ -125,10 +129,10 @@ impl Subject<'_> {
         self.resource.version().ok_or(Unknown("the version is unknown"))
     }
 
-    /// Those on the resource, newest first. Operations on Autopilot's pools count as the cluster's.
+    /// Returns the operations on the resource, newest first. Operations on Autopilot's pools count as the cluster's.
     pub fn operations(&self) -> Result<Vec<&Operation>, Unknown> {
         let Some(all) = self.resource.project.operations.as_ref().latest() else {
-            // Said once for the cluster, and not again for each of its pools.
+            // Report missing operations once for the cluster, and not again for each of its pools.
             return if self.resource.pool.is_some() {
                 Ok(Vec::new())
             } else {
@@ -136,15 +140,15 @@ impl Subject<'_> {
             };
         };
         let (id, cluster) = (self.resource.id(), self.cluster());
-        // So do those on a pool that is not there, such as one that failed to be created.
-        let is_clusters =
+        // Operations on a pool that doesn't exist, such as one whose creation failed, also count as the cluster's.
+        let counts_as_cluster =
             |pool: &str| id.pool.is_none() && (cluster.is_autopilot() || cluster.pool(pool).is_none());
-        let is_its = |op: &&Operation| {
+        let is_on_resource = |op: &&Operation| {
             op.target.as_ref().is_some_and(|on| {
-                *on == id || (on.cluster == id.cluster && on.pool.as_deref().is_some_and(is_clusters))
+                *on == id || (on.cluster == id.cluster && on.pool.as_deref().is_some_and(counts_as_cluster))
             })
         };
-        Ok(all.iter().filter(is_its).collect())
+        Ok(all.iter().filter(is_on_resource).collect())
     }
 }
 

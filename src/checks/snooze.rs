@@ -1,4 +1,4 @@
-//! Findings that someone has put aside for a while. docs/formats.md describes how they are stored.
+//! This module defines snoozes, which hide findings temporarily. docs/formats.md describes how they are stored.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -6,22 +6,24 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, Severity};
 use crate::fleet::ResourceId;
 
-/// For longer, there is a mute in the config.
+/// To hide a finding for longer than this, mute it in the config.
 pub const LONGEST_SNOOZE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
+/// A `Snooze` hides one rule's finding on one resource, until it expires or the finding gets worse.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snooze {
     pub rule: String,
     pub resource: ResourceId,
     pub until: Timestamp,
     pub note: String,
-    /// `user@host`.
+    /// The person who snoozed the finding, as `user@host`.
     pub by: String,
-    /// How bad the finding was.
+    /// The finding's severity when it was snoozed.
     severity: Severity,
     extent: usize,
 }
 
+/// Holds the stored snoozes, at most one for each rule and resource.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Snoozes(Vec<Snooze>);
@@ -37,7 +39,7 @@ impl Snooze {
         self.rule == finding.rule.id && self.resource == finding.resource.id()
     }
 
-    /// What can no longer be told may have got worse.
+    /// A finding that has become unknown counts as worse, because it may be.
     fn is_outgrown_by(&self, finding: &Finding) -> bool {
         let is_unknown_now = finding.severity == Severity::Unknown && self.severity != Severity::Unknown;
         finding.severity < self.severity || finding.extent > self.extent || is_unknown_now
@@ -49,17 +51,17 @@ impl Snoozes {
         self.0.iter().find(|snooze| now < snooze.until && snooze.is_of(finding))
     }
 
-    /// The one that keeps a finding aside.
+    /// Returns the snooze that currently hides the finding.
     pub fn on(&self, finding: &Finding, now: Timestamp) -> Option<&Snooze> {
         self.running(finding, now).filter(|snooze| !snooze.is_outgrown_by(finding))
     }
 
-    /// Whether it is back early, for having got worse.
+    /// Returns true if the finding is shown before its snooze expires, because it got worse.
     pub fn is_woken(&self, finding: &Finding, now: Timestamp) -> bool {
         self.running(finding, now).is_some_and(|snooze| snooze.is_outgrown_by(finding))
     }
 
-    /// Each takes the place of an earlier one of its finding. One that is over is dropped, and so wakes its finding.
+    /// Adds snoozes, replacing earlier ones for the same findings. Expired snoozes are dropped, so adding one unsnoozes its finding.
     pub fn put(&mut self, snoozes: Vec<Snooze>, now: Timestamp) {
         self.0
             .retain(|old| snoozes.iter().all(|new| (&new.rule, &new.resource) != (&old.rule, &old.resource)));

@@ -1,11 +1,11 @@
-//! Findings that have one cause, told as one.
+//! This module groups findings that share a cause, so that they can be shown as one problem.
 
 use std::collections::HashMap;
 
 use super::{BUDGET_BLOCKS, Finding, Fix, PODS_PENDING};
 use crate::fleet::{Operation, ResourceId, Shortage};
 
-/// The ways in which a pool's lack of nodes shows.
+/// The rules that fire when a pool can't get enough nodes.
 const LACK_OF_NODES: [&str; 7] = [
     "ip-exhausted",
     "stockout",
@@ -17,9 +17,10 @@ const LACK_OF_NODES: [&str; 7] = [
 ];
 pub const HELD: &str = "operation-held";
 
+/// A `FindingGroup` holds findings that share a cause, or a single finding that is unrelated to any other.
 #[derive(Clone, Debug)]
 pub struct Story {
-    /// Never empty. The first is the one to lead with.
+    /// The list is never empty, and starts with the primary finding.
     findings: Vec<Finding>,
 }
 
@@ -39,20 +40,22 @@ fn cause(finding: &Finding) -> Option<Cause> {
 }
 
 impl Finding {
-    /// Pending Pods are the cluster's, but are mended in a pool.
+    /// Returns the resource to fix. For example, pending Pods are reported on the cluster but fixed in a pool.
     fn place(&self) -> ResourceId {
         self.fix_on.clone().map_or_else(|| self.resource.id(), Into::into)
     }
 }
 
 impl Story {
-    /// `ranked` are worst first, and so are the stories.
+    /// Groups findings by cause. `ranked` must be sorted most severe first, and the groups are too.
     pub fn all<'a>(ranked: impl IntoIterator<Item = &'a Finding>) -> Vec<Self> {
-        let (mut stories, mut places) = (Vec::<Self>::new(), HashMap::new());
+        let (mut stories, mut index_by_cause) = (Vec::<Self>::new(), HashMap::new());
         for finding in ranked {
-            let place =
-                cause(finding).map_or(stories.len(), |cause| *places.entry(cause).or_insert(stories.len()));
-            match stories.get_mut(place) {
+            let index = match cause(finding) {
+                Some(cause) => *index_by_cause.entry(cause).or_insert(stories.len()),
+                None => stories.len(),
+            };
+            match stories.get_mut(index) {
                 Some(story) => story.add(finding.clone()),
                 None => stories.push(Self::alone(finding)),
             }
@@ -61,7 +64,7 @@ impl Story {
         stories
     }
 
-    /// Of two that are as grave, the one on pending Pods names both the harm and its cause.
+    /// At equal severity the pending-Pods finding becomes the primary one, because it names both the impact and the cause.
     fn add(&mut self, finding: Finding) {
         let leads = finding.rule.id == PODS_PENDING && finding.severity == self.lead().severity;
         self.findings.insert(if leads { 0 } else { self.findings.len() }, finding);
@@ -71,7 +74,7 @@ impl Story {
         Self { findings: vec![finding.clone()] }
     }
 
-    /// The first that any of its findings has, with what to make it on.
+    /// Returns the first fix among the findings, and the resource to apply it to.
     pub fn fix(&self) -> Option<(ResourceId, Fix)> {
         self.findings.iter().find_map(Finding::fix)
     }
@@ -84,12 +87,12 @@ impl Story {
         &self.findings
     }
 
-    /// What it is about: the pool, where a cluster's finding and a pool's come together.
+    /// Returns the resource that the group is about. That is the pool if the group joins a cluster's finding with a pool's.
     pub fn place(&self) -> ResourceId {
         if self.findings.len() > 1 { self.lead().place() } else { self.lead().resource.id() }
     }
 
-    /// The operation that has failed for want of machines, quota or addresses.
+    /// Returns the operation that failed because of a stockout, a quota or IP exhaustion.
     pub fn failed_operation(&self) -> Option<&Operation> {
         let on = &self.findings.iter().find(|one| LACK_OF_NODES[..3].contains(&one.rule.id))?.resource;
         on.operations()

@@ -1,4 +1,4 @@
-//! Versions, and whether upgrades can go well.
+//! These rules check versions, support dates, and the settings that make upgrades safe.
 
 use jiff::tz::TimeZone;
 
@@ -176,7 +176,7 @@ fn end_of_support(s: &Subject) -> Answer {
     if s.resource.pool.is_some() && s.cluster().version.is_some_and(|version| version.minor() == minor) {
         return QUIET;
     }
-    // A minor newer than the table has a year or more to run.
+    // A minor version that is newer than the support table has at least a year of support left.
     let Some(support) = s.resource.support() else { return QUIET };
     let severity = match support.days_left(s.now) {
         None | Some(..0) => Critical,

@@ -1,4 +1,5 @@
-//! What is wrong inside a cluster. Where workloads were not read these are quiet: that is said once, elsewhere.
+//! These rules check nodes, Pods, PDBs and other Kubernetes objects.
+//! They report nothing if workloads were not read, because that failure is reported once elsewhere.
 
 use super::rule::Severity::{Critical, Info, Warning};
 use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, when};
@@ -8,7 +9,7 @@ use crate::text::{self, count, some_of};
 
 pub const PODS_PENDING: &str = "pods-pending";
 pub const BUDGET_BLOCKS: &str = "budget-blocks-drain";
-/// Those that a list of nodes says more about.
+/// The rules whose findings are explained by the list of nodes.
 pub const NODE_RULES: [&str; 5] =
     ["node-not-ready", "nodes-cordoned", "vm-not-joined", "node-pressure", "node-version-mismatch"];
 
@@ -85,7 +86,7 @@ pub static RULES: &[Rule] = &[
     },
 ];
 
-/// A pool answers for its own nodes, and the cluster for the rest, such as Autopilot's.
+/// Returns a pool's nodes or, for a cluster, the nodes that no checked pool covers, such as Autopilot's.
 pub(super) fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
     let has_rules = |pool: &str| s.cluster().pool(pool).is_some_and(|pool| pool.size != Size::Managed);
     let is_own = |node: &&Node| match &s.resource.pool {
@@ -96,7 +97,7 @@ pub(super) fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
     all.map(|node| &**node).filter(is_own).collect()
 }
 
-/// A part that only some reads ask for. If it was asked for and failed, the rule can't tell.
+/// Unwraps data that only some reads fetch. If it was fetched and that failed, the rule's result is unknown.
 fn extra<'a, T>(part: Option<&'a Observed<T>>, why: &'static str) -> Result<Option<&'a T>, Unknown> {
     match part {
         Some(Observed::Failed(_)) => Err(Unknown(why)),
@@ -163,10 +164,14 @@ fn node_not_ready(s: &Subject) -> Answer {
     .trim_end());
     let lacks_repair =
         s.resource.pool.as_ref().is_some_and(|pool| !pool.document.flag("management.autoRepair"));
-    // Where several are down, the cause is unlikely to be theirs.
-    let removal =
-        (unready.len() == 1 && s.resource.pool.is_some()).then(|| Fix::RemoveNode(first.name.clone()));
-    let fix = lacks_repair.then_some(Fix::Set(&[("auto-repair", "true")])).or(removal);
+    let fix = if lacks_repair {
+        Some(Fix::Set(&[("auto-repair", "true")]))
+    } else if unready.len() == 1 && s.resource.pool.is_some() {
+        // If several nodes are NotReady, the cause is probably elsewhere and removing them won't help.
+        Some(Fix::RemoveNode(first.name.clone()))
+    } else {
+        None
+    };
     let found = found.fixed_by(fix).of(unready.len());
     let is_outage =
         unready.len() == nodes.len() && s.resource.pool.is_some() && s.resource.active_operation().is_none();
@@ -176,12 +181,11 @@ fn node_not_ready(s: &Subject) -> Answer {
 fn vm_not_joined(s: &Subject, pool: &Pool) -> Answer {
     let listed = s.resource.workloads().and_then(|workloads| workloads.unjoined.get(&pool.id.name));
     let Some(listed) = listed.filter(|_| s.resource.active_operation().is_none()) else { return QUIET };
-    let vms = Some(listed.as_ref().ok_or(Unknown("it lacks nodes, and its VMs can't be listed"))?)
-        .filter(|vms| !vms.is_empty());
-    Ok(vms.map(|vms| {
+    let vms = listed.as_ref().ok_or(Unknown("it lacks nodes, and its VMs can't be listed"))?;
+    when(!vms.is_empty(), || {
         hit(format!("{} running, but not in the cluster: {}.", count(vms.len(), "VM"), some_of(vms.iter())))
             .of(vms.len())
-    }))
+    })
 }
 
 fn node_pressure(s: &Subject) -> Answer {

@@ -1,4 +1,4 @@
-//! Contexts: named sets of what to watch, as whom, and against what.
+//! This module resolves contexts, which are named sets of overrides in the config file.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::{Config, NoSuchContext, StateCommand};
 use crate::fleet::{NodeId, ObjectUrl, ProjectId, Scope};
 
+/// A `Context` says which projects to read, which identity to use, and which declared state to compare with.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Context {
@@ -43,7 +44,7 @@ impl Config {
         self.contexts.get(name).ok_or_else(missing)
     }
 
-    /// The named context, or with `None` nothing, laid over the top-level keys.
+    /// Returns the top-level settings, overridden by the named context if there is one.
     pub fn context(&self, name: Option<&str>) -> Result<Context, NoSuchContext> {
         let top = Context {
             projects: self.projects.clone(),

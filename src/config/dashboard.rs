@@ -1,11 +1,12 @@
-//! The config's tables for the dashboard. Keys and colours stay text here, with their place in the
-//! file, and get their meaning in `tui`.
+//! This module defines the config's dashboard tables. Key bindings and colours stay as text here, with their
+//! position in the file, and `tui` parses them.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use toml::Spanned;
 
+/// Holds the `[dashboard]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DashboardConfig {
@@ -28,6 +29,7 @@ impl Default for DashboardConfig {
     }
 }
 
+/// Selects how the dashboard notifies the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Notify {
@@ -36,9 +38,10 @@ pub enum Notify {
     Desktop,
 }
 
-/// By action.
+/// Maps an action's name to the keys bound to it.
 pub type Keys = BTreeMap<Spanned<String>, KeyList>;
 
+/// Holds one key name or a list of them.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, expecting = "expected a key in quotes, or a list of them")]
 pub enum KeyList {
@@ -55,7 +58,7 @@ impl KeyList {
     }
 }
 
-/// A program of the user's, run on the selected cluster or pool. No shell is involved.
+/// Defines a program that the user can run on the selected cluster or pool. It runs without a shell.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UserCommand {
@@ -64,9 +67,9 @@ pub struct UserCommand {
     pub run: Spanned<Vec<String>>,
     #[serde(default)]
     pub kubeconfig: bool,
-    /// With `true` it is asked about first. Only `false` lets it run in read-only mode.
+    /// With `true`, the user must confirm the command first. Only `false` lets it run in read-only mode.
     pub changes: Option<bool>,
-    /// It takes over the screen itself, so there is no output to leave up afterwards.
+    /// Set for a full-screen program, which leaves no output to keep on screen afterwards.
     #[serde(default)]
     pub interactive: bool,
 }

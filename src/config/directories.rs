@@ -1,7 +1,8 @@
-//! Where the config file, the journal, the logs and the cache live.
+//! This module locates the config file, the journal, the logs and the cache.
 
 use std::path::{Path, PathBuf};
 
+/// Holds the config, state and cache directories.
 #[derive(Clone, Debug)]
 pub struct Directories {
     config: PathBuf,
@@ -9,19 +10,20 @@ pub struct Directories {
     cache: PathBuf,
 }
 
+/// Reports that the user's home directory can't be found.
 #[derive(Debug, thiserror::Error)]
 #[error("Can't find a home directory. Set HOME.")]
 pub struct NoHome;
 
 impl Directories {
-    /// The platform's own places for this user.
+    /// Returns the platform's standard directories for the current user.
     pub fn of_user() -> Result<Self, NoHome> {
         let places = directories::ProjectDirs::from("", "", "fleetglass").ok_or(NoHome)?;
         let state = places.state_dir().unwrap_or(places.data_local_dir());
         Ok(Self { config: places.config_dir().into(), state: state.into(), cache: places.cache_dir().into() })
     }
 
-    /// Everything under one folder, apart from the user's own.
+    /// Puts everything under `root`, away from the user's real directories.
     pub fn under(root: &Path) -> Self {
         Self { config: root.into(), state: root.into(), cache: root.into() }
     }

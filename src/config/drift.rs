@@ -1,4 +1,4 @@
-//! The config's `[drift]` table.
+//! This module defines the config's `[drift]` table.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 
 use crate::fleet::{Filter, Pattern, Resource, ResourceId};
 
+/// Lists the sources of declared state, the sibling groups, and the differences to ignore.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DriftConfig {
@@ -17,7 +18,7 @@ pub struct DriftConfig {
     pub ignore: Vec<Ignore>,
 }
 
-/// A program that prints declared state. No shell is involved.
+/// Defines a program that prints declared state. It runs without a shell.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StateCommand {
@@ -26,6 +27,7 @@ pub struct StateCommand {
     pub timeout_seconds: Option<NonZeroU32>,
 }
 
+/// Says whether a sibling group consists of pools or of clusters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -35,6 +37,7 @@ pub enum Members {
     Clusters,
 }
 
+/// Defines a named group of clusters or pools that should be configured alike.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Siblings {
@@ -45,6 +48,7 @@ pub struct Siblings {
     pub filter: toml::Spanned<Filter>,
 }
 
+/// Suppresses drift on the matching API paths and resources.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ignore {

@@ -1,4 +1,4 @@
-//! Why a config file can't be used.
+//! This module defines the errors of loading a config file.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use super::typed::{Place, TomlError};
 use crate::fleet::FilterError;
 use crate::text;
 
+/// Explains why a config file can't be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("Can't read the config file {}: {error}.", .path.display())]
@@ -29,6 +30,7 @@ pub enum ConfigError {
     Filter(#[from] Mistake<FilterError>),
 }
 
+/// Reports a context name that the config file doesn't define.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "The config file has no context {name:?}. It has: {}.",
@@ -39,7 +41,7 @@ pub struct NoSuchContext {
     pub known: Vec<String>,
 }
 
-/// A value that is good TOML and wrong all the same, with its file and line.
+/// Reports a value that parses as TOML but is invalid, with its file and line.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{place}{cause}", text::join(.file.iter().map(|file| format!("{}: ", file.display())), ""))]
 pub struct Mistake<Cause> {

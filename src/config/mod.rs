@@ -1,4 +1,4 @@
-//! The config file, and the directories where things are kept.
+//! This module loads the config file, and locates fleetglass's directories.
 
 mod context;
 mod dashboard;
@@ -32,9 +32,10 @@ use crate::files::{Format, Unreadable, limited};
 use crate::fleet::{Filter, FilterError, NodeId, ObjectUrl, Pattern, ProjectId, Protected};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
-/// Every key, explained, with its default.
+/// The example config file, which documents every key and its default.
 pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 
+/// Holds the parsed config file. config.example.toml documents each key.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -73,13 +74,14 @@ pub struct Config {
     origin: Origin,
 }
 
-/// Kept so that a mistake that is found later can be named with its line.
+/// Keeps the config's path and text, so that errors found after parsing can quote their line.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Origin {
     file: Option<PathBuf>,
     text: String,
 }
 
+/// Holds the `[guards]` table. A resize has the `big-growth` risk if it exceeds both thresholds.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Growth {
@@ -88,6 +90,7 @@ pub struct Growth {
     pub growth_nodes: u32,
 }
 
+/// A `Mute` hides a rule's findings, optionally only on some resources or until a date.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mute {
@@ -99,19 +102,17 @@ pub struct Mute {
 }
 
 fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    Some(f64::deserialize(deserializer)?)
-        .filter(|factor| *factor >= 1.0)
-        .ok_or(de::Error::custom("expected 1 or more"))
+    let factor = f64::deserialize(deserializer)?;
+    if factor >= 1.0 { Ok(factor) } else { Err(de::Error::custom("expected 1 or more")) }
 }
 
-/// It is renewed four times in its length, and Cloud Storage takes one write a second.
+/// The minimum is 5 because a lease is renewed four times per duration, and Cloud Storage allows one write a second to an object.
 fn lease_seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
-    Some(u16::deserialize(deserializer)?)
-        .filter(|seconds| *seconds >= 5)
-        .ok_or(de::Error::custom("expected 5 or more"))
+    let seconds = u16::deserialize(deserializer)?;
+    if seconds >= 5 { Ok(seconds) } else { Err(de::Error::custom("expected 5 or more")) }
 }
 
-/// A day, as a TOML date or in quotes.
+/// Parses a date that is written as a TOML date or as a string.
 fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::Error> {
     let text = match toml::Value::deserialize(deserializer)? {
         toml::Value::String(text) => text,
@@ -187,7 +188,7 @@ impl Config {
     }
 
     pub fn parse(source: &str) -> Result<Self, ConfigError> {
-        // The version comes first: a newer format would fail on its new keys, and hide the real cause.
+        // Check the version first: a newer format would fail on its new keys, and hide the real cause.
         let source = FORMAT.current_toml(source).map_err(unreadable)?;
         let mut config: Self = from_toml(&source)?;
         config.origin.text = source.into_owned();
@@ -205,7 +206,7 @@ impl Config {
         jiff::SignedDuration::from_secs(self.lease_seconds.into())
     }
 
-    /// `None` when there is no file.
+    /// Returns `None` if no config file was loaded.
     pub fn path(&self) -> Option<&Path> {
         self.origin.file.as_deref()
     }
@@ -214,7 +215,7 @@ impl Config {
         self.path().and_then(Path::parent).unwrap_or(Path::new("."))
     }
 
-    /// Names the file and the line of a value that is wrong.
+    /// Builds an error that names the file and line of an invalid value.
     pub fn complain<T, Cause>(&self, about: &Spanned<T>, cause: Cause) -> Mistake<Cause> {
         let place = typed::Place::new(&self.origin.text, &about.span());
         Mistake { file: self.origin.file.clone(), place, cause: Box::new(cause) }
@@ -227,9 +228,9 @@ impl Config {
         for (against, commands) in of_contexts.chain([(&mut self.drift.against, &mut self.drift.command)]) {
             let paths =
                 against.iter_mut().chain(commands.iter_mut().filter_map(|command| command.folder.as_mut()));
-            paths
-                .filter(|path| !ObjectUrl::is_meant_by(path))
-                .for_each(|path| *path = anchored(path, &folder));
+            for path in paths.filter(|path| !ObjectUrl::is_meant_by(path)) {
+                *path = anchored(path, &folder);
+            }
         }
     }
 }
@@ -242,15 +243,19 @@ fn unreadable(error: Unreadable) -> ConfigError {
     }
 }
 
-/// A filter in the config can lean on neither a saved filter nor a fleet.
+/// Checks that a filter in the config is valid without any saved filters or fleet data.
 fn check_alone(filter: &Filter) -> Result<(), FilterError> {
     filter.clone().expand(&BTreeMap::new())?.check_names(&Default::default())
 }
 
-/// A path in a config file starts from that file's folder, or from home with `~`.
+/// Resolves a path from a config file: relative to that file's folder, or to the home directory if it starts with `~`.
 pub fn anchored(path: &Path, folder: &Path) -> PathBuf {
-    let from_home = |rest| Some(::directories::BaseDirs::new()?.home_dir().join(rest));
-    path.strip_prefix("~").ok().and_then(from_home).unwrap_or_else(|| folder.join(path))
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(user) = ::directories::BaseDirs::new()
+    {
+        return user.home_dir().join(rest);
+    }
+    folder.join(path)
 }
 
 #[cfg(test)]

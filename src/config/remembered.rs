@@ -1,4 +1,4 @@
-//! What the dashboard remembers between runs. docs/formats.md describes the file.
+//! This module saves the dashboard's state between runs. docs/formats.md describes the file.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -10,20 +10,22 @@ use crate::files::{Format, Unreadable, limited, private};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
 
-/// By a column's key: `true` always shows it, and `false` hides it.
+/// Maps a column's key to `true` to always show it, or to `false` to hide it.
 pub type ColumnChoice = BTreeMap<String, bool>;
 
+/// Holds the last view, the column choices and the saved filters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remembered {
     version: u32,
     pub view: Option<String>,
-    /// By view.
+    /// The column choices, keyed by view name.
     pub columns: BTreeMap<String, ColumnChoice>,
     pub settings_columns: Vec<String>,
     pub filters: BTreeMap<String, String>,
 }
 
+/// Explains why the dashboard's state file can't be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum MemoryError {
     #[error("{} is from a newer fleetglass, and is left alone.", .path.display())]
@@ -34,6 +36,7 @@ pub enum MemoryError {
     Unwritten { path: PathBuf, error: io::Error },
 }
 
+/// Reads and writes the dashboard's state file, dashboard.json.
 #[derive(Clone, Debug)]
 pub struct Memory(PathBuf);
 
@@ -59,7 +62,7 @@ impl Memory {
         })
     }
 
-    /// Reads it afresh first, so that what another dashboard has saved is kept. A file that can't be read is left alone.
+    /// Rereads the file before editing it, to keep what another dashboard has saved. An unreadable file is never overwritten.
     pub fn update(&self, edit: impl FnOnce(&mut Remembered)) -> Result<(), MemoryError> {
         let mut remembered = Remembered { version: FORMAT.version(), ..self.recall()? };
         edit(&mut remembered);

@@ -1,4 +1,4 @@
-//! The config's `[rollout]` table.
+//! This module defines the config's `[rollout]` table.
 
 use serde::Deserialize;
 
@@ -7,9 +7,9 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub struct RolloutConfig {
     pub label: String,
-    /// Without one, the order is inferred.
+    /// The values of `label` in rollout order. If this is empty, the order is inferred.
     pub order: Vec<String>,
-    /// A gate command from a plan file or a shared job runs only if it is one of these, or is given again.
+    /// A gate command from a plan file or a shared job runs only if it is listed here, or is passed again on the command line.
     pub allowed_gate_commands: Vec<String>,
 }
 

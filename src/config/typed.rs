@@ -1,4 +1,4 @@
-//! TOML that people type. A mistake is named with its line and, for a name, the nearest known one.
+//! This module parses hand-written TOML. Errors quote their line, and suggest the nearest known name for a misspelt one.
 
 use std::fmt;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::text::{self, Suggestion};
 
-/// A line of a file. It reads `line 3 (key = value): `.
+/// Identifies a line of a file. It displays as `line 3 (key = value): `.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     number: usize,
@@ -27,12 +27,13 @@ impl fmt::Display for Place {
     }
 }
 
-/// The number and the text of the line on which a span starts.
+/// Returns the number and the text of the line on which a span starts.
 fn line_at<'a>(source: &'a str, span: &Range<usize>) -> (usize, &'a str) {
     let index = source.get(..span.start).map_or(0, |before| before.matches('\n').count());
     (index + 1, source.lines().nth(index).unwrap_or(""))
 }
 
+/// Explains why TOML can't be parsed, with the line if that is known.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}", text::join(.place, ""), text::hearsay(&.fault.to_string()))]
 pub struct TomlError {
@@ -72,12 +73,12 @@ pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, TomlError> {
     })
 }
 
-/// A cause of a syntax error that can't be seen in an editor.
+/// Looks for a cause of a syntax error that an editor doesn't show.
 fn invisible_fault(line: &str) -> Option<Fault> {
     if line.contains('\r') {
         return Some(Fault::CarriageReturns);
     }
-    // Inside quotes or a comment, any space will do.
+    // Any kind of space is valid inside quotes or a comment.
     let outside_quotes = line.split(['"', '\'']).step_by(2).collect::<String>();
     let code = outside_quotes.split('#').next()?;
     let is_odd =
@@ -85,7 +86,7 @@ fn invisible_fault(line: &str) -> Option<Fault> {
     code.chars().find(is_odd).map(|space| Fault::OddSpace { space })
 }
 
-/// The parser has no kinds of error, only messages.
+/// Classifies an error by its message, because the parser has no error kinds.
 fn reported_fault(message: &str) -> Fault {
     let message = message.trim().trim_end_matches('.');
     let message = message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
@@ -98,7 +99,7 @@ fn reported_fault(message: &str) -> Fault {
     }
 }
 
-/// serde quotes the unknown name first, and then the known ones.
+/// Extracts a misspelling from serde's message, which quotes the unknown name first and then the known ones.
 fn misspelling(message: &str) -> Option<Fault> {
     let (what, _) = message.split_once(" `").filter(|_| message.starts_with("unknown"))?;
     let mut quoted = message.split('`').skip(1).step_by(2);
@@ -107,7 +108,7 @@ fn misspelling(message: &str) -> Option<Fault> {
     (!suggestion.is_empty()).then(|| Fault::Misspelt { what: what.into(), name: name.into(), suggestion })
 }
 
-/// serde names Rust's types.
+/// Replaces the Rust type names in serde's message with plain words.
 fn in_plain_words(message: &str) -> String {
     let words = [
         ("a nonzero u32", "a whole number above 0"),

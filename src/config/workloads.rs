@@ -1,21 +1,22 @@
-//! The config's `[workloads]` table.
+//! This module defines the config's `[workloads]` table.
 
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 use crate::fleet::{ClusterId, Pattern, Via};
 
+/// Says whether to read clusters' Kubernetes APIs, and how to connect to them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkloadsConfig {
-    /// Without it, everything but a listing reads the workloads that it needs.
+    /// If this is unset, every command except a listing reads the workloads that it needs.
     pub enabled: Option<bool>,
-    /// They are read one by one in a cluster that allows no list of all namespaces.
+    /// The namespaces to read one by one in a cluster that forbids listing across all namespaces.
     pub namespaces: Vec<String>,
     route: Vec<Route>,
 }
 
-/// How to reach some clusters.
+/// Says how to connect to the API servers of the matching clusters.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
@@ -24,7 +25,7 @@ pub struct Route {
     pub via: Via,
     #[serde(default, deserialize_with = "proxy")]
     pub proxy: Option<Url>,
-    /// Its address and its credentials are used, in place of GKE's and Google's.
+    /// A kubeconfig context whose address and credentials replace GKE's endpoint and the Google credentials.
     pub kubeconfig_context: Option<String>,
 }
 
@@ -37,7 +38,7 @@ fn proxy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::E
 }
 
 impl WorkloadsConfig {
-    /// The first that names the cluster.
+    /// Returns the first route that matches the cluster.
     pub fn route(&self, cluster: &ClusterId) -> Option<&Route> {
         self.route.iter().find(|route| route.cluster.matches(&cluster.clone().into()))
     }

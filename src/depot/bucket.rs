@@ -1,4 +1,4 @@
-//! A depot in Cloud Storage. Every write names the generation that it replaces.
+//! This module stores state in Cloud Storage. Every write is conditional on the generation that it replaces.
 
 use std::collections::HashMap;
 use std::io;
@@ -14,17 +14,18 @@ use crate::files::Format;
 use crate::fleet::{ObjectUrl, Problem};
 use crate::gcp::{Generation, Object, Storage};
 
-/// Of locks and leases.
+/// The stored format of lock and lease objects.
 pub const FORMAT: Format = Format { key: "version", migrations: &[] };
 
+/// Stores files, logs and locks as objects under one Cloud Storage prefix.
 #[derive(Debug)]
 pub struct Bucket {
     storage: Storage,
     prefix: ObjectUrl,
     lease_length: SignedDuration,
-    /// Taken with the first lock.
+    /// This process's lease, which is acquired with its first lock.
     lease: Mutex<Option<Arc<Lease>>>,
-    /// What was last read, so that an unchanged object is not downloaded again.
+    /// Caches downloaded objects, so that an unchanged one is not downloaded again.
     seen: Mutex<HashMap<ObjectUrl, (Bytes, Generation)>>,
     pub segments: Segments,
 }
@@ -85,14 +86,15 @@ impl Bucket {
         self.storage.look_up(&self.url(name)).map_err(failure)?.map_or(Ok(None), |found| self.contents(found))
     }
 
-    /// With their names, in order.
+    /// Returns the names and metadata of the objects directly in `within` whose names end with `ending`, sorted by name.
     pub fn list(&self, within: &str, ending: &str) -> io::Result<Vec<(String, Object)>> {
         let folder = self.url(&format!("{within}/"));
         let named = |object: Object| {
             let own = object.url.name().strip_prefix(folder.name())?;
-            (own.ends_with(ending) && !own.contains('/'))
-                .then(|| format!("{within}/{own}"))
-                .zip(Some(object.clone()))
+            if !own.ends_with(ending) || own.contains('/') {
+                return None;
+            }
+            Some((format!("{within}/{own}"), object.clone()))
         };
         Ok(self.storage.list(&folder).map_err(failure)?.into_iter().filter_map(named).collect())
     }
@@ -119,7 +121,7 @@ impl Bucket {
         locked(&self.lease).clone()
     }
 
-    /// A lost lease is replaced only once all that was done under it has stopped.
+    /// Returns this process's lease, acquiring one if needed. A lost lease is replaced only after all its locks are released.
     fn lease(&self) -> io::Result<Arc<Lease>> {
         let mut current = locked(&self.lease);
         if let Some(lease) = current.clone() {
@@ -136,7 +138,7 @@ impl Bucket {
         Ok(Some((parse::<Holder>(&bytes, &self.url(name))?.lease, generation)))
     }
 
-    /// A lease whose age can't be told counts as live.
+    /// A lease of unknown age counts as live.
     fn standing(&self, lease: &LeaseId) -> io::Result<Standing> {
         let url = lease.url(&self.prefix);
         let Some(object) = self.storage.look_up(&url).map_err(failure)? else { return Ok(Standing::Gone) };
@@ -155,7 +157,8 @@ impl Bucket {
         }
     }
 
-    /// A lapsed lease is deleted first, so that its holder can never renew it, and finds that out before it sends.
+    /// Deletes the lease if it has expired, and returns whether it is gone.
+    /// Its holder then can't renew it, and finds that out before sending another change.
     fn is_void(&self, lease: &LeaseId) -> io::Result<bool> {
         match self.standing(lease)? {
             Standing::Live => Ok(false),

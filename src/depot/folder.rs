@@ -1,4 +1,4 @@
-//! A depot on this machine.
+//! This module stores state in a local folder.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::Found;
 use crate::files::private::{self, Durability};
 
+/// Stores files, logs and locks under one local directory.
 #[derive(Clone, Debug)]
 pub struct Folder(pub PathBuf);
 
@@ -19,7 +20,7 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// It never sees half of a line that is being appended.
+/// Reads a file under a shared lock, so that it never sees a half-appended line.
 pub fn read_locked(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(mut file) = unless_absent(File::open(path))? {
@@ -68,7 +69,7 @@ impl Folder {
         private::create_folder(&self.0)?;
         let mut file = private::file().open(path)?;
         file.lock()?;
-        // A torn last line gets an end first, so that it spoils only itself.
+        // Terminate a partly written last line first, so that it doesn't corrupt the new one.
         let (is_new, mut last) = (file.metadata()?.len() == 0, [b'\n']);
         if !is_new {
             file.seek(SeekFrom::End(-1))?;

@@ -1,4 +1,4 @@
-//! A process's sign of life in a bucket. All its locks there hold for as long as this does.
+//! This module implements leases in Cloud Storage. A process keeps renewing one lease object, and its locks are valid while that lasts.
 
 use std::collections::HashMap;
 use std::io;
@@ -14,33 +14,35 @@ use super::bucket::{FORMAT, failure, locked};
 use crate::fleet::ObjectUrl;
 use crate::gcp::{Generation, Storage};
 
-/// How long an exit waits to give its leases back. After that they lapse by themselves.
+/// How long the process waits at exit to release its leases. Any that remain expire by themselves.
 const TO_END: Duration = Duration::from_secs(5);
 
 static TAKEN: Mutex<Vec<Arc<Lease>>> = Mutex::new(Vec::new());
 
+/// A `LeaseId` is the random name of a lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct LeaseId(String);
 
-/// A lease's object.
+/// Holds the contents of a lease object.
 #[derive(Serialize, Deserialize)]
 pub struct Terms {
     version: u32,
-    /// For someone who looks into the bucket.
+    /// `user@host`, for people who inspect the bucket.
     holder: String,
     pub seconds: i64,
-    /// Tells one renewal from the next.
+    /// Makes each renewal's contents differ from the previous one's.
     renewed: Timestamp,
 }
 
+/// A `Lease` shows other processes that this one is alive and still holds its locks. A background thread renews it.
 #[derive(Debug)]
 pub struct Lease {
     pub id: LeaseId,
     storage: Storage,
     url: ObjectUrl,
     length: SignedDuration,
-    /// Held during a renewal.
+    /// This mutex stays locked during a renewal.
     generation: Mutex<Generation>,
     renewed: Mutex<Timestamp>,
     is_lost: AtomicBool,
@@ -50,27 +52,27 @@ pub struct Lease {
 #[derive(Debug)]
 enum Use {
     Held,
-    /// Its object is being deleted.
+    /// The lock was released, and this thread is deleting its object.
     Leaving(JoinHandle<()>),
 }
 
-/// One lock under a lease.
+/// A `LockGuard` is one lock held under a lease. Dropping it releases the lock.
 pub struct Tenure {
     lease: Arc<Lease>,
     url: ObjectUrl,
     stored: Stored,
 }
 
-/// What is known of a lock's object.
+/// Records who is known to own a lock's object.
 #[derive(Clone, Copy)]
 pub enum Stored {
-    /// A write of it may have landed though it seemed to fail.
+    /// The object may be ours, because a write that seemed to fail may have succeeded.
     Unknown,
     Anothers,
     Own(Generation),
 }
 
-/// A lock's object. It holds for as long as this lease does.
+/// Holds the contents of a lock object. The lock is valid for as long as the lease that it names.
 #[derive(Serialize, Deserialize)]
 pub struct Holder {
     version: u32,
@@ -86,7 +88,7 @@ fn await_last_try(deletion: JoinHandle<()>) {
     deletion.join().ok();
 }
 
-/// Frees every lock of this process at once. It is for the exit, while the runtime still runs.
+/// Releases every lease of this process, and so all its locks. Call it at exit, while the async runtime still runs.
 pub fn end_leases() {
     let (leases, (done, ended)) = (std::mem::take(&mut *locked(&TAKEN)), mpsc::channel::<()>());
     for lease in leases {
@@ -142,7 +144,7 @@ impl Lease {
         let write = |over| self.storage.write(&self.url, terms.clone().into(), over).map_err(failure);
         *generation = match write(*generation)? {
             Some(written) => written,
-            // Only this process writes it, so an earlier renewal landed though it seemed to fail.
+            // Only this process writes the lease, so a conflict means that an earlier renewal succeeded though it seemed to fail.
             None => write(self.generation_now()?)?.ok_or_else(|| self.lose())?,
         };
         *locked(&self.renewed) = renewed;
@@ -158,7 +160,7 @@ impl Lease {
         Ok(self.storage.look_up(&self.url).map_err(failure)?.ok_or_else(|| self.lose())?.generation)
     }
 
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// Fails if the lease is lost, and renews it if it is near expiry. It uses the wall clock, which advances while a laptop sleeps.
     pub fn check(&self) -> io::Result<()> {
         let silence = self.storage.clock().now().duration_since(*locked(&self.renewed));
         if self.is_lost.load(SeqCst) || silence.abs() > self.length * 3 / 4 { self.renew() } else { Ok(()) }
@@ -169,7 +171,7 @@ impl Lease {
         self.generation_now().map(drop)
     }
 
-    /// It is lost, and nothing goes on under it.
+    /// Returns true if the lease is lost and no lock is still held under it.
     pub fn is_spent(&self) -> bool {
         self.is_lost.load(SeqCst) && !locked(&self.locks).values().any(|one| matches!(one, Use::Held))
     }
@@ -178,7 +180,7 @@ impl Lease {
         matches!(locked(&self.locks).get(url), Some(Use::Held))
     }
 
-    /// Keeps the rest of this process off a lock. `None` if another part of it has that.
+    /// Reserves a lock within this process. Returns `None` if another part of the process holds it.
     pub fn reserve(self: &Arc<Self>, url: ObjectUrl) -> Option<Tenure> {
         let earlier = locked(&self.locks).insert(url.clone(), Use::Held);
         match earlier {
@@ -189,12 +191,13 @@ impl Lease {
         Some(Tenure { lease: self.clone(), url, stored: Stored::Unknown })
     }
 
-    /// What each of its locks holds.
+    /// Returns the contents to write to each of this lease's lock objects.
     pub fn stamp(&self) -> io::Result<Vec<u8>> {
         Ok(serde_json::to_vec(&Holder { version: FORMAT.version(), lease: self.id.clone() })?)
     }
 
-    /// A lock that stayed would hold for as long as this process lives, so it is tried until it goes, or is wanted again.
+    /// Retries deleting a lock object until that succeeds or the lock is reserved again.
+    /// An object left behind would stay locked for as long as this process lives.
     fn let_go(&self, url: &ObjectUrl, stored: Stored) {
         let mut pause = self.storage.clock().beat();
         while !self.is_lost.load(SeqCst) && self.delete_lock(url, stored).is_err() && self.is_leaving(url) {
@@ -235,14 +238,14 @@ impl Lease {
 }
 
 impl Tenure {
-    /// It is returned only if it holds.
+    /// Records who owns the lock object, and returns the guard only if this process does.
     pub fn found(mut self, stored: Stored) -> Option<Self> {
         self.stored = stored;
         matches!(stored, Stored::Own(_)).then_some(self)
     }
 }
 
-/// It is dropped on async threads, so the deletion gets a thread of its own.
+/// Guards are dropped on async threads, so the blocking deletion runs on its own thread.
 impl Drop for Tenure {
     fn drop(&mut self) {
         let mut locks = locked(&self.lease.locks);

@@ -1,5 +1,5 @@
-//! Where the journal, the jobs and the snoozes are kept: a folder of one's own, or a team's bucket.
-//! Names are relative, with `/` between their parts. Everything here blocks.
+//! This module stores the journal, the jobs and the snoozes, in a local folder or in a team's Cloud Storage bucket.
+//! File names are relative and separated by `/`. Every function here blocks.
 
 mod bucket;
 mod folder;
@@ -21,6 +21,7 @@ use crate::fleet::ObjectUrl;
 pub use crate::gcp::Generation;
 use crate::gcp::Storage;
 
+/// A `StateStore` provides files, append-only logs and locks, in either a folder or a bucket.
 #[derive(Clone, Debug)]
 pub struct Depot(Backing);
 
@@ -30,19 +31,20 @@ enum Backing {
     Bucket(Arc<Bucket>),
 }
 
-/// A file that was found by listing.
+/// Holds a file that was found by listing a folder.
 pub struct Found {
     pub name: String,
     pub contents: io::Result<Bytes>,
     pub written: Option<Timestamp>,
 }
 
-/// It is let go when it is dropped. If its process dies, a folder's is free at once, and a bucket's when its lease lapses.
+/// A `Lock` is released when it is dropped.
+/// If its process dies, a lock in a folder is released at once, and one in a bucket when the lease expires.
 #[derive(Default)]
 pub struct Lock {
     _on_file: Option<File>,
     _on_object: Option<lease::Tenure>,
-    /// A file that goes with the lock.
+    /// A lock file to delete on release.
     leftover: Option<PathBuf>,
 }
 
@@ -65,7 +67,7 @@ impl Depot {
         Self(Backing::Folder(Folder(path.into())))
     }
 
-    /// `lease` is for how long a process that has fallen silent keeps its locks.
+    /// `lease` is how long a process keeps its locks after it stops renewing them.
     pub fn bucket(storage: Storage, prefix: ObjectUrl, lease: SignedDuration) -> Self {
         Self(Backing::Bucket(Bucket::new(storage, prefix, lease).into()))
     }
@@ -74,7 +76,7 @@ impl Depot {
         matches!(self.0, Backing::Bucket(_))
     }
 
-    /// For people.
+    /// Returns a file's path or URL, for display.
     pub fn path(&self, name: &str) -> PathBuf {
         match &self.0 {
             Backing::Folder(folder) => folder.path(name),
@@ -89,7 +91,7 @@ impl Depot {
         }
     }
 
-    /// The files directly in a folder whose names end so.
+    /// Reads the files directly in `within` whose names end with `ending`.
     pub fn read_all(&self, within: &str, ending: &str) -> io::Result<Vec<Found>> {
         match &self.0 {
             Backing::Folder(folder) => folder.read_all(within, ending),
@@ -97,7 +99,8 @@ impl Depot {
         }
     }
 
-    /// `None` if someone else has written it since `over` was read. In a folder only a lock rules that out.
+    /// Writes a file, or returns `None` if someone else has written it since generation `over`.
+    /// A folder has no generations, so there the caller must hold a lock to prevent lost updates.
     pub fn replace(&self, name: &str, bytes: Vec<u8>, over: Generation) -> io::Result<Option<Generation>> {
         match &self.0 {
             Backing::Folder(folder) => folder.replace(name, &bytes).map(|()| Some(over)),
@@ -112,12 +115,12 @@ impl Depot {
         }
     }
 
-    /// Where the lines that are appended under this name go.
+    /// Returns where a log is stored: a file in a folder, or a prefix in a bucket.
     pub fn log_path(&self, log: &str) -> PathBuf {
         self.path(&if self.is_shared() { format!("{log}/") } else { format!("{log}.jsonl") })
     }
 
-    /// Returns once the line is stored.
+    /// Appends a line to a log, and returns once it is durably stored.
     pub fn append(&self, log: &str, line: &str) -> io::Result<()> {
         match &self.0 {
             Backing::Folder(folder) => folder.append(&self.log_path(log), line),
@@ -132,7 +135,7 @@ impl Depot {
         }
     }
 
-    /// `None` if another holds it.
+    /// Returns `None` if someone else holds the lock.
     pub fn try_lock(&self, name: &str) -> io::Result<Option<Lock>> {
         Ok(match &self.0 {
             Backing::Folder(folder) => folder.try_lock(name)?.map(Lock::on),
@@ -143,7 +146,7 @@ impl Depot {
         })
     }
 
-    /// As `try_lock`, for a name that is used only once, and so should leave nothing behind.
+    /// Works like `try_lock`, but deletes the lock file on release. Use it for names that are used only once.
     pub fn try_passing_lock(&self, name: &str) -> io::Result<Option<Lock>> {
         let mut lock = self.try_lock(name)?;
         if let (Some(lock), Backing::Folder(folder)) = (&mut lock, &self.0) {
@@ -152,7 +155,7 @@ impl Depot {
         Ok(lock)
     }
 
-    /// `None` if another holds it. It takes no right to write a bucket, since there it locks nothing.
+    /// Returns `None` if someone else holds the lock. In a bucket it only reads the lock, so it needs no write permission.
     pub fn glance(&self, name: &str) -> io::Result<Option<Lock>> {
         match &self.0 {
             Backing::Folder(_) => self.try_lock(name),
@@ -160,7 +163,7 @@ impl Depot {
         }
     }
 
-    /// Waits for others who read, change and replace the same file. In a bucket, `replace` notices them.
+    /// Waits for the lock that guards a read-modify-write of a file. A bucket needs none, because `replace` detects conflicts.
     pub fn queue_for(&self, name: &str) -> io::Result<Lock> {
         match &self.0 {
             Backing::Folder(folder) => crate::files::private::lock(&folder.0, name).map(Lock::on),
@@ -168,12 +171,12 @@ impl Depot {
         }
     }
 
-    /// Fails unless every lock of this process is still its own. It asks only if the lease is near its end.
+    /// Fails unless this process still holds all its locks. It contacts the bucket only if the lease is near expiry.
     pub fn check_locks(&self) -> io::Result<()> {
         self.lease().map_or(Ok(()), |lease| lease.check())
     }
 
-    /// As `check_locks`, and it always asks. Whoever takes a lock over later will see all that was written before this.
+    /// Works like `check_locks`, but always contacts the bucket. Whoever takes over a lock later sees everything written before this call.
     pub fn confirm_locks(&self) -> io::Result<()> {
         self.lease().map_or(Ok(()), |lease| lease.confirm())
     }

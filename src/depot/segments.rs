@@ -1,5 +1,5 @@
-//! A log in a bucket. An object can't be appended to, so the last of its numbered segments is written
-//! anew. A full one is never written again, which keeps the lines in one order for everyone.
+//! This module stores an append-only log in a bucket as numbered segments. Objects can't be appended to, so it rewrites
+//! the last segment. A full segment is never rewritten, so every reader sees the lines in the same order.
 
 use std::io;
 use std::sync::{Mutex, mpsc};
@@ -10,17 +10,18 @@ use super::bucket::{Bucket, locked};
 use crate::gcp::Generation;
 
 const ENDING: &str = ".jsonl";
-/// In bytes.
+/// A segment of this many bytes or more is full.
 const FULL: usize = 512 << 10;
 const MOST_TRIES: usize = 50;
 
 type Waiting = (String, mpsc::Sender<io::Result<()>>);
 
+/// Appends lines to a segmented log, batching those from concurrent threads.
 #[derive(Debug, Default)]
 pub struct Segments {
-    /// Lines that come while a write is under way go together in the next, since there is only one a second.
+    /// Lines that arrive during a write are batched into the next, because Cloud Storage allows one write a second to an object.
     waiting: Mutex<Vec<Waiting>>,
-    /// As this process last wrote it.
+    /// The last segment, as this process last wrote it.
     last: Mutex<Option<Segment>>,
 }
 
@@ -49,7 +50,7 @@ impl Segment {
         Ok(Self { number, bytes, generation })
     }
 
-    /// `None` if someone else was first.
+    /// Appends lines, starting a new segment if this one is full. Returns `None` if someone else wrote first.
     fn add(self, bucket: &Bucket, log: &str, lines: &str) -> io::Result<Option<Self>> {
         let Self { number, bytes, generation } =
             if self.bytes.len() < FULL { self } else { Self { number: self.number + 1, ..Self::default() } };
@@ -62,10 +63,10 @@ impl Segment {
 
 impl Segments {
     pub fn append(&self, bucket: &Bucket, log: &str, line: &str) -> io::Result<()> {
-        let (tell, told) = mpsc::channel();
-        locked(&self.waiting).push((format!("{line}\n"), tell));
+        let (sender, result) = mpsc::channel();
+        locked(&self.waiting).push((format!("{line}\n"), sender));
         let mut last = locked(&self.last);
-        if let Ok(by_another_thread) = told.try_recv() {
+        if let Ok(by_another_thread) = result.try_recv() {
             return by_another_thread;
         }
         let (lines, waiters): (String, Vec<_>) =
@@ -79,13 +80,16 @@ impl Segments {
 }
 
 fn write(bucket: &Bucket, log: &str, lines: &str, known: Option<Segment>) -> io::Result<Segment> {
-    let mut last = known.map_or_else(|| Segment::last_of(bucket, log), Ok)?;
+    let mut last = match known {
+        Some(segment) => segment,
+        None => Segment::last_of(bucket, log)?,
+    };
     for _ in 0..MOST_TRIES {
         if let Some(written) = last.add(bucket, log, lines)? {
             return Ok(written);
         }
         last = Segment::last_of(bucket, log)?;
-        // Its reply was lost, and someone else has written on top of it.
+        // The write succeeded but its response was lost, and someone else has appended since.
         if String::from_utf8_lossy(&last.bytes).contains(lines) {
             return Ok(last);
         }

@@ -1,3 +1,5 @@
+//! These tests share a simulated bucket between two stores, to check logs, conditional writes and locks.
+
 use serde_json::json;
 
 use super::*;

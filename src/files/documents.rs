@@ -1,4 +1,4 @@
-//! JSON and YAML input, as a list of documents, within limits that docs/performance.md lists.
+//! This module parses JSON and YAML input into a list of documents, within the limits that docs/performance.md lists.
 
 use std::io::{self, BufReader, Read};
 use std::path::Path;
@@ -12,12 +12,12 @@ use crate::text;
 const LARGEST_JSON: u64 = 2 << 30;
 const LARGEST_YAML: u64 = 256 << 20;
 
-/// How a file is called in messages.
+/// Returns the name to use for a file in messages.
 pub fn name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
-/// Why bytes are not documents. It gives the place but never quotes the input, which may hold secrets.
+/// Explains why input can't be parsed. It gives the position but never quotes the input, which may hold secrets.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Malformed {
     #[error("it is empty")]
@@ -49,22 +49,22 @@ impl From<serde_json::Error> for Malformed {
     }
 }
 
-/// A file, or what a command printed.
+/// Holds the parsed contents of a file or of a command's output.
 #[derive(Clone, Debug)]
 pub struct Input {
-    /// Its first bytes, as UTF-8: all of it, unless it is larger than any typed file.
+    /// The start of the input as UTF-8. It is the whole input unless that exceeds `MAX_CONFIG_BYTES`.
     head: Vec<u8>,
     /// One or more JSON values, or YAML documents.
     pub documents: Result<Vec<Value>, Malformed>,
 }
 
 impl Input {
-    /// `-` is standard input.
+    /// Reads a file, or standard input if the path is `-`.
     pub fn open<T: DeserializeOwned + Into<Value>>(path: &Path) -> io::Result<Self> {
         Self::read::<T>(limited::open(path, LARGEST_JSON)?)
     }
 
-    /// JSON is read as a stream, each value as a `T`, which may leave out what it doesn't need.
+    /// Streams each JSON value into a `T`, which can skip the fields that it doesn't need.
     pub fn read<T: DeserializeOwned + Into<Value>>(bytes: impl Read) -> io::Result<Self> {
         let (mut rest, mut head) = (limited::decoded(bytes), Vec::new());
         rest.by_ref().take(limited::LARGEST_TYPED + 1).read_to_end(&mut head)?;
@@ -81,12 +81,12 @@ impl Input {
         Ok(Self { head, documents })
     }
 
-    /// For telling what kind of input it is.
+    /// Returns the start of the input, for detecting its format.
     pub fn beginning(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.head)
     }
 
-    /// For a format that people type.
+    /// Returns the whole input as text, for hand-written formats. Fails if it exceeds `MAX_CONFIG_BYTES`.
     pub fn text(&self) -> io::Result<String> {
         limited::within(limited::LARGEST_TYPED, &self.head[..], |bytes| io::read_to_string(bytes))
     }
@@ -109,7 +109,7 @@ fn json<T: DeserializeOwned + Into<Value>>(
     }
 }
 
-/// The library's own limits on depth and aliases stand. Those on size are raised to fit a large fleet.
+/// Keeps the library's limits on depth and aliases, but raises its size limits to fit a large fleet.
 fn yaml(source: &str) -> Result<Vec<Value>, Malformed> {
     let options = serde_saphyr::options! {
         with_snippet: false,

@@ -1,4 +1,4 @@
-//! The versions of a stored format, and the migrations that lead from each to the next.
+//! This module versions stored formats, and migrates old files to the current version.
 
 use std::borrow::Cow;
 
@@ -8,19 +8,20 @@ use serde_json::Value;
 
 const FIRST_VERSION: u32 = 1;
 
-/// To change a format, append a migration. That raises its version, and every earlier file still opens.
+/// Describes a versioned file format. To change one, append a migration: that raises its version, and older files still open.
 pub struct Format {
     /// The field that holds the version.
     pub key: &'static str,
-    /// The first takes version 1 to 2, the second 2 to 3, and so on. Each is given an object.
+    /// The first migrates version 1 to 2, the second 2 to 3, and so on. Each receives a JSON object.
     pub migrations: &'static [fn(&mut Value)],
 }
 
+/// Explains why a versioned file can't be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error("it is of version {found}, and this fleetglass reads up to version {known}")]
     Newer { found: u64, known: u32 },
-    /// `found` is what stands in the version's place: null if nothing does.
+    /// `found` is the value of the version field, or null if the field is missing.
     #[error("it has no valid version")]
     NoVersion { found: Value },
     #[error(transparent)]
@@ -28,7 +29,7 @@ pub enum Unreadable {
 }
 
 impl Format {
-    /// The version that is written.
+    /// Returns the current version, which new files are written with.
     pub const fn version(&self) -> u32 {
         FIRST_VERSION + self.migrations.len() as u32
     }
@@ -44,8 +45,8 @@ impl Format {
         Ok(serde_json::from_value(stored)?)
     }
 
-    /// Reads JSON that people may mend by hand, so it need not give its version. Unless it has to be
-    /// migrated, a mistake is named with its line.
+    /// Reads JSON that people may edit by hand, so the version is optional. Errors name their line unless the
+    /// file had to be migrated.
     pub fn read_json<T: DeserializeOwned>(&self, source: &str) -> Result<T, Unreadable> {
         let mut stored: Value = serde_json::from_str(source)?;
         let is_unversioned = stored[self.key].is_null() || stored[self.key] == 0;
@@ -58,8 +59,8 @@ impl Format {
         Ok(serde_json::from_str(source)?)
     }
 
-    /// TOML as text of the current version. What gives no version is of the first. Text that is current
-    /// comes back untouched, and so does text that is malformed, for its reader to name the line.
+    /// Migrates TOML text to the current version. A missing version means version 1. Current text is returned
+    /// unchanged, and so is malformed text, so that the caller's parser can name the line.
     pub fn current_toml<'a>(&self, source: &'a str) -> Result<Cow<'a, str>, Unreadable> {
         let Ok(mut table) = source.parse::<toml::Table>() else { return Ok(source.into()) };
         let version = table.entry(self.key).or_insert(FIRST_VERSION.into());

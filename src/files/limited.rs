@@ -1,16 +1,16 @@
-//! Reading text, never more of it than a limit allows.
+//! This module reads text with a size limit.
 
 use std::io::{self, Read};
 use std::path::Path;
 
-/// The most that a config, a baseline or a credentials file may hold.
+/// The size limit of a config, baseline or credentials file.
 pub const LARGEST_TYPED: u64 = 4 << 20;
 
 fn too_large(limit: u64) -> io::Error {
     io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20))
 }
 
-/// `-` is standard input.
+/// Opens a file, or standard input if the path is `-`.
 pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
@@ -19,12 +19,12 @@ pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Read>> {
     if file.metadata()?.len() > limit { Err(too_large(limit)) } else { Ok(Box::new(file)) }
 }
 
-/// As UTF-8, or as whatever a byte-order mark says.
+/// Converts input to UTF-8 if a byte-order mark names another encoding, and strips the mark.
 pub fn decoded(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-/// Lets `read` have no more than `limit` bytes.
+/// Calls `read` on the input, and fails if it consumes more than `limit` bytes.
 pub fn within<T>(
     limit: u64,
     bytes: impl Read,
@@ -43,7 +43,7 @@ pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
     text(open(path, limit)?, limit)
 }
 
-/// Reads a file of the kind that people type.
+/// Reads a small, usually hand-written file, of at most `MAX_CONFIG_BYTES`.
 pub fn read(path: &Path) -> io::Result<String> {
     read_up_to(path, LARGEST_TYPED)
 }

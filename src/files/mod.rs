@@ -1,4 +1,4 @@
-//! Files: reading within limits, atomic private writes, and the versions of stored formats.
+//! This module provides size-limited reads, atomic owner-only writes, and versioned file formats.
 //! All of it blocks, so async code calls it through [`off_thread`].
 
 pub mod documents;
@@ -8,9 +8,9 @@ pub mod private;
 
 pub use format::{Format, Unreadable};
 
-/// Does blocking work where it holds up neither the screen nor another task.
+/// Runs blocking work on tokio's blocking pool, so that it delays neither the UI nor other tasks.
 ///
-/// A panic in `work` becomes the caller's. If the runtime shuts down before `work` starts, this never returns.
+/// A panic in `work` propagates to the caller. If the runtime shuts down before `work` starts, this never returns.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,

@@ -1,4 +1,4 @@
-//! Files and folders that only their owner can read.
+//! This module creates, locks and replaces files and folders that only their owner can read.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-/// Options that create the file if it is absent, and leave its contents alone if not.
+/// Returns options that open a file for reading and appending, and create it if it is absent.
 pub fn file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
@@ -22,7 +22,7 @@ pub fn file() -> OpenOptions {
     options
 }
 
-/// Locks a file in `folder`, creating both. `None` if another process holds it; the system lets go when that one dies.
+/// Locks a file in `folder`, creating both. Returns `None` if another process holds the lock. The OS releases it if the holder dies.
 pub fn try_lock(folder: &Path, file_in_it: &Path) -> io::Result<Option<File>> {
     create_folder(folder)?;
     let file = file().open(file_in_it)?;
@@ -40,17 +40,18 @@ pub fn lock(folder: &Path, name: &str) -> io::Result<File> {
     file.lock().map(|()| file)
 }
 
+/// Selects whether a write is synced to disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
-    /// It survives a power cut.
+    /// The write survives a power cut.
     Synced,
     Cheap,
 }
 
-/// Puts a whole new file in place of the old one, or leaves the old one as it was.
+/// Replaces a file atomically, so that it holds either the old contents or all of the new.
 pub fn replace(path: &Path, contents: &[u8], durability: Durability) -> io::Result<()> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    // The library's own message names its temporary file, which nobody has heard of.
+    // tempfile's error names its temporary file, which means nothing to the user.
     let mut new = tempfile::NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
         kind @ io::ErrorKind::NotFound => {
             io::Error::new(kind, format!("there is no folder {}", folder.display()))

@@ -1,4 +1,4 @@
-//! Finds the projects to poll, again and again.
+//! This module discovers the projects to poll, and repeats the search periodically.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,19 +11,20 @@ use crate::gcp::{Detail, Indexed};
 
 const REDISCOVER: Duration = Duration::from_secs(600);
 
-/// How the projects under a folder or an organization are found.
+/// Selects how the projects under a folder or an organization are found.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Discovery {
-    /// All of them, from Resource Manager.
+    /// Lists every project, with Resource Manager.
     #[default]
     Hierarchy,
-    /// Those that have clusters, from Cloud Asset Inventory.
+    /// Lists only the projects that have clusters, with Cloud Asset Inventory.
     Inventory,
 }
 
-/// Takes the inventory's own rows, to show until the projects have been read.
+/// Receives Cloud Asset Inventory's copy of each project's clusters, to show until the project has been read from GKE.
 pub type FirstRows = mpsc::UnboundedSender<Project>;
 
+/// Holds the problems of one search. `gaps` mean that projects may be missing, and `notes` are only informational.
 #[derive(Default)]
 pub struct Outcome {
     pub gaps: Vec<Problem>,
@@ -41,12 +42,14 @@ impl Search<'_> {
         let (mut outcome, mut rest) = (Outcome::default(), self.plan.scope.clone());
         if self.plan.discovery == Discovery::Inventory {
             for id in std::mem::take(&mut rest.folders) {
-                rest.folders
-                    .extend(self.is_refused(&format!("folders/{id}"), &mut outcome).await.then_some(id));
+                if self.is_refused(&format!("folders/{id}"), &mut outcome).await {
+                    rest.folders.push(id);
+                }
             }
             for id in std::mem::take(&mut rest.organizations) {
-                let parent = format!("organizations/{id}");
-                rest.organizations.extend(self.is_refused(&parent, &mut outcome).await.then_some(id));
+                if self.is_refused(&format!("organizations/{id}"), &mut outcome).await {
+                    rest.organizations.push(id);
+                }
             }
         }
         outcome.gaps.extend(self.walk(&rest).await);
@@ -57,7 +60,8 @@ impl Search<'_> {
         self.plan.reader.discover(scope, &|found| drop(self.messages.send(Message::Found(found)))).await
     }
 
-    /// Asks the inventory. Trouble that will pass is only a gap: it is no reason to poll a whole organization.
+    /// Searches Cloud Asset Inventory, and returns true if the caller must fall back to Resource Manager.
+    /// A transient or login error is only recorded as a gap, because it doesn't justify polling a whole organization.
     async fn is_refused(&self, parent: &str, outcome: &mut Outcome) -> bool {
         let take = |Indexed { found, rows }| {
             if let Some((shown, rows)) = self.first_rows.as_ref().zip(rows) {
@@ -85,11 +89,10 @@ pub(super) async fn keep_discovering(
 ) {
     loop {
         let outcome = Search { plan: &plan, messages: &messages, first_rows: first_rows.take() }.run().await;
-        let pause = plan
-            .refresh
-            .map(|refresh| if outcome.gaps.is_empty() { REDISCOVER.max(refresh) } else { refresh });
+        let has_gaps = !outcome.gaps.is_empty();
         messages.send(Message::Discovered(outcome)).ok();
-        let Some(pause) = pause else { return };
+        let Some(refresh) = plan.refresh else { return };
+        let pause = if has_gaps { refresh } else { REDISCOVER.max(refresh) };
         tokio::time::timeout(pause, wake.notified()).await.ok();
     }
 }

@@ -1,4 +1,4 @@
-//! Reading one cluster now, for a plan.
+//! This module reads one cluster directly from the API, so that a plan is made on current data.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::fleet::{ClusterId, ClusterView, Observed, Operation, Problem, Project, ResourceId};
 use crate::gcp::Reader;
 
-/// Fails only if the cluster itself can't be read. The view says what else could not be.
+/// Fails only if the cluster itself can't be read. Other failures are recorded in the view.
 pub async fn read_view(reader: &Reader, id: &ClusterId, now: Timestamp) -> Result<ClusterView, Problem> {
     let whole = ResourceId::from(id.clone());
     let (cluster, operations, offer, info) = tokio::join!(
@@ -28,7 +28,7 @@ pub async fn read_view(reader: &Reader, id: &ClusterId, now: Timestamp) -> Resul
     Ok(ClusterView { project: Arc::new(project), cluster })
 }
 
-/// All of a cluster's operations, or a problem: a list without its zone proves nothing.
+/// Returns all of a cluster's operations. Fails if the list omits the cluster's location, because one could be running there.
 pub async fn operations_on(reader: &Reader, id: &ClusterId) -> Result<Vec<Operation>, Problem> {
     let mut listed = reader.operations(&id.project).await?;
     let location = id.location.as_str();

@@ -1,4 +1,4 @@
-//! What to fetch when, and the store that publishes snapshots.
+//! This module decides what to fetch from Google and when, and publishes the results as snapshots.
 
 pub mod cloud;
 mod discovery;
@@ -27,6 +27,7 @@ use crate::clock::Clock;
 use crate::fleet::{Project, ProjectId, Scope, Snapshot};
 use crate::gcp::{Found, Reader};
 
+/// Says which projects to poll, how much to read, and how often.
 #[derive(Clone)]
 pub struct Plan {
     pub reader: Reader,
@@ -45,7 +46,7 @@ enum Message {
     Watch(Option<ProjectId>),
 }
 
-/// Polls until it is dropped.
+/// A `Poller` reads every project in scope and publishes snapshots, until it is dropped.
 pub struct Store {
     snapshots: watch::Receiver<Snapshot>,
     messages: mpsc::UnboundedSender<Message>,
@@ -72,12 +73,12 @@ impl Store {
         self.snapshots.clone()
     }
 
-    /// Says where the user is looking, which is then read more often.
+    /// Sets the project that the user is viewing, which is then read more often.
     pub fn watch(&self, project: Option<ProjectId>) {
         self.messages.send(Message::Watch(project)).ok();
     }
 
-    /// Reads one project, or all of them, now. Requests that pile up count as one.
+    /// Reads one project, or all of them, now. Queued requests are coalesced.
     pub fn refresh(&self, project: Option<ProjectId>) {
         self.messages.send(Message::Refresh(project)).ok();
     }
@@ -91,7 +92,7 @@ pub async fn read_once(plan: Plan) -> Snapshot {
     snapshots.borrow().clone()
 }
 
-/// A project's follower, as its supervisor holds it.
+/// Holds the supervisor's handles to one `ProjectPoller` task.
 struct Running {
     task: AbortHandle,
     signals: Arc<Signals>,
@@ -136,13 +137,13 @@ async fn supervise(
             }
             Message::Discovered(discovery::Outcome { gaps, notes }) => {
                 if plan.discovery == Discovery::Inventory {
-                    // The index can miss a cluster that GKE has.
+                    // Cloud Asset Inventory can miss a cluster that GKE has, so keep every project that is known to have one.
                     let snapshot = publish.borrow();
                     let with_clusters =
                         snapshot.projects.values().filter(|project| !project.clusters.is_empty());
                     seen.extend(with_clusters.map(|project| project.id.clone()));
                 }
-                // Only a whole listing shows that a project has gone.
+                // Only a complete listing proves that a project is gone.
                 if gaps.is_empty() {
                     seen.sort();
                     for (_, gone) in running.extract_if(.., |id, _| seen.binary_search(id).is_err()) {

@@ -1,4 +1,4 @@
-//! A project's operations. The list holds twelve days, so it is read only when it may have news.
+//! This module polls a project's GKE operations. The list covers twelve days, so it is read only when it may have changed.
 
 use std::time::{Duration, Instant};
 
@@ -8,20 +8,23 @@ use crate::gcp::Reader;
 /// With no sign of an operation, the list is read once in this many refresh intervals.
 const QUIET_INTERVALS: u32 = 20;
 
+/// Holds the result of one poll of a project's operations.
 pub enum Read {
     Listed(Vec<Operation>, Option<Problem>),
-    /// The latest on those that were running.
+    /// The current state of the operations that were running, each fetched by its id.
     Followed(Vec<Operation>),
     Unreadable(Problem),
 }
 
+/// Tracks when a project's operations were last listed, and whether that list was complete.
 #[derive(Default)]
 pub struct Operations {
     listed: Option<Instant>,
     pub gap: Option<Problem>,
 }
 
-/// An operation leaves a mark on the status or the etag of what it works on. The autoscaler's resizes need not.
+/// Returns true if the clusters suggest an operation that is not yet known.
+/// An operation changes its target's status or etag, though the autoscaler's resizes may not.
 pub fn may_be_new(project: &Project, clusters: &[Cluster]) -> bool {
     fn marks(cluster: &Cluster) -> impl Iterator<Item = [Option<&str>; 2]> {
         let documents =
@@ -53,7 +56,7 @@ impl Operations {
 
     pub async fn read(&self, reader: &Reader, project: &Project, refresh: Duration) -> Read {
         let active: Vec<&Operation> = project.operations().iter().filter(|op| op.is_active()).collect();
-        // One that is running would hide the marks of a second.
+        // A running operation would mask the status change of a second one, so list more often while one runs.
         let life = if active.is_empty() { refresh * QUIET_INTERVALS } else { refresh };
         if self.gap.is_some() || self.listed.is_none_or(|at| at.elapsed() >= life) {
             return list(reader, project).await;
@@ -78,8 +81,10 @@ impl Operations {
             }
             Read::Followed(followed) if followed.is_empty() => {}
             Read::Followed(followed) => {
-                // Another may have begun as this one ended.
-                self.listed.take_if(|_| followed.iter().any(|op| !op.is_active()));
+                // Another operation may have started as this one ended, so list them all next time.
+                if followed.iter().any(|op| !op.is_active()) {
+                    self.listed = None;
+                }
                 let latest =
                     |old: &Operation| followed.iter().find(|new| new.id == old.id).unwrap_or(old).clone();
                 project.operations = Observed::known(project.operations().iter().map(latest).collect(), now);

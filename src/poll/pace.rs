@@ -1,18 +1,19 @@
-//! How long a project rests between reads: it depends on how much attention it needs.
+//! This module chooses the interval between reads of a project: shorter while it is busy or viewed, and longer when rate-limited.
 
 use std::time::Duration;
 
 use crate::fleet::{Cause, Operation, Project};
 
-/// While an operation runs.
+/// The interval while an operation runs.
 const BUSY: Duration = Duration::from_secs(3);
 
+/// Holds what decides a project's poll interval, besides the project's own state.
 #[derive(Clone, Copy)]
 pub struct Situation {
     pub refresh: Duration,
     /// The user's selection is in this project.
     pub watched: bool,
-    /// How many reads in a row have failed or met a rate limit.
+    /// The number of consecutive reads that failed or were rate-limited.
     pub setbacks: u32,
 }
 

@@ -1,4 +1,4 @@
-//! Keeps one project up to date.
+//! This module polls one project's clusters, operations and versions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,26 +15,26 @@ use super::versions::Versions;
 use crate::fleet::{Cause, Cluster, Problem, Project, Size, Snapshot, Trail};
 use crate::gcp::{Recent, Width};
 
-/// Trouble that lasts, or that comes and goes, is logged once in this long.
+/// A persistent or recurring problem is logged at most once in this time.
 const LOG_AGAIN: Duration = Duration::from_secs(3600);
-/// A read that fails after this long has met silence, not a refusal.
+/// A read that takes this long to fail is treated as a timeout, and not as a rejection.
 const SLOW: Duration = Duration::from_secs(3);
 
-/// How much to read. Each level includes those before it.
+/// Selects how much to read about each project. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     Sizes,
     Operations,
-    /// The errors of groups that are short of nodes.
+    /// Adds the errors of instance groups that are short of VMs.
     Health,
-    /// Offered versions and upgrade info.
+    /// Adds available versions and upgrade info.
     Everything,
 }
 
-/// How many projects may be at each kind of work. The slower kinds can never fill the sockets.
+/// Limits how many projects do each kind of read at once, so that the slower kinds can never occupy every connection.
 pub struct ReadLimits {
     all: Semaphore,
-    /// For those whose last read met silence, and whose next may hold its sockets as long.
+    /// Limits the projects whose last read timed out, because their next may hold connections for as long.
     slow: Semaphore,
     versions: Semaphore,
 }
@@ -46,7 +46,7 @@ impl ReadLimits {
     }
 }
 
-/// How a follower is told that it is wanted.
+/// Carries the supervisor's requests to a `ProjectPoller`.
 #[derive(Default)]
 pub struct Signals {
     refresh: Notify,
@@ -69,6 +69,7 @@ impl Signals {
     }
 }
 
+/// A `ProjectPoller` is the task that reads and publishes one project.
 pub struct Follower {
     plan: Arc<Plan>,
     pub(super) project: Project,
@@ -111,7 +112,7 @@ impl Follower {
         }
     }
 
-    /// Reads versions meanwhile, since they can wait and the rows can't. Returns whether a request to refresh ended it.
+    /// Waits until the next poll is due, and reads the less urgent version data meanwhile. Returns true if a refresh was requested.
     async fn rest(&mut self, refresh: Duration, limits: &ReadLimits, signals: &Signals) -> bool {
         let (since, jitter, mut versions_due) = (Instant::now(), 0.9 + 0.2 * fastrand::f64(), true);
         loop {
@@ -137,16 +138,16 @@ impl Follower {
         }
     }
 
-    /// A read that found nothing new wakes nobody, unless someone is `waiting` for it.
+    /// Publishes the project. If nothing but its read time changed, subscribers are woken only if `waiting` is set.
     fn publish(&self, waiting: bool) {
         let Some(old) = self.publish.borrow().projects.get(&self.project.id).cloned() else { return };
         let mut new = Project { read_at: old.read_at, ..self.project.clone() };
-        let is_news = new != *old || old.read_at.is_some() != self.project.read_at.is_some();
+        let has_changed = new != *old || old.read_at.is_some() != self.project.read_at.is_some();
         new.read_at = self.project.read_at;
-        if waiting || is_news || new.read_at != old.read_at {
+        if waiting || has_changed || new.read_at != old.read_at {
             self.publish.send_if_modified(|snapshot| {
                 snapshot.projects.entry(old.id.clone()).and_modify(|slot| *slot = Arc::new(new));
-                waiting || is_news
+                waiting || has_changed
             });
         }
     }
@@ -182,8 +183,8 @@ impl Follower {
                 self.project.failure = None;
             }
         }
-        let is_setback = self.project.failure.is_some() || self.project.is_rate_limited();
-        self.setbacks = if is_setback { self.setbacks.saturating_add(1) } else { 0 };
+        let has_failed = self.project.failure.is_some() || self.project.is_rate_limited();
+        self.setbacks = if has_failed { self.setbacks.saturating_add(1) } else { 0 };
         self.log();
     }
 
@@ -215,7 +216,7 @@ impl Follower {
         project.read_at = Some(now);
     }
 
-    /// The autoscaler's failures show nowhere in GKE, only in the groups that it can't fill.
+    /// Reads the errors of instance groups that are short of VMs. GKE's API doesn't report the autoscaler's failures to add them.
     async fn add_group_errors(&self, clusters: &mut [Cluster]) {
         let now = self.plan.clock.now();
         let pools = clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);

@@ -1,4 +1,4 @@
-//! Reads what a plan requires besides its cluster's document: the workloads and the deprecations.
+//! This module reads what a plan requires besides the cluster itself: the workloads and the deprecations.
 
 use futures::StreamExt;
 

@@ -1,4 +1,4 @@
-//! A project's offered versions and upgrade info, which change seldom and so are kept.
+//! This module reads a project's available versions and upgrade info. They rarely change, so they are cached.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,16 +11,16 @@ use crate::fleet::{Cluster, Observed, Problem, Project, ResourceId};
 use crate::gcp::Reader;
 
 const LIFE: Duration = Duration::from_secs(3600);
-/// How many of each kind of read go at once.
+/// The limit on concurrent requests of each kind.
 const SIDE_READS: usize = 3;
 
-/// When they were last read, and for what in which state.
+/// Records when each resource's version data was read, and the resource's state at that time.
 #[derive(Default)]
 pub struct Versions(BTreeMap<ResourceId, (Instant, String)>);
 
 impl Versions {
-    /// Reads offers and upgrade info where they are old. They are extras: without them, checks fall
-    /// back or say that they can't tell.
+    /// Reads the available versions and upgrade info that are out of date. Both are optional: without them, checks
+    /// use a fallback or report an unknown result.
     pub async fn update(&mut self, reader: &Reader, project: &mut Project, now: jiff::Timestamp) {
         let wanted: BTreeMap<ResourceId, String> =
             project.clusters.iter().flat_map(|cluster| version_states(cluster)).collect();
@@ -47,7 +47,7 @@ impl Versions {
     }
 }
 
-/// What needs upgrade info of its own, each with what would outdate that info.
+/// Returns the resources that need their own upgrade info, each with a fingerprint that changes when that info goes out of date.
 fn version_states(cluster: &Cluster) -> impl Iterator<Item = (ResourceId, String)> {
     let policy = cluster.document.text("maintenancePolicy.resourceVersion");
     let apart = cluster

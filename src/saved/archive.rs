@@ -1,4 +1,4 @@
-//! Each project's sizes over time, kept beside its cache. docs/formats.md describes the file.
+//! This module stores each project's size history beside its cache file. docs/formats.md describes the format.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -14,18 +14,18 @@ use crate::fleet::ProjectId;
 use crate::fleet::past::{Chronicle, Past};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
-/// One that hasn't changed is written again after this, to say that it still held.
+/// An unchanged history is rewritten after this long, to record that the sizes were still the same.
 const REWRITE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     version: u32,
-    /// Nothing is known of the time after this.
+    /// Sizes after this time are unknown.
     until: Timestamp,
     series: Cow<'a, Chronicle>,
 }
 
-/// Like the cache, it is a convenience: what can't be read or written is done without. Everything here blocks.
+/// A `SizeArchive` loads and saves size history. Like the cache it is best-effort, and all its methods block.
 #[derive(Clone, Debug)]
 pub struct Archive {
     folder: PathBuf,
@@ -45,7 +45,9 @@ impl Archive {
         let stored = limited::read(&self.path(id)).ok().and_then(|text| FORMAT.read_json(&text).ok());
         let Some(Stored { until, series, .. }) = stored else { return Chronicle::new() };
         let mut chronicle = series.into_owned();
-        chronicle.values_mut().for_each(|series| series.push(until + SignedDuration::from_millis(1), None));
+        for series in chronicle.values_mut() {
+            series.push(until + SignedDuration::from_millis(1), None);
+        }
         chronicle
     }
 

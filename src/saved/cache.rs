@@ -1,5 +1,5 @@
-//! The last fleet that the dashboard saw, to show while it reads the real one. It is never more
-//! than a convenience: what can't be written is skipped, and what can't be read is thrown away.
+//! This module caches the last fleet that the dashboard saw, to show while the live one loads.
+//! The cache is best-effort: failed writes are skipped, and unreadable files are deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -18,12 +18,12 @@ use crate::files::private;
 use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot, StandIn};
 
 const EXTENSION: &str = ".json.gz";
-/// A project that hasn't changed is written again after this, so that its age stays about right.
+/// An unchanged project is rewritten after this long, so that its stored read time stays roughly right.
 const REWRITE_AFTER: SignedDuration = SignedDuration::from_mins(30);
 const UNUSED_LIFE: Duration = Duration::from_secs(30 * 86_400);
 const LARGEST: u64 = 256 << 20;
 
-/// A folder with a gzipped snapshot for each project. gzip's checksum shows any damage.
+/// A `Cache` is a folder with one gzipped snapshot per project. gzip's checksum detects damage.
 #[derive(Clone, Debug)]
 pub struct Cache {
     folder: PathBuf,
@@ -34,8 +34,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// What one identity saw through one endpoint is never shown to another. Projects that were
-    /// discovered are kept apart by where they were looked for.
+    /// Each identity and endpoint gets its own folder, so one never sees another's data. A scope that needs
+    /// discovery gets its own folder too.
     pub fn new(root: &Path, identity: &str, endpoint: &str, scope: &Scope) -> Self {
         let searched = scope.needs_discovery().then_some(scope);
         let name = format!("{:x}", Sha256::digest(format!("{:?}", (identity, endpoint, searched))));
@@ -59,7 +59,7 @@ impl Cache {
         ids.filter(|id| self.scope.needs_discovery() || self.scope.projects.contains(id)).collect()
     }
 
-    /// Reads each project as it is asked for.
+    /// Returns the cached projects, reading each file lazily.
     pub fn projects(&self) -> impl Iterator<Item = Project> {
         self.stored().into_iter().filter_map(|id| {
             let project = self.read(&id);
@@ -99,14 +99,16 @@ impl Cache {
                 let age = project.read_at.zip(old.read_at).map(|(now, then)| now.duration_since(then));
                 old.has_same_clusters(project) && age < Some(REWRITE_AFTER)
             };
-            // While a zone is out, an earlier file knows more.
+            // During a zone outage the project is incomplete, so keep the earlier file.
             let knows_less = project.hides_clusters
                 && project.gaps.iter().any(|gap| gap.cause == Cause::Incomplete)
                 && self.path(&project.id).exists();
             if knows_less || self.written.get(&project.id).is_some_and(is_current) {
                 continue;
-            } else if let Err(error) = self.write(project) {
-                if !std::mem::replace(&mut self.has_failed, true) {
+            }
+            if let Err(error) = self.write(project) {
+                if !self.has_failed {
+                    self.has_failed = true;
                     tracing::warn!("can't write the cache in {}: {error}", self.folder.display());
                 }
                 return;
@@ -132,6 +134,8 @@ impl Cache {
         };
         let folders =
             self.folder.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
-        folders.map(|entry| entry.path()).filter(is_unused).for_each(|path| drop(fs::remove_dir_all(path)));
+        for path in folders.map(|entry| entry.path()).filter(is_unused) {
+            fs::remove_dir_all(path).ok();
+        }
     }
 }

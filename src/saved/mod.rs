@@ -1,4 +1,4 @@
-//! Fleets from files.
+//! This module loads fleets from files and saves them: exports, snapshots, the dashboard's cache and its size history.
 
 mod archive;
 mod cache;
@@ -22,6 +22,7 @@ use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
 const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, the JSON or YAML of \
     `gcloud container clusters list` or `describe`, a Cloud Asset Inventory export, or a fleetglass snapshot.";
 
+/// Explains why a fleet can't be loaded from files.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("Can't read {name}: {error}.")]
@@ -32,12 +33,13 @@ pub enum LoadError {
     NoSuchProject(ProjectId),
 }
 
+/// Holds a fleet loaded from files, and warnings about clusters that differ between those files.
 pub struct Loaded {
     pub snapshot: Snapshot,
     pub warnings: Vec<String>,
 }
 
-/// Reads files into one fleet. `projects` narrows it and, if there is just one, stands in for a missing `selfLink`.
+/// Merges files into one fleet, limited to `projects` if any are given. A single project is also used for clusters with no `selfLink`.
 pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, LoadError> {
     let fallback = match projects {
         [only] => Some(only),

@@ -1,4 +1,4 @@
-//! Finds the clusters in whatever a tool printed.
+//! This module extracts clusters from REST responses, gcloud output, Cloud Asset Inventory exports and snapshots.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use crate::text;
 
 const ASSET_TYPE: &str = "container.googleapis.com/Cluster";
 
-/// Fields that tell a cluster from any other object with a name.
+/// The fields that distinguish a cluster from any other object with a name.
 const MARKS: [&str; 5] =
     ["currentMasterVersion", "nodePools", "addonsConfig", "masterAuth", "initialClusterVersion"];
 
-/// Why an input holds no clusters that can be used.
+/// Explains why an input holds no usable clusters.
 #[derive(Debug, thiserror::Error)]
 pub enum Unrecognised {
     #[error(transparent)]
@@ -40,6 +40,7 @@ pub enum Unrecognised {
     SomethingElse { keys: Vec<String> },
 }
 
+/// Collects the clusters and missing zones found in one input.
 #[derive(Default)]
 pub struct Found {
     pub clusters: Vec<Cluster>,
@@ -93,7 +94,7 @@ impl Found {
             self.take_missing_zones(&value);
             self.take(value[key].take(), fallback)
         } else if fields.keys().all(|key| key == "missingZones") {
-            // A project with no clusters answers `{}`.
+            // GKE returns `{}` for a project with no clusters.
             self.take_missing_zones(&value);
             Ok(())
         } else {

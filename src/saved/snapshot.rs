@@ -1,4 +1,4 @@
-//! fleetglass's own saved form, which unlike the others holds live sizes. docs/formats.md describes it.
+//! This module implements fleetglass's snapshot file, the only input format that has live pool sizes. docs/formats.md describes it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::fleet::{
 
 const FORMAT: Format = Format { key: "fleetglass_snapshot", migrations: &[] };
 
+/// Explains why a snapshot file can't be read.
 #[derive(Debug, thiserror::Error)]
 pub enum BadSnapshot {
     #[error("it is a snapshot of version {found}, and this fleetglass reads version {}", FORMAT.version())]
@@ -44,7 +45,7 @@ struct File {
 #[derive(Serialize, Deserialize)]
 struct SavedProject {
     id: ProjectId,
-    /// Whether every cluster could be listed.
+    /// True if every cluster could be listed.
     whole: bool,
     clusters: Vec<SavedCluster>,
 }
@@ -54,7 +55,7 @@ struct SavedCluster {
     document: Value,
     basic_auth: bool,
     client_certificate: bool,
-    /// By pool: the target and the pending VMs of each group, in the order of its `instanceGroupUrls`.
+    /// Maps a pool's name to the target and pending VM counts of each instance group, in the order of `instanceGroupUrls`.
     sizes: BTreeMap<String, Vec<(u32, u32)>>,
 }
 

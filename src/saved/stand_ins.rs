@@ -1,4 +1,4 @@
-//! Projects from the cache or the inventory, standing in for what has not been read yet.
+//! This module shows projects from the cache or from Cloud Asset Inventory until their live data has been read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,14 +7,15 @@ use crate::fleet::{Project, ProjectId, Snapshot, StandIn};
 
 struct Held {
     cached: Project,
-    /// The live project that it was last laid over, and the result. Reusing that spares checking it again.
+    /// The live project that `cached` was last merged with, and the result. Reusing that `Arc` avoids running the checks again.
     laid: Option<(Option<Arc<Project>>, Arc<Project>)>,
 }
 
+/// Holds provisional data for each project that has not yet been listed in full.
 #[derive(Default)]
 pub struct StandIns(BTreeMap<ProjectId, Held>);
 
-/// All of the cached project or, once a list has come with parts left out, the clusters that it lacks.
+/// Returns the cached project if the live one is unread. Otherwise returns the live one, plus the cached clusters that it lacks.
 fn lay(cached: &Project, live: Option<&Project>) -> Project {
     let Some(live) = live.filter(|live| live.read_at.is_some()) else {
         return Project { failure: live.and_then(|live| live.failure.clone()), ..cached.clone() };
@@ -29,7 +30,7 @@ fn lay(cached: &Project, live: Option<&Project>) -> Project {
 }
 
 impl StandIns {
-    /// The cache wins, since it has sizes. The inventory can give a project's clusters in several parts.
+    /// Prefers the cache to the inventory, because the cache has sizes. Inventory pages for the same project are merged.
     pub fn add(&mut self, mut cached: Project) {
         match self.0.get(&cached.id).filter(|_| cached.stand_in == Some(StandIn::Inventory)) {
             Some(Held { cached: earlier, .. }) if earlier.stand_in == Some(StandIn::Cache) => return,
@@ -44,14 +45,16 @@ impl StandIns {
         self.0.insert(cached.id.clone(), Held { cached, laid: None });
     }
 
-    /// Each is dropped for good once its project has been listed in full, or is known to be gone.
+    /// Adds the provisional projects to a snapshot. Each is dropped once its project is listed in full, or is known to be gone.
     pub fn fill(&mut self, snapshot: &mut Snapshot) {
         let may_be_found = snapshot.discovering || !snapshot.gaps.is_empty();
         self.0.retain(|id, Held { cached, laid }| {
             let live = snapshot.projects.get(id).cloned();
-            let is_needed =
-                |live: &Arc<Project>| (live.read_at.is_none() || live.hides_clusters) && !live.has_no_gke();
-            if !live.as_ref().map_or(may_be_found, is_needed) {
+            let is_needed = match &live {
+                Some(live) => (live.read_at.is_none() || live.hides_clusters) && !live.has_no_gke(),
+                None => may_be_found,
+            };
+            if !is_needed {
                 return false;
             }
             laid.take_if(|(over, _)| over.as_ref().map(Arc::as_ptr) != live.as_ref().map(Arc::as_ptr));

@@ -1,4 +1,4 @@
-//! The rules on Google's optional sources, against the simulator.
+//! These tests run the rules that use Google's optional data sources against the simulator.
 
 use super::*;
 use crate::connection::Topic;

@@ -1,4 +1,4 @@
-//! The rules on workloads, against the simulator's Kubernetes API.
+//! These tests run the workload rules against the simulator's Kubernetes API.
 
 use super::*;
 use crate::testing::{EVERYTHING_INSIDE, Rig, refused_pod};
@@ -23,7 +23,7 @@ fn node(state: &str) -> Value {
     json!({"nodes": [{"pool": "web", "state": state}]})
 }
 
-/// A webhook on the creation of a resource, with a merge patch over it.
+/// Builds a webhook that intercepts the creation of `resource`, and applies a merge patch to it.
 fn webhook(resource: &str, patch: Value) -> Value {
     let mut webhook = json!({
         "name": "guard.example", "failurePolicy": "Fail", "clientConfig": {"url": "https://guard.example"},

@@ -1,4 +1,4 @@
-//! Each rule fires on one variation of a healthy cluster, and stays quiet on a near miss.
+//! These tests check that each rule fires on one variation of a healthy cluster, and not on a near miss.
 
 mod cloud;
 mod inside;
@@ -12,7 +12,7 @@ use crate::testing::start_time;
 const STOCKOUT: &str =
     "The zone 'projects/p/zones/us-east1-c' does not have enough resources available to fulfill the request.";
 
-/// A healthy cluster `c` with a pool `web` of three nodes, and a merge patch laid over it. The patch
+/// Checks a healthy cluster `c` with a three-node pool `web`, after applying a merge patch. The patch
 /// has `cluster`, `pool`, `size` (target and pending, or `"unknown"`), `errors`, `other` (a second
 /// pool's patch), `operation` (on the pool) and `protected`.
 fn findings(patch: &Value) -> Vec<Finding> {
@@ -83,7 +83,7 @@ fn ids(patch: &Value) -> Vec<String> {
         .collect()
 }
 
-/// For each rule: a case that fires it, and a near miss.
+/// Returns each rule's id, a case that fires it, and a near miss.
 fn cases() -> Vec<(&'static str, Value, Value)> {
     let cluster = |patch: Value| json!({"cluster": patch});
     let pool = |patch: Value| json!({"pool": patch});
@@ -444,7 +444,7 @@ fn an_autoscaler_at_its_maximum_in_one_zone_is_at_its_maximum() {
             .find(|finding| finding.rule.id == "autoscaler-at-max")
             .map(|finding| finding.message)
     };
-    // Its three nodes are all in one of its three zones.
+    // The pool's three nodes are all in one of its three zones.
     assert!(
         at_max(json!({"enabled": true, "maxNodeCount": 3}))
             .unwrap()

@@ -1,4 +1,4 @@
-//! All that has been read from the optional sources.
+//! This module holds the results of reading Google's optional data sources.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use super::Topic;
 use crate::fleet::cloud::{Cloud, MachineTypes, Prices};
 use crate::fleet::{Cause, Location, Observed, Problem, ProjectId, Snapshot};
 
+/// Holds the data read so far from the optional sources, for each project.
 #[derive(Clone, Default)]
 pub struct Clouds {
     projects: BTreeMap<ProjectId, Arc<Cloud>>,
-    /// For a project of which nothing is known. It has what is the same for all.
+    /// The value for a project with no data of its own. It holds what all projects share: prices and known machine types.
     blank: Arc<Cloud>,
 }
 
@@ -19,7 +20,7 @@ impl Clouds {
         self.projects.get(project).unwrap_or(&self.blank)
     }
 
-    /// For a snapshot that is laid over only once. It keeps any workloads that it has.
+    /// Attaches the data to a snapshot's projects, keeping their workloads. For repeated updates, use `Overlay`.
     pub fn lay_over(&self, snapshot: &mut Snapshot) {
         for (id, project) in &mut snapshot.projects {
             Arc::make_mut(project).cloud = self.of(id).clone();
@@ -55,7 +56,7 @@ impl Clouds {
         self.edit(project).machines.insert(zone.clone(), list);
     }
 
-    /// It counts as failed until it answers. An old quota is no quota, but what changes only from day to day stays.
+    /// Marks a slow source as failed until it responds. Old quotas are discarded, but data that changes only daily is kept.
     pub(super) fn mark_late(&mut self, topic: &Topic) {
         fn mark<T>(part: &mut Observed<T>, what: &str, remedy: &str) {
             if part.as_ref().latest().is_none() {

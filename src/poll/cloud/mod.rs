@@ -1,4 +1,5 @@
-//! Google's optional sources: read on demand, each in the background and by itself, and kept for a while.
+//! This module reads Google's optional data sources: audit and autoscaler logs, quotas, machine types, insights and prices.
+//! Each is read on demand in its own background task, and cached for a while.
 
 mod clouds;
 mod planning;
@@ -28,6 +29,7 @@ use crate::gcp::Reader;
 const AFTER_A_PASSING_FAILURE: SignedDuration = SignedDuration::from_mins(2);
 const AFTER_A_LASTING_FAILURE: SignedDuration = SignedDuration::from_mins(30);
 
+/// A `CloudStore` fetches the optional data sources, shares concurrent reads, and publishes the results.
 #[derive(Clone)]
 pub struct CloudStore(Arc<Inner>);
 
@@ -35,7 +37,7 @@ struct Inner {
     reader: Reader,
     clock: Clock,
     cache: Shelf,
-    /// Recommender's quota is so small that its answers are kept even with the cache off.
+    /// Recommender's quota is so small that its responses are cached even when the cache is turned off.
     insights: Shelf,
     clouds: watch::Sender<Clouds>,
     asked: Mutex<HashMap<Topic, Reading>>,
@@ -44,7 +46,7 @@ struct Inner {
 #[derive(Clone)]
 struct Reading {
     began: Instant,
-    /// It gives the time until which the answer stands.
+    /// Resolves to the time at which the result expires.
     end: Shared<BoxFuture<'static, Timestamp>>,
 }
 
@@ -66,7 +68,7 @@ impl CloudStore {
         self.0.asked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts to read what is neither known nor being read, and waits for nothing.
+    /// Starts reading the sources that are neither cached nor being read, and returns at once.
     pub fn ask(&self, topics: impl IntoIterator<Item = Topic>) {
         self.readings(topics);
     }
@@ -74,9 +76,9 @@ impl CloudStore {
     fn readings(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<(Topic, Reading)> {
         let (mut asked, now) = (self.asked(), self.0.clock.now());
         let reading = |topic: Topic| {
-            let stands =
+            let is_valid =
                 |earlier: &&Reading| earlier.end.clone().now_or_never().is_none_or(|until| now < until);
-            let reading = asked.get(&topic).filter(stands).cloned().unwrap_or_else(|| {
+            let reading = asked.get(&topic).filter(is_valid).cloned().unwrap_or_else(|| {
                 let task = tokio::spawn(self.0.clone().read(topic.clone(), now));
                 Reading {
                     began: Instant::now(),
@@ -89,30 +91,31 @@ impl CloudStore {
         topics.into_iter().map(reading).collect()
     }
 
-    /// Waits until each has its answer, or has failed.
+    /// Reads the sources, and waits until each has succeeded or failed.
     pub async fn read(&self, topics: impl IntoIterator<Item = Topic>) {
         join_all(self.readings(topics).into_iter().map(|(_, reading)| reading.end)).await;
     }
 
-    /// What has ended is read again when it is next asked for, unless it is on a shelf.
+    /// Expires every finished read, so that the next request fetches it again unless it is in the disk cache.
     pub fn forget(&self) {
         self.asked().retain(|_, reading| reading.end.clone().now_or_never().is_none());
     }
 }
 
 impl Inner {
-    /// Publishes the answer, and returns the time until which it stands.
+    /// Reads one source, publishes the result, and returns the time at which it expires.
     async fn read(self: Arc<Self>, topic: Topic, now: Timestamp) -> Timestamp {
-        let back =
-            |reach: &SignedDuration| now.checked_sub(*reach).unwrap_or_default().max(Timestamp::UNIX_EPOCH);
+        let since = |lookback: &SignedDuration| {
+            now.checked_sub(*lookback).unwrap_or_default().max(Timestamp::UNIX_EPOCH)
+        };
         let failure = match &topic {
-            Topic::Audit(project, reach) => {
-                self.publish(self.reader.audit(project, back(reach)).await, now, |all, new| {
+            Topic::Audit(project, lookback) => {
+                self.publish(self.reader.audit(project, since(lookback)).await, now, |all, new| {
                     all.edit(project).audit = new
                 })
             }
-            Topic::Scaling(project, reach) => {
-                self.publish(self.reader.scaling(project, back(reach)).await, now, |all, new| {
+            Topic::Scaling(project, lookback) => {
+                self.publish(self.reader.scaling(project, since(lookback)).await, now, |all, new| {
                     all.edit(project).scaling = new
                 })
             }
@@ -151,7 +154,7 @@ impl Inner {
         }
     }
 
-    /// Returns why it failed, if it did.
+    /// Stores a read's result with `put`, and returns the cause if the read failed.
     fn publish<T>(
         &self,
         read: Result<T, Problem>,
@@ -177,7 +180,7 @@ impl Inner {
         Ok(value)
     }
 
-    /// The attempt is on the shelf before it is made, since one that hangs or fails may use up quota too.
+    /// Records the attempt in the disk cache before making it, because a request that hangs or fails may use up quota too.
     async fn read_insights(
         &self,
         project: &ProjectId,
@@ -197,7 +200,7 @@ impl Inner {
             Ok(_) | Err(Cause::RateLimit | Cause::NoAnswer | Cause::Incomplete | Cause::Undecodable) => {
                 self.insights.put(&name, read.as_ref(), now).await
             }
-            // It was turned away at the door, and someone may mend that at once.
+            // The request was rejected outright, for example for a missing permission. The user may fix that at once, so allow a retry.
             Err(_) => self.insights.remove(&name).await,
         }
         Some(read)

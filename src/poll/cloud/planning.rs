@@ -1,4 +1,4 @@
-//! What a plan reads of the optional sources. It waits only briefly, and the reads go on without it.
+//! This module reads the optional data that plans use. A plan waits only briefly, and slow reads continue in the background.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -10,10 +10,10 @@ use tokio::time::timeout_at;
 use super::{CloudStore, Reading, Topic};
 use crate::fleet::{ClusterView, Environment};
 
-/// Besides quotas, the sizes of machines and any insights that are kept.
+/// Lists the optional data that a plan needs in addition to quotas, machine sizes and cached insights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wants {
-    /// The machines of each zone in the region.
+    /// Set to read the machine types available in each zone of the region.
     pub offers: bool,
     pub prices: bool,
 }
@@ -35,7 +35,7 @@ impl CloudStore {
     }
 
     pub async fn for_plans(&self, views: &[ClusterView], wants: Wants) -> Vec<ClusterView> {
-        // A tenth of the timeout for each ten clusters.
+        // Wait a tenth of the request timeout for every ten clusters, up to the whole timeout.
         let patience = self.0.reader.timeout() / 10 * views.len().div_ceil(10).min(10) as u32;
         self.read_within(patience, wants.topics(views)).await;
         if wants.offers {
@@ -46,9 +46,9 @@ impl CloudStore {
         self.lay(views)
     }
 
-    /// Asks for GKE's deprecation insights, and waits a whole timeout, since an upgrade's safety depends on them.
+    /// Reads GKE's deprecation insights, and waits the full timeout because an upgrade's safety depends on them.
     pub async fn read_insights(&self, views: &[ClusterView]) {
-        // Recommender's daily quota may run out, so production asks first.
+        // Recommender's daily quota may run out, so production clusters go first.
         let mut by_environment = BTreeMap::<_, BTreeSet<Topic>>::new();
         for view in views {
             let environment = Environment::of(&view.cluster, Environment::LABELS[0]);
@@ -68,7 +68,7 @@ impl CloudStore {
         views.iter().map(|view| self.lay_over(view)).collect()
     }
 
-    /// The time is counted from when each was first asked, so a source that hangs holds up only one plan.
+    /// The wait is measured from when each read first started, so a source that hangs delays only one plan.
     async fn read_within(&self, patience: Duration, topics: BTreeSet<Topic>) {
         let wait = async |(topic, Reading { began, end }): (Topic, Reading)| {
             if timeout_at(began + patience, end.clone()).await.is_err() && end.now_or_never().is_none() {

@@ -1,4 +1,4 @@
-//! Answers that are kept on disk for a day, so that each command needn't ask again.
+//! This module caches API responses on disk for a day, so that each command needn't fetch them again.
 
 use std::path::{Path, PathBuf};
 
@@ -19,15 +19,15 @@ const FORMAT: Format = Format { key: "version", migrations: &[] };
 struct Kept<T> {
     version: u32,
     at: Timestamp,
-    /// The error is a problem's message.
+    /// The response, or the message of the `Problem` if the request failed.
     answer: Result<T, String>,
 }
 
-/// One without a folder keeps nothing.
+/// A `DiskCache` stores each response as a JSON file. Without a folder, it stores nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Shelf(Option<PathBuf>);
 
-/// A fleet asks for hundreds of answers at once. Each would get a thread, and each thread keeps a heap of its own.
+/// Runs file work two at a time. A fleet makes hundreds of requests at once, and each would otherwise get a thread with its own heap.
 async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static TURNS: Semaphore = Semaphore::const_new(2);
     let _turn = TURNS.acquire().await;
@@ -44,7 +44,7 @@ impl Shelf {
         Some(self.0.as_ref()?.join(format!("{}.json", name.replace(':', "+"))))
     }
 
-    /// `None` if it is missing, damaged, or over a day old.
+    /// Returns `None` if the entry is missing, damaged, or over a day old.
     pub async fn take<T: DeserializeOwned + Send + 'static>(
         &self,
         name: &str,
@@ -60,7 +60,7 @@ impl Shelf {
         Some(kept.answer.map_err(|message| Problem::new(Cause::Incomplete, message, again)))
     }
 
-    /// A shelf that can't be written only costs another read.
+    /// A failed write is only logged, because it costs no more than another API request.
     pub async fn put<T: Serialize>(&self, name: &str, answer: Result<&T, &Problem>, at: Timestamp) {
         let kept =
             Kept { version: FORMAT.version(), at, answer: answer.map_err(|problem| problem.message.clone()) };

@@ -1,3 +1,5 @@
+//! These tests check how often the optional data sources are read, and how they are cached.
+
 use serde_json::json;
 
 use super::*;
@@ -14,7 +16,7 @@ async fn rig(cloud: serde_json::Value) -> (Rig, ClusterView) {
     (rig, view)
 }
 
-/// As another process would have it, with the same folders.
+/// Creates a store with the same cache folders and nothing in memory, as another process would have.
 fn fresh_store(rig: &Rig) -> CloudStore {
     let shelf = || Shelf::new(Some(rig.folder.path()), "here");
     CloudStore::new(rig.reader.clone(), rig.clock.clone(), shelf(), shelf())

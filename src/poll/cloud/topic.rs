@@ -1,4 +1,4 @@
-//! What can be asked of the optional sources, and how long each answer keeps.
+//! This module lists the optional data sources, and says which ones each feature needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,17 +6,19 @@ use jiff::SignedDuration;
 
 use crate::fleet::{ClusterView, Location, Pool, ProjectId, Size};
 
+/// A `DataSource` identifies one piece of optional data that is fetched and cached as a unit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
-    /// With how far back.
+    /// A project's audit log, and how far back to read it.
     Audit(ProjectId, SignedDuration),
+    /// A project's autoscaler log, and how far back to read it.
     Scaling(ProjectId, SignedDuration),
-    /// Of a region.
+    /// The Compute quotas of a region.
     Quotas(ProjectId, Location),
-    /// Of a zone.
+    /// The machine types of a zone.
     Machines(ProjectId, Location),
     Insights(ProjectId, Location),
-    /// Those that were read in the last day, if any. It asks Google for nothing.
+    /// The insights cached in the last day, if any. This makes no API request.
     KeptInsights(ProjectId, Location),
     Prices,
 }
@@ -24,16 +26,16 @@ pub enum Topic {
 pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl Topic {
-    /// How far back the callers of changes are looked for.
+    /// How far back to search the audit log for who made a change.
     pub const AUDIT_REACH: SignedDuration = SignedDuration::from_hours(30 * 24);
-    /// Enough to tell what keeps an autoscaler from scaling now.
+    /// How much of the autoscaler's log is needed to tell what blocks scaling now.
     pub const OBSTACLES_REACH: SignedDuration = SignedDuration::from_hours(1);
 
     pub(super) fn keeps_for(&self) -> SignedDuration {
         match self {
             Self::Audit(..) | Self::Scaling(..) => SignedDuration::from_mins(3),
             Self::Quotas(..) => SignedDuration::from_mins(1),
-            // These are on the shelf for a day, so asking again costs only a look at that.
+            // These are in the disk cache for a day, so refreshing them only reads a file.
             Self::Machines(..) | Self::Insights(..) | Self::KeptInsights(..) | Self::Prices => {
                 SignedDuration::from_hours(1)
             }
@@ -61,8 +63,8 @@ impl Topic {
         Self::Scaling(view.cluster.id.project.clone(), reach)
     }
 
-    /// Enough to know the size of each pool's machine. That is the same in every project, so of
-    /// those in one zone only a few are asked, in case one denies it.
+    /// Returns the sources that give each pool's machine size. Sizes are the same in every project, so only a
+    /// few projects are queried per zone: more than one, in case one denies access.
     pub fn machine_sizes<'a>(views: impl IntoIterator<Item = &'a ClusterView>) -> BTreeSet<Self> {
         const PROJECTS_A_ZONE: usize = 3;
         let mut askers = BTreeMap::<Location, BTreeSet<&ProjectId>>::new();
@@ -80,7 +82,7 @@ impl Topic {
         askers.into_iter().flat_map(of_zone).collect()
     }
 
-    /// Those of all its pools' zones and, once its quotas are read, of the rest of its region.
+    /// Returns the machine types of the pools' zones and, once the quotas have been read, of the region's other zones.
     pub fn machines_on_offer(view: &ClusterView) -> BTreeSet<Self> {
         let of_region = view.quotas().latest().map(|quotas| quotas.zones.clone()).unwrap_or_default();
         let zones = own_pools(view).flat_map(Pool::zones).chain(of_region);
@@ -91,7 +93,7 @@ impl Topic {
         Self::machine_sizes(views).into_iter().chain([Self::Prices])
     }
 
-    /// What the checks go by. Insights are never asked for in bulk.
+    /// Returns the sources that the checks use. Insights come only from the cache, and are never fetched in bulk.
     pub fn for_checks(views: &[ClusterView], scaling_reach: SignedDuration) -> BTreeSet<Self> {
         let has_limits = |view: &&ClusterView| own_pools(view).any(|pool| pool.limits().is_some());
         let mut topics = Self::machine_sizes(views.iter().filter(has_limits));
@@ -101,7 +103,7 @@ impl Topic {
         topics
     }
 
-    /// All that is shown of a cluster that someone has opened.
+    /// Returns the sources that a cluster's details page shows.
     pub fn for_details(view: &ClusterView, scaling_reach: SignedDuration) -> BTreeSet<Self> {
         let views = std::slice::from_ref(view);
         let mut topics = Self::for_checks(views, scaling_reach);

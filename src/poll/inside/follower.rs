@@ -1,4 +1,4 @@
-//! Keeps one cluster's workloads up to date: by polling, or by watching while it is in view.
+//! This module keeps one cluster's workloads up to date. It polls them, or watches them while the user views the cluster.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,18 +12,19 @@ use crate::fleet::workloads::{Name, Node, Pod, Workloads};
 use crate::fleet::{Cause, ClusterId, ClusterView, Observed, Problem, Snapshot};
 use crate::kubernetes::{Dialler, Watched};
 
-/// A private cluster, or one that denies us, is asked again in this many refresh intervals.
+/// A cluster that is private or denies access is retried after this many refresh intervals.
 const RARELY: u32 = 20;
-/// A watch that brings nothing for this many refresh intervals is not trusted. A healthy one brings a bookmark about once a minute.
+/// A watch with no events for this many refresh intervals is not trusted. A healthy one sends a bookmark about once a minute.
 const SILENT_FOR: u32 = 3;
-/// For so long, one that has fallen silent is asked at the usual pace: its control plane may be upgrading.
+/// A cluster that stops responding is retried at the usual interval for this long, because its control plane may be upgrading.
 const GRACE: Duration = Duration::from_secs(30 * 60);
-/// Across the fleet, clusters are visited no faster than one in this long.
+/// On average, the fleet's clusters are polled no faster than one per this interval.
 const FLEET_PACE: Duration = Duration::from_millis(500);
-/// Changes that a watch brings within this of each other are shown together.
+/// Watch events that arrive within this time of each other are published together.
 const GATHER: Duration = Duration::from_millis(300);
 const HAZARDS_LAST: Duration = Duration::from_secs(600);
 
+/// Carries the supervisor's requests to a `ClusterPoller`.
 pub struct Signals {
     pub refresh: Notify,
     pub in_view: watch::Sender<bool>,
@@ -51,6 +52,7 @@ impl Signals {
     }
 }
 
+/// A `ClusterPoller` is the task that reads and publishes one cluster's workloads.
 pub struct Follower {
     id: ClusterId,
     plan: Arc<Plan>,
@@ -75,7 +77,7 @@ impl Follower {
         let plan = self.plan.clone();
         loop {
             self.until_fresh().await;
-            // The cluster in view needn't queue.
+            // The cluster in view doesn't wait for a permit.
             let turn = tokio::select! {
                 biased;
                 () = signals.until_in_view(true) => None,
@@ -96,7 +98,7 @@ impl Follower {
         }
     }
 
-    /// The supervisor ends this task soon after its cluster has gone.
+    /// Never returns if the cluster has left the fleet. The supervisor aborts this task soon afterwards.
     async fn view(&self) -> ClusterView {
         let found = self.fleet.borrow().get(&self.id.clone().into());
         match found {
@@ -105,7 +107,7 @@ impl Follower {
         }
     }
 
-    /// While its project can't be read, a cluster is not dialled, and what is known of it goes stale too.
+    /// Waits while the cluster's GKE data is stale. Meanwhile the cluster is not contacted, and its workloads are marked stale too.
     async fn until_fresh(&mut self) {
         if self.view().await.is_stale() {
             self.workloads.outdate();
@@ -125,11 +127,11 @@ impl Follower {
     fn publish(&self) {
         let new = self.workloads.clone().counted();
         self.publish.send_if_modified(|insides| {
-            let is_news = insides.get(&self.id) != Some(&new);
-            if is_news {
+            let has_changed = insides.get(&self.id) != Some(&new);
+            if has_changed {
                 insides.insert(self.id.clone(), new);
             }
-            is_news
+            has_changed
         });
     }
 
@@ -137,7 +139,7 @@ impl Follower {
         problem.cause == Cause::Unreachable && self.answered.is_some_and(|at| at.elapsed() < GRACE)
     }
 
-    /// What is otherwise kept for long is read again, or forgotten if it failed.
+    /// Expires the cached upgrade hazards, and drops the kubelet reads that failed.
     fn refresh(&mut self) {
         self.hazards_read = None;
         self.workloads.kubelets.retain(|_, kubelet| kubelet.problem().is_none());
@@ -152,7 +154,7 @@ impl Follower {
             Some(_) if *signals.in_view.borrow() => self.plan.refresh,
             _ => (self.plan.refresh * 2).max(FLEET_PACE * clusters),
         };
-        // Looking at a cluster that can't be reached is no reason to try it again.
+        // Selecting an unreachable cluster doesn't trigger a retry.
         let can_be_watched = self.workloads.failure.is_none();
         tokio::select! {
             () = sleep(pause.mul_f64(0.85 + 0.3 * fastrand::f64())) => {}
@@ -164,7 +166,7 @@ impl Follower {
 
     async fn visit(&mut self, visit: Visit<'_>, signals: &Signals, turn: impl Send) -> Result<(), Problem> {
         let is_in_view = *signals.in_view.borrow();
-        // The rows come first even for the cluster in view, whose Pods may take seconds.
+        // Read the summary first even for the cluster in view, because listing all its Pods may take seconds.
         let reach = if is_in_view { super::Reach::Rows } else { self.plan.reach };
         visit.read(reach, &mut self.workloads).await;
         visit.read_kubelets(signals.take_kubelets(), &mut self.workloads).await;
@@ -180,7 +182,7 @@ impl Follower {
         watched
     }
 
-    /// Until the cluster leaves the view, or stops answering. What can't be watched is polled.
+    /// Watches nodes and Pods, and polls everything else, until the cluster leaves the view or stops responding.
     async fn watch(&mut self, mut visit: Visit<'_>, signals: &Signals) -> Result<(), Problem> {
         let (api, changed, refresh) = (visit.api.clone(), Notify::new(), self.plan.refresh);
         let (nodes, pods) = (Watched::<Node>::default(), Watched::<Pod>::default());
@@ -199,7 +201,7 @@ impl Follower {
         }
     }
 
-    /// Publishes what the watches bring, and polls what is not watched. Returns why the cluster is lost.
+    /// Publishes watch events, and polls what is not watched. Returns only when the API server stops responding.
     async fn take_in(
         &mut self,
         visit: &mut Visit<'_>,

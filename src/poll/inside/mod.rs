@@ -1,4 +1,4 @@
-//! What to read inside each cluster, and when. It runs beside the fleet's polling, and never holds that up.
+//! This module schedules the reads of each cluster's Kubernetes API. It runs beside the GKE polling, and never delays that.
 
 mod follower;
 mod overlay;
@@ -19,20 +19,22 @@ use crate::fleet::workloads::{Name, Workloads};
 use crate::fleet::{ClusterId, Snapshot};
 use crate::kubernetes::Dialler;
 
-/// The fleet's own rows come first, unless they take longer than this.
+/// Workload polling waits at most this long for the fleet's first GKE read to finish.
 const HEAD_START: Duration = Duration::from_secs(3);
-/// Dialling a whole fleet would take the processor from the frame that shows its last rows.
+/// A further delay, so that connecting to every cluster doesn't take CPU from the frame that draws the fleet's last rows.
 const TO_DRAW: Duration = Duration::from_millis(300);
-/// Clusters that come and go are noticed within this.
+/// Added and removed clusters are noticed within this time.
 const RECOUNT: Duration = Duration::from_millis(250);
 
+/// Maps each cluster to its latest workloads.
 pub type Insides = BTreeMap<ClusterId, Arc<Workloads>>;
 
+/// Configures a `WorkloadStore`.
 #[derive(Clone)]
 pub struct Plan {
     pub dialler: Dialler,
     pub clock: Clock,
-    /// For the clusters that are not in view.
+    /// How much to read from the clusters that are not in view.
     pub reach: Reach,
     pub refresh: Duration,
 }
@@ -43,7 +45,7 @@ enum Message {
     ReadKubelets(ClusterId, Vec<Name>),
 }
 
-/// Polls until it is dropped.
+/// A `WorkloadStore` polls every cluster's workloads and publishes them, until it is dropped.
 pub struct InsideStore {
     insides: watch::Receiver<Insides>,
     messages: mpsc::UnboundedSender<Message>,
@@ -67,12 +69,12 @@ impl InsideStore {
         self.insides.clone()
     }
 
-    /// Asks every cluster now, those that could not be reached too.
+    /// Reads every cluster now, including those that were unreachable.
     pub fn refresh(&self) {
         self.messages.send(Message::Refresh).ok();
     }
 
-    /// The cluster in view has all its Pods read, and is watched.
+    /// Sets the cluster in view. All of its Pods are read, and its nodes and Pods are watched.
     pub fn watch(&self, cluster: Option<ClusterId>) {
         self.messages.send(Message::Watch(cluster)).ok();
     }

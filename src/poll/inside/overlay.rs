@@ -1,4 +1,4 @@
-//! Lays what was read inside clusters, and from the optional sources, over a snapshot of the fleet. The cache never sees the result.
+//! This module attaches workloads and optional cloud data to a snapshot of the fleet. The result is never written to the cache.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use super::Insides;
 use crate::fleet::{Project, ProjectId, Snapshot};
 use crate::poll::cloud::Clouds;
 
-/// Remembers each project as it was polled and as it was given out, so that one with no news stays the same allocation.
+/// An `Overlay` remembers each project before and after merging, so that an unchanged project keeps the same `Arc`.
 #[derive(Default)]
 pub struct Overlay(BTreeMap<ProjectId, (Arc<Project>, Arc<Project>)>);
 

@@ -1,4 +1,4 @@
-//! One visit to one cluster.
+//! This module reads one cluster's Kubernetes API into `Workloads`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,23 +14,24 @@ use crate::fleet::{ClusterView, Observed, Pool, Problem, Vms};
 use crate::gcp::Reader;
 use crate::kubernetes::{Api, Dialler};
 
-/// How many small reads go to one cluster at once.
+/// The limit on concurrent small requests to one cluster.
 const SIDE_READS: usize = 8;
 const MOST_VOLUMES: usize = 100;
 const UNSCHEDULED: &str = "spec.nodeName=,status.phase=Pending";
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// How much to read. Each level includes those before it.
+/// Selects how much to read from a cluster. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
-    /// Nodes, unscheduled Pods and budgets, and once whether Config Connector is there.
+    /// Reads nodes, unscheduled Pods and PDBs, and checks once whether Config Connector is installed.
     Rows,
-    /// What every Pod asks for. The Pods themselves are not kept.
+    /// Adds the resource requests of all Pods, summed by node. The Pods themselves are not kept.
     Usage,
-    /// Events, pending Pods' volumes, webhooks and deprecated APIs.
+    /// Adds events, pending Pods' volumes, webhooks and deprecated APIs.
     Checks,
 }
 
+/// A `ClusterReader` holds a connection to one cluster's API server, and reads its workloads.
 pub struct Visit<'a> {
     pub api: Api,
     reader: &'a Reader,
@@ -58,7 +59,9 @@ impl<'a> Visit<'a> {
         match reach {
             Reach::Rows => workloads.usage.outdate(),
             _ => {
-                pods.iter().for_each(|pods| workloads.note_idle_budgets(pods));
+                if let Ok(pods) = &pods {
+                    workloads.note_idle_budgets(pods);
+                }
                 workloads.usage = Observed::of(pods.map(|pods| Load::by_node(&pods).into()), self.now);
             }
         }
@@ -73,7 +76,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// All that a plan or a gate goes by.
+    /// Reads everything that a plan or a gate needs.
     pub async fn read_whole(&self, workloads: &mut Workloads) {
         let (webhooks, nodes, pods, ()) = tokio::join!(
             Box::pin(self.api.pod_webhooks()),
@@ -118,7 +121,7 @@ impl<'a> Visit<'a> {
         asked.buffer_unordered(SIDE_READS).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
-    /// The nodes and the budgets, and the Pods on the first few of a pool's nodes that are cordoned.
+    /// Reads the nodes, the PDBs, and the Pods on the first few of a pool's cordoned nodes.
     pub async fn read_cordoned(&self, pool: &str, workloads: &mut Workloads) {
         let (nodes, ()) = tokio::join!(self.api.list::<Node>(""), self.read_budgets(workloads));
         workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
@@ -131,7 +134,7 @@ impl<'a> Visit<'a> {
         workloads.pods = Observed::known(pods.into(), self.now);
     }
 
-    /// Every Pod, finished ones too.
+    /// Reads the nodes and every Pod, including finished ones.
     pub async fn read_pods(&self, workloads: &mut Workloads) {
         let (nodes, pods) = tokio::join!(self.api.list::<Node>(""), self.api.list::<Pod>(""));
         workloads.nodes = Observed::of(nodes.map(|list| list.items.into()), self.now);
@@ -139,7 +142,9 @@ impl<'a> Visit<'a> {
     }
 
     pub fn take_pods(&self, pods: Result<Arc<[Arc<Pod>]>, Problem>, workloads: &mut Workloads) {
-        pods.iter().for_each(|pods| workloads.note_idle_budgets(pods));
+        if let Ok(pods) = &pods {
+            workloads.note_idle_budgets(pods);
+        }
         workloads.note_lifted_taints(&self.view.cluster);
         workloads.pods = Observed::of(pods, self.now);
         let pods = workloads.pods.as_ref();
@@ -148,7 +153,7 @@ impl<'a> Visit<'a> {
         self.drop_partial_sums(workloads);
     }
 
-    /// A count over some namespaces would pass for the cluster's.
+    /// Discards the totals if only some namespaces are readable, because they would be mistaken for the whole cluster's.
     fn drop_partial_sums(&self, workloads: &mut Workloads) {
         if self.api.is_confined() {
             (workloads.pending, workloads.usage) = (Observed::NotAsked, Observed::NotAsked);
@@ -163,7 +168,7 @@ impl<'a> Visit<'a> {
         );
     }
 
-    /// Sizes and nodes are read at different times, so a pool that seems to lack nodes has its VMs listed afresh.
+    /// Finds VMs that have not joined the cluster. Sizes and nodes are read at different times, so it lists a short pool's VMs again.
     pub async fn find_unjoined(&self, workloads: &mut Workloads) {
         let mut unjoined = BTreeMap::new();
         let lacks_nodes = |pool: &&Arc<Pool>| {
@@ -180,12 +185,12 @@ impl<'a> Visit<'a> {
         workloads.unjoined = unjoined;
     }
 
-    /// What explains a Pod that is pending or unwell.
+    /// Reads the events, volumes and ComputeClasses that explain why a Pod is pending or unhealthy.
     pub async fn read_reasons(&self, workloads: &mut Workloads) {
         let pending = workloads.pending.as_ref().latest().into_iter().flat_map(|pods| pods.iter());
         let claims: BTreeSet<Claim> =
             pending.filter_map(|pod| pod.unplaced.as_ref()).flat_map(|one| one.claims.clone()).collect();
-        // A bound volume never moves.
+        // A bound volume never moves, so only new claims are looked up.
         workloads.volumes.retain(|claim, _| claims.contains(claim));
         let unknown: Vec<Claim> = claims
             .into_iter()
@@ -201,7 +206,7 @@ impl<'a> Visit<'a> {
         self.read_classes(workloads).await;
     }
 
-    /// What could get in the way of an upgrade, and whether Config Connector is there.
+    /// Reads the webhooks and deprecated APIs that could block an upgrade, and whether Config Connector is installed.
     pub async fn read_hazards(&self, workloads: &mut Workloads) {
         let (webhooks, deprecated, connector) =
             tokio::join!(self.api.hazardous_webhooks(), self.api.deprecated_apis(), self.api.has_connector());
@@ -219,12 +224,12 @@ impl<'a> Visit<'a> {
     }
 }
 
-/// The view with its workloads, or with why they can't be read.
+/// Returns the view with its workloads, or with the reason why they can't be read.
 pub async fn with_workloads(dialler: &Dialler, view: ClusterView) -> ClusterView {
     with_workloads_since(dialler, view, &[]).await
 }
 
-/// Also asks how many Pods each workload wants, if it now has fewer Ready than it had `before`.
+/// Works like `with_workloads`, and also reads the desired replicas of each workload that has fewer Ready Pods than `before`.
 pub async fn with_workloads_since(dialler: &Dialler, view: ClusterView, before: &[Strength]) -> ClusterView {
     let mut workloads = Workloads::default();
     match Visit::begin(dialler, view.clone(), view.read_at()).await {
@@ -237,11 +242,13 @@ pub async fn with_workloads_since(dialler: &Dialler, view: ClusterView, before: 
     view.with_workloads(workloads)
 }
 
-/// Returns the view with the deprecated APIs that its API server has been asked for, or with why they can't be read.
+/// Returns the view with the deprecated APIs that clients have called on its API server, or with why they can't be read.
 pub async fn with_deprecated_apis(dialler: &Dialler, view: ClusterView) -> ClusterView {
     let mut workloads = view.workloads().cloned().unwrap_or_default();
     let read = async {
-        workloads.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(failure) = workloads.failure.clone() {
+            return Err(failure);
+        }
         Box::pin(dialler.connect(&view)).await?.deprecated_apis().await
     };
     workloads.deprecated = Observed::of(read.await.map(Arc::from), view.read_at());

@@ -1,4 +1,4 @@
-//! What a poll asks for, and what it leaves alone.
+//! These tests check which requests a poll makes, and which it avoids.
 
 use super::*;
 use crate::change::{Change, Count};
@@ -8,7 +8,7 @@ fn follower(rig: &Rig) -> Follower {
     Follower::new(Arc::new(rig.polling(Depth::Everything)), Project::new("p".parse().unwrap()), publish)
 }
 
-/// The last word of the path of each request that one poll makes.
+/// Polls once, and returns the last path segment of each request, sorted.
 async fn asked(rig: &Rig, follower: &mut Follower) -> Vec<String> {
     let before = rig.requests().len();
     follower.read().await;
@@ -98,7 +98,7 @@ async fn the_project_that_is_looked_at_is_read_without_being_asked() {
     snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.unwrap();
     store.watch(Some("p".parse().unwrap()));
     rig.advance(1);
-    // Only a watched project's unchanged read wakes anyone.
+    // A read with no changes wakes subscribers only if the project is watched.
     let is_newer = |snapshot: &Snapshot| {
         snapshot.projects.values().all(|p| p.read_at > Some(crate::testing::start_time()))
     };

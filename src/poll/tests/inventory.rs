@@ -1,10 +1,10 @@
-//! Finding projects by Cloud Asset Inventory.
+//! These tests discover projects with Cloud Asset Inventory.
 
 use super::*;
 use crate::fleet::StandIn;
 use crate::saved::StandIns;
 
-/// `p` has so many clusters, and `empty` none.
+/// Creates an organization with a project `p` that has `clusters` clusters, and a project `empty` that has none.
 async fn organization(clusters: usize, faults: Value) -> Rig {
     let clusters: Vec<Value> =
         (0..clusters).map(|i| cluster(json!({"name": format!("c{i}"), "pools": []}))).collect();

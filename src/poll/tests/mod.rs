@@ -1,3 +1,5 @@
+//! These tests poll the simulator, with and without injected faults.
+
 mod economy;
 mod inventory;
 
@@ -8,7 +10,7 @@ use crate::fleet::{Cause, Size};
 use crate::sim::Spec;
 use crate::testing::{Rig, cluster};
 
-/// Asks for a poll, and gives the project once `done` holds for it.
+/// Requests a poll, and returns the project once `done` is true for it.
 async fn polled(store: &Store, done: impl Fn(&Project) -> bool) -> Arc<Project> {
     store.refresh(None);
     let mut snapshots = store.subscribe();
