@@ -1,4 +1,4 @@
-//! Reads of what changes slowly: quotas, machine types, prices and insights.
+//! This module reads data that changes slowly: quotas, machine types, prices and Recommender insights.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -67,7 +67,7 @@ impl Reader {
         Err(attempt.problem(Cause::Incomplete, "its pages don't end", "Check any proxy."))
     }
 
-    /// Without the project's own quotas, the region's still count.
+    /// Reads the regional and project-wide quotas. If only the project-wide read fails, returns the regional quotas alone.
     pub async fn quotas(&self, project: &ProjectId, region: &Location) -> Result<Quotas, Problem> {
         let get = async |below: String, permission| {
             let attempt = computing(project, format!("read the quotas of {project} in {region}"), permission);
@@ -88,14 +88,14 @@ impl Reader {
             (format!("compute/v1/projects/{project}/zones/{zone}/machineTypes"), Vec::new());
         let take = |item: Value| all.extend(MachineType::of(&item));
         self.each_item(&attempt, (&self.0.endpoints.compute, &path), ("maxResults", "500"), take).await?;
-        // Every zone has some, and an empty list would refuse them all.
+        // Every zone has machine types, and an empty list would make every machine type look unavailable.
         match all.is_empty() {
             true => Err(attempt.problem(Cause::Incomplete, &format!("none is listed for {zone}"), "")),
             false => Ok(MachineTypes(all)),
         }
     }
 
-    /// Without GKE's own fees, nodes still have their prices.
+    /// Reads VM prices and GKE's fees. If only GKE's fees fail, with a permanent error, returns the VM prices alone.
     pub async fn prices(&self) -> Result<Prices, Problem> {
         let mut prices = Prices::default();
         let mut add = async |service| {
@@ -109,13 +109,15 @@ impl Reader {
             .await
         };
         add(COMPUTE_ENGINE).await?;
-        add(KUBERNETES_ENGINE)
-            .await
-            .or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(()) })?;
+        if let Err(problem) = add(KUBERNETES_ENGINE).await
+            && problem.is_passing()
+        {
+            return Err(problem);
+        }
         Ok(prices)
     }
 
-    /// Why the Billing Catalog can't be read, if it can't. It asks for one SKU.
+    /// Checks access to the Billing Catalog by requesting one SKU, and returns the error if there is one.
     pub async fn prices_problem(&self) -> Option<Problem> {
         let ask = Ask::get(
             &self.0.endpoints.billing,
@@ -125,7 +127,7 @@ impl Reader {
         self.fetch::<Page<Sku>>(&mut self.time_left(), &pricing(), &ask).await.err()
     }
 
-    /// `location` is a cluster's own zone or region.
+    /// Reads the active deprecation insights. `location` must be the cluster's own zone or region.
     pub async fn insights(&self, project: &ProjectId, location: &Location) -> Result<Vec<Insight>, Problem> {
         let attempt = Attempt {
             doing: format!("read GKE's deprecation insights in {project}"),

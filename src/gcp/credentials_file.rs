@@ -1,4 +1,4 @@
-//! A file of application default credentials.
+//! This module finds and loads the application default credentials file.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::gcloud;
 use crate::files::{limited, off_thread};
 use crate::fleet::{Cause, Problem};
 
-/// It holds secrets, so it is not `Debug`.
+/// Holds a parsed credentials file. It contains secrets, so it does not implement `Debug`.
 pub struct CredentialsFile {
     path: PathBuf,
     pub text: String,
@@ -42,7 +42,7 @@ impl Fault {
 }
 
 impl CredentialsFile {
-    /// The one that the environment names, or else gcloud's if that exists. It blocks.
+    /// Returns the path in `GOOGLE_APPLICATION_CREDENTIALS`, or else gcloud's default file if it exists. Blocks on file I/O.
     pub fn locate() -> Option<PathBuf> {
         if let Some(named) = gcloud::variable("GOOGLE_APPLICATION_CREDENTIALS") {
             return Some(named.into());
@@ -68,7 +68,7 @@ impl CredentialsFile {
         names.find(|name| !name.is_empty()).unwrap_or("application default credentials")
     }
 
-    /// The SDK's own search ignores `CLOUDSDK_CONFIG` and ends at the metadata server, so the file is handed to it.
+    /// Builds SDK credentials from this file. The SDK's own search ignores `CLOUDSDK_CONFIG` and falls back to the metadata server.
     pub fn into_credentials(self) -> Result<Credentials, Problem> {
         let kind = self.kind().to_owned();
         let Self { path, fields, .. } = self;
@@ -82,7 +82,7 @@ impl CredentialsFile {
             }
             _ => return Err(Fault::UnknownType.in_file(&path)),
         };
-        // The SDK's message can quote the file's values.
+        // Drop the SDK's error message, which can quote secrets from the file.
         built.map_err(|_| Fault::Incomplete { kind }.in_file(&path))
     }
 }

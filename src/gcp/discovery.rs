@@ -1,4 +1,4 @@
-//! Reads from Resource Manager: which projects there are.
+//! This module discovers projects through the Resource Manager API.
 
 use std::collections::BTreeSet;
 
@@ -13,9 +13,10 @@ use super::plain::Ask;
 use super::{Reader, USER_AGENT};
 use crate::fleet::{Cause, Problem, ProjectId, ProjectNumber, Scope};
 
-/// As deep as Google lets folders nest.
+/// Google's limit on folder nesting.
 const DEEPEST_FOLDER: usize = 10;
 
+/// Identifies a project that discovery has found.
 pub struct Found {
     pub id: ProjectId,
     pub number: Option<ProjectNumber>,
@@ -47,7 +48,7 @@ impl Reader {
         Ask::numbered(&self.0.endpoints.resource_manager, path, &[narrowing, ("pageToken", token)])
     }
 
-    /// Hands each project to `found` as its page arrives, and returns what could not be listed.
+    /// Calls `found` for each project as its page arrives, and returns the errors of the listings that failed.
     pub async fn discover(&self, scope: &Scope, found: &(dyn Fn(Found) + Sync)) -> Vec<Problem> {
         let mut problems = Vec::new();
         if scope.all {
@@ -84,7 +85,7 @@ impl Reader {
         }
     }
 
-    /// Every project that the caller can see.
+    /// Finds every project that the caller can see.
     async fn search_projects(&self, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
         let attempt = browsing("search for projects".into(), "resourcemanager.projects.list");
         let mut pages = self.pages(&attempt);
@@ -98,7 +99,7 @@ impl Reader {
         Ok(())
     }
 
-    /// A parent's own projects.
+    /// Finds the projects directly under a folder or an organization.
     async fn list_projects(&self, parent: &str, found: &(dyn Fn(Found) + Sync)) -> Result<(), Problem> {
         let attempt = browsing(format!("list projects in {parent}"), "resourcemanager.projects.list");
         let mut pages = self.pages(&attempt);
@@ -132,7 +133,7 @@ impl Reader {
         Ok(names)
     }
 
-    /// Best effort: it only sharpens an error message.
+    /// Looks up a project's number. Failures are ignored, because the number only improves an error message.
     pub async fn project_number(&self, project: &ProjectId) -> Option<ProjectNumber> {
         if let Some(known) = self.0.numbers.lock().ok()?.get(project) {
             return Some(known.clone());

@@ -1,9 +1,10 @@
-//! The base URL of each API.
+//! This module chooses and validates the base URL of each Google API.
 
 use url::{Host, Url};
 
 use crate::fleet::Location;
 
+/// Holds the base URL of each Google API.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoints {
     pub container: Url,
@@ -16,10 +17,11 @@ pub struct Endpoints {
     pub recommender: Url,
     pub assets: Url,
     pub storage: Url,
-    /// Without one, each location has its own.
+    /// Overrides the Connect Gateway URL. By default each location has its own.
     connect_gateway: Option<Url>,
 }
 
+/// Explains why an endpoint URL was rejected.
 #[derive(Debug, thiserror::Error)]
 pub enum BadEndpoint {
     #[error("An endpoint can't hold a user name or a password.")]
@@ -33,7 +35,7 @@ pub enum BadEndpoint {
 }
 
 impl Endpoints {
-    /// `one` serves every API. Otherwise gcloud's override variables apply, read through `variable`.
+    /// Uses `one` for every API if it is given. Otherwise applies gcloud's endpoint override variables, read through `variable`.
     pub fn choose(one: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, BadEndpoint> {
         let given = |service: &str| match one {
             Some(url) => parse(url).map(Some),
@@ -43,7 +45,7 @@ impl Endpoints {
                 parse(&url).map(Some).map_err(|error| BadEndpoint::InVariable { name, error: error.into() })
             }
         };
-        // Clusters from a local server make no sense beside Google's own Compute, so the rest follow it.
+        // A GKE API on loopback makes no sense with Google's real Compute API, so the other APIs default to the same local server.
         let local = given("container")?.filter(is_loopback);
         let endpoint = |service: &str| match given(service)?.or(local.clone()) {
             Some(url) => Ok(url),

@@ -1,4 +1,4 @@
-//! The SDK's errors, turned into a cause and a remedy.
+//! This module converts SDK errors to a `Problem`, which has a cause, a message and a remedy.
 
 use std::error::Error as StdError;
 use std::iter::successors;
@@ -10,6 +10,7 @@ use super::Login;
 use crate::fleet::{Cause, Problem, ProjectId};
 use crate::text;
 
+/// Identifies a Google API. It displays as the first label of the API's host name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Service {
@@ -17,7 +18,7 @@ pub enum Service {
     Compute,
     CloudResourceManager,
     IamCredentials,
-    /// Quotas and machine types. Trouble with those must not hold up the sizes.
+    /// Compute's quotas and machine types. They count as a separate service so that their failures don't delay reads of pool sizes.
     #[strum(to_string = "compute")]
     ComputeCatalog,
     Logging,
@@ -28,21 +29,21 @@ pub enum Service {
 }
 
 impl Service {
-    /// Trouble with it costs only its own feature.
+    /// Returns true if a failure of this API affects only the feature that uses it.
     pub fn is_optional(self) -> bool {
         !matches!(self, Self::Container | Self::Compute | Self::CloudResourceManager | Self::IamCredentials)
     }
 
-    /// Its quota is so small that a read which fails is not tried again.
+    /// Returns true if this API's quota is so small that failed reads are not retried.
     pub fn is_scarce(self) -> bool {
         matches!(self, Self::Logging | Self::Recommender)
     }
 }
 
-/// What a call was for, in the words that its failure needs.
+/// Describes an API call, with the details that its error message needs.
 #[derive(Clone)]
 pub struct Attempt {
-    /// Follows "Can't".
+    /// A verb phrase that follows "Can't" in the error message.
     pub doing: String,
     pub permission: &'static str,
     pub role: &'static str,
@@ -62,7 +63,7 @@ pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
     causes(error).last().map(|cause| cause.to_string()).unwrap_or_default()
 }
 
-/// The number or id of the project that an error says it was checked against.
+/// Returns the number or id of the consumer project that the error names.
 pub fn consumer(error: &Error) -> Option<String> {
     let status = error.status()?;
     let named = status.details.iter().find_map(|detail| match detail {
@@ -76,20 +77,22 @@ pub fn is_too_large(error: &Error) -> bool {
     causes(error).any(|cause| cause.is::<super::plain::TooLarge>())
 }
 
-/// Whether the reply was whole JSON that the SDK's types can't hold. Asking again won't change that.
+/// Returns true if the response was valid JSON that doesn't fit the SDK's types. A retry won't change that.
 pub fn is_undecodable(error: &Error) -> bool {
     let is_data =
         |cause: &(dyn StdError + 'static)| cause.downcast_ref().is_some_and(serde_json::Error::is_data);
     error.is_deserialization() && causes(error).any(is_data)
 }
 
-/// By reason first, then status, then text.
+/// Determines the cause from the `ErrorInfo` reason first, then the HTTP status, then the message text.
 fn classify(error: &Error) -> Cause {
     let Some(http) = error.http_status_code() else {
-        return match error {
-            _ if error.is_connect() => Cause::Unreachable,
-            _ if error.is_binding() => Cause::Refused,
-            _ => Cause::NoAnswer,
+        return if error.is_connect() {
+            Cause::Unreachable
+        } else if error.is_binding() {
+            Cause::Refused
+        } else {
+            Cause::NoAnswer
         };
     };
     let status = error.status();
@@ -170,7 +173,7 @@ impl Attempt {
 
     pub fn explain(&self, error: &Error, login: &Login) -> Problem {
         if let Some(problem) = causes(error).find_map(|cause| cause.downcast_ref::<Problem>()) {
-            // The login failed, so the request never left.
+            // Getting credentials failed, so the request was never sent.
             let cause = if problem.cause == Cause::NoAnswer { Cause::Unreachable } else { problem.cause };
             return Problem { cause, ..problem.clone() };
         }

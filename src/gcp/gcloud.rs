@@ -1,4 +1,4 @@
-//! What fleetglass borrows from gcloud: its settings and its login.
+//! This module reads gcloud's configuration and gets access tokens from gcloud.
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use crate::files::{limited, off_thread};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// A variable that is set and not empty.
+/// Returns the trimmed value of an environment variable, unless it is unset or empty.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
@@ -25,7 +25,7 @@ pub fn config_folder() -> Option<PathBuf> {
     })
 }
 
-/// A property of the active configuration, read without starting gcloud, which takes a second. It blocks.
+/// Reads a property of gcloud's active configuration without starting gcloud, which takes a second. Blocks on file I/O.
 pub fn property(section: &str, key: &str) -> Option<String> {
     variable(&format!("CLOUDSDK_{section}_{key}").to_uppercase()).or_else(|| {
         let folder = config_folder()?;
@@ -38,6 +38,7 @@ pub fn property(section: &str, key: &str) -> Option<String> {
     })
 }
 
+/// Explains why gcloud did not provide an access token.
 #[derive(Debug, thiserror::Error)]
 pub enum NoToken {
     #[error("gcloud is not installed")]
@@ -61,7 +62,7 @@ pub async fn access_token() -> Result<String, NoToken> {
     let mut command = tokio::process::Command::new(if cfg!(windows) { "gcloud.cmd" } else { "gcloud" });
     command.args(["auth", "print-access-token"]).env("CLOUDSDK_CORE_DISABLE_PROMPTS", "1");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    // Starting a process searches the PATH and waits for the program to load.
+    // Spawning blocks while it searches the PATH and loads the program.
     let child = off_thread(move || command.spawn()).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => NoToken::NotInstalled,
         _ => NoToken::NotStarted(error),

@@ -1,4 +1,4 @@
-//! One page of a project's instance groups, as far as sizes need it.
+//! This module decodes one page of a project's instance groups, keeping only the fields that pool sizes need.
 
 use std::borrow::Cow;
 
@@ -11,6 +11,7 @@ use super::plain::Body;
 use super::replies::refuse_error;
 use crate::fleet::{Group, GroupId};
 
+/// Holds one decoded page of Compute's aggregated list of managed instance groups.
 pub(super) struct GroupPage {
     /// Sorted by name.
     groups: Vec<Group>,
@@ -45,7 +46,7 @@ struct Manager<'a> {
     status: Option<Status>,
 }
 
-/// Those that bring a VM up.
+/// Counts the VMs in each of the `currentActions` that bring a VM up.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Actions {

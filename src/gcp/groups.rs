@@ -1,4 +1,4 @@
-//! Reads from Compute: the instance groups behind each pool.
+//! This module reads the managed instance groups behind each node pool from the Compute API.
 
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ use crate::fleet::{
 };
 use crate::text;
 
-/// Errors are asked for a page at a time, in no order. This many pages hold any recent one.
+/// Compute lists a group's errors in no particular order. This many pages are enough to include the recent ones.
 const ERROR_PAGES: usize = 4;
 
-/// A project's groups, as far as they could be read.
+/// Holds the instance groups of a project that could be read, and the error if some could not.
 #[derive(Default)]
 pub struct Groups {
     pages: Vec<Arc<GroupPage>>,
@@ -29,20 +29,21 @@ pub struct Groups {
 
 impl Groups {
     fn add(&mut self, project: &ProjectId, page: Arc<GroupPage>) {
-        let unreachable =
-            || Problem::missing_zones(&format!("instance groups in {project}"), &page.unreachables);
-        self.problem = self.problem.take().or_else(unreachable);
+        if self.problem.is_none() {
+            self.problem =
+                Problem::missing_zones(&format!("instance groups in {project}"), &page.unreachables);
+        }
         self.pages.push(page);
     }
 
-    /// Gives each pool of the user's own its size.
+    /// Fills in the size of each pool whose size is unknown. Autopilot's pools are `Size::Managed`, and are skipped.
     pub fn size(&self, cluster: &mut Cluster) {
         for pool in cluster.pools.iter_mut().filter(|pool| pool.size == Size::Unknown) {
             Arc::make_mut(pool).size = self.size_of(pool).unwrap_or(Size::Unknown);
         }
     }
 
-    /// A size is known only when every one of the pool's groups is.
+    /// Returns the pool's size, or `None` unless all of its instance groups were read.
     fn size_of(&self, pool: &Pool) -> Option<Size> {
         let mut groups: Vec<Group> = Vec::with_capacity(pool.document.length("instanceGroupUrls"));
         for link in pool.document.texts("instanceGroupUrls") {
@@ -51,24 +52,31 @@ impl Groups {
                 groups.push(group.clone());
             }
         }
-        (!groups.is_empty()).then_some(Size::Live(groups)).filter(|size| size.total().is_some())
+        if groups.is_empty() {
+            return None;
+        }
+        let size = Size::Live(groups);
+        size.total().is_some().then_some(size)
     }
 
-    /// Why sizes are missing, if any is. A pool that is coming or going has no groups to read.
+    /// Explains why some pool sizes are unknown, if any are. Pools being created or deleted have no groups to read, and don't count.
     pub fn gap(self, project: &ProjectId, clusters: &[Cluster]) -> Option<Problem> {
-        let passing = |pool: &Pool| {
+        let is_in_transition = |pool: &Pool| {
             matches!(pool.document.parse("status"), Some(Status::Provisioning | Status::Stopping))
         };
         let pools = clusters.iter().flat_map(|cluster| &cluster.pools);
-        let unknown = pools.filter(|pool| pool.size == Size::Unknown && !passing(pool)).count();
-        let unlisted = || {
-            let message = format!(
-                "Compute does not list the instance groups of {}, or gives them impossible sizes, in {project}.",
-                text::count(unknown, "pool")
-            );
-            Problem::new(Cause::Incomplete, message, "Their sizes are unknown.")
-        };
-        (unknown > 0).then(|| self.problem.unwrap_or_else(unlisted))
+        let unknown = pools.filter(|pool| pool.size == Size::Unknown && !is_in_transition(pool)).count();
+        if unknown == 0 {
+            return None;
+        }
+        if self.problem.is_some() {
+            return self.problem;
+        }
+        let message = format!(
+            "Compute does not list the instance groups of {}, or gives them impossible sizes, in {project}.",
+            text::count(unknown, "pool")
+        );
+        Some(Problem::new(Cause::Incomplete, message, "Their sizes are unknown."))
     }
 }
 
@@ -103,7 +111,7 @@ fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
 }
 
 impl Reader {
-    /// `last` holds the pages of the read before, and then those of this one.
+    /// Lists a project's instance groups. `last` caches the previous read's pages, and is replaced with the pages of this read.
     pub(super) async fn groups(&self, project: &ProjectId, last: &mut Vec<Known<GroupPage>>) -> Groups {
         let (attempt, before) = (&sizing(project), std::mem::take(last));
         let path = &format!("compute/v1/projects/{project}/aggregated/instanceGroupManagers");
@@ -148,7 +156,7 @@ impl Reader {
         }
     }
 
-    /// A group's failures, newest first.
+    /// Lists an instance group's errors, newest first.
     pub async fn group_errors(&self, id: &GroupId) -> Result<Vec<GroupError>, Problem> {
         let attempt = viewing(&id.project, format!("read the errors of {}", id.name));
         let GroupId { project, zone, name } = id;
@@ -192,7 +200,7 @@ impl Reader {
         Ok(vms)
     }
 
-    /// Each VM of a pool, and its groups' errors.
+    /// Lists a pool's VMs and the errors of its instance groups.
     pub async fn vms(&self, pool: &Pool) -> Vms {
         let read = async |id: GroupId| tokio::join!(self.group_vms(&id), self.group_errors(&id));
         let mut all = Vms::default();

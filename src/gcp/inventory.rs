@@ -1,4 +1,4 @@
-//! Reads from Cloud Asset Inventory, Google's own index: which projects have clusters.
+//! This module queries Cloud Asset Inventory to find the projects that have clusters.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +15,14 @@ use crate::fleet::{Cluster, Decoded, Problem, Project, ProjectId, ResourceId, Si
 
 const CLUSTERS: &str = "container.googleapis.com/Cluster";
 
-/// How much of each cluster the index is asked for.
+/// Selects how much of each cluster to request from the inventory.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Names,
     Documents,
 }
 
+/// Holds one page of an `assets.list` response.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct AssetPage {
@@ -58,7 +59,7 @@ impl Asset {
         Some(Found { id: ResourceId::from_link(&self.name)?.cluster.project, number })
     }
 
-    /// The index doesn't say when it last looked, so a row is taken to be as old as the last change that it saw.
+    /// Adds this cluster to `project`. The inventory doesn't say when it last checked, so the asset's update time counts as the read time.
     fn add_to(self, project: &mut Project) -> Option<()> {
         let at = self.update_time?;
         let cluster =
@@ -69,15 +70,15 @@ impl Asset {
     }
 }
 
-/// What one page says of a project. A later page may add clusters.
+/// Holds what one inventory page says about a project. A later page may add clusters.
 pub struct Indexed {
     pub found: Found,
-    /// `None` without [`Detail::Documents`].
+    /// The project with its clusters. `None` unless `InventoryDetail::Documents` was requested.
     pub rows: Option<Project>,
 }
 
 impl Reader {
-    /// Hands `take` the projects under a folder or an organization that have clusters, as each page arrives.
+    /// Calls `take` for each project that has clusters under a folder or an organization, as each page arrives.
     pub async fn inventory(
         &self,
         parent: &str,
@@ -91,7 +92,7 @@ impl Reader {
             service: Service::CloudAsset,
             project: None,
         };
-        // A thousand large clusters would be over the limit of a reply.
+        // A page of 1,000 large cluster documents would exceed the response size limit.
         let (content, size) = if detail == Detail::Documents { ("RESOURCE", "250") } else { ("", "1000") };
         let send = |token: String| {
             let query = [
@@ -120,7 +121,9 @@ impl Reader {
                 asset.add_to(&mut projects.entry(found.id.clone()).or_insert((found, blank)).1);
             }
             for (found, rows) in projects.into_values() {
-                found.number.iter().for_each(|number| self.remember_number(&found.id, number));
+                if let Some(number) = &found.number {
+                    self.remember_number(&found.id, number);
+                }
                 take(Indexed { found, rows: rows.read_at.is_some().then_some(rows) });
             }
         }

@@ -1,4 +1,4 @@
-//! The read that polling repeats: a project's clusters, straight from the reply's bytes.
+//! This module lists a project's clusters for polling, and decodes them directly from the response bytes.
 
 use google_cloud_gax::error::Error;
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::recent::{Known, Recent};
 use super::replies::refuse_error;
 use crate::fleet::{BadCluster, Cluster, Decoded, Problem, ProjectId, Size, keep_first_of_each};
 
-/// With no sizes.
+/// Holds a decoded list of clusters, whose pool sizes are not filled in yet.
 pub(super) struct ClusterList {
     clusters: Vec<Cluster>,
     unread: Vec<BadCluster>,
@@ -22,13 +22,13 @@ impl ClusterList {
     pub fn decode(project: &ProjectId, body: &Body) -> Result<Self, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Wire {
+        struct RawClusterList {
             clusters: Option<Vec<Decoded>>,
             #[serde(alias = "missing_zones")]
             missing_zones: Option<Vec<String>>,
             error: Option<Value>,
         }
-        let wire: Wire = body.decode()?;
+        let wire: RawClusterList = body.decode()?;
         refuse_error(wire.error)?;
         let (mut clusters, mut unread) = (Vec::new(), Vec::new());
         for decoded in wire.clusters.unwrap_or_default() {
@@ -43,7 +43,7 @@ impl ClusterList {
 }
 
 impl Reader {
-    /// A project's clusters, with their pools' live sizes where those can be read.
+    /// Lists a project's clusters, with their pools' live sizes where those can be read.
     pub async fn clusters(
         &self,
         project: &ProjectId,

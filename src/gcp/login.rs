@@ -1,4 +1,4 @@
-//! Finding credentials, and keeping a token fresh.
+//! This module finds Google credentials and keeps their access token fresh.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -22,18 +22,18 @@ use crate::text;
 
 const TOKEN_VARIABLE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN";
 const QUOTA_HEADER: &str = "x-goog-user-project";
-/// Without the second, a cluster's RBAC sees a service account's number in place of its address.
+/// Without `userinfo.email`, a cluster's RBAC sees a service account's numeric id instead of its email address.
 const SCOPES: [&str; 2] =
     ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];
-/// gcloud doesn't say when its token ends, but renews one that has under 3¾ minutes left.
+/// gcloud doesn't report when its token expires, but renews one that has under 3¾ minutes left.
 const GCLOUD_TOKEN_LIFE: Duration = Duration::from_secs(180);
 /// Impersonated tokens are good for an hour.
 const IMPERSONATED_LIFE: Duration = Duration::from_secs(50 * 60);
-/// A failed or rejected login is tried again no sooner than this, however many requests wait on it.
+/// The minimum time before failed or rejected credentials are acquired again, however many requests are waiting.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
 const METADATA_PROBE: Duration = Duration::from_secs(2);
 
-/// Who the caller is. Whatever fails is set up anew, so logging in again needs no restart.
+/// Provides the caller's credentials. They are acquired again after a failure, so logging in again needs no restart.
 #[derive(Clone)]
 pub struct Login(Arc<Inner>);
 
@@ -64,7 +64,7 @@ enum Held {
 }
 
 impl Login {
-    /// `secret` is whatever tells two logins of one name apart. Only its digest is kept.
+    /// `secret` distinguishes two logins that have the same account name. Only its digest is kept.
     fn new(source: Source, account: &str, secret: &str, billing_project: Option<ProjectId>) -> Self {
         Self(Arc::new(Inner {
             source,
@@ -77,13 +77,13 @@ impl Login {
         }))
     }
 
-    /// A fixed token. Nothing on this machine is read.
+    /// Creates a login from a fixed token, without reading any local credentials.
     pub fn token(token: &str, account: &str) -> Self {
         Self::new(Source::Token(token.into()), account, token, None)
     }
 
-    /// The first of: gcloud's token variable, an application default credentials file, gcloud's login,
-    /// the metadata server. One that is present but broken is an error, never a reason to become someone else.
+    /// Uses the first of: gcloud's token variable, an application default credentials file, gcloud's login, the metadata server.
+    /// A source that is present but broken is an error: falling back to the next one could switch to another identity.
     pub async fn find(billing_project: Option<ProjectId>) -> Result<Self, Problem> {
         let new =
             |source, account: &str, secret: &str| Self::new(source, account, secret, billing_project.clone());
@@ -98,20 +98,19 @@ impl Login {
         let account = off_thread(|| gcloud::property("core", "account")).await;
         let acts_as = off_thread(|| gcloud::property("auth", "impersonate_service_account")).await;
         let acts_as = acts_as.unwrap_or_default();
-        // gcloud takes a second to start, so it is left until the first request where its settings name an account.
+        // gcloud takes a second to start, so if its configuration names an account, don't run it until the first request.
         if let Some(account) = account {
             return Ok(new(Source::Gcloud, &account, &acts_as));
         } else if let Ok(login) = new(Source::Gcloud, "gcloud's login", &acts_as).verified().await {
             return Ok(login);
         }
         let on_google_cloud = new(Source::Metadata, "this machine's service account", "").verified();
-        tokio::time::timeout(METADATA_PROBE, on_google_cloud).await.ok().and_then(Result::ok).ok_or_else(
-            || {
-                let remedy = "Run `gcloud auth login` or `gcloud auth application-default login`. \
-                To look around without an account, run `fleetglass --demo`.";
-                Problem::new(Cause::Login, "Found no Google credentials.", remedy)
-            },
-        )
+        if let Ok(Ok(login)) = tokio::time::timeout(METADATA_PROBE, on_google_cloud).await {
+            return Ok(login);
+        }
+        let remedy = "Run `gcloud auth login` or `gcloud auth application-default login`. \
+            To look around without an account, run `fleetglass --demo`.";
+        Err(Problem::new(Cause::Login, "Found no Google credentials.", remedy))
     }
 
     pub async fn impersonate(self, account: &str, endpoints: &Endpoints) -> Result<Self, Problem> {
@@ -121,17 +120,17 @@ impl Login {
         Ok(Self::new(Source::Impersonated { client, caller: self }, account, &secret, billing_project))
     }
 
-    /// The identity, as far as it can be told without asking Google.
+    /// Returns the account name, as far as it is known without asking Google.
     pub fn account(&self) -> &str {
         &self.0.account
     }
 
-    /// A token or a file need not name its account, so a digest of it goes with the name.
+    /// Returns the account name plus a digest of the credentials, because a token or a file may not name its account.
     pub(super) fn identity(&self) -> &str {
         &self.0.identity
     }
 
-    /// Where the credentials come from, to follow "From".
+    /// Describes where the credentials come from, as a phrase that follows "From".
     pub fn origin(&self) -> String {
         match &self.0.source {
             Source::Token(_) => TOKEN_VARIABLE.into(),
@@ -150,7 +149,7 @@ impl Login {
         token.map(str::to_owned).ok_or_else(|| self.failure(Cause::Login, "it gave no token"))
     }
 
-    /// With a service account's key, the SDK signs its own tokens. Google's APIs take those, but a cluster may not.
+    /// Returns true for a service account key, with which the SDK signs its own tokens. Google's APIs accept those, but a cluster may not.
     pub fn signs_own_tokens(&self) -> bool {
         matches!(self.0.source, Source::File { is_key: true, .. })
     }
@@ -163,17 +162,17 @@ impl Login {
         self.clone().into()
     }
 
-    /// Whether requests name a project to charge for quota.
+    /// Returns true if requests carry a quota project header.
     pub(super) fn names_quota_project(&self) -> bool {
         self.0.names_quota_project.load(Ordering::Relaxed)
     }
 
-    /// Called when Google turns the token down.
+    /// Records that Google rejected the token, so that a new one is acquired.
     pub(super) fn reject(&self) {
         self.0.rejected.store(true, Ordering::Relaxed);
     }
 
-    /// What to run when this login has stopped working.
+    /// Tells the user what to do when these credentials stop working.
     pub(super) fn remedy(&self) -> String {
         match &self.0.source {
             Source::Token(_) => {
@@ -256,14 +255,12 @@ impl Login {
                 Ok(CacheableResource::New { data, .. }) => data,
                 Ok(CacheableResource::NotModified) => HeaderMap::new(),
                 Err(error) => {
-                    let problem = match errors::chain(&error) {
-                        said if said.contains("invalid_grant") => {
-                            self.failure(Cause::Login, "the login has expired")
-                        }
-                        _ if error.is_transient() => {
-                            self.failure(Cause::Unreachable, errors::root_cause(&error))
-                        }
-                        _ => self.failure(Cause::Login, errors::root_cause(&error)),
+                    let problem = if errors::chain(&error).contains("invalid_grant") {
+                        self.failure(Cause::Login, "the login has expired")
+                    } else if error.is_transient() {
+                        self.failure(Cause::Unreachable, errors::root_cause(&error))
+                    } else {
+                        self.failure(Cause::Login, errors::root_cause(&error))
                     };
                     *slot = Some((Instant::now(), Held::Failed(problem.clone())));
                     return Err(problem);
@@ -292,7 +289,7 @@ impl CredentialsProvider for Login {
     }
 }
 
-/// Written by hand so that a token can never be printed.
+/// Prints only the account, so that a token can never be printed.
 impl fmt::Debug for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Login").field(&self.account()).finish()

@@ -1,4 +1,4 @@
-//! Reads from Cloud Logging: GKE's audit log, and the autoscaler's.
+//! This module reads GKE's audit log and the cluster autoscaler's log from Cloud Logging.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::files::off_thread;
 use crate::fleet::cloud::{Audit, Scaling};
 use crate::fleet::{Cause, Problem, ProjectId};
 
-/// Google allows 60, and the user's other tools share those. They may all be charged to one quota project.
+/// Google allows 60 reads a minute, shared with the user's other tools. Reads of all projects may be charged to one quota project.
 pub const LOG_READS_A_MINUTE: usize = 40;
 const MINUTE: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 10;
@@ -23,7 +23,7 @@ const AUDIT: &str =
     r#"log_id("cloudaudit.googleapis.com/activity") resource.type=("gke_cluster" OR "gke_nodepool")"#;
 const SCALING: &str = r#"log_id("container.googleapis.com/cluster-autoscaler-visibility") resource.type="k8s_cluster" NOT jsonPayload.status:*"#;
 
-/// When the last reads were made.
+/// Limits the rate of Logging reads, by keeping the times of the most recent ones.
 #[derive(Default)]
 pub struct Pace(Mutex<VecDeque<Instant>>);
 
@@ -40,8 +40,8 @@ impl Pace {
 }
 
 impl Reader {
-    /// Newest first, and whether that is all of them. Projects are never asked for together, since
-    /// one that can't be read might then pass for one with no entries.
+    /// Returns the matching entries, newest first, and whether the list is complete.
+    /// Each query covers one project, because in a combined query an unreadable project might look like one with no entries.
     async fn entries(
         &self,
         project: &ProjectId,

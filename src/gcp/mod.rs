@@ -1,5 +1,5 @@
-//! The only place that talks to Google. Writes, and the cluster that a plan is made on, go through its
-//! SDK. Whatever is polled goes through `plain`.
+//! This module makes every call to Google's APIs. Writes, and the read of the cluster that a plan is made on, use Google's SDK,
+//! while polling uses the plain HTTP client in `http_client`.
 
 mod catalogs;
 mod credentials_file;
@@ -42,11 +42,11 @@ pub use writer::{Call, Request, VmDeletion, Writer};
 
 use crate::fleet::{Cause, Problem};
 
-/// Google compresses replies only for clients that have `gzip` in their name.
+/// Google compresses responses only if the user agent contains `gzip`.
 const USER_AGENT: &str = concat!("fleetglass/", env!("CARGO_PKG_VERSION"), " (gzip)");
 
-/// Builds one of the SDK's clients. None of them retries: the SDK counts PUT and DELETE as safe to
-/// repeat, and would send an upgrade twice. Reads have their own retries in [`Reader`].
+/// Builds an SDK client with retries disabled: the SDK treats PUT and DELETE as idempotent, and would send an upgrade twice.
+/// [`Reader`] retries reads itself.
 macro_rules! client {
     (@from $builder:expr, $endpoint:expr, $credentials:expr) => {
         $builder
@@ -72,7 +72,7 @@ fn setup_problem(error: google_cloud_gax::client_builder::Error) -> Problem {
     )
 }
 
-/// Makes the two halves of a connection. Only the executor is ever handed the writing half.
+/// Creates the reader and the writer of a connection. Only the `Executor` is ever given the writer.
 pub fn connect(endpoints: &Endpoints, login: Login, timeout: Duration, width: Width) -> (Reader, Writer) {
     let reader = Reader(Arc::new(reader::Clients {
         sdk: Default::default(),
@@ -89,7 +89,7 @@ pub fn connect(endpoints: &Endpoints, login: Login, timeout: Duration, width: Wi
     (reader.clone(), Writer::new(reader, endpoints.clone()))
 }
 
-/// An SDK value as plain JSON. SDK values are bulky, so they never leave this module.
+/// Converts an SDK value to JSON. SDK values are large, so they never leave this module.
 fn to_json(value: impl serde::Serialize) -> serde_json::Value {
     serde_json::to_value(value).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Lists that come a page at a time.
+//! This module iterates over paginated API responses.
 
 use std::collections::HashSet;
 
@@ -12,13 +12,14 @@ use super::replies::Reply;
 use super::retry::TimeLeft;
 use crate::fleet::{Cause, Problem};
 
-/// The most pages that a list within one project may have: 100,000 instance groups.
+/// The page limit for a list within one project, which allows 100,000 instance groups.
 pub(super) const MOST_IN_A_PROJECT: usize = 200;
-/// The most for a list of projects, folders or assets, whose pages Google may keep short.
+/// The page limit for a list of projects, folders or assets. Google may return short pages for those.
 pub(super) const MOST_IN_AN_ORGANIZATION: usize = 2000;
 
+/// A `Page` is one response of a paginated list.
 pub(super) trait Page {
-    /// Empty on the last page.
+    /// Returns the token of the next page, which is empty on the last page.
     fn next_token(&self) -> String;
 }
 
@@ -43,7 +44,7 @@ pages! {
     super::inventory::AssetPage,
 }
 
-/// One listing, which `--timeout` bounds as a whole.
+/// Fetches the pages of one list. `--timeout` applies to all the pages together.
 pub(super) struct Pages<'a> {
     reader: &'a Reader,
     attempt: &'a Attempt,
@@ -66,7 +67,7 @@ impl Reader {
 }
 
 impl Pages<'_> {
-    /// `send` is given the page's token, which is empty for the first.
+    /// Fetches the next page by calling `send` with its token, which is empty for the first page.
     pub async fn next<T, F>(&mut self, send: impl Fn(String) -> F) -> Result<Option<T>, Problem>
     where
         T: Reply + Page,

@@ -1,4 +1,4 @@
-//! Reads that don't go through the SDK's clients, which speak only HTTP/1 and take a reply of any size.
+//! This module sends requests without the SDK's clients, which support only HTTP/1 and don't limit the size of a response.
 
 use std::hash::BuildHasher;
 use std::io::Read;
@@ -21,20 +21,21 @@ use super::{Reader, USER_AGENT, Width};
 use crate::files::off_thread;
 use crate::fleet::Problem;
 
-/// In bytes, packed or unpacked. A page of 5,000 SKUs is about 6 MB.
+/// The limit in bytes, both before and after decompression. A page of 5,000 SKUs is about 6 MB.
 pub(super) const LARGEST_REPLY: usize = 64 << 20;
-/// Google allows 100 requests at once on an HTTP/2 connection, so each is given about this many projects.
+/// Google allows 100 concurrent requests on an HTTP/2 connection, so each client serves about this many projects.
 const PROJECTS_A_LANE: usize = 64;
 
+/// Reports a response that is larger than `MAX_RESPONSE_BYTES`.
 #[derive(Debug, thiserror::Error)]
 #[error("the reply is over {} MiB", LARGEST_REPLY >> 20)]
 pub(super) struct TooLarge;
 
-/// Each client has connections of its own. It is made when first needed, since it loads the system's certificates.
+/// Holds the HTTP clients, each with its own connection pool. They are built lazily, because each loads the system's certificates.
 pub struct Clients {
     lanes: Vec<OnceCell<reqwest::Client>>,
     optional: OnceCell<reqwest::Client>,
-    /// HTTP/2 can't name another host than the one that it dials.
+    /// An HTTP/1 client for shared endpoints, because HTTP/2 can't send a `Host` other than the one that it connects to.
     behind_shared_host: OnceCell<reqwest::Client>,
 }
 
@@ -45,7 +46,7 @@ impl Clients {
     }
 
     async fn choose(&self, attempt: &Attempt, names_host: bool) -> reqwest::Result<&reqwest::Client> {
-        // A reply stays packed until its turn comes, which keeps hundreds in flight small.
+        // Keep each response compressed until it is processed, so that hundreds in flight use little memory.
         let usual = reqwest::Client::builder().user_agent(USER_AGENT).no_gzip();
         let usual = usual
             .http2_keep_alive_interval(Duration::from_secs(5))
@@ -63,19 +64,19 @@ impl Clients {
     }
 }
 
-/// The host to ask for, where the endpoint is an address that all of Google's APIs share, such as `private.googleapis.com`.
+/// Returns the `Host` header to send if the endpoint is shared by all of Google's APIs, such as `private.googleapis.com`.
 fn own_host(url: &Url, service: Service) -> Option<String> {
     let label = url.host_str()?.strip_suffix(".googleapis.com")?.split('.').next()?;
     let service = service.to_string();
     (label.rsplit('-').next() != Some(&service)).then(|| format!("{service}.googleapis.com"))
 }
 
-/// A reply's bytes, unpacked.
+/// Holds the decompressed bytes of a response.
 pub(super) struct Body(pub Vec<u8>);
 
 impl Body {
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
-        // A struct whose fields all have defaults would take `[]` for an empty reply.
+        // serde would decode `[]` as an empty response, if all the struct's fields have defaults.
         if self.0.trim_ascii_start().starts_with(b"[") {
             return Err(Error::deser("a list in place of an object"));
         }
@@ -103,16 +104,17 @@ impl Body {
     }
 }
 
+/// Describes a read request to send without the SDK.
 pub(super) struct Ask {
     pub url: Url,
-    /// With one, it is a POST.
+    /// With a body the request is a POST, and otherwise a GET.
     pub body: Option<Value>,
-    /// The only fields that the reply need hold.
+    /// A field mask that limits the response to these fields.
     pub mask: Option<&'static str>,
 }
 
 impl Ask {
-    /// `path` is made of ids, which hold nothing that could change a URL. An empty value is left out.
+    /// Builds a GET request, omitting empty query values. `path` is not escaped: it is made of validated ids, which are URL-safe.
     pub fn get(base: &Url, path: &str, query: &[(&str, &str)]) -> Self {
         let mut url = base.clone();
         url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
@@ -122,7 +124,7 @@ impl Ask {
         Self { url, body: None, mask: None }
     }
 
-    /// With enums as numbers, as the SDK asks for them. A value then keeps its meaning if Google renames it.
+    /// Builds a GET request that asks for enums as numbers, as the SDK does. A value then keeps its meaning if Google renames it.
     pub fn numbered(base: &Url, path: &str, query: &[(&str, &str)]) -> Self {
         Self::get(base, path, &[query, &[("$alt", "json;enum-encoding=int")]].concat())
     }
@@ -147,7 +149,7 @@ pub(super) async fn exchange(request: RequestBuilder) -> Result<(HeaderMap, Body
 }
 
 impl Reader {
-    /// One try.
+    /// Sends a request once, without retries.
     pub(super) async fn send(&self, attempt: &Attempt, ask: &Ask) -> Result<Body, Error> {
         let mut request = match &ask.body {
             Some(body) => {
@@ -162,7 +164,7 @@ impl Reader {
         exchange(request).await.map(|(_, body)| body)
     }
 
-    /// With the login's headers.
+    /// Starts building a request that carries the authentication headers.
     pub(super) async fn request(
         &self,
         attempt: &Attempt,
@@ -178,12 +180,12 @@ impl Reader {
         Ok(request.headers(self.0.login.header_map().await.map_err(Error::io)?))
     }
 
-    /// One try, decoded.
+    /// Sends a request once, and decodes the response.
     pub(super) async fn ask<T: DeserializeOwned>(&self, attempt: &Attempt, ask: Ask) -> Result<T, Error> {
         self.send(attempt, &ask).await?.decode()
     }
 
-    /// For a reply that may be long, and has no type in the SDK.
+    /// Sends a request with retries, and decodes the response on a blocking thread. Use it for large responses that have no SDK type.
     pub(super) async fn fetch<T: DeserializeOwned + Send + 'static>(
         &self,
         time: &mut TimeLeft,
@@ -191,7 +193,7 @@ impl Reader {
         ask: &Ask,
     ) -> Result<T, Problem> {
         let body = self.read_within(time, attempt, || self.send(attempt, ask)).await?;
-        // The decoder's message can quote the reply.
+        // Drop the decoder's error message, which can quote the response.
         off_thread(move || body.decode().ok())
             .await
             .ok_or_else(|| attempt.undecodable("the reply is not valid"))

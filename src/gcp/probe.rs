@@ -1,4 +1,4 @@
-//! Small questions about access, for `doctor`.
+//! This module makes the small access checks that the `doctor` command reports.
 
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use super::{Endpoints, Login, Reader, USER_AGENT};
 use crate::fleet::{Problem, ProjectId};
 
 impl Reader {
-    /// Which of these the caller has on the project.
+    /// Returns the permissions in `wanted` that the caller has on the project.
     pub async fn permissions(&self, project: &ProjectId, wanted: &[&str]) -> Result<Vec<String>, Problem> {
         let asking = browsing(format!("ask about permissions in {project}"), "resourcemanager.projects.get");
         let attempt = Attempt { project: Some(project.clone()), ..asking };
@@ -23,7 +23,7 @@ impl Reader {
         Ok(self.read(&attempt, || ask().with_user_agent(USER_AGENT).send()).await?.permissions)
     }
 
-    /// Why Compute can't be read there, if it can't.
+    /// Checks access to the project's instance groups, and returns the error if there is one.
     pub async fn compute_problem(&self, project: &ProjectId) -> Option<Problem> {
         self.groups(project, &mut Vec::new()).await.problem
     }
@@ -32,7 +32,7 @@ impl Reader {
         &self.0.login
     }
 
-    /// The address that Google knows the token by. A user's credentials file doesn't hold it, and the SDK has no call for it.
+    /// Asks `tokeninfo` for the token's email address. A user's credentials file doesn't hold it, and the SDK has no call for it.
     pub async fn email(&self, endpoints: &Endpoints) -> Option<String> {
         let request = reqwest::Client::builder().build().ok()?.post(endpoints.oauth2.join("tokeninfo").ok()?);
         let request = request.bearer_auth(self.0.login.token_now().await.ok()?).header("content-length", 0);

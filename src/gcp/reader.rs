@@ -1,4 +1,4 @@
-//! Reads from the GKE API.
+//! This module defines `Reader` and its reads from the GKE API.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -25,14 +25,15 @@ use crate::fleet::{
 };
 use crate::schema::Type;
 
-/// All that an [`Operation`] is made from. Clusters get no such mask: it would hide the fields that Google adds.
+/// The field mask for an [`Operation`]. Clusters are read without a mask, which would hide any fields that Google adds.
 const OPERATION_FIELDS: &str = "operations(name,location,zone,operationType,status,statusMessage,detail,targetLink,\
 startTime,endTime,progress,error),missingZones";
 
+/// A `Reader` makes every read from Google's APIs. Its clones share their connections and limits.
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Clients>);
 
-/// The SDK's clients. Each is made when first needed, since it takes milliseconds to load the system's certificates.
+/// Holds the SDK's clients. They are built lazily, because each takes milliseconds to load the system's certificates.
 #[derive(Default)]
 pub struct Sdk {
     container: OnceCell<ClusterManager>,
@@ -40,6 +41,7 @@ pub struct Sdk {
     projects: OnceCell<Projects>,
 }
 
+/// Holds the clients, credentials and limits that all clones of a `Reader` share.
 pub struct Clients {
     pub sdk: Sdk,
     pub endpoints: super::Endpoints,
@@ -53,13 +55,13 @@ pub struct Clients {
     pub numbers: Mutex<HashMap<ProjectId, ProjectNumber>>,
 }
 
-/// A list that GKE may have answered without some zones.
+/// Holds the result of a list call, from which GKE may have left out some zones.
 pub struct Listed<T> {
     pub items: Vec<T>,
     pub missing_zones: Vec<String>,
-    /// Why each item that could not be read is left out.
+    /// One error for each item that could not be decoded and is left out.
     pub unread: Vec<Problem>,
-    /// What the items themselves lack.
+    /// Errors that left the items incomplete, such as unknown pool sizes.
     pub gaps: Vec<Problem>,
 }
 
@@ -95,7 +97,7 @@ impl Reader {
         self.0.login.account()
     }
 
-    /// Tells this caller from any other, and holds no secret.
+    /// Returns a string that distinguishes this caller from any other, and contains no secret.
     pub fn identity(&self) -> &str {
         self.0.login.identity()
     }
@@ -108,8 +110,8 @@ impl Reader {
         self.0.width
     }
 
-    /// GKE may check the API on the quota project or on the caller's own, and name that one by
-    /// number. Gives a problem that says so, unless the number is known to be this project's.
+    /// Explains an "API disabled" error that names another project: GKE may check the quota project or the caller's own project,
+    /// and identifies it by number. Returns `None` if the error is known to be about the requested project.
     pub(super) async fn blame_api_off(&self, attempt: &Attempt, error: &Error) -> Option<Problem> {
         let consumer = errors::consumer(error)?;
         let project = attempt.project.as_ref().filter(|project| project.as_str() != consumer)?;
@@ -145,7 +147,7 @@ impl Reader {
         Cluster::new(id.project.clone(), &document, |_| Size::Unknown).map_err(|why| attempt.undecodable(why))
     }
 
-    /// One cluster to plan on, with its pools' live sizes where those can be read. The SDK reads both.
+    /// Reads one cluster to plan on, with its pools' live sizes where those can be read. Both reads use the SDK.
     pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster, Problem> {
         let groups = async { Ok(self.groups_by_sdk(&id.project).await) };
         let (mut cluster, groups) = tokio::try_join!(Box::pin(self.get_cluster(id)), groups)?;
@@ -153,7 +155,7 @@ impl Reader {
         Ok(cluster)
     }
 
-    /// `T` is the SDK's type for the reply.
+    /// Reads a GKE resource by its API name. `T` is the SDK's type for the response.
     async fn get<T: Reply + DeserializeOwned>(
         &self,
         attempt: &Attempt,
@@ -164,7 +166,7 @@ impl Reader {
         self.read(attempt, || self.ask(attempt, ask())).await
     }
 
-    /// Running and finished operations, newest first.
+    /// Lists running and finished operations, newest first.
     pub async fn operations(&self, project: &ProjectId) -> Result<Listed<Operation>, Problem> {
         let attempt = viewing(project, format!("list operations in {project}"), "container.operations.list");
         let name = format!("projects/{project}/locations/-/operations");
@@ -185,7 +187,7 @@ impl Reader {
         })
     }
 
-    /// The versions offered where a cluster is.
+    /// Reads the versions that are available in the cluster's location.
     pub async fn offer(&self, cluster: &ClusterId) -> Result<Offer, Problem> {
         let doing = format!("read the versions offered to {} in {}", cluster.project, cluster.location);
         let attempt = viewing(&cluster.project, doing, "container.clusters.list");

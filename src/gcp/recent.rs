@@ -1,4 +1,4 @@
-//! Recognises a reply that says what the last one did, without decoding it.
+//! This module recognises an unchanged response by its digest, so that polling doesn't decode it again.
 
 use std::sync::Arc;
 
@@ -11,14 +11,14 @@ use super::pages::Page;
 use super::plain::Body;
 use super::replies::Reply;
 
-/// What was made of a project's last replies.
+/// Caches the decoded form of a project's latest responses.
 #[derive(Default)]
 pub struct Recent {
     pub(super) clusters: Option<Known<ClusterList>>,
     pub(super) groups: Vec<Known<GroupPage>>,
 }
 
-/// What a reply was decoded to, with a digest of its bytes.
+/// Holds a decoded response and the digest of its bytes.
 pub(super) struct Known<T> {
     digest: [u8; 32],
     pub value: Arc<T>,
@@ -30,13 +30,16 @@ impl<T> Known<T> {
         last: Option<&Self>,
         decode: impl FnOnce(&Body) -> Result<T, Error>,
     ) -> Result<Self, Error> {
-        let digest = Sha256::digest(&body.0).into();
-        let same = last.filter(|last| last.digest == digest).map(|last| last.value.clone());
-        Ok(Self { digest, value: same.map_or_else(|| decode(body).map(Arc::new), Ok)? })
+        let digest: [u8; 32] = Sha256::digest(&body.0).into();
+        let value = match last {
+            Some(last) if last.digest == digest => last.value.clone(),
+            _ => Arc::new(decode(body)?),
+        };
+        Ok(Self { digest, value })
     }
 }
 
-/// Its decoder has looked for an error already.
+/// The `decode` function has already checked the body for an embedded error.
 impl<T> Reply for Known<T> {}
 
 impl<T: Page> Page for Known<T> {

@@ -1,4 +1,4 @@
-//! An error that comes with HTTP 200, as from some proxies. The SDK decodes it as a reply with nothing in it.
+//! This module detects errors that arrive with HTTP 200, as some proxies send them. The SDK decodes those as empty responses.
 
 use google_cloud_compute_v1::model as compute;
 use google_cloud_container_v1::model as container;
@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::to_json;
 use crate::fleet::plain;
 
+/// A `Reply` is a response that can be checked for an embedded error.
 pub(super) trait Reply: Sized {
-    /// The `error` that it holds in place of an answer.
+    /// Returns the `error` field, if the response has one instead of a result.
     fn error(&self) -> Option<Value> {
         None
     }
@@ -22,10 +23,13 @@ pub(super) trait Reply: Sized {
 }
 
 pub(super) fn refuse_error(error: Option<Value>) -> Result<(), Error> {
-    error.filter(|error| !error.is_null()).map_or(Ok(()), |error| Err(error_in(&json!({"error": error}))))
+    match error {
+        Some(error) if !error.is_null() => Err(error_in(&json!({"error": error}))),
+        _ => Ok(()),
+    }
 }
 
-/// As it would be with the status that it names. One that names none counts as a bad gateway.
+/// Builds the SDK error for the HTTP status that the body names, or for 502 Bad Gateway if it names none.
 fn error_in(body: &Value) -> Error {
     let named = body["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
     let http = named.filter(|code| (400..600).contains(code)).unwrap_or(502);
@@ -36,13 +40,13 @@ fn error_in(body: &Value) -> Error {
 
 impl Reply for super::plain::Body {
     fn error(&self) -> Option<Value> {
-        const LONGEST_ERROR: usize = 8192;
-        let short = Some(&self.0).filter(|bytes| bytes.len() <= LONGEST_ERROR)?;
+        const MAX_ERROR_BYTES: usize = 8192;
+        let short = Some(&self.0).filter(|bytes| bytes.len() <= MAX_ERROR_BYTES)?;
         serde_json::from_slice::<Value>(short).ok()?.get("error").cloned()
     }
 }
 
-/// Only a reply that holds nothing is looked into, which spares a copy of all the others.
+/// Implements `Reply` for SDK types. Only a response whose given field is empty is inspected, to avoid copying all the others.
 macro_rules! replies {
     ($($reply:ty: $field:ident,)*) => {
         $(impl Reply for $reply {

@@ -1,4 +1,4 @@
-//! How every read is made: within the socket limit, again after a passing failure, and never sooner than Google asks.
+//! This module runs every read: it applies the socket limit and the timeout, retries transient failures and obeys `Retry-After`.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,12 +15,12 @@ use crate::fleet::{Cause, Problem, ProjectId};
 
 /// The pauses before a read's second and third try.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
-/// A longer `Retry-After` is taken for this, so that one wrong header can't silence a project for good.
+/// Caps `Retry-After`, so that one wrong header can't stop a project from being read indefinitely.
 const LONGEST_HOLD: Duration = Duration::from_secs(900);
 
 type Held = HashMap<(Service, Option<ProjectId>), (Instant, Problem)>;
 
-/// Until when each project's API has asked to be left alone, and why.
+/// Records, for each API and project, when its `Retry-After` expires and the error that came with it.
 #[derive(Default)]
 pub struct Holds(Mutex<Held>);
 
@@ -32,15 +32,20 @@ impl Holds {
     }
 }
 
-/// In seconds, or as a date.
+/// Parses the `Retry-After` header, which holds either seconds or a date.
 fn retry_after(error: &Error) -> Option<Duration> {
     let asked = error.http_headers()?.get("retry-after")?.to_str().ok()?;
-    let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(asked).ok();
-    let by_date = || until()?.duration_since(jiff::Timestamp::now()).try_into().ok();
-    Some(asked.parse().ok().map(Duration::from_secs).or_else(by_date)?.min(LONGEST_HOLD))
+    let delay: Duration = match asked.parse::<u64>() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(asked).ok()?;
+            until.duration_since(jiff::Timestamp::now()).try_into().ok()?
+        }
+    };
+    Some(delay.min(LONGEST_HOLD))
 }
 
-/// What is left of `--timeout`. All the tries of a read, and all the pages of a list, draw on one.
+/// Tracks what is left of `--timeout`. All the tries of a read, and all the pages of a list, share one `TimeLeft`.
 pub(super) struct TimeLeft(Duration);
 
 impl Reader {
@@ -59,7 +64,7 @@ impl Reader {
         self.read_within(&mut self.time_left(), attempt, send).await
     }
 
-    /// The wait for a free socket is not counted.
+    /// Calls `send` with retries, and deducts the time spent from `left`. The wait for a free socket is not counted.
     pub(super) async fn read_within<T: Reply, F>(
         &self,
         TimeLeft(left): &mut TimeLeft,
@@ -102,12 +107,11 @@ impl Reader {
             if let Some(asked) = retry_after(&error) {
                 self.0.holds.current().insert(key.clone(), (Instant::now() + asked, problem.clone()));
             }
-            match pauses.next().filter(|_| problem.is_passing() && !attempt.service.is_scarce()) {
-                Some(pause) => {
-                    next = Some((Instant::now() + pause.mul_f64(0.75 + fastrand::f64() / 2.0), problem))
-                }
-                None => return Err(problem),
+            if !problem.is_passing() || attempt.service.is_scarce() {
+                return Err(problem);
             }
+            let Some(pause) = pauses.next() else { return Err(problem) };
+            next = Some((Instant::now() + pause.mul_f64(0.75 + fastrand::f64() / 2.0), problem));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Keeps within the open-file limit. Where a server or a proxy offers only HTTP/1, each request in flight is a socket.
+//! This module limits concurrent requests to stay within the open-file limit. Over HTTP/1, each request in flight needs a socket.
 
 use tokio::sync::Semaphore;
 
@@ -6,36 +6,37 @@ use super::errors::Service;
 
 /// More projects at once than this would only add memory: two cores can't decode them any faster.
 const WIDEST: u64 = 256;
-/// For the terminal, the log, the journal and the runtime.
+/// File descriptors reserved for the terminal, the log, the journal and the runtime.
 const OTHER_FILES: u64 = 32;
-/// For each project in flight: a socket to GKE, one to Compute, and half of one for discovery. The
-/// rest is slack, since the HTTP client keeps a connection that it opened and then didn't need.
+/// Each project in flight needs a socket to GKE, one to Compute, and half of one for discovery.
+/// The rest is slack, since the HTTP client keeps a connection that it opened and then didn't need.
 const FILES_PER_PROJECT: u64 = 4;
 
-/// How many projects may be read at once.
+/// Holds the number of projects that may be read at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Width(pub usize);
 
 impl Width {
-    /// Raises this process's limit as far as is useful and allowed. With the simulator in the same
-    /// process, each connection takes two files.
+    /// Raises the process's open-file limit as far as is useful and allowed, and returns the concurrency that fits in it.
+    /// With the simulator in the same process, each connection takes two file descriptors.
     pub fn allowed(with_simulator: bool) -> Self {
         let ends = if with_simulator { 2 } else { 1 };
         let limit = rlimit::increase_nofile_limit(4 * WIDEST * FILES_PER_PROJECT).unwrap_or(256);
         Self((limit.saturating_sub(OTHER_FILES) / FILES_PER_PROJECT / ends).clamp(1, WIDEST) as usize)
     }
 
-    /// For work that must leave room for the rest.
+    /// Returns a quarter of the limit, for work that must leave capacity for other reads.
     pub fn quarter(self) -> usize {
         self.0.div_ceil(4)
     }
 }
 
+/// Limits the number of requests in flight to each API.
 pub struct Sockets {
     container: Semaphore,
     compute: Semaphore,
     others: Semaphore,
-    /// For each optional API, so that one which hangs holds up no other.
+    /// One semaphore for each optional API, so that an API that hangs doesn't block the others.
     optional: [Semaphore; 5],
 }
 
@@ -46,7 +47,7 @@ impl Sockets {
         Self { container, compute, others: Semaphore::new(width.quarter()), optional }
     }
 
-    /// Each API's client keeps its idle connections, so each has a share of its own.
+    /// Returns the API's semaphore. Each API has its own share of sockets, because its client keeps idle connections open.
     pub fn of(&self, service: Service) -> &Semaphore {
         match service {
             Service::Container => &self.container,

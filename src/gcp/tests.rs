@@ -1,4 +1,4 @@
-//! Replies that Google should never give, from a server that answers each path as it is told.
+//! These tests check the handling of responses that Google should never send, using a stub server.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ struct Odd {
 
 type Query = HashMap<String, String>;
 
-/// Every answer has HTTP status 200.
+/// Starts a stub server that sends the result of `answer`, always with HTTP status 200.
 async fn server(timeout: Duration, answer: impl Fn(&str, Query) -> Value + Send + Sync + 'static) -> Odd {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());

@@ -1,4 +1,4 @@
-//! Writes to the GKE and Compute APIs. Each is sent once, whatever happens.
+//! This module sends writes to the GKE and Compute APIs. A write is never retried.
 
 use std::time::Duration;
 
@@ -15,9 +15,10 @@ use super::{Endpoints, Reader, USER_AGENT, client, to_json};
 use crate::fleet::{Cause, GroupId, Operation, Problem, ProjectId};
 use crate::schema::Type;
 
-/// What Google's own clients allow a write.
+/// The timeout that Google's own clients use for a write.
 const TIMEOUT: Duration = Duration::from_secs(45);
 
+/// Identifies the GKE API method that a write calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     SetSize,
@@ -34,7 +35,7 @@ pub enum Call {
 }
 
 impl Call {
-    /// The HTTP method, what follows the resource's name in the URL, and the body's message.
+    /// Returns the HTTP method, the URL suffix after the resource name, and the name of the request's message type.
     fn shape(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::SetSize => ("POST", ":setSize", "SetNodePoolSizeRequest"),
@@ -52,7 +53,7 @@ impl Call {
     }
 }
 
-/// One write, as a value. Enums in the body are names; the SDK sends their numbers.
+/// Describes one write to the GKE API. The body holds enums as names, and the SDK sends them as numbers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub call: Call,
@@ -70,7 +71,7 @@ impl Request {
         format!("/v1/{}{}", self.name, self.call.shape().1)
     }
 
-    /// Decodes the body as the SDK's request, which also carries the name.
+    /// Converts the body and the resource name to the SDK's request type.
     fn decode<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
         let mut body = if self.body.is_null() { json!({}) } else { self.body.clone() };
         body[if self.call == Call::CreatePool { "parent" } else { "name" }] = json!(self.name);
@@ -81,7 +82,7 @@ impl Request {
     }
 }
 
-/// Takes one VM out of its group, whose target falls by one.
+/// Describes the deletion of one VM from its instance group, which reduces the group's target size by one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VmDeletion {
     pub group: GroupId,
@@ -103,6 +104,7 @@ impl VmDeletion {
     }
 }
 
+/// A `Writer` sends changes to GKE and Compute. Only the `Executor` holds one.
 pub struct Writer {
     reader: Reader,
     endpoints: Endpoints,
@@ -114,7 +116,7 @@ impl Writer {
         Self { reader, endpoints, client: OnceCell::new() }
     }
 
-    /// Success means only that Compute has taken it on.
+    /// Requests the deletion of a VM. Success means only that Compute has accepted the request.
     pub async fn delete_vm(&self, deletion: &VmDeletion) -> Result<(), Problem> {
         let GroupId { project, zone, name } = &deletion.group;
         let builder = with_follow_redirects(InstanceGroupManagers::builder(), false);
@@ -133,7 +135,7 @@ impl Writer {
         reply.map(drop).map_err(|error| attempt.explain(&error, self.reader.login()))
     }
 
-    /// Writes have a client of their own, because to follow a redirect is to send the write again.
+    /// Returns a separate client for writes that doesn't follow redirects, because following one would send the write again.
     async fn client(&self) -> Result<&ClusterManager, Problem> {
         let build = || async {
             let builder = with_follow_redirects(ClusterManager::builder(), false);

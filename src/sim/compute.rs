@@ -1,4 +1,4 @@
-//! The Compute API: managed instance groups.
+//! This module simulates the Compute API's managed instance groups.
 
 use std::collections::BTreeMap;
 
@@ -31,20 +31,22 @@ impl Group {
 }
 
 impl Project {
-    /// Autopilot's groups are named by GKE but unknown to Compute.
+    /// Returns the groups that Compute lists. GKE names Autopilot's groups, but they are hidden from Compute.
     fn visible_groups(&self) -> impl Iterator<Item = &Group> {
         let pools =
             self.clusters.iter().filter(|cluster| !cluster.is_autopilot()).flat_map(|cluster| &cluster.pools);
         pools.flat_map(|pool| pool.groups.iter().chain(&pool.green))
     }
 
-    /// A VM that is no member fails the operation, not the request.
+    /// Handles `deleteInstances`. Naming a VM that is not in the group fails the operation, not the request.
     fn delete_instances(&mut self, group_name: &str, body: &Value) -> Value {
-        let asked = crate::sim::reply::list(&body["instances"]).iter();
-        let missing: Vec<&Value> =
-            asked.filter(|link| self.delete_vm(group_name, text(link)).is_none()).collect();
-        let error = (!missing.is_empty())
-            .then(|| json!({"errors": [{"code": "INVALID_USAGE", "message": "It is not a member."}]}));
+        let mut error = None;
+        for link in crate::sim::reply::list(&body["instances"]) {
+            if self.delete_vm(group_name, text(link)).is_none() {
+                error =
+                    Some(json!({"errors": [{"code": "INVALID_USAGE", "message": "It is not a member."}]}));
+            }
+        }
         tidy(
             json!({"kind": "compute#operation", "name": format!("operation-{}", digest(body.to_string())), "status": "DONE", "error": error}),
         )
@@ -102,9 +104,9 @@ impl Project {
             }
         }
         let mut items = json!({"regions/us-central1": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}});
-        scopes
-            .into_iter()
-            .for_each(|(scope, groups)| items[scope] = json!({"instanceGroupManagers": groups}));
+        for (scope, groups) in scopes {
+            items[scope] = json!({"instanceGroupManagers": groups});
+        }
         tidy(json!({"items": items, "nextPageToken": next, "unreachables": silent_zones}))
     }
 
@@ -137,8 +139,8 @@ impl World {
         let ["compute", _, "projects", id, ref rest @ ..] = request.route().0[..] else {
             return Err(Refusal::not_found(&request.path));
         };
-        if let (true, ["zones", _, "instanceGroupManagers", name, "deleteInstances"]) =
-            (request.is_write(), rest)
+        if request.is_write()
+            && let ["zones", _, "instanceGroupManagers", name, "deleteInstances"] = rest
         {
             self.settled.clear();
             return Ok(self.project(id)?.delete_instances(name, &request.body));
@@ -153,7 +155,7 @@ impl World {
         };
         match rest {
             ["aggregated", "instanceGroupManagers"] => Ok(project.aggregated(request, silent_zones)),
-            // Terraform's provider reads sizes with these two.
+            // Terraform's provider reads pool sizes through these two routes.
             ["zones", zone, "instanceGroupManagers", name] => Ok(project.render_group(group(zone, name)?)),
             ["zones", zone, "instanceGroupManagers"] => Ok(
                 json!({"items": project.visible_groups().filter(|group| group.zone == *zone).map(|group| project.render_group(group)).collect::<Vec<_>>()}),

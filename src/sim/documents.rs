@@ -1,4 +1,4 @@
-//! Builds the documents of clusters and pools, and renders them as GKE would serve them.
+//! This module builds the JSON documents of clusters and pools, and renders them as GKE would serve them.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
 static POOL: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../../assets/demo/pool.json")).unwrap_or_default());
 
-/// Sixteen hex digits that depend only on `of`.
+/// Returns a deterministic hash as 16 hex digits.
 pub fn digest(of: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     of.hash(&mut hasher);
@@ -67,7 +67,9 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
             "maintenanceExclusionOptions": tidy(json!({"scope": exclusion.scope})),
         });
     }
-    spec.with.iter().for_each(|patch| merge(&mut document, patch));
+    if let Some(patch) = &spec.with {
+        merge(&mut document, patch);
+    }
 
     let mut cluster = Cluster {
         document,
@@ -91,18 +93,25 @@ fn listed_pool(project: &str, cluster: &Cluster, spec: &PoolSpec) -> Pool {
         "networkConfig": {"subnetwork": cluster.document["networkConfig"]["subnetwork"]},
     });
     let autoscale = spec.autoscale.or(cluster.is_autopilot().then_some((0, 1000)));
-    let patches = [
-        Some(own),
-        spec.machine.as_ref().map(|machine| json!({"config": {"machineType": machine}})),
-        spec.kubelet.as_ref().map(|kubelet| json!({"config": {"kubeletConfig": kubelet}})),
-        spec.sandbox.then(|| json!({"config": {"sandboxConfig": {"type": "GVISOR"}}})),
-        autoscale.map(|(min, max)| {
-            let min = (min > 0).then_some(min);
-            json!({"autoscaling": {"enabled": true, "minNodeCount": min, "maxNodeCount": max, "locationPolicy": "BALANCED"}})
-        }),
-        spec.with.clone(),
-    ];
-    patches.iter().flatten().for_each(|patch| merge(&mut document, patch));
+    merge(&mut document, &own);
+    if let Some(machine) = &spec.machine {
+        merge(&mut document, &json!({"config": {"machineType": machine}}));
+    }
+    if let Some(kubelet) = &spec.kubelet {
+        merge(&mut document, &json!({"config": {"kubeletConfig": kubelet}}));
+    }
+    if spec.sandbox {
+        merge(&mut document, &json!({"config": {"sandboxConfig": {"type": "GVISOR"}}}));
+    }
+    if let Some((min, max)) = autoscale {
+        let min = (min > 0).then_some(min);
+        let autoscaling =
+            json!({"enabled": true, "minNodeCount": min, "maxNodeCount": max, "locationPolicy": "BALANCED"});
+        merge(&mut document, &json!({"autoscaling": autoscaling}));
+    }
+    if let Some(patch) = &spec.with {
+        merge(&mut document, patch);
+    }
     let mut pool = new_pool(cluster, document);
     for (group, nodes) in pool.groups.iter_mut().zip(&spec.nodes) {
         (group.target, group.running) = (*nodes, *nodes);
@@ -110,7 +119,7 @@ fn listed_pool(project: &str, cluster: &Cluster, spec: &PoolSpec) -> Pool {
     pool
 }
 
-/// A pool with what the server adds, and empty groups.
+/// Creates a pool with the fields that GKE fills in, and with empty instance groups.
 pub fn new_pool(cluster: &Cluster, mut document: Value) -> Pool {
     let link = format!("{}/nodePools/{}", text(&cluster.document["selfLink"]), text(&document["name"]));
     let defaults = [
@@ -153,7 +162,7 @@ pub fn groups_for(cluster: &Cluster, pool: &Value, salt: &str) -> Vec<Group> {
     list(&pool["locations"]).iter().map(group).collect()
 }
 
-/// What GKE taints a new pool with for its hardware or its operating system.
+/// Returns the taints that GKE adds to a new pool because of its hardware or operating system.
 pub fn added_taints(cluster: &Cluster, pool: &Value) -> Vec<Value> {
     let is_of = |pool: &Value, series: &[&str]| {
         series.iter().any(|start| text(&pool["config"]["machineType"]).starts_with(start))
@@ -162,22 +171,21 @@ pub fn added_taints(cluster: &Cluster, pool: &Value) -> Vec<Value> {
         !list(&pool["config"]["accelerators"]).is_empty() || is_of(pool, &["a2-", "a3-", "g2-"])
     };
     let config = &pool["config"];
-    let taints = [
-        (
-            has_gpus(pool) && cluster.pools.iter().any(|other| !has_gpus(&other.document)),
-            "nvidia.com/gpu",
-            "present",
-        ),
-        (
-            is_of(pool, &["t2a-", "c4a-"]) && config["taintConfig"]["architectureTaintBehavior"] != "NONE",
-            "kubernetes.io/arch",
-            "arm64",
-        ),
-        (is_of(pool, &["ct"]), "google.com/tpu", "present"),
-        (text(&config["imageType"]).starts_with("WINDOWS"), "node.kubernetes.io/os", "windows"),
-    ];
-    let added = taints.into_iter().filter(|(applies, ..)| *applies);
-    added.map(|(_, key, value)| json!({"key": key, "value": value, "effect": "NO_SCHEDULE"})).collect()
+    let taint = |key: &str, value: &str| json!({"key": key, "value": value, "effect": "NO_SCHEDULE"});
+    let mut taints = Vec::new();
+    if has_gpus(pool) && cluster.pools.iter().any(|other| !has_gpus(&other.document)) {
+        taints.push(taint("nvidia.com/gpu", "present"));
+    }
+    if is_of(pool, &["t2a-", "c4a-"]) && config["taintConfig"]["architectureTaintBehavior"] != "NONE" {
+        taints.push(taint("kubernetes.io/arch", "arm64"));
+    }
+    if is_of(pool, &["ct"]) {
+        taints.push(taint("google.com/tpu", "present"));
+    }
+    if text(&config["imageType"]).starts_with("WINDOWS") {
+        taints.push(taint("node.kubernetes.io/os", "windows"));
+    }
+    taints
 }
 
 pub fn add_sandbox_marks(pool: &mut Value) {

@@ -1,4 +1,4 @@
-//! Trouble that can be set for each project.
+//! This module injects the faults that can be configured for each project.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -6,21 +6,23 @@ use serde_json::json;
 use super::reply::{Refusal, Request};
 use super::world::Project;
 
+/// Describes a failure to inject into a project's API calls.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
     pub kind: Kind,
     #[serde(default)]
     on: Calls,
-    /// How many more calls it hits. Without it, all of them.
+    /// How many more calls the fault affects. `None` means all of them.
     times: Option<u32>,
-    /// For `missing-zones`.
+    /// The zones that a `missing-zones` fault leaves out.
     #[serde(default)]
     pub zones: Vec<String>,
     /// Seconds for a `Retry-After` header.
     pub retry_after: Option<u32>,
 }
 
+/// Names a category of API calls that a fault can target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Calls {
@@ -39,15 +41,16 @@ pub enum Calls {
     Assets,
     /// Reads of Cloud Storage.
     Objects,
-    /// Writes to it.
+    /// Writes to Cloud Storage.
     Uploads,
 }
 
+/// Selects how an injected fault makes a call fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     ApiOff,
-    /// The API is off in some other project, which pays for quota.
+    /// The API is disabled in the quota project, not in the requested project.
     QuotaProject,
     Denied,
     Billing,
@@ -57,13 +60,13 @@ pub enum Kind {
     Unavailable,
     Conflict,
     StaleEtag,
-    /// HTTP 307, to the same address.
+    /// Responds with HTTP 307 to the same URL.
     Redirect,
     MissingZones,
     Malformed,
-    /// Never answers, and does nothing.
+    /// Never responds, and doesn't apply the request.
     Hang,
-    /// These do the work, and then lose the answer in different ways.
+    /// This fault and the next three apply the request, and then lose the response in different ways.
     LoseReply,
     WithholdReply,
     StallReply,
@@ -94,7 +97,7 @@ impl Calls {
         }
     }
 
-    /// The API's name, its service, and the permission.
+    /// Returns the API's display name, its service name, and the permission that these calls need.
     fn needs(self) -> [&'static str; 3] {
         let compute = |permission| ["Compute Engine API", "compute.googleapis.com", permission];
         let container = |permission| ["Kubernetes Engine API", "container.googleapis.com", permission];
@@ -122,7 +125,8 @@ impl Calls {
 }
 
 impl Fault {
-    /// One on all calls leaves alone what is no project's. If it is to hit only a few, it saves those for GKE and its groups.
+    /// Returns true if the fault applies to these calls. A fault on `All` skips the APIs that belong to no project.
+    /// If its `times` is set, it also skips the optional APIs, so that only GKE and instance group calls use up the count.
     fn hits(&self, calls: Calls) -> bool {
         let is_optional = matches!(calls, Calls::Logs | Calls::Quotas | Calls::Machines | Calls::Insights);
         let is_spared = matches!(calls, Calls::Prices | Calls::Assets | Calls::Objects | Calls::Uploads)
@@ -153,14 +157,14 @@ impl Project {
         self.faults.iter().any(|fault| fault.on != Calls::All && fault.hits(Calls::of(request)))
     }
 
-    /// The first fault that applies to the request, using up one of its turns.
+    /// Returns the first fault that applies to the request, and decrements its remaining count.
     pub fn take_fault(&mut self, request: &Request) -> Option<Fault> {
         let fault = self.faults.iter_mut().find(|fault| fault.hits(Calls::of(request)))?;
         fault.times = fault.times.map(|times| times - 1);
         Some(fault.clone())
     }
 
-    /// Whether no lasting `denied` fault takes this permission away.
+    /// Returns true unless a permanent `denied` fault removes this permission.
     pub fn grants(&self, permission: &str) -> bool {
         let calls = match permission.rsplit_once('.') {
             Some((_, "update")) => Calls::Writes,
@@ -177,7 +181,7 @@ impl Project {
         })
     }
 
-    /// The error for a fault that turns the request down.
+    /// Returns the error response for a fault, or `None` if that kind of fault doesn't reject the request.
     pub fn refusal(&self, kind: Kind, request: &Request) -> Option<Refusal> {
         let calls = Calls::of(request);
         let [api, service, permission] = calls.needs();

@@ -1,11 +1,11 @@
-//! Resource Manager, and the endpoints that hand out tokens.
+//! This module simulates Resource Manager and the endpoints that issue tokens.
 
 use serde_json::{Value, json};
 
 use super::reply::{Refusal, Reply, Request, list, text, tidy};
 use super::world::{Project, World};
 
-/// Real pages can be short too. This makes even the demo take more than one.
+/// The first page is short, as real pages can be, so that even the demo fleet needs more than one page.
 const FIRST_PAGE: usize = 4;
 const PAGE: usize = 200;
 
@@ -72,7 +72,7 @@ impl World {
         }
     }
 
-    /// OAuth's token endpoint, the metadata server's and impersonation. `None` for any other path.
+    /// Handles the token endpoints of OAuth, the metadata server and impersonation. Returns `None` for any other path.
     pub fn issue_token(&mut self, request: &Request) -> Option<Reply> {
         let (segments, verb) = request.route();
         let mut bearer = |to: &str| {

@@ -1,4 +1,4 @@
-//! Operations: how they progress with the clock, and what each leaves behind.
+//! This module simulates GKE operations: their progress over time, and their effects when they end.
 
 use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
@@ -12,9 +12,10 @@ use super::world::{Cluster, Pool, Project, place};
 const BLUE_GREEN_PHASES: [&str; 4] =
     ["UPDATE_STARTED", "CREATING_GREEN_POOL", "CORDONING_BLUE_POOL", "DRAINING_BLUE_POOL"];
 
-/// A budget delays each drain this long, and is then broken.
+/// GKE waits this long for a PDB on each drain, and then evicts the Pods anyway.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(1);
 
+/// Describes what an operation does to its pool or cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     /// A merge patch for the pool or the cluster, applied at the end.
@@ -22,7 +23,7 @@ pub enum Work {
     Resize,
     Create,
     Delete,
-    /// Replaces nodes, so many at a time. `needs_room` if it creates them before removing any.
+    /// Replaces nodes, `at_once` at a time. `needs_capacity` is true if new nodes are created before old ones are removed.
     Roll {
         total: u32,
         at_once: u32,
@@ -34,6 +35,7 @@ pub enum Work {
     },
 }
 
+/// Holds the state of one simulated GKE operation.
 pub struct Job {
     pub name: String,
     pub kind: &'static str,
@@ -42,15 +44,15 @@ pub struct Job {
     pub pool: Option<String>,
     pub work: Work,
     pub start: Timestamp,
-    /// The job is pending for a quarter of a step, and then takes a whole number of them.
+    /// The duration of one step. The operation is pending for a quarter of a step, and then runs for a whole number of steps.
     pub step: SignedDuration,
     pub abort_at: Option<Timestamp>,
     pub budget_delay: SignedDuration,
-    /// The workload whose budget holds each of its drains.
+    /// The workload whose PDB blocks each of the operation's drains.
     pub held_by: Option<String>,
-    /// How long that has lasted.
+    /// How long that PDB has blocked the operation so far.
     pub held_for: SignedDuration,
-    /// Set by a fault: the job fails half way.
+    /// Set by a `fail-operation` fault, which makes the operation fail half way.
     pub doomed: bool,
     pub end: Option<Timestamp>,
     /// A gRPC code and a message.
@@ -58,7 +60,7 @@ pub struct Job {
 }
 
 impl ShortageKind {
-    /// Compute's code and its words.
+    /// Returns Compute's error code and message for this shortage.
     pub fn cause(self, project: &str, zone: &str) -> (&'static str, String) {
         let region = zone.rsplit_once('-').map_or(zone, |(region, _)| region);
         match self {
@@ -78,7 +80,7 @@ impl ShortageKind {
         }
     }
 
-    /// GKE's code, and the text before its wrapper.
+    /// Returns GKE's error code for this shortage, and the prefix of its error message.
     fn in_gke(self) -> (&'static str, &'static str) {
         match self {
             Self::Stockout => ("GCE_STOCKOUT", "Google Compute Engine: "),
@@ -141,7 +143,7 @@ impl Job {
         }
     }
 
-    /// Cuts a blue-green soak short. Returns whether one was under way.
+    /// Ends a blue-green soak early. Returns true if a soak was in progress.
     pub fn end_soak(&mut self, now: Timestamp) -> bool {
         let (soaking, began) = (self.phase(now) == "NODE_POOL_SOAKING", self.after(self.steps()));
         let Work::BlueGreen { soak, .. } = &mut self.work else { return false };
@@ -159,7 +161,7 @@ impl Job {
         }
     }
 
-    /// Whether other pools of the cluster must wait too.
+    /// Returns true if this operation also blocks operations on the cluster's other pools.
     pub fn holds_cluster(&self) -> bool {
         self.pool.is_none() || matches!(self.work, Work::Create | Work::Delete)
     }
@@ -286,7 +288,7 @@ fn capacity_message(kind: ShortageKind, project: &str, group: &super::world::Gro
     )
 }
 
-/// Brings each group to its target where the zone has room, and returns the error if one hasn't.
+/// Brings each group to its target size where the zone has capacity. Returns the error message if a zone has none.
 fn fill(project: &str, pool: &mut Pool, shortages: &[Shortage], since: Timestamp) -> Option<String> {
     let mut condition = None;
     for group in &mut pool.groups {

@@ -1,5 +1,5 @@
-//! A local GKE for the demo, tests and benchmarks. It speaks the real REST protocol, and shares no
-//! rule with the planner, so that tests cannot agree with themselves.
+//! This module simulates GKE locally for the demo, tests and benchmarks, over the real REST protocol.
+//! It shares no validation rules with the planner, so that tests check the planner against an independent implementation.
 
 mod cloud;
 mod compute;
@@ -29,6 +29,7 @@ use world::{RefusedHistory, World};
 
 use crate::clock::Clock;
 
+/// Explains why the simulator could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("The simulator listens only on loopback, not on {0}.")]
@@ -39,7 +40,7 @@ pub enum StartError {
     Listen { address: SocketAddr, error: std::io::Error },
 }
 
-/// Serves until it is dropped.
+/// A `Simulator` serves the simulated APIs until it is dropped.
 pub struct Simulator {
     address: SocketAddr,
     #[cfg(test)]
@@ -47,7 +48,7 @@ pub struct Simulator {
     _server: JoinSet<std::io::Result<()>>,
 }
 
-/// With room in its queue for a large fleet's connections, which all come at once.
+/// Opens a listener whose backlog is long enough for a large fleet's connections, which all arrive at once.
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(cfg!(unix))?;
@@ -86,7 +87,7 @@ impl Simulator {
         self.shared.world().control(&request).unwrap()
     }
 
-    /// Those of `/sim/log`, without a copy of all its reads.
+    /// Returns the write requests in `/sim/log`, without copying the reads.
     #[cfg(test)]
     pub fn writes(&self) -> Vec<serde_json::Value> {
         self.shared.world().log.iter().filter(|request| request["write"] == true).cloned().collect()

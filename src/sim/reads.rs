@@ -1,4 +1,4 @@
-//! The GKE API's reads.
+//! This module handles reads from the simulated GKE API.
 
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ impl Versions {
         Some((started + SignedDuration::from_hours(24 * days)).to_zoned_datetime(TimeZone::UTC).date())
     }
 
-    /// The first moment at which the cluster's minor has no support.
+    /// Returns the first instant at which the cluster's minor version is unsupported.
     pub fn support_ends(&self, cluster: &Cluster, started: Timestamp) -> Option<Timestamp> {
         let last =
             self.last_day_of_support(cluster.version(), cluster.channel() == Some("EXTENDED"), started)?;
@@ -81,7 +81,7 @@ impl Versions {
 }
 
 impl World {
-    /// Answers a read, and names the message of the answer. `silent_zones` are left out of lists.
+    /// Handles a read, and returns the name of the response's message type with its body. Lists leave out `silent_zones`.
     pub fn read(
         &mut self,
         request: &Request,

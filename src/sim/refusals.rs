@@ -1,4 +1,4 @@
-//! What GKE turns down, in its own words where those are known.
+//! This module validates writes as GKE does, with GKE's own error messages where those are known.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -23,7 +23,7 @@ pub fn minor(version: &str) -> (u64, u64) {
     }
 }
 
-/// The newest of `offered` that `latest`, `1.X`, `1.X.Y` or a whole version names.
+/// Resolves `latest`, `1.X`, `1.X.Y` or a full version to the newest matching version in `offered`.
 fn resolve<'a>(alias: &str, offered: &[&'a str]) -> Option<&'a str> {
     let wanted = parts(alias);
     let named =
@@ -110,7 +110,7 @@ pub fn management(pool: &Value, management: &Value) -> Checked {
     })
 }
 
-/// A multi-host slice has all its nodes or none.
+/// Checks that a multi-host TPU slice has either all of its nodes or none.
 pub fn slice(pool: &Value, count: i64) -> Checked {
     let topology = text(&pool["placementPolicy"]["tpuTopology"]);
     let chips: u64 = parts(topology).iter().product();
@@ -169,7 +169,7 @@ pub fn upgrade_settings(settings: &Value) -> Checked {
     })
 }
 
-/// Labels and taints that a request may not name.
+/// Rejects labels and taints with reserved keys, and duplicate taints.
 pub fn managed_keys(labels: &Value, taints: &Value) -> Checked {
     const KEY: &str = "sandbox.gke.io/runtime";
     let managed = |what: &str| {
@@ -308,7 +308,7 @@ pub fn kubelet(pool: &Value) -> Checked {
         .try_for_each(|(key, oldest)| since(version, oldest, key))
 }
 
-/// A new exclusion of a narrower scope than all upgrades. `support_ends` is the first moment without support.
+/// Checks a new exclusion whose scope is narrower than `NO_UPGRADES`. `support_ends` is the first instant without support.
 pub fn narrow_exclusion(
     cluster: &Cluster,
     exclusion: &Value,
@@ -343,7 +343,9 @@ pub fn exclusions(window: &Value) -> Checked {
             continue;
         };
         require(span.0 < span.1, || "An exclusion must end after it starts.".into())?;
-        freezes.extend(matches!(text(&options["scope"]), "" | "NO_UPGRADES").then_some(span));
+        if matches!(text(&options["scope"]), "" | "NO_UPGRADES") {
+            freezes.push(span);
+        }
     }
     require(freezes.len() <= 3, || "A cluster can have at most 3 NO_UPGRADES exclusions.".into())?;
     require(freezes.iter().all(|(from, to)| to - from <= 90.0 * 24.0), || {

@@ -1,29 +1,30 @@
-//! Requests, and Google's error envelope.
+//! This module defines the simulator's requests, Google's error envelope, and helpers for reading JSON.
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+/// Holds the parts of an HTTP request that the simulator uses.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub method: String,
     pub path: String,
     pub query: HashMap<String, String>,
     pub body: Value,
-    /// The body as it came, of an upload.
+    /// The raw body, which is kept only for uploads.
     pub bytes: Vec<u8>,
-    /// That of a customer-supplied key.
+    /// The SHA-256 digest of a customer-supplied encryption key.
     pub key_digest: Option<String>,
     pub token: Option<String>,
     pub quota_project: Option<String>,
     pub mask: Option<String>,
     pub agent: Option<String>,
-    /// It has `gzip` in both `Accept-Encoding` and `User-Agent`, as Google asks.
+    /// True if both `Accept-Encoding` and `User-Agent` contain `gzip`, as Google requires for compression.
     pub takes_gzip: bool,
 }
 
 impl Request {
-    /// The path's segments, and the custom verb after the last colon.
+    /// Returns the path's segments, and the custom verb after the last colon.
     pub fn route(&self) -> (Vec<&str>, &str) {
         let custom = self.path.rsplit_once(':').filter(|(_, verb)| !verb.contains('/'));
         let (path, verb) = custom.unwrap_or((&self.path, ""));
@@ -35,7 +36,7 @@ impl Request {
         self.route().0.into_iter().skip_while(|segment| *segment != "projects").nth(1).or_else(in_body)
     }
 
-    /// Whose token it is, if that is one of the simulator's own.
+    /// Returns the caller's email address, if the token is one of the simulator's own.
     pub fn email(&self) -> Option<String> {
         let name = self.token.as_ref()?.strip_prefix("sim-")?;
         Some(if name.contains('@') { name.into() } else { format!("{name}@example.com") })
@@ -54,7 +55,7 @@ impl Request {
         self.query.get("$alt").is_some_and(|alt| alt.contains("enum-encoding=int"))
     }
 
-    /// One page of a list, and the token of the next.
+    /// Returns the requested page of `items`, and the token of the next page.
     pub fn page<'a, T>(&self, items: &'a [T], size: usize) -> (&'a [T], Option<String>) {
         let token = self.query.get("pageToken").map(String::as_str).or(self.body["pageToken"].as_str());
         let from = token.and_then(|token| token.parse().ok()).unwrap_or(0).min(items.len());
@@ -63,8 +64,10 @@ impl Request {
     }
 }
 
+/// A `Reply` is either a JSON response or an error response.
 pub type Reply = Result<Value, Refusal>;
 
+/// Holds the HTTP status and JSON body of an error response.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub http: u16,
@@ -107,7 +110,7 @@ impl Refusal {
     }
 }
 
-/// Refuses with 400 unless `holds`.
+/// Returns an HTTP 400 error unless `holds` is true.
 pub fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), Refusal> {
     if holds { Ok(()) } else { Err(Refusal::invalid(message())) }
 }
@@ -116,7 +119,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// An integer of either width. Absent is 0.
+/// Reads an integer from a JSON number or string (the encoding of int64). A missing value is 0.
 pub fn number(value: &Value) -> i64 {
     value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
 }

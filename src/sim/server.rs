@@ -1,4 +1,4 @@
-//! HTTP: turns requests into calls on the world, and answers late, badly or never when told to.
+//! This module routes HTTP requests to the `World`, and delays, corrupts or drops responses as the configured faults require.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -20,6 +20,7 @@ use super::world::{Project, World};
 use crate::clock::Clock;
 use crate::schema::Type;
 
+/// Holds the state that all of the simulator's listeners share.
 pub struct Shared {
     pub world: Mutex<World>,
     pub clock: Clock,
@@ -147,12 +148,12 @@ impl World {
         };
         let applied = request.is_write() && reply.is_ok();
         self.record(request, applied);
-        if let (true, Some(Kind::FailOperation), Some(id)) = (applied, kind, request.project()) {
-            self.projects
-                .get_mut(id)
-                .and_then(|project| project.jobs.last_mut())
-                .into_iter()
-                .for_each(|job| job.doomed = true);
+        if applied
+            && kind == Some(Kind::FailOperation)
+            && let Some(project) = request.project().and_then(|id| self.projects.get_mut(id))
+            && let Some(operation) = project.jobs.last_mut()
+        {
+            operation.doomed = true;
         }
         if kind == Some(Kind::UnavailableAfter) {
             reply = Err(faults::unavailable());
@@ -160,7 +161,8 @@ impl World {
         (reply, fault, latency)
     }
 
-    /// The project whose faults and latency apply. The Billing Catalog, the inventory and Storage are no project's, so any may have their faults.
+    /// Returns the project whose faults and latency apply to the request.
+    /// Billing, Asset Inventory and Storage belong to no project, so a fault on one of those may be configured on any project.
     fn troubled_by(&mut self, request: &Request) -> Option<&mut Project> {
         match request.project() {
             Some(id) => self.projects.get_mut(id),
@@ -172,7 +174,7 @@ impl World {
         if request.is_for_storage() {
             return self.buckets.call(request, self.now);
         }
-        // Only an operation changes a project, and operations are never forgotten.
+        // Operations are never removed, so a project with none has not been changed by one, and its lists can be cached.
         let is_untouched =
             request.project().and_then(|id| self.projects.get(id)).is_some_and(|p| p.jobs.is_empty());
         let is_list = request.path.ends_with("/clusters") || request.path.ends_with("/instanceGroupManagers");
@@ -184,7 +186,9 @@ impl World {
             return Ok(bytes.clone());
         }
         let bytes = wire::encode(&self.call(request, silent_zones)?, request.takes_gzip);
-        self.settled.extend(key.map(|key| (key, bytes.clone())));
+        if let Some(key) = key {
+            self.settled.insert(key, bytes.clone());
+        }
         Ok(bytes)
     }
 
@@ -192,11 +196,15 @@ impl World {
         if let Some(reply) = self.optional(request) {
             return reply;
         }
-        let (message, mut value) = match request.method.as_str() {
-            _ if request.path.starts_with("/compute/") => return self.compute(request, silent_zones),
-            _ if request.is_write() => ("Operation", self.audited_write(request)?),
-            "GET" => self.read(request, silent_zones)?,
-            _ => return Err(Refusal::not_found(&request.path)),
+        if request.path.starts_with("/compute/") {
+            return self.compute(request, silent_zones);
+        }
+        let (message, mut value) = if request.is_write() {
+            ("Operation", self.audited_write(request)?)
+        } else if request.method == "GET" {
+            self.read(request, silent_zones)?
+        } else {
+            return Err(Refusal::not_found(&request.path));
         };
         if let Some(mask) = &request.mask {
             Mask::parse(mask, Type(message))?.apply(&mut value);

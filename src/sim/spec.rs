@@ -1,4 +1,4 @@
-//! The fleet file: what the simulator starts with.
+//! This module defines the fleet file, which describes the simulator's initial state.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use super::inside::{InsideSpec, Workload};
 
 const DEMO: &str = include_str!("../../assets/demo/fleet.yaml");
 
+/// Holds a parsed fleet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
@@ -23,17 +24,19 @@ pub struct Spec {
     pub(super) projects: Vec<ProjectSpec>,
 }
 
+/// Lists the GKE versions that the simulator makes available.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Versions {
     pub channels: BTreeMap<String, Vec<String>>,
     pub defaults: BTreeMap<String, String>,
-    /// Offered to pools but to no control plane.
+    /// Versions that are available to node pools but not to control planes.
     pub nodes_only: Vec<String>,
-    /// Days from the start until standard support ends, by minor.
+    /// Days from the simulator's start until standard support ends, by minor version.
     pub support_days: BTreeMap<String, i64>,
 }
 
+/// Describes a project in the fleet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectSpec {
@@ -45,11 +48,12 @@ pub struct ProjectSpec {
     pub clusters: Vec<ClusterSpec>,
     pub history: Vec<PastWrite>,
     pub cloud: CloudSpec,
-    /// Cluster documents and instance groups to serve as they are.
+    /// Cluster documents and instance groups that are served unchanged.
     pub recorded_clusters: Vec<Value>,
     pub recorded_groups: Vec<Value>,
 }
 
+/// Makes VM creation fail in a zone, for one machine type or for all of them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shortage {
@@ -58,6 +62,7 @@ pub struct Shortage {
     pub kind: ShortageKind,
 }
 
+/// Names the resource that has run out.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ShortageKind {
@@ -66,6 +71,7 @@ pub enum ShortageKind {
     Addresses,
 }
 
+/// Describes a cluster in the fleet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterSpec {
@@ -77,12 +83,13 @@ pub struct ClusterSpec {
     pub labels: BTreeMap<String, String>,
     pub exclusions: Vec<ExclusionSpec>,
     pub pools: Vec<PoolSpec>,
-    /// Gives it a Kubernetes API.
+    /// If set, the cluster also serves a Kubernetes API.
     pub inside: Option<InsideSpec>,
     /// A merge patch for the cluster's document.
     pub with: Option<Value>,
 }
 
+/// Describes a maintenance exclusion. `from` and `to` are relative to the simulator's start.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExclusionSpec {
@@ -92,6 +99,7 @@ pub struct ExclusionSpec {
     pub scope: Option<String>,
 }
 
+/// Describes a node pool in the fleet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PoolSpec {
@@ -106,7 +114,7 @@ pub struct PoolSpec {
     pub with: Option<Value>,
 }
 
-/// A write that is replayed before the start, so that its operation and its effects are real.
+/// Describes a write that is replayed at a time before the simulator's start, so that its operation and its effects exist.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PastWrite {
@@ -117,15 +125,16 @@ pub struct PastWrite {
     pub body: Value,
     pub seconds_per_step: Option<f64>,
     pub cancel_after: Option<SignedDuration>,
-    /// How much of its time a disruption budget accounts for.
+    /// How much of the operation's time is reported as PDB delay.
     pub budget_delay: Option<SignedDuration>,
-    /// A workload. While its budget wants every replica, each node's drain waits an hour.
+    /// The name of a workload. While its PDB requires every replica, each node's drain waits an hour.
     pub held_by: Option<String>,
-    /// The caller and the tool, as the audit log has them.
+    /// The caller and the tool that the audit log records.
     pub by: Option<String>,
     pub tool: Option<Tool>,
 }
 
+/// Explains why a fleet file could not be parsed.
 #[derive(Debug, thiserror::Error)]
 pub enum BadSpec {
     #[error(transparent)]
@@ -147,7 +156,7 @@ impl Spec {
         Ok(spec)
     }
 
-    /// The demo fleet, cut short or filled up with plain projects to the given number.
+    /// Returns the demo fleet, truncated or padded with generated projects to the given number of projects.
     pub fn demo(projects: Option<usize>) -> Result<Self, BadSpec> {
         let mut spec = Self::parse(DEMO)?;
         let wanted = projects.unwrap_or(spec.projects.len());
@@ -161,7 +170,7 @@ impl Spec {
     }
 }
 
-/// Five clusters of five pools in three zones.
+/// Generates a project with five clusters, each with five pools in three zones.
 fn filler(index: usize) -> ProjectSpec {
     const REGIONS: [&str; 5] = ["europe-west1", "us-central1", "us-east1", "asia-east1", "europe-west4"];
     const VERSIONS: [&str; 3] = ["1.35.8-gke.1225000", "1.35.5-gke.1241004", "1.34.9-gke.1655001"];

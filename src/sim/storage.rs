@@ -1,4 +1,4 @@
-//! Cloud Storage's objects, with generations and preconditions. Every bucket exists, but for `no-such-bucket`.
+//! This module simulates Cloud Storage objects, with generations and preconditions. Every bucket exists except `no-such-bucket`.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,10 @@ use super::wire;
 
 const PAGE: usize = 1000;
 
+/// Holds the objects of all simulated buckets.
 #[derive(Default)]
 pub struct Buckets {
-    /// By bucket and name.
+    /// The key is the bucket and the object's name.
     objects: BTreeMap<(String, String), Object>,
     generations: u64,
 }
@@ -22,7 +23,7 @@ struct Object {
     bytes: Vec<u8>,
     generation: u64,
     updated: Timestamp,
-    /// The digest of the customer-supplied key that it was written with.
+    /// The digest of the customer-supplied key that the object was written with.
     key: Option<String>,
 }
 
@@ -39,7 +40,7 @@ fn decoded(segment: &str) -> String {
     url::form_urlencoded::parse(segment.replace('+', "%2B").as_bytes()).map(|(name, _)| name).collect()
 }
 
-/// The second part of a multipart body, whose first line is its boundary.
+/// Extracts the second part of a multipart body, whose first line is the boundary.
 fn media_part(body: &[u8]) -> Option<Vec<u8>> {
     let body = std::str::from_utf8(body).ok()?;
     let part = body.split(body.lines().next()?).nth(2)?;

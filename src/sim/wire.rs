@@ -1,4 +1,4 @@
-//! What happens to an answer on its way out: the field mask, and gzip.
+//! This module applies field masks and gzip compression to responses.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::reply::{Refusal, require};
 use crate::schema::Type;
 
-/// The fields to keep. One with nothing below it is kept whole.
+/// Holds a field mask as a tree of the fields to keep. A field with no children is kept whole.
 #[derive(Default)]
 pub struct Mask(BTreeMap<String, Mask>);
 
 impl Mask {
-    /// `a(b,c.d),e`. A name that the message lacks is refused.
+    /// Parses a mask such as `a(b,c.d),e`, and rejects any field that `message` doesn't have.
     pub fn parse(text: &str, message: Type) -> Result<Self, Refusal> {
         let (mut mask, mut open) = (Self::default(), Vec::<&str>::new());
         for piece in text.split_inclusive(['(', ')', ',']) {
@@ -34,12 +34,16 @@ impl Mask {
     }
 
     pub fn apply(&self, value: &mut Value) {
+        if self.0.is_empty() {
+            return;
+        }
         match value {
-            _ if self.0.is_empty() => {}
             Value::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
-            Value::Object(fields) => {
-                fields.retain(|key, value| self.0.get(key).map(|below| below.apply(value)).is_some())
-            }
+            Value::Object(fields) => fields.retain(|key, value| {
+                let Some(child_mask) = self.0.get(key) else { return false };
+                child_mask.apply(value);
+                true
+            }),
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Everything that the simulator knows.
+//! This module holds the simulator's state, and handles the `/sim/` routes that inspect and change it.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -17,6 +17,7 @@ use super::spec::{PastWrite, Shortage, ShortageKind, Spec, Versions};
 /// How many requests `/sim/log` remembers.
 const LOG: usize = 20_000;
 
+/// Holds all of the simulator's state.
 pub struct World {
     pub started: Timestamp,
     pub now: Timestamp,
@@ -26,11 +27,12 @@ pub struct World {
     pub projects: BTreeMap<String, Project>,
     pub tokens_issued: u64,
     pub buckets: super::storage::Buckets,
-    /// Answers that can't change, by what was asked. They keep the simulator's own work out of benchmarks.
+    /// Encoded responses for unchanged projects, by request. The cache keeps the simulator's own work out of benchmarks.
     pub settled: HashMap<String, axum::body::Bytes>,
     pub log: VecDeque<Value>,
 }
 
+/// Holds the state of a simulated project.
 pub struct Project {
     pub id: String,
     pub number: u64,
@@ -44,33 +46,36 @@ pub struct Project {
     pub cloud: Cloud,
 }
 
+/// Holds the state of a simulated cluster.
 pub struct Cluster {
-    /// Without its pools.
+    /// The cluster's API document, without `nodePools`.
     pub document: Value,
     pub pools: Vec<Pool>,
-    /// Served as it was given, with nothing derived.
+    /// If true, the document is served as it was given, with no derived fields.
     pub recorded: bool,
     pub inside: Option<Inside>,
 }
 
+/// Holds the state of a simulated node pool.
 pub struct Pool {
     pub document: Value,
     pub groups: Vec<Group>,
-    /// The new half of a blue-green upgrade.
+    /// The new instance groups of a blue-green upgrade.
     pub green: Vec<Group>,
     /// The version and config that some nodes still have, after an update that did not finish.
     pub previous: Option<Value>,
 }
 
+/// Holds the state of a simulated managed instance group.
 #[derive(Clone)]
 pub struct Group {
     pub zone: String,
     pub name: String,
     pub target: u32,
     pub running: u32,
-    /// The numbers of VMs that were deleted by name, in order. No later VM gets one.
+    /// The sorted numbers of the VMs that were deleted by name. These numbers are never reused.
     pub deleted: Vec<u32>,
-    /// Why it can't reach its target, and since when.
+    /// Why the group can't reach its target size, and since when.
     pub failing: Option<(ShortageKind, Timestamp)>,
 }
 
@@ -95,7 +100,7 @@ impl Cluster {
         text(&self.document["currentMasterVersion"])
     }
 
-    /// The pool's place in the list. Autopilot refuses every pool call.
+    /// Returns the pool's index in `pools`. Fails on Autopilot, which rejects every node pool call.
     pub fn find_pool(&self, name: &str) -> Result<usize, Refusal> {
         self.allow_pool_calls()?;
         let found = self.pools.iter().position(|pool| pool.name() == name);
@@ -119,7 +124,7 @@ impl Pool {
     }
 }
 
-/// `zones/z` or `locations/r`, as GKE's links have it.
+/// Returns `zones/ZONE` or `locations/REGION`, as in GKE's resource links.
 pub fn place(location: &str) -> String {
     format!("{}/{location}", if location.matches('-').count() > 1 { "zones" } else { "locations" })
 }
@@ -134,7 +139,7 @@ impl Project {
     }
 }
 
-/// A fleet file's past holds a write that GKE would not have taken.
+/// Reports a write in a fleet file's `history` that GKE would have rejected.
 #[derive(Debug, thiserror::Error)]
 #[error("History {call:?}: {message}")]
 pub struct RefusedHistory {
@@ -216,7 +221,7 @@ impl World {
         Ok(())
     }
 
-    /// A project by id, brought up to the present. One that doesn't exist looks forbidden, as on Google Cloud.
+    /// Returns a project after advancing its operations to the present. An unknown project gives HTTP 403, as on Google Cloud.
     pub fn project(&mut self, id: &str) -> Result<&mut Project, Refusal> {
         let project =
             self.projects.get_mut(id).ok_or_else(|| super::faults::denied(id, "container.clusters.list"))?;
@@ -240,11 +245,11 @@ impl World {
         }));
     }
 
-    /// The routes under `/sim/`, which are not Google's.
+    /// Handles the simulator's own control routes under `/sim/`.
     pub fn control(&mut self, request: &Request) -> Reply {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
-        struct Trouble {
+        struct ProjectUpdate {
             latency_ms: Option<u64>,
             faults: Option<Vec<Fault>>,
             shortages: Option<Vec<Shortage>>,
@@ -252,14 +257,14 @@ impl World {
         match (request.method.as_str(), &request.route().0[..]) {
             ("GET", ["sim", "log"]) => Ok(json!(self.log)),
             ("PUT", ["sim", "projects", id]) => {
-                let trouble = Trouble::deserialize(&request.body)
+                let update = ProjectUpdate::deserialize(&request.body)
                     .map_err(|error| Refusal::invalid(error.to_string()))?;
                 let project = self.project(id)?;
-                project.latency_ms = trouble.latency_ms.unwrap_or(project.latency_ms);
-                if let Some(faults) = trouble.faults {
+                project.latency_ms = update.latency_ms.unwrap_or(project.latency_ms);
+                if let Some(faults) = update.faults {
                     project.faults = faults;
                 }
-                if let Some(shortages) = trouble.shortages {
+                if let Some(shortages) = update.shortages {
                     project.shortages = shortages;
                 }
                 Ok(json!({}))
@@ -273,7 +278,7 @@ impl World {
                     InsideSpec::furnished(spec);
                 Ok(json!({}))
             }
-            // What no call of the API brings about: a pool that breaks, or a cluster that is made anew.
+            // This route makes changes that no API call can, such as breaking a pool or recreating a cluster.
             ("PATCH", ["sim", "resources", project, location, cluster, pool @ ..]) => {
                 let project = self.project(project)?;
                 let place = project.find_cluster(location, cluster)?;

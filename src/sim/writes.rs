@@ -1,4 +1,4 @@
-//! The GKE API's writes: each is checked, takes its first effects at once, and starts a job.
+//! This module handles writes to the simulated GKE API. Each is validated, has its immediate effects, and starts an operation.
 
 use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
@@ -12,10 +12,10 @@ use super::spec::Versions;
 use super::world::{Cluster, Pool, World};
 use crate::schema::Type;
 
-/// One step of a job at normal speed: a batch of nodes, or a third of a resize.
+/// The seconds that one step of an operation takes at normal speed. A step is a batch of nodes, or a third of a resize.
 const STEP: f64 = 1.5;
 
-/// An operation's type, and its work.
+/// Holds the `operationType` and the work of an accepted write, or the error that rejects it.
 type Started = Result<(&'static str, Work), Refusal>;
 
 impl World {
@@ -52,10 +52,8 @@ impl World {
             let on_pool =
                 |job: &&mut Job| job.end.is_none() && job.cluster == name && job.pool.as_deref() == pool_name;
             let ended = project.jobs.iter_mut().filter(on_pool).any(|job| job.end_soak(now));
-            return require(ended, || {
-                "The node pool is not in the soak phase of a blue-green upgrade.".into()
-            })
-            .map(|()| json!({}));
+            require(ended, || "The node pool is not in the soak phase of a blue-green upgrade.".into())?;
+            return Ok(json!({}));
         }
         let needs_cluster = pool.is_none() || request.method == "DELETE";
         let conflicts = |job: &&Job| {
@@ -135,11 +133,13 @@ impl World {
     }
 }
 
-/// Work that replaces one flat object whole: whatever the request leaves out is dropped.
+/// Builds a patch that replaces a whole flat object, so that any field that the request omits is removed.
 fn replace(document: &Value, key: &str, new: &Value) -> Work {
     let old_keys = document[key].as_object().into_iter().flat_map(|fields| fields.keys());
     let mut patch: Value = old_keys.map(|key| (key.clone(), Value::Null)).collect();
-    new.as_object().into_iter().flatten().for_each(|(key, value)| patch[key] = value.clone());
+    for (field, value) in new.as_object().into_iter().flatten() {
+        patch[field] = value.clone();
+    }
     Work::Patch(json!({key: patch}))
 }
 
@@ -249,7 +249,7 @@ fn update_pool(
     Ok(("UPGRADE_NODES", Work::BlueGreen { total: pool.nodes(), soak: soak.div_f64(speed) }))
 }
 
-/// A new zone's group starts at the pool's initial count.
+/// Changes a pool's zones. The group in a new zone starts at the pool's `initialNodeCount`.
 fn set_zones(cluster: &mut Cluster, index: usize, new: Value) -> Started {
     let region = |place: &str| place.split('-').take(2).collect::<Vec<_>>().join("-");
     let is_here = |zone: &Value| {
@@ -297,7 +297,9 @@ fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Star
     refusals::slice(spec, count)?;
     refusals::boot_disk(&spec["config"])?;
     refusals::one_taint_of_each(&[list(&spec["config"]["taints"]), &added_taints(cluster, spec)].concat())?;
-    spec.get("upgradeSettings").map_or(Ok(()), refusals::upgrade_settings)?;
+    if let Some(settings) = spec.get("upgradeSettings") {
+        refusals::upgrade_settings(settings)?;
+    }
     let sandboxed = |pool: &Value| !pool["config"]["sandboxConfig"].is_null();
     let has_system_pool = !sandboxed(spec) || cluster.pools.iter().any(|pool| !sandboxed(&pool.document));
     require(has_system_pool, || "A cluster must have a node pool without GKE Sandbox.".into())?;
@@ -379,7 +381,7 @@ fn set_policy(
     Ok(("UPDATE_CLUSTER", Work::Patch(json!({}))))
 }
 
-/// gcloud upgrades and autoscales a pool through an update of its cluster.
+/// Translates a cluster update that targets a pool into the equivalent pool request. gcloud upgrades and autoscales pools that way.
 fn through_cluster(request: &Request) -> Option<Request> {
     let update = &request.body["update"];
     let (method, verb, body) = match update.get("desiredNodePoolAutoscaling") {

@@ -1,4 +1,4 @@
-//! The five calls of Cloud Storage's JSON API that we make.
+//! This module implements five calls of Cloud Storage's JSON API: get metadata, list, download, upload and delete.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -24,7 +24,7 @@ use crate::gcp::plain::{Ask, Body, exchange};
 use crate::gcp::replies::Reply;
 use crate::gcp::{Reader, gcloud};
 
-/// How often a write that is refused as too fast is made again, a beat apart.
+/// How many times a rate-limited upload is retried, with a `Clock::pause` before each retry.
 const TOO_FAST_TRIES: u32 = 5;
 /// Terraform takes a customer-supplied key from the same variable.
 const KEY_VARIABLE: &str = "GOOGLE_ENCRYPTION_KEY";
@@ -35,7 +35,7 @@ enum Answer {
         at: Option<Timestamp>,
     },
     Absent,
-    /// Its precondition failed.
+    /// The generation precondition failed (HTTP 412).
     Stale,
 }
 
@@ -113,7 +113,7 @@ async fn answer(request: RequestBuilder) -> Result<Answer, Error> {
     }
 }
 
-/// The headers that open an object which is encrypted with a customer-supplied key.
+/// Returns the headers needed to read an object that is encrypted with a customer-supplied key.
 fn key_headers(attempt: &Attempt) -> Result<Vec<(&'static str, String)>, Problem> {
     let key = gcloud::variable(KEY_VARIABLE).and_then(|key| BASE64_STANDARD.decode(key.trim()).ok());
     let key = key.ok_or_else(|| {
@@ -127,7 +127,7 @@ fn key_headers(attempt: &Attempt) -> Result<Vec<(&'static str, String)>, Problem
     ])
 }
 
-/// With its content type. Some emulators check preconditions on this form of upload only.
+/// Returns the content type and body of a multipart upload. Some emulators check preconditions only on this form of upload.
 fn multipart(url: &ObjectUrl, bytes: &[u8]) -> (String, Bytes) {
     let boundary = format!("{:032x}", fastrand::u128(..));
     let part = format!("--{boundary}\r\nContent-Type: application/json\r\n\r\n");
@@ -190,7 +190,7 @@ impl Reader {
         Ok(objects)
     }
 
-    /// Bytes come with no generation that can be relied on, so they are asked for by one.
+    /// Downloads an object. A download doesn't reliably report its generation, so the request names a specific one.
     pub(super) async fn contents(&self, mut object: Object) -> Result<Option<(Bytes, Generation)>, Problem> {
         let attempt = attempt("read", &object.url, "storage.objects.get");
         loop {
@@ -215,7 +215,8 @@ impl Reader {
         }
     }
 
-    /// The precondition makes it safe to try again. A try whose reply was lost shows in what the object holds.
+    /// Uploads `bytes` if the object is still at generation `over`. That precondition makes retries safe.
+    /// If a retry fails the precondition, the object's contents show whether an earlier try succeeded and its response was lost.
     pub(super) async fn upload(
         &self,
         url: &ObjectUrl,

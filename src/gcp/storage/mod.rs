@@ -1,4 +1,4 @@
-//! Cloud Storage, for shared state and for Terraform's. Its users are written for files, so everything here blocks.
+//! This module accesses Cloud Storage, for shared state and Terraform state. Its callers are written for files, so every call blocks.
 
 mod calls;
 
@@ -19,7 +19,7 @@ use crate::fleet::{Cause, ObjectUrl, Problem};
 
 const READS_AT_ONCE: usize = 16;
 
-/// Names one content of an object. Every write gives a new one.
+/// Identifies one version of an object's contents. Every write creates a new generation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Generation(u64);
 
@@ -27,18 +27,20 @@ impl Generation {
     pub const ABSENT: Self = Self(0);
 }
 
+/// Holds the metadata of a Cloud Storage object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     pub url: ObjectUrl,
     pub generation: Generation,
     pub updated: Option<Timestamp>,
-    /// By the service's own clock, so that a laptop's can be wrong.
+    /// The time since the last update, by the server's clock, so that a wrong local clock doesn't matter.
     pub age: Option<SignedDuration>,
     needs_key: bool,
 }
 
 type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Reader, Problem>> + Send + Sync>;
 
+/// Provides blocking access to Cloud Storage objects.
 #[derive(Clone)]
 pub struct Storage(Arc<Client>);
 
@@ -47,7 +49,7 @@ struct Client {
     reader: OnceCell<Reader>,
     runtime: Handle,
     clock: Clock,
-    /// When each name was last written. Google allows one write a second.
+    /// When each object was last written. Google allows one write a second to an object.
     written: Mutex<HashMap<ObjectUrl, Instant>>,
 }
 
@@ -58,7 +60,7 @@ impl std::fmt::Debug for Storage {
 }
 
 impl Storage {
-    /// It logs in when it is first used. Its calls are made on the current runtime.
+    /// Creates a client that calls `connect` on first use. Its requests run on the current Tokio runtime.
     pub fn new<F>(connect: impl Fn() -> F + Send + Sync + 'static, clock: Clock) -> Self
     where
         F: Future<Output = Result<Reader, Problem>> + Send + 'static,
@@ -92,13 +94,13 @@ impl Storage {
         self.call(move |reader| async move { reader.object(&url).await }.boxed())
     }
 
-    /// Every object whose name starts so, in the order of their names.
+    /// Lists the objects whose names start with `prefix`, sorted by name.
     pub fn list(&self, prefix: &ObjectUrl) -> Result<Vec<Object>, Problem> {
         let prefix = prefix.clone();
         self.call(move |reader| async move { reader.objects(&prefix).await }.boxed())
     }
 
-    /// What each holds now, which may be newer than what was listed. `None` for one that is gone.
+    /// Downloads each object's current contents, which may be newer than the listing. A deleted object gives `None`.
     pub fn read(&self, objects: &[Object]) -> Vec<Result<Option<(Bytes, Generation)>, Problem>> {
         let (count, objects) = (objects.len(), objects.to_vec());
         let read = self.call(move |reader| {
@@ -108,7 +110,7 @@ impl Storage {
         read.unwrap_or_else(|problem| vec![Err(problem); count])
     }
 
-    /// `None` if what is there is no longer `over`.
+    /// Writes the object and returns its new generation, or `None` if its generation is no longer `over`.
     pub fn write(
         &self,
         url: &ObjectUrl,
@@ -123,7 +125,7 @@ impl Storage {
         written
     }
 
-    /// Returns whether it is gone. It is left alone if it has been written since.
+    /// Deletes the object unless it has been written since `generation`. Returns true if the object no longer exists.
     pub fn delete(&self, url: &ObjectUrl, generation: Generation) -> Result<bool, Problem> {
         let url = url.clone();
         self.call(move |reader| async move { reader.delete(&url, generation).await }.boxed())

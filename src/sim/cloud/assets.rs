@@ -1,4 +1,4 @@
-//! Cloud Asset Inventory: the clusters under a folder or an organization.
+//! This module simulates Cloud Asset Inventory, which lists the clusters under a folder or an organization.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::sim::world::{Cluster, Project, World, place};
 const CLUSTERS: &str = "container.googleapis.com/Cluster";
 
 impl World {
-    /// Itself, and all that is above it.
+    /// Returns `parent` followed by the folders and the organization above it.
     fn ancestors<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a str> {
         let above = |name: &&str| self.folders.get(*name).map(String::as_str);
         std::iter::successors(Some(parent), above).take(self.folders.len() + 1)

@@ -1,4 +1,4 @@
-//! The audit log: an entry for each write, and another when its operation ends.
+//! This module simulates the audit log, which has one entry for each write and another when its operation ends.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -7,6 +7,7 @@ use crate::schema::Type;
 use crate::sim::reply::{Reply, Request, tidy};
 use crate::sim::world::{Project, World, place};
 
+/// Names the tool that made a past write, which determines the user agent in the audit log.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tool {
@@ -30,7 +31,7 @@ impl Tool {
     }
 }
 
-/// The name of the call, from its method and path.
+/// Derives the RPC's name from the request's method and path.
 fn rpc(request: &Request) -> &'static str {
     let (segments, verb) = request.route();
     match (request.method.as_str(), verb, segments.len()) {
@@ -104,10 +105,10 @@ impl Project {
     pub(super) fn audit_entries(&self) -> Vec<Value> {
         let closing = |first: &Value| {
             let job = self.jobs.iter().find(|job| first["operation"]["id"] == job.name.as_str())?;
-            let status = job
-                .error
-                .as_ref()
-                .map_or(json!({}), |(code, message)| json!({"code": code, "message": message}));
+            let status = match &job.error {
+                Some((code, message)) => json!({"code": code, "message": message}),
+                None => json!({}),
+            };
             let (name, method) =
                 (&first["protoPayload"]["resourceName"], &first["protoPayload"]["methodName"]);
             Some(json!({

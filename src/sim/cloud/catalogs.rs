@@ -1,4 +1,4 @@
-//! Machine types and the Billing Catalog. The prices are invented, though near Google's.
+//! This module simulates Compute's machine types and the Billing Catalog. The prices are invented, though near Google's.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::sim::world::Project;
 const SIZES: [i64; 7] = [2, 4, 8, 16, 32, 48, 64];
 const C3_SIZES: [i64; 4] = [4, 8, 22, 44];
 const SHARED: [(&str, i64); 3] = [("e2-micro", 1024), ("e2-small", 2048), ("e2-medium", 4096)];
-/// The series, its label in the catalog, and millionths of a dollar an hour for a core and for a GiB.
+/// Each entry is a machine series, its label in the catalog, and the hourly prices of a core and a GiB in millionths of a dollar.
 const SERIES: [(&str, &str, i64, i64); 11] = [
     ("e2", "E2 Instance", 22_000, 3000),
     ("n1", "N1 Predefined Instance", 32_000, 4000),
@@ -29,7 +29,7 @@ const REGIONS: [&str; 6] =
     ["asia-east1", "europe-west1", "europe-west4", "us-central1", "us-east1", "us-west1"];
 /// Spot costs this percentage of the usual price.
 const SPOT: i64 = 30;
-/// Short, so that a client has to page.
+/// The page size is small so that clients have to paginate.
 const PAGE: usize = 40;
 
 pub fn cpus(machine: &str) -> i64 {
@@ -37,7 +37,10 @@ pub fn cpus(machine: &str) -> i64 {
 }
 
 pub fn l4_gpus(machine: &str) -> i64 {
-    if machine.starts_with("g2-") { if cpus(machine) % 24 == 0 { cpus(machine) / 12 } else { 1 } } else { 0 }
+    if !machine.starts_with("g2-") {
+        return 0;
+    }
+    if cpus(machine) % 24 == 0 { cpus(machine) / 12 } else { 1 }
 }
 
 fn machine_type(name: &String) -> Value {
@@ -55,7 +58,7 @@ fn machine_type(name: &String) -> Value {
 }
 
 impl Project {
-    /// The usual ones, and any that one of its pools has.
+    /// Lists the standard machine types and any that the project's pools use, except for series that the zone lacks.
     pub(super) fn machine_types(&self, request: &Request) -> Value {
         let mut names: BTreeSet<String> = SHARED.iter().map(|(name, _)| (*name).into()).collect();
         for (series, ..) in SERIES {

@@ -1,4 +1,4 @@
-//! Logging's `entries:list`. Of a filter it reads only the log's id and the earliest time.
+//! This module simulates Logging's `entries:list`. It reads only the log id and the earliest timestamp from a filter.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -10,13 +10,14 @@ use crate::sim::world::Project;
 const READS_A_MINUTE: usize = 60;
 const REPEAT: SignedDuration = SignedDuration::from_mins(5);
 
+/// Describes an entry of the cluster autoscaler's log in the fleet file.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AutoscalerEntry {
     ago: SignedDuration,
     cluster: String,
     payload: Value,
-    /// It is said again every few minutes, until someone next changes the cluster.
+    /// If true, the entry repeats every few minutes until the cluster is next changed.
     #[serde(default)]
     lasts: bool,
 }
@@ -37,10 +38,12 @@ impl Project {
         if let Some(empty) = self.empty_page(request) {
             return Ok(empty);
         }
-        let mut entries = match filter {
-            _ if filter.contains("cloudaudit.googleapis.com/activity") => self.audit_entries(),
-            _ if filter.contains("cluster-autoscaler-visibility") => self.autoscaler_entries(started, now),
-            _ => Vec::new(),
+        let mut entries = if filter.contains("cloudaudit.googleapis.com/activity") {
+            self.audit_entries()
+        } else if filter.contains("cluster-autoscaler-visibility") {
+            self.autoscaler_entries(started, now)
+        } else {
+            Vec::new()
         };
         let since =
             filter.split_once("timestamp>=\"").and_then(|(_, rest)| rest.split('"').next()?.parse().ok());

@@ -1,4 +1,4 @@
-//! Google's optional APIs: Logging, Compute's quotas and machine types, the Billing Catalog and Recommender.
+//! This module simulates the optional APIs: Logging, Compute's quotas and machine types, Billing, Asset Inventory and Recommender.
 
 mod assets;
 mod audit;
@@ -19,23 +19,25 @@ use super::world::{Project, World};
 
 const INSIGHT_READS_A_DAY: usize = 100;
 
+/// Describes a project's `cloud` section in the fleet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CloudSpec {
-    /// Limits by region, or `project`, and then by metric. A null limit is not listed.
+    /// Limits by region (or `project`) and then by metric. A null limit removes the metric from the response.
     quotas: BTreeMap<String, BTreeMap<String, Option<i64>>>,
     /// The machine series that each zone lacks.
     lacks: BTreeMap<String, Vec<String>>,
     autoscaler: Vec<logs::AutoscalerEntry>,
-    /// So many pages of every search of the logs come empty first.
+    /// The number of empty pages that each log search returns before its results.
     empty_pages: usize,
-    /// By cluster.
+    /// Recommender insights by cluster name.
     insights: BTreeMap<String, Vec<Value>>,
 }
 
+/// Holds a project's state for the optional APIs.
 pub struct Cloud {
     spec: CloudSpec,
-    /// The audit log's opening entries, oldest first.
+    /// The audit log entry for the start of each write, oldest first.
     calls: Vec<Value>,
     log_reads: Vec<Timestamp>,
     insight_reads: Vec<Timestamp>,
@@ -53,7 +55,7 @@ fn exhausted(what: &str) -> Refusal {
 }
 
 impl World {
-    /// `None` for a request to another API.
+    /// Handles a request to an optional API. Returns `None` for a request to any other API.
     pub fn optional(&mut self, request: &Request) -> Option<Reply> {
         let (now, started, id) = (self.now, self.started, request.project().unwrap_or_default());
         Some(match Calls::of(request) {
@@ -67,13 +69,13 @@ impl World {
         })
     }
 
-    /// Its quota is the whole organization's.
+    /// Lists Recommender insights. All projects in the organization share the daily read quota.
     fn insights(&mut self, id: &str, request: &Request) -> Reply {
-        let (now, reads) =
-            (self.now, self.projects.values().flat_map(|project| &project.cloud.insight_reads));
-        if reads.filter(|at| now.duration_since(**at) < SignedDuration::from_hours(24)).count()
-            >= INSIGHT_READS_A_DAY
-        {
+        let now = self.now;
+        let reads = self.projects.values().flat_map(|project| &project.cloud.insight_reads);
+        let in_last_day =
+            reads.filter(|at| now.duration_since(**at) < SignedDuration::from_hours(24)).count();
+        if in_last_day >= INSIGHT_READS_A_DAY {
             return Err(exhausted("Insight reads per day"));
         }
         let project = self.project(id)?;

@@ -1,4 +1,4 @@
-//! Compute's regions and project, with their quotas. What the pools' running VMs take is in use.
+//! This module simulates Compute's regional and project-wide quotas. Usage is computed from the pools' running VMs.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::catalogs;
 use crate::sim::reply::{Request, number, text};
 use crate::sim::world::Project;
 
-/// N4, C4 and the other newer series have none here.
+/// N4, C4 and the other newer machine series have no quota in this list.
 const USUAL_LIMITS: [(&str, i64); 13] = [
     ("CPUS", 24_000),
     ("N2_CPUS", 24_000),
@@ -30,12 +30,9 @@ impl Project {
     pub(super) fn quotas(&self, request: &Request) -> Value {
         let region = request.route().0.get(5).copied();
         let mut limits: BTreeMap<&str, Option<i64>> = BTreeMap::new();
-        limits.extend(
-            USUAL_LIMITS
-                .into_iter()
-                .filter(|_| region.is_some())
-                .map(|(metric, limit)| (metric, Some(limit))),
-        );
+        if region.is_some() {
+            limits.extend(USUAL_LIMITS.map(|(metric, limit)| (metric, Some(limit))));
+        }
         let given = self.cloud.spec.quotas.get(region.unwrap_or("project"));
         limits.extend(given.into_iter().flatten().map(|(metric, limit)| (metric.as_str(), *limit)));
         let usage = self.usage(region, limits.get("PREEMPTIBLE_CPUS") > Some(&Some(0)));
@@ -69,12 +66,11 @@ impl Project {
             .filter(|cluster| is_here(cluster.location()))
             .flat_map(|cluster| &cluster.pools)
         {
-            let (config, nodes) = (
-                &pool.document["config"],
-                pool.groups.iter().chain(&pool.green).map(|group| i64::from(group.running)).sum::<i64>(),
-            );
-            let (machine, cpus) =
-                (text(&config["machineType"]), catalogs::cpus(text(&config["machineType"])));
+            let config = &pool.document["config"];
+            let nodes: i64 =
+                pool.groups.iter().chain(&pool.green).map(|group| i64::from(group.running)).sum();
+            let machine = text(&config["machineType"]);
+            let cpus = catalogs::cpus(machine);
             let cpu_metric = match machine.split('-').next().unwrap_or_default() {
                 _ if config["spot"] == true && spot_has_its_own => "PREEMPTIBLE_CPUS".into(),
                 "n1" | "e2" => "CPUS".into(),

@@ -1,4 +1,4 @@
-//! Kubernetes' REST protocol: lists, pages, selectors and watches, and enough discovery for kubectl and k9s.
+//! This module serves the Kubernetes REST protocol: lists, pagination, selectors, watches, and enough discovery for kubectl and k9s.
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
@@ -23,7 +23,7 @@ const REVIEWS: &str = "selfsubjectaccessreviews";
 /// How often a watch looks for changes.
 const LOOK: Duration = Duration::from_millis(100);
 
-/// Group and version, kind, and whether it is namespaced.
+/// Each entry is an API group and version, a kind, and whether the kind is namespaced.
 const KINDS: [(&str, &str, bool); 14] = [
     ("v1", "Namespace", false),
     ("v1", "Node", false),
@@ -62,7 +62,7 @@ fn no_such_page() -> Response {
     (StatusCode::NOT_FOUND, "404 page not found").into_response()
 }
 
-/// Answers a request to Connect Gateway. `None` for any other.
+/// Handles a request to Connect Gateway. Returns `None` for any other request.
 pub fn through_gateway(shared: &Arc<Shared>, request: &Request) -> Option<Response> {
     let segments: Vec<&str> = request.path.split('/').collect();
     let ["", "v1", "projects", number, "locations", _, "gkeMemberships", name, ref rest @ ..] = segments[..]
@@ -179,7 +179,7 @@ impl Call<'_> {
             ["metrics"] => self.metrics(),
             ["api"] => reply(200, json!({"kind": "APIVersions", "versions": ["v1"]})),
             ["apis"] => self.groups(),
-            // k9s asks these two before it shows anything.
+            // k9s requests these two before it shows anything.
             ["version"] => reply(200, json!({"major": "1", "minor": "34", "gitVersion": "v1.34.0"})),
             ["apis", "authorization.k8s.io", "v1", REVIEWS] => reply(
                 201,
@@ -199,7 +199,7 @@ impl Call<'_> {
         }
     }
 
-    /// Config Connector's are there only if it has an object.
+    /// Returns the kinds that are served. Config Connector's kinds are included only if the cluster has an object of one.
     fn kinds(&self) -> impl Iterator<Item = (&'static str, &'static str, bool)> {
         let has_connector = KINDS
             .iter()
@@ -253,7 +253,7 @@ impl Call<'_> {
                     None => refuse(404, "not found"),
                 }
             }
-            // As from a server without streamed lists. A client then lists first.
+            // Behave like a server without streaming lists, so that the client falls back to a list and a watch.
             _ if self.request.query.contains_key("sendInitialEvents") => {
                 refuse(422, "sendInitialEvents is forbidden")
             }
@@ -262,7 +262,7 @@ impl Call<'_> {
         }
     }
 
-    /// A token holds the version that it was made at. No older version is kept.
+    /// Serves one page of a list. A continue token holds its resource version, and expires as soon as that version changes.
     fn page(&self, all: &[&Object], group: &str, kind: &str) -> Response {
         let (query, version) = (&self.request.query, self.state.version.to_string());
         let from = match query.get("continue").and_then(|token| token.split_once('-')) {
@@ -284,7 +284,7 @@ impl Call<'_> {
         )
     }
 
-    /// Its expiry comes inside the 200.
+    /// Serves a watch. An expired resource version is reported as an ERROR event in an HTTP 200 response.
     fn watch(&self, wanted: Wanted) -> Response {
         let line = |kind: &str, object: Value| format!("{}\n", json!({"type": kind, "object": object}));
         if self.request.query.get("resourceVersion") != Some(&self.state.version.to_string()) {
@@ -307,7 +307,7 @@ impl Call<'_> {
     }
 }
 
-/// `None` once the cluster is gone, or no longer lets the caller in.
+/// Waits for the next resource version. Returns `None` once the cluster is gone or denies the caller access.
 async fn next_state(shared: &Shared, whose: &Whose, before: &State) -> Option<Arc<State>> {
     loop {
         tokio::time::sleep(LOOK).await;
@@ -319,7 +319,7 @@ async fn next_state(shared: &Shared, whose: &Whose, before: &State) -> Option<Ar
     }
 }
 
-/// The objects that a request selects.
+/// Selects the objects that a request asks for, by resource, fields and labels.
 #[derive(Clone)]
 struct Wanted {
     resource: String,
@@ -336,7 +336,7 @@ impl Wanted {
         Self { resource: resource.into(), fields: fields.collect(), labels: terms("labelSelector").collect() }
     }
 
-    /// `None` if it names a field that can't be selected by.
+    /// Returns the matching objects, or `None` if the field selector names an unsupported field.
     fn among<'a>(&self, state: &'a State) -> Option<Vec<&'a Object>> {
         let mut selected = Vec::new();
         for object in state.lists.get(&self.resource).into_iter().flatten() {
@@ -346,9 +346,13 @@ impl Wanted {
                 .all(|term| term.split_once('=').is_some_and(|(key, value)| object.labels[key] == value));
             for term in &self.fields {
                 let (path, value) = term.split_once('=')?;
-                holds &= (object.field(path.trim_end_matches('!'))? == value) != path.ends_with('!');
+                let is_negated = path.ends_with('!');
+                let is_equal = object.field(path.trim_end_matches('!'))? == value;
+                holds &= is_equal != is_negated;
             }
-            selected.extend(holds.then_some(object));
+            if holds {
+                selected.push(object);
+            }
         }
         Some(selected)
     }

@@ -1,4 +1,4 @@
-//! A cluster's own Kubernetes API. Its nodes follow from its pools, and its Pods from a small scheduler.
+//! This module simulates a cluster's Kubernetes API. Nodes are derived from the pools, and a small scheduler places the Pods.
 
 mod api;
 mod objects;
@@ -22,28 +22,29 @@ pub use tls::open_doors;
 use super::documents::digest;
 use super::world::{Cluster, Project};
 
+/// Holds the Kubernetes state of one simulated cluster.
 pub struct Inside {
     pub spec: InsideSpec,
-    /// Each Pod's node. A Pod stays where it is for as long as that node does.
+    /// Each Pod's node. A Pod stays on its node until it is evicted or the node is removed.
     placed: HashMap<String, String>,
-    /// By node, where someone has cordoned or uncordoned it: the field manager of the cordon, if there is one.
+    /// The nodes that a client has cordoned (`Some`, with the field manager) or uncordoned (`None`).
     cordons: HashMap<String, Option<String>>,
     evictions: u64,
     state: Arc<State>,
 }
 
-/// Every object, at one resource version.
+/// Holds every Kubernetes object at one resource version.
 #[derive(Default)]
 struct State {
-    /// Of all that it was made from.
+    /// A digest of the inputs that the objects were built from.
     fingerprint: String,
     version: u64,
     machines: Vec<Machine>,
-    /// By resource, such as `pods`.
+    /// The objects by resource name, such as `pods`.
     lists: BTreeMap<String, Vec<Object>>,
 }
 
-/// Names a cluster of the world.
+/// Identifies a cluster in the `World`.
 #[derive(Clone)]
 struct Whose {
     project: String,
@@ -62,17 +63,17 @@ impl Inside {
         }
     }
 
-    /// The VM at this place in its pool is gone, and takes what was odd about it along.
+    /// Removes the node override for the deleted VM at this index in its pool, and renumbers the overrides after it.
     pub fn forget_vm(&mut self, pool: &str, place: usize) {
-        self.spec.nodes.retain(|odd| odd.pool != pool || odd.index != place);
-        self.spec
-            .nodes
-            .iter_mut()
-            .filter(|odd| odd.pool == pool && odd.index > place)
-            .for_each(|odd| odd.index -= 1);
+        self.spec.nodes.retain(|node| node.pool != pool || node.index != place);
+        for node in &mut self.spec.nodes {
+            if node.pool == pool && node.index > place {
+                node.index -= 1;
+            }
+        }
     }
 
-    /// Makes the objects anew if the nodes or the workloads have changed. Returns the pool that Pods wait for.
+    /// Rebuilds the objects if the nodes or the workloads have changed. Returns the pool to scale up for Pending Pods, if any.
     fn rebuild(&mut self, machines: Vec<Machine>, project: &str, started: Timestamp) -> Option<String> {
         let fingerprint =
             digest(format!("{:?}", (&machines, &self.spec.workloads, &self.spec.objects, self.evictions)));
@@ -93,7 +94,7 @@ impl Inside {
 }
 
 impl Project {
-    /// Brings a cluster's objects up to date. Its autoscaler adds a node each time that Pods are found waiting.
+    /// Brings a cluster's objects up to date. The autoscaler adds one node each time that a rebuild leaves Pods Pending.
     fn state_inside(&mut self, place: usize, started: Timestamp, now: Timestamp) -> Option<Arc<State>> {
         let machines = Machine::all(self, &self.clusters[place], now)?;
         let cluster = &mut self.clusters[place];
@@ -122,18 +123,18 @@ impl Cluster {
     }
 }
 
-/// `n2-standard-8` has 8 cores, of 4 GiB each. Returns what GKE leaves of that, in millicores and MiB.
+/// Returns a machine type's allocatable millicores and MiB, after GKE's reservations. `n2-standard-8` has 8 cores with 4 GiB each.
 fn allocatable(machine: &Value) -> (u64, u64) {
     let name = super::reply::text(machine);
     let cores: u64 = name.split('-').filter_map(|part| part.parse().ok()).next().unwrap_or(2).clamp(1, 512);
-    let gibibytes = cores
-        * if name.contains("highmem") {
-            8
-        } else if name.contains("highcpu") {
-            1
-        } else {
-            4
-        };
+    let gibibytes_per_core: u64 = if name.contains("highmem") {
+        8
+    } else if name.contains("highcpu") {
+        1
+    } else {
+        4
+    };
+    let gibibytes = cores * gibibytes_per_core;
     let reserved_cpu: u64 = (0..cores as usize).map(|core| [600, 100, 50, 50].get(core).unwrap_or(&25)).sum();
     let percent = |gibibyte| match gibibyte {
         0..4 => 25,

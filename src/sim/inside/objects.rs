@@ -1,4 +1,4 @@
-//! Nodes, Pods, budgets and events, as Kubernetes serves them.
+//! This module renders Nodes, Pods, PDBs and Events as Kubernetes serves them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -15,10 +15,10 @@ use crate::sim::reply::{list, text, tidy};
 static POD: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../../../assets/demo/pod.json")).unwrap_or_default());
 
-/// An object as text, with what it can be selected by.
+/// Holds a serialised Kubernetes object, with the fields and labels that selectors can match.
 pub struct Object {
     pub json: String,
-    /// Fields by their paths, and labels by their keys.
+    /// The path and value of each field that a field selector can use.
     pub fields: Vec<(&'static str, String)>,
     pub labels: Value,
 }
@@ -46,7 +46,7 @@ impl Object {
     }
 }
 
-/// By resource, each list in the order of its keys.
+/// Builds every object, grouped by resource name and sorted by namespace and name.
 pub fn all(
     spec: &InsideSpec,
     schedule: &Schedule,
@@ -171,7 +171,9 @@ impl Maker<'_> {
         let requests =
             json!({"cpu": format!("{}m", workload.cpu), "memory": format!("{}Mi", workload.memory)});
         object["spec"]["containers"][0]["resources"] = json!({"requests": requests});
-        workload.with.iter().for_each(|patch| merge(&mut object, patch));
+        if let Some(patch) = &workload.with {
+            merge(&mut object, patch);
+        }
         object
     }
 
@@ -222,7 +224,7 @@ impl Maker<'_> {
         }))
     }
 
-    /// The scheduler's have only the newer kind of time.
+    /// Returns a Pod's events. The scheduler's events have only the newer `eventTime` field, and no `lastTimestamp`.
     fn events(&self, pod: &Pod) -> Vec<Value> {
         let (namespace, at) = (&pod.workload.namespace, self.minutes_ago(1));
         let event = |kind: &str, reason: &str, message: String| {
@@ -236,16 +238,17 @@ impl Maker<'_> {
             })
         };
         if pod.node.is_some() {
-            let message = || format!("Back-off restarting failed container main in pod {}", pod.name);
-            return Vec::from_iter(pod.is_crashing.then(|| event("Warning", "BackOff", message())));
+            if !pod.is_crashing {
+                return Vec::new();
+            }
+            let message = format!("Back-off restarting failed container main in pod {}", pod.name);
+            return vec![event("Warning", "BackOff", message)];
         }
-        let decision =
-            self.why_no_scale_up(pod.workload).map(|why| format!("pod didn't trigger scale-up: {why}"));
-        let decision = decision.map(|message| event("Normal", "NotTriggerScaleUp", message));
-        [event("Warning", "FailedScheduling", self.schedule.refusal(pod.workload))]
-            .into_iter()
-            .chain(decision)
-            .collect()
+        let mut events = vec![event("Warning", "FailedScheduling", self.schedule.refusal(pod.workload))];
+        if let Some(why) = self.why_no_scale_up(pod.workload) {
+            events.push(event("Normal", "NotTriggerScaleUp", format!("pod didn't trigger scale-up: {why}")));
+        }
+        events
     }
 
     fn why_no_scale_up(&self, workload: &Workload) -> Option<&'static str> {

@@ -1,4 +1,4 @@
-//! Which nodes there are, and which Pod goes on which.
+//! This module derives a cluster's nodes from its pools, and schedules Pods onto them.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,7 +13,7 @@ use crate::sim::world::{Cluster, Pool, Project};
 
 pub const PODS_A_NODE: usize = 110;
 
-/// A VM that has joined its cluster.
+/// Describes a VM that has joined its cluster as a node.
 #[derive(Debug)]
 pub struct Machine {
     pub name: String,
@@ -23,15 +23,17 @@ pub struct Machine {
     pub state: NodeState,
     pub is_cordoned: bool,
     pub cordoned_by: Option<String>,
-    /// What of its pool's `config` shows on a node.
+    /// The parts of the pool's `config` that are visible on a node.
     pub config: Value,
     pub kubelet: Value,
+    /// Allocatable millicores and MiB.
     pub room: (u64, u64),
     pub is_autoscaled: bool,
-    /// Its pool's autoscaler could add another like it.
+    /// True if the autoscaler could add another node to this node's pool.
     pub may_multiply: bool,
 }
 
+/// Describes one replica of a workload, and its node if it is scheduled.
 pub struct Pod<'a> {
     pub workload: &'a Workload,
     pub name: String,
@@ -39,17 +41,18 @@ pub struct Pod<'a> {
     pub node: Option<&'a Machine>,
 }
 
+/// Holds the assignment of a cluster's Pods to its nodes.
 pub struct Schedule<'a> {
     pub machines: &'a [Machine],
     pub pods: Vec<Pod<'a>>,
-    /// For each machine: millicores, MiB and Pods.
+    /// The requested millicores and MiB, and the number of Pods, on each node.
     taken: Vec<(u64, u64, usize)>,
-    /// What DaemonSets take of each.
+    /// The millicores and MiB that DaemonSets request on every node.
     daemons: (u64, u64),
 }
 
 impl Machine {
-    /// `None` for a cluster with no inside.
+    /// Returns the cluster's nodes, or `None` if the cluster has no simulated Kubernetes API.
     pub fn all(project: &Project, cluster: &Cluster, now: Timestamp) -> Option<Vec<Self>> {
         let inside = cluster.inside.as_ref()?;
         let of_pool = |pool: &Pool| {
@@ -59,7 +62,7 @@ impl Machine {
         Some(cluster.pools.iter().flat_map(of_pool).collect())
     }
 
-    /// `replaced` is how many nodes an operation that is under way has made anew.
+    /// Returns a pool's nodes. If an operation is running on the pool, `replaced` is how many nodes it has recreated so far.
     fn of_pool(pool: &Pool, replaced: Option<usize>, inside: &super::Inside) -> Vec<Self> {
         let groups = pool.groups.iter().chain(&pool.green);
         let vms = groups.flat_map(|group| (0..group.running).map(move |index| (group, group.vm_name(index))));
@@ -96,17 +99,19 @@ impl Machine {
         vms.enumerate().map(machine).filter(|machine| machine.state != NodeState::Unjoined).collect()
     }
 
-    /// Why it is no place for a workload, however empty, in the scheduler's words.
+    /// Returns the scheduler's message if taints or the node selector keep the workload off this node, whatever its free capacity.
     fn mismatch(&self, workload: &Workload) -> Option<&'static str> {
         let is_sandbox = self.config["labels"]["sandbox.gke.io/runtime"] == "gvisor";
         let is_selected =
             workload.pool.as_ref().is_none_or(|pool| *pool == self.pool) && (is_sandbox || !workload.gvisor);
         let is_tolerated = list(&self.config["taints"]).is_empty()
             || (is_selected && (workload.pool.is_some() || workload.gvisor));
-        match (is_tolerated, is_selected) {
-            (false, _) => Some("node(s) had untolerated taint(s)"),
-            (_, false) => Some("node(s) didn't match Pod's node affinity/selector"),
-            _ => None,
+        if !is_tolerated {
+            Some("node(s) had untolerated taint(s)")
+        } else if !is_selected {
+            Some("node(s) didn't match Pod's node affinity/selector")
+        } else {
+            None
         }
     }
 }
@@ -119,7 +124,7 @@ fn has_headroom(pool: &Pool) -> bool {
         && pool.groups.iter().all(|group| group.running == group.target)
 }
 
-/// A port that the pool leaves unset is open, as on a pool from before GKE closed it by default.
+/// Builds a node's running kubelet configuration. The read-only port is open if unset, as on pools that predate GKE's closed default.
 fn running_kubelet(of_pool: &Value, patch: Option<&Value>) -> Value {
     let number = |key: &str| text(&of_pool[key]).parse::<i64>().ok().or(of_pool[key].as_i64());
     let mut running = tidy(json!({
@@ -163,7 +168,7 @@ pub fn template_hash(workload: &Workload) -> String {
 }
 
 impl<'a> Schedule<'a> {
-    /// With no earlier placements, the Pods were there before any node fell ill.
+    /// Schedules all Pods, keeping `earlier` placements. Without any, node state is ignored, as if the Pods predated every node problem.
     pub fn of(
         workloads: &'a [Workload],
         machines: &'a [Machine],
@@ -216,23 +221,28 @@ impl<'a> Schedule<'a> {
 
     fn objection(&self, workload: &Workload, place: usize, ignores_state: bool) -> Option<&'static str> {
         let (machine, (cpu, memory, pods)) = (&self.machines[place], self.taken[place]);
-        let objections = [
-            (machine.is_cordoned && !ignores_state).then_some("node(s) were unschedulable"),
-            (!matches!(machine.state, NodeState::Ready | NodeState::Cordoned) && !ignores_state)
-                .then_some("node(s) had untolerated taint(s)"),
-            machine.mismatch(workload),
-            (pods >= PODS_A_NODE).then_some("Too many pods"),
-            (cpu + workload.cpu > machine.room.0).then_some("Insufficient cpu"),
-            (memory + workload.memory > machine.room.1).then_some("Insufficient memory"),
-        ];
-        objections.into_iter().flatten().next()
+        if !ignores_state && machine.is_cordoned {
+            Some("node(s) were unschedulable")
+        } else if !ignores_state && !matches!(machine.state, NodeState::Ready | NodeState::Cordoned) {
+            Some("node(s) had untolerated taint(s)")
+        } else if let Some(mismatch) = machine.mismatch(workload) {
+            Some(mismatch)
+        } else if pods >= PODS_A_NODE {
+            Some("Too many pods")
+        } else if cpu + workload.cpu > machine.room.0 {
+            Some("Insufficient cpu")
+        } else if memory + workload.memory > machine.room.1 {
+            Some("Insufficient memory")
+        } else {
+            None
+        }
     }
 
     pub fn placements(&self) -> HashMap<String, String> {
         self.pods.iter().filter_map(|pod| Some((pod.key(), pod.node?.name.clone()))).collect()
     }
 
-    /// The scheduler's message for a Pod that has no node.
+    /// Returns the scheduler's message for an unschedulable Pod of this workload.
     pub fn refusal(&self, workload: &Workload) -> String {
         let mut counts = BTreeMap::<&str, usize>::new();
         for objection in (0..self.machines.len()).filter_map(|place| self.objection(workload, place, false)) {
@@ -242,7 +252,7 @@ impl<'a> Schedule<'a> {
         format!("0/{} nodes are available: {reasons}.", self.machines.len())
     }
 
-    /// The nodes of which another would take one of the workload's Pods.
+    /// Returns the nodes that could run one of the workload's Pods if they held only DaemonSets, as a new node would.
     pub fn suitable(&self, workload: &Workload) -> impl Iterator<Item = &'a Machine> {
         let (cpu, memory) = (workload.cpu + self.daemons.0, workload.memory + self.daemons.1);
         let has_room = move |machine: &Machine| cpu <= machine.room.0 && memory <= machine.room.1;

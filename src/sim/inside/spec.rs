@@ -1,39 +1,42 @@
-//! A cluster's `inside`, in the fleet file.
+//! This module defines a cluster's `inside` section in the fleet file.
 
 use serde::Deserialize;
 use serde_json::Value;
 
+/// Describes a cluster's workloads and the behaviour of its Kubernetes API.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct InsideSpec {
     pub access: Access,
-    /// It is reached through Connect Gateway, and has no listener of its own.
+    /// If true, the cluster is reached through Connect Gateway and has no listener of its own.
     pub gateway: bool,
-    /// If there are any, the caller has rights only in these, as by a RoleBinding in each.
+    /// If not empty, the caller has access only to these namespaces, as with a RoleBinding in each.
     pub namespaces: Vec<String>,
-    /// It has the add-ons that GKE ships in `kube-system`.
+    /// If true, the cluster has the add-ons that GKE ships in `kube-system`.
     pub stock: bool,
     pub workloads: Vec<Workload>,
     pub nodes: Vec<Oddity>,
-    /// Served as they are, such as webhook configurations and Config Connector's objects.
+    /// Objects that are served unchanged, such as webhook configurations and Config Connector resources.
     pub objects: Vec<Value>,
-    /// The labels of `apiserver_requested_deprecated_apis`, one text for each series.
+    /// The labels of `apiserver_requested_deprecated_apis`, one string for each series.
     pub deprecated: Vec<String>,
     pub faults: Vec<Fault>,
 }
 
+/// Sets the caller's level of access to the Kubernetes API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     #[default]
     Open,
-    /// As `roles/container.viewer`: no proxy to nodes, and no metrics.
+    /// Like `roles/container.viewer`, allows no writes, node proxy or metrics.
     Viewer,
     Denied,
-    /// It never answers, as for a caller outside its authorized networks.
+    /// The API server never responds, as for a caller outside the authorized networks.
     Private,
 }
 
+/// Describes a workload whose Pods the simulator schedules.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
@@ -45,20 +48,21 @@ pub struct Workload {
     pub cpu: u64,
     /// In MiB.
     pub memory: u64,
-    /// Selects this pool, and tolerates its taints.
+    /// The Pods select this pool and tolerate its taints.
     pub pool: Option<String>,
     pub gvisor: bool,
-    /// How many of its Pods crash again and again.
+    /// How many of the Pods are in CrashLoopBackOff.
     pub crashing: u32,
-    /// Gives it a disruption budget.
+    /// If set, the workload has a PDB with this `minAvailable`.
     pub min_available: Option<u32>,
-    /// That budget's, as a client last left it.
+    /// The PDB's spec, once a client has patched it.
     #[serde(skip)]
     pub budget_spec: Option<serde_json::Value>,
-    /// A merge patch for each of its Pods as they are served. It has no say in where they go.
+    /// A merge patch that is applied to each Pod when it is served. The scheduler ignores it.
     pub with: Option<serde_json::Value>,
 }
 
+/// Names the kind of controller that owns a workload's Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
 pub enum Kind {
     Deployment,
@@ -67,19 +71,20 @@ pub enum Kind {
     Job,
 }
 
-/// One node that is not like the others.
+/// Overrides the state, version or kubelet configuration of one node.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Oddity {
     pub pool: String,
-    /// Its place among the pool's VMs.
+    /// The node's index among the pool's VMs.
     pub index: usize,
     pub state: NodeState,
     pub version: Option<String>,
-    /// A merge patch for its running kubelet configuration.
+    /// A merge patch for the node's running kubelet configuration.
     pub kubelet: Option<Value>,
 }
 
+/// Sets a node's condition. `Silent` means that the kubelet has stopped reporting, and `Unjoined` that the VM has no Node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeState {
@@ -92,21 +97,22 @@ pub enum NodeState {
     Unjoined,
 }
 
+/// Describes an error to inject into a cluster's Kubernetes API.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
     pub status: u16,
-    /// It hits requests whose path and query hold this text.
+    /// The fault affects requests whose path and query contain this text.
     #[serde(default)]
     pub on: String,
     pub times: Option<u32>,
     pub retry_after: Option<u32>,
-    /// A merge patch for the Status that it answers with.
+    /// A merge patch for the `Status` in the response.
     pub body: Option<Value>,
 }
 
 impl InsideSpec {
-    /// Returns it with the add-ons among its workloads, if it is to have them.
+    /// Adds GKE's add-ons to the workloads if `stock` is set.
     pub fn furnished(mut self) -> Self {
         if std::mem::take(&mut self.stock) {
             self.workloads.extend(

@@ -1,4 +1,4 @@
-//! A listener for each cluster, with a certificate from an authority of its own that is made up at the start.
+//! This module gives each cluster a TLS listener, with a certificate from its own CA that is generated at startup.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,7 +20,7 @@ use super::{Access, Whose, api};
 use crate::sim::server::{Shared, request_of};
 use crate::sim::world::Cluster;
 
-/// Serves each cluster that has an inside, and writes its address into its document.
+/// Starts a server for each cluster that has a Kubernetes API, and writes its address or fleet membership into its document.
 pub fn open_doors(shared: &Arc<Shared>, servers: &mut JoinSet<io::Result<()>>) -> io::Result<()> {
     for project in shared.world().projects.values_mut() {
         for cluster in &mut project.clusters {
@@ -64,7 +64,7 @@ fn give_address(cluster: &mut Cluster, address: SocketAddr, authority: &str) {
 }
 
 struct Authority {
-    /// As GKE gives it.
+    /// The CA certificate as base64-encoded PEM, which is how GKE returns it.
     encoded: String,
     acceptor: TlsAcceptor,
 }

@@ -1,4 +1,4 @@
-//! Cordons, evictions and budgets' rules. An evicted Pod ends at once, and its successor has the same name.
+//! This module handles cordons, evictions and PDB changes. An evicted Pod terminates at once, and its replacement has the same name.
 
 use axum::response::Response;
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::Inside;
 use super::api::{refuse, reply, status};
 use crate::sim::reply::{Request, text};
 
-/// How many Pods a budget's rule keeps up. A percentage is rounded up, for either kind.
+/// Returns how many Pods a PDB requires to be healthy. Percentages round up, for both `minAvailable` and `maxUnavailable`.
 fn wanted(spec: &Value, replicas: u32) -> Option<u32> {
     let pods = |share: &Value| match share.as_str() {
         Some(percent) => {
@@ -43,7 +43,7 @@ impl Inside {
             .filter_map(|one| serde_json::from_str(&one.json).ok())
     }
 
-    /// As on a real API server, the field's manager changes only with its value, and is the user agent's name unless one is given.
+    /// Cordons or uncordons a node. As on a real API server, the field manager changes only with the value, and defaults to the user agent.
     fn cordon(&mut self, node: &str, request: &Request) -> Response {
         let patch = &request.body;
         let Some(mut found) = self.objects("nodes", "").find(|one| one["metadata"]["name"] == node) else {
@@ -59,7 +59,7 @@ impl Inside {
         reply(200, found)
     }
 
-    /// Only a workload's own budget can be changed.
+    /// Patches a PDB. Only a PDB that was generated for a workload can be changed.
     fn set_budget(&mut self, namespace: &str, name: &str, patch: &Value) -> Response {
         let found =
             self.objects("poddisruptionbudgets", namespace).find(|one| one["metadata"]["name"] == name);
@@ -74,7 +74,7 @@ impl Inside {
         reply(200, budget)
     }
 
-    /// Whether a workload's budget wants all of its replicas.
+    /// Returns true if the workload's PDB requires all of its replicas.
     pub fn has_full_budget(&self, workload: &str) -> bool {
         self.spec.workloads.iter().any(|one| one.name == workload && one.min_available >= Some(one.replicas))
     }
