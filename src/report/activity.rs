@@ -1,4 +1,4 @@
-//! The columns of operations, VMs, findings and the journal.
+//! This module defines the table columns for operations, VMs, findings, rules and the journal.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -9,6 +9,7 @@ use crate::checks::{Finding, Rule};
 use crate::fleet::{Operation, ProjectId, Shortage, Snapshot, State, Vm};
 use crate::text;
 
+/// Pairs a GKE operation with its project, as one table row.
 #[derive(Clone, Debug)]
 pub struct OperationRow {
     pub project: ProjectId,
@@ -16,7 +17,7 @@ pub struct OperationRow {
 }
 
 impl OperationRow {
-    /// Running ones first, then the newest.
+    /// Returns the operations that match the filter: running ones first, then the newest.
     pub fn all(snapshot: &Snapshot, filter: &crate::fleet::Filter) -> Vec<Self> {
         let rows = snapshot
             .projects
@@ -47,7 +48,7 @@ pub fn state(operation: &Operation) -> Cell {
     tone.of(operation.state)
 }
 
-/// `███░░░░░ 3/9, draining blue pool, 4m, 2m held by budgets`.
+/// Formats an operation's progress, such as `███░░░░░ 3/9, draining blue pool, 4m, 2m held by budgets`.
 pub fn operation_progress(operation: &Operation, now: Timestamp) -> String {
     let held = operation
         .budget_delay
@@ -66,7 +67,7 @@ pub fn operation_progress(operation: &Operation, now: Timestamp) -> String {
     text::join(parts.into_iter().flatten(), ", ")
 }
 
-/// Where a change of ours has got to.
+/// Describes the current step and phase of a change that fleetglass is applying.
 pub fn change_progress(progress: &Progress, now: Timestamp) -> String {
     let phase = match &progress.phase {
         Phase::Checking => "reading it again".into(),

@@ -1,4 +1,4 @@
-//! A plain stand-in for each symbol, one column for one, so that tables stay aligned.
+//! This module replaces Unicode symbols with ASCII text of the same width, so that tables stay aligned.
 
 use unicode_width::UnicodeWidthChar;
 

@@ -1,4 +1,4 @@
-//! The columns of what GKE will do next.
+//! This module defines the rows and columns of the calendar: auto-upgrades, maintenance windows, exclusions and support dates.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::text;
 
 pub const USUAL_WEEKS: u8 = 6;
 
-/// Soonest first.
+/// Returns the fleet's events in the next `weeks` weeks, soonest first.
 pub fn rows(snapshot: &Snapshot, now: Timestamp, weeks: u8) -> Vec<Upcoming> {
     let until = now + SignedDuration::from_hours(7 * 24 * i64::from(weeks));
     let mut all: Vec<Upcoming> =

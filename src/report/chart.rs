@@ -1,4 +1,4 @@
-//! A number over time, as bars from a baseline of zero, so that a small change looks small.
+//! This module charts a value over time. Bars start at zero, so that a small change looks small.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,12 +10,12 @@ const HEIGHTS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'
 const UNKNOWN: char = '·';
 pub const AN_HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-/// For a share from 0 to 1.
+/// Returns the block character whose height represents a fraction from 0 to 1.
 pub fn bar(share: f64) -> char {
     HEIGHTS[1 + (share.clamp(0.0, 1.0) * 7.0) as usize]
 }
 
-/// The top row comes first. Zero still has a sliver, which tells it from unknown.
+/// Returns a bar chart, top row first. Zero is drawn as the lowest bar, so that it looks different from an unknown value.
 pub fn bars(values: &[Option<u32>], rows: usize) -> Vec<String> {
     let most = values.iter().flatten().copied().max().unwrap_or(0).max(1) as usize;
     let symbol = |value: &Option<u32>, row: usize| match value {
@@ -33,7 +33,7 @@ pub fn range(values: &[Option<u32>]) -> Option<(u32, u32)> {
     values.iter().flatten().copied().min().zip(values.iter().flatten().copied().max())
 }
 
-/// One that has not moved is a flat, dim line, so that those that have stand out.
+/// Returns a one-line chart. A constant series is a flat, dim line, so that changing ones stand out.
 pub fn sparkline(values: &[Option<u32>]) -> Cell {
     match range(values) {
         Some((least, most)) if least < most => Tone::Busy.of(bars(values, 1).concat()),
@@ -41,7 +41,7 @@ pub fn sparkline(values: &[Option<u32>]) -> Cell {
     }
 }
 
-/// The last hour, and the last day and week if the series reaches into them.
+/// Returns a sparkline for the last hour, and for the last day and week if the series goes back into them.
 pub fn fields(series: &Series, now: Timestamp) -> Vec<Block> {
     const WIDTH: usize = 32;
     let spans = [(AN_HOUR, SignedDuration::ZERO), (AN_HOUR * 24, AN_HOUR), (KEPT_FOR, AN_HOUR * 24)];

@@ -1,4 +1,4 @@
-//! What holds the autoscaler back, and which optional sources can't be read.
+//! This module reports what blocks the cluster autoscaler, and which optional data sources can't be read.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::fleet::cloud::{Direction, Reason, Source};
 use crate::fleet::{Observed, Problem, Resource, ResourceId, Snapshot};
 use crate::text;
 
+/// Holds one logged reason why the autoscaler can't scale a cluster or pool up or down.
 pub struct ObstacleRow {
     resource: ResourceId,
     at: Timestamp,
@@ -43,7 +44,7 @@ pub fn obstacles() -> Vec<Column<ObstacleRow>> {
     ]
 }
 
-/// Nothing for what doesn't autoscale, or until the log is asked for.
+/// Returns the Autoscaler section of a summary. It is empty until the log is requested, or if there is no autoscaler and no blocker.
 pub fn scaling(resource: &Resource, now: Timestamp) -> Vec<Block> {
     let autoscales =
         resource.pool.as_ref().map_or(resource.cluster.has_autoscaler(), |pool| pool.limits().is_some());
@@ -55,18 +56,20 @@ pub fn scaling(resource: &Resource, now: Timestamp) -> Vec<Block> {
         Block::Item(if is_trouble { Tone::Warn.of("▲") } else { Tone::Dim.of("·") }, Cell::plain(said))
     };
     let items: Vec<Block> = own.flat_map(|one| ObstacleRow::all(&one, now)).map(item).collect();
-    let otherwise = match resource.cloud().scaling() {
-        _ if !autoscales || !items.is_empty() => return items,
+    if !autoscales || !items.is_empty() {
+        return items;
+    }
+    let note = match resource.cloud().scaling() {
         Observed::NotAsked => return items,
         Observed::Failed(problem) => problem.to_string(),
         Observed::Known { .. } => {
             "Its log names no obstacle in the last 30 minutes. That log is best effort.".into()
         }
     };
-    vec![Block::Text(Tone::Dim.of(otherwise))]
+    vec![Block::Text(Tone::Dim.of(note))]
 }
 
-/// Each source once, with its first problem, however many projects have one.
+/// Returns one message per unreadable data source: its first error, and how many projects have a different one.
 pub fn unread(snapshot: &Snapshot) -> Vec<(Source, String)> {
     let mut by_source = BTreeMap::<Source, Vec<&Problem>>::new();
     for (source, problem) in snapshot.projects.values().flat_map(|project| project.cloud.problems()) {

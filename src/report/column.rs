@@ -1,4 +1,4 @@
-//! One column definition feeds the dashboard, the text table, CSV, JSON and YAML.
+//! This module defines `Column`. One definition feeds the dashboard, the text table, CSV, JSON and YAML.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -6,17 +6,18 @@ use serde_json::Value;
 use super::Cell;
 use crate::fleet::{Filter, plain};
 
-/// The rank of a column that only JSON, YAML and CSV have.
+/// Marks a column that appears only in JSON, YAML and CSV, when used as its rank.
 pub const DATA_ONLY: u8 = u8::MAX;
 
 type Read<R> = Box<dyn Fn(&R) -> Value + Send + Sync>;
 type Show<R> = Box<dyn Fn(&R, Timestamp) -> Cell + Send + Sync>;
 
+/// A `Column` extracts one value from a row of type `R`, and formats it for display.
 pub struct Column<R> {
-    /// The field's name for scripts.
+    /// The field name in JSON, YAML and CSV.
     pub key: String,
     pub title: String,
-    /// On a narrow screen, the highest ranks go first. Rank 0 always stays.
+    /// On a narrow screen, the columns with the highest rank are hidden first. Rank 0 is never hidden.
     pub rank: u8,
     value: Read<R>,
     show: Option<Show<R>>,
@@ -36,7 +37,7 @@ impl<R> Column<R> {
         Self::new(key, "", DATA_ONLY, value)
     }
 
-    /// How people see the value, where that differs from the value itself.
+    /// Sets how the cell is displayed, when that differs from the raw value.
     pub fn shown(self, show: impl Fn(&R, Timestamp) -> Cell + Send + Sync + 'static) -> Self {
         Self { show: Some(Box::new(show)), ..self }
     }
@@ -60,7 +61,7 @@ impl<R> Column<R> {
 }
 
 impl<P: 'static> Column<P> {
-    /// The same column, for rows that may have a `P`.
+    /// Adapts this column to rows of type `R`, from which `part` extracts an optional `P`.
     pub fn within<R: 'static>(self, part: fn(&R) -> Option<&P>) -> Column<R> {
         let (own, shown) = {
             let shared = std::sync::Arc::new(self);
@@ -73,7 +74,7 @@ impl<P: 'static> Column<P> {
     }
 }
 
-/// The rows whose own fields pass a filter.
+/// Keeps the rows whose column values match the filter.
 pub fn filtered<R>(columns: &[Column<R>], mut rows: Vec<R>, filter: &Filter) -> Vec<R> {
     let fields = |row: &R| columns.iter().map(|column| (&*column.key, column.value(row))).collect::<Vec<_>>();
     rows.retain(|row| filter.is_empty() || filter.matches_fields(&fields(row)));

@@ -1,4 +1,4 @@
-//! What clusters, pools and machines cost in a month.
+//! This module presents the estimated monthly cost of clusters, pools and machine types.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ fn value(estimate: Estimate) -> Value {
     json!(estimate.ok().map(cents))
 }
 
-/// Each cluster is followed by its own pools. Autopilot's are left out.
+/// Returns the rows of the cost table: each cluster followed by its pools, except for Autopilot pools.
 pub fn rows(all: impl Iterator<Item = Resource>) -> Vec<Resource> {
     all.filter(|one| one.pool.is_none() || !one.cluster.is_autopilot()).collect()
 }
@@ -72,7 +72,7 @@ pub fn columns(now: Timestamp) -> Vec<Column<Resource>> {
     ]
 }
 
-/// The sum of the rows, with no pool counted twice. `None` if no price is known.
+/// Describes the total cost of the rows, counting no pool twice. Returns `None` if no price is known.
 pub fn total(rows: &[Resource], now: Timestamp) -> Option<String> {
     let part = |row: &Resource| match &row.pool {
         Some(_) => row.cost(now),
@@ -85,7 +85,7 @@ pub fn total(rows: &[Resource], now: Timestamp) -> Option<String> {
     Some(format!("{at_least} {} a month.", money(view, known.iter().sum())))
 }
 
-/// Nothing until the prices are asked for.
+/// Returns the Cost section of a summary, which is empty until prices are requested.
 pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
     if matches!(resource.cloud().prices(), Observed::NotAsked) {
         return Vec::new();
@@ -102,14 +102,17 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
         ("Management fee", resource.management_fee()),
         ("Extended support", resource.extended_support_fee(now)),
     ];
-    for (label, fee) in fees.into_iter().filter(|_| resource.pool.is_none()) {
-        fields.extend(fee.ok().filter(|fee| *fee > 0.0).map(|fee| Block::field(label, money(resource, fee))));
+    if resource.pool.is_none() {
+        for (label, fee) in fees {
+            let charged = fee.ok().filter(|fee| *fee > 0.0);
+            fields.extend(charged.map(|fee| Block::field(label, money(resource, fee))));
+        }
     }
     fields.extend(currency(resource).map(|_| Block::Text(Tone::Dim.of(LEFT_OUT))));
     fields
 }
 
-/// `8 CPUs, 32 GiB, $269 a month`.
+/// Describes a machine type, such as `8 CPUs, 32 GiB, $269 a month`.
 pub fn machine_in_words(view: &ClusterView, machine: &MachineType, is_spot: bool) -> String {
     let gpus = machine.gpus.as_ref().map(|(kind, count)| format!("{count} × {kind}"));
     let price =

@@ -1,4 +1,4 @@
-//! The columns of drift, of its coverage, and of two resources side by side.
+//! This module presents drift, the attributes that drift detection skips, and the comparison of two resources.
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ pub fn shown(field: Option<&str>, value: &Value) -> Cell {
     }
 }
 
-/// In brief, the end of the path. A key of a map may hold dots, and is kept whole.
+/// Returns a field path whose short form is its last segment. A map key may contain dots, so it is never split.
 fn field(path: &str) -> Cell {
     let short = path.trim_start_matches("config.").trim_start_matches("kubeletConfig.");
     let is_entry = short.contains("abels.") || short.starts_with("metadata.") || short.contains("sysctls.");
@@ -37,7 +37,7 @@ pub fn tone(difference: &Difference) -> Tone {
     }
 }
 
-/// What a plan will do says more than that it differs.
+/// Returns the KIND label. Harm that a pending plan would do takes precedence over the kind of difference.
 fn headline(d: &Difference) -> String {
     match d.harm {
         Some(harm) => harm.to_string(),
@@ -62,7 +62,7 @@ pub fn selected<'a>(
     drift.differences.iter().map(|d| &**d).filter(wanted).collect()
 }
 
-/// The field, if the row has values for it.
+/// Returns the field path, unless the field could not be compared and so has no values.
 fn compared_field(d: &Difference) -> Option<&str> {
     d.field.as_deref().filter(|_| d.kind != Kind::Uncompared)
 }
@@ -90,7 +90,7 @@ pub fn columns() -> Vec<Column<Difference>> {
     ]
 }
 
-/// One sentence on a difference.
+/// Describes a difference in one sentence.
 pub fn sentence(d: &Difference) -> String {
     let Some(field) = d.field.as_deref() else { return d.note.clone() };
     let (live, declared) = (shown(Some(field), &d.live).text, shown(Some(field), &d.declared).text);
@@ -120,7 +120,7 @@ pub fn amendment_in_words(amendment: &Amendment) -> Vec<Block> {
     [place].into_iter().chain(lines).chain(remarks).collect()
 }
 
-/// For each row that has one.
+/// Returns a section for each difference that an edit to its source file would resolve.
 pub fn amendments(rows: &[Difference], snapshot: &Snapshot) -> Vec<Block> {
     let section = |d: &Difference| {
         let title = format!("To keep {} of {}", text::join(&d.field, ""), d.resource);
@@ -129,7 +129,7 @@ pub fn amendments(rows: &[Difference], snapshot: &Snapshot) -> Vec<Block> {
     rows.iter().flat_map(section).collect()
 }
 
-/// For the DRIFT column of the Clusters and Pools views.
+/// Returns the cell for the DRIFT column of the Clusters and Pools views.
 pub fn summary(drift: &Drift, id: &ResourceId) -> Cell {
     let all: Vec<&Difference> = drift.on(id).collect();
     match (all.iter().filter(|d| d.kind == Kind::Changed).count(), all.iter().min_by_key(|d| d.gravity())) {
@@ -157,7 +157,7 @@ pub fn contrast(left: &ResourceId, right: &ResourceId) -> Vec<Column<Contrast>> 
     ]
 }
 
-/// A source, one of its attributes, and why that is not compared.
+/// Returns the columns of the coverage table: a source, one of its attributes, and why that attribute is not compared.
 pub fn coverage() -> Vec<Column<[String; 3]>> {
     let column = |(i, key): (usize, &str)| {
         Column::new(key, &key.to_uppercase(), 0, move |row: &[String; 3]| json!(row[i]))

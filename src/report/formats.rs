@@ -1,4 +1,5 @@
-//! Rows and objects as text for other programs. No format lets a value act as anything but a value.
+//! This module serialises rows and objects as JSON, YAML, CSV and Markdown.
+//! Values are escaped so that they can't act as terminal control codes, spreadsheet formulas or markup.
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -10,7 +11,7 @@ pub use super::markdown_text::markdown_text;
 use crate::fleet::{flatten, plain};
 use crate::text;
 
-/// A serialiser has refused a value.
+/// Reports that a value could not be serialised.
 #[derive(Debug, thiserror::Error)]
 pub enum Unwritable {
     #[error(transparent)]
@@ -23,7 +24,7 @@ pub enum Unwritable {
     Xml(#[from] std::io::Error),
 }
 
-/// One row as an object, with its fields in the columns' order.
+/// Serialises one row as an object, with its fields in column order.
 struct Object<'a, R>(&'a [Column<R>], &'a R);
 
 impl<R> Serialize for Object<'_, R> {
@@ -36,12 +37,13 @@ pub fn objects<'a, R>(columns: &'a [Column<R>], rows: &'a [R]) -> impl Serialize
     rows.iter().map(|row| Object(columns, row)).collect::<Vec<_>>()
 }
 
-/// The serialisers escape C0 controls, and let these through. Line breaks and tabs are their own layout.
+/// Detects terminal control characters that the serialisers leave unescaped: they escape only C0 controls.
+/// Newlines and tabs are excluded because the serialisers use them for layout.
 fn is_left_raw(c: char) -> bool {
     text::acts_on_terminal(c) && !matches!(c, '\n' | '\t')
 }
 
-/// `\uXXXX` means the same in JSON and in YAML, but only between double quotes.
+/// Escapes the remaining control characters as `\uXXXX`. JSON and YAML both decode that, but only inside double quotes.
 fn escape_raw(text: String) -> String {
     if (text.is_ascii() && !text.contains('\u{7f}')) || !text.contains(is_left_raw) {
         return text;
@@ -54,7 +56,7 @@ pub fn json(value: &impl Serialize) -> Result<String, Unwritable> {
     Ok(escape_raw(serde_json::to_string_pretty(value)? + "\n"))
 }
 
-/// The list of all the rows, a part at a time, so that a large fleet's is never in memory whole.
+/// Serialises the rows as one JSON array in chunks, so that a large fleet's output is never all in memory.
 pub fn json_in_parts<R>(
     columns: &[Column<R>],
     rows: &[R],
@@ -68,7 +70,7 @@ pub fn json_in_parts<R>(
     rows.chunks(ROWS_A_PART).enumerate().map(part).chain([Ok(end.into())])
 }
 
-/// A value with its texts in double quotes.
+/// Serialises a value with all its strings in double quotes.
 struct Quoted<'a>(&'a Value);
 
 impl Serialize for Quoted<'_> {
@@ -91,13 +93,13 @@ pub fn yaml(value: &impl Serialize) -> Result<String, Unwritable> {
     }
     let value = serde_json::to_value(value)?;
     if flatten(&value).iter().any(|(path, _)| path.contains(is_left_raw)) {
-        // The library won't quote a key on request, and JSON is YAML too.
+        // The YAML library can't be told to quote a key, so fall back to JSON, which is valid YAML.
         return json(&value);
     }
     Ok(escape_raw(serde_saphyr::to_string(&Quoted(&value))?))
 }
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe first.
+/// Formats a CSV field. Text that a spreadsheet would run as a formula is prefixed with an apostrophe.
 fn csv_field(value: &Value) -> String {
     let text = text::printable(&plain(value));
     if !value.is_number() && text.trim_start().starts_with(['=', '+', '-', '@']) {
@@ -125,13 +127,13 @@ pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, Unwritable> {
     )
 }
 
-/// A path and a value on each line.
+/// Flattens a JSON value to CSV, with one path and value per line.
 pub fn csv_leaves(value: &Value) -> Result<String, Unwritable> {
     let leaves = flatten(value).into_iter().map(|(path, value)| vec![path.into(), value.clone()]);
     csv_records([vec!["path".into(), "value".into()]].into_iter().chain(leaves))
 }
 
-/// The cells as people see them.
+/// Writes a Markdown table of the displayed cells, not the raw values.
 pub fn markdown<R>(columns: &[&Column<R>], rows: &[R], now: Timestamp) -> String {
     let line = |cell: &dyn Fn(&Column<R>) -> String| {
         format!("| {} |\n", text::join(columns.iter().map(|column| markdown_text(&cell(column))), " | "))

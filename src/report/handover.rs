@@ -1,4 +1,4 @@
-//! The handover: what is wrong, what has happened, and what comes next.
+//! This module builds the handover report: what is wrong now, what has happened, and what is due next.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -14,15 +14,15 @@ use crate::fleet::{Filter, ResourceId, Snapshot};
 use crate::job::Job;
 use crate::text;
 
-/// How far ahead "due next" looks.
+/// How many weeks the "Due" section covers.
 const WEEKS_AHEAD: u8 = 1;
-/// Text has no more of one section. Data has them all.
+/// The limit per section in text and Markdown. Data formats include every item.
 const MOST_ITEMS: usize = 40;
-/// The sections that are left out when they are empty.
+/// These two sections are omitted when they are empty.
 const INCIDENTAL: &str = "Autoscaling, and other changes that were noticed";
 const UNKNOWN: &str = "Not known";
 
-/// What a handover is made from.
+/// Holds the data that a handover is built from.
 pub struct Grounds<'a> {
     pub snapshot: &'a Snapshot,
     pub findings: &'a Findings,
@@ -30,12 +30,13 @@ pub struct Grounds<'a> {
     pub jobs: Vec<&'a Job>,
     pub snoozes: &'a Snoozes,
     pub filter: &'a Filter,
-    /// What the fleet is called.
+    /// The fleet's display name.
     pub label: Option<&'a str>,
     pub since: Timestamp,
     pub now: Timestamp,
 }
 
+/// Holds one line of a handover section.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Item {
     pub at: Option<Timestamp>,
@@ -46,26 +47,27 @@ pub struct Item {
     pub actor: Option<String>,
     pub tool: Option<String>,
     pub reason: Option<Reason>,
-    /// A change that nobody is known to have asked for.
+    /// Set for a change that the autoscaler made, or that polling detected with no known caller.
     #[serde(skip)]
     pub is_incidental: bool,
 }
 
+/// A `Handover` summarises a period for the next person on call.
 #[derive(Clone, Debug, Serialize)]
 pub struct Handover {
     pub fleet: Option<String>,
     pub filter: Option<String>,
     pub since: Timestamp,
     pub until: Timestamp,
-    /// What is wrong now, and not snoozed.
+    /// The current findings that are not snoozed.
     pub findings: Vec<Item>,
     pub failures: Vec<Item>,
     pub changes: Vec<Item>,
     pub running: Vec<Item>,
-    /// `at` is when each comes back.
+    /// The snoozed findings. Each item's `at` is when its snooze ends.
     pub snoozed: Vec<Item>,
     pub due: Vec<Item>,
-    /// What could not be read, so that the rest may be incomplete.
+    /// The data that could not be read. If there is any, the other sections may be incomplete.
     pub unknown: Vec<Item>,
 }
 
@@ -100,7 +102,7 @@ impl Item {
         }
     }
 
-    /// All that follows the time and the resource.
+    /// Returns the text that follows the time and the resource name.
     fn sentence(&self) -> String {
         let rule = self.severity.zip(self.rule).map(|(severity, rule)| format!("{severity}, {rule}: "));
         let by = text::join(self.actor.iter().chain(&self.tool), ", ");
@@ -111,7 +113,7 @@ impl Item {
         [rule, Some(what), by, reason].into_iter().flatten().collect()
     }
 
-    /// `name` sets the resource's name off.
+    /// Formats the item as one line. `name` styles the resource name, and `plain` escapes the sentence.
     fn line(&self, name: impl Fn(String) -> String, plain: impl Fn(&str) -> String) -> String {
         let at = self.at.map(|at| format!("{} ", at.strftime("%m-%d %H:%M"))).unwrap_or_default();
         let resource = self.resource.as_ref().map(|id| format!("{}: ", name(id.short()))).unwrap_or_default();
@@ -119,7 +121,7 @@ impl Item {
     }
 }
 
-/// The same change to one resource after another, as a freeze makes, is one line.
+/// Merges consecutive items that make the same change to different resources, as a freeze does, into one line.
 fn gathered(items: Vec<Item>) -> Vec<Item> {
     let gather = |alike: &[Item]| match alike {
         [first, _, ..] => {
@@ -137,7 +139,7 @@ impl Grounds<'_> {
         self.filter.matches_target(self.snapshot, Some(resource), words)
     }
 
-    /// Those that are awake, and those that are snoozed.
+    /// Returns the active findings and the snoozed findings.
     fn findings(&self) -> (Vec<Item>, Vec<Item>) {
         let all =
             self.findings.ranked(|one| !one.is_hidden() && self.selects(&one.resource.id(), &one.words()));
@@ -156,7 +158,7 @@ impl Grounds<'_> {
         (Story::all(awake).into_iter().map(told).collect(), snoozed.collect())
     }
 
-    /// What went wrong, and the other changes. An operation that began earlier counts if it ended in the span.
+    /// Returns the failures and the other changes. An operation that began before the period is included if it ended within it.
     fn moments(&self) -> (Vec<Item>, Vec<Item>) {
         let operations = self.snapshot.projects.values().flat_map(|project| project.operations());
         let ended_since: Vec<_> = operations.filter(|op| op.ended >= Some(self.since)).collect();
@@ -197,7 +199,7 @@ impl Grounds<'_> {
         jobs.chain(operations).collect()
     }
 
-    /// A window in which nothing is to happen is no news.
+    /// Returns the upcoming calendar events, except for plain maintenance windows.
     fn due(&self) -> Vec<Item> {
         let mut all = calendar::rows(self.snapshot, self.now, WEEKS_AHEAD);
         all.retain(|one| {
@@ -228,7 +230,7 @@ impl Grounds<'_> {
         let seen = self.snapshot.clusters().filter(|cluster| self.filter.without_words().matches(cluster));
         let unseen = seen.filter_map(|cluster| {
             let problem = *cluster.workloads()?.problems().first()?;
-            // A command has it among its project's gaps already.
+            // In the CLI, the problem is already among the project's gaps, so it is not repeated.
             let why = Some(&problem.message).filter(|_| !cluster.project.gaps.contains(problem))?;
             Some(Item {
                 resource: Some(cluster.id()),
@@ -269,7 +271,7 @@ impl Handover {
         format!("The {span} up to {}. Times are in UTC.{filter}{partial}", text::minute(self.until))
     }
 
-    /// Each with its lines, as `line` writes them. One that is empty says so.
+    /// Returns each section's title and its items formatted by `line`. An empty section gets one "Nothing" line.
     fn sections<T>(&self, line: impl Fn(&Item) -> T) -> Vec<(&'static str, Vec<T>)> {
         let (incidental, asked): (Vec<Item>, Vec<Item>) =
             self.changes.iter().cloned().partition(|item| item.is_incidental);
@@ -287,9 +289,8 @@ impl Handover {
         let lines = |items: &[Item]| {
             let last = match items.len() {
                 0 => Some(Item::saying(nothing)),
-                all => {
-                    all.checked_sub(MOST_ITEMS + 1).map(|more| Item::saying(format!("And {} more", more + 1)))
-                }
+                all if all > MOST_ITEMS => Some(Item::saying(format!("And {} more", all - MOST_ITEMS))),
+                _ => None,
             };
             items.iter().take(MOST_ITEMS).chain(&last).map(&line).collect()
         };

@@ -1,4 +1,4 @@
-//! What a change does to the workloads, for people and for scripts.
+//! This module presents a change's impact on workloads, as text and as JSON.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::{Block, Cell, Tone};
 use crate::fleet::workloads::{Fit, Impact, Sizing, users_first};
 use crate::text::{self, count};
 
-/// The JSON has them all.
+/// The limit on names in one line of text. The JSON includes all of them.
 const MOST_NAMED: usize = 6;
 
 fn listed(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
@@ -46,13 +46,11 @@ pub fn section(impact: &Impact) -> Vec<Block> {
         Block::heading("Impact"),
         Block::field("Moves", if named.is_empty() { moves } else { format!("{moves}: {named}") }),
     ];
-    page.extend(
-        impact
-            .fit
-            .as_ref()
-            .filter(|_| !impact.moves.is_empty())
-            .map(|found| Block::Field("They fit".into(), fit(found, impact))),
-    );
+    if let Some(found) = &impact.fit
+        && !impact.moves.is_empty()
+    {
+        page.push(Block::Field("They fit".into(), fit(found, impact)));
+    }
     let with_reasons = |all: &BTreeMap<String, String>| {
         users_first(all.iter().map(|(workload, why)| format!("{workload} ({why})")))
     };

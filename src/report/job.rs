@@ -1,4 +1,4 @@
-//! A job before it starts, and as it goes.
+//! This module presents jobs: the preview of a proposal, and the status of a stored job.
 
 use serde_json::json;
 
@@ -19,7 +19,8 @@ pub fn mark(state: TaskState) -> Cell {
     }
 }
 
-/// A clause, if they recreate any. "None" would read as "no node is lost", which a deletion belies.
+/// Returns ", recreating N nodes", or an empty string if the tasks recreate none.
+/// "Recreating no nodes" would suggest that no node is lost, which is false for a deletion.
 fn recreating<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
     if tasks.clone().all(|task| task.recreates == Some(0)) {
         return String::new();
@@ -84,7 +85,7 @@ fn totals(proposal: &Proposal) -> String {
     totals
 }
 
-/// A length as it would be typed.
+/// Formats a duration as a user would type it, such as `30m`.
 pub fn length(seconds: u64) -> String {
     match seconds {
         0 => "0s".into(),
@@ -95,28 +96,36 @@ pub fn length(seconds: u64) -> String {
 }
 
 fn pace(pace: &Pace, waves: usize) -> Vec<String> {
-    let soak = match pace.soak_seconds {
-        0 => "There is no soak between waves.".into(),
-        seconds => format!("Each wave soaks for {}.", length(seconds)),
-    };
-    let sentences = [
-        (waves > 1).then_some(soak),
-        (waves > 1 && pace.approve_waves).then(|| "Each wave after the first waits for approval.".into()),
-        pace.in_window.then(|| "Steps start only inside maintenance windows.".into()),
-        (pace.max_failures > 0).then(|| format!("Up to {} may fail.", count(pace.max_failures, "cluster"))),
-        pace.gate_command.as_ref().map(|command| format!("The gate also runs {command}.")),
-    ];
-    sentences.into_iter().flatten().collect()
+    let mut sentences = Vec::new();
+    if waves > 1 {
+        sentences.push(match pace.soak_seconds {
+            0 => String::from("There is no soak between waves."),
+            seconds => format!("Each wave soaks for {}.", length(seconds)),
+        });
+        if pace.approve_waves {
+            sentences.push("Each wave after the first waits for approval.".into());
+        }
+    }
+    if pace.in_window {
+        sentences.push("Steps start only inside maintenance windows.".into());
+    }
+    if pace.max_failures > 0 {
+        sentences.push(format!("Up to {} may fail.", count(pace.max_failures, "cluster")));
+    }
+    if let Some(command) = &pace.gate_command {
+        sentences.push(format!("The gate also runs {command}."));
+    }
+    sentences
 }
 
-/// What must not be missed: the order, what is held back, and the blocks and risks.
+/// Returns what the reviewer must read: the order, unreadable projects, held-back resources, verdicts and notes.
 fn warnings(proposal: &Proposal) -> Vec<Block> {
     let order = proposal.order.iter().map(|order| Block::Text(Cell::plain(order)));
     let held = proposal.left_out.iter().filter(|left| matches!(left.why, Needless::HeldBack(_)));
     let held = held.map(|left| {
         Block::Item(Tone::Warn.of("▲"), Tone::Warn.of(format!("{}: {}", left.resource.short(), left.why)))
     });
-    // A verdict that several pools of a cluster share, such as that it can't be reached, is said once.
+    // A verdict that several pools of a cluster share, such as that the cluster is unreachable, is shown once.
     let shared = proposal.verdicts.chunk_by(|(one, a), (other, b)| one.cluster == other.cluster && a == b);
     let verdicts = shared.map(|group| {
         let (ids, verdict) = (text::some_of(group.iter().map(|(id, _)| id.short())), &group[0].1);
@@ -153,7 +162,7 @@ fn outlook(proposal: &Proposal) -> Vec<Block> {
     Block::section("Room and cost", items)
 }
 
-/// The totals and the warnings, then every wave and step, then what is left out.
+/// Returns the preview of a proposal: totals, warnings, every wave and step, capacity and cost, and the resources left out.
 pub fn preview(proposal: &Proposal) -> Vec<Block> {
     let summary = [vec![totals(proposal)], pace(&proposal.pace, proposal.waves().count())].concat();
     let head = vec![Block::heading(&proposal.title), Block::Text(Cell::plain(summary.join(" ")))];
@@ -171,7 +180,7 @@ pub fn replacement(replacement: &Replacement) -> Vec<Block> {
     [page, plan::page(&replacement.retirement)].concat()
 }
 
-/// Why a job stands as it does, and what moves it on.
+/// Explains a job's status, and names the command that continues the job, if one is needed.
 pub fn reason(job: &Job) -> Option<String> {
     let next = match job.status {
         Status::Running(Some(Wait::Approval { .. })) | Status::Parked(Wait::Approval { .. })
@@ -211,13 +220,13 @@ pub fn name(job: &Job) -> String {
     format!("{kind} {}", job.id)
 }
 
-/// `Rollout 3fa9c21e has failed. The reason.`
+/// Describes a job's status, such as `Rollout 3fa9c21e has failed. The reason.`
 pub fn standing(job: &Job) -> String {
     let standing = format!("{} {}. {}", name(job), job.status.predicate(), reason(job).unwrap_or_default());
     standing.trim_end().into()
 }
 
-/// What quitting now means.
+/// Tells the user what happens to a running job if they quit now.
 pub fn farewell(job: &Job) -> String {
     if job.tasks().any(|task| task.is_drain() && task.state == TaskState::Running) {
         return format!(
@@ -236,7 +245,7 @@ pub fn farewell(job: &Job) -> String {
     )
 }
 
-/// What a request comes to.
+/// Describes the effect of an accepted pause, abort, approval or skip. `is_driven` means that a process is running the job.
 pub fn granted(job: &Job, request: &Request, is_driven: bool) -> String {
     let (name, resume) = (name(job), job.id.command("resume"));
     let followed = match is_driven {
@@ -263,7 +272,7 @@ pub fn state(status: &Status) -> Cell {
     tone.of(status.word())
 }
 
-/// Scripts know five states. To them, a job that goes on when it is resumed is `paused`.
+/// Maps a status to one of the five values of the `state` field. Any job that needs `resume` is `paused`.
 pub fn state_for_scripts(status: &Status) -> &'static str {
     match status {
         Status::Parked(_) | Status::Interrupted => "paused",
@@ -288,11 +297,11 @@ pub fn columns() -> Vec<Column<Job>> {
     ]
 }
 
-/// A step, with the number of its wave.
+/// Holds one step of a job with its wave number, as a table row.
 pub struct Step {
     wave: usize,
     task: Task,
-    /// Who approved its wave.
+    /// The user who approved the step's wave.
     approver: Option<Approver>,
 }
 

@@ -1,4 +1,4 @@
-//! The same cluster or pool elsewhere: in the Cloud console, in its logs, and in gcloud.
+//! This module builds the Cloud console URL, the Logs Explorer URL and the gcloud command for a cluster or pool.
 
 use crate::fleet::{ClusterId, ResourceId};
 use crate::text;
@@ -13,7 +13,7 @@ pub fn console(id: &ResourceId) -> String {
     }
 }
 
-/// For a pool, GKE's audit log of it. For a cluster, everything that carries its name.
+/// Returns a Logs Explorer URL: GKE's audit log for a pool, or every entry labelled with the name of a cluster.
 pub fn logs(id: &ResourceId) -> String {
     let ClusterId { project, location, name } = &id.cluster;
     let labels = [

@@ -1,10 +1,10 @@
-//! A page as Markdown, for a pull request.
+//! This module renders a page as Markdown, for example for a pull request comment.
 
 use super::Block;
 use super::markdown_text::{markdown_text, most_backticks};
 use crate::text;
 
-/// Nothing in the lines can end the fence.
+/// Wraps the lines in a code fence that is longer than any run of backticks in them.
 pub fn fenced<'a>(language: &str, lines: impl Iterator<Item = &'a str>) -> String {
     let body: String = lines.map(|line| text::printable(line) + "\n").collect();
     let fence = "`".repeat(most_backticks(&body).max(2) + 1);
@@ -20,7 +20,7 @@ fn line(block: &Block, is_first: bool) -> String {
         Block::Field(label, value) => {
             format!("- **{}:** {}\n", markdown_text(label.trim()), markdown_text(value.text.trim()))
         }
-        // With no mark, it belongs to the item before.
+        // An item with no mark is nested under the previous item.
         Block::Item(mark, said) if mark.text.trim().is_empty() => {
             format!("  - {}\n", markdown_text(said.text.trim()))
         }

@@ -1,4 +1,4 @@
-//! Text from a cluster or a service, written so that Markdown shows it and does nothing else with it.
+//! This module escapes untrusted text from a cluster or an API, so that Markdown displays it literally.
 
 use super::ascii;
 use crate::text;
@@ -31,7 +31,7 @@ pub fn most_backticks(text: &str) -> usize {
     ascii::text(text).split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
-/// A bar ends a table's cell even inside a code span, so no span may hold one.
+/// Treats `|` as a word boundary, because it ends a table cell even inside a code span.
 fn ends_word(c: char) -> bool {
     c.is_whitespace() || ascii::plain(c) == '|'
 }
@@ -71,13 +71,18 @@ fn escaped(text: &str) -> String {
     let is_letter =
         |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|c| c.is_alphanumeric());
     let needs_escape = |at: usize, c: char| match c {
-        // Inside a word, as in `node_count`, an underscore emphasises nothing.
+        // Inside a word, as in `node_count`, an underscore does not start emphasis.
         '_' => !(is_letter(at.checked_sub(1)) && is_letter(Some(at + 1))),
         _ => "\\|<>[]*`~&".contains(c),
     };
-    let escaped =
-        letters.iter().enumerate().flat_map(|(at, c)| [needs_escape(at, *c).then_some('\\'), Some(*c)]);
-    escaped.flatten().collect()
+    let mut escaped = String::new();
+    for (at, &c) in letters.iter().enumerate() {
+        if needs_escape(at, c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 #[cfg(test)]

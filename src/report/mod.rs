@@ -1,5 +1,5 @@
-//! What is said about a fleet, as toned text. The dashboard and the command line both draw from
-//! these definitions, so they never disagree.
+//! This module turns the fleet model into styled text, tables and output formats.
+//! The dashboard and the command line share these definitions, so they never disagree.
 
 pub mod activity;
 pub mod ascii;
@@ -36,7 +36,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::checks::Severity;
 use crate::text;
 
-/// What a piece of text means. It is never the only signal: the words say it too.
+/// A `Tone` gives text a meaning, which front ends show as a colour or style. The text must carry the same meaning without colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
     #[default]
@@ -49,6 +49,7 @@ pub enum Tone {
     Bad,
 }
 
+/// A `Cell` is a piece of printable text with a tone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cell {
     pub text: String,
@@ -58,12 +59,12 @@ pub struct Cell {
 }
 
 impl Tone {
-    /// Every cell is made here, so none holds a control character.
+    /// Creates a cell in this tone. Every cell is created here, so none contains a control character.
     pub fn of(self, text: impl ToString) -> Cell {
         Cell { text: text::printable(&text.to_string()), tone: self, brief: None }
     }
 
-    /// A symbol that says the same without colour.
+    /// Returns a symbol that conveys the tone without colour.
     pub fn mark(self) -> Cell {
         self.of(match self {
             Self::Bad => "✖",
@@ -80,7 +81,7 @@ impl Cell {
         Tone::Plain.of(text)
     }
 
-    /// Stands for nothing, or not applicable.
+    /// Returns the dash that means "none" or "not applicable".
     pub fn none() -> Self {
         Tone::Dim.of("–")
     }
@@ -121,7 +122,7 @@ impl Severity {
     }
 }
 
-/// `███░░░░░ 3/9`.
+/// Formats a progress bar, such as `███░░░░░ 3/9`.
 pub fn bar(done: u32, total: u32, width: usize) -> String {
     let filled = (done as usize * width).checked_div(total as usize).unwrap_or(0).min(width);
     format!("{}{} {done}/{total}", "█".repeat(filled), "░".repeat(width - filled))

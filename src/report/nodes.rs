@@ -1,4 +1,4 @@
-//! VMs and their nodes, side by side.
+//! This module joins Compute Engine VMs with their Kubernetes nodes, and defines the columns of the Nodes table.
 
 use std::sync::Arc;
 
@@ -11,20 +11,20 @@ use crate::fleet::workloads::{Load, Node, Readiness};
 use crate::fleet::{Resource, ResourceId, Vm};
 use crate::text;
 
-/// A VM and its node as one row. Either may be missing.
+/// Holds a VM and its node as one row. Either may be missing.
 #[derive(Clone, Debug)]
 pub struct NodeRow {
-    /// Its pool, or its cluster where that has no such pool.
+    /// The node's pool, or its cluster if the cluster has no such pool.
     pub resource: ResourceId,
     pub vm: Option<Vm>,
     pub node: Option<Arc<Node>>,
     pub load: Option<Load>,
-    /// The cluster's nodes are known, so that a VM without one has not joined.
+    /// Set if the cluster's nodes were read, in which case a VM with no node has not joined the cluster.
     pub is_checked: bool,
 }
 
 impl NodeRow {
-    /// Of a pool or a cluster, with each pool's VMs as far as they were read. Those in trouble come first.
+    /// Returns the rows of a pool or cluster, unhealthy ones first. `vms` are the VMs that have been read, each with its pool.
     pub fn all(resource: &Resource, vms: impl IntoIterator<Item = (ResourceId, Vm)>) -> Vec<Self> {
         let workloads = resource.workloads();
         let is_checked = resource.census().is_some();
@@ -85,28 +85,26 @@ impl NodeRow {
         self.load.as_ref()?.shares(&self.node.as_ref()?.allocatable)[which]
     }
 
-    /// What the row leaves out.
+    /// Returns the details that the columns omit: why the node is NotReady, requests, allocatable resources, taints and VM errors.
     pub fn about(&self, now: Timestamp) -> Vec<Block> {
         let mut blocks = Vec::new();
         if let Some(node) = &self.node {
             let since = |at: &Option<Timestamp>| {
                 at.map(|at| format!(" since {}", text::ago(at, now))).unwrap_or_default()
             };
-            blocks.extend(
-                match &node.readiness {
-                    Readiness::Ready => None,
-                    Readiness::NotReady { since: at, why } => Some(format!("Not Ready{}. {why}", since(at))),
-                    Readiness::Silent { since: at } => {
-                        Some(format!("Its kubelet has been silent{}.", since(at)))
-                    }
-                }
-                .map(|said| Block::Item(Tone::Bad.of("✖"), Cell::plain(said))),
-            );
+            let not_ready = match &node.readiness {
+                Readiness::Ready => None,
+                Readiness::NotReady { since: at, why } => Some(format!("Not Ready{}. {why}", since(at))),
+                Readiness::Silent { since: at } => Some(format!("Its kubelet has been silent{}.", since(at))),
+            };
+            if let Some(message) = not_ready {
+                blocks.push(Block::Item(Tone::Bad.of("✖"), Cell::plain(message)));
+            }
             blocks.extend(self.load.as_ref().map(|load| Block::field("Requested", &load.requests)));
             blocks.push(Block::field("Allocatable", &node.allocatable));
-            blocks.extend(
-                (!node.taints.is_empty()).then(|| Block::field("Taints", text::join(&node.taints, ", "))),
-            );
+            if !node.taints.is_empty() {
+                blocks.push(Block::field("Taints", text::join(&node.taints, ", ")));
+            }
         }
         let failure = self.vm.as_ref().and_then(|vm| vm.error.as_ref());
         blocks.extend(failure.map(|error| {

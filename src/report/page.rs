@@ -1,18 +1,20 @@
-//! Pages of headings, fields and paragraphs, wrapped to a width.
+//! This module lays out pages of headings, fields and paragraphs, wrapped to a width.
 
 use super::{Cell, Tone};
 
+/// A `Line` is one row of text on the screen.
 pub type Line = Vec<Cell>;
 
+/// A `Block` is one element of a page, before wrapping.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Block {
     Heading(String),
     /// A label and its value. Labels line up within a section.
     Field(String, Cell),
-    /// A mark, and text that hangs beside it.
+    /// A bullet symbol, and text with a hanging indent.
     Item(Cell, Cell),
     Text(Cell),
-    /// Never wrapped, so that it can be copied.
+    /// A line that is never wrapped, so that it can be copied.
     Verbatim(Cell),
 }
 
@@ -21,7 +23,7 @@ impl Block {
         Self::Heading(text.into())
     }
 
-    /// Nothing, if there are no blocks to go under the heading.
+    /// Returns a heading followed by the blocks, or nothing if there are no blocks.
     pub fn section(title: &str, blocks: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let all: Vec<Self> = [Self::heading(title)].into_iter().chain(blocks).collect();
         if all.len() > 1 { all } else { Vec::new() }
@@ -41,7 +43,9 @@ pub fn lay_out(blocks: &[Block], width: usize) -> Vec<Line> {
         for block in section {
             match block {
                 Block::Heading(text) => {
-                    lines.extend((!lines.is_empty()).then(Vec::new));
+                    if !lines.is_empty() {
+                        lines.push(Line::new());
+                    }
                     hang(&mut lines, Cell::default(), &Tone::Strong.of(text), width);
                 }
                 Block::Field(label, value) => {

@@ -1,4 +1,4 @@
-//! A plan, for people and for scripts.
+//! This module presents a plan, as a page of text and as JSON.
 
 use serde_json::{Value, json};
 
@@ -47,13 +47,13 @@ fn room(room: &Room) -> Vec<Block> {
         if room.is_potential { "At its maximum" } else { "At its height" },
         format!("{} more", count(room.nodes, "node")),
     );
-    let needs = room.quota.iter().flatten().flatten().map(need);
-    (room.nodes > 0)
-        .then_some(nodes)
-        .into_iter()
-        .chain(needs)
-        .chain(range.map(|said| Block::Field("Pod range".into(), said)))
-        .collect()
+    let mut blocks = Vec::new();
+    if room.nodes > 0 {
+        blocks.push(nodes);
+    }
+    blocks.extend(room.quota.iter().flatten().flatten().map(need));
+    blocks.extend(range.map(|said| Block::Field("Pod range".into(), said)));
+    blocks
 }
 
 fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
@@ -77,7 +77,7 @@ fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
         .collect()
 }
 
-/// The blocks and risks of a long preview, to go before its steps.
+/// Returns the blocking and risk verdicts of the plans, to show above the steps of a long preview.
 pub fn foreword<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Block> {
     let mut weighty: Vec<&Verdict> =
         plans.into_iter().flat_map(Plan::verdicts).filter(|one| one.level != Level::Note).collect();
@@ -101,7 +101,7 @@ fn undone(plan: &Plan) -> Vec<Block> {
     page
 }
 
-/// Before and after, the guards, worst first, and then the impact, the room and the cost.
+/// Returns the preview of a plan: each step's edits, the verdicts (worst first), the impact, the capacity and the cost.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
     let mut page = undone(plan);
@@ -152,7 +152,7 @@ pub fn page(plan: &Plan) -> Vec<Block> {
     page
 }
 
-/// Only when every step has one: part of a plan is not the same plan.
+/// Returns the equivalent gcloud commands, but only if every step has one, because a subset would be a different change.
 pub fn gcloud(plan: &Plan) -> Option<Vec<&str>> {
     plan.steps()
         .iter()
@@ -161,13 +161,13 @@ pub fn gcloud(plan: &Plan) -> Option<Vec<&str>> {
         .filter(|all| !all.is_empty() && !plan.is_blocked())
 }
 
-/// The request that creates a pool holds its node metadata.
+/// Returns a step's request body. Node metadata, as in a request to create a pool, is redacted unless `show_secrets` is set.
 fn body(step: &Step, show_secrets: bool) -> Value {
     let body = step.action.body();
     if show_secrets { body } else { crate::fleet::redact_metadata(&body) }
 }
 
-/// The method, path and body of each request.
+/// Returns the HTTP method, path and body of each request.
 pub fn requests(plan: &Plan, show_secrets: bool) -> Vec<Block> {
     let lines = |step: &Step| {
         let body = Some(body(step, show_secrets))
@@ -181,9 +181,8 @@ pub fn requests(plan: &Plan, show_secrets: bool) -> Vec<Block> {
             .map(|line| Block::Verbatim(Cell::plain(line)))
             .collect::<Vec<_>>()
     };
-    let heading = (!plan.steps().is_empty())
-        .then(|| Block::heading(if plan.steps().len() == 1 { "Request" } else { "Requests" }));
-    heading.into_iter().chain(plan.steps().iter().flat_map(lines)).collect()
+    let title = if plan.steps().len() == 1 { "Request" } else { "Requests" };
+    Block::section(title, plan.steps().iter().flat_map(lines))
 }
 
 fn room_data(room: &Room) -> Value {

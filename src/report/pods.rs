@@ -1,4 +1,4 @@
-//! Pods, their events and their budgets, and why some are pending.
+//! This module presents Pods, events and PodDisruptionBudgets, and explains why Pods are pending.
 
 use std::sync::Arc;
 
@@ -11,16 +11,17 @@ use crate::fleet::workloads::{Budget, Event, PendingGroup, Phase, Pod, Prospect}
 use crate::fleet::{Resource, ResourceId};
 use crate::text::{self, count};
 
+/// Holds a Pod with the pool that runs it (or else its cluster), as one table row.
 #[derive(Clone, Debug)]
 pub struct PodRow {
     pub resource: ResourceId,
     pub pod: Arc<Pod>,
-    /// For one that is pending.
+    /// Why the Pod is pending, if it is.
     pub why: Option<Arc<str>>,
 }
 
 impl PodRow {
-    /// A cluster's Pods, or those on a pool's nodes. Those in trouble come first.
+    /// Returns a cluster's Pods, or the Pods on a pool's nodes, unhealthy ones first.
     pub fn all(resource: &Resource) -> Vec<Self> {
         let Some(workloads) = resource.workloads() else { return Vec::new() };
         let homes: std::collections::HashMap<&str, ResourceId> =
@@ -132,7 +133,7 @@ pub fn pending_groups() -> Vec<Column<PendingGroup>> {
     ]
 }
 
-/// What stops each pool that the answer doesn't name, and then the scheduler's and the autoscaler's own words.
+/// Explains why the Pods don't fit each pool that the main explanation omits, then quotes the scheduler and the autoscaler.
 pub fn grounds(group: &PendingGroup) -> Vec<Block> {
     let is_the_answer = group.prospects.first().is_some_and(|nearest| nearest.obstacle.suits());
     let others = if group.is_refused() { &group.prospects[usize::from(is_the_answer)..] } else { &[] };

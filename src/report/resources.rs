@@ -1,4 +1,4 @@
-//! The columns of clusters, pools and projects.
+//! This module defines the table columns for clusters, pools and projects.
 
 use std::sync::Arc;
 
@@ -64,7 +64,7 @@ pub fn pools() -> Vec<Column<Resource>> {
 
 pub fn projects() -> Vec<Column<Arc<Project>>> {
     type Row = Arc<Project>;
-    // A count from a project that could not be read would claim that it is empty.
+    // An unreadable project has no count, because zero would suggest that it is empty.
     let counted = |key, title, rank, count: fn(&Project) -> Option<usize>| {
         let value = move |p: &Row| count(p).filter(|_| p.saved || p.read_at.is_some() || p.has_no_gke());
         Column::new(key, title, rank, move |p| json!(value(p)))
@@ -137,7 +137,7 @@ fn arrow(skew: i64) -> String {
     format!("{}{}", if skew > 0 { "↓" } else { "↑" }, skew.abs())
 }
 
-/// With `↓2` on a pool that is two minors behind its control plane.
+/// Returns the version, followed by `↓2` for a pool that is two minor versions behind its control plane.
 pub fn version(resource: &Resource) -> Cell {
     let Some(version) = resource.version().map(|version| version.to_string()) else { return Cell::unknown() };
     let skew = resource.skew().filter(|skew| *skew != 0 && resource.pool.is_some());
@@ -157,7 +157,7 @@ pub fn channel(resource: &Resource) -> Cell {
         .map_or(Tone::Dim.of("none"), |channel| Cell::plain(text::words(&channel.to_string())))
 }
 
-/// `13/15` while a pool is short of its target.
+/// Returns the node count, or `13/15` while a pool is below its target size.
 pub fn nodes(resource: &Resource) -> Cell {
     match (resource.pool.as_ref().map(|pool| &pool.size), resource.nodes()) {
         (Some(Size::Managed), None) => Tone::Dim.of("auto"),

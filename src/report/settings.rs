@@ -1,4 +1,4 @@
-//! Pools against their settings, as a matrix.
+//! This module builds the settings matrix, which has a row for each pool and a column for each setting.
 
 use std::collections::HashMap;
 
@@ -11,15 +11,15 @@ use crate::fleet::{Port, Resource, plain, redact_metadata_at};
 use crate::schema::Type;
 use crate::text::{self, Suggestion};
 
-/// Shown even where every pool has the default.
+/// These settings are shown even if every pool has the default.
 const ALWAYS: [&str; 3] = ["pids-limit", "cpu-manager", "cpu-quota"];
 
-/// A value as shown, and whether it is the default.
+/// Holds a setting's displayed value, and whether that is the default.
 type Reading = (String, bool);
-/// A pool, and how many it stands for.
+/// Holds a pool, and the number of pools with the same configuration that it represents.
 type Sample<'a> = (&'a Resource, usize);
 
-/// The sandbox, the port at its three levels, each kubelet setting that some pool sets, and `extra` paths or aliases.
+/// Returns columns for the sandbox, the three read-only port settings, `extra` paths or aliases, and each kubelet setting in use.
 pub fn columns(pools: &[Resource], extra: &[String], show_secrets: bool) -> Vec<Column<Resource>> {
     let cluster_port = |key, title, path| {
         let port = move |r: &Resource| Port::at(&r.cluster.document, path);
@@ -41,7 +41,7 @@ pub fn columns(pools: &[Resource], extra: &[String], show_secrets: bool) -> Vec<
         cluster_port("default_port", "NEW", catalogue::DEFAULT_PORT),
         cluster_port("auto_port", "AUTO", catalogue::AUTO_PORT),
     ];
-    // A fleet has many pools and few kubelet configs, so each of those is read once.
+    // A fleet has many pools but few distinct kubelet configs, so each distinct config is read once.
     let mut alike: rustc_hash::FxHashMap<crate::fleet::Document, Sample> = Default::default();
     for pool in pools {
         alike.entry(pool.document().part(catalogue::KUBELET)).or_insert((pool, 0)).1 += 1;
@@ -58,6 +58,7 @@ pub fn columns(pools: &[Resource], extra: &[String], show_secrets: bool) -> Vec<
     columns
 }
 
+/// Reports that a requested column is neither an API path nor a setting's alias.
 #[derive(Debug, thiserror::Error)]
 #[error("{name:?} is no API path or alias.{suggestion}")]
 pub struct NotASetting {
@@ -65,7 +66,7 @@ pub struct NotASetting {
     suggestion: Suggestion,
 }
 
-/// A path that is not in the API passes unless it looks like a slip, since Google adds fields.
+/// Validates a column name. An unknown path is accepted unless it looks like a typo, because Google adds API fields.
 pub fn check_column(name: &str) -> Result<(), NotASetting> {
     let is_known = [(catalogue::POOL, Type::POOL), (catalogue::CLUSTER, Type::CLUSTER)]
         .iter()
@@ -97,8 +98,8 @@ fn reader(name: &str, show_secrets: bool) -> impl Fn(&Resource) -> Reading + Clo
     }
 }
 
-/// A value is the odd one out, marked `◆`, when most of the pools shown share another and at most a
-/// fifth of them (or just one) have it.
+/// Returns a setting's column, with outliers marked `◆`. A value is an outlier if most of the pools shown share
+/// another value, and at most a fifth of them (or just one) have this one.
 fn compared<'a>(name: &str, pools: impl Iterator<Item = Sample<'a>>, show_secrets: bool) -> Column<Resource> {
     let read = reader(name, show_secrets);
     let mut counts: HashMap<String, usize> = HashMap::new();
@@ -111,15 +112,17 @@ fn compared<'a>(name: &str, pools: impl Iterator<Item = Sample<'a>>, show_secret
         let (text, is_default) = read(r);
         let is_odd = has_majority && counts.get(&text).is_some_and(|count| *count == 1 || count * 5 <= total);
         let text = if text.is_empty() { "–".into() } else { text };
-        match (is_odd, is_default) {
-            (true, _) => Tone::Warn.of(format!("{text} ◆")),
-            (_, true) => Tone::Dim.of(text),
-            _ => Cell::plain(text),
+        if is_odd {
+            Tone::Warn.of(format!("{text} ◆"))
+        } else if is_default {
+            Tone::Dim.of(text)
+        } else {
+            Cell::plain(text)
         }
     })
 }
 
-/// Every setting of the catalogue, with what it belongs to.
+/// Returns every setting in the catalogue, each labelled "pool" or "cluster".
 pub fn all() -> Vec<(&'static str, &'static Setting)> {
     let pools = catalogue::POOL.iter().map(|setting| ("pool", setting));
     pools.chain(catalogue::CLUSTER.iter().map(|setting| ("cluster", setting))).collect()

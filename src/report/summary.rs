@@ -1,4 +1,4 @@
-//! The readable summary of a cluster or a pool.
+//! This module builds the summary page of a cluster or pool, for `describe` and the details view.
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, Pool, Port, Resource, Size, Vms, flatten, plain};
 use crate::text::{self, count};
 
-/// `vms` are a pool's VMs, if they have been read, and `past` is what a dashboard has seen of it.
+/// Builds the summary. `vms` are a pool's VMs, if they have been read, and `past` holds the dashboard's history charts.
 pub fn page(
     resource: &Resource,
     findings: &[&Finding],
@@ -73,7 +73,7 @@ pub fn page(
     page
 }
 
-/// A finding, with its pool's name when it is shown under the cluster.
+/// Formats a finding, prefixed with its pool's name when it is shown under the cluster.
 pub fn finding(under: &Resource, finding: &Finding, after: &str) -> Block {
     let pool = finding
         .resource
@@ -138,10 +138,12 @@ fn cluster_ports(resource: &Resource) -> Vec<Block> {
 
 fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) {
     let (cluster, document) = (&resource.cluster, resource.document());
-    let kind = match (cluster.is_autopilot(), cluster.id.location.is_zone()) {
-        (true, _) => "Autopilot: Google manages its pools and nodes",
-        (_, true) => "Standard, zonal",
-        (_, false) => "Standard, regional",
+    let kind = if cluster.is_autopilot() {
+        "Autopilot: Google manages its pools and nodes"
+    } else if cluster.id.location.is_zone() {
+        "Standard, zonal"
+    } else {
+        "Standard, regional"
     };
     let general = [
         Block::field("Id", &cluster.id),
@@ -190,14 +192,16 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     section(page, if cluster.is_autopilot() { "Pools (Google's)" } else { "Pools" }, pools);
     section(page, "Kubelet read-only port", cluster_ports(resource));
 
-    let connector = match cluster.has_config_connector() {
-        false if resource.has_config_connector() => Cell::plain("installed by hand"),
-        false if cluster.is_autopilot() => {
-            Tone::Dim.of("no add-on on Autopilot; it may be installed by hand")
-        }
-        is_on => on_off(is_on),
+    let connector = if cluster.has_config_connector() {
+        on_off(true)
+    } else if resource.has_config_connector() {
+        Cell::plain("installed by hand")
+    } else if cluster.is_autopilot() {
+        Tone::Dim.of("no add-on on Autopilot; it may be installed by hand")
+    } else {
+        on_off(false)
     };
-    // These few are on unless they say `disabled`; the rest are off unless they say `enabled`.
+    // These add-ons are on unless `disabled` is set. The others are off unless `enabled` is set.
     let opt_out = [
         "httpLoadBalancing",
         "horizontalPodAutoscaling",

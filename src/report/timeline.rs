@@ -1,4 +1,4 @@
-//! Everything that is known to have happened, from every source, in one order. A change that several know of is one moment.
+//! This module merges events from every source into one timeline. A change that several sources report appears once.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::fleet::{
 };
 use crate::text;
 
+/// Identifies where a timeline event came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Source {
@@ -27,6 +28,7 @@ pub enum Source {
     Poll,
 }
 
+/// Records one thing that happened to a cluster or pool.
 #[derive(Clone, Debug)]
 pub struct Moment {
     pub at: Timestamp,
@@ -39,10 +41,10 @@ pub struct Moment {
     pub reason: Option<Reason>,
 }
 
-/// What a timeline is of.
+/// Selects the resource and the period that a timeline covers.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
-    /// `None` is the whole fleet.
+    /// `None` selects the whole fleet.
     pub of: Option<&'a ResourceId>,
     pub since: Timestamp,
 }
@@ -58,18 +60,18 @@ impl Moment {
         Self { at, resource, what, tone, caller: Caller::default(), source, operation: None, reason: None }
     }
 
-    /// What a filter's words are looked for in.
+    /// Returns the text that a filter's free words are matched against.
     pub fn words(&self) -> String {
         format!("{} {} {}", self.in_full(), self.caller.in_words().unwrap_or_default(), self.source)
     }
 
-    /// With the reason first, since a row is cut at its end.
+    /// Returns the description with the user's reason first, because a long row is truncated at the end.
     pub fn in_full(&self) -> String {
         self.reason.as_ref().map_or(self.what.clone(), |reason| format!("[{reason}] {}", self.what))
     }
 }
 
-/// Newest first.
+/// Returns the events in scope, newest first.
 pub fn moments(snapshot: &Snapshot, journal: &[Entry], span: Span) -> Vec<Moment> {
     let is_meant = |project: &&Arc<Project>| span.of.is_none_or(|id| id.cluster.project == project.id);
     let mut all = Vec::new();
@@ -84,7 +86,7 @@ pub fn moments(snapshot: &Snapshot, journal: &[Entry], span: Span) -> Vec<Moment
     all
 }
 
-/// The journal says the most of a change, then the audit log, and the operation how it went.
+/// Returns one event per change, from the most detailed source that has it: the journal, the audit log, or the GKE operation.
 fn changes(project: &Project, journal: &[Entry], span: Span) -> Vec<Moment> {
     let audit = project.cloud.audit().latest();
     let operation =
@@ -137,7 +139,7 @@ fn of_entry(entry: &Entry, audit: Option<&Audit>) -> Moment {
     }
 }
 
-/// Nothing is said of one that went well.
+/// Returns a suffix with the operation's state and error, or an empty string if it succeeded.
 fn ending(operation: &Operation) -> String {
     match (operation.state, operation.failure()) {
         (State::Done, _) => String::new(),
@@ -205,7 +207,7 @@ fn of_polls(snapshot: &Snapshot, project: &Project) -> Vec<Moment> {
     each.collect()
 }
 
-/// A group repeats itself on every try, so each cause is there once, from its first.
+/// Returns instance group errors. A group repeats an error on every retry, so only the first of each is kept.
 fn of_groups(view: &ClusterView) -> Vec<Moment> {
     let mut all = Vec::new();
     for pool in &view.cluster.pools {
@@ -244,7 +246,7 @@ fn of_nodes(view: &ClusterView) -> Vec<Moment> {
     all
 }
 
-/// A sentence for each log that holds more than was read.
+/// Returns a warning for each log that was too long to read back to the start of the period.
 pub fn cuts(snapshot: &Snapshot, span: Span) -> Vec<String> {
     let of_project = |project: &Arc<Project>| {
         let cloud = &project.cloud;

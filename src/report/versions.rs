@@ -1,4 +1,4 @@
-//! What the Versions view says about each cluster.
+//! This module presents versions, support dates, available upgrades and maintenance policy.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -65,7 +65,7 @@ fn support_tone(days: Option<i64>) -> Tone {
     }
 }
 
-/// Of the control plane and its pools.
+/// Returns the support period that ends first, among the control plane and its pools.
 fn soonest_end(cluster: &Resource) -> Option<Support> {
     cluster
         .pools()
@@ -74,7 +74,7 @@ fn soonest_end(cluster: &Resource) -> Option<Support> {
         .min_by_key(|support| support.ends)
 }
 
-/// With a `*` when the date is from the built-in table.
+/// Returns the days of support left, with `*` if the date comes from the built-in table and not the API.
 fn days_left(resource: &Resource, now: Timestamp) -> Cell {
     let Some(support) = soonest_end(resource) else { return Tone::Dim.of("?") };
     let days = support.days_left(now);
@@ -95,7 +95,7 @@ fn window(resource: &Resource, now: Timestamp) -> Cell {
         .map_or(Tone::Dim.of("any time"), |window| Cell::plain(window.next_in_words(now)))
 }
 
-/// Support, upgrades and maintenance, in full.
+/// Returns the summary fields on support, upgrades and maintenance.
 pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
     let support = resource.support().map_or(Tone::Dim.of("no date is known"), |support| {
         support_tone(support.days_left(now)).of(format!(

@@ -1,4 +1,4 @@
-//! Who made a change, and with what, from the audit log.
+//! This module uses the audit log to show who made a change, and with which tool.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::fleet::cloud::{Audit, Call, Caller};
 use crate::fleet::{Observed, Operation, ProjectId, Sighting, Snapshot, catalogue, plain};
 use crate::text;
 
-/// A change may be seen this long after it was asked for.
+/// The longest delay between an API call and the poll that detects its effect, for the two to be matched.
 const SEEN_WITHIN: jiff::SignedDuration = jiff::SignedDuration::from_mins(30);
 
 fn audit<'a>(snapshot: &'a Snapshot, project: &ProjectId) -> Observed<&'a Audit> {
@@ -23,7 +23,7 @@ pub fn of_operation(snapshot: &Snapshot, project: &ProjectId, operation: &Operat
     audit(snapshot, project).map(|audit| audit.caller_of(operation))
 }
 
-/// The call that gave a drifted field its live value.
+/// Finds the API call that gave a drifted field its live value.
 fn call_behind(snapshot: &Snapshot, difference: &Difference) -> Observed<Option<Arc<Call>>> {
     let Some((id, field)) = difference.id.as_ref().zip(difference.field.as_ref()) else {
         return Observed::NotAsked;
@@ -33,7 +33,8 @@ fn call_behind(snapshot: &Snapshot, difference: &Difference) -> Observed<Option<
     audit(snapshot, &id.cluster.project).map(|audit| audit.who_set(id, field, &live))
 }
 
-/// A size is left out: the autoscaler changes that too, and leaves no entry.
+/// Finds the API call behind a change that polling detected.
+/// Node counts are skipped, because the autoscaler also changes them and leaves no audit entry.
 pub fn call_of_sighting(snapshot: &Snapshot, seen: &Sighting) -> Option<Arc<Call>> {
     let audit = audit(snapshot, &seen.resource.cluster.project).latest()?;
     audit.who_touched(
@@ -44,7 +45,7 @@ pub fn call_of_sighting(snapshot: &Snapshot, seen: &Sighting) -> Option<Arc<Call
     )
 }
 
-/// The address is cut to its name in a narrow table.
+/// Returns the caller's email address, whose short form omits the domain.
 pub fn actor(caller: &Caller) -> Cell {
     match (&caller.actor, caller.tool) {
         (Some(actor), _) => Cell::plain(actor).or_briefly(actor.split('@').next().unwrap_or_default()),
@@ -70,7 +71,7 @@ fn columns<R>(caller: impl Fn(&R) -> Observed<Caller> + Clone + Send + Sync + 's
     ]
 }
 
-/// With the new columns before the first one that has `key`.
+/// Inserts the new columns before the column named `key`, or at the end.
 fn inserted<R>(mut all: Vec<Column<R>>, key: &str, new: [Column<R>; 2]) -> Vec<Column<R>> {
     let place = all.iter().position(|column| column.key == key).unwrap_or(all.len());
     all.splice(place..place, new);
@@ -102,7 +103,7 @@ pub fn drift(snapshot: &Snapshot) -> Vec<Column<Difference>> {
     all
 }
 
-/// A sentence on who set a drifted field. `None` until the log is asked for.
+/// Describes who set a drifted field. Returns `None` until the audit log is requested.
 pub fn behind_drift(snapshot: &Snapshot, difference: &Difference, now: Timestamp) -> Option<String> {
     Some(match call_behind(snapshot, difference) {
         Observed::NotAsked => return None,
@@ -120,12 +121,12 @@ pub fn behind_drift(snapshot: &Snapshot, difference: &Difference, now: Timestamp
     })
 }
 
-/// `, by ann@example.com, with gcloud`, or nothing.
+/// Returns a suffix such as `, by ann@example.com, with gcloud`, or an empty string.
 pub fn by(caller: Option<&Caller>) -> String {
     caller.and_then(Caller::in_words).map(|who| format!(", by {who}")).unwrap_or_default()
 }
 
-/// What a call changed, with the value before it where an earlier call shows that.
+/// Describes each field that a call changed, with its previous value if an earlier call set one.
 pub fn edits(audit: &Audit, call: &Call) -> Vec<String> {
     let settings = if call.resource.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER };
     let edit = |(path, value): (String, Value)| {
@@ -136,7 +137,7 @@ pub fn edits(audit: &Audit, call: &Call) -> Vec<String> {
         };
         let name = setting
             .map_or(if path == "nodeCount" { "nodes per zone" } else { &path }, |setting| setting.alias);
-        // The autoscaler may have moved a size since it was last set.
+        // The previous node count is not shown, because the autoscaler may have changed it since.
         match audit.before(call, &path).filter(|_| path != "nodeCount").map(|before| show(&before)) {
             Some(before) if before == show(&value) => None,
             Some(before) => Some(format!("{name} {before} → {}", show(&value))),
@@ -151,7 +152,7 @@ pub fn edits(audit: &Audit, call: &Call) -> Vec<String> {
         .collect()
 }
 
-/// Its request, progress, error and duration.
+/// Returns a page on an operation: its progress, error, caller, duration and request.
 pub fn operation_page(
     snapshot: &Snapshot,
     project: &ProjectId,

@@ -1,4 +1,4 @@
-//! What a look inside adds to a cluster's or a pool's row and summary.
+//! This module adds node and Pod data to the rows and summaries of clusters and pools.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -8,11 +8,11 @@ use super::{Block, Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::Resource;
 use crate::text;
 
-/// Facts, each with its words.
+/// Pairs the name of each node-problem fact with its label.
 const TROUBLES: [(&str, &str); 3] =
     [("cordoned", "cordoned"), ("pressured", "pressured"), ("unjoined", "not joined")];
 
-/// `███▊    63%`, or `▅ 63%` where there is less room.
+/// Formats a fraction as `███▊    63%`, with the short form `▅ 63%`.
 pub fn gauge(share: f64) -> Cell {
     const WIDTH: usize = 6;
     const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
@@ -24,7 +24,7 @@ pub fn gauge(share: f64) -> Cell {
         .or_briefly(format!("{} {percent}", super::chart::bar(share)))
 }
 
-/// For a value that is missing: `?` if it was asked for, and otherwise nothing to worry about.
+/// Returns the cell for a missing value: `?` if reading the workloads failed, and otherwise a dash.
 fn missing(resource: &Resource) -> Cell {
     if resource.workloads().is_some_and(|workloads| !workloads.problems().is_empty()) {
         Cell::unknown()
@@ -33,7 +33,7 @@ fn missing(resource: &Resource) -> Cell {
     }
 }
 
-/// Ready against wanted nodes.
+/// Returns the number of Ready nodes over the target number, such as `3/5`.
 pub fn ready(resource: &Resource) -> Cell {
     let Some(census) = resource.census() else {
         let (unseen, wanted) = (missing(resource), super::resources::nodes(resource).text);
@@ -73,7 +73,7 @@ fn kubelets(resource: &Resource) -> Cell {
     if is_on_target { Tone::Dim } else { Tone::Warn }.of(text::join(each, " "))
 }
 
-/// Dim once the cluster has left the view, since its Pods are no longer read.
+/// Returns the gauge of a CPU or memory fact. It is dim once the cluster leaves the screen, because its Pods are no longer read.
 fn share(resource: &Resource, name: &str) -> Cell {
     let Some(share) = resource.fact(name).as_f64() else { return missing(resource) };
     let is_current =
@@ -108,7 +108,7 @@ pub fn pools() -> Vec<Column<Resource>> {
     after_nodes(super::resources::pools(), added)
 }
 
-/// READY has the wanted number too, so NODES gives way to it.
+/// Inserts the workload columns after NODES. READY includes the target count, so NODES is hidden first on a narrow screen.
 fn after_nodes(mut columns: Vec<Column<Resource>>, added: Vec<Column<Resource>>) -> Vec<Column<Resource>> {
     let place = columns.iter().position(|column| column.key == "nodes").unwrap_or(columns.len() - 1);
     columns[place].rank = 8;
@@ -118,7 +118,7 @@ fn after_nodes(mut columns: Vec<Column<Resource>>, added: Vec<Column<Resource>>)
     columns
 }
 
-/// Those that are known.
+/// Returns the node and Pod summary fields whose values are known.
 pub fn gauges(resource: &Resource) -> impl Iterator<Item = Block> {
     let cells = [
         ("Ready", resource.census().map_or_else(Cell::none, |_| ready(resource))),
@@ -132,7 +132,7 @@ pub fn gauges(resource: &Resource) -> impl Iterator<Item = Block> {
     known.map(|(label, cell)| Block::Field(label.into(), cell))
 }
 
-/// The part of a cluster's or pool's summary that is about what runs there.
+/// Returns the workloads section of a cluster's or pool's summary.
 pub fn fields(resource: &Resource) -> Vec<Block> {
     let Some(workloads) = resource.workloads() else { return Vec::new() };
     let problems = workloads.problems().into_iter().map(|why| Block::Text(Tone::Warn.of(why)));
@@ -142,7 +142,9 @@ pub fn fields(resource: &Resource) -> Vec<Block> {
         resource.cluster.id
     );
     let has_connector = resource.pool.is_none() && workloads.has_connector.as_ref().latest() == Some(&true);
-    blocks.extend(has_connector.then(|| Block::field("Config Connector", offer)));
+    if has_connector {
+        blocks.push(Block::field("Config Connector", offer));
+    }
     blocks
 }
 

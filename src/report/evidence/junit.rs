@@ -1,4 +1,4 @@
-//! JUnit XML: a failure for what gives exit code 3, and an error for what gives 4.
+//! This module writes JUnit XML. A result that causes exit code 3 is a failure, and one that causes exit code 4 is an error.
 
 use std::io;
 
@@ -21,11 +21,11 @@ enum Mark {
 struct Test {
     class: String,
     name: String,
-    /// With the message, and the details. A test that passed has none.
+    /// The result's kind, message and detail lines. It is `None` if the test passed.
     result: Option<(Mark, String, Vec<String>)>,
 }
 
-/// XML can't hold a control character or these two, even escaped.
+/// Replaces control characters, U+FFFE and U+FFFF, which XML forbids even when they are escaped.
 fn legal(text: &str) -> String {
     text::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -1,4 +1,5 @@
-//! The results of `check` and `drift`, for the tools of a pipeline. None of the formats lets a partial run pass for a clean one.
+//! This module writes the results of `check` and `drift` as JUnit, SARIF or Markdown, for CI.
+//! Every format reports what could not be read, so that a partial run never looks clean.
 
 mod junit;
 mod sarif;
@@ -7,32 +8,32 @@ use super::{Block, Cell, drift, markdown};
 use crate::checks::{Finding, Severity};
 use crate::drift::{Amendment, Difference, Kind};
 
+/// Holds the results of one `check` or `drift` run.
 pub struct Evidence {
     pub command: &'static str,
     pub summary: String,
     pub cases: Vec<Case>,
-    /// What was looked at, and has no case.
+    /// The resources that were checked and have no finding or difference.
     pub passed: Vec<String>,
-    /// What could not be read.
+    /// One message for each thing that could not be read.
     pub gaps: Vec<String>,
 }
 
-/// A finding or a difference.
+/// Holds one finding or drift difference, in a form that all the CI formats share.
 pub struct Case {
     rule: String,
     about: &'static str,
     fix: &'static str,
     resource: String,
     field: Option<String>,
-    /// Where it is declared.
+    /// The file that declares the resource.
     file: Option<String>,
-    /// This tells apart the rows about whole sources, which all have the resource `?`.
+    /// The drift source, set only for results about a whole source. Those all have the resource `?`, so this distinguishes them.
     source: Option<String>,
     message: String,
     severity: Severity,
-    /// Whether it counts towards the exit code.
     counts: bool,
-    /// Why it is muted, or expected.
+    /// Why the finding is muted, or why the difference is expected.
     excuse: Option<String>,
     amendment: Option<Amendment>,
 }
@@ -102,7 +103,7 @@ impl Case {
         }
     }
 
-    /// It stays the same from one run to the next, while numbers in the message change.
+    /// Returns a name that is stable between runs, unlike the message, whose numbers change.
     fn name(&self) -> String {
         crate::text::join([&self.rule].into_iter().chain(&self.field).chain(&self.source), " ")
     }
@@ -130,9 +131,9 @@ impl Evidence {
         for group in self.cases.chunk_by(|a, b| (a.severity, &a.rule) == (b.severity, &b.rule)) {
             let Case { severity, rule, fix, .. } = &group[0];
             page.push(Block::heading(format!("{severity}: {rule}")));
-            page.extend(
-                (*severity != Severity::Unknown).then(|| Block::Text(Cell::plain(format!("Fix: {fix}")))),
-            );
+            if *severity != Severity::Unknown {
+                page.push(Block::Text(Cell::plain(format!("Fix: {fix}"))));
+            }
             page.extend(group.iter().flat_map(Case::blocks));
         }
         markdown::page(&page)

@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, which code scanning takes.
+//! This module writes SARIF 2.1.0, the format that GitHub code scanning accepts.
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::{Case, Evidence};
 use crate::checks::Severity;
 
-/// A path as a URI reference. Code scanning refuses a whole file for one scheme that it doesn't know.
+/// Converts a path to a URI reference with no scheme. Code scanning rejects the whole report if one URI has an unknown scheme.
 fn uri(path: &str) -> String {
     let part = |part: &str| {
         url::form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>().replace('+', "%20")
@@ -15,7 +15,7 @@ fn uri(path: &str) -> String {
     crate::text::join(path.split(['/', '\\']).map(part), "/")
 }
 
-/// Brackets would make a link, and braces a placeholder.
+/// Builds a SARIF message. It escapes brackets, which would make a link, and braces, which would make a placeholder.
 fn message(text: &str) -> Value {
     let text = crate::text::printable(text).replace('[', "\\[").replace(']', "\\]");
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
@@ -29,7 +29,7 @@ impl Case {
             Severity::Info => ("fail", "note"),
             Severity::Unknown => ("open", "none"),
         };
-        // Code scanning drops a result that has no file, so the resource stands in for one.
+        // Code scanning drops a result that has no file, so the resource id is the fallback.
         let file = json!({"artifactLocation": {"uri": uri(self.file.as_ref().unwrap_or(&self.resource))}, "region": {"startLine": 1}});
         let identity = Sha256::digest(format!("{} {}", self.resource, self.name()));
         let suppressions = self.excuse.iter().map(|why| json!({"kind": "external", "justification": why}));

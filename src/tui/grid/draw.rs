@@ -1,4 +1,4 @@
-//! Drawing the visible part of a table.
+//! This module draws the visible part of a table.
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
@@ -10,9 +10,9 @@ use crate::report::{Cell, Column, Line, Tone};
 use crate::tui::paint;
 use crate::tui::rows::Entry;
 
-/// A tick if the row is marked, then its own mark, and a space.
+/// The width of the left margin: a tick if the row is marked, the row's status symbol, and a space.
 const GUTTER: usize = 3;
-/// Widths come from this many rows and the visible ones, so that they neither jump nor cost much.
+/// Column widths are measured on this many rows plus the visible ones, which keeps them stable and cheap to compute.
 const SAMPLE: usize = 100;
 
 impl<R: Send> Grid<R> {
@@ -42,7 +42,7 @@ impl<R: Send> Grid<R> {
         visible.for_each(widen);
     }
 
-    /// `gutter` gives a row's tick and its mark.
+    /// Draws the header and the visible rows. `gutter` returns a row's tick and status symbol.
     pub fn draw(
         &mut self,
         buffer: &mut Buffer,

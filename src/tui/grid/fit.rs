@@ -1,15 +1,15 @@
-//! Fitting a table's columns to the width of the screen.
+//! This module fits a table's columns to the width of the screen.
 
 use super::Grid;
 
 pub const GAP: usize = 2;
-/// Columns that stay put when the rest scroll sideways.
+/// The number of leading columns that stay in place when the rest scroll sideways.
 const FROZEN: usize = 2;
 const NARROWEST: usize = 8;
 
 impl<R> Grid<R> {
-    /// The columns to draw with their widths. Optional ones go first, then long forms, then the
-    /// rest by rank; what is still too wide is cut.
+    /// Returns the index and width of each column to draw. To save space it drops optional columns, then uses short forms,
+    /// then drops more columns by rank and truncates the widest.
     pub(super) fn fit(&self, room: usize) -> Vec<(usize, usize)> {
         let total = |fitted: &[(usize, usize)]| {
             fitted.iter().map(|(_, width)| width + GAP).sum::<usize>().saturating_sub(GAP)
@@ -54,7 +54,7 @@ impl<R> Grid<R> {
         squeeze(&mut fitted, 2 * NARROWEST);
         drop_from(&mut fitted, 1);
         squeeze(&mut fitted, NARROWEST);
-        // Any room left over goes to the columns that were cut, first to those that lost most.
+        // Spare width goes back to the truncated columns, starting with those that lost the most.
         let mut places: Vec<usize> = (0..fitted.len()).collect();
         places.sort_by_key(|place| std::cmp::Reverse(self.widths[fitted[*place].0].0 - fitted[*place].1));
         for place in places {

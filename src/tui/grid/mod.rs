@@ -1,4 +1,4 @@
-//! The one table under every table view: a selection that follows its row, an order, and groups that fold.
+//! This module provides the table widget that every table view uses.
 
 mod draw;
 mod fit;
@@ -12,24 +12,25 @@ use super::chooser::Offered;
 use super::flashes::Flashes;
 use super::rows::{Entry, Rows, Sort};
 
+/// A `Grid` holds a table's rows with its cursor, scroll position, sort order and collapsed groups.
 pub struct Grid<R> {
     pub table: Rows<R>,
     /// The selected line.
     pub cursor: usize,
-    /// Whether the user has acted on the selection. Until then it stays on top while projects arrive.
+    /// Set once the user has acted on the table. Until then the cursor stays on the top row while projects load.
     touched: bool,
     offset: usize,
     page: usize,
     /// Where the rows were last drawn.
     body: Rect,
     sort: Sort,
-    /// The names of the groups that show only their headings.
+    /// The names of the collapsed groups, which show only their headings.
     folded: BTreeSet<String>,
-    /// For a matrix that scrolls sideways: how many columns are scrolled away.
+    /// The number of columns scrolled off to the left. It is `None` if the table doesn't scroll sideways.
     sideways: Option<usize>,
-    /// Each column's width in full and in brief.
+    /// Each column's width in its full and short forms.
     widths: Vec<(usize, usize)>,
-    /// The columns that were last drawn.
+    /// The indexes of the columns that were last drawn.
     shown: Vec<usize>,
     flashes: Flashes,
 }
@@ -53,7 +54,7 @@ impl<R: Send> Grid<R> {
         }
     }
 
-    /// `None` on a heading too.
+    /// Returns the selected row, or `None` if the cursor is on a group heading.
     pub fn selected(&self) -> Option<&R> {
         match self.table.entry(self.cursor)? {
             Entry::Row(row) => self.table.rows.get(row),
@@ -65,20 +66,19 @@ impl<R: Send> Grid<R> {
         self.sort.clone()
     }
 
-    /// Gives back the old rows. `arriving` says that projects are still coming in.
+    /// Replaces the rows and returns the old ones. The cursor follows its row. `arriving` means that projects are still loading.
     pub fn fill(&mut self, mut table: Rows<R>, arriving: bool) -> Rows<R> {
         table.fold(&self.folded);
-        let followed = self.table.key_at(self.cursor).filter(|_| self.touched || !arriving);
-        let found = followed.map_or(0, |key| table.find(&key).unwrap_or(self.cursor));
+        let followed = if self.touched || !arriving { self.table.key_at(self.cursor) } else { None };
+        let found = match followed {
+            Some(key) => table.find(&key).unwrap_or(self.cursor),
+            None => 0,
+        };
         self.cursor = found.min(table.length().saturating_sub(1));
         self.widths.clear();
         self.flashes.outdate();
-        if !table.columns.iter().map(|column| &column.key).eq(self
-            .table
-            .columns
-            .iter()
-            .map(|column| &column.key))
-        {
+        let old_keys = self.table.columns.iter().map(|column| &column.key);
+        if !table.columns.iter().map(|column| &column.key).eq(old_keys) {
             self.shown.clear();
             self.flashes = Flashes::default();
         }
@@ -86,16 +86,20 @@ impl<R: Send> Grid<R> {
     }
 
     pub fn select(&mut self, key: &str) {
-        (self.cursor, self.touched) = (self.table.find(key).unwrap_or(self.cursor), true);
+        self.cursor = self.table.find(key).unwrap_or(self.cursor);
+        self.touched = true;
     }
 
-    /// Returns whether that row was selected already.
+    /// Selects the row at a position, and returns whether it was already selected.
     pub fn click(&mut self, at: Position) -> bool {
         let line = self.offset + usize::from(at.y.saturating_sub(self.body.y));
         self.touched = true;
-        self.body.contains(at)
-            && line < self.table.length()
-            && std::mem::replace(&mut self.cursor, line) == line
+        if !self.body.contains(at) || line >= self.table.length() {
+            return false;
+        }
+        let was_selected = self.cursor == line;
+        self.cursor = line;
+        was_selected
     }
 
     pub fn columns(&self) -> Vec<Offered> {
@@ -115,7 +119,7 @@ impl<R: Send> Grid<R> {
         self.shown.last().is_some_and(|last| last + 1 < self.table.columns.len())
     }
 
-    /// Returns whether the order has changed. After the last column comes the view's own order again.
+    /// Handles an action, and returns whether the sort order changed. Sorting past the last column restores the default order.
     pub fn act(&mut self, action: Action) -> bool {
         self.touched = true;
         let sorted = self
@@ -129,8 +133,10 @@ impl<R: Send> Grid<R> {
             Action::Right => self.sideways = self.sideways.map(|n| n + usize::from(self.has_more())),
             Action::Sort => self.sort = key_at(sorted.map_or(0, |place| place + 1)).map(|key| (key, false)),
             Action::Reverse => {
-                self.sort =
-                    self.sort.clone().map(|(key, down)| (key, !down)).or(key_at(0).map(|key| (key, true)))
+                self.sort = match self.sort.clone() {
+                    Some((key, descending)) => Some((key, !descending)),
+                    None => key_at(0).map(|key| (key, true)),
+                };
             }
             Action::Open => self.fold_selected(),
             Action::Fold => self.fold_all(),
@@ -148,7 +154,7 @@ impl<R: Send> Grid<R> {
         self.table.fold(&self.folded);
     }
 
-    /// If all are folded, it unfolds them.
+    /// Collapses every group, or expands them all if they are all collapsed.
     fn fold_all(&mut self) {
         let names: BTreeSet<String> = self.table.groups.iter().map(|(group, _)| group.name.clone()).collect();
         let selected = self.table.key_at(self.cursor);

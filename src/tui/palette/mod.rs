@@ -1,4 +1,4 @@
-//! The palette: finds an action or a resource from a few letters.
+//! This module provides the command palette, which finds an action or a resource by fuzzy search.
 
 mod search;
 
@@ -18,34 +18,37 @@ use crate::report::{Cell, Tone};
 
 const VISIBLE: usize = 14;
 
+/// Identifies what the user picked in the palette.
 #[derive(Clone)]
 pub enum Choice {
     Action(Action),
     Form(ResourceId, Form),
-    /// `None` is what the dashboard was started with.
+    /// Switches context. `None` is the one that the dashboard was started with.
     Context(Option<String>),
     Filter(String),
     Resource(ResourceId),
     Project(ProjectId),
 }
 
+/// Holds one line of the palette's list.
 #[derive(Clone)]
 pub struct Entry {
     pub name: String,
     pub about: String,
-    /// Its key, or what kind of thing it is.
+    /// The entry's key binding, or its kind, such as "cluster".
     pub tag: String,
     pub choice: Choice,
 }
 
+/// A `Palette` is a popup with a search box and the entries that match it.
 pub struct Palette {
     title: &'static str,
     input: TextBox,
     entries: Arc<[Entry]>,
-    /// Its resources are matched as they are needed, since there may be tens of thousands.
+    /// Resources become entries only when they match a search, because there may be tens of thousands.
     fleet: Arc<Snapshot>,
     found: Vec<Entry>,
-    /// What `found` was found for.
+    /// The search text that produced `results`.
     found_for: String,
     is_searching: bool,
     cursor: usize,
@@ -81,24 +84,31 @@ impl Palette {
         }
     }
 
-    /// Whether the list is still that of other letters, so that a choice must wait.
+    /// Returns whether the results are for earlier search text, in which case a choice must wait.
     pub fn is_behind(&self) -> bool {
         self.found_for != self.input.text()
     }
 
-    /// One at a time: what is typed meanwhile is taken in by the next.
+    /// Returns the next search to run. Only one runs at a time, and the next one covers anything typed meanwhile.
     pub fn next_search(&mut self) -> Option<Search> {
-        (self.is_behind() && !std::mem::replace(&mut self.is_searching, true)).then(|| Search {
+        if !self.is_behind() || self.is_searching {
+            return None;
+        }
+        self.is_searching = true;
+        Some(Search {
             typed: self.input.text().into(),
             entries: self.entries.clone(),
             fleet: self.fleet.clone(),
         })
     }
 
-    /// Those of an earlier palette are dropped.
+    /// Shows the results of a search, unless an earlier palette started it.
     pub fn take(&mut self, Matches { search, found }: Matches) {
         if Arc::ptr_eq(&self.fleet, &search.fleet) {
-            (self.found, self.found_for, self.cursor, self.is_searching) = (found, search.typed, 0, false);
+            self.found = found;
+            self.found_for = search.typed;
+            self.cursor = 0;
+            self.is_searching = false;
         }
     }
 
@@ -106,12 +116,12 @@ impl Palette {
         self.cursor = motion.apply(self.cursor, self.found.len(), VISIBLE);
     }
 
-    /// What the key chooses, if it chooses anything.
+    /// Handles a key, and returns the selected choice if the key is Enter.
     pub fn press(&mut self, key: KeyEvent) -> Option<Choice> {
+        if key.code == KeyCode::Enter {
+            return self.found.get(self.cursor).map(|entry| entry.choice.clone());
+        }
         match motion_of(key) {
-            _ if key.code == KeyCode::Enter => {
-                return self.found.get(self.cursor).map(|entry| entry.choice.clone());
-            }
             Some(motion) => self.scroll(motion),
             None => self.input.press(key),
         }

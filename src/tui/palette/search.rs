@@ -1,4 +1,4 @@
-//! Ranks what the palette offers by how well it matches what was typed.
+//! This module ranks the palette's entries by how well they match the search text.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -13,15 +13,17 @@ use crate::fleet::{Project, ResourceId, Snapshot};
 
 const LISTED: usize = 200;
 
-/// A match in the name beats one in the rest, and of two alike the shorter name wins.
+/// Orders matches, best first: a name match before a description match, then the higher score, then the shorter name.
 type Rank = (bool, Reverse<u32>, usize);
 
+/// Holds the inputs of one palette search, so that it can run on another thread.
 pub struct Search {
     pub typed: String,
     pub entries: Arc<[Entry]>,
     pub fleet: Arc<Snapshot>,
 }
 
+/// Holds a finished search and its entries, best first.
 pub struct Matches {
     pub search: Search,
     pub found: Vec<Entry>,
@@ -59,7 +61,7 @@ impl Ranker {
 
 impl Search {
     pub fn run(self) -> Matches {
-        // As in k9s.
+        // `q` and `ctx` are abbreviations, as in k9s.
         let sought = match self.typed.trim() {
             "" => return Matches { found: self.entries.to_vec(), search: self },
             "q" => "quit".into(),

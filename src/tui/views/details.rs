@@ -1,4 +1,4 @@
-//! One cluster or pool: its summary, or its whole API document.
+//! This module draws the details view of a cluster or pool: its summary, or its full API document.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -13,12 +13,13 @@ use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::view::View;
 
+/// Holds the state of the details view: its tab, scroll position and search.
 pub struct Details {
     pub id: ResourceId,
-    /// It comes first, if it is what was opened.
+    /// The operation that the user opened, if any. It is shown above the summary.
     operation: Option<OperationId>,
     pub vms: Option<Vms>,
-    /// A read of the VMs is under way.
+    /// Set while the VMs are being read.
     pub reading_vms: bool,
     pub search: String,
     document: bool,
@@ -134,26 +135,29 @@ impl Details {
         let area = self.beside.draw(buffer, area, Some(&self.id).filter(|_| !self.document), data);
         let body = paint::below(area, 1).inner(ratatui::layout::Margin::new(1, 0));
         self.page = body.height.into();
-        if std::mem::replace(&mut self.width, body.width.into()) != self.width {
+        if self.width != usize::from(body.width) {
+            self.width = body.width.into();
             self.refresh(data);
         }
         self.offset = self.offset.min(self.lines.len().saturating_sub(self.page));
         let matches = self.matches();
-        let place = match matches.iter().position(|line| Some(*line) == self.found) {
-            _ if self.search.is_empty() => {
-                format!("{}/{}", (self.offset + self.page).min(self.lines.len()), self.lines.len())
-            }
-            Some(i) => format!("{}: {} of {}", self.search, i + 1, matches.len()),
-            None => format!("{}: {} found", self.search, matches.len()),
+        let place = if self.search.is_empty() {
+            format!("{}/{}", (self.offset + self.page).min(self.lines.len()), self.lines.len())
+        } else if let Some(i) = matches.iter().position(|line| Some(*line) == self.found) {
+            format!("{}: {} of {}", self.search, i + 1, matches.len())
+        } else {
+            format!("{}: {} found", self.search, matches.len())
         };
         let tabs = if self.document { " Summary [Document]" } else { "[Summary] Document " };
         let right = [Tone::Dim.of(format!(" {place} ")), Tone::Strong.of(format!(" {tabs} "))];
         paint::rule_between(buffer, area, title, &right);
         paint::lines(buffer, body, &self.lines[self.offset..]);
         for line in matches.into_iter().filter(|line| *line >= self.offset) {
-            match paint::row(body, line - self.offset) {
-                row if Some(line) == self.found => paint::highlight(buffer, row),
-                row => buffer.set_style(row, paint::style(Tone::Warn).not_dim()),
+            let row = paint::row(body, line - self.offset);
+            if Some(line) == self.found {
+                paint::highlight(buffer, row);
+            } else {
+                buffer.set_style(row, paint::style(Tone::Warn).not_dim());
             }
         }
     }
@@ -161,14 +165,12 @@ impl Details {
     pub fn hints(&self, keys: &Keymap) -> Vec<Hint> {
         let tab = (keys.key(Action::NextTab), if self.document { "summary" } else { "document" });
         let search = (keys.key(Action::Filter), "search");
-        let own = match &self.id.pool {
-            _ if !self.search.is_empty() => {
-                vec![keys.hint(Action::NextMatch), keys.hint(Action::PreviousMatch)]
-            }
-            Some(_) => {
-                vec![(keys.key(Action::Open), "nodes"), keys.hint(Action::Resize), keys.hint(Action::Upgrade)]
-            }
-            None => vec![(keys.key(Action::Open), "pools"), keys.hint(Action::Upgrade)],
+        let own = if !self.search.is_empty() {
+            vec![keys.hint(Action::NextMatch), keys.hint(Action::PreviousMatch)]
+        } else if self.id.pool.is_some() {
+            vec![(keys.key(Action::Open), "nodes"), keys.hint(Action::Resize), keys.hint(Action::Upgrade)]
+        } else {
+            vec![(keys.key(Action::Open), "pools"), keys.hint(Action::Upgrade)]
         };
         [
             vec![keys.hint(Action::Back), tab, search],
@@ -179,7 +181,7 @@ impl Details {
     }
 }
 
-/// A line of YAML with its key toned, continued on more lines if it is long.
+/// Highlights the key in a line of YAML, and wraps the line to the width.
 fn document_lines(line: &str, width: usize) -> Vec<Line> {
     let piece = |(i, word): (usize, textwrap::core::Word)| {
         let text = word.word;

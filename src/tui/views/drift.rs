@@ -1,4 +1,4 @@
-//! The Drift view, and two resources side by side.
+//! This module defines the Drift view, and the Diff view that compares two resources.
 
 use super::pane::{Data, Selection};
 use super::preview::Height;
@@ -17,16 +17,16 @@ fn how_to_compare(data: &Data) -> String {
 
 fn empty(data: &Data) -> Option<String> {
     const NO_SOURCES: &str = "Nothing is declared yet. Start with --against and a Terraform state or plan, Config Connector manifests, a baseline or a snapshot.";
-    match data.fleet.drift.has_sources {
-        false => Some(format!("{NO_SOURCES} {}", how_to_compare(data))),
-        true if data.fleet.snapshot.is_partial() => None,
-        true => {
-            Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::Expected)))
-        }
+    if !data.fleet.drift.has_sources {
+        Some(format!("{NO_SOURCES} {}", how_to_compare(data)))
+    } else if data.fleet.snapshot.is_partial() {
+        None
+    } else {
+        Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::Expected)))
     }
 }
 
-/// The worst that a plan or a manifest will do, in full, and whether any source is missing from the comparison.
+/// Warns of the most harmful change that a plan or manifest would make, and of sources that could not be read.
 fn banner(rows: &[Difference], data: &Data, width: usize) -> Vec<Line> {
     let mut blocks = Vec::new();
     let harmful = || rows.iter().filter(|row| row.harm.is_some());
@@ -46,7 +46,7 @@ fn banner(rows: &[Difference], data: &Data, width: usize) -> Vec<Line> {
     lay_out(&blocks, width)
 }
 
-/// What can't be restored in place takes a new pool.
+/// Returns the form that restores the declared value. A setting that can't change in place needs a pool replacement.
 fn way_back(difference: &Difference) -> Option<Form> {
     match (&difference.restore, difference.by_new_pool.as_ref().map(Change::from)) {
         (Some(restore), _) => Some(Form::Fixed("Restore", restore.into())),
@@ -55,7 +55,7 @@ fn way_back(difference: &Difference) -> Option<Form> {
     }
 }
 
-/// The lines are left out where they don't fit, so the key that copies them is offered above them.
+/// Returns a difference's preview. The suggested source lines are omitted if they don't fit, so their copy key is shown above them.
 fn preview(d: &Difference, data: &Data) -> (String, Vec<Block>) {
     let amendment = d.amendment(&data.fleet.snapshot);
     let offers = [
@@ -136,7 +136,7 @@ pub fn drift() -> Table<Difference> {
     }
 }
 
-/// `None` unless just two resources are marked.
+/// Compares the marked resources. Returns `None` unless exactly two are marked.
 fn rows(data: &Data) -> Option<Result<Vec<Contrast>, UnlikeKinds>> {
     let marked: Vec<_> = data.marked.iter().take(3).filter_map(|id| data.fleet.snapshot.get(id)).collect();
     let [left, right] = &marked[..] else { return None };

@@ -1,11 +1,11 @@
-//! The handover report, to read over before it is copied.
+//! This module draws the Handover view, where the user reads the report before copying or saving it.
 
 use jiff::{SignedDuration, Timestamp};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
-use super::cloud::unasked;
 use super::pane::{Arranged, Data, Exporter, OwnFailure, Pane, Selection, Work};
+use super::timeline::unasked;
 use crate::change::OutcomeKind;
 use crate::report::handover::{Grounds, Handover, Item};
 use crate::report::{Block, Line, formats, lay_out};
@@ -15,11 +15,12 @@ use crate::tui::paint;
 
 const HOURS: [i64; 5] = [1, 4, 8, 12, 24];
 
+/// Holds the Handover view's period, page and scroll position.
 pub struct HandoverPane {
-    /// Its place among [`HOURS`].
+    /// The selected period, as an index into [`HOURS`].
     span: usize,
     page: Vec<Block>,
-    /// With the width that they were made for.
+    /// The wrapped page, cached with the width that it was wrapped to.
     lines: Option<(u16, Vec<Line>)>,
     offset: usize,
     visible: usize,
@@ -53,9 +54,13 @@ fn handover(data: &Data, hours: i64) -> Handover {
     let own =
         data.failures.iter().rev().filter(|one| one.at >= since && !is_journalled_since(one, since, data));
     handover.failures.splice(..0, own.map(|one| Item { at: Some(one.at), ..Item::saying(&one.what) }));
-    let blind = (!data.reads_workloads).then(|| super::NOT_READ.to_owned());
-    let unread = [unasked(data, None), data.history.as_ref().err().map(ToString::to_string), blind];
-    handover.unknown.extend(unread.into_iter().flatten().map(Item::saying));
+    handover.unknown.extend(unasked(data, None).map(Item::saying));
+    if let Err(error) = &data.history {
+        handover.unknown.push(Item::saying(error));
+    }
+    if !data.reads_workloads {
+        handover.unknown.push(Item::saying(super::NOT_READ));
+    }
     handover
 }
 

@@ -1,4 +1,4 @@
-//! The views inside one cluster: its nodes, Pods, events and budgets.
+//! This module defines the views of one cluster's workloads: Nodes, Pods, Events and Budgets (PodDisruptionBudgets).
 
 use super::pane::{Data, Selection};
 use super::preview::Height;
@@ -17,7 +17,7 @@ pub const NOT_READ: &str =
     "Workloads are not read: this is a saved fleet, or --no-workloads or the config says so.";
 const K9S: Action = Action::External(External::K9s);
 
-/// What a filter can name in a view whose rows have fields of their own.
+/// Returns the column keys that a filter can use in a workload view, or `None` for any other view.
 pub fn field_names(view: View) -> Option<Vec<String>> {
     fn keys<R>(columns: Vec<Column<R>>) -> Option<Vec<String>> {
         Some(columns.into_iter().map(|column| column.key).collect())
@@ -36,12 +36,12 @@ fn filtered<R>(columns: &[Column<R>], all: Vec<R>, data: &Data) -> (Vec<R>, usiz
     (report::filtered(columns, all, &data.filter), total)
 }
 
-/// Something about the workloads in focus, or nothing if there are none.
+/// Applies `read` to the focused cluster's workloads, or returns the default if there are none.
 fn of_workloads<T: Default>(data: &Data, read: impl FnOnce(&Workloads) -> T) -> T {
     data.in_focus().and_then(|resource| resource.workloads().map(read)).unwrap_or_default()
 }
 
-/// It says `none` only of what was read.
+/// Explains an empty table. It returns the `none` message only if the data was read successfully.
 fn why_empty<T>(data: &Data, part: fn(&Workloads) -> &Observed<T>, none: &str) -> Option<String> {
     let Some(resource) = data.in_focus() else { return Some("It is not in the fleet any more.".into()) };
     let problem = resource.workloads().and_then(|all| all.failure.as_ref().or(part(all).problem()));

@@ -1,4 +1,4 @@
-//! The Rollouts view: each job, wave by wave.
+//! This module defines the Rollouts view, which lists each job wave by wave.
 
 use std::sync::Arc;
 
@@ -12,10 +12,11 @@ use crate::report::{Block, Cell, Column, Tone, job};
 use crate::text;
 use crate::tui::actions::Action;
 
+/// Holds one wave of a job, as a table row.
 #[derive(Clone)]
 pub struct Row {
     job: Arc<Job>,
-    /// Counted from 1.
+    /// The wave's number, counted from 1.
     number: usize,
     wave: Wave,
 }
@@ -29,7 +30,7 @@ impl Row {
             .unwrap_or(TaskState::Skipped)
     }
 
-    /// Each cluster with a mark for each of its steps.
+    /// Lists each cluster in the wave, with a status symbol for each of its steps.
     fn picture(&self) -> Cell {
         let marks = |tasks: &[Task]| text::join(tasks.iter().map(|task| job::mark(task.state).text), "");
         let named =
@@ -38,7 +39,7 @@ impl Row {
         job::mark(self.state()).tone.of(text::join(named, "  ")).or_briefly(text::join(unnamed, " "))
     }
 
-    /// What is the whole job's is said on its first row only.
+    /// Blanks the cell except on a job's first row, so that job-wide values appear once.
     fn if_first(&self, cell: Cell) -> Cell {
         if self.number == 1 { cell } else { Cell::default() }
     }
@@ -58,7 +59,7 @@ pub fn passes(job: &Job, data: &Data) -> bool {
     job.tasks().any(|task| data.filter.matches_target(&data.fleet.snapshot, Some(&task.resource), &words))
 }
 
-/// A job is shown whole or not at all, since only its first row names it.
+/// Returns all the waves of each matching job. Waves are not filtered singly, because only the first row names the job.
 fn rows(data: &Data) -> (Vec<Row>, usize) {
     let mut rows = Vec::new();
     for job in data.jobs.iter().rev().filter(|job| passes(job, data)) {

@@ -1,12 +1,14 @@
-//! The views, and what they all draw from.
+//! This module holds the dashboard's views, and creates the pane for each `View`.
 
-mod activity;
-mod cloud;
+mod calendar;
+mod costs;
 mod details;
 mod drift;
 mod handover;
+mod history;
 mod inside;
 pub mod jobs;
+mod operations;
 mod overview;
 mod pane;
 mod parts;
@@ -15,6 +17,7 @@ mod preview;
 mod projects;
 mod resources;
 mod table;
+mod timeline;
 mod versions;
 
 pub use details::Details;
@@ -34,7 +37,7 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Drift => drift::drift().pane(view),
         View::Diff => drift::side_by_side().pane(view),
         View::Handover => Box::<handover::HandoverPane>::default(),
-        View::Operations => activity::operations().pane(view),
+        View::Operations => operations::operations().pane(view),
         View::Rollouts => jobs::jobs().pane(view),
         View::Pending => pending::pending().pane(view),
         View::Nodes => inside::nodes().pane(view),
@@ -42,9 +45,9 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Events => inside::events().pane(view),
         View::Budgets => inside::budgets().pane(view),
         View::Projects => projects::projects().pane(view),
-        View::Timeline => cloud::timeline().pane(view),
-        View::Calendar => cloud::calendar().pane(view),
-        View::Costs => cloud::costs().pane(view),
-        View::History => activity::history().pane(view),
+        View::Timeline => timeline::timeline().pane(view),
+        View::Calendar => calendar::calendar().pane(view),
+        View::Costs => costs::costs().pane(view),
+        View::History => history::history().pane(view),
     }
 }

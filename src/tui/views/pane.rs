@@ -1,4 +1,4 @@
-//! What every view draws from, and what it offers to the dashboard.
+//! This module defines the `Pane` trait that the views implement, and the data that they draw.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,42 +25,43 @@ use crate::tui::grouping::Grouping;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::view::View;
 
-/// In the order in which they were marked.
+/// Holds the marked resources, in the order in which they were marked.
 pub type Marks = Arc<IndexSet<ResourceId>>;
 
+/// Records a failure of a change or job that this dashboard ran.
 #[derive(Clone)]
 pub struct OwnFailure {
     pub at: Timestamp,
-    /// `None` for one that is not a single change's.
+    /// The change that failed, or `None` if the failure is not about a single change.
     pub change: Option<ChangeId>,
     pub what: String,
 }
 
-/// Everything that a view may show.
+/// Holds everything that a view may show.
 #[derive(Clone)]
 pub struct Data {
     pub fleet: Arc<Analysis>,
     pub reads_workloads: bool,
-    /// Only in a view inside a cluster.
+    /// The resource that the user has drilled into, if any.
     pub focus: Option<Focus>,
-    /// Those of the pools in focus.
+    /// The VMs of the focused pools.
     pub vms: BTreeMap<ResourceId, Arc<[Vm]>>,
     pub with_expected: bool,
-    /// Whether node metadata values are shown as they are.
+    /// Set if node metadata values are shown unredacted.
     pub show_secrets: bool,
-    /// Oldest first.
+    /// The jobs, oldest first.
     pub jobs: Vec<Arc<Job>>,
-    /// To compare, or to roll a change out to.
+    /// The resources that are marked for a comparison or a rollout.
     pub marked: Marks,
     pub snoozes: Arc<Snoozes>,
-    /// What has gone wrong in this dashboard's own work, and may be in no file.
+    /// The failures of this dashboard's own work, which may not be in the journal.
     pub failures: Vec<OwnFailure>,
-    /// What the header calls the fleet.
+    /// The fleet's name in the header.
     pub label: Option<String>,
     pub filter: Filter,
     pub history: Result<Arc<History>, Arc<JournalError>>,
     pub extra_columns: Vec<String>,
-    /// By view.
+    /// The user's choice of columns, by view id.
     pub columns: BTreeMap<String, ColumnChoice>,
     pub keys: Arc<Keymap>,
     pub now: Timestamp,
@@ -71,7 +72,7 @@ impl Data {
         self.history.as_ref().map_or(&[], |history| &history.entries)
     }
 
-    /// It stands before a row's own mark, and never in its place.
+    /// Returns a tick if the resource is marked, or else a space. It is drawn before the row's status symbol.
     pub fn tick(&self, id: Option<&ResourceId>) -> Cell {
         Tone::Strong.of(if self.focus.is_none() && id.is_some_and(|id| self.marked.contains(id)) {
             "✔"
@@ -85,15 +86,15 @@ impl Data {
     }
 }
 
-/// What the selected row stands for.
+/// Describes what the selected row refers to, so that actions can be applied to it.
 #[derive(Default)]
 pub struct Selection {
     pub resource: Option<ResourceId>,
-    /// The row's own fix, where it is a finding or a difference. Otherwise `f` takes the resource's.
+    /// For a finding or difference, the row's own fix (`Some(None)` if it has none). If `None`, the fix key uses the resource's fix.
     pub fix: Option<Option<Form>>,
-    /// Where that fix is made, if not on the resource.
+    /// The resource that the fix applies to, if that is not `resource`.
     pub fix_on: Option<ResourceId>,
-    /// What it is within the resource, such as a node.
+    /// The selected object within the resource, such as a node.
     pub part: Part,
     /// The view that Enter drills into.
     pub drills_to: Option<View>,
@@ -101,26 +102,26 @@ pub struct Selection {
     pub job: Option<JobId>,
     pub operation: Option<OperationId>,
     pub difference: Option<Box<crate::drift::Difference>>,
-    /// Where the row is a finding.
+    /// The id of the rule, if the row is a finding.
     pub rule: Option<&'static str>,
-    /// All that the row tells of.
+    /// All the findings that the row reports.
     pub findings: Vec<Finding>,
     /// A view that Enter goes to, and the row to select there.
     pub link: Option<(View, String)>,
 }
 
-/// Which rows are meant.
+/// Specifies which rows an action applies to.
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
-    /// The selected one or, on a heading, its group.
+    /// The selected row or, on a heading, the rows of its group.
     Selected,
     All,
-    /// From this resource's to the selected one.
+    /// The rows from this resource's row to the selected row.
     From(&'a ResourceId),
 }
 
 impl Reach<'_> {
-    /// Of places up to `length`. `holds` says whether one is a resource's.
+    /// Returns the range of row indexes, out of `length`. `holds` tests whether a row belongs to a resource.
     pub fn places(
         self,
         cursor: usize,
@@ -136,52 +137,55 @@ impl Reach<'_> {
     }
 }
 
-/// A pane's rows, in a form that only it knows.
+/// Holds a pane's computed rows, as a type that only that pane can downcast.
 pub type Arranged = Box<dyn Any + Send>;
+/// Computes a pane's rows, possibly on another thread.
 pub type Work = Box<dyn FnOnce(&Data) -> Arranged + Send>;
+/// Serialises a pane's rows for export.
 pub type Exporter = Box<dyn FnOnce(&Data) -> Result<String, Unwritable> + Send>;
 
+/// A `Pane` is the body of one dashboard view. It computes its rows, draws them and handles actions.
 pub trait Pane {
-    /// The work of making its rows, which may be done on another thread.
+    /// Returns a task that computes the rows, and that may run on another thread.
     fn arrange(&self) -> Work;
-    /// Takes what that work made, and gives back what it replaces.
+    /// Installs the rows that the task computed, and returns the old ones.
     fn accept(&mut self, rows: Arranged) -> Arranged;
-    /// Returns whether the rows must be arranged again.
+    /// Handles an action, and returns whether the rows must be recomputed.
     fn act(&mut self, action: Action) -> bool;
     fn select(&mut self, _key: &str) {}
     fn selected_key(&self) -> Option<String> {
         None
     }
-    /// The clusters and pools that some rows are about.
+    /// Returns the clusters and pools that the given rows refer to.
     fn resources(&self, _: Reach) -> Vec<ResourceId> {
         Vec::new()
     }
-    /// `None` if it can't be grouped.
+    /// Returns `None` if the pane's rows can't be grouped.
     fn grouping(&mut self) -> Option<&mut Grouping> {
         None
     }
-    /// Takes the cursor back to where it starts. Returns whether it was elsewhere.
+    /// Returns keyboard focus to the pane's main panel. Returns whether it was elsewhere.
     fn step_out(&mut self) -> bool {
         false
     }
-    /// Those in a column, by its key.
+    /// Returns the distinct values in the column with this key.
     fn values(&self, _key: &str, _now: Timestamp) -> BTreeSet<String> {
         BTreeSet::new()
     }
-    /// Selects the row there. Returns whether it was selected already.
+    /// Selects the row at a position, and returns whether it was already selected.
     fn click(&mut self, at: Position) -> bool;
     fn selection(&self) -> Selection;
     fn columns(&self) -> Vec<Offered> {
         Vec::new()
     }
-    /// The work of writing out all its rows, in their order.
+    /// Returns a task that serialises all the rows, in their displayed order.
     fn export(&self, format: Export) -> Exporter;
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data);
-    /// What the line above it says of what was drawn.
+    /// Returns the text for the line above the pane, such as a legend.
     fn caption(&self) -> Line {
         Line::new()
     }
     fn hints(&self, keys: &Keymap) -> Vec<Hint>;
-    /// How many rows the filter has left, and of how many.
+    /// Returns the number of rows that match the filter, and the total.
     fn count(&self) -> Option<(usize, usize)>;
 }

@@ -1,14 +1,15 @@
-//! The parts that views share.
+//! This module holds helpers that several views share: empty-state messages, data source warnings and export.
 
 use jiff::Timestamp;
 
 use super::pane::Data;
+use crate::fleet::cloud::Source;
 use crate::report::formats::{self, Unwritable};
-use crate::report::{Block, Column, Tone};
+use crate::report::{self, Block, Cell, Column, Tone};
 use crate::tui::actions::{Action, Export};
 use crate::tui::view::View;
 
-/// Why a view has no rows, and what to do next. It never says "none" about what could not be read.
+/// Explains why a view has no rows, and what to do next. It never reports unreadable data as empty.
 pub fn nothing_here(what: &str, data: &Data, hidden_by_filter: bool) -> Vec<Block> {
     let mut blocks = vec![
         Block::Text(Tone::Plain.of("")),
@@ -43,7 +44,19 @@ fn why_empty(what: &str, data: &Data, hidden_by_filter: bool) -> String {
     }
 }
 
-/// Data formats have every field. Markdown is for people, and has the columns that `is_shown` accepts.
+/// Returns the errors of these data sources, for the focused project or else the whole fleet.
+pub fn unread(data: &Data, sources: &[Source]) -> Vec<String> {
+    let focused = data.in_focus().map(|resource| crate::fleet::Snapshot::of(resource.project.clone()));
+    let all = report::cloud::unread(focused.as_ref().unwrap_or(&data.fleet.snapshot));
+    all.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, why)| why).collect()
+}
+
+/// Formats the first two messages for a banner.
+pub fn caveats(said: Vec<String>) -> Vec<Block> {
+    said.into_iter().take(2).map(|why| Block::Item(Cell::unknown(), Cell::plain(why))).collect()
+}
+
+/// Serialises rows. JSON and CSV have every column, and Markdown has only those that `is_shown` accepts.
 pub fn exported<R>(
     format: Export,
     columns: &[Column<R>],

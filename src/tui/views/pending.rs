@@ -1,4 +1,4 @@
-//! The Pending view: each workload whose Pods have no node, and why.
+//! This module defines the Pending view, which lists each workload with unscheduled Pods and explains why.
 
 use super::inside::NOT_READ;
 use super::pane::{Data, Selection};
@@ -76,14 +76,10 @@ fn selection(group: &PendingGroup) -> Selection {
 }
 
 fn preview(group: &PendingGroup, data: &Data) -> (String, Vec<Block>) {
-    let why = format!(
-        "{}{}",
-        group.why(),
-        group
-            .remedy()
-            .map(|(_, remedy)| { data.keys.offer(Action::Fix, Form::from(Fix::from(remedy)).name()) })
-            .unwrap_or_default()
-    );
+    let mut why = group.why();
+    if let Some((_, remedy)) = group.remedy() {
+        why += &data.keys.offer(Action::Fix, Form::from(Fix::from(remedy)).name());
+    }
     let answer = Block::Item(Tone::Warn.of("▲"), Cell::plain(why));
     let mut blocks = [vec![answer], report::pods::grounds(group)].concat();
     let unseen = data.fleet.snapshot.clusters().filter(|cluster| !is_seen(cluster));
@@ -93,8 +89,10 @@ fn preview(group: &PendingGroup, data: &Data) -> (String, Vec<Block>) {
     let (failed, unread): (Vec<_>, Vec<_>) = unseen.partition(has_failed);
     let why = format!("are not seen: press {} for why", data.keys.key(Action::Show(View::Overview)));
     for (clusters, why) in [(failed.len(), &*why), (unread.len(), "have yet to be read")] {
-        let caveat = format!("The Pods of {} {why}.", count(clusters, "cluster"));
-        blocks.extend((clusters > 0).then(|| Block::Item(Cell::unknown(), Cell::plain(caveat))));
+        if clusters > 0 {
+            let caveat = format!("The Pods of {} {why}.", count(clusters, "cluster"));
+            blocks.push(Block::Item(Cell::unknown(), Cell::plain(caveat)));
+        }
     }
     (report::pods::pending_title(group), blocks)
 }

@@ -1,4 +1,4 @@
-//! The pane about the selection and, on a wide screen, the selection's timeline beside it.
+//! This module draws the preview panel for the selected row and, on a wide screen, the timeline panel beside it.
 
 use std::sync::{Arc, Weak};
 
@@ -14,26 +14,26 @@ use crate::text;
 use crate::tui::analysis::Analysis;
 use crate::tui::paint;
 
-/// No pane shows more.
+/// The most events that a timeline panel shows.
 const MOST_MOMENTS: usize = 60;
 
-/// Whether two panes fit side by side.
+/// Returns whether two panels fit side by side.
 pub fn is_wide(area: Rect) -> bool {
     area.width >= 140
 }
 
-/// How much room a view's preview gets.
+/// Specifies the height of a view's preview panel.
 #[derive(Clone, Copy)]
 pub enum Height {
-    /// A little more on a tall screen and, on a wide one, what the rows leave.
+    /// About this many lines. A tall screen adds a few, and a wide screen adds space that the rows don't use.
     Lines(u16),
-    /// All that the rows leave, and at least half.
+    /// All the space that the rows don't use, and at least half of the view.
     Spare,
 }
 
 impl Height {
     pub fn within(self, area: Rect, rows: usize) -> u16 {
-        // The header, and a gap below the rows.
+        // The two extra lines are the header and a gap below the rows.
         let spare = area.height.saturating_sub(u16::try_from(rows + 2).unwrap_or(u16::MAX));
         match self {
             _ if area.height < 12 => 0,
@@ -46,8 +46,8 @@ impl Height {
     }
 }
 
-/// Draws a titled pane at the bottom of `area`, and returns what is left above it.
-/// A section under a heading is there only if it fits whole.
+/// Draws a titled panel at the bottom of `area`, and returns the area above it.
+/// A section after the first is drawn only if all of it fits.
 pub fn preview(
     buffer: &mut Buffer,
     area: Rect,
@@ -75,7 +75,7 @@ pub fn preview(
     above
 }
 
-/// A resource's timeline. It is worked out again only when there is news.
+/// Draws the timeline of the selected resource. Its events are recomputed only when the resource, fleet or journal changes.
 #[derive(Default)]
 pub struct Beside {
     of: Option<(ResourceId, usize)>,
@@ -84,7 +84,7 @@ pub struct Beside {
 }
 
 impl Beside {
-    /// Takes the right of `area`, if that is wide and there is a resource. Returns what is left.
+    /// Draws in the right half of `area`, if that is wide enough and there is a resource. Returns the remaining area.
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, id: Option<&ResourceId>, data: &Data) -> Rect {
         let Some(id) = id.filter(|_| is_wide(area) && area.height > 1) else { return area };
         self.refresh(id, data);
@@ -124,7 +124,7 @@ fn block(moment: &Moment, of: &ResourceId, data: &Data) -> Block {
     Block::Field(format!("{:>8} {}", text::ago(moment.at, data.now), moment.tone.mark().text), tone.of(what))
 }
 
-/// It never says that nothing happened while the audit log is unread.
+/// Returns a note on why the timeline is empty or incomplete. It never claims that nothing happened if the audit log is unread.
 fn caveat(id: &ResourceId, data: &Data, is_empty: bool) -> Option<Block> {
     let project = data.fleet.snapshot.projects.get(&id.cluster.project)?;
     Some(match project.cloud.audit() {

@@ -1,4 +1,4 @@
-//! The Projects view: each one's age, and why it can't be read.
+//! This module defines the Projects view, which shows when each project was last read and why a read failed.
 
 use std::sync::Arc;
 
@@ -43,11 +43,15 @@ pub fn projects() -> Table<Arc<Project>> {
 pub fn problems(project: &Project) -> Vec<Block> {
     let blocks: Vec<Block> =
         project.problems().map(|problem| Block::Item(Tone::Bad.of("✖"), Cell::plain(problem))).collect();
-    let fine = match project {
-        _ if !blocks.is_empty() => return blocks,
-        _ if project.is_loading() => "Reading…",
-        _ if project.has_no_gke() => "The Kubernetes Engine API is off here, so it has no clusters.",
-        _ => "Read in full.",
+    if !blocks.is_empty() {
+        return blocks;
+    }
+    let fine = if project.is_loading() {
+        "Reading…"
+    } else if project.has_no_gke() {
+        "The Kubernetes Engine API is off here, so it has no clusters."
+    } else {
+        "Read in full."
     };
     vec![Block::Text(Tone::Dim.of(fine))]
 }

@@ -1,4 +1,4 @@
-//! The Clusters, Pools and Settings views.
+//! This module defines the Clusters, Pools and Settings views, which share one table definition and preview.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>,
     )
 }
 
-/// Among those that are as healthy, the ones that have drifted.
+/// Filters the resources, and sorts them by health, worst first. Among equally healthy ones, those with drift come first.
 fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
     let ((rows, total), fleet) = (filtered(all, data), &data.fleet);
     let rank = |row: &Resource| {
@@ -48,7 +48,7 @@ fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Reso
     (by_rank.into_values().flatten().collect(), total)
 }
 
-/// After the nodes, which it is the past of.
+/// Inserts a sparkline of the last hour's node count after the node count columns.
 fn with_last_hour(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
     const WIDTH: usize = 12;
     let past = data.fleet.past.clone();
@@ -63,11 +63,11 @@ fn with_last_hour(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column
 }
 
 fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
-    let (counted, shown) = (data.fleet.drift.clone(), data.fleet.drift.clone());
-    let column = Column::new("drift", "DRIFT", 0, move |r: &Resource| counted.on(&r.id()).count().into());
-    columns.extend(
-        data.fleet.drift.has_sources.then(|| column.shown(move |r, _| drift::summary(&shown, &r.id()))),
-    );
+    if data.fleet.drift.has_sources {
+        let (counted, shown) = (data.fleet.drift.clone(), data.fleet.drift.clone());
+        let column = Column::new("drift", "DRIFT", 0, move |r: &Resource| counted.on(&r.id()).count().into());
+        columns.push(column.shown(move |r, _| drift::summary(&shown, &r.id())));
+    }
     columns
 }
 
@@ -79,7 +79,9 @@ pub fn clusters() -> Table<Resource> {
             let mut columns =
                 if data.reads_workloads { workloads::clusters() } else { resources::clusters() };
             let is_frozen = |row: &Resource| !Exclusion::in_force(&row.cluster, None, data.now).is_empty();
-            columns.extend(rows.iter().any(is_frozen).then(|| versions::exclusions().ranked(0)));
+            if rows.iter().any(is_frozen) {
+                columns.push(versions::exclusions().ranked(0));
+            }
             with_drift(columns, data)
         },
         key: |resource| resource.id().to_string(),
@@ -158,7 +160,8 @@ fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
     data.fleet.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
 }
 
-/// `[u upgrade]`: the key that opens a fix, where this one is the only or the first.
+/// Returns a hint such as `[u upgrade]`. A fix on the selected resource (`is_own`) uses its dedicated key if it has one.
+/// Otherwise only the first fix gets a hint, with the general fix key.
 fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<String> {
     let own_key = match fix {
         Fix::Resize => Some(Action::Resize),
@@ -167,7 +170,11 @@ fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<Str
         Fix::ClosePort => Some(Action::ClosePort),
         _ => None,
     };
-    let action = own_key.filter(|_| is_own).or(is_first.then_some(Action::Fix))?;
+    let action = match own_key {
+        Some(action) if is_own => action,
+        _ if is_first => Action::Fix,
+        _ => return None,
+    };
     Some(keys.offer(action, Form::from(fix.clone()).name()))
 }
 
@@ -216,7 +223,7 @@ pub fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     (id.to_string(), [blocks, vitals(resource, data)].concat())
 }
 
-/// Only a tall preview gets this far.
+/// Returns the history charts and workload gauges, which only a tall preview has space for.
 pub fn vitals(resource: &Resource, data: &Data) -> Vec<Block> {
     [past(resource, data), Block::section("Inside", workloads::gauges(resource))].concat()
 }

@@ -1,4 +1,4 @@
-//! A view that is a table with a preview of its selected row.
+//! This module implements `Pane` for any view that is a table with a preview of its selected row.
 
 use std::collections::BTreeSet;
 
@@ -22,11 +22,11 @@ use crate::tui::paint;
 use crate::tui::rows::{Rows, Sort, sorted};
 use crate::tui::view::View;
 
-/// What sets one table view apart from the others.
+/// Defines one table view: its rows, columns, preview and actions.
 pub struct Table<R> {
-    /// What the rows are, in the plural.
+    /// The plural noun for the rows, such as "clusters".
     pub what: &'static str,
-    /// The rows that pass the filter, and how many there are in all.
+    /// Returns the rows that match the filter, and the unfiltered total.
     pub rows: fn(&Data) -> (Vec<R>, usize),
     pub columns: fn(&[R], &Data) -> Vec<Column<R>>,
     pub key: fn(&R) -> String,
@@ -34,9 +34,9 @@ pub struct Table<R> {
     pub selection: fn(&R) -> Selection,
     pub preview: fn(&R, &Data) -> (String, Vec<Block>),
     pub preview_height: Height,
-    /// Lines above the table, for a given width.
+    /// Returns the lines above the table, for a given width.
     pub banner: fn(&[R], &Data, usize) -> Vec<Line>,
-    /// What to say when there are no rows, in place of the usual.
+    /// Returns a message for an empty table, or `None` to use the default.
     pub empty: fn(&Data) -> Option<String>,
     pub scrolls_sideways: bool,
     pub actions: &'static [Action],
@@ -56,7 +56,7 @@ struct TablePane<R> {
     grid: Grid<R>,
     grouping: Grouping,
     total: usize,
-    /// With the width that it was made for.
+    /// The banner, cached with the width that it was wrapped to.
     banner: Option<(u16, Vec<Line>)>,
     beside: Beside,
     was_loading: bool,
@@ -69,7 +69,7 @@ struct Filled<R> {
     is_loading: bool,
 }
 
-/// A column's value, and its cell as people see it. Nothing if it is unknown.
+/// Returns the texts that a column filter can match: the displayed cell and the raw value. An unknown value has none.
 fn forms<R>(column: &Column<R>, row: &R, now: Timestamp) -> Vec<String> {
     match (column.value(row), column.cell(row, now)) {
         (_, cell) if cell.text == Cell::unknown().text => Vec::new(),
@@ -93,7 +93,7 @@ impl<R: Send + 'static> Table<R> {
         })
     }
 
-    /// The columns, the rows that pass the whole filter in their order, and how many there are in all.
+    /// Returns the columns, the sorted rows that match the whole filter (including column terms), and the unfiltered total.
     fn contents(self, data: &Data, sort: Sort) -> (Vec<Column<R>>, Vec<R>, usize) {
         let (mut rows, total) = (self.rows)(data);
         let columns = (self.columns)(&rows, data);
@@ -106,7 +106,7 @@ impl<R: Send + 'static> Table<R> {
         (columns, rows, total)
     }
 
-    /// `  ✖ 1  ● 4`, so that a folded group hides no trouble.
+    /// Counts a group's status symbols, as in `  ✖ 1  ● 4`, so that a collapsed group still shows its problems.
     fn tally(self, rows: &[R], data: &Data) -> Line {
         let mut counts = IndexMap::<String, (Tone, usize)>::new();
         for mark in rows.iter().map(|row| (self.mark)(row, data)) {
@@ -134,10 +134,12 @@ impl<R: Send + 'static> Table<R> {
 
 impl<R: Send + 'static> TablePane<R> {
     fn draw_nothing(&self, buffer: &mut Buffer, area: Rect, data: &Data) {
-        let own = (self.table.empty)(data)
-            .filter(|_| self.total == 0)
-            .map(|text| vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]);
-        let blocks = own.unwrap_or_else(|| nothing_here(self.table.what, data, self.total > 0));
+        let blocks = match (self.table.empty)(data) {
+            Some(text) if self.total == 0 => {
+                vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]
+            }
+            _ => nothing_here(self.table.what, data, self.total > 0),
+        };
         paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
     }
 
@@ -184,7 +186,7 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         let (table, resource) = (&self.grid.table, |row: &R| (self.table.selection)(row).resource);
         let holds = |line, id: &ResourceId| matches!(table.members(line), [only] if resource(only).as_ref() == Some(id));
         let lines = reach.places(self.grid.cursor, table.length(), holds);
-        // A range that runs over a heading takes the group's rows by their own lines, unless they are folded away.
+        // In a range of several lines, an expanded group's heading is skipped, because its rows have their own lines.
         let is_open = |line: usize| lines.len() > 1 && table.is_open_heading(line);
         lines
             .clone()
@@ -232,10 +234,10 @@ impl<R: Send + 'static> Pane for TablePane<R> {
             return self.draw_nothing(buffer, area, data);
         }
         self.banner.take_if(|(width, _)| *width != area.width);
-        let about = self
-            .grid
-            .selected()
-            .map_or_else(|| self.about_group(data), |row| (self.table.preview)(row, data));
+        let about = match self.grid.selected() {
+            Some(row) => (self.table.preview)(row, data),
+            None => self.about_group(data),
+        };
         let resource = self.selection().resource.filter(|_| self.view != View::Timeline);
         let (_, banner) = self.banner.get_or_insert_with(|| {
             (area.width, (self.table.banner)(&self.grid.table.rows, data, area.width.into()))

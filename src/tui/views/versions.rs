@@ -1,4 +1,4 @@
-//! The Versions view: a chart of the fleet by minor and channel, over each cluster's support and upgrades.
+//! This module defines the Versions view: a chart by minor version and release channel, above each cluster's support and upgrades.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::fleet::{Channel, Minor, Resource};
 use crate::report::{Cell, Line, Tone, versions};
 use crate::tui::actions::Action;
 
-/// Each channel has a pattern of its own, as well as a colour.
+/// Each release channel has its own fill pattern as well as a colour.
 const CHANNELS: [(&str, &str, Tone); 5] = [
     ("rapid", "▚", Tone::Busy),
     ("regular", "█", Tone::Good),
@@ -17,7 +17,7 @@ const CHANNELS: [(&str, &str, Tone); 5] = [
     ("extended", "▒", Tone::Warn),
     ("none", "░", Tone::Dim),
 ];
-/// Older minors than the newest few share one row.
+/// The most rows in the chart. The oldest minor versions share the last row.
 const ROWS: usize = 5;
 
 type Counts = [usize; CHANNELS.len()];

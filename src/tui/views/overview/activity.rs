@@ -1,4 +1,4 @@
-//! The Overview's rows on what is in flight, and on what has just changed.
+//! This module builds the Overview's "Running" and "Changed in the last hour" sections.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ use crate::report::{self, Tone, who};
 use crate::text;
 use crate::tui::views::{Data, jobs};
 
-/// The jobs and the operations that pass the filter.
+/// Holds the jobs and operations that match the filter.
 pub struct Activity {
-    /// Those that are not over, newest first.
+    /// The unfinished jobs, newest first.
     pub jobs: Vec<Arc<Job>>,
     pub running: Vec<Operation>,
     ended: Vec<Operation>,
@@ -29,7 +29,7 @@ impl Activity {
         Self { jobs: jobs.cloned().collect(), running, ended }
     }
 
-    /// Each with its time and its resource, newest first.
+    /// Returns the time, resource and description of each recent change, newest first. It skips the operations in `told`.
     fn recent<'a>(
         &'a self,
         told: &[&OperationId],
@@ -91,7 +91,7 @@ impl Outline {
         });
     }
 
-    /// `told` are the operations that a finding's row tells of.
+    /// Adds the recent changes, except for the operations in `told`, which a finding's row already reports.
     pub fn add_changed(&mut self, activity: &Activity, told: &[&OperationId], data: &Data) {
         let recent = activity.recent(told, data);
         if !recent.is_empty() {

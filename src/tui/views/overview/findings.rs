@@ -1,4 +1,4 @@
-//! The Overview's findings: one row for each cause.
+//! This module builds the Overview's findings sections, with one row for each root cause.
 
 use super::outline::{FOLD_AFTER, Outline, Row, Target};
 use crate::checks::{self, Finding, Severity, Story};
@@ -9,7 +9,7 @@ use crate::tui::actions::Action;
 use crate::tui::dialog::Form;
 use crate::tui::views::{Data, pending};
 
-/// The findings that pass the filter, sorted by what becomes of them.
+/// Holds the findings that match the filter, split into problems, advice and snoozed findings.
 pub struct Sorted<'a> {
     pub stories: Vec<Story>,
     advice: Vec<&'a Finding>,
@@ -42,37 +42,37 @@ impl<'a> Sorted<'a> {
         self.stories.iter().chain(&self.snoozed).flat_map(Story::findings).chain(self.advice.iter().copied())
     }
 
-    /// Those that a story tells of, and that so need no row of their own.
+    /// Returns the failed operations that a finding's row reports, which need no row of their own.
     pub fn failed_operations(&self) -> Vec<&OperationId> {
         self.stories.iter().filter_map(Story::failed_operation).map(|operation| &operation.id).collect()
     }
 
     fn title(&self, is_partial: bool) -> String {
         let of = |severity| self.stories.iter().filter(|story| story.lead().severity == severity).count();
-        let unsure = Some(of(Severity::Unknown)).filter(|n| *n > 0).map(|n| format!(", {n} can't tell"));
-        match (self.stories.is_empty(), is_partial) {
-            (true, _) if !self.snoozed.is_empty() => "No findings but the snoozed".into(),
-            (true, true) => "No findings in what has been read".into(),
-            (true, false) => "No findings".into(),
-            _ => {
-                let warnings = count(of(Severity::Warning), "warning");
-                format!(
-                    "Findings: {} critical, {warnings}{}",
-                    of(Severity::Critical),
-                    unsure.unwrap_or_default()
-                )
-            }
+        if !self.stories.is_empty() {
+            let warnings = count(of(Severity::Warning), "warning");
+            let unsure = match of(Severity::Unknown) {
+                0 => String::new(),
+                n => format!(", {n} can't tell"),
+            };
+            format!("Findings: {} critical, {warnings}{unsure}", of(Severity::Critical))
+        } else if !self.snoozed.is_empty() {
+            "No findings but the snoozed".into()
+        } else if is_partial {
+            "No findings in what has been read".into()
+        } else {
+            "No findings".into()
         }
     }
 }
 
 fn said(finding: &Finding, data: &Data) -> String {
-    let stale = finding.resource.is_stale().then_some("(stale) ");
-    let woken = data.snoozes.is_woken(finding, data.now).then_some("(worse since it was snoozed) ");
-    [stale, woken, Some(&finding.message)].into_iter().flatten().collect()
+    let stale = if finding.resource.is_stale() { "(stale) " } else { "" };
+    let woken = if data.snoozes.is_woken(finding, data.now) { "(worse since it was snoozed) " } else { "" };
+    format!("{stale}{woken}{}", finding.message)
 }
 
-/// The lead and its fix come first, since a short screen shows no more.
+/// Returns a row's preview. The main finding and its fix come first, because a short screen shows nothing else.
 fn about(story: &Story, data: &Data) -> Vec<Block> {
     let item = |finding: &Finding, after: &str| {
         Block::Item(finding.severity.mark(), Cell::plain(said(finding, data) + after))

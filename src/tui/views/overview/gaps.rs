@@ -1,4 +1,5 @@
-//! The Overview's rows on what could not be read. A failed login is a banner, and has none.
+//! This module builds the Overview's sections on projects, workloads and optional data sources that could not be read.
+//! A failed login is shown as a banner, so it gets no row.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::report::{self, Cell, Tone};
 use crate::text;
 use crate::tui::views::{Data, projects};
 
-/// So many projects with one cause share a row.
+/// At least this many projects with the same cause are collapsed into one row.
 const MANY: usize = 3;
 
 fn is_news(problem: &Problem, data: &Data) -> bool {
@@ -26,7 +27,7 @@ fn problems<'a>(cluster: &'a Resource, data: &Data) -> Vec<&'a Problem> {
         .collect()
 }
 
-/// The clusters whose workloads can't be read in full. A stale one has that said of its project.
+/// Returns the clusters whose workloads can't be read in full. A stale cluster is skipped, because its project is reported.
 pub fn unseen(clusters: &[Resource], data: &Data) -> Vec<Resource> {
     clusters
         .iter()
@@ -70,7 +71,7 @@ impl Outline {
         }
     }
 
-    /// Many clusters are private, so this is said calmly, and folded after the first few.
+    /// Adds the clusters with unreadable workloads. Many clusters are private, so the rows are dim, and collapsed after the first few.
     pub fn add_unseen(&mut self, unseen: &[Resource], data: &Data) {
         if !unseen.is_empty() {
             self.heading("Workloads not seen");

@@ -1,4 +1,4 @@
-//! The cursor in the Overview's list, and drawing the list.
+//! This module draws the Overview's list and moves its cursor.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,6 +13,7 @@ use crate::tui::actions::Motion;
 use crate::tui::views::{Data, Reach};
 use crate::tui::{flashes, paint};
 
+/// Holds the rows of the Overview's list, with the cursor and scroll position.
 #[derive(Default)]
 pub struct List {
     pub rows: Vec<Row>,
@@ -20,9 +21,9 @@ pub struct List {
     offset: usize,
     /// Where the rows were last drawn.
     body: Rect,
-    /// Until the user moves it, the selection rests on the worst finding.
+    /// Set once the user has moved the cursor. Until then it stays on the worst finding.
     pub touched: bool,
-    /// By key, when each of the latest rows came.
+    /// When each new row appeared, by row key, so that it can be highlighted briefly.
     arrivals: HashMap<String, Timestamp>,
 }
 
@@ -39,7 +40,7 @@ impl List {
         self.cursor = if upwards { above.or(below) } else { below.or(above) }.unwrap_or(0);
     }
 
-    /// Gives back the old rows. With `news_at`, those that were not among them are lit.
+    /// Replaces the rows and returns the old ones. If `news_at` is set, new rows are highlighted from that time.
     pub fn fill(&mut self, rows: Vec<Row>, news_at: Option<Timestamp>) -> Vec<Row> {
         let followed = self.selected().filter(|_| self.touched).map(|row| row.key.clone());
         let old = std::mem::replace(&mut self.rows, rows);
@@ -56,7 +57,7 @@ impl List {
         old
     }
 
-    /// Returns whether there is such a row.
+    /// Selects the row with this key, and returns whether it exists.
     pub fn select(&mut self, key: &str) -> bool {
         let found = self.rows.iter().position(|row| row.key == key);
         self.cursor = found.unwrap_or(self.cursor);
@@ -87,7 +88,7 @@ impl List {
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, has_cursor: bool, data: &Data) {
         let page = area.height.into();
         self.body = area;
-        // A heading comes into view with the first row under it.
+        // Keep the line above the cursor visible, so that a section's first row appears with its heading.
         self.offset = paint::scrolled(
             self.offset.min(self.cursor.saturating_sub(1)),
             self.cursor,

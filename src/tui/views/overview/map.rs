@@ -1,4 +1,4 @@
-//! The map of the fleet: a cell for each cluster or pool, among which a cursor moves.
+//! This module draws the Overview's fleet map, which has a selectable tile for each cluster or pool.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -11,25 +11,26 @@ use crate::tui::actions::{Action, Motion};
 use crate::tui::paint;
 use crate::tui::views::{Data, Reach};
 
-/// What there is to draw.
+/// Holds the tiles that the map draws.
 #[derive(Default)]
 pub struct Contents {
     pub lens: Lens,
     pub tiles: Tiles,
-    /// For a few clusters: each with its pools. It is drawn if it fits.
+    /// For a small fleet, each cluster followed by its pools. The map draws these instead of `tiles` if they fit.
     pub with_pools: Option<Tiles>,
 }
 
+/// Holds the fleet map's tiles, layout and cursor.
 #[derive(Default)]
 pub struct Map {
     contents: Contents,
     shows_pools: bool,
     sheet: Sheet,
     cursor: usize,
-    /// Whether the keys act on it. Otherwise its cursor is out of sight, and turns no page.
+    /// Set while the map has keyboard focus. Otherwise the cursor is hidden, and each group shows its first page.
     has_cursor: bool,
     offset: usize,
-    /// Where it was last drawn.
+    /// Where the map was last drawn.
     area: Rect,
 }
 
@@ -42,7 +43,7 @@ impl Map {
         self.tiles().all.get(self.cursor).map(|tile| &tile.resource)
     }
 
-    /// A pool that has no tile is found at its cluster's. Returns whether there is one.
+    /// Selects a resource's tile, or its cluster's if a pool has none. Returns whether a tile was found.
     pub fn select(&mut self, id: &ResourceId) -> bool {
         let all = &self.tiles().all;
         let in_cluster = |tile: &Tile| tile.resource.cluster.id == id.cluster;
@@ -55,12 +56,15 @@ impl Map {
     }
 
     fn keeping_selection<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
-        let (selected, changed) = (self.selected().map(Resource::id), change(self));
-        selected.map(|id| self.select(&id));
+        let selected = self.selected().map(Resource::id);
+        let changed = change(self);
+        if let Some(id) = selected {
+            self.select(&id);
+        }
         changed
     }
 
-    /// Gives back the old contents.
+    /// Replaces the contents and returns the old ones.
     pub fn fill(&mut self, contents: Contents) -> Contents {
         let old = self.keeping_selection(|map| std::mem::replace(&mut map.contents, contents));
         self.lay_out((self.area.width.into(), self.area.height.into()), self.has_cursor);
@@ -68,13 +72,13 @@ impl Map {
     }
 
     pub fn resources(&self, reach: Reach) -> Vec<ResourceId> {
-        // All of a map of clusters are its clusters, whether or not their pools are drawn.
+        // On a map of clusters, "all" means only the clusters, even if their pools are drawn too.
         let all = if matches!(reach, Reach::All) { &self.contents.tiles.all } else { &self.tiles().all };
         let places = reach.places(self.cursor, all.len(), |place, id| all[place].resource.id() == *id);
         all.get(places).unwrap_or_default().iter().map(|tile| tile.resource.id()).collect()
     }
 
-    /// Returns whether the cursor stays in the map. It leaves at the bottom.
+    /// Moves the cursor. Returns `false` if it leaves the map at the bottom.
     pub fn act(&mut self, action: Action) -> bool {
         let (last, line) =
             (self.tiles().all.len().saturating_sub(1), self.sheet.line_of(self.cursor).unwrap_or(0));
@@ -100,7 +104,7 @@ impl Map {
         Some(self.tiles().all.get(tile)?.resource.id())
     }
 
-    /// Within a width and a height. Returns how many lines it takes.
+    /// Lays out the tiles within a width and height, and returns the number of lines used.
     pub fn lay_out(&mut self, size: (usize, usize), has_cursor: bool) -> usize {
         self.has_cursor = has_cursor;
         let detail = self.contents.lens.detail_width();
@@ -153,7 +157,7 @@ impl Map {
         }
     }
 
-    /// How many of its lines are out of sight.
+    /// Returns the number of lines that don't fit on the screen.
     pub fn hidden_lines(&self) -> usize {
         self.sheet.lines.len().saturating_sub(self.area.height.into())
     }

@@ -1,4 +1,4 @@
-//! The Overview: a map of the fleet and its pulse, over a list of findings and of what is going on.
+//! This module draws the Overview: the fleet map and the stats panel, above a list of findings and activity.
 
 mod activity;
 mod findings;
@@ -33,9 +33,10 @@ use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::view::View;
 
-/// With less, the list gets all of it.
+/// Below this height, only the list is shown.
 const LEAST_HEIGHT: u16 = 15;
 
+/// Holds the state of the Overview and its panels.
 #[derive(Default)]
 pub struct Overview {
     choices: Choices,
@@ -45,13 +46,13 @@ pub struct Overview {
     list: List,
     troubled: Vec<ResourceId>,
     made_by: Option<(Choices, Filter)>,
-    /// Otherwise the list has it.
+    /// Set if the map has keyboard focus. Otherwise the list has it.
     map_has_cursor: bool,
     shows_map: bool,
     beside: Beside,
 }
 
-/// The view inside the cluster that shows what a finding is about.
+/// Returns the workload view that shows the nodes or PDBs that a finding is about.
 fn evidence(finding: &Finding) -> Option<View> {
     match finding.rule.id {
         checks::BUDGET_BLOCKS | checks::HELD => finding.action.as_ref().map(|_| View::Budgets),
@@ -74,7 +75,7 @@ fn of_story(story: &Story, pending_row: Option<&String>) -> Selection {
 }
 
 impl Overview {
-    /// The cursor goes to what the selected row is about.
+    /// Moves keyboard focus to the map, and selects the tile of the selected row's resource.
     fn enter_map(&mut self) {
         self.map_has_cursor = self.shows_map && self.map.selected().is_some();
         if let Some(id) = self.list.selected().and_then(|row| row.resource()) {
@@ -84,10 +85,15 @@ impl Overview {
 
     fn steer(&mut self, action: Action) {
         self.list.touched = true;
-        match action {
-            _ if self.map_has_cursor => self.map_has_cursor = self.map.act(action),
-            Action::Move(motion) if self.list.scroll(motion) || motion != Motion::Up => {}
-            _ => self.enter_map(),
+        if self.map_has_cursor {
+            self.map_has_cursor = self.map.act(action);
+        } else if let Action::Move(motion) = action {
+            let moved = self.list.scroll(motion);
+            if !moved && motion == Motion::Up {
+                self.enter_map();
+            }
+        } else {
+            self.enter_map();
         }
     }
 
@@ -101,13 +107,14 @@ impl Overview {
         Some((row.about.0.clone(), [row.about.1.clone(), vitals].concat()))
     }
 
-    /// Draws the map and the pulse. Returns what is left below them.
+    /// Draws the map and the stats panel, and returns the area left below them.
     fn draw_top(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) -> Rect {
         self.shows_map = area.height >= LEAST_HEIGHT;
         self.map_has_cursor &= self.shows_map;
-        let (map, lines) = if !self.shows_map {
+        if !self.shows_map {
             return area;
-        } else if is_wide(area) && area.height >= 2 * LEAST_HEIGHT {
+        }
+        let (map, lines) = if is_wide(area) && area.height >= 2 * LEAST_HEIGHT {
             let [map, beside] = area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
             let size = (map.width.into(), usize::from(area.height) / 3);
             let lines = self.map.lay_out(size, self.map_has_cursor).max(pulse::TALL);
@@ -139,8 +146,10 @@ impl Pane for Overview {
         let Ok(picture) = rows.downcast::<Picture>() else { return Box::new(()) };
         let news_at = (self.made_by.is_some() && self.made_by == picture.made_by).then_some(picture.now);
         let old = (self.map.fill(picture.map), self.list.fill(picture.rows, news_at));
-        (self.legend, self.pulse, self.troubled, self.made_by) =
-            (picture.legend, picture.pulse, picture.troubled, picture.made_by);
+        self.legend = picture.legend;
+        self.pulse = picture.pulse;
+        self.troubled = picture.troubled;
+        self.made_by = picture.made_by;
         self.map_has_cursor &= self.map.selected().is_some();
         Box::new(old)
     }
@@ -150,9 +159,12 @@ impl Pane for Overview {
         match (action, self.list.selected().map(|row| &row.target)) {
             (Action::Move(_) | Action::Left | Action::Right, _) => self.steer(action),
             (Action::Lens, _) => self.choices.lens = self.choices.lens.next(),
-            (Action::MapPools, _) => self.choices.only_pools ^= true,
+            (Action::MapPools, _) => self.choices.only_pools = !self.choices.only_pools,
             (Action::Open, Some(Target::Fold(name))) if !self.map_has_cursor => {
-                self.choices.unfolded = &self.choices.unfolded ^ &[name.clone()].into();
+                let was_unfolded = self.choices.unfolded.remove(name);
+                if !was_unfolded {
+                    self.choices.unfolded.insert(name.clone());
+                }
             }
             _ => {}
         }
@@ -160,10 +172,14 @@ impl Pane for Overview {
         self.choices != before
     }
 
-    /// A row's key starts with a word, and a tile's is its id.
+    /// Selects a list row or a map tile. A tile's key is its resource id, which never equals a row's key.
     fn select(&mut self, key: &str) {
         self.list.touched = true;
-        self.map_has_cursor = !self.list.select(key) && key.parse().is_ok_and(|id| self.map.select(&id));
+        if self.list.select(key) {
+            self.map_has_cursor = false;
+        } else {
+            self.map_has_cursor = key.parse().is_ok_and(|id| self.map.select(&id));
+        }
     }
 
     fn selected_key(&self) -> Option<String> {
@@ -197,7 +213,7 @@ impl Pane for Overview {
         was_selected
     }
 
-    /// Its findings, less advice, with none folded away.
+    /// Exports the findings that match the filter, including collapsed ones but not advice.
     fn export(&self, format: Export) -> Exporter {
         Box::new(move |data| {
             let wanted = |finding: &Finding| {
@@ -253,31 +269,31 @@ impl Pane for Overview {
     }
 
     fn caption(&self) -> Line {
-        let more = Some(self.map.hidden_lines())
-            .filter(|lines| *lines > 0)
-            .map(|lines| format!(", {}", crate::text::count(lines, "more line")));
-        let caption = [
+        if !self.shows_map || self.list.rows.is_empty() {
+            return Line::new();
+        }
+        let more = match self.map.hidden_lines() {
+            0 => String::new(),
+            lines => format!(", {}", crate::text::count(lines, "more line")),
+        };
+        vec![
             Tone::Strong.of(format!(" {} ", self.choices.lens)),
-            Tone::Dim.of(format!("{}{} ", self.legend, more.unwrap_or_default())),
-        ];
-        caption.into_iter().filter(|_| self.shows_map && !self.list.rows.is_empty()).collect()
+            Tone::Dim.of(format!("{}{more} ", self.legend)),
+        ]
     }
 
     fn hints(&self, keys: &Keymap) -> Vec<Hint> {
         let selection = self.selection();
-        let actions = [
-            Some(Action::Open),
-            (self.map_has_cursor || matches!(selection.fix, Some(Some(_)))).then_some(Action::Fix),
-            Some(Action::Drill(View::Timeline)),
-            Some(Action::Filter),
-            Some(Action::Lens),
-            (!selection.findings.is_empty()).then_some(Action::Snooze),
-            Some(Action::Edit),
-            Some(Action::Group),
-            Some(Action::Show(View::Handover)),
-            Some(Action::Refresh),
-        ];
-        actions.into_iter().flatten().map(|action| keys.hint(action)).collect()
+        let mut actions = vec![Action::Open];
+        if self.map_has_cursor || matches!(selection.fix, Some(Some(_))) {
+            actions.push(Action::Fix);
+        }
+        actions.extend([Action::Drill(View::Timeline), Action::Filter, Action::Lens]);
+        if !selection.findings.is_empty() {
+            actions.push(Action::Snooze);
+        }
+        actions.extend([Action::Edit, Action::Group, Action::Show(View::Handover), Action::Refresh]);
+        actions.into_iter().map(|action| keys.hint(action)).collect()
     }
 
     fn count(&self) -> Option<(usize, usize)> {

@@ -1,4 +1,4 @@
-//! The Overview's list: rows under headings, with folds.
+//! This module builds the Overview's list from headings, rows and collapsible groups.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,10 @@ use crate::job::JobId;
 use crate::report::{Block, Cell, Tone};
 use crate::text;
 
-/// Rows that a group shows before it is unfolded.
+/// The number of rows that a collapsed group shows.
 pub const FOLD_AFTER: usize = 4;
 
+/// Holds one line of the Overview's list.
 #[derive(Clone, Default)]
 pub struct Row {
     /// Empty for a heading, which can't be selected.
@@ -24,15 +25,16 @@ pub struct Row {
     pub about: (String, Vec<Block>),
 }
 
+/// Identifies what a row refers to, and so what the keys act on.
 #[derive(Clone, Default)]
 pub enum Target {
     #[default]
     Nothing,
     Resource(ResourceId),
-    /// With the key of the row in the Pending view that it is about, if any.
+    /// Related findings, with the key of their row in the Pending view, if there is one.
     Story(Story, Option<String>),
     Project(String),
-    /// With the key of its row in the Rollouts view.
+    /// A job, with the key of its row in the Rollouts view.
     Job(JobId, String),
     Fold(String),
 }
@@ -62,6 +64,7 @@ impl Row {
     }
 }
 
+/// Collects the rows of the Overview's list, section by section.
 pub struct Outline {
     pub rows: Vec<Row>,
     /// The names of the groups that show all their rows.
@@ -70,11 +73,13 @@ pub struct Outline {
 
 impl Outline {
     pub fn heading(&mut self, title: impl ToString) {
-        self.rows.extend((!self.rows.is_empty()).then(Row::default));
+        if !self.rows.is_empty() {
+            self.rows.push(Row::default());
+        }
         self.rows.push(Row { text: Tone::Strong.of(title), ..Row::default() });
     }
 
-    /// Returns whether it is open.
+    /// Adds a row that expands or collapses a group, and returns whether the group is expanded.
     pub fn fold(&mut self, name: &str, text: String, about: &str) -> bool {
         let is_open = self.unfolded.contains(name);
         let blocks =
@@ -91,7 +96,7 @@ impl Outline {
         is_open
     }
 
-    /// Adds the first few rows, and a fold for the rest. Rows that are folded away are never built.
+    /// Adds the first few rows, and a toggle for the rest. Collapsed rows are never built.
     pub fn group<T>(&mut self, name: &str, about: &str, items: &[T], first: usize, row: impl Fn(&T) -> Row) {
         let first = if first > 0 && items.len() == first + 1 { items.len() } else { first.min(items.len()) };
         self.rows.extend(items[..first].iter().map(&row));

@@ -1,4 +1,4 @@
-//! All that the Overview shows, worked out from a fleet.
+//! This module computes everything that the Overview shows, without drawing it.
 
 use std::collections::BTreeSet;
 
@@ -15,10 +15,10 @@ use crate::fleet::{Filter, Resource, ResourceId};
 use crate::tui::grouping::Grouping;
 use crate::tui::views::Data;
 
-/// More than these never fit with their pools.
+/// With more clusters than this, the map never has space for their pools.
 const MOST_WITH_POOLS: usize = 30;
 
-/// How the user wants to see it.
+/// Holds the user's display options for the Overview.
 #[derive(Clone, PartialEq)]
 pub struct Choices {
     pub lens: Lens,
@@ -28,15 +28,16 @@ pub struct Choices {
     pub unfolded: BTreeSet<String>,
 }
 
+/// Holds the data for the Overview's map, stats panel and list.
 pub struct Picture {
     pub map: Contents,
     pub legend: String,
     pub pulse: Pulse,
     pub rows: Vec<Row>,
-    /// Those that the findings which pass the filter are about, less advice.
+    /// The resources with findings that match the filter, not counting advice.
     pub troubled: Vec<ResourceId>,
     pub now: Timestamp,
-    /// What it was made by, once the fleet is in. Between two that were made alike, a new row is news.
+    /// The options and filter used, or `None` while the fleet is loading. New rows are highlighted only if these are unchanged.
     pub made_by: Option<(Choices, Filter)>,
 }
 
@@ -54,7 +55,7 @@ impl Default for Choices {
 impl Picture {
     pub fn of(data: &Data, choices: Choices) -> Self {
         let (sorted, activity) = (Sorted::of(data), Activity::of(data));
-        // A word such as "stockout" selects what has such a finding.
+        // A filter word such as "stockout" also selects the resources that have a matching finding.
         let found: BTreeSet<ResourceId> =
             sorted.all().filter(|_| !data.filter.is_empty()).map(|one| one.resource.id()).collect();
         let is_shown = |one: &Resource| data.filter.matches(one) || found.contains(&one.id());

@@ -1,4 +1,4 @@
-//! The fleet at a glance: its versions, its nodes and pending Pods over time, and what is in flight.
+//! This module draws the Overview's stats panel: versions, charts of nodes and pending Pods, and the work in progress.
 
 use std::collections::BTreeMap;
 
@@ -14,21 +14,22 @@ use crate::text::{self, count};
 use crate::tui::paint;
 use crate::tui::views::Data;
 
-/// Lines that it needs beside the map, and under it.
+/// The panel's height when it is beside the map, and when it is below the map.
 pub const TALL: usize = 9;
 pub const FLAT: usize = 2;
 
 const SAMPLES: usize = 72;
-/// The charts cover the shortest of these that holds all that is known.
+/// The charts cover the shortest of these periods that includes all the recorded history.
 const SPANS: [SignedDuration; 3] =
     [SignedDuration::from_mins(10), SignedDuration::from_hours(1), SignedDuration::from_hours(6)];
-/// From the newest minor. The older ones share the last.
+/// The fill pattern for each minor version, newest first. All older versions share the last one.
 const PATTERNS: [(&str, Tone); 5] =
     [("█", Tone::Good), ("▓", Tone::Busy), ("▒", Tone::Warn), ("░", Tone::Warn), ("▚", Tone::Warn)];
 
+/// Holds the fleet-wide figures that the stats panel draws.
 #[derive(Default)]
 pub struct Pulse {
-    /// Control planes and pools, newest first.
+    /// The number of control planes and pools on each minor version, newest first.
     pub versions: Vec<(Minor, usize)>,
     span: SignedDuration,
     curves: Vec<Curve>,
@@ -37,7 +38,7 @@ pub struct Pulse {
 
 struct Curve {
     name: &'static str,
-    /// With `≥` if some cluster's is unknown.
+    /// The current total, prefixed with `≥` if any cluster's value is unknown.
     now: Cell,
     values: Vec<Option<u32>>,
 }
@@ -53,7 +54,7 @@ impl Curve {
         }
     }
 
-    /// It ends with the latest value.
+    /// Resamples the values to `width` points, ending with the latest value.
     fn sampled(&self, width: usize) -> Vec<Option<u32>> {
         (1..=width).map(|x| self.values[(x * self.values.len()).div_ceil(width) - 1]).collect()
     }
@@ -104,7 +105,7 @@ impl Pulse {
         Self { versions: versions(clusters), span, curves, in_flight: in_flight(activity) }
     }
 
-    /// Each minor's name, pattern and count.
+    /// Returns each minor version's label, pattern and count.
     fn bands(&self) -> Vec<(String, (&'static str, Tone), usize)> {
         let (newer, older) = self.versions.split_at(self.versions.len().min(PATTERNS.len() - 1));
         let rest = match older {
@@ -116,7 +117,7 @@ impl Pulse {
         named.zip(PATTERNS).map(|((name, count), pattern)| (name, pattern, count)).collect()
     }
 
-    /// The rarest minor still gets a cell.
+    /// Returns a stacked bar of the minor versions. Even the rarest gets one character.
     fn version_bar(&self, width: usize) -> Line {
         let (bands, total) = (self.bands(), self.versions.iter().map(|(_, count)| count).sum::<usize>());
         let length = |count: usize| 1 + count * width.saturating_sub(bands.len()) / total;

@@ -1,28 +1,28 @@
-//! Where the map's tiles go: with as much detail as there is room for.
+//! This module positions the fleet map's tiles, using the most detailed tile size that fits.
 
 use std::ops::Range;
 
 use super::tiles::Tiles;
 
 const LONGEST_LABEL: usize = 24;
-/// Before a name: a tick and the symbol. After it: a gap.
+/// The width that a named tile needs besides its name: a tick and a symbol before it, and a gap after it.
 const AROUND_NAME: usize = 5;
-/// For `+1234`, at the end of a group that is cut short.
+/// The width reserved for `+1234` at the end of a truncated group.
 const MORE: usize = 6;
 
+/// Assigns the map's tiles to lines.
 #[derive(Default)]
 pub struct Sheet {
     pub lines: Vec<Strip>,
-    /// The width of the groups' names, and of each tile.
     pub label: usize,
     pub tile: usize,
 }
 
-/// One line of tiles.
+/// Holds one line of tiles.
 pub struct Strip {
-    /// The group, on its first line.
+    /// The index of the group whose name labels this line. It is set only on a group's first line.
     pub heads: Option<usize>,
-    /// By so many tiles.
+    /// The indent, in tiles.
     pub indent: usize,
     pub tiles: Range<usize>,
     /// On a group's last line, how many of its tiles are not shown.
@@ -40,7 +40,7 @@ impl Sheet {
         (Self { lines: Vec::new(), label, tile }, width.saturating_sub(label) / tile)
     }
 
-    /// `None` unless every tile fits. A group's later lines hang by so many tiles.
+    /// Lays out every tile, or returns `None` if they don't all fit. A group's later lines are indented by `hang` tiles.
     fn whole(tiles: &Tiles, (width, height): (usize, usize), tile: usize, hang: usize) -> Option<Self> {
         let (mut sheet, across) = Self::blank(tiles, width, tile);
         if across <= hang || tiles.all.len() > across * height {
@@ -52,12 +52,12 @@ impl Sheet {
         (sheet.lines.len() <= height).then_some(sheet)
     }
 
-    /// For groups that each start with a cluster, under which no pool goes.
+    /// Lays out groups that each hold a cluster and its pools. Wrapped lines are indented, so that no pool is under the cluster's tile.
     pub fn of_pools(tiles: &Tiles, size: (usize, usize), detail: usize) -> Option<Self> {
         Self::whole(tiles, size, tiles.longest_name + detail + AROUND_NAME, 1)
     }
 
-    /// Where they don't all fit, each group shows its worst, or the page that holds the cursor.
+    /// Lays out the tiles. If they don't all fit, each group shows its worst tiles, or the page that contains the cursor.
     pub fn new(tiles: &Tiles, size: (usize, usize), detail: usize, cursor: usize) -> Self {
         let widths = [tiles.longest_name + detail + AROUND_NAME, 2, 1];
         if let Some(sheet) = widths.into_iter().find_map(|tile| Self::whole(tiles, size, tile, 0)) {
@@ -95,7 +95,7 @@ impl Sheet {
         self.lines.iter().position(|line| line.tiles.contains(&tile))
     }
 
-    /// The tile of another line that is nearest to being above or below this one.
+    /// Returns the tile on `line` that is closest to the column of `tile`.
     pub fn across_from(&self, tile: usize, line: usize) -> Option<usize> {
         let (own, other) = (&self.lines[self.line_of(tile)?], self.lines.get(line)?);
         let column = (own.indent + tile - own.tiles.start).saturating_sub(other.indent);

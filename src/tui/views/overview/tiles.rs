@@ -1,4 +1,4 @@
-//! The cells of the fleet's map, and what each of its lenses shows in them.
+//! This module builds the fleet map's tiles, choosing a symbol and colour for the selected lens.
 
 use crate::drift::Kind;
 use crate::fleet::{Minor, Resource};
@@ -7,6 +7,7 @@ use crate::tui::grouping::{Group, Grouping, gather};
 use crate::tui::health::Health;
 use crate::tui::views::Data;
 
+/// A `Lens` selects which property the map's tiles show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, strum::Display)]
 pub enum Lens {
     #[default]
@@ -16,16 +17,17 @@ pub enum Lens {
     Drift,
 }
 
+/// A `Tile` represents one cluster or pool on the map.
 pub struct Tile {
     pub resource: Resource,
-    /// It says alone what the colour says.
+    /// The symbol conveys the same as the colour, so the map works without colour.
     symbol: char,
     tone: Tone,
-    /// The lowest is what most needs a look.
+    /// The sort key. The tile that most needs attention has the lowest.
     order: u8,
 }
 
-/// In their groups, the worst first.
+/// Holds the tiles by group, with the worst first in each group.
 #[derive(Default)]
 pub struct Tiles {
     pub all: Vec<Tile>,
@@ -33,7 +35,7 @@ pub struct Tiles {
     pub longest_name: usize,
 }
 
-/// A lens, ready to look at one fleet.
+/// Builds tiles for one lens and one fleet.
 pub struct Look<'a> {
     pub lens: Lens,
     pub newest: Option<Minor>,
@@ -42,7 +44,7 @@ pub struct Look<'a> {
 
 const UNKNOWN: (char, Tone, u8) = ('?', Tone::Dim, 200);
 
-/// The greater of the shares of CPU and of memory that are requested.
+/// Returns the requested fraction of CPU or of memory, whichever is greater.
 fn load(resource: &Resource) -> Option<f64> {
     let [cpu, memory] = resource.census()?.shares();
     Some(cpu?.max(memory?))
@@ -58,7 +60,7 @@ impl Lens {
         }
     }
 
-    /// What follows a tile's name, where there is room for names.
+    /// Returns the text that follows a tile's name, when names are shown.
     pub fn detail(self, resource: &Resource) -> Option<String> {
         match self {
             Self::Version => Some(format!(" {}", resource.version()?.minor())),
@@ -143,7 +145,7 @@ impl Look<'_> {
         Tiles { longest_name: all.iter().map(length).max().unwrap_or(0), all, groups }
     }
 
-    /// Each of the clusters with its pools, as a group. Only the first cluster of a group has that one's name.
+    /// Returns a group for each cluster, holding the cluster and its pools. Only the first cluster of an original group keeps its label.
     pub fn with_pools(&self, clusters: &Tiles, is_shown: impl Fn(&Resource) -> bool) -> Tiles {
         let mut tiles = Tiles::default();
         for group in &clusters.groups {

@@ -1,18 +1,18 @@
-//! The Timeline, Calendar and Costs views.
+//! This module defines the Timeline view, which lists what has happened to the fleet or to one resource.
 
 use std::sync::Arc;
 
 use jiff::SignedDuration;
 
 use super::pane::{Data, Selection};
+use super::parts::{caveats, unread};
 use super::preview::Height;
 use super::table::Table;
 use crate::connection::Topic;
-use crate::fleet::calendar::{Occasion, Upcoming};
-use crate::fleet::cloud::{LEFT_OUT, Source};
-use crate::fleet::{Observed, Project, Resource, ResourceId};
+use crate::fleet::cloud::Source;
+use crate::fleet::{Observed, Project, ResourceId};
 use crate::report::timeline::{self, Moment, Span};
-use crate::report::{self, Block, Cell, Line, Tone, calendar, costs, lay_out};
+use crate::report::{self, Block, Cell, Tone, lay_out};
 use crate::text::{self, count};
 use crate::tui::actions::Action;
 use crate::tui::interest::MOST_PROJECTS;
@@ -25,17 +25,7 @@ fn span(data: &Data) -> Span<'_> {
     Span { of, since: data.now - if of.is_some() { Topic::AUDIT_REACH } else { OF_THE_FLEET } }
 }
 
-fn unread(data: &Data, sources: &[Source]) -> Vec<String> {
-    let focused = data.in_focus().map(|resource| crate::fleet::Snapshot::of(resource.project.clone()));
-    let all = report::cloud::unread(focused.as_ref().unwrap_or(&data.fleet.snapshot));
-    all.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, why)| why).collect()
-}
-
-fn caveats(said: Vec<String>) -> Vec<Block> {
-    said.into_iter().take(2).map(|why| Block::Item(Cell::unknown(), Cell::plain(why))).collect()
-}
-
-/// Of a resource, or of the fleet: that some logs are yet to be read, or won't be.
+/// Explains why the audit logs for a resource, or for the fleet, have not been read. Returns `None` if all have been.
 pub fn unasked(data: &Data, of: Option<&ResourceId>) -> Option<String> {
     let is_meant = |project: &&Arc<Project>| match of {
         Some(id) => id.cluster.project == project.id,
@@ -54,7 +44,7 @@ pub fn unasked(data: &Data, of: Option<&ResourceId>) -> Option<String> {
     }
 }
 
-/// What a timeline may be missing.
+/// Returns the reasons why the timeline may be incomplete.
 fn gaps(data: &Data) -> Vec<String> {
     let (span, logs) = (span(data), [Source::AuditLog, Source::AutoscalerLog]);
     [unread(data, &logs), timeline::cuts(&data.fleet.snapshot, span), Vec::from_iter(unasked(data, span.of))]
@@ -106,74 +96,5 @@ pub fn timeline() -> Table<Moment> {
         },
         scrolls_sideways: false,
         actions: &[Action::Open, Action::Back, Action::Filter, Action::Drill(View::Timeline), Action::Export],
-    }
-}
-
-pub fn calendar() -> Table<Upcoming> {
-    Table {
-        what: "dates",
-        rows: |data| {
-            let mut rows = calendar::rows(&data.fleet.snapshot, data.now, calendar::USUAL_WEEKS);
-            let total = rows.len();
-            rows.retain(|one| calendar::passes(one, &data.filter, &data.fleet.snapshot));
-            (rows, total)
-        },
-        columns: |_, _| calendar::columns(),
-        key: |one| {
-            format!(
-                "{} {} {}",
-                one.resource,
-                one.occasion,
-                if one.occasion == Occasion::Window { one.at.to_string() } else { one.what.clone() }
-            )
-        },
-        mark: |one, _| calendar::tone(one.occasion).mark(),
-        selection: |one| Selection { resource: Some(one.resource.clone()), ..Selection::default() },
-        preview: |one, _| {
-            (
-                one.resource.to_string(),
-                vec![Block::Text(Cell::plain(&one.what)), Block::Text(Tone::Dim.of(text::minute(one.at)))],
-            )
-        },
-        preview_height: Height::Lines(2),
-        banner: |_, _, _| Vec::new(),
-        empty: |_| None,
-        scrolls_sideways: false,
-        actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Sort],
-    }
-}
-
-fn costs_banner(rows: &[Resource], data: &Data, width: usize) -> Vec<Line> {
-    let total =
-        costs::total(rows, data.now).map(|total| Block::Text(Cell::plain(format!("{total} {LEFT_OUT}"))));
-    let unread = caveats(unread(data, &[Source::Prices, Source::MachineTypes]));
-    let waiting = (total.is_none() && unread.is_empty()).then(|| {
-        Block::Text(Tone::Dim.of(match rows.iter().any(|row| row.project.saved) {
-            true => "A saved fleet holds no prices.",
-            false => "Reading the prices…",
-        }))
-    });
-    lay_out(&total.into_iter().chain(waiting).chain(unread).collect::<Vec<_>>(), width)
-}
-
-pub fn costs() -> Table<Resource> {
-    Table {
-        what: "clusters",
-        rows: |data| {
-            let mut rows = costs::rows(data.fleet.snapshot.resources());
-            let total = rows.len();
-            rows.retain(|one| data.filter.matches(one));
-            (rows, total)
-        },
-        columns: |_, data| costs::columns(data.now),
-        mark: |_, _| Cell::default(),
-        preview: |resource, data| {
-            let mut fields = costs::fields(resource, data.now);
-            fields.retain(|block| matches!(block, Block::Field(..)));
-            (resource.id().to_string(), fields)
-        },
-        banner: costs_banner,
-        actions: &[Action::Open, Action::Sort, Action::Filter, Action::Edit, Action::Export],
-        ..super::resources::clusters()
     }
 }
