@@ -1,4 +1,4 @@
-//! What a step does to the world. Each service that can be written to has its variants.
+//! This module defines the API writes that a step can make.
 
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -7,11 +7,12 @@ use crate::fleet::workloads::{Allowance, Name, Strength};
 use crate::gcp::{Request, VmDeletion};
 use crate::kubernetes::Hands;
 
+/// Describes the write that a step makes to the GKE, Compute or Kubernetes API.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Gke(Request),
     DeleteVm(VmDeletion),
-    /// One request for each node.
+    /// Sends one request for each node.
     Cordon {
         nodes: Vec<Name>,
         is_cordoned: bool,
@@ -24,17 +25,18 @@ pub enum Action {
     },
 }
 
+/// Holds what the executor needs to carry out a drain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainOrder {
     pub nodes: Vec<Name>,
-    /// Those of them that are not cordoned yet.
+    /// The subset of `nodes` that is not cordoned yet.
     pub to_cordon: Vec<Name>,
     pub give_up_after: Option<SignedDuration>,
-    /// No further node is begun, and the drain doesn't end, while one of these workloads is weaker.
+    /// While a workload has fewer Ready Pods than recorded here, the drain neither starts another node nor finishes.
     pub strengths: Vec<Strength>,
 }
 
-/// Where there are many requests, these describe them all, with a capital word for what differs.
+/// These methods describe the HTTP request. For an action of many requests, placeholders such as `NODE` stand for the parts that vary.
 impl Action {
     pub fn method(&self) -> &'static str {
         match self {

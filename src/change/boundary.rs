@@ -1,11 +1,11 @@
-//! Which projects the active context may change.
+//! This module decides which projects the active context may change.
 
 use std::sync::{Arc, OnceLock};
 
 use super::{Guard, Verdict};
 use crate::fleet::{Problem, ProjectId, Scope};
 
-/// The config's contexts, as far as they limit what may be changed.
+/// Holds the parts of the config's contexts that limit which projects may be changed.
 #[derive(Clone, Debug, Default)]
 pub struct Boundary {
     /// The active context's projects or, with no context, those at the top of the config.
@@ -14,7 +14,7 @@ pub struct Boundary {
     pub stricter: Vec<(ContextProjects, Restriction)>,
 }
 
-/// The projects of one context. Those under its folders and organizations are listed once, when they first matter.
+/// Holds the projects of one context. Projects under its folders and organizations are listed once, when first needed.
 #[derive(Clone, Debug, Default)]
 pub struct ContextProjects {
     pub name: Option<String>,
@@ -22,14 +22,14 @@ pub struct ContextProjects {
     pub discovered: Arc<OnceLock<Discovered>>,
 }
 
-/// The projects that were found under a context's folders and organizations, and why there may be more.
+/// Holds the projects found under a context's folders and organizations, and the error if the list is incomplete.
 #[derive(Clone, Debug, Default)]
 pub struct Discovered {
     pub projects: Vec<ProjectId>,
     pub gap: Option<Problem>,
 }
 
-/// Why another context's projects must not be changed from outside it.
+/// Explains why a context's projects must not be changed from outside that context.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Restriction {
     #[error("is read-only")]
@@ -50,13 +50,15 @@ impl ContextProjects {
         Self { name, scope, discovered: Arc::default() }
     }
 
-    /// `all_projects` names no project, so it counts for none.
+    /// `all_projects` names no specific project, so it doesn't make a project a member.
     fn membership(&self, project: &ProjectId) -> Membership<'_> {
         if self.scope.projects.contains(project) {
             return Membership::In;
         }
+        if self.scope.parents().next().is_none() {
+            return Membership::Out;
+        }
         match self.discovered.get() {
-            _ if self.scope.parents().next().is_none() => Membership::Out,
             None => Membership::NotListedYet,
             Some(found) if found.projects.contains(project) => Membership::In,
             Some(found) => found.gap.as_ref().map_or(Membership::Out, Membership::Unknown),
@@ -69,7 +71,7 @@ impl Boundary {
         self.own.name.is_some() && !self.own.scope.is_empty() && !self.own.scope.all
     }
 
-    /// Returns the next context whose projects must be listed before `objection` can tell.
+    /// Returns the next context whose projects must be listed before `objection` can decide.
     pub fn next_to_list(&self, project: &ProjectId) -> Option<&ContextProjects> {
         if !self.is_confined() && self.stricter.is_empty() {
             return None;
@@ -85,7 +87,7 @@ impl Boundary {
         }
     }
 
-    /// Returns the block on changing the project, if there is one. What can't be told is blocked.
+    /// Returns the verdict that blocks changes to the project, if any. Unknown membership also blocks.
     pub fn objection(&self, project: &ProjectId) -> Option<Verdict> {
         const REMEDY: &str = "Use a context that has the project.";
         let name = |context: &ContextProjects| context.name.clone().unwrap_or_default();

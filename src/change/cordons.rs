@@ -1,4 +1,4 @@
-//! Whose cordon a node has, so that an undo lifts only the cordons of the change that it undoes.
+//! This module tracks who cordoned each node, so that an undo removes only the cordons of the change that it undoes.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use super::{ChangeId, History};
 use crate::fleet::ClusterView;
 use crate::fleet::workloads::{Name, Node};
 
-/// The API server records this as the field manager of a cordon that names no other.
+/// The field manager that the API server records if a cordon request names none.
 const PROGRAM: &str = "fleetglass";
 
 impl ChangeId {
@@ -17,12 +17,12 @@ impl ChangeId {
     }
 }
 
-/// What the journal knows about the cordons that one change made.
+/// Holds what the journal knows about the cordons that one change made.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cordons {
-    /// The field managers of the change and of those before it, since a drain takes over the cordons of its earlier attempts.
+    /// The field managers of this change and earlier ones, since a drain takes over the cordons of its earlier attempts.
     managers: BTreeSet<String>,
-    /// The nodes that someone else has drained since, and needs to stay cordoned.
+    /// The nodes that someone else has drained since, which must stay cordoned.
     taken_over: BTreeSet<Name>,
     is_undone: bool,
 }
@@ -53,7 +53,7 @@ impl Cordons {
         node.cordoned && (self.is_undone || has_other_manager || self.taken_over.contains(&node.name))
     }
 
-    /// Returns those of the change's nodes that someone else has cordoned or drained since.
+    /// Returns the subset of `nodes` that someone else has cordoned or drained since.
     pub fn others(&self, nodes: &[Name], view: &ClusterView) -> Vec<Name> {
         let live = view.workloads().into_iter().flat_map(|workloads| workloads.current_nodes());
         live.filter(|node| nodes.contains(&node.name) && self.is_anothers(node))
@@ -61,7 +61,7 @@ impl Cordons {
             .collect()
     }
 
-    /// Returns the rest of the change's nodes.
+    /// Returns the subset of `nodes` that nobody else has cordoned or drained since.
     pub fn own(&self, nodes: &[Name], view: &ClusterView) -> Vec<Name> {
         let others = self.others(nodes, view);
         nodes.iter().filter(|node| !others.contains(node)).cloned().collect()

@@ -1,21 +1,22 @@
-//! What a plan's pool or cluster costs in a month, before and after.
+//! This module estimates how a plan changes the cost of its pool or cluster.
 
 use super::Step;
 use super::step::Effect;
 use crate::fleet::cloud::NoPrice;
 use crate::fleet::{ClusterView, Observed, Pool, ResourceId};
 
+/// Holds the monthly cost before and after a plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cost {
     pub currency: String,
     pub before: f64,
     pub after: f64,
-    /// Before and after, with the autoscaler at its maximum, where the plan moves that.
+    /// The cost at the autoscaler's maximum as `[before, after]`, if the plan changes the limits.
     pub at_maximum: Option<[f64; 2]>,
 }
 
 impl Cost {
-    /// `None` if nobody asked for the prices.
+    /// Returns `None` if prices were not requested.
     pub(super) fn of(
         target: &ResourceId,
         start: &ClusterView,

@@ -1,11 +1,11 @@
-//! Numbers of nodes as people type them: a number, or a difference from the live one.
+//! This module parses node counts as users type them: absolute, or relative to the live count.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A pool's size. The journal and saved plans store it.
+/// Specifies a pool's size. The journal and saved plans store this type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Count {
@@ -15,7 +15,7 @@ pub enum Count {
     TotalBy(Delta),
 }
 
-/// A difference from a live value, such as `+3` or `-50%`.
+/// Holds a difference from a live value, such as `+3` or `-50%`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Delta {
@@ -23,19 +23,20 @@ pub enum Delta {
     Percent(i32),
 }
 
-/// What is typed for a size or a limit.
+/// Holds a size or limit as typed, either absolute or relative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
     Exactly(u32),
     By(Delta),
 }
 
+/// Reports that text is neither a number nor a difference.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("expected a number such as 6, or a difference such as +3, -2 or +50%")]
 pub struct NotAnAmount;
 
 impl Delta {
-    /// A fraction is rounded up, so that growth always adds something and a shrink never takes too much.
+    /// Rounds fractions up, so that growth always adds something and a shrink never removes too much.
     pub fn applied_to(self, live: i64) -> i64 {
         match self {
             Self::Units(units) => live.saturating_add(units.into()),
@@ -71,10 +72,12 @@ impl FromStr for Amount {
 
     fn from_str(typed: &str) -> Result<Self, NotAnAmount> {
         let typed = typed.trim();
-        let amount = match (typed.starts_with(['+', '-']), typed.strip_suffix('%')) {
-            (false, _) => typed.parse().map(Self::Exactly),
-            (true, None) => typed.parse().map(Delta::Units).map(Self::By),
-            (true, Some(percent)) => percent.parse().map(Delta::Percent).map(Self::By),
+        let amount = if !typed.starts_with(['+', '-']) {
+            typed.parse().map(Self::Exactly)
+        } else if let Some(percent) = typed.strip_suffix('%') {
+            percent.parse().map(Delta::Percent).map(Self::By)
+        } else {
+            typed.parse().map(Delta::Units).map(Self::By)
         };
         amount.map_err(|_| NotAnAmount)
     }

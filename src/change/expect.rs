@@ -1,4 +1,4 @@
-//! What a resource should read like once a step has succeeded.
+//! This module checks that a resource has the state that a step should have given it.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,7 @@ use crate::text;
 
 pub(super) const SOAKING: &str = "NODE_POOL_SOAKING";
 
+/// Describes one condition that should hold once a step has succeeded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Expect {
@@ -34,7 +35,7 @@ impl Expect {
         }
     }
 
-    /// How the cluster falls short, if it does.
+    /// Describes how the cluster fails this condition, or returns `None` if the condition holds.
     pub fn unmet(&self, cluster: &Cluster, target: &ResourceId) -> Option<String> {
         let presence = |what: &str, name: &str, wanted: bool, found: bool| {
             (found != wanted)
@@ -65,7 +66,7 @@ impl Expect {
                         text::join(zones.iter().map(|z| z.1), " + ")
                     )
                 }),
-                // Without Compute, this is the only trace: a manual resize overwrites it.
+                // Without Compute access, `initialNodeCount` is the only evidence: a manual resize overwrites it.
                 None => (pool.document.count("initialNodeCount").unwrap_or(0) != *count)
                     .then(|| "its size can't be read".into()),
             },

@@ -1,4 +1,4 @@
-//! The journal read back: one entry for each step that was attempted.
+//! This module reads the journal back as one entry for each attempted step, and works out how to undo a change.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use super::{Change, ChangeId, Guard, Outcome, OutcomeKind};
 use crate::checks::{Leftover, LeftoverKind};
 use crate::fleet::{ClusterView, OperationId, ResourceId};
 
+/// Combines the journal lines of one attempted step.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub id: ChangeId,
@@ -23,7 +24,7 @@ pub struct Entry {
     pub outcome: Option<Outcome>,
 }
 
-/// Who made a change: the person on their machine, and the Google account that they acted as.
+/// Identifies who made a change: their `user@host`, and the Google account that they used.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Author {
     pub user: String,
@@ -35,7 +36,7 @@ impl Entry {
         Author { user: self.intent.user.clone(), account: self.intent.account.clone() }
     }
 
-    /// Returns the budget that the step gave another rule, and that rule as its plan showed it.
+    /// Returns the id of the PDB that the step changed, and its new rule as the plan showed it.
     fn budget_rule(&self) -> Option<(&str, &str)> {
         let Undo::By { change: Change::SetBudget(budget, _), .. } = &self.intent.undo else { return None };
         Some((budget, &self.intent.edits.first()?.after))
@@ -53,13 +54,13 @@ impl Entry {
         self.may_have_applied() && self.intent.expect.iter().any(is_addition)
     }
 
-    /// What a filter's words are looked for in.
+    /// Returns the text that a filter searches.
     pub fn words(&self) -> String {
         let Intent { user, what, reason, .. } = &self.intent;
         format!("{} {user} {what} {} {}", self.id, self.state(), crate::text::join(reason, ""))
     }
 
-    /// The outcome or, while there is none, how far it is known to have got.
+    /// Returns the outcome or, while there is none, how far the step is known to have got.
     pub fn state(&self) -> String {
         match &self.outcome {
             Some(outcome) => outcome.kind.to_string(),
@@ -68,17 +69,18 @@ impl Entry {
     }
 }
 
+/// Holds the parsed journal.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// Oldest first.
     pub entries: Vec<Entry>,
-    /// The numbers of lines that are torn, or in a newer format.
+    /// The numbers of lines that are truncated or in a newer format.
     pub skipped: Vec<usize>,
 }
 
-/// `None` if it is torn, or from a newer fleetglass.
+/// Returns `None` if the line is truncated or was written by a newer fleetglass.
 fn read_line(bytes: &[u8]) -> Option<Line> {
-    // Nearly every line is current, and is read in one pass.
+    // Nearly every line is in the current format, so try parsing without migrations first.
     match serde_json::from_slice::<Line>(bytes) {
         Ok(line) if line.version == FORMAT.version() => Some(line),
         _ => FORMAT.read(serde_json::from_slice(bytes).ok()?).ok(),
@@ -140,18 +142,18 @@ impl History {
         self.entries.iter().filter(move |entry| entry.id == *id)
     }
 
-    /// The steps of every attempt to undo a change.
+    /// Returns the steps of every attempt to undo a change.
     fn undoing<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
         self.entries.iter().filter(move |entry| entry.intent.undoes.as_ref() == Some(id))
     }
 
-    /// Steps run in order, so an attempt is whole once its last has succeeded.
+    /// Steps run in order, so an undo is complete once its last step has succeeded.
     pub fn is_undone(&self, id: &ChangeId) -> bool {
         self.undoing(id)
             .any(|entry| entry.step == entry.intent.steps && entry.ended_as(OutcomeKind::Succeeded))
     }
 
-    /// Whether the step is of a change that is neither undone nor itself an undo.
+    /// Returns true if the step may have been applied on `endpoint`, and its change is neither undone nor itself an undo.
     fn stands(&self, entry: &Entry, endpoint: &str) -> bool {
         entry.intent.endpoint == endpoint
             && entry.intent.undoes.is_none()
@@ -159,7 +161,7 @@ impl History {
             && !self.is_undone(&entry.id)
     }
 
-    /// Returns the budgets whose latest standing change loosened them.
+    /// Returns the PDBs that were loosened by the latest change to them that is still in effect.
     pub fn loosened_budgets(&self, endpoint: &str) -> Vec<Leftover> {
         let mut latest = BTreeMap::new();
         for entry in &self.entries {
@@ -178,8 +180,8 @@ impl History {
         latest.into_iter().map(leftover).collect()
     }
 
-    /// The inverse of a change, or of the latest by `me` that stands. It is planned and guarded like any other.
-    /// `restored` are the changes that a job's restoration has made or put back, which are undone only by their id.
+    /// Returns the inverse of change `id`, or of the latest change by `me` that is still in effect. It is planned and guarded as usual.
+    /// `restored` lists the changes that a job's restoration made or reverted, which can be undone only by id.
     pub fn undo(
         &self,
         id: Option<&str>,
@@ -208,7 +210,7 @@ impl History {
         }
         let succeeded = self.steps_of(id).filter(|step| step.ended_as(OutcomeKind::Succeeded));
         let tried: Vec<&Entry> = self.undoing(id).filter(|step| step.may_have_applied()).collect();
-        // A setting that was put back to no fixed default may read as anything now.
+        // An earlier undo may have unset a setting that has no fixed default. It can now have any value, so it isn't checked.
         let is_past_checking = |left: &Expect| {
             let edits = |step: &&Entry| step.intent.edits.iter().any(|edit| left.is_about_field(&edit.field));
             let checks = |step: &&Entry| step.intent.expect.iter().any(|tried| tried.is_about_same(left));
@@ -236,7 +238,7 @@ impl History {
         for step in self.steps_of(id).filter(|step| step.may_have_applied()) {
             inverse = Some(match (inverse, step.intent.undo.clone()) {
                 (_, Undo::Impossible(reason)) => return Err(NoUndo::Impossible { id: id.clone(), reason }),
-                // The inverses of `set` steps add up. Otherwise the last, which brings a pool back, covers those before.
+                // The inverses of `Set` steps are merged. Otherwise the last inverse, which recreates a pool, covers the earlier steps.
                 (Some((_, Change::Set(earlier))), Undo::By { resource, change: Change::Set(later) }) => {
                     (resource, Change::Set([earlier, later].concat()))
                 }
@@ -247,6 +249,7 @@ impl History {
     }
 }
 
+/// Explains why a change can't be undone.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum NoUndo {
     #[error(
@@ -265,26 +268,26 @@ pub enum NoUndo {
     NeverApplied(ChangeId),
 }
 
-/// What the journal knows about a change that is being undone.
+/// Holds what the journal knows about a change that is being undone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undoing {
     pub of: ChangeId,
     pub author: Author,
     pub at: Timestamp,
     pub(super) cordons: Cordons,
-    /// A budget's id, and the rule that the change gave it.
+    /// The id of the PDB that the change edited, and the rule that it set.
     budget_rule: Option<(String, String)>,
     resource: ResourceId,
-    /// How the change left things.
+    /// The state that the change's successful steps left behind.
     left: Vec<Expect>,
-    /// What earlier attempts to undo it were after.
+    /// The state that earlier undo attempts tried to reach.
     tried: Vec<Expect>,
-    /// An earlier attempt got part of the way.
+    /// An earlier undo attempt may have been partly applied.
     pub is_retry: bool,
 }
 
 impl Undoing {
-    /// What someone else has changed since. A thing that an earlier attempt put back is not that.
+    /// Describes what someone else has changed since, ignoring anything that an earlier undo attempt reverted.
     pub(super) fn disturbance(&self, view: &ClusterView) -> Option<String> {
         if let Some((id, rule)) = &self.budget_rule {
             let budget =

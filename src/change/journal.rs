@@ -1,4 +1,4 @@
-//! The journal as it is stored: one JSON line for each event. docs/formats.md describes it.
+//! This module stores the journal as one JSON line for each event. docs/formats.md describes the format.
 
 use std::io;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
 
 pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
 
-/// Names one confirmed plan. Its steps share it.
+/// Identifies one confirmed plan. All of its steps share the id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ChangeId(String);
@@ -46,6 +46,7 @@ impl ChangeId {
     }
 }
 
+/// Represents one line of the journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Line {
     pub version: u32,
@@ -57,31 +58,33 @@ pub(super) struct Line {
     pub event: Event,
 }
 
+/// Records one stage in the life of a step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub(super) enum Event {
-    /// On disk before the request leaves.
+    /// Written before the request is sent.
     Intent(Box<Intent>),
-    /// GKE has the request.
+    /// GKE has accepted the request, or work through the Kubernetes API is about to start.
     Sent {
         operation: Option<OperationId>,
     },
     Outcome(Outcome),
 }
 
+/// Records what a step is about to do, with enough detail to find, verify and undo it after a crash.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Intent {
     /// `user@host`.
     pub user: String,
     pub account: String,
-    /// Only an instance that talks to the same GKE takes an entry up again.
+    /// The GKE API endpoint. Only a process that uses the same endpoint resumes or undoes the entry.
     pub(super) endpoint: String,
     pub resource: ResourceId,
     pub what: String,
     pub steps: usize,
     pub edits: Vec<Edit>,
     pub accepted: Vec<Guard>,
-    /// It is absent for a step that can't hurt Pods.
+    /// Absent for a step that can't disrupt Pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads_checked: Option<bool>,
     /// The nodes that a drain empties, whoever cordoned them.
@@ -96,11 +99,11 @@ pub struct Intent {
     pub(super) undo: Undo,
 }
 
-/// How to tell whether a request arrived, if its reply never does.
+/// Describes how to tell whether a request arrived, if its reply is lost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Trace {
-    /// It starts an operation, newer by GKE's own clock than the newest ones seen just before sending.
+    /// The request starts an operation that is newer, by GKE's clock, than the newest ones seen just before sending.
     NewOperation {
         on: ResourceId,
         kind: Option<OperationKind>,
@@ -108,42 +111,45 @@ pub(super) enum Trace {
         seen: Vec<OperationId>,
     },
     Cancels(OperationId),
-    /// It shows only in the resource.
+    /// The request starts no operation, so only the resource shows its effect.
     Resource,
-    /// It is work that we do inside the cluster, and so it ends when we do.
+    /// This process does the work through the Kubernetes API, so the work stops if the process does.
+    #[serde(rename = "inside")]
     Inside,
-    /// This VM leaves the pool's groups.
+    /// The named VM leaves the pool's instance groups.
     VmDeletion(String),
 }
 
+/// Classifies how a step ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum OutcomeKind {
-    /// The operation ended well, and the resource reads as planned.
+    /// The operation succeeded, and the resource reads as planned.
     Succeeded,
-    /// The operation ended badly. Part of it may have been done.
+    /// The operation failed. Part of it may have been done.
     Failed,
-    /// GKE turned the request down, or never got it. Nothing changed.
+    /// GKE rejected the request, or never got it. Nothing changed.
     NotApplied,
-    /// It is over, but the resource does not show what was planned, or nothing shows what happened.
+    /// The step is over, but the resource doesn't read as planned, or nothing shows what happened.
     Unconfirmed,
-    /// Whoever was cordoning or draining stopped part way.
+    /// The process that was cordoning or draining stopped part way.
     Interrupted,
-    /// A guard stopped it on the last read. Never journalled, like the two below.
+    /// A guard stopped the step at the recheck. This variant and the two below are never journalled.
     Blocked,
-    /// GKE has it, and it was left running.
+    /// GKE accepted the request, and the operation was left running.
     Started,
-    /// GKE could not be asked. The entry stays open.
+    /// GKE could not be queried. The journal entry stays open.
     Unknown,
 }
 
+/// Reports how a step ended, with a message for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     #[serde(rename = "outcome")]
     pub kind: OutcomeKind,
     pub detail: String,
-    /// Why a request was turned down, or never sent. It is not journalled.
+    /// Why the request was rejected or never sent. Not journalled.
     #[serde(skip)]
     pub cause: Option<Cause>,
 }
@@ -154,6 +160,7 @@ impl OutcomeKind {
     }
 }
 
+/// Reports a failure to read the journal or to lock a change.
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
     #[error("Can't read the journal {}: {source}.", path.display())]
@@ -164,7 +171,7 @@ pub enum JournalError {
 
 const LOG: &str = "journal";
 
-/// Everything here blocks.
+/// Appends to and reads the log of changes. Its I/O is blocking.
 #[derive(Clone, Debug)]
 pub struct Journal {
     depot: Depot,
@@ -196,12 +203,12 @@ impl Journal {
         Ok(History::parse(&bytes))
     }
 
-    /// Held from the last read of a cluster until its request is answered. `None` if another instance holds it.
+    /// Takes the lock that is held from the last read of a cluster until the request is answered. Returns `None` if it is taken.
     pub(super) fn right_to_send(&self, cluster: &ClusterId) -> io::Result<Option<Lock>> {
         self.depot.try_lock(&format!("sending/{}", cluster.file_name()))
     }
 
-    /// Held by whoever follows a change. `None` if a running instance already does.
+    /// Takes the lock that is held while following a change. Returns `None` if a running process holds it.
     pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Lock>> {
         self.depot.try_passing_lock(&format!("following/{}", id.file_name()))
     }

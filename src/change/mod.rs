@@ -1,5 +1,5 @@
-//! The one way to write: a [`Change`] becomes a [`Plan`], a plan passes its guards and is confirmed,
-//! and only the [`Executor`] can send it.
+//! This module is the only way to write to a cluster. A [`Change`] becomes a [`Plan`], the plan passes its guards and is confirmed,
+//! and then the [`Executor`] sends it.
 
 mod action;
 mod boundary;
@@ -48,13 +48,13 @@ use crate::fleet::workloads::{Allowance, Name, Strength};
 use crate::fleet::{VersionPrefix, catalogue};
 use crate::poll::cloud::Wants;
 
-/// What someone wants done to a cluster or pool. The journal stores these for undo, so the
-/// serialised form is part of its format.
+/// Describes what the user wants done to a cluster or pool.
+/// The journal stores changes for undo, so the serialised form is part of its format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
     Resize(Count),
-    /// To the newest valid match or, with `None`, the best target.
+    /// Upgrades to the newest valid version that matches or, with `None`, to the default target.
     Upgrade(Option<VersionPrefix>),
     Set(Vec<Assignment>),
     /// Closes the kubelet read-only port at the level that governs the target.
@@ -67,10 +67,10 @@ pub enum Change {
         count: Option<Count>,
         edits: Vec<Assignment>,
     },
-    /// Creates a deleted pool again, from its document.
+    /// Recreates a deleted pool from its API document.
     RestorePool(Value),
     DeletePool,
-    /// Deletes a pool, having first set it to respect disruption budgets while it goes.
+    /// Sets a pool to respect PodDisruptionBudgets during deletion, and then deletes it.
     RetirePool,
     CancelUpgrade,
     ResumeUpgrade,
@@ -78,19 +78,19 @@ pub enum Change {
         respect_budgets: bool,
     },
     EndSoak,
-    /// The named nodes or, with none, all of the pool's.
+    /// Cordons the named nodes, or all of the pool's nodes if the list is empty.
     Cordon(Vec<Name>),
     Uncordon(Vec<Name>),
-    /// Uncordons those of these nodes that are still there. It undoes a cordon or a drain.
+    /// Undoes a cordon or drain. Unlike `Uncordon`, it skips nodes that no longer exist.
     Release(Vec<Name>),
     Drain(Draining),
     /// Drains the nodes, and deletes their VMs.
     RemoveNodes(Draining),
-    /// That of a node that is drained.
+    /// Deletes the VM of a drained node.
     DeleteVm(Name),
-    /// Gives a disruption budget, named `NAMESPACE/NAME`, another rule.
+    /// Sets `minAvailable` or `maxUnavailable` on the PodDisruptionBudget named `NAMESPACE/NAME`.
     SetBudget(String, Allowance),
-    /// The inverse of a journalled change, with how that change left things. It is never stored.
+    /// Applies the inverse of a journalled change. This variant is never stored.
     #[serde(skip)]
     Undo {
         undoing: Box<Undoing>,
@@ -98,28 +98,31 @@ pub enum Change {
     },
 }
 
+/// Describes a drain: which nodes to empty, and what to carry over from earlier attempts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Draining {
-    /// With none, all of the pool's.
+    /// An empty list means all of the pool's nodes.
     pub nodes: Vec<Name>,
-    /// The nodes are those of a review, so one may have gone since, and no other is taken.
+    /// `nodes` is the list that the user reviewed: nodes that have since gone are skipped, and no others are added.
     pub is_pinned: bool,
-    /// Those that this drain has cordoned, in any attempt.
+    /// The nodes that this drain has cordoned, in any attempt.
+    #[serde(rename = "ours")]
     pub ours: Vec<Name>,
     pub give_up_seconds: Option<u64>,
-    /// It is a replacement's drain, which empties its pool whichever nodes that has by then.
+    /// The drain is part of a pool replacement, so it empties whichever nodes the pool has when it runs.
     #[serde(rename = "awaits_ready")]
     pub is_migration: bool,
     /// The nodes are deleted afterwards.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_removal: bool,
-    /// The moved workloads as they were before the first attempt. It waits for each to have as many Ready Pods again.
+    /// Each evicted workload's Ready Pod count before the first attempt. The drain waits for these counts to recover.
+    #[serde(rename = "strengths")]
     pub strengths: Vec<Strength>,
 }
 
 impl Change {
-    /// What its plan goes by, of the optional sources.
+    /// Returns the optional data needed to plan this change.
     pub fn wants(&self) -> Wants {
         let sets = |edits: &[Assignment], paths: &[&str]| {
             let mut settings = edits.iter().filter_map(|edit| catalogue::find(catalogue::POOL, &edit.path));
@@ -135,7 +138,7 @@ impl Change {
         }
     }
 
-    /// Whether it is done inside the cluster, and so can't be planned without reading its workloads.
+    /// Returns true if the change acts on nodes or PDBs, and so can't be planned without reading the cluster's workloads.
     pub fn is_inside(&self) -> bool {
         match self {
             Self::Undo { inverse, .. } => inverse.is_inside(),
@@ -146,7 +149,7 @@ impl Change {
     }
 }
 
-/// `PATH=VALUE`, as typed. `PATH=null` has no value, and returns the setting to its default.
+/// Holds a `PATH=VALUE` argument as typed. `PATH=null` has no value, and resets the setting to its default.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     pub path: String,
@@ -174,6 +177,7 @@ impl Assignment {
     }
 }
 
+/// Reports that an argument is not of the form `PATH=VALUE`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("expected PATH=VALUE, such as pids-limit=4096, or PATH=null for the default")]
 pub struct NotAnAssignment;

@@ -1,4 +1,4 @@
-//! A change worked out against a fresh view, and judged.
+//! This module turns a change into a plan: it drafts the steps against a fresh view of the cluster, and runs the guards on them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::fleet::cloud::{Cloud, NoPrice};
 use crate::fleet::workloads::{Impact, Name};
 use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
 
+/// A `Plan` holds the steps that would carry out a change, and the guards' verdicts on them.
 #[derive(Clone, Debug)]
 pub struct Plan {
     target: ResourceId,
@@ -30,16 +31,16 @@ pub struct Plan {
     amendment: Option<Box<Amendment>>,
     room: Option<Room>,
     cost: Option<Result<Cost, NoPrice>>,
-    /// What it was told by the optional sources. The last look before sending goes by the same.
+    /// The optional cloud data that the plan was made with. The recheck before sending reuses it.
     pub(super) cloud: Arc<Cloud>,
 }
 
-/// A plan with no block, whose every risk someone has accepted. There is no other way to get one.
+/// Proves that a plan has no block and that all its risks were accepted. Only `Plan::confirm` and `Plan::confirm_risks` create one.
 #[derive(Debug)]
 pub struct Confirmed(Plan);
 
 impl Plan {
-    /// An error means that the change makes no sense as asked. One that is merely unsafe gives a blocked plan.
+    /// Returns an error if the change makes no sense as asked. A change that is merely unsafe gives a blocked plan.
     pub fn new(
         target: &ResourceId,
         change: &Change,
@@ -95,7 +96,7 @@ impl Plan {
             },
             _ => Self::new(target, inverse, view, policy)?,
         };
-        // A setting reads as changed from the start, so a failed undo of one leaves only nodes to recreate.
+        // GKE reports a new setting before it recreates the nodes, so retrying a failed undo may only need to resume the recreation.
         let pool = target.pool.as_ref().and_then(|name| view.cluster.pool(name));
         let is_half_done = pool.is_some_and(|pool| view.is_half_upgraded(pool));
         if undoing.is_retry && is_half_done && plan.steps.is_empty() && !plan.is_blocked() {
@@ -131,9 +132,11 @@ impl Plan {
         &self.others_cordons
     }
 
-    /// Each step is planned on the cluster as the steps before it will leave it.
+    /// Plans each step against the cluster as the earlier steps will leave it.
     fn add_steps(&mut self, change: &Change, mut view: ClusterView, policy: &Policy) -> Result<(), Stop> {
-        guards::autopilot(&Subject::new(&self.target, &view)?, change).map_or(Ok(()), Err)?;
+        if let Some(stop) = guards::autopilot(&Subject::new(&self.target, &view)?, change) {
+            return Err(stop);
+        }
         let (began, start) = (std::time::Instant::now(), view.cluster.clone());
         for part in draft::split(&Subject::new(&self.target, &view)?, change)? {
             let subject = Subject::new(&self.target, &view)?;
@@ -157,22 +160,22 @@ impl Plan {
         Ok(())
     }
 
-    /// The view as this plan will leave them.
+    /// Returns the view as it will be once every step has run.
     pub fn after(&self, view: &ClusterView) -> ClusterView {
         self.steps.iter().fold(view.clone(), |view, step| step.leave(&view))
     }
 
-    /// Returns what the view must hold for this plan to be judged in full.
+    /// Returns the data that the view must hold for all guards to run.
     pub fn required_data(&self) -> RequiredData {
         self.required
     }
 
-    /// Whether it resizes a pool, and so can show the pool's load if the workloads are read.
+    /// Returns true if the plan resizes a pool, and so can show the pool's load if the workloads are read.
     pub fn is_resize(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
     }
 
-    /// Whether it would say more with quotas, machine types, prices or insights.
+    /// Returns true if quotas, machine types, prices or insights could add anything to the plan.
     pub fn would_use_cloud(&self) -> bool {
         let has_no_bearing = |step: &Step| {
             use Effect::*;
@@ -184,17 +187,17 @@ impl Plan {
         !self.steps.iter().all(has_no_bearing)
     }
 
-    /// What to change in the Terraform code or the manifest that owns its target.
+    /// Returns the matching edit to the Terraform code or manifest that owns the target.
     pub fn amendment(&self) -> Option<&Amendment> {
         self.amendment.as_deref()
     }
 
-    /// `None` if it adds no node.
+    /// Returns the quota and Pod addresses needed, or `None` if the plan adds no node.
     pub fn room(&self) -> Option<&Room> {
         self.room.as_ref()
     }
 
-    /// `None` if nobody asked for the prices.
+    /// Returns `None` if prices were not requested.
     pub fn cost(&self) -> Option<&Result<Cost, NoPrice>> {
         self.cost.as_ref()
     }
@@ -203,12 +206,12 @@ impl Plan {
         self.is_inside
     }
 
-    /// That of its last step that takes nodes away.
+    /// Returns the workload impact of the last step that removes nodes.
     pub fn impact(&self) -> Option<&Impact> {
         self.steps.iter().rev().find_map(|step| step.impact.as_deref())
     }
 
-    /// Whether a step must be checked against the workloads again, just before it is sent.
+    /// Returns true if the step must be checked against the workloads again just before it is sent.
     pub(super) fn relies_on_workloads(&self, step: &Step) -> bool {
         step.change.is_inside() || (self.saw_workloads && step.required.needs_workloads())
     }
@@ -217,12 +220,12 @@ impl Plan {
         &self.target
     }
 
-    /// Empty when things are already as asked, or when a block left nothing to show.
+    /// Returns no steps if nothing needs to change, or if the change was blocked before a step was drafted.
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
 
-    /// Blocks first, then risks, then notes.
+    /// Returns blocks first, then risks, then notes.
     pub fn verdicts(&self) -> &[Verdict] {
         &self.verdicts
     }
@@ -244,7 +247,7 @@ impl Plan {
         risks.flat_map(|verdict| verdict.risks_on(&self.target)).collect()
     }
 
-    /// The blocks, and the risks that are not accepted.
+    /// Returns the blocks, and the risks that are not accepted.
     fn unless(&self, is_accepted: impl Fn(&Verdict) -> bool) -> Vec<Verdict> {
         let objects = |verdict: &&Verdict| match verdict.level {
             Level::Block => true,
@@ -254,12 +257,12 @@ impl Plan {
         self.verdicts.iter().filter(objects).cloned().collect()
     }
 
-    /// For someone who is looking at this plan, a guard's name says which risks are meant.
+    /// Returns the blocks and unaccepted risks. Accepting a guard covers all its risks, since the user is looking at this plan.
     pub fn objections(&self, accepted: &BTreeSet<Guard>) -> Vec<Verdict> {
         self.unless(|verdict| accepted.contains(&verdict.guard))
     }
 
-    /// For consent that was given earlier, to another plan.
+    /// Like `objections`, but for consent that was given to an earlier plan, which covers only the same risks.
     pub(super) fn objections_beyond(&self, accepted: &BTreeSet<Risk>) -> Vec<Verdict> {
         self.unless(|verdict| verdict.risks_on(&self.target).iter().all(|risk| risk.is_among(accepted)))
     }

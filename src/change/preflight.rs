@@ -1,4 +1,4 @@
-//! Which nodes a step takes away, and so what it does to the workloads.
+//! This module works out which nodes a step removes, and how that affects the workloads.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{Change, RequiredData, Step, WorkloadNeed};
 use crate::fleet::workloads::{Impact, Loss, Node, Scene, Sizing, Whole};
 use crate::fleet::{Location, Pool, Strategy};
 
-/// Returns what must be read for the step to be judged.
+/// Returns the data that the guards need to check the step.
 pub fn required_data(subject: &Subject, step: &Step) -> RequiredData {
     let workloads = if step.change.is_inside() {
         WorkloadNeed::ToPlan
@@ -26,7 +26,7 @@ pub fn required_data(subject: &Subject, step: &Step) -> RequiredData {
     RequiredData { workloads, deprecations }
 }
 
-/// Whether the step gives running nodes a taint that keeps Pods off, or takes away a label that Pods may select.
+/// Returns true if the step gives running nodes a taint that keeps Pods off, or removes a label that Pods may select.
 pub fn restricts_scheduling(subject: &Subject, step: &Step) -> bool {
     let Some((before, after)) = subject.pool.zip(pool_after(subject, step)) else { return false };
     if step.effect != Effect::InPlace || before.size.total() == Some(0) {
@@ -60,7 +60,7 @@ pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
     }
 }
 
-/// Gives the step its impact and its sizing, if the workloads were read.
+/// Sets `step.impact` and `step.sizing`, if the workloads were read.
 pub fn assess(subject: &Subject, step: &mut Step) {
     let Some(whole) = subject.view.workloads().and_then(|workloads| workloads.whole().ok()) else { return };
     let loss = loss(subject, step, whole).filter(|_| takes_nodes(subject, step));
@@ -73,7 +73,7 @@ pub fn assess(subject: &Subject, step: &mut Step) {
     (step.impact, step.sizing) = (impact.map(Arc::new), sizing);
 }
 
-/// How the step replaces the pool's nodes. Only a version or an image goes by the pool's own strategy.
+/// Returns how the step replaces the pool's nodes. GKE uses blue-green only for a version or image change.
 pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
     match (&step.effect, pool.strategy()) {
         (Effect::Recreate { own_strategy: false }, Strategy::BlueGreen { .. }) => pool.surge(),
@@ -81,10 +81,10 @@ pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
     }
 }
 
-/// Whether GKE waits for disruption budgets at all.
+/// Returns true if GKE waits for PodDisruptionBudgets at all during this step.
 pub fn heeds_budgets(subject: &Subject, step: &Step) -> bool {
     match step.effect {
-        // Whether it does for a zone that is taken away is not documented.
+        // GKE doesn't document whether it waits when a zone is removed.
         Effect::EndSoak | Effect::Zones => false,
         Effect::DeletePool => subject
             .pool

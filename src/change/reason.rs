@@ -1,4 +1,4 @@
-//! Why a change is made, in its maker's words.
+//! This module holds the reason that a user gives for a change.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,11 +6,12 @@ use crate::text;
 
 const LONGEST: usize = 500;
 
-/// A ticket or a sentence, on one line.
+/// Holds the user's reason for a change, such as a ticket or a sentence, on one line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Reason(String);
 
+/// Explains why a reason was rejected.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotAReason {
     #[error("a reason can't be blank")]

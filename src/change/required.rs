@@ -1,7 +1,6 @@
-//! What must be read, besides a cluster's document, before a plan can be judged.
+//! This module describes what must be read, besides the cluster's document, before the guards can check a plan.
 
-/// The data that a plan, or one of its steps, is judged on. A front end plans once to learn this,
-/// reads it, and plans again.
+/// Lists the data that the guards need for a plan or step. A front end plans once to learn this, reads the data, and plans again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequiredData {
     pub workloads: WorkloadNeed,
@@ -9,24 +8,24 @@ pub struct RequiredData {
     pub deprecations: bool,
 }
 
-/// How much a step depends on the cluster's nodes, Pods and PodDisruptionBudgets.
+/// Describes how much a step depends on the cluster's nodes, Pods and PodDisruptionBudgets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkloadNeed {
-    /// The step can't hurt a Pod.
+    /// The step can't disrupt a Pod.
     #[default]
     None,
-    /// The step can evict Pods, or keep them from returning.
+    /// The step can evict Pods, or keep them from being rescheduled.
     ToJudge,
-    /// The step is made through the Kubernetes API, so it can't be planned without them.
+    /// The step uses the Kubernetes API, so it can't be planned without the workloads.
     ToPlan,
 }
 
-/// Whether the user lets plans read workloads.
+/// Records whether the user lets plans read workloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WorkloadAccess {
     #[default]
     Allowed,
-    /// The config turns them off, so only a change such as a drain reads them.
+    /// The config turns workloads off, so they are read only for a change that needs them, such as a drain.
     OffByDefault,
     /// `--no-workloads` was given, or the fleet is a saved one.
     Forbidden,
@@ -51,7 +50,7 @@ impl RequiredData {
         self.workloads != WorkloadNeed::None
     }
 
-    /// Returns all that either of the two requires.
+    /// Returns the union of both requirements.
     pub fn and(self, other: Self) -> Self {
         Self {
             workloads: self.workloads.max(other.workloads),

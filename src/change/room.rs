@@ -1,4 +1,4 @@
-//! The quota and the Pod addresses that a plan needs, against what is left.
+//! This module compares the quota and Pod addresses that a plan needs with what is available.
 
 use super::draft::Subject;
 use super::step::Effect;
@@ -7,29 +7,30 @@ use crate::fleet::cloud::{Demand, Footprint, Need};
 use crate::fleet::{Cause, ClusterView, Observed, Pool, Problem, Strategy, catalogue};
 use crate::text::{self, count};
 
+/// Holds the quota and Pod range that a plan needs for its new nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Room {
-    /// The most nodes that it creates before it has removed any, or for good.
+    /// The peak number of nodes that the plan adds, temporarily or permanently.
     pub nodes: u32,
-    /// `None` if nobody asked for the quotas.
+    /// `None` if quotas were not requested.
     pub quota: Option<Result<Vec<Need>, Problem>>,
-    /// How many more nodes the Pod range holds at the change's height. Below zero, so many don't fit.
+    /// How many more nodes the Pod range can hold at the peak. A negative number counts the nodes that don't fit.
     pub pod_range_spare: Option<i64>,
-    /// Only the autoscaler would add the nodes, and it may never.
+    /// Only the autoscaler would add the nodes, and it may never do so.
     pub is_potential: bool,
-    /// Some of them go again.
+    /// Some of the added nodes are temporary, such as surge nodes.
     is_passing: bool,
-    /// That of the plan's steps so far.
+    /// The combined quota use of the plan's steps so far.
     footprint: Footprint,
 }
 
-/// What a step does to the number of a pool's nodes.
+/// Describes how a step changes a pool's node count.
 struct Growth<'a> {
     before: Option<&'a Pool>,
     after: Option<&'a Pool>,
-    /// `None` where a size is unknown.
+    /// The node count as `[before, after]`, or `None` if either is unknown.
     sizes: Option<[u32; 2]>,
-    /// New nodes that run beside those that they replace.
+    /// The number of new nodes that run alongside the nodes that they replace.
     extra: u32,
 }
 
@@ -51,7 +52,7 @@ impl<'a> Growth<'a> {
         self.sizes.map_or(0, |[from, to]| to.saturating_sub(from)).saturating_add(self.extra)
     }
 
-    /// Other machines or disks take quota even with no node more.
+    /// Returns true if the step may need more quota. A new machine type or disk can need more even if no node is added.
     fn may_take_more(&self, step: &Step) -> bool {
         let is_hardware =
             |edit: &Edit| edit.field == catalogue::MACHINE || edit.field.starts_with("config.disk");
@@ -67,16 +68,18 @@ impl<'a> Growth<'a> {
         let unknown = || Problem::new(Cause::Incomplete, "The pool's size can't be read.", "");
         let [from, to] = self.sizes.ok_or_else(unknown)?;
         let lasting = new.times(to).minus(&old.times(from));
-        // The first round has only new nodes extra, and the last only old ones.
+        // In the first round of a replacement the extra nodes are all new ones, and in the last they are all old ones.
         Ok(Footprint { peak: new.times(self.extra).max(&lasting.plus(&old.times(self.extra))), lasting })
     }
 }
 
 fn extra_nodes(step: &Step, pool: &Pool) -> u32 {
     let largest_zone = pool.per_zone().and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
+    // Both sets of nodes already exist.
+    if pool.blue_green_phase().is_some() {
+        return 0;
+    }
     match preflight::strategy(step, pool) {
-        // Both sets of nodes are there already.
-        _ if pool.blue_green_phase().is_some() => 0,
         Strategy::Surge { surge, .. } => surge.min(largest_zone.unwrap_or(surge)),
         Strategy::BlueGreen { .. } if step.effect != Effect::RollBack => pool.size.total().unwrap_or(1),
         Strategy::BlueGreen { .. } | Strategy::Other(_) => 0,
@@ -84,7 +87,7 @@ fn extra_nodes(step: &Step, pool: &Pool) -> u32 {
 }
 
 impl Room {
-    /// Gives the step its footprint, and returns what the plan needs with it. `so_far` is for the steps before.
+    /// Sets `step.footprint`, and adds the step's needs to `so_far`, the needs of the earlier steps.
     pub(super) fn assess(so_far: Option<Self>, subject: &Subject, step: &mut Step) -> Option<Self> {
         let growth = Growth::of(subject, step);
         let (footprint, nodes, is_potential) =
@@ -131,22 +134,25 @@ impl Room {
             }
         };
         let unmet = text::join(needs.iter().filter(|need| need.is_unmet()).map(Need::in_words), "; ");
-        verdicts.extend((!unmet.is_empty()).then(|| match self.is_potential {
-            true => note(format!("To reach its maximum, it needs {unmet}."), "Ask for more quota."),
-            false => Guard::Quota.says(format!("It needs {unmet}."), self.remedy()),
-        }));
+        if !unmet.is_empty() {
+            verdicts.push(if self.is_potential {
+                note(format!("To reach its maximum, it needs {unmet}."), "Ask for more quota.")
+            } else {
+                Guard::Quota.says(format!("It needs {unmet}."), self.remedy())
+            });
+        }
         let unlisted =
             text::join(needs.iter().filter(|need| need.left.is_none()).map(|need| &need.metric), ", ");
-        verdicts.extend((!unlisted.is_empty()).then(|| {
-            note(
+        if !unlisted.is_empty() {
+            verdicts.push(note(
                 format!("Compute doesn't list {unlisted}, so what is left isn't known."),
                 "Look on the console's Quotas page.",
-            )
-        }));
+            ));
+        }
         verdicts
     }
 
-    /// Lasting growth beyond the range is `big-growth`'s to say.
+    /// Covers only temporary nodes. The `big-growth` guard reports permanent growth beyond the Pod range.
     fn range_verdict(&self) -> Option<Verdict> {
         let short = self.pod_range_spare.filter(|spare| self.is_passing && *spare < 0)?.unsigned_abs();
         let reason =

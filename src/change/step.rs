@@ -1,4 +1,4 @@
-//! One action of a plan, with everything needed to judge, show, verify and undo it.
+//! This module defines the steps that make up a plan.
 
 use std::sync::Arc;
 
@@ -11,28 +11,29 @@ use crate::fleet::cloud::Footprint;
 use crate::fleet::workloads::{Impact, Name, Sizing};
 use crate::fleet::{Cluster, ClusterView, OperationId, Pool, PoolId, ResourceId, Version};
 
+/// A `Step` is one action of a plan, with everything needed to check, show, verify and undo it.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// Plans to exactly this step, with nothing left to choose.
+    /// A fully resolved change: planning it again gives exactly this step.
     pub(super) change: Change,
     pub title: String,
     pub edits: Vec<Edit>,
-    /// What else the operator should know.
+    /// Extra notes for the operator.
     pub remarks: Vec<String>,
     pub action: Action,
-    /// Only where gcloud would do exactly the same.
+    /// The equivalent gcloud command, if one does exactly the same.
     pub gcloud: Option<String>,
-    /// Where the workloads were read, and it takes nodes away.
+    /// Set if the workloads were read and the step removes nodes.
     pub impact: Option<Arc<Impact>>,
-    /// Where they were read, for a resize.
+    /// Set if the workloads were read and the step is a resize.
     pub sizing: Option<Sizing>,
-    /// Nothing where the quotas were not read.
+    /// The quota that the step uses. Empty if the quotas were not read.
     pub footprint: Footprint,
     pub required: RequiredData,
     pub(super) effect: Effect,
-    /// What the step relies on. If a fresh read gives anything else, it is not sent.
+    /// Named values that the step relies on. If a fresh read gives different ones, the step is not sent.
     pub(super) basis: Vec<(&'static str, Value)>,
-    /// The cluster as it will be.
+    /// The cluster as it will be after the step.
     pub(super) after: Arc<Cluster>,
     pub(super) expect: Vec<Expect>,
     pub(super) undo: Undo,
@@ -51,7 +52,7 @@ impl Step {
         self.effect.replaces_nodes(&self.after)
     }
 
-    /// What puts its resource back, if anything can.
+    /// Returns the change that undoes this step, if there is one.
     pub fn inverse(&self) -> Option<&Change> {
         match &self.undo {
             Undo::By { change, .. } => Some(change),
@@ -59,7 +60,7 @@ impl Step {
         }
     }
 
-    /// The pool that it adds or changes, as it is and as it will be.
+    /// Returns the pool that the step adds or changes, as `[before, after]`.
     pub(super) fn pools<'a>(&'a self, target: &ResourceId, before: &'a Cluster) -> [Option<&'a Pool>; 2] {
         let name = match &self.effect {
             Effect::AddPool(id) => Some(&id.name),
@@ -68,7 +69,7 @@ impl Step {
         [before, &self.after].map(|cluster| cluster.pool(name?).map(|pool| &**pool))
     }
 
-    /// The view as the step will leave it.
+    /// Returns the view as it will be after the step.
     pub(super) fn leave(&self, view: &ClusterView) -> ClusterView {
         let after = view.with_cluster(self.after.clone());
         match (&self.effect, view.workloads()) {
@@ -78,6 +79,7 @@ impl Step {
     }
 }
 
+/// Describes one field's old and new value for display.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
     /// The API path.
@@ -99,7 +101,7 @@ impl Edit {
     }
 }
 
-/// What kind of thing a step does, which is what the guards go by.
+/// Classifies what a step does, so that the guards can tell whether they apply.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Effect {
     InPlace,
@@ -107,12 +109,12 @@ pub(super) enum Effect {
         total: u32,
     },
     Limits,
-    /// Adds zones to the pool, or takes some away.
+    /// Adds or removes zones of the pool.
     Zones,
     Management,
     PoolVersion(Version),
     ControlPlaneVersion(Version),
-    /// Replaces the target's nodes, by the pool's own strategy or else by surge.
+    /// Recreates the target's nodes, with the pool's upgrade strategy if `own_strategy` is set, and otherwise by surge.
     Recreate {
         own_strategy: bool,
     },
@@ -121,14 +123,14 @@ pub(super) enum Effect {
     DeletePool,
     Cancel(OperationId),
     EndSoak,
-    /// Or an uncordon.
+    /// Cordons or uncordons nodes.
     Cordon,
     Drain(Vec<Name>),
-    /// Changes a disruption budget's rule. It may loosen one whose Pods can't be counted.
+    /// Changes a PDB's rule. `may_loosen` is also set if the PDB's Pods can't be counted.
     Budget {
         may_loosen: bool,
     },
-    /// It leaves the pool with so many nodes.
+    /// Deletes one VM, which leaves the pool with `total` nodes.
     DeleteVm {
         total: u32,
     },
@@ -144,6 +146,7 @@ impl Effect {
     }
 }
 
+/// Records how to undo a step, or why it can't be undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Undo {
@@ -151,6 +154,6 @@ pub(super) enum Undo {
         resource: ResourceId,
         change: Change,
     },
-    /// With the reason.
+    /// Holds the reason.
     Impossible(String),
 }

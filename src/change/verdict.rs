@@ -1,4 +1,4 @@
-//! The guards by name, and what one says about a plan.
+//! This module names the guards, and defines the verdicts that they give on a plan.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,19 @@ use serde::{Deserialize, Serialize};
 use crate::fleet::ResourceId;
 use crate::text;
 
+/// Ranks how severe a verdict is, most severe first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// Can't be overridden.
+    /// A block can't be overridden.
     Block,
-    /// Needs the resource's name typed, or `--accept`.
+    /// The user must type the resource's name, or pass `--accept`.
     Risk,
     Note,
 }
 
+/// Names a safety check on a plan. The variants' doc comments are published in the generated guard reference.
 #[derive(
     Clone,
     Copy,
@@ -155,6 +157,7 @@ impl Guard {
     }
 }
 
+/// A `Verdict` is one guard's block, risk or note on a plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Verdict {
     pub guard: Guard,
@@ -162,12 +165,12 @@ pub struct Verdict {
     pub reason: String,
     /// What to do instead.
     pub remedy: String,
-    /// What is at stake, such as a budget's name. Consent to the risk covers only these.
+    /// The names of the things at risk, such as a PDB. Consent to the risk covers only these.
     #[serde(skip)]
     pub about: BTreeSet<String>,
 }
 
-/// What consent is given to: one guard's risk, on one subject.
+/// A `Risk` is the unit of consent: one guard's risk on one resource, optionally narrowed to one name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Risk {
     pub guard: Guard,
@@ -176,7 +179,7 @@ pub struct Risk {
 }
 
 impl Risk {
-    /// An exclusion, or protection, is the cluster's, whichever of its pools is changed.
+    /// Returns a risk that covers every name. Exclusions and protection belong to the cluster, whichever of its pools is changed.
     pub fn whatever_about(guard: Guard, target: &ResourceId) -> Self {
         let is_clusters = matches!(guard, Guard::Exclusion | Guard::Protected);
         let subject = if is_clusters { target.cluster.clone().into() } else { target.clone() };
@@ -197,7 +200,7 @@ impl Risk {
     }
 }
 
-/// The guards that refuse something. Where there is a block, the risks beside it don't matter.
+/// Lists the guards that refuse a change. If any guard blocks, the risks are left out.
 #[derive(Debug, thiserror::Error)]
 #[error("Refused by {}.", text::join(.guards, ", "))]
 pub struct Objections {
@@ -210,7 +213,7 @@ impl Objections {
         Self { level: Level::Block, guards: vec![Guard::ReadOnly] }
     }
 
-    /// A verdict may be graver than its guard usually is.
+    /// Uses each verdict's own level, which may be more severe than its guard's default.
     pub fn to(verdicts: &[Verdict]) -> Self {
         let level = verdicts.iter().map(|verdict| verdict.level).min().unwrap_or(Level::Risk);
         let gravest: BTreeSet<Guard> =
@@ -230,7 +233,7 @@ impl Verdict {
         Self { about: names.into_iter().map(|name| name.to_string()).collect(), ..self }
     }
 
-    /// Returns one risk for each thing that is at stake.
+    /// Returns one risk for each name in `about`, or a single risk if there are none.
     pub fn risks_on(&self, target: &ResourceId) -> Vec<Risk> {
         Risk::each_of(self.guard, target, &self.about)
     }

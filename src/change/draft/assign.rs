@@ -1,4 +1,4 @@
-//! Applies `PATH=VALUE` to a document.
+//! This module applies `PATH=VALUE` assignments to a cluster's or pool's API document.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ const PER_ZONE: [&str; 2] = ["autoscaling.minNodeCount", "autoscaling.maxNodeCou
 const TOTAL: [&str; 2] = ["autoscaling.totalMinNodeCount", "autoscaling.totalMaxNodeCount"];
 const BLUE_GREEN: &str = "upgradeSettings.blueGreenSettings";
 
-/// A document without the labels and taints that GKE adds by itself, and refuses to be sent.
+/// Returns the document without the sandbox labels and taints that GKE adds itself, and rejects in a request.
 pub fn own_document(document: &Document) -> Document {
     let mut value = document.value();
     if let Some(labels) = value.pointer_mut("/config/labels").and_then(Value::as_object_mut) {
@@ -25,7 +25,7 @@ pub fn own_document(document: &Document) -> Document {
     Document::new(value)
 }
 
-/// The setting that a path names, and the key within it for `labels.KEY` and `taints.KEY`.
+/// Returns the setting that a path names, and the key within it for `labels.KEY` and `taints.KEY`.
 pub fn resolve<'a>(
     settings: &'static [Setting],
     path: &'a str,
@@ -33,12 +33,12 @@ pub fn resolve<'a>(
     if let Some(setting) = catalogue::find(settings, path) {
         return Ok((setting, None));
     }
-    let keyed = settings.iter().filter(|setting| matches!(setting.kind, Kind::Labels | Kind::Taints));
-    let mut within = keyed.flat_map(|s| {
-        [s.path, s.alias].map(|name| Some((s, Some(path.strip_prefix(name)?.strip_prefix('.')?))))
-    });
-    if let Some(found) = within.find_map(|found| found) {
-        return Ok(found);
+    for setting in settings.iter().filter(|setting| matches!(setting.kind, Kind::Labels | Kind::Taints)) {
+        for name in [setting.path, setting.alias] {
+            if let Some(key) = path.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')) {
+                return Ok((setting, Some(key)));
+            }
+        }
     }
     let is_pool = std::ptr::eq(settings, catalogue::POOL);
     let (root, other, here, there) = if is_pool {
@@ -62,7 +62,7 @@ pub fn resolve<'a>(
     })
 }
 
-/// The document after the assignments, with whatever they imply.
+/// Returns the document with the assignments applied, along with any changes that they imply.
 pub fn apply(
     settings: &'static [Setting],
     before: &Document,
@@ -111,7 +111,7 @@ pub fn apply(
     Ok(Document::new(value))
 }
 
-/// Labels or taints with one key set or removed.
+/// Returns the labels or taints with one key set or removed.
 fn with_entry(
     setting: &Setting,
     current: Option<&Value>,
@@ -138,7 +138,7 @@ fn with_entry(
     Ok(current)
 }
 
-/// The two pairs of limits exclude each other, and turning autoscaling off clears everything.
+/// Per-zone and total limits are mutually exclusive, and turning autoscaling off clears all its settings.
 fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Result<(), Stop> {
     let [per_zone, total] = [PER_ZONE, TOTAL].map(|pair| pair.iter().any(|path| given.contains(path)));
     if lookup(pool, "autoscaling.enabled") != Some(&json!(true)) {
@@ -150,12 +150,14 @@ fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Resu
         return Err(invalid("Limits are either per zone or in total, not both.", "Give one pair."));
     } else if per_zone || total {
         let (old, new) = if total { (PER_ZONE, TOTAL) } else { (TOTAL, PER_ZONE) };
-        // A floor that isn't mentioned is carried over, not dropped.
+        // If the user gave no minimum, convert the old one instead of dropping it.
         if let Some(min) = lookup(pool, old[0]).and_then(Value::as_u64).filter(|min| *min > 0 && !min_named) {
             let zones = pool["locations"].as_array().map_or(1, Vec::len).max(1) as u64;
             put(pool, new[0], json!(if total { min * zones } else { min.div_ceil(zones) }));
         }
-        old.iter().for_each(|path| put(pool, path, Value::Null));
+        for path in old {
+            put(pool, path, Value::Null);
+        }
     }
     Ok(())
 }
@@ -163,13 +165,13 @@ fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Resu
 fn settle_strategy(pool: &mut Value, given: &[&str], surge_named: bool) -> Result<(), Stop> {
     let policy = format!("{BLUE_GREEN}.standardRolloutPolicy");
     let sizes = [format!("{policy}.batchNodeCount"), format!("{policy}.batchPercentage")];
-    match sizes.each_ref().map(|path| given.contains(&&**path)) {
-        [true, true] => {
-            return Err(invalid("A batch is either a count or a fraction, not both.", "Give one."));
-        }
-        [true, false] => put(pool, &sizes[1], Value::Null),
-        [false, true] => put(pool, &sizes[0], Value::Null),
-        [false, false] => {}
+    let [has_count, has_percentage] = sizes.each_ref().map(|path| given.contains(&&**path));
+    if has_count && has_percentage {
+        return Err(invalid("A batch is either a count or a fraction, not both.", "Give one."));
+    } else if has_count {
+        put(pool, &sizes[1], Value::Null);
+    } else if has_percentage {
+        put(pool, &sizes[0], Value::Null);
     }
     if given.iter().any(|path| path.starts_with(&policy)) {
         put(pool, &format!("{BLUE_GREEN}.autoscaledRolloutPolicy"), Value::Null);
@@ -191,7 +193,7 @@ fn settle_strategy(pool: &mut Value, given: &[&str], surge_named: bool) -> Resul
     Ok(())
 }
 
-/// The settings that differ between two documents.
+/// Returns the settings that differ between two documents.
 pub fn differences(
     settings: &'static [Setting],
     before: &Document,

@@ -1,4 +1,4 @@
-//! Giving a disruption budget another rule.
+//! This module drafts a change to a PodDisruptionBudget's `minAvailable` or `maxUnavailable`.
 
 use serde_json::json;
 

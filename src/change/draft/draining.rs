@@ -1,4 +1,4 @@
-//! Cordoning, draining and removing nodes.
+//! This module drafts the steps that cordon, drain and remove nodes.
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::fleet::{Group, Pool, Problem, Size};
 use crate::gcp::VmDeletion;
 use crate::text::{self, count};
 
-/// There is nothing to do without them, so it is no risk that could be accepted.
+/// These changes are impossible without the workloads, so this is a block rather than a risk that could be accepted.
 fn unread(why: impl ToString) -> Stop {
     Stop::Blocked(Verdict { level: Level::Block, ..Guard::WorkloadsUnknown.says(why.to_string(), "") })
 }
@@ -39,7 +39,7 @@ impl<'a> Subject<'a> {
             .collect())
     }
 
-    /// Those that are named or, with none, all of the pool's.
+    /// Returns the named nodes, or all of the pool's nodes if `names` is empty.
     fn chosen(&self, names: &[Name], verb: &'static str) -> Result<Vec<&'a Node>, Stop> {
         if names.is_empty() {
             let (pool, nodes) = (self.need_pool(verb)?, self.own_nodes()?);
@@ -64,7 +64,7 @@ impl<'a> Subject<'a> {
         Ok(self.own_nodes()?.into_iter().filter(|node| names.contains(&node.name)).collect())
     }
 
-    /// One by its name, and more by their number.
+    /// Describes a single node by its name, and several by their count.
     fn naming(&self, nodes: &[Name]) -> String {
         let what = if let [only] = nodes { only.to_string() } else { count(nodes.len(), "node") };
         format!("{what} of {}", self.id.short())
@@ -98,8 +98,10 @@ pub fn release(subject: &Subject, ours: &[Name]) -> Draft {
 }
 
 fn switch(subject: &Subject, chosen: &[&Node], is_cordoned: bool) -> Option<Step> {
-    let nodes = Some(names(chosen.iter().filter(|node| node.cordoned != is_cordoned)))
-        .filter(|all| !all.is_empty())?;
+    let nodes = names(chosen.iter().filter(|node| node.cordoned != is_cordoned));
+    if nodes.is_empty() {
+        return None;
+    }
     let (verb, change, inverse, edit) = match is_cordoned {
         true => (
             "Cordon",
@@ -132,7 +134,7 @@ fn lingering<'a>(whole: Whole<'a>, nodes: &[&Node]) -> Vec<&'a Pod> {
     whole.pods().filter(lingers).collect()
 }
 
-/// Those that an earlier attempt noted, and the other workloads on the nodes as they are now.
+/// Returns the Ready counts to wait for: those that an earlier attempt recorded, plus current ones for other workloads on the nodes.
 fn strengths(asked: &Draining, whole: Whole, nodes: &[&Node]) -> Vec<Strength> {
     // A Pod with a local volume can't move, and one with a topology spread may have to wait for its node to be deleted.
     let can_return = |pod: &&Pod| {
@@ -148,10 +150,10 @@ fn strengths(asked: &Draining, whole: Whole, nodes: &[&Node]) -> Vec<Strength> {
 
 pub fn drain(subject: &Subject, asked: &Draining) -> Draft {
     let chosen = if asked.is_pinned {
-        subject.still_there(&asked.nodes)
+        subject.still_there(&asked.nodes)?
     } else {
-        subject.chosen(&asked.nodes, "drain")
-    }?;
+        subject.chosen(&asked.nodes, "drain")?
+    };
     let whole = subject.whole()?;
     let (nodes, to_cordon) = (names(&chosen), names(chosen.iter().filter(|node| !node.cordoned)));
     let (strengths, now) = (strengths(asked, whole, &chosen), Muster::of(whole.pods()));
@@ -240,7 +242,7 @@ pub fn delete_vm(subject: &Subject, name: &Name) -> Draft {
     }))
 }
 
-/// The pool's groups, and the place among them of the node's.
+/// Returns the pool's instance groups, and the index of the one that holds the node.
 fn group_of<'p>(pool: &'p Pool, node: &Node) -> Result<(&'p [Group], usize), Stop> {
     let unknown =
         || invalid("The pool's instance groups can't be read.", "Reading them needs roles/compute.viewer.");

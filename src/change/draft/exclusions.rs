@@ -1,4 +1,4 @@
-//! Adding and removing maintenance exclusions.
+//! This module drafts the steps that add and remove maintenance exclusions.
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
@@ -102,7 +102,7 @@ fn edit(exclusion: &Exclusion, before: &str, after: &str) -> Edit {
     )
 }
 
-/// Sends the whole policy back, with its `resourceVersion`, and one entry set or, with null, removed.
+/// Returns a step that sends the whole maintenance policy, with its `resourceVersion`, and one exclusion set. Null removes it.
 fn with_entry(subject: &Subject, change: Change, title: String, name: &str, entry: Value) -> Step {
     let (before, exists) = (subject.document(), !entry.is_null());
     let others = before
@@ -126,7 +126,7 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
     let mut freezes: Vec<(Timestamp, Timestamp)> =
         freezes.filter_map(|exclusion| exclusion.start.zip(exclusion.end)).collect();
     freezes.sort();
-    // How much of the 92 days from `from` is frozen.
+    // Returns how much of the 92 days starting at `from` is frozen.
     let frozen = |from: Timestamp| {
         let stretches = freezes.iter().scan(SignedDuration::ZERO, |reached, (start, end)| {
             let (start, end) =
@@ -166,7 +166,7 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
     Err(invalid(reason, remedy))
 }
 
-/// Only an exclusion of all upgrades may end after support does. Gives what there is to say about one that is taken.
+/// Only an exclusion of all upgrades may outlast the minor's support. Returns a remark if it does, or if the end is unknown.
 fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, Stop> {
     let (cluster, now) = (subject.cluster(), subject.view.read_at());
     let minor = cluster.version.map(Version::minor);

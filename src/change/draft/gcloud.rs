@@ -1,14 +1,14 @@
-//! The gcloud command for a step.
+//! This module builds the gcloud command that is equivalent to a step.
 
 use crate::fleet::ResourceId;
 
-/// `gcloud container WORDS…` for the target's project and location, quoted for a shell.
+/// Builds `gcloud container WORDS…` for the target's project and location, quoted for a shell.
 fn container<'a>(id: &'a ResourceId, words: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let place = ["--location", id.cluster.location.as_str(), "--project", id.cluster.project.as_str()];
     shlex::try_join(["gcloud", "container"].into_iter().chain(words).chain(place)).ok()
 }
 
-/// `gcloud container clusters VERB CLUSTER`, with `--node-pool` for a pool.
+/// Builds `gcloud container clusters VERB CLUSTER`, with `--node-pool` for a pool.
 pub fn clusters(id: &ResourceId, verb: &str, flags: &[&str]) -> Option<String> {
     let pool = id.pool.iter().flat_map(|pool| ["--node-pool", pool]);
     container(id, ["clusters", verb, &id.cluster.name].into_iter().chain(pool).chain(flags.iter().copied()))

@@ -1,10 +1,11 @@
-//! The ways in which a change can make no sense as asked.
+//! This module defines the usage errors of a change.
 
 use std::sync::Arc;
 
 use crate::fleet::{ClusterId, NotAnId, Port};
 use crate::text::{self, Suggestion};
 
+/// Explains why a change makes no sense as asked. A change that is merely unsafe gets a blocking verdict instead.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Misuse {
     #[error("{cluster} is a cluster. Name the pool to {verb}: {}.", text::join(.pools, ", "))]
@@ -28,7 +29,7 @@ pub enum Misuse {
     GivenTwice { path: String },
     #[error("It is already closed for future pools, but not on {}. Close it on each of those.", with_ports(.pools))]
     PortStillOpen { pools: Vec<(Arc<str>, Port)> },
-    /// It suggests no name: the nearest is just another node, and a healthy one.
+    /// The message suggests no similar name, because that would be a different, healthy node.
     #[error(
         "{owner} has no node {}. `fleetglass get nodes {owner} --workloads` lists them. A VM that never joined is no node.",
         text::excerpt(.node)

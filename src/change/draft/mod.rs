@@ -1,4 +1,4 @@
-//! Turns a change into steps: the request for each, and what it does.
+//! This module turns a change into steps, each with its request and its predicted effect.
 
 mod assign;
 mod budgets;
@@ -31,19 +31,20 @@ use crate::fleet::{Cluster, ClusterView, Document, Offer, Operation, Pool, Probl
 use crate::gcp::{Call, Request};
 use crate::text;
 
+/// Explains why drafting stopped: the change makes no sense as asked, or a guard blocks it.
 pub(super) enum Stop {
     Usage(Misuse),
     Blocked(Verdict),
 }
 
-/// `None` when things are already as asked.
+/// Holds a drafted step, or `None` if nothing needs to change.
 type Draft = Result<Option<Step>, Stop>;
 
 fn invalid(reason: impl Into<String>, remedy: impl Into<String>) -> Stop {
     Stop::Blocked(Guard::Invalid.says(reason, remedy))
 }
 
-/// The target of a change, in its cluster.
+/// Holds the target of a change, together with the view of its cluster.
 pub(super) struct Subject<'a> {
     pub id: &'a ResourceId,
     pub view: &'a ClusterView,
@@ -73,7 +74,7 @@ impl<'a> Subject<'a> {
         self.pool.map_or(self.cluster().version, |pool| pool.version)
     }
 
-    /// A sentence that lists the versions that it may take.
+    /// Returns a sentence that lists the versions that the target may move to.
     pub fn valid_versions(&self) -> String {
         let targets = self
             .view
@@ -101,7 +102,7 @@ impl<'a> Subject<'a> {
         offer.map_err(|problem| Stop::Blocked(Guard::Version.says(problem.message, problem.remedy)))
     }
 
-    /// Those on the cluster. A saved fleet has none, and its plans are never sent.
+    /// Returns the cluster's operations. A saved fleet has none, and its plans are never sent.
     pub fn operations(&self) -> Result<Vec<&'a Operation>, Problem> {
         if self.view.project.saved {
             return Ok(Vec::new());
@@ -117,7 +118,7 @@ impl<'a> Subject<'a> {
         if self.pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER }
     }
 
-    /// The pool, for a change that only a pool can take.
+    /// Returns the target pool, or a usage error if the target is a cluster.
     fn need_pool(&self, verb: &'static str) -> Result<&'a Pool, Stop> {
         self.pool.ok_or_else(|| {
             let pools = self.cluster().pools.iter().map(|pool| pool.id.name.clone()).collect();
@@ -136,7 +137,7 @@ impl<'a> Subject<'a> {
         Request { call, name: self.id.api_name(), body }
     }
 
-    /// The cluster with the target's document replaced.
+    /// Returns the cluster with the target's document replaced.
     fn with_document(&self, value: Value) -> Arc<Cluster> {
         match self.pool {
             Some(pool) => self.with_pool(Pool {
@@ -154,7 +155,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// The cluster with a pool added or replaced.
+    /// Returns the cluster with a pool added or replaced.
     fn with_pool(&self, pool: Pool) -> Arc<Cluster> {
         let mut cluster = self.cluster().clone();
         cluster.pools.retain(|other| other.id != pool.id);
@@ -166,7 +167,7 @@ impl<'a> Subject<'a> {
         Undo::By { resource: self.id.clone(), change }
     }
 
-    /// A step that changes nothing yet, for a draft to fill in.
+    /// Returns a step for a GKE request, with defaults for the caller to override.
     fn step(&self, change: Change, title: String, request: Request, effect: Effect) -> Step {
         self.step_by(change, title, Action::Gke(request), effect)
     }
@@ -192,7 +193,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// The parts of a change that each need a request of their own, in order.
+/// Splits a change into the parts that each need their own request, in order.
 pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, Stop> {
     match change {
         Change::Set(assignments) => settings::split(subject, &relative::settle(subject, assignments)?),

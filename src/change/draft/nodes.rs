@@ -1,5 +1,5 @@
-//! What GKE refuses in a pool's machines, labels, taints and tags. Only what is new is judged: GKE
-//! took what the pool has now, or put it there.
+//! This module rejects machine types, labels, taints and tags that GKE would refuse for a pool.
+//! Only new values are checked, since GKE has already accepted or added the existing ones.
 
 use super::validity::{Checked, require};
 use super::{Subject, invalid, size};
@@ -9,7 +9,7 @@ const RESERVED_LABELS: [&str; 3] = ["kubernetes.io/", "k8s.io/", "node-role.kube
 const LONGEST_LABELS: usize = 1024;
 const MOST_TAGS: usize = 64;
 
-/// The pool as it is, and as it would become. A deleted pool that comes back has no before.
+/// Returns the pool before and after the change, or `None` if there is no earlier pool, as when a deleted pool is restored.
 fn edited<'a>(subject: &Subject<'a>, after: &Document) -> Option<(&'a Pool, Pool)> {
     let before = subject.pool?;
     Some((before, Pool::new(before.id.clone(), after.clone())))
@@ -66,7 +66,7 @@ fn accelerators(before: &Pool, after: &Pool, machine: Machine) -> Checked {
         format!("The pool has a TPU topology, and {machine} has no TPUs."),
         REMEDY,
     )?;
-    // A copy gets a size of its own, which is checked when it is created.
+    // A copy gets its own size, which is checked when it is created.
     let stays = before.document.text("name") == after.document.text("name");
     match before.even_size().filter(|_| stays) {
         Some(nodes) => size::check_slice(after, nodes),
@@ -143,7 +143,7 @@ pub fn taints(subject: &Subject, after: &Document) -> Checked {
     Ok(())
 }
 
-/// Compute's rule for names, RFC 1035.
+/// Checks Compute's rule for names, RFC 1035.
 pub fn is_compute_name(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && name.starts_with(|c: char| c.is_ascii_lowercase())

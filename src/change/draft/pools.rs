@@ -1,4 +1,4 @@
-//! Adding and deleting pools.
+//! This module drafts the steps that copy, restore and delete pools.
 
 use serde_json::{Value, json};
 
@@ -19,9 +19,10 @@ fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
         let rule = "Use up to 40 lower-case letters, digits and hyphens, starting with a letter.";
         return Err(invalid(format!("{name:?} is not a valid pool name."), rule));
     }
-    subject.cluster().pool(name).map_or(Ok(()), |_| {
-        Err(invalid(format!("The cluster already has a pool {name}."), "Choose another name."))
-    })
+    if subject.cluster().pool(name).is_some() {
+        return Err(invalid(format!("The cluster already has a pool {name}."), "Choose another name."));
+    }
+    Ok(())
 }
 
 pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assignment]) -> Draft {
@@ -40,12 +41,12 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     let valid = offer.targets(cluster, Some(source));
     let chosen = wanted.as_ref().and_then(|wanted| valid.iter().find(|version| wanted.matches(**version)));
     let is_edited = value["version"] != before.copy("version");
-    // The source's own version may no longer be offered. An edited one is left for the guard to refuse.
-    let version = chosen.copied().or(if is_edited {
-        wanted.and_then(|wanted| wanted.exact())
-    } else {
-        valid.first().copied()
-    });
+    // The source's version may no longer be available. An invalid edited version is kept for the `version` guard to refuse.
+    let version = match chosen {
+        Some(version) => Some(*version),
+        None if is_edited => wanted.and_then(|wanted| wanted.exact()),
+        None => valid.first().copied(),
+    };
     let version = version.ok_or_else(|| invalid("No valid version matches.", subject.valid_versions()))?;
     put(&mut value, "version", json!(version.to_string()));
     template::follow_edits(&before, &mut value);
@@ -65,14 +66,16 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     let same_machine = [catalogue::MACHINE, catalogue::ZONES, "config.spot"]
         .iter()
         .all(|path| before.get(path) == after.get(path));
-    step.remarks.extend(
-        shortage.filter(|_| same_machine).map(|why| {
-            format!("The copy has the same machine type, and may fail as the original does. {why}")
-        }),
-    );
-    step.remarks.extend((!source.shortages().is_empty()).then(|| {
-    format!("Pending Pods that select the pool {} by name can't use a copy. For those, change its own zones or machine type.", source.id.name)
-}));
+    if same_machine && let Some(why) = shortage {
+        step.remarks
+            .push(format!("The copy has the same machine type, and may fail as the original does. {why}"));
+    }
+    if !source.shortages().is_empty() {
+        step.remarks.push(format!(
+            "Pending Pods that select the pool {} by name can't use a copy. For those, change its own zones or machine type.",
+            source.id.name
+        ));
+    }
     step.remarks.extend(zones::doubt(subject, &after));
     step.change =
         Change::CopyPool { name: name.into(), count: Some(Count::PerZone(per_zone)), edits: edits.to_vec() };
@@ -84,7 +87,7 @@ pub fn restore(subject: &Subject, document: &Value) -> Draft {
     let stored = Document::new(document.clone());
     let id = subject.id.cluster.pool(stored.text("name").unwrap_or_default()).map_err(bad_name)?;
     let size = stored.copy("initialNodeCount");
-    // Which taints GKE adds depends on the pools that are there now.
+    // Which taints GKE adds depends on the pools that exist now.
     let mut document = template::of(&Pool::new(id, stored), subject.cluster());
     put(&mut document, "initialNodeCount", size);
     create(subject, &Document::new(document)).map(Some)
@@ -150,7 +153,7 @@ pub fn delete(subject: &Subject) -> Draft {
         )],
         remarks: vec![budgets.into()],
         gcloud: gcloud::node_pools(subject.id, "delete", &[]),
-        // An autoscaled pool's size moves by itself, but an empty pool that has gained nodes is another matter.
+        // An autoscaled pool's size changes by itself, so the recheck compares only whether the pool is empty.
         basis: vec![
             ("settings", template::of(pool, subject.cluster())),
             ("size", json!(pool.size.total().map(|n| if pool.limits().is_some() { n.min(1) } else { n }))),

@@ -1,4 +1,4 @@
-//! Turns a difference, such as `+3` or `max=+50%`, into the number that it gives on one pool.
+//! This module resolves a relative value, such as `+3` or `max=+50%`, to an absolute number for one pool.
 
 use super::{Stop, Subject, assign, invalid, size};
 use crate::change::{Amount, Assignment, Delta};
@@ -7,7 +7,7 @@ use crate::fleet::{Kind, Pool};
 use crate::text::count;
 
 const GIVE_A_NUMBER: &str = "Give the number itself.";
-/// Each autoscaling limit's alias for each zone, and in total.
+/// The aliases of each autoscaling limit, as `[per zone, total]`.
 const LIMITS: [[&str; 2]; 2] = [["min", "total-min"], ["max", "total-max"]];
 
 fn live_sizes(pool: &Pool) -> Result<Vec<u32>, Stop> {
@@ -29,7 +29,7 @@ fn uneven(pool: &Pool, delta: Delta) -> Stop {
     invalid(reason, GIVE_A_NUMBER)
 }
 
-/// Growth counts from the fullest zone, so that no zone loses a node.
+/// Growth counts from the largest zone, so that no zone loses a node.
 pub fn per_zone(pool: &Pool, delta: Delta) -> Result<u32, Stop> {
     let sizes = live_sizes(pool)?;
     let fullest = sizes.iter().copied().max().unwrap_or(0);
@@ -39,7 +39,7 @@ pub fn per_zone(pool: &Pool, delta: Delta) -> Result<u32, Stop> {
     applied(delta, fullest)
 }
 
-/// A percentage is rounded up to a total that divides over the zones.
+/// A percentage is rounded up to a total that divides evenly over the zones.
 pub fn total(pool: &Pool, delta: Delta) -> Result<u32, Stop> {
     let (sizes, zones) = (live_sizes(pool)?, pool.zone_count());
     let mut total = applied(delta, sizes.iter().sum())?;
@@ -52,7 +52,7 @@ pub fn total(pool: &Pool, delta: Delta) -> Result<u32, Stop> {
     Ok(total)
 }
 
-/// Returns the assignments with each difference to a whole-number setting worked out.
+/// Returns the assignments with each relative value of an integer setting made absolute.
 pub fn settle(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Assignment>, Stop> {
     let settle_one = |assignment: &Assignment| {
         let (setting, _) = assign::resolve(subject.settings(), &assignment.path)?;
@@ -77,22 +77,28 @@ fn other_setting(subject: &Subject, setting: &Setting, delta: Delta) -> Result<A
     Ok(Assignment::new(setting.alias, applied(delta, live)?))
 }
 
-/// The pool keeps its own kind of limits, whichever kind the difference was given in.
+/// Keeps the pool's kind of limits, per zone or total, whichever kind the difference was given in.
 fn limit(pool: &Pool, setting: &Setting, aliases: &[&str; 2], delta: Delta) -> Result<Assignment, Stop> {
     let fixed = || invalid("The pool doesn't autoscale, so it has no limit to count from.", GIVE_A_NUMBER);
     let (limits, zones) = (pool.limits().ok_or_else(fixed)?, pool.zone_count().max(1) as i32);
-    let delta = match (delta, setting.alias == aliases[0], limits.per_zone) {
-        (Delta::Units(nodes), true, false) => Delta::Units(nodes.saturating_mul(zones)),
-        (Delta::Units(nodes), false, true) if nodes % zones == 0 => Delta::Units(nodes / zones),
-        (Delta::Units(_), false, true) => {
-            let reason = format!(
-                "The pool's limits are per zone, and {delta} doesn't divide over {}.",
-                count(zones, "zone")
-            );
-            return Err(invalid(reason, format!("Give {} instead.", aliases[0])));
+    let is_given_per_zone = setting.alias == aliases[0];
+    let delta = match delta {
+        Delta::Units(nodes) if is_given_per_zone && !limits.per_zone => {
+            Delta::Units(nodes.saturating_mul(zones))
+        }
+        Delta::Units(nodes) if !is_given_per_zone && limits.per_zone => {
+            if nodes % zones != 0 {
+                let reason = format!(
+                    "The pool's limits are per zone, and {delta} doesn't divide over {}.",
+                    count(zones, "zone")
+                );
+                return Err(invalid(reason, format!("Give {} instead.", aliases[0])));
+            }
+            Delta::Units(nodes / zones)
         }
         _ => delta,
     };
     let live = if *aliases == LIMITS[0] { limits.min } else { limits.max };
-    Ok(Assignment::new(aliases[usize::from(!limits.per_zone)], applied(delta, live)?))
+    let alias = if limits.per_zone { aliases[0] } else { aliases[1] };
+    Ok(Assignment::new(alias, applied(delta, live)?))
 }

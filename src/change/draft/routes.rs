@@ -1,4 +1,4 @@
-//! Which request carries which setting. GKE takes one of these at a time.
+//! This module maps each setting to the GKE request that changes it. GKE accepts one such request at a time.
 
 use serde_json::{Value, json};
 
@@ -8,13 +8,14 @@ use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, ResourceId, plain};
 use crate::gcp::Call;
 
+/// A `Route` describes the GKE request that changes one group of settings.
 pub struct Route {
-    /// The settings that travel together. GKE replaces each of these objects whole.
+    /// The settings that are sent together. GKE replaces each of these objects as a whole.
     pub paths: &'static [&'static str],
     pub what: &'static str,
     pub call: Call,
     pub effect: Effect,
-    /// The body, from the document as it should become.
+    /// Builds the request body from the desired document.
     pub body: fn(&Document) -> Value,
     pub gcloud: fn(&ResourceId, &Document) -> Option<String>,
 }
@@ -29,7 +30,7 @@ fn list(document: &Document, path: &str) -> Value {
     document.list(path).into()
 }
 
-/// A pool setting as gcloud's flags take it.
+/// Formats a pool setting as gcloud's flags expect it.
 fn shown(document: &Document, alias: &str) -> String {
     catalogue::find(catalogue::POOL, alias).map(|setting| setting.read(document)).unwrap_or_default()
 }
@@ -70,21 +71,14 @@ fn autoscaling_command(id: &ResourceId, pool: &Document) -> Option<String> {
 
 fn strategy_command(id: &ResourceId, pool: &Document) -> Option<String> {
     let (surge, unavailable) = (shown(pool, "max-surge"), shown(pool, "max-unavailable"));
-    // gcloud merges its blue-green flags into what is there, so it can't say "unset".
-    (shown(pool, "strategy") == "SURGE" && pool.get("upgradeSettings.blueGreenSettings").is_none()).then(
-        || {
-            update(
-                id,
-                &[
-                    "--enable-surge-upgrade",
-                    "--max-surge-upgrade",
-                    &surge,
-                    "--max-unavailable-upgrade",
-                    &unavailable,
-                ],
-            )
-        },
-    )?
+    // gcloud merges its blue-green flags into the existing settings, so it can't unset one.
+    if shown(pool, "strategy") != "SURGE" || pool.get("upgradeSettings.blueGreenSettings").is_some() {
+        return None;
+    }
+    update(
+        id,
+        &["--enable-surge-upgrade", "--max-surge-upgrade", &surge, "--max-unavailable-upgrade", &unavailable],
+    )
 }
 
 fn port_body(document: &Document, path: &str, field: &str) -> Value {
@@ -95,8 +89,7 @@ fn port_body(document: &Document, path: &str, field: &str) -> Value {
 
 const SURGE: Effect = Effect::Recreate { own_strategy: false };
 
-/// In the order in which they are sent: first what the later ones depend on, and a version before
-/// the kubelet settings that may need it.
+/// Lists the routes in the order in which they are sent, dependencies first: a version precedes the kubelet settings that may need it.
 pub static ROUTES: &[Route] = &[
     Route {
         paths: &["autoscaling"],
@@ -152,14 +145,14 @@ pub static ROUTES: &[Route] = &[
         call: Call::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"taints": {"taints": list(pool, "config.taints")}}),
-        // gcloud wants an equals sign even in a taint with no value, and takes each key once.
+        // gcloud requires an equals sign even in a taint with no value, and accepts each key only once.
         gcloud: |id, pool| {
             let taints = pool.list("config.taints");
             let plain = taints
                 .iter()
                 .enumerate()
                 .all(|(i, t)| t["value"].is_string() && taints[..i].iter().all(|o| o["key"] != t["key"]));
-            plain.then(|| update(id, &["--node-taints", &shown(pool, "taints")]))?
+            if plain { update(id, &["--node-taints", &shown(pool, "taints")]) } else { None }
         },
     },
     Route {
@@ -181,7 +174,7 @@ pub static ROUTES: &[Route] = &[
             update(id, &["--release-channel", &channel.map_or("None".into(), str::to_lowercase)])
         },
     },
-    // Only its place in the order counts: a version is drafted as an upgrade.
+    // Only this route's position matters: a version change is drafted as an upgrade.
     Route {
         paths: &VERSIONS,
         what: "version",
@@ -210,10 +203,10 @@ pub static ROUTES: &[Route] = &[
         gcloud: |id, pool| {
             let [machine, disk, size] =
                 ["machine-type", "disk-type", "disk-size"].map(|alias| shown(pool, alias));
-            let whole = [&machine, &disk, &size].iter().all(|value| !value.is_empty());
-            whole.then(|| {
-                update(id, &["--machine-type", &machine, "--disk-type", &disk, "--disk-size", &size])
-            })?
+            if machine.is_empty() || disk.is_empty() || size.is_empty() {
+                return None;
+            }
+            update(id, &["--machine-type", &machine, "--disk-type", &disk, "--disk-size", &size])
         },
     },
     Route {
@@ -225,7 +218,7 @@ pub static ROUTES: &[Route] = &[
         // gcloud would send only the keys that it is given, and so reset the others.
         gcloud: |_, _| None,
     },
-    // After all that changes the nodes, so that those of a new zone are made only once.
+    // Zones follow every route that changes nodes, so that a new zone's nodes are created only once.
     Route {
         paths: &[catalogue::ZONES],
         what: "zones",
@@ -280,7 +273,7 @@ pub static ROUTES: &[Route] = &[
     },
 ];
 
-/// The place in [`ROUTES`] of the request that changes a setting, if one does.
+/// Returns the index in [`ROUTES`] of the request that changes a setting, if there is one.
 pub fn of(setting: &Setting) -> Option<usize> {
     ROUTES.iter().position(|route| route.paths.iter().any(|path| setting.is_under(path)))
 }

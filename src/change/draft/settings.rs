@@ -1,4 +1,4 @@
-//! Changing settings of a pool or a cluster.
+//! This module drafts the steps that change a pool's or cluster's settings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -53,7 +53,7 @@ pub fn close_port(subject: &Subject) -> Draft {
         _ => format!("Close the read-only port on {}", subject.id.short()),
     };
     match (set(subject, &[Assignment::new(path, false)])?, not_closed(subject)) {
-        // "Nothing to change" would read as "it is closed".
+        // "Nothing to change" would suggest that the port is closed on the existing pools too.
         (None, Some(pools)) if path == catalogue::DEFAULT_PORT => {
             Err(Stop::Usage(Misuse::PortStillOpen { pools }))
         }
@@ -67,7 +67,7 @@ fn not_closed(subject: &Subject) -> Option<Vec<(Arc<str>, Port)>> {
     (!pools.is_empty()).then_some(pools)
 }
 
-/// One request's worth of assignments.
+/// Drafts the step for assignments that all belong to one request.
 pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     let settings = subject.settings();
     let Some(first) = assignments.first() else { return Ok(None) };
@@ -134,12 +134,14 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
 
 fn with_new_size(subject: &Subject, mut step: Step, before: &Pool, after: Pool) -> Step {
     step.remarks.extend(zones::remarks(before, &after));
-    // An autoscaled pool's size moves by itself.
-    step.basis.extend(before.limits().is_none().then(|| ("size", json!(size::current(before)))));
+    // An autoscaled pool's size changes by itself, so the recheck ignores it.
+    if before.limits().is_none() {
+        step.basis.push(("size", json!(size::current(before))));
+    }
     Step { after: subject.with_pool(after), ..step }
 }
 
-/// gcloud keeps the limits that it isn't given, so it can't go from one pair to the other.
+/// gcloud keeps the limits that it isn't given, so it can't switch between per-zone and total limits.
 fn switches_limits(before: &Document, after: &Document) -> bool {
     let is_total = |pool: &Document| {
         pool.flag("autoscaling.enabled").then(|| pool.count("autoscaling.totalMaxNodeCount") > Some(0))
@@ -147,7 +149,7 @@ fn switches_limits(before: &Document, after: &Document) -> bool {
     is_total(before).zip(is_total(after)).is_some_and(|(was, is)| was != is)
 }
 
-/// New limits for the whole pool, beside its live size.
+/// Returns a remark that compares the new autoscaling limits, as totals, with the pool's live size.
 fn range(subject: &Subject, call: Call, after: &Document) -> Option<String> {
     let pool = subject.pool.filter(|_| call == Call::SetAutoscaling)?;
     let (min, max) = Pool::new(pool.id.clone(), after.clone()).limits()?.total(pool.zone_count());

@@ -1,4 +1,4 @@
-//! Resizing a pool.
+//! This module drafts the step that resizes a pool.
 
 use serde_json::json;
 
@@ -15,8 +15,10 @@ const MOST_PER_ZONE: u32 = 1000;
 /// GKE takes one count for every zone, so a total has to divide evenly.
 pub fn per_zone(pool: &Pool, wanted: Count) -> Result<u32, Stop> {
     let zones = pool.zone_count();
+    if zones == 0 {
+        return Err(invalid("The pool lists no zones.", "Wait until GKE has created it."));
+    }
     let per_zone = match wanted {
-        _ if zones == 0 => return Err(invalid("The pool lists no zones.", "Wait until GKE has created it.")),
         Count::PerZone(per_zone) => per_zone,
         Count::PerZoneBy(delta) => relative::per_zone(pool, delta)?,
         Count::TotalBy(delta) => per_zone(pool, Count::Total(relative::total(pool, delta)?))?,
@@ -43,7 +45,7 @@ pub fn check_slice(pool: &Pool, nodes: u32) -> Result<(), Stop> {
     }
 }
 
-/// `4 per zone × 3 zones = 12 nodes`.
+/// Formats a size as `4 per zone × 3 zones = 12 nodes`.
 pub fn sum(per_zone: u32, zones: u32) -> String {
     format!("{per_zone} per zone × {} = {}", count(zones, "zone"), count(per_zone * zones, "node"))
 }
@@ -58,7 +60,7 @@ pub fn current(pool: &Pool) -> String {
     }
 }
 
-/// The pool once every zone has `per_zone` nodes.
+/// Returns the pool with `per_zone` nodes in every zone.
 pub fn sized(pool: Pool, per_zone: u32) -> Pool {
     let group = |zone| {
         let id = GroupId { project: pool.id.cluster.project.clone(), zone, name: pool.id.name.clone() };

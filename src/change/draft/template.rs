@@ -1,11 +1,11 @@
-//! A pool's document as a request to create its like: what its owner set, less what GKE adds.
+//! This module turns a pool's document into a request to create a copy. It keeps what the owner set, and drops what GKE added.
 
 use serde_json::{Value, json};
 
 use super::own_document;
 use crate::fleet::{Cluster, Document, HYPERDISK, Pool, lookup, put};
 
-/// What the server fills in, or what belongs to one pool alone.
+/// The fields that the server fills in, or that are specific to one pool.
 const NOT_COPIED: [&str; 19] = [
     "selfLink",
     "etag",
@@ -45,20 +45,20 @@ pub fn of(pool: &Pool, cluster: &Cluster) -> Value {
     value
 }
 
-/// Replies name the image of a stock pool too, but only a custom one may be asked for.
+/// GKE returns `nodeImageConfig` for stock images too, but accepts it only for custom ones.
 fn drop_stock_image(pool: &mut Value) {
     if !pool["config"]["imageType"].as_str().is_some_and(|image| image.to_uppercase().starts_with("CUSTOM")) {
         put(pool, "config.nodeImageConfig", Value::Null);
     }
 }
 
-/// Drops what only made sense before the edits.
+/// Drops the fields that the edits have made invalid.
 pub fn follow_edits(before: &Document, edited: &mut Value) {
     drop_stock_image(edited);
     if edited.pointer("/config/sandboxConfig/type").is_none() {
         put(edited, "config.sandboxConfig", Value::Null);
     }
-    // The newer form of the disk settings must agree with the older.
+    // The newer `bootDisk` fields must agree with the older disk fields.
     for (old, new) in
         [("config.diskType", "config.bootDisk.diskType"), ("config.diskSizeGb", "config.bootDisk.sizeGb")]
     {

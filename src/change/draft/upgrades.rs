@@ -1,4 +1,4 @@
-//! Upgrades, and what can be done with one that is under way or half done.
+//! This module drafts upgrades, and the steps that cancel, resume, roll back or complete one.
 
 use serde_json::{Value, json};
 
@@ -19,14 +19,14 @@ impl Subject<'_> {
         self.pool.is_some_and(|pool| self.view.is_half_upgraded(pool))
     }
 
-    /// The version that a prefix names: the newest valid match or, so that the guard can say why
-    /// there is none, the newest offered one.
+    /// Resolves a prefix to the newest valid version that matches.
+    /// If none is valid, returns the newest available match, so that the `version` guard can explain the problem.
     fn choose(&self, wanted: &VersionPrefix) -> Result<Version, Stop> {
         let (offer, cluster) = (self.offer()?, self.cluster());
         let offered =
             if self.pool.is_some() { offer.for_pools(cluster) } else { offer.for_control_plane(cluster) };
         let valid = offer.targets(cluster, self.pool).into_iter().find(|version| wanted.matches(*version));
-        // A prefix that the current version already satisfies never means going back.
+        // A prefix that the current version already matches never causes a downgrade.
         let current = self.version().filter(|version| wanted.matches(*version));
         let found = wanted
             .exact()
@@ -80,7 +80,9 @@ fn move_to(subject: &Subject, to: Version) -> Step {
     let mut document = subject.document().value();
     put(&mut document, path, json!(version));
     // A finished upgrade leaves no blue-green phase behind.
-    document.as_object_mut().and_then(|fields| fields.remove("updateInfo"));
+    if let Some(fields) = document.as_object_mut() {
+        fields.remove("updateInfo");
+    }
     let verb = if Some(to) < from { "Downgrade" } else { "Upgrade" };
     let what = if subject.pool.is_some() {
         subject.id.short()
@@ -91,10 +93,11 @@ fn move_to(subject: &Subject, to: Version) -> Step {
     let strategy = subject.pool.map(|pool| pool.strategy().to_string());
     Step {
         edits: vec![Edit::new(path, label, from.map_or("unknown".into(), |from| from.to_string()), to)],
-        remarks: is_final
-            .then(|| "A control plane can't go back to an older minor.".into())
-            .into_iter()
-            .collect(),
+        remarks: if is_final {
+            vec!["A control plane can't go back to an older minor.".into()]
+        } else {
+            Vec::new()
+        },
         gcloud: gcloud::clusters(subject.id, "upgrade", &[flags, &["--cluster-version", &version]].concat()),
         basis: vec![("version", subject.document().copy(path)), ("upgrade strategy", json!(strategy))],
         after: subject.with_document(document),
@@ -106,7 +109,7 @@ fn move_to(subject: &Subject, to: Version) -> Step {
     }
 }
 
-/// Repeating the upgrade resumes it. GKE keeps only twelve days of history, so no evidence is asked for.
+/// Resumes an upgrade by repeating it. No record of the unfinished upgrade is required, since GKE lists operations for only 12 days.
 pub fn resume(subject: &Subject) -> Draft {
     let pool = subject.need_pool("resume")?;
     subject.offer()?;
@@ -157,13 +160,13 @@ pub fn cancel(subject: &Subject) -> Draft {
 
 pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
     let pool = subject.need_pool("roll back")?;
-    // While it runs, or if the operations can't be read, `busy` has the better words.
+    // If an upgrade is running or the operations can't be read, the `busy` guard gives a clearer message.
     if !subject.is_half_upgraded() && subject.running_upgrade().is_none() && subject.operations().is_ok() {
         let reason = "No upgrade of this pool was cancelled or failed, so a rollback would change nothing.";
         return Err(invalid(reason, "To go back, upgrade it to the older version."));
     }
     let request = subject.request(Call::Rollback, json!({"respectPdb": respect_budgets}));
-    // gcloud takes any word after the flag for true, and its absence for false.
+    // gcloud treats any value of the flag as true, and its absence as false.
     let (budgets, flags) = match respect_budgets {
         true => (
             "Disruption budgets hold each drain for up to an hour, and then it is forced.",

@@ -1,4 +1,4 @@
-//! Rules that span several settings, or a setting and its cluster.
+//! This module checks the rules that span several settings, or a setting and its cluster.
 
 use super::{Stop, Subject, invalid, nodes, zones};
 use crate::change::Guard;
@@ -7,6 +7,7 @@ use crate::fleet::maintenance::{Exclusion, Scope};
 use crate::fleet::{Channel, Document, Version, bytes};
 use crate::text;
 
+/// Holds the result of a validity check.
 pub type Checked = Result<(), Stop>;
 type Rule = fn(&Subject, &Document) -> Checked;
 
@@ -14,8 +15,7 @@ pub fn require(holds: bool, reason: impl Into<String>, remedy: &str) -> Checked 
     if holds { Ok(()) } else { Err(invalid(reason, remedy)) }
 }
 
-/// Checks a document as it would become. Only what `changed` can affect is looked at, so an old
-/// oddity elsewhere never stands in the way.
+/// Checks the desired document. Only the rules that `changed` can affect are run, so an existing oddity elsewhere never blocks a change.
 pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Checked {
     let touches = |parent: &str| changed.iter().any(|setting| setting.is_under(parent));
     let running: Option<Version> = after.parse("version").or(after.parse("currentMasterVersion"));
@@ -54,13 +54,15 @@ pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Check
         (&[catalogue::CONFIG_CONNECTOR], config_connector),
         (&[catalogue::DEFAULT_PORT], default_port),
     ];
-    rules
-        .iter()
-        .filter(|(paths, _)| paths.iter().any(|path| touches(path)))
-        .try_for_each(|(_, rule)| rule(subject, after))
+    for (paths, rule) in rules {
+        if paths.iter().any(|path| touches(path)) {
+            rule(subject, after)?;
+        }
+    }
+    Ok(())
 }
 
-/// A pool setting's magnitude, or its default's.
+/// Returns a pool setting's numeric value, or its default if it is unset.
 fn amount(pool: &Document, alias: &str) -> Option<f64> {
     let setting = catalogue::find(catalogue::POOL, alias)?;
     setting.kind.magnitude(&setting.read(pool))
@@ -154,14 +156,10 @@ fn channel(subject: &Subject, after: &Document) -> Checked {
             exclusion.scope != Scope::NoUpgrades
                 && exclusion.end.is_none_or(|end| end > subject.view.read_at())
         });
-        return narrow.map_or(Ok(()), |narrow| {
-            let reason = format!(
-                "The exclusion {} says {}, which needs a release channel.",
-                narrow.name,
-                narrow.terms()
-            );
-            Err(invalid(reason, "Remove it first."))
-        });
+        let Some(narrow) = narrow else { return Ok(()) };
+        let reason =
+            format!("The exclusion {} says {}, which needs a release channel.", narrow.name, narrow.terms());
+        return Err(invalid(reason, "Remove it first."));
     };
     let mut minors: Vec<_> =
         subject.offer()?.in_channel(&channel).iter().map(|version| version.minor()).collect();

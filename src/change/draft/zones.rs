@@ -1,4 +1,4 @@
-//! A pool's zones, and whether they offer its machine. Only what is new is judged.
+//! This module checks a pool's zones, and whether they offer its machine type. Only new values are checked.
 
 use super::validity::{Checked, require};
 use super::{Subject, invalid};
@@ -27,7 +27,7 @@ pub fn check_zones(subject: &Subject, after: &Document) -> Checked {
     Err(invalid(format!("{region} has no zone {}.{nearest}", text::excerpt(typed)), all))
 }
 
-/// The zones in which the pool would get a machine that it doesn't have there now.
+/// Returns the zones in which the pool would run a machine type that it doesn't run there now.
 fn untried_zones(subject: &Subject, after: &Pool) -> Vec<Location> {
     let tried = subject.pool.filter(|before| before.machine() == after.machine()).map(Pool::zones);
     after.zones().into_iter().filter(|zone| tried.iter().flatten().all(|other| other != zone)).collect()
@@ -59,7 +59,7 @@ pub fn check_machine(subject: &Subject, after: &Document) -> Checked {
     Err(invalid(reason, remedy.trim_start()))
 }
 
-/// Said where the machine types were asked for and did not come.
+/// Returns a remark if a zone's machine types were requested but could not be read.
 pub fn doubt(subject: &Subject, after: &Document) -> Option<String> {
     let pool = as_pool(subject, after)?;
     let zones = untried_zones(subject, &pool);
@@ -67,13 +67,13 @@ pub fn doubt(subject: &Subject, after: &Document) -> Option<String> {
     Some(format!("Whether its zones offer {} isn't known. {problem}", pool.machine()?))
 }
 
-/// GKE doesn't document the size of a new zone, so it is the larger of the two that it could be.
+/// GKE doesn't document a new zone's size, so this assumes the larger of `initialNodeCount` and the largest existing zone.
 fn size_of_new_zone(pool: &Pool) -> Option<u32> {
     let sizes = pool.per_zone()?.into_iter().map(|(_, size)| size);
     sizes.chain(pool.document.count("initialNodeCount")).max()
 }
 
-/// The pool once it has the zones of `after`.
+/// Returns the pool with the zones of `after`, and its predicted size.
 pub fn moved(pool: &Pool, after: &Document) -> Pool {
     let moved = Pool::new(pool.id.clone(), after.clone());
     let (Some(groups), Some(target)) = (pool.size.groups(), size_of_new_zone(pool)) else { return moved };

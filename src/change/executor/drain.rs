@@ -1,4 +1,4 @@
-//! Emptying nodes that are cordoned: by evictions only, a few nodes at a time.
+//! This module drains cordoned nodes, a few at a time, using only the Eviction API.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
@@ -18,20 +18,20 @@ use crate::fleet::{Cause, Problem};
 use crate::kubernetes::{Hands, Resident};
 use crate::text::{self, count};
 
-/// Without a time to give up at, it gives up after so long in which nothing has moved.
+/// If the user set no timeout, the drain gives up after this long without progress.
 const LONGEST_STANDSTILL: SignedDuration = SignedDuration::from_hours(1);
 const TO_BE_READY: SignedDuration = SignedDuration::from_mins(10);
 const MOST_FAILED_ROUNDS: u32 = 120;
-/// Nodes that are only waiting make way for others, up to so many in all.
+/// Nodes whose Pods are all blocked don't count towards `NODES_AT_ONCE`. This limit includes them.
 const MOST_NODES_BEGUN: usize = 4 * NODES_AT_ONCE;
 
-/// How far a drain has got.
+/// Reports how far a drain has got.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Headway {
     done: usize,
     total: usize,
     nodes: Vec<NodeHeadway>,
-    /// The moved workloads that it waits for.
+    /// The evicted workloads whose Pods are not Ready again yet.
     unready: Vec<String>,
 }
 
@@ -39,14 +39,14 @@ pub struct Headway {
 struct NodeHeadway {
     name: Name,
     pods_left: usize,
-    /// How many of those are held, and by what.
+    /// How many of the remaining Pods can't be evicted yet. `blockers` says why.
     pods_held: usize,
     waits_for: BTreeSet<Holder>,
 }
 
 struct Emptying {
     headway: NodeHeadway,
-    /// The Pods that were on it at the first look.
+    /// The UIDs of the Pods that were on the node when it was first read.
     first_seen: Option<BTreeSet<String>>,
 }
 
@@ -55,7 +55,7 @@ enum Round {
     Last,
 }
 
-/// Why a drain can't go on.
+/// Explains why a drain can't continue.
 #[derive(Debug, thiserror::Error)]
 enum Stop {
     #[error("{0}")]
@@ -74,6 +74,7 @@ enum Stop {
     Ousted(std::io::Error),
 }
 
+/// Holds the state of one running drain.
 pub struct Drain<'a> {
     hands: &'a Hands,
     order: &'a DrainOrder,
@@ -81,7 +82,7 @@ pub struct Drain<'a> {
     depot: &'a Depot,
     queue: VecDeque<Name>,
     active: Vec<Emptying>,
-    /// The workloads that are weaker than they were.
+    /// The workloads that have fewer Ready Pods than before the drain.
     unready: Vec<String>,
     evictions: Evictions<'a>,
     last_moved: Timestamp,
@@ -134,10 +135,10 @@ impl<'a> Drain<'a> {
                 Err(stop) => return Err(stop),
             }
             show(Phase::Draining(self.headway()));
-            let (since, allowed) = self
-                .order
-                .give_up_after
-                .map_or((self.last_moved, LONGEST_STANDSTILL), |allowed| (began, allowed));
+            let (since, allowed) = match self.order.give_up_after {
+                Some(allowed) => (began, allowed),
+                None => (self.last_moved, LONGEST_STANDSTILL),
+            };
             let left = allowed.saturating_sub(self.clock.now().duration_since(since));
             if !left.is_positive() {
                 return Err(Stop::GaveUp(allowed));
@@ -174,7 +175,7 @@ impl<'a> Drain<'a> {
         Ok(Round::More)
     }
 
-    /// A node that was finished early may have been uncordoned since, or been given a Pod by name.
+    /// Checks every node once more. A node that was drained early may since have been uncordoned, or given a Pod through `nodeName`.
     async fn look_at_all_again(&mut self) -> Result<Round, Stop> {
         for node in &self.order.nodes {
             if let Some(back) = self.lingering_on(node).await?.first() {
@@ -202,7 +203,8 @@ impl<'a> Drain<'a> {
         {
             return Err(Stop::Returns(back.pod.id()));
         }
-        if residents.len() != std::mem::replace(&mut node.headway.pods_left, residents.len()) {
+        if residents.len() != node.headway.pods_left {
+            node.headway.pods_left = residents.len();
             self.last_moved = self.clock.now();
         }
         let mut holders = Vec::new();
@@ -214,7 +216,7 @@ impl<'a> Drain<'a> {
         Ok(())
     }
 
-    /// A budget may take an hour to allow an eviction, but a webhook or a Pod that never gets Ready is not waited for so long.
+    /// A PDB may block for an hour, but a webhook's refusal or a Pod that never becomes Ready fails the drain after `READY_TIMEOUT`.
     fn check_refusals(&self) -> Result<(), Stop> {
         let is_stuck = |node: &Emptying| {
             node.headway.pods_held == node.headway.pods_left
@@ -229,7 +231,7 @@ impl<'a> Drain<'a> {
         }
     }
 
-    /// A workload may be weaker only if its controller now wants fewer Pods.
+    /// Updates `unready`. A workload may have fewer Ready Pods than before only if its controller now wants fewer.
     async fn check_strengths(&mut self) -> Result<(), Stop> {
         let mut unready = Vec::new();
         for before in &self.order.strengths {

@@ -1,4 +1,4 @@
-//! Asking for Pods' evictions: never a workload's last Ready Pod, and no more often than the cluster likes.
+//! This module evicts Pods. It spares the last Ready Pod of a replicated workload, and backs off when the API server asks it to.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use crate::fleet::Problem;
 use crate::fleet::workloads::{Muster, Name, Pod, Strength};
 use crate::kubernetes::{Eviction, Hands, Resident};
 
-/// As kubectl does.
+/// The same interval that kubectl uses.
 const ASK_AGAIN_AFTER_REFUSAL: SignedDuration = SignedDuration::from_secs(5);
 
-/// What keeps a Pod on its node.
+/// Explains why a Pod can't be evicted yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Holder {
     #[error("the budget {0}")]
@@ -34,27 +34,28 @@ pub enum Holder {
 }
 
 impl Holder {
-    /// Whether the wait is one that mends itself soon or never, unlike that for a budget.
+    /// Returns true for a blocker that clears either soon or never, unlike a PDB, which can be worth a long wait.
     pub fn is_a_fault(&self) -> bool {
         matches!(self, Self::LastReady(_) | Self::Refusal { .. })
     }
 }
 
+/// Sends a drain's eviction requests, and tracks when each may be retried.
 pub struct Evictions<'a> {
     hands: &'a Hands,
     clock: &'a Clock,
-    /// The uids of the Pods that were let go.
+    /// The UIDs of the Pods whose eviction was granted.
     granted: BTreeSet<String>,
-    /// What last held each Pod, by its uid.
+    /// The latest blocker of each Pod, by UID.
     holders: BTreeMap<String, Holder>,
-    /// When each holder may be asked again. One Pod's answer stands for all that the holder has.
+    /// When each blocker may be retried. The answer for one Pod stands for all Pods with the same blocker.
     not_before: BTreeMap<Holder, Timestamp>,
     asked_this_round: BTreeSet<Holder>,
     /// Each namespace's Pods, as of this round.
     pods: BTreeMap<Name, Vec<Arc<Pod>>>,
     /// The workloads that have been seen with more than one Pod.
     several: BTreeSet<String>,
-    /// The pause that the cluster has asked for.
+    /// The delay that the API server has asked for.
     pause: Duration,
 }
 
@@ -69,7 +70,7 @@ impl<'a> Evictions<'a> {
         self.granted.len()
     }
 
-    /// Forgets what was read, and returns how long the cluster wants to be left alone.
+    /// Clears this round's caches, and returns the delay that the API server asked for.
     pub fn end_round(&mut self) -> Duration {
         self.pods.clear();
         self.asked_this_round.clear();
@@ -96,16 +97,18 @@ impl<'a> Evictions<'a> {
             |other: &&Arc<Pod>| other.owner == pod.owner && other.name != pod.name && other.is_evictable();
         let siblings: Vec<bool> =
             self.pods_in(&pod.namespace).await?.iter().filter(is_sibling).map(|it| it.is_ready).collect();
-        self.several.extend((!siblings.is_empty()).then(|| pod.workload_id()));
+        if !siblings.is_empty() {
+            self.several.insert(pod.workload_id());
+        }
         if siblings.contains(&true) || !self.several.contains(&pod.workload_id()) {
             return Ok(false);
         }
-        // It may have been scaled down since.
+        // The workload may have been scaled down to one replica since.
         Ok(!siblings.is_empty()
             || self.hands.0.replicas_wanted(&pod.namespace, owner).await.is_none_or(|wanted| wanted > 1))
     }
 
-    /// Returns what holds the Pod, if anything.
+    /// Tries to evict the Pod, and returns what blocks the eviction, if anything.
     pub async fn ask(&mut self, resident: &Resident) -> Result<Option<Holder>, Problem> {
         let (pod, now) = (&resident.pod, self.clock.now());
         let is_resting = |holder: &&Holder| {
@@ -119,15 +122,14 @@ impl<'a> Evictions<'a> {
         } else if self.is_last_ready(pod).await? {
             return Ok(Some(Holder::LastReady(pod.workload_id())));
         }
-        // If the answer is lost, the Pod may be going all the same.
+        // If the reply is lost, the Pod may have been evicted anyway, so the cached Pod lists are dropped.
         let answer = self.hands.evict(resident).await.inspect_err(|_| self.pods.clear())?;
         let (holder, rest) = match answer {
             Eviction::Granted => {
                 self.granted.insert(resident.uid.clone());
-                self.pods
-                    .get_mut(&pod.namespace)
-                    .into_iter()
-                    .for_each(|all| all.retain(|other| other.name != pod.name));
+                if let Some(pods) = self.pods.get_mut(&pod.namespace) {
+                    pods.retain(|other| other.name != pod.name);
+                }
                 return Ok(None);
             }
             Eviction::Later(pause) => {

@@ -1,5 +1,5 @@
-//! Everything after the request has left: finding it if the reply was lost, following it, and
-//! verifying the result. Nothing here can send.
+//! This module follows a request that was sent: it finds the operation if the reply was lost, waits for it, and verifies the result.
+//! Nothing here can send a request that writes.
 
 use jiff::SignedDuration;
 
@@ -10,33 +10,33 @@ use crate::depot::Lock;
 use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State, Vms};
 use crate::poll::operations_on;
 
-/// How many times to look before concluding that something is not there.
+/// How many times to poll before concluding that something is not there.
 const LOOKS: usize = 6;
 const VM_LOOKS: usize = 30;
-/// How many failed reads in a row end the following.
+/// How many consecutive transient or credential errors to tolerate while following an operation.
 const PATIENCE: usize = 120;
-/// An operation that started later than this after the intent is someone else's. It allows for clock skew.
+/// An operation that started more than this long after the intent is someone else's. The margin allows for clock skew.
 const LATEST_START: SignedDuration = SignedDuration::from_mins(15);
 /// How long GKE lists an operation.
 const LISTED_FOR: SignedDuration = SignedDuration::from_hours(12 * 24);
 
-/// A journalled step with no outcome, which nobody else is following.
+/// An `Orphan` is a journalled step that has no outcome, and that no other process is following.
 pub struct Orphan {
     pub entry: Entry,
     _claim: Lock,
 }
 
-/// What is known of whoever journalled a step.
+/// Describes whether the process that journalled a step could still send it.
 #[derive(Clone, Copy)]
 pub(super) enum Sender {
-    /// It has made its one try, or it is dead.
+    /// The process has made its one attempt, or has exited.
     Done,
-    /// It is on another machine, and may only have stalled just before sending.
+    /// The process may be on another machine, and may only have stalled just before sending.
     MayWake,
 }
 
 impl Sender {
-    /// For a request of which there is no sign. Only one that was surely not applied is ever tried again unasked.
+    /// Returns the outcome for a request that left no trace. Only `NotApplied` is ever retried automatically, so it must be certain.
     fn left_no_trace(self, detail: &str) -> Outcome {
         match self {
             Self::Done => OutcomeKind::NotApplied.because(detail),
@@ -53,13 +53,13 @@ enum Search {
 }
 
 impl Executor {
-    /// Takes over what a crash or `--no-wait` left open.
+    /// Claims the steps that a crash or `--no-wait` left without an outcome.
     pub async fn adopt(&self) -> Result<Vec<Orphan>, JournalError> {
         let endpoint = self.endpoint.clone();
         self.with_journal(move |journal| orphans(journal, &endpoint)).await
     }
 
-    /// What became of a change, following it to its end if need be. `None` if it was never journalled, and so never sent.
+    /// Returns a change's outcome, following it to its end if necessary. Returns `None` if it was never journalled, and so never sent.
     pub async fn outcome_of(
         &self,
         id: &ChangeId,
@@ -75,7 +75,7 @@ impl Executor {
             };
             match self.with_journal(look_up).await? {
                 (Some(Entry { outcome: Some(outcome), .. }), _) => return Ok(Some(outcome)),
-                // Another instance has it, and will journal what happens.
+                // Another process is following the change, and will journal the outcome.
                 (_, None) => self.clock.pause().await,
                 (None, Some(_)) => return Ok(None),
                 (Some(entry), Some(claim)) => {
@@ -85,7 +85,7 @@ impl Executor {
         }
     }
 
-    /// Finds out what became of an orphan. Without `wait`, one that still runs is left so.
+    /// Finds an orphan's outcome. Without `wait`, an operation that is still running is not waited for.
     pub async fn resume(&self, orphan: Orphan, wait: bool, report: Report<'_>) -> Outcome {
         let entry = orphan.entry.clone();
         let (id, resource, title) =
@@ -140,7 +140,7 @@ impl Executor {
         self.close(&entry, outcome).await
     }
 
-    /// `None` if the step has no operation, or that has ended as it should.
+    /// Returns `None` if the step has no operation, or if the operation ended as intended.
     async fn see_operation_through(&self, entry: &Entry, wait: bool, show: Show<'_>) -> Option<Outcome> {
         let cancels =
             if let Trace::Cancels(operation) = &entry.intent.trace { Some(operation) } else { None };
@@ -163,7 +163,7 @@ impl Executor {
         Some(self.close(entry, outcome).await)
     }
 
-    /// Compute's operation ends once the deletion is scheduled, so only the group's list tells.
+    /// Polls the instance group until the VM is gone, because Compute's operation ends as soon as the deletion is scheduled.
     async fn see_vm_go(
         &self,
         entry: &Entry,
@@ -197,7 +197,7 @@ impl Executor {
         self.vm_action(pool, vm).await.is_ok_and(|action| action.is_none_or(|action| action == "DELETING"))
     }
 
-    /// What its group is doing to a VM. `None` if it has no such VM.
+    /// Returns the instance group's current action on a VM, or `None` if the pool has no such VM.
     async fn vm_action(&self, pool: &ResourceId, vm: &str) -> Result<Option<String>, Problem> {
         let cluster = self.reader.cluster(&pool.cluster).await?;
         let Some(pool) = cluster.pool(pool.name()) else { return Ok(None) };
@@ -208,7 +208,7 @@ impl Executor {
         }
     }
 
-    /// Asks until the inner answer is `Ok`, or the looks are used up. Gives the last answer.
+    /// Calls `ask` until its inner result is `Ok`, a permanent error occurs or `MAX_POLLS` is reached. Returns the last result.
     async fn look<T, E, F>(&self, ask: impl Fn() -> F) -> Result<Result<T, E>, Problem>
     where
         F: Future<Output = Result<Result<T, E>, Problem>>,
@@ -234,7 +234,7 @@ impl Executor {
         Ok(found.map_or(Search::NoTrace, Search::Landed))
     }
 
-    /// `Some` if the request is seen to have arrived, with the operation that it started, if it starts one.
+    /// Returns `Some` if the request is known to have arrived. The inner value is the operation that it started, if any.
     async fn search_once(&self, entry: &Entry) -> Result<Option<Option<OperationId>>, Problem> {
         let cluster = &entry.intent.resource.cluster;
         match &entry.intent.trace {
@@ -294,7 +294,7 @@ impl Executor {
                         return Ok(operation);
                     }
                 }
-                // A login can be renewed meanwhile, and a new operation can take a moment to be known.
+                // Credentials can be renewed meanwhile, and GKE can take a moment to list a new operation.
                 Err(problem) => {
                     failures += 1;
                     let patience =
@@ -320,7 +320,7 @@ fn orphans(journal: &Journal, endpoint: &str) -> Result<Vec<Orphan>, JournalErro
     };
     let claim = |entry: Entry| Some((journal.claim(&entry.id).ok()??, entry.id));
     let claims: Vec<_> = open()?.into_iter().filter_map(claim).collect();
-    // Its follower may have finished just before the claim.
+    // Read again: the process that was following a step may have finished just before the claim.
     let still_open = if claims.is_empty() { Vec::new() } else { open()? };
     let orphan = |(claim, id)| {
         Some(Orphan { entry: still_open.iter().rfind(|entry| entry.id == id)?.clone(), _claim: claim })
@@ -328,7 +328,7 @@ fn orphans(journal: &Journal, endpoint: &str) -> Result<Vec<Orphan>, JournalErro
     Ok(claims.into_iter().filter_map(orphan).collect())
 }
 
-/// Whether an operation fits a request on `target`. GKE files some of a pool's under its cluster.
+/// Returns true if a request on `target` could have started the operation. GKE lists some pool operations under the cluster.
 fn could_be_started_by(operation: &Operation, target: &ResourceId, kind: Option<&OperationKind>) -> bool {
     let (is_of_its_kind, filed_under_cluster) = match kind {
         Some(kind) => (operation.kind == *kind, OperationKind::CreateNodePool),

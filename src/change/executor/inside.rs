@@ -1,4 +1,4 @@
-//! The executor's work inside a cluster.
+//! This module runs the steps that use the Kubernetes API: cordons, drains and PDB changes. It also watches GKE's own drains.
 
 use std::convert::Infallible;
 
@@ -15,7 +15,7 @@ use crate::kubernetes::Hands;
 use crate::poll::inside::Visit;
 use crate::text::{self, count};
 
-/// Between looks at which node an upgrade is draining.
+/// How many clock pauses to wait between checks of which node an upgrade is draining.
 const LOOK_BEATS: usize = 10;
 
 fn not_applied(problem: &Problem) -> Outcome {
@@ -25,7 +25,7 @@ fn not_applied(problem: &Problem) -> Outcome {
     }
 }
 
-/// Only a refusal shows that nothing was changed.
+/// Only a refusal proves that nothing was changed.
 fn is_refusal(problem: &Problem) -> bool {
     matches!(problem.cause, Cause::Permission | Cause::Login | Cause::Refused | Cause::RateLimit)
 }
@@ -72,7 +72,7 @@ impl Executor {
         self.close(&entry, outcome).await
     }
 
-    /// Reaching the cluster can take long, so the journal and the locks are made sure of once more.
+    /// Marks the step as sent and confirms the locks again, because connecting to the cluster can take a long time.
     async fn begin_inside(&self, entry: &Entry) -> Result<(), Outcome> {
         self.write(entry, Event::Sent { operation: None })
             .await
@@ -80,7 +80,7 @@ impl Executor {
         self.confirm_locks().await
     }
 
-    /// Stops at the first that fails.
+    /// Stops at the first node that fails.
     async fn cordon(
         &self,
         hands: &Hands,
@@ -103,7 +103,7 @@ impl Executor {
         Ok(OutcomeKind::Succeeded.because(format!("Done, on {}.", count(nodes.len(), "node"))))
     }
 
-    /// Follows an operation that replaces nodes, and adds to its progress which of them it is draining.
+    /// Follows an operation that replaces nodes, and adds the node that GKE is draining to its progress.
     pub(super) async fn follow_with_drains(
         &self,
         entry: Entry,

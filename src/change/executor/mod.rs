@@ -1,4 +1,4 @@
-//! Sends confirmed plans: read again, journal, send once, follow, verify.
+//! This module sends confirmed plans. Each step is rechecked, journalled, sent once, followed to its end and verified.
 
 mod drain;
 mod evictions;
@@ -22,16 +22,18 @@ use crate::gcp::{Reader, Writer};
 use crate::kubernetes::Dialler;
 use crate::{poll, text};
 
+/// Reports the state of the step that is running.
 #[derive(Clone, Debug)]
 pub struct Progress {
     pub id: ChangeId,
     pub resource: ResourceId,
     pub title: String,
-    /// Which step, counted from 1, and of how many.
+    /// The step's number, counted from 1, and the number of steps.
     pub step: (usize, usize),
     pub phase: Phase,
 }
 
+/// Describes what the executor is doing for a step.
 #[derive(Clone, Debug)]
 pub enum Phase {
     Checking,
@@ -40,11 +42,12 @@ pub enum Phase {
     Searching,
     Following(Box<Operation>),
     Draining(Headway),
-    /// GKE can't be asked just now. The operation goes on without us.
+    /// GKE can't be queried at the moment. The operation continues regardless.
     OutOfTouch(String),
     Verifying,
 }
 
+/// Receives progress updates from the executor.
 pub type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
 type IsWanted<'a> = &'a (dyn Fn() -> bool + Sync);
@@ -53,10 +56,11 @@ type Show<'a> = &'a (dyn Fn(Phase) + Sync);
 
 type Answer = Result<Option<Operation>, Problem>;
 
+/// The `Executor` carries out confirmed plans. It is the only holder of a `Writer`.
 pub struct Executor {
     reader: Reader,
     dialler: Dialler,
-    /// Absent in read-only mode, so that nothing above can send by mistake.
+    /// `None` in read-only mode, so that no caller can send by mistake.
     writer: Option<Writer>,
     journal: Journal,
     policy: Policy,
@@ -64,10 +68,10 @@ pub struct Executor {
     clock: Clock,
 }
 
-/// A step whose intent is in the journal.
+/// Holds a step whose intent is in the journal, ready to send.
 struct Prepared {
     entry: Entry,
-    /// As it was planned on the last read.
+    /// The step as it was planned again on the last read.
     step: Step,
     view: ClusterView,
     right_to_send: Lock,
@@ -90,13 +94,13 @@ impl Executor {
         off_thread(move || work(&journal)).await
     }
 
-    /// Runs the steps in order, and stops at the first that does not succeed. Without `wait`, the
-    /// last is left running once GKE has it.
+    /// Runs the steps in order, and stops at the first that does not succeed.
+    /// Without `wait`, the last step is left running once GKE has accepted it.
     pub async fn run(&self, id: &ChangeId, confirmed: Confirmed, wait: bool, report: Report<'_>) -> Outcome {
         self.run_while(&|| true, id, confirmed, wait, report).await
     }
 
-    /// As `run`, but a step that is not yet journalled is dropped once it is no longer wanted.
+    /// Like `run`, but stops before journalling a step once `is_wanted` returns false.
     pub async fn run_while(
         &self,
         is_wanted: IsWanted<'_>,
@@ -136,7 +140,7 @@ impl Executor {
         outcome
     }
 
-    /// Instances that share a journal take turns, so that each one's last read sees the other's operation.
+    /// Processes that share a journal take turns to send, so that each one's last read sees the other's operation.
     async fn await_right_to_send(
         &self,
         cluster: &ClusterId,
@@ -206,7 +210,7 @@ impl Executor {
         Ok(Prepared { entry, step: fresh, view, right_to_send })
     }
 
-    /// It comes after the intent is written. So either this finds that another has taken over, or that one finds the intent.
+    /// Call this after writing the intent. Then either this process sees that another took over its locks, or the other sees the intent.
     async fn confirm_locks(&self) -> Result<(), Outcome> {
         let confirmed = self.with_journal(|journal| journal.depot().confirm_locks()).await;
         confirmed.map_err(|error| OutcomeKind::NotApplied.because(format!("Nothing was sent: {error}.")))
@@ -219,7 +223,7 @@ impl Executor {
         let answer = match &step.action {
             Action::Gke(request) => writer.send(&entry.intent.resource.cluster.project, request).await,
             Action::DeleteVm(deletion) => match writer.delete_vm(deletion).await {
-                // The autoscaler has taken the VM first.
+                // The autoscaler deleted the VM first.
                 Err(_) if self.is_vm_going(&entry.intent.resource, &deletion.vm).await => Ok(None),
                 answer => answer.map(|()| None),
             },
@@ -235,7 +239,7 @@ impl Executor {
         self.take_answer(entry, answer, wait, show).await
     }
 
-    /// Without an operation, the result shows only in the resource.
+    /// Journals the API's response, and follows the step to its outcome. Without an operation, only the resource shows the result.
     async fn take_answer(&self, mut entry: Entry, answer: Answer, wait: bool, show: Show<'_>) -> Outcome {
         match answer {
             Ok(Some(operation)) => {
@@ -275,7 +279,7 @@ impl Executor {
         self.with_journal(move |journal| journal.append(&line)).await
     }
 
-    /// If this line is lost, the next start finds the operation again from the intent.
+    /// A failed write is only logged, because the next process can find the operation again from the intent.
     async fn mark_sent(&self, entry: &mut Entry, operation: Option<OperationId>) {
         entry.sent = true;
         entry.operation = operation.clone();

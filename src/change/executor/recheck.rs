@@ -1,4 +1,4 @@
-//! The last look before sending: whether a step is still what was confirmed, and how to find it again.
+//! This module rechecks a step on a fresh read just before it is sent, and records how to find the request if its reply is lost.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use crate::change::{Action, Guard, Outcome, OutcomeKind, Plan, Policy, Step, Ver
 use crate::fleet::{Cause, ClusterView, OperationKind, Problem, ResourceId, plain};
 use crate::text;
 
-/// The step as it is planned on `view`, with the risks that it has there.
+/// Plans the step again on `view`, and returns it with its accepted risks. Fails if it is no longer what was confirmed.
 pub fn still_holds(
     plan: &Plan,
     step: &Step,
@@ -19,9 +19,9 @@ pub fn still_holds(
     let fresh =
         Plan::new(plan.target(), &step.change, &view, policy).map_err(|why| blocked([changed(why)]))?;
     let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
-    // A drain never breaks a budget, and it is what spends them.
+    // A drain never violates a PDB, and its own evictions are what use up the allowed disruptions.
     objections.retain(|verdict| !(verdict.guard == Guard::Budget && matches!(step.effect, Effect::Drain(_))));
-    // Deprecations were judged a moment ago, and are not read again.
+    // Deprecations were checked moments ago, and are not read again.
     objections.retain(|verdict| verdict.guard != Guard::Deprecation);
     objections.retain(|verdict| !(plan.undoes().is_some() && verdict.guard.is_about_a_list()));
     if let Some(difference) = difference(plan, step, &fresh) {
@@ -35,7 +35,7 @@ pub fn still_holds(
     }
 }
 
-/// Returns the accepted risks that apply to this step, those that only the first plan could see included.
+/// Returns the accepted risks that apply to this step, including those that only the original plan could see.
 fn risks_taken(plan: &Plan, step: &Step, fresh: &Plan) -> Vec<Guard> {
     let applies = |guard: &Guard| match guard {
         Guard::Deprecation => step.required.deprecations,
@@ -102,7 +102,7 @@ pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
         }
     };
     let Some(operations) = view.cluster_operations().latest() else {
-        // With no list to go by, only this machine's clock is left.
+        // Without a list of operations, fall back to this machine's clock.
         return Trace::NewOperation { on, kind, since: Some(view.read_at()), seen: Vec::new() };
     };
     let since = operations.iter().filter_map(|op| op.started).max();

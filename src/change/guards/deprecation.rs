@@ -1,4 +1,4 @@
-//! The guard on what a cluster still uses that a later minor takes away.
+//! This guard warns when a cluster still uses an API or feature that the target minor version removes.
 
 use super::Case;
 use crate::change::step::Effect;
@@ -60,7 +60,7 @@ fn of_api(DeprecatedApi { api, removed_in }: &DeprecatedApi) -> Verdict {
     Guard::Deprecation.says(reason, REMEDY).about([api])
 }
 
-/// A control plane can't go back to an older minor, so not knowing is a risk.
+/// A control plane can't go back to an older minor, so missing deprecation data is a risk.
 fn unchecked(to: Minor, problems: [Option<&Problem>; 2]) -> Verdict {
     let reason =
         format!("Nothing shows whether the cluster uses what {to} removes, and there is no way back.");

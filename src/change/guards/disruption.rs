@@ -1,4 +1,4 @@
-//! The guards on what a step does to the Pods that run on its nodes.
+//! These guards report how a step disrupts the Pods on its nodes.
 
 use super::Case;
 use crate::change::step::Effect;
@@ -68,7 +68,7 @@ pub(super) fn recreates_nodes(case: &Case) -> Option<Verdict> {
     let (name, strategy) = (&pool.id.name, preflight::strategy(case.step, pool));
     let is_blue_green = matches!(strategy, Strategy::BlueGreen { .. });
     if case.step.effect == Effect::RollBack {
-        // What it does about budgets is the request's own choice, and its remark says so.
+        // The rollback request decides whether PDBs are respected, and the step's remark already says which.
         let reason = match is_blue_green {
             true => format!("Moves the Pods of {name} back to its old nodes, and deletes the new ones."),
             false => format!("Recreates the nodes of {name} that were already upgraded: {strategy}."),

@@ -1,4 +1,4 @@
-//! The guards on what becomes of the Pods that a step displaces.
+//! These guards report what happens to the Pods that a step evicts.
 
 use jiff::SignedDuration;
 
@@ -9,7 +9,7 @@ use crate::fleet::Strategy;
 use crate::fleet::workloads::{Blockade, Fit, HoldKind, Impact, Outage, users_first};
 use crate::text::{self, count, some_of};
 
-/// A Job's Pod that is younger has little to lose, and a CronJob would otherwise stop a rollout at random.
+/// Evicting a younger Job Pod is only a note: it loses little work, and a CronJob would otherwise stop a rollout at random.
 const LONG_RUN: SignedDuration = SignedDuration::from_mins(5);
 
 pub(super) fn judge(case: &Case, impact: &Impact) -> Vec<Verdict> {
@@ -22,14 +22,14 @@ pub(super) fn judge(case: &Case, impact: &Impact) -> Vec<Verdict> {
         .collect()
 }
 
-/// Consent to a risk for workloads goes by namespace, since Pods come and go while a job runs.
+/// Returns the workloads' namespaces. Consent is given by namespace, since Pods come and go while a job runs.
 pub(super) fn namespaces<'a>(
     workloads: impl IntoIterator<Item = &'a String>,
 ) -> impl Iterator<Item = &'a str> {
     workloads.into_iter().filter_map(|workload| workload.split('/').next())
 }
 
-/// One for each, so that consent to one is not consent to the next.
+/// Returns one verdict for each PDB, so that accepting one doesn't accept the others.
 fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
     let is_blue_green = |pool| matches!(preflight::strategy(case.step, pool), Strategy::BlueGreen { .. });
     let then = match case.step.effect {
@@ -69,16 +69,20 @@ fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
             let named = some_of(users_first(stranded.keys()).into_iter().map(describe));
             let reason =
                 format!("{} may find no node: {named}.", count(stranded.values().sum::<usize>(), "Pod"));
-            let remedy = match case.step.sizing.and_then(|sizing| sizing.smallest) {
-                _ if !impact.labels_set_by_hand.is_empty() => {
-    let edits = text::join(impact.labels_set_by_hand.iter().map(|label| format!("labels.{label}")), " ");
-    format!("That label is on a node and not on its pool. First run `fleetglass set {} {edits}`.", case.subject.id.short())
-}
-_ if case.cluster.document.flag("autoscaling.enableNodeAutoprovisioning") => {
-                    "Auto-provisioning may add a pool within the cluster's resource limits, which is not counted.".into()
-                }
-                Some(smallest) => format!("The smallest size that fits is {smallest} per zone."),
-                None => "First make room in a pool that suits them.".into(),
+            let remedy = if !impact.labels_set_by_hand.is_empty() {
+                let edits =
+                    text::join(impact.labels_set_by_hand.iter().map(|label| format!("labels.{label}")), " ");
+                format!(
+                    "That label is on a node and not on its pool. First run `fleetglass set {} {edits}`.",
+                    case.subject.id.short()
+                )
+            } else if case.cluster.document.flag("autoscaling.enableNodeAutoprovisioning") {
+                "Auto-provisioning may add a pool within the cluster's resource limits, which is not counted."
+                    .into()
+            } else if let Some(smallest) = case.step.sizing.and_then(|sizing| sizing.smallest) {
+                format!("The smallest size that fits is {smallest} per zone.")
+            } else {
+                "First make room in a pool that suits them.".into()
             };
             Some(Guard::NoRoom.says(reason, remedy).about(namespaces(stranded.keys())))
         }
@@ -121,7 +125,10 @@ fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
 }
 
 fn local_volumes(case: &Case, impact: &Impact) -> Option<Verdict> {
-    let workloads = Some(&impact.local_volumes).filter(|all| !all.is_empty())?;
+    let workloads = &impact.local_volumes;
+    if workloads.is_empty() {
+        return None;
+    }
     let named = some_of(workloads.iter());
     let reason = match &case.step.change {
         Change::Drain(draining) if !draining.is_removal && !draining.is_migration => format!(
@@ -136,7 +143,10 @@ fn local_volumes(case: &Case, impact: &Impact) -> Option<Verdict> {
 }
 
 fn unattachable(impact: &Impact) -> Option<Verdict> {
-    let workloads = Some(&impact.unattachable).filter(|all| !all.is_empty())?;
+    let workloads = &impact.unattachable;
+    if workloads.is_empty() {
+        return None;
+    }
     let named = some_of(
         users_first(workloads.iter().map(|(workload, why)| format!("{workload} ({why})"))).into_iter(),
     );
@@ -152,21 +162,18 @@ fn jobs(case: &Case, impact: &Impact) -> Option<Verdict> {
     let workloads = users_first(
         impact.jobs.iter().filter(|(_, began)| level == Level::Note || is_long(began)).map(|it| it.0),
     );
-    (!workloads.is_empty()).then(|| {
-        let reason = format!(
-            "A running Job loses its work, and fails if it has no retry left: {}.",
-            some_of(workloads.iter())
-        );
-        Verdict {
-            level,
-            ..Guard::RunningJob
-                .says(reason, "Cordon the nodes, and let it finish.")
-                .about(namespaces(workloads))
-        }
-    })
+    if workloads.is_empty() {
+        return None;
+    }
+    let reason = format!(
+        "A running Job loses its work, and fails if it has no retry left: {}.",
+        some_of(workloads.iter())
+    );
+    let verdict = Guard::RunningJob.says(reason, "Cordon the nodes, and let it finish.");
+    Some(Verdict { level, ..verdict.about(namespaces(workloads)) })
 }
 
-/// One for each, so that consent to one is not consent to the next.
+/// Returns one verdict for each webhook, so that accepting one doesn't accept the others.
 fn webhooks(impact: &Impact) -> Vec<Verdict> {
     let Some(blockades) = &impact.blockades else {
         let reason =

@@ -1,4 +1,4 @@
-//! The guards on a list that is assigned whole, which drops each entry that it doesn't repeat.
+//! These guards warn when assigning a whole list, such as `labels=…`, removes entries that the user didn't repeat.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Document, Kind};
 use crate::text;
 
-/// Each list's alias, its guard, and the way to keep its other entries.
+/// Each list's alias, its guard, and advice on how to keep its other entries.
 const LISTS: [(&str, Guard, &str); 4] = [
     ("labels", Guard::DropsLabels, "labels.KEY=VALUE changes one and keeps the rest."),
     ("taints", Guard::DropsTaints, "taints.KEY=VALUE:EFFECT changes one and keeps the rest."),
@@ -22,7 +22,7 @@ const LISTS: [(&str, Guard, &str); 4] = [
 ];
 
 impl Guard {
-    /// An undo puts a whole list back on purpose, so these guards don't apply to one.
+    /// Returns true for this module's guards. They don't apply to an undo, which restores a whole list on purpose.
     pub(in crate::change) fn is_about_a_list(self) -> bool {
         LISTS.iter().any(|(_, guard, _)| *guard == self)
     }

@@ -1,4 +1,4 @@
-//! The guards that judge a drafted step. `invalid` is raised while drafting, and `changed` by the executor.
+//! This module runs the guards on a drafted step. The `invalid` guard is raised while drafting, and `changed` mainly by the executor.
 
 mod deprecation;
 mod disruption;
@@ -23,10 +23,10 @@ use crate::fleet::{
 };
 use crate::text::{self, count};
 
-/// What the user's settings say about changes.
+/// Holds the user's settings that govern changes.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
-    /// Why nothing may be changed, if so.
+    /// In read-only mode, the reason for it.
     pub read_only: Option<&'static str>,
     pub context: Option<String>,
     pub boundary: Boundary,
@@ -36,20 +36,21 @@ pub struct Policy {
     pub workloads: WorkloadAccess,
     pub growth: Growth,
     pub rollout: crate::config::RolloutConfig,
-    /// Says who owns what.
+    /// The declared state, which shows whether Terraform or Config Connector owns a resource.
     pub sources: crate::drift::Shared,
-    /// Each plan carries it to the journal.
+    /// The user's reason for the change, which each plan records in the journal.
     pub reason: Option<Reason>,
 }
 
 impl Policy {
-    /// For planning again what was confirmed with this reason, or with none. Nobody is there to give another.
+    /// Returns the policy for replanning a confirmed change. A reason is no longer required, since nobody is there to give one.
     pub fn as_confirmed(&self, reason: Option<&Reason>) -> Self {
         let protected = Protected { require_reason: false, ..self.protected.clone() };
         Self { reason: reason.cloned(), protected, ..self.clone() }
     }
 }
 
+/// Holds everything that a guard can inspect.
 struct Case<'a> {
     subject: &'a Subject<'a>,
     cluster: &'a Cluster,
@@ -97,7 +98,7 @@ pub(super) fn read_only(policy: &Policy) -> Option<Verdict> {
     Some(Guard::ReadOnly.says(policy.read_only?, "Start fleetglass without that to make changes."))
 }
 
-/// Comes before drafting: there is no request to show for a pool that GKE won't let anyone touch.
+/// Runs before drafting, because there is no request to show for a pool that Autopilot manages.
 pub(super) fn autopilot(subject: &Subject, change: &Change) -> Option<Stop> {
     let is_on_nodes = change.is_inside() && !matches!(change, Change::SetBudget(..));
     let verdict = if subject.cluster().is_autopilot()
@@ -126,7 +127,7 @@ impl Case<'_> {
         self.policy.protected.reason(self.cluster, self.subject.id.pool.as_deref())
     }
 
-    /// The live size before the step.
+    /// Returns the pool's live node count before the step.
     fn size(&self) -> Option<u32> {
         match self.step.effect {
             Effect::AddPool(_) => Some(0),
@@ -134,7 +135,7 @@ impl Case<'_> {
         }
     }
 
-    /// The least and the most nodes that the step leaves, if it is about size.
+    /// Returns the minimum and maximum node count after the step, if the step affects size.
     fn bounds(&self) -> Option<(u32, u32)> {
         match self.step.effect {
             Effect::Resize { total } | Effect::DeleteVm { total } => Some((total, total)),
@@ -156,7 +157,7 @@ impl Case<'_> {
 }
 
 fn busy(case: &Case) -> Option<Verdict> {
-    // The first two act on the running operation itself, and GKE lets the third overlap others, and the rest don't go through GKE.
+    // `Cancel` and `EndSoak` act on the running operation, GKE lets `Management` overlap others, and the rest don't go through GKE.
     if matches!(
         case.step.effect,
         Effect::Cancel(_)
@@ -205,13 +206,10 @@ fn version(case: &Case) -> Option<Verdict> {
     let offer = case.subject.view.offer().latest()?;
     let is_half_upgraded = |pool: &&Arc<Pool>| case.subject.view.is_half_upgraded(pool);
     let raises_minor = matches!(case.step.effect, Effect::ControlPlaneVersion(to) if case.cluster.version.is_some_and(|from| from.minor() < to.minor()));
-    // A pool's version shows the target from the start, and says nothing of the nodes left behind.
-    if let Some(pool) = case
-        .cluster
-        .pools
-        .iter()
-        .filter(|_| raises_minor && !case.cluster.is_autopilot())
-        .find(is_half_upgraded)
+    // A pool reports its target version as soon as an upgrade starts, even if some nodes were never upgraded.
+    if raises_minor
+        && !case.cluster.is_autopilot()
+        && let Some(pool) = case.cluster.pools.iter().find(is_half_upgraded)
     {
         let reason = format!(
             "The last upgrade of {} stopped part way, so some of its nodes may be too far behind.",
@@ -252,7 +250,7 @@ fn big_shrink(case: &Case) -> Option<Verdict> {
         );
     }
     if case.step.effect == Effect::Zones {
-        // The new zones' nodes may never come.
+        // Count only the zones that are kept, since the new zones' nodes may never be created.
         let zones = case.pool_after()?.zones();
         let kept = case.subject.pool?.per_zone()?.into_iter().filter(|(zone, _)| zones.contains(zone));
         return shrinks_much(before, kept.map(|(_, size)| size).sum());
@@ -260,7 +258,7 @@ fn big_shrink(case: &Case) -> Option<Verdict> {
     shrinks_much(before, case.bounds()?.1)
 }
 
-/// Nodes are removed one by one, and no one step shows how many go in all.
+/// Checks a node removal as a whole, because each of its steps deletes only one node.
 pub(super) fn big_removal(target: &ResourceId, before: &Cluster, after: &Cluster) -> Option<Verdict> {
     let size = |cluster: &Cluster| cluster.pool(target.pool.as_ref()?)?.size.total();
     shrinks_much(size(before), size(after)?)
@@ -315,7 +313,7 @@ fn downgrade(case: &Case) -> Option<Verdict> {
     )
 }
 
-/// One for each, so that consent to one is not consent to the next.
+/// Returns one verdict for each exclusion, so that accepting one doesn't accept the others.
 fn exclusions(case: &Case) -> Vec<Verdict> {
     let changes_minor = match case.step.effect {
         Effect::PoolVersion(to) | Effect::ControlPlaneVersion(to) => {

@@ -1,4 +1,4 @@
-//! The `owned` guard: whether Terraform, Config Connector or a baseline will fight a change.
+//! The `owned` guard warns when Terraform or Config Connector would revert a change, or when the change breaks a baseline.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub(super) fn owned(case: &Case) -> Option<Verdict> {
     (!reasons.is_empty()).then(|| Guard::Owned.says(reasons.join(" "), REMEDY))
 }
 
-/// For a plan that takes the target's cluster from the first to the second.
+/// Returns the edit to the owner's code that matches a plan. `clusters` is `[before, after]`.
 pub fn amendment(target: &ResourceId, clusters: [&Arc<Cluster>; 2], policy: &Policy) -> Option<Amendment> {
     let [before, after] =
         clusters.map(|cluster| resources(cluster.clone()).into_iter().find(|one| one.id() == *target));
@@ -35,7 +35,7 @@ pub fn amendment(target: &ResourceId, clusters: [&Arc<Cluster>; 2], policy: &Pol
     owner.following(&before?, after.as_ref())
 }
 
-/// Going back to what is declared is no risk.
+/// Explains how the step conflicts with the declared state. Returning to the declared state is not a risk.
 fn by_declaration(case: &Case, owners: &Owners) -> Option<String> {
     let pool = case.subject.id.pool.as_deref();
     let loss = match &case.step.effect {
@@ -77,7 +77,7 @@ fn cluster_loss(loss: &ClusterLoss) -> String {
     )
 }
 
-/// What the owner will do about the change, if anything.
+/// Describes what the owning tool will do about the change, if anything.
 fn reaction(case: &Case, owner: &Declared) -> Option<String> {
     match case.step.effect {
         Effect::DeletePool if owner.standing == Standing::Implied => Some(
@@ -132,7 +132,7 @@ fn by_label(case: &Case) -> Option<&'static str> {
     })
 }
 
-/// Code that fought these would fight GKE's automatic upgrades as well.
+/// Such upgrades are exempt, because code that reverted them would also revert GKE's automatic upgrades.
 fn is_upgrade_that_gke_makes_too(case: &Case) -> bool {
     let is_newer = |to| case.subject.version().is_some_and(|from| from <= to);
     match case.step.effect {
@@ -144,7 +144,7 @@ fn is_upgrade_that_gke_makes_too(case: &Case) -> bool {
     }
 }
 
-/// A change to a cluster can bring its pools under a rule, so all of them are judged.
+/// Checks every pool too, because a change to a cluster can bring its pools under a baseline rule.
 fn by_baseline(case: &Case, sources: &Sources) -> Option<String> {
     let (before, after) = (resources(Arc::new(case.cluster.clone())), resources(case.step.after.clone()));
     let mut breaches = Vec::new();
@@ -159,7 +159,7 @@ fn by_baseline(case: &Case, sources: &Sources) -> Option<String> {
         .then(|| format!("This breaks a baseline, which requires {}.", text::join(breaches, ", and ")))
 }
 
-/// A cluster and its pools, as a filter takes them.
+/// Returns a cluster and its pools as the `Resource`s that filters match.
 fn resources(cluster: Arc<Cluster>) -> Vec<Resource> {
     Resource::all_of(&ClusterView::alone(cluster)).collect()
 }

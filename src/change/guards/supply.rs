@@ -1,4 +1,4 @@
-//! The guards on whether a change will really give the nodes that it seems to.
+//! These guards warn when a change may not create the nodes that the user expects.
 
 use super::Case;
 use crate::change::step::Effect;

@@ -1,4 +1,4 @@
-//! The guards that keep a place for the cluster's own Pods.
+//! These guards check that some node can still run system Pods such as DNS.
 
 use super::Case;
 use crate::change::step::Effect;
@@ -7,7 +7,7 @@ use crate::fleet::{Operation, OperationKind, Pool, Status};
 use crate::text;
 
 impl Case<'_> {
-    /// Whether the step takes away the nodes of a pool that `qualifies`, or makes it one that doesn't.
+    /// Returns true if the step empties a pool that `qualifies`, or changes the pool so that it no longer does.
     fn takes_away(&self, qualifies: fn(&Pool) -> bool) -> bool {
         let empties = matches!(
             self.step.effect,

@@ -1,4 +1,4 @@
-//! The guards on what a step does to the workloads that were read, and on not having read them.
+//! These guards check a step against the cluster's workloads, or report that the workloads were not read.
 
 use super::Case;
 use super::impact::{self, namespaces};
@@ -16,7 +16,7 @@ pub(super) fn judge(case: &Case) -> Vec<Verdict> {
     }
     let whole = match case.subject.view.workloads().map(Workloads::whole) {
         Some(Ok(whole)) => whole,
-        // A change inside the cluster is blocked while it is drafted if it lacks what it needs.
+        // Drafting has already blocked an in-cluster change that lacks the data it needs.
         _ if case.step.required.workloads == WorkloadNeed::ToPlan => return Vec::new(),
         Some(Err(problem)) => return vec![unreadable(&problem)],
         None => return vec![Guard::WorkloadsUnchecked.says(NOT_CHECKED, "")],

@@ -1,4 +1,4 @@
-//! Giving a disruption budget another rule.
+//! These tests change a PodDisruptionBudget's rule.
 
 use super::*;
 use crate::fleet::workloads::{Allowance, Share};

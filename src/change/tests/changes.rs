@@ -86,7 +86,7 @@ async fn labels_and_taints_keep_the_others_and_leave_out_gkes_own() {
 #[tokio::test]
 async fn settings_that_need_several_requests_become_ordered_steps_with_fresh_etags() {
     let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
-    // The restart period needs 1.35, which only the step before it brings.
+    // The restart period needs 1.35, so the upgrade step must come first.
     let change = set("restart-period=60s version=1.35 max-surge=4 pids-limit=2048");
     let plan = rig.plan("web", &change).await;
     let titles: Vec<&str> = plan.steps().iter().map(|step| step.title.as_str()).collect();

@@ -1,4 +1,4 @@
-//! A copy has what the pool's owner set, and not what GKE added.
+//! A pool's copy has the settings that the owner set, and not those that GKE added.
 
 use super::*;
 

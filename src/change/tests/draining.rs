@@ -1,4 +1,4 @@
-//! Cordoning, draining and removing nodes.
+//! These tests cordon, drain and remove nodes.
 
 use super::*;
 
@@ -213,7 +213,7 @@ async fn a_workloads_last_ready_pod_stays_and_a_drain_whose_pods_dont_come_back_
     let rig = with_inside(json!({})).await;
     let mut nodes = rig.nodes("web").await.0;
     nodes.sort();
-    // The simulator gives these no successors.
+    // The simulator doesn't replace these Pods once they are evicted.
     let pods = Vec::from_iter(nodes[..3].iter().map(|node| running_pod("dns", node, json!({}))));
     rig.refit(json!({"objects": ([pods, vec![running_pod("later", &nodes[11], json!({}))]].concat())}));
     let said = fails(&rig, &drain(&[]), "Moved Pods are not Ready after 10m").await;
@@ -271,7 +271,7 @@ async fn a_refused_eviction_is_given_in_the_servers_words_and_holds_up_no_other(
 async fn one_pod_asks_for_all_that_a_budget_holds_and_no_sooner_than_retry_after_allows() {
     const PODS: usize = 90;
     let held = json!({"message": "Cannot evict pod as it would violate the pod's disruption budget.", "details": {"causes": [{"message": "The disruption budget app is still being processed by the server."}]}});
-    // Each look at the clock takes a second, and each Pod costs a look, so there are at most a hundred rounds.
+    // Each read of the clock advances it a second, and each Pod costs one read, so there are at most a hundred rounds.
     for (retry_after, repeats) in [(None, 10..=100), (Some(3600), 0..=3)] {
         let fault = json!([{"status": 429, "on": "/eviction", "body": held, "retry_after": retry_after}]);
         let rig = Rig::with_inside(

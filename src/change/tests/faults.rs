@@ -1,8 +1,8 @@
-//! Whatever goes wrong, a write is sent at most once and the journal tells the truth.
+//! Whatever goes wrong, a write is sent at most once and the journal records what happened.
 
 use super::*;
 
-/// An upgrade, because it is the PUT that the SDK would repeat.
+/// Runs an upgrade with these faults. An upgrade is a PUT, which the SDK would retry.
 async fn upgrade_with(faults: Value) -> (Rig, Outcome) {
     let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
     let plan = rig.plan("web", &Change::Upgrade(None)).await;
@@ -65,7 +65,7 @@ async fn an_earlier_operation_of_the_same_kind_is_not_taken_for_the_lost_one() {
 async fn an_outcome_that_cannot_be_known_stays_open_until_the_next_start_finds_it() {
     let rig = rig(json!({})).await;
     let plan = rig.plan("web", &resize(5)).await;
-    // The one read of the operations before sending works; after that they are out of reach.
+    // The read of the operations before sending succeeds, and all later reads fail.
     let faults = [
         json!({"kind": "lose-reply", "on": "writes"}),
         json!({"kind": "missing-zones", "on": "operations", "times": 1}),

@@ -38,7 +38,7 @@ async fn read_only_blocks_the_plan_and_the_executor_has_nothing_to_send_with() {
     let mut rig =
         Rig::new(spec.unwrap(), Policy { read_only: Some("It is read-only."), ..Policy::default() }).await;
     assert!(fires_in(&rig, Guard::ReadOnly, "web", &resize(5)).await);
-    // A plan made under another policy gets past the interface, but no further.
+    // A plan made under another policy can be confirmed, but the executor refuses it.
     rig.policy = Policy::default();
     assert!(!fires_in(&rig, Guard::ReadOnly, "web", &resize(5)).await);
     assert_eq!(rig.send(rig.plan("web", &resize(5)).await, true).await.kind, OutcomeKind::Blocked);

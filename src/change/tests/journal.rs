@@ -1,3 +1,5 @@
+//! These tests cover the journal, and the undo and recovery that rely on it.
+
 use super::*;
 
 fn lines(rig: &Rig) -> Vec<Value> {
@@ -42,7 +44,7 @@ async fn a_torn_line_loses_nothing_else() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(5)).await;
     let path = rig.journal().path();
-    // Torn in the middle of a character.
+    // The line is truncated in the middle of a UTF-8 character.
     std::fs::write(&path, [&std::fs::read(&path).unwrap()[..], b"{\"version\":1,\"what\":\"\xc3"].concat())
         .unwrap();
     apply(&rig, "web", &resize(6)).await;
@@ -157,7 +159,7 @@ async fn an_undo_does_not_overwrite_a_later_change() {
 
 #[tokio::test]
 async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
-    // One fails on its second step, and one part way through the nodes.
+    // One change fails on its second step, and the other part way through recreating the nodes.
     for (change, steps_before_it_fails) in [("max-surge=3 labels.a=b", 1), ("pids-limit=2048", 0)] {
         let rig = rig(json!({})).await;
         apply(&rig, "system", &resize(2)).await;

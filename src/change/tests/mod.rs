@@ -1,3 +1,5 @@
+//! This module holds the helpers that the tests of planning and executing changes share.
+
 mod budgets;
 mod changes;
 mod copies;
@@ -35,7 +37,7 @@ fn copy(name: &str, edits: &str) -> Change {
     }
 }
 
-/// A cluster whose pool `web` has these fields, beside a system pool.
+/// Returns a cluster with a system pool, and a pool `web` that has these fields.
 fn with_web(mut web: Value) -> Value {
     web["name"] = json!("web");
     if web["nodes"].is_null() {
@@ -59,7 +61,7 @@ async fn with_inside(inside: Value) -> Rig {
     Rig::with_inside(json!({}), inside).await
 }
 
-/// So many Pods that each need a node of `web` to themselves.
+/// Returns a workload of `replicas` Pods that each need a whole node of `web`.
 fn filling(replicas: u32) -> Value {
     json!({"workloads": [{"name": "app", "replicas": replicas, "cpu": 3000, "pool": "web"}]})
 }
@@ -68,7 +70,7 @@ fn drain(nodes: &[Name]) -> Change {
     Change::Drain(Draining { nodes: nodes.to_vec(), ..Draining::default() })
 }
 
-/// The level of a guard's verdicts, and all that they say.
+/// Returns the level of a guard's first verdict, and the text of all its verdicts.
 fn verdict(plan: &Plan, guard: Guard) -> Option<(Level, String)> {
     let own = || plan.verdicts().iter().filter(|verdict| verdict.guard == guard);
     Some((own().next()?.level, crate::text::join(own().map(Verdict::sentences), " ")))

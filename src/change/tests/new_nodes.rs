@@ -1,10 +1,10 @@
-//! Plans go by the nodes that GKE will really create, and by whether the autoscaler really can add them.
+//! Plans model the nodes that GKE will actually create, and whether the autoscaler can add them.
 
 use super::*;
 use crate::fleet::workloads::Fit;
 use crate::testing::refused_pod;
 
-/// A cluster of these pools, with further fields, and the names of the nodes of the first.
+/// Returns a cluster with these pools and extra fields, and the names of the first pool's nodes.
 pub(super) async fn cluster_of(pools: Value, with: Value) -> (Rig, Vec<Name>) {
     let rig = Rig::with_inside(json!({"pools": pools, "with": with}), json!({})).await;
     let nodes = rig.nodes(pools[0]["name"].as_str().unwrap()).await.0;
@@ -111,7 +111,7 @@ async fn a_copy_offers_each_share_of_its_gpus() {
     }
 }
 
-/// The fit of a Pod when `web` is deleted, beside an empty autoscaled pool with a merge patch.
+/// Returns whether a Pod can be rescheduled when `web` is deleted, given an empty autoscaled pool with this merge patch.
 async fn fit_beside(patch: Value, with: Value, spec: Value, objects: &[Value]) -> Fit {
     let mut spare = json!({"name": "spare", "machine": "n2-standard-16", "nodes": [0], "autoscale": [0, 5]});
     json_patch::merge(&mut spare, &patch);

@@ -1,3 +1,5 @@
+//! These tests cover the `owned` guard.
+
 use super::*;
 use crate::drift::Loader;
 
@@ -8,7 +10,7 @@ fn declare(rig: &Rig, source: impl ToString) {
     rig.policy.sources.set(loader.load().unwrap());
 }
 
-/// The cluster `c` with these attributes, and these pools as resources of their own.
+/// Returns Terraform resources for the cluster `c` with these attributes, and for each of these pools.
 fn resources(of_cluster: Value, pools: &[Value]) -> Vec<Value> {
     let resource = |kind: &str, mut values: Value| {
         json_patch::merge(&mut values, &json!({"project": "p", "location": "us-east1"}));
@@ -27,7 +29,7 @@ fn state(of_cluster: Value, pools: &[Value]) -> Value {
     json!({"format_version": "1.0", "values": {"root_module": {"resources": resources(of_cluster, pools)}}})
 }
 
-/// A plan without changes, in whose code the resource at `address` has these expressions.
+/// Returns a Terraform plan without changes, in which the resource at `address` has these expressions.
 fn plan_of(state: Value, address: &str, expressions: Value) -> Value {
     let code = json!({"address": address, "type": address.split('.').next(), "expressions": expressions});
     json!({"format_version": "1.2", "planned_values": state["values"], "configuration": {"root_module": {"resources": [code]}}})

@@ -1,4 +1,4 @@
-//! What a plan says once it has seen the workloads, and when it could not.
+//! These tests check what a plan reports when it has read the workloads, and when it could not.
 
 use super::*;
 use crate::fleet::workloads::HoldKind;

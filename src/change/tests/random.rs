@@ -1,5 +1,5 @@
-//! Random changes on random fleets: whatever the guards let through, the simulator takes, and the
-//! design's rules still hold afterwards.
+//! These tests make random changes to random fleets.
+//! The simulator must accept whatever the guards allow, and the safety invariants must still hold afterwards.
 
 use std::collections::BTreeMap;
 
@@ -54,7 +54,7 @@ fn random_cluster(rng: &mut Rng) -> Value {
     })
 }
 
-/// Values on both sides of a setting's bounds.
+/// Returns an assignment whose value may be on either side of the setting's bounds.
 fn random_assignment(rng: &mut Rng, settings: &'static [catalogue::Setting]) -> Assignment {
     // The first third of the pool's settings interact the most.
     let among = if rng.bool() { settings.len().min(30) } else { settings.len() };
@@ -134,7 +134,7 @@ fn random_change(rng: &mut Rng, view: &crate::fleet::ClusterView) -> (ResourceId
     (id, change)
 }
 
-/// The design's rules, written again without the planner's help.
+/// Checks the safety invariants independently of the planner's code.
 fn check_rules(before: &Cluster, after: &Cluster, plan: &Plan) {
     let (was, now): (Version, Version) = (before.version.unwrap(), after.version.unwrap());
     assert!(
@@ -180,8 +180,8 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
         if plan.is_blocked() || plan.steps().is_empty() {
             continue;
         }
-        // Some are left running, so that later ones meet a busy or half-upgraded cluster. Time stands
-        // still for those, or the plan could be overtaken between its two reads.
+        // Some changes are left running, so that later ones meet a busy or half-upgraded cluster.
+        // The clock is stopped for those, or the cluster could change between the plan's two reads.
         let is_idle = view.active_operations().next().is_none();
         let wait = plan.steps().len() > 1 || (is_idle && rng.u8(..6) > 0) || change == Change::EndSoak;
         rig.let_time_run(if wait && is_idle { 30 } else { 0 });

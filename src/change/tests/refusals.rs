@@ -1,4 +1,4 @@
-//! What GKE is known to refuse is blocked beforehand, and what it takes is not.
+//! Changes that GKE is known to refuse are blocked beforehand, and changes that it accepts are not.
 
 use super::guards::{depends_on_cluster, tells_apart};
 use super::*;

@@ -1,8 +1,8 @@
-//! Quota, cost, machine types, zones and insights in a plan.
+//! These tests check how a plan uses quotas, prices, machine types, zones and insights.
 
 use super::*;
 
-/// `web` has twelve n2-standard-4, which take 48 of N2_CPUS.
+/// The pool `web` has twelve n2-standard-4 nodes, which use 48 of the N2_CPUS quota.
 async fn rig_with(mut web: Value, cloud: Value) -> Rig {
     web["machine"] = web.get("machine").cloned().unwrap_or(json!("n2-standard-4"));
     web["version"] = json!("1.34.9-gke.1655001");

@@ -1,4 +1,4 @@
-//! What keeps a displaced Pod from serving again although there is room for it, and what its eviction costs.
+//! These tests cover what keeps an evicted Pod from serving again despite enough capacity, and what its eviction loses.
 
 use super::new_nodes::cluster_of;
 use super::*;
@@ -16,7 +16,7 @@ fn with_metadata(mut pod: Value, patch: Value) -> Value {
     pod
 }
 
-/// A webhook on new Pods with a merge patch, its Service's endpoints, and the Pods behind those.
+/// Returns a Pod admission webhook with this merge patch, its Service's endpoints, and the Pods behind them.
 fn webhook(patch: Value, backends: &[Name]) -> Vec<Value> {
     let mut webhook = json!({
         "name": "pods.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
@@ -96,7 +96,7 @@ async fn a_webhook_depends_on_the_tunnel_to_it_too() {
     }
 }
 
-/// A Pod on the node, its claim, and its volume with this spec.
+/// Returns a Pod on the node, its PersistentVolumeClaim, and its PersistentVolume with this spec.
 fn stateful(node: &Name, volume: Value) -> Vec<Value> {
     vec![
         running_pod(

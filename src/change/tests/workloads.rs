@@ -1,4 +1,4 @@
-//! What a plan says of the Pods on its nodes.
+//! These tests check what a plan reports about the Pods on the affected nodes.
 
 use super::guards::{depends_on_cluster, fires_in, tells_apart};
 use super::*;
