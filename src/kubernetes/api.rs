@@ -1,4 +1,4 @@
-//! Requests to one cluster.
+//! This module sends HTTP requests to one cluster's API server.
 
 use std::time::Duration;
 
@@ -25,21 +25,22 @@ const TRIES_WHEN_THROTTLED: u32 = 4;
 const MAIN_LISTS: [(&str, &str); 3] =
     [(Node::PATH, Node::WHAT), (Pod::PATH, Pod::WHAT), (Budget::PATH, Budget::WHAT)];
 
+/// A `KubeClient` is an authenticated connection to one cluster.
 #[derive(Clone)]
 pub struct Api {
     pub entrance: Entrance,
     pub(super) client: kube::Client,
-    /// Absent where a kubeconfig brings its own credentials.
+    /// `None` if a kubeconfig supplies its own credentials.
     pub(super) login: Option<Login>,
     pub(super) cluster: ClusterId,
     pub(super) host: String,
     pub(super) timeout: Duration,
-    /// Where no list of the whole cluster is allowed, the namespaces that may be read. Otherwise it is empty.
+    /// The namespaces that the user may read, if cluster-wide lists are forbidden. Otherwise empty.
     pub(super) namespaces: std::sync::Arc<[Name]>,
 }
 
 impl Api {
-    /// Where it was reached.
+    /// Returns the host at which the cluster was reached.
     pub fn host(&self) -> &str {
         &self.host
     }
@@ -54,7 +55,7 @@ impl Api {
         }
     }
 
-    /// The cheapest request that shows whether the cluster answers, and lets us read anything.
+    /// Sends the cheapest request that shows whether the cluster responds and lets the user read anything.
     pub(super) async fn greet(&self) -> Result<(), Trouble> {
         if let Some(namespace) = self.namespaces.first() {
             return self.probe(namespace).await;
@@ -71,12 +72,12 @@ impl Api {
         Err(Trouble::Forbidden)
     }
 
-    /// A watch over a dead connection is as silent as one on a quiet cluster.
+    /// Checks that the cluster still responds. A watch can't show that, since a dead connection looks like a quiet cluster.
     pub async fn check_pulse(&self) -> Result<(), Problem> {
         self.greet().await.map_err(self.explain("workloads"))
     }
 
-    /// Whether each list that the rows need may be read.
+    /// Checks that the user may list nodes, Pods and PDBs.
     pub async fn check_access(&self) -> Result<(), Problem> {
         for (path, what) in MAIN_LISTS {
             self.get(&format!("{path}?limit=1")).await.map_err(self.explain(what))?;
@@ -84,7 +85,7 @@ impl Api {
         Ok(())
     }
 
-    /// The whole body, within the timeout.
+    /// Sends a GET request and reads the whole body within the timeout.
     pub(super) async fn get(&self, path: &str) -> Result<Bytes, Trouble> {
         let deadline = Instant::now() + self.timeout;
         let body = self.open(path, deadline).await?.into_body();
@@ -104,7 +105,7 @@ impl Api {
         off_thread(move || serde_json::from_slice(&bytes).map_err(|_| Trouble::Undecodable)).await
     }
 
-    /// A successful response. A 429 is waited out for as long as it asks, if that fits before the deadline.
+    /// Sends a GET request and returns a successful response. Retries a 429 after its `Retry-After` delay, if the deadline allows.
     pub(super) async fn open(&self, path: &str, deadline: Instant) -> Result<Response<Body>, Trouble> {
         let mut tries = 1;
         loop {
@@ -124,7 +125,7 @@ impl Api {
         if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
     }
 
-    /// Sends it once, and gives any answer.
+    /// Sends a write request once, and returns the response whatever its status.
     pub(super) async fn write(
         &self,
         method: http::Method,
@@ -163,7 +164,7 @@ pub(super) fn retry_after(response: &Response<Body>) -> Option<Duration> {
     Some(Duration::from_secs(seconds.min(LONGEST_PAUSE)))
 }
 
-/// An answer in plain text becomes its `message`.
+/// Reads an error response as a Status object. A plain-text body becomes its `message`.
 pub(super) async fn status_object(response: Response<Body>) -> Value {
     const TO_ARRIVE: Duration = Duration::from_secs(10);
     let read =

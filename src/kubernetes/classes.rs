@@ -1,4 +1,4 @@
-//! GKE's custom ComputeClasses.
+//! This module reads GKE's custom ComputeClasses.
 
 use kube::api::ListParams;
 use serde::Deserialize;
@@ -40,7 +40,7 @@ impl Summary for ComputeClass {
 }
 
 impl Api {
-    /// A cluster that doesn't have the type has none.
+    /// Returns an empty list if the cluster doesn't have the ComputeClass CRD.
     pub async fn compute_classes(&self) -> Result<Vec<ComputeClass>, Problem> {
         match self.list_all_at::<ComputeClass>(ComputeClass::PATH, ListParams::default()).await {
             Ok(classes) => Ok(classes.into_iter().map(std::sync::Arc::unwrap_or_clone).collect()),

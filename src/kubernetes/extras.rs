@@ -1,4 +1,5 @@
-//! What is read only for the cluster in view, or on request.
+//! This module reads data that is fetched only for the cluster in view, or on request: events, deprecated API use,
+//! kubelet configurations and Config Connector objects.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,15 +17,15 @@ use crate::fleet::workloads::{DeprecatedApi, Event, Kubelet};
 pub const KUBELET: &str = "running kubelet settings";
 pub const METRICS: &str = "metrics";
 const CONNECTOR: &str = "/apis/container.cnrm.cloud.google.com/v1beta1";
-/// Of each kind of event. A cluster in trouble can have any number.
+/// The page limit for each kind of event. An unhealthy cluster can have any number of events.
 const EVENT_PAGES: usize = 10;
 
-/// A name from the cluster, as one segment of a path.
+/// Escapes a name from the cluster for use as one segment of a URL path.
 pub fn segment(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("..", "%2E%2E")
 }
 
-/// One of Config Connector's objects, with only what a manifest would say.
+/// Holds a Config Connector object, reduced to the fields that a manifest would have.
 pub struct Manifest(Value);
 
 impl Summary for Manifest {
@@ -53,7 +54,7 @@ impl Summary for Manifest {
 }
 
 impl Api {
-    /// Warnings and the autoscaler's decisions, newest first.
+    /// Returns warnings and the autoscaler's decisions, newest first.
     pub async fn events(&self) -> Result<Vec<Event>, Problem> {
         let of_autoscaler = Event::AUTOSCALER_REASONS.map(|reason| format!("reason={reason},type=Normal"));
         let mut events = Vec::new();
@@ -67,7 +68,7 @@ impl Api {
         Ok(events)
     }
 
-    /// Those that this replica of the API server has been asked for since it started.
+    /// Returns the deprecated APIs that clients have requested from this API server replica since it started.
     pub async fn deprecated_apis(&self) -> Result<Vec<DeprecatedApi>, Problem> {
         let metrics = self.get("/metrics").await.map_err(self.explain(METRICS))?;
         let parse = move || {
@@ -78,13 +79,13 @@ impl Api {
 
     pub async fn kubelet(&self, node: &str) -> Result<Kubelet, Problem> {
         let read = self.object::<Value>(&format!("/api/v1/nodes/{}/proxy/configz", segment(node))).await;
-        // An answer without the configuration would read as a closed port.
+        // Reject a response without the configuration, which would otherwise look like a closed read-only port.
         let running =
             |answer: Value| answer.get("kubeletconfig").filter(|one| one.is_object()).map(Kubelet::new);
         read.and_then(|answer| running(answer).ok_or(Trouble::Undecodable)).map_err(self.explain(KUBELET))
     }
 
-    /// Anyone may ask this, while the objects themselves are forbidden to a viewer whether or not they exist.
+    /// Checks for Config Connector through API discovery, which anyone may use. A viewer may not list its objects, installed or not.
     pub async fn has_connector(&self) -> Result<bool, Problem> {
         match self.get(CONNECTOR).await {
             Ok(_) => Ok(true),
@@ -93,7 +94,7 @@ impl Api {
         }
     }
 
-    /// Its ContainerCluster and ContainerNodePool objects, which may describe any cluster.
+    /// Returns the ContainerCluster and ContainerNodePool objects in this cluster, which may describe any cluster.
     pub async fn connector_objects(&self) -> Result<Vec<Value>, Problem> {
         if !self.has_connector().await? {
             return Err(self.explain(Manifest::WHAT)(Trouble::NoConnector));

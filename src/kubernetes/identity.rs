@@ -1,4 +1,4 @@
-//! Makes sure that a kubeconfig context leads to the cluster that is meant.
+//! This module verifies that a kubeconfig context points to the intended cluster.
 
 use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
@@ -17,14 +17,15 @@ struct Nodes {
     items: Option<Vec<core::Node>>,
 }
 
-/// A provider id is `gce://PROJECT/ZONE/VM`, and a VM's name starts with its instance group's, less `-grp`.
+/// A provider id is `gce://PROJECT/ZONE/VM`, and a VM's name starts with its instance group's name without `-grp`.
 fn is_in_group(provider_id: &str, group: &GroupId) -> bool {
     let base = group.name.strip_suffix("-grp").unwrap_or(&group.name);
     provider_id.starts_with(&format!("gce://{}/{}/{base}-", group.project, group.zone))
 }
 
 impl Api {
-    /// The nodes decide. Where there are none to see, the cluster's own certificate authority has to vouch for the server.
+    /// Checks that a node belongs to one of the cluster's instance groups. If there are no nodes or groups to compare,
+    /// `is_vouched_for` must be true: the cluster's own certificate authority verified the server.
     pub(super) async fn verify(
         &self,
         cluster: &Cluster,
@@ -42,8 +43,10 @@ impl Api {
             let provider_id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             provider_id.is_some_and(|id| groups.iter().any(|group| is_in_group(id, group)))
         };
+        if nodes.iter().any(is_ours) {
+            return Ok(());
+        }
         match nodes.first() {
-            _ if nodes.iter().any(is_ours) => Ok(()),
             Some(node) if !groups.is_empty() => Err(Trouble::OtherCluster {
                 context: context.into(),
                 node: text::excerpt(node.metadata.name.as_deref().unwrap_or_default()),

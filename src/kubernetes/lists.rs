@@ -1,4 +1,4 @@
-//! Lists, a page at a time, and watches that keep them up to date.
+//! This module lists objects page by page, and keeps lists up to date with watches.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -22,35 +22,35 @@ use crate::fleet::Problem;
 use crate::fleet::workloads::Name;
 
 const PAGE: u32 = 500;
-/// A million objects, which is several times what a cluster can hold.
+/// This allows a million objects, which is several times what a cluster can hold.
 const MOST_PAGES: usize = 2000;
 const TRIES_WHEN_EXPIRED: usize = 3;
 const WATCH_SECONDS: u32 = 280;
 const LONGEST_LINE: usize = 8 << 20;
-/// The least time between two watches, however soon the first has ended.
+/// The minimum time between the starts of two watch requests, however soon the first one ends.
 const WATCH_AGAIN: Duration = Duration::from_secs(1);
 
-/// Summaries, as of one version of the cluster's state.
+/// Holds the summaries of the listed objects, and the list's `resourceVersion`.
 pub struct List<T> {
     pub items: Vec<Arc<T>>,
     version: String,
 }
 
-/// A list that a watch keeps up to date, by namespace and name.
+/// Caches a list that a watch keeps up to date, keyed by namespace and name.
 pub struct Watched<T> {
     state: Mutex<(ByKey<T>, Option<News>)>,
 }
 
 type ByKey<T> = BTreeMap<(Name, Name), Arc<T>>;
 
-/// That the list has changed, or why it could not be read.
+/// Signals that the list has changed, or says why it could not be read.
 type News = Result<(), Problem>;
 
 #[derive(Deserialize)]
 struct Page<'a> {
     #[serde(default)]
     metadata: ListMeta,
-    /// It must be there: an object without it is no empty list.
+    /// The key is required, though it may be null: a response without it must not pass for an empty list.
     #[serde(borrow, deserialize_with = "Option::deserialize")]
     items: Option<Vec<&'a RawValue>>,
 }
@@ -63,7 +63,7 @@ struct WatchLine<'a> {
     object: &'a RawValue,
 }
 
-/// What a watch needs of any object, a bookmark or an error.
+/// Holds the fields that a watch reads from every event's object, including bookmarks and errors.
 #[derive(Deserialize)]
 struct Envelope {
     #[serde(default)]
@@ -75,13 +75,13 @@ fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Trouble> {
     serde_json::from_slice(json).map_err(|_| Trouble::Undecodable)
 }
 
-/// One object at a time is decoded in full, and dropped.
+/// Decodes and summarises one object, so that only one full object is in memory at a time.
 fn summarise<T: Summary>(object: &RawValue, names: &mut Names) -> Result<Arc<T>, Trouble> {
     T::of(decode(object.get().as_bytes())?, names).map(Arc::new).ok_or(Trouble::Undecodable)
 }
 
 impl Api {
-    /// `fields` is a field selector, or empty.
+    /// Lists all objects of a kind. `fields` is a field selector, or empty.
     pub async fn list<T: Summary>(&self, fields: &str) -> Result<List<T>, Problem> {
         let params = ListParams::default().fields(fields);
         if !(self.is_confined() && T::IS_LISTED_BY_NAMESPACE) {
@@ -95,7 +95,7 @@ impl Api {
         Ok(List { items, version: String::new() })
     }
 
-    /// With fewer than [`MOST_PAGES`], the rest of a longer list is left unread. Otherwise that is an error.
+    /// Reads at most `pages` pages. A longer list is truncated, unless `pages` is [`MAX_PAGES`], which makes it an error.
     pub(super) async fn list_at<T: Summary>(
         &self,
         path: &str,
@@ -150,8 +150,8 @@ impl Api {
         if pages < MOST_PAGES { Ok(list) } else { Err(Trouble::TooLarge("2,000 pages")) }
     }
 
-    /// Lists, and then watches. Where either fails, it lists again after the pause that `rest` gives for that.
-    /// A stalled watch looks like a quiet cluster, so it also lists again once a watch has brought nothing for `silence`.
+    /// Lists and then watches, forever. After a failure, it waits for the pause that `rest` returns and lists again.
+    /// A stalled watch looks like a quiet cluster, so it also lists again once a watch has delivered nothing for `silence`.
     pub async fn keep_up_to_date<T: Summary>(
         &self,
         watched: &Watched<T>,
@@ -206,7 +206,7 @@ impl Api {
         }
     }
 
-    /// One watch request, to its end.
+    /// Sends one watch request and applies its events until the response ends.
     async fn watch<T: Summary>(
         &self,
         watched: &Watched<T>,
@@ -217,7 +217,7 @@ impl Api {
         let request = Request::new(T::PATH).watch(&params, version).map_err(|_| Trouble::BadAddress)?;
         let mut body =
             self.open(&request.uri().to_string(), Instant::now() + self.timeout).await?.into_body();
-        // The cluster ends it sooner, unless the connection has died in silence.
+        // The API server ends the watch before this deadline, unless the connection has died silently.
         let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + self.timeout;
         let (mut unread, mut names) = (Vec::new(), Names::default());
         while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Trouble::CutShort)? {
@@ -253,7 +253,7 @@ impl<T: Summary> Watched<T> {
         *news = Some(Ok(()));
     }
 
-    /// All of it, if it has changed since the last call.
+    /// Returns the whole list, or the read error, if there was a change since the last call.
     pub fn news(&self) -> Option<Result<Arc<[Arc<T>]>, Problem>> {
         let (all, news) = &mut *self.state();
         Some(news.take()?.map(|()| all.values().cloned().collect()))

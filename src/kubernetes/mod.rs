@@ -1,4 +1,4 @@
-//! The only place that talks to a cluster. Replies become summaries at the door.
+//! This is the only module that talks to a cluster's Kubernetes API. It converts responses to compact model types.
 
 mod api;
 mod classes;

@@ -1,6 +1,6 @@
-//! Reading a cluster in which the user has rights only in some namespaces.
+//! This module supports users who have permissions in only some of a cluster's namespaces.
 //!
-//! Such a user can't list nodes. A plan needs those, so none is ever judged on a part of the Pods.
+//! Such a user can't list nodes. A plan needs the nodes, so no plan is ever based on a partial list of Pods.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::trouble::Trouble;
 use super::webhooks::Labelled;
 use crate::fleet::workloads::{Name, Pod};
 
-/// Of a cluster's own list, so many are tried.
+/// At most this many of the cluster's namespaces are probed.
 const MOST_NAMESPACES: usize = 500;
 const AT_ONCE: usize = 8;
 
@@ -25,7 +25,7 @@ pub(super) fn path_in(namespace: &str, path: &str) -> String {
 }
 
 impl Api {
-    /// Returns those of the `configured` namespaces, or else of the cluster's, in which Pods may be listed.
+    /// Returns the namespaces in which Pods may be listed, out of the `configured` ones or, if there are none, the cluster's.
     pub(super) async fn readable_namespaces(&self, configured: &[String]) -> Arc<[Name]> {
         let mut candidates: Vec<Name> = configured.iter().map(|name| name.trim().into()).collect();
         if candidates.is_empty() {
@@ -42,7 +42,7 @@ impl Api {
         self.get(&format!("{}?limit=1", path_in(namespace, Pod::PATH))).await.map(drop)
     }
 
-    /// Whether it sees only some namespaces.
+    /// Returns whether the user can read only some namespaces.
     pub fn is_confined(&self) -> bool {
         !self.namespaces.is_empty()
     }

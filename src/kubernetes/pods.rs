@@ -1,13 +1,13 @@
-//! A Pod, cut down to what is kept: never its containers, their environment or its annotations.
+//! This module converts a Pod to its summary. Containers, their environment and annotations are never kept.
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::shapes;
 use super::summary::{Names, Summary, amounts, message, time};
-use crate::fleet::workloads::{Amounts, Name, Owner, Phase, Pod, Refusal, Shape, Unplaced, Wanted};
+use crate::fleet::workloads::{Amounts, Name, Owner, Phase, Pod, Refusal, ResourceName, Shape, Unplaced};
 
-/// An exbibyte. The API server takes any quantity, and one Pod's must not make the whole list unreadable.
+/// One exbibyte. The API server accepts any quantity, and one Pod's absurd request must not make the whole list unreadable.
 const ABSURD: u64 = 1 << 60;
 
 impl Summary for Pod {
@@ -87,7 +87,7 @@ fn owner(metadata: &ObjectMeta, names: &mut Names) -> Option<Owner> {
     })
 }
 
-/// As the scheduler counts: the most that runs at any one time, and then the runtime's overhead.
+/// Computes a Pod's requests as the scheduler does: the peak over its init and app containers, plus the runtime's overhead.
 fn requests(spec: &core::PodSpec, status: &core::PodStatus) -> Option<Amounts> {
     let (mut total, mut during_start) = (Amounts::default(), Amounts::default());
     for container in spec.init_containers.iter().flatten() {
@@ -104,14 +104,14 @@ fn requests(spec: &core::PodSpec, status: &core::PodStatus) -> Option<Amounts> {
     total.raise_to(&during_start);
     let of_pod = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
     let stated = amounts(of_pod)?;
-    for resource in of_pod.into_iter().flatten().map(|(name, _)| Wanted::named(name)) {
+    for resource in of_pod.into_iter().flatten().map(|(name, _)| ResourceName::named(name)) {
         total.set(resource.clone(), stated.get(&resource));
     }
     total.add(&amounts(spec.overhead.as_ref())?);
     Some(total)
 }
 
-/// During a resize in place, the larger of what is asked for and what is held.
+/// Returns a container's requests. During an in-place resize, that is the larger of the desired and the allocated amounts.
 fn container_requests(container: &core::Container, status: &core::PodStatus) -> Option<Amounts> {
     let mut asked = amounts(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()))?;
     let own = container_statuses(status).find(|own| own.name == container.name);

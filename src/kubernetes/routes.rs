@@ -1,4 +1,4 @@
-//! Finding a way to a cluster, and deciding whether the token may go there.
+//! This module picks the endpoint through which to reach a cluster, and decides whether the access token may be sent there.
 
 use std::time::Duration;
 
@@ -16,9 +16,10 @@ use crate::files::off_thread;
 use crate::fleet::{Address, Cause, ClusterView, Entrance, Membership, Problem, Via};
 use crate::gcp::{Endpoints, Reader, gcloud, is_loopback};
 
-/// A cluster's authorized networks drop a stranger's packets, so silence is the usual refusal.
+/// Authorized networks drop packets from other addresses, so a refused connection usually shows as a timeout.
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
+/// A `ClusterConnector` opens connections to clusters' Kubernetes APIs.
 #[derive(Clone)]
 pub struct Dialler {
     pub reader: Reader,
@@ -26,18 +27,18 @@ pub struct Dialler {
     pub config: WorkloadsConfig,
 }
 
-/// One way to try.
+/// Describes one way to reach a cluster.
 enum Way {
     Google(Address),
     Kubeconfig(String),
 }
 
 impl Dialler {
-    /// Tries each way in turn, and gives the first one's problem if none answers.
+    /// Tries each connection method in turn. If all fail, returns the first error, preferring one other than `NotLoopback`.
     pub async fn connect(&self, view: &ClusterView) -> Result<Api, Problem> {
         let (cluster, route) = (&view.cluster, self.config.route(&view.cluster.id));
         let explain = |trouble: Trouble| trouble.explain(&cluster.id, "workloads");
-        // The token goes only to an address that GKE has just given.
+        // The token is sent only to an address that GKE has just returned.
         if view.project.saved || view.is_stale() {
             return Err(explain(Trouble::NotFresh));
         }
@@ -57,7 +58,7 @@ impl Dialler {
         Err(explain(troubles.into_iter().next().unwrap_or(Trouble::NoAddress(via))))
     }
 
-    /// Whether a problem will last until someone does something, so that asking again soon is pointless.
+    /// Returns whether a problem will last until someone intervenes, so that retrying soon is pointless.
     pub fn is_lasting(problem: &Problem) -> bool {
         !matches!(problem.cause, Cause::RateLimit | Cause::NoAnswer | Cause::Incomplete | Cause::Login)
     }
@@ -84,7 +85,7 @@ impl Dialler {
         }
         self.keep_to_loopback(&config)?;
         config.connect_timeout = Some(CONNECT_WITHIN.min(self.reader.timeout()));
-        // The crate's own retries would hold one request for minutes.
+        // kube's own retries could delay one request for minutes.
         config.default_retry = false;
         let host = config.cluster_url.authority().map(|at| at.as_str().into()).unwrap_or_default();
         let own_authority = certificates(view.cluster.certificate_authority());
@@ -111,14 +112,14 @@ impl Dialler {
                 return Err(trouble);
             }
         }
-        // GKE gave every other address for this very cluster.
+        // Only a kubeconfig context needs verifying. Every other address came from GKE's record of this cluster.
         if let Entrance::KubeconfigContext(context) = &api.entrance {
             api.verify(&view.cluster, context, is_vouched_for).await?;
         }
         Ok(api)
     }
 
-    /// Recorded clusters hold other people's addresses.
+    /// Refuses remote hosts while the GKE endpoint is on loopback, since recorded clusters contain other people's real addresses.
     fn keep_to_loopback(&self, config: &kube::Config) -> Result<(), Trouble> {
         let mut dialled = [&config.cluster_url].into_iter().chain(&config.proxy_url);
         match dialled.find(|uri| !is_local(uri)) {
@@ -162,7 +163,7 @@ fn uri(text: &str) -> Result<http::Uri, Trouble> {
     text.parse().map_err(|_| Trouble::BadAddress)
 }
 
-/// A host with at most a port: anything more could send the token elsewhere.
+/// Builds a URL from a host and an optional port. Anything more is rejected, since it could send the token elsewhere.
 fn at_host(host: &str) -> Result<http::Uri, Trouble> {
     match host.parse::<std::net::Ipv6Addr>() {
         Ok(address) => uri(&format!("https://[{address}]")),
@@ -183,19 +184,19 @@ fn certificates(encoded: Option<&str>) -> Option<Vec<Vec<u8>>> {
     Some(all).filter(|all| !all.is_empty())
 }
 
-/// The crate heeds `HTTPS_PROXY` only when it loads a kubeconfig.
+/// Returns the proxy to use for a cluster. kube itself reads `HTTPS_PROXY` only when it loads a kubeconfig.
 fn proxy_from_environment(cluster: &http::Uri) -> Option<http::Uri> {
     let intercept = Matcher::from_env().intercept(cluster).filter(|_| !is_local(cluster))?;
-    // The variable's own text has any password, which the matcher takes out.
+    // Prefer the variable's own text, because the matcher strips any password from the URL.
     let whole = ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(gcloud::variable);
     let whole = whole.and_then(|text| text.parse::<http::Uri>().ok()).filter(|uri| uri.scheme().is_some());
     Some(whole.unwrap_or_else(|| intercept.uri().clone()))
 }
 
-/// It reads files.
+/// Loads a kubeconfig context. This blocks on file reads.
 fn from_kubeconfig(context: String) -> Result<kube::Config, Trouble> {
     let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
-    // The crate's message can quote the file, which holds credentials.
+    // Discard kube's error message: it can quote the file, which holds credentials.
     let mut config = futures::executor::block_on(kube::Config::from_kubeconfig(&options))
         .map_err(|_| Trouble::Kubeconfig(context))?;
     if let Some(plugin) = &mut config.auth_info.exec {

@@ -1,4 +1,4 @@
-//! What a Pod's spec asks of the scheduler.
+//! This module extracts the scheduling constraints from a Pod's spec.
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,11 @@ use crate::fleet::workloads::{
     Terms, Toleration,
 };
 
-/// They filter nodes as the default does.
+/// These schedulers filter nodes in the same way as the default scheduler.
 const KNOWN_SCHEDULERS: [&str; 2] = ["default-scheduler", "gke.io/optimize-utilization-scheduler"];
 const USUAL_GRACE: u64 = 30;
 
-/// All but its requests.
+/// Builds a Pod's shape, leaving the requests for the caller to fill in.
 pub fn of(metadata: &ObjectMeta, spec: &core::PodSpec, owner: Option<&Owner>, names: &mut Names) -> Shape {
     let (namespace, role) =
         (names.of(metadata.namespace.as_deref().unwrap_or_default()), role(metadata, owner));
@@ -29,8 +29,10 @@ pub fn of(metadata: &ObjectMeta, spec: &core::PodSpec, owner: Option<&Owner>, na
         name: claim.claim_name.as_str().into(),
     };
     let mut needs = needs(spec);
-    // Each of a DaemonSet's Pods names its own node.
-    needs.affinity.take_if(|_| role == Role::Daemon);
+    // Drop a DaemonSet Pod's node affinity, because each one selects its own node.
+    if role == Role::Daemon {
+        needs.affinity = None;
+    }
     Shape {
         ports: host_ports(spec).map(|port| names.of(&port)).collect(),
         claims: volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref()).map(claim).collect(),
@@ -63,11 +65,13 @@ fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 fn role(metadata: &ObjectMeta, owner: Option<&Owner>) -> Role {
     let is_mirror = annotation(metadata, "kubernetes.io/config.mirror").is_some();
-    // The autoscaler marks its balloon Pods so.
+    // The autoscaler puts this annotation on its balloon Pods.
     let belongs_to_node =
         annotation(metadata, "cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true");
+    if is_mirror || belongs_to_node {
+        return Role::Daemon;
+    }
     match owner.map(|owner| &*owner.kind) {
-        _ if is_mirror || belongs_to_node => Role::Daemon,
         Some("DaemonSet" | "Node") => Role::Daemon,
         Some(_) => Role::Replica,
         None => Role::Bare,
@@ -87,7 +91,7 @@ fn host_ports(spec: &core::PodSpec) -> impl Iterator<Item = String> {
     })
 }
 
-/// Its affinity to other Pods, and its anti-affinity.
+/// Returns the Pod's required affinity terms and its required anti-affinity terms.
 fn required_peers(spec: &core::PodSpec) -> (&[core::PodAffinityTerm], &[core::PodAffinityTerm]) {
     let all = spec.affinity.as_ref();
     let near = all.and_then(|all| {
@@ -127,7 +131,7 @@ fn unmodelled(spec: &core::PodSpec) -> Vec<&'static str> {
     rules.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
 }
 
-/// A choice of namespaces by their labels is taken for all, which errs safely for anti-affinity.
+/// Converts an affinity term. A `namespaceSelector` is treated as matching all namespaces, which is conservative for anti-affinity.
 fn peers(term: &core::PodAffinityTerm, own: &Name) -> Peers {
     let listed: Vec<Name> = term.namespaces.iter().flatten().map(|name| name.as_str().into()).collect();
     let namespaces = if listed.is_empty() { vec![own.clone()] } else { listed };
@@ -212,7 +216,7 @@ fn other_rules(spec: &core::PodSpec) -> Vec<&'static str> {
     rules.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
 }
 
-/// One with an operator that is not known tolerates nothing.
+/// Returns `None` for an unknown operator, since such a toleration tolerates nothing.
 fn toleration(toleration: &core::Toleration) -> Option<Toleration> {
     let value = match toleration.operator.as_deref() {
         Some("Exists") => None,
@@ -225,7 +229,7 @@ fn toleration(toleration: &core::Toleration) -> Option<Toleration> {
     Some(Toleration { key: toleration.key.clone().unwrap_or_default(), value, effect })
 }
 
-/// A term with an operator that is not known matches nothing, as it does for the scheduler.
+/// Converts a node selector. A term with an unknown operator matches nothing, as in the scheduler.
 pub fn terms(selector: &core::NodeSelector) -> Terms {
     let requirement = |one: &core::NodeSelectorRequirement, key: &str| {
         Some(Requirement {

@@ -1,4 +1,4 @@
-//! Nodes, budgets and events, cut down to what is kept.
+//! This module defines the `Summary` trait, and converts nodes, PDBs and events to their summaries.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -19,26 +19,26 @@ use crate::text;
 
 const LONGEST_MESSAGE: usize = 1000;
 
-/// What is kept of one kind of object.
+/// A `Summary` is the compact form in which one kind of Kubernetes object is kept.
 pub trait Summary: Sized + Send + Sync + 'static {
     type Object: DeserializeOwned;
     const PATH: &'static str;
-    /// In the plural.
+    /// The kind's plural name, for error messages.
     const WHAT: &'static str;
 
-    /// Whether a user with rights in only some namespaces gets those namespaces' part of the list.
+    /// Whether to list namespace by namespace for a user who has permissions in only some namespaces.
     const IS_LISTED_BY_NAMESPACE: bool = false;
 
-    /// `None` if the object makes no sense.
+    /// Returns `None` if the object lacks a required field or has an invalid one.
     fn of(object: Self::Object, names: &mut Names) -> Option<Self>;
 
-    /// Its namespace and name, for the kinds that are watched.
+    /// Returns the object's namespace and name. Only the kinds that are watched need to override this.
     fn key(&self) -> (Name, Name) {
         Default::default()
     }
 }
 
-/// Keeps one copy of each text, and each shape, that many objects repeat.
+/// Deduplicates the strings and Pod shapes that many objects repeat.
 #[derive(Default)]
 pub struct Names(HashSet<Name>, BTreeSet<Arc<Shape>>);
 
@@ -68,7 +68,7 @@ pub fn amounts(listed: Option<&BTreeMap<String, Quantity>>) -> Option<Amounts> {
     Amounts::parse(listed.into_iter().flatten().map(|(name, quantity)| (name.as_str(), quantity.0.as_str())))
 }
 
-/// One line, of a length that can be read.
+/// Shortens a message to one line of readable length.
 pub fn message(text: &str) -> String {
     text::shortened(text.trim(), LONGEST_MESSAGE)
 }
@@ -189,7 +189,7 @@ impl Summary for Event {
 
     fn of(event: core::Event, names: &mut Names) -> Option<Self> {
         let (about, series) = (event.involved_object, event.series.unwrap_or_default());
-        // The scheduler's events have only the newer of the two kinds of time.
+        // The scheduler's events have only the newer timestamp fields, and no `lastTimestamp`.
         let precise = series.last_observed_time.or(event.event_time);
         let precise = precise.and_then(|at| Timestamp::from_second(at.0.as_second()).ok());
         let mut name = |text: Option<String>| names.of(&text.unwrap_or_default());

@@ -1,3 +1,5 @@
+//! These tests connect to simulated clusters and read their workloads.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

@@ -1,10 +1,11 @@
-//! Why a cluster could not be read, and what to do about it.
+//! This module defines the errors of Kubernetes API calls, and the remedy to suggest for each.
 
 use std::time::Duration;
 
 use crate::fleet::{Cause, ClusterId, Problem, Via};
 use crate::text;
 
+/// Says why connecting to a cluster, or a request to it, failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
     #[error("GKE has not just given its address")]
@@ -43,14 +44,14 @@ pub enum Trouble {
     NotFound,
     #[error("Config Connector is not installed there")]
     NoConnector,
-    /// HTTP 410: a page's token, or a watch's version, is too old.
+    /// HTTP 410: a continue token or a watch's `resourceVersion` is too old.
     #[error("its list changed faster than it could be read")]
     Expired,
     #[error("it asks for fewer requests")]
     Throttled { again_after: Option<Duration> },
     #[error("it answered {status}: {said}")]
     Refused { status: u16, said: String },
-    /// The decoder's own message could quote a Pod's environment.
+    /// The decoder's message is omitted, because it could quote a Pod's environment.
     #[error("its answer can't be understood")]
     Undecodable,
     #[error("its answer is larger than the limit of {0}")]
@@ -119,7 +120,7 @@ impl Trouble {
         }
     }
 
-    /// `doing` is such as "cordon a-node", and `right` is what RBAC must allow for that.
+    /// Describes a failed write. `doing` is a phrase such as "cordon a-node", and `right` is the RBAC permission that it needs.
     pub fn explain_write(self, doing: &str, right: &str) -> Problem {
         let remedy = match self {
             Self::Login(problem) => return problem,
@@ -129,7 +130,7 @@ impl Trouble {
         Problem::new(self.cause(), format!("Can't {doing}: {self}."), remedy)
     }
 
-    /// `what` is plural, as in "nodes".
+    /// Describes a failed read. `what` is a plural, such as "nodes".
     pub fn explain(self, cluster: &ClusterId, what: &str) -> Problem {
         match self {
             Self::Login(problem) => problem,

@@ -1,4 +1,4 @@
-//! Where volumes can be attached, and to what.
+//! This module reads PersistentVolumes to find their disk types and the nodes that can attach them.
 
 use std::collections::HashMap;
 
@@ -12,21 +12,21 @@ use super::summary::{Names, Summary};
 use crate::fleet::Problem;
 use crate::fleet::workloads::{Claim, Disk, Labels, Name, Node, Requirement, Terms, Volume, Volumes};
 
-/// GKE's own classes, for when the cluster's can't be read.
+/// GKE's default StorageClasses and their disk types, used if the cluster's classes can't be read.
 const STOCK_CLASSES: [(&str, &str); 3] =
     [("standard", "pd-standard"), ("standard-rwo", "pd-balanced"), ("premium-rwo", "pd-ssd")];
 
-/// A claim, and the name of its volume once it has one.
+/// Pairs a claim with the name of its volume, once it is bound.
 struct Binding(Claim, Option<String>);
 
-/// A volume whose disk type is still to be looked up in its class.
+/// Holds a volume whose disk type has yet to be looked up in its StorageClass.
 struct Listed {
     name: String,
     class: Option<String>,
     volume: Volume,
 }
 
-/// A StorageClass, and the type of the disks that it makes.
+/// Pairs a StorageClass's name with the type of the disks that it provisions.
 struct Class(String, Name);
 
 impl Summary for Binding {
@@ -78,7 +78,7 @@ impl Summary for Listed {
     }
 }
 
-/// An old volume names its zones only in a label.
+/// Returns a volume's node affinity. An old volume gives its zones only in a label.
 fn place(volume: &PersistentVolume) -> Option<Terms> {
     let by_label = || {
         let labels = volume.metadata.labels.as_ref()?;
@@ -90,7 +90,7 @@ fn place(volume: &PersistentVolume) -> Option<Terms> {
 }
 
 impl Api {
-    /// `None` if it can't be read, is not bound yet, or is not tied to any place.
+    /// Returns the node affinity of a claim's volume, or `None` if it can't be read, is unbound, or has no affinity.
     pub async fn volume_place(&self, claim: &Claim) -> Option<Terms> {
         let path = format!(
             "/api/v1/namespaces/{}/persistentvolumeclaims/{}",
@@ -107,7 +107,7 @@ impl Api {
         let (bindings, volumes, classes) =
             (bindings?, volumes?, classes.map(|list| list.items).unwrap_or_default());
         let own = classes.iter().map(|class| (class.0.as_str(), &*class.1));
-        // A class of the type `dynamic` picks one for each disk.
+        // A class with the type `dynamic` picks a type for each disk, so the type stays unknown.
         let types: HashMap<&str, &str> =
             STOCK_CLASSES.into_iter().chain(own).filter(|(_, disk)| *disk != "dynamic").collect();
         let with_type =

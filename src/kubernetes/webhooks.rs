@@ -1,4 +1,4 @@
-//! Admission webhooks that fail closed, and so could hold up an upgrade or keep evicted Pods from coming back.
+//! This module finds admission webhooks that fail closed, which could block an upgrade or the recreation of evicted Pods.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::trouble::Trouble;
 use crate::fleet::Problem;
 use crate::fleet::workloads::{Hazard, Labels, Name, PodWebhook, Selector, Webhook};
 
-/// What GKE must be able to write while nodes or the control plane are replaced.
+/// Describes a resource that GKE must be able to write while it replaces nodes or the control plane.
 struct Vital {
     group: &'static str,
     resource: &'static str,
@@ -42,7 +42,7 @@ const VITAL: [Vital; 8] = [
     },
 ];
 
-/// A configuration's webhooks that fail closed. A mutating one has the same fields as a validating one.
+/// Holds a configuration's webhooks that fail closed. Mutating webhooks have the same fields, so they use the same type.
 struct Closed(Vec<ValidatingWebhook>);
 
 impl Summary for Closed {
@@ -52,7 +52,7 @@ impl Summary for Closed {
 
     fn of(configuration: Configuration, _: &mut Names) -> Option<Self> {
         let mut webhooks = configuration.webhooks.unwrap_or_default();
-        // GKE's own run beside the API server, and it answers for them.
+        // Skip GKE's own webhooks: they run beside the API server, and GKE is responsible for them.
         let is_gkes = |webhook: &ValidatingWebhook| webhook.name.ends_with(".gke.io");
         webhooks.retain(|webhook| webhook.failure_policy.as_deref() != Some("Ignore") && !is_gkes(webhook));
         Some(Self(webhooks))
@@ -64,10 +64,10 @@ struct Configuration {
     webhooks: Option<Vec<ValidatingWebhook>>,
 }
 
-/// The Pods behind the ready endpoints in one slice of a Service's.
+/// Lists the Pods behind the ready endpoints of one EndpointSlice.
 struct Serving(Vec<Name>);
 
-/// A namespace's name and labels.
+/// Holds a namespace's name and labels.
 pub(super) struct Labelled(pub Name, Labels);
 
 impl Summary for Labelled {
@@ -81,7 +81,7 @@ impl Summary for Labelled {
     }
 }
 
-/// Every namespace has its name as a label.
+/// Returns a namespace's labels, including the name label that every namespace has.
 fn labels_of(name: &str, namespace: Option<Namespace>) -> Labels {
     let own = namespace.and_then(|namespace| namespace.metadata.labels).into_iter().flatten();
     let own = own.map(|(key, value)| (key.into(), value.into()));
@@ -109,7 +109,7 @@ impl Api {
         self.find_hazards().await.map_err(self.explain(Closed::WHAT))
     }
 
-    /// Returns those that a new Pod must pass, and that a Service in the cluster serves.
+    /// Returns the fail-closed webhooks that intercept Pod creation and are served by a Service in the cluster.
     pub async fn pod_webhooks(&self) -> Result<Vec<PodWebhook>, Problem> {
         self.find_pod_webhooks().await.map_err(self.explain(Closed::WHAT))
     }
@@ -144,7 +144,7 @@ impl Api {
         webhooks.retain(|webhook| {
             webhook.rules.iter().flatten().any(|rule| new_pod.is_under(rule, &["*", "CREATE"]))
         });
-        // Without the namespaces, a webhook is taken to cover them all.
+        // If the namespaces can't be listed, each webhook is assumed to cover all of them.
         let namespaces: Option<Vec<Arc<Labelled>>> = match webhooks.is_empty() {
             true => None,
             false => self.list_all_at(Labelled::PATH, ListParams::default()).await.ok(),
@@ -170,7 +170,9 @@ impl Api {
     async fn find_hazards(&self) -> Result<Vec<Webhook>, Trouble> {
         let mut found = Vec::new();
         for webhook in self.closed_webhooks().await? {
-            found.extend(self.hazard(&webhook).await?.map(|hazard| Webhook { name: webhook.name, hazard }));
+            if let Some(hazard) = self.hazard(&webhook).await? {
+                found.push(Webhook { name: webhook.name, hazard });
+            }
         }
         Ok(found)
     }
@@ -181,7 +183,7 @@ impl Api {
         {
             return Ok(Some(Hazard::NoEndpoints(format!("{}/{}", service.namespace, service.name))));
         }
-        // One that asks for a label on the object leaves GKE's own objects alone.
+        // A webhook that requires a label on the object doesn't intercept GKE's own objects.
         if !selects(webhook.object_selector.as_ref(), &Labels::default()) {
             return Ok(None);
         }
@@ -201,7 +203,7 @@ impl Api {
         Ok(None)
     }
 
-    /// If they can't be read, only the one that every namespace has.
+    /// Returns only the name label if the namespace can't be read.
     async fn labels_of_namespace(&self, name: &str) -> Labels {
         labels_of(name, self.object(&format!("{}/{name}", Labelled::PATH)).await.ok())
     }
@@ -220,7 +222,7 @@ impl Vital {
     }
 }
 
-/// A webhook with no selector takes everything.
+/// Converts a webhook's selector. A missing selector matches everything.
 fn selector(given: Option<&LabelSelector>) -> Selector {
     Selector(Some(super::shapes::selector(given).0.unwrap_or_default()))
 }

@@ -1,5 +1,5 @@
-//! The writes to a cluster: cordoning a node, asking for a Pod's eviction, and giving a budget another rule.
-//! Nothing is ever deleted.
+//! This module makes all writes to a cluster: it cordons nodes, requests evictions and changes a PDB's rule.
+//! It never sends a DELETE request.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::fleet::Problem;
 use crate::fleet::workloads::{Allowance, Node, Owner, Pod, Share};
 use crate::gcp::Writer;
 
-/// A Pod, with what tells it from a later one of the same name.
+/// Pairs a Pod with its UID, which distinguishes it from a later Pod of the same name.
 pub struct Resident {
     pub pod: Pod,
     pub uid: String,
@@ -32,39 +32,39 @@ impl Summary for Resident {
     }
 }
 
-/// A node as a drain sees it.
+/// Holds the state of a node that is being drained.
 pub struct Tenancy {
     pub is_cordoned: bool,
-    /// The Pods that keep it from being drained.
+    /// The Pods that must still leave before the node counts as drained.
     pub lingering: Vec<Arc<Resident>>,
 }
 
-/// The cluster's answer to an eviction.
+/// Describes the API server's response to an eviction request.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Eviction {
-    /// It is going, has gone, or has made way for another of its name.
+    /// The Pod is terminating, is gone, or has been replaced by another of the same name.
     Granted,
-    /// With the budget's name, if the cluster gives it, and how long it asks to be left alone.
+    /// A PDB blocks the eviction. Holds the PDB's name and the `Retry-After` delay, if the response gives them.
     Held(Option<String>, Option<Duration>),
     UnderTwoBudgets,
-    /// Its namespace is being deleted, which will take the Pod along.
+    /// The Pod's namespace is being deleted, which will delete the Pod too.
     NamespaceTerminating,
-    /// A webhook or a policy refuses it, in these words.
+    /// A webhook or a policy refused the eviction with this message.
     Refused(String),
-    /// The cluster is too busy, and wants to be left alone for so long.
+    /// The API server is throttling requests, and asks for a retry after this delay.
     Later(Duration),
 }
 
-/// A cluster that may be written to.
+/// A `ClusterWriter` is a client that is allowed to write to its cluster.
 pub struct Hands(pub Api);
 
 impl Api {
-    /// Only whoever holds the writer may have these.
+    /// Requires a `Writer`, so that only its holder can write to a cluster.
     pub fn into_hands(self, _: &Writer) -> Hands {
         Hands(self)
     }
 
-    /// `None` if the node is gone.
+    /// Returns `None` if the node no longer exists.
     pub async fn tenancy(&self, node: &str) -> Result<Option<Tenancy>, Problem> {
         let (of_node, on_node) = (format!("metadata.name={node}"), format!("spec.nodeName={node}"));
         let (nodes, residents) =
@@ -75,7 +75,7 @@ impl Api {
         }))
     }
 
-    /// How many Pods a workload's controller wants: none if it is gone. `None` if that can't be told.
+    /// Returns a workload's desired replicas: 0 if its controller is gone, and `None` if the number can't be determined.
     pub async fn replicas_wanted(&self, namespace: &str, Owner { kind, name }: &Owner) -> Option<usize> {
         let kind = ["Deployment", "StatefulSet", "ReplicaSet"].into_iter().find(|known| *known == &**kind)?;
         let (namespace, kind, name) = (segment(namespace), kind.to_lowercase(), segment(name));
@@ -117,7 +117,7 @@ impl Hands {
         format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{}", segment(namespace), segment(name))
     }
 
-    /// A budget can't have both kinds of rule, so the other is removed.
+    /// Builds the merge patch that sets a rule. A PDB can't have both kinds of rule, so the patch removes the other.
     pub fn budget_patch(allowance: Allowance) -> Value {
         let given = |share| match share {
             Share::Pods(pods) => json!(pods),
@@ -142,7 +142,7 @@ impl Hands {
         })
     }
 
-    /// A node that is gone needs neither. The API server records `manager` as the owner of the cordon.
+    /// Cordons or uncordons a node, and succeeds if the node is gone. The API server records `manager` as the field manager.
     pub async fn cordon(&self, node: &str, is_cordoned: bool, manager: &str) -> Result<(), Problem> {
         let patch = Self::cordon_patch(is_cordoned);
         let path = format!("{}?fieldManager={}", Self::node_path(node), segment(manager));
@@ -163,7 +163,7 @@ impl Hands {
         let send = async {
             let response = self.0.write(Method::POST, &path, "application/json", &eviction).await?;
             match response.status().as_u16() {
-                // After a 409 the Pod is another one, and asking again would spend its budget for nothing.
+                // A 409 means that the UID differs. Retrying would evict the replacement Pod and use up its PDB for nothing.
                 200..300 | 404 | 409 => Ok(Eviction::Granted),
                 429 => {
                     let pause = super::api::retry_after(&response);
@@ -179,7 +179,7 @@ impl Hands {
     }
 }
 
-/// Only RBAC's own 403 means that a right is lacking.
+/// Classifies a refused eviction. A 403 means a missing permission only if it comes from RBAC.
 fn why_not(code: u16, status: &Value) -> Result<Eviction, Trouble> {
     let said = status["message"].as_str().unwrap_or_default();
     Ok(match code {
@@ -192,7 +192,7 @@ fn why_not(code: u16, status: &Value) -> Result<Eviction, Trouble> {
     })
 }
 
-/// A budget's 429 is a Status that names it. That of a busy cluster is plain text.
+/// Classifies a 429. A PDB's is a Status object that names the PDB, and a busy API server's is plain text.
 fn why_not_now(status: &Value, pause: Option<Duration>) -> Eviction {
     let said = status["message"].as_str().unwrap_or_default();
     if said.starts_with("admission webhook") {

@@ -1,4 +1,4 @@
-//! The audit log: who asked GKE for what, and with which tool.
+//! This module parses Cloud Audit Logs to find out who changed a cluster or pool, and with which tool.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::requests::{self, Write};
 use crate::fleet::{Operation, OperationId, OperationKind, ProjectId, ResourceId, plain};
 use crate::text;
 
+/// Names the client that made a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Tool {
@@ -21,15 +22,15 @@ pub enum Tool {
     Gke,
 }
 
-/// Either half may be unknown.
+/// Says who made a call and with which tool. Either may be unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caller {
     pub actor: Option<String>,
-    /// By the user agent, which a caller is free to make up.
+    /// Inferred from the user agent, which a caller can forge.
     pub tool: Option<Tool>,
 }
 
-/// One request, from its opening entry and its closing one.
+/// Describes one GKE API call, combining the log entries for its start and its end.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub at: Timestamp,
@@ -38,23 +39,24 @@ pub struct Call {
     pub method: String,
     pub kind: Option<OperationKind>,
     pub caller: Caller,
-    /// A call that was refused has none.
+    /// `None` for a call that was refused.
     pub operation: Option<OperationId>,
     pub writes: Vec<Write>,
     pub error: Option<String>,
 }
 
+/// Holds the GKE API calls in one project's audit log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Audit {
     /// Newest first.
     pub calls: Vec<Arc<Call>>,
-    /// How far back it goes, if that is less far than was asked.
+    /// The time of the oldest entry read, if the log was truncated before the requested start.
     pub cut_at: Option<Timestamp>,
     by_operation: HashMap<OperationId, usize>,
 }
 
 impl Tool {
-    /// Config Connector is built on Terraform's provider, and its agent names both.
+    /// Checks for Config Connector first: it is built on Terraform's provider, so its user agent names both.
     fn of(agent: &str) -> Option<Self> {
         let marks = [
             ("kcc/", Self::ConfigConnector),
@@ -93,7 +95,7 @@ impl Caller {
         }
     }
 
-    /// `ann@example.com, with gcloud`. `None` if nothing is known.
+    /// Returns text such as `ann@example.com, with gcloud`, or `None` if nothing is known.
     pub fn in_words(&self) -> Option<String> {
         match (&self.actor, self.tool) {
             (Some(actor), Some(tool)) if tool != Tool::Gke => {
@@ -106,7 +108,7 @@ impl Caller {
 }
 
 impl Call {
-    /// `None` for an entry that is about no cluster.
+    /// Returns `None` for a log entry that is not about a cluster or pool.
     fn of(project: &ProjectId, entry: &Value) -> Option<Self> {
         let payload = &entry["protoPayload"];
         let (request, method) = (&payload["request"], payload["methodName"].as_str()?.rsplit('.').next()?);
@@ -134,7 +136,7 @@ impl Call {
         })
     }
 
-    /// Takes in the entry that closes its operation, which names no caller.
+    /// Merges in the entry that ends the call's operation. That entry names no caller.
     fn close(&mut self, last: Self) {
         self.kind = self.kind.take().or(last.kind);
         self.error = last.error.or(self.error.take());
@@ -144,15 +146,15 @@ impl Call {
         self.operation.is_none() && self.error.is_some()
     }
 
-    /// What it set a field to: null if it left the field out of what it replaced. `None` if it didn't touch
-    /// the field, and `Some(None)` if the log doesn't have the value.
+    /// Returns the value that the call gave a field, which is null if the call replaced the parent object and omitted the field.
+    /// Returns `None` if the call didn't write the field, and `Some(None)` if the log lacks the value.
     fn value_for(&self, field: &str) -> Option<Option<Value>> {
         self.writes.iter().find_map(|write| write.value_for(field))
     }
 }
 
 impl Audit {
-    /// `entries` are newest first. Without `is_whole`, older ones were left unread.
+    /// `entries` must be newest first. `is_whole` is false if older entries were left unread.
     pub fn new(project: &ProjectId, entries: &[Value], is_whole: bool) -> Self {
         let oldest = entries.last().and_then(|entry| entry["timestamp"].as_str()?.parse().ok());
         let (closing, opening): (Vec<&Value>, Vec<&Value>) = entries
@@ -182,15 +184,15 @@ impl Audit {
         self.calls.get(*self.by_operation.get(id)?)
     }
 
-    /// Nobody asks for a repair, so it needs no entry.
+    /// Returns who started an operation. Only GKE starts an auto-repair, so that needs no log entry.
     pub fn caller_of(&self, operation: &Operation) -> Caller {
-        match self.of_operation(&operation.id) {
-            _ if operation.kind == OperationKind::AutoRepairNodes => Caller::GKE,
-            call => call.map(|call| call.caller.clone()).unwrap_or_default(),
+        if operation.kind == OperationKind::AutoRepairNodes {
+            return Caller::GKE;
         }
+        self.of_operation(&operation.id).map(|call| call.caller.clone()).unwrap_or_default()
     }
 
-    /// Newest first, each with what it set the field to.
+    /// Returns the calls that wrote a field, newest first, each with the value that it sent.
     fn touching<'a>(
         &'a self,
         resource: &'a ResourceId,
@@ -200,8 +202,8 @@ impl Audit {
         own.filter_map(move |call| Some((call, call.value_for(field)?)))
     }
 
-    /// The call that gave a field its live value. GKE replaces an object whole, so later calls that sent the
-    /// same value again are passed over. If the latest sent another, something else has changed it since.
+    /// Returns the call that gave a field its live value. GKE replaces whole objects, so later calls that resent the same value
+    /// are skipped. Returns `None` if the latest call sent a different value, since something else has changed the field since.
     pub fn who_set(&self, resource: &ResourceId, field: &str, live: &Value) -> Option<Arc<Call>> {
         let mut touching = self.touching(resource, field).peekable();
         if let Some((latest, _)) = touching.next_if(|(_, value)| value.is_none()) {
@@ -213,7 +215,7 @@ impl Audit {
         touching.take_while(is_live).last().map(|(call, _)| call.clone())
     }
 
-    /// The latest call to touch a field between two times.
+    /// Returns the latest call that wrote a field between two times.
     pub fn who_touched(
         &self,
         resource: &ResourceId,
@@ -227,7 +229,7 @@ impl Audit {
             .cloned()
     }
 
-    /// What the call before this one set a field to, if the log shows that.
+    /// Returns the value that the previous call gave a field, if the log shows it.
     pub fn before(&self, call: &Call, field: &str) -> Option<Value> {
         self.touching(&call.resource, field).find(|(earlier, _)| earlier.at < call.at)?.1
     }

@@ -1,4 +1,4 @@
-//! What a pool or a cluster costs in a month, at list prices. What has no price is unknown, and never zero.
+//! This module estimates the monthly cost of a pool or a cluster at list prices. A missing price is an error, never zero.
 
 use jiff::Timestamp;
 
@@ -10,6 +10,7 @@ const HOURS_A_MONTH: f64 = 730.0;
 pub const LEFT_OUT: &str =
     "List prices for 730 hours. Disks, network, licences, discounts and the free tier are left out.";
 
+/// Says why a cost can't be estimated.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NoPrice {
     #[error("{0}")]
@@ -24,6 +25,7 @@ pub enum NoPrice {
     Support,
 }
 
+/// Holds a monthly cost in the catalog's currency, or the reason why it is unknown.
 pub type Estimate = Result<f64, NoPrice>;
 
 impl ClusterView {
@@ -32,7 +34,7 @@ impl ClusterView {
         hourly.map(|price| price * HOURS_A_MONTH).map_err(NoPrice::NotInCatalog)
     }
 
-    /// One VM of a type, with the GPUs that are built in.
+    /// Returns the monthly cost of one VM, including its built-in GPUs.
     pub fn cost_of_machine(&self, machine: &MachineType, is_spot: bool) -> Estimate {
         self.monthly(|prices| {
             prices.of_vm(&self.cluster.id.location.region(), machine, machine.gpus.clone(), is_spot)
@@ -41,11 +43,13 @@ impl ClusterView {
 
     pub fn cost_of_nodes(&self, pool: &Pool, nodes: Option<u32>) -> Estimate {
         self.cloud().prices().fresh("The prices")?;
-        let nodes = match nodes {
-            _ if pool.size == Size::Managed => return Err(NoPrice::Autopilot),
-            Some(0) => return Ok(0.0),
-            nodes => nodes.ok_or_else(|| NoPrice::Size(pool.id.name.to_string()))?,
-        };
+        if pool.size == Size::Managed {
+            return Err(NoPrice::Autopilot);
+        }
+        let nodes = nodes.ok_or_else(|| NoPrice::Size(pool.id.name.to_string()))?;
+        if nodes == 0 {
+            return Ok(0.0);
+        }
         let machine = self.machine_of(pool).ok_or_else(|| self.why_no_machine(pool))?;
         let region = self.cluster.id.location.region();
         let each =
@@ -62,14 +66,16 @@ impl ClusterView {
     }
 
     pub fn management_fee(&self) -> Estimate {
-        self.fee(match (self.cluster.is_autopilot(), self.cluster.id.location.is_zone()) {
-            (true, _) => "autopilot",
-            (_, true) => "zonal",
-            (_, false) => "regional",
-        })
+        if self.cluster.is_autopilot() {
+            self.fee("autopilot")
+        } else if self.cluster.id.location.is_zone() {
+            self.fee("zonal")
+        } else {
+            self.fee("regional")
+        }
     }
 
-    /// What a cluster on the Extended channel pays once its minor's standard support is over.
+    /// Returns the fee that a cluster on the Extended channel pays once standard support for its minor version ends.
     pub fn extended_support_price(&self) -> Estimate {
         self.fee("extended period")
     }
@@ -84,7 +90,7 @@ impl ClusterView {
         }
     }
 
-    /// Its fees and its pools.
+    /// Returns the cluster's fees plus the cost of its pools.
     pub fn cost_of_cluster(&self, now: Timestamp) -> Estimate {
         let fees = self.management_fee()? + self.extended_support_fee(now)?;
         if self.cluster.is_autopilot() {
@@ -99,7 +105,7 @@ impl Resource {
         self.pool.as_ref().map_or_else(|| self.cost_of_cluster(now), |pool| self.cost_of_pool(pool))
     }
 
-    /// The part of its nodes' cost that no Pod asks for, by the fuller of CPU and memory. `None` without its workloads.
+    /// Returns the cost of capacity that no Pod requests, going by CPU or memory, whichever is fuller. Needs the workloads.
     pub fn idle_cost(&self) -> Option<f64> {
         let of_pool = |pool: &std::sync::Arc<Pool>| {
             let cost = self.cost_of_pool(pool).ok()?;

@@ -1,12 +1,12 @@
-//! Amounts of quota, and how those of several changes add up.
+//! This module computes how much Compute Engine quota a change, or a series of changes, needs.
 
 use std::collections::BTreeMap;
 
-/// So much more of each metric. What is negative is given back.
+/// Holds the additional amount needed of each quota metric. A negative amount is released.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Demand(pub(super) BTreeMap<String, i64>);
 
-/// What a change takes at its height, and what it keeps.
+/// Holds the quota that a change needs at its peak, and the quota that it keeps using afterwards.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Footprint {
     pub peak: Demand,
@@ -39,12 +39,12 @@ impl Demand {
         self.combine(other, i64::saturating_sub)
     }
 
-    /// The larger of each metric.
+    /// Returns the larger amount of each metric.
     pub fn max(&self, other: &Self) -> Self {
         self.combine(other, Ord::max)
     }
 
-    /// For each metric, the sum of the largest few.
+    /// Sums the `few` largest amounts of each metric.
     fn sum_of_largest(all: &[Self], few: usize) -> Self {
         let mut by_metric = BTreeMap::<String, Vec<i64>>::new();
         for (metric, amount) in all.iter().flat_map(|one| &one.0) {
@@ -66,7 +66,7 @@ impl Footprint {
         }
     }
 
-    /// In any order, so many at once. At worst all that grow have grown, and none has yet given back.
+    /// Combines changes that run in any order, `at_once` at a time. In the worst case, all growth happens before any release.
     pub fn side_by_side(all: &[Self], at_once: usize) -> Self {
         let growth = |one: &Self| one.lasting.max(&Demand::default());
         let sum = |part: &dyn Fn(&Self) -> Demand| {

@@ -1,4 +1,4 @@
-//! GKE's deprecation insights: what a cluster still uses that a later minor takes away.
+//! This module parses GKE's deprecation insights, which report features that a cluster uses and a later minor version removes.
 
 use std::sync::Arc;
 
@@ -8,21 +8,22 @@ use serde_json::Value;
 use crate::fleet::{Minor, ResourceId, plain};
 use crate::text;
 
-/// The one whose name lacks the usual prefix, and its minor.
+/// The only deprecation subtype without the `DEPRECATION_` prefix, and the minor version in which it takes effect.
 const EXEC_PROBES: (&str, &str) = ("EXEC_PROBE_TIMEOUT", "1.35");
 
+/// Holds one deprecation insight about one cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Insight {
     pub cluster: Arc<str>,
     subtype: String,
     description: String,
-    /// Each with those that call it.
+    /// The deprecated APIs, each with the user agents that call it.
     apis: Vec<String>,
-    /// As the insight gives it.
+    /// The insight's `stopServingVersion`, unparsed.
     stops_in: Option<String>,
 }
 
-/// `content` has no schema, so one thing may stand where a list is expected.
+/// Treats a value as a list. An insight's `content` has no schema, so a single item may appear where a list is expected.
 fn each(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
@@ -32,7 +33,7 @@ fn each(value: &Value) -> &[Value] {
 }
 
 impl Insight {
-    /// One for each cluster that an active deprecation insight is about. Others give none.
+    /// Returns one `Insight` for each cluster that an active deprecation insight targets, and nothing for other insights.
     pub fn all_of(insight: &Value) -> Vec<Self> {
         let (subtype, content) = (plain(&insight["insightSubtype"]), &insight["content"]);
         let is_active = insight["stateInfo"]["state"].as_str().is_none_or(|state| state == "ACTIVE");
@@ -67,12 +68,14 @@ impl Insight {
         &self.subtype
     }
 
-    /// The first minor without it, if the insight says.
+    /// Returns the first minor version without the deprecated feature, if the insight says.
     pub fn gone_in(&self) -> Option<Minor> {
         let numbers = self.subtype.strip_prefix("DEPRECATION_K8S_1_").and_then(|rest| rest.split('_').next());
-        let by_name = numbers
-            .map(|minor| format!("1.{minor}"))
-            .or((self.subtype == EXEC_PROBES.0).then(|| EXEC_PROBES.1.into()));
+        let by_name = match numbers {
+            Some(minor) => Some(format!("1.{minor}")),
+            None if self.subtype == EXEC_PROBES.0 => Some(EXEC_PROBES.1.to_owned()),
+            None => None,
+        };
         by_name.iter().chain(&self.stops_in).find_map(|minor| minor.trim_start_matches('v').parse().ok())
     }
 

@@ -1,25 +1,27 @@
-//! The machine types that a zone offers.
+//! This module models the Compute Engine machine types that each zone offers.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fleet::{ClusterView, Location, Machine, Pool, Problem, plain};
 
+/// Holds the size of a Compute Engine machine type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MachineType {
     pub name: String,
     pub cpus: u32,
     pub mebibytes: u64,
     pub is_shared: bool,
-    /// Those that are built in, by their type.
+    /// The type and number of built-in GPUs.
     pub gpus: Option<(String, u32)>,
 }
 
+/// Lists the machine types of one zone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MachineTypes(pub Vec<MachineType>);
 
 impl MachineType {
-    /// From an item of Compute's list.
+    /// Parses an item of Compute's `machineTypes` list.
     pub fn of(item: &Value) -> Option<Self> {
         let built_in = &item["accelerators"][0];
         let gpus = built_in["guestAcceleratorType"]
@@ -34,7 +36,7 @@ impl MachineType {
         })
     }
 
-    /// No list has these. Their name gives their size.
+    /// Parses a custom machine type. Compute doesn't list these, but their names give their size.
     fn custom(name: &str) -> Option<Self> {
         let parts: Vec<&str> = name.trim_end_matches("-ext").split('-').collect();
         let (["custom", cpus, memory] | [_, "custom", cpus, memory]) = parts[..] else { return None };
@@ -53,7 +55,7 @@ impl MachineType {
         self.mebibytes as f64 / 1024.0
     }
 
-    /// How unlike another it is in size. 0 is the same.
+    /// Measures how much two machine types differ in CPUs and memory. The result is 0 for equal sizes.
     pub fn distance(&self, other: &Self) -> f64 {
         let apart = |a: f64, b: f64| (a.max(1.0) / b.max(1.0)).ln().abs();
         apart(self.cpus.into(), other.cpus.into()) + apart(self.mebibytes as f64, other.mebibytes as f64)
@@ -61,7 +63,7 @@ impl MachineType {
 }
 
 impl MachineTypes {
-    /// A custom type counts as offered where its series is.
+    /// Looks up a machine type. A custom type counts as available if the zone offers its series.
     pub fn find(&self, name: &str) -> Option<MachineType> {
         let has_series = |custom: &MachineType| {
             self.0.iter().any(|one| one.machine().series() == custom.machine().series())
@@ -75,13 +77,13 @@ impl MachineTypes {
 }
 
 impl ClusterView {
-    /// A pool's machine, from the list of any zone that was read.
+    /// Returns the pool's machine type, from the list of any zone that was read.
     pub fn machine_of(&self, pool: &Pool) -> Option<MachineType> {
         let name = pool.machine()?.0;
         self.cloud().known_machines.get(name).cloned().or_else(|| MachineType::custom(name))
     }
 
-    /// Those that every one of the zones offers.
+    /// Returns the machine types that are available in all of the zones.
     pub fn machines_offered(&self, zones: &[Location]) -> Result<Vec<&MachineType>, Problem> {
         let lists = zones.iter().map(|zone| self.cloud().machines_in(zone).fresh("The machine types"));
         let lists = lists.collect::<Result<Vec<_>, _>>()?;
@@ -90,7 +92,7 @@ impl ClusterView {
         Ok(lists.first().into_iter().flat_map(|list| &list.0).filter(is_everywhere).collect())
     }
 
-    /// The region's other zones that are known to offer a pool's machine.
+    /// Returns the region's other zones that are known to offer the pool's machine type.
     pub fn other_zones(&self, pool: &Pool) -> Vec<Location> {
         let (own, region) = (pool.zones(), self.cluster.id.location.region());
         let offers = |zone: &&Location| {
@@ -102,7 +104,8 @@ impl ClusterView {
         others.filter(offers).cloned().collect()
     }
 
-    /// The nearest machine of another family that could stand in for a pool's: no smaller, and of the same kind.
+    /// Returns the closest substitute for the pool's machine type in another series. It is no smaller, has no GPUs,
+    /// and matches in architecture, CPU sharing and boot disk support.
     pub fn sibling_machine(&self, pool: &Pool) -> Option<MachineType> {
         let own = self.machine_of(pool).filter(|_| !pool.has_gpus())?;
         let disk = pool.document.text("config.diskType").unwrap_or_default();
@@ -124,7 +127,7 @@ impl ClusterView {
 }
 
 impl Pool {
-    /// The type and the number of the GPUs on each node.
+    /// Returns the type and number of GPUs on each node.
     pub fn gpus_on(&self, machine: &MachineType) -> Option<(String, u32)> {
         let attached = &self.document.copy("config.accelerators")[0];
         let attached =

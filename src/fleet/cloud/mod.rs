@@ -1,5 +1,5 @@
-//! What Google's other services know of a project: who changed it, what its autoscalers say, and its
-//! quota, machines and prices. Each is optional, and is read only on demand.
+//! This module models a project's data from other Google Cloud services: audit and autoscaler logs, quotas, machine types,
+//! prices and deprecation insights. Each source is optional, and is read only on demand.
 
 mod audit;
 mod cost;
@@ -27,6 +27,7 @@ pub use scaling::{Direction, Happening, Scaling};
 
 use super::{ClusterView, Location, Observed, Problem};
 
+/// Holds the optional data that has been read for one project.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cloud {
     pub audit: Observed<Arc<Audit>>,
@@ -37,12 +38,13 @@ pub struct Cloud {
     pub machines: BTreeMap<Location, Observed<Arc<MachineTypes>>>,
     /// By the clusters' location.
     pub insights: BTreeMap<Location, Observed<Arc<Vec<Insight>>>>,
-    /// These two are the same for every project.
+    /// This and `known_machines` are the same for every project.
     pub prices: Observed<Arc<Prices>>,
-    /// By name, from every list that has been read.
+    /// Machine types by name, from every zone's list that has been read.
     pub known_machines: Arc<BTreeMap<String, MachineType>>,
 }
 
+/// Names one of the optional data sources in `CloudData`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Source {
@@ -75,7 +77,7 @@ impl Cloud {
         part(self.machines.get(zone))
     }
 
-    /// Each source that was asked for and can't be read, once.
+    /// Returns one problem for each source that was requested and can't be read.
     pub fn problems(&self) -> impl Iterator<Item = (Source, &Problem)> {
         let each = [
             (Source::AuditLog, self.audit.problem()),
@@ -94,12 +96,12 @@ impl ClusterView {
         &self.project.cloud
     }
 
-    /// Those of its region, and of its project.
+    /// Returns the quotas of the cluster's region and project.
     pub fn quotas(&self) -> Observed<&Quotas> {
         part(self.cloud().quotas.get(&self.cluster.id.location.region()))
     }
 
-    /// GKE's findings of deprecated things that the cluster still uses.
+    /// Returns GKE's insights about deprecated features that the cluster still uses.
     pub fn insights(&self) -> Observed<Vec<&Insight>> {
         let is_its = |insight: &&Insight| insight.cluster == self.cluster.id.name;
         part(self.cloud().insights.get(&self.cluster.id.location))

@@ -1,4 +1,4 @@
-//! List prices, from the Billing Catalog's SKUs.
+//! This module extracts hourly list prices from the Cloud Billing Catalog's SKUs.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::fleet::Location;
 
 const EVERYWHERE: &str = "global";
 
-/// As much of a SKU as a price is made from.
+/// Holds the fields of a Billing Catalog SKU that are needed to compute a price.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Sku {
@@ -48,40 +48,41 @@ struct Tier {
 #[serde(default, rename_all = "camelCase")]
 struct Money {
     currency_code: String,
-    /// The API writes it as a string.
+    /// The API encodes this integer as a string.
     units: serde_json::Value,
     nanos: f64,
 }
 
-/// Something that is charged by the hour.
+/// Names something that is charged by the hour.
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
 pub(super) enum Item {
-    /// A series, or such as `n2 custom`.
+    /// Holds a machine series, such as `n2` or `n2 custom`.
     #[strum(to_string = "{0} cores")]
     Core(String),
     #[strum(to_string = "{0} memory")]
     Memory(String),
     #[strum(to_string = "{0} GPUs")]
     Gpu(String),
-    /// Zonal, regional, autopilot or extended period.
+    /// Holds `zonal`, `regional`, `autopilot` or `extended period`.
     #[strum(to_string = "the {0} cluster fee")]
     Fee(String),
 }
 
+/// Holds the hourly list prices of cores, memory, GPUs and cluster fees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prices {
     pub currency: String,
-    /// By region, and then by the item's name, which for Spot begins with that word.
+    /// Prices by region and then by item name. The names of Spot items start with `Spot`.
     hourly: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
-/// `nvidia-tesla-a100` and `Nvidia Tesla A100` are both `a100`.
+/// Normalises a GPU's name, so that `nvidia-tesla-a100` and `Nvidia Tesla A100` both become `a100`.
 fn gpu_name(name: &str) -> String {
     let lower = name.to_lowercase();
     crate::text::join(lower.split([' ', '-']).filter(|word| !["nvidia", "tesla"].contains(word)), "-")
 }
 
-/// `None` for what is not the plain use of a series: a commitment, sole tenancy, extended memory, a premium.
+/// Returns the machine series in a SKU's label, or `None` for a commitment, sole tenancy, extended memory or a premium.
 fn family(label: &str) -> Option<String> {
     let is_filler = |word: &&str| ["Instance", "AMD", "Arm", "Predefined"].contains(word);
     let is_series = |word: &str| word.len() <= 4 && word.contains(|c: char| c.is_ascii_digit());
@@ -96,7 +97,7 @@ fn family(label: &str) -> Option<String> {
 }
 
 impl Sku {
-    /// With whether it is for Spot VMs.
+    /// Returns the item that the SKU prices, and whether the price is for Spot VMs.
     fn item(&self) -> Option<(Item, bool)> {
         if let Some(kind) = self.description.strip_suffix(" Kubernetes Clusters") {
             return Some((Item::Fee(kind.to_lowercase()), false));
@@ -117,7 +118,7 @@ impl Sku {
         Some((item, is_spot))
     }
 
-    /// That of the last tier, since the first may be free.
+    /// Returns the hourly price of the last tier, since the first tier may be free.
     fn hourly(&self) -> Option<&Money> {
         let expression = &self.pricing_info.last()?.pricing_expression;
         let is_hourly = ["h", "GiBy.h", "GBy.h"].contains(&expression.usage_unit.as_str());
@@ -132,11 +133,11 @@ impl Item {
 }
 
 impl Prices {
-    /// Keeps what clusters and nodes are charged by, and drops the rest.
+    /// Records the SKU's price if it applies to clusters or nodes, and ignores it otherwise.
     pub fn add(&mut self, sku: &Sku) {
         let Some(((item, is_spot), money)) = sku.item().zip(sku.hourly()) else { return };
         let price = crate::fleet::plain(&money.units).parse().unwrap_or(0.0) + money.nanos / 1e9;
-        // Nothing here is free, so that is a placeholder.
+        // None of these items is free, so a zero price is a placeholder.
         if price > 0.0 {
             self.currency = crate::text::excerpt(&money.currency_code);
             for region in &sku.service_regions {
@@ -145,13 +146,13 @@ impl Prices {
         }
     }
 
-    /// The error names what the catalog lacks.
+    /// Returns an item's hourly price. The error names the item that the catalog lacks.
     pub(super) fn of(&self, region: &Location, item: &Item, is_spot: bool) -> Result<f64, String> {
         let (key, places) = (item.key(is_spot), [region.as_str(), EVERYWHERE]);
         places.iter().find_map(|place| self.hourly.get(*place)?.get(&key).copied()).ok_or(key)
     }
 
-    /// One VM for an hour.
+    /// Returns the hourly price of one VM.
     pub(super) fn of_vm(
         &self,
         region: &Location,
@@ -164,7 +165,7 @@ impl Prices {
             ("e2-micro", _) => 0.25,
             ("e2-small", _) => 0.5,
             ("e2-medium", _) => 1.0,
-            // These have prices, or premiums, of their own.
+            // These machine types have their own prices or premiums, which are not modelled.
             (name, is_shared) if is_shared || name.ends_with("-ext") || series == "m2" => {
                 return Err(name.into());
             }
@@ -172,9 +173,10 @@ impl Prices {
         };
         let family = if machine.name.contains("custom") { format!("{series} custom") } else { series.into() };
         let price = |item| self.of(region, &item, is_spot);
-        let gpus = gpus.map_or(Ok(0.0), |(name, count)| {
-            price(Item::Gpu(gpu_name(&name))).map(|each| each * f64::from(count))
-        })?;
+        let gpus = match gpus {
+            Some((name, count)) => price(Item::Gpu(gpu_name(&name)))? * f64::from(count),
+            None => 0.0,
+        };
         Ok(cores * price(Item::Core(family.clone()))?
             + machine.gibibytes() * price(Item::Memory(family))?
             + gpus)

@@ -1,4 +1,4 @@
-//! Compute's quotas, and which of them a node counts in.
+//! This module models Compute Engine quotas, and works out which of them a node counts against.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{Demand, MachineType};
 use crate::fleet::{ClusterView, Location, Pool, Problem};
 
-/// They need only their GPUs' quota.
+/// These machine series need only GPU quota.
 const WITHOUT_CPU_QUOTA: [&str; 5] = ["a2", "a3", "a4", "g2", "g4"];
-/// These hold for a whole project, and only some projects have them.
+/// These metrics apply to a whole project, and only some projects have them.
 const OF_THE_PROJECT: [&str; 2] = ["CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"];
 const USUAL_DISK: (&str, u32) = ("pd-balanced", 100);
 
@@ -19,24 +19,26 @@ struct Quota {
     usage: i64,
 }
 
+/// Holds the limit and usage of each quota that applies in one region of a project.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Quotas {
     by_metric: BTreeMap<String, Quota>,
-    /// The region's.
+    /// The zones of the region.
     pub zones: Vec<Location>,
 }
 
+/// Compares what a change needs of one quota metric with what is left.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Need {
     pub metric: String,
     pub needed: i64,
-    /// `None` where Compute doesn't list the quota. That is unknown, and not free.
+    /// `None` if Compute doesn't list the quota, which means unknown and not unlimited.
     pub left: Option<i64>,
 }
 
 fn listed(reply: &Value) -> impl Iterator<Item = (String, Quota)> {
     let read = |quota: &Value| {
-        // A limit of -1 is none.
+        // A limit of -1 means unlimited.
         let limit = quota["limit"].as_f64().map(|limit| if limit < 0.0 { i64::MAX } else { limit as i64 })?;
         Some((
             quota["metric"].as_str()?.into(),
@@ -47,7 +49,7 @@ fn listed(reply: &Value) -> impl Iterator<Item = (String, Quota)> {
 }
 
 impl Quotas {
-    /// From Compute's region and its project.
+    /// Parses Compute's region and project resources.
     pub fn new(region: &Value, project: &Value) -> Self {
         let of_project = listed(project).filter(|(metric, _)| OF_THE_PROJECT.contains(&metric.as_str()));
         let zones = region["zones"].as_array().into_iter().flatten();
@@ -57,7 +59,7 @@ impl Quotas {
         }
     }
 
-    /// Spot VMs count in a quota of their own once that is granted, and in the usual one until then.
+    /// Picks the metric that the pool counts against. Spot VMs use their own quota once it is granted, and the usual one until then.
     fn metric_for(&self, pool: &Pool, of_spot: String, usual: Option<String>) -> Option<String> {
         let is_granted = self.by_metric.get(&of_spot).is_some_and(|quota| quota.limit > 0);
         if pool.is_spot() && is_granted { Some(of_spot) } else { usual }
@@ -100,7 +102,7 @@ impl Quotas {
         demand.0.iter().filter(|(_, needed)| **needed > 0).map(need).collect()
     }
 
-    /// How many such nodes the quotas that are listed would allow with nothing else running, and which allows the fewest.
+    /// Returns how many such nodes the listed quotas would allow with nothing else running, and the limiting metric.
     pub fn most_nodes<'a>(&self, node: &'a Demand) -> Option<(i64, &'a str)> {
         let by_each = node.0.iter().filter(|(_, amount)| **amount > 0);
         by_each
@@ -112,7 +114,7 @@ impl Quotas {
 }
 
 impl ClusterView {
-    /// What each node of a pool takes.
+    /// Returns the quota that each node of the pool uses.
     pub fn demand_of_node(&self, pool: &Pool) -> Result<Demand, Problem> {
         let quotas = self.quotas().fresh("The quotas")?;
         let machine = self.machine_of(pool).ok_or_else(|| self.why_no_machine(pool))?;
@@ -137,7 +139,7 @@ impl Need {
         self.left.is_some_and(|left| self.needed > left)
     }
 
-    /// It reads on from "needs".
+    /// Returns text that follows the word "needs".
     pub fn in_words(&self) -> String {
         match self.left {
             Some(i64::MAX) => format!("{} {}, with no limit", self.needed, self.metric),

@@ -1,20 +1,21 @@
-//! The autoscaler's reasons, in plain words and with their remedies.
+//! This module translates the cluster autoscaler's message ids into plain words and remedies.
 
 use serde_json::Value;
 
 use crate::fleet::plain;
 use crate::text;
 
+/// Holds a reason from the autoscaler's log for not scaling, or for failing to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reason {
-    /// Such as `no.scale.up.mig.skipped`. The list is open.
+    /// The message id, such as `no.scale.up.mig.skipped`. GKE may add new ones.
     pub id: String,
     parameters: Vec<String>,
 }
 
 const AT_MAXIMUM: &str = "max node group size reached";
 
-/// The id, the words with `{}` for its parameters, and the remedy. One with no remedy is the autoscaler at its usual work.
+/// Each entry has an id, its text with `{}` for the parameters, and a remedy. An empty remedy marks normal autoscaler behaviour.
 #[rustfmt::skip]
 const KNOWN: &[(&str, &str, &str)] = &[
     ("scale.up.error.out.of.resources", "the zone is out of the machine type", "Add another zone, or a pool of another machine family."),
@@ -66,7 +67,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("scale.down.error.failed.to.delete.node.min.size.reached", "the pool is at its minimum", "Lower the minimum."),
 ];
 
-/// For any other id: its start, the words that lead up to its ending, and the remedy. The first that matches counts.
+/// Fallbacks for other ids: a prefix, the text shown before the rest of the id, and a remedy. The first matching prefix wins.
 #[rustfmt::skip]
 const FAMILIES: [(&str, &str, &str); 8] = [
     ("no.scale.up.nap.pod.", "auto-provisioning can make no pool for the Pods", "Change what the Pods ask for, or give the cluster a resource limit for it."),
@@ -100,19 +101,18 @@ impl Reason {
         self.parameters.iter().any(|said| said == AT_MAXIMUM)
     }
 
-    /// It follows "can't scale up:".
+    /// Returns text that follows "can't scale up:" or "can't scale down:".
     pub fn in_words(&self) -> String {
+        if self.is_at_maximum() {
+            return "the pool is at its maximum".into();
+        }
         let parameters = self.parameters.join(", ");
-        match self.known() {
-            _ if self.is_at_maximum() => "the pool is at its maximum".into(),
-            Some((_, words, _)) => words.replace("{}", &parameters).replace(" ()", ""),
-            None => match self.family() {
-                Some((start, words, _)) => {
-                    format!("{words}: {} ({parameters})", self.id[start.len()..].replace('.', " "))
-                        .replace(" ()", "")
-                }
-                None => format!("{} {parameters}", self.id).trim_end().into(),
-            },
+        if let Some((_, words, _)) = self.known() {
+            words.replace("{}", &parameters).replace(" ()", "")
+        } else if let Some((start, words, _)) = self.family() {
+            format!("{words}: {} ({parameters})", self.id[start.len()..].replace('.', " ")).replace(" ()", "")
+        } else {
+            format!("{} {parameters}", self.id).trim_end().into()
         }
     }
 
@@ -120,10 +120,12 @@ impl Reason {
         format!("{}. {}", self.in_words(), self.remedy().unwrap_or_default()).trim_end().into()
     }
 
-    /// `None` if nothing is wrong.
+    /// Returns `None` if the reason is normal autoscaler behaviour.
     pub fn remedy(&self) -> Option<&'static str> {
+        if self.is_at_maximum() {
+            return Some("Raise the maximum.");
+        }
         match self.known() {
-            _ if self.is_at_maximum() => Some("Raise the maximum."),
             Some((.., remedy)) => Some(*remedy).filter(|remedy| !remedy.is_empty()),
             None => Some(self.family().map_or(LOOK_IT_UP, |(.., remedy)| remedy)),
         }

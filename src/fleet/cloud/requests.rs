@@ -1,19 +1,19 @@
-//! What a logged request wrote, in the API paths of the cluster or pool itself.
+//! This module maps a request in the audit log to the cluster or pool fields that it wrote.
 
 use serde_json::Value;
 
 use crate::fleet::{Taint, VersionPrefix, catalogue, flatten, plain, redact_metadata};
 
-/// An object or a value that a request replaced whole.
+/// Records an object or a value that a request replaced entirely.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    /// Empty for the whole of a new cluster or pool.
+    /// The field's API path. It is empty if the request created the resource.
     pub path: String,
-    /// `None` if the log leaves the request out.
+    /// `None` if the log entry omits the request.
     pub value: Option<Value>,
 }
 
-/// Methods that write one thing: where it is in the request, and in the resource.
+/// The methods that write a single field, each with the field's key in the request and its path in the resource.
 const SINGLE: [(&str, &str, &str); 12] = [
     ("SetNodePoolSize", "nodeCount", "nodeCount"),
     ("SetNodePoolAutoscaling", "autoscaling", "autoscaling"),
@@ -28,7 +28,7 @@ const SINGLE: [(&str, &str, &str); 12] = [
     ("UpdateMaster", "masterVersion", "currentMasterVersion"),
     ("CreateNodePool", "nodePool", ""),
 ];
-/// They say which resource is meant.
+/// Request keys that identify the resource instead of changing it.
 const ADDRESSES: [&str; 8] =
     ["@type", "name", "etag", "projectId", "zone", "clusterId", "nodePoolId", "desiredNodePoolId"];
 const OF_THE_POOL: [&str; 5] =
@@ -42,9 +42,11 @@ pub(super) fn writes(method: &str, payload: &Value) -> Vec<Write> {
     }
     let fields = |object: &Value| object.as_object().cloned().unwrap_or_default().into_iter();
     let named = |object| fields(object).filter(|(key, _)| !ADDRESSES.contains(&key.as_str()));
-    let by_gke = ("currentMasterVersion".to_owned(), payload["metadata"]["currentMasterVersion"].clone());
+    let gke_version = &payload["metadata"]["currentMasterVersion"];
+    if gke_version.is_string() {
+        return vec![Write { path: "currentMasterVersion".into(), value: Some(gke_version.clone()) }];
+    }
     let written: Vec<(String, Value)> = match method {
-        _ if by_gke.1.is_string() => vec![by_gke],
         "UpdateNodePool" => named(&payload["request"]).map(of_pool_update).collect(),
         "UpdateCluster" => named(&payload["request"]["update"]).flat_map(of_cluster_update).collect(),
         "SetAddonsConfig" => each_addon(&payload["request"]["addonsConfig"]),
@@ -66,7 +68,7 @@ fn of_pool_update((key, mut value): (String, Value)) -> (String, Value) {
     }
 }
 
-/// An add-on that is not named stays as it is.
+/// Returns one write per add-on, because a request leaves the add-ons that it doesn't name unchanged.
 fn each_addon(addons: &Value) -> Vec<(String, Value)> {
     addons
         .as_object()
@@ -90,7 +92,7 @@ fn of_cluster_update((key, value): (String, Value)) -> Vec<(String, Value)> {
     vec![(path, value)]
 }
 
-/// The key of a map may hold dots.
+/// Looks up a dotted path. The whole path is tried as a key first, because map keys may contain dots.
 fn within<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let below = || path.split_once('.').and_then(|(first, rest)| within(value.get(first)?, rest));
     value.get(path).or_else(below)
@@ -98,7 +100,7 @@ fn within<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
 
 impl Write {
     pub(super) fn value_for(&self, field: &str) -> Option<Option<Value>> {
-        // A creation says nothing of what it leaves to GKE.
+        // A create request says nothing about the fields that it leaves to GKE's defaults.
         if self.path.is_empty() {
             return within(self.value.as_ref()?, field).map(|value| Some(value.clone()));
         }
@@ -109,7 +111,7 @@ impl Write {
         Some(self.value.as_ref().map(part))
     }
 
-    /// Each value in it, by its path. Taints count as one.
+    /// Returns each leaf value with its full path. A list of taints counts as one value.
     pub fn leaves(&self) -> Vec<(String, Value)> {
         let Some(value) = &self.value else { return Vec::new() };
         if !value.is_object() {
@@ -122,7 +124,7 @@ impl Write {
     }
 }
 
-/// A request leaves out zeros, and may give a version in part.
+/// Compares a requested value with the live one. A request omits zero values, and may give only a prefix of a version.
 pub(super) fn is_same(field: &str, sent: &Value, live: &Value) -> bool {
     let words = |value: &Value| {
         let mut words: Vec<String> = match value {

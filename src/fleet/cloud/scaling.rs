@@ -1,4 +1,4 @@
-//! The cluster autoscaler's own log. It is best effort, so its silence proves nothing.
+//! This module parses the cluster autoscaler's visibility log. The log is best effort, so a missing entry proves nothing.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,9 +10,10 @@ use super::Reason;
 use crate::fleet::{ClusterId, ProjectId, Resource, ResourceId, keep_first_of_each};
 use crate::text::count;
 
-/// A lasting reason is logged every few minutes, and after a failure the autoscaler backs off for this long.
+/// How long a logged reason stays valid. A lasting reason is logged every few minutes, and a failure causes a backoff this long.
 const STILL_HOLDS: SignedDuration = SignedDuration::from_mins(30);
 
+/// Distinguishes scaling up from scaling down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Direction {
@@ -20,6 +21,7 @@ pub enum Direction {
     Down,
 }
 
+/// Says what the autoscaler did, or why it could not scale.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Happening {
     Scaled(Direction, u64),
@@ -28,32 +30,34 @@ pub enum Happening {
     Stuck(Direction, Reason),
 }
 
+/// Records one autoscaler decision or failure.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScalingEvent {
     pub at: Timestamp,
-    /// The pool, where the entry names one.
+    /// The pool if the log entry names one, and otherwise the cluster.
     pub resource: ResourceId,
     pub what: Happening,
 }
 
+/// Holds the autoscaler events of one project.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scaling {
     /// Newest first.
     pub events: Vec<ScalingEvent>,
-    /// How far back it goes, if that is less far than was asked.
+    /// The time of the oldest entry read, if the log was truncated before the requested start.
     pub cut_at: Option<Timestamp>,
 }
 
-/// Why the autoscaler doesn't scale.
+/// Describes a reason why the autoscaler currently doesn't scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Hindrance<'a> {
-    /// When it last said so.
+    /// When the autoscaler last logged the reason.
     pub at: Timestamp,
     pub direction: Direction,
     pub reason: &'a Reason,
 }
 
-/// With the pool's name.
+/// Pairs an event with the name of its pool, if the entry gives one.
 type Found<'a> = (Option<&'a str>, Happening);
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
@@ -102,7 +106,7 @@ fn undecided(status: &Value) -> Vec<Found<'_>> {
     .collect()
 }
 
-/// A result names only the decision that it is of.
+/// Parses the failures in a `resultInfo`. A result names only its decision's id, so the pool is looked up in `decisions`.
 fn failed<'a>(info: &'a Value, decisions: &HashMap<&str, &'a Value>) -> Vec<Found<'a>> {
     let of_result = |result: &'a Value| {
         let reason = Reason::of(&result["errorMsg"])?;
@@ -116,7 +120,7 @@ fn failed<'a>(info: &'a Value, decisions: &HashMap<&str, &'a Value>) -> Vec<Foun
 }
 
 impl Scaling {
-    /// `entries` are newest first. Without `is_whole`, older ones were left unread.
+    /// `entries` must be newest first. `is_whole` is false if older entries were left unread.
     pub fn new<'a>(project: &ProjectId, entries: &'a [Value], is_whole: bool) -> Self {
         let decisions = entries.iter().map(|entry| &entry["jsonPayload"]["decision"]);
         let decisions = decisions.filter_map(|one| Some((one["eventId"].as_str()?, one))).collect();
@@ -146,7 +150,7 @@ impl Scaling {
         Self { events: entries.iter().filter_map(of_entry).flatten().collect(), cut_at }
     }
 
-    /// What still keeps a cluster or pool from scaling, newest first. A later decision to scale clears it.
+    /// Returns what still keeps a cluster or pool from scaling, newest first. A later decision to scale that way clears a blocker.
     pub fn obstacles(&self, resource: &ResourceId, now: Timestamp) -> Vec<Hindrance<'_>> {
         let (mut obstacles, mut has_scaled) = (Vec::new(), Vec::new());
         for event in self.events.iter().take_while(|event| now.duration_since(event.at) <= STILL_HOLDS) {
@@ -165,7 +169,7 @@ impl Scaling {
         obstacles
     }
 
-    /// Each decision, and each reason once: at the start of every stretch in which it was given.
+    /// Returns the events oldest first, without repeats: a reason appears again only after a gap longer than `REASON_TTL`.
     pub fn story(&self) -> Vec<&ScalingEvent> {
         let mut last_given = HashMap::new();
         let mut is_news = |event: &&ScalingEvent| match &event.what {
@@ -179,7 +183,7 @@ impl Scaling {
 }
 
 impl Resource {
-    /// Empty unless the autoscaler's log was read. A maximum that has been raised since is no obstacle.
+    /// Returns nothing unless the autoscaler's log was read. Omits "at maximum" if the pool is no longer at its maximum.
     pub fn obstacles(&self, now: Timestamp) -> Vec<Hindrance<'_>> {
         let Some(scaling) = self.cloud().scaling().latest() else { return Vec::new() };
         let has_room =

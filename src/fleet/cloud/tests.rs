@@ -1,3 +1,5 @@
+//! These tests cover the parsing of logs, insights and other optional data, and quota arithmetic.
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

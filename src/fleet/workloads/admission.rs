@@ -1,4 +1,4 @@
-//! Admission webhooks that fail closed on new Pods. While one is down, no Pod that it covers can be created.
+//! This module models admission webhooks that fail closed on new Pods. While one is down, no Pod that it covers can be created.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,19 +7,20 @@ use super::{Name, Pod, Selector, Whole};
 /// The API server reaches every Service in the cluster through these Pods.
 const KONNECTIVITY: &str = "kube-system/Deployment/konnectivity-agent";
 
+/// Describes a fail-closed webhook that intercepts Pod creation and is served from inside the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodWebhook {
     pub name: String,
-    /// The namespace and the name of its Service.
+    /// The namespace and name of the webhook's Service.
     pub service: (Name, Name),
-    /// The Pods behind its ready endpoints. An endpoint that is no Pod has an empty name.
+    /// The Pods behind the Service's ready endpoints. An endpoint that is not a Pod has an empty name.
     pub backends: Vec<Name>,
-    /// `None` for all.
+    /// The namespaces that the webhook covers. `None` means all.
     pub namespaces: Option<BTreeSet<Name>>,
     pub objects: Selector,
 }
 
-/// A webhook that would keep some displaced Pods from coming back.
+/// Describes a webhook that would prevent some evicted Pods from being recreated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blockade {
     pub webhook: String,
@@ -27,7 +28,7 @@ pub struct Blockade {
     pub workloads: Vec<String>,
 }
 
-/// It reads on from the webhook's name.
+/// Says why a webhook would be unavailable. Its text is shown after the webhook's name.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Outage {
     #[error("its Service {0} has no ready endpoint")]
@@ -36,7 +37,7 @@ pub enum Outage {
     Deadlock(String),
     #[error("it depends on {0}, which may not come back")]
     Lost(String),
-    /// Its own Pods come back without it, and then so do the others.
+    /// The Pods that the webhook depends on can be recreated without it, so the outage ends by itself.
     #[error("it is down while {0} moves")]
     Passing(String),
 }
@@ -47,7 +48,8 @@ impl PodWebhook {
             && self.objects.selects(&pod.shape.labels)
     }
 
-    /// `go_together` tells whether all of some Pods may be down at once, and `is_lost` whether one may not come back.
+    /// Returns how this webhook would block the recreation of the `moving` Pods, if it would.
+    /// `go_together` tells whether some Pods may all be down at once, and `is_lost` whether a Pod may not be recreated.
     pub(super) fn blockade<'a>(
         &self,
         whole: Whole<'a>,
@@ -69,19 +71,25 @@ impl PodWebhook {
         let tunnels: Vec<&Pod> = whole.pods().filter(is_tunnel).collect();
         let outage_without = |pods: &[&'a Pod]| {
             let first = pods.first().filter(|_| go_together(pods))?;
-            Some(match first.workload_id() {
-                id if pods.iter().all(|pod| self.covers(pod)) => Outage::Deadlock(id),
-                id if pods.iter().all(|pod| is_lost(pod)) => Outage::Lost(id),
-                id => Outage::Passing(id),
+            let id = first.workload_id();
+            Some(if pods.iter().all(|pod| self.covers(pod)) {
+                Outage::Deadlock(id)
+            } else if pods.iter().all(|pod| is_lost(pod)) {
+                Outage::Lost(id)
+            } else {
+                Outage::Passing(id)
             })
         };
-        let outages = [
-            self.backends.is_empty().then(|| Outage::Down(format!("{}/{}", self.service.0, self.service.1))),
-            outage_without(&backends).filter(|_| backends.len() == self.backends.len()),
-            outage_without(&tunnels),
-        ];
-        let outage =
-            outages.into_iter().flatten().min_by_key(|outage| matches!(outage, Outage::Passing(_)))?;
+        let mut outages = Vec::new();
+        if self.backends.is_empty() {
+            outages.push(Outage::Down(format!("{}/{}", self.service.0, self.service.1)));
+        }
+        if backends.len() == self.backends.len() {
+            outages.extend(outage_without(&backends));
+        }
+        outages.extend(outage_without(&tunnels));
+        // Report a lasting outage in preference to a temporary one.
+        let outage = outages.into_iter().min_by_key(|outage| matches!(outage, Outage::Passing(_)))?;
         Some(Blockade {
             webhook: self.name.clone(),
             outage,

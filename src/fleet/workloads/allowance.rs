@@ -1,9 +1,10 @@
-//! The rule of a disruption budget: how many of its Pods must stay up, or may be down.
+//! This module models a PodDisruptionBudget's `minAvailable` or `maxUnavailable` setting.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// A `BudgetRule` says how many of a PDB's Pods must stay up, or may be down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Allowance {
@@ -11,6 +12,7 @@ pub enum Allowance {
     MaxUnavailable(Share),
 }
 
+/// Holds the value of a `BudgetRule`: a number of Pods, or a percentage of the expected Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Share {
@@ -18,12 +20,13 @@ pub enum Share {
     Percent(u8),
 }
 
+/// Reports text that can't be parsed as a `PodsOrPercent`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("expected a number of Pods, or a percentage up to 100%")]
 pub struct NotAShare;
 
 impl Share {
-    /// Kubernetes rounds a percentage up, for either kind of rule.
+    /// Converts to a number of Pods. Kubernetes rounds a percentage up for both kinds of rule.
     fn of(self, expected: u32) -> u32 {
         match self {
             Self::Pods(pods) => pods,
@@ -33,7 +36,7 @@ impl Share {
 }
 
 impl Allowance {
-    /// How many of the expected Pods must be healthy.
+    /// Returns how many of the `expected` Pods must be healthy.
     pub fn wanted(self, expected: u32) -> u32 {
         match self {
             Self::MinAvailable(share) => share.of(expected),
@@ -41,7 +44,7 @@ impl Allowance {
         }
     }
 
-    /// A rule of the same kind that wants so many.
+    /// Returns a rule of the same kind that requires `wanted` of the `expected` Pods to be healthy.
     pub fn wanting(self, wanted: u32, expected: u32) -> Self {
         match self {
             Self::MinAvailable(_) => Self::MinAvailable(Share::Pods(wanted)),
@@ -60,7 +63,7 @@ impl std::str::FromStr for Share {
             }
             None => typed.trim().parse::<i32>().ok().and_then(|pods| pods.try_into().ok()).map(Self::Pods),
         };
-        // `+1` would be read as 1, and not as one more.
+        // Reject `+1`: it would parse as 1, though the user probably means "one more".
         share.filter(|_| !typed.trim_start().starts_with('+')).ok_or(NotAShare)
     }
 }

@@ -1,4 +1,4 @@
-//! Amounts of what Pods ask for and nodes have.
+//! This module parses Kubernetes resource quantities and does arithmetic on them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,8 +8,9 @@ use super::Name;
 const MEBIBYTE: u64 = 1 << 20;
 const GIBIBYTE: u64 = 1 << 30;
 
+/// Names a resource that Pods request and nodes provide.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resource {
+pub enum ResourceName {
     /// In thousandths of a core.
     Cpu,
     /// In bytes.
@@ -18,15 +19,16 @@ pub enum Resource {
     Other(Name),
 }
 
+/// Holds an amount of each resource, such as a Pod's requests or a node's allocatable resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amounts {
     pub cpu: u64,
     pub memory: u64,
-    /// Most Pods have none, and an empty map takes no heap.
+    /// Most Pods request no other resource, and an empty map doesn't allocate.
     others: BTreeMap<Name, u64>,
 }
 
-/// A Kubernetes quantity, such as `250m`, `1.5Gi` or `1e3`.
+/// Parses a Kubernetes quantity, such as `250m`, `1.5Gi` or `1e3`.
 pub fn quantity(text: &str) -> Option<f64> {
     const SUFFIXES: [(&str, f64); 15] = [
         ("Ki", 1024.0),
@@ -50,7 +52,7 @@ pub fn quantity(text: &str) -> Option<f64> {
     Some(number.parse::<f64>().ok()? * factor).filter(|value| value.is_finite() && *value >= 0.0)
 }
 
-impl Resource {
+impl ResourceName {
     pub fn named(name: &str) -> Self {
         match name {
             "cpu" => Self::Cpu,
@@ -59,13 +61,13 @@ impl Resource {
         }
     }
 
-    /// Rounded up, as the scheduler does, but not for the error that a float has in `100m`.
+    /// Converts to the stored unit. Rounds up as the scheduler does, but ignores floating-point error in values like `100m`.
     fn in_units(&self, value: f64) -> u64 {
         let units = if *self == Self::Cpu { value * 1000.0 } else { value };
         (units - 1e-4).ceil().max(0.0) as u64
     }
 
-    /// `2.5 CPU`, `12 GiB of memory`, `2 nvidia.com/gpu`.
+    /// Formats an amount, as in `2.5 CPU`, `12 GiB of memory` or `2 nvidia.com/gpu`.
     pub fn show(&self, amount: u64) -> String {
         let short = |value: f64| ((value * 100.0).round() / 100.0).to_string();
         match self {
@@ -77,7 +79,7 @@ impl Resource {
     }
 }
 
-impl fmt::Display for Resource {
+impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Cpu => "CPU",
@@ -89,39 +91,39 @@ impl fmt::Display for Resource {
 
 impl Amounts {
     pub const GPU: &str = "nvidia.com/gpu";
-    /// From names and quantities. `None` if one of those is no quantity.
+    /// Parses pairs of resource name and quantity. Returns `None` if any quantity is invalid.
     pub fn parse<'a>(listed: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
         let mut amounts = Self::default();
         for (name, text) in listed {
-            let resource = Resource::named(name);
+            let resource = ResourceName::named(name);
             let units = resource.in_units(quantity(text)?);
             amounts.set(resource, units);
         }
         Some(amounts)
     }
 
-    /// A resource that is not listed is 0.
-    pub fn get(&self, resource: &Resource) -> u64 {
+    /// Returns 0 for a resource that is not listed.
+    pub fn get(&self, resource: &ResourceName) -> u64 {
         match resource {
-            Resource::Cpu => self.cpu,
-            Resource::Memory => self.memory,
-            Resource::Other(name) => self.others.get(name).copied().unwrap_or(0),
+            ResourceName::Cpu => self.cpu,
+            ResourceName::Memory => self.memory,
+            ResourceName::Other(name) => self.others.get(name).copied().unwrap_or(0),
         }
     }
 
-    pub fn set(&mut self, resource: Resource, amount: u64) {
+    pub fn set(&mut self, resource: ResourceName, amount: u64) {
         match resource {
-            Resource::Cpu => self.cpu = amount,
-            Resource::Memory => self.memory = amount,
-            Resource::Other(name) if amount == 0 => drop(self.others.remove(&name)),
-            Resource::Other(name) => drop(self.others.insert(name, amount)),
+            ResourceName::Cpu => self.cpu = amount,
+            ResourceName::Memory => self.memory = amount,
+            ResourceName::Other(name) if amount == 0 => drop(self.others.remove(&name)),
+            ResourceName::Other(name) => drop(self.others.insert(name, amount)),
         }
     }
 
-    /// Those above 0.
-    pub fn iter(&self) -> impl Iterator<Item = (Resource, u64)> {
-        let others = self.others.iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
-        [(Resource::Cpu, self.cpu), (Resource::Memory, self.memory)]
+    /// Iterates over the non-zero amounts.
+    pub fn iter(&self) -> impl Iterator<Item = (ResourceName, u64)> {
+        let others = self.others.iter().map(|(name, amount)| (ResourceName::Other(name.clone()), *amount));
+        [(ResourceName::Cpu, self.cpu), (ResourceName::Memory, self.memory)]
             .into_iter()
             .chain(others)
             .filter(|(_, n)| *n > 0)
@@ -148,17 +150,15 @@ impl Amounts {
         left
     }
 
-    /// The first resource of which `room` has too little.
-    pub fn beyond(&self, room: &Self) -> Option<Resource> {
+    /// Returns the first resource whose amount exceeds that in `room`.
+    pub fn beyond(&self, room: &Self) -> Option<ResourceName> {
         self.iter().find(|(resource, amount)| *amount > room.get(resource)).map(|(resource, _)| resource)
     }
 }
 
 impl fmt::Display for Amounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match crate::text::join(self.iter().map(|(resource, amount)| resource.show(amount)), ", ") {
-            nothing if nothing.is_empty() => f.write_str("nothing"),
-            listed => f.write_str(&listed),
-        }
+        let listed = crate::text::join(self.iter().map(|(resource, amount)| resource.show(amount)), ", ");
+        if listed.is_empty() { f.write_str("nothing") } else { f.write_str(&listed) }
     }
 }

@@ -1,7 +1,7 @@
-//! What a node that a pool has yet to get will be like. It is made from the pool's settings. A live node only adds
-//! what GKE gives every node of the pool, and never what someone has set on it by hand.
+//! This module predicts the labels, taints and capacity of a pool's future nodes from the pool's settings.
+//! An existing node contributes only what GKE gives every node of the pool, never what someone set on it by hand.
 
-use super::{Amounts, Labels, Name, Node, Wanted};
+use super::{Amounts, Labels, Name, Node, ResourceName};
 use crate::fleet::{Cluster, Location, Pool, SANDBOX_KEYS, Taint, plain};
 
 const ZONE_LABELS: [&str; 3] =
@@ -10,7 +10,7 @@ const REGION_LABELS: [&str; 2] =
     ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 const GIBIBYTE: u64 = 1 << 30;
 
-/// What a pool's settings say about one of GKE's labels.
+/// Says what a pool's settings imply about one of GKE's node labels.
 enum Label {
     Is(String),
     Absent,
@@ -49,11 +49,16 @@ const FORESEEN: [(&str, Foresee); 19] = [
     ("cloud.google.com/machine-family", |pool| Label::known(pool.machine().map(|it| it.series()))),
     ("cloud.google.com/gke-spot", |pool| Label::flag(pool.document.flag("config.spot"))),
     ("cloud.google.com/gke-preemptible", |pool| Label::flag(pool.document.flag("config.preemptible"))),
-    ("cloud.google.com/gke-provisioning", |pool| match pool.document.flag("config.preemptible") {
-        _ if pool.document.flag("config.spot") => Label::Is("spot".into()),
-        _ if pool.is_flex_start() => Label::Unknown,
-        true => Label::Is("preemptible".into()),
-        false => Label::Is("standard".into()),
+    ("cloud.google.com/gke-provisioning", |pool| {
+        if pool.document.flag("config.spot") {
+            Label::Is("spot".into())
+        } else if pool.is_flex_start() {
+            Label::Unknown
+        } else if pool.document.flag("config.preemptible") {
+            Label::Is("preemptible".into())
+        } else {
+            Label::Is("standard".into())
+        }
     }),
     ("cloud.google.com/gke-accelerator", |pool| match pool.gpus().into_iter().next() {
         None if pool.has_gpus() => Label::Unknown,
@@ -91,7 +96,7 @@ fn scratch_ssds(pool: &Pool) -> u32 {
     of("ephemeralStorageLocalSsdConfig").or(of("ephemeralStorageConfig")).unwrap_or(0)
 }
 
-/// Whether GKE, Kubernetes or a GPU's driver sets such a label. People set the two kinds that name a node's role.
+/// Returns whether GKE, Kubernetes or a GPU driver sets this label. Users set role, restriction and ComputeClass labels.
 pub fn is_system_label(key: &str) -> bool {
     let Some((domain, _)) = key.split_once('/') else { return false };
     let is_under =
@@ -102,7 +107,7 @@ pub fn is_system_label(key: &str) -> bool {
         && key != super::ComputeClass::LABEL
 }
 
-/// Whether the pool's settings don't tell if its nodes get this label.
+/// Returns whether this is a system label whose value on new nodes can't be derived from the pool's settings.
 pub fn is_unforeseen(pool: &Pool, key: &str) -> bool {
     let is_listed =
         |(known, foresee): &(&str, Foresee)| *known == key && !matches!(foresee(pool), Label::Unknown);
@@ -112,12 +117,12 @@ pub fn is_unforeseen(pool: &Pool, key: &str) -> bool {
         && pool.document.entry("config.labels", key).is_none()
 }
 
-/// Returns the node labels that the pool's owner has set.
+/// Returns the node labels that the user has configured on the pool.
 pub fn own_labels(pool: &Pool) -> impl Iterator<Item = (Name, Name)> {
     pool.document.entries("config.labels").map(|(key, value)| (key.into(), plain(&value).into()))
 }
 
-/// `known` are a live node's labels. Of those, only the ones that can't be foreseen are taken.
+/// Predicts a new node's labels. `known` holds an existing node's labels, which supply only the unpredictable system labels.
 pub fn labels(pool: &Pool, known: Option<&Labels>, zone: &Location, name: &str) -> Labels {
     let shared = known.into_iter().flat_map(Labels::iter).filter(|(key, _)| is_unforeseen(pool, key));
     let foreseen = FORESEEN.iter().filter_map(|(key, foresee)| match foresee(pool) {
@@ -129,7 +134,7 @@ pub fn labels(pool: &Pool, known: Option<&Labels>, zone: &Location, name: &str) 
     named(&shared.chain(own_labels(pool)).chain(foreseen).chain(zonal).chain(regional).collect(), name)
 }
 
-/// Returns the same labels for a node of another name.
+/// Returns a copy of the labels with the node's name and hostname set to `name`.
 pub fn named(labels: &Labels, name: &str) -> Labels {
     labels
         .iter()
@@ -137,7 +142,7 @@ pub fn named(labels: &Labels, name: &str) -> Labels {
         .collect()
 }
 
-/// Returns the taints that a new node keeps. `lifted` are those that an agent has been seen to remove.
+/// Predicts the taints that stay on a new node. `lifted` lists the taints that an agent has been seen to remove.
 pub fn taints(pool: &Pool, cluster: &Cluster, lifted: &[Taint]) -> Vec<Taint> {
     let from_gke = pool.taints_from_gke(cluster.pools.iter().map(|other| &**other));
     let sandbox =
@@ -156,23 +161,23 @@ pub fn lifted_taints<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node
     given.filter(|taint| ready.clone().all(|node| !node.taints.contains(taint))).collect()
 }
 
-/// Whether a node is the kind of machine that the pool makes now.
+/// Returns whether the node belongs to the pool and has the pool's current machine type.
 pub fn is_made_by(node: &Node, pool: &Pool) -> bool {
     node.pool.as_ref() == Some(&pool.id.name) && node.machine().is_none_or(|own| pool.machine() == Some(own))
 }
 
-/// Returns what a new node offers to Pods, going by `like`, a live node of the pool, or else by another of the
-/// same machine type. It errs downwards, and is `None` for a machine whose size isn't known.
+/// Predicts a new node's allocatable resources from `like`, an existing node of the pool, or else from any node of the
+/// same machine type. The estimate errs low, and is `None` for a machine type of unknown size.
 pub fn room<'a>(
     pool: &Pool,
     like: Option<&Node>,
     mut nodes: impl Iterator<Item = &'a Node>,
 ) -> Option<Amounts> {
     const USUAL_PODS: u32 = 110;
-    let (storage, scratch) = (Wanted::named("ephemeral-storage"), ephemeral_storage(pool));
+    let (storage, scratch) = (ResourceName::named("ephemeral-storage"), ephemeral_storage(pool));
     if let Some(node) = like {
         let (mut room, live) = (node.allocatable.clone(), node.allocatable.get(&storage));
-        // The estimate is within a few percent, so a larger gap means that the disk is another.
+        // The estimate is accurate to a few percent, so a larger gap means that the pool's disk has changed.
         if live > 0 && live.abs_diff(scratch) > live / 10 {
             room.set(storage, scratch);
         }
@@ -188,18 +193,18 @@ pub fn room<'a>(
         [("hugepages-2Mi", "hugepageSize2m", 2 << 20), ("hugepages-1Gi", "hugepageSize1g", GIBIBYTE)]
     {
         let pages = number(pool, &format!("config.linuxNodeConfig.hugepages.{key}")).unwrap_or(0);
-        let (name, huge) = (Wanted::named(name), u64::from(pages) * bytes);
+        let (name, huge) = (ResourceName::named(name), u64::from(pages) * bytes);
         room.memory = room.memory.saturating_add(room.get(&name)).saturating_sub(huge);
         room.set(name, huge);
     }
-    room.set(Wanted::named("pods"), number(pool, MAX_PODS).unwrap_or(USUAL_PODS).into());
+    room.set(ResourceName::named("pods"), number(pool, MAX_PODS).unwrap_or(USUAL_PODS).into());
     room.set(storage, scratch);
-    room.set(Wanted::named(Amounts::GPU), gpus(pool));
-    room.set(Wanted::named("google.com/tpu"), pool.machine()?.tpu_chips().unwrap_or(0).into());
+    room.set(ResourceName::named(Amounts::GPU), gpus(pool));
+    room.set(ResourceName::named("google.com/tpu"), pool.machine()?.tpu_chips().unwrap_or(0).into());
     Some(room)
 }
 
-/// Returns how many GPUs a node offers, which counts each partition and each share of one.
+/// Returns how many GPUs a node advertises. Each partition and each shared client counts as one.
 pub fn gpus(pool: &Pool) -> u64 {
     let gpu = accelerator(pool);
     let count = |value: &serde_json::Value| plain(value).parse::<u64>().ok();
@@ -215,7 +220,7 @@ pub fn gpus(pool: &Pool) -> u64 {
     count(&gpu["acceleratorCount"]).unwrap_or(0).saturating_mul(partitions).saturating_mul(clients)
 }
 
-/// The image takes 4 GiB of the boot disk, the kubelet keeps a tenth free, and GKE reserves a part.
+/// Estimates allocatable ephemeral storage. The image uses 4 GiB of the boot disk, the kubelet keeps 10% free, and GKE reserves some.
 fn ephemeral_storage(pool: &Pool) -> u64 {
     const USUAL_DISK: u32 = 100;
     const SSD: u64 = 375 * GIBIBYTE;

@@ -1,4 +1,4 @@
-//! Nodes and Pods added up, for a pool or a cluster.
+//! This module sums nodes and Pod requests for a pool or a cluster.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -6,26 +6,27 @@ use std::sync::Arc;
 use super::{Amounts, Name, Node, Pod, Whole, Workloads};
 use crate::fleet::Version;
 
-/// What the Pods on some nodes take.
+/// Sums the Pods and their requests on one or more nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Load {
     pub pods: u32,
     pub sandboxed: u32,
     pub requests: Amounts,
-    /// The part that every node of the pool has to carry.
+    /// The part of `requests` that comes from DaemonSet Pods, which every node of the pool runs.
     pub daemons: Amounts,
 }
 
-/// By node.
+/// Maps each node's name to the load on it.
 pub type Usage = HashMap<Name, Load>;
 
+/// Holds the node counts, capacity and load of a pool or a cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Census {
     pub nodes: u32,
     pub ready: u32,
     pub cordoned: u32,
     pub pressured: u32,
-    /// How many nodes really run each.
+    /// The number of nodes that run each kubelet version.
     pub versions: BTreeMap<Version, u32>,
     pub allocatable: Amounts,
     /// `None` unless all Pods were read.
@@ -61,7 +62,7 @@ impl Load {
         }
     }
 
-    /// The share of CPU, and of memory, that is asked for.
+    /// Returns the requested fractions of allocatable CPU and memory, in that order.
     pub fn shares(&self, allocatable: &Amounts) -> [Option<f64>; 2] {
         let share = |asked: u64, there: u64| (there > 0).then(|| asked as f64 / there as f64);
         [share(self.requests.cpu, allocatable.cpu), share(self.requests.memory, allocatable.memory)]
@@ -92,7 +93,7 @@ impl Census {
 }
 
 impl Workloads {
-    /// With its sums brought up to date, ready to be shared.
+    /// Recomputes the totals and returns the workloads, ready to be shared.
     pub fn counted(mut self) -> Arc<Self> {
         let (mut whole, mut by_pool) = (Census::default(), BTreeMap::<Name, Census>::new());
         for node in self.current_nodes() {
@@ -102,15 +103,15 @@ impl Workloads {
                 by_pool.entry(pool.clone()).or_default().count(node, load.as_ref());
             }
         }
-        self.whole = whole;
+        self.cluster_totals = whole;
         self.by_pool = by_pool;
         self.into()
     }
 
-    /// Of a pool, or of the whole cluster. `None` unless the nodes are current.
+    /// Returns the totals of a pool, or of the cluster if `pool` is `None`. Returns `None` unless the node list is current.
     pub fn census(&self, pool: Option<&str>) -> Option<&Census> {
         static NO_NODES: std::sync::LazyLock<Census> = std::sync::LazyLock::new(Census::default);
         self.nodes.as_ref().current()?;
-        Some(pool.map_or(&self.whole, |pool| self.by_pool.get(pool).unwrap_or(&NO_NODES)))
+        Some(pool.map_or(&self.cluster_totals, |pool| self.by_pool.get(pool).unwrap_or(&NO_NODES)))
     }
 }

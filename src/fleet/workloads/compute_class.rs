@@ -1,8 +1,9 @@
-//! A custom ComputeClass. It steers the autoscaler; the scheduler sees only its label and its taint.
+//! This module models custom ComputeClasses. A class directs the autoscaler; the scheduler sees only its label and taint.
 
 use super::{Name, Needs, Node};
 use crate::fleet::Pool;
 
+/// Holds the parts of a custom ComputeClass that decide which pools the autoscaler grows or creates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ComputeClass {
     pub name: Name,
@@ -10,11 +11,11 @@ pub struct ComputeClass {
     /// `whenUnsatisfiable` is `ScaleUpAnyway`.
     pub scales_anyway: bool,
     pub priorities: Vec<Priority>,
-    /// What GKE says is wrong with it.
+    /// The misconfigurations that GKE reports in the class's status.
     pub faults: Vec<String>,
 }
 
-/// One kind of node that a class asks for. Traits that aren't listed here are not judged.
+/// Describes one kind of node that a ComputeClass asks for. Fields that aren't listed here are not evaluated.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Priority {
@@ -43,11 +44,11 @@ impl Priority {
 
 impl ComputeClass {
     pub const LABEL: &str = "cloud.google.com/compute-class";
-    /// These have no object.
+    /// GKE's built-in classes, which have no ComputeClass object.
     pub const BUILT_IN: [&str; 6] =
         ["Balanced", "Scale-Out", "Performance", "Accelerator", "autopilot", "autopilot-spot"];
 
-    /// Returns the class that a pool belongs to, if that keeps the autoscaler from growing it.
+    /// Returns the pool's class if the pool matches none of its priorities, so that the autoscaler won't grow the pool.
     pub fn holding_back<'a>(classes: &'a [Self], pool: &Pool) -> Option<&'a Self> {
         let name = pool.document.entry("config.labels", Self::LABEL)?;
         classes.iter().find(|class| *class.name == *name).filter(|class| {
@@ -57,7 +58,7 @@ impl ComputeClass {
         })
     }
 
-    /// Returns the class that would create a pool for such a Pod. One that asks for a certain pool or node gets none.
+    /// Returns the class that would create a pool for a Pod with these constraints, unless the Pod selects a specific pool or node.
     pub fn creating_for<'a>(classes: &'a [Self], needs: &Needs) -> Option<&'a Self> {
         let is_tied = needs.keys().any(|key| [Node::POOL_LABEL, Node::HOSTNAME_LABEL].contains(&key));
         let name = needs.compute_class().filter(|_| !is_tied)?;

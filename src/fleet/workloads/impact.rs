@@ -1,4 +1,4 @@
-//! What the loss of some nodes does to the workloads.
+//! This module predicts how draining, deleting or recreating nodes affects the workloads on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,56 +12,59 @@ use super::{
 use crate::fleet::{Location, Pool};
 use crate::text::{self, count};
 
-/// Workloads are named as `namespace/Kind/name`. Where GKE picks the nodes, `nodes` and `moves` are
-/// for a bad pick, and the rest for every node that it could pick.
+/// Describes what a loss of nodes does to the workloads, which are named as `namespace/Kind/name`. If GKE picks the nodes,
+/// `nodes` and `evictions` describe a bad pick, and the other fields cover every node that it could pick.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Impact {
     pub nodes: Vec<Name>,
     pub is_gkes_pick: bool,
-    /// How many Pods of each workload.
+    /// The number of Pods that are evicted and replaced, by workload.
     pub moves: BTreeMap<String, usize>,
     pub only_replicas: Vec<String>,
-    /// The workloads with several Pods and one Ready, which our own drain won't evict until another is Ready.
+    /// The workloads with several Pods but only one Ready. fleetglass's own drain won't evict that Pod until another is Ready.
     pub never_let_go: Vec<String>,
     /// The workloads whose several Ready Pods could all be down together.
     pub all_at_once: Vec<String>,
     pub local_data: Vec<String>,
-    /// The workloads with a volume on one of the nodes' own disks, and the claims on such a volume that no Pod there uses.
+    /// The workloads with a volume on these nodes' local disks, and the claims on such volumes that no Pod there uses.
     pub local_volumes: Vec<String>,
-    /// The workloads that may land on a machine that can't attach their disk, each with the reason.
+    /// The workloads that may be rescheduled on a machine type that can't attach their disk, each with the reason.
     pub unattachable: BTreeMap<String, String>,
     pub bare: Vec<String>,
-    /// The workloads that run to completion, each with when its oldest running Pod was created.
+    /// The workloads that run to completion, each with the creation time of its oldest running Pod.
     pub jobs: BTreeMap<String, Option<Timestamp>>,
     pub unsafe_to_evict: Vec<String>,
-    /// The workloads with a negative priority. They give way, and whether they fit is not judged.
+    /// The workloads with a negative priority. Other Pods preempt them, and whether they fit is not checked.
     pub placeholders: Vec<String>,
     /// `None` if the webhooks can't be read.
     pub blockades: Option<Vec<Blockade>>,
     pub holds: Vec<Hold>,
-    /// The workloads that the new nodes won't take, each with the reason.
+    /// The workloads that can't run on the new nodes, each with the reason.
     pub shut_out: BTreeMap<String, String>,
-    /// The labels that those need, which are on a node and not on its pool, as `KEY=VALUE`.
+    /// The `KEY=VALUE` labels that the `excluded_workloads` need, and that are set on a node but not on its pool.
     pub labels_set_by_hand: BTreeSet<String>,
     /// `None` where GKE adds whatever nodes are needed, as on Autopilot.
     pub fit: Option<Fit>,
     pub takes: Span,
 }
 
-/// What a pool's size means for its Pods.
+/// Describes how a pool's size compares with the requests of its Pods.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sizing {
-    /// Of CPU and of memory, if its Pods all stay in it.
+    /// The requested fractions of CPU and memory, if all the Pods stay in the pool.
     pub shares: [Option<f64>; 2],
-    /// For each zone. `None` for a pool with no nodes.
+    /// The fewest nodes per zone with which all Pods fit. `None` for a pool with no nodes.
     pub smallest: Option<u32>,
 }
 
 impl Impact {
-    /// `None` if no node is lost.
+    /// Returns `None` if no node is affected.
     pub fn of(scene: Scene, loss: &Loss) -> Option<Self> {
         let whole = scene.whole;
-        let candidates = Some(loss.candidates(whole.nodes())).filter(|nodes| !nodes.is_empty())?;
+        let candidates = loss.candidates(whole.nodes());
+        if candidates.is_empty() {
+            return None;
+        }
         let is_googles = scene.after.is_autopilot() || matches!(loss, Loss::Renewal(_));
         let stage = (!is_googles).then(|| Stage::new(scene, loss));
         let (fit, victims) = match stage.as_ref().map(Stage::rehearse) {
@@ -75,8 +78,10 @@ impl Impact {
         let (ready, mut budgeted) = (Muster::of(whole.pods()), Budgeted::new(whole, &at_stake, loss));
         let may_stall =
             loss.deletes_nodes() && !budgeted.are_ignored && !matches!(fit, Some(Fit::Strands(_)));
-        for budget in stage.iter().filter(|_| may_stall).flat_map(Stage::stalled_budgets) {
-            budgeted.note_stall(&whole.budgets[budget], &at_stake);
+        if may_stall && let Some(stage) = &stage {
+            for budget in stage.stalled_budgets() {
+                budgeted.note_stall(&whole.budgets[budget], &at_stake);
+            }
         }
         let (exposed, moving) = (Muster::of(at_stake.iter().copied()), whole.evictable(&victims));
         let pace = Pace {
@@ -115,18 +120,18 @@ impl Impact {
             all_at_once: pace.all_at_once(&ready),
             local_data: named(&|pod| pod.shape.has_local_data && !is_system(&pod.namespace)),
             local_volumes: [named(&|pod| whole.has_local_volume(&pod.shape)), idle_claims.collect()].concat(),
-            unattachable: stage
-                .as_ref()
-                .zip(fit.as_ref())
-                .map(|(stage, fit)| stage.unattachable(fit))
-                .unwrap_or_default(),
+            unattachable: match (&stage, &fit) {
+                (Some(stage), Some(fit)) => stage.unattachable(fit),
+                _ => BTreeMap::new(),
+            },
             bare: named(&|pod| pod.shape.role == Role::Bare),
             jobs: running_jobs(&at_stake),
             unsafe_to_evict: named(&|pod| pod.shape.is_unsafe_to_evict && !is_system(&pod.namespace)),
             placeholders: named(&|pod| pod.shape.is_placeholder()),
-            blockades: match whole.webhooks {
-                _ if at_stake.is_empty() => Some(Vec::new()),
-                webhooks => webhooks.map(|all| all.iter().filter_map(blockade).collect()),
+            blockades: if at_stake.is_empty() {
+                Some(Vec::new())
+            } else {
+                whole.webhooks.map(|all| all.iter().filter_map(blockade).collect())
             },
             takes: budgeted.span(loss, victims.len(), &moving),
             holds: budgeted.holds.values().cloned().collect(),
@@ -138,7 +143,7 @@ impl Impact {
         })
     }
 
-    /// Whether some Pods won't come back for another reason than room.
+    /// Returns whether some Pods won't run again for a reason other than capacity: a volume or a webhook.
     pub fn keeps_pods_down(&self) -> bool {
         let lasts = |blockade: &Blockade| !matches!(blockade.outage, super::Outage::Passing(_));
         self.local_volumes.iter().any(|workload| self.moves.contains_key(workload))
@@ -150,7 +155,7 @@ impl Impact {
         self.moves.values().sum()
     }
 
-    /// In a line, for a step among many.
+    /// Returns a one-line summary, for a list of steps.
     pub fn summary(&self) -> String {
         let counted = |names: &[String], what: &str| {
             (!names.is_empty()).then(|| format!("{what}: {}", text::some_of(names.iter())))
@@ -204,7 +209,7 @@ fn running_jobs(pods: &[&Pod]) -> BTreeMap<String, Option<Timestamp>> {
     jobs
 }
 
-/// Returns the workloads that a planned or recreated pool won't take, and the labels for them that only a present node has.
+/// Returns the workloads that can't run on a planned or recreated pool, and the labels they need that only existing nodes have.
 fn shut_out(
     Scene { whole, after, .. }: Scene,
     loss: &Loss,
@@ -231,12 +236,9 @@ fn shut_out(
             (None, Some(unmet)) => {
                 let is_own =
                     unmet.key != super::Labels::NAME_FIELD && !blueprint::is_system_label(&unmet.key);
-                by_hand.extend(
-                    node.labels
-                        .get(&unmet.key)
-                        .filter(|_| is_own)
-                        .map(|value| format!("{}={value}", unmet.key)),
-                );
+                if is_own && let Some(value) = node.labels.get(&unmet.key) {
+                    by_hand.insert(format!("{}={value}", unmet.key));
+                }
                 format!("{subject} doesn't have {unmet}")
             }
             (None, None) => continue,

@@ -1,11 +1,11 @@
-//! The configuration that a node's kubelet really runs with.
+//! This module compares the configuration that a node's kubelet is running with its pool's settings.
 
 use serde_json::{Value, json};
 
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::{Pool, Port};
 
-/// A pool's setting, by its key under `kubeletConfig`, and the kubelet's own name for it.
+/// Pairs each key under a pool's `kubeletConfig` with the kubelet's own name for that setting.
 const NAMES: [(&str, &str); 11] = [
     ("podPidsLimit", "podPidsLimit"),
     ("cpuManagerPolicy", "cpuManagerPolicy"),
@@ -20,13 +20,14 @@ const NAMES: [(&str, &str); 11] = [
     ("topologyManager.scope", "topologyManagerScope"),
 ];
 
+/// Holds the settings that a kubelet reports at `/configz`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kubelet {
     pub is_port_open: bool,
     values: Vec<(&'static Setting, Value)>,
 }
 
-/// A setting on which a node differs from its pool.
+/// Describes a kubelet setting that differs between a node and its pool.
 pub struct Departure {
     pub setting: &'static Setting,
     pub of_pool: Value,
@@ -34,7 +35,7 @@ pub struct Departure {
 }
 
 impl Kubelet {
-    /// Keeps only the settings that a pool has too. The kubelet leaves out a port that is closed.
+    /// Keeps only the settings that a pool also has. The kubelet omits `readOnlyPort` when the port is closed.
     pub fn new(running: &Value) -> Self {
         let value = |(of_pool, own): &(&str, &str)| {
             let setting = catalogue::find(catalogue::POOL, &format!("{}.{of_pool}", catalogue::KUBELET))?;
@@ -46,7 +47,7 @@ impl Kubelet {
         }
     }
 
-    /// Only what the pool sets is compared, since GKE's defaults are not the kubelet's.
+    /// Compares only the settings that the pool sets explicitly, since GKE's defaults differ from the kubelet's.
     pub fn departures(&self, pool: &Pool) -> Vec<Departure> {
         let port =
             catalogue::find(catalogue::POOL, catalogue::POOL_PORT).filter(|_| pool.port() != Port::Unset);

@@ -1,4 +1,5 @@
-//! What is inside a cluster, in summary. A Pod's spec is never kept: its environment may hold secrets.
+//! This module models a cluster's nodes, Pods and related objects as compact summaries.
+//! A Pod's spec is never kept, because its environment may hold secrets.
 
 mod admission;
 mod allowance;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 
 pub use admission::{Blockade, Outage, PodWebhook};
 pub use allowance::{Allowance, Share};
-pub use amounts::{Amounts, Resource as Wanted};
+pub use amounts::{Amounts, ResourceName};
 pub use census::{Census, Load, Usage};
 pub use compute_class::{ComputeClass, Priority};
 pub use fit::{Fit, Loss, Scene};
@@ -49,63 +50,64 @@ pub use whole::Whole;
 
 use super::{Cluster, Entrance, Observed, Port, Problem, Taint};
 
+/// A `Name` is a shared string, since many objects repeat the same names and labels.
 pub type Name = Arc<str>;
 
-/// Whether a namespace, or a name that begins with its namespace and a slash, is one of GKE's or Kubernetes' own.
+/// Returns whether a namespace, or a name of the form `namespace/...`, belongs to GKE or Kubernetes.
 pub fn is_system(name: &str) -> bool {
     let namespace = name.split('/').next().unwrap_or_default();
     namespace == "gmp-system" || ["kube-", "gke-"].iter().any(|start| namespace.starts_with(start))
 }
 
-/// Puts the user's own workloads before GKE's add-ons, so that a list that is cut short shows them.
+/// Sorts the user's workloads before GKE's add-ons, so that a truncated list still shows them.
 pub fn users_first<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut names = Vec::from_iter(names);
     names.sort_by_key(|name| is_system(name.as_ref()));
     names
 }
 
-/// Each part says for itself whether it was read.
+/// Holds what was read from one cluster's Kubernetes API. Each `Observed` field records its own freshness or failure.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workloads {
-    /// Why the cluster could not be asked at all, the last time.
+    /// Why the last attempt to reach the cluster failed, if it did.
     pub failure: Option<Problem>,
     pub entrance: Option<Entrance>,
     pub nodes: Observed<Arc<[Arc<Node>]>>,
     /// The Pods that have no node yet.
     pub pending: Observed<Arc<[Arc<Pod>]>>,
     pub budgets: Observed<Arc<[Budget]>>,
-    /// For each pool that lacks nodes: its running VMs that are no node of the cluster, if they could be listed.
+    /// For each pool that lacks nodes, its running VMs that have not joined the cluster. `None` if they can't be listed.
     pub unjoined: BTreeMap<Name, Option<Vec<String>>>,
-    /// What the Pods on each node ask for. It outlasts `pods`, as stale.
+    /// The Pods' requests, summed by node. The sums are kept, marked stale, after `pods` is dropped.
     pub usage: Observed<Arc<Usage>>,
     pub pods: Observed<Arc<[Arc<Pod>]>>,
     /// Warnings, and the autoscaler's decisions, newest first.
     pub events: Observed<Arc<[Event]>>,
     /// Where the volumes of pending Pods can be attached.
     pub volumes: BTreeMap<Claim, Terms>,
-    /// These two are read only for a plan.
+    /// This and `pod_webhooks` are read only when planning a change.
     pub bound_volumes: Observed<Arc<Volumes>>,
     pub pod_webhooks: Observed<Arc<[PodWebhook]>>,
     pub classes: Observed<Arc<[ComputeClass]>>,
-    /// The taints that pools give their nodes and that an agent then removes, as of the last list of nodes.
+    /// The taints that pools put on new nodes and that an agent later removes, as of the last node list.
     pub lifted_taints: Vec<Taint>,
-    /// The budgets that cover no Pod that a drain would evict, as of the last list of Pods.
+    /// The PDBs that cover no Pod that a drain would evict, as of the last Pod list.
     pub idle_budgets: BTreeSet<String>,
-    /// How many Pods some workloads' controllers want. A gate asks about those that have fewer Ready than they had.
+    /// Desired replicas by workload. A gate fetches them only for workloads that have fewer Ready Pods than before.
     pub replicas: BTreeMap<String, usize>,
     pub webhooks: Observed<Arc<[Webhook]>>,
     pub deprecated: Observed<Arc<[DeprecatedApi]>>,
-    /// Whether Config Connector's types are there, however they were installed.
+    /// Whether Config Connector's CRDs exist, however they were installed.
     pub has_connector: Observed<bool>,
-    /// By node, for those that someone asked about.
+    /// Running kubelet configurations by node, for the nodes where they were requested.
     pub kubelets: BTreeMap<Name, Observed<Arc<Kubelet>>>,
-    /// Worked out from the rest by [`Workloads::counted`].
-    pub(super) whole: Census,
+    /// This and `totals_by_pool` are computed by [`Workloads::with_totals`].
+    pub(super) cluster_totals: Census,
     pub(super) by_pool: BTreeMap<Name, Census>,
 }
 
 impl Workloads {
-    /// What is known stays, as stale.
+    /// Marks the node, Pod and PDB data as stale, but keeps its values.
     pub fn outdate(&mut self) {
         self.nodes.outdate();
         self.pending.outdate();
@@ -121,7 +123,7 @@ impl Workloads {
         self.failure = Some(problem);
     }
 
-    /// Why the rows lack something. A cluster that can't be asked is one problem, not one for each part.
+    /// Returns the reasons why table rows lack data. An unreachable cluster gives one problem, not one per list.
     pub fn problems(&self) -> Vec<&Problem> {
         if let Some(failure) = &self.failure {
             return vec![failure];
@@ -150,12 +152,12 @@ impl Workloads {
         self.idle_budgets = blocking.filter(is_idle).map(Budget::id).collect();
     }
 
-    /// Empty unless they were read.
+    /// Returns the ComputeClasses, or nothing if they were not read.
     pub fn compute_classes(&self) -> &[ComputeClass] {
         self.classes.as_ref().latest().map_or(&[], |classes| classes)
     }
 
-    /// Empty unless they are current.
+    /// Returns the nodes, or nothing if the list is stale or was not read.
     pub fn current_nodes(&self) -> &[Arc<Node>] {
         self.nodes.as_ref().current().map_or(&[], |nodes| nodes)
     }
@@ -173,7 +175,7 @@ impl Workloads {
         all.filter(|event| event.is_about(pod))
     }
 
-    /// The running configurations that have been read of a pool's present nodes.
+    /// Returns the kubelet configurations that were read from a pool's current nodes.
     pub fn kubelets_of<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (&'a Name, &'a Kubelet)> {
         let read =
             |node: &'a Arc<Node>| Some((&node.name, &**self.kubelets.get(&node.name)?.as_ref().current()?));
@@ -181,7 +183,7 @@ impl Workloads {
         any.into_iter().flatten()
     }
 
-    /// Open if any node's is. Closed only once every Ready node has said so.
+    /// Returns the state of the kubelet read-only port: open if any node has it open, closed only if every Ready node confirms that.
     pub fn running_port(&self, pool: &str) -> Option<Port> {
         let read: Vec<&Kubelet> = self.kubelets_of(pool).map(|(_, kubelet)| kubelet).collect();
         if read.iter().any(|kubelet| kubelet.is_port_open) {
@@ -190,11 +192,11 @@ impl Workloads {
         let was_read = |node: &Arc<Node>| {
             self.kubelets.get(&node.name).is_some_and(|one| one.as_ref().current().is_some())
         };
-        (!read.is_empty() && self.nodes_of(pool).filter(|node| node.is_ready()).all(was_read))
-            .then_some(Port::Closed)
+        let all_were_read = self.nodes_of(pool).filter(|node| node.is_ready()).all(was_read);
+        if !read.is_empty() && all_were_read { Some(Port::Closed) } else { None }
     }
 
-    /// The nodes whose kubelets can be asked: one that isn't Ready has none to answer.
+    /// Returns the Ready nodes of a pool or of the cluster. The kubelet of a NotReady node can't be queried.
     pub fn askable(&self, pool: Option<&str>) -> Vec<Name> {
         let is_meant =
             |node: &&Arc<Node>| node.is_ready() && pool.is_none_or(|pool| node.pool.as_deref() == Some(pool));

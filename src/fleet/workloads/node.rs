@@ -1,20 +1,21 @@
-//! A node: what Kubernetes sees of a VM.
+//! This module defines the summary of a Kubernetes node.
 
 use jiff::Timestamp;
 
 use super::{Amounts, Labels, Name};
 use crate::fleet::{Machine, Taint, Version};
 
+/// Holds the parts of a Kubernetes node that fleetglass uses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub name: Name,
     pub pool: Option<Name>,
-    /// From its provider id. On GKE it is the node's name too.
+    /// The VM's name, from `spec.providerID`. On GKE it equals the node's name.
     pub vm: Name,
     pub created: Option<Timestamp>,
     pub kubelet: Option<Version>,
     pub readiness: Readiness,
-    /// The conditions that are bad and true, such as `MemoryPressure`.
+    /// The fault conditions that are currently true, such as `MemoryPressure`.
     pub pressures: Vec<Name>,
     pub cordoned: bool,
     /// The field manager that set `spec.unschedulable`, such as `kubectl`.
@@ -24,6 +25,7 @@ pub struct Node {
     pub allocatable: Amounts,
 }
 
+/// Mirrors a node's `Ready` condition.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
     Ready,
@@ -31,7 +33,7 @@ pub enum Readiness {
         since: Option<Timestamp>,
         why: String,
     },
-    /// Its kubelet has fallen silent. Its Pods still read as running.
+    /// The condition is `Unknown` or missing: the kubelet has stopped reporting. The node's Pods still show as running.
     Silent {
         since: Option<Timestamp>,
     },
@@ -44,7 +46,7 @@ impl Node {
     pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
     pub const MACHINE_LABEL: &str = "node.kubernetes.io/instance-type";
 
-    /// Whether an agent removes the taint once a new node is set up. The autoscaler ignores these too.
+    /// Returns whether an agent removes the taint once a new node is set up. The autoscaler ignores these taints too.
     pub fn is_startup_taint(taint: &Taint) -> bool {
         let kind = taint.key.split_once(".cluster-autoscaler.kubernetes.io/").map(|(kind, _)| kind);
         matches!(kind, Some("startup-taint" | "ignore-taint" | "status-taint"))
@@ -55,14 +57,14 @@ impl Node {
         self.labels.get(Self::MACHINE_LABEL).map(Machine)
     }
 
-    /// Whether it is so new that it isn't expected to be Ready yet. A kubelet that has fallen silent is never excused.
+    /// Returns whether the node is NotReady and too new to be expected to be Ready. A kubelet that stopped reporting never counts.
     pub fn is_starting(&self, now: Timestamp) -> bool {
         const TO_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
         matches!(self.readiness, Readiness::NotReady { .. })
             && self.created.is_some_and(|created| now.duration_since(created) < TO_START)
     }
 
-    /// A condition that isn't known to be a fault is not taken for one.
+    /// Returns whether a node condition is a known fault. Unrecognised conditions are not treated as faults.
     pub fn is_pressure(condition: &str) -> bool {
         const FAULTS: [&str; 10] = [
             "MemoryPressure",
@@ -83,7 +85,7 @@ impl Node {
         self.readiness == Readiness::Ready
     }
 
-    /// The autoscaler is removing it, or has suspended it as a standby.
+    /// Returns whether the autoscaler is removing the node, or has suspended it as standby capacity.
     pub fn is_leaving(&self) -> bool {
         const MARKS: [&str; 2] =
             ["ToBeDeletedByClusterAutoscaler", "buffer.gke.io/standby-capacity-node-suspended"];
@@ -94,7 +96,7 @@ impl Node {
         self.labels.get(Self::ZONE_LABEL)
     }
 
-    /// Those that come from its pool, and not from its state of the moment.
+    /// Returns the taints that come from the node's pool, without those that reflect its current state.
     pub fn lasting_taints(&self) -> impl Iterator<Item = &Taint> {
         let is_passing = |key: &str| {
             (key.starts_with("node.kubernetes.io/") && key != "node.kubernetes.io/os")
@@ -104,7 +106,7 @@ impl Node {
         self.taints.iter().filter(move |taint| !is_passing(&taint.key) && !Self::is_startup_taint(taint))
     }
 
-    /// As kubectl's STATUS column has it, with any pressure.
+    /// Returns the words of kubectl's STATUS column, followed by any pressure conditions.
     pub fn conditions(&self) -> Vec<&str> {
         let ready = if self.is_ready() { "Ready" } else { "NotReady" };
         let pressures = self.pressures.iter().map(|name| &**name);

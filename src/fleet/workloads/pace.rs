@@ -1,4 +1,4 @@
-//! How fast the Pods on some nodes go: how many at once, which budgets hold them, and how long it takes.
+//! This module estimates how many Pods are evicted at once, which PDBs block evictions, and how long a change takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,35 +7,39 @@ use jiff::SignedDuration;
 use super::{Budget, Loss, Muster, Name, Phase, Pod, Shape, Strength, Whole, users_first};
 use crate::fleet::Strategy;
 
-/// How many nodes our own drain empties at once.
+/// The number of nodes that fleetglass's own drain empties concurrently.
 pub const NODES_AT_ONCE: usize = 3;
 
-/// A budget that stands in the way.
+/// Describes a PDB that blocks or delays a change, or that the change would violate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hold {
     pub budget: String,
     pub kind: HoldKind,
-    /// It reads on from the budget's name.
+    /// Completes a sentence that starts with the PDB's name.
     pub standing: String,
 }
 
+/// Says how a PDB gets in the way of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HoldKind {
+    /// The PDB would allow no eviction even if all its Pods were healthy.
     Never,
-    /// The cluster evicts no Pod that is under two budgets.
+    /// The API server refuses to evict a Pod that two PDBs cover.
     Overlap,
+    /// The PDB allows no eviction at the moment.
     NotNow,
-    /// It allows some evictions, but fewer than a deletion that ignores it will take.
+    /// The PDB allows some evictions, but a deletion that ignores PDBs will remove more of its Pods.
     TooFew,
-    /// The successors of the Pods that it lets go can't be placed while the node exists.
+    /// A topology spread keeps the evicted Pods' replacements pending while the node exists, which uses up the PDB.
     Spread,
 }
 
+/// Gives the range of time that a change is expected to take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub least: SignedDuration,
-    /// `None` if a budget holds a drain, which is never forced.
+    /// `None` if a PDB blocks fleetglass's own drain, which never forces an eviction.
     pub most: Option<SignedDuration>,
 }
 
@@ -54,7 +58,7 @@ impl std::fmt::Display for Span {
     }
 }
 
-/// How many of the Pods at stake may be down together.
+/// Decides which of the affected Pods may be down at the same time.
 pub(super) struct Pace<'a> {
     pub at_stake: &'a [&'a Pod],
     pub budgeted: &'a Budgeted<'a>,
@@ -63,13 +67,14 @@ pub(super) struct Pace<'a> {
 }
 
 impl Pace<'_> {
-    /// Whether all of these Pods are at stake, with nothing to keep one of them up while the others move.
+    /// Returns whether all of these Pods are affected, and nothing keeps one of them up while the others are rescheduled.
     pub(super) fn go_together(&self, pods: &[&Pod]) -> bool {
         pods.iter().all(|pod| self.at_stake.iter().any(|own| std::ptr::eq(*own, *pod)))
             && self.are_unpaced(pods)
     }
 
-    /// Our own drain never takes a workload's last Ready Pod before another is Ready.
+    /// Returns whether nothing staggers these Pods' evictions. A PDB does, and so does fleetglass's own drain,
+    /// which never evicts a workload's last Ready Pod before another is Ready.
     fn are_unpaced(&self, pods: &[&Pod]) -> bool {
         let nodes: BTreeSet<_> = pods.iter().map(|pod| &pod.node).collect();
         let is_paced =
@@ -95,7 +100,7 @@ impl Pace<'_> {
 }
 
 impl Loss<'_> {
-    /// How many of the nodes go in one round.
+    /// Returns how many nodes are taken down in one round, out of `nodes` in total.
     pub(super) fn at_once(&self, nodes: usize) -> usize {
         match self {
             Self::Drain { .. } => NODES_AT_ONCE,
@@ -109,15 +114,15 @@ impl Loss<'_> {
     }
 }
 
-/// The budgets over some Pods.
+/// Records which PDBs cover the affected Pods, and which of those PDBs block evictions.
 #[derive(Default)]
 pub(super) struct Budgeted<'a> {
     pub holds: BTreeMap<(HoldKind, String), Hold>,
-    /// The nodes that a budget holds now, and those that one will always hold.
+    /// First the nodes that a PDB blocks now, then the nodes that a PDB will always block.
     held: [BTreeSet<&'a Name>; 2],
-    /// The most turns that any budget takes to let all its Pods go.
+    /// The largest number of eviction rounds that any PDB needs to release all its Pods.
     turns: usize,
-    /// The budgets over the Pods of each shape.
+    /// The indices of the PDBs that cover the Pods of each shape.
     by_shape: rustc_hash::FxHashMap<*const Shape, Vec<usize>>,
     pub are_ignored: bool,
 }
@@ -157,7 +162,7 @@ impl<'a> Budgeted<'a> {
             && self.by_shape.get(&std::sync::Arc::as_ptr(&pod.shape)).is_some_and(|over| !over.is_empty())
     }
 
-    /// `so_far` counts the budget's Pods that are lost, up to this one.
+    /// Records whether a Pod's only PDB blocks it. `so_far` counts the PDB's affected Pods, including this one.
     fn note_own(&mut self, budget: &Budget, pod: &'a Pod, so_far: usize) {
         if budget.holds(pod) {
             let kind = if budget.always_blocks() { HoldKind::Never } else { HoldKind::NotNow };
@@ -189,7 +194,7 @@ impl<'a> Budgeted<'a> {
         self.held[1].extend(pod.node.iter().filter(|_| kind != HoldKind::NotNow));
     }
 
-    /// docs/preflight.md gives the reasoning.
+    /// Estimates how long the change takes. docs/preflight.md explains the figures.
     pub(super) fn span(&self, loss: &Loss, nodes: usize, pods: &[&Pod]) -> Span {
         const HOUR: usize = 60;
         let at_once = loss.at_once(nodes);
@@ -216,7 +221,7 @@ impl<'a> Budgeted<'a> {
                 let surely = self.held[1].len().div_ceil(at_once.max(1)).min(always);
                 Span { least: minutes(least + surely * HOUR), most: Some(minutes(most + now * HOUR)) }
             }
-            // GKE may pick other nodes, leave held Pods to the end of a soak, or not wait at all.
+            // GKE may pick other nodes, leave blocked Pods until the end of a soak, or not wait at all.
             _ => Span { least: minutes(least), most: Some(minutes(most + now * HOUR)) },
         }
     }

@@ -1,4 +1,4 @@
-//! Pending Pods, by workload, with what stops each pool from taking them.
+//! This module groups pending Pods by workload, and explains why each pool can't schedule them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,40 +12,40 @@ use super::{
 use crate::fleet::{ClusterView, PoolId, Shortage, Size};
 use crate::text;
 
-/// One workload's pending Pods that ask for the same.
+/// Groups one workload's pending Pods that have the same requests and constraints.
 #[derive(Clone, Debug)]
 pub struct PendingGroup {
     pub view: ClusterView,
     /// Oldest first, and never empty.
     pub pods: Vec<Arc<Pod>>,
-    /// For each of the user's own pools, the nearest to taking them first.
+    /// One entry for each pool that the user manages. The pool closest to scheduling the Pods comes first.
     pub prospects: Vec<Prospect>,
     pub autoscaler_says: Option<Event>,
-    /// What its ComputeClass means for it, where no present pool suits it.
+    /// An explanation based on the Pods' ComputeClass, shown if no existing pool suits them.
     class_says: Option<String>,
 }
 
-/// The change that would make room.
+/// Names the change that would let pending Pods be scheduled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
     RaiseMaximum,
     Resize,
     OtherMachines,
-    /// The Pods ask for their pool by name, so it must get other machines itself.
+    /// The Pods select their pool by name, so that pool's machine type must change.
     ChangeMachines,
     LeaveStockout,
     SandboxPool,
 }
 
 impl Workloads {
-    /// The user's own come first, and of those the largest.
+    /// Groups the pending Pods. Groups that are a problem come first, then the user's before the system's, then the largest.
     pub fn pending_groups(&self, view: &ClusterView) -> Vec<PendingGroup> {
         let mut alike = BTreeMap::<_, Vec<Arc<Pod>>>::new();
         for pod in self.pending.as_ref().current().into_iter().flat_map(|pods| pods.iter()) {
             let Some(unplaced) = &pod.unplaced else { continue };
             let volumes: Vec<_> =
                 unplaced.claims.iter().filter_map(|claim| self.volumes.get(claim)).collect();
-            // Each of a DaemonSet's Pods names its own node.
+            // Ignore a DaemonSet Pod's constraints, because each one selects its own node.
             let needs = (!pod.is_daemon()).then_some(&unplaced.needs);
             let key = (&pod.namespace, workload(pod), unplaced.refusal, pod.requests(), needs, volumes);
             alike.entry(key).or_default().push(pod.clone());
@@ -65,7 +65,7 @@ impl Workloads {
             let own = view.cluster.pools.iter().filter(|pool| pool.size != Size::Managed);
             prospects.extend(own.map(|pool| seeker.prospect(pool)));
         }
-        // Of equals, one without taints is the better to copy.
+        // On a tie, prefer a pool without taints, since it is the better one to copy.
         let is_plain =
             |one: &Prospect| view.cluster.pool(&one.pool.name).is_some_and(|pool| pool.takes_system_pods());
         prospects.sort_by_key(|prospect| (prospect.obstacle.distance(), !is_plain(prospect)));
@@ -123,7 +123,7 @@ impl PendingGroup {
         self.unplaced().is_some_and(|unplaced| unplaced.refusal.is_some())
     }
 
-    /// Placeholder Pods are meant to wait, and so are the system Pods of an Autopilot cluster that has no nodes.
+    /// Returns whether the Pods should not be pending. Placeholders, and the system Pods of an empty Autopilot cluster, should be.
     pub fn is_trouble(&self) -> bool {
         self.is_refused() && !self.first().shape.is_placeholder() && !self.is_of_empty_autopilot()
     }
@@ -134,7 +134,7 @@ impl PendingGroup {
         self.view.cluster.is_autopilot() && has_no_nodes && is_system(self.namespace())
     }
 
-    /// Whether the Pods ask for pools by name, so that they can't use a copy of one.
+    /// Returns whether the Pods select pools by name, so that they couldn't run on a copy of one.
     pub fn names_pools(&self) -> bool {
         self.first().shape.needs.names_pools()
     }
@@ -147,7 +147,7 @@ impl PendingGroup {
         self.unplaced()?.scheduler_says.as_deref()
     }
 
-    /// Its rules that fleetglass doesn't judge.
+    /// Returns the Pods' scheduling constraints that fleetglass doesn't evaluate.
     pub fn other_rules(&self) -> &[&'static str] {
         self.unplaced().map_or(&[], |unplaced| &unplaced.needs.other_rules)
     }
@@ -157,56 +157,57 @@ impl PendingGroup {
             && self.prospects.iter().all(|prospect| prospect.obstacle == Obstacle::NoSandbox)
     }
 
-    /// In one sentence.
+    /// Explains briefly why the Pods are pending.
     pub fn why(&self) -> String {
-        let cluster = &self.view.cluster;
-        let makes_pools = cluster.document.flag("autoscaling.enableNodeAutoprovisioning");
-        match self.prospects.first() {
-            _ if !self.is_refused() && self.first().reason.is_some() => {
-                "A scheduling gate holds it back.".into()
+        if !self.is_refused() {
+            if self.first().reason.is_some() {
+                return "A scheduling gate holds it back.".into();
             }
-            _ if !self.is_refused() => "The scheduler has not looked at it yet.".into(),
-            _ if self.waits_for_claim() => {
-                "Its volume claim is missing or not bound, so no node would help.".into()
-            }
-            _ if self.first().shape.unmodelled.contains(&Shape::ODD_REQUEST) => {
-                format!("It has {}.", Shape::ODD_REQUEST)
-            }
-            _ if self.is_of_empty_autopilot() => {
-                "Autopilot adds no node until there is a workload, which is as it should be.".into()
-            }
-            nearest
-                if let Some(said) = &self.class_says
-                    && nearest.is_none_or(|it| !it.obstacle.suits()) =>
-            {
-                said.clone()
-            }
-            _ if cluster.is_autopilot() => "Autopilot has yet to add a node for it.".into(),
-            None => "The cluster has no pool.".into(),
-            Some(_) if self.lacks_sandbox_pool() => "It asks for gVisor, and no pool has that.".into(),
-            Some(nearest) if nearest.obstacle.suits() => {
-                let needed = self
-                    .nodes_needed()
-                    .map(|nodes| format!(" About {} would make room.", text::count(nodes, "more node")));
-                format!("{} {}.{}", nearest.pool.name, nearest.obstacle, needed.unwrap_or_default())
-            }
-            Some(_) => {
-                let reasons =
-                    self.prospects.iter().take(3).map(|one| format!("{} {}", one.pool.name, one.obstacle));
-                let more = if makes_pools { " Auto-provisioning may add one." } else { "" };
-                format!("No pool suits it: {}.{more}", text::join(reasons, "; "))
-            }
+            return "The scheduler has not looked at it yet.".into();
         }
+        if self.waits_for_claim() {
+            return "Its volume claim is missing or not bound, so no node would help.".into();
+        }
+        if self.first().shape.unmodelled.contains(&Shape::ODD_REQUEST) {
+            return format!("It has {}.", Shape::ODD_REQUEST);
+        }
+        if self.is_of_empty_autopilot() {
+            return "Autopilot adds no node until there is a workload, which is as it should be.".into();
+        }
+        let (cluster, nearest) = (&self.view.cluster, self.prospects.first());
+        if let Some(explanation) = &self.class_says
+            && nearest.is_none_or(|it| !it.obstacle.suits())
+        {
+            return explanation.clone();
+        }
+        if cluster.is_autopilot() {
+            return "Autopilot has yet to add a node for it.".into();
+        }
+        let Some(nearest) = nearest else { return "The cluster has no pool.".into() };
+        if self.lacks_sandbox_pool() {
+            return "It asks for gVisor, and no pool has that.".into();
+        }
+        if nearest.obstacle.suits() {
+            let needed = self
+                .nodes_needed()
+                .map(|nodes| format!(" About {} would make room.", text::count(nodes, "more node")));
+            return format!("{} {}.{}", nearest.pool.name, nearest.obstacle, needed.unwrap_or_default());
+        }
+        let reasons = self.prospects.iter().take(3).map(|one| format!("{} {}", one.pool.name, one.obstacle));
+        let auto_provisions = cluster.document.flag("autoscaling.enableNodeAutoprovisioning");
+        let more = if auto_provisions { " Auto-provisioning may add one." } else { "" };
+        format!("No pool suits it: {}.{more}", text::join(reasons, "; "))
     }
 
-    /// In the nearest pool, if size is all that it lacks and no rule that isn't judged could need more.
+    /// Estimates how many more nodes the closest pool needs. Returns `None` unless the pool's size is the only obstacle
+    /// and the Pods have no unevaluated constraint that could need more.
     fn nodes_needed(&self) -> Option<u64> {
         let lacks_size = matches!(self.remedy()?, (_, Remedy::RaiseMaximum | Remedy::Resize));
         let each = self.prospects.first()?.pods_a_node.filter(|each| *each > 0)?;
         (lacks_size && self.other_rules().is_empty()).then(|| (self.pods.len() as u64).div_ceil(each))
     }
 
-    /// With the pool to make it on.
+    /// Returns the suggested change, and the pool to apply it to.
     pub fn remedy(&self) -> Option<(&PoolId, Remedy)> {
         let nearest = self.prospects.first().filter(|_| self.is_trouble() && !self.first().is_daemon())?;
         let remedy = match nearest.obstacle {

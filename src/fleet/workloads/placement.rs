@@ -1,4 +1,4 @@
-//! The scheduler's rules on where a Pod may go.
+//! This module evaluates node selectors, node affinity and tolerations as the scheduler does.
 
 use std::fmt;
 
@@ -6,10 +6,11 @@ use super::Name;
 use crate::fleet::Taint;
 use crate::text;
 
-/// Sorted by key. Nodes of one pool share most of the text.
+/// Holds an object's labels, sorted by key. The strings are shared, since a pool's nodes have mostly the same labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Labels(Vec<(Name, Name)>);
 
+/// Mirrors the operator of a selector requirement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 pub enum Operator {
     In,
@@ -20,6 +21,7 @@ pub enum Operator {
     Lt,
 }
 
+/// Holds one expression of a label selector or a node selector.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirement {
     pub key: String,
@@ -27,40 +29,41 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-/// Any one term will do, and all of a term's requirements must hold. An empty term matches nothing.
+/// Mirrors `nodeSelectorTerms`: a node matches if it meets all requirements of any one term. An empty term matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Terms(pub Vec<Vec<Requirement>>);
 
+/// Mirrors a Pod's toleration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Toleration {
-    /// Empty for every key.
+    /// An empty key matches every key.
     pub key: String,
-    /// `None` for every value.
+    /// `None` matches every value.
     pub value: Option<String>,
-    /// In GKE's spelling. Empty for every effect.
+    /// The effect as GKE's API writes it, such as `NO_SCHEDULE`. An empty effect matches every effect.
     pub effect: String,
 }
 
-/// What a Pod asks of a node, besides room.
+/// Holds what a Pod requires of a node apart from resources: its selector, affinity, tolerations and RuntimeClass.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Needs {
     pub selector: Vec<Requirement>,
     pub affinity: Option<Terms>,
     pub tolerations: Vec<Toleration>,
     pub runtime_class: Option<String>,
-    /// Its rules that depend on other Pods, which the reasons for a pending Pod leave out.
+    /// Names of the Pod's constraints that depend on other Pods. The explanation for a pending Pod doesn't evaluate them.
     pub other_rules: Vec<&'static str>,
 }
 
 impl FromIterator<(Name, Name)> for Labels {
-    /// Of two with one key, the later stays.
+    /// If a key is repeated, the last value wins.
     fn from_iter<I: IntoIterator<Item = (Name, Name)>>(pairs: I) -> Self {
         Self(pairs.into_iter().collect::<std::collections::BTreeMap<_, _>>().into_iter().collect())
     }
 }
 
 impl Labels {
-    /// Stands for a node's name, which a term can ask for as a field.
+    /// The pseudo-label that holds a node's name, so that `matchFields` can be evaluated like a label requirement.
     pub const NAME_FIELD: &str = "metadata.name";
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -107,7 +110,7 @@ impl fmt::Display for Requirement {
 }
 
 impl Terms {
-    /// Returns the node labels that it mentions.
+    /// Returns the node label keys that the terms mention.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flatten().map(|one| one.key.as_str())
     }
@@ -115,7 +118,7 @@ impl Terms {
         self.0.iter().any(|term| !term.is_empty() && term.iter().all(|one| one.holds(labels)))
     }
 
-    /// If no term holds, the first requirement that fails in the term that comes closest.
+    /// If no term matches, returns the first failing requirement of the term with the fewest failures.
     pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
         let failing = |term: &Vec<Requirement>| {
             term.iter().filter(|one| !one.holds(labels)).cloned().collect::<Vec<_>>()
@@ -138,12 +141,12 @@ impl Toleration {
 }
 
 impl Needs {
-    /// Returns the node labels that it mentions.
+    /// Returns the node label keys that the selector and the affinity mention.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.selector.iter().map(|one| one.key.as_str()).chain(self.affinity.iter().flat_map(Terms::keys))
     }
 
-    /// Returns the values that it insists on for a label, by its selector or by its only affinity term.
+    /// Returns the values that the Pod requires for a label, by its selector or by its only affinity term.
     fn insists_on(&self, key: &str) -> Option<&[String]> {
         let term = self.affinity.iter().filter(|terms| terms.0.len() == 1).flat_map(|terms| &terms.0[0]);
         let mut all = self.selector.iter().chain(term);
@@ -154,7 +157,7 @@ impl Needs {
         self.insists_on(super::ComputeClass::LABEL)?.first().map(String::as_str)
     }
 
-    /// Whether it asks for pools by name, so that no copy of one would do.
+    /// Returns whether the Pod selects pools by name, so that it couldn't run on a copy of one.
     pub fn names_pools(&self) -> bool {
         self.insists_on(super::Node::POOL_LABEL).is_some()
     }
@@ -176,7 +179,7 @@ impl Needs {
             && self.affinity.as_ref().is_none_or(|terms| terms.hold(labels))
     }
 
-    /// The first taint that keeps the Pod off.
+    /// Returns the first taint that keeps the Pod off the node.
     pub fn untolerated<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Option<&'a Taint> {
         let mut hard = taints.into_iter().filter(|taint| !taint.is_preference());
         hard.find(|taint| !self.tolerations.iter().any(|toleration| toleration.covers(taint)))

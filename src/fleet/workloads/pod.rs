@@ -1,4 +1,4 @@
-//! A Pod, and what is said about it.
+//! This module defines the summaries of Pods and of Kubernetes events.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{Amounts, Name, Needs, Node, Role, Shape};
 
+/// Holds the parts of a Pod's metadata, spec and status that fleetglass uses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub namespace: Name,
@@ -21,10 +22,11 @@ pub struct Pod {
     pub restarts: u32,
     pub is_terminating: bool,
     pub shape: Arc<Shape>,
-    /// Only while it waits for a node.
+    /// Set only while the Pod waits to be scheduled.
     pub unplaced: Option<Box<Unplaced>>,
 }
 
+/// Mirrors a Pod's `status.phase`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum Phase {
     Pending,
@@ -35,39 +37,41 @@ pub enum Phase {
     Unknown,
 }
 
-/// The workload that a Pod belongs to. For a Deployment's Pod that is the Deployment, not its ReplicaSet.
+/// Identifies the workload that a Pod belongs to. For a Deployment's Pod that is the Deployment, not its ReplicaSet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Owner {
     pub kind: Name,
     pub name: Name,
 }
 
+/// Holds what is needed to explain why a Pod has not been scheduled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unplaced {
     pub needs: Needs,
     pub claims: Vec<Claim>,
-    /// `None` if it is gated, or has not had its turn.
+    /// `None` if the Pod has a scheduling gate, or the scheduler has not tried it yet.
     pub refusal: Option<Refusal>,
     pub scheduler_says: Option<String>,
 }
 
-/// Why the scheduler found no node.
+/// Classifies the scheduler's reason for finding no node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Refusal {
-    /// Some nodes, at least, were too full.
+    /// At least one node had too few free resources or Pod slots.
     Room,
-    /// A volume claim is missing, going or unbound, so no node was looked at.
+    /// A PersistentVolumeClaim is missing, being deleted or unbound, so no node was considered.
     Claim,
     Other,
 }
 
+/// Identifies a PersistentVolumeClaim.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
     pub namespace: Name,
     pub name: Name,
 }
 
-/// Its text is anyone's who can write to the cluster.
+/// Summarises a Kubernetes event. Its text is untrusted, since anyone who can write to the cluster controls it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub kind: Name,
@@ -81,7 +85,7 @@ pub struct Event {
 }
 
 impl Pod {
-    /// A finished Pod holds nothing. A terminating one still does.
+    /// Returns whether the Pod still occupies resources. A terminating Pod does, and a finished one doesn't.
     pub fn holds_room(&self) -> bool {
         !matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
@@ -90,7 +94,7 @@ impl Pod {
         self.owner.as_ref().map_or(&self.name, |owner| &owner.name)
     }
 
-    /// Such as `shop/Deployment/cart`, or `shop/Pod/debug` for one without a controller.
+    /// Returns an id such as `shop/Deployment/cart`, or `shop/Pod/debug` for a Pod without a controller.
     pub fn workload_id(&self) -> String {
         let kind = self.owner.as_ref().map_or("Pod", |owner| &owner.kind);
         format!("{}/{kind}/{}", self.namespace, self.workload_name())
@@ -100,7 +104,7 @@ impl Pod {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// As the scheduler counts them.
+    /// Returns the Pod's effective requests, as the scheduler computes them.
     pub fn requests(&self) -> &Amounts {
         &self.shape.requests
     }
@@ -109,17 +113,18 @@ impl Pod {
         self.shape.role == Role::Daemon
     }
 
-    /// Whether a drain of its node would have to evict it.
+    /// Returns whether draining the Pod's node would have to evict it.
     pub fn is_evictable(&self) -> bool {
         self.holds_room() && !self.is_daemon() && !self.is_terminating
     }
 
-    /// Whether its node is not drained while it is there. An evicted Pod never ends where the kubelet is dead.
+    /// Returns whether a drain of `node` must wait for this Pod. It doesn't wait for a terminating Pod on a NotReady node,
+    /// because a dead kubelet never finishes the termination.
     pub fn lingers_on(&self, node: &Node) -> bool {
         self.holds_room() && !self.is_daemon() && (!self.is_terminating || node.is_ready())
     }
 
-    /// Its controller keeps a number of such Pods running, as a Job's doesn't, and they are there to serve.
+    /// Returns whether the Pod is a serving replica: it has a controller, and is neither a Job's Pod nor a placeholder.
     pub fn is_long_running(&self) -> bool {
         self.shape.role == Role::Replica && !self.shape.runs_to_completion && !self.shape.is_placeholder()
     }

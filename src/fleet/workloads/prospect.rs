@@ -1,35 +1,36 @@
-//! Whether one pool could take a pending Pod and, if not, the first thing that stops it.
+//! This module decides whether one pool could schedule a pending Pod and, if not, finds the first obstacle.
 
 use std::fmt;
 
 use super::resource_limits::ResourceLimits;
 use super::{
-    Amounts, ComputeClass, Labels, Name, Needs, Node, Pod, Refusal, Requirement, Terms, Wanted, Workloads,
-    blueprint,
+    Amounts, ComputeClass, Labels, Name, Needs, Node, Pod, Refusal, Requirement, ResourceName, Terms,
+    Workloads, blueprint,
 };
 use crate::fleet::{ClusterView, Limits, Location, Pool, PoolId, Sandbox, Shortage, Taint};
 use crate::text::{self, count};
 
+/// Holds the result of checking one pool against a pending Pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prospect {
     pub pool: PoolId,
     pub obstacle: Obstacle,
-    /// How many such Pods a new node would take, where a live one shows its size.
+    /// How many such Pods would fit on a new node. `None` if the pool has no node to take the size from.
     pub pods_a_node: Option<u64>,
 }
 
-/// It reads on from the pool's name.
+/// Says whether a pool can schedule a pending Pod, or why not. Its text completes a sentence that starts with the pool's name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
-    /// Nothing that is modelled stops it.
+    /// A node has enough free capacity, and no modelled constraint excludes it.
     HasRoom,
     Shortage(Shortage),
     CanGrow,
-    /// Another node would pass the cluster's limit on this resource.
+    /// Another node would exceed the cluster's limit on this resource.
     ClusterLimit(String),
     /// The pool matches no priority of its ComputeClass, so the autoscaler doesn't grow it.
     Class(Name),
-    /// Its machines have GPUs, and its nodes offer none.
+    /// The pool's VMs have GPUs, but its nodes advertise none.
     NoDevicePlugin,
     AtMaximum {
         limits: Limits,
@@ -40,14 +41,14 @@ pub enum Obstacle {
         out_of_service: usize,
     },
     SizeUnknown,
-    /// Its Pods were not read, and the scheduler's words don't show that it is full.
+    /// The pool's Pods were not read, and the scheduler's message doesn't show that it is full.
     RoomUnknown,
-    /// The Pod asks for particular nodes, and they can't take it.
+    /// The Pod selects specific nodes, and they can't take it.
     Pinned,
-    /// The pool has no node to look at, and GKE may or may not give its nodes this label.
+    /// The pool has no node to inspect, and GKE may or may not give its nodes this label.
     MayLack(Requirement),
     TooLarge {
-        resource: Wanted,
+        resource: ResourceName,
         asked: u64,
         room: u64,
     },
@@ -58,7 +59,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    /// How far the pool is from taking the Pod.
+    /// Ranks how far the pool is from scheduling the Pod. Lower is closer.
     pub(super) fn distance(&self) -> u8 {
         match self {
             Self::HasRoom | Self::RoomUnknown => 0,
@@ -77,7 +78,7 @@ impl Obstacle {
         }
     }
 
-    /// Whether a node of this pool could take the Pod, given room.
+    /// Returns whether a node of this pool could run the Pod if it had free capacity.
     pub fn suits(&self) -> bool {
         self.distance() <= Self::Pinned.distance()
     }
@@ -139,18 +140,18 @@ impl fmt::Display for Obstacle {
     }
 }
 
-/// A pending Pod, in its cluster.
+/// Holds a pending Pod's requirements and its cluster, for checking each pool against them.
 pub(super) struct Seeker<'a> {
     view: &'a ClusterView,
     workloads: &'a Workloads,
     requests: &'a Amounts,
     needs: &'a Needs,
     volumes: Vec<&'a Terms>,
-    /// By the scheduler's words, and with no rule that could be the real cause.
+    /// The scheduler reports insufficient resources, and the Pod has no other constraint that could be the real cause.
     lacks_only_room: bool,
 }
 
-/// A node that a pool has, or would get in one zone.
+/// Represents an existing node of a pool, or the node that the pool would add in one zone.
 struct Candidate<'a> {
     labels: Labels,
     zone: Option<Location>,
@@ -182,12 +183,12 @@ impl<'a> Seeker<'a> {
         };
         let pods_a_node = self.live_room(&nodes).and_then(|room| {
             let by_requests = self.requests.iter().map(|(resource, asked)| room.get(&resource) / asked);
-            by_requests.chain([room.get(&Wanted::named("pods"))]).min()
+            by_requests.chain([room.get(&ResourceName::named("pods"))]).min()
         });
         Prospect { pool: pool.id.clone(), obstacle, pods_a_node }
     }
 
-    /// The pool's present and possible nodes that could take the Pod if they were empty.
+    /// Returns the pool's existing and potential nodes that could run the Pod if they were empty.
     fn suitable(&self, pool: &Pool, nodes: &[&'a Node]) -> Result<Vec<Candidate<'a>>, Obstacle> {
         if self.needs.wants_gvisor() && pool.sandbox() != Some(Sandbox::Gvisor) {
             return Err(Obstacle::NoSandbox);
@@ -205,10 +206,13 @@ impl<'a> Seeker<'a> {
         let tolerated = keep(selected, untolerated).map_err(Obstacle::Taint)?;
         let out_of_reach = |one: &Candidate| self.volumes.iter().find_map(|terms| terms.unmet(&one.labels));
         let in_reach = keep(tolerated, out_of_reach).map_err(Obstacle::Volume)?;
-        self.too_large(pool, nodes).map_or(Ok(in_reach), Err)
+        match self.too_large(pool, nodes) {
+            Some(obstacle) => Err(obstacle),
+            None => Ok(in_reach),
+        }
     }
 
-    /// The most that any of the nodes has, less what its DaemonSets take.
+    /// Returns the largest amount of each resource that any of the nodes has left after its DaemonSet Pods.
     fn live_room(&self, nodes: &[&Node]) -> Option<Amounts> {
         let of_node = |node: &&Node| {
             node.allocatable.less(&self.workloads.load_of(&node.name).unwrap_or_default().daemons)
@@ -222,13 +226,13 @@ impl<'a> Seeker<'a> {
     fn too_large(&self, pool: &Pool, nodes: &[&Node]) -> Option<Obstacle> {
         let room = self.live_room(nodes).unwrap_or_else(|| self.foreseen_room(pool));
         let resource = self.requests.beyond(&room)?;
-        if resource == Wanted::named(Amounts::GPU) && room.get(&resource) == 0 && pool.has_gpus() {
+        if resource == ResourceName::named(Amounts::GPU) && room.get(&resource) == 0 && pool.has_gpus() {
             return Some(Obstacle::NoDevicePlugin);
         }
         Some(Obstacle::TooLarge { asked: self.requests.get(&resource), room: room.get(&resource), resource })
     }
 
-    /// What can't be foreseen counts as enough.
+    /// Predicts a new node's capacity from the pool's settings. A resource that can't be predicted is assumed to suffice.
     fn foreseen_room(&self, pool: &Pool) -> Amounts {
         let mut room = self.requests.clone();
         if let Some((cpu, memory)) = pool.machine().and_then(|machine| machine.allocatable()) {
@@ -236,9 +240,9 @@ impl<'a> Seeker<'a> {
             room.memory = memory;
         }
         if let gpus @ 1.. = blueprint::gpus(pool) {
-            room.set(Wanted::named(Amounts::GPU), gpus);
+            room.set(ResourceName::named(Amounts::GPU), gpus);
         } else if !pool.has_gpus() {
-            room.set(Wanted::named(Amounts::GPU), 0);
+            room.set(ResourceName::named(Amounts::GPU), 0);
         }
         room
     }
@@ -257,7 +261,7 @@ impl<'a> Seeker<'a> {
         let out_of_service = closed.len();
         let zones: Vec<Location> =
             candidates.iter().filter(|one| one.node.is_none()).filter_map(|one| one.zone.clone()).collect();
-        // A new node is no use to a Pod that only a present one suits.
+        // Only existing nodes match the Pod, so adding a node would not help.
         if zones.is_empty() {
             return Obstacle::Pinned;
         }
@@ -272,7 +276,7 @@ impl<'a> Seeker<'a> {
                 let only_in = if full.len() < pool.zones().len() { zones } else { Vec::new() };
                 Obstacle::AtMaximum { limits, only_in, out_of_service }
             }
-            // The autoscaler takes back a target that it could not reach.
+            // A shortage can apply here too, because the autoscaler lowers a target size that it could not reach.
             Some(_) => shortage.or_else(|| self.brake_on(pool)).unwrap_or(Obstacle::CanGrow),
         }
     }
@@ -288,18 +292,18 @@ impl<'a> Seeker<'a> {
         limits.passed_by(&cost).map(|resource| Obstacle::ClusterLimit(resource.into()))
     }
 
-    /// Never on a guess: without current usage, no node is said to have room.
+    /// Returns whether the node has free capacity for the Pod. Without current usage data the answer is always false.
     fn fits_on(&self, node: &Node) -> bool {
         let Some(load) = self.workloads.usage.as_ref().current().and(self.workloads.load_of(&node.name))
         else {
             return false;
         };
-        u64::from(load.pods) < node.allocatable.get(&Wanted::named("pods"))
+        u64::from(load.pods) < node.allocatable.get(&ResourceName::named("pods"))
             && self.requests.beyond(&node.allocatable.less(&load.requests)).is_none()
     }
 }
 
-/// Those with no objection or, if that leaves none, the first objection.
+/// Keeps the items for which `objection` returns `None`. If it rejects them all, returns the first objection.
 fn keep<T, E>(all: Vec<T>, objection: impl Fn(&T) -> Option<E>) -> Result<Vec<T>, E> {
     let first = all.first().and_then(&objection);
     let kept: Vec<T> = all.into_iter().filter(|one| objection(one).is_none()).collect();

@@ -1,11 +1,11 @@
-//! What new labels and taints on a pool's running nodes mean for the Pods on them.
+//! This module predicts how changing the labels and taints of a pool's running nodes affects their Pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Labels, Node, Pod, Role, Whole, blueprint};
 use crate::fleet::{Cluster, Pool, Taint};
 
-/// Returns the workloads that run on the pool and, once it is `after`, could start on no node. Each has the reason.
+/// Returns the pool's workloads that could be scheduled on no node once the pool is changed to `after`, each with the reason.
 pub fn shut_out_in_place(
     whole: Whole,
     before: &Pool,
@@ -55,7 +55,7 @@ pub fn shut_out_in_place(
 fn edited(node: &Node, before: &Pool, after: &Pool) -> (Labels, Vec<Taint>) {
     let kept = node.labels.iter().filter(|(key, _)| before.document.entry("config.labels", key).is_none());
     let old_taints = before.taints();
-    // A node gets only the taints that are new, and an agent may have removed one of the old.
+    // GKE adds only the new taints, so an old taint that an agent removed from the node stays removed.
     let lasting =
         after.taints().into_iter().filter(|taint| !old_taints.contains(taint) || node.taints.contains(taint));
     let taints = node.lasting_taints().filter(|taint| !old_taints.contains(taint)).cloned();

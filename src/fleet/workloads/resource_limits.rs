@@ -1,16 +1,16 @@
-//! The cluster's resource limits. They come with auto-provisioning, and hold the autoscaler back in every pool.
+//! This module tracks a cluster's resource limits. They are set for node auto-provisioning, but cap autoscaling in every pool.
 
 use super::{Amounts, Node};
 use crate::fleet::{Cluster, Pool, plain};
 
-/// How much more the cluster may have of each resource that is limited: CPUs, GiB of memory, or GPUs of one type.
+/// Tracks how much more of each limited resource the cluster may add: CPUs, GiB of memory, or GPUs of one type.
 #[derive(Clone, Debug, Default)]
 pub struct ResourceLimits {
     names: Vec<String>,
     left: Vec<u64>,
 }
 
-/// What one node takes of each limited resource.
+/// Holds how much one node uses of each limited resource, in the order of `ResourceLimits::names`.
 pub type NodeCost = Vec<u64>;
 
 impl ResourceLimits {
@@ -36,7 +36,8 @@ impl ResourceLimits {
         limits
     }
 
-    /// Where the machine's name doesn't give its size, one of the pool's `nodes` does. With neither it is taken to be too large.
+    /// Returns the cost of one node of the pool. If the machine type's name doesn't give its size, one of `nodes` does.
+    /// Without either, the node is assumed to exceed any CPU or memory limit.
     pub fn cost<'a>(&self, pool: &Pool, mut nodes: impl Iterator<Item = &'a Node>) -> NodeCost {
         let of_node =
             |node: &Node| (node.allocatable.cpu.div_ceil(1000), node.allocatable.memory / 7 * 8 / (1 << 20));
@@ -54,7 +55,7 @@ impl ResourceLimits {
         self.names.iter().map(of_resource).collect()
     }
 
-    /// Returns the least that a node for a Pod with these requests could take.
+    /// Returns the cost of the smallest node that could run a Pod with these requests.
     pub fn least_cost(&self, requests: &Amounts) -> NodeCost {
         let of_resource = |name: &String| match name.as_str() {
             "cpu" => (requests.cpu / 1000 + 1).next_power_of_two().max(2),
@@ -64,7 +65,7 @@ impl ResourceLimits {
         self.names.iter().map(of_resource).collect()
     }
 
-    /// Returns the first resource whose limit such a node would pass.
+    /// Returns the first resource whose limit a node of this cost would exceed.
     pub fn passed_by(&self, cost: &[u64]) -> Option<&str> {
         let place = cost.iter().zip(&self.left).position(|(needed, left)| needed > left)?;
         Some(&self.names[place])

@@ -1,7 +1,8 @@
-//! What a Pod's successor would ask of the scheduler. The replicas of a workload share one.
+//! This module models the parts of a Pod's spec that matter when it is evicted and rescheduled.
 
 use super::{Amounts, Claim, Labels, Name, Needs, Requirement};
 
+/// Describes what a Pod's replacement would require of the scheduler. Identical replicas share one `PodShape`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shape {
     pub namespace: Name,
@@ -12,53 +13,53 @@ pub struct Shape {
     /// Host ports, such as `TCP/443`.
     pub ports: Vec<Name>,
     pub claims: Vec<Claim>,
-    /// Required affinity.
+    /// Required Pod affinity.
     pub near: Vec<Peers>,
-    /// Required anti-affinity.
+    /// Required Pod anti-affinity.
     pub apart: Vec<Peers>,
     pub spread: Vec<Spread>,
-    /// It has an `emptyDir` on disk.
+    /// The Pod has a disk-backed `emptyDir`.
     pub has_local_data: bool,
     pub grace_seconds: u64,
     pub priority: i32,
-    /// Its `preemptionPolicy` is `Never`.
+    /// The Pod's `preemptionPolicy` is `Never`.
     pub never_preempts: bool,
-    /// It has a scheduling gate, so the scheduler doesn't try it.
+    /// The Pod has a scheduling gate, so the scheduler doesn't try to place it.
     pub is_gated: bool,
-    /// It isn't restarted once it has finished, as with a Job's Pod or a CI runner.
+    /// The Pod isn't restarted once it has finished, as with a Job's Pod or a CI runner.
     pub runs_to_completion: bool,
-    /// It is annotated `safe-to-evict: "false"`.
+    /// The Pod is annotated `safe-to-evict: "false"`.
     pub is_unsafe_to_evict: bool,
-    /// Its rules that can't be judged.
+    /// Descriptions of the Pod's scheduling constraints that fleetglass can't evaluate.
     pub unmodelled: Vec<&'static str>,
 }
 
-/// What becomes of a Pod when its node is drained.
+/// Says what happens to a Pod when its node is drained.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// Its controller makes another.
+    /// The Pod's controller creates a replacement.
     #[default]
     Replica,
-    /// It is lost.
+    /// The Pod has no controller, so it is lost.
     Bare,
-    /// A DaemonSet's, a mirror or a balloon Pod. It stays.
+    /// A DaemonSet, mirror or balloon Pod, which is not evicted.
     Daemon,
 }
 
-/// All of its requirements must hold. `None` selects nothing.
+/// A label selector matches if all of its requirements do. `None` selects nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector(pub Option<Vec<Requirement>>);
 
-/// Some Pods, counted for each value of a node label.
+/// Selects the Pods that an affinity term or a topology spread counts, and the node label by which it groups them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Peers {
-    /// `None` for all.
+    /// `None` means all namespaces.
     pub namespaces: Option<Vec<Name>>,
     pub selector: Selector,
     pub topology: String,
 }
 
-/// A topology spread that the scheduler enforces.
+/// Mirrors a topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Spread {
     pub peers: Peers,
@@ -69,10 +70,10 @@ pub struct Spread {
 }
 
 impl Shape {
-    /// Stands among the rules that can't be judged for a request that is no quantity, or an absurd one.
+    /// The entry in `unmodelled` for a request that is not a valid quantity, or is absurdly large.
     pub const ODD_REQUEST: &str = "a request that can't be read";
 
-    /// Pods with a negative priority hold spare room, and any ordinary Pod preempts them.
+    /// Returns whether the priority is negative. Such Pods reserve spare capacity, and any ordinary Pod preempts them.
     pub fn is_placeholder(&self) -> bool {
         self.priority < 0
     }

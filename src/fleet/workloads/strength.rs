@@ -1,4 +1,4 @@
-//! How many Ready Pods a workload has, so that a migration can wait for it to have as many again.
+//! This module counts each workload's Ready Pods, so that a migration can wait until it has as many again.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Owner, Pod};
 
+/// Records how many Ready Pods one workload has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Strength {
     pub namespace: Name,
@@ -13,7 +14,7 @@ pub struct Strength {
     pub ready: usize,
 }
 
-/// The Ready Pods of each workload among some Pods.
+/// Counts the Ready, long-running Pods of each workload in a set of Pods.
 pub struct Muster<'a>(BTreeMap<(&'a Name, &'a Owner), usize>);
 
 impl<'a> Muster<'a> {
@@ -36,14 +37,14 @@ impl<'a> Muster<'a> {
         })
     }
 
-    /// Of the same workload.
+    /// Returns the count for the workload that `like` names.
     pub fn ready(&self, like: &Strength) -> usize {
         self.0.get(&(&like.namespace, &like.owner)).copied().unwrap_or(0)
     }
 }
 
 impl Strength {
-    /// As [`Pod::workload_id`] has it.
+    /// Returns the workload's id, in the format of [`Pod::workload_id`].
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.owner)
     }

@@ -1,3 +1,5 @@
+//! These tests cover quantity parsing and the explanations for pending Pods.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -19,14 +21,14 @@ fn quantities_are_read_as_the_scheduler_reads_them() {
         ("memory", "1k", 1000),
     ];
     for (name, text, amount) in cases {
-        assert_eq!(Amounts::parse([(name, text)]).unwrap().get(&Wanted::named(name)), amount, "{text}");
+        assert_eq!(Amounts::parse([(name, text)]).unwrap().get(&ResourceName::named(name)), amount, "{text}");
     }
     for text in ["", "lots", "-1", "NaN", "inf", "1GB"] {
         assert_eq!(Amounts::parse([("memory", text)]), None, "{text}");
     }
 }
 
-/// It fills every node of the pool `web`, as many as there are.
+/// Returns a workload whose Pods each fill one node of the pool `web`.
 fn filler(replicas: u32) -> Value {
     json!({"name": "filler", "replicas": replicas, "cpu": 3900, "pool": "web"})
 }
@@ -39,7 +41,7 @@ fn requiring(terms: Value) -> Value {
     json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
 }
 
-/// A cluster whose one pool, `web`, has a node of four cores in each zone and a merge patch over that.
+/// Builds a cluster with one pool, `web`, that has one four-core node per zone. `patch` is merged into the pool.
 async fn rig(patch: Value, inside: Value) -> Rig {
     let mut web = json!({"name": "web", "machine": "n2-standard-4", "nodes": [1, 1, 1]});
     json_patch::merge(&mut web, &patch);

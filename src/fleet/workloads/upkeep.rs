@@ -1,26 +1,28 @@
-//! What can stand in the way of a drain or an upgrade.
+//! This module models what can block a drain or an upgrade: PodDisruptionBudgets, admission webhooks and deprecated APIs.
 
 use super::{Allowance, Name, Phase, Pod, Selector, Shape};
 use crate::fleet::Minor;
 
+/// Summarises a PodDisruptionBudget (PDB).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub namespace: Name,
     pub name: Name,
     pub selector: Selector,
-    /// `None` if it has no rule, or none that can be read.
+    /// `None` if the PDB has no valid `minAvailable` or `maxUnavailable`.
     pub allowance: Option<Allowance>,
-    /// Its policy lets a Pod that isn't Ready go in any case.
+    /// `unhealthyPodEvictionPolicy` is `AlwaysAllow`, so a Pod that isn't Ready can always be evicted.
     pub spares_no_unready: bool,
-    /// `None` while its status lags behind its spec.
+    /// `None` while the status lags behind the spec, or if there is a `sync_error`.
     pub tally: Option<Tally>,
-    /// Why the cluster can't count its Pods. Until that is mended, it refuses every eviction.
+    /// Why the controller can't count the PDB's Pods. Until that is fixed, every eviction is refused.
     pub fault: Option<String>,
 }
 
+/// Holds the counts from a PDB's status.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tally {
-    /// Evictions that it allows now.
+    /// The number of evictions that the PDB allows now.
     pub allowed: u32,
     pub healthy: u32,
     pub wanted: u32,
@@ -32,13 +34,13 @@ impl Budget {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// `rule` is as a plan shows it.
+    /// Returns whether the PDB's rule equals `rule`, which is text as a plan shows it, such as `minAvailable 2`.
     pub fn has_rule(&self, rule: &str) -> bool {
         self.allowance.is_some_and(|own| own.to_string() == rule)
     }
 
     pub fn allowed(&self) -> Option<u32> {
-        self.fault.as_ref().map(|_| 0).or(self.tally.map(|tally| tally.allowed))
+        if self.fault.is_some() { Some(0) } else { self.tally.map(|tally| tally.allowed) }
     }
 
     pub fn blocks(&self) -> bool {
@@ -46,7 +48,7 @@ impl Budget {
             || self.tally.is_some_and(|tally| tally.allowed == 0 && (tally.expected > 0 || tally.healthy > 0))
     }
 
-    /// It would allow no eviction even with every Pod healthy.
+    /// Returns whether the PDB would allow no eviction even if every Pod were healthy.
     pub fn always_blocks(&self) -> bool {
         self.blocks() && self.tally.is_none_or(|tally| tally.wanted.max(tally.healthy) >= tally.expected)
     }
@@ -55,7 +57,7 @@ impl Budget {
         self.namespace == shape.namespace && self.selector.selects(&shape.labels)
     }
 
-    /// Whether it would refuse to let one of its Pods be evicted now.
+    /// Returns whether the PDB would refuse to evict `pod`, one of its Pods, now.
     pub fn holds(&self, pod: &Pod) -> bool {
         let is_whole = self.tally.is_some_and(|tally| tally.healthy >= tally.wanted && tally.wanted > 0);
         let is_exempt =
@@ -63,7 +65,7 @@ impl Budget {
         !is_exempt && self.allowed().is_none_or(|allowed| allowed == 0)
     }
 
-    /// It reads on from the budget's name.
+    /// Describes the PDB's state, in words that complete a sentence starting with its name.
     pub fn standing(&self) -> String {
         match (&self.fault, self.tally) {
             (Some(fault), _) => {
@@ -79,13 +81,14 @@ impl Budget {
     }
 }
 
-/// One that fails closed, and could hold up an upgrade.
+/// Describes an admission webhook that fails closed and could block an upgrade.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub name: String,
     pub hazard: Hazard,
 }
 
+/// Says why a webhook could block an upgrade.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Hazard {
     #[error("its Service {0} has no ready endpoint")]
@@ -94,6 +97,7 @@ pub enum Hazard {
     Intercepts(&'static str),
 }
 
+/// Identifies a deprecated API that clients of the cluster still request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DeprecatedApi {
     pub removed_in: Option<Minor>,

@@ -1,28 +1,30 @@
-//! A Pod's persistent volume, as far as it limits where the Pod can run.
+//! This module models PersistentVolumes, as far as they limit where a Pod can run.
 
 use std::collections::BTreeMap;
 
 use super::{Claim, Name, Terms};
 
+/// Holds the properties of a PersistentVolume that affect scheduling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Volume {
-    /// Where it can be attached. `None` for anywhere.
+    /// The nodes that can attach the volume. `None` means any node.
     pub place: Option<Terms>,
-    /// It is on one node's own disks, and goes with that node.
+    /// The volume is on one node's local disks, and is lost with that node.
     pub is_local: bool,
     pub disk: Disk,
 }
 
+/// Describes the Compute Engine disk behind a volume, which decides the machine types that can attach it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Disk {
-    /// It is no Compute disk, so the machine type doesn't matter.
+    /// The volume is not a Compute Engine disk, so the machine type doesn't matter.
     #[default]
     None,
     /// Such as `pd-balanced`.
     OfType(Name),
-    /// Its StorageClass is gone, or can't be read.
+    /// The volume's StorageClass is gone or can't be read.
     OfUnknownType,
 }
 
-/// The volume of each claim that is bound.
+/// Maps each bound claim to its volume.
 pub type Volumes = BTreeMap<Claim, Volume>;

@@ -1,4 +1,4 @@
-//! A cluster's workloads where nothing that a decision needs is missing or stale.
+//! This module provides a view of a cluster's workloads that is complete and fresh enough to base decisions on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,13 +8,14 @@ use super::{
 };
 use crate::fleet::{Observed, Pool, Problem, Taint};
 
+/// Borrows a cluster's workloads, with the guarantee that its nodes, Pods and PDBs were all read and are fresh.
 #[derive(Clone, Copy)]
 pub struct Whole<'a> {
     pub nodes: &'a [Arc<Node>],
     pods: &'a [Arc<Pod>],
     pub budgets: &'a [Budget],
     volumes: Option<&'a Volumes>,
-    /// `None` if they can't be read.
+    /// `None` if the webhooks can't be read.
     pub webhooks: Option<&'a [PodWebhook]>,
     pub classes: &'a [ComputeClass],
     pub lifted_taints: &'a [Taint],
@@ -30,17 +31,17 @@ impl<'a> Whole<'a> {
         self.nodes().filter(move |node| node.pool.as_deref() == Some(pool))
     }
 
-    /// Those that are not finished.
+    /// Returns the Pods that have not finished.
     pub fn pods(self) -> impl Iterator<Item = &'a Pod> + Clone {
         self.pods.iter().map(|pod| &**pod).filter(|pod| pod.holds_room())
     }
 
-    /// Those that a drain of the nodes would evict.
+    /// Returns the Pods that draining these nodes would evict.
     pub fn evictable(self, nodes: &[&Node]) -> Vec<&'a Pod> {
         self.evictable_with_nodes(nodes).into_iter().map(|(pod, _)| pod).collect()
     }
 
-    /// Returns the same Pods, each with its node.
+    /// Returns the Pods that draining these nodes would evict, each with its node.
     pub fn evictable_with_nodes<'n>(self, nodes: &[&'n Node]) -> Vec<(&'a Pod, &'n Node)> {
         let named: rustc_hash::FxHashMap<&Name, &Node> =
             nodes.iter().map(|node| (&node.name, *node)).collect();
@@ -48,7 +49,7 @@ impl<'a> Whole<'a> {
         self.pods().filter(|pod| pod.is_evictable()).filter_map(with_node).collect()
     }
 
-    /// Returns a Ready node that is as the pool makes them.
+    /// Returns a Ready node of the pool that has the pool's current machine type.
     pub fn node_like(self, pool: &Pool) -> Option<&'a Node> {
         self.nodes().find(|node| node.is_ready() && blueprint::is_made_by(node, pool))
     }
@@ -58,7 +59,7 @@ impl<'a> Whole<'a> {
         shape.claims.iter().filter_map(move |claim| self.volumes?.get(claim))
     }
 
-    /// Returns the claims whose volumes are on these nodes' own disks, whether or not a Pod uses them now.
+    /// Returns the claims whose volumes are on these nodes' local disks, whether or not a Pod uses them now.
     pub fn local_claims_on(self, nodes: &[&Node]) -> impl Iterator<Item = &'a Claim> {
         let is_there = |place: &super::Terms| nodes.iter().any(|node| place.hold(&node.labels));
         let all = self.volumes.into_iter().flatten();
@@ -66,7 +67,7 @@ impl<'a> Whole<'a> {
             .map(|(claim, _)| claim)
     }
 
-    /// Whether a pool has nodes, each is cordoned and has no Pod left to evict, and no pending Pod could use one.
+    /// Returns whether the pool has nodes, all of them are cordoned with no Pod left to evict, and no pending Pod could use one.
     pub fn is_drained(self, pool: &str) -> bool {
         let nodes: Vec<&Node> = self.nodes_of(pool).collect();
         let could_use_one = |pod: &Pod| {
@@ -90,7 +91,9 @@ impl<'a> Whole<'a> {
 
 impl Workloads {
     pub fn fresh_nodes(&self) -> Result<&[Arc<Node>], Problem> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         Ok(self.nodes.as_ref().fresh("The nodes")?)
     }
 
@@ -107,7 +110,8 @@ impl Workloads {
         })
     }
 
-    /// For planning the steps that follow a drain. Where the Pods will have gone is not known.
+    /// Returns a copy with these nodes cordoned and their evictable Pods removed, for planning the steps after a drain.
+    /// The Pods are not placed elsewhere, since their new nodes are unknown.
     pub fn after_draining(&self, nodes: &[Name]) -> Self {
         let drained: BTreeSet<&Name> = nodes.iter().collect();
         let stays =
@@ -121,14 +125,15 @@ impl Workloads {
         Self { nodes: self.nodes.as_ref().map(|all| all.iter().map(cordon).collect()), pods, ..self.clone() }
     }
 
-    /// The budget that keeps a Pod on the node, if one does.
+    /// Returns a PDB that currently blocks the eviction of a Pod on the node.
     pub fn holder_of(&self, node: &Node) -> Option<&Budget> {
         let (pods, budgets) = (self.pods.as_ref().current()?, self.budgets.as_ref().current()?);
         let mut own = pods.iter().filter(|pod| pod.is_evictable() && pod.node.as_ref() == Some(&node.name));
         own.find_map(|pod| budgets.iter().find(|budget| budget.covers(&pod.shape) && budget.holds(pod)))
     }
 
-    /// In an upgrade, GKE cordons the nodes that it drains. It names the first, and a budget that holds it.
+    /// Describes an upgrade's drain: a cordoned node that a PDB blocks, or else the first cordoned node.
+    /// GKE cordons the nodes that it is draining.
     pub fn drain_under_way(&self, pool: &str) -> Option<String> {
         let cordoned: Vec<&Arc<Node>> = self.nodes_of(pool).filter(|node| node.cordoned).collect();
         Some(match cordoned.iter().find_map(|node| Some((node, self.holder_of(node)?))) {

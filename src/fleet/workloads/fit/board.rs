@@ -1,4 +1,4 @@
-//! A cluster as numbers, so that a trial costs little: the room on each seat, and Pods in classes.
+//! This module reduces a cluster to arrays of numbers, so that a trial is cheap: free capacity per node, and Pods in classes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -9,55 +9,58 @@ use super::seats::{Seat, Seats, Standing};
 use super::tallies::{self, Tally, Ties};
 use super::{Loss, Scene};
 use crate::fleet::workloads::resource_limits::ResourceLimits;
-use crate::fleet::workloads::{ComputeClass, Disk, Name, Pod, Refusal, Role, Shape, Terms, Wanted, Whole};
+use crate::fleet::workloads::{
+    ComputeClass, Disk, Name, Pod, Refusal, ResourceName, Role, Shape, Terms, Whole,
+};
 
 pub const CPU: usize = 0;
 pub const MEMORY: usize = 1;
 
-/// Something of which a node has only so much.
+/// Names something of which a node has a limited amount: a resource or a host port.
 #[derive(Clone, PartialEq)]
 enum Room {
-    For(Wanted),
+    For(ResourceName),
     OnPort(Name),
 }
 
-/// The Pods of one shape.
+/// Holds the precomputed scheduling data for all Pods of one shape.
 pub struct Class<'a> {
     pub shape: &'a Shape,
-    /// How much of each room.
+    /// The amount requested of each `NodeResource`, by its index.
     pub wants: Vec<(usize, i64)>,
-    /// Those whose labels and taints let it in.
+    /// The indices of the nodes whose labels and taints admit these Pods.
     pub seats: Rc<[usize]>,
     pub ties: Ties<'a>,
-    /// For Pods with a topology spread: the place of their budget, and how many evictions it allows.
+    /// For Pods with a topology spread: the index of their PDB, and how many evictions it allows.
     pub budget: Option<(usize, u32)>,
-    /// Its ComputeClass would create a pool for it.
+    /// The Pods' ComputeClass would create a pool for them.
     pub may_get_pool: bool,
-    /// Room is not what matters to it: it is a placeholder, or is tied to its node by a local volume.
+    /// The Pods are never reported as unschedulable: they are placeholders, or a local volume ties them to their node.
     pub is_exempt: bool,
 }
 
-/// A Pod, with the place of its class.
+/// Pairs a Pod with the index of its `PodClass`.
 pub type Piece<'a> = (usize, &'a Pod);
 
-/// What a trial changes.
+/// Holds the part of the model that changes as a trial places Pods.
 #[derive(Clone, Default)]
 pub struct Position {
-    /// For each seat, each room.
+    /// The free amount of each resource on each node, in row-major order by node.
     free: Vec<i64>,
     rooms: usize,
-    /// For each tally, each domain.
+    /// For each topology counter, the number of Pods in each domain.
     pub counts: Vec<Vec<u32>>,
 }
 
+/// Holds the nodes, Pod classes and initial state that all trials of a simulation share.
 pub struct Board<'a> {
     pub seats: Vec<Seat<'a>>,
     pub seat_of: FxHashMap<&'a str, usize>,
     pub classes: Vec<Class<'a>>,
     pub tallies: Vec<Tally<'a>>,
-    /// For each seat, those that would be evicted.
+    /// For each node, the Pods that draining it would evict.
     pub residents: Vec<Vec<Piece<'a>>>,
-    /// Those that are already pending. They take what they can before any other.
+    /// The Pods that are already pending. They are placed before the evicted Pods.
     pub rivals: Vec<Piece<'a>>,
     pub start: Position,
     pub limits: ResourceLimits,
@@ -71,7 +74,7 @@ impl Position {
         self.free[seat * self.rooms + room]
     }
 
-    /// A Pod comes to a seat, with `by` 1, or leaves it, with -1.
+    /// Adds a Pod to a node if `by` is 1, or removes it if `by` is -1.
     pub fn shift(&mut self, class: &Class, seat: usize, by: i32, tallies: &[Tally]) {
         self.take_room(class, seat, by);
         for tally in &class.ties.counted_in {
@@ -93,7 +96,7 @@ impl<'a> Board<'a> {
     pub fn new(scene: Scene<'a>, loss: &Loss<'a>) -> Self {
         let (whole, Seats { all: seats, doubts, limits, ends_otherwise, .. }) =
             (scene.whole, Seats::new(scene, loss));
-        // Every displaced Pod would preempt one below this priority.
+        // Every evicted Pod could preempt a Pod whose priority is below `preempts_below`.
         let moving = whole
             .evictable(&loss.candidates(whole.nodes()))
             .into_iter()
@@ -135,12 +138,12 @@ impl<'a> Board<'a> {
         board
     }
 
-    /// Where an upgrade ends with other nodes than it began with, every other trial is of that end.
+    /// Returns whether a trial simulates the upgrade's final state. Every other trial does if the new nodes differ from the old.
     pub fn is_of_the_end(&self, trial: u64) -> bool {
         self.ends_otherwise && trial.is_multiple_of(2)
     }
 
-    /// Returns one of each kind of Pod on these seats that its controller would replace.
+    /// Returns one Pod of each class that would be evicted from these nodes and recreated by its controller.
     fn displaced(&self, seats: &[usize]) -> impl Iterator<Item = (&Class<'a>, &'a Pod)> {
         let one_of_each: BTreeMap<usize, &Pod> =
             seats.iter().flat_map(|seat| &self.residents[*seat]).copied().collect();
@@ -148,7 +151,7 @@ impl<'a> Board<'a> {
         all.filter(|(class, pod)| pod.shape.role == Role::Replica && !class.is_exempt)
     }
 
-    /// Returns the seats that a class may go to, other than the `lost` ones, which are sorted.
+    /// Returns the nodes that a class may be scheduled on, except those in `lost`, which must be sorted.
     fn seats_for(&self, class: &Class, lost: &[usize], with_spares: bool) -> Vec<&Seat<'a>> {
         let seats = class
             .seats
@@ -181,7 +184,7 @@ impl<'a> Board<'a> {
         self.displaced(lost).filter_map(objection).collect()
     }
 
-    /// Whether a Pod may go to another series of machine, of which it isn't known that it attaches the Pod's disks.
+    /// Returns whether the Pod may move to another machine series that isn't known to support its disks.
     fn may_not_attach(&self, class: &Class, pod: &Pod, lost: &[usize]) -> bool {
         let home = pod.node.as_deref().and_then(|node| self.seats[*self.seat_of.get(node)?].machine());
         self.whole.volumes_of(class.shape).filter(|volume| volume.disk != Disk::None).any(|volume| {
@@ -205,14 +208,18 @@ impl<'a> Board<'a> {
             let class = class_of(&pod.shape);
             match pod.node.as_deref().map(|node| self.seat_of.get(node).copied()) {
                 Some(Some(seat)) if pod.is_terminating => self.start.take_room(&self.classes[class], seat, 1),
-                // Nobody can tell how much room such a Pod leaves.
+                // The node's free capacity is unknown, so nothing more is scheduled on it.
                 Some(Some(seat)) if pod.shape.unmodelled.contains(&Shape::ODD_REQUEST) => {
                     self.seats[seat].standing = Standing::Closed;
-                    self.residents[seat].extend(pod.is_evictable().then_some((class, pod)));
+                    if pod.is_evictable() {
+                        self.residents[seat].push((class, pod));
+                    }
                 }
                 Some(Some(seat)) => {
                     self.start.shift(&self.classes[class], seat, 1, &self.tallies);
-                    self.residents[seat].extend(pod.is_evictable().then_some((class, pod)));
+                    if pod.is_evictable() {
+                        self.residents[seat].push((class, pod));
+                    }
                 }
                 None if pod.is_evictable() => self.rivals.push((class, pod)),
                 _ => {}
@@ -220,20 +227,18 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// What could strand a Pod of these seats, and is not modelled.
+    /// Describes the unmodelled constraints that could keep a Pod from these nodes from being rescheduled.
     pub fn doubts(&self, seats: &[usize]) -> BTreeSet<String> {
         let mut doubts = self.doubts.clone();
         for (class, pod) in self.displaced(seats) {
-            let of_volumes = [
-                (
-                    self.whole.volumes_of(class.shape).count() < class.shape.claims.len(),
-                    "a volume that can't be read",
-                ),
-                (self.may_not_attach(class, pod, seats), "a disk that another machine series may not attach"),
-            ];
-            let of_volumes = of_volumes.into_iter().filter_map(|(applies, rule)| applies.then_some(rule));
-            let rules = pod.shape.unmodelled.iter().copied().chain(of_volumes);
-            doubts.extend(rules.map(|rule| format!("{} has {rule}", pod.workload_id())));
+            let mut rules = pod.shape.unmodelled.clone();
+            if self.whole.volumes_of(class.shape).count() < class.shape.claims.len() {
+                rules.push("a volume that can't be read");
+            }
+            if self.may_not_attach(class, pod, seats) {
+                rules.push("a disk that another machine series may not attach");
+            }
+            doubts.extend(rules.into_iter().map(|rule| format!("{} has {rule}", pod.workload_id())));
         }
         doubts
     }
@@ -250,7 +255,7 @@ impl Room {
     }
 }
 
-/// Far more than any node has, and little enough that sums don't overflow.
+/// Caps an amount far above any node's capacity, but low enough that sums don't overflow.
 fn bounded(amount: u64) -> i64 {
     amount.min(1 << 50) as i64
 }
@@ -262,10 +267,10 @@ fn classes<'a>(
     seats: &[Seat],
     preempts_below: i32,
 ) -> (Vec<Class<'a>>, Vec<Room>) {
-    let mut rooms = vec![Room::For(Wanted::Cpu), Room::For(Wanted::Memory)];
+    let mut rooms = vec![Room::For(ResourceName::Cpu), Room::For(ResourceName::Memory)];
     let mut suitable = BTreeMap::new();
     let class = |(shape, ties): (&&'a Shape, Ties<'a>)| {
-        let requests = shape.requests.iter().chain([(Wanted::named("pods"), 1)]);
+        let requests = shape.requests.iter().chain([(ResourceName::named("pods"), 1)]);
         let wanted = requests.map(|(resource, amount)| (Room::For(resource), bounded(amount)));
         let wanted = wanted.chain(shape.ports.iter().map(|port| (Room::OnPort(port.clone()), 1)));
         let gives_way = shape.is_placeholder() && shape.priority < preempts_below;
@@ -287,9 +292,11 @@ fn classes<'a>(
             Some((place, budget.allowed().filter(|allowed| *allowed > 0 && budget.covers(shape))?))
         };
         Class {
-            budget: (!shape.spread.is_empty())
-                .then(|| whole.budgets.iter().enumerate().find_map(paces))
-                .flatten(),
+            budget: if shape.spread.is_empty() {
+                None
+            } else {
+                whole.budgets.iter().enumerate().find_map(paces)
+            },
             may_get_pool: ComputeClass::creating_for(whole.classes, &shape.needs).is_some(),
             is_exempt: shape.is_placeholder() || whole.has_local_volume(shape),
             seats: seats.clone(),

@@ -1,7 +1,7 @@
-//! Would the Pods on some nodes fit on the rest?
+//! This module simulates the scheduler to decide whether the Pods on some nodes would fit on the remaining nodes.
 //!
-//! Neither GKE's choice of nodes nor the scheduler's order is known beforehand. So the move is
-//! rehearsed many times, the awkward ways first, and it fits only if it does every time.
+//! Neither GKE's choice of nodes nor the scheduler's order is known in advance. So the simulation runs many trials,
+//! the worst cases first, and the Pods fit only if they fit in every trial.
 
 mod board;
 mod seats;
@@ -18,13 +18,13 @@ use crate::fleet::{Cluster, Pool, Strategy};
 
 const FEWEST_TRIALS: u64 = 4;
 const MOST_TRIALS: u64 = 320;
-/// Once the trials have looked at so many nodes between them, no more are begun.
+/// No more trials start once the trials so far have examined this many nodes in total.
 const ENOUGH_WORK: usize = 1_500_000;
 
-/// A stall shows on the first few nodes, if at all.
+/// A stalled drain shows on the first few nodes, if at all, so only this many are simulated.
 const NODES_TO_STALL: usize = 20;
 
-/// A cluster before and after a change, and what runs in it.
+/// Holds a cluster's configuration before and after a change, and its workloads.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub whole: Whole<'a>,
@@ -32,61 +32,63 @@ pub struct Scene<'a> {
     pub after: &'a Cluster,
 }
 
-/// The nodes that a change takes away.
+/// Describes which nodes a change takes out of service, and how.
 #[derive(Clone, Debug)]
 pub enum Loss<'a> {
-    /// We evict their Pods, and may then delete them.
+    /// fleetglass evicts the nodes' Pods, and may then delete the nodes.
     Drain {
         nodes: Vec<Name>,
         is_removal: bool,
     },
-    /// GKE deletes them all at once.
+    /// GKE deletes all the nodes at once.
     Deletion {
         nodes: Vec<Name>,
         heeds_budgets: bool,
     },
-    /// GKE replaces them at its own pace, with nodes of its own choice.
+    /// GKE replaces the nodes at its own pace, and chooses what to replace them with.
     Renewal(Vec<Name>),
     Shrink {
         pool: &'a Pool,
         per_zone: u32,
     },
-    /// Of the pool as it will be.
+    /// GKE recreates every node of the pool. `pool` has the new settings.
     Recreation {
         pool: &'a Pool,
         strategy: Strategy,
     },
 }
 
+/// Says whether the evicted Pods can be rescheduled.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fit {
     Fits {
         nodes_added: usize,
     },
-    /// How many Pods of each workload.
+    /// Holds the number of Pods of each workload that found no node.
     Strands(BTreeMap<String, usize>),
-    /// What is modelled fits, and these are not.
+    /// The Pods fit as far as modelled. Holds descriptions of what could not be modelled.
     Unsure(BTreeSet<String>),
 }
 
+/// Holds the combined outcome of a simulation's trials.
 pub(super) struct Rehearsal<'a> {
     pub fit: Fit,
-    /// Those taken in the first trial that failed or, if none did, the fullest.
+    /// The nodes removed in the first trial that failed or, if none did, the most loaded nodes.
     pub victims: Vec<&'a Node>,
 }
 
-/// A cluster as a change will leave it, ready for trials.
+/// Runs scheduling trials on a model of the cluster as a change will leave it.
 pub(super) struct Stage<'a> {
     board: Board<'a>,
     loss: &'a Loss<'a>,
 }
 
 impl Loss<'_> {
-    /// Whether the nodes' VMs go, and not only their Pods.
+    /// Returns whether the nodes' VMs are deleted, and not just drained.
     pub fn deletes_nodes(&self) -> bool {
         !matches!(self, Self::Drain { is_removal: false, .. })
     }
-    /// Every node that it may take.
+    /// Returns every node that the change may take out of service.
     pub(super) fn candidates<'n>(&self, nodes: impl Iterator<Item = &'n Node> + Clone) -> Vec<&'n Node> {
         let of_pool = |pool: &Pool| {
             let name = pool.id.name.clone();
@@ -130,11 +132,13 @@ impl<'a> Stage<'a> {
         self.board.unattachable(&sorted(&self.zones(self.loss)), !matches!(fit, Fit::Fits { nodes_added: 0 }))
     }
 
-    /// Returns the budgets, by their place, that would hold a node until GKE breaks them: the successors of the
-    /// Pods that they let go stay pending for as long as that node counts in a topology spread.
+    /// Returns the indices of the PDBs that would block a node's drain until GKE overrides them. That happens when the
+    /// evicted Pods' replacements stay pending for as long as the node counts in a topology spread.
     pub fn stalled_budgets(&self) -> BTreeSet<usize> {
-        let may_stall = self.board.classes.iter().any(|class| class.budget.is_some());
-        let (zones, trials) = (self.zones(self.loss), if may_stall { FEWEST_TRIALS * 3 } else { 0 });
+        if self.board.classes.iter().all(|class| class.budget.is_none()) {
+            return BTreeSet::new();
+        }
+        let (zones, trials) = (self.zones(self.loss), FEWEST_TRIALS * 3);
         let of_trial = |number| {
             let mut trial = Trial::new(&self.board, number, None);
             let victims = trial.take_victims(self.loss, &zones);
@@ -147,7 +151,7 @@ impl<'a> Stage<'a> {
         self.rehearse_loss(self.loss, None)
     }
 
-    /// The fewest nodes for each zone with which all fits, if the pool itself doesn't grow again.
+    /// Returns the fewest nodes per zone with which all Pods fit, assuming that the pool doesn't scale up again.
     pub fn smallest(&self, pool: &'a Pool) -> Option<u32> {
         let fits = |per_zone| {
             matches!(self.rehearse_loss(&Loss::Shrink { pool, per_zone }, Some(pool)).fit, Fit::Fits { .. })
@@ -161,7 +165,7 @@ impl<'a> Stage<'a> {
         Some(enough)
     }
 
-    /// The seats of a loss's candidates, by zone.
+    /// Returns the indices of the nodes that `loss` may remove, grouped by zone.
     fn zones(&self, loss: &Loss) -> Vec<Vec<usize>> {
         let nodes = loss.candidates(self.board.seats.iter().filter_map(|seat| seat.node));
         let seats = nodes.into_iter().map(|node| self.board.seat_of[&*node.name]);

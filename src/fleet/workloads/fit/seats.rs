@@ -1,4 +1,4 @@
-//! The nodes that Pods could go to: those that are there, and those that would come.
+//! This module lists the nodes that Pods could be rescheduled on: existing nodes, and nodes that would be created.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,28 +8,30 @@ use crate::fleet::workloads::resource_limits::{NodeCost, ResourceLimits};
 use crate::fleet::workloads::{Amounts, ComputeClass, Labels, Name, Node, Pod, Shape, Whole, blueprint};
 use crate::fleet::{Location, Machine, Pool, Size, Strategy, Taint};
 
+/// Represents an existing or future node in the scheduling simulation.
 pub struct Seat<'a> {
     pub node: Option<&'a Node>,
-    /// The pool that would make it, for a node that is still to come.
+    /// For a future node, the pool that would create it.
     pub maker: Option<&'a Pool>,
     pub standing: Standing,
     pub labels: Cow<'a, Labels>,
     pub taints: Cow<'a, [Taint]>,
-    /// `None` for a machine of unknown size. It is taken to be boundless, so that what strands even so is certain to.
+    /// `None` for a machine type of unknown size. It counts as unlimited, so a Pod that still doesn't fit certainly won't.
     pub room: Option<Cow<'a, Amounts>>,
-    /// Those that a node still to come will get.
+    /// For a future node, the DaemonSet and mirror Pods that it will run.
     pub daemons: Vec<&'a Shape>,
     pub cost: NodeCost,
 }
 
+/// Says whether a `CandidateNode` exists and accepts Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Open,
-    /// It takes no Pod, but is still a domain for topology spread.
+    /// The node accepts no Pods, but still counts as a topology spread domain.
     Closed,
-    /// The autoscaler would add it for a Pod that has no other place.
+    /// The autoscaler would add the node for a Pod that fits nowhere else.
     Spare,
-    /// An upgrade would add it, in the zone that it is at work in.
+    /// An upgrade would add the node while it works on the node's zone.
     Surge,
     Gone,
 }
@@ -44,15 +46,16 @@ impl Seat<'_> {
     }
 }
 
+/// Collects the candidate nodes for one change.
 pub struct Seats<'a> {
     pub all: Vec<Seat<'a>>,
-    /// What isn't known about the nodes that are to come.
+    /// Descriptions of what is unknown about the future nodes.
     pub doubts: BTreeSet<String>,
     pub limits: ResourceLimits,
-    /// The pool ends with other nodes than it has, so that one round of its upgrade doesn't stand for all.
+    /// The recreated pool's nodes differ from its current ones, so one round of the upgrade doesn't represent all rounds.
     pub ends_otherwise: bool,
     scene: Scene<'a>,
-    /// The Pods that may be displaced, each with its node.
+    /// The Pods that may be evicted, each with its node.
     at_stake: Vec<(&'a Pod, &'a Node)>,
 }
 
@@ -81,7 +84,7 @@ impl<'a> Seats<'a> {
 
     fn add_replacements(&mut self, pool: &'a Pool, strategy: &Strategy) {
         let Scene { whole, before, .. } = self.scene;
-        // With a surge alone, an upgrade that gets no new node takes no old one either.
+        // With `maxUnavailable` 0, an upgrade that can't create a new node doesn't delete an old one either.
         let deletes_first = matches!(strategy, Strategy::Surge { unavailable: 1.., .. });
         let (lost, kept): (Vec<_>, Vec<_>) =
             pool.zones().into_iter().partition(|zone| deletes_first && before.is_out_of_stock(pool, zone));
@@ -99,7 +102,7 @@ impl<'a> Seats<'a> {
         self.add(pool, Standing::Surge, counts);
     }
 
-    /// Whether the pool's new nodes have less room than its present ones, or wouldn't take all that those have taken.
+    /// Returns whether the pool's new nodes have another machine type or less capacity, or would reject a Pod that runs there now.
     fn makes_other_nodes(&self, pool: &Pool) -> bool {
         let Scene { whole, after, .. } = self.scene;
         let (like, taints) = (whole.node_like(pool), blueprint::taints(pool, after, whole.lifted_taints));
@@ -127,16 +130,15 @@ impl<'a> Seats<'a> {
         let Scene { whole, after, .. } = self.scene;
         let like = whole.node_like(pool);
         let room = blueprint::room(pool, like, whole.nodes()).map(Cow::<Amounts>::Owned);
-        match (&room, standing) {
-            (None, Standing::Spare) => return,
-            (None, _) => {
-                self.doubts.extend([format!("the size of a new node of {} isn't known", pool.id.name)])
+        if room.is_none() {
+            if standing == Standing::Spare {
+                return;
             }
-            (Some(_), _) => {}
+            self.doubts.insert(format!("the size of a new node of {} isn't known", pool.id.name));
         }
         let known = match like {
             Some(node) => node.labels.clone(),
-            // The autoscaler is not counted on for a node that may not suit.
+            // Assume no labels: the simulation must not rely on an autoscaled node that may not match the Pod.
             None if standing == Standing::Spare => Labels::default(),
             None => self.assume_labels(pool),
         };
@@ -162,7 +164,8 @@ impl<'a> Seats<'a> {
         }
     }
 
-    /// A label of GKE's that can't be foreseen is not known to be absent. So it is taken to stay, and noted as a doubt.
+    /// Returns the unpredictable system labels that the affected Pods need. New nodes are assumed to get them,
+    /// and each assumption is recorded as an uncertainty.
     fn assume_labels(&mut self, pool: &Pool) -> Labels {
         let mut assumed = BTreeMap::<Name, Name>::new();
         for (pod, node) in &self.at_stake {
@@ -182,7 +185,7 @@ impl<'a> Seats<'a> {
     }
 }
 
-/// Those on a node like it or, with none to look at, all that aren't known to stay away.
+/// Returns the daemon Pods that a new node would run: those on `like` or, without it, all that aren't known to be excluded.
 fn daemons<'a>(
     whole: Whole<'a>,
     pool: &Pool,
@@ -192,7 +195,7 @@ fn daemons<'a>(
 ) -> Vec<&'a Shape> {
     let would_come = |pod: &&Pod| match like {
         Some(node) => pod.node.as_ref() == Some(&node.name),
-        // A balloon Pod has no owner, and is on one kind of machine only.
+        // A balloon Pod has no owner, and runs on only one kind of machine.
         None if pod.owner.is_none() => false,
         None => {
             let is_known =
@@ -202,7 +205,7 @@ fn daemons<'a>(
         }
     };
     let daemons = whole.pods().filter(|pod| pod.is_daemon()).filter(would_come);
-    // Each mirror Pod's owner is its own node, so those are told apart by their shapes.
+    // A mirror Pod's owner is its own node, so mirror Pods are deduplicated by shape instead.
     let set = |pod: &'a Pod| match &pod.owner {
         Some(owner) if &*owner.kind == "DaemonSet" => Ok((&pod.namespace, &owner.name)),
         _ => Err(&*pod.shape),
@@ -223,8 +226,8 @@ fn present(node: &Node) -> Seat<'_> {
     }
 }
 
-/// What the autoscaler may add in each zone. A total is shared out evenly. A pool that is short of nodes gets none,
-/// and nor does a zone where its kind of machine is out of stock.
+/// Returns how many nodes the autoscaler may add in each zone. A total limit is split evenly between zones.
+/// A pool with a shortage gets none, and neither does a zone where its machine type is out of stock.
 fn headroom(Scene { whole, before, .. }: Scene, pool: &Pool) -> Vec<(Location, u32)> {
     const ENOUGH_FOR_A_SMALL_CLUSTER: usize = 64;
     let is_short = before.pool(&pool.id.name).is_some_and(|live| !live.shortages().is_empty());
@@ -235,10 +238,12 @@ fn headroom(Scene { whole, before, .. }: Scene, pool: &Pool) -> Vec<(Location, u
     let (total, count) = (zones.iter().map(|(_, size)| size).sum::<u32>(), zones.len() as u32);
     let enough = whole.nodes.len().max(ENOUGH_FOR_A_SMALL_CLUSTER) as u32;
     let in_zone = |(place, (zone, size)): (u32, (Location, u32))| {
-        let more = match limits.per_zone {
-            _ if before.is_out_of_stock(pool, &zone) => 0,
-            true => limits.max.saturating_sub(size),
-            false => limits.max.saturating_sub(total).saturating_add(place) / count,
+        let more = if before.is_out_of_stock(pool, &zone) {
+            0
+        } else if limits.per_zone {
+            limits.max.saturating_sub(size)
+        } else {
+            limits.max.saturating_sub(total).saturating_add(place) / count
         };
         (zone, more.min(enough))
     };

@@ -1,4 +1,4 @@
-//! The scheduler's rules between Pods, as counts of Pods in each domain.
+//! This module models Pod affinity, anti-affinity and topology spread as counts of Pods in each topology domain.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -6,43 +6,45 @@ use std::rc::Rc;
 use super::seats::Seat;
 use crate::fleet::workloads::{Needs, Peers, Role, Shape, Spread};
 
-/// Which Pods a tally counts.
+/// Says which Pods a `TopologyCounter` counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Counted<'a> {
-    /// Those that an anti-affinity keeps its holder from.
+    /// The Pods that an anti-affinity term selects.
     Shunned(&'a Peers),
-    /// Its holders. It repels newcomers too.
+    /// The Pods that have the anti-affinity term. It also keeps the selected Pods from being scheduled beside them.
     Shunning(&'a Peers),
-    /// Those that satisfy all of a Pod's affinity, by one term's topology.
+    /// The Pods that match all of a Pod's affinity terms, grouped by one term's topology key.
     Sought(&'a [Peers], &'a str),
-    /// One of a Pod's spreads. All of them, and its needs, decide which nodes count.
+    /// The Pods that one topology spread selects. All of the Pod's spreads, and its node constraints, decide which nodes count.
     Spread(&'a Spread, &'a [Spread], &'a Needs),
 }
 
-/// All that decides which domain a seat is in. Most tallies share one with many others.
+/// Holds everything that decides which domain a node is in. Many counters share one `DomainRule`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Division<'a> {
     topology: &'a str,
-    /// A seat is in no domain unless it has these labels, meets these needs, and has only taints that these tolerate.
+    /// A node is in a domain only if it has these labels, matches `meets`, and has only taints that `tolerated_by` tolerates.
     labels: Vec<&'a str>,
     meets: Option<&'a Needs>,
     tolerated_by: Option<&'a Needs>,
 }
 
+/// Assigns each candidate node to a topology domain.
 pub struct Domains {
-    /// Its place among the board's.
+    /// Identifies this assignment among those of the `SchedulingModel`.
     pub number: usize,
-    /// For each seat. `None` where it is in no domain.
+    /// The domain of each candidate node, or `None` if it is in no domain.
     pub of: Vec<Option<u32>>,
     pub count: usize,
 }
 
+/// Defines one count of Pods per topology domain. The counts themselves are in `SchedulingState`.
 pub struct Tally<'a> {
     counted: Counted<'a>,
     pub domains: Rc<Domains>,
 }
 
-/// What the tallies mean for Pods of one shape. Each number is a tally's place.
+/// Links the Pods of one shape to the counters that count or constrain them. Each number is a counter's index.
 #[derive(Default)]
 pub struct Ties<'a> {
     pub counted_in: Vec<usize>,
@@ -101,7 +103,7 @@ impl Division<'_> {
     }
 }
 
-/// Every tally that the shapes need, and each shape's ties to them.
+/// Builds every counter that the shapes need, and each shape's links to the counters.
 pub fn tie<'a>(shapes: &[&'a Shape], seats: &[Seat]) -> (Vec<Tally<'a>>, Vec<Ties<'a>>) {
     let (mut places, mut tallies, mut divisions) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
     for counted in shapes.iter().flat_map(|shape| Counted::all_of(shape)) {

@@ -1,4 +1,4 @@
-//! Each of the scheduler's rules says no by itself, and yes on a near miss.
+//! These tests check that each scheduling constraint alone can make a Pod unschedulable, and that a near miss fits.
 
 use serde_json::{Value, json};
 
@@ -9,14 +9,14 @@ use crate::testing::{Rig, budget, refused_pod, running_pod, set};
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = Node::ZONE_LABEL;
 
-/// Its nodes have 3,920 millicores each.
+/// Wraps a simulated cluster whose nodes have 3,920 allocatable millicores each.
 struct Cluster {
     rig: Rig,
     web: Vec<Name>,
 }
 
 impl Cluster {
-    /// The pool `web` with a merge patch, and any others.
+    /// Builds a cluster with the pool `web`, into which `patch` is merged, and the `others`.
     async fn new(patch: Value, others: &[Value]) -> Self {
         let mut web = json!({"name": "web", "machine": "n2-standard-4", "nodes": [1, 1]});
         json_patch::merge(&mut web, &patch);
@@ -37,7 +37,7 @@ impl Cluster {
         self.rig.preflight("web", change).await.impact().unwrap().fit.clone().unwrap()
     }
 
-    /// Of a drain of the first node.
+    /// Returns the result for draining the first node.
     async fn drain(&self, objects: &[Value]) -> Fit {
         self.fit(&Change::Drain(Draining { nodes: self.web[..1].to_vec(), ..Draining::default() }), objects)
             .await
@@ -85,7 +85,7 @@ async fn each_rule_strands_a_pod_and_its_near_miss_does_not() {
         let term = json!({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [cluster.web[node]]}]});
         json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}})
     };
-    // The mover's spec where it is stranded and where it fits, and that of the Pod on the other node.
+    // Each case has a spec for the evicted Pod that doesn't fit, one that fits, and the spec of the Pod on the other node.
     let cases = [
         (cpu(921), cpu(920), cpu(3000)),
         (starting("921m"), starting("920m"), cpu(3000)),

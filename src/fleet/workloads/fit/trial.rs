@@ -1,4 +1,4 @@
-//! One way that it could go: a choice of nodes, an order of Pods, and the scheduler's choice for each.
+//! This module runs one trial of the simulation: it picks the nodes to remove, orders their Pods, and schedules each Pod.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,19 +12,20 @@ use crate::fleet::workloads::resource_limits::ResourceLimits;
 use crate::fleet::workloads::{Pod, Role};
 use crate::fleet::{Pool, Strategy};
 
-/// As the scheduler does in a large cluster, it picks the best of the first nodes that will do.
+/// Like the scheduler in a large cluster, a trial picks the best of the first few feasible nodes.
 const SAMPLE: usize = 16;
-/// How far preferences that aren't modelled may outweigh the scheduler's liking for empty nodes.
+/// Amounts of random noise added to node scores. They stand for unmodelled preferences that compete with that for empty nodes.
 const WHIMS: [f32; 5] = [0.0, 0.1, 0.3, 1.0, 10.0];
 
+/// Simulates one possible course of a change.
 pub struct Trial<'b, 'a> {
     board: &'b Board<'a>,
-    /// It decides all that is left to chance.
+    /// The trial's number, which selects its strategy and seeds its random choices.
     number: u64,
     random: fastrand::Rng,
     position: Position,
     standings: Vec<Standing>,
-    /// For each way in which spreads divide the seats, the domains that have a node.
+    /// Caches the topology domains that have a node, by `Domains::id`.
     domains: FxHashMap<usize, Vec<u32>>,
     limits: ResourceLimits,
     pub nodes_added: usize,
@@ -33,11 +34,11 @@ pub struct Trial<'b, 'a> {
     pub work: usize,
 }
 
-/// The most Pods that a domain of one tally may have, for another to join them.
+/// Pairs a counter's index with the most Pods that a domain may already have for another Pod to join it.
 type Ceiling = (usize, u32);
 
 impl<'b, 'a> Trial<'b, 'a> {
-    /// The autoscaler adds nothing to the pool that is `held`.
+    /// `held` is a pool to which the autoscaler may add no nodes in this trial.
     pub fn new(board: &'b Board<'a>, number: u64, held: Option<&Pool>) -> Self {
         let standings = board.seats.iter().map(|seat| match seat.standing {
             Standing::Spare if seat.maker.map(|pool| &pool.id) == held.map(|pool| &pool.id) => Standing::Gone,
@@ -57,15 +58,15 @@ impl<'b, 'a> Trial<'b, 'a> {
         }
     }
 
-    /// `zones` hold the loss's candidates.
+    /// Chooses the nodes to remove and makes them unschedulable. `zones` holds the nodes that `loss` may remove, by zone.
     pub fn take_victims(&mut self, loss: &Loss, zones: &[Vec<usize>]) -> Vec<usize> {
         let mut zones: Vec<Vec<usize>> = zones.iter().map(|seats| self.worst_first(seats.clone())).collect();
         match loss {
             Loss::Drain { .. } | Loss::Deletion { .. } | Loss::Renewal(_) => {}
             Loss::Shrink { per_zone, .. } => {
-                zones
-                    .iter_mut()
-                    .for_each(|seats| seats.truncate(seats.len().saturating_sub(*per_zone as usize)));
+                for seats in &mut zones {
+                    seats.truncate(seats.len().saturating_sub(*per_zone as usize));
+                }
             }
             Loss::Recreation { strategy, .. } => {
                 let surge = self.keep_one_round(strategy, &mut zones);
@@ -73,16 +74,19 @@ impl<'b, 'a> Trial<'b, 'a> {
             }
         }
         let victims = zones.concat();
-        victims.iter().for_each(|seat| self.standings[*seat] = Standing::Closed);
+        for seat in &victims {
+            self.standings[*seat] = Standing::Closed;
+        }
         victims
     }
 
-    /// Surge takes a few nodes of one zone at a time. Returns the most new nodes that are there by then.
+    /// Narrows `zones` to one round of a surge upgrade, which takes a few nodes of one zone at a time.
+    /// Returns the most new nodes that exist during that round, or `usize::MAX` if the trial covers the whole upgrade.
     fn keep_one_round(&self, strategy: &Strategy, zones: &mut Vec<Vec<usize>>) -> usize {
-        let is_of_the_end = self.board.is_of_the_end(self.number);
-        let (Strategy::Surge { surge, unavailable }, false) = (strategy, is_of_the_end) else {
+        let Strategy::Surge { surge, unavailable } = strategy else { return usize::MAX };
+        if self.board.is_of_the_end(self.number) {
             return usize::MAX;
-        };
+        }
         let mut zone = zones.swap_remove((self.number / super::FEWEST_TRIALS) as usize % zones.len());
         zone.truncate(surge.saturating_add(*unavailable) as usize);
         *zones = vec![zone];
@@ -95,10 +99,13 @@ impl<'b, 'a> Trial<'b, 'a> {
         let all = self.standings.iter_mut().zip(seats);
         let coming =
             all.filter(|(standing, seat)| **standing == Standing::Surge && at_work.contains(&seat.zone()));
-        coming.take(most).for_each(|(standing, _)| *standing = Standing::Open);
+        for (standing, _) in coming.take(most) {
+            *standing = Standing::Open;
+        }
     }
 
-    /// The first trials take the nodes with the most CPU, the most memory, the choosiest Pod and the largest.
+    /// Orders nodes for removal. The first four trials start with the least free CPU, the least free memory,
+    /// the most constrained Pod and the largest Pod. Later trials shuffle.
     fn worst_first(&mut self, mut seats: Vec<usize>) -> Vec<usize> {
         let board = self.board;
         let classes = |seat: &usize| board.residents[*seat].iter().map(|(class, _)| &board.classes[*class]);
@@ -115,7 +122,7 @@ impl<'b, 'a> Trial<'b, 'a> {
         seats
     }
 
-    /// Small and easy Pods first leave the least room for the rest.
+    /// Orders Pods for scheduling. Some trials put small or unconstrained Pods first, which leaves the least capacity for the rest.
     fn order(&mut self, pieces: &mut [Piece]) {
         let class = |(class, _): &Piece| &self.board.classes[*class];
         self.random.shuffle(pieces);
@@ -127,22 +134,26 @@ impl<'b, 'a> Trial<'b, 'a> {
         }
     }
 
-    /// Returns the Pods that find no place, even once the victims are deleted if they are to be.
+    /// Reschedules the Pods of `victims`. Returns those that fit nowhere, even after the nodes are deleted if `are_deleted`.
     pub fn place_pods_of(&mut self, victims: &[usize], are_deleted: bool) -> Vec<&'a Pod> {
         let (board, mut homeless) = (self.board, Vec::new());
         for seat in victims {
             for (class, pod) in &board.residents[*seat] {
                 self.position.shift(&board.classes[*class], *seat, -1, &board.tallies);
-                homeless.extend((pod.shape.role == Role::Replica).then_some((*class, *pod)));
+                if pod.shape.role == Role::Replica {
+                    homeless.push((*class, *pod));
+                }
             }
         }
         self.order(&mut homeless);
         self.place_each(&mut board.rivals.clone());
-        // One Pod's place can open a place for another: by affinity, or by evening out a spread.
+        // Repeat, because placing one Pod can make another schedulable, through affinity or by evening out a spread.
         while self.place_each(&mut homeless) {}
         if are_deleted && !homeless.is_empty() {
-            // A node that is gone no longer counts in a topology spread.
-            victims.iter().for_each(|seat| self.standings[*seat] = Standing::Gone);
+            // A deleted node no longer counts in a topology spread.
+            for seat in victims {
+                self.standings[*seat] = Standing::Gone;
+            }
             self.domains.clear();
             while self.place_each(&mut homeless) {}
         }
@@ -162,7 +173,7 @@ impl<'b, 'a> Trial<'b, 'a> {
         is_created
     }
 
-    /// Evicts the victims' Pods one by one, as far as budgets allow. Returns the budgets that are spent with a Pod still to go.
+    /// Evicts the Pods of `victims` one by one, as far as PDBs allow. Returns the PDBs that are used up with a Pod still to evict.
     pub fn stalls(&mut self, victims: &[usize]) -> BTreeSet<usize> {
         let (board, mut pending, mut stalled) = (self.board, Vec::<Piece>::new(), BTreeSet::new());
         for (seat, (class, pod)) in
@@ -177,13 +188,15 @@ impl<'b, 'a> Trial<'b, 'a> {
                 }
             }
             self.position.shift(&board.classes[*class], *seat, -1, &board.tallies);
-            pending.extend((pod.shape.role == Role::Replica).then_some((*class, *pod)));
+            if pod.shape.role == Role::Replica {
+                pending.push((*class, *pod));
+            }
             while self.place_each(&mut pending) {}
         }
         stalled
     }
 
-    /// Keeps those that find no place. Returns whether any did.
+    /// Tries to schedule each Pod, and leaves those that fit nowhere in `pieces`. Returns whether any Pod was scheduled.
     fn place_each(&mut self, pieces: &mut Vec<Piece>) -> bool {
         let (before, mut is_refused) = (pieces.len(), vec![false; self.board.classes.len()]);
         pieces.retain(|(class, _)| {
@@ -195,17 +208,20 @@ impl<'b, 'a> Trial<'b, 'a> {
 
     fn place(&mut self, class: &Class) -> bool {
         let ceilings = self.ceilings(class);
-        let mut seat = self.best_seat(class, &ceilings, Standing::Open);
-        if seat.is_none() {
-            seat = self.best_seat(class, &ceilings, Standing::Spare).inspect(|spare| {
-                self.standings[*spare] = Standing::Open;
+        let seat = match self.best_seat(class, &ceilings, Standing::Open) {
+            Some(seat) => seat,
+            None => {
+                let Some(spare) = self.best_seat(class, &ceilings, Standing::Spare) else { return false };
+                self.standings[spare] = Standing::Open;
                 self.nodes_added += 1;
-                self.limits.take(&self.board.seats[*spare].cost);
-                self.reservations.extend(self.board.seats[*spare].maker.and_then(Pool::reservation));
+                self.limits.take(&self.board.seats[spare].cost);
+                self.reservations.extend(self.board.seats[spare].maker.and_then(Pool::reservation));
                 self.domains.clear();
-            });
-        }
-        seat.inspect(|seat| self.position.shift(class, *seat, 1, &self.board.tallies)).is_some()
+                spare
+            }
+        };
+        self.position.shift(class, seat, 1, &self.board.tallies);
+        true
     }
 
     fn ceilings(&mut self, class: &Class) -> Vec<Ceiling> {
@@ -214,7 +230,7 @@ impl<'b, 'a> Trial<'b, 'a> {
             let all = &self.board.tallies[*tally].domains;
             let domains = self.domains.entry(all.number).or_insert_with(|| {
                 let seats = all.of.iter().zip(&self.standings);
-                // A cordon is a taint, so a spread that honours taints leaves such a node out.
+                // A cordon is a taint, so a spread that honours taints doesn't count a cordoned node.
                 let counts = |standing| {
                     standing == Standing::Open || (standing == Standing::Closed && !spread.heeds_taints)
                 };
@@ -259,7 +275,7 @@ impl<'b, 'a> Trial<'b, 'a> {
         best.map(|(seat, _)| seat)
     }
 
-    /// The first of a group that seeks itself may go anywhere.
+    /// Returns whether the Pod must join Pods that match its affinity. The first Pod of a group with self-affinity need not.
     fn needs_peers(&self, class: &Class) -> bool {
         class.ties.seeks.iter().any(|tally| {
             !class.ties.counted_in.contains(tally)
@@ -281,7 +297,7 @@ impl<'b, 'a> Trial<'b, 'a> {
             && ceilings.iter().all(|(tally, most)| count(tally).is_some_and(|count| count <= *most))
     }
 
-    /// From 0 to 1, once the Pod is there.
+    /// Returns the node's mean free fraction of CPU and memory, from 0 to 1, after adding the Pod.
     fn emptiness(&self, class: &Class, seat: usize) -> f32 {
         let Some(room) = &self.board.seats[seat].room else { return 1.0 };
         let asked = &class.shape.requests;
