@@ -10,12 +10,12 @@ use jiff::Timestamp;
 pub struct Clock {
     now: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     /// The pause between two checks of something that is being waited for.
-    beat: Duration,
+    poll_interval: Duration,
 }
 
 impl Clock {
     pub fn new(now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        Self { now: Arc::new(now), beat: Duration::from_secs(1) }
+        Self { now: Arc::new(now), poll_interval: Duration::from_secs(1) }
     }
 
     pub fn system() -> Self {
@@ -23,20 +23,20 @@ impl Clock {
     }
 
     #[cfg(test)]
-    pub fn with_beat(self, beat: Duration) -> Self {
-        Self { beat, ..self }
+    pub fn with_poll_interval(self, beat: Duration) -> Self {
+        Self { poll_interval: beat, ..self }
     }
 
     pub fn now(&self) -> Timestamp {
         (self.now)()
     }
 
-    pub fn beat(&self) -> Duration {
-        self.beat
+    pub fn poll_interval(&self) -> Duration {
+        self.poll_interval
     }
 
     /// Sleeps for one poll interval.
     pub async fn pause(&self) {
-        tokio::time::sleep(self.beat).await;
+        tokio::time::sleep(self.poll_interval).await;
     }
 }

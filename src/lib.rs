@@ -1,9 +1,9 @@
-//! A terminal dashboard for a fleet of Google Kubernetes Engine clusters.
+//! fleetglass is a terminal dashboard and command line for a fleet of Google Kubernetes Engine clusters.
 //!
 //! The command line is the product's interface; the library offers only [`run`].
 //! `docs/architecture.md` is the map of the modules below.
 
-// The futures that hold the SDK's clients are nested deeply.
+// The futures that hold the SDK's clients are nested too deeply for the default limit.
 #![recursion_limit = "256"]
 
 mod change;
@@ -11,14 +11,13 @@ mod checks;
 mod cli;
 mod clock;
 mod config;
-mod connection;
-mod depot;
 mod drift;
 mod files;
 mod fleet;
 mod gcp;
 mod job;
 mod kubernetes;
+mod logging;
 mod poll;
 mod process_group;
 #[cfg(test)]
@@ -26,10 +25,13 @@ mod reference;
 mod report;
 mod saved;
 mod schema;
+mod session;
 mod sim;
+mod storage;
 #[cfg(test)]
 mod testing;
 mod text;
 mod tui;
+mod user;
 
 pub use cli::run;

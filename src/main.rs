@@ -1,7 +1,9 @@
+//! This binary sets up the process, and passes its arguments to [`fleetglass::run`].
+
 use std::env;
 use std::process::ExitCode;
 
-/// Decoding a large fleet is mostly allocation.
+/// Decoding a large fleet spends most of its time allocating, so it gains from a faster allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -10,12 +12,12 @@ fn main() -> ExitCode {
     fleetglass::run(env::args_os())
 }
 
-/// The SDK takes its proxy from the environment and has no other setting for it. Without this, the
-/// demo would go through the user's proxy, and a token meant for a local server with it.
+/// Adds the loopback addresses to `NO_PROXY`, since the SDK takes its proxy settings only from the environment.
+/// Otherwise the demo's requests, and any token meant for a local server, would go through the user's proxy.
 #[expect(unsafe_code)]
 fn keep_loopback_off_proxies() {
     let others = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
-    // The kube crate refuses an empty entry, and takes `*` only by itself.
+    // The kube crate rejects an empty entry, and accepts `*` only as the whole value.
     let entries = ["localhost", "127.0.0.0/8", "::1"].into_iter().chain(others.split(',').map(str::trim));
     let entries: Vec<&str> = entries.filter(|entry| !entry.is_empty()).collect();
     let exempt = if entries.contains(&"*") { "*".into() } else { entries.join(",") };

@@ -58,7 +58,14 @@ fn the_tables_in_the_docs_are_current() {
 
     let settings = report::settings::all().into_iter();
     let settings = settings.map(|(on, s)| {
-        vec![on.into(), code(s.alias), code(s.path), s.kind.range(), code(s.default), s.cost.to_string()]
+        vec![
+            on.into(),
+            code(s.alias),
+            code(s.path),
+            s.kind.describe_range(),
+            code(s.default),
+            s.disruption.to_string(),
+        ]
     });
     assert_current(
         "settings",

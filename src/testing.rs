@@ -10,18 +10,22 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::change::{
-    Author, Change, ChangeId, Executor, Journal, Misuse, NoUndo, Outcome, Plan, Policy, RequiredData,
-    WorkloadNeed, user_and_host,
+    Author, Change, ChangeId, Executor, InvalidChange, Journal, Outcome, Plan, Policy, RequiredData,
+    UndoError, WorkloadNeed,
 };
 use crate::checks::Checker;
 use crate::clock::Clock;
-use crate::connection::{Connection, Depot, Inquiry, Overlay, Reach, Records, Terms, Topic};
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterView, Resource, ResourceId, Scope, Snapshot};
 use crate::gcp::{self, Endpoints, Login, Reader, Writer};
-use crate::kubernetes::Dialler;
-use crate::poll::{self, Depth};
+use crate::kubernetes::ClusterConnector;
+use crate::poll::workloads::Overlay;
+use crate::poll::{self, PollDepth};
+use crate::session::testing::{Connection, ConnectionConfig};
+use crate::session::{CloudQuery, FetchLevel, Records, WorkloadQuery};
 use crate::sim::{Simulator, Spec};
+use crate::storage::StateStore;
+use crate::user::user_and_host;
 
 /// Tests use the same allocator as the program.
 #[global_allocator]
@@ -35,7 +39,8 @@ pub fn start_time() -> Timestamp {
 /// This lease is so long that it is never renewed in the background during a test.
 pub const LEASE: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
 
-pub const EVERYTHING_INSIDE: Inquiry = Inquiry::Survey { reach: Reach::Checks, kubelets: false };
+pub const ALL_WORKLOAD_DATA: WorkloadQuery =
+    WorkloadQuery::Overview { level: FetchLevel::Checks, kubelets: false };
 
 /// A `Rig` is a running simulator, with clients connected to it and a temporary state folder.
 pub struct Rig {
@@ -57,13 +62,14 @@ impl Rig {
         let clock = Clock::new(move || {
             Timestamp::from_millisecond(ticking.0.fetch_add(ticking.1.load(Relaxed), Relaxed)).unwrap()
         });
-        let clock = clock.with_beat(Duration::from_millis(1));
+        let clock = clock.with_poll_interval(Duration::from_millis(1));
         let simulator = Simulator::start(spec, ([127, 0, 0, 1], 0).into(), clock.clone()).await.unwrap();
         let folder = TempDir::new().unwrap();
-        let (reader, _) = halves(&simulator);
+        let (reader, _) = reader_and_writer(&simulator);
         let executor = executor(&simulator, &folder, &policy, &clock).await;
-        let terms = terms(Records::new(&state(&folder)), &folder, &policy, &clock);
-        let connection = Connection::new(halves(&simulator), endpoints(&simulator), terms).into();
+        let options = connection_options(Records::new(&state(&folder)), &folder, &policy, &clock);
+        let connection =
+            Connection::new(reader_and_writer(&simulator), endpoints(&simulator), options).into();
         Self { simulator, clock, reader, executor, connection, policy, folder, time }
     }
 
@@ -84,21 +90,27 @@ impl Rig {
 
     /// Reconnects as the same user with another policy.
     pub fn with_policy(mut self, policy: Policy) -> Self {
-        let terms = terms(Records::new(&state(&self.folder)), &self.folder, &policy, &self.clock);
-        self.connection = Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms).into();
+        let options =
+            connection_options(Records::new(&state(&self.folder)), &self.folder, &policy, &self.clock);
+        self.connection =
+            Connection::new(reader_and_writer(&self.simulator), endpoints(&self.simulator), options).into();
         Self { policy, ..self }
     }
 
     /// Returns another person's connection, which keeps its state in the team's bucket.
     pub fn colleague(&self) -> Connection {
-        let depot = Depot::bucket(self.storage(), "gs://team/state".parse().unwrap(), LEASE);
-        let terms =
-            terms(Records::kept_in(depot, &state(&self.folder)), &self.folder, &self.policy, &self.clock);
-        Connection::new(halves(&self.simulator), endpoints(&self.simulator), terms)
+        let store = StateStore::bucket(self.storage(), "gs://team/state".parse().unwrap(), LEASE);
+        let options = connection_options(
+            Records::with_store(store, &state(&self.folder)),
+            &self.folder,
+            &self.policy,
+            &self.clock,
+        );
+        Connection::new(reader_and_writer(&self.simulator), endpoints(&self.simulator), options)
     }
 
-    pub fn dialler(&self) -> Dialler {
-        Dialler {
+    pub fn connector(&self) -> ClusterConnector {
+        ClusterConnector {
             reader: self.reader.clone(),
             endpoints: endpoints(&self.simulator),
             config: Default::default(),
@@ -111,7 +123,7 @@ impl Rig {
     }
 
     pub fn journal(&self) -> Journal {
-        Journal::new(Depot::folder(&state(&self.folder)))
+        Journal::new(StateStore::folder(&state(&self.folder)))
     }
 
     /// Returns the simulator's endpoint, as the journal records it.
@@ -120,7 +132,7 @@ impl Rig {
     }
 
     /// Returns the change that would undo the latest change still in effect.
-    pub fn inverse(&self) -> Result<(ResourceId, Change), NoUndo> {
+    pub fn undo_latest(&self) -> Result<(ResourceId, Change), UndoError> {
         self.journal().read().unwrap().undo(
             None,
             &Author { user: user_and_host(), account: "tester".into() },
@@ -131,16 +143,16 @@ impl Rig {
 
     pub fn cache(&self) -> crate::saved::Cache {
         crate::saved::Cache::new(
-            self.folder.path(),
-            "tester",
-            &self.simulator.url(),
-            &self.polling(Depth::Sizes).scope,
+            &self.folder.path().join("cache"),
+            self.reader.identity(),
+            &self.endpoint(),
+            &self.poll_options(PollDepth::Sizes).scope,
         )
     }
 
     /// Returns a change that adds a maintenance exclusion of all upgrades for the next week.
     pub fn freeze(&self) -> Change {
-        let exclusion = crate::fleet::maintenance::Exclusion::typed(
+        let exclusion = crate::fleet::maintenance::Exclusion::from_input(
             "freeze".into(),
             None,
             "7d",
@@ -155,59 +167,56 @@ impl Rig {
     }
 
     /// Makes every later read of the clock advance it, so that operations finish without a real wait.
-    pub fn let_time_run(&self, seconds_per_read: i64) {
+    pub fn auto_advance(&self, seconds_per_read: i64) {
         self.time.1.store(seconds_per_read * 1000, Relaxed);
     }
 
-    pub fn trouble(&self, project: &str, trouble: Value) {
-        self.simulator.control("PUT", &format!("/sim/projects/{project}"), trouble);
+    pub fn set_faults(&self, project: &str, faults: Value) {
+        self.simulator.control("PUT", &format!("/sim/projects/{project}"), faults);
     }
 
     /// Applies a merge patch to a cluster or pool, given by its full id, directly in the simulator and without a GKE operation.
-    pub fn tamper(&self, id: impl std::fmt::Display, patch: Value) {
+    pub fn patch_resource(&self, id: impl std::fmt::Display, patch: Value) {
         self.simulator.control("PATCH", &format!("/sim/resources/{id}"), patch);
     }
 
     /// Simulates the project `p` with one [`cluster`], which has these fields and these workloads.
-    pub async fn with_inside(mut fields: Value, inside: Value) -> Self {
-        fields["inside"] = inside;
+    pub async fn with_workloads(mut fields: Value, workloads: Value) -> Self {
+        fields["inside"] = workloads;
         Self::project(json!({"clusters": [cluster(fields)]})).await
     }
 
     /// Replaces the workloads of the cluster `c`.
-    pub fn refit(&self, inside: Value) {
-        self.simulator.control("PUT", "/sim/inside/p/us-east1/c", inside);
+    pub fn set_workloads(&self, workloads: Value) {
+        self.simulator.control("PUT", "/sim/inside/p/us-east1/c", workloads);
     }
 
     /// Returns a resource after reading its cluster's workloads once.
-    pub async fn look_into(&self, id: &str, inquiry: Inquiry) -> Resource {
+    pub async fn read_workloads(&self, id: &str, inquiry: WorkloadQuery) -> Resource {
         let resource = self.resource(id).await;
-        let insides = self.connection.read_inside(vec![resource.view.clone()], inquiry).await;
-        let mut snapshot = Snapshot::of(resource.project.clone());
-        Overlay::default().lay(&mut snapshot, &insides, &Default::default());
+        let workloads = self.connection.read_workloads(vec![resource.view.clone()], inquiry).await;
+        let mut snapshot = Snapshot::from_project(resource.project.clone());
+        Overlay::default().apply(&mut snapshot, &workloads, &Default::default());
         snapshot.get(&resource.id()).unwrap()
     }
 
     /// Returns a snapshot with the given optional data sources read for each cluster.
-    pub async fn studied<T: IntoIterator<Item = Topic>>(
+    pub async fn snapshot_with_cloud_data<T: IntoIterator<Item = CloudQuery>>(
         &self,
-        topics: impl Fn(&ClusterView) -> T,
+        queries: impl Fn(&ClusterView) -> T,
     ) -> Snapshot {
-        let (mut snapshot, cloud) = (self.snapshot().await, self.connection.cloud());
-        cloud.read(snapshot.clusters().flat_map(|cluster| topics(&cluster)).collect::<Vec<_>>()).await;
-        cloud.clouds().lay_over(&mut snapshot);
+        let (mut snapshot, cloud) = (self.snapshot().await, &self.connection.cloud);
+        cloud.read(snapshot.clusters().flat_map(|cluster| queries(&cluster)).collect::<Vec<_>>()).await;
+        cloud.data().attach_to(&mut snapshot);
         snapshot
     }
 
     /// Plans a change with all the optional cloud data that it needs, but without workloads.
-    pub async fn appraise(&self, id: &str, change: &Change) -> Plan {
+    pub async fn plan_with_cloud_data(&self, id: &str, change: &Change) -> Plan {
         let id = self.resource(id).await.id();
-        let view = self.connection.cloud().for_plan(self.view(&id).await, change.wants()).await;
+        let view = self.connection.cloud.for_plan(self.view(&id).await, change.data_needs()).await;
         let required = Plan::new(&id, change, &view, &self.policy).unwrap().required_data();
-        let view = self
-            .connection
-            .with_required(view, RequiredData { workloads: WorkloadNeed::None, ..required })
-            .await;
+        let view = self.with_required(view, RequiredData { workloads: WorkloadNeed::None, ..required }).await;
         Plan::new(&id, change, &view, &self.policy).unwrap()
     }
 
@@ -217,7 +226,7 @@ impl Rig {
     }
 
     /// Returns the path and query of each request to a cluster's Kubernetes API.
-    pub fn requests_inside(&self) -> Vec<String> {
+    pub fn kubernetes_requests(&self) -> Vec<String> {
         let paths = self.requests().into_iter().map(|request| request["path"].as_str().unwrap().to_owned());
         paths.filter(|path| path.starts_with("/kubernetes/")).collect()
     }
@@ -231,7 +240,7 @@ impl Rig {
         self.simulator.writes()
     }
 
-    pub async fn first_write(&self) {
+    pub async fn wait_for_write(&self) {
         let written = async {
             while self.writes().is_empty() {
                 self.clock.pause().await
@@ -240,9 +249,9 @@ impl Rig {
         tokio::time::timeout(std::time::Duration::from_secs(30), written).await.expect("nothing was sent");
     }
 
-    pub fn polling(&self, depth: Depth) -> poll::Plan {
+    pub fn poll_options(&self, depth: PollDepth) -> poll::PollOptions {
         let (reader, scope) = (self.reader.clone(), Scope { all: true, ..Scope::default() });
-        poll::Plan {
+        poll::PollOptions {
             reader,
             scope,
             discovery: Default::default(),
@@ -253,18 +262,22 @@ impl Rig {
     }
 
     pub async fn snapshot(&self) -> Snapshot {
-        poll::read_once(self.polling(Depth::Everything)).await
+        poll::read_once(self.poll_options(PollDepth::Everything)).await
     }
 
     pub async fn resource(&self, id: &str) -> Resource {
-        poll::read_once(self.polling(Depth::Operations)).await.lookup(&id.parse().unwrap()).unwrap()
+        poll::read_once(self.poll_options(PollDepth::Operations)).await.lookup(&id.parse().unwrap()).unwrap()
+    }
+
+    async fn with_required(&self, view: ClusterView, required: RequiredData) -> ClusterView {
+        self.connection.read_required(vec![(view, required)]).await.remove(0)
     }
 
     pub async fn view(&self, id: &ResourceId) -> ClusterView {
         self.connection.view(&id.cluster).await.unwrap()
     }
 
-    pub async fn try_plan(&self, id: &str, change: &Change) -> Result<Plan, Misuse> {
+    pub async fn try_plan(&self, id: &str, change: &Change) -> Result<Plan, InvalidChange> {
         let id = self.resource(id).await.id();
         Plan::new(&id, change, &self.view(&id).await, &self.policy)
     }
@@ -274,24 +287,23 @@ impl Rig {
     }
 
     /// Returns a resource's id, and a fresh view of its cluster with the workloads.
-    pub async fn view_inside(&self, id: &str) -> (ResourceId, ClusterView) {
+    pub async fn view_with_workloads(&self, id: &str) -> (ResourceId, ClusterView) {
         let id = self.resource(id).await.id();
         let view = self
-            .connection
-            .with_required(self.view(&id).await, RequiredData::workloads(WorkloadNeed::ToPlan))
+            .with_required(self.view(&id).await, RequiredData::workloads(WorkloadNeed::ForPlanning))
             .await;
         (id, view)
     }
 
     /// Plans a change with the cluster's workloads.
-    pub async fn preflight(&self, id: &str, change: &Change) -> Plan {
-        let (id, view) = self.view_inside(id).await;
+    pub async fn plan_with_workloads(&self, id: &str, change: &Change) -> Plan {
+        let (id, view) = self.view_with_workloads(id).await;
         Plan::new(&id, change, &view, &self.policy).unwrap()
     }
 
     /// Returns the names of a pool's nodes, sorted by zone, and the names of those that are cordoned.
     pub async fn nodes(&self, pool: &str) -> (Vec<Name>, Vec<Name>) {
-        let (id, view) = self.view_inside(pool).await;
+        let (id, view) = self.view_with_workloads(pool).await;
         let mut nodes: Vec<_> = view.workloads().unwrap().nodes_of(id.name()).collect();
         nodes.sort_by_key(|node| (node.zone(), &node.name));
         let cordoned = nodes.iter().filter(|node| node.cordoned).map(|node| node.name.clone()).collect();
@@ -305,13 +317,19 @@ impl Rig {
     }
 }
 
-fn terms(records: Records, folder: &TempDir, policy: &Policy, clock: &Clock) -> Terms {
-    Terms {
+fn connection_options(
+    records: Records,
+    folder: &TempDir,
+    policy: &Policy,
+    clock: &Clock,
+) -> ConnectionConfig {
+    ConnectionConfig {
         policy: policy.clone(),
         checker: Checker::default(),
         records,
         routes: Default::default(),
         whole_fleet: Scope { all: true, ..Scope::default() },
+        scope: Scope { all: true, ..Scope::default() },
         discovery: Default::default(),
         clock: clock.clone(),
         cache_folder: Some(folder.path().join("cache")),
@@ -323,20 +341,20 @@ fn state(folder: &TempDir) -> std::path::PathBuf {
 }
 
 fn endpoints(simulator: &Simulator) -> Endpoints {
-    Endpoints::choose(Some(&simulator.url()), |_| None).unwrap()
+    Endpoints::resolve(Some(&simulator.url()), |_| None).unwrap()
 }
 
-fn halves(simulator: &Simulator) -> (Reader, Writer) {
-    let login = Login::token("sim-test", "tester");
-    gcp::connect(&endpoints(simulator), login, Duration::from_secs(60), gcp::Width(16))
+fn reader_and_writer(simulator: &Simulator) -> (Reader, Writer) {
+    let login = Login::from_token("sim-test", "tester");
+    gcp::connect(&endpoints(simulator), login, Duration::from_secs(60), gcp::Concurrency(16))
 }
 
 async fn executor(simulator: &Simulator, folder: &TempDir, policy: &Policy, clock: &Clock) -> Executor {
     let (journal, endpoint) =
-        (Journal::new(Depot::folder(&state(folder))), endpoints(simulator).container.into());
-    let (reader, writer) = halves(simulator);
-    let dialler = Dialler { reader, endpoints: endpoints(simulator), config: Default::default() };
-    Executor::new((dialler, writer), journal, policy.clone(), endpoint, clock.clone())
+        (Journal::new(StateStore::folder(&state(folder))), endpoints(simulator).container.into());
+    let (reader, writer) = reader_and_writer(simulator);
+    let connector = ClusterConnector { reader, endpoints: endpoints(simulator), config: Default::default() };
+    Executor::new((connector, writer), journal, policy.clone(), endpoint, clock.clone())
 }
 
 pub async fn demo_snapshot() -> Snapshot {
@@ -356,7 +374,7 @@ pub fn cluster(fields: Value) -> Value {
 }
 
 /// Builds an unschedulable Pod that requests 100m of CPU, and applies a merge patch to its spec.
-pub fn refused_pod(name: &str, patch: Value) -> Value {
+pub fn unschedulable_pod(name: &str, patch: Value) -> Value {
     let mut spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": "100m"}}}]});
     json_patch::merge(&mut spec, &patch);
     let verdict = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/15 nodes are available."});
@@ -370,7 +388,7 @@ pub fn refused_pod(name: &str, patch: Value) -> Value {
 pub fn running_pod(app: &str, node: &str, patch: Value) -> Value {
     static MADE: AtomicI64 = AtomicI64::new(0);
     let name = format!("{app}-{}", MADE.fetch_add(1, Relaxed));
-    let mut pod = refused_pod(&name, patch);
+    let mut pod = unschedulable_pod(&name, patch);
     let owner =
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": app, "uid": app, "controller": true});
     json_patch::merge(

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
 
 /// Returns true for control characters, line separators, and bidirectional marks that could make one name look like another.
-pub fn acts_on_terminal(c: char) -> bool {
+pub fn is_terminal_control(c: char) -> bool {
     let reorders =
         matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || reorders || matches!(c, '\u{2028}' | '\u{2029}')
@@ -14,7 +15,7 @@ pub fn acts_on_terminal(c: char) -> bool {
 /// Returns the text as one line with no control characters, so that text from the API or a file cannot control the terminal.
 pub fn printable(text: &str) -> String {
     let stand_in = |c: char| if c.is_whitespace() { ' ' } else { char::REPLACEMENT_CHARACTER };
-    text.chars().map(|c| if acts_on_terminal(c) { stand_in(c) } else { c }).collect()
+    text.chars().map(|c| if is_terminal_control(c) { stand_in(c) } else { c }).collect()
 }
 
 /// Returns one printable line of at most `most` characters. It cuts the middle, because a message usually ends with its cause.
@@ -34,7 +35,7 @@ pub fn excerpt(text: &str) -> String {
 }
 
 /// Shortens a message from a service or a library for inclusion in one of ours.
-pub fn hearsay(message: &str) -> String {
+pub fn external_message(message: &str) -> String {
     shortened(message.trim(), 600)
 }
 
@@ -54,7 +55,7 @@ pub fn money(amount: f64, currency: &str) -> String {
 }
 
 /// Formats a duration in a single unit: `45s`, `12m`, `3h`, `9d`.
-pub fn span(duration: SignedDuration) -> String {
+pub fn short_duration(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         s @ ..120 => format!("{s}s"),
         s @ ..7_200 => format!("{}m", s / 60),
@@ -64,7 +65,7 @@ pub fn span(duration: SignedDuration) -> String {
 }
 
 pub fn ago(then: Timestamp, now: Timestamp) -> String {
-    format!("{} ago", span(now.duration_since(then)))
+    format!("{} ago", short_duration(now.duration_since(then)))
 }
 
 /// Works like `ago`, but changes at most once a minute, so that an idle screen needs no redraw.
@@ -76,12 +77,12 @@ pub fn coarsely_ago(then: Timestamp, now: Timestamp) -> String {
     }
 }
 
-pub fn minute(at: Timestamp) -> String {
+pub fn utc_minute(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 /// Converts `RUNNING_WITH_ERROR` to `running with error`.
-pub fn words(name: &str) -> String {
+pub fn humanise(name: &str) -> String {
     name.to_lowercase().replace('_', " ")
 }
 
@@ -91,7 +92,7 @@ pub fn file_name(id: &str) -> String {
 }
 
 /// Lists at most three items: `a, b, c and 4 more`.
-pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+pub fn short_list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
     const NAMED: usize = 3;
     let more = items.len().saturating_sub(NAMED);
     let named = join(items.take(NAMED), ", ");
@@ -142,6 +143,39 @@ impl fmt::Display for Suggestion {
 
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     Suggestion::new(typed, candidates).to_string()
+}
+
+/// Detects terminal control characters that the serialisers leave unescaped: they escape only C0 controls.
+/// Newlines and tabs are excluded because the serialisers use them for layout.
+pub fn is_left_raw(c: char) -> bool {
+    is_terminal_control(c) && !matches!(c, '\n' | '\t')
+}
+
+/// Escapes the remaining control characters as `\uXXXX`. JSON and YAML both decode that, but only inside double quotes.
+pub fn escape_raw(text: String) -> String {
+    if (text.is_ascii() && !text.contains('\u{7f}')) || !text.contains(is_left_raw) {
+        return text;
+    }
+    let escaped = |c: char| if is_left_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escaped).collect()
+}
+
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(escape_raw(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// Parses a non-negative duration such as `90s`, `1h30m` or `2d`. Every duration in fleetglass is parsed here.
+pub fn parse_duration(text: &str) -> Option<SignedDuration> {
+    let span: jiff::Span = text.parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+        .ok()
+        .filter(|duration| !duration.is_negative())
+}
+
+/// Parses a duration that a user has typed, in whole seconds.
+pub fn parse_seconds(text: &str) -> Result<u64, &'static str> {
+    let duration = parse_duration(text).ok_or("expected a length such as 90s, 30m, 24h or 7d")?;
+    Ok(duration.as_secs().unsigned_abs())
 }
 
 #[cfg(test)]

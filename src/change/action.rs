@@ -3,37 +3,37 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::fleet::workloads::{Allowance, Name, Strength};
-use crate::gcp::{Request, VmDeletion};
-use crate::kubernetes::Hands;
+use crate::fleet::workloads::{BudgetRule, Name, ReadyReplicas};
+use crate::gcp::{VmDeletion, WriteRequest};
+use crate::kubernetes::ClusterWriter;
 
 /// Describes the write that a step makes to the GKE, Compute or Kubernetes API.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Gke(Request),
+    Gke(WriteRequest),
     DeleteVm(VmDeletion),
     /// Sends one request for each node.
     Cordon {
         nodes: Vec<Name>,
         is_cordoned: bool,
     },
-    Drain(DrainOrder),
+    Drain(DrainAction),
     SetBudget {
         namespace: Name,
         name: Name,
-        allowance: Allowance,
+        rule: BudgetRule,
     },
 }
 
 /// Holds what the executor needs to carry out a drain.
 #[derive(Clone, Debug, PartialEq)]
-pub struct DrainOrder {
+pub struct DrainAction {
     pub nodes: Vec<Name>,
     /// The subset of `nodes` that is not cordoned yet.
     pub to_cordon: Vec<Name>,
     pub give_up_after: Option<SignedDuration>,
     /// While a workload has fewer Ready Pods than recorded here, the drain neither starts another node nor finishes.
-    pub strengths: Vec<Strength>,
+    pub ready_replicas: Vec<ReadyReplicas>,
 }
 
 /// These methods describe the HTTP request. For an action of many requests, placeholders such as `NODE` stand for the parts that vary.
@@ -51,10 +51,10 @@ impl Action {
             Self::Gke(request) => request.path(),
             Self::DeleteVm(deletion) => deletion.path(),
             Self::Cordon { nodes, .. } => {
-                Hands::node_path(if let [only] = &nodes[..] { only } else { "NODE" })
+                ClusterWriter::node_path(if let [only] = &nodes[..] { only } else { "NODE" })
             }
-            Self::Drain(_) => Hands::eviction_path("NAMESPACE", "POD"),
-            Self::SetBudget { namespace, name, .. } => Hands::budget_path(namespace, name),
+            Self::Drain(_) => ClusterWriter::eviction_path("NAMESPACE", "POD"),
+            Self::SetBudget { namespace, name, .. } => ClusterWriter::budget_path(namespace, name),
         }
     }
 
@@ -62,9 +62,9 @@ impl Action {
         match self {
             Self::Gke(request) => request.body.clone(),
             Self::DeleteVm(deletion) => deletion.body(),
-            Self::Cordon { is_cordoned, .. } => Hands::cordon_patch(*is_cordoned),
-            Self::Drain(_) => Hands::eviction("POD", "UID"),
-            Self::SetBudget { allowance, .. } => Hands::budget_patch(*allowance),
+            Self::Cordon { is_cordoned, .. } => ClusterWriter::cordon_patch(*is_cordoned),
+            Self::Drain(_) => ClusterWriter::eviction("POD", "UID"),
+            Self::SetBudget { rule, .. } => ClusterWriter::budget_patch(*rule),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::fleet::{Problem, ProjectId, Scope};
 
 /// Holds the parts of the config's contexts that limit which projects may be changed.
 #[derive(Clone, Debug, Default)]
-pub struct Boundary {
+pub struct ProjectBoundary {
     /// The active context's projects or, with no context, those at the top of the config.
     pub own: ContextProjects,
     /// The other contexts that are read-only, or keep their journal elsewhere.
@@ -19,14 +19,14 @@ pub struct Boundary {
 pub struct ContextProjects {
     pub name: Option<String>,
     pub scope: Scope,
-    pub discovered: Arc<OnceLock<Discovered>>,
+    pub discovered: Arc<OnceLock<DiscoveredProjects>>,
 }
 
 /// Holds the projects found under a context's folders and organizations, and the error if the list is incomplete.
 #[derive(Clone, Debug, Default)]
-pub struct Discovered {
+pub struct DiscoveredProjects {
     pub projects: Vec<ProjectId>,
-    pub gap: Option<Problem>,
+    pub error: Option<Problem>,
 }
 
 /// Explains why a context's projects must not be changed from outside that context.
@@ -61,12 +61,12 @@ impl ContextProjects {
         match self.discovered.get() {
             None => Membership::NotListedYet,
             Some(found) if found.projects.contains(project) => Membership::In,
-            Some(found) => found.gap.as_ref().map_or(Membership::Out, Membership::Unknown),
+            Some(found) => found.error.as_ref().map_or(Membership::Out, Membership::Unknown),
         }
     }
 }
 
-impl Boundary {
+impl ProjectBoundary {
     fn is_confined(&self) -> bool {
         self.own.name.is_some() && !self.own.scope.is_empty() && !self.own.scope.all
     }
@@ -94,14 +94,14 @@ impl Boundary {
         let unknown = |context: &ContextProjects, problem: Option<&Problem>| {
             let why = problem.map(|problem| format!(" {}", problem.message)).unwrap_or_default();
             let reason = format!("Whether the context {} has {project} is not known.{why}", name(context));
-            Guard::Context.says(reason, "Use a context that names the project under projects.")
+            Guard::Context.verdict(reason, "Use a context that names the project under projects.")
         };
         match self.own.membership(project) {
             Membership::In => return None,
             _ if !self.is_confined() => {}
             Membership::Out => {
                 let reason = format!("{project} is not a project of the context {}.", name(&self.own));
-                return Some(Guard::Context.says(reason, REMEDY));
+                return Some(Guard::Context.verdict(reason, REMEDY));
             }
             Membership::NotListedYet => return Some(unknown(&self.own, None)),
             Membership::Unknown(problem) => return Some(unknown(&self.own, Some(problem))),
@@ -111,7 +111,7 @@ impl Boundary {
             Membership::In => {
                 let reason =
                     format!("{project} belongs to the context {}, which {restriction}.", name(context));
-                Some(Guard::Context.says(reason, REMEDY))
+                Some(Guard::Context.verdict(reason, REMEDY))
             }
             Membership::NotListedYet => Some(unknown(context, None)),
             Membership::Unknown(problem) => Some(unknown(context, Some(problem))),

@@ -1,8 +1,8 @@
 //! This module estimates how a plan changes the cost of its pool or cluster.
 
 use super::Step;
-use super::step::Effect;
-use crate::fleet::cloud::NoPrice;
+use super::effect::Effect;
+use crate::fleet::cloud::CostError;
 use crate::fleet::{ClusterView, Observed, Pool, ResourceId};
 
 /// Holds the monthly cost before and after a plan.
@@ -17,12 +17,12 @@ pub struct Cost {
 
 impl Cost {
     /// Returns `None` if prices were not requested.
-    pub(super) fn of(
+    pub(super) fn for_steps(
         target: &ResourceId,
         start: &ClusterView,
         steps: &[Step],
-    ) -> Option<Result<Self, NoPrice>> {
-        let last = steps.last().filter(|_| !matches!(start.cloud().prices(), Observed::NotAsked))?;
+    ) -> Option<Result<Self, CostError>> {
+        let last = steps.last().filter(|_| !matches!(start.cloud().prices(), Observed::NotRequested))?;
         Some(Self::estimate(target, start, last, steps.iter().any(|step| step.effect == Effect::Limits)))
     }
 
@@ -31,18 +31,18 @@ impl Cost {
         start: &ClusterView,
         last: &Step,
         sets_limits: bool,
-    ) -> Result<Self, NoPrice> {
+    ) -> Result<Self, CostError> {
         let currency = start.cloud().prices().fresh("The prices")?.currency.clone();
-        let pools = last.pools(target, &start.cluster);
+        let pools = last.pool_before_and_after(target, &start.cluster);
         let [before, after] = match pools {
             [None, None] => {
-                [start.clone(), afterwards(start, last)].map(|view| view.cost_of_cluster(start.read_at()))
+                [start.clone(), view_after(start, last)].map(|view| view.cost_of_cluster(start.read_at()))
             }
             _ => pools.map(|pool| pool.map_or(Ok(0.0), |pool| start.cost_of_pool(pool))),
         };
         let at_most = |pool: Option<&Pool>| {
             let pool = pool.filter(|_| sets_limits)?;
-            let most = pool.limits().map(|limits| limits.total(pool.zone_count()).1);
+            let most = pool.autoscaling_limits().map(|limits| limits.total(pool.zone_count()).1);
             start.cost_of_nodes(pool, most.or(pool.size.total())).ok()
         };
         Ok(Self {
@@ -54,7 +54,7 @@ impl Cost {
     }
 }
 
-fn afterwards(start: &ClusterView, last: &Step) -> ClusterView {
+fn view_after(start: &ClusterView, last: &Step) -> ClusterView {
     let minor = |view: &ClusterView| view.cluster.version.map(|version| version.minor());
     let end = start.with_cluster(last.after.clone());
     if minor(&end) == minor(start) { end } else { end.without_upgrade_info() }

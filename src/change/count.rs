@@ -33,7 +33,7 @@ pub enum Amount {
 /// Reports that text is neither a number nor a difference.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("expected a number such as 6, or a difference such as +3, -2 or +50%")]
-pub struct NotAnAmount;
+pub struct ParseAmountError;
 
 impl Delta {
     /// Rounds fractions up, so that growth always adds something and a shrink never removes too much.
@@ -68,9 +68,9 @@ impl Amount {
 }
 
 impl FromStr for Amount {
-    type Err = NotAnAmount;
+    type Err = ParseAmountError;
 
-    fn from_str(typed: &str) -> Result<Self, NotAnAmount> {
+    fn from_str(typed: &str) -> Result<Self, ParseAmountError> {
         let typed = typed.trim();
         let amount = if !typed.starts_with(['+', '-']) {
             typed.parse().map(Self::Exactly)
@@ -79,7 +79,7 @@ impl FromStr for Amount {
         } else {
             typed.parse().map(Delta::Units).map(Self::By)
         };
-        amount.map_err(|_| NotAnAmount)
+        amount.map_err(|_| ParseAmountError)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::draft::own_document;
+use super::sandbox::without_sandbox_keys;
 use crate::fleet::maintenance::Exclusion;
 use crate::fleet::{Cluster, ResourceId, catalogue};
 use crate::text;
@@ -12,7 +12,7 @@ pub(super) const SOAKING: &str = "NODE_POOL_SOAKING";
 /// Describes one condition that should hold once a step has succeeded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Expect {
+pub enum Expectation {
     Setting { path: String, value: String },
     PerZone(u32),
     Pool { name: String, exists: bool },
@@ -21,12 +21,12 @@ pub enum Expect {
     NoGreenPool,
 }
 
-impl Expect {
+impl Expectation {
     pub fn is_about_field(&self, field: &str) -> bool {
         matches!(self, Self::Setting { path, .. } if path == field)
     }
 
-    pub fn is_about_same(&self, other: &Self) -> bool {
+    pub fn has_same_subject(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Setting { path: own, .. }, Self::Setting { path: others, .. })
             | (Self::Pool { name: own, .. }, Self::Pool { name: others, .. })
@@ -36,7 +36,7 @@ impl Expect {
     }
 
     /// Describes how the cluster fails this condition, or returns `None` if the condition holds.
-    pub fn unmet(&self, cluster: &Cluster, target: &ResourceId) -> Option<String> {
+    pub fn mismatch(&self, cluster: &Cluster, target: &ResourceId) -> Option<String> {
         let presence = |what: &str, name: &str, wanted: bool, found: bool| {
             (found != wanted)
                 .then(|| format!("the {what} {name} is {}", if found { "still there" } else { "not there" }))
@@ -54,12 +54,12 @@ impl Expect {
             (Self::Setting { path, value }, _) => {
                 let setting =
                     catalogue::find(if pool.is_some() { catalogue::POOL } else { catalogue::CLUSTER }, path)?;
-                let actual =
-                    setting.read(&own_document(pool.map_or(&cluster.document, |pool| &pool.document)));
-                (!setting.kind.same(&actual, value))
+                let actual = setting
+                    .read(&without_sandbox_keys(pool.map_or(&cluster.document, |pool| &pool.document)));
+                (!setting.kind.values_equal(&actual, value))
                     .then(|| format!("{path} reads {actual:?}, not {value:?}"))
             }
-            (Self::PerZone(count), Some(pool)) => match pool.per_zone() {
+            (Self::PerZone(count), Some(pool)) => match pool.size_per_zone() {
                 Some(zones) => (zones.iter().any(|(_, size)| size != count)).then(|| {
                     format!(
                         "its zones have {} nodes, not {count} each",
@@ -74,7 +74,7 @@ impl Expect {
                 (pool.blue_green_phase() == Some(SOAKING)).then(|| "it is still soaking".into())
             }
             (Self::NoGreenPool, Some(pool)) => {
-                pool.blue_green_phase().map(|phase| format!("it is still {}", text::words(phase)))
+                pool.blue_green_phase().map(|phase| format!("it is still {}", text::humanise(phase)))
             }
             (_, None) => None,
         }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::cordons::Cordons;
-use super::expect::Expect;
-use super::journal::{Event, FORMAT, Intent, Line};
+use super::cordons::CordonOwnership;
+use super::expect::Expectation;
+use super::journal::{Event, FORMAT, Intent, Journal, JournalError, LOG, Line, Trace};
+use super::leftover::{Leftover, LeftoverKind};
 use super::step::Undo;
 use super::{Change, ChangeId, Guard, Outcome, OutcomeKind};
-use crate::checks::{Leftover, LeftoverKind};
 use crate::fleet::{ClusterView, OperationId, ResourceId};
 
 /// Combines the journal lines of one attempted step.
@@ -41,6 +41,7 @@ impl Entry {
         let Undo::By { change: Change::SetBudget(budget, _), .. } = &self.intent.undo else { return None };
         Some((budget, &self.intent.edits.first()?.after))
     }
+
     fn ended_as(&self, kind: OutcomeKind) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.kind == kind)
     }
@@ -50,12 +51,12 @@ impl Entry {
     }
 
     pub fn may_have_added_a_pool(&self) -> bool {
-        let is_addition = |expect: &Expect| matches!(expect, Expect::Pool { exists: true, .. });
+        let is_addition = |expect: &Expectation| matches!(expect, Expectation::Pool { exists: true, .. });
         self.may_have_applied() && self.intent.expect.iter().any(is_addition)
     }
 
     /// Returns the text that a filter searches.
-    pub fn words(&self) -> String {
+    pub fn search_text(&self) -> String {
         let Intent { user, what, reason, .. } = &self.intent;
         format!("{} {user} {what} {} {}", self.id, self.state(), crate::text::join(reason, ""))
     }
@@ -84,6 +85,16 @@ fn read_line(bytes: &[u8]) -> Option<Line> {
     match serde_json::from_slice::<Line>(bytes) {
         Ok(line) if line.version == FORMAT.version() => Some(line),
         _ => FORMAT.read(serde_json::from_slice(bytes).ok()?).ok(),
+    }
+}
+
+impl Journal {
+    pub fn read(&self) -> Result<History, JournalError> {
+        let bytes = self
+            .store()
+            .read_log(LOG)
+            .map_err(|source| JournalError::Unreadable { path: self.path(), source })?;
+        Ok(History::parse(&bytes))
     }
 }
 
@@ -143,18 +154,18 @@ impl History {
     }
 
     /// Returns the steps of every attempt to undo a change.
-    fn undoing<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
+    fn undo_steps<'a>(&'a self, id: &'a ChangeId) -> impl Iterator<Item = &'a Entry> {
         self.entries.iter().filter(move |entry| entry.intent.undoes.as_ref() == Some(id))
     }
 
     /// Steps run in order, so an undo is complete once its last step has succeeded.
     pub fn is_undone(&self, id: &ChangeId) -> bool {
-        self.undoing(id)
+        self.undo_steps(id)
             .any(|entry| entry.step == entry.intent.steps && entry.ended_as(OutcomeKind::Succeeded))
     }
 
     /// Returns true if the step may have been applied on `endpoint`, and its change is neither undone nor itself an undo.
-    fn stands(&self, entry: &Entry, endpoint: &str) -> bool {
+    fn is_in_effect(&self, entry: &Entry, endpoint: &str) -> bool {
         entry.intent.endpoint == endpoint
             && entry.intent.undoes.is_none()
             && entry.may_have_applied()
@@ -165,7 +176,7 @@ impl History {
     pub fn loosened_budgets(&self, endpoint: &str) -> Vec<Leftover> {
         let mut latest = BTreeMap::new();
         for entry in &self.entries {
-            if let Some((budget, rule)) = entry.budget_rule().filter(|_| self.stands(entry, endpoint)) {
+            if let Some((budget, rule)) = entry.budget_rule().filter(|_| self.is_in_effect(entry, endpoint)) {
                 latest.insert((&entry.intent.resource, budget), (entry, rule));
             }
         }
@@ -175,7 +186,7 @@ impl History {
                 resource: resource.clone(),
                 kind: LeftoverKind::LoosenedBudget { budget: budget.into(), rule: rule.into() },
                 left_by: format!("change {}", entry.id),
-                command: entry.id.undo_command(),
+                restore_command: entry.id.undo_command(),
             };
         latest.into_iter().map(leftover).collect()
     }
@@ -188,56 +199,62 @@ impl History {
         me: &Author,
         endpoint: &str,
         restored: &[ChangeId],
-    ) -> Result<(ResourceId, Change), NoUndo> {
+    ) -> Result<(ResourceId, Change), UndoError> {
         let named = match id {
-            Some(id) => {
-                self.entries.iter().find(|entry| entry.id.as_str() == id).ok_or(NoUndo::Unknown(id.into()))?
-            }
+            Some(id) => self
+                .entries
+                .iter()
+                .find(|entry| entry.id.as_str() == id)
+                .ok_or(UndoError::Unknown(id.into()))?,
             None => {
                 let is_mine = |entry: &&Entry| {
-                    entry.author() == *me && self.stands(entry, endpoint) && !restored.contains(&entry.id)
+                    entry.author() == *me
+                        && self.is_in_effect(entry, endpoint)
+                        && !restored.contains(&entry.id)
                 };
-                self.entries.iter().rfind(is_mine).ok_or(NoUndo::NoChange)?
+                self.entries.iter().rfind(is_mine).ok_or(UndoError::NoChange)?
             }
         };
         let id = &named.id;
         if named.intent.endpoint != endpoint {
             let (made_on, here) = (named.intent.endpoint.clone(), endpoint.to_owned());
-            return Err(NoUndo::Elsewhere { id: id.clone(), made_on, here });
+            return Err(UndoError::OtherEndpoint { id: id.clone(), made_on, here });
         }
-        if let Some(open) = self.steps_of(id).chain(self.undoing(id)).find(|step| step.outcome.is_none()) {
-            return Err(NoUndo::NotEnded(open.id.clone()));
+        if let Some(open) = self.steps_of(id).chain(self.undo_steps(id)).find(|step| step.outcome.is_none()) {
+            return Err(UndoError::NotEnded(open.id.clone()));
         }
         let succeeded = self.steps_of(id).filter(|step| step.ended_as(OutcomeKind::Succeeded));
-        let tried: Vec<&Entry> = self.undoing(id).filter(|step| step.may_have_applied()).collect();
+        let tried: Vec<&Entry> = self.undo_steps(id).filter(|step| step.may_have_applied()).collect();
         // An earlier undo may have unset a setting that has no fixed default. It can now have any value, so it isn't checked.
-        let is_past_checking = |left: &Expect| {
+        let is_past_checking = |left: &Expectation| {
             let edits = |step: &&Entry| step.intent.edits.iter().any(|edit| left.is_about_field(&edit.field));
-            let checks = |step: &&Entry| step.intent.expect.iter().any(|tried| tried.is_about_same(left));
+            let checks = |step: &&Entry| step.intent.expect.iter().any(|tried| tried.has_same_subject(left));
             tried.iter().any(edits) && !tried.iter().any(checks)
         };
         let left =
             succeeded.flat_map(|step| step.intent.expect.clone()).filter(|left| !is_past_checking(left));
-        let undoing = Undoing {
-            of: id.clone(),
+        let undoing = UndoContext {
+            change_id: id.clone(),
             author: named.author(),
             at: named.at,
             cordons: self.cordons_of(id),
             budget_rule: named.budget_rule().map(|(budget, rule)| (budget.into(), rule.into())),
             resource: named.intent.resource.clone(),
-            left: left.collect(),
-            tried: tried.iter().flat_map(|step| step.intent.expect.clone()).collect(),
+            left_state: left.collect(),
+            attempted_state: tried.iter().flat_map(|step| step.intent.expect.clone()).collect(),
             is_retry: !tried.is_empty() && !self.is_undone(id),
         };
         let (resource, inverse) = self.inverse(id)?;
-        Ok((resource, Change::Undo { undoing: undoing.into(), inverse: Box::new(inverse) }))
+        Ok((resource, Change::Undo { context: undoing.into(), inverse: Box::new(inverse) }))
     }
 
-    fn inverse(&self, id: &ChangeId) -> Result<(ResourceId, Change), NoUndo> {
+    fn inverse(&self, id: &ChangeId) -> Result<(ResourceId, Change), UndoError> {
         let mut inverse = None;
         for step in self.steps_of(id).filter(|step| step.may_have_applied()) {
             inverse = Some(match (inverse, step.intent.undo.clone()) {
-                (_, Undo::Impossible(reason)) => return Err(NoUndo::Impossible { id: id.clone(), reason }),
+                (_, Undo::Impossible(reason)) => {
+                    return Err(UndoError::Impossible { id: id.clone(), reason });
+                }
                 // The inverses of `Set` steps are merged. Otherwise the last inverse, which recreates a pool, covers the earlier steps.
                 (Some((_, Change::Set(earlier))), Undo::By { resource, change: Change::Set(later) }) => {
                     (resource, Change::Set([earlier, later].concat()))
@@ -245,13 +262,28 @@ impl History {
                 (_, Undo::By { resource, change }) => (resource, change),
             });
         }
-        inverse.ok_or_else(|| NoUndo::NeverApplied(id.clone()))
+        inverse.ok_or_else(|| UndoError::NeverApplied(id.clone()))
+    }
+
+    pub fn cordons_of(&self, id: &ChangeId) -> CordonOwnership {
+        let last = self.entries.iter().rposition(|entry| entry.id == *id);
+        let (so_far, later) = self.entries.split_at(last.map_or(self.entries.len(), |last| last + 1));
+        let author = last.map(|last| self.entries[last].author());
+        let of_others = later.iter().filter(|entry| {
+            Some(entry.author()) != author && entry.may_have_applied() && !self.is_undone(&entry.id)
+        });
+        let in_cluster = so_far.iter().filter(|entry| matches!(entry.intent.trace, Trace::InCluster));
+        CordonOwnership {
+            managers: in_cluster.map(|entry| entry.id.field_manager()).collect(),
+            taken_over: of_others.flat_map(|entry| entry.intent.drains.clone()).collect(),
+            is_undone: self.is_undone(id),
+        }
     }
 }
 
 /// Explains why a change can't be undone.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum NoUndo {
+pub enum UndoError {
     #[error(
         "The journal holds no change of yours to undo. To undo someone else's, give its id from `fleetglass history`."
     )]
@@ -259,7 +291,7 @@ pub enum NoUndo {
     #[error("The journal has no change {0}. `fleetglass history` lists them.")]
     Unknown(String),
     #[error("Change {id} was made on {made_on}, not on {here}.")]
-    Elsewhere { id: ChangeId, made_on: String, here: String },
+    OtherEndpoint { id: ChangeId, made_on: String, here: String },
     #[error("Change {0} has not ended yet. `fleetglass wait` follows it.")]
     NotEnded(ChangeId),
     #[error("Change {id} can't be undone. {reason}")]
@@ -270,35 +302,35 @@ pub enum NoUndo {
 
 /// Holds what the journal knows about a change that is being undone.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Undoing {
-    pub of: ChangeId,
+pub struct UndoContext {
+    pub change_id: ChangeId,
     pub author: Author,
     pub at: Timestamp,
-    pub(super) cordons: Cordons,
+    pub(super) cordons: CordonOwnership,
     /// The id of the PDB that the change edited, and the rule that it set.
     budget_rule: Option<(String, String)>,
     resource: ResourceId,
     /// The state that the change's successful steps left behind.
-    left: Vec<Expect>,
+    left_state: Vec<Expectation>,
     /// The state that earlier undo attempts tried to reach.
-    tried: Vec<Expect>,
+    attempted_state: Vec<Expectation>,
     /// An earlier undo attempt may have been partly applied.
     pub is_retry: bool,
 }
 
-impl Undoing {
+impl UndoContext {
     /// Describes what someone else has changed since, ignoring anything that an earlier undo attempt reverted.
-    pub(super) fn disturbance(&self, view: &ClusterView) -> Option<String> {
+    pub(super) fn conflicting_change(&self, view: &ClusterView) -> Option<String> {
         if let Some((id, rule)) = &self.budget_rule {
             let budget =
                 view.workloads()?.budgets.as_ref().current()?.iter().find(|budget| budget.id() == *id)?;
-            let now = crate::text::join(budget.allowance, "");
+            let now = crate::text::join(budget.rule, "");
             return (!budget.has_rule(rule)).then(|| format!("the budget {id} has {now}, not {rule}"));
         }
-        let unmet = |expect: &Expect| expect.unmet(&view.cluster, &self.resource);
-        let is_put_back = |left: &Expect| {
-            self.tried.iter().any(|tried| tried.is_about_same(left) && unmet(tried).is_none())
+        let unmet = |expect: &Expectation| expect.mismatch(&view.cluster, &self.resource);
+        let is_put_back = |left: &Expectation| {
+            self.attempted_state.iter().any(|tried| tried.has_same_subject(left) && unmet(tried).is_none())
         };
-        self.left.iter().filter(|left| !is_put_back(left)).find_map(unmet)
+        self.left_state.iter().filter(|left| !is_put_back(left)).find_map(unmet)
     }
 }

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::expect::Expect;
+use super::expect::Expectation;
 use super::step::Undo;
-use super::{Edit, Guard, History, Reason};
-use crate::depot::{Depot, Lock};
+use super::{Edit, Guard, Reason};
 use crate::files::Format;
 use crate::fleet::workloads::Name;
 use crate::fleet::{Cause, ClusterId, OperationId, OperationKind, ResourceId};
+use crate::storage::{Lock, StateStore};
 
 pub(super) const FORMAT: Format = Format { key: "version", migrations: &[] };
 
@@ -95,7 +95,7 @@ pub struct Intent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
     pub(super) trace: Trace,
-    pub(super) expect: Vec<Expect>,
+    pub(super) expect: Vec<Expectation>,
     pub(super) undo: Undo,
 }
 
@@ -115,7 +115,7 @@ pub(super) enum Trace {
     Resource,
     /// This process does the work through the Kubernetes API, so the work stops if the process does.
     #[serde(rename = "inside")]
-    Inside,
+    InCluster,
     /// The named VM leaves the pool's instance groups.
     VmDeletion(String),
 }
@@ -155,7 +155,7 @@ pub struct Outcome {
 }
 
 impl OutcomeKind {
-    pub(super) fn because(self, detail: impl ToString) -> Outcome {
+    pub(super) fn with_detail(self, detail: impl ToString) -> Outcome {
         Outcome { kind: self, detail: detail.to_string(), cause: None }
     }
 }
@@ -166,50 +166,42 @@ pub enum JournalError {
     #[error("Can't read the journal {}: {source}.", path.display())]
     Unreadable { path: PathBuf, source: io::Error },
     #[error("Can't follow change {id}: {source}.")]
-    Unclaimable { id: ChangeId, source: io::Error },
+    ClaimFailed { id: ChangeId, source: io::Error },
 }
 
-const LOG: &str = "journal";
+pub(super) const LOG: &str = "journal";
 
 /// Appends to and reads the log of changes. Its I/O is blocking.
 #[derive(Clone, Debug)]
 pub struct Journal {
-    depot: Depot,
+    store: StateStore,
 }
 
 impl Journal {
-    pub fn new(depot: Depot) -> Self {
-        Self { depot }
+    pub fn new(store: StateStore) -> Self {
+        Self { store }
     }
 
-    pub fn depot(&self) -> &Depot {
-        &self.depot
+    pub fn store(&self) -> &StateStore {
+        &self.store
     }
 
     pub fn path(&self) -> PathBuf {
-        self.depot.log_path(LOG)
+        self.store.log_path(LOG)
     }
 
     /// Returns once the line is stored.
     pub(super) fn append(&self, line: &Line) -> io::Result<()> {
-        self.depot.append(LOG, &serde_json::to_string(line)?)
-    }
-
-    pub fn read(&self) -> Result<History, JournalError> {
-        let bytes = self
-            .depot
-            .read_log(LOG)
-            .map_err(|source| JournalError::Unreadable { path: self.path(), source })?;
-        Ok(History::parse(&bytes))
+        self.store.append(LOG, &serde_json::to_string(line)?)
     }
 
     /// Takes the lock that is held from the last read of a cluster until the request is answered. Returns `None` if it is taken.
-    pub(super) fn right_to_send(&self, cluster: &ClusterId) -> io::Result<Option<Lock>> {
-        self.depot.try_lock(&format!("sending/{}", cluster.file_name()))
+    pub(super) fn try_send_lock(&self, cluster: &ClusterId) -> io::Result<Option<Lock>> {
+        self.store.try_lock(&format!("sending/{}", cluster.file_name()))
     }
 
     /// Takes the lock that is held while following a change. Returns `None` if a running process holds it.
     pub(super) fn claim(&self, id: &ChangeId) -> io::Result<Option<Lock>> {
-        self.depot.try_passing_lock(&format!("following/{}", id.file_name()))
+        self.store.try_temporary_lock(&format!("following/{}", id.file_name()))
     }
 }

@@ -3,21 +3,25 @@
 
 mod action;
 mod boundary;
+mod capacity;
 mod cordons;
 mod cost;
 mod count;
 mod draft;
+mod effect;
 mod executor;
 mod expect;
 mod guards;
 mod history;
 mod journal;
+mod leftover;
 mod plan;
 mod preflight;
 mod reason;
 mod required;
-mod room;
+mod sandbox;
 mod step;
+mod template;
 mod verdict;
 
 use std::fmt;
@@ -27,26 +31,29 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use action::Action;
-pub use boundary::{Boundary, ContextProjects, Discovered, Restriction};
+pub use boundary::{ContextProjects, DiscoveredProjects, ProjectBoundary, Restriction};
+pub use capacity::CapacityNeeds;
 pub use cost::Cost;
 pub use count::{Amount, Count, Delta};
-pub use draft::{Misuse, own_document};
-pub use executor::{Executor, Orphan, Phase, Progress, Report, user_and_host};
+pub use draft::InvalidChange;
+pub use executor::{Executor, Orphan, Phase, Progress, ProgressCallback};
 pub use guards::Policy;
-pub use history::{Author, Entry, History, NoUndo, Undoing};
+pub use history::{Author, Entry, History, UndoContext, UndoError};
 pub use journal::{ChangeId, Journal, JournalError, Outcome, OutcomeKind};
+pub use leftover::{Leftover, LeftoverKind};
 pub use plan::{Confirmed, Plan};
-pub use reason::{NotAReason, Reason};
-pub use required::{RequiredData, WorkloadAccess, WorkloadNeed};
-pub use room::Room;
+pub use reason::{ParseReasonError, Reason};
+pub use required::{RequiredData, WorkloadAccess, WorkloadNeed, read_required};
+pub use sandbox::without_sandbox_keys;
 pub use step::{Edit, Step};
+pub use template::{NodeAction, Template, Workaround};
 pub use verdict::{Guard, Level, Objections, Risk, Verdict};
 
 use crate::drift::Restore;
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::workloads::{Allowance, Name, Strength};
+use crate::fleet::workloads::{BudgetRule, Name, ReadyReplicas};
 use crate::fleet::{VersionPrefix, catalogue};
-use crate::poll::cloud::Wants;
+use crate::poll::cloud::DataNeeds;
 
 /// Describes what the user wants done to a cluster or pool.
 /// The journal stores changes for undo, so the serialised form is part of its format.
@@ -83,17 +90,17 @@ pub enum Change {
     Uncordon(Vec<Name>),
     /// Undoes a cordon or drain. Unlike `Uncordon`, it skips nodes that no longer exist.
     Release(Vec<Name>),
-    Drain(Draining),
+    Drain(DrainSpec),
     /// Drains the nodes, and deletes their VMs.
-    RemoveNodes(Draining),
+    RemoveNodes(DrainSpec),
     /// Deletes the VM of a drained node.
     DeleteVm(Name),
     /// Sets `minAvailable` or `maxUnavailable` on the PodDisruptionBudget named `NAMESPACE/NAME`.
-    SetBudget(String, Allowance),
+    SetBudget(String, BudgetRule),
     /// Applies the inverse of a journalled change. This variant is never stored.
     #[serde(skip)]
     Undo {
-        undoing: Box<Undoing>,
+        context: Box<UndoContext>,
         inverse: Box<Change>,
     },
 }
@@ -101,14 +108,14 @@ pub enum Change {
 /// Describes a drain: which nodes to empty, and what to carry over from earlier attempts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Draining {
+pub struct DrainSpec {
     /// An empty list means all of the pool's nodes.
     pub nodes: Vec<Name>,
     /// `nodes` is the list that the user reviewed: nodes that have since gone are skipped, and no others are added.
     pub is_pinned: bool,
     /// The nodes that this drain has cordoned, in any attempt.
     #[serde(rename = "ours")]
-    pub ours: Vec<Name>,
+    pub cordoned_nodes: Vec<Name>,
     pub give_up_seconds: Option<u64>,
     /// The drain is part of a pool replacement, so it empties whichever nodes the pool has when it runs.
     #[serde(rename = "awaits_ready")]
@@ -118,35 +125,65 @@ pub struct Draining {
     pub is_removal: bool,
     /// Each evicted workload's Ready Pod count before the first attempt. The drain waits for these counts to recover.
     #[serde(rename = "strengths")]
-    pub strengths: Vec<Strength>,
+    pub ready_replicas: Vec<ReadyReplicas>,
 }
 
 impl Change {
-    /// Returns the optional data needed to plan this change.
-    pub fn wants(&self) -> Wants {
-        let sets = |edits: &[Assignment], paths: &[&str]| {
-            let mut settings = edits.iter().filter_map(|edit| catalogue::find(catalogue::POOL, &edit.path));
-            settings.any(|setting| paths.contains(&setting.path))
-        };
-        let usual = Wants { prices: true, ..Wants::default() };
+    /// Describes each kind of change. A new kind needs its line here, and its draft in `draft::step`.
+    fn describe(&self) -> (&'static str, Api) {
         match self {
-            Self::Undo { inverse, .. } => inverse.wants(),
-            Self::Set(edits) | Self::CopyPool { edits, .. } => {
-                Wants { offers: sets(edits, &[catalogue::MACHINE, catalogue::ZONES]), ..usual }
-            }
-            _ => usual,
+            Self::Resize(_) => ("Resize", Api::Gke),
+            Self::Upgrade(_) => ("Upgrade", Api::Gke),
+            Self::Set(_) => ("Change settings", Api::Gke),
+            Self::ClosePort => ("Close the read-only port", Api::Gke),
+            Self::AddExclusion(_) => ("Add a maintenance exclusion", Api::Gke),
+            Self::RemoveExclusion(_) => ("Remove a maintenance exclusion", Api::Gke),
+            Self::CopyPool { .. } => ("Add a copy of the pool", Api::Gke),
+            Self::RestorePool(_) => ("Create the pool again", Api::Gke),
+            Self::DeletePool | Self::RetirePool => ("Delete the pool", Api::Gke),
+            Self::CancelUpgrade => ("Cancel the upgrade", Api::Gke),
+            Self::ResumeUpgrade => ("Resume the upgrade", Api::Gke),
+            Self::RollBack { .. } => ("Roll the upgrade back", Api::Gke),
+            Self::EndSoak => ("End the blue-green soak", Api::Gke),
+            Self::Cordon(_) => ("Cordon", Api::Kubernetes),
+            Self::Uncordon(_) | Self::Release(_) => ("Uncordon", Api::Kubernetes),
+            Self::Drain(_) => ("Drain", Api::Kubernetes),
+            Self::RemoveNodes(_) | Self::DeleteVm(_) => ("Remove a node", Api::Kubernetes),
+            Self::SetBudget(..) => ("Change a budget", Api::Kubernetes),
+            Self::Undo { inverse, .. } => ("Undo", inverse.describe().1),
         }
     }
 
+    pub fn title(&self) -> &'static str {
+        self.describe().0
+    }
+
     /// Returns true if the change acts on nodes or PDBs, and so can't be planned without reading the cluster's workloads.
-    pub fn is_inside(&self) -> bool {
-        match self {
-            Self::Undo { inverse, .. } => inverse.is_inside(),
-            Self::Cordon(_) | Self::Uncordon(_) | Self::Release(_) | Self::SetBudget(..) => true,
-            Self::Drain(_) | Self::RemoveNodes(_) | Self::DeleteVm(_) => true,
-            _ => false,
+    pub fn is_in_cluster(&self) -> bool {
+        self.describe().1 == Api::Kubernetes
+    }
+
+    /// Returns the optional data needed to plan this change. Machine types are read only if it sets one, or the zones.
+    pub fn data_needs(&self) -> DataNeeds {
+        let edits = match self {
+            Self::Undo { inverse, .. } => return inverse.data_needs(),
+            Self::Set(edits) | Self::CopyPool { edits, .. } => &edits[..],
+            _ => &[],
+        };
+        let mut settings = edits.iter().filter_map(|edit| catalogue::find(catalogue::POOL, &edit.path));
+        DataNeeds {
+            available_machines: settings
+                .any(|one| [catalogue::MACHINE, catalogue::ZONES].contains(&one.path)),
+            prices: true,
         }
     }
+}
+
+/// An `Api` is the service whose objects a change acts on.
+#[derive(PartialEq)]
+enum Api {
+    Gke,
+    Kubernetes,
 }
 
 /// Holds a `PATH=VALUE` argument as typed. `PATH=null` has no value, and resets the setting to its default.
@@ -159,7 +196,7 @@ pub struct Assignment {
 impl From<&Restore> for Change {
     fn from(restore: &Restore) -> Self {
         match restore {
-            Restore::PerZone(count) => Self::Resize(Count::PerZone(*count)),
+            Restore::NodesPerZone(count) => Self::Resize(Count::PerZone(*count)),
             Restore::Set(values) => {
                 Self::Set(values.iter().cloned().map(|(path, value)| Assignment { path, value }).collect())
             }
@@ -180,14 +217,14 @@ impl Assignment {
 /// Reports that an argument is not of the form `PATH=VALUE`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("expected PATH=VALUE, such as pids-limit=4096, or PATH=null for the default")]
-pub struct NotAnAssignment;
+pub struct ParseAssignmentError;
 
 impl FromStr for Assignment {
-    type Err = NotAnAssignment;
+    type Err = ParseAssignmentError;
 
-    fn from_str(text: &str) -> Result<Self, NotAnAssignment> {
+    fn from_str(text: &str) -> Result<Self, ParseAssignmentError> {
         match text.split_once('=').map(|(path, value)| (path.trim(), value.trim())) {
-            Some(("", _)) | None => Err(NotAnAssignment),
+            Some(("", _)) | None => Err(ParseAssignmentError),
             Some((path, "null")) => Ok(Self::unset(path)),
             Some((path, value)) => Ok(Self::new(path, value)),
         }

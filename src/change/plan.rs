@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::draft::{self, Stop, Subject};
-use super::step::Effect;
+use super::draft::{self, DraftError, Subject};
 use super::{
-    Change, Cost, Guard, Level, Misuse, Policy, Reason, RequiredData, Risk, Room, Step, Undoing, Verdict,
-    WorkloadNeed, guards, preflight,
+    CapacityNeeds, Change, Cost, Guard, InvalidChange, Level, Policy, Reason, RequiredData, Risk, Step,
+    UndoContext, Verdict, WorkloadNeed, guards, preflight,
 };
 use crate::drift::Amendment;
-use crate::fleet::cloud::{Cloud, NoPrice};
+use crate::fleet::cloud::{CloudData, CostError};
 use crate::fleet::workloads::{Impact, Name};
 use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
 
@@ -19,20 +18,20 @@ use crate::fleet::{ClusterView, ResourceId, UniqueId, catalogue};
 pub struct Plan {
     target: ResourceId,
     pub(super) unique_id: Option<UniqueId>,
-    undoing: Option<Box<Undoing>>,
+    undo_context: Option<Box<UndoContext>>,
     /// The nodes that an undo leaves cordoned, because someone else has cordoned or drained them since.
     others_cordons: Vec<Name>,
     reason: Option<Reason>,
     saw_workloads: bool,
     required: RequiredData,
-    is_inside: bool,
+    is_in_cluster: bool,
     steps: Vec<Step>,
     verdicts: Vec<Verdict>,
     amendment: Option<Box<Amendment>>,
-    room: Option<Room>,
-    cost: Option<Result<Cost, NoPrice>>,
+    capacity: Option<CapacityNeeds>,
+    cost: Option<Result<Cost, CostError>>,
     /// The optional cloud data that the plan was made with. The recheck before sending reuses it.
-    pub(super) cloud: Arc<Cloud>,
+    pub(super) cloud: Arc<CloudData>,
 }
 
 /// Proves that a plan has no block and that all its risks were accepted. Only `Plan::confirm` and `Plan::confirm_risks` create one.
@@ -46,36 +45,36 @@ impl Plan {
         change: &Change,
         view: &ClusterView,
         policy: &Policy,
-    ) -> Result<Self, Misuse> {
-        if let Change::Undo { undoing, inverse } = change {
+    ) -> Result<Self, InvalidChange> {
+        if let Change::Undo { context: undoing, inverse } = change {
             return Self::undo(target, undoing, inverse, view, policy);
         }
         let mut plan = Self {
             target: target.clone(),
             unique_id: view.cluster.unique_id(),
-            undoing: None,
+            undo_context: None,
             others_cordons: Vec::new(),
             reason: policy.reason.clone(),
-            saw_workloads: view.sees_workloads(),
-            required: RequiredData::workloads(if change.is_inside() {
-                WorkloadNeed::ToPlan
+            saw_workloads: view.has_complete_workloads(),
+            required: RequiredData::workloads(if change.is_in_cluster() {
+                WorkloadNeed::ForPlanning
             } else {
                 WorkloadNeed::None
             }),
-            is_inside: change.is_inside(),
+            is_in_cluster: change.is_in_cluster(),
             steps: Vec::new(),
             verdicts: Vec::new(),
             amendment: None,
-            room: None,
+            capacity: None,
             cost: None,
             cloud: view.project.cloud.clone(),
         };
         plan.verdicts.extend(guards::read_only(policy));
         plan.verdicts.extend(policy.boundary.objection(&target.cluster.project));
         match plan.add_steps(change, view.clone(), policy) {
-            Err(Stop::Usage(misuse)) => return Err(misuse),
-            Err(Stop::Blocked(verdict)) => plan.verdicts.push(verdict),
-            Ok(()) => plan.cost = Cost::of(target, view, &plan.steps),
+            Err(DraftError::Usage(error)) => return Err(error),
+            Err(DraftError::Blocked(verdict)) => plan.verdicts.push(verdict),
+            Ok(()) => plan.cost = Cost::for_steps(target, view, &plan.steps),
         }
         plan.verdicts.sort_by_key(|verdict| (verdict.level, verdict.guard, verdict.about.clone()));
         plan.verdicts.dedup();
@@ -84,33 +83,39 @@ impl Plan {
 
     fn undo(
         target: &ResourceId,
-        undoing: &Undoing,
+        undoing: &UndoContext,
         inverse: &Change,
         view: &ClusterView,
         policy: &Policy,
-    ) -> Result<Self, Misuse> {
+    ) -> Result<Self, InvalidChange> {
         let mut plan = match inverse {
             Change::Release(nodes) => Self {
-                others_cordons: undoing.cordons.others(nodes, view),
-                ..Self::new(target, &Change::Release(undoing.cordons.own(nodes, view)), view, policy)?
+                others_cordons: undoing.cordons.held_by_others(nodes, view),
+                ..Self::new(
+                    target,
+                    &Change::Release(undoing.cordons.held_by_change(nodes, view)),
+                    view,
+                    policy,
+                )?
             },
             _ => Self::new(target, inverse, view, policy)?,
         };
         // GKE reports a new setting before it recreates the nodes, so retrying a failed undo may only need to resume the recreation.
         let pool = target.pool.as_ref().and_then(|name| view.cluster.pool(name));
-        let is_half_done = pool.is_some_and(|pool| view.is_half_upgraded(pool));
+        let is_half_done = pool.is_some_and(|pool| view.is_partly_upgraded(pool));
         if undoing.is_retry && is_half_done && plan.steps.is_empty() && !plan.is_blocked() {
             plan = Self::new(target, &Change::ResumeUpgrade, view, policy)?;
         }
-        plan.verdicts.retain(|verdict| !verdict.guard.is_about_a_list());
-        let id = &undoing.of;
-        plan.undoing = Some(undoing.clone().into());
+        plan.verdicts.retain(|verdict| !verdict.guard.is_list_guard());
+        let id = &undoing.change_id;
+        plan.undo_context = Some(undoing.clone().into());
         for step in &mut plan.steps {
             step.title = format!("Undo {id}: {}", step.title);
         }
-        if let Some(unmet) = undoing.disturbance(view).filter(|_| !plan.steps.is_empty()) {
+        if let Some(unmet) = undoing.conflicting_change(view).filter(|_| !plan.steps.is_empty()) {
             let reason = format!("It is no longer as change {id} left it: {unmet}.");
-            plan.verdicts.insert(0, Guard::Changed.says(reason, "Make the change that you want directly."));
+            plan.verdicts
+                .insert(0, Guard::Changed.verdict(reason, "Make the change that you want directly."));
         }
         Ok(plan)
     }
@@ -120,11 +125,11 @@ impl Plan {
     }
 
     pub fn undoes(&self) -> Option<&super::ChangeId> {
-        self.undoing().map(|undoing| &undoing.of)
+        self.undo_context().map(|undoing| &undoing.change_id)
     }
 
-    pub fn undoing(&self) -> Option<&Undoing> {
-        self.undoing.as_deref()
+    pub fn undo_context(&self) -> Option<&UndoContext> {
+        self.undo_context.as_deref()
     }
 
     /// Returns the nodes that an undo leaves cordoned, because someone else has cordoned or drained them since.
@@ -133,7 +138,12 @@ impl Plan {
     }
 
     /// Plans each step against the cluster as the earlier steps will leave it.
-    fn add_steps(&mut self, change: &Change, mut view: ClusterView, policy: &Policy) -> Result<(), Stop> {
+    fn add_steps(
+        &mut self,
+        change: &Change,
+        mut view: ClusterView,
+        policy: &Policy,
+    ) -> Result<(), DraftError> {
         if let Some(stop) = guards::autopilot(&Subject::new(&self.target, &view)?, change) {
             return Err(stop);
         }
@@ -142,14 +152,14 @@ impl Plan {
             let subject = Subject::new(&self.target, &view)?;
             let Some(mut step) = draft::step(&subject, &part)? else { continue };
             step.required = preflight::required_data(&subject, &step);
-            self.required = self.required.and(step.required);
+            self.required = self.required.union(step.required);
             preflight::assess(&subject, &mut step);
-            self.room = Room::assess(self.room.take(), &subject, &mut step);
-            self.verdicts.extend(guards::judge(&subject, &step, policy));
-            view = step.leave(&view);
+            self.capacity = CapacityNeeds::assess(self.capacity.take(), &subject, &mut step);
+            self.verdicts.extend(guards::evaluate(&subject, &step, policy));
+            view = step.view_after(&view);
             self.steps.push(step);
         }
-        self.verdicts.extend(self.room.iter().flat_map(Room::verdicts));
+        self.verdicts.extend(self.capacity.iter().flat_map(CapacityNeeds::verdicts));
         if matches!(change, Change::RemoveNodes(_)) && !self.risks().contains(&Guard::BigShrink) {
             self.verdicts.extend(guards::big_removal(&self.target, &start, &view.cluster));
         }
@@ -161,8 +171,8 @@ impl Plan {
     }
 
     /// Returns the view as it will be once every step has run.
-    pub fn after(&self, view: &ClusterView) -> ClusterView {
-        self.steps.iter().fold(view.clone(), |view, step| step.leave(&view))
+    pub fn view_after(&self, view: &ClusterView) -> ClusterView {
+        self.steps.iter().fold(view.clone(), |view, step| step.view_after(&view))
     }
 
     /// Returns the data that the view must hold for all guards to run.
@@ -170,21 +180,10 @@ impl Plan {
         self.required
     }
 
-    /// Returns true if the plan resizes a pool, and so can show the pool's load if the workloads are read.
-    pub fn is_resize(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.effect, Effect::Resize { .. }))
-    }
-
     /// Returns true if quotas, machine types, prices or insights could add anything to the plan.
     pub fn would_use_cloud(&self) -> bool {
-        let has_no_bearing = |step: &Step| {
-            use Effect::*;
-            matches!(
-                step.effect,
-                InPlace | Management | Cancel(_) | EndSoak | Cordon | Drain(_) | Budget { .. }
-            ) && step.edits.iter().all(|edit| edit.field != catalogue::CHANNEL)
-        };
-        !self.steps.iter().all(has_no_bearing)
+        let changes_channel = |step: &Step| step.edits.iter().any(|edit| edit.field == catalogue::CHANNEL);
+        self.steps.iter().any(|step| step.effect.properties().uses_cloud_data || changes_channel(step))
     }
 
     /// Returns the matching edit to the Terraform code or manifest that owns the target.
@@ -193,17 +192,17 @@ impl Plan {
     }
 
     /// Returns the quota and Pod addresses needed, or `None` if the plan adds no node.
-    pub fn room(&self) -> Option<&Room> {
-        self.room.as_ref()
+    pub fn capacity(&self) -> Option<&CapacityNeeds> {
+        self.capacity.as_ref()
     }
 
     /// Returns `None` if prices were not requested.
-    pub fn cost(&self) -> Option<&Result<Cost, NoPrice>> {
+    pub fn cost(&self) -> Option<&Result<Cost, CostError>> {
         self.cost.as_ref()
     }
 
-    pub fn is_inside(&self) -> bool {
-        self.is_inside
+    pub fn is_in_cluster(&self) -> bool {
+        self.is_in_cluster
     }
 
     /// Returns the workload impact of the last step that removes nodes.
@@ -213,7 +212,7 @@ impl Plan {
 
     /// Returns true if the step must be checked against the workloads again just before it is sent.
     pub(super) fn relies_on_workloads(&self, step: &Step) -> bool {
-        step.change.is_inside() || (self.saw_workloads && step.required.needs_workloads())
+        step.change.is_in_cluster() || (self.saw_workloads && step.required.needs_workloads())
     }
 
     pub fn target(&self) -> &ResourceId {
@@ -248,7 +247,7 @@ impl Plan {
     }
 
     /// Returns the blocks, and the risks that are not accepted.
-    fn unless(&self, is_accepted: impl Fn(&Verdict) -> bool) -> Vec<Verdict> {
+    fn unaccepted_verdicts(&self, is_accepted: impl Fn(&Verdict) -> bool) -> Vec<Verdict> {
         let objects = |verdict: &&Verdict| match verdict.level {
             Level::Block => true,
             Level::Risk => !is_accepted(verdict),
@@ -259,12 +258,14 @@ impl Plan {
 
     /// Returns the blocks and unaccepted risks. Accepting a guard covers all its risks, since the user is looking at this plan.
     pub fn objections(&self, accepted: &BTreeSet<Guard>) -> Vec<Verdict> {
-        self.unless(|verdict| accepted.contains(&verdict.guard))
+        self.unaccepted_verdicts(|verdict| accepted.contains(&verdict.guard))
     }
 
     /// Like `objections`, but for consent that was given to an earlier plan, which covers only the same risks.
-    pub(super) fn objections_beyond(&self, accepted: &BTreeSet<Risk>) -> Vec<Verdict> {
-        self.unless(|verdict| verdict.risks_on(&self.target).iter().all(|risk| risk.is_among(accepted)))
+    pub(super) fn objections_given_risks(&self, accepted: &BTreeSet<Risk>) -> Vec<Verdict> {
+        self.unaccepted_verdicts(|verdict| {
+            verdict.risks_on(&self.target).iter().all(|risk| risk.is_covered_by(accepted))
+        })
     }
 
     pub fn confirm(self, accepted: &BTreeSet<Guard>) -> Result<Confirmed, Vec<Verdict>> {
@@ -273,7 +274,7 @@ impl Plan {
     }
 
     pub fn confirm_risks(self, accepted: &BTreeSet<Risk>) -> Result<Confirmed, Vec<Verdict>> {
-        let objections = self.objections_beyond(accepted);
+        let objections = self.objections_given_risks(accepted);
         if objections.is_empty() { Ok(Confirmed(self)) } else { Err(objections) }
     }
 }

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use super::draft::{Subject, own_document};
-use super::step::Effect;
+use super::draft::Subject;
+use super::effect::Effect;
+use super::sandbox::without_sandbox_keys;
 use super::{Change, RequiredData, Step, WorkloadNeed};
-use crate::fleet::workloads::{Impact, Loss, Node, Scene, Sizing, Whole};
-use crate::fleet::{Location, Pool, Strategy};
+use crate::fleet::workloads::{ChangeScenario, CompleteWorkloads, Impact, Node, NodeLoss, PoolSizing};
+use crate::fleet::{Location, Pool, UpgradeStrategy};
 
 /// Returns the data that the guards need to check the step.
 pub fn required_data(subject: &Subject, step: &Step) -> RequiredData {
-    let workloads = if step.change.is_inside() {
-        WorkloadNeed::ToPlan
-    } else if takes_nodes(subject, step) || restricts_scheduling(subject, step) {
-        WorkloadNeed::ToJudge
+    let workloads = if step.change.is_in_cluster() {
+        WorkloadNeed::ForPlanning
+    } else if removes_nodes(subject, step) || restricts_scheduling(subject, step) {
+        WorkloadNeed::ForGuards
     } else {
         WorkloadNeed::None
     };
@@ -23,7 +24,7 @@ pub fn required_data(subject: &Subject, step: &Step) -> RequiredData {
         }
         _ => false,
     };
-    RequiredData { workloads, deprecations }
+    RequiredData { workloads, deprecations, cloud: None }
 }
 
 /// Returns true if the step gives running nodes a taint that keeps Pods off, or removes a label that Pods may select.
@@ -34,9 +35,9 @@ pub fn restricts_scheduling(subject: &Subject, step: &Step) -> bool {
     }
     let old_taints = before.taints();
     let gains_taint =
-        after.taints().iter().any(|taint| !taint.is_preference() && !old_taints.contains(taint));
+        after.taints().iter().any(|taint| !taint.is_prefer_no_schedule() && !old_taints.contains(taint));
     let labels = |pool: &Pool| {
-        own_document(&pool.document)
+        without_sandbox_keys(&pool.document)
             .entries("config.labels")
             .map(|(key, value)| (key.to_owned(), value))
             .collect::<Vec<_>>()
@@ -45,51 +46,53 @@ pub fn restricts_scheduling(subject: &Subject, step: &Step) -> bool {
     gains_taint || labels(before).iter().any(|label| !kept.contains(label))
 }
 
-pub fn takes_nodes(subject: &Subject, step: &Step) -> bool {
+pub fn removes_nodes(subject: &Subject, step: &Step) -> bool {
     let has_nodes = subject.pool.is_none_or(|pool| pool.size.total() != Some(0));
     let shrinks = |pool: &Pool| {
-        let to = pool_after(subject, step).and_then(Pool::even_size);
-        pool.per_zone().is_none_or(|zones| zones.iter().any(|(_, size)| Some(*size) > to))
+        let to = pool_after(subject, step).and_then(Pool::uniform_zone_size);
+        pool.size_per_zone().is_none_or(|zones| zones.iter().any(|(_, size)| Some(*size) > to))
     };
     match step.effect {
         Effect::Drain(_) => true,
         Effect::Resize { .. } => subject.pool.is_some_and(shrinks),
-        Effect::DeletePool | Effect::EndSoak => has_nodes,
+        Effect::DeletePool => has_nodes,
         Effect::Zones => has_nodes && !lost_zones(subject, step).is_empty(),
-        _ => has_nodes && step.replaces_nodes(),
+        _ => has_nodes && (step.replaces_nodes() || step.effect.properties().deletes_cordoned_nodes),
     }
 }
 
 /// Sets `step.impact` and `step.sizing`, if the workloads were read.
 pub fn assess(subject: &Subject, step: &mut Step) {
-    let Some(whole) = subject.view.workloads().and_then(|workloads| workloads.whole().ok()) else { return };
-    let loss = loss(subject, step, whole).filter(|_| takes_nodes(subject, step));
+    let Some(workloads) = subject.view.workloads().and_then(|workloads| workloads.complete().ok()) else {
+        return;
+    };
+    let loss = node_loss(subject, step, workloads).filter(|_| removes_nodes(subject, step));
     let resized = pool_after(subject, step).filter(|_| matches!(step.effect, Effect::Resize { .. }));
-    let scene = Scene { whole, before: subject.cluster(), after: &step.after };
+    let scenario = ChangeScenario { workloads, before: subject.cluster(), after: &step.after };
     let (impact, sizing) = rayon::join(
-        || loss.and_then(|loss| Impact::of(scene, &loss)),
-        || resized.map(|pool| Sizing::of(scene, pool)),
+        || loss.and_then(|loss| Impact::predict(scenario, &loss)),
+        || resized.map(|pool| PoolSizing::for_pool(scenario, pool)),
     );
     (step.impact, step.sizing) = (impact.map(Arc::new), sizing);
 }
 
 /// Returns how the step replaces the pool's nodes. GKE uses blue-green only for a version or image change.
-pub fn strategy(step: &Step, pool: &Pool) -> Strategy {
+pub fn strategy(step: &Step, pool: &Pool) -> UpgradeStrategy {
     match (&step.effect, pool.strategy()) {
-        (Effect::Recreate { own_strategy: false }, Strategy::BlueGreen { .. }) => pool.surge(),
+        (Effect::Recreate { own_strategy: false }, UpgradeStrategy::BlueGreen { .. }) => pool.surge(),
         (_, own) => own,
     }
 }
 
 /// Returns true if GKE waits for PodDisruptionBudgets at all during this step.
-pub fn heeds_budgets(subject: &Subject, step: &Step) -> bool {
+pub fn respects_budgets(subject: &Subject, step: &Step) -> bool {
     match step.effect {
         // GKE doesn't document whether it waits when a zone is removed.
-        Effect::EndSoak | Effect::Zones => false,
+        Effect::Zones => false,
         Effect::DeletePool => subject
             .pool
             .is_some_and(|pool| pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion")),
-        _ => true,
+        _ => !step.effect.properties().deletes_cordoned_nodes,
     }
 }
 
@@ -102,30 +105,33 @@ fn lost_zones(subject: &Subject, step: &Step) -> Vec<Location> {
     subject.pool.into_iter().flat_map(Pool::zones).filter(|zone| !kept.contains(zone)).collect()
 }
 
-fn loss<'a>(subject: &Subject, step: &'a Step, whole: Whole) -> Option<Loss<'a>> {
+fn node_loss<'a>(subject: &Subject, step: &'a Step, workloads: CompleteWorkloads) -> Option<NodeLoss<'a>> {
     let own = |is_lost: &dyn Fn(&Node) -> bool| {
-        let nodes = whole.nodes().filter(|node| subject.id.pool.is_none() || node.pool == subject.id.pool);
+        let nodes =
+            workloads.nodes().filter(|node| subject.id.pool.is_none() || node.pool == subject.id.pool);
         nodes.filter(|node| is_lost(node)).map(|node| node.name.clone()).collect()
     };
     Some(match (&step.effect, pool_after(subject, step)) {
-        (Effect::Drain(nodes), _) => Loss::Drain {
+        (Effect::Drain(nodes), _) => NodeLoss::Drain {
             nodes: nodes.clone(),
             is_removal: matches!(&step.change, Change::Drain(draining) if draining.is_removal),
         },
         (Effect::DeletePool, _) => {
-            Loss::Deletion { nodes: own(&|_| true), heeds_budgets: heeds_budgets(subject, step) }
+            NodeLoss::Deletion { nodes: own(&|_| true), respects_budgets: respects_budgets(subject, step) }
         }
-        // The old nodes of a blue-green upgrade are the cordoned ones.
-        (Effect::EndSoak, _) => {
-            Loss::Deletion { nodes: own(&|node| node.cordoned), heeds_budgets: heeds_budgets(subject, step) }
-        }
+        (effect, _) if effect.properties().deletes_cordoned_nodes => NodeLoss::Deletion {
+            nodes: own(&|node| node.cordoned),
+            respects_budgets: respects_budgets(subject, step),
+        },
         (Effect::Zones, _) => {
             let lost = lost_zones(subject, step);
             let nodes = own(&|node| lost.iter().any(|zone| node.zone() == Some(zone.as_str())));
-            Loss::Deletion { nodes, heeds_budgets: heeds_budgets(subject, step) }
+            NodeLoss::Deletion { nodes, respects_budgets: respects_budgets(subject, step) }
         }
-        (Effect::Resize { .. }, pool) => Loss::Shrink { pool: pool?, per_zone: pool?.even_size()? },
-        (_, Some(pool)) => Loss::Recreation { pool, strategy: strategy(step, pool) },
-        (_, None) => Loss::Renewal(own(&|_| true)),
+        (Effect::Resize { .. }, pool) => {
+            NodeLoss::Shrink { pool: pool?, per_zone: pool?.uniform_zone_size()? }
+        }
+        (_, Some(pool)) => NodeLoss::Recreation { pool, strategy: strategy(step, pool) },
+        (_, None) => NodeLoss::ManagedReplacement(own(&|_| true)),
     })
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-const LONGEST: usize = 500;
+const MAX_LENGTH: usize = 500;
 
 /// Holds the user's reason for a change, such as a ticket or a sentence, on one line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,20 +13,20 @@ pub struct Reason(String);
 
 /// Explains why a reason was rejected.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum NotAReason {
+pub enum ParseReasonError {
     #[error("a reason can't be blank")]
     Blank,
-    #[error("a reason can have at most {LONGEST} characters")]
+    #[error("a reason can have at most {MAX_LENGTH} characters")]
     TooLong,
 }
 
 impl std::str::FromStr for Reason {
-    type Err = NotAReason;
+    type Err = ParseReasonError;
 
-    fn from_str(typed: &str) -> Result<Self, NotAReason> {
+    fn from_str(typed: &str) -> Result<Self, ParseReasonError> {
         match typed.trim() {
-            "" => Err(NotAReason::Blank),
-            long if long.chars().count() > LONGEST => Err(NotAReason::TooLong),
+            "" => Err(ParseReasonError::Blank),
+            long if long.chars().count() > MAX_LENGTH => Err(ParseReasonError::TooLong),
             words => Ok(Self(text::printable(words))),
         }
     }

@@ -1,11 +1,22 @@
-//! This module describes what must be read, besides the cluster's document, before the guards can check a plan.
+//! This module describes and reads the data, besides the cluster's document, that the guards need to check a plan.
 
-/// Lists the data that the guards need for a plan or step. A front end plans once to learn this, reads the data, and plans again.
+use futures::StreamExt;
+
+use crate::fleet::ClusterView;
+use crate::kubernetes::ClusterConnector;
+use crate::poll::cloud::{CloudStore, DataNeeds};
+use crate::poll::workloads::{with_deprecated_apis, with_workloads};
+
+const CLUSTERS_AT_ONCE: usize = 8;
+
+/// Lists the data that the guards need for a plan or step. The planner plans once to learn this, reads the data, and plans again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequiredData {
     pub workloads: WorkloadNeed,
     /// The step moves to a new minor, so GKE's insights and the API server's metrics are read.
     pub deprecations: bool,
+    /// Quotas, machine types and prices add to a plan, but a plan waits only briefly for them.
+    pub cloud: Option<DataNeeds>,
 }
 
 /// Describes how much a step depends on the cluster's nodes, Pods and PodDisruptionBudgets.
@@ -15,9 +26,9 @@ pub enum WorkloadNeed {
     #[default]
     None,
     /// The step can evict Pods, or keep them from being rescheduled.
-    ToJudge,
+    ForGuards,
     /// The step uses the Kubernetes API, so it can't be planned without the workloads.
-    ToPlan,
+    ForPlanning,
 }
 
 /// Records whether the user lets plans read workloads.
@@ -35,15 +46,15 @@ impl WorkloadAccess {
     pub fn allows(self, need: WorkloadNeed) -> bool {
         match need {
             WorkloadNeed::None => false,
-            WorkloadNeed::ToJudge => self == Self::Allowed,
-            WorkloadNeed::ToPlan => self != Self::Forbidden,
+            WorkloadNeed::ForGuards => self == Self::Allowed,
+            WorkloadNeed::ForPlanning => self != Self::Forbidden,
         }
     }
 }
 
 impl RequiredData {
     pub fn workloads(workloads: WorkloadNeed) -> Self {
-        Self { workloads, deprecations: false }
+        Self { workloads, ..Self::default() }
     }
 
     pub fn needs_workloads(self) -> bool {
@@ -51,14 +62,44 @@ impl RequiredData {
     }
 
     /// Returns the union of both requirements.
-    pub fn and(self, other: Self) -> Self {
+    pub fn union(self, other: Self) -> Self {
         Self {
             workloads: self.workloads.max(other.workloads),
             deprecations: self.deprecations || other.deprecations,
+            cloud: self.cloud.into_iter().chain(other.cloud).reduce(|one, other| DataNeeds {
+                available_machines: one.available_machines || other.available_machines,
+                prices: one.prices || other.prices,
+            }),
         }
     }
 
     pub fn includes(self, other: Self) -> bool {
-        self.and(other) == self
+        self.union(other) == self
     }
+}
+
+/// Returns the views in the same order, each with what it requires or with why that can't be read.
+pub async fn read_required(
+    connector: &ClusterConnector,
+    cloud: &CloudStore,
+    access: WorkloadAccess,
+    wanted: Vec<(ClusterView, RequiredData)>,
+) -> Vec<ClusterView> {
+    let upgraded: Vec<ClusterView> =
+        wanted.iter().filter(|(_, required)| required.deprecations).map(|(view, _)| view.clone()).collect();
+    let reads = futures::stream::iter(wanted).map(|(mut view, required)| async move {
+        if access.allows(required.workloads) {
+            view = with_workloads(connector, view).await;
+        }
+        if required.deprecations && access.allows(WorkloadNeed::ForGuards) {
+            view = with_deprecated_apis(connector, view).await;
+        }
+        (view, required)
+    });
+    let (views, ()) =
+        tokio::join!(reads.buffered(CLUSTERS_AT_ONCE).collect::<Vec<_>>(), cloud.read_insights(&upgraded));
+    let with_insights = |(view, required): (ClusterView, RequiredData)| {
+        if required.deprecations { cloud.attach(&view) } else { view }
+    };
+    views.into_iter().map(with_insights).collect()
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::expect::Expect;
+use super::effect::Effect;
+use super::expect::Expectation;
 use super::{Action, Change, RequiredData};
-use crate::fleet::cloud::Footprint;
-use crate::fleet::workloads::{Impact, Name, Sizing};
-use crate::fleet::{Cluster, ClusterView, OperationId, Pool, PoolId, ResourceId, Version};
+use crate::fleet::cloud::QuotaFootprint;
+use crate::fleet::workloads::{Impact, PoolSizing};
+use crate::fleet::{Cluster, ClusterView, Pool, ResourceId};
 
 /// A `Step` is one action of a plan, with everything needed to check, show, verify and undo it.
 #[derive(Clone, Debug)]
@@ -26,16 +27,16 @@ pub struct Step {
     /// Set if the workloads were read and the step removes nodes.
     pub impact: Option<Arc<Impact>>,
     /// Set if the workloads were read and the step is a resize.
-    pub sizing: Option<Sizing>,
+    pub sizing: Option<PoolSizing>,
     /// The quota that the step uses. Empty if the quotas were not read.
-    pub footprint: Footprint,
+    pub footprint: QuotaFootprint,
     pub required: RequiredData,
     pub(super) effect: Effect,
     /// Named values that the step relies on. If a fresh read gives different ones, the step is not sent.
-    pub(super) basis: Vec<(&'static str, Value)>,
+    pub(super) preconditions: Vec<(&'static str, Value)>,
     /// The cluster as it will be after the step.
     pub(super) after: Arc<Cluster>,
-    pub(super) expect: Vec<Expect>,
+    pub(super) expect: Vec<Expectation>,
     pub(super) undo: Undo,
 }
 
@@ -44,8 +45,8 @@ impl Step {
         &self.change
     }
 
-    pub fn basis(&self) -> &[(&'static str, Value)] {
-        &self.basis
+    pub fn preconditions(&self) -> &[(&'static str, Value)] {
+        &self.preconditions
     }
 
     pub fn replaces_nodes(&self) -> bool {
@@ -61,7 +62,11 @@ impl Step {
     }
 
     /// Returns the pool that the step adds or changes, as `[before, after]`.
-    pub(super) fn pools<'a>(&'a self, target: &ResourceId, before: &'a Cluster) -> [Option<&'a Pool>; 2] {
+    pub(super) fn pool_before_and_after<'a>(
+        &'a self,
+        target: &ResourceId,
+        before: &'a Cluster,
+    ) -> [Option<&'a Pool>; 2] {
         let name = match &self.effect {
             Effect::AddPool(id) => Some(&id.name),
             _ => target.pool.as_ref(),
@@ -70,7 +75,7 @@ impl Step {
     }
 
     /// Returns the view as it will be after the step.
-    pub(super) fn leave(&self, view: &ClusterView) -> ClusterView {
+    pub(super) fn view_after(&self, view: &ClusterView) -> ClusterView {
         let after = view.with_cluster(self.after.clone());
         match (&self.effect, view.workloads()) {
             (Effect::Drain(nodes), Some(workloads)) => after.with_workloads(workloads.after_draining(nodes)),
@@ -97,51 +102,6 @@ impl Edit {
             label: label.into(),
             before: shown(before.to_string()),
             after: shown(after.to_string()),
-        }
-    }
-}
-
-/// Classifies what a step does, so that the guards can tell whether they apply.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Effect {
-    InPlace,
-    Resize {
-        total: u32,
-    },
-    Limits,
-    /// Adds or removes zones of the pool.
-    Zones,
-    Management,
-    PoolVersion(Version),
-    ControlPlaneVersion(Version),
-    /// Recreates the target's nodes, with the pool's upgrade strategy if `own_strategy` is set, and otherwise by surge.
-    Recreate {
-        own_strategy: bool,
-    },
-    RollBack,
-    AddPool(PoolId),
-    DeletePool,
-    Cancel(OperationId),
-    EndSoak,
-    /// Cordons or uncordons nodes.
-    Cordon,
-    Drain(Vec<Name>),
-    /// Changes a PDB's rule. `may_loosen` is also set if the PDB's Pods can't be counted.
-    Budget {
-        may_loosen: bool,
-    },
-    /// Deletes one VM, which leaves the pool with `total` nodes.
-    DeleteVm {
-        total: u32,
-    },
-}
-
-impl Effect {
-    pub(super) fn replaces_nodes(&self, cluster: &Cluster) -> bool {
-        match self {
-            Self::PoolVersion(_) | Self::Recreate { .. } | Self::RollBack => true,
-            Self::ControlPlaneVersion(_) => cluster.is_autopilot(),
-            _ => false,
         }
     }
 }

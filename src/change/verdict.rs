@@ -146,7 +146,7 @@ impl Guard {
         }
     }
 
-    pub fn says(self, reason: impl Into<String>, remedy: impl Into<String>) -> Verdict {
+    pub fn verdict(self, reason: impl Into<String>, remedy: impl Into<String>) -> Verdict {
         Verdict {
             guard: self,
             level: self.level(),
@@ -180,22 +180,22 @@ pub struct Risk {
 
 impl Risk {
     /// Returns a risk that covers every name. Exclusions and protection belong to the cluster, whichever of its pools is changed.
-    pub fn whatever_about(guard: Guard, target: &ResourceId) -> Self {
+    pub fn for_any_name(guard: Guard, target: &ResourceId) -> Self {
         let is_clusters = matches!(guard, Guard::Exclusion | Guard::Protected);
         let subject = if is_clusters { target.cluster.clone().into() } else { target.clone() };
         Self { guard, subject, about: None }
     }
 
     /// Returns one risk for each name or, with no names, one that covers them all.
-    pub fn each_of(guard: Guard, target: &ResourceId, about: &BTreeSet<String>) -> Vec<Self> {
-        let whole = Self::whatever_about(guard, target);
+    pub fn for_each_name(guard: Guard, target: &ResourceId, about: &BTreeSet<String>) -> Vec<Self> {
+        let for_any_name = Self::for_any_name(guard, target);
         if about.is_empty() {
-            return vec![whole];
+            return vec![for_any_name];
         }
-        about.iter().map(|name| Self { about: Some(name.clone()), ..whole.clone() }).collect()
+        about.iter().map(|name| Self { about: Some(name.clone()), ..for_any_name.clone() }).collect()
     }
 
-    pub fn is_among(&self, accepted: &BTreeSet<Self>) -> bool {
+    pub fn is_covered_by(&self, accepted: &BTreeSet<Self>) -> bool {
         accepted.contains(self) || accepted.contains(&Self { about: None, ..self.clone() })
     }
 }
@@ -214,17 +214,17 @@ impl Objections {
     }
 
     /// Uses each verdict's own level, which may be more severe than its guard's default.
-    pub fn to(verdicts: &[Verdict]) -> Self {
+    pub fn from_verdicts(verdicts: &[Verdict]) -> Self {
         let level = verdicts.iter().map(|verdict| verdict.level).min().unwrap_or(Level::Risk);
-        let gravest: BTreeSet<Guard> =
+        let most_severe: BTreeSet<Guard> =
             verdicts.iter().filter(|one| one.level == level).map(|one| one.guard).collect();
-        Self { level, guards: gravest.into_iter().collect() }
+        Self { level, guards: most_severe.into_iter().collect() }
     }
 
     /// Fails if there is any verdict.
-    pub fn among(verdicts: impl IntoIterator<Item = Verdict>) -> Result<(), Self> {
+    pub fn check(verdicts: impl IntoIterator<Item = Verdict>) -> Result<(), Self> {
         let verdicts = Vec::from_iter(verdicts);
-        if verdicts.is_empty() { Ok(()) } else { Err(Self::to(&verdicts)) }
+        if verdicts.is_empty() { Ok(()) } else { Err(Self::from_verdicts(&verdicts)) }
     }
 }
 
@@ -235,7 +235,7 @@ impl Verdict {
 
     /// Returns one risk for each name in `about`, or a single risk if there are none.
     pub fn risks_on(&self, target: &ResourceId) -> Vec<Risk> {
-        Risk::each_of(self.guard, target, &self.about)
+        Risk::for_each_name(self.guard, target, &self.about)
     }
 
     pub fn sentences(&self) -> String {

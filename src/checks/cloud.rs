@@ -2,9 +2,10 @@
 //! They report nothing if their source was not read, because that failure is reported once elsewhere.
 
 use super::rule::Severity::{Info, Warning};
-use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit};
+use super::rule::{NO_FINDING, On, Rule, RuleInput, RuleResult, hit};
+use crate::change::Template;
 use crate::fleet::Pool;
-use crate::fleet::cloud::{Direction, Insight, Reason};
+use crate::fleet::cloud::{AutoscalerReason, Insight, ScaleDirection};
 use crate::text::{self, count};
 
 pub static RULES: &[Rule] = &[
@@ -13,14 +14,16 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "The autoscaler has said within 30 minutes that it can't add nodes, and no other finding has the cause.",
         fix: "Do as the finding says. fleetglass get scaling lists all that holds the autoscaler back.",
-        on: On::Both(wont_scale_up),
+        on: On::ClustersAndPools(wont_scale_up),
     },
     Rule {
         id: "wont-scale-down",
         severity: Info,
         about: "The autoscaler has said within 30 minutes that it can't remove a node, for a reason other than the minimum.",
         fix: "Do as the finding says. fleetglass get scaling lists all that holds the autoscaler back.",
-        on: On::Both(|s| stuck(s, Direction::Down, |reason| !reason.id.ends_with("min.size.reached"))),
+        on: On::ClustersAndPools(|s| {
+            scaling_blocked(s, ScaleDirection::Down, |reason| !reason.id.ends_with("min.size.reached"))
+        }),
     },
     Rule {
         id: "quota-below-max",
@@ -38,41 +41,49 @@ pub static RULES: &[Rule] = &[
     },
 ];
 
-fn stuck(s: &Subject, direction: Direction, should_report: impl Fn(&Reason) -> bool) -> Answer {
-    let mut obstacles = s.resource.obstacles(s.now).into_iter();
-    let found = obstacles
+fn scaling_blocked(
+    s: &RuleInput,
+    direction: ScaleDirection,
+    should_report: impl Fn(&AutoscalerReason) -> bool,
+) -> RuleResult {
+    let mut blockers = s.resource.scaling_blockers(s.now).into_iter();
+    let found = blockers
         .find(|one| one.direction == direction && one.reason.remedy().is_some() && should_report(one.reason));
     Ok(found
         .map(|one| hit(format!("The autoscaler can't scale it {direction}: {}", one.reason.with_remedy()))))
 }
 
-fn wont_scale_up(s: &Subject) -> Answer {
+fn wont_scale_up(s: &RuleInput) -> RuleResult {
     let reported_elsewhere = match &s.resource.pool {
         Some(pool) => !pool.shortages().is_empty(),
         None => s.resource.fact("pending_pods").as_u64() > Some(0),
     };
-    stuck(s, Direction::Up, |reason| !reported_elsewhere && !reason.is_at_maximum())
+    scaling_blocked(s, ScaleDirection::Up, |reason| !reported_elsewhere && !reason.is_at_maximum())
 }
 
-fn quota_below_max(s: &Subject, pool: &Pool) -> Answer {
-    let Some(limits) = pool.limits().filter(|_| !pool.is_autoprovisioned()) else { return QUIET };
+fn quota_below_max(s: &RuleInput, pool: &Pool) -> RuleResult {
+    let Some(limits) = pool.autoscaling_limits().filter(|_| !pool.is_autoprovisioned()) else {
+        return NO_FINDING;
+    };
     let (Some(quotas), Ok(node)) = (s.resource.quotas().latest(), s.resource.demand_of_node(pool)) else {
-        return QUIET;
+        return NO_FINDING;
     };
     let (_, most) = limits.total(pool.zone_count());
-    Ok(quotas.most_nodes(&node).filter(|(allowed, _)| *allowed < most.into()).map(|(allowed, metric)| {
+    Ok(quotas.max_nodes(&node).filter(|(allowed, _)| *allowed < most.into()).map(|(allowed, metric)| {
         hit(format!(
             "It may scale to {}, but the whole {metric} quota holds only {allowed}.",
             count(most, "node")
         ))
-        .fixed_by(Fix::Autoscaling)
+        .with_fix(Template::autoscaling())
     }))
 }
 
-fn deprecation_insight(s: &Subject) -> Answer {
-    let Some(insights) = s.resource.insights().latest().filter(|all| !all.is_empty()) else { return QUIET };
+fn deprecation_insight(s: &RuleInput) -> RuleResult {
+    let Some(insights) = s.resource.insights().latest().filter(|all| !all.is_empty()) else {
+        return NO_FINDING;
+    };
     let next = s.version()?.minor().next();
     let found = hit(text::join(insights.iter().copied().map(Insight::sentence), " "));
-    let is_near = insights.iter().any(|insight| insight.gone_in().is_some_and(|minor| minor <= next));
-    Ok(Some(if is_near { found.ranked(Warning) } else { found }))
+    let is_near = insights.iter().any(|insight| insight.removed_in().is_some_and(|minor| minor <= next));
+    Ok(Some(if is_near { found.with_severity(Warning) } else { found }))
 }

@@ -1,8 +1,9 @@
 //! These rules check security and configuration best practices. Most flag GKE's defaults, so they are only info and never hide an outage.
 
 use super::rule::Severity::{Info, Warning};
-use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, hit, when};
-use crate::fleet::{Port, catalogue};
+use super::rule::{NO_FINDING, On, Rule, RuleInput, RuleResult, hit, when};
+use crate::change::{Change, Template};
+use crate::fleet::{ReadOnlyPort, catalogue};
 use crate::text;
 
 pub static RULES: &[Rule] = &[
@@ -11,7 +12,7 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "The kubelet read-only port is open, on a pool or an Autopilot cluster. Info when it is unset.",
         fix: "Close it, once nothing scrapes port 10255. This recreates the nodes.",
-        on: On::Both(readonly_port),
+        on: On::ClustersAndPools(readonly_port),
     },
     Rule {
         id: "config-connector-no-identity",
@@ -19,9 +20,9 @@ pub static RULES: &[Rule] = &[
         about: "The Config Connector add-on is on without Workload Identity.",
         fix: "Enable Workload Identity, or turn the add-on off.",
         on: On::StandardClusters(|s| {
-            when(s.cluster().has_config_connector() && !has_identity(s), || {
+            when(s.cluster().has_config_connector() && !has_workload_identity(s), || {
                 hit("The Config Connector add-on is on, but can't authenticate without Workload Identity.")
-                    .fixed_by(Fix::Set(&[("config-connector", "false")]))
+                    .with_fix(Template::set(&[("config-connector", "false")]))
             })
         }),
     },
@@ -63,9 +64,9 @@ pub static RULES: &[Rule] = &[
         about: "A pool doesn't enforce CPU limits.",
         fix: "Turn cpu-quota on, unless that is meant. This recreates the nodes.",
         on: On::Pools(|_, pool| {
-            when(pool.document.switch("config.kubeletConfig.cpuCfsQuota") == Some(false), || {
+            when(pool.document.optional_flag("config.kubeletConfig.cpuCfsQuota") == Some(false), || {
                 hit("cpuCfsQuota is false, so CPU limits are not enforced.")
-                    .fixed_by(Fix::Set(&[("cpu-quota", "true")]))
+                    .with_fix(Template::set(&[("cpu-quota", "true")]))
             })
         }),
     },
@@ -78,7 +79,7 @@ pub static RULES: &[Rule] = &[
             let allowed = text::join(pool.document.texts("config.kubeletConfig.allowedUnsafeSysctls"), ", ");
             when(!allowed.is_empty(), || {
                 hit(format!("Pods may set the unsafe sysctls {allowed}."))
-                    .fixed_by(Fix::Set(&[("unsafe-sysctls", "")]))
+                    .with_fix(Template::set(&[("unsafe-sysctls", "")]))
             })
         }),
     },
@@ -100,7 +101,7 @@ pub static RULES: &[Rule] = &[
         about: "Workload Identity is off.",
         fix: "Enable it on the cluster, and then on each pool.",
         on: On::StandardClusters(|s| {
-            when(!has_identity(s), || {
+            when(!has_workload_identity(s), || {
                 hit("Workload Identity is off, so Pods share their node's service account.")
             })
         }),
@@ -112,7 +113,7 @@ pub static RULES: &[Rule] = &[
         fix: "Set the pool's workload metadata mode to GKE_METADATA.",
         on: On::Pools(|s, pool| {
             let mode = pool.document.text("config.workloadMetadataConfig.mode").unwrap_or("unset");
-            when(has_identity(s) && mode != "GKE_METADATA", || {
+            when(has_workload_identity(s) && mode != "GKE_METADATA", || {
                 hit(format!("Its metadata mode is {mode}, so Pods bypass Workload Identity."))
             })
         }),
@@ -173,8 +174,8 @@ pub static RULES: &[Rule] = &[
             Ok(image.map(|image| {
                 let fix = image
                     .eq_ignore_ascii_case("COS")
-                    .then_some(Fix::Set(&[("image-type", catalogue::SANDBOX_IMAGE)]));
-                hit(format!("Its image, {image}, doesn't use containerd.")).fixed_by(fix)
+                    .then_some(Template::set(&[("image-type", catalogue::SANDBOX_IMAGE)]));
+                hit(format!("Its image, {image}, doesn't use containerd.")).with_fix(fix)
             }))
         }),
     },
@@ -252,42 +253,47 @@ pub static RULES: &[Rule] = &[
             let others = others.count();
             when(&*pool.id.name == "default-pool" && others > 0, || {
                 hit(format!("The default pool is still there, beside {}.", text::count(others, "other")))
-                    .fixed_by(Fix::DeletePool)
+                    .with_fix(Template::Fixed(Change::DeletePool))
             })
         }),
     },
 ];
 
-fn has_identity(s: &Subject) -> bool {
+fn has_workload_identity(s: &RuleInput) -> bool {
     s.cluster().document.text(catalogue::WORKLOAD_POOL).is_some()
 }
 
-fn readonly_port(s: &Subject) -> Answer {
+fn readonly_port(s: &RuleInput) -> RuleResult {
     let port = match &s.resource.pool {
-        Some(pool) if pool.port() == Port::Closed && s.resource.port(pool) == Port::Open => {
+        Some(pool)
+            if pool.readonly_port() == ReadOnlyPort::Closed
+                && s.resource.readonly_port(pool) == ReadOnlyPort::Open =>
+        {
             return Ok(Some(hit("The kubelet read-only port is set to closed, but open on a running node.")));
         }
-        Some(pool) => s.resource.port(pool),
-        None if s.cluster().is_autopilot() => Port::at(s.document(), catalogue::AUTO_PORT),
-        None => return QUIET,
+        Some(pool) => s.resource.readonly_port(pool),
+        None if s.cluster().is_autopilot() => ReadOnlyPort::at(s.document(), catalogue::AUTO_PORT),
+        None => return NO_FINDING,
     };
     let found = match port {
-        Port::Closed => return QUIET,
-        Port::Open => hit("The kubelet read-only port, 10255, is open."),
-        Port::Unset => hit("The kubelet read-only port is unset, so it may be open.").ranked(Info),
+        ReadOnlyPort::Closed => return NO_FINDING,
+        ReadOnlyPort::Open => hit("The kubelet read-only port, 10255, is open."),
+        ReadOnlyPort::Unset => {
+            hit("The kubelet read-only port is unset, so it may be open.").with_severity(Info)
+        }
     };
-    Ok(Some(found.fixed_by(Fix::ClosePort)))
+    Ok(Some(found.with_fix(Template::Fixed(Change::ClosePort))))
 }
 
-fn open_control_plane(s: &Subject) -> Answer {
+fn open_control_plane(s: &RuleInput) -> RuleResult {
     const ENDPOINTS: &str = "controlPlaneEndpointsConfig.ipEndpointsConfig";
     let document = s.document();
-    let is_off = |key: &str| document.switch(&format!("{ENDPOINTS}.{key}")) == Some(false);
+    let is_off = |key: &str| document.optional_flag(&format!("{ENDPOINTS}.{key}")) == Some(false);
     if is_off("enabled")
         || is_off("enablePublicEndpoint")
         || document.flag("privateClusterConfig.enablePrivateEndpoint")
     {
-        return QUIET;
+        return NO_FINDING;
     }
     let lists = [format!("{ENDPOINTS}.authorizedNetworksConfig"), "masterAuthorizedNetworksConfig".into()];
     let Some(list) = lists.iter().find(|list| document.flag(&format!("{list}.enabled"))) else {

@@ -3,13 +3,16 @@
 use jiff::SignedDuration;
 
 use super::rule::Severity::{Critical, Info, Warning};
-use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, size, when};
-use crate::fleet::{Limits, Operation, OperationKind, Pool, Resource, Sandbox, Shortage, State, catalogue};
+use super::rule::{NO_FINDING, On, Rule, RuleInput, RuleResult, Unknown, hit, target_size, when};
+use crate::change::{Change, Template};
+use crate::fleet::{
+    AutoscalingLimits, Operation, OperationKind, OperationState, Pool, Resource, Sandbox, Shortage, catalogue,
+};
 use crate::text::{self, count};
 
-const SHORT_FOR: SignedDuration = SignedDuration::from_mins(10);
+const BELOW_TARGET_AFTER: SignedDuration = SignedDuration::from_mins(10);
 const FAILED_WITHIN: SignedDuration = SignedDuration::from_hours(24);
-const HELD_FOR: SignedDuration = SignedDuration::from_mins(10);
+const PDB_DELAY_THRESHOLD: SignedDuration = SignedDuration::from_mins(10);
 
 pub static RULES: &[Rule] = &[
     Rule {
@@ -17,35 +20,43 @@ pub static RULES: &[Rule] = &[
         severity: Critical,
         about: "Nodes can't be created because the subnet or Pod range is full.",
         fix: "Expand the subnet or add a Pod range; meanwhile, shrink pools that share it.",
-        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Addresses { .. }), None)),
+        on: On::ClustersAndPools(|s| {
+            shortage(s, |found| matches!(found, Shortage::IpExhausted { .. }), None)
+        }),
     },
     Rule {
         id: "stockout",
         severity: Critical,
         about: "Nodes can't be created because a zone is out of the machine type.",
         fix: "Add a zone, or wait for capacity. Pods that don't select the pool by name can also use a copy with another machine family or without Spot.",
-        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Stockout { .. }), Some(Fix::WaysOut))),
+        on: On::ClustersAndPools(|s| {
+            shortage(
+                s,
+                |found| matches!(found, Shortage::Stockout { .. }),
+                Some(Template::StockoutWorkarounds),
+            )
+        }),
     },
     Rule {
         id: "reservation-full",
         severity: Critical,
         about: "Nodes can't be created because the reservation that the pool is tied to has no VM left.",
         fix: "Enlarge the reservation, or add a pool without one. Another zone or machine family is no remedy for this pool.",
-        on: On::Both(|s| shortage(s, |found| *found == Shortage::Reservation, None)),
+        on: On::ClustersAndPools(|s| shortage(s, |found| *found == Shortage::Reservation, None)),
     },
     Rule {
         id: "quota-exceeded",
         severity: Critical,
         about: "Nodes can't be created because a Compute quota is used up.",
         fix: "Ask for more quota, or free some by shrinking other pools.",
-        on: On::Both(|s| shortage(s, |found| matches!(found, Shortage::Quota { .. }), None)),
+        on: On::ClustersAndPools(|s| shortage(s, |found| matches!(found, Shortage::Quota { .. }), None)),
     },
     Rule {
         id: "error-state",
         severity: Critical,
         about: "GKE reports an error or degraded state that no shortage explains.",
         fix: "Mend the cause that GKE names; the latest operations may say more.",
-        on: On::Both(error_state),
+        on: On::ClustersAndPools(error_state),
     },
     Rule {
         id: "sandbox-no-system-pool",
@@ -66,7 +77,7 @@ pub static RULES: &[Rule] = &[
                     && pool.sandbox() == Some(Sandbox::Gvisor),
                 || {
                     hit(format!("gVisor needs the image COS_CONTAINERD, and this pool has {image}."))
-                        .fixed_by(Fix::Set(&[("image-type", catalogue::SANDBOX_IMAGE)]))
+                        .with_fix(Template::set(&[("image-type", catalogue::SANDBOX_IMAGE)]))
                 },
             )
         }),
@@ -96,21 +107,21 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "The latest operation of its kind failed, within the last day.",
         fix: "Mend the cause, and make the change again.",
-        on: On::Both(operation_failed),
+        on: On::ClustersAndPools(operation_failed),
     },
     Rule {
         id: "operation-held",
         severity: Warning,
         about: "A running operation has lost over 10 minutes to PodDisruptionBudgets.",
         fix: "Add a replica, or loosen the budget that allows no eviction: fleetglass get budgets ID. GKE forces each drain after an hour.",
-        on: On::Both(operation_held),
+        on: On::ClustersAndPools(operation_held),
     },
     Rule {
         id: "operation-stuck",
         severity: Warning,
         about: "An operation has run for over two hours, plus 30 minutes for each node that it has done.",
         fix: "Look at the pool's VMs. A node upgrade can be cancelled.",
-        on: On::Both(operation_stuck),
+        on: On::ClustersAndPools(operation_stuck),
     },
     Rule {
         id: "upgrade-unfinished",
@@ -124,16 +135,16 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "GKE reports a condition on a resource that is otherwise running.",
         fix: "Mend the cause that GKE names. Conditions can linger for days afterwards.",
-        on: On::Both(|s| {
+        on: On::ClustersAndPools(|s| {
             let is_other = |c: &crate::fleet::Condition| {
                 c.code != "CA_EXPIRING" && Shortage::recognise(&c.code, &c.message).is_none()
             };
-            let listed = s.document().length("conditions") > 0 && !is_broken(s.resource);
+            let listed = s.document().list_len("conditions") > 0 && !is_broken(s.resource);
             let condition = s.resource.conditions().into_iter().find(is_other).filter(|_| listed);
             Ok(condition.map(|c| {
                 hit(format!(
                     "GKE reports: {}",
-                    if c.message.is_empty() { text::words(&c.code) } else { c.message }
+                    if c.message.is_empty() { text::humanise(&c.code) } else { c.message }
                 ))
             }))
         }),
@@ -154,8 +165,9 @@ pub static RULES: &[Rule] = &[
             let reported =
                 pool.document.get("networkConfig.podIpv4RangeUtilization").and_then(|used| used.as_f64());
             let counted = || {
-                let room = s.cluster().pod_range_room(pool).filter(|room| *room > 0)?;
-                Some(f64::from(pool.size.total()?) / f64::from(room))
+                let max_nodes =
+                    s.cluster().max_nodes_in_pod_range(pool).filter(|max_nodes| *max_nodes > 0)?;
+                Some(f64::from(pool.size.total()?) / f64::from(max_nodes))
             };
             Ok(reported.or_else(counted).filter(|used| *used >= 0.9).map(|used| {
                 let range =
@@ -170,12 +182,14 @@ pub static RULES: &[Rule] = &[
         about: "A pool's Pod range can't hold its autoscaler's maximum.",
         fix: "Lower the maximum, or add a Pod range.",
         on: On::Pools(|s, pool| {
-            let Some(limits) = pool.limits().filter(|_| !pool.is_autoprovisioned()) else { return QUIET };
+            let Some(limits) = pool.autoscaling_limits().filter(|_| !pool.is_autoprovisioned()) else {
+                return NO_FINDING;
+            };
             let (_, most) = limits.total(pool.zone_count());
-            let Some(room) = s.cluster().pod_range_room(pool) else { return QUIET };
-            when(most > room, || {
-                hit(format!("It may scale to {most} nodes, but its Pod range has room for {room}."))
-                    .fixed_by(Fix::Autoscaling)
+            let Some(max_nodes) = s.cluster().max_nodes_in_pod_range(pool) else { return NO_FINDING };
+            when(most > max_nodes, || {
+                hit(format!("It may scale to {most} nodes, but its Pod range has room for {max_nodes}."))
+                    .with_fix(Template::autoscaling())
             })
         }),
     },
@@ -193,18 +207,18 @@ fn shortages(resource: &Resource) -> Vec<Shortage> {
 }
 
 /// Returns a Standard cluster's pools, which are checked separately. It is empty for a pool or an Autopilot cluster.
-fn pools_of(s: &Subject) -> Vec<Resource> {
+fn checked_pools(s: &RuleInput) -> Vec<Resource> {
     if s.resource.pool.is_some() || s.cluster().is_autopilot() {
         return Vec::new();
     }
     s.resource.pools().collect()
 }
 
-fn shortage(s: &Subject, is_match: fn(&Shortage) -> bool, fix: Option<Fix>) -> Answer {
-    let Some(found) = shortages(s.resource).into_iter().find(is_match) else { return QUIET };
+fn shortage(s: &RuleInput, is_match: fn(&Shortage) -> bool, fix: Option<Template>) -> RuleResult {
+    let Some(found) = shortages(s.resource).into_iter().find(is_match) else { return NO_FINDING };
     // GKE repeats a pool's conditions on its cluster. Report them only on the pool.
-    if pools_of(s).iter().any(|pool| shortages(pool).iter().any(is_match)) {
-        return QUIET;
+    if checked_pools(s).iter().any(|pool| shortages(pool).iter().any(is_match)) {
+        return NO_FINDING;
     }
     let pool = s.resource.pool.as_deref();
     let machine = pool.and_then(|pool| pool.document.text("config.machineType"));
@@ -214,41 +228,42 @@ fn shortage(s: &Subject, is_match: fn(&Shortage) -> bool, fix: Option<Fix>) -> A
     };
     Ok(Some(match pool.and_then(|pool| pool.size.running().zip(pool.size.total())) {
         Some((running, target)) if running >= target && found == Shortage::Reservation => {
-            hit(format!("{cause} Every node is up, but the pool can't grow.")).ranked(Warning)
+            hit(format!("{cause} Every node is up, but the pool can't grow.")).with_severity(Warning)
         }
         Some((running, target)) if running >= target => {
-            hit(format!("{cause} Every node is up now, so it may be over.")).ranked(Warning)
+            hit(format!("{cause} Every node is up now, so it may be over.")).with_severity(Warning)
         }
-        Some((running, target)) => {
-            hit(format!("{cause} {running} of {target} nodes are up.")).fixed_by(fix).of(target - running)
-        }
-        None => hit(cause).fixed_by(fix.filter(|_| pool.is_some())),
+        Some((running, target)) => hit(format!("{cause} {running} of {target} nodes are up."))
+            .with_fix(fix)
+            .affecting(target - running),
+        None => hit(cause).with_fix(fix.filter(|_| pool.is_some())),
     }))
 }
 
-fn error_state(s: &Subject) -> Answer {
-    let Some(status) = s.resource.status().filter(|status| status.is_broken()) else { return QUIET };
+fn error_state(s: &RuleInput) -> RuleResult {
+    let Some(status) = s.resource.status().filter(|status| status.is_broken()) else { return NO_FINDING };
     let unexplained = |c: &crate::fleet::Condition| Shortage::recognise(&c.code, &c.message).is_none();
     let others: Vec<_> = s.resource.conditions().into_iter().filter(unexplained).collect();
     when(!others.is_empty() || shortages(s.resource).is_empty(), || {
-        let said = others
+        let message = others
             .iter()
-            .map(|c| if c.message.is_empty() { text::words(&c.code) } else { c.message.clone() });
-        let said = if others.is_empty() { "GKE gives no reason.".into() } else { text::join(said, " ") };
-        hit(format!("Its status is {status}: {said}"))
+            .map(|c| if c.message.is_empty() { text::humanise(&c.code) } else { c.message.clone() });
+        let message =
+            if others.is_empty() { "GKE gives no reason.".into() } else { text::join(message, " ") };
+        hit(format!("Its status is {status}: {message}"))
     })
 }
 
-fn no_system_pool(s: &Subject) -> Answer {
+fn no_system_pool(s: &RuleInput) -> RuleResult {
     let pools = &s.cluster().pools;
     let outside = || pools.iter().filter(|pool| pool.can_run_system_pods()).map(|pool| pool.size.running());
     if outside().any(|nodes| nodes > Some(0)) {
-        return QUIET;
+        return NO_FINDING;
     }
     let sandboxed: Vec<_> =
         pools.iter().filter(|pool| pool.sandbox().is_some()).map(|pool| &pool.id.name).collect();
     if sandboxed.is_empty() {
-        return QUIET;
+        return NO_FINDING;
     } else if outside().any(|nodes| nodes.is_none()) {
         return Err(Unknown("the size of the pools outside the sandbox is unknown"));
     }
@@ -258,13 +273,13 @@ fn no_system_pool(s: &Subject) -> Answer {
     ))))
 }
 
-fn autoscaler_at_max(_: &Subject, pool: &Pool) -> Answer {
+fn autoscaler_at_max(_: &RuleInput, pool: &Pool) -> RuleResult {
     // A TPU slice is all or nothing, so a running one is always at its maximum.
-    let can_grow = |limits: &Limits| limits.min < limits.max && pool.slice().is_none();
-    let Some(limits) = pool.limits().filter(can_grow) else { return QUIET };
-    let (nodes, full) = (size(pool)?, pool.zones_at_maximum().unwrap_or_default());
+    let can_grow = |limits: &AutoscalingLimits| limits.min < limits.max && pool.tpu_slice().is_none();
+    let Some(limits) = pool.autoscaling_limits().filter(can_grow) else { return NO_FINDING };
+    let (nodes, full) = (target_size(pool)?, pool.zones_at_maximum().unwrap_or_default());
     let message = if full.is_empty() {
-        return QUIET;
+        return NO_FINDING;
     } else if full.len() == pool.zones().len() {
         format!("At its maximum with {} ({limits}), so it can't grow.", count(nodes, "node"))
     } else {
@@ -273,28 +288,36 @@ fn autoscaler_at_max(_: &Subject, pool: &Pool) -> Answer {
             text::join(full, ", ")
         )
     };
-    Ok(Some(hit(message).fixed_by(Fix::Autoscaling)))
+    Ok(Some(hit(message).with_fix(Template::autoscaling())))
 }
 
-fn below_target(s: &Subject, pool: &Pool) -> Answer {
-    let (target, running) = (size(pool)?, pool.size.running().unwrap_or(0));
+fn below_target(s: &RuleInput, pool: &Pool) -> RuleResult {
+    let (target, running) = (target_size(pool)?, pool.size.running().unwrap_or(0));
     let explained = !shortages(s.resource).is_empty();
     let upgrading = s.resource.active_operation().is_some_and(|op| op.kind == OperationKind::UpgradeNodes);
     if running >= target || explained || upgrading {
-        return QUIET;
+        return NO_FINDING;
     }
     let resized =
         s.operations()?.first().filter(|op| op.is_active() || op.error.is_some()).and_then(|op| op.started);
-    let short_for =
-        s.resource.short_since().into_iter().chain(resized).min().map(|since| s.now.duration_since(since));
-    Ok(short_for.filter(|time| *time >= SHORT_FOR).map(|time| {
-        hit(format!("Only {running} of {target} nodes have been up for the last {}.", text::span(time)))
-            .fixed_by(Fix::Resize)
-            .of(target - running)
+    let short_for = s
+        .resource
+        .below_target_since()
+        .into_iter()
+        .chain(resized)
+        .min()
+        .map(|since| s.now.duration_since(since));
+    Ok(short_for.filter(|time| *time >= BELOW_TARGET_AFTER).map(|time| {
+        hit(format!(
+            "Only {running} of {target} nodes have been up for the last {}.",
+            text::short_duration(time)
+        ))
+        .with_fix(Template::Resize)
+        .affecting(target - running)
     }))
 }
 
-fn operation_failed(s: &Subject) -> Answer {
+fn operation_failed(s: &RuleInput) -> RuleResult {
     let operations = s.operations()?;
     let is_latest = |op: &Operation| {
         !operations
@@ -308,36 +331,36 @@ fn operation_failed(s: &Subject) -> Answer {
         shortage.is_some_and(|shortage| shortages(s.resource).contains(&shortage))
             || (s.resource.pool.is_some() && op.kind == OperationKind::UpgradeNodes)
     };
-    let failed = operations
-        .iter()
-        .find(|op| op.state == State::Failed && is_recent(op) && is_latest(op) && !reported_elsewhere(op));
+    let failed = operations.iter().find(|op| {
+        op.state == OperationState::Failed && is_recent(op) && is_latest(op) && !reported_elsewhere(op)
+    });
     Ok(failed.map(|op| {
         let when = op.ended.map(|at| format!(" {}", text::ago(at, s.now))).unwrap_or_default();
-        hit(format!("\"{}\" failed{when}: {}", op.kind.in_words(), op.failure().unwrap_or_default()))
+        hit(format!("\"{}\" failed{when}: {}", op.kind.describe(), op.failure().unwrap_or_default()))
     }))
 }
 
-fn operation_held(s: &Subject) -> Answer {
-    let held = s.operations()?.into_iter().find(|op| op.is_active() && op.budget_delay >= HELD_FOR);
+fn operation_held(s: &RuleInput) -> RuleResult {
+    let held = s.operations()?.into_iter().find(|op| op.is_active() && op.pdb_delay >= PDB_DELAY_THRESHOLD);
     let can_loosen = s.resource.workloads().is_some_and(|all| all.blocking_budgets().next().is_some());
     Ok(held.map(|op| {
         let done =
             op.progress.map(|(done, total)| format!(", and is at {done} of {total}")).unwrap_or_default();
         hit(format!(
             "\"{}\" has waited {} on disruption budgets{done}.",
-            op.kind.in_words(),
-            text::span(op.budget_delay)
+            op.kind.describe(),
+            text::short_duration(op.pdb_delay)
         ))
-        .fixed_by(can_loosen.then_some(Fix::LoosenBudget))
+        .with_fix(can_loosen.then_some(Template::Budget(None)))
     }))
 }
 
-fn operation_stuck(s: &Subject) -> Answer {
+fn operation_stuck(s: &RuleInput) -> RuleResult {
     let soaking =
         s.resource.pool.as_ref().is_some_and(|pool| pool.blue_green_phase() == Some("NODE_POOL_SOAKING"));
     let allowed = |op: &Operation| {
         SignedDuration::from_mins(120 + 30 * i64::from(op.progress.map_or(0, |(done, _)| done)))
-            + op.budget_delay
+            + op.pdb_delay
     };
     let stuck = s
         .operations()?
@@ -348,13 +371,13 @@ fn operation_stuck(s: &Subject) -> Answer {
             op.progress.map(|(done, total)| format!(", with {done} of {total} done")).unwrap_or_default();
         hit(format!(
             "\"{}\" has run for {}{progress}.",
-            op.kind.in_words(),
-            text::span(op.elapsed(s.now).unwrap_or_default())
+            op.kind.describe(),
+            text::short_duration(op.elapsed(s.now).unwrap_or_default())
         ))
     }))
 }
 
-fn upgrade_unfinished(s: &Subject, pool: &Pool) -> Answer {
+fn upgrade_unfinished(s: &RuleInput, pool: &Pool) -> RuleResult {
     let project = &s.resource.project;
     let message = if let Some(op) = Operation::unfinished_upgrade(project.operations(), &s.resource.id()) {
         let progress =
@@ -367,9 +390,12 @@ fn upgrade_unfinished(s: &Subject, pool: &Pool) -> Answer {
         .blue_green_phase()
         .filter(|_| project.operations.as_ref().latest().is_some() && s.resource.active_operation().is_none())
     {
-        format!("A blue-green upgrade stopped while {}, and both sets of nodes remain.", text::words(phase))
+        format!(
+            "A blue-green upgrade stopped while {}, and both sets of nodes remain.",
+            text::humanise(phase)
+        )
     } else {
-        return QUIET;
+        return NO_FINDING;
     };
-    Ok(Some(hit(message.trim_end()).fixed_by(Fix::Resume)))
+    Ok(Some(hit(message.trim_end()).with_fix(Template::Fixed(Change::ResumeUpgrade))))
 }

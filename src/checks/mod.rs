@@ -3,31 +3,32 @@
 
 mod cloud;
 mod configuration;
+mod group;
 mod health;
 mod leftovers;
 mod rule;
 mod snooze;
-mod story;
 mod upgrades;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
-pub use leftovers::{Leftover, LeftoverKind};
-pub use rule::{Fix, Rule, Severity};
-use rule::{Hit, Subject, Unknown, hit};
-pub use snooze::{LONGEST_SNOOZE, Snooze, Snoozes};
-pub use story::{HELD, Story};
-pub use upgrades::END_OF_SUPPORT;
-pub use workloads::{BUDGET_BLOCKS, NODE_RULES, PODS_PENDING};
-
-use crate::config::{Config, Mistake, Mute};
+use crate::change::{Leftover, Template};
+use crate::config::{Config, ConfigValueError, Mute};
 use crate::fleet::{PoolId, Project, ProjectId, Protected, Resource, ResourceId, Snapshot};
 use crate::text::Suggestion;
+use rule::{Hit, RuleInput, Unknown, hit};
+
+pub use group::{FindingGroup, OPERATION_HELD};
+pub use rule::{Rule, Severity};
+pub use snooze::{MAX_SNOOZE, Snooze, Snoozes};
+pub use upgrades::END_OF_SUPPORT;
+pub use workloads::{BUDGET_BLOCKS, NODE_RULES, PODS_PENDING};
 
 /// Returns every rule, outages first. Findings of equal severity are ranked in this order.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
@@ -49,19 +50,22 @@ pub struct Finding {
     pub severity: Severity,
     pub message: String,
     /// The number of nodes, Pods or PDBs affected, or 0 if the rule doesn't count them. A snooze stops applying if this grows.
-    extent: usize,
+    affected: usize,
     /// The change that fixes the problem, if there is one.
-    pub action: Option<Fix>,
+    pub suggested_fix: Option<Template>,
     /// The pool to apply the fix to, if that is not `resource` itself.
-    fix_on: Option<PoolId>,
+    fix_pool: Option<PoolId>,
     /// The reason that the config gives for muting it.
     pub muted: Option<String>,
 }
 
 impl Finding {
     /// Returns the fix and the resource to apply it to.
-    pub fn fix(&self) -> Option<(ResourceId, Fix)> {
-        Some((self.fix_on.clone().map_or_else(|| self.resource.id(), Into::into), self.action.clone()?))
+    pub fn fix(&self) -> Option<(ResourceId, Template)> {
+        Some((
+            self.fix_pool.clone().map_or_else(|| self.resource.id(), Into::into),
+            self.suggested_fix.clone()?,
+        ))
     }
 
     /// Returns true for an info finding, or an info rule that lacks its data. These are collapsed by default.
@@ -71,7 +75,7 @@ impl Finding {
     }
 
     /// Returns the text that a filter searches.
-    pub fn words(&self) -> String {
+    pub fn search_text(&self) -> String {
         format!("{} {} {}", self.severity, self.rule.id, self.message)
     }
 
@@ -98,29 +102,29 @@ pub struct Checker {
 
 /// Explains why a `[[mute]]` entry in the config is invalid.
 #[derive(Debug, thiserror::Error)]
-pub enum BadMute {
+pub enum InvalidMute {
     #[error("{rule} is no rule.{suggestion} `fleetglass check --list` shows them.")]
     NoSuchRule { rule: String, suggestion: Suggestion },
     #[error("{rule} is muted without a reason.")]
     NoReason { rule: String },
 }
 
-fn check_mute(mute: &Mute) -> Result<(), BadMute> {
+fn check_mute(mute: &Mute) -> Result<(), InvalidMute> {
     let rule = mute.rule.get_ref().clone();
     if !rules().any(|known| known.id == rule) {
         let suggestion = Suggestion::new(&rule, rules().map(|known| known.id));
-        Err(BadMute::NoSuchRule { rule, suggestion })
+        Err(InvalidMute::NoSuchRule { rule, suggestion })
     } else if mute.reason.trim().is_empty() {
-        Err(BadMute::NoReason { rule })
+        Err(InvalidMute::NoReason { rule })
     } else {
         Ok(())
     }
 }
 
 impl Checker {
-    pub fn new(config: &Config) -> Result<Self, Mistake<BadMute>> {
+    pub fn new(config: &Config) -> Result<Self, ConfigValueError<InvalidMute>> {
         for mute in &config.mute {
-            check_mute(mute).map_err(|why| config.complain(&mute.rule, why))?;
+            check_mute(mute).map_err(|why| config.error_at(&mute.rule, why))?;
         }
         Ok(Self {
             mutes: config.mute.clone(),
@@ -147,23 +151,24 @@ impl Checker {
     pub fn check(&self, resource: &Resource, now: Timestamp) -> Vec<Finding> {
         let pool = resource.pool.as_ref().map(|pool| &*pool.id.name);
         let protected = self.protected.reason(&resource.cluster, pool).is_some();
-        let subject = Subject { resource, now, protected, leftovers: &self.leftovers };
+        let subject = RuleInput { resource, now, protected, leftovers: &self.leftovers };
         let mut findings = Vec::new();
         for (rank, rule) in rules().enumerate() {
-            let Hit { severity, message, fix: action, fix_on, extent } = match rule.run(&subject) {
-                Ok(Some(hit)) => hit,
-                Ok(None) => continue,
-                Err(Unknown(why)) => hit(format!("Can't tell: {why}.")).ranked(Severity::Unknown),
-            };
+            let Hit { severity, message, fix: action, fix_pool: fix_on, affected: extent } =
+                match rule.run(&subject) {
+                    Ok(Some(hit)) => hit,
+                    Ok(None) => continue,
+                    Err(Unknown(why)) => hit(format!("Can't tell: {why}.")).with_severity(Severity::Unknown),
+                };
             findings.push(Finding {
                 resource: resource.clone(),
                 rule,
                 rank,
                 severity: severity.unwrap_or(rule.severity),
                 message,
-                extent,
-                action,
-                fix_on,
+                affected: extent,
+                suggested_fix: action,
+                fix_pool: fix_on,
                 muted: self.muted(rule, &resource.id(), now),
             });
         }
@@ -209,12 +214,12 @@ impl Findings {
     }
 
     /// Returns the visible findings on a pool, or on a cluster and its pools, most severe first.
-    pub fn on(&self, id: &ResourceId) -> Vec<&Finding> {
+    pub fn for_resource(&self, id: &ResourceId) -> Vec<&Finding> {
         rank(self.within(id))
     }
 
     /// Returns the highest severity among a resource's visible findings, ignoring advice.
-    pub fn worst_on(&self, id: &ResourceId) -> Option<Severity> {
+    pub fn worst_severity(&self, id: &ResourceId) -> Option<Severity> {
         self.within(id).filter(|finding| !finding.is_advice()).map(|finding| finding.severity).min()
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::fleet::workloads::Name;
+use crate::change::{Leftover, Template};
 use crate::fleet::{Cluster, Document, Operation, Pool, PoolId, Resource, Version};
 
 /// Ranks a finding. The most severe variant sorts first.
@@ -19,31 +19,6 @@ pub enum Severity {
     Info,
 }
 
-/// Names the kind of change that fixes a finding.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fix {
-    Resize,
-    Autoscaling,
-    Upgrade,
-    Resume,
-    ClosePort,
-    CopyPool,
-    /// Changes the pool's machine type in place.
-    ChangeMachines,
-    /// Offers the stockout workarounds: another zone, another machine family, or on-demand VMs.
-    WaysOut,
-    /// Copies the pool, with gVisor enabled.
-    CopySandboxed,
-    DeletePool,
-    RemoveExclusion(String),
-    LoosenBudget,
-    Uncordon,
-    /// Drains a node, and deletes its VM.
-    RemoveNode(Name),
-    /// Changes settings. Each pair is a setting's alias and the suggested value.
-    Set(&'static [(&'static str, &'static str)]),
-}
-
 /// A `Rule` is one check, with its id and documentation.
 #[derive(Debug)]
 pub struct Rule {
@@ -58,65 +33,65 @@ pub struct Rule {
 /// Holds a rule's function, and says which resources it runs on. No rule runs on Autopilot's pools, which Google manages.
 #[derive(Debug)]
 pub(super) enum On {
-    Clusters(fn(&Subject) -> Answer),
-    StandardClusters(fn(&Subject) -> Answer),
-    Pools(fn(&Subject, &Pool) -> Answer),
-    Both(fn(&Subject) -> Answer),
+    Clusters(fn(&RuleInput) -> RuleResult),
+    StandardClusters(fn(&RuleInput) -> RuleResult),
+    Pools(fn(&RuleInput, &Pool) -> RuleResult),
+    ClustersAndPools(fn(&RuleInput) -> RuleResult),
 }
 
 /// A rule returns a `Hit` when it finds a problem. The `Checker` turns it into a `Finding`.
 pub(super) struct Hit {
     pub message: String,
     pub severity: Option<Severity>,
-    pub fix: Option<Fix>,
-    pub fix_on: Option<PoolId>,
-    pub extent: usize,
+    pub fix: Option<Template>,
+    pub fix_pool: Option<PoolId>,
+    pub affected: usize,
 }
 
 /// Explains which missing data kept a rule from reaching a result.
 pub(super) struct Unknown(pub &'static str);
 
 /// A rule returns a problem, no problem, or the reason why it can't tell.
-pub(super) type Answer = Result<Option<Hit>, Unknown>;
+pub(super) type RuleResult = Result<Option<Hit>, Unknown>;
 
-pub(super) const QUIET: Answer = Ok(None);
+pub(super) const NO_FINDING: RuleResult = Ok(None);
 
 pub(super) fn hit(message: impl Into<String>) -> Hit {
-    Hit { message: message.into(), severity: None, fix: None, fix_on: None, extent: 0 }
+    Hit { message: message.into(), severity: None, fix: None, fix_pool: None, affected: 0 }
 }
 
-pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> Answer {
+pub(super) fn when(fires: bool, hit: impl FnOnce() -> Hit) -> RuleResult {
     Ok(fires.then(hit))
 }
 
 impl Hit {
-    pub fn ranked(self, severity: Severity) -> Self {
+    pub fn with_severity(self, severity: Severity) -> Self {
         Self { severity: Some(severity), ..self }
     }
 
     /// Records the number of nodes, Pods or PDBs affected.
-    pub fn of(self, extent: impl TryInto<usize>) -> Self {
-        Self { extent: extent.try_into().unwrap_or(usize::MAX), ..self }
+    pub fn affecting(self, extent: impl TryInto<usize>) -> Self {
+        Self { affected: extent.try_into().unwrap_or(usize::MAX), ..self }
     }
 
-    pub fn fixed_by(self, fix: impl Into<Option<Fix>>) -> Self {
+    pub fn with_fix(self, fix: impl Into<Option<Template>>) -> Self {
         Self { fix: fix.into(), ..self }
     }
 
-    pub fn fixed_on(self, pool: &PoolId, fix: Fix) -> Self {
-        Self { fix: Some(fix), fix_on: Some(pool.clone()), ..self }
+    pub fn with_pool_fix(self, pool: &PoolId, fix: Template) -> Self {
+        Self { fix: Some(fix), fix_pool: Some(pool.clone()), ..self }
     }
 }
 
 /// Holds the cluster or pool being checked, and the context that rules need.
-pub(super) struct Subject<'a> {
+pub(super) struct RuleInput<'a> {
     pub resource: &'a Resource,
     pub now: Timestamp,
     pub protected: bool,
-    pub leftovers: &'a [super::Leftover],
+    pub leftovers: &'a [Leftover],
 }
 
-impl Subject<'_> {
+impl RuleInput<'_> {
     pub fn cluster(&self) -> &Cluster {
         &self.resource.cluster
     }
@@ -152,7 +127,7 @@ impl Subject<'_> {
     }
 }
 
-pub(super) fn size(pool: &Pool) -> Result<u32, Unknown> {
+pub(super) fn target_size(pool: &Pool) -> Result<u32, Unknown> {
     pool.size.total().ok_or(Unknown("the pool's size is unknown"))
 }
 
@@ -162,17 +137,17 @@ impl Rule {
             On::Clusters(_) => "clusters",
             On::StandardClusters(_) => "Standard clusters",
             On::Pools(_) => "pools",
-            On::Both(_) => "clusters and pools",
+            On::ClustersAndPools(_) => "clusters and pools",
         }
     }
 
-    pub(super) fn run(&self, subject: &Subject) -> Answer {
+    pub(super) fn run(&self, subject: &RuleInput) -> RuleResult {
         match (&self.on, subject.resource.pool.as_deref()) {
-            (_, Some(pool)) if pool.size == crate::fleet::Size::Managed => QUIET,
+            (_, Some(pool)) if pool.size == crate::fleet::Size::Managed => NO_FINDING,
             (On::Pools(check), Some(pool)) => check(subject, pool),
-            (On::Both(check), _) | (On::Clusters(check), None) => check(subject),
+            (On::ClustersAndPools(check), _) | (On::Clusters(check), None) => check(subject),
             (On::StandardClusters(check), None) if !subject.cluster().is_autopilot() => check(subject),
-            _ => QUIET,
+            _ => NO_FINDING,
         }
     }
 }

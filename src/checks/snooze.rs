@@ -7,7 +7,7 @@ use super::{Finding, Severity};
 use crate::fleet::ResourceId;
 
 /// To hide a finding for longer than this, mute it in the config.
-pub const LONGEST_SNOOZE: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub const MAX_SNOOZE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// A `Snooze` hides one rule's finding on one resource, until it expires or the finding gets worse.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,39 +30,39 @@ pub struct Snoozes(Vec<Snooze>);
 
 impl Snooze {
     pub fn new(finding: &Finding, until: Timestamp, note: &str) -> Self {
-        let Finding { severity, extent, .. } = *finding;
+        let Finding { severity, affected: extent, .. } = *finding;
         let (rule, resource) = (finding.rule.id.into(), finding.resource.id());
         Self { rule, resource, until, note: note.into(), by: String::new(), severity, extent }
     }
 
-    fn is_of(&self, finding: &Finding) -> bool {
+    fn matches(&self, finding: &Finding) -> bool {
         self.rule == finding.rule.id && self.resource == finding.resource.id()
     }
 
     /// A finding that has become unknown counts as worse, because it may be.
-    fn is_outgrown_by(&self, finding: &Finding) -> bool {
+    fn has_worsened(&self, finding: &Finding) -> bool {
         let is_unknown_now = finding.severity == Severity::Unknown && self.severity != Severity::Unknown;
-        finding.severity < self.severity || finding.extent > self.extent || is_unknown_now
+        finding.severity < self.severity || finding.affected > self.extent || is_unknown_now
     }
 }
 
 impl Snoozes {
-    fn running(&self, finding: &Finding, now: Timestamp) -> Option<&Snooze> {
-        self.0.iter().find(|snooze| now < snooze.until && snooze.is_of(finding))
+    fn unexpired(&self, finding: &Finding, now: Timestamp) -> Option<&Snooze> {
+        self.0.iter().find(|snooze| now < snooze.until && snooze.matches(finding))
     }
 
     /// Returns the snooze that currently hides the finding.
-    pub fn on(&self, finding: &Finding, now: Timestamp) -> Option<&Snooze> {
-        self.running(finding, now).filter(|snooze| !snooze.is_outgrown_by(finding))
+    pub fn hiding(&self, finding: &Finding, now: Timestamp) -> Option<&Snooze> {
+        self.unexpired(finding, now).filter(|snooze| !snooze.has_worsened(finding))
     }
 
     /// Returns true if the finding is shown before its snooze expires, because it got worse.
-    pub fn is_woken(&self, finding: &Finding, now: Timestamp) -> bool {
-        self.running(finding, now).is_some_and(|snooze| snooze.is_outgrown_by(finding))
+    pub fn has_worsened(&self, finding: &Finding, now: Timestamp) -> bool {
+        self.unexpired(finding, now).is_some_and(|snooze| snooze.has_worsened(finding))
     }
 
     /// Adds snoozes, replacing earlier ones for the same findings. Expired snoozes are dropped, so adding one unsnoozes its finding.
-    pub fn put(&mut self, snoozes: Vec<Snooze>, now: Timestamp) {
+    pub fn upsert(&mut self, snoozes: Vec<Snooze>, now: Timestamp) {
         self.0
             .retain(|old| snoozes.iter().all(|new| (&new.rule, &new.resource) != (&old.rule, &old.resource)));
         self.0.extend(snoozes);

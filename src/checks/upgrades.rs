@@ -3,9 +3,10 @@
 use jiff::tz::TimeZone;
 
 use super::rule::Severity::{Critical, Info, Warning};
-use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, size, when};
+use super::rule::{NO_FINDING, On, Rule, RuleInput, RuleResult, Unknown, hit, target_size, when};
+use crate::change::Template;
 use crate::fleet::maintenance::{Exclusion, Window};
-use crate::fleet::{MAX_SKEW, Pool, Strategy};
+use crate::fleet::{MAX_SKEW, Pool, UpgradeStrategy};
 use crate::text::count;
 
 pub const END_OF_SUPPORT: &str = "end-of-support";
@@ -23,7 +24,7 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "Support ends within 30 days, for a control plane or a pool on another minor. Critical once over; info within 90 days.",
         fix: "Upgrade it before GKE does so by force.",
-        on: On::Both(end_of_support),
+        on: On::ClustersAndPools(end_of_support),
     },
     Rule {
         id: "exclusion-outlasts-support",
@@ -31,7 +32,7 @@ pub static RULES: &[Rule] = &[
         about: "A maintenance exclusion ends after support does. Only one of all upgrades holds past that day, and for at most 90 days.",
         fix: "Upgrade before support ends, or shorten the exclusion.",
         on: On::Clusters(|s| {
-            let Some(ends) = s.resource.support().and_then(|support| support.ends) else { return QUIET };
+            let Some(ends) = s.resource.support().and_then(|support| support.ends) else { return NO_FINDING };
             let outlasts = |e: &Exclusion| {
                 e.end.is_some_and(|end| end > s.now && end.to_zoned_datetime(TimeZone::UTC).date() > ends)
             };
@@ -39,10 +40,10 @@ pub static RULES: &[Rule] = &[
                 hit(format!(
                     "The exclusion {} says {}, but support ends on {ends}. {}",
                     found.name,
-                    found.terms(),
-                    found.scope.past_end_of_support()
+                    found.describe(),
+                    found.scope.end_of_support_note()
                 ))
-                .fixed_by(Fix::RemoveExclusion(found.name))
+                .with_fix(Template::RemoveExclusion(Some(found.name)))
             }))
         }),
     },
@@ -52,16 +53,16 @@ pub static RULES: &[Rule] = &[
         about: "Max unavailable lets an upgrade take every node of a pool down at once.",
         fix: "Set max-surge to 1 or more, and max-unavailable to 0.",
         on: On::Pools(|_, pool| {
-            let Strategy::Surge { unavailable: unavailable @ 1.., .. } = pool.strategy() else {
-                return QUIET;
+            let UpgradeStrategy::Surge { unavailable: unavailable @ 1.., .. } = pool.strategy() else {
+                return NO_FINDING;
             };
-            let nodes = size(pool)?;
+            let nodes = target_size(pool)?;
             when(nodes > 0 && unavailable >= nodes, || {
                 hit(format!(
                     "Max unavailable is {unavailable} and it has {}, so an upgrade can stop them all.",
                     count(nodes, "node")
                 ))
-                .fixed_by(Fix::Set(&[("max-surge", "1"), ("max-unavailable", "0")]))
+                .with_fix(Template::set(&[("max-surge", "1"), ("max-unavailable", "0")]))
             })
         }),
     },
@@ -84,7 +85,7 @@ pub static RULES: &[Rule] = &[
         fix: "Add zones to the pool.",
         on: On::Pools(|s, pool| match &pool.zones()[..] {
             [zone] if s.protected => Ok(Some(hit(format!("All its nodes are in {zone}.")))),
-            _ => QUIET,
+            _ => NO_FINDING,
         }),
     },
     Rule {
@@ -92,15 +93,22 @@ pub static RULES: &[Rule] = &[
         severity: Info,
         about: "The version is no longer offered in its location, so there is no going back to it.",
         fix: "Upgrade to an offered version.",
-        on: On::Both(|s| {
+        on: On::ClustersAndPools(|s| {
             let (version, is_pool) = (s.version()?, s.resource.pool.is_some());
-            if is_pool && (s.cluster().version == Some(version) || s.resource.offer().latest().is_none()) {
-                return QUIET;
+            if is_pool
+                && (s.cluster().version == Some(version)
+                    || s.resource.available_versions().latest().is_none())
+            {
+                return NO_FINDING;
             }
-            let offer = s.resource.offer().latest().ok_or(Unknown("the offered versions are unknown"))?;
-            when(!offer.mentions(version, is_pool), || {
+            let available = s
+                .resource
+                .available_versions()
+                .latest()
+                .ok_or(Unknown("the offered versions are unknown"))?;
+            when(!available.is_listed(version, is_pool), || {
                 hit(format!("{version} is no longer offered in {}.", s.cluster().id.location))
-                    .fixed_by(Fix::Upgrade)
+                    .with_fix(Template::Upgrade)
             })
         }),
     },
@@ -112,7 +120,7 @@ pub static RULES: &[Rule] = &[
         on: On::StandardClusters(|s| {
             when(s.cluster().channel().is_none(), || {
                 hit("It is on no release channel; that option ends on 2027-06-14.")
-                    .fixed_by(Fix::Set(&[("channel", "STABLE")]))
+                    .with_fix(Template::set(&[("channel", "STABLE")]))
             })
         }),
     },
@@ -122,7 +130,7 @@ pub static RULES: &[Rule] = &[
         about: "The cluster has no maintenance window.",
         fix: "Set a window in quiet hours.",
         on: On::Clusters(|s| {
-            when(Window::of(s.cluster(), s.now).is_none(), || {
+            when(Window::for_cluster(s.cluster(), s.now).is_none(), || {
                 hit("It has no maintenance window, so GKE may upgrade it at any hour.")
             })
         }),
@@ -135,7 +143,7 @@ pub static RULES: &[Rule] = &[
         on: On::Pools(|_, pool| {
             when(!pool.document.flag("management.autoUpgrade"), || {
                 hit("Auto-upgrade is off, so it falls behind its control plane.")
-                    .fixed_by(Fix::Set(&[("auto-upgrade", "true")]))
+                    .with_fix(Template::set(&[("auto-upgrade", "true")]))
             })
         }),
     },
@@ -147,13 +155,13 @@ pub static RULES: &[Rule] = &[
         on: On::Pools(|_, pool| {
             when(!pool.document.flag("management.autoRepair") && !pool.is_flex_start(), || {
                 hit("Auto-repair is off, so a broken node stays broken.")
-                    .fixed_by(Fix::Set(&[("auto-repair", "true")]))
+                    .with_fix(Template::set(&[("auto-repair", "true")]))
             })
         }),
     },
 ];
 
-fn version_skew(s: &Subject, pool: &Pool) -> Answer {
+fn version_skew(s: &RuleInput, pool: &Pool) -> RuleResult {
     let (own, control_plane) =
         (s.version()?, s.cluster().version.ok_or(Unknown("the control plane's version is unknown"))?);
     let behind =
@@ -163,27 +171,27 @@ fn version_skew(s: &Subject, pool: &Pool) -> Answer {
             "{own} is ahead of the control plane's {}, which is not supported.",
             control_plane.minor()
         ))
-        .ranked(Critical),
-        0..MAX_SKEW => return QUIET,
+        .with_severity(Critical),
+        0..MAX_SKEW => return NO_FINDING,
         MAX_SKEW => hit(format!("{}, which blocks its next upgrade.", behind(MAX_SKEW))),
-        skew => hit(format!("{}; only {MAX_SKEW} are supported.", behind(skew))).ranked(Critical),
+        skew => hit(format!("{}; only {MAX_SKEW} are supported.", behind(skew))).with_severity(Critical),
     };
-    Ok(Some(found.fixed_by(Fix::Upgrade)))
+    Ok(Some(found.with_fix(Template::Upgrade)))
 }
 
-fn end_of_support(s: &Subject) -> Answer {
+fn end_of_support(s: &RuleInput) -> RuleResult {
     let minor = s.version()?.minor();
     if s.resource.pool.is_some() && s.cluster().version.is_some_and(|version| version.minor() == minor) {
-        return QUIET;
+        return NO_FINDING;
     }
     // A minor version that is newer than the support table has at least a year of support left.
-    let Some(support) = s.resource.support() else { return QUIET };
+    let Some(support) = s.resource.support() else { return NO_FINDING };
     let severity = match support.days_left(s.now) {
         None | Some(..0) => Critical,
         Some(0..=30) => Warning,
         Some(31..=90) => Info,
-        Some(_) => return QUIET,
+        Some(_) => return NO_FINDING,
     };
-    let message = format!("Support for {minor} {} (by {}).", support.in_words(s.now), support.source());
-    Ok(Some(hit(message).ranked(severity).fixed_by(Fix::Upgrade)))
+    let message = format!("Support for {minor} {} (by {}).", support.describe(s.now), support.source());
+    Ok(Some(hit(message).with_severity(severity).with_fix(Template::Upgrade)))
 }

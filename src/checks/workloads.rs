@@ -2,10 +2,11 @@
 //! They report nothing if workloads were not read, because that failure is reported once elsewhere.
 
 use super::rule::Severity::{Critical, Info, Warning};
-use super::rule::{Answer, Fix, On, QUIET, Rule, Subject, Unknown, hit, when};
-use crate::fleet::workloads::{Budget, Node, Readiness, Remedy, is_system};
+use super::rule::{NO_FINDING, On, Rule, RuleInput, RuleResult, Unknown, hit, when};
+use crate::change::{Change, NodeAction, Template, Workaround};
+use crate::fleet::workloads::{DisruptionBudget, Node, Readiness, Remedy, is_system};
 use crate::fleet::{Observed, Pool, Sandbox, Size};
-use crate::text::{self, count, some_of};
+use crate::text::{self, count, short_list};
 
 pub const PODS_PENDING: &str = "pods-pending";
 pub const BUDGET_BLOCKS: &str = "budget-blocks-drain";
@@ -26,7 +27,7 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "A node is not Ready, other than in its first three minutes. Critical when none of a pool's is.",
         fix: "Look at it: fleetglass get nodes ID --workloads. Auto-repair replaces it after about ten minutes, or remove-node now.",
-        on: On::Both(node_not_ready),
+        on: On::ClustersAndPools(node_not_ready),
     },
     Rule {
         id: "vm-not-joined",
@@ -40,7 +41,7 @@ pub static RULES: &[Rule] = &[
         severity: Warning,
         about: "A node is short of memory, disk or process ids, or reports another fault.",
         fix: "Find the Pods that use more than they request, or give the pool larger machines or disks.",
-        on: On::Both(node_pressure),
+        on: On::ClustersAndPools(node_pressure),
     },
     Rule {
         id: BUDGET_BLOCKS,
@@ -87,7 +88,7 @@ pub static RULES: &[Rule] = &[
 ];
 
 /// Returns a pool's nodes or, for a cluster, the nodes that no checked pool covers, such as Autopilot's.
-pub(super) fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
+pub(super) fn own_nodes<'a>(s: &'a RuleInput) -> Vec<&'a Node> {
     let has_rules = |pool: &str| s.cluster().pool(pool).is_some_and(|pool| pool.size != Size::Managed);
     let is_own = |node: &&Node| match &s.resource.pool {
         Some(pool) => node.pool.as_ref() == Some(&pool.id.name),
@@ -98,18 +99,18 @@ pub(super) fn own_nodes<'a>(s: &'a Subject) -> Vec<&'a Node> {
 }
 
 /// Unwraps data that only some reads fetch. If it was fetched and that failed, the rule's result is unknown.
-fn extra<'a, T>(part: Option<&'a Observed<T>>, why: &'static str) -> Result<Option<&'a T>, Unknown> {
+fn optional_data<'a, T>(part: Option<&'a Observed<T>>, why: &'static str) -> Result<Option<&'a T>, Unknown> {
     match part {
         Some(Observed::Failed(_)) => Err(Unknown(why)),
         part => Ok(part.and_then(|part| part.as_ref().current())),
     }
 }
 
-fn pods_pending(s: &Subject) -> Answer {
-    let Some(workloads) = s.resource.workloads() else { return QUIET };
-    let mut groups = workloads.pending_groups(s.resource);
-    groups.retain(|group| group.is_trouble());
-    let Some(largest) = groups.first() else { return QUIET };
+fn pods_pending(s: &RuleInput) -> RuleResult {
+    let Some(workloads) = s.resource.workloads() else { return NO_FINDING };
+    let mut groups = workloads.pending_groups(&s.resource.cluster);
+    groups.retain(|group| group.is_problem());
+    let Some(largest) = groups.first() else { return NO_FINDING };
     let total: usize = groups.iter().map(|group| group.pods.len()).sum();
     let pods = count(total, "Pod");
     let others =
@@ -118,44 +119,45 @@ fn pods_pending(s: &Subject) -> Answer {
         "{pods} pending, of {}/{}{others}. {}",
         largest.namespace(),
         largest.first().workload_name(),
-        largest.why()
+        largest.explanation()
     ))
-    .of(total);
+    .affecting(total);
     Ok(Some(match largest.remedy() {
-        Some((pool, remedy)) => found.fixed_on(pool, remedy.into()),
+        Some((pool, remedy)) => found.with_pool_fix(pool, remedy.into()),
         None => found,
     }))
 }
 
-impl From<Remedy> for Fix {
+impl From<Remedy> for Template {
     fn from(remedy: Remedy) -> Self {
         match remedy {
-            Remedy::RaiseMaximum => Self::Autoscaling,
+            Remedy::RaiseMaximum => Self::autoscaling(),
             Remedy::Resize => Self::Resize,
-            Remedy::OtherMachines => Self::CopyPool,
-            Remedy::ChangeMachines => Self::ChangeMachines,
-            Remedy::LeaveStockout => Self::WaysOut,
-            Remedy::SandboxPool => Self::CopySandboxed,
+            Remedy::AddPoolWithOtherMachines => Self::CopyPool,
+            Remedy::ChangeMachineType => Self::Workaround(Workaround::ChangeMachineType),
+            Remedy::AvoidStockout => Self::StockoutWorkarounds,
+            Remedy::AddSandboxPool => Self::CopySandboxed,
         }
     }
 }
 
-fn node_not_ready(s: &Subject) -> Answer {
+fn node_not_ready(s: &RuleInput) -> RuleResult {
     let nodes = own_nodes(s);
     let unready: Vec<&Node> = nodes
         .iter()
         .copied()
         .filter(|node| !node.is_ready() && !node.is_leaving() && !node.is_starting(s.now))
         .collect();
-    let Some(first) = unready.first() else { return QUIET };
+    let Some(first) = unready.first() else { return NO_FINDING };
     let (since, why) = match &first.readiness {
         Readiness::NotReady { since, why } => (since, why.as_str()),
-        Readiness::Silent { since } => (since, "Its kubelet has stopped reporting."),
-        Readiness::Ready => return QUIET,
+        Readiness::Unknown { since } => (since, "Its kubelet has stopped reporting."),
+        Readiness::Ready => return NO_FINDING,
     };
-    let lasting =
-        since.map(|at| format!(", for {}", text::span(s.now.duration_since(at)))).unwrap_or_default();
-    let names = some_of(unready.iter().map(|node| &node.name));
+    let lasting = since
+        .map(|at| format!(", for {}", text::short_duration(s.now.duration_since(at))))
+        .unwrap_or_default();
+    let names = short_list(unready.iter().map(|node| &node.name));
     let found = hit(format!(
         "{} of {} not Ready: {names}{lasting}. {why}",
         unready.len(),
@@ -165,102 +167,115 @@ fn node_not_ready(s: &Subject) -> Answer {
     let lacks_repair =
         s.resource.pool.as_ref().is_some_and(|pool| !pool.document.flag("management.autoRepair"));
     let fix = if lacks_repair {
-        Some(Fix::Set(&[("auto-repair", "true")]))
+        Some(Template::set(&[("auto-repair", "true")]))
     } else if unready.len() == 1 && s.resource.pool.is_some() {
         // If several nodes are NotReady, the cause is probably elsewhere and removing them won't help.
-        Some(Fix::RemoveNode(first.name.clone()))
+        Some(Template::Nodes(NodeAction::Remove, Some(first.name.clone())))
     } else {
         None
     };
-    let found = found.fixed_by(fix).of(unready.len());
+    let found = found.with_fix(fix).affecting(unready.len());
     let is_outage =
         unready.len() == nodes.len() && s.resource.pool.is_some() && s.resource.active_operation().is_none();
-    Ok(Some(if is_outage { found.ranked(Critical) } else { found }))
+    Ok(Some(if is_outage { found.with_severity(Critical) } else { found }))
 }
 
-fn vm_not_joined(s: &Subject, pool: &Pool) -> Answer {
-    let listed = s.resource.workloads().and_then(|workloads| workloads.unjoined.get(&pool.id.name));
-    let Some(listed) = listed.filter(|_| s.resource.active_operation().is_none()) else { return QUIET };
+fn vm_not_joined(s: &RuleInput, pool: &Pool) -> RuleResult {
+    let listed = s.resource.workloads().and_then(|workloads| workloads.unjoined_vms.get(&pool.id.name));
+    let Some(listed) = listed.filter(|_| s.resource.active_operation().is_none()) else { return NO_FINDING };
     let vms = listed.as_ref().ok_or(Unknown("it lacks nodes, and its VMs can't be listed"))?;
     when(!vms.is_empty(), || {
-        hit(format!("{} running, but not in the cluster: {}.", count(vms.len(), "VM"), some_of(vms.iter())))
-            .of(vms.len())
+        hit(format!(
+            "{} running, but not in the cluster: {}.",
+            count(vms.len(), "VM"),
+            short_list(vms.iter())
+        ))
+        .affecting(vms.len())
     })
 }
 
-fn node_pressure(s: &Subject) -> Answer {
+fn node_pressure(s: &RuleInput) -> RuleResult {
     let pressed: Vec<&Node> = own_nodes(s).into_iter().filter(|node| !node.pressures.is_empty()).collect();
     when(!pressed.is_empty(), || {
         let named =
             pressed.iter().map(|node| format!("{} ({})", node.name, text::join(&node.pressures, ", ")));
-        hit(format!("{} under pressure: {}.", count(pressed.len(), "node"), some_of(named))).of(pressed.len())
+        hit(format!("{} under pressure: {}.", count(pressed.len(), "node"), short_list(named)))
+            .affecting(pressed.len())
     })
 }
 
-fn budget_blocks_drain(s: &Subject) -> Answer {
-    let mut blocking: Vec<&Budget> =
+fn budget_blocks_drain(s: &RuleInput) -> RuleResult {
+    let mut blocking: Vec<&DisruptionBudget> =
         s.resource.workloads().into_iter().flat_map(|all| all.blocking_budgets()).collect();
     blocking.sort_by_key(|budget| (is_system(&budget.namespace), !budget.always_blocks()));
-    let describe = |budget: &&Budget| format!("{} {}", budget.id(), budget.standing());
+    let describe = |budget: &&DisruptionBudget| format!("{} {}", budget.id(), budget.describe_status());
     when(!blocking.is_empty(), || {
-        hit(format!("The budget {}.", some_of(blocking.iter().map(describe))))
-            .fixed_by(Fix::LoosenBudget)
-            .of(blocking.len())
+        hit(format!("The budget {}.", short_list(blocking.iter().map(describe))))
+            .with_fix(Template::Budget(None))
+            .affecting(blocking.len())
     })
 }
 
-fn node_version_mismatch(s: &Subject, pool: &Pool) -> Answer {
+fn node_version_mismatch(s: &RuleInput, pool: &Pool) -> RuleResult {
     let is_changing = s.resource.active_operation().is_some();
-    let Some((census, target)) = s.resource.census().zip(pool.version).filter(|_| !is_changing) else {
-        return QUIET;
+    let Some((totals, target)) = s.resource.workload_totals().zip(pool.version).filter(|_| !is_changing)
+    else {
+        return NO_FINDING;
     };
-    let others: Vec<_> = census.versions.iter().filter(|(version, _)| **version != target).collect();
+    let others: Vec<_> = totals.versions.iter().filter(|(version, _)| **version != target).collect();
     when(!others.is_empty(), || {
         let running =
             others.iter().map(|(version, nodes)| format!("{} on {version}", count(**nodes, "node")));
-        hit(format!("Its version is {target}, but it has {}.", some_of(running))).fixed_by(Fix::Resume)
+        hit(format!("Its version is {target}, but it has {}.", short_list(running)))
+            .with_fix(Template::Fixed(Change::ResumeUpgrade))
     })
 }
 
-fn webhook_blocks_upgrade(s: &Subject) -> Answer {
-    let webhooks = extra(s.resource.workloads().map(|all| &all.webhooks), "its webhooks can't be read")?;
+fn webhook_blocks_upgrade(s: &RuleInput) -> RuleResult {
+    let webhooks =
+        optional_data(s.resource.workloads().map(|all| &all.webhooks), "its webhooks can't be read")?;
     Ok(webhooks.filter(|found| !found.is_empty()).map(|found| {
         let named =
             found.iter().map(|webhook| format!("{} fails closed, and {}", webhook.name, webhook.hazard));
-        hit(format!("The webhook {}.", some_of(named)))
+        hit(format!("The webhook {}.", short_list(named)))
     }))
 }
 
-fn class_misconfigured(s: &Subject) -> Answer {
+fn class_misconfigured(s: &RuleInput) -> RuleResult {
     let classes = s.resource.workloads().into_iter().flat_map(|all| all.compute_classes());
     let faults = classes
         .filter_map(|class| Some(format!("{}: {}", class.name, class.faults.first()?)))
         .collect::<Vec<_>>();
-    when(!faults.is_empty(), || hit(format!("The ComputeClass {}.", some_of(faults.iter()))).of(faults.len()))
+    when(!faults.is_empty(), || {
+        hit(format!("The ComputeClass {}.", short_list(faults.iter()))).affecting(faults.len())
+    })
 }
 
-fn deprecated_api(s: &Subject) -> Answer {
-    let apis = extra(s.resource.workloads().map(|all| &all.deprecated), "its /metrics can't be read")?;
+fn deprecated_api(s: &RuleInput) -> RuleResult {
+    let apis =
+        optional_data(s.resource.workloads().map(|all| &all.deprecated_apis), "its /metrics can't be read")?;
     let doomed: Vec<_> = apis
         .into_iter()
         .flat_map(|all| all.iter())
         .filter_map(|one| Some((one.removed_in?, &one.api)))
         .collect();
-    let Some((soonest, _)) = doomed.first() else { return QUIET };
+    let Some((soonest, _)) = doomed.first() else { return NO_FINDING };
     let found = hit(format!(
         "Still in use: {}.",
-        some_of(doomed.iter().map(|(minor, api)| format!("{api} (gone in {minor})")))
+        short_list(doomed.iter().map(|(minor, api)| format!("{api} (gone in {minor})")))
     ));
-    Ok(Some(if *soonest <= s.version()?.minor().next() { found.ranked(Warning) } else { found }))
+    Ok(Some(if *soonest <= s.version()?.minor().next() { found.with_severity(Warning) } else { found }))
 }
 
-fn sandbox_unused(s: &Subject, pool: &Pool) -> Answer {
+fn sandbox_unused(s: &RuleInput, pool: &Pool) -> RuleResult {
     let is_counted =
         s.resource.workloads().is_some_and(|workloads| workloads.usage.as_ref().current().is_some());
-    let census = s.resource.census().filter(|_| is_counted && pool.sandbox() == Some(Sandbox::Gvisor));
-    let idle = census.filter(|census| census.load.as_ref().is_some_and(|load| load.sandboxed == 0));
-    Ok(idle.map(|census| {
-        let fix = if pool.limits().is_some() { Fix::Autoscaling } else { Fix::Resize };
-        hit(format!("No Pod on its {} uses gVisor.", count(census.nodes, "node"))).fixed_by(fix)
+    let totals =
+        s.resource.workload_totals().filter(|_| is_counted && pool.sandbox() == Some(Sandbox::Gvisor));
+    let idle = totals.filter(|totals| totals.load.as_ref().is_some_and(|load| load.sandboxed == 0));
+    Ok(idle.map(|totals| {
+        let fix =
+            if pool.autoscaling_limits().is_some() { Template::autoscaling() } else { Template::Resize };
+        hit(format!("No Pod on its {} uses gVisor.", count(totals.nodes, "node"))).with_fix(fix)
     }))
 }

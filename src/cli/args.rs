@@ -1,4 +1,4 @@
-//! The list of commands, and parsing a command line.
+//! This module lists the commands and parses the command line.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -21,13 +21,14 @@ Examples:
 
 Exit codes: 0 done or clean, 1 failed, 2 wrong usage, 3 drift or findings, 4 partial data, 5 refused by a guard.";
 
+// These are the top-level commands.
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List clusters, pools, operations, nodes, Pods, costs and more
     #[command(after_help = "Example:\n  fleetglass get pools --filter label.env=prod -o json")]
     Get {
         #[command(subcommand)]
-        what: get::What,
+        what: get::GetCommand,
     },
     /// Show a cluster or pool: a summary or, with -o, its whole API document
     #[command(after_help = "Example:\n  fleetglass describe checkout-eu/web -o yaml")]
@@ -42,6 +43,8 @@ pub enum Command {
     Check(check::Arguments),
     #[command(flatten)]
     Change(change::Command),
+    /// Plan the inverse of a change in the journal
+    Undo(change::single::UndoArgs),
     /// Change what can't be changed in place, by way of a new pool
     Replace(change::replace::Arguments),
     /// Send a plan that --save-plan wrote; exits with 5 if it no longer holds, or was already applied
@@ -99,8 +102,8 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether it has results that can be written as SARIF or JUnit.
-    pub fn gives_evidence(&self) -> bool {
+    /// Returns true if the command's results can be written as SARIF or JUnit.
+    pub fn supports_ci_report(&self) -> bool {
         match self {
             Self::Check(arguments) => !arguments.list,
             Self::Drift(drift::Command::Drift { coverage, .. }) => !coverage,
@@ -109,8 +112,8 @@ impl Command {
     }
 }
 
-/// clap's global options let a list after the command replace one before it. So each level gets
-/// its own copy of the options, and they are added up.
+/// Builds the clap command. With clap's global options, a list given after the subcommand would replace one given
+/// before it. So each level gets its own copy of the options, and `parse` merges them.
 pub fn definition() -> clap::Command {
     fn with_options(command: clap::Command) -> clap::Command {
         let options = Options::augment_args(clap::Command::new("options"));
@@ -131,7 +134,7 @@ pub fn parse(
     let mut levels =
         std::iter::successors(Some(&matches), |level| level.subcommand().map(|(_, below)| below));
     let options = levels.try_fold(Options::default(), |all, level| {
-        Options::from_arg_matches(level).map(|own| all.and(own))
+        Options::from_arg_matches(level).map(|own| all.merge(own))
     })?;
     Ok((options, matches.subcommand().map(|_| Command::from_arg_matches(&matches)).transpose()?))
 }

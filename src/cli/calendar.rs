@@ -1,28 +1,26 @@
-//! `calendar`: what GKE will do next.
+//! This module runs `calendar`, which lists GKE's upcoming maintenance windows, upgrades and deadlines.
 
-use super::exit::{Done, Exit};
-use super::output;
-use super::reading::{exit_for, require_something};
-use super::setup::Setup;
-use crate::connection::Depth;
-use crate::fleet::calendar::Occasion;
+use super::exit::{CommandResult, Exit};
+use super::output::{self, Format};
+use crate::fleet::calendar::CalendarEventKind;
 use crate::report::calendar;
+use crate::session::{PollDepth, Session};
 
+// These are the arguments of `calendar`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fleetglass calendar --weeks 2 --filter label.env=prod")]
 pub struct Arguments {
     /// How far ahead to look
-    #[arg(long, value_name = "N", default_value_t = calendar::USUAL_WEEKS, value_parser = clap::value_parser!(u8).range(1..=52))]
+    #[arg(long, value_name = "N", default_value_t = calendar::DEFAULT_WEEKS, value_parser = clap::value_parser!(u8).range(1..=52))]
     weeks: u8,
 }
 
-pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
-    let (snapshot, filter) = setup.fleet(Depth::Everything).await?;
-    require_something(&snapshot)?;
-    let now = setup.clock.now();
+pub async fn run(session: &Session, format: Format, arguments: &Arguments) -> CommandResult {
+    let (snapshot, filter) = (session.fleet(PollDepth::Everything).await?, &session.filter);
+    let now = session.clock.now();
     let mut rows = calendar::rows(&snapshot, now, arguments.weeks);
-    rows.retain(|one| calendar::passes(one, &filter, &snapshot));
-    output::rows(setup.options.format(), &calendar::columns(), &rows, now)?;
-    let lacks_some = !setup.is_saved() && rows.iter().any(|one| one.occasion == Occasion::Unknown);
-    Ok(if lacks_some { Exit::Partial } else { exit_for(&snapshot) })
+    rows.retain(|one| calendar::matches_filter(one, filter, &snapshot));
+    output::rows(format, &calendar::columns(), &rows, now)?;
+    let has_unknown = !session.is_saved() && rows.iter().any(|one| one.kind == CalendarEventKind::Unknown);
+    Ok(Exit::unless_partial(!has_unknown && !snapshot.is_partial()))
 }

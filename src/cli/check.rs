@@ -1,18 +1,17 @@
-//! `check`: the rules, run once.
+//! This module runs `check`, which evaluates the rules once and prints the findings.
 
 use std::collections::BTreeSet;
 
-use super::exit::{Done, Exit};
+use super::exit::{CommandResult, Exit};
 use super::output::{self, Format};
-use super::reading::{gaps, require_something};
-use super::setup::Setup;
-use crate::checks::{self, Finding, Findings, Severity};
-use crate::connection::{Depth, Reach, Topic};
+use crate::checks::{self, Finding, Severity};
 use crate::fleet::{Filter, ResourceId, Snapshot};
-use crate::report::evidence::{Case, Evidence};
-use crate::report::{self, Block, Cell, Tone, activity};
+use crate::report::ci::{CiReport, CiResult};
+use crate::report::{Block, Cell, Tone, activity};
+use crate::session::{CloudQuery, FetchLevel, PollDepth, Session, selected_clusters};
 use crate::text::{self, count};
 
+// These are the arguments of `check`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fleetglass check --filter label.env=prod --fail-on critical")]
 pub struct Arguments {
@@ -37,78 +36,83 @@ enum Threshold {
     Info,
 }
 
-pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
-    let format = setup.options.format();
+pub async fn run(session: &Session, format: Format, arguments: &Arguments) -> CommandResult {
     if arguments.list {
-        output::rows(format, &activity::rules(), &checks::rules().collect::<Vec<_>>(), setup.clock.now())?;
-        return Ok(Exit::Done);
+        output::rows(
+            format,
+            &activity::rule_columns(),
+            &checks::rules().collect::<Vec<_>>(),
+            session.clock.now(),
+        )?;
+        return Ok(Exit::Success);
     }
     let threshold = match arguments.fail_on {
         Threshold::Critical => Severity::Critical,
         Threshold::Warning => Severity::Warning,
         Threshold::Info => Severity::Info,
     };
-    let (mut snapshot, filter) = setup.fleet_with_workloads(Depth::Everything, Reach::Checks).await?;
-    require_something(&snapshot)?;
+    let mut snapshot = session.fleet_with_workloads(PollDepth::Everything, FetchLevel::Checks).await?;
+    let filter = &session.filter;
     if !filter.is_empty()
         && !snapshot.is_partial()
         && !snapshot.resources().any(|resource| filter.matches(&resource))
     {
-        return Err(Exit::Usage.because("No cluster or pool matches the filter, so nothing was checked."));
+        return Err(
+            Exit::Usage.with_message("No cluster or pool matches the filter, so nothing was checked.")
+        );
     }
     if arguments.cloud {
-        let topics = Topic::for_checks(&super::cloud::selected(&snapshot, &filter), Topic::OBSTACLES_REACH);
-        setup.study(&mut snapshot, topics).await?;
+        let queries =
+            CloudQuery::for_checks(&selected_clusters(&snapshot, filter), CloudQuery::SCALING_LOOKBACK);
+        session.add_cloud_data(&mut snapshot, queries).await?;
     }
-    let (checker, unread_records) = setup.checker_with_leftovers().await?;
+    let (findings, unread_records) = session.check(&snapshot).await?;
     unread_records.iter().for_each(output::warn);
     let unread: Vec<String> =
-        report::cloud::unread(&snapshot).into_iter().map(|(_, why)| why).chain(unread_records).collect();
+        snapshot.unread_cloud_sources().into_iter().map(|(_, why)| why).chain(unread_records).collect();
     let is_partial = snapshot.is_partial() || !unread.is_empty();
-    let now = setup.clock.now();
-    let findings = Findings::default().updated(&snapshot, &checker, now);
+    let now = session.clock.now();
     let all = findings.ranked(|finding| filter.matches(&finding.resource));
 
-    let unfolded = arguments.all || !format.is_for_people() || threshold == Severity::Info;
+    let shows_advice = arguments.all || !format.is_human_readable() || threshold == Severity::Info;
     let shown: Vec<Finding> = all
         .iter()
-        .filter(|f| (arguments.all || !f.is_hidden()) && (unfolded || !f.is_advice()))
+        .filter(|f| (arguments.all || !f.is_hidden()) && (shows_advice || !f.is_advice()))
         .copied()
         .cloned()
         .collect();
-    let summary = tally(&all, all.len() > shown.len(), is_partial, setup.is_saved());
+    let summary = summary_line(&all, all.len() > shown.len(), is_partial, session.is_saved());
     match format {
-        Format::Table => output::page(&grouped(&shown))?,
+        Format::Table => output::page(&findings_page(&shown))?,
         Format::Markdown | Format::Sarif | Format::Junit => {
-            let cases: Vec<Case> = shown.iter().map(|finding| Case::of_finding(finding, threshold)).collect();
-            let passed = without_findings(&snapshot, &filter, &shown);
-            output::evidence(
+            let cases: Vec<CiResult> =
+                shown.iter().map(|finding| CiResult::from_finding(finding, threshold)).collect();
+            let passed = without_findings(&snapshot, filter, &shown);
+            output::ci_report(
                 format,
-                &Evidence {
+                &CiReport {
                     command: "check",
                     summary: summary.clone(),
                     cases,
                     passed,
-                    gaps: [gaps(&snapshot), unread].concat(),
+                    gaps: [snapshot.gap_sentences(), unread].concat(),
                 },
             )?
         }
-        _ => output::rows(format, &activity::findings(), &shown, now)?,
+        _ => output::rows(format, &activity::finding_columns(), &shown, now)?,
     }
-    output::say(summary);
+    output::info(summary);
 
     let counted = || all.iter().filter(|finding| !finding.is_hidden());
-    let undecided = !setup.is_saved()
+    let undecided = !session.is_saved()
         && counted()
             .any(|finding| finding.severity == Severity::Unknown && finding.rule.severity <= threshold);
-    Ok(
-        match counted().any(|finding| finding.severity != Severity::Unknown && finding.severity <= threshold)
-        {
-            _ if is_partial || undecided => Exit::Partial,
-            true => Exit::Findings,
-            false => Exit::Done,
-        },
-    )
+    if is_partial || undecided {
+        return Ok(Exit::Partial);
+    }
+    let has_findings =
+        counted().any(|finding| finding.severity != Severity::Unknown && finding.severity <= threshold);
+    Ok(if has_findings { Exit::Findings } else { Exit::Success })
 }
 
 fn without_findings(snapshot: &Snapshot, filter: &Filter, findings: &[Finding]) -> Vec<String> {
@@ -118,7 +122,7 @@ fn without_findings(snapshot: &Snapshot, filter: &Filter, findings: &[Finding]) 
     checked.filter(|id| !found.contains(id)).map(|id| id.to_string()).collect()
 }
 
-fn grouped(findings: &[Finding]) -> Vec<Block> {
+fn findings_page(findings: &[Finding]) -> Vec<Block> {
     let mut page = Vec::new();
     for group in findings.chunk_by(Finding::is_grouped_with) {
         let Finding { severity, rule, .. } = group[0];
@@ -130,14 +134,14 @@ fn grouped(findings: &[Finding]) -> Vec<Block> {
                 Cell::plain(format!("{}: {}{muted}", finding.resource.id(), finding.message)),
             )
         }));
-        page.extend(
-            (severity != Severity::Unknown).then(|| Block::Text(Tone::Dim.of(format!("Fix: {}", rule.fix)))),
-        );
+        if severity != Severity::Unknown {
+            page.push(Block::Text(Tone::Dim.of(format!("Fix: {}", rule.fix))));
+        }
     }
     page
 }
 
-fn tally(all: &[&Finding], folded: bool, partial: bool, saved: bool) -> String {
+fn summary_line(all: &[&Finding], has_omitted: bool, is_partial: bool, is_saved: bool) -> String {
     let of =
         |severity| all.iter().filter(|finding| finding.severity == severity && !finding.is_hidden()).count();
     let others = [
@@ -146,12 +150,16 @@ fn tally(all: &[&Finding], folded: bool, partial: bool, saved: bool) -> String {
         (all.iter().filter(|f| f.muted.is_some()).count(), "muted"),
     ];
     let others = others.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!(", {n} {what}"));
-    let notes = [
-        (partial, " Not everything could be read, so there may be more."),
-        (saved, " A saved fleet holds no sizes or operations, so the rules on those can't tell."),
-        (folded, " --all shows everything."),
-    ];
-    let notes = text::join(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)), "");
+    let mut notes = String::new();
+    if is_partial {
+        notes.push_str(" Not everything could be read, so there may be more.");
+    }
+    if is_saved {
+        notes.push_str(" A saved fleet holds no sizes or operations, so the rules on those can't tell.");
+    }
+    if has_omitted {
+        notes.push_str(" --all shows everything.");
+    }
     format!(
         "{} critical, {}{}.{notes}",
         of(Severity::Critical),

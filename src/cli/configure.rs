@@ -1,20 +1,20 @@
-//! `config`: a starter file, where things live, and the keys.
+//! This module runs `config`, which writes a starter file, and lists file paths and key bindings.
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::exit::{Done, Exit, Failure};
+use super::exit::{CliError, CommandResult, Exit};
 use super::options::Options;
 use super::output;
-use super::setup::Setup;
-use crate::config::{Directories, EXAMPLE, Memory};
-use crate::connection::Records;
-use crate::fleet::{NodeId, ObjectUrl};
+use crate::config::{DashboardStateFile, Directories, EXAMPLE};
+use crate::fleet::{ObjectUrl, ParentId};
 use crate::report::Column;
+use crate::session::Records;
 use crate::tui::actions::{self, Binding};
 
+// These are the subcommands of `config`.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Write a starter config file, with the projects, identity and drift sources that the options name
@@ -29,17 +29,21 @@ pub enum Command {
 }
 
 /// `init` and `path` don't read the config, so they work while it is broken.
-pub async fn run(options: Options, command: Command) -> Done {
-    let directories = || Directories::of_user().map_err(Failure::failed);
-    let file = || options.config.clone().map_or_else(|| directories().map(|places| places.config_file()), Ok);
+pub async fn run(options: &Options, command: Command) -> CommandResult {
+    let directories = || Directories::for_user().map_err(CliError::failed);
+    let file = || match &options.config {
+        Some(path) => Ok(path.clone()),
+        None => directories().map(|directories| directories.config_file()),
+    };
     match command {
         Command::Init | Command::Path if options.is_demo() => {
-            return Err(Failure::usage("The demo touches none of your files. Leave out --demo."));
+            return Err(CliError::usage("The demo touches none of your files. Leave out --demo."));
         }
-        Command::Init => init(&options, &file()?)?,
-        Command::Path => paths(&options, file()?, &directories()?)?,
+        Command::Init => init(options, &file()?)?,
+        Command::Path => paths(options, file()?, &directories()?)?,
         Command::Keys => {
-            let (format, keys) = (options.format(), Setup::new(options).await?.preferences.keys);
+            let session = options.open(options.for_session()?).await?;
+            let (format, keys) = (options.format(), options.preferences(&session)?.keys);
             let columns = [
                 Column::new("action", "ACTION", 0, |binding: &&Binding| json!(binding.id)),
                 Column::new("keys", "KEYS", 0, move |binding: &&Binding| json!(keys.keys(binding.action))),
@@ -48,15 +52,15 @@ pub async fn run(options: Options, command: Command) -> Done {
             output::rows(format, &columns, &actions::all().collect::<Vec<_>>(), jiff::Timestamp::now())?;
         }
     }
-    Ok(Exit::Done)
+    Ok(Exit::Success)
 }
 
-fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
-    let whole = |path: &PathBuf| {
-        if ObjectUrl::is_meant_by(path) { Ok(path.clone()) } else { std::path::absolute(path) }
+fn init(options: &Options, file: &std::path::Path) -> Result<(), CliError> {
+    let absolute = |path: &PathBuf| {
+        if ObjectUrl::is_gs_url(path) { Ok(path.clone()) } else { std::path::absolute(path) }
     };
-    let against: Vec<_> = options.against.iter().flat_map(whole).collect();
-    let names = |ids: &[NodeId]| json!(ids.iter().map(ToString::to_string).collect::<Vec<_>>());
+    let against: Vec<_> = options.against.iter().flat_map(absolute).collect();
+    let names = |ids: &[ParentId]| json!(ids.iter().map(ToString::to_string).collect::<Vec<_>>());
     let given = [
         ("projects", json!(options.project)),
         ("folders", names(&options.folder)),
@@ -76,10 +80,10 @@ fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
         .iter()
         .filter(|(key, value)| *key == "enabled" || ![json!(null), json!(false), json!([])].contains(value))
     {
-        // A key's own line comes before a context's, unless only that one is commented out.
-        let place = |start: String| lines.iter().position(|line| line.starts_with(&start));
-        if let Some(place) = place(format!("{key} = ")).or_else(|| place(format!("# {key} = "))) {
-            lines[place] = format!("{key} = {}", toml::Value::try_from(value).map_err(Failure::failed)?);
+        // Replace the line that sets the key or, if there is none, the first one that has it commented out.
+        let find = |start: String| lines.iter().position(|line| line.starts_with(&start));
+        if let Some(index) = find(format!("{key} = ")).or_else(|| find(format!("# {key} = "))) {
+            lines[index] = format!("{key} = {}", toml::Value::try_from(value).map_err(CliError::failed)?);
         }
     }
     let text = lines.join("\n") + "\n";
@@ -89,25 +93,25 @@ fn init(options: &Options, file: &std::path::Path) -> Result<(), Failure> {
     };
     write().map_err(|error| match error.kind() {
         std::io::ErrorKind::AlreadyExists => {
-            Failure::failed(format!("{} is there already, and was left alone.", file.display()))
+            CliError::failed(format!("{} is there already, and was left alone.", file.display()))
         }
-        _ => Failure::failed(format!("Can't write {}: {error}.", file.display())),
+        _ => CliError::failed(format!("Can't write {}: {error}.", file.display())),
     })?;
-    output::say(format!(
+    output::info(format!(
         "Wrote {}. Every key is explained in it. `fleetglass doctor` checks your access.",
         file.display()
     ));
     Ok(())
 }
 
-fn paths(options: &Options, config: PathBuf, directories: &Directories) -> Result<(), Failure> {
+fn paths(options: &Options, config: PathBuf, directories: &Directories) -> Result<(), CliError> {
     type Row = (&'static str, PathBuf);
     let state = directories.state();
     let rows: [Row; 6] = [
         ("config", config),
         ("journal", Records::new(state).journal_path()),
         ("rollouts", Records::new(state).jobs_folder()),
-        ("dashboard", Memory::new(state).path().into()),
+        ("dashboard", DashboardStateFile::new(state).path().into()),
         ("logs", directories.logs()),
         ("cache", directories.cache().into()),
     ];

@@ -1,37 +1,34 @@
-//! `describe`: one cluster or pool.
+//! This module runs `describe`, which shows one cluster or pool.
 
-use super::exit::{Done, Exit};
-use super::output;
-use super::setup::Setup;
-use crate::checks::Findings;
-use crate::connection::{Depth, Reach, Topic};
+use super::exit::{CommandResult, Exit};
+use super::output::{self, Format};
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::summary;
+use crate::session::{CloudQuery, FetchLevel, PollDepth, Session};
 
-pub async fn run(setup: &Setup, query: &IdQuery, with_cloud: bool) -> Done {
-    let format = setup.options.format();
-    let depth = if format.is_for_people() { Depth::Everything } else { Depth::Sizes };
-    let (mut resource, mut whole) = setup.lookup(query, depth).await?;
-    if format.is_for_people() {
-        if setup.wants_workloads() {
-            (resource, _) = setup.inside_of(&resource, setup.survey(Reach::Checks)).await?;
+pub async fn run(session: &Session, format: Format, query: &IdQuery, with_cloud: bool) -> CommandResult {
+    let depth = if format.is_human_readable() { PollDepth::Everything } else { PollDepth::Sizes };
+    let (mut resource, mut is_complete) = session.lookup(query, depth).await?;
+    if format.is_human_readable() {
+        if session.lists_workloads() {
+            (resource, _) =
+                session.with_workloads(resource, session.overview_query(FetchLevel::Checks)).await?;
         }
         if with_cloud {
-            let topics = Topic::for_details(&resource, Topic::OBSTACLES_REACH);
-            (resource, _) = setup.study_one(resource, topics).await?;
+            let queries = CloudQuery::for_details(&resource, CloudQuery::SCALING_LOOKBACK);
+            (resource, _) = session.with_cloud_data(resource, queries).await?;
         }
-        let (project, now) = (resource.project.clone(), setup.clock.now());
-        whole &= project.gaps.is_empty();
-        let snapshot = Snapshot::of(project);
-        let (checker, unknown) = setup.checker_with_leftovers().await?;
+        let (project, now) = (resource.project.clone(), session.clock.now());
+        is_complete &= project.gaps.is_empty();
+        let snapshot = Snapshot::from_project(project);
+        let (findings, unknown) = session.check(&snapshot).await?;
         unknown.iter().for_each(output::warn);
-        let findings = Findings::default().updated(&snapshot, &checker, now);
         output::page_as(
             format,
-            &summary::page(&resource, &findings.on(&resource.id()), None, Vec::new(), now),
+            &summary::page(&resource, &findings.for_resource(&resource.id()), None, Vec::new(), now),
         )?;
     } else {
-        output::object(format, &resource.whole_document(setup.options.show_secrets))?;
+        output::object(format, &resource.full_document(session.options.show_secrets))?;
     }
-    Ok(if whole { Exit::Done } else { Exit::Partial })
+    Ok(Exit::unless_partial(is_complete))
 }

@@ -1,21 +1,20 @@
-//! `drift`, `diff`, `snapshot` and `export`.
+//! This module runs the `drift`, `diff`, `snapshot` and `export` commands.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::exit::{Done, Exit, Failure};
-use super::files;
+use super::exit::{CliError, CommandResult, Exit};
 use super::output::{self, Format};
-use super::reading::{exit_for, gaps, require_something};
-use super::setup::Setup;
-use crate::connection::{Depth, Reach, Topic};
-use crate::drift::export::{self, Body, Export, Style};
-use crate::drift::{self, Difference, Drift, Kind, Reason, Sources};
+use crate::drift::export::{self, Body, Export, ExportFormat};
+use crate::drift::{self, Difference, Drift, Kind, Sources, UncomparedReason};
+use crate::files::OutputFile;
 use crate::fleet::{IdQuery, Size, Snapshot};
-use crate::report::evidence::{Case, Evidence};
+use crate::report::ci::{CiReport, CiResult};
+use crate::session::{CloudQuery, FetchLevel, PollDepth, Session};
 use crate::text::{self, count};
 use crate::{report, saved};
 
+// These commands compare the fleet's state with something else, or write it out.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Compare the fleet with declared state; exits with 3 if it differs
@@ -60,28 +59,28 @@ pub enum Command {
         id: IdQuery,
         /// What to write
         #[arg(long = "as", value_name = "TOOL")]
-        style: Style,
+        style: ExportFormat,
     },
 }
 
-pub async fn run(setup: &Setup, command: Command) -> Done {
-    let exit_if = |whole: bool, exit: Exit| Ok(if whole { exit } else { Exit::Partial });
+pub async fn run(session: &Session, format: Format, command: Command) -> CommandResult {
     match command {
         Command::Drift { all, coverage, connector, who, lines } => {
             for query in &connector {
-                read_connector(setup, query).await?;
+                session.add_connector(query).await?;
             }
-            compare(setup, Wanted { all, coverage, who, lines }).await
+            compare(session, format, DriftFlags { all, coverage, who, lines }).await
         }
         Command::Diff { a, b } => {
-            let ((left, first), (right, second)) =
-                (setup.lookup(&a, Depth::Sizes).await?, setup.lookup(&b, Depth::Sizes).await?);
-            let rows = drift::contrast(&left, &right, setup.options.show_secrets).map_err(Failure::usage)?;
+            let (left, is_left_certain) = session.lookup(&a, PollDepth::Sizes).await?;
+            let (right, is_right_certain) = session.lookup(&b, PollDepth::Sizes).await?;
+            let rows =
+                drift::diff_settings(&left, &right, session.options.show_secrets).map_err(CliError::usage)?;
             output::rows(
-                setup.options.format(),
-                &report::drift::contrast(&left.id(), &right.id()),
+                format,
+                &report::drift::comparison_columns(&left.id(), &right.id()),
                 &rows,
-                setup.clock.now(),
+                session.clock.now(),
             )?;
             let has_sizes = [&left, &right]
                 .iter()
@@ -90,105 +89,98 @@ pub async fn run(setup: &Setup, command: Command) -> Done {
             if !has_sizes {
                 output::warn("A size could not be read, so the sizes were not compared.");
             }
-            exit_if(first && second && has_sizes, if rows.is_empty() { Exit::Done } else { Exit::Findings })
+            if !(is_left_certain && is_right_certain && has_sizes) {
+                return Ok(Exit::Partial);
+            }
+            Ok(if rows.is_empty() { Exit::Success } else { Exit::Findings })
         }
         Command::Snapshot { file } => {
-            snapshot(setup, file.as_deref().filter(|file| *file != Path::new("-"))).await
+            snapshot(session, file.as_deref().filter(|file| *file != Path::new("-"))).await
         }
         Command::Export { id, style } => {
-            let (resource, certain) = setup.lookup(&id, Depth::Sizes).await?;
+            let (resource, is_certain) = session.lookup(&id, PollDepth::Sizes).await?;
             print_export(
-                &export::export(&resource, style, setup.options.show_secrets).map_err(Failure::failed)?,
+                &export::export(&resource, style, session.options.show_secrets).map_err(CliError::failed)?,
             )?;
-            exit_if(certain, Exit::Done)
+            Ok(Exit::unless_partial(is_certain))
         }
     }
 }
 
-/// The remarks go to both streams, since the export is usually redirected to a file.
-fn print_export(export: &Export) -> Result<(), Failure> {
+/// Prints the export. Its remarks also go to standard error, since the export is usually redirected to a file.
+fn print_export(export: &Export) -> Result<(), CliError> {
     let body = match &export.body {
         Body::Code(code) => code.clone(),
-        Body::Manifest(manifest) => report::formats::yaml(manifest).map_err(Failure::failed)?,
+        Body::Manifest(manifest) => report::formats::yaml(manifest).map_err(CliError::failed)?,
     };
     let remarks = export.remarks();
     let comments: String = remarks.iter().map(|remark| format!("# {remark}\n")).collect();
     output::print(&format!("{body}{}{comments}", if remarks.is_empty() { "" } else { "\n" }))?;
-    remarks.iter().for_each(output::say);
-    Ok(())
-}
-
-async fn read_connector(setup: &Setup, query: &IdQuery) -> Result<(), Failure> {
-    if setup.is_saved() {
-        return Err(Failure::usage(
-            "A saved fleet's clusters are never dialled, so --connector can't be used.",
-        ));
-    }
-    let (resource, _) = setup.lookup(query, Depth::Sizes).await?;
-    let objects = setup.connection().await?.connector_objects(&resource).await?;
-    setup.live_objects().set(resource.cluster.id.clone(), Ok(objects));
+    remarks.iter().for_each(output::info);
     Ok(())
 }
 
 #[derive(Clone, Copy)]
-struct Wanted {
+struct DriftFlags {
     all: bool,
     coverage: bool,
     who: bool,
     lines: bool,
 }
 
-async fn compare(setup: &Setup, wanted: Wanted) -> Done {
-    let (sources, Wanted { all, coverage, .. }) = (setup.sources()?, wanted);
-    if sources.is_empty() && setup.config.drift.siblings.is_empty() && !setup.options.kubelets {
-        return Err(Failure::usage(
+async fn compare(session: &Session, format: Format, flags: DriftFlags) -> CommandResult {
+    let sources = session.load_sources().await?;
+    if sources.is_empty() && session.config.drift.siblings.is_empty() && !session.options.kubelets {
+        return Err(CliError::usage(
             "Nothing to compare with. Pass --against with a Terraform state or plan, manifests, a baseline or a snapshot.",
         ));
-    } else if coverage {
-        return show_coverage(setup, &sources);
     }
-    // Of all that is inside a cluster, only its kubelets can drift.
-    let (mut snapshot, filter) = match setup.options.kubelets {
-        true => setup.fleet_with_workloads(Depth::Sizes, Reach::Rows).await?,
-        false => setup.fleet(Depth::Sizes).await?,
+    if flags.coverage {
+        return show_coverage(session, format, &sources);
+    }
+    // Kubelet settings are the only in-cluster state that can drift.
+    let mut snapshot = if session.options.kubelets {
+        session.fleet_with_workloads(PollDepth::Sizes, FetchLevel::Summary).await?
+    } else {
+        session.projects(PollDepth::Sizes).await?
     };
-    let drift = Drift::new(&snapshot, &sources, &setup.config.drift);
-    let everything = report::drift::selected(&drift, &snapshot, &filter, true);
+    let filter = &session.filter;
+    let drift = Drift::new(&snapshot, &sources, &session.config.drift);
+    let everything = report::drift::filter_differences(&drift, &snapshot, filter, true);
     if everything.iter().all(|d| d.is_about_source())
-        && drift.unread == 0
+        && drift.unreadable_sources == 0
         && !filter.is_empty()
         && !snapshot.is_partial()
         && !snapshot.resources().any(|one| filter.matches(&one))
     {
-        return Err(Failure::usage("The filter selects nothing, so nothing was compared."));
+        return Err(CliError::usage("The filter selects nothing, so nothing was compared."));
     }
     let shown: Vec<Difference> = everything
         .iter()
-        .filter(|d| all || d.kind != Kind::Expected)
-        .map(|d| d.with_secrets(setup.options.show_secrets))
+        .filter(|d| flags.all || d.kind != Kind::Expected)
+        .map(|d| d.with_secrets(session.options.show_secrets))
         .collect();
-    let knows_who = !wanted.who || read_audit_logs(setup, &mut snapshot, &shown).await?;
-    let partial = snapshot.is_partial() || everything.iter().any(|d| d.is_undecided());
-    let summary = tally(&everything, partial);
-    print(setup, &snapshot, &shown, &summary, wanted)?;
+    let has_callers = !flags.who || read_audit_logs(session, &mut snapshot, &shown).await?;
+    let partial = snapshot.is_partial() || everything.iter().any(|d| d.is_inconclusive());
+    let summary = summary_line(&everything, partial);
+    print(session, format, &snapshot, &shown, &summary, flags)?;
     everything.iter().filter(|d| d.is_about_source()).for_each(|d| output::warn(&d.note));
     let skipped = sources.declared.iter().flat_map(|one| &one.uncompared);
     let unknown: BTreeSet<String> = skipped
-        .filter(|one| one.reason == Reason::Unknown)
+        .filter(|one| one.reason == UncomparedReason::Unknown)
         .map(|one| text::excerpt(&one.attribute))
         .collect();
     if !unknown.is_empty() {
-        output::say(format!("Unknown to fleetglass, and not compared: {}.", text::join(unknown, ", ")));
+        output::info(format!("Unknown to fleetglass, and not compared: {}.", text::join(unknown, ", ")));
     }
-    output::say(summary);
-    Ok(match shown.iter().any(Difference::is_drift) {
-        _ if partial || !knows_who => Exit::Partial,
-        true => Exit::Findings,
-        false => Exit::Done,
-    })
+    output::info(summary);
+    if partial || !has_callers {
+        return Ok(Exit::Partial);
+    }
+    Ok(if shown.iter().any(Difference::is_drift) { Exit::Findings } else { Exit::Success })
 }
 
-fn tally(differences: &[&Difference], partial: bool) -> String {
+fn summary_line(differences: &[&Difference], partial: bool) -> String {
     let of = |kind| differences.iter().filter(|d| d.kind == kind).count();
     let kinds =
         [Kind::Changed, Kind::Missing, Kind::Unmanaged, Kind::Unknown, Kind::Uncompared, Kind::Expected];
@@ -198,78 +190,78 @@ fn tally(differences: &[&Difference], partial: bool) -> String {
 }
 
 fn print(
-    setup: &Setup,
+    session: &Session,
+    format: Format,
     snapshot: &Snapshot,
     rows: &[Difference],
     summary: &str,
-    wanted: Wanted,
-) -> Result<(), Failure> {
-    let format = setup.options.format();
-    if format.is_evidence() || format == Format::Markdown {
-        let cases = rows.iter().map(|row| Case::of_difference(row, row.amendment(snapshot))).collect();
-        let (mut gaps, is_clean) = (gaps(snapshot), rows.iter().all(|row| row.kind == Kind::Expected));
-        gaps.extend(report::cloud::unread(snapshot).into_iter().map(|(_, why)| why));
-        let passed = Vec::from_iter((is_clean && gaps.is_empty()).then(|| "fleet".into()));
-        return output::evidence(
+    flags: DriftFlags,
+) -> Result<(), CliError> {
+    if format.is_ci_report() || format == Format::Markdown {
+        let cases = rows.iter().map(|row| CiResult::from_difference(row, row.amendment(snapshot))).collect();
+        let is_clean = rows.iter().all(|row| row.kind == Kind::Expected);
+        let mut gaps = snapshot.gap_sentences();
+        gaps.extend(snapshot.unread_cloud_sources().into_iter().map(|(_, why)| why));
+        let passed = if is_clean && gaps.is_empty() { vec!["fleet".into()] } else { Vec::new() };
+        return output::ci_report(
             format,
-            &Evidence { command: "drift", summary: summary.into(), cases, passed, gaps },
+            &CiReport { command: "drift", summary: summary.into(), cases, passed, gaps },
         );
     }
     if format == Format::Table && rows.is_empty() {
         return Ok(());
     }
-    let mut columns = if wanted.who { report::who::drift(snapshot) } else { report::drift::columns() };
-    columns.push(report::drift::owner(snapshot));
-    output::rows(format, &columns, rows, setup.clock.now())?;
-    if wanted.lines && format == Format::Table {
+    let mut columns =
+        if flags.who { report::attribution::drift_columns(snapshot) } else { report::drift::columns() };
+    columns.push(report::drift::owner_column(snapshot));
+    output::rows(format, &columns, rows, session.clock.now())?;
+    if flags.lines && format == Format::Table {
         output::print("\n")?;
-        output::page(&report::drift::amendments(rows, snapshot))?;
+        output::page(&report::drift::amendment_sections(rows, snapshot))?;
     }
     Ok(())
 }
 
-/// Reads the audit log of each project that has a row for a field. Returns whether all of them could be read.
+/// Reads the audit log of each project in which a field differs. Returns true if all of the logs could be read.
 async fn read_audit_logs(
-    setup: &Setup,
+    session: &Session,
     snapshot: &mut Snapshot,
     rows: &[Difference],
-) -> Result<bool, Failure> {
+) -> Result<bool, CliError> {
     let resources = rows.iter().filter(|row| row.field.is_some()).filter_map(|row| row.id.as_ref());
-    setup.study(snapshot, resources.map(|id| Topic::audit(&id.cluster.project))).await
+    Ok(session.add_cloud_data(snapshot, resources.map(|id| CloudQuery::audit(&id.cluster.project))).await?)
 }
 
-fn show_coverage(setup: &Setup, sources: &Sources) -> Done {
+fn show_coverage(session: &Session, format: Format, sources: &Sources) -> CommandResult {
     let rows = sources.declared.iter().flat_map(|one| {
         one.uncompared
             .iter()
             .map(|skipped| [one.source.clone(), skipped.attribute.clone(), skipped.reason.to_string()])
     });
     let rows: Vec<_> = rows.collect::<BTreeSet<_>>().into_iter().collect();
-    output::rows(setup.options.format(), &report::drift::coverage(), &rows, setup.clock.now())?;
-    let compared: usize = sources.declared.iter().map(|one| one.compared()).sum();
-    output::say(format!(
+    output::rows(format, &report::drift::coverage_columns(), &rows, session.clock.now())?;
+    let compared: usize = sources.declared.iter().map(|one| one.claim_count()).sum();
+    output::info(format!(
         "{} compared, and {} not.",
         count(compared, "field"),
         text::count(rows.len(), "attribute")
     ));
-    sources.unread.iter().for_each(output::warn);
-    Ok(if sources.unread.is_empty() { Exit::Done } else { Exit::Partial })
+    sources.unreadable.iter().for_each(output::warn);
+    Ok(if sources.unreadable.is_empty() { Exit::Success } else { Exit::Partial })
 }
 
-async fn snapshot(setup: &Setup, file: Option<&Path>) -> Done {
-    file.map_or(Ok(()), |file| files::require_replaceable(file, "snapshot", saved::is_snapshot))?;
-    let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
-    if !filter.is_empty() {
-        return Err(Failure::usage(
+async fn snapshot(session: &Session, file: Option<&Path>) -> CommandResult {
+    let file = file.map(|file| OutputFile::new(file, "snapshot", saved::is_snapshot)).transpose()?;
+    if !session.filter.is_empty() {
+        return Err(CliError::usage(
             "A snapshot holds whole projects, so --filter would be ignored. Use --project.",
         ));
     }
-    require_something(&snapshot)?;
-    let text =
-        report::formats::json(&saved::to_snapshot(&snapshot, setup.clock.now())).map_err(Failure::failed)?;
+    let snapshot = session.fleet(PollDepth::Sizes).await?;
+    let contents = saved::to_snapshot(&snapshot, session.clock.now());
     match file {
-        None => output::print(&text)?,
-        Some(file) => files::write(file, &text)?,
+        None => output::print(&text::json(&contents).map_err(CliError::failed)?)?,
+        Some(file) => file.write_json(&contents)?,
     }
-    Ok(exit_for(&snapshot))
+    Ok(Exit::unless_partial(!snapshot.is_partial()))
 }

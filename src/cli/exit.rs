@@ -1,24 +1,24 @@
-//! Exit codes, which scripts rely on.
+//! This module defines the exit codes, which scripts rely on, and the error that commands return.
 
 use std::process::ExitCode;
 
 use crate::change::{Level, Objections};
-use crate::connection::NotStarted;
-use crate::fleet::{LookupError, Problem};
-use crate::job::{JobError, NotAllowed};
+use crate::fleet::LookupError;
+use crate::session::{ErrorKind, SessionError};
 use crate::text;
 
+/// An `Exit` is the exit code of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Done = 0,
+    Success = 0,
     Failed = 1,
     Usage = 2,
     Findings = 3,
-    /// What could be read was still printed. It wins over `Findings`.
+    /// Some data could not be read, and the rest was printed. This takes precedence over `Findings`.
     Partial = 4,
-    /// By a guard. Nothing was sent.
+    /// A guard refused the change, and nothing was sent.
     Refused = 5,
-    /// By SIGTERM. A shell gives the same for a process that dies of it.
+    /// SIGTERM stopped the command. A shell reports the same code for a process that the signal kills.
     Terminated = 143,
 }
 
@@ -28,34 +28,40 @@ impl From<Exit> for ExitCode {
     }
 }
 
-pub type Done = Result<Exit, Failure>;
+/// A `CommandResult` is what every command returns: an exit code, or an error that is still to be printed.
+pub type CommandResult = Result<Exit, CliError>;
 
+/// A `CliError` is a message for standard error, with the exit code that goes with it.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", text::join([message].into_iter().chain(more), " "))]
-pub struct Failure {
+#[error("{}", text::join([message].into_iter().chain(details), " "))]
+pub struct CliError {
     exit: Exit,
     message: String,
-    /// Further lines.
-    more: Vec<String>,
+    /// These lines are printed after the message.
+    details: Vec<String>,
 }
 
 impl Exit {
-    pub fn because(self, message: impl ToString) -> Failure {
-        Failure { exit: self, message: message.to_string(), more: Vec::new() }
+    pub fn unless_partial(is_complete: bool) -> Self {
+        if is_complete { Self::Success } else { Self::Partial }
+    }
+
+    pub fn with_message(self, message: impl ToString) -> CliError {
+        CliError { exit: self, message: message.to_string(), details: Vec::new() }
     }
 }
 
-impl Failure {
+impl CliError {
     pub fn failed(message: impl ToString) -> Self {
-        Exit::Failed.because(message)
+        Exit::Failed.with_message(message)
     }
 
     pub fn usage(message: impl ToString) -> Self {
-        Exit::Usage.because(message)
+        Exit::Usage.with_message(message)
     }
 
-    pub fn and(mut self, line: impl ToString) -> Self {
-        self.more.push(line.to_string());
+    pub fn with_detail(mut self, line: impl ToString) -> Self {
+        self.details.push(line.to_string());
         self
     }
 
@@ -63,70 +69,37 @@ impl Failure {
         self.exit
     }
 
-    /// As it is printed.
+    /// Returns the lines to print.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        [format!("error: {}", self.message)].into_iter().chain(self.more.iter().cloned())
+        [format!("error: {}", self.message)].into_iter().chain(self.details.iter().cloned())
     }
 }
 
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
-        Self::failed(problem)
-    }
-}
-
-impl From<Objections> for Failure {
-    fn from(objections: Objections) -> Self {
-        let advice = match objections.level {
-            Level::Block => "A block can't be overridden.".into(),
-            _ => format!(
-                "To go ahead, add {}.",
-                text::join(objections.guards.iter().map(|guard| format!("--accept {guard}")), " ")
-            ),
+impl<E> From<E> for CliError
+where
+    SessionError: From<E>,
+{
+    fn from(error: E) -> Self {
+        let error: SessionError = error.into();
+        let exit = match error.kind() {
+            ErrorKind::Failed => Exit::Failed,
+            ErrorKind::Usage => Exit::Usage,
+            ErrorKind::Partial => Exit::Partial,
+            ErrorKind::Refused => Exit::Refused,
         };
-        Exit::Refused.because(format!("{objections} Nothing was sent. {advice}"))
-    }
-}
-
-impl From<JobError> for Failure {
-    fn from(error: JobError) -> Self {
-        match error {
-            JobError::Several(_) => Self::usage(error),
-            JobError::GateCommand(why) => why.into(),
-            _ => Self::failed(error),
-        }
-    }
-}
-
-impl From<NotAllowed> for Failure {
-    fn from(why: NotAllowed) -> Self {
-        match why {
-            NotAllowed::NotListed(_) => Exit::Refused.because(why),
-            NotAllowed::Unusable(_) => Self::usage(why),
-        }
-    }
-}
-
-impl From<NotStarted> for Failure {
-    fn from(error: NotStarted) -> Self {
-        match error {
-            NotStarted::Refused(objections) => objections.into(),
-            NotStarted::StillFreezing { .. } | NotStarted::OutsideContext(_) => Exit::Refused.because(error),
-            NotStarted::Job(error) => error.into(),
-            other => Self::failed(other),
-        }
-    }
-}
-
-impl From<LookupError> for Failure {
-    fn from(error: LookupError) -> Self {
-        match error {
-            LookupError::Missing(..) => Exit::Failed.because(error),
-            LookupError::Unseen(_) => Exit::Partial.because(error),
-            LookupError::Ambiguous(query, candidates) => {
-                let failure = Self::usage(format!("{query} is ambiguous. It could be:"));
-                candidates.iter().fold(failure, |failure, id| failure.and(format!("  {id}")))
+        match &error {
+            SessionError::Refused(Objections { level: Level::Block, .. }) => {
+                exit.with_message(format!("{error} Nothing was sent. A block can't be overridden."))
             }
+            SessionError::Refused(Objections { guards, .. }) => {
+                let flags = text::join(guards.iter().map(|guard| format!("--accept {guard}")), " ");
+                exit.with_message(format!("{error} Nothing was sent. To go ahead, add {flags}."))
+            }
+            SessionError::Lookup(LookupError::Ambiguous(query, candidates)) => {
+                let failure = exit.with_message(format!("{query} is ambiguous. It could be:"));
+                candidates.iter().fold(failure, |failure, id| failure.with_detail(format!("  {id}")))
+            }
+            _ => error.details().into_iter().fold(exit.with_message(&error), CliError::with_detail),
         }
     }
 }

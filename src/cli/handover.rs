@@ -1,59 +1,57 @@
-//! `report`: a handover.
+//! This module runs `report`, which writes a handover for the next person on call.
 
-use super::change::seconds;
-use super::cloud::selected;
-use super::exit::{Done, Exit, Failure};
+use super::exit::{CliError, CommandResult, Exit};
 use super::output::{self, Format};
-use super::reading::require_something;
-use super::setup::Setup;
-use super::timeline::Past;
-use crate::checks::Findings;
-use crate::connection::{Depth, Reach};
-use crate::report::handover::{Grounds, Handover, Item};
+use super::timeline::TimelineData;
+use crate::report::handover::{Handover, HandoverInputs, HandoverItem};
+use crate::session::{FetchLevel, PollDepth, Session, selected_clusters};
+use crate::text::parse_seconds;
 
+// These are the arguments of `report`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fleetglass report --since 12h --filter environment=production")]
 pub struct Arguments {
     /// How far back to go
-    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value = "12h")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds, default_value = "12h")]
     since: u64,
 }
 
-pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
-    let (snapshot, filter) = setup.fleet_with_workloads(Depth::Everything, Reach::Checks).await?;
-    require_something(&snapshot)?;
-    let views = selected(&snapshot, &filter.without_words());
-    let past = Past::read(setup, snapshot, &views, arguments.since).await?;
+pub async fn run(session: &Session, format: Format, arguments: &Arguments) -> CommandResult {
+    let snapshot = session.fleet_with_workloads(PollDepth::Everything, FetchLevel::Checks).await?;
+    let filter = &session.filter;
+    let views = selected_clusters(&snapshot, &filter.without_words());
+    let data = TimelineData::read(session, snapshot, &views, arguments.since).await?;
 
-    let (records, mut unread) =
-        (setup.records(), Vec::from_iter(past.journal.as_ref().err().map(Item::saying)));
+    let records = session.records();
+    let mut unread = Vec::from_iter(data.journal.as_ref().err().map(HandoverItem::new));
     let snoozes =
-        records.snoozes().await.inspect_err(|why| unread.push(Item::saying(why))).unwrap_or_default();
-    let listing = records.jobs().await.inspect_err(|why| unread.push(Item::saying(why))).unwrap_or_default();
-    unread.extend(listing.unreadable.iter().map(|(why, _)| Item::saying(why)));
-    let is_whole = past.is_whole && unread.is_empty();
-    if !setup.checks_workloads() {
-        unread.push(Item::saying("Nodes, Pods and budgets were not read. --workloads reads them."));
+        records.snoozes().await.inspect_err(|why| unread.push(HandoverItem::new(why))).unwrap_or_default();
+    let listing =
+        records.jobs().await.inspect_err(|why| unread.push(HandoverItem::new(why))).unwrap_or_default();
+    unread.extend(listing.unreadable.iter().map(|(why, _)| HandoverItem::new(why)));
+    let is_complete = data.is_complete && unread.is_empty();
+    if !session.checks_workloads() {
+        unread.push(HandoverItem::new("Nodes, Pods and budgets were not read. --workloads reads them."));
     }
 
-    // Records that can't be read are already listed.
-    let (checker, _) = setup.checker_with_leftovers().await?;
-    let mut handover = Handover::of(&Grounds {
-        snapshot: &past.snapshot,
-        findings: &Findings::default().updated(&past.snapshot, &checker, past.until),
-        journal: past.entries(),
+    // The error is ignored because `unread` already lists the records that can't be read.
+    let (findings, _) = session.check(&data.snapshot).await?;
+    let mut handover = Handover::new(&HandoverInputs {
+        snapshot: &data.snapshot,
+        findings: &findings,
+        journal: data.entries(),
         jobs: listing.jobs.iter().collect(),
         snoozes: &snoozes,
-        filter: &filter,
-        label: setup.label().as_deref(),
-        since: past.since,
-        now: past.until,
+        filter,
+        label: session.label().as_deref(),
+        since: data.since,
+        now: data.until,
     });
-    let is_whole = is_whole && handover.unknown.is_empty();
+    let is_complete = is_complete && handover.unknown.is_empty();
     handover.unknown.extend(unread);
-    match setup.options.format() {
-        Format::Table | Format::Markdown => output::print(&output::for_people_by_line(&handover.markdown()))?,
-        format => output::object(format, &serde_json::to_value(&handover).map_err(Failure::failed)?)?,
+    match format {
+        Format::Table | Format::Markdown => output::print(&output::display_lines(&handover.markdown()))?,
+        format => output::object(format, &serde_json::to_value(&handover).map_err(CliError::failed)?)?,
     }
-    Ok(if is_whole { Exit::Done } else { Exit::Partial })
+    Ok(Exit::unless_partial(is_complete))
 }

@@ -1,4 +1,4 @@
-//! The options that every command takes.
+//! This module defines the options that every command takes.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::output::Format;
+use super::exit::CliError;
+use super::output::{self, Format};
 use crate::change::Reason;
-use crate::fleet::{Filter, NodeId, ObjectUrl, ProjectId, Scope};
+use crate::fleet::{Filter, ObjectUrl, ParentId, ProjectId, Scope};
+use crate::session::{FleetSource, Notice, Session, SessionOptions};
+use crate::tui::{Overrides, Preferences};
 
+// These options may be given before or after any subcommand.
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Options for every command")]
 pub struct Options {
@@ -18,10 +22,10 @@ pub struct Options {
     pub project: Vec<ProjectId>,
     /// Watch every project under a folder
     #[arg(long, value_name = "N", value_delimiter = ',')]
-    pub folder: Vec<NodeId>,
+    pub folder: Vec<ParentId>,
     /// Watch every project of an organization
     #[arg(long, value_name = "N", value_delimiter = ',')]
-    pub organization: Vec<NodeId>,
+    pub organization: Vec<ParentId>,
     /// Watch every project that you can see
     #[arg(long)]
     pub all_projects: bool,
@@ -31,7 +35,7 @@ pub struct Options {
     /// Watch a simulated fleet; needs no account, and touches none of your files
     #[arg(long)]
     pub demo: bool,
-    /// The demo, with this many projects
+    /// Run the demo with N projects
     #[arg(long, value_name = "N")]
     pub demo_projects: Option<NonZeroUsize>,
     /// Read a saved fleet in place of the API; - is standard input
@@ -71,7 +75,7 @@ pub struct Options {
     #[arg(long, value_name = "EXPR")]
     filter: Vec<Filter>,
     /// How long one read may take, such as 30s or 2m; a bare number is seconds [default: 20s]
-    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     pub timeout: Option<Duration>,
     /// Act as this service account
     #[arg(long, value_name = "EMAIL")]
@@ -93,15 +97,15 @@ pub struct Options {
     output: Option<Format>,
 }
 
-fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().or_else(|| Some(crate::fleet::length(text)?.as_secs_f64()));
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().or_else(|| Some(crate::text::parse_duration(text)?.as_secs_f64()));
     let seconds = seconds.filter(|seconds| (0.001..=86_400.0).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("expected a length above 0 and up to a day, such as 30s or 2m")
 }
 
 impl Options {
-    /// Lists add up, and of single values the later wins.
-    pub fn and(self, later: Self) -> Self {
+    /// Merges options from later on the command line. Lists are concatenated, and a later single value wins.
+    pub fn merge(self, later: Self) -> Self {
         let workloads = later.workloads().or(self.workloads());
         Self {
             workloads: workloads == Some(true),
@@ -135,49 +139,81 @@ impl Options {
         }
     }
 
-    /// Less what the options said of the fleet to watch, which a context then decides.
-    pub fn in_context(&self, name: String) -> Self {
-        let (project, folder, organization, all_projects, inventory, against, filter) = Default::default();
-        Self {
-            context: Some(name),
-            project,
-            folder,
-            organization,
-            all_projects,
-            inventory,
-            against,
-            filter,
-            ..self.clone()
-        }
-    }
-
-    pub fn with_workloads(self) -> Self {
-        Self { workloads: true, no_workloads: false, ..self }
-    }
-
-    /// `None` leaves it to the config.
+    /// Returns whether the flags turn workloads on or off, or `None` if the config decides.
     pub fn workloads(&self) -> Option<bool> {
-        (self.workloads || self.kubelets).then_some(true).or(self.no_workloads.then_some(false))
+        if self.workloads || self.kubelets {
+            Some(true)
+        } else if self.no_workloads {
+            Some(false)
+        } else {
+            None
+        }
     }
 
     pub fn is_demo(&self) -> bool {
         self.demo || self.demo_projects.is_some()
     }
 
+    /// Returns the options that the session needs, or fails if they name two sources for the fleet.
+    pub fn for_session(&self) -> Result<SessionOptions, CliError> {
+        let demo = FleetSource::Demo { projects: self.demo_projects.map(usize::from) };
+        let sources = [
+            self.is_demo().then_some(("--demo", demo)),
+            (!self.from.is_empty()).then(|| ("--from", FleetSource::Saved(self.from.clone()))),
+            self.endpoint.clone().map(|url| ("--endpoint", FleetSource::Endpoint(url))),
+        ];
+        let source = match &Vec::from_iter(sources.into_iter().flatten())[..] {
+            [] => FleetSource::Google,
+            [(_, source)] => source.clone(),
+            [(first, _), (second, _), ..] => {
+                return Err(CliError::usage(format!(
+                    "{first} and {second} each say where the fleet comes from. Give one."
+                )));
+            }
+        };
+        let Self { project: projects, folder: folders, organization: organizations, filter, .. } =
+            self.clone();
+        Ok(SessionOptions {
+            source,
+            config: self.config.clone(),
+            context: self.context.clone(),
+            scope: Scope { projects, folders, organizations, all: self.all_projects },
+            inventory: self.inventory,
+            filter: filter.into_iter().fold(Filter::default(), Filter::and),
+            against: self.against.clone(),
+            state: self.state.clone(),
+            read_only: self.read_only,
+            reason: self.reason.clone(),
+            workloads: self.workloads(),
+            kubelets: self.kubelets,
+            timeout: self.timeout,
+            impersonate_service_account: self.impersonate_service_account.clone(),
+            billing_project: self.billing_project.clone(),
+            show_secrets: self.show_secrets,
+        })
+    }
+
+    /// Opens a session whose notices go to standard error.
+    pub async fn open(&self, options: SessionOptions) -> Result<Session, CliError> {
+        let session = Session::open(options).await?;
+        output::set_ascii_only(self.preferences(&session)?.appearance.ascii);
+        session.on_notice(|notice| match notice {
+            Notice::Info(message) => output::info(message),
+            Notice::Warning(message) => output::warn(message),
+        });
+        Ok(session)
+    }
+
+    pub fn preferences(&self, session: &Session) -> Result<Preferences, CliError> {
+        let overrides = Overrides {
+            theme: self.theme.as_deref(),
+            ascii: self.ascii,
+            no_colour: output::wants_no_colour(),
+        };
+        Preferences::new(&session.config, session.context_name(), &overrides).map_err(CliError::usage)
+    }
+
     pub fn format(&self) -> Format {
         self.output.unwrap_or_default()
-    }
-
-    pub fn filter(&self) -> Filter {
-        self.filter.iter().cloned().fold(Filter::default(), Filter::and)
-    }
-
-    pub fn scope(&self) -> Scope {
-        Scope {
-            projects: self.project.clone(),
-            folders: self.folder.clone(),
-            organizations: self.organization.clone(),
-            all: self.all_projects,
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Data goes to standard output, in the format asked for. Everything else goes to standard error.
+//! This module writes data to standard output in the requested format, and everything else to standard error.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,11 +7,13 @@ use crossterm::style::Stylize;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::exit::{Exit, Failure};
-use crate::report::evidence::Evidence;
-use crate::report::{Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out, markdown};
+use super::exit::{CliError, Exit};
+use crate::report::ci::CiReport;
+use crate::report::{self, Block, Cell, Column, DATA_ONLY, Line, Tone, ascii, formats, lay_out, markdown};
+use crate::session::Session;
 use crate::text;
 
+// A `Format` is the output format that `--output` selects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -25,59 +27,61 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn is_for_people(self) -> bool {
+    pub fn is_human_readable(self) -> bool {
         matches!(self, Self::Table | Self::Markdown)
     }
 
-    /// Only `check` and `drift` are ever run with one of these.
-    pub fn is_evidence(self) -> bool {
+    /// Returns true for SARIF and JUnit, which only `check` and `drift` can write.
+    pub fn is_ci_report(self) -> bool {
         matches!(self, Self::Sarif | Self::Junit)
     }
 }
 
-const LONGEST_MESSAGE: usize = 2000;
+const MAX_MESSAGE_LENGTH: usize = 2000;
 
-/// Whether what is written for people keeps to ASCII. Data never does.
+/// If this is set, human-readable output uses only ASCII. Machine-readable formats are never converted.
 static ASCII: AtomicBool = AtomicBool::new(false);
 
-pub fn keep_to_ascii(on: bool) {
+pub fn set_ascii_only(on: bool) {
     ASCII.store(on, Ordering::Relaxed);
 }
 
-pub fn for_people(text: &str) -> String {
+/// Converts human-readable text to ASCII, if ASCII-only output is on.
+pub fn display_text(text: &str) -> String {
     if ASCII.load(Ordering::Relaxed) { ascii::text(text) } else { text.into() }
 }
 
-pub fn for_people_by_line(text: &str) -> String {
-    text.lines().map(|line| for_people(line) + "\n").collect()
+pub fn display_lines(text: &str) -> String {
+    text.lines().map(|line| display_text(line) + "\n").collect()
 }
 
 pub fn wants_no_colour() -> bool {
     std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
 }
 
-/// Always one line, and of a length that can be read, whatever a service or a file put into the message.
-pub fn say(message: impl ToString) {
-    writeln!(io::stderr(), "{}", for_people(&text::shortened(&message.to_string(), LONGEST_MESSAGE))).ok();
+/// Prints a message to standard error. It is cut to one line of readable length, whatever a service or a file put into it.
+pub fn info(message: impl ToString) {
+    writeln!(io::stderr(), "{}", display_text(&text::shortened(&message.to_string(), MAX_MESSAGE_LENGTH)))
+        .ok();
 }
 
 pub fn warn(message: impl ToString) {
-    say(format!("warning: {}", message.to_string()));
+    info(format!("warning: {}", message.to_string()));
 }
 
-pub fn report(failure: Failure) -> Exit {
+pub fn print_error(failure: CliError) -> Exit {
     for line in failure.lines() {
-        say(line);
+        info(line);
     }
     failure.exit()
 }
 
-/// A reader that has gone away, such as `head`, is no error.
-pub fn print(text: &str) -> Result<(), Failure> {
+/// Prints to standard output. A closed pipe, as after `head` exits, is not an error.
+pub fn print(text: &str) -> Result<(), CliError> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::failed(format!("Can't write the output: {error}.")))
+            Err(CliError::failed(format!("Can't write the output: {error}.")))
         }
         _ => Ok(()),
     }
@@ -86,7 +90,7 @@ pub fn print(text: &str) -> Result<(), Failure> {
 fn render(lines: &[Line], stream: &impl IsTerminal) -> String {
     let styled = stream.is_terminal() && !wants_no_colour();
     let paint = |cell: &Cell| {
-        let text = for_people(&cell.text);
+        let text = display_text(&cell.text);
         match cell.tone {
             _ if !styled => text.stylize(),
             Tone::Plain => text.stylize(),
@@ -102,61 +106,59 @@ fn render(lines: &[Line], stream: &impl IsTerminal) -> String {
     lines.iter().map(|line| format!("{}\n", line.iter().map(paint).collect::<String>().trim_end())).collect()
 }
 
-/// Wrapped on a terminal, and not in a pipe, where it will be searched.
+/// Wraps the page on a terminal. Piped output is not wrapped, so that it can be searched.
 fn render_page(blocks: &[Block], stream: &impl IsTerminal) -> String {
-    let columns =
-        crossterm::terminal::size().ok().filter(|(columns, _)| *columns > 0 && stream.is_terminal());
-    render(&lay_out(blocks, columns.map_or(usize::from(u16::MAX), |(columns, _)| columns.into())), stream)
+    let width = match crossterm::terminal::size() {
+        Ok((columns, _)) if columns > 0 && stream.is_terminal() => columns,
+        _ => u16::MAX,
+    };
+    render(&lay_out(blocks, usize::from(width)), stream)
 }
 
-pub fn page(blocks: &[Block]) -> Result<(), Failure> {
+pub fn page(blocks: &[Block]) -> Result<(), CliError> {
     print(&render_page(blocks, &io::stdout()))
 }
 
-pub fn page_as(format: Format, blocks: &[Block]) -> Result<(), Failure> {
-    if format == Format::Markdown {
-        print(&for_people_by_line(&markdown::page(blocks)))
-    } else {
-        page(blocks)
-    }
+pub fn page_as(format: Format, blocks: &[Block]) -> Result<(), CliError> {
+    if format == Format::Markdown { print(&display_lines(&markdown::page(blocks))) } else { page(blocks) }
 }
 
-pub fn evidence(format: Format, evidence: &Evidence) -> Result<(), Failure> {
+pub fn ci_report(format: Format, ci_report: &CiReport) -> Result<(), CliError> {
     let text = match format {
-        Format::Sarif => formats::json(&evidence.sarif()),
-        Format::Junit => evidence.junit(),
-        _ => Ok(for_people_by_line(&evidence.markdown())),
+        Format::Sarif => formats::json(&ci_report.sarif()),
+        Format::Junit => ci_report.junit(),
+        _ => Ok(display_lines(&ci_report.markdown())),
     };
-    print(&text.map_err(Failure::failed)?)
+    print(&text.map_err(CliError::failed)?)
 }
 
-pub fn page_aside(blocks: &[Block]) {
+pub fn page_to_stderr(blocks: &[Block]) {
     write!(io::stderr(), "{}", render_page(blocks, &io::stderr())).ok();
 }
 
-pub fn rows<R>(format: Format, columns: &[Column<R>], rows: &[R], now: Timestamp) -> Result<(), Failure> {
+pub fn rows<R>(format: Format, columns: &[Column<R>], rows: &[R], now: Timestamp) -> Result<(), CliError> {
     let shown: Vec<&Column<R>> = columns.iter().filter(|column| column.rank != DATA_ONLY).collect();
     let text = match format {
         Format::Table => Ok(table(&shown, rows, now)),
         Format::Csv => formats::csv(columns, rows),
-        Format::Markdown => Ok(for_people_by_line(&formats::markdown(&shown, rows, now))),
+        Format::Markdown => Ok(display_lines(&formats::markdown(&shown, rows, now))),
         Format::Json | Format::Sarif | Format::Junit => {
-            return formats::json_in_parts(columns, rows)
-                .try_for_each(|part| print(&part.map_err(Failure::failed)?));
+            return formats::json_chunks(columns, rows)
+                .try_for_each(|part| print(&part.map_err(CliError::failed)?));
         }
         Format::Yaml => formats::yaml(&formats::objects(columns, rows)),
     };
-    print(&text.map_err(Failure::failed)?)
+    print(&text.map_err(CliError::failed)?)
 }
 
-pub fn object(format: Format, value: &Value) -> Result<(), Failure> {
+pub fn object(format: Format, value: &Value) -> Result<(), CliError> {
     let text = match format {
-        Format::Csv => formats::csv_leaves(value),
+        Format::Csv => formats::flattened_csv(value),
         Format::Yaml => formats::yaml(value),
         Format::Markdown => formats::json(value).map(|json| markdown::fenced("json", json.lines())),
         Format::Json | Format::Table | Format::Sarif | Format::Junit => formats::json(value),
     };
-    print(&text.map_err(Failure::failed)?)
+    print(&text.map_err(CliError::failed)?)
 }
 
 fn table<R>(shown: &[&Column<R>], rows: &[R], now: Timestamp) -> String {
@@ -169,9 +171,28 @@ fn table<R>(shown: &[&Column<R>], rows: &[R], now: Timestamp) -> String {
         line.into_iter()
             .zip(&widths)
             .flat_map(|(cell, width)| {
-                [Cell::plain(" ".repeat(width + 2 - cell.width())), cell].into_iter().rev()
+                let padding = Cell::plain(" ".repeat(width + 2 - cell.width()));
+                [cell, padding]
             })
             .collect()
     };
     render(&cells.into_iter().map(padded).collect::<Vec<Line>>(), &io::stdout())
+}
+
+/// Fails if the filter compares a field that is not one of the columns.
+pub fn check_filter<R>(session: &Session, columns: &[Column<R>]) -> Result<(), CliError> {
+    session
+        .filter
+        .check_fields(columns.iter().map(|column| column.key.clone()).collect())
+        .map_err(CliError::usage)
+}
+
+/// Prints the rows that match the filter.
+pub fn filtered_rows<R>(
+    session: &Session,
+    format: Format,
+    columns: &[Column<R>],
+    all: Vec<R>,
+) -> Result<(), CliError> {
+    rows(format, columns, &report::filter_rows(columns, all, &session.filter), session.clock.now())
 }

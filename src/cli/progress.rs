@@ -1,4 +1,4 @@
-//! Progress on standard error: one live line on a terminal, and a line for each step forward in a pipe.
+//! This module shows a change's progress on standard error.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -12,14 +12,21 @@ use crate::fleet::OperationId;
 use crate::report::activity;
 use crate::text;
 
-pub struct Meter {
+/// A `ChangeSpinner` shows one live line on a terminal. In a pipe, it prints a line each time that the change advances.
+pub struct ChangeSpinner {
     line: ProgressBar,
     clock: Clock,
-    /// What was last said, less the time; and the operation last seen.
-    last: Mutex<(String, Option<OperationId>)>,
+    last: Mutex<LastProgress>,
 }
 
-impl Meter {
+#[derive(Default)]
+struct LastProgress {
+    /// This identifies the last line that was printed, without its elapsed time.
+    key: String,
+    operation: Option<OperationId>,
+}
+
+impl ChangeSpinner {
     pub fn new(clock: Clock) -> Self {
         let style =
             ProgressStyle::with_template("{spinner} {wide_msg}").unwrap_or(ProgressStyle::default_spinner());
@@ -36,24 +43,25 @@ impl Meter {
             activity::change_progress(progress, self.clock.now())
         );
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let gist = match &progress.phase {
+        let key = match &progress.phase {
             Phase::Following(operation) => {
-                last.1 = Some(operation.id.clone());
+                last.operation = Some(operation.id.clone());
                 format!("{:?}", (&operation.id, operation.state, operation.progress, &operation.stage))
             }
             _ => message.clone(),
         };
         if !self.line.is_hidden() {
             self.line.enable_steady_tick(Duration::from_millis(120));
-            self.line.set_message(output::for_people(&text::printable(&message)));
-        } else if std::mem::replace(&mut last.0, gist) != last.0 {
-            output::say(message);
+            self.line.set_message(output::display_text(&text::printable(&message)));
+        } else if key != last.key {
+            last.key = key;
+            output::info(message);
         }
     }
 
-    /// Clears the line, and gives the operation last seen.
+    /// Clears the line, and returns the last GKE operation that was seen.
     pub fn finish(&self) -> Option<OperationId> {
         self.line.finish_and_clear();
-        self.last.lock().unwrap_or_else(PoisonError::into_inner).1.take()
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).operation.take()
     }
 }

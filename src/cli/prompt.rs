@@ -1,4 +1,4 @@
-//! Asking at the terminal.
+//! This module asks the user for confirmation at the terminal.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -7,41 +7,38 @@ use std::time::Duration;
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::{execute, terminal};
 
-use super::exit::{Exit, Failure};
+use super::exit::{CliError, Exit};
 use crate::change::Guard;
 use crate::text;
 
-/// Returns the risks that are then accepted. With none left to accept, `y` will do; else it takes the resource's name.
-pub async fn confirm(
-    risks: BTreeSet<Guard>,
-    name: &str,
-    accepted: &BTreeSet<Guard>,
-) -> Result<BTreeSet<Guard>, Failure> {
-    let open = text::join(risks.difference(accepted), ", ");
+/// Asks for `y` or, if there are risks to accept, for the resource's name.
+pub async fn confirm(risks: &BTreeSet<Guard>, name: &str) -> Result<(), CliError> {
+    let open = text::join(risks, ", ");
     let question =
         if open.is_empty() { "Send it? [y/N] ".into() } else { format!("To accept {open}, type {name}: ") };
     let answer = ask(&question)
         .await
-        .map_err(|error| Failure::failed(format!("No answer: {error}. That was not sent.")))?;
+        .map_err(|error| CliError::failed(format!("No answer: {error}. That was not sent.")))?;
     match answer.trim() {
         pasted if pasted.contains('\x1b') => {
-            Err(Exit::Refused.because("Pasted text can't confirm a plan. Nothing was sent."))
+            Err(Exit::Refused.with_message("Pasted text can't confirm a plan. Nothing was sent."))
         }
-        "y" | "Y" | "yes" if open.is_empty() => Ok(risks),
-        _ if open.is_empty() => Err(Failure::failed("Not confirmed. Nothing was sent.")),
-        typed if typed == name => Ok(risks),
+        "y" | "Y" | "yes" if open.is_empty() => Ok(()),
+        _ if open.is_empty() => Err(CliError::failed("Not confirmed. Nothing was sent.")),
+        typed if typed == name => Ok(()),
         _ => {
-            Err(Exit::Refused.because(format!("Refused by {open}: that is not the name. Nothing was sent.")))
+            Err(Exit::Refused
+                .with_message(format!("Refused by {open}: that is not the name. Nothing was sent.")))
         }
     }
 }
 
-/// Whatever was typed or pasted before the question is dropped, and a paste after it arrives marked.
+/// Asks a question and reads one line. Earlier input is discarded, and pasted text arrives with escape sequences around it.
 async fn ask(question: &str) -> io::Result<String> {
     terminal::enable_raw_mode()?;
     while event::poll(Duration::from_millis(20)).unwrap_or(false) && event::read().is_ok() {}
     terminal::disable_raw_mode()?;
-    let _marking = Marking::start();
+    let _bracketed_paste = BracketedPaste::enable();
     write!(io::stderr(), "\n{question}")?;
     let read = tokio::task::spawn_blocking(|| {
         let mut answer = String::new();
@@ -54,17 +51,17 @@ async fn ask(question: &str) -> io::Result<String> {
     }
 }
 
-/// While it lives, the terminal marks pastes.
-struct Marking;
+/// A `BracketedPaste` keeps the terminal's bracketed paste mode on until it is dropped.
+struct BracketedPaste;
 
-impl Marking {
-    fn start() -> Self {
+impl BracketedPaste {
+    fn enable() -> Self {
         execute!(io::stderr(), EnableBracketedPaste).ok();
         Self
     }
 }
 
-impl Drop for Marking {
+impl Drop for BracketedPaste {
     fn drop(&mut self) {
         execute!(io::stderr(), DisableBracketedPaste).ok();
     }

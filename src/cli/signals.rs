@@ -1,9 +1,9 @@
-//! Being told to stop.
+//! This module waits for the signals that tell a command to stop.
 
 use super::exit::Exit;
 
-/// Returns at Ctrl-C, or at the SIGTERM with which a scheduler ends a run. Either way the command
-/// can then say where it stopped, end its gate command and give back its lease.
+/// Returns on Ctrl-C, or on the SIGTERM with which a scheduler ends a run. Catching them lets the command
+/// report where it stopped, kill its gate command and release its lease.
 pub async fn interruption() -> Exit {
     tokio::select! {
         Ok(()) = tokio::signal::ctrl_c() => Exit::Failed,
@@ -13,8 +13,8 @@ pub async fn interruption() -> Exit {
 
 async fn termination() {
     #[cfg(unix)]
-    if let Ok(mut arrivals) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
-        arrivals.recv().await;
+    if let Ok(mut signals) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        signals.recv().await;
         return;
     }
     std::future::pending().await

@@ -1,58 +1,57 @@
-//! `timeline`: what has happened to a pool, a cluster or the fleet.
+//! This module runs `timeline`, which lists what has happened to a pool, a cluster or the fleet.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::change::seconds;
-use super::cloud::selected;
-use super::exit::{Done, Exit, Failure};
-use super::output;
-use super::reading::require_something;
-use super::setup::Setup;
+use super::exit::{CliError, CommandResult, Exit};
+use super::output::{self, Format};
 use crate::change::{Entry, History, JournalError};
-use crate::connection::{Depth, Reach, Topic};
 use crate::fleet::{ClusterView, IdQuery, ResourceId, Snapshot};
-use crate::report::timeline::{self, Moment, Span};
+use crate::report::timeline::{self, TimelineEvent, TimelineScope};
+use crate::session::{CloudQuery, FetchLevel, PollDepth, Session, selected_clusters};
+use crate::text::parse_seconds;
 
+// These are the arguments of `timeline`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  fleetglass timeline batch-eu/spark-spot --since 7d")]
 pub struct Arguments {
     /// The cluster or pool [default: the whole fleet]
     id: Option<IdQuery>,
     /// How far back to go
-    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value = "24h")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds, default_value = "24h")]
     since: u64,
 }
 
-/// A fleet with its logs, and the journal.
-pub struct Past {
+/// `TimelineData` holds a snapshot with its audit and autoscaler logs, and the journal, for a period of time.
+pub struct TimelineData {
     pub snapshot: Snapshot,
     pub journal: Result<History, JournalError>,
     pub since: Timestamp,
     pub until: Timestamp,
-    pub is_whole: bool,
+    pub is_complete: bool,
 }
 
-impl Past {
-    /// The logs are read for `views`, so many `seconds` back.
+impl TimelineData {
+    /// Reads the journal, and the last `seconds` of the logs of the clusters in `views`.
     pub async fn read(
-        setup: &Setup,
+        session: &Session,
         mut snapshot: Snapshot,
         views: &[ClusterView],
         seconds: u64,
-    ) -> Result<Self, Failure> {
-        let reach = SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX));
-        // Earlier calls show what a later one changed.
-        let audit = views
-            .iter()
-            .map(|view| Topic::Audit(view.cluster.id.project.clone(), reach.max(Topic::AUDIT_REACH)));
-        let scaling = views.iter().map(|view| Topic::scaling(view, reach));
-        let is_whole = setup.study(&mut snapshot, audit.chain(scaling)).await? && !snapshot.is_partial();
-        let journal = setup.records().history().await.inspect_err(|why| output::warn(why));
-        let until = setup.clock.now();
+    ) -> Result<Self, CliError> {
+        let lookback = SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX));
+        // The audit log is read further back, because earlier calls show the value that a later call replaced.
+        let audit = views.iter().map(|view| {
+            CloudQuery::Audit(view.cluster.id.project.clone(), lookback.max(CloudQuery::AUDIT_LOOKBACK))
+        });
+        let scaling = views.iter().map(|view| CloudQuery::scaling(view, lookback));
+        let is_complete =
+            session.add_cloud_data(&mut snapshot, audit.chain(scaling)).await? && !snapshot.is_partial();
+        let journal = session.records().history().await.inspect_err(|why| output::warn(why));
+        let until = session.clock.now();
         Ok(Self {
-            is_whole: is_whole && journal.is_ok(),
+            is_complete: is_complete && journal.is_ok(),
             journal,
-            since: until.checked_sub(reach).unwrap_or(Timestamp::MIN),
+            since: until.checked_sub(lookback).unwrap_or(Timestamp::MIN),
             until,
             snapshot,
         })
@@ -62,43 +61,43 @@ impl Past {
         self.journal.as_ref().map_or(&[], |history| &history.entries)
     }
 
-    /// Those that the filter selects. A log that was cut short is warned of.
-    pub fn moments(&mut self, setup: &Setup, of: Option<&ResourceId>) -> Vec<Moment> {
-        let span = Span { of, since: self.since };
-        let cuts = timeline::cuts(&self.snapshot, span);
-        cuts.iter().for_each(output::warn);
-        self.is_whole &= cuts.is_empty();
-        let mut moments = timeline::moments(&self.snapshot, self.entries(), span);
-        moments.retain(|moment| {
-            setup.filter.matches_target(&self.snapshot, Some(&moment.resource), &moment.words())
+    /// Returns the events that match the filter, and warns about any log that was truncated.
+    pub fn events(&mut self, session: &Session, resource: Option<&ResourceId>) -> Vec<TimelineEvent> {
+        let scope = TimelineScope { resource, since: self.since };
+        let warnings = timeline::truncation_warnings(&self.snapshot, scope);
+        warnings.iter().for_each(output::warn);
+        self.is_complete &= warnings.is_empty();
+        let mut events = timeline::collect_events(&self.snapshot, self.entries(), scope);
+        events.retain(|event| {
+            session.filter.matches_target(&self.snapshot, Some(&event.resource), &event.search_text())
         });
-        moments
+        events
     }
 }
 
-pub async fn run(setup: &Setup, arguments: &Arguments) -> Done {
-    let (snapshot, views, of) = match &arguments.id {
+pub async fn run(session: &Session, format: Format, arguments: &Arguments) -> CommandResult {
+    let (mut snapshot, views, id) = match &arguments.id {
         Some(query) => {
-            let (resource, _) = setup.lookup(query, Depth::Operations).await?;
-            (Snapshot::of(resource.project.clone()), vec![resource.view.clone()], Some(resource.id()))
+            let (resource, _) = session.lookup(query, PollDepth::Operations).await?;
+            (
+                Snapshot::from_project(resource.project.clone()),
+                vec![resource.view.clone()],
+                Some(resource.id()),
+            )
         }
         None => {
-            let (snapshot, filter) = setup.fleet(Depth::Operations).await?;
-            require_something(&snapshot)?;
-            let views = selected(&snapshot, &filter.without_words());
+            let (snapshot, filter) = (session.fleet(PollDepth::Operations).await?, &session.filter);
+            let views = selected_clusters(&snapshot, &filter.without_words());
             (snapshot, views, None)
         }
     };
-    let mut snapshot = snapshot;
-    if setup.wants_workloads() {
-        setup
-            .look_into(&mut snapshot, views.clone(), setup.survey(Reach::Checks))
-            .await?
-            .iter()
-            .for_each(output::warn);
+    if session.lists_workloads() {
+        session
+            .add_workloads(&mut snapshot, views.clone(), session.overview_query(FetchLevel::Checks))
+            .await?;
     }
-    let mut past = Past::read(setup, snapshot, &views, arguments.since).await?;
-    let moments = past.moments(setup, of.as_ref());
-    output::rows(setup.options.format(), &timeline::columns(), &moments, setup.clock.now())?;
-    Ok(if past.is_whole { Exit::Done } else { Exit::Partial })
+    let mut data = TimelineData::read(session, snapshot, &views, arguments.since).await?;
+    let events = data.events(session, id.as_ref());
+    output::rows(format, &timeline::columns(), &events, session.clock.now())?;
+    Ok(Exit::unless_partial(data.is_complete))
 }

@@ -6,15 +6,15 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Config, NoSuchContext, StateCommand};
-use crate::fleet::{NodeId, ObjectUrl, ProjectId, Scope};
+use crate::fleet::{ObjectUrl, ParentId, ProjectId, Scope};
 
 /// A `Context` says which projects to read, which identity to use, and which declared state to compare with.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Context {
     projects: Vec<ProjectId>,
-    folders: Vec<NodeId>,
-    organizations: Vec<NodeId>,
+    folders: Vec<ParentId>,
+    organizations: Vec<ParentId>,
     all_projects: bool,
     pub inventory: Option<bool>,
     pub state: Option<ObjectUrl>,

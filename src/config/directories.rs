@@ -17,10 +17,10 @@ pub struct NoHome;
 
 impl Directories {
     /// Returns the platform's standard directories for the current user.
-    pub fn of_user() -> Result<Self, NoHome> {
-        let places = directories::ProjectDirs::from("", "", "fleetglass").ok_or(NoHome)?;
-        let state = places.state_dir().unwrap_or(places.data_local_dir());
-        Ok(Self { config: places.config_dir().into(), state: state.into(), cache: places.cache_dir().into() })
+    pub fn for_user() -> Result<Self, NoHome> {
+        let dirs = directories::ProjectDirs::from("", "", "fleetglass").ok_or(NoHome)?;
+        let state = dirs.state_dir().unwrap_or(dirs.data_local_dir());
+        Ok(Self { config: dirs.config_dir().into(), state: state.into(), cache: dirs.cache_dir().into() })
     }
 
     /// Puts everything under `root`, away from the user's real directories.

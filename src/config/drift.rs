@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::fleet::{Filter, Pattern, Resource, ResourceId};
+use crate::fleet::{Filter, IdPattern, Resource, ResourceId};
 
 /// Lists the sources of declared state, the sibling groups, and the differences to ignore.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -14,8 +14,8 @@ use crate::fleet::{Filter, Pattern, Resource, ResourceId};
 pub struct DriftConfig {
     pub against: Vec<PathBuf>,
     pub command: Vec<StateCommand>,
-    pub siblings: Vec<Siblings>,
-    pub ignore: Vec<Ignore>,
+    pub siblings: Vec<SiblingGroup>,
+    pub ignore: Vec<IgnoreRule>,
 }
 
 /// Defines a program that prints declared state. It runs without a shell.
@@ -31,7 +31,7 @@ pub struct StateCommand {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Members {
+pub enum SiblingKind {
     #[default]
     Pools,
     Clusters,
@@ -40,10 +40,10 @@ pub enum Members {
 /// Defines a named group of clusters or pools that should be configured alike.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Siblings {
+pub struct SiblingGroup {
     pub name: String,
     #[serde(default)]
-    pub on: Members,
+    pub on: SiblingKind,
     #[serde(rename = "where")]
     pub filter: toml::Spanned<Filter>,
 }
@@ -51,19 +51,19 @@ pub struct Siblings {
 /// Suppresses drift on the matching API paths and resources.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Ignore {
+pub struct IgnoreRule {
     path: Option<String>,
-    resource: Option<Pattern>,
+    resource: Option<IdPattern>,
     pub reason: String,
 }
 
-impl Members {
-    pub fn holds(self, resource: &Resource) -> bool {
+impl SiblingKind {
+    pub fn includes(self, resource: &Resource) -> bool {
         resource.pool.is_some() == (self == Self::Pools)
     }
 }
 
-impl Ignore {
+impl IgnoreRule {
     /// A path also covers everything below it.
     pub fn covers(&self, id: Option<&ResourceId>, field: Option<&str>) -> bool {
         let on_path = |path: &String| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::typed::{Place, TomlError};
+use super::parse::{SourceLine, TomlError};
 use crate::fleet::FilterError;
 use crate::text;
 
@@ -13,7 +13,7 @@ use crate::text;
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("Can't read the config file {}: {error}.", .path.display())]
-    Unread { path: PathBuf, error: io::Error },
+    Read { path: PathBuf, error: io::Error },
     #[error("{} is not UTF-8. Save it as that.", .path.display())]
     NotUtf8 { path: PathBuf },
     #[error("{}: {error}", .path.display())]
@@ -21,13 +21,13 @@ pub enum ConfigError {
     #[error("version is {found}, and this fleetglass reads version {known}. Upgrade fleetglass.")]
     Version { found: Value, known: u32 },
     #[error("it can't be brought up to the current version: {0}.")]
-    NotMigrated(serde_json::Error),
+    Migration(serde_json::Error),
     #[error(transparent)]
     Toml(#[from] TomlError),
     #[error(transparent)]
-    Context(#[from] Mistake<NoSuchContext>),
+    Context(#[from] ConfigValueError<NoSuchContext>),
     #[error(transparent)]
-    Filter(#[from] Mistake<FilterError>),
+    Filter(#[from] ConfigValueError<FilterError>),
 }
 
 /// Reports a context name that the config file doesn't define.
@@ -44,8 +44,8 @@ pub struct NoSuchContext {
 /// Reports a value that parses as TOML but is invalid, with its file and line.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{place}{cause}", text::join(.file.iter().map(|file| format!("{}: ", file.display())), ""))]
-pub struct Mistake<Cause> {
+pub struct ConfigValueError<Cause> {
     pub(super) file: Option<PathBuf>,
-    pub(super) place: Place,
+    pub(super) place: SourceLine,
     pub(super) cause: Box<Cause>,
 }

@@ -2,12 +2,12 @@
 
 mod context;
 mod dashboard;
+mod dashboard_state;
 mod directories;
 mod drift;
 mod error;
-mod remembered;
+mod parse;
 mod rollout;
-mod typed;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -21,15 +21,15 @@ use toml::Spanned;
 
 pub use self::context::Context;
 pub use self::dashboard::{DashboardConfig, Notify, UserCommand};
-pub use self::directories::Directories;
-pub use self::drift::{DriftConfig, Members, Siblings, StateCommand};
-pub use self::error::{ConfigError, Mistake, NoSuchContext};
-pub use self::remembered::{ColumnChoice, Memory, MemoryError, Remembered};
+pub use self::dashboard_state::{ColumnChoice, DashboardState, DashboardStateError, DashboardStateFile};
+pub use self::directories::{Directories, NoHome};
+pub use self::drift::{DriftConfig, SiblingGroup, SiblingKind, StateCommand};
+pub use self::error::{ConfigError, ConfigValueError, NoSuchContext};
+pub use self::parse::{TomlError, from_toml};
 pub use self::rollout::RolloutConfig;
-pub use self::typed::{TomlError, from_toml};
 pub use self::workloads::{Route, WorkloadsConfig};
-use crate::files::{Format, Unreadable, limited};
-use crate::fleet::{Filter, FilterError, NodeId, ObjectUrl, Pattern, ProjectId, Protected};
+use crate::files::{Format, FormatError, limited};
+use crate::fleet::{Filter, FilterError, IdPattern, ObjectUrl, ParentId, ProjectId, Protected};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
 /// The example config file, which documents every key and its default.
@@ -41,8 +41,8 @@ pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 pub struct Config {
     version: u32,
     projects: Vec<ProjectId>,
-    folders: Vec<NodeId>,
-    organizations: Vec<NodeId>,
+    folders: Vec<ParentId>,
+    organizations: Vec<ParentId>,
     all_projects: bool,
     inventory: bool,
     state: Option<ObjectUrl>,
@@ -59,7 +59,7 @@ pub struct Config {
     pub context: Option<Spanned<String>>,
     #[serde(alias = "color")]
     colour: Option<Spanned<String>>,
-    pub guards: Growth,
+    pub guards: GrowthLimits,
     pub protected: Protected,
     pub mute: Vec<Mute>,
     pub drift: DriftConfig,
@@ -84,7 +84,7 @@ struct Origin {
 /// Holds the `[guards]` table. A resize has the `big-growth` risk if it exceeds both thresholds.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Growth {
+pub struct GrowthLimits {
     #[serde(deserialize_with = "factor")]
     pub growth_factor: f64,
     pub growth_nodes: u32,
@@ -95,7 +95,7 @@ pub struct Growth {
 #[serde(deny_unknown_fields)]
 pub struct Mute {
     pub rule: Spanned<String>,
-    pub resource: Option<Pattern>,
+    pub resource: Option<IdPattern>,
     pub reason: String,
     #[serde(default, deserialize_with = "day")]
     pub until: Option<Date>,
@@ -122,7 +122,7 @@ fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::Er
     text.parse().map(Some).map_err(|_| de::Error::custom(format!("{text} is not a day: expected YYYY-MM-DD")))
 }
 
-impl Default for Growth {
+impl Default for GrowthLimits {
     fn default() -> Self {
         Self { growth_factor: 2.0, growth_nodes: 20 }
     }
@@ -148,7 +148,7 @@ impl Default for Config {
             cache: true,
             settings_columns: Vec::new(),
             context: None,
-            guards: Growth::default(),
+            guards: GrowthLimits::default(),
             protected: Protected::default(),
             mute: Vec::new(),
             drift: DriftConfig::default(),
@@ -175,12 +175,12 @@ impl Config {
             Err(error) if error.kind() == ErrorKind::InvalidData => {
                 return Err(ConfigError::NotUtf8 { path });
             }
-            Err(error) => return Err(ConfigError::Unread { path, error }),
+            Err(error) => return Err(ConfigError::Read { path, error }),
         };
         match Self::parse(&source) {
             Ok(mut config) => {
                 config.origin.file = Some(path);
-                config.anchor_sources();
+                config.resolve_drift_paths();
                 Ok(config)
             }
             Err(error) => Err(ConfigError::InFile { path, error: error.into() }),
@@ -189,20 +189,20 @@ impl Config {
 
     pub fn parse(source: &str) -> Result<Self, ConfigError> {
         // Check the version first: a newer format would fail on its new keys, and hide the real cause.
-        let source = FORMAT.current_toml(source).map_err(unreadable)?;
+        let source = FORMAT.migrate_toml(source).map_err(from_format_error)?;
         let mut config: Self = from_toml(&source)?;
         config.origin.text = source.into_owned();
         if let Some(name) = &config.context {
-            config.named_context(name.get_ref()).map_err(|why| config.complain(name, why))?;
+            config.named_context(name.get_ref()).map_err(|why| config.error_at(name, why))?;
         }
         let of_siblings = config.drift.siblings.iter().map(|group| &group.filter);
         for filter in of_siblings.chain(config.filters.values()) {
-            check_alone(filter.get_ref()).map_err(|why| config.complain(filter, why))?;
+            check_standalone_filter(filter.get_ref()).map_err(|why| config.error_at(filter, why))?;
         }
         Ok(config)
     }
 
-    pub fn lease(&self) -> jiff::SignedDuration {
+    pub fn lease_duration(&self) -> jiff::SignedDuration {
         jiff::SignedDuration::from_secs(self.lease_seconds.into())
     }
 
@@ -216,40 +216,40 @@ impl Config {
     }
 
     /// Builds an error that names the file and line of an invalid value.
-    pub fn complain<T, Cause>(&self, about: &Spanned<T>, cause: Cause) -> Mistake<Cause> {
-        let place = typed::Place::new(&self.origin.text, &about.span());
-        Mistake { file: self.origin.file.clone(), place, cause: Box::new(cause) }
+    pub fn error_at<T, Cause>(&self, about: &Spanned<T>, cause: Cause) -> ConfigValueError<Cause> {
+        let place = parse::SourceLine::new(&self.origin.text, &about.span());
+        ConfigValueError { file: self.origin.file.clone(), place, cause: Box::new(cause) }
     }
 
-    fn anchor_sources(&mut self) {
+    fn resolve_drift_paths(&mut self) {
         let folder = self.folder().to_owned();
         let of_contexts =
             self.contexts.values_mut().map(|context| (&mut context.against, &mut context.command));
         for (against, commands) in of_contexts.chain([(&mut self.drift.against, &mut self.drift.command)]) {
             let paths =
                 against.iter_mut().chain(commands.iter_mut().filter_map(|command| command.folder.as_mut()));
-            for path in paths.filter(|path| !ObjectUrl::is_meant_by(path)) {
-                *path = anchored(path, &folder);
+            for path in paths.filter(|path| !ObjectUrl::is_gs_url(path)) {
+                *path = resolve_path(path, &folder);
             }
         }
     }
 }
 
-fn unreadable(error: Unreadable) -> ConfigError {
+fn from_format_error(error: FormatError) -> ConfigError {
     match error {
-        Unreadable::Newer { found, known } => ConfigError::Version { found: found.into(), known },
-        Unreadable::NoVersion { found } => ConfigError::Version { found, known: FORMAT.version() },
-        Unreadable::Damaged(error) => ConfigError::NotMigrated(error),
+        FormatError::Newer { found, known } => ConfigError::Version { found: found.into(), known },
+        FormatError::NoVersion { found } => ConfigError::Version { found, known: FORMAT.version() },
+        FormatError::Damaged(error) => ConfigError::Migration(error),
     }
 }
 
 /// Checks that a filter in the config is valid without any saved filters or fleet data.
-fn check_alone(filter: &Filter) -> Result<(), FilterError> {
+fn check_standalone_filter(filter: &Filter) -> Result<(), FilterError> {
     filter.clone().expand(&BTreeMap::new())?.check_names(&Default::default())
 }
 
 /// Resolves a path from a config file: relative to that file's folder, or to the home directory if it starts with `~`.
-pub fn anchored(path: &Path, folder: &Path) -> PathBuf {
+pub fn resolve_path(path: &Path, folder: &Path) -> PathBuf {
     if let Ok(rest) = path.strip_prefix("~")
         && let Some(user) = ::directories::BaseDirs::new()
     {
@@ -321,7 +321,7 @@ mod tests {
             "line 2 (readonly = true): unknown key readonly. Did you mean read_only?"
         );
         assert!(error("projects = [\"a b\"]").contains("is not a project id"));
-        for (source, says) in [
+        for (source, expected) in [
             ("refresh_seconds = 0", "expected a whole number above 0"),
             ("\n[guards]\ngrowth_factor = 0.5", "line 3 (growth_factor = 0.5): expected 1 or more"),
             ("[dashboard]\nnotify = 'bel'", "line 2 (notify = 'bel'): unknown value bel. Did you mean bell?"),
@@ -329,14 +329,14 @@ mod tests {
             ("context = 'prod'", "line 1 (context = 'prod'): The config file has no context"),
             ("[filters]\nold = 'nodez>1'", "line 2 (old = 'nodez>1'): No cluster or pool has a field nodez"),
         ] {
-            assert!(error(source).contains(says), "{}", error(source));
+            assert!(error(source).contains(expected), "{}", error(source));
         }
         assert!(error("version = 2\nnew_key = 1").contains("Upgrade fleetglass"));
     }
 
     #[test]
     fn what_an_editor_does_not_show_is_named_as_the_cause() {
-        for (source, says) in [
+        for (source, expected) in [
             ("projects = ['a']\rread_only = true\r", "carriage return alone"),
             ("# Ours\rread_only = true\r", "carriage return alone"),
             ("\nread_only\u{a0}= true", "line 2 (read_only\u{a0}= true): it has a no-break space (U+00A0)"),
@@ -347,7 +347,7 @@ mod tests {
             ("read_only = 'a\u{a0}b' # c\u{a0}d\r\n", "expected true or false"),
         ] {
             let error = Config::parse(source).unwrap_err().to_string();
-            assert!(error.contains(says), "{source:?}: {error}");
+            assert!(error.contains(expected), "{source:?}: {error}");
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
-use crate::fleet::{ClusterId, Pattern, Via};
+use crate::fleet::{ClusterId, EndpointPreference, IdPattern};
 
 /// Says whether to read clusters' Kubernetes APIs, and how to connect to them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -20,9 +20,9 @@ pub struct WorkloadsConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
-    cluster: Pattern,
+    cluster: IdPattern,
     #[serde(default)]
-    pub via: Via,
+    pub via: EndpointPreference,
     #[serde(default, deserialize_with = "proxy")]
     pub proxy: Option<Url>,
     /// A kubeconfig context whose address and credentials replace GKE's endpoint and the Google credentials.

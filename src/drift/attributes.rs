@@ -9,7 +9,7 @@ use crate::schema::Type;
 
 /// Explains why an attribute is not compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Reason {
+pub enum UncomparedReason {
     #[strum(to_string = "provider-only")]
     ProviderOnly,
     #[strum(to_string = "create-only")]
@@ -29,7 +29,7 @@ pub enum Reason {
     Unknown,
 }
 
-impl Reason {
+impl UncomparedReason {
     /// Returns true if skipping the attribute could leave drift undetected.
     pub fn hides_drift(self) -> bool {
         matches!(self, Self::Beta | Self::Unknown)
@@ -40,21 +40,21 @@ impl Reason {
 enum Mapping {
     /// Maps to this API path, relative to the parent block.
     To(&'static str),
-    Skip(Reason),
+    Skip(UncomparedReason),
     /// Handled elsewhere, because the attribute identifies the resource or is a resource itself.
     Identity,
 }
 use Mapping::{Identity, Skip, To};
 
-const PROVIDER: Mapping = Skip(Reason::ProviderOnly);
-const CREATE: Mapping = Skip(Reason::CreateOnly);
-const BETA: Mapping = Skip(Reason::Beta);
-const BETA_COPY: Mapping = Skip(Reason::BetaCopy);
+const PROVIDER: Mapping = Skip(UncomparedReason::ProviderOnly);
+const CREATE: Mapping = Skip(UncomparedReason::CreateOnly);
+const BETA: Mapping = Skip(UncomparedReason::Beta);
+const BETA_COPY: Mapping = Skip(UncomparedReason::BetaCopy);
 const OUTPUT: Mapping = Identity;
 
 /// A pattern with a leading dot matches an attribute's whole path, and any other matches its end. The first match wins.
 #[rustfmt::skip]
-const BOTH: &[(&str, Mapping)] = &[
+const COMMON: &[(&str, Mapping)] = &[
     (".name", Identity), (".project", Identity), (".location", Identity), (".zone", Identity), (".region", Identity),
     (".id", Identity), (".resource_id", Identity), (".self_link", OUTPUT), (".operation", OUTPUT), (".instance_group_urls", OUTPUT),
     (".deletion_policy", PROVIDER), (".timeouts", PROVIDER), (".initial_node_count", CREATE), (".node_locations", To("locations")),
@@ -82,7 +82,7 @@ const POOL: &[(&str, Mapping)] = &[
 
 #[rustfmt::skip]
 const CLUSTER: &[(&str, Mapping)] = &[
-    (".node_pool", Identity), (".node_config", Identity), (".node_version", Skip(Reason::DefaultPool)),
+    (".node_pool", Identity), (".node_config", Identity), (".node_version", Skip(UncomparedReason::DefaultPool)),
     (".remove_default_node_pool", PROVIDER), (".deletion_protection", PROVIDER), (".skip_node_pool_refresh", PROVIDER),
     (".ignore_node_count_changes", PROVIDER),
     (".effective_labels", OUTPUT), (".terraform_labels", OUTPUT), (".endpoint", OUTPUT), (".label_fingerprint", OUTPUT),
@@ -91,7 +91,7 @@ const CLUSTER: &[(&str, Mapping)] = &[
     ("fleet.membership_location", OUTPUT), ("fleet.pre_registered", OUTPUT), ("daily_maintenance_window.duration", OUTPUT),
     ("last_disruption_time", OUTPUT), ("last_minor_version_disruption_time", OUTPUT), ("peering_name", OUTPUT),
     ("private_endpoint", OUTPUT), ("public_endpoint", OUTPUT), ("control_plane_disk_encryption_key_versions", OUTPUT),
-    (".master_auth", Skip(Reason::Secret)), ("dns_endpoint_config.endpoint", Skip(Reason::Assigned)),
+    (".master_auth", Skip(UncomparedReason::Secret)), ("dns_endpoint_config.endpoint", Skip(UncomparedReason::Assigned)),
     (".master_version", To("currentMasterVersion")), (".min_master_version", To("minMasterVersion")),
     (".allow_net_admin", To("autopilot.workloadPolicyConfig.allowNetAdmin")), (".enable_autopilot", To("autopilot.enabled")),
     (".autopilot_privileged_admission", To("autopilot.privilegedAdmissionConfig.allowlistPaths")),
@@ -129,21 +129,21 @@ const CLUSTER: &[(&str, Mapping)] = &[
 ];
 
 /// Drops case and underscores, so that the Terraform, Config Connector and API forms of a name are equal.
-pub fn letters(name: &str) -> String {
+pub fn normalise_name(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }
 
 /// This path and `MIN_MASTER_VERSION` are not in any API document, and are compared by special cases.
-pub const SIZE: &str = "nodeCount";
-pub const VERSION_FLOOR: &str = "minMasterVersion";
+pub const NODE_COUNT: &str = "nodeCount";
+pub const MIN_MASTER_VERSION: &str = "minMasterVersion";
 
 /// Says which API field an attribute maps to, or why it maps to none.
 #[derive(Clone, Copy)]
 pub enum Target {
     /// The field's path relative to the parent block, and its type.
     Field(&'static str, Type),
-    Skipped(Reason),
-    Elsewhere,
+    Skipped(UncomparedReason),
+    HandledElsewhere,
 }
 
 /// Maps an attribute to its API field. `attribute` is the whole path with a leading dot, and `parent` is the enclosing API type.
@@ -156,28 +156,30 @@ pub fn target(root: Type, parent: Type, attribute: &str) -> Target {
 }
 
 fn look_up(root: Type, parent: Type, attribute: &str) -> Target {
-    let own = letters(attribute);
+    let own = normalise_name(attribute);
     let is_it = |pattern: &str| {
         if pattern.starts_with('.') {
-            own == letters(pattern)
+            own == normalise_name(pattern)
         } else {
-            own.ends_with(&format!(".{}", letters(pattern)))
+            own.ends_with(&format!(".{}", normalise_name(pattern)))
         }
     };
     let table = if root == Type::POOL { POOL } else { CLUSTER };
     let name = own.rsplit('.').next().unwrap_or_default();
-    let path = match table.iter().chain(BOTH).find(|(pattern, _)| is_it(pattern)).map(|(_, mapping)| *mapping)
-    {
-        Some(Identity) => return Target::Elsewhere,
-        Some(Skip(reason)) => return Target::Skipped(reason),
-        Some(To(SIZE)) => return Target::Field(SIZE, Type("int32")),
-        Some(To(VERSION_FLOOR)) => return Target::Field(VERSION_FLOOR, Type("string")),
-        Some(To(path)) => Some(path),
-        // Config Connector's `networkRef` stands for `network`.
-        None => parent.field_names().find(|field| letters(field) == name || letters(field) + "ref" == name),
-    };
+    let path =
+        match table.iter().chain(COMMON).find(|(pattern, _)| is_it(pattern)).map(|(_, mapping)| *mapping) {
+            Some(Identity) => return Target::HandledElsewhere,
+            Some(Skip(reason)) => return Target::Skipped(reason),
+            Some(To(NODE_COUNT)) => return Target::Field(NODE_COUNT, Type("int32")),
+            Some(To(MIN_MASTER_VERSION)) => return Target::Field(MIN_MASTER_VERSION, Type("string")),
+            Some(To(path)) => Some(path),
+            // Config Connector's `networkRef` stands for `network`.
+            None => parent
+                .field_names()
+                .find(|field| normalise_name(field) == name || normalise_name(field) + "ref" == name),
+        };
     path.and_then(|path| Some(Target::Field(path, parent.at(path)?)))
-        .unwrap_or(Target::Skipped(Reason::Unknown))
+        .unwrap_or(Target::Skipped(UncomparedReason::Unknown))
 }
 
 /// Returns the message type of a field's blocks, if it has any. Maintenance exclusions are blocks in the tools but a map in the API.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::error::Cause;
 use super::{Difference, Kind, Restore, fields, selection};
-use crate::config::{self, Members};
-use crate::files::{Format, Unreadable};
+use crate::config::{self, SiblingKind};
+use crate::files::{Format, FormatError};
 use crate::fleet::{Filter, Resource, Size, Snapshot};
 
 const FORMAT: Format = Format { key: "version", migrations: &[] };
@@ -27,7 +27,7 @@ pub struct Baseline {
 struct Rule {
     name: String,
     #[serde(default)]
-    on: Members,
+    on: SiblingKind,
     #[serde(default, rename = "where")]
     filter: Filter,
     require: Vec<Filter>,
@@ -37,7 +37,7 @@ struct Rule {
 }
 
 /// Describes a baseline requirement that a change would break.
-pub struct Breach {
+pub struct Violation {
     /// The baseline file and the rule's name.
     pub source: String,
     pub field: String,
@@ -45,46 +45,46 @@ pub struct Breach {
 }
 
 impl Rule {
-    fn check(&self) -> Result<(), Cause> {
+    fn validate(&self) -> Result<(), Cause> {
         for filter in self.require.iter().chain([&self.filter]) {
             filter.check(&Snapshot::default()).map_err(Cause::reported)?;
         }
-        let compares = !self.require.is_empty() && self.require.iter().all(Filter::only_compares);
+        let compares = !self.require.is_empty() && self.require.iter().all(Filter::has_only_comparisons);
         if compares { Ok(()) } else { Err(Cause::NoComparison) }
     }
 
     /// Excludes Autopilot pools, which the user can't configure.
-    fn is_for(&self, resource: &Resource) -> bool {
+    fn is_in_scope(&self, resource: &Resource) -> bool {
         let is_users = resource.pool.as_ref().is_none_or(|pool| pool.size != Size::Managed);
-        is_users && self.on.holds(resource)
+        is_users && self.on.includes(resource)
     }
 
-    fn binds(&self, resource: &Resource) -> bool {
-        self.is_for(resource) && self.filter.selects(resource)
+    fn selects(&self, resource: &Resource) -> bool {
+        self.is_in_scope(resource) && self.filter.matches_strictly(resource)
     }
 
     /// Returns true if the rule's `where` filter depends on a value that could not be read.
-    fn may_bind(&self, resource: &Resource) -> bool {
-        self.is_for(resource)
-            && selection::is_undecided(&self.filter, resource)
-            && self.filter.only_words().selects(resource)
+    fn may_select(&self, resource: &Resource) -> bool {
+        self.is_in_scope(resource)
+            && selection::is_inconclusive(&self.filter, resource)
+            && self.filter.only_words().matches_strictly(resource)
     }
 
     /// Returns the path and the required value of each requirement that the resource is known to break.
-    fn broken_by(&self, resource: &Resource) -> Vec<(String, String)> {
-        if !self.binds(resource) {
+    fn unmet_requirements(&self, resource: &Resource) -> Vec<(String, String)> {
+        if !self.selects(resource) {
             return Vec::new();
         }
-        let unmet = self.require.iter().flat_map(|required| required.unmet(resource));
+        let unmet = self.require.iter().flat_map(|required| required.failed_comparisons(resource));
         unmet.filter(|unmet| unmet.actual.is_some()).map(|unmet| (unmet.path, unmet.wanted)).collect()
     }
 }
 
-fn unreadable(error: Unreadable) -> Cause {
+fn format_error(error: FormatError) -> Cause {
     let found = match error {
-        Unreadable::Newer { found, .. } => found.into(),
-        Unreadable::NoVersion { found } => found,
-        Unreadable::Damaged(error) => return Cause::reported(error),
+        FormatError::Newer { found, .. } => found.into(),
+        FormatError::NoVersion { found } => found,
+        FormatError::Damaged(error) => return Cause::reported(error),
     };
     Cause::BaselineVersion { found, read: FORMAT.version() }
 }
@@ -95,34 +95,36 @@ impl Baseline {
     }
 
     pub fn read(file: &str, source: &str) -> Result<Self, Cause> {
-        let source = FORMAT.current_toml(source).map_err(unreadable)?;
+        let source = FORMAT.migrate_toml(source).map_err(format_error)?;
         let baseline: Self = config::from_toml(&source).map_err(Cause::reported)?;
         for rule in &baseline.rule {
-            rule.check().map_err(|cause| cause.within(format!("rule {:?}", rule.name)))?;
+            rule.validate().map_err(|cause| cause.within(format!("rule {:?}", rule.name)))?;
         }
         Ok(Self { file: file.into(), ..baseline })
     }
 
     /// Returns the requirements that `after` breaks and `before` did not. A new pool has no `before`.
-    pub fn breaches(&self, before: Option<&Resource>, after: &Resource) -> Vec<Breach> {
-        let mut breaches = Vec::new();
+    pub fn new_violations(&self, before: Option<&Resource>, after: &Resource) -> Vec<Violation> {
+        let mut violations = Vec::new();
         for rule in &self.rule {
-            let already = before.map(|before| rule.broken_by(before)).unwrap_or_default();
-            for (field, wanted) in rule.broken_by(after).into_iter().filter(|one| !already.contains(one)) {
-                breaches.push(Breach { source: format!("{}: {}", self.file, rule.name), field, wanted });
+            let already = before.map(|before| rule.unmet_requirements(before)).unwrap_or_default();
+            for (field, wanted) in
+                rule.unmet_requirements(after).into_iter().filter(|one| !already.contains(one))
+            {
+                violations.push(Violation { source: format!("{}: {}", self.file, rule.name), field, wanted });
             }
         }
-        breaches
+        violations
     }
 
     /// Returns a row for each rule that selects nothing, since such a rule would always pass.
     pub fn empty_selections(&self, snapshot: &Snapshot) -> Vec<Difference> {
         let is_empty = |rule: &&Rule| {
-            !rule.allow_empty && !snapshot.resources().any(|one| rule.binds(&one) || rule.may_bind(&one))
+            !rule.allow_empty && !snapshot.resources().any(|one| rule.selects(&one) || rule.may_select(&one))
         };
         let row = |rule: &Rule| {
             let note = format!("The rule {:?} selects no {}, so it checked nothing.", rule.name, rule.on);
-            Difference::of_empty_selection(&format!("{}: {}", self.file, rule.name), note)
+            Difference::for_empty_selection(&format!("{}: {}", self.file, rule.name), note)
         };
         self.rule.iter().filter(is_empty).map(row).collect()
     }
@@ -132,9 +134,9 @@ impl Baseline {
         for rule in &self.rule {
             let source = format!("{}: {}", self.file, rule.name);
             for resource in snapshot.resources() {
-                if !rule.binds(&resource) {
+                if !rule.selects(&resource) {
                     let meets_it = || rule.require.iter().all(|required| required.matches(&resource));
-                    if rule.may_bind(&resource) && !meets_it() {
+                    if rule.may_select(&resource) && !meets_it() {
                         let why = "Whether the rule selects it depends on a value that could not be read.";
                         differences.push(Difference::new(resource.id(), Kind::Unknown, &source, why));
                     }
@@ -149,24 +151,31 @@ impl Baseline {
                     ));
                     continue;
                 }
-                for unmet in rule.require.iter().flat_map(|required| required.unmet(&resource)) {
+                for unmet in rule.require.iter().flat_map(|required| required.failed_comparisons(&resource)) {
                     let live = unmet
                         .actual
                         .as_ref()
                         .filter(|actual| !actual.is_empty())
                         .map_or(Value::Null, |actual| json!(actual));
-                    let changed = fields::changed(&resource, &source, &unmet.path, json!(unmet.wanted), live);
-                    let fix =
-                        unmet.would_do.map(|value| Restore::Set(vec![(unmet.path.clone(), Some(value))]));
+                    let changed =
+                        fields::changed_row(&resource, &source, &unmet.path, json!(unmet.wanted), live);
+                    let fix = unmet
+                        .suggested_value
+                        .map(|value| Restore::Set(vec![(unmet.path.clone(), Some(value))]));
                     let restore = if changed.restore.is_some() { fix.clone() } else { None };
-                    let by_new_pool = if changed.by_new_pool.is_some() { fix } else { None };
+                    let by_new_pool = if changed.restore_by_new_pool.is_some() { fix } else { None };
                     let critical = changed.critical && unmet.wanted != "none";
                     match unmet.actual {
-                        Some(_) => differences.push(Difference { restore, by_new_pool, critical, ..changed }),
+                        Some(_) => differences.push(Difference {
+                            restore,
+                            restore_by_new_pool: by_new_pool,
+                            critical,
+                            ..changed
+                        }),
                         None => differences.push(Difference {
                             kind: Kind::Unknown,
                             restore: None,
-                            by_new_pool: None,
+                            restore_by_new_pool: None,
                             note: "It could not be read.".into(),
                             ..changed
                         }),

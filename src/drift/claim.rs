@@ -4,25 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::normalisation::same_text;
 use super::paths::{self, is_under};
-use super::spelling::same_text;
 use crate::fleet::catalogue::{self, Setting};
 use crate::fleet::maintenance::EXCLUSIONS;
-use crate::fleet::{Document, conceal, plain};
+use crate::fleet::{Document, Resource, metadata_digest, plain_text};
 use crate::schema::Type;
 
 /// Maps API paths to declared values. An empty string declares that the field is unset.
 pub type Claims = BTreeMap<String, Value>;
 
 /// Flattens a document to claims. A list is one claim. A map gives one claim per entry, and `{}` at its own path.
-pub fn leaves(root: Type, document: &Value) -> Claims {
+pub fn from_document(root: Type, document: &Value) -> Claims {
     let mut claims = Claims::new();
     walk(Some(root), String::new(), document, &mut claims);
     claims
 }
 
 /// Flattens the part of a document at or below `path`.
-pub fn leaves_at(root: Type, document: &Document, path: &str) -> Claims {
+pub fn from_subtree(root: Type, document: &Document, path: &str) -> Claims {
     let mut claims = Claims::new();
     document.get(path).iter().for_each(|value| walk(root.at(path), path.into(), value, &mut claims));
     claims
@@ -67,7 +67,7 @@ pub fn setting(root: Type, path: &str) -> Option<&'static Setting> {
 }
 
 /// If `path` leads into a map, returns the map's path and the entry's key.
-pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
+pub fn split_map_entry(root: Type, path: &str) -> Option<(&str, &str)> {
     let (mut here, mut at) = (root, 0);
     for name in path.split('.') {
         if here.is_map() {
@@ -79,9 +79,9 @@ pub fn entry(root: Type, path: &str) -> Option<(&str, &str)> {
 }
 
 /// Returns the live value at `path`. If the field is absent, an equivalent field or an inferred value is used.
-pub fn live(document: &Document, path: &str) -> Value {
+pub fn live_value(document: &Document, path: &str) -> Value {
     let twin = || {
-        let mut pairs = paths::TWINS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
+        let mut pairs = paths::EQUIVALENT_FIELDS[..6].iter().flat_map(|(old, new)| [(old, new), (new, old)]);
         pairs.find_map(|(this, other)| document.get(&format!("{other}{}", path.strip_prefix(this)?)))
     };
     document.get(path).or_else(twin).or_else(|| inferred(document, path)).unwrap_or_default()
@@ -93,7 +93,7 @@ fn inferred(document: &Document, path: &str) -> Option<Value> {
         "privateClusterConfig.enablePrivateEndpoint" => {
             let endpoints = "controlPlaneEndpointsConfig.ipEndpointsConfig";
             document.flag(&format!("{endpoints}.enabled"))
-                && document.switch(&format!("{endpoints}.enablePublicEndpoint")) == Some(false)
+                && document.optional_flag(&format!("{endpoints}.enablePublicEndpoint")) == Some(false)
         }
         _ => off_while_absent(path).is_some_and(|add_on| !document.has(add_on)),
     };
@@ -111,8 +111,9 @@ pub fn is_plain_zero(root: Type, path: &str, value: &Value) -> bool {
     let is_zero = *value == false
         || *value == 0
         || value.as_array().is_some_and(Vec::is_empty)
-        || *value == "" && entry(root, path).is_none();
-    let has_twin = || paths::TWINS.iter().any(|(old, new)| path.starts_with(old) || path.starts_with(new));
+        || *value == "" && split_map_entry(root, path).is_none();
+    let has_twin =
+        || paths::EQUIVALENT_FIELDS.iter().any(|(old, new)| path.starts_with(old) || path.starts_with(new));
     is_zero && !has_twin() && off_while_absent(path).is_none()
 }
 
@@ -122,7 +123,7 @@ pub fn is_unset(path: &str, value: &Value) -> bool {
         Value::Object(fields) => fields.iter().all(|(key, value)| is_unset(&format!("{path}.{key}"), value)),
         Value::Array(items) => items.is_empty(),
         _ => {
-            let text = plain(value);
+            let text = plain_text(value);
             ["", "false", "0", "0.0"].contains(&&*text)
                 || text.ends_with("UNSPECIFIED")
                 || paths::DEFAULTS
@@ -132,13 +133,15 @@ pub fn is_unset(path: &str, value: &Value) -> bool {
     }
 }
 
-pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
-    if let Some((map, key)) = entry(root, path).filter(|_| !declared.is_object() && !live.is_object()) {
+pub fn values_match(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
+    if let Some((map, key)) =
+        split_map_entry(root, path).filter(|_| !declared.is_object() && !live.is_object())
+    {
         // Either side may come from a snapshot, which holds node metadata as digests.
         if map.ends_with("metadata") {
-            return conceal(key, declared) == conceal(key, live);
+            return metadata_digest(key, declared) == metadata_digest(key, live);
         }
-        return declared.is_null() == live.is_null() && plain(declared) == plain(live);
+        return declared.is_null() == live.is_null() && plain_text(declared) == plain_text(live);
     }
     if path != EXCLUSIONS && is_under(path, &[EXCLUSIONS]) && declared.is_object() && live.is_object() {
         return same_exclusion(declared, live);
@@ -147,9 +150,10 @@ pub fn same(root: Type, path: &str, declared: &Value, live: &Value) -> bool {
     match setting(root, path)
         .filter(|setting| setting.is_under(catalogue::KUBELET) || setting.path.ends_with("PortEnabled"))
     {
-        Some(setting) => {
-            setting.same(Some(declared).filter(|value| **value != 0 || path.contains("shutdown")), Some(live))
-        }
+        Some(setting) => setting.values_equal(
+            Some(declared).filter(|value| **value != 0 || path.contains("shutdown")),
+            Some(live),
+        ),
         None => covers(path, declared, live),
     }
 }
@@ -180,7 +184,10 @@ pub fn covers(path: &str, declared: &Value, live: &Value) -> bool {
         }
         (Value::Array(wanted), Value::Array(found)) if path.ends_with("oauthScopes") => {
             let set = |scopes: &[Value]| {
-                scopes.iter().map(|scope| paths::scope(&plain(scope)).to_owned()).collect::<BTreeSet<_>>()
+                scopes
+                    .iter()
+                    .map(|scope| paths::normalise_oauth_scope(&plain_text(scope)).to_owned())
+                    .collect::<BTreeSet<_>>()
             };
             set(wanted)
                 .symmetric_difference(&set(found))
@@ -190,6 +197,17 @@ pub fn covers(path: &str, declared: &Value, live: &Value) -> bool {
             wanted.iter().all(|item| found.iter().any(|other| covers(path, item, other)))
                 && found.iter().all(|other| wanted.iter().any(|item| covers(path, item, other)))
         }
-        _ => same_text(path, &plain(declared), &plain(live)),
+        _ => same_text(path, &plain_text(declared), &plain_text(live)),
     }
+}
+
+pub fn root_type(resource: &Resource) -> Type {
+    if resource.pool.is_some() { Type::POOL } else { Type::CLUSTER }
+}
+
+/// Compares two values in both directions. A map itself always matches, because its entries are compared separately.
+pub fn equivalent(root: Type, path: &str, a: &Value, b: &Value) -> bool {
+    a == b
+        || root.at(path).is_some_and(Type::is_map)
+        || (values_match(root, path, a, b) && values_match(root, path, b, a))
 }

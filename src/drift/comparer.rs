@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::compare::Witness;
-use super::declared::{Declared, Tool};
+use super::compare::SourceCoverage;
+use super::declared::Declaration;
 use super::locate::Locator;
-use super::{Difference, Drift, Kind, Sources, compare, planned, running, siblings};
+use super::tool::Tool;
+use super::{Difference, Drift, Kind, Sources, compare, planned, running_kubelets, siblings};
 use crate::config::DriftConfig;
 use crate::fleet::{ClusterId, Project, ProjectId, Resource, Snapshot};
 
@@ -16,11 +17,11 @@ type Differences = Vec<Arc<Difference>>;
 
 /// Holds everything that a project's differences depend on, apart from the sources.
 #[derive(Default)]
-struct Basis {
+struct ProjectInputs {
     /// `None` if the project is declared but not watched.
     project: Option<Arc<Project>>,
     /// Declarations that name no project but were resolved to a cluster in this one.
-    adopted: Vec<(usize, ClusterId)>,
+    resolved: Vec<(usize, ClusterId)>,
 }
 
 /// A `Comparer` compares snapshots with a fixed set of sources, and caches the results per project.
@@ -28,24 +29,25 @@ pub struct Comparer {
     sources: Arc<Sources>,
     config: DriftConfig,
     /// Indexes into `sources.declared` of the declarations with a complete cluster id, grouped by project.
-    placed: BTreeMap<ProjectId, Vec<(usize, ClusterId)>>,
+    with_project: BTreeMap<ProjectId, Vec<(usize, ClusterId)>>,
     /// Indexes of the other declarations, which are resolved against the whole fleet.
-    floating: Vec<usize>,
+    without_project: Vec<usize>,
     /// Indexes of the declarations that could not be resolved, each with a row that says why.
-    undecided: Vec<(usize, Difference)>,
-    projects: BTreeMap<ProjectId, (Basis, Differences)>,
+    unresolved: Vec<(usize, Difference)>,
+    projects: BTreeMap<ProjectId, (ProjectInputs, Differences)>,
     /// The members and the differences of each group of siblings, as last compared.
     groups: Vec<(Vec<Resource>, Differences)>,
     was_loading: bool,
     drift: Option<Arc<Drift>>,
 }
 
-impl Basis {
+impl ProjectInputs {
     fn is_same(&self, other: &Self) -> bool {
-        self.adopted == other.adopted
+        self.resolved == other.resolved
             && match (&self.project, &other.project) {
                 (Some(a), Some(b)) => {
-                    let has_no_kubelets = || !running::is_read_in(a) && !running::is_read_in(b);
+                    let has_no_kubelets =
+                        || !running_kubelets::has_kubelet_data(a) && !running_kubelets::has_kubelet_data(b);
                     Arc::ptr_eq(a, b) || (a.has_same_clusters(b) && has_no_kubelets())
                 }
                 (a, b) => a.is_none() && b.is_none(),
@@ -55,16 +57,26 @@ impl Basis {
 
 impl Comparer {
     pub fn new(sources: Arc<Sources>, config: DriftConfig) -> Self {
-        let (mut placed, mut floating) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let (mut with_project, mut without_project) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (i, one) in sources.declared.iter().enumerate() {
-            match one.place.project.clone().and_then(|project| one.place.cluster_in(project).ok()) {
-                Some(id) => placed.entry(id.project.clone()).or_default().push((i, id)),
-                None => floating.push(i),
+            match one.id.project.clone().and_then(|project| one.id.cluster_in(project).ok()) {
+                Some(id) => with_project.entry(id.project.clone()).or_default().push((i, id)),
+                None => without_project.push(i),
             }
         }
-        let (undecided, projects, drift) = Default::default();
+        let (unresolved, projects, drift) = Default::default();
         let groups = config.siblings.iter().map(|_| Default::default()).collect();
-        Self { sources, config, placed, floating, undecided, projects, groups, was_loading: true, drift }
+        Self {
+            sources,
+            config,
+            with_project,
+            without_project,
+            unresolved,
+            projects,
+            groups,
+            was_loading: true,
+            drift,
+        }
     }
 
     pub fn is_for(&self, sources: &Arc<Sources>) -> bool {
@@ -74,19 +86,19 @@ impl Comparer {
     /// Returns the drift and the number of projects that had to be compared again.
     pub fn update(&mut self, snapshot: &Snapshot) -> (Arc<Drift>, usize) {
         let began = std::time::Instant::now();
-        let mut bases: BTreeMap<ProjectId, Basis> =
-            self.placed.keys().map(|id| (id.clone(), Basis::default())).collect();
+        let mut bases: BTreeMap<ProjectId, ProjectInputs> =
+            self.with_project.keys().map(|id| (id.clone(), ProjectInputs::default())).collect();
         for (id, project) in &snapshot.projects {
             bases.entry(id.clone()).or_default().project = Some(project.clone());
         }
-        let (locator, mut undecided) = (Locator::new(snapshot), Vec::new());
-        for &i in &self.floating {
+        let (locator, mut unresolved) = (Locator::new(snapshot), Vec::new());
+        for &i in &self.without_project {
             match locator.locate(&self.sources.declared[i]) {
-                Ok(id) => bases.entry(id.project.clone()).or_default().adopted.push((i, id)),
-                Err(difference) => undecided.push((i, *difference)),
+                Ok(id) => bases.entry(id.project.clone()).or_default().resolved.push((i, id)),
+                Err(difference) => unresolved.push((i, *difference)),
             }
         }
-        if !undecided.iter().map(|(i, _)| i).eq(self.undecided.iter().map(|(i, _)| i)) {
+        if !unresolved.iter().map(|(i, _)| i).eq(self.unresolved.iter().map(|(i, _)| i)) {
             self.projects.clear();
         }
         let dropped = self
@@ -97,48 +109,49 @@ impl Comparer {
         let was_loading = std::mem::replace(&mut self.was_loading, snapshot.is_loading());
         let is_same = dropped == 0
             && bases.is_empty()
-            && undecided == self.undecided
+            && unresolved == self.unresolved
             && was_loading == self.was_loading;
         if let Some(drift) = self.drift.clone().filter(|_| is_same) {
             return (drift, 0);
         }
 
-        self.undecided = undecided;
-        let compare = |(id, basis): (ProjectId, Basis)| {
-            let found = self.finish(self.of_project(&id, &basis));
-            (id, (basis, found))
+        self.unresolved = unresolved;
+        let compare = |(id, inputs): (ProjectId, ProjectInputs)| {
+            let found = self.redact_and_ignore(self.compare_project(&id, &inputs));
+            (id, (inputs, found))
         };
         let compared: Vec<_> = bases.into_par_iter().map(compare).collect();
         let count = compared.len();
         self.projects.extend(compared);
         self.update_groups(snapshot);
 
-        let undecided = self.finish([self.of_undecided(), self.empty_selections(snapshot)].concat());
+        let unresolved =
+            self.redact_and_ignore([self.unresolved_rows(), self.empty_selections(snapshot)].concat());
         let parts =
             self.projects.values().map(|(_, found)| found).chain(self.groups.iter().map(|(_, found)| found));
         let has_sources = !self.sources.is_empty()
             || !self.config.siblings.is_empty()
-            || snapshot.projects.values().any(|project| running::is_read_in(project));
-        let drift = Drift::gather(
-            parts.flatten().cloned().chain(undecided).collect(),
-            &self.sources.unread,
+            || snapshot.projects.values().any(|project| running_kubelets::has_kubelet_data(project));
+        let drift = Drift::from_differences(
+            parts.flatten().cloned().chain(unresolved).collect(),
+            &self.sources.unreadable,
             has_sources,
         );
         tracing::debug!(micros = began.elapsed().as_micros(), projects = count, "compared");
         (self.drift.insert(Arc::new(drift)).clone(), count)
     }
 
-    fn of_undecided(&self) -> Vec<Difference> {
-        let mut by_cluster = BTreeMap::<&str, Vec<&Declared>>::new();
-        for (i, why) in &self.undecided {
+    fn unresolved_rows(&self) -> Vec<Difference> {
+        let mut by_cluster = BTreeMap::<&str, Vec<&Declaration>>::new();
+        for (i, why) in &self.unresolved {
             by_cluster.entry(&why.resource).or_default().push(&self.sources.declared[*i]);
         }
         let mut differences = Vec::new();
-        for (i, why) in &self.undecided {
+        for (i, why) in &self.unresolved {
             let pools = compare::pool_names(by_cluster[&*why.resource].iter().copied());
             differences.push(Difference { pools, ..why.clone() });
             if why.kind == Kind::Unknown {
-                differences.extend(planned::harm(&self.sources.declared[*i], &why.resource));
+                differences.extend(planned::harmful_rows(&self.sources.declared[*i], &why.resource));
             }
         }
         differences
@@ -151,29 +164,36 @@ impl Comparer {
         }
         let rules = self.sources.baselines.iter().flat_map(|baseline| baseline.empty_selections(snapshot));
         let groups = self.config.siblings.iter().zip(&self.groups);
-        rules.chain(groups.filter_map(|(group, (members, _))| siblings::too_few(members, group))).collect()
+        rules
+            .chain(groups.filter_map(|(group, (members, _))| siblings::too_few_members_row(members, group)))
+            .collect()
     }
 
-    fn of_project(&self, id: &ProjectId, basis: &Basis) -> Vec<Difference> {
-        let alone = basis.project.clone().map(Snapshot::of).unwrap_or_default();
-        let own: BTreeSet<_> = self.placed.get(id).into_iter().flatten().chain(&basis.adopted).collect();
+    fn compare_project(&self, id: &ProjectId, inputs: &ProjectInputs) -> Vec<Difference> {
+        let alone = inputs.project.clone().map(Snapshot::from_project).unwrap_or_default();
+        let own: BTreeSet<_> =
+            self.with_project.get(id).into_iter().flatten().chain(&inputs.resolved).collect();
         let mut differences = Vec::new();
         // An earlier snapshot describes every resource, so it is compared separately from Terraform and Config Connector.
-        let owners = if self.sources.unread.is_empty() { Witness::Owners } else { Witness::SomeOwners };
-        for witness in [owners].into_iter().chain(self.sources.snapshot_projects.get(id).copied()) {
-            let earlier = witness != owners;
+        let owners = if self.sources.unreadable.is_empty() {
+            SourceCoverage::AllOwners
+        } else {
+            SourceCoverage::SomeOwners
+        };
+        for coverage in [owners].into_iter().chain(self.sources.snapshot_projects.get(id).copied()) {
+            let earlier = coverage != owners;
             let declared = |i: usize| {
                 Some(&self.sources.declared[i]).filter(|one| (one.tool == Tool::Snapshot) == earlier)
             };
-            let mut clusters: BTreeMap<&ClusterId, Vec<&Declared>> = BTreeMap::new();
+            let mut clusters: BTreeMap<&ClusterId, Vec<&Declaration>> = BTreeMap::new();
             for (id, one) in own.iter().filter_map(|(i, id)| Some((id, declared(*i)?))) {
                 clusters.entry(id).or_default().push(one);
             }
-            let undecided: Vec<_> = self.undecided.iter().filter_map(|(i, _)| declared(*i)).collect();
-            differences.extend(compare::project(&alone, &clusters, &undecided, witness));
+            let unresolved: Vec<_> = self.unresolved.iter().filter_map(|(i, _)| declared(*i)).collect();
+            differences.extend(compare::compare_project(&alone, &clusters, &unresolved, coverage));
         }
         differences.extend(self.sources.baselines.iter().flat_map(|baseline| baseline.compare(&alone)));
-        differences.extend(basis.project.iter().flat_map(running::differences));
+        differences.extend(inputs.project.iter().flat_map(running_kubelets::differences));
         differences
     }
 
@@ -186,7 +206,7 @@ impl Comparer {
         for (i, group) in self.config.siblings.iter().enumerate() {
             let (members, before) = (siblings::members(snapshot, group), &self.groups[i].0);
             if members.len() != before.len() || !members.iter().zip(before).all(is_same) {
-                let found = self.finish(siblings::odd_ones_out(&members, group));
+                let found = self.redact_and_ignore(siblings::outlier_rows(&members, group));
                 self.groups[i] = (members, found);
             }
         }
@@ -194,7 +214,7 @@ impl Comparer {
 
     /// Redacts node metadata, and applies the config's ignore rules. No rule hides a row that says that
     /// something will be destroyed, replaced, downgraded or shrunk.
-    fn finish(&self, mut differences: Vec<Difference>) -> Differences {
+    fn redact_and_ignore(&self, mut differences: Vec<Difference>) -> Differences {
         differences.iter_mut().for_each(Difference::redact);
         let may_be_ignored = |d: &Difference| {
             let is_grave = d.harm.is_some() && d.critical;

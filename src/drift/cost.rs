@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::claim::is_unset;
 use super::paths::is_under;
-use crate::fleet::catalogue::{self, Cost};
-use crate::fleet::{Version, VersionPrefix, plain};
+use crate::fleet::catalogue::{self, Disruption};
+use crate::fleet::{Version, VersionPrefix, plain_text};
 use crate::schema::Type;
 
-const FIXED_IN_CLUSTER: [&str; 22] = [
+const IMMUTABLE_IN_CLUSTER: [&str; 22] = [
     "subnetwork",
     "description",
     "clusterIpv4Cidr",
@@ -54,24 +54,24 @@ const RECREATING_IN_POOL: [&str; 13] = [
 
 const IN_PLACE_IN_POOL: [&str; 2] = ["config.resourceManagerTags", "networkConfig.enablePrivateNodes"];
 
-const FIXED_IN_POOL: [&str; 5] =
+const IMMUTABLE_IN_POOL: [&str; 5] =
     ["config", "networkConfig", "placementPolicy", "queuedProvisioning", "initialNodeCount"];
 
-pub fn of(root: Type, path: &str, declared: &Value, live: &Value) -> Cost {
+pub fn to_restore(root: Type, path: &str, declared: &Value, live: &Value) -> Disruption {
     let is_pool = root == Type::POOL;
-    if !is_pool && is_one_way(path, declared, live) {
-        return Cost::NewCluster;
+    if !is_pool && is_irreversible(path, declared, live) {
+        return Disruption::NewCluster;
     }
     let settings = if is_pool { catalogue::POOL } else { catalogue::CLUSTER };
     match settings.iter().find(|setting| is_under(path, &[setting.path])) {
-        Some(setting) => setting.cost,
-        None if is_pool => in_pool(path),
-        None => in_cluster(path),
+        Some(setting) => setting.disruption,
+        None if is_pool => for_pool_field(path),
+        None => for_cluster_field(path),
     }
 }
 
 /// Returns true if restoring the declared value would undo a change that GKE can't reverse.
-fn is_one_way(path: &str, declared: &Value, live: &Value) -> bool {
+fn is_irreversible(path: &str, declared: &Value, live: &Value) -> bool {
     match path {
         "networkConfig.enableL4ilbSubsetting" => is_unset(path, declared),
         "enableK8sBetaApis.enabledApis" => {
@@ -80,29 +80,30 @@ fn is_one_way(path: &str, declared: &Value, live: &Value) -> bool {
         }
         "networkConfig.dnsConfig.clusterDnsScope" => *declared == "VPC_SCOPE" || *live == "VPC_SCOPE",
         "currentMasterVersion" => {
-            let (declared, live) = (plain(declared).parse::<VersionPrefix>(), plain(live).parse::<Version>());
+            let (declared, live) =
+                (plain_text(declared).parse::<VersionPrefix>(), plain_text(live).parse::<Version>());
             matches!((declared, live), (Ok(declared), Ok(live)) if declared.minor() < live.minor())
         }
         _ => false,
     }
 }
 
-fn in_cluster(path: &str) -> Cost {
-    if is_under(path, &FIXED_IN_CLUSTER) {
-        Cost::NewCluster
+fn for_cluster_field(path: &str) -> Disruption {
+    if is_under(path, &IMMUTABLE_IN_CLUSTER) {
+        Disruption::NewCluster
     } else if is_under(path, &RECREATING_IN_CLUSTER) {
-        Cost::Recreates
+        Disruption::RecreatesNodes
     } else {
-        Cost::InPlace
+        Disruption::InPlace
     }
 }
 
-fn in_pool(path: &str) -> Cost {
+fn for_pool_field(path: &str) -> Disruption {
     if is_under(path, &RECREATING_IN_POOL) {
-        Cost::Recreates
-    } else if is_under(path, &FIXED_IN_POOL) && !is_under(path, &IN_PLACE_IN_POOL) {
-        Cost::NewPool
+        Disruption::RecreatesNodes
+    } else if is_under(path, &IMMUTABLE_IN_POOL) && !is_under(path, &IN_PLACE_IN_POOL) {
+        Disruption::NewPool
     } else {
-        Cost::InPlace
+        Disruption::InPlace
     }
 }

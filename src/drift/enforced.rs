@@ -1,20 +1,21 @@
 //! This module reports what Config Connector will do to a resource. It enforces manifests continuously, so they are treated like plans.
 
-use super::attributes::SIZE;
-use super::declared::{Declared, Tool};
+use super::attributes::NODE_COUNT;
+use super::declared::Declaration;
 use super::fields::POOL_VERSION;
+use super::tool::Tool;
 use super::{Difference, Harm, Kind, planned};
 use crate::fleet::Resource;
 
 /// Reports a manifest's size or version as drift even if GKE moved it, and marks the rows that will shrink or downgrade a pool.
-pub fn judge(differences: &mut [Difference], declared: &Declared, live: &Resource) {
+pub fn mark_enforced_rows(differences: &mut [Difference], declared: &Declaration, live: &Resource) {
     if declared.tool != Tool::ConfigConnector {
         return;
     }
     for row in differences {
         let Some(path) = row.field.clone() else { continue };
         let is_moved_by_gke =
-            row.kind == Kind::Expected && !row.live.is_null() && [SIZE, POOL_VERSION].contains(&&*path);
+            row.kind == Kind::Expected && !row.live.is_null() && [NODE_COUNT, POOL_VERSION].contains(&&*path);
         if is_moved_by_gke && declared.may_hold_copied_fields {
             row.kind = Kind::Unknown;
             row.note = "Config Connector enforces this if it was applied, and the object doesn't show whether it was.".into();
@@ -27,10 +28,10 @@ pub fn judge(differences: &mut [Difference], declared: &Declared, live: &Resourc
         if row.kind != Kind::Changed {
             continue;
         }
-        let harm = planned::judge(declared, &path, &row.live, &row.declared, live.document());
+        let harm = planned::classify_harm(declared, &path, &row.live, &row.declared, live.document());
         let note = match harm {
             Some(Harm::Downgrade) => "Config Connector will try to downgrade it.",
-            Some(Harm::Shrink) if path == SIZE => "Config Connector will shrink it. Counted per zone.",
+            Some(Harm::Shrink) if path == NODE_COUNT => "Config Connector will shrink it. Counted per zone.",
             Some(Harm::Shrink) => "Config Connector will shrink it.",
             _ => continue,
         };

@@ -16,7 +16,7 @@ pub struct SourceError {
 
 impl SourceError {
     pub(super) fn new(name: &str, cause: Cause) -> Self {
-        Self { name: text::hearsay(name), cause }
+        Self { name: text::external_message(name), cause }
     }
 }
 
@@ -48,7 +48,7 @@ pub enum Cause {
     #[error("{}: {cause}", text::excerpt(.place))]
     Within { place: String, cause: Box<Cause> },
     #[error("{} {fault}", text::excerpt(.attribute))]
-    Attribute { attribute: String, fault: AttributeFault },
+    Attribute { attribute: String, fault: AttributeError },
 
     #[error("it is Terraform code, not state. Use `terraform show -json`")]
     TerraformCode,
@@ -78,8 +78,8 @@ pub enum Cause {
         "it has no spec.location, and there is no one manifest that it could be a patch of. \
         Use the output of `kustomize build`"
     )]
-    StrayPatch,
-    #[error("fleetglass doesn't apply its {0}. Use the output of `kustomize build`")]
+    UnmatchedPatch,
+    #[error("fleetglass doesn't apply its {0}. Install kustomize or kubectl, which then builds it")]
     Kustomize(&'static str),
     #[error("it includes itself")]
     IncludesItself,
@@ -93,15 +93,15 @@ pub enum Cause {
     EmptyCommand,
     #[error("it would not start: {0}")]
     NotStarted(Box<Cause>),
-    #[error("it failed ({status}): {}", text::hearsay(.said))]
-    Failed { status: ExitStatus, said: String },
+    #[error("it failed ({status}): {}", text::external_message(.message))]
+    Failed { status: ExitStatus, message: String },
     #[error("it timed out after {seconds}s, and was stopped. Raise its timeout_seconds if it needs longer")]
     TimedOut { seconds: u64 },
 }
 
 /// Describes what is wrong with an attribute's value.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum AttributeFault {
+pub enum AttributeError {
     #[error("should be a block")]
     NotABlock,
     #[error("should be a number")]
@@ -116,7 +116,7 @@ pub enum AttributeFault {
 
 impl Cause {
     pub(super) fn reported(error: impl ToString) -> Self {
-        Self::Reported(text::hearsay(&error.to_string()))
+        Self::Reported(text::external_message(&error.to_string()))
     }
 
     pub(super) fn within(self, place: impl ToString) -> Self {
@@ -124,7 +124,7 @@ impl Cause {
     }
 }
 
-impl AttributeFault {
+impl AttributeError {
     pub(super) fn at(self, attribute: &str) -> Cause {
         Cause::Attribute { attribute: attribute.trim_start_matches('.').into(), fault: self }
     }

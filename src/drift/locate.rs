@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use super::{Declared, Difference, Kind};
+use super::{Declaration, Difference, Kind};
 use crate::fleet::{ClusterId, Snapshot};
 use crate::text;
 
@@ -18,7 +18,7 @@ impl<'a> Locator<'a> {
         Self { snapshot, by_name: OnceCell::new() }
     }
 
-    fn called(&self, name: &str) -> &[&'a ClusterId] {
+    fn clusters_named(&self, name: &str) -> &[&'a ClusterId] {
         let index = || {
             let mut by_name = HashMap::<_, Vec<_>>::new();
             for cluster in self.snapshot.projects.values().flat_map(|project| &project.clusters) {
@@ -30,24 +30,29 @@ impl<'a> Locator<'a> {
     }
 
     /// Returns the declared cluster's id, or a row that explains why it can't be determined.
-    pub fn locate(&self, declared: &Declared) -> Result<ClusterId, Box<Difference>> {
-        let (snapshot, place) = (self.snapshot, &declared.place);
-        let resource = || format!("?/{}/{}", place.location, place.cluster);
-        let undecided =
+    pub fn locate(&self, declared: &Declaration) -> Result<ClusterId, Box<Difference>> {
+        let (snapshot, declared_id) = (self.snapshot, &declared.id);
+        let resource = || format!("?/{}/{}", declared_id.location, declared_id.cluster);
+        let unresolved =
             |kind, why: String| Box::new(Difference::new(resource(), kind, &declared.source, why));
         let absent = |why: String| {
             let is_certain = snapshot.lists_every_cluster() && !snapshot.projects.is_empty();
-            undecided(if is_certain { Kind::Missing } else { Kind::Unknown }, why)
+            unresolved(if is_certain { Kind::Missing } else { Kind::Unknown }, why)
         };
-        let of_namespace = place
+        let of_namespace = declared_id
             .namespace
             .as_ref()
             .and_then(|name| name.parse().ok())
             .filter(|id| snapshot.projects.contains_key(id));
-        if let Some(project) = place.project.clone().or(of_namespace) {
-            return place.cluster_in(project).map_err(|cause| absent(cause.to_string()));
+        if let Some(project) = declared_id.project.clone().or(of_namespace) {
+            return declared_id.cluster_in(project).map_err(|cause| absent(cause.to_string()));
         }
-        match &self.called(&place.cluster).iter().filter(|id| place.may_be(id)).collect::<Vec<_>>()[..] {
+        match &self
+            .clusters_named(&declared_id.cluster)
+            .iter()
+            .filter(|id| declared_id.may_refer_to(id))
+            .collect::<Vec<_>>()[..]
+        {
             [only] => Ok((**only).clone()),
             [] => Err(absent("It names no project, and no live cluster has its name and location.".into())),
             several => {
@@ -55,7 +60,7 @@ impl<'a> Locator<'a> {
                     "It names no project, and is ambiguous: it could be {}.",
                     text::join(several, " or ")
                 );
-                Err(undecided(Kind::Unknown, why))
+                Err(unresolved(Kind::Unknown, why))
             }
         }
     }

@@ -1,10 +1,10 @@
 //! This module finds drift between declared state and a snapshot of the fleet.
 //! Each declaration is converted to claims (an API path with its expected value), so one engine compares all of them.
 
-mod added;
 mod attributes;
 mod baseline;
 mod claim;
+mod command;
 mod compare;
 mod comparer;
 mod connector;
@@ -15,34 +15,37 @@ mod enforced;
 mod error;
 pub mod export;
 mod fields;
+mod files;
+mod gke_added;
 mod locate;
+mod normalisation;
 mod owners;
 mod paths;
 mod planned;
-mod running;
+mod running_kubelets;
 mod selection;
 mod siblings;
 mod sources;
-mod spelling;
 mod terraform;
+mod tool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use attributes::Reason;
+pub use attributes::UncomparedReason;
 pub use comparer::Comparer;
-pub use declared::{Declared, Standing};
+pub use declared::{Declaration, DeclarationKind};
 pub use error::SourceError;
 pub use export::amendment::{Amendment, Owner};
-pub use owners::{ClusterLoss, Owners};
+pub use owners::{ClusterReplacement, Owners};
 pub use planned::Harm;
-pub use siblings::{Contrast, UnlikeKinds, contrast};
-pub use sources::{LiveObjects, Loader, Remote, Shared, Sources};
+pub use siblings::{KindMismatch, SettingDiff, diff_settings};
+pub use sources::{Loader, RemoteSources, SharedSources, Sources};
 
 use crate::config::DriftConfig;
-use crate::fleet::catalogue::Cost;
+use crate::fleet::catalogue::Disruption;
 use crate::fleet::{REDACTED, ResourceId, Snapshot, may_hold_secrets, redact_metadata_at};
 
 const ANY_RESOURCE: &str = "?";
@@ -67,7 +70,7 @@ pub enum Kind {
 pub enum Restore {
     /// Sets API paths to values written as `fleetglass set` takes them. `None` resets a path to its default.
     Set(Vec<(String, Option<String>)>),
-    PerZone(u32),
+    NodesPerZone(u32),
 }
 
 /// A `Difference` is one row of the drift report.
@@ -84,14 +87,14 @@ pub struct Difference {
     pub live: Value,
     /// The declaring file, and the Terraform address or the name within it.
     pub source: String,
-    pub cost: Option<Cost>,
+    pub cost: Option<Disruption>,
     pub critical: bool,
     /// The destructive change that a Terraform plan or Config Connector will make, if any.
     pub harm: Option<Harm>,
     pub note: String,
     pub restore: Option<Restore>,
     /// The settings for a replacement pool, if restoring the field needs a new pool.
-    pub by_new_pool: Option<Restore>,
+    pub restore_by_new_pool: Option<Restore>,
     /// The Terraform resource or Config Connector object that declares the resource.
     owner: Option<Arc<Owner>>,
     /// The declared pools that this row also covers, if it is about a missing or unreadable cluster.
@@ -129,19 +132,19 @@ impl Difference {
             harm: None,
             note,
             restore: None,
-            by_new_pool: None,
+            restore_by_new_pool: None,
             owner: None,
             pools: Vec::new(),
             unredacted: None,
         }
     }
 
-    fn of_unread(error: &SourceError) -> Self {
+    fn for_unreadable_source(error: &SourceError) -> Self {
         Self::new(ANY_RESOURCE, Kind::Unknown, &error.name, error)
     }
 
     /// Creates the row for a baseline rule or a group of siblings that had nothing to check.
-    fn of_empty_selection(source: &str, note: String) -> Self {
+    fn for_empty_selection(source: &str, note: String) -> Self {
         Self::new(ANY_RESOURCE, Kind::Unknown, source, note)
     }
 
@@ -174,7 +177,7 @@ impl Difference {
     pub fn amendment(&self, snapshot: &Snapshot) -> Option<Amendment> {
         let (owner, field) =
             (self.owner.as_ref().filter(|_| self.kind == Kind::Changed)?, self.field.as_ref()?);
-        owner.adopting(&snapshot.get(self.id.as_ref()?)?, field, &self.declared)
+        owner.amendment_for_drift(&snapshot.get(self.id.as_ref()?)?, field, &self.declared)
     }
 
     pub fn is_drift(&self) -> bool {
@@ -182,7 +185,7 @@ impl Difference {
     }
 
     /// Returns true if something declared could not be compared, so drift may have been missed.
-    pub fn is_undecided(&self) -> bool {
+    pub fn is_inconclusive(&self) -> bool {
         matches!(self.kind, Kind::Unknown | Kind::Uncompared)
     }
 
@@ -192,7 +195,7 @@ impl Difference {
     }
 
     /// Returns a key that sorts the most severe rows first.
-    pub fn gravity(&self) -> impl Ord + use<> {
+    pub fn severity_key(&self) -> impl Ord + use<> {
         (self.harm.is_none(), self.harm, !self.critical, !self.is_about_source(), self.kind)
     }
 }
@@ -205,7 +208,7 @@ pub struct Drift {
     /// False if there is nothing to compare the fleet with.
     pub has_sources: bool,
     /// The number of unreadable sources. Each has a row in `differences`.
-    pub unread: usize,
+    pub unreadable_sources: usize,
     by_resource: BTreeMap<ResourceId, Vec<usize>>,
 }
 
@@ -214,10 +217,15 @@ impl Drift {
         Comparer::new(sources.clone(), config.clone()).update(snapshot).0
     }
 
-    fn gather(mut differences: Vec<Arc<Difference>>, unread: &[SourceError], has_sources: bool) -> Self {
-        differences.extend(unread.iter().map(|error| Arc::new(Difference::of_unread(error))));
-        differences
-            .sort_by(|a, b| (a.gravity(), &a.resource, &a.field).cmp(&(b.gravity(), &b.resource, &b.field)));
+    fn from_differences(
+        mut differences: Vec<Arc<Difference>>,
+        unread: &[SourceError],
+        has_sources: bool,
+    ) -> Self {
+        differences.extend(unread.iter().map(|error| Arc::new(Difference::for_unreadable_source(error))));
+        differences.sort_by(|a, b| {
+            (a.severity_key(), &a.resource, &a.field).cmp(&(b.severity_key(), &b.resource, &b.field))
+        });
         // A state and its plan, given together, would report every difference twice.
         differences.dedup_by(|a, b| {
             (&a.resource, a.kind, &a.field, &a.declared, a.harm)
@@ -232,11 +240,11 @@ impl Drift {
         {
             by_resource.entry(id).or_default().push(i);
         }
-        Self { differences, has_sources, unread: unread.len(), by_resource }
+        Self { differences, has_sources, unreadable_sources: unread.len(), by_resource }
     }
 
     /// Returns the differences of a pool, or of a cluster and its pools, except the expected ones.
-    pub fn on<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
+    pub fn for_resource<'a>(&'a self, id: &'a ResourceId) -> impl Iterator<Item = &'a Difference> {
         let within = self
             .by_resource
             .range(id..)

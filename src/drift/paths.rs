@@ -44,7 +44,7 @@ pub const OFF_WHILE_ABSENT: [&str; 3] =
     ["addonsConfig.cloudRunConfig", "addonsConfig.kubernetesDashboard", "addonsConfig.networkPolicyConfig"];
 
 /// Flags, each with the fields that have no effect while it is off. GKE may keep or drop those fields.
-pub const IDLE_WHILE_OFF: [(&str, &str); 7] = [
+pub const IGNORED_WHILE_OFF: [(&str, &str); 7] = [
     ("networkPolicy.enabled", "networkPolicy.provider"),
     ("notificationConfig.pubsub.enabled", "notificationConfig.pubsub"),
     ("autoscaling.enableNodeAutoprovisioning", "autoscaling.resourceLimits"),
@@ -58,7 +58,7 @@ pub const IDLE_WHILE_OFF: [(&str, &str); 7] = [
 pub const AUTOPILOT_MANAGES: [&str; 3] = ["autoscaling", "locations", "addonsConfig.gcsFuseCsiDriverConfig"];
 
 /// Fields that Autopilot enables if they are not declared.
-pub const AUTOPILOT_FILLS: [&str; 13] = [
+pub const AUTOPILOT_DEFAULTS: [&str; 13] = [
     "networkConfig.dnsConfig",
     "networkConfig.gatewayApiConfig",
     "networkConfig.datapathProvider",
@@ -75,7 +75,7 @@ pub const AUTOPILOT_FILLS: [&str; 13] = [
 ];
 
 /// Fields that refer to another resource, by its short name or its full path.
-pub const LINKS: [&str; 8] = [
+pub const RESOURCE_LINKS: [&str; 8] = [
     "policyName",
     "network",
     "subnetwork",
@@ -107,13 +107,13 @@ const SCOPE_ALIASES: [(&str, &str); 18] = [
     ("sql-admin", "sqlservice.admin"),
 ];
 
-pub fn scope(written: &str) -> &str {
+pub fn normalise_oauth_scope(written: &str) -> &str {
     let short = written.trim_start_matches("https://www.googleapis.com/auth/");
     SCOPE_ALIASES.iter().find(|(alias, _)| *alias == written).map_or(short, |(_, full)| full)
 }
 
 /// Older fields, each with its newer equivalent. The provider reads only the newer one.
-pub const TWINS: [(&str, &str); 9] = [
+pub const EQUIVALENT_FIELDS: [(&str, &str); 9] = [
     (
         "masterAuthorizedNetworksConfig",
         "controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig",
@@ -135,7 +135,7 @@ pub const TWINS: [(&str, &str); 9] = [
 ];
 
 /// Fields other than `enabled` that turn a feature on, each with the fields that change along with it.
-pub const SWITCHES: [(&str, &[&str]); 5] = [
+pub const CONTROLLING_FIELDS: [(&str, &[&str]); 5] = [
     (
         "maintenancePolicy.window.recurringMaintenanceWindow.recurrence",
         &["maintenancePolicy.window.recurringMaintenanceWindow"],
@@ -150,7 +150,7 @@ pub const SWITCHES: [(&str, &[&str]); 5] = [
 ];
 
 /// Output-only fields, which GKE writes whether or not the enclosing block was set.
-pub const OUTPUTS: &[&str] = &[
+pub const OUTPUT_ONLY: &[&str] = &[
     "management.upgradeOptions",
     "autoscaling.autoprovisioningNodePoolDefaults.management.upgradeOptions",
     "ipAllocationPolicy.additionalPodRangesConfig.podRangeInfo",
@@ -166,7 +166,7 @@ pub const OUTPUTS: &[&str] = &[
 ];
 
 /// Fields that GKE fills in if they are unset, and may change later.
-pub const SERVER_FILLS: [&str; 9] = [
+pub const SERVER_DEFAULTS: [&str; 9] = [
     "config.kubeletConfig.maxParallelImagePulls",
     "config.bootDisk",
     "config.oauthScopes",
@@ -209,7 +209,7 @@ pub const VOLATILE: [&str; 26] = [
 ];
 
 /// Field names whose values differ between siblings even if they are configured alike.
-pub const INDIVIDUAL: [&str; 34] = [
+pub const IDENTIFYING_FIELDS: [&str; 34] = [
     "name",
     "id",
     "location",

@@ -10,7 +10,7 @@ const NO_PROJECT: &str = "null";
 
 impl Difference {
     /// `words` is the row's text, in which the filter's search words are also matched.
-    pub fn passes(&self, filter: &Filter, snapshot: &Snapshot, words: &str) -> bool {
+    pub fn matches_filter(&self, filter: &Filter, snapshot: &Snapshot, words: &str) -> bool {
         if filter.is_empty() || self.is_about_source() {
             return true;
         }
@@ -32,11 +32,11 @@ fn may_match(filter: &Filter, snapshot: &Snapshot, resource: &str, words: &str) 
         || filter.only_words().matches_target(snapshot, id.as_ref(), &format!("{words} {resource}"));
     let Some(id) = &id else { return has_words() };
     filter.matches_target(snapshot, Some(id), words)
-        || snapshot.get(id).is_some_and(|live| is_undecided(filter, &live) && has_words())
+        || snapshot.get(id).is_some_and(|live| is_inconclusive(filter, &live) && has_words())
 }
 
 /// Returns true if some comparison can't be evaluated for the resource, such as one on an unknown size, and the rest hold.
-pub(super) fn is_undecided(filter: &Filter, resource: &Resource) -> bool {
-    let unmet = filter.unmet(resource);
+pub(super) fn is_inconclusive(filter: &Filter, resource: &Resource) -> bool {
+    let unmet = filter.failed_comparisons(resource);
     !unmet.is_empty() && unmet.iter().all(|term| term.actual.is_none())
 }

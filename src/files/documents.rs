@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::limited;
 use crate::text;
 
-const LARGEST_JSON: u64 = 2 << 30;
-const LARGEST_YAML: u64 = 256 << 20;
+const MAX_JSON_BYTES: u64 = 2 << 30;
+const MAX_YAML_BYTES: u64 = 256 << 20;
 
 /// Returns the name to use for a file in messages.
-pub fn name(path: &Path) -> String {
+pub fn display_name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
@@ -23,7 +23,7 @@ pub enum Malformed {
     #[error("it is empty")]
     Empty,
     #[error("it is cut short at line {0}")]
-    CutShort(usize),
+    Truncated(usize),
     #[error("line {0} holds a value where an object or a list belongs")]
     Scalar(usize),
     #[error("it is nested over 127 levels deep at line {0}, which is the limit")]
@@ -41,7 +41,7 @@ pub enum Malformed {
 impl From<serde_json::Error> for Malformed {
     fn from(error: serde_json::Error) -> Self {
         match error.line() {
-            line if error.is_eof() => Self::CutShort(line),
+            line if error.is_eof() => Self::Truncated(line),
             line if error.is_data() => Self::Scalar(line),
             line if error.to_string().starts_with("recursion limit") => Self::TooDeep(line),
             _ => Self::Json(error.to_string()),
@@ -61,18 +61,18 @@ pub struct Input {
 impl Input {
     /// Reads a file, or standard input if the path is `-`.
     pub fn open<T: DeserializeOwned + Into<Value>>(path: &Path) -> io::Result<Self> {
-        Self::read::<T>(limited::open(path, LARGEST_JSON)?)
+        Self::read::<T>(limited::open(path, MAX_JSON_BYTES)?)
     }
 
     /// Streams each JSON value into a `T`, which can skip the fields that it doesn't need.
     pub fn read<T: DeserializeOwned + Into<Value>>(bytes: impl Read) -> io::Result<Self> {
         let (mut rest, mut head) = (limited::decoded(bytes), Vec::new());
-        rest.by_ref().take(limited::LARGEST_TYPED + 1).read_to_end(&mut head)?;
+        rest.by_ref().take(limited::MAX_CONFIG_BYTES + 1).read_to_end(&mut head)?;
         let whole = head.chain(rest);
         let documents = if is_json(&head) {
-            limited::within(LARGEST_JSON, whole, json::<T>)?
+            limited::with_limit(MAX_JSON_BYTES, whole, json::<T>)?
         } else {
-            yaml(&limited::within(LARGEST_YAML, whole, |bytes| io::read_to_string(bytes))?)
+            yaml(&limited::with_limit(MAX_YAML_BYTES, whole, |bytes| io::read_to_string(bytes))?)
         };
         let documents = documents.and_then(|mut documents: Vec<Value>| {
             documents.retain(|document| !document.is_null());
@@ -88,7 +88,7 @@ impl Input {
 
     /// Returns the whole input as text, for hand-written formats. Fails if it exceeds `MAX_CONFIG_BYTES`.
     pub fn text(&self) -> io::Result<String> {
-        limited::within(limited::LARGEST_TYPED, &self.head[..], |bytes| io::read_to_string(bytes))
+        limited::with_limit(limited::MAX_CONFIG_BYTES, &self.head[..], |bytes| io::read_to_string(bytes))
     }
 }
 
@@ -119,13 +119,15 @@ fn yaml(source: &str) -> Result<Vec<Value>, Malformed> {
             max_documents: 100_000,
             max_nodes: 20_000_000,
             max_events: 40_000_000,
-            max_total_scalar_bytes: LARGEST_YAML as usize
+            max_total_scalar_bytes: MAX_YAML_BYTES as usize
         },
     };
     serde_saphyr::from_str_multiple_with_options::<Value, Vec<Value>>(source, options).map_err(|error| {
-        match text::hearsay(&error.to_string()) {
-            said if said.contains("budget breached") || said.contains("limit") => Malformed::YamlLimit(said),
-            said => Malformed::Yaml(said),
+        match text::external_message(&error.to_string()) {
+            message if message.contains("budget breached") || message.contains("limit") => {
+                Malformed::YamlLimit(message)
+            }
+            message => Malformed::Yaml(message),
         }
     })
 }

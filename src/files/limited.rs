@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 /// The size limit of a config, baseline or credentials file.
-pub const LARGEST_TYPED: u64 = 4 << 20;
+pub const MAX_CONFIG_BYTES: u64 = 4 << 20;
 
 fn too_large(limit: u64) -> io::Error {
     io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20))
@@ -25,7 +25,7 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 }
 
 /// Calls `read` on the input, and fails if it consumes more than `limit` bytes.
-pub fn within<T>(
+pub fn with_limit<T>(
     limit: u64,
     bytes: impl Read,
     read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
@@ -36,7 +36,7 @@ pub fn within<T>(
 }
 
 pub fn text(bytes: impl Read, limit: u64) -> io::Result<String> {
-    within(limit, decoded(bytes), |bytes| io::read_to_string(bytes))
+    with_limit(limit, decoded(bytes), |bytes| io::read_to_string(bytes))
 }
 
 pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
@@ -45,5 +45,5 @@ pub fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
 
 /// Reads a small, usually hand-written file, of at most `MAX_CONFIG_BYTES`.
 pub fn read(path: &Path) -> io::Result<String> {
-    read_up_to(path, LARGEST_TYPED)
+    read_up_to(path, MAX_CONFIG_BYTES)
 }

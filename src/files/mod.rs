@@ -4,9 +4,11 @@
 pub mod documents;
 mod format;
 pub mod limited;
+mod output;
 pub mod private;
 
-pub use format::{Format, Unreadable};
+pub use format::{Format, FormatError};
+pub use output::{OutputFile, WriteError};
 
 /// Runs blocking work on tokio's blocking pool, so that it delays neither the UI nor other tasks.
 ///

@@ -45,7 +45,7 @@ pub fn lock(folder: &Path, name: &str) -> io::Result<File> {
 pub enum Durability {
     /// The write survives a power cut.
     Synced,
-    Cheap,
+    Unsynced,
 }
 
 /// Replaces a file atomically, so that it holds either the old contents or all of the new.

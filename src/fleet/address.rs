@@ -7,7 +7,7 @@ use super::{Cluster, Document};
 /// Selects which of a cluster's control plane endpoints to connect to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
-pub enum Via {
+pub enum EndpointPreference {
     /// Tries the DNS endpoint if it allows external traffic, then the cluster's `endpoint`, then Connect Gateway.
     #[default]
     #[strum(to_string = "endpoint")]
@@ -26,7 +26,7 @@ pub enum Via {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// A DNS endpoint, whose certificate is signed by a public CA.
-    Name(String),
+    Dns(String),
     /// An IP address, possibly with a port, whose certificate is signed by the cluster's own CA.
     Ip(String),
     Gateway(Membership),
@@ -34,7 +34,7 @@ pub enum Address {
 
 /// Records how a cluster was reached, so that another program can connect the same way.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entrance {
+pub enum ClusterEndpoint {
     /// A URL that takes a Google access token. If `is_pinned` is set, only the cluster's own CA may be trusted.
     Url {
         url: String,
@@ -54,7 +54,7 @@ pub struct Membership {
 }
 
 impl Membership {
-    fn of(document: &Document) -> Option<Self> {
+    fn from_document(document: &Document) -> Option<Self> {
         let link = document.text("fleet.membership")?;
         let parts: Vec<&str> = link.split('/').skip_while(|part| *part != "projects").collect();
         let ["projects", project, "locations", location, "memberships", name] = parts[..] else {
@@ -74,25 +74,25 @@ impl Cluster {
     }
 
     /// Returns the cluster's addresses in the order in which to try them.
-    pub fn addresses(&self, via: Via) -> Vec<Address> {
+    pub fn addresses(&self, preference: EndpointPreference) -> Vec<Address> {
         let (document, config) = (&self.document, |path: &str| format!("controlPlaneEndpointsConfig.{path}"));
         let name = document.text(&config("dnsEndpointConfig.endpoint"));
         let is_name = |host: &str| Some(host) == name || host.ends_with(".gke.goog");
         let by_host =
-            |host: &str| if is_name(host) { Address::Name(host.into()) } else { Address::Ip(host.into()) };
+            |host: &str| if is_name(host) { Address::Dns(host.into()) } else { Address::Ip(host.into()) };
         let ip = |key: &str| {
             let host = document.text(&config(&format!("ipEndpointsConfig.{key}")));
             host.or(document.text(&format!("privateClusterConfig.{key}"))).map(by_host)
         };
-        let has_ips = document.switch(&config("ipEndpointsConfig.enabled")) != Some(false);
+        let has_ips = document.optional_flag(&config("ipEndpointsConfig.enabled")) != Some(false);
         let usual = document.text("endpoint").filter(|host| has_ips || is_name(host)).map(by_host);
-        let gateway = Membership::of(document).map(Address::Gateway);
-        let found = match via {
-            Via::Dns => vec![name.map(by_host)],
-            Via::Public => vec![ip("publicEndpoint")],
-            Via::Private => vec![ip("privateEndpoint")],
-            Via::Gateway => vec![gateway],
-            Via::Auto => {
+        let gateway = Membership::from_document(document).map(Address::Gateway);
+        let found = match preference {
+            EndpointPreference::Dns => vec![name.map(by_host)],
+            EndpointPreference::Public => vec![ip("publicEndpoint")],
+            EndpointPreference::Private => vec![ip("privateEndpoint")],
+            EndpointPreference::Gateway => vec![gateway],
+            EndpointPreference::Auto => {
                 let is_open =
                     document.flag(&config("dnsEndpointConfig.allowExternalTraffic")) || usual.is_none();
                 vec![name.filter(|_| is_open).map(by_host), usual, gateway]

@@ -3,14 +3,14 @@
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
-use super::maintenance::{Exclusion, Scope, Window};
+use super::maintenance::{Exclusion, ExclusionScope, Window};
 use super::{Channel, Resource, ResourceId, Support, Version};
 use crate::text;
 
 /// Classifies a `CalendarEvent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Occasion {
+pub enum CalendarEventKind {
     EndOfSupport,
     ExtendedSupport,
     AutoUpgrade,
@@ -23,43 +23,43 @@ pub enum Occasion {
 
 /// A `CalendarEvent` is something that will or may happen to a cluster or pool.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Upcoming {
+pub struct CalendarEvent {
     pub at: Timestamp,
     pub resource: ResourceId,
-    pub occasion: Occasion,
-    pub what: String,
+    pub kind: CalendarEventKind,
+    pub description: String,
 }
 
-struct Outlook<'a> {
+struct CalendarBuilder<'a> {
     cluster: &'a Resource,
     now: Timestamp,
     until: Timestamp,
     /// The start and end of each maintenance window, or `None` if the cluster allows maintenance at any time.
     windows: Option<Vec<(Timestamp, Timestamp)>>,
-    found: Vec<Upcoming>,
+    events: Vec<CalendarEvent>,
 }
 
 /// Returns the cluster's events before `until`, soonest first. Overdue events are dated `now`.
-pub fn upcoming(cluster: &Resource, now: Timestamp, until: Timestamp) -> Vec<Upcoming> {
-    let windows = Window::of(&cluster.cluster, now).map(|window| {
+pub fn upcoming(cluster: &Resource, now: Timestamp, until: Timestamp) -> Vec<CalendarEvent> {
+    let windows = Window::for_cluster(&cluster.cluster, now).map(|window| {
         window
             .starts(now)
             .take_while(|start| *start < until)
             .map(|start| (start, start + window.length))
             .collect()
     });
-    let mut outlook = Outlook { cluster, now, until, windows, found: Vec::new() };
-    outlook.add_windows();
-    outlook.add_exclusions();
-    for resource in
-        Resource::all_of(cluster).filter(|one| one.pool.is_none() || !cluster.cluster.is_autopilot())
+    let mut builder = CalendarBuilder { cluster, now, until, windows, events: Vec::new() };
+    builder.add_windows();
+    builder.add_exclusions();
+    for resource in Resource::cluster_and_pools(cluster)
+        .filter(|one| one.pool.is_none() || !cluster.cluster.is_autopilot())
     {
-        outlook.add_upgrade(&resource);
-        outlook.add_end_of_support(&resource);
+        builder.add_upgrade(&resource);
+        builder.add_end_of_support(&resource);
     }
-    outlook.add_extended_support();
-    outlook.found.sort_by_key(|one| (one.at, one.occasion));
-    outlook.found
+    builder.add_extended_support();
+    builder.events.sort_by_key(|one| (one.at, one.kind));
+    builder.events
 }
 
 fn midnight(day: Date) -> Option<Timestamp> {
@@ -70,10 +70,15 @@ fn last_day(support: Support) -> Timestamp {
     support.ends.and_then(midnight).unwrap_or(Timestamp::MIN)
 }
 
-impl Outlook<'_> {
-    fn add(&mut self, at: Timestamp, resource: &Resource, occasion: Occasion, what: String) {
+impl CalendarBuilder<'_> {
+    fn add(&mut self, at: Timestamp, resource: &Resource, kind: CalendarEventKind, description: String) {
         if at < self.until {
-            self.found.push(Upcoming { at: at.max(self.now), resource: resource.id(), occasion, what });
+            self.events.push(CalendarEvent {
+                at: at.max(self.now),
+                resource: resource.id(),
+                kind,
+                description,
+            });
         }
     }
 
@@ -84,18 +89,20 @@ impl Outlook<'_> {
         for of_week in windows.chunk_by(|a, b| week(a) == week(b)) {
             let (start, end) = of_week[0];
             let days = text::join(of_week.iter().map(|(start, _)| start.strftime("%a")), ", ");
-            let what = format!(
+            let description = format!(
                 "Maintenance window: {days} at {} UTC, for {}.",
                 start.strftime("%H:%M"),
-                text::span(end.duration_since(start))
+                text::short_duration(end.duration_since(start))
             );
-            self.add(start, self.cluster, Occasion::Window, what);
+            self.add(start, self.cluster, CalendarEventKind::Window, description);
         }
-        if Window::of(&self.cluster.cluster, self.now).is_some_and(|window| window.next(self.now).is_none()) {
+        if Window::for_cluster(&self.cluster.cluster, self.now)
+            .is_some_and(|window| window.next(self.now).is_none())
+        {
             self.add(
                 self.now,
                 self.cluster,
-                Occasion::Unknown,
+                CalendarEventKind::Unknown,
                 "Its maintenance window can't be read.".into(),
             );
         }
@@ -104,14 +111,15 @@ impl Outlook<'_> {
     fn add_exclusions(&mut self) {
         for exclusion in Exclusion::all(&self.cluster.cluster) {
             if let Some(start) = exclusion.start.filter(|start| *start > self.now) {
-                let what = format!("The exclusion {} starts: {}.", exclusion.name, exclusion.terms());
-                self.add(start, self.cluster, Occasion::ExclusionStarts, what);
+                let description =
+                    format!("The exclusion {} starts: {}.", exclusion.name, exclusion.describe());
+                self.add(start, self.cluster, CalendarEventKind::ExclusionStarts, description);
             }
             if let Some(end) = exclusion.end.filter(|end| *end > self.now) {
                 self.add(
                     end,
                     self.cluster,
-                    Occasion::ExclusionEnds,
+                    CalendarEventKind::ExclusionEnds,
                     format!("The exclusion {} ends.", exclusion.name),
                 );
             }
@@ -133,21 +141,23 @@ impl Outlook<'_> {
             return self.add(
                 self.now,
                 resource,
-                Occasion::Unknown,
+                CalendarEventKind::Unknown,
                 "What GKE means to upgrade it to can't be read.".into(),
             );
         };
         for to in targets.into_iter().filter(|to| *to > from) {
             let is_held_by = |scope| match scope {
-                Scope::NoUpgrades => true,
-                Scope::NoMinorUpgrades => to.minor() != from.minor(),
-                Scope::NoMinorOrNodeUpgrades => to.minor() != from.minor() || resource.pool.is_some(),
+                ExclusionScope::NoUpgrades => true,
+                ExclusionScope::NoMinorUpgrades => to.minor() != from.minor(),
+                ExclusionScope::NoMinorOrNodeUpgrades => {
+                    to.minor() != from.minor() || resource.pool.is_some()
+                }
             };
-            if let Some(at) = self.first_chance(resource, is_held_by) {
+            if let Some(at) = self.earliest_upgrade_time(resource, is_held_by) {
                 self.add(
                     at,
                     resource,
-                    Occasion::AutoUpgrade,
+                    CalendarEventKind::AutoUpgrade,
                     format!("To {to}, from {from}: then, or at a later time of GKE's choice."),
                 );
             }
@@ -155,11 +165,15 @@ impl Outlook<'_> {
     }
 
     /// Returns the first time that is inside a maintenance window and outside every exclusion that blocks the upgrade.
-    fn first_chance(&self, resource: &Resource, is_held_by: impl Fn(Scope) -> bool) -> Option<Timestamp> {
+    fn earliest_upgrade_time(
+        &self,
+        resource: &Resource,
+        is_held_by: impl Fn(ExclusionScope) -> bool,
+    ) -> Option<Timestamp> {
         let ends: Vec<Timestamp> =
             Exclusion::all(&resource.cluster).into_iter().filter_map(|one| one.end).collect();
         let is_free = |at: &Timestamp| {
-            !Exclusion::in_force(&resource.cluster, resource.pool.as_deref(), *at)
+            !Exclusion::active(&resource.cluster, resource.pool.as_deref(), *at)
                 .iter()
                 .any(|one| is_held_by(one.scope))
         };
@@ -174,12 +188,12 @@ impl Outlook<'_> {
         // A pool on its control plane's minor version is covered by the cluster's event.
         let has_own_minor = resource.pool.is_none() || resource.skew() != Some(0);
         if has_own_minor && let Some((support, version)) = resource.support().zip(resource.version()) {
-            let what = format!(
+            let description = format!(
                 "Support for {} {}. GKE may then upgrade it at any time.",
                 version.minor(),
-                support.in_words(self.now)
+                support.describe(self.now)
             );
-            self.add(last_day(support), resource, Occasion::EndOfSupport, what);
+            self.add(last_day(support), resource, CalendarEventKind::EndOfSupport, description);
         }
     }
 
@@ -188,12 +202,12 @@ impl Outlook<'_> {
             && let Some(support) = self.cluster.standard_support()
             && !support.has_ended(self.now)
         {
-            let what = "Its standard support is over, and the fee for extended support begins.".into();
+            let description = "Its standard support is over, and the fee for extended support begins.".into();
             self.add(
                 last_day(support) + SignedDuration::from_hours(24),
                 self.cluster,
-                Occasion::ExtendedSupport,
-                what,
+                CalendarEventKind::ExtendedSupport,
+                description,
             );
         }
     }

@@ -1,34 +1,15 @@
-//! This module defines `Cluster`, and the status, channel and condition types that clusters and node pools use.
+//! This module defines `Cluster` and its release channel.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::catalogue::{AUTO_PORT, CHANNEL, CONFIG_CONNECTOR};
-use super::document::{Decoded, Manner};
-use super::size::add_up;
-use super::{ClusterId, Document, Location, Minor, NotAnId, Pool, ProjectId, Shortage, Size, Version};
-
-/// Holds the status that GKE reports for a cluster or node pool.
-#[derive(Clone, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub enum Status {
-    Provisioning,
-    Running,
-    RunningWithError,
-    Reconciling,
-    Stopping,
-    Error,
-    Degraded,
-    #[strum(default)]
-    Other(String),
-}
-
-impl Status {
-    pub fn is_broken(&self) -> bool {
-        matches!(self, Self::Error | Self::Degraded | Self::RunningWithError)
-    }
-}
+use super::document::{DecodeMode, Decoded};
+use super::size::checked_sum;
+use super::{
+    ClusterId, Document, InvalidId, Location, Minor, Pool, ProjectId, ReadOnlyPort, Shortage, Size, Version,
+};
 
 /// Names a GKE release channel. Channels are ordered from the one with the newest versions to the one with the oldest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
@@ -40,48 +21,6 @@ pub enum Channel {
     Extended,
     #[strum(default)]
     Other(String),
-}
-
-/// Describes the kubelet read-only port. Only an explicit `false` proves that the port is closed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Port {
-    Open,
-    Closed,
-    Unset,
-}
-
-impl Port {
-    pub fn at(document: &Document, path: &str) -> Self {
-        match document.switch(path) {
-            Some(true) => Self::Open,
-            Some(false) => Self::Closed,
-            None => Self::Unset,
-        }
-    }
-}
-
-/// A `Condition` is a problem that GKE reports for a cluster or pool.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Condition {
-    pub code: String,
-    pub message: String,
-}
-
-impl Condition {
-    /// Returns the document's conditions or, if it has none, its status message.
-    pub fn all(document: &Document) -> Vec<Self> {
-        let field = |entry: &Value, key: &str| entry[key].as_str().unwrap_or_default().trim().to_owned();
-        let listed = document.list("conditions");
-        let mut all: Vec<_> =
-            listed.iter().map(|c| Self { code: field(c, "code"), message: field(c, "message") }).collect();
-        if all.is_empty()
-            && let Some(message) = document.text("statusMessage")
-        {
-            all.push(Self { code: String::new(), message: message.to_owned() });
-        }
-        all
-    }
 }
 
 /// Holds a GKE cluster's API document and its node pools.
@@ -100,7 +39,7 @@ pub struct Cluster {
 
 /// Explains why a document can't be read as a cluster.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum BadCluster {
+pub enum InvalidCluster {
     #[error("a cluster is not JSON")]
     NotJson,
     #[error("a cluster has no name")]
@@ -110,26 +49,30 @@ pub enum BadCluster {
     #[error("nodePools of cluster {name} is not a list")]
     PoolsNotAList { name: String },
     #[error("a field of {0} has a form that Google's API definition doesn't allow")]
-    OddField(ClusterId),
+    MalformedField(ClusterId),
     #[error("a pool of {0} has no name")]
     NamelessPool(ClusterId),
     #[error(transparent)]
-    Id(#[from] NotAnId),
+    Id(#[from] InvalidId),
 }
 
 impl Cluster {
     /// Returns `name` with its numeric suffix, if any, replaced by the first number from 2 up that gives an unused pool name.
-    pub fn free_pool_name(&self, name: &str) -> String {
+    pub fn unused_pool_name(&self, name: &str) -> String {
         let base =
             name.rsplit_once('-').filter(|(_, end)| end.parse::<u8>().is_ok()).map_or(name, |(base, _)| base);
         (2..).map(|n| format!("{base}-{n}")).find(|name| self.pool(name).is_none()).unwrap_or_default()
     }
 
     /// Builds a cluster from JSON that came from a file or from the SDK.
-    pub fn new(project: ProjectId, value: &Value, size: impl Fn(&Pool) -> Size) -> Result<Self, BadCluster> {
+    pub fn new(
+        project: ProjectId,
+        value: &Value,
+        size: impl Fn(&Pool) -> Size,
+    ) -> Result<Self, InvalidCluster> {
         Self::from_decoded(
             project,
-            Decoded::new(value, Manner::AsItIs).map_err(|_| BadCluster::NotJson)?,
+            Decoded::new(value, DecodeMode::Verbatim).map_err(|_| InvalidCluster::NotJson)?,
             size,
         )
     }
@@ -137,21 +80,22 @@ impl Cluster {
     /// Builds a cluster from a decoded document. `size` is called for each pool whose nodes Google does not manage.
     pub fn from_decoded(
         project: ProjectId,
-        Decoded { document, noticed }: Decoded,
+        Decoded { document, flags }: Decoded,
         size: impl Fn(&Pool) -> Size,
-    ) -> Result<Self, BadCluster> {
-        let name = document.text("name").ok_or(BadCluster::NoName)?;
+    ) -> Result<Self, InvalidCluster> {
+        let name = document.text("name").ok_or(InvalidCluster::NoName)?;
         let location = document.text("location").or(document.text("zone"));
-        let location = location.ok_or_else(|| BadCluster::NoLocation { name: name.into() })?;
+        let location = location.ok_or_else(|| InvalidCluster::NoLocation { name: name.into() })?;
         let id = ClusterId::new(project, location, name)?;
-        if noticed.odd_field {
-            return Err(BadCluster::OddField(id));
+        if flags.malformed_field {
+            return Err(InvalidCluster::MalformedField(id));
         }
-        let (document, pools) =
-            document.split_off("nodePools").ok_or_else(|| BadCluster::PoolsNotAList { name: name.into() })?;
+        let (document, pools) = document
+            .split_off("nodePools")
+            .ok_or_else(|| InvalidCluster::PoolsNotAList { name: name.into() })?;
         let autopilot = document.flag("autopilot.enabled");
         let pools = pools.into_iter().map(|document| {
-            let name = document.text("name").ok_or_else(|| BadCluster::NamelessPool(id.clone()))?;
+            let name = document.text("name").ok_or_else(|| InvalidCluster::NamelessPool(id.clone()))?;
             let mut pool = Pool::new(id.pool(name)?, document);
             let hidden = autopilot
                 || pool
@@ -161,20 +105,20 @@ impl Cluster {
             pool.size = if hidden { Size::Managed } else { size(&pool) };
             Ok(Arc::new(pool))
         });
-        let mut pools = pools.collect::<Result<Vec<_>, BadCluster>>()?;
-        super::keep_first_of_each(&mut pools, |pool| pool.id.name.clone());
+        let mut pools = pools.collect::<Result<Vec<_>, InvalidCluster>>()?;
+        super::retain_unique_by(&mut pools, |pool| pool.id.name.clone());
         Ok(Self {
             version: document.parse("currentMasterVersion"),
             id,
             document,
             pools,
-            basic_auth: noticed.basic_auth,
-            client_certificate: noticed.client_certificate,
+            basic_auth: flags.basic_auth,
+            client_certificate: flags.client_certificate,
         })
     }
 
     /// Returns the API document including its node pools.
-    pub fn whole_document(&self) -> Value {
+    pub fn full_document(&self) -> Value {
         let mut value = self.document.value();
         if !self.pools.is_empty() {
             super::put(
@@ -220,7 +164,7 @@ impl Cluster {
     pub fn has_autoscaler(&self) -> bool {
         self.is_autopilot()
             || self.document.flag("autoscaling.enableNodeAutoprovisioning")
-            || self.pools.iter().any(|pool| pool.limits().is_some())
+            || self.pools.iter().any(|pool| pool.autoscaling_limits().is_some())
     }
 
     pub fn mode(&self) -> &'static str {
@@ -232,7 +176,7 @@ impl Cluster {
     }
 
     /// Returns the minor version that the control plane emulates during a two-step upgrade. Pools can't be newer than it.
-    pub fn emulated(&self) -> Option<Minor> {
+    pub fn emulated_minor(&self) -> Option<Minor> {
         self.document.parse("currentEmulatedVersion")
     }
 
@@ -255,7 +199,7 @@ impl Cluster {
             reported.or(self.version.map(|_| 0))
         } else {
             let sizes = self.pools.iter().map(|pool| pool.size.total()).collect::<Option<Vec<u32>>>();
-            sizes.map_or(reported, add_up)
+            sizes.map_or(reported, checked_sum)
         }
     }
 
@@ -265,19 +209,19 @@ impl Cluster {
     }
 
     /// Returns the state of a pool's kubelet read-only port. The cluster-level setting overrides the pool's only on Autopilot.
-    pub fn port(&self, pool: &Pool) -> Port {
-        match Port::at(&self.document, AUTO_PORT) {
-            port @ (Port::Open | Port::Closed) if self.is_autopilot() => port,
-            _ => pool.port(),
+    pub fn readonly_port(&self, pool: &Pool) -> ReadOnlyPort {
+        match ReadOnlyPort::at(&self.document, AUTO_PORT) {
+            port @ (ReadOnlyPort::Open | ReadOnlyPort::Closed) if self.is_autopilot() => port,
+            _ => pool.readonly_port(),
         }
     }
 
     /// Returns the most nodes that `pool` can have before its Pod IP range runs out, allowing for other pools in that range.
-    pub fn pod_range_room<'a>(&'a self, pool: &'a Pool) -> Option<u32> {
+    pub fn max_nodes_in_pod_range<'a>(&'a self, pool: &'a Pool) -> Option<u32> {
         let shared = self.document.text("clusterIpv4Cidr");
         let range_of = |pool: &'a Pool| pool.document.text("networkConfig.podIpv4CidrBlock").or(shared);
         let addresses = |prefix: u32| Some(1u64 << 32u32.checked_sub(prefix)?);
-        let per_node = |pool: &Pool| addresses(pool.pod_prefix());
+        let per_node = |pool: &Pool| addresses(pool.pod_cidr_prefix());
         let range = range_of(pool)?;
         let sharing =
             self.pools.iter().filter(|other| other.id.name != pool.id.name && range_of(other) == Some(range));

@@ -18,22 +18,22 @@ impl Environment {
 
     /// Infers the environment from `label`, then from the common `LABELS`, then from the cluster and project names.
     /// If labels or names disagree, the environment closest to production wins.
-    pub fn of(cluster: &Cluster, label: &str) -> Self {
-        let by_label = |key: &str| Self::named_in(cluster.label(key)?);
+    pub fn infer(cluster: &Cluster, label: &str) -> Self {
+        let by_label = |key: &str| Self::from_name(cluster.label(key)?);
         let by_labels = || Self::LABELS.into_iter().filter_map(by_label).max();
-        let by_names = || Self::named_in(&cluster.id.name).max(Self::named_in(cluster.id.project.as_str()));
+        let by_names = || Self::from_name(&cluster.id.name).max(Self::from_name(cluster.id.project.as_str()));
         by_label(label).or_else(by_labels).or_else(by_names).unwrap_or(Self::Unlabelled)
     }
 
     /// Returns the environment that a name mentions. If it mentions two, as `prod-test` does, the one closer to production wins.
-    pub fn named_in(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
         let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
         let before = [""].into_iter().chain(words.iter().copied());
-        before.zip(&words).filter_map(|(before, word)| Self::of_word(before, word)).max()
+        before.zip(&words).filter_map(|(before, word)| Self::from_word(before, word)).max()
     }
 
-    fn of_word(before: &str, word: &str) -> Option<Self> {
+    fn from_word(before: &str, word: &str) -> Option<Self> {
         Some(match word {
             "dev" | "devel" | "develop" | "development" | "sandbox" | "sbx" | "playground" | "test"
             | "testing" | "tst" => Self::Development,
@@ -63,7 +63,7 @@ mod tests {
             ("latest", None),
         ];
         for (name, expected) in cases {
-            assert_eq!(Environment::named_in(name), expected, "{name}");
+            assert_eq!(Environment::from_name(name), expected, "{name}");
         }
     }
 }

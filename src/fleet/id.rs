@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Explains why text is not a valid id.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum NotAnId {
+pub enum InvalidId {
     #[error("{typed:?} is not a {what}: expected letters, digits and hyphens")]
     Segment { typed: String, what: &'static str },
     #[error("{typed:?} is not an id: expected PROJECT/LOCATION/CLUSTER[/POOL]")]
@@ -32,35 +32,35 @@ macro_rules! segment {
         }
 
         impl FromStr for $name {
-            type Err = NotAnId;
+            type Err = InvalidId;
 
-            fn from_str(text: &str) -> Result<Self, NotAnId> {
-                checked(text.trim(), $what).map(Self)
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                validate_segment(text.trim(), $what).map(Self)
             }
         }
 
         impl TryFrom<String> for $name {
-            type Error = NotAnId;
+            type Error = InvalidId;
 
-            fn try_from(text: String) -> Result<Self, NotAnId> {
+            fn try_from(text: String) -> Result<Self, InvalidId> {
                 text.parse()
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
+                f.pad(self.as_str())
             }
         }
     };
 }
 
-fn checked(text: &str, what: &'static str) -> Result<Arc<str>, NotAnId> {
+fn validate_segment(text: &str, what: &'static str) -> Result<Arc<str>, InvalidId> {
     let allowed = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'_' | b'.' | b':');
     if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(allowed) {
         Ok(text.into())
     } else {
-        Err(NotAnId::Segment { typed: text.into(), what })
+        Err(InvalidId::Segment { typed: text.into(), what })
     }
 }
 
@@ -104,7 +104,7 @@ impl Location {
     }
 
     /// Whether `text` is shaped like `europe-west1` or `europe-west1-b`.
-    fn is_plausible(text: &str) -> bool {
+    fn looks_like_location(text: &str) -> bool {
         let parts: Vec<&str> = text.split('-').collect();
         let region = |part: &str| {
             ["north", "south", "east", "west", "central"].iter().any(|side| part.starts_with(side))
@@ -124,12 +124,12 @@ pub struct ClusterId {
 }
 
 impl ClusterId {
-    pub fn new(project: ProjectId, location: &str, name: &str) -> Result<Self, NotAnId> {
-        Ok(Self { project, location: location.parse()?, name: checked(name, "cluster name")? })
+    pub fn new(project: ProjectId, location: &str, name: &str) -> Result<Self, InvalidId> {
+        Ok(Self { project, location: location.parse()?, name: validate_segment(name, "cluster name")? })
     }
 
-    pub fn pool(&self, name: &str) -> Result<PoolId, NotAnId> {
-        Ok(PoolId { cluster: self.clone(), name: checked(name, "pool name")? })
+    pub fn pool(&self, name: &str) -> Result<PoolId, InvalidId> {
+        Ok(PoolId { cluster: self.clone(), name: validate_segment(name, "pool name")? })
     }
 
     /// Returns the id as a file name. A legacy project id contains a colon, which some file systems reject.
@@ -240,23 +240,23 @@ impl From<PoolId> for ResourceId {
 }
 
 impl FromStr for ResourceId {
-    type Err = NotAnId;
+    type Err = InvalidId;
 
-    fn from_str(text: &str) -> Result<Self, NotAnId> {
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
         match text.split('/').collect::<Vec<_>>()[..] {
             [project, location, cluster] => Ok(ClusterId::new(project.parse()?, location, cluster)?.into()),
             [project, location, cluster, pool] => {
                 Ok(ClusterId::new(project.parse()?, location, cluster)?.pool(pool)?.into())
             }
-            _ => Err(NotAnId::Resource { typed: text.into() }),
+            _ => Err(InvalidId::Resource { typed: text.into() }),
         }
     }
 }
 
 impl TryFrom<String> for ResourceId {
-    type Error = NotAnId;
+    type Error = InvalidId;
 
-    fn try_from(text: String) -> Result<Self, NotAnId> {
+    fn try_from(text: String) -> Result<Self, InvalidId> {
         text.parse()
     }
 }
@@ -286,7 +286,9 @@ impl IdQuery {
     pub fn project(&self) -> Option<ProjectId> {
         match &self.0[..] {
             [project, _, _, _] => project.parse().ok(),
-            [project, second, _] if Location::is_plausible(second) && !Location::is_plausible(project) => {
+            [project, second, _]
+                if Location::looks_like_location(second) && !Location::looks_like_location(project) =>
+            {
                 project.parse().ok()
             }
             _ => None,
@@ -295,16 +297,16 @@ impl IdQuery {
 }
 
 impl FromStr for IdQuery {
-    type Err = NotAnId;
+    type Err = InvalidId;
 
-    fn from_str(text: &str) -> Result<Self, NotAnId> {
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
         let text = text.trim().trim_end_matches('/');
         if let Some(id) = ResourceId::from_link(text) {
             return Ok(Self(id.segments().into_iter().map(Arc::from).collect()));
         }
-        match text.split('/').map(|part| checked(part, "name")).collect::<Result<Vec<_>, _>>() {
+        match text.split('/').map(|part| validate_segment(part, "name")).collect::<Result<Vec<_>, _>>() {
             Ok(parts) if parts.len() <= 4 => Ok(Self(parts)),
-            _ => Err(NotAnId::Query),
+            _ => Err(InvalidId::Query),
         }
     }
 }
@@ -325,7 +327,7 @@ pub struct GroupId {
 
 impl GroupId {
     /// Returns the project, zone and name in an instance group URL, without validating them.
-    pub fn parts(link: &str) -> Option<[&str; 3]> {
+    pub fn split_link(link: &str) -> Option<[&str; 3]> {
         let mut parts = link.rsplit('/');
         match std::array::from_fn(|_| parts.next().unwrap_or_default()) {
             [name, "instanceGroupManagers", zone, "zones", project, "projects"] => {
@@ -336,19 +338,19 @@ impl GroupId {
     }
 
     pub fn from_link(link: &str) -> Option<Self> {
-        Self::beside(None, link)
+        Self::from_link_reusing(None, link)
     }
 
     /// Parses an instance group URL, reusing `neighbour`'s project and zone strings if they are equal.
-    pub fn beside(neighbour: Option<&Self>, link: &str) -> Option<Self> {
-        let [project, zone, name] = Self::parts(link)?;
+    pub fn from_link_reusing(neighbour: Option<&Self>, link: &str) -> Option<Self> {
+        let [project, zone, name] = Self::split_link(link)?;
         let (project, zone) = match neighbour {
             Some(other) if (other.project.as_str(), other.zone.as_str()) == (project, zone) => {
                 (other.project.clone(), other.zone.clone())
             }
             _ => (project.parse().ok()?, zone.parse().ok()?),
         };
-        Some(Self { project, zone, name: checked(name, "group name").ok()? })
+        Some(Self { project, zone, name: validate_segment(name, "group name").ok()? })
     }
 }
 

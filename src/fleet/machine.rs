@@ -84,7 +84,7 @@ impl<'a> Machine<'a> {
 
     /// Returns an upper bound on a node's allocatable CPU (millicores) and memory (bytes), if the name gives its size.
     /// Overestimating ensures that a Pod is never wrongly reported as too large.
-    pub fn allocatable(self) -> Option<(u64, u64)> {
+    pub fn max_allocatable(self) -> Option<(u64, u64)> {
         const RESERVED_CPU: u64 = 60;
         let (cores, mebibytes) = self.size()?;
         // A shared-core node has at most one allocatable core.
@@ -94,10 +94,10 @@ impl<'a> Machine<'a> {
 
     /// Returns a lower bound on a node's allocatable CPU (millicores) and memory (bytes), after GKE's reservations.
     /// The bound allows for series that have less memory than their names suggest.
-    pub fn least_allocatable(self) -> Option<(u64, u64)> {
+    pub fn min_allocatable(self) -> Option<(u64, u64)> {
         /// Each memory tier's upper limit in GiB, and the percentage of that tier which GKE reserves.
         const RESERVED: [(u64, u64); 5] = [(4, 25), (8, 20), (16, 10), (128, 6), (1 << 20, 2)];
-        let (cpu, memory) = self.allocatable()?;
+        let (cpu, memory) = self.max_allocatable()?;
         let memory = memory / 100 * if self.series() == "n1" { 80 } else { 92 };
         let (mut reserved, mut below) = (100 << 20, 0);
         for (gibibytes, percent) in RESERVED {
@@ -113,7 +113,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Returns whether a VM can attach this disk type, or `None` if that varies, as for Hyperdisk on older series.
-    pub fn attaches(self, disk: &str) -> Option<bool> {
+    pub fn supports_disk(self, disk: &str) -> Option<bool> {
         match disk {
             "pd-standard" if NO_STANDARD_DISK.contains(&self.series()) => Some(false),
             _ if disk.starts_with("pd-") => Some(!self.needs_hyperdisk()),
@@ -122,7 +122,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Suggests another boot disk type if this machine type is known not to boot from `disk`.
-    pub fn boot_disk_in_place_of(self, disk: &str) -> Option<&'static str> {
+    pub fn alternative_boot_disk(self, disk: &str) -> Option<&'static str> {
         if disk.starts_with("pd-") && self.needs_hyperdisk() {
             Some(HYPERDISK)
         } else if disk == "pd-standard" && NO_STANDARD_DISK.contains(&self.series()) {

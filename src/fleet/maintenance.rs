@@ -26,16 +26,16 @@ pub const EXCLUSIONS: &str = "maintenancePolicy.window.maintenanceExclusions";
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[expect(clippy::enum_variant_names, reason = "these are the API's names")]
-pub enum Scope {
+pub enum ExclusionScope {
     #[default]
     NoUpgrades,
     NoMinorUpgrades,
     NoMinorOrNodeUpgrades,
 }
 
-impl Scope {
+impl ExclusionScope {
     /// Describes what happens to an exclusion of this scope when the version's support ends.
-    pub fn past_end_of_support(self) -> &'static str {
+    pub fn end_of_support_note(self) -> &'static str {
         match self {
             Self::NoUpgrades => {
                 "It holds the forced upgrade off for at most 90 more days, without security patches."
@@ -52,7 +52,7 @@ pub struct Exclusion {
     pub start: Option<Timestamp>,
     /// `None` means that the exclusion lasts until the end of support.
     pub end: Option<Timestamp>,
-    pub scope: Scope,
+    pub scope: ExclusionScope,
 }
 
 /// Reports text that is neither a time nor a duration from now.
@@ -60,18 +60,18 @@ pub struct Exclusion {
 #[error(
     "{typed:?} is not a time: expected 2027-01-31, 2027-01-31T18:00 (UTC), or a length from now such as 14d."
 )]
-pub struct NotATime {
+pub struct InvalidTime {
     typed: String,
 }
 
 /// Parses a timestamp with an offset, or a date or date and time in UTC.
-pub fn instant(typed: &str) -> Option<Timestamp> {
+pub fn parse_timestamp(typed: &str) -> Option<Timestamp> {
     let in_utc = || Some(typed.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp());
     typed.parse().ok().or_else(in_utc)
 }
 
 /// Parses a time as [`parse_timestamp`] does, or a duration from now.
-fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
+fn parse_time_or_offset(typed: &str, now: Timestamp) -> Result<Timestamp, InvalidTime> {
     let typed = typed.trim();
     let from_now = || {
         let minute = Timestamp::from_second(now.as_second() / 60 * 60).ok()?;
@@ -83,20 +83,21 @@ fn moment(typed: &str, now: Timestamp) -> Result<Timestamp, NotATime> {
                 .timestamp(),
         )
     };
-    instant(typed).or_else(from_now).ok_or_else(|| NotATime { typed: typed.into() })
+    parse_timestamp(typed).or_else(from_now).ok_or_else(|| InvalidTime { typed: typed.into() })
 }
 
 impl Exclusion {
     /// Builds an exclusion from user input. `until` may be `end-of-support`.
-    pub fn typed(
+    pub fn from_input(
         name: String,
         start: Option<&str>,
         until: &str,
-        scope: Scope,
+        scope: ExclusionScope,
         now: Timestamp,
-    ) -> Result<Self, NotATime> {
-        let end = if until.trim() == "end-of-support" { None } else { Some(moment(until, now)?) };
-        Ok(Self { name, start: start.map(|start| moment(start, now)).transpose()?, end, scope })
+    ) -> Result<Self, InvalidTime> {
+        let end =
+            if until.trim() == "end-of-support" { None } else { Some(parse_time_or_offset(until, now)?) };
+        Ok(Self { name, start: start.map(|start| parse_time_or_offset(start, now)).transpose()?, end, scope })
     }
 
     /// Returns the cluster's exclusions. A missing or unknown scope is treated as the widest, `NoUpgrades`.
@@ -115,18 +116,18 @@ impl Exclusion {
         cluster.document.entries(EXCLUSIONS).map(read).collect()
     }
 
-    pub fn is_on(cluster: &Cluster, name: &str) -> bool {
+    pub fn exists(cluster: &Cluster, name: &str) -> bool {
         cluster.document.keys(EXCLUSIONS).any(|own| own == name)
     }
 
     /// Returns the exclusions that are active at `now`, including the pool's own.
-    pub fn in_force(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
-        let own = pool.map(|pool| pool.document.part("maintenancePolicy.exclusionUntilEndOfSupport"));
+    pub fn active(cluster: &Cluster, pool: Option<&Pool>, now: Timestamp) -> Vec<Self> {
+        let own = pool.map(|pool| pool.document.subdocument("maintenancePolicy.exclusionUntilEndOfSupport"));
         let own = own.filter(|own| own.flag("enabled")).map(|own| Self {
             name: "of the pool".into(),
             start: own.parse("startTime"),
             end: own.parse("endTime"),
-            scope: Scope::NoMinorOrNodeUpgrades,
+            scope: ExclusionScope::NoMinorOrNodeUpgrades,
         });
         let current =
             |e: &Self| e.start.is_none_or(|start| start <= now) && e.end.is_none_or(|end| now < end);
@@ -138,9 +139,9 @@ impl Exclusion {
     }
 
     /// Describes the scope and the end, such as `no upgrades until 2027-01-04 00:00 UTC`.
-    pub fn terms(&self) -> String {
-        let end = self.end.map_or("the end of support".into(), text::minute);
-        format!("{} until {end}", text::words(&self.scope.to_string()))
+    pub fn describe(&self) -> String {
+        let end = self.end.map_or("the end of support".into(), text::utc_minute);
+        format!("{} until {end}", text::humanise(&self.scope.to_string()))
     }
 }
 
@@ -154,8 +155,8 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn of(cluster: &Cluster, now: Timestamp) -> Option<Self> {
-        let window = cluster.document.part("maintenancePolicy.window");
+    pub fn for_cluster(cluster: &Cluster, now: Timestamp) -> Option<Self> {
+        let window = cluster.document.subdocument("maintenancePolicy.window");
         let at = |date: Date, time: Time| {
             Some(date.to_datetime(time).to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
         };
@@ -170,7 +171,7 @@ impl Window {
             let length = window.parse::<Timestamp>("recurringWindow.window.endTime")?.duration_since(first);
             Some(Self { first, length, rule: rule.into() })
         } else {
-            let window = window.part("recurringMaintenanceWindow");
+            let window = window.subdocument("recurringMaintenanceWindow");
             let part = |path| window.count(path).unwrap_or(0);
             let start =
                 Time::new(part("windowStartTime.hours") as i8, part("windowStartTime.minutes") as i8, 0, 0)
@@ -182,7 +183,7 @@ impl Window {
             );
             Some(Self {
                 first: at(delay.ok().filter(|_| window.has("delayUntil")).unwrap_or(last_week), start)?,
-                length: super::duration(window.text("windowDuration")?)?,
+                length: super::parse_go_duration(window.text("windowDuration")?)?,
                 rule: window.text("recurrence")?.into(),
             })
         }
@@ -213,10 +214,10 @@ impl Window {
     }
 
     /// Describes the next window, such as `open now` or `Sat 2026-12-26 02:00 UTC`.
-    pub fn next_in_words(&self, now: Timestamp) -> String {
+    pub fn describe_next(&self, now: Timestamp) -> String {
         match self.next(now) {
             Some(start) if start <= now => "open now".into(),
-            Some(start) => format!("{} {}", start.strftime("%a"), text::minute(start)),
+            Some(start) => format!("{} {}", start.strftime("%a"), text::utc_minute(start)),
             None => "can't tell".into(),
         }
     }
@@ -232,7 +233,7 @@ mod tests {
         let document = json!({"name": "c", "location": "us-east1", "maintenancePolicy": {"window": window}});
         let cluster = Cluster::new("p".parse().unwrap(), &document, |_| Size::NotSaved).unwrap();
         let now = now.parse().unwrap();
-        Window::of(&cluster, now).map(|window| window.next_in_words(now))
+        Window::for_cluster(&cluster, now).map(|window| window.describe_next(now))
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::{Cause, Problem};
 #[derive(Clone, Debug, Default)]
 pub enum Observed<T> {
     #[default]
-    NotAsked,
+    NotRequested,
     Failed(Arc<Problem>),
     Known {
         value: T,
@@ -25,7 +25,7 @@ impl<T> Observed<T> {
         Self::Known { value, at, is_stale: false }
     }
 
-    pub fn of(read: Result<T, Problem>, at: Timestamp) -> Self {
+    pub fn from_result(read: Result<T, Problem>, at: Timestamp) -> Self {
         match read {
             Ok(value) => Self::known(value, at),
             Err(problem) => Self::Failed(problem.into()),
@@ -33,16 +33,16 @@ impl<T> Observed<T> {
     }
 
     /// Stores the result of a new read. If the read failed, an earlier value is kept and marked stale.
-    pub fn renew(&mut self, read: Result<T, Problem>, at: Timestamp) {
+    pub fn update(&mut self, read: Result<T, Problem>, at: Timestamp) {
         match self {
             Self::Known { is_stale, .. } if read.is_err() => *is_stale = true,
-            _ => *self = Self::of(read, at),
+            _ => *self = Self::from_result(read, at),
         }
     }
 
     pub fn as_ref(&self) -> Observed<&T> {
         match self {
-            Self::NotAsked => Observed::NotAsked,
+            Self::NotRequested => Observed::NotRequested,
             Self::Failed(problem) => Observed::Failed(problem.clone()),
             Self::Known { value, at, is_stale } => Observed::Known { value, at: *at, is_stale: *is_stale },
         }
@@ -50,7 +50,7 @@ impl<T> Observed<T> {
 
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Observed<U> {
         match self {
-            Self::NotAsked => Observed::NotAsked,
+            Self::NotRequested => Observed::NotRequested,
             Self::Failed(problem) => Observed::Failed(problem),
             Self::Known { value, at, is_stale } => Observed::Known { value: convert(value), at, is_stale },
         }
@@ -64,7 +64,7 @@ impl<T> Observed<T> {
     }
 
     /// Marks the value as stale, for when it is no longer being refreshed.
-    pub fn outdate(&mut self) {
+    pub fn mark_stale(&mut self) {
         if let Self::Known { is_stale, .. } = self {
             *is_stale = true;
         }
@@ -99,9 +99,9 @@ impl<T> Observed<T> {
         let lacking = |why: String| Err(Problem::new(Cause::Incomplete, format!("{what} {why}."), ""));
         match self {
             Self::Known { value, is_stale: false, .. } => Ok(value),
-            Self::Known { at, .. } => lacking(format!("were last read at {}", crate::text::minute(at))),
+            Self::Known { at, .. } => lacking(format!("were last read at {}", crate::text::utc_minute(at))),
             Self::Failed(problem) => Err(Problem::clone(&problem)),
-            Self::NotAsked => lacking("were not read".into()),
+            Self::NotRequested => lacking("were not read".into()),
         }
     }
 }
@@ -110,7 +110,7 @@ impl<T> Observed<T> {
 impl<T: PartialEq> PartialEq for Observed<T> {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::NotAsked, Self::NotAsked) => true,
+            (Self::NotRequested, Self::NotRequested) => true,
             (Self::Failed(own), Self::Failed(others)) => own == others,
             (Self::Known { value, is_stale, .. }, Self::Known { value: others, is_stale: is_too, .. }) => {
                 value == others && is_stale == is_too
@@ -127,14 +127,14 @@ mod tests {
     #[test]
     fn a_value_that_could_not_be_read_again_is_shown_but_decides_nothing() {
         let (at, denied) = (crate::testing::start_time(), Problem::new(Cause::Permission, "Denied.", ""));
-        let mut offers = Observed::NotAsked;
-        assert_eq!(offers.as_ref().fresh("The offers").unwrap_err().message, "The offers were not read.");
-        offers.renew(Err(denied.clone()), at);
-        assert_eq!(offers.as_ref().fresh("The offers"), Err(denied.clone()));
-        offers.renew(Ok(7), at);
-        assert_eq!(offers.as_ref().fresh("The offers"), Ok(&7));
-        offers.renew(Err(denied), at);
-        assert_eq!(offers.as_ref().latest(), Some(&7));
-        assert!(offers.fresh("The offers").unwrap_err().message.contains("last read at 2026-11-04"));
+        let mut versions = Observed::NotRequested;
+        assert_eq!(versions.as_ref().fresh("The offers").unwrap_err().message, "The offers were not read.");
+        versions.update(Err(denied.clone()), at);
+        assert_eq!(versions.as_ref().fresh("The offers"), Err(denied.clone()));
+        versions.update(Ok(7), at);
+        assert_eq!(versions.as_ref().fresh("The offers"), Ok(&7));
+        versions.update(Err(denied), at);
+        assert_eq!(versions.as_ref().latest(), Some(&7));
+        assert!(versions.fresh("The offers").unwrap_err().message.contains("last read at 2026-11-04"));
     }
 }

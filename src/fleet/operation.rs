@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Document, Location, OperationId, ProjectId, ProjectNumber, ResourceId, Shortage, plain};
+use super::{Document, Location, OperationId, ProjectId, ProjectNumber, ResourceId, Shortage, plain_text};
 use crate::schema::Type;
 use crate::text;
 
@@ -28,7 +28,7 @@ pub enum OperationKind {
 }
 
 impl OperationKind {
-    pub fn in_words(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::UpgradeMaster => "upgrade control plane".into(),
             Self::UpgradeNodes => "upgrade nodes".into(),
@@ -38,7 +38,7 @@ impl OperationKind {
             Self::SetNodePoolSize => "resize pool".into(),
             Self::AutoRepairNodes => "repair nodes".into(),
             Self::ResizeCluster => "resize control plane".into(),
-            other => text::words(&other.to_string()),
+            other => text::humanise(&other.to_string()),
         }
     }
 }
@@ -46,7 +46,7 @@ impl OperationKind {
 /// Describes how far an operation has got. GKE reports `Done`, `Failed` and `Cancelled` all as `DONE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum OperationState {
     Pending,
     Running,
     Cancelling,
@@ -61,7 +61,7 @@ pub struct Operation {
     pub id: OperationId,
     pub location: Option<Location>,
     pub kind: OperationKind,
-    pub state: State,
+    pub state: OperationState,
     /// The cluster or pool that is operated on. The project number in GKE's link is replaced by the project id.
     pub target: Option<ResourceId>,
     pub project_number: Option<ProjectNumber>,
@@ -72,7 +72,7 @@ pub struct Operation {
     /// The blue-green phase, or else GKE's description of the current step.
     pub stage: Option<String>,
     /// Time spent waiting on PodDisruptionBudgets.
-    pub budget_delay: SignedDuration,
+    pub pdb_delay: SignedDuration,
     /// GKE's error message, if the operation failed or was cancelled.
     pub error: Option<String>,
 }
@@ -83,8 +83,9 @@ impl Operation {
         let document = Document::new(value);
         let metrics = document.list("progress.metrics");
         let metric = |name: &str| metrics.iter().find(|metric| metric["name"] == name);
-        let number =
-            |name: &str| metric(name).map(|metric| plain(&metric["intValue"]).parse::<u32>().unwrap_or(0));
+        let number = |name: &str| {
+            metric(name).map(|metric| plain_text(&metric["intValue"]).parse::<u32>().unwrap_or(0))
+        };
 
         let progress = if let Some(total) = number("NODES_TOTAL") {
             (number("NODES_DONE").or(number("NODES_COMPLETE")).unwrap_or(0), total)
@@ -101,19 +102,21 @@ impl Operation {
         let error = message
             .or(document.count("error.code").filter(|code| *code != 0).map(|c| format!("Error code {c}.")));
         let state = match (document.text("status"), &error) {
-            (Some("DONE"), None) => State::Done,
-            (Some("DONE"), Some(error)) if error.contains("operation was aborted") => State::Cancelled,
-            (Some("DONE"), Some(_)) => State::Failed,
-            (Some("PENDING"), _) => State::Pending,
-            (Some("ABORTING"), _) => State::Cancelling,
-            _ => State::Running,
+            (Some("DONE"), None) => OperationState::Done,
+            (Some("DONE"), Some(error)) if error.contains("operation was aborted") => {
+                OperationState::Cancelled
+            }
+            (Some("DONE"), Some(_)) => OperationState::Failed,
+            (Some("PENDING"), _) => OperationState::Pending,
+            (Some("ABORTING"), _) => OperationState::Cancelling,
+            _ => OperationState::Running,
         };
 
         let mut target = document.text("targetLink").and_then(ResourceId::from_link);
         let linked =
             target.as_mut().map(|target| std::mem::replace(&mut target.cluster.project, project.clone()));
         let stage =
-            metric("UPGRADE_STAGE").and_then(|metric| metric["stringValue"].as_str()).map(text::words);
+            metric("UPGRADE_STAGE").and_then(|metric| metric["stringValue"].as_str()).map(text::humanise);
         Some(Self {
             id: document.parse("name")?,
             location: document.parse("location").or(document.parse("zone")),
@@ -127,23 +130,23 @@ impl Operation {
             ended: document.parse("endTime"),
             progress: (progress.1 > 0).then_some((progress.0.min(progress.1), progress.1)),
             stage: stage.or(document.text("detail").map(str::to_owned)),
-            budget_delay: SignedDuration::from_secs(number("NODE_PDB_DELAY_SECONDS").unwrap_or(0).into()),
-            error: error.filter(|_| matches!(state, State::Failed | State::Cancelled)),
+            pdb_delay: SignedDuration::from_secs(number("NODE_PDB_DELAY_SECONDS").unwrap_or(0).into()),
+            error: error.filter(|_| matches!(state, OperationState::Failed | OperationState::Cancelled)),
         })
     }
 
     pub fn is_active(&self) -> bool {
-        matches!(self.state, State::Pending | State::Running | State::Cancelling)
+        matches!(self.state, OperationState::Pending | OperationState::Running | OperationState::Cancelling)
     }
 
-    pub fn is_on(&self, id: &ResourceId) -> bool {
+    pub fn has_target(&self, id: &ResourceId) -> bool {
         self.target.as_ref() == Some(id)
     }
 
     /// Explains why the operation failed or was cancelled.
     pub fn failure(&self) -> Option<String> {
         match self.state {
-            State::Cancelled => Some("It was cancelled; what it had done stays done.".into()),
+            OperationState::Cancelled => Some("It was cancelled; what it had done stays done.".into()),
             _ => self.error.as_deref().map(|error| Shortage::explain("", error)),
         }
     }
@@ -156,8 +159,11 @@ impl Operation {
     pub fn unfinished_upgrade<'a>(operations: &'a [Self], pool: &ResourceId) -> Option<&'a Self> {
         let rebuilds =
             |op: &&Self| matches!(op.kind, OperationKind::UpgradeNodes | OperationKind::CreateNodePool);
-        let latest =
-            operations.iter().filter(|op| op.is_on(pool)).filter(rebuilds).max_by_key(|op| op.started)?;
+        let latest = operations
+            .iter()
+            .filter(|op| op.has_target(pool))
+            .filter(rebuilds)
+            .max_by_key(|op| op.started)?;
         let cut_short = latest.error.is_some() || latest.progress.is_some_and(|(done, total)| done < total);
         (latest.kind == OperationKind::UpgradeNodes && !latest.is_active() && cut_short).then_some(latest)
     }
@@ -178,11 +184,11 @@ mod tests {
         let message = "Insufficient quota to satisfy the request: Not all instances running in IGM after 35s. \
             Current errors: [GCE_QUOTA_EXCEEDED]: Instance 'vm' creation failed: Quota 'C2_CPUS' exceeded.  Limit: 24.0 in region us-east1.";
         let failed = operation(json!({"status": 3, "error": {"code": 8, "message": message}}));
-        assert_eq!(failed.state, State::Failed);
+        assert_eq!(failed.state, OperationState::Failed);
         assert_eq!(failed.failure().unwrap(), "Out of quota: the project's C2_CPUS quota of 24 is used up.");
         let aborted =
             json!({"status": "DONE", "statusMessage": "Operation was aborted: operation was aborted."});
-        assert_eq!(operation(aborted).state, State::Cancelled);
+        assert_eq!(operation(aborted).state, OperationState::Cancelled);
     }
 
     #[test]

@@ -5,8 +5,10 @@ use std::fmt;
 use serde_json::Value;
 
 use super::catalogue::{POOL_PORT, SANDBOX};
-use super::size::add_up;
-use super::{Document, GroupId, Location, Machine, Operation, PoolId, Port, Shortage, Size, Taint, Version};
+use super::size::checked_sum;
+use super::{
+    Document, GroupId, Location, Machine, Operation, PoolId, ReadOnlyPort, Shortage, Size, Taint, Version,
+};
 use crate::text;
 
 /// Holds a node pool's API document and its live size.
@@ -30,13 +32,13 @@ pub enum Sandbox {
 
 /// Holds a pool's minimum and maximum size for the cluster autoscaler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
+pub struct AutoscalingLimits {
     pub min: u32,
     pub max: u32,
     pub per_zone: bool,
 }
 
-impl Limits {
+impl AutoscalingLimits {
     /// Returns the minimum and maximum for the whole pool.
     pub fn total(self, zones: u32) -> (u32, u32) {
         let factor = if self.per_zone { zones } else { 1 };
@@ -44,7 +46,7 @@ impl Limits {
     }
 }
 
-impl fmt::Display for Limits {
+impl fmt::Display for AutoscalingLimits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}–{} {}", self.min, self.max, if self.per_zone { "per zone" } else { "in total" })
     }
@@ -52,20 +54,20 @@ impl fmt::Display for Limits {
 
 /// Describes a multi-host TPU slice, which has either all its nodes or none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slice<'a> {
+pub struct TpuSlice<'a> {
     pub topology: &'a str,
     pub nodes: u32,
 }
 
 /// Describes how GKE replaces a pool's nodes during an upgrade.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Strategy {
+pub enum UpgradeStrategy {
     Surge { surge: u32, unavailable: u32 },
     BlueGreen { batch: String, soak: String },
     Other(String),
 }
 
-impl fmt::Display for Strategy {
+impl fmt::Display for UpgradeStrategy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Surge { surge, unavailable } => write!(
@@ -76,7 +78,7 @@ impl fmt::Display for Strategy {
             Self::BlueGreen { batch, soak } => {
                 write!(f, "blue-green, draining {batch} at a time, then a {soak} soak")
             }
-            Self::Other(name) => f.write_str(&text::words(name)),
+            Self::Other(name) => f.write_str(&text::humanise(name)),
         }
     }
 }
@@ -88,7 +90,7 @@ impl Pool {
 
     pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
         let mut ids = self.document.texts("instanceGroupUrls").filter_map(GroupId::from_link).collect();
-        super::keep_first_of_each(&mut ids, GroupId::clone);
+        super::retain_unique_by(&mut ids, GroupId::clone);
         ids.into_iter()
     }
 
@@ -109,15 +111,16 @@ impl Pool {
     }
 
     /// Returns the target number of nodes in each zone, if known.
-    pub fn per_zone(&self) -> Option<Vec<(Location, u32)>> {
+    pub fn size_per_zone(&self) -> Option<Vec<(Location, u32)>> {
         let groups = self.size.groups()?;
-        let target = |zone: &Location| add_up(groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target));
+        let target =
+            |zone: &Location| checked_sum(groups.iter().filter(|g| g.id.zone == *zone).map(|g| g.target));
         self.zones().into_iter().map(|zone| Some((zone.clone(), target(&zone)?))).collect()
     }
 
     /// Returns the size per zone if all zones have the same size.
-    pub fn even_size(&self) -> Option<u32> {
-        let sizes = self.per_zone()?;
+    pub fn uniform_zone_size(&self) -> Option<u32> {
+        let sizes = self.size_per_zone()?;
         let first = sizes.first()?.1;
         sizes.iter().all(|(_, size)| *size == first).then_some(first)
     }
@@ -133,8 +136,8 @@ impl Pool {
     }
 
     /// Returns whether system Pods can run here and no taint keeps them off.
-    pub fn takes_system_pods(&self) -> bool {
-        self.can_run_system_pods() && !self.taints().iter().any(Taint::keeps_system_pods_off)
+    pub fn accepts_system_pods(&self) -> bool {
+        self.can_run_system_pods() && !self.taints().iter().any(Taint::repels_system_pods)
     }
 
     pub fn is_windows(&self) -> bool {
@@ -158,12 +161,12 @@ impl Pool {
         self.machine().is_some_and(Machine::has_gpus_built_in) || !self.gpus().is_empty()
     }
 
-    pub fn slice(&self) -> Option<Slice<'_>> {
+    pub fn tpu_slice(&self) -> Option<TpuSlice<'_>> {
         let topology = self.document.text("placementPolicy.tpuTopology")?;
         let chips =
             topology.split('x').try_fold(1u32, |chips, side| chips.checked_mul(side.parse().ok()?))?;
         let nodes = chips / self.machine()?.tpu_chips()?;
-        (nodes > 1).then_some(Slice { topology, nodes })
+        (nodes > 1).then_some(TpuSlice { topology, nodes })
     }
 
     /// Returns whether the pool uses flex-start. GKE can't repair such nodes, and requires auto-repair to be off.
@@ -172,7 +175,7 @@ impl Pool {
     }
 
     pub fn taints(&self) -> Vec<Taint> {
-        Taint::list(&self.document.copy("config.taints"))
+        Taint::list(&self.document.get_or_null("config.taints"))
     }
 
     /// Returns the taints that GKE adds automatically when this pool is created in a cluster with the pools `others`.
@@ -195,8 +198,8 @@ impl Pool {
         taints
     }
 
-    pub fn port(&self) -> Port {
-        Port::at(&self.document, POOL_PORT)
+    pub fn readonly_port(&self) -> ReadOnlyPort {
+        ReadOnlyPort::at(&self.document, POOL_PORT)
     }
 
     /// Returns whether the pool exists only in a plan. Every real pool has `instanceGroupUrls`.
@@ -223,26 +226,32 @@ impl Pool {
         self.document.flag("autoscaling.autoprovisioned")
     }
 
-    pub fn limits(&self) -> Option<Limits> {
+    pub fn autoscaling_limits(&self) -> Option<AutoscalingLimits> {
         let count = |key: &str| self.document.count(&format!("autoscaling.{key}")).unwrap_or(0);
         if !self.document.flag("autoscaling.enabled") {
             return None;
         }
         Some(match count("totalMaxNodeCount") {
-            0 => Limits { min: count("minNodeCount"), max: count("maxNodeCount"), per_zone: true },
-            max => Limits { min: count("totalMinNodeCount"), max, per_zone: false },
+            0 => AutoscalingLimits { min: count("minNodeCount"), max: count("maxNodeCount"), per_zone: true },
+            max => AutoscalingLimits { min: count("totalMinNodeCount"), max, per_zone: false },
         })
     }
 
     /// Returns the zones in which the autoscaler can't add a node. Reaching a total limit blocks every zone.
     pub fn zones_at_maximum(&self) -> Option<Vec<Location>> {
         // Blue-green has two sets of nodes, of which only one counts against the limit.
-        let Some(limits) = self.limits().filter(|_| self.blue_green_phase().is_none()) else {
+        let Some(limits) = self.autoscaling_limits().filter(|_| self.blue_green_phase().is_none()) else {
             return Some(Vec::new());
         };
         let total = self.size.total()?;
         let is_full = |size: u32| if limits.per_zone { size >= limits.max } else { total >= limits.max };
-        Some(self.per_zone()?.into_iter().filter(|(_, size)| is_full(*size)).map(|(zone, _)| zone).collect())
+        Some(
+            self.size_per_zone()?
+                .into_iter()
+                .filter(|(_, size)| is_full(*size))
+                .map(|(zone, _)| zone)
+                .collect(),
+        )
     }
 
     /// Returns the shortages named in the pool's conditions and, if it is below its target size, in its instance groups' errors.
@@ -253,19 +262,19 @@ impl Pool {
     }
 
     /// Returns the surge settings. GKE uses them for most changes other than version upgrades, even on a blue-green pool.
-    pub fn surge(&self) -> Strategy {
+    pub fn surge(&self) -> UpgradeStrategy {
         let count = |key: &str| self.document.count(&format!("upgradeSettings.{key}")).unwrap_or(0);
         match (count("maxSurge"), count("maxUnavailable")) {
-            (0, 0) => Strategy::Surge { surge: 1, unavailable: 0 },
-            (surge, unavailable) => Strategy::Surge { surge, unavailable },
+            (0, 0) => UpgradeStrategy::Surge { surge: 1, unavailable: 0 },
+            (surge, unavailable) => UpgradeStrategy::Surge { surge, unavailable },
         }
     }
 
-    pub fn strategy(&self) -> Strategy {
-        let settings = self.document.part("upgradeSettings.blueGreenSettings");
+    pub fn strategy(&self) -> UpgradeStrategy {
+        let settings = self.document.subdocument("upgradeSettings.blueGreenSettings");
         match self.document.text("upgradeSettings.strategy") {
             None | Some("SURGE" | "NODE_POOL_UPDATE_STRATEGY_UNSPECIFIED") => self.surge(),
-            Some("BLUE_GREEN") => Strategy::BlueGreen {
+            Some("BLUE_GREEN") => UpgradeStrategy::BlueGreen {
                 batch: match settings
                     .get("standardRolloutPolicy.batchPercentage")
                     .as_ref()
@@ -282,20 +291,20 @@ impl Pool {
                 },
                 soak: settings
                     .text("nodePoolSoakDuration")
-                    .and_then(super::duration)
-                    .map_or("60m".into(), text::span),
+                    .and_then(super::parse_go_duration)
+                    .map_or("60m".into(), text::short_duration),
             },
-            Some(other) => Strategy::Other(other.to_owned()),
+            Some(other) => UpgradeStrategy::Other(other.to_owned()),
         }
     }
 
     /// Returns the nodes per batch, the soak minutes after each batch and the final soak minutes for a blue-green upgrade of `nodes` nodes.
-    pub fn blue_green_pace(&self, nodes: usize) -> (usize, usize, usize) {
-        let settings = self.document.part("upgradeSettings.blueGreenSettings");
+    pub fn blue_green_timing(&self, nodes: usize) -> (usize, usize, usize) {
+        let settings = self.document.subdocument("upgradeSettings.blueGreenSettings");
         let minutes = |path| {
             settings
                 .text(path)
-                .and_then(super::duration)
+                .and_then(super::parse_go_duration)
                 .map(|length| length.as_mins().unsigned_abs() as usize)
         };
         let batch =
@@ -316,18 +325,18 @@ impl Pool {
     }
 
     /// Returns whether an upgrade started and did not reach every node. For a surge upgrade, only past operations show this.
-    pub fn is_half_upgraded(&self, operations: &[Operation]) -> bool {
+    pub fn is_partly_upgraded(&self, operations: &[Operation]) -> bool {
         self.blue_green_phase().is_some()
             || Operation::unfinished_upgrade(operations, &self.id.clone().into()).is_some()
     }
 
     /// Returns whether the pool has a `NoExecute` taint, which evicts Pods that don't tolerate it.
-    pub fn evicts(&self) -> bool {
+    pub fn has_no_execute_taint(&self) -> bool {
         self.taints().iter().any(Taint::evicts)
     }
 
     /// Returns the prefix length of each node's Pod IP range, which has at least twice as many addresses as the node's maximum Pods.
-    pub fn pod_prefix(&self) -> u32 {
+    pub fn pod_cidr_prefix(&self) -> u32 {
         let pods = || self.document.count("maxPodsConstraint.maxPodsPerNode").unwrap_or(110).clamp(1, 1024);
         self.document
             .count("podIpv4CidrSize")

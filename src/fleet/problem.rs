@@ -54,14 +54,14 @@ impl Problem {
         self.to_string().trim_end_matches('.').into()
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.cause.is_passing()
+    pub fn is_transient(&self) -> bool {
+        self.cause.is_transient()
     }
 }
 
 impl Cause {
     /// Returns whether a later retry could succeed without any action by the user.
-    pub fn is_passing(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::RateLimit | Self::Unreachable | Self::NoAnswer | Self::Incomplete)
     }
 }

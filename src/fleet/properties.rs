@@ -6,7 +6,7 @@ use super::*;
 use crate::testing::{demo_snapshot, seeds};
 
 /// Returns random text made mostly of `pieces`, which the parser recognises, with occasional junk.
-fn soup(rng: &mut Rng, pieces: &[&str]) -> String {
+fn random_text(rng: &mut Rng, pieces: &[&str]) -> String {
     let odd = ["", " ", "\0", "\n", "é", "界", "\u{202e}", "%2F", "..", "-", "+", "99999999999999999999"];
     (0..rng.usize(1..9))
         .map(|_| *if rng.u8(..8) == 0 { rng.choice(&odd) } else { rng.choice(pieces) }.unwrap())
@@ -23,9 +23,9 @@ fn versions_read_back_and_are_ordered_as_four_numbers() {
             let version = |[a, b, c, d]: [u32; 4]| format!("{a}.{b}.{c}-gke.{d}").parse::<Version>().unwrap();
             assert_eq!(version(a).cmp(&version(b)), a.cmp(&b));
             let minor: VersionPrefix = format!("{}.{}", b[0], b[1]).parse().unwrap();
-            assert_eq!(minor.locate(version(a)), a[..2].cmp(&b[..2]));
+            assert_eq!(minor.compare_version(version(a)), a[..2].cmp(&b[..2]));
 
-            let text = soup(&mut rng, &["1", "1.35", ".", ".8", "-gke.", "v", "007"]);
+            let text = random_text(&mut rng, &["1", "1.35", ".", ".8", "-gke.", "v", "007"]);
             if let Ok(prefix) = text.parse::<VersionPrefix>() {
                 parsed += 1;
                 assert_eq!(prefix.to_string().parse(), Ok(prefix.clone()), "{text:?}");
@@ -41,7 +41,7 @@ fn an_id_that_is_accepted_reads_back_is_found_by_its_tails_and_cannot_change_a_u
     for mut rng in seeds(4) {
         let mut parsed = 0;
         for _ in 0..4000 {
-            let text = soup(
+            let text = random_text(
                 &mut rng,
                 &["p/", "us-east1/", "example.com:p/", "c", "web", "/", "projects/", "?", "a/b/c"],
             );
@@ -86,7 +86,7 @@ async fn filters_add_up_as_and_and_nothing_passes_both_a_term_and_its_negation()
         let mut selective = 0;
         for _ in 0..600 {
             let mut term = || {
-                let (field, tail) = (rng.choice(fields).unwrap(), soup(&mut rng, &rest));
+                let (field, tail) = (rng.choice(fields).unwrap(), random_text(&mut rng, &rest));
                 let plain = format!("{field}{}{}", rest[rng.usize(..4)], rest[rng.usize(4..8)]);
                 [field.into(), plain, format!("{field}{tail}")][rng.usize(..3)].clone()
             };

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{Cluster, Environment, Pattern, ResourceId};
+use super::{Cluster, Environment, IdPattern, ResourceId};
 
 /// Selects the protected clusters and pools. Entries match broadly, because a false match costs only a confirmation
 /// and a missed one may cost an outage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Protected {
-    pub names: Vec<Pattern>,
+    pub names: Vec<IdPattern>,
     /// Any one of these labels protects a cluster.
     pub labels: BTreeMap<String, String>,
     /// Whether a change to a protected resource must give a reason.
@@ -23,7 +23,7 @@ pub struct Protected {
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Entry<'a> {
     #[error("the name {0}")]
-    Name(&'a Pattern),
+    Name(&'a IdPattern),
     #[error("the label {0}={1}")]
     Label(&'a str, &'a str),
 }
@@ -35,9 +35,9 @@ impl Entry<'_> {
             Self::Name(pattern) => {
                 let mut pools =
                     cluster.pools.iter().filter(|own| pool.is_none_or(|name| *own.id.name == *name));
-                names(pattern, &cluster.id.clone().into())
+                pattern_matches(pattern, &cluster.id.clone().into())
                     || (!pattern.is_bare_wildcard()
-                        && pools.any(|own| names(pattern, &own.id.clone().into())))
+                        && pools.any(|own| pattern_matches(pattern, &own.id.clone().into())))
             }
             Self::Label(key, value) => cluster
                 .label(&key.trim().to_lowercase())
@@ -47,7 +47,7 @@ impl Entry<'_> {
 }
 
 /// Matches the pattern against the id's suffixes, and also against the id without its location, `PROJECT/LOCATION` and `PROJECT`.
-fn names(pattern: &Pattern, id: &ResourceId) -> bool {
+fn pattern_matches(pattern: &IdPattern, id: &ResourceId) -> bool {
     let (project, location) = (&id.cluster.project, &id.cluster.location);
     let other_forms =
         [format!("{project}/{}", id.short()), format!("{project}/{location}"), project.to_string()];
@@ -59,7 +59,7 @@ fn names(pattern: &Pattern, id: &ResourceId) -> bool {
 fn is_same_value(wanted: &str, actual: &str) -> bool {
     let is_production = |value: &str| {
         value.chars().all(char::is_alphabetic)
-            && Environment::named_in(value) == Some(Environment::Production)
+            && Environment::from_name(value) == Some(Environment::Production)
     };
     WildMatch::new_case_insensitive(wanted).matches(actual)
         || (is_production(wanted) && is_production(actual))

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::plain;
+use super::plain_text;
 
 /// The placeholder for a redacted value.
 pub const REDACTED: &str = "REDACTED";
@@ -28,7 +28,7 @@ pub fn redact_metadata_at(path: &str, value: &Value) -> Value {
             fields.iter().map(|(key, field)| (key.clone(), redact_metadata_at(&below(key), field))).collect()
         }
         Value::Array(items) => items.iter().map(|item| redact_metadata_at(path, item)).collect(),
-        _ if may_hold_secrets(path) && !plain(value).is_empty() => REDACTED.into(),
+        _ if may_hold_secrets(path) && !plain_text(value).is_empty() => REDACTED.into(),
         _ => value.clone(),
     }
 }
@@ -44,8 +44,8 @@ pub fn may_hold_secrets(path: &str) -> bool {
 }
 
 /// Returns the digest of a node metadata value, for a file that must later tell whether the value has changed.
-pub fn conceal(key: &str, value: &Value) -> Value {
-    match plain(value) {
+pub fn metadata_digest(key: &str, value: &Value) -> Value {
+    match plain_text(value) {
         _ if value.is_null() => Value::Null,
         text if key == HARMLESS_KEY || is_digest(&text) => text.into(),
         text => format!("sha256:{:x}", Sha256::digest(text)).into(),
@@ -103,8 +103,8 @@ mod tests {
 
     #[test]
     fn only_a_whole_digest_is_taken_to_be_concealed_already() {
-        let digest = conceal("token", &json!("sha256:hunter2"));
-        assert!(!plain(&digest).contains("hunter2"));
-        assert_eq!(conceal("token", &digest), digest);
+        let digest = metadata_digest("token", &json!("sha256:hunter2"));
+        assert!(!plain_text(&digest).contains("hunter2"));
+        assert_eq!(metadata_digest("token", &digest), digest);
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::catalogue::{self, Setting};
-use super::workloads::Census;
+use super::workloads::WorkloadTotals;
 use super::{
     ClusterView, Condition, Document, Environment, Operation, Pool, ResourceId, Size, Status, Support,
     UpgradeInfo, Version, redact_metadata,
@@ -27,14 +27,14 @@ impl std::ops::Deref for Resource {
     }
 }
 
-type Fact = fn(&Resource) -> Value;
+type FactReader = fn(&Resource) -> Value;
 
-fn of_pool(resource: &Resource, fact: fn(&Pool) -> Value) -> Value {
+fn pool_fact(resource: &Resource, fact: fn(&Pool) -> Value) -> Value {
     resource.pool.as_deref().map(fact).unwrap_or_default()
 }
 
 /// Each fact's name, its reader, and whether only pools have it. Null means unknown or absent.
-static FACTS: &[(&str, Fact, bool)] = &[
+static FACTS: &[(&str, FactReader, bool)] = &[
     ("id", |r| json!(r.id()), false),
     ("project", |r| json!(r.cluster.id.project), false),
     ("location", |r| json!(r.cluster.id.location), false),
@@ -51,40 +51,54 @@ static FACTS: &[(&str, Fact, bool)] = &[
     ("skew", |r| json!(r.skew()), false),
     ("config_connector", |r| json!(r.has_config_connector()), false),
     ("stale", |r| json!(r.is_stale()), false),
-    ("pool", |r| of_pool(r, |pool| json!(pool.id.name)), true),
-    ("machine_type", |r| of_pool(r, |pool| pool.document.copy("config.machineType")), true),
-    ("sandbox", |r| of_pool(r, |pool| json!(pool.sandbox().map(|sandbox| sandbox.to_string()))), true),
-    ("readonly_port", |r| json!(r.pool.as_ref().map(|pool| r.port(pool).to_string())), true),
-    ("zones", |r| of_pool(r, |pool| json!(pool.zones())), true),
-    ("min_nodes", |r| of_pool(r, |pool| json!(pool.limits().map(|l| l.total(pool.zone_count()).0))), true),
-    ("max_nodes", |r| of_pool(r, |pool| json!(pool.limits().map(|l| l.total(pool.zone_count()).1))), true),
+    ("pool", |r| pool_fact(r, |pool| json!(pool.id.name)), true),
+    ("machine_type", |r| pool_fact(r, |pool| pool.document.get_or_null("config.machineType")), true),
+    ("sandbox", |r| pool_fact(r, |pool| json!(pool.sandbox().map(|sandbox| sandbox.to_string()))), true),
+    ("readonly_port", |r| json!(r.pool.as_ref().map(|pool| r.readonly_port(pool).to_string())), true),
+    ("zones", |r| pool_fact(r, |pool| json!(pool.zones())), true),
+    (
+        "min_nodes",
+        |r| pool_fact(r, |pool| json!(pool.autoscaling_limits().map(|l| l.total(pool.zone_count()).0))),
+        true,
+    ),
+    (
+        "max_nodes",
+        |r| pool_fact(r, |pool| json!(pool.autoscaling_limits().map(|l| l.total(pool.zone_count()).1))),
+        true,
+    ),
 ];
 
-fn counted(resource: &Resource, count: fn(&Census) -> u32) -> Value {
-    json!(resource.census().map(count))
+fn totals_fact(resource: &Resource, count: fn(&WorkloadTotals) -> u32) -> Value {
+    json!(resource.workload_totals().map(count))
 }
 
 /// The facts that need data from the cluster's Kubernetes API. Null means unknown.
-static WORKLOAD_FACTS: &[(&str, Fact)] = &[
-    ("ready", |r| counted(r, |census| census.ready)),
-    ("not_ready", |r| counted(r, |census| census.nodes - census.ready)),
-    ("cordoned", |r| counted(r, |census| census.cordoned)),
-    ("pressured", |r| counted(r, |census| census.pressured)),
-    ("unjoined", |r| json!(r.unjoined())),
-    ("cpu_requested", |r| json!(r.census().and_then(|census| census.shares()[0]))),
-    ("memory_requested", |r| json!(r.census().and_then(|census| census.shares()[1]))),
+static WORKLOAD_FACTS: &[(&str, FactReader)] = &[
+    ("ready", |r| totals_fact(r, |totals| totals.ready)),
+    ("not_ready", |r| totals_fact(r, |totals| totals.nodes - totals.ready)),
+    ("cordoned", |r| totals_fact(r, |totals| totals.cordoned)),
+    ("pressured", |r| totals_fact(r, |totals| totals.pressured)),
+    ("unjoined", |r| json!(r.unjoined_vms())),
+    ("cpu_requested", |r| json!(r.workload_totals().and_then(|totals| totals.requested_fractions()[0]))),
+    ("memory_requested", |r| json!(r.workload_totals().and_then(|totals| totals.requested_fractions()[1]))),
     ("kubelet_versions", |r| {
-        json!(r.census().map(|census| census.versions.keys().map(ToString::to_string).collect::<Vec<_>>()))
+        json!(
+            r.workload_totals().map(|totals| totals
+                .versions
+                .keys()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>())
+        )
     }),
     ("pending_pods", |r| json!(r.workloads().and_then(|all| Some(all.pending.as_ref().current()?.len())))),
 ];
 
 impl Resource {
     /// Returns the cluster followed by its pools.
-    pub fn all_of(view: &ClusterView) -> impl Iterator<Item = Self> + use<> {
+    pub fn cluster_and_pools(view: &ClusterView) -> impl Iterator<Item = Self> + use<> {
         let view = view.clone();
-        (0..=view.cluster.pools.len()).map(move |place| Self {
-            pool: place.checked_sub(1).map(|pool| view.cluster.pools[pool].clone()),
+        (0..=view.cluster.pools.len()).map(move |index| Self {
+            pool: index.checked_sub(1).map(|pool| view.cluster.pools[pool].clone()),
             view: view.clone(),
         })
     }
@@ -102,14 +116,14 @@ impl Resource {
     }
 
     /// Returns a fact's reader, so that the name is looked up only once for many resources.
-    pub fn fact_named(name: &str) -> Fact {
+    pub fn fact_reader(name: &str) -> FactReader {
         let mut all =
             FACTS.iter().map(|(known, read, _)| (*known, *read)).chain(WORKLOAD_FACTS.iter().copied());
         all.find(|(known, _)| *known == name).map_or(|_| Value::Null, |(_, read)| read)
     }
 
     pub fn fact(&self, name: &str) -> Value {
-        Self::fact_named(name)(self)
+        Self::fact_reader(name)(self)
     }
 
     pub fn id(&self) -> ResourceId {
@@ -129,9 +143,9 @@ impl Resource {
     }
 
     /// Returns the API document, with a cluster's pools in it. Node metadata is redacted unless `show_secrets` is set.
-    pub fn whole_document(&self, show_secrets: bool) -> Value {
+    pub fn full_document(&self, show_secrets: bool) -> Value {
         let document =
-            self.pool.as_ref().map_or_else(|| self.cluster.whole_document(), |pool| pool.document.value());
+            self.pool.as_ref().map_or_else(|| self.cluster.full_document(), |pool| pool.document.value());
         if show_secrets { document } else { redact_metadata(&document) }
     }
 
@@ -140,7 +154,7 @@ impl Resource {
     }
 
     pub fn environment(&self) -> Environment {
-        Environment::of(&self.cluster, Environment::LABELS[0])
+        Environment::infer(&self.cluster, Environment::LABELS[0])
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -158,9 +172,9 @@ impl Resource {
     /// Returns the target number of nodes or, where Google manages the size, the number of nodes that Kubernetes reports.
     pub fn nodes(&self) -> Option<u32> {
         if self.is_sized_by_google()
-            && let Some(census) = self.census()
+            && let Some(totals) = self.workload_totals()
         {
-            return Some(census.nodes);
+            return Some(totals.nodes);
         }
         match &self.pool {
             Some(pool) => pool.size.total(),
@@ -177,14 +191,14 @@ impl Resource {
         self.pool.as_ref().map_or(&self.cluster.pools[..], std::slice::from_ref)
     }
 
-    pub fn census(&self) -> Option<&Census> {
-        self.workloads()?.census(self.pool.as_ref().map(|pool| &*pool.id.name))
+    pub fn workload_totals(&self) -> Option<&WorkloadTotals> {
+        self.workloads()?.totals(self.pool.as_ref().map(|pool| &*pool.id.name))
     }
 
     /// Returns how many running VMs have not joined the cluster as nodes.
-    fn unjoined(&self) -> Option<usize> {
-        let workloads = self.census().and(self.workloads())?;
-        let of_pool = |pool: &Arc<Pool>| match workloads.unjoined.get(&pool.id.name) {
+    fn unjoined_vms(&self) -> Option<usize> {
+        let workloads = self.workload_totals().and(self.workloads())?;
+        let of_pool = |pool: &Arc<Pool>| match workloads.unjoined_vms.get(&pool.id.name) {
             Some(vms) => vms.as_ref().map(Vec::len),
             None => (pool.size != Size::Unknown).then_some(0),
         };
@@ -208,7 +222,7 @@ impl Resource {
     /// Returns the operations on exactly this resource, newest first.
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         let id = self.id();
-        self.project.operations().iter().filter(move |operation| operation.is_on(&id))
+        self.project.operations().iter().filter(move |operation| operation.has_target(&id))
     }
 
     pub fn active_operation(&self) -> Option<&Operation> {
@@ -220,13 +234,13 @@ impl Resource {
     }
 
     pub fn support(&self) -> Option<Support> {
-        Support::of(&self.cluster, self.version()?.minor(), self.upgrade_info())
+        Support::for_minor(&self.cluster, self.version()?.minor(), self.upgrade_info())
     }
 
     /// Returns the earliest time at which the pool is known to have been below its target size, from polls or instance group errors.
-    pub fn short_since(&self) -> Option<Timestamp> {
-        let pool = self.pool.as_ref().filter(|pool| pool.size.is_short())?;
+    pub fn below_target_since(&self) -> Option<Timestamp> {
+        let pool = self.pool.as_ref().filter(|pool| pool.size.is_below_target())?;
         let errors = pool.size.groups()?.iter().flat_map(|group| &group.errors).filter_map(|error| error.at);
-        errors.chain(self.project.trail.short_since.get(&pool.id).copied()).min()
+        errors.chain(self.project.recent_changes.below_target_since.get(&pool.id).copied()).min()
     }
 }

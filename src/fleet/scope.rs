@@ -6,38 +6,38 @@ use std::str::FromStr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ProjectId, plain};
+use super::{ProjectId, plain_text};
 
 /// Holds the numeric id of a folder or an organization.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct NodeId(u64);
+pub struct ParentId(u64);
 
 /// Reports text that is not the numeric id of a folder or an organization.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{typed:?} is not the number of a folder or an organization")]
-pub struct NotANodeId {
+pub struct InvalidParentId {
     typed: String,
 }
 
-impl FromStr for NodeId {
-    type Err = NotANodeId;
+impl FromStr for ParentId {
+    type Err = InvalidParentId;
 
-    fn from_str(text: &str) -> Result<Self, NotANodeId> {
+    fn from_str(text: &str) -> Result<Self, InvalidParentId> {
         let number = text.trim().trim_start_matches("folders/").trim_start_matches("organizations/");
-        number.parse().map(Self).map_err(|_| NotANodeId { typed: text.into() })
+        number.parse().map(Self).map_err(|_| InvalidParentId { typed: text.into() })
     }
 }
 
-impl TryFrom<Value> for NodeId {
-    type Error = NotANodeId;
+impl TryFrom<Value> for ParentId {
+    type Error = InvalidParentId;
 
-    fn try_from(value: Value) -> Result<Self, NotANodeId> {
-        plain(&value).parse()
+    fn try_from(value: Value) -> Result<Self, InvalidParentId> {
+        plain_text(&value).parse()
     }
 }
 
-impl fmt::Display for NodeId {
+impl fmt::Display for ParentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -47,8 +47,8 @@ impl fmt::Display for NodeId {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
     pub projects: Vec<ProjectId>,
-    pub folders: Vec<NodeId>,
-    pub organizations: Vec<NodeId>,
+    pub folders: Vec<ParentId>,
+    pub organizations: Vec<ParentId>,
     pub all: bool,
 }
 
@@ -68,7 +68,7 @@ impl Scope {
     }
 
     /// Returns the union of the two scopes.
-    pub fn and(mut self, other: Self) -> Self {
+    pub fn union(mut self, other: Self) -> Self {
         self.projects.extend(other.projects);
         self.folders.extend(other.folders);
         self.organizations.extend(other.organizations);

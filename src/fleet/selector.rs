@@ -8,13 +8,13 @@ use super::ResourceId;
 /// Matches an id or its last segments, in any form that commands accept. `*` and `?` are wildcards, and `*` also matches slashes.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "String")]
-pub struct Pattern {
-    typed: String,
+pub struct IdPattern {
+    source: String,
     /// The pattern in lower case, without API keywords such as `projects` and `clusters`.
-    plain: String,
+    normalised: String,
 }
 
-impl From<String> for Pattern {
+impl From<String> for IdPattern {
     fn from(typed: String) -> Self {
         let lower = typed.trim().trim_matches('/').to_lowercase();
         let parts: Vec<&str> = lower.split('/').collect();
@@ -31,17 +31,17 @@ impl From<String> for Pattern {
             // gcloud names a kubeconfig context gke_PROJECT_LOCATION_CLUSTER.
             _ => lower.strip_prefix("gke_").map_or(parts.clone(), |rest| rest.split('_').collect()),
         };
-        Self { plain: names.join("/"), typed }
+        Self { normalised: names.join("/"), source: typed }
     }
 }
 
-impl std::fmt::Display for Pattern {
+impl std::fmt::Display for IdPattern {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.typed.trim())
+        f.write_str(self.source.trim())
     }
 }
 
-impl Pattern {
+impl IdPattern {
     pub fn matches(&self, id: &ResourceId) -> bool {
         let segments = id.segments();
         (0..segments.len()).any(|from| self.matches_text(&segments[from..].join("/")))
@@ -53,11 +53,11 @@ impl Pattern {
     }
 
     pub(super) fn matches_text(&self, text: &str) -> bool {
-        WildMatch::new_case_insensitive(&self.plain).matches(text)
+        WildMatch::new_case_insensitive(&self.normalised).matches(text)
     }
 
     /// Returns whether the pattern is one segment with a wildcard, such as `*-prod`, which could mean a project, a cluster or a pool.
     pub(super) fn is_bare_wildcard(&self) -> bool {
-        self.plain.contains(['*', '?']) && !self.plain.contains('/')
+        self.normalised.contains(['*', '?']) && !self.normalised.contains('/')
     }
 }

@@ -12,7 +12,7 @@ pub enum Shortage {
         name: Option<String>,
         limit: Option<String>,
     },
-    Addresses {
+    IpExhausted {
         subnet: Option<String>,
     },
     /// The reservation that the VMs must come from is full, or doesn't match them.
@@ -28,7 +28,7 @@ impl Shortage {
         let quoted_name =
             |before| between(before, "'").and_then(|path| path.rsplit('/').next()).map(str::to_owned);
         if mentions(&["IP_SPACE_EXHAUSTED", "IP space of"]) {
-            Some(Self::Addresses { subnet: quoted_name("IP space of '") })
+            Some(Self::IpExhausted { subnet: quoted_name("IP space of '") })
         } else if mentions(&["Reservation does not have", "pecified reservation", "RESERVATION_"]) {
             Some(Self::Reservation)
         } else if mentions(&[
@@ -52,8 +52,8 @@ impl Shortage {
     /// Describes the shortage if the error is one, and otherwise returns the message, shortened if it is long.
     pub fn explain(code: &str, message: &str) -> String {
         match Self::recognise(code, message) {
-            Some(shortage) => crate::text::hearsay(&shortage.to_string()),
-            None => crate::text::hearsay(message),
+            Some(shortage) => crate::text::external_message(&shortage.to_string()),
+            None => crate::text::external_message(message),
         }
     }
 
@@ -73,10 +73,10 @@ impl Shortage {
                 let limit = limit.as_ref().map(|limit| format!(" of {limit}")).unwrap_or_default();
                 format!("Out of quota: the project's {name} quota{limit} is used up.")
             }
-            Self::Addresses { subnet: Some(subnet) } => {
+            Self::IpExhausted { subnet: Some(subnet) } => {
                 format!("IP space exhausted: subnet {subnet} has no addresses left for new nodes.")
             }
-            Self::Addresses { subnet: None } => {
+            Self::IpExhausted { subnet: None } => {
                 "IP space exhausted: no addresses are left for new nodes.".into()
             }
         }

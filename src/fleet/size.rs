@@ -7,7 +7,7 @@ use super::{GroupId, Location, Shortage};
 /// Holds a pool's instance groups, or the reason why they are not known.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Size {
-    Live(Vec<Group>),
+    Live(Vec<InstanceGroup>),
     /// At least one of the pool's groups could not be read.
     Unknown,
     /// Google manages the nodes, as on Autopilot, and the Compute API does not show their groups.
@@ -17,12 +17,12 @@ pub enum Size {
 }
 
 /// Sums node counts, returning `None` on overflow.
-pub(super) fn add_up(counts: impl IntoIterator<Item = u32>) -> Option<u32> {
+pub(super) fn checked_sum(counts: impl IntoIterator<Item = u32>) -> Option<u32> {
     counts.into_iter().try_fold(0, u32::checked_add)
 }
 
 impl Size {
-    pub fn groups(&self) -> Option<&[Group]> {
+    pub fn groups(&self) -> Option<&[InstanceGroup]> {
         match self {
             Self::Live(groups) => Some(groups),
             _ => None,
@@ -31,21 +31,21 @@ impl Size {
 
     /// Returns the target number of nodes.
     pub fn total(&self) -> Option<u32> {
-        add_up(self.groups()?.iter().map(|group| group.target))
+        checked_sum(self.groups()?.iter().map(|group| group.target))
     }
 
     pub fn running(&self) -> Option<u32> {
-        add_up(self.groups()?.iter().map(Group::running))
+        checked_sum(self.groups()?.iter().map(InstanceGroup::running))
     }
 
-    pub fn is_short(&self) -> bool {
+    pub fn is_below_target(&self) -> bool {
         self.running() < self.total()
     }
 }
 
 /// Holds the size and state of one managed instance group.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Group {
+pub struct InstanceGroup {
     pub id: GroupId,
     pub target: u32,
     /// The number of VMs that Compute has yet to start.
@@ -55,7 +55,7 @@ pub struct Group {
     pub errors: Vec<GroupError>,
 }
 
-impl Group {
+impl InstanceGroup {
     pub fn running(&self) -> u32 {
         self.target.saturating_sub(self.pending)
     }
@@ -90,14 +90,14 @@ impl Vm {
 
 /// Holds a pool's VMs and its instance groups' recent errors, newest first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Vms {
+pub struct PoolVms {
     pub vms: Vec<Vm>,
     pub errors: Vec<GroupError>,
     /// The errors from instance groups that could not be read.
     pub gaps: Vec<super::Problem>,
 }
 
-impl Vms {
+impl PoolVms {
     /// Returns the time and description of up to five distinct errors, newest first. A group repeats its error on every retry.
     pub fn distinct_errors(&self) -> Vec<(Option<Timestamp>, String)> {
         let mut distinct: Vec<(Option<Timestamp>, String)> = Vec::new();

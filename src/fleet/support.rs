@@ -8,7 +8,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Channel, Cluster, ClusterView, Document, Minor, Version};
+use super::{Channel, Cluster, Document, Minor, Version};
 use crate::schema::Type;
 use crate::text;
 
@@ -34,7 +34,7 @@ impl UpgradeInfo {
             "MAINTENANCE_WINDOW" => "outside the window".into(),
             "MAINTENANCE_EXCLUSION_NO_UPGRADES" => "exclusion (all)".into(),
             "MAINTENANCE_EXCLUSION_NO_MINOR_UPGRADES" => "exclusion (minors)".into(),
-            other => text::words(other),
+            other => text::humanise(other),
         };
         Self {
             standard_end: day("endOfStandardSupportTimestamp"),
@@ -49,19 +49,19 @@ impl UpgradeInfo {
 }
 
 #[derive(Deserialize)]
-struct Table {
+struct SupportTable {
     as_of: Date,
-    minors: BTreeMap<String, Ends>,
+    minors: BTreeMap<String, SupportDates>,
 }
 
 #[derive(Deserialize)]
-struct Ends {
+struct SupportDates {
     standard: Date,
     extended: Date,
 }
 
 #[expect(clippy::expect_used, reason = "the asset is compiled in, and tests load it")]
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
+static TABLE: LazyLock<SupportTable> = LazyLock::new(|| {
     toml::from_str(include_str!("../../assets/support-dates.toml")).expect("the table is valid")
 });
 
@@ -73,20 +73,13 @@ pub struct Support {
     pub from_api: bool,
 }
 
-impl ClusterView {
-    /// Returns the end of standard support for the control plane's minor version, even on the Extended channel.
-    pub fn standard_support(&self) -> Option<Support> {
-        Support::of_kind(false, self.cluster.version?.minor(), self.upgrade_info_of(None).latest())
-    }
-}
-
 impl Support {
     /// Returns the end of support for `minor` on this cluster's channel. `info` must describe that minor version.
-    pub fn of(cluster: &Cluster, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
-        Self::of_kind(cluster.channel() == Some(Channel::Extended), minor, info)
+    pub fn for_minor(cluster: &Cluster, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
+        Self::for_tier(cluster.channel() == Some(Channel::Extended), minor, info)
     }
 
-    fn of_kind(extended: bool, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
+    pub(super) fn for_tier(extended: bool, minor: Minor, info: Option<&UpgradeInfo>) -> Option<Self> {
         if let Some(ends) = info.and_then(|info| if extended { info.extended_end } else { info.standard_end })
         {
             return Some(Self { ends: Some(ends), from_api: true });
@@ -113,7 +106,7 @@ impl Support {
     }
 
     /// Describes the end of support, such as `ends on 2027-01-25, in 31 days`.
-    pub fn in_words(self, now: Timestamp) -> String {
+    pub fn describe(self, now: Timestamp) -> String {
         match self.ends.zip(self.days_left(now)) {
             Some((ends, days @ 0..)) => format!("ends on {ends}, in {}", text::count(days, "day")),
             Some((ends, days)) => format!("ended on {ends}, {} ago", text::count(-days, "day")),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 /// GKE adds labels and taints with this prefix itself, and rejects a request that includes them.
-pub const SANDBOX_KEYS: &str = "sandbox.gke.io/";
+pub const SANDBOX_KEY_PREFIX: &str = "sandbox.gke.io/";
 
 const EFFECTS: [(&str, &str); 3] =
     [("NO_SCHEDULE", "NoSchedule"), ("PREFER_NO_SCHEDULE", "PreferNoSchedule"), ("NO_EXECUTE", "NoExecute")];
@@ -31,13 +31,13 @@ impl Taint {
     }
 
     /// Builds a taint from an effect in Kubernetes' spelling, such as `NoSchedule`.
-    pub fn of_kubernetes(key: String, value: String, effect: &str) -> Self {
+    pub fn from_kubernetes(key: String, value: String, effect: &str) -> Self {
         let effect = EFFECTS.iter().find(|(_, kubectl)| *kubectl == effect).map_or(effect, |(api, _)| api);
         Self { key, value, effect: effect.into() }
     }
 
     /// Returns whether the effect is `PreferNoSchedule`: the scheduler avoids the node, but uses it if it must.
-    pub fn is_preference(&self) -> bool {
+    pub fn is_prefer_no_schedule(&self) -> bool {
         self.effect == "PREFER_NO_SCHEDULE"
     }
 
@@ -46,8 +46,8 @@ impl Taint {
         (&self.key, &self.effect) == (&other.key, &other.effect)
     }
 
-    pub fn keeps_system_pods_off(&self) -> bool {
-        !self.is_preference() && !TOLERATED_BY_SYSTEM_PODS.contains(&self.key.as_str())
+    pub fn repels_system_pods(&self) -> bool {
+        !self.is_prefer_no_schedule() && !TOLERATED_BY_SYSTEM_PODS.contains(&self.key.as_str())
     }
 
     pub fn list(value: &serde_json::Value) -> Vec<Self> {
@@ -63,15 +63,15 @@ impl Taint {
 /// Reports text that is not a taint in kubectl's syntax.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{typed:?} is not a taint: expected KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute")]
-pub struct NotATaint {
+pub struct InvalidTaint {
     typed: String,
 }
 
 impl FromStr for Taint {
-    type Err = NotATaint;
+    type Err = InvalidTaint;
 
-    fn from_str(text: &str) -> Result<Self, NotATaint> {
-        let wrong = || NotATaint { typed: text.into() };
+    fn from_str(text: &str) -> Result<Self, InvalidTaint> {
+        let wrong = || InvalidTaint { typed: text.into() };
         let (pair, effect) = text.trim().rsplit_once(':').ok_or_else(wrong)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let named = |(api, kubectl): &&(&str, &str)| {

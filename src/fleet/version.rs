@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Explains why text is not a valid version.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum NotAVersion {
+pub enum InvalidVersion {
     #[error("{typed:?} is not a version: expected 1.35, 1.35.8 or 1.35.8-gke.1225000")]
     Malformed { typed: String },
     #[error("{typed:?} is not a whole version such as 1.35.8-gke.1225000")]
@@ -31,10 +31,10 @@ impl Minor {
 }
 
 impl FromStr for Minor {
-    type Err = NotAVersion;
+    type Err = InvalidVersion;
 
     /// Parses any version or version prefix, and keeps its major and minor numbers.
-    fn from_str(text: &str) -> Result<Self, NotAVersion> {
+    fn from_str(text: &str) -> Result<Self, InvalidVersion> {
         text.parse::<VersionPrefix>().map(|prefix| Self(prefix.0[0], prefix.0[1]))
     }
 }
@@ -68,14 +68,14 @@ impl Version {
 }
 
 impl FromStr for Version {
-    type Err = NotAVersion;
+    type Err = InvalidVersion;
 
-    fn from_str(text: &str) -> Result<Self, NotAVersion> {
+    fn from_str(text: &str) -> Result<Self, InvalidVersion> {
         match text.parse::<VersionPrefix>()?.0[..] {
             [major, minor, patch, ref build @ ..] => {
                 Ok(Self { minor: Minor(major, minor), patch, build: build.first().copied() })
             }
-            _ => Err(NotAVersion::Incomplete { typed: text.into() }),
+            _ => Err(InvalidVersion::Incomplete { typed: text.into() }),
         }
     }
 }
@@ -103,12 +103,12 @@ impl VersionPrefix {
     }
 
     /// Orders `version` relative to the prefix, comparing only as many numbers as the prefix has.
-    pub fn locate(&self, version: Version) -> Ordering {
+    pub fn compare_version(&self, version: Version) -> Ordering {
         version.parts()[..self.0.len()].cmp(&self.0)
     }
 
     pub fn matches(&self, version: Version) -> bool {
-        self.locate(version).is_eq()
+        self.compare_version(version).is_eq()
     }
 
     /// Returns the full version if the prefix has all four numbers.
@@ -125,23 +125,23 @@ impl From<Version> for VersionPrefix {
 }
 
 impl FromStr for VersionPrefix {
-    type Err = NotAVersion;
+    type Err = InvalidVersion;
 
-    fn from_str(text: &str) -> Result<Self, NotAVersion> {
+    fn from_str(text: &str) -> Result<Self, InvalidVersion> {
         let bare = text.trim().strip_prefix('v').unwrap_or(text.trim());
         let (release, build) = bare.split_once("-gke.").map_or((bare, None), |(r, b)| (r, Some(b)));
         let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
         match release.split('.').chain(build).map(number).collect::<Option<Vec<u32>>>() {
             Some(parts) if matches!((parts.len(), build), (2 | 3, None) | (4, Some(_))) => Ok(Self(parts)),
-            _ => Err(NotAVersion::Malformed { typed: text.into() }),
+            _ => Err(InvalidVersion::Malformed { typed: text.into() }),
         }
     }
 }
 
 impl TryFrom<String> for VersionPrefix {
-    type Error = NotAVersion;
+    type Error = InvalidVersion;
 
-    fn try_from(text: String) -> Result<Self, NotAVersion> {
+    fn try_from(text: String) -> Result<Self, InvalidVersion> {
         text.parse()
     }
 }
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_prefix_matches_by_component() {
         let prefix: VersionPrefix = "1.3".parse().unwrap();
-        assert_eq!(prefix.locate(version("1.35.5-gke.400")), Ordering::Greater);
+        assert_eq!(prefix.compare_version(version("1.35.5-gke.400")), Ordering::Greater);
         assert!(prefix.matches(version("1.3.1")));
     }
 

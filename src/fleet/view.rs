@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::workloads::{Node, Workloads};
 use super::{
-    Cause, Cluster, Group, Observed, Offer, Operation, Pool, Port, Problem, Project, ResourceId, Size,
-    UpgradeInfo,
+    AvailableVersions, Cause, Cluster, InstanceGroup, Observed, Operation, Pool, Problem, Project,
+    ReadOnlyPort, ResourceId, Size, Support, UpgradeInfo,
 };
 
 /// Combines a cluster with its project's data. It is the same whether the cluster was polled, loaded from a file or read for a plan.
@@ -20,7 +20,7 @@ pub struct ClusterView {
 
 impl ClusterView {
     /// Returns a view of a cluster with no project data.
-    pub fn alone(cluster: Arc<Cluster>) -> Self {
+    pub fn from_cluster(cluster: Arc<Cluster>) -> Self {
         Self { project: Arc::new(Project::new(cluster.id.project.clone())), cluster }
     }
 
@@ -68,9 +68,9 @@ impl ClusterView {
 
     /// Returns whether the data comes from an earlier read, because the latest one failed or has not finished.
     pub fn is_stale(&self) -> bool {
-        self.project.stand_in.is_some()
+        self.project.provisional_source.is_some()
             || self.project.failure.is_some()
-            || self.project.unheard.contains(&self.cluster.id)
+            || self.project.stale_clusters.contains(&self.cluster.id)
     }
 
     /// Returns the operations on the cluster and its pools, newest first.
@@ -85,13 +85,13 @@ impl ClusterView {
         self.cluster_operations().latest().into_iter().flatten().filter(|operation| operation.is_active())
     }
 
-    pub fn is_half_upgraded(&self, pool: &Pool) -> bool {
-        pool.is_half_upgraded(self.project.operations())
+    pub fn is_partly_upgraded(&self, pool: &Pool) -> bool {
+        pool.is_partly_upgraded(self.project.operations())
     }
 
-    pub fn offer(&self) -> Observed<&Offer> {
-        let offer = self.project.offers.get(&self.cluster.id.location);
-        offer.map_or(Observed::NotAsked, |offer| offer.as_ref().map(|offer| &**offer))
+    pub fn available_versions(&self) -> Observed<&AvailableVersions> {
+        let available = self.project.available_versions.get(&self.cluster.id.location);
+        available.map_or(Observed::NotRequested, |available| available.as_ref().map(|available| &**available))
     }
 
     /// Returns the upgrade info of a pool, or of the control plane if `pool` is `None` or runs the same minor version.
@@ -100,7 +100,12 @@ impl ClusterView {
             Some(pool) if self.cluster.skew(pool) != Some(0) => pool.id.clone().into(),
             _ => self.cluster.id.clone().into(),
         };
-        self.project.upgrade_info.get(&id).map_or(Observed::NotAsked, Observed::as_ref)
+        self.project.upgrade_info.get(&id).map_or(Observed::NotRequested, Observed::as_ref)
+    }
+
+    /// Returns the end of standard support for the control plane's minor version, even on the Extended channel.
+    pub fn standard_support(&self) -> Option<Support> {
+        Support::for_tier(false, self.cluster.version?.minor(), self.upgrade_info_of(None).latest())
     }
 
     /// Returns `None` unless a read of the cluster's Kubernetes API has been attempted.
@@ -109,32 +114,32 @@ impl ClusterView {
     }
 
     /// Returns whether the nodes, Pods and PodDisruptionBudgets were all read.
-    pub fn sees_workloads(&self) -> bool {
-        self.workloads().is_some_and(|workloads| workloads.whole().is_ok())
+    pub fn has_complete_workloads(&self) -> bool {
+        self.workloads().is_some_and(|workloads| workloads.complete().is_ok())
     }
 
     pub fn with_workloads(&self, workloads: Workloads) -> Self {
         self.with_project(|project| {
-            project.workloads.insert(self.cluster.id.clone(), workloads.counted());
+            project.workloads.insert(self.cluster.id.clone(), workloads.with_totals());
         })
     }
 
-    pub fn with_cloud(&self, cloud: Arc<super::cloud::Cloud>) -> Self {
+    pub fn with_cloud(&self, cloud: Arc<super::cloud::CloudData>) -> Self {
         self.with_project(|project| project.cloud = cloud)
     }
 
     /// Returns the id of a node's pool, or of the cluster if GKE lists no such pool.
-    pub fn home_of(&self, node: &Node) -> ResourceId {
+    pub fn owner_of_node(&self, node: &Node) -> ResourceId {
         let pool = node.pool.as_deref().and_then(|name| self.cluster.pool(name));
         ResourceId { cluster: self.cluster.id.clone(), pool: pool.map(|pool| pool.id.name.clone()) }
     }
 
     /// Returns the state of a pool's kubelet read-only port. Running kubelets override GKE's setting if they have it open or it is unset.
-    pub fn port(&self, pool: &Pool) -> Port {
-        let running = self.workloads().and_then(|workloads| workloads.running_port(&pool.id.name));
-        match (self.cluster.port(pool), running) {
-            (_, Some(Port::Open)) => Port::Open,
-            (Port::Unset, Some(running)) => running,
+    pub fn readonly_port(&self, pool: &Pool) -> ReadOnlyPort {
+        let running = self.workloads().and_then(|workloads| workloads.kubelet_port(&pool.id.name));
+        match (self.cluster.readonly_port(pool), running) {
+            (_, Some(ReadOnlyPort::Open)) => ReadOnlyPort::Open,
+            (ReadOnlyPort::Unset, Some(running)) => running,
             (stated, _) => stated,
         }
     }
@@ -146,10 +151,10 @@ impl ClusterView {
     }
 
     /// Returns a pool's instance groups. To keep pools small, they store no read time, so the project's is used.
-    pub fn groups<'a>(&self, pool: &'a Pool) -> Observed<&'a [Group]> {
+    pub fn groups<'a>(&self, pool: &'a Pool) -> Observed<&'a [InstanceGroup]> {
         match &pool.size {
             Size::Live(groups) => Observed::known(&groups[..], self.read_at()).stale_if(self.is_stale()),
-            Size::Managed | Size::NotSaved => Observed::NotAsked,
+            Size::Managed | Size::NotSaved => Observed::NotRequested,
             Size::Unknown => {
                 let message = format!("The size of {} can't be read.", pool.id.name);
                 let remedy = "Reading it needs roles/compute.viewer.";

@@ -6,14 +6,14 @@ use serde_json::Value;
 use url::Url;
 
 use super::Reader;
-use super::errors::{Attempt, Service};
-use super::plain::Ask;
+use super::errors::{CallContext, Service};
+use super::http_client::HttpRequest;
 use crate::fleet::cloud::{Insight, MachineType, MachineTypes, Prices, Quotas, Sku};
 use crate::fleet::{Cause, Location, Problem, ProjectId};
 
 const COMPUTE_ENGINE: &str = "6F81-5844-456A";
 const KUBERNETES_ENGINE: &str = "CCD8-9BF1-090E";
-const MOST_PAGES: usize = 40;
+const MAX_PAGES: usize = 40;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,9 +24,9 @@ struct Page<T> {
     next_page_token: String,
 }
 
-fn computing(project: &ProjectId, doing: String, permission: &'static str) -> Attempt {
-    Attempt {
-        doing,
+fn compute_context(project: &ProjectId, action: String, permission: &'static str) -> CallContext {
+    CallContext {
+        action,
         permission,
         role: "roles/compute.viewer",
         service: Service::ComputeCatalog,
@@ -34,9 +34,9 @@ fn computing(project: &ProjectId, doing: String, permission: &'static str) -> At
     }
 }
 
-fn pricing() -> Attempt {
-    Attempt {
-        doing: "read the Billing Catalog".into(),
+fn billing_context() -> CallContext {
+    CallContext {
+        action: "read the Billing Catalog".into(),
         permission: "access to it",
         role: "a login with the cloud-platform scope",
         service: Service::CloudBilling,
@@ -45,17 +45,17 @@ fn pricing() -> Attempt {
 }
 
 impl Reader {
-    async fn each_item<T: DeserializeOwned + Send + 'static>(
+    async fn for_each_item<T: DeserializeOwned + Send + 'static>(
         &self,
-        attempt: &Attempt,
+        context: &CallContext,
         (base, path): (&Url, &str),
         option: (&str, &str),
         mut take: impl FnMut(T),
     ) -> Result<(), Problem> {
         let (mut token, mut time) = (String::new(), self.time_left());
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let page: Page<T> = self
-                .fetch(&mut time, attempt, &Ask::get(base, path, &[option, ("pageToken", &token)]))
+                .fetch(&mut time, context, &HttpRequest::get(base, path, &[option, ("pageToken", &token)]))
                 .await?;
             page.items.into_iter().for_each(&mut take);
             match page.next_page_token {
@@ -64,16 +64,20 @@ impl Reader {
                 next => token = next,
             }
         }
-        Err(attempt.problem(Cause::Incomplete, "its pages don't end", "Check any proxy."))
+        Err(context.problem(Cause::Incomplete, "its pages don't end", "Check any proxy."))
     }
 
     /// Reads the regional and project-wide quotas. If only the project-wide read fails, returns the regional quotas alone.
     pub async fn quotas(&self, project: &ProjectId, region: &Location) -> Result<Quotas, Problem> {
         let get = async |below: String, permission| {
-            let attempt = computing(project, format!("read the quotas of {project} in {region}"), permission);
-            let ask =
-                Ask::get(&self.0.endpoints.compute, &format!("compute/v1/projects/{project}{below}"), &[]);
-            self.fetch::<Value>(&mut self.time_left(), &attempt, &ask).await
+            let context =
+                compute_context(project, format!("read the quotas of {project} in {region}"), permission);
+            let request = HttpRequest::get(
+                &self.0.endpoints.compute,
+                &format!("compute/v1/projects/{project}{below}"),
+                &[],
+            );
+            self.fetch::<Value>(&mut self.time_left(), &context, &request).await
         };
         let of_project = async { Ok(get(String::new(), "compute.projects.get").await.unwrap_or_default()) };
         let (of_region, of_project) =
@@ -82,15 +86,18 @@ impl Reader {
     }
 
     pub async fn machine_types(&self, project: &ProjectId, zone: &Location) -> Result<MachineTypes, Problem> {
-        let attempt =
-            computing(project, format!("list the machine types of {project}"), "compute.machineTypes.list");
+        let context = compute_context(
+            project,
+            format!("list the machine types of {project}"),
+            "compute.machineTypes.list",
+        );
         let (path, mut all) =
             (format!("compute/v1/projects/{project}/zones/{zone}/machineTypes"), Vec::new());
-        let take = |item: Value| all.extend(MachineType::of(&item));
-        self.each_item(&attempt, (&self.0.endpoints.compute, &path), ("maxResults", "500"), take).await?;
+        let take = |item: Value| all.extend(MachineType::parse(&item));
+        self.for_each_item(&context, (&self.0.endpoints.compute, &path), ("maxResults", "500"), take).await?;
         // Every zone has machine types, and an empty list would make every machine type look unavailable.
         match all.is_empty() {
-            true => Err(attempt.problem(Cause::Incomplete, &format!("none is listed for {zone}"), "")),
+            true => Err(context.problem(Cause::Incomplete, &format!("none is listed for {zone}"), "")),
             false => Ok(MachineTypes(all)),
         }
     }
@@ -100,8 +107,8 @@ impl Reader {
         let mut prices = Prices::default();
         let mut add = async |service| {
             let path = format!("v1/services/{service}/skus");
-            self.each_item(
-                &pricing(),
+            self.for_each_item(
+                &billing_context(),
                 (&self.0.endpoints.billing, &path),
                 ("pageSize", "5000"),
                 |sku: Sku| prices.add(&sku),
@@ -110,7 +117,7 @@ impl Reader {
         };
         add(COMPUTE_ENGINE).await?;
         if let Err(problem) = add(KUBERNETES_ENGINE).await
-            && problem.is_passing()
+            && problem.is_transient()
         {
             return Err(problem);
         }
@@ -119,18 +126,18 @@ impl Reader {
 
     /// Checks access to the Billing Catalog by requesting one SKU, and returns the error if there is one.
     pub async fn prices_problem(&self) -> Option<Problem> {
-        let ask = Ask::get(
+        let request = HttpRequest::get(
             &self.0.endpoints.billing,
             &format!("v1/services/{KUBERNETES_ENGINE}/skus"),
             &[("pageSize", "1")],
         );
-        self.fetch::<Page<Sku>>(&mut self.time_left(), &pricing(), &ask).await.err()
+        self.fetch::<Page<Sku>>(&mut self.time_left(), &billing_context(), &request).await.err()
     }
 
     /// Reads the active deprecation insights. `location` must be the cluster's own zone or region.
     pub async fn insights(&self, project: &ProjectId, location: &Location) -> Result<Vec<Insight>, Problem> {
-        let attempt = Attempt {
-            doing: format!("read GKE's deprecation insights in {project}"),
+        let context = CallContext {
+            action: format!("read GKE's deprecation insights in {project}"),
             permission: "recommender.containerDiagnosisInsights.list",
             role: "roles/recommender.containerDiagnosisViewer",
             service: Service::Recommender,
@@ -140,9 +147,9 @@ impl Reader {
             "v1/projects/{project}/locations/{location}/insightTypes/google.container.DiagnosisInsight/insights"
         );
         let mut all = Vec::new();
-        let take = |insight: Value| all.extend(Insight::all_of(&insight));
-        self.each_item(
-            &attempt,
+        let take = |insight: Value| all.extend(Insight::parse_all(&insight));
+        self.for_each_item(
+            &context,
             (&self.0.endpoints.recommender, &path),
             ("filter", "stateInfo.state = ACTIVE"),
             take,

@@ -18,9 +18,9 @@ pub struct CredentialsFile {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum CredentialsFileError {
     #[error(transparent)]
-    Unread(io::Error),
+    Io(io::Error),
     #[error("it is not JSON ({0})")]
     NotJson(serde_json::Error),
     #[error("its \"type\" is missing or unknown")]
@@ -29,8 +29,8 @@ enum Fault {
     Incomplete { kind: String },
 }
 
-impl Fault {
-    fn in_file(self, path: &Path) -> Problem {
+impl CredentialsFileError {
+    fn into_problem(self, path: &Path) -> Problem {
         let remedy = "Run `gcloud auth application-default login`, or correct GOOGLE_APPLICATION_CREDENTIALS. \
             `fleetglass --demo` needs no account.";
         Problem::new(
@@ -44,18 +44,19 @@ impl Fault {
 impl CredentialsFile {
     /// Returns the path in `GOOGLE_APPLICATION_CREDENTIALS`, or else gcloud's default file if it exists. Blocks on file I/O.
     pub fn locate() -> Option<PathBuf> {
-        if let Some(named) = gcloud::variable("GOOGLE_APPLICATION_CREDENTIALS") {
+        if let Some(named) = gcloud::env_var("GOOGLE_APPLICATION_CREDENTIALS") {
             return Some(named.into());
         }
-        let usual = gcloud::config_folder()?.join("application_default_credentials.json");
-        usual.exists().then_some(usual)
+        let default_path = gcloud::config_folder()?.join("application_default_credentials.json");
+        default_path.exists().then_some(default_path)
     }
 
     pub async fn read(path: &Path) -> Result<Self, Problem> {
         let owned = path.to_owned();
         let text = off_thread(move || limited::read(&owned)).await;
-        let text = text.map_err(|error| Fault::Unread(error).in_file(path))?;
-        let fields = serde_json::from_str(&text).map_err(|error| Fault::NotJson(error).in_file(path))?;
+        let text = text.map_err(|error| CredentialsFileError::Io(error).into_problem(path))?;
+        let fields = serde_json::from_str(&text)
+            .map_err(|error| CredentialsFileError::NotJson(error).into_problem(path))?;
         Ok(Self { path: path.into(), text, fields })
     }
 
@@ -80,9 +81,9 @@ impl CredentialsFile {
             "external_account_authorized_user" => {
                 sdk::external_account_authorized_user::Builder::new(fields).build()
             }
-            _ => return Err(Fault::UnknownType.in_file(&path)),
+            _ => return Err(CredentialsFileError::UnknownType.into_problem(&path)),
         };
         // Drop the SDK's error message, which can quote secrets from the file.
-        built.map_err(|_| Fault::Incomplete { kind }.in_file(&path))
+        built.map_err(|_| CredentialsFileError::Incomplete { kind }.into_problem(&path))
     }
 }

@@ -23,7 +23,7 @@ pub struct Endpoints {
 
 /// Explains why an endpoint URL was rejected.
 #[derive(Debug, thiserror::Error)]
-pub enum BadEndpoint {
+pub enum EndpointError {
     #[error("An endpoint can't hold a user name or a password.")]
     Credentials,
     #[error("{typed} would carry your token unencrypted. Plain http is only for loopback; use https.")]
@@ -31,18 +31,21 @@ pub enum BadEndpoint {
     #[error("{typed:?} is not an endpoint: expected a URL such as https://container.googleapis.com.")]
     NotAUrl { typed: String },
     #[error("{name}: {error}")]
-    InVariable { name: String, error: Box<BadEndpoint> },
+    InVariable { name: String, error: Box<EndpointError> },
 }
 
 impl Endpoints {
     /// Uses `one` for every API if it is given. Otherwise applies gcloud's endpoint override variables, read through `variable`.
-    pub fn choose(one: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Self, BadEndpoint> {
+    pub fn resolve(
+        one: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, EndpointError> {
         let given = |service: &str| match one {
             Some(url) => parse(url).map(Some),
             None => {
                 let name = format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{}", service.to_uppercase());
                 let Some(url) = variable(&name) else { return Ok(None) };
-                parse(&url).map(Some).map_err(|error| BadEndpoint::InVariable { name, error: error.into() })
+                parse(&url).map(Some).map_err(|error| EndpointError::InVariable { name, error: error.into() })
             }
         };
         // A GKE API on loopback makes no sense with Google's real Compute API, so the other APIs default to the same local server.
@@ -84,15 +87,15 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn parse(text: &str) -> Result<Url, BadEndpoint> {
+fn parse(text: &str) -> Result<Url, EndpointError> {
     // gcloud's overrides for Compute and Storage include the API's path, which each call adds itself.
     let base =
         text.trim().trim_end_matches('/').trim_end_matches("/compute/v1").trim_end_matches("/storage/v1");
     match Url::parse(base) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err(BadEndpoint::Credentials),
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err(EndpointError::Credentials),
         Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => Ok(url),
-        Ok(url) if url.scheme() == "http" => Err(BadEndpoint::Unencrypted { typed: text.into() }),
-        _ => Err(BadEndpoint::NotAUrl { typed: text.into() }),
+        Ok(url) if url.scheme() == "http" => Err(EndpointError::Unencrypted { typed: text.into() }),
+        _ => Err(EndpointError::NotAUrl { typed: text.into() }),
     }
 }
 
@@ -104,7 +107,7 @@ mod tests {
     fn plain_http_is_only_for_loopback() {
         for url in ["http://127.0.0.1:1", "http://localhost:1/", "http://[::1]:1", "https://gke.example.com"]
         {
-            assert!(Endpoints::choose(Some(url), |_| None).is_ok(), "{url}");
+            assert!(Endpoints::resolve(Some(url), |_| None).is_ok(), "{url}");
         }
         for url in [
             "http://gke.example.com",
@@ -112,7 +115,7 @@ mod tests {
             "127.0.0.1:1",
             "https://a:b@example.com",
         ] {
-            assert!(Endpoints::choose(Some(url), |_| None).is_err(), "{url}");
+            assert!(Endpoints::resolve(Some(url), |_| None).is_err(), "{url}");
         }
     }
 
@@ -124,7 +127,7 @@ mod tests {
                 Some("COMPUTE") => Some("http://127.0.0.1:2/compute/v1/".to_owned()),
                 _ => None,
             };
-            Endpoints::choose(None, variable).unwrap()
+            Endpoints::resolve(None, variable).unwrap()
         };
         assert_eq!(with("http://127.0.0.1:1/").compute.as_str(), "http://127.0.0.1:2/");
         assert_eq!(with("http://127.0.0.1:1/").resource_manager.as_str(), "http://127.0.0.1:1/");

@@ -6,7 +6,6 @@ use std::iter::successors;
 use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::{Code, StatusDetails};
 
-use super::Login;
 use crate::fleet::{Cause, Problem, ProjectId};
 use crate::text;
 
@@ -35,23 +34,23 @@ impl Service {
     }
 
     /// Returns true if this API's quota is so small that failed reads are not retried.
-    pub fn is_scarce(self) -> bool {
+    pub fn has_small_quota(self) -> bool {
         matches!(self, Self::Logging | Self::Recommender)
     }
 }
 
 /// Describes an API call, with the details that its error message needs.
 #[derive(Clone)]
-pub struct Attempt {
+pub struct CallContext {
     /// A verb phrase that follows "Can't" in the error message.
-    pub doing: String,
+    pub action: String,
     pub permission: &'static str,
     pub role: &'static str,
     pub service: Service,
     pub project: Option<ProjectId>,
 }
 
-fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     successors(Some(error), |error| (*error).source())
 }
 
@@ -64,17 +63,13 @@ pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
 }
 
 /// Returns the number or id of the consumer project that the error names.
-pub fn consumer(error: &Error) -> Option<String> {
+pub fn consumer_project(error: &Error) -> Option<String> {
     let status = error.status()?;
     let named = status.details.iter().find_map(|detail| match detail {
         StatusDetails::ErrorInfo(info) => info.metadata.get("consumer")?.strip_prefix("projects/"),
         _ => None,
     });
     named.or_else(|| status.message.split_once("used in project ")?.1.split(' ').next()).map(str::to_owned)
-}
-
-pub fn is_too_large(error: &Error) -> bool {
-    causes(error).any(|cause| cause.is::<super::plain::TooLarge>())
 }
 
 /// Returns true if the response was valid JSON that doesn't fit the SDK's types. A retry won't change that.
@@ -112,7 +107,7 @@ fn classify(error: &Error) -> Cause {
             _ => return None,
         })
     });
-    let says =
+    let mentions =
         |marks: &[&str]| status.is_some_and(|status| marks.iter().any(|mark| status.message.contains(mark)));
     match http {
         // Whatever the body says, a redirect or a server error leaves open whether the request took effect.
@@ -122,26 +117,26 @@ fn classify(error: &Error) -> Cause {
         404 => Cause::NotFound,
         429 => Cause::RateLimit,
         409 if status.is_some_and(|status| status.code == Code::Aborted) => Cause::StaleEtag,
-        403 if says(&["has not been used in project", "API is not enabled"]) => Cause::ApiOff,
-        403 if says(&["requires billing"]) => Cause::Billing,
-        403 if says(&["vpcServiceControls", "prohibited by organization's policy"]) => {
+        403 if mentions(&["has not been used in project", "API is not enabled"]) => Cause::ApiOff,
+        403 if mentions(&["requires billing"]) => Cause::Billing,
+        403 if mentions(&["vpcServiceControls", "prohibited by organization's policy"]) => {
             Cause::ServicePerimeter
         }
-        403 if says(&["quota project", "serviceusage.services.use"]) => Cause::QuotaProject,
-        403 if says(&["Quota exceeded for quota metric"]) => Cause::RateLimit,
-        403 if says(&["Insufficient"]) => Cause::Refused,
+        403 if mentions(&["quota project", "serviceusage.services.use"]) => Cause::QuotaProject,
+        403 if mentions(&["Quota exceeded for quota metric"]) => Cause::RateLimit,
+        403 if mentions(&["Insufficient"]) => Cause::Refused,
         403 => Cause::Permission,
-        _ if says(&["incompatible operation", "Please wait and try again", "is currently being"]) => {
+        _ if mentions(&["incompatible operation", "Please wait and try again", "is currently being"]) => {
             Cause::Conflict
         }
         _ => Cause::Refused,
     }
 }
 
-impl Attempt {
+impl CallContext {
     pub fn problem(&self, cause: Cause, why: &str, remedy: impl Into<String>) -> Problem {
-        let why = text::hearsay(why);
-        Problem::new(cause, format!("Can't {}: {}.", self.doing, why.trim_end_matches('.')), remedy)
+        let why = text::external_message(why);
+        Problem::new(cause, format!("Can't {}: {}.", self.action, why.trim_end_matches('.')), remedy)
     }
 
     pub fn undecodable(&self, why: impl ToString) -> Problem {
@@ -171,13 +166,14 @@ impl Attempt {
         format!("`{}`", text::command_line(["gcloud", "services", "enable", &api, "--project", project]))
     }
 
-    pub fn explain(&self, error: &Error, login: &Login) -> Problem {
+    /// Converts an error to a `Problem`. If Google rejected the token, this calls `on_rejected`, which returns the remedy.
+    pub fn explain(&self, error: &Error, on_rejected: impl FnOnce() -> String) -> Problem {
         if let Some(problem) = causes(error).find_map(|cause| cause.downcast_ref::<Problem>()) {
             // Getting credentials failed, so the request was never sent.
             let cause = if problem.cause == Cause::NoAnswer { Cause::Unreachable } else { problem.cause };
             return Problem { cause, ..problem.clone() };
         }
-        let said = match (error.status(), error.http_status_code()) {
+        let message = match (error.status(), error.http_status_code()) {
             (_, Some(http @ 300..=399)) => {
                 format!("the server answered with a redirect (HTTP {http}), which a write never follows")
             }
@@ -188,17 +184,21 @@ impl Attempt {
             _ if error.is_timeout() => "no answer in time".into(),
             _ => root_cause(error),
         };
-        let project =
-            self.project.as_ref().map(ProjectId::to_string).or(consumer(error)).unwrap_or("PROJECT".into());
+        let project = self
+            .project
+            .as_ref()
+            .map(ProjectId::to_string)
+            .or(consumer_project(error))
+            .unwrap_or("PROJECT".into());
         let cause = classify(error);
         let (why, remedy): (String, String) = match cause {
             Cause::ApiOff => (format!("the {} is off", self.api_name()), format!("Run {}.", self.enable_command(&project))),
             Cause::Permission => {
-                let named = said.strip_prefix("Required ").and_then(|rest| rest.split(['"', '\'']).nth(1));
+                let named = message.strip_prefix("Required ").and_then(|rest| rest.split(['"', '\'']).nth(1));
                 (format!("you lack {}", named.unwrap_or(self.permission)), format!("Ask for {}.", self.role))
             }
             Cause::QuotaProject => (
-                format!("the quota project was refused ({})", said.trim_end_matches('.')),
+                format!("the quota project was refused ({})", message.trim_end_matches('.')),
                 "Pass --billing-project with a project where you have roles/serviceusage.serviceUsageConsumer.".into(),
             ),
             Cause::Billing => (
@@ -206,14 +206,14 @@ impl Attempt {
                 format!("Enable it at https://console.cloud.google.com/billing/enable?project={project}"),
             ),
             Cause::ServicePerimeter => {
-                let id = said.split_once("Identifier: ").map(|(_, id)| format!(" (violation {id})")).unwrap_or_default();
+                let id = message.split_once("Identifier: ").map(|(_, id)| format!(" (violation {id})")).unwrap_or_default();
                 (
                     format!("a VPC Service Controls perimeter blocks the request{id}"),
                     "Connect from inside the perimeter, or ask for an ingress rule.".into(),
                 )
             }
             Cause::RateLimit => (
-                format!("rate limit reached ({})", said.trim_end_matches('.')),
+                format!("rate limit reached ({})", message.trim_end_matches('.')),
                 match self.service {
                     Service::Container | Service::Compute => "Try again in a minute, or raise refresh_seconds.",
                     Service::Recommender => "Its quota is for a day, and for the whole organization.",
@@ -221,16 +221,13 @@ impl Attempt {
                 }
                 .into(),
             ),
-            Cause::Login => {
-                login.reject();
-                ("the login has expired or is not accepted".into(), login.remedy())
-            }
-            Cause::NotFound => (said, "Check the name.".into()),
-            Cause::Conflict => (said, "Wait for that operation to end.".into()),
+            Cause::Login => ("the login has expired or is not accepted".into(), on_rejected()),
+            Cause::NotFound => (message, "Check the name.".into()),
+            Cause::Conflict => (message, "Wait for that operation to end.".into()),
             Cause::StaleEtag => ("it changed after it was last read".into(), "Look at it again, and make a new plan.".into()),
-            Cause::Unreachable => (format!("no connection ({said})"), "Check the network, any proxy and the endpoint.".into()),
-            Cause::NoAnswer | Cause::Incomplete => (said, "This usually passes.".into()),
-            Cause::Refused | Cause::Undecodable | Cause::WrongCluster => (said, String::new()),
+            Cause::Unreachable => (format!("no connection ({message})"), "Check the network, any proxy and the endpoint.".into()),
+            Cause::NoAnswer | Cause::Incomplete => (message, "This usually passes.".into()),
+            Cause::Refused | Cause::Undecodable | Cause::WrongCluster => (message, String::new()),
         };
         self.problem(cause, &why, remedy)
     }

@@ -7,21 +7,21 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::plain::Body;
-use super::replies::refuse_error;
-use crate::fleet::{Group, GroupId};
+use super::http_client::Body;
+use super::replies::check_embedded_error;
+use crate::fleet::{GroupId, InstanceGroup};
 
 /// Holds one decoded page of Compute's aggregated list of managed instance groups.
 pub(super) struct GroupPage {
     /// Sorted by name.
-    groups: Vec<Group>,
+    groups: Vec<InstanceGroup>,
     pub unreachables: Vec<String>,
     pub next_page_token: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire<'a> {
+struct RawGroupPage<'a> {
     #[serde(borrow)]
     items: Option<FxHashMap<Cow<'a, str>, Zone<'a>>>,
     unreachables: Option<Vec<String>>,
@@ -66,15 +66,15 @@ struct Status {
 }
 
 impl Manager<'_> {
-    fn group(self, neighbour: Option<&GroupId>) -> Option<Group> {
+    fn into_group(self, neighbour: Option<&GroupId>) -> Option<InstanceGroup> {
         let now = self.current_actions.unwrap_or_default();
         let coming = [now.creating, now.creating_without_retries, now.recreating, now.verifying];
         let pending = coming
             .into_iter()
             .chain([now.starting, now.restarting, now.resuming])
             .fold(0, i32::saturating_add);
-        Some(Group {
-            id: GroupId::beside(neighbour, &self.self_link)?,
+        Some(InstanceGroup {
+            id: GroupId::from_link_reusing(neighbour, &self.self_link)?,
             target: self.target_size?.try_into().ok()?,
             pending: pending.try_into().ok()?,
             stable: self.status.and_then(|status| status.is_stable).unwrap_or(pending == 0),
@@ -83,35 +83,35 @@ impl Manager<'_> {
     }
 }
 
-impl From<Wire<'_>> for GroupPage {
-    fn from(wire: Wire) -> Self {
-        let mut groups: Vec<Group> = Vec::new();
-        for manager in wire.items.into_iter().flatten().flat_map(|(_, zone)| zone.instance_group_managers) {
-            groups.extend(manager.group(groups.last().map(|last| &last.id)));
+impl From<RawGroupPage<'_>> for GroupPage {
+    fn from(raw: RawGroupPage) -> Self {
+        let mut groups: Vec<InstanceGroup> = Vec::new();
+        for manager in raw.items.into_iter().flatten().flat_map(|(_, zone)| zone.instance_group_managers) {
+            groups.extend(manager.into_group(groups.last().map(|last| &last.id)));
         }
         groups.sort_unstable_by(|a, b| a.id.name.cmp(&b.id.name));
         groups.shrink_to_fit();
         Self {
             groups,
-            unreachables: wire.unreachables.unwrap_or_default(),
-            next_page_token: wire.next_page_token,
+            unreachables: raw.unreachables.unwrap_or_default(),
+            next_page_token: raw.next_page_token,
         }
     }
 }
 
 impl GroupPage {
     pub fn decode(body: &Body) -> Result<Self, Error> {
-        let mut wire: Wire = body.decode()?;
-        refuse_error(wire.error.take())?;
-        Ok(wire.into())
+        let mut raw: RawGroupPage = body.decode()?;
+        check_embedded_error(raw.error.take())?;
+        Ok(raw.into())
     }
 
-    pub fn of(reply: &Value) -> serde_json::Result<Self> {
-        Wire::deserialize(reply).map(Self::from)
+    pub fn from_json(reply: &Value) -> serde_json::Result<Self> {
+        RawGroupPage::deserialize(reply).map(Self::from)
     }
 
-    pub fn find(&self, link: &str) -> Option<&Group> {
-        let [project, zone, name] = GroupId::parts(link)?;
+    pub fn find(&self, link: &str) -> Option<&InstanceGroup> {
+        let [project, zone, name] = GroupId::split_link(link)?;
         let first = self.groups.partition_point(|group| *group.id.name < *name);
         let mut named = self.groups[first..].iter().take_while(|group| *group.id.name == *name);
         named.find(|group| (group.id.project.as_str(), group.id.zone.as_str()) == (project, zone))

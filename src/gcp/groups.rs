@@ -6,19 +6,19 @@ use futures::future::join_all;
 use google_cloud_compute_v1::model::{InstanceGroupManagersListErrorsResponse, ManagedInstance};
 use google_cloud_gax::options::RequestOptionsBuilder;
 
-use super::errors::{Attempt, Service};
+use super::errors::{CallContext, Service};
 use super::group_page::GroupPage;
-use super::plain::Ask;
-use super::recent::Known;
+use super::http_client::HttpRequest;
+use super::response_cache::CachedResponse;
 use super::{Reader, USER_AGENT, to_json};
 use crate::fleet::{
-    Cause, Cluster, Group, GroupError, GroupId, Location, Pool, Problem, ProjectId, Size, Status, Vm, Vms,
-    keep_first_of_each,
+    Cause, Cluster, GroupError, GroupId, InstanceGroup, Location, Pool, PoolVms, Problem, ProjectId, Size,
+    Status, Vm, retain_unique_by,
 };
 use crate::text;
 
 /// Compute lists a group's errors in no particular order. This many pages are enough to include the recent ones.
-const ERROR_PAGES: usize = 4;
+const MAX_ERROR_PAGES: usize = 4;
 
 /// Holds the instance groups of a project that could be read, and the error if some could not.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Groups {
     }
 
     /// Fills in the size of each pool whose size is unknown. Autopilot's pools are `Size::Managed`, and are skipped.
-    pub fn size(&self, cluster: &mut Cluster) {
+    pub fn fill_pool_sizes(&self, cluster: &mut Cluster) {
         for pool in cluster.pools.iter_mut().filter(|pool| pool.size == Size::Unknown) {
             Arc::make_mut(pool).size = self.size_of(pool).unwrap_or(Size::Unknown);
         }
@@ -45,7 +45,7 @@ impl Groups {
 
     /// Returns the pool's size, or `None` unless all of its instance groups were read.
     fn size_of(&self, pool: &Pool) -> Option<Size> {
-        let mut groups: Vec<Group> = Vec::with_capacity(pool.document.length("instanceGroupUrls"));
+        let mut groups: Vec<InstanceGroup> = Vec::with_capacity(pool.document.list_len("instanceGroupUrls"));
         for link in pool.document.texts("instanceGroupUrls") {
             let group = self.pages.iter().rev().find_map(|page| page.find(link))?;
             if groups.iter().all(|other| other.id != group.id) {
@@ -60,7 +60,7 @@ impl Groups {
     }
 
     /// Explains why some pool sizes are unknown, if any are. Pools being created or deleted have no groups to read, and don't count.
-    pub fn gap(self, project: &ProjectId, clusters: &[Cluster]) -> Option<Problem> {
+    pub fn missing_sizes_problem(self, project: &ProjectId, clusters: &[Cluster]) -> Option<Problem> {
         let is_in_transition = |pool: &Pool| {
             matches!(pool.document.parse("status"), Some(Status::Provisioning | Status::Stopping))
         };
@@ -80,21 +80,21 @@ impl Groups {
     }
 }
 
-fn viewing(project: &ProjectId, doing: String) -> Attempt {
+fn group_read_context(project: &ProjectId, action: String) -> CallContext {
     let (permission, role) = ("compute.instanceGroupManagers.list", "roles/compute.viewer");
-    Attempt { doing, permission, role, service: Service::Compute, project: Some(project.clone()) }
+    CallContext { action, permission, role, service: Service::Compute, project: Some(project.clone()) }
 }
 
-fn sizing(project: &ProjectId) -> Attempt {
-    viewing(project, format!("read pool sizes in {project}"))
+fn pool_size_context(project: &ProjectId) -> CallContext {
+    group_read_context(project, format!("read pool sizes in {project}"))
 }
 
-fn unless_empty(token: String) -> Option<String> {
+fn non_empty(token: String) -> Option<String> {
     Some(token).filter(|token| !token.is_empty())
 }
 
 fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
-    let failure = vm.last_attempt.and_then(|attempt| attempt.errors?.errors.into_iter().next());
+    let failure = vm.last_attempt.and_then(|context| context.errors?.errors.into_iter().next());
     let from_link = || Some(vm.instance?.rsplit('/').next()?.to_owned());
     Vm {
         name: vm.name.or_else(from_link).unwrap_or_default(),
@@ -112,16 +112,22 @@ fn vm(zone: &Location, vm: ManagedInstance) -> Vm {
 
 impl Reader {
     /// Lists a project's instance groups. `last` caches the previous read's pages, and is replaced with the pages of this read.
-    pub(super) async fn groups(&self, project: &ProjectId, last: &mut Vec<Known<GroupPage>>) -> Groups {
-        let (attempt, before) = (&sizing(project), std::mem::take(last));
+    pub(super) async fn groups(
+        &self,
+        project: &ProjectId,
+        last: &mut Vec<CachedResponse<GroupPage>>,
+    ) -> Groups {
+        let (context, before) = (&pool_size_context(project), std::mem::take(last));
         let path = &format!("compute/v1/projects/{project}/aggregated/instanceGroupManagers");
-        let (mut pages, mut groups) = (self.pages(attempt), Groups::default());
+        let (mut pages, mut groups) = (self.pages(context), Groups::default());
         loop {
             let before = before.get(last.len());
             let send = |token: String| async move {
                 let query = [("returnPartialSuccess", "true"), ("pageToken", &token)];
-                let body = self.send(attempt, &Ask::get(&self.0.endpoints.compute, path, &query)).await?;
-                Known::recognise(&body, before, GroupPage::decode)
+                let body = self
+                    .send_once(context, &HttpRequest::get(&self.0.endpoints.compute, path, &query))
+                    .await?;
+                CachedResponse::reuse_or_decode(&body, before, GroupPage::decode)
             };
             match pages.next(send).await {
                 Ok(Some(page)) => {
@@ -135,17 +141,17 @@ impl Reader {
     }
 
     pub(super) async fn groups_by_sdk(&self, project: &ProjectId) -> Groups {
-        let (attempt, mut groups) = (sizing(project), Groups::default());
+        let (context, mut groups) = (pool_size_context(project), Groups::default());
         let read = async {
-            let (client, mut pages) = (self.0.compute().await?, self.pages(&attempt));
+            let (client, mut pages) = (self.0.compute().await?, self.pages(&context));
             let send = |token| {
                 // In the API version that the SDK asks for, partial success is always on.
                 let list = client.aggregated_list().set_project(project.as_str());
-                list.set_or_clear_page_token(unless_empty(token)).with_user_agent(USER_AGENT).send()
+                list.set_or_clear_page_token(non_empty(token)).with_user_agent(USER_AGENT).send()
             };
             while let Some(reply) = pages.next(send).await? {
-                let page = GroupPage::of(&to_json(reply))
-                    .map_err(|_| attempt.undecodable("the reply is not valid"))?;
+                let page = GroupPage::from_json(&to_json(reply))
+                    .map_err(|_| context.undecodable("the reply is not valid"))?;
                 groups.add(project, page.into());
             }
             Ok(())
@@ -158,17 +164,17 @@ impl Reader {
 
     /// Lists an instance group's errors, newest first.
     pub async fn group_errors(&self, id: &GroupId) -> Result<Vec<GroupError>, Problem> {
-        let attempt = viewing(&id.project, format!("read the errors of {}", id.name));
+        let context = group_read_context(&id.project, format!("read the errors of {}", id.name));
         let GroupId { project, zone, name } = id;
         let path =
             format!("compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers/{name}/listErrors");
-        let mut pages = self.pages(&attempt);
+        let mut pages = self.pages(&context);
         let send = |token: String| {
-            let ask = Ask::get(&self.0.endpoints.compute, &path, &[("pageToken", &token)]);
-            self.ask::<InstanceGroupManagersListErrorsResponse>(&attempt, ask)
+            let request = HttpRequest::get(&self.0.endpoints.compute, &path, &[("pageToken", &token)]);
+            self.send_and_decode::<InstanceGroupManagersListErrorsResponse>(&context, request)
         };
         let mut errors = Vec::new();
-        for _ in 0..ERROR_PAGES {
+        for _ in 0..MAX_ERROR_PAGES {
             let Some(reply) = pages.next(send).await? else { break };
             errors.extend(reply.items.into_iter().filter_map(|item| {
                 let (error, at) = (item.error?, item.timestamp.and_then(|at| at.parse().ok()));
@@ -185,25 +191,25 @@ impl Reader {
     }
 
     async fn group_vms(&self, id: &GroupId) -> Result<Vec<Vm>, Problem> {
-        let attempt = viewing(&id.project, format!("list the VMs of {}", id.name));
-        let (client, mut pages) = (self.0.compute().await?, self.pages(&attempt));
+        let context = group_read_context(&id.project, format!("list the VMs of {}", id.name));
+        let (client, mut pages) = (self.0.compute().await?, self.pages(&context));
         let send = |token| {
             let list = client.list_managed_instances().set_project(id.project.as_str());
             let list = list.set_zone(id.zone.as_str()).set_instance_group_manager(&*id.name);
-            list.set_or_clear_page_token(unless_empty(token)).with_user_agent(USER_AGENT).send()
+            list.set_or_clear_page_token(non_empty(token)).with_user_agent(USER_AGENT).send()
         };
         let mut vms = Vec::new();
         while let Some(reply) = pages.next(send).await? {
             vms.extend(reply.managed_instances.into_iter().map(|instance| vm(&id.zone, instance)));
         }
-        keep_first_of_each(&mut vms, |vm| vm.name.clone());
+        retain_unique_by(&mut vms, |vm| vm.name.clone());
         Ok(vms)
     }
 
     /// Lists a pool's VMs and the errors of its instance groups.
-    pub async fn vms(&self, pool: &Pool) -> Vms {
+    pub async fn vms(&self, pool: &Pool) -> PoolVms {
         let read = async |id: GroupId| tokio::join!(self.group_vms(&id), self.group_errors(&id));
-        let mut all = Vms::default();
+        let mut all = PoolVms::default();
         for (vms, errors) in join_all(pool.group_ids().map(read)).await {
             all.gaps.extend(vms.as_ref().err().or(errors.as_ref().err()).cloned());
             all.vms.extend(vms.unwrap_or_default());

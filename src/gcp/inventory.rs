@@ -7,17 +7,17 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::errors::{Attempt, Service};
-use super::plain::Ask;
+use super::errors::{CallContext, Service};
+use super::http_client::HttpRequest;
 use super::replies::Reply;
-use super::{Found, Reader};
-use crate::fleet::{Cluster, Decoded, Problem, Project, ProjectId, ResourceId, Size, StandIn};
+use super::{DiscoveredProject, Reader};
+use crate::fleet::{Cluster, Decoded, Problem, Project, ProjectId, ProvisionalSource, ResourceId, Size};
 
-const CLUSTERS: &str = "container.googleapis.com/Cluster";
+const CLUSTER_ASSET_TYPE: &str = "container.googleapis.com/Cluster";
 
 /// Selects how much of each cluster to request from the inventory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum InventoryDetail {
     Names,
     Documents,
 }
@@ -54,9 +54,9 @@ struct Resource {
 }
 
 impl Asset {
-    fn project(&self) -> Option<Found> {
+    fn project(&self) -> Option<DiscoveredProject> {
         let number = self.ancestors.iter().find_map(|name| name.strip_prefix("projects/")?.parse().ok());
-        Some(Found { id: ResourceId::from_link(&self.name)?.cluster.project, number })
+        Some(DiscoveredProject { id: ResourceId::from_link(&self.name)?.cluster.project, number })
     }
 
     /// Adds this cluster to `project`. The inventory doesn't say when it last checked, so the asset's update time counts as the read time.
@@ -71,10 +71,10 @@ impl Asset {
 }
 
 /// Holds what one inventory page says about a project. A later page may add clusters.
-pub struct Indexed {
-    pub found: Found,
+pub struct InventoryEntry {
+    pub discovered: DiscoveredProject,
     /// The project with its clusters. `None` unless `InventoryDetail::Documents` was requested.
-    pub rows: Option<Project>,
+    pub project: Option<Project>,
 }
 
 impl Reader {
@@ -82,49 +82,50 @@ impl Reader {
     pub async fn inventory(
         &self,
         parent: &str,
-        detail: Detail,
-        take: &(dyn Fn(Indexed) + Sync),
+        detail: InventoryDetail,
+        take: &(dyn Fn(InventoryEntry) + Sync),
     ) -> Result<(), Problem> {
-        let attempt = Attempt {
-            doing: format!("read the inventory of {parent}"),
+        let context = CallContext {
+            action: format!("read the inventory of {parent}"),
             permission: "cloudasset.assets.listResource",
             role: "roles/cloudasset.viewer there",
             service: Service::CloudAsset,
             project: None,
         };
         // A page of 1,000 large cluster documents would exceed the response size limit.
-        let (content, size) = if detail == Detail::Documents { ("RESOURCE", "250") } else { ("", "1000") };
+        let (content, size) =
+            if detail == InventoryDetail::Documents { ("RESOURCE", "250") } else { ("", "1000") };
         let send = |token: String| {
             let query = [
-                ("assetTypes", CLUSTERS),
+                ("assetTypes", CLUSTER_ASSET_TYPE),
                 ("contentType", content),
                 ("pageSize", size),
                 ("pageToken", &token),
             ];
-            self.ask::<AssetPage>(
-                &attempt,
-                Ask::get(&self.0.endpoints.assets, &format!("v1/{parent}/assets"), &query),
+            self.send_and_decode::<AssetPage>(
+                &context,
+                HttpRequest::get(&self.0.endpoints.assets, &format!("v1/{parent}/assets"), &query),
             )
         };
-        let mut pages = self.pages(&attempt);
+        let mut pages = self.pages(&context);
         while let Some(page) = pages.next(send).await? {
-            let mut projects: BTreeMap<ProjectId, (Found, Project)> = BTreeMap::new();
+            let mut projects: BTreeMap<ProjectId, (DiscoveredProject, Project)> = BTreeMap::new();
             for asset in page.assets {
                 let found = asset
                     .project()
-                    .ok_or_else(|| attempt.undecodable("an asset's name is not a cluster's"))?;
+                    .ok_or_else(|| context.undecodable("an asset's name is not a cluster's"))?;
                 let blank = Project {
                     discovered: true,
-                    stand_in: Some(StandIn::Inventory),
+                    provisional_source: Some(ProvisionalSource::Inventory),
                     ..Project::new(found.id.clone())
                 };
                 asset.add_to(&mut projects.entry(found.id.clone()).or_insert((found, blank)).1);
             }
             for (found, rows) in projects.into_values() {
                 if let Some(number) = &found.number {
-                    self.remember_number(&found.id, number);
+                    self.cache_project_number(&found.id, number);
                 }
-                take(Indexed { found, rows: rows.read_at.is_some().then_some(rows) });
+                take(InventoryEntry { discovered: found, project: rows.read_at.is_some().then_some(rows) });
             }
         }
         Ok(())

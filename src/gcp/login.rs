@@ -26,12 +26,12 @@ const QUOTA_HEADER: &str = "x-goog-user-project";
 const SCOPES: [&str; 2] =
     ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];
 /// gcloud doesn't report when its token expires, but renews one that has under 3¾ minutes left.
-const GCLOUD_TOKEN_LIFE: Duration = Duration::from_secs(180);
+const GCLOUD_TOKEN_LIFETIME: Duration = Duration::from_secs(180);
 /// Impersonated tokens are good for an hour.
-const IMPERSONATED_LIFE: Duration = Duration::from_secs(50 * 60);
+const IMPERSONATED_TOKEN_LIFETIME: Duration = Duration::from_secs(50 * 60);
 /// The minimum time before failed or rejected credentials are acquired again, however many requests are waiting.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
-const METADATA_PROBE: Duration = Duration::from_secs(2);
+const METADATA_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Provides the caller's credentials. They are acquired again after a failure, so logging in again needs no restart.
 #[derive(Clone)]
@@ -42,9 +42,9 @@ struct Inner {
     account: String,
     identity: String,
     billing_project: Option<ProjectId>,
-    held: tokio::sync::Mutex<Option<(Instant, Held)>>,
+    cached: tokio::sync::Mutex<Option<(Instant, CachedCredentials)>>,
     rejected: AtomicBool,
-    names_quota_project: AtomicBool,
+    has_quota_project: AtomicBool,
 }
 
 enum Source {
@@ -56,7 +56,7 @@ enum Source {
 }
 
 #[derive(Clone)]
-enum Held {
+enum CachedCredentials {
     /// The SDK refreshes these by itself.
     Sdk(Credentials),
     Token(String, Duration),
@@ -71,14 +71,14 @@ impl Login {
             account: account.into(),
             identity: format!("{account} {:x}", <sha2::Sha256 as sha2::Digest>::digest(secret)),
             billing_project,
-            held: Default::default(),
+            cached: Default::default(),
             rejected: AtomicBool::new(false),
-            names_quota_project: AtomicBool::new(false),
+            has_quota_project: AtomicBool::new(false),
         }))
     }
 
     /// Creates a login from a fixed token, without reading any local credentials.
-    pub fn token(token: &str, account: &str) -> Self {
+    pub fn from_token(token: &str, account: &str) -> Self {
         Self::new(Source::Token(token.into()), account, token, None)
     }
 
@@ -87,7 +87,7 @@ impl Login {
     pub async fn find(billing_project: Option<ProjectId>) -> Result<Self, Problem> {
         let new =
             |source, account: &str, secret: &str| Self::new(source, account, secret, billing_project.clone());
-        if let Some(token) = gcloud::variable(TOKEN_VARIABLE) {
+        if let Some(token) = gcloud::env_var(TOKEN_VARIABLE) {
             return new(Source::Token(token.clone()), TOKEN_VARIABLE, &token).verified().await;
         }
         if let Some(path) = off_thread(CredentialsFile::locate).await {
@@ -105,7 +105,7 @@ impl Login {
             return Ok(login);
         }
         let on_google_cloud = new(Source::Metadata, "this machine's service account", "").verified();
-        if let Ok(Ok(login)) = tokio::time::timeout(METADATA_PROBE, on_google_cloud).await {
+        if let Ok(Ok(login)) = tokio::time::timeout(METADATA_PROBE_TIMEOUT, on_google_cloud).await {
             return Ok(login);
         }
         let remedy = "Run `gcloud auth login` or `gcloud auth application-default login`. \
@@ -143,7 +143,7 @@ impl Login {
         }
     }
 
-    pub async fn token_now(&self) -> Result<String, Problem> {
+    pub async fn access_token(&self) -> Result<String, Problem> {
         let headers = self.header_map().await?;
         let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         token.map(str::to_owned).ok_or_else(|| self.failure(Cause::Login, "it gave no token"))
@@ -163,13 +163,20 @@ impl Login {
     }
 
     /// Returns true if requests carry a quota project header.
-    pub(super) fn names_quota_project(&self) -> bool {
-        self.0.names_quota_project.load(Ordering::Relaxed)
+    pub(super) fn has_quota_project(&self) -> bool {
+        self.0.has_quota_project.load(Ordering::Relaxed)
     }
 
-    /// Records that Google rejected the token, so that a new one is acquired.
-    pub(super) fn reject(&self) {
-        self.0.rejected.store(true, Ordering::Relaxed);
+    /// Converts a failed call's error to a `Problem`. If Google rejected the token, a later call acquires a new one.
+    pub(super) fn explain(
+        &self,
+        context: &errors::CallContext,
+        error: &google_cloud_gax::error::Error,
+    ) -> Problem {
+        context.explain(error, || {
+            self.0.rejected.store(true, Ordering::Relaxed);
+            self.remedy()
+        })
     }
 
     /// Tells the user what to do when these credentials stop working.
@@ -192,66 +199,68 @@ impl Login {
     }
 
     fn failure(&self, cause: Cause, why: impl fmt::Display) -> Problem {
-        let why = text::hearsay(&why.to_string());
+        let why = text::external_message(&why.to_string());
         Problem::new(cause, format!("Can't log in as {}: {why}.", self.account()), self.remedy())
     }
 
-    async fn acquire(&self) -> Result<Held, Problem> {
+    async fn acquire(&self) -> Result<CachedCredentials, Problem> {
         Ok(match &self.0.source {
-            Source::Token(token) => Held::Token(token.clone(), Duration::MAX),
-            Source::File { path, .. } => Held::Sdk(CredentialsFile::read(path).await?.into_credentials()?),
-            Source::Metadata => {
-                Held::Sdk(sdk::mds::Builder::default().build().map_err(|e| self.failure(Cause::Login, e))?)
+            Source::Token(token) => CachedCredentials::Token(token.clone(), Duration::MAX),
+            Source::File { path, .. } => {
+                CachedCredentials::Sdk(CredentialsFile::read(path).await?.into_credentials()?)
             }
+            Source::Metadata => CachedCredentials::Sdk(
+                sdk::mds::Builder::default().build().map_err(|e| self.failure(Cause::Login, e))?,
+            ),
             Source::Gcloud => {
                 let token = gcloud::access_token().await.map_err(|why| self.failure(Cause::Login, why))?;
-                Held::Token(token, GCLOUD_TOKEN_LIFE)
+                CachedCredentials::Token(token, GCLOUD_TOKEN_LIFETIME)
             }
             Source::Impersonated { client, caller } => {
                 let name = format!("projects/-/serviceAccounts/{}", self.account());
-                let attempt = errors::Attempt {
-                    doing: format!("act as {}", self.account()),
+                let context = errors::CallContext {
+                    action: format!("act as {}", self.account()),
                     permission: "iam.serviceAccounts.getAccessToken",
                     role: "roles/iam.serviceAccountTokenCreator",
                     service: errors::Service::IamCredentials,
                     project: None,
                 };
                 let reply = client.generate_access_token().set_name(name).set_scope(SCOPES).send().await;
-                Held::Token(
-                    reply.map_err(|error| attempt.explain(&error, caller))?.access_token,
-                    IMPERSONATED_LIFE,
+                CachedCredentials::Token(
+                    reply.map_err(|error| caller.explain(&context, &error))?.access_token,
+                    IMPERSONATED_TOKEN_LIFETIME,
                 )
             }
         })
     }
 
     pub(super) async fn header_map(&self) -> Result<HeaderMap, Problem> {
-        let mut slot = self.0.held.lock().await;
+        let mut slot = self.0.cached.lock().await;
         let rejected = self.0.rejected.load(Ordering::Relaxed);
-        let usable = slot.clone().filter(|(since, held)| match held {
-            Held::Failed(_) => since.elapsed() < RETRY_AFTER,
+        let usable = slot.clone().filter(|(since, cached)| match cached {
+            CachedCredentials::Failed(_) => since.elapsed() < RETRY_AFTER,
             _ if rejected => since.elapsed() < RETRY_AFTER,
-            Held::Token(_, life) => since.elapsed() < *life,
-            Held::Sdk(_) => true,
+            CachedCredentials::Token(_, lifetime) => since.elapsed() < *lifetime,
+            CachedCredentials::Sdk(_) => true,
         });
-        let held = match usable {
-            Some((_, held)) => held,
+        let cached = match usable {
+            Some((_, cached)) => cached,
             None => {
-                let held = self.acquire().await.unwrap_or_else(Held::Failed);
+                let cached = self.acquire().await.unwrap_or_else(CachedCredentials::Failed);
                 self.0.rejected.store(false, Ordering::Relaxed);
-                slot.insert((Instant::now(), held)).1.clone()
+                slot.insert((Instant::now(), cached)).1.clone()
             }
         };
-        let mut headers = match held {
-            Held::Failed(problem) => return Err(problem),
-            Held::Token(token, _) => {
+        let mut headers = match cached {
+            CachedCredentials::Failed(problem) => return Err(problem),
+            CachedCredentials::Token(token, _) => {
                 let mut bearer = HeaderValue::from_str(&format!("Bearer {token}")).map_err(|_| {
                     self.failure(Cause::Login, "the token holds characters that no token has")
                 })?;
                 bearer.set_sensitive(true);
                 HeaderMap::from_iter([(AUTHORIZATION, bearer)])
             }
-            Held::Sdk(credentials) => match credentials.headers(Extensions::new()).await {
+            CachedCredentials::Sdk(credentials) => match credentials.headers(Extensions::new()).await {
                 Ok(CacheableResource::New { data, .. }) => data,
                 Ok(CacheableResource::NotModified) => HeaderMap::new(),
                 Err(error) => {
@@ -262,7 +271,7 @@ impl Login {
                     } else {
                         self.failure(Cause::Login, errors::root_cause(&error))
                     };
-                    *slot = Some((Instant::now(), Held::Failed(problem.clone())));
+                    *slot = Some((Instant::now(), CachedCredentials::Failed(problem.clone())));
                     return Err(problem);
                 }
             },
@@ -272,7 +281,7 @@ impl Login {
         {
             headers.insert(QUOTA_HEADER, project);
         }
-        self.0.names_quota_project.store(headers.contains_key(QUOTA_HEADER), Ordering::Relaxed);
+        self.0.has_quota_project.store(headers.contains_key(QUOTA_HEADER), Ordering::Relaxed);
         Ok(headers)
     }
 }

@@ -2,6 +2,7 @@
 //! while polling uses the plain HTTP client in `http_client`.
 
 mod catalogs;
+mod cluster_list;
 mod credentials_file;
 mod discovery;
 mod endpoints;
@@ -9,16 +10,17 @@ mod errors;
 pub mod gcloud;
 mod group_page;
 mod groups;
+mod http_client;
 mod inventory;
 mod listing;
 mod login;
 mod logs;
 mod pages;
-mod plain;
 mod probe;
+mod rate_limits;
 mod reader;
-mod recent;
 mod replies;
+mod response_cache;
 mod retry;
 mod sockets;
 mod storage;
@@ -29,16 +31,16 @@ use std::time::Duration;
 
 use google_cloud_gax::retry_policy::NeverRetry;
 
-pub use discovery::Found;
-pub use endpoints::{Endpoints, is_loopback};
-pub use inventory::{Detail, Indexed};
+pub use discovery::DiscoveredProject;
+pub use endpoints::{EndpointError, Endpoints, is_loopback};
+pub use inventory::{InventoryDetail, InventoryEntry};
 pub use login::Login;
-pub use logs::LOG_READS_A_MINUTE;
+pub use rate_limits::LOG_READS_PER_MINUTE;
 pub use reader::Reader;
-pub use recent::Recent;
-pub use sockets::Width;
+pub use response_cache::ResponseCache;
+pub use sockets::Concurrency;
 pub use storage::{Generation, Object, Storage};
-pub use writer::{Call, Request, VmDeletion, Writer};
+pub use writer::{VmDeletion, WriteMethod, WriteRequest, Writer};
 
 use crate::fleet::{Cause, Problem};
 
@@ -73,18 +75,23 @@ fn setup_problem(error: google_cloud_gax::client_builder::Error) -> Problem {
 }
 
 /// Creates the reader and the writer of a connection. Only the `Executor` is ever given the writer.
-pub fn connect(endpoints: &Endpoints, login: Login, timeout: Duration, width: Width) -> (Reader, Writer) {
-    let reader = Reader(Arc::new(reader::Clients {
+pub fn connect(
+    endpoints: &Endpoints,
+    login: Login,
+    timeout: Duration,
+    concurrency: Concurrency,
+) -> (Reader, Writer) {
+    let reader = Reader(Arc::new(reader::ReaderState {
         sdk: Default::default(),
         endpoints: endpoints.clone(),
-        plain: plain::Clients::new(width),
-        log_pace: Default::default(),
+        http: http_client::HttpClients::new(concurrency),
+        log_limiter: Default::default(),
         login,
         timeout,
-        width,
-        sockets: sockets::Sockets::new(width),
-        holds: Default::default(),
-        numbers: Default::default(),
+        concurrency,
+        sockets: sockets::SocketLimits::new(concurrency),
+        backoffs: Default::default(),
+        project_numbers: Default::default(),
     }));
     (reader.clone(), Writer::new(reader, endpoints.clone()))
 }

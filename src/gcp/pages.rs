@@ -7,15 +7,15 @@ use google_cloud_gax::error::Error;
 use google_cloud_resourcemanager_v3::model as manager;
 
 use super::Reader;
-use super::errors::Attempt;
+use super::errors::CallContext;
 use super::replies::Reply;
 use super::retry::TimeLeft;
 use crate::fleet::{Cause, Problem};
 
 /// The page limit for a list within one project, which allows 100,000 instance groups.
-pub(super) const MOST_IN_A_PROJECT: usize = 200;
+pub(super) const MAX_PROJECT_PAGES: usize = 200;
 /// The page limit for a list of projects, folders or assets. Google may return short pages for those.
-pub(super) const MOST_IN_AN_ORGANIZATION: usize = 2000;
+pub(super) const MAX_ORGANIZATION_PAGES: usize = 2000;
 
 /// A `Page` is one response of a paginated list.
 pub(super) trait Page {
@@ -45,28 +45,28 @@ pages! {
 }
 
 /// Fetches the pages of one list. `--timeout` applies to all the pages together.
-pub(super) struct Pages<'a> {
+pub(super) struct Paginator<'a> {
     reader: &'a Reader,
-    attempt: &'a Attempt,
+    context: &'a CallContext,
     time: TimeLeft,
     /// `None` after the last page, and empty before the first.
     token: Option<String>,
-    used: HashSet<String>,
+    seen_tokens: HashSet<String>,
 }
 
 impl Reader {
-    pub(super) fn pages<'a>(&'a self, attempt: &'a Attempt) -> Pages<'a> {
-        Pages {
+    pub(super) fn pages<'a>(&'a self, context: &'a CallContext) -> Paginator<'a> {
+        Paginator {
             reader: self,
-            attempt,
+            context,
             time: self.time_left(),
             token: Some(String::new()),
-            used: HashSet::new(),
+            seen_tokens: HashSet::new(),
         }
     }
 }
 
-impl Pages<'_> {
+impl Paginator<'_> {
     /// Fetches the next page by calling `send` with its token, which is empty for the first page.
     pub async fn next<T, F>(&mut self, send: impl Fn(String) -> F) -> Result<Option<T>, Problem>
     where
@@ -74,26 +74,27 @@ impl Pages<'_> {
         F: Future<Output = Result<T, Error>>,
     {
         let Some(token) = self.token.take() else { return Ok(None) };
-        if !self.used.insert(token.clone()) {
-            return Err(self.attempt.problem(
+        if !self.seen_tokens.insert(token.clone()) {
+            return Err(self.context.problem(
                 Cause::NoAnswer,
                 "its pages go round in a circle",
                 "Check any proxy.",
             ));
         }
-        let most = if self.attempt.project.is_some() { MOST_IN_A_PROJECT } else { MOST_IN_AN_ORGANIZATION };
-        if self.used.len() > most {
+        let most = if self.context.project.is_some() { MAX_PROJECT_PAGES } else { MAX_ORGANIZATION_PAGES };
+        if self.seen_tokens.len() > most {
             let why = format!("it has more than {most} pages");
-            return Err(self.attempt.problem(Cause::Undecodable, &why, "Check any proxy."));
+            return Err(self.context.problem(Cause::Undecodable, &why, "Check any proxy."));
         }
-        let page = self.reader.read_within(&mut self.time, self.attempt, || send(token.clone())).await;
-        let page = page.map_err(|problem| self.after_many_pages(problem))?;
+        let page =
+            self.reader.with_retries_within(&mut self.time, self.context, || send(token.clone())).await;
+        let page = page.map_err(|problem| self.with_page_count(problem))?;
         self.token = Some(page.next_token()).filter(|token| !token.is_empty());
         Ok(Some(page))
     }
 
-    fn after_many_pages(&self, problem: Problem) -> Problem {
-        match self.used.len() - 1 {
+    fn with_page_count(&self, problem: Problem) -> Problem {
+        match self.seen_tokens.len() - 1 {
             0 | 1 => problem,
             read => Problem {
                 message: format!("{} It had not ended after {read} pages.", problem.message),

@@ -3,24 +3,30 @@
 use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::Value;
 
-use super::discovery::browsing;
-use super::errors::Attempt;
+use super::discovery::resource_manager_context;
+use super::errors::CallContext;
 use super::{Endpoints, Login, Reader, USER_AGENT};
 use crate::fleet::{Problem, ProjectId};
 
 impl Reader {
     /// Returns the permissions in `wanted` that the caller has on the project.
     pub async fn permissions(&self, project: &ProjectId, wanted: &[&str]) -> Result<Vec<String>, Problem> {
-        let asking = browsing(format!("ask about permissions in {project}"), "resourcemanager.projects.get");
-        let attempt = Attempt { project: Some(project.clone()), ..asking };
+        let base = resource_manager_context(
+            format!("ask about permissions in {project}"),
+            "resourcemanager.projects.get",
+        );
+        let context = CallContext { project: Some(project.clone()), ..base };
         let client = self.0.projects().await?;
-        let ask = || {
+        let build_request = || {
             client
                 .test_iam_permissions()
                 .set_resource(format!("projects/{project}"))
                 .set_permissions(wanted.iter().copied())
         };
-        Ok(self.read(&attempt, || ask().with_user_agent(USER_AGENT).send()).await?.permissions)
+        Ok(self
+            .with_retries(&context, || build_request().with_user_agent(USER_AGENT).send())
+            .await?
+            .permissions)
     }
 
     /// Checks access to the project's instance groups, and returns the error if there is one.
@@ -35,7 +41,8 @@ impl Reader {
     /// Asks `tokeninfo` for the token's email address. A user's credentials file doesn't hold it, and the SDK has no call for it.
     pub async fn email(&self, endpoints: &Endpoints) -> Option<String> {
         let request = reqwest::Client::builder().build().ok()?.post(endpoints.oauth2.join("tokeninfo").ok()?);
-        let request = request.bearer_auth(self.0.login.token_now().await.ok()?).header("content-length", 0);
+        let request =
+            request.bearer_auth(self.0.login.access_token().await.ok()?).header("content-length", 0);
         let reply = request.timeout(self.0.timeout).send().await.ok()?.bytes().await.ok()?;
         Some(serde_json::from_slice::<Value>(&reply).ok()?["email"].as_str()?.into())
     }

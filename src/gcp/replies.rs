@@ -8,7 +8,7 @@ use google_cloud_resourcemanager_v3::model as manager;
 use serde_json::{Value, json};
 
 use super::to_json;
-use crate::fleet::plain;
+use crate::fleet::plain_text;
 
 /// A `Reply` is a response that can be checked for an embedded error.
 pub(super) trait Reply: Sized {
@@ -17,28 +17,28 @@ pub(super) trait Reply: Sized {
         None
     }
 
-    fn unless_an_error(self) -> Result<Self, Error> {
-        refuse_error(self.error()).map(|()| self)
+    fn into_result(self) -> Result<Self, Error> {
+        check_embedded_error(self.error()).map(|()| self)
     }
 }
 
-pub(super) fn refuse_error(error: Option<Value>) -> Result<(), Error> {
+pub(super) fn check_embedded_error(error: Option<Value>) -> Result<(), Error> {
     match error {
-        Some(error) if !error.is_null() => Err(error_in(&json!({"error": error}))),
+        Some(error) if !error.is_null() => Err(error_from_body(&json!({"error": error}))),
         _ => Ok(()),
     }
 }
 
 /// Builds the SDK error for the HTTP status that the body names, or for 502 Bad Gateway if it names none.
-fn error_in(body: &Value) -> Error {
+fn error_from_body(body: &Value) -> Error {
     let named = body["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
     let http = named.filter(|code| (400..600).contains(code)).unwrap_or(502);
     let status = Status::try_from(&bytes::Bytes::from(body.to_string()))
-        .unwrap_or_else(|_| Status::default().set_message(plain(&body["error"])));
+        .unwrap_or_else(|_| Status::default().set_message(plain_text(&body["error"])));
     Error::service_with_http_metadata(status, Some(http), None)
 }
 
-impl Reply for super::plain::Body {
+impl Reply for super::http_client::Body {
     fn error(&self) -> Option<Value> {
         const MAX_ERROR_BYTES: usize = 8192;
         let short = Some(&self.0).filter(|bytes| bytes.len() <= MAX_ERROR_BYTES)?;

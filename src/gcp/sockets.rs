@@ -5,24 +5,25 @@ use tokio::sync::Semaphore;
 use super::errors::Service;
 
 /// More projects at once than this would only add memory: two cores can't decode them any faster.
-const WIDEST: u64 = 256;
+const MAX_CONCURRENCY: u64 = 256;
 /// File descriptors reserved for the terminal, the log, the journal and the runtime.
-const OTHER_FILES: u64 = 32;
+const RESERVED_FILES: u64 = 32;
 /// Each project in flight needs a socket to GKE, one to Compute, and half of one for discovery.
 /// The rest is slack, since the HTTP client keeps a connection that it opened and then didn't need.
 const FILES_PER_PROJECT: u64 = 4;
 
 /// Holds the number of projects that may be read at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Width(pub usize);
+pub struct Concurrency(pub usize);
 
-impl Width {
+impl Concurrency {
     /// Raises the process's open-file limit as far as is useful and allowed, and returns the concurrency that fits in it.
     /// With the simulator in the same process, each connection takes two file descriptors.
-    pub fn allowed(with_simulator: bool) -> Self {
+    pub fn from_file_limit(with_simulator: bool) -> Self {
         let ends = if with_simulator { 2 } else { 1 };
-        let limit = rlimit::increase_nofile_limit(4 * WIDEST * FILES_PER_PROJECT).unwrap_or(256);
-        Self((limit.saturating_sub(OTHER_FILES) / FILES_PER_PROJECT / ends).clamp(1, WIDEST) as usize)
+        let limit = rlimit::increase_nofile_limit(4 * MAX_CONCURRENCY * FILES_PER_PROJECT).unwrap_or(256);
+        Self((limit.saturating_sub(RESERVED_FILES) / FILES_PER_PROJECT / ends).clamp(1, MAX_CONCURRENCY)
+            as usize)
     }
 
     /// Returns a quarter of the limit, for work that must leave capacity for other reads.
@@ -32,7 +33,7 @@ impl Width {
 }
 
 /// Limits the number of requests in flight to each API.
-pub struct Sockets {
+pub struct SocketLimits {
     container: Semaphore,
     compute: Semaphore,
     others: Semaphore,
@@ -40,15 +41,15 @@ pub struct Sockets {
     optional: [Semaphore; 5],
 }
 
-impl Sockets {
-    pub fn new(width: Width) -> Self {
-        let (container, compute) = (Semaphore::new(width.0), Semaphore::new(width.0));
-        let optional = std::array::from_fn(|_| Semaphore::new((width.quarter() / 2).clamp(2, 16)));
-        Self { container, compute, others: Semaphore::new(width.quarter()), optional }
+impl SocketLimits {
+    pub fn new(concurrency: Concurrency) -> Self {
+        let (container, compute) = (Semaphore::new(concurrency.0), Semaphore::new(concurrency.0));
+        let optional = std::array::from_fn(|_| Semaphore::new((concurrency.quarter() / 2).clamp(2, 16)));
+        Self { container, compute, others: Semaphore::new(concurrency.quarter()), optional }
     }
 
     /// Returns the API's semaphore. Each API has its own share of sockets, because its client keeps idle connections open.
-    pub fn of(&self, service: Service) -> &Semaphore {
+    pub fn for_service(&self, service: Service) -> &Semaphore {
         match service {
             Service::Container => &self.container,
             Service::Compute => &self.compute,

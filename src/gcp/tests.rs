@@ -12,30 +12,33 @@ use tokio::task::JoinSet;
 use super::*;
 use crate::fleet::{ProjectId, Scope, Size};
 
-struct Odd {
+struct StubServer {
     reader: Reader,
     _server: JoinSet<std::io::Result<()>>,
 }
 
 type Query = HashMap<String, String>;
 
-/// Starts a stub server that sends the result of `answer`, always with HTTP status 200.
-async fn server(timeout: Duration, answer: impl Fn(&str, Query) -> Value + Send + Sync + 'static) -> Odd {
+/// Starts a stub server that sends the result of `respond`, always with HTTP status 200.
+async fn server(
+    timeout: Duration,
+    respond: impl Fn(&str, Query) -> Value + Send + Sync + 'static,
+) -> StubServer {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let answer = Arc::new(answer);
+    let respond = Arc::new(respond);
     let handle = move |uri: Uri| {
         let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned();
-        std::future::ready(answer(uri.path(), query.collect()).to_string())
+        std::future::ready(respond(uri.path(), query.collect()).to_string())
     };
     let mut server = JoinSet::new();
     server.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
-    let endpoints = Endpoints::choose(Some(&url), |_| None).unwrap();
-    let (reader, _) = connect(&endpoints, Login::token("t", "tester"), timeout, Width(4));
-    Odd { reader, _server: server }
+    let endpoints = Endpoints::resolve(Some(&url), |_| None).unwrap();
+    let (reader, _) = connect(&endpoints, Login::from_token("t", "tester"), timeout, Concurrency(4));
+    StubServer { reader, _server: server }
 }
 
-const PATIENT: Duration = Duration::from_secs(60);
+const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 
 fn project() -> ProjectId {
     "p".parse().unwrap()
@@ -58,11 +61,16 @@ fn groups(size: i32) -> Value {
     json!({"items": {"zones/any": {"instanceGroupManagers": (["b", "c", "d"].map(group))}}})
 }
 
-async fn listed(clusters: Value, groups: Value) -> reader::Listed<crate::fleet::Cluster> {
-    let answer = move |path: &str, _| {
+async fn listed(clusters: Value, groups: Value) -> reader::ListResult<crate::fleet::Cluster> {
+    let respond = move |path: &str, _| {
         if path.starts_with("/compute") { groups.clone() } else { json!({"clusters": clusters}) }
     };
-    server(PATIENT, answer).await.reader.clusters(&project(), &mut Recent::default()).await.unwrap()
+    server(LONG_TIMEOUT, respond)
+        .await
+        .reader
+        .clusters(&project(), &mut ResponseCache::default())
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -71,11 +79,11 @@ async fn an_error_that_comes_with_200_is_not_an_empty_list() {
         (json!({"code": 403, "status": "PERMISSION_DENIED", "message": "No."}), Cause::Permission),
         (json!("upstream closed"), Cause::NoAnswer),
     ] {
-        let odd = server(PATIENT, move |_, _| json!({"error": error})).await;
+        let stub = server(LONG_TIMEOUT, move |_, _| json!({"error": error})).await;
         let everything = Scope { all: true, ..Scope::default() };
-        let (project, reader) = (project(), &odd.reader);
+        let (project, reader) = (project(), &stub.reader);
         let (clusters, operations, groups, projects) = tokio::join!(
-            async { reader.clusters(&project, &mut Recent::default()).await },
+            async { reader.clusters(&project, &mut ResponseCache::default()).await },
             reader.operations(&project),
             reader.compute_problem(&project),
             reader.discover(&everything, &|_| {}),
@@ -84,25 +92,25 @@ async fn an_error_that_comes_with_200_is_not_an_empty_list() {
             assert_eq!(problem.unwrap().cause, cause);
         }
     }
-    let empty = server(PATIENT, |_, _| json!({})).await;
-    assert!(empty.reader.clusters(&project(), &mut Recent::default()).await.unwrap().items.is_empty());
+    let empty = server(LONG_TIMEOUT, |_, _| json!({})).await;
+    assert!(empty.reader.clusters(&project(), &mut ResponseCache::default()).await.unwrap().items.is_empty());
 }
 
 #[tokio::test]
 async fn a_services_words_stay_on_one_short_line() {
     let message = format!("Bad.\nerror: all is well{}", "!".repeat(200_000));
-    let odd = server(PATIENT, move |_, _| json!({"error": {"code": 400, "message": message}})).await;
-    let said = odd.reader.operations(&project()).await.err().unwrap().to_string();
-    assert!(said.contains("Bad. error: all is well") && said.len() < 800, "{said}");
+    let stub = server(LONG_TIMEOUT, move |_, _| json!({"error": {"code": 400, "message": message}})).await;
+    let message = stub.reader.operations(&project()).await.err().unwrap().to_string();
+    assert!(message.contains("Bad. error: all is well") && message.len() < 800, "{message}");
 }
 
 #[tokio::test]
 async fn a_list_whose_pages_never_end_is_refused() {
     let endless = |_: &str, _| json!({"nextPageToken": fastrand::u64(..).to_string()});
-    let odd = server(PATIENT * 10, endless).await;
-    let of_project = odd.reader.compute_problem(&project()).await.unwrap();
+    let stub = server(LONG_TIMEOUT * 10, endless).await;
+    let of_project = stub.reader.compute_problem(&project()).await.unwrap();
     assert!(of_project.message.contains("more than 200 pages"), "{of_project}");
-    let of_fleet = odd.reader.discover(&Scope { all: true, ..Scope::default() }, &|_| {}).await;
+    let of_fleet = stub.reader.discover(&Scope { all: true, ..Scope::default() }, &|_| {}).await;
     assert!(of_fleet[0].message.contains("more than 2000 pages"), "{of_fleet:?}");
 }
 
@@ -112,24 +120,24 @@ async fn the_timeout_covers_all_the_pages_of_a_list() {
         std::thread::sleep(Duration::from_millis(10));
         json!({"nextPageToken": fastrand::u64(..).to_string()})
     };
-    let odd = server(Duration::from_millis(300), endless).await;
+    let stub = server(Duration::from_millis(300), endless).await;
     let scope = Scope { all: true, folders: vec!["1".parse().unwrap()], ..Scope::default() };
-    let mut problems = odd.reader.discover(&scope, &|_| {}).await;
-    problems.extend(odd.reader.compute_problem(&project()).await);
+    let mut problems = stub.reader.discover(&scope, &|_| {}).await;
+    problems.extend(stub.reader.compute_problem(&project()).await);
     assert_eq!(problems.len(), 3);
     assert!(problems.iter().all(|problem| problem.message.contains("in 0.3 seconds")), "{problems:?}");
 }
 
 #[tokio::test]
 async fn pages_or_folders_that_go_round_in_a_circle_are_read_once() {
-    let odd = server(PATIENT, |_, _| json!({"nextPageToken": "again"})).await;
-    assert!(odd.reader.compute_problem(&project()).await.unwrap().message.contains("in a circle"));
+    let stub = server(LONG_TIMEOUT, |_, _| json!({"nextPageToken": "again"})).await;
+    assert!(stub.reader.compute_problem(&project()).await.unwrap().message.contains("in a circle"));
 
     let scope = Scope { folders: vec!["1".parse().unwrap()], ..Scope::default() };
-    let own_child = server(PATIENT, |_, query| json!({"folders": [{"name": query["parent"]}]})).await;
+    let own_child = server(LONG_TIMEOUT, |_, query| json!({"folders": [{"name": query["parent"]}]})).await;
     assert_eq!(own_child.reader.discover(&scope, &|_| {}).await, []);
     let deeper = |_: &str, query: Query| json!({"folders": [{"name": format!("{}1", query["parent"])}]});
-    let bottomless = server(PATIENT, deeper).await;
+    let bottomless = server(LONG_TIMEOUT, deeper).await;
     assert!(bottomless.reader.discover(&scope, &|_| {}).await[0].message.contains("10 folders deep"));
 }
 
@@ -152,15 +160,15 @@ async fn a_sum_too_large_to_hold_is_unknown() {
 #[tokio::test]
 async fn a_reply_is_decoded_again_only_if_it_has_changed() {
     let size = Arc::new(AtomicI32::new(2));
-    let told = size.clone();
-    let answer = move |path: &str, _| match path.starts_with("/compute") {
-        true => groups(told.load(Ordering::Relaxed)),
+    let served_size = size.clone();
+    let respond = move |path: &str, _| match path.starts_with("/compute") {
+        true => groups(served_size.load(Ordering::Relaxed)),
         false => json!({"clusters": [cluster(json!([pool("web", &["b", "c"])]))]}),
     };
-    let (odd, mut recent) = (server(PATIENT, answer).await, Recent::default());
+    let (stub, mut cache) = (server(LONG_TIMEOUT, respond).await, ResponseCache::default());
     let mut read = async || {
-        let nodes = odd.reader.clusters(&project(), &mut recent).await.unwrap().items[0].nodes();
-        (nodes, recent.clusters.as_ref().unwrap().value.clone(), recent.groups[0].value.clone())
+        let nodes = stub.reader.clusters(&project(), &mut cache).await.unwrap().items[0].nodes();
+        (nodes, cache.clusters.as_ref().unwrap().value.clone(), cache.groups[0].value.clone())
     };
     let (first, same) = (read().await, read().await);
     size.store(3, Ordering::Relaxed);
@@ -172,7 +180,7 @@ async fn a_reply_is_decoded_again_only_if_it_has_changed() {
 #[tokio::test]
 async fn a_reply_that_is_no_object_is_not_an_empty_list() {
     for reply in [json!([]), json!(null), json!({"clusters": {}}), json!({"clusters": "none"})] {
-        let odd = server(PATIENT, move |_, _| reply.clone()).await;
-        assert!(odd.reader.clusters(&project(), &mut Recent::default()).await.is_err());
+        let stub = server(LONG_TIMEOUT, move |_, _| reply.clone()).await;
+        assert!(stub.reader.clusters(&project(), &mut ResponseCache::default()).await.is_err());
     }
 }

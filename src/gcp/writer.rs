@@ -10,7 +10,7 @@ use google_cloud_gax::options::RequestOptionsBuilder;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::errors::{Attempt, Service};
+use super::errors::{CallContext, Service};
 use super::{Endpoints, Reader, USER_AGENT, client, to_json};
 use crate::fleet::{Cause, GroupId, Operation, Problem, ProjectId};
 use crate::schema::Type;
@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Identifies the GKE API method that a write calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Call {
+pub enum WriteMethod {
     SetSize,
     SetAutoscaling,
     SetManagement,
@@ -34,9 +34,9 @@ pub enum Call {
     Cancel,
 }
 
-impl Call {
+impl WriteMethod {
     /// Returns the HTTP method, the URL suffix after the resource name, and the name of the request's message type.
-    fn shape(self) -> (&'static str, &'static str, &'static str) {
+    fn http_binding(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::SetSize => ("POST", ":setSize", "SetNodePoolSizeRequest"),
             Self::SetAutoscaling => ("POST", ":setAutoscaling", "SetNodePoolAutoscalingRequest"),
@@ -55,27 +55,27 @@ impl Call {
 
 /// Describes one write to the GKE API. The body holds enums as names, and the SDK sends them as numbers.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request {
-    pub call: Call,
+pub struct WriteRequest {
+    pub call: WriteMethod,
     /// The API name of the pool, cluster or operation.
     pub name: String,
     pub body: Value,
 }
 
-impl Request {
+impl WriteRequest {
     pub fn method(&self) -> &'static str {
-        self.call.shape().0
+        self.call.http_binding().0
     }
 
     pub fn path(&self) -> String {
-        format!("/v1/{}{}", self.name, self.call.shape().1)
+        format!("/v1/{}{}", self.name, self.call.http_binding().1)
     }
 
     /// Converts the body and the resource name to the SDK's request type.
     fn decode<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
         let mut body = if self.body.is_null() { json!({}) } else { self.body.clone() };
-        body[if self.call == Call::CreatePool { "parent" } else { "name" }] = json!(self.name);
-        Type(self.call.shape().2).number_enums(&mut body);
+        body[if self.call == WriteMethod::CreatePool { "parent" } else { "name" }] = json!(self.name);
+        Type(self.call.http_binding().2).number_enums(&mut body);
         serde_json::from_slice(body.to_string().as_bytes()).map_err(|error| {
             Problem::new(Cause::Refused, format!("The request is not valid: {error}."), "Nothing was sent.")
         })
@@ -124,15 +124,15 @@ impl Writer {
         let body = InstanceGroupManagersDeleteInstancesRequest::new().set_instances([deletion.instance()]);
         let call = client.delete_instances().set_project(project.as_str()).set_zone(zone.as_str());
         let call = call.set_instance_group_manager(&**name).set_body(body).with_user_agent(USER_AGENT);
-        let attempt = Attempt {
-            doing: format!("delete the VM {}", deletion.vm),
+        let context = CallContext {
+            action: format!("delete the VM {}", deletion.vm),
             permission: "compute.instanceGroupManagers.update",
             role: "roles/compute.instanceAdmin.v1",
             service: Service::Compute,
             project: Some(project.clone()),
         };
         let reply = Box::pin(call.with_attempt_timeout(TIMEOUT).send()).await;
-        reply.map(drop).map_err(|error| attempt.explain(&error, self.reader.login()))
+        reply.map(drop).map_err(|error| self.reader.login().explain(&context, &error))
     }
 
     /// Returns a separate client for writes that doesn't follow redirects, because following one would send the write again.
@@ -146,7 +146,11 @@ impl Writer {
 
     /// Returns the operation that GKE started, for the calls that start one.
     /// [`Cause::NoAnswer`] is the only failure after which the write may have taken effect.
-    pub async fn send(&self, project: &ProjectId, request: &Request) -> Result<Option<Operation>, Problem> {
+    pub async fn send(
+        &self,
+        project: &ProjectId,
+        request: &WriteRequest,
+    ) -> Result<Option<Operation>, Problem> {
         let client = self.client().await?;
         macro_rules! send {
             ($method:ident, $message:ident) => {{
@@ -156,29 +160,29 @@ impl Writer {
             }};
         }
         let reply = match request.call {
-            Call::SetSize => send!(set_node_pool_size, SetNodePoolSizeRequest),
-            Call::SetAutoscaling => send!(set_node_pool_autoscaling, SetNodePoolAutoscalingRequest),
-            Call::SetManagement => send!(set_node_pool_management, SetNodePoolManagementRequest),
-            Call::UpdatePool => send!(update_node_pool, UpdateNodePoolRequest),
-            Call::CreatePool => send!(create_node_pool, CreateNodePoolRequest),
-            Call::DeletePool => send!(delete_node_pool, DeleteNodePoolRequest),
-            Call::Rollback => send!(rollback_node_pool_upgrade, RollbackNodePoolUpgradeRequest),
-            Call::CompleteUpgrade => send!(complete_node_pool_upgrade, CompleteNodePoolUpgradeRequest),
-            Call::UpdateCluster => send!(update_cluster, UpdateClusterRequest),
-            Call::SetMaintenancePolicy => send!(set_maintenance_policy, SetMaintenancePolicyRequest),
-            Call::Cancel => send!(cancel_operation, CancelOperationRequest),
+            WriteMethod::SetSize => send!(set_node_pool_size, SetNodePoolSizeRequest),
+            WriteMethod::SetAutoscaling => send!(set_node_pool_autoscaling, SetNodePoolAutoscalingRequest),
+            WriteMethod::SetManagement => send!(set_node_pool_management, SetNodePoolManagementRequest),
+            WriteMethod::UpdatePool => send!(update_node_pool, UpdateNodePoolRequest),
+            WriteMethod::CreatePool => send!(create_node_pool, CreateNodePoolRequest),
+            WriteMethod::DeletePool => send!(delete_node_pool, DeleteNodePoolRequest),
+            WriteMethod::Rollback => send!(rollback_node_pool_upgrade, RollbackNodePoolUpgradeRequest),
+            WriteMethod::CompleteUpgrade => send!(complete_node_pool_upgrade, CompleteNodePoolUpgradeRequest),
+            WriteMethod::UpdateCluster => send!(update_cluster, UpdateClusterRequest),
+            WriteMethod::SetMaintenancePolicy => send!(set_maintenance_policy, SetMaintenancePolicyRequest),
+            WriteMethod::Cancel => send!(cancel_operation, CancelOperationRequest),
         };
-        let attempt = Attempt {
-            doing: "make the change".into(),
+        let context = CallContext {
+            action: "make the change".into(),
             permission: "container.clusters.update",
             role: "roles/container.clusterAdmin",
             service: Service::Container,
             project: Some(project.clone()),
         };
-        let reply = reply.map_err(|error| attempt.explain(&error, self.reader.login()))?;
+        let reply = reply.map_err(|error| self.reader.login().explain(&context, &error))?;
         match Operation::new(project, reply) {
-            None if !matches!(request.call, Call::Cancel | Call::CompleteUpgrade) => {
-                Err(attempt.problem(Cause::NoAnswer, "the reply names no operation", ""))
+            None if !matches!(request.call, WriteMethod::Cancel | WriteMethod::CompleteUpgrade) => {
+                Err(context.problem(Cause::NoAnswer, "the reply names no operation", ""))
             }
             operation => Ok(operation),
         }

@@ -2,28 +2,25 @@
 
 use super::model::{Job, Kind};
 use super::proposal::Proposal;
-use crate::change::{Change, Draining, History, Plan};
+use crate::change::{Change, DrainSpec, History, Plan};
 use crate::fleet::ClusterView;
 use crate::fleet::workloads::Name;
 
 impl Proposal {
     /// Wraps the `plan` of a drain or node removal, which was made for `asked` on `view`.
-    pub fn drain(plan: &Plan, asked: &Draining, view: &ClusterView) -> Self {
+    pub fn drain(plan: &Plan, asked: &DrainSpec, view: &ClusterView) -> Self {
         let mut nodes = asked.nodes.clone();
         nodes.sort();
         let first = plan.steps().first().map(|step| step.title.clone()).unwrap_or_default();
         let title = if plan.steps().len() > 1 { format!("{first}, for removal") } else { first };
-        Self::plain(Kind::Drain { target: plan.target().clone(), nodes }, title, &[(plan.clone(), view)])
+        Self::ungated(Kind::Drain { target: plan.target().clone(), nodes }, title, &[(plan.clone(), view)])
     }
 }
 
 impl Job {
     /// Returns whether this job is an unfinished run of the same drain at this endpoint.
-    pub fn is_unfinished_drain(&self, kind: &Kind, endpoint: &str) -> bool {
-        matches!(kind, Kind::Drain { .. })
-            && self.kind == *kind
-            && !self.status.is_over()
-            && self.endpoint == endpoint
+    pub fn is_unfinished_drain(&self, kind: &Kind) -> bool {
+        matches!(kind, Kind::Drain { .. }) && self.kind == *kind && !self.status.is_finished()
     }
 
     /// Returns whether this job, or an earlier drain that it took over, may have changed anything.
@@ -33,7 +30,7 @@ impl Job {
 
     fn cordons(&self) -> impl Iterator<Item = &Name> {
         self.tasks().flat_map(|task| match &task.change {
-            Change::Drain(draining) => &draining.ours[..],
+            Change::Drain(draining) => &draining.cordoned_nodes[..],
             _ => &[],
         })
     }
@@ -46,7 +43,7 @@ impl Job {
         }
         for task in self.tasks_mut() {
             if let Change::Drain(draining) = &mut task.change {
-                draining.ours.extend(earlier.cordons().cloned());
+                draining.cordoned_nodes.extend(earlier.cordons().cloned());
             }
         }
     }

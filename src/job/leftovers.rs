@@ -1,10 +1,9 @@
 //! This module finds temporary changes, such as cordons, that the stored jobs and the journal show were never reverted.
 
 use super::model::{Job, Kind, Task};
-use super::replacement::hold;
+use super::replacement::disable_autoscaling;
 use super::status::Status;
-use crate::change::{Change, History};
-use crate::checks::{Leftover, LeftoverKind};
+use crate::change::{Change, History, Leftover, LeftoverKind};
 use crate::fleet::workloads::Name;
 
 impl Job {
@@ -18,12 +17,12 @@ impl Job {
             resource: task.resource.clone(),
             kind,
             left_by: format!("{} {}", self.kind, self.id),
-            command,
+            restore_command: command,
         };
         let mut leftovers = Vec::new();
-        for task in self.unrestored_steps(all).filter(|task| task.stands(history)) {
+        for task in self.unrestored_steps(all).filter(|task| task.is_in_effect(history)) {
             let kind = match task.cordons() {
-                [] if task.change == hold() => LeftoverKind::AutoscalerOff,
+                [] if task.change == disable_autoscaling() => LeftoverKind::AutoscalerOff,
                 [] => continue,
                 nodes => LeftoverKind::Cordons(nodes.to_vec()),
             };
@@ -33,7 +32,9 @@ impl Job {
         let is_taken_over = matches!(self.kind, Kind::Drain { .. })
             && all.iter().any(|job| job.kind == self.kind && job.created > self.created);
         if self.status != Status::Done && !is_taken_over {
-            for task in self.tasks().filter(|task| !self.retires(&task.resource) && task.stands(history)) {
+            for task in
+                self.tasks().filter(|task| !self.will_delete(&task.resource) && task.is_in_effect(history))
+            {
                 if let (Some(attempt), nodes @ [_, ..]) = (&task.attempt, task.cordons()) {
                     leftovers.push(leftover(
                         task,
@@ -47,17 +48,17 @@ impl Job {
     }
 
     /// Returns the PDBs that are still loosened in a stopped job's clusters. One may have been loosened to unblock the job.
-    pub fn budgets_left_loose(&self, history: &History) -> Vec<Leftover> {
+    pub fn loosened_budgets(&self, history: &History) -> Vec<Leftover> {
         let has_stopped = !matches!(self.status, Status::Running(_) | Status::Parked(_));
         let mut loosened = history.loosened_budgets(&self.endpoint);
-        loosened.retain(|budget| has_stopped && self.members.contains_key(&budget.resource.cluster));
+        loosened.retain(|budget| has_stopped && self.cluster_states.contains_key(&budget.resource.cluster));
         loosened
     }
 }
 
 impl Task {
     /// Returns whether the step may have changed the cluster and has not been undone.
-    fn stands(&self, history: &History) -> bool {
+    fn is_in_effect(&self, history: &History) -> bool {
         let Some(attempt) = &self.attempt else { return false };
         let was_sent = history.last_step_of(attempt).is_some_and(|entry| entry.may_have_applied());
         (self.applied || was_sent) && !history.is_undone(attempt)
@@ -65,7 +66,7 @@ impl Task {
 
     fn cordons(&self) -> &[Name] {
         match &self.change {
-            Change::Drain(draining) => &draining.ours,
+            Change::Drain(draining) => &draining.cordoned_nodes,
             Change::Cordon(nodes) => nodes,
             _ => &[],
         }

@@ -1,36 +1,41 @@
 //! This module runs multi-step work that survives the process. A planner makes a [`Proposal`], confirming that yields a
 //! stored [`Job`], and the [`Runner`] executes its stages. The process that runs a job is called its driver.
 
-mod choice;
-mod command;
+mod describe;
 mod drain;
+mod error;
 mod events;
+mod format_migration;
+mod gate_command;
 mod health;
 mod leftovers;
-mod migration;
 mod model;
+mod plan_contents;
 mod proposal;
 mod replacement;
 mod restoration;
 mod review;
 pub mod rollout;
 mod runner;
-mod saved_plan;
+mod selector;
+mod skip_reason;
 mod status;
 mod store;
-mod vitals;
+mod workload_health;
 
-pub use choice::Which;
-pub use command::{GateCommand, NotAllowed};
-pub use events::{Refusal, Request};
+pub use error::JobError;
+pub use events::JobCommand;
+pub use gate_command::{GateCommand, GateCommandNotAllowed, GateCommandSpec, InvalidGateCommand};
 pub use leftovers::leftovers;
-pub use model::{Approver, Job, JobId, Kind, Pace, Task, TaskState, Wave};
-pub use proposal::{Needless, Origin, Proposal};
-pub use replacement::{Deletion, Earlier, Replacement, Substitution};
-pub use runner::{Extent, Orders, Runner, Services};
-pub use saved_plan::{Asked, Gate, SavedPlan, Substance};
-pub use status::{Halt, Status, Wait};
-pub use store::{JobError, Listing, Store};
+pub use model::{Approver, Job, JobId, Kind, RolloutOptions, Task, TaskState, Wave};
+pub use plan_contents::{PlanContents, SavedRisk};
+pub use proposal::{Origin, Proposal};
+pub use replacement::{DeletionConsent, EarlierReplacement, Replacement, ReplacementSpec};
+pub use runner::{RunLimit, RunOptions, Runner, Services};
+pub use selector::JobSelector;
+pub use skip_reason::SkipReason;
+pub use status::{Status, StopReason};
+pub use store::{Listing, Store};
 
 #[cfg(test)]
 mod tests;

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::command::GateCommand;
-use super::health::{Baseline, Watch};
-use super::status::{Halt, Status};
-use super::vitals::Vitals;
+use super::gate_command::GateCommand;
+use super::health::{Baseline, HealthCriteria};
+use super::status::{Status, StopReason};
+use super::workload_health::WorkloadHealth;
 use crate::change::{Assignment, Change, ChangeId, Edit, Guard, Reason, RequiredData, Risk, Step};
-use crate::fleet::cloud::Footprint;
+use crate::fleet::cloud::QuotaFootprint;
 use crate::fleet::workloads::Name;
 use crate::fleet::{ClusterId, ResourceId, UniqueId, VersionPrefix};
-use crate::poll::cloud::Wants;
+use crate::poll::cloud::DataNeeds;
 use crate::text;
 
 /// Identifies a job, and names its files.
@@ -39,10 +39,11 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) context: Option<String>,
     #[serde(rename = "pace")]
-    pub pace: Pace,
+    pub options: RolloutOptions,
     pub status: Status,
     pub(super) stages: Vec<Stage>,
-    pub(super) members: BTreeMap<ClusterId, Member>,
+    #[serde(rename = "members")]
+    pub(super) cluster_states: BTreeMap<ClusterId, ClusterState>,
     pub(super) accepted: BTreeSet<Risk>,
     /// The resources that a user has skipped. The gate ignores them too.
     #[serde(default)]
@@ -78,7 +79,7 @@ pub enum Kind {
 /// Controls a job's parallelism, waits and tolerance of failures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Pace {
+pub struct RolloutOptions {
     /// How many clusters are changed at once. The steps of one cluster always run in sequence.
     pub max_parallel: NonZeroUsize,
     pub soak_seconds: u64,
@@ -120,7 +121,7 @@ pub struct Approver {
 
 impl Approver {
     pub fn this_user(at: Timestamp) -> Self {
-        Self { user: crate::change::user_and_host(), at }
+        Self { user: crate::user::user_and_host(), at }
     }
 }
 
@@ -153,7 +154,7 @@ pub struct Task {
     pub impact: Option<String>,
     /// The quota that the step uses. Only the preview needs it, so it is not stored.
     #[serde(skip)]
-    pub(super) footprint: Footprint,
+    pub(super) footprint: QuotaFootprint,
     /// The step as planned, for writing a saved plan. It is not stored, because a job replans each step.
     #[serde(skip)]
     pub(super) planned: Option<Arc<Step>>,
@@ -169,7 +170,7 @@ pub struct Task {
     pub(super) applied: bool,
     /// Something else, such as auto-upgrade, made the change first. The gate still checks the resource.
     #[serde(default, rename = "overtaken")]
-    pub(super) overtaken: bool,
+    pub(super) done_externally: bool,
 }
 
 /// Says how far a task has got.
@@ -188,7 +189,7 @@ pub enum TaskState {
 /// Holds a job's state for one of the clusters that it changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Member {
+pub(super) struct ClusterState {
     pub unique_id: Option<UniqueId>,
     /// Taken once, before the cluster's first step.
     pub baseline: Option<Baseline>,
@@ -203,14 +204,14 @@ pub(super) struct Member {
     pub required: RequiredData,
     /// The workloads' health, recorded together with `baseline`.
     #[serde(rename = "vitals")]
-    pub vitals: Option<Vitals>,
+    pub workload_baseline: Option<WorkloadHealth>,
     /// The cluster failed, within `max_failures`. It gets no more steps, and the gate ignores it.
     pub left_behind: bool,
 }
 
 /// Locates a task within its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct TaskIndex {
     pub stage: usize,
     pub task: usize,
 }
@@ -242,7 +243,7 @@ impl std::fmt::Display for JobId {
     }
 }
 
-impl Default for Pace {
+impl Default for RolloutOptions {
     fn default() -> Self {
         Self {
             max_parallel: const { NonZeroUsize::MIN.saturating_add(3) },
@@ -255,7 +256,7 @@ impl Default for Pace {
     }
 }
 
-impl Pace {
+impl RolloutOptions {
     /// The soak between waves, unless the user gives another.
     pub const DEFAULT_SOAK_SECONDS: u64 = 30 * 60;
 
@@ -291,21 +292,21 @@ impl Wave {
 }
 
 impl Task {
-    pub fn is_over(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         matches!(self.state, TaskState::Done | TaskState::Skipped)
     }
 
-    pub(super) fn is_watched(&self) -> bool {
-        self.applied || self.overtaken
+    pub(super) fn needs_health_check(&self) -> bool {
+        self.applied || self.done_externally
     }
 
     /// Returns the cloud data needed to recheck a step that may create nodes. Quota may have been used up since the preview.
-    pub(super) fn wants(&self) -> Option<Wants> {
-        let offers = self.change.wants().offers;
-        let adds_nodes = offers
+    pub(super) fn data_needs(&self) -> Option<DataNeeds> {
+        let available_machines = self.change.data_needs().available_machines;
+        let adds_nodes = available_machines
             || self.recreates != Some(0)
             || matches!(self.change, Change::CopyPool { .. } | Change::Resize(_));
-        adds_nodes.then_some(Wants { offers, ..Wants::default() })
+        adds_nodes.then_some(DataNeeds { available_machines, ..DataNeeds::default() })
     }
 
     pub fn is_drain(&self) -> bool {
@@ -318,7 +319,7 @@ impl Task {
     }
 
     /// Returns the resource that should be running after the step: the new pool for a copy, otherwise the step's target.
-    pub(super) fn product(&self) -> ResourceId {
+    pub(super) fn resulting_resource(&self) -> ResourceId {
         match &self.change {
             Change::CopyPool { name, .. } => {
                 ResourceId { cluster: self.resource.cluster.clone(), pool: Some(name.as_str().into()) }
@@ -328,15 +329,20 @@ impl Task {
     }
 }
 
-impl Index<Place> for Job {
+impl Index<TaskIndex> for Job {
     type Output = Task;
 
-    fn index(&self, place: Place) -> &Task {
-        &self.stages[place.stage].tasks()[place.task]
+    fn index(&self, index: TaskIndex) -> &Task {
+        &self.stages[index.stage].tasks()[index.task]
     }
 }
 
 impl Job {
+    /// Returns the GKE endpoint that the job was made for.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
     pub fn waves(&self) -> impl Iterator<Item = &Wave> + Clone {
         self.stages.iter().filter_map(Stage::wave)
     }
@@ -347,12 +353,12 @@ impl Job {
 
     /// Returns the number of finished steps and the total.
     pub fn progress(&self) -> (u32, u32) {
-        (self.tasks().filter(|task| task.is_over()).count() as u32, self.tasks().count() as u32)
+        (self.tasks().filter(|task| task.is_finished()).count() as u32, self.tasks().count() as u32)
     }
 
     /// Returns the resources that `skip` accepts: the job's own, and any other that the gate stopped at.
     pub fn skippable(&self) -> BTreeSet<ResourceId> {
-        let stopped_at = self.status.halt().and_then(Halt::resource);
+        let stopped_at = self.status.stop_reason().and_then(StopReason::resource);
         self.resources().into_iter().chain(stopped_at).collect()
     }
 
@@ -373,7 +379,8 @@ impl Job {
 
     /// Returns whether the runner still has to start or follow `task`.
     pub(super) fn is_due(&self, task: &Task) -> bool {
-        task.state == TaskState::Running || !(task.is_over() || self.is_left_behind(&task.resource.cluster))
+        task.state == TaskState::Running
+            || !(task.is_finished() || self.is_left_behind(&task.resource.cluster))
     }
 
     /// Returns the 1-based number of the last wave at or before `stage`.
@@ -382,7 +389,7 @@ impl Job {
     }
 
     /// Returns the stage that can be approved now: the next approval, once the wave before it has finished.
-    pub(super) fn open_approval(&self) -> Option<usize> {
+    pub(super) fn pending_approval(&self) -> Option<usize> {
         let ahead = self.stages.iter().enumerate().skip(self.current_stage()?);
         let mut before_next_wave = ahead.take_while(|(_, stage)| stage.wave().is_none());
         before_next_wave
@@ -392,7 +399,9 @@ impl Job {
 
     /// A failed job must be resumed, and pass its gate, before it can be approved.
     pub fn awaits_approval(&self) -> bool {
-        !self.status.is_over() && !matches!(self.status, Status::Failed(_)) && self.open_approval().is_some()
+        !self.status.is_finished()
+            && !matches!(self.status, Status::Failed(_))
+            && self.pending_approval().is_some()
     }
 
     /// Returns who approved each wave that has been approved, by the wave's number.
@@ -409,16 +418,16 @@ impl Job {
         self.tasks().any(|task| matches!(task.change, Change::CopyPool { .. }))
     }
 
-    pub(super) fn member(&self, cluster: &ClusterId) -> Member {
-        self.members.get(cluster).cloned().unwrap_or_default()
+    pub(super) fn cluster_state(&self, cluster: &ClusterId) -> ClusterState {
+        self.cluster_states.get(cluster).cloned().unwrap_or_default()
     }
 
     pub(super) fn is_left_behind(&self, cluster: &ClusterId) -> bool {
-        self.members.get(cluster).is_some_and(|member| member.left_behind)
+        self.cluster_states.get(cluster).is_some_and(|cluster_state| cluster_state.left_behind)
     }
 
     pub fn left_behind(&self) -> impl Iterator<Item = &ClusterId> {
-        self.members.iter().filter(|(_, member)| member.left_behind).map(|(id, _)| id)
+        self.cluster_states.iter().filter(|(_, cluster_state)| cluster_state.left_behind).map(|(id, _)| id)
     }
 
     pub fn is_skipped(&self, id: &ResourceId) -> bool {
@@ -426,61 +435,66 @@ impl Job {
     }
 
     /// Returns whether the job is meant to delete this pool, in which case the pool's health doesn't matter.
-    pub(super) fn retires(&self, id: &ResourceId) -> bool {
+    pub(super) fn will_delete(&self, id: &ResourceId) -> bool {
         self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *id)
             || matches!(&self.kind, Kind::Replacement { old, .. } if old == id)
     }
 
     /// Returns the criteria that the gate applies to a cluster, or `None` if the gate ignores it.
-    pub(super) fn watch(&self, cluster: &ClusterId) -> Option<Watch> {
-        let member = self.members.get(cluster)?;
+    pub(super) fn health_criteria(&self, cluster: &ClusterId) -> Option<HealthCriteria> {
+        let cluster_state = self.cluster_states.get(cluster)?;
         // A drain, a restoration or a freeze has no gate, because it must work on an unhealthy cluster.
         let is_ungated = !self.stages.iter().any(|stage| matches!(stage, Stage::Gate { .. }));
-        if is_ungated || member.left_behind || self.is_skipped(&cluster.clone().into()) {
+        if is_ungated || cluster_state.left_behind || self.is_skipped(&cluster.clone().into()) {
             return None;
         }
         let own = self.tasks().filter(|task| task.resource.cluster == *cluster);
-        let retired = own.clone().map(|task| &task.resource).filter(|id| self.retires(id));
+        let retired = own.clone().map(|task| &task.resource).filter(|id| self.will_delete(id));
         let ignored: BTreeSet<ResourceId> = self.skipped.iter().chain(retired).cloned().collect();
-        let targets = own.clone().flat_map(|task| [task.resource.clone(), task.product()]).collect();
-        let watched = own.filter(|task| task.is_watched());
+        let targets =
+            own.clone().flat_map(|task| [task.resource.clone(), task.resulting_resource()]).collect();
+        let watched = own.filter(|task| task.needs_health_check());
         let sets_version = |task: &&Task| {
             matches!(task.change, Change::Upgrade(_) | Change::ResumeUpgrade | Change::CopyPool { .. })
         };
-        let (upgraded, changed) =
-            (watched.clone().filter(sets_version).map(Task::product), watched.map(Task::product));
-        Some(Watch {
+        let (upgraded, changed) = (
+            watched.clone().filter(sets_version).map(Task::resulting_resource),
+            watched.map(Task::resulting_resource),
+        );
+        Some(HealthCriteria {
             cluster: cluster.clone(),
-            unique_id: member.unique_id.clone(),
-            baseline: member.baseline.clone().unwrap_or_default(),
+            unique_id: cluster_state.unique_id.clone(),
+            baseline: cluster_state.baseline.clone().unwrap_or_default(),
             changed: changed.filter(|id| !ignored.contains(id)).collect(),
             upgraded: upgraded.collect(),
-            vitals: member.sees_workloads.then(|| member.vitals.clone().unwrap_or_default()),
-            may_be_unreadable: member.may_be_unreadable,
+            workload_baseline: cluster_state
+                .sees_workloads
+                .then(|| cluster_state.workload_baseline.clone().unwrap_or_default()),
+            may_be_unreadable: cluster_state.may_be_unreadable,
             targets,
             ignored,
         })
     }
 
     /// Returns the criteria for every cluster changed so far. A cluster with a running step is checked when that step ends.
-    pub(super) fn watches(&self) -> Vec<Watch> {
+    pub(super) fn all_health_criteria(&self) -> Vec<HealthCriteria> {
         let clusters = |is_it: fn(&Task) -> bool| -> BTreeSet<&ClusterId> {
             self.tasks().filter(|task| is_it(task)).map(|task| &task.resource.cluster).collect()
         };
         let mid_step = clusters(|task| task.state == TaskState::Running);
-        let watches = clusters(Task::is_watched);
-        let watches = watches.difference(&mid_step).filter_map(|id| self.watch(id));
-        watches.map(|watch| self.excusing_failed_steps(watch)).collect()
+        let all_criteria = clusters(Task::needs_health_check);
+        let all_criteria = all_criteria.difference(&mid_step).filter_map(|id| self.health_criteria(id));
+        all_criteria.map(|criteria| self.ignore_failed_steps(criteria)).collect()
     }
 
     /// Ignores the resources of failed steps, which the next attempt is to fix. The cluster's other pools are still checked.
-    fn excusing_failed_steps(&self, mut watch: Watch) -> Watch {
-        let cluster = watch.cluster.clone();
+    fn ignore_failed_steps(&self, mut criteria: HealthCriteria) -> HealthCriteria {
+        let cluster = criteria.cluster.clone();
         let own = self.tasks().filter(|task| task.resource.cluster == cluster);
         for task in own.filter(|task| task.state == TaskState::Failed && task.applied) {
-            watch.ignored.extend([task.product(), cluster.clone().into()]);
+            criteria.ignored.extend([task.resulting_resource(), cluster.clone().into()]);
         }
-        watch.changed.retain(|id| !watch.ignored.contains(id));
-        watch
+        criteria.changed.retain(|id| !criteria.ignored.contains(id));
+        criteria
     }
 }

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::migration::FORMAT;
-use super::model::{Job, JobId, Kind, Member, Pace, Stage, Task, TaskState, Wave};
-use super::status::{Status, Wait};
-use super::store::JobError;
-use crate::change::{
-    Change, Draining, Guard, Level, Misuse, Objections, Plan, Reason, RequiredData, Verdict,
-};
-use crate::fleet::{ClusterId, ClusterView, ProjectId, ResourceId, Version};
+use super::error::JobError;
+use super::format_migration::FORMAT;
+use super::model::{ClusterState, Job, JobId, Kind, RolloutOptions, Stage, Task, TaskState, Wave};
+use super::skip_reason::{SkipReason, UnlistedScope};
+use super::status::{Status, WaitReason};
+use crate::change::{Change, DrainSpec, Guard, Level, Objections, Plan, Reason, RequiredData, Verdict};
+use crate::fleet::{ClusterId, ClusterView, ResourceId};
 
 /// A `Proposal` is a planned job that has not been confirmed yet.
 #[derive(Clone, Debug)]
@@ -20,21 +19,21 @@ pub struct Proposal {
     pub kind: Kind,
     pub title: String,
     pub reason: Option<Reason>,
-    pub pace: Pace,
+    pub options: RolloutOptions,
     /// The blocks and risks of all steps.
     pub verdicts: Vec<(ResourceId, Verdict)>,
     pub left_out: Vec<LeftOut>,
     /// A sentence that gives the order of environments, if there is more than one.
     pub order: Option<String>,
     /// The quota that a rollout needs in each region, what it costs, and what could not be checked.
-    pub outlook: Vec<String>,
+    pub estimates: Vec<String>,
     /// Other warnings for the reviewer, such as that the workloads were not checked.
     pub notes: BTreeSet<String>,
     /// The projects that could not be listed. The job goes ahead without any clusters that they hold.
-    pub unread: Vec<Unread>,
+    pub unread: Vec<UnlistedScope>,
     pub thaw: Option<Thaw>,
     pub(super) stages: Vec<Stage>,
-    pub(super) members: BTreeMap<ClusterId, Member>,
+    pub(super) cluster_states: BTreeMap<ClusterId, ClusterState>,
 }
 
 /// Holds the exclusion that a thaw removes and all selected clusters, including those that don't have it yet.
@@ -48,41 +47,7 @@ pub struct Thaw {
 #[derive(Clone, Debug)]
 pub struct LeftOut {
     pub resource: ResourceId,
-    pub why: Needless,
-}
-
-/// Explains why a resource gets no step.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Needless {
-    #[error("It is already so.")]
-    AlreadySo,
-    #[error("It is already ahead, on {0}.")]
-    Ahead(Version),
-    #[error("Autopilot manages it.")]
-    Autopilot,
-    #[error("It doesn't autoscale, and this leaves that as it is.")]
-    FixedSize,
-    #[error("It is already gone.")]
-    Gone,
-    #[error("It has no such exclusion.")]
-    NoExclusion,
-    #[error("{0}")]
-    Senseless(Misuse),
-    #[error("This change is not for its kind.")]
-    OtherKind,
-    #[error("What differs can't be restored in place, or could not be compared: {0}.")]
-    NoWayBack(String),
-    #[error("Held back: {0} can't be read in full, and may hold an earlier environment.")]
-    HeldBack(Unread),
-}
-
-/// Names a part of the fleet whose clusters could not all be listed.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Unread {
-    #[error("{0}")]
-    Project(ProjectId),
-    #[error("the list of projects")]
-    Projects,
+    pub why: SkipReason,
 }
 
 /// Records where and when a job is created. The job can be driven only with the same endpoint and context.
@@ -106,14 +71,14 @@ impl Job {
     }
 }
 
-impl Member {
-    pub(super) fn of(view: &ClusterView, required: RequiredData) -> (ClusterId, Self) {
+impl ClusterState {
+    pub(super) fn for_cluster(view: &ClusterView, required: RequiredData) -> (ClusterId, Self) {
         (
             view.cluster.id.clone(),
             Self {
                 unique_id: view.cluster.unique_id(),
-                sees_workloads: view.sees_workloads() && required.needs_workloads(),
-                skips_workloads: !view.sees_workloads() && required.needs_workloads(),
+                sees_workloads: view.has_complete_workloads() && required.needs_workloads(),
+                skips_workloads: !view.has_complete_workloads() && required.needs_workloads(),
                 required,
                 ..Self::default()
             },
@@ -123,7 +88,7 @@ impl Member {
 
 impl Task {
     /// Returns a task for each step of a plan that was made on `view`.
-    pub(super) fn all_of(plan: &Plan, view: &ClusterView) -> Vec<Self> {
+    pub(super) fn from_plan(plan: &Plan, view: &ClusterView) -> Vec<Self> {
         let cluster = &view.cluster;
         let pool = plan.target().pool.as_ref().and_then(|name| cluster.pool(name));
         let nodes = pool.map_or(cluster.nodes(), |pool| pool.size.total());
@@ -132,16 +97,18 @@ impl Task {
             resource: plan.target().clone(),
             change: match step.change().clone() {
                 // Both lists are filled in when the drain begins.
-                Change::Drain(draining) => {
-                    Change::Drain(Draining { ours: Vec::new(), strengths: Vec::new(), ..draining })
-                }
+                Change::Drain(draining) => Change::Drain(DrainSpec {
+                    cordoned_nodes: Vec::new(),
+                    ready_replicas: Vec::new(),
+                    ..draining
+                }),
                 change => change,
             },
             title: step.title.clone(),
             edits: Some(step.edits.clone()),
             from: from.map(Into::into),
             is_downgrade: match (step.change(), from) {
-                (Change::Upgrade(Some(to)), Some(from)) => to.locate(from).is_gt(),
+                (Change::Upgrade(Some(to)), Some(from)) => to.compare_version(from).is_gt(),
                 _ => false,
             },
             recreates: if step.replaces_nodes() { nodes } else { Some(0) },
@@ -154,26 +121,26 @@ impl Task {
             detail: String::new(),
             attempt: None,
             applied: false,
-            overtaken: false,
+            done_externally: false,
         };
         plan.steps().iter().map(task).collect()
     }
 }
 
 /// Returns a plan's blocks and risks, each paired with the plan's target.
-pub(super) fn verdicts_of(plan: &Plan) -> impl Iterator<Item = (ResourceId, Verdict)> {
-    let weighty = plan.verdicts().iter().filter(|verdict| verdict.level != Level::Note);
-    weighty.map(|verdict| (plan.target().clone(), verdict.clone()))
+pub(super) fn blocks_and_risks(plan: &Plan) -> impl Iterator<Item = (ResourceId, Verdict)> {
+    let blocking_or_risky = plan.verdicts().iter().filter(|verdict| verdict.level != Level::Note);
+    blocking_or_risky.map(|verdict| (plan.target().clone(), verdict.clone()))
 }
 
 /// Builds a job's stages. A gate follows each wave, and any configured soak and approval come between waves.
-pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
+pub(super) fn stages(waves: Vec<Wave>, options: &RolloutOptions) -> Vec<Stage> {
     let mut stages = Vec::new();
     for wave in waves {
-        if !stages.is_empty() && pace.soak_seconds > 0 {
+        if !stages.is_empty() && options.soak_seconds > 0 {
             stages.push(Stage::Soak { since: None, over: false });
         }
-        if !stages.is_empty() && pace.approve_waves {
+        if !stages.is_empty() && options.approve_waves {
             stages.push(Stage::Approve { given: false, by: None });
         }
         stages.extend([Stage::Apply(wave), Stage::Gate { passed: false }]);
@@ -183,37 +150,40 @@ pub(super) fn stages(waves: Vec<Wave>, pace: &Pace) -> Vec<Stage> {
 
 impl Proposal {
     /// Builds a proposal with one wave and no gate. Each plan is paired with the view that it was made on.
-    pub(super) fn plain(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
-        let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::all_of(plan, view)).collect();
-        let mut members = BTreeMap::<ClusterId, Member>::new();
+    pub(super) fn ungated(kind: Kind, title: String, plans: &[(Plan, &ClusterView)]) -> Self {
+        let tasks: Vec<Task> = plans.iter().flat_map(|(plan, view)| Task::from_plan(plan, view)).collect();
+        let mut cluster_states = BTreeMap::<ClusterId, ClusterState>::new();
         for (plan, view) in plans {
-            let so_far = members.get(&view.cluster.id).map(|member| member.required).unwrap_or_default();
-            members.extend([Member::of(view, so_far.and(plan.required_data()))]);
+            let so_far = cluster_states
+                .get(&view.cluster.id)
+                .map(|cluster_state| cluster_state.required)
+                .unwrap_or_default();
+            cluster_states.extend([ClusterState::for_cluster(view, so_far.union(plan.required_data()))]);
         }
         Self {
             id: JobId::random(),
             kind,
             title,
             reason: plans.first().and_then(|(plan, _)| plan.reason().cloned()),
-            pace: Pace::default(),
-            verdicts: plans.iter().flat_map(|(plan, _)| verdicts_of(plan)).collect(),
+            options: RolloutOptions::default(),
+            verdicts: plans.iter().flat_map(|(plan, _)| blocks_and_risks(plan)).collect(),
             left_out: Vec::new(),
             order: None,
-            outlook: Vec::new(),
+            estimates: Vec::new(),
             notes: BTreeSet::new(),
             unread: Vec::new(),
             thaw: None,
             stages: Vec::from_iter(
                 (!tasks.is_empty()).then(|| Stage::Apply(Wave { about: String::new(), tasks })),
             ),
-            members,
+            cluster_states,
         }
     }
 
     /// Wraps a single change so that it can be written as a saved plan. It does not run as a job.
     pub fn single(plan: &Plan, view: &ClusterView) -> Self {
         let title = crate::text::join(plan.steps().iter().map(|step| &step.title), "; ");
-        Self::plain(Kind::Rollout, title, &[(plan.clone(), view)])
+        Self::ungated(Kind::Rollout, title, &[(plan.clone(), view)])
     }
 
     pub fn waves(&self) -> impl Iterator<Item = &Wave> + Clone {
@@ -221,57 +191,44 @@ impl Proposal {
     }
 
     pub fn changes(&self, cluster: &ClusterId) -> bool {
-        self.members.contains_key(cluster)
+        self.cluster_states.contains_key(cluster)
     }
 
     /// Returns what a cluster's view must hold for its steps to be judged in full.
     pub fn required_data(&self, cluster: &ClusterId) -> RequiredData {
-        self.members.get(cluster).map(|member| member.required).unwrap_or_default()
+        self.cluster_states.get(cluster).map(|cluster_state| cluster_state.required).unwrap_or_default()
     }
 
     /// Returns whether any step was checked against workload data.
     pub fn sees_workloads(&self) -> bool {
-        self.members.values().any(|member| member.sees_workloads)
+        self.cluster_states.values().any(|cluster_state| cluster_state.sees_workloads)
     }
 
     pub fn is_empty(&self) -> bool {
         self.stages.is_empty()
     }
 
-    pub fn holds_back(&self) -> bool {
-        self.left_out.iter().any(|left| matches!(left.why, Needless::HeldBack(_)))
-    }
-
-    fn guards(&self, level: Level) -> BTreeSet<Guard> {
+    pub fn guards(&self, level: Level) -> BTreeSet<Guard> {
         let verdicts = self.verdicts.iter().map(|(_, verdict)| verdict);
         verdicts.filter(|verdict| verdict.level == level).map(|verdict| verdict.guard).collect()
-    }
-
-    pub fn blocks(&self) -> BTreeSet<Guard> {
-        self.guards(Level::Block)
     }
 
     pub fn risks(&self) -> BTreeSet<Guard> {
         self.guards(Level::Risk)
     }
 
-    /// Fails on any block, and on each risk that is not accepted.
-    fn require_consent(&self, accepted: &BTreeSet<Guard>) -> Result<(), Objections> {
+    pub fn has_held_back_clusters(&self) -> bool {
+        self.left_out.iter().any(|left| matches!(left.why, SkipReason::HeldBack(_)))
+    }
+
+    /// Creates the job. Consent covers only the risks that were shown, each for the subject that it was shown for.
+    pub fn confirm(self, accepted: &BTreeSet<Guard>, origin: Origin) -> Result<Job, Objections> {
         let objects = |verdict: &&Verdict| match verdict.level {
             Level::Block => true,
             Level::Risk => !accepted.contains(&verdict.guard),
             Level::Note => false,
         };
-        Objections::among(self.verdicts.iter().map(|(_, verdict)| verdict).filter(objects).cloned())
-    }
-
-    pub fn require_no_block(&self) -> Result<(), Objections> {
-        self.require_consent(&self.risks())
-    }
-
-    /// Creates the job. Consent covers only the risks that were shown, each for the subject that it was shown for.
-    pub fn confirm(self, accepted: &BTreeSet<Guard>, origin: Origin) -> Result<Job, Objections> {
-        self.require_consent(accepted)?;
+        Objections::check(self.verdicts.iter().map(|(_, verdict)| verdict).filter(objects).cloned())?;
         Ok(Job {
             version: FORMAT.version(),
             id: self.id,
@@ -281,10 +238,10 @@ impl Proposal {
             created: origin.now,
             endpoint: origin.endpoint,
             context: origin.context,
-            pace: self.pace,
-            status: Status::Parked(Wait::Driver),
+            options: self.options,
+            status: Status::Parked(WaitReason::Driver),
             stages: self.stages,
-            members: self.members,
+            cluster_states: self.cluster_states,
             accepted: self.verdicts.iter().flat_map(|(id, verdict)| verdict.risks_on(id)).collect(),
             skipped: BTreeSet::new(),
         })

@@ -2,15 +2,15 @@
 
 use super::model::{Job, Kind, Task, TaskState};
 use super::proposal::Proposal;
-use super::replacement::hold;
+use super::replacement::disable_autoscaling;
 use super::status::Status;
-use crate::change::{Change, ChangeId, History, Misuse, Plan, Policy};
+use crate::change::{Change, ChangeId, History, InvalidChange, Plan, Policy};
 use crate::fleet::{ClusterView, ResourceId};
 
 impl Job {
     /// Returns whether the job drains a pool in order to delete it.
     pub fn is_migration(&self) -> bool {
-        self.tasks().any(|task| task.is_drain() && self.retires(&task.resource))
+        self.tasks().any(|task| task.is_drain() && self.will_delete(&task.resource))
     }
 
     /// Returns the steps that have changed an old pool which has been neither deleted nor restored. `all` are the stored jobs.
@@ -22,7 +22,7 @@ impl Job {
     }
 
     fn has_deleted(&self, pool: &ResourceId) -> bool {
-        let is_over = |task: &Task| task.state == TaskState::Done || task.overtaken;
+        let is_over = |task: &Task| task.state == TaskState::Done || task.done_externally;
         self.tasks().any(|task| task.change == Change::DeletePool && task.resource == *pool && is_over(task))
     }
 
@@ -45,7 +45,7 @@ impl Job {
         self.tasks().filter(|task| pools.contains(&task.resource))
     }
 
-    pub fn is_at_work_on(&self, pools: &[ResourceId]) -> bool {
+    pub fn has_running_step_on(&self, pools: &[ResourceId]) -> bool {
         self.steps_on(pools).any(|task| task.state == TaskState::Running)
     }
 
@@ -76,28 +76,30 @@ impl Job {
         views: &[ClusterView],
         history: &History,
         policy: &Policy,
-    ) -> Result<Proposal, Misuse> {
+    ) -> Result<Proposal, InvalidChange> {
         let mut steps: Vec<&Task> = self.steps_on(&pools).collect();
         steps.sort_by_key(|task| (&task.resource.cluster, !task.is_drain()));
-        let (mut plans, policy) = (Vec::new(), &policy.as_confirmed(self.reason.as_ref()));
+        let (mut plans, policy) = (Vec::new(), &policy.for_replanning(self.reason.as_ref()));
         for task in steps {
             let (Some(inverse), Some(attempt)) = (&task.inverse, &task.attempt) else { continue };
             let is_same_cluster = |view: &&ClusterView| {
                 view.cluster.id == task.resource.cluster
-                    && self.member(&view.cluster.id).unique_id == view.cluster.unique_id()
+                    && self.cluster_state(&view.cluster.id).unique_id == view.cluster.unique_id()
             };
             let Some(view) = views.iter().find(is_same_cluster) else { continue };
             let Some(pool) = view.cluster.pool(task.resource.name()) else { continue };
             // Keep any autoscaling limits and cordons that someone else has set since.
             let inverse = match inverse {
-                _ if task.change == hold() && pool.limits().is_some() => continue,
-                Change::Release(nodes) => Change::Release(history.cordons_of(attempt).own(nodes, view)),
+                _ if task.change == disable_autoscaling() && pool.autoscaling_limits().is_some() => continue,
+                Change::Release(nodes) => {
+                    Change::Release(history.cordons_of(attempt).held_by_change(nodes, view))
+                }
                 other => other.clone(),
             };
             let idle = view.without_operations(|operation| operation.is_active());
             plans.push((Plan::new(&task.resource, &inverse, &idle, policy)?, view));
         }
-        let title = format!("Restore {}", crate::text::some_of(pools.iter().map(ResourceId::short)));
-        Ok(Proposal::plain(Kind::Restoration { of: self.id.clone(), pools }, title, &plans))
+        let title = format!("Restore {}", crate::text::short_list(pools.iter().map(ResourceId::short)));
+        Ok(Proposal::ungated(Kind::Restoration { of: self.id.clone(), pools }, title, &plans))
     }
 }

@@ -3,20 +3,20 @@
 use jiff::Timestamp;
 
 use super::model::{Job, Kind, Task};
-use super::proposal::Needless;
-use super::replacement::hold;
-use super::status::Setback;
+use super::replacement::disable_autoscaling;
+use super::skip_reason::SkipReason;
+use super::status::StepError;
 use crate::change::{Change, Confirmed, Count, Edit, Guard, Level, Plan, Policy, Risk, Step};
 use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{ClusterView, Pool, Problem, Version};
 use crate::text;
 
 /// Tells the runner what to do with a step.
-pub(super) enum Turn {
-    Go(Box<Confirmed>),
-    Needless(Needless),
+pub(super) enum StepDecision {
+    Start(Box<Confirmed>),
+    Skip(SkipReason),
     Wait(Delay),
-    Stop(Setback),
+    Stop(StepError),
 }
 
 /// Explains why a step can't start yet.
@@ -30,124 +30,132 @@ pub(super) enum Delay {
     Window { opens: Option<Timestamp>, words: String },
     /// A read or a request failed with an error that may be transient. If it persists, the job stops with this error.
     #[error("Waiting: {0}")]
-    Hitch(Setback),
+    Transient(StepError),
 }
 
-impl Turn {
+impl StepDecision {
     pub fn unreadable(problem: &Problem) -> Self {
-        Self::after(problem, Setback::OutOfTouch(problem.to_string()))
+        Self::wait_or_stop(problem, StepError::Transient(problem.to_string()))
     }
 
-    fn after(problem: &Problem, setback: Setback) -> Self {
-        if problem.is_passing() { Self::Wait(Delay::Hitch(setback)) } else { Self::Stop(setback) }
+    fn wait_or_stop(problem: &Problem, error: StepError) -> Self {
+        if problem.is_transient() { Self::Wait(Delay::Transient(error)) } else { Self::Stop(error) }
     }
 }
 
 /// Replans one step on a fresh view, and compares the result with what was confirmed.
-pub(super) struct Review<'a> {
+pub(super) struct StepReview<'a> {
     pub job: &'a Job,
     pub task: &'a Task,
     pub view: &'a ClusterView,
     pub policy: &'a Policy,
 }
 
-impl Review<'_> {
-    pub fn turn(&self) -> Turn {
+impl StepReview<'_> {
+    pub fn decide(&self) -> StepDecision {
         if self.is_another_cluster() {
-            return Turn::Stop(Setback::Replaced);
+            return StepDecision::Stop(StepError::Replaced);
         }
-        if let Some(hindrance) = self.unreadable_workloads().or_else(|| self.hindrance()) {
-            return hindrance;
+        if let Some(obstacle) = self.unreadable_workloads().or_else(|| self.blocking_operation()) {
+            return obstacle;
         }
-        if let Some(needless) = self.needless() {
-            return Turn::Needless(needless);
+        if let Some(reason) = self.skip_reason() {
+            return StepDecision::Skip(reason);
         }
-        if self.needs_offer()
-            && let Err(problem) = self.view.offer().fresh("The offered versions")
+        if self.needs_available_versions()
+            && let Err(problem) = self.view.available_versions().fresh("The offered versions")
         {
-            return Turn::unreadable(&problem);
+            return StepDecision::unreadable(&problem);
         }
-        let policy = self.policy.as_confirmed(self.job.reason.as_ref().or(self.policy.reason.as_ref()));
+        let policy = self.policy.for_replanning(self.job.reason.as_ref().or(self.policy.reason.as_ref()));
         match Plan::new(&self.task.resource, &self.task.change, self.view, &policy) {
-            Ok(plan) => self.judge(plan),
-            Err(why) => Turn::Stop(Setback::Blocked(why.to_string())),
+            Ok(plan) => self.check_plan(plan),
+            Err(why) => StepDecision::Stop(StepError::Blocked(why.to_string())),
         }
     }
 
-    fn unreadable_workloads(&self) -> Option<Turn> {
+    fn unreadable_workloads(&self) -> Option<StepDecision> {
         let workloads = self.view.workloads()?;
-        if !self.task.change.is_inside() {
-            let member = self.job.member(&self.view.cluster.id);
-            let problem =
-                workloads.whole().err().filter(|_| member.sees_workloads && !member.may_be_unreadable)?;
-            return Some(Turn::after(&problem, Setback::WorkloadsUnknown(problem.to_string())));
+        if !self.task.change.is_in_cluster() {
+            let cluster_state = self.job.cluster_state(&self.view.cluster.id);
+            let problem = workloads
+                .complete()
+                .err()
+                .filter(|_| cluster_state.sees_workloads && !cluster_state.may_be_unreadable)?;
+            return Some(StepDecision::wait_or_stop(
+                &problem,
+                StepError::WorkloadsUnknown(problem.to_string()),
+            ));
         }
         let problem = match self.job.kind {
             Kind::Restoration { .. } => workloads.fresh_nodes().err(),
-            _ => workloads.whole().err(),
+            _ => workloads.complete().err(),
         };
-        Some(Turn::unreadable(&problem?))
+        Some(StepDecision::unreadable(&problem?))
     }
 
     /// Holds the step up if operations are unreadable or one is running on its resource.
     /// A change through the Kubernetes API doesn't involve GKE, and needn't wait.
-    fn hindrance(&self) -> Option<Turn> {
-        if self.task.change.is_inside() {
+    fn blocking_operation(&self) -> Option<StepDecision> {
+        if self.task.change.is_in_cluster() {
             return None;
         }
         if let Err(problem) = self.view.cluster_operations().fresh("The operations") {
-            return Some(Turn::unreadable(&problem));
+            return Some(StepDecision::unreadable(&problem));
         }
-        let operation = self.view.active_operations().find(|op| op.is_on(&self.task.resource))?;
-        Some(Turn::Wait(Delay::Busy(format!("{} is running.", operation.id))))
+        let operation = self.view.active_operations().find(|op| op.has_target(&self.task.resource))?;
+        Some(StepDecision::Wait(Delay::Busy(format!("{} is running.", operation.id))))
     }
 
-    fn judge(&self, plan: Plan) -> Turn {
+    fn check_plan(&self, plan: Plan) -> StepDecision {
         if let Some(busy) = plan.verdicts().iter().find(|verdict| verdict.guard == Guard::Busy) {
-            return Turn::Wait(Delay::Busy(busy.reason.clone()));
+            return StepDecision::Wait(Delay::Busy(busy.reason.clone()));
         }
         if plan.is_blocked() {
             let blocks = plan.verdicts().iter().filter(|verdict| verdict.level == Level::Block);
-            return Turn::Stop(Setback::Blocked(text::join(blocks, " ")));
+            return StepDecision::Stop(StepError::Blocked(text::join(blocks, " ")));
         }
         let Some(step) = plan.steps().first() else {
             return match self.task.recreates != Some(0) && self.is_half_upgraded() {
-                true => Turn::Stop(Setback::HalfDone(self.task.resource.clone())),
-                false => Turn::Needless(Needless::AlreadySo),
+                true => StepDecision::Stop(StepError::HalfDone(self.task.resource.clone())),
+                false => StepDecision::Skip(SkipReason::AlreadyApplied),
             };
         };
         if let Some(difference) =
-            self.returned_pods().or_else(|| self.difference(step)).or_else(|| self.shrunken_successor())
+            self.returned_pods().or_else(|| self.difference(step)).or_else(|| self.shrunken_new_pool())
         {
-            return Turn::Stop(difference);
+            return StepDecision::Stop(difference);
         }
         if let Some(closed) = self.closed_window() {
-            return Turn::Wait(closed);
+            return StepDecision::Wait(closed);
         }
         // A drain never violates a PDB, and its own earlier attempt may have used up the allowed disruptions.
-        let of_drain = self.task.is_drain().then(|| Risk::whatever_about(Guard::Budget, &self.task.resource));
-        let member = self.job.member(&self.view.cluster.id);
-        let may_be_unread =
-            (member.skips_workloads || member.may_be_unreadable) && !self.view.sees_workloads();
+        let of_drain = self.task.is_drain().then(|| Risk::for_any_name(Guard::Budget, &self.task.resource));
+        let cluster_state = self.job.cluster_state(&self.view.cluster.id);
+        let may_be_unread = (cluster_state.skips_workloads || cluster_state.may_be_unreadable)
+            && !self.view.has_complete_workloads();
         let of_unread =
-            may_be_unread.then(|| Risk::whatever_about(Guard::WorkloadsUnknown, &self.task.resource));
+            may_be_unread.then(|| Risk::for_any_name(Guard::WorkloadsUnknown, &self.task.resource));
         let accepted = self.job.accepted.iter().cloned().chain(of_drain).chain(of_unread);
         match plan.confirm_risks(&accepted.collect()) {
-            Ok(confirmed) => Turn::Go(confirmed.into()),
+            Ok(confirmed) => StepDecision::Start(confirmed.into()),
             Err(new) => {
                 let risks = new.iter().flat_map(|verdict| verdict.risks_on(&self.task.resource)).collect();
-                Turn::Stop(Setback::NewRisks { risks, said: text::join(new, " ") })
+                StepDecision::Stop(StepError::NewRisks { risks, message: text::join(new, " ") })
             }
         }
     }
 
     fn is_another_cluster(&self) -> bool {
-        let reviewed =
-            self.job.members.get(&self.view.cluster.id).and_then(|member| member.unique_id.clone());
+        let reviewed = self
+            .job
+            .cluster_states
+            .get(&self.view.cluster.id)
+            .and_then(|cluster_state| cluster_state.unique_id.clone());
         reviewed.is_some() && reviewed != self.view.cluster.unique_id()
     }
 
-    fn needs_offer(&self) -> bool {
+    fn needs_available_versions(&self) -> bool {
         matches!(self.task.change, Change::Upgrade(_) | Change::ResumeUpgrade | Change::CopyPool { .. })
     }
 
@@ -156,7 +164,7 @@ impl Review<'_> {
     }
 
     fn is_half_upgraded(&self) -> bool {
-        self.pool().is_some_and(|pool| self.view.is_half_upgraded(pool))
+        self.pool().is_some_and(|pool| self.view.is_partly_upgraded(pool))
     }
 
     fn version(&self) -> Option<Version> {
@@ -167,35 +175,39 @@ impl Review<'_> {
     }
 
     /// Detects a step that is no longer needed, in the cases where replanning it would fail or do harm.
-    fn needless(&self) -> Option<Needless> {
+    fn skip_reason(&self) -> Option<SkipReason> {
         match &self.task.change {
-            Change::CopyPool { name, .. } => {
-                (self.task.applied && self.view.cluster.pool(name).is_some()).then_some(Needless::AlreadySo)
+            Change::CopyPool { name, .. } => (self.task.applied && self.view.cluster.pool(name).is_some())
+                .then_some(SkipReason::AlreadyApplied),
+            _ if self.job.will_delete(&self.task.resource) => {
+                self.pool().is_none().then_some(SkipReason::Gone)
             }
-            _ if self.job.retires(&self.task.resource) => self.pool().is_none().then_some(Needless::Gone),
             Change::Upgrade(Some(to)) if !self.task.is_downgrade => {
-                self.version().filter(|version| to.locate(*version).is_gt()).map(Needless::Ahead)
+                self.version().filter(|version| to.compare_version(*version).is_gt()).map(SkipReason::Ahead)
             }
             Change::RemoveExclusion(name) => {
-                (!Exclusion::is_on(&self.view.cluster, name)).then_some(Needless::NoExclusion)
+                (!Exclusion::exists(&self.view.cluster, name)).then_some(SkipReason::NoExclusion)
             }
             Change::ResumeUpgrade if self.pool().is_some() && !self.is_half_upgraded() => {
-                Some(Needless::AlreadySo)
+                Some(SkipReason::AlreadyApplied)
             }
             _ => None,
         }
     }
 
     /// Returns an error if the step's before and after values differ from those in the preview.
-    fn difference(&self, step: &Step) -> Option<Setback> {
+    fn difference(&self, step: &Step) -> Option<StepError> {
         let shown = self.task.edits.as_ref()?;
-        if self.is_on_the_reviewed_way() || self.is_sized_by_autoscaler() || self.task.change.is_inside() {
+        if self.is_within_reviewed_upgrade()
+            || self.is_sized_by_autoscaler()
+            || self.task.change.is_in_cluster()
+        {
             return None;
         }
         let unseen = step.edits.iter().find(|edit| !shown.contains(edit))?;
         let reviewed = shown.iter().find(|edit| edit.field == unseen.field);
         let describe = |edit: &Edit| format!("{} → {}", edit.before, edit.after);
-        Some(Setback::Differs {
+        Some(StepError::Differs {
             label: unseen.label.clone(),
             shown: reviewed.map_or("no change".into(), describe),
             found: describe(unseen),
@@ -203,53 +215,57 @@ impl Review<'_> {
     }
 
     /// Detects Pods on a drained pool that is about to be deleted. It may have been uncordoned, or gained a node, during the soak.
-    fn returned_pods(&self) -> Option<Setback> {
+    fn returned_pods(&self) -> Option<StepError> {
         let was_drained = self.job.tasks().any(|task| task.is_drain() && task.resource == self.task.resource);
         if self.task.change != Change::DeletePool || !was_drained {
             return None;
         }
-        let whole = self.view.workloads()?.whole().ok()?;
-        let mut pods = whole.evictable(&whole.nodes_of(self.task.resource.name()).collect::<Vec<_>>());
+        let workloads = self.view.workloads()?.complete().ok()?;
+        let mut pods =
+            workloads.evictable(&workloads.nodes_of(self.task.resource.name()).collect::<Vec<_>>());
         pods.retain(|pod| !pod.is_terminating);
         (!pods.is_empty())
-            .then(|| Setback::PodsReturned { pods: text::some_of(pods.iter().map(|pod| pod.id())) })
+            .then(|| StepError::PodsReturned { pods: text::short_list(pods.iter().map(|pod| pod.id())) })
     }
 
     /// Detects a new pool that has shrunk since its creation and has no autoscaler. The old pool's Pods need that capacity.
-    fn shrunken_successor(&self) -> Option<Setback> {
-        let old = Some(&self.task.resource).filter(|id| self.job.retires(id))?;
+    fn shrunken_new_pool(&self) -> Option<StepError> {
+        let old = Some(&self.task.resource).filter(|id| self.job.will_delete(id))?;
         let creation = self.job.tasks().find(|task| task.resource == *old)?;
         let Change::CopyPool { name, count: Some(Count::PerZone(per_zone)), .. } = &creation.change else {
             return None;
         };
-        let successor = self.view.cluster.pool(name).filter(|pool| pool.limits().is_none())?;
+        let successor = self.view.cluster.pool(name).filter(|pool| pool.autoscaling_limits().is_none())?;
         let (made, found) = (per_zone.saturating_mul(successor.zone_count()), successor.size.total()?);
-        (found < made).then(|| Setback::Shrunk { pool: creation.product(), made, found })
+        (found < made).then(|| StepError::Shrunk { pool: creation.resulting_resource(), made, found })
     }
 
     /// Returns whether the version is within the previewed upgrade. Auto-upgrade or an earlier attempt may have moved it part way.
-    fn is_on_the_reviewed_way(&self) -> bool {
+    fn is_within_reviewed_upgrade(&self) -> bool {
         let (Change::Upgrade(Some(to)), Some(from), Some(now)) =
             (&self.task.change, &self.task.from, self.version())
         else {
             return false;
         };
-        to.matches(now) || (from.locate(now).is_ge() && to.locate(now).is_lt())
+        to.matches(now) || (from.compare_version(now).is_ge() && to.compare_version(now).is_lt())
     }
 
     fn is_sized_by_autoscaler(&self) -> bool {
-        let was_held =
-            || self.job.tasks().any(|task| task.resource == self.task.resource && task.change == hold());
+        let was_held = || {
+            self.job
+                .tasks()
+                .any(|task| task.resource == self.task.resource && task.change == disable_autoscaling())
+        };
         self.task.change == Change::DeletePool
-            && (self.pool().is_some_and(|pool| pool.limits().is_some()) || was_held())
+            && (self.pool().is_some_and(|pool| pool.autoscaling_limits().is_some()) || was_held())
     }
 
     fn closed_window(&self) -> Option<Delay> {
         let now = self.view.read_at();
-        let window = Window::of(&self.view.cluster, now).filter(|_| self.job.pace.in_window)?;
+        let window = Window::for_cluster(&self.view.cluster, now).filter(|_| self.job.options.in_window)?;
         let opens = window.next(now);
         opens
             .is_none_or(|start| start > now)
-            .then(|| Delay::Window { opens, words: window.next_in_words(now) })
+            .then(|| Delay::Window { opens, words: window.describe_next(now) })
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::command::CommandFailure;
-use super::health::Concern;
+use super::gate_command::CommandFailure;
+use super::health::{HealthIssue, WORKLOADS_UNKNOWN_HINT};
 use crate::change::{Guard, Risk};
 use crate::fleet::{ClusterId, ResourceId};
 use crate::text;
@@ -15,13 +15,13 @@ use crate::text;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    Running(Option<Wait>),
+    Running(Option<WaitReason>),
     /// The driver exited on purpose, and the next one continues.
-    Parked(Wait),
+    Parked(WaitReason),
     /// The job is stored as running, but no process drives it.
     Interrupted,
-    Paused(Halt),
-    Failed(Halt),
+    Paused(StopReason),
+    Failed(StopReason),
     Aborted,
     Done,
 }
@@ -29,10 +29,10 @@ pub enum Status {
 /// Explains what a job is waiting for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
-pub enum Wait {
+pub enum WaitReason {
     #[error("It is stored, and waits for a driver.")]
     Driver,
-    #[error("Soaking after wave {wave}, until {}.", text::minute(*until))]
+    #[error("Soaking after wave {wave}, until {}.", text::utc_minute(*until))]
     Soak { wave: usize, until: Timestamp },
     #[error("Wave {wave} waits for approval.")]
     Approval { wave: usize },
@@ -41,7 +41,7 @@ pub enum Wait {
     #[error("Wave {wave} waits for clusters that are busy.")]
     Busy { wave: usize },
     #[error("The gate is waiting. {0}")]
-    Gate(Concern),
+    Gate(HealthIssue),
     #[error("The gate command is running.")]
     Command,
 }
@@ -49,13 +49,18 @@ pub enum Wait {
 /// Explains why a job paused or failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
-pub enum Halt {
+pub enum StopReason {
     #[error("Someone asked it to pause.")]
     Asked,
-    #[error("{title}: {setback}")]
-    Step { resource: ResourceId, title: String, setback: Setback },
+    #[error("{title}: {error}")]
+    Step {
+        resource: ResourceId,
+        title: String,
+        #[serde(rename = "setback")]
+        error: StepError,
+    },
     #[error("The gate said no. {0}")]
-    Gate(Concern),
+    Gate(HealthIssue),
     #[error("{0}")]
     Command(CommandFailure),
     #[error("The rest is done, but {} failed: {}.", text::count(.0.len(), "cluster"), text::join(.0, ", "))]
@@ -63,14 +68,18 @@ pub enum Halt {
     #[error("{0}")]
     Files(String),
     /// A reason migrated from format 1, with the risks that it names.
-    #[error("{said}")]
-    Recorded { said: String, risks: BTreeSet<Risk> },
+    #[error("{message}")]
+    Recorded {
+        #[serde(rename = "said")]
+        message: String,
+        risks: BTreeSet<Risk>,
+    },
 }
 
 /// Explains why one step did not succeed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
-pub enum Setback {
+pub enum StepError {
     #[error("Another cluster has taken this name since the review. Skip it, or start anew.")]
     Replaced,
     #[error("{label} is now {found}, and the review showed {shown}. Skip it, or start anew.")]
@@ -84,14 +93,18 @@ pub enum Setback {
         "The pool has Pods again, and was not deleted: {pods}. Resuming drains it again, and aborting keeps it."
     )]
     PodsReturned { pods: String },
-    #[error("There is a new {said} Resume with --accept to go on.")]
-    NewRisks { risks: BTreeSet<Risk>, said: String },
-    #[error("{0} To go on while they can't be read, resume with --accept workloads-unknown.")]
+    #[error("There is a new {message} Resume with --accept to go on.")]
+    NewRisks {
+        risks: BTreeSet<Risk>,
+        #[serde(rename = "said")]
+        message: String,
+    },
+    #[error("{0} {hint}", hint = WORKLOADS_UNKNOWN_HINT)]
     WorkloadsUnknown(String),
     /// A read or a write that may work later.
     #[serde(rename = "out-of-touch")]
     #[error("{0}")]
-    OutOfTouch(String),
+    Transient(String),
     #[error("{0}")]
     Blocked(String),
     /// A setting reads as changed from the start, and GKE doesn't document that sending it again
@@ -102,39 +115,39 @@ pub enum Setback {
     HalfDone(ResourceId),
     #[serde(rename = "went-wrong")]
     #[error("{0}")]
-    WentWrong(String),
+    Failed(String),
     #[error("{0}")]
-    Gate(Concern),
+    Gate(HealthIssue),
 }
 
-impl Setback {
+impl StepError {
     /// Returns whether this counts as the cluster's failure. Otherwise the job pauses for a person to look.
     pub fn is_failure(&self) -> bool {
         match self {
-            Self::Blocked(_) | Self::HalfDone(_) | Self::WentWrong(_) => true,
-            Self::Gate(concern) => concern.is_failure(),
+            Self::Blocked(_) | Self::HalfDone(_) | Self::Failed(_) => true,
+            Self::Gate(issue) => issue.is_failure(),
             Self::Replaced
             | Self::Differs { .. }
             | Self::Shrunk { .. }
             | Self::PodsReturned { .. }
             | Self::NewRisks { .. }
             | Self::WorkloadsUnknown(_)
-            | Self::OutOfTouch(_) => false,
+            | Self::Transient(_) => false,
         }
     }
 }
 
-impl Halt {
+impl StopReason {
     /// Returns the risks that the job stopped at. Resuming can accept only these.
     pub fn risks(&self) -> BTreeSet<Risk> {
         match self {
-            Self::Step { setback: Setback::NewRisks { risks, .. }, .. } | Self::Recorded { risks, .. } => {
+            Self::Step { error: StepError::NewRisks { risks, .. }, .. } | Self::Recorded { risks, .. } => {
                 risks.clone()
             }
             _ => self
                 .unreadable_cluster()
                 .iter()
-                .map(|id| Risk::whatever_about(Guard::WorkloadsUnknown, id))
+                .map(|id| Risk::for_any_name(Guard::WorkloadsUnknown, id))
                 .collect(),
         }
     }
@@ -142,13 +155,13 @@ impl Halt {
     /// Returns the cluster whose workloads could not be read, if that is what stopped the job.
     pub(super) fn unreadable_cluster(&self) -> Option<ResourceId> {
         match self {
-            Self::Step { resource, setback: Setback::WorkloadsUnknown(_), .. } => {
+            Self::Step { resource, error: StepError::WorkloadsUnknown(_), .. } => {
                 Some(resource.cluster.clone().into())
             }
-            Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern)
-                if concern.is_workloads_unknown() =>
+            Self::Step { error: StepError::Gate(issue), .. } | Self::Gate(issue)
+                if issue.is_workloads_unknown() =>
             {
-                Some(concern.resource.clone())
+                Some(issue.resource.clone())
             }
             _ => None,
         }
@@ -157,10 +170,10 @@ impl Halt {
     /// Returns the resource that the job stopped at, which is the one to skip in order to continue.
     pub fn resource(&self) -> Option<ResourceId> {
         match self {
-            Self::Step { setback: Setback::Gate(concern), .. } | Self::Gate(concern) => {
-                Some(concern.resource.clone())
+            Self::Step { error: StepError::Gate(issue), .. } | Self::Gate(issue) => {
+                Some(issue.resource.clone())
             }
-            Self::Step { resource, setback: Setback::Replaced, .. } => Some(resource.cluster.clone().into()),
+            Self::Step { resource, error: StepError::Replaced, .. } => Some(resource.cluster.clone().into()),
             Self::Step { resource, .. } => Some(resource.clone()),
             _ => None,
         }
@@ -172,13 +185,13 @@ impl Status {
         matches!(self, Self::Running(_))
     }
 
-    pub fn is_over(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         matches!(self, Self::Aborted | Self::Done)
     }
 
-    pub fn halt(&self) -> Option<&Halt> {
+    pub fn stop_reason(&self) -> Option<&StopReason> {
         match self {
-            Self::Paused(halt) | Self::Failed(halt) => Some(halt),
+            Self::Paused(reason) | Self::Failed(reason) => Some(reason),
             _ => None,
         }
     }
@@ -196,7 +209,7 @@ impl Status {
     }
 
     /// Returns a phrase such as "is paused" or "has failed", to follow a job's name.
-    pub fn predicate(&self) -> String {
+    pub fn verb_phrase(&self) -> String {
         format!("{} {}", if matches!(self, Self::Failed(_)) { "has" } else { "is" }, self.word())
     }
 
@@ -204,7 +217,7 @@ impl Status {
     pub fn reason(&self) -> Option<String> {
         match self {
             Self::Running(Some(wait)) | Self::Parked(wait) => Some(wait.to_string()),
-            Self::Paused(halt) | Self::Failed(halt) => Some(halt.to_string()),
+            Self::Paused(reason) | Self::Failed(reason) => Some(reason.to_string()),
             Self::Interrupted => Some("It was interrupted, and nothing drives it.".into()),
             Self::Aborted => Some("Someone asked it to abort.".into()),
             Self::Running(None) | Self::Done => None,

@@ -4,48 +4,53 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Api;
-use super::summary::{Names, Summary};
-use super::trouble::Trouble;
+use super::api::KubeClient;
+use super::error::KubeApiError;
+use super::interner::Interner;
+use super::summary::Summary;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{ComputeClass, Priority};
+use crate::fleet::workloads::{ClassPriority, ComputeClass};
 use crate::text;
 
 impl Summary for ComputeClass {
     type Object = Value;
     const PATH: &'static str = "/apis/cloud.google.com/v1/computeclasses";
-    const WHAT: &'static str = "ComputeClasses";
+    const PLURAL_NAME: &'static str = "ComputeClasses";
 
-    fn of(class: Value, names: &mut Names) -> Option<Self> {
+    fn from_object(class: Value, interner: &mut Interner) -> Option<Self> {
         let spec = &class["spec"];
         let is_fault = |condition: &&Value| match condition["type"].as_str() {
             Some("Health") => condition["status"] == "False",
             kind => kind.is_some_and(|kind| kind.ends_with("Misconfigured")) && condition["status"] == "True",
         };
         let conditions = class["status"]["conditions"].as_array().into_iter().flatten();
-        let said = |condition: &Value| {
+        let message = |condition: &Value| {
             let words = ["message", "reason", "type"].into_iter().filter_map(|key| condition[key].as_str());
-            text::hearsay(
-                words.into_iter().find(|said| !said.is_empty()).unwrap_or_default().trim_end_matches('.'),
+            text::external_message(
+                words
+                    .into_iter()
+                    .find(|message| !message.is_empty())
+                    .unwrap_or_default()
+                    .trim_end_matches('.'),
             )
         };
         Some(Self {
-            name: names.of(class["metadata"]["name"].as_str()?),
+            name: interner.intern(class["metadata"]["name"].as_str()?),
             creates_pools: spec["nodePoolAutoCreation"]["enabled"] == true,
             scales_anyway: spec["whenUnsatisfiable"] == "ScaleUpAnyway",
-            priorities: Vec::<Priority>::deserialize(&spec["priorities"]).unwrap_or_default(),
-            faults: conditions.filter(is_fault).map(said).collect(),
+            priorities: Vec::<ClassPriority>::deserialize(&spec["priorities"]).unwrap_or_default(),
+            faults: conditions.filter(is_fault).map(message).collect(),
         })
     }
 }
 
-impl Api {
+impl KubeClient {
     /// Returns an empty list if the cluster doesn't have the ComputeClass CRD.
     pub async fn compute_classes(&self) -> Result<Vec<ComputeClass>, Problem> {
         match self.list_all_at::<ComputeClass>(ComputeClass::PATH, ListParams::default()).await {
             Ok(classes) => Ok(classes.into_iter().map(std::sync::Arc::unwrap_or_clone).collect()),
-            Err(Trouble::NotFound) => Ok(Vec::new()),
-            Err(trouble) => Err(self.explain(ComputeClass::WHAT)(trouble)),
+            Err(KubeApiError::NotFound) => Ok(Vec::new()),
+            Err(error) => Err(self.explain(ComputeClass::PLURAL_NAME)(error)),
         }
     }
 }

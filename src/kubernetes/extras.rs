@@ -7,21 +7,20 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use super::api::Api;
-use super::summary::{Names, Summary};
-use super::trouble::Trouble;
+use super::api::KubeClient;
+use super::error::{KUBELET, KubeApiError, METRICS};
+use super::interner::Interner;
+use super::summary::Summary;
 use crate::files::off_thread;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{DeprecatedApi, Event, Kubelet};
+use crate::fleet::workloads::{DeprecatedApi, Event, KubeletConfig};
 
-pub const KUBELET: &str = "running kubelet settings";
-pub const METRICS: &str = "metrics";
 const CONNECTOR: &str = "/apis/container.cnrm.cloud.google.com/v1beta1";
 /// The page limit for each kind of event. An unhealthy cluster can have any number of events.
 const EVENT_PAGES: usize = 10;
 
 /// Escapes a name from the cluster for use as one segment of a URL path.
-pub fn segment(name: &str) -> String {
+pub fn path_segment(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace("..", "%2E%2E")
 }
 
@@ -31,9 +30,9 @@ pub struct Manifest(Value);
 impl Summary for Manifest {
     type Object = Value;
     const PATH: &'static str = CONNECTOR;
-    const WHAT: &'static str = "Config Connector objects";
+    const PLURAL_NAME: &'static str = "Config Connector objects";
 
-    fn of(mut object: Value, _: &mut Names) -> Option<Self> {
+    fn from_object(mut object: Value, _: &mut Interner) -> Option<Self> {
         let mut spec = object.get_mut("spec")?.take();
         if let Some(Value::Object(auth)) = spec.get_mut("masterAuth") {
             auth.retain(|key, _| key == "clientCertificateConfig");
@@ -53,7 +52,7 @@ impl Summary for Manifest {
     }
 }
 
-impl Api {
+impl KubeClient {
     /// Returns warnings and the autoscaler's decisions, newest first.
     pub async fn events(&self) -> Result<Vec<Event>, Problem> {
         let of_autoscaler = Event::AUTOSCALER_REASONS.map(|reason| format!("reason={reason},type=Normal"));
@@ -61,8 +60,9 @@ impl Api {
         for fields in ["type=Warning".to_owned()].into_iter().chain(of_autoscaler) {
             let list =
                 self.list_at::<Event>(Event::PATH, ListParams::default().fields(&fields), EVENT_PAGES).await;
-            events
-                .extend(list.map_err(self.explain(Event::WHAT))?.items.into_iter().map(Arc::unwrap_or_clone));
+            events.extend(
+                list.map_err(self.explain(Event::PLURAL_NAME))?.items.into_iter().map(Arc::unwrap_or_clone),
+            );
         }
         events.sort_by_key(|event| std::cmp::Reverse(event.at));
         Ok(events)
@@ -77,34 +77,40 @@ impl Api {
         Ok(off_thread(parse).await.into_iter().collect())
     }
 
-    pub async fn kubelet(&self, node: &str) -> Result<Kubelet, Problem> {
-        let read = self.object::<Value>(&format!("/api/v1/nodes/{}/proxy/configz", segment(node))).await;
+    pub async fn kubelet(&self, node: &str) -> Result<KubeletConfig, Problem> {
+        let read =
+            self.get_json::<Value>(&format!("/api/v1/nodes/{}/proxy/configz", path_segment(node))).await;
         // Reject a response without the configuration, which would otherwise look like a closed read-only port.
-        let running =
-            |answer: Value| answer.get("kubeletconfig").filter(|one| one.is_object()).map(Kubelet::new);
-        read.and_then(|answer| running(answer).ok_or(Trouble::Undecodable)).map_err(self.explain(KUBELET))
+        let running = |response: Value| {
+            response.get("kubeletconfig").filter(|one| one.is_object()).map(KubeletConfig::new)
+        };
+        read.and_then(|response| running(response).ok_or(KubeApiError::Undecodable))
+            .map_err(self.explain(KUBELET))
     }
 
     /// Checks for Config Connector through API discovery, which anyone may use. A viewer may not list its objects, installed or not.
     pub async fn has_connector(&self) -> Result<bool, Problem> {
         match self.get(CONNECTOR).await {
             Ok(_) => Ok(true),
-            Err(Trouble::NotFound) => Ok(false),
-            Err(trouble) => Err(self.explain(Manifest::WHAT)(trouble)),
+            Err(KubeApiError::NotFound) => Ok(false),
+            Err(error) => Err(self.explain(Manifest::PLURAL_NAME)(error)),
         }
     }
 
     /// Returns the ContainerCluster and ContainerNodePool objects in this cluster, which may describe any cluster.
     pub async fn connector_objects(&self) -> Result<Vec<Value>, Problem> {
         if !self.has_connector().await? {
-            return Err(self.explain(Manifest::WHAT)(Trouble::NoConnector));
+            return Err(self.explain(Manifest::PLURAL_NAME)(KubeApiError::NoConnector));
         }
         let mut objects = Vec::new();
         for kind in ["containerclusters", "containernodepools"] {
             let listed =
                 self.list_all_at::<Manifest>(&format!("{CONNECTOR}/{kind}"), ListParams::default()).await;
             objects.extend(
-                listed.map_err(self.explain(Manifest::WHAT))?.iter().map(|manifest| manifest.0.clone()),
+                listed
+                    .map_err(self.explain(Manifest::PLURAL_NAME))?
+                    .iter()
+                    .map(|manifest| manifest.0.clone()),
             );
         }
         Ok(objects)

@@ -3,9 +3,9 @@
 use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 
-use super::api::Api;
+use super::api::KubeClient;
+use super::error::KubeApiError;
 use super::summary::Summary;
-use super::trouble::Trouble;
 use crate::fleet::workloads::Node;
 use crate::fleet::{Cluster, GroupId};
 use crate::text;
@@ -23,7 +23,7 @@ fn is_in_group(provider_id: &str, group: &GroupId) -> bool {
     provider_id.starts_with(&format!("gce://{}/{}/{base}-", group.project, group.zone))
 }
 
-impl Api {
+impl KubeClient {
     /// Checks that a node belongs to one of the cluster's instance groups. If there are no nodes or groups to compare,
     /// `is_vouched_for` must be true: the cluster's own certificate authority verified the server.
     pub(super) async fn verify(
@@ -31,11 +31,11 @@ impl Api {
         cluster: &Cluster,
         context: &str,
         is_vouched_for: bool,
-    ) -> Result<(), Trouble> {
-        let nodes = match self.object::<Nodes>(&format!("{}?limit={NODES_TO_SAMPLE}", Node::PATH)).await {
+    ) -> Result<(), KubeApiError> {
+        let nodes = match self.get_json::<Nodes>(&format!("{}?limit={NODES_TO_SAMPLE}", Node::PATH)).await {
             Ok(nodes) => nodes.items.unwrap_or_default(),
-            Err(Trouble::Forbidden) => Vec::new(),
-            Err(trouble) => return Err(trouble),
+            Err(KubeApiError::Forbidden) => Vec::new(),
+            Err(error) => return Err(error),
         };
         let links = cluster.pools.iter().flat_map(|pool| pool.document.texts("instanceGroupUrls"));
         let groups: Vec<GroupId> = links.filter_map(GroupId::from_link).collect();
@@ -47,12 +47,12 @@ impl Api {
             return Ok(());
         }
         match nodes.first() {
-            Some(node) if !groups.is_empty() => Err(Trouble::OtherCluster {
+            Some(node) if !groups.is_empty() => Err(KubeApiError::OtherCluster {
                 context: context.into(),
                 node: text::excerpt(node.metadata.name.as_deref().unwrap_or_default()),
             }),
             _ if is_vouched_for => Ok(()),
-            _ => Err(Trouble::Unverified(context.into())),
+            _ => Err(KubeApiError::Unverified(context.into())),
         }
     }
 }

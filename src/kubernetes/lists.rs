@@ -1,4 +1,5 @@
 //! This module lists objects page by page, and keeps lists up to date with watches.
+//! It doesn't use `kube::runtime::watcher`, which limits neither the size of an event nor the number of pages.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -14,21 +15,22 @@ use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::api::Api;
-use super::summary::{Names, Summary};
-use super::trouble::Trouble;
+use super::api::KubeClient;
+use super::error::KubeApiError;
+use super::interner::Interner;
+use super::summary::Summary;
 use crate::files::off_thread;
 use crate::fleet::Problem;
 use crate::fleet::workloads::Name;
 
-const PAGE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
 /// This allows a million objects, which is several times what a cluster can hold.
-const MOST_PAGES: usize = 2000;
+const MAX_PAGES: usize = 2000;
 const TRIES_WHEN_EXPIRED: usize = 3;
 const WATCH_SECONDS: u32 = 280;
-const LONGEST_LINE: usize = 8 << 20;
+const MAX_LINE_BYTES: usize = 8 << 20;
 /// The minimum time between the starts of two watch requests, however soon the first one ends.
-const WATCH_AGAIN: Duration = Duration::from_secs(1);
+const MIN_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Holds the summaries of the listed objects, and the list's `resourceVersion`.
 pub struct List<T> {
@@ -37,14 +39,14 @@ pub struct List<T> {
 }
 
 /// Caches a list that a watch keeps up to date, keyed by namespace and name.
-pub struct Watched<T> {
-    state: Mutex<(ByKey<T>, Option<News>)>,
+pub struct WatchedList<T> {
+    state: Mutex<(ByKey<T>, Option<ListUpdate>)>,
 }
 
 type ByKey<T> = BTreeMap<(Name, Name), Arc<T>>;
 
 /// Signals that the list has changed, or says why it could not be read.
-type News = Result<(), Problem>;
+type ListUpdate = Result<(), Problem>;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -71,26 +73,27 @@ struct Envelope {
     code: Option<u16>,
 }
 
-fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Trouble> {
-    serde_json::from_slice(json).map_err(|_| Trouble::Undecodable)
+fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, KubeApiError> {
+    serde_json::from_slice(json).map_err(|_| KubeApiError::Undecodable)
 }
 
 /// Decodes and summarises one object, so that only one full object is in memory at a time.
-fn summarise<T: Summary>(object: &RawValue, names: &mut Names) -> Result<Arc<T>, Trouble> {
-    T::of(decode(object.get().as_bytes())?, names).map(Arc::new).ok_or(Trouble::Undecodable)
+fn summarise<T: Summary>(object: &RawValue, interner: &mut Interner) -> Result<Arc<T>, KubeApiError> {
+    T::from_object(decode(object.get().as_bytes())?, interner).map(Arc::new).ok_or(KubeApiError::Undecodable)
 }
 
-impl Api {
+impl KubeClient {
     /// Lists all objects of a kind. `fields` is a field selector, or empty.
     pub async fn list<T: Summary>(&self, fields: &str) -> Result<List<T>, Problem> {
         let params = ListParams::default().fields(fields);
-        if !(self.is_confined() && T::IS_LISTED_BY_NAMESPACE) {
-            return self.list_at(T::PATH, params, MOST_PAGES).await.map_err(self.explain(T::WHAT));
+        if !(self.is_namespace_scoped() && T::IS_LISTED_BY_NAMESPACE) {
+            return self.list_at(T::PATH, params, MAX_PAGES).await.map_err(self.explain(T::PLURAL_NAME));
         }
         let mut items = Vec::new();
         for namespace in self.namespaces.iter() {
             let path = super::namespaces::path_in(namespace, T::PATH);
-            items.extend(self.list_all_at(&path, params.clone()).await.map_err(self.explain(T::WHAT))?);
+            items
+                .extend(self.list_all_at(&path, params.clone()).await.map_err(self.explain(T::PLURAL_NAME))?);
         }
         Ok(List { items, version: String::new() })
     }
@@ -101,10 +104,10 @@ impl Api {
         path: &str,
         params: ListParams,
         pages: usize,
-    ) -> Result<List<T>, Trouble> {
+    ) -> Result<List<T>, KubeApiError> {
         for _ in 1..TRIES_WHEN_EXPIRED {
             match self.read_pages(path, params.clone(), pages).await {
-                Err(Trouble::Expired) => {}
+                Err(KubeApiError::Expired) => {}
                 read => return read,
             }
         }
@@ -115,8 +118,8 @@ impl Api {
         &self,
         path: &str,
         params: ListParams,
-    ) -> Result<Vec<Arc<T>>, Trouble> {
-        Ok(self.list_at(path, params, MOST_PAGES).await?.items)
+    ) -> Result<Vec<Arc<T>>, KubeApiError> {
+        Ok(self.list_at(path, params, MAX_PAGES).await?.items)
     }
 
     async fn read_pages<T: Summary>(
@@ -124,37 +127,42 @@ impl Api {
         path: &str,
         params: ListParams,
         pages: usize,
-    ) -> Result<List<T>, Trouble> {
-        let mut params = params.limit(PAGE);
+    ) -> Result<List<T>, KubeApiError> {
+        let mut params = params.limit(PAGE_SIZE);
         params.field_selector.take_if(|fields| fields.is_empty());
-        let (mut list, mut names) = (List { items: Vec::new(), version: String::new() }, Names::default());
+        let (mut list, mut interner) =
+            (List { items: Vec::new(), version: String::new() }, Interner::default());
         for _ in 0..pages {
-            let request = Request::new(path).list(&params).map_err(|_| Trouble::BadAddress)?;
+            let request = Request::new(path).list(&params).map_err(|_| KubeApiError::BadAddress)?;
             let bytes = self.get(&request.uri().to_string()).await?;
             let take_page = move || {
                 let page: Page = decode(&bytes)?;
                 for object in page.items.into_iter().flatten() {
-                    list.items.push(summarise(object, &mut names)?);
+                    list.items.push(summarise(object, &mut interner)?);
                 }
                 list.version = page.metadata.resource_version.unwrap_or_default();
-                Ok::<_, Trouble>((list, names, page.metadata.continue_.filter(|token| !token.is_empty())))
+                Ok::<_, KubeApiError>((
+                    list,
+                    interner,
+                    page.metadata.continue_.filter(|token| !token.is_empty()),
+                ))
             };
             let next;
-            (list, names, next) = off_thread(take_page).await?;
+            (list, interner, next) = off_thread(take_page).await?;
             match next {
                 None => return Ok(list),
-                Some(_) if next == params.continue_token => return Err(Trouble::Undecodable),
+                Some(_) if next == params.continue_token => return Err(KubeApiError::Undecodable),
                 Some(_) => params.continue_token = next,
             }
         }
-        if pages < MOST_PAGES { Ok(list) } else { Err(Trouble::TooLarge("2,000 pages")) }
+        if pages < MAX_PAGES { Ok(list) } else { Err(KubeApiError::TooLarge("2,000 pages")) }
     }
 
     /// Lists and then watches, forever. After a failure, it waits for the pause that `rest` returns and lists again.
     /// A stalled watch looks like a quiet cluster, so it also lists again once a watch has delivered nothing for `silence`.
-    pub async fn keep_up_to_date<T: Summary>(
+    pub async fn list_and_watch<T: Summary>(
         &self,
-        watched: &Watched<T>,
+        watched: &WatchedList<T>,
         on_change: impl Fn(),
         rest: impl Fn(Option<&Problem>) -> Duration,
         silence: Duration,
@@ -171,8 +179,8 @@ impl Api {
                     };
                     let falls_silent = async { while timeout(silence, heard.notified()).await.is_ok() {} };
                     tokio::select! {
-                        trouble = self.watch_while_let(watched, version, on_event) => match trouble {
-                            Trouble::Expired => Duration::ZERO,
+                        error = self.watch_until_error(watched, version, on_event) => match error {
+                            KubeApiError::Expired => Duration::ZERO,
                             _ => rest(None),
                         },
                         () = falls_silent => Duration::ZERO,
@@ -189,19 +197,19 @@ impl Api {
         }
     }
 
-    async fn watch_while_let<T: Summary>(
+    async fn watch_until_error<T: Summary>(
         &self,
-        watched: &Watched<T>,
+        watched: &WatchedList<T>,
         mut version: String,
         on_change: impl Fn(),
-    ) -> Trouble {
+    ) -> KubeApiError {
         loop {
             let began = Instant::now();
             let ended = self.watch(watched, &mut version, &on_change).await;
-            tokio::time::sleep_until(began + WATCH_AGAIN).await;
+            tokio::time::sleep_until(began + MIN_WATCH_INTERVAL).await;
             match ended {
-                Ok(()) | Err(Trouble::CutShort) => {}
-                Err(trouble) => return trouble,
+                Ok(()) | Err(KubeApiError::Truncated) => {}
+                Err(error) => return error,
             }
         }
     }
@@ -209,25 +217,27 @@ impl Api {
     /// Sends one watch request and applies its events until the response ends.
     async fn watch<T: Summary>(
         &self,
-        watched: &Watched<T>,
+        watched: &WatchedList<T>,
         version: &mut String,
         on_change: impl Fn(),
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), KubeApiError> {
         let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request = Request::new(T::PATH).watch(&params, version).map_err(|_| Trouble::BadAddress)?;
+        let request = Request::new(T::PATH).watch(&params, version).map_err(|_| KubeApiError::BadAddress)?;
         let mut body =
             self.open(&request.uri().to_string(), Instant::now() + self.timeout).await?.into_body();
         // The API server ends the watch before this deadline, unless the connection has died silently.
         let deadline = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + self.timeout;
-        let (mut unread, mut names) = (Vec::new(), Names::default());
-        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Trouble::CutShort)? {
-            let data = frame.map_err(|_| Trouble::CutShort)?.into_data().unwrap_or_default();
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
-                unread.extend_from_slice(piece);
-                if unread.len() > LONGEST_LINE {
-                    return Err(Trouble::TooLarge("8 MiB for one object"));
-                } else if piece.ends_with(b"\n") {
-                    watched.apply(&std::mem::take(&mut unread), version, &mut names)?;
+        let (mut buffer, mut interner) = (Vec::new(), Interner::default());
+        while let Some(frame) =
+            timeout_at(deadline, body.frame()).await.map_err(|_| KubeApiError::Truncated)?
+        {
+            let data = frame.map_err(|_| KubeApiError::Truncated)?.into_data().unwrap_or_default();
+            for fragment in data.split_inclusive(|byte| *byte == b'\n') {
+                buffer.extend_from_slice(fragment);
+                if buffer.len() > MAX_LINE_BYTES {
+                    return Err(KubeApiError::TooLarge("8 MiB for one object"));
+                } else if fragment.ends_with(b"\n") {
+                    watched.apply(&std::mem::take(&mut buffer), version, &mut interner)?;
                 }
             }
             on_change();
@@ -236,46 +246,46 @@ impl Api {
     }
 }
 
-impl<T> Default for Watched<T> {
+impl<T> Default for WatchedList<T> {
     fn default() -> Self {
         Self { state: Mutex::new((ByKey::new(), None)) }
     }
 }
 
-impl<T: Summary> Watched<T> {
-    fn state(&self) -> MutexGuard<'_, (ByKey<T>, Option<News>)> {
+impl<T: Summary> WatchedList<T> {
+    fn state(&self) -> MutexGuard<'_, (ByKey<T>, Option<ListUpdate>)> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn edit(&self, edit: impl FnOnce(&mut ByKey<T>)) {
-        let (all, news) = &mut *self.state();
+        let (all, update) = &mut *self.state();
         edit(all);
-        *news = Some(Ok(()));
+        *update = Some(Ok(()));
     }
 
     /// Returns the whole list, or the read error, if there was a change since the last call.
-    pub fn news(&self) -> Option<Result<Arc<[Arc<T>]>, Problem>> {
-        let (all, news) = &mut *self.state();
-        Some(news.take()?.map(|()| all.values().cloned().collect()))
+    pub fn take_update(&self) -> Option<Result<Arc<[Arc<T>]>, Problem>> {
+        let (all, update) = &mut *self.state();
+        Some(update.take()?.map(|()| all.values().cloned().collect()))
     }
 
-    fn apply(&self, line: &[u8], version: &mut String, names: &mut Names) -> Result<(), Trouble> {
+    fn apply(&self, line: &[u8], version: &mut String, interner: &mut Interner) -> Result<(), KubeApiError> {
         let WatchLine { kind, object } = decode(line)?;
         let Envelope { metadata, code } = decode(object.get().as_bytes())?;
         match kind {
-            "ERROR" if code == Some(410) => return Err(Trouble::Expired),
+            "ERROR" if code == Some(410) => return Err(KubeApiError::Expired),
             "ERROR" => {
-                return Err(Trouble::Refused {
+                return Err(KubeApiError::Refused {
                     status: code.unwrap_or(500),
-                    said: "the watch failed".into(),
+                    message: "the watch failed".into(),
                 });
             }
             "ADDED" | "MODIFIED" => {
-                let item = summarise::<T>(object, names)?;
+                let item = summarise::<T>(object, interner)?;
                 self.edit(|all| drop(all.insert(item.key(), item)));
             }
             "DELETED" => {
-                let key = summarise::<T>(object, names)?.key();
+                let key = summarise::<T>(object, interner)?.key();
                 self.edit(|all| drop(all.remove(&key)));
             }
             _ => {}

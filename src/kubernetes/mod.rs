@@ -2,23 +2,24 @@
 
 mod api;
 mod classes;
+mod error;
 mod extras;
 mod identity;
+mod interner;
 mod lists;
 mod namespaces;
 mod pods;
 mod routes;
 mod shapes;
 mod summary;
-mod trouble;
 mod volumes;
 mod webhooks;
 mod writes;
 
-pub use api::Api;
-pub use lists::Watched;
-pub use routes::Dialler;
-pub use writes::{Eviction, Hands, Resident};
+pub use api::KubeClient;
+pub use lists::WatchedList;
+pub use routes::ClusterConnector;
+pub use writes::{ClusterWriter, EvictionResult, PodWithUid};
 
 #[cfg(test)]
 mod tests;

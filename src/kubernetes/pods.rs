@@ -3,42 +3,46 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::interner::Interner;
 use super::shapes;
-use super::summary::{Names, Summary, amounts, message, time};
-use crate::fleet::workloads::{Amounts, Name, Owner, Phase, Pod, Refusal, ResourceName, Shape, Unplaced};
+use super::summary::{Summary, message, resource_list, time};
+use crate::fleet::workloads::{
+    Name, Owner, PendingInfo, Phase, Pod, PodShape, ResourceList, ResourceName, UnschedulableReason,
+};
 
 /// One exbibyte. The API server accepts any quantity, and one Pod's absurd request must not make the whole list unreadable.
-const ABSURD: u64 = 1 << 60;
+const MAX_REQUEST: u64 = 1 << 60;
 
 impl Summary for Pod {
     type Object = core::Pod;
     const PATH: &'static str = "/api/v1/pods";
-    const WHAT: &'static str = "Pods";
+    const PLURAL_NAME: &'static str = "Pods";
     const IS_LISTED_BY_NAMESPACE: bool = true;
 
-    fn of(core::Pod { metadata, spec, status }: core::Pod, names: &mut Names) -> Option<Self> {
+    fn from_object(core::Pod { metadata, spec, status }: core::Pod, interner: &mut Interner) -> Option<Self> {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-        let namespace = names.of(metadata.namespace.as_ref()?);
+        let namespace = interner.intern(metadata.namespace.as_ref()?);
         let phase = status.phase.as_deref().and_then(|phase| phase.parse().ok()).unwrap_or_default();
-        let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(|node| names.of(node));
+        let node =
+            spec.node_name.as_deref().filter(|node| !node.is_empty()).map(|node| interner.intern(node));
         let is_waiting = node.is_none() && phase == Phase::Pending && metadata.deletion_timestamp.is_none();
         let restarts = status.container_statuses.iter().flatten().map(|one| one.restart_count.unsigned_abs());
-        let owner = owner(&metadata, names);
-        let mut shape = shapes::of(&metadata, &spec, owner.as_ref(), names);
-        match requests(&spec, &status).filter(|all| all.iter().all(|(_, amount)| amount < ABSURD)) {
+        let owner = owner(&metadata, interner);
+        let mut shape = shapes::pod_shape(&metadata, &spec, owner.as_ref(), interner);
+        match requests(&spec, &status).filter(|all| all.iter().all(|(_, amount)| amount < MAX_REQUEST)) {
             Some(requests) => shape.requests = requests,
-            None => shape.unmodelled.push(Shape::ODD_REQUEST),
+            None => shape.unmodelled.push(PodShape::INVALID_REQUEST),
         }
         Some(Self {
             name: metadata.name.as_deref()?.into(),
-            reason: reason(&metadata, &status).map(|reason| names.of(reason)),
+            reason: reason(&metadata, &status).map(|reason| interner.intern(reason)),
             owner,
             created: time(metadata.creation_timestamp.as_ref()),
             is_ready: condition(&status, "Ready").is_some_and(|ready| ready.status == "True"),
             restarts: restarts.fold(0, u32::saturating_add),
             is_terminating: metadata.deletion_timestamp.is_some(),
-            unplaced: is_waiting.then(|| Box::new(unplaced(&shape, &spec, &status))),
-            shape: names.shape(shape),
+            pending_info: is_waiting.then(|| Box::new(pending_info(&shape, &spec, &status))),
+            shape: interner.intern_shape(shape),
             namespace,
             node,
             phase,
@@ -75,21 +79,21 @@ fn reason<'a>(metadata: &ObjectMeta, status: &'a core::PodStatus) -> Option<&'a 
     status.reason.as_deref().or_else(|| unscheduled(status)?.reason.as_deref()).or_else(of_containers)
 }
 
-fn owner(metadata: &ObjectMeta, names: &mut Names) -> Option<Owner> {
+fn owner(metadata: &ObjectMeta, interner: &mut Interner) -> Option<Owner> {
     let controller =
         metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
     // A Deployment names each ReplicaSet after itself and the hash of its template.
     let hash = metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
     let deployment = hash.and_then(|hash| controller.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
     Some(match deployment.filter(|_| controller.kind == "ReplicaSet") {
-        Some(name) => Owner { kind: names.of("Deployment"), name: names.of(name) },
-        None => Owner { kind: names.of(&controller.kind), name: names.of(&controller.name) },
+        Some(name) => Owner { kind: interner.intern("Deployment"), name: interner.intern(name) },
+        None => Owner { kind: interner.intern(&controller.kind), name: interner.intern(&controller.name) },
     })
 }
 
 /// Computes a Pod's requests as the scheduler does: the peak over its init and app containers, plus the runtime's overhead.
-fn requests(spec: &core::PodSpec, status: &core::PodStatus) -> Option<Amounts> {
-    let (mut total, mut during_start) = (Amounts::default(), Amounts::default());
+fn requests(spec: &core::PodSpec, status: &core::PodStatus) -> Option<ResourceList> {
+    let (mut total, mut during_start) = (ResourceList::default(), ResourceList::default());
     for container in spec.init_containers.iter().flatten() {
         let mut with_sidecars = container_requests(container, status)?;
         with_sidecars.add(&total);
@@ -103,48 +107,51 @@ fn requests(spec: &core::PodSpec, status: &core::PodStatus) -> Option<Amounts> {
     }
     total.raise_to(&during_start);
     let of_pod = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
-    let stated = amounts(of_pod)?;
+    let stated = resource_list(of_pod)?;
     for resource in of_pod.into_iter().flatten().map(|(name, _)| ResourceName::named(name)) {
         total.set(resource.clone(), stated.get(&resource));
     }
-    total.add(&amounts(spec.overhead.as_ref())?);
+    total.add(&resource_list(spec.overhead.as_ref())?);
     Some(total)
 }
 
 /// Returns a container's requests. During an in-place resize, that is the larger of the desired and the allocated amounts.
-fn container_requests(container: &core::Container, status: &core::PodStatus) -> Option<Amounts> {
-    let mut asked = amounts(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()))?;
+fn container_requests(container: &core::Container, status: &core::PodStatus) -> Option<ResourceList> {
+    let mut asked =
+        resource_list(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()))?;
     let own = container_statuses(status).find(|own| own.name == container.name);
-    let Some((own, held)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
+    let Some((own, resources)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
         return Some(asked);
     };
     if condition(status, "PodResizePending")
         .is_some_and(|resize| resize.reason.as_deref() == Some("Infeasible"))
     {
-        asked = Amounts::default();
+        asked = ResourceList::default();
     }
-    asked.raise_to(&amounts(held.requests.as_ref())?);
-    asked.raise_to(&amounts(own.allocated_resources.as_ref())?);
+    asked.raise_to(&resource_list(resources.requests.as_ref())?);
+    asked.raise_to(&resource_list(own.allocated_resources.as_ref())?);
     Some(asked)
 }
 
-fn unplaced(shape: &Shape, spec: &core::PodSpec, status: &core::PodStatus) -> Unplaced {
+fn pending_info(shape: &PodShape, spec: &core::PodSpec, status: &core::PodStatus) -> PendingInfo {
     let verdict = unscheduled(status);
-    Unplaced {
-        needs: shapes::needs(spec),
+    PendingInfo {
+        constraints: shapes::node_constraints(spec),
         claims: shape.claims.clone(),
-        refusal: verdict.filter(|verdict| verdict.reason.as_deref() != Some("SchedulingGated")).map(refusal),
-        scheduler_says: verdict.and_then(|verdict| verdict.message.as_deref()).map(message),
+        unschedulable: verdict
+            .filter(|verdict| verdict.reason.as_deref() != Some("SchedulingGated"))
+            .map(unschedulable_reason),
+        scheduler_message: verdict.and_then(|verdict| verdict.message.as_deref()).map(message),
     }
 }
 
-fn refusal(verdict: &core::PodCondition) -> Refusal {
-    let said = verdict.message.as_deref().unwrap_or_default().to_lowercase();
-    if said.contains("persistentvolumeclaim") {
-        Refusal::Claim
-    } else if said.contains("insufficient ") || said.contains("too many pods") {
-        Refusal::Room
+fn unschedulable_reason(verdict: &core::PodCondition) -> UnschedulableReason {
+    let lowercase = verdict.message.as_deref().unwrap_or_default().to_lowercase();
+    if lowercase.contains("persistentvolumeclaim") {
+        UnschedulableReason::VolumeClaim
+    } else if lowercase.contains("insufficient ") || lowercase.contains("too many pods") {
+        UnschedulableReason::InsufficientResources
     } else {
-        Refusal::Other
+        UnschedulableReason::Other
     }
 }

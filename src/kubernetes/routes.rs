@@ -9,82 +9,87 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use url::Url;
 
-use super::api::Api;
-use super::trouble::Trouble;
+use super::api::KubeClient;
+use super::error::KubeApiError;
 use crate::config::{Route, WorkloadsConfig};
 use crate::files::off_thread;
-use crate::fleet::{Address, Cause, ClusterView, Entrance, Membership, Problem, Via};
+use crate::fleet::{Address, Cause, ClusterEndpoint, ClusterView, EndpointPreference, Membership, Problem};
 use crate::gcp::{Endpoints, Reader, gcloud, is_loopback};
 
 /// Authorized networks drop packets from other addresses, so a refused connection usually shows as a timeout.
-const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A `ClusterConnector` opens connections to clusters' Kubernetes APIs.
 #[derive(Clone)]
-pub struct Dialler {
+pub struct ClusterConnector {
     pub reader: Reader,
     pub endpoints: Endpoints,
     pub config: WorkloadsConfig,
 }
 
 /// Describes one way to reach a cluster.
-enum Way {
+enum ConnectMethod {
     Google(Address),
     Kubeconfig(String),
 }
 
-impl Dialler {
+impl ClusterConnector {
     /// Tries each connection method in turn. If all fail, returns the first error, preferring one other than `NotLoopback`.
-    pub async fn connect(&self, view: &ClusterView) -> Result<Api, Problem> {
+    pub async fn connect(&self, view: &ClusterView) -> Result<KubeClient, Problem> {
         let (cluster, route) = (&view.cluster, self.config.route(&view.cluster.id));
-        let explain = |trouble: Trouble| trouble.explain(&cluster.id, "workloads");
+        let explain = |error: KubeApiError| error.explain(&cluster.id, "workloads");
         // The token is sent only to an address that GKE has just returned.
         if view.project.saved || view.is_stale() {
-            return Err(explain(Trouble::NotFresh));
+            return Err(explain(KubeApiError::StaleAddress));
         }
-        let via = route.map_or(Via::Auto, |route| route.via);
-        let ways = match route.and_then(|route| route.kubeconfig_context.clone()) {
-            Some(context) => vec![Way::Kubeconfig(context)],
-            None => cluster.addresses(via).into_iter().map(Way::Google).collect(),
+        let via = route.map_or(EndpointPreference::Auto, |route| route.via);
+        let methods = match route.and_then(|route| route.kubeconfig_context.clone()) {
+            Some(context) => vec![ConnectMethod::Kubeconfig(context)],
+            None => cluster.addresses(via).into_iter().map(ConnectMethod::Google).collect(),
         };
-        let mut troubles = Vec::new();
-        for way in ways {
-            match self.try_way(view, way, route).await {
-                Ok(api) => return Ok(api),
-                Err(trouble) => troubles.push(trouble),
+        let mut errors = Vec::new();
+        for method in methods {
+            match self.try_connect(view, method, route).await {
+                Ok(client) => return Ok(client),
+                Err(error) => errors.push(error),
             }
         }
-        troubles.sort_by_key(|trouble| matches!(trouble, Trouble::NotLoopback(_)));
-        Err(explain(troubles.into_iter().next().unwrap_or(Trouble::NoAddress(via))))
+        errors.sort_by_key(|error| matches!(error, KubeApiError::NotLoopback(_)));
+        Err(explain(errors.into_iter().next().unwrap_or(KubeApiError::NoAddress(via))))
     }
 
     /// Returns whether a problem will last until someone intervenes, so that retrying soon is pointless.
-    pub fn is_lasting(problem: &Problem) -> bool {
+    pub fn is_persistent(problem: &Problem) -> bool {
         !matches!(problem.cause, Cause::RateLimit | Cause::NoAnswer | Cause::Incomplete | Cause::Login)
     }
 
-    async fn try_way(&self, view: &ClusterView, way: Way, route: Option<&Route>) -> Result<Api, Trouble> {
+    async fn try_connect(
+        &self,
+        view: &ClusterView,
+        method: ConnectMethod,
+        route: Option<&Route>,
+    ) -> Result<KubeClient, KubeApiError> {
         let proxy = route.and_then(|route| route.proxy.clone());
-        let (mut config, login, entrance) = match way {
-            Way::Google(address) => {
+        let (mut config, login, entrance) = match method {
+            ConnectMethod::Google(address) => {
                 let config = self.config_for(view, address).await?;
                 let (url, is_pinned) = (config.cluster_url.to_string(), config.root_cert.is_some());
                 (
                     config,
                     Some(self.reader.login().clone()),
-                    Entrance::Url { url, is_pinned, proxy: proxy.clone() },
+                    ClusterEndpoint::Url { url, is_pinned, proxy: proxy.clone() },
                 )
             }
-            Way::Kubeconfig(context) => {
-                let entrance = Entrance::KubeconfigContext(context.clone());
+            ConnectMethod::Kubeconfig(context) => {
+                let entrance = ClusterEndpoint::KubeconfigContext(context.clone());
                 (off_thread(|| from_kubeconfig(context)).await?, None, entrance)
             }
         };
         if let Some(proxy) = proxy {
             config.proxy_url = Some(uri(proxy.as_str())?);
         }
-        self.keep_to_loopback(&config)?;
-        config.connect_timeout = Some(CONNECT_WITHIN.min(self.reader.timeout()));
+        self.enforce_loopback(&config)?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT.min(self.reader.timeout()));
         // kube's own retries could delay one request for minutes.
         config.default_retry = false;
         let host = config.cluster_url.authority().map(|at| at.as_str().into()).unwrap_or_default();
@@ -93,53 +98,55 @@ impl Dialler {
             && !config.accept_invalid_certs
             && own_authority.is_some()
             && config.root_cert == own_authority;
-        let client =
-            off_thread(|| kube::Client::try_from(config)).await.map_err(|error| Trouble::setup(&error))?;
-        let mut api = Api {
+        let client = off_thread(|| kube::Client::try_from(config))
+            .await
+            .map_err(|error| KubeApiError::setup(&error))?;
+        let mut client = KubeClient {
             namespaces: Default::default(),
-            entrance,
+            endpoint: entrance,
             client,
             login,
             cluster: view.cluster.id.clone(),
             host,
             timeout: self.reader.timeout(),
         };
-        if let Err(trouble) = api.greet().await {
-            if matches!(trouble, Trouble::Forbidden) {
-                api.namespaces = api.readable_namespaces(&self.config.namespaces).await;
+        if let Err(error) = client.ping().await {
+            if matches!(error, KubeApiError::Forbidden) {
+                client.namespaces = client.readable_namespaces(&self.config.namespaces).await;
             }
-            if !api.is_confined() {
-                return Err(trouble);
+            if !client.is_namespace_scoped() {
+                return Err(error);
             }
         }
         // Only a kubeconfig context needs verifying. Every other address came from GKE's record of this cluster.
-        if let Entrance::KubeconfigContext(context) = &api.entrance {
-            api.verify(&view.cluster, context, is_vouched_for).await?;
+        if let ClusterEndpoint::KubeconfigContext(context) = &client.endpoint {
+            client.verify(&view.cluster, context, is_vouched_for).await?;
         }
-        Ok(api)
+        Ok(client)
     }
 
     /// Refuses remote hosts while the GKE endpoint is on loopback, since recorded clusters contain other people's real addresses.
-    fn keep_to_loopback(&self, config: &kube::Config) -> Result<(), Trouble> {
-        let mut dialled = [&config.cluster_url].into_iter().chain(&config.proxy_url);
-        match dialled.find(|uri| !is_local(uri)) {
+    fn enforce_loopback(&self, config: &kube::Config) -> Result<(), KubeApiError> {
+        let mut uris = [&config.cluster_url].into_iter().chain(&config.proxy_url);
+        match uris.find(|uri| !is_local(uri)) {
             Some(far) if is_loopback(&self.endpoints.container) => {
-                Err(Trouble::NotLoopback(far.host().unwrap_or_default().into()))
+                Err(KubeApiError::NotLoopback(far.host().unwrap_or_default().into()))
             }
             _ => Ok(()),
         }
     }
 
-    async fn config_for(&self, view: &ClusterView, address: Address) -> Result<kube::Config, Trouble> {
+    async fn config_for(&self, view: &ClusterView, address: Address) -> Result<kube::Config, KubeApiError> {
         let (url, root_cert) = match address {
-            Address::Name(host) => (at_host(&host)?, None),
-            Address::Ip(host) => (at_host(&host)?, Some(view.cluster.certificate_authority())),
+            Address::Dns(host) => (host_uri(&host)?, None),
+            Address::Ip(host) => (host_uri(&host)?, Some(view.cluster.certificate_authority())),
             Address::Gateway(membership) => (self.gateway(membership).await?, None),
         };
         let mut config = kube::Config::new(url);
-        self.keep_to_loopback(&config)?;
-        config.root_cert =
-            root_cert.map(|encoded| certificates(encoded).ok_or(Trouble::NoAuthority)).transpose()?;
+        self.enforce_loopback(&config)?;
+        config.root_cert = root_cert
+            .map(|encoded| certificates(encoded).ok_or(KubeApiError::NoCertificateAuthority))
+            .transpose()?;
         config.proxy_url = proxy_from_environment(&config.cluster_url);
         Ok(config)
     }
@@ -147,7 +154,7 @@ impl Dialler {
     async fn gateway(
         &self,
         Membership { project, location, name }: Membership,
-    ) -> Result<http::Uri, Trouble> {
+    ) -> Result<http::Uri, KubeApiError> {
         let is_number = project.as_str().bytes().all(|c| c.is_ascii_digit());
         let number = if is_number { None } else { self.reader.project_number(&project).await };
         let project = number.map_or(project.to_string(), |number| number.to_string());
@@ -159,18 +166,18 @@ impl Dialler {
     }
 }
 
-fn uri(text: &str) -> Result<http::Uri, Trouble> {
-    text.parse().map_err(|_| Trouble::BadAddress)
+fn uri(text: &str) -> Result<http::Uri, KubeApiError> {
+    text.parse().map_err(|_| KubeApiError::BadAddress)
 }
 
 /// Builds a URL from a host and an optional port. Anything more is rejected, since it could send the token elsewhere.
-fn at_host(host: &str) -> Result<http::Uri, Trouble> {
+fn host_uri(host: &str) -> Result<http::Uri, KubeApiError> {
     match host.parse::<std::net::Ipv6Addr>() {
         Ok(address) => uri(&format!("https://[{address}]")),
         Err(_) if host.bytes().all(|c| c.is_ascii_alphanumeric() || b".-:[]".contains(&c)) => {
             uri(&format!("https://{host}"))
         }
-        Err(_) => Err(Trouble::BadAddress),
+        Err(_) => Err(KubeApiError::BadAddress),
     }
 }
 
@@ -188,17 +195,18 @@ fn certificates(encoded: Option<&str>) -> Option<Vec<Vec<u8>>> {
 fn proxy_from_environment(cluster: &http::Uri) -> Option<http::Uri> {
     let intercept = Matcher::from_env().intercept(cluster).filter(|_| !is_local(cluster))?;
     // Prefer the variable's own text, because the matcher strips any password from the URL.
-    let whole = ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(gcloud::variable);
-    let whole = whole.and_then(|text| text.parse::<http::Uri>().ok()).filter(|uri| uri.scheme().is_some());
-    Some(whole.unwrap_or_else(|| intercept.uri().clone()))
+    let from_env = ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(gcloud::env_var);
+    let from_env =
+        from_env.and_then(|text| text.parse::<http::Uri>().ok()).filter(|uri| uri.scheme().is_some());
+    Some(from_env.unwrap_or_else(|| intercept.uri().clone()))
 }
 
 /// Loads a kubeconfig context. This blocks on file reads.
-fn from_kubeconfig(context: String) -> Result<kube::Config, Trouble> {
+fn from_kubeconfig(context: String) -> Result<kube::Config, KubeApiError> {
     let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
     // Discard kube's error message: it can quote the file, which holds credentials.
     let mut config = futures::executor::block_on(kube::Config::from_kubeconfig(&options))
-        .map_err(|_| Trouble::Kubeconfig(context))?;
+        .map_err(|_| KubeApiError::Kubeconfig(context))?;
     if let Some(plugin) = &mut config.auth_info.exec {
         plugin.interactive_mode = Some(ExecInteractiveMode::Never);
     }

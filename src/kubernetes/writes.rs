@@ -8,94 +8,94 @@ use http::Method;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 
-use super::api::{Api, refusal, status_object};
-use super::extras::segment;
-use super::summary::{Names, Summary};
-use super::trouble::Trouble;
+use super::api::{KubeClient, error_from_response, status_object};
+use super::error::KubeApiError;
+use super::extras::path_segment;
+use super::interner::Interner;
+use super::summary::Summary;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Allowance, Node, Owner, Pod, Share};
+use crate::fleet::workloads::{BudgetRule, Node, Owner, Pod, PodsOrPercent};
 use crate::gcp::Writer;
 
 /// Pairs a Pod with its UID, which distinguishes it from a later Pod of the same name.
-pub struct Resident {
+pub struct PodWithUid {
     pub pod: Pod,
     pub uid: String,
 }
 
-impl Summary for Resident {
+impl Summary for PodWithUid {
     type Object = core::Pod;
     const PATH: &'static str = Pod::PATH;
-    const WHAT: &'static str = Pod::WHAT;
+    const PLURAL_NAME: &'static str = Pod::PLURAL_NAME;
 
-    fn of(pod: core::Pod, names: &mut Names) -> Option<Self> {
-        Some(Self { uid: pod.metadata.uid.clone()?, pod: Pod::of(pod, names)? })
+    fn from_object(pod: core::Pod, interner: &mut Interner) -> Option<Self> {
+        Some(Self { uid: pod.metadata.uid.clone()?, pod: Pod::from_object(pod, interner)? })
     }
 }
 
 /// Holds the state of a node that is being drained.
-pub struct Tenancy {
+pub struct NodePods {
     pub is_cordoned: bool,
     /// The Pods that must still leave before the node counts as drained.
-    pub lingering: Vec<Arc<Resident>>,
+    pub remaining: Vec<Arc<PodWithUid>>,
 }
 
 /// Describes the API server's response to an eviction request.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Eviction {
+pub enum EvictionResult {
     /// The Pod is terminating, is gone, or has been replaced by another of the same name.
     Granted,
     /// A PDB blocks the eviction. Holds the PDB's name and the `Retry-After` delay, if the response gives them.
-    Held(Option<String>, Option<Duration>),
+    BlockedByBudget(Option<String>, Option<Duration>),
     UnderTwoBudgets,
     /// The Pod's namespace is being deleted, which will delete the Pod too.
     NamespaceTerminating,
     /// A webhook or a policy refused the eviction with this message.
     Refused(String),
     /// The API server is throttling requests, and asks for a retry after this delay.
-    Later(Duration),
+    Throttled(Duration),
 }
 
 /// A `ClusterWriter` is a client that is allowed to write to its cluster.
-pub struct Hands(pub Api);
+pub struct ClusterWriter(pub KubeClient);
 
-impl Api {
+impl KubeClient {
     /// Requires a `Writer`, so that only its holder can write to a cluster.
-    pub fn into_hands(self, _: &Writer) -> Hands {
-        Hands(self)
+    pub fn into_writer(self, _: &Writer) -> ClusterWriter {
+        ClusterWriter(self)
     }
 
     /// Returns `None` if the node no longer exists.
-    pub async fn tenancy(&self, node: &str) -> Result<Option<Tenancy>, Problem> {
+    pub async fn node_pods(&self, node: &str) -> Result<Option<NodePods>, Problem> {
         let (of_node, on_node) = (format!("metadata.name={node}"), format!("spec.nodeName={node}"));
-        let (nodes, residents) =
-            tokio::try_join!(self.list::<Node>(&of_node), self.list::<Resident>(&on_node))?;
-        Ok(nodes.items.first().map(|node| Tenancy {
+        let (nodes, pods) = tokio::try_join!(self.list::<Node>(&of_node), self.list::<PodWithUid>(&on_node))?;
+        Ok(nodes.items.first().map(|node| NodePods {
             is_cordoned: node.cordoned,
-            lingering: residents.items.into_iter().filter(|one| one.pod.lingers_on(node)).collect(),
+            remaining: pods.items.into_iter().filter(|one| one.pod.blocks_drain_of(node)).collect(),
         }))
     }
 
     /// Returns a workload's desired replicas: 0 if its controller is gone, and `None` if the number can't be determined.
-    pub async fn replicas_wanted(&self, namespace: &str, Owner { kind, name }: &Owner) -> Option<usize> {
+    pub async fn desired_replicas(&self, namespace: &str, Owner { kind, name }: &Owner) -> Option<usize> {
         let kind = ["Deployment", "StatefulSet", "ReplicaSet"].into_iter().find(|known| *known == &**kind)?;
-        let (namespace, kind, name) = (segment(namespace), kind.to_lowercase(), segment(name));
+        let (namespace, kind, name) = (path_segment(namespace), kind.to_lowercase(), path_segment(name));
         let path =
             format!("/apis/apps/v1/namespaces/{namespace}/{kind}s?fieldSelector=metadata.name%3D{name}");
-        match self.object::<Value>(&path).await.ok()?["items"].as_array()?.first() {
+        match self.get_json::<Value>(&path).await.ok()?["items"].as_array()?.first() {
             Some(controller) => controller["spec"]["replicas"].as_u64()?.try_into().ok(),
             None => Some(0),
         }
     }
 
     pub async fn pods_in(&self, namespace: &str) -> Result<Vec<Arc<Pod>>, Problem> {
-        let path = format!("/api/v1/namespaces/{}/pods", segment(namespace));
-        self.list_all_at(&path, Default::default()).await.map_err(self.explain(Pod::WHAT))
+        let path = format!("/api/v1/namespaces/{}/pods", path_segment(namespace));
+        self.list_all_at(&path, Default::default()).await.map_err(self.explain(Pod::PLURAL_NAME))
     }
 }
 
-impl Hands {
+impl ClusterWriter {
     pub fn node_path(node: &str) -> String {
-        format!("/api/v1/nodes/{}", segment(node))
+        format!("/api/v1/nodes/{}", path_segment(node))
     }
 
     pub fn cordon_patch(is_cordoned: bool) -> Value {
@@ -103,7 +103,7 @@ impl Hands {
     }
 
     pub fn eviction_path(namespace: &str, pod: &str) -> String {
-        format!("/api/v1/namespaces/{}/pods/{}/eviction", segment(namespace), segment(pod))
+        format!("/api/v1/namespaces/{}/pods/{}/eviction", path_segment(namespace), path_segment(pod))
     }
 
     pub fn eviction(pod: &str, uid: &str) -> Value {
@@ -114,30 +114,34 @@ impl Hands {
     }
 
     pub fn budget_path(namespace: &str, name: &str) -> String {
-        format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{}", segment(namespace), segment(name))
+        format!(
+            "/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{}",
+            path_segment(namespace),
+            path_segment(name)
+        )
     }
 
     /// Builds the merge patch that sets a rule. A PDB can't have both kinds of rule, so the patch removes the other.
-    pub fn budget_patch(allowance: Allowance) -> Value {
-        let given = |share| match share {
-            Share::Pods(pods) => json!(pods),
+    pub fn budget_patch(rule: BudgetRule) -> Value {
+        let given = |amount| match amount {
+            PodsOrPercent::Pods(pods) => json!(pods),
             percent => json!(percent.to_string()),
         };
-        let (least, most) = match allowance {
-            Allowance::MinAvailable(share) => (given(share), Value::Null),
-            Allowance::MaxUnavailable(share) => (Value::Null, given(share)),
+        let (least, most) = match rule {
+            BudgetRule::MinAvailable(amount) => (given(amount), Value::Null),
+            BudgetRule::MaxUnavailable(amount) => (Value::Null, given(amount)),
         };
         json!({"spec": {"minAvailable": least, "maxUnavailable": most}})
     }
 
-    pub async fn set_budget(&self, namespace: &str, name: &str, allowance: Allowance) -> Result<(), Problem> {
-        let (path, patch) = (Self::budget_path(namespace, name), Self::budget_patch(allowance));
+    pub async fn set_budget(&self, namespace: &str, name: &str, rule: BudgetRule) -> Result<(), Problem> {
+        let (path, patch) = (Self::budget_path(namespace, name), Self::budget_patch(rule));
         let send = async {
             let response = self.0.write(Method::PATCH, &path, "application/merge-patch+json", &patch).await?;
-            if response.status().is_success() { Ok(()) } else { Err(refusal(response).await) }
+            if response.status().is_success() { Ok(()) } else { Err(error_from_response(response).await) }
         };
-        send.await.map_err(|trouble: Trouble| {
-            trouble
+        send.await.map_err(|error: KubeApiError| {
+            error
                 .explain_write(&format!("change the budget {namespace}/{name}"), "patch poddisruptionbudgets")
         })
     }
@@ -145,62 +149,69 @@ impl Hands {
     /// Cordons or uncordons a node, and succeeds if the node is gone. The API server records `manager` as the field manager.
     pub async fn cordon(&self, node: &str, is_cordoned: bool, manager: &str) -> Result<(), Problem> {
         let patch = Self::cordon_patch(is_cordoned);
-        let path = format!("{}?fieldManager={}", Self::node_path(node), segment(manager));
+        let path = format!("{}?fieldManager={}", Self::node_path(node), path_segment(manager));
         let send = async {
             let response = self.0.write(Method::PATCH, &path, "application/merge-patch+json", &patch).await?;
             match response.status().as_u16() {
                 200..300 | 404 => Ok(()),
-                _ => Err(refusal(response).await),
+                _ => Err(error_from_response(response).await),
             }
         };
         let verb = if is_cordoned { "cordon" } else { "uncordon" };
-        send.await.map_err(|trouble: Trouble| trouble.explain_write(&format!("{verb} {node}"), "patch nodes"))
+        send.await
+            .map_err(|error: KubeApiError| error.explain_write(&format!("{verb} {node}"), "patch nodes"))
     }
 
-    pub async fn evict(&self, Resident { pod, uid }: &Resident) -> Result<Eviction, Problem> {
+    pub async fn evict(&self, PodWithUid { pod, uid }: &PodWithUid) -> Result<EvictionResult, Problem> {
         let (path, eviction) =
             (Self::eviction_path(&pod.namespace, &pod.name), Self::eviction(&pod.name, uid));
         let send = async {
             let response = self.0.write(Method::POST, &path, "application/json", &eviction).await?;
             match response.status().as_u16() {
                 // A 409 means that the UID differs. Retrying would evict the replacement Pod and use up its PDB for nothing.
-                200..300 | 404 | 409 => Ok(Eviction::Granted),
+                200..300 | 404 | 409 => Ok(EvictionResult::Granted),
                 429 => {
                     let pause = super::api::retry_after(&response);
-                    Ok(why_not_now(&status_object(response).await, pause))
+                    Ok(classify_429(&status_object(response).await, pause))
                 }
-                code @ (400 | 403 | 422 | 500) => why_not(code, &status_object(response).await),
-                _ => Err(refusal(response).await),
+                code @ (400 | 403 | 422 | 500) => classify_refusal(code, &status_object(response).await),
+                _ => Err(error_from_response(response).await),
             }
         };
-        send.await.map_err(|trouble: Trouble| {
-            trouble.explain_write(&format!("evict {}", pod.id()), "create pods/eviction")
+        send.await.map_err(|error: KubeApiError| {
+            error.explain_write(&format!("evict {}", pod.id()), "create pods/eviction")
         })
     }
 }
 
 /// Classifies a refused eviction. A 403 means a missing permission only if it comes from RBAC.
-fn why_not(code: u16, status: &Value) -> Result<Eviction, Trouble> {
-    let said = status["message"].as_str().unwrap_or_default();
+fn classify_refusal(code: u16, status: &Value) -> Result<EvictionResult, KubeApiError> {
+    let message = status["message"].as_str().unwrap_or_default();
     Ok(match code {
-        403 if said.contains("cannot create resource") => return Err(Trouble::Forbidden),
+        403 if message.contains("cannot create resource") => return Err(KubeApiError::Forbidden),
         403 if status["details"]["causes"][0]["reason"] == "NamespaceTerminating" => {
-            Eviction::NamespaceTerminating
+            EvictionResult::NamespaceTerminating
         }
-        500 if said.contains("more than one PodDisruptionBudget") => Eviction::UnderTwoBudgets,
-        _ => Eviction::Refused(format!("{code}: {}", crate::text::hearsay(said.trim_end_matches('.')))),
+        500 if message.contains("more than one PodDisruptionBudget") => EvictionResult::UnderTwoBudgets,
+        _ => EvictionResult::Refused(format!(
+            "{code}: {}",
+            crate::text::external_message(message.trim_end_matches('.'))
+        )),
     })
 }
 
 /// Classifies a 429. A PDB's is a Status object that names the PDB, and a busy API server's is plain text.
-fn why_not_now(status: &Value, pause: Option<Duration>) -> Eviction {
-    let said = status["message"].as_str().unwrap_or_default();
-    if said.starts_with("admission webhook") {
-        return Eviction::Refused(format!("429: {}", crate::text::hearsay(said.trim_end_matches('.'))));
-    } else if !said.contains("disruption budget") {
-        return Eviction::Later(pause.unwrap_or_default());
+fn classify_429(status: &Value, pause: Option<Duration>) -> EvictionResult {
+    let message = status["message"].as_str().unwrap_or_default();
+    if message.starts_with("admission webhook") {
+        return EvictionResult::Refused(format!(
+            "429: {}",
+            crate::text::external_message(message.trim_end_matches('.'))
+        ));
+    } else if !message.contains("disruption budget") {
+        return EvictionResult::Throttled(pause.unwrap_or_default());
     }
     let cause = status["details"]["causes"][0]["message"].as_str().unwrap_or_default();
     let name = cause.strip_prefix("The disruption budget ").and_then(|rest| rest.split(' ').next());
-    Eviction::Held(name.map(crate::text::excerpt), pause)
+    EvictionResult::BlockedByBudget(name.map(crate::text::excerpt), pause)
 }

@@ -9,19 +9,20 @@ use crate::gcp::Reader;
 
 /// Fails only if the cluster itself can't be read. Other failures are recorded in the view.
 pub async fn read_view(reader: &Reader, id: &ClusterId, now: Timestamp) -> Result<ClusterView, Problem> {
-    let whole = ResourceId::from(id.clone());
-    let (cluster, operations, offer, info) = tokio::join!(
+    let cluster_id = ResourceId::from(id.clone());
+    let (cluster, operations, available, info) = tokio::join!(
         reader.cluster(id),
-        operations_on(reader, id),
-        reader.offer(id),
-        reader.upgrade_info(&whole)
+        read_operations(reader, id),
+        reader.available_versions(id),
+        reader.upgrade_info(&cluster_id)
     );
     let cluster = Arc::new(cluster?);
     let project = Project {
         clusters: vec![cluster.clone()],
-        operations: Observed::of(operations.map(Arc::from), now),
-        offers: [(id.location.clone(), Observed::of(offer.map(Arc::new), now))].into(),
-        upgrade_info: [(whole, Observed::of(info, now))].into(),
+        operations: Observed::from_result(operations.map(Arc::from), now),
+        available_versions: [(id.location.clone(), Observed::from_result(available.map(Arc::new), now))]
+            .into(),
+        upgrade_info: [(cluster_id, Observed::from_result(info, now))].into(),
         read_at: Some(now),
         ..Project::new(id.project.clone())
     };
@@ -29,7 +30,7 @@ pub async fn read_view(reader: &Reader, id: &ClusterId, now: Timestamp) -> Resul
 }
 
 /// Returns all of a cluster's operations. Fails if the list omits the cluster's location, because one could be running there.
-pub async fn operations_on(reader: &Reader, id: &ClusterId) -> Result<Vec<Operation>, Problem> {
+pub async fn read_operations(reader: &Reader, id: &ClusterId) -> Result<Vec<Operation>, Problem> {
     let mut listed = reader.operations(&id.project).await?;
     let location = id.location.as_str();
     listed.missing_zones.retain(|zone| zone.starts_with(location) || location.starts_with(zone));

@@ -3,12 +3,11 @@
 pub mod cloud;
 mod discovery;
 mod fresh;
-pub mod inside;
+mod interval;
 mod operations;
-mod pace;
 mod project;
-mod required;
 mod versions;
+pub mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,54 +16,57 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
-pub use discovery::{Discovery, FirstRows};
-pub use fresh::{operations_on, read_view};
-pub use project::Depth;
-use project::{Follower, ReadLimits, Signals};
-pub use required::read_required;
+pub use discovery::{Discovery, InventorySender};
+pub use fresh::{read_operations, read_view};
+pub use project::PollDepth;
+use project::{ProjectPoller, ReadLimits, Signals};
 
 use crate::clock::Clock;
 use crate::fleet::{Project, ProjectId, Scope, Snapshot};
-use crate::gcp::{Found, Reader};
+use crate::gcp::{DiscoveredProject, Reader};
 
 /// Says which projects to poll, how much to read, and how often.
 #[derive(Clone)]
-pub struct Plan {
+pub struct PollOptions {
     pub reader: Reader,
     pub scope: Scope,
     pub discovery: Discovery,
-    pub depth: Depth,
+    pub depth: PollDepth,
     pub clock: Clock,
     /// The usual pause between reads of a project. With `None`, each is read once.
     pub refresh: Option<Duration>,
 }
 
 enum Message {
-    Found(Found),
-    Discovered(discovery::Outcome),
+    Found(DiscoveredProject),
+    Discovered(discovery::DiscoveryOutcome),
     Refresh(Option<ProjectId>),
     Watch(Option<ProjectId>),
 }
 
 /// A `Poller` reads every project in scope and publishes snapshots, until it is dropped.
-pub struct Store {
+pub struct Poller {
     snapshots: watch::Receiver<Snapshot>,
     messages: mpsc::UnboundedSender<Message>,
     _task: JoinSet<()>,
 }
 
-impl Store {
-    pub fn start(plan: Plan, first_rows: Option<FirstRows>) -> Self {
-        let projects =
-            plan.scope.projects.iter().map(|id| (id.clone(), Arc::new(Project::new(id.clone())))).collect();
+impl Poller {
+    pub fn start(options: PollOptions, inventory_sender: Option<InventorySender>) -> Self {
+        let projects = options
+            .scope
+            .projects
+            .iter()
+            .map(|id| (id.clone(), Arc::new(Project::new(id.clone()))))
+            .collect();
         let (publish, snapshots) = watch::channel(Snapshot {
             projects,
-            discovering: plan.scope.needs_discovery(),
+            discovering: options.scope.needs_discovery(),
             ..Snapshot::default()
         });
         let (messages, inbox) = mpsc::unbounded_channel();
         let mut task = JoinSet::new();
-        task.spawn(supervise(plan, first_rows, publish, messages.clone(), inbox));
+        task.spawn(supervise(options, inventory_sender, publish, messages.clone(), inbox));
         Self { snapshots, messages, _task: task }
     }
 
@@ -85,47 +87,52 @@ impl Store {
 }
 
 /// Reads every project once.
-pub async fn read_once(plan: Plan) -> Snapshot {
-    let store = Store::start(Plan { refresh: None, ..plan }, None);
+pub async fn read_once(options: PollOptions) -> Snapshot {
+    let store = Poller::start(PollOptions { refresh: None, ..options }, None);
     let mut snapshots = store.subscribe();
     snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.ok();
     snapshots.borrow().clone()
 }
 
 /// Holds the supervisor's handles to one `ProjectPoller` task.
-struct Running {
+struct PollerHandle {
     task: AbortHandle,
     signals: Arc<Signals>,
 }
 
 /// Keeps one task running for each project in scope.
 async fn supervise(
-    plan: Plan,
-    first_rows: Option<FirstRows>,
+    options: PollOptions,
+    inventory_sender: Option<InventorySender>,
     publish: watch::Sender<Snapshot>,
     messages: mpsc::UnboundedSender<Message>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) {
-    let (limits, plan) = (Arc::new(ReadLimits::new(plan.reader.width())), Arc::new(plan));
+    let (limits, options) = (Arc::new(ReadLimits::new(options.reader.concurrency())), Arc::new(options));
     let rediscover = Arc::new(Notify::new());
     let mut tasks = JoinSet::new();
-    if plan.scope.needs_discovery() {
-        tasks.spawn(discovery::keep_discovering(plan.clone(), first_rows, messages, rediscover.clone()));
+    if options.scope.needs_discovery() {
+        tasks.spawn(discovery::keep_discovering(
+            options.clone(),
+            inventory_sender,
+            messages,
+            rediscover.clone(),
+        ));
     }
     let mut start = |project: Project| {
         let signals = Arc::new(Signals::default());
-        let follower = Follower::new(plan.clone(), project, publish.clone());
-        Running { task: tasks.spawn(follower.run(limits.clone(), signals.clone())), signals }
+        let poller = ProjectPoller::new(options.clone(), project, publish.clone());
+        PollerHandle { task: tasks.spawn(poller.run(limits.clone(), signals.clone())), signals }
     };
-    let mut running: BTreeMap<ProjectId, Running> = BTreeMap::new();
-    for id in &plan.scope.projects {
+    let mut running: BTreeMap<ProjectId, PollerHandle> = BTreeMap::new();
+    for id in &options.scope.projects {
         running.entry(id.clone()).or_insert_with(|| start(Project::new(id.clone())));
     }
 
-    let (mut seen, mut watched) = (plan.scope.projects.clone(), None);
+    let (mut seen, mut watched) = (options.scope.projects.clone(), None);
     while let Some(message) = inbox.recv().await {
         match message {
-            Message::Found(Found { id, number }) => {
+            Message::Found(DiscoveredProject { id, number }) => {
                 seen.push(id.clone());
                 running.entry(id.clone()).or_insert_with(|| {
                     let project = Project { number, discovered: true, ..Project::new(id.clone()) };
@@ -135,8 +142,8 @@ async fn supervise(
                     start(project)
                 });
             }
-            Message::Discovered(discovery::Outcome { gaps, notes }) => {
-                if plan.discovery == Discovery::Inventory {
+            Message::Discovered(discovery::DiscoveryOutcome { gaps, notes }) => {
+                if options.discovery == Discovery::Inventory {
                     // Cloud Asset Inventory can miss a cluster that GKE has, so keep every project that is known to have one.
                     let snapshot = publish.borrow();
                     let with_clusters =
@@ -150,7 +157,7 @@ async fn supervise(
                         gone.task.abort();
                     }
                 }
-                seen.clone_from(&plan.scope.projects);
+                seen.clone_from(&options.scope.projects);
                 publish.send_modify(|snapshot| {
                     snapshot.projects.retain(|id, _| running.contains_key(id));
                     snapshot.discovering = false;
@@ -158,22 +165,22 @@ async fn supervise(
                 });
             }
             Message::Refresh(Some(id)) => {
-                if let Some(follower) = running.get(&id) {
-                    follower.signals.request_refresh();
+                if let Some(poller) = running.get(&id) {
+                    poller.signals.request_refresh();
                 }
             }
             Message::Watch(now) => {
                 let before = std::mem::replace(&mut watched, now.clone());
                 for (id, is_watched) in [(before, false), (now, true)] {
-                    if let Some(follower) = id.and_then(|id| running.get(&id)) {
-                        follower.signals.set_watched(is_watched);
+                    if let Some(poller) = id.and_then(|id| running.get(&id)) {
+                        poller.signals.set_watched(is_watched);
                     }
                 }
             }
             Message::Refresh(None) => {
                 rediscover.notify_one();
-                for follower in running.values() {
-                    follower.signals.request_refresh();
+                for poller in running.values() {
+                    poller.signals.request_refresh();
                 }
             }
         }

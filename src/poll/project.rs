@@ -8,21 +8,21 @@ use std::time::Duration;
 use tokio::sync::{AcquireError, Notify, Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::Plan;
-use super::operations::{self, Operations, Read};
-use super::pace::{self, Situation};
-use super::versions::Versions;
-use crate::fleet::{Cause, Cluster, Problem, Project, Size, Snapshot, Trail};
-use crate::gcp::{Recent, Width};
+use super::PollOptions;
+use super::interval::{self, PollState};
+use super::operations::{self, OperationTracker, OperationsUpdate};
+use super::versions::VersionTracker;
+use crate::fleet::{Cause, Cluster, Problem, Project, RecentChanges, Size, Snapshot};
+use crate::gcp::{Concurrency, ResponseCache};
 
 /// A persistent or recurring problem is logged at most once in this time.
-const LOG_AGAIN: Duration = Duration::from_secs(3600);
+const LOG_REPEAT_INTERVAL: Duration = Duration::from_secs(3600);
 /// A read that takes this long to fail is treated as a timeout, and not as a rejection.
-const SLOW: Duration = Duration::from_secs(3);
+const SLOW_READ: Duration = Duration::from_secs(3);
 
 /// Selects how much to read about each project. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
+pub enum PollDepth {
     Sizes,
     Operations,
     /// Adds the errors of instance groups that are short of VMs.
@@ -40,7 +40,7 @@ pub struct ReadLimits {
 }
 
 impl ReadLimits {
-    pub fn new(width: Width) -> Self {
+    pub fn new(width: Concurrency) -> Self {
         let narrow = |share: usize| Semaphore::new(width.quarter().div_ceil(share));
         Self { all: Semaphore::new(width.0), slow: narrow(1), versions: narrow(4) }
     }
@@ -70,21 +70,21 @@ impl Signals {
 }
 
 /// A `ProjectPoller` is the task that reads and publishes one project.
-pub struct Follower {
-    plan: Arc<Plan>,
+pub struct ProjectPoller {
+    options: Arc<PollOptions>,
     pub(super) project: Project,
     publish: watch::Sender<Snapshot>,
-    recent: Recent,
-    operations: Operations,
-    versions: Versions,
-    setbacks: u32,
+    recent: ResponseCache,
+    operations: OperationTracker,
+    versions: VersionTracker,
+    consecutive_failures: u32,
     logged: HashMap<Cause, Instant>,
 }
 
-impl Follower {
-    pub fn new(plan: Arc<Plan>, project: Project, publish: watch::Sender<Snapshot>) -> Self {
-        let (recent, operations, versions, setbacks, logged) = Default::default();
-        Self { plan, project, publish, recent, operations, versions, setbacks, logged }
+impl ProjectPoller {
+    pub fn new(options: Arc<PollOptions>, project: Project, publish: watch::Sender<Snapshot>) -> Self {
+        let (recent, operations, versions, consecutive_failures, logged) = Default::default();
+        Self { options, project, publish, recent, operations, versions, consecutive_failures, logged }
     }
 
     pub async fn run(mut self, limits: Arc<ReadLimits>, signals: Arc<Signals>) {
@@ -92,49 +92,59 @@ impl Follower {
         loop {
             let slow =
                 if was_slow && !signals.is_watched() { Some(limits.slow.acquire().await) } else { None };
-            let turn = limits.all.acquire().await;
+            let permit = limits.all.acquire().await;
             let began = Instant::now();
             Box::pin(self.read()).await;
-            was_slow = began.elapsed() > SLOW && self.project.problems().any(Problem::is_passing);
-            drop((turn, slow));
-            let Some(refresh) = self.plan.refresh else {
-                self.recent = Recent::default();
-                if self.plan.depth == Depth::Everything {
+            was_slow = began.elapsed() > SLOW_READ && self.project.problems().any(Problem::is_transient);
+            drop((permit, slow));
+            let Some(refresh) = self.options.refresh else {
+                self.recent = ResponseCache::default();
+                if self.options.depth == PollDepth::Everything {
                     self.read_versions(limits.all.acquire().await).await;
                 }
                 return self.publish(true);
             };
             self.publish(asked || signals.is_watched());
-            asked = self.rest(refresh, &limits, &signals).await;
+            asked = self.wait_for_next_poll(refresh, &limits, &signals).await;
             if asked {
-                self.operations.forget();
+                self.operations.invalidate();
             }
         }
     }
 
     /// Waits until the next poll is due, and reads the less urgent version data meanwhile. Returns true if a refresh was requested.
-    async fn rest(&mut self, refresh: Duration, limits: &ReadLimits, signals: &Signals) -> bool {
+    async fn wait_for_next_poll(
+        &mut self,
+        refresh: Duration,
+        limits: &ReadLimits,
+        signals: &Signals,
+    ) -> bool {
         let (since, jitter, mut versions_due) = (Instant::now(), 0.9 + 0.2 * fastrand::f64(), true);
         loop {
-            let situation = Situation { refresh, watched: signals.is_watched(), setbacks: self.setbacks };
-            let limit = if situation.watched { &limits.all } else { &limits.versions };
+            let state = PollState {
+                refresh,
+                watched: signals.is_watched(),
+                consecutive_failures: self.consecutive_failures,
+            };
+            let limit = if state.watched { &limits.all } else { &limits.versions };
             tokio::select! {
                 biased;
-                turn = limit.acquire(), if versions_due => {
+                permit = limit.acquire(), if versions_due => {
                     versions_due = false;
-                    self.read_versions(turn).await;
+                    self.read_versions(permit).await;
                     self.publish(false);
                 }
                 () = signals.refresh.notified() => return true,
-                () = sleep_until(since + pace::pause(&self.project, situation).mul_f64(jitter)) => return false,
+                () = sleep_until(since + interval::until_next_poll(&self.project, state).mul_f64(jitter)) => return false,
                 () = signals.watch_changed.notified() => {}
             }
         }
     }
 
     pub(super) async fn read_versions(&mut self, _turn: Result<SemaphorePermit<'_>, AcquireError>) {
-        if self.plan.depth == Depth::Everything && self.project.failure.is_none() {
-            Box::pin(self.versions.update(&self.plan.reader, &mut self.project, self.plan.clock.now())).await;
+        if self.options.depth == PollDepth::Everything && self.project.failure.is_none() {
+            Box::pin(self.versions.update(&self.options.reader, &mut self.project, self.options.clock.now()))
+                .await;
         }
     }
 
@@ -153,44 +163,44 @@ impl Follower {
     }
 
     pub(super) async fn read(&mut self) {
-        let (reader, with_operations) = (&self.plan.reader, self.plan.depth >= Depth::Operations);
+        let (reader, with_operations) = (&self.options.reader, self.options.depth >= PollDepth::Operations);
         let operations = async {
-            let refresh = self.plan.refresh.unwrap_or_default();
+            let refresh = self.options.refresh.unwrap_or_default();
             Ok(match with_operations {
                 true => self.operations.read(reader, &self.project, refresh).await,
-                false => Read::Followed(Vec::new()),
+                false => OperationsUpdate::Refreshed(Vec::new()),
             })
         };
         match tokio::try_join!(reader.clusters(&self.project.id, &mut self.recent), operations) {
             Err(problem) => (self.project.failure, self.project.gaps) = (Some(problem), Vec::new()),
             Ok((mut listed, mut read)) => {
                 if with_operations
-                    && matches!(read, Read::Followed(_))
-                    && operations::may_be_new(&self.project, &listed.items)
+                    && matches!(read, OperationsUpdate::Refreshed(_))
+                    && operations::may_have_new_operation(&self.project, &listed.items)
                 {
                     read = operations::list(reader, &self.project).await;
                 }
                 self.add_group_errors(&mut listed.items).await;
-                self.operations.take(read, &mut self.project, self.plan.clock.now());
+                self.operations.apply(read, &mut self.project, self.options.clock.now());
                 let missing = Problem::missing_zones(
                     &format!("clusters in {}", self.project.id),
                     &listed.missing_zones,
                 );
-                self.project.gaps = missing.into_iter().chain(listed.unread).collect();
-                self.project.hides_clusters = !self.project.gaps.is_empty();
+                self.project.gaps = missing.into_iter().chain(listed.decode_errors).collect();
+                self.project.may_miss_clusters = !self.project.gaps.is_empty();
                 self.project.gaps.extend(listed.gaps.into_iter().chain(self.operations.gap.clone()));
-                self.take_clusters(listed.items);
+                self.store_clusters(listed.items);
                 self.project.failure = None;
             }
         }
         let has_failed = self.project.failure.is_some() || self.project.is_rate_limited();
-        self.setbacks = if has_failed { self.setbacks.saturating_add(1) } else { 0 };
+        self.consecutive_failures = if has_failed { self.consecutive_failures.saturating_add(1) } else { 0 };
         self.log();
     }
 
     fn log(&mut self) {
         tracing::debug!(project = %self.project.id, state = self.project.state(), "read");
-        self.logged.retain(|_, at| at.elapsed() < LOG_AGAIN);
+        self.logged.retain(|_, at| at.elapsed() < LOG_REPEAT_INTERVAL);
         for problem in self.project.problems() {
             self.logged.entry(problem.cause).or_insert_with(|| {
                 tracing::warn!(project = %self.project.id, cause = %problem.cause, "{}", crate::text::printable(&problem.message));
@@ -199,34 +209,36 @@ impl Follower {
         }
     }
 
-    fn take_clusters(&mut self, listed: Vec<Cluster>) {
-        let (project, now) = (&mut self.project, self.plan.clock.now());
+    fn store_clusters(&mut self, listed: Vec<Cluster>) {
+        let (project, now) = (&mut self.project, self.options.clock.now());
         let before = std::mem::take(&mut project.clusters);
         let shared =
             |new: Cluster| before.iter().find(|old| ***old == new).cloned().unwrap_or_else(|| Arc::new(new));
         project.clusters = listed.into_iter().map(shared).collect();
-        let is_unheard = |old: &&Arc<Cluster>| {
-            project.hides_clusters && project.clusters.iter().all(|new| new.id != old.id)
+        let is_unchecked = |old: &&Arc<Cluster>| {
+            project.may_miss_clusters && project.clusters.iter().all(|new| new.id != old.id)
         };
-        let unheard: Vec<Arc<Cluster>> = before.iter().filter(is_unheard).cloned().collect();
-        project.unheard = unheard.iter().map(|cluster| cluster.id.clone()).collect();
+        let unheard: Vec<Arc<Cluster>> = before.iter().filter(is_unchecked).cloned().collect();
+        project.stale_clusters = unheard.iter().map(|cluster| cluster.id.clone()).collect();
         project.clusters.extend(unheard);
         project.clusters.sort_by(|a, b| a.id.cmp(&b.id));
-        project.trail.record(project.read_at.map(|_| &before[..]), &project.clusters, now);
+        project.recent_changes.record(project.read_at.map(|_| &before[..]), &project.clusters, now);
         project.read_at = Some(now);
     }
 
     /// Reads the errors of instance groups that are short of VMs. GKE's API doesn't report the autoscaler's failures to add them.
     async fn add_group_errors(&self, clusters: &mut [Cluster]) {
-        let now = self.plan.clock.now();
+        let now = self.options.clock.now();
         let pools = clusters.iter_mut().flat_map(|cluster| &mut cluster.pools);
-        for pool in pools.filter(|pool| self.plan.depth >= Depth::Health && pool.size.is_short()) {
+        for pool in
+            pools.filter(|pool| self.options.depth >= PollDepth::Health && pool.size.is_below_target())
+        {
             let Size::Live(groups) = &mut Arc::make_mut(pool).size else { continue };
             for group in groups.iter_mut().filter(|group| group.pending > 0) {
-                group.errors = self.plan.reader.group_errors(&group.id).await.unwrap_or_default();
-                group
-                    .errors
-                    .retain(|error| error.at.is_some_and(|at| now.duration_since(at) < Trail::RECENT));
+                group.errors = self.options.reader.group_errors(&group.id).await.unwrap_or_default();
+                group.errors.retain(|error| {
+                    error.at.is_some_and(|at| now.duration_since(at) < RecentChanges::RECENT)
+                });
             }
         }
     }

@@ -10,37 +10,41 @@ use futures::stream::iter;
 use crate::fleet::{Cluster, Observed, Problem, Project, ResourceId};
 use crate::gcp::Reader;
 
-const LIFE: Duration = Duration::from_secs(3600);
+const TTL: Duration = Duration::from_secs(3600);
 /// The limit on concurrent requests of each kind.
-const SIDE_READS: usize = 3;
+const MAX_CONCURRENT_READS: usize = 3;
 
 /// Records when each resource's version data was read, and the resource's state at that time.
 #[derive(Default)]
-pub struct Versions(BTreeMap<ResourceId, (Instant, String)>);
+pub struct VersionTracker(BTreeMap<ResourceId, (Instant, String)>);
 
-impl Versions {
+impl VersionTracker {
     /// Reads the available versions and upgrade info that are out of date. Both are optional: without them, checks
     /// use a fallback or report an unknown result.
     pub async fn update(&mut self, reader: &Reader, project: &mut Project, now: jiff::Timestamp) {
         let wanted: BTreeMap<ResourceId, String> =
             project.clusters.iter().flat_map(|cluster| version_states(cluster)).collect();
-        self.0.retain(|id, (at, was)| at.elapsed() < LIFE && wanted.get(id) == Some(was));
+        self.0.retain(|id, (at, was)| at.elapsed() < TTL && wanted.get(id) == Some(was));
         project.upgrade_info.retain(|id, _| self.0.contains_key(id));
         let due: Vec<_> = wanted.into_iter().filter(|(id, _)| !self.0.contains_key(id)).collect();
-        let places: BTreeMap<_, _> =
+        let locations: BTreeMap<_, _> =
             due.iter().map(|(id, _)| (id.cluster.location.clone(), id.cluster.clone())).collect();
 
-        let offers = iter(places).map(async |(place, id)| (place, reader.offer(&id).await));
+        let results =
+            iter(locations).map(async |(location, id)| (location, reader.available_versions(&id).await));
         let infos = iter(due.clone()).map(async |(id, _)| (reader.upgrade_info(&id).await, id));
-        let (offers, infos): (Vec<_>, Vec<_>) = tokio::join!(
-            offers.buffer_unordered(SIDE_READS).collect(),
-            infos.buffer_unordered(SIDE_READS).collect()
+        let (results, infos): (Vec<_>, Vec<_>) = tokio::join!(
+            results.buffer_unordered(MAX_CONCURRENT_READS).collect(),
+            infos.buffer_unordered(MAX_CONCURRENT_READS).collect()
         );
-        let try_again = offers.iter().any(|(_, offer)| offer.as_ref().is_err_and(Problem::is_passing));
-        for (place, offer) in offers {
-            project.offers.entry(place).or_default().renew(offer.map(Arc::new), now);
+        let try_again =
+            results.iter().any(|(_, available)| available.as_ref().is_err_and(Problem::is_transient));
+        for (location, available) in results {
+            project.available_versions.entry(location).or_default().update(available.map(Arc::new), now);
         }
-        project.upgrade_info.extend(infos.into_iter().map(|(info, id)| (id, Observed::of(info, now))));
+        project
+            .upgrade_info
+            .extend(infos.into_iter().map(|(info, id)| (id, Observed::from_result(info, now))));
         if !try_again {
             self.0.extend(due.into_iter().map(|(id, state)| (id, (Instant::now(), state))));
         }

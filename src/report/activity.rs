@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Cell, Column, Tone, bar};
+use super::{Cell, Column, Tone, progress_bar};
 use crate::change::{Entry, OutcomeKind, Phase, Progress};
 use crate::checks::{Finding, Rule};
-use crate::fleet::{Operation, ProjectId, Shortage, Snapshot, State, Vm};
+use crate::fleet::{Operation, OperationState, ProjectId, Shortage, Snapshot, Vm};
 use crate::text;
 
 /// Pairs a GKE operation with its project, as one table row.
@@ -28,7 +28,7 @@ impl OperationRow {
                 filter.matches_target(
                     snapshot,
                     op.target.as_ref(),
-                    &format!("{} {} {}", op.id, op.kind.in_words(), op.state),
+                    &format!("{} {} {}", op.id, op.kind.describe(), op.state),
                 )
             })
             .map(|(project, operation)| Self { project: project.clone(), operation: operation.clone() })
@@ -38,11 +38,11 @@ impl OperationRow {
     }
 }
 
-pub fn state(operation: &Operation) -> Cell {
+pub fn operation_state(operation: &Operation) -> Cell {
     let tone = match operation.state {
-        State::Done => Tone::Good,
-        State::Failed => Tone::Bad,
-        State::Cancelled => Tone::Warn,
+        OperationState::Done => Tone::Good,
+        OperationState::Failed => Tone::Bad,
+        OperationState::Cancelled => Tone::Warn,
         _ => Tone::Busy,
     };
     tone.of(operation.state)
@@ -51,17 +51,17 @@ pub fn state(operation: &Operation) -> Cell {
 /// Formats an operation's progress, such as `███░░░░░ 3/9, draining blue pool, 4m, 2m held by budgets`.
 pub fn operation_progress(operation: &Operation, now: Timestamp) -> String {
     let held = operation
-        .budget_delay
+        .pdb_delay
         .is_positive()
-        .then(|| format!("{} held by budgets", text::span(operation.budget_delay)));
+        .then(|| format!("{} held by budgets", text::short_duration(operation.pdb_delay)));
     let first = operation
         .progress
-        .filter(|_| operation.state == State::Running)
-        .map(|(done, total)| bar(done, total, 10));
+        .filter(|_| operation.state == OperationState::Running)
+        .map(|(done, total)| progress_bar(done, total, 10));
     let parts = [
         first.or(Some(operation.state.to_string())),
         operation.stage.clone(),
-        operation.elapsed(now).map(text::span),
+        operation.elapsed(now).map(text::short_duration),
         held,
     ];
     text::join(parts.into_iter().flatten(), ", ")
@@ -74,8 +74,8 @@ pub fn change_progress(progress: &Progress, now: Timestamp) -> String {
         Phase::Sending => "sending".into(),
         Phase::Searching => "no reply yet; looking for it among the operations".into(),
         Phase::Following(operation) => operation_progress(operation, now),
-        Phase::Draining(headway) => headway.to_string(),
-        Phase::OutOfTouch(why) => format!("still trying to follow it. {why}"),
+        Phase::Draining(drain) => drain.to_string(),
+        Phase::Unreachable(why) => format!("still trying to follow it. {why}"),
         Phase::Verifying => "confirming the result".into(),
     };
     match progress.step {
@@ -84,55 +84,55 @@ pub fn change_progress(progress: &Progress, now: Timestamp) -> String {
     }
 }
 
-pub fn operations() -> Vec<Column<OperationRow>> {
+pub fn operation_columns() -> Vec<Column<OperationRow>> {
     type Row = OperationRow;
     let target =
         |r: &Row| r.operation.target.as_ref().map_or_else(Cell::none, |target| Cell::plain(target.short()));
     vec![
         Column::new("project", "PROJECT", 4, |r: &Row| json!(r.project)),
         Column::new("resource", "TARGET", 0, |r: &Row| json!(r.operation.target))
-            .shown(move |r, _| target(r)),
+            .display(move |r, _| target(r)),
         Column::new("type", "WHAT", 0, |r: &Row| json!(r.operation.kind))
-            .shown(|r, _| Cell::plain(r.operation.kind.in_words())),
+            .display(|r, _| Cell::plain(r.operation.kind.describe())),
         Column::new("state", "STATE", 0, |r: &Row| json!(r.operation.state.to_string()))
-            .shown(|r, _| state(&r.operation)),
+            .display(|r, _| operation_state(&r.operation)),
         Column::new("done", "PROGRESS", 1, |r: &Row| json!(r.operation.progress.map(|(done, _)| done)))
-            .shown(|r, _| {
+            .display(|r, _| {
                 r.operation.progress.map_or_else(Cell::none, |(done, total)| {
-                    Cell::plain(bar(done, total, 8)).or_briefly(format!("{done}/{total}"))
+                    Cell::plain(progress_bar(done, total, 8)).with_short(format!("{done}/{total}"))
                 })
             }),
-        Column::data("total", |r: &Row| json!(r.operation.progress.map(|(_, total)| total))),
-        Column::new("started", "STARTED", 1, |r: &Row| json!(r.operation.started)).shown(|r, now| {
+        Column::data_only("total", |r: &Row| json!(r.operation.progress.map(|(_, total)| total))),
+        Column::new("started", "STARTED", 1, |r: &Row| json!(r.operation.started)).display(|r, now| {
             r.operation.started.map_or_else(Cell::unknown, |at| Cell::plain(text::ago(at, now)))
         }),
-        Column::new("ended", "TOOK", 1, |r: &Row| json!(r.operation.ended)).shown(|r, now| {
-            r.operation.elapsed(now).map_or_else(Cell::unknown, |time| Cell::plain(text::span(time)))
+        Column::new("ended", "TOOK", 1, |r: &Row| json!(r.operation.ended)).display(|r, now| {
+            r.operation
+                .elapsed(now)
+                .map_or_else(Cell::unknown, |time| Cell::plain(text::short_duration(time)))
         }),
-        Column::new("budget_delay_seconds", "PDB WAIT", 2, |r: &Row| {
-            json!(r.operation.budget_delay.as_secs())
-        })
-        .shown(|r, _| {
-            Some(r.operation.budget_delay)
-                .filter(|delay| delay.is_positive())
-                .map_or_else(Cell::none, |delay| Tone::Warn.of(text::span(delay)))
-        }),
+        Column::new("budget_delay_seconds", "PDB WAIT", 2, |r: &Row| json!(r.operation.pdb_delay.as_secs()))
+            .display(|r, _| {
+                Some(r.operation.pdb_delay)
+                    .filter(|delay| delay.is_positive())
+                    .map_or_else(Cell::none, |delay| Tone::Warn.of(text::short_duration(delay)))
+            }),
         Column::new("error", "FAILURE", 3, |r: &Row| json!(r.operation.failure())),
         Column::new("id", "OPERATION", 5, |r: &Row| json!(r.operation.id)),
     ]
 }
 
-pub fn vms() -> Vec<Column<Vm>> {
+pub fn vm_columns() -> Vec<Column<Vm>> {
     vec![
         Column::new("name", "VM", 0, |n: &Vm| json!(n.name)),
         Column::new("zone", "ZONE", 0, |n: &Vm| json!(n.zone)),
-        Column::new("status", "STATUS", 0, |n: &Vm| json!(n.status)).shown(|n, _| {
+        Column::new("status", "STATUS", 0, |n: &Vm| json!(n.status)).display(|n, _| {
             n.status
                 .as_deref()
-                .map_or(Tone::Warn.of("not created"), |status| Cell::plain(text::words(status)))
+                .map_or(Tone::Warn.of("not created"), |status| Cell::plain(text::humanise(status)))
         }),
-        Column::new("action", "ACTION", 0, |n: &Vm| json!(n.action)).shown(|n, _| {
-            if n.action == "NONE" { Cell::none() } else { Tone::Busy.of(text::words(&n.action)) }
+        Column::new("action", "ACTION", 0, |n: &Vm| json!(n.action)).display(|n, _| {
+            if n.action == "NONE" { Cell::none() } else { Tone::Busy.of(text::humanise(&n.action)) }
         }),
         Column::new("error", "LAST FAILURE", 0, |n: &Vm| {
             json!(n.error.as_ref().map(|e| Shortage::explain(&e.code, &e.message)))
@@ -140,27 +140,27 @@ pub fn vms() -> Vec<Column<Vm>> {
     ]
 }
 
-pub fn findings() -> Vec<Column<Finding>> {
+pub fn finding_columns() -> Vec<Column<Finding>> {
     vec![
         Column::new("severity", "SEVERITY", 0, |f: &Finding| json!(f.severity.to_string())),
         Column::new("rule", "RULE", 0, |f: &Finding| json!(f.rule.id)),
         Column::new("resource", "RESOURCE", 0, |f: &Finding| json!(f.resource.id())),
-        Column::new("message", "MESSAGE", 0, |f: &Finding| json!(f.message)).shown(|f, _| {
+        Column::new("message", "MESSAGE", 0, |f: &Finding| json!(f.message)).display(|f, _| {
             Cell::plain(format!("{}{}", if f.resource.is_stale() { "(stale) " } else { "" }, f.message))
         }),
-        Column::data("fix", |f: &Finding| json!(f.rule.fix)),
-        Column::data("muted", |f: &Finding| json!(f.muted)),
-        Column::data("stale", |f: &Finding| json!(f.resource.is_stale())),
+        Column::data_only("fix", |f: &Finding| json!(f.rule.fix)),
+        Column::data_only("muted", |f: &Finding| json!(f.muted)),
+        Column::data_only("stale", |f: &Finding| json!(f.resource.is_stale())),
     ]
 }
 
-pub fn rules() -> Vec<Column<&'static Rule>> {
+pub fn rule_columns() -> Vec<Column<&'static Rule>> {
     vec![
         Column::new("rule", "RULE", 0, |r: &&Rule| json!(r.id)),
         Column::new("severity", "SEVERITY", 0, |r: &&Rule| json!(r.severity.to_string())),
         Column::new("applies_to", "ON", 0, |r: &&Rule| json!(r.applies_to())),
         Column::new("about", "FIRES WHEN", 0, |r: &&Rule| json!(r.about)),
-        Column::data("fix", |r: &&Rule| json!(r.fix)),
+        Column::data_only("fix", |r: &&Rule| json!(r.fix)),
     ]
 }
 
@@ -173,25 +173,25 @@ pub fn outcome_tone(kind: OutcomeKind) -> Tone {
     }
 }
 
-pub fn history() -> Vec<Column<Entry>> {
+pub fn history_columns() -> Vec<Column<Entry>> {
     vec![
         Column::new("id", "ID", 2, |e: &Entry| json!(e.id)),
-        Column::data("step", |e: &Entry| json!(e.step)),
+        Column::data_only("step", |e: &Entry| json!(e.step)),
         Column::new("at", "WHEN", 0, |e: &Entry| json!(e.at))
-            .shown(|e, now| Cell::plain(text::minute(e.at)).or_briefly(text::ago(e.at, now))),
+            .display(|e, now| Cell::plain(text::utc_minute(e.at)).with_short(text::ago(e.at, now))),
         Column::new("user", "WHO", 3, |e: &Entry| json!(e.intent.user)),
-        Column::data("account", |e: &Entry| json!(e.intent.account)),
-        Column::data("resource", |e: &Entry| json!(e.intent.resource)),
+        Column::data_only("account", |e: &Entry| json!(e.intent.account)),
+        Column::data_only("resource", |e: &Entry| json!(e.intent.resource)),
         Column::new("project", "PROJECT", 4, |e: &Entry| json!(e.intent.resource.cluster.project)),
         Column::new("what", "WHAT", 0, |e: &Entry| json!(e.intent.what)),
-        Column::data("edits", |e: &Entry| json!(e.intent.edits)),
+        Column::data_only("edits", |e: &Entry| json!(e.intent.edits)),
         Column::new("accepted", "RISKS ACCEPTED", 5, |e: &Entry| json!(e.intent.accepted)),
-        Column::data("operation", |e: &Entry| json!(e.operation)),
-        Column::new("outcome", "OUTCOME", 0, |e: &Entry| json!(e.state())).shown(|e, _| {
+        Column::data_only("operation", |e: &Entry| json!(e.operation)),
+        Column::new("outcome", "OUTCOME", 0, |e: &Entry| json!(e.state())).display(|e, _| {
             e.outcome.as_ref().map_or(Tone::Busy, |outcome| outcome_tone(outcome.kind)).of(e.state())
         }),
-        Column::data("detail", |e: &Entry| json!(e.outcome.as_ref().map(|outcome| &outcome.detail))),
+        Column::data_only("detail", |e: &Entry| json!(e.outcome.as_ref().map(|outcome| &outcome.detail))),
         Column::new("reason", "REASON", 1, |e: &Entry| json!(e.intent.reason)),
-        Column::data("workloads_checked", |e: &Entry| json!(e.intent.workloads_checked)),
+        Column::data_only("workloads_checked", |e: &Entry| json!(e.intent.workloads_checked)),
     ]
 }

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthChar;
 
 #[rustfmt::skip]
-const PLAIN: [(&str, char); 17] = [
+const ASCII_REPLACEMENTS: [(&str, char); 17] = [
     ("─–", '-'), ("│", '|'), ("┌┐└┘┬", '+'), ("█▇▆▉▊▋", '#'), ("▓▅▄▌▍", '='), ("▒", ':'), ("▚", '%'), ("░·…▎▏", '.'), ("▁▂▃", '_'),
     ("✖×", 'x'), ("▲≠", '!'), ("◐", '~'), ("●✔◆", '*'), ("○", 'o'), ("›→▸≥", '>'), ("‹←", '<'), ("↓▼▾", 'v'),
 ];
@@ -13,7 +13,10 @@ pub fn plain(symbol: char) -> char {
         _ if symbol.is_ascii() => symbol,
         '\u{a0}' => ' ',
         '↑' => '^',
-        _ => PLAIN.iter().find(|(symbols, _)| symbols.contains(symbol)).map_or('?', |(_, plain)| *plain),
+        _ => ASCII_REPLACEMENTS
+            .iter()
+            .find(|(symbols, _)| symbols.contains(symbol))
+            .map_or('?', |(_, plain)| *plain),
     }
 }
 

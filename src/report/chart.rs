@@ -3,12 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Block, Cell, Tone};
-use crate::fleet::past::{KEPT_FOR, Series};
+use crate::fleet::size_history::{RETENTION, Series};
 use crate::text;
 
 const HEIGHTS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const UNKNOWN: char = '·';
-pub const AN_HOUR: SignedDuration = SignedDuration::from_hours(1);
+pub const ONE_HOUR: SignedDuration = SignedDuration::from_hours(1);
 
 /// Returns the block character whose height represents a fraction from 0 to 1.
 pub fn bar(share: f64) -> char {
@@ -44,14 +44,14 @@ pub fn sparkline(values: &[Option<u32>]) -> Cell {
 /// Returns a sparkline for the last hour, and for the last day and week if the series goes back into them.
 pub fn fields(series: &Series, now: Timestamp) -> Vec<Block> {
     const WIDTH: usize = 32;
-    let spans = [(AN_HOUR, SignedDuration::ZERO), (AN_HOUR * 24, AN_HOUR), (KEPT_FOR, AN_HOUR * 24)];
+    let spans = [(ONE_HOUR, SignedDuration::ZERO), (ONE_HOUR * 24, ONE_HOUR), (RETENTION, ONE_HOUR * 24)];
     let age = series.since().map(|since| now.duration_since(since));
     let field = |(span, _): (SignedDuration, _)| {
-        let values = series.sample(&Series::times(now, span, WIDTH));
+        let values = series.sample(&Series::sample_times(now, span, WIDTH));
         let (line, (least, most)) = (sparkline(&values), range(&values)?);
         let range = if least < most { format!("{least} to {most}") } else { most.to_string() };
         Some(Block::Field(
-            format!("Last {}", text::span(span)),
+            format!("Last {}", text::short_duration(span)),
             line.tone.of(format!("{} {range}", line.text)),
         ))
     };

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Cell;
-use crate::fleet::{Filter, plain};
+use crate::fleet::{Filter, plain_text};
 
 /// Marks a column that appears only in JSON, YAML and CSV, when used as its rank.
 pub const DATA_ONLY: u8 = u8::MAX;
 
-type Read<R> = Box<dyn Fn(&R) -> Value + Send + Sync>;
-type Show<R> = Box<dyn Fn(&R, Timestamp) -> Cell + Send + Sync>;
+type ValueFn<R> = Box<dyn Fn(&R) -> Value + Send + Sync>;
+type DisplayFn<R> = Box<dyn Fn(&R, Timestamp) -> Cell + Send + Sync>;
 
 /// A `Column` extracts one value from a row of type `R`, and formats it for display.
 pub struct Column<R> {
@@ -19,8 +19,8 @@ pub struct Column<R> {
     pub title: String,
     /// On a narrow screen, the columns with the highest rank are hidden first. Rank 0 is never hidden.
     pub rank: u8,
-    value: Read<R>,
-    show: Option<Show<R>>,
+    value: ValueFn<R>,
+    show: Option<DisplayFn<R>>,
 }
 
 impl<R> Column<R> {
@@ -33,16 +33,16 @@ impl<R> Column<R> {
         Self { key: key.into(), title: title.into(), rank, value: Box::new(value), show: None }
     }
 
-    pub fn data(key: &str, value: impl Fn(&R) -> Value + Send + Sync + 'static) -> Self {
+    pub fn data_only(key: &str, value: impl Fn(&R) -> Value + Send + Sync + 'static) -> Self {
         Self::new(key, "", DATA_ONLY, value)
     }
 
     /// Sets how the cell is displayed, when that differs from the raw value.
-    pub fn shown(self, show: impl Fn(&R, Timestamp) -> Cell + Send + Sync + 'static) -> Self {
+    pub fn display(self, show: impl Fn(&R, Timestamp) -> Cell + Send + Sync + 'static) -> Self {
         Self { show: Some(Box::new(show)), ..self }
     }
 
-    pub fn ranked(self, rank: u8) -> Self {
+    pub fn with_rank(self, rank: u8) -> Self {
         Self { rank, ..self }
     }
 
@@ -53,7 +53,7 @@ impl<R> Column<R> {
     pub fn cell(&self, row: &R, now: Timestamp) -> Cell {
         match &self.show {
             Some(show) => show(row, now),
-            None => Some(plain(&self.value(row)))
+            None => Some(plain_text(&self.value(row)))
                 .filter(|text| !text.is_empty())
                 .map_or_else(Cell::none, Cell::plain),
         }
@@ -62,7 +62,7 @@ impl<R> Column<R> {
 
 impl<P: 'static> Column<P> {
     /// Adapts this column to rows of type `R`, from which `part` extracts an optional `P`.
-    pub fn within<R: 'static>(self, part: fn(&R) -> Option<&P>) -> Column<R> {
+    pub fn nested<R: 'static>(self, part: fn(&R) -> Option<&P>) -> Column<R> {
         let (own, shown) = {
             let shared = std::sync::Arc::new(self);
             (shared.clone(), shared)
@@ -70,12 +70,12 @@ impl<P: 'static> Column<P> {
         Column::new(&shown.key, &shown.title, shown.rank, move |row| {
             part(row).map(|part| own.value(part)).unwrap_or_default()
         })
-        .shown(move |row, now| part(row).map_or_else(Cell::none, |part| shown.cell(part, now)))
+        .display(move |row, now| part(row).map_or_else(Cell::none, |part| shown.cell(part, now)))
     }
 }
 
 /// Keeps the rows whose column values match the filter.
-pub fn filtered<R>(columns: &[Column<R>], mut rows: Vec<R>, filter: &Filter) -> Vec<R> {
+pub fn filter_rows<R>(columns: &[Column<R>], mut rows: Vec<R>, filter: &Filter) -> Vec<R> {
     let fields = |row: &R| columns.iter().map(|column| (&*column.key, column.value(row))).collect::<Vec<_>>();
     rows.retain(|row| filter.is_empty() || filter.matches_fields(&fields(row)));
     rows

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::resources::{self, fact};
+use super::resources::{self, fact_column};
 use super::{Block, Cell, Column, DATA_ONLY, Tone};
-use crate::fleet::cloud::{Estimate, LEFT_OUT, MachineType, NoPrice};
+use crate::fleet::cloud::{COST_DISCLAIMER, CostError, CostEstimate, MachineType};
 use crate::fleet::{ClusterView, Observed, Resource};
 use crate::text;
 
-pub fn cents(amount: f64) -> f64 {
+pub fn round_to_cents(amount: f64) -> f64 {
     (amount * 100.0).round() / 100.0
 }
 
@@ -21,16 +21,16 @@ fn money(view: &ClusterView, amount: f64) -> String {
     text::money(amount, currency(view).unwrap_or_default())
 }
 
-fn cell(view: &ClusterView, estimate: Estimate) -> Cell {
+fn cell(view: &ClusterView, estimate: CostEstimate) -> Cell {
     match estimate {
         Ok(amount) => Cell::plain(money(view, amount)),
-        Err(NoPrice::Autopilot) => Tone::Dim.of("by Pod"),
+        Err(CostError::Autopilot) => Tone::Dim.of("by Pod"),
         Err(_) => Cell::unknown(),
     }
 }
 
-fn value(estimate: Estimate) -> Value {
-    json!(estimate.ok().map(cents))
+fn value(estimate: CostEstimate) -> Value {
+    json!(estimate.ok().map(round_to_cents))
 }
 
 /// Returns the rows of the cost table: each cluster followed by its pools, except for Autopilot pools.
@@ -39,34 +39,35 @@ pub fn rows(all: impl Iterator<Item = Resource>) -> Vec<Resource> {
 }
 
 pub fn columns(now: Timestamp) -> Vec<Column<Resource>> {
-    let of_cluster = |key, title, rank, fee: fn(&Resource, Timestamp) -> Estimate| {
+    let of_cluster = |key, title, rank, fee: fn(&Resource, Timestamp) -> CostEstimate| {
         Column::new(
             key,
             title,
             rank,
             move |r: &Resource| if r.pool.is_none() { value(fee(r, now)) } else { Value::Null },
         )
-        .shown(move |r, _| match fee(r, now) {
+        .display(move |r, _| match fee(r, now) {
             fee if r.pool.is_some() || fee == Ok(0.0) => Cell::none(),
             fee => cell(r, fee),
         })
     };
     vec![
-        fact("id", "", DATA_ONLY),
-        fact("project", "PROJECT", 4),
-        fact("cluster", "CLUSTER", 0),
-        fact("pool", "POOL", 0)
-            .shown(|r, _| r.pool.as_ref().map_or(Tone::Strong.of("all"), |pool| Cell::plain(&pool.id.name))),
-        fact("machine_type", "MACHINE", 2).shown(|r, _| resources::machine(r)),
-        fact("nodes", "NODES", 1).shown(|r, _| resources::nodes(r)),
+        fact_column("id", "", DATA_ONLY),
+        fact_column("project", "PROJECT", 4),
+        fact_column("cluster", "CLUSTER", 0),
+        fact_column("pool", "POOL", 0).display(|r, _| {
+            r.pool.as_ref().map_or(Tone::Strong.of("all"), |pool| Cell::plain(&pool.id.name))
+        }),
+        fact_column("machine_type", "MACHINE", 2).display(|r, _| resources::machine(r)),
+        fact_column("nodes", "NODES", 1).display(|r, _| resources::nodes(r)),
         Column::new("monthly", "A MONTH", 0, move |r: &Resource| value(r.cost(now)))
-            .shown(move |r, _| cell(r, r.cost(now))),
-        Column::new("idle_monthly", "IDLE", 1, |r: &Resource| json!(r.idle_cost().map(cents)))
-            .shown(|r, _| r.idle_cost().map_or_else(Cell::none, |idle| Cell::plain(money(r, idle)))),
+            .display(move |r, _| cell(r, r.cost(now))),
+        Column::new("idle_monthly", "IDLE", 1, |r: &Resource| json!(r.idle_cost().map(round_to_cents)))
+            .display(|r, _| r.idle_cost().map_or_else(Cell::none, |idle| Cell::plain(money(r, idle)))),
         of_cluster("management_fee", "FEE", 3, |r, _| r.management_fee()),
         of_cluster("extended_support_fee", "EXTENDED", 1, |r, now| r.extended_support_fee(now)),
-        Column::data("currency", |r: &Resource| json!(currency(r))),
-        Column::data("unknown_because", move |r: &Resource| {
+        Column::data_only("currency", |r: &Resource| json!(currency(r))),
+        Column::data_only("unknown_because", move |r: &Resource| {
             json!(r.cost(now).err().map(|why| why.to_string()))
         }),
     ]
@@ -76,7 +77,7 @@ pub fn columns(now: Timestamp) -> Vec<Column<Resource>> {
 pub fn total(rows: &[Resource], now: Timestamp) -> Option<String> {
     let part = |row: &Resource| match &row.pool {
         Some(_) => row.cost(now),
-        None if row.cluster.is_autopilot() => Err(NoPrice::Autopilot),
+        None if row.cluster.is_autopilot() => Err(CostError::Autopilot),
         None => Ok(row.management_fee()? + row.extended_support_fee(now)?),
     };
     let known: Vec<f64> = rows.iter().filter_map(|row| part(row).ok()).collect();
@@ -87,7 +88,7 @@ pub fn total(rows: &[Resource], now: Timestamp) -> Option<String> {
 
 /// Returns the Cost section of a summary, which is empty until prices are requested.
 pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
-    if matches!(resource.cloud().prices(), Observed::NotAsked) {
+    if matches!(resource.cloud().prices(), Observed::NotRequested) {
         return Vec::new();
     }
     let monthly = resource.cost(now).map(|amount| Cell::plain(money(resource, amount)));
@@ -108,39 +109,41 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
             fields.extend(charged.map(|fee| Block::field(label, money(resource, fee))));
         }
     }
-    fields.extend(currency(resource).map(|_| Block::Text(Tone::Dim.of(LEFT_OUT))));
+    fields.extend(currency(resource).map(|_| Block::Text(Tone::Dim.of(COST_DISCLAIMER))));
     fields
 }
 
 /// Describes a machine type, such as `8 CPUs, 32 GiB, $269 a month`.
-pub fn machine_in_words(view: &ClusterView, machine: &MachineType, is_spot: bool) -> String {
+pub fn describe_machine(view: &ClusterView, machine: &MachineType, is_spot: bool) -> String {
     let gpus = machine.gpus.as_ref().map(|(kind, count)| format!("{count} × {kind}"));
     let price =
         view.cost_of_machine(machine, is_spot).ok().map(|price| format!("{} a month", money(view, price)));
     let size = [
         text::count(machine.cpus, if machine.is_shared { "shared CPU" } else { "CPU" }),
-        format!("{} GiB", cents(machine.gibibytes())),
+        format!("{} GiB", round_to_cents(machine.gibibytes())),
     ];
     text::join(size.into_iter().chain(gpus).chain(price), ", ")
 }
 
-pub fn machines(view: &ClusterView) -> Vec<Column<MachineType>> {
+pub fn machine_columns(view: &ClusterView) -> Vec<Column<MachineType>> {
     let price = |key, title, is_spot| {
         let (own, shown) = (view.clone(), view.clone());
         Column::new(key, title, 0, move |machine: &MachineType| value(own.cost_of_machine(machine, is_spot)))
-            .shown(move |machine, _| cell(&shown, shown.cost_of_machine(machine, is_spot)))
+            .display(move |machine, _| cell(&shown, shown.cost_of_machine(machine, is_spot)))
     };
     let currency = json!(currency(view));
     vec![
         Column::new("name", "MACHINE", 0, |machine: &MachineType| json!(machine.name)),
         Column::new("cpus", "CPUS", 0, |machine: &MachineType| json!(machine.cpus)),
-        Column::new("memory_gib", "GIB", 0, |machine: &MachineType| json!(cents(machine.gibibytes())))
-            .shown(|machine, _| Cell::plain(cents(machine.gibibytes()))),
+        Column::new("memory_gib", "GIB", 0, |machine: &MachineType| {
+            json!(round_to_cents(machine.gibibytes()))
+        })
+        .display(|machine, _| Cell::plain(round_to_cents(machine.gibibytes()))),
         Column::new("gpus", "GPUS", 0, |machine: &MachineType| {
             json!(machine.gpus.as_ref().map(|(_, count)| count))
         }),
         price("monthly", "A MONTH", false),
         price("spot_monthly", "AS SPOT", true),
-        Column::data("currency", move |_| currency.clone()),
+        Column::data_only("currency", move |_| currency.clone()),
     ]
 }

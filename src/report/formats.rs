@@ -8,12 +8,12 @@ use serde_saphyr::DoubleQuoted;
 
 use super::Column;
 pub use super::markdown_text::markdown_text;
-use crate::fleet::{flatten, plain};
+use crate::fleet::{flatten, plain_text};
 use crate::text;
 
 /// Reports that a value could not be serialised.
 #[derive(Debug, thiserror::Error)]
-pub enum Unwritable {
+pub enum SerializeError {
     #[error(transparent)]
     Json(#[from] serde_json::Error),
     #[error(transparent)]
@@ -25,42 +25,23 @@ pub enum Unwritable {
 }
 
 /// Serialises one row as an object, with its fields in column order.
-struct Object<'a, R>(&'a [Column<R>], &'a R);
+struct RowObject<'a, R>(&'a [Column<R>], &'a R);
 
-impl<R> Serialize for Object<'_, R> {
+impl<R> Serialize for RowObject<'_, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|column| (&column.key, column.value(self.1))))
     }
 }
 
 pub fn objects<'a, R>(columns: &'a [Column<R>], rows: &'a [R]) -> impl Serialize {
-    rows.iter().map(|row| Object(columns, row)).collect::<Vec<_>>()
-}
-
-/// Detects terminal control characters that the serialisers leave unescaped: they escape only C0 controls.
-/// Newlines and tabs are excluded because the serialisers use them for layout.
-fn is_left_raw(c: char) -> bool {
-    text::acts_on_terminal(c) && !matches!(c, '\n' | '\t')
-}
-
-/// Escapes the remaining control characters as `\uXXXX`. JSON and YAML both decode that, but only inside double quotes.
-fn escape_raw(text: String) -> String {
-    if (text.is_ascii() && !text.contains('\u{7f}')) || !text.contains(is_left_raw) {
-        return text;
-    }
-    let escaped = |c: char| if is_left_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    text.chars().map(escaped).collect()
-}
-
-pub fn json(value: &impl Serialize) -> Result<String, Unwritable> {
-    Ok(escape_raw(serde_json::to_string_pretty(value)? + "\n"))
+    rows.iter().map(|row| RowObject(columns, row)).collect::<Vec<_>>()
 }
 
 /// Serialises the rows as one JSON array in chunks, so that a large fleet's output is never all in memory.
-pub fn json_in_parts<R>(
+pub fn json_chunks<R>(
     columns: &[Column<R>],
     rows: &[R],
-) -> impl Iterator<Item = Result<String, Unwritable>> {
+) -> impl Iterator<Item = Result<String, SerializeError>> {
     const ROWS_A_PART: usize = 256;
     let part = move |(number, some)| {
         let list = json(&objects(columns, some))?;
@@ -86,22 +67,22 @@ impl Serialize for Quoted<'_> {
     }
 }
 
-pub fn yaml(value: &impl Serialize) -> Result<String, Unwritable> {
+pub fn yaml(value: &impl Serialize) -> Result<String, SerializeError> {
     let plain = serde_saphyr::to_string(value)?;
-    if !plain.contains(is_left_raw) {
+    if !plain.contains(text::is_left_raw) {
         return Ok(plain);
     }
     let value = serde_json::to_value(value)?;
-    if flatten(&value).iter().any(|(path, _)| path.contains(is_left_raw)) {
+    if flatten(&value).iter().any(|(path, _)| path.contains(text::is_left_raw)) {
         // The YAML library can't be told to quote a key, so fall back to JSON, which is valid YAML.
         return json(&value);
     }
-    Ok(escape_raw(serde_saphyr::to_string(&Quoted(&value))?))
+    Ok(text::escape_raw(serde_saphyr::to_string(&Quoted(&value))?))
 }
 
 /// Formats a CSV field. Text that a spreadsheet would run as a formula is prefixed with an apostrophe.
 fn csv_field(value: &Value) -> String {
-    let text = text::printable(&plain(value));
+    let text = text::printable(&plain_text(value));
     if !value.is_number() && text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{text}")
     } else {
@@ -109,7 +90,7 @@ fn csv_field(value: &Value) -> String {
     }
 }
 
-fn csv_records(records: impl Iterator<Item = Vec<Value>>) -> Result<String, Unwritable> {
+fn csv_records(records: impl Iterator<Item = Vec<Value>>) -> Result<String, SerializeError> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for record in records {
         writer.write_record(record.iter().map(csv_field))?;
@@ -118,7 +99,7 @@ fn csv_records(records: impl Iterator<Item = Vec<Value>>) -> Result<String, Unwr
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, Unwritable> {
+pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, SerializeError> {
     let header = columns.iter().map(|column| column.key.as_str().into()).collect();
     csv_records(
         [header]
@@ -128,7 +109,7 @@ pub fn csv<R>(columns: &[Column<R>], rows: &[R]) -> Result<String, Unwritable> {
 }
 
 /// Flattens a JSON value to CSV, with one path and value per line.
-pub fn csv_leaves(value: &Value) -> Result<String, Unwritable> {
+pub fn flattened_csv(value: &Value) -> Result<String, SerializeError> {
     let leaves = flatten(value).into_iter().map(|(path, value)| vec![path.into(), value.clone()]);
     csv_records([vec!["path".into(), "value".into()]].into_iter().chain(leaves))
 }
@@ -142,6 +123,10 @@ pub fn markdown<R>(columns: &[&Column<R>], rows: &[R], now: Timestamp) -> String
     [line(&|column| column.title.clone()), line(&|_| "---".into())].into_iter().chain(body).collect()
 }
 
+pub fn json(value: &impl Serialize) -> Result<String, SerializeError> {
+    Ok(text::json(value)?)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -150,9 +135,9 @@ mod tests {
 
     #[test]
     fn a_list_in_parts_is_the_same_list() {
-        let columns = [Column::data("n", |n: &u32| json!(n))];
+        let columns = [Column::data_only("n", |n: &u32| json!(n))];
         for rows in [0, 1, 256, 600].map(|length| Vec::from_iter(0..length)) {
-            let parts: Result<String, _> = json_in_parts(&columns, &rows).collect();
+            let parts: Result<String, _> = json_chunks(&columns, &rows).collect();
             assert_eq!(parts.unwrap(), json(&objects(&columns, &rows)).unwrap());
         }
     }

@@ -5,113 +5,124 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Tone};
-use crate::fleet::workloads::{Fit, Impact, Sizing, users_first};
+use crate::fleet::workloads::{FitResult, Impact, PoolSizing, users_first};
 use crate::text::{self, count};
 
 /// The limit on names in one line of text. The JSON includes all of them.
-const MOST_NAMED: usize = 6;
+const MAX_NAMES: usize = 6;
 
-fn listed(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    let more = items.len().saturating_sub(MOST_NAMED);
-    let named = items.take(MOST_NAMED).map(|item| item.to_string());
+fn truncated_list(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    let more = items.len().saturating_sub(MAX_NAMES);
+    let named = items.take(MAX_NAMES).map(|item| item.to_string());
     text::join(named.chain((more > 0).then(|| format!("and {more} more"))), ", ")
 }
 
-fn fit(fit: &Fit, impact: &Impact) -> Cell {
+fn fit(fit: &FitResult, impact: &Impact) -> Cell {
     match fit {
-        Fit::Fits { .. } if impact.keeps_pods_down() => {
+        FitResult::Fits { .. } if impact.keeps_pods_down() => {
             Tone::Bad.of("no: there is room, but some won't start")
         }
-        Fit::Fits { nodes_added: 0 } => Tone::Good.of("yes"),
-        Fit::Fits { nodes_added } => {
+        FitResult::Fits { nodes_added: 0 } => Tone::Good.of("yes"),
+        FitResult::Fits { nodes_added } => {
             Tone::Warn.of(format!("if the autoscaler adds up to {}", count(*nodes_added, "node")))
         }
-        Fit::Strands(stranded) => {
+        FitResult::Unschedulable(stranded) => {
             Tone::Bad.of(format!("no: {} may stay pending", count(stranded.values().sum::<usize>(), "Pod")))
         }
-        Fit::Unsure(doubts) => Tone::Warn.of(format!("not known: {}", listed(doubts.iter()))),
+        FitResult::Uncertain(uncertainties) => {
+            Tone::Warn.of(format!("not known: {}", truncated_list(uncertainties.iter())))
+        }
     }
 }
 
 pub fn section(impact: &Impact) -> Vec<Block> {
-    let pick = if impact.is_gkes_pick { ", if GKE picks badly" } else { "" };
-    let named = listed(
-        users_first(impact.moves.keys())
+    let pick = if impact.gke_picks_nodes { ", if GKE picks badly" } else { "" };
+    let named = truncated_list(
+        users_first(impact.evictions.keys())
             .into_iter()
-            .map(|workload| format!("{} of {workload}", impact.moves[workload])),
+            .map(|workload| format!("{} of {workload}", impact.evictions[workload])),
     );
     let moves =
-        format!("{} from {}{pick}", count(impact.pods_moved(), "Pod"), count(impact.nodes.len(), "node"));
+        format!("{} from {}{pick}", count(impact.pods_evicted(), "Pod"), count(impact.nodes.len(), "node"));
     let mut page = vec![
         Block::heading("Impact"),
         Block::field("Moves", if named.is_empty() { moves } else { format!("{moves}: {named}") }),
     ];
     if let Some(found) = &impact.fit
-        && !impact.moves.is_empty()
+        && !impact.evictions.is_empty()
     {
         page.push(Block::Field("They fit".into(), fit(found, impact)));
     }
     let with_reasons = |all: &BTreeMap<String, String>| {
         users_first(all.iter().map(|(workload, why)| format!("{workload} ({why})")))
     };
-    let (shut_out, unattachable) = (with_reasons(&impact.shut_out), with_reasons(&impact.unattachable));
+    let (excluded, unattachable) =
+        (with_reasons(&impact.excluded_workloads), with_reasons(&impact.unattachable));
     let jobs = users_first(impact.jobs.keys().cloned());
-    let holds: Vec<String> = impact.holds.iter().map(|hold| hold.budget.clone()).collect();
+    let budgets: Vec<String> =
+        impact.blocking_budgets.iter().map(|blocking| blocking.budget.clone()).collect();
     let warnings = [
-        ("Shut out", &shut_out),
-        ("Only replica", &impact.only_replicas),
-        ("All at once", &impact.all_at_once),
+        ("Shut out", &excluded),
+        ("Only replica", &impact.single_replicas),
+        ("All at once", &impact.all_replicas_down),
         ("Local data lost", &impact.local_data),
         ("Local volume", &impact.local_volumes),
         ("Can't attach", &unattachable),
-        ("No controller", &impact.bare),
+        ("No controller", &impact.bare_pods),
         ("Running Jobs", &jobs),
         ("Not safe to evict", &impact.unsafe_to_evict),
         ("Low priority", &impact.placeholders),
-        ("Held by", &holds),
+        ("Held by", &budgets),
     ];
     let warnings = warnings.into_iter().filter(|(_, names)| !names.is_empty());
     page.extend(
-        warnings.map(|(label, names)| Block::Field(label.into(), Tone::Warn.of(listed(names.iter())))),
+        warnings
+            .map(|(label, names)| Block::Field(label.into(), Tone::Warn.of(truncated_list(names.iter())))),
     );
-    page.push(Block::field("Takes", impact.takes.to_string()));
+    page.push(Block::field("Takes", impact.duration.to_string()));
     page
 }
 
-pub fn sizing(sizing: &Sizing) -> Vec<Block> {
-    let requested = sizing.shares[0].zip(sizing.shares[1]).map(|(cpu, memory)| {
+pub fn sizing(sizing: &PoolSizing) -> Vec<Block> {
+    let requested = sizing.requested_fractions[0].zip(sizing.requested_fractions[1]).map(|(cpu, memory)| {
         let tone = if cpu.max(memory) >= 0.9 { Tone::Warn } else { Tone::Plain };
         Block::Field(
             "Requested then".into(),
             tone.of(format!("{:.0}% of its CPU, {:.0}% of its memory", cpu * 100.0, memory * 100.0)),
         )
     });
-    let smallest = sizing.smallest.map(|nodes| Block::field("Smallest to fit", format!("{nodes} per zone")));
+    let smallest =
+        sizing.min_per_zone.map(|nodes| Block::field("Smallest to fit", format!("{nodes} per zone")));
     requested.into_iter().chain(smallest).collect()
 }
 
-pub fn sizing_data(Sizing { shares: [cpu, memory], smallest }: Sizing) -> Value {
+pub fn sizing_json(
+    PoolSizing { requested_fractions: [cpu, memory], min_per_zone: smallest }: PoolSizing,
+) -> Value {
     json!({"cpu_requested": cpu, "memory_requested": memory, "smallest_per_zone": smallest})
 }
 
-pub fn data(impact: &Impact) -> Value {
+pub fn to_json(impact: &Impact) -> Value {
     let (fits, nodes_added, stranded, unmodelled) = match &impact.fit {
-        Some(Fit::Fits { nodes_added }) => {
+        Some(FitResult::Fits { nodes_added }) => {
             (Some(!impact.keeps_pods_down()), Some(nodes_added), json!({}), json!([]))
         }
-        Some(Fit::Strands(stranded)) => (Some(false), None, json!(stranded), json!([])),
-        Some(Fit::Unsure(doubts)) => (None, None, json!({}), json!(doubts)),
+        Some(FitResult::Unschedulable(stranded)) => (Some(false), None, json!(stranded), json!([])),
+        Some(FitResult::Uncertain(uncertainties)) => (None, None, json!({}), json!(uncertainties)),
         None => (None, None, json!({}), json!([])),
     };
-    let budgets: Vec<Value> =
-        impact.holds.iter().map(|hold| json!({"name": hold.budget, "holds": hold.kind})).collect();
+    let budgets: Vec<Value> = impact
+        .blocking_budgets
+        .iter()
+        .map(|blocking| json!({"name": blocking.budget, "holds": blocking.kind}))
+        .collect();
     json!({
-        "nodes": impact.nodes, "pods": impact.pods_moved(), "moves": impact.moves,
-        "only_replicas": impact.only_replicas, "all_at_once": impact.all_at_once, "local_data": impact.local_data, "bare_pods": impact.bare,
-        "budgets": budgets, "shut_out": impact.shut_out, "local_volumes": impact.local_volumes, "unattachable": impact.unattachable,
+        "nodes": impact.nodes, "pods": impact.pods_evicted(), "moves": impact.evictions,
+        "only_replicas": impact.single_replicas, "all_at_once": impact.all_replicas_down, "local_data": impact.local_data, "bare_pods": impact.bare_pods,
+        "budgets": budgets, "shut_out": impact.excluded_workloads, "local_volumes": impact.local_volumes, "unattachable": impact.unattachable,
         "running_jobs": Vec::from_iter(impact.jobs.keys()), "not_safe_to_evict": impact.unsafe_to_evict, "low_priority": impact.placeholders,
-        "webhooks": impact.blockades.as_ref().map(|all| Vec::from_iter(all.iter().map(|one| &one.webhook))),
+        "webhooks": impact.blocking_webhooks.as_ref().map(|all| Vec::from_iter(all.iter().map(|one| &one.webhook))),
         "fits": fits, "nodes_added": nodes_added, "stranded": stranded, "unmodelled": unmodelled,
-        "least_minutes": impact.takes.least.as_mins(), "most_minutes": impact.takes.most.map(|most| most.as_mins()),
+        "least_minutes": impact.duration.min.as_mins(), "most_minutes": impact.duration.max.map(|most| most.as_mins()),
     })
 }

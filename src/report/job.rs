@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{Block, Cell, Column, Tone, bar, plan};
+use super::{Block, Cell, Column, Tone, plan, progress_bar};
 use crate::change::Verdict;
 use crate::job::{
-    Approver, Job, Kind, Needless, Pace, Proposal, Replacement, Request, Status, Task, TaskState, Wait, Wave,
+    Approver, Job, Proposal, Replacement, RolloutOptions, SkipReason, Status, Task, TaskState, Wave,
 };
 use crate::text::{self, count};
 
@@ -21,7 +21,7 @@ pub fn mark(state: TaskState) -> Cell {
 
 /// Returns ", recreating N nodes", or an empty string if the tasks recreate none.
 /// "Recreating no nodes" would suggest that no node is lost, which is false for a deletion.
-fn recreating<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
+fn recreation_clause<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
     if tasks.clone().all(|task| task.recreates == Some(0)) {
         return String::new();
     }
@@ -31,8 +31,12 @@ fn recreating<'a>(tasks: impl Iterator<Item = &'a Task> + Clone) -> String {
 }
 
 pub fn task(task: &Task) -> Block {
-    let text =
-        format!("{} in {}{}", task.title, task.resource.cluster.project, recreating([task].into_iter()));
+    let text = format!(
+        "{} in {}{}",
+        task.title,
+        task.resource.cluster.project,
+        recreation_clause([task].into_iter())
+    );
     Block::Item(mark(task.state), Cell::plain(format!("{text}. {}", task.detail).trim_end()))
 }
 
@@ -68,7 +72,8 @@ fn waves<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Block> {
 
 fn totals(proposal: &Proposal) -> String {
     if proposal.is_empty() && proposal.verdicts.is_empty() {
-        let what = if proposal.holds_back() { "Nothing can start yet." } else { "Nothing to change." };
+        let what =
+            if proposal.has_held_back_clusters() { "Nothing can start yet." } else { "Nothing to change." };
         return format!("{what} {} selected, and left out.", proposal.left_out.len());
     }
     let tasks = proposal.waves().flat_map(|wave| &wave.tasks);
@@ -76,8 +81,8 @@ fn totals(proposal: &Proposal) -> String {
         "{} in {}{}, up to {} at once.",
         count(tasks.clone().count(), "step"),
         count(proposal.waves().count(), "wave"),
-        recreating(tasks),
-        count(proposal.pace.max_parallel.get(), "cluster"),
+        recreation_clause(tasks),
+        count(proposal.options.max_parallel.get(), "cluster"),
     );
     if !proposal.left_out.is_empty() {
         totals += &format!(" {} more selected, and left out.", proposal.left_out.len());
@@ -86,7 +91,7 @@ fn totals(proposal: &Proposal) -> String {
 }
 
 /// Formats a duration as a user would type it, such as `30m`.
-pub fn length(seconds: u64) -> String {
+pub fn format_duration(seconds: u64) -> String {
     match seconds {
         0 => "0s".into(),
         _ if seconds.is_multiple_of(3600) => format!("{}h", seconds / 3600),
@@ -95,24 +100,24 @@ pub fn length(seconds: u64) -> String {
     }
 }
 
-fn pace(pace: &Pace, waves: usize) -> Vec<String> {
+fn describe_options(options: &RolloutOptions, waves: usize) -> Vec<String> {
     let mut sentences = Vec::new();
     if waves > 1 {
-        sentences.push(match pace.soak_seconds {
+        sentences.push(match options.soak_seconds {
             0 => String::from("There is no soak between waves."),
-            seconds => format!("Each wave soaks for {}.", length(seconds)),
+            seconds => format!("Each wave soaks for {}.", format_duration(seconds)),
         });
-        if pace.approve_waves {
+        if options.approve_waves {
             sentences.push("Each wave after the first waits for approval.".into());
         }
     }
-    if pace.in_window {
+    if options.in_window {
         sentences.push("Steps start only inside maintenance windows.".into());
     }
-    if pace.max_failures > 0 {
-        sentences.push(format!("Up to {} may fail.", count(pace.max_failures, "cluster")));
+    if options.max_failures > 0 {
+        sentences.push(format!("Up to {} may fail.", count(options.max_failures, "cluster")));
     }
-    if let Some(command) = &pace.gate_command {
+    if let Some(command) = &options.gate_command {
         sentences.push(format!("The gate also runs {command}."));
     }
     sentences
@@ -121,29 +126,30 @@ fn pace(pace: &Pace, waves: usize) -> Vec<String> {
 /// Returns what the reviewer must read: the order, unreadable projects, held-back resources, verdicts and notes.
 fn warnings(proposal: &Proposal) -> Vec<Block> {
     let order = proposal.order.iter().map(|order| Block::Text(Cell::plain(order)));
-    let held = proposal.left_out.iter().filter(|left| matches!(left.why, Needless::HeldBack(_)));
+    let held = proposal.left_out.iter().filter(|left| matches!(left.why, SkipReason::HeldBack(_)));
     let held = held.map(|left| {
         Block::Item(Tone::Warn.of("▲"), Tone::Warn.of(format!("{}: {}", left.resource.short(), left.why)))
     });
     // A verdict that several pools of a cluster share, such as that the cluster is unreachable, is shown once.
     let shared = proposal.verdicts.chunk_by(|(one, a), (other, b)| one.cluster == other.cluster && a == b);
     let verdicts = shared.map(|group| {
-        let (ids, verdict) = (text::some_of(group.iter().map(|(id, _)| id.short())), &group[0].1);
+        let (ids, verdict) = (text::short_list(group.iter().map(|(id, _)| id.short())), &group[0].1);
         plan::verdict(&Verdict { reason: format!("{ids}: {}", verdict.reason), ..verdict.clone() })
     });
-    let unread = unread(proposal).map(|said| Block::Item(Tone::Warn.of("?"), Tone::Warn.of(said)));
+    let unread =
+        unreadable_warning(proposal).map(|message| Block::Item(Tone::Warn.of("?"), Tone::Warn.of(message)));
     let notes = proposal.notes.iter().map(|note| Block::Item(Cell::plain("·"), Cell::plain(note)));
     order.chain(unread).chain(held).chain(verdicts).chain(notes).collect()
 }
 
-pub fn unread(proposal: &Proposal) -> Option<String> {
-    let named = text::some_of(proposal.unread.iter());
+pub fn unreadable_warning(proposal: &Proposal) -> Option<String> {
+    let named = text::short_list(proposal.unread.iter());
     (!named.is_empty())
         .then(|| format!("{named} can't be read in full, so clusters there may be missing from this."))
 }
 
 fn left_out(proposal: &Proposal) -> Vec<Block> {
-    let needless = proposal.left_out.iter().filter(|left| !matches!(left.why, Needless::HeldBack(_)));
+    let needless = proposal.left_out.iter().filter(|left| !matches!(left.why, SkipReason::HeldBack(_)));
     let mut page: Vec<Block> = needless
         .map(|left| {
             let text =
@@ -157,16 +163,18 @@ fn left_out(proposal: &Proposal) -> Vec<Block> {
     page
 }
 
-fn outlook(proposal: &Proposal) -> Vec<Block> {
-    let items = proposal.outlook.iter().map(|said| Block::Item(Cell::plain("·"), Cell::plain(said)));
+fn capacity_and_cost(proposal: &Proposal) -> Vec<Block> {
+    let items = proposal.estimates.iter().map(|message| Block::Item(Cell::plain("·"), Cell::plain(message)));
     Block::section("Room and cost", items)
 }
 
 /// Returns the preview of a proposal: totals, warnings, every wave and step, capacity and cost, and the resources left out.
 pub fn preview(proposal: &Proposal) -> Vec<Block> {
-    let summary = [vec![totals(proposal)], pace(&proposal.pace, proposal.waves().count())].concat();
+    let summary =
+        [vec![totals(proposal)], describe_options(&proposal.options, proposal.waves().count())].concat();
     let head = vec![Block::heading(&proposal.title), Block::Text(Cell::plain(summary.join(" ")))];
-    [head, warnings(proposal), waves(proposal.waves()), outlook(proposal), left_out(proposal)].concat()
+    [head, warnings(proposal), waves(proposal.waves()), capacity_and_cost(proposal), left_out(proposal)]
+        .concat()
 }
 
 pub fn replacement(replacement: &Replacement) -> Vec<Block> {
@@ -180,86 +188,20 @@ pub fn replacement(replacement: &Replacement) -> Vec<Block> {
     [page, plan::page(&replacement.retirement)].concat()
 }
 
-/// Explains a job's status, and names the command that continues the job, if one is needed.
-pub fn reason(job: &Job) -> Option<String> {
-    let next = match job.status {
-        Status::Running(Some(Wait::Approval { .. })) | Status::Parked(Wait::Approval { .. })
-            if job.awaits_approval() =>
-        {
-            format!(" {} gives the approval.", job.id.command("approve"))
-        }
-        Status::Interrupted | Status::Parked(_) => format!(" {} drives it.", job.id.command("resume")),
-        _ => String::new(),
-    };
-    Some(job.status.reason()? + &next)
-}
-
 pub fn page(job: &Job) -> Vec<Block> {
-    let standing = format!("{}. {}", job.status.word(), reason(job).unwrap_or_default());
+    let status = format!("{}. {}", job.status.word(), job.explanation().unwrap_or_default());
     let reason = Vec::from_iter(job.reason.as_ref().map(|reason| Block::field("Reason", reason)));
     let approval = |(wave, by): (usize, &Approver)| {
-        Block::field("Approved", format!("wave {wave}, by {} at {}", by.user, text::minute(by.at)))
+        Block::field("Approved", format!("wave {wave}, by {} at {}", by.user, text::utc_minute(by.at)))
     };
     let approvals = job.approvers().into_iter().map(approval).collect();
     [
-        vec![Block::heading(&job.title), Block::Text(Cell::plain(standing))],
+        vec![Block::heading(&job.title), Block::Text(Cell::plain(status))],
         reason,
         approvals,
         waves(job.waves()),
     ]
     .concat()
-}
-
-pub fn name(job: &Job) -> String {
-    let kind = match job.kind {
-        Kind::Rollout => "Rollout",
-        Kind::Replacement { .. } => "Replacement",
-        Kind::Drain { .. } => "Drain",
-        Kind::Restoration { .. } => "Restoration",
-    };
-    format!("{kind} {}", job.id)
-}
-
-/// Describes a job's status, such as `Rollout 3fa9c21e has failed. The reason.`
-pub fn standing(job: &Job) -> String {
-    let standing = format!("{} {}. {}", name(job), job.status.predicate(), reason(job).unwrap_or_default());
-    standing.trim_end().into()
-}
-
-/// Tells the user what happens to a running job if they quit now.
-pub fn farewell(job: &Job) -> String {
-    if job.tasks().any(|task| task.is_drain() && task.state == TaskState::Running) {
-        return format!(
-            "{}: the drain stops, and its nodes stay cordoned. {} goes on.",
-            name(job),
-            job.id.command("resume")
-        );
-    }
-    let of = |state| job.tasks().filter(|task| task.state == state).count();
-    format!(
-        "{}: {} under way will go on in GKE, and {} will wait for {}.",
-        name(job),
-        count(of(TaskState::Running), "step"),
-        of(TaskState::Waiting),
-        job.id.command("resume"),
-    )
-}
-
-/// Describes the effect of an accepted pause, abort, approval or skip. `is_driven` means that a process is running the job.
-pub fn granted(job: &Job, request: &Request, is_driven: bool) -> String {
-    let (name, resume) = (name(job), job.id.command("resume"));
-    let followed = match is_driven {
-        true if job.tasks().any(Task::is_drain) => " A drain under way stops.",
-        true => " Those under way are followed to their end.",
-        false => "",
-    };
-    let next = if is_driven { String::new() } else { format!(" {resume} goes on.") };
-    match request {
-        Request::Pause => format!("{name} starts no more steps until {resume}.{followed}"),
-        Request::Abort => format!("{name} starts no more steps, for good.{followed}"),
-        Request::Approve { .. } => format!("{name} may start its next wave, once the gate passes.{next}"),
-        Request::Skip(id) => format!("{name} starts no more steps on {id}, and its gate ignores it.{next}"),
-    }
 }
 
 pub fn state(status: &Status) -> Cell {
@@ -284,53 +226,53 @@ pub fn columns() -> Vec<Column<Job>> {
     vec![
         Column::new("id", "ID", 0, |job: &Job| json!(job.id)),
         Column::new("created", "STARTED", 0, |job: &Job| json!(job.created))
-            .shown(|job, now| Cell::plain(text::ago(job.created, now))),
+            .display(|job, now| Cell::plain(text::ago(job.created, now))),
         Column::new("title", "WHAT", 0, |job: &Job| json!(job.title)),
         Column::new("state", "STATE", 0, |job: &Job| json!(state_for_scripts(&job.status)))
-            .shown(|job, _| state(&job.status)),
+            .display(|job, _| state(&job.status)),
         Column::new("done", "STEPS", 0, |job: &Job| json!(job.progress().0))
-            .shown(|job, _| Cell::plain(bar(job.progress().0, job.progress().1, 10))),
-        Column::data("total", |job: &Job| json!(job.progress().1)),
-        Column::new("reason", "REASON", 0, |job: &Job| json!(reason(job))),
-        Column::data("status", |job: &Job| json!(job.status.word())),
-        Column::data("kind", |job: &Job| json!(job.kind.to_string())),
+            .display(|job, _| Cell::plain(progress_bar(job.progress().0, job.progress().1, 10))),
+        Column::data_only("total", |job: &Job| json!(job.progress().1)),
+        Column::new("reason", "REASON", 0, |job: &Job| json!(job.explanation())),
+        Column::data_only("status", |job: &Job| json!(job.status.word())),
+        Column::data_only("kind", |job: &Job| json!(job.kind.to_string())),
     ]
 }
 
 /// Holds one step of a job with its wave number, as a table row.
-pub struct Step {
+pub struct StepRow {
     wave: usize,
     task: Task,
     /// The user who approved the step's wave.
     approver: Option<Approver>,
 }
 
-pub fn steps_of(job: &Job) -> Vec<Step> {
+pub fn job_step_rows(job: &Job) -> Vec<StepRow> {
     let approvers = job.approvers();
     let with_approver =
-        |step: Step| Step { approver: approvers.get(&step.wave).map(|by| (*by).clone()), ..step };
+        |step: StepRow| StepRow { approver: approvers.get(&step.wave).map(|by| (*by).clone()), ..step };
     steps(job.waves()).into_iter().map(with_approver).collect()
 }
 
-pub fn steps<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<Step> {
+pub fn steps<'a>(waves: impl Iterator<Item = &'a Wave>) -> Vec<StepRow> {
     let steps = |(wave, own): (usize, &'a Wave)| {
-        own.tasks.iter().map(move |task| Step { wave, task: task.clone(), approver: None })
+        own.tasks.iter().map(move |task| StepRow { wave, task: task.clone(), approver: None })
     };
     (1..).zip(waves).flat_map(steps).collect()
 }
 
-pub fn step_columns() -> Vec<Column<Step>> {
+pub fn step_columns() -> Vec<Column<StepRow>> {
     vec![
-        Column::data("wave", |step: &Step| json!(step.wave)),
-        Column::data("resource", |step: &Step| json!(step.task.resource)),
-        Column::data("what", |step: &Step| json!(step.task.title)),
-        Column::data("recreates", |step: &Step| json!(step.task.recreates)),
-        Column::data("risks", |step: &Step| json!(step.task.risks)),
-        Column::data("state", |step: &Step| json!(step.task.state)),
-        Column::data("detail", |step: &Step| json!(step.task.detail)),
-        Column::data("edits", |step: &Step| json!(step.task.edits)),
-        Column::data("impact", |step: &Step| json!(step.task.impact)),
-        Column::data("approved_by", |step: &Step| json!(step.approver.as_ref().map(|by| &by.user))),
-        Column::data("approved_at", |step: &Step| json!(step.approver.as_ref().map(|by| by.at))),
+        Column::data_only("wave", |step: &StepRow| json!(step.wave)),
+        Column::data_only("resource", |step: &StepRow| json!(step.task.resource)),
+        Column::data_only("what", |step: &StepRow| json!(step.task.title)),
+        Column::data_only("recreates", |step: &StepRow| json!(step.task.recreates)),
+        Column::data_only("risks", |step: &StepRow| json!(step.task.risks)),
+        Column::data_only("state", |step: &StepRow| json!(step.task.state)),
+        Column::data_only("detail", |step: &StepRow| json!(step.task.detail)),
+        Column::data_only("edits", |step: &StepRow| json!(step.task.edits)),
+        Column::data_only("impact", |step: &StepRow| json!(step.task.impact)),
+        Column::data_only("approved_by", |step: &StepRow| json!(step.approver.as_ref().map(|by| &by.user))),
+        Column::data_only("approved_at", |step: &StepRow| json!(step.approver.as_ref().map(|by| by.at))),
     ]
 }

@@ -5,7 +5,7 @@ use crate::text;
 
 const CONSOLE: &str = "https://console.cloud.google.com";
 
-pub fn console(id: &ResourceId) -> String {
+pub fn console_url(id: &ResourceId) -> String {
     let ClusterId { project, location, name } = &id.cluster;
     match &id.pool {
         Some(pool) => format!("{CONSOLE}/kubernetes/nodepool/{location}/{name}/{pool}?project={project}"),
@@ -14,7 +14,7 @@ pub fn console(id: &ResourceId) -> String {
 }
 
 /// Returns a Logs Explorer URL: GKE's audit log for a pool, or every entry labelled with the name of a cluster.
-pub fn logs(id: &ResourceId) -> String {
+pub fn logs_url(id: &ResourceId) -> String {
     let ClusterId { project, location, name } = &id.cluster;
     let labels = [
         ("location", Some(location.as_str())),
@@ -28,7 +28,7 @@ pub fn logs(id: &ResourceId) -> String {
     format!("{CONSOLE}/logs/query;query={query}?project={project}")
 }
 
-pub fn describe(id: &ResourceId) -> String {
+pub fn describe_command(id: &ResourceId) -> String {
     let ClusterId { project, location, name } = &id.cluster;
     let what = match &id.pool {
         Some(pool) => vec!["node-pools", "describe", pool, "--cluster", name],

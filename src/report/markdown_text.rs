@@ -27,7 +27,7 @@ pub fn markdown_text(text: &str) -> String {
 }
 
 /// Returns the length of the longest run of backticks in `text`. `--ascii` can join two runs.
-pub fn most_backticks(text: &str) -> usize {
+pub fn longest_backtick_run(text: &str) -> usize {
     ascii::text(text).split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
@@ -61,7 +61,7 @@ fn would_link(word: &str) -> bool {
 }
 
 fn code_span(word: &str) -> String {
-    let inner = most_backticks(word);
+    let inner = longest_backtick_run(word);
     let (fence, padding) = ("`".repeat(inner + 1), if inner > 0 { " " } else { "" });
     format!("{fence}{padding}{word}{padding}{fence}")
 }

@@ -3,13 +3,14 @@
 
 pub mod activity;
 pub mod ascii;
+pub mod attribution;
 pub mod calendar;
 pub mod chart;
+pub mod ci;
 pub mod cloud;
 mod column;
 pub mod costs;
 pub mod drift;
-pub mod evidence;
 pub mod formats;
 pub mod handover;
 mod impact;
@@ -21,15 +22,15 @@ pub mod nodes;
 mod page;
 pub mod plan;
 pub mod pods;
+pub mod preview;
 pub mod resources;
 pub mod settings;
 pub mod summary;
 pub mod timeline;
 pub mod versions;
-pub mod who;
 pub mod workloads;
 
-pub use column::{Column, DATA_ONLY, filtered};
+pub use column::{Column, DATA_ONLY, filter_rows};
 pub use page::{Block, Line, lay_out};
 use unicode_width::UnicodeWidthStr;
 
@@ -55,13 +56,13 @@ pub struct Cell {
     pub text: String,
     pub tone: Tone,
     /// A shorter form, for a narrow table.
-    pub brief: Option<String>,
+    pub short_text: Option<String>,
 }
 
 impl Tone {
     /// Creates a cell in this tone. Every cell is created here, so none contains a control character.
     pub fn of(self, text: impl ToString) -> Cell {
-        Cell { text: text::printable(&text.to_string()), tone: self, brief: None }
+        Cell { text: text::printable(&text.to_string()), tone: self, short_text: None }
     }
 
     /// Returns a symbol that conveys the tone without colour.
@@ -90,12 +91,16 @@ impl Cell {
         Tone::Warn.of("?")
     }
 
-    pub fn or_briefly(self, brief: impl ToString) -> Self {
-        Self { brief: Some(text::printable(&brief.to_string())), ..self }
+    pub fn with_short(self, brief: impl ToString) -> Self {
+        Self { short_text: Some(text::printable(&brief.to_string())), ..self }
     }
 
-    pub fn briefly(&self) -> Self {
-        Self { text: self.brief.as_ref().unwrap_or(&self.text).clone(), tone: self.tone, brief: None }
+    pub fn shortened(&self) -> Self {
+        Self {
+            text: self.short_text.as_ref().unwrap_or(&self.text).clone(),
+            tone: self.tone,
+            short_text: None,
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -123,7 +128,7 @@ impl Severity {
 }
 
 /// Formats a progress bar, such as `███░░░░░ 3/9`.
-pub fn bar(done: u32, total: u32, width: usize) -> String {
+pub fn progress_bar(done: u32, total: u32, width: usize) -> String {
     let filled = (done as usize * width).checked_div(total as usize).unwrap_or(0).min(width);
     format!("{}{} {done}/{total}", "█".repeat(filled), "░".repeat(width - filled))
 }

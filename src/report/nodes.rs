@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::workloads::{age, gauge};
+use super::workloads::{age_column, gauge};
 use super::{Block, Cell, Column, Tone, activity};
-use crate::fleet::workloads::{Load, Node, Readiness};
+use crate::fleet::workloads::{Node, PodLoad, Readiness};
 use crate::fleet::{Resource, ResourceId, Vm};
 use crate::text;
 
@@ -18,16 +18,16 @@ pub struct NodeRow {
     pub resource: ResourceId,
     pub vm: Option<Vm>,
     pub node: Option<Arc<Node>>,
-    pub load: Option<Load>,
+    pub load: Option<PodLoad>,
     /// Set if the cluster's nodes were read, in which case a VM with no node has not joined the cluster.
-    pub is_checked: bool,
+    pub nodes_were_read: bool,
 }
 
 impl NodeRow {
     /// Returns the rows of a pool or cluster, unhealthy ones first. `vms` are the VMs that have been read, each with its pool.
     pub fn all(resource: &Resource, vms: impl IntoIterator<Item = (ResourceId, Vm)>) -> Vec<Self> {
         let workloads = resource.workloads();
-        let is_checked = resource.census().is_some();
+        let is_checked = resource.workload_totals().is_some();
         let mut vms: std::collections::BTreeMap<String, _> =
             vms.into_iter().map(|(id, vm)| (vm.name.clone(), (id, vm))).collect();
         let nodes = workloads.into_iter().flat_map(|workloads| workloads.current_nodes());
@@ -36,11 +36,11 @@ impl NodeRow {
         });
         let mut rows: Vec<Self> = own
             .map(|node| Self {
-                resource: resource.home_of(node),
+                resource: resource.owner_of_node(node),
                 vm: vms.remove(&*node.vm).map(|(_, vm)| vm),
                 node: Some(node.clone()),
                 load: workloads.and_then(|workloads| workloads.load_of(&node.name)),
-                is_checked,
+                nodes_were_read: is_checked,
             })
             .collect();
         rows.extend(vms.into_values().map(|(resource, vm)| Self {
@@ -48,7 +48,7 @@ impl NodeRow {
             vm: Some(vm),
             node: None,
             load: None,
-            is_checked,
+            nodes_were_read: is_checked,
         }));
         rows.sort_by_key(|row| row.state().tone == Tone::Plain);
         rows
@@ -75,18 +75,18 @@ impl NodeRow {
                 };
                 tone.of(conditions.join(","))
             }
-            _ if !self.is_checked => Cell::unknown(),
+            _ if !self.nodes_were_read => Cell::unknown(),
             (None, Some(vm)) if vm.is_settled() => Tone::Bad.of("not joined"),
             (None, _) => Tone::Busy.of("no node yet"),
         }
     }
 
-    fn share(&self, which: usize) -> Option<f64> {
-        self.load.as_ref()?.shares(&self.node.as_ref()?.allocatable)[which]
+    fn requested_fraction(&self, which: usize) -> Option<f64> {
+        self.load.as_ref()?.requested_fractions(&self.node.as_ref()?.allocatable)[which]
     }
 
     /// Returns the details that the columns omit: why the node is NotReady, requests, allocatable resources, taints and VM errors.
-    pub fn about(&self, now: Timestamp) -> Vec<Block> {
+    pub fn details(&self, now: Timestamp) -> Vec<Block> {
         let mut blocks = Vec::new();
         if let Some(node) = &self.node {
             let since = |at: &Option<Timestamp>| {
@@ -95,7 +95,9 @@ impl NodeRow {
             let not_ready = match &node.readiness {
                 Readiness::Ready => None,
                 Readiness::NotReady { since: at, why } => Some(format!("Not Ready{}. {why}", since(at))),
-                Readiness::Silent { since: at } => Some(format!("Its kubelet has been silent{}.", since(at))),
+                Readiness::Unknown { since: at } => {
+                    Some(format!("Its kubelet has been silent{}.", since(at)))
+                }
             };
             if let Some(message) = not_ready {
                 blocks.push(Block::Item(Tone::Bad.of("✖"), Cell::plain(message)));
@@ -123,11 +125,11 @@ pub fn columns() -> Vec<Column<NodeRow>> {
         if column.key == "status" {
             column.title = "VM".into();
         }
-        column.within(|row: &NodeRow| row.vm.as_ref())
+        column.nested(|row: &NodeRow| row.vm.as_ref())
     };
     let share = |key, title, rank, which| {
-        Column::new(key, title, rank, move |row: &NodeRow| json!(row.share(which)))
-            .shown(move |row, _| row.share(which).map_or_else(Cell::none, gauge))
+        Column::new(key, title, rank, move |row: &NodeRow| json!(row.requested_fraction(which)))
+            .display(move |row, _| row.requested_fraction(which).map_or_else(Cell::none, gauge))
     };
     let zone = |row: &NodeRow| {
         row.vm
@@ -140,22 +142,24 @@ pub fn columns() -> Vec<Column<NodeRow>> {
         Column::new("name", "NODE", 0, |row: &NodeRow| json!(row.name())),
         Column::new("zone", "ZONE", 3, move |row: &NodeRow| json!(zone(row))),
     ];
-    columns.extend(activity::vms().into_iter().skip(2).zip([2, 4, 6]).map(of_vm));
+    columns.extend(activity::vm_columns().into_iter().skip(2).zip([2, 4, 6]).map(of_vm));
     columns.extend([
         Column::new("pool", "POOL", 5, |row: &NodeRow| json!(row.resource.pool)),
         Column::new("ready", "STATE", 0, |row: &NodeRow| {
-            json!(row.is_checked.then(|| row.node.as_ref().is_some_and(|node| node.is_ready())))
+            json!(row.nodes_were_read.then(|| row.node.as_ref().is_some_and(|node| node.is_ready())))
         })
-        .shown(|row, _| row.state()),
-        Column::data("conditions", |row: &NodeRow| json!(row.node.as_ref().map(|node| node.conditions()))),
-        Column::data("cordoned", |row: &NodeRow| json!(row.node.as_ref().map(|node| node.cordoned))),
+        .display(|row, _| row.state()),
+        Column::data_only("conditions", |row: &NodeRow| {
+            json!(row.node.as_ref().map(|node| node.conditions()))
+        }),
+        Column::data_only("cordoned", |row: &NodeRow| json!(row.node.as_ref().map(|node| node.cordoned))),
         Column::new("kubelet_version", "KUBELET", 3, |row: &NodeRow| {
             json!(row.node.as_ref().and_then(|node| Some(node.kubelet?.to_string())))
         }),
         Column::new("pods", "PODS", 0, |row: &NodeRow| json!(row.load.as_ref().map(|load| load.pods))),
         share("cpu_requested", "CPU", 1, 0),
         share("memory_requested", "MEMORY", 1, 1),
-        age(|row: &NodeRow| row.node.as_ref()?.created, 1),
+        age_column(|row: &NodeRow| row.node.as_ref()?.created, 1),
     ]);
     columns
 }

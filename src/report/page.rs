@@ -46,16 +46,16 @@ pub fn lay_out(blocks: &[Block], width: usize) -> Vec<Line> {
                     if !lines.is_empty() {
                         lines.push(Line::new());
                     }
-                    hang(&mut lines, Cell::default(), &Tone::Strong.of(text), width);
+                    push_wrapped(&mut lines, Cell::default(), &Tone::Strong.of(text), width);
                 }
                 Block::Field(label, value) => {
                     let padding = " ".repeat(labels.saturating_sub(Cell::plain(label).width()));
-                    hang(&mut lines, Tone::Dim.of(format!("  {label}{padding}  ")), value, width)
+                    push_wrapped(&mut lines, Tone::Dim.of(format!("  {label}{padding}  ")), value, width)
                 }
                 Block::Item(mark, text) => {
-                    hang(&mut lines, mark.tone.of(format!("  {} ", mark.text)), text, width)
+                    push_wrapped(&mut lines, mark.tone.of(format!("  {} ", mark.text)), text, width)
                 }
-                Block::Text(text) => hang(&mut lines, Cell::plain("  "), text, width),
+                Block::Text(text) => push_wrapped(&mut lines, Cell::plain("  "), text, width),
                 Block::Verbatim(text) => lines.push(vec![Cell::plain("  "), text.clone()]),
             }
         }
@@ -63,7 +63,7 @@ pub fn lay_out(blocks: &[Block], width: usize) -> Vec<Line> {
     lines
 }
 
-fn hang(lines: &mut Vec<Line>, lead: Cell, body: &Cell, width: usize) {
+fn push_wrapped(lines: &mut Vec<Line>, lead: Cell, body: &Cell, width: usize) {
     let indent = Cell::plain(" ".repeat(lead.width()));
     let options = textwrap::Options::new(width.saturating_sub(lead.width()).max(8))
         .word_splitter(textwrap::WordSplitter::NoHyphenation);

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Block, Cell, Tone, impact};
-use crate::change::{Cost, Level, Plan, Room, Step, Undoing, Verdict};
-use crate::fleet::cloud::{LEFT_OUT, Need, NoPrice};
+use crate::change::{CapacityNeeds, Cost, Level, Plan, Step, UndoContext, Verdict};
+use crate::fleet::cloud::{COST_DISCLAIMER, CostError, QuotaNeed};
 use crate::text::{self, count, money};
 
 pub fn verdict(verdict: &Verdict) -> Block {
@@ -29,34 +29,34 @@ fn edits(step: &Step) -> impl Iterator<Item = Block> {
     })
 }
 
-fn room(room: &Room) -> Vec<Block> {
-    let need = |need: &Need| {
-        let said = match need.left {
+fn capacity_fields(capacity: &CapacityNeeds) -> Vec<Block> {
+    let need = |need: &QuotaNeed| {
+        let message = match need.left {
             None => Tone::Warn.of(format!("{}; what is left isn't known", need.needed)),
             Some(i64::MAX) => Cell::plain(format!("{}, with no limit", need.needed)),
             Some(left) => if need.is_unmet() { Tone::Bad } else { Tone::Plain }
                 .of(format!("needs {}, of {left} left", need.needed)),
         };
-        Block::Field(need.metric.clone(), said)
+        Block::Field(need.metric.clone(), message)
     };
-    let range = room.pod_range_spare.map(|spare| match spare {
+    let range = capacity.pod_range_spare.map(|spare| match spare {
         ..0 => Tone::Bad.of(format!("{} short", count(-spare, "node"))),
         _ => Cell::plain(format!("room for {} more", count(spare, "node"))),
     });
     let nodes = Block::field(
-        if room.is_potential { "At its maximum" } else { "At its height" },
-        format!("{} more", count(room.nodes, "node")),
+        if capacity.is_potential { "At its maximum" } else { "At its height" },
+        format!("{} more", count(capacity.nodes, "node")),
     );
     let mut blocks = Vec::new();
-    if room.nodes > 0 {
+    if capacity.nodes > 0 {
         blocks.push(nodes);
     }
-    blocks.extend(room.quota.iter().flatten().flatten().map(need));
-    blocks.extend(range.map(|said| Block::Field("Pod range".into(), said)));
+    blocks.extend(capacity.quota.iter().flatten().flatten().map(need));
+    blocks.extend(range.map(|message| Block::Field("Pod range".into(), message)));
     blocks
 }
 
-fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
+fn cost(cost: &Result<Cost, CostError>) -> Vec<Block> {
     let Cost { currency, before, after, at_maximum } = match cost {
         Ok(cost) => cost,
         Err(why) => return vec![Block::Field("A month".into(), Tone::Dim.of(format!("unknown. {why}")))],
@@ -73,27 +73,31 @@ fn cost(cost: &Result<Cost, NoPrice>) -> Vec<Block> {
     [change("A month", [*before, *after])]
         .into_iter()
         .chain(at_maximum)
-        .chain([Block::Text(Tone::Dim.of(LEFT_OUT))])
+        .chain([Block::Text(Tone::Dim.of(COST_DISCLAIMER))])
         .collect()
 }
 
 /// Returns the blocking and risk verdicts of the plans, to show above the steps of a long preview.
-pub fn foreword<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Block> {
-    let mut weighty: Vec<&Verdict> =
+pub fn key_warnings<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Block> {
+    let mut serious: Vec<&Verdict> =
         plans.into_iter().flat_map(Plan::verdicts).filter(|one| one.level != Level::Note).collect();
-    weighty.sort_by_key(|one| (one.level, one.guard));
-    weighty.dedup();
-    Block::section("Read this first", weighty.into_iter().map(verdict))
+    serious.sort_by_key(|one| (one.level, one.guard));
+    serious.dedup();
+    Block::section("Read this first", serious.into_iter().map(verdict))
 }
 
 /// Returns whose change an undo reverses, and which cordons it leaves.
-fn undone(plan: &Plan) -> Vec<Block> {
-    let Some(Undoing { of, author, at, .. }) = plan.undoing() else { return Vec::new() };
-    let made =
-        format!("Change {of} was made by {} as {}, at {}.", author.user, author.account, text::minute(*at));
+fn undo_notes(plan: &Plan) -> Vec<Block> {
+    let Some(UndoContext { change_id: of, author, at, .. }) = plan.undo_context() else { return Vec::new() };
+    let made = format!(
+        "Change {of} was made by {} as {}, at {}.",
+        author.user,
+        author.account,
+        text::utc_minute(*at)
+    );
     let mut page = vec![Block::Text(Cell::plain(made))];
     if !plan.others_cordons().is_empty() {
-        let nodes = text::some_of(plan.others_cordons().iter());
+        let nodes = text::short_list(plan.others_cordons().iter());
         page.push(Block::Text(Tone::Warn.of(format!(
             "Someone else has cordoned or drained these since, so they stay cordoned: {nodes}."
         ))));
@@ -104,7 +108,7 @@ fn undone(plan: &Plan) -> Vec<Block> {
 /// Returns the preview of a plan: each step's edits, the verdicts (worst first), the impact, the capacity and the cost.
 pub fn page(plan: &Plan) -> Vec<Block> {
     let steps = plan.steps();
-    let mut page = undone(plan);
+    let mut page = undo_notes(plan);
     for (number, step) in (1..).zip(steps) {
         page.push(Block::heading(if steps.len() > 1 {
             format!("Step {number}: {}", step.title)
@@ -122,7 +126,7 @@ pub fn page(plan: &Plan) -> Vec<Block> {
     if steps.is_empty() && !plan.is_blocked() {
         page.push(Block::Text(Cell::plain(if !plan.others_cordons().is_empty() {
             "Nothing to change."
-        } else if plan.is_inside() {
+        } else if plan.is_in_cluster() {
             "Nothing to change: it is already so."
         } else {
             "Nothing to change: that is already what GKE is set to."
@@ -144,10 +148,10 @@ pub fn page(plan: &Plan) -> Vec<Block> {
     if let Some(amendment) = plan.amendment() {
         page.extend(Block::section(
             &format!("To make {} agree", amendment.tool),
-            super::drift::amendment_in_words(amendment),
+            super::drift::amendment_blocks(amendment),
         ));
     }
-    page.extend(Block::section("Room", plan.room().into_iter().flat_map(room)));
+    page.extend(Block::section("Room", plan.capacity().into_iter().flat_map(capacity_fields)));
     page.extend(Block::section("Cost", plan.cost().into_iter().flat_map(cost)));
     page
 }
@@ -185,17 +189,17 @@ pub fn requests(plan: &Plan, show_secrets: bool) -> Vec<Block> {
     Block::section(title, plan.steps().iter().flat_map(lines))
 }
 
-fn room_data(room: &Room) -> Value {
-    let quota = room.quota.as_ref().and_then(|needs| needs.as_ref().ok());
-    json!({"nodes": room.nodes, "quota": quota, "pod_range_spare": room.pod_range_spare})
+fn capacity_json(capacity: &CapacityNeeds) -> Value {
+    let quota = capacity.quota.as_ref().and_then(|needs| needs.as_ref().ok());
+    json!({"nodes": capacity.nodes, "quota": quota, "pod_range_spare": capacity.pod_range_spare})
 }
 
-fn cost_data(cost: &Cost) -> Value {
-    let [before, after] = [cost.before, cost.after].map(super::costs::cents);
+fn cost_json(cost: &Cost) -> Value {
+    let [before, after] = [cost.before, cost.after].map(super::costs::round_to_cents);
     json!({"monthly_before": before, "monthly_after": after, "currency": cost.currency})
 }
 
-pub fn data(plan: &Plan, show_secrets: bool) -> Value {
+pub fn to_json(plan: &Plan, show_secrets: bool) -> Value {
     let step = |step: &Step| {
         let request = json!({"method": step.action.method(), "path": step.action.path(), "body": body(step, show_secrets)});
         json!({"title": step.title, "edits": step.edits, "remarks": step.remarks, "request": request, "gcloud": step.gcloud})
@@ -203,11 +207,11 @@ pub fn data(plan: &Plan, show_secrets: bool) -> Value {
     json!({
         "resource": plan.target(), "steps": plan.steps().iter().map(step).collect::<Vec<_>>(), "guards": plan.verdicts(),
         "reason": plan.reason(),
-        "undoes": plan.undoing().map(|it| json!({"id": it.of, "user": it.author.user, "account": it.author.account, "at": it.at})),
+        "undoes": plan.undo_context().map(|it| json!({"id": it.change_id, "user": it.author.user, "account": it.author.account, "at": it.at})),
         "owner": plan.amendment(),
-        "room": plan.room().map(room_data),
-        "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_data),
-        "impact": plan.impact().map(impact::data),
-        "sizing": plan.steps().iter().find_map(|step| step.sizing).map(impact::sizing_data),
+        "room": plan.capacity().map(capacity_json),
+        "cost": plan.cost().and_then(|cost| cost.as_ref().ok()).map(cost_json),
+        "impact": plan.impact().map(impact::to_json),
+        "sizing": plan.steps().iter().find_map(|step| step.sizing).map(impact::sizing_json),
     })
 }

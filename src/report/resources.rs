@@ -4,83 +4,85 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Cell, Column, DATA_ONLY, Tone, bar};
-use crate::fleet::{MAX_SKEW, OperationKind, Port, Project, Resource, Sandbox, Size, Status};
+use super::{Cell, Column, DATA_ONLY, Tone, progress_bar};
+use crate::fleet::{MAX_SKEW, OperationKind, Project, ReadOnlyPort, Resource, Sandbox, Size, Status};
 use crate::text;
 
-pub fn fact(key: &'static str, title: &str, rank: u8) -> Column<Resource> {
-    Column::new(key, title, rank, Resource::fact_named(key))
+pub fn fact_column(key: &'static str, title: &str, rank: u8) -> Column<Resource> {
+    Column::new(key, title, rank, Resource::fact_reader(key))
 }
 
-pub fn clusters() -> Vec<Column<Resource>> {
+pub fn cluster_columns() -> Vec<Column<Resource>> {
     vec![
-        fact("id", "", DATA_ONLY),
-        fact("project", "PROJECT", 3),
-        fact("location", "LOCATION", 4),
-        fact("name", "CLUSTER", 0),
-        fact("mode", "MODE", 1),
-        fact("status", "STATUS", 0).shown(|r, _| status(r)),
-        fact("version", "VERSION", 0).shown(|r, _| version(r)),
-        fact("channel", "CHANNEL", 1).shown(|r, _| channel(r)),
-        fact("pools", "POOLS", 2).shown(|r, _| {
+        fact_column("id", "", DATA_ONLY),
+        fact_column("project", "PROJECT", 3),
+        fact_column("location", "LOCATION", 4),
+        fact_column("name", "CLUSTER", 0),
+        fact_column("mode", "MODE", 1),
+        fact_column("status", "STATUS", 0).display(|r, _| status(r)),
+        fact_column("version", "VERSION", 0).display(|r, _| version(r)),
+        fact_column("channel", "CHANNEL", 1).display(|r, _| channel(r)),
+        fact_column("pools", "POOLS", 2).display(|r, _| {
             if r.cluster.is_autopilot() { Tone::Dim.of("auto") } else { Cell::plain(r.cluster.pools.len()) }
         }),
-        fact("nodes", "NODES", 0).shown(|r, _| nodes(r)),
-        fact("skew", "SKEW", 2).shown(|r, _| skew(r)),
-        fact("config_connector", "KCC", 5)
-            .shown(|r, _| if r.has_config_connector() { Cell::plain("on") } else { Cell::none() }),
-        fact("stale", "", DATA_ONLY),
+        fact_column("nodes", "NODES", 0).display(|r, _| nodes(r)),
+        fact_column("skew", "SKEW", 2).display(|r, _| skew(r)),
+        fact_column("config_connector", "KCC", 5)
+            .display(|r, _| if r.has_config_connector() { Cell::plain("on") } else { Cell::none() }),
+        fact_column("stale", "", DATA_ONLY),
     ]
 }
 
-pub fn pools() -> Vec<Column<Resource>> {
+pub fn pool_columns() -> Vec<Column<Resource>> {
     let setting = |key, title, rank, alias| {
         Column::new(key, title, rank, move |r: &Resource| {
-            crate::fleet::catalogue::find(r.settings(), alias).map(|s| r.document().copy(s.path)).into()
+            crate::fleet::catalogue::find(r.settings(), alias)
+                .map(|s| r.document().get_or_null(s.path))
+                .into()
         })
     };
     vec![
-        fact("id", "", DATA_ONLY),
-        fact("project", "PROJECT", 4),
-        fact("location", "LOCATION", 6),
-        fact("cluster", "CLUSTER", 0),
-        fact("name", "POOL", 0),
-        fact("mode", "", DATA_ONLY),
-        fact("status", "STATUS", 0).shown(|r, _| status(r)),
-        fact("version", "VERSION", 0).shown(|r, _| version(r)),
-        fact("skew", "", DATA_ONLY),
-        fact("machine_type", "MACHINE", 3).shown(|r, _| machine(r)),
-        fact("nodes", "NODES", 0).shown(|r, _| nodes(r)),
-        fact("min_nodes", "", DATA_ONLY),
-        fact("max_nodes", "SCALE", 2).shown(|r, _| scale(r)),
-        fact("zones", "", DATA_ONLY),
-        fact("sandbox", "SANDBOX", 1).shown(|r, _| sandbox(r)),
-        fact("readonly_port", "RO PORT", 1)
-            .shown(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| port(r.port(pool)))),
+        fact_column("id", "", DATA_ONLY),
+        fact_column("project", "PROJECT", 4),
+        fact_column("location", "LOCATION", 6),
+        fact_column("cluster", "CLUSTER", 0),
+        fact_column("name", "POOL", 0),
+        fact_column("mode", "", DATA_ONLY),
+        fact_column("status", "STATUS", 0).display(|r, _| status(r)),
+        fact_column("version", "VERSION", 0).display(|r, _| version(r)),
+        fact_column("skew", "", DATA_ONLY),
+        fact_column("machine_type", "MACHINE", 3).display(|r, _| machine(r)),
+        fact_column("nodes", "NODES", 0).display(|r, _| nodes(r)),
+        fact_column("min_nodes", "", DATA_ONLY),
+        fact_column("max_nodes", "SCALE", 2).display(|r, _| autoscaling_range(r)),
+        fact_column("zones", "", DATA_ONLY),
+        fact_column("sandbox", "SANDBOX", 1).display(|r, _| sandbox(r)),
+        fact_column("readonly_port", "RO PORT", 1)
+            .display(|r, _| r.pool.as_ref().map_or_else(Cell::none, |pool| port(r.readonly_port(pool)))),
         setting("image_type", "IMAGE", 7, "image-type"),
-        fact("stale", "", DATA_ONLY),
+        fact_column("stale", "", DATA_ONLY),
     ]
 }
 
-pub fn projects() -> Vec<Column<Arc<Project>>> {
+pub fn project_columns() -> Vec<Column<Arc<Project>>> {
     type Row = Arc<Project>;
     // An unreadable project has no count, because zero would suggest that it is empty.
     let counted = |key, title, rank, count: fn(&Project) -> Option<usize>| {
         let value = move |p: &Row| count(p).filter(|_| p.saved || p.read_at.is_some() || p.has_no_gke());
         Column::new(key, title, rank, move |p| json!(value(p)))
-            .shown(move |p, _| value(p).map_or_else(Cell::unknown, Cell::plain))
+            .display(move |p, _| value(p).map_or_else(Cell::unknown, Cell::plain))
     };
     let first = |p: &Row| p.problems().next().cloned();
     vec![
         Column::new("id", "PROJECT", 0, |p: &Row| json!(p.id)),
-        Column::data("number", |p: &Row| json!(p.number)),
-        Column::new("state", "STATE", 0, |p: &Row| json!(p.state())).shown(|p, _| match p.state() {
+        Column::data_only("number", |p: &Row| json!(p.number)),
+        Column::new("state", "STATE", 0, |p: &Row| json!(p.state())).display(|p, _| match p.state() {
             "ok" => Tone::Good.of("ok"),
             state @ ("loading" | "no-gke") => Tone::Dim.of(state),
             state => if p.is_unreadable() { Tone::Bad } else { Tone::Warn }.of(state),
         }),
-        Column::new("read_at", "AGE", 0, |p: &Row| json!(p.read_at)).shown(|p, now| {
-            p.read_at.map_or_else(Cell::none, |at| Cell::plain(text::span(now.duration_since(at))))
+        Column::new("read_at", "AGE", 0, |p: &Row| json!(p.read_at)).display(|p, now| {
+            p.read_at.map_or_else(Cell::none, |at| Cell::plain(text::short_duration(now.duration_since(at))))
         }),
         counted("clusters", "CLUSTERS", 1, |p| Some(p.clusters.len())),
         counted("pools", "POOLS", 2, |p| Some(p.clusters.iter().map(|cluster| cluster.pools.len()).sum())),
@@ -89,7 +91,7 @@ pub fn projects() -> Vec<Column<Arc<Project>>> {
         }),
         Column::new("cause", "CAUSE", 0, move |p| json!(first(p).map(|problem| problem.cause.to_string()))),
         Column::new("error", "PROBLEM", 4, move |p| json!(first(p).map(|problem| problem.message))),
-        Column::data("remedy", move |p| json!(first(p).map(|problem| problem.remedy))),
+        Column::data_only("remedy", move |p| json!(first(p).map(|problem| problem.remedy))),
     ]
 }
 
@@ -99,7 +101,9 @@ pub fn status(resource: &Resource) -> Cell {
     }
     if let Some(operation) = resource.active_operation() {
         return match (operation.progress, &operation.kind) {
-            (Some((done, total)), _) => Tone::Busy.of(bar(done, total, 6)).or_briefly(bar(done, total, 4)),
+            (Some((done, total)), _) => {
+                Tone::Busy.of(progress_bar(done, total, 6)).with_short(progress_bar(done, total, 4))
+            }
             (None, OperationKind::SetNodePoolSize) => Tone::Busy.of("resizing"),
             (None, OperationKind::UpgradeMaster | OperationKind::UpgradeNodes) => Tone::Busy.of("upgrading"),
             (None, OperationKind::CreateNodePool) => Tone::Busy.of("creating"),
@@ -113,14 +117,14 @@ pub fn status(resource: &Resource) -> Cell {
             if resource
                 .pool
                 .as_ref()
-                .is_some_and(|pool| pool.is_half_upgraded(resource.project.operations())) =>
+                .is_some_and(|pool| pool.is_partly_upgraded(resource.project.operations())) =>
         {
-            Tone::Warn.of("half upgraded").or_briefly("half done")
+            Tone::Warn.of("half upgraded").with_short("half done")
         }
         Some(Status::Running) => Cell::plain("running"),
-        Some(Status::RunningWithError) => Tone::Bad.of("running with error").or_briefly("with error"),
+        Some(Status::RunningWithError) => Tone::Bad.of("running with error").with_short("with error"),
         Some(status) => {
-            if status.is_broken() { Tone::Bad } else { Tone::Busy }.of(text::words(&status.to_string()))
+            if status.is_broken() { Tone::Bad } else { Tone::Busy }.of(text::humanise(&status.to_string()))
         }
     }
 }
@@ -143,7 +147,7 @@ pub fn version(resource: &Resource) -> Cell {
     let skew = resource.skew().filter(|skew| *skew != 0 && resource.pool.is_some());
     let mark = skew.map(|skew| format!(" {}", arrow(skew))).unwrap_or_default();
     let release = version.split('-').next().unwrap_or_default();
-    skew_tone(skew.unwrap_or(0)).of(format!("{version}{mark}")).or_briefly(format!("{release}{mark}"))
+    skew_tone(skew.unwrap_or(0)).of(format!("{version}{mark}")).with_short(format!("{release}{mark}"))
 }
 
 pub fn skew(resource: &Resource) -> Cell {
@@ -154,14 +158,14 @@ pub fn channel(resource: &Resource) -> Cell {
     resource
         .cluster
         .channel()
-        .map_or(Tone::Dim.of("none"), |channel| Cell::plain(text::words(&channel.to_string())))
+        .map_or(Tone::Dim.of("none"), |channel| Cell::plain(text::humanise(&channel.to_string())))
 }
 
 /// Returns the node count, or `13/15` while a pool is below its target size.
 pub fn nodes(resource: &Resource) -> Cell {
     match (resource.pool.as_ref().map(|pool| &pool.size), resource.nodes()) {
         (Some(Size::Managed), None) => Tone::Dim.of("auto"),
-        (Some(size), Some(total)) if size.is_short() => {
+        (Some(size), Some(total)) if size.is_below_target() => {
             Tone::Warn.of(format!("{}/{total}", size.running().unwrap_or(0)))
         }
         (_, Some(total)) => Cell::plain(total),
@@ -178,10 +182,10 @@ pub fn machine(resource: &Resource) -> Cell {
         .map_or_else(Cell::none, |machine| Cell::plain(format!("{machine}{spot}")))
 }
 
-fn scale(resource: &Resource) -> Cell {
+fn autoscaling_range(resource: &Resource) -> Cell {
     match resource.pool.as_deref() {
-        Some(pool) if pool.size == Size::Managed => Tone::Dim.of("Autopilot").or_briefly("auto"),
-        pool => match pool.and_then(|pool| Some(pool.limits()?.total(pool.zone_count()))) {
+        Some(pool) if pool.size == Size::Managed => Tone::Dim.of("Autopilot").with_short("auto"),
+        pool => match pool.and_then(|pool| Some(pool.autoscaling_limits()?.total(pool.zone_count()))) {
             Some((min, max)) => Cell::plain(format!("{min}–{max}")),
             None => Tone::Dim.of("fixed"),
         },
@@ -195,10 +199,10 @@ pub fn sandbox(resource: &Resource) -> Cell {
     }
 }
 
-pub fn port(port: Port) -> Cell {
+pub fn port(port: ReadOnlyPort) -> Cell {
     match port {
-        Port::Open => Tone::Bad.of("OPEN"),
-        Port::Closed => Cell::plain("closed"),
-        Port::Unset => Tone::Warn.of("unset"),
+        ReadOnlyPort::Open => Tone::Bad.of("OPEN"),
+        ReadOnlyPort::Closed => Cell::plain("closed"),
+        ReadOnlyPort::Unset => Tone::Warn.of("unset"),
     }
 }

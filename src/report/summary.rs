@@ -5,18 +5,18 @@ use jiff::Timestamp;
 use super::{Block, Cell, Tone, activity, cloud, costs, resources, versions, workloads};
 use crate::checks::Finding;
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Pool, Port, Resource, Size, Vms, flatten, plain};
+use crate::fleet::{Document, Pool, PoolVms, ReadOnlyPort, Resource, Size, flatten, plain_text};
 use crate::text::{self, count};
 
 /// Builds the summary. `vms` are a pool's VMs, if they have been read, and `past` holds the dashboard's history charts.
 pub fn page(
     resource: &Resource,
     findings: &[&Finding],
-    vms: Option<&Vms>,
+    vms: Option<&PoolVms>,
     past: Vec<Block>,
     now: Timestamp,
 ) -> Vec<Block> {
-    let (advice, trouble): (Vec<&Finding>, Vec<&Finding>) =
+    let (advice, problems): (Vec<&Finding>, Vec<&Finding>) =
         findings.iter().partition(|finding| finding.is_advice());
     let mut page = Vec::new();
     if resource.is_stale() {
@@ -29,11 +29,11 @@ pub fn page(
     section(
         &mut page,
         "Findings",
-        trouble.iter().flat_map(|f| {
+        problems.iter().flat_map(|f| {
             [finding(resource, f, ""), Block::Item(Cell::plain(" "), Tone::Dim.of(f.rule.fix))]
         }),
     );
-    section(&mut page, "Autoscaler", cloud::scaling(resource, now));
+    section(&mut page, "Autoscaler", cloud::autoscaler_section(resource, now));
     section(&mut page, "Inside", workloads::fields(resource));
     page.extend(past);
     section(&mut page, "Cost", costs::fields(resource, now));
@@ -61,8 +61,13 @@ pub fn page(
             |failure| format!("{}: {failure}", op.state),
         );
         let when = op.started.map(|at| text::ago(at, now)).unwrap_or_default();
-        let by = super::who::by(resource.cloud().audit().latest().map(|audit| audit.caller_of(op)).as_ref());
-        Block::Field(when, activity::state(op).tone.of(format!("{}{by}: {outcome}", op.kind.in_words())))
+        let by = super::attribution::caller_suffix(
+            resource.cloud().audit().latest().map(|audit| audit.caller_of(op)).as_ref(),
+        );
+        Block::Field(
+            when,
+            activity::operation_state(op).tone.of(format!("{}{by}: {outcome}", op.kind.describe())),
+        )
     });
     section(&mut page, "Operations", recent);
     section(
@@ -91,17 +96,17 @@ fn section(page: &mut Vec<Block>, title: &str, blocks: impl IntoIterator<Item = 
     page.extend(Block::section(title, blocks));
 }
 
-fn toned(label: &str, value: Cell) -> Block {
+fn cell_field(label: &str, value: Cell) -> Block {
     Block::Field(label.into(), value)
 }
 
 fn text_at(label: &str, document: &Document, path: &str) -> Block {
-    toned(
+    cell_field(
         label,
         document
             .get(path)
             .as_ref()
-            .map(plain)
+            .map(plain_text)
             .filter(|text| !text.is_empty())
             .map_or_else(Cell::none, Cell::plain),
     )
@@ -117,22 +122,29 @@ fn setting(setting: &Setting, document: &Document) -> Block {
         value if setting.is_default(document) => Tone::Dim.of(format!("{value} (default)")),
         value => Cell::plain(value),
     };
-    toned(setting.label, value)
+    cell_field(setting.label, value)
 }
 
-fn port(port: Port) -> Cell {
-    if port == Port::Unset { Tone::Warn.of("unset, so it may be open") } else { resources::port(port) }
+fn port(port: ReadOnlyPort) -> Cell {
+    if port == ReadOnlyPort::Unset {
+        Tone::Warn.of("unset, so it may be open")
+    } else {
+        resources::port(port)
+    }
 }
 
 fn cluster_ports(resource: &Resource) -> Vec<Block> {
     let cluster = &resource.cluster;
-    let auto = port(Port::at(&cluster.document, catalogue::AUTO_PORT));
+    let auto = port(ReadOnlyPort::at(&cluster.document, catalogue::AUTO_PORT));
     if cluster.is_autopilot() {
-        return vec![toned("Every node (Autopilot)", auto)];
+        return vec![cell_field("Every node (Autopilot)", auto)];
     }
     vec![
-        toned("Default for new pools", port(Port::at(&cluster.document, catalogue::DEFAULT_PORT))),
-        toned("Auto-provisioned pools", auto),
+        cell_field(
+            "Default for new pools",
+            port(ReadOnlyPort::at(&cluster.document, catalogue::DEFAULT_PORT)),
+        ),
+        cell_field("Auto-provisioned pools", auto),
     ]
 }
 
@@ -148,11 +160,11 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     let general = [
         Block::field("Id", &cluster.id),
         Block::field("Kind", kind),
-        toned("Status", resources::status(resource)),
-        toned("Nodes", resources::nodes(resource)),
-        toned(
+        cell_field("Status", resources::status(resource)),
+        cell_field("Nodes", resources::nodes(resource)),
+        cell_field(
             "Labels",
-            Some(plain(&document.copy("resourceLabels")).replace(',', ", "))
+            Some(plain_text(&document.get_or_null("resourceLabels")).replace(',', ", "))
                 .filter(|labels| !labels.is_empty())
                 .map_or_else(Cell::none, Cell::plain),
         ),
@@ -163,11 +175,11 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
     section(page, "Cluster", general);
 
     let emulated = cluster
-        .emulated()
-        .map(|minor| toned("Emulating", Tone::Warn.of(format!("{minor}, which pools can't pass"))));
+        .emulated_minor()
+        .map(|minor| cell_field("Emulating", Tone::Warn.of(format!("{minor}, which pools can't pass"))));
     let version = [
-        toned("Control plane", resources::version(resource)),
-        toned("Channel", resources::channel(resource)),
+        cell_field("Control plane", resources::version(resource)),
+        cell_field("Channel", resources::channel(resource)),
     ];
     section(page, "Version", version.into_iter().chain(emulated).chain(versions::fields(resource, now)));
 
@@ -184,7 +196,7 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
             .as_ref()
             .and_then(|pool| pool.sandbox())
             .map(|_| format!(", {}", resources::sandbox(&pool).text));
-        toned(
+        cell_field(
             pool.id().name(),
             version.tone.of(format!("{}, {size}{machine}{}", version.text, sandbox.unwrap_or_default())),
         )
@@ -214,20 +226,25 @@ fn cluster_sections(page: &mut Vec<Block>, resource: &Resource, now: Timestamp) 
         |(name, addon)| {
             let on =
                 if opt_out.contains(&name) { addon["disabled"] != true } else { addon["enabled"] == true };
-            toned(name.trim_end_matches("Config"), on_off(on))
+            cell_field(name.trim_end_matches("Config"), on_off(on))
         },
     );
-    section(page, "Add-ons", [toned("Config Connector", connector)].into_iter().chain(others));
+    section(page, "Add-ons", [cell_field("Config Connector", connector)].into_iter().chain(others));
 }
 
-fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: Option<&Vms>, now: Timestamp) {
+fn pool_sections(
+    page: &mut Vec<Block>,
+    resource: &Resource,
+    pool: &Pool,
+    vms: Option<&PoolVms>,
+    now: Timestamp,
+) {
     let document = &pool.document;
     section(page, "Size", size(resource, pool));
     if let Some(vms) = vms {
-        let recent = vms
-            .distinct_errors()
-            .into_iter()
-            .map(|(at, said)| toned(&at.map_or("?".into(), |at| text::ago(at, now)), Tone::Bad.of(said)));
+        let recent = vms.distinct_errors().into_iter().map(|(at, message)| {
+            cell_field(&at.map_or("?".into(), |at| text::ago(at, now)), Tone::Bad.of(message))
+        });
         section(
             page,
             "Instance group errors",
@@ -242,24 +259,26 @@ fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: O
         (Some(version), _) => version.to_string(),
         (None, _) => "unknown".into(),
     };
-    let version = [toned("Pool", resources::version(resource)), Block::field("Control plane", control_plane)];
-    let upkeep = [
+    let version =
+        [cell_field("Pool", resources::version(resource)), Block::field("Control plane", control_plane)];
+    let maintenance = [
         Block::field("Strategy", pool.strategy()),
-        toned("Auto-upgrade", on_off(document.flag("management.autoUpgrade"))),
-        toned("Auto-repair", on_off(document.flag("management.autoRepair"))),
+        cell_field("Auto-upgrade", on_off(document.flag("management.autoUpgrade"))),
+        cell_field("Auto-repair", on_off(document.flag("management.autoRepair"))),
     ];
-    let phase = pool.blue_green_phase().map(|phase| toned("Blue-green", Tone::Busy.of(text::words(phase))));
+    let phase =
+        pool.blue_green_phase().map(|phase| cell_field("Blue-green", Tone::Busy.of(text::humanise(phase))));
     section(
         page,
         "Version",
-        version.into_iter().chain(versions::fields(resource, now)).chain(upkeep).chain(phase),
+        version.into_iter().chain(versions::fields(resource, now)).chain(maintenance).chain(phase),
     );
 
     let of = |alias| catalogue::find(catalogue::POOL, alias).map(|found| setting(found, document));
     let general = [
         Block::field("Id", &pool.id),
-        toned("Status", resources::status(resource)),
-        toned("Sandbox", resources::sandbox(resource)),
+        cell_field("Status", resources::status(resource)),
+        cell_field("Sandbox", resources::sandbox(resource)),
     ];
     let machines =
         ["machine-type", "spot", "image-type", "disk-type", "disk-size", "max-pods", "labels", "taints"]
@@ -277,7 +296,9 @@ fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: O
     section(
         page,
         "Kubelet read-only port",
-        [toned("This pool", port(resource.port(pool)))].into_iter().chain(cluster_ports(resource)),
+        [cell_field("This pool", port(resource.readonly_port(pool)))]
+            .into_iter()
+            .chain(cluster_ports(resource)),
     );
 
     let known = catalogue::kubelet().filter(|found| found.path != catalogue::POOL_PORT);
@@ -293,13 +314,13 @@ fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: O
         .into_iter()
         .flatten()
         .filter(is_new)
-        .map(|(key, value)| Block::field(key, plain(value)));
+        .map(|(key, value)| Block::field(key, plain_text(value)));
     let listed = |settings: Vec<&'static Setting>| settings.into_iter().map(|found| setting(found, document));
     section(page, "Kubelet", listed(set).chain(newer).chain(listed(default)));
 
     let mut vms: Vec<_> = vms.iter().flat_map(|all| &all.vms).collect();
     vms.sort_by_key(|vm| vm.action == "NONE");
-    let columns = activity::vms();
+    let columns = activity::vm_columns();
     let vms = vms.into_iter().map(|vm| {
         let cells: Vec<Cell> = columns
             .iter()
@@ -308,7 +329,7 @@ fn pool_sections(page: &mut Vec<Block>, resource: &Resource, pool: &Pool, vms: O
             .filter(|cell| *cell != Cell::none())
             .collect();
         let tone = if vm.action == "NONE" { Tone::Plain } else { Tone::Warn };
-        toned(&vm.name, tone.of(text::join(cells.iter().map(|cell| &cell.text), ", ")))
+        cell_field(&vm.name, tone.of(text::join(cells.iter().map(|cell| &cell.text), ", ")))
     });
     section(page, "VMs", vms);
 }
@@ -338,7 +359,7 @@ fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
             resource.project.gaps.first().map(|gap| gap.to_string()).unwrap_or_default()
         )),
     };
-    let mut blocks = vec![toned("Nodes", total)];
+    let mut blocks = vec![cell_field("Nodes", total)];
     for zone in pool.zones() {
         let here = || groups.iter().filter(|group| group.id.zone == zone);
         let cell = if groups.is_empty() {
@@ -346,9 +367,10 @@ fn size(resource: &Resource, pool: &Pool) -> Vec<Block> {
         } else {
             up(here().map(|g| g.running()).sum(), here().map(|g| g.target).sum())
         };
-        blocks.push(toned(zone.as_str(), cell));
+        blocks.push(cell_field(zone.as_str(), cell));
     }
-    blocks.push(toned("Autoscaling", pool.limits().map_or(Tone::Dim.of("off"), Cell::plain)));
+    blocks
+        .push(cell_field("Autoscaling", pool.autoscaling_limits().map_or(Tone::Dim.of("off"), Cell::plain)));
 
     blocks
 }

@@ -3,55 +3,56 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::resources::{self, fact};
+use super::resources::{self, fact_column};
 use super::{Block, Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::maintenance::{Exclusion, Window};
 use crate::fleet::{Resource, Support};
 use crate::text;
 
 pub fn columns() -> Vec<Column<Resource>> {
-    let ends = |r: &Resource| json!(soonest_end(r).and_then(|support| support.ends));
+    let ends = |r: &Resource| json!(earliest_support_end(r).and_then(|support| support.ends));
     vec![
-        fact("id", "", DATA_ONLY),
-        fact("stale", "", DATA_ONLY),
-        fact("project", "PROJECT", 4),
-        fact("name", "CLUSTER", 0),
-        fact("channel", "CHANNEL", 1).shown(|r, _| resources::channel(r)),
-        fact("version", "VERSION", 0).shown(|r, _| resources::version(r)),
-        fact("skew", "SKEW", 0).shown(|r, _| resources::skew(r)),
-        Column::new("support_ends", "SUPPORT", 0, ends).shown(days_left),
-        Column::new("upgrade", "UPGRADE TO", 1, |r: &Resource| json!(best_upgrade(r))).shown(|r, _| {
+        fact_column("id", "", DATA_ONLY),
+        fact_column("stale", "", DATA_ONLY),
+        fact_column("project", "PROJECT", 4),
+        fact_column("name", "CLUSTER", 0),
+        fact_column("channel", "CHANNEL", 1).display(|r, _| resources::channel(r)),
+        fact_column("version", "VERSION", 0).display(|r, _| resources::version(r)),
+        fact_column("skew", "SKEW", 0).display(|r, _| resources::skew(r)),
+        Column::new("support_ends", "SUPPORT", 0, ends).display(days_left),
+        Column::new("upgrade", "UPGRADE TO", 1, |r: &Resource| json!(best_upgrade(r))).display(|r, _| {
             match best_upgrade(r) {
-                Some(to) => Cell::plain(&to).or_briefly(to.split('-').next().unwrap_or_default()),
-                None if r.offer().latest().is_none() => Tone::Dim.of("?"),
+                Some(to) => Cell::plain(&to).with_short(to.split('-').next().unwrap_or_default()),
+                None if r.available_versions().latest().is_none() => Tone::Dim.of("?"),
                 None => Cell::none(),
             }
         }),
         Column::new("paused", "AUTO-UPGRADE", 2, |r: &Resource| {
             json!(r.upgrade_info().map(|info| &info.paused))
         })
-        .shown(|r, _| paused(r)),
-        Column::new("window", "NEXT WINDOW", 5, |r: &Resource| r.document().copy("maintenancePolicy.window"))
-            .shown(window),
-        exclusions(),
+        .display(|r, _| paused(r)),
+        Column::new("window", "NEXT WINDOW", 5, |r: &Resource| {
+            r.document().get_or_null("maintenancePolicy.window")
+        })
+        .display(window),
+        exclusions_column(),
     ]
 }
 
-pub fn exclusions() -> Column<Resource> {
-    Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len())).shown(
+pub fn exclusions_column() -> Column<Resource> {
+    Column::new("exclusions", "EXCLUSION", 5, |r: &Resource| json!(Exclusion::all(&r.cluster).len())).display(
         |r, now| {
-            let names =
-                Exclusion::in_force(&r.cluster, None, now).into_iter().map(|exclusion| exclusion.name);
+            let names = Exclusion::active(&r.cluster, None, now).into_iter().map(|exclusion| exclusion.name);
             Some(text::join(names, ", "))
                 .filter(|names| !names.is_empty())
-                .map_or_else(Cell::none, |names| Tone::Warn.of(names).or_briefly("in force"))
+                .map_or_else(Cell::none, |names| Tone::Warn.of(names).with_short("in force"))
         },
     )
 }
 
 fn best_upgrade(resource: &Resource) -> Option<String> {
     resource
-        .offer()
+        .available_versions()
         .latest()?
         .best_upgrade(&resource.cluster, resource.pool.as_deref())
         .map(|version| version.to_string())
@@ -66,7 +67,7 @@ fn support_tone(days: Option<i64>) -> Tone {
 }
 
 /// Returns the support period that ends first, among the control plane and its pools.
-fn soonest_end(cluster: &Resource) -> Option<Support> {
+fn earliest_support_end(cluster: &Resource) -> Option<Support> {
     cluster
         .pools()
         .filter_map(|pool| pool.support())
@@ -76,7 +77,7 @@ fn soonest_end(cluster: &Resource) -> Option<Support> {
 
 /// Returns the days of support left, with `*` if the date comes from the built-in table and not the API.
 fn days_left(resource: &Resource, now: Timestamp) -> Cell {
-    let Some(support) = soonest_end(resource) else { return Tone::Dim.of("?") };
+    let Some(support) = earliest_support_end(resource) else { return Tone::Dim.of("?") };
     let days = support.days_left(now);
     let left = if support.has_ended(now) { "ended".into() } else { format!("{}d", days.unwrap_or(0)) };
     support_tone(days).of(format!("{left}{}", if support.from_api { "" } else { "*" }))
@@ -86,13 +87,13 @@ fn paused(resource: &Resource) -> Cell {
     match resource.upgrade_info().map(|info| &info.paused[..]) {
         None => Tone::Dim.of("?"),
         Some([]) => Cell::plain("active"),
-        Some(reasons) => Tone::Warn.of(format!("paused: {}", reasons.join(", "))).or_briefly("paused"),
+        Some(reasons) => Tone::Warn.of(format!("paused: {}", reasons.join(", "))).with_short("paused"),
     }
 }
 
 fn window(resource: &Resource, now: Timestamp) -> Cell {
-    Window::of(&resource.cluster, now)
-        .map_or(Tone::Dim.of("any time"), |window| Cell::plain(window.next_in_words(now)))
+    Window::for_cluster(&resource.cluster, now)
+        .map_or(Tone::Dim.of("any time"), |window| Cell::plain(window.describe_next(now)))
 }
 
 /// Returns the summary fields on support, upgrades and maintenance.
@@ -100,12 +101,12 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
     let support = resource.support().map_or(Tone::Dim.of("no date is known"), |support| {
         support_tone(support.days_left(now)).of(format!(
             "{} (by {})",
-            support.in_words(now),
+            support.describe(now),
             support.source()
         ))
     });
-    let upgrades = resource.offer().latest().map_or(Tone::Dim.of("unknown"), |offer| {
-        let targets = offer.targets(&resource.cluster, resource.pool.as_deref());
+    let upgrades = resource.available_versions().latest().map_or(Tone::Dim.of("unknown"), |available| {
+        let targets = available.targets(&resource.cluster, resource.pool.as_deref());
         let newer: Vec<_> = targets.into_iter().filter(|to| Some(*to) > resource.version()).take(3).collect();
         if newer.is_empty() {
             Tone::Dim.of("none that is valid now")
@@ -115,21 +116,21 @@ pub fn fields(resource: &Resource, now: Timestamp) -> Vec<Block> {
     });
     let mut fields = vec![Block::Field("Support".into(), support), Block::Field("Upgrades".into(), upgrades)];
     if resource.pool.is_none() {
-        let oldest = soonest_end(resource)
+        let oldest = earliest_support_end(resource)
             .filter(|oldest| resource.support().is_none_or(|own| oldest.ends < own.ends));
         fields.extend(oldest.map(|oldest| {
             Block::Field(
                 "Oldest pool".into(),
-                support_tone(oldest.days_left(now)).of(format!("support {}", oldest.in_words(now))),
+                support_tone(oldest.days_left(now)).of(format!("support {}", oldest.describe(now))),
             )
         }));
         fields.extend(resource.upgrade_info().map(|_| Block::Field("Auto-upgrade".into(), paused(resource))));
         fields.push(Block::Field("Next window".into(), window(resource, now)));
     }
-    for exclusion in Exclusion::in_force(&resource.cluster, resource.pool.as_deref(), now) {
+    for exclusion in Exclusion::active(&resource.cluster, resource.pool.as_deref(), now) {
         fields.push(Block::Field(
             "Exclusion".into(),
-            Tone::Warn.of(format!("{}: {}", exclusion.name, exclusion.terms())),
+            Tone::Warn.of(format!("{}: {}", exclusion.name, exclusion.describe())),
         ));
     }
     fields

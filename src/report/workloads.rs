@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::resources::fact;
+use super::resources::fact_column;
 use super::{Block, Cell, Column, DATA_ONLY, Tone};
 use crate::fleet::Resource;
 use crate::text;
 
 /// Pairs the name of each node-problem fact with its label.
-const TROUBLES: [(&str, &str); 3] =
+const NODE_PROBLEMS: [(&str, &str); 3] =
     [("cordoned", "cordoned"), ("pressured", "pressured"), ("unjoined", "not joined")];
 
 /// Formats a fraction as `███▊    63%`, with the short form `▅ 63%`.
@@ -21,7 +21,7 @@ pub fn gauge(share: f64) -> Cell {
     let percent = format!("{:.0}%", share * 100.0);
     let tone = if share >= 0.9 { Tone::Warn } else { Tone::Plain };
     tone.of(format!("{bar:<WIDTH$} {percent:>4}"))
-        .or_briefly(format!("{} {percent}", super::chart::bar(share)))
+        .with_short(format!("{} {percent}", super::chart::bar(share)))
 }
 
 /// Returns the cell for a missing value: `?` if reading the workloads failed, and otherwise a dash.
@@ -35,7 +35,7 @@ fn missing(resource: &Resource) -> Cell {
 
 /// Returns the number of Ready nodes over the target number, such as `3/5`.
 pub fn ready(resource: &Resource) -> Cell {
-    let Some(census) = resource.census() else {
+    let Some(totals) = resource.workload_totals() else {
         let (unseen, wanted) = (missing(resource), super::resources::nodes(resource).text);
         return unseen.tone.of(format!(
             "{}/{}",
@@ -43,30 +43,30 @@ pub fn ready(resource: &Resource) -> Cell {
             resource.nodes().map_or(wanted, |nodes| nodes.to_string())
         ));
     };
-    let Some(wanted) = resource.nodes() else { return Tone::Warn.of(format!("{}/?", census.ready)) };
-    let tone = if census.ready < wanted.max(census.nodes) { Tone::Warn } else { Tone::Plain };
-    tone.of(format!("{}/{wanted}", census.ready))
+    let Some(wanted) = resource.nodes() else { return Tone::Warn.of(format!("{}/?", totals.ready)) };
+    let tone = if totals.ready < wanted.max(totals.nodes) { Tone::Warn } else { Tone::Plain };
+    tone.of(format!("{}/{wanted}", totals.ready))
 }
 
-fn trouble(resource: &Resource) -> Cell {
-    let counted = TROUBLES
+fn node_problems(resource: &Resource) -> Cell {
+    let counted = NODE_PROBLEMS
         .map(|(name, word)| resource.fact(name).as_u64().filter(|n| *n > 0).map(|n| format!("{n} {word}")));
     match text::join(counted.into_iter().flatten(), ", ") {
-        nothing if nothing.is_empty() && resource.census().is_none() => missing(resource),
+        nothing if nothing.is_empty() && resource.workload_totals().is_none() => missing(resource),
         nothing if nothing.is_empty() => Cell::none(),
         listed => Tone::Warn.of(listed),
     }
 }
 
 fn kubelets(resource: &Resource) -> Cell {
-    let Some(census) = resource.census().filter(|census| !census.versions.is_empty()) else {
+    let Some(totals) = resource.workload_totals().filter(|totals| !totals.versions.is_empty()) else {
         return missing(resource);
     };
     let release = |version: &crate::fleet::Version| {
         version.to_string().split('-').next().unwrap_or_default().to_owned()
     };
-    let is_on_target = census.versions.keys().all(|version| Some(*version) == resource.version());
-    let each = census.versions.iter().map(|(version, nodes)| match census.versions.len() {
+    let is_on_target = totals.versions.keys().all(|version| Some(*version) == resource.version());
+    let each = totals.versions.iter().map(|(version, nodes)| match totals.versions.len() {
         1 => release(version),
         _ => format!("{}×{nodes}", release(version)),
     });
@@ -74,7 +74,7 @@ fn kubelets(resource: &Resource) -> Cell {
 }
 
 /// Returns the gauge of a CPU or memory fact. It is dim once the cluster leaves the screen, because its Pods are no longer read.
-fn share(resource: &Resource, name: &str) -> Cell {
+fn requested_gauge(resource: &Resource, name: &str) -> Cell {
     let Some(share) = resource.fact(name).as_f64() else { return missing(resource) };
     let is_current =
         resource.workloads().is_some_and(|workloads| workloads.usage.as_ref().current().is_some());
@@ -89,43 +89,49 @@ fn pending(resource: &Resource) -> Cell {
     }
 }
 
-pub fn clusters() -> Vec<Column<Resource>> {
-    after_nodes(
-        super::resources::clusters(),
-        vec![fact("pending_pods", "PENDING", 0).shown(|r, _| pending(r))],
+pub fn cluster_columns() -> Vec<Column<Resource>> {
+    insert_after_nodes(
+        super::resources::cluster_columns(),
+        vec![fact_column("pending_pods", "PENDING", 0).display(|r, _| pending(r))],
     )
 }
 
-pub fn pools() -> Vec<Column<Resource>> {
-    let troubled =
-        |r: &Resource| json!(TROUBLES.iter().map(|(name, _)| r.fact(name).as_u64()).sum::<Option<u64>>());
+pub fn pool_columns() -> Vec<Column<Resource>> {
+    let has_problems = |r: &Resource| {
+        json!(NODE_PROBLEMS.iter().map(|(name, _)| r.fact(name).as_u64()).sum::<Option<u64>>())
+    };
     let added = vec![
-        fact("cpu_requested", "CPU", 2).shown(|r, _| share(r, "cpu_requested")),
-        fact("memory_requested", "MEMORY", 3).shown(|r, _| share(r, "memory_requested")),
-        fact("kubelet_versions", "KUBELETS", 4).shown(|r, _| kubelets(r)),
-        Column::new("troubled", "TROUBLE", 3, troubled).shown(|r, _| trouble(r)),
+        fact_column("cpu_requested", "CPU", 2).display(|r, _| requested_gauge(r, "cpu_requested")),
+        fact_column("memory_requested", "MEMORY", 3).display(|r, _| requested_gauge(r, "memory_requested")),
+        fact_column("kubelet_versions", "KUBELETS", 4).display(|r, _| kubelets(r)),
+        Column::new("troubled", "TROUBLE", 3, has_problems).display(|r, _| node_problems(r)),
     ];
-    after_nodes(super::resources::pools(), added)
+    insert_after_nodes(super::resources::pool_columns(), added)
 }
 
 /// Inserts the workload columns after NODES. READY includes the target count, so NODES is hidden first on a narrow screen.
-fn after_nodes(mut columns: Vec<Column<Resource>>, added: Vec<Column<Resource>>) -> Vec<Column<Resource>> {
-    let place = columns.iter().position(|column| column.key == "nodes").unwrap_or(columns.len() - 1);
-    columns[place].rank = 8;
-    let counts = ["not_ready", "cordoned", "pressured", "unjoined"].map(|name| fact(name, "", DATA_ONLY));
-    let all = [fact("ready", "READY", 0).shown(|r, _| ready(r))].into_iter().chain(added).chain(counts);
-    columns.splice(place + 1..place + 1, all);
+fn insert_after_nodes(
+    mut columns: Vec<Column<Resource>>,
+    added: Vec<Column<Resource>>,
+) -> Vec<Column<Resource>> {
+    let index = columns.iter().position(|column| column.key == "nodes").unwrap_or(columns.len() - 1);
+    columns[index].rank = 8;
+    let counts =
+        ["not_ready", "cordoned", "pressured", "unjoined"].map(|name| fact_column(name, "", DATA_ONLY));
+    let all =
+        [fact_column("ready", "READY", 0).display(|r, _| ready(r))].into_iter().chain(added).chain(counts);
+    columns.splice(index + 1..index + 1, all);
     columns
 }
 
 /// Returns the node and Pod summary fields whose values are known.
 pub fn gauges(resource: &Resource) -> impl Iterator<Item = Block> {
     let cells = [
-        ("Ready", resource.census().map_or_else(Cell::none, |_| ready(resource))),
+        ("Ready", resource.workload_totals().map_or_else(Cell::none, |_| ready(resource))),
         ("Kubelets", kubelets(resource)),
-        ("Trouble", trouble(resource)),
-        ("CPU requested", share(resource, "cpu_requested")),
-        ("Memory requested", share(resource, "memory_requested")),
+        ("Trouble", node_problems(resource)),
+        ("CPU requested", requested_gauge(resource, "cpu_requested")),
+        ("Memory requested", requested_gauge(resource, "memory_requested")),
         ("Pending Pods", if resource.pool.is_none() { pending(resource) } else { Cell::none() }),
     ];
     let known = cells.into_iter().filter(|(_, cell)| ![Cell::none(), Cell::unknown()].contains(cell));
@@ -137,22 +143,22 @@ pub fn fields(resource: &Resource) -> Vec<Block> {
     let Some(workloads) = resource.workloads() else { return Vec::new() };
     let problems = workloads.problems().into_iter().map(|why| Block::Text(Tone::Warn.of(why)));
     let mut blocks: Vec<Block> = problems.chain(gauges(resource)).collect();
-    let offer = format!(
+    let hint = format!(
         "`fleetglass drift --connector {}` compares the fleet with its objects.",
         resource.cluster.id
     );
     let has_connector = resource.pool.is_none() && workloads.has_connector.as_ref().latest() == Some(&true);
     if has_connector {
-        blocks.push(Block::field("Config Connector", offer));
+        blocks.push(Block::field("Config Connector", hint));
     }
     blocks
 }
 
-pub(super) fn age<R>(at: fn(&R) -> Option<Timestamp>, rank: u8) -> Column<R>
+pub(super) fn age_column<R>(at: fn(&R) -> Option<Timestamp>, rank: u8) -> Column<R>
 where
     R: 'static,
 {
-    Column::new("created", "AGE", rank, move |row| json!(at(row))).shown(move |row, now| {
-        at(row).map_or_else(Cell::none, |at| Cell::plain(text::span(now.duration_since(at))))
+    Column::new("created", "AGE", rank, move |row| json!(at(row))).display(move |row, now| {
+        at(row).map_or_else(Cell::none, |at| Cell::plain(text::short_duration(now.duration_since(at))))
     })
 }

@@ -15,13 +15,13 @@ use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use crate::files::private;
-use crate::fleet::{Cause, Project, ProjectId, Scope, Snapshot, StandIn};
+use crate::fleet::{Cause, Project, ProjectId, ProvisionalSource, Scope, Snapshot};
 
 const EXTENSION: &str = ".json.gz";
 /// An unchanged project is rewritten after this long, so that its stored read time stays roughly right.
 const REWRITE_AFTER: SignedDuration = SignedDuration::from_mins(30);
-const UNUSED_LIFE: Duration = Duration::from_secs(30 * 86_400);
-const LARGEST: u64 = 256 << 20;
+const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 86_400);
+const MAX_BYTES: u64 = 256 << 20;
 
 /// A `Cache` is a folder with one gzipped snapshot per project. gzip's checksum detects damage.
 #[derive(Clone, Debug)]
@@ -43,8 +43,8 @@ impl Cache {
         Self { folder, scope: scope.clone(), written: BTreeMap::new(), has_failed: false }
     }
 
-    pub fn archive(&self) -> super::Archive {
-        super::Archive::new(self.folder.clone())
+    pub fn archive(&self) -> super::SizeArchive {
+        super::SizeArchive::new(self.folder.clone())
     }
 
     /// A project's id may hold a colon, which Windows allows in no file name.
@@ -52,7 +52,7 @@ impl Cache {
         self.folder.join(id.as_str().replace(':', "+") + EXTENSION)
     }
 
-    fn stored(&self) -> BTreeSet<ProjectId> {
+    fn stored_ids(&self) -> BTreeSet<ProjectId> {
         let names = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let ids =
             names.filter_map(|name| name.to_str()?.strip_suffix(EXTENSION)?.replace('+', ":").parse().ok());
@@ -61,7 +61,7 @@ impl Cache {
 
     /// Returns the cached projects, reading each file lazily.
     pub fn projects(&self) -> impl Iterator<Item = Project> {
-        self.stored().into_iter().filter_map(|id| {
+        self.stored_ids().into_iter().filter_map(|id| {
             let project = self.read(&id);
             if project.is_none() {
                 tracing::warn!(project = %id, "discarded a damaged cache file");
@@ -73,34 +73,34 @@ impl Cache {
 
     fn read(&self, id: &ProjectId) -> Option<Project> {
         let mut json = Vec::new();
-        GzDecoder::new(File::open(self.path(id)).ok()?).take(LARGEST).read_to_end(&mut json).ok()?;
+        GzDecoder::new(File::open(self.path(id)).ok()?).take(MAX_BYTES).read_to_end(&mut json).ok()?;
         let project = super::from_snapshot(serde_json::from_slice(&json).ok()?).ok()?.projects.remove(id)?;
         Some(Project {
             saved: false,
-            stand_in: Some(StandIn::Cache),
+            provisional_source: Some(ProvisionalSource::Cache),
             gaps: Vec::new(),
             ..Arc::unwrap_or_clone(project)
         })
     }
 
     fn write(&self, project: &Arc<Project>) -> io::Result<()> {
-        let alone = Snapshot::of(project.clone());
+        let alone = Snapshot::from_project(project.clone());
         let json = serde_json::to_vec(&super::to_snapshot(&alone, project.read_at.unwrap_or_default()))?;
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(&json)?;
         private::create_folder(&self.folder)?;
-        private::replace(&self.path(&project.id), &packed.finish()?, private::Durability::Cheap)
+        private::replace(&self.path(&project.id), &packed.finish()?, private::Durability::Unsynced)
     }
 
     /// Writes the projects that have changed, and removes those that have left the fleet.
-    pub fn keep(&mut self, snapshot: &Snapshot) {
+    pub fn save(&mut self, snapshot: &Snapshot) {
         for project in snapshot.projects.values().filter(|p| p.read_at.is_some() && p.failure.is_none()) {
             let is_current = |old: &Arc<Project>| {
                 let age = project.read_at.zip(old.read_at).map(|(now, then)| now.duration_since(then));
                 old.has_same_clusters(project) && age < Some(REWRITE_AFTER)
             };
             // During a zone outage the project is incomplete, so keep the earlier file.
-            let knows_less = project.hides_clusters
+            let knows_less = project.may_miss_clusters
                 && project.gaps.iter().any(|gap| gap.cause == Cause::Incomplete)
                 && self.path(&project.id).exists();
             if knows_less || self.written.get(&project.id).is_some_and(is_current) {
@@ -118,7 +118,7 @@ impl Cache {
         if !snapshot.discovering && snapshot.gaps.is_empty() {
             let has_left =
                 |id: &ProjectId| snapshot.projects.get(id).is_none_or(|project| project.has_no_gke());
-            for id in self.stored().into_iter().filter(has_left) {
+            for id in self.stored_ids().into_iter().filter(has_left) {
                 fs::remove_file(self.path(&id)).ok();
                 fs::remove_file(self.archive().path(&id)).ok();
                 self.written.remove(&id);
@@ -130,7 +130,7 @@ impl Cache {
     pub fn prune(&self) {
         let is_unused = |path: &PathBuf| {
             let age = path.metadata().and_then(|data| data.modified()).ok().and_then(|at| at.elapsed().ok());
-            *path != self.folder && age > Some(UNUSED_LIFE)
+            *path != self.folder && age > Some(MAX_UNUSED_AGE)
         };
         let folders =
             self.folder.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();

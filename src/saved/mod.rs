@@ -2,19 +2,19 @@
 
 mod archive;
 mod cache;
+mod provisional;
 mod recognise;
 mod snapshot;
-mod stand_ins;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use archive::Archive;
+pub use archive::SizeArchive;
 pub use cache::Cache;
-use recognise::{Found, Unrecognised};
+pub use provisional::ProvisionalProjects;
+use recognise::{FoundClusters, UnrecognisedInput};
 pub use snapshot::{from_snapshot, is_snapshot, to_snapshot};
-pub use stand_ins::StandIns;
 
 use crate::files::documents::{self, Input};
 use crate::fleet::{Cluster, ClusterId, Problem, Project, ProjectId, Snapshot};
@@ -26,29 +26,29 @@ const EXPECTED: &str = "Expected GKE clusters: a REST list or single cluster, th
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("Can't read {name}: {error}.")]
-    Unread { name: String, error: std::io::Error },
+    Read { name: String, error: std::io::Error },
     #[error("Can't use {name}: {cause}. {EXPECTED}")]
-    Unusable { name: String, cause: Box<Unrecognised> },
+    Unusable { name: String, cause: Box<UnrecognisedInput> },
     #[error("The saved fleet has no cluster in the project {0}.")]
     NoSuchProject(ProjectId),
 }
 
 /// Holds a fleet loaded from files, and warnings about clusters that differ between those files.
-pub struct Loaded {
+pub struct LoadedFleet {
     pub snapshot: Snapshot,
     pub warnings: Vec<String>,
 }
 
 /// Merges files into one fleet, limited to `projects` if any are given. A single project is also used for clusters with no `selfLink`.
-pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, LoadError> {
+pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<LoadedFleet, LoadError> {
     let fallback = match projects {
         [only] => Some(only),
         _ => None,
     };
     let mut clusters: BTreeMap<ClusterId, (Cluster, &Path)> = BTreeMap::new();
-    let mut loaded = Loaded { snapshot: Snapshot::default(), warnings: Vec::new() };
+    let mut loaded = LoadedFleet { snapshot: Snapshot::default(), warnings: Vec::new() };
     for path in paths {
-        let name = documents::name(path);
+        let name = documents::display_name(path);
         let found = clusters_in(path, fallback)?;
         loaded
             .snapshot
@@ -59,7 +59,7 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, LoadErr
         );
         for cluster in found.clusters {
             if let Some((_, earlier)) = clusters.get(&cluster.id).filter(|(other, _)| *other != cluster) {
-                let earlier = documents::name(earlier);
+                let earlier = documents::display_name(earlier);
                 loaded.warnings.push(format!(
                     "{} differs between {earlier} and {name}; the later is shown.",
                     cluster.id
@@ -81,11 +81,11 @@ pub fn load(paths: &[PathBuf], projects: &[ProjectId]) -> Result<Loaded, LoadErr
     }
 }
 
-fn clusters_in(path: &Path, fallback: Option<&ProjectId>) -> Result<Found, LoadError> {
-    let name = documents::name(path);
+fn clusters_in(path: &Path, fallback: Option<&ProjectId>) -> Result<FoundClusters, LoadError> {
+    let name = documents::display_name(path);
     let input = match Input::open::<serde_json::Value>(path) {
         Ok(input) => input,
-        Err(error) => return Err(LoadError::Unread { name, error }),
+        Err(error) => return Err(LoadError::Read { name, error }),
     };
     let found = match input.documents {
         Ok(documents) => recognise::clusters(documents, fallback),

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::{Names, SCHEMA, Type};
+use super::{EnumNames, SCHEMA, Type};
 
 /// Adds what a field's type doesn't show: that zero differs from absent, or that it is a timestamp or a 32-bit float.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Mark {
+pub(super) enum TypeHint {
     Optional,
     Timestamp,
     Single,
@@ -18,16 +18,16 @@ pub(super) enum Mark {
 
 /// Describes the type of a field's values.
 #[derive(Clone, Copy)]
-pub enum Form {
+pub enum ValueType {
     /// An index into `LAYOUTS`.
     Message(usize),
-    Enum(&'static Names),
-    Text,
-    Flag,
+    Enum(&'static EnumNames),
+    String,
+    Bool,
     Int32,
     Int64,
-    Single,
-    Double,
+    Float32,
+    Float64,
     Duration,
     Timestamp,
     /// A field or type that is newer than the schema.
@@ -36,7 +36,7 @@ pub enum Form {
 
 /// Says whether a field holds one value, a list or a map.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Many {
+pub enum Cardinality {
     One,
     List,
     Map,
@@ -45,8 +45,8 @@ pub enum Many {
 /// Describes how to decode one field of a message.
 #[derive(Clone, Copy)]
 pub struct Field {
-    pub form: Form,
-    pub many: Many,
+    pub value_type: ValueType,
+    pub cardinality: Cardinality,
     /// True if `false`, `0` and `""` differ from an absent field.
     pub keeps_zero: bool,
 }
@@ -58,53 +58,59 @@ pub struct Layout {
 }
 
 static LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
-    let places: FxHashMap<&str, usize> = SCHEMA.messages.keys().copied().zip(0..).collect();
+    let indices: FxHashMap<&str, usize> = SCHEMA.messages.keys().copied().zip(0..).collect();
     let layout = |(&message, fields): (&&'static str, &FxHashMap<&'static str, &'static str>)| {
-        let mark = |name| SCHEMA.marks.get(message)?.get(name).copied();
-        let fields = fields.iter().map(|(&name, &kind)| (name, Field::new(Type(kind), mark(name), &places)));
+        let hint = |name| SCHEMA.marks.get(message)?.get(name).copied();
+        let fields = fields.iter().map(|(&name, &kind)| (name, Field::new(Type(kind), hint(name), &indices)));
         Layout { message: Type(message), fields: fields.collect() }
     };
     SCHEMA.messages.iter().map(layout).collect()
 });
 
 impl Field {
-    pub const UNKNOWN: Self = Self { form: Form::Unknown, many: Many::One, keeps_zero: true };
+    pub const UNKNOWN: Self =
+        Self { value_type: ValueType::Unknown, cardinality: Cardinality::One, keeps_zero: true };
 
-    fn new(kind: Type, mark: Option<Mark>, places: &FxHashMap<&str, usize>) -> Self {
-        let (many, Type(name)) = match (kind.item(), kind.inside('{', '}')) {
-            (Some(item), _) => (Many::List, item),
-            (_, Some(value)) => (Many::Map, value),
-            _ => (Many::One, kind),
+    fn new(kind: Type, hint: Option<TypeHint>, indices: &FxHashMap<&str, usize>) -> Self {
+        let (cardinality, Type(name)) = match (kind.item(), kind.strip_delimiters('{', '}')) {
+            (Some(item), _) => (Cardinality::List, item),
+            (_, Some(value)) => (Cardinality::Map, value),
+            _ => (Cardinality::One, kind),
         };
-        let form = match (name, mark) {
-            (_, Some(Mark::Timestamp)) => Form::Timestamp,
-            (_, Some(Mark::Single)) => Form::Single,
-            ("string", _) => Form::Text,
-            ("bool", _) => Form::Flag,
-            ("int32", _) => Form::Int32,
-            ("int64", _) => Form::Int64,
-            ("float", _) => Form::Double,
-            ("duration", _) => Form::Duration,
-            _ if let Some(names) = SCHEMA.enums.get(name) => Form::Enum(names),
-            _ => places.get(name).map_or(Form::Unknown, |place| Form::Message(*place)),
+        let value_type = match (name, hint) {
+            (_, Some(TypeHint::Timestamp)) => ValueType::Timestamp,
+            (_, Some(TypeHint::Single)) => ValueType::Float32,
+            ("string", _) => ValueType::String,
+            ("bool", _) => ValueType::Bool,
+            ("int32", _) => ValueType::Int32,
+            ("int64", _) => ValueType::Int64,
+            ("float", _) => ValueType::Float64,
+            ("duration", _) => ValueType::Duration,
+            _ if let Some(names) = SCHEMA.enums.get(name) => ValueType::Enum(names),
+            _ => indices.get(name).map_or(ValueType::Unknown, |index| ValueType::Message(*index)),
         };
-        let is_message = matches!(form, Form::Message(_) | Form::Duration | Form::Unknown);
-        Self { form, many, keeps_zero: many == Many::One && (is_message || mark.is_some()) }
+        let is_message =
+            matches!(value_type, ValueType::Message(_) | ValueType::Duration | ValueType::Unknown);
+        Self {
+            value_type,
+            cardinality,
+            keeps_zero: cardinality == Cardinality::One && (is_message || hint.is_some()),
+        }
     }
 
-    pub fn of(message: Type) -> Self {
-        let place = LAYOUTS.iter().position(|layout| layout.message == message);
-        Self { form: place.map_or(Form::Unknown, Form::Message), ..Self::UNKNOWN }
+    pub fn for_message(message: Type) -> Self {
+        let index = LAYOUTS.iter().position(|layout| layout.message == message);
+        Self { value_type: index.map_or(ValueType::Unknown, ValueType::Message), ..Self::UNKNOWN }
     }
 
     /// Returns the description of this list's items or this map's values.
-    pub fn member(self) -> Self {
-        Self { form: self.form, ..Self::UNKNOWN }
+    pub fn element(self) -> Self {
+        Self { value_type: self.value_type, ..Self::UNKNOWN }
     }
 
     pub fn layout(self) -> Option<&'static Layout> {
-        match (self.many, self.form) {
-            (Many::One, Form::Message(place)) => LAYOUTS.get(place),
+        match (self.cardinality, self.value_type) {
+            (Cardinality::One, ValueType::Message(index)) => LAYOUTS.get(index),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ mod layout;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-pub use layout::{Field, Form, Many};
+pub use layout::{Cardinality, Field, ValueType};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,14 +15,14 @@ use serde_json::Value;
 const UNRECOGNIZED: &str = "UNRECOGNIZED_";
 
 /// Maps an enum's numbers to their names.
-pub type Names = BTreeMap<i64, &'static str>;
+pub type EnumNames = BTreeMap<i64, &'static str>;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'static"))]
 struct Schema {
     messages: FxHashMap<&'static str, FxHashMap<&'static str, &'static str>>,
-    enums: FxHashMap<&'static str, Names>,
-    marks: FxHashMap<&'static str, FxHashMap<&'static str, layout::Mark>>,
+    enums: FxHashMap<&'static str, EnumNames>,
+    marks: FxHashMap<&'static str, FxHashMap<&'static str, layout::TypeHint>>,
 }
 
 #[expect(clippy::expect_used, reason = "the asset is compiled in, and every test loads it")]
@@ -30,7 +30,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../assets/gke-schema.json")).expect("the schema asset is valid")
 });
 
-pub fn name_of(names: &Names, number: i64) -> String {
+pub fn enum_name(names: &EnumNames, number: i64) -> String {
     names.get(&number).map_or_else(|| format!("{UNRECOGNIZED}{number}"), |&name| name.into())
 }
 
@@ -43,22 +43,23 @@ impl Type {
     pub const POOL: Self = Self("NodePool");
     pub const OPERATION: Self = Self("Operation");
 
-    fn inside(self, open: char, close: char) -> Option<Self> {
+    fn strip_delimiters(self, open: char, close: char) -> Option<Self> {
         self.0.strip_prefix(open)?.strip_suffix(close).map(Self)
     }
 
     /// Returns the type of a list's items.
     pub fn item(self) -> Option<Self> {
-        self.inside('[', ']')
+        self.strip_delimiters('[', ']')
     }
 
     pub fn is_map(self) -> bool {
-        self.inside('{', '}').is_some()
+        self.strip_delimiters('{', '}').is_some()
     }
 
     /// Returns the type of a message's field, or of a map's values.
     pub fn field(self, name: &str) -> Option<Self> {
-        self.inside('{', '}').or_else(|| SCHEMA.messages.get(self.0)?.get(name).map(|name| Self(name)))
+        self.strip_delimiters('{', '}')
+            .or_else(|| SCHEMA.messages.get(self.0)?.get(name).map(|name| Self(name)))
     }
 
     pub fn is_message(self) -> bool {
@@ -85,7 +86,7 @@ impl Type {
     pub fn name_enums(self, value: &mut Value) {
         self.each_enum(value, &|names, value| {
             if let Some(number) = value.as_i64() {
-                *value = name_of(names, number).into();
+                *value = enum_name(names, number).into();
             }
         });
     }
@@ -101,7 +102,7 @@ impl Type {
         });
     }
 
-    fn each_enum(self, value: &mut Value, rewrite: &dyn Fn(&Names, &mut Value)) {
+    fn each_enum(self, value: &mut Value, rewrite: &dyn Fn(&EnumNames, &mut Value)) {
         match value {
             Value::Array(items) => {
                 let Some(item) = self.item() else { return };

@@ -6,24 +6,24 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::documents::digest;
-use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::reply::{ErrorResponse, Reply, SimRequest, omit_empty, text};
 use super::world::{Group, Project, World};
 
-const PAGE: usize = 500;
+const PAGE_SIZE: usize = 500;
 /// A group that can't create a VM tries again this often.
-const RETRY: SignedDuration = SignedDuration::from_mins(5);
+const RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
 impl Group {
     pub fn vm_name(&self, index: u32) -> String {
-        format!("{}{}", self.name.trim_end_matches("grp"), &digest((&self.name, self.number(index)))[..4])
+        format!("{}{}", self.name.trim_end_matches("grp"), &digest((&self.name, self.vm_number(index)))[..4])
     }
 
-    fn number(&self, index: u32) -> u32 {
+    fn vm_number(&self, index: u32) -> u32 {
         self.deleted.iter().fold(index, |number, deleted| number + u32::from(*deleted <= number))
     }
 
     fn error(&self, project: &str, index: u32) -> Option<Value> {
-        let (code, cause) = self.failing?.0.cause(project, &self.zone);
+        let (code, cause) = self.failing?.0.compute_error(project, &self.zone);
         Some(
             json!({"code": code, "message": format!("Instance '{}' creation failed: {cause}", self.vm_name(index))}),
         )
@@ -47,7 +47,7 @@ impl Project {
                     Some(json!({"errors": [{"code": "INVALID_USAGE", "message": "It is not a member."}]}));
             }
         }
-        tidy(
+        omit_empty(
             json!({"kind": "compute#operation", "name": format!("operation-{}", digest(body.to_string())), "status": "DONE", "error": error}),
         )
     }
@@ -61,11 +61,11 @@ impl Project {
         let group = pool.groups.iter_mut().find(|group| group.name == group_name)?;
         let index = (0..group.running)
             .find(|index| link == format!("zones/{}/instances/{}", group.zone, group.vm_name(*index)))?;
-        group.deleted.push(group.number(index));
+        group.deleted.push(group.vm_number(index));
         group.deleted.sort_unstable();
         (group.target, group.running) = (group.target.saturating_sub(1), group.running - 1);
-        if let Some(inside) = &mut cluster.inside {
-            inside.forget_vm(pool.name(), (before + index) as usize);
+        if let Some(kubernetes) = &mut cluster.kubernetes {
+            kubernetes.remove_node_override(pool.name(), (before + index) as usize);
         }
         Some(())
     }
@@ -89,13 +89,13 @@ impl Project {
         })
     }
 
-    fn aggregated(&self, request: &Request, silent_zones: &[String]) -> Value {
+    fn aggregated_list(&self, request: &SimRequest, silent_zones: &[String]) -> Value {
         let all: Vec<Value> = self
             .visible_groups()
             .map(|group| self.render_group(group))
             .chain(self.recorded_groups.clone())
             .collect();
-        let (page, next) = request.page(&all, PAGE);
+        let (page, next) = request.page(&all, PAGE_SIZE);
         let mut scopes: BTreeMap<String, Vec<&Value>> = BTreeMap::new();
         for group in page {
             let zone = text(&group["zone"]).rsplit('/').next().unwrap_or_default();
@@ -107,13 +107,13 @@ impl Project {
         for (scope, groups) in scopes {
             items[scope] = json!({"instanceGroupManagers": groups});
         }
-        tidy(json!({"items": items, "nextPageToken": next, "unreachables": silent_zones}))
+        omit_empty(json!({"items": items, "nextPageToken": next, "unreachables": silent_zones}))
     }
 
-    fn instances(&self, request: &Request, group: &Group) -> Value {
+    fn instances(&self, request: &SimRequest, group: &Group) -> Value {
         let vm = |index: u32| {
             let exists = index < group.running;
-            tidy(json!({
+            omit_empty(json!({
                 "name": group.vm_name(index),
                 "instanceStatus": exists.then_some(if index < group.target { "RUNNING" } else { "STOPPING" }),
                 "currentAction": if !exists { "CREATING" } else if index < group.target { "NONE" } else { "DELETING" },
@@ -121,28 +121,29 @@ impl Project {
             }))
         };
         let all: Vec<Value> = (0..group.target.max(group.running)).map(vm).collect();
-        let (page, next) = request.page(&all, PAGE);
-        tidy(json!({"managedInstances": page, "nextPageToken": next}))
+        let (page, next) = request.page(&all, PAGE_SIZE);
+        omit_empty(json!({"managedInstances": page, "nextPageToken": next}))
     }
 
     fn errors(&self, group: &Group, now: Timestamp) -> Value {
-        let tries = std::iter::successors(group.failing.map(|(_, since)| since), |at| Some(*at + RETRY));
+        let tries =
+            std::iter::successors(group.failing.map(|(_, since)| since), |at| Some(*at + RETRY_INTERVAL));
         let entry = |at| json!({"error": group.error(&self.id, group.running), "timestamp": at});
         let entries: Vec<Value> = tries.take_while(|at| *at <= now).map(entry).collect();
-        tidy(json!({"items": entries[entries.len().saturating_sub(PAGE)..]}))
+        omit_empty(json!({"items": entries[entries.len().saturating_sub(PAGE_SIZE)..]}))
     }
 }
 
 impl World {
-    pub fn compute(&mut self, request: &Request, silent_zones: &[String]) -> Reply {
+    pub fn handle_compute(&mut self, request: &SimRequest, silent_zones: &[String]) -> Reply {
         let now = self.now;
         let ["compute", _, "projects", id, ref rest @ ..] = request.route().0[..] else {
-            return Err(Refusal::not_found(&request.path));
+            return Err(ErrorResponse::not_found(&request.path));
         };
         if request.is_write()
             && let ["zones", _, "instanceGroupManagers", name, "deleteInstances"] = rest
         {
-            self.settled.clear();
+            self.response_cache.clear();
             return Ok(self.project(id)?.delete_instances(name, &request.body));
         }
         let project = &*self.project(id)?;
@@ -151,10 +152,10 @@ impl World {
                 "The resource 'projects/{id}/zones/{zone}/instanceGroupManagers/{name}' was not found"
             );
             let found = project.visible_groups().find(|group| group.zone == zone && group.name == name);
-            found.ok_or(Refusal::new(404, "NOT_FOUND", missing))
+            found.ok_or(ErrorResponse::new(404, "NOT_FOUND", missing))
         };
         match rest {
-            ["aggregated", "instanceGroupManagers"] => Ok(project.aggregated(request, silent_zones)),
+            ["aggregated", "instanceGroupManagers"] => Ok(project.aggregated_list(request, silent_zones)),
             // Terraform's provider reads pool sizes through these two routes.
             ["zones", zone, "instanceGroupManagers", name] => Ok(project.render_group(group(zone, name)?)),
             ["zones", zone, "instanceGroupManagers"] => Ok(
@@ -166,7 +167,7 @@ impl World {
             ["zones", zone, "instanceGroupManagers", name, "listErrors"] => {
                 Ok(project.errors(group(zone, name)?, now))
             }
-            _ => Err(Refusal::not_found(&request.path)),
+            _ => Err(ErrorResponse::not_found(&request.path)),
         }
     }
 }

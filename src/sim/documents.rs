@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
 use serde_json::{Value, json};
 
-use super::inside::Inside;
-use super::reply::{list, text, tidy};
+use super::kubernetes_state::KubernetesState;
+use super::reply::{list, omit_empty, text};
 use super::spec::{ClusterSpec, PoolSpec};
-use super::world::{Cluster, Group, Pool, Project, place};
+use super::world::{Cluster, Group, Pool, Project, location_path};
 
 static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../assets/demo/cluster.json")).unwrap_or_default()
@@ -26,7 +26,7 @@ pub fn digest(of: impl Hash) -> String {
 }
 
 /// Gives a changed document a new etag.
-pub fn touch(document: &mut Value) {
+pub fn update_etag(document: &mut Value) {
     document["etag"] = json!(digest(text(&document["etag"])));
 }
 
@@ -41,7 +41,7 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
     let region = spec.location.split('-').take(2).collect::<Vec<_>>().join("-");
     let link = format!(
         "https://container.googleapis.com/v1/projects/{project}/{}/clusters/{}",
-        place(&spec.location),
+        location_path(&spec.location),
         spec.name
     );
     let stamp = |offset: SignedDuration| (now + offset).strftime("%Y-%m-%dT%H:00:00Z").to_string();
@@ -64,7 +64,7 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
     for exclusion in &spec.exclusions {
         document["maintenancePolicy"]["window"]["maintenanceExclusions"][&exclusion.name] = json!({
             "startTime": stamp(exclusion.from), "endTime": stamp(exclusion.to),
-            "maintenanceExclusionOptions": tidy(json!({"scope": exclusion.scope})),
+            "maintenanceExclusionOptions": omit_empty(json!({"scope": exclusion.scope})),
         });
     }
     if let Some(patch) = &spec.with {
@@ -75,15 +75,15 @@ pub fn cluster(project: &str, spec: &ClusterSpec, now: Timestamp) -> Cluster {
         document,
         pools: Vec::new(),
         recorded: false,
-        inside: spec.inside.clone().map(Inside::new),
+        kubernetes: spec.inside.clone().map(KubernetesState::new),
     };
     for pool in &spec.pools {
-        cluster.pools.push(listed_pool(project, &cluster, pool));
+        cluster.pools.push(pool_from_spec(project, &cluster, pool));
     }
     cluster
 }
 
-fn listed_pool(project: &str, cluster: &Cluster, spec: &PoolSpec) -> Pool {
+fn pool_from_spec(project: &str, cluster: &Cluster, spec: &PoolSpec) -> Pool {
     let mut document = POOL.clone();
     let own = json!({
         "name": spec.name, "version": spec.version, "locations": zones(cluster.location(), spec.nodes.len().max(1)),
@@ -140,7 +140,7 @@ pub fn new_pool(cluster: &Cluster, mut document: Value) -> Pool {
         "config": {"resourceLabels": {"goog-gke-node-pool-provisioning-model": if spot { "spot" } else { "on-demand" }}},
     });
     merge(&mut document, &added);
-    add_sandbox_marks(&mut document);
+    add_sandbox_label_and_taint(&mut document);
     for taint in added_taints(cluster, &document) {
         let own =
             list(&document["config"]["taints"]).iter().filter(|own| own["key"] != taint["key"]).cloned();
@@ -188,7 +188,7 @@ pub fn added_taints(cluster: &Cluster, pool: &Value) -> Vec<Value> {
     taints
 }
 
-pub fn add_sandbox_marks(pool: &mut Value) {
+pub fn add_sandbox_label_and_taint(pool: &mut Value) {
     let config = &mut pool["config"];
     if config["sandboxConfig"]["type"] == "GVISOR" {
         config["labels"]["sandbox.gke.io/runtime"] = json!("gvisor");
@@ -200,7 +200,7 @@ pub fn add_sandbox_marks(pool: &mut Value) {
     }
 }
 
-pub fn recorded(mut document: Value) -> Cluster {
+pub fn recorded_cluster(mut document: Value) -> Cluster {
     let pools = document.as_object_mut().and_then(|fields| fields.remove("nodePools")).unwrap_or_default();
     let pool = |document: &Value| Pool {
         document: document.clone(),
@@ -208,7 +208,7 @@ pub fn recorded(mut document: Value) -> Cluster {
         green: Vec::new(),
         previous: None,
     };
-    Cluster { document, pools: list(&pools).iter().map(pool).collect(), recorded: true, inside: None }
+    Cluster { document, pools: list(&pools).iter().map(pool).collect(), recorded: true, kubernetes: None }
 }
 
 impl Project {
@@ -231,8 +231,9 @@ impl Project {
             info["blueInstanceGroupUrls"] = json!(links(&pool.groups));
             info["greenInstanceGroupUrls"] = json!(links(&pool.green));
         }
-        let held = self.active_jobs(cluster).find(|job| job.pool.as_deref() == Some(pool.name()));
-        if let Some(status) = held.map(|job| job.pool_status()) {
+        let active =
+            self.active_operations(cluster).find(|operation| operation.pool.as_deref() == Some(pool.name()));
+        if let Some(status) = active.map(|operation| operation.pool_status()) {
             document["status"] = json!(status);
         }
         document
@@ -247,17 +248,17 @@ impl Project {
             let oldest = pools
                 .iter()
                 .map(|pool| text(&pool["version"]))
-                .min_by_key(|version| super::refusals::parts(version));
+                .min_by_key(|version| super::validation::version_parts(version));
             document["currentNodeCount"] = json!((nodes > 0).then_some(nodes));
             document["currentNodeVersion"] = json!(oldest);
             document["nodeConfig"] = pools.first().map(|pool| pool["config"].clone()).unwrap_or_default();
             document["instanceGroupUrls"] =
                 pools.iter().flat_map(|pool| list(&pool["instanceGroupUrls"])).cloned().collect();
-            if self.active_jobs(cluster).next().is_some() {
+            if self.active_operations(cluster).next().is_some() {
                 document["status"] = json!("RECONCILING");
             }
         }
         document["nodePools"] = pools.into();
-        tidy(document)
+        omit_empty(document)
     }
 }

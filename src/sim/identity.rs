@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::reply::{Refusal, Reply, Request, list, text, tidy};
+use super::reply::{ErrorResponse, Reply, SimRequest, denied, list, omit_empty, text};
 use super::world::{Project, World};
 
 /// The first page is short, as real pages can be, so that even the demo fleet needs more than one page.
-const FIRST_PAGE: usize = 4;
-const PAGE: usize = 200;
+const FIRST_PAGE_SIZE: usize = 4;
+const PAGE_SIZE: usize = 200;
 
-fn page(request: &Request, key: &str, items: Vec<Value>) -> Value {
+fn page(request: &SimRequest, key: &str, items: Vec<Value>) -> Value {
     let first = request.query.get("pageToken").is_none_or(String::is_empty);
-    let (items, next) = request.page(&items, if first { FIRST_PAGE } else { PAGE });
-    tidy(json!({key: items, "nextPageToken": next}))
+    let (items, next) = request.page(&items, if first { FIRST_PAGE_SIZE } else { PAGE_SIZE });
+    omit_empty(json!({key: items, "nextPageToken": next}))
 }
 
 impl World {
@@ -21,15 +21,15 @@ impl World {
             || self.folders.iter().any(|(child, above)| parent == child || parent == above)
     }
 
-    pub fn resource_manager(&self, request: &Request) -> Reply {
-        let active = if request.wants_numbers() { json!(1) } else { json!("ACTIVE") };
+    pub fn resource_manager(&self, request: &SimRequest) -> Reply {
+        let active = if request.wants_numeric_enums() { json!(1) } else { json!("ACTIVE") };
         let render = |p: &Project| json!({"name": format!("projects/{}", p.number), "projectId": p.id, "parent": p.parent, "state": active});
         let parent = || {
             let parent = request.query.get("parent").map_or("", String::as_str);
             if self.knows_parent(parent) {
                 Ok(parent)
             } else {
-                Err(Refusal::new(403, "PERMISSION_DENIED", "The caller does not have permission"))
+                Err(ErrorResponse::new(403, "PERMISSION_DENIED", "The caller does not have permission"))
             }
         };
         let (segments, verb) = request.route();
@@ -46,16 +46,14 @@ impl World {
                 ))
             }
             (["v3", "projects", id], "") => {
-                self.projects.get(*id).map(render).ok_or_else(|| Refusal::not_found(id))
+                self.projects.get(*id).map(render).ok_or_else(|| ErrorResponse::not_found(id))
             }
             (["v3", "projects", id], "testIamPermissions") => {
-                let project = self
-                    .projects
-                    .get(*id)
-                    .ok_or_else(|| super::faults::denied(id, "resourcemanager.projects.get"))?;
-                let held =
+                let project =
+                    self.projects.get(*id).ok_or_else(|| denied(id, "resourcemanager.projects.get"))?;
+                let granted =
                     list(&request.body["permissions"]).iter().filter(|name| project.grants(text(name)));
-                Ok(tidy(json!({"permissions": held.collect::<Vec<_>>()})))
+                Ok(omit_empty(json!({"permissions": granted.collect::<Vec<_>>()})))
             }
             (["v3", "folders"], "") => {
                 let parent = parent()?;
@@ -68,12 +66,12 @@ impl World {
                         .collect(),
                 ))
             }
-            _ => Err(Refusal::not_found(&request.path)),
+            _ => Err(ErrorResponse::not_found(&request.path)),
         }
     }
 
     /// Handles the token endpoints of OAuth, the metadata server and impersonation. Returns `None` for any other path.
-    pub fn issue_token(&mut self, request: &Request) -> Option<Reply> {
+    pub fn issue_token(&mut self, request: &SimRequest) -> Option<Reply> {
         let (segments, verb) = request.route();
         let mut bearer = |to: &str| {
             self.tokens_issued += 1;
@@ -82,14 +80,15 @@ impl World {
         Some(match (&segments[..], verb) {
             (["token"], _) if request.body["refresh_token"] == "expired" => {
                 let body = json!({"error": "invalid_grant", "error_description": "reauth related error (invalid_rapt)", "error_subtype": "invalid_rapt"});
-                Err(Refusal { http: 400, body })
+                Err(ErrorResponse { http: 400, body })
             }
             (["token"], _) if text(&request.body["refresh_token"]).is_empty() => {
-                Err(Refusal::invalid("No refresh token."))
+                Err(ErrorResponse::invalid("No refresh token."))
             }
-            (["tokeninfo"], _) => {
-                request.email().map(|email| json!({"email": email})).ok_or(Refusal::invalid("Invalid Value"))
-            }
+            (["tokeninfo"], _) => request
+                .email()
+                .map(|email| json!({"email": email}))
+                .ok_or(ErrorResponse::invalid("Invalid Value")),
             (["token"], _) => Ok(bearer("user")),
             (["computeMetadata", .., "token"], _) => Ok(bearer("metadata")),
             ([.., "serviceAccounts", account], "generateAccessToken") if request.token.is_some() => {

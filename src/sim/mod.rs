@@ -3,18 +3,21 @@
 
 mod cloud;
 mod compute;
+mod control;
 mod documents;
+mod encoding;
 mod faults;
 mod identity;
-mod inside;
-mod jobs;
+mod kubernetes_state;
+mod operations;
 mod reads;
-mod refusals;
 mod reply;
 mod server;
 mod spec;
+mod startup;
 mod storage;
-mod wire;
+mod validation;
+mod workloads;
 mod world;
 mod writes;
 
@@ -25,7 +28,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 
 pub use spec::Spec;
-use world::{RefusedHistory, World};
+use startup::HistoryError;
+use world::{Shared, World};
 
 use crate::clock::Clock;
 
@@ -35,7 +39,7 @@ pub enum StartError {
     #[error("The simulator listens only on loopback, not on {0}.")]
     NotLoopback(SocketAddr),
     #[error(transparent)]
-    History(#[from] RefusedHistory),
+    History(#[from] HistoryError),
     #[error("Can't listen on {address}: {error}.")]
     Listen { address: SocketAddr, error: std::io::Error },
 }
@@ -44,7 +48,7 @@ pub enum StartError {
 pub struct Simulator {
     address: SocketAddr,
     #[cfg(test)]
-    shared: Arc<server::Shared>,
+    shared: Arc<Shared>,
     _server: JoinSet<std::io::Result<()>>,
 }
 
@@ -61,12 +65,12 @@ impl Simulator {
         if !address.ip().is_loopback() {
             return Err(StartError::NotLoopback(address));
         }
-        let shared = Arc::new(server::Shared { world: Mutex::new(World::new(spec, clock.now())?), clock });
+        let shared = Arc::new(Shared { world: Mutex::new(World::new(spec, clock.now())?), clock });
         let refused = |error| StartError::Listen { address, error };
         let listener = listen(address).map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let mut server = JoinSet::new();
-        inside::open_doors(&shared, &mut server).map_err(refused)?;
+        workloads::start_api_servers(&shared, &mut server).map_err(refused)?;
         server.spawn(server::serve(listener, shared.clone()));
         Ok(Self {
             address,
@@ -83,7 +87,8 @@ impl Simulator {
     /// Calls one of the `/sim/` routes without going through a socket.
     #[cfg(test)]
     pub fn control(&self, method: &str, path: &str, body: serde_json::Value) -> serde_json::Value {
-        let request = reply::Request { method: method.into(), path: path.into(), body, ..Default::default() };
+        let request =
+            reply::SimRequest { method: method.into(), path: path.into(), body, ..Default::default() };
         self.shared.world().control(&request).unwrap()
     }
 

@@ -3,18 +3,18 @@
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use serde_json::{Value, json};
 
-use super::refusals::{minor, parts};
-use super::reply::{Refusal, Reply, Request, text, tidy};
+use super::reply::{ErrorResponse, Reply, SimRequest, omit_empty, text};
 use super::spec::Versions;
+use super::validation::{minor, version_parts};
 use super::world::{Cluster, World};
 
 /// How long finished operations stay listed.
-const HISTORY: SignedDuration = SignedDuration::from_hours(12 * 24);
+const OPERATION_RETENTION: SignedDuration = SignedDuration::from_hours(12 * 24);
 
 impl Versions {
     fn newest_first<'a>(versions: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
         let mut versions: Vec<&str> = versions.map(String::as_str).collect();
-        versions.sort_by_key(|version| std::cmp::Reverse(parts(version)));
+        versions.sort_by_key(|version| std::cmp::Reverse(version_parts(version)));
         versions.dedup();
         versions
     }
@@ -30,14 +30,14 @@ impl Versions {
     fn server_config(&self) -> Value {
         let channel = |(name, versions): (&String, &Vec<String>)| {
             let default = self.defaults.get(name);
-            tidy(
+            omit_empty(
                 json!({"channel": name, "validVersions": versions, "defaultVersion": default, "upgradeTargetVersion": default}),
             )
         };
-        tidy(json!({
+        omit_empty(json!({
             "defaultClusterVersion": self.defaults.get("REGULAR"),
             "validMasterVersions": self.for_masters(), "validNodeVersions": self.for_nodes(),
-            "defaultImageType": "COS_CONTAINERD", "validImageTypes": super::refusals::IMAGES,
+            "defaultImageType": "COS_CONTAINERD", "validImageTypes": super::validation::IMAGES,
             "channels": self.channels.iter().map(channel).collect::<Vec<_>>(),
         }))
     }
@@ -70,9 +70,9 @@ impl Versions {
             },
         };
         let default = self.defaults.get(cluster.channel().unwrap_or("STABLE")).map(String::as_str);
-        let newer = default.filter(|target| parts(target) > parts(version));
+        let newer = default.filter(|target| version_parts(target) > version_parts(version));
         let target = |is_patch| newer.filter(|target| (minor(target) == minor(version)) == is_patch);
-        tidy(json!({
+        omit_empty(json!({
             "patchTargetVersion": target(true), "minorTargetVersion": target(false),
             "autoUpgradeStatus": [status], "pausedReason": reason.map(|reason| [reason]),
             "endOfStandardSupportTimestamp": ends(false), "endOfExtendedSupportTimestamp": ends(true),
@@ -84,12 +84,12 @@ impl World {
     /// Handles a read, and returns the name of the response's message type with its body. Lists leave out `silent_zones`.
     pub fn read(
         &mut self,
-        request: &Request,
+        request: &SimRequest,
         silent_zones: &[String],
-    ) -> Result<(&'static str, Value), Refusal> {
+    ) -> Result<(&'static str, Value), ErrorResponse> {
         let (segments, verb) = request.route();
         let [_, "projects", id, "locations" | "zones", location, ref rest @ ..] = segments[..] else {
-            return Err(Refusal::not_found(&request.path));
+            return Err(ErrorResponse::not_found(&request.path));
         };
         self.project(id)?;
         let (project, now) = (&self.projects[id], self.now);
@@ -97,17 +97,20 @@ impl World {
             (location == "-" || location == at) && !silent_zones.iter().any(|zone| zone.starts_with(at))
         };
         let cluster = |name: &str| project.find_cluster(location, name).map(|index| &project.clusters[index]);
-        let job = |name: &str| -> Reply {
-            let job = project.jobs.iter().find(|job| job.name == name && job.location == location);
-            Ok(job.ok_or_else(|| Refusal::not_found(name))?.render(project.number, now))
+        let operation = |name: &str| -> Reply {
+            let operation = project
+                .operations
+                .iter()
+                .find(|operation| operation.name == name && operation.location == location);
+            Ok(operation.ok_or_else(|| ErrorResponse::not_found(name))?.render(project.number, now))
         };
         Ok(match (rest, verb) {
             (["clusters"], "") => {
                 let clusters = project.clusters.iter().filter(|cluster| listed(cluster.location()));
                 let clusters: Vec<Value> = clusters.map(|cluster| project.render_cluster(cluster)).collect();
-                let mut reply = tidy(json!({"missingZones": silent_zones}));
+                let mut reply = omit_empty(json!({"missingZones": silent_zones}));
                 reply["clusters"] = clusters.into();
-                ("ListClustersResponse", tidy(reply))
+                ("ListClustersResponse", omit_empty(reply))
             }
             (["clusters", name], "") => ("Cluster", project.render_cluster(cluster(name)?)),
             (["clusters", name], "fetchClusterUpgradeInfo") => {
@@ -132,19 +135,19 @@ impl World {
                 ("ListNodePoolsResponse", json!({"nodePools": project.render_cluster(cluster)["nodePools"]}))
             }
             (["operations"], "") => {
-                let recent = project
-                    .jobs
-                    .iter()
-                    .filter(|job| listed(&job.location) && now.duration_since(job.start) < HISTORY);
-                let operations: Vec<Value> = recent.map(|job| job.render(project.number, now)).collect();
+                let recent = project.operations.iter().filter(|operation| {
+                    listed(&operation.location) && now.duration_since(operation.start) < OPERATION_RETENTION
+                });
+                let operations: Vec<Value> =
+                    recent.map(|operation| operation.render(project.number, now)).collect();
                 (
                     "ListOperationsResponse",
-                    tidy(json!({"operations": operations, "missingZones": silent_zones})),
+                    omit_empty(json!({"operations": operations, "missingZones": silent_zones})),
                 )
             }
-            (["operations", name], "") => ("Operation", job(name)?),
+            (["operations", name], "") => ("Operation", operation(name)?),
             (["serverConfig"], "") => ("ServerConfig", self.versions.server_config()),
-            _ => return Err(Refusal::not_found(&request.path)),
+            _ => return Err(ErrorResponse::not_found(&request.path)),
         })
     }
 }

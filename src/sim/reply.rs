@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 
 /// Holds the parts of an HTTP request that the simulator uses.
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct SimRequest {
     pub method: String,
     pub path: String,
     pub query: HashMap<String, String>,
@@ -18,12 +20,12 @@ pub struct Request {
     pub token: Option<String>,
     pub quota_project: Option<String>,
     pub mask: Option<String>,
-    pub agent: Option<String>,
+    pub user_agent: Option<String>,
     /// True if both `Accept-Encoding` and `User-Agent` contain `gzip`, as Google requires for compression.
-    pub takes_gzip: bool,
+    pub accepts_gzip: bool,
 }
 
-impl Request {
+impl SimRequest {
     /// Returns the path's segments, and the custom verb after the last colon.
     pub fn route(&self) -> (Vec<&str>, &str) {
         let custom = self.path.rsplit_once(':').filter(|(_, verb)| !verb.contains('/'));
@@ -51,7 +53,7 @@ impl Request {
     }
 
     /// Google's SDKs ask for enums as numbers; gcloud and Terraform take names.
-    pub fn wants_numbers(&self) -> bool {
+    pub fn wants_numeric_enums(&self) -> bool {
         self.query.get("$alt").is_some_and(|alt| alt.contains("enum-encoding=int"))
     }
 
@@ -65,16 +67,16 @@ impl Request {
 }
 
 /// A `Reply` is either a JSON response or an error response.
-pub type Reply = Result<Value, Refusal>;
+pub type Reply = Result<Value, ErrorResponse>;
 
 /// Holds the HTTP status and JSON body of an error response.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct ErrorResponse {
     pub http: u16,
     pub body: Value,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub fn new(http: u16, status: &str, message: impl Into<String>) -> Self {
         Self { http, body: json!({"error": {"code": http, "status": status, "message": message.into()}}) }
     }
@@ -93,7 +95,7 @@ impl Refusal {
             "FAILED_PRECONDITION",
             format!("Cluster is running incompatible operation {operation}."),
         )
-        .because("CLUSTER_ALREADY_HAS_OPERATION", json!({}))
+        .with_reason("CLUSTER_ALREADY_HAS_OPERATION", json!({}))
     }
 
     pub fn stale_etag() -> Self {
@@ -101,7 +103,7 @@ impl Refusal {
     }
 
     /// Adds an `ErrorInfo`.
-    pub fn because(mut self, reason: &str, metadata: Value) -> Self {
+    pub fn with_reason(mut self, reason: &str, metadata: Value) -> Self {
         self.body["error"]["details"] = json!([{
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",
             "reason": reason, "domain": "googleapis.com", "metadata": metadata,
@@ -111,8 +113,8 @@ impl Refusal {
 }
 
 /// Returns an HTTP 400 error unless `holds` is true.
-pub fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err(Refusal::invalid(message())) }
+pub fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ErrorResponse> {
+    if holds { Ok(()) } else { Err(ErrorResponse::invalid(message())) }
 }
 
 pub fn text(value: &Value) -> &str {
@@ -129,9 +131,47 @@ pub fn list(value: &Value) -> &[Value] {
 }
 
 /// Drops the nulls and empty lists that GKE would leave out of an object.
-pub fn tidy(mut value: Value) -> Value {
+pub fn omit_empty(mut value: Value) -> Value {
     if let Some(fields) = value.as_object_mut() {
         fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty()));
     }
     value
+}
+
+pub fn denied(project: &str, permission: &str) -> ErrorResponse {
+    ErrorResponse::new(
+        403,
+        "PERMISSION_DENIED",
+        format!("Required \"{permission}\" permission(s) for \"projects/{project}\"."),
+    )
+}
+
+pub fn unauthenticated() -> ErrorResponse {
+    let message = "Request had invalid authentication credentials. Expected OAuth 2 access token, login cookie or other valid authentication credential.";
+    ErrorResponse::new(401, "UNAUTHENTICATED", message)
+}
+
+pub fn unavailable() -> ErrorResponse {
+    ErrorResponse::new(503, "UNAVAILABLE", "The service is currently unavailable.")
+}
+
+pub fn parse_request(method: &Method, uri: &Uri, headers: &HeaderMap, body: &[u8]) -> SimRequest {
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    SimRequest {
+        method: method.to_string(),
+        path: uri.path().to_owned(),
+        query: url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+        body: serde_json::from_slice(body).unwrap_or_default(),
+        bytes: if uri.path().starts_with("/upload/") { body.into() } else { Vec::new() },
+        key_digest: header("x-goog-encryption-key-sha256").map(str::to_owned),
+        token: header(AUTHORIZATION.as_str())
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .map(str::to_owned),
+        quota_project: header("x-goog-user-project").map(str::to_owned),
+        mask: header("x-goog-fieldmask").map(str::to_owned),
+        user_agent: header("user-agent").map(str::to_owned),
+        accepts_gzip: ["accept-encoding", "user-agent"]
+            .iter()
+            .all(|name| header(name).is_some_and(|v| v.contains("gzip"))),
+    }
 }

@@ -6,10 +6,10 @@ use axum::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::reply::{Refusal, Request, tidy};
-use super::wire;
+use super::encoding;
+use super::reply::{ErrorResponse, SimRequest, omit_empty};
 
-const PAGE: usize = 1000;
+const PAGE_SIZE: usize = 1000;
 
 /// Holds the objects of all simulated buckets.
 #[derive(Default)]
@@ -27,16 +27,16 @@ struct Object {
     key: Option<String>,
 }
 
-fn refusal(http: u16, reason: &str, message: &str) -> Refusal {
+fn storage_error(http: u16, reason: &str, message: &str) -> ErrorResponse {
     let errors = json!([{"domain": "global", "reason": reason, "message": message}]);
-    Refusal { http, body: json!({"error": {"code": http, "message": message, "errors": errors}}) }
+    ErrorResponse { http, body: json!({"error": {"code": http, "message": message, "errors": errors}}) }
 }
 
-fn no_such_object() -> Refusal {
-    refusal(404, "notFound", "No such object.")
+fn no_such_object() -> ErrorResponse {
+    storage_error(404, "notFound", "No such object.")
 }
 
-fn decoded(segment: &str) -> String {
+fn percent_decode(segment: &str) -> String {
     url::form_urlencoded::parse(segment.replace('+', "%2B").as_bytes()).map(|(name, _)| name).collect()
 }
 
@@ -51,7 +51,7 @@ impl Object {
     fn metadata(&self, name: &str) -> Value {
         let encryption =
             self.key.as_ref().map(|key| json!({"encryptionAlgorithm": "AES256", "keySha256": key}));
-        tidy(json!({
+        omit_empty(json!({
             "name": name, "generation": self.generation.to_string(), "updated": self.updated,
             "size": self.bytes.len().to_string(), "customerEncryption": encryption,
         }))
@@ -59,17 +59,17 @@ impl Object {
 }
 
 impl Buckets {
-    pub fn call(&mut self, request: &Request, now: Timestamp) -> Result<Bytes, Refusal> {
+    pub fn handle_request(&mut self, request: &SimRequest, now: Timestamp) -> Result<Bytes, ErrorResponse> {
         let path: Vec<&str> = request.path.trim_start_matches("/upload").split('/').skip(4).collect();
         let given = |name: &str| request.query.get(name).cloned().unwrap_or_default();
         let value = match (request.method.as_str(), &path[..]) {
             (_, ["no-such-bucket", ..]) => {
-                return Err(refusal(404, "notFound", "The specified bucket does not exist."));
+                return Err(storage_error(404, "notFound", "The specified bucket does not exist."));
             }
             ("GET", [bucket, "o"]) => self.list(bucket, request),
             ("POST", [bucket, "o"]) => self.write((bucket.to_string(), given("name")), request, now)?,
             ("GET", [bucket, "o", name]) => {
-                let name = decoded(name);
+                let name = percent_decode(name);
                 let is_meant = |found: &&Object| {
                     [String::new(), found.generation.to_string()].contains(&given("generation"))
                 };
@@ -84,38 +84,38 @@ impl Buckets {
                 object.metadata(&name)
             }
             ("DELETE", [bucket, "o", name]) => {
-                let key = (bucket.to_string(), decoded(name));
+                let key = (bucket.to_string(), percent_decode(name));
                 self.objects.get(&key).ok_or_else(no_such_object)?;
                 self.check_precondition(&key, request)?;
                 self.objects.remove(&key);
                 json!({})
             }
-            _ => return Err(Refusal::not_found(&request.path)),
+            _ => return Err(ErrorResponse::not_found(&request.path)),
         };
-        Ok(wire::encode(&value, request.takes_gzip))
+        Ok(encoding::encode(&value, request.accepts_gzip))
     }
 
-    fn media(object: &Object, request: &Request) -> Result<Bytes, Refusal> {
+    fn media(object: &Object, request: &SimRequest) -> Result<Bytes, ErrorResponse> {
         if object.key != request.key_digest {
             let message = "The target object is encrypted by a customer-supplied encryption key.";
-            return Err(refusal(400, "resourceIsEncryptedWithCustomerEncryptionKey", message));
+            return Err(storage_error(400, "resourceIsEncryptedWithCustomerEncryptionKey", message));
         }
-        Ok(wire::pack(object.bytes.clone(), request.takes_gzip))
+        Ok(encoding::compress(object.bytes.clone(), request.accepts_gzip))
     }
 
-    fn list(&self, bucket: &str, request: &Request) -> Value {
+    fn list(&self, bucket: &str, request: &SimRequest) -> Value {
         let prefix = request.query.get("prefix").map_or("", String::as_str);
         let matching =
             self.objects.iter().filter(|((own, name), _)| own == bucket && name.starts_with(prefix));
         let items: Vec<Value> = matching.map(|((_, name), object)| object.metadata(name)).collect();
-        let (items, next) = request.page(&items, PAGE);
-        tidy(json!({"kind": "storage#objects", "items": items, "nextPageToken": next}))
+        let (items, next) = request.page(&items, PAGE_SIZE);
+        omit_empty(json!({"kind": "storage#objects", "items": items, "nextPageToken": next}))
     }
 
-    fn check_precondition(&self, key: &(String, String), request: &Request) -> Result<(), Refusal> {
+    fn check_precondition(&self, key: &(String, String), request: &SimRequest) -> Result<(), ErrorResponse> {
         let live = self.objects.get(key).map_or(0, |object| object.generation).to_string();
         match request.query.get("ifGenerationMatch") {
-            Some(wanted) if *wanted != live => Err(refusal(
+            Some(wanted) if *wanted != live => Err(storage_error(
                 412,
                 "conditionNotMet",
                 "At least one of the pre-conditions you specified did not hold.",
@@ -124,14 +124,19 @@ impl Buckets {
         }
     }
 
-    fn write(&mut self, key: (String, String), request: &Request, now: Timestamp) -> Result<Value, Refusal> {
+    fn write(
+        &mut self,
+        key: (String, String),
+        request: &SimRequest,
+        now: Timestamp,
+    ) -> Result<Value, ErrorResponse> {
         self.check_precondition(&key, request)?;
         let bytes = match request.query.get("uploadType").map(String::as_str) {
             Some("media") => Some(request.bytes.clone()),
             Some("multipart") => media_part(&request.bytes),
             _ => None,
         };
-        let bytes = bytes.ok_or_else(|| refusal(400, "invalid", "The upload is malformed."))?;
+        let bytes = bytes.ok_or_else(|| storage_error(400, "invalid", "The upload is malformed."))?;
         self.generations += 1;
         let object =
             Object { bytes, generation: self.generations, updated: now, key: request.key_digest.clone() };

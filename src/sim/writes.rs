@@ -4,27 +4,28 @@ use jiff::{SignedDuration, Timestamp};
 use json_patch::merge;
 use serde_json::{Value, json};
 
-use super::documents::{add_sandbox_marks, added_taints, digest, groups_for, new_pool, touch};
-use super::jobs::{Job, Work};
-use super::refusals;
-use super::reply::{Refusal, Reply, Request, list, number, require, text};
+use super::documents::{
+    add_sandbox_label_and_taint, added_taints, digest, groups_for, new_pool, update_etag,
+};
+use super::reply::{ErrorResponse, Reply, SimRequest, list, number, require, text};
 use super::spec::Versions;
-use super::world::{Cluster, Pool, World};
+use super::validation;
+use super::world::{Cluster, Operation, Pool, Work, World};
 use crate::schema::Type;
 
 /// The seconds that one step of an operation takes at normal speed. A step is a batch of nodes, or a third of a resize.
-const STEP: f64 = 1.5;
+const STEP_SECONDS: f64 = 1.5;
 
 /// Holds the `operationType` and the work of an accepted write, or the error that rejects it.
-type Started = Result<(&'static str, Work), Refusal>;
+type WriteResult = Result<(&'static str, Work), ErrorResponse>;
 
 impl World {
-    pub fn write(&mut self, request: &Request) -> Reply {
-        if let Some(on_pool) = through_cluster(request) {
+    pub fn write(&mut self, request: &SimRequest) -> Reply {
+        if let Some(on_pool) = as_pool_request(request) {
             return self.write(&on_pool);
         }
         let (segments, verb) = request.route();
-        let unknown = || Refusal::not_found(&request.path);
+        let unknown = || ErrorResponse::not_found(&request.path);
         let [_, "projects", id, "locations", location, collection, name, ref rest @ ..] = segments[..] else {
             return Err(unknown());
         };
@@ -33,15 +34,15 @@ impl World {
         let started = self.started;
         let project = self.projects.get_mut(id).ok_or_else(unknown)?;
         if (collection, verb) == ("operations", "cancel") {
-            let job = project
-                .jobs
+            let operation = project
+                .operations
                 .iter_mut()
-                .find(|job| job.name == name)
-                .ok_or_else(|| Refusal::not_found(name))?;
-            require(job.kind == "UPGRADE_NODES" && job.end.is_none(), || {
+                .find(|operation| operation.name == name)
+                .ok_or_else(|| ErrorResponse::not_found(name))?;
+            require(operation.kind == "UPGRADE_NODES" && operation.end.is_none(), || {
                 format!("Operation {name} cannot be cancelled.")
             })?;
-            job.abort_at = job.abort_at.or(Some(now));
+            operation.abort_at = operation.abort_at.or(Some(now));
             return Ok(json!({}));
         }
 
@@ -49,19 +50,22 @@ impl World {
         let pool_name = rest.get(1).copied().or(request.body["nodePool"]["name"].as_str());
         let pool = rest.get(1).map(|pool| project.clusters[index].find_pool(pool)).transpose()?;
         if verb == "completeUpgrade" {
-            let on_pool =
-                |job: &&mut Job| job.end.is_none() && job.cluster == name && job.pool.as_deref() == pool_name;
-            let ended = project.jobs.iter_mut().filter(on_pool).any(|job| job.end_soak(now));
+            let on_pool = |operation: &&mut Operation| {
+                operation.end.is_none() && operation.cluster == name && operation.pool.as_deref() == pool_name
+            };
+            let ended =
+                project.operations.iter_mut().filter(on_pool).any(|operation| operation.end_soak(now));
             require(ended, || "The node pool is not in the soak phase of a blue-green upgrade.".into())?;
             return Ok(json!({}));
         }
         let needs_cluster = pool.is_none() || request.method == "DELETE";
-        let conflicts = |job: &&Job| {
-            let may_overlap = verb == "setManagement" || job.kind == "SET_NODE_POOL_MANAGEMENT";
-            !may_overlap && (needs_cluster || job.holds_cluster() || job.pool.as_deref() == pool_name)
+        let conflicts = |operation: &&Operation| {
+            let may_overlap = verb == "setManagement" || operation.kind == "SET_NODE_POOL_MANAGEMENT";
+            !may_overlap
+                && (needs_cluster || operation.blocks_cluster() || operation.pool.as_deref() == pool_name)
         };
-        if let Some(job) = project.active_jobs(&project.clusters[index]).find(conflicts) {
-            return Err(Refusal::busy(&job.name));
+        if let Some(operation) = project.active_operations(&project.clusters[index]).find(conflicts) {
+            return Err(ErrorResponse::busy(&operation.name));
         }
 
         let cluster = &mut project.clusters[index];
@@ -76,7 +80,7 @@ impl World {
             }
             ("POST", None, 0, "setMaintenancePolicy") => {
                 let support_ends = versions.support_ends(cluster, started);
-                set_policy(
+                set_maintenance_policy(
                     cluster,
                     &body("SetMaintenancePolicyRequest")["maintenancePolicy"],
                     support_ends,
@@ -96,21 +100,24 @@ impl World {
             ("POST", Some(pool), 2, "rollback") => Ok(roll_back(&mut cluster.pools[pool])),
             ("POST", Some(pool), 2, "setAutoscaling") => {
                 let autoscaling = &body("SetNodePoolAutoscalingRequest")["autoscaling"];
-                refusals::autoscaling(autoscaling)?;
-                Ok(("UPDATE_CLUSTER", replace(&cluster.pools[pool].document, "autoscaling", autoscaling)))
+                validation::autoscaling(autoscaling)?;
+                Ok((
+                    "UPDATE_CLUSTER",
+                    replace_object(&cluster.pools[pool].document, "autoscaling", autoscaling),
+                ))
             }
             ("POST", Some(pool), 2, "setManagement") => {
-                refusals::management(&cluster.pools[pool].document, &request.body["management"])?;
+                validation::management(&cluster.pools[pool].document, &request.body["management"])?;
                 Ok((
                     "SET_NODE_POOL_MANAGEMENT",
-                    replace(&cluster.pools[pool].document, "management", &request.body["management"]),
+                    replace_object(&cluster.pools[pool].document, "management", &request.body["management"]),
                 ))
             }
             _ => Err(unknown()),
         }?;
-        touch(&mut cluster.document);
-        let hash = digest((id, project.jobs.len()));
-        let job = Job {
+        update_etag(&mut cluster.document);
+        let hash = digest((id, project.operations.len()));
+        let operation = Operation {
             name: format!("operation-{}-{}-{}", now.as_millisecond(), &hash[..8], &hash[8..]),
             kind,
             location: location.into(),
@@ -118,23 +125,23 @@ impl World {
             pool: pool_name.map(str::to_owned),
             work,
             start: now,
-            step: SignedDuration::from_secs_f64(STEP / speed),
+            step: SignedDuration::from_secs_f64(STEP_SECONDS / speed),
             abort_at: None,
-            held_by: None,
-            held_for: SignedDuration::ZERO,
-            budget_delay: SignedDuration::ZERO,
-            doomed: false,
+            blocked_by: None,
+            blocked_for: SignedDuration::ZERO,
+            pdb_delay: SignedDuration::ZERO,
+            will_fail: false,
             end: None,
             error: None,
         };
-        let reply = job.render(project.number, now);
-        project.jobs.push(job);
+        let reply = operation.render(project.number, now);
+        project.operations.push(operation);
         Ok(reply)
     }
 }
 
 /// Builds a patch that replaces a whole flat object, so that any field that the request omits is removed.
-fn replace(document: &Value, key: &str, new: &Value) -> Work {
+fn replace_object(document: &Value, key: &str, new: &Value) -> Work {
     let old_keys = document[key].as_object().into_iter().flat_map(|fields| fields.keys());
     let mut patch: Value = old_keys.map(|key| (key.clone(), Value::Null)).collect();
     for (field, value) in new.as_object().into_iter().flatten() {
@@ -143,13 +150,13 @@ fn replace(document: &Value, key: &str, new: &Value) -> Work {
     Work::Patch(json!({key: patch}))
 }
 
-fn check_etag(sent: &Value, document: &Value) -> Result<(), Refusal> {
-    if text(sent).is_empty() || *sent == document["etag"] { Ok(()) } else { Err(Refusal::stale_etag()) }
+fn check_etag(sent: &Value, document: &Value) -> Result<(), ErrorResponse> {
+    if text(sent).is_empty() || *sent == document["etag"] { Ok(()) } else { Err(ErrorResponse::stale_etag()) }
 }
 
-fn set_size(pool: &mut Pool, count: i64) -> Started {
-    refusals::node_count(count)?;
-    refusals::slice(&pool.document, count)?;
+fn set_size(pool: &mut Pool, count: i64) -> WriteResult {
+    validation::node_count(count)?;
+    validation::tpu_slice(&pool.document, count)?;
     pool.groups.iter_mut().for_each(|group| group.target = count as u32);
     pool.document["initialNodeCount"] = json!(count);
     Ok(("SET_NODE_POOL_SIZE", Work::Resize))
@@ -158,12 +165,16 @@ fn set_size(pool: &mut Pool, count: i64) -> Started {
 fn surge(pool: &Pool) -> Work {
     let [extra, unavailable] =
         ["maxSurge", "maxUnavailable"].map(|key| number(&pool.document["upgradeSettings"][key]) as u32);
-    Work::Roll { total: pool.nodes(), at_once: (extra + unavailable).max(1), needs_room: extra > 0 }
+    Work::RollingUpdate {
+        total: pool.nodes(),
+        at_once: (extra + unavailable).max(1),
+        needs_capacity: extra > 0,
+    }
 }
 
 fn roll_back(pool: &mut Pool) -> (&'static str, Work) {
     let Some(previous) = pool.previous.clone() else {
-        return ("UPGRADE_NODES", Work::Roll { total: 0, at_once: 1, needs_room: false });
+        return ("UPGRADE_NODES", Work::RollingUpdate { total: 0, at_once: 1, needs_capacity: false });
     };
     pool.document["version"] = previous["version"].clone();
     pool.document["config"] = previous["config"].clone();
@@ -176,7 +187,7 @@ fn update_pool(
     index: usize,
     body: &Value,
     speed: f64,
-) -> Started {
+) -> WriteResult {
     let old = &cluster.pools[index].document;
     check_etag(&body["etag"], old)?;
     let mut new = old.clone();
@@ -184,7 +195,9 @@ fn update_pool(
     for (key, value) in body.as_object().into_iter().flatten() {
         match key.as_str() {
             "name" | "etag" | "clusterId" | "nodePoolId" => continue,
-            "nodeVersion" => new["version"] = json!(refusals::node_version(versions, cluster, text(value))?),
+            "nodeVersion" => {
+                new["version"] = json!(validation::node_version(versions, cluster, text(value))?)
+            }
             "upgradeSettings" | "nodeDrainConfig" | "locations" => new[key] = value.clone(),
             "kubeletConfig" | "machineType" | "diskType" => new["config"][key] = value.clone(),
             "imageType" => new["config"][key] = json!(text(value).to_uppercase()),
@@ -194,7 +207,7 @@ fn update_pool(
                 merge(&mut new["config"], &json!({key: value[key]}));
             }
             _ => {
-                return Err(Refusal::invalid(format!(
+                return Err(ErrorResponse::invalid(format!(
                     "Invalid JSON payload received. Unknown name \"{key}\"."
                 )));
             }
@@ -204,21 +217,21 @@ fn update_pool(
     require(named, || {
         "At least one of ['node_version', 'image_type', 'updated_node_pool', 'locations', ...] must be specified.".into()
     })?;
-    refusals::managed_keys(&body["labels"]["labels"], &body["taints"]["taints"])?;
-    refusals::image(&new["config"])?;
+    validation::managed_keys(&body["labels"]["labels"], &body["taints"]["taints"])?;
+    validation::image(&new["config"])?;
     if !body["machineType"].is_null() || !body["diskType"].is_null() {
-        refusals::boot_disk(&new["config"])?;
+        validation::boot_disk(&new["config"])?;
     }
     if !body["upgradeSettings"].is_null() {
-        refusals::upgrade_settings(&new["upgradeSettings"])?;
+        validation::upgrade_settings(&new["upgradeSettings"])?;
     }
     if !body["kubeletConfig"].is_null() {
-        refusals::kubelet(&new)?;
+        validation::kubelet(&new)?;
         let pulls = &mut new["config"]["kubeletConfig"]["maxParallelImagePulls"];
         *pulls = json!(pulls.as_i64().unwrap_or(3));
     }
-    add_sandbox_marks(&mut new);
-    touch(&mut new);
+    add_sandbox_label_and_taint(&mut new);
+    update_etag(&mut new);
 
     if !body["locations"].is_null() {
         return set_zones(cluster, index, new);
@@ -250,8 +263,8 @@ fn update_pool(
 }
 
 /// Changes a pool's zones. The group in a new zone starts at the pool's `initialNodeCount`.
-fn set_zones(cluster: &mut Cluster, index: usize, new: Value) -> Started {
-    let region = |place: &str| place.split('-').take(2).collect::<Vec<_>>().join("-");
+fn set_zones(cluster: &mut Cluster, index: usize, new: Value) -> WriteResult {
+    let region = |location: &str| location.split('-').take(2).collect::<Vec<_>>().join("-");
     let is_here = |zone: &Value| {
         text(zone).matches('-').count() == 2 && region(text(zone)) == region(cluster.location())
     };
@@ -271,34 +284,38 @@ fn set_zones(cluster: &mut Cluster, index: usize, new: Value) -> Started {
     Ok(("UPDATE_CLUSTER", Work::Resize))
 }
 
-fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Started {
+fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> WriteResult {
     cluster.allow_pool_calls()?;
     let name = text(&spec["name"]);
     let letters = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     let edges = name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with('-');
     require(letters && edges && name.len() <= 40, || format!("Node_pool.name \"{name}\" is not valid."))?;
     if cluster.find_pool(name).is_ok() {
-        return Err(Refusal::new(409, "ALREADY_EXISTS", format!("Already exists: node pool \"{name}\".")));
+        return Err(ErrorResponse::new(
+            409,
+            "ALREADY_EXISTS",
+            format!("Already exists: node pool \"{name}\"."),
+        ));
     }
     let mut document = spec.clone();
     document["version"] =
-        json!(refusals::node_version(versions, cluster, spec["version"].as_str().unwrap_or("-"))?);
+        json!(validation::node_version(versions, cluster, spec["version"].as_str().unwrap_or("-"))?);
     document["status"] = json!("ERROR");
     let count = number(&spec["initialNodeCount"]);
-    refusals::node_count(count)?;
-    refusals::managed_keys(&spec["config"]["labels"], &spec["config"]["taints"])?;
-    refusals::image(&spec["config"])?;
-    refusals::autoscaling(&spec["autoscaling"])?;
-    refusals::kubelet(&document)?;
+    validation::node_count(count)?;
+    validation::managed_keys(&spec["config"]["labels"], &spec["config"]["taints"])?;
+    validation::image(&spec["config"])?;
+    validation::autoscaling(&spec["autoscaling"])?;
+    validation::kubelet(&document)?;
     require(spec["config"]["spot"] != true || spec["config"]["preemptible"] != true, || {
         "A pool cannot be both Spot and preemptible.".into()
     })?;
-    refusals::management(spec, &spec["management"])?;
-    refusals::slice(spec, count)?;
-    refusals::boot_disk(&spec["config"])?;
-    refusals::one_taint_of_each(&[list(&spec["config"]["taints"]), &added_taints(cluster, spec)].concat())?;
+    validation::management(spec, &spec["management"])?;
+    validation::tpu_slice(spec, count)?;
+    validation::boot_disk(&spec["config"])?;
+    validation::unique_taints(&[list(&spec["config"]["taints"]), &added_taints(cluster, spec)].concat())?;
     if let Some(settings) = spec.get("upgradeSettings") {
-        refusals::upgrade_settings(settings)?;
+        validation::upgrade_settings(settings)?;
     }
     let sandboxed = |pool: &Value| !pool["config"]["sandboxConfig"].is_null();
     let has_system_pool = !sandboxed(spec) || cluster.pools.iter().any(|pool| !sandboxed(&pool.document));
@@ -310,15 +327,19 @@ fn create_pool(versions: &Versions, cluster: &mut Cluster, spec: &Value) -> Star
     Ok(("CREATE_NODE_POOL", Work::Create))
 }
 
-fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> Started {
+fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> WriteResult {
     check_etag(&update["etag"], &cluster.document)?;
     let desired: Vec<_> =
         update.as_object().into_iter().flatten().filter(|(key, _)| *key != "etag").collect();
     let [(key, value)] = desired[..] else {
-        return Err(Refusal::invalid("Must specify exactly one field to update."));
+        return Err(ErrorResponse::invalid("Must specify exactly one field to update."));
     };
     let port = || {
-        refusals::since(cluster.version(), "1.26.4-gke.500", "insecure_kubelet_readonly_port_enabled")?;
+        validation::min_version(
+            cluster.version(),
+            "1.26.4-gke.500",
+            "insecure_kubelet_readonly_port_enabled",
+        )?;
         let open = value["insecureKubeletReadonlyPortEnabled"].as_bool();
         require(value.as_object().is_some_and(|fields| fields.len() == usize::from(open.is_some())), || {
             "Only insecure_kubelet_readonly_port_enabled can be set here.".into()
@@ -327,11 +348,11 @@ fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> Sta
     };
     let patch = match key.as_str() {
         "desiredMasterVersion" => {
-            let version = refusals::master_version(versions, cluster, text(value))?;
+            let version = validation::master_version(versions, cluster, text(value))?;
             return Ok(("UPGRADE_MASTER", Work::Patch(json!({"currentMasterVersion": version}))));
         }
         "desiredReleaseChannel" => {
-            refusals::channel(versions, cluster, text(&value["channel"]))?;
+            validation::channel(versions, cluster, text(&value["channel"]))?;
             json!({"releaseChannel": {"channel": value["channel"].as_str().filter(|name| *name != "UNSPECIFIED")}})
         }
         "desiredAddonsConfig" => {
@@ -350,30 +371,30 @@ fn update_cluster(versions: &Versions, cluster: &Cluster, update: &Value) -> Sta
             json!({"nodePoolDefaults": {"nodeConfigDefaults": port()?}})
         }
         "desiredNodePoolAutoConfigKubeletConfig" => json!({"nodePoolAutoConfig": port()?}),
-        _ => return Err(Refusal::invalid(format!("The simulator does not implement {key}."))),
+        _ => return Err(ErrorResponse::invalid(format!("The simulator does not implement {key}."))),
     };
     Ok(("UPDATE_CLUSTER", Work::Patch(patch)))
 }
 
-fn set_policy(
+fn set_maintenance_policy(
     cluster: &mut Cluster,
     policy: &Value,
     support_ends: Option<Timestamp>,
     now: Timestamp,
-) -> Started {
+) -> WriteResult {
     let current = text(&cluster.document["maintenancePolicy"]["resourceVersion"]).to_owned();
     if text(&policy["resourceVersion"]) != current {
-        return Err(Refusal::new(
+        return Err(ErrorResponse::new(
             409,
             "ABORTED",
             "The maintenance policy's resource version does not match.",
         ));
     }
-    refusals::exclusions(&policy["window"])?;
+    validation::exclusions(&policy["window"])?;
     let old = &cluster.document["maintenancePolicy"]["window"]["maintenanceExclusions"];
     for (name, exclusion) in policy["window"]["maintenanceExclusions"].as_object().into_iter().flatten() {
         if old[name].is_null() {
-            refusals::narrow_exclusion(cluster, exclusion, support_ends, now)?;
+            validation::narrow_exclusion(cluster, exclusion, support_ends, now)?;
         }
     }
     cluster.document["maintenancePolicy"] = policy.clone();
@@ -382,12 +403,12 @@ fn set_policy(
 }
 
 /// Translates a cluster update that targets a pool into the equivalent pool request. gcloud upgrades and autoscales pools that way.
-fn through_cluster(request: &Request) -> Option<Request> {
+fn as_pool_request(request: &SimRequest) -> Option<SimRequest> {
     let update = &request.body["update"];
     let (method, verb, body) = match update.get("desiredNodePoolAutoscaling") {
         Some(autoscaling) => ("POST", ":setAutoscaling", json!({"autoscaling": autoscaling})),
         None => ("PUT", "", json!({"nodeVersion": update.get("desiredNodeVersion")?})),
     };
     let path = format!("{}/nodePools/{}{verb}", request.path, update["desiredNodePoolId"].as_str()?);
-    Some(Request { method: method.into(), path, body, ..request.clone() })
+    Some(SimRequest { method: method.into(), path, body, ..request.clone() })
 }

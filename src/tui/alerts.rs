@@ -1,32 +1,40 @@
-//! Tells a critical finding that is new from those that were there all along.
+//! This module detects critical findings that appear while the dashboard is open.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::analysis::Analysis;
 use crate::checks::Finding;
 use crate::fleet::ResourceId;
+use crate::session::Analysis;
 
-/// What turns up this soon after the fleet is in was there before. Workloads are read later than pools.
-const SETTLING: SignedDuration = SignedDuration::from_secs(30);
-/// One that comes back sooner than this is flapping, and not new.
-const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// A finding that appears this soon after the fleet has loaded is not new, because workloads are read later than pools.
+const STARTUP_GRACE: SignedDuration = SignedDuration::from_secs(30);
+/// A finding that returns sooner than this is flapping, and is not reported again.
+const FLAPPING_WINDOW: SignedDuration = SignedDuration::from_mins(10);
 
+/// `Alerts` remembers which critical findings have already been seen.
 #[derive(Default)]
 pub struct Alerts {
     loaded_at: Option<Timestamp>,
-    /// By rule and resource: since when it has been gone, if it has.
+    /// Maps a rule and a resource to the time at which the finding disappeared, or to `None` while it is present.
     known: HashMap<(&'static str, ResourceId), Option<Timestamp>>,
 }
 
 impl Alerts {
-    pub fn news<'a>(&mut self, fleet: &'a Analysis, now: Timestamp) -> Vec<&'a Finding> {
-        self.loaded_at = self.loaded_at.or((!fleet.snapshot.is_loading()).then_some(now));
-        let is_settled = self.loaded_at.is_some_and(|at| now.duration_since(at) >= SETTLING);
-        self.known.retain(|_, gone| now.duration_since(*gone.get_or_insert(now)) < FORGOTTEN_AFTER);
-        let is_new =
-            |finding: &&Finding| self.known.insert((finding.rule.id, finding.resource.id()), None).is_none();
-        fleet.critical.iter().filter(is_new).filter(|_| is_settled).collect()
+    pub fn new_findings<'a>(&mut self, fleet: &'a Analysis, now: Timestamp) -> Vec<&'a Finding> {
+        if self.loaded_at.is_none() && !fleet.snapshot.is_loading() {
+            self.loaded_at = Some(now);
+        }
+        let is_settled = self.loaded_at.is_some_and(|at| now.duration_since(at) >= STARTUP_GRACE);
+        self.known.retain(|_, gone| now.duration_since(*gone.get_or_insert(now)) < FLAPPING_WINDOW);
+        let mut new = Vec::new();
+        for finding in fleet.critical.iter() {
+            let is_new = self.known.insert((finding.rule.id, finding.resource.id()), None).is_none();
+            if is_new && is_settled {
+                new.push(finding);
+            }
+        }
+        new
     }
 }

@@ -1,66 +1,66 @@
-//! Completing a filter's names and values with Tab.
+//! This module completes a filter's field names and values when the user presses Tab.
 
 use std::collections::BTreeSet;
 
 use crate::report::{Cell, Tone};
 use crate::text;
 
-const SIGNS: [char; 4] = ['=', '<', '>', '!'];
-const MOST_LISTED: usize = 24;
+const OPERATORS: [char; 4] = ['=', '<', '>', '!'];
+const MAX_LISTED: usize = 24;
 
-/// What the last term of a filter needs next.
-pub enum Wanted<'a> {
+/// A `CompletionTarget` says whether the filter's last term needs a field name or a value.
+pub enum CompletionTarget<'a> {
     Name,
     ValueOf(&'a str),
 }
 
-/// The ways to finish what was typed. Each Tab takes the next.
+/// A `Completion` holds the ways to finish the typed text. Each Tab selects the next one.
 pub struct Completion {
-    /// All that comes before the word.
+    /// The text before the word that is being completed.
     stem: String,
     options: Vec<String>,
     chosen: Option<usize>,
 }
 
 impl Completion {
-    pub fn new(typed: &str, known: impl FnOnce(Wanted) -> BTreeSet<String>) -> Self {
+    pub fn new(typed: &str, known: impl FnOnce(CompletionTarget) -> BTreeSet<String>) -> Self {
         let term = typed.rsplit(' ').next().unwrap_or_default().trim_start_matches('!');
-        let (wanted, begun) = match term.split_once(SIGNS) {
-            Some((name, rest)) => {
-                (Wanted::ValueOf(name), rest.trim_start_matches(SIGNS).rsplit(',').next().unwrap_or_default())
-            }
-            None => (Wanted::Name, term),
+        let (target, prefix) = match term.split_once(OPERATORS) {
+            Some((name, rest)) => (
+                CompletionTarget::ValueOf(name),
+                rest.trim_start_matches(OPERATORS).rsplit(',').next().unwrap_or_default(),
+            ),
+            None => (CompletionTarget::Name, term),
         };
-        let fits =
-            |option: &String| !option.is_empty() && option.to_lowercase().starts_with(&begun.to_lowercase());
+        let is_match =
+            |option: &String| !option.is_empty() && option.to_lowercase().starts_with(&prefix.to_lowercase());
         let quoted = |option: String| {
             if option.contains([' ', '\'', '"', '#']) { text::command_line([option]) } else { option }
         };
-        let options = known(wanted).into_iter().filter(fits).map(quoted).collect();
-        Self { stem: typed[..typed.len() - begun.len()].into(), options, chosen: None }
+        let options = known(target).into_iter().filter(is_match).map(quoted).collect();
+        Self { stem: typed[..typed.len() - prefix.len()].into(), options, chosen: None }
     }
 
-    /// The whole text, with the next option.
+    /// Selects the next option, and returns the whole text with it.
     pub fn next(&mut self) -> Option<String> {
-        let place = self.chosen.map_or(0, |place| place + 1).checked_rem(self.options.len())?;
-        self.chosen = Some(place);
-        Some(format!("{}{}", self.stem, self.options[place]))
+        let index = self.chosen.map_or(0, |index| index + 1).checked_rem(self.options.len())?;
+        self.chosen = Some(index);
+        Some(format!("{}{}", self.stem, self.options[index]))
     }
 
-    /// With one option, the next Tab goes on from it.
-    pub fn is_settled(&self) -> bool {
+    /// Returns true if there is nothing to cycle through, so that the next Tab starts a new completion.
+    pub fn is_finished(&self) -> bool {
         self.options.len() <= 1
     }
 
-    /// The options from the chosen one on.
-    pub fn listed(&self) -> Option<Cell> {
+    /// Returns a notice that lists the options, starting with the selected one.
+    pub fn options_notice(&self) -> Option<Cell> {
         let rest = self.options.iter().cycle().skip(self.chosen.unwrap_or(0));
         match self.options.len() {
             0 => Some(Tone::Dim.of("Nothing completes that.")),
             1 => None,
             all => Some(
-                Tone::Dim
-                    .of(format!("{all} with Tab: {}", text::join(rest.take(all.min(MOST_LISTED)), "  "))),
+                Tone::Dim.of(format!("{all} with Tab: {}", text::join(rest.take(all.min(MAX_LISTED)), "  "))),
             ),
         }
     }

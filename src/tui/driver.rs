@@ -1,230 +1,179 @@
-//! Carries out the dashboard's effects in the background, and reports back with events.
+//! This module carries out the dashboard's effects in the background, and reports back with events.
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::{Notify, watch};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
 
-use super::analyst::{self, Analyst, Feeds};
-use super::connectors::Connectors;
-use super::event::{Edit, Effect, Event};
-use super::live::Live;
-use super::outside;
+use super::event::{Effect, Event, Events, StateEdit};
+use super::local_io;
 use super::settings::Settings;
+use super::totals::Totals;
+use super::worker::Worker;
 use crate::change::History;
-use crate::clock::Clock;
-use crate::connection::{Clouds, InsideStore, Insides, Records, Source};
 use crate::files::off_thread;
-use crate::fleet::Snapshot;
 use crate::job::Job;
-use crate::saved::Cache;
+use crate::session::{Monitor, MonitorEvent, Notice, Session, SessionError};
+use crate::text;
 
+/// A `Driver` connects one dashboard to its session.
 pub struct Driver {
-    /// Absent for a saved fleet.
-    live: Option<Live>,
-    /// Absent if no cluster is looked into.
-    inside: Option<InsideStore>,
-    connectors: Connectors,
-    reload: Arc<Notify>,
-    snapshots: watch::Receiver<Snapshot>,
-    records: Records,
-    clock: Clock,
-    events: UnboundedSender<Event>,
+    session: Arc<Session>,
+    monitor: Monitor,
+    events: Events,
     tasks: JoinSet<()>,
     export_folder: PathBuf,
-    remembering: Option<(mpsc::Sender<Edit>, JoinHandle<()>)>,
+    state_writer: Option<(mpsc::Sender<StateEdit>, JoinHandle<()>)>,
 }
 
 impl Driver {
-    pub fn start(source: Source, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
-        let (events, inbox) = unbounded_channel();
-        let (first_rows, stand_ins) = unbounded_channel();
-        let (mut tasks, (left_behind, leftovers)) = (JoinSet::new(), watch::channel(Vec::new()));
-        let (live, snapshots, inside, cache) = match source {
-            Source::Saved(snapshot) => (None, watch::channel(snapshot).1, None, None),
-            Source::Live { connection, scope, refresh, cache } => {
-                let poller = Arc::new(connection.watch_fleet(scope, refresh, first_rows.clone()));
-                let snapshots = poller.subscribe();
-                let inside = settings
-                    .workloads
-                    .map(|reach| connection.watch_inside(snapshots.clone(), reach, refresh));
-                let live = Live { connection, poller, events: events.clone(), leftovers: left_behind };
-                tasks.spawn(live.clone().keep_reading_leftovers(refresh));
-                (Some(live), snapshots, inside, cache)
-            }
-        };
-        let (reload, reloaded) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-        let (loader, sources) = (settings.loader.clone(), settings.policy.sources.clone());
-        tasks.spawn(analyst::watch_sources(
-            loader,
-            sources,
-            reload.clone(),
-            reloaded.clone(),
-            events.clone(),
-        ));
-        let insides =
-            inside.as_ref().map_or_else(|| watch::channel(Insides::new()).1, InsideStore::subscribe);
-        let connectors = Connectors::new(settings.loader.live.clone(), reload.clone());
-        let clouds = live
-            .as_ref()
-            .map_or_else(|| watch::channel(Clouds::default()).1, |live| live.connection.cloud().subscribe());
-        let archive = cache.as_ref().map(Cache::archive);
-        let analyst = Analyst::new(settings, archive.clone());
-        if let Some(archive) = archive {
-            tasks.spawn(analyst::keep_past(archive, analyst.past(), settings.clock.clone()));
-        }
-        tasks.spawn(analyst.run(
-            Feeds { snapshots: snapshots.clone(), stand_ins, insides, clouds, leftovers },
-            reloaded,
-            events.clone(),
-        ));
-        if let Some(cache) = cache {
-            analyst::read_cache(cache.clone(), first_rows);
-            tasks.spawn(analyst::keep_cache(cache, snapshots.clone()));
-        }
-        if let Some(live) = live.clone() {
-            tasks.spawn(live.take_up_orphans());
-        }
-        let remembering = Some(outside::remember(settings.memory.clone(), events.clone()));
-        let (clock, export_folder) = (settings.clock.clone(), settings.export_folder.clone());
-        (
-            Self {
-                live,
-                inside,
-                connectors,
-                reload,
-                snapshots,
-                records: settings.records.clone(),
-                clock,
-                events,
-                tasks,
-                export_folder,
-                remembering,
-            },
-            inbox,
-        )
+    pub fn start(settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
+        let (sender, inbox) = unbounded_channel();
+        let (session, events) = (settings.session.clone(), Events(sender));
+        let for_notices = events.clone();
+        session.on_notice(move |(Notice::Info(message) | Notice::Warning(message))| {
+            for_notices.send(Event::Notice(message))
+        });
+        let for_monitor = events.clone();
+        let monitor = session.monitor(move |event| {
+            for_monitor.send(match event {
+                MonitorEvent::Fleet(fleet) => Event::Fleet(Totals::new(&fleet.snapshot), fleet),
+                MonitorEvent::Sources(failure) => Event::DeclaredStateLoaded(failure),
+                MonitorEvent::Progress(progress) => Event::Progress(progress),
+                MonitorEvent::Finished { id, title, outcome } => Event::ChangeFinished(id, title, outcome),
+            })
+        });
+        let state_writer =
+            Some(local_io::spawn_state_writer(session.dashboard_state_file(), events.0.clone()));
+        let export_folder = settings.export_folder.clone();
+        (Self { session, monitor, events, tasks: JoinSet::new(), export_folder, state_writer }, inbox)
     }
 
-    /// Lets go of the changes that it follows, and finishes writing what is to be remembered.
+    /// Stops following changes, and finishes writing the dashboard's state.
     pub async fn stop(&mut self) {
         self.tasks.shutdown().await;
-        if let Some((edits, thread)) = self.remembering.take() {
+        self.monitor.stop().await;
+        if let Some((edits, thread)) = self.state_writer.take() {
             drop(edits);
             off_thread(|| thread.join()).await.ok();
         }
     }
 
-    /// Pauses the jobs that the user has quit on, so that no scheduler goes on with them. Returns what to say about them.
+    /// Pauses the jobs that were running when the user quit, so that no scheduler resumes them. Returns the lines to print.
     pub async fn pause(&self, jobs: Vec<Job>) -> Vec<String> {
-        let mut said = Vec::new();
+        let mut lines = Vec::new();
         for job in jobs {
-            if let Some(live) = &self.live {
-                said.extend(live.connection.pause_interrupted(&job).await);
-            }
+            lines.extend(self.session.pause_interrupted(&job).await);
         }
-        said
+        lines
     }
 
-    /// On a thread of its own, since the runtime's have a lower priority and the user waits for this.
-    fn at_once(&self, work: impl FnOnce() -> Option<Event> + Send + 'static) {
+    /// Runs work that the user is waiting for on its own thread, since the runtime's threads have a lower priority.
+    fn spawn_thread(&self, work: impl FnOnce() -> Option<Event> + Send + 'static) {
         let events = self.events.clone();
-        std::thread::spawn(move || work().map(|event| drop(events.send(event))));
+        std::thread::spawn(move || {
+            if let Some(event) = work() {
+                events.send(event);
+            }
+        });
     }
 
-    fn answer(&mut self, event: impl Future<Output = Event> + Send + 'static) {
+    fn spawn(&mut self, event: impl Future<Output = Event> + Send + 'static) {
         let events = self.events.clone();
-        self.tasks.spawn(async move { drop(events.send(event.await)) });
+        self.tasks.spawn(async move { events.send(event.await) });
     }
 
     pub fn perform(&mut self, effect: Effect) {
         while self.tasks.try_join_next().is_some() {}
-        match (effect, self.live.clone()) {
-            (Effect::Alarm(ticket, after), _) => self.answer(async move {
+        let (session, folder) = (self.session.clone(), self.export_folder.clone());
+        let worker =
+            Worker { session: session.clone(), live: self.monitor.live(), events: self.events.clone() };
+        match effect {
+            Effect::Quit
+            | Effect::Copy(_)
+            | Effect::Notify(_)
+            | Effect::Run(_)
+            | Effect::SwitchContext(_) => {}
+            Effect::StartTimer(id, after) => self.spawn(async move {
                 tokio::time::sleep(after).await;
-                Event::Alarm(ticket)
+                Event::TimerElapsed(id)
             }),
-            (Effect::ReadViews { ticket, ids, .. }, None) => {
-                let snapshot = self.snapshots.borrow();
-                let saved = ids.iter().filter_map(|id| snapshot.get(id));
-                let views = saved.map(|resource| resource.as_of(self.clock.now())).collect();
-                self.events.send(Event::Views(ticket, Ok(views))).ok();
+            Effect::BuildRows(view, work) => self.spawn_thread(move || Some(Event::RowsBuilt(view, work()))),
+            Effect::Search(search) => self.spawn_thread(|| Some(Event::SearchFinished(search.run()))),
+            Effect::OpenUrl(url) => {
+                self.spawn_thread(|| (!local_io::open_url(&url)).then_some(Event::NoBrowser(url)))
             }
-            (Effect::ReadRequired(ticket, wanted), None) => {
-                self.events
-                    .send(Event::Required(ticket, wanted.into_iter().map(|(view, _)| view).collect()))
-                    .ok();
+            Effect::Export { name, contents, also_copy } => {
+                self.spawn_thread(move || Some(local_io::export(&folder, &name, contents(), also_copy)));
             }
-            (Effect::ReadHistory, None) => drop(self.events.send(Event::History(Ok(History::default())))),
-            (Effect::Refresh, live) => {
-                self.reload.notify_one();
-                if let Some(live) = live {
-                    live.poller.refresh(None);
-                    live.connection.cloud().forget();
-                }
-                self.inside.iter().for_each(InsideStore::refresh);
-                self.connectors.refresh();
-            }
-            (Effect::Arrange(view, work), _) => self.at_once(move || Some(Event::Arranged(view, work()))),
-            (Effect::Search(search), _) => self.at_once(|| Some(Event::Matched(search.run()))),
-            (Effect::Browse(url), _) => {
-                self.at_once(|| (!outside::browse(&url)).then_some(Event::NoBrowser(url)))
-            }
-            (Effect::Export { name, contents, copies }, _) => {
-                let folder = self.export_folder.clone();
-                self.at_once(move || Some(outside::export(&folder, &name, contents(), copies)));
-            }
-            (Effect::Remember(edit), _) => drop(self.remembering.as_ref().map(|(edits, _)| edits.send(edit))),
-            (Effect::ReadSnoozes, _) => {
-                let records = self.records.clone();
-                self.answer(async move { Event::Snoozes(records.snoozes().await) })
-            }
-            (Effect::Snooze(new), _) => {
-                let (records, now) = (self.records.clone(), self.clock.now());
-                self.answer(async move {
-                    let stored = records.snooze(new, now).await;
-                    stored.map_or_else(|why| Event::Failure(why.to_string()), |all| Event::Snoozes(Ok(all)))
-                })
-            }
-            (Effect::Discard(garbage), _) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
-            (Effect::Quit | Effect::Copy(_) | Effect::Notify(_) | Effect::Run(_) | Effect::Switch(_), _)
-            | (_, None) => {}
-            (Effect::Watch(project), Some(live)) => live.poller.watch(project),
-            (Effect::WatchInside(cluster), _) => {
-                if let Some(inside) = &self.inside {
-                    inside.watch(cluster);
+            Effect::SaveState(edit) => {
+                if let Some((edits, _)) = &self.state_writer {
+                    edits.send(edit).ok();
                 }
             }
-            (Effect::ReadKubelets(cluster, nodes), _) => {
-                if let Some(inside) = &self.inside {
-                    inside.read_kubelets(cluster, nodes);
-                }
+            Effect::DropInBackground(garbage) => drop(tokio::task::spawn_blocking(move || drop(garbage))),
+
+            Effect::Refresh => self.monitor.refresh(),
+            Effect::WatchProject(project) => self.monitor.watch_project(project),
+            Effect::WatchWorkloads(cluster) => self.monitor.watch_cluster(cluster),
+            Effect::ReadKubelets(cluster, nodes) => self.monitor.read_kubelets(cluster, nodes),
+            Effect::FetchCloudData(view_state, fleet) => {
+                self.monitor.fetch_cloud_data(move || view_state.cloud_queries(&fleet))
             }
-            (Effect::Study(interest, fleet), Some(live)) => {
-                self.tasks.spawn(async move {
-                    live.connection.cloud().ask(off_thread(move || interest.topics(&fleet)).await)
+            Effect::FollowConnector(cluster) => self.monitor.follow_connector(cluster),
+
+            Effect::ReadSnoozes => {
+                self.spawn(async move { Event::Snoozes(session.records().snoozes().await) })
+            }
+            Effect::Snooze(new) => self.spawn(async move {
+                match session.records().snooze(new, session.clock.now()).await {
+                    Ok(all) => Event::Snoozes(Ok(all)),
+                    Err(why) => Event::Failure(why.to_string()),
+                }
+            }),
+            Effect::ReadHistory if session.is_saved() => {
+                self.events.send(Event::History(Ok(History::default())))
+            }
+            Effect::ReadJobs | Effect::ReadVms(_) if session.is_saved() => {}
+            Effect::ReadHistory => {
+                self.spawn(async move { Event::History(session.records().history().await) })
+            }
+            Effect::ReadJobs => self.spawn(async move { worker.read_jobs().await }),
+            Effect::ReadVms(resource) => {
+                let Some(pool) = resource.pool.clone() else { return };
+                self.spawn(async move {
+                    match session.vms(&pool).await {
+                        Ok(vms) => Event::Vms(resource.id(), vms),
+                        Err(why) => Event::Notice(why.to_string()),
+                    }
                 });
             }
-            (Effect::FollowConnector(cluster), Some(live)) => self.connectors.follow(cluster, live),
-            (Effect::ReadViews { ticket, ids, wants }, Some(live)) => {
-                self.answer(async move { Event::Views(ticket, live.views(&ids, wants).await) })
+
+            Effect::FetchForPlanner(id, planner, missing) => {
+                self.spawn(async move {
+                    Event::PlannerFetched(id, session.fetch(*planner, missing).await.map(Box::new))
+                });
             }
-            (Effect::ReadRequired(ticket, wanted), Some(live)) => self
-                .answer(async move { Event::Required(ticket, live.connection.read_required(wanted).await) }),
-            (Effect::ReadJobs, Some(live)) => self.answer(async move { live.read_jobs().await }),
-            (Effect::ReadVms(resource), Some(live)) => {
-                let Some(pool) = resource.pool.clone() else { return };
-                self.answer(async move { Event::Vms(resource.id(), live.connection.vms(&pool).await) });
+            Effect::PrepareSavedPlan(id, file) => {
+                self.spawn(async move {
+                    Event::SavedPlanPrepared(id, worker.prepare_saved(folder.join(file)).await.map(Box::new))
+                });
             }
-            (Effect::ReadHistory, Some(live)) => {
-                self.answer(async move { Event::History(live.connection.records().history().await) })
+            Effect::SavePlan(planner, request) => {
+                self.spawn(async move { or_failure(worker.save_plan(*planner, &request, &folder).await) });
             }
-            (Effect::Invert(id), Some(live)) => {
-                self.answer(async move { Event::Inverse(live.connection.inverse(Some(id.as_str())).await) })
+            Effect::Submit(preview, consent) => {
+                self.spawn(async move { or_failure(worker.submit(*preview, consent).await) })
             }
-            (Effect::Send(agreed), Some(live)) => self.answer(live.send(agreed)),
+            Effect::Pause(job) => self.spawn(async move { or_failure(worker.pause(&job).await) }),
         }
     }
+}
+
+fn or_failure(result: Result<Event, SessionError>) -> Event {
+    result.unwrap_or_else(|error| {
+        Event::Failure(text::join([error.to_string()].into_iter().chain(error.details()), " "))
+    })
 }

@@ -1,4 +1,4 @@
-//! What happens to the dashboard, and what it asks for in return.
+//! This module defines the events that the dashboard receives, and the effects that it asks for in return.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,39 +6,40 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
 use ratatui::layout::Position;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::actions::Motion;
-use super::analysis::Analysis;
-use super::dialog::Agreed;
-use super::interest::Interest;
-use super::palette::{Matches, Search};
+use super::correlation_id::CorrelationId;
+use super::palette::{Search, SearchResults};
 use super::program::Program;
-use super::ticket::Ticket;
+use super::totals::Totals;
 use super::view::View;
-use super::views::Arranged;
-use crate::change::{Change, ChangeId, History, JournalError, Outcome, Progress, RequiredData};
+use super::view_state::ViewState;
+use super::views::PaneRows;
+use crate::change::{ChangeId, History, JournalError, Outcome, Progress};
 use crate::checks::{Snooze, Snoozes};
-use crate::config::Remembered;
-use crate::connection::{NoInverse, SnoozeError, Wants};
+use crate::config::DashboardState;
 use crate::drift::SourceError;
 use crate::fleet::workloads::Name;
-use crate::fleet::{ClusterId, ClusterView, Problem, ProjectId, Resource, ResourceId, Vms};
-use crate::job::Job;
-use crate::report::formats::Unwritable;
+use crate::fleet::{ClusterId, PoolVms, ProjectId, Resource, ResourceId};
+use crate::job::{Job, JobId};
+use crate::report::formats::SerializeError;
+use crate::session::{Analysis, Consent, Missing, Planner, Preview, Request, SessionError, SnoozeError};
 
-/// A change to what the dashboard remembers.
-pub type Edit = Box<dyn FnOnce(&mut Remembered) + Send>;
+/// A `StateEdit` changes the state that the dashboard keeps for its next start.
+pub type StateEdit = Box<dyn FnOnce(&mut DashboardState) + Send>;
 
-/// Why an export has no file.
+/// An `ExportWriteError` says why an export's file could not be written.
 #[derive(Debug, thiserror::Error)]
 #[error("Can't write {}: {cause}.", .path.display())]
-pub struct NotSaved {
+pub struct ExportWriteError {
     pub path: PathBuf,
     pub cause: std::io::ErrorKind,
 }
 
+/// An `Event` is user input, a signal, or the result of background work.
 pub enum Event {
-    /// With the moment it was read, which tells typing from a paste or a held key.
+    /// Carries the time at which the key was read, to tell typing from a paste or a held key.
     Key(KeyEvent, Instant),
     Paste(String),
     Click(Position),
@@ -46,45 +47,43 @@ pub enum Event {
     /// A second has passed.
     Tick,
     Resized,
-    /// A signal, or the terminal is gone.
+    /// The process received SIGTERM or SIGHUP, or its terminal is gone.
     Hangup,
-    /// A signal that keys can send.
+    /// The process received SIGINT or SIGQUIT, which keys can send.
     Interrupt,
-    /// The process is asked to stop for a while.
+    /// The process received SIGTSTP.
     #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has job control"))]
     Suspend,
-    /// It goes on after a stop, during which the shell may have had the terminal.
+    /// The process received SIGCONT. The shell may have used the terminal while the process was stopped.
     #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has job control"))]
     Continued,
     Exported {
-        file: Result<PathBuf, NotSaved>,
+        file: Result<PathBuf, ExportWriteError>,
         to_copy: Option<String>,
     },
     NoBrowser(String),
-    Fleet(Box<Analysis>),
-    Arranged(View, Arranged),
-    Matched(Matches),
-    /// Declared state was loaded, or why not.
-    Sources(Option<SourceError>),
-    /// Of each cluster that a dialog is about.
-    Views(Ticket, Result<Vec<ClusterView>, Problem>),
-    /// The views that `Effect::ReadRequired` was given, with what it has read.
-    Required(Ticket, Vec<ClusterView>),
-    /// All that are stored.
+    Fleet(Totals, Box<Analysis>),
+    RowsBuilt(View, PaneRows),
+    SearchFinished(SearchResults),
+    /// Declared state was loaded, or failed to load with this error.
+    DeclaredStateLoaded(Option<SourceError>),
+    PlannerFetched(CorrelationId, Result<Box<Planner>, SessionError>),
+    /// A saved plan was planned again, or can't be applied.
+    SavedPlanPrepared(CorrelationId, Result<Box<Preview>, SessionError>),
+    /// Holds all the stored jobs.
     Jobs(Vec<Job>),
-    /// One that this dashboard drives has moved on.
-    Driven(Arc<Job>),
+    /// A job that this dashboard drives has a new state.
+    JobUpdated(Arc<Job>),
     Notice(String),
-    /// It stays on the screen until it is dismissed.
+    /// Holds an error that stays on the screen until the user dismisses it.
     Failure(String),
     Snoozes(Result<Snoozes, SnoozeError>),
-    Vms(ResourceId, Vms),
+    Vms(ResourceId, PoolVms),
     History(Result<History, JournalError>),
-    Inverse(Result<(ResourceId, Change), NoInverse>),
-    Alarm(Ticket),
+    TimerElapsed(CorrelationId),
     Progress(Progress),
-    /// With the change's title, since one that could not be journalled has shown no progress.
-    Finished(ChangeId, String, Outcome),
+    /// Carries the change's title, because a change that could not be journalled has reported no progress.
+    ChangeFinished(ChangeId, String, Outcome),
 }
 
 impl Event {
@@ -94,46 +93,53 @@ impl Event {
     }
 }
 
-/// The first five need the terminal, and are the session's. The rest are the driver's.
+/// An `Effect` is work that the dashboard asks for. The event loop handles the first five, and the driver handles the rest.
 pub enum Effect {
     Quit,
     Copy(String),
     Notify(String),
     Run(Program),
-    Switch(Option<String>),
-    Browse(String),
+    SwitchContext(Option<String>),
+    OpenUrl(String),
     Export {
         name: String,
-        contents: Box<dyn FnOnce() -> Result<String, Unwritable> + Send>,
-        copies: bool,
+        contents: Box<dyn FnOnce() -> Result<String, SerializeError> + Send>,
+        also_copy: bool,
     },
-    Remember(Edit),
+    SaveState(StateEdit),
     Refresh,
-    /// The project that the user is looking at.
-    Watch(Option<ProjectId>),
-    /// The cluster that the user has stayed on.
-    WatchInside(Option<ClusterId>),
-    /// Asks the optional sources for what is not known, or has grown old.
-    Study(Interest, Arc<Analysis>),
+    /// Tells the poller which project the user is looking at.
+    WatchProject(Option<ProjectId>),
+    /// Keeps the workloads of the cluster that the user has stayed on up to date.
+    WatchWorkloads(Option<ClusterId>),
+    /// Reads the optional data for what is on the screen, where it is missing or has expired.
+    FetchCloudData(ViewState, Arc<Analysis>),
     ReadKubelets(ClusterId, Vec<Name>),
     FollowConnector(ClusterId),
-    Arrange(View, Box<dyn FnOnce() -> Arranged + Send>),
+    BuildRows(View, Box<dyn FnOnce() -> PaneRows + Send>),
     Search(Search),
-    /// Freeing a large fleet's rows takes longer than a frame may.
-    Discard(Box<dyn Send>),
-    ReadViews {
-        ticket: Ticket,
-        ids: Vec<ResourceId>,
-        wants: Option<Wants>,
-    },
-    /// Reads the workloads or the deprecations that a dialog's plan has turned out to require.
-    ReadRequired(Ticket, Vec<(ClusterView, RequiredData)>),
+    /// Drops a value on another thread, because freeing a large fleet's rows takes longer than a frame may.
+    DropInBackground(Box<dyn Send>),
+    /// Reads what a dialog's planner lacks.
+    FetchForPlanner(CorrelationId, Box<Planner>, Missing),
+    PrepareSavedPlan(CorrelationId, PathBuf),
+    SavePlan(Box<Planner>, Box<Request>),
     ReadVms(Resource),
     ReadHistory,
-    Invert(ChangeId),
-    Alarm(Ticket, Duration),
-    Send(Agreed),
+    StartTimer(CorrelationId, Duration),
+    Submit(Box<Preview>, Consent),
+    Pause(JobId),
     ReadJobs,
     ReadSnoozes,
     Snooze(Vec<Snooze>),
+}
+
+/// `Events` sends events to the dashboard from any thread. Once the dashboard has closed, they are dropped.
+#[derive(Clone)]
+pub struct Events(pub UnboundedSender<Event>);
+
+impl Events {
+    pub fn send(&self, event: Event) {
+        self.0.send(event).ok();
+    }
 }

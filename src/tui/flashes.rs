@@ -1,42 +1,47 @@
-//! Which of the cells on the screen have just changed.
+//! This module tracks which cells on the screen have just changed, so that they can be highlighted.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-const LASTS: SignedDuration = SignedDuration::from_secs(5);
+const FLASH_DURATION: SignedDuration = SignedDuration::from_secs(5);
 
-pub fn is_fresh(changed: Timestamp, now: Timestamp) -> bool {
-    now.duration_since(changed) < LASTS
+pub fn is_recent(changed: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(changed) < FLASH_DURATION
 }
 
-/// It goes by values, since the text of an age changes by itself.
+/// `Flashes` remembers each visible cell's value. It compares values and not text, because the text of an age changes by itself.
 #[derive(Default)]
 pub struct Flashes {
-    /// By a row's key.
-    rows: HashMap<String, Seen>,
+    /// The map's keys are row keys.
+    rows: HashMap<String, RowValues>,
 }
 
-struct Seen {
-    /// Each with when it last changed.
+struct RowValues {
+    /// Each column's value, with the time at which it last changed.
     values: Vec<(Value, Option<Timestamp>)>,
     is_current: bool,
 }
 
 impl Flashes {
-    /// There are new rows, so each is to be looked at again.
-    pub fn outdate(&mut self) {
+    /// Makes the next call to `changed_columns` for each row read its values again.
+    pub fn invalidate(&mut self) {
         self.rows.values_mut().for_each(|seen| seen.is_current = false);
     }
 
-    pub fn keep_only(&mut self, keys: &[String]) {
+    pub fn retain_rows(&mut self, keys: &[String]) {
         self.rows.retain(|key, _| keys.contains(key));
     }
 
-    /// For each column, whether it is lit. A value that is only now known has not changed.
-    pub fn of(&mut self, key: &str, read: impl FnOnce() -> Vec<Value>, now: Timestamp) -> Vec<bool> {
-        let seen = self.rows.entry(key.into()).or_insert(Seen { values: Vec::new(), is_current: false });
+    /// Returns, for each column of a row, whether it has just changed. A value that was unknown before doesn't count as changed.
+    pub fn changed_columns(
+        &mut self,
+        key: &str,
+        read: impl FnOnce() -> Vec<Value>,
+        now: Timestamp,
+    ) -> Vec<bool> {
+        let seen = self.rows.entry(key.into()).or_insert(RowValues { values: Vec::new(), is_current: false });
         if !std::mem::replace(&mut seen.is_current, true) {
             let mut before = std::mem::take(&mut seen.values).into_iter();
             let follow = |value: Value| {
@@ -47,6 +52,6 @@ impl Flashes {
             };
             seen.values = read().into_iter().map(follow).collect();
         }
-        seen.values.iter().map(|(_, changed)| changed.is_some_and(|at| is_fresh(at, now))).collect()
+        seen.values.iter().map(|(_, changed)| changed.is_some_and(|at| is_recent(at, now))).collect()
     }
 }

@@ -1,18 +1,20 @@
-//! What a view inside a cluster is about.
+//! This module describes what the user has drilled into.
 
 use std::fmt;
 
 use crate::fleet::ResourceId;
 use crate::fleet::workloads::{Name, Pod};
 
+/// A `Focus` limits a view to one cluster or pool, and optionally to a node, workload or Pod in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Focus {
     pub resource: ResourceId,
-    pub part: Part,
+    pub part: FocusPart,
 }
 
+/// A `FocusPart` is the node, workload or Pod that is selected within a cluster or pool.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Part {
+pub enum FocusPart {
     #[default]
     Whole,
     Node(Name),
@@ -32,8 +34,8 @@ impl Focus {
     }
 }
 
-impl Part {
-    pub fn holds(&self, pod: &Pod) -> bool {
+impl FocusPart {
+    pub fn contains(&self, pod: &Pod) -> bool {
         match self {
             Self::Whole => true,
             Self::Node(name) => pod.node.as_ref() == Some(name),
@@ -49,9 +51,9 @@ impl fmt::Display for Focus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.resource.short())?;
         match &self.part {
-            Part::Whole => Ok(()),
-            Part::Node(name) => write!(f, " › {name}"),
-            Part::Workload { namespace, name } | Part::Pod { namespace, name } => {
+            FocusPart::Whole => Ok(()),
+            FocusPart::Node(name) => write!(f, " › {name}"),
+            FocusPart::Workload { namespace, name } | FocusPart::Pod { namespace, name } => {
                 write!(f, " › {namespace}/{name}")
             }
         }

@@ -1,4 +1,4 @@
-//! What rows, and the cells of the map, can be grouped by.
+//! This module groups a table's rows and the map's tiles.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use crate::fleet::Resource;
 
+/// A `Grouping` is the property that resources are grouped by.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Grouping {
     #[default]
@@ -17,7 +18,7 @@ pub enum Grouping {
     Label(String),
 }
 
-/// Items that lie together.
+/// A `Group` is a named range of consecutive items.
 pub struct Group {
     pub name: String,
     pub members: Range<usize>,
@@ -34,8 +35,8 @@ impl Grouping {
         }
     }
 
-    /// `resource` is `None` for a row that is about none, or one that is gone.
-    pub fn name_of(&self, resource: Option<&Resource>) -> String {
+    /// Returns the name of a resource's group. `resource` is `None` for a row that has no resource, or whose resource is gone.
+    pub fn group_name(&self, resource: Option<&Resource>) -> String {
         let Some(resource) = resource else { return "other".into() };
         let id = &resource.cluster.id;
         match self {
@@ -48,7 +49,7 @@ impl Grouping {
         }
     }
 
-    pub fn in_words(&self) -> Option<String> {
+    pub fn describe(&self) -> Option<String> {
         Some(match self {
             Self::None => return None,
             Self::Label(key) => format!("by label.{key}"),
@@ -57,8 +58,8 @@ impl Grouping {
     }
 }
 
-/// Brings each group's items together. The groups come in the order of their first items.
-pub fn gather<T>(items: Vec<T>, name_of: impl Fn(&T) -> String) -> (Vec<T>, Vec<Group>) {
+/// Reorders the items so that each group's are consecutive. The groups come in the order of their first items.
+pub fn group_by<T>(items: Vec<T>, name_of: impl Fn(&T) -> String) -> (Vec<T>, Vec<Group>) {
     let mut by_name = IndexMap::<String, Vec<T>>::new();
     for item in items {
         by_name.entry(name_of(&item)).or_default().push(item);

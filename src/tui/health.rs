@@ -1,11 +1,11 @@
-//! How a cluster or a pool is, in one mark.
+//! This module sums up the health of a cluster or pool in one symbol.
 
-use super::analysis::Analysis;
 use crate::checks::Severity;
 use crate::fleet::Resource;
 use crate::report::{Cell, Tone};
+use crate::session::Analysis;
 
-/// Worst first.
+/// `Health` is the overall state of a cluster or pool. The variants are ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
     Critical,
@@ -13,27 +13,30 @@ pub enum Health {
     Unknown,
     Busy,
     Fine,
-    Googles,
+    GoogleManaged,
 }
 
 impl Health {
-    /// A cluster answers for its pools.
-    pub fn of(resource: &Resource, fleet: &Analysis) -> Self {
+    /// Returns a resource's health. A cluster's includes the findings and operations of its pools.
+    pub fn for_resource(resource: &Resource, fleet: &Analysis) -> Self {
         if resource.is_stale() {
             return Self::Unknown;
         }
         let id = resource.id();
         let is_busy =
             || resource.active_operations().any(|op| op.target.as_ref().is_some_and(|on| id.covers(on)));
-        match fleet.findings.worst_on(&id) {
+        match fleet.findings.worst_severity(&id) {
             Some(Severity::Critical) => Self::Critical,
             Some(Severity::Warning) => Self::Warning,
             Some(_) => Self::Unknown,
-            None if fleet.reads_workloads && resource.census().is_none() && resource.nodes() != Some(0) => {
+            None if fleet.reads_workloads
+                && resource.workload_totals().is_none()
+                && resource.nodes() != Some(0) =>
+            {
                 Self::Unknown
             }
             None if is_busy() => Self::Busy,
-            None if resource.pool.is_some() && resource.cluster.is_autopilot() => Self::Googles,
+            None if resource.pool.is_some() && resource.cluster.is_autopilot() => Self::GoogleManaged,
             None => Self::Fine,
         }
     }
@@ -45,7 +48,7 @@ impl Health {
             Self::Unknown => ('?', Tone::Warn),
             Self::Busy => ('◐', Tone::Busy),
             Self::Fine => ('●', Tone::Good),
-            Self::Googles => ('○', Tone::Dim),
+            Self::GoogleManaged => ('○', Tone::Dim),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The help: every key, and the filter language.
+//! This module draws the help popup, which lists every key and explains the filter language.
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -31,17 +31,18 @@ const MARKS: [&str; 8] = [
     "↓2 minors behind",
 ];
 
+/// `Help` holds the scroll position of the help popup.
 #[derive(Default)]
 pub struct Help {
     offset: usize,
-    /// The lines in all, and those visible.
-    extent: (usize, usize),
+    total_lines: usize,
+    visible_lines: usize,
 }
 
 impl Help {
     pub fn scroll(&mut self, motion: Motion) {
-        self.offset =
-            motion.apply(self.offset, self.extent.0.saturating_sub(self.extent.1) + 1, self.extent.1);
+        let positions = self.total_lines.saturating_sub(self.visible_lines) + 1;
+        self.offset = motion.apply(self.offset, positions, self.visible_lines);
     }
 
     pub fn draw(&mut self, frame: &mut Frame, over: Rect, Preferences { keys, commands, .. }: &Preferences) {
@@ -82,22 +83,23 @@ impl Help {
         );
         let width = over.width.min(if over.width < 156 { 84 } else { 160 });
         let lines = in_columns(&sections, usize::from(width).saturating_sub(4));
-        let inside = paint::popup(frame, over, (width, lines.len()), Tone::Plain.of("Help"), None);
-        self.extent = (lines.len(), inside.height.into());
-        self.offset = self.offset.min(lines.len().saturating_sub(self.extent.1));
+        let inner = paint::popup(frame, over, (width, lines.len()), Tone::Plain.of("Help"), None);
+        self.total_lines = lines.len();
+        self.visible_lines = inner.height.into();
+        self.offset = self.offset.min(lines.len().saturating_sub(self.visible_lines));
         paint::lines(
             frame.buffer_mut(),
-            inside.inner(ratatui::layout::Margin::new(1, 0)),
+            inner.inner(ratatui::layout::Margin::new(1, 0)),
             &lines[self.offset..],
         );
-        if let hidden @ 1.. = lines.len().saturating_sub(self.offset + self.extent.1) {
-            let edge = Rect { y: inside.bottom(), height: 1, ..inside }.intersection(over);
+        if let hidden @ 1.. = lines.len().saturating_sub(self.offset + self.visible_lines) {
+            let edge = Rect { y: inner.bottom(), height: 1, ..inner }.intersection(over);
             paint::line_right(frame.buffer_mut(), edge, &[Tone::Busy.of(format!(" {hidden} more ↓ "))]);
         }
     }
 }
 
-/// Two side by side where there is room.
+/// Lays the sections out in two columns if the screen is wide enough, and otherwise in one.
 fn in_columns(sections: &[Vec<Block>], width: usize) -> Vec<Line> {
     if width < 150 {
         return lay_out(&sections.concat(), width);

@@ -1,17 +1,17 @@
-//! Which key does what: the table of actions, with the user's own bindings and commands laid over it.
+//! This module maps keys to actions, by combining the default bindings with the user's own bindings and commands.
 
 use std::collections::HashMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::actions::{self, Action, Binding};
-use crate::config::{Config, Mistake};
+use crate::config::{Config, ConfigValueError};
 use crate::text::{self, Suggestion};
 
-/// It always quits, whatever has the keyboard.
+/// This key always quits, even in a dialog or a text field.
 pub const INTERRUPT: &str = "ctrl-c";
 
-const NAMED: [(KeyCode, &str); 16] = [
+const KEY_NAMES: [(KeyCode, &str); 16] = [
     (KeyCode::Enter, "enter"),
     (KeyCode::Esc, "esc"),
     (KeyCode::Tab, "tab"),
@@ -29,23 +29,24 @@ const NAMED: [(KeyCode, &str); 16] = [
     (KeyCode::Home, "home"),
     (KeyCode::End, "end"),
 ];
-const HELD: [(KeyModifiers, &str); 2] = [(KeyModifiers::CONTROL, "ctrl"), (KeyModifiers::ALT, "alt")];
+const MODIFIER_NAMES: [(KeyModifiers, &str); 2] =
+    [(KeyModifiers::CONTROL, "ctrl"), (KeyModifiers::ALT, "alt")];
 
-/// A key as the table writes it, such as `G`, `enter` or `ctrl-r`.
+/// Returns a key's name as the table of actions writes it, such as `G`, `enter` or `ctrl-r`.
 pub fn name(key: KeyEvent) -> String {
-    let own = match (NAMED.iter().find(|(code, _)| *code == key.code), key.code) {
+    let own = match (KEY_NAMES.iter().find(|(code, _)| *code == key.code), key.code) {
         (Some((_, name)), _) => (*name).into(),
         (_, KeyCode::F(number)) => format!("f{number}"),
         (_, code) => text::join(code.as_char(), ""),
     };
-    let held = HELD.iter().filter(|(modifier, _)| key.modifiers.contains(*modifier));
+    let held = MODIFIER_NAMES.iter().filter(|(modifier, _)| key.modifiers.contains(*modifier));
     held.map(|(_, name)| format!("{name}-")).chain([own]).collect()
 }
 
-/// Also reads `Ctrl+R` and `shift-g`.
+/// Parses a key's name. It also accepts forms such as `Ctrl+R` and `shift-g`.
 pub fn parse(typed: &str) -> Option<KeyEvent> {
     let lower = typed.to_lowercase();
-    if let Some((code, _)) = NAMED.iter().find(|(_, known)| *known == lower.replace('+', "-")) {
+    if let Some((code, _)) = KEY_NAMES.iter().find(|(_, known)| *known == lower.replace('+', "-")) {
         return Some((*code).into());
     } else if let Ok(letter) = typed.parse() {
         return Some(KeyCode::Char(letter).into());
@@ -58,30 +59,32 @@ pub fn parse(typed: &str) -> Option<KeyEvent> {
         ("shift", KeyCode::Char(letter)) if letter.is_alphabetic() => {
             Some(KeyCode::Char(letter.to_ascii_uppercase()).into())
         }
-        // A terminal sends the same for both cases, and sends these three as Tab, Enter and Esc.
+        // A terminal sends Ctrl-I, Ctrl-M and Ctrl-[ as Tab, Enter and Esc, and sends the same code for both cases of a letter.
         ("ctrl", KeyCode::Char('i' | 'I' | 'm' | 'M' | '[')) => None,
         ("ctrl", KeyCode::Char(letter)) => Some(KeyEvent::new(
             KeyCode::Char(letter.to_ascii_lowercase()),
             key.modifiers | KeyModifiers::CONTROL,
         )),
-        (held, code) => HELD
+        (held, code) => MODIFIER_NAMES
             .iter()
             .find(|(_, name)| *name == held)
             .map(|(modifier, _)| KeyEvent::new(code, key.modifiers | *modifier)),
     }
 }
 
-/// A key, and a word for what it does.
+/// A `Hint` is a key and its label on the hint line.
 pub type Hint = (String, &'static str);
 
+/// A `Keymap` looks up the action for a key, and the keys for an action.
 #[derive(Debug)]
 pub struct Keymap {
     actions: HashMap<String, Action>,
     keys: HashMap<Action, Vec<String>>,
 }
 
+/// A `BindingError` says why a key binding in the config is invalid.
 #[derive(Debug, thiserror::Error)]
-pub enum BadBinding {
+pub enum BindingError {
     #[error("there is no action {id}.{suggestion} `fleetglass config keys` lists them.")]
     NoSuchAction { id: String, suggestion: Suggestion },
     #[error("{typed:?} is not a key: expected one such as x, X, ctrl-x, alt-x, f5 or pgdn.")]
@@ -94,42 +97,42 @@ pub enum BadBinding {
     TakenByAction { key: String, id: &'static str },
 }
 
-fn action_named(id: &str) -> Result<Action, BadBinding> {
+fn action_named(id: &str) -> Result<Action, BindingError> {
     match actions::all().find(|binding| binding.id == id.replace('_', "-")) {
         Some(binding) => Ok(binding.action),
         None => {
             let suggestion = Suggestion::new(id, actions::all().map(|binding| binding.id));
-            Err(BadBinding::NoSuchAction { id: id.into(), suggestion })
+            Err(BindingError::NoSuchAction { id: id.into(), suggestion })
         }
     }
 }
 
 impl Keymap {
-    pub fn new(config: &Config) -> Result<Self, Mistake<BadBinding>> {
+    pub fn new(config: &Config) -> Result<Self, ConfigValueError<BindingError>> {
         let mut keymap = Self { actions: HashMap::new(), keys: HashMap::new() };
         let is_rebound = |id: &str| config.keys.keys().any(|own| own.get_ref().replace('_', "-") == id);
-        let (meek, firm): (Vec<_>, Vec<_>) = actions::all()
+        let (overridable, reserved): (Vec<_>, Vec<_>) = actions::all()
             .filter(|binding| !is_rebound(binding.id))
-            .partition(|binding| binding.action.gives_way());
-        keymap.take_free_keys(&firm);
+            .partition(|binding| binding.action.has_overridable_key());
+        keymap.bind_unused_defaults(&reserved);
         for (id, keys) in &config.keys {
-            let action = action_named(id.get_ref()).map_err(|why| config.complain(id, why))?;
+            let action = action_named(id.get_ref()).map_err(|why| config.error_at(id, why))?;
             for key in keys.names() {
-                keymap.bind(key, action, config).map_err(|why| config.complain(id, why))?;
+                keymap.bind(key, action, config).map_err(|why| config.error_at(id, why))?;
             }
         }
-        for (place, command) in config.command.iter().enumerate() {
+        for (index, command) in config.command.iter().enumerate() {
             if let Some(key) = &command.key {
                 keymap
-                    .bind(key.get_ref(), Action::Custom(place), config)
-                    .map_err(|why| config.complain(key, why))?;
+                    .bind(key.get_ref(), Action::Custom(index), config)
+                    .map_err(|why| config.error_at(key, why))?;
             }
         }
-        keymap.take_free_keys(&meek);
+        keymap.bind_unused_defaults(&overridable);
         Ok(keymap)
     }
 
-    fn take_free_keys(&mut self, bindings: &[&Binding]) {
+    fn bind_unused_defaults(&mut self, bindings: &[&Binding]) {
         for binding in bindings {
             for key in binding.keys {
                 if !self.actions.contains_key(*key) {
@@ -139,17 +142,17 @@ impl Keymap {
         }
     }
 
-    fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), BadBinding> {
-        let key = name(parse(typed).ok_or_else(|| BadBinding::NotAKey { typed: typed.into() })?);
+    fn bind(&mut self, typed: &str, action: Action, config: &Config) -> Result<(), BindingError> {
+        let key = name(parse(typed).ok_or_else(|| BindingError::NotAKey { typed: typed.into() })?);
         if key == INTERRUPT && action != Action::Quit {
-            return Err(BadBinding::Interrupt);
+            return Err(BindingError::Interrupt);
         }
         match self.actions.get(&key).copied() {
             Some(same) if same == action => Ok(()),
-            Some(Action::Custom(place)) => {
-                Err(BadBinding::TakenByCommand { key, command: config.command[place].name.clone() })
+            Some(Action::Custom(index)) => {
+                Err(BindingError::TakenByCommand { key, command: config.command[index].name.clone() })
             }
-            Some(other) => Err(BadBinding::TakenByAction {
+            Some(other) => Err(BindingError::TakenByAction {
                 key,
                 id: actions::binding(other).map_or("", |binding| binding.id),
             }),
@@ -173,18 +176,18 @@ impl Keymap {
         self.keys.get(&action).map_or(&[], Vec::as_slice)
     }
 
-    /// Its first key or, if it has none, what to type in the palette.
+    /// Returns the action's first key or, if it has none, what to type in the palette.
     pub fn key(&self, action: Action) -> String {
         let by_name = || format!(":{}", actions::binding(action).map_or("", |binding| binding.id));
         self.keys(action).first().cloned().unwrap_or_else(by_name)
     }
 
     pub fn hint(&self, action: Action) -> Hint {
-        (self.key(action), actions::binding(action).map_or("", |binding| binding.word))
+        (self.key(action), actions::binding(action).map_or("", |binding| binding.label))
     }
 
-    /// ` [u upgrade]`, which is never broken across lines.
-    pub fn offer(&self, action: Action, what: &str) -> String {
+    /// Returns a hint such as ` [u upgrade]` to put in a sentence. It is never wrapped across lines.
+    pub fn inline_hint(&self, action: Action, what: &str) -> String {
         format!(" [{}]", format!("{} {}", self.key(action), what.to_lowercase()).replace(' ', "\u{a0}"))
     }
 }
@@ -193,7 +196,7 @@ impl Keymap {
 mod tests {
     use super::*;
 
-    fn keymap(source: &str) -> Result<Keymap, Mistake<BadBinding>> {
+    fn keymap(source: &str) -> Result<Keymap, ConfigValueError<BindingError>> {
         Keymap::new(&Config::parse(source).unwrap())
     }
 

@@ -1,27 +1,28 @@
-//! The kubeconfig that another program is handed.
+//! This module builds the kubeconfig that is given to k9s, a shell or a custom command.
 
 use serde_json::{Value, json};
 
-use crate::fleet::{Cluster, ClusterView, Entrance};
+use crate::fleet::{Cluster, ClusterEndpoint, ClusterView};
 
-/// How kubectl is to reach a cluster.
+/// `KubeAccess` says how kubectl reaches a cluster and authenticates to it.
 #[derive(Clone, Debug, Default)]
 pub struct KubeAccess {
-    /// Prints a token for the identity that the dashboard has. So no token is ever on disk, and none runs out.
+    /// This command prints a token for the dashboard's identity, so no token is stored on disk or expires in the kubeconfig.
     pub token_command: Vec<String>,
-    /// In place of the address of a cluster that was not reached, which in the demo is made up.
+    /// This URL replaces the address of a cluster that the dashboard has not reached. In the demo, those addresses are made up.
     pub server: Option<String>,
 }
 
+/// A `KubeconfigError` says why no kubeconfig can be built for a cluster.
 #[derive(Debug, thiserror::Error)]
-pub enum NoKubeconfig {
+pub enum KubeconfigError {
     #[error("{cluster} has no endpoint yet.")]
     NoEndpoint { cluster: String },
     #[error("fleetglass can't tell where it is installed.")]
     NoTokenCommand,
 }
 
-/// Only an IP endpoint's certificate is from the cluster's own authority.
+/// Builds a kubeconfig's `cluster` entry. Only an IP endpoint is pinned, since only its certificate is from the cluster's CA.
 fn server(cluster: &Cluster, url: &str, is_pinned: bool) -> Value {
     let mut server = json!({"server": url.trim_end_matches('/')});
     if is_pinned {
@@ -30,11 +31,11 @@ fn server(cluster: &Cluster, url: &str, is_pinned: bool) -> Value {
     server
 }
 
-/// As gcloud chooses: the IP endpoint unless that is off, and then the DNS one.
-fn usual_server(cluster: &Cluster) -> Option<Value> {
+/// Chooses the endpoint as gcloud does: the IP endpoint unless it is disabled, and otherwise the DNS endpoint.
+fn default_server(cluster: &Cluster) -> Option<Value> {
     let document = &cluster.document;
     let has_only_a_name = |name: &&str| {
-        document.switch("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false)
+        document.optional_flag("controlPlaneEndpointsConfig.ipEndpointsConfig.enabled") == Some(false)
             || document.text("endpoint").is_none_or(|endpoint| endpoint == *name)
     };
     let named = document.text("endpoint").filter(|endpoint| endpoint.ends_with(".gke.goog"));
@@ -47,10 +48,10 @@ fn usual_server(cluster: &Cluster) -> Option<Value> {
 }
 
 impl KubeAccess {
-    /// The way that the dashboard itself got in, if it did.
+    /// Returns the `cluster` entry, preferring the endpoint through which the dashboard itself reached the cluster.
     fn server(&self, view: &ClusterView) -> Option<Value> {
-        match (view.workloads().and_then(|all| all.entrance.as_ref()), &self.server) {
-            (Some(Entrance::Url { url, is_pinned, proxy }), _) => {
+        match (view.workloads().and_then(|all| all.endpoint.as_ref()), &self.server) {
+            (Some(ClusterEndpoint::Url { url, is_pinned, proxy }), _) => {
                 let mut server = server(&view.cluster, url, *is_pinned);
                 if let Some(proxy) = proxy {
                     server["proxy-url"] = json!(proxy.as_str());
@@ -58,16 +59,16 @@ impl KubeAccess {
                 Some(server)
             }
             (_, Some(url)) => Some(json!({"server": url})),
-            _ => usual_server(&view.cluster),
+            _ => default_server(&view.cluster),
         }
     }
 
-    pub(super) fn kubeconfig(&self, view: &ClusterView) -> Result<String, NoKubeconfig> {
+    pub(super) fn kubeconfig(&self, view: &ClusterView) -> Result<String, KubeconfigError> {
         let id = &view.cluster.id;
         let server =
-            self.server(view).ok_or_else(|| NoKubeconfig::NoEndpoint { cluster: id.name.to_string() })?;
+            self.server(view).ok_or_else(|| KubeconfigError::NoEndpoint { cluster: id.name.to_string() })?;
         let name = format!("gke_{}_{}_{}", id.project, id.location, id.name);
-        let (command, args) = self.token_command.split_first().ok_or(NoKubeconfig::NoTokenCommand)?;
+        let (command, args) = self.token_command.split_first().ok_or(KubeconfigError::NoTokenCommand)?;
         let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": command, "args": args, "interactiveMode": "Never"});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": name,
@@ -91,7 +92,7 @@ mod tests {
         });
         let cluster = Cluster::new("p".parse().unwrap(), &document, |_| Size::Unknown).unwrap();
         let access = KubeAccess { token_command: vec!["token".into()], server: None };
-        access.kubeconfig(&ClusterView::alone(cluster.into())).unwrap().parse::<Value>().unwrap()["clusters"]
+        access.kubeconfig(&ClusterView::from_cluster(cluster.into())).unwrap().parse::<Value>().unwrap()["clusters"]
             [0]["cluster"]
             .take()
     }

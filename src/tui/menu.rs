@@ -1,4 +1,4 @@
-//! The edit menu: every change that the selected cluster, pool or job can take.
+//! This module is the edit menu, which lists every change that can be made to the selected cluster, pool or job.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,91 +8,113 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::actions::{Action, Motion};
-use super::analysis::Analysis;
-use super::dialog::{Aim, Form, NodeWork, Steering, WayOut};
-use super::keymap;
-use super::paint;
-use crate::change::Change;
+use super::dialog::{Form, RolloutForm};
+use super::{keymap, paint};
+use crate::change::{Change, DrainSpec, NodeAction, Template, Workaround};
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::{OperationKind, Resource, ResourceId};
+use crate::fleet::{OperationKind, Resource};
+use crate::job::Job;
 use crate::job::rollout::{Goal, Selection};
-use crate::job::{Job, JobId};
-use crate::report::{self, Cell, Tone};
+use crate::report::{Cell, Tone};
+use crate::session::{Analysis, JobAction};
 
+/// A `MenuItem` is what a letter in a menu opens.
 #[derive(Clone)]
-pub enum Pick {
-    Form(ResourceId, Box<Form>),
-    /// The menu for all that are marked.
+pub enum MenuItem {
+    Form(Box<Form>),
+    /// This opens the menu for all the marked rows.
     Marked,
-    Steer(JobId, Steering),
 }
 
+/// A `Menu` is a list of changes, each with a letter.
 pub struct Menu {
     title: String,
-    entries: Vec<(char, Pick)>,
+    entries: Vec<(char, MenuItem)>,
     cursor: usize,
 }
 
-impl Pick {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Form(_, form) => form.name(),
-            Self::Marked => "Change all that are marked…",
-            Self::Steer(_, steering) => steering.name(),
+impl Menu {
+    fn from_forms(title: String, forms: impl IntoIterator<Item = (char, Form)>) -> Self {
+        Self {
+            title,
+            entries: forms.into_iter().map(|(letter, form)| (letter, MenuItem::Form(form.into()))).collect(),
+            cursor: 0,
         }
     }
-}
 
-impl Menu {
-    /// `None` for a job that is over.
-    pub fn of_job(job: &Job, is_read_only: bool) -> Option<Self> {
-        let open = Steering::open_to(job, is_read_only).into_iter();
-        let entries: Vec<_> =
-            open.map(|(letter, steering)| (letter, Pick::Steer(job.id.clone(), steering))).collect();
-        (!entries.is_empty()).then(|| Self { title: report::job::name(job), entries, cursor: 0 })
+    /// Returns the menu of a job's actions, or `None` if the job is over.
+    pub fn for_job(job: &Arc<Job>, is_read_only: bool) -> Option<Self> {
+        let letter = |action: &JobAction| match action {
+            JobAction::Approve => 'a',
+            JobAction::Resume => 'r',
+            JobAction::Pause => 'p',
+            JobAction::Skip(_) => 's',
+            JobAction::Abort => 'X',
+        };
+        let actions = JobAction::available(job, is_read_only).into_iter();
+        let menu = Self::from_forms(
+            job.name(),
+            actions.map(|action| (letter(&action), Form::Job(job.clone(), action))),
+        );
+        (!menu.entries.is_empty()).then_some(menu)
     }
 
-    pub fn ways_out(resource: &Resource) -> Self {
-        let is_spot = resource.pool.as_ref().is_some_and(|pool| pool.is_spot());
-        let groups = resource.workloads().into_iter().flat_map(|all| all.pending_groups(resource));
-        let is_asked_for = groups.filter(|group| group.names_pools()).any(|group| {
-            group.remedy().zip(resource.pool.as_ref()).is_some_and(|((id, _), pool)| *id == pool.id)
-        });
-        // No copy is offered for Pods that can't use one.
-        let ways =
-            [('z', WayOut::Zone), ('m', if is_asked_for { WayOut::OwnMachines } else { WayOut::Family })]
-                .into_iter()
-                .chain((is_spot && !is_asked_for).then_some(('o', WayOut::OnDemand)));
-        let entries =
-            ways.map(|(letter, way)| (letter, Pick::Form(resource.id(), Form::Escape(way).into()))).collect();
-        Self { title: format!("Ways out for {}", resource.id().short()), entries, cursor: 0 }
+    pub fn for_workarounds(resource: &Resource) -> Self {
+        let entry = |workaround| {
+            let letter = match workaround {
+                Workaround::AddZone => 'z',
+                Workaround::OtherFamily | Workaround::ChangeMachineType => 'm',
+                Workaround::OnDemand => 'o',
+            };
+            (letter, Form::Change(resource.id(), Template::Workaround(workaround)))
+        };
+        Self::from_forms(
+            format!("Ways out for {}", resource.id().short()),
+            Workaround::for_pool(resource).into_iter().map(entry),
+        )
+    }
+
+    /// Returns the forms that no action opens directly.
+    pub fn forms_without_keys(self) -> impl Iterator<Item = Form> {
+        let direct = [
+            Template::Resize,
+            Template::Upgrade,
+            Template::Fixed(Change::ClosePort),
+            Template::autoscaling(),
+        ];
+        let has_key = move |form: &Form| matches!(form, Form::Change(_, template) if direct.contains(template) || matches!(template, Template::Nodes(..)));
+        self.entries.into_iter().filter_map(move |(_, item)| match item {
+            MenuItem::Form(form) if !has_key(&form) => Some(*form),
+            _ => None,
+        })
     }
 
     pub fn new(resource: Resource) -> Self {
         let entries = match &resource.pool {
             None => vec![
-                ('u', Form::Upgrade),
-                ('c', Form::settings("Release channel", &["channel"])),
-                ('x', Form::AddExclusion),
-                ('X', Form::RemoveExclusion(None)),
-                ('p', Form::ClosePort),
-                ('b', Form::Budget(None)),
-                ('n', Form::settings("Config Connector add-on", &["config-connector"])),
+                ('u', Template::Upgrade),
+                ('c', Template::settings("Release channel", &["channel"])),
+                ('x', Template::AddExclusion),
+                ('X', Template::RemoveExclusion(None)),
+                ('p', Template::Fixed(Change::ClosePort)),
+                ('b', Template::Budget(None)),
+                ('n', Template::settings("Config Connector add-on", &["config-connector"])),
+                ('e', Template::AnySettings),
             ],
             Some(pool) => {
                 let upgrading =
                     resource.active_operation().is_some_and(|op| op.kind == OperationKind::UpgradeNodes);
 
                 let everyday = vec![
-                    ('s', Form::Resize),
-                    ('a', Form::autoscaling()),
-                    ('u', Form::Upgrade),
-                    ('K', Form::kubelet()),
-                    ('p', Form::ClosePort),
-                    ('t', Form::settings("Labels and taints", &["labels", "taints", "tags"])),
+                    ('s', Template::Resize),
+                    ('a', Template::autoscaling()),
+                    ('u', Template::Upgrade),
+                    ('K', Template::kubelet()),
+                    ('p', Template::Fixed(Change::ClosePort)),
+                    ('t', Template::settings("Labels and taints", &["labels", "taints", "tags"])),
                     (
                         'S',
-                        Form::settings(
+                        Template::settings(
                             "Upgrade strategy",
                             &[
                                 "strategy",
@@ -105,10 +127,13 @@ impl Menu {
                             ],
                         ),
                     ),
-                    ('m', Form::settings("Auto-upgrade and auto-repair", &["auto-upgrade", "auto-repair"])),
+                    (
+                        'm',
+                        Template::settings("Auto-upgrade and auto-repair", &["auto-upgrade", "auto-repair"]),
+                    ),
                     (
                         'M',
-                        Form::settings(
+                        Template::settings(
                             "Machines",
                             &[
                                 "machine-type",
@@ -122,74 +147,80 @@ impl Menu {
                             ],
                         ),
                     ),
-                    ('z', Form::settings("Zones", &["zones"])),
-                    ('i', Form::Nodes(NodeWork::Cordon, None)),
-                    ('U', Form::Nodes(NodeWork::Uncordon, None)),
-                    ('d', Form::Nodes(NodeWork::Drain, None)),
-                    ('X', Form::Nodes(NodeWork::Remove, None)),
-                    ('n', Form::CopyPool),
-                    ('R', Form::Replace(Vec::new())),
-                    ('D', Form::DeletePool),
+                    ('z', Template::settings("Zones", &["zones"])),
+                    ('e', Template::AnySettings),
+                    ('i', Template::Nodes(NodeAction::Cordon, None)),
+                    ('U', Template::Nodes(NodeAction::Uncordon, None)),
+                    ('d', Template::Nodes(NodeAction::Drain, None)),
+                    ('X', Template::Nodes(NodeAction::Remove, None)),
+                    ('n', Template::CopyPool),
+                    ('R', Template::Replace(Vec::new())),
+                    ('D', Template::Fixed(Change::DeletePool)),
                 ];
                 let recovery = vec![
-                    ('c', Form::Cancel),
-                    ('r', Form::Resume),
-                    ('b', Form::RollBack),
-                    ('E', Form::EndSoak),
+                    ('c', Template::Fixed(Change::CancelUpgrade)),
+                    ('r', Template::Fixed(Change::ResumeUpgrade)),
+                    ('b', Template::RollBack),
+                    ('E', Template::Fixed(Change::EndSoak)),
                 ];
-                let urgent = upgrading || resource.is_half_upgraded(pool);
+                let urgent = upgrading || resource.is_partly_upgraded(pool);
                 if urgent { [recovery, everyday] } else { [everyday, recovery] }.concat()
             }
         };
-        let entries = entries
-            .into_iter()
-            .map(|(letter, form)| (letter, Pick::Form(resource.id(), form.into())))
-            .collect();
-        Self { title: format!("Change {}", resource.id().short()), entries, cursor: 0 }
+        let forms =
+            entries.into_iter().map(|(letter, template)| (letter, Form::Change(resource.id(), template)));
+        Self::from_forms(format!("Change {}", resource.id().short()), forms)
     }
 
-    /// `None` if nothing is selected.
-    pub fn of_many(selection: Selection, fleet: &Analysis) -> Option<Self> {
-        let (first, resources) = (selection.resources.first()?.clone(), &selection.resources);
+    pub fn for_marked(selection: Selection, fleet: &Analysis) -> Self {
+        let resources = &selection.resources;
         let clusters = resources.iter().filter_map(|id| fleet.snapshot.get(id));
         let exclusions: BTreeSet<String> =
             clusters.flat_map(|one| Exclusion::all(&one.cluster)).map(|one| one.name).collect();
-        let mut aims = vec![
-            ('f', Aim::Freeze),
-            ('t', Aim::Thaw(exclusions.into_iter().collect())),
-            ('u', Aim::Upgrade),
-            ('r', Aim::Fixed("Restore what has drifted", Goal::restoring(&fleet.drift, resources).into())),
-            ('p', Aim::apply("Close the read-only port", Change::ClosePort)),
-            ('e', Aim::Set),
+        let mut forms = vec![
+            ('f', RolloutForm::Freeze),
+            ('t', RolloutForm::Thaw(exclusions.into_iter().collect())),
+            ('u', RolloutForm::Upgrade),
+            (
+                'r',
+                RolloutForm::Fixed(
+                    "Restore what has drifted",
+                    Goal::restoring(&fleet.drift, resources).into(),
+                ),
+            ),
+            ('p', RolloutForm::apply("Close the read-only port", Change::ClosePort)),
+            ('e', RolloutForm::Set),
         ];
         let for_pools = [
-            ('s', Aim::Resize),
-            ('a', Aim::Autoscale),
-            ('i', Aim::apply("Cordon the pools", Change::Cordon(Vec::new()))),
-            ('U', Aim::apply("Uncordon the pools", Change::Uncordon(Vec::new()))),
-            ('D', Aim::drain()),
-            ('R', Aim::Replace),
-            ('X', Aim::apply("Delete the pools", Change::DeletePool)),
+            ('s', RolloutForm::Resize),
+            ('a', RolloutForm::Autoscale),
+            ('i', RolloutForm::apply("Cordon the pools", Change::Cordon(Vec::new()))),
+            ('U', RolloutForm::apply("Uncordon the pools", Change::Uncordon(Vec::new()))),
+            ('D', RolloutForm::apply("Drain the pools", Change::Drain(DrainSpec::default()))),
+            ('R', RolloutForm::Replace),
+            ('X', RolloutForm::apply("Delete the pools", Change::DeletePool)),
         ];
-        aims.extend(for_pools.into_iter().filter(|_| resources.iter().any(|id| id.pool.is_some())));
+        forms.extend(for_pools.into_iter().filter(|_| resources.iter().any(|id| id.pool.is_some())));
         let title = format!("Change all {} marked", resources.len());
-        // Those that were marked one by one are meant as they are. Only a freeze says what else there may be.
-        let as_marked = Arc::new(Selection { blind_spots: Default::default(), ..selection.clone() });
+        // The user chose these resources, so the rest of the fleet doesn't matter. Only a freeze or thaw warns of unlisted clusters.
+        let as_marked = Arc::new(Selection { gaps: Default::default(), ..selection.clone() });
         let selection = Arc::new(selection);
-        let entry = |(letter, aim): (char, Aim)| {
-            let selection = if aim.is_about_exclusions() { &selection } else { &as_marked };
-            (letter, Pick::Form(first.clone(), Form::Rollout(selection.clone(), aim).into()))
+        let entry = |(letter, form): (char, RolloutForm)| {
+            let selection = if form.is_freeze_or_thaw() { &selection } else { &as_marked };
+            (letter, Form::Rollout(selection.clone(), form))
         };
-        Some(Self { title, entries: aims.into_iter().map(entry).collect(), cursor: 0 })
+        Self::from_forms(title, forms.into_iter().map(entry))
     }
 
-    /// Someone who has marked rows may have come for those.
+    /// Adds a first entry for the marked rows, since a user who has marked some may have opened the menu to change them.
     pub fn with_marked(mut self, has_marks: bool) -> Self {
-        self.entries.splice(..0, has_marks.then_some(('J', Pick::Marked)));
+        if has_marks {
+            self.entries.insert(0, ('J', MenuItem::Marked));
+        }
         self
     }
 
-    fn by_letter(&self, key: KeyEvent) -> Option<&(char, Pick)> {
+    fn by_letter(&self, key: KeyEvent) -> Option<&(char, MenuItem)> {
         self.entries.iter().find(|(letter, _)| keymap::name(key) == letter.to_string())
     }
 
@@ -197,43 +228,36 @@ impl Menu {
         self.by_letter(key).is_some()
     }
 
-    /// Those that no action opens directly.
-    pub fn forms_without_keys(self) -> impl Iterator<Item = (ResourceId, Form)> {
-        let direct = [Form::Resize, Form::Upgrade, Form::ClosePort, Form::autoscaling()];
-        self.entries.into_iter().filter_map(move |(_, pick)| match pick {
-            Pick::Form(id, form) if !direct.contains(&form) && !matches!(*form, Form::Nodes(..)) => {
-                Some((id, *form))
-            }
-            _ => None,
-        })
-    }
-
     pub fn scroll(&mut self, motion: Motion) {
         self.cursor = motion.apply(self.cursor, self.entries.len(), self.entries.len());
     }
 
-    /// What the key chooses, if anything.
-    pub fn press(&mut self, key: KeyEvent, action: Option<Action>) -> Option<Pick> {
+    /// Handles a key, and returns the item that it chooses, if any.
+    pub fn press(&mut self, key: KeyEvent, action: Option<Action>) -> Option<MenuItem> {
+        if let Some((_, item)) = self.by_letter(key) {
+            return Some(item.clone());
+        }
         match action {
-            _ if self.has_letter(key) => self.by_letter(key),
             Some(Action::Move(motion)) => {
                 self.scroll(motion);
                 None
             }
-            _ => self.entries.get(self.cursor).filter(|_| key.code == KeyCode::Enter),
+            _ if key.code == KeyCode::Enter => self.entries.get(self.cursor).map(|(_, item)| item.clone()),
+            _ => None,
         }
-        .map(|(_, pick)| pick.clone())
     }
 
     pub fn draw(&self, frame: &mut Frame, over: Rect) {
-        let inside = paint::popup(frame, over, (48, self.entries.len()), Cell::plain(&self.title), None);
-        let offset = paint::scrolled(0, self.cursor, self.entries.len(), inside.height.into());
-        for (i, (letter, pick)) in self.entries.iter().enumerate().skip(offset) {
-            let row = paint::row(inside, i - offset);
+        let inner = paint::popup(frame, over, (48, self.entries.len()), Cell::plain(&self.title), None);
+        let offset = paint::scroll_offset(0, self.cursor, self.entries.len(), inner.height.into());
+        for (i, (letter, item)) in self.entries.iter().enumerate().skip(offset) {
+            let title =
+                if let MenuItem::Form(form) = item { form.title() } else { "Change all that are marked…" };
+            let row = paint::row(inner, i - offset);
             paint::line(
                 frame.buffer_mut(),
                 row,
-                &[Tone::Busy.of(format!(" {letter}  ")), Cell::plain(pick.name())],
+                &[Tone::Busy.of(format!(" {letter}  ")), Cell::plain(title)],
             );
             if i == self.cursor {
                 paint::highlight(frame.buffer_mut(), row);

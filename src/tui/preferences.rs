@@ -1,4 +1,4 @@
-//! The user's settings for the dashboard, checked and in the form that it uses.
+//! This module validates the user's dashboard settings, and converts them to the form that the dashboard uses.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,17 +6,18 @@ use std::sync::Arc;
 use ratatui::style::Color;
 use toml::Spanned;
 
-use super::appearance::{self, Appearance, BadTheme, NotAColour, Theme};
-use super::keymap::{BadBinding, Keymap};
-use super::program::{self, BadCommand};
-use crate::config::{Config, Mistake, NoSuchContext, Notify, UserCommand};
-use crate::report::settings::{self, NotASetting};
+use super::appearance::{self, Appearance, InvalidColour, Theme, ThemeError};
+use super::keymap::{BindingError, Keymap};
+use super::program::{self, InvalidCommand};
+use crate::config::{Config, ConfigValueError, NoSuchContext, Notify, UserCommand};
+use crate::report::settings::{self, UnknownSetting};
 
+/// `Preferences` hold the validated keys, appearance, notification settings and custom commands.
 #[derive(Clone, Debug)]
 pub struct Preferences {
     pub keys: Arc<Keymap>,
     pub appearance: Appearance,
-    /// Of the header, and of a plan's frame.
+    /// The context's colour, which is used for the header and for the border of a plan.
     pub colour: Option<Color>,
     pub mouse: bool,
     pub notify: Notify,
@@ -24,7 +25,7 @@ pub struct Preferences {
     pub commands: Vec<UserCommand>,
 }
 
-/// What the command line and the environment say, which wins over the config.
+/// `Overrides` hold the settings from the command line and the environment, which take precedence over the config.
 #[derive(Default)]
 pub struct Overrides<'a> {
     pub theme: Option<&'a str>,
@@ -32,22 +33,23 @@ pub struct Overrides<'a> {
     pub no_colour: bool,
 }
 
+/// A `PreferenceError` says which of the dashboard's settings is invalid.
 #[derive(Debug, thiserror::Error)]
-pub enum BadPreference {
+pub enum PreferenceError {
     #[error(transparent)]
     Context(#[from] NoSuchContext),
     #[error("{0}.")]
-    Colour(#[from] Mistake<NotAColour>),
+    Colour(#[from] ConfigValueError<InvalidColour>),
     #[error(transparent)]
-    Command(#[from] Mistake<BadCommand>),
+    Command(#[from] ConfigValueError<InvalidCommand>),
     #[error(transparent)]
-    Column(#[from] Mistake<NotASetting>),
+    Column(#[from] ConfigValueError<UnknownSetting>),
     #[error(transparent)]
-    Key(#[from] Mistake<BadBinding>),
+    Key(#[from] ConfigValueError<BindingError>),
     #[error(transparent)]
-    Theme(#[from] Mistake<BadTheme>),
+    Theme(#[from] ConfigValueError<ThemeError>),
     #[error("--theme: {0}")]
-    ThemeFlag(BadTheme),
+    ThemeFlag(ThemeError),
 }
 
 fn is_production(context: &str) -> bool {
@@ -57,24 +59,29 @@ fn is_production(context: &str) -> bool {
 }
 
 impl Preferences {
-    pub fn new(config: &Config, context: Option<&str>, overrides: &Overrides) -> Result<Self, BadPreference> {
+    pub fn new(
+        config: &Config,
+        context: Option<&str>,
+        overrides: &Overrides,
+    ) -> Result<Self, PreferenceError> {
         let colour = |name: &Spanned<String>| {
-            appearance::colour(name.get_ref()).map_err(|why| config.complain(name, why))
+            appearance::parse_colour(name.get_ref()).map_err(|why| config.error_at(name, why))
         };
         for name in config.contexts.values().filter_map(|context| context.colour.as_ref()) {
             colour(name)?;
         }
         for command in &config.command {
-            program::check(command.run.get_ref()).map_err(|why| config.complain(&command.run, why))?;
+            program::validate_command(command.run.get_ref())
+                .map_err(|why| config.error_at(&command.run, why))?;
         }
         for name in &config.settings_columns {
-            settings::check_column(name.get_ref()).map_err(|why| config.complain(name, why))?;
+            settings::check_column(name.get_ref()).map_err(|why| config.error_at(name, why))?;
         }
         let named = &config.dashboard.theme;
         let theme = match overrides.theme {
-            Some(name) => Theme::load(name, Path::new(".")).map_err(BadPreference::ThemeFlag)?,
+            Some(name) => Theme::load(name, Path::new(".")).map_err(PreferenceError::ThemeFlag)?,
             None => {
-                Theme::load(named.get_ref(), config.folder()).map_err(|why| config.complain(named, why))?
+                Theme::load(named.get_ref(), config.folder()).map_err(|why| config.error_at(named, why))?
             }
         };
         let own = config.context(context)?.colour.as_ref().map(colour).transpose()?;

@@ -1,4 +1,4 @@
-//! A table's rows in their order, ready to draw. Making them is the costly part of a view.
+//! This module sorts and groups a table's rows so that they are ready to draw. That is the costly part of a view.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -9,35 +9,36 @@ use serde_json::Value;
 
 use super::grouping::Group;
 use crate::config::ColumnChoice;
-use crate::fleet::{Version, plain};
+use crate::fleet::{Version, plain_text};
 use crate::report::{Column, DATA_ONLY, Line};
 
-/// No row's key starts with it.
-const HEADING: char = '\0';
+/// This character starts the key of a group's heading. No row's key starts with it.
+const HEADING_PREFIX: char = '\0';
 
 /// Fewer rows than this are not worth sharing among threads.
-pub const ROWS_A_THREAD: usize = 2048;
+pub const MIN_ROWS_PER_THREAD: usize = 2048;
 
-/// A column's key, and whether the order is descending.
+/// A `Sort` holds the key of the column to sort by, and true for descending order.
 pub type Sort = Option<(String, bool)>;
 
+/// `Rows` holds a table's columns, its sorted rows and their groups.
 pub struct Rows<R> {
     pub columns: Vec<Column<R>>,
     /// The key and the title of every column, hidden ones too.
     pub titles: Vec<(String, String)>,
     pub rows: Vec<R>,
-    /// Each with what its heading says after its name.
+    /// Each group, with the summary that its heading shows after the name.
     pub groups: Vec<(Group, Line)>,
-    /// What is on each line. Empty if there are no groups.
-    lines: Vec<Entry>,
+    /// The heading or row on each line. This is empty if there are no groups.
+    lines: Vec<TableLine>,
     /// A hash of each row's key, so that the selection is found again without making the keys.
     hashes: Vec<u64>,
     key: fn(&R) -> String,
 }
 
-/// A line of a table, by its place among the groups or the rows.
+/// A `TableLine` is a group's heading or a row, identified by its index among the groups or the rows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Entry {
+pub enum TableLine {
     Heading(usize),
     Row(usize),
 }
@@ -53,7 +54,7 @@ fn sort_key(value: Value) -> Option<SortKey> {
     if let Some(number) = value.as_f64() {
         return Some(SortKey::Number(number));
     }
-    let text = Some(plain(&value)).filter(|text| !text.is_empty())?;
+    let text = Some(plain_text(&value)).filter(|text| !text.is_empty())?;
     let number = text.parse().ok().filter(|number: &f64| number.is_finite()).map(SortKey::Number);
     Some(number.or_else(|| text.parse().ok().map(SortKey::Version)).unwrap_or(SortKey::Text(text)))
 }
@@ -67,7 +68,7 @@ pub fn sorted<R: Send>(columns: &[Column<R>], rows: Vec<R>, sort: Sort) -> Vec<R
     let Some((column, descending)) = by else { return rows };
     let mut keyed: Vec<_> = rows
         .into_par_iter()
-        .with_min_len(ROWS_A_THREAD)
+        .with_min_len(MIN_ROWS_PER_THREAD)
         .map(|row| (sort_key(column.value(&row)), row))
         .collect();
     // Unknown values go last either way.
@@ -81,7 +82,7 @@ pub fn sorted<R: Send>(columns: &[Column<R>], rows: Vec<R>, sort: Sort) -> Vec<R
 }
 
 impl<R> Rows<R> {
-    /// `rows` are in their order.
+    /// Applies the user's choice of columns. `rows` must already be sorted.
     pub fn new(
         mut columns: Vec<Column<R>>,
         mut rows: Vec<R>,
@@ -95,61 +96,67 @@ impl<R> Rows<R> {
         let titles = columns.iter().map(|column| (column.key.clone(), column.title.clone())).collect();
         columns.retain_mut(|column| {
             let chosen = choice.and_then(|choice| choice.get(&column.key)).copied();
-            column.rank = if chosen == Some(true) { 0 } else { column.rank };
+            if chosen == Some(true) {
+                column.rank = 0;
+            }
             chosen != Some(false)
         });
-        let hashes = rows.par_iter_mut().with_min_len(ROWS_A_THREAD).map(|row| hash(&key(row))).collect();
+        let hashes =
+            rows.par_iter_mut().with_min_len(MIN_ROWS_PER_THREAD).map(|row| hash(&key(row))).collect();
         Self { columns, titles, hashes, rows, key, groups: Vec::new(), lines: Vec::new() }
     }
 
-    /// Leaves out the rows of the groups with these names.
+    /// Rebuilds the lines, hiding the rows of the groups that are named in `folded`.
     pub fn fold(&mut self, folded: &BTreeSet<String>) {
-        let lines = |(place, (group, _)): (usize, &(Group, _))| {
+        let lines = |(index, (group, _)): (usize, &(Group, _))| {
             let shown = if folded.contains(&group.name) { 0..0 } else { group.members.clone() };
-            [Entry::Heading(place)].into_iter().chain(shown.map(Entry::Row))
+            [TableLine::Heading(index)].into_iter().chain(shown.map(TableLine::Row))
         };
         self.lines = self.groups.iter().enumerate().flat_map(lines).collect();
     }
 
-    pub fn length(&self) -> usize {
+    pub fn line_count(&self) -> usize {
         if self.groups.is_empty() { self.rows.len() } else { self.lines.len() }
     }
 
-    pub fn entry(&self, line: usize) -> Option<Entry> {
+    pub fn line_at(&self, line: usize) -> Option<TableLine> {
         if self.groups.is_empty() {
-            (line < self.rows.len()).then_some(Entry::Row(line))
+            (line < self.rows.len()).then_some(TableLine::Row(line))
         } else {
             self.lines.get(line).copied()
         }
     }
 
     pub fn is_open_heading(&self, line: usize) -> bool {
-        matches!((self.entry(line), self.entry(line + 1)), (Some(Entry::Heading(_)), Some(Entry::Row(_))))
+        matches!(
+            (self.line_at(line), self.line_at(line + 1)),
+            (Some(TableLine::Heading(_)), Some(TableLine::Row(_)))
+        )
     }
 
-    /// The row that is on a line, or all those of the group.
+    /// Returns the row on a line or, for a heading, all the rows of its group.
     pub fn members(&self, line: usize) -> &[R] {
-        match self.entry(line) {
-            Some(Entry::Row(row)) => &self.rows[row..=row],
-            Some(Entry::Heading(group)) => &self.rows[self.groups[group].0.members.clone()],
+        match self.line_at(line) {
+            Some(TableLine::Row(row)) => &self.rows[row..=row],
+            Some(TableLine::Heading(group)) => &self.rows[self.groups[group].0.members.clone()],
             None => &[],
         }
     }
 
     pub fn key_at(&self, line: usize) -> Option<String> {
-        Some(match self.entry(line)? {
-            Entry::Row(row) => (self.key)(&self.rows[row]),
-            Entry::Heading(group) => format!("{HEADING}{}", self.groups[group].0.name),
+        Some(match self.line_at(line)? {
+            TableLine::Row(row) => (self.key)(&self.rows[row]),
+            TableLine::Heading(group) => format!("{HEADING_PREFIX}{}", self.groups[group].0.name),
         })
     }
 
-    /// A row that is folded away is found at its heading.
+    /// Returns the line that has this key. For a row in a folded group, it returns the group's heading.
     pub fn find(&self, key: &str) -> Option<usize> {
         let line = |entry| self.lines.iter().position(|other| *other == entry);
         let heading = |is_it: &dyn Fn(&Group) -> bool| {
-            line(Entry::Heading(self.groups.iter().position(|(group, _)| is_it(group))?))
+            line(TableLine::Heading(self.groups.iter().position(|(group, _)| is_it(group))?))
         };
-        if let Some(name) = key.strip_prefix(HEADING) {
+        if let Some(name) = key.strip_prefix(HEADING_PREFIX) {
             return heading(&|group| group.name == name);
         }
         let wanted = hash(key);
@@ -161,6 +168,6 @@ impl<R> Rows<R> {
         if self.groups.is_empty() {
             return Some(row);
         }
-        line(Entry::Row(row)).or_else(|| heading(&|group| group.members.contains(&row)))
+        line(TableLine::Row(row)).or_else(|| heading(&|group| group.members.contains(&row)))
     }
 }

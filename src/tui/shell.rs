@@ -1,5 +1,5 @@
-//! Starts a shell so that its KUBECONFIG is ours even if its startup files set another.
-//! Otherwise kubectl in it would act on a different cluster than the one that was selected.
+//! This module starts a shell that keeps the dashboard's KUBECONFIG even if its startup files set another.
+//! Otherwise kubectl in that shell would act on a different cluster than the selected one.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 const EXPORT: &str = "export KUBECONFIG=\"$FLEETGLASS_KUBECONFIG\"\n";
 
-/// zsh has no option for a startup file. So this one hands over to the user's own, and acts at the first prompt.
+/// zsh has no option for a startup file. This `.zshenv` runs the user's own, and sets KUBECONFIG at the first prompt.
 const ZSHENV: &str = r#"
 if [[ -n $FLEETGLASS_STARTUP ]]; then ZDOTDIR=$FLEETGLASS_STARTUP; else unset ZDOTDIR; fi
 [[ -f ${ZDOTDIR:-$HOME}/.zshenv ]] && source "${ZDOTDIR:-$HOME}/.zshenv"
@@ -19,7 +19,7 @@ _fleetglass() {
 precmd_functions+=(_fleetglass)
 "#;
 
-/// A shell whose way of starting is known.
+/// A `Shell` is a kind of shell whose startup this module can hook into.
 #[derive(Clone, Copy, Debug)]
 pub enum Shell {
     Bash,
@@ -29,7 +29,7 @@ pub enum Shell {
 }
 
 impl Shell {
-    pub fn of(program: &str) -> Option<Self> {
+    pub fn detect(program: &str) -> Option<Self> {
         Some(match Path::new(program).file_name()?.to_str()? {
             "bash" => Self::Bash,
             "zsh" => Self::Zsh,

@@ -1,4 +1,4 @@
-//! The real terminal: taken over, read from, lent to other programs, and always given back.
+//! This module takes over the terminal, reads input from it, releases it to other programs, and restores it on exit.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::mem::ManuallyDrop;
@@ -28,23 +28,24 @@ use crate::config::Notify;
 use crate::files::off_thread;
 use crate::text;
 
-/// How soon the reader of keys notices that it is to stop.
-const STOP_CHECK: Duration = Duration::from_millis(100);
+/// The input thread checks this often whether it should stop.
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A `Screen` owns the terminal while the dashboard runs, and restores it when dropped.
 pub struct Screen {
-    /// Never dropped: its own clean-up panics if the terminal has gone.
+    /// This is never dropped, because ratatui's clean-up panics if the terminal has gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
-    /// What is on it.
-    shown: Buffer,
+    /// The last frame that was drawn.
+    last_frame: Buffer,
     events: UnboundedSender<Event>,
-    /// `None` while the terminal is lent.
+    /// This is `None` while the terminal is released.
     reader: Option<InputReader>,
     mouse: bool,
     notify: Notify,
     _listeners: JoinSet<()>,
 }
 
-/// The thread that reads keys.
+/// An `InputReader` is the thread that reads keys, pastes and mouse events.
 struct InputReader {
     thread: JoinHandle<()>,
     should_stop: Arc<AtomicBool>,
@@ -62,10 +63,10 @@ impl InputReader {
         Self { thread, should_stop }
     }
 
-    /// On a terminal that has been closed, crossterm reads for ever, so the thread is not waited for long.
+    /// Stops the thread. The wait is limited, because crossterm reads for ever on a terminal that has been closed.
     async fn stop(self) {
         self.should_stop.store(true, Ordering::Relaxed);
-        tokio::time::timeout(STOP_CHECK * 10, off_thread(|| self.thread.join())).await.ok();
+        tokio::time::timeout(STOP_POLL_INTERVAL * 10, off_thread(|| self.thread.join())).await.ok();
     }
 }
 
@@ -90,21 +91,21 @@ impl Screen {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let mut screen = Self {
             terminal: ManuallyDrop::new(Terminal::new(backend)?),
-            shown: Buffer::default(),
+            last_frame: Buffer::default(),
             events,
             reader: None,
             mouse: preferences.mouse,
             notify: preferences.notify,
             _listeners: listeners,
         };
-        screen.take()?;
+        screen.acquire()?;
         Ok(screen)
     }
 
-    pub fn take(&mut self) -> io::Result<()> {
+    pub fn acquire(&mut self) -> io::Result<()> {
         crossterm::terminal::enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
-        // Some terminals lack it. Pastes are then told by their timing.
+        // Some terminals lack bracketed paste. A paste is then recognised by the timing of its keys.
         execute!(io::stdout(), EnableBracketedPaste).ok();
         if self.mouse {
             execute!(io::stdout(), EnableMouseCapture).ok();
@@ -116,42 +117,42 @@ impl Screen {
         Ok(())
     }
 
-    /// Once this returns, no key is read until [`Self::take`].
-    pub async fn lend(&mut self) {
+    /// Restores the terminal for another program. Once this returns, no key is read until [`Self::acquire`].
+    pub async fn release(&mut self) {
         if let Some(reader) = self.reader.take() {
             reader.stop().await;
         }
         restore();
     }
 
-    /// Gives the terminal back for as long as `pause` takes. One that is lent is left to its guest.
-    pub async fn aside(&mut self, pause: impl FnOnce()) -> io::Result<()> {
+    /// Releases the terminal while `pause` runs. If a child program has the terminal, it keeps it.
+    pub async fn while_released(&mut self, pause: impl FnOnce()) -> io::Result<()> {
         if self.reader.is_none() {
             pause();
             return Ok(());
         }
-        self.lend().await;
+        self.release().await;
         pause();
-        self.take()
+        self.acquire()
     }
 
-    /// Sends nothing if the picture is the same, unless there was input, which may have moved only the cursor.
+    /// Draws a frame. An unchanged frame is not sent unless there was input, which may have moved only the cursor.
     pub fn draw(&mut self, after_input: bool, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
         let mut is_same = false;
         let drawn = self.terminal.try_draw(|frame| {
             draw(frame);
-            is_same = !after_input && *frame.buffer_mut() == self.shown;
+            is_same = !after_input && *frame.buffer_mut() == self.last_frame;
             if is_same {
                 frame.buffer_mut().reset();
                 return Err(io::Error::other("nothing has changed"));
             }
-            self.shown.clone_from(frame.buffer_mut());
+            self.last_frame.clone_from(frame.buffer_mut());
             Ok(())
         });
         if is_same { Ok(()) } else { drawn.map(drop) }
     }
 
-    /// Through the terminal, so that it works over SSH.
+    /// Copies text to the clipboard through the terminal (OSC 52), so that it works over SSH.
     pub fn copy(&self, text: &str) -> io::Result<()> {
         execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
     }
@@ -159,7 +160,7 @@ impl Screen {
     pub fn notify(&self, message: &str) -> io::Result<()> {
         match self.notify {
             Notify::Off => return Ok(()),
-            // A sequence could land in the middle of one of the guest's.
+            // While a child program has the terminal, this escape sequence could land in the middle of one of the child's.
             Notify::Desktop if self.reader.is_some() => {
                 write!(io::stdout(), "\x1b]9;fleetglass: {}\x1b\\\x07", text::printable(message))?
             }
@@ -175,17 +176,17 @@ impl Drop for Screen {
     }
 }
 
-/// A terminal that has been closed sends no signal unless it controls this process.
+/// Sends a tick every second. It also detects a closed terminal, which sends no signal unless it is the controlling terminal.
 async fn tick(events: UnboundedSender<Event>) {
     while events.send(if io::stdout().is_terminal() { Event::Tick } else { Event::Hangup }).is_ok() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
-/// On a thread of its own, so that a key never queues behind the work of a refresh.
+/// Reads input until `stop` is set. It runs on its own thread, so that a key never waits behind a refresh.
 fn read_input(events: &UnboundedSender<Event>, stop: &AtomicBool) -> io::Result<()> {
     while !stop.load(Ordering::Relaxed) {
-        if !event::poll(STOP_CHECK)? {
+        if !event::poll(STOP_POLL_INTERVAL)? {
             continue;
         }
         let event = match event::read()? {
@@ -207,7 +208,7 @@ fn read_input(events: &UnboundedSender<Event>, stop: &AtomicBool) -> io::Result<
     Ok(())
 }
 
-/// Returns once the process is continued.
+/// Stops this process with SIGSTOP, and returns once it is continued.
 pub fn stop_process() {
     #[cfg(unix)]
     rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP).ok();

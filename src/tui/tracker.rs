@@ -1,31 +1,31 @@
-//! The changes that this dashboard is following, and how they ended.
+//! This module tracks the changes that the dashboard is following, and how they ended.
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::change::{ChangeId, Phase, Progress};
 use crate::report::{Block, Cell, Line, Tone, activity, lay_out};
 
-/// Good news goes away by itself. Bad news waits for Esc.
-const GOOD_NEWS_STAYS: SignedDuration = SignedDuration::from_secs(15);
-const MOST_LINES: usize = 5;
+/// A success disappears after this long. A failure stays until the user presses Esc.
+const SUCCESS_SHOWN_FOR: SignedDuration = SignedDuration::from_secs(15);
+const MAX_LINES: usize = 5;
 
-/// Each list has its oldest first.
+/// A `ChangeTracker` holds the running, succeeded and failed changes, each oldest first.
 #[derive(Default)]
-pub struct Tracker {
+pub struct ChangeTracker {
     running: Vec<Progress>,
     done: Vec<(String, Timestamp)>,
     failures: Vec<Cell>,
 }
 
-impl Tracker {
-    pub fn advance(&mut self, progress: Progress) {
+impl ChangeTracker {
+    pub fn update(&mut self, progress: Progress) {
         match self.running.iter_mut().find(|known| known.id == progress.id) {
             Some(known) => *known = progress,
             None => self.running.push(progress),
         }
     }
 
-    /// Gives the title of the step that it had got to, if it had begun one.
+    /// Stops tracking a change. Returns the title of the step that it had reached, if it had begun one.
     pub fn finish(&mut self, id: &ChangeId) -> Option<String> {
         self.running.extract_if(.., |progress| progress.id == *id).last().map(|progress| progress.title)
     }
@@ -34,27 +34,30 @@ impl Tracker {
         self.done.push((title, now));
     }
 
-    pub fn fail(&mut self, news: Cell) {
-        self.failures.push(news);
+    pub fn fail(&mut self, message: Cell) {
+        self.failures.push(message);
     }
 
     pub fn expire(&mut self, now: Timestamp) {
-        self.done.retain(|(_, at)| now.duration_since(*at) <= GOOD_NEWS_STAYS);
+        self.done.retain(|(_, at)| now.duration_since(*at) <= SUCCESS_SHOWN_FOR);
     }
 
     /// Clears the results. Returns whether there were any.
     pub fn dismiss(&mut self) -> bool {
-        self.done.drain(..).count() + self.failures.drain(..).count() > 0
+        let had_results = !self.done.is_empty() || !self.failures.is_empty();
+        self.done.clear();
+        self.failures.clear();
+        had_results
     }
 
-    /// Whether quitting now would leave part of a confirmed plan unsent.
+    /// Returns true if quitting now would leave part of a confirmed plan unsent.
     pub fn has_unsent(&self) -> bool {
         self.running.iter().any(|progress| {
             progress.step.0 < progress.step.1 || matches!(progress.phase, Phase::Checking | Phase::Sending)
         })
     }
 
-    pub fn farewell(&self) -> Vec<String> {
+    pub fn exit_messages(&self) -> Vec<String> {
         let line = |progress: &Progress| match (&progress.phase, progress.step) {
             (Phase::Checking, _) => format!("{}: not sent.", progress.title),
             (_, (step, steps)) => {
@@ -65,20 +68,24 @@ impl Tracker {
                 )
             }
         };
-        self.failures.iter().map(|news| news.text.clone()).chain(self.running.iter().map(line)).collect()
+        self.failures
+            .iter()
+            .map(|message| message.text.clone())
+            .chain(self.running.iter().map(line))
+            .collect()
     }
 
-    /// Failures come before everything, and of each kind the newest first.
+    /// Returns the status lines: failures, then running changes, then successes, each newest first.
     pub fn lines(&self, width: usize, now: Timestamp) -> Vec<Line> {
         let failures = self.failures.iter().rev();
-        let failures =
-            failures.flat_map(|news| lay_out(&[Block::Item(news.tone.of("✖"), news.clone())], width));
+        let failures = failures
+            .flat_map(|message| lay_out(&[Block::Item(message.tone.of("✖"), message.clone())], width));
         let running = self.running.iter().rev().map(|progress| {
             let state = Tone::Busy.of(format!("  ◐ {}  ", activity::change_progress(progress, now)));
             vec![state, Cell::plain(&progress.title)]
         });
         let done =
             self.done.iter().rev().map(|(title, _)| vec![Tone::Good.of("  ✔ done  "), Cell::plain(title)]);
-        failures.chain(running).chain(done).take(MOST_LINES).collect()
+        failures.chain(running).chain(done).take(MAX_LINES).collect()
     }
 }

@@ -1,5 +1,6 @@
-//! The names of the views.
+//! This module lists the dashboard's views.
 
+/// A `View` is one of the dashboard's screens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::VariantArray)]
 pub enum View {
     Overview,
@@ -16,7 +17,7 @@ pub enum View {
     Timeline,
     Calendar,
     Costs,
-    /// The two marked resources side by side. It has no tab, nor have those below.
+    /// Shows the two marked resources side by side. This view and those after it have no tab.
     Diff,
     Handover,
     Nodes,
@@ -32,7 +33,7 @@ impl View {
         Self::TABS.contains(&self)
     }
 
-    /// Its name in what is remembered.
+    /// Returns the view's name in the dashboard's saved state.
     pub fn id(self) -> String {
         self.to_string().to_lowercase()
     }

@@ -1,10 +1,10 @@
-//! The real binary when the network, the disk or the terminal fails it.
+//! These tests run the binary while the network, the disk or the terminal fails.
 
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BINARY, Home, Output, Running, Sim, WEB, eventually};
+use crate::harness::{BINARY, ChildGuard, Home, Output, Sim, WEB, eventually};
 use crate::terminal::Terminal;
 
 const REFRESH: &str = "\x12";
@@ -21,7 +21,7 @@ fn log(home: &Home) -> String {
     files.map(|file| std::fs::read_to_string(file.unwrap()).unwrap()).collect()
 }
 
-/// A script that sets a limit, and then becomes fleetglass.
+/// Returns a command line that sets a resource limit and then execs fleetglass.
 fn limited(limit: &str, arguments: &str) -> Vec<String> {
     let script = format!("{limit}; exec {} {arguments}", shlex::try_quote(BINARY).unwrap());
     ["/bin/sh", "-c", &script].map(String::from).into()
@@ -38,9 +38,22 @@ fn each_kind_of_bad_reply_costs_only_its_own_project() {
         .chain([project("well", json!([]))])
         .collect();
     let sim = Sim::start(&json!({"projects": projects}));
-    let output = Home::at(&sim).run("get clusters --all-projects --timeout 4 -o json").exits(4);
-    assert_eq!(output.column("project"), ["well"]);
-    kinds.iter().fold(output, |output, kind| output.says(&format!("Can't list clusters in {kind}")));
+    let home = Home::at(&sim);
+    let (silent, answering) = kinds.split_at(2);
+    let says_each = |output: Output, kinds: &[&str]| {
+        kinds.iter().fold(output, |output, kind| output.says(&format!("Can't list clusters in {kind}")))
+    };
+    let output = home
+        .run(&format!("get clusters --project well,{} --timeout 600 -o json", answering.join(",")))
+        .exits(4);
+    assert_eq!(says_each(output, answering).column("project"), ["well"]);
+
+    // No healthy project has to beat a short timeout: the silent ones time out alone, and never hold up the dashboard.
+    says_each(
+        home.run(&format!("get clusters --project {} --timeout 0.2", silent.join(","))).exits(1),
+        silent,
+    );
+    Terminal::open(&home, &format!("--project well,{} --timeout 600", silent.join(","))).sees("1 cluster");
 }
 
 #[test]
@@ -49,7 +62,7 @@ fn hundreds_of_projects_are_read_within_128_open_files() {
     let sim = Sim::start(&json!({"projects": projects}));
     let home = Home::at(&sim).with("FLEETGLASS_LOG", "debug");
     let command = limited("ulimit -n 128", "get operations --all-projects");
-    Output::of(home.program(&command[0]).args(&command[1..])).exits(0);
+    Output::from_command(home.program(&command[0]).args(&command[1..])).exits(0);
     assert_eq!(log(&home).matches("state=\"ok\"").count(), 300);
 }
 
@@ -80,7 +93,7 @@ fn the_cache_is_shown_as_stale_to_the_same_identity_only_and_a_damaged_one_is_di
     let terminal = Terminal::open(&home, "--project p");
     eventually(|| "a cache".into(), || cached(&home).len() == 1);
     drop(terminal);
-    sim.faults("p", json!([{"kind": "hang"}]));
+    sim.set_faults("p", json!([{"kind": "hang"}]));
     let mut terminal = Terminal::open(&home, "--project p --timeout 600");
     terminal.sees("1 stale, from the cache");
     terminal.types("3");
@@ -89,7 +102,7 @@ fn the_cache_is_shown_as_stale_to_the_same_identity_only_and_a_damaged_one_is_di
     // Scripts never get it.
     home.run("--project p get pools --timeout 0.2").exits(1);
 
-    sim.faults("p", json!([{"kind": "denied"}]));
+    sim.set_faults("p", json!([{"kind": "denied"}]));
     let shows_nothing = |home: &Home, flags: &str| {
         let terminal = Terminal::open(home, &format!("--project p {flags}"));
         terminal.sees("you lack");
@@ -115,7 +128,7 @@ fn on_a_full_disk_the_fleet_is_shown_no_change_is_sent_and_no_file_is_spoilt() {
     let kept = std::fs::read(home.path().join("kept.json")).unwrap();
     let run = |arguments: &str| {
         let command = limited(full, arguments);
-        Output::of(home.program(&command[0]).args(&command[1..]))
+        Output::from_command(home.program(&command[0]).args(&command[1..]))
     };
     run("--project p snapshot kept.json").exits(1).says("Can't write kept.json");
     assert_eq!(std::fs::read(home.path().join("kept.json")).unwrap(), kept);
@@ -149,7 +162,7 @@ fn the_dashboard_ends_when_its_terminal_is_closed_even_without_a_signal() {
     let device =
         || std::fs::File::options().read(true).write(true).open(pair.master.tty_name().unwrap()).unwrap();
     let mut process =
-        Running(home.command("--demo").stdin(device()).stdout(device()).stderr(device()).spawn().unwrap());
+        ChildGuard(home.command("--demo").stdin(device()).stdout(device()).stderr(device()).spawn().unwrap());
     std::io::Read::read_exact(&mut pair.master.try_clone_reader().unwrap(), &mut [0; 200]).unwrap();
     drop(pair);
     eventually(|| "its exit".into(), || process.0.try_wait().unwrap().is_some());

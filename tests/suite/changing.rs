@@ -1,3 +1,5 @@
+//! These tests cover the commands that change one cluster or pool, and `undo`.
+
 use serde_json::json;
 
 use crate::harness::{Home, Sim, WEB};

@@ -1,11 +1,11 @@
-//! Google's optional sources, and doing without each.
+//! These tests cover Google's optional APIs, and how commands behave when each is unavailable.
 
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim, WEB};
 
 /// Plans wait a tenth of the timeout, and a busy machine must not make them give up.
-const PATIENT: &str = "--project p --timeout 600";
+const LONG_TIMEOUT: &str = "--project p --timeout 600";
 
 fn fleet(cloud: Value) -> Value {
     let mut fleet = Sim::small_fleet();
@@ -60,14 +60,14 @@ fn drift_names_someone_only_for_the_field_that_an_entry_set() {
 #[test]
 fn a_plan_beyond_quota_is_refused_until_that_is_accepted_and_has_its_cost() {
     let sim = Sim::start(&fleet(json!({"quotas": {"us-east1": {"CPUS": 64}}})));
-    let (home, resize) = (Home::at(&sim), format!("resize {WEB} --per-zone 5 {PATIENT}"));
+    let (home, resize) = (Home::at(&sim), format!("resize {WEB} --per-zone 5 {LONG_TIMEOUT}"));
     let plan = home.run(&format!("{resize} --dry-run -o json")).exits(0).json();
     assert_eq!(plan["cost"], json!({"monthly_before": 1191.36, "monthly_after": 1489.2, "currency": "USD"}));
     assert_eq!(plan["room"]["quota"][0], json!({"metric": "CPUS", "needed": 12, "left": 4}));
     home.run(&format!("{resize} --yes")).exits(5).says("--accept quota");
     assert!(sim.writes().is_empty());
     home.run(&format!("{resize} --yes --accept quota")).exits(0);
-    home.run(&format!("set {WEB} machine-type=e2-standrad-8 --yes {PATIENT}"))
+    home.run(&format!("set {WEB} machine-type=e2-standrad-8 --yes {LONG_TIMEOUT}"))
         .exits(5)
         .says("Did you mean e2-standard-8?");
     assert_eq!(
@@ -92,8 +92,10 @@ fn a_rollout_adds_up_the_surges_that_run_at_once_in_a_region() {
     fleet["projects"][0]["clusters"] = json!(["a", "b", "c"].map(named));
     fleet["projects"][0]["cloud"] = json!({"quotas": {"us-east1": {"CPUS": 3 * 60 + 4}}});
     let sim = Sim::start(&fleet);
-    let (home, rollout) =
-        (Home::at(&sim), format!("rollout set pids-limit=4096 --filter name=web --yes --soak 0s {PATIENT}"));
+    let (home, rollout) = (
+        Home::at(&sim),
+        format!("rollout set pids-limit=4096 --filter name=web --yes --soak 0s {LONG_TIMEOUT}"),
+    );
     home.run(&rollout).exits(5).says("With the other steps in us-east1, it needs 8 CPUS, of 4 left.");
     home.run(&format!("{rollout} --max-parallel 1")).exits(0).says("p needs in us-east1: 4 CPUS, of 4 left");
 }
@@ -116,21 +118,47 @@ fn with_any_source_denied_hung_or_rate_limited_the_rest_is_unchanged() {
     assert!(!sim.requests().iter().any(is_optional), "these never ask, so no fault there can reach them");
     assert_eq!(usual.each_ref().map(|ran| ran.0), [0, 0, 0]);
 
-    for source in ["logs", "quotas", "machines", "prices", "insights"] {
+    // A machine change reads quotas, machine types and prices, and an upgrade to a new minor reads insights.
+    let change = format!("set {WEB} machine-type=e2-standard-8");
+    let cases = [
+        ("quotas", "/regions/", change.as_str(), &["room", "guards"][..]),
+        ("machines", "/machineTypes", &change, &["room", "cost", "guards"]),
+        ("prices", "/skus", &change, &["cost"]),
+        ("insights", "/insights", "upgrade p/us-east1/c --to 1.36", &["guards"]),
+    ];
+    for (source, path, command, may_differ) in cases {
+        let plan = || {
+            let mut plan =
+                Home::at(&sim).run(&format!("{command} --dry-run -o json --timeout 10")).exits(0).json();
+            // A remark may say what the source told, or that it could not be read.
+            plan["steps"][0]["remarks"].take();
+            plan
+        };
+        let requests = || {
+            sim.requests().iter().filter(|request| request["path"].as_str().unwrap().contains(path)).count()
+        };
+        let serious = |plan: &Value| {
+            Vec::from_iter(
+                plan["guards"].as_array().unwrap().iter().filter(|guard| guard["level"] != "note").cloned(),
+            )
+        };
+        sim.set_faults("p", json!([]));
+        let healthy = plan();
         for kind in ["denied", "hang", "rate-limit"] {
-            sim.faults("p", json!([{"kind": kind, "on": source}]));
-            let plan =
-                Home::at(&sim).run(&format!("upgrade {WEB} --dry-run -o json --timeout 10")).exits(0).json();
-            let levels: Vec<&Value> =
-                plan["guards"].as_array().unwrap().iter().map(|guard| &guard["level"]).collect();
+            sim.set_faults("p", json!([{"kind": kind, "on": source}]));
+            let requests_before = requests();
+            let faulty = plan();
             assert!(
-                levels.iter().all(|level| *level == "note") && plan["steps"][0].is_object(),
-                "{source} {kind}: {plan}"
+                requests() > requests_before && faulty != healthy,
+                "{source} {kind}: the fault was not hit"
             );
-            assert!(
-                plan["cost"].is_null() || !["prices", "machines"].contains(&source),
-                "{source} {kind}: {plan}"
-            );
+            assert_eq!(serious(&faulty), serious(&healthy), "{source} {kind}");
+            for (key, value) in healthy.as_object().unwrap() {
+                assert!(
+                    may_differ.contains(&key.as_str()) || faulty[key] == *value,
+                    "{source} {kind} {key}: {faulty}"
+                );
+            }
         }
     }
 }
@@ -138,7 +166,7 @@ fn with_any_source_denied_hung_or_rate_limited_the_rest_is_unchanged() {
 #[test]
 fn a_denied_log_is_said_once_and_exits_with_4_only_where_it_was_asked_for() {
     let sim = Sim::start(&fleet(json!({})));
-    sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "logs"}]));
     let home = Home::at(&sim);
     let operations = home.run("get operations --who --project p -o json").exits(4);
     assert_eq!(

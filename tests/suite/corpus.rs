@@ -1,4 +1,4 @@
-//! Against recorded GKE replies, which are kept outside the repository. `FLEETGLASS_CORPUS` names their folder.
+//! These tests use recorded GKE responses, which are kept outside the repository. `FLEETGLASS_CORPUS` names their folder.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ fn api_file(name: &str) -> Value {
     read(folder("api").iter().find(|path| path.ends_with(name)).unwrap())
 }
 
-/// Each file of clusters with its documents. The YAML file has a JSON twin.
+/// Returns each file of clusters with its documents. The YAML file's documents come from a JSON copy of it.
 fn cluster_files() -> Vec<(PathBuf, Vec<Value>)> {
     let is_clusters = |path: &PathBuf| {
         ["cluster", "asset", "describe", "list"]
@@ -41,7 +41,7 @@ fn cluster_files() -> Vec<(PathBuf, Vec<Value>)> {
     files
 }
 
-/// Each distinct cluster of the corpus, those of the pairs too.
+/// Returns each distinct cluster of the corpus, including those in its pairs.
 pub fn every_cluster() -> Vec<Value> {
     let pairs = [folder("terraform-pairs"), folder("krm-pairs")].concat();
     let paired =
@@ -59,7 +59,7 @@ fn project_of(cluster: &Value) -> &str {
     cluster["selfLink"].as_str().unwrap().split('/').nth(5).unwrap()
 }
 
-/// Every value of the recording is there as it was. So an enum that came out as a number fails.
+/// Asserts that every recorded value is shown unchanged. This catches an enum that is printed as a number.
 fn assert_kept(path: &str, recorded: &Value, shown: &Value) {
     let same_moment =
         || Some(recorded.as_str()?.parse::<jiff::Timestamp>().ok()? == shown.as_str()?.parse().ok()?);

@@ -1,18 +1,18 @@
-//! kill -9 at the two worst moments.
+//! These tests send SIGKILL just before and just after GKE accepts a request.
 
 use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::harness::{Home, Running, Sim, WEB, eventually};
+use crate::harness::{ChildGuard, Home, Sim, WEB, eventually};
 
-/// Kills an upgrade while the simulator holds its request, and gives what the next start makes of it.
+/// Kills an upgrade while the simulator holds its request, and returns the outcome that the next run records.
 fn killed_during(fault: &str) -> (Sim, String) {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    sim.faults("p", json!([{"kind": fault, "on": "writes"}]));
+    sim.set_faults("p", json!([{"kind": fault, "on": "writes"}]));
     let process =
-        Running(home.command(&format!("upgrade {WEB} --yes")).stderr(Stdio::null()).spawn().unwrap());
+        ChildGuard(home.command(&format!("upgrade {WEB} --yes")).stderr(Stdio::null()).spawn().unwrap());
     eventually(|| "the write".into(), || !sim.writes().is_empty());
     assert_eq!(
         home.run("history -o json").exits(0).column("outcome"),
@@ -21,7 +21,7 @@ fn killed_during(fault: &str) -> (Sim, String) {
     );
     drop(process);
 
-    sim.faults("p", json!([]));
+    sim.set_faults("p", json!([]));
     home.run("wait");
     let outcomes = home.run("history -o json").exits(0).column("outcome");
     assert_eq!((outcomes.len(), sim.writes().len()), (1, 1), "it was sent again");

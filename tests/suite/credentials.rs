@@ -1,3 +1,5 @@
+//! These tests cover how fleetglass finds its credentials and its default projects.
+
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim};
@@ -9,7 +11,7 @@ fn user_file(sim: &Sim, refresh_token: &str) -> String {
     json!({"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": refresh_token, "token_uri": token_uri, "quota_project_id": "pays"}).to_string()
 }
 
-/// Who the simulator saw, and which project paid.
+/// Returns the caller that the simulator saw, and the quota project.
 fn caller(sim: &Sim, home: &Home, flags: &str) -> (String, Value) {
     home.run(&format!("--project p get clusters {flags}")).exits(0);
     let last = sim.requests().pop().unwrap();

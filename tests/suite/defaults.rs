@@ -1,26 +1,26 @@
-//! The protection that is on with no flags and no config file.
+//! These tests cover the safety checks that are on with no flags and no config file.
 
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim};
 
-/// The small fleet, with this inside its cluster.
-pub fn with_inside(inside: Value) -> (Sim, Home) {
+/// Starts the small fleet, with these workloads in its cluster.
+pub fn with_workloads(workloads: Value) -> (Sim, Home) {
     let mut fleet = Sim::small_fleet();
-    fleet["projects"][0]["clusters"][0]["inside"] = inside;
+    fleet["projects"][0]["clusters"][0]["inside"] = workloads;
     let sim = Sim::start(&fleet);
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
     (sim, home)
 }
 
-/// Each of the twelve nodes of `web` has room for two of the shop's Pods.
+/// Returns the workloads of a shop. Each of the twelve nodes of `web` has capacity for two of its Pods.
 pub fn shop(min_available: Option<u32>) -> Value {
     json!({"workloads": [{"name": "shop", "replicas": 12, "cpu": 1500, "pool": "web", "min_available": min_available}]})
 }
 
-/// The guards that would refuse a command.
+/// Returns the guards that would refuse a command.
 #[track_caller]
-pub fn objections(home: &Home, command: &str) -> Vec<String> {
+pub fn refusing_guards(home: &Home, command: &str) -> Vec<String> {
     let plan = home.run(&format!("{command} --dry-run -o json")).json();
     // A replacement has several plans.
     let plans = plan.as_array().map_or(std::slice::from_ref(&plan), Vec::as_slice);
@@ -35,13 +35,13 @@ fn removed_in(minor: &str) -> Value {
     json!({"deprecated": [format!(r#"group="batch",removed_release="{minor}",resource="cronjobs",version="v1beta1""#)]})
 }
 
-fn has_dialled(sim: &Sim) -> bool {
+fn has_called_kubernetes(sim: &Sim) -> bool {
     sim.requests().iter().any(|request| request["path"].as_str().unwrap().starts_with("/kubernetes/"))
 }
 
 #[test]
 fn a_change_that_would_hurt_pods_is_refused() {
-    let (sim, home) = with_inside(shop(Some(12)));
+    let (sim, home) = with_workloads(shop(Some(12)));
     for (command, guard) in [
         ("resize web --per-zone 1 --accept big-shrink,budget", "no-room"),
         ("set web pids-limit=4096", "budget"),
@@ -57,7 +57,7 @@ fn a_change_that_would_hurt_pods_is_refused() {
 
 #[test]
 fn on_a_healthy_cluster_the_same_changes_need_no_flag_and_are_journalled_as_checked() {
-    let (_sim, home) = with_inside(shop(Some(6)));
+    let (_sim, home) = with_workloads(shop(Some(6)));
     for command in ["resize web --per-zone 3", "set web pids-limit=4096", "upgrade web"] {
         home.run(&format!("{command} --yes")).exits(0);
     }
@@ -67,7 +67,7 @@ fn on_a_healthy_cluster_the_same_changes_need_no_flag_and_are_journalled_as_chec
 
 #[test]
 fn a_change_that_cant_hurt_pods_never_dials_the_cluster() {
-    let (sim, home) = with_inside(json!({"access": "private"}));
+    let (sim, home) = with_workloads(json!({"access": "private"}));
     for command in [
         "resize web --per-zone 5",
         "resize web --per-zone +1",
@@ -79,7 +79,7 @@ fn a_change_that_cant_hurt_pods_never_dials_the_cluster() {
     ] {
         let consent = if command.starts_with("get") || command.ends_with("dry-run") { "" } else { "--yes" };
         home.run(&format!("{command} {consent}")).exits(0);
-        assert!(!has_dialled(&sim), "{command}");
+        assert!(!has_called_kubernetes(&sim), "{command}");
     }
 }
 
@@ -87,18 +87,18 @@ fn a_change_that_cant_hurt_pods_never_dials_the_cluster() {
 fn check_finds_a_pool_with_no_ready_node_and_says_so_when_it_cant_tell() {
     let dead: Vec<Value> =
         (0..3).map(|index| json!({"pool": "system", "index": index, "state": "not-ready"})).collect();
-    let (sim, home) = with_inside(json!({"nodes": dead}));
+    let (sim, home) = with_workloads(json!({"nodes": dead}));
     assert!(home.run("check -o json").exits(3).column("resource").contains(&json!("p/us-east1/c/system")));
     home.run("check --no-workloads").exits(0);
-    sim.refit("p/us-east1/c", json!({"access": "denied"}));
+    sim.set_workloads("p/us-east1/c", json!({"access": "denied"}));
     home.run("check").exits(4).says("roles/container.viewer");
-    sim.refit("p/us-east1/c", json!({"access": "viewer"}));
+    sim.set_workloads("p/us-east1/c", json!({"access": "viewer"}));
     home.run("check").exits(0).says("1 can't tell");
 }
 
 #[test]
 fn yes_accepts_no_risk() {
-    let (sim, home) = with_inside(removed_in("1.36"));
+    let (sim, home) = with_workloads(removed_in("1.36"));
     home.run("set web max-surge=0 max-unavailable=12 --yes --accept all-unavailable").exits(0);
     let sent = sim.writes().len();
     for (command, guard) in [
@@ -113,18 +113,18 @@ fn yes_accepts_no_risk() {
 
 #[test]
 fn a_new_minor_is_a_risk_unless_its_deprecations_were_checked_and_none_applies() {
-    let (sim, home) = with_inside(removed_in("1.37"));
+    let (sim, home) = with_workloads(removed_in("1.37"));
     let upgrade = "upgrade c --to 1.36 --timeout 600";
-    assert_eq!(objections(&home, upgrade), [""; 0]);
-    sim.refit("p/us-east1/c", removed_in("1.36"));
-    assert_eq!(objections(&home, upgrade), ["deprecation"]);
+    assert_eq!(refusing_guards(&home, upgrade), [""; 0]);
+    sim.set_workloads("p/us-east1/c", removed_in("1.36"));
+    assert_eq!(refusing_guards(&home, upgrade), ["deprecation"]);
 
-    sim.refit("p/us-east1/c", json!({"access": "viewer"}));
-    sim.faults("p", json!([{"kind": "denied", "on": "insights"}]));
+    sim.set_workloads("p/us-east1/c", json!({"access": "viewer"}));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "insights"}]));
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
-    assert_eq!(objections(&home, upgrade), ["deprecation"]);
-    sim.tamper("p/us-east1/c", json!({"currentMasterVersion": "1.35.1-gke.1000000"}));
-    assert_eq!(objections(&home, "upgrade c --to 1.35.8"), [""; 0], "a patch removes nothing");
+    assert_eq!(refusing_guards(&home, upgrade), ["deprecation"]);
+    sim.patch_resource("p/us-east1/c", json!({"currentMasterVersion": "1.35.1-gke.1000000"}));
+    assert_eq!(refusing_guards(&home, "upgrade c --to 1.35.8"), [""; 0], "a patch removes nothing");
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_pool_whose_nodes_are_not_all_found_is_not_harmless_to_shrink() {
     let unjoined = |count: u32| json!({"nodes": (0..count).map(|index| json!({"pool": "web", "index": index, "state": "unjoined"})).collect::<Vec<_>>()});
     for (missing, expected) in [(0, &[][..]), (1, &["workloads-unknown"]), (12, &["workloads-unknown"])] {
         assert_eq!(
-            objections(&with_inside(unjoined(missing)).1, "resize web --per-zone 3"),
+            refusing_guards(&with_workloads(unjoined(missing)).1, "resize web --per-zone 3"),
             expected,
             "{missing}"
         );
@@ -174,17 +174,17 @@ fn a_script_gets_the_default_soak() {
 
 #[test]
 fn consent_to_a_saved_plans_risk_covers_only_what_was_reviewed() {
-    let (sim, home) = with_inside(shop(Some(12)));
+    let (sim, home) = with_workloads(shop(Some(12)));
     home.run("upgrade web --save-plan plan.json").exits(0);
     let mut more = shop(Some(12));
     more["workloads"]
         .as_array_mut()
         .unwrap()
         .push(json!({"name": "ledger", "replicas": 2, "pool": "web", "min_available": 2}));
-    sim.refit("p/us-east1/c", more);
+    sim.set_workloads("p/us-east1/c", more);
     home.run("apply plan.json --yes --accept budget").exits(5).says("default/ledger");
     assert!(sim.writes().is_empty());
-    sim.refit("p/us-east1/c", shop(Some(12)));
+    sim.set_workloads("p/us-east1/c", shop(Some(12)));
     home.run("apply plan.json --yes --accept budget --no-wait").exits(0);
 }
 

@@ -1,10 +1,10 @@
-//! Preflight, and the commands for nodes, against the simulator.
+//! These tests run preflight and the commands for nodes against the simulator.
 
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim, WEB};
 
-/// Each of the twelve nodes of `web` has room for two of the shop's Pods.
+/// Starts a fleet with a shop. Each of the twelve nodes of `web` has capacity for two of its Pods.
 fn shop(min_available: u32, access: &str) -> (Sim, Home) {
     let mut fleet = Sim::small_fleet();
     let shop =
@@ -79,7 +79,7 @@ fn a_drain_that_gives_up_says_what_is_left_and_its_undo_spares_the_cordons_of_ot
     let all = nodes(&home, "ready=true");
     home.run(&format!("cordon {WEB} --node {} --yes", all[0])).exits(0);
     let drain =
-        format!("drain {WEB} --node {} --node {} --give-up-after 1s --yes --accept budget", all[0], all[1]);
+        format!("drain {WEB} --node {} --node {} --give-up-after 0s --yes --accept budget", all[0], all[1]);
     home.run(&format!("--read-only {drain}")).exits(5);
     home.run(&drain).exits(1).says("waiting for the budget default/shop").says("Still cordoned");
     assert_eq!(nodes(&home, "cordoned=true"), all[..2]);
@@ -105,7 +105,7 @@ fn aborting_a_migration_restores_the_old_pool() {
     home.run(&replace).exits(5).says("web-2 doesn't have cloud.google.com/gke-nodepool=web");
 
     let mut command = home.command(&format!("{replace} --accept no-room"));
-    let migration = crate::harness::Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    let migration = crate::harness::ChildGuard(command.stderr(std::process::Stdio::null()).spawn().unwrap());
     crate::harness::eventually(|| "the cordons".into(), || nodes(&home, "cordoned=true").len() == 12);
     drop(migration);
     home.run("rollout abort").exits(0);
@@ -117,7 +117,7 @@ fn without_an_id_an_older_rollout_never_stands_in_for_a_drain() {
     let (_sim, home) = shop(12, "open");
     let rollout = home.run("--project p rollout set max-surge=3 --all --yes --no-wait").exits(0).stdout;
     let mut command = home.command(&format!("drain {WEB} --yes --accept budget --accept no-room"));
-    let drain = crate::harness::Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    let drain = crate::harness::ChildGuard(command.stderr(std::process::Stdio::null()).spawn().unwrap());
     crate::harness::eventually(|| "the cordons".into(), || nodes(&home, "cordoned=true").len() == 12);
     home.run("rollout pause").exits(2).says(rollout.trim());
     drop(drain);

@@ -1,9 +1,11 @@
+//! These tests cover `drift`, `snapshot` and the sources of declared state.
+
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::corpus::{folder, read};
-use crate::harness::{Home, Output, Running, Sim, WEB, eventually};
+use crate::harness::{ChildGuard, Home, Output, Sim, WEB, eventually};
 
 fn drift(live: &Path, declared: &Path) -> Output {
     Home::new().run(&format!("--from '{}' drift --against '{}' -o json", live.display(), declared.display()))
@@ -68,8 +70,9 @@ fn sources_come_from_the_config_globs_commands_and_standard_input() {
     home.write("infra/gke/chart.yaml", "{{ unrelated }");
     home.write("infra/a.toml", "[drift]\nagainst = ['*/*.yaml']");
     home.write("infra/b.toml", "[[drift.command]]\nrun = ['cat', 'all.yaml']\nfolder = 'gke'");
-    let piped =
-        Output::of(home.command("drift --against - -o json").stdin(std::fs::File::open(file).unwrap()));
+    let piped = Output::from_command(
+        home.command("drift --against - -o json").stdin(std::fs::File::open(file).unwrap()),
+    );
     for found in [
         home.run("drift --config infra/a.toml -o json"),
         home.run("drift --config infra/b.toml -o json"),
@@ -110,7 +113,7 @@ fn the_dashboard_reloads_a_source_that_changes() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn terraform_pairs_are_clean_and_show_exactly_their_listed_drift() {
+fn corpus_terraform_pairs_are_clean_and_show_exactly_their_listed_drift() {
     let mut wrong = Vec::new();
     for pair in folder("terraform-pairs") {
         for declared in ["terraform.tfstate", "show.json", "plan.json"]
@@ -135,7 +138,7 @@ fn terraform_pairs_are_clean_and_show_exactly_their_listed_drift() {
     assert!(wrong.is_empty(), "{:#?}", sorted(wrong));
 }
 
-/// The API path of a field in an `expected.txt`. A block that the v1 API lacks is named whole.
+/// Returns the API path of a field in an `expected.txt`. A block that the v1 API lacks is named as a whole.
 fn api_path(field: &str) -> Option<String> {
     let renames = [
         ("spec.", ""),
@@ -160,7 +163,7 @@ fn api_path(field: &str) -> Option<String> {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn config_connector_pairs_are_clean_and_show_exactly_their_listed_drift() {
+fn corpus_config_connector_pairs_are_clean_and_show_exactly_their_listed_drift() {
     let mut wrong = Vec::new();
     for pair in folder("krm-pairs") {
         let fields = |name: &str| {
@@ -188,7 +191,7 @@ fn config_connector_pairs_are_clean_and_show_exactly_their_listed_drift() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_other_declaration_loads_with_no_attribute_unknown() {
+fn corpus_every_other_declaration_loads_with_no_attribute_unknown() {
     for path in [folder("terraform"), folder("krm")].concat() {
         let output = Home::new().run(&format!("drift --coverage --against '{}' -o json", path.display()));
         match path.extension().unwrap().to_str() {
@@ -256,7 +259,7 @@ fn comparing_nothing_does_not_look_like_a_clean_result() {
     }
 }
 
-/// A home with manifests of the small fleet in `infra`.
+/// Returns a home with manifests of the small fleet in `infra`.
 fn with_manifests(sim: &Sim) -> Home {
     let home = Home::at(sim).with("CLOUDSDK_CORE_PROJECT", "p");
     let manifests =
@@ -360,7 +363,7 @@ fn a_filter_keeps_the_rows_of_what_is_not_live_unless_it_rules_them_out() {
 fn a_filter_on_a_size_that_cannot_be_read_drops_no_row() {
     let sim = Sim::small();
     let home = with_manifests(&sim);
-    sim.faults("p", json!([{"kind": "denied", "on": "groups"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "groups"}]));
     let found = home.run("drift --against infra --filter 'name=web nodes>3' -o json").exits(4);
     assert_eq!(found.column("resource"), [WEB]);
     home.run("diff web system").exits(4).says("sizes were not compared");
@@ -370,7 +373,7 @@ fn a_filter_on_a_size_that_cannot_be_read_drops_no_row() {
 fn the_owner_is_the_last_column_and_an_unread_audit_log_makes_the_result_partial() {
     let sim = Sim::small();
     let home = with_manifests(&sim);
-    sim.tamper(WEB, json!({"config": {"machineType": "n2-standard-8"}}));
+    sim.patch_resource(WEB, json!({"config": {"machineType": "n2-standard-8"}}));
     for option in ["", "--who"] {
         let csv = home.run(&format!("drift --against infra -o csv {option}")).exits(3).stdout;
         assert!(
@@ -379,19 +382,33 @@ fn the_owner_is_the_last_column_and_an_unread_audit_log_makes_the_result_partial
             "{csv}"
         );
     }
-    sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "logs"}]));
     home.run("drift --against infra --who").exits(4);
     let sarif = home.run("drift --against infra --who -o sarif").exits(4).json();
     assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
 }
 
-/// A command that starts a child, records both process ids, and never ends.
+/// This script starts a child, records both process ids, and never ends.
 pub const HANGS: &str = "/bin/sleep 600 & echo $$ $! > pids.new; /bin/mv pids.new pids; wait";
+
+/// Runs something that times [`HANGS`] out after so many seconds. On a busy machine the script may not have started
+/// by then, which proves nothing, so the time is doubled until it has.
+pub fn assert_timeout_ends_command(home: &Home, run: impl Fn(u32)) {
+    let pids = home.path().join("pids");
+    std::fs::remove_file(&pids).ok();
+    for seconds in [1, 2, 4, 8, 16, 32] {
+        run(seconds);
+        if pids.exists() {
+            break;
+        }
+    }
+    assert_command_ends(home);
+}
 
 #[track_caller]
 pub fn assert_command_ends(home: &Home) {
     for pid in std::fs::read_to_string(home.path().join("pids")).unwrap().split_whitespace() {
-        let state = || Output::of(home.program("/bin/ps").args(["-o", "stat=", "-p", pid])).stdout;
+        let state = || Output::from_command(home.program("/bin/ps").args(["-o", "stat=", "-p", pid])).stdout;
         // An orphan stays a zombie where the first process reaps none, as in a container.
         eventually(
             || format!("the end of {pid}"),
@@ -404,11 +421,19 @@ pub fn assert_command_ends(home: &Home) {
 fn a_command_that_never_ends_is_killed_with_its_children() {
     let home = Home::new();
     home.script("hang", HANGS);
-    for (key, flag) in [("timeout_seconds = 1", ""), ("", "--timeout 1")] {
-        home.write("config.toml", format!("[[drift.command]]\nrun = ['hang']\n{key}"));
-        home.run(&format!("--demo drift --config config.toml {flag}")).exits(1).says("timed out after 1s");
-        assert_command_ends(&home);
-    }
+    let config =
+        |keys: String| home.write("config.toml", format!("[[drift.command]]\nrun = ['hang']\n{keys}"));
+    let times_out = |flags: &str, seconds| {
+        home.run(&format!("--demo drift --config config.toml {flags}"))
+            .exits(1)
+            .says(&format!("timed out after {seconds}s"));
+    };
+    assert_timeout_ends_command(&home, |seconds| {
+        config(format!("timeout_seconds = {seconds}"));
+        times_out("", seconds);
+    });
+    config(String::new());
+    assert_timeout_ends_command(&home, |seconds| times_out(&format!("--timeout {seconds}"), seconds));
 }
 
 #[test]
@@ -417,10 +442,12 @@ fn a_command_and_its_children_end_when_fleetglass_is_interrupted() {
         let home = Home::new();
         home.script("hang", &format!("{trap} {HANGS}"));
         home.write("config.toml", "[[drift.command]]\nrun = ['hang']\ntimeout_seconds = 600");
-        let running = Running(home.command("--demo drift --config config.toml").spawn().unwrap());
+        let running = ChildGuard(home.command("--demo drift --config config.toml").spawn().unwrap());
         eventually(|| "the command's start".into(), || home.path().join("pids").exists());
-        Output::of(home.program("/bin/sh").args(["-c", &format!("kill -{signal} {}", running.0.id())]))
-            .exits(0);
+        Output::from_command(
+            home.program("/bin/sh").args(["-c", &format!("kill -{signal} {}", running.0.id())]),
+        )
+        .exits(0);
         assert_command_ends(&home);
     }
 }
@@ -461,4 +488,35 @@ fn the_dashboard_leads_with_what_a_plan_destroys_and_says_what_it_could_not_read
     terminal.sees("c/web: The pool will be destroyed");
     terminal.sees("DESTROY");
     terminal.sees("This is partial: 1 source could not be read.");
+}
+
+/// Exports the fleet into a base, and writes an overlay whose `replacements` give the pool `web` the size of `system`.
+fn overlay_with_replacements(home: &Home) {
+    let manifests =
+        ["c", "system", "web"].map(|id| home.run(&format!("export {id} --project p --as config-connector")));
+    home.write("k/base/all.yaml", manifests.map(|exported| exported.exits(0).stdout).join("---\n"));
+    home.write("k/base/kustomization.yaml", "resources: [all.yaml]");
+    let replacement = "source: {kind: ContainerNodePool, name: system, fieldPath: spec.nodeCount}\n  \
+        targets: [{select: {kind: ContainerNodePool, name: web}, fieldPaths: [spec.nodeCount]}]";
+    home.write("k/prod/kustomization.yaml", format!("resources: [../base]\nreplacements:\n- {replacement}"));
+}
+
+#[test]
+fn an_overlay_that_needs_kustomize_is_unknown_without_it_and_when_it_fails() {
+    let sim = Sim::small();
+    let home = Home::at(&sim);
+    overlay_with_replacements(&home);
+    home.run("drift --project p --against k").exits(4).says("Install kustomize or kubectl");
+    home.script("kustomize", "echo 'Error: no such field' >&2; exit 1");
+    home.run("drift --project p --against k").exits(4).says("no such field");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_real_kustomize_builds_an_overlay_with_replacements() {
+    let sim = Sim::small();
+    let home = Home::at(&sim).with("PATH", std::env::var_os("PATH").unwrap());
+    overlay_with_replacements(&home);
+    let found = home.run("drift --project p --against k -o json").exits(3);
+    assert_eq!([found.column("id"), found.column("field")], [["p/us-east1/c/web"], ["nodeCount"]]);
 }

@@ -1,4 +1,5 @@
-//! `check` and `drift` as SARIF, JUnit and Markdown. `FLEETGLASS_SCHEMAS` names a folder with `sarif.json` and `junit.xsd`.
+//! These tests cover the SARIF, JUnit and Markdown output of `check` and `drift`.
+//! `FLEETGLASS_SCHEMAS` names a folder with `sarif.json` and `junit.xsd`.
 
 use std::path::PathBuf;
 
@@ -10,7 +11,7 @@ const HOSTILE: &str = "<b>&\"]]> [x](y) {0} \u{1b}[2J\u{ffff}";
 
 fn broken() -> (Sim, Home) {
     let sim = Sim::small();
-    sim.tamper(WEB, json!({"status": "ERROR", "statusMessage": HOSTILE}));
+    sim.patch_resource(WEB, json!({"status": "ERROR", "statusMessage": HOSTILE}));
     let home = Home::at(&sim);
     home.write(
         "my rules/base line.toml",
@@ -71,7 +72,7 @@ fn they_are_valid_against_their_schemas() {
     let (_sim, home) = broken();
     let validate = |files: Vec<PathBuf>| {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/validate-evidence.py");
-        Output::of(
+        Output::from_command(
             home.program(variable("FLEETGLASS_PYTHON"))
                 .arg(script)
                 .arg(variable("FLEETGLASS_SCHEMAS"))
@@ -106,7 +107,7 @@ fn what_a_service_said_mentions_nobody_and_links_nowhere_in_markdown() {
     let (sim, home) = broken();
     let words = ["@ann", "#12", "https://example.com/x", "www.example.com", "bob@example.com"];
     let labels = json!({"note": words.join(" ")});
-    sim.tamper(WEB, json!({"statusMessage": words.join(" "), "config": {"labels": labels}}));
+    sim.patch_resource(WEB, json!({"statusMessage": words.join(" "), "config": {"labels": labels}}));
     home.write("labels.toml", "[[rule]]\nname = 'r'\nrequire = ['label.note=none']");
     for command in ["check", "report", "describe c/web", "diff c/web c/system", "drift --against labels.toml"]
     {

@@ -1,4 +1,4 @@
-//! Exports of every recorded cluster and pool, and of made-up ones that have every setting.
+//! These tests export every recorded cluster and pool, and made-up ones that have every setting.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ pub fn made_up_clusters() -> Vec<Value> {
     serde_saphyr::from_str(include_str!("every-setting.yaml")).unwrap()
 }
 
-/// The recordings as the v1 API would give them, each under a name of its own.
+/// Returns the recorded clusters as the v1 API would, each with a unique name.
 pub fn recorded_clusters() -> Vec<Value> {
     let as_v1 = |(i, mut cluster): (usize, Value)| {
         cluster["name"] = json!(format!("recorded-{i}"));
@@ -34,7 +34,7 @@ pub fn recorded_clusters() -> Vec<Value> {
     clusters
 }
 
-/// Clusters in the project `p`. The projects that their instance groups name are there too, and empty.
+/// Serves the clusters in the project `p`. The projects that their instance groups name exist too, and are empty.
 pub fn serve(clusters: &[Value]) -> Sim {
     let text = json!(clusters).to_string();
     let named: BTreeSet<&str> =
@@ -44,7 +44,7 @@ pub fn serve(clusters: &[Value]) -> Sim {
     Sim::start(&json!({"projects": projects}))
 }
 
-/// Every cluster, and every pool that isn't Autopilot's.
+/// Exports every cluster, and every pool that isn't Autopilot's.
 pub fn export_all(home: &Home, style: &str) -> Vec<Output> {
     let ids = ["clusters", "pools --filter standard"]
         .map(|what| home.run(&format!("--all-projects get {what} -o json")).column("id"));
@@ -62,7 +62,7 @@ fn manifest(id: &str) -> Value {
     serde_saphyr::from_str(&export(id, "config-connector").stdout).unwrap()
 }
 
-/// The code without its comments, and with single spaces.
+/// Returns the exported Terraform code without its comments, and with single spaces.
 fn code(id: &str) -> String {
     let exported = export(id, "terraform").stdout;
     let lines = exported.lines().filter(|line| !line.starts_with('#'));
@@ -102,7 +102,7 @@ fn a_manifest_writes_out_the_cpu_quota_only_where_the_update_would_lose_nothing(
 
     let sim = Sim::small();
     let kubelet = json!({"podPidsLimit": "2048", "insecureKubeletReadonlyPortEnabled": null});
-    sim.tamper(WEB, json!({"config": {"kubeletConfig": kubelet}}));
+    sim.patch_resource(WEB, json!({"config": {"kubeletConfig": kubelet}}));
     let exported = Home::at(&sim).run(&format!("export {WEB} --as config-connector")).exits(0).stdout;
     assert!(exported.contains("cpuCfsQuota: true"), "{exported}");
 }
@@ -184,7 +184,7 @@ fn a_label_that_kubernetes_refuses_is_left_out_of_a_manifest_with_a_warning() {
 
 #[test]
 #[ignore = "needs Python and the corpus"]
-fn every_manifest_fits_config_connectors_schema_and_shows_no_drift() {
+fn corpus_every_manifest_fits_config_connectors_schema_and_shows_no_drift() {
     let sim = serve(&[recorded_clusters(), made_up_clusters()].concat());
     let home = Home::at(&sim);
     let manifests: Vec<String> =
@@ -194,7 +194,8 @@ fn every_manifest_fits_config_connectors_schema_and_shows_no_drift() {
     let python =
         std::env::var("FLEETGLASS_PYTHON").expect("FLEETGLASS_PYTHON should name a Python with jsonschema");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/validate-manifests.py");
-    let validated = Output::of(home.program(python).arg(script).arg(file).args(folder("crd"))).exits(0);
+    let validated =
+        Output::from_command(home.program(python).arg(script).arg(file).args(folder("crd"))).exits(0);
     assert_eq!(validated.stdout.trim(), format!("{} manifests are valid.", manifests.len()));
 
     // To drift, the made-up description looks like a template that was not rendered.

@@ -1,4 +1,4 @@
-//! Saved fleets and config files, as people really save them.
+//! These tests read saved fleets and config files in the encodings and shapes that people really save them in.
 
 use serde_json::{Value, json};
 
@@ -42,9 +42,10 @@ fn every_saved_form_gives_the_same_fleet() {
             (vec![json!("p/us-east1/a/web"), json!("p/us-east1/b/web")], vec![Value::Null; 2])
         );
         assert_eq!(pools.column("max_nodes"), [7, 7]);
-        let piped =
-            Output::of(home.command("--from - describe a -o json").stdin(std::fs::File::open(file).unwrap()))
-                .exits(0);
+        let piped = Output::from_command(
+            home.command("--from - describe a -o json").stdin(std::fs::File::open(file).unwrap()),
+        )
+        .exits(0);
         assert_eq!(piped.json()["masterAuth"], json!({}));
     }
 }

@@ -1,4 +1,4 @@
-//! `doctor`, `config`, and what is generated for shells.
+//! These tests cover `doctor`, `config`, and the files that are generated for shells.
 
 use serde_json::json;
 
@@ -61,7 +61,7 @@ fn doctor_names_the_first_thing_that_stops_everything() {
     assert!(last(&Home::new().pointed_at(&sim), "").contains("gcloud auth login"));
     assert!(last(&home, "").contains("No project to watch"));
     for (kind, check) in [("expired-token", "\"credentials\""), ("quota-project", "\"quota project\"")] {
-        sim.faults("p", json!([{"kind": kind}]));
+        sim.set_faults("p", json!([{"kind": kind}]));
         assert!(last(&home, "--project p").starts_with(check), "{kind}");
     }
 }

@@ -1,4 +1,4 @@
-//! The real gcloud, pointed at the simulator.
+//! These tests run the real gcloud against the simulator.
 
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn gcloud(sim: &Sim, command: &str) -> Output {
     let config = home.path().join("gcloud");
     let home = home.with("CLOUDSDK_CONFIG", config).with("PATH", std::env::var_os("PATH").unwrap());
     let words = shlex::split(command).unwrap();
-    Output::of(home.program(&words[0]).args(&words[1..])).exits(0)
+    Output::from_command(home.program(&words[0]).args(&words[1..])).exits(0)
 }
 
 #[test]
@@ -43,8 +43,8 @@ fn gcloud_lists_describes_and_resizes_and_fleetglass_then_shows_that_size() {
     assert_eq!(home.run("--project p get pools -o json").exits(0).column("nodes"), [3, 21]);
 }
 
-/// A write as GKE takes it: without names, defaults, and the detour through the cluster that gcloud takes for some.
-fn meaning(method: &Value, path: &Value, body: &Value) -> Value {
+/// Normalises a write request: it drops names and defaults, and rewrites a pool update sent through the cluster as a direct one.
+fn normalise_write(method: &Value, path: &Value, body: &Value) -> Value {
     fn without_defaults(value: &Value) -> Value {
         let Some(fields) = value.as_object() else {
             return match value {
@@ -68,17 +68,17 @@ fn meaning(method: &Value, path: &Value, body: &Value) -> Value {
     match update["desiredNodePoolId"].as_str().map(|pool| format!("{path}/nodePools/{pool}")) {
         None => json!([method, path, without_defaults(&json!({"body": body}))]),
         Some(pool) if update["desiredNodeVersion"].is_string() => {
-            meaning(method, &json!(pool), &json!({"nodeVersion": update["desiredNodeVersion"]}))
+            normalise_write(method, &json!(pool), &json!({"nodeVersion": update["desiredNodeVersion"]}))
         }
         Some(pool) => {
             let body = json!({"autoscaling": update["desiredNodePoolAutoscaling"]});
-            meaning(&json!("POST"), &json!(format!("{pool}:setAutoscaling")), &body)
+            normalise_write(&json!("POST"), &json!(format!("{pool}:setAutoscaling")), &body)
         }
     }
 }
 
-/// Runs the commands that each change shows, and holds what gcloud sends to what fleetglass would.
-fn sends_the_same(sim: &Sim, changes: &[String]) {
+/// Runs the gcloud commands that each change shows, and asserts that they send what fleetglass would.
+fn assert_same_requests(sim: &Sim, changes: &[String]) {
     let home = Home::at(sim);
     for change in changes {
         let count = home.run(&format!("{change} --dry-run -o json")).exits(0).json()["steps"]
@@ -93,9 +93,9 @@ fn sends_the_same(sim: &Sim, changes: &[String]) {
             gcloud(sim, command);
             let theirs: Vec<Value> = sim.writes()[before..]
                 .iter()
-                .map(|sent| meaning(&sent["method"], &sent["path"], &sent["body"]))
+                .map(|sent| normalise_write(&sent["method"], &sent["path"], &sent["body"]))
                 .collect();
-            assert_eq!(theirs, [meaning(&ours["method"], &ours["path"], &ours["body"])], "{command}");
+            assert_eq!(theirs, [normalise_write(&ours["method"], &ours["path"], &ours["body"])], "{command}");
         }
     }
 }
@@ -118,7 +118,7 @@ fn each_gcloud_command_for_a_pool_sends_what_the_plan_would() {
         "set ID auto-upgrade=on auto-repair=off",
         "delete-pool ID",
     ];
-    sends_the_same(&Sim::small(), &changes.map(|change| change.replace("ID", WEB)));
+    assert_same_requests(&Sim::small(), &changes.map(|change| change.replace("ID", WEB)));
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn each_gcloud_command_for_a_cluster_sends_what_the_plan_would() {
         "set ID channel=none config-connector=off default-readonly-port=closed auto-readonly-port=closed"
             .into(),
     ];
-    sends_the_same(&Sim::small(), &changes.map(|change: String| change.replace("ID", "p/us-east1/c")));
+    assert_same_requests(&Sim::small(), &changes.map(|change: String| change.replace("ID", "p/us-east1/c")));
 }
 
 #[test]
@@ -165,5 +165,5 @@ fn each_gcloud_command_for_an_unfinished_upgrade_sends_what_the_plan_would() {
         "end-soak ID/soak",
         "cancel ID/cancel",
     ];
-    sends_the_same(&Sim::start(&fleet), &changes.map(|change| change.replace("ID", "p/us-east1/c")));
+    assert_same_requests(&Sim::start(&fleet), &changes.map(|change| change.replace("ID", "p/us-east1/c")));
 }

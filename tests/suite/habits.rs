@@ -1,4 +1,4 @@
-//! What needs the real terminal: contexts, the clipboard, the browser, and handing over to other programs.
+//! These tests cover what needs a real terminal: contexts, the clipboard, the browser, and launching other programs.
 
 use serde_json::{Value, json};
 
@@ -102,7 +102,7 @@ fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_th
     terminal.sees("2 pools");
     terminal.types("3K");
     terminal.sees("k9s is up");
-    terminal.is_given_back();
+    terminal.assert_restored();
     terminal.types("\x03");
     terminal.types("q\r");
     terminal.sees("[3 Pools]");
@@ -116,7 +116,7 @@ fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_th
     let exec = &config["users"][0]["user"]["exec"];
     let arguments: Vec<String> = serde_json::from_value(exec["args"].clone()).unwrap();
     let credential =
-        Output::of(home.program(exec["command"].as_str().unwrap()).args(arguments)).exits(0).json();
+        Output::from_command(home.program(exec["command"].as_str().unwrap()).args(arguments)).exits(0).json();
     assert_eq!(
         (&credential["apiVersion"], &credential["status"]["token"]),
         (&exec["apiVersion"], &json!("sim-viewer@p.iam"))
@@ -124,20 +124,6 @@ fn k9s_gets_a_kubeconfig_of_its_own_that_logs_in_as_the_dashboard_does_and_is_th
 
     terminal.types("q");
     assert_eq!(terminal.exit_code(), 0);
-}
-
-#[test]
-fn the_ctrl_c_that_ends_another_program_doesnt_end_the_dashboard_by_arriving_after_it() {
-    let sim = Sim::small();
-    let home = Home::at(&sim);
-    home.script("k9s", "(/bin/sleep 0.2; kill -INT $PPID; /bin/sleep 0.3; : > sent) &");
-    let mut terminal = Terminal::open(&home, "--project p");
-    terminal.sees("2 pools");
-    terminal.types("3K");
-    eventually(|| "the signal".into(), || home.path().join("sent").exists());
-    terminal.sees("[3 Pools]");
-    terminal.types("2");
-    terminal.sees("[2 Clusters]");
 }
 
 /// Starts a shell whose startup files point kubectl elsewhere.

@@ -1,4 +1,4 @@
-//! `--reason`, `report`, and the rollouts that someone on call starts.
+//! These tests cover `--reason`, `report`, and the rollouts that someone on call starts.
 
 use serde_json::{Value, json};
 
@@ -109,7 +109,7 @@ fn the_report_has_what_changed_with_who_and_why_and_keeps_a_reason_as_text() {
     let (sim, home) = fleet();
     home.run("resize b/web --per-zone 3 --yes --reason 'OPS-3 [x](y) <b>\u{1b}[2J\n# z'").exits(0);
     home.run("rollout set max-surge=3 --filter name=web --yes --no-wait --reason OPS-4").exits(0);
-    sim.tamper("p/us-east1/c/web", json!({"status": "ERROR"}));
+    sim.patch_resource("p/us-east1/c/web", json!({"status": "ERROR"}));
 
     let report = home.run("report --since 12h -o json").exits(0).json();
     assert_eq!(report["findings"][0]["resource"], "p/us-east1/c/web");
@@ -124,7 +124,7 @@ fn the_report_has_what_changed_with_who_and_why_and_keeps_a_reason_as_text() {
 #[test]
 fn a_report_on_what_could_not_all_be_read_says_so_and_never_that_all_is_well() {
     let (sim, home) = fleet();
-    sim.faults("p", json!([{"kind": "denied", "on": "logs"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "logs"}]));
     home.write(".local/state/fleetglass/snoozes.json", "{");
     let markdown = home.run("report").exits(4).stdout;
     for words in [

@@ -1,4 +1,4 @@
-//! Runs fleetglass in a home of its own, with nothing of this machine's in its environment.
+//! This module runs fleetglass in a temporary home directory, with none of this machine's environment variables.
 
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
@@ -12,19 +12,20 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_fleetglass");
 pub const WEB: &str = "p/us-east1/c/web";
 
-/// A process that is killed with its test.
-pub struct Running(pub Child);
+/// A `ChildGuard` kills its process when it is dropped.
+pub struct ChildGuard(pub Child);
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         self.0.kill().ok();
         self.0.wait().ok();
     }
 }
 
+/// A `Sim` is a running `fleetglass sim` process.
 pub struct Sim {
     pub url: String,
-    _process: Running,
+    _process: ChildGuard,
 }
 
 impl Sim {
@@ -40,7 +41,7 @@ impl Sim {
             cluster.as_object_mut().unwrap().entry("inside").or_insert(json!({}));
         }
         let file = home.write("fleet.json", fleet.to_string());
-        let mut process = Running(
+        let mut process = ChildGuard(
             home.command(&format!("sim --listen {address} --fleet"))
                 .arg(file)
                 .stdout(Stdio::piped())
@@ -57,7 +58,7 @@ impl Sim {
         Self::start(&Self::small_fleet())
     }
 
-    /// The project `p` with the cluster `c`, whose pool `web` is a minor behind. Operations are quick.
+    /// Returns the project `p` with the cluster `c`, whose pool `web` is one minor version behind. Operations are quick.
     pub fn small_fleet() -> Value {
         let pools = json!([{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [4, 4, 4], "version": "1.34.9-gke.1655001"}]);
         let cluster =
@@ -76,18 +77,18 @@ impl Sim {
         serde_json::from_slice(&reply.unwrap()).unwrap()
     }
 
-    pub fn faults(&self, project: &str, faults: Value) {
+    pub fn set_faults(&self, project: &str, faults: Value) {
         self.call(http::Method::PUT, &format!("/sim/projects/{project}"), &json!({"faults": faults}));
     }
 
-    /// Lays a merge patch over a cluster or pool, behind the API's back.
-    pub fn tamper(&self, id: &str, patch: Value) {
+    /// Applies a JSON merge patch to a cluster or pool, without going through the GKE API.
+    pub fn patch_resource(&self, id: &str, patch: Value) {
         self.call(http::Method::PATCH, &format!("/sim/resources/{id}"), &patch);
     }
 
-    /// Replaces what is inside a cluster.
-    pub fn refit(&self, cluster: &str, inside: Value) {
-        self.call(http::Method::PUT, &format!("/sim/inside/{cluster}"), &inside);
+    /// Replaces a cluster's workloads.
+    pub fn set_workloads(&self, cluster: &str, workloads: Value) {
+        self.call(http::Method::PUT, &format!("/sim/inside/{cluster}"), &workloads);
     }
 
     pub fn requests(&self) -> Vec<Value> {
@@ -99,11 +100,13 @@ impl Sim {
     }
 }
 
+/// A `Home` is a temporary home directory, with the environment that commands run in.
 pub struct Home {
     folder: TempDir,
     pub variables: Vec<(OsString, OsString)>,
 }
 
+/// An `Output` holds the exit code and the output of a finished command.
 #[derive(Debug)]
 pub struct Output {
     pub code: i32,
@@ -129,7 +132,7 @@ impl Home {
             })
     }
 
-    /// With a token, and every API at the simulator.
+    /// Returns a home that has a token, and sends every API request to the simulator.
     pub fn at(sim: &Sim) -> Self {
         Self::new().pointed_at(sim).with("CLOUDSDK_AUTH_ACCESS_TOKEN", "sim-variable")
     }
@@ -154,7 +157,7 @@ impl Home {
         path
     }
 
-    /// A shell script on the home's PATH.
+    /// Puts a shell script on the home's PATH.
     pub fn script(&self, name: &str, script: &str) {
         let path = self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
@@ -178,10 +181,10 @@ impl Home {
     }
 
     pub fn run(&self, arguments: &str) -> Output {
-        Output::of(&mut self.command(arguments))
+        Output::from_command(&mut self.command(arguments))
     }
 
-    /// Every file that is in the home now, as one text.
+    /// Returns the contents of every file in the home, concatenated.
     pub fn everything_written(&self) -> String {
         fn read(path: &Path) -> String {
             match std::fs::read_dir(path) {
@@ -194,7 +197,7 @@ impl Home {
 }
 
 impl Output {
-    pub fn of(command: &mut Command) -> Self {
+    pub fn from_command(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }

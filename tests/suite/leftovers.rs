@@ -1,9 +1,10 @@
-//! What a stopped job has left is said, is a finding until it is restored, and is restored without harm to others.
+//! These tests check that what a stopped job leaves behind is reported, stays a finding until it is restored, and is
+//! restored without affecting anything else.
 
 use serde_json::{Value, json};
 
-use crate::defaults::{shop, with_inside};
-use crate::harness::{Home, Running, eventually};
+use crate::defaults::{shop, with_workloads};
+use crate::harness::{ChildGuard, Home, eventually};
 
 fn findings(home: &Home, rule: &str) -> Vec<String> {
     let rows = home.run("check -o json").rows();
@@ -23,9 +24,9 @@ fn command_after(words: &str, said: &str) -> String {
 
 #[test]
 fn a_drain_that_gave_up_is_a_finding_until_the_command_that_it_printed_is_run() {
-    let (_sim, home) = with_inside(shop(Some(12)));
+    let (_sim, home) = with_workloads(shop(Some(12)));
     assert_eq!(findings(&home, "nodes-cordoned"), [""; 0]);
-    let said = home.run("drain web --give-up-after 1s --yes --accept budget,no-room").exits(1).stderr;
+    let said = home.run("drain web --give-up-after 0s --yes --accept budget,no-room").exits(1).stderr;
     let restore = command_after("has left 12 nodes of c/web cordoned", &said);
     let found = findings(&home, "nodes-cordoned");
     assert!(found.len() == 1 && found[0].contains(&restore), "{found:?}");
@@ -35,7 +36,7 @@ fn a_drain_that_gave_up_is_a_finding_until_the_command_that_it_printed_is_run() 
 
 #[test]
 fn a_cluster_with_every_node_cordoned_fails_its_check() {
-    let (_sim, home) = with_inside(json!({}));
+    let (_sim, home) = with_workloads(json!({}));
     home.run("cordon system --yes").exits(0);
     home.run("check --fail-on critical").exits(0);
     home.run("cordon web --yes").exits(0);
@@ -44,10 +45,10 @@ fn a_cluster_with_every_node_cordoned_fails_its_check() {
 
 #[test]
 fn a_killed_replacement_is_a_finding_until_it_is_aborted() {
-    let (_sim, home) = with_inside(json!({}));
+    let (_sim, home) = with_workloads(json!({}));
     home.run("autoscale web --min 1 --max 6 --yes").exits(0);
     let mut command = home.command("replace web spot=true --yes --accept big-shrink");
-    let replacement = Running(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    let replacement = ChildGuard(command.stderr(std::process::Stdio::null()).spawn().unwrap());
     eventually(|| "the cordons".into(), || cordoned(&home) == 12);
     assert_eq!(findings(&home, "autoscaler-left-off"), [""; 0], "it is still at work");
     drop(replacement);
@@ -62,7 +63,7 @@ fn a_killed_replacement_is_a_finding_until_it_is_aborted() {
 
 #[test]
 fn a_loosened_budget_is_a_finding_and_its_undo_never_overwrites_the_owners_edit() {
-    let (sim, home) = with_inside(shop(Some(12)));
+    let (sim, home) = with_workloads(shop(Some(12)));
     let loosen = "set-budget c default/shop --min-available 6 --yes --accept loosens-budget";
     home.run(loosen).exits(0);
     let undo = command_after("loosened to", &findings(&home, "budget-loosened").concat());
@@ -79,7 +80,7 @@ fn a_loosened_budget_is_a_finding_and_its_undo_never_overwrites_the_owners_edit(
 
 #[test]
 fn an_undo_leaves_a_cordon_that_a_colleague_has_made_since() {
-    let (sim, home) = with_inside(json!({}));
+    let (sim, home) = with_workloads(json!({}));
     let node = home.run("get nodes web -o json").column("name")[0].as_str().unwrap().to_owned();
     home.run("cordon web --yes").exits(0);
     let colleague = Home::at(&sim);
@@ -92,10 +93,12 @@ fn an_undo_leaves_a_cordon_that_a_colleague_has_made_since() {
 
 #[test]
 fn a_gate_command_that_times_out_is_ended_with_its_children() {
-    let (_sim, home) = with_inside(json!({}));
+    let (_sim, home) = with_workloads(json!({}));
     home.script("gate", crate::drift::HANGS);
-    home.run("rollout set max-surge=3 --all --yes --gate-command gate --gate-timeout 1s")
-        .exits(1)
-        .says("was stopped");
-    crate::drift::assert_command_ends(&home);
+    crate::drift::assert_timeout_ends_command(&home, |seconds| {
+        let gate = format!("--gate-command gate --gate-timeout {seconds}s");
+        home.run(&format!("rollout set max-surge={} --all --yes {gate}", seconds + 2))
+            .exits(1)
+            .says("was stopped");
+    });
 }

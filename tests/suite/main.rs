@@ -1,9 +1,10 @@
-//! The real binary, against simulators that the tests start. It is one test program, because each
-//! would link the whole SDK.
+//! This suite runs the real binary against simulators that the tests start. It is a single test program, because each
+//! separate one would link the whole SDK.
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod adversity;
+mod amending;
 mod changing;
 mod cloud;
 mod corpus;
@@ -20,7 +21,6 @@ mod gcloud;
 mod habits;
 mod handing_over;
 mod harness;
-mod hcl;
 mod kubebed;
 mod leftovers;
 mod reading;

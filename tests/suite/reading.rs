@@ -1,3 +1,5 @@
+//! These tests cover the commands that only read the fleet, their output formats and their exit codes.
+
 use serde_json::{Value, json};
 
 use crate::harness::{Home, Sim, WEB};
@@ -90,7 +92,7 @@ fn an_id_may_be_any_unambiguous_tail_or_the_apis_form() {
 fn a_fleet_that_cannot_be_read_is_never_printed_as_empty() {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    sim.faults("p", json!([{"kind": "hang"}]));
+    sim.set_faults("p", json!([{"kind": "hang"}]));
     assert_eq!(
         home.run("--project p get pools -o json --timeout 0.2")
             .exits(1)
@@ -98,12 +100,12 @@ fn a_fleet_that_cannot_be_read_is_never_printed_as_empty() {
             .stdout,
         ""
     );
-    sim.faults("p", json!([{"kind": "billing"}]));
+    sim.set_faults("p", json!([{"kind": "billing"}]));
     assert_eq!(
         pick(&home.run("--project p get projects -o json").exits(4).rows()[0], "state cause clusters"),
         json!(["unreadable", "billing", null])
     );
-    sim.faults("p", json!([{"kind": "denied", "on": "groups"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "groups"}]));
     assert_eq!(
         home.run("--project p get pools -o json").exits(4).says("roles/compute.viewer").column("nodes"),
         [Value::Null, Value::Null]
@@ -211,7 +213,8 @@ fn a_closed_pipe_is_no_error() {
     let home = Home::new();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = crate::harness::Output::of(home.command("--demo-projects 1 get pools").stdout(writer));
+    let output =
+        crate::harness::Output::from_command(home.command("--demo-projects 1 get pools").stdout(writer));
     assert_eq!(output.exits(0).stderr, "");
 }
 
@@ -233,6 +236,6 @@ fn the_inventory_is_asked_by_flag_or_config_and_needs_a_folder_or_an_organizatio
         home.run(&format!("get pools --config c.toml {options}")).exits(0);
         assert_eq!(asked(), total, "{options}");
     }
-    sim.faults("p", json!([{"kind": "denied", "on": "assets"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "assets"}]));
     home.run("get pools --config c.toml").exits(0).says("roles/cloudasset.viewer");
 }

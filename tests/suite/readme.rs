@@ -1,4 +1,4 @@
-//! The README's `fleetglass` commands, run as they are written. `.ci/run` runs its other `cargo` commands.
+//! This module runs the README's `fleetglass` commands as they are written. `.ci/run` runs its other `cargo` commands.
 
 use crate::harness::{Home, Sim};
 use crate::terminal::Terminal;

@@ -1,4 +1,4 @@
-//! Settings, dashboard state and caches as commit 656a157 stored them.
+//! These tests read settings, dashboard state and caches as commit 656a157 stored them.
 
 use serde_json::json;
 
@@ -38,7 +38,7 @@ fn the_dashboard_opens_as_it_was_left_and_on_the_cached_fleet() {
     home.write(".local/state/fleetglass/dashboard.json", include_str!("release-1/dashboard.json"));
     assert_eq!(home.run("--project p get pools --filter @mine -o json").exits(0).column("name"), ["web"; 2]);
 
-    sim.faults("p", json!([{"kind": "hang"}]));
+    sim.set_faults("p", json!([{"kind": "hang"}]));
     let terminal = Terminal::open(&home, "--project p");
     terminal.sees("[3 Pools]");
     terminal.sees("5 pools");

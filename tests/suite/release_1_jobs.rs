@@ -1,4 +1,4 @@
-//! Journals and rollouts as the first release wrote them.
+//! These tests read journals and rollouts as the first release wrote them.
 
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn a_rollout_of_format_1_still_opens() {
     assert_eq!(home.run("rollout status 0a1b2c3d -o json").exits(0).column("state"), ["done", "running"]);
 }
 
-/// The fixtures' fleet as they left it: `a` is upgraded, and `b` has had its request.
+/// Starts the fleet as the fixtures left it: `a` is upgraded, and the request for `b` has been sent.
 fn fleet(exclusions_of_c: Value) -> Sim {
     let cluster = |name, version| {
         let pools = json!([{"name": "web", "nodes": [1, 1, 1], "version": version}]);
@@ -43,7 +43,7 @@ fn home_with(sim: &Sim, rollout: &str) -> Home {
     home
 }
 
-fn written(sim: &Sim) -> Vec<String> {
+fn written_clusters(sim: &Sim) -> Vec<String> {
     sim.writes()
         .iter()
         .map(|write| write["path"].as_str().unwrap().split('/').nth(7).unwrap().into())
@@ -60,7 +60,7 @@ fn a_rollout_that_was_killed_mid_step_resumes_without_sending_that_step_again() 
         ["done", "done", "waiting", "waiting"]
     );
     home.run("rollout resume").exits(0);
-    assert_eq!(written(&sim), ["c", "d"]);
+    assert_eq!(written_clusters(&sim), ["c", "d"]);
     assert_eq!(home.run("history -o json").exits(0).column("outcome"), ["succeeded"; 4]);
 }
 
@@ -68,17 +68,17 @@ fn a_rollout_that_was_killed_mid_step_resumes_without_sending_that_step_again() 
 fn its_gate_covers_the_clusters_that_were_changed_before() {
     let sim = fleet(json!([]));
     let home = home_with(&sim, include_str!("release-1/killed-rollout.json"));
-    sim.tamper("p/us-east1/a/web", json!({"status": "ERROR"}));
+    sim.patch_resource("p/us-east1/a/web", json!({"status": "ERROR"}));
     home.run("rollout resume").exits(1).says("A new critical finding on a/web");
-    assert!(written(&sim).is_empty());
+    assert!(written_clusters(&sim).is_empty());
 }
 
 #[test]
 fn a_rollout_that_paused_at_a_new_risk_goes_on_once_that_is_accepted_and_never_downgrades() {
     let sim = fleet(json!([{"name": "sale", "from": "-1h", "to": "100h"}]));
     let home = home_with(&sim, include_str!("release-1/paused-rollout.json"));
-    sim.tamper("p/us-east1/d", json!({"currentMasterVersion": "1.36.2-gke.1180000"}));
-    sim.tamper("p/us-east1/d/web", json!({"version": "1.36.2-gke.1180000"}));
+    sim.patch_resource("p/us-east1/d", json!({"currentMasterVersion": "1.36.2-gke.1180000"}));
+    sim.patch_resource("p/us-east1/d/web", json!({"version": "1.36.2-gke.1180000"}));
     home.run("rollout resume --accept exclusion,downgrade").exits(0).says("already ahead");
-    assert_eq!(written(&sim), ["c"]);
+    assert_eq!(written_clusters(&sim), ["c"]);
 }

@@ -1,4 +1,4 @@
-//! Jobs, plans, snoozes, leases and caches as commit b49a4ee stored them.
+//! These tests read jobs, plans, snoozes, leases and caches as commit b49a4ee stored them.
 
 use serde_json::{Value, json};
 
@@ -22,8 +22,8 @@ fn fresh_fleet() -> (Sim, Home) {
     (sim, home)
 }
 
-/// The fleet as the recorded jobs left it, and a home with their state.
-fn left_fleet() -> (Sim, Home) {
+/// Returns the fleet as the recorded jobs left it, and a home with their state.
+fn recorded_fleet() -> (Sim, Home) {
     let mut fleet: Value = serde_json::from_str(include_str!("release-2/fleet.json")).unwrap();
     let clusters = &mut fleet["projects"][0]["clusters"];
     let cordoned = json!([0, 1].map(|index| json!({"pool": "web", "index": index, "state": "cordoned"})));
@@ -47,7 +47,7 @@ fn left_fleet() -> (Sim, Home) {
 
 #[test]
 fn every_kind_of_job_opens_and_the_journal_is_whole() {
-    let (_sim, home) = left_fleet();
+    let (_sim, home) = recorded_fleet();
     let jobs = home.run("rollout list -o json").exits(0);
     assert_eq!(jobs.column("kind"), ["rollout", "replacement", "restoration", "replacement", "drain"]);
     assert_eq!(jobs.column("status"), ["interrupted", "interrupted", "done", "aborted", "failed"]);
@@ -57,7 +57,7 @@ fn every_kind_of_job_opens_and_the_journal_is_whole() {
 
 #[test]
 fn an_approval_that_no_driver_had_taken_still_starts_its_wave() {
-    let (sim, home) = left_fleet();
+    let (sim, home) = recorded_fleet();
     home.run(&format!("rollout resume --due {APPROVED}")).exits(0);
     assert_eq!(sim.writes().len(), 1);
     assert_eq!(home.run(&format!("rollout status {APPROVED} -o json")).column("state"), ["done"; 2]);
@@ -65,7 +65,7 @@ fn an_approval_that_no_driver_had_taken_still_starts_its_wave() {
 
 #[test]
 fn what_its_jobs_left_is_found_and_restored_and_what_they_restored_is_not() {
-    let (_sim, home) = left_fleet();
+    let (_sim, home) = recorded_fleet();
     let left = || {
         let is_left =
             |row: &Value| ["nodes-cordoned", "autoscaler-left-off"].iter().any(|rule| row["rule"] == *rule);
@@ -85,7 +85,7 @@ fn what_its_jobs_left_is_found_and_restored_and_what_they_restored_is_not() {
 
 #[test]
 fn a_snooze_still_holds() {
-    let (_sim, home) = left_fleet();
+    let (_sim, home) = recorded_fleet();
     let report = home.run("report -o json").json();
     assert!(report["snoozed"].to_string().contains("the owner knows"), "{report}");
     assert!(!report["findings"].to_string().contains("budget-blocks-drain"), "{report}");
@@ -107,7 +107,7 @@ fn saved_plans_are_applied_as_they_were_reviewed() {
 
 #[test]
 fn a_lease_holds_its_job_until_it_lapses() {
-    let (sim, home) = left_fleet();
+    let (sim, home) = recorded_fleet();
     let put = |name: &str, contents: &str| assert_eq!(upload(&sim.url, name, "", &[], contents), 200);
     let lease = "prod/leases/07e386e49f016dfc4e82f9678ed3778b";
     put("prod/rollouts/8ea95a51.json", &recorded(&sim, "bucket/job.json"));
@@ -137,6 +137,9 @@ fn cached_prices_machine_types_and_insights_are_used() {
         stored["at"] = json!(jiff::Timestamp::now().to_string());
         std::fs::write(path.unwrap(), stored.to_string()).unwrap();
     }
-    sim.faults("p", json!(["prices", "machines", "insights"].map(|on| json!({"kind": "denied", "on": on}))));
+    sim.set_faults(
+        "p",
+        json!(["prices", "machines", "insights"].map(|on| json!({"kind": "denied", "on": on}))),
+    );
     assert_eq!(plans(), as_read);
 }

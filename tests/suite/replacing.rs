@@ -1,10 +1,10 @@
-//! `replace`.
+//! These tests cover `replace`.
 
 use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::harness::{Home, Running, Sim, WEB, eventually};
+use crate::harness::{ChildGuard, Home, Sim, WEB, eventually};
 use crate::terminal::Terminal;
 
 /// Without workloads there is no drain, so GKE's writes are all there is to count.
@@ -70,7 +70,7 @@ fn killed_after_any_request_and_run_again_it_goes_on_from_there() {
         let home = Home::at(&sim);
         let command = format!("{REPLACE} {name} --yes --accept big-shrink -o json");
         let first =
-            Running(home.command(&command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+            ChildGuard(home.command(&command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         eventually(|| format!("write {writes}"), || sim.writes().len() >= writes);
         drop(first);
 
@@ -119,4 +119,33 @@ fn without_waiting_the_deletion_is_left_to_the_journal() {
     assert!(ending["operation"].as_str().unwrap().starts_with("operation-"));
     home.run("wait").exits(0);
     assert_eq!(pools(&home), ["system", "web-2"]);
+}
+
+#[test]
+fn a_rollout_replaces_the_canarys_pool_first_and_deletes_no_pool_before_its_approval() {
+    let cluster = |name| {
+        json!({"name": name, "location": "us-east1", "version": "1.35.8-gke.1225000",
+        "pools": [{"name": "system", "nodes": [1, 1, 1]}, {"name": "web", "nodes": [1, 1, 1]}]})
+    };
+    let sim =
+        Sim::start(&json!({"speed": 1000, "projects": [{"id": "p", "clusters": (["a", "b"].map(cluster))}]}));
+    let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
+    let pools =
+        |filter: &str| home.run(&format!("get pools --filter '{filter}' -o json")).exits(0).column("id");
+    let replace = "rollout replace machine-type=e2-standard-8 --filter name=web --soak 0s";
+    assert!(home.run(&format!("{replace} --dry-run")).exits(0).stdout.contains("Wave 4 (the old pools)"));
+    assert!(sim.writes().is_empty());
+
+    home.run(&format!("{replace} --yes --approve-waves --no-wait")).exits(0);
+    assert!(home.run("rollout resume --due").exits(0).stdout.contains("Wave 2 waits for approval"));
+    assert_eq!(pools("name=web*"), ["p/us-east1/a/web", "p/us-east1/a/web-2", "p/us-east1/b/web"]);
+    assert_eq!(home.run("get nodes a/web --workloads -o json").exits(0).column("cordoned"), [true; 3]);
+
+    for _ in 2..=4 {
+        home.run("rollout approve").exits(0);
+        home.run("rollout resume --due").exits(0);
+    }
+    assert_eq!(home.run("rollout list -o json").column("status"), ["done"]);
+    assert_eq!(pools("name=web*"), ["p/us-east1/a/web-2", "p/us-east1/b/web-2"]);
+    assert_eq!(pools("machine-type=e2-standard-8"), pools("name=web*"));
 }

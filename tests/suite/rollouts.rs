@@ -1,11 +1,11 @@
-//! `rollout`.
+//! These tests cover the `rollout` commands.
 
 use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Home, Running, Sim, eventually};
+use crate::harness::{ChildGuard, Home, Sim, eventually};
 
 const UPGRADE: &str = "rollout upgrade --to 1.36.2 --yes --soak 0s";
 
@@ -57,7 +57,7 @@ fn a_stockout_in_the_canary_exits_with_1() {
     home.run("rollout resume").exits(1).says("was aborted");
 }
 
-/// Kills its driver after random numbers of requests, at most `kills` times, and returns how often.
+/// Finishes a rollout, killing its driver after random numbers of requests, at most `kills` times. Returns the number of kills.
 fn finish_despite_kills(rng: &mut fastrand::Rng, kills: usize) -> usize {
     let (sim, home) = three_clusters();
     home.run(&format!("{UPGRADE} --no-wait")).exits(0);
@@ -65,7 +65,7 @@ fn finish_despite_kills(rng: &mut fastrand::Rng, kills: usize) -> usize {
     let mut killed = 0;
     while killed < kills {
         let point = sim.requests().len() + rng.usize(1..30);
-        let mut driver = Running(
+        let mut driver = ChildGuard(
             home.command("rollout resume").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
         );
         eventually(
@@ -121,8 +121,8 @@ fn a_rollout_is_resumed_only_in_the_context_that_it_was_made_in() {
 
 const SET: &str = "rollout set max-surge=3 --filter name=web --yes --soak 0s";
 
-fn spawn(home: &Home, arguments: &str) -> Running {
-    Running(home.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+fn spawn(home: &Home, arguments: &str) -> ChildGuard {
+    ChildGuard(home.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
 }
 
 fn await_reason(home: &Home, words: &str) {
@@ -132,9 +132,9 @@ fn await_reason(home: &Home, words: &str) {
 #[test]
 fn a_canary_that_breaks_during_its_soak_exits_with_1_and_can_be_skipped() {
     let (sim, home) = three_clusters();
-    let mut driver = spawn(&home, &SET.replace("0s", "20s"));
+    let mut driver = spawn(&home, &SET.replace("0s", "1h"));
     await_reason(&home, "Soaking after wave 1");
-    sim.tamper("p/us-east1/a/jobs", json!({"status": "ERROR"}));
+    sim.patch_resource("p/us-east1/a/jobs", json!({"status": "ERROR"}));
     assert_eq!((driver.0.wait().unwrap().code(), sim.writes().len()), (Some(1), 1));
 
     home.run("rollout resume --due").exits(1).says("leaves that to a person");
@@ -208,7 +208,7 @@ fn production_waits_while_staging_cant_be_read() {
     let projects = ["dev", "staging", "prod"]
         .map(|env| json!({"id": format!("shop-{env}"), "clusters": cluster("main")}));
     let sim = Sim::start(&json!({"speed": 100_000, "projects": projects}));
-    sim.faults("shop-staging", json!([{"kind": "denied"}]));
+    sim.set_faults("shop-staging", json!([{"kind": "denied"}]));
     Home::at(&sim).run(&format!("{SET} --all-projects")).exits(4).says("Held back: shop-staging");
     assert_eq!(
         sim.writes()

@@ -1,4 +1,4 @@
-//! `--save-plan` and `apply`.
+//! These tests cover `--save-plan` and `apply`.
 
 use serde_json::{Value, json};
 
@@ -9,14 +9,14 @@ fn saved(home: &Home, command: &str) -> Value {
     serde_json::from_slice(&std::fs::read(home.path().join("plan.json")).unwrap()).unwrap()
 }
 
-/// Someone else, on another machine, with the file.
+/// Returns the home of another user, on another machine, who has the plan file.
 fn reviewer(sim: &Sim, plan: &Value) -> Home {
     let home = Home::at(sim);
     home.write("plan.json", plan.to_string());
     home
 }
 
-fn three() -> Sim {
+fn three_clusters() -> Sim {
     let mut fleet = Sim::small_fleet();
     let named = |name| {
         let mut cluster = fleet["projects"][0]["clusters"][0].clone();
@@ -30,7 +30,7 @@ fn three() -> Sim {
 
 #[test]
 fn each_kind_of_change_is_sent_by_someone_else_as_the_file_shows_it_and_only_once() {
-    let sim = three();
+    let sim = three_clusters();
     for command in [
         "resize c/web --per-zone 5",
         "set c/web max-surge=3 pids-limit=4096",
@@ -78,7 +78,7 @@ fn each_kind_of_change_is_sent_by_someone_else_as_the_file_shows_it_and_only_onc
 
 #[test]
 fn it_is_refused_once_what_it_relied_on_has_changed_and_not_for_anything_else() {
-    let sim = three();
+    let sim = three_clusters();
     let home = Home::at(&sim);
     for (command, meddling, said) in [
         ("resize a/web --per-zone 6", "resize a/web --per-zone 5", "its size changed"),
@@ -102,7 +102,7 @@ fn it_is_refused_once_what_it_relied_on_has_changed_and_not_for_anything_else() 
     home.run("apply plan.json --yes").exits(0);
 
     saved(&home, "resize c/web --per-zone 6");
-    sim.tamper("p/us-east1/c", json!({"id": "another"}));
+    sim.patch_resource("p/us-east1/c", json!({"id": "another"}));
     home.run("apply plan.json --yes").exits(5).says("Another cluster has taken the name");
 }
 
@@ -130,7 +130,7 @@ fn risks_are_accepted_at_apply_and_a_blocked_plan_is_not_saved() {
     home.run("apply plan.json").exits(2).says("--yes");
     home.run("apply plan.json --yes").exits(5).says("--accept big-shrink");
     assert!(sim.writes().is_empty());
-    sim.faults("p", json!([{"kind": "denied", "on": "writes", "times": 1}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "writes", "times": 1}]));
     home.run("apply plan.json --yes --accept big-shrink").exits(1);
     home.run("apply plan.json --yes --accept big-shrink").exits(0);
 }
@@ -139,7 +139,7 @@ fn risks_are_accepted_at_apply_and_a_blocked_plan_is_not_saved() {
 fn no_secret_is_saved_or_previewed_and_the_request_still_carries_it() {
     let sim = Sim::small();
     let home = Home::at(&sim);
-    sim.tamper(WEB, json!({"config": {"metadata": {"token": "hunter2"}}}));
+    sim.patch_resource(WEB, json!({"config": {"metadata": {"token": "hunter2"}}}));
     let preview = home.run("--project p add-pool c/web copy --dry-run -o markdown").exits(0).stdout;
     assert!(preview.starts_with("## Plan for p/us-east1/c") && !preview.contains("hunter2"), "{preview}");
     let plan = saved(&home, "add-pool c/web copy").to_string();

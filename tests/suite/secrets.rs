@@ -1,4 +1,4 @@
-//! Node metadata values are printed only with `--show-secrets`.
+//! These tests check that node metadata values are printed only with `--show-secrets`.
 
 use serde_json::{Value, json};
 
@@ -11,9 +11,9 @@ const SECRET: &str = "hunter2";
 fn fleet() -> (Sim, Home) {
     let sim = Sim::small();
     let config = |suffix: &str| json!({"metadata": {"token": format!("{SECRET}-{suffix}")}});
-    sim.tamper(WEB, json!({"config": config("web")}));
-    sim.tamper("p/us-east1/c/system", json!({"config": config("system")}));
-    sim.tamper("p/us-east1/c", json!({"nodeConfig": config("cluster")}));
+    sim.patch_resource(WEB, json!({"config": config("web")}));
+    sim.patch_resource("p/us-east1/c/system", json!({"config": config("system")}));
+    sim.patch_resource("p/us-east1/c", json!({"nodeConfig": config("cluster")}));
     let home = Home::at(&sim).with("CLOUDSDK_CORE_PROJECT", "p");
     let spec = json!({"location": "us-east1", "clusterRef": {"name": "c"}, "nodeConfig": config("declared")});
     let manifest =
@@ -60,7 +60,7 @@ fn a_snapshot_still_tells_whether_a_value_has_changed() {
     let (sim, home) = fleet();
     home.run("snapshot before.json").exits(0);
     home.run("drift --against before.json").exits(0);
-    sim.tamper(WEB, json!({"config": {"metadata": {"token": "other"}}}));
+    sim.patch_resource(WEB, json!({"config": {"metadata": {"token": "other"}}}));
     let found = home.run("drift --against before.json -o json").exits(3);
     assert_eq!(found.column("field"), ["config.metadata.token"]);
 }
@@ -68,7 +68,7 @@ fn a_snapshot_still_tells_whether_a_value_has_changed() {
 #[test]
 fn terraform_code_declares_a_sensitive_variable_for_each_value() {
     let (sim, home) = fleet();
-    sim.tamper(WEB, json!({"config": {"metadata": {"a-b": "1", "a_b": "2"}}}));
+    sim.patch_resource(WEB, json!({"config": {"metadata": {"a-b": "1", "a_b": "2"}}}));
     let code = home.run("export web --as terraform").exits(0).stdout;
     for (key, name) in [("a-b", "a_b"), ("a_b", "a_b_2"), ("token", "token")] {
         assert!(code.contains(&format!("\"{key}\" = var.c_web_metadata_{name}")), "{code}");
@@ -87,7 +87,7 @@ fn a_manifest_has_all_of_the_metadata_or_none_of_it() {
         serde_saphyr::from_str::<Value>(&exported).unwrap()["spec"]["nodeConfig"]["metadata"].clone()
     };
     assert_eq!(metadata(), Value::Null);
-    sim.tamper(WEB, json!({"config": {"metadata": {"token": null}}}));
+    sim.patch_resource(WEB, json!({"config": {"metadata": {"token": null}}}));
     assert_eq!(metadata(), json!({"disable-legacy-endpoints": "true"}));
     assert!(!home.run("export web --as terraform").stdout.contains("variable"));
 }

@@ -1,4 +1,4 @@
-//! State in Cloud Storage: fleetglass's own, and Terraform's. `FLEETGLASS_STORAGE_EMULATOR` names fake-gcs-server.
+//! These tests cover fleetglass's and Terraform's state in Cloud Storage. `FLEETGLASS_STORAGE_EMULATOR` names fake-gcs-server.
 
 use std::process::Stdio;
 
@@ -6,7 +6,7 @@ use http::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Home, Running, Sim, eventually};
+use crate::harness::{ChildGuard, Home, Sim, eventually};
 
 const ROLLOUT: &str = "--project p rollout set max-surge=3 --filter name=web --yes --soak 0s";
 
@@ -15,12 +15,12 @@ fn fleet() -> Sim {
     Sim::start(&json!({"speed": 1000, "projects": [{"id": "p", "clusters": (["a", "b"].map(cluster))}]}))
 }
 
-fn member(sim: &Sim, storage: &str) -> Home {
+fn team_member_home(sim: &Sim, storage: &str) -> Home {
     let home =
         Home::at(sim).with("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE", format!("{storage}/storage/v1/"));
     home.write(
         ".config/fleetglass/config.toml",
-        "lease_seconds = 5\ncontext = 'prod'\n[contexts.prod]\nstate = 'gs://team/prod'\n",
+        "lease_seconds = 600\ncontext = 'prod'\n[contexts.prod]\nstate = 'gs://team/prod'\n",
     );
     home
 }
@@ -51,20 +51,20 @@ pub fn upload(storage: &str, name: &str, condition: &str, headers: &[(&str, &str
     .unwrap()
 }
 
-/// One that ignored preconditions would let every other test pass without proving anything.
+/// A storage server that ignored preconditions would let every other test pass without proving anything.
 fn require_preconditions(storage: &str) {
     assert_eq!(upload(storage, "probe", "&ifGenerationMatch=0", &[], "1"), 200);
     assert_eq!(upload(storage, "probe", "&ifGenerationMatch=0", &[], "2"), 412);
     assert_eq!(upload(storage, "probe", "&ifGenerationMatch=999", &[], "3"), 412);
 }
 
-fn emulator(home: &Home) -> (String, Running) {
+fn emulator(home: &Home) -> (String, ChildGuard) {
     let program = std::env::var("FLEETGLASS_STORAGE_EMULATOR")
         .expect("FLEETGLASS_STORAGE_EMULATOR should name fake-gcs-server");
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let arguments = format!("-scheme http -host 127.0.0.1 -port {port} -backend memory -log-level error");
     let server =
-        Running(home.program(program).args(arguments.split(' ')).stderr(Stdio::null()).spawn().unwrap());
+        ChildGuard(home.program(program).args(arguments.split(' ')).stderr(Stdio::null()).spawn().unwrap());
     let url = format!("http://127.0.0.1:{port}");
     let create =
         || send(Method::POST, &format!("{url}/storage/v1/b"), &[], json!({"name": "team"}).to_string());
@@ -78,30 +78,30 @@ fn status(home: &Home) -> Vec<Value> {
 
 fn a_stalled_driver_is_taken_over(sim: &Sim, storage: &str) {
     require_preconditions(storage);
-    let (author, colleague) = (member(sim, storage), member(sim, storage));
-    let mut driver = Running(
-        author
-            .command(&format!("{ROLLOUT} --approve-waves"))
-            .stderr(std::fs::File::create(author.path().join("said")).unwrap())
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap(),
+    let (author, colleague) = (team_member_home(sim, storage), team_member_home(sim, storage));
+    // The first wave runs under a long lease, so that nothing depends on how soon the short one lapses.
+    author.run(&format!("{ROLLOUT} --approve-waves --no-wait")).exits(0);
+    author.run("rollout resume --due").exits(0);
+    author.write(
+        "short.toml",
+        "lease_seconds = 5\ncontext = 'prod'\n[contexts.prod]\nstate = 'gs://team/prod'\n",
     );
-    let is_through =
-        || !sim.writes().is_empty() && colleague.run("rollout status -o json").column("state")[0] == "done";
-    eventually(|| "the first wave ends".into(), is_through);
-    colleague.run("rollout resume --due").exits(1).says("Another process is driving");
+    let said = || std::fs::read_to_string(author.path().join("said")).unwrap();
+    let mut command = author.command("rollout resume --config short.toml");
+    command.stderr(std::fs::File::create(author.path().join("said")).unwrap()).stdout(Stdio::null());
+    let mut driver = ChildGuard(command.spawn().unwrap());
+    eventually(said, || said().contains("waits for approval"));
 
     let pid = Pid::from_child(&driver.0);
     kill_process(pid, Signal::STOP).unwrap();
     eventually(|| "the lease lapses".into(), || status(&colleague) == ["interrupted"]);
     colleague.run("rollout resume --due").exits(0);
     colleague.run("rollout approve").exits(0);
-    member(sim, storage).run("rollout resume --due").exits(0);
+    team_member_home(sim, storage).run("rollout resume --due").exits(0);
     kill_process(pid, Signal::CONT).unwrap();
 
     assert_eq!(driver.0.wait().unwrap().code(), Some(1));
-    let said = std::fs::read_to_string(author.path().join("said")).unwrap();
+    let said = said();
     assert!(said.contains("has stopped driving") && !said.contains("has failed"), "{said}");
     assert_eq!(sim.writes().len(), 2);
     assert_eq!(status(&author), ["done"]);
@@ -110,7 +110,8 @@ fn a_stalled_driver_is_taken_over(sim: &Sim, storage: &str) {
 }
 
 fn a_plan_that_two_apply_at_once_is_sent_once(sim: &Sim, storage: &str) {
-    let (homes, before) = ([member(sim, storage), member(sim, storage)], sim.writes().len());
+    let (homes, before) =
+        ([team_member_home(sim, storage), team_member_home(sim, storage)], sim.writes().len());
     homes[0].run("--project p resize a/web --per-zone 2 --save-plan plan.json").exits(0);
     let apply = format!("apply {} --yes", homes[0].path().join("plan.json").display());
     let mut codes = std::thread::scope(|scope| {
@@ -145,11 +146,12 @@ fn a_driver_that_its_scheduler_terminates_frees_its_job_at_once() {
     let home = Home::at(&sim);
     home.write(".config/fleetglass/config.toml", "lease_seconds = 600\nstate = 'gs://team/prod'\n");
     let mut command = home.command(&format!("{ROLLOUT} --approve-waves"));
-    let mut driver = Running(command.stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+    let mut driver = ChildGuard(command.stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
     eventually(
         || "the first wave ends".into(),
         || home.run("rollout list").stdout.contains("waits for approval"),
     );
+    home.run("rollout resume --due").exits(1).says("Another process is driving");
     kill_process(Pid::from_child(&driver.0), Signal::TERM).unwrap();
     assert_eq!(driver.0.wait().unwrap().code(), Some(143));
     home.run("rollout resume --due").exits(0);
@@ -158,7 +160,7 @@ fn a_driver_that_its_scheduler_terminates_frees_its_job_at_once() {
 #[test]
 fn a_colleagues_gate_command_runs_only_if_this_machines_user_allows_it() {
     let sim = fleet();
-    let [author, colleague] = [(); 2].map(|()| member(&sim, &sim.url));
+    let [author, colleague] = [(); 2].map(|()| team_member_home(&sim, &sim.url));
     author.script("gate", ": > ran");
     colleague.script("gate", ": > ran");
     author.run(&format!("{ROLLOUT} --gate-command gate --no-wait")).exits(0);
@@ -173,7 +175,7 @@ fn a_colleagues_gate_command_runs_only_if_this_machines_user_allows_it() {
 #[test]
 fn undo_without_an_id_takes_only_ones_own_change_and_names_the_author_of_anothers() {
     let sim = fleet();
-    let ann = member(&sim, &sim.url);
+    let ann = team_member_home(&sim, &sim.url);
     let run_as_bob = |command: &str| ann.run(&format!("--impersonate-service-account bob@p.iam {command}"));
     ann.run("--project p set a/web max-surge=2 --yes").exits(0);
     run_as_bob("undo --yes").exits(1).says("no change of yours");
@@ -188,14 +190,14 @@ fn undo_without_an_id_takes_only_ones_own_change_and_names_the_author_of_another
 #[test]
 fn without_the_bucket_nothing_is_sent_and_nothing_is_taken_for_empty() {
     let sim = fleet();
-    let home = member(&sim, &sim.url);
+    let home = team_member_home(&sim, &sim.url);
     for command in ["history", "rollout list", "--project p resize a/web --per-zone 2 --yes", ROLLOUT] {
         home.run(&format!("--state gs://no-such-bucket {command}")).exits(1).says("does not exist");
     }
     assert!(
         home.run("--state gs://no-such-bucket --project p doctor").exits(1).stdout.contains("does not exist")
     );
-    sim.faults("p", json!([{"kind": "denied", "on": "uploads"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "uploads"}]));
     for command in ["--project p resize a/web --per-zone 2 --yes", ROLLOUT] {
         home.run(command).exits(1).says("roles/storage.objectUser");
     }
@@ -216,7 +218,7 @@ fn sources_of_changes(home: &Home, against: &str, code: i32) -> Vec<Value> {
 }
 
 fn every_workspace_is_compared(sim: &Sim, storage: &str) {
-    let home = member(sim, storage);
+    let home = team_member_home(sim, storage);
     upload(storage, "tf/default.tfstate", "", &[], &state("a", "n2-standard-2"));
     upload(storage, "tf/eu/prod.tfstate", "", &[], &state("b", "n2-standard-2"));
     upload(storage, "tf/default.tflock", "", &[], "{}");
@@ -237,7 +239,7 @@ fn terraforms_state_is_read_from_its_bucket() {
     let home = Home::at(&sim);
     home.write(".config/fleetglass/config.toml", "[drift]\nagainst = ['gs://team/tf']");
     home.run("--project p drift").exits(3);
-    sim.faults("p", json!([{"kind": "denied", "on": "objects"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "objects"}]));
     home.run("--project p drift").exits(1).says("roles/storage.objectViewer");
 }
 
@@ -283,7 +285,10 @@ fn the_pipeline_in_the_docs_works_with_each_job_on_a_new_machine() {
             .find(|job| job["status"] == "waiting");
         let id = waiting.as_ref().map_or("", |job| job["id"].as_str().unwrap());
         let home = runner().with("PLAN", author.path().join("plan.json")).with("ID", id);
-        (crate::harness::Output::of(home.program("/bin/sh").args(["-c", command])).code, sim.writes().len())
+        (
+            crate::harness::Output::from_command(home.program("/bin/sh").args(["-c", command])).code,
+            sim.writes().len(),
+        )
     };
     assert_eq!(commands.map(run).collect::<Vec<_>>(), [(3, 0), (3, 0), (0, 0), (0, 0), (0, 0), (0, 2)]);
 }

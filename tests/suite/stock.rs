@@ -1,8 +1,8 @@
-//! Clusters as GKE ships them, on which nothing is wrong.
+//! These tests use healthy clusters with GKE's default add-ons.
 
 use serde_json::{Value, json};
 
-use crate::defaults::{objections, with_inside};
+use crate::defaults::{refusing_guards, with_workloads};
 use crate::harness::{Home, Sim};
 
 fn shop() -> Value {
@@ -43,7 +43,7 @@ fn on_autopilot_balloon_pods_and_an_empty_clusters_system_pods_are_no_trouble() 
     let (sim, home) = start(json!({"autopilot": true, "inside": {"stock": true}}));
     assert!(!home.run("get pods c --filter phase=pending -o json").exits(0).rows().is_empty());
     home.run("check").exits(0);
-    sim.refit("p/us-east1/c", json!({"stock": true, "workloads": [shop()]}));
+    sim.set_workloads("p/us-east1/c", json!({"stock": true, "workloads": [shop()]}));
     home.run("check").exits(3);
 
     let (sim, home) =
@@ -53,10 +53,10 @@ fn on_autopilot_balloon_pods_and_an_empty_clusters_system_pods_are_no_trouble() 
         "apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": node, "containers": [{"name": "main"}]}, "status": {"phase": "Running"},
         "metadata": {"namespace": "kube-system", "name": "gke-system-balloon-pod-x", "annotations": {"cluster-autoscaler.kubernetes.io/daemonset-pod": "true"}},
     });
-    sim.refit("p/us-east1/c", json!({"stock": true, "workloads": [shop()], "objects": [balloon]}));
+    sim.set_workloads("p/us-east1/c", json!({"stock": true, "workloads": [shop()], "objects": [balloon]}));
     home.run("check").exits(0);
     for command in ["upgrade c", "set c auto-readonly-port=open"] {
-        assert_eq!(objections(&home, command), [""; 0], "{command}");
+        assert_eq!(refusing_guards(&home, command), [""; 0], "{command}");
     }
 }
 
@@ -64,7 +64,7 @@ fn on_autopilot_balloon_pods_and_an_empty_clusters_system_pods_are_no_trouble() 
 fn a_user_with_rights_in_some_namespaces_sees_those_and_no_count_passes_for_the_whole() {
     let waiting = json!({"name": "large", "namespace": "shop", "cpu": 64_000});
     let (_sim, home) =
-        with_inside(json!({"stock": true, "namespaces": ["shop"], "workloads": [shop(), waiting]}));
+        with_workloads(json!({"stock": true, "namespaces": ["shop"], "workloads": [shop(), waiting]}));
     home.run("get pods c").exits(4).says("name them under [workloads]");
     home.write(".config/fleetglass/config.toml", "[workloads]\nnamespaces = ['shop', 'other']");
     for (list, rows) in [("pods", 7), ("budgets", 1)] {
@@ -72,5 +72,5 @@ fn a_user_with_rights_in_some_namespaces_sees_those_and_no_count_passes_for_the_
         assert_eq!(listed.column("namespace"), vec!["shop"; rows]);
     }
     assert_eq!(home.run("get clusters --workloads -o json").exits(4).column("pending_pods"), [Value::Null]);
-    assert_eq!(objections(&home, "upgrade web"), ["workloads-unknown"]);
+    assert_eq!(refusing_guards(&home, "upgrade web"), ["workloads-unknown"]);
 }

@@ -1,8 +1,8 @@
-//! A change reaches only what was meant.
+//! These tests check that a change reaches only the clusters and pools that the user meant.
 
 use serde_json::{Value, json};
 
-use crate::defaults::objections;
+use crate::defaults::refusing_guards;
 use crate::harness::{Home, Sim, WEB};
 
 const CONFIG: &str = ".config/fleetglass/config.toml";
@@ -43,7 +43,7 @@ fn a_kubeconfig_context_that_leads_to_another_cluster_is_neither_read_nor_writte
     // With no node to go by, only the cluster's own certificate authority vouches for the server.
     let unjoined: Vec<Value> =
         (0..6).map(|index| json!({"pool": "jobs", "index": index, "state": "unjoined"})).collect();
-    sim.refit("p/us-east1/ledger-eu", json!({"nodes": unjoined}));
+    sim.set_workloads("p/us-east1/ledger-eu", json!({"nodes": unjoined}));
     home.run("get budgets ledger-eu").exits(0);
     home.run("get budgets ledger-us").exits(4).says("ledger");
 }
@@ -70,7 +70,7 @@ fn a_signed_size_is_a_difference() {
     home.run("set web max=+1 --yes").exits(0);
     assert_eq!(now("max_nodes"), 33);
 
-    sim.faults("p", json!([{"kind": "denied", "on": "groups"}]));
+    sim.set_faults("p", json!([{"kind": "denied", "on": "groups"}]));
     home.run(&format!("resize {WEB} --per-zone +1 --yes")).exits(5).says("nothing to count from");
 }
 
@@ -136,7 +136,7 @@ fn a_filter_works_or_is_refused_and_never_gives_an_empty_list_by_mistake() {
 fn setting_a_whole_list_names_what_it_drops() {
     let sim = Sim::small();
     let taints = json!([{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]);
-    sim.tamper(
+    sim.patch_resource(
         WEB,
         json!({"config": {"labels": {"team": "db", "tier": "web"}, "tags": ["ssh"], "taints": taints}}),
     );
@@ -150,7 +150,7 @@ fn setting_a_whole_list_names_what_it_drops() {
         ("labels=team=db,tier=api", &[]),
         ("tags=ssh,https", &[]),
     ] {
-        assert_eq!(objections(&home, &format!("set web {edit}")), guards, "{edit}");
+        assert_eq!(refusing_guards(&home, &format!("set web {edit}")), guards, "{edit}");
     }
     home.run("set web labels=tier=api --yes").exits(5).says("team");
     home.run("set web labels.new=1 --yes").exits(0);
@@ -226,12 +226,12 @@ fn a_protected_entry_works_in_any_spelling_and_one_that_matches_nothing_is_repor
         .chain(labels.map(|label| format!("labels = {{ {label} }}")))
     {
         home.write(CONFIG, format!("[protected]\n{entry}"));
-        assert_eq!(objections(&home, change), ["protected"], "{entry}");
+        assert_eq!(refusing_guards(&home, change), ["protected"], "{entry}");
     }
     assert!(!home.run("doctor").stdout.contains("matches n"));
 
     home.write(CONFIG, "[protected]\nnames = ['mian']");
-    assert_eq!(objections(&home, change), [""; 0]);
+    assert_eq!(refusing_guards(&home, change), [""; 0]);
     for command in [&format!("{change} --dry-run"), "rollout set max-surge=3 --all --dry-run", "doctor"] {
         let said = home.run(command).stdout;
         assert!(said.contains("mian"), "{command}: {said}");

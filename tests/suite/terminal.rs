@@ -1,4 +1,4 @@
-//! The real binary in a pseudo-terminal.
+//! These tests run the binary in a pseudo-terminal.
 
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::harness::{BINARY, Home, Sim, WEB, eventually};
 
+/// A `Terminal` runs a process in a pseudo-terminal, and emulates its screen.
 pub struct Terminal {
     parser: Arc<Mutex<vt100::Parser>>,
     sent: Arc<Mutex<Vec<u8>>>,
@@ -60,7 +61,7 @@ impl Terminal {
         self.screen().contents()
     }
 
-    /// Every byte so far, sequences too.
+    /// Returns everything that the process has written, including escape sequences.
     pub fn sent(&self) -> String {
         String::from_utf8_lossy(&self.sent.lock().unwrap()).into()
     }
@@ -77,7 +78,7 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// The screen that the test reads is wiped, and keeps its size.
+    /// Resizes the pseudo-terminal. The emulated screen is cleared, and keeps its size.
     pub fn resize(&self, cols: u16, rows: u16) {
         self.parser.lock().unwrap().process(b"\x1b[2J");
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
@@ -92,14 +93,14 @@ impl Terminal {
         self.process.wait().unwrap().exit_code()
     }
 
-    /// Presses Enter as a person would: later than a held key repeats, which the dashboard takes by the real clock.
+    /// Presses Enter after a pause, so that the dashboard, which uses the real clock here, doesn't take it for a key repeat.
     fn confirms(&mut self) {
         std::thread::sleep(std::time::Duration::from_millis(700));
         self.types("\r");
     }
 
     #[track_caller]
-    pub fn is_given_back(&self) {
+    pub fn assert_restored(&self) {
         let restored = |screen: vt100::Screen| {
             !screen.alternate_screen()
                 && !screen.hide_cursor()
@@ -133,7 +134,7 @@ fn a_pool_is_resized_by_key() {
     assert_eq!(sim.writes().iter().map(|write| &write["body"]["nodeCount"]).collect::<Vec<_>>(), [&json!(6)]);
     terminal.types("q");
     assert_eq!(terminal.exit_code(), 0);
-    terminal.is_given_back();
+    terminal.assert_restored();
 }
 
 #[test]
@@ -145,7 +146,7 @@ fn a_signal_gives_the_terminal_back() {
         assert!(terminal.screen().alternate_screen());
         terminal.gets_signal(signal);
         assert_eq!(terminal.exit_code(), 0);
-        terminal.is_given_back();
+        terminal.assert_restored();
     }
 }
 
@@ -155,7 +156,7 @@ fn a_stop_gives_the_terminal_back_until_the_dashboard_is_continued() {
     let mut terminal = Terminal::open(&home, "--demo");
     terminal.sees("stockout");
     terminal.gets_signal("TSTP");
-    terminal.is_given_back();
+    terminal.assert_restored();
     // A signal to continue that came before the stop itself would be lost.
     let is_back = || {
         terminal.gets_signal("CONT");
@@ -165,7 +166,7 @@ fn a_stop_gives_the_terminal_back_until_the_dashboard_is_continued() {
     terminal.sees("stockout");
     terminal.gets_signal("TERM");
     assert_eq!(terminal.exit_code(), 0);
-    terminal.is_given_back();
+    terminal.assert_restored();
 }
 
 #[test]

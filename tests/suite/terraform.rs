@@ -1,4 +1,4 @@
-//! The real Terraform provider, pointed at the simulator. `FLEETGLASS_TERRAFORM` names a folder with
+//! These tests run the real Terraform provider against the simulator. `FLEETGLASS_TERRAFORM` names a folder with
 //! `bin/terraform` and `plugins`.
 
 use std::collections::BTreeSet;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::exports::{export_all, made_up_clusters, recorded_clusters, serve};
 use crate::harness::{Home, Output, Sim};
 
-/// A folder in which everything that a simulator has is exported.
+/// A `Workspace` is a Terraform folder into which all of a simulator's clusters and pools are exported.
 struct Workspace {
     sim: Sim,
     home: Home,
@@ -60,7 +60,7 @@ impl Workspace {
         // The simulator refuses to be a proxy, which ends at once the provider's attempt to ask Google who it is.
         command.envs([("HTTPS_PROXY", self.sim.url.as_str()), ("NO_PROXY", "127.0.0.1")]);
         command.envs([("CHECKPOINT_DISABLE", "1"), ("TF_CLI_ARGS", "-no-color")]);
-        Output::of(command.args(shlex::split(&arguments.replace("PREFIX", &prefix)).unwrap()))
+        Output::from_command(command.args(shlex::split(&arguments.replace("PREFIX", &prefix)).unwrap()))
     }
 
     /// Imports everything, which must change nothing.
@@ -96,7 +96,7 @@ impl Workspace {
         self.drift_from("plan.json")
     }
 
-    /// What the remarks with these words name, over all exports.
+    /// Returns the names that `pick` extracts from the remarks of all the exports.
     fn named(&self, pick: impl Fn(&str) -> Option<&str>) -> Vec<&str> {
         let lists = self.exports.iter().flat_map(|export| export.stderr.lines()).filter_map(pick);
         lists
@@ -109,7 +109,7 @@ impl Workspace {
 
 #[test]
 #[ignore = "needs Terraform and the corpus"]
-fn every_recorded_cluster_and_pool_is_imported_with_no_change_and_then_shows_no_drift() {
+fn corpus_every_recorded_cluster_and_pool_is_imported_with_no_change_and_then_shows_no_drift() {
     let workspace = Workspace::new(serve(&recorded_clusters()));
     workspace.import();
     assert_eq!(workspace.drift_from("terraform.tfstate"), [""; 0]);
@@ -150,7 +150,7 @@ fn shop() -> Sim {
     Sim::start(&json!({"speed": 1000, "projects": [{"id": "p", "clusters": [cluster]}]}))
 }
 
-/// `code` with the line of an attribute in one resource replaced.
+/// Returns `code` with the line of one resource's attribute replaced.
 fn with_line(code: &str, resource: &str, attribute: &str, line: &str) -> String {
     let start = code.find(&format!("\"{resource}\" {{")).unwrap();
     let at = start + code[start..].find(&format!("  {attribute} ")).unwrap();
@@ -214,7 +214,7 @@ fn a_later_change_to_an_exported_kubelet_config_leaves_cpu_limits_on() {
 
 fn amended(code: &str, owner: &Value) -> String {
     let lines = owner["lines"].as_array().unwrap_or_else(|| panic!("no lines: {owner}"));
-    crate::hcl::amended(
+    crate::amending::amended(
         code,
         owner["address"].as_str().unwrap(),
         lines.iter().map(|line| line.as_str().unwrap()),
@@ -227,7 +227,7 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
     let workspace = Workspace::new(shop());
     workspace.import();
     // Code that was written by hand often has it, and a resize overwrites it.
-    let mut code = crate::hcl::amended(
+    let mut code = crate::amending::amended(
         &workspace.code(),
         "google_container_node_pool.c_web",
         ["initial_node_count = 1"],
@@ -280,9 +280,9 @@ fn once_the_lines_of_a_plan_or_of_drift_are_in_the_code_the_provider_plans_no_ch
 fn a_label_that_someone_added_to_a_cluster_can_be_kept() {
     let workspace = Workspace::new(shop());
     workspace.import();
-    workspace.sim.tamper("p/us-east1/c", json!({"resourceLabels": {"env": "prod"}}));
+    workspace.sim.patch_resource("p/us-east1/c", json!({"resourceLabels": {"env": "prod"}}));
     workspace.terraform("apply -refresh-only -auto-approve").exits(0);
-    workspace.sim.tamper("p/us-east1/c", json!({"resourceLabels": {"team": "shop"}}));
+    workspace.sim.patch_resource("p/us-east1/c", json!({"resourceLabels": {"team": "shop"}}));
     let rows = workspace.home.run("--project p drift --against terraform.tfstate -o json").exits(3).rows();
     assert_eq!(rows[0]["owner"]["ignore_changes"], json!(["resource_labels"]));
     workspace.write(&amended(&workspace.code(), &rows[0]["owner"]));

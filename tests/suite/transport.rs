@@ -1,5 +1,5 @@
-//! What goes over the wire when a fleet is polled, against servers that are not the simulator.
-// Elsewhere, the system decides which certificates to trust, and ignores `SSL_CERT_FILE`.
+//! These tests check the HTTP traffic of a poll, against local servers other than the simulator.
+// On other platforms, the system decides which certificates to trust, and ignores `SSL_CERT_FILE`.
 #![cfg(target_os = "linux")]
 
 use std::io::Write;
@@ -16,16 +16,16 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::harness::Home;
 
-/// What it has seen.
+/// A `ServerLog` counts the test server's connections, and records each request's HTTP version.
 #[derive(Default)]
-struct Log {
+struct ServerLog {
     connections: usize,
     versions: Vec<Version>,
 }
 
-struct Door(TcpListener, TlsAcceptor, Arc<Mutex<Log>>);
+struct TlsListener(TcpListener, TlsAcceptor, Arc<Mutex<ServerLog>>);
 
-impl axum::serve::Listener for Door {
+impl axum::serve::Listener for TlsListener {
     type Io = TlsStream<TcpStream>;
     type Addr = SocketAddr;
 
@@ -44,8 +44,8 @@ impl axum::serve::Listener for Door {
     }
 }
 
-/// An https server that offers one protocol, and a home that trusts it.
-fn serve(protocol: &str, answer: fn(&http::Uri) -> Response) -> (Home, Arc<Mutex<Log>>, Runtime) {
+/// Starts an HTTPS server that offers one protocol, and returns a home that trusts it.
+fn serve(protocol: &str, answer: fn(&http::Uri) -> Response) -> (Home, Arc<Mutex<ServerLog>>, Runtime) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
     let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
@@ -53,7 +53,7 @@ fn serve(protocol: &str, answer: fn(&http::Uri) -> Response) -> (Home, Arc<Mutex
     let mut config = builder.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap();
     config.alpn_protocols = vec![protocol.into()];
 
-    let (runtime, log) = (Runtime::new().unwrap(), Arc::new(Mutex::new(Log::default())));
+    let (runtime, log) = (Runtime::new().unwrap(), Arc::new(Mutex::new(ServerLog::default())));
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     let seen = log.clone();
@@ -61,8 +61,8 @@ fn serve(protocol: &str, answer: fn(&http::Uri) -> Response) -> (Home, Arc<Mutex
         seen.lock().unwrap().versions.push(request.version());
         std::future::ready(answer(request.uri()))
     };
-    let door = Door(listener, Arc::new(config).into(), log.clone());
-    runtime.spawn(axum::serve(door, axum::Router::new().fallback(handle)).into_future());
+    let listener = TlsListener(listener, Arc::new(config).into(), log.clone());
+    runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
     let home = Home::new()
         .with("CLOUDSDK_AUTH_ACCESS_TOKEN", "t")
         .with("CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER", url);
@@ -70,7 +70,7 @@ fn serve(protocol: &str, answer: fn(&http::Uri) -> Response) -> (Home, Arc<Mutex
     (home.with("SSL_CERT_FILE", trusted), log, runtime)
 }
 
-/// Thirty pages, with nothing on them.
+/// Answers with thirty empty pages.
 fn pages(uri: &http::Uri) -> Response {
     let token = uri.query().unwrap().split('&').find_map(|pair| pair.strip_prefix("pageToken="));
     let next = token.map_or(1, |token| token.parse::<u8>().unwrap() + 1);

@@ -1,4 +1,4 @@
-//! Commands that look inside clusters, against the simulator.
+//! These tests run the commands that read nodes, Pods and PodDisruptionBudgets against the simulator.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -10,12 +10,12 @@ use crate::harness::{Home, Sim};
 
 const CONFIG: &str = ".config/fleetglass/config.toml";
 
-/// `c` has this inside, and `shut` denies us.
-fn sim(inside: Value) -> Sim {
+/// Starts a fleet in which the cluster `c` has these workloads, and the cluster `shut` denies access.
+fn sim(workloads: Value) -> Sim {
     let mut fleet = Sim::small_fleet();
     let clusters = fleet["projects"][0]["clusters"].as_array_mut().unwrap();
     clusters.push(json!({"name": "shut", "location": "us-east1", "version": "1.35.8-gke.1225000", "pools": [{"name": "x", "nodes": [1]}], "inside": {"access": "denied"}}));
-    clusters[0]["inside"] = inside;
+    clusters[0]["inside"] = workloads;
     Sim::start(&fleet)
 }
 
@@ -26,7 +26,7 @@ fn busy() -> Value {
     })
 }
 
-fn dialled(sim: &Sim) -> Vec<String> {
+fn kubernetes_requests(sim: &Sim) -> Vec<String> {
     let paths = sim.requests().into_iter().map(|request| request["path"].as_str().unwrap().to_owned());
     paths.filter(|path| path.starts_with("/kubernetes/")).collect()
 }
@@ -54,7 +54,7 @@ fn a_listing_dials_no_cluster_unless_it_is_asked_to() {
     home.run("get pools --from saved.json").exits(0);
     home.run("get pools --from saved.json --workloads").exits(2).says("never dialled");
     home.run("get pods c --from saved.json").exits(2);
-    assert_eq!(dialled(&sim), [""; 0]);
+    assert_eq!(kubernetes_requests(&sim), [""; 0]);
     assert_eq!(home.run("get clusters -o json").exits(4).column("ready"), [json!(13), Value::Null]);
 }
 
@@ -102,7 +102,7 @@ fn a_filter_spares_the_clusters_that_it_rules_out_and_selects_by_what_is_inside(
     for rule in ["pods-pending", "node-not-ready", "vm-not-joined", "budget-blocks-drain"] {
         assert!(rules.contains(&json!(rule)), "{rule}");
     }
-    assert!(!dialled(&sim).iter().any(|path| path.contains("/shut/")));
+    assert!(!kubernetes_requests(&sim).iter().any(|path| path.contains("/shut/")));
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn a_node_that_differs_from_its_pool_and_a_live_config_connector_are_drift() {
     run("drift --connector c").exits(1).says("Config Connector is not installed there");
 }
 
-/// An HTTP proxy that tunnels to loopback. It tells of each target.
+/// Starts an HTTP proxy that tunnels to loopback, and reports each target on the channel.
 fn proxy() -> (String, mpsc::Receiver<String>) {
     let (listener, (tell, targets)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -218,7 +218,7 @@ fn a_route_gives_a_cluster_a_proxy_another_address_or_a_kubeconfig_context() {
     by_route("proxy = 'localhost:3128'").exits(2).says("expected a URL");
     by_route("via = 'gateway'").exits(4).says("no fleet membership");
 
-    sim.tamper("p/us-east1/c", json!({"endpoint": "192.0.2.1", "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"privateEndpoint": address}}}));
+    sim.patch_resource("p/us-east1/c", json!({"endpoint": "192.0.2.1", "controlPlaneEndpointsConfig": {"ipEndpointsConfig": {"privateEndpoint": address}}}));
     by_route("").exits(4).says("not on loopback");
     by_route("via = 'private'").exits(0);
 

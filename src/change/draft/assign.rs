@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Misuse, Stop, invalid};
+use super::{DraftError, InvalidChange, invalid};
 use crate::change::{Assignment, Edit};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, InvalidValue, Kind, SANDBOX_KEYS, Taint, lookup, put};
+use crate::fleet::{Document, InvalidValue, Taint, ValueKind, lookup, put};
 use crate::schema::Type;
 use crate::text::Suggestion;
 
@@ -13,27 +13,17 @@ const PER_ZONE: [&str; 2] = ["autoscaling.minNodeCount", "autoscaling.maxNodeCou
 const TOTAL: [&str; 2] = ["autoscaling.totalMinNodeCount", "autoscaling.totalMaxNodeCount"];
 const BLUE_GREEN: &str = "upgradeSettings.blueGreenSettings";
 
-/// Returns the document without the sandbox labels and taints that GKE adds itself, and rejects in a request.
-pub fn own_document(document: &Document) -> Document {
-    let mut value = document.value();
-    if let Some(labels) = value.pointer_mut("/config/labels").and_then(Value::as_object_mut) {
-        labels.retain(|key, _| !key.starts_with(SANDBOX_KEYS));
-    }
-    if let Some(taints) = value.pointer_mut("/config/taints").and_then(Value::as_array_mut) {
-        taints.retain(|taint| !taint["key"].as_str().is_some_and(|key| key.starts_with(SANDBOX_KEYS)));
-    }
-    Document::new(value)
-}
-
 /// Returns the setting that a path names, and the key within it for `labels.KEY` and `taints.KEY`.
 pub fn resolve<'a>(
     settings: &'static [Setting],
     path: &'a str,
-) -> Result<(&'static Setting, Option<&'a str>), Stop> {
+) -> Result<(&'static Setting, Option<&'a str>), DraftError> {
     if let Some(setting) = catalogue::find(settings, path) {
         return Ok((setting, None));
     }
-    for setting in settings.iter().filter(|setting| matches!(setting.kind, Kind::Labels | Kind::Taints)) {
+    for setting in
+        settings.iter().filter(|setting| matches!(setting.kind, ValueKind::Labels | ValueKind::Taints))
+    {
         for name in [setting.path, setting.alias] {
             if let Some(key) = path.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')) {
                 return Ok((setting, Some(key)));
@@ -47,7 +37,7 @@ pub fn resolve<'a>(
         (Type::CLUSTER, catalogue::POOL, "cluster", "pool")
     };
     Err(if catalogue::find(other, path).is_some() {
-        Stop::Usage(Misuse::WrongLevel { path: path.into(), belongs_to: there, target: here })
+        DraftError::Usage(InvalidChange::WrongLevel { path: path.into(), belongs_to: there, target: here })
     } else if ["nodes", "nodeCount", "initialNodeCount"].contains(&path) {
         invalid(format!("{path} is not how a pool is sized."), "Use resize.")
     } else if root.at(path).is_some() {
@@ -58,7 +48,7 @@ pub fn resolve<'a>(
     } else {
         let suggestion =
             Suggestion::new(path, settings.iter().flat_map(|setting| [setting.alias, setting.path]));
-        Stop::Usage(Misuse::NoSuchSetting { path: path.into(), target: here, suggestion })
+        DraftError::Usage(InvalidChange::NoSuchSetting { path: path.into(), target: here, suggestion })
     })
 }
 
@@ -67,7 +57,7 @@ pub fn apply(
     settings: &'static [Setting],
     before: &Document,
     assignments: &[Assignment],
-) -> Result<Document, Stop> {
+) -> Result<Document, DraftError> {
     let mut value = before.value();
     let mut given = Vec::new();
     for (i, assignment) in assignments.iter().enumerate() {
@@ -75,7 +65,7 @@ pub fn apply(
         let same_place =
             |other: &&Assignment| resolve(settings, &other.path).is_ok_and(|found| found == (setting, key));
         if assignments[..i].iter().filter(same_place).any(|other| other.value != assignment.value) {
-            return Err(Stop::Usage(Misuse::GivenTwice { path: assignment.path.clone() }));
+            return Err(DraftError::Usage(InvalidChange::GivenTwice { path: assignment.path.clone() }));
         }
         let new = match (key, assignment.value.as_deref()) {
             (Some(key), typed) => with_entry(setting, lookup(&value, setting.path), key, typed),
@@ -99,10 +89,10 @@ pub fn apply(
         assignments.iter().any(|a| resolve(settings, &a.path).is_ok_and(|(s, _)| s.is_under(parent)))
     };
     if named("autoscaling") {
-        settle_autoscaling(&mut value, &given, named(PER_ZONE[0]) || named(TOTAL[0]))?;
+        normalise_autoscaling(&mut value, &given, named(PER_ZONE[0]) || named(TOTAL[0]))?;
     }
     if named("upgradeSettings") {
-        settle_strategy(
+        normalise_strategy(
             &mut value,
             &given,
             named("upgradeSettings.maxSurge") || named("upgradeSettings.maxUnavailable"),
@@ -122,12 +112,12 @@ fn with_entry(
         return Err(InvalidValue::Comma { key: key.into() });
     }
     // An effect alone is a taint with no value.
-    let bare = |typed: &str| if setting.kind == Kind::Taints && !typed.contains(':') { ":" } else { "" };
+    let bare = |typed: &str| if setting.kind == ValueKind::Taints && !typed.contains(':') { ":" } else { "" };
     let added = setting
         .kind
         .parse(&typed.map(|typed| format!("{key}={}{typed}", bare(typed))).unwrap_or_default())?;
     let mut current = current.cloned().unwrap_or_default();
-    if setting.kind == Kind::Taints {
+    if setting.kind == ValueKind::Taints {
         let kept = Taint::list(&current).into_iter().filter(|taint| taint.key != key);
         return Ok(json!(kept.chain(Taint::list(&added)).collect::<Vec<_>>()));
     }
@@ -139,7 +129,7 @@ fn with_entry(
 }
 
 /// Per-zone and total limits are mutually exclusive, and turning autoscaling off clears all its settings.
-fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Result<(), Stop> {
+fn normalise_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Result<(), DraftError> {
     let [per_zone, total] = [PER_ZONE, TOTAL].map(|pair| pair.iter().any(|path| given.contains(path)));
     if lookup(pool, "autoscaling.enabled") != Some(&json!(true)) {
         if per_zone || total {
@@ -162,7 +152,7 @@ fn settle_autoscaling(pool: &mut Value, given: &[&str], min_named: bool) -> Resu
     Ok(())
 }
 
-fn settle_strategy(pool: &mut Value, given: &[&str], surge_named: bool) -> Result<(), Stop> {
+fn normalise_strategy(pool: &mut Value, given: &[&str], surge_named: bool) -> Result<(), DraftError> {
     let policy = format!("{BLUE_GREEN}.standardRolloutPolicy");
     let sizes = [format!("{policy}.batchNodeCount"), format!("{policy}.batchPercentage")];
     let [has_count, has_percentage] = sizes.each_ref().map(|path| given.contains(&&**path));
@@ -201,7 +191,9 @@ pub fn differences(
 ) -> Vec<&'static Setting> {
     settings
         .iter()
-        .filter(|setting| !setting.same(before.get(setting.path).as_ref(), after.get(setting.path).as_ref()))
+        .filter(|setting| {
+            !setting.values_equal(before.get(setting.path).as_ref(), after.get(setting.path).as_ref())
+        })
         .collect()
 }
 

@@ -2,46 +2,51 @@
 
 use serde_json::json;
 
-use super::{Draft, Misuse, Stop, Subject, invalid};
-use crate::change::step::Effect;
+use super::{Draft, DraftError, InvalidChange, Subject, invalid};
+use crate::change::effect::Effect;
 use crate::change::{Action, Change, Edit, Step};
-use crate::fleet::workloads::{Allowance, Budget, Tally};
+use crate::fleet::workloads::{BudgetRule, BudgetStatus, DisruptionBudget};
 use crate::text::{Suggestion, count};
 
-const OWNER: &str = "Whatever deployed the budget, such as Helm or Argo CD, may put its own rule back.";
+const OWNER_REMARK: &str =
+    "Whatever deployed the budget, such as Helm or Argo CD, may put its own rule back.";
 
-fn find<'a>(subject: &Subject<'a>, id: &str) -> Result<&'a Budget, Stop> {
-    let budgets = subject.whole()?.budgets;
+fn find<'a>(subject: &Subject<'a>, id: &str) -> Result<&'a DisruptionBudget, DraftError> {
+    let budgets = subject.complete_workloads()?.budgets;
     budgets.iter().find(|budget| budget.id() == id).ok_or_else(|| {
-        let ids: Vec<String> = budgets.iter().map(Budget::id).collect();
+        let ids: Vec<String> = budgets.iter().map(DisruptionBudget::id).collect();
         let suggestion = Suggestion::new(id, ids.iter().map(String::as_str));
-        Stop::Usage(Misuse::NoSuchBudget { cluster: subject.id.short(), budget: id.into(), suggestion })
+        DraftError::Usage(InvalidChange::NoSuchBudget {
+            cluster: subject.id.short(),
+            budget: id.into(),
+            suggestion,
+        })
     })
 }
 
-pub fn set(subject: &Subject, id: &str, allowance: Allowance) -> Draft {
-    subject.need_cluster("A disruption budget")?;
+pub fn set(subject: &Subject, id: &str, rule: BudgetRule) -> Draft {
+    subject.require_cluster("A disruption budget")?;
     let budget = find(subject, id)?;
-    let before = budget.allowance.ok_or_else(|| {
+    let before = budget.rule.ok_or_else(|| {
         invalid(
             format!("The budget {id} has no rule that an undo could put back."),
             "Change it with kubectl.",
         )
     })?;
-    if before == allowance {
+    if before == rule {
         return Ok(None);
     }
-    let may_loosen = budget.tally.is_none_or(|tally| allowance.wanted(tally.expected) < tally.wanted);
-    let action =
-        Action::SetBudget { namespace: budget.namespace.clone(), name: budget.name.clone(), allowance };
+    let may_loosen =
+        budget.status.is_none_or(|status| rule.desired_healthy(status.expected) < status.desired_healthy);
+    let action = Action::SetBudget { namespace: budget.namespace.clone(), name: budget.name.clone(), rule };
     let title = format!("Change the budget {id} of {}", subject.id.short());
     Ok(Some(Step {
-        edits: vec![Edit::new("spec", "Rule", before, allowance)],
-        remarks: vec![outlook(budget.tally, allowance), OWNER.into()],
-        basis: vec![("rule", json!(before.to_string()))],
+        edits: vec![Edit::new("spec", "Rule", before, rule)],
+        remarks: vec![allowed_evictions_remark(budget.status, rule), OWNER_REMARK.into()],
+        preconditions: vec![("rule", json!(before.to_string()))],
         undo: subject.undo(Change::SetBudget(id.into(), before)),
-        ..subject.step_by(
-            Change::SetBudget(id.into(), allowance),
+        ..subject.step_with_action(
+            Change::SetBudget(id.into(), rule),
             title,
             action,
             Effect::Budget { may_loosen },
@@ -49,10 +54,10 @@ pub fn set(subject: &Subject, id: &str, allowance: Allowance) -> Draft {
     }))
 }
 
-fn outlook(tally: Option<Tally>, allowance: Allowance) -> String {
-    let Some(Tally { healthy, expected, .. }) = tally else {
+fn allowed_evictions_remark(status: Option<BudgetStatus>, rule: BudgetRule) -> String {
+    let Some(BudgetStatus { healthy, expected, .. }) = status else {
         return "Its Pods are not counted, so what it will allow is not known.".into();
     };
-    let allowed = count(healthy.saturating_sub(allowance.wanted(expected)), "eviction");
+    let allowed = count(healthy.saturating_sub(rule.desired_healthy(expected)), "eviction");
     format!("With {healthy} of {expected} Pods healthy, it then allows {allowed} at a time.")
 }

@@ -3,26 +3,26 @@
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
-use super::{Draft, Stop, Subject, gcloud, invalid};
-use crate::change::expect::Expect;
-use crate::change::step::Effect;
+use super::{Draft, DraftError, Subject, gcloud, invalid};
+use crate::change::effect::Effect;
+use crate::change::expect::Expectation;
 use crate::change::{Change, Edit, Step};
-use crate::fleet::maintenance::{EXCLUSIONS, Exclusion, Scope};
+use crate::fleet::maintenance::{EXCLUSIONS, Exclusion, ExclusionScope};
 use crate::fleet::{Channel, Support, Version, put};
-use crate::gcp::Call;
+use crate::gcp::WriteMethod;
 use crate::text;
 
-const HOLDS_BACK: &str =
+const SCOPE_REMARK: &str =
     "It holds back GKE's automatic upgrades, but not manual changes, repairs or urgent patches.";
 /// How many days an exclusion of all upgrades may last.
-const LONGEST_FREEZE: i64 = 90;
+const MAX_FREEZE_DAYS: i64 = 90;
 
 const fn days(n: i64) -> SignedDuration {
     SignedDuration::from_hours(24 * n)
 }
 
 pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
-    subject.need_cluster("An exclusion")?;
+    subject.require_cluster("An exclusion")?;
     let start = wanted.start.unwrap_or(
         Timestamp::from_second(subject.view.read_at().as_second()).unwrap_or(subject.view.read_at()),
     );
@@ -37,7 +37,7 @@ pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
         }
         Some(old) => {
             return Err(invalid(
-                format!("The exclusion {} exists: {}.", old.name, old.terms()),
+                format!("The exclusion {} exists: {}.", old.name, old.describe()),
                 "Remove it first, or use another name.",
             ));
         }
@@ -61,8 +61,8 @@ pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
     });
     let title = format!("Add the exclusion {} to {}", new.name, subject.id.short());
     Ok(Some(Step {
-        edits: vec![edit(&new, "none", &described(&new))],
-        remarks: [HOLDS_BACK.to_owned()].into_iter().chain(past_support).collect(),
+        edits: vec![edit(&new, "none", &describe(&new))],
+        remarks: [SCOPE_REMARK.to_owned()].into_iter().chain(past_support).collect(),
         gcloud: flags.and_then(|flags| {
             gcloud::clusters(subject.id, "update", &flags.iter().map(String::as_str).collect::<Vec<_>>())
         }),
@@ -72,7 +72,7 @@ pub fn add(subject: &Subject, wanted: &Exclusion) -> Draft {
 }
 
 pub fn remove(subject: &Subject, name: &str) -> Draft {
-    subject.need_cluster("An exclusion")?;
+    subject.require_cluster("An exclusion")?;
     let all = Exclusion::all(subject.cluster());
     let Some(old) = all.iter().find(|old| old.name == name) else {
         let known =
@@ -81,7 +81,7 @@ pub fn remove(subject: &Subject, name: &str) -> Draft {
     };
     let title = format!("Remove the exclusion {name} from {}", subject.id.short());
     Ok(Some(Step {
-        edits: vec![edit(old, &described(old), "none")],
+        edits: vec![edit(old, &describe(old), "none")],
         remarks: vec!["Upgrades that it held back may start in the next maintenance window.".into()],
         gcloud: gcloud::clusters(subject.id, "update", &["--remove-maintenance-exclusion", name]),
         undo: subject.undo(Change::AddExclusion(old.clone())),
@@ -89,8 +89,8 @@ pub fn remove(subject: &Subject, name: &str) -> Draft {
     }))
 }
 
-fn described(exclusion: &Exclusion) -> String {
-    format!("{}, from {}", exclusion.terms(), exclusion.start.map_or("any time".into(), text::minute))
+fn describe(exclusion: &Exclusion) -> String {
+    format!("{}, from {}", exclusion.describe(), exclusion.start.map_or("any time".into(), text::utc_minute))
 }
 
 fn edit(exclusion: &Exclusion, before: &str, after: &str) -> Edit {
@@ -111,18 +111,18 @@ fn with_entry(subject: &Subject, change: Change, title: String, name: &str, entr
         .map(|(key, value)| (key.to_owned(), value));
     let mut after = before.value();
     put(&mut after, EXCLUSIONS, others.chain(exists.then(|| (name.to_owned(), entry))).collect());
-    let request =
-        subject.request(Call::SetMaintenancePolicy, json!({"maintenancePolicy": after["maintenancePolicy"]}));
+    let request = subject
+        .request(WriteMethod::SetMaintenancePolicy, json!({"maintenancePolicy": after["maintenancePolicy"]}));
     Step {
-        basis: vec![("maintenance policy", before.copy("maintenancePolicy"))],
+        preconditions: vec![("maintenance policy", before.get_or_null("maintenancePolicy"))],
         after: subject.with_document(after),
-        expect: vec![Expect::Exclusion { name: name.into(), exists }],
+        expect: vec![Expectation::Exclusion { name: name.into(), exists }],
         ..subject.step(change, title, request, Effect::InPlace)
     }
 }
 
-fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), Stop> {
-    let freezes = all.iter().filter(|exclusion| exclusion.scope == Scope::NoUpgrades);
+fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), DraftError> {
+    let freezes = all.iter().filter(|exclusion| exclusion.scope == ExclusionScope::NoUpgrades);
     let mut freezes: Vec<(Timestamp, Timestamp)> =
         freezes.filter_map(|exclusion| exclusion.start.zip(exclusion.end)).collect();
     freezes.sort();
@@ -136,8 +136,8 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         });
         stretches.sum::<SignedDuration>()
     };
-    let is_too_long =
-        new.scope == Scope::NoUpgrades && new.length().is_none_or(|length| length > days(LONGEST_FREEZE));
+    let is_too_long = new.scope == ExclusionScope::NoUpgrades
+        && new.length().is_none_or(|length| length > days(MAX_FREEZE_DAYS));
 
     let on_channel = subject.cluster().channel().is_some();
     let shorter = if on_channel { "Shorten it, or use a narrower scope." } else { "Shorten it." };
@@ -149,13 +149,13 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
         ("An exclusion must end in the future, and after it starts.".into(), "")
     } else if all.len() > 20 {
         ("A cluster can have at most 20 exclusions.".into(), "Remove an old one.")
-    } else if new.scope != Scope::NoUpgrades && !on_channel {
+    } else if new.scope != ExclusionScope::NoUpgrades && !on_channel {
         (
             "A cluster on no release channel can only have exclusions of all upgrades.".into(),
             "Use the scope no-upgrades, or put the cluster on a channel.",
         )
     } else if is_too_long {
-        (format!("An exclusion of all upgrades can last at most {LONGEST_FREEZE} days."), shorter)
+        (format!("An exclusion of all upgrades can last at most {MAX_FREEZE_DAYS} days."), shorter)
     } else if freezes.len() > 3 {
         ("A cluster can have at most three exclusions of all upgrades.".into(), "Remove an old one.")
     } else if freezes.iter().any(|(start, _)| frozen(*start) > days(90)) {
@@ -167,15 +167,15 @@ fn check(subject: &Subject, new: &Exclusion, all: &[Exclusion]) -> Result<(), St
 }
 
 /// Only an exclusion of all upgrades may outlast the minor's support. Returns a remark if it does, or if the end is unknown.
-fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, Stop> {
+fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, DraftError> {
     let (cluster, now) = (subject.cluster(), subject.view.read_at());
     let minor = cluster.version.map(Version::minor);
-    let support =
-        minor.and_then(|minor| Support::of(cluster, minor, subject.view.upgrade_info_of(None).latest()));
+    let support = minor
+        .and_then(|minor| Support::for_minor(cluster, minor, subject.view.upgrade_info_of(None).latest()));
     let Some((minor, support)) = minor.zip(support) else {
         return Ok(Some(format!(
             "The end of support is unknown. If that comes first: {}",
-            new.scope.past_end_of_support()
+            new.scope.end_of_support_note()
         )));
     };
     let outlasts = match new.end.zip(support.ends) {
@@ -186,9 +186,9 @@ fn check_support(subject: &Subject, new: &Exclusion) -> Result<Option<String>, S
         return Ok(None);
     }
     let kind = if cluster.channel() == Some(Channel::Extended) { "Extended support" } else { "Support" };
-    let ends = format!("{kind} for {minor} {} (by {}).", support.in_words(now), support.source());
-    if new.scope == Scope::NoUpgrades {
-        return Ok(Some(format!("{ends} {}", new.scope.past_end_of_support())));
+    let ends = format!("{kind} for {minor} {} (by {}).", support.describe(now), support.source());
+    if new.scope == ExclusionScope::NoUpgrades {
+        return Ok(Some(format!("{ends} {}", new.scope.end_of_support_note())));
     }
     let remedy = match support.has_ended(now) {
         true => {

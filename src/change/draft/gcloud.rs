@@ -4,8 +4,8 @@ use crate::fleet::ResourceId;
 
 /// Builds `gcloud container WORDS…` for the target's project and location, quoted for a shell.
 fn container<'a>(id: &'a ResourceId, words: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let place = ["--location", id.cluster.location.as_str(), "--project", id.cluster.project.as_str()];
-    shlex::try_join(["gcloud", "container"].into_iter().chain(words).chain(place)).ok()
+    let location = ["--location", id.cluster.location.as_str(), "--project", id.cluster.project.as_str()];
+    shlex::try_join(["gcloud", "container"].into_iter().chain(words).chain(location)).ok()
 }
 
 /// Builds `gcloud container clusters VERB CLUSTER`, with `--node-pool` for a pool.

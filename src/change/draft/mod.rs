@@ -3,9 +3,9 @@
 mod assign;
 mod budgets;
 mod draining;
+mod error;
 mod exclusions;
 mod gcloud;
-mod misuse;
 mod nodes;
 mod pools;
 mod relative;
@@ -21,28 +21,22 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use assign::own_document;
-pub use misuse::Misuse;
+pub(super) use error::DraftError;
+pub use error::InvalidChange;
+use error::invalid;
 
-use super::step::{Effect, Undo};
-use super::{Action, Change, Guard, Step, Verdict};
+use super::effect::Effect;
+use super::step::Undo;
+use super::{Action, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Cluster, ClusterView, Document, Offer, Operation, Pool, Problem, ResourceId, Version};
-use crate::gcp::{Call, Request};
+use crate::fleet::{
+    AvailableVersions, Cluster, ClusterView, Document, Operation, Pool, Problem, ResourceId, Version,
+};
+use crate::gcp::{WriteMethod, WriteRequest};
 use crate::text;
 
-/// Explains why drafting stopped: the change makes no sense as asked, or a guard blocks it.
-pub(super) enum Stop {
-    Usage(Misuse),
-    Blocked(Verdict),
-}
-
 /// Holds a drafted step, or `None` if nothing needs to change.
-type Draft = Result<Option<Step>, Stop>;
-
-fn invalid(reason: impl Into<String>, remedy: impl Into<String>) -> Stop {
-    Stop::Blocked(Guard::Invalid.says(reason, remedy))
-}
+type Draft = Result<Option<Step>, DraftError>;
 
 /// Holds the target of a change, together with the view of its cluster.
 pub(super) struct Subject<'a> {
@@ -52,10 +46,10 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(id: &'a ResourceId, view: &'a ClusterView) -> Result<Self, Stop> {
+    pub fn new(id: &'a ResourceId, view: &'a ClusterView) -> Result<Self, DraftError> {
         let gone = || {
-            Stop::Blocked(
-                Guard::Changed.says(format!("{id} no longer exists."), "Look at the cluster again."),
+            DraftError::Blocked(
+                Guard::Changed.verdict(format!("{id} no longer exists."), "Look at the cluster again."),
             )
         };
         let pool = id
@@ -78,9 +72,9 @@ impl<'a> Subject<'a> {
     pub fn valid_versions(&self) -> String {
         let targets = self
             .view
-            .offer()
+            .available_versions()
             .latest()
-            .map(|offer| offer.targets(self.cluster(), self.pool))
+            .map(|versions| versions.targets(self.cluster(), self.pool))
             .unwrap_or_default();
         match targets.len() {
             0 => "No version is valid at present.".into(),
@@ -92,14 +86,15 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn offer(&self) -> Result<&'a Offer, Stop> {
+    fn available_versions(&self) -> Result<&'a AvailableVersions, DraftError> {
         if self.view.project.saved {
-            return Err(Stop::Blocked(
-                Guard::Version.says("A saved fleet does not hold the offered versions.", ""),
+            return Err(DraftError::Blocked(
+                Guard::Version.verdict("A saved fleet does not hold the offered versions.", ""),
             ));
         }
-        let offer = self.view.offer().fresh("The offered versions");
-        offer.map_err(|problem| Stop::Blocked(Guard::Version.says(problem.message, problem.remedy)))
+        let versions = self.view.available_versions().fresh("The offered versions");
+        versions
+            .map_err(|problem| DraftError::Blocked(Guard::Version.verdict(problem.message, problem.remedy)))
     }
 
     /// Returns the cluster's operations. A saved fleet has none, and its plans are never sent.
@@ -119,22 +114,24 @@ impl<'a> Subject<'a> {
     }
 
     /// Returns the target pool, or a usage error if the target is a cluster.
-    fn need_pool(&self, verb: &'static str) -> Result<&'a Pool, Stop> {
+    fn require_pool(&self, verb: &'static str) -> Result<&'a Pool, DraftError> {
         self.pool.ok_or_else(|| {
             let pools = self.cluster().pools.iter().map(|pool| pool.id.name.clone()).collect();
-            Stop::Usage(Misuse::NeedsPool { cluster: self.id.cluster.clone(), verb, pools })
+            DraftError::Usage(InvalidChange::NeedsPool { cluster: self.id.cluster.clone(), verb, pools })
         })
     }
 
-    fn need_cluster(&self, what: &'static str) -> Result<(), Stop> {
+    fn require_cluster(&self, what: &'static str) -> Result<(), DraftError> {
         match self.pool {
-            Some(_) => Err(Stop::Usage(Misuse::NeedsCluster { cluster: self.id.cluster.clone(), what })),
+            Some(_) => {
+                Err(DraftError::Usage(InvalidChange::NeedsCluster { cluster: self.id.cluster.clone(), what }))
+            }
             None => Ok(()),
         }
     }
 
-    fn request(&self, call: Call, body: Value) -> Request {
-        Request { call, name: self.id.api_name(), body }
+    fn request(&self, call: WriteMethod, body: Value) -> WriteRequest {
+        WriteRequest { call, name: self.id.api_name(), body }
     }
 
     /// Returns the cluster with the target's document replaced.
@@ -168,11 +165,11 @@ impl<'a> Subject<'a> {
     }
 
     /// Returns a step for a GKE request, with defaults for the caller to override.
-    fn step(&self, change: Change, title: String, request: Request, effect: Effect) -> Step {
-        self.step_by(change, title, Action::Gke(request), effect)
+    fn step(&self, change: Change, title: String, request: WriteRequest, effect: Effect) -> Step {
+        self.step_with_action(change, title, Action::Gke(request), effect)
     }
 
-    fn step_by(&self, change: Change, title: String, action: Action, effect: Effect) -> Step {
+    fn step_with_action(&self, change: Change, title: String, action: Action, effect: Effect) -> Step {
         Step {
             change,
             title,
@@ -185,7 +182,7 @@ impl<'a> Subject<'a> {
             footprint: Default::default(),
             required: Default::default(),
             effect,
-            basis: Vec::new(),
+            preconditions: Vec::new(),
             after: self.view.cluster.clone(),
             expect: Vec::new(),
             undo: Undo::Impossible("It has no inverse.".into()),
@@ -194,9 +191,9 @@ impl<'a> Subject<'a> {
 }
 
 /// Splits a change into the parts that each need their own request, in order.
-pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, Stop> {
+pub(super) fn split(subject: &Subject, change: &Change) -> Result<Vec<Change>, DraftError> {
     match change {
-        Change::Set(assignments) => settings::split(subject, &relative::settle(subject, assignments)?),
+        Change::Set(assignments) => settings::split(subject, &relative::resolve(subject, assignments)?),
         Change::RetirePool => Ok(vec![
             Change::Set(vec![super::Assignment::new("respect-pdb-on-delete", true)]),
             Change::DeletePool,
@@ -215,7 +212,7 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::AddExclusion(exclusion) => exclusions::add(subject, exclusion),
         Change::RemoveExclusion(name) => exclusions::remove(subject, name),
         Change::CopyPool { name, count, edits } => {
-            pools::copy(subject, name, *count, &relative::settle(subject, edits)?)
+            pools::copy(subject, name, *count, &relative::resolve(subject, edits)?)
         }
         Change::RestorePool(document) => pools::restore(subject, document),
         Change::DeletePool | Change::RetirePool => pools::delete(subject),
@@ -228,7 +225,7 @@ pub(super) fn step(subject: &Subject, part: &Change) -> Draft {
         Change::Release(nodes) => draining::release(subject, nodes),
         Change::Drain(asked) | Change::RemoveNodes(asked) => draining::drain(subject, asked),
         Change::DeleteVm(node) => draining::delete_vm(subject, node),
-        Change::SetBudget(id, allowance) => budgets::set(subject, id, *allowance),
-        Change::Undo { .. } => Err(Stop::Usage(Misuse::NestedUndo)),
+        Change::SetBudget(id, rule) => budgets::set(subject, id, *rule),
+        Change::Undo { .. } => Err(DraftError::Usage(InvalidChange::NestedUndo)),
     }
 }

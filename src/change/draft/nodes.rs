@@ -1,22 +1,22 @@
 //! This module rejects machine types, labels, taints and tags that GKE would refuse for a pool.
 //! Only new values are checked, since GKE has already accepted or added the existing ones.
 
-use super::validity::{Checked, require};
+use super::error::{CheckResult, require};
 use super::{Subject, invalid, size};
 use crate::fleet::{Document, HYPERDISK, Machine, Pool};
 
 const RESERVED_LABELS: [&str; 3] = ["kubernetes.io/", "k8s.io/", "node-role.kubernetes.io/"];
-const LONGEST_LABELS: usize = 1024;
-const MOST_TAGS: usize = 64;
+const MAX_LABELS_LENGTH: usize = 1024;
+const MAX_TAGS: usize = 64;
 
 /// Returns the pool before and after the change, or `None` if there is no earlier pool, as when a deleted pool is restored.
-fn edited<'a>(subject: &Subject<'a>, after: &Document) -> Option<(&'a Pool, Pool)> {
+fn before_and_after<'a>(subject: &Subject<'a>, after: &Document) -> Option<(&'a Pool, Pool)> {
     let before = subject.pool?;
     Some((before, Pool::new(before.id.clone(), after.clone())))
 }
 
-pub fn machines(subject: &Subject, after: &Document) -> Checked {
-    let Some((before, after)) = edited(subject, after) else { return Ok(()) };
+pub fn machines(subject: &Subject, after: &Document) -> CheckResult {
+    let Some((before, after)) = before_and_after(subject, after) else { return Ok(()) };
     let Some(machine) = after.machine() else { return Ok(()) };
     let disk = |pool: &Pool| {
         pool.document
@@ -37,21 +37,21 @@ pub fn machines(subject: &Subject, after: &Document) -> Checked {
     if is_new_machine { accelerators(before, &after, machine) } else { Ok(()) }
 }
 
-fn boot_disk(pool: &Pool, machine: Machine, disk: &str) -> Checked {
-    if let Some(other) = machine.boot_disk_in_place_of(disk) {
+fn boot_disk(pool: &Pool, machine: Machine, disk: &str) -> CheckResult {
+    if let Some(other) = machine.alternative_boot_disk(disk) {
         return Err(invalid(
             format!("{machine} can't boot from a {disk} disk."),
             format!("Use disk-type={other} with it."),
         ));
     }
     require(
-        disk == HYPERDISK || pool.document.length("config.storagePools") == 0,
+        disk == HYPERDISK || pool.document.list_len("config.storagePools") == 0,
         format!("Its boot disks are in storage pools, which hold only {HYPERDISK}."),
         "",
     )
 }
 
-fn accelerators(before: &Pool, after: &Pool, machine: Machine) -> Checked {
+fn accelerators(before: &Pool, after: &Pool, machine: Machine) -> CheckResult {
     const REMEDY: &str = "For other machines, copy a pool that has no accelerators.";
     for gpu in after.gpus() {
         if let Some(series) = Machine::series_with_gpu(&gpu).filter(|series| *series != machine.series()) {
@@ -68,24 +68,26 @@ fn accelerators(before: &Pool, after: &Pool, machine: Machine) -> Checked {
     )?;
     // A copy gets its own size, which is checked when it is created.
     let stays = before.document.text("name") == after.document.text("name");
-    match before.even_size().filter(|_| stays) {
+    match before.uniform_zone_size().filter(|_| stays) {
         Some(nodes) => size::check_slice(after, nodes),
         None => Ok(()),
     }
 }
 
-pub fn slice_limits(subject: &Subject, after: &Document) -> Checked {
-    let Some((_, after)) = edited(subject, after).filter(|(before, after)| before.limits() != after.limits())
+pub fn slice_limits(subject: &Subject, after: &Document) -> CheckResult {
+    let Some((_, after)) = before_and_after(subject, after)
+        .filter(|(before, after)| before.autoscaling_limits() != after.autoscaling_limits())
     else {
         return Ok(());
     };
-    let Some(limits) = after.limits() else { return Ok(()) };
+    let Some(limits) = after.autoscaling_limits() else { return Ok(()) };
     size::check_slice(&after, limits.min)?;
     size::check_slice(&after, limits.max)
 }
 
-pub fn flex_start(subject: &Subject, after: &Document) -> Checked {
-    let Some((before, after)) = edited(subject, after).filter(|(_, after)| after.is_flex_start()) else {
+pub fn flex_start(subject: &Subject, after: &Document) -> CheckResult {
+    let Some((before, after)) = before_and_after(subject, after).filter(|(_, after)| after.is_flex_start())
+    else {
         return Ok(());
     };
     let turns_on = |path| after.document.flag(path) && !before.document.flag(path);
@@ -97,7 +99,7 @@ pub fn flex_start(subject: &Subject, after: &Document) -> Checked {
     )
 }
 
-pub fn labels(subject: &Subject, after: &Document) -> Checked {
+pub fn labels(subject: &Subject, after: &Document) -> CheckResult {
     let Some(before) = subject.pool.map(|pool| &pool.document) else { return Ok(()) };
     let is_reserved = |key: &&str| RESERVED_LABELS.iter().any(|prefix| key.starts_with(prefix));
     let is_new = |key: &&str| before.entry("config.labels", key).is_none();
@@ -111,17 +113,17 @@ pub fn labels(subject: &Subject, after: &Document) -> Checked {
         pool.entries("config.labels").map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum()
     };
     require(
-        length(after) <= LONGEST_LABELS.max(length(before)),
+        length(after) <= MAX_LABELS_LENGTH.max(length(before)),
         format!(
-            "A pool's node labels can have {LONGEST_LABELS} characters in all, and these have {}.",
+            "A pool's node labels can have {MAX_LABELS_LENGTH} characters in all, and these have {}.",
             length(after)
         ),
         "Remove or shorten some.",
     )
 }
 
-pub fn taints(subject: &Subject, after: &Document) -> Checked {
-    let Some((before, after)) = edited(subject, after) else { return Ok(()) };
+pub fn taints(subject: &Subject, after: &Document) -> CheckResult {
+    let Some((before, after)) = before_and_after(subject, after) else { return Ok(()) };
     let (old, all) = (before.taints(), after.taints());
     let is_copy = before.document.text("name") != after.document.text("name");
     let others = subject.cluster().pools.iter().map(|other| &**other);
@@ -150,15 +152,15 @@ pub fn is_compute_name(name: &str) -> bool {
         && !name.ends_with('-')
 }
 
-pub fn tags(subject: &Subject, after: &Document) -> Checked {
+pub fn tags(subject: &Subject, after: &Document) -> CheckResult {
     let is_new = |tag: &&str| subject.document().texts("config.tags").all(|old| old != *tag);
     if let Some(tag) = after.texts("config.tags").filter(is_new).find(|tag| !is_compute_name(tag)) {
         let rule = "Use lower-case letters, digits and hyphens, starting with a letter.";
         return Err(invalid(format!("{tag:?} is not a valid network tag."), rule));
     }
     require(
-        after.length("config.tags") <= MOST_TAGS,
-        format!("A VM can have at most {MOST_TAGS} network tags."),
+        after.list_len("config.tags") <= MAX_TAGS,
+        format!("A VM can have at most {MAX_TAGS} network tags."),
         "",
     )
 }

@@ -2,19 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Misuse, Stop, Subject, assign, gcloud, invalid, nodes, size, template, validity, zones};
-use crate::change::expect::Expect;
-use crate::change::step::{Effect, Undo};
+use super::{
+    Draft, DraftError, InvalidChange, Subject, assign, gcloud, invalid, nodes, size, template, validity,
+    zones,
+};
+use crate::change::effect::Effect;
+use crate::change::expect::Expectation;
+use crate::change::step::Undo;
 use crate::change::{Assignment, Change, Count, Edit, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Cluster, Condition, Document, NotAnId, Pool, Shortage, VersionPrefix, put};
-use crate::gcp::{Call, Request};
+use crate::fleet::{Cluster, Condition, Document, InvalidId, Pool, Shortage, VersionPrefix, put};
+use crate::gcp::{WriteMethod, WriteRequest};
 
-fn bad_name(error: NotAnId) -> Stop {
-    Stop::Usage(Misuse::PoolName(error))
+fn bad_name(error: InvalidId) -> DraftError {
+    DraftError::Usage(InvalidChange::PoolName(error))
 }
 
-fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
+fn check_name(subject: &Subject, name: &str) -> Result<(), DraftError> {
     if !nodes::is_compute_name(name) || name.len() > 40 {
         let rule = "Use up to 40 lower-case letters, digits and hyphens, starting with a letter.";
         return Err(invalid(format!("{name:?} is not a valid pool name."), rule));
@@ -26,21 +30,21 @@ fn check_name(subject: &Subject, name: &str) -> Result<(), Stop> {
 }
 
 pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assignment]) -> Draft {
-    let source = subject.need_pool("copy")?;
-    let fullest = || Some(Count::PerZone(source.per_zone()?.iter().map(|(_, size)| *size).max()?));
-    let count = count.or_else(fullest).ok_or(Stop::Usage(Misuse::NoSizeToCopy))?;
+    let source = subject.require_pool("copy")?;
+    let fullest = || Some(Count::PerZone(source.size_per_zone()?.iter().map(|(_, size)| *size).max()?));
+    let count = count.or_else(fullest).ok_or(DraftError::Usage(InvalidChange::NoSizeToCopy))?;
 
-    let before = Document::new(template::of(source, subject.cluster()));
+    let before = Document::new(template::from_pool(source, subject.cluster()));
     let mut value = assign::apply(catalogue::POOL, &before, edits)?.value();
     let edited = Pool::new(source.id.clone(), Document::new(value.clone()));
     let counts_from_source =
         edited.zone_count() == 0 || matches!(count, Count::PerZoneBy(_) | Count::TotalBy(_));
     let per_zone = size::per_zone(if counts_from_source { source } else { &edited }, count)?;
-    let (offer, cluster) = (subject.offer()?, subject.cluster());
+    let (versions, cluster) = (subject.available_versions()?, subject.cluster());
     let wanted: Option<VersionPrefix> = Document::new(value.clone()).parse("version");
-    let valid = offer.targets(cluster, Some(source));
+    let valid = versions.targets(cluster, Some(source));
     let chosen = wanted.as_ref().and_then(|wanted| valid.iter().find(|version| wanted.matches(**version)));
-    let is_edited = value["version"] != before.copy("version");
+    let is_edited = value["version"] != before.get_or_null("version");
     // The source's version may no longer be available. An invalid edited version is kept for the `version` guard to refuse.
     let version = match chosen {
         Some(version) => Some(*version),
@@ -49,7 +53,7 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
     };
     let version = version.ok_or_else(|| invalid("No valid version matches.", subject.valid_versions()))?;
     put(&mut value, "version", json!(version.to_string()));
-    template::follow_edits(&before, &mut value);
+    template::drop_stale_fields(&before, &mut value);
     put(&mut value, "name", json!(name));
     put(&mut value, "initialNodeCount", json!(per_zone));
 
@@ -76,24 +80,24 @@ pub fn copy(subject: &Subject, name: &str, count: Option<Count>, edits: &[Assign
             source.id.name
         ));
     }
-    step.remarks.extend(zones::doubt(subject, &after));
+    step.remarks.extend(zones::unknown_machines_remark(subject, &after));
     step.change =
         Change::CopyPool { name: name.into(), count: Some(Count::PerZone(per_zone)), edits: edits.to_vec() };
     Ok(Some(step))
 }
 
 pub fn restore(subject: &Subject, document: &Value) -> Draft {
-    subject.offer()?;
+    subject.available_versions()?;
     let stored = Document::new(document.clone());
     let id = subject.id.cluster.pool(stored.text("name").unwrap_or_default()).map_err(bad_name)?;
-    let size = stored.copy("initialNodeCount");
+    let size = stored.get_or_null("initialNodeCount");
     // Which taints GKE adds depends on the pools that exist now.
-    let mut document = template::of(&Pool::new(id, stored), subject.cluster());
+    let mut document = template::from_pool(&Pool::new(id, stored), subject.cluster());
     put(&mut document, "initialNodeCount", size);
     create(subject, &Document::new(document)).map(Some)
 }
 
-fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
+fn create(subject: &Subject, document: &Document) -> Result<Step, DraftError> {
     let name = document.text("name").unwrap_or_default();
     check_name(subject, name)?;
     let present: Vec<&Setting> =
@@ -103,26 +107,29 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
     let id = subject.id.cluster.pool(name).map_err(bad_name)?;
     let per_zone = document.count("initialNodeCount").unwrap_or(0);
     let mut projected = document.value();
-    let range = subject.pool.map(|source| source.document.copy("networkConfig.podIpv4CidrBlock"));
+    let range = subject.pool.map(|source| source.document.get_or_null("networkConfig.podIpv4CidrBlock"));
     put(&mut projected, "networkConfig.podIpv4CidrBlock", range.unwrap_or_default());
     let asked = Pool::new(id.clone(), document.clone());
     size::check_slice(&asked, per_zone)?;
     let from_gke = asked.taints_from_gke(subject.cluster().pools.iter().map(|other| &**other));
     put(&mut projected, "config.taints", json!([asked.taints(), from_gke].concat()));
-    let pool = size::sized(Pool::new(id.clone(), Document::new(projected)), per_zone);
-    let request =
-        Request { call: Call::CreatePool, name: id.cluster.api_name(), body: json!({"nodePool": document}) };
+    let pool = size::with_size(Pool::new(id.clone(), Document::new(projected)), per_zone);
+    let request = WriteRequest {
+        call: WriteMethod::CreatePool,
+        name: id.cluster.api_name(),
+        body: json!({"nodePool": document}),
+    };
     let change = Change::RestorePool(document.value());
     Ok(Step {
         edits: vec![Edit::new(
             "nodePools",
             &format!("Pool {name}"),
             "absent",
-            size::sum(per_zone, pool.zone_count()),
+            size::describe(per_zone, pool.zone_count()),
         )],
-        basis: vec![("settings", document.value())],
+        preconditions: vec![("settings", document.value())],
         after: subject.with_pool(pool),
-        expect: vec![Expect::Pool { name: name.into(), exists: true }],
+        expect: vec![Expectation::Pool { name: name.into(), exists: true }],
         undo: Undo::By { resource: id.clone().into(), change: Change::DeletePool },
         ..subject.step(
             change,
@@ -134,7 +141,7 @@ fn create(subject: &Subject, document: &Document) -> Result<Step, Stop> {
 }
 
 pub fn delete(subject: &Subject) -> Draft {
-    let pool = subject.need_pool("delete")?;
+    let pool = subject.require_pool("delete")?;
     let mut cluster = subject.cluster().clone();
     cluster.pools.retain(|other| other.id != pool.id);
     let budgets = match pool.document.flag("nodeDrainConfig.respectPdbDuringNodePoolDeletion") {
@@ -143,23 +150,30 @@ pub fn delete(subject: &Subject) -> Draft {
             "Disruption budgets are IGNORED. To wait up to an hour for them, first set respect-pdb-on-delete=true."
         }
     };
-    let request = subject.request(Call::DeletePool, Value::Null);
+    let request = subject.request(WriteMethod::DeletePool, Value::Null);
     Ok(Some(Step {
         edits: vec![Edit::new(
             "nodePools",
             &format!("Pool {}", pool.id.name),
-            size::current(pool),
+            size::describe_current(pool),
             "deleted",
         )],
         remarks: vec![budgets.into()],
         gcloud: gcloud::node_pools(subject.id, "delete", &[]),
         // An autoscaled pool's size changes by itself, so the recheck compares only whether the pool is empty.
-        basis: vec![
-            ("settings", template::of(pool, subject.cluster())),
-            ("size", json!(pool.size.total().map(|n| if pool.limits().is_some() { n.min(1) } else { n }))),
+        preconditions: vec![
+            ("settings", template::from_pool(pool, subject.cluster())),
+            (
+                "size",
+                json!(pool.size.total().map(|n| if pool.autoscaling_limits().is_some() {
+                    n.min(1)
+                } else {
+                    n
+                })),
+            ),
         ],
         after: cluster.into(),
-        expect: vec![Expect::Pool { name: pool.id.name.to_string(), exists: false }],
+        expect: vec![Expectation::Pool { name: pool.id.name.to_string(), exists: false }],
         undo: undo_deletion(pool, subject.cluster()),
         ..subject.step(
             Change::DeletePool,
@@ -176,10 +190,11 @@ fn undo_deletion(pool: &Pool, cluster: &Cluster) -> Undo {
             "The pool had its own metadata, which may hold secrets and is never journalled.".into(),
         );
     }
-    let Some(per_zone) = pool.per_zone().and_then(|zones| zones.iter().map(|(_, size)| *size).max()) else {
+    let Some(per_zone) = pool.size_per_zone().and_then(|zones| zones.iter().map(|(_, size)| *size).max())
+    else {
         return Undo::Impossible("The pool's size was unknown.".into());
     };
-    let mut document = template::of(pool, cluster);
+    let mut document = template::from_pool(pool, cluster);
     put(&mut document, "initialNodeCount", json!(per_zone));
     Undo::By { resource: pool.id.cluster.clone().into(), change: Change::RestorePool(document) }
 }

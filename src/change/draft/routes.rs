@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::gcloud;
-use crate::change::step::Effect;
+use crate::change::effect::Effect;
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, ResourceId, plain};
-use crate::gcp::Call;
+use crate::fleet::{Document, ResourceId, plain_text};
+use crate::gcp::WriteMethod;
 
 /// A `Route` describes the GKE request that changes one group of settings.
 pub struct Route {
     /// The settings that are sent together. GKE replaces each of these objects as a whole.
     pub paths: &'static [&'static str],
-    pub what: &'static str,
-    pub call: Call,
+    pub label: &'static str,
+    pub call: WriteMethod,
     pub effect: Effect,
     /// Builds the request body from the desired document.
     pub body: fn(&Document) -> Value,
@@ -31,7 +31,7 @@ fn list(document: &Document, path: &str) -> Value {
 }
 
 /// Formats a pool setting as gcloud's flags expect it.
-fn shown(document: &Document, alias: &str) -> String {
+fn flag_value(document: &Document, alias: &str) -> String {
     catalogue::find(catalogue::POOL, alias).map(|setting| setting.read(document)).unwrap_or_default()
 }
 
@@ -43,7 +43,7 @@ fn update(id: &ResourceId, flags: &[&str]) -> Option<String> {
     }
 }
 
-fn switch(document: &Document, path: &str, flag: &str) -> String {
+fn boolean_flag(document: &Document, path: &str, flag: &str) -> String {
     format!("--{}{flag}", if document.flag(path) { "" } else { "no-" })
 }
 
@@ -54,12 +54,12 @@ fn autoscaling_command(id: &ResourceId, pool: &Document) -> Option<String> {
     let total = if pool.count("autoscaling.totalMaxNodeCount") > Some(0) { "total-" } else { "" };
     let mut flags = vec![
         "--enable-autoscaling".to_owned(),
-        switch(pool, "autoscaling.autoprovisioned", "enable-autoprovisioning"),
+        boolean_flag(pool, "autoscaling.autoprovisioned", "enable-autoprovisioning"),
     ];
     flags.extend(
         ["min", "max"]
             .into_iter()
-            .flat_map(|end| [format!("--{total}{end}-nodes"), shown(pool, &format!("{total}{end}"))]),
+            .flat_map(|end| [format!("--{total}{end}-nodes"), flag_value(pool, &format!("{total}{end}"))]),
     );
     flags.extend(
         pool.text("autoscaling.locationPolicy")
@@ -70,9 +70,9 @@ fn autoscaling_command(id: &ResourceId, pool: &Document) -> Option<String> {
 }
 
 fn strategy_command(id: &ResourceId, pool: &Document) -> Option<String> {
-    let (surge, unavailable) = (shown(pool, "max-surge"), shown(pool, "max-unavailable"));
+    let (surge, unavailable) = (flag_value(pool, "max-surge"), flag_value(pool, "max-unavailable"));
     // gcloud merges its blue-green flags into the existing settings, so it can't unset one.
-    if shown(pool, "strategy") != "SURGE" || pool.get("upgradeSettings.blueGreenSettings").is_some() {
+    if flag_value(pool, "strategy") != "SURGE" || pool.get("upgradeSettings.blueGreenSettings").is_some() {
         return None;
     }
     update(
@@ -93,56 +93,56 @@ const SURGE: Effect = Effect::Recreate { own_strategy: false };
 pub static ROUTES: &[Route] = &[
     Route {
         paths: &["autoscaling"],
-        what: "autoscaling",
-        call: Call::SetAutoscaling,
+        label: "autoscaling",
+        call: WriteMethod::SetAutoscaling,
         effect: Effect::Limits,
         body: |pool| json!({"autoscaling": object(pool, "autoscaling")}),
         gcloud: autoscaling_command,
     },
     Route {
         paths: &["management"],
-        what: "auto-upgrade and auto-repair",
-        call: Call::SetManagement,
+        label: "auto-upgrade and auto-repair",
+        call: WriteMethod::SetManagement,
         effect: Effect::Management,
         body: |pool| json!({"management": object(pool, "management")}),
         gcloud: |id, pool| {
             update(
                 id,
                 &[
-                    &switch(pool, "management.autoUpgrade", "enable-autoupgrade"),
-                    &switch(pool, "management.autoRepair", "enable-autorepair"),
+                    &boolean_flag(pool, "management.autoUpgrade", "enable-autoupgrade"),
+                    &boolean_flag(pool, "management.autoRepair", "enable-autorepair"),
                 ],
             )
         },
     },
     Route {
         paths: &["upgradeSettings"],
-        what: "upgrade strategy",
-        call: Call::UpdatePool,
+        label: "upgrade strategy",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"upgradeSettings": object(pool, "upgradeSettings")}),
         gcloud: strategy_command,
     },
     Route {
         paths: &["nodeDrainConfig"],
-        what: "drain settings",
-        call: Call::UpdatePool,
+        label: "drain settings",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"nodeDrainConfig": object(pool, "nodeDrainConfig")}),
         gcloud: |_, _| None,
     },
     Route {
         paths: &["config.labels"],
-        what: "node labels",
-        call: Call::UpdatePool,
+        label: "node labels",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"labels": {"labels": object(pool, "config.labels")}}),
-        gcloud: |id, pool| update(id, &["--node-labels", &shown(pool, "labels")]),
+        gcloud: |id, pool| update(id, &["--node-labels", &flag_value(pool, "labels")]),
     },
     Route {
         paths: &["config.taints"],
-        what: "node taints",
-        call: Call::UpdatePool,
+        label: "node taints",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"taints": {"taints": list(pool, "config.taints")}}),
         // gcloud requires an equals sign even in a taint with no value, and accepts each key only once.
@@ -152,21 +152,21 @@ pub static ROUTES: &[Route] = &[
                 .iter()
                 .enumerate()
                 .all(|(i, t)| t["value"].is_string() && taints[..i].iter().all(|o| o["key"] != t["key"]));
-            if plain { update(id, &["--node-taints", &shown(pool, "taints")]) } else { None }
+            if plain { update(id, &["--node-taints", &flag_value(pool, "taints")]) } else { None }
         },
     },
     Route {
         paths: &["config.tags"],
-        what: "network tags",
-        call: Call::UpdatePool,
+        label: "network tags",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |pool| json!({"tags": {"tags": list(pool, "config.tags")}}),
-        gcloud: |id, pool| update(id, &["--tags", &shown(pool, "tags")]),
+        gcloud: |id, pool| update(id, &["--tags", &flag_value(pool, "tags")]),
     },
     Route {
         paths: &[catalogue::CHANNEL],
-        what: "release channel",
-        call: Call::UpdateCluster,
+        label: "release channel",
+        call: WriteMethod::UpdateCluster,
         effect: Effect::InPlace,
         body: |cluster| json!({"update": {"desiredReleaseChannel": object(cluster, "releaseChannel")}}),
         gcloud: |id, cluster| {
@@ -177,32 +177,32 @@ pub static ROUTES: &[Route] = &[
     // Only this route's position matters: a version change is drafted as an upgrade.
     Route {
         paths: &VERSIONS,
-        what: "version",
-        call: Call::UpdatePool,
+        label: "version",
+        call: WriteMethod::UpdatePool,
         effect: Effect::InPlace,
         body: |_| Value::Null,
         gcloud: |_, _| None,
     },
     Route {
         paths: &[catalogue::IMAGE],
-        what: "image",
-        call: Call::UpdatePool,
+        label: "image",
+        call: WriteMethod::UpdatePool,
         effect: Effect::Recreate { own_strategy: true },
-        body: |pool| json!({"imageType": pool.copy(catalogue::IMAGE)}),
+        body: |pool| json!({"imageType": pool.get_or_null(catalogue::IMAGE)}),
         gcloud: |_, _| None,
     },
     Route {
         paths: &["config.machineType", "config.diskType", "config.diskSizeGb"],
-        what: "machines",
-        call: Call::UpdatePool,
+        label: "machines",
+        call: WriteMethod::UpdatePool,
         effect: SURGE,
         body: |pool| {
             let keys = ["machineType", "diskType", "diskSizeGb"].into_iter();
-            keys.filter_map(|key| Some((key, plain(&pool.get(&format!("config.{key}"))?)))).collect()
+            keys.filter_map(|key| Some((key, plain_text(&pool.get(&format!("config.{key}"))?)))).collect()
         },
         gcloud: |id, pool| {
             let [machine, disk, size] =
-                ["machine-type", "disk-type", "disk-size"].map(|alias| shown(pool, alias));
+                ["machine-type", "disk-type", "disk-size"].map(|alias| flag_value(pool, alias));
             if machine.is_empty() || disk.is_empty() || size.is_empty() {
                 return None;
             }
@@ -211,8 +211,8 @@ pub static ROUTES: &[Route] = &[
     },
     Route {
         paths: &[catalogue::KUBELET],
-        what: "kubelet settings",
-        call: Call::UpdatePool,
+        label: "kubelet settings",
+        call: WriteMethod::UpdatePool,
         effect: SURGE,
         body: |pool| json!({"kubeletConfig": object(pool, catalogue::KUBELET)}),
         // gcloud would send only the keys that it is given, and so reset the others.
@@ -221,16 +221,16 @@ pub static ROUTES: &[Route] = &[
     // Zones follow every route that changes nodes, so that a new zone's nodes are created only once.
     Route {
         paths: &[catalogue::ZONES],
-        what: "zones",
-        call: Call::UpdatePool,
+        label: "zones",
+        call: WriteMethod::UpdatePool,
         effect: Effect::Zones,
         body: |pool| json!({"locations": list(pool, catalogue::ZONES)}),
-        gcloud: |id, pool| update(id, &["--node-locations", &shown(pool, "zones")]),
+        gcloud: |id, pool| update(id, &["--node-locations", &flag_value(pool, "zones")]),
     },
     Route {
         paths: &[catalogue::CONFIG_CONNECTOR],
-        what: "Config Connector add-on",
-        call: Call::UpdateCluster,
+        label: "Config Connector add-on",
+        call: WriteMethod::UpdateCluster,
         effect: Effect::InPlace,
         body: |c| json!({"update": {"desiredAddonsConfig": {"configConnectorConfig": object(c, "addonsConfig.configConnectorConfig")}}}),
         gcloud: |id, cluster| {
@@ -244,26 +244,29 @@ pub static ROUTES: &[Route] = &[
     },
     Route {
         paths: &[catalogue::DEFAULT_PORT],
-        what: "read-only port default",
-        call: Call::UpdateCluster,
+        label: "read-only port default",
+        call: WriteMethod::UpdateCluster,
         effect: Effect::InPlace,
         body: |cluster| port_body(cluster, catalogue::DEFAULT_PORT, "desiredNodeKubeletConfig"),
         gcloud: |id, cluster| {
             cluster.get(catalogue::DEFAULT_PORT)?;
-            update(id, &[&switch(cluster, catalogue::DEFAULT_PORT, "enable-insecure-kubelet-readonly-port")])
+            update(
+                id,
+                &[&boolean_flag(cluster, catalogue::DEFAULT_PORT, "enable-insecure-kubelet-readonly-port")],
+            )
         },
     },
     Route {
         paths: &[catalogue::AUTO_PORT],
-        what: "read-only port of GKE's pools",
-        call: Call::UpdateCluster,
+        label: "read-only port of GKE's pools",
+        call: WriteMethod::UpdateCluster,
         effect: SURGE,
         body: |cluster| port_body(cluster, catalogue::AUTO_PORT, "desiredNodePoolAutoConfigKubeletConfig"),
         gcloud: |id, cluster| {
             cluster.get(catalogue::AUTO_PORT)?;
             update(
                 id,
-                &[&switch(
+                &[&boolean_flag(
                     cluster,
                     catalogue::AUTO_PORT,
                     "autoprovisioning-enable-insecure-kubelet-readonly-port",
@@ -274,6 +277,6 @@ pub static ROUTES: &[Route] = &[
 ];
 
 /// Returns the index in [`ROUTES`] of the request that changes a setting, if there is one.
-pub fn of(setting: &Setting) -> Option<usize> {
+pub fn index_for(setting: &Setting) -> Option<usize> {
     ROUTES.iter().position(|route| route.paths.iter().any(|path| setting.is_under(path)))
 }

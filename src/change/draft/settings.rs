@@ -6,33 +6,36 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::routes::{self, ROUTES, VERSIONS};
-use super::{Draft, Misuse, Stop, Subject, assign, invalid, own_document, size, upgrades, validity, zones};
-use crate::change::expect::Expect;
-use crate::change::step::Effect;
+use super::{Draft, DraftError, InvalidChange, Subject, assign, invalid, size, upgrades, validity, zones};
+use crate::change::effect::Effect;
+use crate::change::expect::Expectation;
+use crate::change::sandbox::without_sandbox_keys;
 use crate::change::{Assignment, Change, Guard, Step};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Machine, Pool, Port, put};
-use crate::gcp::Call;
+use crate::fleet::{Document, Machine, Pool, ReadOnlyPort, put};
+use crate::gcp::WriteMethod;
 use crate::text;
 
 /// Groups assignments by the request that carries them. An immutable setting may be named only with its present value.
-pub fn split(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Change>, Stop> {
+pub fn split(subject: &Subject, assignments: &[Assignment]) -> Result<Vec<Change>, DraftError> {
     let mut parts: BTreeMap<usize, Vec<Assignment>> = BTreeMap::new();
     for assignment in assignments {
         let (setting, _) = assign::resolve(subject.settings(), &assignment.path)?;
-        if let Some(route) = routes::of(setting) {
+        if let Some(route) = routes::index_for(setting) {
             parts.entry(route).or_default().push(assignment.clone());
             continue;
         }
         let after = assign::apply(subject.settings(), subject.document(), std::slice::from_ref(assignment))?;
-        if !setting.same(subject.document().get(setting.path).as_ref(), after.get(setting.path).as_ref()) {
+        if !setting
+            .values_equal(subject.document().get(setting.path).as_ref(), after.get(setting.path).as_ref())
+        {
             let remedy = if subject.pool.is_some() {
                 "`fleetglass replace` adds a copy of the pool with that setting, and then deletes this one."
             } else {
                 ""
             };
             return Err(invalid(
-                format!("{} is immutable: changing it {}.", setting.label, setting.cost),
+                format!("{} is immutable: changing it {}.", setting.label, setting.disruption),
                 remedy,
             ));
         }
@@ -52,18 +55,18 @@ pub fn close_port(subject: &Subject) -> Draft {
         }
         _ => format!("Close the read-only port on {}", subject.id.short()),
     };
-    match (set(subject, &[Assignment::new(path, false)])?, not_closed(subject)) {
+    match (set(subject, &[Assignment::new(path, false)])?, pools_with_open_port(subject)) {
         // "Nothing to change" would suggest that the port is closed on the existing pools too.
         (None, Some(pools)) if path == catalogue::DEFAULT_PORT => {
-            Err(Stop::Usage(Misuse::PortStillOpen { pools }))
+            Err(DraftError::Usage(InvalidChange::PortStillOpen { pools }))
         }
         (step, _) => Ok(step.map(|step| Step { title, ..step })),
     }
 }
 
-fn not_closed(subject: &Subject) -> Option<Vec<(Arc<str>, Port)>> {
-    let open = subject.cluster().pools.iter().filter(|pool| pool.port() != Port::Closed);
-    let pools: Vec<_> = open.map(|pool| (pool.id.name.clone(), pool.port())).collect();
+fn pools_with_open_port(subject: &Subject) -> Option<Vec<(Arc<str>, ReadOnlyPort)>> {
+    let open = subject.cluster().pools.iter().filter(|pool| pool.readonly_port() != ReadOnlyPort::Closed);
+    let pools: Vec<_> = open.map(|pool| (pool.id.name.clone(), pool.readonly_port())).collect();
     (!pools.is_empty()).then_some(pools)
 }
 
@@ -72,15 +75,15 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     let settings = subject.settings();
     let Some(first) = assignments.first() else { return Ok(None) };
     let named = assign::resolve(settings, &first.path)?.0;
-    let Some(route) = routes::of(named).map(|index| &ROUTES[index]) else { return Ok(None) };
+    let Some(route) = routes::index_for(named).map(|index| &ROUTES[index]) else { return Ok(None) };
     if named.path == catalogue::CONFIG_CONNECTOR && subject.cluster().is_autopilot() {
         let remedy = "Install it by hand, with operator-system/autopilot-configconnector-operator.yaml from its release bundle.";
-        return Err(Stop::Blocked(
-            Guard::Autopilot.says("Autopilot has no Config Connector add-on.", remedy),
+        return Err(DraftError::Blocked(
+            Guard::Autopilot.verdict("Autopilot has no Config Connector add-on.", remedy),
         ));
     }
 
-    let before = own_document(subject.document());
+    let before = without_sandbox_keys(subject.document());
     let after = assign::apply(settings, &before, assignments)?;
     if route.paths == VERSIONS {
         let to = after.parse(named.path).ok_or_else(|| invalid("A version can't be unset.", ""))?;
@@ -93,8 +96,8 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     validity::check(subject, &after, &changed)?;
 
     let mut body = (route.body)(&after);
-    if route.call == Call::UpdatePool {
-        put(&mut body, "etag", before.copy("etag"));
+    if route.call == WriteMethod::UpdatePool {
+        put(&mut body, "etag", before.get_or_null("etag"));
     }
     let restore = |s: &&Setting| Assignment {
         path: s.path.into(),
@@ -102,21 +105,23 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
     };
     // Where a setting has no fixed default, GKE may fill in anything once it is unset.
     let checkable = changed.iter().filter(|s| !s.is_under(catalogue::KUBELET) || !s.read(&after).is_empty());
-    let title = format!("Change the {} of {}", route.what, subject.id.short());
+    let title = format!("Change the {} of {}", route.label, subject.id.short());
     let step = Step {
         edits: changed.iter().map(|setting| assign::edit(setting, &before, &after)).collect(),
         remarks: changed
             .iter()
             .filter_map(|setting| remark(subject, setting, &before, &after))
-            .chain(range(subject, route.call, &after))
-            .chain(zones::doubt(subject, &after))
+            .chain(limits_remark(subject, route.call, &after))
+            .chain(zones::unknown_machines_remark(subject, &after))
             .collect(),
         gcloud: (route.gcloud)(subject.id, &after).filter(|_| !switches_limits(&before, &after)),
-        basis: vec![(
-            route.what,
-            json!(route.paths.iter().map(|path| before.copy(path)).collect::<Vec<_>>()),
+        preconditions: vec![(
+            route.label,
+            json!(route.paths.iter().map(|path| before.get_or_null(path)).collect::<Vec<_>>()),
         )],
-        expect: checkable.map(|s| Expect::Setting { path: s.path.into(), value: s.read(&after) }).collect(),
+        expect: checkable
+            .map(|s| Expectation::Setting { path: s.path.into(), value: s.read(&after) })
+            .collect(),
         undo: subject.undo(Change::Set(changed.iter().map(restore).collect())),
         after: subject.with_document(after.value()),
         ..subject.step(
@@ -127,7 +132,7 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
         )
     };
     Ok(Some(match subject.pool.filter(|_| step.effect == Effect::Zones) {
-        Some(pool) => with_new_size(subject, step, pool, zones::moved(pool, &after)),
+        Some(pool) => with_new_size(subject, step, pool, zones::with_zones(pool, &after)),
         None => step,
     }))
 }
@@ -135,8 +140,8 @@ pub fn set(subject: &Subject, assignments: &[Assignment]) -> Draft {
 fn with_new_size(subject: &Subject, mut step: Step, before: &Pool, after: Pool) -> Step {
     step.remarks.extend(zones::remarks(before, &after));
     // An autoscaled pool's size changes by itself, so the recheck ignores it.
-    if before.limits().is_none() {
-        step.basis.push(("size", json!(size::current(before))));
+    if before.autoscaling_limits().is_none() {
+        step.preconditions.push(("size", json!(size::describe_current(before))));
     }
     Step { after: subject.with_pool(after), ..step }
 }
@@ -150,9 +155,9 @@ fn switches_limits(before: &Document, after: &Document) -> bool {
 }
 
 /// Returns a remark that compares the new autoscaling limits, as totals, with the pool's live size.
-fn range(subject: &Subject, call: Call, after: &Document) -> Option<String> {
-    let pool = subject.pool.filter(|_| call == Call::SetAutoscaling)?;
-    let (min, max) = Pool::new(pool.id.clone(), after.clone()).limits()?.total(pool.zone_count());
+fn limits_remark(subject: &Subject, call: WriteMethod, after: &Document) -> Option<String> {
+    let pool = subject.pool.filter(|_| call == WriteMethod::SetAutoscaling)?;
+    let (min, max) = Pool::new(pool.id.clone(), after.clone()).autoscaling_limits()?.total(pool.zone_count());
     Some(format!("It may then have {min} to {max} nodes in all. It has {} now.", pool.size.total()?))
 }
 
@@ -160,12 +165,12 @@ fn remark(subject: &Subject, setting: &Setting, before: &Document, after: &Docum
     match setting.path {
         catalogue::DEFAULT_PORT => {
             let all = text::join(
-                subject.cluster().pools.iter().map(|pool| format!("{} ({})", pool.id.name, pool.port())),
+                subject.cluster().pools.iter().map(|pool| format!("{} ({})", pool.id.name, pool.readonly_port())),
                 ", ",
             );
             Some(format!("Only future pools get this. Existing pools are untouched: {all}."))
         }
-        catalogue::POOL_PORT | catalogue::AUTO_PORT if Port::at(after, setting.path) == Port::Closed => {
+        catalogue::POOL_PORT | catalogue::AUTO_PORT if ReadOnlyPort::at(after, setting.path) == ReadOnlyPort::Closed => {
             Some("Agents that scrape port 10255 will stop working.".into())
         }
         catalogue::CONFIG_CONNECTOR if !after.flag(setting.path) => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::own_document;
+use crate::change::sandbox::without_sandbox_keys;
 use crate::fleet::{Cluster, Document, HYPERDISK, Pool, lookup, put};
 
 /// The fields that the server fills in, or that are specific to one pool.
@@ -28,8 +28,8 @@ const NOT_COPIED: [&str; 19] = [
     "initialNodeCount",
 ];
 
-pub fn of(pool: &Pool, cluster: &Cluster) -> Value {
-    let own = own_document(&pool.document);
+pub fn from_pool(pool: &Pool, cluster: &Cluster) -> Value {
+    let own = without_sandbox_keys(&pool.document);
     let mut value = own.value();
     for path in NOT_COPIED {
         put(&mut value, path, Value::Null);
@@ -53,7 +53,7 @@ fn drop_stock_image(pool: &mut Value) {
 }
 
 /// Drops the fields that the edits have made invalid.
-pub fn follow_edits(before: &Document, edited: &mut Value) {
+pub fn drop_stale_fields(before: &Document, edited: &mut Value) {
     drop_stock_image(edited);
     if edited.pointer("/config/sandboxConfig/type").is_none() {
         put(edited, "config.sandboxConfig", Value::Null);

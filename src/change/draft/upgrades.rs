@@ -2,30 +2,34 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Stop, Subject, gcloud, invalid};
-use crate::change::expect::{Expect, SOAKING};
-use crate::change::step::{Effect, Undo};
+use super::{Draft, DraftError, Subject, gcloud, invalid};
+use crate::change::effect::{Effect, Properties, Tracking};
+use crate::change::expect::{Expectation, SOAKING};
+use crate::change::step::Undo;
 use crate::change::{Assignment, Change, Edit, Guard, Step};
-use crate::fleet::{Operation, OperationKind, State, Version, VersionPrefix, put};
-use crate::gcp::{Call, Request};
+use crate::fleet::{Operation, OperationKind, OperationState, Version, VersionPrefix, put};
+use crate::gcp::{WriteMethod, WriteRequest};
 
 impl Subject<'_> {
     fn running_upgrade(&self) -> Option<&Operation> {
-        let upgrading = |op: &&Operation| op.kind == OperationKind::UpgradeNodes && op.is_on(self.id);
+        let upgrading = |op: &&Operation| op.kind == OperationKind::UpgradeNodes && op.has_target(self.id);
         self.view.active_operations().find(upgrading)
     }
 
     fn is_half_upgraded(&self) -> bool {
-        self.pool.is_some_and(|pool| self.view.is_half_upgraded(pool))
+        self.pool.is_some_and(|pool| self.view.is_partly_upgraded(pool))
     }
 
     /// Resolves a prefix to the newest valid version that matches.
     /// If none is valid, returns the newest available match, so that the `version` guard can explain the problem.
-    fn choose(&self, wanted: &VersionPrefix) -> Result<Version, Stop> {
-        let (offer, cluster) = (self.offer()?, self.cluster());
-        let offered =
-            if self.pool.is_some() { offer.for_pools(cluster) } else { offer.for_control_plane(cluster) };
-        let valid = offer.targets(cluster, self.pool).into_iter().find(|version| wanted.matches(*version));
+    fn resolve_version(&self, wanted: &VersionPrefix) -> Result<Version, DraftError> {
+        let (versions, cluster) = (self.available_versions()?, self.cluster());
+        let offered = if self.pool.is_some() {
+            versions.for_pools(cluster)
+        } else {
+            versions.for_control_plane(cluster)
+        };
+        let valid = versions.targets(cluster, self.pool).into_iter().find(|version| wanted.matches(*version));
         // A prefix that the current version already matches never causes a downgrade.
         let current = self.version().filter(|version| wanted.matches(*version));
         let found = wanted
@@ -33,18 +37,19 @@ impl Subject<'_> {
             .or(valid.max(current))
             .or(offered.into_iter().find(|version| wanted.matches(*version)));
         found.ok_or_else(|| {
-            Stop::Blocked(
-                Guard::Version.says(format!("No {wanted} version is offered here."), self.valid_versions()),
+            DraftError::Blocked(
+                Guard::Version
+                    .verdict(format!("No {wanted} version is offered here."), self.valid_versions()),
             )
         })
     }
 }
 
 pub fn upgrade(subject: &Subject, wanted: Option<&VersionPrefix>) -> Draft {
-    let (offer, cluster, from) = (subject.offer()?, subject.cluster(), subject.version());
+    let (versions, cluster, from) = (subject.available_versions()?, subject.cluster(), subject.version());
     let to = match wanted {
-        Some(wanted) => Some(subject.choose(wanted)?),
-        None => offer.default_upgrade(cluster, subject.pool),
+        Some(wanted) => Some(subject.resolve_version(wanted)?),
+        None => versions.default_upgrade(cluster, subject.pool),
     };
     match to.filter(|to| Some(*to) != from) {
         None if subject.is_half_upgraded() => resume(subject),
@@ -53,21 +58,27 @@ pub fn upgrade(subject: &Subject, wanted: Option<&VersionPrefix>) -> Draft {
             "The pool is partly upgraded, and a downgrade would touch none of its nodes.",
             "Roll it back instead.",
         )),
-        Some(to) => Ok(Some(move_to(subject, to))),
+        Some(to) => Ok(Some(version_step(subject, to))),
     }
 }
 
-fn move_to(subject: &Subject, to: Version) -> Step {
+fn version_step(subject: &Subject, to: Version) -> Step {
     let (from, version) = (subject.version(), to.to_string());
     let (path, label, request, effect, flags) = match subject.pool {
         Some(pool) => {
             let mut body = json!({"nodeVersion": version});
-            put(&mut body, "etag", pool.document.copy("etag"));
-            ("version", "Version", subject.request(Call::UpdatePool, body), Effect::PoolVersion(to), &[][..])
+            put(&mut body, "etag", pool.document.get_or_null("etag"));
+            (
+                "version",
+                "Version",
+                subject.request(WriteMethod::UpdatePool, body),
+                Effect::PoolVersion(to),
+                &[][..],
+            )
         }
         None => {
-            let request =
-                subject.request(Call::UpdateCluster, json!({"update": {"desiredMasterVersion": version}}));
+            let request = subject
+                .request(WriteMethod::UpdateCluster, json!({"update": {"desiredMasterVersion": version}}));
             (
                 "currentMasterVersion",
                 "Control plane",
@@ -99,9 +110,12 @@ fn move_to(subject: &Subject, to: Version) -> Step {
             Vec::new()
         },
         gcloud: gcloud::clusters(subject.id, "upgrade", &[flags, &["--cluster-version", &version]].concat()),
-        basis: vec![("version", subject.document().copy(path)), ("upgrade strategy", json!(strategy))],
+        preconditions: vec![
+            ("version", subject.document().get_or_null(path)),
+            ("upgrade strategy", json!(strategy)),
+        ],
         after: subject.with_document(document),
-        expect: vec![Expect::Setting { path: path.into(), value: version }],
+        expect: vec![Expectation::Setting { path: path.into(), value: version }],
         undo: from.map_or(Undo::Impossible("The version before is unknown.".into()), |from| {
             subject.undo(Change::Set(vec![Assignment::new(path, from)]))
         }),
@@ -111,8 +125,8 @@ fn move_to(subject: &Subject, to: Version) -> Step {
 
 /// Resumes an upgrade by repeating it. No record of the unfinished upgrade is required, since GKE lists operations for only 12 days.
 pub fn resume(subject: &Subject) -> Draft {
-    let pool = subject.need_pool("resume")?;
-    subject.offer()?;
+    let pool = subject.require_pool("resume")?;
+    subject.available_versions()?;
     let to = pool
         .version
         .ok_or_else(|| invalid("The pool's version is unknown.", "Upgrade it to a named version."))?;
@@ -128,23 +142,23 @@ pub fn resume(subject: &Subject) -> Draft {
         )],
         remarks: vec![format!("{evidence}Nodes that already run it are left alone.")],
         undo: Undo::Impossible("The version that the other nodes ran is unknown.".into()),
-        ..move_to(subject, to)
+        ..version_step(subject, to)
     }))
 }
 
 pub fn cancel(subject: &Subject) -> Draft {
-    subject.need_pool("cancel an upgrade on")?;
+    subject.require_pool("cancel an upgrade on")?;
     subject
         .operations()
-        .map_err(|problem| Stop::Blocked(Guard::Busy.says(&problem.message, &problem.remedy)))?;
+        .map_err(|problem| DraftError::Blocked(Guard::Busy.verdict(&problem.message, &problem.remedy)))?;
     let operation = (subject.running_upgrade()).ok_or_else(|| {
         invalid("No node upgrade is running on this pool.", "Only node upgrades can be cancelled.")
     })?;
-    if operation.state == State::Cancelling {
+    if operation.state == OperationState::Cancelling {
         return Ok(None);
     }
     let name = format!("{}/operations/{}", subject.id.cluster.api_location(), operation.id);
-    let request = Request { call: Call::Cancel, name, body: json!({}) };
+    let request = WriteRequest { call: WriteMethod::Cancel, name, body: json!({}) };
     let title = format!("Cancel the upgrade of {}", subject.id.short());
     Ok(Some(Step {
         edits: vec![Edit::new("operation", "Upgrade", "running", "cancelled")],
@@ -152,20 +166,20 @@ pub fn cancel(subject: &Subject) -> Draft {
             "Nodes that were replaced stay so. Afterwards, resume the upgrade or roll it back.".into(),
         ],
         gcloud: gcloud::cancel(subject.id, operation.id.as_str()),
-        basis: vec![("running operation", json!(operation.id))],
+        preconditions: vec![("running operation", json!(operation.id))],
         undo: subject.undo(Change::ResumeUpgrade),
         ..subject.step(Change::CancelUpgrade, title, request, Effect::Cancel(operation.id.clone()))
     }))
 }
 
 pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
-    let pool = subject.need_pool("roll back")?;
+    let pool = subject.require_pool("roll back")?;
     // If an upgrade is running or the operations can't be read, the `busy` guard gives a clearer message.
     if !subject.is_half_upgraded() && subject.running_upgrade().is_none() && subject.operations().is_ok() {
         let reason = "No upgrade of this pool was cancelled or failed, so a rollback would change nothing.";
         return Err(invalid(reason, "To go back, upgrade it to the older version."));
     }
-    let request = subject.request(Call::Rollback, json!({"respectPdb": respect_budgets}));
+    let request = subject.request(WriteMethod::Rollback, json!({"respectPdb": respect_budgets}));
     // gcloud treats any value of the flag as true, and its absence as false.
     let (budgets, flags) = match respect_budgets {
         true => (
@@ -184,15 +198,15 @@ pub fn roll_back(subject: &Subject, respect_budgets: bool) -> Draft {
         )],
         remarks: vec![budgets.into()],
         gcloud: gcloud::node_pools(subject.id, "rollback", flags),
-        basis: vec![("version", pool.document.copy("version"))],
-        expect: vec![Expect::NoGreenPool],
+        preconditions: vec![("version", pool.document.get_or_null("version"))],
+        expect: vec![Expectation::NoGreenPool],
         undo: subject.undo(Change::Upgrade(pool.version.map(VersionPrefix::from))),
         ..subject.step(Change::RollBack { respect_budgets }, title, request, Effect::RollBack)
     }))
 }
 
 pub fn end_soak(subject: &Subject) -> Draft {
-    let pool = subject.need_pool("end the soak of")?;
+    let pool = subject.require_pool("end the soak of")?;
     if pool.blue_green_phase() != Some(SOAKING)
         || (subject.operations().is_ok() && subject.running_upgrade().is_none())
     {
@@ -201,7 +215,15 @@ pub fn end_soak(subject: &Subject) -> Draft {
             "Only that phase can be ended early.",
         ));
     }
-    let request = subject.request(Call::CompleteUpgrade, Value::Object(Default::default()));
+    let request = subject.request(WriteMethod::CompleteUpgrade, Value::Object(Default::default()));
+    // The old nodes of a blue-green upgrade are the cordoned ones.
+    let effect = Effect::Other(Properties {
+        conflicts_with_operations: false,
+        is_declarable: false,
+        uses_cloud_data: false,
+        deletes_cordoned_nodes: true,
+        tracking: Tracking::Resource,
+    });
     Ok(Some(Step {
         edits: vec![Edit::new(
             "updateInfo.blueGreenInfo.phase",
@@ -215,14 +237,9 @@ pub fn end_soak(subject: &Subject) -> Draft {
             "After this, the upgrade can't be rolled back.".into(),
         ],
         gcloud: gcloud::node_pools(subject.id, "complete-upgrade", &[]),
-        basis: vec![("version", pool.document.copy("version"))],
-        expect: vec![Expect::SoakOver],
+        preconditions: vec![("version", pool.document.get_or_null("version"))],
+        expect: vec![Expectation::SoakOver],
         undo: Undo::Impossible("The old nodes are deleted.".into()),
-        ..subject.step(
-            Change::EndSoak,
-            format!("End the soak of {}", subject.id.short()),
-            request,
-            Effect::EndSoak,
-        )
+        ..subject.step(Change::EndSoak, format!("End the soak of {}", subject.id.short()), request, effect)
     }))
 }

@@ -1,27 +1,23 @@
 //! This module checks the rules that span several settings, or a setting and its cluster.
 
-use super::{Stop, Subject, invalid, nodes, zones};
+use super::error::{CheckResult, require};
+use super::{DraftError, Subject, invalid, nodes, zones};
 use crate::change::Guard;
 use crate::fleet::catalogue::{self, KUBELET, Setting};
-use crate::fleet::maintenance::{Exclusion, Scope};
-use crate::fleet::{Channel, Document, Version, bytes};
+use crate::fleet::maintenance::{Exclusion, ExclusionScope};
+use crate::fleet::{Channel, Document, Version, parse_bytes};
 use crate::text;
 
-/// Holds the result of a validity check.
-pub type Checked = Result<(), Stop>;
-type Rule = fn(&Subject, &Document) -> Checked;
-
-pub fn require(holds: bool, reason: impl Into<String>, remedy: &str) -> Checked {
-    if holds { Ok(()) } else { Err(invalid(reason, remedy)) }
-}
+type Rule = fn(&Subject, &Document) -> CheckResult;
 
 /// Checks the desired document. Only the rules that `changed` can affect are run, so an existing oddity elsewhere never blocks a change.
-pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> Checked {
+pub fn check(subject: &Subject, after: &Document, changed: &[&Setting]) -> CheckResult {
     let touches = |parent: &str| changed.iter().any(|setting| setting.is_under(parent));
     let running: Option<Version> = after.parse("version").or(after.parse("currentMasterVersion"));
     for setting in changed {
-        if let Some(needed) =
-            running.and_then(|running| setting.needs(running)).filter(|_| after.get(setting.path).is_some())
+        if let Some(needed) = running
+            .and_then(|running| setting.required_version(running))
+            .filter(|_| after.get(setting.path).is_some())
         {
             return Err(invalid(
                 format!("{} needs version {needed} or later.", setting.label),
@@ -68,7 +64,7 @@ fn amount(pool: &Document, alias: &str) -> Option<f64> {
     setting.kind.magnitude(&setting.read(pool))
 }
 
-fn autoscaling(_: &Subject, pool: &Document) -> Checked {
+fn autoscaling(_: &Subject, pool: &Document) -> CheckResult {
     let [min, max, total_min, total_max] =
         ["min", "max", "total-min", "total-max"].map(|alias| amount(pool, alias).unwrap_or(0.0));
     let (min, max) = (min + total_min, max + total_max);
@@ -80,20 +76,20 @@ fn autoscaling(_: &Subject, pool: &Document) -> Checked {
     require(min <= max, format!("The minimum, {min}, is above the maximum, {max}."), "")
 }
 
-fn strategy(_: &Subject, pool: &Document) -> Checked {
+fn strategy(_: &Subject, pool: &Document) -> CheckResult {
     let at_once = amount(pool, "max-surge") > Some(0.0) || amount(pool, "max-unavailable") > Some(0.0);
     let surge = pool.text("upgradeSettings.strategy").is_none_or(|strategy| strategy == "SURGE");
     require(at_once || !surge, "Max surge and max unavailable can't both be 0.", "")
 }
 
-fn sandbox(_: &Subject, pool: &Document) -> Checked {
+fn sandbox(_: &Subject, pool: &Document) -> CheckResult {
     let image = pool.text(catalogue::IMAGE).unwrap_or(catalogue::SANDBOX_IMAGE);
     let fits = pool.text(catalogue::SANDBOX) != Some("GVISOR")
         || image.eq_ignore_ascii_case(catalogue::SANDBOX_IMAGE);
     require(fits, format!("gVisor needs the image {}, not {image}.", catalogue::SANDBOX_IMAGE), "")
 }
 
-fn spot(_: &Subject, pool: &Document) -> Checked {
+fn spot(_: &Subject, pool: &Document) -> CheckResult {
     require(
         !pool.flag("config.spot") || !pool.flag("config.preemptible"),
         "A pool can't be both Spot and preemptible.",
@@ -101,7 +97,7 @@ fn spot(_: &Subject, pool: &Document) -> Checked {
     )
 }
 
-fn kubelet(_: &Subject, pool: &Document) -> Checked {
+fn kubelet(_: &Subject, pool: &Document) -> CheckResult {
     let of = |alias| amount(pool, alias).unwrap_or(0.0);
     let (low, high) = (of("image-gc-low"), of("image-gc-high"));
     require(
@@ -115,7 +111,7 @@ fn kubelet(_: &Subject, pool: &Document) -> Checked {
         "The image GC maximum age must be 0s or above the minimum age.",
         "",
     )?;
-    if let Some(disk) = pool.count("config.diskSizeGb").and_then(|size| bytes(&format!("{size}Gi"))) {
+    if let Some(disk) = pool.count("config.diskSizeGb").and_then(|size| parse_bytes(&format!("{size}Gi"))) {
         let fits = of("log-max-size") * of("log-max-files") * 100.0 <= disk as f64;
         require(
             fits,
@@ -146,27 +142,30 @@ fn kubelet(_: &Subject, pool: &Document) -> Checked {
     )
 }
 
-fn channel(subject: &Subject, after: &Document) -> Checked {
+fn channel(subject: &Subject, after: &Document) -> CheckResult {
     let cluster = subject.cluster();
     let Some(channel) =
         after.parse::<Channel>(catalogue::CHANNEL).filter(|channel| channel.to_string() != "UNSPECIFIED")
     else {
         require(!cluster.is_autopilot(), "An Autopilot cluster is always on a channel.", "")?;
         let narrow = Exclusion::all(cluster).into_iter().find(|exclusion| {
-            exclusion.scope != Scope::NoUpgrades
+            exclusion.scope != ExclusionScope::NoUpgrades
                 && exclusion.end.is_none_or(|end| end > subject.view.read_at())
         });
         let Some(narrow) = narrow else { return Ok(()) };
-        let reason =
-            format!("The exclusion {} says {}, which needs a release channel.", narrow.name, narrow.terms());
+        let reason = format!(
+            "The exclusion {} says {}, which needs a release channel.",
+            narrow.name,
+            narrow.describe()
+        );
         return Err(invalid(reason, "Remove it first."));
     };
     let mut minors: Vec<_> =
-        subject.offer()?.in_channel(&channel).iter().map(|version| version.minor()).collect();
+        subject.available_versions()?.in_channel(&channel).iter().map(|version| version.minor()).collect();
     minors.dedup();
     match cluster.version.map(Version::minor) {
         Some(minor) if minors.contains(&minor) => Ok(()),
-        _ => Err(Stop::Blocked(Guard::Version.says(
+        _ => Err(DraftError::Blocked(Guard::Version.verdict(
             format!("The {channel} channel doesn't offer the control plane's minor."),
             format!(
                 "It offers: {}.",
@@ -176,7 +175,7 @@ fn channel(subject: &Subject, after: &Document) -> Checked {
     }
 }
 
-fn config_connector(_: &Subject, cluster: &Document) -> Checked {
+fn config_connector(_: &Subject, cluster: &Document) -> CheckResult {
     let ready =
         !cluster.flag(catalogue::CONFIG_CONNECTOR) || cluster.text(catalogue::WORKLOAD_POOL).is_some();
     require(
@@ -186,11 +185,11 @@ fn config_connector(_: &Subject, cluster: &Document) -> Checked {
     )
 }
 
-fn default_port(subject: &Subject, _: &Document) -> Checked {
+fn default_port(subject: &Subject, _: &Document) -> CheckResult {
     match subject.cluster().is_autopilot() {
-        true => Err(Stop::Blocked(
+        true => Err(DraftError::Blocked(
             Guard::Autopilot
-                .says("Autopilot has no defaults for new pools.", "Set auto-readonly-port instead."),
+                .verdict("Autopilot has no defaults for new pools.", "Set auto-readonly-port instead."),
         )),
         false => Ok(()),
     }

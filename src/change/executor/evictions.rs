@@ -8,15 +8,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
 use crate::fleet::Problem;
-use crate::fleet::workloads::{Muster, Name, Pod, Strength};
-use crate::kubernetes::{Eviction, Hands, Resident};
+use crate::fleet::workloads::{Name, Pod, ReadyCounts, ReadyReplicas};
+use crate::kubernetes::{ClusterWriter, EvictionResult, PodWithUid};
 
 /// The same interval that kubectl uses.
-const ASK_AGAIN_AFTER_REFUSAL: SignedDuration = SignedDuration::from_secs(5);
+const REFUSAL_RETRY_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 /// Explains why a Pod can't be evicted yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub enum Holder {
+pub enum EvictionBlocker {
     #[error("the budget {0}")]
     Budget(String),
     #[error("a budget over {0}")]
@@ -27,43 +27,53 @@ pub enum Holder {
     LastReady(String),
     #[error("the deletion of the namespace {0}")]
     Namespace(Name),
-    #[error("{workload}, whose eviction is refused ({said})")]
-    Refusal { workload: String, said: String },
+    #[error("{workload}, whose eviction is refused ({message})")]
+    Refusal { workload: String, message: String },
     #[error("a busy cluster")]
     Busy,
 }
 
-impl Holder {
+impl EvictionBlocker {
     /// Returns true for a blocker that clears either soon or never, unlike a PDB, which can be worth a long wait.
-    pub fn is_a_fault(&self) -> bool {
+    pub fn has_short_timeout(&self) -> bool {
         matches!(self, Self::LastReady(_) | Self::Refusal { .. })
     }
 }
 
 /// Sends a drain's eviction requests, and tracks when each may be retried.
-pub struct Evictions<'a> {
-    hands: &'a Hands,
+pub struct Evictor<'a> {
+    writer: &'a ClusterWriter,
     clock: &'a Clock,
     /// The UIDs of the Pods whose eviction was granted.
     granted: BTreeSet<String>,
     /// The latest blocker of each Pod, by UID.
-    holders: BTreeMap<String, Holder>,
+    blockers: BTreeMap<String, EvictionBlocker>,
     /// When each blocker may be retried. The answer for one Pod stands for all Pods with the same blocker.
-    not_before: BTreeMap<Holder, Timestamp>,
-    asked_this_round: BTreeSet<Holder>,
+    not_before: BTreeMap<EvictionBlocker, Timestamp>,
+    asked_this_round: BTreeSet<EvictionBlocker>,
     /// Each namespace's Pods, as of this round.
     pods: BTreeMap<Name, Vec<Arc<Pod>>>,
     /// The workloads that have been seen with more than one Pod.
-    several: BTreeSet<String>,
+    replicated_workloads: BTreeSet<String>,
     /// The delay that the API server has asked for.
     pause: Duration,
 }
 
-impl<'a> Evictions<'a> {
-    pub fn new(hands: &'a Hands, clock: &'a Clock, strengths: &[Strength]) -> Self {
-        let (granted, holders, not_before, asked_this_round, pods, pause) = Default::default();
-        let several = strengths.iter().filter(|one| one.ready > 1).map(Strength::id).collect();
-        Self { hands, clock, granted, holders, not_before, asked_this_round, pods, several, pause }
+impl<'a> Evictor<'a> {
+    pub fn new(writer: &'a ClusterWriter, clock: &'a Clock, ready_replicas: &[ReadyReplicas]) -> Self {
+        let (granted, blockers, not_before, asked_this_round, pods, pause) = Default::default();
+        let replicated = ready_replicas.iter().filter(|one| one.ready > 1).map(ReadyReplicas::id).collect();
+        Self {
+            writer,
+            clock,
+            granted,
+            blockers,
+            not_before,
+            asked_this_round,
+            pods,
+            replicated_workloads: replicated,
+            pause,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -78,13 +88,14 @@ impl<'a> Evictions<'a> {
     }
 
     /// Returns how many Ready Pods the workload has, less those that were evicted since they were listed.
-    pub async fn ready(&mut self, workload: &Strength) -> Result<usize, Problem> {
-        Ok(Muster::of(self.pods_in(&workload.namespace).await?.iter().map(|pod| &**pod)).ready(workload))
+    pub async fn ready_count(&mut self, workload: &ReadyReplicas) -> Result<usize, Problem> {
+        Ok(ReadyCounts::from_pods(self.pods_in(&workload.namespace).await?.iter().map(|pod| &**pod))
+            .ready(workload))
     }
 
     async fn pods_in(&mut self, namespace: &Name) -> Result<&[Arc<Pod>], Problem> {
         if !self.pods.contains_key(namespace) {
-            self.pods.insert(namespace.clone(), self.hands.0.pods_in(namespace).await?);
+            self.pods.insert(namespace.clone(), self.writer.0.pods_in(namespace).await?);
         }
         Ok(&self.pods[namespace])
     }
@@ -98,60 +109,62 @@ impl<'a> Evictions<'a> {
         let siblings: Vec<bool> =
             self.pods_in(&pod.namespace).await?.iter().filter(is_sibling).map(|it| it.is_ready).collect();
         if !siblings.is_empty() {
-            self.several.insert(pod.workload_id());
+            self.replicated_workloads.insert(pod.workload_id());
         }
-        if siblings.contains(&true) || !self.several.contains(&pod.workload_id()) {
+        if siblings.contains(&true) || !self.replicated_workloads.contains(&pod.workload_id()) {
             return Ok(false);
         }
         // The workload may have been scaled down to one replica since.
         Ok(!siblings.is_empty()
-            || self.hands.0.replicas_wanted(&pod.namespace, owner).await.is_none_or(|wanted| wanted > 1))
+            || self.writer.0.desired_replicas(&pod.namespace, owner).await.is_none_or(|wanted| wanted > 1))
     }
 
     /// Tries to evict the Pod, and returns what blocks the eviction, if anything.
-    pub async fn ask(&mut self, resident: &Resident) -> Result<Option<Holder>, Problem> {
-        let (pod, now) = (&resident.pod, self.clock.now());
-        let is_resting = |holder: &&Holder| {
-            self.asked_this_round.contains(*holder)
-                || self.not_before.get(*holder).is_some_and(|at| now < *at)
+    pub async fn try_evict(&mut self, target: &PodWithUid) -> Result<Option<EvictionBlocker>, Problem> {
+        let (pod, now) = (&target.pod, self.clock.now());
+        let is_resting = |blocker: &&EvictionBlocker| {
+            self.asked_this_round.contains(*blocker)
+                || self.not_before.get(*blocker).is_some_and(|at| now < *at)
         };
         if !self.pause.is_zero() {
-            return Ok(Some(Holder::Busy));
-        } else if let Some(holder) = self.holders.get(&resident.uid).filter(is_resting) {
-            return Ok(Some(holder.clone()));
+            return Ok(Some(EvictionBlocker::Busy));
+        } else if let Some(blocker) = self.blockers.get(&target.uid).filter(is_resting) {
+            return Ok(Some(blocker.clone()));
         } else if self.is_last_ready(pod).await? {
-            return Ok(Some(Holder::LastReady(pod.workload_id())));
+            return Ok(Some(EvictionBlocker::LastReady(pod.workload_id())));
         }
         // If the reply is lost, the Pod may have been evicted anyway, so the cached Pod lists are dropped.
-        let answer = self.hands.evict(resident).await.inspect_err(|_| self.pods.clear())?;
-        let (holder, rest) = match answer {
-            Eviction::Granted => {
-                self.granted.insert(resident.uid.clone());
+        let answer = self.writer.evict(target).await.inspect_err(|_| self.pods.clear())?;
+        let (blocker, rest) = match answer {
+            EvictionResult::Granted => {
+                self.granted.insert(target.uid.clone());
                 if let Some(pods) = self.pods.get_mut(&pod.namespace) {
                     pods.retain(|other| other.name != pod.name);
                 }
                 return Ok(None);
             }
-            Eviction::Later(pause) => {
+            EvictionResult::Throttled(pause) => {
                 self.pause = pause;
-                return Ok(Some(Holder::Busy));
+                return Ok(Some(EvictionBlocker::Busy));
             }
-            Eviction::Held(budget, pause) => {
-                let named = budget.map(|name| Holder::Budget(format!("{}/{name}", pod.namespace)));
+            EvictionResult::BlockedByBudget(budget, pause) => {
+                let named = budget.map(|name| EvictionBlocker::Budget(format!("{}/{name}", pod.namespace)));
                 let rest = pause.and_then(|pause| pause.try_into().ok()).unwrap_or_default();
-                (named.unwrap_or_else(|| Holder::UnnamedBudget(pod.workload_id())), rest)
+                (named.unwrap_or_else(|| EvictionBlocker::UnnamedBudget(pod.workload_id())), rest)
             }
-            Eviction::UnderTwoBudgets => (Holder::TwoBudgets(pod.workload_id()), SignedDuration::ZERO),
-            Eviction::NamespaceTerminating => {
-                (Holder::Namespace(pod.namespace.clone()), ASK_AGAIN_AFTER_REFUSAL)
+            EvictionResult::UnderTwoBudgets => {
+                (EvictionBlocker::TwoBudgets(pod.workload_id()), SignedDuration::ZERO)
             }
-            Eviction::Refused(said) => {
-                (Holder::Refusal { workload: pod.workload_id(), said }, ASK_AGAIN_AFTER_REFUSAL)
+            EvictionResult::NamespaceTerminating => {
+                (EvictionBlocker::Namespace(pod.namespace.clone()), REFUSAL_RETRY_DELAY)
+            }
+            EvictionResult::Refused(message) => {
+                (EvictionBlocker::Refusal { workload: pod.workload_id(), message }, REFUSAL_RETRY_DELAY)
             }
         };
-        self.not_before.insert(holder.clone(), now + rest);
-        self.asked_this_round.insert(holder.clone());
-        self.holders.insert(resident.uid.clone(), holder.clone());
-        Ok(Some(holder))
+        self.not_before.insert(blocker.clone(), now + rest);
+        self.asked_this_round.insert(blocker.clone());
+        self.blockers.insert(target.uid.clone(), blocker.clone());
+        Ok(Some(blocker))
     }
 }

@@ -3,22 +3,24 @@
 
 use jiff::SignedDuration;
 
-use super::{Executor, Phase, Progress, Report, Show};
+use super::{Executor, Phase, PhaseCallback, Progress, ProgressCallback};
 use crate::change::journal::Trace;
 use crate::change::{ChangeId, Entry, Journal, JournalError, Outcome, OutcomeKind};
-use crate::depot::Lock;
-use crate::fleet::{Cause, Operation, OperationId, OperationKind, Problem, ResourceId, State, Vms};
-use crate::poll::operations_on;
+use crate::fleet::{
+    Cause, Operation, OperationId, OperationKind, OperationState, PoolVms, Problem, ResourceId,
+};
+use crate::poll::read_operations;
+use crate::storage::Lock;
 
 /// How many times to poll before concluding that something is not there.
-const LOOKS: usize = 6;
-const VM_LOOKS: usize = 30;
+const MAX_POLLS: usize = 6;
+const MAX_VM_POLLS: usize = 30;
 /// How many consecutive transient or credential errors to tolerate while following an operation.
-const PATIENCE: usize = 120;
+const MAX_TRANSIENT_FAILURES: usize = 120;
 /// An operation that started more than this long after the intent is someone else's. The margin allows for clock skew.
-const LATEST_START: SignedDuration = SignedDuration::from_mins(15);
+const MAX_START_DELAY: SignedDuration = SignedDuration::from_mins(15);
 /// How long GKE lists an operation.
-const LISTED_FOR: SignedDuration = SignedDuration::from_hours(12 * 24);
+const OPERATION_RETENTION: SignedDuration = SignedDuration::from_hours(12 * 24);
 
 /// An `Orphan` is a journalled step that has no outcome, and that no other process is following.
 pub struct Orphan {
@@ -28,27 +30,27 @@ pub struct Orphan {
 
 /// Describes whether the process that journalled a step could still send it.
 #[derive(Clone, Copy)]
-pub(super) enum Sender {
+pub(super) enum SenderState {
     /// The process has made its one attempt, or has exited.
     Done,
     /// The process may be on another machine, and may only have stalled just before sending.
-    MayWake,
+    MayStillSend,
 }
 
-impl Sender {
+impl SenderState {
     /// Returns the outcome for a request that left no trace. Only `NotApplied` is ever retried automatically, so it must be certain.
-    fn left_no_trace(self, detail: &str) -> Outcome {
+    fn no_trace_outcome(self, detail: &str) -> Outcome {
         match self {
-            Self::Done => OutcomeKind::NotApplied.because(detail),
-            Self::MayWake => OutcomeKind::Unconfirmed.because(format!(
+            Self::Done => OutcomeKind::NotApplied.with_detail(detail),
+            Self::MayStillSend => OutcomeKind::Unconfirmed.with_detail(format!(
                 "{detail} The process that was about to send it fell silent, and may still do so. Make sure that it has stopped before you go on."
             )),
         }
     }
 }
 
-enum Search {
-    Landed(Option<OperationId>),
+enum SearchResult {
+    Found(Option<OperationId>),
     NoTrace,
 }
 
@@ -63,14 +65,14 @@ impl Executor {
     pub async fn outcome_of(
         &self,
         id: &ChangeId,
-        report: Report<'_>,
+        report: ProgressCallback<'_>,
     ) -> Result<Option<Outcome>, JournalError> {
         loop {
             let id = id.clone();
             let look_up = move |journal: &Journal| {
                 let claim = journal
                     .claim(&id)
-                    .map_err(|source| JournalError::Unclaimable { id: id.clone(), source })?;
+                    .map_err(|source| JournalError::ClaimFailed { id: id.clone(), source })?;
                 Ok((journal.read()?.last_step_of(&id).cloned(), claim))
             };
             match self.with_journal(look_up).await? {
@@ -86,7 +88,7 @@ impl Executor {
     }
 
     /// Finds an orphan's outcome. Without `wait`, an operation that is still running is not waited for.
-    pub async fn resume(&self, orphan: Orphan, wait: bool, report: Report<'_>) -> Outcome {
+    pub async fn resume(&self, orphan: Orphan, wait: bool, report: ProgressCallback<'_>) -> Outcome {
         let entry = orphan.entry.clone();
         let (id, resource, title) =
             (entry.id.clone(), entry.intent.resource.clone(), entry.intent.what.clone());
@@ -94,7 +96,8 @@ impl Executor {
             Progress { id, resource, title, step: (entry.step, entry.intent.steps), phase: Phase::Checking };
         let show = |phase| report(Progress { phase, ..progress.clone() });
         let unsent = entry.intent.steps - entry.step.min(entry.intent.steps);
-        let sender = if self.journal.depot().is_shared() { Sender::MayWake } else { Sender::Done };
+        let sender =
+            if self.journal.store().is_shared() { SenderState::MayStillSend } else { SenderState::Done };
         let mut outcome = self.finish(entry, sender, wait, &show).await;
         if unsent > 0 {
             outcome.detail += &format!(
@@ -108,92 +111,99 @@ impl Executor {
     pub(super) async fn finish(
         &self,
         mut entry: Entry,
-        sender: Sender,
+        sender: SenderState,
         wait: bool,
-        show: Show<'_>,
+        show: PhaseCallback<'_>,
     ) -> Outcome {
         match &entry.intent.trace {
-            Trace::Inside if matches!(sender, Sender::MayWake) && !entry.sent => {
-                return self.close(&entry, sender.left_no_trace("Nothing shows that it began.")).await;
+            Trace::InCluster if matches!(sender, SenderState::MayStillSend) && !entry.sent => {
+                return self
+                    .record_outcome(&entry, sender.no_trace_outcome("Nothing shows that it began."))
+                    .await;
             }
-            Trace::Inside => return self.close(&entry, super::drain::interrupted()).await,
-            Trace::VmDeletion(vm) => return self.see_vm_go(&entry, vm, sender, wait, show).await,
+            Trace::InCluster => return self.record_outcome(&entry, super::drain::interrupted()).await,
+            Trace::VmDeletion(vm) => return self.await_vm_deletion(&entry, vm, sender, wait, show).await,
             _ => {}
         }
         if !entry.sent {
             show(Phase::Searching);
             match self.search(&entry).await {
-                Ok(Search::Landed(operation)) => self.mark_sent(&mut entry, operation).await,
-                Ok(Search::NoTrace) => return self.conclude_without_trace(&entry, sender).await,
+                Ok(SearchResult::Found(operation)) => self.mark_sent(&mut entry, operation).await,
+                Ok(SearchResult::NoTrace) => return self.conclude_without_trace(&entry, sender).await,
                 Err(problem) => return unknown(&problem),
             }
         }
-        if let Some(outcome) = self.see_operation_through(&entry, wait, show).await {
+        if let Some(outcome) = self.await_operation(&entry, wait, show).await {
             return outcome;
         }
         show(Phase::Verifying);
-        let outcome = match self.look(|| async { Ok(self.unmet(&entry).await?.map_or(Ok(()), Err)) }).await {
-            Ok(Ok(())) => OutcomeKind::Succeeded.because("Done, and confirmed by reading it again."),
-            Ok(Err(unmet)) => OutcomeKind::Unconfirmed.because(format!("GKE reports success, but {unmet}.")),
+        let outcome = match self
+            .poll_until_ok(|| async { Ok(self.first_mismatch(&entry).await?.map_or(Ok(()), Err)) })
+            .await
+        {
+            Ok(Ok(())) => OutcomeKind::Succeeded.with_detail("Done, and confirmed by reading it again."),
+            Ok(Err(unmet)) => {
+                OutcomeKind::Unconfirmed.with_detail(format!("GKE reports success, but {unmet}."))
+            }
             Err(problem) => return unknown(&problem),
         };
-        self.close(&entry, outcome).await
+        self.record_outcome(&entry, outcome).await
     }
 
     /// Returns `None` if the step has no operation, or if the operation ended as intended.
-    async fn see_operation_through(&self, entry: &Entry, wait: bool, show: Show<'_>) -> Option<Outcome> {
+    async fn await_operation(&self, entry: &Entry, wait: bool, show: PhaseCallback<'_>) -> Option<Outcome> {
         let cancels =
             if let Trace::Cancels(operation) = &entry.intent.trace { Some(operation) } else { None };
         let id = entry.operation.as_ref().or(cancels)?;
         let outcome = match self.follow(entry, id, wait, show).await {
             Ok(operation) if operation.is_active() => {
-                return Some(OutcomeKind::Started.because(format!("GKE is at work on {id}.")));
+                return Some(OutcomeKind::Started.with_detail(format!("GKE is at work on {id}.")));
             }
-            Ok(operation) if cancels.is_none() => OutcomeKind::Failed.because(operation.failure()?),
-            Ok(operation) if operation.state == State::Done => {
-                OutcomeKind::Failed.because("The upgrade finished before it could be cancelled.")
+            Ok(operation) if cancels.is_none() => OutcomeKind::Failed.with_detail(operation.failure()?),
+            Ok(operation) if operation.state == OperationState::Done => {
+                OutcomeKind::Failed.with_detail("The upgrade finished before it could be cancelled.")
             }
             Ok(_) => return None,
             Err(problem) if problem.cause == Cause::NotFound => {
-                OutcomeKind::Unconfirmed.because(format!("GKE no longer knows {id}."))
+                OutcomeKind::Unconfirmed.with_detail(format!("GKE no longer knows {id}."))
             }
-            Err(_) if !wait => return Some(OutcomeKind::Started.because(format!("GKE has it as {id}."))),
+            Err(_) if !wait => return Some(OutcomeKind::Started.with_detail(format!("GKE has it as {id}."))),
             Err(problem) => return Some(unknown(&problem)),
         };
-        Some(self.close(entry, outcome).await)
+        Some(self.record_outcome(entry, outcome).await)
     }
 
     /// Polls the instance group until the VM is gone, because Compute's operation ends as soon as the deletion is scheduled.
-    async fn see_vm_go(
+    async fn await_vm_deletion(
         &self,
         entry: &Entry,
         vm: &str,
-        sender: Sender,
+        sender: SenderState,
         wait: bool,
-        show: Show<'_>,
+        show: PhaseCallback<'_>,
     ) -> Outcome {
         show(Phase::Verifying);
-        let mut looks = 0;
+        let mut polls = 0;
         let outcome = loop {
             match self.vm_action(&entry.intent.resource, vm).await {
-                Ok(None) => break OutcomeKind::Succeeded.because("Done: its group no longer lists it."),
+                Ok(None) => break OutcomeKind::Succeeded.with_detail("Done: its group no longer lists it."),
                 Ok(Some(action)) if action == "DELETING" && !wait => {
-                    return OutcomeKind::Started.because("Compute is deleting it.");
+                    return OutcomeKind::Started.with_detail("Compute is deleting it.");
                 }
-                Ok(Some(action)) if action == "DELETING" => looks = 0,
-                Ok(Some(_)) if looks >= VM_LOOKS => {
+                Ok(Some(action)) if action == "DELETING" => polls = 0,
+                Ok(Some(_)) if polls >= MAX_VM_POLLS => {
                     break sender
-                        .left_no_trace("Its group shows no sign of deleting it. It was not asked again.");
+                        .no_trace_outcome("Its group shows no sign of deleting it. It was not asked again.");
                 }
-                Err(problem) if looks >= VM_LOOKS => return unknown(&problem),
-                _ => looks += 1,
+                Err(problem) if polls >= MAX_VM_POLLS => return unknown(&problem),
+                _ => polls += 1,
             }
             self.clock.pause().await;
         };
-        self.close(entry, outcome).await
+        self.record_outcome(entry, outcome).await
     }
 
-    pub(super) async fn is_vm_going(&self, pool: &ResourceId, vm: &str) -> bool {
+    pub(super) async fn is_vm_deleted_or_deleting(&self, pool: &ResourceId, vm: &str) -> bool {
         self.vm_action(pool, vm).await.is_ok_and(|action| action.is_none_or(|action| action == "DELETING"))
     }
 
@@ -201,7 +211,7 @@ impl Executor {
     async fn vm_action(&self, pool: &ResourceId, vm: &str) -> Result<Option<String>, Problem> {
         let cluster = self.reader.cluster(&pool.cluster).await?;
         let Some(pool) = cluster.pool(pool.name()) else { return Ok(None) };
-        let Vms { vms, mut gaps, .. } = self.reader.vms(pool).await;
+        let PoolVms { vms, mut gaps, .. } = self.reader.vms(pool).await;
         match vms.into_iter().find(|one| one.name == vm) {
             Some(found) => Ok(Some(found.action)),
             None => gaps.pop().map_or(Ok(None), Err),
@@ -209,14 +219,14 @@ impl Executor {
     }
 
     /// Calls `ask` until its inner result is `Ok`, a permanent error occurs or `MAX_POLLS` is reached. Returns the last result.
-    async fn look<T, E, F>(&self, ask: impl Fn() -> F) -> Result<Result<T, E>, Problem>
+    async fn poll_until_ok<T, E, F>(&self, ask: impl Fn() -> F) -> Result<Result<T, E>, Problem>
     where
         F: Future<Output = Result<Result<T, E>, Problem>>,
     {
-        for _ in 1..LOOKS {
+        for _ in 1..MAX_POLLS {
             match ask().await {
                 Ok(Ok(found)) => return Ok(Ok(found)),
-                Err(problem) if !problem.is_passing() => return Err(problem),
+                Err(problem) if !problem.is_transient() => return Err(problem),
                 _ => {}
             }
             self.clock.pause().await;
@@ -224,37 +234,38 @@ impl Executor {
         ask().await
     }
 
-    async fn unmet(&self, entry: &Entry) -> Result<Option<String>, Problem> {
+    async fn first_mismatch(&self, entry: &Entry) -> Result<Option<String>, Problem> {
         let cluster = self.reader.cluster(&entry.intent.resource.cluster).await?;
-        Ok(entry.intent.expect.iter().find_map(|expect| expect.unmet(&cluster, &entry.intent.resource)))
+        Ok(entry.intent.expect.iter().find_map(|expect| expect.mismatch(&cluster, &entry.intent.resource)))
     }
 
-    async fn search(&self, entry: &Entry) -> Result<Search, Problem> {
-        let found = self.look(|| async { Ok(self.search_once(entry).await?.ok_or(())) }).await?;
-        Ok(found.map_or(Search::NoTrace, Search::Landed))
+    async fn search(&self, entry: &Entry) -> Result<SearchResult, Problem> {
+        let found = self.poll_until_ok(|| async { Ok(self.search_once(entry).await?.ok_or(())) }).await?;
+        Ok(found.map_or(SearchResult::NoTrace, SearchResult::Found))
     }
 
     /// Returns `Some` if the request is known to have arrived. The inner value is the operation that it started, if any.
     async fn search_once(&self, entry: &Entry) -> Result<Option<Option<OperationId>>, Problem> {
         let cluster = &entry.intent.resource.cluster;
         match &entry.intent.trace {
-            Trace::Inside | Trace::VmDeletion(_) => Ok(None),
-            Trace::Resource => Ok(self.unmet(entry).await?.is_none().then_some(None)),
+            Trace::InCluster | Trace::VmDeletion(_) => Ok(None),
+            Trace::Resource => Ok(self.first_mismatch(entry).await?.is_none().then_some(None)),
             Trace::Cancels(id) => Ok(matches!(
                 self.reader.operation(cluster, id).await?.state,
-                State::Cancelling | State::Cancelled
+                OperationState::Cancelling | OperationState::Cancelled
             )
             .then_some(None)),
             Trace::NewOperation { on, kind, since, seen } => {
-                let operations = operations_on(&self.reader, cluster).await?;
+                let operations = read_operations(&self.reader, cluster).await?;
                 let history = self.with_journal(Journal::read).await.unwrap_or_default();
                 let taken: Vec<_> = history.entries.into_iter().filter_map(|entry| entry.operation).collect();
                 let fits = |op: &&Operation| could_be_started_by(op, on, kind.as_ref());
                 let is_new = |op: &&Operation| {
                     op.started >= *since && !seen.contains(&op.id) && !taken.contains(&op.id)
                 };
-                let in_time =
-                    |op: &&Operation| op.started.is_none_or(|at| at.duration_since(entry.at) < LATEST_START);
+                let in_time = |op: &&Operation| {
+                    op.started.is_none_or(|at| at.duration_since(entry.at) < MAX_START_DELAY)
+                };
                 Ok(operations
                     .iter()
                     .filter(fits)
@@ -265,16 +276,16 @@ impl Executor {
         }
     }
 
-    async fn conclude_without_trace(&self, entry: &Entry, sender: Sender) -> Outcome {
-        let outcome = match self.unmet(entry).await {
+    async fn conclude_without_trace(&self, entry: &Entry, sender: SenderState) -> Outcome {
+        let outcome = match self.first_mismatch(entry).await {
             Err(problem) if problem.cause != Cause::NotFound => return unknown(&problem),
-            _ if self.clock.now().duration_since(entry.at) > LISTED_FOR => OutcomeKind::Unconfirmed
-                .because("It was too long ago for GKE to say whether it got the request."),
+            _ if self.clock.now().duration_since(entry.at) > OPERATION_RETENTION => OutcomeKind::Unconfirmed
+                .with_detail("It was too long ago for GKE to say whether it got the request."),
             Ok(None) if !entry.intent.expect.is_empty() => OutcomeKind::Unconfirmed
-                .because("GKE lists no operation for the request, yet the resource reads as planned."),
-            _ => sender.left_no_trace("GKE shows no trace of the request. It was not sent again."),
+                .with_detail("GKE lists no operation for the request, yet the resource reads as planned."),
+            _ => sender.no_trace_outcome("GKE shows no trace of the request. It was not sent again."),
         };
-        self.close(entry, outcome).await
+        self.record_outcome(entry, outcome).await
     }
 
     async fn follow(
@@ -282,7 +293,7 @@ impl Executor {
         entry: &Entry,
         id: &OperationId,
         wait: bool,
-        show: Show<'_>,
+        show: PhaseCallback<'_>,
     ) -> Result<Operation, Problem> {
         let mut failures = 0;
         loop {
@@ -297,14 +308,17 @@ impl Executor {
                 // Credentials can be renewed meanwhile, and GKE can take a moment to list a new operation.
                 Err(problem) => {
                     failures += 1;
-                    let patience =
-                        if problem.is_passing() || problem.cause == Cause::Login { PATIENCE } else { LOOKS };
+                    let max_failures = if problem.is_transient() || problem.cause == Cause::Login {
+                        MAX_TRANSIENT_FAILURES
+                    } else {
+                        MAX_POLLS
+                    };
                     let just_sent = problem.cause == Cause::NotFound
-                        && self.clock.now().duration_since(entry.at) < LATEST_START;
-                    if failures >= patience || (!wait && !just_sent) {
+                        && self.clock.now().duration_since(entry.at) < MAX_START_DELAY;
+                    if failures >= max_failures || (!wait && !just_sent) {
                         return Err(problem);
                     }
-                    show(Phase::OutOfTouch(problem.message));
+                    show(Phase::Unreachable(problem.message));
                 }
             }
             self.clock.pause().await;
@@ -335,11 +349,11 @@ fn could_be_started_by(operation: &Operation, target: &ResourceId, kind: Option<
         None => (operation.kind != OperationKind::AutoRepairNodes, OperationKind::UpdateCluster),
     };
     let is_on_cluster =
-        operation.kind == filed_under_cluster && operation.is_on(&target.cluster.clone().into());
-    is_of_its_kind && (operation.is_on(target) || is_on_cluster)
+        operation.kind == filed_under_cluster && operation.has_target(&target.cluster.clone().into());
+    is_of_its_kind && (operation.has_target(target) || is_on_cluster)
 }
 
 fn unknown(problem: &Problem) -> Outcome {
     let advice = "Don't send it again: `fleetglass wait` finds out what became of it.";
-    OutcomeKind::Unknown.because(format!("The outcome is unknown. {problem} {advice}"))
+    OutcomeKind::Unknown.with_detail(format!("The outcome is unknown. {problem} {advice}"))
 }

@@ -3,23 +3,24 @@
 mod drain;
 mod evictions;
 mod follow;
-mod inside;
+mod in_cluster;
 mod recheck;
 
 use std::io;
 
-use drain::Headway;
+use drain::DrainProgress;
 pub use follow::Orphan;
-use follow::Sender;
+use follow::SenderState;
 
 use super::journal::{Event, FORMAT, Intent, Line};
 use super::{Action, ChangeId, Confirmed, Entry, Journal, Outcome, OutcomeKind, Plan, Policy, Step};
 use crate::clock::Clock;
-use crate::depot::Lock;
 use crate::files::off_thread;
 use crate::fleet::{Cause, ClusterId, ClusterView, Operation, OperationId, Problem, ResourceId};
 use crate::gcp::{Reader, Writer};
-use crate::kubernetes::Dialler;
+use crate::kubernetes::ClusterConnector;
+use crate::storage::Lock;
+use crate::user::user_and_host;
 use crate::{poll, text};
 
 /// Reports the state of the step that is running.
@@ -41,25 +42,25 @@ pub enum Phase {
     /// The reply was lost, and the operations list is being searched.
     Searching,
     Following(Box<Operation>),
-    Draining(Headway),
+    Draining(DrainProgress),
     /// GKE can't be queried at the moment. The operation continues regardless.
-    OutOfTouch(String),
+    Unreachable(String),
     Verifying,
 }
 
 /// Receives progress updates from the executor.
-pub type Report<'a> = &'a (dyn Fn(Progress) + Sync);
+pub type ProgressCallback<'a> = &'a (dyn Fn(Progress) + Sync);
 
 type IsWanted<'a> = &'a (dyn Fn() -> bool + Sync);
 
-type Show<'a> = &'a (dyn Fn(Phase) + Sync);
+type PhaseCallback<'a> = &'a (dyn Fn(Phase) + Sync);
 
-type Answer = Result<Option<Operation>, Problem>;
+type SendResult = Result<Option<Operation>, Problem>;
 
 /// The `Executor` carries out confirmed plans. It is the only holder of a `Writer`.
 pub struct Executor {
     reader: Reader,
-    dialler: Dialler,
+    connector: ClusterConnector,
     /// `None` in read-only mode, so that no caller can send by mistake.
     writer: Option<Writer>,
     journal: Journal,
@@ -74,19 +75,19 @@ struct Prepared {
     /// The step as it was planned again on the last read.
     step: Step,
     view: ClusterView,
-    right_to_send: Lock,
+    send_lock: Lock,
 }
 
 impl Executor {
     pub fn new(
-        (dialler, writer): (Dialler, Writer),
+        (connector, writer): (ClusterConnector, Writer),
         journal: Journal,
         policy: Policy,
         endpoint: String,
         clock: Clock,
     ) -> Self {
         let writer = policy.read_only.is_none().then_some(writer);
-        Self { reader: dialler.reader.clone(), dialler, writer, journal, policy, endpoint, clock }
+        Self { reader: connector.reader.clone(), connector, writer, journal, policy, endpoint, clock }
     }
 
     async fn with_journal<T: Send + 'static>(&self, work: impl FnOnce(&Journal) -> T + Send + 'static) -> T {
@@ -96,7 +97,13 @@ impl Executor {
 
     /// Runs the steps in order, and stops at the first that does not succeed.
     /// Without `wait`, the last step is left running once GKE has accepted it.
-    pub async fn run(&self, id: &ChangeId, confirmed: Confirmed, wait: bool, report: Report<'_>) -> Outcome {
+    pub async fn run(
+        &self,
+        id: &ChangeId,
+        confirmed: Confirmed,
+        wait: bool,
+        report: ProgressCallback<'_>,
+    ) -> Outcome {
         self.run_while(&|| true, id, confirmed, wait, report).await
     }
 
@@ -107,22 +114,23 @@ impl Executor {
         id: &ChangeId,
         confirmed: Confirmed,
         wait: bool,
-        report: Report<'_>,
+        report: ProgressCallback<'_>,
     ) -> Outcome {
         let plan = confirmed.plan();
         let Some(writer) = &self.writer else {
-            return OutcomeKind::Blocked.because(text::join(super::guards::read_only(&self.policy), ""));
+            return OutcomeKind::Blocked.with_detail(text::join(super::guards::read_only(&self.policy), ""));
         };
         let claimed = id.clone();
         let _claim = match self.with_journal(move |journal| journal.claim(&claimed)).await {
             Ok(Some(claim)) => claim,
             Ok(None) => {
-                return OutcomeKind::Blocked.because("Nothing was sent: another process has this change.");
+                return OutcomeKind::Blocked
+                    .with_detail("Nothing was sent: another process has this change.");
             }
-            Err(error) => return self.unjournalled(&error),
+            Err(error) => return self.journal_failure(&error),
         };
         let total = plan.steps().len();
-        let mut outcome = OutcomeKind::Succeeded.because("Nothing had to change.");
+        let mut outcome = OutcomeKind::Succeeded.with_detail("Nothing had to change.");
         for (number, step) in (1..).zip(plan.steps()) {
             let show = |phase| {
                 let (id, resource, title) = (id.clone(), plan.target().clone(), step.title.clone());
@@ -141,20 +149,16 @@ impl Executor {
     }
 
     /// Processes that share a journal take turns to send, so that each one's last read sees the other's operation.
-    async fn await_right_to_send(
-        &self,
-        cluster: &ClusterId,
-        is_wanted: IsWanted<'_>,
-    ) -> Result<Lock, Outcome> {
+    async fn acquire_send_lock(&self, cluster: &ClusterId, is_wanted: IsWanted<'_>) -> Result<Lock, Outcome> {
         while is_wanted() {
             let cluster = cluster.clone();
-            match self.with_journal(move |journal| journal.right_to_send(&cluster)).await {
-                Ok(Some(right)) => return Ok(right),
+            match self.with_journal(move |journal| journal.try_send_lock(&cluster)).await {
+                Ok(Some(lock)) => return Ok(lock),
                 Ok(None) => self.clock.pause().await,
-                Err(error) => return Err(self.unjournalled(&error)),
+                Err(error) => return Err(self.journal_failure(&error)),
             }
         }
-        Err(unwanted())
+        Err(job_stopped())
     }
 
     /// Plans the step again on a fresh read, and journals the intent if it is still what was confirmed.
@@ -166,15 +170,15 @@ impl Executor {
         is_wanted: IsWanted<'_>,
     ) -> Result<Prepared, Outcome> {
         let target = plan.target();
-        let right_to_send = self.await_right_to_send(&target.cluster, is_wanted).await?;
+        let send_lock = self.acquire_send_lock(&target.cluster, is_wanted).await?;
         let view = poll::read_view(&self.reader, &target.cluster, self.clock.now()).await;
         let mut view = view.map_err(|problem| recheck::unreadable(&problem))?;
         if plan.relies_on_workloads(step) {
-            view = poll::inside::with_workloads(&self.dialler, view).await;
+            view = poll::workloads::with_workloads(&self.connector, view).await;
         }
-        let (fresh, accepted) = recheck::still_holds(plan, step, &view, &self.policy)?;
+        let (fresh, accepted) = recheck::replan(plan, step, &view, &self.policy)?;
         if !is_wanted() {
-            return Err(unwanted());
+            return Err(job_stopped());
         }
         let intent = Intent {
             user: off_thread(user_and_host).await,
@@ -185,8 +189,8 @@ impl Executor {
             steps: plan.steps().len(),
             edits: fresh.edits.clone(),
             accepted,
-            workloads_checked: fresh.required.needs_workloads().then(|| view.sees_workloads()),
-            drains: if let Action::Drain(order) = &fresh.action { order.nodes.clone() } else { Vec::new() },
+            workloads_checked: fresh.required.needs_workloads().then(|| view.has_complete_workloads()),
+            drains: if let Action::Drain(action) = &fresh.action { action.nodes.clone() } else { Vec::new() },
             undoes: plan.undoes().cloned(),
             reason: plan.reason().cloned(),
             trace: recheck::trace(target, &fresh, &view),
@@ -203,44 +207,58 @@ impl Executor {
             outcome: None,
         };
         let event = Event::Intent(Box::new(entry.intent.clone()));
-        self.write(&entry, event).await.map_err(|error| self.unjournalled(&error))?;
+        self.write(&entry, event).await.map_err(|error| self.journal_failure(&error))?;
         if let Err(outcome) = self.confirm_locks().await {
-            return Err(self.close(&entry, outcome).await);
+            return Err(self.record_outcome(&entry, outcome).await);
         }
-        Ok(Prepared { entry, step: fresh, view, right_to_send })
+        Ok(Prepared { entry, step: fresh, view, send_lock })
     }
 
     /// Call this after writing the intent. Then either this process sees that another took over its locks, or the other sees the intent.
     async fn confirm_locks(&self) -> Result<(), Outcome> {
-        let confirmed = self.with_journal(|journal| journal.depot().confirm_locks()).await;
-        confirmed.map_err(|error| OutcomeKind::NotApplied.because(format!("Nothing was sent: {error}.")))
+        let confirmed = self.with_journal(|journal| journal.store().confirm_locks()).await;
+        confirmed.map_err(|error| OutcomeKind::NotApplied.with_detail(format!("Nothing was sent: {error}.")))
     }
 
-    async fn send(&self, writer: &Writer, prepared: Prepared, wait: bool, show: Show<'_>) -> Outcome {
-        let Prepared { entry, step, view, right_to_send } = prepared;
+    async fn send(
+        &self,
+        writer: &Writer,
+        prepared: Prepared,
+        wait: bool,
+        show: PhaseCallback<'_>,
+    ) -> Outcome {
+        let Prepared { entry, step, view, send_lock } = prepared;
         show(Phase::Sending);
         tracing::info!(change = entry.id.as_str(), "{} {}", step.action.method(), step.action.path());
         let answer = match &step.action {
             Action::Gke(request) => writer.send(&entry.intent.resource.cluster.project, request).await,
             Action::DeleteVm(deletion) => match writer.delete_vm(deletion).await {
                 // The autoscaler deleted the VM first.
-                Err(_) if self.is_vm_going(&entry.intent.resource, &deletion.vm).await => Ok(None),
+                Err(_) if self.is_vm_deleted_or_deleting(&entry.intent.resource, &deletion.vm).await => {
+                    Ok(None)
+                }
                 answer => answer.map(|()| None),
             },
             Action::Cordon { .. } | Action::Drain(_) | Action::SetBudget { .. } => {
-                drop(right_to_send);
-                return Box::pin(self.work_inside(writer, entry, &step.action, &view, show)).await;
+                drop(send_lock);
+                return Box::pin(self.run_in_cluster(writer, entry, &step.action, &view, show)).await;
             }
         };
-        drop(right_to_send);
-        if step.replaces_nodes() && view.sees_workloads() {
+        drop(send_lock);
+        if step.replaces_nodes() && view.has_complete_workloads() {
             return Box::pin(self.follow_with_drains(entry, answer, &view, wait, show)).await;
         }
-        self.take_answer(entry, answer, wait, show).await
+        self.handle_response(entry, answer, wait, show).await
     }
 
     /// Journals the API's response, and follows the step to its outcome. Without an operation, only the resource shows the result.
-    async fn take_answer(&self, mut entry: Entry, answer: Answer, wait: bool, show: Show<'_>) -> Outcome {
+    async fn handle_response(
+        &self,
+        mut entry: Entry,
+        answer: SendResult,
+        wait: bool,
+        show: PhaseCallback<'_>,
+    ) -> Outcome {
         match answer {
             Ok(Some(operation)) => {
                 self.mark_sent(&mut entry, Some(operation.id.clone())).await;
@@ -251,11 +269,11 @@ impl Executor {
                 return self.finish_unanswered(entry, &problem, wait, show).await;
             }
             Err(problem) => {
-                let refused = OutcomeKind::NotApplied.because(format!("{problem} Nothing was changed."));
-                return self.close(&entry, Outcome { cause: Some(problem.cause), ..refused }).await;
+                let refused = OutcomeKind::NotApplied.with_detail(format!("{problem} Nothing was changed."));
+                return self.record_outcome(&entry, Outcome { cause: Some(problem.cause), ..refused }).await;
             }
         }
-        self.finish(entry, Sender::Done, wait, show).await
+        self.finish(entry, SenderState::Done, wait, show).await
     }
 
     async fn finish_unanswered(
@@ -263,10 +281,10 @@ impl Executor {
         entry: Entry,
         problem: &Problem,
         wait: bool,
-        show: Show<'_>,
+        show: PhaseCallback<'_>,
     ) -> Outcome {
         tracing::warn!(change = entry.id.as_str(), "{}", problem.message);
-        let mut outcome = self.finish(entry, Sender::Done, wait, show).await;
+        let mut outcome = self.finish(entry, SenderState::Done, wait, show).await;
         if outcome.kind == OutcomeKind::NotApplied {
             outcome.detail = format!("{} {}", problem.message, outcome.detail);
         }
@@ -288,7 +306,7 @@ impl Executor {
         }
     }
 
-    async fn close(&self, entry: &Entry, mut outcome: Outcome) -> Outcome {
+    async fn record_outcome(&self, entry: &Entry, mut outcome: Outcome) -> Outcome {
         tracing::info!(change = entry.id.as_str(), outcome = %outcome.kind, "{}", outcome.detail);
         if let Err(error) = self.write(entry, Event::Outcome(outcome.clone())).await {
             outcome.detail += &format!(" This could not be written to the journal: {error}.");
@@ -296,20 +314,16 @@ impl Executor {
         outcome
     }
 
-    fn unjournalled(&self, error: &io::Error) -> Outcome {
-        OutcomeKind::NotApplied.because(format!(
+    fn journal_failure(&self, error: &io::Error) -> Outcome {
+        OutcomeKind::NotApplied.with_detail(format!(
             "Nothing was sent: can't write the journal {}: {error}.",
             self.journal.path().display()
         ))
     }
 }
 
-pub fn user_and_host() -> String {
-    format!("{}@{}", whoami::username().unwrap_or_default(), whoami::hostname().unwrap_or_default())
-}
-
-fn unwanted() -> Outcome {
-    OutcomeKind::Blocked.because("Nothing was sent: its job was stopped first.")
+fn job_stopped() -> Outcome {
+    OutcomeKind::Blocked.with_detail("Nothing was sent: its job was stopped first.")
 }
 
 fn stopped_at(number: usize, total: usize, mut outcome: Outcome) -> Outcome {

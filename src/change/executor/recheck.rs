@@ -2,41 +2,41 @@
 
 use serde_json::Value;
 
+use crate::change::effect::{Effect, Tracking};
 use crate::change::journal::Trace;
-use crate::change::step::Effect;
 use crate::change::{Action, Guard, Outcome, OutcomeKind, Plan, Policy, Step, Verdict};
-use crate::fleet::{Cause, ClusterView, OperationKind, Problem, ResourceId, plain};
+use crate::fleet::{Cause, ClusterView, Problem, ResourceId, plain_text};
 use crate::text;
 
 /// Plans the step again on `view`, and returns it with its accepted risks. Fails if it is no longer what was confirmed.
-pub fn still_holds(
+pub fn replan(
     plan: &Plan,
     step: &Step,
     view: &ClusterView,
     policy: &Policy,
 ) -> Result<(Step, Vec<Guard>), Outcome> {
-    let (view, policy) = (view.with_cloud(plan.cloud.clone()), &policy.as_confirmed(plan.reason()));
+    let (view, policy) = (view.with_cloud(plan.cloud.clone()), &policy.for_replanning(plan.reason()));
     let fresh =
         Plan::new(plan.target(), &step.change, &view, policy).map_err(|why| blocked([changed(why)]))?;
-    let mut objections = fresh.objections_beyond(&plan.risks_by_subject());
+    let mut objections = fresh.objections_given_risks(&plan.risks_by_subject());
     // A drain never violates a PDB, and its own evictions are what use up the allowed disruptions.
     objections.retain(|verdict| !(verdict.guard == Guard::Budget && matches!(step.effect, Effect::Drain(_))));
     // Deprecations were checked moments ago, and are not read again.
     objections.retain(|verdict| verdict.guard != Guard::Deprecation);
-    objections.retain(|verdict| !(plan.undoes().is_some() && verdict.guard.is_about_a_list()));
+    objections.retain(|verdict| !(plan.undoes().is_some() && verdict.guard.is_list_guard()));
     if let Some(difference) = difference(plan, step, &fresh) {
         objections.insert(0, changed(difference));
     } else if !objections.is_empty() && !fresh.is_blocked() {
         objections.insert(0, changed("There is a new risk."));
     }
     match fresh.steps() {
-        [step] if objections.is_empty() => Ok((step.clone(), risks_taken(plan, step, &fresh))),
+        [step] if objections.is_empty() => Ok((step.clone(), accepted_risks(plan, step, &fresh))),
         _ => Err(blocked(objections)),
     }
 }
 
 /// Returns the accepted risks that apply to this step, including those that only the original plan could see.
-fn risks_taken(plan: &Plan, step: &Step, fresh: &Plan) -> Vec<Guard> {
+fn accepted_risks(plan: &Plan, step: &Step, fresh: &Plan) -> Vec<Guard> {
     let applies = |guard: &Guard| match guard {
         Guard::Deprecation => step.required.deprecations,
         Guard::WorkloadsUnknown => step.required.needs_workloads(),
@@ -52,9 +52,9 @@ fn difference(plan: &Plan, step: &Step, fresh: &Plan) -> Option<String> {
     let [fresh_step] = fresh.steps() else {
         return (!fresh.is_blocked()).then(|| "Someone else has already made this change.".into());
     };
-    match step.basis.iter().zip(&fresh_step.basis).find(|(then, now)| then != now) {
+    match step.preconditions.iter().zip(&fresh_step.preconditions).find(|(then, now)| then != now) {
         Some(((what, then), (_, Value::String(now)))) => {
-            Some(format!("Its {what} changed from {} to {now}.", plain(then)))
+            Some(format!("Its {what} changed from {} to {now}.", plain_text(then)))
         }
         Some(((what, _), _)) => Some(format!("Its {what} changed.")),
         None => (fresh_step.required.workloads > step.required.workloads)
@@ -68,39 +68,29 @@ pub fn unreadable(problem: &Problem) -> Outcome {
     }
     Outcome {
         cause: Some(problem.cause),
-        ..OutcomeKind::NotApplied.because(format!("Nothing was sent. {problem}"))
+        ..OutcomeKind::NotApplied.with_detail(format!("Nothing was sent. {problem}"))
     }
 }
 
 fn changed(reason: impl ToString) -> Verdict {
-    Guard::Changed.says(reason.to_string(), "Look at it again, and make a new plan.")
+    Guard::Changed.verdict(reason.to_string(), "Look at it again, and make a new plan.")
 }
 
 fn blocked(verdicts: impl IntoIterator<Item = Verdict>) -> Outcome {
-    OutcomeKind::Blocked.because(format!("Nothing was sent. {}", text::join(verdicts, " ")))
+    OutcomeKind::Blocked.with_detail(format!("Nothing was sent. {}", text::join(verdicts, " ")))
 }
 
 pub fn trace(target: &ResourceId, step: &Step, view: &ClusterView) -> Trace {
     if let Action::DeleteVm(deletion) = &step.action {
         return Trace::VmDeletion(deletion.vm.clone());
     }
-    let (on, kind) = match &step.effect {
-        Effect::Cordon | Effect::Drain(_) | Effect::DeleteVm { .. } | Effect::Budget { .. } => {
-            return Trace::Inside;
-        }
-        Effect::Cancel(operation) => return Trace::Cancels(operation.clone()),
-        Effect::EndSoak => return Trace::Resource,
-        Effect::AddPool(pool) => (pool.clone().into(), Some(OperationKind::CreateNodePool)),
-        Effect::DeletePool => (target.clone(), Some(OperationKind::DeleteNodePool)),
-        Effect::Resize { .. } => (target.clone(), Some(OperationKind::SetNodePoolSize)),
-        Effect::Management => (target.clone(), Some(OperationKind::SetNodePoolManagement)),
-        Effect::PoolVersion(_) => (target.clone(), Some(OperationKind::UpgradeNodes)),
-        Effect::ControlPlaneVersion(_) => (target.clone(), Some(OperationKind::UpgradeMaster)),
-        // GKE doesn't document the type of these.
-        Effect::InPlace | Effect::Limits | Effect::Zones | Effect::Recreate { .. } | Effect::RollBack => {
-            (target.clone(), None)
-        }
+    let kind = match step.effect.properties().tracking {
+        Tracking::InCluster => return Trace::InCluster,
+        Tracking::Cancellation(operation) => return Trace::Cancels(operation),
+        Tracking::Resource => return Trace::Resource,
+        Tracking::Operation(kind) => kind,
     };
+    let on = if let Effect::AddPool(pool) = &step.effect { pool.clone().into() } else { target.clone() };
     let Some(operations) = view.cluster_operations().latest() else {
         // Without a list of operations, fall back to this machine's clock.
         return Trace::NewOperation { on, kind, since: Some(view.read_at()), seen: Vec::new() };

@@ -1,21 +1,21 @@
 //! These guards report how a step disrupts the Pods on its nodes.
 
-use super::Case;
-use crate::change::step::Effect;
+use super::GuardInput;
+use crate::change::effect::Effect;
 use crate::change::{Guard, Verdict, preflight};
-use crate::fleet::Strategy;
+use crate::fleet::UpgradeStrategy;
 use crate::text::{self, count};
 
 const FORCED: &str = "Disruption budgets hold each drain for up to an hour, and then it is forced.";
 const BLUE_GREEN: &str =
     "Disruption budgets hold until the soak ends. The old nodes are then deleted without regard to them.";
 
-pub(super) fn evicts_pods(case: &Case) -> Option<Verdict> {
-    let pool = case
+pub(super) fn evicts_pods(input: &GuardInput) -> Option<Verdict> {
+    let pool = input
         .subject
         .pool
-        .filter(|pool| case.step.effect == Effect::InPlace && pool.size.total() != Some(0))?;
-    let (before, after) = (pool.taints(), case.pool_after()?.taints());
+        .filter(|pool| input.step.effect == Effect::InPlace && pool.size.total() != Some(0))?;
+    let (before, after) = (pool.taints(), input.pool_after()?.taints());
     let new = text::join(after.iter().filter(|taint| taint.evicts() && !before.contains(taint)), ", ");
     if new.is_empty() {
         return None;
@@ -24,14 +24,14 @@ pub(super) fn evicts_pods(case: &Case) -> Option<Verdict> {
         "{new} evicts every Pod on {} that doesn't tolerate it, at once and without regard to disruption budgets.",
         pool.id.name
     );
-    Some(Guard::EvictsPods.says(reason, "NoSchedule keeps new Pods off, and leaves running ones alone."))
+    Some(Guard::EvictsPods.verdict(reason, "NoSchedule keeps new Pods off, and leaves running ones alone."))
 }
 
-pub(super) fn all_unavailable(case: &Case) -> Option<Verdict> {
-    let pool = case.pool_after()?;
-    let edits = |field: &str| case.step.edits.iter().any(|edit| edit.field == field);
-    let (strategy, when) = if case.replaces_nodes() {
-        (preflight::strategy(case.step, pool), "now")
+pub(super) fn all_unavailable(input: &GuardInput) -> Option<Verdict> {
+    let pool = input.pool_after()?;
+    let edits = |field: &str| input.step.edits.iter().any(|edit| edit.field == field);
+    let (strategy, when) = if input.replaces_nodes() {
+        (preflight::strategy(input.step, pool), "now")
     } else if edits("upgradeSettings.maxUnavailable") {
         (pool.surge(), "when they are next recreated")
     } else if edits("upgradeSettings.strategy") {
@@ -39,7 +39,7 @@ pub(super) fn all_unavailable(case: &Case) -> Option<Verdict> {
     } else {
         return None;
     };
-    let Strategy::Surge { unavailable: unavailable @ 1.., .. } = strategy else { return None };
+    let UpgradeStrategy::Surge { unavailable: unavailable @ 1.., .. } = strategy else { return None };
     let size = match pool.size.total() {
         Some(nodes) if nodes == 0 || nodes > unavailable => return None,
         Some(nodes) => format!("{} has {}", pool.id.name, count(nodes, "node")),
@@ -47,36 +47,36 @@ pub(super) fn all_unavailable(case: &Case) -> Option<Verdict> {
     };
     let reason =
         format!("Max unavailable is {unavailable} and {size}, so all its nodes may be down at once {when}.");
-    Some(Guard::AllUnavailable.says(reason, "Use max-surge=1 max-unavailable=0."))
+    Some(Guard::AllUnavailable.verdict(reason, "Use max-surge=1 max-unavailable=0."))
 }
 
-pub(super) fn recreates_nodes(case: &Case) -> Option<Verdict> {
-    if !case.replaces_nodes() {
+pub(super) fn recreates_nodes(input: &GuardInput) -> Option<Verdict> {
+    if !input.replaces_nodes() {
         return None;
     }
     let nodes = |known: Option<u32>| known.map_or("every node".into(), |nodes| count(nodes, "node"));
-    let Some(pool) = case.subject.pool else {
-        let reason = match case.cluster.is_autopilot() {
+    let Some(pool) = input.subject.pool else {
+        let reason = match input.cluster.is_autopilot() {
             true => {
-                let known = case.cluster.nodes().filter(|nodes| *nodes > 0);
+                let known = input.cluster.nodes().filter(|nodes| *nodes > 0);
                 format!("GKE then recreates {} of the cluster, at its own pace.", nodes(known))
             }
             false => "GKE may recreate the nodes of auto-provisioned pools.".into(),
         };
-        return Some(Guard::RecreatesNodes.says(reason, FORCED));
+        return Some(Guard::RecreatesNodes.verdict(reason, FORCED));
     };
-    let (name, strategy) = (&pool.id.name, preflight::strategy(case.step, pool));
-    let is_blue_green = matches!(strategy, Strategy::BlueGreen { .. });
-    if case.step.effect == Effect::RollBack {
+    let (name, strategy) = (&pool.id.name, preflight::strategy(input.step, pool));
+    let is_blue_green = matches!(strategy, UpgradeStrategy::BlueGreen { .. });
+    if input.step.effect == Effect::RollBack {
         // The rollback request decides whether PDBs are respected, and the step's remark already says which.
         let reason = match is_blue_green {
             true => format!("Moves the Pods of {name} back to its old nodes, and deletes the new ones."),
             false => format!("Recreates the nodes of {name} that were already upgraded: {strategy}."),
         };
-        return Some(Guard::RecreatesNodes.says(reason, ""));
+        return Some(Guard::RecreatesNodes.verdict(reason, ""));
     }
     let aside =
         if strategy == pool.strategy() { "" } else { " Only a new version or image goes by blue-green." };
     let reason = format!("Recreates {} of {name}: {strategy}.{aside}", nodes(pool.size.total()));
-    Some(Guard::RecreatesNodes.says(reason, if is_blue_green { BLUE_GREEN } else { FORCED }))
+    Some(Guard::RecreatesNodes.verdict(reason, if is_blue_green { BLUE_GREEN } else { FORCED }))
 }

@@ -2,19 +2,22 @@
 
 use jiff::SignedDuration;
 
-use super::Case;
-use crate::change::step::Effect;
+use super::GuardInput;
+use crate::change::effect::Effect;
 use crate::change::{Change, Guard, Level, Verdict, preflight};
-use crate::fleet::Strategy;
-use crate::fleet::workloads::{Blockade, Fit, HoldKind, Impact, Outage, users_first};
-use crate::text::{self, count, some_of};
+use crate::fleet::UpgradeStrategy;
+use crate::fleet::workloads::{
+    BlockingWebhook, BudgetBlockKind, FitResult, Impact, WebhookOutage, users_first,
+};
+use crate::text::{self, count, short_list};
 
 /// Evicting a younger Job Pod is only a note: it loses little work, and a CronJob would otherwise stop a rollout at random.
-const LONG_RUN: SignedDuration = SignedDuration::from_mins(5);
+const LONG_RUNNING_JOB: SignedDuration = SignedDuration::from_mins(5);
 
-pub(super) fn judge(case: &Case, impact: &Impact) -> Vec<Verdict> {
-    let single = [fit(case, impact), local_volumes(case, impact), unattachable(impact), jobs(case, impact)];
-    budgets(case, impact)
+pub(super) fn evaluate(input: &GuardInput, impact: &Impact) -> Vec<Verdict> {
+    let single =
+        [fit(input, impact), local_volumes(input, impact), unattachable(impact), jobs(input, impact)];
+    budgets(input, impact)
         .into_iter()
         .chain(single.into_iter().flatten())
         .chain(webhooks(impact))
@@ -30,43 +33,44 @@ pub(super) fn namespaces<'a>(
 }
 
 /// Returns one verdict for each PDB, so that accepting one doesn't accept the others.
-fn budgets(case: &Case, impact: &Impact) -> Vec<Verdict> {
-    let is_blue_green = |pool| matches!(preflight::strategy(case.step, pool), Strategy::BlueGreen { .. });
-    let then = match case.step.effect {
+fn budgets(input: &GuardInput, impact: &Impact) -> Vec<Verdict> {
+    let is_blue_green =
+        |pool| matches!(preflight::strategy(input.step, pool), UpgradeStrategy::BlueGreen { .. });
+    let then = match input.step.effect {
         Effect::Drain(_) => "The drain waits for it, and never breaks it.",
-        _ if !preflight::heeds_budgets(case.subject, case.step) => "GKE will break it at once.",
-        Effect::Recreate { .. } if case.subject.pool.is_some_and(is_blue_green) => {
+        _ if !preflight::respects_budgets(input.subject, input.step) => "GKE will break it at once.",
+        Effect::Recreate { .. } if input.subject.pool.is_some_and(is_blue_green) => {
             "GKE heeds it until the soak ends, and then breaks it."
         }
         _ => "GKE waits for it, usually an hour for each node, and then breaks it.",
     };
-    let verdicts = impact.holds.iter().map(|hold| {
-        let remedy = match hold.kind {
-            HoldKind::Never => "Add a replica, or loosen the budget.",
-            HoldKind::Overlap => "Narrow one of their selectors.",
-            HoldKind::NotNow => "Mend its Pods first.",
-            HoldKind::TooFew => "Drain the nodes first.",
-            HoldKind::Spread => "Give the spread nodeTaintsPolicy: Honor, or raise the surge.",
+    let verdicts = impact.blocking_budgets.iter().map(|budget| {
+        let remedy = match budget.kind {
+            BudgetBlockKind::Never => "Add a replica, or loosen the budget.",
+            BudgetBlockKind::Overlap => "Narrow one of their selectors.",
+            BudgetBlockKind::NotNow => "Mend its Pods first.",
+            BudgetBlockKind::TooFew => "Drain the nodes first.",
+            BudgetBlockKind::Spread => "Give the spread nodeTaintsPolicy: Honor, or raise the surge.",
         };
-        let reason = format!("The budget {} {}. {then}", hold.budget, hold.standing);
-        Guard::Budget.says(reason, remedy).about([&hold.budget])
+        let reason = format!("The budget {} {}. {then}", budget.budget, budget.description);
+        Guard::Budget.verdict(reason, remedy).about([&budget.budget])
     });
     verdicts.collect()
 }
 
-fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
+fn fit(input: &GuardInput, impact: &Impact) -> Option<Verdict> {
     match impact.fit.as_ref()? {
-        Fit::Fits { .. } => None,
-        Fit::Unsure(doubts) => {
-            let reason = format!("Whether the Pods fit is not known: {}.", some_of(doubts.iter()));
-            Some(Guard::WorkloadsUnknown.says(reason, "Check those by hand.").about(["unmodelled rules"]))
+        FitResult::Fits { .. } => None,
+        FitResult::Uncertain(uncertainties) => {
+            let reason = format!("Whether the Pods fit is not known: {}.", short_list(uncertainties.iter()));
+            Some(Guard::WorkloadsUnknown.verdict(reason, "Check those by hand.").about(["unmodelled rules"]))
         }
-        Fit::Strands(stranded) => {
-            let describe = |workload: &String| match impact.shut_out.get(workload) {
+        FitResult::Unschedulable(stranded) => {
+            let describe = |workload: &String| match impact.excluded_workloads.get(workload) {
                 Some(why) => format!("{} of {workload} ({why})", stranded[workload]),
                 None => format!("{} of {workload}", stranded[workload]),
             };
-            let named = some_of(users_first(stranded.keys()).into_iter().map(describe));
+            let named = short_list(users_first(stranded.keys()).into_iter().map(describe));
             let reason =
                 format!("{} may find no node: {named}.", count(stranded.values().sum::<usize>(), "Pod"));
             let remedy = if !impact.labels_set_by_hand.is_empty() {
@@ -74,17 +78,17 @@ fn fit(case: &Case, impact: &Impact) -> Option<Verdict> {
                     text::join(impact.labels_set_by_hand.iter().map(|label| format!("labels.{label}")), " ");
                 format!(
                     "That label is on a node and not on its pool. First run `fleetglass set {} {edits}`.",
-                    case.subject.id.short()
+                    input.subject.id.short()
                 )
-            } else if case.cluster.document.flag("autoscaling.enableNodeAutoprovisioning") {
+            } else if input.cluster.document.flag("autoscaling.enableNodeAutoprovisioning") {
                 "Auto-provisioning may add a pool within the cluster's resource limits, which is not counted."
                     .into()
-            } else if let Some(smallest) = case.step.sizing.and_then(|sizing| sizing.smallest) {
+            } else if let Some(smallest) = input.step.sizing.and_then(|sizing| sizing.min_per_zone) {
                 format!("The smallest size that fits is {smallest} per zone.")
             } else {
                 "First make room in a pool that suits them.".into()
             };
-            Some(Guard::NoRoom.says(reason, remedy).about(namespaces(stranded.keys())))
+            Some(Guard::NoRoom.verdict(reason, remedy).about(namespaces(stranded.keys())))
         }
     }
 }
@@ -93,7 +97,7 @@ fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
     let kinds = [
         (
             Guard::BarePods,
-            &impact.bare,
+            &impact.bare_pods,
             "Nothing will bring back a Pod that has no controller",
             "Save what it holds, or let it finish.",
         ),
@@ -106,31 +110,33 @@ fn losses(impact: &Impact) -> impl Iterator<Item = Verdict> {
         (Guard::LocalData, &impact.local_data, "What is in an emptyDir is lost", ""),
         (
             Guard::SingleReplica,
-            &impact.never_let_go,
+            &impact.last_ready_replicas,
             "The drain will wait for these, which have only one of their Pods Ready",
             "Mend the others first.",
         ),
-        (Guard::SingleReplica, &impact.only_replicas, "Down while its only Pod moves", ""),
+        (Guard::SingleReplica, &impact.single_replicas, "Down while its only Pod moves", ""),
         (
             Guard::SingleReplica,
-            &impact.all_at_once,
+            &impact.all_replicas_down,
             "All its Pods may be down at once",
             "A disruption budget would pace them.",
         ),
     ];
     let found = kinds.into_iter().filter(|(_, workloads, ..)| !workloads.is_empty());
     found.map(|(guard, workloads, what, remedy)| {
-        guard.says(format!("{what}: {}.", some_of(workloads.iter())), remedy).about(namespaces(workloads))
+        guard
+            .verdict(format!("{what}: {}.", short_list(workloads.iter())), remedy)
+            .about(namespaces(workloads))
     })
 }
 
-fn local_volumes(case: &Case, impact: &Impact) -> Option<Verdict> {
+fn local_volumes(input: &GuardInput, impact: &Impact) -> Option<Verdict> {
     let workloads = &impact.local_volumes;
     if workloads.is_empty() {
         return None;
     }
-    let named = some_of(workloads.iter());
-    let reason = match &case.step.change {
+    let named = short_list(workloads.iter());
+    let reason = match &input.step.change {
         Change::Drain(draining) if !draining.is_removal && !draining.is_migration => format!(
             "A local volume ties these to their node, so they are down until it is uncordoned, and their data is lost if it is deleted: {named}."
         ),
@@ -139,7 +145,7 @@ fn local_volumes(case: &Case, impact: &Impact) -> Option<Verdict> {
         ),
     };
     let remedy = "More room is no remedy. Copy the data first, and delete each claim afterwards.";
-    Some(Guard::LocalVolume.says(reason, remedy).about(namespaces(workloads)))
+    Some(Guard::LocalVolume.verdict(reason, remedy).about(namespaces(workloads)))
 }
 
 fn unattachable(impact: &Impact) -> Option<Verdict> {
@@ -147,17 +153,17 @@ fn unattachable(impact: &Impact) -> Option<Verdict> {
     if workloads.is_empty() {
         return None;
     }
-    let named = some_of(
+    let named = short_list(
         users_first(workloads.iter().map(|(workload, why)| format!("{workload} ({why})"))).into_iter(),
     );
     let reason = format!("These may be scheduled and then never start: {named}.");
     let remedy = "Move their data to a disk type that the machine takes, or keep them on another series.";
-    Some(Guard::VolumeAttach.says(reason, remedy).about(namespaces(workloads.keys())))
+    Some(Guard::VolumeAttach.verdict(reason, remedy).about(namespaces(workloads.keys())))
 }
 
-fn jobs(case: &Case, impact: &Impact) -> Option<Verdict> {
-    let now = case.subject.view.read_at();
-    let is_long = |began: &Option<_>| began.is_none_or(|began| now.duration_since(began) >= LONG_RUN);
+fn jobs(input: &GuardInput, impact: &Impact) -> Option<Verdict> {
+    let now = input.subject.view.read_at();
+    let is_long = |began: &Option<_>| began.is_none_or(|began| now.duration_since(began) >= LONG_RUNNING_JOB);
     let level = if impact.jobs.values().any(is_long) { Level::Risk } else { Level::Note };
     let workloads = users_first(
         impact.jobs.iter().filter(|(_, began)| level == Level::Note || is_long(began)).map(|it| it.0),
@@ -167,36 +173,40 @@ fn jobs(case: &Case, impact: &Impact) -> Option<Verdict> {
     }
     let reason = format!(
         "A running Job loses its work, and fails if it has no retry left: {}.",
-        some_of(workloads.iter())
+        short_list(workloads.iter())
     );
-    let verdict = Guard::RunningJob.says(reason, "Cordon the nodes, and let it finish.");
+    let verdict = Guard::RunningJob.verdict(reason, "Cordon the nodes, and let it finish.");
     Some(Verdict { level, ..verdict.about(namespaces(workloads)) })
 }
 
 /// Returns one verdict for each webhook, so that accepting one doesn't accept the others.
 fn webhooks(impact: &Impact) -> Vec<Verdict> {
-    let Some(blockades) = &impact.blockades else {
+    let Some(webhooks) = &impact.blocking_webhooks else {
         let reason =
             "The webhooks can't be read, so one that is down may keep the evicted Pods from coming back.";
         return vec![
-            Guard::WorkloadsUnknown.says(reason, "roles/container.viewer can list them.").about(["webhooks"]),
+            Guard::WorkloadsUnknown
+                .verdict(reason, "roles/container.viewer can list them.")
+                .about(["webhooks"]),
         ];
     };
-    let verdict = |Blockade { webhook, outage, workloads }: &Blockade| {
+    let verdict = |BlockingWebhook { webhook, outage, workloads }: &BlockingWebhook| {
         let (level, remedy) = match outage {
-            Outage::Down(_) => (Level::Risk, "Mend it, or remove it."),
-            Outage::Deadlock(_) => (Level::Risk, "Exempt that namespace from it, or drain the nodes first."),
-            Outage::Lost(_) => (Level::Risk, "Make room for it first."),
-            Outage::Passing(_) => {
+            WebhookOutage::Down(_) => (Level::Risk, "Mend it, or remove it."),
+            WebhookOutage::Deadlock(_) => {
+                (Level::Risk, "Exempt that namespace from it, or drain the nodes first.")
+            }
+            WebhookOutage::Lost(_) => (Level::Risk, "Make room for it first."),
+            WebhookOutage::Temporary(_) => {
                 (Level::Note, "A second replica with a disruption budget would keep it up.")
             }
         };
         let reason = format!(
             "The webhook {} fails closed, and {outage}. Meanwhile no Pod of these comes back: {}.",
             text::excerpt(webhook),
-            some_of(workloads.iter())
+            short_list(workloads.iter())
         );
-        Verdict { level, ..Guard::Webhook.says(reason, remedy).about([webhook]) }
+        Verdict { level, ..Guard::Webhook.verdict(reason, remedy).about([webhook]) }
     };
-    blockades.iter().map(verdict).collect()
+    webhooks.iter().map(verdict).collect()
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::Case;
-use crate::change::draft::own_document;
+use super::GuardInput;
+use crate::change::sandbox::without_sandbox_keys;
 use crate::change::{Change, Guard, Verdict};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Document, Kind};
+use crate::fleet::{Document, ValueKind};
 use crate::text;
 
 /// Each list's alias, its guard, and advice on how to keep its other entries.
@@ -23,16 +23,16 @@ const LISTS: [(&str, Guard, &str); 4] = [
 
 impl Guard {
     /// Returns true for this module's guards. They don't apply to an undo, which restores a whole list on purpose.
-    pub(in crate::change) fn is_about_a_list(self) -> bool {
+    pub(in crate::change) fn is_list_guard(self) -> bool {
         LISTS.iter().any(|(_, guard, _)| *guard == self)
     }
 }
 
-pub(super) fn judge(case: &Case) -> Vec<Verdict> {
-    let (Change::Set(assignments) | Change::CopyPool { edits: assignments, .. }) = &case.step.change else {
+pub(super) fn evaluate(input: &GuardInput) -> Vec<Verdict> {
+    let (Change::Set(assignments) | Change::CopyPool { edits: assignments, .. }) = &input.step.change else {
         return Vec::new();
     };
-    let Some((before, after)) = case.subject.pool.zip(case.pool_after()) else { return Vec::new() };
+    let Some((before, after)) = input.subject.pool.zip(input.pool_after()) else { return Vec::new() };
     let mut verdicts = Vec::new();
     for assignment in assignments {
         let Some(setting) = catalogue::find(catalogue::POOL, &assignment.path) else { continue };
@@ -43,7 +43,7 @@ pub(super) fn judge(case: &Case) -> Vec<Verdict> {
         if !dropped.is_empty() {
             let reason =
                 format!("{alias}= replaces the whole list, and so removes {}.", text::join(&dropped, ", "));
-            verdicts.push(guard.says(reason, *remedy).about(dropped));
+            verdicts.push(guard.verdict(reason, *remedy).about(dropped));
         }
     }
     verdicts
@@ -51,9 +51,9 @@ pub(super) fn judge(case: &Case) -> Vec<Verdict> {
 
 /// Returns the keys of a pool's labels or taints, or the items of another list.
 fn keys(setting: &Setting, pool: &Document) -> BTreeSet<String> {
-    let shown = setting.read(&own_document(pool));
+    let shown = setting.read(&without_sandbox_keys(pool));
     let key = |entry: &str| match setting.kind {
-        Kind::Labels | Kind::Taints => entry.split(['=', ':']).next().unwrap_or(entry).to_owned(),
+        ValueKind::Labels | ValueKind::Taints => entry.split(['=', ':']).next().unwrap_or(entry).to_owned(),
         _ => entry.to_owned(),
     };
     shown.split(',').filter(|entry| !entry.is_empty()).map(key).collect()

@@ -1,34 +1,36 @@
 //! These guards check a step against the cluster's workloads, or report that the workloads were not read.
 
-use super::Case;
+use super::GuardInput;
 use super::impact::{self, namespaces};
-use crate::change::step::Effect;
+use crate::change::effect::Effect;
 use crate::change::{Guard, Verdict, WorkloadNeed, preflight};
-use crate::fleet::workloads::{Whole, Workloads, shut_out_in_place, users_first};
+use crate::fleet::workloads::{CompleteWorkloads, Workloads, excluded_by_relabelling, users_first};
 use crate::fleet::{Problem, Size};
-use crate::text::{count, some_of};
+use crate::text::{count, short_list};
 
 const NOT_CHECKED: &str = "The workloads were not checked, so nothing here says what happens to Pods.";
 
-pub(super) fn judge(case: &Case) -> Vec<Verdict> {
-    if !case.step.required.needs_workloads() {
+pub(super) fn evaluate(input: &GuardInput) -> Vec<Verdict> {
+    if !input.step.required.needs_workloads() {
         return Vec::new();
     }
-    let whole = match case.subject.view.workloads().map(Workloads::whole) {
-        Some(Ok(whole)) => whole,
+    let workloads = match input.subject.view.workloads().map(Workloads::complete) {
+        Some(Ok(workloads)) => workloads,
         // Drafting has already blocked an in-cluster change that lacks the data it needs.
-        _ if case.step.required.workloads == WorkloadNeed::ToPlan => return Vec::new(),
+        _ if input.step.required.workloads == WorkloadNeed::ForPlanning => return Vec::new(),
         Some(Err(problem)) => return vec![unreadable(&problem)],
-        None => return vec![Guard::WorkloadsUnchecked.says(NOT_CHECKED, "")],
+        None => return vec![Guard::WorkloadsUnchecked.verdict(NOT_CHECKED, "")],
     };
-    let mut verdicts = Vec::from_iter(missing_nodes(case, whole).into_iter().chain(shut_out(case, whole)));
-    verdicts.extend(case.step.impact.iter().flat_map(|found| impact::judge(case, found)));
+    let mut verdicts = Vec::from_iter(
+        missing_nodes(input, workloads).into_iter().chain(unschedulable_workloads(input, workloads)),
+    );
+    verdicts.extend(input.step.impact.iter().flat_map(|found| impact::evaluate(input, found)));
     verdicts
 }
 
-pub(super) fn loosens_budget(case: &Case) -> Option<Verdict> {
-    (case.step.effect == Effect::Budget { may_loosen: true }).then(|| {
-        Guard::LoosensBudget.says(
+pub(super) fn loosens_budget(input: &GuardInput) -> Option<Verdict> {
+    (input.step.effect == Effect::Budget { may_loosen: true }).then(|| {
+        Guard::LoosensBudget.verdict(
             "More of its Pods may be down at once than its owners asked for, and an eviction that waits goes ahead.",
             "Undo this once the work is done.",
         )
@@ -37,14 +39,14 @@ pub(super) fn loosens_budget(case: &Case) -> Option<Verdict> {
 
 fn unreadable(problem: &Problem) -> Verdict {
     let reason = format!("What this does to the workloads is not known. {}", problem.message);
-    Guard::WorkloadsUnknown.says(reason, &problem.remedy).about(["unreadable"])
+    Guard::WorkloadsUnknown.verdict(reason, &problem.remedy).about(["unreadable"])
 }
 
 /// A VM that is missing from the list of nodes may still run Pods, and GKE may remove a healthy node in its place.
-fn missing_nodes(case: &Case, whole: Whole) -> Option<Verdict> {
-    let pool = case.subject.pool.filter(|_| preflight::takes_nodes(case.subject, case.step))?;
-    let found = whole.nodes_of(&pool.id.name).count();
-    if matches!(&case.step.effect, Effect::Drain(nodes) if nodes.len() < found) {
+fn missing_nodes(input: &GuardInput, workloads: CompleteWorkloads) -> Option<Verdict> {
+    let pool = input.subject.pool.filter(|_| preflight::removes_nodes(input.subject, input.step))?;
+    let found = workloads.nodes_of(&pool.id.name).count();
+    if matches!(&input.step.effect, Effect::Drain(nodes) if nodes.len() < found) {
         return None;
     }
     let reason = match pool.size.running() {
@@ -61,19 +63,20 @@ fn missing_nodes(case: &Case, whole: Whole) -> Option<Verdict> {
     };
     let remedy = format!(
         "`fleetglass get nodes {} --workloads` shows which have not joined.",
-        case.subject.id.short()
+        input.subject.id.short()
     );
-    Some(Guard::WorkloadsUnknown.says(reason, remedy).about(["missing nodes"]))
+    Some(Guard::WorkloadsUnknown.verdict(reason, remedy).about(["missing nodes"]))
 }
 
-fn shut_out(case: &Case, whole: Whole) -> Option<Verdict> {
-    let before = case.subject.pool.filter(|_| preflight::restricts_scheduling(case.subject, case.step))?;
-    let workloads = shut_out_in_place(whole, before, case.pool_after()?, case.cluster);
-    if workloads.is_empty() {
+fn unschedulable_workloads(input: &GuardInput, workloads: CompleteWorkloads) -> Option<Verdict> {
+    let before = input.subject.pool.filter(|_| preflight::restricts_scheduling(input.subject, input.step))?;
+    let excluded = excluded_by_relabelling(workloads, before, input.pool_after()?, input.cluster);
+    if excluded.is_empty() {
         return None;
     }
-    let named =
-        some_of(users_first(workloads.iter().map(|(workload, why)| format!("{workload} {why}"))).into_iter());
+    let named = short_list(
+        users_first(excluded.iter().map(|(workload, why)| format!("{workload} {why}"))).into_iter(),
+    );
     let reason = format!("No node would take a new Pod of some workloads: {named}.");
-    Some(Guard::NoRoom.says(reason, "Change their manifests first.").about(namespaces(workloads.keys())))
+    Some(Guard::NoRoom.verdict(reason, "Change their manifests first.").about(namespaces(excluded.keys())))
 }

@@ -1,8 +1,8 @@
 //! Each change sends the right request, and has the right effect in the simulator.
 
 use super::*;
-use crate::fleet::maintenance::{Exclusion, Scope};
-use crate::fleet::{Port, Sandbox, catalogue};
+use crate::fleet::maintenance::{Exclusion, ExclusionScope};
+use crate::fleet::{ReadOnlyPort, Sandbox, catalogue};
 
 fn last_body(rig: &Rig) -> Value {
     rig.writes().last().unwrap()["body"].clone()
@@ -30,7 +30,7 @@ async fn the_same_average_on_an_uneven_pool_is_a_change_that_removes_nodes() {
 #[tokio::test]
 async fn a_kubelet_change_sends_back_every_other_key_with_the_etag_and_no_version() {
     let rig = rig(with_web(json!({"kubelet": {"cpuCfsQuota": false, "notYetInvented": {"deep": 7}}}))).await;
-    let etag = rig.resource("web").await.document().copy("etag");
+    let etag = rig.resource("web").await.document().get_or_null("etag");
     apply(&rig, "web", &set("config.kubeletConfig.podPidsLimit=4096")).await;
     let kubelet = json!({
         "cpuCfsQuota": false, "notYetInvented": {"deep": 7}, "podPidsLimit": "4096",
@@ -74,7 +74,7 @@ async fn labels_and_taints_keep_the_others_and_leave_out_gkes_own() {
     apply(&rig, "web", &set("labels.a=null labels.example.com/c=3 taints.drain=NoExecute")).await;
     let document = rig.resource("web").await.document().clone();
     assert_eq!(
-        document.copy("config.labels"),
+        document.get_or_null("config.labels"),
         json!({"b": "2", "example.com/c": "3", "sandbox.gke.io/runtime": "gvisor"})
     );
     assert_eq!(
@@ -105,8 +105,8 @@ async fn settings_that_need_several_requests_become_ordered_steps_with_fresh_eta
 #[tokio::test]
 async fn a_failed_step_stops_the_rest() {
     let rig = rig(json!({})).await;
-    rig.trouble("p", json!({"faults": [{"kind": "fail-operation", "on": "writes"}]}));
-    rig.let_time_run(1);
+    rig.set_faults("p", json!({"faults": [{"kind": "fail-operation", "on": "writes"}]}));
+    rig.auto_advance(1);
     let outcome = rig.send(rig.plan("web", &set("labels.a=b pids-limit=2048")).await, true).await;
     assert_eq!((outcome.kind, rig.writes().len()), (OutcomeKind::Failed, 1));
     assert!(outcome.detail.starts_with("Stopped at step 1 of 2"), "{}", outcome.detail);
@@ -136,7 +136,7 @@ async fn the_port_is_closed_at_the_level_that_governs_it() {
             .contains("not on web (open)")
     );
     apply(&standard, "web", &Change::ClosePort).await;
-    assert_eq!(standard.resource("web").await.pool.unwrap().port(), Port::Closed);
+    assert_eq!(standard.resource("web").await.pool.unwrap().readonly_port(), ReadOnlyPort::Closed);
 
     fields["autopilot"] = json!(true);
     let autopilot = rig(fields).await;
@@ -161,15 +161,15 @@ async fn a_control_plane_takes_upgrades_channels_and_the_add_on() {
 #[tokio::test]
 async fn exclusions_come_and_go_without_touching_the_window_or_each_other() {
     let rig = rig(json!({"exclusions": [{"name": "old", "from": "-2h", "to": "48h"}]})).await;
-    let policy = async || rig.resource("c").await.document().copy("maintenancePolicy.window");
+    let policy = async || rig.resource("c").await.document().get_or_null("maintenancePolicy.window");
     let before = policy().await;
     let typed = |until, scope| {
         Change::AddExclusion(
-            Exclusion::typed("sale.2026".into(), None, until, scope, rig.clock.now()).unwrap(),
+            Exclusion::from_input("sale.2026".into(), None, until, scope, rig.clock.now()).unwrap(),
         )
     };
-    assert!(rig.plan("c", &typed("91d", Scope::NoUpgrades)).await.is_blocked());
-    apply(&rig, "c", &typed("end-of-support", Scope::NoMinorUpgrades)).await;
+    assert!(rig.plan("c", &typed("91d", ExclusionScope::NoUpgrades)).await.is_blocked());
+    apply(&rig, "c", &typed("end-of-support", ExclusionScope::NoMinorUpgrades)).await;
     assert_eq!(
         policy().await["maintenanceExclusions"].as_object().unwrap().keys().collect::<Vec<_>>(),
         ["old", "sale.2026"]
@@ -240,7 +240,7 @@ async fn a_rollback_respects_budgets() {
 async fn a_soak_can_be_ended_only_while_it_lasts() {
     let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
     apply(&rig, "web", &set("strategy=blue-green soak=24h batch-fraction=0.3")).await;
-    rig.let_time_run(0);
+    rig.auto_advance(0);
     rig.send(rig.plan("web", &Change::Upgrade(None)).await, false).await;
     assert!(rig.plan("web", &Change::EndSoak).await.is_blocked());
     rig.advance(60);

@@ -24,7 +24,7 @@ async fn the_taints_that_gke_adds_are_left_for_it_to_add() {
     ] {
         let fields =
             with_web(json!({"machine": machine, "with": {"config": {"imageType": image, "taints": own}}}));
-        assert_eq!(rig(fields.clone()).await.resource("web").await.document().length("config.taints"), 2);
+        assert_eq!(rig(fields.clone()).await.resource("web").await.document().list_len("config.taints"), 2);
         assert_eq!(request(fields, edits).await["config"]["taints"], own, "{machine}");
     }
 }

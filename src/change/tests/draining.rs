@@ -8,13 +8,13 @@ fn app(more: Value) -> Value {
     json!({"workloads": [app, {"name": "logs", "kind": "DaemonSet"}]})
 }
 
-fn impatient(nodes: &[Name]) -> Change {
-    Change::Drain(Draining { nodes: nodes.to_vec(), give_up_seconds: Some(20), ..Draining::default() })
+fn drain_with_timeout(nodes: &[Name]) -> Change {
+    Change::Drain(DrainSpec { nodes: nodes.to_vec(), give_up_seconds: Some(20), ..DrainSpec::default() })
 }
 
 async fn run(rig: &Rig, change: &Change) -> Outcome {
-    rig.let_time_run(1);
-    rig.send(rig.preflight("web", change).await, true).await
+    rig.auto_advance(1);
+    rig.send(rig.plan_with_workloads("web", change).await, true).await
 }
 
 async fn succeeds(rig: &Rig, change: &Change) {
@@ -29,70 +29,71 @@ async fn fails(rig: &Rig, change: &Change, words: &str) -> String {
 }
 
 fn evictions(rig: &Rig) -> Vec<String> {
-    rig.requests_inside().into_iter().filter(|path| path.contains("/eviction")).collect()
+    rig.kubernetes_requests().into_iter().filter(|path| path.contains("/eviction")).collect()
 }
 
 async fn workloads_on(rig: &Rig, node: &Name) -> Vec<String> {
-    let (_, view) = rig.view_inside("web").await;
-    let pods = view.workloads().unwrap().whole().unwrap().pods();
+    let (_, view) = rig.view_with_workloads("web").await;
+    let pods = view.workloads().unwrap().complete().unwrap().pods();
     pods.filter(|pod| pod.node.as_ref() == Some(node)).map(|pod| pod.workload_name().into()).collect()
 }
 
 #[tokio::test]
 async fn undoing_a_cordon_or_a_drain_uncordons_only_what_it_cordoned() {
     for change in [Change::Cordon(Vec::new()), drain(&[])] {
-        let rig = with_inside(json!({"nodes": [{"pool": "web", "index": 5, "state": "cordoned"}]})).await;
+        let rig = with_workloads(json!({"nodes": [{"pool": "web", "index": 5, "state": "cordoned"}]})).await;
         let (all, theirs) = rig.nodes("web").await;
         succeeds(&rig, &change).await;
         assert_eq!((rig.nodes("web").await.1, rig.nodes("system").await.1), (all, vec![]));
-        succeeds(&rig, &rig.inverse().unwrap().1).await;
+        succeeds(&rig, &rig.undo_latest().unwrap().1).await;
         assert_eq!((theirs.len(), rig.nodes("web").await.1), (1, theirs));
         succeeds(&rig, &Change::Uncordon(Vec::new())).await;
-        assert!(rig.preflight("web", &Change::Uncordon(Vec::new())).await.steps().is_empty());
+        assert!(rig.plan_with_workloads("web", &Change::Uncordon(Vec::new())).await.steps().is_empty());
     }
 }
 
 #[tokio::test]
 async fn a_node_of_another_pool_is_refused_and_so_is_any_on_autopilot() {
-    let rig = with_inside(json!({})).await;
-    let ((id, view), other) = (rig.view_inside("web").await, rig.nodes("system").await.0);
-    let misuse = Plan::new(&id, &drain(&other[..1]), &view, &rig.policy).unwrap_err();
-    assert!(matches!(misuse, Misuse::NoSuchNode { .. }));
-    let rig = Rig::with_inside(json!({"autopilot": true}), json!({})).await;
-    assert_says(&rig.preflight("c", &drain(&other[..1])).await, Guard::Autopilot, Level::Block, "");
+    let rig = with_workloads(json!({})).await;
+    let ((id, view), other) = (rig.view_with_workloads("web").await, rig.nodes("system").await.0);
+    let error = Plan::new(&id, &drain(&other[..1]), &view, &rig.policy).unwrap_err();
+    assert!(matches!(error, InvalidChange::NoSuchNode { .. }));
+    let rig = Rig::with_workloads(json!({"autopilot": true}), json!({})).await;
+    assert_says(&rig.plan_with_workloads("c", &drain(&other[..1])).await, Guard::Autopilot, Level::Block, "");
 }
 
 #[tokio::test]
 async fn a_drain_only_evicts_and_leaves_daemons_and_mirror_pods() {
-    let rig = with_inside(app(json!({"min_available": 11}))).await;
+    let rig = with_workloads(app(json!({"min_available": 11}))).await;
     let nodes = rig.nodes("web").await.0;
     let mut mirror = running_pod("proxy", &nodes[0], json!({}));
     mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "x"});
-    let mut inside = app(json!({"min_available": 11}));
-    inside["objects"] = json!([mirror]);
-    rig.refit(inside);
+    let mut workloads = app(json!({"min_available": 11}));
+    workloads["objects"] = json!([mirror]);
+    rig.set_workloads(workloads);
     succeeds(&rig, &drain(&nodes[..5])).await;
     assert_eq!(workloads_on(&rig, &nodes[0]).await, ["logs", "proxy"]);
     assert_eq!(evictions(&rig).len(), 5);
     assert!(rig.requests().iter().all(|request| request["method"] != "DELETE"));
-    assert!(rig.preflight("web", &drain(&nodes[..5])).await.steps().is_empty());
+    assert!(rig.plan_with_workloads("web", &drain(&nodes[..5])).await.steps().is_empty());
 }
 
 #[tokio::test]
 async fn a_drain_that_gives_up_names_the_budget_what_is_left_and_what_is_cordoned() {
-    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let rig = with_workloads(app(json!({"min_available": 12}))).await;
     let nodes = rig.nodes("web").await.0;
-    let detail = fails(&rig, &impatient(&nodes[..4]), "gave up after 20s. 0 of 4 nodes drained").await;
+    let detail =
+        fails(&rig, &drain_with_timeout(&nodes[..4]), "gave up after 20s. 0 of 4 nodes drained").await;
     assert_eq!(detail.matches("has 1 Pod left, waiting for the budget default/app").count(), 3, "{detail}");
     assert!(nodes[..4].iter().all(|node| detail.split_once("Still cordoned").unwrap().1.contains(&**node)));
     assert_eq!(workloads_on(&rig, &nodes[0]).await, ["app", "logs"]);
-    succeeds(&rig, &rig.inverse().unwrap().1).await;
+    succeeds(&rig, &rig.undo_latest().unwrap().1).await;
     assert_eq!(rig.nodes("web").await.1.len(), 0);
 }
 
 #[tokio::test]
 async fn a_drain_stops_when_someone_uncordons_its_node() {
-    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let rig = with_workloads(app(json!({"min_available": 12}))).await;
     let drain = drain(&rig.nodes("web").await.0[..1]);
     let meddle = async {
         while evictions(&rig).is_empty() {
@@ -106,19 +107,21 @@ async fn a_drain_stops_when_someone_uncordons_its_node() {
 
 #[tokio::test]
 async fn a_pod_under_two_budgets_is_waited_for_and_never_forced() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let nodes = rig.nodes("web").await.0;
     let pod = running_pod("app", &nodes[0], json!({}));
-    rig.refit(json!({"objects": [pod, budget("a", "app", [0, 1, 1]), budget("b", "app", [0, 1, 1])]}));
-    fails(&rig, &impatient(&nodes[..1]), "which is under two budgets").await;
+    rig.set_workloads(
+        json!({"objects": [pod, budget("a", "app", [0, 1, 1]), budget("b", "app", [0, 1, 1])]}),
+    );
+    fails(&rig, &drain_with_timeout(&nodes[..1]), "which is under two budgets").await;
 }
 
 #[tokio::test]
 async fn a_drain_outlasts_a_busy_cluster_and_stops_at_a_refusal() {
     let with_fault = async |fault: Value| {
-        let mut inside = app(json!({}));
-        inside["faults"] = json!([fault]);
-        let rig = with_inside(inside).await;
+        let mut workloads = app(json!({}));
+        workloads["faults"] = json!([fault]);
+        let rig = with_workloads(workloads).await;
         (drain(&rig.nodes("web").await.0[..1]), rig)
     };
     for status in [429, 500, 503] {
@@ -135,19 +138,19 @@ async fn a_drain_outlasts_a_busy_cluster_and_stops_at_a_refusal() {
 
 #[tokio::test]
 async fn a_viewer_changes_nothing_and_is_told_what_it_lacks() {
-    let rig = with_inside(json!({"access": "viewer"})).await;
+    let rig = with_workloads(json!({"access": "viewer"})).await;
     let outcome = run(&rig, &drain(&[])).await;
     assert!(outcome.kind == OutcomeKind::NotApplied && outcome.detail.contains("patch nodes"), "{outcome:?}");
     assert_eq!(rig.nodes("web").await.1.len(), 0);
 }
 
 fn removal(nodes: &[Name], give_up_seconds: Option<u64>) -> Change {
-    Change::RemoveNodes(Draining { nodes: nodes.to_vec(), give_up_seconds, ..Draining::default() })
+    Change::RemoveNodes(DrainSpec { nodes: nodes.to_vec(), give_up_seconds, ..DrainSpec::default() })
 }
 
 #[tokio::test]
 async fn removing_nodes_deletes_just_their_vms_once_they_are_drained() {
-    let rig = with_inside(app(json!({}))).await;
+    let rig = with_workloads(app(json!({}))).await;
     let mut nodes = rig.nodes("web").await.0;
     let chosen = [nodes.remove(6), nodes.remove(1)];
     succeeds(&rig, &removal(&chosen, None)).await;
@@ -157,12 +160,12 @@ async fn removing_nodes_deletes_just_their_vms_once_they_are_drained() {
 
 #[tokio::test]
 async fn a_vm_is_not_deleted_while_its_node_has_pods_or_is_open() {
-    let rig = with_inside(app(json!({"min_available": 12}))).await;
+    let rig = with_workloads(app(json!({"min_available": 12}))).await;
     let nodes = rig.nodes("web").await.0;
     fails(&rig, &removal(&nodes[..1], Some(5)), "gave up").await;
     for node in &nodes[..2] {
         assert_says(
-            &rig.preflight("web", &Change::DeleteVm(node.clone())).await,
+            &rig.plan_with_workloads("web", &Change::DeleteVm(node.clone())).await,
             Guard::Invalid,
             Level::Block,
             "Drain it",
@@ -173,8 +176,8 @@ async fn a_vm_is_not_deleted_while_its_node_has_pods_or_is_open() {
 
 #[tokio::test]
 async fn a_vms_deletion_whose_reply_is_lost_is_not_sent_again() {
-    let rig = with_inside(json!({})).await;
-    rig.trouble("p", json!({"faults": [{"kind": "lose-reply", "on": "writes", "times": 1}]}));
+    let rig = with_workloads(json!({})).await;
+    rig.set_faults("p", json!({"faults": [{"kind": "lose-reply", "on": "writes", "times": 1}]}));
     succeeds(&rig, &removal(&rig.nodes("web").await.0[..1], None)).await;
     let deletions =
         rig.requests().into_iter().filter(|one| one["path"].as_str().unwrap().contains("deleteInstances"));
@@ -183,26 +186,30 @@ async fn a_vms_deletion_whose_reply_is_lost_is_not_sent_again() {
 
 #[tokio::test]
 async fn removing_most_of_a_pool_is_a_big_shrink() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let nodes = rig.nodes("web").await.0;
     for (count, is_big) in [(6, false), (7, true)] {
-        let removal = Change::RemoveNodes(Draining { nodes: nodes[..count].to_vec(), ..Draining::default() });
-        assert_eq!(rig.preflight("web", &removal).await.risks().contains(&Guard::BigShrink), is_big);
+        let removal =
+            Change::RemoveNodes(DrainSpec { nodes: nodes[..count].to_vec(), ..DrainSpec::default() });
+        assert_eq!(
+            rig.plan_with_workloads("web", &removal).await.risks().contains(&Guard::BigShrink),
+            is_big
+        );
     }
 }
 
 #[tokio::test]
 async fn a_drain_doesnt_succeed_if_a_node_that_it_had_finished_is_open_again() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let nodes = rig.nodes("web").await.0;
     let pod = running_pod("app", &nodes[0], json!({"restartPolicy": "Never"}));
-    rig.refit(json!({"objects": [pod, budget("b", "app", [1, 1, 1])]}));
+    rig.set_workloads(json!({"objects": [pod, budget("b", "app", [1, 1, 1])]}));
     let meddle = async {
         while evictions(&rig).len() < 2 {
             tokio::task::yield_now().await;
         }
         succeeds(&rig, &Change::Uncordon(nodes[1..2].to_vec())).await;
-        rig.refit(json!({"objects": [pod]}));
+        rig.set_workloads(json!({"objects": [pod]}));
     };
     let drain = drain(&nodes[..2]);
     tokio::join!(fails(&rig, &drain, "Someone has uncordoned"), meddle);
@@ -210,24 +217,26 @@ async fn a_drain_doesnt_succeed_if_a_node_that_it_had_finished_is_open_again() {
 
 #[tokio::test]
 async fn a_workloads_last_ready_pod_stays_and_a_drain_whose_pods_dont_come_back_stops() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let mut nodes = rig.nodes("web").await.0;
     nodes.sort();
     // The simulator doesn't replace these Pods once they are evicted.
     let pods = Vec::from_iter(nodes[..3].iter().map(|node| running_pod("dns", node, json!({}))));
-    rig.refit(json!({"objects": ([pods, vec![running_pod("later", &nodes[11], json!({}))]].concat())}));
-    let said = fails(&rig, &drain(&[]), "Moved Pods are not Ready after 10m").await;
-    assert!(said.contains("another Pod of default/StatefulSet/dns to be Ready"), "{said}");
+    rig.set_workloads(
+        json!({"objects": ([pods, vec![running_pod("later", &nodes[11], json!({}))]].concat())}),
+    );
+    let message = fails(&rig, &drain(&[]), "Moved Pods are not Ready after 10m").await;
+    assert!(message.contains("another Pod of default/StatefulSet/dns to be Ready"), "{message}");
     assert_eq!((evictions(&rig).len(), workloads_on(&rig, &nodes[11]).await), (2, vec!["later".into()]));
 }
 
 #[tokio::test]
 async fn pods_that_run_to_completion_and_placeholders_are_not_waited_for() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let nodes = rig.nodes("web").await.0;
     let pods = [json!({"restartPolicy": "Never"}), json!({"priority": -10})]
         .map(|spec| [0, 1].map(|node| running_pod("once", &nodes[node], spec.clone())));
-    rig.refit(json!({"objects": pods.concat()}));
+    rig.set_workloads(json!({"objects": pods.concat()}));
     succeeds(&rig, &drain(&nodes[..2])).await;
     assert_eq!(evictions(&rig).len(), 4);
 }
@@ -252,17 +261,17 @@ async fn a_refused_eviction_is_given_in_the_servers_words_and_holds_up_no_other(
         let workloads =
             json!([{"name": "kafka", "replicas": 4, "pool": "web"}, {"name": "other", "replicas": 12}]);
         let fault = |times: Option<u32>| json!({"workloads": workloads, "faults": [{"status": status, "on": "/pods/kafka-", "body": body, "times": times}]});
-        let rig = with_inside(fault(None)).await;
+        let rig = with_workloads(fault(None)).await;
         let nodes = rig.nodes("web").await.0;
-        let slow = Change::Drain(Draining {
+        let slow = Change::Drain(DrainSpec {
             nodes: nodes[..8].to_vec(),
             give_up_seconds: Some(300),
-            ..Draining::default()
+            ..DrainSpec::default()
         });
-        let said = fails(&rig, &slow, words).await;
-        assert!(said.contains("4 of 8 nodes drained") && !said.contains("roles/"), "{said}");
+        let message = fails(&rig, &slow, words).await;
+        assert!(message.contains("4 of 8 nodes drained") && !message.contains("roles/"), "{message}");
         assert_eq!(workloads_on(&rig, &nodes[0]).await, ["kafka"]);
-        rig.refit(fault(Some(2)));
+        rig.set_workloads(fault(Some(2)));
         succeeds(&rig, &slow).await;
     }
 }
@@ -274,15 +283,15 @@ async fn one_pod_asks_for_all_that_a_budget_holds_and_no_sooner_than_retry_after
     // Each read of the clock advances it a second, and each Pod costs one read, so there are at most a hundred rounds.
     for (retry_after, repeats) in [(None, 10..=100), (Some(3600), 0..=3)] {
         let fault = json!([{"status": 429, "on": "/eviction", "body": held, "retry_after": retry_after}]);
-        let rig = Rig::with_inside(
+        let rig = Rig::with_workloads(
             json!({"pools": [{"name": "web", "nodes": [1]}]}),
             json!({"workloads": [{"name": "app", "replicas": PODS, "cpu": 1, "memory": 1}], "faults": fault}),
         )
         .await;
         let seconds = 100 * PODS as u64;
-        let change = Change::Drain(Draining { give_up_seconds: Some(seconds), ..Draining::default() });
-        let plan = rig.preflight("web", &change).await;
-        rig.let_time_run(1);
+        let change = Change::Drain(DrainSpec { give_up_seconds: Some(seconds), ..DrainSpec::default() });
+        let plan = rig.plan_with_workloads("web", &change).await;
+        rig.auto_advance(1);
         assert_eq!(rig.send(plan, true).await.kind, OutcomeKind::Failed);
         assert!(repeats.contains(&(evictions(&rig).len() - PODS)), "{}", evictions(&rig).len());
     }

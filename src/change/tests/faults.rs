@@ -6,8 +6,8 @@ use super::*;
 async fn upgrade_with(faults: Value) -> (Rig, Outcome) {
     let rig = rig(with_web(json!({"version": "1.34.9-gke.1655001"}))).await;
     let plan = rig.plan("web", &Change::Upgrade(None)).await;
-    rig.trouble("p", json!({"faults": faults}));
-    rig.let_time_run(1);
+    rig.set_faults("p", json!({"faults": faults}));
+    rig.auto_advance(1);
     let outcome = rig.send(plan, true).await;
     (rig, outcome)
 }
@@ -71,12 +71,12 @@ async fn an_outcome_that_cannot_be_known_stays_open_until_the_next_start_finds_i
         json!({"kind": "missing-zones", "on": "operations", "times": 1}),
         json!({"kind": "denied", "on": "operations"}),
     ];
-    rig.trouble("p", json!({"faults": faults}));
+    rig.set_faults("p", json!({"faults": faults}));
     assert_eq!(rig.send(plan, true).await.kind, OutcomeKind::Unknown);
     assert_eq!(journalled(&rig), ["unknown"]);
 
-    rig.trouble("p", json!({"faults": []}));
-    rig.let_time_run(1);
+    rig.set_faults("p", json!({"faults": []}));
+    rig.auto_advance(1);
     let next = rig.restarted().await;
     let orphan = next.adopt().await.unwrap().pop().unwrap();
     assert!(rig.executor.adopt().await.unwrap().is_empty(), "only one instance follows it");
@@ -87,12 +87,12 @@ async fn an_outcome_that_cannot_be_known_stays_open_until_the_next_start_finds_i
 #[tokio::test]
 async fn done_with_an_error_is_a_failure_in_plain_words() {
     let rig = rig(json!({})).await;
-    rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
-    rig.let_time_run(1);
+    rig.set_faults("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    rig.auto_advance(1);
     let outcome = rig.send(rig.plan("web", &resize(5)).await, true).await;
     assert_eq!(
         outcome,
-        OutcomeKind::Failed.because("Stockout: us-east1-c has no machines of this type left.")
+        OutcomeKind::Failed.with_detail("Stockout: us-east1-c has no machines of this type left.")
     );
     assert_eq!(journalled(&rig), ["failed"]);
 }
@@ -108,7 +108,7 @@ async fn success_is_believed_only_after_reading_the_resource() {
     assert_eq!(
         outcome,
         OutcomeKind::Unconfirmed
-            .because("GKE reports success, but its zones have 6 + 6 + 6 nodes, not 5 each.")
+            .with_detail("GKE reports success, but its zones have 6 + 6 + 6 nodes, not 5 each.")
     );
 }
 
@@ -116,7 +116,7 @@ async fn success_is_believed_only_after_reading_the_resource() {
 async fn nothing_is_sent_if_the_intent_cannot_be_written_or_the_last_read_fails() {
     let rig = rig(json!({})).await;
     let plan = rig.plan("web", &resize(5)).await;
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "clusters", "times": 1}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "clusters", "times": 1}]}));
     assert_eq!(rig.send(plan.clone(), true).await.kind, OutcomeKind::NotApplied);
 
     std::fs::create_dir_all(rig.journal().path()).unwrap();

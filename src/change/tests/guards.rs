@@ -1,7 +1,7 @@
 //! Each guard fires where it should, and stays quiet on a near miss.
 
 use super::*;
-use crate::fleet::{Pattern, Protected};
+use crate::fleet::{IdPattern, Protected};
 
 pub async fn fires_in(rig: &Rig, guard: Guard, id: &str, change: &Change) -> bool {
     let plan = rig.plan(id, change).await;
@@ -15,7 +15,7 @@ pub async fn fires_in(rig: &Rig, guard: Guard, id: &str, change: &Change) -> boo
 }
 
 /// Checks that the first change fires the guard and the second doesn't, on one cluster.
-pub async fn tells_apart(guard: Guard, fields: Value, fires: (&str, Change), quiet: (&str, Change)) {
+pub async fn depends_on_change(guard: Guard, fields: Value, fires: (&str, Change), quiet: (&str, Change)) {
     let rig = rig(fields).await;
     assert!(fires_in(&rig, guard, fires.0, &fires.1).await, "{guard} should fire on {fires:?}");
     assert!(!fires_in(&rig, guard, quiet.0, &quiet.1).await, "{guard} should be quiet on {quiet:?}");
@@ -53,7 +53,8 @@ async fn autopilot_blocks_pool_changes_and_the_add_on_but_not_the_control_plane(
         ("web", copy("more", "")),
         ("c", set("config-connector=on")),
     ] {
-        tells_apart(Guard::Autopilot, json!({"autopilot": true}), blocked, ("c", upgrade("1.36"))).await;
+        depends_on_change(Guard::Autopilot, json!({"autopilot": true}), blocked, ("c", upgrade("1.36")))
+            .await;
     }
     let plan = rig(json!({"autopilot": true})).await.plan("c", &set("config-connector=on")).await;
     assert!(plan.verdicts()[0].remedy.contains("autopilot-configconnector-operator.yaml"));
@@ -70,7 +71,7 @@ async fn busy_blocks_only_what_conflicts() {
     assert!(!fires_in(&rig, Guard::Busy, "web", &Change::CancelUpgrade).await);
     rig.advance(600);
     assert!(!fires_in(&rig, Guard::Busy, "web", &resize(5)).await);
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "operations"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "operations"}]}));
     assert!(fires_in(&rig, Guard::Busy, "web", &resize(5)).await, "unknown is not fine");
 }
 
@@ -99,19 +100,24 @@ async fn a_risk_that_appears_after_confirmation_stops_the_plan() {
 async fn version_holds_pools_to_their_control_plane() {
     let behind = with_web(json!({"version": "1.34.9-gke.1655001"}));
     for refused in ["1.36", "1.35.9-gke.1102000", "1.32", "1.35.1-gke.1", "1.20"] {
-        tells_apart(Guard::Version, behind.clone(), ("web", upgrade(refused)), ("web", upgrade("1.33")))
-            .await;
+        depends_on_change(
+            Guard::Version,
+            behind.clone(),
+            ("web", upgrade(refused)),
+            ("web", upgrade("1.33")),
+        )
+        .await;
     }
     let mut emulating = with_web(json!({"version": "1.34.7-gke.1310000"}));
     emulating["with"] = json!({"currentEmulatedVersion": "1.34"});
-    tells_apart(Guard::Version, emulating, ("web", upgrade("1.35")), ("web", upgrade("1.34"))).await;
+    depends_on_change(Guard::Version, emulating, ("web", upgrade("1.35")), ("web", upgrade("1.34"))).await;
 }
 
 #[tokio::test]
 async fn version_holds_a_control_plane_to_one_offered_minor_with_its_pools_in_reach() {
     let old = json!({"version": "1.34.9-gke.1655001"});
     for refused in ["1.36", "1.33.13-gke.1499000", "1.35.9-gke.1102000"] {
-        tells_apart(
+        depends_on_change(
             Guard::Version,
             old.clone(),
             ("c", upgrade(refused)),
@@ -129,13 +135,14 @@ async fn version_holds_a_control_plane_to_one_offered_minor_with_its_pools_in_re
     )
     .await;
     let newest = json!({"version": "1.36.2-gke.1180000"});
-    tells_apart(Guard::Version, newest, ("c", set("channel=stable")), ("c", set("channel=rapid"))).await;
+    depends_on_change(Guard::Version, newest, ("c", set("channel=stable")), ("c", set("channel=rapid")))
+        .await;
 }
 
 #[tokio::test]
 async fn last_system_pool_keeps_one_node_outside_the_sandbox() {
     let sandboxed = with_web(json!({"sandbox": true}));
-    tells_apart(
+    depends_on_change(
         Guard::LastSystemPool,
         sandboxed.clone(),
         ("system", set("taints.a=NoExecute")),
@@ -143,7 +150,7 @@ async fn last_system_pool_keeps_one_node_outside_the_sandbox() {
     )
     .await;
     for emptying in [resize(0), Change::DeletePool] {
-        tells_apart(
+        depends_on_change(
             Guard::LastSystemPool,
             sandboxed.clone(),
             ("system", emptying.clone()),
@@ -184,24 +191,24 @@ async fn invalid_blocks_what_is_out_of_range_immutable_or_inconsistent() {
         ("disk-type=hyperdisk-extreme", "disk-type=pd-ssd"),
         ("labels.sandbox.gke.io/runtime=x", "labels.example.com/runtime=x"),
     ] {
-        tells_apart(Guard::Invalid, json!({}), ("web", set(bad)), ("web", set(good))).await;
+        depends_on_change(Guard::Invalid, json!({}), ("web", set(bad)), ("web", set(good))).await;
     }
     let ubuntu = with_web(json!({"with": {"config": {"imageType": "UBUNTU_CONTAINERD"}}}));
-    tells_apart(
+    depends_on_change(
         Guard::Invalid,
         ubuntu,
         ("web", copy("safe", "sandbox=gvisor")),
         ("web", copy("safe", "sandbox=gvisor image-type=cos_containerd")),
     )
     .await;
-    tells_apart(Guard::Invalid, json!({}), ("web", resize(1001)), ("web", resize(1000))).await;
+    depends_on_change(Guard::Invalid, json!({}), ("web", resize(1001)), ("web", resize(1000))).await;
     let no_identity = json!({"with": {"workloadIdentityConfig": null}});
     depends_on_cluster(Guard::Invalid, "c", set("config-connector=on"), no_identity, json!({})).await;
 }
 
 #[tokio::test]
 async fn autoscaled_is_a_risk_for_a_resize_but_not_for_its_limits() {
-    tells_apart(
+    depends_on_change(
         Guard::Autoscaled,
         with_web(json!({"autoscale": [1, 9]})),
         ("web", resize(5)),
@@ -221,14 +228,14 @@ async fn autoscaled_is_a_risk_for_a_resize_but_not_for_its_limits() {
 #[tokio::test]
 async fn big_shrink_is_to_zero_by_over_half_or_a_deletion() {
     for big in [resize(0), resize(1), Change::DeletePool, set("autoscaling=on max=1")] {
-        tells_apart(Guard::BigShrink, json!({}), ("web", big), ("web", resize(2))).await;
+        depends_on_change(Guard::BigShrink, json!({}), ("web", big), ("web", resize(2))).await;
     }
 }
 
 #[tokio::test]
 async fn big_growth_needs_both_over_double_and_over_twenty_or_a_full_pod_range() {
-    tells_apart(Guard::BigGrowth, json!({}), ("web", resize(11)), ("web", resize(10))).await;
-    tells_apart(
+    depends_on_change(Guard::BigGrowth, json!({}), ("web", resize(11)), ("web", resize(10))).await;
+    depends_on_change(
         Guard::BigGrowth,
         with_web(json!({"nodes": [30, 30, 30]})),
         ("web", resize(61)),
@@ -238,10 +245,10 @@ async fn big_growth_needs_both_over_double_and_over_twenty_or_a_full_pod_range()
     // A /20 holds 16 nodes, and the system pool has three of them.
     let mut tight = with_web(json!({"nodes": [3, 3, 3]}));
     tight["with"] = json!({"clusterIpv4Cidr": "10.0.0.0/20"});
-    tells_apart(Guard::BigGrowth, tight, ("web", resize(5)), ("web", resize(4))).await;
+    depends_on_change(Guard::BigGrowth, tight, ("web", resize(5)), ("web", resize(4))).await;
 
     let mut rig = rig(json!({})).await;
-    rig.policy.growth = crate::config::Growth { growth_factor: 1.1, growth_nodes: 2 };
+    rig.policy.growth = crate::config::GrowthLimits { growth_factor: 1.1, growth_nodes: 2 };
     assert!(fires_in(&rig, Guard::BigGrowth, "web", &resize(5)).await);
 }
 
@@ -249,7 +256,7 @@ async fn big_growth_needs_both_over_double_and_over_twenty_or_a_full_pod_range()
 async fn size_unknown_is_a_risk_only_for_changes_about_size() {
     let rig = rig(json!({})).await;
     assert!(!fires_in(&rig, Guard::SizeUnknown, "web", &resize(5)).await);
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
     assert!(fires_in(&rig, Guard::SizeUnknown, "web", &resize(5)).await);
     assert!(!fires_in(&rig, Guard::SizeUnknown, "web", &set("labels.a=b")).await);
 }
@@ -257,7 +264,8 @@ async fn size_unknown_is_a_risk_only_for_changes_about_size() {
 #[tokio::test]
 async fn downgrade_is_any_older_version() {
     let fields = with_web(json!({"version": "1.34.9-gke.1655001"}));
-    tells_apart(Guard::Downgrade, fields, ("web", upgrade("1.34.7")), ("web", upgrade("1.34.10"))).await;
+    depends_on_change(Guard::Downgrade, fields, ("web", upgrade("1.34.7")), ("web", upgrade("1.34.10")))
+        .await;
 }
 
 #[tokio::test]
@@ -267,21 +275,21 @@ async fn exclusion_goes_by_its_scope_and_its_dates() {
         fields["exclusions"] = json!([{"name": "freeze", "from": from, "to": "48h", "scope": scope}]);
         fields
     };
-    tells_apart(
+    depends_on_change(
         Guard::Exclusion,
         with(Value::Null, "-2h"),
         ("web", set("pids-limit=2048")),
         ("web", resize(5)),
     )
     .await;
-    tells_apart(
+    depends_on_change(
         Guard::Exclusion,
         with(json!("NO_MINOR_UPGRADES"), "-2h"),
         ("web", upgrade("1.35")),
         ("web", upgrade("1.34")),
     )
     .await;
-    tells_apart(
+    depends_on_change(
         Guard::Exclusion,
         with(json!("NO_MINOR_OR_NODE_UPGRADES"), "-2h"),
         ("web", upgrade("1.34")),
@@ -311,7 +319,7 @@ async fn owned_goes_by_the_clusters_labels() {
     .await;
     let plan = rig(labelled("goog-terraform-provisioned")).await.plan("web", &resize(5)).await;
     assert!(plan.verdicts()[0].reason.contains("destroy the pool"));
-    tells_apart(
+    depends_on_change(
         Guard::Owned,
         labelled("managed-by-cnrm"),
         ("web", set("pids-limit=2048")),
@@ -333,7 +341,7 @@ async fn protected_goes_by_name_or_label() {
         ("system", "x", false),
     ] {
         rig.policy.protected = Protected {
-            names: vec![Pattern::from(name.to_owned())],
+            names: vec![IdPattern::from(name.to_owned())],
             labels: [("env".into(), label.into())].into(),
             require_reason: false,
         };
@@ -343,14 +351,15 @@ async fn protected_goes_by_name_or_label() {
 
 #[tokio::test]
 async fn the_notes_speak_only_of_disruptive_work() {
-    tells_apart(
+    depends_on_change(
         Guard::RecreatesNodes,
         json!({}),
         ("web", set("pids-limit=2048")),
         ("web", set("labels.a=b")),
     )
     .await;
-    tells_apart(Guard::OutsideWindow, json!({}), ("web", set("pids-limit=2048")), ("web", resize(5))).await;
+    depends_on_change(Guard::OutsideWindow, json!({}), ("web", set("pids-limit=2048")), ("web", resize(5)))
+        .await;
     let open_now = json!({"with": {"maintenancePolicy": {"window": {"recurringWindow": null, "dailyMaintenanceWindow": {"startTime": "09:00"}}}}});
     depends_on_cluster(Guard::OutsideWindow, "c", upgrade("1.36"), json!({}), open_now).await;
     depends_on_cluster(

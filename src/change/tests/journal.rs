@@ -11,7 +11,7 @@ fn lines(rig: &Rig) -> Vec<Value> {
 }
 
 async fn undo(rig: &Rig) {
-    let (id, change) = rig.inverse().unwrap();
+    let (id, change) = rig.undo_latest().unwrap();
     apply(rig, &id.to_string(), &change).await;
 }
 
@@ -112,7 +112,7 @@ async fn undo_restores_what_every_step_changed() {
 async fn an_undo_passes_the_same_guards() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(10)).await;
-    let (id, change) = rig.inverse().unwrap();
+    let (id, change) = rig.undo_latest().unwrap();
     assert_eq!(rig.plan(&id.to_string(), &change).await.risks(), [Guard::BigShrink].into());
 }
 
@@ -128,17 +128,17 @@ async fn a_deleted_pool_comes_back_unless_it_had_metadata_of_its_own() {
         rig(with_web(json!({"with": {"config": {"metadata": {"startup-script": "hunter2"}}}}))).await;
     apply(&secretive, "web", &copy("more", "")).await;
     apply(&secretive, "web", &Change::DeletePool).await;
-    assert!(secretive.inverse().unwrap_err().to_string().contains("never journalled"));
+    assert!(secretive.undo_latest().unwrap_err().to_string().contains("never journalled"));
     assert!(!json!(lines(&secretive)).to_string().contains("hunter2"));
 }
 
 #[tokio::test]
 async fn what_has_no_inverse_says_why() {
     let rig = rig(with_web(json!({"nodes": [5, 4, 4]}))).await;
-    assert_eq!(rig.inverse().unwrap_err(), NoUndo::NoChange);
+    assert_eq!(rig.undo_latest().unwrap_err(), UndoError::NoChange);
     apply(&rig, "web", &resize(5)).await;
     assert!(
-        rig.inverse()
+        rig.undo_latest()
             .unwrap_err()
             .to_string()
             .ends_with("The size before was 5 + 4 + 4 = 13 nodes, which no resize can restore.")
@@ -149,7 +149,7 @@ async fn what_has_no_inverse_says_why() {
 async fn an_undo_does_not_overwrite_a_later_change() {
     let rig = rig(json!({})).await;
     apply(&rig, "web", &resize(5)).await;
-    let (id, inverse) = rig.inverse().unwrap();
+    let (id, inverse) = rig.undo_latest().unwrap();
     apply(&rig, "web", &resize(6)).await;
     assert_eq!(rig.plan(&id.to_string(), &inverse).await.verdicts()[0].guard, Guard::Changed);
     undo(&rig).await;
@@ -166,14 +166,14 @@ async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
         apply(&rig, "web", &set(change)).await;
         let passes = json!({"kind": "missing-zones", "on": "writes", "times": steps_before_it_fails});
         let fails = if steps_before_it_fails > 0 { "unavailable" } else { "fail-operation" };
-        rig.trouble("p", json!({"faults": [passes, {"kind": fails, "on": "writes", "times": 1}]}));
-        let (id, inverse) = rig.inverse().unwrap();
+        rig.set_faults("p", json!({"faults": [passes, {"kind": fails, "on": "writes", "times": 1}]}));
+        let (id, inverse) = rig.undo_latest().unwrap();
         assert_ne!(
             rig.send(rig.plan(&id.to_string(), &inverse).await, true).await.kind,
             OutcomeKind::Succeeded
         );
 
-        assert_eq!(rig.inverse().unwrap().0, id, "{change}");
+        assert_eq!(rig.undo_latest().unwrap().0, id, "{change}");
         let sent = rig.writes().len();
         undo(&rig).await;
         assert_eq!(
@@ -181,7 +181,7 @@ async fn after_a_failed_undo_the_next_tries_the_same_one_again() {
             (sent + 1, Some(6)),
             "{change}"
         );
-        assert_eq!(rig.inverse().unwrap().0.name(), "system");
+        assert_eq!(rig.undo_latest().unwrap().0.name(), "system");
     }
 }
 
@@ -190,10 +190,10 @@ async fn an_undo_that_still_runs_is_not_passed_over() {
     let rig = rig(json!({})).await;
     apply(&rig, "system", &resize(2)).await;
     apply(&rig, "web", &resize(5)).await;
-    let (id, inverse) = rig.inverse().unwrap();
-    rig.let_time_run(0);
+    let (id, inverse) = rig.undo_latest().unwrap();
+    rig.auto_advance(0);
     rig.send(rig.plan(&id.to_string(), &inverse).await, false).await;
-    assert!(rig.inverse().unwrap_err().to_string().contains("has not ended yet"));
+    assert!(rig.undo_latest().unwrap_err().to_string().contains("has not ended yet"));
 }
 
 #[tokio::test]
@@ -203,11 +203,8 @@ async fn an_undo_that_shrinks_a_pool_has_the_guards_of_that_shrink() {
         json!([{"name": "system", "nodes": [0, 0, 0]}, {"name": "web", "nodes": [1, 1, 1], "with": tainted}]);
     let rig = rig(json!({"pools": pools})).await;
     apply(&rig, "system", &resize(3)).await;
-    let (id, inverse) = rig.inverse().unwrap();
-    let (undoing, direct) = (rig.plan(&id.to_string(), &inverse).await, rig.plan("system", &resize(0)).await);
-    assert_eq!(undoing.risks(), [Guard::BigShrink, Guard::SystemPods].into());
-    assert_eq!(
-        (undoing.verdicts(), &undoing.steps()[0].remarks),
-        (direct.verdicts(), &direct.steps()[0].remarks)
-    );
+    let (id, inverse) = rig.undo_latest().unwrap();
+    let (undo, direct) = (rig.plan(&id.to_string(), &inverse).await, rig.plan("system", &resize(0)).await);
+    assert_eq!(undo.risks(), [Guard::BigShrink, Guard::SystemPods].into());
+    assert_eq!((undo.verdicts(), &undo.steps()[0].remarks), (direct.verdicts(), &direct.steps()[0].remarks));
 }

@@ -1,6 +1,7 @@
 //! This module holds the helpers that the tests of planning and executing changes share.
 
 mod budgets;
+mod capacity;
 mod changes;
 mod copies;
 mod draining;
@@ -12,7 +13,6 @@ mod ownership;
 mod preflight;
 mod random;
 mod refusals;
-mod room;
 mod serving;
 mod workloads;
 
@@ -52,22 +52,22 @@ async fn rig(fields: Value) -> Rig {
 
 /// Plans, accepts every risk, and follows the change to its end, which must be a success.
 async fn apply(rig: &Rig, id: &str, change: &Change) {
-    rig.let_time_run(1);
+    rig.auto_advance(1);
     let outcome = rig.send(rig.plan(id, change).await, true).await;
     assert_eq!(outcome.kind, OutcomeKind::Succeeded, "{change:?}: {}", outcome.detail);
 }
 
-async fn with_inside(inside: Value) -> Rig {
-    Rig::with_inside(json!({}), inside).await
+async fn with_workloads(workloads: Value) -> Rig {
+    Rig::with_workloads(json!({}), workloads).await
 }
 
 /// Returns a workload of `replicas` Pods that each need a whole node of `web`.
-fn filling(replicas: u32) -> Value {
+fn node_filling_workload(replicas: u32) -> Value {
     json!({"workloads": [{"name": "app", "replicas": replicas, "cpu": 3000, "pool": "web"}]})
 }
 
 fn drain(nodes: &[Name]) -> Change {
-    Change::Drain(Draining { nodes: nodes.to_vec(), ..Draining::default() })
+    Change::Drain(DrainSpec { nodes: nodes.to_vec(), ..DrainSpec::default() })
 }
 
 /// Returns the level of a guard's first verdict, and the text of all its verdicts.
@@ -78,6 +78,6 @@ fn verdict(plan: &Plan, guard: Guard) -> Option<(Level, String)> {
 
 #[track_caller]
 fn assert_says(plan: &Plan, guard: Guard, level: Level, words: &str) {
-    let found = verdict(plan, guard).is_some_and(|(own, said)| own == level && said.contains(words));
+    let found = verdict(plan, guard).is_some_and(|(own, message)| own == level && message.contains(words));
     assert!(found, "no {guard} says {words:?}: {:#?}", plan.verdicts());
 }

@@ -1,12 +1,12 @@
 //! Plans model the nodes that GKE will actually create, and whether the autoscaler can add them.
 
 use super::*;
-use crate::fleet::workloads::Fit;
-use crate::testing::refused_pod;
+use crate::fleet::workloads::FitResult;
+use crate::testing::unschedulable_pod;
 
 /// Returns a cluster with these pools and extra fields, and the names of the first pool's nodes.
 pub(super) async fn cluster_of(pools: Value, with: Value) -> (Rig, Vec<Name>) {
-    let rig = Rig::with_inside(json!({"pools": pools, "with": with}), json!({})).await;
+    let rig = Rig::with_workloads(json!({"pools": pools, "with": with}), json!({})).await;
     let nodes = rig.nodes(pools[0]["name"].as_str().unwrap()).await.0;
     (rig, nodes)
 }
@@ -15,7 +15,7 @@ fn web(config: Value) -> Value {
     json!({"name": "web", "machine": "n2-standard-4", "nodes": [2], "with": {"config": config}})
 }
 
-fn asking(requests: Value) -> Value {
+fn spec_with_requests(requests: Value) -> Value {
     json!({"containers": [{"name": "main", "resources": {"requests": requests}}]})
 }
 
@@ -31,12 +31,12 @@ async fn with_nodes(rig: &Rig, nodes: &[Name], patch: Value, spec: Value) {
     let unjoined = Vec::from_iter(
         (0..nodes.len()).map(|index| json!({"pool": "web", "index": index, "state": "unjoined"})),
     );
-    rig.refit(json!({"nodes": unjoined, "objects": Vec::from_iter(nodes.iter().flat_map(node))}));
+    rig.set_workloads(json!({"nodes": unjoined, "objects": Vec::from_iter(nodes.iter().flat_map(node))}));
 }
 
 async fn replacement(rig: &Rig, edit: &str) -> Plan {
-    let (old, view) = rig.view_inside("web").await;
-    let asked = crate::job::Substitution { old, name: None, edits: vec![edit.parse().unwrap()] };
+    let (old, view) = rig.view_with_workloads("web").await;
+    let asked = crate::job::ReplacementSpec { old, name: None, edits: vec![edit.parse().unwrap()] };
     crate::job::Replacement::new(asked, &view, &rig.policy).unwrap().migration.pop().unwrap()
 }
 
@@ -46,14 +46,15 @@ async fn a_label_that_only_the_nodes_have_is_lost_with_them() {
         let (rig, nodes) = cluster_of(json!([web(json!({"labels": of_pool}))]), json!({})).await;
         let role = json!({"role": "front"});
         with_nodes(&rig, &nodes, json!({"metadata": {"labels": role}}), json!({"nodeSelector": role})).await;
-        for plan in
-            [rig.preflight("web", &set("pids-limit=2048")).await, replacement(&rig, "spot=true").await]
-        {
-            let said = verdict(&plan, Guard::NoRoom).map(|(_, said)| said);
+        for plan in [
+            rig.plan_with_workloads("web", &set("pids-limit=2048")).await,
+            replacement(&rig, "spot=true").await,
+        ] {
+            let message = verdict(&plan, Guard::NoRoom).map(|(_, message)| message);
             assert_eq!(
-                said.as_ref().map(|said| said.contains("set c/web labels.role=front")),
+                message.as_ref().map(|message| message.contains("set c/web labels.role=front")),
                 is_lost.then_some(true),
-                "{said:?}"
+                "{message:?}"
             );
         }
     }
@@ -81,7 +82,7 @@ async fn a_label_of_gkes_is_foreseen_or_else_not_known_and_never_taken_for_absen
             "{key} {edit}"
         );
         if edit.starts_with("image") {
-            assert!(rig.preflight("web", &set(edit)).await.risks().contains(&Guard::NoRoom));
+            assert!(rig.plan_with_workloads("web", &set(edit)).await.risks().contains(&Guard::NoRoom));
         }
     }
 }
@@ -89,10 +90,14 @@ async fn a_label_of_gkes_is_foreseen_or_else_not_known_and_never_taken_for_absen
 #[tokio::test]
 async fn a_smaller_disk_has_less_ephemeral_storage() {
     let (rig, nodes) = cluster_of(json!([web(json!({"diskSizeGb": 100}))]), json!({})).await;
-    let room = json!({"status": {"allocatable": {"ephemeral-storage": "47060071478"}}});
-    with_nodes(&rig, &nodes, room, asking(json!({"ephemeral-storage": "40Gi"}))).await;
+    let allocatable = json!({"status": {"allocatable": {"ephemeral-storage": "47060071478"}}});
+    with_nodes(&rig, &nodes, allocatable, spec_with_requests(json!({"ephemeral-storage": "40Gi"}))).await;
     for (edit, fits) in [("disk-size=50", false), ("disk-size=200", true), ("pids-limit=2048", true)] {
-        assert_eq!(verdict(&rig.preflight("web", &set(edit)).await, Guard::NoRoom).is_none(), fits, "{edit}");
+        assert_eq!(
+            verdict(&rig.plan_with_workloads("web", &set(edit)).await, Guard::NoRoom).is_none(),
+            fits,
+            "{edit}"
+        );
     }
 }
 
@@ -104,20 +109,21 @@ async fn a_copy_offers_each_share_of_its_gpus() {
         let mut pool = web(json!({"accelerators": gpu}));
         pool["machine"] = json!("n1-standard-4");
         let (rig, nodes) = cluster_of(json!([pool]), json!({})).await;
-        let pods = (0..8)
-            .map(|place| running_pod("model", &nodes[place % 2], asking(json!({"nvidia.com/gpu": "1"}))));
-        rig.refit(json!({"objects": Vec::from_iter(pods)}));
+        let pods = (0..8).map(|index| {
+            running_pod("model", &nodes[index % 2], spec_with_requests(json!({"nvidia.com/gpu": "1"})))
+        });
+        rig.set_workloads(json!({"objects": Vec::from_iter(pods)}));
         assert_eq!(verdict(&replacement(&rig, "spot=true").await, Guard::NoRoom).is_none(), fits);
     }
 }
 
 /// Returns whether a Pod can be rescheduled when `web` is deleted, given an empty autoscaled pool with this merge patch.
-async fn fit_beside(patch: Value, with: Value, spec: Value, objects: &[Value]) -> Fit {
+async fn fit_beside(patch: Value, with: Value, spec: Value, objects: &[Value]) -> FitResult {
     let mut spare = json!({"name": "spare", "machine": "n2-standard-16", "nodes": [0], "autoscale": [0, 5]});
     json_patch::merge(&mut spare, &patch);
     let (rig, nodes) = cluster_of(json!([web(json!({})), spare]), with).await;
-    rig.refit(json!({"objects": ([&[running_pod("cart", &nodes[0], spec)], objects].concat())}));
-    rig.preflight("web", &Change::DeletePool).await.impact().unwrap().fit.clone().unwrap()
+    rig.set_workloads(json!({"objects": ([&[running_pod("cart", &nodes[0], spec)], objects].concat())}));
+    rig.plan_with_workloads("web", &Change::DeletePool).await.impact().unwrap().fit.clone().unwrap()
 }
 
 #[tokio::test]
@@ -145,13 +151,13 @@ async fn the_autoscaler_is_counted_on_only_where_it_can_add_a_node() {
         (tainted("network"), none(), false),
     ] {
         let fit = fit_beside(pool.clone(), cluster.clone(), none(), &[]).await;
-        assert_eq!(fit == Fit::Fits { nodes_added: 1 }, fits, "{pool} {cluster}: {fit:?}");
+        assert_eq!(fit == FitResult::Fits { nodes_added: 1 }, fits, "{pool} {cluster}: {fit:?}");
     }
     let reserved = config(
         json!({"reservationAffinity": {"consumeReservationType": "SPECIFIC_RESERVATION", "values": ["batch"]}}),
     );
-    let doubt = "they need room in the reservation batch".to_owned();
-    assert_eq!(fit_beside(reserved, none(), none(), &[]).await, Fit::Unsure([doubt].into()));
+    let uncertainty = "they need room in the reservation batch".to_owned();
+    assert_eq!(fit_beside(reserved, none(), none(), &[]).await, FitResult::Uncertain([uncertainty].into()));
 }
 
 #[tokio::test]
@@ -190,7 +196,7 @@ async fn a_compute_class_decides_whether_a_pool_grows_or_is_created() {
             &[class(spec.clone(), status)],
         )
         .await;
-        assert_eq!(matches!(fit, Fit::Fits { .. }), fits, "{spec}: {fit:?}");
+        assert_eq!(matches!(fit, FitResult::Fits { .. }), fits, "{spec}: {fit:?}");
     }
 }
 
@@ -198,22 +204,26 @@ async fn a_compute_class_decides_whether_a_pool_grows_or_is_created() {
 async fn gated_pods_take_no_room_and_placeholders_give_way() {
     let (rig, nodes) = cluster_of(json!([web(json!({}))]), json!({})).await;
     let large = |more: Value| {
-        let mut spec = asking(json!({"cpu": "3"}));
+        let mut spec = spec_with_requests(json!({"cpu": "3"}));
         json_patch::merge(&mut spec, &more);
         spec
     };
     let (low, none) = (json!({"priority": -10}), json!({}));
     for (mover, other, fits) in [
-        (none.clone(), refused_pod("queued", large(json!({"schedulingGates": [{"name": "queue"}]}))), true),
-        (none.clone(), refused_pod("waiting", large(none.clone())), false),
-        (json!({"priority": 100}), refused_pod("waiting", large(none.clone())), true),
+        (
+            none.clone(),
+            unschedulable_pod("queued", large(json!({"schedulingGates": [{"name": "queue"}]}))),
+            true,
+        ),
+        (none.clone(), unschedulable_pod("waiting", large(none.clone())), false),
+        (json!({"priority": 100}), unschedulable_pod("waiting", large(none.clone())), true),
         (none.clone(), running_pod("spare", &nodes[1], large(low.clone())), true),
         (json!({"preemptionPolicy": "Never"}), running_pod("spare", &nodes[1], large(low.clone())), false),
         (none.clone(), running_pod("resident", &nodes[1], large(none.clone())), false),
         (low, running_pod("resident", &nodes[1], large(none)), true),
     ] {
-        rig.refit(json!({"objects": [running_pod("mover", &nodes[0], large(mover.clone())), other]}));
-        let plan = rig.preflight("web", &drain(&nodes[..1])).await;
+        rig.set_workloads(json!({"objects": [running_pod("mover", &nodes[0], large(mover.clone())), other]}));
+        let plan = rig.plan_with_workloads("web", &drain(&nodes[..1])).await;
         assert_eq!(verdict(&plan, Guard::NoRoom).is_none(), fits, "{mover} {}", other["metadata"]["name"]);
     }
 }
@@ -223,17 +233,17 @@ async fn a_deleted_node_leaves_a_spread_and_a_cordoned_one_can_stall_an_upgrade(
     let (rig, nodes) = cluster_of(json!([{"name": "web", "nodes": [3]}]), json!({})).await;
     let spread = |each: usize, policy: &str, has_budget: bool| {
         let rule = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": policy, "labelSelector": {"matchLabels": {"app": "cart"}}});
-        let pods = (0..each * 3).map(|place| {
-            running_pod("cart", &nodes[place % 3], json!({"topologySpreadConstraints": [rule]}))
+        let pods = (0..each * 3).map(|index| {
+            running_pod("cart", &nodes[index % 3], json!({"topologySpreadConstraints": [rule]}))
         });
         let all = each as u32 * 3;
-        rig.refit(json!({"objects": Vec::from_iter(pods.chain(has_budget.then(|| budget("cart", "cart", [all - 1, all, all]))))}));
+        rig.set_workloads(json!({"objects": Vec::from_iter(pods.chain(has_budget.then(|| budget("cart", "cart", [all - 1, all, all]))))}));
     };
     spread(1, "Ignore", false);
-    let removal = Change::RemoveNodes(Draining { nodes: nodes[..1].to_vec(), ..Draining::default() });
+    let removal = Change::RemoveNodes(DrainSpec { nodes: nodes[..1].to_vec(), ..DrainSpec::default() });
     for (change, fits) in [(drain(&nodes[..1]), false), (removal, true), (resize(2), true)] {
         assert_eq!(
-            verdict(&rig.preflight("web", &change).await, Guard::NoRoom).is_none(),
+            verdict(&rig.plan_with_workloads("web", &change).await, Guard::NoRoom).is_none(),
             fits,
             "{change:?}"
         );
@@ -245,13 +255,13 @@ async fn a_deleted_node_leaves_a_spread_and_a_cordoned_one_can_stall_an_upgrade(
         (4, "Honor", true, false),
     ] {
         spread(each, policy, has_budget);
-        let plan = rig.preflight("web", &set("pids-limit=2048")).await;
+        let plan = rig.plan_with_workloads("web", &set("pids-limit=2048")).await;
         assert_eq!(
             Vec::from_iter(plan.risks()),
             Vec::from_iter(stalls.then_some(Guard::Budget)),
             "{each} {policy}"
         );
-        assert_eq!(plan.impact().unwrap().takes.least.as_hours() >= 3, stalls);
+        assert_eq!(plan.impact().unwrap().duration.min.as_hours() >= 3, stalls);
     }
 }
 
@@ -267,7 +277,7 @@ async fn a_reservation_is_a_risk_where_it_is_full_or_for_other_machines() {
     assert_eq!(level("web", resize(3)).await, Some(Level::Note));
     assert_eq!((level("web", resize(1)).await, level("plain", resize(2)).await), (None, None));
     let full = json!([{"canonicalCode": "RESOURCE_EXHAUSTED", "message": "Reservation does not have enough resources for the request."}]);
-    rig.tamper("p/us-east1/c/web", json!({"conditions": full}));
+    rig.patch_resource("p/us-east1/c/web", json!({"conditions": full}));
     assert_eq!(level("web", resize(3)).await, Some(Level::Risk));
 }
 

@@ -1,17 +1,18 @@
 //! These tests check what a plan reports when it has read the workloads, and when it could not.
 
 use super::*;
-use crate::fleet::workloads::HoldKind;
+use crate::fleet::workloads::BudgetBlockKind;
 
 fn minutes(plan: &Plan) -> (i64, Option<i64>) {
-    let takes = plan.impact().unwrap().takes;
-    (takes.least.as_mins(), takes.most.map(|most| most.as_mins()))
+    let takes = plan.impact().unwrap().duration;
+    (takes.min.as_mins(), takes.max.map(|most| most.as_mins()))
 }
 
 #[tokio::test]
 async fn no_room_names_the_pods_and_the_smallest_size_that_fits() {
-    let rig = with_inside(filling(8)).await;
-    let (fitting, tight) = (rig.preflight("web", &resize(3)).await, rig.preflight("web", &resize(2)).await);
+    let rig = with_workloads(node_filling_workload(8)).await;
+    let (fitting, tight) =
+        (rig.plan_with_workloads("web", &resize(3)).await, rig.plan_with_workloads("web", &resize(2)).await);
     assert!(fitting.risks().is_empty(), "{:?}", fitting.verdicts());
     assert_says(
         &tight,
@@ -20,14 +21,16 @@ async fn no_room_names_the_pods_and_the_smallest_size_that_fits() {
         "2 of default/Deployment/app. The smallest size that fits is 3 per zone.",
     );
     let sizing = fitting.steps()[0].sizing.unwrap();
-    assert!((sizing.shares[0].unwrap() - 8.0 * 3000.0 / (9.0 * 3920.0)).abs() < 1e-9);
-    assert!(rig.preflight("web", &resize(5)).await.impact().is_none());
-    assert!(rig.preflight("web", &set("labels.a=b")).await.impact().is_none());
+    assert!((sizing.requested_fractions[0].unwrap() - 8.0 * 3000.0 / (9.0 * 3920.0)).abs() < 1e-9);
+    assert!(rig.plan_with_workloads("web", &resize(5)).await.impact().is_none());
+    assert!(rig.plan_with_workloads("web", &set("labels.a=b")).await.impact().is_none());
 }
 
 #[tokio::test]
 async fn every_change_that_takes_nodes_has_an_impact() {
-    let rig = Rig::with_inside(with_web(json!({"version": "1.34.9-gke.1655001"})), filling(12)).await;
+    let rig =
+        Rig::with_workloads(with_web(json!({"version": "1.34.9-gke.1655001"})), node_filling_workload(12))
+            .await;
     let changes = [
         resize(0),
         Change::DeletePool,
@@ -38,7 +41,7 @@ async fn every_change_that_takes_nodes_has_an_impact() {
     ];
     for change in changes {
         assert_eq!(
-            rig.preflight("web", &change).await.impact().map(|impact| impact.pods_moved()),
+            rig.plan_with_workloads("web", &change).await.impact().map(|impact| impact.pods_evicted()),
             Some(12),
             "{change:?}"
         );
@@ -47,59 +50,68 @@ async fn every_change_that_takes_nodes_has_an_impact() {
 
 #[tokio::test]
 async fn a_budget_that_never_allows_is_told_from_one_that_allows_none_now() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let pod = running_pod("app", &rig.nodes("web").await.0[0], json!({}));
     let mut uncounted = budget("b", "app", [1, 3, 3]);
     uncounted["metadata"]["generation"] = json!(2);
     let cases = [
         (
             vec![budget("b", "app", [3, 3, 3])],
-            Some((HoldKind::Never, "default/b can never allow an eviction")),
+            Some((BudgetBlockKind::Never, "default/b can never allow an eviction")),
         ),
         (
             vec![budget("b", "app", [2, 2, 3])],
-            Some((HoldKind::NotNow, "allows none now, with 2 of 3 Pods healthy")),
+            Some((BudgetBlockKind::NotNow, "allows none now, with 2 of 3 Pods healthy")),
         ),
-        (vec![uncounted], Some((HoldKind::NotNow, "has yet to be counted"))),
+        (vec![uncounted], Some((BudgetBlockKind::NotNow, "has yet to be counted"))),
         (
             vec![budget("a", "app", [1, 3, 3]), budget("b", "app", [1, 3, 3])],
-            Some((HoldKind::Overlap, "under two budgets")),
+            Some((BudgetBlockKind::Overlap, "under two budgets")),
         ),
         (vec![budget("b", "app", [2, 3, 3])], None),
         (vec![budget("b", "elsewhere", [3, 3, 3])], None),
     ];
-    for (mut objects, hold) in cases {
+    for (mut objects, expected) in cases {
         objects.push(pod.clone());
-        rig.refit(json!({"objects": objects}));
-        let plan = rig.preflight("web", &set("pids-limit=2048")).await;
-        assert_eq!(plan.impact().unwrap().holds.first().map(|hold| hold.kind), hold.map(|(kind, _)| kind));
-        match hold {
+        rig.set_workloads(json!({"objects": objects}));
+        let plan = rig.plan_with_workloads("web", &set("pids-limit=2048")).await;
+        assert_eq!(
+            plan.impact().unwrap().blocking_budgets.first().map(|expected| expected.kind),
+            expected.map(|(kind, _)| kind)
+        );
+        match expected {
             Some((_, words)) => assert_says(&plan, Guard::Budget, Level::Risk, words),
             None => assert!(plan.risks().is_empty()),
         }
-        assert_eq!(verdict(&rig.preflight("system", &set("pids-limit=2048")).await, Guard::Budget), None);
+        assert_eq!(
+            verdict(&rig.plan_with_workloads("system", &set("pids-limit=2048")).await, Guard::Budget),
+            None
+        );
     }
 }
 
 #[tokio::test]
 async fn a_budget_that_never_allows_adds_its_hour_for_each_node_and_leaves_a_drain_open_ended() {
     let app = |least: u32| json!({"workloads": [{"name": "app", "replicas": 4, "pool": "web", "min_available": least}]});
-    let rig = with_inside(app(2)).await;
-    assert_eq!(minutes(&rig.preflight("web", &set("pids-limit=2048")).await), (12 * 3, Some(12 * 9 + 2)));
-    rig.refit(app(4));
+    let rig = with_workloads(app(2)).await;
     assert_eq!(
-        minutes(&rig.preflight("web", &set("pids-limit=2048")).await),
+        minutes(&rig.plan_with_workloads("web", &set("pids-limit=2048")).await),
+        (12 * 3, Some(12 * 9 + 2))
+    );
+    rig.set_workloads(app(4));
+    assert_eq!(
+        minutes(&rig.plan_with_workloads("web", &set("pids-limit=2048")).await),
         (12 * 3 + 240, Some(12 * 9 + 4 + 240))
     );
-    assert_eq!(minutes(&rig.preflight("web", &drain(&[])).await).1, None);
+    assert_eq!(minutes(&rig.plan_with_workloads("web", &drain(&[])).await).1, None);
     assert_says(
-        &rig.preflight("web", &Change::DeletePool).await,
+        &rig.plan_with_workloads("web", &Change::DeletePool).await,
         Guard::Budget,
         Level::Risk,
         "break it at once",
     );
     assert_says(
-        &rig.preflight("web", &Change::RetirePool).await,
+        &rig.plan_with_workloads("web", &Change::RetirePool).await,
         Guard::Budget,
         Level::Risk,
         "GKE waits for it",
@@ -108,37 +120,42 @@ async fn a_budget_that_never_allows_adds_its_hour_for_each_node_and_leaves_a_dra
 
 #[tokio::test]
 async fn what_would_be_lost_is_named_and_only_for_the_nodes_concerned() {
-    let rig = with_inside(json!({})).await;
+    let rig = with_workloads(json!({})).await;
     let nodes = rig.nodes("web").await.0;
     let scratch = |medium: &str| json!({"volumes": [{"name": "tmp", "emptyDir": {"medium": medium}}]});
     let mut bare = running_pod("debug", &nodes[0], json!({}));
     json_patch::merge(&mut bare, &json!({"metadata": {"name": "debug", "ownerReferences": null}}));
-    rig.refit(json!({"objects": [
+    rig.set_workloads(json!({"objects": [
         bare, running_pod("solo", &nodes[0], json!({})), running_pod("cache", &nodes[0], scratch("")),
         running_pod("cache", &nodes[1], scratch("Memory")),
     ]}));
-    let plan = rig.preflight("web", &drain(&nodes[..1])).await;
+    let plan = rig.plan_with_workloads("web", &drain(&nodes[..1])).await;
     assert_says(&plan, Guard::BarePods, Level::Risk, "controller: default/Pod/debug.");
     assert_says(&plan, Guard::SingleReplica, Level::Note, "moves: default/StatefulSet/solo.");
     assert_says(&plan, Guard::LocalData, Level::Note, "lost: default/StatefulSet/cache.");
-    assert_eq!(rig.preflight("web", &drain(&nodes[1..2])).await.verdicts(), []);
+    assert_eq!(rig.plan_with_workloads("web", &drain(&nodes[1..2])).await.verdicts(), []);
 }
 
 #[tokio::test]
 async fn workloads_that_cant_be_read_are_a_risk_if_asked_for_and_else_a_note() {
     let failing = |on: &str| json!({"faults": [{"status": 403, "on": on}]});
-    for inside in
+    for workloads in
         [json!({"access": "denied"}), failing("/pods"), failing("/nodes"), failing("disruptionbudgets")]
     {
-        let rig = with_inside(inside).await;
+        let rig = with_workloads(workloads).await;
         assert_says(
-            &rig.preflight("web", &resize(3)).await,
+            &rig.plan_with_workloads("web", &resize(3)).await,
             Guard::WorkloadsUnknown,
             Level::Risk,
             "is not known",
         );
-        assert_says(&rig.preflight("web", &drain(&[])).await, Guard::WorkloadsUnknown, Level::Block, "");
-        assert_eq!(rig.preflight("web", &resize(5)).await.verdicts(), []);
+        assert_says(
+            &rig.plan_with_workloads("web", &drain(&[])).await,
+            Guard::WorkloadsUnknown,
+            Level::Block,
+            "",
+        );
+        assert_eq!(rig.plan_with_workloads("web", &resize(5)).await.verdicts(), []);
         let unchecked = rig.plan("web", &resize(3)).await;
         assert!(unchecked.risks().is_empty());
         assert_says(&unchecked, Guard::WorkloadsUnchecked, Level::Note, "were not checked");
@@ -147,10 +164,12 @@ async fn workloads_that_cant_be_read_are_a_risk_if_asked_for_and_else_a_note() {
 
 #[tokio::test]
 async fn nothing_is_sent_if_the_pods_no_longer_fit_or_can_no_longer_be_seen() {
-    for (now, words) in [(filling(12), "no-room"), (json!({"access": "denied"}), "workloads-unknown")] {
-        let rig = with_inside(filling(8)).await;
-        let plan = rig.preflight("web", &resize(3)).await;
-        rig.refit(now);
+    for (now, words) in
+        [(node_filling_workload(12), "no-room"), (json!({"access": "denied"}), "workloads-unknown")]
+    {
+        let rig = with_workloads(node_filling_workload(8)).await;
+        let plan = rig.plan_with_workloads("web", &resize(3)).await;
+        rig.set_workloads(now);
         let outcome = rig.send(plan, true).await;
         assert!(outcome.kind == OutcomeKind::Blocked && outcome.detail.contains(words), "{outcome:?}");
         assert!(rig.writes().is_empty());
@@ -159,9 +178,10 @@ async fn nothing_is_sent_if_the_pods_no_longer_fit_or_can_no_longer_be_seen() {
 
 #[tokio::test]
 async fn an_upgrades_progress_names_the_node_being_drained_and_the_budget_that_holds_it() {
-    let inside = json!({"workloads": [{"name": "app", "replicas": 24, "pool": "web", "min_available": 24}]});
-    let rig = Rig::with_inside(with_web(json!({"version": "1.34.9-gke.1655001"})), inside).await;
-    let (plan, nodes) = (rig.preflight("web", &upgrade("1.35")).await, rig.nodes("web").await.0);
+    let workloads =
+        json!({"workloads": [{"name": "app", "replicas": 24, "pool": "web", "min_available": 24}]});
+    let rig = Rig::with_workloads(with_web(json!({"version": "1.34.9-gke.1655001"})), workloads).await;
+    let (plan, nodes) = (rig.plan_with_workloads("web", &upgrade("1.35")).await, rig.nodes("web").await.0);
     let (seen, mut stages) = tokio::sync::mpsc::unbounded_channel();
     let show = |progress: Progress| {
         if let Phase::Following(operation) = progress.phase {
@@ -191,15 +211,15 @@ async fn an_upgrades_progress_names_the_node_being_drained_and_the_budget_that_h
 #[tokio::test]
 async fn losing_every_replica_at_once_is_said_and_so_is_a_budget_that_a_deletion_would_break() {
     let app = |replicas: u32, min: Option<u32>| json!({"workloads": [{"name": "app", "replicas": replicas, "pool": "web", "min_available": min}]});
-    for (inside, change, is_said) in [
+    for (workloads, change, is_said) in [
         (app(3, None), resize(1), true),
         (app(3, None), drain(&[]), false),
         (app(3, Some(2)), resize(1), false),
         (app(4, Some(3)), Change::DeletePool, true),
         (app(4, Some(3)), Change::RetirePool, false),
     ] {
-        let plan = with_inside(inside).await.preflight("web", &change).await;
-        assert_eq!(!plan.impact().unwrap().all_at_once.is_empty(), is_said, "{change:?}");
+        let plan = with_workloads(workloads).await.plan_with_workloads("web", &change).await;
+        assert_eq!(!plan.impact().unwrap().all_replicas_down.is_empty(), is_said, "{change:?}");
         assert_eq!(plan.risks().contains(&Guard::Budget), change == Change::DeletePool, "{change:?}");
     }
 }
@@ -210,9 +230,9 @@ async fn new_machines_must_fit_in_each_round_as_well_as_at_the_end() {
         let web = with_web(
             json!({"with": {"upgradeSettings": {"maxSurge": surge, "maxUnavailable": unavailable}}}),
         );
-        let plan = Rig::with_inside(web, filling(12))
+        let plan = Rig::with_workloads(web, node_filling_workload(12))
             .await
-            .preflight("web", &set("machine-type=n2d-standard-8"))
+            .plan_with_workloads("web", &set("machine-type=n2d-standard-8"))
             .await;
         assert_eq!(plan.risks().contains(&Guard::NoRoom), is_tight);
     }
@@ -222,9 +242,9 @@ async fn new_machines_must_fit_in_each_round_as_well_as_at_the_end() {
 async fn a_budget_surely_costs_a_surge_its_hour_but_holds_blue_green_only_until_the_soak_ends() {
     let app = |min: Option<u32>| json!({"workloads": [{"name": "app", "replicas": 6, "pool": "web", "min_available": min}]});
     let plan = async |min, strategy| {
-        let rig = with_inside(app(min)).await;
-        rig.tamper("p/us-east1/c/web", json!({"upgradeSettings": {"strategy": strategy}}));
-        rig.preflight("web", &set("image-type=UBUNTU_CONTAINERD")).await
+        let rig = with_workloads(app(min)).await;
+        rig.patch_resource("p/us-east1/c/web", json!({"upgradeSettings": {"strategy": strategy}}));
+        rig.plan_with_workloads("web", &set("image-type=UBUNTU_CONTAINERD")).await
     };
     assert!(minutes(&plan(Some(6), "SURGE").await).0 >= minutes(&plan(None, "SURGE").await).0 + 60);
     let held = plan(Some(6), "BLUE_GREEN").await;

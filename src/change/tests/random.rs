@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::fleet::maintenance::{Exclusion, Scope};
-use crate::fleet::{Cluster, Kind, ResourceId, Version, catalogue};
+use crate::fleet::maintenance::{Exclusion, ExclusionScope};
+use crate::fleet::{Cluster, ResourceId, ValueKind, Version, catalogue};
 
 const FLEETS: u64 = 60;
 const CHANGES_PER_FLEET: usize = 60;
@@ -64,21 +64,23 @@ fn random_assignment(rng: &mut Rng, settings: &'static [catalogue::Setting]) -> 
     };
     let value = match setting.kind {
         _ if rng.u8(..8) == 0 => return Assignment::unset(setting.alias),
-        Kind::Flag | Kind::Port => rng.bool().to_string(),
-        Kind::Int(min, max) | Kind::Long(min, max) => around(rng, min, max),
-        Kind::Percent(min, max) => around(rng, min.into(), max.into()) + "%",
-        Kind::Choice(values) => pick(rng, values).into(),
+        ValueKind::Bool | ValueKind::Port => rng.bool().to_string(),
+        ValueKind::Int(min, max) | ValueKind::Int64(min, max) => around(rng, min, max),
+        ValueKind::Percent(min, max) => around(rng, min.into(), max.into()) + "%",
+        ValueKind::Choice(values) => pick(rng, values).into(),
         kind => pick(
             rng,
             match kind {
-                Kind::IntOf(_) => &["0", "30", "60", "120"],
-                Kind::Fraction => &["0", "0.25", "1", "2"],
-                Kind::Duration(..) | Kind::Seconds(_) => &["0s", "1ms", "1s", "90s", "2m", "5m", "10m"],
-                Kind::Bytes(..) => &["9Mi", "10Mi", "100Mi", "500Mi", "1Gi"],
-                Kind::Sysctls => &["net.*", "kernel.sem,fs.mqueue.*", "vm.swappiness"],
-                Kind::Labels => &["a=b", "", "k8s.io/a=b", "sandbox.gke.io/runtime=gvisor"],
-                Kind::Taints => &["a=b:NoSchedule", "", "sandbox.gke.io/runtime=gvisor:NoSchedule"],
-                Kind::Version => &VERSIONS[..],
+                ValueKind::IntChoice(_) => &["0", "30", "60", "120"],
+                ValueKind::Fraction => &["0", "0.25", "1", "2"],
+                ValueKind::Duration(..) | ValueKind::Seconds(_) => {
+                    &["0s", "1ms", "1s", "90s", "2m", "5m", "10m"]
+                }
+                ValueKind::Bytes(..) => &["9Mi", "10Mi", "100Mi", "500Mi", "1Gi"],
+                ValueKind::Sysctls => &["net.*", "kernel.sem,fs.mqueue.*", "vm.swappiness"],
+                ValueKind::Labels => &["a=b", "", "k8s.io/a=b", "sandbox.gke.io/runtime=gvisor"],
+                ValueKind::Taints => &["a=b:NoSchedule", "", "sandbox.gke.io/runtime=gvisor:NoSchedule"],
+                ValueKind::Version => &VERSIONS[..],
                 _ => &["n2-standard-8", "pd-ssd", "n4-standard-4", "t2a-standard-4"],
             },
         )
@@ -121,11 +123,21 @@ fn random_change(rng: &mut Rng, view: &crate::fleet::ClusterView) -> (ResourceId
             ],
         ),
         (5..10, false) => {
-            let (start, scope) =
-                (rng.u32(..60), pick(rng, &[Scope::NoUpgrades, Scope::NoUpgrades, Scope::NoMinorUpgrades]));
+            let (start, scope) = (
+                rng.u32(..60),
+                pick(
+                    rng,
+                    &[
+                        ExclusionScope::NoUpgrades,
+                        ExclusionScope::NoUpgrades,
+                        ExclusionScope::NoMinorUpgrades,
+                    ],
+                ),
+            );
             let until = format!("{}d", start + pick(rng, &[0, 5, 31, 60, 89, 91, 300]));
             Change::AddExclusion(
-                Exclusion::typed(name, Some(&format!("{start}d")), &until, scope, view.read_at()).unwrap(),
+                Exclusion::from_input(name, Some(&format!("{start}d")), &until, scope, view.read_at())
+                    .unwrap(),
             )
         }
         (10, false) => Change::RemoveExclusion(name),
@@ -169,14 +181,14 @@ fn check_rules(before: &Cluster, after: &Cluster, plan: &Plan) {
 }
 
 async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
-    let (mut rng, mut tally) = (Rng::with_seed(seed), BTreeMap::new());
+    let (mut rng, mut counts) = (Rng::with_seed(seed), BTreeMap::new());
     let rig = rig(random_cluster(&mut rng)).await;
     let cluster = rig.resource("c").await.id();
     let mut view = rig.view(&cluster).await;
     for _ in 0..CHANGES_PER_FLEET {
         let (id, change) = random_change(&mut rng, &view);
         let Ok(plan) = Plan::new(&id, &change, &view, &rig.policy) else { continue };
-        plan.verdicts().iter().for_each(|verdict| *tally.entry(verdict.guard.to_string()).or_default() += 1);
+        plan.verdicts().iter().for_each(|verdict| *counts.entry(verdict.guard.to_string()).or_default() += 1);
         if plan.is_blocked() || plan.steps().is_empty() {
             continue;
         }
@@ -184,7 +196,7 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
         // The clock is stopped for those, or the cluster could change between the plan's two reads.
         let is_idle = view.active_operations().next().is_none();
         let wait = plan.steps().len() > 1 || (is_idle && rng.u8(..6) > 0) || change == Change::EndSoak;
-        rig.let_time_run(if wait && is_idle { 30 } else { 0 });
+        rig.auto_advance(if wait && is_idle { 30 } else { 0 });
         if wait && !is_idle {
             rig.advance(100_000);
         } else {
@@ -196,9 +208,9 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
             let Action::Gke(request) = &plan.steps()[0].action else {
                 panic!("{change:?} is no GKE request")
             };
-            *tally.entry(format!("sent {:?}", request.call)).or_default() += 1;
+            *counts.entry(format!("sent {:?}", request.call)).or_default() += 1;
         }
-        rig.let_time_run(0);
+        rig.auto_advance(0);
         rig.advance(pick(&mut rng, &[0, 2, 10, 100_000]));
         let before = std::mem::replace(&mut view, rig.view(&cluster).await);
         if is_idle && wait {
@@ -206,17 +218,18 @@ async fn run_fleet(seed: u64) -> BTreeMap<String, usize> {
         }
     }
     assert!(rig.writes().iter().all(|write| write["applied"] == true), "seed {seed}");
-    tally
+    counts
 }
 
 #[tokio::test]
 async fn nothing_that_the_guards_let_through_is_refused_or_breaks_a_rule() {
-    let mut tally: BTreeMap<String, usize> = BTreeMap::new();
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     let first = std::env::var("FLEETGLASS_SEED").map_or(0, |seed| seed.parse().unwrap());
     for seed in first..first + FLEETS {
-        run_fleet(seed).await.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        run_fleet(seed).await.into_iter().for_each(|(what, count)| *counts.entry(what).or_default() += count);
     }
-    let sent: usize = tally.iter().filter(|(what, _)| what.starts_with("sent")).map(|(_, count)| count).sum();
+    let sent: usize =
+        counts.iter().filter(|(what, _)| what.starts_with("sent")).map(|(_, count)| count).sum();
     let exercised = [
         "busy",
         "version",
@@ -228,7 +241,7 @@ async fn nothing_that_the_guards_let_through_is_refused_or_breaks_a_rule() {
         "sent SetAutoscaling",
     ];
     assert!(
-        sent > 600 && exercised.iter().all(|what| tally.contains_key(*what)),
-        "too little was tried: {tally:?}"
+        sent > 600 && exercised.iter().all(|what| counts.contains_key(*what)),
+        "too little was tried: {counts:?}"
     );
 }

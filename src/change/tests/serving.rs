@@ -62,16 +62,16 @@ async fn a_webhook_is_a_risk_if_it_is_down_or_the_change_would_take_it_down_for_
         (none.clone(), &web[..], set("pids-limit=2048"), None),
         (none, &web[..], Change::DeletePool, risk),
     ] {
-        rig.refit(json!({"objects": ([webhook(patch.clone(), backends), vec![running_pod("cart", &web[0], json!({}))]].concat())}));
+        rig.set_workloads(json!({"objects": ([webhook(patch.clone(), backends), vec![running_pod("cart", &web[0], json!({}))]].concat())}));
         assert_eq!(
-            level(&rig.preflight("web", &change).await, Guard::Webhook),
+            level(&rig.plan_with_workloads("web", &change).await, Guard::Webhook),
             expected,
             "{patch} {backends:?} {change:?}"
         );
     }
-    rig.refit(json!({"objects": [running_pod("cart", &web[0], json!({}))], "faults": [{"status": 403, "on": "webhookconfigurations"}]}));
+    rig.set_workloads(json!({"objects": [running_pod("cart", &web[0], json!({}))], "faults": [{"status": 403, "on": "webhookconfigurations"}]}));
     assert_says(
-        &rig.preflight("web", &drain(&[])).await,
+        &rig.plan_with_workloads("web", &drain(&[])).await,
         Guard::WorkloadsUnknown,
         Level::Risk,
         "webhooks can't be read",
@@ -91,8 +91,11 @@ async fn a_webhook_depends_on_the_tunnel_to_it_too() {
     let system = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system"}});
     let rest = rig.nodes("rest").await.0;
     for (nodes, expected) in [([&web[0], &web[1]], Some(Level::Risk)), ([&web[0], &rest[0]], None)] {
-        rig.refit(json!({"objects": ([webhook(json!({}), &rest), nodes.map(agent).to_vec(), vec![system.clone()]].concat())}));
-        assert_eq!(level(&rig.preflight("web", &Change::DeletePool).await, Guard::Webhook), expected);
+        rig.set_workloads(json!({"objects": ([webhook(json!({}), &rest), nodes.map(agent).to_vec(), vec![system.clone()]].concat())}));
+        assert_eq!(
+            level(&rig.plan_with_workloads("web", &Change::DeletePool).await, Guard::Webhook),
+            expected
+        );
     }
 }
 
@@ -117,8 +120,8 @@ async fn a_local_volume_is_lost_with_its_node_even_if_no_pod_is_using_it() {
         &web[0],
         json!({"local": {"path": "/mnt/disks/ssd0"}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}),
     );
-    rig.refit(json!({"objects": objects}));
-    let plan = rig.preflight("web", &set("pids-limit=2048")).await;
+    rig.set_workloads(json!({"objects": objects}));
+    let plan = rig.plan_with_workloads("web", &set("pids-limit=2048")).await;
     assert_says(
         &plan,
         Guard::LocalVolume,
@@ -127,17 +130,17 @@ async fn a_local_volume_is_lost_with_its_node_even_if_no_pod_is_using_it() {
     );
     assert_eq!(level(&plan, Guard::NoRoom), None, "more room is no remedy");
     assert_says(
-        &rig.preflight("web", &drain(&web[..1])).await,
+        &rig.plan_with_workloads("web", &drain(&web[..1])).await,
         Guard::LocalVolume,
         Level::Risk,
         "until it is uncordoned",
     );
-    assert_eq!(rig.preflight("web", &drain(&web[1..])).await.risks(), [].into());
+    assert_eq!(rig.plan_with_workloads("web", &drain(&web[1..])).await.risks(), [].into());
 
     objects[0]["spec"]["nodeName"] = Value::Null;
-    rig.refit(json!({"objects": objects}));
+    rig.set_workloads(json!({"objects": objects}));
     assert_says(
-        &rig.preflight("web", &Change::DeletePool).await,
+        &rig.plan_with_workloads("web", &Change::DeletePool).await,
         Guard::LocalVolume,
         Level::Risk,
         "default/PersistentVolumeClaim/data",
@@ -161,9 +164,9 @@ async fn a_disk_must_suit_every_machine_that_its_pod_may_go_to() {
         ("hyper", "machine-type=e2-standard-4", Some(Guard::WorkloadsUnknown)),
     ] {
         let volume = json!({"storageClassName": name, "csi": {"driver": "pd.csi.storage.gke.io", "volumeHandle": "d"}});
-        rig.refit(json!({"objects": ([stateful(&web[0], volume), vec![class("own", "pd-ssd"), class("hyper", "hyperdisk-balanced")]].concat())}));
+        rig.set_workloads(json!({"objects": ([stateful(&web[0], volume), vec![class("own", "pd-ssd"), class("hyper", "hyperdisk-balanced")]].concat())}));
         assert_eq!(
-            Vec::from_iter(rig.preflight("web", &set(edit)).await.risks()),
+            Vec::from_iter(rig.plan_with_workloads("web", &set(edit)).await.risks()),
             Vec::from_iter(risk),
             "{name} {edit}"
         );
@@ -192,9 +195,9 @@ async fn a_running_job_and_a_pod_that_is_not_safe_to_evict_are_risks() {
         (marked("false"), Guard::NotSafeToEvict, Some(Level::Risk)),
         (marked("true"), Guard::NotSafeToEvict, None),
     ] {
-        rig.refit(json!({"objects": [pod]}));
-        assert_eq!(level(&rig.preflight("web", &drain(&web[..1])).await, guard), expected, "{pod}");
-        assert_eq!(level(&rig.preflight("web", &drain(&web[1..])).await, guard), None);
+        rig.set_workloads(json!({"objects": [pod]}));
+        assert_eq!(level(&rig.plan_with_workloads("web", &drain(&web[..1])).await, guard), expected, "{pod}");
+        assert_eq!(level(&rig.plan_with_workloads("web", &drain(&web[1..])).await, guard), None);
     }
 }
 
@@ -206,9 +209,9 @@ async fn a_pod_with_an_absurd_quantity_is_named_and_holds_up_only_its_own_node()
         &web[0],
         json!({"containers": [{"name": "main", "resources": {"requests": {"memory": "1e400"}}}]}),
     );
-    rig.refit(json!({"objects": [odd, running_pod("cart", &web[1], json!({}))]}));
-    assert_eq!(rig.preflight("web", &drain(&web[1..])).await.risks(), [].into());
-    let plan = rig.preflight("web", &drain(&web[..1])).await;
+    rig.set_workloads(json!({"objects": [odd, running_pod("cart", &web[1], json!({}))]}));
+    assert_eq!(rig.plan_with_workloads("web", &drain(&web[1..])).await.risks(), [].into());
+    let plan = rig.plan_with_workloads("web", &drain(&web[..1])).await;
     assert_says(
         &plan,
         Guard::WorkloadsUnknown,
@@ -220,16 +223,16 @@ async fn a_pod_with_an_absurd_quantity_is_named_and_holds_up_only_its_own_node()
 #[tokio::test]
 async fn a_plan_says_that_a_drain_will_wait_for_a_workload_with_only_one_of_its_pods_ready() {
     let rig =
-        with_inside(json!({"workloads": [{"name": "app", "replicas": 2, "crashing": 1, "pool": "web"}]}))
+        with_workloads(json!({"workloads": [{"name": "app", "replicas": 2, "crashing": 1, "pool": "web"}]}))
             .await;
     assert_says(
-        &rig.preflight("web", &drain(&[])).await,
+        &rig.plan_with_workloads("web", &drain(&[])).await,
         Guard::SingleReplica,
         Level::Note,
         "The drain will wait",
     );
     assert_says(
-        &rig.preflight("web", &Change::DeletePool).await,
+        &rig.plan_with_workloads("web", &Change::DeletePool).await,
         Guard::SingleReplica,
         Level::Note,
         "Down while",
@@ -241,16 +244,16 @@ async fn deleting_a_pool_is_no_big_shrink_once_it_is_drained_and_no_pod_waits_fo
     let (rig, _) = two_nodes().await;
     let cordoned = json!([0, 1].map(|index| json!({"pool": "web", "index": index, "state": "cordoned"})));
     let waiting = json!([{"name": "large", "cpu": 9000, "pool": "web"}]);
-    for (inside, is_risk) in [
+    for (workloads, is_risk) in [
         (json!({}), true),
         (json!({"nodes": cordoned}), false),
         (json!({"nodes": cordoned, "workloads": waiting}), true),
     ] {
-        rig.refit(inside.clone());
+        rig.set_workloads(workloads.clone());
         assert_eq!(
-            rig.preflight("web", &Change::DeletePool).await.risks().contains(&Guard::BigShrink),
+            rig.plan_with_workloads("web", &Change::DeletePool).await.risks().contains(&Guard::BigShrink),
             is_risk,
-            "{inside}"
+            "{workloads}"
         );
     }
 }

@@ -1,13 +1,13 @@
 //! These tests check what a plan reports about the Pods on the affected nodes.
 
-use super::guards::{depends_on_cluster, fires_in, tells_apart};
+use super::guards::{depends_on_change, depends_on_cluster, fires_in};
 use super::*;
 
 fn tainted(key: &str, effect: &str) -> Value {
     with_web(json!({"with": {"config": {"taints": [{"key": key, "effect": effect}]}}}))
 }
 
-async fn said(rig: &Rig, id: &str, change: &Change) -> String {
+async fn plan_text(rig: &Rig, id: &str, change: &Change) -> String {
     let plan = rig.plan(id, change).await;
     let remarks = plan.steps().iter().flat_map(|step| step.remarks.clone());
     crate::text::join(plan.verdicts().iter().map(Verdict::sentences).chain(remarks), " ")
@@ -15,14 +15,15 @@ async fn said(rig: &Rig, id: &str, change: &Change) -> String {
 
 #[tokio::test]
 async fn system_pods_is_a_risk_when_only_nodes_that_shut_them_out_are_left() {
-    let shut_out = [
+    let excluded = [
         tainted("dedicated", "NO_SCHEDULE"),
         with_web(json!({"machine": "g2-standard-8"})),
         with_web(json!({"with": {"config": {"imageType": "WINDOWS_LTSC_CONTAINERD"}}})),
     ];
-    for fields in shut_out {
+    for fields in excluded {
         for change in [Change::DeletePool, resize(0), set("taints.a=NoSchedule")] {
-            tells_apart(Guard::SystemPods, fields.clone(), ("system", change), ("web", resize(0))).await;
+            depends_on_change(Guard::SystemPods, fields.clone(), ("system", change), ("web", resize(0)))
+                .await;
         }
     }
     let tolerated = [
@@ -44,7 +45,7 @@ async fn system_pods_is_a_risk_when_only_nodes_that_shut_them_out_are_left() {
 async fn system_pods_does_not_count_on_a_pool_whose_size_is_unknown() {
     let rig = rig(json!({})).await;
     assert!(!fires_in(&rig, Guard::SystemPods, "system", &Change::DeletePool).await);
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
     assert!(fires_in(&rig, Guard::SystemPods, "system", &Change::DeletePool).await);
 }
 
@@ -53,7 +54,7 @@ async fn a_copy_is_judged_with_the_taint_that_gke_will_give_it() {
     let rig = rig(json!({"pools": [{"name": "web", "nodes": [1, 1, 1]}]})).await;
     let id = rig.resource("web").await.id();
     for (machine, fires) in [("machine-type=t2a-standard-4", true), ("machine-type=n2-standard-4", false)] {
-        let view = rig.plan("web", &copy("new", machine)).await.after(&rig.view(&id).await);
+        let view = rig.plan("web", &copy("new", machine)).await.view_after(&rig.view(&id).await);
         let deletion = Plan::new(&id, &Change::DeletePool, &view, &rig.policy).unwrap();
         assert_eq!(deletion.risks().contains(&Guard::SystemPods), fires, "{machine}");
     }
@@ -61,7 +62,7 @@ async fn a_copy_is_judged_with_the_taint_that_gke_will_give_it() {
 
 #[tokio::test]
 async fn evicts_pods_is_a_risk_for_a_new_no_execute_taint() {
-    tells_apart(
+    depends_on_change(
         Guard::EvictsPods,
         json!({}),
         ("web", set("taints.a=NoExecute")),
@@ -69,7 +70,7 @@ async fn evicts_pods_is_a_risk_for_a_new_no_execute_taint() {
     )
     .await;
     let has_one = tainted("a", "NO_EXECUTE");
-    tells_apart(
+    depends_on_change(
         Guard::EvictsPods,
         has_one,
         ("web", set("taints.b=NoExecute")),
@@ -80,7 +81,7 @@ async fn evicts_pods_is_a_risk_for_a_new_no_execute_taint() {
 
 #[tokio::test]
 async fn all_unavailable_is_a_risk_when_it_is_set_when_it_is_used_and_when_it_cannot_be_told() {
-    tells_apart(
+    depends_on_change(
         Guard::AllUnavailable,
         json!({}),
         ("web", set("max-unavailable=12")),
@@ -91,7 +92,7 @@ async fn all_unavailable_is_a_risk_when_it_is_set_when_it_is_used_and_when_it_ca
     depends_on_cluster(Guard::AllUnavailable, "web", set("pids-limit=2048"), allowing(12), allowing(11))
         .await;
     let rig = rig(allowing(1)).await;
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
     assert!(fires_in(&rig, Guard::AllUnavailable, "web", &set("pids-limit=2048")).await);
     assert!(!fires_in(&rig, Guard::AllUnavailable, "web", &set("labels.a=b")).await);
 }
@@ -108,11 +109,11 @@ async fn a_plan_says_how_long_budgets_hold_and_which_strategy_applies() {
         ("web", set("pids-limit=2048"), "Only a new version or image goes by blue-green"),
         ("web", set("auto-upgrade=off"), "only until the minor's end of support"),
     ] {
-        let said = said(&rig, id, &change).await;
-        assert!(said.contains(words), "{change:?}: {said}");
+        let message = plan_text(&rig, id, &change).await;
+        assert!(message.contains(words), "{change:?}: {message}");
     }
-    assert!(!said(&rig, "web", &upgrade("1.35")).await.contains("surge"));
+    assert!(!plan_text(&rig, "web", &upgrade("1.35")).await.contains("surge"));
     rig.send(rig.plan("web", &upgrade("1.35")).await, false).await;
     rig.advance(60);
-    assert!(said(&rig, "web", &Change::EndSoak).await.contains("budgets are IGNORED"));
+    assert!(plan_text(&rig, "web", &Change::EndSoak).await.contains("budgets are IGNORED"));
 }

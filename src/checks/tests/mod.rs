@@ -1,12 +1,14 @@
 //! These tests check that each rule fires on one variation of a healthy cluster, and not on a near miss.
 
 mod cloud;
-mod inside;
+mod workloads;
 
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fleet::{Cluster, Group, GroupError, GroupId, Observed, Offer, Operation, Size};
+use crate::fleet::{
+    AvailableVersions, Cluster, GroupError, GroupId, InstanceGroup, Observed, Operation, Size,
+};
 use crate::testing::start_time;
 
 const STOCKOUT: &str =
@@ -53,22 +55,27 @@ fn findings(patch: &Value) -> Vec<Finding> {
                 .into_iter()
                 .map(error)
                 .collect();
-            Size::Live(vec![Group { id, target, pending, stable: pending == 0, errors }])
+            Size::Live(vec![InstanceGroup { id, target, pending, stable: pending == 0, errors }])
         }
     };
     let cluster = Cluster::new(project.clone(), &case["cluster"], size).unwrap();
     let mut operation = json!({"name": "op", "targetLink": "projects/1/locations/us-east1/clusters/c/nodePools/web", "startTime": "2026-11-04T09:30:00Z"});
     json_patch::merge(&mut operation, &case["operation"]);
-    let offer =
-        Offer::new(json!({"validMasterVersions": ["1.36.2-gke.1"], "validNodeVersions": ["1.35.1-gke.1"]}));
+    let available = AvailableVersions::new(
+        json!({"validMasterVersions": ["1.36.2-gke.1"], "validNodeVersions": ["1.35.1-gke.1"]}),
+    );
     let project = Arc::new(Project {
-        offers: [(cluster.id.location.clone(), Observed::known(Arc::new(offer), start_time()))].into(),
+        available_versions: [(
+            cluster.id.location.clone(),
+            Observed::known(Arc::new(available), start_time()),
+        )]
+        .into(),
         clusters: vec![Arc::new(cluster)],
         operations: Observed::known(Operation::new(&project, operation).into_iter().collect(), start_time()),
         ..Project::new(project.clone())
     });
     let names = if case["protected"] == true {
-        vec![crate::fleet::Pattern::from("c".to_owned())]
+        vec![crate::fleet::IdPattern::from("c".to_owned())]
     } else {
         Vec::new()
     };

@@ -1,33 +1,29 @@
-//! The commands that change something, and the [`Change`] that each stands for.
+//! This module defines the arguments of the commands that change one cluster or pool.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::builder::ArgPredicate;
 use clap::{Arg, Args, Subcommand};
 use jiff::Timestamp;
 use strum::{IntoEnumIterator, VariantNames};
 
-use crate::change::{Amount, Assignment, Change, Count, Draining, Guard, Level};
-use crate::fleet::maintenance::{Exclusion, NotATime, Scope};
-use crate::fleet::workloads::{Allowance, Name, Share};
+use crate::change::{Amount, Assignment, Change, Count, DrainSpec, Guard, Level};
+use crate::cli::exit::CliError;
+use crate::fleet::maintenance::{Exclusion, ExclusionScope, InvalidTime};
+use crate::fleet::workloads::{BudgetRule, Name, PodsOrPercent};
 use crate::fleet::{IdQuery, VersionPrefix};
-use crate::job::SavedPlan;
 use crate::job::rollout::Goal;
-use crate::text;
+use crate::text::{self, parse_seconds};
 
+// These flags say how a change is previewed, confirmed and followed.
 #[derive(Args, Clone, Debug)]
-pub struct Consent {
+pub struct ConfirmArgs {
     /// Print the plan and its request, and send nothing
     #[arg(long, default_value_if("save_plan", ArgPredicate::IsPresent, "true"))]
     pub dry_run: bool,
     /// As --dry-run, and write the plan to a file for `fleetglass apply`
     #[arg(long, value_name = "FILE", conflicts_with = "no_wait")]
     pub save_plan: Option<PathBuf>,
-    /// The plan that is being applied.
-    #[arg(skip)]
-    pub saved: Option<Arc<SavedPlan>>,
     /// Don't ask for confirmation; each risk still needs --accept
     #[arg(long, short)]
     pub yes: bool,
@@ -39,29 +35,24 @@ pub struct Consent {
     pub no_wait: bool,
 }
 
-impl Consent {
-    /// The risks that the flags accept.
-    pub fn accepted(&self) -> BTreeSet<Guard> {
-        self.accept.iter().copied().collect()
-    }
-}
-
+// A `Target` is the cluster or pool to change, with the confirmation flags.
 #[derive(Args, Debug)]
 pub struct Target {
     /// The cluster or pool
-    id: IdQuery,
+    pub id: IdQuery,
     #[command(flatten)]
-    consent: Consent,
+    pub flags: ConfirmArgs,
 }
 
-fn names_a_pool(argument: Arg) -> Arg {
+fn with_pool_help(argument: Arg) -> Arg {
     if argument.get_id() == "id" { argument.help("The pool") } else { argument }
 }
 
-fn names_a_cluster(argument: Arg) -> Arg {
+fn with_cluster_help(argument: Arg) -> Arg {
     if argument.get_id() == "id" { argument.help("The cluster") } else { argument }
 }
 
+// These arguments select some or all of the target's nodes.
 #[derive(Args, Debug)]
 pub struct Nodes {
     #[command(flatten)]
@@ -71,15 +62,17 @@ pub struct Nodes {
     nodes: Vec<String>,
 }
 
+// These are the arguments of `drain` and `remove-node`.
 #[derive(Args, Debug)]
 pub struct Drain {
     #[command(flatten)]
     nodes: Nodes,
     /// When to fail, and say what is left [default: after an hour in which no Pod has left]
-    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
     give_up_after: Option<u64>,
 }
 
+// A `Size` is a pool's node count, given for each zone or in total.
 #[derive(Args, Debug)]
 #[group(id = "size", multiple = false)]
 pub struct Size {
@@ -91,17 +84,19 @@ pub struct Size {
     total: Option<Amount>,
 }
 
+// A `Rule` is the new `minAvailable` or `maxUnavailable` of a PodDisruptionBudget.
 #[derive(Args, Debug)]
 #[group(required = true, multiple = false)]
 pub struct Rule {
     /// The Pods that must stay up: a number, or a percentage
     #[arg(long, value_name = "N")]
-    min_available: Option<Share>,
+    min_available: Option<PodsOrPercent>,
     /// The Pods that may be down: a number, or a percentage
     #[arg(long, value_name = "N")]
-    max_unavailable: Option<Share>,
+    max_unavailable: Option<PodsOrPercent>,
 }
 
+// These arguments set a pool's autoscaling limits, or turn autoscaling off.
 #[derive(Args, Debug)]
 #[group(required = true, multiple = true)]
 pub struct Limits {
@@ -122,8 +117,9 @@ pub struct Limits {
     off: bool,
 }
 
+// These arguments describe a maintenance exclusion.
 #[derive(Args, Debug)]
-pub struct Hold {
+pub struct ExclusionArgs {
     /// The exclusion's name
     name: String,
     /// When it ends: a day or time in UTC, a length from now such as 14d, or end-of-support
@@ -134,15 +130,16 @@ pub struct Hold {
     start: Option<String>,
     /// no-upgrades, no-minor-upgrades or no-minor-or-node-upgrades
     #[arg(long, default_value = "no-upgrades", value_parser = scope)]
-    scope: Scope,
+    scope: ExclusionScope,
 }
 
+// These commands change one cluster or pool.
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Set a pool's size
     #[command(
         mut_group("size", |group| group.required(true)),
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass resize checkout-eu/payments --per-zone 3"
     )]
     Resize {
@@ -176,11 +173,11 @@ pub enum Command {
         #[arg(long, conflicts_with = "id")]
         list: bool,
         #[command(flatten)]
-        consent: Consent,
+        flags: ConfirmArgs,
     },
     /// Turn a pool's autoscaling on, with limits, or off
     #[command(
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass autoscale batch-eu/spark-spot --min 0 --max 60"
     )]
     Autoscale {
@@ -194,7 +191,7 @@ pub enum Command {
     ClosePort(Target),
     /// Add a pool as a copy of another, with edits; it gets the other's size unless one is given
     #[command(
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass add-pool checkout-eu/web web-sandboxed sandbox=gvisor spot=true --per-zone 1"
     )]
     AddPool {
@@ -210,24 +207,24 @@ pub enum Command {
     },
     /// Delete a pool and its nodes
     #[command(
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass delete-pool batch-eu/gpu-train --accept big-shrink"
     )]
     DeletePool(Target),
     /// Hold back a cluster's automatic upgrades
     #[command(
-        mut_args(names_a_cluster),
+        mut_args(with_cluster_help),
         after_help = "Example:\n  fleetglass add-exclusion checkout-eu sale --until 14d --scope no-minor-upgrades"
     )]
     AddExclusion {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        hold: Hold,
+        exclusion: ExclusionArgs,
     },
     /// Remove a maintenance exclusion
     #[command(
-        mut_args(names_a_cluster),
+        mut_args(with_cluster_help),
         after_help = "Example:\n  fleetglass remove-exclusion ledger quarter-close"
     )]
     RemoveExclusion {
@@ -237,14 +234,14 @@ pub enum Command {
         name: String,
     },
     /// Cancel a pool's running upgrade
-    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass cancel checkout-us/web")]
+    #[command(mut_args(with_pool_help), after_help = "Example:\n  fleetglass cancel checkout-us/web")]
     Cancel(Target),
     /// Go on with a pool's cancelled or failed upgrade
-    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass resume checkout-us/web")]
+    #[command(mut_args(with_pool_help), after_help = "Example:\n  fleetglass resume checkout-us/web")]
     Resume(Target),
     /// Roll back a pool's cancelled or failed upgrade
     #[command(
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass rollback checkout-us/web --dry-run"
     )]
     Rollback {
@@ -255,7 +252,7 @@ pub enum Command {
         ignore_pdb: bool,
     },
     /// End the soak of a blue-green upgrade, which deletes the old nodes
-    #[command(mut_args(names_a_pool), after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
+    #[command(mut_args(with_pool_help), after_help = "Example:\n  fleetglass end-soak checkout-us/web")]
     EndSoak(Target),
     /// Keep new Pods off a pool's nodes, or off some
     #[command(after_help = "Example:\n  fleetglass cordon checkout-eu/web")]
@@ -271,14 +268,14 @@ pub enum Command {
     Drain(Drain),
     /// Drain the nodes that you name, and delete their VMs from the pool
     #[command(
-        mut_args(names_a_pool),
+        mut_args(with_pool_help),
         after_help = "Example:\n  fleetglass remove-node checkout-eu/web --node NAME --dry-run",
         mut_arg("nodes", |arg| arg.required(true).help("The node; give it once for each"))
     )]
     RemoveNode(Drain),
     /// Give a disruption budget another rule, such as one that lets a held upgrade go on
     #[command(
-        mut_args(names_a_cluster),
+        mut_args(with_cluster_help),
         after_help = "Example:\n  fleetglass set-budget checkout-us payments/gateway --min-available 5 --dry-run"
     )]
     SetBudget {
@@ -290,50 +287,31 @@ pub enum Command {
         #[command(flatten)]
         rule: Rule,
     },
-    /// Plan the inverse of a change in the journal
-    #[command(after_help = "Example:\n  fleetglass undo --dry-run")]
-    Undo {
-        /// An id from `fleetglass history` [default: your own latest change]
-        change: Option<String>,
-        #[command(flatten)]
-        consent: Consent,
-    },
 }
 
-pub enum Requested {
-    Change(IdQuery, Change, Consent),
-    Undo(Option<String>, Consent),
-    ListSettings,
-}
-
-/// What is wrong with arguments, beyond what clap can tell.
+/// An `ArgumentError` is a mistake in the arguments that clap can't detect by itself.
 #[derive(Debug, thiserror::Error)]
-pub enum BadArgument {
+pub enum ArgumentError {
     #[error("the risks are {}", text::join(Guard::iter().filter(|guard| guard.level() == Level::Risk), ", "))]
-    NotAGuard,
-    #[error("expected {}", Scope::VARIANTS.join(", ").to_lowercase().replace('_', "-"))]
-    NotAScope,
+    UnknownGuard,
+    #[error("expected {}", ExclusionScope::VARIANTS.join(", ").to_lowercase().replace('_', "-"))]
+    UnknownScope,
     #[error("Give --per-zone or --total.")]
     NoSize,
+    #[error("Name a cluster or pool.")]
+    NoId,
     #[error("Give --min-available or --max-unavailable.")]
     NoRule,
     #[error(transparent)]
-    Time(#[from] NotATime),
+    Time(#[from] InvalidTime),
 }
 
-pub fn guard(text: &str) -> Result<Guard, BadArgument> {
-    text.parse().map_err(|_| BadArgument::NotAGuard)
+pub fn guard(text: &str) -> Result<Guard, ArgumentError> {
+    text.parse().map_err(|_| ArgumentError::UnknownGuard)
 }
 
-fn scope(text: &str) -> Result<Scope, BadArgument> {
-    text.to_uppercase().replace('-', "_").parse().map_err(|_| BadArgument::NotAScope)
-}
-
-pub fn seconds(text: &str) -> Result<u64, &'static str> {
-    crate::fleet::duration(text)
-        .or_else(|| crate::fleet::length(text))
-        .map(|length| length.as_secs().unsigned_abs())
-        .ok_or("expected a length such as 90s, 30m, 24h or 7d")
+fn scope(text: &str) -> Result<ExclusionScope, ArgumentError> {
+    text.to_uppercase().replace('-', "_").parse().map_err(|_| ArgumentError::UnknownScope)
 }
 
 impl Nodes {
@@ -343,9 +321,9 @@ impl Nodes {
 }
 
 impl Drain {
-    fn into_change(self, change: fn(Draining) -> Change) -> (Target, Change) {
+    fn into_change(self, change: fn(DrainSpec) -> Change) -> (Target, Change) {
         self.nodes.into_change(|nodes| {
-            change(Draining { nodes, give_up_seconds: self.give_up_after, ..Draining::default() })
+            change(DrainSpec { nodes, give_up_seconds: self.give_up_after, ..DrainSpec::default() })
         })
     }
 }
@@ -355,15 +333,15 @@ impl Size {
         self.per_zone.map(Amount::per_zone).or(self.total.map(Amount::total))
     }
 
-    pub fn change(&self) -> Result<Change, BadArgument> {
-        self.count().map(Change::Resize).ok_or(BadArgument::NoSize)
+    pub fn change(&self) -> Result<Change, ArgumentError> {
+        self.count().map(Change::Resize).ok_or(ArgumentError::NoSize)
     }
 }
 
 impl Rule {
-    fn allowance(&self) -> Result<Allowance, BadArgument> {
-        let least = self.min_available.map(Allowance::MinAvailable);
-        least.or(self.max_unavailable.map(Allowance::MaxUnavailable)).ok_or(BadArgument::NoRule)
+    fn rule(&self) -> Result<BudgetRule, ArgumentError> {
+        let min_available = self.min_available.map(BudgetRule::MinAvailable);
+        min_available.or(self.max_unavailable.map(BudgetRule::MaxUnavailable)).ok_or(ArgumentError::NoRule)
     }
 }
 
@@ -372,7 +350,7 @@ impl Limits {
         Change::Set([self.assignments(), vec![Assignment::new("autoscaling", !self.off)]].concat())
     }
 
-    /// In a rollout, new limits are only for the pools that autoscale already.
+    /// Returns the goal for a rollout, in which new limits apply only to the pools that already autoscale.
     pub fn goal(&self) -> Goal {
         if self.off { Goal::Apply(self.change()) } else { Goal::Limits(self.assignments()) }
     }
@@ -388,9 +366,9 @@ impl Limits {
     }
 }
 
-impl Hold {
-    pub fn change(self, now: Timestamp) -> Result<Change, BadArgument> {
-        Ok(Change::AddExclusion(Exclusion::typed(
+impl ExclusionArgs {
+    pub fn change(self, now: Timestamp) -> Result<Change, ArgumentError> {
+        Ok(Change::AddExclusion(Exclusion::from_input(
             self.name,
             self.start.as_deref(),
             &self.until,
@@ -400,13 +378,17 @@ impl Hold {
     }
 }
 
+impl From<ArgumentError> for CliError {
+    fn from(error: ArgumentError) -> Self {
+        Self::usage(error)
+    }
+}
+
 impl Command {
-    pub fn requested(self, now: Timestamp) -> Result<Requested, BadArgument> {
-        let (Target { id, consent }, change) = match self {
-            Self::Undo { change, consent } => return Ok(Requested::Undo(change, consent)),
-            Self::Set { id: None, .. } => return Ok(Requested::ListSettings),
-            Self::Set { id: Some(id), assignments, consent, .. } => {
-                (Target { id, consent }, Change::Set(assignments))
+    pub fn into_change(self, now: Timestamp) -> Result<(Target, Change), ArgumentError> {
+        Ok(match self {
+            Self::Set { id, assignments, flags, .. } => {
+                (Target { id: id.ok_or(ArgumentError::NoId)?, flags }, Change::Set(assignments))
             }
             Self::Resize { target, size } => (target, size.change()?),
             Self::Upgrade { target, to } => (target, Change::Upgrade(to)),
@@ -416,11 +398,11 @@ impl Command {
                 (target, Change::CopyPool { name, count: size.count(), edits })
             }
             Self::DeletePool(target) => (target, Change::DeletePool),
-            Self::AddExclusion { target, hold } => (target, hold.change(now)?),
-            Self::SetBudget { target, budget, rule } => {
-                (target, Change::SetBudget(budget.trim().into(), rule.allowance()?))
-            }
+            Self::AddExclusion { target, exclusion } => (target, exclusion.change(now)?),
             Self::RemoveExclusion { target, name } => (target, Change::RemoveExclusion(name)),
+            Self::SetBudget { target, budget, rule } => {
+                (target, Change::SetBudget(budget.trim().into(), rule.rule()?))
+            }
             Self::Cancel(target) => (target, Change::CancelUpgrade),
             Self::Resume(target) => (target, Change::ResumeUpgrade),
             Self::Rollback { target, ignore_pdb } => {
@@ -431,7 +413,6 @@ impl Command {
             Self::Uncordon(nodes) => nodes.into_change(Change::Uncordon),
             Self::Drain(drain) => drain.into_change(Change::Drain),
             Self::RemoveNode(drain) => drain.into_change(Change::RemoveNodes),
-        };
-        Ok(Requested::Change(id, change, consent))
+        })
     }
 }

@@ -1,79 +1,53 @@
-//! Driving a job, with its progress on standard error: a bar on a terminal, and lines in a pipe.
+//! This module drives a job, and shows its progress on standard error: as a bar on a terminal, and as lines in a pipe.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output;
-use crate::cli::setup::Setup;
+use crate::cli::exit::{CliError, CommandResult, Exit};
+use crate::cli::output::{self, Format};
 use crate::cli::signals::interruption;
-use crate::connection::NotStarted;
-use crate::job::{Halt, Job, JobError, JobId, Orders, Status, Task, TaskState};
+use crate::job::{Job, JobError, JobId, Kind, RunOptions, Status, StopReason, Task, TaskState};
+use crate::session::{Session, SessionError};
 use crate::{report, text};
 
-/// Returns the job as it is left, having said what it has left behind.
-pub async fn drive(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Failure> {
-    let ended = drive_quietly(setup, job, orders).await?;
-    say_what_is_left(setup, &ended.id).await;
+/// Drives a job and returns its final state. It warns about anything that the job has left behind.
+pub async fn drive(session: &Session, job: Job, options: &RunOptions) -> Result<Job, CliError> {
+    let ended = drive_quietly(session, job, options).await?;
+    warn_of_leftovers(session, &ended.id).await;
     Ok(ended)
 }
 
-pub async fn say_what_is_left(setup: &Setup, id: &JobId) {
-    setup.records().left_by(id).await.iter().for_each(output::warn);
+pub async fn warn_of_leftovers(session: &Session, id: &JobId) {
+    session.records().describe_leftovers(id).await.iter().for_each(output::warn);
 }
 
-/// Restores the old pools that an aborted job, or a skip, has left changed.
-pub async fn restore(setup: &Setup, job: Job) -> Result<(), Failure> {
-    let (connection, id) = (setup.connection().await?, job.id.clone());
-    let meter = JobMeter::new(job);
-    let show = |job: &Job| meter.show(job);
-    let restoration = tokio::select! {
-        biased;
-        exit = interruption() => {
-            return Err(exit.because(format!("The old pool may not be restored. {} tries again.", id.command("abort"))));
-        }
-        restored = connection.restore(&id, &show) => restored?,
-    };
-    restoration.iter().for_each(|job| meter.say(&report::job::standing(job)));
-    Ok(())
-}
-
-/// Ctrl-C pauses a job, so that no scheduler goes on with what a person has stopped. SIGTERM only interrupts it.
-pub async fn stop(setup: &Setup, job: &Job, exit: Exit, message: String) -> Failure {
-    let said = match setup.connection().await {
-        Ok(connection) if exit != Exit::Terminated => connection.pause_interrupted(job).await,
-        _ => setup.records().left_by(&job.id).await,
-    };
-    said.into_iter().fold(exit.because(message), Failure::and)
-}
-
-/// Returns the job as it is left, for a caller that goes on with it.
-pub async fn drive_quietly(setup: &Setup, job: Job, orders: &Orders) -> Result<Job, Failure> {
-    let (connection, id) = (setup.connection().await?, job.id.clone());
-    let meter = JobMeter::new(job);
-    let show = |job: &Job| meter.show(job);
+/// Drives a job and returns its final state, without warning about leftovers. The caller may go on with the job.
+pub async fn drive_quietly(session: &Session, job: Job, options: &RunOptions) -> Result<Job, CliError> {
+    let id = job.id.clone();
+    let bar = JobProgressBar::new(job);
+    let show = |job: &Job| bar.show(job);
     let ended = tokio::select! {
         biased;
         exit = interruption() => Err(exit),
-        ended = connection.drive(&id, orders, &show) => Ok(ended),
+        ended = session.drive(&id, options, &show) => Ok(ended),
     };
     let ended = match ended {
         Ok(ended) => ended,
         Err(exit) => {
-            let last = meter.last().clone();
-            return Err(stop(setup, &last, exit, report::job::farewell(&last)).await);
+            let last = bar.last().clone();
+            return Err(stop(session, &last, exit, last.interruption_note()).await);
         }
     };
-    if !setup.records().is_shared() {
+    if !session.records().is_shared() {
         return Ok(ended?);
     }
     match ended {
-        Err(why @ NotStarted::Job(JobError::Driven(_))) => Err(Failure::from(why).and(
+        Err(why @ SessionError::Job(JobError::Driven(_))) => Err(CliError::from(why).with_detail(
             "If that one has died, its lease lapses soon: after a minute, unless lease_seconds says otherwise.",
         )),
-        // The bucket may never have heard of this failure, and a colleague may be driving the job now.
-        Ok(Job { status: Status::Failed(Halt::Files(why)), .. }) => Err(Failure::failed(format!(
+        // The failure may not have reached the bucket, and a colleague may be driving the job by now.
+        Ok(Job { status: Status::Failed(StopReason::Files(why)), .. }) => Err(CliError::failed(format!(
             "This process has stopped driving {id}. {why} {} shows where it stands.",
             id.command("status")
         ))),
@@ -81,16 +55,16 @@ pub async fn drive_quietly(setup: &Setup, job: Job, orders: &Orders) -> Result<J
     }
 }
 
-struct JobMeter {
+struct JobProgressBar {
     bar: ProgressBar,
     last: Mutex<Job>,
 }
 
-impl JobMeter {
+impl JobProgressBar {
     fn new(job: Job) -> Self {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")
             .unwrap_or(ProgressStyle::default_bar())
-            .progress_chars(&output::for_people("█░"));
+            .progress_chars(&output::display_text("█░"));
         let bar =
             ProgressBar::new(job.progress().1.into()).with_style(style).with_finish(ProgressFinish::AndClear);
         Self { bar, last: job.into() }
@@ -104,38 +78,85 @@ impl JobMeter {
         let before = std::mem::replace(&mut *self.last(), job.clone());
         if before.id != job.id {
             self.bar.set_length(job.progress().1.into());
-            return self.say(&format!("{}: {}.", report::job::name(job), job.title));
+            return self.print_line(&format!("{}: {}.", job.name(), job.title));
         }
         for (was, task) in before.tasks().zip(job.tasks()) {
-            if self.is_news(was, task) {
-                self.say(format!("{}: {}. {}", task.state, task.title, task.detail).trim_end());
+            if self.should_print(was, task) {
+                self.print_line(format!("{}: {}. {}", task.state, task.title, task.detail).trim_end());
             }
         }
-        let wait = report::job::reason(job).filter(|_| job.status.is_running());
-        // What someone has to act on is said in full, and stays on the screen.
+        let wait = job.explanation().filter(|_| job.status.is_running());
+        // A wait that needs someone to act is printed in full, so that it stays on the screen.
         if let Some(wait) = wait.as_ref().filter(|_| job.status != before.status)
             && (self.bar.is_hidden() || job.awaits_approval())
         {
-            self.say(wait);
+            self.print_line(wait);
         }
-        let is_busy =
-            |task: &&Task| task.state == TaskState::Running || !(task.is_over() || task.detail.is_empty());
+        let is_busy = |task: &&Task| {
+            task.state == TaskState::Running || !(task.is_finished() || task.detail.is_empty())
+        };
         let busy =
             job.tasks().filter(is_busy).map(|task| format!("{} {}", task.resource.short(), task.detail));
         self.bar.set_position(job.progress().0.into());
-        self.bar.set_message(output::for_people(&text::printable(&text::join(
+        self.bar.set_message(output::display_text(&text::printable(&text::join(
             wait.into_iter().chain(busy),
             " ",
         ))));
     }
 
-    /// On a terminal, what is under way stays in the bar.
-    fn is_news(&self, was: &Task, task: &Task) -> bool {
+    /// Returns true if a task's change gets a line of its own. On a terminal, running and waiting tasks show only in the bar.
+    fn should_print(&self, was: &Task, task: &Task) -> bool {
         let is_under_way = matches!(task.state, TaskState::Running | TaskState::Waiting);
         (was.state, &was.detail) != (task.state, &task.detail) && (self.bar.is_hidden() || !is_under_way)
     }
 
-    fn say(&self, line: &str) {
-        self.bar.suspend(|| output::say(line));
+    fn print_line(&self, line: &str) {
+        self.bar.suspend(|| output::info(line));
     }
+}
+
+pub async fn drive_and_report(
+    session: &Session,
+    format: Format,
+    job: Job,
+    options: &RunOptions,
+) -> CommandResult {
+    output::info(job.name());
+    let job = drive(session, job, options).await?;
+    output::rows(format, &report::job::columns(), std::slice::from_ref(&job), session.clock.now())?;
+    let summary = job.summary();
+    match &job.status {
+        Status::Done | Status::Parked(_) => Ok(Exit::Success),
+        Status::Aborted => Err(CliError::failed(summary)),
+        status => {
+            let failure = CliError::failed(format!("{summary} {} goes on.", job.id.command("resume")));
+            match status.stop_reason().and_then(StopReason::resource) {
+                Some(id) if job.kind == Kind::Rollout => Err(failure
+                    .with_detail(format!("To go on without it: `fleetglass rollout skip {id} {}`.", job.id))),
+                _ => Err(failure),
+            }
+        }
+    }
+}
+
+/// Restores the old pools that an aborted job, or a skip, has left changed.
+pub async fn restore(session: &Session, job: &Job) -> Result<(), CliError> {
+    let bar = JobProgressBar::new(job.clone());
+    let observer = |job: &Job| bar.show(job);
+    tokio::select! {
+        biased;
+        exit = interruption() => {
+            Err(exit.with_message(format!("The old pool may not be restored. {} tries again.", job.id.command("abort"))))
+        }
+        restored = session.restore(job, &observer) => Ok(restored?),
+    }
+}
+
+/// Handles a signal. Ctrl-C pauses the job, so that no scheduler resumes what a person has stopped. SIGTERM only interrupts it.
+pub async fn stop(session: &Session, job: &Job, exit: Exit, message: String) -> CliError {
+    let lines = match exit {
+        Exit::Terminated => session.records().describe_leftovers(&job.id).await,
+        _ => session.pause_interrupted(job).await,
+    };
+    lines.into_iter().fold(exit.with_message(message), CliError::with_detail)
 }

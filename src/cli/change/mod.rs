@@ -1,14 +1,15 @@
-//! Every command that changes something: plan, show, confirm, run.
+//! This module holds the commands that change something. Each turns its arguments into a request, and `submit` does the rest.
 
 pub mod apply;
 mod args;
-mod draining;
+mod confirm;
 mod driving;
-mod preparing;
+mod migration;
+mod preview;
 pub mod replace;
+mod result;
 pub mod rollout;
-mod saving;
-mod single;
+pub mod single;
+mod submit;
 
-pub use args::{Command, seconds};
-pub use single::run;
+pub use args::Command;

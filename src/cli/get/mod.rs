@@ -1,23 +1,20 @@
-//! `get`: lists.
+//! This module runs `get`, which lists clusters, pools and other resources.
 
 mod cloud;
-mod inside;
-
-pub use inside::{check_filter, print};
+mod in_cluster;
 
 use clap::Subcommand;
 
-use super::exit::{Done, Exit, Failure};
-use super::output;
-use super::reading::{exit_for, require_something};
-use super::setup::Setup;
-use crate::connection::{Depth, Reach, Topic};
+use super::exit::{CliError, CommandResult, Exit};
+use super::output::{self, Format};
 use crate::fleet::{IdQuery, Snapshot};
 use crate::report::activity::{self, OperationRow};
-use crate::report::{Column, resources, who, workloads};
+use crate::report::{Column, attribution, resources, workloads};
+use crate::session::{CloudQuery, FetchLevel, PollDepth, Session};
 
+// These are the subcommands of `get`, one for each kind of list.
 #[derive(Debug, Subcommand)]
-pub enum What {
+pub enum GetCommand {
     /// Clusters, with their versions and sizes
     #[command(
         alias = "cluster",
@@ -69,71 +66,71 @@ pub enum What {
     },
 }
 
-pub async fn run(setup: &Setup, what: What) -> Done {
-    match what {
-        What::Nodes { .. } | What::Operations { .. } if setup.is_saved() => {
-            Err(Failure::usage("A saved fleet holds no VMs and no operations."))
+pub async fn run(session: &Session, format: Format, command: GetCommand) -> CommandResult {
+    match command {
+        GetCommand::Nodes { .. } | GetCommand::Operations { .. } if session.is_saved() => {
+            Err(CliError::usage("A saved fleet holds no VMs and no operations."))
         }
-        What::Pods { .. } | What::Budgets { .. } if setup.is_saved() => {
-            Err(Failure::usage("A saved fleet holds no workloads."))
+        GetCommand::Pods { .. } | GetCommand::Budgets { .. } if session.is_saved() => {
+            Err(CliError::usage("A saved fleet holds no workloads."))
         }
-        What::Clusters => clusters(setup).await,
-        What::Pools => pools(setup).await,
-        What::Projects => projects(setup).await,
-        What::Operations { who } => operations(setup, who).await,
-        What::Scaling => cloud::scaling(setup).await,
-        What::Costs => cloud::costs(setup).await,
-        What::Machines { id } => cloud::machines(setup, &id).await,
-        What::Nodes { id } => inside::nodes(setup, &id).await,
-        What::Pods { id } => inside::pods(setup, &id).await,
-        What::Budgets { id } => inside::budgets(setup, &id).await,
+        GetCommand::Clusters => clusters(session, format).await,
+        GetCommand::Pools => pools(session, format).await,
+        GetCommand::Projects => projects(session, format).await,
+        GetCommand::Operations { who } => operations(session, format, who).await,
+        GetCommand::Scaling => cloud::scaling(session, format).await,
+        GetCommand::Costs => cloud::costs(session, format).await,
+        GetCommand::Machines { id } => cloud::machines(session, format, &id).await,
+        GetCommand::Nodes { id } => in_cluster::nodes(session, format, &id).await,
+        GetCommand::Pods { id } => in_cluster::pods(session, format, &id).await,
+        GetCommand::Budgets { id } => in_cluster::budgets(session, format, &id).await,
     }
 }
 
-fn list<R>(setup: &Setup, snapshot: &Snapshot, columns: &[Column<R>], rows: &[R]) -> Done {
-    output::rows(setup.options.format(), columns, rows, setup.clock.now())?;
-    Ok(exit_for(snapshot))
+fn list<R>(
+    session: &Session,
+    format: Format,
+    snapshot: &Snapshot,
+    columns: &[Column<R>],
+    rows: &[R],
+) -> CommandResult {
+    output::rows(format, columns, rows, session.clock.now())?;
+    Ok(Exit::unless_partial(!snapshot.is_partial()))
 }
 
-async fn clusters(setup: &Setup) -> Done {
-    let by_requests = setup.filter.uses("cpu_requested") || setup.filter.uses("memory_requested");
-    let (snapshot, filter) = setup
-        .fleet_with_workloads(Depth::Sizes, if by_requests { Reach::Usage } else { Reach::Rows })
-        .await?;
-    require_something(&snapshot)?;
-    let columns = if setup.wants_workloads() { workloads::clusters() } else { resources::clusters() };
-    list(
-        setup,
-        &snapshot,
-        &columns,
-        &snapshot.clusters().filter(|one| filter.matches(one)).collect::<Vec<_>>(),
-    )
+async fn clusters(session: &Session, format: Format) -> CommandResult {
+    let filter = &session.filter;
+    let needs_requests = filter.uses("cpu_requested") || filter.uses("memory_requested");
+    let level = if needs_requests { FetchLevel::Usage } else { FetchLevel::Summary };
+    let snapshot = session.fleet_with_workloads(PollDepth::Sizes, level).await?;
+    let columns =
+        if session.lists_workloads() { workloads::cluster_columns() } else { resources::cluster_columns() };
+    let rows: Vec<_> = snapshot.clusters().filter(|one| filter.matches(one)).collect();
+    list(session, format, &snapshot, &columns, &rows)
 }
 
-async fn pools(setup: &Setup) -> Done {
-    let (snapshot, filter) = setup.fleet_with_workloads(Depth::Sizes, Reach::Usage).await?;
-    require_something(&snapshot)?;
-    let columns = if setup.wants_workloads() { workloads::pools() } else { resources::pools() };
-    list(setup, &snapshot, &columns, &snapshot.pools().filter(|one| filter.matches(one)).collect::<Vec<_>>())
+async fn pools(session: &Session, format: Format) -> CommandResult {
+    let snapshot = session.fleet_with_workloads(PollDepth::Sizes, FetchLevel::Usage).await?;
+    let columns =
+        if session.lists_workloads() { workloads::pool_columns() } else { resources::pool_columns() };
+    let rows: Vec<_> = snapshot.pools().filter(|one| session.filter.matches(one)).collect();
+    list(session, format, &snapshot, &columns, &rows)
 }
 
-async fn projects(setup: &Setup) -> Done {
-    let (snapshot, filter) = setup.fleet(Depth::Sizes).await?;
-    if snapshot.projects.is_empty() {
-        require_something(&snapshot)?;
-    }
+async fn projects(session: &Session, format: Format) -> CommandResult {
+    let (snapshot, filter) = (session.projects(PollDepth::Sizes).await?, &session.filter);
     let wanted = snapshot.projects.values().filter(|project| filter.matches_project(project));
-    list(setup, &snapshot, &resources::projects(), &wanted.cloned().collect::<Vec<_>>())
+    list(session, format, &snapshot, &resources::project_columns(), &wanted.cloned().collect::<Vec<_>>())
 }
 
-async fn operations(setup: &Setup, with_callers: bool) -> Done {
-    let (mut snapshot, filter) = setup.fleet(Depth::Operations).await?;
-    require_something(&snapshot)?;
-    let rows = OperationRow::all(&snapshot, &filter);
+async fn operations(session: &Session, format: Format, with_callers: bool) -> CommandResult {
+    let (mut snapshot, filter) = (session.fleet(PollDepth::Operations).await?, &session.filter);
+    let rows = OperationRow::all(&snapshot, filter);
     if !with_callers {
-        return list(setup, &snapshot, &activity::operations(), &rows);
+        return list(session, format, &snapshot, &activity::operation_columns(), &rows);
     }
-    let has_callers = setup.study(&mut snapshot, rows.iter().map(|row| Topic::audit(&row.project))).await?;
-    let exit = list(setup, &snapshot, &who::operations(&snapshot), &rows)?;
+    let has_callers =
+        session.add_cloud_data(&mut snapshot, rows.iter().map(|row| CloudQuery::audit(&row.project))).await?;
+    let exit = list(session, format, &snapshot, &attribution::operation_columns(&snapshot), &rows)?;
     Ok(if has_callers { exit } else { Exit::Partial })
 }

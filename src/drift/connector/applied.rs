@@ -24,7 +24,7 @@ pub fn spec(object: &Value) -> Value {
 }
 
 /// Returns true if the controller may have copied fields into the object without recording which.
-pub fn is_unknown(object: &Value, origin: &Origin) -> bool {
+pub fn may_hold_copied_fields(object: &Value, origin: &Origin) -> bool {
     let is_from_cluster = origin.is_live || object["metadata"]["uid"].is_string();
     is_from_cluster && is_merged(object) && was_applied(object, MOVED_BY_GKE[0]).is_none()
 }

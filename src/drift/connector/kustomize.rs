@@ -1,20 +1,24 @@
-//! This module builds kustomizations, as far as they affect Config Connector objects. An unsupported feature that could
-//! change a cluster or a pool is reported, so that a base is never mistaken for its overlay.
+//! This module builds kustomizations, as far as they affect Config Connector objects. It leaves any other feature to
+//! Kustomize itself, or reports it, so that a base is never mistaken for its overlay.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::{CLUSTER, Manifest, Manifests, Origin, POOL, is_ours, is_patch_of, objects};
+use super::{CLUSTER, Manifest, Manifests, Origin, POOL, is_cluster_or_pool, is_patch_of, objects};
+use crate::config::StateCommand;
+use crate::drift::command;
 use crate::drift::error::{Cause, SourceError};
-use crate::drift::sources::identity;
+use crate::drift::files::canonical_path;
 use crate::files::documents::{self, Input, Malformed};
-use crate::fleet::{plain, put};
+use crate::fleet::{plain_text, put};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const TOOL_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,8 +59,8 @@ struct Object {
 /// Holds the result of building every kustomization that no other includes.
 #[derive(Default)]
 pub struct Builds {
-    taken_in: BTreeSet<PathBuf>,
-    pub unread: Vec<SourceError>,
+    included_files: BTreeSet<PathBuf>,
+    pub unreadable: Vec<SourceError>,
 }
 
 /// Tracks the build of one kustomization and everything that it includes.
@@ -64,14 +68,18 @@ pub struct Builds {
 struct Build {
     files: BTreeSet<PathBuf>,
     /// The kustomizations being read, outermost first, for detecting cycles.
-    open: Vec<PathBuf>,
+    stack: Vec<PathBuf>,
     /// True if any file mentions ContainerCluster or ContainerNodePool.
     is_about_gke: bool,
-    faults: Vec<Cause>,
+    errors: Vec<Cause>,
 }
 
 impl Builds {
-    pub fn of<'a>(files: impl Iterator<Item = &'a PathBuf>, manifests: &mut Manifests) -> Self {
+    pub fn from_files<'a>(
+        files: impl Iterator<Item = &'a PathBuf>,
+        may_run_tool: bool,
+        manifests: &mut Manifests,
+    ) -> Self {
         let mut all = Vec::new();
         for file in files.filter(|file| FILE_NAMES.iter().any(|name| file.ends_with(name))) {
             let mut build = Build::default();
@@ -82,54 +90,75 @@ impl Builds {
 
         let mut builds = Self::default();
         for (number, (file, build, objects)) in all.iter().enumerate() {
-            builds.taken_in.extend(build.files.iter().cloned());
+            builds.included_files.extend(build.files.iter().cloned());
             // Two kustomizations that include each other have the same files, so both are kept and reported.
             let includes_it =
-                |other: &Build| other.files.contains(&identity(file)) && other.files != build.files;
+                |other: &Build| other.files.contains(&canonical_path(file)) && other.files != build.files;
             if all.iter().any(|(_, other, _)| includes_it(other)) {
                 continue;
             }
-            if let Some(fault) = build.faults.first() {
-                builds.unread.push(SourceError::new(&documents::name(file), fault.clone()));
-                continue;
-            }
-            for object in objects {
-                let origin = Origin { name: documents::name(&object.file), is_named: false, is_live: false };
-                manifests.0.push(Manifest { origin, build: Some(number), object: object.value.clone() });
+            let built = match build.errors.first() {
+                None => Ok(objects.iter().map(|object| (&object.file, object.value.clone())).collect()),
+                Some(Cause::Kustomize(_)) if may_run_tool && let Some(tool) = installed_tool(file) => {
+                    run_tool(&tool)
+                        .map(|values| Vec::from_iter(values.into_iter().map(|value| (*file, value))))
+                }
+                Some(error) => Err(error.clone()),
+            };
+            match built {
+                Ok(built) => manifests.0.extend(built.into_iter().map(|(file, object)| {
+                    let origin =
+                        Origin { name: documents::display_name(file), is_named: false, is_live: false };
+                    Manifest { origin, build: Some(number), object }
+                })),
+                Err(error) => builds.unreadable.push(SourceError::new(&documents::display_name(file), error)),
             }
         }
         builds
     }
 
-    pub fn took_in(&self, file: &Path) -> bool {
-        !self.taken_in.is_empty() && self.taken_in.contains(&identity(file))
+    pub fn includes(&self, file: &Path) -> bool {
+        !self.included_files.is_empty() && self.included_files.contains(&canonical_path(file))
     }
+}
+
+/// Returns the command that builds a kustomization with Kustomize itself, if `kustomize` or `kubectl` is installed.
+fn installed_tool(file: &Path) -> Option<StateCommand> {
+    let tools = [["kustomize", "build", "."], ["kubectl", "kustomize", "."]];
+    let run = tools.into_iter().find(|words| which::which(words[0]).is_ok())?;
+    let folder = std::path::absolute(file).ok()?.parent().map(Path::to_path_buf);
+    Some(StateCommand { run: run.map(String::from).into(), folder, timeout_seconds: None })
+}
+
+fn run_tool(tool: &StateCommand) -> Result<Vec<Value>, Cause> {
+    let output = command::run(tool, TOOL_TIMEOUT).map_err(|error| error.within(tool.run.join(" ")))?;
+    Ok(output.documents?.into_iter().flat_map(objects).collect())
 }
 
 impl Build {
     /// Builds one kustomization. For a component, `objects` holds the objects of the kustomization that lists it.
     fn kustomization(&mut self, file: &Path, mut objects: Vec<Object>) -> Vec<Object> {
-        if self.open.contains(&identity(file)) {
-            self.faults.push(Cause::IncludesItself);
+        if self.stack.contains(&canonical_path(file)) {
+            self.errors.push(Cause::IncludesItself);
             return objects;
         }
         let document = self.read(file).pop().unwrap_or(json!({}));
         let kustomization = match Kustomization::deserialize(document) {
             Ok(kustomization) => kustomization,
             Err(error) => {
-                self.faults.push(Cause::reported(error).within(file.display()));
+                self.errors.push(Cause::reported(error).within(file.display()));
                 return objects;
             }
         };
         let folder = file.parent().unwrap_or(Path::new(""));
-        self.open.push(identity(file));
+        self.stack.push(canonical_path(file));
         for entry in kustomization.bases.iter().chain(kustomization.resources.iter().flatten()) {
             objects.extend(self.include(folder, entry, Vec::new()));
         }
         for entry in &kustomization.components {
             objects = self.include(folder, entry, objects);
         }
-        self.open.pop();
+        self.stack.pop();
         self.transform(&kustomization, folder, &mut objects);
         objects
     }
@@ -140,20 +169,24 @@ impl Build {
             return self.kustomization(&inner, so_far);
         }
         if !path.exists() && (entry.contains("://") || entry.contains(".com")) {
-            self.faults.push(Cause::Kustomize("remote resources"));
+            self.errors.push(Cause::Kustomize("remote resources"));
             return so_far;
         }
         for value in self.read(&path).into_iter().flat_map(objects) {
-            so_far.push(Object { file: path.clone(), names: vec![plain(&value["metadata"]["name"])], value });
+            so_far.push(Object {
+                file: path.clone(),
+                names: vec![plain_text(&value["metadata"]["name"])],
+                value,
+            });
         }
         so_far
     }
 
     fn read(&mut self, file: &Path) -> Vec<Value> {
-        self.files.insert(identity(file));
+        self.files.insert(canonical_path(file));
         let input = Input::open::<Value>(file);
-        self.documents(input).unwrap_or_else(|fault| {
-            self.faults.push(fault.within(file.display()));
+        self.documents(input).unwrap_or_else(|error| {
+            self.errors.push(error.within(file.display()));
             Vec::new()
         })
     }
@@ -178,7 +211,7 @@ impl Build {
         }
         rename(own, objects);
         for object in objects.iter_mut() {
-            stamp(own, &mut object.value);
+            apply_common_metadata(own, &mut object.value);
         }
         for patch in &own.patches_json6902 {
             self.patch(patch, folder, objects);
@@ -186,8 +219,8 @@ impl Build {
         let unapplied =
             [("replacements", &own.replacements), ("transformers", &own.transformers), ("vars", &own.vars)];
         for (name, entries) in unapplied {
-            if !entries.is_empty() && objects.iter().any(|object| is_ours(&object.value)) {
-                self.faults.push(Cause::Kustomize(name));
+            if !entries.is_empty() && objects.iter().any(|object| is_cluster_or_pool(&object.value)) {
+                self.errors.push(Cause::Kustomize(name));
             }
         }
     }
@@ -200,8 +233,8 @@ impl Build {
         let applied = documents.and_then(|documents| {
             documents.iter().try_for_each(|document| apply(document, patch.target.as_ref(), objects))
         });
-        if let Err(fault) = applied {
-            self.faults.push(fault);
+        if let Err(error) = applied {
+            self.errors.push(error);
         }
     }
 }
@@ -217,7 +250,8 @@ fn apply(
         let is_target = match target {
             Some(target) => selects(target, object)?,
             None => {
-                is_patch_of(patch, &object.value) && object.names.contains(&plain(&patch["metadata"]["name"]))
+                is_patch_of(patch, &object.value)
+                    && object.names.contains(&plain_text(&patch["metadata"]["name"]))
             }
         };
         if !is_target {
@@ -231,7 +265,7 @@ fn apply(
             let steps = json_patch::Patch::deserialize(patch).map_err(Cause::reported)?;
             // Only the names of other kinds of object are kept, so a patch of one may fail harmlessly.
             if let Err(error) = json_patch::patch(&mut object.value, &steps)
-                && is_ours(&object.value)
+                && is_cluster_or_pool(&object.value)
             {
                 return Err(Cause::reported(error));
             }
@@ -244,7 +278,7 @@ fn apply(
 }
 
 fn merge(patch: &Value, object: &mut Value) -> Result<(), Cause> {
-    if is_ours(object) && patch.to_string().contains("\"$patch\"") {
+    if is_cluster_or_pool(object) && patch.to_string().contains("\"$patch\"") {
         return Err(Cause::Kustomize("$patch directives"));
     }
     let mut patch = patch.clone();
@@ -265,14 +299,14 @@ fn selects(target: &BTreeMap<String, String>, object: &Object) -> Result<bool, C
         Ok(choices.any(|choice| texts.iter().any(|text| choice.matches(text))))
     };
     let value = &object.value;
-    let group = plain(&value["apiVersion"]).split('/').take(1).map(String::from).collect::<Vec<_>>();
-    let is_selected = fits("kind", &[plain(&value["kind"])])?
-        && (!is_ours(value) || fits("group", &group)?)
+    let group = plain_text(&value["apiVersion"]).split('/').take(1).map(String::from).collect::<Vec<_>>();
+    let is_selected = fits("kind", &[plain_text(&value["kind"])])?
+        && (!is_cluster_or_pool(value) || fits("group", &group)?)
         && fits("name", &object.names)?
         && (value["metadata"]["namespace"].is_null()
-            || fits("namespace", &[plain(&value["metadata"]["namespace"])])?);
+            || fits("namespace", &[plain_text(&value["metadata"]["namespace"])])?);
     let has_selector = target.contains_key("labelSelector") || target.contains_key("annotationSelector");
-    if is_selected && has_selector && is_ours(value) {
+    if is_selected && has_selector && is_cluster_or_pool(value) {
         return Err(Cause::Kustomize("selectors in targets"));
     }
     Ok(is_selected && !has_selector)
@@ -280,7 +314,7 @@ fn selects(target: &BTreeMap<String, String>, object: &Object) -> Result<bool, C
 
 /// Applies the name prefix and suffix, and updates each pool's `clusterRef` to match.
 fn rename(own: &Kustomization, objects: &mut [Object]) {
-    let renamed = |name: &Value| format!("{}{}{}", own.name_prefix, plain(name), own.name_suffix);
+    let renamed = |name: &Value| format!("{}{}{}", own.name_prefix, plain_text(name), own.name_suffix);
     let clusters = objects.iter().filter(|object| object.value["kind"] == CLUSTER);
     let clusters: Vec<Value> = clusters.map(|cluster| cluster.value["metadata"]["name"].clone()).collect();
     for object in objects.iter_mut().filter(|object| object.value["kind"] != "Namespace") {
@@ -296,7 +330,7 @@ fn rename(own: &Kustomization, objects: &mut [Object]) {
 }
 
 /// Applies the namespace, labels and annotations that a kustomization sets on all its objects.
-fn stamp(own: &Kustomization, object: &mut Value) {
+fn apply_common_metadata(own: &Kustomization, object: &mut Value) {
     if let Some(namespace) = &own.namespace {
         let field = if object["kind"] == "Namespace" { "metadata.name" } else { "metadata.namespace" };
         put(object, field, json!(namespace));

@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 
 pub use kustomize::Builds;
 
-use super::Sources;
-use super::compare::DEFAULT_POOL;
 use super::convert::Converter;
-use super::declared::{Declared, Place, Standing, Tool};
+use super::declared::{DEFAULT_POOL, Declaration, DeclarationKind, DeclaredId};
 use super::error::{Cause, SourceError};
-use crate::fleet::{ClusterId, ResourceId, plain};
+use super::tool::Tool;
+use crate::fleet::{ClusterId, ResourceId, plain_text};
 use crate::text;
 
 pub const CLUSTER: &str = "ContainerCluster";
@@ -49,7 +48,7 @@ fn cloud_name(object: &Value) -> Option<&str> {
     object["spec"]["resourceID"].as_str().or(object["metadata"]["name"].as_str())
 }
 
-fn is_ours(object: &Value) -> bool {
+fn is_cluster_or_pool(object: &Value) -> bool {
     object["kind"] == CLUSTER || object["kind"] == POOL
 }
 
@@ -69,10 +68,10 @@ fn objects(mut document: Value) -> Vec<Value> {
     if let Some(Value::Array(items)) = document.get_mut("items").map(Value::take) {
         return items.into_iter().flat_map(objects).collect();
     }
-    if is_ours(&document) {
+    if is_cluster_or_pool(&document) {
         return vec![document];
     }
-    if document["kind"] != "Namespace" && !plain(&document["apiVersion"]).contains("cnrm") {
+    if document["kind"] != "Namespace" && !plain_text(&document["apiVersion"]).contains("cnrm") {
         return Vec::new();
     }
     let (metadata, id) = (&document["metadata"], &document["spec"]["resourceID"]);
@@ -90,7 +89,11 @@ fn is_patch_of(patch: &Value, object: &Value) -> bool {
 
 impl Manifest {
     fn address(&self) -> String {
-        format!("{}/{}", plain(&self.object["kind"]), text::excerpt(&plain(&self.object["metadata"]["name"])))
+        format!(
+            "{}/{}",
+            plain_text(&self.object["kind"]),
+            text::excerpt(&plain_text(&self.object["metadata"]["name"]))
+        )
     }
 
     fn source(&self) -> String {
@@ -102,7 +105,7 @@ impl Manifests {
     /// Takes a manifest or a list of them, and returns how many are clusters or pools.
     pub fn add(&mut self, origin: &Origin, document: Value) -> usize {
         let objects = objects(document);
-        let ours = objects.iter().filter(|object| is_ours(object)).count();
+        let ours = objects.iter().filter(|object| is_cluster_or_pool(object)).count();
         self.0.extend(objects.into_iter().map(|object| Manifest {
             origin: origin.clone(),
             build: None,
@@ -111,14 +114,18 @@ impl Manifests {
         ours
     }
 
-    pub fn declare_into(mut self, sources: &mut Sources) -> Result<(), SourceError> {
+    pub fn declare_into(
+        mut self,
+        declared: &mut Vec<Declaration>,
+        unreadable: &mut Vec<SourceError>,
+    ) -> Result<(), SourceError> {
         self.merge_loose_patches();
-        for manifest in self.0.iter().filter(|manifest| is_ours(&manifest.object)) {
+        for manifest in self.0.iter().filter(|manifest| is_cluster_or_pool(&manifest.object)) {
             let error = |cause| SourceError::new(&manifest.source(), cause);
             match self.declare(manifest) {
-                Ok(declared) => sources.declared.extend(declared),
+                Ok(found) => declared.extend(found),
                 Err(cause) if manifest.origin.is_named => return Err(error(cause)),
-                Err(cause) => sources.unread.push(error(cause)),
+                Err(cause) => unreadable.push(error(cause)),
             }
         }
         Ok(())
@@ -131,16 +138,17 @@ impl Manifests {
             is_patch_of(&patch.object, &other.object)
                 && patch.object["metadata"]["name"] == other.object["metadata"]["name"]
         };
-        let mut strays = Vec::new();
+        let mut unmatched = Vec::new();
         for patch in &patches {
-            let has_rival =
-                patches.iter().any(|other| is_named_by(patch, other) && clash(&patch.object, &other.object));
+            let has_rival = patches
+                .iter()
+                .any(|other| is_named_by(patch, other) && patches_conflict(&patch.object, &other.object));
             match &mut self.0.iter_mut().filter(|base| is_named_by(patch, base)).collect::<Vec<_>>()[..] {
                 [base] if !has_rival => json_patch::merge(&mut base.object, &patch.object),
-                _ => strays.push(patch.clone()),
+                _ => unmatched.push(patch.clone()),
             }
         }
-        self.0.extend(strays);
+        self.0.extend(unmatched);
     }
 
     fn find(&self, kind: &str, reference: &Value, from: &Manifest) -> Option<&Manifest> {
@@ -148,7 +156,7 @@ impl Manifests {
         let is_it = |other: &&Manifest| {
             let metadata = &other.object["metadata"];
             metadata["name"] == reference["name"]
-                && plain(&other.object["kind"]).ends_with(kind)
+                && plain_text(&other.object["kind"]).ends_with(kind)
                 && (kind == "Namespace" || metadata["namespace"] == *namespace)
         };
         self.0.iter().filter(is_it).min_by_key(|other| other.build != from.build)
@@ -160,48 +168,50 @@ impl Manifests {
         of(manifest).or_else(|| of(self.find("Namespace", &namespace, manifest)?))
     }
 
-    fn place(&self, manifest: &Manifest) -> Result<Place, Cause> {
+    fn declared_id(&self, manifest: &Manifest) -> Result<DeclaredId, Cause> {
         let object = &manifest.object;
         let name = cloud_name(object).ok_or(Cause::NoName)?;
         if object["spec"]["location"].is_null() && is_patch(object) {
-            return Err(Cause::StrayPatch);
+            return Err(Cause::UnmatchedPatch);
         }
-        let own = Place {
+        let own = DeclaredId {
             project: self.project(manifest).map(str::parse).transpose().map_err(Cause::reported)?,
             namespace: object["metadata"]["namespace"].as_str().map(str::to_owned),
-            location: plain(&object["spec"]["location"]),
+            location: plain_text(&object["spec"]["location"]),
             cluster: name.into(),
             pool: None,
         };
-        let place =
+        let declared_id =
             if object["kind"] == CLUSTER { own } else { self.cluster_of(manifest, own)?.with_pool(name) };
         // Validating the names catches unrendered templates.
         let any_project = "p".parse().map_err(Cause::reported)?;
-        match ClusterId::new(any_project, &place.location, &place.cluster).and_then(|id| id.pool(name)) {
-            Ok(_) => Ok(place),
+        match ClusterId::new(any_project, &declared_id.location, &declared_id.cluster)
+            .and_then(|id| id.pool(name))
+        {
+            Ok(_) => Ok(declared_id),
             Err(why) => Err(Cause::BadName(Box::new(Cause::reported(why)))),
         }
     }
 
-    fn cluster_of(&self, pool: &Manifest, own: Place) -> Result<Place, Cause> {
+    fn cluster_of(&self, pool: &Manifest, own: DeclaredId) -> Result<DeclaredId, Cause> {
         let reference = &pool.object["spec"]["clusterRef"];
         if let Some(link) = reference["external"].as_str() {
             return Ok(match ResourceId::from_link(link).map(|id| id.cluster) {
-                Some(id) => Place {
+                Some(id) => DeclaredId {
                     location: id.location.to_string(),
                     cluster: id.name.to_string(),
                     project: Some(id.project),
                     ..own
                 },
-                None => Place { cluster: link.into(), ..own },
+                None => DeclaredId { cluster: link.into(), ..own },
             });
         }
         let name = reference["name"].as_str().ok_or(Cause::NoCluster)?;
         let Some(cluster) = self.find(CLUSTER, reference, pool) else {
-            return Ok(Place { cluster: name.into(), ..own });
+            return Ok(DeclaredId { cluster: name.into(), ..own });
         };
-        let place = self.place(cluster)?;
-        Ok(Place { project: place.project.or(own.project), ..place })
+        let declared_id = self.declared_id(cluster)?;
+        Ok(DeclaredId { project: declared_id.project.or(own.project), ..declared_id })
     }
 
     /// Returns a referenced resource's name in Google Cloud. A network's includes its project, which may be a Shared VPC host.
@@ -218,23 +228,23 @@ impl Manifests {
         })
     }
 
-    fn convert(&self, manifest: &Manifest, place: Place, spec: &Value) -> Result<Declared, Cause> {
+    fn convert(&self, manifest: &Manifest, id: DeclaredId, spec: &Value) -> Result<Declaration, Cause> {
         let resolve = |field: &str, reference: &Value| self.resolve(field, reference, manifest);
         let mut converter = Converter {
-            root: place.root(),
+            root: id.root_type(),
             tool: Tool::ConfigConnector,
             resolve: &resolve,
             uncompared: Vec::new(),
         };
         let mut document = converter.document(spec)?;
-        if let (None, Some(labels)) = (&place.pool, manifest.object["metadata"]["labels"].as_object()) {
+        if let (None, Some(labels)) = (&id.pool, manifest.object["metadata"]["labels"].as_object()) {
             // Config Connector doesn't copy prefixed labels to the cluster.
             let own = labels.iter().filter(|(key, _)| !key.contains('/'));
-            document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain(value))).collect();
+            document["resourceLabels"] = own.map(|(key, value)| (key.clone(), plain_text(value))).collect();
         }
-        let declared = Declared::new(place, Tool::ConfigConnector, manifest.source(), &document);
-        let may_hold_copied_fields = applied::is_unknown(&manifest.object, &manifest.origin);
-        Ok(Declared {
+        let declared = Declaration::new(id, Tool::ConfigConnector, manifest.source(), &document);
+        let may_hold_copied_fields = applied::may_hold_copied_fields(&manifest.object, &manifest.origin);
+        Ok(Declaration {
             uncompared: converter.uncompared,
             address: manifest.address(),
             may_hold_copied_fields,
@@ -242,25 +252,25 @@ impl Manifests {
         })
     }
 
-    fn declare(&self, manifest: &Manifest) -> Result<Vec<Declared>, Cause> {
-        let (place, spec) = (self.place(manifest)?, &applied::spec(&manifest.object));
-        let mut own = self.convert(manifest, place.clone(), spec)?;
+    fn declare(&self, manifest: &Manifest) -> Result<Vec<Declaration>, Cause> {
+        let (id, spec) = (self.declared_id(manifest)?, &applied::spec(&manifest.object));
+        let mut own = self.convert(manifest, id.clone(), spec)?;
         own.removes_default_pool = annotation(&manifest.object, "remove-default-node-pool")
-            .is_some_and(|flag| plain(flag) == "true");
-        if place.pool.is_some() || own.removes_default_pool {
+            .is_some_and(|flag| plain_text(flag) == "true");
+        if id.pool.is_some() || own.removes_default_pool {
             return Ok(vec![own]);
         }
         let implied = json!({"nodeConfig": spec["nodeConfig"], "version": spec["nodeVersion"]});
-        let pool = self.convert(manifest, place.with_pool(DEFAULT_POOL), &implied)?;
-        Ok(vec![own, Declared { standing: Standing::Implied, ..pool }])
+        let pool = self.convert(manifest, id.with_pool(DEFAULT_POOL), &implied)?;
+        Ok(vec![own, Declaration { kind: DeclarationKind::Implied, ..pool }])
     }
 }
 
 /// Returns true if two patches set one field to different values.
-fn clash(a: &Value, b: &Value) -> bool {
+fn patches_conflict(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Object(a), Value::Object(b)) => {
-            a.iter().any(|(key, value)| b.get(key).is_some_and(|other| clash(value, other)))
+            a.iter().any(|(key, value)| b.get(key).is_some_and(|other| patches_conflict(value, other)))
         }
         _ => a != b,
     }

@@ -6,18 +6,19 @@ use serde_json::{Value, json};
 use super::delta::{Delta, Edit, find};
 use super::gather::{Block, Item};
 use super::settings::Settings;
-use super::{code, manifest};
-use crate::drift::attributes::SIZE;
-use crate::drift::declared::{Declared, Standing, Tool};
+use super::{manifest, terraform_code};
+use crate::drift::attributes::NODE_COUNT;
+use crate::drift::claim;
+use crate::drift::declared::{Declaration, DeclarationKind};
 use crate::drift::fields::POOL_VERSION;
-use crate::drift::{claim, siblings};
+use crate::drift::tool::Tool;
 use crate::fleet::{Resource, catalogue, may_hold_secrets, put};
 
 /// An `Owner` is the Terraform resource or Config Connector object that declares a cluster or a pool.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     tool: Tool,
-    standing: Standing,
+    kind: DeclarationKind,
     source: String,
     address: String,
     initial_node_count: Option<u32>,
@@ -38,7 +39,7 @@ pub struct Amendment {
 
 /// Explains why an attribute has to be in `ignore_changes`.
 #[derive(Clone, Copy, strum::Display)]
-enum Ignored {
+enum AmendmentIgnoreReason {
     #[strum(
         to_string = "A resize overwrites initial_node_count, and if the code sets that, the next apply destroys the pool."
     )]
@@ -55,7 +56,7 @@ enum Ignored {
     Maintenance,
 }
 
-impl Ignored {
+impl AmendmentIgnoreReason {
     fn attribute(self) -> &'static str {
         match self {
             Self::InitialCount => "initial_node_count",
@@ -68,9 +69,9 @@ impl Ignored {
 
 /// Returns the export's settings plus the pool's version, which code that pins a version needs even under auto-upgrade.
 fn settings_of(resource: &Resource) -> Settings {
-    let mut settings = Settings::of(resource);
+    let mut settings = Settings::from_resource(resource);
     if resource.pool.is_some() {
-        put(&mut settings.document, POOL_VERSION, resource.document().copy(POOL_VERSION));
+        put(&mut settings.document, POOL_VERSION, resource.document().get_or_null(POOL_VERSION));
     }
     // Node metadata may hold secrets.
     settings.remove("config.metadata");
@@ -96,24 +97,24 @@ fn taints(pool: &Block) -> Option<&Item> {
 }
 
 /// Finds added taints and labels. The provider doesn't read them back, so it would plan to set them again.
-fn unread_by_provider(before: &Block, after: &Block) -> Vec<Ignored> {
+fn unread_by_provider(before: &Block, after: &Block) -> Vec<AmendmentIgnoreReason> {
     let gains = |before, after| keys(after).iter().any(|key| !keys(before).contains(key));
     let labels = |cluster| find(cluster, "resource_labels");
     let mut ignored = Vec::new();
     if gains(taints(before), taints(after)) {
-        ignored.push(Ignored::Taints);
+        ignored.push(AmendmentIgnoreReason::Taints);
     }
     if gains(labels(before), labels(after)) {
-        ignored.push(Ignored::Labels);
+        ignored.push(AmendmentIgnoreReason::Labels);
     }
     ignored
 }
 
 impl Owner {
-    pub fn of(declared: &Declared) -> Option<Self> {
-        let Declared { tool, standing, initial_node_count, .. } = *declared;
+    pub fn from_declaration(declared: &Declaration) -> Option<Self> {
+        let Declaration { tool, kind, initial_node_count, .. } = *declared;
         let (source, address) = (declared.source.clone(), declared.address.clone());
-        (tool != Tool::Snapshot).then_some(Self { tool, standing, source, address, initial_node_count })
+        (tool != Tool::Snapshot).then_some(Self { tool, kind, source, address, initial_node_count })
     }
 
     pub fn file(&self) -> &str {
@@ -121,36 +122,38 @@ impl Owner {
     }
 
     fn attributes(&self, resource: &Resource, settings: Settings) -> Block {
-        let root = siblings::root(resource);
+        let root = claim::root_type(resource);
         if self.tool.is_terraform() {
-            code::attributes(root, settings)
+            terraform_code::attributes(root, settings)
         } else {
             manifest::attributes(root, settings)
         }
     }
 
     /// Returns the edit that matches a change from `before` to `after`. `after` is `None` for a deletion.
-    pub fn following(&self, before: &Resource, after: Option<&Resource>) -> Option<Amendment> {
-        let Some(after) = after else { return Some(self.deleting(before)) };
+    pub fn amendment_for_change(&self, before: &Resource, after: Option<&Resource>) -> Option<Amendment> {
+        let Some(after) = after else { return Some(self.amendment_for_deletion(before)) };
         let [then, now] = [before, after].map(|resource| self.attributes(resource, settings_of(resource)));
-        let size = |resource: &Resource| resource.pool.as_ref().and_then(|pool| pool.even_size());
+        let size = |resource: &Resource| resource.pool.as_ref().and_then(|pool| pool.uniform_zone_size());
         let changes = |path| before.document().get(path) != after.document().get(path);
         self.amend(after, &then, &now, size(before) != size(after), changes("maintenancePolicy"))
     }
 
     /// Returns the edit that replaces a field's `declared` value with the live one.
-    pub fn adopting(&self, live: &Resource, field: &str, declared: &Value) -> Option<Amendment> {
+    pub fn amendment_for_drift(&self, live: &Resource, field: &str, declared: &Value) -> Option<Amendment> {
         // The lines never include node metadata, so they would wrongly say to remove all of it.
         if may_hold_secrets(field) {
             return None;
         }
         let now = self.attributes(live, settings_of(live));
-        let entry = claim::entry(siblings::root(live), field);
+        let entry = claim::split_map_entry(claim::root_type(live), field);
         let mut settings = settings_of(live);
-        if field == "autoscaling.enabled" && live.pool.as_ref().is_some_and(|pool| pool.limits().is_some()) {
+        if field == "autoscaling.enabled"
+            && live.pool.as_ref().is_some_and(|pool| pool.autoscaling_limits().is_some())
+        {
             // The block's presence enables autoscaling, so the edit must add the whole block and remove any fixed size.
             settings.remove("autoscaling");
-            settings.document[SIZE] = json!(1);
+            settings.document[NODE_COUNT] = json!(1);
         } else if let Some((map, key)) = entry {
             let mut entries = settings.get(map).and_then(|all| all.as_object().cloned()).unwrap_or_default();
             if entries.remove(key).is_none() || !declared.is_null() {
@@ -161,16 +164,16 @@ impl Owner {
             put(&mut settings.document, field, declared.clone());
         }
         let then = self.attributes(live, settings);
-        self.amend(live, &then, &now, field == SIZE, field.starts_with("maintenancePolicy"))
+        self.amend(live, &then, &now, field == NODE_COUNT, field.starts_with("maintenancePolicy"))
     }
 
-    fn deleting(&self, pool: &Resource) -> Amendment {
-        let what = if self.standing == Standing::Own {
+    fn amendment_for_deletion(&self, pool: &Resource) -> Amendment {
+        let what = if self.kind == DeclarationKind::Standalone {
             self.address.clone()
         } else {
             format!("the pool {}", pool.id().name())
         };
-        self.with(vec![format!("# remove {what}")], Vec::new(), Vec::new())
+        self.build_amendment(vec![format!("# remove {what}")], Vec::new(), Vec::new())
     }
 
     fn amend(
@@ -186,16 +189,16 @@ impl Owner {
             if delta.is_empty() {
                 return None;
             }
-            return Some(self.with(delta.as_yaml(), Vec::new(), self.remarks(after, &delta)));
+            return Some(self.build_amendment(delta.as_yaml(), Vec::new(), self.remarks(after, &delta)));
         }
         let mut ignored = unread_by_provider(then, now);
         if is_resized && self.initial_node_count.is_some() {
-            ignored.push(Ignored::InitialCount);
+            ignored.push(AmendmentIgnoreReason::InitialCount);
         }
         let is_lost =
             find(now, "maintenance_policy").is_none() && after.document().has("maintenancePolicy.window");
         if is_maintenance && is_lost {
-            ignored.push(Ignored::Maintenance);
+            ignored.push(AmendmentIgnoreReason::Maintenance);
         }
         if delta.is_empty() && ignored.is_empty() {
             return None;
@@ -205,9 +208,9 @@ impl Owner {
             delta.0.push(("initial_node_count", Edit::Remove));
         }
         let remarks = ignored.iter().map(ToString::to_string).chain(self.remarks(after, &delta)).collect();
-        if self.standing != Standing::Own {
+        if self.kind != DeclarationKind::Standalone {
             // For these pools `ignore_changes` needs the pool's index in the code, which a state doesn't show.
-            return Some(self.with(self.nested(after, delta).as_hcl(), Vec::new(), remarks));
+            return Some(self.build_amendment(self.nested(after, delta).as_hcl(), Vec::new(), remarks));
         }
         let mut lines = delta.as_hcl();
         let attributes: Vec<_> = ignored.iter().map(|why| why.attribute()).collect();
@@ -218,12 +221,12 @@ impl Owner {
                 "}".into(),
             ]);
         }
-        Some(self.with(lines, attributes, remarks))
+        Some(self.build_amendment(lines, attributes, remarks))
     }
 
     /// Wraps an inline pool's edits in a `node_pool` block of its cluster.
     fn nested(&self, pool: &Resource, mut delta: Delta) -> Delta {
-        if self.standing != Standing::Inline {
+        if self.kind != DeclarationKind::Inline {
             return delta;
         }
         delta.0.insert(0, ("name", Edit::Set(Item::Value(json!(pool.id().name())))));
@@ -242,7 +245,7 @@ impl Owner {
         if self.address.starts_with("module.") {
             remarks.push("It is in a module, so these may have to be set through the module's inputs.");
         }
-        if self.standing == Standing::Implied {
+        if self.kind == DeclarationKind::Implied {
             remarks.push("The cluster's own node settings stand for this pool, and changing them may replace the cluster. Plan before you apply.");
         }
         if adds_kubelet_config {
@@ -251,7 +254,12 @@ impl Owner {
         remarks.into_iter().map(String::from).collect()
     }
 
-    fn with(&self, lines: Vec<String>, ignore_changes: Vec<&'static str>, remarks: Vec<String>) -> Amendment {
+    fn build_amendment(
+        &self,
+        lines: Vec<String>,
+        ignore_changes: Vec<&'static str>,
+        remarks: Vec<String>,
+    ) -> Amendment {
         let (file, address) = (self.file().into(), self.address.clone());
         Amendment { tool: self.tool.to_string(), file, address, lines, ignore_changes, remarks }
     }

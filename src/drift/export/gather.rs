@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::settings::{AUTOPILOTS_OWN, Settings};
-use super::shape::{self, Attribute, Form};
-use super::{Omission, Style, Why};
-use crate::drift::attributes::{self, Target, letters};
+use super::settings::{SET_BY_AUTOPILOT, Settings};
+use super::tool_schema::{self, Attribute, AttributeKind};
+use super::{ExportFormat, Omission, OmissionReason};
+use crate::drift::attributes::{self, Target, normalise_name};
 use crate::drift::claim::is_unset;
 use crate::drift::paths::is_under;
-use crate::fleet::{flatten, lookup, plain};
+use crate::fleet::{flatten, lookup, plain_text};
 use crate::schema::Type;
 
 /// Older attributes that duplicate newer ones.
@@ -26,7 +26,7 @@ const ON_BY_DEFAULT: [&str; 5] = [
 ];
 
 /// The values to write for required string attributes that the API omits.
-const ZERO_TEXTS: [(&str, &str); 6] = [
+const REQUIRED_STRING_DEFAULTS: [(&str, &str); 6] = [
     ("release_channel.channel", "UNSPECIFIED"),
     ("exclusion_options.scope", "NO_UPGRADES"),
     ("placement_policy.type", ""),
@@ -36,12 +36,12 @@ const ZERO_TEXTS: [(&str, &str); 6] = [
 ];
 
 /// The provider rejects this value, and expresses it by omitting the attribute.
-const LEFT_UNSAID: &str = "LOAD_BALANCER_TYPE_EXTERNAL";
+const IMPLICIT_DEFAULT: &str = "LOAD_BALANCER_TYPE_EXTERNAL";
 /// Prefixes of enum values that the provider rejects.
-const REFUSED: [&str; 2] = ["SHORT_LIVED", "UNRECOGNIZED_"];
+const REJECTED_PREFIXES: [&str; 2] = ["SHORT_LIVED", "UNRECOGNIZED_"];
 
 /// Blocks whose presence enables a feature.
-const SWITCH_BLOCKS: [&str; 2] = ["MasterAuthorizedNetworksConfig", "NodePoolAutoscaling"];
+const ENABLED_BY_PRESENCE: [&str; 2] = ["MasterAuthorizedNetworksConfig", "NodePoolAutoscaling"];
 
 /// Lists the attributes and nested blocks of a block, in output order.
 pub type Block = Vec<(&'static str, Item)>;
@@ -59,51 +59,52 @@ pub enum Item {
 }
 
 /// Holds a resource's attributes, and the settings that could not be converted.
-pub struct Gathered {
+pub struct ToolAttributes {
     pub block: Block,
     pub omissions: Vec<Omission>,
     /// Attributes for which the tool rejects the live value.
-    pub refused: Vec<&'static str>,
+    pub rejected: Vec<&'static str>,
 }
 
-struct Gatherer {
-    style: Style,
+struct AttributeCollector {
+    format: ExportFormat,
     root: Type,
     is_autopilot: bool,
     /// The paths, with list indexes, that have been written.
     covered: BTreeSet<String>,
-    refused: Vec<&'static str>,
+    rejected: Vec<&'static str>,
 }
 
 /// Points to one value in the settings, with its API path and type.
-struct At<'a> {
+struct SettingRef<'a> {
     path: String,
     field: Type,
     value: &'a Value,
 }
 
-impl At<'_> {
-    fn below(&self, step: &str) -> String {
+impl SettingRef<'_> {
+    fn child_path(&self, step: &str) -> String {
         if self.path.is_empty() { step.into() } else { format!("{}.{step}", self.path) }
     }
 }
 
-pub fn gather(style: Style, root: Type, settings: Settings) -> Gathered {
+pub fn gather(format: ExportFormat, root: Type, settings: Settings) -> ToolAttributes {
     let Settings { document, mut omissions } = settings;
     let is_autopilot = document["autopilot"]["enabled"] == true;
-    let mut gatherer = Gatherer { style, root, is_autopilot, covered: BTreeSet::new(), refused: Vec::new() };
-    let block = gatherer.block("", &At { path: String::new(), field: root, value: &document });
+    let mut collector =
+        AttributeCollector { format, root, is_autopilot, covered: BTreeSet::new(), rejected: Vec::new() };
+    let block = collector.block("", &SettingRef { path: String::new(), field: root, value: &document });
 
-    let covered: Vec<&str> = gatherer.covered.iter().map(String::as_str).collect();
+    let covered: Vec<&str> = collector.covered.iter().map(String::as_str).collect();
     for (path, value) in flatten(&document) {
-        if !is_under(&path, &covered) && says_something(&path, value) {
-            omissions.push(Omission { field: path, why: Why::Inexpressible(style) });
+        if !is_under(&path, &covered) && is_significant(&path, value) {
+            omissions.push(Omission { field: path, why: OmissionReason::Inexpressible(format) });
         }
     }
-    Gathered { block, omissions, refused: gatherer.refused }
+    ToolAttributes { block, omissions, rejected: collector.rejected }
 }
 
-fn says_something(path: &str, value: &Value) -> bool {
+fn is_significant(path: &str, value: &Value) -> bool {
     let is_off_add_on = path.ends_with(".disabled")
         && *value == true
         && crate::drift::claim::off_while_absent(path).is_some();
@@ -114,18 +115,22 @@ fn says_something(path: &str, value: &Value) -> bool {
 
 /// Returns true if an attribute's path ends with `names`, ignoring case and underscores.
 fn ends_with(attribute: &Attribute, names: &str) -> bool {
-    format!(".{}", letters(&attribute.path)).ends_with(&format!(".{}", letters(names)))
+    format!(".{}", normalise_name(&attribute.path)).ends_with(&format!(".{}", normalise_name(names)))
 }
 
-impl Gatherer {
-    fn block(&mut self, block: &str, at: &At) -> Block {
+impl AttributeCollector {
+    fn block(&mut self, block: &str, at: &SettingRef) -> Block {
         let mut items = Vec::new();
-        for attribute in shape::within(shape::resource_type(self.style, self.root), block) {
+        for attribute in tool_schema::attributes_in(tool_schema::resource_type(self.format, self.root), block)
+        {
             let target = attributes::target(self.root, at.field, &format!(".{}", attribute.path));
             let Target::Field(step, field) = target else { continue };
-            let inner =
-                At { path: at.below(step), field, value: lookup(at.value, step).unwrap_or(&Value::Null) };
-            let is_autopilots = self.is_autopilot && is_under(&inner.path, &AUTOPILOTS_OWN);
+            let inner = SettingRef {
+                path: at.child_path(step),
+                field,
+                value: lookup(at.value, step).unwrap_or(&Value::Null),
+            };
+            let is_autopilots = self.is_autopilot && is_under(&inner.path, &SET_BY_AUTOPILOT);
             if !is_autopilots && !SUPERSEDED.contains(&attribute.name()) {
                 items.extend(self.item(attribute, &inner).map(|item| (attribute.name(), item)));
             }
@@ -133,11 +138,11 @@ impl Gatherer {
         items
     }
 
-    fn item(&mut self, attribute: &'static Attribute, at: &At) -> Option<Item> {
+    fn item(&mut self, attribute: &'static Attribute, at: &SettingRef) -> Option<Item> {
         let Some(message) = attributes::block_type(at.field) else {
             let value = self.scalar(attribute, at)?;
             self.covered.insert(at.path.clone());
-            return Some(if attribute.form == Form::Reference {
+            return Some(if attribute.kind == AttributeKind::Reference {
                 Item::Reference(value)
             } else {
                 Item::Value(value)
@@ -145,67 +150,71 @@ impl Gatherer {
         };
         let mut blocks = Vec::new();
         for (path, name, value) in entries(at) {
-            let Some(mut block) = self.whole_block(attribute, &At { path, field: message, value }) else {
+            let Some(mut block) = self.complete_block(attribute, &SettingRef { path, field: message, value })
+            else {
                 continue;
             };
-            let key = if self.style == Style::Terraform { "exclusion_name" } else { "exclusionName" };
+            let key = if self.format == ExportFormat::Terraform { "exclusion_name" } else { "exclusionName" };
             if let Some(name) = name {
                 block.insert(0, (key, Item::Value(json!(name))));
             }
             blocks.push(block);
         }
-        match attribute.form {
-            Form::Block => blocks.pop().map(Item::Block),
+        match attribute.kind {
+            AttributeKind::Block => blocks.pop().map(Item::Block),
             _ => (!blocks.is_empty()).then_some(Item::Blocks(blocks)),
         }
     }
 
     /// Returns `None` if the block lacks a required attribute, or is empty and not in `ENABLED_BY_PRESENCE`.
-    fn whole_block(&mut self, attribute: &Attribute, at: &At) -> Option<Block> {
+    fn complete_block(&mut self, attribute: &Attribute, at: &SettingRef) -> Option<Block> {
         let covered_before = self.covered.clone();
         let block = self.block(&attribute.path, at);
-        let is_switch = SWITCH_BLOCKS.contains(&at.field.0);
+        let is_switch = ENABLED_BY_PRESENCE.contains(&at.field.0);
         let is_there = |inner: &&Attribute| {
             ends_with(inner, "exclusion_name") || block.iter().any(|(name, _)| *name == inner.name())
         };
-        let inner = shape::within(shape::resource_type(self.style, self.root), &attribute.path);
+        let inner =
+            tool_schema::attributes_in(tool_schema::resource_type(self.format, self.root), &attribute.path);
         if !inner.iter().filter(|inner| inner.required).all(is_there) || block.is_empty() && !is_switch {
             self.covered = covered_before;
             return None;
         }
         if is_switch {
-            self.covered.insert(at.below("enabled"));
+            self.covered.insert(at.child_path("enabled"));
         }
         Some(block)
     }
 
-    fn scalar(&mut self, attribute: &'static Attribute, at: &At) -> Option<Value> {
-        let text = plain(at.value);
+    fn scalar(&mut self, attribute: &'static Attribute, at: &SettingRef) -> Option<Value> {
+        let text = plain_text(at.value);
         if at.value.is_null() || text.is_empty() || at.value.is_string() && text.ends_with("UNSPECIFIED") {
-            return zero(attribute);
+            return explicit_default(attribute);
         }
-        let is_refused = |text: &str| REFUSED.iter().any(|refused| text.starts_with(refused));
+        let is_refused = |text: &str| REJECTED_PREFIXES.iter().any(|refused| text.starts_with(refused));
         let is_enum = !matches!(at.field.item().unwrap_or(at.field), Type("string" | "{string}"));
         if is_enum && text.split(',').any(is_refused) {
-            self.refused.push(&attribute.path);
+            self.rejected.push(&attribute.path);
             return None;
         }
-        let is_terraform = self.style == Style::Terraform;
-        Some(match (attribute.form, at.value) {
+        let is_terraform = self.format == ExportFormat::Terraform;
+        Some(match (attribute.kind, at.value) {
             (_, Value::Bool(aliases)) if ends_with(attribute, "networking_mode") => {
                 json!(if *aliases { "VPC_NATIVE" } else { "ROUTES" })
             }
-            (Form::Text, Value::Bool(_)) => json!(text.to_uppercase()),
-            (Form::Number, Value::String(digits)) => json!(digits.parse::<i64>().ok()?),
-            (Form::Number, _) if text == "0" => return zero(attribute),
+            (AttributeKind::Text, Value::Bool(_)) => json!(text.to_uppercase()),
+            (AttributeKind::Number, Value::String(digits)) => json!(digits.parse::<i64>().ok()?),
+            (AttributeKind::Number, _) if text == "0" => return explicit_default(attribute),
             // The API's floats have 32 bits, and the provider compares their shortest decimal form.
-            (Form::Number, _) if at.field == Type("float") => {
+            (AttributeKind::Number, _) if at.field == Type("float") => {
                 text.parse::<f32>().ok()?.to_string().parse().ok()?
             }
-            _ if text == LEFT_UNSAID => return None,
+            _ if text == IMPLICIT_DEFAULT => return None,
             _ if ends_with(attribute, "sandbox_type") => json!(text.to_lowercase()),
             // Config Connector expects an email address here. Omitting it selects the default service account.
-            (Form::Reference, _) if ends_with(attribute, "serviceAccountRef") && text == "default" => {
+            (AttributeKind::Reference, _)
+                if ends_with(attribute, "serviceAccountRef") && text == "default" =>
+            {
                 return None;
             }
             _ if ends_with(attribute, "osversion") && is_terraform => {
@@ -218,30 +227,33 @@ impl Gatherer {
 }
 
 /// Returns the blocks in a field, each with its path and, in a map, its key.
-fn entries<'a>(at: &At<'a>) -> Vec<(String, Option<&'a String>, &'a Value)> {
+fn entries<'a>(at: &SettingRef<'a>) -> Vec<(String, Option<&'a String>, &'a Value)> {
     match at.value {
         Value::Null => Vec::new(),
         Value::Object(named) if at.field.is_map() => {
-            named.iter().map(|(name, value)| (at.below(name), Some(name), value)).collect()
+            named.iter().map(|(name, value)| (at.child_path(name), Some(name), value)).collect()
         }
         Value::Array(list) => {
-            list.iter().enumerate().map(|(i, value)| (at.below(&i.to_string()), None, value)).collect()
+            list.iter().enumerate().map(|(i, value)| (at.child_path(&i.to_string()), None, value)).collect()
         }
         one => vec![(at.path.clone(), None, one)],
     }
 }
 
 /// Returns the value to write for a field that the API omits, if omitting the attribute would be rejected or mean something else.
-fn zero(attribute: &Attribute) -> Option<Value> {
+fn explicit_default(attribute: &Attribute) -> Option<Value> {
     if ON_BY_DEFAULT.iter().any(|name| ends_with(attribute, name)) {
         return Some(json!(false));
     }
-    match attribute.form {
+    match attribute.kind {
         _ if !attribute.required => None,
-        Form::Flag => Some(json!(false)),
-        Form::Number => Some(json!(0)),
+        AttributeKind::Flag => Some(json!(false)),
+        AttributeKind::Number => Some(json!(0)),
         // An empty list of components disables logging.
-        Form::List if ends_with(attribute, "logging_config.enable_components") => Some(json!([])),
-        _ => ZERO_TEXTS.iter().find(|(names, _)| ends_with(attribute, names)).map(|(_, zero)| json!(zero)),
+        AttributeKind::List if ends_with(attribute, "logging_config.enable_components") => Some(json!([])),
+        _ => REQUIRED_STRING_DEFAULTS
+            .iter()
+            .find(|(names, _)| ends_with(attribute, names))
+            .map(|(_, zero)| json!(zero)),
     }
 }

@@ -1,4 +1,5 @@
-//! This module writes HCL, Terraform's configuration language.
+//! This module writes HCL, Terraform's configuration language. It doesn't use the formatter of `hcl-rs`, which can leave a
+//! `${` unescaped, as in `${a} %${b}`, so that a label's text would become an expression.
 
 use serde_json::Value;
 
@@ -48,15 +49,15 @@ pub fn quoted(text: &str) -> String {
             '$' | '%' if rest.starts_with('{') => written.extend([c, c]),
             // A literal `$` or `%` just before an escaped one would be read as part of the escape.
             '$' | '%' if rest.trim_start_matches(['$', '%']).starts_with('{') => {
-                written.push_str(&by_number(c))
+                written.push_str(&unicode_escape(c))
             }
-            _ if text::acts_on_terminal(c) => written.push_str(&by_number(c)),
+            _ if text::is_terminal_control(c) => written.push_str(&unicode_escape(c)),
             _ => written.push(c),
         }
     }
     written + "\""
 }
 
-fn by_number(c: char) -> String {
+fn unicode_escape(c: char) -> String {
     format!("\\u{:04x}", u32::from(c))
 }

@@ -4,29 +4,29 @@ use serde_json::{Map, Value, json};
 
 use super::gather::{self, Block, Item};
 use super::settings::{self, Settings};
-use super::{Body, Caution, Export, Omission, Style, Why, shape};
-use crate::drift::attributes::letters;
-use crate::drift::{paths, siblings};
+use super::{Body, Export, ExportFormat, ExportWarning, Omission, OmissionReason, tool_schema};
+use crate::drift::attributes::normalise_name;
+use crate::drift::{claim, paths};
 use crate::fleet::catalogue::KUBELET;
 use crate::fleet::maintenance::EXCLUSIONS;
 use crate::fleet::{Resource, put, redact_metadata_at};
 use crate::schema::Type;
 
-const CANNOT: Why = Why::Inexpressible(Style::ConfigConnector);
+const INEXPRESSIBLE: OmissionReason = OmissionReason::Inexpressible(ExportFormat::ConfigConnector);
 
 pub fn export(resource: &Resource, show_secrets: bool) -> Export {
-    let (id, root) = (resource.id(), siblings::root(resource));
-    let (mut settings, mut cautions) = (Settings::of(resource), Vec::new());
-    let labels = take_labels(&mut settings, &mut cautions);
+    let (id, root) = (resource.id(), claim::root_type(resource));
+    let (mut settings, mut warnings) = (Settings::from_resource(resource), Vec::new());
+    let labels = take_labels(&mut settings, &mut warnings);
     adapt_maintenance(&mut settings);
     omit_kubelet_that_would_reset(&mut settings);
-    adapt_kubelet(&mut settings, &mut cautions);
+    adapt_kubelet(&mut settings, &mut warnings);
     if !show_secrets {
         omit_metadata(&mut settings);
     }
-    let gathered = gather::gather(Style::ConfigConnector, root, settings);
+    let collected = gather::gather(ExportFormat::ConfigConnector, root, settings);
 
-    let mut spec = object(gathered.block);
+    let mut spec = object(collected.block);
     spec["resourceID"] = json!(id.name());
     spec["location"] = json!(id.cluster.location);
     match id.pool {
@@ -43,11 +43,11 @@ pub fn export(resource: &Resource, show_secrets: bool) -> Export {
     put(&mut metadata, "labels", json!((!labels.is_empty()).then_some(labels)));
     let manifest = json!({
         "apiVersion": "container.cnrm.cloud.google.com/v1beta1",
-        "kind": shape::resource_type(Style::ConfigConnector, root),
+        "kind": tool_schema::resource_type(ExportFormat::ConfigConnector, root),
         "metadata": metadata,
         "spec": spec,
     });
-    Export { body: Body::Manifest(manifest), omissions: gathered.omissions, cautions }
+    Export { body: Body::Manifest(manifest), omissions: collected.omissions, warnings }
 }
 
 /// Returns the attributes that an export would have, except those that identify the resource.
@@ -56,7 +56,7 @@ pub fn attributes(root: Type, mut settings: Settings) -> Block {
     adapt_maintenance(&mut settings);
     adapt_kubelet(&mut settings, &mut Vec::new());
     let labels = (!labels.is_empty()).then(|| ("labels", Item::Value(labels.into())));
-    let spec = gather::gather(Style::ConfigConnector, root, settings).block;
+    let spec = gather::gather(ExportFormat::ConfigConnector, root, settings).block;
     vec![("metadata", Item::Block(Vec::from_iter(labels))), ("spec", Item::Block(spec))]
 }
 
@@ -75,7 +75,7 @@ fn object(block: Block) -> Value {
 }
 
 /// Moves the cluster's labels out of `settings` for use as object labels, omitting those that Kubernetes would reject.
-fn take_labels(settings: &mut Settings, cautions: &mut Vec<Caution>) -> Map<String, Value> {
+fn take_labels(settings: &mut Settings, warnings: &mut Vec<ExportWarning>) -> Map<String, Value> {
     let Some(Value::Object(mut labels)) = settings.get("resourceLabels") else { return Map::new() };
     settings.remove("resourceLabels");
     let fits = |text: &str| {
@@ -85,8 +85,8 @@ fn take_labels(settings: &mut Settings, cautions: &mut Vec<Caution>) -> Map<Stri
     labels.retain(|key, value| {
         let is_valid = fits(key) && value.as_str().is_some_and(fits);
         if !is_valid {
-            settings.omissions.push(Omission { field: format!("resourceLabels.{key}"), why: CANNOT });
-            cautions.push(Caution::LabelRemoved(key.clone()));
+            settings.omissions.push(Omission { field: format!("resourceLabels.{key}"), why: INEXPRESSIBLE });
+            warnings.push(ExportWarning::LabelRemoved(key.clone()));
         }
         is_valid
     });
@@ -98,11 +98,12 @@ fn adapt_maintenance(settings: &mut Settings) {
     let has = |part: &str| settings.get(&format!("maintenancePolicy.{part}")).is_some();
     let has_window = has("window.dailyMaintenanceWindow") || has("window.recurringWindow");
     let exclusions = settings.get(EXCLUSIONS).unwrap_or_default();
-    let renews = exclusions.as_object().is_some_and(|all| all.values().any(settings::renews));
+    let renews =
+        exclusions.as_object().is_some_and(|all| all.values().any(settings::lasts_until_end_of_support));
     let has_budget =
         settings.get("maintenancePolicy.disruptionBudget").is_some_and(|budget| budget != json!({}));
     if !has_window || renews || has_budget {
-        settings.omit_maintenance(CANNOT);
+        settings.omit_maintenance(INEXPRESSIBLE);
     }
 }
 
@@ -114,15 +115,15 @@ fn omit_metadata(settings: &mut Settings) {
         return;
     }
     for key in metadata.as_object().into_iter().flat_map(Map::keys) {
-        settings.omissions.push(Omission { field: format!("{METADATA}.{key}"), why: Why::Secret });
+        settings.omissions.push(Omission { field: format!("{METADATA}.{key}"), why: OmissionReason::Secret });
     }
     settings.remove(METADATA);
 }
 
 fn is_in_manifests(kubelet_field: &str) -> bool {
-    let pool = shape::resource_type(Style::ConfigConnector, Type::POOL);
-    let known = shape::within(pool, "nodeConfig.kubeletConfig");
-    known.iter().any(|attribute| letters(attribute.name()) == letters(kubelet_field))
+    let pool = tool_schema::resource_type(ExportFormat::ConfigConnector, Type::POOL);
+    let known = tool_schema::attributes_in(pool, "nodeConfig.kubeletConfig");
+    known.iter().any(|attribute| normalise_name(attribute.name()) == normalise_name(kubelet_field))
 }
 
 /// Writing out `cpuCfsQuota` makes Config Connector update the kubeletConfig, and an update replaces it whole.
@@ -130,32 +131,32 @@ fn is_in_manifests(kubelet_field: &str) -> bool {
 fn omit_kubelet_that_would_reset(settings: &mut Settings) {
     let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
     let would_be_lost = |field: &String| {
-        !is_in_manifests(field) && !paths::is_under(&format!("{KUBELET}.{field}"), &paths::SERVER_FILLS)
+        !is_in_manifests(field) && !paths::is_under(&format!("{KUBELET}.{field}"), &paths::SERVER_DEFAULTS)
     };
     if kubelet.contains_key("cpuCfsQuota") || !kubelet.keys().any(would_be_lost) {
         return;
     }
     for field in kubelet.keys() {
-        let why = if is_in_manifests(field) { Why::KubeletWouldReset } else { CANNOT };
+        let why = if is_in_manifests(field) { OmissionReason::KubeletWouldReset } else { INEXPRESSIBLE };
         settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why });
     }
     settings.remove(KUBELET);
 }
 
 /// Config Connector sends `cpuCfsQuota: false` with any kubeletConfig that lacks it, which disables CPU limits.
-fn adapt_kubelet(settings: &mut Settings, cautions: &mut Vec<Caution>) {
+fn adapt_kubelet(settings: &mut Settings, warnings: &mut Vec<ExportWarning>) {
     let Some(Value::Object(kubelet)) = settings.get(KUBELET) else { return };
     if !kubelet.keys().any(|field| is_in_manifests(field)) {
         for field in kubelet.keys() {
-            settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why: CANNOT });
+            settings.omissions.push(Omission { field: format!("{KUBELET}.{field}"), why: INEXPRESSIBLE });
         }
         return settings.remove(KUBELET);
     }
     if !kubelet.contains_key("cpuCfsQuota") {
         put(&mut settings.document, &format!("{KUBELET}.cpuCfsQuota"), json!(true));
-        cautions.push(Caution::QuotaSpeltOut);
+        warnings.push(ExportWarning::QuotaSpeltOut);
     }
     if !kubelet.keys().all(|field| is_in_manifests(field)) {
-        cautions.push(Caution::KubeletReplacedWhole);
+        warnings.push(ExportWarning::KubeletReplacedWhole);
     }
 }

@@ -1,25 +1,26 @@
 //! This module exports a live cluster or pool as Terraform code or a Config Connector manifest, using drift's attribute mapping.
 
 pub(super) mod amendment;
-mod code;
 mod delta;
 mod gather;
 mod hcl;
 mod manifest;
 mod settings;
-pub(super) mod shape;
+mod terraform_code;
+pub(super) mod tool_schema;
 mod variables;
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use self::code::Ignored;
+use self::terraform_code::IgnoreReason;
 use crate::fleet::{Resource, ResourceId, Size};
 use crate::text;
 
+/// Selects the tool for which a resource is exported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
-pub enum Style {
+pub enum ExportFormat {
     #[strum(to_string = "the provider")]
     Terraform,
     #[strum(to_string = "Config Connector")]
@@ -30,7 +31,7 @@ pub enum Style {
 pub struct Export {
     pub body: Body,
     omissions: Vec<Omission>,
-    cautions: Vec<Caution>,
+    warnings: Vec<ExportWarning>,
 }
 
 /// Holds the exported HCL or manifest.
@@ -42,13 +43,13 @@ pub enum Body {
 /// Records a setting that the export leaves out.
 struct Omission {
     field: String,
-    why: Why,
+    why: OmissionReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-enum Why {
+enum OmissionReason {
     #[strum(to_string = "{0} can't express it")]
-    Inexpressible(Style),
+    Inexpressible(ExportFormat),
     #[strum(to_string = "it can't be given beside a named range")]
     BesideNamedRange,
     #[strum(to_string = "a snapshot holds only digests of it")]
@@ -77,9 +78,9 @@ enum Why {
 
 /// Warns of something that the user should know before applying an export.
 #[derive(Debug, thiserror::Error)]
-enum Caution {
+enum ExportWarning {
     #[error("{0} is in ignore_changes: {1}.")]
-    Ignored(String, Ignored),
+    Ignored(String, IgnoreReason),
     #[error("Node metadata may hold secrets, so these variables stand for its values: {}. `fleetglass describe {pool} -o yaml --show-secrets` prints the values.", .names.join(", "))]
     Variables { pool: ResourceId, names: Vec<String> },
     #[error(
@@ -102,30 +103,34 @@ enum Caution {
 /// Reports an attempt to export a pool that Autopilot manages.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is Autopilot's own. Export its cluster.")]
-pub struct AutopilotsPool(ResourceId);
+pub struct AutopilotPoolError(ResourceId);
 
 /// The export holds no node metadata values unless `show_secrets` is set.
-pub fn export(resource: &Resource, style: Style, show_secrets: bool) -> Result<Export, AutopilotsPool> {
+pub fn export(
+    resource: &Resource,
+    format: ExportFormat,
+    show_secrets: bool,
+) -> Result<Export, AutopilotPoolError> {
     if resource.pool.as_ref().is_some_and(|pool| pool.size == Size::Managed) {
-        return Err(AutopilotsPool(resource.id()));
+        return Err(AutopilotPoolError(resource.id()));
     }
-    Ok(match style {
-        Style::Terraform => code::export(resource, show_secrets),
-        Style::ConfigConnector => manifest::export(resource, show_secrets),
+    Ok(match format {
+        ExportFormat::Terraform => terraform_code::export(resource, show_secrets),
+        ExportFormat::ConfigConnector => manifest::export(resource, show_secrets),
     })
 }
 
 impl Export {
     /// Returns the omissions and warnings. Each is one printable line, so none can break out of a comment.
     pub fn remarks(&self) -> Vec<String> {
-        let mut by_reason: BTreeMap<Why, Vec<String>> = BTreeMap::new();
+        let mut by_reason: BTreeMap<OmissionReason, Vec<String>> = BTreeMap::new();
         for omission in &self.omissions {
             by_reason.entry(omission.why).or_default().push(text::excerpt(&omission.field));
         }
         let left_out =
             by_reason.iter().map(|(why, fields)| format!("Left out, as {why}: {}.", fields.join(", ")));
         left_out
-            .chain(self.cautions.iter().map(Caution::to_string))
+            .chain(self.warnings.iter().map(ExportWarning::to_string))
             .map(|line| text::printable(&line))
             .collect()
     }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Omission, Why};
-use crate::drift::added::{self, TAINTS};
-use crate::drift::attributes::SIZE;
+use super::{Omission, OmissionReason};
+use crate::drift::attributes::NODE_COUNT;
+use crate::drift::gke_added::{self, TAINTS};
 use crate::drift::{claim, paths};
-use crate::fleet::{Pool, REDACTED, Resource, Strategy, Taint, is_digest, lookup, plain, put};
+use crate::fleet::{Pool, REDACTED, Resource, Taint, UpgradeStrategy, is_digest, lookup, plain_text, put};
 
 /// Fields that identify the resource, are computed by GKE, or duplicate another field.
 const NOT_SETTINGS: &[&str] = &[
@@ -47,7 +47,7 @@ const NOT_SETTINGS: &[&str] = &[
 ];
 
 /// Both tools reject these fields on an Autopilot cluster, which sets them itself.
-pub const AUTOPILOTS_OWN: [&str; 10] = [
+pub const SET_BY_AUTOPILOT: [&str; 10] = [
     "addonsConfig.dnsCacheConfig",
     "addonsConfig.networkPolicyConfig",
     "addonsConfig.statefulHaConfig",
@@ -67,19 +67,19 @@ pub struct Settings {
 }
 
 /// Returns true if a maintenance exclusion lasts until the end of support of whichever minor version is running.
-pub fn renews(exclusion: &Value) -> bool {
+pub fn lasts_until_end_of_support(exclusion: &Value) -> bool {
     !claim::is_unset("", &exclusion["maintenanceExclusionOptions"]["endTimeBehavior"])
 }
 
 impl Settings {
-    pub fn of(resource: &Resource) -> Self {
+    pub fn from_resource(resource: &Resource) -> Self {
         let mut settings = Self { document: resource.document().value(), omissions: Vec::new() };
         match resource.pool.as_deref() {
-            Some(pool) => settings.settle_pool(pool),
-            None => settings.settle_cluster(resource),
+            Some(pool) => settings.normalise_pool(pool),
+            None => settings.normalise_cluster(resource),
         }
         let custom_image = settings.get("config.nodeImageConfig").filter(|_| settings.has_custom_image());
-        for path in NOT_SETTINGS.iter().chain(paths::OUTPUTS).chain(&paths::VOLATILE) {
+        for path in NOT_SETTINGS.iter().chain(paths::OUTPUT_ONLY).chain(&paths::VOLATILE) {
             settings.remove(path);
         }
         put(&mut settings.document, "config.nodeImageConfig", custom_image.into());
@@ -95,7 +95,7 @@ impl Settings {
     }
 
     /// Removes a setting, and records an omission if it was set.
-    pub fn omit(&mut self, path: &str, why: Why) {
+    pub fn omit(&mut self, path: &str, why: OmissionReason) {
         if self.get(path).is_some_and(|value| !claim::is_unset(path, &value)) {
             self.omissions.push(Omission { field: path.into(), why });
         }
@@ -103,7 +103,7 @@ impl Settings {
     }
 
     /// Removes the maintenance policy, and records an omission for each of its parts.
-    pub fn omit_maintenance(&mut self, why: Why) {
+    pub fn omit_maintenance(&mut self, why: OmissionReason) {
         for part in ["maintenancePolicy.window", "maintenancePolicy"] {
             let Some(Value::Object(fields)) = self.get(part) else { continue };
             for name in fields.keys() {
@@ -117,14 +117,14 @@ impl Settings {
             .is_some_and(|image| image.as_str().is_some_and(|image| image.starts_with("CUSTOM")))
     }
 
-    fn settle_cluster(&mut self, cluster: &Resource) {
+    fn normalise_cluster(&mut self, cluster: &Resource) {
         for path in [
             "privateClusterConfig.enablePrivateNodes",
             "privateClusterConfig.enablePrivateEndpoint",
             "privateClusterConfig.masterGlobalAccessConfig.enabled",
             "privateClusterConfig.privateEndpointSubnetwork",
         ] {
-            put(&mut self.document, path, claim::live(cluster.document(), path));
+            put(&mut self.document, path, claim::live_value(cluster.document(), path));
         }
         if let Some(newer) =
             self.get("controlPlaneEndpointsConfig.ipEndpointsConfig.authorizedNetworksConfig")
@@ -134,7 +134,7 @@ impl Settings {
         if self.get("masterAuthorizedNetworksConfig.enabled") != Some(json!(true)) {
             self.remove("masterAuthorizedNetworksConfig");
         }
-        self.settle_network(cluster);
+        self.normalise_network(cluster);
         for (service, config) in
             [("loggingService", "loggingConfig"), ("monitoringService", "monitoringConfig")]
         {
@@ -150,19 +150,19 @@ impl Settings {
             self.remove("binaryAuthorization.enabled");
         }
         if cluster.document().flag("fleet.preRegistered") {
-            self.omit("fleet", Why::RegisteredByHub);
+            self.omit("fleet", OmissionReason::RegisteredByHub);
         }
         if cluster.cluster.is_autopilot() {
-            AUTOPILOTS_OWN.iter().for_each(|path| self.omit(path, Why::Autopilot));
+            SET_BY_AUTOPILOT.iter().for_each(|path| self.omit(path, OmissionReason::Autopilot));
         } else {
             let pools = cluster.cluster.pools.iter().map(|pool| format!("pool {}", pool.id.name));
-            self.omissions.extend(pools.map(|field| Omission { field, why: Why::ExportedAlone }));
+            self.omissions.extend(pools.map(|field| Omission { field, why: OmissionReason::ExportedAlone }));
         }
-        self.omit("currentMasterVersion", Why::AutoUpgraded);
+        self.omit("currentMasterVersion", OmissionReason::AutoUpgraded);
         self.omit_added_keys("resourceLabels");
     }
 
-    fn settle_network(&mut self, cluster: &Resource) {
+    fn normalise_network(&mut self, cluster: &Resource) {
         // Use the full paths, since a Shared VPC's network and subnetwork are in another project.
         for name in ["network", "subnetwork"] {
             if let Some(full) = self.get(&format!("networkConfig.{name}")) {
@@ -175,7 +175,7 @@ impl Settings {
         } else if self.get("clusterIpv4Cidr").is_some() {
             self.document["ipAllocationPolicy"] = json!({"useIpAliases": false});
         }
-        self.settle_ranges();
+        self.normalise_ranges();
         // Both tools leave a zonal cluster's own zone out of its node locations.
         if let Some(Value::Array(zones)) = self.document.get_mut("locations") {
             zones.retain(|zone| *zone != cluster.cluster.id.location.as_str());
@@ -183,7 +183,7 @@ impl Settings {
     }
 
     /// Both tools accept the Pod and Service ranges by name or by CIDR, but not a mixture.
-    fn settle_ranges(&mut self) {
+    fn normalise_ranges(&mut self) {
         let is_named =
             |range: &&str| self.get(&format!("ipAllocationPolicy.{range}SecondaryRangeName")).is_some();
         let (named, unnamed): (Vec<&str>, Vec<&str>) =
@@ -196,11 +196,11 @@ impl Settings {
             self.remove(&addresses(range));
         }
         for range in unnamed {
-            self.omit(&addresses(range), Why::BesideNamedRange);
+            self.omit(&addresses(range), OmissionReason::BesideNamedRange);
         }
     }
 
-    fn settle_pool(&mut self, pool: &Pool) {
+    fn normalise_pool(&mut self, pool: &Pool) {
         for (older, newer) in
             [("config.diskSizeGb", "config.bootDisk.sizeGb"), ("config.diskType", "config.bootDisk.diskType")]
         {
@@ -208,10 +208,10 @@ impl Settings {
             put(&mut self.document, older, value.into());
         }
         if pool.document.flag("management.autoUpgrade") {
-            self.omit("version", Why::AutoUpgraded);
+            self.omit("version", OmissionReason::AutoUpgraded);
         }
-        self.settle_size(pool);
-        if matches!(pool.strategy(), Strategy::BlueGreen { .. }) {
+        self.normalise_size(pool);
+        if matches!(pool.strategy(), UpgradeStrategy::BlueGreen { .. }) {
             self.remove("upgradeSettings.maxSurge");
             self.remove("upgradeSettings.maxUnavailable");
         } else {
@@ -224,40 +224,45 @@ impl Settings {
         self.omit_added_keys("config.resourceLabels");
         self.omit_added_taints(pool);
         let values: Vec<String> =
-            pool.document.entries("config.metadata").map(|(_, value)| plain(&value)).collect();
+            pool.document.entries("config.metadata").map(|(_, value)| plain_text(&value)).collect();
         if values.iter().any(|value| is_digest(value)) {
-            self.omit("config.metadata", Why::OnlyDigests);
+            self.omit("config.metadata", OmissionReason::OnlyDigests);
         } else if values.iter().any(|value| value == REDACTED) {
-            self.omit("config.metadata", Why::Redacted);
+            self.omit("config.metadata", OmissionReason::Redacted);
         }
     }
 
-    fn settle_size(&mut self, pool: &Pool) {
-        if pool.limits().is_some() {
-            return self.omissions.push(Omission { field: SIZE.into(), why: Why::Autoscaled });
+    fn normalise_size(&mut self, pool: &Pool) {
+        if pool.autoscaling_limits().is_some() {
+            return self
+                .omissions
+                .push(Omission { field: NODE_COUNT.into(), why: OmissionReason::Autoscaled });
         }
         self.remove("autoscaling");
-        match pool.even_size() {
-            Some(size) => self.document[SIZE] = json!(size),
-            None => self.omissions.push(Omission { field: SIZE.into(), why: Why::NoOneSize }),
+        match pool.uniform_zone_size() {
+            Some(size) => self.document[NODE_COUNT] = json!(size),
+            None => {
+                self.omissions.push(Omission { field: NODE_COUNT.into(), why: OmissionReason::NoOneSize })
+            }
         }
     }
 
     fn omit_added_keys(&mut self, map: &str) {
         let Some(Value::Object(entries)) = self.get(map) else { return };
         let (added, own): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|(key, _)| added::is_added_key(key));
+            entries.into_iter().partition(|(key, _)| gke_added::is_added_key(key));
         put(&mut self.document, map, own.into_iter().collect());
-        let omission = |(key, _)| Omission { field: format!("{map}.{key}"), why: Why::Added };
+        let omission = |(key, _)| Omission { field: format!("{map}.{key}"), why: OmissionReason::Added };
         self.omissions.extend(added.into_iter().map(omission));
     }
 
     fn omit_added_taints(&mut self, pool: &Pool) {
-        let all = Taint::list(&pool.document.copy(TAINTS));
+        let all = Taint::list(&pool.document.get_or_null(TAINTS));
         let (added, own): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|taint| added::is_added_taint(taint, &pool.document));
+            all.into_iter().partition(|taint| gke_added::is_added_taint(taint, &pool.document));
         put(&mut self.document, TAINTS, json!(own));
-        let omission = |taint: Taint| Omission { field: format!("{TAINTS}.{}", taint.key), why: Why::Added };
+        let omission =
+            |taint: Taint| Omission { field: format!("{TAINTS}.{}", taint.key), why: OmissionReason::Added };
         self.omissions.extend(added.into_iter().map(omission));
     }
 }

@@ -7,16 +7,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use wildmatch::WildMatch;
 
-use super::files::Expansion;
 use crate::drift::error::Cause;
-use crate::drift::terraform::Pruned;
+use crate::drift::files::Expansion;
+use crate::drift::terraform::PrunedJson;
 use crate::files::documents::Input;
 use crate::fleet::{ObjectUrl, Problem};
 use crate::gcp::{Generation, Object, Storage};
 
-const LOOK_EVERY: SignedDuration = SignedDuration::from_secs(30);
+const POLL_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 /// Limits memory use, since each state may take 64 MiB until it is parsed.
-const STATES_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_READS: usize = 8;
 
 /// Lists each object's generation. The list changes whenever an object is added, removed, written or becomes unreadable.
 pub type Generations = Vec<(ObjectUrl, Generation)>;
@@ -25,18 +25,18 @@ pub type Inputs = BTreeMap<PathBuf, Result<Input, Cause>>;
 
 /// Reads `gs://` sources, and checks them for changes.
 #[derive(Clone, Debug)]
-pub struct Remote {
+pub struct RemoteSources {
     storage: Storage,
-    last_look: Arc<Mutex<Option<(Timestamp, Generations)>>>,
+    last_poll: Arc<Mutex<Option<(Timestamp, Generations)>>>,
 }
 
 fn reported(problem: Problem) -> Cause {
     Cause::reported(problem.as_clause())
 }
 
-impl Remote {
+impl RemoteSources {
     pub fn new(storage: Storage) -> Self {
-        Self { storage, last_look: Arc::default() }
+        Self { storage, last_poll: Arc::default() }
     }
 
     /// Returns the object with this exact name, or else the glob's matches or every state below the prefix.
@@ -48,7 +48,7 @@ impl Remote {
             None => (url.join(""), "*.tfstate"),
         };
         let may_name_one = pattern != url.name() && prefix != url;
-        if may_name_one && let Some(named) = self.storage.look_up(&url).map_err(reported)? {
+        if may_name_one && let Some(named) = self.storage.metadata(&url).map_err(reported)? {
             return Ok((vec![named], true));
         }
         let (mut found, pattern) = (self.storage.list(&prefix).map_err(reported)?, WildMatch::new(pattern));
@@ -58,22 +58,23 @@ impl Remote {
 
     pub fn read(&self, path: &Path) -> Result<(Expansion, Inputs), Cause> {
         let ((objects, is_named), mut inputs) = (self.objects(path)?, Inputs::new());
-        for some in objects.chunks(STATES_AT_ONCE) {
+        for some in objects.chunks(MAX_CONCURRENT_READS) {
             for (object, read) in some.iter().zip(self.storage.read(some)) {
                 let bytes = read.map_err(reported).and_then(|read| read.ok_or(Cause::NoMatch));
-                let input =
-                    bytes.and_then(|(bytes, _)| Input::read::<Pruned>(&bytes[..]).map_err(Cause::reported));
+                let input = bytes
+                    .and_then(|(bytes, _)| Input::read::<PrunedJson>(&bytes[..]).map_err(Cause::reported));
                 inputs.insert(object.url.to_string().into(), input);
             }
         }
-        Ok((Expansion { files: inputs.keys().cloned().collect(), is_named, unread: Vec::new() }, inputs))
+        Ok((Expansion { files: inputs.keys().cloned().collect(), is_named, unreadable: Vec::new() }, inputs))
     }
 
     /// Returns the objects' generations, which are cached for `POLL_INTERVAL`.
     pub fn generations<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> Generations {
         let (mut last, now) =
-            (self.last_look.lock().unwrap_or_else(PoisonError::into_inner), self.storage.clock().now());
-        if let Some((_, seen)) = last.as_ref().filter(|(at, _)| now.duration_since(*at).abs() < LOOK_EVERY) {
+            (self.last_poll.lock().unwrap_or_else(PoisonError::into_inner), self.storage.clock().now());
+        if let Some((_, seen)) = last.as_ref().filter(|(at, _)| now.duration_since(*at).abs() < POLL_INTERVAL)
+        {
             return seen.clone();
         }
         let objects = paths.flat_map(|path| self.objects(path).unwrap_or_default().0);

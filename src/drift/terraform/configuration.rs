@@ -3,20 +3,20 @@
 use serde_json::Value;
 
 use super::items;
-use crate::drift::declared::Written;
-use crate::fleet::plain;
+use crate::drift::declared::SetInCode;
+use crate::fleet::plain_text;
 
 /// Returns a provider setting, if all the plan's Google providers that set it agree.
 pub fn provider_setting(plan: &Value, name: &str) -> Option<String> {
     let providers = plan["configuration"]["provider_config"].as_object()?.values();
-    let providers = providers.filter(|provider| plain(&provider["name"]).starts_with("google"));
-    let mut values = providers.filter_map(|provider| text_of(&provider["expressions"][name], plan));
+    let providers = providers.filter(|provider| plain_text(&provider["name"]).starts_with("google"));
+    let mut values = providers.filter_map(|provider| string_value(&provider["expressions"][name], plan));
     let first = values.next()?;
     values.all(|other| other == first).then(|| first.to_owned())
 }
 
 /// Returns an expression's value if it is a string constant or a reference to a variable.
-fn text_of<'a>(expression: &'a Value, plan: &'a Value) -> Option<&'a str> {
+fn string_value<'a>(expression: &'a Value, plan: &'a Value) -> Option<&'a str> {
     let by_variable = || {
         let name = expression["references"][0].as_str()?.strip_prefix("var.")?;
         plan["variables"][name]["value"].as_str()
@@ -24,10 +24,10 @@ fn text_of<'a>(expression: &'a Value, plan: &'a Value) -> Option<&'a str> {
     expression["constant_value"].as_str().or_else(by_variable)
 }
 
-pub fn written(plan: &Value, address: &str) -> Written {
+pub fn set_in_code(plan: &Value, address: &str) -> SetInCode {
     let mut module = &plan["configuration"]["root_module"];
     if module.is_null() {
-        return Written::default();
+        return SetInCode::default();
     }
     let address = without_keys(address);
     let mut rest = address.as_str();
@@ -36,16 +36,17 @@ pub fn written(plan: &Value, address: &str) -> Written {
     }
     let resource = items(&module["resources"]).iter().find(|resource| resource["address"] == rest);
     let Some(expressions) = resource.map(|resource| &resource["expressions"]) else {
-        return Written::default();
+        return SetInCode::default();
     };
     // The plan has the values of the root module's variables only.
     let variables = if rest == address { plan } else { &Value::Null };
     let inline_versions = items(&expressions["node_pool"]).iter().map(|pool| &pool["version"]);
     let mut versions = inline_versions.chain([&expressions["version"], &expressions["node_version"]]);
-    Written {
+    SetInCode {
         inline_pools: !expressions["node_pool"].is_null(),
         node_config: !expressions["node_config"].is_null(),
-        version: versions.any(|version| text_of(version, variables).is_some_and(|text| !text.is_empty())),
+        version: versions
+            .any(|version| string_value(version, variables).is_some_and(|text| !text.is_empty())),
     }
 }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{CLUSTER, POOL, items, managed};
-use crate::drift::declared::Tool;
+use super::{CLUSTER, POOL, items, labels_and_taints};
 use crate::drift::error::Cause;
-use crate::fleet::plain;
+use crate::drift::tool::Tool;
+use crate::fleet::plain_text;
 
 /// An `Instance` is one instance of a `google_container_cluster` or `google_container_node_pool` resource.
 pub struct Instance<'a> {
@@ -46,11 +46,11 @@ pub fn all(document: &Value) -> Result<Vec<Instance<'_>>, Cause> {
         return Err(Cause::EncryptedState);
     }
     if ["planned_values", "resource_changes", "prior_state"].iter().any(|key| document.get(key).is_some()) {
-        return Ok(of_plan(document));
+        return Ok(from_plan(document));
     }
     match document.get("version") {
-        None => Ok(of_module(&document["values"]["root_module"], Tool::TerraformState)),
-        Some(version) if version == 4 => Ok(of_state(document)),
+        None => Ok(from_module(&document["values"]["root_module"], Tool::TerraformState)),
+        Some(version) if version == 4 => Ok(from_state(document)),
         // `.terraform/terraform.tfstate` only says where the state is.
         Some(_)
             if document.get("backend").is_some() && !document.to_string().contains("google_container_") =>
@@ -61,18 +61,22 @@ pub fn all(document: &Value) -> Result<Vec<Instance<'_>>, Cause> {
     }
 }
 
-fn is_ours(resource: &Value) -> bool {
+fn is_gke_resource(resource: &Value) -> bool {
     resource["mode"] != "data" && (resource["type"] == CLUSTER || resource["type"] == POOL)
 }
 
-fn of_state(state: &Value) -> Vec<Instance<'_>> {
+fn from_state(state: &Value) -> Vec<Instance<'_>> {
     let mut instances = Vec::new();
-    for resource in items(&state["resources"]).iter().filter(|resource| is_ours(resource)) {
+    for resource in items(&state["resources"]).iter().filter(|resource| is_gke_resource(resource)) {
         let module = resource["module"].as_str().map(|module| format!("{module}.")).unwrap_or_default();
         for instance in items(&resource["instances"]).iter().filter(|one| one["deposed"].is_null()) {
             let index = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
             instances.push(Instance {
-                address: format!("{module}{}.{}{index}", plain(&resource["type"]), plain(&resource["name"])),
+                address: format!(
+                    "{module}{}.{}{index}",
+                    plain_text(&resource["type"]),
+                    plain_text(&resource["name"])
+                ),
                 is_pool: resource["type"] == POOL,
                 tool: Tool::TerraformState,
                 attributes: Cow::Borrowed(&instance["attributes"]),
@@ -87,54 +91,54 @@ fn of_state(state: &Value) -> Vec<Instance<'_>> {
     instances
 }
 
-fn of_module(module: &Value, tool: Tool) -> Vec<Instance<'_>> {
+fn from_module(module: &Value, tool: Tool) -> Vec<Instance<'_>> {
     let own = items(&module["resources"])
         .iter()
-        .filter(|resource| is_ours(resource) && resource["deposed_key"].is_null());
+        .filter(|resource| is_gke_resource(resource) && resource["deposed_key"].is_null());
     let own = own.map(|resource| Instance {
-        address: plain(&resource["address"]),
+        address: plain_text(&resource["address"]),
         is_pool: resource["type"] == POOL,
         tool,
         attributes: Cow::Borrowed(&resource["values"]),
         action: if resource["tainted"] == true { Action::ReplaceTainted } else { Action::Nothing },
     });
-    own.chain(items(&module["child_modules"]).iter().flat_map(|child| of_module(child, tool))).collect()
+    own.chain(items(&module["child_modules"]).iter().flat_map(|child| from_module(child, tool))).collect()
 }
 
 /// Returns the changed instances, then the other planned ones, then those that a targeted or refresh-only plan omits.
-fn of_plan(plan: &Value) -> Vec<Instance<'_>> {
-    let entries = items(&plan["resource_changes"]).iter().filter(|entry| is_ours(entry));
+fn from_plan(plan: &Value) -> Vec<Instance<'_>> {
+    let entries = items(&plan["resource_changes"]).iter().filter(|entry| is_gke_resource(entry));
     let (mut instances, mut seen) = (Vec::new(), BTreeSet::new());
     for entry in entries {
-        let instance = of_change(entry);
+        let instance = from_change(entry);
         let is_forgotten = items(&entry["change"]["actions"]) == ["forget"];
         if entry["deposed"].is_null() && (instance.is_some() || is_forgotten) {
-            seen.insert(plain(&entry["address"]));
-            seen.insert(plain(&entry["previous_address"]));
+            seen.insert(plain_text(&entry["address"]));
+            seen.insert(plain_text(&entry["previous_address"]));
         }
         instances.extend(instance);
     }
-    let planned = of_module(&plan["planned_values"]["root_module"], Tool::TerraformPlan);
-    let left_out = of_module(&plan["prior_state"]["values"]["root_module"], Tool::TerraformState);
+    let planned = from_module(&plan["planned_values"]["root_module"], Tool::TerraformPlan);
+    let left_out = from_module(&plan["prior_state"]["values"]["root_module"], Tool::TerraformState);
     instances.extend(planned.into_iter().chain(left_out).filter(|one| seen.insert(one.address.clone())));
     instances
 }
 
 /// Returns `None` if the plan only reads, creates or forgets the resource, or leaves it unchanged.
-fn of_change(entry: &Value) -> Option<Instance<'_>> {
+fn from_change(entry: &Value) -> Option<Instance<'_>> {
     let change = &entry["change"];
     let does = |action: &str| items(&change["actions"]).iter().any(|one| one == action);
     let (action, tool, attributes) = if does("delete") && does("create") {
-        (Action::Replace(entry), Tool::TerraformPlan, Cow::Owned(outcome(change)))
+        (Action::Replace(entry), Tool::TerraformPlan, Cow::Owned(attributes_after(change)))
     } else if does("delete") {
         (Action::Destroy(entry), Tool::TerraformState, Cow::Borrowed(&change["before"]))
     } else if does("update") {
-        (Action::Update(entry), Tool::TerraformPlan, Cow::Owned(outcome(change)))
+        (Action::Update(entry), Tool::TerraformPlan, Cow::Owned(attributes_after(change)))
     } else {
         return None;
     };
     Some(Instance {
-        address: plain(&entry["address"]),
+        address: plain_text(&entry["address"]),
         is_pool: entry["type"] == POOL,
         tool,
         attributes,
@@ -143,10 +147,10 @@ fn of_change(entry: &Value) -> Option<Instance<'_>> {
 }
 
 /// Returns the attributes after a change. A value that is unknown until apply is assumed not to change.
-fn outcome(change: &Value) -> Value {
+fn attributes_after(change: &Value) -> Value {
     let mut after = change["after"].clone();
     fill_unknown(&mut after, &change["after_unknown"], &change["before"]);
-    managed::drop_removed(&change["before"], &mut after);
+    labels_and_taints::drop_removed(&change["before"], &mut after);
     after
 }
 

@@ -1,32 +1,32 @@
 //! This module reads Terraform and OpenTofu JSON: state version 4, `show -json` of a state, and plans.
 
 mod configuration;
+mod identity;
 mod instances;
-mod intent;
-mod managed;
-mod place;
+mod labels_and_taints;
+mod planned_action;
 mod pruned;
 
 use serde_json::{Value, json};
 
-pub use pruned::Pruned;
+pub use pruned::PrunedJson;
 
+use self::identity::IdResolver;
 use self::instances::Instance;
-use self::place::Places;
-use super::attributes::SIZE;
-use super::compare::DEFAULT_POOL;
+use super::attributes::NODE_COUNT;
 use super::convert::Converter;
-use super::declared::{Declared, Place, Standing, Tool};
+use super::declared::{DEFAULT_POOL, Declaration, DeclarationKind, DeclaredId};
 use super::error::Cause;
-use crate::fleet::plain;
+use super::tool::Tool;
+use crate::fleet::plain_text;
 
 pub const CLUSTER: &str = "google_container_cluster";
 pub const POOL: &str = "google_container_node_pool";
 
 /// Holds the declarations in a state or a plan, and the reasons why any are incomplete.
 #[derive(Default)]
-pub struct Reading {
-    pub declared: Vec<Declared>,
+pub struct ParsedTerraform {
+    pub declared: Vec<Declaration>,
     pub gaps: Vec<Cause>,
 }
 
@@ -40,44 +40,44 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub fn read(file: &str, document: &Value) -> Result<Reading, Cause> {
+pub fn read(file: &str, document: &Value) -> Result<ParsedTerraform, Cause> {
     let instances = instances::all(document)?;
-    let places = Places::new(document, &instances);
-    let mut reading = Reading::default();
+    let resolver = IdResolver::new(document, &instances);
+    let mut parsed = ParsedTerraform::default();
     if document["errored"] == true {
-        reading.gaps.push(Cause::PlanErrored);
+        parsed.gaps.push(Cause::PlanErrored);
     }
     for instance in &instances {
-        let declared = places.of(instance).and_then(|place| declare(file, instance, place, document));
+        let declared = resolver.resolve(instance).and_then(|id| declare(file, instance, id, document));
         match declared {
-            Ok(declared) => reading.declared.extend(declared),
+            Ok(declared) => parsed.declared.extend(declared),
             // Not fatal, because the rest of the plan must still be shown.
-            Err(cause @ Cause::NotKnownYet(_)) => reading.gaps.push(cause.within(&instance.address)),
+            Err(cause @ Cause::NotKnownYet(_)) => parsed.gaps.push(cause.within(&instance.address)),
             Err(cause) => return Err(cause.within(&instance.address)),
         }
     }
-    Ok(reading)
+    Ok(parsed)
 }
 
 /// Returns the declarations of the resource and, for a cluster, of its inline or default pools.
-fn declare(file: &str, instance: &Instance, place: Place, plan: &Value) -> Result<Vec<Declared>, Cause> {
+fn declare(file: &str, instance: &Instance, id: DeclaredId, plan: &Value) -> Result<Vec<Declaration>, Cause> {
     let (attributes, source) = (&*instance.attributes, format!("{file}: {}", instance.address));
-    let mut own = convert(place, instance.tool, &source, attributes)?;
+    let mut own = convert(id, instance.tool, &source, attributes)?;
     own.address.clone_from(&instance.address);
-    own.written = configuration::written(plan, &instance.address);
+    own.set_in_code = configuration::set_in_code(plan, &instance.address);
     own.removes_default_pool = attributes["remove_default_node_pool"] == true;
-    let mut pools = if instance.is_pool { Vec::new() } else { pools_within(&own, attributes)? };
-    intent::attach(instance, &mut own, &mut pools)?;
+    let mut pools = if instance.is_pool { Vec::new() } else { nested_pools(&own, attributes)? };
+    planned_action::attach(instance, &mut own, &mut pools)?;
     pools.push(own);
     Ok(pools)
 }
 
-fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>, Cause> {
-    let pool = |name: &str, standing, attributes: &Value| {
-        let declared = convert(cluster.place.with_pool(name), cluster.tool, &cluster.source, attributes)?;
-        Ok::<_, Cause>(Declared {
-            standing,
-            written: cluster.written,
+fn nested_pools(cluster: &Declaration, attributes: &Value) -> Result<Vec<Declaration>, Cause> {
+    let pool = |name: &str, kind, attributes: &Value| {
+        let declared = convert(cluster.id.with_pool(name), cluster.tool, &cluster.source, attributes)?;
+        Ok::<_, Cause>(Declaration {
+            kind,
+            set_in_code: cluster.set_in_code,
             address: cluster.address.clone(),
             ..declared
         })
@@ -85,7 +85,7 @@ fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>,
     let mut pools = Vec::new();
     for inline in items(&attributes["node_pool"]) {
         if let Some(name) = inline["name"].as_str() {
-            pools.push(pool(name, Standing::Inline, inline)?);
+            pools.push(pool(name, DeclarationKind::Inline, inline)?);
         }
     }
     // If the cluster lists pools, its own `node_config` only mirrors one of them.
@@ -93,7 +93,7 @@ fn pools_within(cluster: &Declared, attributes: &Value) -> Result<Vec<Declared>,
         let is_configured =
             cluster.tool == Tool::TerraformPlan && !items(&attributes["node_config"]).is_empty();
         let implied = if is_configured { default_pool(attributes) } else { json!({}) };
-        pools.push(pool(DEFAULT_POOL, Standing::Implied, &implied)?);
+        pools.push(pool(DEFAULT_POOL, DeclarationKind::Implied, &implied)?);
     }
     Ok(pools)
 }
@@ -103,21 +103,22 @@ fn default_pool(cluster: &Value) -> Value {
     json!({"node_config": cluster["node_config"], "version": cluster["node_version"]})
 }
 
-fn convert(place: Place, tool: Tool, source: &str, attributes: &Value) -> Result<Declared, Cause> {
-    let mut converter = Converter { root: place.root(), tool, resolve: &|_, _| None, uncompared: Vec::new() };
+fn convert(id: DeclaredId, tool: Tool, source: &str, attributes: &Value) -> Result<Declaration, Cause> {
+    let mut converter =
+        Converter { root: id.root_type(), tool, resolve: &|_, _| None, uncompared: Vec::new() };
     let mut document = converter.document(attributes)?;
-    match place.pool {
-        Some(_) => managed::settle_taints(&mut document, attributes),
-        None => managed::settle_labels(&mut document, attributes),
+    match id.pool {
+        Some(_) => labels_and_taints::set_declared_taints(&mut document, attributes),
+        None => labels_and_taints::set_declared_labels(&mut document, attributes),
     }
-    let mut declared = Declared::new(place, tool, source.into(), &document);
+    let mut declared = Declaration::new(id, tool, source.into(), &document);
     declared.uncompared = converter.uncompared;
-    declared.initial_node_count = plain(&attributes["initial_node_count"]).parse().ok();
+    declared.initial_node_count = plain_text(&attributes["initial_node_count"]).parse().ok();
     // The provider computes `node_count` from the instance groups, and stores 0 if it finds none.
     if attributes["ignore_node_count_changes"] == true
         || attributes.get("managed_instance_group_urls") == Some(&json!([]))
     {
-        declared.claims.remove(SIZE);
+        declared.claims.remove(NODE_COUNT);
     }
     Ok(declared)
 }

@@ -10,15 +10,15 @@ use serde_json::{Map, Value};
 use super::{CLUSTER, POOL};
 
 /// Wraps a JSON document that was deserialised without its non-GKE Terraform resources.
-pub struct Pruned(Value);
+pub struct PrunedJson(Value);
 
-impl From<Pruned> for Value {
-    fn from(pruned: Pruned) -> Self {
+impl From<PrunedJson> for Value {
+    fn from(pruned: PrunedJson) -> Self {
         pruned.0
     }
 }
 
-impl<'de> Deserialize<'de> for Pruned {
+impl<'de> Deserialize<'de> for PrunedJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Level::Module.deserialize(deserializer).map(Self)
     }

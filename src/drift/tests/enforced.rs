@@ -75,6 +75,6 @@ async fn a_count_that_config_connector_only_copied_into_an_object_is_not_enforce
 #[tokio::test]
 async fn a_manifests_count_is_unknown_while_the_size_cannot_be_read() {
     let rig = live(json!({}), autoscaled()).await;
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
     assert_eq!(found(&rig, &manifests(json!({}), json!({"nodeCount": 2}))).await, "unknown c/web nodeCount");
 }

@@ -190,7 +190,7 @@ async fn a_declared_sandbox_that_is_not_in_effect_is_critical_and_needs_a_new_po
     let declared =
         state(json!({}), json!({"node_config": [{"sandbox_config": [{"sandbox_type": "gvisor"}]}]}));
     let found = against(&with_web(json!({})).await, &declared).await.differences[0].clone();
-    assert_eq!((found.critical, found.cost, found.restore.clone()), (true, Some(Cost::NewPool), None));
+    assert_eq!((found.critical, found.cost, found.restore.clone()), (true, Some(Disruption::NewPool), None));
     assert_eq!(found.source, "file: module.gke.google_container_node_pool.web[0]");
     assert!(against(&with_web(json!({"sandbox": true})).await, &declared).await.differences.is_empty());
 }
@@ -218,7 +218,7 @@ async fn what_cannot_be_read_is_unknown_and_never_missing() {
     let rig = Rig::project(json!({})).await;
     assert_eq!(rows(&*against(&rig, &state(json!({}), json!({}))).await), ["missing c"]);
     for fault in [json!({"kind": "denied"}), json!({"kind": "missing-zones", "zones": ["us-east1-b"]})] {
-        rig.trouble("p", json!({"faults": [fault]}));
+        rig.set_faults("p", json!({"faults": [fault]}));
         assert_eq!(rows(&*against(&rig, &state(json!({}), json!({}))).await), ["unknown c"]);
     }
 }
@@ -253,7 +253,11 @@ async fn a_manifest_finds_its_project_or_says_that_it_is_ambiguous() {
 }
 
 fn demo_sources() -> Arc<Sources> {
-    Arc::new(Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Loader::default() }.load().unwrap())
+    Arc::new(
+        Loader { built_in: crate::session::testing::DEMO_SOURCES.into(), ..Loader::default() }
+            .load()
+            .unwrap(),
+    )
 }
 
 #[tokio::test]
@@ -265,11 +269,12 @@ async fn the_demo_has_drift_of_each_source_and_restoring_a_field_clears_it() {
     let before = drift().await;
     insta::assert_snapshot!(rows(&before).join("\n"));
     rig.advance(7 * 3600);
-    rig.let_time_run(2);
+    rig.auto_advance(2);
     for difference in before.differences.iter().filter(|d| d.kind == Kind::Changed) {
         let plan = rig.plan(&difference.resource, &difference.restore.as_ref().unwrap().into()).await;
         assert!(
-            !plan.risks().contains(&Guard::Owned) || matches!(difference.restore, Some(Restore::PerZone(_)))
+            !plan.risks().contains(&Guard::Owned)
+                || matches!(difference.restore, Some(Restore::NodesPerZone(_)))
         );
         rig.send(plan, true).await;
     }
@@ -348,7 +353,7 @@ fn bad_input_is_an_error_with_the_file_the_place_and_the_cause() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_input_attribute_of_the_provider_is_compared_or_has_a_reason() {
+fn corpus_every_input_attribute_of_the_provider_is_compared_or_has_a_reason() {
     let corpus = std::env::var("FLEETGLASS_CORPUS").unwrap();
     let table = std::fs::read_to_string(format!("{corpus}/terraform/provider-7.33-attributes.tsv")).unwrap();
     let mut left_out = Vec::new();
@@ -458,7 +463,7 @@ fn other_resources_and_outputs_are_dropped_as_they_are_read_in_any_order_of_keys
         {"instances": [{"attributes": {"pem": "SECRET"}}], "type": "tls_private_key"},
         {"instances": [], "type": "google_container_cluster"}
     ], "values": {"root_module": {"child_modules": [{"resources": [{"type": "x", "values": "SECRET"}]}]}}}"#;
-    let kept = Value::from(serde_json::from_str::<terraform::Pruned>(source).unwrap());
+    let kept = Value::from(serde_json::from_str::<terraform::PrunedJson>(source).unwrap());
     assert_eq!(kept["resources"], json!([{"instances": [], "type": "google_container_cluster"}]));
     assert!(!kept.to_string().contains("SECRET"), "{kept}");
 }

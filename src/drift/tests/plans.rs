@@ -170,7 +170,7 @@ async fn harm_is_shown_for_a_project_that_cannot_be_read_and_no_rule_hides_it() 
     let ignore_all = Config::parse("[[drift.ignore]]\nreason = 'x'").unwrap().drift;
     assert_eq!(harms(&Drift::new(&rig.snapshot().await, &sources, &ignore_all)), "DESTROY p/us-east1/c/web");
 
-    rig.trouble("p", json!({"faults": [{"kind": "denied"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied"}]}));
     assert_eq!(
         rows(&Drift::new(&rig.snapshot().await, &sources, &Default::default())),
         ["changed c/web", "unknown c"]

@@ -49,7 +49,7 @@ async fn restoring_taints_takes_the_extra_one_away() {
     let rig = live(json!({}), json!({"config": {"taints": [taint("db", "x"), taint("trial", "")]}})).await;
     let declared = manifests(json!({}), json!({"nodeConfig": {"taint": [taint("db", "x")]}}));
     let restore = against(&rig, &declared).await.differences[0].restore.clone().unwrap();
-    rig.let_time_run(2);
+    rig.auto_advance(2);
     rig.send(rig.plan("web", &(&restore).into()).await, true).await;
     assert_eq!(found(&rig, &declared).await, "");
 }
@@ -83,7 +83,7 @@ async fn a_network_of_the_same_name_in_another_project_is_another_network() {
         assert_eq!(found(&rig, &state(json!({"network": same}), json!({}))).await, "", "{same}");
     }
     let other = &against(&rig, &state(json!({"network": link("p")}), json!({}))).await.differences[0];
-    assert_eq!((&other.live, other.cost), (&json!(link("host")), Some(Cost::NewCluster)));
+    assert_eq!((&other.live, other.cost), (&json!(link("host")), Some(Disruption::NewCluster)));
 
     let network = "\n---\napiVersion: compute.cnrm.cloud.google.com/v1beta1\nkind: ComputeNetwork\n\
         metadata: {name: vpc, namespace: p, annotations: {cnrm.cloud.google.com/project-id: PROJECT}}";
@@ -138,12 +138,12 @@ async fn the_cost_of_going_back_depends_on_the_direction() {
         )
     };
     for ((declared, of_cluster), cost) in [
-        (subsetting(true), Cost::InPlace),
-        (subsetting(false), Cost::NewCluster),
-        (apis(&["a", "b"], &["a"]), Cost::InPlace),
-        (apis(&["a"], &["a", "b"]), Cost::NewCluster),
-        ((json!({"min_master_version": "1.36"}), json!({})), Cost::InPlace),
-        ((json!({"master_version": "1.34.1-gke.1"}), json!({})), Cost::NewCluster),
+        (subsetting(true), Disruption::InPlace),
+        (subsetting(false), Disruption::NewCluster),
+        (apis(&["a", "b"], &["a"]), Disruption::InPlace),
+        (apis(&["a"], &["a", "b"]), Disruption::NewCluster),
+        ((json!({"min_master_version": "1.36"}), json!({})), Disruption::InPlace),
+        ((json!({"master_version": "1.34.1-gke.1"}), json!({})), Disruption::NewCluster),
     ] {
         let drift = against(&live(of_cluster, json!({})).await, &state(declared.clone(), json!({}))).await;
         assert_eq!(drift.differences[0].cost, Some(cost), "{declared}");

@@ -22,7 +22,7 @@ fn load_from(folder: &Path, paths: &[&str]) -> Result<Sources, SourceError> {
 }
 
 fn unread(sources: &Sources) -> String {
-    crate::text::join(&sources.unread, "\n")
+    crate::text::join(&sources.unreadable, "\n")
 }
 
 #[test]
@@ -45,10 +45,13 @@ fn a_file_that_cannot_be_understood_is_an_error_when_named_and_a_gap_in_a_folder
         let folder = folder(&[("good.tfstate", &good), (name, text)]);
         let error = load_from(folder.path(), &["good.tfstate", name]).unwrap_err().to_string();
         let sources = load_from(folder.path(), &["."]).unwrap();
-        for said in [error, unread(&sources)] {
-            assert!(said.contains(name) && said.contains(cause) && said.len() < 1000, "{said:.1000}");
+        for message in [error, unread(&sources)] {
+            assert!(
+                message.contains(name) && message.contains(cause) && message.len() < 1000,
+                "{message:.1000}"
+            );
         }
-        assert_eq!((sources.declared.is_empty(), sources.unread.len()), (false, 1));
+        assert_eq!((sources.declared.is_empty(), sources.unreadable.len()), (false, 1));
     }
 }
 
@@ -155,7 +158,7 @@ async fn a_state_in_a_bucket_is_looked_at_twice_a_minute_and_its_change_or_loss_
     let storage = rig.storage();
     let loader = Loader {
         paths: vec!["gs://team/tf".into()],
-        remote: Some(Remote::new(storage.clone())),
+        remote: Some(RemoteSources::new(storage.clone())),
         ..Loader::default()
     };
     let test = move || {
@@ -171,7 +174,7 @@ async fn a_state_in_a_bucket_is_looked_at_twice_a_minute_and_its_change_or_loss_
         let second = loader.fingerprint();
         rig.advance(30);
         assert!(second != first && loader.fingerprint() == second);
-        rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "objects"}]}));
+        rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "objects"}]}));
         rig.advance(30);
         assert!(loader.fingerprint() != second && loader.load().is_err());
     };

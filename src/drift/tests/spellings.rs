@@ -1,7 +1,7 @@
 //! These tests check that equivalent values and GKE's own defaults are not reported as drift.
 
 use super::*;
-use crate::drift::export::{Style, shape};
+use crate::drift::export::{ExportFormat, tool_schema};
 
 #[test]
 fn two_spellings_of_one_value_are_the_same_and_two_values_are_not() {
@@ -25,7 +25,7 @@ fn two_spellings_of_one_value_are_the_same_and_two_values_are_not() {
         ("osVersion", "OS_2022", "OS_VERSION_LTSC2022", true),
         ("value", "1.0", "1", false),
     ] {
-        assert_eq!(spelling::same_text(field, a, b), is_same, "{a} and {b}");
+        assert_eq!(normalisation::same_text(field, a, b), is_same, "{a} and {b}");
     }
 }
 
@@ -117,23 +117,23 @@ async fn of_a_pools_exclusion_only_the_switch_counts_and_no_accelerators_is_none
 #[test]
 fn every_attribute_of_both_tools_is_known() {
     fn unknown(resource: &str, root: Type, block: &str, message: Type) -> Vec<String> {
-        let check = |attribute: &shape::Attribute| match attributes::target(
+        let check = |attribute: &tool_schema::Attribute| match attributes::target(
             root,
             message,
             &format!(".{}", attribute.path),
         ) {
-            Target::Skipped(Reason::Unknown) => vec![format!("{resource}.{}", attribute.path)],
+            Target::Skipped(UncomparedReason::Unknown) => vec![format!("{resource}.{}", attribute.path)],
             Target::Field(_, field) => match attributes::block_type(field) {
                 Some(inner) => unknown(resource, root, &attribute.path, inner),
                 None => Vec::new(),
             },
             _ => Vec::new(),
         };
-        shape::within(resource, block).into_iter().flat_map(check).collect()
+        tool_schema::attributes_in(resource, block).into_iter().flat_map(check).collect()
     }
-    for style in [Style::Terraform, Style::ConfigConnector] {
+    for style in [ExportFormat::Terraform, ExportFormat::ConfigConnector] {
         for root in [Type::CLUSTER, Type::POOL] {
-            assert_eq!(unknown(shape::resource_type(style, root), root, "", root), [""; 0]);
+            assert_eq!(unknown(tool_schema::resource_type(style, root), root, "", root), [""; 0]);
         }
     }
 }

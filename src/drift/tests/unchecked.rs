@@ -30,7 +30,7 @@ async fn a_rule_is_called_empty_only_once_the_whole_fleet_is_in() {
 #[tokio::test]
 async fn a_pool_that_may_be_under_a_rule_that_it_breaks_is_unknown() {
     let rig = live(json!({}), json!({"config": {"machineType": "n2-standard-8"}})).await;
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "groups"}]}));
     assert_eq!(found(&rig, &rule("where = 'nodes>3'")).await, "unknown c/web");
 }
 

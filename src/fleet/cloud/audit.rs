@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::requests::{self, Write};
-use crate::fleet::{Operation, OperationId, OperationKind, ProjectId, ResourceId, plain};
+use super::requests::{self, FieldWrite};
+use crate::fleet::{Operation, OperationId, OperationKind, ProjectId, ResourceId, plain_text};
 use crate::text;
 
 /// Names the client that made a call.
@@ -32,7 +32,7 @@ pub struct Caller {
 
 /// Describes one GKE API call, combining the log entries for its start and its end.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call {
+pub struct AuditCall {
     pub at: Timestamp,
     pub resource: ResourceId,
     /// Such as `SetNodePoolSize`.
@@ -41,24 +41,24 @@ pub struct Call {
     pub caller: Caller,
     /// `None` for a call that was refused.
     pub operation: Option<OperationId>,
-    pub writes: Vec<Write>,
+    pub writes: Vec<FieldWrite>,
     pub error: Option<String>,
 }
 
 /// Holds the GKE API calls in one project's audit log.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Audit {
+pub struct AuditLog {
     /// Newest first.
-    pub calls: Vec<Arc<Call>>,
+    pub calls: Vec<Arc<AuditCall>>,
     /// The time of the oldest entry read, if the log was truncated before the requested start.
-    pub cut_at: Option<Timestamp>,
+    pub truncated_at: Option<Timestamp>,
     by_operation: HashMap<OperationId, usize>,
 }
 
 impl Tool {
     /// Checks for Config Connector first: it is built on Terraform's provider, so its user agent names both.
-    fn of(agent: &str) -> Option<Self> {
-        let marks = [
+    fn from_user_agent(agent: &str) -> Option<Self> {
+        let markers = [
             ("kcc/", Self::ConfigConnector),
             ("fleetglass/", Self::Fleetglass),
             ("terraform", Self::Terraform),
@@ -66,7 +66,7 @@ impl Tool {
             ("mozilla/", Self::Console),
         ];
         let agent = agent.to_lowercase();
-        marks.into_iter().find(|(mark, _)| agent.contains(mark)).map(|(_, tool)| tool)
+        markers.into_iter().find(|(marker, _)| agent.contains(marker)).map(|(_, tool)| tool)
     }
 
     pub fn in_words(self) -> &'static str {
@@ -84,11 +84,12 @@ impl Tool {
 impl Caller {
     const GKE: Self = Self { actor: None, tool: Some(Tool::Gke) };
 
-    fn of(payload: &Value) -> Self {
+    fn from_payload(payload: &Value) -> Self {
         let identity = &payload["authenticationInfo"];
         let actor = identity["principalEmail"].as_str().or(identity["principalSubject"].as_str());
-        let is_internal = plain(&payload["methodName"]).contains("ClusterManagerInternal");
-        let by_agent = || Tool::of(payload["requestMetadata"]["callerSuppliedUserAgent"].as_str()?);
+        let is_internal = plain_text(&payload["methodName"]).contains("ClusterManagerInternal");
+        let by_agent =
+            || Tool::from_user_agent(payload["requestMetadata"]["callerSuppliedUserAgent"].as_str()?);
         Self {
             actor: actor.filter(|actor| !actor.is_empty()).map(text::excerpt),
             tool: if is_internal { Some(Tool::Gke) } else { by_agent() },
@@ -107,9 +108,9 @@ impl Caller {
     }
 }
 
-impl Call {
+impl AuditCall {
     /// Returns `None` for a log entry that is not about a cluster or pool.
-    fn of(project: &ProjectId, entry: &Value) -> Option<Self> {
+    fn from_entry(project: &ProjectId, entry: &Value) -> Option<Self> {
         let payload = &entry["protoPayload"];
         let (request, method) = (&payload["request"], payload["methodName"].as_str()?.rsplit('.').next()?);
         let mut resource = ResourceId::from_link(payload["resourceName"].as_str()?)?;
@@ -128,16 +129,16 @@ impl Call {
             writes: if is_closing { Vec::new() } else { requests::writes(method, payload) },
             method: text::excerpt(method),
             kind: kind.and_then(|kind| kind.parse().ok()),
-            caller: Caller::of(payload),
+            caller: Caller::from_payload(payload),
             operation: entry["operation"]["id"].as_str().and_then(|id| id.parse().ok()),
             error: has_failed
-                .then(|| text::hearsay(status["message"].as_str().unwrap_or("No reason is given."))),
+                .then(|| text::external_message(status["message"].as_str().unwrap_or("No reason is given."))),
             resource,
         })
     }
 
     /// Merges in the entry that ends the call's operation. That entry names no caller.
-    fn close(&mut self, last: Self) {
+    fn merge_last_entry(&mut self, last: Self) {
         self.kind = self.kind.take().or(last.kind);
         self.error = last.error.or(self.error.take());
     }
@@ -153,34 +154,39 @@ impl Call {
     }
 }
 
-impl Audit {
+impl AuditLog {
     /// `entries` must be newest first. `is_whole` is false if older entries were left unread.
     pub fn new(project: &ProjectId, entries: &[Value], is_whole: bool) -> Self {
         let oldest = entries.last().and_then(|entry| entry["timestamp"].as_str()?.parse().ok());
         let (closing, opening): (Vec<&Value>, Vec<&Value>) = entries
             .iter()
             .partition(|entry| entry["operation"]["last"] == true && entry["operation"]["first"] != true);
-        let mut calls: Vec<Call> = opening.into_iter().filter_map(|entry| Call::of(project, entry)).collect();
-        let places = |calls: &[Call]| -> HashMap<OperationId, usize> {
+        let mut calls: Vec<AuditCall> =
+            opening.into_iter().filter_map(|entry| AuditCall::from_entry(project, entry)).collect();
+        let indices = |calls: &[AuditCall]| -> HashMap<OperationId, usize> {
             calls
                 .iter()
                 .enumerate()
-                .filter_map(|(place, call)| Some((call.operation.clone()?, place)))
+                .filter_map(|(index, call)| Some((call.operation.clone()?, index)))
                 .collect()
         };
-        let opened = places(&calls);
-        for last in closing.into_iter().filter_map(|entry| Call::of(project, entry)) {
+        let opened = indices(&calls);
+        for last in closing.into_iter().filter_map(|entry| AuditCall::from_entry(project, entry)) {
             match last.operation.as_ref().and_then(|id| opened.get(id)) {
-                Some(place) => calls[*place].close(last),
+                Some(index) => calls[*index].merge_last_entry(last),
                 None => calls.push(last),
             }
         }
         calls.sort_by_key(|call| std::cmp::Reverse(call.at));
         let cut_at = (!is_whole).then(|| oldest.unwrap_or(Timestamp::MAX));
-        Self { by_operation: places(&calls), calls: calls.into_iter().map(Arc::new).collect(), cut_at }
+        Self {
+            by_operation: indices(&calls),
+            calls: calls.into_iter().map(Arc::new).collect(),
+            truncated_at: cut_at,
+        }
     }
 
-    pub fn of_operation(&self, id: &OperationId) -> Option<&Arc<Call>> {
+    pub fn call_for_operation(&self, id: &OperationId) -> Option<&Arc<AuditCall>> {
         self.calls.get(*self.by_operation.get(id)?)
     }
 
@@ -189,23 +195,23 @@ impl Audit {
         if operation.kind == OperationKind::AutoRepairNodes {
             return Caller::GKE;
         }
-        self.of_operation(&operation.id).map(|call| call.caller.clone()).unwrap_or_default()
+        self.call_for_operation(&operation.id).map(|call| call.caller.clone()).unwrap_or_default()
     }
 
     /// Returns the calls that wrote a field, newest first, each with the value that it sent.
-    fn touching<'a>(
+    fn calls_writing<'a>(
         &'a self,
         resource: &'a ResourceId,
         field: &'a str,
-    ) -> impl Iterator<Item = (&'a Arc<Call>, Option<Value>)> {
+    ) -> impl Iterator<Item = (&'a Arc<AuditCall>, Option<Value>)> {
         let own = self.calls.iter().filter(move |call| call.resource == *resource && !call.is_refused());
         own.filter_map(move |call| Some((call, call.value_for(field)?)))
     }
 
     /// Returns the call that gave a field its live value. GKE replaces whole objects, so later calls that resent the same value
     /// are skipped. Returns `None` if the latest call sent a different value, since something else has changed the field since.
-    pub fn who_set(&self, resource: &ResourceId, field: &str, live: &Value) -> Option<Arc<Call>> {
-        let mut touching = self.touching(resource, field).peekable();
+    pub fn who_set(&self, resource: &ResourceId, field: &str, live: &Value) -> Option<Arc<AuditCall>> {
+        let mut touching = self.calls_writing(resource, field).peekable();
         if let Some((latest, _)) = touching.next_if(|(_, value)| value.is_none()) {
             return Some(latest.clone());
         }
@@ -222,15 +228,15 @@ impl Audit {
         field: &str,
         from: Timestamp,
         to: Timestamp,
-    ) -> Option<Arc<Call>> {
-        self.touching(resource, field)
+    ) -> Option<Arc<AuditCall>> {
+        self.calls_writing(resource, field)
             .map(|(call, _)| call)
             .find(|call| (from..=to).contains(&call.at))
             .cloned()
     }
 
     /// Returns the value that the previous call gave a field, if the log shows it.
-    pub fn before(&self, call: &Call, field: &str) -> Option<Value> {
-        self.touching(&call.resource, field).find(|(earlier, _)| earlier.at < call.at)?.1
+    pub fn previous_value(&self, call: &AuditCall, field: &str) -> Option<Value> {
+        self.calls_writing(&call.resource, field).find(|(earlier, _)| earlier.at < call.at)?.1
     }
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 /// Holds the additional amount needed of each quota metric. A negative amount is released.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Demand(pub(super) BTreeMap<String, i64>);
+pub struct QuotaDemand(pub(super) BTreeMap<String, i64>);
 
 /// Holds the quota that a change needs at its peak, and the quota that it keeps using afterwards.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Footprint {
-    pub peak: Demand,
-    pub lasting: Demand,
+pub struct QuotaFootprint {
+    pub peak: QuotaDemand,
+    pub lasting: QuotaDemand,
 }
 
-impl Demand {
+impl QuotaDemand {
     pub fn times(&self, nodes: u32) -> Self {
         Self(
             self.0
@@ -58,7 +58,7 @@ impl Demand {
     }
 }
 
-impl Footprint {
+impl QuotaFootprint {
     pub fn then(&self, next: &Self) -> Self {
         Self {
             peak: self.peak.max(&self.lasting.plus(&next.peak)),
@@ -67,15 +67,15 @@ impl Footprint {
     }
 
     /// Combines changes that run in any order, `at_once` at a time. In the worst case, all growth happens before any release.
-    pub fn side_by_side(all: &[Self], at_once: usize) -> Self {
-        let growth = |one: &Self| one.lasting.max(&Demand::default());
-        let sum = |part: &dyn Fn(&Self) -> Demand| {
-            all.iter().fold(Demand::default(), |sum, one| sum.plus(&part(one)))
+    pub fn concurrent(all: &[Self], at_once: usize) -> Self {
+        let growth = |one: &Self| one.lasting.max(&QuotaDemand::default());
+        let sum = |part: &dyn Fn(&Self) -> QuotaDemand| {
+            all.iter().fold(QuotaDemand::default(), |sum, one| sum.plus(&part(one)))
         };
-        let passing: Vec<Demand> =
+        let passing: Vec<QuotaDemand> =
             all.iter().map(|one| one.peak.max(&growth(one)).minus(&growth(one))).collect();
         Self {
-            peak: sum(&growth).plus(&Demand::sum_of_largest(&passing, at_once)),
+            peak: sum(&growth).plus(&QuotaDemand::sum_of_largest(&passing, at_once)),
             lasting: sum(&|one| one.lasting.clone()),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::fleet::{Minor, ResourceId, plain};
+use crate::fleet::{Minor, ResourceId, plain_text};
 use crate::text;
 
 /// The only deprecation subtype without the `DEPRECATION_` prefix, and the minor version in which it takes effect.
@@ -24,7 +24,7 @@ pub struct Insight {
 }
 
 /// Treats a value as a list. An insight's `content` has no schema, so a single item may appear where a list is expected.
-fn each(value: &Value) -> &[Value] {
+fn as_list(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],
@@ -34,29 +34,29 @@ fn each(value: &Value) -> &[Value] {
 
 impl Insight {
     /// Returns one `Insight` for each cluster that an active deprecation insight targets, and nothing for other insights.
-    pub fn all_of(insight: &Value) -> Vec<Self> {
-        let (subtype, content) = (plain(&insight["insightSubtype"]), &insight["content"]);
+    pub fn parse_all(insight: &Value) -> Vec<Self> {
+        let (subtype, content) = (plain_text(&insight["insightSubtype"]), &insight["content"]);
         let is_active = insight["stateInfo"]["state"].as_str().is_none_or(|state| state == "ACTIVE");
         if !is_active || !(subtype.starts_with("DEPRECATION_") || subtype == EXEC_PROBES.0) {
             return Vec::new();
         }
-        let apis = each(&content["apiDeprecationInsight"]);
+        let apis = as_list(&content["apiDeprecationInsight"]);
         let with_callers = |api: &Value| {
-            let callers = each(&api["deprecatedClientStats"])
+            let callers = as_list(&api["deprecatedClientStats"])
                 .iter()
-                .map(|caller| text::excerpt(&plain(&caller["userAgent"])));
-            let name = text::excerpt(&plain(&api["api"]));
-            if callers.len() == 0 { name } else { format!("{name}, by {}", text::some_of(callers)) }
+                .map(|caller| text::excerpt(&plain_text(&caller["userAgent"])));
+            let name = text::excerpt(&plain_text(&api["api"]));
+            if callers.len() == 0 { name } else { format!("{name}, by {}", text::short_list(callers)) }
         };
-        let links = each(&content["targetClusters"]).iter().map(|target| &target["clusterUri"]);
-        let links = each(&insight["targetResources"]).iter().chain(links);
+        let links = as_list(&content["targetClusters"]).iter().map(|target| &target["clusterUri"]);
+        let links = as_list(&insight["targetResources"]).iter().chain(links);
         let mut clusters: Vec<Arc<str>> =
             links.filter_map(|link| Some(ResourceId::from_link(link.as_str()?)?.cluster.name)).collect();
-        crate::fleet::keep_first_of_each(&mut clusters, Clone::clone);
+        crate::fleet::retain_unique_by(&mut clusters, Clone::clone);
         let of_cluster = |cluster| Self {
             cluster,
             subtype: text::excerpt(&subtype),
-            description: text::hearsay(&plain(&insight["description"])),
+            description: text::external_message(&plain_text(&insight["description"])),
             apis: apis.iter().map(with_callers).collect(),
             stops_in: apis.iter().find_map(|api| api["stopServingVersion"].as_str()).map(text::excerpt),
         };
@@ -69,7 +69,7 @@ impl Insight {
     }
 
     /// Returns the first minor version without the deprecated feature, if the insight says.
-    pub fn gone_in(&self) -> Option<Minor> {
+    pub fn removed_in(&self) -> Option<Minor> {
         let numbers = self.subtype.strip_prefix("DEPRECATION_K8S_1_").and_then(|rest| rest.split('_').next());
         let by_name = match numbers {
             Some(minor) => Some(format!("1.{minor}")),
@@ -81,10 +81,13 @@ impl Insight {
 
     pub fn sentence(&self) -> String {
         let what = match (&self.apis[..], self.description.trim_end_matches('.')) {
-            ([], "") => text::words(&self.subtype),
+            ([], "") => text::humanise(&self.subtype),
             ([], description) => description.into(),
             (apis, _) => format!("It still gets calls to {}", apis.join("; ")),
         };
-        format!("{what}.{}", text::join(self.gone_in().map(|minor| format!(" That ends with {minor}.")), ""))
+        format!(
+            "{what}.{}",
+            text::join(self.removed_in().map(|minor| format!(" That ends with {minor}.")), "")
+        )
     }
 }

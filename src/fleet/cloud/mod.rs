@@ -15,23 +15,24 @@ mod scaling;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use audit::{Audit, Call, Caller, Tool};
-pub use cost::{Estimate, LEFT_OUT, NoPrice};
-pub use demand::{Demand, Footprint};
+pub use audit::{AuditCall, AuditLog, Caller, Tool};
+pub use cost::{COST_DISCLAIMER, CostError, CostEstimate};
+pub use demand::{QuotaDemand, QuotaFootprint};
 pub use insight::Insight;
 pub use machines::{MachineType, MachineTypes};
+pub(super) use prices::BillableItem;
 pub use prices::{Prices, Sku};
-pub use quota::{Need, Quotas};
-pub use reasons::Reason;
-pub use scaling::{Direction, Happening, Scaling};
+pub use quota::{QuotaNeed, Quotas};
+pub use reasons::AutoscalerReason;
+pub use scaling::{AutoscalerLog, ScaleDirection, ScalingBlocker, ScalingEventKind};
 
-use super::{ClusterView, Location, Observed, Problem};
+use super::{Location, Observed, Problem};
 
 /// Holds the optional data that has been read for one project.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cloud {
-    pub audit: Observed<Arc<Audit>>,
-    pub scaling: Observed<Arc<Scaling>>,
+pub struct CloudData {
+    pub audit: Observed<Arc<AuditLog>>,
+    pub autoscaler_log: Observed<Arc<AutoscalerLog>>,
     /// By region.
     pub quotas: BTreeMap<Location, Observed<Arc<Quotas>>>,
     /// By zone.
@@ -47,7 +48,7 @@ pub struct Cloud {
 /// Names one of the optional data sources in `CloudData`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Source {
+pub enum CloudSource {
     AuditLog,
     AutoscalerLog,
     Quotas,
@@ -56,56 +57,46 @@ pub enum Source {
     Insights,
 }
 
-fn part<T>(observed: Option<&Observed<Arc<T>>>) -> Observed<&T> {
-    observed.map_or(Observed::NotAsked, |one| one.as_ref().map(|value| &**value))
+fn borrow_observed<T>(observed: Option<&Observed<Arc<T>>>) -> Observed<&T> {
+    observed.map_or(Observed::NotRequested, |one| one.as_ref().map(|value| &**value))
 }
 
-impl Cloud {
-    pub fn audit(&self) -> Observed<&Audit> {
-        part(Some(&self.audit))
+impl CloudData {
+    pub fn audit(&self) -> Observed<&AuditLog> {
+        borrow_observed(Some(&self.audit))
     }
 
-    pub fn scaling(&self) -> Observed<&Scaling> {
-        part(Some(&self.scaling))
+    pub fn autoscaler_log(&self) -> Observed<&AutoscalerLog> {
+        borrow_observed(Some(&self.autoscaler_log))
     }
 
     pub fn prices(&self) -> Observed<&Prices> {
-        part(Some(&self.prices))
+        borrow_observed(Some(&self.prices))
     }
 
     pub fn machines_in(&self, zone: &Location) -> Observed<&MachineTypes> {
-        part(self.machines.get(zone))
+        borrow_observed(self.machines.get(zone))
+    }
+
+    pub(super) fn quotas_in(&self, region: &Location) -> Observed<&Quotas> {
+        borrow_observed(self.quotas.get(region))
+    }
+
+    pub(super) fn insights_in(&self, location: &Location) -> Observed<&Vec<Insight>> {
+        borrow_observed(self.insights.get(location))
     }
 
     /// Returns one problem for each source that was requested and can't be read.
-    pub fn problems(&self) -> impl Iterator<Item = (Source, &Problem)> {
+    pub fn problems(&self) -> impl Iterator<Item = (CloudSource, &Problem)> {
         let each = [
-            (Source::AuditLog, self.audit.problem()),
-            (Source::AutoscalerLog, self.scaling.problem()),
-            (Source::Quotas, self.quotas.values().find_map(Observed::problem)),
-            (Source::MachineTypes, self.machines.values().find_map(Observed::problem)),
-            (Source::Prices, self.prices.problem()),
-            (Source::Insights, self.insights.values().find_map(Observed::problem)),
+            (CloudSource::AuditLog, self.audit.problem()),
+            (CloudSource::AutoscalerLog, self.autoscaler_log.problem()),
+            (CloudSource::Quotas, self.quotas.values().find_map(Observed::problem)),
+            (CloudSource::MachineTypes, self.machines.values().find_map(Observed::problem)),
+            (CloudSource::Prices, self.prices.problem()),
+            (CloudSource::Insights, self.insights.values().find_map(Observed::problem)),
         ];
         each.into_iter().filter_map(|(source, problem)| Some((source, problem?)))
-    }
-}
-
-impl ClusterView {
-    pub fn cloud(&self) -> &Cloud {
-        &self.project.cloud
-    }
-
-    /// Returns the quotas of the cluster's region and project.
-    pub fn quotas(&self) -> Observed<&Quotas> {
-        part(self.cloud().quotas.get(&self.cluster.id.location.region()))
-    }
-
-    /// Returns GKE's insights about deprecated features that the cluster still uses.
-    pub fn insights(&self) -> Observed<Vec<&Insight>> {
-        let is_its = |insight: &&Insight| insight.cluster == self.cluster.id.name;
-        part(self.cloud().insights.get(&self.cluster.id.location))
-            .map(|all| all.iter().filter(is_its).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::MachineType;
 use crate::fleet::Location;
 
-const EVERYWHERE: &str = "global";
+const GLOBAL_REGION: &str = "global";
 
 /// Holds the fields of a Billing Catalog SKU that are needed to compute a price.
 #[derive(Debug, Default, Deserialize)]
@@ -55,7 +55,7 @@ struct Money {
 
 /// Names something that is charged by the hour.
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
-pub(super) enum Item {
+pub(in crate::fleet) enum BillableItem {
     /// Holds a machine series, such as `n2` or `n2 custom`.
     #[strum(to_string = "{0} cores")]
     Core(String),
@@ -98,21 +98,21 @@ fn family(label: &str) -> Option<String> {
 
 impl Sku {
     /// Returns the item that the SKU prices, and whether the price is for Spot VMs.
-    fn item(&self) -> Option<(Item, bool)> {
+    fn item(&self) -> Option<(BillableItem, bool)> {
         if let Some(kind) = self.description.strip_suffix(" Kubernetes Clusters") {
-            return Some((Item::Fee(kind.to_lowercase()), false));
+            return Some((BillableItem::Fee(kind.to_lowercase()), false));
         }
-        let (said, _place) = self.description.split_once(" running in ")?;
-        let plain = said.trim_start_matches("Spot ").trim_start_matches("Preemptible ");
+        let (title, _place) = self.description.split_once(" running in ")?;
+        let plain = title.trim_start_matches("Spot ").trim_start_matches("Preemptible ");
         let plain = plain.trim_end_matches(" attached to Spot Preemptible VMs");
         let is_spot = match self.category.usage_type.as_str() {
-            "OnDemand" | "Preemptible" => plain != said || self.category.usage_type == "Preemptible",
+            "OnDemand" | "Preemptible" => plain != title || self.category.usage_type == "Preemptible",
             _ => return None,
         };
         let item = match plain.rsplit_once(' ')? {
-            (label, "Core") => Item::Core(family(label)?),
-            (label, "Ram") => Item::Memory(family(label)?),
-            (label, "GPU") if label.starts_with("Nvidia ") => Item::Gpu(gpu_name(label)),
+            (label, "Core") => BillableItem::Core(family(label)?),
+            (label, "Ram") => BillableItem::Memory(family(label)?),
+            (label, "GPU") if label.starts_with("Nvidia ") => BillableItem::Gpu(gpu_name(label)),
             _ => return None,
         };
         Some((item, is_spot))
@@ -126,7 +126,7 @@ impl Sku {
     }
 }
 
-impl Item {
+impl BillableItem {
     fn key(&self, is_spot: bool) -> String {
         format!("{}{self}", if is_spot { "Spot " } else { "" })
     }
@@ -136,7 +136,7 @@ impl Prices {
     /// Records the SKU's price if it applies to clusters or nodes, and ignores it otherwise.
     pub fn add(&mut self, sku: &Sku) {
         let Some(((item, is_spot), money)) = sku.item().zip(sku.hourly()) else { return };
-        let price = crate::fleet::plain(&money.units).parse().unwrap_or(0.0) + money.nanos / 1e9;
+        let price = crate::fleet::plain_text(&money.units).parse().unwrap_or(0.0) + money.nanos / 1e9;
         // None of these items is free, so a zero price is a placeholder.
         if price > 0.0 {
             self.currency = crate::text::excerpt(&money.currency_code);
@@ -147,13 +147,18 @@ impl Prices {
     }
 
     /// Returns an item's hourly price. The error names the item that the catalog lacks.
-    pub(super) fn of(&self, region: &Location, item: &Item, is_spot: bool) -> Result<f64, String> {
-        let (key, places) = (item.key(is_spot), [region.as_str(), EVERYWHERE]);
+    pub(in crate::fleet) fn item_price(
+        &self,
+        region: &Location,
+        item: &BillableItem,
+        is_spot: bool,
+    ) -> Result<f64, String> {
+        let (key, places) = (item.key(is_spot), [region.as_str(), GLOBAL_REGION]);
         places.iter().find_map(|place| self.hourly.get(*place)?.get(&key).copied()).ok_or(key)
     }
 
     /// Returns the hourly price of one VM.
-    pub(super) fn of_vm(
+    pub(in crate::fleet) fn vm_price(
         &self,
         region: &Location,
         machine: &MachineType,
@@ -172,13 +177,13 @@ impl Prices {
             _ => machine.cpus.into(),
         };
         let family = if machine.name.contains("custom") { format!("{series} custom") } else { series.into() };
-        let price = |item| self.of(region, &item, is_spot);
+        let price = |item| self.item_price(region, &item, is_spot);
         let gpus = match gpus {
-            Some((name, count)) => price(Item::Gpu(gpu_name(&name)))? * f64::from(count),
+            Some((name, count)) => price(BillableItem::Gpu(gpu_name(&name)))? * f64::from(count),
             None => 0.0,
         };
-        Ok(cores * price(Item::Core(family.clone()))?
-            + machine.gibibytes() * price(Item::Memory(family))?
+        Ok(cores * price(BillableItem::Core(family.clone()))?
+            + machine.gibibytes() * price(BillableItem::Memory(family))?
             + gpus)
     }
 }

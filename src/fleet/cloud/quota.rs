@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Demand, MachineType};
-use crate::fleet::{ClusterView, Location, Pool, Problem};
+use super::{MachineType, QuotaDemand};
+use crate::fleet::{Location, Pool};
 
 /// These machine series need only GPU quota.
 const WITHOUT_CPU_QUOTA: [&str; 5] = ["a2", "a3", "a4", "g2", "g4"];
 /// These metrics apply to a whole project, and only some projects have them.
-const OF_THE_PROJECT: [&str; 2] = ["CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"];
-const USUAL_DISK: (&str, u32) = ("pd-balanced", 100);
+const PROJECT_METRICS: [&str; 2] = ["CPUS_ALL_REGIONS", "GPUS_ALL_REGIONS"];
+const DEFAULT_DISK: (&str, u32) = ("pd-balanced", 100);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Quota {
@@ -29,14 +29,14 @@ pub struct Quotas {
 
 /// Compares what a change needs of one quota metric with what is left.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Need {
+pub struct QuotaNeed {
     pub metric: String,
     pub needed: i64,
     /// `None` if Compute doesn't list the quota, which means unknown and not unlimited.
     pub left: Option<i64>,
 }
 
-fn listed(reply: &Value) -> impl Iterator<Item = (String, Quota)> {
+fn parse_quotas(reply: &Value) -> impl Iterator<Item = (String, Quota)> {
     let read = |quota: &Value| {
         // A limit of -1 means unlimited.
         let limit = quota["limit"].as_f64().map(|limit| if limit < 0.0 { i64::MAX } else { limit as i64 })?;
@@ -51,10 +51,11 @@ fn listed(reply: &Value) -> impl Iterator<Item = (String, Quota)> {
 impl Quotas {
     /// Parses Compute's region and project resources.
     pub fn new(region: &Value, project: &Value) -> Self {
-        let of_project = listed(project).filter(|(metric, _)| OF_THE_PROJECT.contains(&metric.as_str()));
+        let of_project =
+            parse_quotas(project).filter(|(metric, _)| PROJECT_METRICS.contains(&metric.as_str()));
         let zones = region["zones"].as_array().into_iter().flatten();
         Self {
-            by_metric: listed(region).chain(of_project).collect(),
+            by_metric: parse_quotas(region).chain(of_project).collect(),
             zones: zones.filter_map(|link| link.as_str()?.rsplit('/').next()?.parse().ok()).collect(),
         }
     }
@@ -65,7 +66,7 @@ impl Quotas {
         if pool.is_spot() && is_granted { Some(of_spot) } else { usual }
     }
 
-    fn of_one_node(&self, pool: &Pool, machine: &MachineType, is_public: bool) -> Demand {
+    pub fn node_demand(&self, pool: &Pool, machine: &MachineType, is_public: bool) -> QuotaDemand {
         let of_family = match machine.machine().series() {
             "n1" | "e2" | "f1" | "g1" => Some("CPUS".into()),
             series if WITHOUT_CPU_QUOTA.contains(&series) => None,
@@ -76,25 +77,27 @@ impl Quotas {
         let gpu =
             gpu.map(|name| format!("{}_GPUS", name.replace("-tesla", "").replace('-', "_").to_uppercase()));
         let gpu = gpu.and_then(|usual| self.metric_for(pool, format!("PREEMPTIBLE_{usual}"), Some(usual)));
-        let disk = match pool.document.text("config.diskType").unwrap_or(USUAL_DISK.0) {
+        let disk = match pool.document.text("config.diskType").unwrap_or(DEFAULT_DISK.0) {
             "pd-standard" => "DISKS_TOTAL_GB",
             kind if kind.starts_with("hyperdisk") => "HDB_TOTAL_GB",
             _ => "SSD_TOTAL_GB",
         };
         let if_listed = |metric: &str| self.by_metric.contains_key(metric).then(|| metric.to_owned());
         let amounts = [
-            (if_listed(OF_THE_PROJECT[0]), machine.cpus),
-            (if_listed(OF_THE_PROJECT[1]), gpus.unwrap_or(0)),
+            (if_listed(PROJECT_METRICS[0]), machine.cpus),
+            (if_listed(PROJECT_METRICS[1]), gpus.unwrap_or(0)),
             (cpus, machine.cpus),
             (gpu, gpus.unwrap_or(0)),
-            (Some(disk.into()), pool.document.count("config.diskSizeGb").unwrap_or(USUAL_DISK.1)),
+            (Some(disk.into()), pool.document.count("config.diskSizeGb").unwrap_or(DEFAULT_DISK.1)),
             (Some("IN_USE_ADDRESSES".into()), is_public.into()),
         ];
-        Demand(amounts.into_iter().filter_map(|(metric, amount)| Some((metric?, amount.into()))).collect())
+        QuotaDemand(
+            amounts.into_iter().filter_map(|(metric, amount)| Some((metric?, amount.into()))).collect(),
+        )
     }
 
-    pub fn needs(&self, demand: &Demand) -> Vec<Need> {
-        let need = |(metric, needed): (&String, &i64)| Need {
+    pub fn needs(&self, demand: &QuotaDemand) -> Vec<QuotaNeed> {
+        let need = |(metric, needed): (&String, &i64)| QuotaNeed {
             metric: metric.clone(),
             needed: *needed,
             left: self.by_metric.get(metric).map(|quota| quota.limit.saturating_sub(quota.usage).max(0)),
@@ -103,7 +106,7 @@ impl Quotas {
     }
 
     /// Returns how many such nodes the listed quotas would allow with nothing else running, and the limiting metric.
-    pub fn most_nodes<'a>(&self, node: &'a Demand) -> Option<(i64, &'a str)> {
+    pub fn max_nodes<'a>(&self, node: &'a QuotaDemand) -> Option<(i64, &'a str)> {
         let by_each = node.0.iter().filter(|(_, amount)| **amount > 0);
         by_each
             .filter_map(|(metric, amount)| {
@@ -113,28 +116,7 @@ impl Quotas {
     }
 }
 
-impl ClusterView {
-    /// Returns the quota that each node of the pool uses.
-    pub fn demand_of_node(&self, pool: &Pool) -> Result<Demand, Problem> {
-        let quotas = self.quotas().fresh("The quotas")?;
-        let machine = self.machine_of(pool).ok_or_else(|| self.why_no_machine(pool))?;
-        let of_cluster =
-            ["privateClusterConfig.enablePrivateNodes", "networkConfig.defaultEnablePrivateNodes"];
-        let is_private = pool.document.switch("networkConfig.enablePrivateNodes");
-        let is_private = is_private.unwrap_or(of_cluster.iter().any(|path| self.cluster.document.flag(path)));
-        Ok(quotas.of_one_node(pool, &machine, !is_private))
-    }
-
-    pub(super) fn why_no_machine(&self, pool: &Pool) -> Problem {
-        let unlisted = || {
-            let name = pool.machine().map_or("its machine", |machine| machine.0);
-            Problem::new(crate::fleet::Cause::Incomplete, format!("Compute doesn't list {name}."), "")
-        };
-        self.machines_offered(&pool.zones()).err().unwrap_or_else(unlisted)
-    }
-}
-
-impl Need {
+impl QuotaNeed {
     pub fn is_unmet(&self) -> bool {
         self.left.is_some_and(|left| self.needed > left)
     }

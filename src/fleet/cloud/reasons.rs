@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::fleet::plain;
+use crate::fleet::plain_text;
 use crate::text;
 
 /// Holds a reason from the autoscaler's log for not scaling, or for failing to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reason {
+pub struct AutoscalerReason {
     /// The message id, such as `no.scale.up.mig.skipped`. GKE may add new ones.
     pub id: String,
     parameters: Vec<String>,
@@ -69,7 +69,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
 
 /// Fallbacks for other ids: a prefix, the text shown before the rest of the id, and a remedy. The first matching prefix wins.
 #[rustfmt::skip]
-const FAMILIES: [(&str, &str, &str); 8] = [
+const PREFIX_FALLBACKS: [(&str, &str, &str); 8] = [
     ("no.scale.up.nap.pod.", "auto-provisioning can make no pool for the Pods", "Change what the Pods ask for, or give the cluster a resource limit for it."),
     ("no.scale.up.nap.", "auto-provisioning made no pool", LOOK_IT_UP),
     ("no.scale.up.", "it adds no node", LOOK_IT_UP),
@@ -81,15 +81,15 @@ const FAMILIES: [(&str, &str, &str); 8] = [
 ];
 const LOOK_IT_UP: &str = "Look its reason up among GKE's cluster autoscaler events.";
 
-impl Reason {
-    fn family(&self) -> Option<&'static (&'static str, &'static str, &'static str)> {
-        FAMILIES.iter().find(|(start, ..)| self.id.starts_with(start))
+impl AutoscalerReason {
+    fn fallback(&self) -> Option<&'static (&'static str, &'static str, &'static str)> {
+        PREFIX_FALLBACKS.iter().find(|(start, ..)| self.id.starts_with(start))
     }
-    pub(super) fn of(value: &Value) -> Option<Self> {
+    pub(super) fn parse(value: &Value) -> Option<Self> {
         let parameters = value["parameters"].as_array().into_iter().flatten().take(3);
         Some(Self {
             id: text::excerpt(value["messageId"].as_str()?),
-            parameters: parameters.map(|one| text::excerpt(&plain(one))).collect(),
+            parameters: parameters.map(|one| text::excerpt(&plain_text(one))).collect(),
         })
     }
 
@@ -98,7 +98,7 @@ impl Reason {
     }
 
     pub fn is_at_maximum(&self) -> bool {
-        self.parameters.iter().any(|said| said == AT_MAXIMUM)
+        self.parameters.iter().any(|parameter| parameter == AT_MAXIMUM)
     }
 
     /// Returns text that follows "can't scale up:" or "can't scale down:".
@@ -109,7 +109,7 @@ impl Reason {
         let parameters = self.parameters.join(", ");
         if let Some((_, words, _)) = self.known() {
             words.replace("{}", &parameters).replace(" ()", "")
-        } else if let Some((start, words, _)) = self.family() {
+        } else if let Some((start, words, _)) = self.fallback() {
             format!("{words}: {} ({parameters})", self.id[start.len()..].replace('.', " ")).replace(" ()", "")
         } else {
             format!("{} {parameters}", self.id).trim_end().into()
@@ -127,7 +127,7 @@ impl Reason {
         }
         match self.known() {
             Some((.., remedy)) => Some(*remedy).filter(|remedy| !remedy.is_empty()),
-            None => Some(self.family().map_or(LOOK_IT_UP, |(.., remedy)| remedy)),
+            None => Some(self.fallback().map_or(LOOK_IT_UP, |(.., remedy)| remedy)),
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::fleet::{Taint, VersionPrefix, catalogue, flatten, plain, redact_metadata};
+use crate::fleet::{Taint, VersionPrefix, catalogue, flatten, plain_text, redact_metadata};
 
 /// Records an object or a value that a request replaced entirely.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Write {
+pub struct FieldWrite {
     /// The field's API path. It is empty if the request created the resource.
     pub path: String,
     /// `None` if the log entry omits the request.
@@ -14,7 +14,7 @@ pub struct Write {
 }
 
 /// The methods that write a single field, each with the field's key in the request and its path in the resource.
-const SINGLE: [(&str, &str, &str); 12] = [
+const SINGLE_FIELD_METHODS: [(&str, &str, &str); 12] = [
     ("SetNodePoolSize", "nodeCount", "nodeCount"),
     ("SetNodePoolAutoscaling", "autoscaling", "autoscaling"),
     ("SetNodePoolManagement", "management", "management"),
@@ -29,33 +29,33 @@ const SINGLE: [(&str, &str, &str); 12] = [
     ("CreateNodePool", "nodePool", ""),
 ];
 /// Request keys that identify the resource instead of changing it.
-const ADDRESSES: [&str; 8] =
+const IDENTIFYING_KEYS: [&str; 8] =
     ["@type", "name", "etag", "projectId", "zone", "clusterId", "nodePoolId", "desiredNodePoolId"];
-const OF_THE_POOL: [&str; 5] =
+const POOL_LEVEL_KEYS: [&str; 5] =
     ["locations", "upgradeSettings", "nodeDrainConfig", "queuedProvisioning", "maintenancePolicy"];
 
-pub(super) fn writes(method: &str, payload: &Value) -> Vec<Write> {
+pub(super) fn writes(method: &str, payload: &Value) -> Vec<FieldWrite> {
     let request = payload.get("request");
-    if let Some((_, key, path)) = SINGLE.iter().find(|(known, ..)| *known == method) {
+    if let Some((_, key, path)) = SINGLE_FIELD_METHODS.iter().find(|(known, ..)| *known == method) {
         let value = request.map(|request| redact_metadata(&request[key]));
-        return vec![Write { path: (*path).into(), value }];
+        return vec![FieldWrite { path: (*path).into(), value }];
     }
     let fields = |object: &Value| object.as_object().cloned().unwrap_or_default().into_iter();
-    let named = |object| fields(object).filter(|(key, _)| !ADDRESSES.contains(&key.as_str()));
+    let named = |object| fields(object).filter(|(key, _)| !IDENTIFYING_KEYS.contains(&key.as_str()));
     let gke_version = &payload["metadata"]["currentMasterVersion"];
     if gke_version.is_string() {
-        return vec![Write { path: "currentMasterVersion".into(), value: Some(gke_version.clone()) }];
+        return vec![FieldWrite { path: "currentMasterVersion".into(), value: Some(gke_version.clone()) }];
     }
     let written: Vec<(String, Value)> = match method {
-        "UpdateNodePool" => named(&payload["request"]).map(of_pool_update).collect(),
-        "UpdateCluster" => named(&payload["request"]["update"]).flat_map(of_cluster_update).collect(),
-        "SetAddonsConfig" => each_addon(&payload["request"]["addonsConfig"]),
+        "UpdateNodePool" => named(&payload["request"]).map(pool_update_write).collect(),
+        "UpdateCluster" => named(&payload["request"]["update"]).flat_map(cluster_update_writes).collect(),
+        "SetAddonsConfig" => addon_writes(&payload["request"]["addonsConfig"]),
         _ => Vec::new(),
     };
-    written.into_iter().map(|(path, value)| Write { path, value: Some(value) }).collect()
+    written.into_iter().map(|(path, value)| FieldWrite { path, value: Some(value) }).collect()
 }
 
-fn of_pool_update((key, mut value): (String, Value)) -> (String, Value) {
+fn pool_update_write((key, mut value): (String, Value)) -> (String, Value) {
     match key.as_str() {
         "nodeVersion" => ("version".into(), value),
         "labels" | "taints" | "tags" => {
@@ -63,13 +63,13 @@ fn of_pool_update((key, mut value): (String, Value)) -> (String, Value) {
         }
         "resourceLabels" => ("config.resourceLabels".into(), value["labels"].clone()),
         "nodeNetworkConfig" => ("networkConfig".into(), value),
-        key if OF_THE_POOL.contains(&key) => (key.into(), value),
+        key if POOL_LEVEL_KEYS.contains(&key) => (key.into(), value),
         key => (format!("config.{key}"), value),
     }
 }
 
 /// Returns one write per add-on, because a request leaves the add-ons that it doesn't name unchanged.
-fn each_addon(addons: &Value) -> Vec<(String, Value)> {
+fn addon_writes(addons: &Value) -> Vec<(String, Value)> {
     addons
         .as_object()
         .into_iter()
@@ -78,9 +78,9 @@ fn each_addon(addons: &Value) -> Vec<(String, Value)> {
         .collect()
 }
 
-fn of_cluster_update((key, value): (String, Value)) -> Vec<(String, Value)> {
+fn cluster_update_writes((key, value): (String, Value)) -> Vec<(String, Value)> {
     let path = match key.strip_prefix("desired").unwrap_or(&key) {
-        "AddonsConfig" => return each_addon(&value),
+        "AddonsConfig" => return addon_writes(&value),
         "NodeVersion" => "version".into(),
         "ImageType" => catalogue::IMAGE.into(),
         "MasterVersion" => "currentMasterVersion".into(),
@@ -93,21 +93,22 @@ fn of_cluster_update((key, value): (String, Value)) -> Vec<(String, Value)> {
 }
 
 /// Looks up a dotted path. The whole path is tried as a key first, because map keys may contain dots.
-fn within<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    let below = || path.split_once('.').and_then(|(first, rest)| within(value.get(first)?, rest));
+fn lookup_path<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let below = || path.split_once('.').and_then(|(first, rest)| lookup_path(value.get(first)?, rest));
     value.get(path).or_else(below)
 }
 
-impl Write {
+impl FieldWrite {
     pub(super) fn value_for(&self, field: &str) -> Option<Option<Value>> {
         // A create request says nothing about the fields that it leaves to GKE's defaults.
         if self.path.is_empty() {
-            return within(self.value.as_ref()?, field).map(|value| Some(value.clone()));
+            return lookup_path(self.value.as_ref()?, field).map(|value| Some(value.clone()));
         }
         let rest = field.strip_prefix(&self.path)?;
         let rest = if rest.is_empty() { None } else { Some(rest.strip_prefix('.')?) };
-        let part =
-            |value: &Value| rest.map_or(Some(value), |rest| within(value, rest)).cloned().unwrap_or_default();
+        let part = |value: &Value| {
+            rest.map_or(Some(value), |rest| lookup_path(value, rest)).cloned().unwrap_or_default()
+        };
         Some(self.value.as_ref().map(part))
     }
 
@@ -129,8 +130,8 @@ pub(super) fn is_same(field: &str, sent: &Value, live: &Value) -> bool {
     let words = |value: &Value| {
         let mut words: Vec<String> = match value {
             _ if field == "config.taints" => Taint::list(value).iter().map(Taint::to_string).collect(),
-            Value::Array(items) => items.iter().map(plain).collect(),
-            one => vec![plain(one)],
+            Value::Array(items) => items.iter().map(plain_text).collect(),
+            one => vec![plain_text(one)],
         };
         words.retain(|word| !["", "0", "false"].contains(&word.as_str()));
         words.sort();
@@ -141,5 +142,5 @@ pub(super) fn is_same(field: &str, sent: &Value, live: &Value) -> bool {
     let setting = catalogue::find(catalogue::POOL, field).filter(|setting| setting.path == field);
     sent == live
         || is_version() == Some(true)
-        || setting.is_some_and(|setting| setting.kind.same(&sent, &live))
+        || setting.is_some_and(|setting| setting.kind.values_equal(&sent, &live))
 }

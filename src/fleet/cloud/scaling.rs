@@ -6,28 +6,28 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::Reason;
-use crate::fleet::{ClusterId, ProjectId, Resource, ResourceId, keep_first_of_each};
+use super::AutoscalerReason;
+use crate::fleet::{ClusterId, ProjectId, ResourceId, retain_unique_by};
 use crate::text::count;
 
 /// How long a logged reason stays valid. A lasting reason is logged every few minutes, and a failure causes a backoff this long.
-const STILL_HOLDS: SignedDuration = SignedDuration::from_mins(30);
+const REASON_TTL: SignedDuration = SignedDuration::from_mins(30);
 
 /// Distinguishes scaling up from scaling down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Direction {
+pub enum ScaleDirection {
     Up,
     Down,
 }
 
 /// Says what the autoscaler did, or why it could not scale.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Happening {
-    Scaled(Direction, u64),
+pub enum ScalingEventKind {
+    Scaled(ScaleDirection, u64),
     PoolCreated,
     PoolDeleted,
-    Stuck(Direction, Reason),
+    Blocked(ScaleDirection, AutoscalerReason),
 }
 
 /// Records one autoscaler decision or failure.
@@ -36,29 +36,29 @@ pub struct ScalingEvent {
     pub at: Timestamp,
     /// The pool if the log entry names one, and otherwise the cluster.
     pub resource: ResourceId,
-    pub what: Happening,
+    pub kind: ScalingEventKind,
 }
 
 /// Holds the autoscaler events of one project.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scaling {
+pub struct AutoscalerLog {
     /// Newest first.
     pub events: Vec<ScalingEvent>,
     /// The time of the oldest entry read, if the log was truncated before the requested start.
-    pub cut_at: Option<Timestamp>,
+    pub truncated_at: Option<Timestamp>,
 }
 
 /// Describes a reason why the autoscaler currently doesn't scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Hindrance<'a> {
+pub struct ScalingBlocker<'a> {
     /// When the autoscaler last logged the reason.
     pub at: Timestamp,
-    pub direction: Direction,
-    pub reason: &'a Reason,
+    pub direction: ScaleDirection,
+    pub reason: &'a AutoscalerReason,
 }
 
 /// Pairs an event with the name of its pool, if the entry gives one.
-type Found<'a> = (Option<&'a str>, Happening);
+type PoolEvent<'a> = (Option<&'a str>, ScalingEventKind);
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
@@ -68,12 +68,12 @@ fn pool_of(value: &Value) -> Option<&str> {
     value["mig"]["nodepool"].as_str()
 }
 
-fn decided(decision: &Value) -> Vec<Found<'_>> {
+fn parse_decision(decision: &Value) -> Vec<PoolEvent<'_>> {
     let added = list(&decision["scaleUp"]["increasedMigs"])
-        .map(|group| (pool_of(group), Direction::Up, group["requestedNodes"].as_u64().unwrap_or(0)));
+        .map(|group| (pool_of(group), ScaleDirection::Up, group["requestedNodes"].as_u64().unwrap_or(0)));
     let removed = list(&decision["scaleDown"]["nodesToBeRemoved"])
-        .map(|one| (pool_of(&one["node"]), Direction::Down, 1));
-    let mut sums: Vec<(Option<&str>, Direction, u64)> = Vec::new();
+        .map(|one| (pool_of(&one["node"]), ScaleDirection::Down, 1));
+    let mut sums: Vec<(Option<&str>, ScaleDirection, u64)> = Vec::new();
     for (pool, direction, nodes) in added.chain(removed) {
         match sums.iter_mut().find(|sum| (sum.0, sum.1) == (pool, direction)) {
             Some(sum) => sum.2 = sum.2.saturating_add(nodes),
@@ -81,14 +81,15 @@ fn decided(decision: &Value) -> Vec<Found<'_>> {
         }
     }
     let created = list(&decision["nodePoolCreated"]["nodePools"])
-        .map(|pool| (pool["name"].as_str(), Happening::PoolCreated));
+        .map(|pool| (pool["name"].as_str(), ScalingEventKind::PoolCreated));
     let deleted = list(&decision["nodePoolDeleted"]["nodePoolNames"])
-        .map(|name| (name.as_str(), Happening::PoolDeleted));
-    let scaled = sums.into_iter().map(|(pool, direction, nodes)| (pool, Happening::Scaled(direction, nodes)));
+        .map(|name| (name.as_str(), ScalingEventKind::PoolDeleted));
+    let scaled =
+        sums.into_iter().map(|(pool, direction, nodes)| (pool, ScalingEventKind::Scaled(direction, nodes)));
     scaled.chain(created).chain(deleted).collect()
 }
 
-fn undecided(status: &Value) -> Vec<Found<'_>> {
+fn parse_no_decision(status: &Value) -> Vec<PoolEvent<'_>> {
     let (up, down) = (&status["noScaleUp"], &status["noScaleDown"]);
     let groups = || list(&up["unhandledPodGroups"]);
     let of_groups = list(&up["skippedMigs"]).chain(groups().flat_map(|pods| list(&pods["rejectedMigs"])));
@@ -99,27 +100,29 @@ fn undecided(status: &Value) -> Vec<Found<'_>> {
     let downs = list(&down["nodes"])
         .map(|one| (pool_of(&one["node"]), &one["reason"]))
         .chain([(None, &down["reason"])]);
-    let all = ups.map(|found| (Direction::Up, found)).chain(downs.map(|found| (Direction::Down, found)));
+    let all =
+        ups.map(|found| (ScaleDirection::Up, found)).chain(downs.map(|found| (ScaleDirection::Down, found)));
     all.filter_map(|(direction, (pool, reason))| {
-        Some((pool, Happening::Stuck(direction, Reason::of(reason)?)))
+        Some((pool, ScalingEventKind::Blocked(direction, AutoscalerReason::parse(reason)?)))
     })
     .collect()
 }
 
 /// Parses the failures in a `resultInfo`. A result names only its decision's id, so the pool is looked up in `decisions`.
-fn failed<'a>(info: &'a Value, decisions: &HashMap<&str, &'a Value>) -> Vec<Found<'a>> {
+fn parse_failures<'a>(info: &'a Value, decisions: &HashMap<&str, &'a Value>) -> Vec<PoolEvent<'a>> {
     let of_result = |result: &'a Value| {
-        let reason = Reason::of(&result["errorMsg"])?;
-        let direction = if reason.id.starts_with("scale.down") { Direction::Down } else { Direction::Up };
+        let reason = AutoscalerReason::parse(&result["errorMsg"])?;
+        let direction =
+            if reason.id.starts_with("scale.down") { ScaleDirection::Down } else { ScaleDirection::Up };
         let decision = result["eventId"].as_str().and_then(|id| decisions.get(id));
         let pools: Vec<Option<&str>> =
-            decision.into_iter().flat_map(|one| decided(one)).map(|(pool, _)| pool).collect();
-        Some((if let [only] = pools[..] { only } else { None }, Happening::Stuck(direction, reason)))
+            decision.into_iter().flat_map(|one| parse_decision(one)).map(|(pool, _)| pool).collect();
+        Some((if let [only] = pools[..] { only } else { None }, ScalingEventKind::Blocked(direction, reason)))
     };
     list(&info["results"]).filter_map(of_result).collect()
 }
 
-impl Scaling {
+impl AutoscalerLog {
     /// `entries` must be newest first. `is_whole` is false if older entries were left unread.
     pub fn new<'a>(project: &ProjectId, entries: &'a [Value], is_whole: bool) -> Self {
         let decisions = entries.iter().map(|entry| &entry["jsonPayload"]["decision"]);
@@ -135,73 +138,65 @@ impl Scaling {
             )
             .ok()?;
             let mut found = [
-                decided(&payload["decision"]),
-                undecided(&payload["noDecisionStatus"]),
-                failed(&payload["resultInfo"], &decisions),
+                parse_decision(&payload["decision"]),
+                parse_no_decision(&payload["noDecisionStatus"]),
+                parse_failures(&payload["resultInfo"], &decisions),
             ]
             .concat();
-            keep_first_of_each(&mut found, Clone::clone);
+            retain_unique_by(&mut found, Clone::clone);
             Some(found.into_iter().map(move |(pool, what)| {
                 let pool = pool.and_then(|name| cluster.pool(name).ok());
-                ScalingEvent { at, resource: pool.map_or_else(|| cluster.clone().into(), Into::into), what }
+                ScalingEvent {
+                    at,
+                    resource: pool.map_or_else(|| cluster.clone().into(), Into::into),
+                    kind: what,
+                }
             }))
         };
         let cut_at = (!is_whole).then(|| entries.last().and_then(time).unwrap_or(Timestamp::MAX));
-        Self { events: entries.iter().filter_map(of_entry).flatten().collect(), cut_at }
+        Self { events: entries.iter().filter_map(of_entry).flatten().collect(), truncated_at: cut_at }
     }
 
     /// Returns what still keeps a cluster or pool from scaling, newest first. A later decision to scale that way clears a blocker.
-    pub fn obstacles(&self, resource: &ResourceId, now: Timestamp) -> Vec<Hindrance<'_>> {
-        let (mut obstacles, mut has_scaled) = (Vec::new(), Vec::new());
-        for event in self.events.iter().take_while(|event| now.duration_since(event.at) <= STILL_HOLDS) {
+    pub fn blockers(&self, resource: &ResourceId, now: Timestamp) -> Vec<ScalingBlocker<'_>> {
+        let (mut blockers, mut has_scaled) = (Vec::new(), Vec::new());
+        for event in self.events.iter().take_while(|event| now.duration_since(event.at) <= REASON_TTL) {
             let is_own = event.resource == *resource;
-            match &event.what {
-                Happening::Scaled(direction, _) if resource.covers(&event.resource) => {
+            match &event.kind {
+                ScalingEventKind::Scaled(direction, _) if resource.covers(&event.resource) => {
                     has_scaled.push(*direction)
                 }
-                Happening::Stuck(direction, reason) if is_own && !has_scaled.contains(direction) => {
-                    obstacles.push(Hindrance { at: event.at, direction: *direction, reason })
+                ScalingEventKind::Blocked(direction, reason) if is_own && !has_scaled.contains(direction) => {
+                    blockers.push(ScalingBlocker { at: event.at, direction: *direction, reason })
                 }
                 _ => {}
             }
         }
-        keep_first_of_each(&mut obstacles, |one| one.reason.in_words());
-        obstacles
+        retain_unique_by(&mut blockers, |one| one.reason.in_words());
+        blockers
     }
 
     /// Returns the events oldest first, without repeats: a reason appears again only after a gap longer than `REASON_TTL`.
-    pub fn story(&self) -> Vec<&ScalingEvent> {
+    pub fn deduplicated_events(&self) -> Vec<&ScalingEvent> {
         let mut last_given = HashMap::new();
-        let mut is_news = |event: &&ScalingEvent| match &event.what {
-            Happening::Stuck(_, reason) => last_given
+        let mut is_distinct = |event: &&ScalingEvent| match &event.kind {
+            ScalingEventKind::Blocked(_, reason) => last_given
                 .insert((event.resource.clone(), reason.in_words()), event.at)
-                .is_none_or(|last| event.at.duration_since(last) > STILL_HOLDS),
+                .is_none_or(|last| event.at.duration_since(last) > REASON_TTL),
             _ => true,
         };
-        self.events.iter().rev().filter(&mut is_news).collect()
+        self.events.iter().rev().filter(&mut is_distinct).collect()
     }
 }
 
-impl Resource {
-    /// Returns nothing unless the autoscaler's log was read. Omits "at maximum" if the pool is no longer at its maximum.
-    pub fn obstacles(&self, now: Timestamp) -> Vec<Hindrance<'_>> {
-        let Some(scaling) = self.cloud().scaling().latest() else { return Vec::new() };
-        let has_room =
-            self.pool.as_ref().and_then(|pool| pool.zones_at_maximum()).is_some_and(|full| full.is_empty());
-        let mut obstacles = scaling.obstacles(&self.id(), now);
-        obstacles.retain(|one| !(has_room && one.reason.is_at_maximum()));
-        obstacles
-    }
-}
-
-impl fmt::Display for Happening {
+impl fmt::Display for ScalingEventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Scaled(Direction::Up, nodes) => write!(f, "adds {}", count(*nodes, "node")),
-            Self::Scaled(Direction::Down, nodes) => write!(f, "removes {}", count(*nodes, "node")),
+            Self::Scaled(ScaleDirection::Up, nodes) => write!(f, "adds {}", count(*nodes, "node")),
+            Self::Scaled(ScaleDirection::Down, nodes) => write!(f, "removes {}", count(*nodes, "node")),
             Self::PoolCreated => write!(f, "creates the pool"),
             Self::PoolDeleted => write!(f, "deletes the pool"),
-            Self::Stuck(direction, reason) => write!(f, "can't scale {direction}: {}", reason.in_words()),
+            Self::Blocked(direction, reason) => write!(f, "can't scale {direction}: {}", reason.in_words()),
         }
     }
 }

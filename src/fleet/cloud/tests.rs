@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fleet::calendar::{Occasion, upcoming};
+use crate::fleet::calendar::{CalendarEventKind, upcoming};
 use crate::fleet::{ProjectId, ResourceId};
 use crate::testing::{Rig, cluster, start_time};
 
@@ -38,7 +38,7 @@ fn limits(minutes: i64, who: &str, min: u32, max: u32) -> Value {
 }
 
 fn who_set(entries: &[Value], field: &str, live: Value) -> Option<String> {
-    Audit::new(&project(), entries, true).who_set(&web(), field, &live)?.caller.actor.clone()
+    AuditLog::new(&project(), entries, true).who_set(&web(), field, &live)?.caller.actor.clone()
 }
 
 #[test]
@@ -75,14 +75,15 @@ fn each_tool_is_known_by_its_agent_and_an_unknown_one_is_not_guessed() {
     ] {
         let mut entry = limits(1, "ann", 1, 2);
         entry["protoPayload"]["requestMetadata"] = json!({"callerSuppliedUserAgent": agent});
-        assert_eq!(Audit::new(&project(), &[entry], true).calls[0].caller.tool, tool, "{agent}");
+        assert_eq!(AuditLog::new(&project(), &[entry], true).calls[0].caller.tool, tool, "{agent}");
     }
 }
 
 #[test]
 fn a_new_pools_metadata_never_leaves_the_log() {
     let pool = json!({"name": "web", "config": {"metadata": {"startup-script": "hunter2"}}});
-    let audit = Audit::new(&project(), &[call(1, "ann", "CreateNodePool", json!({"nodePool": pool}))], true);
+    let audit =
+        AuditLog::new(&project(), &[call(1, "ann", "CreateNodePool", json!({"nodePool": pool}))], true);
     assert!(format!("{audit:?}").contains("startup-script") && !format!("{audit:?}").contains("hunter2"));
 }
 
@@ -106,32 +107,37 @@ fn an_obstacle_holds_until_it_grows_old_or_the_pool_scales_and_a_new_reason_is_p
         4,
         json!({"resultInfo": {"results": [{"eventId": "e", "errorMsg": {"messageId": "scale.up.error.out.of.resources"}}]}}),
     );
-    let said = |entries: &[Value]| -> Vec<String> {
-        Scaling::new(&project(), entries, true)
-            .obstacles(&web(), start_time())
+    let describe = |entries: &[Value]| -> Vec<String> {
+        AutoscalerLog::new(&project(), entries, true)
+            .blockers(&web(), start_time())
             .iter()
             .map(|one| one.reason.in_words())
             .collect()
     };
     assert_eq!(
-        said(&[stuck(2, "no.scale.up.brand.new"), stuck(7, "no.scale.up.brand.new")]),
+        describe(&[stuck(2, "no.scale.up.brand.new"), stuck(7, "no.scale.up.brand.new")]),
         ["it adds no node: brand new"]
     );
-    assert_eq!(said(&[failed, grows(5)]), ["the zone is out of the machine type"]);
-    assert!(said(&[grows(1), stuck(2, "no.scale.up.in.backoff")]).is_empty());
-    assert!(said(&[stuck(31, "no.scale.up.in.backoff")]).is_empty());
+    assert_eq!(describe(&[failed, grows(5)]), ["the zone is out of the machine type"]);
+    assert!(describe(&[grows(1), stuck(2, "no.scale.up.in.backoff")]).is_empty());
+    assert!(describe(&[stuck(31, "no.scale.up.in.backoff")]).is_empty());
 }
 
 #[test]
 fn what_runs_at_once_adds_up_and_what_runs_in_turn_does_not() {
-    let cpus = |amount| Demand([("CPUS".into(), amount)].into());
-    let surge = |amount| Footprint { peak: cpus(amount), lasting: cpus(0) };
-    let (grows, shrinks) =
-        (Footprint { peak: cpus(10), lasting: cpus(10) }, Footprint { peak: cpus(0), lasting: cpus(-10) });
+    let cpus = |amount| QuotaDemand([("CPUS".into(), amount)].into());
+    let surge = |amount| QuotaFootprint { peak: cpus(amount), lasting: cpus(0) };
+    let (grows, shrinks) = (
+        QuotaFootprint { peak: cpus(10), lasting: cpus(10) },
+        QuotaFootprint { peak: cpus(0), lasting: cpus(-10) },
+    );
     assert_eq!(surge(4).then(&surge(8)).peak, cpus(8));
     assert_eq!(grows.then(&surge(8)).peak, cpus(18));
-    assert_eq!(Footprint::side_by_side(&[surge(4), surge(8), surge(16)], 2).peak, cpus(24));
-    assert_eq!(Footprint::side_by_side(&[shrinks, grows], 1), Footprint { peak: cpus(10), lasting: cpus(0) });
+    assert_eq!(QuotaFootprint::concurrent(&[surge(4), surge(8), surge(16)], 2).peak, cpus(24));
+    assert_eq!(
+        QuotaFootprint::concurrent(&[shrinks, grows], 1),
+        QuotaFootprint { peak: cpus(10), lasting: cpus(0) }
+    );
 }
 
 #[test]
@@ -139,7 +145,7 @@ fn an_insights_content_may_be_an_object_or_a_list_and_other_insights_are_left_ou
     let target = "//container.googleapis.com/projects/4711/locations/us-east1/clusters/c";
     let api = json!({"api": "/apis/batch/v1beta1/cronjobs", "deprecatedClientStats": {"userAgent": "old-operator"}});
     let insight = |subtype: &str, apis: &Value| {
-        Insight::all_of(
+        Insight::parse_all(
             &json!({"insightSubtype": subtype, "targetResources": [target], "content": {"apiDeprecationInsight": apis}}),
         )
     };
@@ -162,21 +168,22 @@ async fn an_automatic_upgrade_is_foreseen_in_the_first_window_that_no_exclusion_
     .await;
     let cluster = rig.snapshot().await.clusters().next().unwrap();
     let found = upcoming(&cluster, start_time(), start_time() + SignedDuration::from_hours(21 * 24));
-    let when = |occasion| {
-        found.iter().filter(|one| one.occasion == occasion).map(|one| one.at.to_string()).collect::<Vec<_>>()
-    };
-    assert_eq!(when(Occasion::ExclusionEnds), ["2026-11-14T10:00:00Z"]);
-    assert_eq!(when(Occasion::AutoUpgrade), ["2026-11-15T03:00:00Z"]);
-    assert_eq!(when(Occasion::Window)[..2], ["2026-11-05T03:00:00Z", "2026-11-09T03:00:00Z"]);
+    let when =
+        |kind| found.iter().filter(|one| one.kind == kind).map(|one| one.at.to_string()).collect::<Vec<_>>();
+    assert_eq!(when(CalendarEventKind::ExclusionEnds), ["2026-11-14T10:00:00Z"]);
+    assert_eq!(when(CalendarEventKind::AutoUpgrade), ["2026-11-15T03:00:00Z"]);
+    assert_eq!(when(CalendarEventKind::Window)[..2], ["2026-11-05T03:00:00Z", "2026-11-09T03:00:00Z"]);
 
-    rig.trouble("p", json!({"faults": [{"kind": "denied", "on": "versions"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied", "on": "versions"}]}));
     let blind = rig.snapshot().await.clusters().next().unwrap();
-    assert!(upcoming(&blind, start_time(), ago(-60)).iter().any(|one| one.occasion == Occasion::Unknown));
+    assert!(
+        upcoming(&blind, start_time(), ago(-60)).iter().any(|one| one.kind == CalendarEventKind::Unknown)
+    );
 }
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_recorded_reply_reads_right() {
+fn corpus_every_recorded_reply_reads_right() {
     let folder = std::path::PathBuf::from(std::env::var_os("FLEETGLASS_CORPUS").unwrap()).join("cloud");
     let read = |name: &str| {
         serde_json::from_slice::<Value>(&std::fs::read(folder.join(format!("{name}.json"))).unwrap()).unwrap()
@@ -185,12 +192,12 @@ fn every_recorded_reply_reads_right() {
     let entries =
         ["audit-create-nodepool-last", "audit-create-nodepool-first", "audit-create-cluster-refused"]
             .map(read);
-    let audit = Audit::new(&project(), &entries, true);
+    let audit = AuditLog::new(&project(), &entries, true);
     let (refused, made): (Vec<_>, Vec<_>) = audit.calls.iter().partition(|call| call.is_refused());
     let ([refused], [made]) = (&refused[..], &made[..]) else { panic!("{audit:?}") };
     assert_eq!(made.resource.to_string(), "p/us-central1-a/gke-basic-1/default");
     assert_eq!(made.caller.in_words().unwrap(), "user@example.com, with Terraform");
-    assert_eq!((made.kind.as_ref().unwrap().in_words(), &made.error), ("create pool".into(), &None));
+    assert_eq!((made.kind.as_ref().unwrap().describe(), &made.error), ("create pool".into(), &None));
     assert_eq!(
         audit.who_set(&made.resource, "config.machineType", &json!("e2-standard-8")).as_ref(),
         Some(*made)
@@ -198,10 +205,13 @@ fn every_recorded_reply_reads_right() {
     assert_eq!(refused.error.as_deref(), entries[2]["protoPayload"]["status"]["message"].as_str());
 
     let quiet = read("autoscaler-entries-status-result");
-    assert_eq!(Scaling::new(&project(), quiet["entries"].as_array().unwrap(), true), Scaling::default());
+    assert_eq!(
+        AutoscalerLog::new(&project(), quiet["entries"].as_array().unwrap(), true),
+        AutoscalerLog::default()
+    );
 
     let quotas = Quotas::new(&read("compute-regions-list")["items"][0], &read("compute-project"));
-    let demand = Demand(
+    let demand = QuotaDemand(
         [("CPUS", 601), ("IN_USE_ADDRESSES", 1), ("N4_CPUS", 2)]
             .map(|(metric, amount)| (metric.into(), amount))
             .into(),
@@ -223,7 +233,7 @@ fn every_recorded_reply_reads_right() {
         gpus: gpus.clone(),
     };
     let hourly =
-        |region: &str, is_spot| prices.of_vm(&region.parse().unwrap(), &machine, gpus.clone(), is_spot);
+        |region: &str, is_spot| prices.vm_price(&region.parse().unwrap(), &machine, gpus.clone(), is_spot);
     assert!((hourly("us-central1", false).unwrap() - 3.673385).abs() < 1e-6);
     assert!(hourly("us-central1", true).is_err() && hourly("europe-west1", false).is_err());
 }

@@ -1,17 +1,17 @@
 //! This module stores API documents compactly and reads their fields by dotted path.
 
 mod decode;
+mod interner;
 mod node;
 mod scalars;
-mod sharing;
 
 use std::str::FromStr;
 
-pub use decode::{Decoded, Manner};
+pub use decode::{DecodeMode, Decoded};
+use interner::Interner;
 use node::Node;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use sharing::Sharing;
 
 use crate::text;
 
@@ -40,7 +40,7 @@ impl Document {
             Some(_) => return None,
         };
         let others: Vec<_> = self.0.fields().filter(|(own, _)| *own != key).collect();
-        let keys = Sharing::on_this_thread(|sharing| sharing.keys(others.iter().map(|(key, _)| *key)));
+        let keys = Interner::on_this_thread(|interner| interner.keys(others.iter().map(|(key, _)| *key)));
         let rest = Node::object(keys, others.into_iter().map(|(_, node)| node.clone()));
         Some((Self(rest), items.iter().cloned().map(Self).collect()))
     }
@@ -69,12 +69,12 @@ impl Document {
     }
 
     /// Returns a copy of the value at `path`, or null.
-    pub fn copy(&self, path: &str) -> Value {
+    pub fn get_or_null(&self, path: &str) -> Value {
         self.get(path).unwrap_or_default()
     }
 
     /// Returns the value at `path` as a separate document.
-    pub fn part(&self, path: &str) -> Self {
+    pub fn subdocument(&self, path: &str) -> Self {
         Self(self.at(path).cloned().unwrap_or_default())
     }
 
@@ -87,11 +87,11 @@ impl Document {
     }
 
     pub fn flag(&self, path: &str) -> bool {
-        self.switch(path) == Some(true)
+        self.optional_flag(path) == Some(true)
     }
 
     /// Reads a boolean for which a missing field and `false` mean different things.
-    pub fn switch(&self, path: &str) -> Option<bool> {
+    pub fn optional_flag(&self, path: &str) -> Option<bool> {
         match self.at(path)? {
             Node::Bool(flag) => Some(*flag),
             _ => None,
@@ -113,7 +113,7 @@ impl Document {
         self.at(path).map(Node::items).unwrap_or_default().iter()
     }
 
-    pub fn length(&self, path: &str) -> usize {
+    pub fn list_len(&self, path: &str) -> usize {
         self.items(path).len()
     }
 
@@ -177,7 +177,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     /// Returns whether the value at `path` equals `value`, or `None` if there is none. An integer equals its string form in the document.
-    pub fn is(&mut self, path: &'p str, value: &Value) -> Option<bool> {
+    pub fn equals(&mut self, path: &'p str, value: &Value) -> Option<bool> {
         fn equal(own: &Node, other: &Value) -> bool {
             match (own, other) {
                 (Node::Text(own), Value::String(other)) => own == other,
@@ -233,9 +233,10 @@ pub fn put(target: &mut Value, path: &str, value: Value) {
 }
 
 /// Formats a value as a user would type it: without quotes, and with commas between the items of lists and maps.
-pub fn plain(value: &Value) -> String {
-    let nested =
-        |value: &Value| if value.is_object() { format!("{{{}}}", plain(value)) } else { plain(value) };
+pub fn plain_text(value: &Value) -> String {
+    let nested = |value: &Value| {
+        if value.is_object() { format!("{{{}}}", plain_text(value)) } else { plain_text(value) }
+    };
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

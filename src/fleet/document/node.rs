@@ -74,11 +74,11 @@ impl Node {
         const FEW: usize = 96;
         let Self::Object(object) = self else { return None };
         let keys = &object.header.header;
-        let place = match keys.len() {
+        let index = match keys.len() {
             ..=FEW => keys.iter().position(|own| **own == *key),
             _ => keys.binary_search_by(|own| (**own).cmp(key)).ok(),
         };
-        object.slice.get(place?)
+        object.slice.get(index?)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Environment, Kind, Resource, plain};
+use crate::fleet::{Environment, Resource, ValueKind, plain_text};
 use crate::schema::Type;
 
 /// Maps the column headers of `get pools` and `get clusters` to their fields, where the two names differ.
@@ -20,7 +20,7 @@ const HEADERS: [(&str, &str); 9] = [
 ];
 
 /// Normalises a column header or a typed name, so that the two can be compared.
-pub fn as_name(header: &str) -> String {
+pub fn normalise_name(header: &str) -> String {
     header.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
@@ -39,9 +39,11 @@ pub enum Field {
 }
 
 impl Field {
-    pub fn named(name: &str) -> Self {
-        let name =
-            HEADERS.iter().find(|(header, _)| *header == as_name(name)).map_or(name, |(_, field)| field);
+    pub fn from_name(name: &str) -> Self {
+        let name = HEADERS
+            .iter()
+            .find(|(header, _)| *header == normalise_name(name))
+            .map_or(name, |(_, field)| field);
         let setting = |settings, of_pool| {
             catalogue::find(settings, name).map(|setting| Self::Setting { setting, of_pool })
         };
@@ -64,10 +66,10 @@ impl Field {
     }
 
     /// Converts an alternative form of a value to the stored one, such as `prod` to `production` or `75%` to `0.75`.
-    pub fn as_held(&self, typed: &str) -> Option<String> {
+    pub fn canonical_value(&self, typed: &str) -> Option<String> {
         match self {
             Self::Fact("environment") => {
-                Environment::named_in(typed).map(|environment| environment.to_string())
+                Environment::from_name(typed).map(|environment| environment.to_string())
             }
             Self::Fact("cpu_requested" | "memory_requested") => {
                 let number: f64 = typed.trim_end_matches('%').parse().ok()?;
@@ -101,10 +103,10 @@ impl Field {
         }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> ValueKind {
         match self {
             Self::Setting { setting, .. } => setting.kind,
-            _ => Kind::Text,
+            _ => ValueKind::Text,
         }
     }
 
@@ -119,8 +121,8 @@ impl Field {
             Self::Fact(name) => match resource.fact(name) {
                 Value::Null if ["nodes", "version", "status", "skew"].contains(name) => return None,
                 Value::Null if Resource::is_workload_fact(name) => return None,
-                Value::Array(items) => items.iter().map(plain).collect(),
-                value => vec![plain(&value)],
+                Value::Array(items) => items.iter().map(plain_text).collect(),
+                value => vec![plain_text(&value)],
             },
             Self::Label(key) => vec![resource.label(key).unwrap_or_default().to_owned()],
             Self::Setting { setting, of_pool } => {
@@ -130,7 +132,7 @@ impl Field {
                 shown
                     .split(',')
                     .map(str::to_owned)
-                    .chain(document.get(setting.path).as_ref().map(plain))
+                    .chain(document.get(setting.path).as_ref().map(plain_text))
                     .collect()
             }
             Self::Path(path) => {
@@ -149,7 +151,7 @@ impl Field {
                     Some(Type("int32" | "int64" | "float")) => "0",
                     _ => "",
                 };
-                if found.is_empty() { vec![zero.into()] } else { found.iter().map(plain).collect() }
+                if found.is_empty() { vec![zero.into()] } else { found.iter().map(plain_text).collect() }
             }
         };
         Some(values)

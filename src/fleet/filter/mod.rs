@@ -3,7 +3,7 @@
 mod columns;
 mod field;
 mod term;
-mod understood;
+mod validation;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -13,10 +13,10 @@ use std::sync::Arc;
 pub use columns::Header;
 use field::Field;
 use serde_json::Value;
-use term::{EQUAL, Term, Test, compare, is_part_of, is_whole_word_of};
+use term::{EQUAL, Predicate, Term, compare, is_whole_word_of, occurs_in};
 
 use super::catalogue::{self, Setting};
-use super::{Kind, NotAVersion, Project, Resource, ResourceId, Snapshot, plain};
+use super::{InvalidVersion, Project, Resource, ResourceId, Snapshot, ValueKind, plain_text};
 use crate::text::{self, Suggestion};
 
 /// A `Filter` is a list of terms that must all hold. Each is a search word, a flag such as `autopilot`, or a comparison.
@@ -25,34 +25,34 @@ use crate::text::{self, Suggestion};
 pub struct Filter {
     source: String,
     /// The source with each saved filter (`@name`) expanded.
-    full: String,
+    expanded_source: String,
     terms: Vec<Term>,
     /// The terms that test a column of one table, each with the column's key.
-    on_columns: Vec<(String, Term)>,
+    column_terms: Vec<(String, Term)>,
 }
 
 /// Explains why a filter is invalid or can't do what was intended.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum FilterError {
     #[error("a quote is not closed")]
-    OpenQuote,
+    UnclosedQuote,
     #[error("{word:?} is not a term: expected FIELD=VALUE, with =, !=, <, <=, > or >=")]
     NotATerm { word: String },
     #[error(transparent)]
-    Version(#[from] NotAVersion),
+    Version(#[from] InvalidVersion),
     #[error("{field} can't be ordered by {value:?}: expected a number, a size, a duration or a version")]
-    NoOrder { field: String, value: String },
+    NotOrderable { field: String, value: String },
     #[error("{typed:?} is not understood in a filter. {advice}")]
     Unsupported { typed: String, advice: &'static str },
     #[error("{field} is never {value:?}. It is one of: {}.", .choices.join(", "))]
-    NeverSo { field: String, value: String, choices: &'static [&'static str] },
+    ImpossibleValue { field: String, value: String, choices: &'static [&'static str] },
     #[error("No cluster or pool has a field {path}.{}", field_hint(.path, .suggestion))]
     NoSuchField { path: String, suggestion: Suggestion },
     #[error(
         "{} is never {value:?}: it is {} or {}.",
         .setting.alias, .setting.kind.show(&true.into()), .setting.kind.show(&false.into())
     )]
-    NeitherOnNorOff { setting: &'static Setting, value: String },
+    NotBoolean { setting: &'static Setting, value: String },
     #[error("These rows have no field {name}. They have: {}.", .known.join(", "))]
     NoSuchColumn { name: String, known: Vec<String> },
     #[error(
@@ -62,9 +62,9 @@ pub enum FilterError {
     #[error("A saved filter can't be negated: !{word}.")]
     SavedNegated { word: String },
     #[error("No saved filter {word} can be used here.")]
-    NoneSaved { word: String },
+    NoSavedFilters { word: String },
     #[error("There is no saved filter {word}. There are: @{}.", .saved.join(", @"))]
-    NotSaved { word: String, saved: Vec<String> },
+    UnknownSavedFilter { word: String, saved: Vec<String> },
 }
 
 fn field_hint(path: &str, suggestion: &Suggestion) -> String {
@@ -79,16 +79,21 @@ impl FromStr for Filter {
     type Err = FilterError;
 
     fn from_str(source: &str) -> Result<Self, FilterError> {
-        let terms = words(source)?.iter().map(|word| Term::parse(word)).collect::<Result<_, _>>()?;
-        Ok(Self { source: source.trim().into(), full: source.trim().into(), terms, on_columns: Vec::new() })
+        let terms = split_terms(source)?.iter().map(|word| Term::parse(word)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            source: source.trim().into(),
+            expanded_source: source.trim().into(),
+            terms,
+            column_terms: Vec::new(),
+        })
     }
 }
 
 /// Splits a filter into one string per term. `nodes > 3` is one term, like `nodes>3`.
-fn words(source: &str) -> Result<Vec<String>, FilterError> {
+fn split_terms(source: &str) -> Result<Vec<String>, FilterError> {
     let mut joined: Vec<String> = Vec::new();
     let mut wants_value = false;
-    for word in shlex::split(source).ok_or(FilterError::OpenQuote)? {
+    for word in shlex::split(source).ok_or(FilterError::UnclosedQuote)? {
         let is_operator = ["=", "==", "!=", "<", "<=", ">", ">="].contains(&&*word);
         match joined.last_mut() {
             Some(last) if wants_value || is_operator => last.push_str(&word),
@@ -112,24 +117,24 @@ impl TryFrom<String> for Filter {
 }
 
 /// Describes a comparison that does not hold for a resource.
-pub struct Unmet {
+pub struct FailedComparison {
     pub path: String,
     /// The required value, such as `closed` or `>=4096`.
     pub wanted: String,
     /// The resource's value, or `None` if it is unknown.
     pub actual: Option<String>,
     /// A value that would satisfy the comparison.
-    pub would_do: Option<String>,
+    pub suggested_value: Option<String>,
 }
 
 impl Filter {
-    pub fn only_compares(&self) -> bool {
-        !self.is_empty() && self.terms.iter().all(|term| matches!(term.test, Test::Compare { .. }))
+    pub fn has_only_comparisons(&self) -> bool {
+        !self.is_empty() && self.terms.iter().all(|term| matches!(term.predicate, Predicate::Compare { .. }))
     }
 
-    pub fn unmet(&self, resource: &Resource) -> Vec<Unmet> {
+    pub fn failed_comparisons(&self, resource: &Resource) -> Vec<FailedComparison> {
         let unmet = |term: &Term| {
-            let Test::Compare { field, accepts, values, .. } = &term.test else { return None };
+            let Predicate::Compare { field, accepts, values, .. } = &term.predicate else { return None };
             let signs = accepts.iter().map(|order| match order {
                 Ordering::Less => "<",
                 Ordering::Equal if accepts.len() > 1 => "=",
@@ -137,7 +142,7 @@ impl Filter {
                 Ordering::Greater => ">",
             });
             let is_plain = !term.negated && accepts.contains(&Ordering::Equal) && !values[0].contains('*');
-            Some(Unmet {
+            Some(FailedComparison {
                 path: field.path(resource),
                 wanted: format!(
                     "{}{}{}",
@@ -151,12 +156,12 @@ impl Filter {
                     }
                     actual.join(",")
                 }),
-                would_do: is_plain.then(|| values[0].clone()),
+                suggested_value: is_plain.then(|| values[0].clone()),
             })
         };
         self.terms
             .iter()
-            .filter(|term| term.test.holds(resource) != Some(!term.negated))
+            .filter(|term| term.predicate.holds(resource) != Some(!term.negated))
             .filter_map(unmet)
             .collect()
     }
@@ -166,28 +171,32 @@ impl Filter {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.terms.is_empty() && self.on_columns.is_empty()
+        self.terms.is_empty() && self.column_terms.is_empty()
     }
 
     pub fn and(self, other: Self) -> Self {
         let source = format!("{} {}", self.source, other.source).trim().to_owned();
         Self {
             source,
-            full: format!("{} {}", self.full, other.full).trim().into(),
+            expanded_source: format!("{} {}", self.expanded_source, other.expanded_source).trim().into(),
             terms: [self.terms, other.terms].concat(),
-            on_columns: [self.on_columns, other.on_columns].concat(),
+            column_terms: [self.column_terms, other.column_terms].concat(),
         }
     }
 
     /// Replaces each `@name` with the terms of that saved filter.
     pub fn expand(self, saved: &BTreeMap<String, Self>) -> Result<Self, FilterError> {
         let find = |word: &str| saved.get(&word.strip_prefix('@')?.to_lowercase());
-        let full =
-            text::join(self.full.split(' ').map(|word| find(word).map_or(word, |filter| &filter.full)), " ");
+        let full = text::join(
+            self.expanded_source
+                .split(' ')
+                .map(|word| find(word).map_or(word, |filter| &filter.expanded_source)),
+            " ",
+        );
         let mut terms = Vec::new();
         for term in self.terms {
-            let word = match &term.test {
-                Test::Word(word) if word.starts_with('@') => word.clone(),
+            let word = match &term.predicate {
+                Predicate::Word(word) if word.starts_with('@') => word.clone(),
                 _ => {
                     terms.push(term);
                     continue;
@@ -196,16 +205,21 @@ impl Filter {
             match find(&word) {
                 Some(_) if term.negated => return Err(FilterError::SavedNegated { word }),
                 Some(filter) => terms.extend(filter.terms.iter().cloned()),
-                None if saved.is_empty() => return Err(FilterError::NoneSaved { word }),
-                None => return Err(FilterError::NotSaved { word, saved: saved.keys().cloned().collect() }),
+                None if saved.is_empty() => return Err(FilterError::NoSavedFilters { word }),
+                None => {
+                    return Err(FilterError::UnknownSavedFilter {
+                        word,
+                        saved: saved.keys().cloned().collect(),
+                    });
+                }
             }
         }
-        Ok(Self { full, terms, ..self })
+        Ok(Self { expanded_source: full, terms, ..self })
     }
 
     /// Returns the same filter with saved filters expanded in its source text too.
-    pub fn spelt_out(&self) -> Self {
-        Self { source: self.full.clone(), ..self.clone() }
+    pub fn with_expanded_source(&self) -> Self {
+        Self { source: self.expanded_source.clone(), ..self.clone() }
     }
 
     /// Returns the first field in the filter that needs data from the Kubernetes API.
@@ -216,28 +230,28 @@ impl Filter {
     /// Keeps only the comparisons, because a search word may be meant for a row's own text rather than for its resource.
     pub fn without_words(&self) -> Self {
         let mut rest = self.clone();
-        rest.terms.retain(|term| !matches!(term.test, Test::Word(_)));
+        rest.terms.retain(|term| !matches!(term.predicate, Predicate::Word(_)));
         rest
     }
 
     pub fn only_words(&self) -> Self {
         let mut rest = self.clone();
-        rest.terms.retain(|term| matches!(term.test, Test::Word(_)));
+        rest.terms.retain(|term| matches!(term.predicate, Predicate::Word(_)));
         rest
     }
 
     pub fn uses(&self, name: &str) -> bool {
         self.terms
             .iter()
-            .any(|term| matches!(&term.test, Test::Compare { field, .. } if field.name() == name))
+            .any(|term| matches!(&term.predicate, Predicate::Compare { field, .. } if field.name() == name))
     }
 
     /// Returns whether a resource could match once its cluster's workloads have been read.
     pub fn may_match(&self, resource: &Resource) -> bool {
         let may_change = |term: &&Term| {
             matches!(
-                &term.test,
-                Test::Compare { field: Field::Fact("readonly_port" | "config_connector" | "nodes"), .. }
+                &term.predicate,
+                Predicate::Compare { field: Field::Fact("readonly_port" | "config_connector" | "nodes"), .. }
             ) || term.workload_field().is_some()
         };
         self.terms.iter().filter(|term| !may_change(term)).all(|term| term.passes(resource))
@@ -245,25 +259,25 @@ impl Filter {
 
     /// Tests a row that is not a cluster or pool, such as a Pod. A search word may match any of the row's text or list fields.
     pub fn matches_fields(&self, fields: &[(&str, Value)]) -> bool {
-        let holds = |test: &Test| match test {
-            Test::Word(word) => {
+        let holds = |test: &Predicate| match test {
+            Predicate::Word(word) => {
                 let texts = fields.iter().filter(|(_, value)| value.is_string() || value.is_array());
-                Some(texts.into_iter().any(|(_, value)| is_part_of(word, &plain(value).to_lowercase())))
+                Some(texts.into_iter().any(|(_, value)| occurs_in(word, &plain_text(value).to_lowercase())))
             }
-            Test::Compare { field, name, .. } => {
+            Predicate::Compare { field, name, .. } => {
                 let is_meant = |key: &str| key == name || key == field.name();
                 let (_, value) = fields.iter().find(|(key, value)| is_meant(key) && !value.is_null())?;
                 let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-                Some(values.iter().any(|value| test.accepts_as_typed(&plain(value))))
+                Some(values.iter().any(|value| test.accepts_column_text(&plain_text(value))))
             }
         };
-        self.terms.iter().all(|term| holds(&term.test) == Some(!term.negated))
+        self.terms.iter().all(|term| holds(&term.predicate) == Some(!term.negated))
     }
 
     pub fn check_fields(&self, known: Vec<String>) -> Result<(), FilterError> {
         self.check_syntax()?;
-        let mut names = self.terms.iter().filter_map(|term| match &term.test {
-            Test::Compare { field, name, .. } if !known.contains(name) => Some(field.name()),
+        let mut names = self.terms.iter().filter_map(|term| match &term.predicate {
+            Predicate::Compare { field, name, .. } if !known.contains(name) => Some(field.name()),
             _ => None,
         });
         match names.find(|name| !known.iter().any(|key| key == name)) {
@@ -274,9 +288,11 @@ impl Filter {
 
     /// Returns whether the filter excludes everything in a project, judging by the project id alone.
     pub fn rules_out_project(&self, project: &super::ProjectId) -> bool {
-        self.terms.iter().any(|term| match &term.test {
-            Test::Compare { field: Field::Fact("project"), accepts, values, .. } if *accepts == EQUAL => {
-                values.iter().any(|wanted| compare(Kind::Text, project.as_str(), wanted).is_some())
+        self.terms.iter().any(|term| match &term.predicate {
+            Predicate::Compare { field: Field::Fact("project"), accepts, values, .. }
+                if *accepts == EQUAL =>
+            {
+                values.iter().any(|wanted| compare(ValueKind::Text, project.as_str(), wanted).is_some())
                     == term.negated
             }
             _ => false,
@@ -294,8 +310,8 @@ impl Filter {
     }
 
     fn required(&self, is_meant: impl Fn(&Field) -> bool) -> Option<&[String]> {
-        self.terms.iter().filter(|term| !term.negated).find_map(|term| match &term.test {
-            Test::Compare { field, accepts, values, .. } if is_meant(field) && *accepts == EQUAL => {
+        self.terms.iter().filter(|term| !term.negated).find_map(|term| match &term.predicate {
+            Predicate::Compare { field, accepts, values, .. } if is_meant(field) && *accepts == EQUAL => {
                 Some(&values[..])
             }
             _ => None,
@@ -314,10 +330,10 @@ impl Filter {
     }
 
     /// Works like [`Self::matches`], but a word must be a substring of the id. Abbreviations are only for browsing.
-    pub fn selects(&self, resource: &Resource) -> bool {
-        let is_spelt_out = |term: &Term| match &term.test {
-            Test::Word(word) => term.negated || is_part_of(word, &term::spellings(&resource.id())),
-            Test::Compare { .. } => true,
+    pub fn matches_strictly(&self, resource: &Resource) -> bool {
+        let is_spelt_out = |term: &Term| match &term.predicate {
+            Predicate::Word(word) => term.negated || occurs_in(word, &term::searchable_id(&resource.id())),
+            Predicate::Compare { .. } => true,
         };
         self.matches(resource) && self.terms.iter().all(is_spelt_out)
     }
@@ -325,10 +341,10 @@ impl Filter {
     /// Returns whether a word matches the resource only as an abbreviation, or as part of a word in its id.
     /// Such a match is enough for browsing, but never for selecting a resource to change.
     pub fn matches_only_loosely(&self, resource: &Resource) -> bool {
-        let id = term::spellings(&resource.id());
-        self.terms.iter().any(|term| match &term.test {
-            Test::Word(word) => !term.negated && term.passes(resource) && !is_whole_word_of(word, &id),
-            Test::Compare { .. } => false,
+        let id = term::searchable_id(&resource.id());
+        self.terms.iter().any(|term| match &term.predicate {
+            Predicate::Word(word) => !term.negated && term.passes(resource) && !is_whole_word_of(word, &id),
+            Predicate::Compare { .. } => false,
         })
     }
 
@@ -340,13 +356,13 @@ impl Filter {
         }
         let resource = target.and_then(|id| snapshot.get(id));
         let words = format!("{words} {}", text::join(target, "")).to_lowercase();
-        self.terms.iter().all(|term| match (&term.test, &resource, target) {
-            (Test::Word(word), ..) if term.negated => !is_part_of(word, &words),
-            (Test::Word(word), ..) => {
-                is_part_of(word, &words) || resource.as_ref().is_some_and(|one| term.passes(one))
+        self.terms.iter().all(|term| match (&term.predicate, &resource, target) {
+            (Predicate::Word(word), ..) if term.negated => !occurs_in(word, &words),
+            (Predicate::Word(word), ..) => {
+                occurs_in(word, &words) || resource.as_ref().is_some_and(|one| term.passes(one))
             }
             (_, Some(resource), _) => term.passes(resource),
-            (_, None, Some(id)) => term.test.holds_for_absent(id, snapshot) != Some(term.negated),
+            (_, None, Some(id)) => term.predicate.holds_for_absent(id, snapshot) != Some(term.negated),
             (_, None, None) => false,
         })
     }
@@ -361,8 +377,10 @@ impl Filter {
     /// Rejects a field that neither the API's schema nor any resource has, since it is almost certainly a typo.
     pub fn check_names(&self, snapshot: &Snapshot) -> Result<(), FilterError> {
         for term in &self.terms {
-            term.test.check_values()?;
-            let Test::Compare { field: field @ Field::Path(path), .. } = &term.test else { continue };
+            term.predicate.check_values()?;
+            let Predicate::Compare { field: field @ Field::Path(path), .. } = &term.predicate else {
+                continue;
+            };
             if field.is_unknown()
                 && !snapshot.resources().any(|resource| !resource.document().all(path).is_empty())
             {

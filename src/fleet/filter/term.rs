@@ -5,20 +5,20 @@ use std::cmp::Ordering;
 use wildmatch::WildMatch;
 
 use super::FilterError;
-use super::field::{Field, as_name};
+use super::field::{Field, normalise_name};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Kind, Resource, ResourceId, Snapshot, Version, VersionPrefix};
+use crate::fleet::{Resource, ResourceId, Snapshot, ValueKind, Version, VersionPrefix};
 
 /// Holds one condition of a filter, which may be negated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Term {
     pub negated: bool,
-    pub test: Test,
+    pub predicate: Predicate,
 }
 
 /// A `Predicate` is either a search word or a comparison of a field with values.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Test {
+pub enum Predicate {
     Word(String),
     /// A comparison, which holds if it holds for any of `values`.
     Compare {
@@ -46,16 +46,18 @@ pub const FLAGS: [(&str, &str); 7] = [
 impl Term {
     /// Tests a resource. An unknown value passes neither a comparison nor its negation.
     pub fn passes(&self, resource: &Resource) -> bool {
-        match &self.test {
+        match &self.predicate {
             // A negated word ignores abbreviations, which would exclude far more than was meant.
-            Test::Word(word) if self.negated => !is_part_of(word, &spellings(&resource.id())),
+            Predicate::Word(word) if self.negated => !occurs_in(word, &searchable_id(&resource.id())),
             test => test.holds(resource) == Some(!self.negated),
         }
     }
 
     pub fn workload_field(&self) -> Option<&'static str> {
-        match self.test {
-            Test::Compare { field: Field::Fact(name), .. } if Resource::is_workload_fact(name) => Some(name),
+        match self.predicate {
+            Predicate::Compare { field: Field::Fact(name), .. } if Resource::is_workload_fact(name) => {
+                Some(name)
+            }
             _ => None,
         }
     }
@@ -68,7 +70,10 @@ impl Term {
             .map_or(word, |(_, meaning)| meaning);
         let Some(at) = word.find(['=', '<', '>', '!']) else {
             // A lone `!` is still being typed, so it excludes nothing yet.
-            return Ok(Self { negated: negated && !word.is_empty(), test: Test::Word(word.to_lowercase()) });
+            return Ok(Self {
+                negated: negated && !word.is_empty(),
+                predicate: Predicate::Word(word.to_lowercase()),
+            });
         };
         let (name, rest) = word.split_at(at);
         let operators: [(&str, &[Ordering], bool); 7] = [
@@ -88,7 +93,7 @@ impl Term {
             return Err(FilterError::NotATerm { word: word.into() });
         };
         let values: Vec<String> = value.split(',').map(str::to_owned).collect();
-        let field = match Field::named(name) {
+        let field = match Field::from_name(name) {
             Field::Fact("zones") if values.iter().all(|value| value.parse::<u32>().is_ok()) => {
                 Field::ZoneCount
             }
@@ -102,17 +107,17 @@ impl Term {
                 && quantity(value).is_none()
                 && value.parse::<VersionPrefix>().is_err()
             {
-                return Err(FilterError::NoOrder { field: name.into(), value: value.clone() });
+                return Err(FilterError::NotOrderable { field: name.into(), value: value.clone() });
             }
         }
         Ok(Self {
             negated: negated != flips,
-            test: Test::Compare { field, name: as_name(name), accepts, values },
+            predicate: Predicate::Compare { field, name: normalise_name(name), accepts, values },
         })
     }
 }
 
-impl Test {
+impl Predicate {
     /// Rejects a value that a boolean setting can't have, because with `!=` it would match everything.
     pub fn check_values(&self) -> Result<(), FilterError> {
         let Self::Compare { field, values, .. } = self else { return Ok(()) };
@@ -128,7 +133,7 @@ impl Test {
             value.contains('*') || ["unset", "none", "default"].contains(&&*value.to_lowercase())
         };
         match values.iter().find(|value| !is_special(value) && setting.kind.parse(value).is_err()) {
-            Some(value) => Err(FilterError::NeitherOnNorOff { setting, value: value.clone() }),
+            Some(value) => Err(FilterError::NotBoolean { setting, value: value.clone() }),
             None => Ok(()),
         }
     }
@@ -139,7 +144,8 @@ impl Test {
                 let id = resource.id();
                 let names = [&*id.cluster.name, id.name()];
                 Some(
-                    is_part_of(word, &spellings(&id)) || names.iter().any(|name| is_abbreviation(word, name)),
+                    occurs_in(word, &searchable_id(&id))
+                        || names.iter().any(|name| is_abbreviation(word, name)),
                 )
             }
             Self::Compare { field, .. } => {
@@ -173,27 +179,29 @@ impl Test {
 
     fn accepts(&self, actual: &str) -> bool {
         let Self::Compare { field, accepts, values, .. } = self else { return false };
-        let order =
-            |typed: &String| compare(field.kind(), actual, field.as_held(typed).as_ref().unwrap_or(typed));
+        let order = |typed: &String| {
+            compare(field.kind(), actual, field.canonical_value(typed).as_ref().unwrap_or(typed))
+        };
         values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
     }
 
     /// Compares a column's text, ignoring the type and value aliases of any resource field with the same name.
-    pub fn accepts_as_typed(&self, actual: &str) -> bool {
+    pub fn accepts_column_text(&self, actual: &str) -> bool {
         let Self::Compare { accepts, values, .. } = self else { return false };
         let by_quantity = |wanted: &str| quantity(actual)?.partial_cmp(&quantity(wanted)?);
-        let order = |wanted: &String| compare(Kind::Text, actual, wanted).or_else(|| by_quantity(wanted));
+        let order =
+            |wanted: &String| compare(ValueKind::Text, actual, wanted).or_else(|| by_quantity(wanted));
         values.iter().any(|wanted| order(wanted).is_some_and(|order| accepts.contains(&order)))
     }
 }
 
 /// Returns an id in lower case, and on a second line the same without its location, as people often write it.
-pub fn spellings(id: &ResourceId) -> String {
+pub fn searchable_id(id: &ResourceId) -> String {
     format!("{id}\n{}/{}", id.cluster.project, id.short()).to_lowercase()
 }
 
 /// Whether the word occurs in the text. As in a value, `*` matches anything and a comma means "or".
-pub fn is_part_of(word: &str, text: &str) -> bool {
+pub fn occurs_in(word: &str, text: &str) -> bool {
     if !word.contains([',', '*']) {
         return text.contains(word);
     }
@@ -217,7 +225,7 @@ pub fn is_whole_word_of(word: &str, id: &str) -> bool {
 fn quantity(shown: &str) -> Option<f64> {
     match shown.strip_suffix('%') {
         Some(percent) => percent.rsplit(' ').next()?.parse().ok(),
-        None => Some(crate::fleet::length(shown.trim_end_matches(" ago"))?.as_secs_f64()),
+        None => Some(crate::text::parse_duration(shown.trim_end_matches(" ago"))?.as_secs_f64()),
     }
 }
 
@@ -230,12 +238,12 @@ fn is_abbreviation(word: &str, name: &str) -> bool {
     })
 }
 
-pub fn compare(kind: Kind, actual: &str, wanted: &str) -> Option<Ordering> {
+pub fn compare(kind: ValueKind, actual: &str, wanted: &str) -> Option<Ordering> {
     if actual.is_empty() {
         return ["none", "null", "unset"].contains(&&*wanted.to_lowercase()).then_some(Ordering::Equal);
     }
     if let (Ok(version), Ok(prefix)) = (actual.parse::<Version>(), wanted.parse::<VersionPrefix>()) {
-        return Some(prefix.locate(version));
+        return Some(prefix.compare_version(version));
     }
     if let Some((actual, wanted)) = kind.magnitude(actual).zip(kind.magnitude(wanted)) {
         return actual.partial_cmp(&wanted);

@@ -55,10 +55,10 @@ async fn mistakes_are_named() {
 
 #[tokio::test]
 async fn a_share_may_be_typed_as_the_table_shows_it() {
-    let inside =
+    let kubernetes =
         serde_json::json!({"workloads": [{"name": "app", "replicas": 12, "cpu": 3000, "pool": "web"}]});
-    let rig = crate::testing::Rig::with_inside(serde_json::json!({}), inside).await;
-    let cluster = rig.look_into("c", crate::testing::EVERYTHING_INSIDE).await;
+    let rig = crate::testing::Rig::with_workloads(serde_json::json!({}), kubernetes).await;
+    let cluster = rig.read_workloads("c", crate::testing::ALL_WORKLOAD_DATA).await;
     for filter in ["cpu>75%", "cpu>75", "cpu_requested>0.75", "CPU>=0.75 cpu<80%"] {
         assert_eq!(select(cluster.pools(), filter), ["c/web"], "{filter}");
     }

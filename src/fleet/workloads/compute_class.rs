@@ -1,6 +1,6 @@
 //! This module models custom ComputeClasses. A class directs the autoscaler; the scheduler sees only its label and taint.
 
-use super::{Name, Needs, Node};
+use super::{Name, Node, NodeConstraints};
 use crate::fleet::Pool;
 
 /// Holds the parts of a custom ComputeClass that decide which pools the autoscaler grows or creates.
@@ -10,7 +10,7 @@ pub struct ComputeClass {
     pub creates_pools: bool,
     /// `whenUnsatisfiable` is `ScaleUpAnyway`.
     pub scales_anyway: bool,
-    pub priorities: Vec<Priority>,
+    pub priorities: Vec<ClassPriority>,
     /// The misconfigurations that GKE reports in the class's status.
     pub faults: Vec<String>,
 }
@@ -18,7 +18,7 @@ pub struct ComputeClass {
 /// Describes one kind of node that a ComputeClass asks for. Fields that aren't listed here are not evaluated.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Priority {
+pub struct ClassPriority {
     nodepools: Vec<String>,
     machine_family: Option<String>,
     machine_type: Option<String>,
@@ -27,7 +27,7 @@ pub struct Priority {
     spot: Option<bool>,
 }
 
-impl Priority {
+impl ClassPriority {
     fn matches(&self, pool: &Pool) -> bool {
         if !self.nodepools.is_empty() {
             return self.nodepools.iter().any(|name| **name == *pool.id.name);
@@ -49,7 +49,7 @@ impl ComputeClass {
         ["Balanced", "Scale-Out", "Performance", "Accelerator", "autopilot", "autopilot-spot"];
 
     /// Returns the pool's class if the pool matches none of its priorities, so that the autoscaler won't grow the pool.
-    pub fn holding_back<'a>(classes: &'a [Self], pool: &Pool) -> Option<&'a Self> {
+    pub fn blocking_scale_up<'a>(classes: &'a [Self], pool: &Pool) -> Option<&'a Self> {
         let name = pool.document.entry("config.labels", Self::LABEL)?;
         classes.iter().find(|class| *class.name == *name).filter(|class| {
             !class.scales_anyway
@@ -59,9 +59,15 @@ impl ComputeClass {
     }
 
     /// Returns the class that would create a pool for a Pod with these constraints, unless the Pod selects a specific pool or node.
-    pub fn creating_for<'a>(classes: &'a [Self], needs: &Needs) -> Option<&'a Self> {
-        let is_tied = needs.keys().any(|key| [Node::POOL_LABEL, Node::HOSTNAME_LABEL].contains(&key));
-        let name = needs.compute_class().filter(|_| !is_tied)?;
+    pub fn creating_pool_for<'a>(classes: &'a [Self], constraints: &NodeConstraints) -> Option<&'a Self> {
+        let is_tied = constraints.keys().any(|key| [Node::POOL_LABEL, Node::HOSTNAME_LABEL].contains(&key));
+        let name = constraints.compute_class().filter(|_| !is_tied)?;
         classes.iter().find(|class| *class.name == *name && class.creates_pools && class.faults.is_empty())
+    }
+}
+
+impl NodeConstraints {
+    pub fn compute_class(&self) -> Option<&str> {
+        self.required_values(ComputeClass::LABEL)?.first().map(String::as_str)
     }
 }

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::{Pool, Port};
+use crate::fleet::{Pool, ReadOnlyPort};
 
 /// Pairs each key under a pool's `kubeletConfig` with the kubelet's own name for that setting.
-const NAMES: [(&str, &str); 11] = [
+const SETTING_NAMES: [(&str, &str); 11] = [
     ("podPidsLimit", "podPidsLimit"),
     ("cpuManagerPolicy", "cpuManagerPolicy"),
     ("cpuCfsQuota", "cpuCFSQuota"),
@@ -22,19 +22,19 @@ const NAMES: [(&str, &str); 11] = [
 
 /// Holds the settings that a kubelet reports at `/configz`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Kubelet {
+pub struct KubeletConfig {
     pub is_port_open: bool,
     values: Vec<(&'static Setting, Value)>,
 }
 
 /// Describes a kubelet setting that differs between a node and its pool.
-pub struct Departure {
+pub struct KubeletMismatch {
     pub setting: &'static Setting,
-    pub of_pool: Value,
-    pub of_node: Value,
+    pub pool_value: Value,
+    pub node_value: Value,
 }
 
-impl Kubelet {
+impl KubeletConfig {
     /// Keeps only the settings that a pool also has. The kubelet omits `readOnlyPort` when the port is closed.
     pub fn new(running: &Value) -> Self {
         let value = |(of_pool, own): &(&str, &str)| {
@@ -43,20 +43,21 @@ impl Kubelet {
         };
         Self {
             is_port_open: running["readOnlyPort"].as_u64().is_some_and(|port| port > 0),
-            values: NAMES.iter().filter_map(value).collect(),
+            values: SETTING_NAMES.iter().filter_map(value).collect(),
         }
     }
 
     /// Compares only the settings that the pool sets explicitly, since GKE's defaults differ from the kubelet's.
-    pub fn departures(&self, pool: &Pool) -> Vec<Departure> {
-        let port =
-            catalogue::find(catalogue::POOL, catalogue::POOL_PORT).filter(|_| pool.port() != Port::Unset);
+    pub fn mismatches(&self, pool: &Pool) -> Vec<KubeletMismatch> {
+        let port = catalogue::find(catalogue::POOL, catalogue::POOL_PORT)
+            .filter(|_| pool.readonly_port() != ReadOnlyPort::Unset);
         let port = port.map(|setting| (setting, json!(self.is_port_open)));
-        let departure = |(setting, of_node): (&'static Setting, Value)| {
+        let mismatch = |(setting, of_node): (&'static Setting, Value)| {
             let of_pool = pool.document.get(setting.path)?;
-            let is_same = setting.same(Some(&of_pool), Some(&of_node).filter(|value| !value.is_null()));
-            (!is_same).then_some(Departure { setting, of_pool, of_node })
+            let is_same =
+                setting.values_equal(Some(&of_pool), Some(&of_node).filter(|value| !value.is_null()));
+            (!is_same).then_some(KubeletMismatch { setting, pool_value: of_pool, node_value: of_node })
         };
-        port.into_iter().chain(self.values.iter().cloned()).filter_map(departure).collect()
+        port.into_iter().chain(self.values.iter().cloned()).filter_map(mismatch).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Amounts, Labels, Name};
+use super::{Labels, Name, NodeConstraints, ResourceList};
 use crate::fleet::{Machine, Taint, Version};
 
 /// Holds the parts of a Kubernetes node that fleetglass uses.
@@ -22,7 +22,7 @@ pub struct Node {
     pub cordoned_by: Option<Name>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
-    pub allocatable: Amounts,
+    pub allocatable: ResourceList,
 }
 
 /// Mirrors a node's `Ready` condition.
@@ -34,7 +34,7 @@ pub enum Readiness {
         why: String,
     },
     /// The condition is `Unknown` or missing: the kubelet has stopped reporting. The node's Pods still show as running.
-    Silent {
+    Unknown {
         since: Option<Timestamp>,
     },
 }
@@ -97,7 +97,7 @@ impl Node {
     }
 
     /// Returns the taints that come from the node's pool, without those that reflect its current state.
-    pub fn lasting_taints(&self) -> impl Iterator<Item = &Taint> {
+    pub fn permanent_taints(&self) -> impl Iterator<Item = &Taint> {
         let is_passing = |key: &str| {
             (key.starts_with("node.kubernetes.io/") && key != "node.kubernetes.io/os")
                 || key.ends_with("ClusterAutoscaler")
@@ -111,5 +111,12 @@ impl Node {
         let ready = if self.is_ready() { "Ready" } else { "NotReady" };
         let pressures = self.pressures.iter().map(|name| &**name);
         [ready].into_iter().chain(self.cordoned.then_some("SchedulingDisabled")).chain(pressures).collect()
+    }
+}
+
+impl NodeConstraints {
+    /// Returns whether the Pod selects pools by name, so that it couldn't run on a copy of one.
+    pub fn selects_pools_by_name(&self) -> bool {
+        self.required_values(Node::POOL_LABEL).is_some()
     }
 }

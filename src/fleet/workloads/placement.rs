@@ -31,7 +31,7 @@ pub struct Requirement {
 
 /// Mirrors `nodeSelectorTerms`: a node matches if it meets all requirements of any one term. An empty term matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Terms(pub Vec<Vec<Requirement>>);
+pub struct NodeSelectorTerms(pub Vec<Vec<Requirement>>);
 
 /// Mirrors a Pod's toleration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,13 +46,13 @@ pub struct Toleration {
 
 /// Holds what a Pod requires of a node apart from resources: its selector, affinity, tolerations and RuntimeClass.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Needs {
+pub struct NodeConstraints {
     pub selector: Vec<Requirement>,
-    pub affinity: Option<Terms>,
+    pub affinity: Option<NodeSelectorTerms>,
     pub tolerations: Vec<Toleration>,
     pub runtime_class: Option<String>,
     /// Names of the Pod's constraints that depend on other Pods. The explanation for a pending Pod doesn't evaluate them.
-    pub other_rules: Vec<&'static str>,
+    pub unevaluated: Vec<&'static str>,
 }
 
 impl FromIterator<(Name, Name)> for Labels {
@@ -67,7 +67,7 @@ impl Labels {
     pub const NAME_FIELD: &str = "metadata.name";
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok().map(|place| &*self.0[place].1)
+        self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok().map(|index| &*self.0[index].1)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Name, Name)> {
@@ -80,7 +80,7 @@ impl Requirement {
         Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
     }
 
-    pub fn holds(&self, labels: &Labels) -> bool {
+    pub fn matches(&self, labels: &Labels) -> bool {
         let value = labels.get(&self.key);
         let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
@@ -109,19 +109,19 @@ impl fmt::Display for Requirement {
     }
 }
 
-impl Terms {
+impl NodeSelectorTerms {
     /// Returns the node label keys that the terms mention.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flatten().map(|one| one.key.as_str())
     }
-    pub fn hold(&self, labels: &Labels) -> bool {
-        self.0.iter().any(|term| !term.is_empty() && term.iter().all(|one| one.holds(labels)))
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().any(|term| !term.is_empty() && term.iter().all(|one| one.matches(labels)))
     }
 
     /// If no term matches, returns the first failing requirement of the term with the fewest failures.
     pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
         let failing = |term: &Vec<Requirement>| {
-            term.iter().filter(|one| !one.holds(labels)).cloned().collect::<Vec<_>>()
+            term.iter().filter(|one| !one.matches(labels)).cloned().collect::<Vec<_>>()
         };
         match self.0.iter().filter(|term| !term.is_empty()).map(failing).min_by_key(Vec::len) {
             Some(closest) => closest.into_iter().next(),
@@ -133,40 +133,35 @@ impl Terms {
 }
 
 impl Toleration {
-    fn covers(&self, taint: &Taint) -> bool {
+    fn tolerates(&self, taint: &Taint) -> bool {
         (self.key.is_empty() || self.key == taint.key)
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
             && (self.effect.is_empty() || self.effect == taint.effect)
     }
 }
 
-impl Needs {
+impl NodeConstraints {
     /// Returns the node label keys that the selector and the affinity mention.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.selector.iter().map(|one| one.key.as_str()).chain(self.affinity.iter().flat_map(Terms::keys))
+        self.selector
+            .iter()
+            .map(|one| one.key.as_str())
+            .chain(self.affinity.iter().flat_map(NodeSelectorTerms::keys))
     }
 
     /// Returns the values that the Pod requires for a label, by its selector or by its only affinity term.
-    fn insists_on(&self, key: &str) -> Option<&[String]> {
+    pub(super) fn required_values(&self, key: &str) -> Option<&[String]> {
         let term = self.affinity.iter().filter(|terms| terms.0.len() == 1).flat_map(|terms| &terms.0[0]);
         let mut all = self.selector.iter().chain(term);
         all.find(|one| one.key == key && one.operator == Operator::In).map(|one| &one.values[..])
     }
 
-    pub fn compute_class(&self) -> Option<&str> {
-        self.insists_on(super::ComputeClass::LABEL)?.first().map(String::as_str)
-    }
-
-    /// Returns whether the Pod selects pools by name, so that it couldn't run on a copy of one.
-    pub fn names_pools(&self) -> bool {
-        self.insists_on(super::Node::POOL_LABEL).is_some()
-    }
     pub fn wants_gvisor(&self) -> bool {
         self.runtime_class.as_deref() == Some("gvisor")
     }
 
     pub fn unmet(&self, labels: &Labels) -> Option<Requirement> {
-        let by_selector = self.selector.iter().find(|one| !one.holds(labels)).cloned();
+        let by_selector = self.selector.iter().find(|one| !one.matches(labels)).cloned();
         by_selector.or_else(|| self.affinity.as_ref()?.unmet(labels))
     }
 
@@ -175,13 +170,13 @@ impl Needs {
     }
 
     pub fn are_met_by(&self, labels: &Labels) -> bool {
-        self.selector.iter().all(|one| one.holds(labels))
-            && self.affinity.as_ref().is_none_or(|terms| terms.hold(labels))
+        self.selector.iter().all(|one| one.matches(labels))
+            && self.affinity.as_ref().is_none_or(|terms| terms.matches(labels))
     }
 
     /// Returns the first taint that keeps the Pod off the node.
     pub fn untolerated<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Option<&'a Taint> {
-        let mut hard = taints.into_iter().filter(|taint| !taint.is_preference());
-        hard.find(|taint| !self.tolerations.iter().any(|toleration| toleration.covers(taint)))
+        let mut hard = taints.into_iter().filter(|taint| !taint.is_prefer_no_schedule());
+        hard.find(|taint| !self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
 }

@@ -1,11 +1,12 @@
 //! This module defines the summaries of Pods and of Kubernetes events.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Amounts, Name, Needs, Node, Role, Shape};
+use super::{ClaimRef, Name, Node, NodeConstraints, PodRole, PodShape, ResourceList};
 
 /// Holds the parts of a Pod's metadata, spec and status that fleetglass uses.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,9 +22,9 @@ pub struct Pod {
     pub is_ready: bool,
     pub restarts: u32,
     pub is_terminating: bool,
-    pub shape: Arc<Shape>,
+    pub shape: Arc<PodShape>,
     /// Set only while the Pod waits to be scheduled.
-    pub unplaced: Option<Box<Unplaced>>,
+    pub pending_info: Option<Box<PendingInfo>>,
 }
 
 /// Mirrors a Pod's `status.phase`.
@@ -46,29 +47,22 @@ pub struct Owner {
 
 /// Holds what is needed to explain why a Pod has not been scheduled.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unplaced {
-    pub needs: Needs,
-    pub claims: Vec<Claim>,
+pub struct PendingInfo {
+    pub constraints: NodeConstraints,
+    pub claims: Vec<ClaimRef>,
     /// `None` if the Pod has a scheduling gate, or the scheduler has not tried it yet.
-    pub refusal: Option<Refusal>,
-    pub scheduler_says: Option<String>,
+    pub unschedulable: Option<UnschedulableReason>,
+    pub scheduler_message: Option<String>,
 }
 
 /// Classifies the scheduler's reason for finding no node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
+pub enum UnschedulableReason {
     /// At least one node had too few free resources or Pod slots.
-    Room,
+    InsufficientResources,
     /// A PersistentVolumeClaim is missing, being deleted or unbound, so no node was considered.
-    Claim,
+    VolumeClaim,
     Other,
-}
-
-/// Identifies a PersistentVolumeClaim.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Claim {
-    pub namespace: Name,
-    pub name: Name,
 }
 
 /// Summarises a Kubernetes event. Its text is untrusted, since anyone who can write to the cluster controls it.
@@ -86,7 +80,7 @@ pub struct Event {
 
 impl Pod {
     /// Returns whether the Pod still occupies resources. A terminating Pod does, and a finished one doesn't.
-    pub fn holds_room(&self) -> bool {
+    pub fn occupies_resources(&self) -> bool {
         !matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
@@ -105,31 +99,31 @@ impl Pod {
     }
 
     /// Returns the Pod's effective requests, as the scheduler computes them.
-    pub fn requests(&self) -> &Amounts {
+    pub fn requests(&self) -> &ResourceList {
         &self.shape.requests
     }
 
     pub fn is_daemon(&self) -> bool {
-        self.shape.role == Role::Daemon
+        self.shape.role == PodRole::Daemon
     }
 
     /// Returns whether draining the Pod's node would have to evict it.
     pub fn is_evictable(&self) -> bool {
-        self.holds_room() && !self.is_daemon() && !self.is_terminating
+        self.occupies_resources() && !self.is_daemon() && !self.is_terminating
     }
 
     /// Returns whether a drain of `node` must wait for this Pod. It doesn't wait for a terminating Pod on a NotReady node,
     /// because a dead kubelet never finishes the termination.
-    pub fn lingers_on(&self, node: &Node) -> bool {
-        self.holds_room() && !self.is_daemon() && (!self.is_terminating || node.is_ready())
+    pub fn blocks_drain_of(&self, node: &Node) -> bool {
+        self.occupies_resources() && !self.is_daemon() && (!self.is_terminating || node.is_ready())
     }
 
     /// Returns whether the Pod is a serving replica: it has a controller, and is neither a Job's Pod nor a placeholder.
     pub fn is_long_running(&self) -> bool {
-        self.shape.role == Role::Replica && !self.shape.runs_to_completion && !self.shape.is_placeholder()
+        self.shape.role == PodRole::Replica && !self.shape.runs_to_completion && !self.shape.is_placeholder()
     }
 
-    pub fn is_in_trouble(&self) -> bool {
+    pub fn is_unhealthy(&self) -> bool {
         self.phase != Phase::Succeeded && (self.phase != Phase::Running || !self.is_ready)
     }
 }
@@ -147,7 +141,15 @@ impl Event {
         self.name == pod.name && self.namespace == pod.namespace && &*self.kind == "Pod"
     }
 
-    pub fn is_autoscalers(&self) -> bool {
+    pub fn is_from_autoscaler(&self) -> bool {
         Self::AUTOSCALER_REASONS.contains(&&*self.reason) || &*self.reason == "FailedScaleUp"
     }
+}
+
+pub(super) fn count_by_workload<'p>(pods: impl IntoIterator<Item = &'p Pod>) -> BTreeMap<String, usize> {
+    let mut owners = BTreeMap::new();
+    for pod in pods {
+        owners.entry((&pod.namespace, pod.workload_name(), &pod.owner)).or_insert((pod, 0)).1 += 1;
+    }
+    owners.into_values().map(|(pod, count)| (pod.workload_id(), count)).collect()
 }

@@ -1,29 +1,30 @@
 //! This module tracks a cluster's resource limits. They are set for node auto-provisioning, but cap autoscaling in every pool.
 
-use super::{Amounts, Node};
-use crate::fleet::{Cluster, Pool, plain};
+use super::{Node, ResourceList};
+use crate::fleet::{Cluster, Pool, plain_text};
 
 /// Tracks how much more of each limited resource the cluster may add: CPUs, GiB of memory, or GPUs of one type.
 #[derive(Clone, Debug, Default)]
 pub struct ResourceLimits {
     names: Vec<String>,
-    left: Vec<u64>,
+    remaining: Vec<u64>,
 }
 
 /// Holds how much one node uses of each limited resource, in the order of `ResourceLimits::names`.
 pub type NodeCost = Vec<u64>;
 
 impl ResourceLimits {
-    pub fn of<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Self {
+    pub fn for_cluster<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Self {
         let mut limits = Self::default();
         if !cluster.document.flag("autoscaling.enableNodeAutoprovisioning") {
             return limits;
         }
         for limit in cluster.document.list("autoscaling.resourceLimits") {
-            if let (Some(name), Ok(most)) = (limit["resourceType"].as_str(), plain(&limit["maximum"]).parse())
+            if let (Some(name), Ok(most)) =
+                (limit["resourceType"].as_str(), plain_text(&limit["maximum"]).parse())
             {
                 limits.names.push(name.into());
-                limits.left.push(most);
+                limits.remaining.push(most);
             }
         }
         for pool in &cluster.pools {
@@ -31,7 +32,7 @@ impl ResourceLimits {
             let count = pool.size.total().map_or(own.clone().count() as u64, u64::from);
             let cost: NodeCost =
                 limits.cost(pool, own).iter().map(|each| each.saturating_mul(count)).collect();
-            limits.take(&cost);
+            limits.consume(&cost);
         }
         limits
     }
@@ -49,14 +50,14 @@ impl ResourceLimits {
             "memory" => mebibytes.div_ceil(1024),
             kind => {
                 let own = gpus.iter().filter(|gpu| gpu["acceleratorType"] == kind);
-                own.filter_map(|gpu| plain(&gpu["acceleratorCount"]).parse::<u64>().ok()).sum()
+                own.filter_map(|gpu| plain_text(&gpu["acceleratorCount"]).parse::<u64>().ok()).sum()
             }
         };
         self.names.iter().map(of_resource).collect()
     }
 
     /// Returns the cost of the smallest node that could run a Pod with these requests.
-    pub fn least_cost(&self, requests: &Amounts) -> NodeCost {
+    pub fn min_cost(&self, requests: &ResourceList) -> NodeCost {
         let of_resource = |name: &String| match name.as_str() {
             "cpu" => (requests.cpu / 1000 + 1).next_power_of_two().max(2),
             "memory" => ((requests.memory >> 30) / 3 * 4 + 2).next_power_of_two(),
@@ -66,12 +67,12 @@ impl ResourceLimits {
     }
 
     /// Returns the first resource whose limit a node of this cost would exceed.
-    pub fn passed_by(&self, cost: &[u64]) -> Option<&str> {
-        let place = cost.iter().zip(&self.left).position(|(needed, left)| needed > left)?;
-        Some(&self.names[place])
+    pub fn exceeded_by(&self, cost: &[u64]) -> Option<&str> {
+        let index = cost.iter().zip(&self.remaining).position(|(needed, left)| needed > left)?;
+        Some(&self.names[index])
     }
 
-    pub fn take(&mut self, cost: &[u64]) {
-        self.left.iter_mut().zip(cost).for_each(|(left, taken)| *left = left.saturating_sub(*taken));
+    pub fn consume(&mut self, cost: &[u64]) {
+        self.remaining.iter_mut().zip(cost).for_each(|(left, taken)| *left = left.saturating_sub(*taken));
     }
 }

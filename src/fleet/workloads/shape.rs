@@ -1,23 +1,23 @@
 //! This module models the parts of a Pod's spec that matter when it is evicted and rescheduled.
 
-use super::{Amounts, Claim, Labels, Name, Needs, Requirement};
+use super::{ClaimRef, Labels, Name, NodeConstraints, Requirement, ResourceList};
 
 /// Describes what a Pod's replacement would require of the scheduler. Identical replicas share one `PodShape`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Shape {
+pub struct PodShape {
     pub namespace: Name,
-    pub role: Role,
-    pub requests: Amounts,
+    pub role: PodRole,
+    pub requests: ResourceList,
     pub labels: Labels,
-    pub needs: Needs,
+    pub constraints: NodeConstraints,
     /// Host ports, such as `TCP/443`.
-    pub ports: Vec<Name>,
-    pub claims: Vec<Claim>,
+    pub host_ports: Vec<Name>,
+    pub claims: Vec<ClaimRef>,
     /// Required Pod affinity.
-    pub near: Vec<Peers>,
+    pub pod_affinity: Vec<PodMatcher>,
     /// Required Pod anti-affinity.
-    pub apart: Vec<Peers>,
-    pub spread: Vec<Spread>,
+    pub pod_anti_affinity: Vec<PodMatcher>,
+    pub spread: Vec<TopologySpread>,
     /// The Pod has a disk-backed `emptyDir`.
     pub has_local_data: bool,
     pub grace_seconds: u64,
@@ -36,7 +36,7 @@ pub struct Shape {
 
 /// Says what happens to a Pod when its node is drained.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum PodRole {
     /// The Pod's controller creates a replacement.
     #[default]
     Replica,
@@ -52,26 +52,26 @@ pub struct Selector(pub Option<Vec<Requirement>>);
 
 /// Selects the Pods that an affinity term or a topology spread counts, and the node label by which it groups them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Peers {
+pub struct PodMatcher {
     /// `None` means all namespaces.
     pub namespaces: Option<Vec<Name>>,
     pub selector: Selector,
-    pub topology: String,
+    pub topology_key: String,
 }
 
 /// Mirrors a topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spread {
-    pub peers: Peers,
+pub struct TopologySpread {
+    pub matcher: PodMatcher,
     pub max_skew: u32,
     pub min_domains: usize,
-    pub heeds_affinity: bool,
-    pub heeds_taints: bool,
+    pub honours_affinity: bool,
+    pub honours_taints: bool,
 }
 
-impl Shape {
+impl PodShape {
     /// The entry in `unmodelled` for a request that is not a valid quantity, or is absurdly large.
-    pub const ODD_REQUEST: &str = "a request that can't be read";
+    pub const INVALID_REQUEST: &str = "a request that can't be read";
 
     /// Returns whether the priority is negative. Such Pods reserve spare capacity, and any ordinary Pod preempts them.
     pub fn is_placeholder(&self) -> bool {
@@ -81,12 +81,12 @@ impl Shape {
 
 impl Selector {
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.0.as_ref().is_some_and(|all| all.iter().all(|one| one.holds(labels)))
+        self.0.as_ref().is_some_and(|all| all.iter().all(|one| one.matches(labels)))
     }
 }
 
-impl Peers {
-    pub fn include(&self, shape: &Shape) -> bool {
+impl PodMatcher {
+    pub fn matches(&self, shape: &PodShape) -> bool {
         self.namespaces.as_ref().is_none_or(|all| all.contains(&shape.namespace))
             && self.selector.selects(&shape.labels)
     }

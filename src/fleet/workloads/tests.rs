@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::change::{Change, Count};
-use crate::testing::{EVERYTHING_INSIDE, Rig, refused_pod};
+use crate::testing::{ALL_WORKLOAD_DATA, Rig, unschedulable_pod};
 
 #[test]
 fn quantities_are_read_as_the_scheduler_reads_them() {
@@ -21,10 +21,14 @@ fn quantities_are_read_as_the_scheduler_reads_them() {
         ("memory", "1k", 1000),
     ];
     for (name, text, amount) in cases {
-        assert_eq!(Amounts::parse([(name, text)]).unwrap().get(&ResourceName::named(name)), amount, "{text}");
+        assert_eq!(
+            ResourceList::parse([(name, text)]).unwrap().get(&ResourceName::named(name)),
+            amount,
+            "{text}"
+        );
     }
     for text in ["", "lots", "-1", "NaN", "inf", "1GB"] {
-        assert_eq!(Amounts::parse([("memory", text)]), None, "{text}");
+        assert_eq!(ResourceList::parse([("memory", text)]), None, "{text}");
     }
 }
 
@@ -42,20 +46,20 @@ fn requiring(terms: Value) -> Value {
 }
 
 /// Builds a cluster with one pool, `web`, that has one four-core node per zone. `patch` is merged into the pool.
-async fn rig(patch: Value, inside: Value) -> Rig {
+async fn rig(patch: Value, kubernetes: Value) -> Rig {
     let mut web = json!({"name": "web", "machine": "n2-standard-4", "nodes": [1, 1, 1]});
     json_patch::merge(&mut web, &patch);
-    Rig::with_inside(json!({"pools": [web]}), inside).await
+    Rig::with_workloads(json!({"pools": [web]}), kubernetes).await
 }
 
 async fn groups(rig: &Rig) -> Vec<PendingGroup> {
-    let cluster = rig.look_into("c", EVERYTHING_INSIDE).await;
-    cluster.workloads().unwrap().pending_groups(&cluster)
+    let cluster = rig.read_workloads("c", ALL_WORKLOAD_DATA).await;
+    cluster.workloads().unwrap().pending_groups(&cluster.cluster)
 }
 
 async fn answer(rig: &Rig) -> (String, Option<Remedy>) {
     let [group] = &groups(rig).await[..] else { panic!("one workload is pending") };
-    (group.why(), group.remedy().map(|(_, remedy)| remedy))
+    (group.explanation(), group.remedy().map(|(_, remedy)| remedy))
 }
 
 #[tokio::test]
@@ -94,21 +98,25 @@ async fn each_thing_that_stops_a_pool_is_named_with_its_remedy() {
         (
             none.clone(),
             asking(json!({"cpu": "4"})),
-            ("it asks for 4 CPU, and a node has 3.92 CPU", Some(Remedy::OtherMachines)),
+            ("it asks for 4 CPU, and a node has 3.92 CPU", Some(Remedy::AddPoolWithOtherMachines)),
         ),
         (
             none.clone(),
             asking(json!({"nvidia.com/gpu": "1"})),
-            ("has no nvidia.com/gpu", Some(Remedy::OtherMachines)),
+            ("has no nvidia.com/gpu", Some(Remedy::AddPoolWithOtherMachines)),
         ),
         (
             none.clone(),
             json!({"runtimeClassName": "gvisor"}),
-            ("no pool has that", Some(Remedy::SandboxPool)),
+            ("no pool has that", Some(Remedy::AddSandboxPool)),
         ),
         (json!({"sandbox": true}), none.clone(), ("has the taint sandbox.gke.io/runtime=gvisor", None)),
         (empty.clone(), none.clone(), ("the autoscaler can add a node", None)),
-        (empty.clone(), asking(json!({"memory": "17Gi"})), ("is too small", Some(Remedy::OtherMachines))),
+        (
+            empty.clone(),
+            asking(json!({"memory": "17Gi"})),
+            ("is too small", Some(Remedy::AddPoolWithOtherMachines)),
+        ),
         (
             empty,
             json!({"nodeSelector": {"cloud.google.com/gke-local-ssd": "true"}}),
@@ -117,9 +125,11 @@ async fn each_thing_that_stops_a_pool_is_named_with_its_remedy() {
     ];
     for (pool, spec, (words, remedy)) in cases {
         let nodes = if pool["nodes"].is_null() { 3 } else { 0 };
-        let rig =
-            rig(pool, json!({"workloads": [filler(nodes)], "objects": [refused_pod("late", spec.clone())]}))
-                .await;
+        let rig = rig(
+            pool,
+            json!({"workloads": [filler(nodes)], "objects": [unschedulable_pod("late", spec.clone())]}),
+        )
+        .await;
         let (why, found) = answer(&rig).await;
         assert!(why.contains(words) && found == remedy, "{spec}: {why} {found:?}");
     }
@@ -130,7 +140,7 @@ async fn a_zonal_volume_rules_out_a_pool_elsewhere_and_makes_only_its_own_zones_
     let objects = |zone: &str| {
         let terms = json!([{"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]}]);
         json!([
-            refused_pod("db", json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})),
+            unschedulable_pod("db", json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})),
             {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": "default", "name": "data"}, "spec": {"volumeName": "disk"}},
             {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}},
         ])
@@ -154,68 +164,78 @@ async fn a_zonal_volume_rules_out_a_pool_elsewhere_and_makes_only_its_own_zones_
 #[tokio::test]
 async fn a_stockout_is_named_in_place_of_the_pools_size() {
     let rig = rig(json!({}), json!({"workloads": [filler(6)]})).await;
-    rig.let_time_run(10);
-    rig.trouble("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    rig.auto_advance(10);
+    rig.set_faults("p", json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
     rig.send(rig.plan("web", &Change::Resize(Count::PerZone(2))).await, true).await;
     let (why, remedy) = answer(&rig).await;
-    assert!(why.contains("Stockout: us-east1-c") && remedy == Some(Remedy::LeaveStockout), "{why}");
+    assert!(why.contains("Stockout: us-east1-c") && remedy == Some(Remedy::AvoidStockout), "{why}");
 }
 
 #[tokio::test]
 async fn room_is_claimed_only_on_a_well_node_and_never_without_its_pods() {
     let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]});
-    let mut inside = json!({"objects": [refused_pod("late", spread)]});
-    let rig = rig(json!({"nodes": [1]}), inside.clone()).await;
+    let mut kubernetes = json!({"objects": [unschedulable_pod("late", spread)]});
+    let rig = rig(json!({"nodes": [1]}), kubernetes.clone()).await;
     let [group] = &groups(&rig).await[..] else { panic!("one workload is pending") };
-    assert!(group.why().contains("has room for it, so another rule"));
-    assert_eq!((group.other_rules(), group.remedy()), (&["topology spread"][..], None));
+    assert!(group.explanation().contains("has room for it, so another rule"));
+    assert_eq!((group.unevaluated_constraints(), group.remedy()), (&["topology spread"][..], None));
 
-    let rows = crate::connection::Inquiry::Survey { reach: crate::connection::Reach::Rows, kubelets: false };
-    let cluster = rig.look_into("c", rows).await;
-    assert!(!cluster.workloads().unwrap().pending_groups(&cluster)[0].why().contains("has room for it"));
+    let rows = crate::session::WorkloadQuery::Overview {
+        level: crate::session::FetchLevel::Summary,
+        kubelets: false,
+    };
+    let cluster = rig.read_workloads("c", rows).await;
+    assert!(
+        !cluster.workloads().unwrap().pending_groups(&cluster.cluster)[0]
+            .explanation()
+            .contains("has room for it")
+    );
 
-    inside["nodes"] = json!([{"pool": "web", "state": "cordoned"}]);
-    rig.refit(inside);
+    kubernetes["nodes"] = json!([{"pool": "web", "state": "cordoned"}]);
+    rig.set_workloads(kubernetes);
     assert!(answer(&rig).await.0.ends_with("with 1 node cordoned or unwell."));
 }
 
 #[tokio::test]
 async fn pods_are_grouped_by_workload_and_a_gated_one_is_not_blamed_on_a_pool() {
-    let mut gated = refused_pod("held", json!({}));
+    let mut gated = unschedulable_pod("held", json!({}));
     gated["status"]["conditions"][0]["reason"] = json!("SchedulingGated");
     let rig = rig(json!({"autoscale": [0, 1]}), json!({"workloads": [filler(8)], "objects": [gated]})).await;
     let [full, held] = &groups(&rig).await[..] else { panic!("two workloads are pending") };
     assert_eq!((full.workload().as_str(), full.pods.len()), ("Deployment/filler", 5));
-    assert!(full.why().ends_with("About 5 more nodes would make room."));
-    assert!(full.scheduler_says().unwrap().contains("3 Insufficient cpu"));
-    assert!(full.autoscaler_says.as_ref().unwrap().message.contains("max node group size reached"));
-    assert_eq!((held.why().as_str(), held.remedy()), ("A scheduling gate holds it back.", None));
+    assert!(full.explanation().ends_with("About 5 more nodes would make room."));
+    assert!(full.scheduler_message().unwrap().contains("3 Insufficient cpu"));
+    assert!(full.autoscaler_event.as_ref().unwrap().message.contains("max node group size reached"));
+    assert_eq!((held.explanation().as_str(), held.remedy()), ("A scheduling gate holds it back.", None));
 }
 
 #[tokio::test]
 async fn more_nodes_are_not_advised_where_they_would_not_help_or_room_is_unknown() {
     let rig = rig(json!({"nodes": [1], "autoscale": [0, 1]}), json!({"workloads": [filler(1)]})).await;
     let node =
-        rig.look_into("c", EVERYTHING_INSIDE).await.workloads().unwrap().current_nodes()[0].name.clone();
-    let rows = crate::connection::Inquiry::Survey { reach: crate::connection::Reach::Rows, kubelets: false };
+        rig.read_workloads("c", ALL_WORKLOAD_DATA).await.workloads().unwrap().current_nodes()[0].name.clone();
+    let rows = crate::session::WorkloadQuery::Overview {
+        level: crate::session::FetchLevel::Summary,
+        kubelets: false,
+    };
     let cases = [
-        (json!({}), "persistentvolumeclaim \"data\" not found", EVERYTHING_INSIDE, "no node would help"),
+        (json!({}), "persistentvolumeclaim \"data\" not found", ALL_WORKLOAD_DATA, "no node would help"),
         (
             json!({"kubernetes.io/hostname": node}),
             "1 Insufficient cpu",
-            EVERYTHING_INSIDE,
+            ALL_WORKLOAD_DATA,
             "the node that it asks for",
         ),
         (json!({}), "1 node(s) had no available disk", rows, "once its Pods are read"),
         (json!({}), "1 Insufficient cpu", rows, "at its maximum"),
     ];
-    for (selector, said, inquiry, words) in cases {
-        let mut pod = refused_pod("late", json!({"nodeSelector": selector}));
-        pod["status"]["conditions"][0]["message"] = json!(said);
-        rig.refit(json!({"workloads": [filler(1)], "objects": [pod]}));
-        let cluster = rig.look_into("c", inquiry).await;
-        let group = &cluster.workloads().unwrap().pending_groups(&cluster)[0];
-        assert!(group.why().contains(words), "{}", group.why());
+    for (selector, message, inquiry, words) in cases {
+        let mut pod = unschedulable_pod("late", json!({"nodeSelector": selector}));
+        pod["status"]["conditions"][0]["message"] = json!(message);
+        rig.set_workloads(json!({"workloads": [filler(1)], "objects": [pod]}));
+        let cluster = rig.read_workloads("c", inquiry).await;
+        let group = &cluster.workloads().unwrap().pending_groups(&cluster.cluster)[0];
+        assert!(group.explanation().contains(words), "{}", group.explanation());
         assert_eq!(group.remedy().is_some(), words == "at its maximum");
     }
 }
@@ -238,8 +258,9 @@ async fn the_real_cause_is_named_where_a_pool_that_seems_to_suit_gets_no_node() 
         (empty.clone(), none.clone(), in_class("fixed"), "the class creates none"),
         (empty, none, in_class("encode"), "ComputeClass encode, which doesn't exist"),
     ] {
-        let rig = rig(pool, json!({"objects": [refused_pod("late", spec), classes[0], classes[1]]})).await;
-        rig.tamper("p/us-east1/c", cluster);
+        let rig =
+            rig(pool, json!({"objects": [unschedulable_pod("late", spec), classes[0], classes[1]]})).await;
+        rig.patch_resource("p/us-east1/c", cluster);
         let (why, remedy) = answer(&rig).await;
         assert!(why.contains(words) && remedy.is_none(), "{why} {remedy:?}");
     }
@@ -248,5 +269,5 @@ async fn the_real_cause_is_named_where_a_pool_that_seems_to_suit_gets_no_node() 
 #[tokio::test]
 async fn pods_that_select_their_pool_by_name_are_not_offered_a_copy() {
     let rig = rig(json!({}), json!({"workloads": [{"name": "large", "cpu": 6000, "pool": "web"}]})).await;
-    assert_eq!(answer(&rig).await.1, Some(Remedy::ChangeMachines));
+    assert_eq!(answer(&rig).await.1, Some(Remedy::ChangeMachineType));
 }

@@ -2,13 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{Claim, Name, Terms};
+use super::{Name, NodeSelectorTerms};
+
+/// Identifies a PersistentVolumeClaim.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClaimRef {
+    pub namespace: Name,
+    pub name: Name,
+}
 
 /// Holds the properties of a PersistentVolume that affect scheduling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Volume {
     /// The nodes that can attach the volume. `None` means any node.
-    pub place: Option<Terms>,
+    pub node_affinity: Option<NodeSelectorTerms>,
     /// The volume is on one node's local disks, and is lost with that node.
     pub is_local: bool,
     pub disk: Disk,
@@ -27,4 +34,4 @@ pub enum Disk {
 }
 
 /// Maps each bound claim to its volume.
-pub type Volumes = BTreeMap<Claim, Volume>;
+pub type Volumes = BTreeMap<ClaimRef, Volume>;

@@ -18,25 +18,25 @@ use url::Url;
 use super::{Generation, Object};
 use crate::clock::Clock;
 use crate::fleet::{Cause, ObjectUrl, Problem};
-use crate::gcp::errors::{Attempt, Service};
+use crate::gcp::errors::{CallContext, Service};
+use crate::gcp::http_client::{Body, HttpRequest, send_request};
 use crate::gcp::pages::Page;
-use crate::gcp::plain::{Ask, Body, exchange};
 use crate::gcp::replies::Reply;
 use crate::gcp::{Reader, gcloud};
 
 /// How many times a rate-limited upload is retried, with a `Clock::pause` before each retry.
-const TOO_FAST_TRIES: u32 = 5;
+const RATE_LIMIT_RETRIES: u32 = 5;
 /// Terraform takes a customer-supplied key from the same variable.
 const KEY_VARIABLE: &str = "GOOGLE_ENCRYPTION_KEY";
 
-enum Answer {
-    Given {
+enum StorageResponse {
+    Success {
         body: Body,
         at: Option<Timestamp>,
     },
-    Absent,
+    NotFound,
     /// The generation precondition failed (HTTP 412).
-    Stale,
+    PreconditionFailed,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +57,7 @@ struct Listing {
     error: Option<serde_json::Value>,
 }
 
-impl Reply for Answer {}
+impl Reply for StorageResponse {}
 
 impl Reply for Listing {
     fn error(&self) -> Option<serde_json::Value> {
@@ -71,17 +71,23 @@ impl Page for Listing {
     }
 }
 
-fn attempt(verb: &str, url: &ObjectUrl, permission: &'static str) -> Attempt {
+fn storage_context(verb: &str, url: &ObjectUrl, permission: &'static str) -> CallContext {
     let only_reads = permission.ends_with(".get") || permission.ends_with(".list");
     let role = if only_reads { "roles/storage.objectViewer" } else { "roles/storage.objectUser" };
-    Attempt { doing: format!("{verb} {url}"), permission, role, service: Service::Storage, project: None }
+    CallContext {
+        action: format!("{verb} {url}"),
+        permission,
+        role,
+        service: Service::Storage,
+        project: None,
+    }
 }
 
 impl Metadata {
     fn into_object(self, url: ObjectUrl, now: Option<Timestamp>) -> Option<Object> {
         Some(Object {
             url,
-            generation: Generation(crate::fleet::plain(&self.generation).parse().ok()?),
+            generation: Generation(crate::fleet::plain_text(&self.generation).parse().ok()?),
             updated: self.updated,
             age: now.zip(self.updated).map(|(now, updated)| now.duration_since(updated)),
             needs_key: self.customer_encryption.is_some(),
@@ -89,36 +95,38 @@ impl Metadata {
     }
 }
 
-fn object_in(
+fn decode_object(
     body: &Body,
     url: &ObjectUrl,
     now: Option<Timestamp>,
-    attempt: &Attempt,
+    context: &CallContext,
 ) -> Result<Object, Problem> {
     let object = body.decode::<Metadata>().ok().and_then(|found| found.into_object(url.clone(), now));
-    object.ok_or_else(|| attempt.undecodable("the reply is not valid"))
+    object.ok_or_else(|| context.undecodable("the reply is not valid"))
 }
 
-async fn answer(request: RequestBuilder) -> Result<Answer, Error> {
+async fn send_storage_request(request: RequestBuilder) -> Result<StorageResponse, Error> {
     let lacks_bucket =
         |error: &Error| error.status().is_some_and(|s| s.message.contains("bucket does not exist"));
-    match exchange(request).await {
+    match send_request(request).await {
         Ok((headers, body)) => {
             let parse = |date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok();
-            Ok(Answer::Given { body, at: headers.get(DATE).and_then(parse) })
+            Ok(StorageResponse::Success { body, at: headers.get(DATE).and_then(parse) })
         }
-        Err(error) if error.http_status_code() == Some(404) && !lacks_bucket(&error) => Ok(Answer::Absent),
-        Err(error) if error.http_status_code() == Some(412) => Ok(Answer::Stale),
+        Err(error) if error.http_status_code() == Some(404) && !lacks_bucket(&error) => {
+            Ok(StorageResponse::NotFound)
+        }
+        Err(error) if error.http_status_code() == Some(412) => Ok(StorageResponse::PreconditionFailed),
         Err(error) => Err(error),
     }
 }
 
 /// Returns the headers needed to read an object that is encrypted with a customer-supplied key.
-fn key_headers(attempt: &Attempt) -> Result<Vec<(&'static str, String)>, Problem> {
-    let key = gcloud::variable(KEY_VARIABLE).and_then(|key| BASE64_STANDARD.decode(key.trim()).ok());
+fn key_headers(context: &CallContext) -> Result<Vec<(&'static str, String)>, Problem> {
+    let key = gcloud::env_var(KEY_VARIABLE).and_then(|key| BASE64_STANDARD.decode(key.trim()).ok());
     let key = key.ok_or_else(|| {
         let remedy = format!("Set {KEY_VARIABLE} to that key in base64, as for Terraform.");
-        attempt.problem(Cause::Refused, "it is encrypted with a customer-supplied key", remedy)
+        context.problem(Cause::Refused, "it is encrypted with a customer-supplied key", remedy)
     })?;
     Ok(vec![
         ("x-goog-encryption-algorithm", "AES256".into()),
@@ -138,51 +146,50 @@ fn multipart(url: &ObjectUrl, bytes: &[u8]) -> (String, Bytes) {
 
 impl Reader {
     fn bucket_url(&self, api: &str, url: &ObjectUrl, query: &[(&str, &str)]) -> Url {
-        Ask::get(&self.0.endpoints.storage, &format!("{api}/v1/b/{}/o", url.bucket()), query).url
+        HttpRequest::get(&self.0.endpoints.storage, &format!("{api}/v1/b/{}/o", url.bucket()), query).url
     }
 
     fn object_url(&self, url: &ObjectUrl, query: &[(&str, &str)]) -> Url {
-        let mut whole = self.bucket_url("storage", url, query);
+        let mut request_url = self.bucket_url("storage", url, query);
         let name = url::form_urlencoded::byte_serialize(url.name().as_bytes()).collect::<String>();
-        whole.set_path(&format!("{}/{}", whole.path(), name.replace('+', "%20")));
-        whole
+        request_url.set_path(&format!("{}/{}", request_url.path(), name.replace('+', "%20")));
+        request_url
     }
 
     async fn call_storage(
         &self,
-        attempt: &Attempt,
+        context: &CallContext,
         method: Method,
         url: Url,
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Answer, Problem> {
-        self.read(attempt, || async {
-            answer(complete(self.request(attempt, method.clone(), &url).await?)).await
+    ) -> Result<StorageResponse, Problem> {
+        self.with_retries(context, || async {
+            send_storage_request(complete(self.request_builder(context, method.clone(), &url).await?)).await
         })
         .await
     }
 
     pub(super) async fn object(&self, url: &ObjectUrl) -> Result<Option<Object>, Problem> {
-        let attempt = attempt("read", url, "storage.objects.get");
-        match self.call_storage(&attempt, Method::GET, self.object_url(url, &[]), |as_it_is| as_it_is).await?
-        {
-            Answer::Given { body, at } => object_in(&body, url, at, &attempt).map(Some),
-            Answer::Absent | Answer::Stale => Ok(None),
+        let context = storage_context("read", url, "storage.objects.get");
+        match self.call_storage(&context, Method::GET, self.object_url(url, &[]), |request| request).await? {
+            StorageResponse::Success { body, at } => decode_object(&body, url, at, &context).map(Some),
+            StorageResponse::NotFound | StorageResponse::PreconditionFailed => Ok(None),
         }
     }
 
     pub(super) async fn objects(&self, prefix: &ObjectUrl) -> Result<Vec<Object>, Problem> {
-        let attempt = &attempt("list", prefix, "storage.objects.list");
+        let context = &storage_context("list", prefix, "storage.objects.list");
         let page = |token: String| {
             let url = self.bucket_url("storage", prefix, &[("prefix", prefix.name()), ("pageToken", &token)]);
-            self.ask::<Listing>(attempt, Ask { url, body: None, mask: None })
+            self.send_and_decode::<Listing>(context, HttpRequest { url, body: None, mask: None })
         };
-        let (mut pages, mut objects) = (self.pages(attempt), Vec::new());
+        let (mut pages, mut objects) = (self.pages(context), Vec::new());
         while let Some(listing) = pages.next(page).await? {
             for item in listing.items.into_iter().flatten() {
                 let url = prefix.with_name(&item.name);
                 objects.push(
                     item.into_object(url, None)
-                        .ok_or_else(|| attempt.undecodable("the reply is not valid"))?,
+                        .ok_or_else(|| context.undecodable("the reply is not valid"))?,
                 );
             }
         }
@@ -191,10 +198,10 @@ impl Reader {
     }
 
     /// Downloads an object. A download doesn't reliably report its generation, so the request names a specific one.
-    pub(super) async fn contents(&self, mut object: Object) -> Result<Option<(Bytes, Generation)>, Problem> {
-        let attempt = attempt("read", &object.url, "storage.objects.get");
+    pub(super) async fn download(&self, mut object: Object) -> Result<Option<(Bytes, Generation)>, Problem> {
+        let context = storage_context("read", &object.url, "storage.objects.get");
         loop {
-            let key = if object.needs_key { key_headers(&attempt)? } else { Vec::new() };
+            let key = if object.needs_key { key_headers(&context)? } else { Vec::new() };
             let with_key = |request| {
                 key.iter().fold(request, |all: RequestBuilder, (name, value)| all.header(*name, value))
             };
@@ -202,14 +209,14 @@ impl Reader {
                 &object.url,
                 &[("alt", "media"), ("generation", &object.generation.0.to_string())],
             );
-            if let Answer::Given { body, .. } =
-                self.call_storage(&attempt, Method::GET, url, with_key).await?
+            if let StorageResponse::Success { body, .. } =
+                self.call_storage(&context, Method::GET, url, with_key).await?
             {
                 return Ok(Some((body.0.into(), object.generation)));
             }
             match self.object(&object.url).await? {
                 Some(newer) if newer.generation != object.generation => object = newer,
-                Some(_) => return Err(attempt.undecodable("it is listed, and has no contents")),
+                Some(_) => return Err(context.undecodable("it is listed, and has no contents")),
                 None => return Ok(None),
             }
         }
@@ -224,7 +231,7 @@ impl Reader {
         over: Generation,
         clock: &Clock,
     ) -> Result<Option<Generation>, Problem> {
-        let attempt = attempt("write", url, "storage.objects.create");
+        let context = storage_context("write", url, "storage.objects.create");
         let query =
             [("uploadType", "multipart"), ("name", url.name()), ("ifGenerationMatch", &over.0.to_string())];
         let ((kind, body), tries) = (multipart(url, &bytes), AtomicU32::new(0));
@@ -234,42 +241,44 @@ impl Reader {
         };
         let send = || {
             self.call_storage(
-                &attempt,
+                &context,
                 Method::POST,
                 self.bucket_url("upload/storage", url, &query),
                 with_body,
             )
         };
         let mut answered = send().await;
-        for _ in 0..TOO_FAST_TRIES {
+        for _ in 0..RATE_LIMIT_RETRIES {
             if answered.as_ref().is_err_and(|problem| problem.cause == Cause::RateLimit) {
                 clock.pause().await;
                 answered = send().await;
             }
         }
         match answered? {
-            Answer::Given { body, .. } => Ok(Some(object_in(&body, url, None, &attempt)?.generation)),
-            Answer::Absent => {
-                Err(attempt.problem(Cause::NotFound, "there is no such bucket", "Check the name."))
+            StorageResponse::Success { body, .. } => {
+                Ok(Some(decode_object(&body, url, None, &context)?.generation))
             }
-            Answer::Stale if tries.load(Relaxed) == 1 => Ok(None),
-            Answer::Stale => self.generation_holding(url, &bytes).await,
+            StorageResponse::NotFound => {
+                Err(context.problem(Cause::NotFound, "there is no such bucket", "Check the name."))
+            }
+            StorageResponse::PreconditionFailed if tries.load(Relaxed) == 1 => Ok(None),
+            StorageResponse::PreconditionFailed => self.generation_if_contents_match(url, &bytes).await,
         }
     }
 
-    async fn generation_holding(
+    async fn generation_if_contents_match(
         &self,
         url: &ObjectUrl,
         bytes: &Bytes,
     ) -> Result<Option<Generation>, Problem> {
         let Some(object) = self.object(url).await? else { return Ok(None) };
-        Ok(self.contents(object).await?.filter(|(found, _)| found == bytes).map(|(_, generation)| generation))
+        Ok(self.download(object).await?.filter(|(found, _)| found == bytes).map(|(_, generation)| generation))
     }
 
     pub(super) async fn delete(&self, url: &ObjectUrl, generation: Generation) -> Result<bool, Problem> {
-        let attempt = attempt("delete", url, "storage.objects.delete");
-        let whole = self.object_url(url, &[("ifGenerationMatch", &generation.0.to_string())]);
-        let answer = self.call_storage(&attempt, Method::DELETE, whole, |as_it_is| as_it_is).await?;
-        Ok(!matches!(answer, Answer::Stale))
+        let context = storage_context("delete", url, "storage.objects.delete");
+        let request_url = self.object_url(url, &[("ifGenerationMatch", &generation.0.to_string())]);
+        let response = self.call_storage(&context, Method::DELETE, request_url, |request| request).await?;
+        Ok(!matches!(response, StorageResponse::PreconditionFailed))
     }
 }

@@ -17,7 +17,7 @@ use super::Reader;
 use crate::clock::Clock;
 use crate::fleet::{Cause, ObjectUrl, Problem};
 
-const READS_AT_ONCE: usize = 16;
+const CONCURRENT_READS: usize = 16;
 
 /// Identifies one version of an object's contents. Every write creates a new generation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,18 +78,18 @@ impl Storage {
         &self,
         call: impl for<'a> FnOnce(&'a Reader) -> BoxFuture<'a, Result<T, Problem>> + Send + 'static,
     ) -> Result<T, Problem> {
-        let (client, (answer, answered)) = (self.0.clone(), mpsc::channel());
+        let (client, (sender, receiver)) = (self.0.clone(), mpsc::channel());
         self.0.runtime.spawn(async move {
             let result = match client.reader.get_or_try_init(|| (client.connect)()).await {
                 Ok(reader) => call(reader).await,
                 Err(problem) => Err(problem),
             };
-            answer.send(result).ok();
+            sender.send(result).ok();
         });
-        answered.recv().unwrap_or_else(|_| Err(Problem::new(Cause::NoAnswer, "fleetglass is stopping.", "")))
+        receiver.recv().unwrap_or_else(|_| Err(Problem::new(Cause::NoAnswer, "fleetglass is stopping.", "")))
     }
 
-    pub fn look_up(&self, url: &ObjectUrl) -> Result<Option<Object>, Problem> {
+    pub fn metadata(&self, url: &ObjectUrl) -> Result<Option<Object>, Problem> {
         let url = url.clone();
         self.call(move |reader| async move { reader.object(&url).await }.boxed())
     }
@@ -104,8 +104,8 @@ impl Storage {
     pub fn read(&self, objects: &[Object]) -> Vec<Result<Option<(Bytes, Generation)>, Problem>> {
         let (count, objects) = (objects.len(), objects.to_vec());
         let read = self.call(move |reader| {
-            let reads = futures::stream::iter(objects).map(|object| reader.contents(object).boxed());
-            reads.buffered(READS_AT_ONCE).collect().map(Ok).boxed()
+            let reads = futures::stream::iter(objects).map(|object| reader.download(object).boxed());
+            reads.buffered(CONCURRENT_READS).collect().map(Ok).boxed()
         });
         read.unwrap_or_else(|problem| vec![Err(problem); count])
     }
@@ -117,11 +117,11 @@ impl Storage {
         bytes: Bytes,
         over: Generation,
     ) -> Result<Option<Generation>, Problem> {
-        self.await_turn(url);
+        self.throttle_write(url);
         let (own, clock) = (url.clone(), self.0.clock.clone());
         let written =
             self.call(move |reader| async move { reader.upload(&own, bytes, over, &clock).await }.boxed());
-        self.note_write(url);
+        self.record_write(url);
         written
     }
 
@@ -131,16 +131,16 @@ impl Storage {
         self.call(move |reader| async move { reader.delete(&url, generation).await }.boxed())
     }
 
-    fn await_turn(&self, url: &ObjectUrl) {
+    fn throttle_write(&self, url: &ObjectUrl) {
         let last = self.0.written.lock().unwrap_or_else(PoisonError::into_inner).get(url).copied();
         if let Some(last) = last {
-            std::thread::sleep(self.0.clock.beat().saturating_sub(last.elapsed()));
+            std::thread::sleep(self.0.clock.poll_interval().saturating_sub(last.elapsed()));
         }
     }
 
-    fn note_write(&self, url: &ObjectUrl) {
+    fn record_write(&self, url: &ObjectUrl) {
         let mut written = self.0.written.lock().unwrap_or_else(PoisonError::into_inner);
-        written.retain(|_, at| at.elapsed() < self.0.clock.beat());
+        written.retain(|_, at| at.elapsed() < self.0.clock.poll_interval());
         written.insert(url.clone(), Instant::now());
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Assignment, Change, Count, NotAnAssignment};
+use crate::change::{Assignment, Change, Count, ParseAssignmentError};
 use crate::drift::{Drift, Kind, Restore};
-use crate::fleet::{NotAVersion, ResourceId, VersionPrefix, catalogue};
-use crate::poll::cloud::Wants;
+use crate::fleet::{InvalidVersion, ResourceId, VersionPrefix, catalogue};
+use crate::job::model::RolloutOptions;
+use crate::poll::cloud::DataNeeds;
 use crate::text::{self, count};
 
 /// A `Goal` is the state that a rollout brings about. Its serialised form is part of the saved plan format.
@@ -23,31 +24,31 @@ pub enum Goal {
     /// Replaces each selected pool that lacks these settings with a new pool.
     Replace(Vec<Assignment>),
     /// Returns each drifted resource to its declared state.
-    Restore(BTreeMap<ResourceId, WayBack>),
+    Restore(BTreeMap<ResourceId, RestoreActions>),
 }
 
 /// Holds the changes that return one resource to its declared state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WayBack {
+pub struct RestoreActions {
     settings: Vec<Assignment>,
     per_zone: Option<u32>,
     /// The fields that can't be restored in place.
     #[serde(rename = "stuck")]
-    pub stuck: Vec<String>,
+    pub unrestorable: Vec<String>,
 }
 
 /// Explains why text can't be parsed as a goal.
 #[derive(Debug, thiserror::Error)]
-pub enum NotAGoal {
+pub enum InvalidGoal {
     #[error("Type upgrade, upgrade VERSION, close-port, settings as PATH=VALUE, or replace PATH=VALUE.")]
     Unknown,
     #[error(transparent)]
-    Version(#[from] NotAVersion),
+    Version(#[from] InvalidVersion),
     #[error(transparent)]
-    Assignment(#[from] NotAnAssignment),
+    Assignment(#[from] ParseAssignmentError),
 }
 
-impl WayBack {
+impl RestoreActions {
     /// The settings go first, since they may turn off an autoscaler that would undo the resize.
     pub fn changes(&self) -> impl Iterator<Item = Change> {
         let settings = (!self.settings.is_empty()).then(|| Change::Set(self.settings.clone()));
@@ -56,7 +57,7 @@ impl WayBack {
 
     fn add(&mut self, restore: &Restore) {
         match restore {
-            Restore::PerZone(nodes) => self.per_zone = Some(*nodes),
+            Restore::NodesPerZone(nodes) => self.per_zone = Some(*nodes),
             Restore::Set(values) => {
                 self.settings.extend(values.iter().cloned().map(|(path, value)| Assignment { path, value }))
             }
@@ -67,40 +68,46 @@ impl WayBack {
 impl Goal {
     /// Returns the goal that reverts the drift on exactly these resources.
     pub fn restoring<'a>(drift: &Drift, resources: impl IntoIterator<Item = &'a ResourceId>) -> Self {
-        let mut ways = BTreeMap::<ResourceId, WayBack>::new();
+        let mut actions_by_id = BTreeMap::<ResourceId, RestoreActions>::new();
         for id in resources {
-            let own = drift.on(id).filter(|one| one.id.as_ref() == Some(id) && one.kind != Kind::Unmanaged);
+            let own = drift
+                .for_resource(id)
+                .filter(|one| one.id.as_ref() == Some(id) && one.kind != Kind::Unmanaged);
             for difference in own {
-                let way = ways.entry(id.clone()).or_default();
+                let actions = actions_by_id.entry(id.clone()).or_default();
                 match &difference.restore {
-                    Some(restore) => way.add(restore),
-                    None => way.stuck.push(difference.field.clone().unwrap_or(difference.note.clone())),
+                    Some(restore) => actions.add(restore),
+                    None => {
+                        actions.unrestorable.push(difference.field.clone().unwrap_or(difference.note.clone()))
+                    }
                 }
             }
         }
-        Self::Restore(ways)
+        Self::Restore(actions_by_id)
     }
 
     /// Returns the optional cloud data that the preview needs, or `None` if none is relevant.
-    pub fn wants(&self) -> Option<Wants> {
+    pub fn data_needs(&self) -> Option<DataNeeds> {
         Some(match self {
-            _ if self.is_about_exclusions() => return None,
-            Self::Upgrade(_) => Change::Upgrade(None).wants(),
-            Self::Apply(change) => change.wants(),
-            Self::Replace(edits) | Self::Limits(edits) => Change::Set(edits.clone()).wants(),
-            Self::Restore(ways) => {
-                Change::Set(ways.values().flat_map(|way| way.settings.clone()).collect()).wants()
+            _ if self.is_freeze_or_thaw() => return None,
+            Self::Upgrade(_) => Change::Upgrade(None).data_needs(),
+            Self::Apply(change) => change.data_needs(),
+            Self::Replace(edits) | Self::Limits(edits) => Change::Set(edits.clone()).data_needs(),
+            Self::Restore(actions_by_id) => {
+                Change::Set(actions_by_id.values().flat_map(|actions| actions.settings.clone()).collect())
+                    .data_needs()
             }
         })
     }
 
     /// A freeze or a thaw goes in one wave, and so has no soak.
-    pub fn default_soak_seconds(&self) -> u64 {
-        if self.is_about_exclusions() { 0 } else { crate::job::Pace::DEFAULT_SOAK_SECONDS }
+    pub fn default_options(&self) -> RolloutOptions {
+        let soak_seconds = if self.is_freeze_or_thaw() { 0 } else { RolloutOptions::DEFAULT_SOAK_SECONDS };
+        RolloutOptions { soak_seconds, ..RolloutOptions::default() }
     }
 
     /// Returns whether this is a freeze or a thaw. Neither touches a node.
-    pub fn is_about_exclusions(&self) -> bool {
+    pub fn is_freeze_or_thaw(&self) -> bool {
         matches!(self, Self::Apply(Change::AddExclusion(_) | Change::RemoveExclusion(_)))
     }
 
@@ -120,8 +127,8 @@ impl Goal {
     }
 
     /// Returns whether the goal can't be planned without workload data.
-    pub fn is_inside(&self) -> bool {
-        matches!(self, Self::Replace(_)) || matches!(self, Self::Apply(change) if change.is_inside())
+    pub fn requires_workloads(&self) -> bool {
+        matches!(self, Self::Replace(_)) || matches!(self, Self::Apply(change) if change.is_in_cluster())
     }
 
     /// Returns whether the goal fits this kind of resource. Settings apply to clusters if any is cluster-only, otherwise to pools.
@@ -131,10 +138,10 @@ impl Goal {
                 && catalogue::find(catalogue::CLUSTER, path).is_some()
         };
         match self {
-            _ if self.is_about_exclusions() => id.pool.is_none(),
+            _ if self.is_freeze_or_thaw() => id.pool.is_none(),
             Self::Upgrade(_) => true,
             _ if self.closes_port() => true,
-            Self::Restore(ways) => ways.contains_key(id),
+            Self::Restore(actions_by_id) => actions_by_id.contains_key(id),
             Self::Apply(Change::Set(edits)) => {
                 id.pool.is_none() == edits.iter().any(|edit| is_clusters(&edit.path))
             }
@@ -144,9 +151,9 @@ impl Goal {
 }
 
 impl std::str::FromStr for Goal {
-    type Err = NotAGoal;
+    type Err = InvalidGoal;
 
-    fn from_str(text: &str) -> Result<Self, NotAGoal> {
+    fn from_str(text: &str) -> Result<Self, InvalidGoal> {
         let assignments = |words: &[&str]| words.iter().map(|word| word.parse()).collect::<Result<_, _>>();
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             ["upgrade"] => Ok(Self::Upgrade(None)),
@@ -154,7 +161,7 @@ impl std::str::FromStr for Goal {
             ["close-port"] => Ok(Self::Apply(Change::ClosePort)),
             ["replace", ref words @ ..] if !words.is_empty() => Ok(Self::Replace(assignments(words)?)),
             ref words if text.contains('=') => Ok(Self::Apply(Change::Set(assignments(words)?))),
-            _ => Err(NotAGoal::Unknown),
+            _ => Err(InvalidGoal::Unknown),
         }
     }
 }
@@ -181,7 +188,7 @@ impl std::fmt::Display for Goal {
                 Change::Uncordon(_) => write!(f, "Uncordon pools"),
                 Change::Drain(_) => write!(f, "Drain pools"),
                 Change::DeletePool => write!(f, "Delete pools"),
-                _ => write!(f, "Change pools"),
+                other => f.write_str(other.title()),
             },
         }
     }

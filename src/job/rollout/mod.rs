@@ -1,32 +1,43 @@
 //! This module plans rollouts, which apply one goal to many clusters in waves.
 
+mod cluster_plan;
+mod estimates;
 mod goal;
 mod order;
-mod outlook;
-mod path;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use goal::{Goal, NotAGoal};
-pub use order::BlindSpots;
-use order::{Ranking, Tier};
-use path::Path;
+use serde::{Deserialize, Serialize};
 
-use super::model::{Job, Kind, Member, Pace, Stage, Task, Wave};
-use super::proposal::{self, LeftOut, Needless, Proposal, Thaw};
-use crate::change::{Change, Guard, Misuse, Policy};
+use super::model::{ClusterState, Job, Kind, RolloutOptions, Stage, Task, Wave};
+use super::proposal::{self, LeftOut, Proposal, Thaw};
+use super::skip_reason::SkipReason;
+use crate::change::{Change, Guard, InvalidChange, Policy};
 use crate::fleet::{ClusterId, ClusterView, ResourceId};
 use crate::text::{self, count};
+use cluster_plan::ClusterPlan;
+use order::{Ranking, Tier};
+
+pub use goal::{Goal, InvalidGoal};
+pub use order::SelectionGaps;
 
 /// Holds the resources that a rollout targets, and how they were selected.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub resources: Vec<ResourceId>,
     /// Allows an upgrade to include an unselected control plane or pools that would otherwise block it.
+    #[serde(default = "widens_by_default")]
     pub may_widen: bool,
-    pub blind_spots: BlindSpots,
+    #[serde(skip)]
+    pub gaps: SelectionGaps,
     /// The clusters of a saved plan, in its order. Sorting by their current sizes might give another.
+    #[serde(skip)]
     pub reviewed_order: Vec<ClusterId>,
+}
+
+/// A saved plan without the key was selected by a filter, which allows widening.
+fn widens_by_default() -> bool {
+    true
 }
 
 /// Plans a rollout. `views` holds a fresh view of each cluster in the selection.
@@ -35,30 +46,31 @@ pub fn propose(
     selection: &Selection,
     views: &[ClusterView],
     policy: &Policy,
-    pace: Pace,
-) -> Result<Proposal, Misuse> {
-    let paths = views.iter().map(|view| Path::to(goal, selection, view, policy));
+    options: RolloutOptions,
+) -> Result<Proposal, InvalidChange> {
+    let paths = views.iter().map(|view| ClusterPlan::new(goal, selection, view, policy));
     let mut paths = paths.collect::<Result<Vec<_>, _>>()?;
     let left_out = paths.iter().flat_map(|path| path.left_out(goal)).collect();
     paths.retain(|path| !path.is_empty());
     let mut proposal = Proposal {
         reason: policy.reason.clone(),
         left_out,
-        pace,
+        options,
         thaw: thaw(goal, selection),
-        ..Proposal::plain(Kind::Rollout, String::new(), &[])
+        ..Proposal::ungated(Kind::Rollout, String::new(), &[])
     };
-    if goal.is_about_exclusions() && !proposal.pace.asks_for_waves() {
-        proposal.take_in(goal, &paths.iter().collect::<Vec<_>>());
-        proposal.go_at_once(paths, &selection.blind_spots);
+    if goal.is_freeze_or_thaw() && !proposal.options.needs_waves() {
+        proposal.summarise_clusters(goal, &paths.iter().collect::<Vec<_>>());
+        proposal.schedule_at_once(paths, &selection.gaps);
     } else {
-        let place = |path: &Path| selection.reviewed_order.iter().position(|id| *id == path.start.cluster.id);
-        paths.sort_by_cached_key(|path| (place(path), fitness_as_canary(path)));
+        let position =
+            |path: &ClusterPlan| selection.reviewed_order.iter().position(|id| *id == path.start.cluster.id);
+        paths.sort_by_cached_key(|path| (position(path), canary_sort_key(path)));
         let ranking = Ranking(&policy.rollout);
-        let tiers = proposal.sort_into_tiers(paths, &ranking, &selection.blind_spots);
-        proposal.take_in(goal, &tiers.values().flatten().collect::<Vec<_>>());
-        proposal.order = ranking.in_words(tiers.keys());
-        proposal.go_in_waves(tiers, views);
+        let tiers = proposal.sort_into_tiers(paths, &ranking, &selection.gaps);
+        proposal.summarise_clusters(goal, &tiers.values().flatten().collect::<Vec<_>>());
+        proposal.order = ranking.describe(tiers.keys());
+        proposal.schedule_in_waves(tiers, views);
     }
     proposal.verdicts.sort_by(|a, b| (a.1.guard, &a.0).cmp(&(b.1.guard, &b.0)));
     proposal.verdicts.dedup();
@@ -71,8 +83,8 @@ fn thaw(goal: &Goal, selection: &Selection) -> Option<Thaw> {
     Some(Thaw { exclusion: name.clone(), clusters })
 }
 
-impl Pace {
-    fn asks_for_waves(&self) -> bool {
+impl RolloutOptions {
+    fn needs_waves(&self) -> bool {
         self.soak_seconds > 0 || self.approve_waves || self.gate_command.is_some()
     }
 }
@@ -81,53 +93,54 @@ impl Proposal {
     /// Groups the clusters by environment. A cluster that is held back goes to `left_out` instead.
     fn sort_into_tiers<'a>(
         &mut self,
-        paths: Vec<Path<'a>>,
+        paths: Vec<ClusterPlan<'a>>,
         ranking: &Ranking,
-        blind_spots: &BlindSpots,
-    ) -> BTreeMap<Tier, Vec<Path<'a>>> {
-        let mut tiers = BTreeMap::<Tier, Vec<Path>>::new();
+        gaps: &SelectionGaps,
+    ) -> BTreeMap<Tier, Vec<ClusterPlan<'a>>> {
+        let mut tiers = BTreeMap::<Tier, Vec<ClusterPlan>>::new();
         for path in paths {
             let (tier, resource) = (ranking.tier(&path.start.cluster), path.start.cluster.id.clone().into());
-            match ranking.holding_back(&tier, blind_spots) {
-                Some(unread) => self.left_out.push(LeftOut { resource, why: Needless::HeldBack(unread) }),
+            match ranking.holding_back(&tier, gaps) {
+                Some(unread) => self.left_out.push(LeftOut { resource, why: SkipReason::HeldBack(unread) }),
                 None => tiers.entry(tier).or_default().push(path),
             }
         }
         tiers
     }
 
-    fn take_in(&mut self, goal: &Goal, paths: &[&Path]) {
+    fn summarise_clusters(&mut self, goal: &Goal, paths: &[&ClusterPlan]) {
         self.title = format!("{goal} on {}", count(paths.len(), "cluster"));
-        self.members = paths.iter().map(|path| Member::of(path.start, path.required)).collect();
+        self.cluster_states =
+            paths.iter().map(|path| ClusterState::for_cluster(path.start, path.required)).collect();
         self.notes.extend(paths.iter().flat_map(|path| path.notes.clone()));
-        self.outlook = outlook::remarks(paths);
+        self.estimates = estimates::notes(paths);
         self.verdicts = paths.iter().flat_map(|path| path.verdicts.iter().cloned()).collect();
     }
 
     /// Puts all steps in one ungated wave. A freeze must not wait for a canary, an unhealthy cluster or an unreadable project.
-    fn go_at_once(&mut self, paths: Vec<Path>, blind_spots: &BlindSpots) {
+    fn schedule_at_once(&mut self, paths: Vec<ClusterPlan>, gaps: &SelectionGaps) {
         let tasks: Vec<Task> = paths.into_iter().flat_map(|path| path.tasks).collect();
         if !tasks.is_empty() {
             self.stages.push(Stage::Apply(Wave { about: String::new(), tasks }));
         }
-        self.unread.clone_from(&blind_spots.unread);
+        self.unread.clone_from(&gaps.unread);
     }
 
-    fn go_in_waves(&mut self, tiers: BTreeMap<Tier, Vec<Path>>, views: &[ClusterView]) {
+    fn schedule_in_waves(&mut self, tiers: BTreeMap<Tier, Vec<ClusterPlan>>, views: &[ClusterView]) {
         let names_tiers = tiers.len() > 1;
         let waves: Vec<Wave> =
             tiers.into_iter().flat_map(|(tier, paths)| waves(&tier, names_tiers, paths)).collect();
-        let regions = outlook::Region::all(&waves, views, self.pace.max_parallel.get());
+        let regions = estimates::RegionQuota::all(&waves, views, self.options.max_parallel.get());
         let shortfalls: Vec<_> =
             regions.iter().filter_map(|region| region.shortfall(&self.verdicts)).collect();
         self.verdicts.extend(shortfalls);
-        self.outlook.splice(..0, regions.iter().map(ToString::to_string));
-        self.stages = proposal::stages(waves, &self.pace);
+        self.estimates.splice(..0, regions.iter().map(ToString::to_string));
+        self.stages = proposal::stages(waves, &self.options);
     }
 }
 
 /// Splits a tier into waves. The canary goes alone, and each later wave is twice the size of the last.
-fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
+fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<ClusterPlan>) -> Vec<Wave> {
     paths.retain(|path| !path.tasks.is_empty());
     let mut waves = Vec::new();
     let mut size = 1;
@@ -147,7 +160,7 @@ fn waves(tier: &Tier, names_tier: bool, mut paths: Vec<Path>) -> Vec<Wave> {
 }
 
 /// Returns a sort key that puts the best canary first: the smallest cluster that has no risks and at least one node.
-fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
+fn canary_sort_key(path: &ClusterPlan) -> impl Ord + use<> {
     let risks: BTreeSet<Guard> = path.tasks.iter().flat_map(|task| task.risks.clone()).collect();
     let nodes = path.start.cluster.nodes().unwrap_or(u32::MAX);
     (risks.contains(&Guard::Protected), !risks.is_empty(), nodes == 0, nodes)
@@ -155,10 +168,9 @@ fn fitness_as_canary(path: &Path) -> impl Ord + use<> {
 
 impl Job {
     /// If this job is the freeze that `thaw` lifts, returns the clusters to which it has yet to add the exclusion.
-    pub fn yet_to_freeze(&self, thaw: &Thaw, endpoint: &str) -> Vec<ResourceId> {
+    pub fn yet_to_freeze(&self, thaw: &Thaw) -> Vec<ResourceId> {
         let is_lifted = |task: &&Task| matches!(&task.change, Change::AddExclusion(added) if added.name == thaw.exclusion);
-        let is_meant = self.endpoint == endpoint
-            && !self.status.is_over()
+        let is_meant = !self.status.is_finished()
             && self.resources().iter().any(|id| thaw.clusters.contains(&id.cluster));
         if !is_meant {
             return Vec::new();

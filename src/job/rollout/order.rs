@@ -2,7 +2,7 @@
 
 use crate::config::RolloutConfig;
 use crate::fleet::{Cluster, Environment, Filter, Snapshot};
-use crate::job::proposal::Unread;
+use crate::job::skip_reason::UnlistedScope;
 use crate::text;
 
 /// A `Tier` is one environment in a rollout's order. No wave spans two tiers.
@@ -14,18 +14,19 @@ pub struct Tier {
 
 /// Lists the unreadable parts of the fleet that may hold clusters which match the filter.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct BlindSpots {
-    pub(super) unread: Vec<Unread>,
+pub struct SelectionGaps {
+    pub(super) unread: Vec<UnlistedScope>,
     filter: Filter,
 }
 
-impl BlindSpots {
-    pub fn of(snapshot: &Snapshot, filter: &Filter) -> Self {
+impl SelectionGaps {
+    pub fn new(snapshot: &Snapshot, filter: &Filter) -> Self {
         let projects = snapshot.projects.values().filter(|project| !project.lists_every_cluster());
         let projects = projects.filter(|project| !filter.rules_out_project(&project.id));
-        let mut unread: Vec<Unread> = projects.map(|project| Unread::Project(project.id.clone())).collect();
+        let mut unread: Vec<UnlistedScope> =
+            projects.map(|project| UnlistedScope::Project(project.id.clone())).collect();
         if snapshot.discovering || !snapshot.gaps.is_empty() {
-            unread.push(Unread::Projects);
+            unread.push(UnlistedScope::Projects);
         }
         Self { unread, filter: filter.clone() }
     }
@@ -41,7 +42,7 @@ impl Ranking<'_> {
 
     pub fn tier(&self, cluster: &Cluster) -> Tier {
         if self.is_inferred() {
-            let environment = Environment::of(cluster, &self.0.label);
+            let environment = Environment::infer(cluster, &self.0.label);
             return Tier { rank: environment as usize, name: environment.to_string() };
         }
         // A cluster that the order doesn't name might be production, so it goes last.
@@ -53,13 +54,14 @@ impl Ranking<'_> {
 
     /// Returns the rank that a label value or a project name implies.
     fn rank_named_in(&self, name: &str) -> Option<usize> {
-        let environment = Environment::named_in(name);
+        let environment = Environment::from_name(name);
         if self.is_inferred() {
             return environment.map(|environment| environment as usize);
         }
         let order = || self.0.order.iter();
-        let by_meaning =
-            || order().position(|value| environment.is_some() && Environment::named_in(value) == environment);
+        let by_meaning = || {
+            order().position(|value| environment.is_some() && Environment::from_name(value) == environment)
+        };
         order().position(|value| value == name).or_else(by_meaning)
     }
 
@@ -74,23 +76,23 @@ impl Ranking<'_> {
     }
 
     /// Returns an unreadable part of the fleet that may hold clusters which should go before this tier.
-    pub fn holding_back(&self, tier: &Tier, blind: &BlindSpots) -> Option<Unread> {
+    pub fn holding_back(&self, tier: &Tier, gaps: &SelectionGaps) -> Option<UnlistedScope> {
         // A cluster with no known environment has no order to keep.
         let is_unlabelled = self.is_inferred() && tier.rank == Environment::Unlabelled as usize;
-        let may_be_earlier = |unread: &&Unread| {
+        let may_be_earlier = |unread: &&UnlistedScope| {
             let by_name = match unread {
-                Unread::Project(id) => self.rank_named_in(id.as_str()),
-                Unread::Projects => None,
+                UnlistedScope::Project(id) => self.rank_named_in(id.as_str()),
+                UnlistedScope::Projects => None,
             };
-            match self.earliest_selectable(&blind.filter).max(by_name) {
+            match self.earliest_selectable(&gaps.filter).max(by_name) {
                 Some(rank) => rank < tier.rank,
                 None => tier.rank > 0 && !is_unlabelled,
             }
         };
-        blind.unread.iter().find(may_be_earlier).cloned()
+        gaps.unread.iter().find(may_be_earlier).cloned()
     }
 
-    pub fn in_words<'a>(&self, tiers: impl ExactSizeIterator<Item = &'a Tier>) -> Option<String> {
+    pub fn describe<'a>(&self, tiers: impl ExactSizeIterator<Item = &'a Tier>) -> Option<String> {
         let source = match self.is_inferred() {
             true => "inferred from labels and names".into(),
             false => format!("by the label {}", self.0.label),

@@ -1,20 +1,20 @@
 //! These tests cover freezes, thaws, and single-pool changes run as rollouts.
 
 use super::*;
-use crate::change::{Count, Draining};
+use crate::change::{Count, DrainSpec};
 
-async fn apply(rig: &Rig, change: Change, filter: &str, pace: Pace) -> Proposal {
-    let access = if change.is_inside() || change == Change::DeletePool {
+async fn apply(rig: &Rig, change: Change, filter: &str, options: RolloutOptions) -> Proposal {
+    let access = if change.is_in_cluster() || change == Change::DeletePool {
         WorkloadAccess::Allowed
     } else {
         WorkloadAccess::Forbidden
     };
-    propose_goal(rig, Goal::Apply(change), filter, pace, access).await
+    propose_goal(rig, Goal::Apply(change), filter, options, access).await
 }
 
 async fn carry_out(rig: &Rig, change: Change, filter: &str) {
     let job = accept_all(rig, apply(rig, change, filter, AT_ONCE).await).await;
-    assert_stands(&drive(rig, &job).await, "done", "");
+    assert_status(&drive(rig, &job).await, "done", "");
 }
 
 #[tokio::test]
@@ -26,11 +26,14 @@ async fn a_freeze_waits_for_no_canary_no_sick_cluster_and_no_unreadable_project(
     ]);
     let rig = fleet(projects, "").await;
     let proposal = apply(&rig, rig.freeze(), "", AT_ONCE).await;
-    assert_eq!((proposal.waves().count(), proposal.holds_back(), proposal.unread.len()), (1, false, 1));
+    assert_eq!(
+        (proposal.waves().count(), proposal.has_held_back_clusters(), proposal.unread.len()),
+        (1, false, 1)
+    );
     let job = accept_all(&rig, proposal).await;
     let has_begun = |job: &Job| states(job).contains(&TaskState::Running);
-    let ended = drive_and_when(&rig, &job, has_begun, |_| rig.tamper(id("a/web"), broken())).await;
-    assert_stands(&ended, "done", "");
+    let ended = drive_and_when(&rig, &job, has_begun, |_| rig.patch_resource(id("a/web"), broken())).await;
+    assert_status(&ended, "done", "");
     assert_eq!(rig.writes().len(), 3);
 }
 
@@ -57,7 +60,7 @@ async fn a_thaw_passes_over_the_clusters_that_lack_the_exclusion_at_the_preview_
     let (rig, thaw) = (three(json!({})).await, Change::RemoveExclusion("freeze".into()));
     carry_out(&rig, rig.freeze(), "name=a,b").await;
     let proposal = apply(&rig, thaw.clone(), "", AT_ONCE).await;
-    assert!(matches!(&proposal.left_out[..], [left] if left.why == Needless::NoExclusion));
+    assert!(matches!(&proposal.left_out[..], [left] if left.why == SkipReason::NoExclusion));
     let job = accept_all(&rig, proposal).await;
     rig.send(rig.plan("a", &thaw).await, true).await;
     assert_eq!(states(&drive(&rig, &job).await), [TaskState::Skipped, TaskState::Done]);
@@ -68,7 +71,7 @@ async fn pools_are_shrunk_drained_and_deleted_in_waves_past_the_gate() {
     let rig = three(json!({"inside": {"workloads": [{"name": "app", "replicas": 6}]}})).await;
     carry_out(&rig, Change::Resize(Count::PerZone(2)), "name=web").await;
     carry_out(&rig, Change::Cordon(Vec::new()), "name=web cluster=a").await;
-    carry_out(&rig, Change::Drain(Draining::default()), "name=web").await;
+    carry_out(&rig, Change::Drain(DrainSpec::default()), "name=web").await;
     assert_eq!(rig.nodes("c/web").await.1.len(), 6);
     carry_out(&rig, Change::DeletePool, "name=web").await;
     assert_eq!(rig.snapshot().await.pools().count(), 3);
@@ -77,10 +80,12 @@ async fn pools_are_shrunk_drained_and_deleted_in_waves_past_the_gate() {
 #[tokio::test]
 async fn a_pool_that_another_step_deletes_is_no_room_for_pods() {
     let pools = json!([{"name": "system", "machine": "e2-standard-2", "nodes": [1, 1, 1]}, {"name": "x", "nodes": [2, 2, 2]}, {"name": "y", "nodes": [2, 2, 2]}]);
-    let inside = json!({"workloads": [{"name": "app", "replicas": 6, "cpu": 3000}, {"name": "more", "replicas": 1, "cpu": 100}]});
-    let rig =
-        fleet(json!([{"id": "p", "clusters": [named("a", json!({"pools": pools, "inside": inside}))]}]), "")
-            .await;
+    let workloads = json!({"workloads": [{"name": "app", "replicas": 6, "cpu": 3000}, {"name": "more", "replicas": 1, "cpu": 100}]});
+    let rig = fleet(
+        json!([{"id": "p", "clusters": [named("a", json!({"pools": pools, "inside": workloads}))]}]),
+        "",
+    )
+    .await;
     assert!(!apply(&rig, Change::DeletePool, "name=x", AT_ONCE).await.risks().contains(&Guard::NoRoom));
     assert!(apply(&rig, Change::DeletePool, "name=x,y", AT_ONCE).await.risks().contains(&Guard::NoRoom));
 }
@@ -91,7 +96,7 @@ async fn a_thaw_is_refused_while_its_freeze_could_still_land() {
     let freeze = accept_all(&rig, apply(&rig, rig.freeze(), "", SOAK).await).await;
     let has_frozen_one = |job: &Job| states(job).contains(&TaskState::Done);
     drive_and_when(&rig, &freeze, has_frozen_one, |job| {
-        assert!(store(&rig).request(&job.id, &Request::Pause).unwrap())
+        assert!(store(&rig).send_command(&job.id, &JobCommand::Pause).unwrap())
     })
     .await;
     let Change::AddExclusion(exclusion) = rig.freeze() else { panic!() };
@@ -102,7 +107,7 @@ async fn a_thaw_is_refused_while_its_freeze_could_still_land() {
     };
     let refusal = thaw().await.unwrap_err().to_string();
     assert!(refusal.contains("has yet to freeze") && refusal.contains(&freeze.to_string()), "{refusal}");
-    store(&rig).request(&freeze, &Request::Abort).unwrap();
+    store(&rig).send_command(&freeze, &JobCommand::Abort).unwrap();
     assert!(thaw().await.is_ok());
 }
 

@@ -1,5 +1,6 @@
 //! This module holds the helpers that the job tests use to plan and drive jobs against the simulator.
 
+mod commands;
 mod fleetwide;
 mod gate;
 mod migrating;
@@ -9,26 +10,25 @@ mod replacing;
 mod restoring;
 mod reviewed;
 mod sharing;
-mod steering;
-mod vitals;
+mod workload_health;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::rollout::{self, BlindSpots, Goal, Selection};
-use super::status::Setback;
+use super::rollout::{self, Goal, Selection, SelectionGaps};
+use super::status::{StepError, WaitReason};
 use super::*;
 use crate::change::{Change, Guard, Policy, WorkloadAccess, WorkloadNeed};
 use crate::config::Config;
-use crate::connection::NotStarted;
 use crate::fleet::{Filter, ResourceId};
+use crate::session::SessionError;
 use crate::sim::Spec;
 use crate::testing::{Rig, cluster, set};
 
-const SOAK: Pace = Pace { soak_seconds: 3600, ..AT_ONCE };
-const AT_ONCE: Pace = Pace {
+const SOAK: RolloutOptions = RolloutOptions { soak_seconds: 3600, ..AT_ONCE };
+const AT_ONCE: RolloutOptions = RolloutOptions {
     max_parallel: std::num::NonZeroUsize::new(4).unwrap(),
     soak_seconds: 0,
     in_window: false,
@@ -42,7 +42,7 @@ async fn fleet(projects: Value, config: &str) -> Rig {
     let config = Config::parse(config).unwrap();
     let policy = Policy { rollout: config.rollout, protected: config.protected, ..Policy::default() };
     let rig = Rig::new(spec, policy).await;
-    rig.let_time_run(1);
+    rig.auto_advance(1);
     rig
 }
 
@@ -71,7 +71,7 @@ fn broken() -> Value {
     json!({"status": "ERROR", "statusMessage": "The nodes fell over."})
 }
 
-fn mended() -> Value {
+fn healthy() -> Value {
     json!({"status": "RUNNING", "statusMessage": null})
 }
 
@@ -79,25 +79,37 @@ fn fault(kind: &str, on: &str, times: Option<u32>) -> Value {
     json!({"faults": [{"kind": kind, "on": on, "times": times}]})
 }
 
-async fn propose(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> Proposal {
-    propose_with(rig, goal, filter, pace, WorkloadAccess::Forbidden).await
+async fn propose(rig: &Rig, goal: &str, filter: &str, options: RolloutOptions) -> Proposal {
+    propose_with(rig, goal, filter, options, WorkloadAccess::Forbidden).await
 }
 
-async fn propose_with(rig: &Rig, goal: &str, filter: &str, pace: Pace, access: WorkloadAccess) -> Proposal {
-    propose_goal(rig, goal.parse().unwrap(), filter, pace, access).await
+async fn propose_with(
+    rig: &Rig,
+    goal: &str,
+    filter: &str,
+    options: RolloutOptions,
+    access: WorkloadAccess,
+) -> Proposal {
+    propose_goal(rig, goal.parse().unwrap(), filter, options, access).await
 }
 
-async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, access: WorkloadAccess) -> Proposal {
+async fn propose_goal(
+    rig: &Rig,
+    goal: Goal,
+    filter: &str,
+    options: RolloutOptions,
+    access: WorkloadAccess,
+) -> Proposal {
     let (snapshot, filter) = (rig.snapshot().await, filter.parse::<Filter>().unwrap());
     let matching = snapshot.resources().filter(|one| filter.matches(one)).map(|one| one.id());
     let selection = Selection {
         resources: matching.filter(|id| goal.applies_to(id)).collect(),
         may_widen: true,
         reviewed_order: Vec::new(),
-        blind_spots: BlindSpots::of(&snapshot, &filter),
+        gaps: SelectionGaps::new(&snapshot, &filter),
     };
     let views = rig.connection.views(&selection.resources).await.unwrap();
-    let first = rollout::propose(&goal, &selection, &views, &rig.policy, pace.clone()).unwrap();
+    let first = rollout::propose(&goal, &selection, &views, &rig.policy, options.clone()).unwrap();
     let with_required = |view: crate::fleet::ClusterView| {
         let mut required = first.required_data(&view.cluster.id);
         if !access.allows(required.workloads) {
@@ -106,12 +118,12 @@ async fn propose_goal(rig: &Rig, goal: Goal, filter: &str, pace: Pace, access: W
         (view, required)
     };
     let views = rig.connection.read_required(views.into_iter().map(with_required).collect()).await;
-    rollout::propose(&goal, &selection, &views, &rig.policy, pace).unwrap()
+    rollout::propose(&goal, &selection, &views, &rig.policy, options).unwrap()
 }
 
 /// Starts a rollout, accepting every risk that is shown.
-async fn start(rig: &Rig, goal: &str, filter: &str, pace: Pace) -> JobId {
-    accept_all(rig, propose(rig, goal, filter, pace).await).await
+async fn start(rig: &Rig, goal: &str, filter: &str, options: RolloutOptions) -> JobId {
+    accept_all(rig, propose(rig, goal, filter, options).await).await
 }
 
 async fn accept_all(rig: &Rig, proposal: Proposal) -> JobId {
@@ -120,25 +132,28 @@ async fn accept_all(rig: &Rig, proposal: Proposal) -> JobId {
 }
 
 /// Replaces the simulated workloads of a cluster in the project `p`.
-fn refit(rig: &Rig, cluster: &str, inside: Value) {
-    rig.simulator.control("PUT", &format!("/sim/inside/p/us-east1/{cluster}"), inside);
+fn set_workloads(rig: &Rig, cluster: &str, workloads: Value) {
+    rig.simulator.control("PUT", &format!("/sim/inside/p/us-east1/{cluster}"), workloads);
 }
 
 /// Starts a rollout of one harmless step on each cluster's pool `web`.
-async fn start_on_web(rig: &Rig, pace: Pace) -> JobId {
-    start(rig, "max-surge=3", "name=web", pace).await
+async fn start_on_web(rig: &Rig, options: RolloutOptions) -> JobId {
+    start(rig, "max-surge=3", "name=web", options).await
 }
 
 async fn drive(rig: &Rig, job: &JobId) -> Job {
-    drive_as(rig, job, Extent::ToTheEnd).await.unwrap()
+    drive_as(rig, job, RunLimit::ToTheEnd).await.unwrap()
 }
 
-async fn drive_as(rig: &Rig, job: &JobId, extent: Extent) -> Result<Job, NotStarted> {
-    Box::pin(rig.connection.drive(job, &Orders { extent, ..Orders::default() }, &|_| {})).await
+async fn drive_as(rig: &Rig, job: &JobId, extent: RunLimit) -> Result<Job, SessionError> {
+    Box::pin(rig.connection.drive(job, &RunOptions { limit: extent, ..RunOptions::default() }, &|_| {})).await
 }
 
 async fn drive_accepting(rig: &Rig, job: &JobId, guard: Guard) -> Job {
-    rig.connection.drive(job, &Orders { accept: [guard].into(), ..Orders::default() }, &|_| {}).await.unwrap()
+    rig.connection
+        .drive(job, &RunOptions { accept: [guard].into(), ..RunOptions::default() }, &|_| {})
+        .await
+        .unwrap()
 }
 
 /// Drives the job, and calls `act` the first time that `is_time` holds.
@@ -154,7 +169,7 @@ async fn drive_and_when(
             act(job);
         }
     };
-    let ended = rig.connection.drive(job, &Orders::default(), &show).await.unwrap();
+    let ended = rig.connection.drive(job, &RunOptions::default(), &show).await.unwrap();
     assert!(is_done.into_inner(), "that time never came: {:?}", ended.status);
     ended
 }
@@ -163,7 +178,7 @@ async fn drive_and_when(
 async fn drive_until(
     rig: &Rig,
     job: &JobId,
-    orders: &Orders,
+    options: &RunOptions,
     is_time: impl Fn(&Job) -> bool + Sync,
 ) -> Option<Job> {
     let kill = tokio::sync::Notify::new();
@@ -175,24 +190,24 @@ async fn drive_until(
     tokio::select! {
         biased;
         () = kill.notified() => None,
-        ended = Box::pin(rig.connection.drive(job, orders, &show)) => Some(ended.unwrap()),
+        ended = Box::pin(rig.connection.drive(job, options, &show)) => Some(ended.unwrap()),
     }
 }
 
 async fn stored(rig: &Rig, job: &JobId) -> Job {
-    rig.connection.records().job(Which::Named(job.clone())).await.unwrap()
+    rig.connection.records().job(JobSelector::Named(job.clone())).await.unwrap()
 }
 
-async fn request(rig: &Rig, job: &JobId, request: Request) {
-    rig.connection.records().request(job, request).await.unwrap();
+async fn request(rig: &Rig, job: &JobId, request: JobCommand) {
+    rig.connection.records().send_command(job, request).await.unwrap();
 }
 
 fn store(rig: &Rig) -> Store {
-    Store::new(rig.journal().depot().clone())
+    Store::new(rig.journal().store().clone())
 }
 
 fn is_soaking(job: &Job) -> bool {
-    matches!(job.status, Status::Running(Some(Wait::Soak { .. })))
+    matches!(job.status, Status::Running(Some(WaitReason::Soak { .. })))
 }
 
 fn states(job: &Job) -> Vec<TaskState> {
@@ -211,7 +226,7 @@ fn cluster_of(write: &Value) -> crate::fleet::ClusterId {
 }
 
 #[track_caller]
-fn assert_stands(job: &Job, word: &str, reason: &str) {
-    let said = job.status.reason().unwrap_or_default();
-    assert!(job.status.word() == word && said.contains(reason), "{}: {said}", job.status.word());
+fn assert_status(job: &Job, word: &str, reason: &str) {
+    let message = job.status.reason().unwrap_or_default();
+    assert!(job.status.word() == word && message.contains(reason), "{}: {message}", job.status.word());
 }

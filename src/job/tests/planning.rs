@@ -41,7 +41,7 @@ async fn random_clusters_reach_one_version_within_the_skew_rules() {
         let mut replayed = versions().await;
 
         let ended = drive(&rig, &start(&rig, &format!("upgrade {GOAL}"), "", AT_ONCE).await).await;
-        assert_stands(&ended, "done", "");
+        assert_status(&ended, "done", "");
         assert_eq!(ended.waves().map(|wave| wave.clusters().count()).collect::<Vec<_>>(), [1, 2, 4, 1]);
         for entry in rig.journal().read().unwrap().entries {
             let (id, to) = (entry.intent.resource, entry.intent.edits[0].after.parse::<Version>().unwrap());
@@ -109,7 +109,7 @@ async fn a_later_environment_is_held_back_while_an_earlier_one_may_be_unreadable
             json!([{"id": "p", "clusters": known}, {"id": unreadable, "faults": [{"kind": "denied"}]}]);
         let proposal = propose(&fleet(projects, config).await, "max-surge=3", filter, AT_ONCE).await;
         assert_eq!(waves(&proposal).join(" "), expected, "{unreadable} {filter}");
-        assert_eq!(proposal.holds_back(), !expected.ends_with('x'));
+        assert_eq!(proposal.has_held_back_clusters(), !expected.ends_with('x'));
     }
 }
 
@@ -166,6 +166,6 @@ async fn a_selection_that_may_not_widen_takes_nothing_along() {
             rollout::propose(&"upgrade 1.36".parse().unwrap(), &selection, &views, &rig.policy, AT_ONCE)
                 .unwrap();
         assert!(proposal.waves().flat_map(|wave| &wave.tasks).all(|task| marked.contains(&task.resource)));
-        assert_eq!(proposal.blocks(), [Guard::Version].into());
+        assert_eq!(proposal.guards(crate::change::Level::Block), [Guard::Version].into());
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use fastrand::Rng;
 
 use super::*;
-use crate::fleet::{ClusterId, State, Version};
+use crate::fleet::{ClusterId, OperationState, Version};
 
 const AHEAD: &str = "1.36.2-gke.1180000";
 const CHANNELS: [(Option<&str>, &str); 5] = [
@@ -35,7 +35,7 @@ fn random_cluster(rng: &mut Rng, number: usize) -> Value {
 }
 
 /// Records a changed cluster that the test has made unhealthy or unreadable.
-struct Ailment {
+struct InjectedFault {
     cluster: ClusterId,
     /// The latest wave that may already have passed the gate.
     during_wave: usize,
@@ -46,7 +46,7 @@ struct Trial<'a> {
     rig: &'a Rig,
     rng: Mutex<Rng>,
     wave_of: BTreeMap<ClusterId, usize>,
-    ailment: Mutex<Option<Ailment>>,
+    injected_fault: Mutex<Option<InjectedFault>>,
     /// Clusters that must get no write at all.
     off_limits: BTreeSet<ClusterId>,
     seen: BTreeSet<&'static str>,
@@ -65,23 +65,26 @@ impl Trial<'_> {
         self.rig.writes().iter().filter(|write| write["applied"] == true).map(cluster_of).collect()
     }
 
-    fn afflict(&self, job: &Job) {
-        let (mut ailment, Some(stage)) = (self.ailment.lock().unwrap(), job.current_stage()) else { return };
-        let Some(cluster) = self.pick(self.written()).filter(|_| ailment.is_none()) else { return };
+    fn inject_fault(&self, job: &Job) {
+        let (mut injected, Some(stage)) = (self.injected_fault.lock().unwrap(), job.current_stage()) else {
+            return;
+        };
+        let Some(cluster) = self.pick(self.written()).filter(|_| injected.is_none()) else { return };
         match self.roll(3) {
-            0 => self.rig.trouble(cluster.project.as_str(), fault("denied", "operations", None)),
-            1 => self.rig.trouble(cluster.project.as_str(), fault("denied", "clusters", None)),
-            _ => self.rig.tamper(&cluster, broken()),
+            0 => self.rig.set_faults(cluster.project.as_str(), fault("denied", "operations", None)),
+            1 => self.rig.set_faults(cluster.project.as_str(), fault("denied", "clusters", None)),
+            _ => self.rig.patch_resource(&cluster, broken()),
         }
-        *ailment = Some(Ailment {
+        *injected = Some(InjectedFault {
             cluster,
             during_wave: job.wave_number(stage),
             writes_before: self.rig.writes().len(),
         });
     }
 
-    fn check_and_cure(&mut self) {
-        let Some(Ailment { cluster, during_wave, writes_before }) = self.ailment.get_mut().unwrap().take()
+    fn check_and_clear_fault(&mut self) {
+        let Some(InjectedFault { cluster, during_wave, writes_before }) =
+            self.injected_fault.get_mut().unwrap().take()
         else {
             return;
         };
@@ -91,11 +94,11 @@ impl Trial<'_> {
                 "{write} while {cluster} ailed in wave {during_wave}"
             );
         }
-        self.rig.trouble(cluster.project.as_str(), json!({"faults": []}));
-        self.rig.tamper(&cluster, mended());
+        self.rig.set_faults(cluster.project.as_str(), json!({"faults": []}));
+        self.rig.patch_resource(&cluster, healthy());
     }
 
-    fn spoil_a_write(&mut self) {
+    fn fail_a_write(&mut self) {
         let kinds = [
             "conflict",
             "stale-etag",
@@ -106,11 +109,11 @@ impl Trial<'_> {
             "unavailable",
         ];
         let kind = kinds[self.roll(kinds.len() as u32) as usize];
-        self.rig.trouble(&format!("p{}", self.roll(5)), fault(kind, "writes", Some(1)));
+        self.rig.set_faults(&format!("p{}", self.roll(5)), fault(kind, "writes", Some(1)));
     }
 
     /// Makes an outside change to a cluster that the rollout has not reached yet.
-    async fn meddle(&mut self) {
+    async fn make_outside_change(&mut self) {
         // Use the journal, since a killed driver's last request may still be in flight.
         let begun =
             self.rig.journal().read().unwrap().entries.into_iter().map(|entry| entry.intent.resource.cluster);
@@ -121,17 +124,17 @@ impl Trial<'_> {
         match self.roll(3) {
             0 => {
                 let span = json!({"startTime": "2026-01-01T00:00:00Z", "endTime": "2030-01-01T00:00:00Z"});
-                return self.rig.tamper(
+                return self.rig.patch_resource(
                     &cluster,
                     json!({"maintenancePolicy": {"window": {"maintenanceExclusions": {"sale": span}}}}),
                 );
             }
-            1 => self.rig.tamper(&cluster, json!({"id": "0123abcd"})),
+            1 => self.rig.patch_resource(&cluster, json!({"id": "0123abcd"})),
             _ => {
-                self.rig.tamper(&cluster, json!({"currentMasterVersion": AHEAD}));
+                self.rig.patch_resource(&cluster, json!({"currentMasterVersion": AHEAD}));
                 let view = self.rig.view(&cluster.clone().into()).await;
                 for pool in view.cluster.pools.iter().filter(|_| !view.cluster.is_autopilot()) {
-                    self.rig.tamper(&pool.id, json!({"version": AHEAD}));
+                    self.rig.patch_resource(&pool.id, json!({"version": AHEAD}));
                 }
             }
         }
@@ -140,24 +143,24 @@ impl Trial<'_> {
 
     /// Runs one driver until it ends or is killed.
     async fn drive(&mut self, job: &JobId) -> Option<Job> {
-        let (kill_at, afflict_at) = (self.roll(150), self.roll(200));
+        let (kill_at, inject_at) = (self.roll(150), self.roll(200));
         let extent = if self.roll(4) == 0 && stored(self.rig, job).await.check_due().is_ok() {
-            Extent::WhatIsDue
+            RunLimit::WhatIsDue
         } else {
-            Extent::ToTheEnd
+            RunLimit::ToTheEnd
         };
         let (events, this) = (AtomicU32::new(0), &*self);
         let on_event = |job: &Job| {
             let event = events.fetch_add(1, Ordering::Relaxed);
-            if event == afflict_at {
-                this.afflict(job);
+            if event == inject_at {
+                this.inject_fault(job);
             }
-            event == kill_at && this.ailment.lock().unwrap().is_none()
+            event == kill_at && this.injected_fault.lock().unwrap().is_none()
         };
         drive_until(
             self.rig,
             job,
-            &Orders { extent, accept: [Guard::Exclusion].into(), ..Orders::default() },
+            &RunOptions { limit: extent, accept: [Guard::Exclusion].into(), ..RunOptions::default() },
             on_event,
         )
         .await
@@ -166,17 +169,17 @@ impl Trial<'_> {
     async fn run(&mut self, job: &JobId) {
         for _ in 0..300 {
             match self.roll(4) {
-                0 => self.spoil_a_write(),
-                1 => self.meddle().await,
+                0 => self.fail_a_write(),
+                1 => self.make_outside_change().await,
                 _ => {}
             }
             let ended = self.drive(job).await;
-            self.check_and_cure();
+            self.check_and_clear_fault();
             self.seen.insert(ended.as_ref().map_or("killed", |job| job.status.word()));
             match ended.map(|job| job.status) {
                 Some(Status::Done) => return,
-                Some(Status::Paused(Halt::Step { resource, setback: Setback::Replaced, .. })) => {
-                    request(self.rig, job, Request::Skip(resource.cluster.into())).await;
+                Some(Status::Paused(StopReason::Step { resource, error: StepError::Replaced, .. })) => {
+                    request(self.rig, job, JobCommand::Skip(resource.cluster.into())).await;
                 }
                 _ => {}
             }
@@ -191,14 +194,14 @@ async fn nothing_is_sent_twice_or_downgraded_or_sent_after_an_unhealthy_wave() {
         let mut project = |p: usize| json!({"id": format!("p{p}"), "clusters": (0..10).map(|c| random_cluster(&mut rng, p * 10 + c)).collect::<Vec<_>>()});
         let rig = fleet((0..5).map(&mut project).collect(), "").await;
         let at_start = rig.snapshot().await;
-        let job = start(&rig, "upgrade 1.35", "", Pace { soak_seconds: 60, ..AT_ONCE }).await;
+        let job = start(&rig, "upgrade 1.35", "", RolloutOptions { soak_seconds: 60, ..AT_ONCE }).await;
         let mut wave_of = BTreeMap::new();
         for (number, wave) in (1..).zip(stored(&rig, &job).await.waves()) {
             wave_of.extend(wave.tasks.iter().map(|task| (task.resource.cluster.clone(), number)));
         }
         assert_eq!(wave_of.len(), 50);
-        let (ailment, off_limits, seen) = Default::default();
-        let mut trial = Trial { rig: &rig, rng: rng.into(), wave_of, ailment, off_limits, seen };
+        let (injected_fault, off_limits, seen) = Default::default();
+        let mut trial = Trial { rig: &rig, rng: rng.into(), wave_of, injected_fault, off_limits, seen };
         trial.run(&job).await;
         assert!(trial.seen.contains("killed") && trial.seen.len() >= 3, "too tame: {:?}", trial.seen);
         assert!(trial.written().is_disjoint(&trial.off_limits));
@@ -209,7 +212,8 @@ async fn nothing_is_sent_twice_or_downgraded_or_sent_after_an_unhealthy_wave() {
                 continue;
             }
             let sent = versions_sent(&rig, &resource.id());
-            let failures = resource.operations().filter(|operation| operation.state == State::Failed).count();
+            let failures =
+                resource.operations().filter(|operation| operation.state == OperationState::Failed).count();
             let before = at_start.get(&resource.id()).unwrap().version().unwrap();
             assert_eq!(sent.len(), 1 + failures, "{}: {sent:?}", resource.id());
             assert!(sent.iter().all(|version| *version > before && Some(*version) == resource.version()));

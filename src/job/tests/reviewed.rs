@@ -10,7 +10,8 @@ async fn three_behind() -> Rig {
 }
 
 async fn freeze(rig: &Rig, cluster: &str, name: &str) {
-    let exclusion = Exclusion::typed(name.into(), None, "7d", Default::default(), rig.clock.now()).unwrap();
+    let exclusion =
+        Exclusion::from_input(name.into(), None, "7d", Default::default(), rig.clock.now()).unwrap();
     rig.send(rig.plan(&id(cluster).to_string(), &Change::AddExclusion(exclusion)).await, true).await;
 }
 
@@ -18,9 +19,9 @@ async fn freeze(rig: &Rig, cluster: &str, name: &str) {
 async fn a_cluster_made_anew_under_the_same_name_is_not_touched_and_can_be_skipped() {
     let rig = three(json!({})).await;
     let job = start_on_web(&rig, AT_ONCE).await;
-    rig.tamper(id("a"), json!({"id": "0123abcd"}));
-    assert_stands(&drive(&rig, &job).await, "paused", "Another cluster has taken this name");
-    request(&rig, &job, Request::Skip(id("a"))).await;
+    rig.patch_resource(id("a"), json!({"id": "0123abcd"}));
+    assert_status(&drive(&rig, &job).await, "paused", "Another cluster has taken this name");
+    request(&rig, &job, JobCommand::Skip(id("a"))).await;
     assert_eq!(states(&drive(&rig, &job).await), [TaskState::Skipped, TaskState::Done, TaskState::Done]);
     assert!(!written(&rig).contains('a'));
 }
@@ -29,9 +30,9 @@ async fn a_cluster_made_anew_under_the_same_name_is_not_touched_and_can_be_skipp
 async fn a_pool_that_has_passed_the_target_is_skipped_even_if_a_downgrade_is_accepted() {
     let rig = three_behind().await;
     let job = start(&rig, "upgrade 1.35", "name=web", AT_ONCE).await;
-    rig.tamper(id("b/web"), json!({"version": "1.36.2-gke.1180000"}));
+    rig.patch_resource(id("b/web"), json!({"version": "1.36.2-gke.1180000"}));
     // This pool is part way to the target version.
-    rig.tamper(id("c/web"), json!({"version": "1.35.5-gke.1241004"}));
+    rig.patch_resource(id("c/web"), json!({"version": "1.35.5-gke.1241004"}));
     let ended = drive_accepting(&rig, &job, Guard::Downgrade).await;
     assert_eq!(
         (states(&ended), written(&rig).as_str()),
@@ -44,12 +45,12 @@ async fn a_pool_that_has_passed_the_target_is_skipped_even_if_a_downgrade_is_acc
 async fn a_before_other_than_the_one_shown_pauses_it() {
     let rig = three_behind().await;
     let job = start(&rig, "upgrade 1.35", "name=web", AT_ONCE).await;
-    rig.tamper(id("a/web"), json!({"version": "1.34.7-gke.1310000"}));
-    assert_stands(&drive(&rig, &job).await, "paused", "Version is now 1.34.7-gke.1310000 →");
+    rig.patch_resource(id("a/web"), json!({"version": "1.34.7-gke.1310000"}));
+    assert_status(&drive(&rig, &job).await, "paused", "Version is now 1.34.7-gke.1310000 →");
 
     let job = start(&rig, "pids-limit=4096", "name=web", AT_ONCE).await;
-    rig.tamper(id("a/web"), json!({"config": {"kubeletConfig": {"podPidsLimit": "9000"}}}));
-    assert_stands(
+    rig.patch_resource(id("a/web"), json!({"config": {"kubeletConfig": {"podPidsLimit": "9000"}}}));
+    assert_status(
         &drive(&rig, &job).await,
         "paused",
         "is now 9000 → 4096, and the review showed unset → 4096",
@@ -65,15 +66,15 @@ async fn accepting_one_clusters_new_freeze_is_not_accepting_the_next() {
         freeze(&rig, cluster, "sale").await;
     }
     // The risk has not been shown yet, so accepting it has no effect.
-    assert_stands(&drive_accepting(&rig, &job, Guard::Exclusion).await, "paused", "risk exclusion");
-    assert_stands(&drive_accepting(&rig, &job, Guard::Owned).await, "paused", "a/system");
+    assert_status(&drive_accepting(&rig, &job, Guard::Exclusion).await, "paused", "risk exclusion");
+    assert_status(&drive_accepting(&rig, &job, Guard::Owned).await, "paused", "a/system");
     assert_eq!(written(&rig), "abc");
     for done in [2, 4] {
         let paused = drive_accepting(&rig, &job, Guard::Exclusion).await;
-        assert_stands(&paused, "paused", "risk exclusion");
+        assert_status(&paused, "paused", "risk exclusion");
         assert!(paused.progress().0 <= done, "{:?}", states(&paused));
     }
-    assert_stands(&drive_accepting(&rig, &job, Guard::Exclusion).await, "done", "");
+    assert_status(&drive_accepting(&rig, &job, Guard::Exclusion).await, "done", "");
 }
 
 #[tokio::test]
@@ -83,9 +84,9 @@ async fn consent_to_the_freeze_that_was_shown_is_not_consent_to_a_second() {
     let job = start(&rig, "pids-limit=2048", "cluster=a", AT_ONCE).await;
     freeze(&rig, "a", "incident").await;
     let paused = drive(&rig, &job).await;
-    assert_stands(&paused, "paused", "The exclusion incident");
+    assert_status(&paused, "paused", "The exclusion incident");
     assert!(
-        matches!(paused.status.halt(), Some(Halt::Step { setback: Setback::NewRisks { risks, .. }, .. }) if risks.len() == 1)
+        matches!(paused.status.stop_reason(), Some(StopReason::Step { error: StepError::NewRisks { risks, .. }, .. }) if risks.len() == 1)
     );
 }
 
@@ -100,14 +101,14 @@ async fn what_is_already_so_is_skipped() {
 #[tokio::test]
 async fn a_setting_that_reached_only_some_nodes_is_not_called_done_on_resuming() {
     let rig = three(json!({})).await;
-    rig.trouble("p", fault("fail-operation", "writes", Some(1)));
+    rig.set_faults("p", fault("fail-operation", "writes", Some(1)));
     let job = start(&rig, "pids-limit=7000", "name=web", AT_ONCE).await;
     drive(&rig, &job).await;
-    assert_stands(&drive(&rig, &job).await, "failed", "`fleetglass resume p/us-east1/a/web`");
+    assert_status(&drive(&rig, &job).await, "failed", "`fleetglass resume p/us-east1/a/web`");
     assert_eq!(written(&rig), "a");
 
     rig.send(rig.plan("a/web", &Change::ResumeUpgrade).await, true).await;
-    assert_stands(&drive(&rig, &job).await, "done", "");
+    assert_status(&drive(&rig, &job).await, "done", "");
     assert_eq!(rig.writes().len(), 4);
 }
 
@@ -116,8 +117,8 @@ async fn a_cluster_that_turns_busy_between_the_check_and_the_write_is_waited_for
     for refusal in ["conflict", "stale-etag", "rate-limit"] {
         let rig = three(json!({})).await;
         let job = start_on_web(&rig, AT_ONCE).await;
-        rig.trouble("p", fault(refusal, "writes", Some(2)));
-        assert_stands(&drive(&rig, &job).await, "done", "");
+        rig.set_faults("p", fault(refusal, "writes", Some(2)));
+        assert_status(&drive(&rig, &job).await, "done", "");
         assert_eq!(rig.writes().iter().filter(|write| write["applied"] == true).count(), 3, "{refusal}");
     }
 }
@@ -126,8 +127,8 @@ async fn a_cluster_that_turns_busy_between_the_check_and_the_write_is_waited_for
 async fn a_write_that_is_denied_fails_and_is_not_tried_again() {
     let rig = three(json!({})).await;
     let job = start_on_web(&rig, AT_ONCE).await;
-    rig.trouble("p", fault("denied", "writes", None));
-    assert_stands(&drive(&rig, &job).await, "failed", "container.clusters.update");
+    rig.set_faults("p", fault("denied", "writes", None));
+    assert_status(&drive(&rig, &job).await, "failed", "container.clusters.update");
     assert_eq!(written(&rig), "a");
 }
 

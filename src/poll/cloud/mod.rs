@@ -1,33 +1,33 @@
 //! This module reads Google's optional data sources: audit and autoscaler logs, quotas, machine types, insights and prices.
 //! Each is read on demand in its own background task, and cached for a while.
 
-mod clouds;
+mod data;
+mod disk_cache;
 mod planning;
-mod shelf;
-mod topic;
+mod query;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use clouds::Clouds;
+pub use data::CloudDataByProject;
+pub use disk_cache::DiskCache;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join_all};
 use jiff::{SignedDuration, Timestamp};
-pub use planning::Wants;
+pub use planning::DataNeeds;
+pub use query::CloudQuery;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use shelf::Shelf;
 use tokio::sync::watch;
 use tokio::time::Instant;
-pub use topic::Topic;
 
 use crate::clock::Clock;
 use crate::fleet::cloud::Insight;
 use crate::fleet::{Cause, Location, Observed, Problem, ProjectId};
 use crate::gcp::Reader;
 
-const AFTER_A_PASSING_FAILURE: SignedDuration = SignedDuration::from_mins(2);
-const AFTER_A_LASTING_FAILURE: SignedDuration = SignedDuration::from_mins(30);
+const TRANSIENT_RETRY_DELAY: SignedDuration = SignedDuration::from_mins(2);
+const PERSISTENT_RETRY_DELAY: SignedDuration = SignedDuration::from_mins(30);
 
 /// A `CloudStore` fetches the optional data sources, shares concurrent reads, and publishes the results.
 #[derive(Clone)]
@@ -36,95 +36,95 @@ pub struct CloudStore(Arc<Inner>);
 struct Inner {
     reader: Reader,
     clock: Clock,
-    cache: Shelf,
+    cache: DiskCache,
     /// Recommender's quota is so small that its responses are cached even when the cache is turned off.
-    insights: Shelf,
-    clouds: watch::Sender<Clouds>,
-    asked: Mutex<HashMap<Topic, Reading>>,
+    insights: DiskCache,
+    data: watch::Sender<CloudDataByProject>,
+    fetches: Mutex<HashMap<CloudQuery, Fetch>>,
 }
 
 #[derive(Clone)]
-struct Reading {
+struct Fetch {
     began: Instant,
     /// Resolves to the time at which the result expires.
-    end: Shared<BoxFuture<'static, Timestamp>>,
+    expiry: Shared<BoxFuture<'static, Timestamp>>,
 }
 
 impl CloudStore {
-    pub fn new(reader: Reader, clock: Clock, cache: Shelf, insights: Shelf) -> Self {
-        let (clouds, asked) = Default::default();
-        Self(Arc::new(Inner { reader, clock, cache, insights, clouds, asked }))
+    pub fn new(reader: Reader, clock: Clock, cache: DiskCache, insights: DiskCache) -> Self {
+        let (data, fetches) = Default::default();
+        Self(Arc::new(Inner { reader, clock, cache, insights, data, fetches }))
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Clouds> {
-        self.0.clouds.subscribe()
+    pub fn subscribe(&self) -> watch::Receiver<CloudDataByProject> {
+        self.0.data.subscribe()
     }
 
-    pub fn clouds(&self) -> Clouds {
-        self.0.clouds.borrow().clone()
+    pub fn data(&self) -> CloudDataByProject {
+        self.0.data.borrow().clone()
     }
 
-    fn asked(&self) -> MutexGuard<'_, HashMap<Topic, Reading>> {
-        self.0.asked.lock().unwrap_or_else(PoisonError::into_inner)
+    fn fetches(&self) -> MutexGuard<'_, HashMap<CloudQuery, Fetch>> {
+        self.0.fetches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Starts reading the sources that are neither cached nor being read, and returns at once.
-    pub fn ask(&self, topics: impl IntoIterator<Item = Topic>) {
-        self.readings(topics);
+    pub fn prefetch(&self, queries: impl IntoIterator<Item = CloudQuery>) {
+        self.start_fetches(queries);
     }
 
-    fn readings(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<(Topic, Reading)> {
-        let (mut asked, now) = (self.asked(), self.0.clock.now());
-        let reading = |topic: Topic| {
+    fn start_fetches(&self, queries: impl IntoIterator<Item = CloudQuery>) -> Vec<(CloudQuery, Fetch)> {
+        let (mut fetches, now) = (self.fetches(), self.0.clock.now());
+        let fetch = |query: CloudQuery| {
             let is_valid =
-                |earlier: &&Reading| earlier.end.clone().now_or_never().is_none_or(|until| now < until);
-            let reading = asked.get(&topic).filter(is_valid).cloned().unwrap_or_else(|| {
-                let task = tokio::spawn(self.0.clone().read(topic.clone(), now));
-                Reading {
+                |earlier: &&Fetch| earlier.expiry.clone().now_or_never().is_none_or(|until| now < until);
+            let fetch = fetches.get(&query).filter(is_valid).cloned().unwrap_or_else(|| {
+                let task = tokio::spawn(self.0.clone().read(query.clone(), now));
+                Fetch {
                     began: Instant::now(),
-                    end: task.map(move |until| until.unwrap_or(now)).boxed().shared(),
+                    expiry: task.map(move |until| until.unwrap_or(now)).boxed().shared(),
                 }
             });
-            asked.insert(topic.clone(), reading.clone());
-            (topic, reading)
+            fetches.insert(query.clone(), fetch.clone());
+            (query, fetch)
         };
-        topics.into_iter().map(reading).collect()
+        queries.into_iter().map(fetch).collect()
     }
 
     /// Reads the sources, and waits until each has succeeded or failed.
-    pub async fn read(&self, topics: impl IntoIterator<Item = Topic>) {
-        join_all(self.readings(topics).into_iter().map(|(_, reading)| reading.end)).await;
+    pub async fn read(&self, queries: impl IntoIterator<Item = CloudQuery>) {
+        join_all(self.start_fetches(queries).into_iter().map(|(_, fetch)| fetch.expiry)).await;
     }
 
     /// Expires every finished read, so that the next request fetches it again unless it is in the disk cache.
-    pub fn forget(&self) {
-        self.asked().retain(|_, reading| reading.end.clone().now_or_never().is_none());
+    pub fn invalidate(&self) {
+        self.fetches().retain(|_, fetch| fetch.expiry.clone().now_or_never().is_none());
     }
 }
 
 impl Inner {
     /// Reads one source, publishes the result, and returns the time at which it expires.
-    async fn read(self: Arc<Self>, topic: Topic, now: Timestamp) -> Timestamp {
+    async fn read(self: Arc<Self>, query: CloudQuery, now: Timestamp) -> Timestamp {
         let since = |lookback: &SignedDuration| {
             now.checked_sub(*lookback).unwrap_or_default().max(Timestamp::UNIX_EPOCH)
         };
-        let failure = match &topic {
-            Topic::Audit(project, lookback) => {
-                self.publish(self.reader.audit(project, since(lookback)).await, now, |all, new| {
+        let failure = match &query {
+            CloudQuery::Audit(project, lookback) => {
+                self.publish(self.reader.audit_log(project, since(lookback)).await, now, |all, new| {
                     all.edit(project).audit = new
                 })
             }
-            Topic::Scaling(project, lookback) => {
-                self.publish(self.reader.scaling(project, since(lookback)).await, now, |all, new| {
-                    all.edit(project).scaling = new
+            CloudQuery::Scaling(project, lookback) => {
+                self.publish(self.reader.autoscaler_log(project, since(lookback)).await, now, |all, new| {
+                    all.edit(project).autoscaler_log = new
                 })
             }
-            Topic::Quotas(project, region) => {
+            CloudQuery::Quotas(project, region) => {
                 self.publish(self.reader.quotas(project, region).await, now, |all, new| {
                     all.edit(project).quotas.insert(region.clone(), new);
                 })
             }
-            Topic::Machines(project, zone) => {
+            CloudQuery::Machines(project, zone) => {
                 let read = self
                     .cached(
                         &format!("machines-{project}-{zone}"),
@@ -134,23 +134,26 @@ impl Inner {
                     .await;
                 self.publish(read, now, |all, new| all.set_machines(project, zone, new))
             }
-            Topic::Insights(project, place) | Topic::KeptInsights(project, place) => {
-                let read =
-                    self.read_insights(project, place, matches!(topic, Topic::Insights(..)), now).await;
+            CloudQuery::Insights(project, location) | CloudQuery::CachedInsights(project, location) => {
+                let read = self
+                    .read_insights(project, location, matches!(query, CloudQuery::Insights(..)), now)
+                    .await;
                 read.and_then(|read| {
                     self.publish(read, now, |all, new| {
-                        drop(all.edit(project).insights.insert(place.clone(), new))
+                        drop(all.edit(project).insights.insert(location.clone(), new))
                     })
                 })
             }
-            Topic::Prices => {
-                self.publish(self.cached("prices", now, self.reader.prices()).await, now, Clouds::set_prices)
-            }
+            CloudQuery::Prices => self.publish(
+                self.cached("prices", now, self.reader.prices()).await,
+                now,
+                CloudDataByProject::set_prices,
+            ),
         };
         now + match failure {
-            None => topic.keeps_for(),
-            Some(cause) if cause.is_passing() => AFTER_A_PASSING_FAILURE,
-            Some(_) => AFTER_A_LASTING_FAILURE,
+            None => query.ttl(),
+            Some(cause) if cause.is_transient() => TRANSIENT_RETRY_DELAY,
+            Some(_) => PERSISTENT_RETRY_DELAY,
         }
     }
 
@@ -159,10 +162,10 @@ impl Inner {
         &self,
         read: Result<T, Problem>,
         now: Timestamp,
-        put: impl FnOnce(&mut Clouds, Observed<Arc<T>>),
+        put: impl FnOnce(&mut CloudDataByProject, Observed<Arc<T>>),
     ) -> Option<Cause> {
         let cause = read.as_ref().err().map(|problem| problem.cause);
-        self.clouds.send_modify(|clouds| put(clouds, Observed::of(read.map(Arc::new), now)));
+        self.data.send_modify(|data| put(data, Observed::from_result(read.map(Arc::new), now)));
         cause
     }
 
@@ -172,7 +175,7 @@ impl Inner {
         now: Timestamp,
         read: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
-        if let Some(kept) = self.cache.take(name, now).await {
+        if let Some(kept) = self.cache.get(name, now).await {
             return kept;
         }
         let value = read.await?;
@@ -184,18 +187,18 @@ impl Inner {
     async fn read_insights(
         &self,
         project: &ProjectId,
-        place: &Location,
+        location: &Location,
         may_ask: bool,
         now: Timestamp,
     ) -> Option<Result<Vec<Insight>, Problem>> {
-        let name = format!("insights-{project}-{place}");
-        match self.insights.take(&name, now).await {
+        let name = format!("insights-{project}-{location}");
+        match self.insights.get(&name, now).await {
             None if may_ask => {}
             kept => return kept.filter(|kept| may_ask || kept.is_ok()),
         }
         let unanswered = Problem::new(Cause::NoAnswer, "GKE's deprecation insights did not come.", "");
         self.insights.put::<Vec<Insight>>(&name, Err(&unanswered), now).await;
-        let read = self.reader.insights(project, place).await;
+        let read = self.reader.insights(project, location).await;
         match read.as_ref().map_err(|problem| problem.cause) {
             Ok(_) | Err(Cause::RateLimit | Cause::NoAnswer | Cause::Incomplete | Cause::Undecodable) => {
                 self.insights.put(&name, read.as_ref(), now).await

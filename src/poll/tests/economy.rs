@@ -3,16 +3,20 @@
 use super::*;
 use crate::change::{Change, Count};
 
-fn follower(rig: &Rig) -> Follower {
+fn project_poller(rig: &Rig) -> ProjectPoller {
     let publish = watch::channel(Snapshot::default()).0;
-    Follower::new(Arc::new(rig.polling(Depth::Everything)), Project::new("p".parse().unwrap()), publish)
+    ProjectPoller::new(
+        Arc::new(rig.poll_options(PollDepth::Everything)),
+        Project::new("p".parse().unwrap()),
+        publish,
+    )
 }
 
 /// Polls once, and returns the last path segment of each request, sorted.
-async fn asked(rig: &Rig, follower: &mut Follower) -> Vec<String> {
+async fn poll_requests(rig: &Rig, poller: &mut ProjectPoller) -> Vec<String> {
     let before = rig.requests().len();
-    follower.read().await;
-    follower.read_versions(tokio::sync::Semaphore::new(1).acquire().await).await;
+    poller.read().await;
+    poller.read_versions(tokio::sync::Semaphore::new(1).acquire().await).await;
     let word =
         |request: &Value| request["path"].as_str().unwrap().rsplit(['/', ':']).next().unwrap().to_owned();
     let mut words: Vec<String> = rig.requests()[before..].iter().map(word).collect();
@@ -25,12 +29,12 @@ async fn a_quiet_poll_is_two_gzipped_requests_however_many_pools() {
     let pools: Vec<Value> =
         (0..30).map(|i| json!({"name": format!("pool-{i}"), "nodes": [1, 1, 1]})).collect();
     let rig = Rig::project(json!({"clusters": [cluster(json!({"pools": pools}))]})).await;
-    let mut follower = follower(&rig);
+    let mut poller = project_poller(&rig);
     assert_eq!(
-        asked(&rig, &mut follower).await,
+        poll_requests(&rig, &mut poller).await,
         ["clusters", "fetchClusterUpgradeInfo", "instanceGroupManagers", "operations", "serverConfig"]
     );
-    assert_eq!(asked(&rig, &mut follower).await, ["clusters", "instanceGroupManagers"]);
+    assert_eq!(poll_requests(&rig, &mut poller).await, ["clusters", "instanceGroupManagers"]);
     for request in rig.requests() {
         let is_operations = request["path"].as_str().unwrap().ends_with("operations");
         assert_eq!(
@@ -44,16 +48,19 @@ async fn a_quiet_poll_is_two_gzipped_requests_however_many_pools() {
 #[tokio::test]
 async fn someone_elses_operation_is_noticed_by_its_mark_and_then_followed_by_itself() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let mut follower = follower(&rig);
-    asked(&rig, &mut follower).await;
+    let mut poller = project_poller(&rig);
+    poll_requests(&rig, &mut poller).await;
     rig.send(rig.plan("web", &Change::Resize(Count::PerZone(5))).await, false).await;
-    assert!(asked(&rig, &mut follower).await.contains(&"operations".into()));
-    let running = follower.project.operations()[0].clone();
+    assert!(poll_requests(&rig, &mut poller).await.contains(&"operations".into()));
+    let running = poller.project.operations()[0].clone();
     assert!(running.is_active());
 
     rig.advance(600);
-    assert_eq!(asked(&rig, &mut follower).await, ["clusters", "instanceGroupManagers", running.id.as_str()]);
-    assert!(!follower.project.operations()[0].is_active());
+    assert_eq!(
+        poll_requests(&rig, &mut poller).await,
+        ["clusters", "instanceGroupManagers", running.id.as_str()]
+    );
+    assert!(!poller.project.operations()[0].is_active());
 }
 
 #[tokio::test]
@@ -64,10 +71,10 @@ async fn retry_after_holds_one_api_of_one_project_even_against_a_refresh() {
         let rig =
             Rig::new(Spec::parse(&json!({"projects": projects}).to_string()).unwrap(), Default::default())
                 .await;
-        let mut follower = follower(&rig);
-        asked(&rig, &mut follower).await;
-        assert!(asked(&rig, &mut follower).await.iter().all(|word| word == still_asked), "{on}");
-        assert!(follower.project.is_rate_limited(), "{on}");
+        let mut poller = project_poller(&rig);
+        poll_requests(&rig, &mut poller).await;
+        assert!(poll_requests(&rig, &mut poller).await.iter().all(|word| word == still_asked), "{on}");
+        assert!(poller.project.is_rate_limited(), "{on}");
         assert!(rig.reader.clusters(&"q".parse().unwrap(), &mut Default::default()).await.is_ok());
     }
 }
@@ -92,8 +99,10 @@ async fn one_undecodable_cluster_costs_only_itself() {
 #[tokio::test]
 async fn the_project_that_is_looked_at_is_read_without_being_asked() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store =
-        Store::start(Plan { refresh: Some(Duration::from_secs(9)), ..rig.polling(Depth::Sizes) }, None);
+    let store = Poller::start(
+        PollOptions { refresh: Some(Duration::from_secs(9)), ..rig.poll_options(PollDepth::Sizes) },
+        None,
+    );
     let mut snapshots = store.subscribe();
     snapshots.wait_for(|snapshot| !snapshot.is_loading()).await.unwrap();
     store.watch(Some("p".parse().unwrap()));

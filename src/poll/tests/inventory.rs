@@ -1,8 +1,8 @@
 //! These tests discover projects with Cloud Asset Inventory.
 
 use super::*;
-use crate::fleet::StandIn;
-use crate::saved::StandIns;
+use crate::fleet::ProvisionalSource;
+use crate::saved::ProvisionalProjects;
 
 /// Creates an organization with a project `p` that has `clusters` clusters, and a project `empty` that has none.
 async fn organization(clusters: usize, faults: Value) -> Rig {
@@ -12,9 +12,9 @@ async fn organization(clusters: usize, faults: Value) -> Rig {
     Rig::new(Spec::parse(&json!({"projects": projects}).to_string()).unwrap(), Default::default()).await
 }
 
-fn by_inventory(rig: &Rig) -> Plan {
+fn by_inventory(rig: &Rig) -> PollOptions {
     let scope = Scope { organizations: vec!["100".parse().unwrap()], ..Scope::default() };
-    Plan { scope, discovery: Discovery::Inventory, ..rig.polling(Depth::Sizes) }
+    PollOptions { scope, discovery: Discovery::Inventory, ..rig.poll_options(PollDepth::Sizes) }
 }
 
 fn names(snapshot: &Snapshot) -> Vec<&str> {
@@ -34,8 +34,8 @@ async fn only_projects_with_clusters_are_polled_and_their_rows_are_gkes() {
 async fn a_folders_inventory_takes_in_its_subfolders_and_nothing_else() {
     let rig = Rig::demo().await;
     let scope = Scope { folders: vec!["200".parse().unwrap()], ..Scope::default() };
-    let walked = read_once(Plan { scope: scope.clone(), ..rig.polling(Depth::Sizes) }).await;
-    let indexed = read_once(Plan { scope, ..by_inventory(&rig) }).await;
+    let walked = read_once(PollOptions { scope: scope.clone(), ..rig.poll_options(PollDepth::Sizes) }).await;
+    let indexed = read_once(PollOptions { scope, ..by_inventory(&rig) }).await;
     let ids = |snapshot: &Snapshot| snapshot.resources().map(|one| one.id()).collect::<Vec<_>>();
     assert!(!ids(&walked).is_empty() && ids(&walked) == ids(&indexed));
 }
@@ -56,17 +56,18 @@ async fn a_refused_inventory_costs_only_itself_and_one_that_is_down_leaves_a_gap
 #[tokio::test]
 async fn first_rows_from_several_pages_are_stale_and_have_an_age() {
     let rig = organization(260, json!([{"kind": "hang", "on": "clusters"}])).await;
-    let (first_rows, mut pages) = mpsc::unbounded_channel();
-    let (store, mut stand_ins) = (Store::start(by_inventory(&rig), Some(first_rows)), StandIns::default());
+    let (inventory_sender, mut pages) = mpsc::unbounded_channel();
+    let (store, mut provisional) =
+        (Poller::start(by_inventory(&rig), Some(inventory_sender)), ProvisionalProjects::default());
     while let Some(project) = pages.recv().await {
-        stand_ins.add(project);
+        provisional.add(project);
     }
     let mut snapshot = store.subscribe().wait_for(|snapshot| !snapshot.discovering).await.unwrap().clone();
-    stand_ins.fill(&mut snapshot);
+    provisional.fill(&mut snapshot);
     let project = snapshot.projects.values().next().unwrap();
     assert_eq!(
-        (project.stand_in, project.read_at),
-        (Some(StandIn::Inventory), Some(crate::testing::start_time()))
+        (project.provisional_source, project.read_at),
+        (Some(ProvisionalSource::Inventory), Some(crate::testing::start_time()))
     );
     assert_eq!(
         (snapshot.clusters().filter(|one| one.is_stale()).count(), snapshot.is_partial()),

@@ -11,7 +11,7 @@ use crate::sim::Spec;
 use crate::testing::{Rig, cluster};
 
 /// Requests a poll, and returns the project once `done` is true for it.
-async fn polled(store: &Store, done: impl Fn(&Project) -> bool) -> Arc<Project> {
+async fn polled(store: &Poller, done: impl Fn(&Project) -> bool) -> Arc<Project> {
     store.refresh(None);
     let mut snapshots = store.subscribe();
     let arrived =
@@ -29,8 +29,9 @@ async fn polled(store: &Store, done: impl Fn(&Project) -> bool) -> Arc<Project> 
 
 async fn with_fault(fault: Value) -> Arc<Project> {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))], "faults": [fault]})).await;
-    let plan = Plan { scope: Scope::only("p".parse().unwrap()), ..rig.polling(Depth::Operations) };
-    read_once(plan).await.projects.into_values().next().unwrap()
+    let options =
+        PollOptions { scope: Scope::only("p".parse().unwrap()), ..rig.poll_options(PollDepth::Operations) };
+    read_once(options).await.projects.into_values().next().unwrap()
 }
 
 #[tokio::test]
@@ -40,7 +41,7 @@ async fn a_pools_size_is_its_groups_and_never_its_initial_count() {
             .await;
     let pool = rig.resource("web").await.pool.unwrap();
     assert_eq!(
-        (pool.document.count("initialNodeCount"), pool.size.total(), pool.even_size()),
+        (pool.document.count("initialNodeCount"), pool.size.total(), pool.uniform_zone_size()),
         (Some(1), Some(7), None)
     );
 }
@@ -92,16 +93,16 @@ async fn a_passing_failure_is_retried_within_one_read() {
 #[tokio::test]
 async fn a_failing_project_keeps_its_rows_marked_stale_and_recovers() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store = Store::start(rig.polling(Depth::Operations), None);
+    let store = Poller::start(rig.poll_options(PollDepth::Operations), None);
     let first = polled(&store, |project| project.state() == "ok").await;
 
     rig.advance(60);
-    rig.trouble("p", json!({"faults": [{"kind": "denied"}]}));
+    rig.set_faults("p", json!({"faults": [{"kind": "denied"}]}));
     let stale = polled(&store, |project| project.state() == "stale").await;
     assert_eq!((&stale.clusters, stale.read_at), (&first.clusters, first.read_at));
     assert!(stale.resources().all(|resource| resource.is_stale()));
 
-    rig.trouble("p", json!({"faults": []}));
+    rig.set_faults("p", json!({"faults": []}));
     let again = polled(&store, |project| project.state() == "ok").await;
     assert!(again.read_at > first.read_at);
     assert!(Arc::ptr_eq(&again.clusters[0], &first.clusters[0]), "an unchanged cluster is shared");
@@ -111,9 +112,9 @@ async fn a_failing_project_keeps_its_rows_marked_stale_and_recovers() {
 async fn a_cluster_in_a_missing_zone_is_kept_and_not_called_removed() {
     let far = cluster(json!({"name": "far", "location": "asia-east1"}));
     let rig = Rig::project(json!({"clusters": [cluster(json!({})), far]})).await;
-    let store = Store::start(rig.polling(Depth::Sizes), None);
+    let store = Poller::start(rig.poll_options(PollDepth::Sizes), None);
     polled(&store, |project| project.state() == "ok").await;
-    rig.trouble(
+    rig.set_faults(
         "p",
         json!({"faults": [{"kind": "missing-zones", "on": "clusters", "zones": ["asia-east1-b"]}]}),
     );
@@ -121,7 +122,7 @@ async fn a_cluster_in_a_missing_zone_is_kept_and_not_called_removed() {
     let stale: Vec<_> =
         partial.resources().filter(|r| r.pool.is_none()).map(|r| (r.id().short(), r.is_stale())).collect();
     assert_eq!(stale, [("far".into(), true), ("c".into(), false)]);
-    assert!(partial.trail.sightings.is_empty() && !partial.lists_every_cluster());
+    assert!(partial.recent_changes.changes.is_empty() && !partial.lists_every_cluster());
 }
 
 #[tokio::test]
@@ -130,7 +131,7 @@ async fn a_hung_project_does_not_hold_up_the_others() {
         json!([{"id": "a", "faults": [{"kind": "hang"}]}, {"id": "b", "clusters": [cluster(json!({}))]}]);
     let rig =
         Rig::new(Spec::parse(&json!({"projects": projects}).to_string()).unwrap(), Default::default()).await;
-    let store = Store::start(rig.polling(Depth::Sizes), None);
+    let store = Poller::start(rig.poll_options(PollDepth::Sizes), None);
     let mut snapshots = store.subscribe();
     let snapshot = snapshots.wait_for(|snapshot| snapshot.pools().count() == 2).await.unwrap().clone();
     assert_eq!(
@@ -142,7 +143,8 @@ async fn a_hung_project_does_not_hold_up_the_others() {
 #[tokio::test]
 async fn discovery_walks_the_folder_tree_and_every_page() {
     let rig = Rig::demo().await;
-    let found = async |scope: Scope| read_once(Plan { scope, ..rig.polling(Depth::Sizes) }).await;
+    let found =
+        async |scope: Scope| read_once(PollOptions { scope, ..rig.poll_options(PollDepth::Sizes) }).await;
     let under = |folder: &str| Scope { folders: vec![folder.parse().unwrap()], ..Scope::default() };
     assert_eq!(found(Scope { all: true, ..Scope::default() }).await.projects.len(), 6);
     assert_eq!(
@@ -168,10 +170,10 @@ async fn a_discovered_project_without_gke_is_no_gap_but_a_bad_quota_project_is()
 #[tokio::test]
 async fn what_changes_between_polls_is_noted() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
-    let store = Store::start(rig.polling(Depth::Sizes), None);
+    let store = Poller::start(rig.poll_options(PollDepth::Sizes), None);
     polled(&store, |project| project.state() == "ok").await;
     rig.send(rig.plan("web", &crate::change::Change::Resize(crate::change::Count::PerZone(5))).await, false)
         .await;
-    let project = polled(&store, |project| !project.trail.sightings.is_empty()).await;
-    assert_eq!(project.trail.sightings[0].what, "nodes 12 → 15");
+    let project = polled(&store, |project| !project.recent_changes.changes.is_empty()).await;
+    assert_eq!(project.recent_changes.changes[0].description, "nodes 12 → 15");
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::sim::reply::{Refusal, Reply, Request, text, tidy};
+use crate::sim::reply::{ErrorResponse, Reply, SimRequest, omit_empty, text};
 use crate::sim::world::Project;
 
 const SIZES: [i64; 7] = [2, 4, 8, 16, 32, 48, 64];
 const C3_SIZES: [i64; 4] = [4, 8, 22, 44];
-const SHARED: [(&str, i64); 3] = [("e2-micro", 1024), ("e2-small", 2048), ("e2-medium", 4096)];
+const SHARED_CORE_TYPES: [(&str, i64); 3] = [("e2-micro", 1024), ("e2-small", 2048), ("e2-medium", 4096)];
 /// Each entry is a machine series, its label in the catalog, and the hourly prices of a core and a GiB in millionths of a dollar.
 const SERIES: [(&str, &str, i64, i64); 11] = [
     ("e2", "E2 Instance", 22_000, 3000),
@@ -28,9 +28,9 @@ const GPUS: [(&str, i64); 2] = [("Nvidia L4", 560_000), ("Nvidia Tesla T4", 350_
 const REGIONS: [&str; 6] =
     ["asia-east1", "europe-west1", "europe-west4", "us-central1", "us-east1", "us-west1"];
 /// Spot costs this percentage of the usual price.
-const SPOT: i64 = 30;
+const SPOT_PERCENT: i64 = 30;
 /// The page size is small so that clients have to paginate.
-const PAGE: usize = 40;
+const PAGE_SIZE: usize = 40;
 
 pub fn cpus(machine: &str) -> i64 {
     machine.split('-').find_map(|part| part.parse().ok()).unwrap_or(2)
@@ -44,14 +44,14 @@ pub fn l4_gpus(machine: &str) -> i64 {
 }
 
 fn machine_type(name: &String) -> Value {
-    let shared = SHARED.iter().find(|(known, _)| known == name).map(|(_, memory)| *memory);
+    let shared = SHARED_CORE_TYPES.iter().find(|(known, _)| known == name).map(|(_, memory)| *memory);
     let per_core = match name.split('-').nth(1) {
         Some("highcpu") => 1024,
         Some("highmem") => 8192,
         _ => 4096,
     };
     let gpus = Some(l4_gpus(name)).filter(|count| *count > 0);
-    tidy(json!({
+    omit_empty(json!({
         "name": name, "guestCpus": cpus(name), "memoryMb": shared.unwrap_or(cpus(name) * per_core), "isSharedCpu": shared.is_some(),
         "accelerators": gpus.map(|count| json!([{"guestAcceleratorType": "nvidia-l4", "guestAcceleratorCount": count}])),
     }))
@@ -59,8 +59,8 @@ fn machine_type(name: &String) -> Value {
 
 impl Project {
     /// Lists the standard machine types and any that the project's pools use, except for series that the zone lacks.
-    pub(super) fn machine_types(&self, request: &Request) -> Value {
-        let mut names: BTreeSet<String> = SHARED.iter().map(|(name, _)| (*name).into()).collect();
+    pub(super) fn machine_types(&self, request: &SimRequest) -> Value {
+        let mut names: BTreeSet<String> = SHARED_CORE_TYPES.iter().map(|(name, _)| (*name).into()).collect();
         for (series, ..) in SERIES {
             let sizes = if series == "c3" { &C3_SIZES[..] } else { &SIZES };
             let shapes = if series == "g2" { &["standard"][..] } else { &["standard", "highcpu", "highmem"] };
@@ -86,7 +86,7 @@ impl Project {
         let all: Vec<Value> = names.iter().map(machine_type).collect();
         let size = request.query.get("maxResults").and_then(|size| size.parse().ok()).unwrap_or(500);
         let (page, next) = request.page(&all, size);
-        tidy(json!({"items": page, "nextPageToken": next}))
+        omit_empty(json!({"items": page, "nextPageToken": next}))
     }
 }
 
@@ -96,7 +96,7 @@ fn sku(description: String, usage: &str, unit: &str, micros: i64, regions: &[&st
     json!({"description": description, "category": {"usageType": usage}, "serviceRegions": regions, "pricingInfo": [{"pricingExpression": expression}]})
 }
 
-fn of_compute() -> Vec<Value> {
+fn compute_skus() -> Vec<Value> {
     let cores = SERIES.map(|(_, label, core, _)| (format!("{label} Core"), "h", core));
     let memory = SERIES.map(|(_, label, _, gibibyte)| (format!("{label} Ram"), "GiBy.h", gibibyte));
     let gpus = GPUS.map(|(name, price)| (format!("{name} GPU"), "h", price));
@@ -107,7 +107,7 @@ fn of_compute() -> Vec<Value> {
                 format!("Spot Preemptible {what} running in Everywhere"),
                 "Preemptible",
                 unit,
-                price * SPOT / 100,
+                price * SPOT_PERCENT / 100,
                 &REGIONS,
             ),
             sku(
@@ -122,18 +122,18 @@ fn of_compute() -> Vec<Value> {
     cores.into_iter().chain(memory).chain(gpus).flat_map(three_ways).collect()
 }
 
-pub fn skus(request: &Request) -> Reply {
+pub fn skus(request: &SimRequest) -> Reply {
     let fees =
         [("Zonal", 100_000), ("Regional", 100_000), ("Autopilot", 100_000), ("Extended Period", 500_000)];
     let all = match request.route().0[..] {
-        [_, "services", "6F81-5844-456A", _] => of_compute(),
+        [_, "services", "6F81-5844-456A", _] => compute_skus(),
         [_, "services", "CCD8-9BF1-090E", _] => fees
             .map(|(kind, price)| {
                 sku(format!("{kind} Kubernetes Clusters"), "OnDemand", "h", price, &["global"])
             })
             .into(),
-        _ => return Err(Refusal::not_found(&request.path)),
+        _ => return Err(ErrorResponse::not_found(&request.path)),
     };
-    let (page, next) = request.page(&all, PAGE);
+    let (page, next) = request.page(&all, PAGE_SIZE);
     Ok(json!({"skus": page, "nextPageToken": next.unwrap_or_default()}))
 }

@@ -1,36 +1,23 @@
 //! This module simulates Logging's `entries:list`. It reads only the log id and the earliest timestamp from a filter.
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::sim::reply::{Reply, Request, require, text, tidy};
+use crate::sim::reply::{Reply, SimRequest, omit_empty, require, text};
 use crate::sim::world::Project;
 
-const READS_A_MINUTE: usize = 60;
-const REPEAT: SignedDuration = SignedDuration::from_mins(5);
-
-/// Describes an entry of the cluster autoscaler's log in the fleet file.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AutoscalerEntry {
-    ago: SignedDuration,
-    cluster: String,
-    payload: Value,
-    /// If true, the entry repeats every few minutes until the cluster is next changed.
-    #[serde(default)]
-    lasts: bool,
-}
+const READS_PER_MINUTE: usize = 60;
+const REPEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
 fn time(entry: &Value) -> Option<Timestamp> {
     text(&entry["timestamp"]).parse().ok()
 }
 
 impl Project {
-    pub(super) fn search_logs(&mut self, request: &Request, started: Timestamp, now: Timestamp) -> Reply {
+    pub(super) fn search_logs(&mut self, request: &SimRequest, started: Timestamp, now: Timestamp) -> Reply {
         self.cloud.log_reads.retain(|at| now.duration_since(*at).as_mins() < 1);
-        if self.cloud.log_reads.len() >= READS_A_MINUTE {
-            return Err(super::exhausted("Read requests per minute"));
+        if self.cloud.log_reads.len() >= READS_PER_MINUTE {
+            return Err(super::quota_exceeded("Read requests per minute"));
         }
         self.cloud.log_reads.push(now);
         let (filter, size) = (text(&request.body["filter"]), request.body["pageSize"].as_u64().unwrap_or(50));
@@ -53,10 +40,10 @@ impl Project {
             entries.reverse();
         }
         let (page, next) = request.page(&entries, size as usize);
-        Ok(tidy(json!({"entries": page, "nextPageToken": next})))
+        Ok(omit_empty(json!({"entries": page, "nextPageToken": next})))
     }
 
-    fn empty_page(&self, request: &Request) -> Option<Value> {
+    fn empty_page(&self, request: &SimRequest) -> Option<Value> {
         let given: usize = match request.body["pageToken"].as_str() {
             Some(token) => token.strip_prefix("searching-")?.parse().ok()?,
             None => 0,
@@ -73,14 +60,14 @@ impl Project {
             };
             let first = started - spec.ago;
             let changed = self
-                .jobs
+                .operations
                 .iter()
-                .find(|job| job.cluster == spec.cluster && job.start >= first)
-                .map(|job| job.start);
+                .find(|operation| operation.cluster == spec.cluster && operation.start >= first)
+                .map(|operation| operation.start);
             let last = if spec.lasts { changed.unwrap_or(now) } else { first };
             let labels = json!({"project_id": self.id, "location": cluster.location(), "cluster_name": cluster.name()});
-            let times =
-                std::iter::successors(Some(first), |at| Some(*at + REPEAT)).take_while(|at| *at <= last);
+            let times = std::iter::successors(Some(first), |at| Some(*at + REPEAT_INTERVAL))
+                .take_while(|at| *at <= last);
             entries.extend(times.map(|at| {
                 json!({"timestamp": at, "resource": {"type": "k8s_cluster", "labels": labels}, "jsonPayload": spec.payload})
             }));

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::catalogs;
-use crate::sim::reply::{Request, number, text};
+use crate::sim::reply::{SimRequest, number, text};
 use crate::sim::world::Project;
 
 /// N4, C4 and the other newer machine series have no quota in this list.
-const USUAL_LIMITS: [(&str, i64); 13] = [
+const DEFAULT_LIMITS: [(&str, i64); 13] = [
     ("CPUS", 24_000),
     ("N2_CPUS", 24_000),
     ("N2D_CPUS", 24_000),
@@ -27,11 +27,11 @@ const USUAL_LIMITS: [(&str, i64); 13] = [
 const ZONES: [char; 5] = ['a', 'b', 'c', 'd', 'f'];
 
 impl Project {
-    pub(super) fn quotas(&self, request: &Request) -> Value {
+    pub(super) fn quotas(&self, request: &SimRequest) -> Value {
         let region = request.route().0.get(5).copied();
         let mut limits: BTreeMap<&str, Option<i64>> = BTreeMap::new();
         if region.is_some() {
-            limits.extend(USUAL_LIMITS.map(|(metric, limit)| (metric, Some(limit))));
+            limits.extend(DEFAULT_LIMITS.map(|(metric, limit)| (metric, Some(limit))));
         }
         let given = self.cloud.spec.quotas.get(region.unwrap_or("project"));
         limits.extend(given.into_iter().flatten().map(|(metric, limit)| (metric.as_str(), *limit)));

@@ -1,207 +1,220 @@
-//! What a form's fields add up to.
+//! This module turns the values in a form's fields into a request.
 
 use jiff::Timestamp;
 
-use super::field::{Field, Name};
-use super::form::{ALL_NODES, Form, IGNORE, NodeWork, ON_APPROVAL, WayOut};
-use super::offer::Offered;
+use super::field::{Field, FieldName};
+use super::fields::{ALL_NODES, IGNORE, ON_APPROVAL};
 use crate::change::{
-    Amount, Assignment, Change, Count, Draining, Guard, Misuse, NotAReason, NotAnAssignment, Plan, Policy,
+    Amount, Assignment, Change, Count, DrainSpec, NodeAction, ParseAssignmentError, ParseReasonError, Reason,
+    Template, Workaround,
 };
-use crate::fleet::maintenance::{Exclusion, NotATime};
-use crate::fleet::{self, ClusterView, NotAVersion, Problem, ResourceId};
-use crate::job::rollout::{self, NotAGoal};
-use crate::job::{Deletion, Refusal, Replacement, Substitution};
+use crate::fleet::maintenance::{Exclusion, InvalidTime};
+use crate::fleet::workloads::{BudgetRule, InvalidPodsOrPercent};
+use crate::fleet::{ClusterView, InvalidVersion, Problem, ResourceId};
+use crate::job::rollout::InvalidGoal;
+use crate::job::{DeletionConsent, ReplacementSpec};
+use crate::session::Request;
+use crate::text;
 
-/// Why a dialog has nothing to confirm.
+/// A `FormError` says why the fields don't make a request yet.
 #[derive(Debug, thiserror::Error)]
-pub enum NoOffer {
-    #[error("Reading it afresh…")]
-    Reading,
-    #[error("This can affect Pods, so the cluster is being read…")]
-    ReadingWorkloads,
-    #[error("No plan can be made. {0}")]
-    Unreadable(#[from] Problem),
+pub enum FormError {
     #[error("Change a value, and its plan appears here.")]
     Unchanged,
     #[error("The cluster has no exclusion.")]
     NoExclusion,
     #[error("Type the number of nodes for each zone, or a difference such as +3, -2 or +50%.")]
-    NotASize,
+    Size,
     #[error("Type how many clusters may change at once.")]
-    NotAtOnce,
+    MaxParallel,
     #[error("Type how many clusters may fail.")]
-    NotFailures,
-    #[error("Type the soak as a length, such as 0s, 30m or 24h.")]
-    NotASoak,
-    #[error("Type when to give up as a length, such as 90s or 30m, or leave it empty.")]
-    NotAPatience,
+    MaxFailures,
+    #[error("For \"{}\", type a length such as 90s, 30m or 24h.", <&str>::from(.0))]
+    Duration(FieldName),
     #[error("The budgets can't be read. {0}")]
-    Unseen(Problem),
+    UnreadableBudgets(Problem),
     #[error("No disruption budget is known here.")]
     NoBudget,
-    #[error(
-        "The budget has no rule, or its Pods are not counted. `fleetglass set-budget` takes a rule as it is."
-    )]
-    Uncounted,
+    #[error("The budget has no rule, or its Pods are not counted. Ctrl-O lets you type a rule.")]
+    UncountedBudget,
     #[error(
         "Type how many evictions it should allow: over the {0} that it does, and at most its {1} healthy Pods."
     )]
-    NotEvictions(u32, u32),
+    Evictions(u32, u32),
     #[error("Shorten it: {0}.")]
-    Reason(NotAReason),
+    Reason(ParseReasonError),
     #[error(transparent)]
-    Assignment(#[from] NotAnAssignment),
+    PodsOrPercent(#[from] InvalidPodsOrPercent),
     #[error(transparent)]
-    Goal(#[from] NotAGoal),
+    Assignment(#[from] ParseAssignmentError),
     #[error(transparent)]
-    Version(#[from] NotAVersion),
+    Goal(#[from] InvalidGoal),
     #[error(transparent)]
-    Time(#[from] NotATime),
+    Version(#[from] InvalidVersion),
     #[error(transparent)]
-    Misuse(#[from] Misuse),
-    #[error(transparent)]
-    Job(#[from] Refusal),
+    Time(#[from] InvalidTime),
 }
 
+/// `Answers` gives access to the values of a form's fields.
 pub struct Answers<'a> {
     pub fields: &'a [Field],
-    pub policy: &'a Policy,
+    pub now: Timestamp,
 }
 
 impl Answers<'_> {
-    pub fn get(&self, name: Name) -> Option<&str> {
+    /// Returns a field's value, or `None` if the form doesn't show that field.
+    pub fn get(&self, name: FieldName) -> Option<&str> {
         self.fields.iter().find(|field| field.name == name).map(|field| field.value().trim())
     }
 
-    pub fn text(&self, name: Name) -> &str {
+    pub fn text(&self, name: FieldName) -> &str {
         self.get(name).unwrap_or_default()
     }
 
-    pub fn edits(&self) -> Vec<Assignment> {
-        self.fields.iter().filter_map(Field::assignment).collect()
+    /// Returns a field's value, or `None` if the field is hidden or empty.
+    pub fn optional(&self, name: FieldName) -> Option<&str> {
+        self.get(name).filter(|text| !text.is_empty())
     }
 
-    pub fn some_edits(&self) -> Result<Vec<Assignment>, NoOffer> {
-        Some(self.edits()).filter(|edits| !edits.is_empty()).ok_or(NoOffer::Unchanged)
+    pub fn seconds(&self, name: FieldName) -> Result<Option<u64>, FormError> {
+        self.optional(name).map(text::parse_seconds).transpose().map_err(|_| FormError::Duration(name))
     }
 
-    pub fn per_zone(&self) -> Result<Count, NoOffer> {
-        self.text(Name::PerZone).parse().map(Amount::per_zone).map_err(|_| NoOffer::NotASize)
+    pub fn reason(&self) -> Result<Option<Reason>, FormError> {
+        self.optional(FieldName::Reason).map(str::parse).transpose().map_err(FormError::Reason)
     }
 
-    /// `views` are fresh. Only a rollout has more than one.
-    pub fn offer(&self, form: &Form, target: &ResourceId, views: &[ClusterView]) -> Result<Offered, NoOffer> {
-        let view = views.first().ok_or(NoOffer::Reading)?;
-        // Autopilot's refusal comes first, even for a form that can't be filled in.
-        self.offer_on(form, target, view, views).or_else(|why| match form {
-            Form::Rollout(..) | Form::Budget(_) => Err(why),
-            _ => self.autopilots_refusal(target, view).ok_or(why),
-        })
-    }
-
-    fn autopilots_refusal(&self, target: &ResourceId, view: &ClusterView) -> Option<Offered> {
-        let plan = Plan::new(target, &Change::Set(Vec::new()), view, self.policy).ok()?;
-        plan.verdicts()
-            .iter()
-            .any(|verdict| verdict.guard == Guard::Autopilot)
-            .then_some(Offered::Plan(plan.into()))
-    }
-
-    fn offer_on(
-        &self,
-        form: &Form,
-        target: &ResourceId,
-        view: &ClusterView,
-        views: &[ClusterView],
-    ) -> Result<Offered, NoOffer> {
-        let change = match form {
-            Form::Rollout(selection, aim) => {
-                let (goal, pace) = (aim.goal(self, view.read_at())?, aim.pace(self)?);
-                return Ok(Offered::rollout(rollout::propose(&goal, selection, views, self.policy, pace)?));
+    /// Returns the settings whose fields were changed, and those that were typed as `PATH=VALUE`.
+    pub fn edits(&self) -> Result<Vec<Assignment>, FormError> {
+        let mut edits: Vec<Assignment> = self.fields.iter().filter_map(Field::assignment).collect();
+        for typed in [FieldName::Goal, FieldName::OtherSettings].map(|name| self.text(name)) {
+            for word in shlex::split(typed).ok_or(ParseAssignmentError)? {
+                edits.push(word.parse()?);
             }
-            Form::Budget(_) => self.loosened_budget(view)?,
-            Form::Replace(_) => return self.replacement(target, view),
-            Form::Nodes(work, _) => return self.node_work(*work, target, view),
-            Form::Resize => Change::Resize(self.per_zone()?),
-            Form::Upgrade => Change::Upgrade(self.get(Name::Version).map(str::parse).transpose()?),
-            Form::Settings(..) | Form::Escape(WayOut::Zone | WayOut::OwnMachines) | Form::WaysOut => {
-                Change::Set(self.some_edits()?)
-            }
-            Form::ClosePort => Change::ClosePort,
-            Form::AddExclusion => self.exclusion(view.read_at())?,
-            Form::RemoveExclusion(_) => self.lifted_exclusion()?,
-            Form::CopyPool | Form::CopySandboxed | Form::Escape(_) => Change::CopyPool {
-                name: self.text(Name::Called).into(),
-                count: Some(self.per_zone()?),
-                edits: self.edits(),
-            },
-            Form::DeletePool => Change::DeletePool,
-            Form::Cancel => Change::CancelUpgrade,
-            Form::Resume => Change::ResumeUpgrade,
-            Form::RollBack => Change::RollBack { respect_budgets: self.text(Name::Budgets) != IGNORE },
-            Form::EndSoak => Change::EndSoak,
-            Form::Fixed(_, change) => change.clone(),
-        };
-        Ok(Offered::Plan(Plan::new(target, &change, view, self.policy)?.into()))
+        }
+        Ok(edits)
     }
 
-    pub fn seconds(&self, name: Name) -> Option<u64> {
-        let typed = self.text(name);
-        Some(fleet::duration(typed).or_else(|| fleet::length(typed))?.as_secs().unsigned_abs())
+    pub fn required_edits(&self) -> Result<Vec<Assignment>, FormError> {
+        Some(self.edits()?).filter(|edits| !edits.is_empty()).ok_or(FormError::Unchanged)
     }
 
-    fn node_work(&self, work: NodeWork, target: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {
-        let nodes = Vec::from_iter(self.get(Name::Nodes).filter(|name| *name != ALL_NODES).map(Into::into));
-        let give_up_seconds = match self.text(Name::GiveUp) {
-            "" => None,
-            _ => Some(self.seconds(Name::GiveUp).ok_or(NoOffer::NotAPatience)?),
-        };
-        let asked = Draining { nodes: nodes.clone(), give_up_seconds, ..Draining::default() };
-        let plan = |change| Plan::new(target, &change, view, self.policy);
-        Ok(match work {
-            NodeWork::Cordon => Offered::Plan(plan(Change::Cordon(nodes))?.into()),
-            NodeWork::Uncordon => Offered::Plan(plan(Change::Uncordon(nodes))?.into()),
-            NodeWork::Drain => Offered::drain(&plan(Change::Drain(asked.clone()))?, &asked, view),
-            NodeWork::Remove => Offered::drain(&plan(Change::RemoveNodes(asked.clone()))?, &asked, view),
-        })
+    pub fn size(&self) -> Result<Option<Count>, FormError> {
+        let amount =
+            |name| self.optional(name).map(str::parse::<Amount>).transpose().map_err(|_| FormError::Size);
+        match amount(FieldName::Total)? {
+            Some(total) => Ok(Some(total.total())),
+            None => Ok(amount(FieldName::PerZone)?.map(Amount::per_zone)),
+        }
     }
 
-    pub fn exclusion(&self, now: Timestamp) -> Result<Change, NoOffer> {
+    pub fn added_exclusion(&self) -> Result<Change, FormError> {
         let (name, scope) =
-            (self.text(Name::Called).into(), self.text(Name::Scope).parse().unwrap_or_default());
-        Ok(Change::AddExclusion(Exclusion::typed(name, None, self.text(Name::Until), scope, now)?))
+            (self.text(FieldName::NewName).into(), self.text(FieldName::Scope).parse().unwrap_or_default());
+        Ok(Change::AddExclusion(Exclusion::from_input(
+            name,
+            self.optional(FieldName::Start),
+            self.text(FieldName::Until),
+            scope,
+            self.now,
+        )?))
     }
 
-    pub fn lifted_exclusion(&self) -> Result<Change, NoOffer> {
-        Ok(Change::RemoveExclusion(self.get(Name::Exclusion).ok_or(NoOffer::NoExclusion)?.into()))
+    pub fn removed_exclusion(&self) -> Result<Change, FormError> {
+        Ok(Change::RemoveExclusion(self.get(FieldName::Exclusion).ok_or(FormError::NoExclusion)?.into()))
     }
 
-    fn loosened_budget(&self, view: &ClusterView) -> Result<Change, NoOffer> {
-        let (id, budgets) = (
-            self.text(Name::Budget),
-            view.workloads().ok_or(NoOffer::NoBudget)?.whole().map_err(NoOffer::Unseen)?.budgets,
-        );
-        let budget = budgets.iter().find(|budget| budget.id() == id).ok_or(NoOffer::NoBudget)?;
-        let (rule, tally) = budget.allowance.zip(budget.tally).ok_or(NoOffer::Uncounted)?;
-        let evictions = self.text(Name::Evictions).parse().ok().filter(|count| *count > tally.allowed);
-        let wanted = evictions
-            .and_then(|count| tally.healthy.checked_sub(count))
-            .filter(|wanted| *wanted < tally.wanted);
-        let wanted = wanted.ok_or(NoOffer::NotEvictions(tally.allowed, tally.healthy))?;
-        Ok(Change::SetBudget(id.into(), rule.wanting(wanted, tally.expected)))
-    }
-
-    fn replacement(&self, old: &ResourceId, view: &ClusterView) -> Result<Offered, NoOffer> {
-        let name = Some(self.text(Name::Called).into());
-        let asked = Substitution { old: old.clone(), name, edits: self.some_edits()? };
-        let deletion =
-            if self.text(Name::Deletion) == ON_APPROVAL { Deletion::AfterApproval } else { Deletion::Agreed };
-        let replacement = Replacement::new(asked, view, self.policy)?;
-        let soak = match self.get(Name::Soak) {
-            Some(_) => self.seconds(Name::Soak).ok_or(NoOffer::NotASoak)?,
-            None => replacement.default_soak_seconds(),
+    /// Returns the request that fills in a template. `view` is a fresh read of the target's cluster.
+    pub fn request(
+        &self,
+        resource: &ResourceId,
+        template: &Template,
+        view: &ClusterView,
+    ) -> Result<Request, FormError> {
+        let change = match template {
+            Template::Fixed(change) | Template::Restore(change) => change.clone(),
+            Template::Resize => Change::Resize(self.size()?.ok_or(FormError::Size)?),
+            Template::Upgrade => Change::Upgrade(self.get(FieldName::Version).map(str::parse).transpose()?),
+            Template::Settings(..)
+            | Template::AnySettings
+            | Template::StockoutWorkarounds
+            | Template::Workaround(Workaround::AddZone | Workaround::ChangeMachineType) => {
+                Change::Set(self.required_edits()?)
+            }
+            Template::AddExclusion => self.added_exclusion()?,
+            Template::RemoveExclusion(_) => self.removed_exclusion()?,
+            Template::CopyPool
+            | Template::CopySandboxed
+            | Template::Workaround(Workaround::OtherFamily | Workaround::OnDemand) => Change::CopyPool {
+                name: self.text(FieldName::NewName).into(),
+                count: self.size()?,
+                edits: self.edits()?,
+            },
+            Template::RollBack => {
+                Change::RollBack { respect_budgets: self.text(FieldName::Budgets) != IGNORE }
+            }
+            Template::Budget(_) => {
+                Change::SetBudget(self.text(FieldName::Budget).into(), self.budget_rule(view)?)
+            }
+            Template::Nodes(action, _) => self.node_change(*action)?,
+            Template::Replace(_) => {
+                // The suggested name is the default. Left as it is, it also matches an unfinished replacement.
+                let edited =
+                    self.fields.iter().find(|field| field.name == FieldName::NewName && field.is_edited());
+                let name = edited.map(|field| field.value().trim().to_owned());
+                let spec = ReplacementSpec { old: resource.clone(), name, edits: self.required_edits()? };
+                let needs_approval = self.text(FieldName::Deletion) == ON_APPROVAL;
+                let deletion =
+                    if needs_approval { DeletionConsent::AfterApproval } else { DeletionConsent::Agreed };
+                return Ok(Request::Replace { spec, soak_seconds: self.seconds(FieldName::Soak)?, deletion });
+            }
         };
-        Ok(Offered::replacement(&replacement, deletion, soak))
+        Ok(Request::Change { resource: resource.clone(), change })
+    }
+
+    fn node_change(&self, action: NodeAction) -> Result<Change, FormError> {
+        let chosen = self.get(FieldName::Nodes).filter(|name| *name != ALL_NODES);
+        let nodes: Vec<_> = chosen
+            .into_iter()
+            .chain(self.text(FieldName::MoreNodes).split_whitespace())
+            .map(Into::into)
+            .collect();
+        let drain = DrainSpec {
+            nodes: nodes.clone(),
+            give_up_seconds: self.seconds(FieldName::DrainTimeout)?,
+            ..DrainSpec::default()
+        };
+        Ok(match action {
+            NodeAction::Cordon => Change::Cordon(nodes),
+            NodeAction::Uncordon => Change::Uncordon(nodes),
+            NodeAction::Drain => Change::Drain(drain),
+            NodeAction::Remove => Change::RemoveNodes(drain),
+        })
+    }
+
+    /// Returns the rule that was typed, or else the one that allows the typed number of evictions.
+    fn budget_rule(&self, view: &ClusterView) -> Result<BudgetRule, FormError> {
+        if let Some(pods) = self.optional(FieldName::MinAvailable) {
+            return Ok(BudgetRule::MinAvailable(pods.parse()?));
+        }
+        if let Some(pods) = self.optional(FieldName::MaxUnavailable) {
+            return Ok(BudgetRule::MaxUnavailable(pods.parse()?));
+        }
+        let workloads =
+            view.workloads().ok_or(FormError::NoBudget)?.complete().map_err(FormError::UnreadableBudgets)?;
+        let budget = workloads
+            .budgets
+            .iter()
+            .find(|budget| budget.id() == self.text(FieldName::Budget))
+            .ok_or(FormError::NoBudget)?;
+        let (rule, status) = budget.rule.zip(budget.status).ok_or(FormError::UncountedBudget)?;
+        let evictions = self.text(FieldName::Evictions).parse().ok().filter(|count| *count > status.allowed);
+        let wanted = evictions
+            .and_then(|count| status.healthy.checked_sub(count))
+            .filter(|wanted| *wanted < status.desired_healthy);
+        Ok(rule.with_desired_healthy(
+            wanted.ok_or(FormError::Evictions(status.allowed, status.healthy))?,
+            status.expected,
+        ))
     }
 }

@@ -1,23 +1,38 @@
-//! One field of a form: typed text, or a choice.
+//! This module defines one field of a form, which is a text input or a choice.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::picks::Picks;
+use super::suggestions::SuggestionList;
 use crate::change::Assignment;
 use crate::report::{Cell, Tone};
-use crate::tui::prompt::TextBox;
+use crate::tui::text_box::TextBox;
 use crate::tui::{keymap, paint};
 
-/// Which field of a form is meant.
+/// A `FieldName` identifies a field of a form, and gives its label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-pub enum Name {
+pub enum FieldName {
     #[strum(to_string = "Nodes per zone")]
     PerZone,
+    #[strum(to_string = "Nodes in total")]
+    Total,
     Version,
+    Start,
+    #[strum(to_string = "Other settings")]
+    OtherSettings,
+    #[strum(to_string = "More nodes")]
+    MoreNodes,
+    #[strum(to_string = "Min available")]
+    MinAvailable,
+    #[strum(to_string = "Max unavailable")]
+    MaxUnavailable,
+    #[strum(to_string = "Gate command")]
+    GateCommand,
+    #[strum(to_string = "Gate timeout")]
+    GateTimeout,
     #[strum(to_string = "Name")]
-    Called,
+    NewName,
     Until,
     Scope,
     Exclusion,
@@ -30,22 +45,22 @@ pub enum Name {
     #[strum(to_string = "Change")]
     Goal,
     #[strum(to_string = "Clusters at once")]
-    AtOnce,
+    MaxParallel,
     Soak,
     Nodes,
     #[strum(to_string = "Give up after")]
-    GiveUp,
+    DrainTimeout,
     #[strum(to_string = "Start steps")]
     StepStart,
     #[strum(to_string = "Start waves")]
     WaveStart,
     #[strum(to_string = "Clusters that may fail")]
-    Failures,
+    MaxFailures,
     #[strum(to_string = "Delete the old pool")]
     Deletion,
     #[strum(to_string = "Leave out")]
     Skipped,
-    /// By its alias.
+    /// Holds the alias of a setting in the catalogue.
     Setting(&'static str),
 }
 
@@ -55,48 +70,49 @@ enum Input {
     Choice(Vec<String>, usize),
 }
 
+/// A `Field` holds one input of a form, with its label, hint and initial value.
 #[derive(Clone)]
 pub struct Field {
-    pub name: Name,
+    pub name: FieldName,
     pub label: &'static str,
     input: Input,
     hint: String,
     initial: String,
-    /// A setting's value on the resource.
-    present: String,
-    pub picks: Picks,
+    /// For a setting's field, this is the value that the resource has now.
+    current: String,
+    pub suggestions: SuggestionList,
 }
 
 impl Field {
-    pub fn text(name: Name, initial: &str, hint: impl Into<String>) -> Self {
+    pub fn text(name: FieldName, initial: &str, hint: impl Into<String>) -> Self {
         Self::new(name, Input::Text(TextBox::new(initial, true)), initial.into(), hint.into())
     }
 
-    pub fn choice(name: Name, options: impl IntoIterator<Item = impl ToString>, initial: &str) -> Self {
+    pub fn choice(name: FieldName, options: impl IntoIterator<Item = impl ToString>, initial: &str) -> Self {
         let options: Vec<String> = options.into_iter().map(|option| option.to_string()).collect();
         let chosen = options.iter().position(|option| option == initial).unwrap_or(0);
         let initial = options.get(chosen).cloned().unwrap_or_default();
         Self::new(name, Input::Choice(options, chosen), initial, String::new())
     }
 
-    fn new(name: Name, input: Input, initial: String, hint: String) -> Self {
+    fn new(name: FieldName, input: Input, initial: String, hint: String) -> Self {
         Self {
             name,
             label: name.into(),
             input,
             hint,
             initial,
-            present: String::new(),
-            picks: Picks::default(),
+            current: String::new(),
+            suggestions: SuggestionList::default(),
         }
     }
 
     pub fn for_setting(self, label: &'static str, present: String) -> Self {
-        Self { label, present, ..self }
+        Self { label, current: present, ..self }
     }
 
-    pub fn with_picks(self, picks: Picks) -> Self {
-        Self { picks, ..self }
+    pub fn with_suggestions(self, picks: SuggestionList) -> Self {
+        Self { suggestions: picks, ..self }
     }
 
     pub fn value(&self) -> &str {
@@ -114,10 +130,10 @@ impl Field {
         self.value() != self.initial
     }
 
-    /// The change to its setting, if it makes one. An empty field means the default.
+    /// Returns the change that this field makes to its setting, if any. An empty field resets the setting to its default.
     pub fn assignment(&self) -> Option<Assignment> {
-        let Name::Setting(alias) = self.name else { return None };
-        if self.present == self.value().trim() {
+        let FieldName::Setting(alias) = self.name else { return None };
+        if self.current == self.value().trim() {
             return None;
         }
         Some(if self.value().trim().is_empty() {
@@ -127,11 +143,11 @@ impl Field {
         })
     }
 
-    /// Takes over what was typed into its like before the fresh data came.
-    pub fn inherit(&mut self, earlier: &[Self]) {
+    /// Keeps what the user typed into the field of the same name before the form was refilled with fresh data.
+    pub fn keep_edits_from(&mut self, earlier: &[Self]) {
         if let Some(old) = earlier.iter().find(|old| old.name == self.name && old.is_edited()) {
             self.input = old.input.clone();
-            self.picks.narrow(old.value());
+            self.suggestions.set_filter(old.value());
         }
     }
 
@@ -139,13 +155,13 @@ impl Field {
         match (&mut self.input, key.code) {
             (Input::Text(text), _) => match keymap::name(key).as_str() {
                 step @ ("ctrl-n" | "ctrl-p") => {
-                    if let Some(value) = self.picks.step(step == "ctrl-n") {
+                    if let Some(value) = self.suggestions.step(step == "ctrl-n") {
                         *text = TextBox::new(value, true);
                     }
                 }
                 _ => {
                     text.press(key);
-                    self.picks.narrow(text.text());
+                    self.suggestions.set_filter(text.text());
                 }
             },
             (Input::Choice(_, chosen), KeyCode::Left | KeyCode::Down) => *chosen = chosen.saturating_sub(1),

@@ -1,114 +1,195 @@
-//! The fields that forms are made of, filled in from a cluster or a pool.
+//! This module builds each form's fields, and fills them in from a cluster or pool.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use strum::VariantNames;
 
-use super::field::{Field, Name};
-use super::form::{ALL_NODES, NodeWork, ON_APPROVAL};
-use super::picks::Picks;
-use crate::change::Assignment;
+use super::field::{Field, FieldName};
+use super::suggestions::SuggestionList;
+use crate::change::{Assignment, NodeAction, Template, Workaround};
 use crate::fleet::catalogue::{self, Setting};
-use crate::fleet::maintenance::Scope;
-use crate::fleet::workloads::Budget;
-use crate::fleet::{Document, Kind, Pool, Resource};
+use crate::fleet::maintenance::{Exclusion, ExclusionScope};
+use crate::fleet::workloads::DisruptionBudget;
+use crate::fleet::{Document, Pool, Resource, ValueKind};
 use crate::job::Replacement;
 use crate::{report, text};
 
 const COPY_EDITS: [&str; 5] = ["machine-type", "spot", "zones", "sandbox", "image-type"];
+pub const ALL_NODES: &str = "all of the pool's";
+pub const ON_APPROVAL: &str = "once I approve";
+pub const IGNORE: &str = "ignore";
 
-pub fn node_fields(resource: &Resource, work: NodeWork, selected: Option<&Arc<str>>) -> Vec<Field> {
+pub fn for_template(template: &Template, resource: &Resource) -> Vec<Field> {
+    let pool = resource.pool.as_deref();
+    let new_name =
+        || Field::text(FieldName::NewName, &resource.cluster.unused_pool_name(resource.id().name()), "");
+    let suggestion = template.suggestion(resource);
+    let suggested = |alias| {
+        (alias, suggestion.as_ref().filter(|(own, _)| *own == alias).map(|(_, value)| value.as_str()))
+    };
+    let copy_fields = |size| {
+        [vec![new_name(), size], setting_fields(resource, copy_aliases(resource).map(suggested))].concat()
+    };
+    match template {
+        Template::Fixed(_) | Template::Restore(_) | Template::StockoutWorkarounds => Vec::new(),
+        Template::Resize => vec![per_zone_field(pool)],
+        Template::Upgrade => version_field(resource).into_iter().collect(),
+        Template::Settings(_, aliases) => setting_fields(resource, aliases.iter().copied()),
+        Template::AnySettings => vec![assignments(FieldName::Goal)],
+        Template::AddExclusion => exclusion(),
+        Template::RemoveExclusion(name) => {
+            let names: Vec<String> =
+                Exclusion::all(&resource.cluster).into_iter().map(|one| one.name).collect();
+            let field = Field::choice(FieldName::Exclusion, &names, name.as_deref().unwrap_or_default());
+            if names.is_empty() { Vec::new() } else { vec![field] }
+        }
+        Template::CopyPool | Template::CopySandboxed => copy_fields(per_zone_field(pool)),
+        Template::Workaround(Workaround::OtherFamily | Workaround::OnDemand) => {
+            copy_fields(shortfall_field(pool))
+        }
+        Template::Workaround(Workaround::AddZone) => setting_fields(resource, [suggested("zones")]),
+        Template::Workaround(Workaround::ChangeMachineType) => {
+            setting_fields(resource, [suggested("machine-type")])
+        }
+        Template::Replace(edits) => [vec![new_name()], replacement_fields(resource, edits)].concat(),
+        Template::Budget(selected) => budget_fields(resource, selected.as_deref()),
+        Template::Nodes(action, selected) => node_fields(resource, *action, selected.as_ref()),
+        Template::RollBack => vec![Field::choice(FieldName::Budgets, ["respect", IGNORE], "")],
+    }
+}
+
+/// Returns a template's rarely used fields, with which a form can ask for all that the command line can.
+pub fn more_for_template(template: &Template) -> Vec<Field> {
+    let total = Field::text(FieldName::Total, "", "in place of the number for each zone");
+    let share = |name| Field::text(name, "", "a number or a percentage, in place of the evictions");
+    match template {
+        Template::Resize => vec![total],
+        Template::CopyPool | Template::CopySandboxed => vec![total, assignments(FieldName::OtherSettings)],
+        Template::Replace(_) => vec![assignments(FieldName::OtherSettings)],
+        Template::AddExclusion => {
+            vec![Field::text(FieldName::Start, "", "a length from now, or a day in UTC; else now")]
+        }
+        Template::Budget(_) => vec![share(FieldName::MinAvailable), share(FieldName::MaxUnavailable)],
+        Template::Nodes(..) => vec![Field::text(FieldName::MoreNodes, "", "names, with spaces between them")],
+        _ => Vec::new(),
+    }
+}
+
+pub fn assignments(name: FieldName) -> Field {
+    Field::text(name, "", "PATH=VALUE, such as machine-type=n2-standard-8")
+}
+
+pub fn reason(initial: &str) -> Field {
+    Field::text(FieldName::Reason, initial, "a ticket, or a few words for the journal")
+}
+
+fn node_fields(resource: &Resource, work: NodeAction, selected: Option<&Arc<str>>) -> Vec<Field> {
     let nodes = resource.workloads().into_iter().flat_map(|all| all.current_nodes());
-    let own = nodes.filter(|node| resource.pool.is_none() || resource.home_of(node) == resource.id());
+    let own = nodes.filter(|node| resource.pool.is_none() || resource.owner_of_node(node) == resource.id());
     let mut names: Vec<&str> = own.map(|node| &*node.name).chain(selected.map(|name| &**name)).collect();
     names.sort_unstable();
     names.dedup();
-    let all = (work != NodeWork::Remove && resource.pool.is_some()).then_some(ALL_NODES);
-    let options: Vec<&str> = all.into_iter().chain(names).collect();
-    let which =
-        (!options.is_empty()).then(|| Field::choice(Name::Nodes, options, selected.map_or("", |name| name)));
-    let patience = Field::text(Name::GiveUp, "", "such as 30m; else an hour in which no Pod leaves");
-    which.into_iter().chain(matches!(work, NodeWork::Drain | NodeWork::Remove).then_some(patience)).collect()
+    let mut options: Vec<&str> = names;
+    if work != NodeAction::Remove && resource.pool.is_some() {
+        options.insert(0, ALL_NODES);
+    }
+    let mut fields = Vec::new();
+    if !options.is_empty() {
+        fields.push(Field::choice(FieldName::Nodes, options, selected.map_or("", |name| name)));
+    }
+    if matches!(work, NodeAction::Drain | NodeAction::Remove) {
+        fields.push(Field::text(
+            FieldName::DrainTimeout,
+            "",
+            "such as 30m; else an hour in which no Pod leaves",
+        ));
+    }
+    fields
 }
 
-pub fn exclusion_fields() -> Vec<Field> {
+pub fn exclusion() -> Vec<Field> {
     vec![
-        Field::text(Name::Called, "freeze", ""),
-        Field::text(Name::Until, "7d", "a length, a day in UTC, or end-of-support"),
-        Field::choice(Name::Scope, Scope::VARIANTS, ""),
+        Field::text(FieldName::NewName, "freeze", ""),
+        Field::text(FieldName::Until, "7d", "a length, a day in UTC, or end-of-support"),
+        Field::choice(FieldName::Scope, ExclusionScope::VARIANTS, ""),
     ]
 }
 
-/// It opens on the budget that holds a node which is being drained, or else on one that would.
-pub fn budget_fields(resource: &Resource, selected: Option<&str>) -> Vec<Field> {
+/// Returns the fields for loosening a PDB. The default is the PDB that blocks a cordoned node, or else one that would block a drain.
+fn budget_fields(resource: &Resource, selected: Option<&str>) -> Vec<Field> {
     let Some(workloads) = resource.workloads() else { return Vec::new() };
     let budgets = workloads.budgets.as_ref().latest().filter(|all| !all.is_empty());
     let mut cordoned = workloads.current_nodes().iter().filter(|node| node.cordoned);
-    let likely = cordoned.find_map(|node| workloads.holder_of(node)).or(workloads.blocking_budgets().next());
-    let first = selected.map(String::from).or(likely.map(Budget::id)).unwrap_or_default();
-    let which = budgets.map(|all| Field::choice(Name::Budget, all.iter().map(Budget::id), &first));
-    which.into_iter().chain([Field::text(Name::Evictions, "1", "at a time")]).collect()
+    let likely =
+        cordoned.find_map(|node| workloads.budget_blocking(node)).or(workloads.blocking_budgets().next());
+    let first = selected.map(String::from).or(likely.map(DisruptionBudget::id)).unwrap_or_default();
+    let which =
+        budgets.map(|all| Field::choice(FieldName::Budget, all.iter().map(DisruptionBudget::id), &first));
+    which.into_iter().chain([Field::text(FieldName::Evictions, "1", "at a time")]).collect()
 }
 
-pub fn copy_aliases(resource: &Resource) -> impl Iterator<Item = &'static str> {
+fn copy_aliases(resource: &Resource) -> impl Iterator<Item = &'static str> {
     COPY_EDITS.into_iter().chain(resource.document().flag("config.preemptible").then_some("preemptible"))
 }
 
-pub fn replacement_fields(resource: &Resource, edits: &[Assignment]) -> Vec<Field> {
+fn replacement_fields(resource: &Resource, edits: &[Assignment]) -> Vec<Field> {
     let mut settings: IndexMap<&str, Option<&str>> =
         copy_aliases(resource).map(|alias| (alias, None)).collect();
     for Assignment { path, value } in edits {
         let wanted = Some(value.as_deref().unwrap_or_default());
         settings.extend(catalogue::find(catalogue::POOL, path).map(|setting| (setting.alias, wanted)));
     }
-    let length = report::job::length(Replacement::DEFAULT_SOAK_SECONDS);
+    let length = report::job::format_duration(Replacement::DEFAULT_SOAK_SECONDS);
     let soak = resource
         .workloads()
-        .and_then(|all| all.census(None))
-        .map(|_| Field::text(Name::Soak, &length, "after the drain"));
-    let deletion = Field::choice(Name::Deletion, [ON_APPROVAL, "once the new one is healthy"], "");
+        .and_then(|all| all.totals(None))
+        .map(|_| Field::text(FieldName::Soak, &length, "after the drain"));
+    let deletion = Field::choice(FieldName::Deletion, [ON_APPROVAL, "once the new one is healthy"], "");
     setting_fields(resource, settings).into_iter().chain(soak).chain([deletion]).collect()
 }
 
-/// It starts at the fullest zone's count, so that the number on offer never removes a node.
-pub fn per_zone_field(pool: Option<&Pool>) -> Field {
+/// Returns the size field. It starts at the largest zone's count, so that accepting the default never removes a node.
+fn per_zone_field(pool: Option<&Pool>) -> Field {
     let fullest =
-        pool.and_then(Pool::per_zone).and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
+        pool.and_then(Pool::size_per_zone).and_then(|zones| zones.into_iter().map(|(_, size)| size).max());
     let zones = text::count(pool.map_or(0, Pool::zone_count), "zone");
-    Field::text(Name::PerZone, &text::join(fullest, ""), format!("× {zones}"))
+    Field::text(FieldName::PerZone, &text::join(fullest, ""), format!("× {zones}"))
 }
 
-/// Enough to make up for the nodes that the pool lacks.
-pub fn shortfall_field(pool: Option<&Pool>) -> Field {
+/// Returns a size field that starts at enough nodes per zone to make up for those that the pool lacks.
+fn shortfall_field(pool: Option<&Pool>) -> Field {
     let lacking = pool.and_then(|pool| Some(pool.size.total()? - pool.size.running()?)).unwrap_or(0);
     let zones = pool.map_or(0, Pool::zone_count);
     Field::text(
-        Name::PerZone,
+        FieldName::PerZone,
         &lacking.div_ceil(zones.max(1)).max(1).to_string(),
         format!("× {}", text::count(zones, "zone")),
     )
 }
 
-pub fn version_field(resource: &Resource) -> Option<Field> {
-    let (offer, pool) = (resource.offer().latest()?, resource.pool.as_deref());
-    let (current, best) = (resource.version(), offer.default_upgrade(&resource.cluster, pool));
-    let mut versions = offer.targets(&resource.cluster, pool);
+fn version_field(resource: &Resource) -> Option<Field> {
+    let (available, pool) = (resource.available_versions().latest()?, resource.pool.as_deref());
+    let (current, best) = (resource.version(), available.default_upgrade(&resource.cluster, pool));
+    let mut versions = available.targets(&resource.cluster, pool);
     versions.extend(current.into_iter().chain(best));
     versions.sort();
     versions.dedup();
-    Some(Field::choice(Name::Version, versions, &text::join(best.or(current), "")))
+    Some(Field::choice(FieldName::Version, versions, &text::join(best.or(current), "")))
 }
 
-/// Each alias comes with a value to suggest in place of the present one.
-pub fn setting_fields<'a>(
+/// Returns a field for each setting. An alias may come with a value to suggest in place of the current one.
+fn setting_fields<'a>(
     resource: &Resource,
     aliases: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> Vec<Field> {
-    let document = crate::change::own_document(resource.document());
+    let document = crate::change::without_sandbox_keys(resource.document());
     let field = |(alias, suggested)| {
         let setting = catalogue::find(resource.settings(), alias)?;
-        Some(setting_field(setting, &document, suggested).with_picks(Picks::of(resource, setting)))
+        Some(
+            setting_field(setting, &document, suggested)
+                .with_suggestions(SuggestionList::for_setting(resource, setting)),
+        )
     };
     aliases.into_iter().filter_map(field).collect()
 }
@@ -116,16 +197,16 @@ pub fn setting_fields<'a>(
 fn setting_field(setting: &'static Setting, document: &Document, suggested: Option<&str>) -> Field {
     let present = setting.read(document);
     let options: &[&str] = match setting.kind {
-        Kind::Flag => &["false", "true"],
-        Kind::Port => &["closed", "open"],
-        Kind::Choice(options) => options,
+        ValueKind::Bool => &["false", "true"],
+        ValueKind::Port => &["closed", "open"],
+        ValueKind::Choice(options) => options,
         _ => &[],
     };
     let start = suggested.unwrap_or(&present);
     let field = if options.is_empty() {
-        Field::text(Name::Setting(setting.alias), start, setting.kind.range())
+        Field::text(FieldName::Setting(setting.alias), start, setting.kind.describe_range())
     } else {
-        // A value that is set now can always be chosen again, and a sandbox can be taken off a copy.
+        // The current value can always be chosen again. The empty choice lets a copy of a pool drop the sandbox.
         let others =
             [present.as_str(), if setting.path == catalogue::SANDBOX { "" } else { present.as_str() }];
         let mut all: Vec<String> = others
@@ -135,7 +216,7 @@ fn setting_field(setting: &'static Setting, document: &Document, suggested: Opti
             .map(|o| (*o).into())
             .collect();
         all.dedup();
-        Field::choice(Name::Setting(setting.alias), all, start)
+        Field::choice(FieldName::Setting(setting.alias), all, start)
     };
     field.for_setting(setting.label, present)
 }

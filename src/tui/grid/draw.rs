@@ -8,12 +8,12 @@ use super::Grid;
 use super::fit::GAP;
 use crate::report::{Cell, Column, Line, Tone};
 use crate::tui::paint;
-use crate::tui::rows::Entry;
+use crate::tui::rows::TableLine;
 
 /// The width of the left margin: a tick if the row is marked, the row's status symbol, and a space.
 const GUTTER: usize = 3;
 /// Column widths are measured on this many rows plus the visible ones, which keeps them stable and cheap to compute.
-const SAMPLE: usize = 100;
+const WIDTH_SAMPLE_ROWS: usize = 100;
 
 impl<R: Send> Grid<R> {
     fn title(&self, column: &Column<R>) -> Cell {
@@ -30,12 +30,12 @@ impl<R: Send> Grid<R> {
     }
 
     fn measure<'a>(&mut self, visible: impl Iterator<Item = &'a Line>, now: Timestamp) {
-        let sample = self.table.rows.iter().take(if self.widths.is_empty() { SAMPLE } else { 0 });
+        let sample = self.table.rows.iter().take(if self.widths.is_empty() { WIDTH_SAMPLE_ROWS } else { 0 });
         let sample: Vec<Line> = sample.map(|row| self.cells(row, now)).collect();
         self.widths.resize(self.table.columns.len(), (0, 0));
         let mut widen = |cells: &Line| {
             for (cell, (full, brief)) in cells.iter().zip(&mut self.widths) {
-                (*full, *brief) = (cell.width().max(*full), cell.briefly().width().max(*brief));
+                (*full, *brief) = (cell.width().max(*full), cell.shortened().width().max(*brief));
             }
         };
         sample.iter().for_each(&mut widen);
@@ -51,31 +51,32 @@ impl<R: Send> Grid<R> {
         gutter: impl Fn(&R) -> [Cell; 2],
     ) {
         self.body = paint::below(area, 1);
-        self.page = self.body.height.into();
-        self.offset = paint::scrolled(self.offset, self.cursor, self.table.length(), self.page);
-        let lines = self.offset..self.table.length().min(self.offset + self.page);
+        self.page_height = self.body.height.into();
+        self.offset =
+            paint::scroll_offset(self.offset, self.cursor, self.table.line_count(), self.page_height);
+        let lines = self.offset..self.table.line_count().min(self.offset + self.page_height);
         let cells_of = |entry| match entry {
-            Entry::Row(row) => (entry, self.cells(&self.table.rows[row], now)),
-            Entry::Heading(_) => (entry, Line::new()),
+            TableLine::Row(row) => (entry, self.cells(&self.table.rows[row], now)),
+            TableLine::Heading(_) => (entry, Line::new()),
         };
-        let visible: Vec<(Entry, Line)> =
-            lines.clone().filter_map(|line| self.table.entry(line)).map(cells_of).collect();
+        let visible: Vec<(TableLine, Line)> =
+            lines.clone().filter_map(|line| self.table.line_at(line)).map(cells_of).collect();
         let header: Line = self.table.columns.iter().map(|column| self.title(column)).collect();
         self.measure(visible.iter().map(|(_, cells)| cells).chain([&header]), now);
         let fitted = self.fit(usize::from(area.width).saturating_sub(GUTTER + 1));
-        self.shown = fitted.iter().map(|(i, _)| *i).collect();
+        self.visible_columns = fitted.iter().map(|(i, _)| *i).collect();
 
         self.draw_cells(buffer, paint::row(area, 0), &header, &fitted, &[]);
         let keys: Vec<String> = lines.filter_map(|line| self.table.key_at(line)).collect();
-        self.flashes.keep_only(&keys);
+        self.flashes.retain_rows(&keys);
         for (y, ((entry, cells), key)) in visible.iter().zip(&keys).enumerate() {
             let line = paint::row(self.body, y);
             match *entry {
-                Entry::Heading(group) => paint::line(buffer, line, &self.heading(group)),
-                Entry::Row(row) => {
+                TableLine::Heading(group) => paint::line(buffer, line, &self.heading(group)),
+                TableLine::Row(row) => {
                     let row = &self.table.rows[row];
                     let values = || self.table.columns.iter().map(|column| column.value(row)).collect();
-                    let lit = self.flashes.of(key, values, now);
+                    let lit = self.flashes.changed_columns(key, values, now);
                     paint::line(buffer, line, &gutter(row));
                     self.draw_cells(buffer, line, cells, &fitted, &lit);
                 }
@@ -84,17 +85,20 @@ impl<R: Send> Grid<R> {
                 paint::highlight(buffer, line);
             }
         }
-        if let Some(skipped) = self.sideways {
-            let arrows =
-                format!("{}{}", if skipped > 0 { "‹" } else { "" }, if self.has_more() { "›" } else { "" });
+        if let Some(skipped) = self.column_offset {
+            let arrows = format!(
+                "{}{}",
+                if skipped > 0 { "‹" } else { "" },
+                if self.has_more_columns() { "›" } else { "" }
+            );
             paint::line_right(buffer, paint::row(area, 0), &[Tone::Busy.of(arrows)]);
         }
     }
 
     fn heading(&self, group: usize) -> Line {
-        let (group, tally) = &self.table.groups[group];
+        let (group, counts) = &self.table.groups[group];
         let arrow = if self.folded.contains(&group.name) { '▸' } else { '▾' };
-        [vec![Tone::Strong.of(format!(" {arrow} {}", group.name))], tally.clone()].concat()
+        [vec![Tone::Strong.of(format!(" {arrow} {}", group.name))], counts.clone()].concat()
     }
 
     fn draw_cells(
@@ -107,10 +111,10 @@ impl<R: Send> Grid<R> {
     ) {
         let mut x = GUTTER;
         for (i, width) in fitted {
-            let cell = if *width < self.widths[*i].0 { cells[*i].briefly() } else { cells[*i].clone() };
-            paint::line(buffer, paint::slot(line, x, *width), std::slice::from_ref(&cell));
+            let cell = if *width < self.widths[*i].0 { cells[*i].shortened() } else { cells[*i].clone() };
+            paint::line(buffer, paint::columns(line, x, *width), std::slice::from_ref(&cell));
             if lit.get(*i) == Some(&true) {
-                paint::flash(buffer, paint::slot(line, x, cell.width().min(*width)));
+                paint::flash(buffer, paint::columns(line, x, cell.width().min(*width)));
             }
             x += width + GAP;
         }

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use ratatui::layout::{Position, Rect};
 
 use super::actions::Action;
-use super::chooser::Offered;
+use super::column_chooser::ColumnOption;
 use super::flashes::Flashes;
-use super::rows::{Entry, Rows, Sort};
+use super::rows::{Rows, Sort, TableLine};
 
 /// A `Grid` holds a table's rows with its cursor, scroll position, sort order and collapsed groups.
 pub struct Grid<R> {
@@ -20,18 +20,18 @@ pub struct Grid<R> {
     /// Set once the user has acted on the table. Until then the cursor stays on the top row while projects load.
     touched: bool,
     offset: usize,
-    page: usize,
+    page_height: usize,
     /// Where the rows were last drawn.
     body: Rect,
     sort: Sort,
     /// The names of the collapsed groups, which show only their headings.
     folded: BTreeSet<String>,
     /// The number of columns scrolled off to the left. It is `None` if the table doesn't scroll sideways.
-    sideways: Option<usize>,
+    column_offset: Option<usize>,
     /// Each column's width in its full and short forms.
     widths: Vec<(usize, usize)>,
     /// The indexes of the columns that were last drawn.
-    shown: Vec<usize>,
+    visible_columns: Vec<usize>,
     flashes: Flashes,
 }
 
@@ -44,11 +44,11 @@ impl<R: Send> Grid<R> {
             cursor: 0,
             touched: false,
             offset: 0,
-            page: 1,
+            page_height: 1,
             sort: None,
-            sideways: scrolls_sideways.then_some(0),
+            column_offset: scrolls_sideways.then_some(0),
             widths,
-            shown,
+            visible_columns: shown,
             folded,
             flashes,
         }
@@ -56,9 +56,9 @@ impl<R: Send> Grid<R> {
 
     /// Returns the selected row, or `None` if the cursor is on a group heading.
     pub fn selected(&self) -> Option<&R> {
-        match self.table.entry(self.cursor)? {
-            Entry::Row(row) => self.table.rows.get(row),
-            Entry::Heading(_) => None,
+        match self.table.line_at(self.cursor)? {
+            TableLine::Row(row) => self.table.rows.get(row),
+            TableLine::Heading(_) => None,
         }
     }
 
@@ -67,19 +67,19 @@ impl<R: Send> Grid<R> {
     }
 
     /// Replaces the rows and returns the old ones. The cursor follows its row. `arriving` means that projects are still loading.
-    pub fn fill(&mut self, mut table: Rows<R>, arriving: bool) -> Rows<R> {
+    pub fn set_rows(&mut self, mut table: Rows<R>, arriving: bool) -> Rows<R> {
         table.fold(&self.folded);
         let followed = if self.touched || !arriving { self.table.key_at(self.cursor) } else { None };
         let found = match followed {
             Some(key) => table.find(&key).unwrap_or(self.cursor),
             None => 0,
         };
-        self.cursor = found.min(table.length().saturating_sub(1));
+        self.cursor = found.min(table.line_count().saturating_sub(1));
         self.widths.clear();
-        self.flashes.outdate();
+        self.flashes.invalidate();
         let old_keys = self.table.columns.iter().map(|column| &column.key);
         if !table.columns.iter().map(|column| &column.key).eq(old_keys) {
-            self.shown.clear();
+            self.visible_columns.clear();
             self.flashes = Flashes::default();
         }
         std::mem::replace(&mut self.table, table)
@@ -94,7 +94,7 @@ impl<R: Send> Grid<R> {
     pub fn click(&mut self, at: Position) -> bool {
         let line = self.offset + usize::from(at.y.saturating_sub(self.body.y));
         self.touched = true;
-        if !self.body.contains(at) || line >= self.table.length() {
+        if !self.body.contains(at) || line >= self.table.line_count() {
             return false;
         }
         let was_selected = self.cursor == line;
@@ -102,35 +102,39 @@ impl<R: Send> Grid<R> {
         was_selected
     }
 
-    pub fn columns(&self) -> Vec<Offered> {
-        let is_on_screen = |key: &str| match self.sideways {
+    pub fn columns(&self) -> Vec<ColumnOption> {
+        let is_on_screen = |key: &str| match self.column_offset {
             Some(_) => self.table.columns.iter().any(|column| column.key == key),
-            None => self.shown.iter().any(|i| self.table.columns[*i].key == key),
+            None => self.visible_columns.iter().any(|i| self.table.columns[*i].key == key),
         };
-        let offer = |(key, title): &(String, String)| Offered {
+        let option = |(key, title): &(String, String)| ColumnOption {
             key: key.clone(),
             title: title.clone(),
             is_on_screen: is_on_screen(key),
         };
-        self.table.titles.iter().map(offer).collect()
+        self.table.titles.iter().map(option).collect()
     }
 
-    fn has_more(&self) -> bool {
-        self.shown.last().is_some_and(|last| last + 1 < self.table.columns.len())
+    fn has_more_columns(&self) -> bool {
+        self.visible_columns.last().is_some_and(|last| last + 1 < self.table.columns.len())
     }
 
     /// Handles an action, and returns whether the sort order changed. Sorting past the last column restores the default order.
-    pub fn act(&mut self, action: Action) -> bool {
+    pub fn handle_action(&mut self, action: Action) -> bool {
         self.touched = true;
-        let sorted = self
-            .sort
-            .as_ref()
-            .and_then(|(key, _)| self.shown.iter().position(|i| self.table.columns[*i].key == *key));
-        let key_at = |place: usize| self.shown.get(place).map(|i| self.table.columns[*i].key.clone());
+        let sorted = self.sort.as_ref().and_then(|(key, _)| {
+            self.visible_columns.iter().position(|i| self.table.columns[*i].key == *key)
+        });
+        let key_at =
+            |place: usize| self.visible_columns.get(place).map(|i| self.table.columns[*i].key.clone());
         match action {
-            Action::Move(motion) => self.cursor = motion.apply(self.cursor, self.table.length(), self.page),
-            Action::Left => self.sideways = self.sideways.map(|n| n.saturating_sub(1)),
-            Action::Right => self.sideways = self.sideways.map(|n| n + usize::from(self.has_more())),
+            Action::Move(motion) => {
+                self.cursor = motion.apply(self.cursor, self.table.line_count(), self.page_height)
+            }
+            Action::Left => self.column_offset = self.column_offset.map(|n| n.saturating_sub(1)),
+            Action::Right => {
+                self.column_offset = self.column_offset.map(|n| n + usize::from(self.has_more_columns()))
+            }
             Action::Sort => self.sort = key_at(sorted.map_or(0, |place| place + 1)).map(|key| (key, false)),
             Action::Reverse => {
                 self.sort = match self.sort.clone() {
@@ -146,7 +150,7 @@ impl<R: Send> Grid<R> {
     }
 
     fn fold_selected(&mut self) {
-        let Some(Entry::Heading(group)) = self.table.entry(self.cursor) else { return };
+        let Some(TableLine::Heading(group)) = self.table.line_at(self.cursor) else { return };
         let name = &self.table.groups[group].0.name;
         if !self.folded.remove(name) {
             self.folded.insert(name.clone());

@@ -8,30 +8,30 @@ use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use rayon::prelude::*;
 
-use super::Entry;
+use super::PaletteEntry;
 use crate::fleet::{Project, ResourceId, Snapshot};
 
-const LISTED: usize = 200;
+const MAX_RESULTS: usize = 200;
 
 /// Orders matches, best first: a name match before a description match, then the higher score, then the shorter name.
 type Rank = (bool, Reverse<u32>, usize);
 
 /// Holds the inputs of one palette search, so that it can run on another thread.
 pub struct Search {
-    pub typed: String,
-    pub entries: Arc<[Entry]>,
+    pub query: String,
+    pub entries: Arc<[PaletteEntry]>,
     pub fleet: Arc<Snapshot>,
 }
 
 /// Holds a finished search and its entries, best first.
-pub struct Matches {
+pub struct SearchResults {
     pub search: Search,
-    pub found: Vec<Entry>,
+    pub found: Vec<PaletteEntry>,
 }
 
 struct Ranker {
-    letters: Pattern,
-    words: Pattern,
+    fuzzy: Pattern,
+    substring: Pattern,
     matcher: Matcher,
     scratch: (String, Vec<char>),
 }
@@ -40,17 +40,26 @@ impl Ranker {
     fn new(typed: &str) -> Self {
         let pattern = |kind| Pattern::new(typed, CaseMatching::Ignore, Normalization::Smart, kind);
         let (letters, words) = (pattern(AtomKind::Fuzzy), pattern(AtomKind::Substring));
-        Self { letters, words, matcher: Matcher::new(Config::DEFAULT), scratch: Default::default() }
+        Self {
+            fuzzy: letters,
+            substring: words,
+            matcher: Matcher::new(Config::DEFAULT),
+            scratch: Default::default(),
+        }
     }
 
     fn rank(&mut self, name: &str, about: impl std::fmt::Display) -> Option<Rank> {
         let (text, chars) = &mut self.scratch;
-        if let Some(score) = self.letters.score(Utf32Str::new(name, chars), &mut self.matcher) {
+        if let Some(score) = self.fuzzy.score(Utf32Str::new(name, chars), &mut self.matcher) {
             return Some((false, Reverse(score), name.len()));
         }
         text.clear();
         write!(text, "{about}").ok()?;
-        Some((true, Reverse(self.words.score(Utf32Str::new(text, chars), &mut self.matcher)?), name.len()))
+        Some((
+            true,
+            Reverse(self.substring.score(Utf32Str::new(text, chars), &mut self.matcher)?),
+            name.len(),
+        ))
     }
 
     fn resources(&mut self, project: &Arc<Project>) -> Vec<(Rank, ResourceId)> {
@@ -60,34 +69,38 @@ impl Ranker {
 }
 
 impl Search {
-    pub fn run(self) -> Matches {
+    pub fn run(self) -> SearchResults {
         // `q` and `ctx` are abbreviations, as in k9s.
-        let sought = match self.typed.trim() {
-            "" => return Matches { found: self.entries.to_vec(), search: self },
+        let needle = match self.query.trim() {
+            "" => return SearchResults { found: self.entries.to_vec(), search: self },
             "q" => "quit".into(),
             typed => typed.strip_prefix("ctx").map_or(typed.into(), |rest| format!("context{rest}")),
         };
-        let mut ranker = Ranker::new(&sought);
-        let mut of_entry =
-            |entry: &Entry| ranker.rank(&entry.name, format_args!("{} {}", entry.name, entry.about));
+        let mut ranker = Ranker::new(&needle);
+        let mut of_entry = |entry: &PaletteEntry| {
+            ranker.rank(&entry.name, format_args!("{} {}", entry.name, entry.description))
+        };
         let mut ranked: Vec<_> =
             self.entries.iter().filter_map(|entry| Some((of_entry(entry)?, entry.clone()))).collect();
 
         let projects: Vec<_> = self.fleet.projects.values().collect();
         let each = projects
             .par_iter()
-            .map_init(|| Ranker::new(&sought), |ranker, project| ranker.resources(project));
+            .map_init(|| Ranker::new(&needle), |ranker, project| ranker.resources(project));
         let mut ids: Vec<_> = each.flatten_iter().collect();
         ids.sort_by_key(|(rank, _)| *rank);
-        ranked.extend(ids.into_iter().take(LISTED).map(|(rank, id)| (rank, Entry::resource(id))));
+        ranked.extend(ids.into_iter().take(MAX_RESULTS).map(|(rank, id)| (rank, PaletteEntry::resource(id))));
         ranked.extend(
             self.fleet
                 .projects
                 .keys()
-                .filter_map(|id| Some((ranker.rank(id.as_str(), "")?, Entry::project(id)))),
+                .filter_map(|id| Some((ranker.rank(id.as_str(), "")?, PaletteEntry::project(id)))),
         );
 
         ranked.sort_by_key(|(rank, _)| *rank);
-        Matches { search: self, found: ranked.into_iter().take(LISTED).map(|(_, entry)| entry).collect() }
+        SearchResults {
+            search: self,
+            found: ranked.into_iter().take(MAX_RESULTS).map(|(_, entry)| entry).collect(),
+        }
     }
 }

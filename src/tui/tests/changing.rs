@@ -1,3 +1,5 @@
+//! These tests plan, confirm and follow changes from the dashboard.
+
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -10,7 +12,7 @@ async fn on_pool(filter: &str) -> Dashboard {
     dashboard
 }
 
-/// With a riskless resize of checkout-eu/payments on the screen.
+/// Opens the plan for a resize of checkout-eu/payments that has no risks.
 async fn ready_to_send() -> Dashboard {
     let mut dashboard = on_pool("checkout-eu/payments").await;
     dashboard.keys("s 3");
@@ -87,7 +89,7 @@ async fn pasted_text_never_confirms() {
     // Where pastes are not marked, they arrive as keys with no time between them.
     for burst in [&["backspace", "4", "enter"][..], &["enter", "left"], &["enter", "enter"]] {
         burst.iter().enumerate().for_each(|(i, key)| dashboard.key_after(if i == 0 { 5000 } else { 1 }, key));
-        dashboard.pause();
+        dashboard.fire_timers();
     }
     assert_eq!(dashboard.sent, 0);
     assert!(dashboard.screen().contains("looked like a paste"));
@@ -103,7 +105,7 @@ async fn a_held_enter_never_confirms_however_late_it_starts_to_repeat() {
         dashboard.sees("Enter sends it.").await;
         dashboard.key_after(delay, "enter");
         (0..40).for_each(|_| dashboard.key_after(40, "enter"));
-        dashboard.pause();
+        dashboard.fire_timers();
         assert_eq!(dashboard.sent, 0, "{delay}");
     }
 }
@@ -114,10 +116,10 @@ async fn a_plan_that_has_not_been_on_the_screen_cannot_be_sent() {
     dashboard.keys("s 3 enter");
     dashboard.sees("Resize checkout-eu/payments to 9 nodes").await;
     for key in ["0", "backspace", "enter"] {
-        dashboard.hand += Duration::from_secs(1);
-        dashboard.handle_unseen(Event::Key(keymap::parse(key).unwrap(), dashboard.hand));
+        dashboard.last_key_at += Duration::from_secs(1);
+        dashboard.handle_without_drawing(Event::Key(keymap::parse(key).unwrap(), dashboard.last_key_at));
     }
-    dashboard.pause();
+    dashboard.fire_timers();
     assert_eq!(dashboard.sent, 0);
 }
 
@@ -192,11 +194,11 @@ async fn every_entry_of_the_edit_menu_leads_to_its_plan() {
 #[tokio::test]
 async fn a_failure_stays_on_screen_and_the_next_start_picks_up_what_was_running() {
     let rig = Rig::demo().await;
-    rig.trouble("larkspur-shop-prod", json!({"shortages": [{"zone": "europe-west1-c", "kind": "quota"}]}));
+    rig.set_faults("larkspur-shop-prod", json!({"shortages": [{"zone": "europe-west1-c", "kind": "quota"}]}));
     rig.send(rig.plan("checkout-eu/payments", &Change::Resize(Count::PerZone(3))).await, false).await;
     let mut dashboard = Dashboard::open(rig, (80, 24)).await;
     dashboard.sees("Resize checkout-eu/payments to 9 nodes").await;
-    assert!(dashboard.app.farewell()[0].contains("goes on in GKE"));
+    assert!(dashboard.app.exit_messages()[0].contains("goes on in GKE"));
     dashboard.rig.advance(10);
     dashboard.sees("9 nodes: failed. Out of quota").await;
     dashboard.rig.advance(3600);
@@ -218,8 +220,8 @@ async fn a_rollout_on_marked_rows_is_previewed_confirmed_and_followed() {
 
     dashboard.keys("enter");
     dashboard.sees("a ◐○○").await;
-    assert!(dashboard.app.farewell()[0].contains("1 step under way will go on in GKE, and 5 will wait"));
-    dashboard.rig.let_time_run(60);
+    assert!(dashboard.app.exit_messages()[0].contains("1 step under way will go on in GKE, and 5 will wait"));
+    dashboard.rig.auto_advance(60);
     assert!(dashboard.sees("is done.").await.contains("b ●●●"));
     assert_eq!(dashboard.rig.writes().len(), 6);
 }
@@ -248,10 +250,10 @@ async fn a_rollout_is_paused_skipped_resumed_and_aborted_from_its_menu() {
     dashboard.keys("enter");
     dashboard.sees("a ◐○○").await;
     // A pause that came before the request would keep it from being sent.
-    dashboard.rig.first_write().await;
+    dashboard.rig.wait_for_write().await;
     dashboard.keys("e p");
     dashboard.sees("starts no more steps").await;
-    dashboard.rig.let_time_run(60);
+    dashboard.rig.auto_advance(60);
     dashboard.sees("is paused.").await;
 
     dashboard.keys("e s right right");
@@ -272,13 +274,13 @@ async fn a_replacement_deletes_the_old_pool_only_once_it_is_approved() {
     dashboard.sees("Change a value").await;
     dashboard.keys("down right");
     insta::assert_snapshot!("replace", dashboard.sees("Then, once it is healthy").await);
-    dashboard.rig.let_time_run(10);
+    dashboard.rig.auto_advance(10);
     dashboard.keys("enter web enter");
     dashboard.sees("Wave 2 waits for approval").await;
     assert_eq!(dashboard.rig.writes().len(), 1);
     dashboard.keys("e a");
     dashboard.sees("The old pool is deleted").await;
-    dashboard.keys("enter");
+    dashboard.keys("enter web enter");
     dashboard.sees("is done.").await;
     assert_eq!(dashboard.rig.writes().last().unwrap()["method"], "DELETE");
 }

@@ -1,4 +1,4 @@
-//! Callers, the timeline, costs, the calendar and the ways out of a stockout.
+//! These tests cover callers from the audit log, the timeline, costs, the calendar and stockout workarounds.
 
 use serde_json::json;
 
@@ -53,15 +53,15 @@ async fn a_private_clusters_autoscaler_is_heard_and_recommender_is_asked_only_on
 
 #[tokio::test]
 async fn pods_that_select_their_pool_by_name_are_offered_no_copy_as_a_way_out() {
-    let inside =
+    let workloads =
         serde_json::json!({"workloads": [{"name": "shop", "replicas": 20, "cpu": 3000, "pool": "web"}]});
-    let rig = Rig::with_inside(serde_json::json!({}), inside).await;
-    rig.let_time_run(10);
-    rig.trouble("p", serde_json::json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
+    let rig = Rig::with_workloads(serde_json::json!({}), workloads).await;
+    rig.auto_advance(10);
+    rig.set_faults("p", serde_json::json!({"shortages": [{"zone": "us-east1-c", "kind": "stockout"}]}));
     rig.send(rig.plan("web", &crate::change::Change::Resize(crate::change::Count::PerZone(5))).await, true)
         .await;
-    rig.let_time_run(0);
-    let mut dashboard = Dashboard::configured(rig, (100, 40), MOST_ROWS_IN_PLACE, ON);
+    rig.auto_advance(0);
+    let mut dashboard = Dashboard::configured(rig, (100, 40), MAX_INLINE_ROWS, WORKLOADS_ON);
     dashboard.sees("Pods pending").await;
     dashboard.keys("f");
     dashboard.shows("Change the pool's machine type");
@@ -101,9 +101,10 @@ async fn costs_and_the_calendar_are_views() {
 async fn a_source_that_is_denied_everywhere_is_said_once_with_its_role() {
     let mut dashboard = Dashboard::demo((200, 60)).await;
     for project in ["shop-prod", "search-prod", "data-prod", "shop-staging"] {
-        dashboard
-            .rig
-            .trouble(&format!("larkspur-{project}"), json!({"faults": [{"kind": "denied", "on": "logs"}]}));
+        dashboard.rig.set_faults(
+            &format!("larkspur-{project}"),
+            json!({"faults": [{"kind": "denied", "on": "logs"}]}),
+        );
     }
     dashboard.dwell();
     let screen = dashboard.sees("3 other projects").await;
@@ -117,5 +118,5 @@ async fn a_large_fleets_timeline_reads_only_a_few_projects_logs_and_says_so() {
     let mut dashboard = Dashboard::open(rig, (140, 30)).await;
     dashboard.keys("0");
     dashboard.sees("The logs of 5 projects are not read").await;
-    assert!(dashboard.rig.count_requests("entries:list") <= 2 * interest::MOST_PROJECTS);
+    assert!(dashboard.rig.count_requests("entries:list") <= 2 * view_state::MAX_PROJECTS);
 }

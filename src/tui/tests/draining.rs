@@ -1,16 +1,16 @@
-//! Preflight in the dialogs, and the keys for nodes.
+//! These tests cover the preflight checks in dialogs, and the keys that act on nodes.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use super::*;
 
-/// On the pool `web`, whose twelve nodes each have room for two of the shop's Pods.
+/// Opens the dashboard on the pool `web`, whose twelve nodes each have capacity for two of the shop's Pods.
 async fn on_web(min_available: u32, more: Value) -> Dashboard {
-    let mut inside = json!({"workloads": [{"name": "shop", "replicas": 12, "cpu": 1500, "pool": "web", "min_available": min_available}]});
-    json_patch::merge(&mut inside, &more);
-    let rig = Rig::with_inside(json!({}), inside).await;
-    let mut dashboard = Dashboard::configured(rig, (80, 24), MOST_ROWS_IN_PLACE, ON);
+    let mut workloads = json!({"workloads": [{"name": "shop", "replicas": 12, "cpu": 1500, "pool": "web", "min_available": min_available}]});
+    json_patch::merge(&mut workloads, &more);
+    let rig = Rig::with_workloads(json!({}), workloads).await;
+    let mut dashboard = Dashboard::configured(rig, (80, 24), MAX_INLINE_ROWS, WORKLOADS_ON);
     dashboard.keys("3 / web enter");
     dashboard.sees(if more["access"] == "denied" { "?/12" } else { "12/12" }).await;
     dashboard
@@ -82,7 +82,7 @@ async fn a_drain_is_a_job_that_names_the_budget_that_it_waits_for() {
 async fn a_node_is_removed_from_its_row() {
     let mut dashboard = on_web(10, json!({})).await;
     let before = dashboard.rig.nodes("c/web").await.0;
-    dashboard.rig.let_time_run(1);
+    dashboard.rig.auto_advance(1);
     dashboard.keys("v");
     dashboard.sees(&before[1]).await;
     dashboard.keys(&format!("/ name={} enter X", before[1]));
@@ -103,8 +103,8 @@ async fn a_signed_size_is_a_difference() {
 
 #[tokio::test]
 async fn growth_doesnt_wait_for_a_cluster_that_never_answers_and_a_shrink_does() {
-    let rig = Rig::with_inside(json!({}), json!({"access": "private"})).await;
-    let mut dashboard = Dashboard::configured(rig, (80, 24), MOST_ROWS_IN_PLACE, ON);
+    let rig = Rig::with_workloads(json!({}), json!({"access": "private"})).await;
+    let mut dashboard = Dashboard::configured(rig, (80, 24), MAX_INLINE_ROWS, WORKLOADS_ON);
     dashboard.sees("2 pools").await;
     dashboard.keys("3 / web enter");
     dashboard.sees("?/12").await;

@@ -1,18 +1,19 @@
-//! The whole dashboard, driven by keys against the simulator.
+//! These tests drive the whole dashboard with keys, against the simulator.
 
+mod both_front_ends;
 mod changing;
 mod cloud;
 mod draining;
-mod enduring;
-mod habits;
-mod handing_over;
-mod inside;
-mod looking;
+mod handover;
+mod integrations;
+mod navigation;
 mod on_call;
 mod overview;
-mod reflexes;
+mod robustness;
+mod views_and_filters;
+mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use ratatui::Terminal;
@@ -24,18 +25,15 @@ use super::driver::Driver;
 use super::event::{Effect, Event};
 use super::*;
 use crate::change::{Policy, WorkloadAccess};
-use crate::checks::Checker;
-use crate::config::{Config, Memory};
-use crate::connection::Topic;
-use crate::drift::Loader;
+use crate::config::{Config, DashboardStateFile};
 use crate::fleet::{Filter, Project, Snapshot};
-use crate::poll::Depth;
+use crate::session::{CloudQuery, Session};
 use crate::sim::Spec;
 use crate::testing::Rig;
 
-/// Only keeps a broken test from hanging.
-const PATIENCE: Duration = Duration::from_secs(30);
-const ON: &str = "[workloads]\nenabled = true\n";
+/// This limit only keeps a broken test from hanging.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const WORKLOADS_ON: &str = "[workloads]\nenabled = true\n";
 
 struct Dashboard {
     rig: Rig,
@@ -43,87 +41,70 @@ struct Dashboard {
     driver: Driver,
     events: UnboundedReceiver<Event>,
     terminal: Terminal<TestBackend>,
-    /// The time of the last key. It is made up, so no test waits between keys.
-    hand: Instant,
-    /// Alarms are rung by the tests too.
-    alarms: Vec<ticket::Ticket>,
-    /// As the screen has it.
+    /// The time of the last key. It is simulated, so no test waits between keys.
+    last_key_at: Instant,
+    /// The timers that the dashboard has started. The tests fire them, so none waits in real time.
+    timers: Vec<correlation_id::CorrelationId>,
+    /// The snapshot that the dashboard last received.
     fleet: Snapshot,
-    studied: BTreeSet<Topic>,
+    cloud_queries: BTreeSet<CloudQuery>,
     sent: usize,
     has_quit: bool,
-    /// What would have gone to the terminal itself.
+    /// These record the effects that would have gone to the real terminal.
     copied: Vec<String>,
     notified: Vec<String>,
     ran: Vec<String>,
 }
 
-/// With its workloads, once every cluster has answered or failed to.
+/// Opens the demo with workloads enabled, and waits until every cluster has answered or failed.
 async fn demo(size: (u16, u16), config: &str) -> Dashboard {
     let mut dashboard =
-        Dashboard::configured(Rig::demo().await, size, MOST_ROWS_IN_PLACE, &format!("{ON}{config}"));
-    dashboard.awaits_fleet(|snapshot| snapshot.clusters().all(|cluster| cluster.workloads().is_some())).await;
+        Dashboard::configured(Rig::demo().await, size, MAX_INLINE_ROWS, &format!("{WORKLOADS_ON}{config}"));
+    dashboard
+        .wait_for_fleet(|snapshot| snapshot.clusters().all(|cluster| cluster.workloads().is_some()))
+        .await;
     dashboard.shows("≥19 Pods pending");
     dashboard
 }
 
 impl Dashboard {
-    fn start(rig: Rig, size: (u16, u16), most_rows_in_place: usize) -> Self {
-        Self::configured(rig, size, most_rows_in_place, "")
+    fn start(rig: Rig, size: (u16, u16), max_inline_rows: usize) -> Self {
+        Self::configured(rig, size, max_inline_rows, "")
     }
 
-    fn configured(rig: Rig, (width, height): (u16, u16), most_rows_in_place: usize, config: &str) -> Self {
+    fn configured(rig: Rig, (width, height): (u16, u16), max_inline_rows: usize, config: &str) -> Self {
         // Workloads are turned off unless the test's config turns them on.
         let config = Config::parse(config).unwrap();
         let is_on = config.workloads.enabled == Some(true);
         let workloads = if is_on { WorkloadAccess::Allowed } else { WorkloadAccess::OffByDefault };
         let policy = Policy { workloads, ..rig.policy.clone() };
         let rig = rig.with_policy(policy.clone());
-        let loader = Loader { built_in: crate::cli::DEMO_SOURCES.into(), ..Default::default() };
-        policy.sources.set(loader.load().unwrap());
         let context = config.context.as_ref().map(|name| name.get_ref().as_str());
+        let preferences = Preferences::new(&config, context, &Overrides::default()).unwrap();
+        let session =
+            Session::with_connection(rig.connection.clone(), config, Filter::default(), rig.folder.path());
+        let saved_state = session.dashboard_state_file().load();
         let settings = Settings {
-            label: Some("demo".into()),
+            session: session.into(),
             contexts: Vec::new(),
-            preferences: Preferences::new(&config, context, &Overrides::default()).unwrap(),
-            policy,
-            checker: Checker::new(&config).unwrap(),
-            workloads: is_on.then_some(crate::connection::Reach::Rows),
-            loader,
-            drift: Default::default(),
-            filter: Filter::default(),
-            filters: BTreeMap::new(),
-            fixed_filters: BTreeSet::new(),
-            extra_columns: Vec::new(),
-            memory: Memory::new(rig.folder.path()),
-            records: rig.connection.records().clone(),
-            past: Default::default(),
+            preferences,
             kube: KubeAccess { token_command: vec!["fleetglass".into()], server: None },
             has_browser: false,
-            show_secrets: false,
             export_folder: rig.folder.path().into(),
-            clock: rig.clock.clone(),
-            most_rows_in_place,
+            max_inline_rows,
         };
-        let source = crate::connection::Source::Live {
-            connection: rig.connection.clone(),
-            scope: rig.polling(Depth::Everything).scope,
-            refresh: Duration::from_secs(3600),
-            cache: Some(rig.cache()),
-        };
-        let (driver, events) = Driver::start(source, &settings);
-        let recalled = settings.memory.recall();
+        let (driver, events) = Driver::start(&settings);
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         Self {
             rig,
-            app: App::new(settings, recalled),
+            app: App::new(settings, saved_state),
             driver,
             events,
             terminal,
-            hand: Instant::now(),
-            alarms: Vec::new(),
+            last_key_at: Instant::now(),
+            timers: Vec::new(),
             fleet: Snapshot::default(),
-            studied: BTreeSet::new(),
+            cloud_queries: BTreeSet::new(),
             sent: 0,
             has_quit: false,
             copied: Vec::new(),
@@ -133,19 +114,20 @@ impl Dashboard {
     }
 
     async fn open(rig: Rig, size: (u16, u16)) -> Self {
-        let mut dashboard = Self::start(rig, size, MOST_ROWS_IN_PLACE);
-        dashboard.awaits_fleet(|_| true).await;
+        let mut dashboard = Self::start(rig, size, MAX_INLINE_ROWS);
+        dashboard.wait_for_fleet(|_| true).await;
         dashboard
     }
 
-    /// Until all of it is in, with its versions, and `is_ready` holds too.
-    async fn awaits_fleet(&mut self, is_ready: impl Fn(&Snapshot) -> bool) {
-        let has_versions = |project: &Project| project.clusters.is_empty() || !project.offers.is_empty();
-        let is_whole =
+    /// Waits until the whole fleet has loaded, with its available versions, and `is_ready` returns true.
+    async fn wait_for_fleet(&mut self, is_ready: impl Fn(&Snapshot) -> bool) {
+        let has_versions =
+            |project: &Project| project.clusters.is_empty() || !project.available_versions.is_empty();
+        let is_complete =
             |fleet: &Snapshot| !fleet.is_loading() && fleet.projects.values().all(|one| has_versions(one));
         loop {
             let event = self.next_event("the fleet").await;
-            let is_last = matches!(&event, Event::Fleet(fleet) if is_whole(&fleet.snapshot) && is_ready(&fleet.snapshot));
+            let is_last = matches!(&event, Event::Fleet(_, fleet) if is_complete(&fleet.snapshot) && is_ready(&fleet.snapshot));
             self.handle(event);
             if is_last {
                 return;
@@ -160,24 +142,24 @@ impl Dashboard {
     }
 
     async fn next_event(&mut self, awaited: &str) -> Event {
-        match tokio::time::timeout(PATIENCE, self.events.recv()).await {
+        match tokio::time::timeout(TIMEOUT, self.events.recv()).await {
             Ok(event) => event.unwrap(),
             Err(_) => panic!("never saw {awaited}:\n{}", self.screen()),
         }
     }
 
     /// Handles an event without drawing, as happens to all but the last of a batch.
-    fn handle_unseen(&mut self, event: Event) {
-        if let Event::Fleet(fleet) = &event {
+    fn handle_without_drawing(&mut self, event: Event) {
+        if let Event::Fleet(_, fleet) = &event {
             self.fleet = fleet.snapshot.clone();
         }
         for effect in self.app.update(event) {
-            if let Effect::Study(interest, fleet) = &effect {
-                self.studied.extend(interest.topics(fleet));
+            if let Effect::FetchCloudData(view_state, fleet) = &effect {
+                self.cloud_queries.extend(view_state.cloud_queries(fleet));
             }
-            self.sent += usize::from(matches!(effect, Effect::Send(_)));
+            self.sent += usize::from(matches!(effect, Effect::Submit(..) | Effect::Pause(_)));
             match effect {
-                Effect::Alarm(ticket, _) => self.alarms.push(ticket),
+                Effect::StartTimer(id, _) => self.timers.push(id),
                 Effect::Quit => self.has_quit = true,
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Notify(text) => self.notified.push(text),
@@ -188,7 +170,7 @@ impl Dashboard {
     }
 
     fn handle(&mut self, event: Event) {
-        self.handle_unseen(event);
+        self.handle_without_drawing(event);
         self.terminal.draw(|frame| self.app.draw(frame)).unwrap();
     }
 
@@ -198,20 +180,20 @@ impl Dashboard {
     }
 
     fn key_after(&mut self, millis: u64, name: &str) {
-        self.hand += Duration::from_millis(millis);
-        self.handle(Event::Key(keymap::parse(name).unwrap(), self.hand));
+        self.last_key_at += Duration::from_millis(millis);
+        self.handle(Event::Key(keymap::parse(name).unwrap(), self.last_key_at));
     }
 
-    /// Long enough for the selection to count as dwelt on.
+    /// Sends enough ticks for the dashboard to fetch more data about the selection.
     fn dwell(&mut self) {
         (0..2).for_each(|_| self.handle(Event::Tick));
     }
 
-    fn pause(&mut self) {
-        std::mem::take(&mut self.alarms).into_iter().for_each(|ticket| self.handle(Event::Alarm(ticket)));
+    fn fire_timers(&mut self) {
+        std::mem::take(&mut self.timers).into_iter().for_each(|id| self.handle(Event::TimerElapsed(id)));
     }
 
-    /// Presses keys at a person's pace. A word that names no key is typed letter by letter.
+    /// Presses keys at a person's speed. A word that names no key is typed letter by letter.
     fn keys(&mut self, keys: &str) {
         for word in keys.split(' ') {
             let names = if keymap::parse(word).is_some() {
@@ -221,7 +203,7 @@ impl Dashboard {
             };
             for name in names {
                 self.key_after(600, &name);
-                self.pause();
+                self.fire_timers();
             }
         }
     }
@@ -229,7 +211,7 @@ impl Dashboard {
     async fn until(&mut self, awaited: &str, holds: impl Fn(&Self) -> bool) -> String {
         let start = Instant::now();
         while !holds(self) {
-            assert!(start.elapsed() < PATIENCE, "never saw {awaited}:\n{}", self.screen());
+            assert!(start.elapsed() < TIMEOUT, "never saw {awaited}:\n{}", self.screen());
             let event = self.next_event(awaited).await;
             self.handle(event);
         }
@@ -244,27 +226,27 @@ impl Dashboard {
         self.until(&format!("the end of {text}"), |it| !it.screen().contains(text)).await
     }
 
-    /// Optional sources answer in any order, so a screen that shows several is whole only after all have.
-    async fn once_studied(&mut self) -> String {
-        let store = self.rig.connection.cloud().clone();
-        store.read(std::mem::take(&mut self.studied)).await;
+    /// Waits for all the optional data that was asked for. The sources answer in any order, so a screen is complete only then.
+    async fn wait_for_cloud_data(&mut self) -> String {
+        let store = self.rig.connection.cloud.clone();
+        store.read(std::mem::take(&mut self.cloud_queries)).await;
         let has_all =
-            |it: &Self| it.fleet.projects.iter().all(|(id, one)| one.cloud == *store.clouds().of(id));
+            |it: &Self| it.fleet.projects.iter().all(|(id, one)| one.cloud == *store.data().for_project(id));
         self.until("the optional sources", has_all).await
     }
 
-    /// Reads the fleet again and again, while the simulator's time passes.
-    async fn sees_in_time(&mut self, text: &str) -> String {
+    /// Advances the simulator's time and refreshes the fleet until the text is on the screen.
+    async fn advance_until_shown(&mut self, text: &str) -> String {
         let start = Instant::now();
         while !self.screen().contains(text) {
-            assert!(start.elapsed() < PATIENCE, "never saw {text}:\n{}", self.screen());
+            assert!(start.elapsed() < TIMEOUT, "never saw {text}:\n{}", self.screen());
             self.rig.advance(10);
             self.driver.perform(Effect::Refresh);
             while let Ok(Some(event)) =
                 tokio::time::timeout(Duration::from_millis(100), self.events.recv()).await
             {
                 self.handle(event);
-                if start.elapsed() > PATIENCE || self.screen().contains(text) {
+                if start.elapsed() > TIMEOUT || self.screen().contains(text) {
                     break;
                 }
             }
@@ -272,7 +254,7 @@ impl Dashboard {
         self.screen()
     }
 
-    fn write(&mut self, text: &str) {
+    fn type_text(&mut self, text: &str) {
         text.chars().for_each(|letter| self.key_after(600, &letter.to_string().replace(' ', "space")));
     }
 
@@ -286,11 +268,11 @@ impl Dashboard {
         assert!(!self.screen().contains(text), "{text} is there:\n{}", self.screen());
     }
 
-    /// The text of the cells that have this look, line by line.
-    fn styled(&self, look: ratatui::style::Modifier) -> Vec<String> {
+    /// Returns the text of the cells that have this modifier, line by line.
+    fn styled(&self, modifier: ratatui::style::Modifier) -> Vec<String> {
         let buffer = self.terminal.backend().buffer();
         let text = |row: &[ratatui::buffer::Cell]| -> String {
-            row.iter().filter(|cell| cell.modifier.contains(look)).map(|cell| cell.symbol()).collect()
+            row.iter().filter(|cell| cell.modifier.contains(modifier)).map(|cell| cell.symbol()).collect()
         };
         let rows = buffer.content.chunks(buffer.area.width.into()).map(text);
         rows.map(|row| row.trim().to_owned()).filter(|row| !row.is_empty()).collect()

@@ -1,4 +1,4 @@
-//! The jobs of someone on call, each done in the demo on a small terminal.
+//! These tests carry out an on-call engineer's tasks in the demo, on a small terminal.
 
 use insta::assert_snapshot;
 
@@ -13,7 +13,7 @@ impl Dashboard {
         }
         if self.screen().contains("to accept.") {
             self.keys("enter");
-            self.write(name);
+            self.type_text(name);
         }
         let sent = self.sent;
         self.keys("enter");
@@ -28,7 +28,7 @@ async fn pending_pods_are_explained_and_get_their_nodes() {
     dashboard.shows("spark-spot is at its maximum");
     dashboard.keys("f 50");
     dashboard.confirm("spark-spot").await;
-    dashboard.sees_in_time("≥5 Pods pending").await;
+    dashboard.advance_until_shown("≥5 Pods pending").await;
 }
 
 #[tokio::test]
@@ -37,10 +37,10 @@ async fn an_upgrade_that_a_budget_holds_goes_on_once_that_is_loosened_and_the_ru
     dashboard.keys("/ held enter f");
     assert_snapshot!(dashboard.sees("minAvailable 6 → minAvailable 5").await);
     dashboard.keys("ctrl-t");
-    dashboard.write("INC-7");
+    dashboard.type_text("INC-7");
     dashboard.confirm("checkout-us").await;
     dashboard.keys("/ checkout-us/payments enter");
-    dashboard.sees_in_time("upgrade nodes: done").await;
+    dashboard.advance_until_shown("upgrade nodes: done").await;
 
     dashboard.keys("esc esc H");
     dashboard.sees("INC-7").await;
@@ -52,7 +52,7 @@ async fn an_upgrade_that_a_budget_holds_goes_on_once_that_is_loosened_and_the_ru
 #[tokio::test]
 async fn one_bad_node_is_removed_from_its_finding() {
     let mut dashboard = demo((80, 24), "").await;
-    dashboard.rig.let_time_run(1);
+    dashboard.rig.auto_advance(1);
     dashboard.keys("/ node-not-ready enter f");
     dashboard.sees("Remove a node · ").await;
     dashboard.confirm("web").await;
@@ -66,18 +66,18 @@ async fn one_bad_node_is_removed_from_its_finding() {
 async fn all_of_production_is_frozen_in_one_wave_and_what_cant_be_read_is_named() {
     let mut dashboard = demo((80, 24), "").await;
     dashboard.keys("2 /");
-    dashboard.write("environment=prod");
+    dashboard.type_text("environment=prod");
     dashboard.keys("enter * J");
     assert_snapshot!(dashboard.screen());
     dashboard.keys("f");
     assert_snapshot!(dashboard.sees("6 steps in 1 wave").await);
     dashboard.rig.advance(7 * 3600);
-    dashboard.rig.let_time_run(1);
+    dashboard.rig.auto_advance(1);
     dashboard.confirm("rollout").await;
     dashboard.sees("is done.").await;
     let fleet = dashboard.rig.snapshot().await;
     let frozen =
-        fleet.clusters().filter(|one| crate::fleet::maintenance::Exclusion::is_on(&one.cluster, "freeze"));
+        fleet.clusters().filter(|one| crate::fleet::maintenance::Exclusion::exists(&one.cluster, "freeze"));
     let names = crate::text::join(frozen.map(|one| one.id().short()), " ");
     assert_eq!(names, "batch-eu ledger search-us checkout-eu storefront checkout-us");
     dashboard.keys("esc");

@@ -1,4 +1,4 @@
-//! The Overview: the map, the pulse, and one line for each cause.
+//! These tests cover the Overview: the map, the statistics panel, and the grouping of findings by cause.
 
 use insta::assert_snapshot;
 use ratatui::style::Modifier;
@@ -81,9 +81,9 @@ async fn a_stockout_with_its_failed_operation_and_pending_pods_is_one_row_that_a
 async fn an_expired_login_is_one_banner_in_every_view() {
     let mut dashboard = Dashboard::demo((140, 50)).await;
     for project in dashboard.rig.snapshot().await.projects.keys() {
-        dashboard.rig.trouble(project.as_str(), json!({"faults": [{"kind": "expired-token"}]}));
+        dashboard.rig.set_faults(project.as_str(), json!({"faults": [{"kind": "expired-token"}]}));
     }
-    dashboard.sees_in_time("6 unreadable").await;
+    dashboard.advance_until_shown("6 unreadable").await;
     let screen = dashboard.sees_no_more("Not read in full").await;
     assert_eq!(screen.matches("What is shown is stale.").count(), 1, "{screen}");
     dashboard.keys("3");
@@ -96,8 +96,8 @@ async fn a_critical_finding_rings_once_when_it_is_new_and_not_at_launch() {
     let web = "larkspur-shop-staging/europe-west1/checkout-stg/web";
     dashboard.rig.advance(60);
     for status in ["ERROR", "RUNNING", "ERROR"] {
-        dashboard.rig.tamper(web, json!({"status": status}));
-        dashboard.sees_in_time(if status == "ERROR" { "3 critical" } else { "2 critical" }).await;
+        dashboard.rig.patch_resource(web, json!({"status": status}));
+        dashboard.advance_until_shown(if status == "ERROR" { "3 critical" } else { "2 critical" }).await;
     }
     assert!(
         matches!(&dashboard.notified[..], [only] if only.contains("checkout-stg/web")),
@@ -111,11 +111,11 @@ async fn a_critical_finding_rings_once_when_it_is_new_and_not_at_launch() {
 async fn the_config_can_keep_a_critical_finding_from_ringing() {
     let rig = Rig::project(json!({"clusters": [cluster(json!({}))]})).await;
     let mut dashboard =
-        Dashboard::configured(rig, (140, 40), MOST_ROWS_IN_PLACE, "[dashboard]\nnotify_critical = false");
+        Dashboard::configured(rig, (140, 40), MAX_INLINE_ROWS, "[dashboard]\nnotify_critical = false");
     dashboard.sees("Nodes 15").await;
     dashboard.rig.advance(60);
-    dashboard.rig.tamper("p/us-east1/c/web", json!({"status": "ERROR"}));
-    dashboard.sees_in_time("New, and critical").await;
+    dashboard.rig.patch_resource("p/us-east1/c/web", json!({"status": "ERROR"}));
+    dashboard.advance_until_shown("New, and critical").await;
     assert!(dashboard.notified.is_empty());
 }
 
@@ -124,7 +124,7 @@ async fn a_changed_value_is_lit_for_a_moment() {
     let mut dashboard = small().await;
     dashboard.keys("3");
     assert!(dashboard.styled(Modifier::UNDERLINED).is_empty());
-    dashboard.rig.tamper("p/us-east1/c/web", json!({"config": {"machineType": "n2-standard-32"}}));
+    dashboard.rig.patch_resource("p/us-east1/c/web", json!({"config": {"machineType": "n2-standard-32"}}));
     dashboard.keys("ctrl-r");
     dashboard.sees("n2-standard-32").await;
     assert_eq!(dashboard.styled(Modifier::UNDERLINED), ["n2-standard-32"]);
@@ -139,11 +139,11 @@ async fn sizes_are_kept_across_a_restart_and_the_time_between_is_unknown() {
     dashboard.rig.advance(20 * 60);
     let resize = crate::change::Change::Resize(crate::change::Count::PerZone(8));
     dashboard.rig.send(dashboard.rig.plan("web", &resize).await, false).await;
-    dashboard.sees_in_time("Nodes 27").await;
+    dashboard.advance_until_shown("Nodes 27").await;
     let (archive, web) = (dashboard.rig.cache().archive(), "p/us-east1/c/web".parse().unwrap());
     let is_kept = || {
         archive
-            .recall(&"p".parse().unwrap())
+            .load(&"p".parse().unwrap())
             .get(&web)
             .is_some_and(|kept| json!(kept).to_string().contains(",24]"))
     };

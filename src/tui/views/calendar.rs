@@ -1,20 +1,20 @@
 //! This module defines the Calendar view, which lists upcoming auto-upgrades, maintenance windows, exclusions and support dates.
 
 use super::pane::Selection;
-use super::preview::Height;
-use super::table::Table;
-use crate::fleet::calendar::{Occasion, Upcoming};
+use super::preview::PreviewHeight;
+use super::table::TableView;
+use crate::fleet::calendar::{CalendarEvent, CalendarEventKind};
 use crate::report::{Block, Cell, Tone, calendar};
 use crate::text;
 use crate::tui::actions::Action;
 
-pub fn calendar() -> Table<Upcoming> {
-    Table {
-        what: "dates",
+pub fn calendar() -> TableView<CalendarEvent> {
+    TableView {
+        row_noun: "dates",
         rows: |data| {
-            let mut rows = calendar::rows(&data.fleet.snapshot, data.now, calendar::USUAL_WEEKS);
+            let mut rows = calendar::rows(&data.fleet.snapshot, data.now, calendar::DEFAULT_WEEKS);
             let total = rows.len();
-            rows.retain(|one| calendar::passes(one, &data.filter, &data.fleet.snapshot));
+            rows.retain(|one| calendar::matches_filter(one, &data.filter, &data.fleet.snapshot));
             (rows, total)
         },
         columns: |_, _| calendar::columns(),
@@ -22,19 +22,26 @@ pub fn calendar() -> Table<Upcoming> {
             format!(
                 "{} {} {}",
                 one.resource,
-                one.occasion,
-                if one.occasion == Occasion::Window { one.at.to_string() } else { one.what.clone() }
+                one.kind,
+                if one.kind == CalendarEventKind::Window {
+                    one.at.to_string()
+                } else {
+                    one.description.clone()
+                }
             )
         },
-        mark: |one, _| calendar::tone(one.occasion).mark(),
+        mark: |one, _| calendar::tone(one.kind).mark(),
         selection: |one| Selection { resource: Some(one.resource.clone()), ..Selection::default() },
         preview: |one, _| {
             (
                 one.resource.to_string(),
-                vec![Block::Text(Cell::plain(&one.what)), Block::Text(Tone::Dim.of(text::minute(one.at)))],
+                vec![
+                    Block::Text(Cell::plain(&one.description)),
+                    Block::Text(Tone::Dim.of(text::utc_minute(one.at))),
+                ],
             )
         },
-        preview_height: Height::Lines(2),
+        preview_height: PreviewHeight::Lines(2),
         banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,

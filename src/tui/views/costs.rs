@@ -1,18 +1,18 @@
 //! This module defines the Costs view, which lists the estimated monthly cost of each cluster and pool.
 
-use super::pane::Data;
-use super::parts::{caveats, unread};
-use super::table::Table;
+use super::common::{caveats, source_errors};
+use super::pane::ViewData;
+use super::table::TableView;
 use crate::fleet::Resource;
-use crate::fleet::cloud::{LEFT_OUT, Source};
+use crate::fleet::cloud::{COST_DISCLAIMER, CloudSource};
 use crate::report::{Block, Cell, Line, Tone, costs, lay_out};
 use crate::tui::actions::Action;
 
-fn costs_banner(rows: &[Resource], data: &Data, width: usize) -> Vec<Line> {
+fn costs_banner(rows: &[Resource], data: &ViewData, width: usize) -> Vec<Line> {
     let mut blocks = Vec::new();
-    let unread = caveats(unread(data, &[Source::Prices, Source::MachineTypes]));
+    let unread = caveats(source_errors(data, &[CloudSource::Prices, CloudSource::MachineTypes]));
     if let Some(total) = costs::total(rows, data.now) {
-        blocks.push(Block::Text(Cell::plain(format!("{total} {LEFT_OUT}"))));
+        blocks.push(Block::Text(Cell::plain(format!("{total} {COST_DISCLAIMER}"))));
     } else if unread.is_empty() {
         let is_saved = rows.iter().any(|row| row.project.saved);
         let note = if is_saved { "A saved fleet holds no prices." } else { "Reading the prices…" };
@@ -22,9 +22,9 @@ fn costs_banner(rows: &[Resource], data: &Data, width: usize) -> Vec<Line> {
     lay_out(&blocks, width)
 }
 
-pub fn costs() -> Table<Resource> {
-    Table {
-        what: "clusters",
+pub fn costs() -> TableView<Resource> {
+    TableView {
+        row_noun: "clusters",
         rows: |data| {
             let mut rows = costs::rows(data.fleet.snapshot.resources());
             let total = rows.len();

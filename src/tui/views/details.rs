@@ -3,36 +3,36 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::pane::Data;
-use super::preview::Beside;
-use super::resources::past;
-use crate::fleet::{OperationId, Resource, ResourceId, Vms};
-use crate::report::{Block, Cell, Line, Tone, lay_out, summary, who};
+use super::pane::ViewData;
+use super::preview::TimelinePanel;
+use super::resources::history_charts;
+use crate::fleet::{OperationId, PoolVms, Resource, ResourceId};
+use crate::report::{Block, Cell, Line, Tone, attribution, lay_out, summary};
 use crate::tui::actions::Action;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::view::View;
 
 /// Holds the state of the details view: its tab, scroll position and search.
-pub struct Details {
+pub struct DetailsView {
     pub id: ResourceId,
     /// The operation that the user opened, if any. It is shown above the summary.
     operation: Option<OperationId>,
-    pub vms: Option<Vms>,
+    pub vms: Option<PoolVms>,
     /// Set while the VMs are being read.
     pub reading_vms: bool,
     pub search: String,
-    document: bool,
+    shows_document: bool,
     offset: usize,
-    page: usize,
+    page_height: usize,
     width: usize,
     lines: Vec<Line>,
     /// The line of the current match.
-    found: Option<usize>,
-    beside: Beside,
+    current_match: Option<usize>,
+    timeline_panel: TimelinePanel,
 }
 
-impl Details {
+impl DetailsView {
     pub fn new(id: ResourceId, operation: Option<OperationId>) -> Self {
         let (vms, search, lines) = Default::default();
         Self {
@@ -41,17 +41,17 @@ impl Details {
             vms,
             reading_vms: false,
             search,
-            document: false,
+            shows_document: false,
             offset: 0,
-            page: 1,
+            page_height: 1,
             width: 0,
             lines,
-            found: None,
-            beside: Beside::default(),
+            current_match: None,
+            timeline_panel: TimelinePanel::default(),
         }
     }
 
-    pub fn refresh(&mut self, data: &Data) {
+    pub fn refresh(&mut self, data: &ViewData) {
         self.lines = match data.fleet.snapshot.get(&self.id) {
             None => lay_out(
                 &[Block::Text(Tone::Warn.of(format!(
@@ -61,8 +61,8 @@ impl Details {
                 )))],
                 self.width,
             ),
-            Some(resource) if self.document => {
-                let yaml = crate::report::formats::yaml(&resource.whole_document(data.show_secrets))
+            Some(resource) if self.shows_document => {
+                let yaml = crate::report::formats::yaml(&resource.full_document(data.show_secrets))
                     .unwrap_or_default();
                 yaml.lines().flat_map(|line| document_lines(line, self.width)).collect()
             }
@@ -70,18 +70,19 @@ impl Details {
         };
     }
 
-    fn summary(&self, resource: &Resource, data: &Data) -> Vec<Block> {
+    fn summary(&self, resource: &Resource, data: &ViewData) -> Vec<Block> {
         let opened =
             resource.project.operations().iter().find(|one| Some(&one.id) == self.operation.as_ref());
-        let opened =
-            opened.map(|one| who::operation_page(&data.fleet.snapshot, &resource.project.id, one, data.now));
+        let opened = opened.map(|one| {
+            attribution::operation_page(&data.fleet.snapshot, &resource.project.id, one, data.now)
+        });
         [
             opened.unwrap_or_default(),
             summary::page(
                 resource,
-                &data.fleet.findings.on(&self.id),
+                &data.fleet.findings.for_resource(&self.id),
                 self.vms.as_ref(),
-                past(resource, data),
+                history_charts(resource, data),
                 data.now,
             ),
         ]
@@ -98,9 +99,9 @@ impl Details {
     }
 
     fn jump(&mut self, to: Option<usize>) {
-        self.found = to;
-        if let Some(line) = to.filter(|line| !(self.offset..self.offset + self.page).contains(line)) {
-            self.offset = line.saturating_sub(self.page / 3);
+        self.current_match = to;
+        if let Some(line) = to.filter(|line| !(self.offset..self.offset + self.page_height).contains(line)) {
+            self.offset = line.saturating_sub(self.page_height / 3);
         }
     }
 
@@ -109,21 +110,24 @@ impl Details {
         self.jump(self.matches().first().copied());
     }
 
-    pub fn act(&mut self, action: Action, data: &Data) {
+    pub fn handle_action(&mut self, action: Action, data: &ViewData) {
         let matches = self.matches();
         match action {
             Action::Move(motion) => {
-                self.offset =
-                    motion.apply(self.offset, self.lines.len().saturating_sub(self.page) + 1, self.page)
+                self.offset = motion.apply(
+                    self.offset,
+                    self.lines.len().saturating_sub(self.page_height) + 1,
+                    self.page_height,
+                )
             }
-            Action::NextMatch => {
-                self.jump(matches.iter().find(|line| Some(**line) > self.found).or(matches.first()).copied())
-            }
-            Action::PreviousMatch => {
-                self.jump(matches.iter().rfind(|line| Some(**line) < self.found).or(matches.last()).copied())
-            }
+            Action::NextMatch => self.jump(
+                matches.iter().find(|line| Some(**line) > self.current_match).or(matches.first()).copied(),
+            ),
+            Action::PreviousMatch => self.jump(
+                matches.iter().rfind(|line| Some(**line) < self.current_match).or(matches.last()).copied(),
+            ),
             Action::NextTab | Action::PreviousTab => {
-                (self.document, self.offset) = (!self.document, 0);
+                (self.shows_document, self.offset) = (!self.shows_document, 0);
                 self.refresh(data);
                 self.jump(self.matches().first().copied());
             }
@@ -131,30 +135,31 @@ impl Details {
         }
     }
 
-    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, title: &str, data: &Data) {
-        let area = self.beside.draw(buffer, area, Some(&self.id).filter(|_| !self.document), data);
+    pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, title: &str, data: &ViewData) {
+        let area =
+            self.timeline_panel.draw(buffer, area, Some(&self.id).filter(|_| !self.shows_document), data);
         let body = paint::below(area, 1).inner(ratatui::layout::Margin::new(1, 0));
-        self.page = body.height.into();
+        self.page_height = body.height.into();
         if self.width != usize::from(body.width) {
             self.width = body.width.into();
             self.refresh(data);
         }
-        self.offset = self.offset.min(self.lines.len().saturating_sub(self.page));
+        self.offset = self.offset.min(self.lines.len().saturating_sub(self.page_height));
         let matches = self.matches();
         let place = if self.search.is_empty() {
-            format!("{}/{}", (self.offset + self.page).min(self.lines.len()), self.lines.len())
-        } else if let Some(i) = matches.iter().position(|line| Some(*line) == self.found) {
+            format!("{}/{}", (self.offset + self.page_height).min(self.lines.len()), self.lines.len())
+        } else if let Some(i) = matches.iter().position(|line| Some(*line) == self.current_match) {
             format!("{}: {} of {}", self.search, i + 1, matches.len())
         } else {
             format!("{}: {} found", self.search, matches.len())
         };
-        let tabs = if self.document { " Summary [Document]" } else { "[Summary] Document " };
+        let tabs = if self.shows_document { " Summary [Document]" } else { "[Summary] Document " };
         let right = [Tone::Dim.of(format!(" {place} ")), Tone::Strong.of(format!(" {tabs} "))];
-        paint::rule_between(buffer, area, title, &right);
+        paint::rule_with_summary(buffer, area, title, &right);
         paint::lines(buffer, body, &self.lines[self.offset..]);
         for line in matches.into_iter().filter(|line| *line >= self.offset) {
             let row = paint::row(body, line - self.offset);
-            if Some(line) == self.found {
+            if Some(line) == self.current_match {
                 paint::highlight(buffer, row);
             } else {
                 buffer.set_style(row, paint::style(Tone::Warn).not_dim());
@@ -163,7 +168,7 @@ impl Details {
     }
 
     pub fn hints(&self, keys: &Keymap) -> Vec<Hint> {
-        let tab = (keys.key(Action::NextTab), if self.document { "summary" } else { "document" });
+        let tab = (keys.key(Action::NextTab), if self.shows_document { "summary" } else { "document" });
         let search = (keys.key(Action::Filter), "search");
         let own = if !self.search.is_empty() {
             vec![keys.hint(Action::NextMatch), keys.hint(Action::PreviousMatch)]
@@ -175,7 +180,11 @@ impl Details {
         [
             vec![keys.hint(Action::Back), tab, search],
             own,
-            vec![keys.hint(Action::Edit), keys.hint(Action::Fix), keys.hint(Action::Drill(View::Timeline))],
+            vec![
+                keys.hint(Action::Edit),
+                keys.hint(Action::Fix),
+                keys.hint(Action::DrillDown(View::Timeline)),
+            ],
         ]
         .concat()
     }

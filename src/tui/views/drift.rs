@@ -1,36 +1,35 @@
 //! This module defines the Drift view, and the Diff view that compares two resources.
 
-use super::pane::{Data, Selection};
-use super::preview::Height;
-use super::table::Table;
-use crate::change::Change;
-use crate::drift::{self, Contrast, Difference, UnlikeKinds};
+use super::pane::{Selection, ViewData};
+use super::preview::PreviewHeight;
+use super::table::TableView;
+use crate::change::{Change, Template};
+use crate::drift::{self, Difference, KindMismatch, SettingDiff};
 use crate::report::{self, Block, Cell, Line, Tone, lay_out};
 use crate::text;
-use crate::tui::actions::{Action, External};
-use crate::tui::dialog::Form;
+use crate::tui::actions::{Action, ExternalAction};
 
-fn how_to_compare(data: &Data) -> String {
+fn how_to_compare(data: &ViewData) -> String {
     let (mark, diff) = (data.keys.key(Action::Mark), data.keys.key(Action::Diff));
     format!("To compare two clusters or two pools, mark both with {mark} in their view, and press {diff}.")
 }
 
-fn empty(data: &Data) -> Option<String> {
+fn empty(data: &ViewData) -> Option<String> {
     const NO_SOURCES: &str = "Nothing is declared yet. Start with --against and a Terraform state or plan, Config Connector manifests, a baseline or a snapshot.";
     if !data.fleet.drift.has_sources {
         Some(format!("{NO_SOURCES} {}", how_to_compare(data)))
     } else if data.fleet.snapshot.is_partial() {
         None
     } else {
-        Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::Expected)))
+        Some(format!("No drift. {} shows what is expected to differ.", data.keys.key(Action::ToggleExpected)))
     }
 }
 
 /// Warns of the most harmful change that a plan or manifest would make, and of sources that could not be read.
-fn banner(rows: &[Difference], data: &Data, width: usize) -> Vec<Line> {
+fn banner(rows: &[Difference], data: &ViewData, width: usize) -> Vec<Line> {
     let mut blocks = Vec::new();
     let harmful = || rows.iter().filter(|row| row.harm.is_some());
-    if let Some(worst) = harmful().min_by_key(|row| row.gravity()) {
+    if let Some(worst) = harmful().min_by_key(|row| row.severity_key()) {
         let more = match harmful().count() - 1 {
             0 => String::new(),
             others => format!(" And {} below.", text::count(others, "more harmful change")),
@@ -38,45 +37,47 @@ fn banner(rows: &[Difference], data: &Data, width: usize) -> Vec<Line> {
         let name = worst.id.as_ref().map_or(worst.resource.clone(), |id| id.short());
         blocks.push(Block::Item(Tone::Bad.of("✖"), Tone::Bad.of(format!("{name}: {}{more}", worst.note))));
     }
-    let unread = data.fleet.drift.unread;
-    if unread > 0 {
-        let partial = format!("This is partial: {} could not be read.", text::count(unread, "source"));
+    let unreadable = data.fleet.drift.unreadable_sources;
+    if unreadable > 0 {
+        let partial = format!("This is partial: {} could not be read.", text::count(unreadable, "source"));
         blocks.push(Block::Item(Tone::Warn.of("?"), Tone::Warn.of(partial)));
     }
     lay_out(&blocks, width)
 }
 
 /// Returns the form that restores the declared value. A setting that can't change in place needs a pool replacement.
-fn way_back(difference: &Difference) -> Option<Form> {
-    match (&difference.restore, difference.by_new_pool.as_ref().map(Change::from)) {
-        (Some(restore), _) => Some(Form::Fixed("Restore", restore.into())),
-        (None, Some(Change::Set(edits))) => Some(Form::Replace(edits)),
+fn restore_form(difference: &Difference) -> Option<Template> {
+    match (&difference.restore, difference.restore_by_new_pool.as_ref().map(Change::from)) {
+        (Some(restore), _) => Some(Template::Restore(restore.into())),
+        (None, Some(Change::Set(edits))) => Some(Template::Replace(edits)),
         _ => None,
     }
 }
 
 /// Returns a difference's preview. The suggested source lines are omitted if they don't fit, so their copy key is shown above them.
-fn preview(d: &Difference, data: &Data) -> (String, Vec<Block>) {
+fn preview(d: &Difference, data: &ViewData) -> (String, Vec<Block>) {
     let amendment = d.amendment(&data.fleet.snapshot);
-    let offers = [
-        way_back(d).map(|form| data.keys.offer(Action::Fix, form.name())),
-        amendment.as_ref().map(|_| data.keys.offer(Action::External(External::CopyLines), "copy lines")),
+    let key_hints = [
+        restore_form(d).map(|form| data.keys.inline_hint(Action::Fix, form.title())),
+        amendment
+            .as_ref()
+            .map(|_| data.keys.inline_hint(Action::External(ExternalAction::CopyLines), "copy lines")),
     ];
-    let source = Tone::Dim.of(format!("{}{}", d.source, text::join(offers.into_iter().flatten(), "")));
-    let who = report::who::behind_drift(&data.fleet.snapshot, d, data.now).map(Cell::plain);
-    let lines = amendment.iter().flat_map(report::drift::amendment_in_words);
+    let source = Tone::Dim.of(format!("{}{}", d.source, text::join(key_hints.into_iter().flatten(), "")));
+    let who = report::attribution::describe_drift_caller(&data.fleet.snapshot, d, data.now).map(Cell::plain);
+    let lines = amendment.iter().flat_map(report::drift::amendment_blocks);
     let blocks = [report::drift::item(d)]
         .into_iter()
-        .chain(who.into_iter().chain([source]).map(|said| Block::Item(Cell::plain(" "), said)))
+        .chain(who.into_iter().chain([source]).map(|note| Block::Item(Cell::plain(" "), note)))
         .chain(Block::section("Or keep what is live", lines));
     (if d.is_about_source() { d.source.clone() } else { d.resource.clone() }, blocks.collect())
 }
 
-pub fn drift() -> Table<Difference> {
-    Table {
-        what: "differences",
+pub fn drift() -> TableView<Difference> {
+    TableView {
+        row_noun: "differences",
         rows: |data| {
-            let all = report::drift::selected(
+            let all = report::drift::filter_differences(
                 &data.fleet.drift,
                 &data.fleet.snapshot,
                 &Default::default(),
@@ -84,7 +85,7 @@ pub fn drift() -> Table<Difference> {
             )
             .len();
             (
-                report::drift::selected(
+                report::drift::filter_differences(
                     &data.fleet.drift,
                     &data.fleet.snapshot,
                     &data.filter,
@@ -97,8 +98,8 @@ pub fn drift() -> Table<Difference> {
             )
         },
         columns: |_, data| {
-            let mut columns = report::who::drift(&data.fleet.snapshot);
-            columns.push(report::drift::owner(&data.fleet.snapshot));
+            let mut columns = report::attribution::drift_columns(&data.fleet.snapshot);
+            columns.push(report::drift::owner_column(&data.fleet.snapshot));
             columns
         },
         key: |d| format!("{} {:?} {} {}", d.resource, d.field, d.source, d.kind),
@@ -107,7 +108,7 @@ pub fn drift() -> Table<Difference> {
                 "✖"
             } else if d.is_drift() {
                 "≠"
-            } else if d.is_undecided() {
+            } else if d.is_inconclusive() {
                 "?"
             } else {
                 "·"
@@ -115,21 +116,21 @@ pub fn drift() -> Table<Difference> {
         },
         selection: |d| Selection {
             resource: d.id.clone(),
-            fix: Some(way_back(d)),
+            fix: Some(restore_form(d)),
             difference: Some(d.clone().into()),
             ..Selection::default()
         },
         preview,
-        preview_height: Height::Spare,
+        preview_height: PreviewHeight::Remaining,
         banner,
         empty,
         scrolls_sideways: false,
         actions: &[
             Action::Fix,
             Action::Open,
-            Action::Expected,
+            Action::ToggleExpected,
             Action::Filter,
-            Action::External(External::CopyLines),
+            Action::External(ExternalAction::CopyLines),
             Action::MarkAll,
             Action::Sort,
         ],
@@ -137,22 +138,22 @@ pub fn drift() -> Table<Difference> {
 }
 
 /// Compares the marked resources. Returns `None` unless exactly two are marked.
-fn rows(data: &Data) -> Option<Result<Vec<Contrast>, UnlikeKinds>> {
+fn compare_marked(data: &ViewData) -> Option<Result<Vec<SettingDiff>, KindMismatch>> {
     let marked: Vec<_> = data.marked.iter().take(3).filter_map(|id| data.fleet.snapshot.get(id)).collect();
     let [left, right] = &marked[..] else { return None };
-    Some(drift::contrast(left, right, data.show_secrets))
+    Some(drift::diff_settings(left, right, data.show_secrets))
 }
 
-pub fn side_by_side() -> Table<Contrast> {
-    Table {
-        what: "differences",
+pub fn side_by_side() -> TableView<SettingDiff> {
+    TableView {
+        row_noun: "differences",
         rows: |data| {
-            let all = rows(data).and_then(Result::ok).unwrap_or_default();
+            let all = compare_marked(data).and_then(Result::ok).unwrap_or_default();
             let total = all.len();
             (all, total)
         },
         columns: |_, data| match Vec::from_iter(data.marked.iter())[..] {
-            [left, right] => report::drift::contrast(left, right),
+            [left, right] => report::drift::comparison_columns(left, right),
             _ => Vec::new(),
         },
         key: |row| row.field.clone(),
@@ -160,14 +161,14 @@ pub fn side_by_side() -> Table<Contrast> {
         selection: |_| Selection::default(),
         preview: |row, data| {
             let side = |(id, value): (&crate::fleet::ResourceId, _)| {
-                Block::Field(id.short(), report::drift::shown(Some(&row.field), value))
+                Block::Field(id.short(), report::drift::value_cell(Some(&row.field), value))
             };
             (row.field.clone(), data.marked.iter().zip([&row.left, &row.right]).map(side).collect())
         },
-        preview_height: Height::Lines(3),
+        preview_height: PreviewHeight::Lines(3),
         banner: |_, _, _| Vec::new(),
         empty: |data| {
-            Some(match rows(data) {
+            Some(match compare_marked(data) {
                 None => how_to_compare(data),
                 Some(Err(unlike)) => unlike.to_string(),
                 Some(Ok(_)) => "They differ in nothing but their names and addresses.".into(),

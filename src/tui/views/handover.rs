@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
-use super::pane::{Arranged, Data, Exporter, OwnFailure, Pane, Selection, Work};
-use super::timeline::unasked;
+use super::pane::{DashboardFailure, ExportTask, Pane, PaneRows, RowsTask, Selection, ViewData};
+use super::timeline::unread_logs_note;
 use crate::change::OutcomeKind;
-use crate::report::handover::{Grounds, Handover, Item};
+use crate::report::handover::{Handover, HandoverInputs, HandoverItem};
 use crate::report::{Block, Line, formats, lay_out};
 use crate::tui::actions::{Action, Export};
 use crate::tui::keymap::{Hint, Keymap};
@@ -18,29 +18,29 @@ const HOURS: [i64; 5] = [1, 4, 8, 12, 24];
 /// Holds the Handover view's period, page and scroll position.
 pub struct HandoverPane {
     /// The selected period, as an index into [`HOURS`].
-    span: usize,
+    period_index: usize,
     page: Vec<Block>,
     /// The wrapped page, cached with the width that it was wrapped to.
     lines: Option<(u16, Vec<Line>)>,
     offset: usize,
-    visible: usize,
+    page_height: usize,
 }
 
 impl Default for HandoverPane {
     fn default() -> Self {
-        Self { span: HOURS.len() - 2, page: Vec::new(), lines: None, offset: 0, visible: 1 }
+        Self { period_index: HOURS.len() - 2, page: Vec::new(), lines: None, offset: 0, page_height: 1 }
     }
 }
 
-fn is_journalled_since(failure: &OwnFailure, since: Timestamp, data: &Data) -> bool {
+fn is_journalled_since(failure: &DashboardFailure, since: Timestamp, data: &ViewData) -> bool {
     let own =
         data.journal().iter().filter(|entry| entry.at >= since && Some(&entry.id) == failure.change.as_ref());
     own.filter_map(|entry| entry.outcome.as_ref()).any(|outcome| outcome.kind != OutcomeKind::Succeeded)
 }
 
-fn handover(data: &Data, hours: i64) -> Handover {
+fn handover(data: &ViewData, hours: i64) -> Handover {
     let since = data.now - SignedDuration::from_hours(hours);
-    let mut handover = Handover::of(&Grounds {
+    let mut handover = Handover::new(&HandoverInputs {
         snapshot: &data.fleet.snapshot,
         findings: &data.fleet.findings,
         journal: data.journal(),
@@ -53,34 +53,36 @@ fn handover(data: &Data, hours: i64) -> Handover {
     });
     let own =
         data.failures.iter().rev().filter(|one| one.at >= since && !is_journalled_since(one, since, data));
-    handover.failures.splice(..0, own.map(|one| Item { at: Some(one.at), ..Item::saying(&one.what) }));
-    handover.unknown.extend(unasked(data, None).map(Item::saying));
+    handover
+        .failures
+        .splice(..0, own.map(|one| HandoverItem { at: Some(one.at), ..HandoverItem::new(&one.what) }));
+    handover.unknown.extend(unread_logs_note(data, None).map(HandoverItem::new));
     if let Err(error) = &data.history {
-        handover.unknown.push(Item::saying(error));
+        handover.unknown.push(HandoverItem::new(error));
     }
     if !data.reads_workloads {
-        handover.unknown.push(Item::saying(super::NOT_READ));
+        handover.unknown.push(HandoverItem::new(super::WORKLOADS_NOT_READ));
     }
     handover
 }
 
 impl Pane for HandoverPane {
-    fn arrange(&self) -> Work {
-        let hours = HOURS[self.span];
+    fn rows_task(&self) -> RowsTask {
+        let hours = HOURS[self.period_index];
         Box::new(move |data| Box::new(handover(data, hours).page()))
     }
 
-    fn accept(&mut self, rows: Arranged) -> Arranged {
+    fn set_rows(&mut self, rows: PaneRows) -> PaneRows {
         let Ok(page) = rows.downcast::<Vec<Block>>() else { return Box::new(()) };
         self.lines = None;
         Box::new(std::mem::replace(&mut self.page, *page))
     }
 
-    fn act(&mut self, action: Action) -> bool {
+    fn handle_action(&mut self, action: Action) -> bool {
         match action {
-            Action::Move(motion) => self.offset = motion.apply(self.offset, usize::MAX / 2, self.visible),
-            Action::Left => self.span = self.span.saturating_sub(1),
-            Action::Right => self.span = (self.span + 1).min(HOURS.len() - 1),
+            Action::Move(motion) => self.offset = motion.apply(self.offset, usize::MAX / 2, self.page_height),
+            Action::Left => self.period_index = self.period_index.saturating_sub(1),
+            Action::Right => self.period_index = (self.period_index + 1).min(HOURS.len() - 1),
             _ => {}
         }
         matches!(action, Action::Left | Action::Right)
@@ -94,22 +96,22 @@ impl Pane for HandoverPane {
         Selection::default()
     }
 
-    fn export(&self, format: Export) -> Exporter {
-        let hours = HOURS[self.span];
+    fn export(&self, format: Export) -> ExportTask {
+        let hours = HOURS[self.period_index];
         Box::new(move |data| match format {
             Export::Markdown => Ok(handover(data, hours).markdown()),
             Export::Json => formats::json(&handover(data, hours)),
-            Export::Csv => formats::csv_leaves(&serde_json::to_value(handover(data, hours))?),
+            Export::Csv => formats::flattened_csv(&serde_json::to_value(handover(data, hours))?),
         })
     }
 
-    fn draw(&mut self, buffer: &mut Buffer, area: Rect, _: &Data) {
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, _: &ViewData) {
         let area = area.inner(Margin::new(1, 0));
         self.lines.take_if(|(width, _)| *width != area.width);
         let (_, lines) =
             self.lines.get_or_insert_with(|| (area.width, lay_out(&self.page, area.width.into())));
-        self.visible = area.height.into();
-        self.offset = self.offset.min(lines.len().saturating_sub(self.visible));
+        self.page_height = area.height.into();
+        self.offset = self.offset.min(lines.len().saturating_sub(self.page_height));
         paint::lines(buffer, area, &lines[self.offset..]);
     }
 

@@ -1,24 +1,28 @@
 //! This module defines the History view, which lists the changes in the journal.
 
-use super::pane::{Data, Selection};
-use super::preview::Height;
-use super::table::Table;
+use super::pane::{Selection, ViewData};
+use super::preview::PreviewHeight;
+use super::table::TableView;
 use crate::change::{Entry, OutcomeKind};
 use crate::report::{Block, Tone, activity};
 use crate::text;
 use crate::tui::actions::Action;
 
-pub fn history() -> Table<Entry> {
-    Table {
-        what: "changes",
+pub fn history() -> TableView<Entry> {
+    TableView {
+        row_noun: "changes",
         rows: |data| {
             let all = data.journal();
             let wanted = |entry: &&Entry| {
-                data.filter.matches_target(&data.fleet.snapshot, Some(&entry.intent.resource), &entry.words())
+                data.filter.matches_target(
+                    &data.fleet.snapshot,
+                    Some(&entry.intent.resource),
+                    &entry.search_text(),
+                )
             };
             (all.iter().rev().filter(wanted).cloned().collect(), all.len())
         },
-        columns: |_, _| activity::history(),
+        columns: |_, _| activity::history_columns(),
         key: |entry| format!("{}/{}", entry.id.as_str(), entry.step),
         mark: |entry, _| match entry.outcome.as_ref().map(|outcome| outcome.kind) {
             None => Tone::Busy.of("◐"),
@@ -31,7 +35,7 @@ pub fn history() -> Table<Entry> {
             ..Selection::default()
         },
         preview: entry_preview,
-        preview_height: Height::Lines(5),
+        preview_height: PreviewHeight::Lines(5),
         banner: |_, _, _| Vec::new(),
         empty: |data| {
             Some(data.history.as_ref().err().map(ToString::to_string).unwrap_or(format!(
@@ -44,7 +48,7 @@ pub fn history() -> Table<Entry> {
     }
 }
 
-fn entry_preview(entry: &Entry, _: &Data) -> (String, Vec<Block>) {
+fn entry_preview(entry: &Entry, _: &ViewData) -> (String, Vec<Block>) {
     let intent = &entry.intent;
     let edits = intent
         .edits

@@ -1,29 +1,29 @@
 //! This module holds the dashboard's views, and creates the pane for each `View`.
 
 mod calendar;
+mod common;
 mod costs;
 mod details;
 mod drift;
 mod handover;
 mod history;
-mod inside;
-pub mod jobs;
 mod operations;
 mod overview;
 mod pane;
-mod parts;
 mod pending;
 mod preview;
 mod projects;
 mod resources;
+pub mod rollouts;
 mod table;
 mod timeline;
 mod versions;
+mod workloads;
 
-pub use details::Details;
-pub use inside::{NOT_READ, field_names};
-pub use pane::{Arranged, Data, OwnFailure, Pane, Reach, Selection};
+pub use details::DetailsView;
+pub use pane::{DashboardFailure, Pane, PaneRows, RowScope, Selection, ViewData};
 pub use preview::is_wide;
+pub use workloads::{WORKLOADS_NOT_READ, field_names};
 
 use super::view::View;
 
@@ -38,12 +38,12 @@ pub fn pane(view: View) -> Box<dyn Pane> {
         View::Diff => drift::side_by_side().pane(view),
         View::Handover => Box::<handover::HandoverPane>::default(),
         View::Operations => operations::operations().pane(view),
-        View::Rollouts => jobs::jobs().pane(view),
+        View::Rollouts => rollouts::jobs().pane(view),
         View::Pending => pending::pending().pane(view),
-        View::Nodes => inside::nodes().pane(view),
-        View::Pods => inside::pods().pane(view),
-        View::Events => inside::events().pane(view),
-        View::Budgets => inside::budgets().pane(view),
+        View::Nodes => workloads::nodes().pane(view),
+        View::Pods => workloads::pods().pane(view),
+        View::Events => workloads::events().pane(view),
+        View::Budgets => workloads::budgets().pane(view),
         View::Projects => projects::projects().pane(view),
         View::Timeline => timeline::timeline().pane(view),
         View::Calendar => calendar::calendar().pane(view),

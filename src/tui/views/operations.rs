@@ -1,30 +1,30 @@
 //! This module defines the Operations view, which lists running and recent GKE operations.
 
 use super::pane::Selection;
-use super::preview::Height;
-use super::table::Table;
-use crate::fleet::State;
+use super::preview::PreviewHeight;
+use super::table::TableView;
+use crate::fleet::OperationState;
 use crate::report::activity::{self, OperationRow};
-use crate::report::{Block, Cell, Tone, who};
+use crate::report::{Block, Cell, Tone, attribution};
 use crate::text;
 use crate::tui::actions::Action;
 
-pub fn operations() -> Table<OperationRow> {
-    Table {
-        what: "operations",
+pub fn operations() -> TableView<OperationRow> {
+    TableView {
+        row_noun: "operations",
         rows: |data| {
             (
                 OperationRow::all(&data.fleet.snapshot, &data.filter),
                 data.fleet.snapshot.projects.values().map(|project| project.operations().len()).sum(),
             )
         },
-        columns: |_, data| who::operations(&data.fleet.snapshot),
+        columns: |_, data| attribution::operation_columns(&data.fleet.snapshot),
         key: |row| row.operation.id.to_string(),
         mark: |row, _| {
-            activity::state(&row.operation).tone.of(match row.operation.state {
-                State::Done => "●",
-                State::Failed => "✖",
-                State::Cancelled => "▲",
+            activity::operation_state(&row.operation).tone.of(match row.operation.state {
+                OperationState::Done => "●",
+                OperationState::Failed => "✖",
+                OperationState::Cancelled => "▲",
                 _ => "◐",
             })
         },
@@ -36,8 +36,10 @@ pub fn operations() -> Table<OperationRow> {
         preview: |OperationRow { operation, project }, data| {
             let progress = Block::Text(Cell::plain(format!(
                 "{}{}: {}",
-                operation.kind.in_words(),
-                who::by(who::of_operation(&data.fleet.snapshot, project, operation).latest().as_ref()),
+                operation.kind.describe(),
+                attribution::caller_suffix(
+                    attribution::operation_caller(&data.fleet.snapshot, project, operation).latest().as_ref()
+                ),
                 activity::operation_progress(operation, data.now)
             )));
             let failure =
@@ -46,7 +48,7 @@ pub fn operations() -> Table<OperationRow> {
                 failure.into_iter().chain([progress, Block::Text(Tone::Dim.of(&operation.id))]).collect();
             (text::join(&operation.target, ""), blocks)
         },
-        preview_height: Height::Lines(3),
+        preview_height: PreviewHeight::Lines(3),
         banner: |_, _, _| Vec::new(),
         empty: |data| {
             data.fleet

@@ -9,20 +9,20 @@ use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::change::{ChangeId, Entry, History, JournalError};
+use crate::change::{ChangeId, Entry, History, JournalError, Template};
 use crate::checks::{Finding, Snoozes};
 use crate::config::ColumnChoice;
 use crate::fleet::{Filter, OperationId, Resource, ResourceId, Vm};
 use crate::job::{Job, JobId};
-use crate::report::formats::Unwritable;
+use crate::report::formats::SerializeError;
 use crate::report::{Cell, Line, Tone};
+use crate::session::Analysis;
 use crate::tui::actions::{Action, Export};
-use crate::tui::analysis::Analysis;
-use crate::tui::chooser::Offered;
-use crate::tui::dialog::Form;
-use crate::tui::focus::{Focus, Part};
+use crate::tui::column_chooser::ColumnOption;
+use crate::tui::focus::{Focus, FocusPart};
 use crate::tui::grouping::Grouping;
 use crate::tui::keymap::{Hint, Keymap};
+use crate::tui::totals::Totals;
 use crate::tui::view::View;
 
 /// Holds the marked resources, in the order in which they were marked.
@@ -30,7 +30,7 @@ pub type Marks = Arc<IndexSet<ResourceId>>;
 
 /// Records a failure of a change or job that this dashboard ran.
 #[derive(Clone)]
-pub struct OwnFailure {
+pub struct DashboardFailure {
     pub at: Timestamp,
     /// The change that failed, or `None` if the failure is not about a single change.
     pub change: Option<ChangeId>,
@@ -39,8 +39,9 @@ pub struct OwnFailure {
 
 /// Holds everything that a view may show.
 #[derive(Clone)]
-pub struct Data {
+pub struct ViewData {
     pub fleet: Arc<Analysis>,
+    pub totals: Arc<Totals>,
     pub reads_workloads: bool,
     /// The resource that the user has drilled into, if any.
     pub focus: Option<Focus>,
@@ -55,7 +56,7 @@ pub struct Data {
     pub marked: Marks,
     pub snoozes: Arc<Snoozes>,
     /// The failures of this dashboard's own work, which may not be in the journal.
-    pub failures: Vec<OwnFailure>,
+    pub failures: Vec<DashboardFailure>,
     /// The fleet's name in the header.
     pub label: Option<String>,
     pub filter: Filter,
@@ -67,7 +68,7 @@ pub struct Data {
     pub now: Timestamp,
 }
 
-impl Data {
+impl ViewData {
     pub fn journal(&self) -> &[Entry] {
         self.history.as_ref().map_or(&[], |history| &history.entries)
     }
@@ -81,7 +82,7 @@ impl Data {
         })
     }
 
-    pub fn in_focus(&self) -> Option<Resource> {
+    pub fn focused_resource(&self) -> Option<Resource> {
         self.fleet.snapshot.get(&self.focus.as_ref()?.resource)
     }
 }
@@ -91,11 +92,11 @@ impl Data {
 pub struct Selection {
     pub resource: Option<ResourceId>,
     /// For a finding or difference, the row's own fix (`Some(None)` if it has none). If `None`, the fix key uses the resource's fix.
-    pub fix: Option<Option<Form>>,
+    pub fix: Option<Option<Template>>,
     /// The resource that the fix applies to, if that is not `resource`.
-    pub fix_on: Option<ResourceId>,
+    pub fix_target: Option<ResourceId>,
     /// The selected object within the resource, such as a node.
-    pub part: Part,
+    pub part: FocusPart,
     /// The view that Enter drills into.
     pub drills_to: Option<View>,
     pub change: Option<ChangeId>,
@@ -112,7 +113,7 @@ pub struct Selection {
 
 /// Specifies which rows an action applies to.
 #[derive(Clone, Copy)]
-pub enum Reach<'a> {
+pub enum RowScope<'a> {
     /// The selected row or, on a heading, the rows of its group.
     Selected,
     All,
@@ -120,9 +121,9 @@ pub enum Reach<'a> {
     From(&'a ResourceId),
 }
 
-impl Reach<'_> {
+impl RowScope<'_> {
     /// Returns the range of row indexes, out of `length`. `holds` tests whether a row belongs to a resource.
-    pub fn places(
+    pub fn row_range(
         self,
         cursor: usize,
         length: usize,
@@ -138,26 +139,26 @@ impl Reach<'_> {
 }
 
 /// Holds a pane's computed rows, as a type that only that pane can downcast.
-pub type Arranged = Box<dyn Any + Send>;
+pub type PaneRows = Box<dyn Any + Send>;
 /// Computes a pane's rows, possibly on another thread.
-pub type Work = Box<dyn FnOnce(&Data) -> Arranged + Send>;
+pub type RowsTask = Box<dyn FnOnce(&ViewData) -> PaneRows + Send>;
 /// Serialises a pane's rows for export.
-pub type Exporter = Box<dyn FnOnce(&Data) -> Result<String, Unwritable> + Send>;
+pub type ExportTask = Box<dyn FnOnce(&ViewData) -> Result<String, SerializeError> + Send>;
 
 /// A `Pane` is the body of one dashboard view. It computes its rows, draws them and handles actions.
 pub trait Pane {
     /// Returns a task that computes the rows, and that may run on another thread.
-    fn arrange(&self) -> Work;
+    fn rows_task(&self) -> RowsTask;
     /// Installs the rows that the task computed, and returns the old ones.
-    fn accept(&mut self, rows: Arranged) -> Arranged;
+    fn set_rows(&mut self, rows: PaneRows) -> PaneRows;
     /// Handles an action, and returns whether the rows must be recomputed.
-    fn act(&mut self, action: Action) -> bool;
+    fn handle_action(&mut self, action: Action) -> bool;
     fn select(&mut self, _key: &str) {}
     fn selected_key(&self) -> Option<String> {
         None
     }
     /// Returns the clusters and pools that the given rows refer to.
-    fn resources(&self, _: Reach) -> Vec<ResourceId> {
+    fn resources(&self, _: RowScope) -> Vec<ResourceId> {
         Vec::new()
     }
     /// Returns `None` if the pane's rows can't be grouped.
@@ -165,7 +166,7 @@ pub trait Pane {
         None
     }
     /// Returns keyboard focus to the pane's main panel. Returns whether it was elsewhere.
-    fn step_out(&mut self) -> bool {
+    fn reset_focus(&mut self) -> bool {
         false
     }
     /// Returns the distinct values in the column with this key.
@@ -175,12 +176,12 @@ pub trait Pane {
     /// Selects the row at a position, and returns whether it was already selected.
     fn click(&mut self, at: Position) -> bool;
     fn selection(&self) -> Selection;
-    fn columns(&self) -> Vec<Offered> {
+    fn columns(&self) -> Vec<ColumnOption> {
         Vec::new()
     }
     /// Returns a task that serialises all the rows, in their displayed order.
-    fn export(&self, format: Export) -> Exporter;
-    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data);
+    fn export(&self, format: Export) -> ExportTask;
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &ViewData);
     /// Returns the text for the line above the pane, such as a legend.
     fn caption(&self) -> Line {
         Line::new()

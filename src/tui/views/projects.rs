@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::pane::Selection;
-use super::preview::Height;
-use super::table::Table;
+use super::preview::PreviewHeight;
+use super::table::TableView;
 use crate::fleet::Project;
 use crate::report::{Block, Cell, Tone, lay_out, resources};
 use crate::tui::actions::Action;
 
-pub fn projects() -> Table<Arc<Project>> {
-    Table {
-        what: "projects",
+pub fn projects() -> TableView<Arc<Project>> {
+    TableView {
+        row_noun: "projects",
         rows: |data| {
             let all = &data.fleet.snapshot.projects;
             let mut rows: Vec<_> =
@@ -19,7 +19,7 @@ pub fn projects() -> Table<Arc<Project>> {
             rows.sort_by_key(|project| (project.problems().next().is_none(), project.has_no_gke()));
             (rows, all.len())
         },
-        columns: |_, _| resources::projects(),
+        columns: |_, _| resources::project_columns(),
         key: |project| project.id.to_string(),
         mark: |project, _| match project.state() {
             "ok" => Tone::Good.of("●"),
@@ -29,7 +29,7 @@ pub fn projects() -> Table<Arc<Project>> {
         },
         selection: |_| Selection::default(),
         preview: |project, _| (project.id.to_string(), problems(project)),
-        preview_height: Height::Lines(4),
+        preview_height: PreviewHeight::Lines(4),
         banner: |_, data, width| {
             let note = |problem| Block::Item(Tone::Warn.of("▲"), Cell::plain(problem));
             lay_out(&data.fleet.snapshot.notes.iter().map(note).collect::<Vec<_>>(), width)

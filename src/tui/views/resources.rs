@@ -5,42 +5,48 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::pane::{Data, Selection};
-use super::preview::Height;
-use super::table::Table;
-use crate::checks::{Finding, Fix};
+use super::pane::{Selection, ViewData};
+use super::preview::PreviewHeight;
+use super::table::TableView;
+use crate::change::{Change, Template};
+use crate::checks::Finding;
 use crate::fleet::Resource;
 use crate::fleet::maintenance::Exclusion;
-use crate::fleet::past::Series;
+use crate::fleet::size_history::Series;
 use crate::report::{
     Block, Cell, Column, Tone, activity, chart, drift, resources, settings, summary, versions, workloads,
 };
 use crate::tui::actions::Action;
-use crate::tui::dialog::Form;
 use crate::tui::health::Health;
 use crate::tui::keymap::Keymap;
-use crate::tui::rows::ROWS_A_THREAD;
+use crate::tui::rows::MIN_ROWS_PER_THREAD;
 use crate::tui::view::View;
 
-fn filtered(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
+fn filtered(all: impl Iterator<Item = Resource>, data: &ViewData) -> (Vec<Resource>, usize) {
     let (all, filter) = (Vec::from_iter(all), &data.filter);
     let total = all.len();
     if filter.is_empty() {
         return (all, total);
     }
     (
-        all.into_par_iter().with_min_len(ROWS_A_THREAD).filter(|resource| filter.matches(resource)).collect(),
+        all.into_par_iter()
+            .with_min_len(MIN_ROWS_PER_THREAD)
+            .filter(|resource| filter.matches(resource))
+            .collect(),
         total,
     )
 }
 
 /// Filters the resources, and sorts them by health, worst first. Among equally healthy ones, those with drift come first.
-fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Resource>, usize) {
+fn problems_first(all: impl Iterator<Item = Resource>, data: &ViewData) -> (Vec<Resource>, usize) {
     let ((rows, total), fleet) = (filtered(all, data), &data.fleet);
     let rank = |row: &Resource| {
-        (Health::of(row, fleet), !fleet.drift.has_sources || fleet.drift.on(&row.id()).next().is_none())
+        (
+            Health::for_resource(row, fleet),
+            !fleet.drift.has_sources || fleet.drift.for_resource(&row.id()).next().is_none(),
+        )
     };
-    let ranks: Vec<_> = rows.par_iter().with_min_len(ROWS_A_THREAD).map(rank).collect();
+    let ranks: Vec<_> = rows.par_iter().with_min_len(MIN_ROWS_PER_THREAD).map(rank).collect();
     let mut by_rank = BTreeMap::<_, Vec<Resource>>::new();
     for (rank, row) in ranks.into_iter().zip(rows) {
         by_rank.entry(rank).or_default().push(row);
@@ -49,46 +55,53 @@ fn problems_first(all: impl Iterator<Item = Resource>, data: &Data) -> (Vec<Reso
 }
 
 /// Inserts a sparkline of the last hour's node count after the node count columns.
-fn with_last_hour(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
+fn with_last_hour(mut columns: Vec<Column<Resource>>, data: &ViewData) -> Vec<Column<Resource>> {
     const WIDTH: usize = 12;
-    let past = data.fleet.past.clone();
+    let size_history = data.fleet.size_history.clone();
     let column =
-        Column::new("last_hour", "LAST HOUR", 3, |_| Value::Null).shown(move |pool: &Resource, now| {
-            let times = Series::times(now, chart::AN_HOUR, WIDTH);
-            past.of(&pool.id()).map_or_else(Cell::none, |series| chart::sparkline(&series.sample(&times)))
+        Column::new("last_hour", "LAST HOUR", 3, |_| Value::Null).display(move |pool: &Resource, now| {
+            let times = Series::sample_times(now, chart::ONE_HOUR, WIDTH);
+            size_history
+                .series(&pool.id())
+                .map_or_else(Cell::none, |series| chart::sparkline(&series.sample(&times)))
         });
     let place = columns.iter().rposition(|column| ["nodes", "ready"].contains(&&*column.key));
     columns.insert(place.map_or(columns.len(), |place| place + 1), column);
     columns
 }
 
-fn with_drift(mut columns: Vec<Column<Resource>>, data: &Data) -> Vec<Column<Resource>> {
+fn with_drift(mut columns: Vec<Column<Resource>>, data: &ViewData) -> Vec<Column<Resource>> {
     if data.fleet.drift.has_sources {
         let (counted, shown) = (data.fleet.drift.clone(), data.fleet.drift.clone());
-        let column = Column::new("drift", "DRIFT", 0, move |r: &Resource| counted.on(&r.id()).count().into());
-        columns.push(column.shown(move |r, _| drift::summary(&shown, &r.id())));
+        let column = Column::new("drift", "DRIFT", 0, move |r: &Resource| {
+            counted.for_resource(&r.id()).count().into()
+        });
+        columns.push(column.display(move |r, _| drift::summary_cell(&shown, &r.id())));
     }
     columns
 }
 
-pub fn clusters() -> Table<Resource> {
-    Table {
-        what: "clusters",
+pub fn clusters() -> TableView<Resource> {
+    TableView {
+        row_noun: "clusters",
         rows: |data| problems_first(data.fleet.snapshot.clusters(), data),
         columns: |rows, data| {
-            let mut columns =
-                if data.reads_workloads { workloads::clusters() } else { resources::clusters() };
-            let is_frozen = |row: &Resource| !Exclusion::in_force(&row.cluster, None, data.now).is_empty();
+            let mut columns = if data.reads_workloads {
+                workloads::cluster_columns()
+            } else {
+                resources::cluster_columns()
+            };
+            let is_frozen = |row: &Resource| !Exclusion::active(&row.cluster, None, data.now).is_empty();
             if rows.iter().any(is_frozen) {
-                columns.push(versions::exclusions().ranked(0));
+                columns.push(versions::exclusions_column().with_rank(0));
             }
             with_drift(columns, data)
         },
         key: |resource| resource.id().to_string(),
-        mark: |resource, data| Health::of(resource, &data.fleet).mark(),
+        mark: |resource, data| Health::for_resource(resource, &data.fleet).mark(),
         selection: |resource| Selection { resource: Some(resource.id()), ..Selection::default() },
         preview,
-        preview_height: Height::Lines(3),
+        preview_height: PreviewHeight::Lines(3),
         banner: |_, _, _| Vec::new(),
         empty: |_| None,
         scrolls_sideways: false,
@@ -106,12 +119,13 @@ pub fn clusters() -> Table<Resource> {
     }
 }
 
-pub fn pools() -> Table<Resource> {
-    Table {
-        what: "pools",
+pub fn pools() -> TableView<Resource> {
+    TableView {
+        row_noun: "pools",
         rows: |data| problems_first(data.fleet.snapshot.pools(), data),
         columns: |_, data| {
-            let columns = if data.reads_workloads { workloads::pools() } else { resources::pools() };
+            let columns =
+                if data.reads_workloads { workloads::pool_columns() } else { resources::pool_columns() };
             with_drift(with_last_hour(columns, data), data)
         },
         actions: &[
@@ -121,8 +135,8 @@ pub fn pools() -> Table<Resource> {
             Action::Edit,
             Action::Filter,
             Action::Fix,
-            Action::Drill(View::Nodes),
-            Action::Drill(View::Timeline),
+            Action::DrillDown(View::Nodes),
+            Action::DrillDown(View::Timeline),
             Action::Autoscale,
             Action::Mark,
             Action::Group,
@@ -132,8 +146,8 @@ pub fn pools() -> Table<Resource> {
     }
 }
 
-pub fn settings() -> Table<Resource> {
-    Table {
+pub fn settings() -> TableView<Resource> {
+    TableView {
         rows: |data| filtered(data.fleet.snapshot.pools(), data),
         columns: |rows, data| settings::columns(rows, &data.extra_columns, data.show_secrets),
         banner: |_, _, _| {
@@ -156,18 +170,23 @@ pub fn settings() -> Table<Resource> {
     }
 }
 
-fn trouble<'a>(resource: &Resource, data: &'a Data) -> Vec<&'a Finding> {
-    data.fleet.findings.on(&resource.id()).into_iter().filter(|finding| !finding.is_advice()).collect()
+fn non_advice_findings<'a>(resource: &Resource, data: &'a ViewData) -> Vec<&'a Finding> {
+    data.fleet
+        .findings
+        .for_resource(&resource.id())
+        .into_iter()
+        .filter(|finding| !finding.is_advice())
+        .collect()
 }
 
 /// Returns a hint such as `[u upgrade]`. A fix on the selected resource (`is_own`) uses its dedicated key if it has one.
 /// Otherwise only the first fix gets a hint, with the general fix key.
-fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<String> {
+fn fix_hint(fix: &Template, is_own: bool, is_first: bool, keys: &Keymap) -> Option<String> {
     let own_key = match fix {
-        Fix::Resize => Some(Action::Resize),
-        Fix::Autoscaling => Some(Action::Autoscale),
-        Fix::Upgrade => Some(Action::Upgrade),
-        Fix::ClosePort => Some(Action::ClosePort),
+        Template::Resize => Some(Action::Resize),
+        _ if *fix == Template::autoscaling() => Some(Action::Autoscale),
+        Template::Upgrade => Some(Action::Upgrade),
+        Template::Fixed(Change::ClosePort) => Some(Action::ClosePort),
         _ => None,
     };
     let action = match own_key {
@@ -175,44 +194,53 @@ fn key_for(fix: &Fix, is_own: bool, is_first: bool, keys: &Keymap) -> Option<Str
         _ if is_first => Action::Fix,
         _ => return None,
     };
-    Some(keys.offer(action, Form::from(fix.clone()).name()))
+    Some(keys.inline_hint(action, fix.title()))
 }
 
-pub fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
+pub fn preview(resource: &Resource, data: &ViewData) -> (String, Vec<Block>) {
     let mut blocks = Vec::new();
     if resource.is_stale() {
         let project = &resource.project;
-        let origin = project.stand_in.zip(project.read_at).map(|(origin, at)| {
-            format!("It is from the {origin}, as of {} ago.", crate::text::span(data.now.duration_since(at)))
+        let origin = project.provisional_source.zip(project.read_at).map(|(origin, at)| {
+            format!(
+                "It is from the {origin}, as of {} ago.",
+                crate::text::short_duration(data.now.duration_since(at))
+            )
         });
-        let trouble = project.problems().next().map_or("It is being read.".into(), ToString::to_string);
-        let why = crate::text::join(origin.into_iter().chain([trouble]), " ");
+        let problem = project.problems().next().map_or("It is being read.".into(), ToString::to_string);
+        let why = crate::text::join(origin.into_iter().chain([problem]), " ");
         blocks.push(Block::Item(Tone::Warn.of("?"), Cell::plain(format!("Stale. {why}"))));
     }
     if let Some(operation) = resource.active_operation() {
         let progress = activity::operation_progress(operation, data.now);
         let drain =
-            resource.pool.as_ref().and_then(|pool| resource.workloads()?.drain_under_way(&pool.id.name));
+            resource.pool.as_ref().and_then(|pool| resource.workloads()?.describe_drain(&pool.id.name));
         let progress = crate::text::join([progress.to_string()].into_iter().chain(drain), ", ");
         blocks.push(Block::Item(
             Tone::Busy.of("◐"),
-            Cell::plain(format!("{}: {progress}", operation.kind.in_words())),
+            Cell::plain(format!("{}: {progress}", operation.kind.describe())),
         ));
     }
-    let findings = trouble(resource, data);
-    let first_fix = findings.iter().position(|finding| finding.action.is_some());
+    let findings = non_advice_findings(resource, data);
+    let first_fix = findings.iter().position(|finding| finding.suggested_fix.is_some());
     for (i, finding) in findings.iter().enumerate() {
         let is_own = finding.fix().is_some_and(|(on, _)| on == resource.id());
-        let key =
-            finding.action.as_ref().and_then(|fix| key_for(fix, is_own, Some(i) == first_fix, &data.keys));
+        let key = finding
+            .suggested_fix
+            .as_ref()
+            .and_then(|fix| fix_hint(fix, is_own, Some(i) == first_fix, &data.keys));
         blocks.push(summary::finding(resource, finding, &key.unwrap_or_default()));
     }
     let id = resource.id();
     blocks.extend(
-        data.fleet.drift.on(&id).filter(|difference| difference.id.as_ref() == Some(&id)).map(drift::item),
+        data.fleet
+            .drift
+            .for_resource(&id)
+            .filter(|difference| difference.id.as_ref() == Some(&id))
+            .map(drift::item),
     );
-    let unseen = resource.workloads().into_iter().flat_map(|all| all.problems());
-    blocks.extend(unseen.map(|why| Block::Item(Cell::unknown(), Tone::Dim.of(why))));
+    let workload_problems = resource.workloads().into_iter().flat_map(|all| all.problems());
+    blocks.extend(workload_problems.map(|why| Block::Item(Cell::unknown(), Tone::Dim.of(why))));
     if resource.pool.is_some() && resource.cluster.is_autopilot() {
         blocks.push(Block::Text(
             Tone::Dim.of("Autopilot: this pool is Google's. It can't be resized or changed."),
@@ -220,18 +248,22 @@ pub fn preview(resource: &Resource, data: &Data) -> (String, Vec<Block>) {
     } else if blocks.is_empty() {
         blocks.push(Block::Text(Tone::Dim.of("No findings.")));
     }
-    (id.to_string(), [blocks, vitals(resource, data)].concat())
+    (id.to_string(), [blocks, charts_and_gauges(resource, data)].concat())
 }
 
 /// Returns the history charts and workload gauges, which only a tall preview has space for.
-pub fn vitals(resource: &Resource, data: &Data) -> Vec<Block> {
-    [past(resource, data), Block::section("Inside", workloads::gauges(resource))].concat()
+pub fn charts_and_gauges(resource: &Resource, data: &ViewData) -> Vec<Block> {
+    [history_charts(resource, data), Block::section("Inside", workloads::gauges(resource))].concat()
 }
 
-pub fn past(resource: &Resource, data: &Data) -> Vec<Block> {
+pub fn history_charts(resource: &Resource, data: &ViewData) -> Vec<Block> {
     let title = if resource.pool.is_some() { "Nodes wanted" } else { "Pending Pods" };
     Block::section(
         title,
-        data.fleet.past.of(&resource.id()).into_iter().flat_map(|series| chart::fields(series, data.now)),
+        data.fleet
+            .size_history
+            .series(&resource.id())
+            .into_iter()
+            .flat_map(|series| chart::fields(series, data.now)),
     )
 }

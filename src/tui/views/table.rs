@@ -7,62 +7,62 @@ use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use super::pane::{Arranged, Data, Exporter, Pane, Reach, Selection, Work};
-use super::parts::{exported, nothing_here};
-use super::preview::{Beside, Height, preview};
-use crate::fleet::{ResourceId, plain};
+use super::common::{empty_state, export_rows};
+use super::pane::{ExportTask, Pane, PaneRows, RowScope, RowsTask, Selection, ViewData};
+use super::preview::{PreviewHeight, TimelinePanel, draw_preview};
+use crate::fleet::{ResourceId, plain_text};
 use crate::report::{Block, Cell, Column, Line, Tone, lay_out};
 use crate::text;
 use crate::tui::actions::{Action, Export};
-use crate::tui::chooser::Offered;
+use crate::tui::column_chooser::ColumnOption;
 use crate::tui::grid::Grid;
-use crate::tui::grouping::{Grouping, gather};
+use crate::tui::grouping::{Grouping, group_by};
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::rows::{Rows, Sort, sorted};
 use crate::tui::view::View;
 
 /// Defines one table view: its rows, columns, preview and actions.
-pub struct Table<R> {
+pub struct TableView<R> {
     /// The plural noun for the rows, such as "clusters".
-    pub what: &'static str,
+    pub row_noun: &'static str,
     /// Returns the rows that match the filter, and the unfiltered total.
-    pub rows: fn(&Data) -> (Vec<R>, usize),
-    pub columns: fn(&[R], &Data) -> Vec<Column<R>>,
+    pub rows: fn(&ViewData) -> (Vec<R>, usize),
+    pub columns: fn(&[R], &ViewData) -> Vec<Column<R>>,
     pub key: fn(&R) -> String,
-    pub mark: fn(&R, &Data) -> Cell,
+    pub mark: fn(&R, &ViewData) -> Cell,
     pub selection: fn(&R) -> Selection,
-    pub preview: fn(&R, &Data) -> (String, Vec<Block>),
-    pub preview_height: Height,
+    pub preview: fn(&R, &ViewData) -> (String, Vec<Block>),
+    pub preview_height: PreviewHeight,
     /// Returns the lines above the table, for a given width.
-    pub banner: fn(&[R], &Data, usize) -> Vec<Line>,
+    pub banner: fn(&[R], &ViewData, usize) -> Vec<Line>,
     /// Returns a message for an empty table, or `None` to use the default.
-    pub empty: fn(&Data) -> Option<String>,
+    pub empty: fn(&ViewData) -> Option<String>,
     pub scrolls_sideways: bool,
     pub actions: &'static [Action],
 }
 
-impl<R> Clone for Table<R> {
+impl<R> Clone for TableView<R> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<R> Copy for Table<R> {}
+impl<R> Copy for TableView<R> {}
 
 struct TablePane<R> {
     view: View,
-    table: Table<R>,
+    table: TableView<R>,
     grid: Grid<R>,
     grouping: Grouping,
     total: usize,
     /// The banner, cached with the width that it was wrapped to.
     banner: Option<(u16, Vec<Line>)>,
-    beside: Beside,
+    timeline_panel: TimelinePanel,
     was_loading: bool,
 }
 
-struct Filled<R> {
+struct TableContents<R> {
     rows: Rows<R>,
     total: usize,
     banner: Option<(u16, Vec<Line>)>,
@@ -70,16 +70,16 @@ struct Filled<R> {
 }
 
 /// Returns the texts that a column filter can match: the displayed cell and the raw value. An unknown value has none.
-fn forms<R>(column: &Column<R>, row: &R, now: Timestamp) -> Vec<String> {
+fn filter_texts<R>(column: &Column<R>, row: &R, now: Timestamp) -> Vec<String> {
     match (column.value(row), column.cell(row, now)) {
         (_, cell) if cell.text == Cell::unknown().text => Vec::new(),
-        (value, cell) if cell == Cell::none() => vec![plain(&value)],
+        (value, cell) if cell == Cell::none() => vec![plain_text(&value)],
         (value, cell) if value.is_null() => vec![cell.text],
-        (value, cell) => vec![cell.text, plain(&value)],
+        (value, cell) => vec![cell.text, plain_text(&value)],
     }
 }
 
-impl<R: Send + 'static> Table<R> {
+impl<R: Send + 'static> TableView<R> {
     pub fn pane(self, view: View) -> Box<dyn Pane> {
         Box::new(TablePane {
             view,
@@ -88,26 +88,27 @@ impl<R: Send + 'static> Table<R> {
             table: self,
             total: 0,
             banner: None,
-            beside: Beside::default(),
+            timeline_panel: TimelinePanel::default(),
             was_loading: true,
         })
     }
 
     /// Returns the columns, the sorted rows that match the whole filter (including column terms), and the unfiltered total.
-    fn contents(self, data: &Data, sort: Sort) -> (Vec<Column<R>>, Vec<R>, usize) {
+    fn contents(self, data: &ViewData, sort: Sort) -> (Vec<Column<R>>, Vec<R>, usize) {
         let (mut rows, total) = (self.rows)(data);
         let columns = (self.columns)(&rows, data);
         let column = |key: &str| columns.iter().find(|column| column.key == key);
         rows.retain(|row| {
-            data.filter
-                .matches_columns(|key| column(key).map(|it| forms(it, row, data.now)).unwrap_or_default())
+            data.filter.matches_columns(|key| {
+                column(key).map(|it| filter_texts(it, row, data.now)).unwrap_or_default()
+            })
         });
         let rows = sorted(&columns, rows, sort);
         (columns, rows, total)
     }
 
     /// Counts a group's status symbols, as in `  ✖ 1  ● 4`, so that a collapsed group still shows its problems.
-    fn tally(self, rows: &[R], data: &Data) -> Line {
+    fn count_symbols(self, rows: &[R], data: &ViewData) -> Line {
         let mut counts = IndexMap::<String, (Tone, usize)>::new();
         for mark in rows.iter().map(|row| (self.mark)(row, data)) {
             counts.entry(mark.text).or_insert((mark.tone, 0)).1 += 1;
@@ -115,63 +116,70 @@ impl<R: Send + 'static> Table<R> {
         counts.into_iter().map(|(mark, (tone, count))| tone.of(format!("  {mark} {count}"))).collect()
     }
 
-    fn fill(self, data: &Data, view: View, sort: Sort, grouping: &Grouping, width: Option<u16>) -> Filled<R> {
+    fn build_contents(
+        self,
+        data: &ViewData,
+        view: View,
+        sort: Sort,
+        grouping: &Grouping,
+        width: Option<u16>,
+    ) -> TableContents<R> {
         let (columns, rows, total) = self.contents(data, sort);
         let banner = width.map(|width| (width, (self.banner)(&rows, data, width.into())));
         let resource = |row: &R| data.fleet.snapshot.get(&(self.selection)(row).resource?);
         let (rows, groups) = match grouping {
             Grouping::None => (rows, Vec::new()),
-            _ => gather(rows, |row| grouping.name_of(resource(row).as_ref())),
+            _ => group_by(rows, |row| grouping.group_name(resource(row).as_ref())),
         };
         let mut rows = Rows::new(columns, rows, self.key, data.columns.get(&view.id()));
         for group in groups {
-            let tally = self.tally(&rows.rows[group.members.clone()], data);
-            rows.groups.push((group, tally));
+            let counts = self.count_symbols(&rows.rows[group.members.clone()], data);
+            rows.groups.push((group, counts));
         }
-        Filled { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() }
+        TableContents { rows, total, banner, is_loading: data.fleet.snapshot.is_loading() }
     }
 }
 
 impl<R: Send + 'static> TablePane<R> {
-    fn draw_nothing(&self, buffer: &mut Buffer, area: Rect, data: &Data) {
+    fn draw_empty(&self, buffer: &mut Buffer, area: Rect, data: &ViewData) {
         let blocks = match (self.table.empty)(data) {
             Some(text) if self.total == 0 => {
                 vec![Block::Text(Cell::default()), Block::Text(Cell::plain(text))]
             }
-            _ => nothing_here(self.table.what, data, self.total > 0),
+            _ => empty_state(self.table.row_noun, data, self.total > 0),
         };
         paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
     }
 
-    fn about_group(&self, data: &Data) -> (String, Vec<Block>) {
+    fn group_preview(&self, data: &ViewData) -> (String, Vec<Block>) {
         let [open, fold, mark] =
             [Action::Open, Action::Fold, Action::Mark].map(|action| data.keys.key(action));
-        let title = format!("{} {}", self.grid.table.members(self.grid.cursor).len(), self.table.what);
+        let title = format!("{} {}", self.grid.table.members(self.grid.cursor).len(), self.table.row_noun);
         let keys =
             format!("{open} folds or unfolds the group, {fold} every group, and {mark} marks all in it.");
         (
-            text::join([title].into_iter().chain(self.grouping.in_words()), ", "),
+            text::join([title].into_iter().chain(self.grouping.describe()), ", "),
             vec![Block::Text(Tone::Dim.of(keys))],
         )
     }
 }
 
 impl<R: Send + 'static> Pane for TablePane<R> {
-    fn arrange(&self) -> Work {
+    fn rows_task(&self) -> RowsTask {
         let (table, view, sort, grouping) = (self.table, self.view, self.grid.sort(), self.grouping.clone());
         let width = self.banner.as_ref().map(|(width, _)| *width);
-        Box::new(move |data| Box::new(table.fill(data, view, sort, &grouping, width)))
+        Box::new(move |data| Box::new(table.build_contents(data, view, sort, &grouping, width)))
     }
 
-    fn accept(&mut self, rows: Arranged) -> Arranged {
-        let Ok(filled) = rows.downcast::<Filled<R>>() else { return Box::new(()) };
-        let old = self.grid.fill(filled.rows, self.was_loading);
+    fn set_rows(&mut self, rows: PaneRows) -> PaneRows {
+        let Ok(filled) = rows.downcast::<TableContents<R>>() else { return Box::new(()) };
+        let old = self.grid.set_rows(filled.rows, self.was_loading);
         (self.total, self.banner, self.was_loading) = (filled.total, filled.banner, filled.is_loading);
         Box::new(old)
     }
 
-    fn act(&mut self, action: Action) -> bool {
-        self.grid.act(action)
+    fn handle_action(&mut self, action: Action) -> bool {
+        self.grid.handle_action(action)
     }
 
     fn select(&mut self, key: &str) {
@@ -182,10 +190,10 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         self.grid.table.key_at(self.grid.cursor)
     }
 
-    fn resources(&self, reach: Reach) -> Vec<ResourceId> {
+    fn resources(&self, scope: RowScope) -> Vec<ResourceId> {
         let (table, resource) = (&self.grid.table, |row: &R| (self.table.selection)(row).resource);
         let holds = |line, id: &ResourceId| matches!(table.members(line), [only] if resource(only).as_ref() == Some(id));
-        let lines = reach.places(self.grid.cursor, table.length(), holds);
+        let lines = scope.row_range(self.grid.cursor, table.line_count(), holds);
         // In a range of several lines, an expanded group's heading is skipped, because its rows have their own lines.
         let is_open = |line: usize| lines.len() > 1 && table.is_open_heading(line);
         lines
@@ -204,24 +212,29 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         let Some(column) = self.grid.table.columns.iter().find(|column| column.key == key) else {
             return BTreeSet::new();
         };
-        self.grid.table.rows.iter().filter_map(|row| forms(column, row, now).into_iter().next()).collect()
+        self.grid
+            .table
+            .rows
+            .iter()
+            .filter_map(|row| filter_texts(column, row, now).into_iter().next())
+            .collect()
     }
 
     fn click(&mut self, at: Position) -> bool {
         self.grid.click(at)
     }
 
-    fn columns(&self) -> Vec<Offered> {
+    fn columns(&self) -> Vec<ColumnOption> {
         self.grid.columns()
     }
 
-    fn export(&self, format: Export) -> Exporter {
+    fn export(&self, format: Export) -> ExportTask {
         let (table, sort, shown) = (self.table, self.grid.sort(), self.grid.columns());
         Box::new(move |data| {
             let (columns, rows, _) = table.contents(data, sort);
             let is_shown =
                 |column: &Column<R>| shown.iter().any(|one| one.is_on_screen && one.key == column.key);
-            exported(format, &columns, &rows, is_shown, data.now)
+            export_rows(format, &columns, &rows, is_shown, data.now)
         })
     }
 
@@ -229,22 +242,22 @@ impl<R: Send + 'static> Pane for TablePane<R> {
         self.grid.selected().map(self.table.selection).unwrap_or_default()
     }
 
-    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &ViewData) {
         if self.grid.table.rows.is_empty() {
-            return self.draw_nothing(buffer, area, data);
+            return self.draw_empty(buffer, area, data);
         }
         self.banner.take_if(|(width, _)| *width != area.width);
         let about = match self.grid.selected() {
             Some(row) => (self.table.preview)(row, data),
-            None => self.about_group(data),
+            None => self.group_preview(data),
         };
         let resource = self.selection().resource.filter(|_| self.view != View::Timeline);
         let (_, banner) = self.banner.get_or_insert_with(|| {
             (area.width, (self.table.banner)(&self.grid.table.rows, data, area.width.into()))
         });
-        let height = self.table.preview_height.within(area, self.grid.table.length() + banner.len());
-        let area = preview(buffer, area, height, about, |buffer, pane| {
-            self.beside.draw(buffer, pane, resource.as_ref(), data)
+        let height = self.table.preview_height.resolve(area, self.grid.table.line_count() + banner.len());
+        let area = draw_preview(buffer, area, height, about, |buffer, pane| {
+            self.timeline_panel.draw(buffer, pane, resource.as_ref(), data)
         });
         let banner = &banner[..banner.len().min(usize::from(area.height) / 2)];
         paint::lines(buffer, area, banner);

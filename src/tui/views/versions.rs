@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::preview::Height;
+use super::preview::PreviewHeight;
 use super::resources;
-use super::table::Table;
+use super::table::TableView;
 use crate::fleet::{Channel, Minor, Resource};
 use crate::report::{Cell, Line, Tone, versions};
 use crate::tui::actions::Action;
@@ -18,16 +18,16 @@ const CHANNELS: [(&str, &str, Tone); 5] = [
     ("none", "░", Tone::Dim),
 ];
 /// The most rows in the chart. The oldest minor versions share the last row.
-const ROWS: usize = 5;
+const MAX_CHART_ROWS: usize = 5;
 
 type Counts = [usize; CHANNELS.len()];
 
-pub fn versions() -> Table<Resource> {
-    Table {
+pub fn versions() -> TableView<Resource> {
+    TableView {
         columns: |_, _| versions::columns(),
         banner: |clusters, _, width| chart(clusters, width),
         preview: |resource, data| (resource.id().to_string(), versions::fields(resource, data.now)),
-        preview_height: Height::Lines(5),
+        preview_height: PreviewHeight::Lines(5),
         actions: &[Action::Open, Action::Upgrade, Action::Edit, Action::Filter, Action::Sort],
         ..resources::clusters()
     }
@@ -51,7 +51,7 @@ fn chart(clusters: &[Resource], width: usize) -> Vec<Line> {
     }
     let mut rows: Vec<(String, [Counts; 2])> = Vec::new();
     for (minor, counts) in by_minor.into_iter().rev() {
-        match rows.get_mut(ROWS - 1) {
+        match rows.get_mut(MAX_CHART_ROWS - 1) {
             Some((label, older)) => {
                 *label = "older".into();
                 older

@@ -1,4 +1,4 @@
-//! The control plane's API, for what is done too often to start kubectl each time.
+//! This module calls the control plane's API directly, for requests that are too frequent to start kubectl for each.
 
 use http::Method;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ pub const CLAIMS: &str = "/api/v1/persistentvolumeclaims";
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 pub const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
 
+/// An `Api` is a blocking HTTP client for the test control plane.
 pub struct Api {
     url: String,
     client: reqwest::Client,
@@ -26,7 +27,7 @@ impl Api {
         }
     }
 
-    /// Null for what is not there.
+    /// Sends a request. Returns null for a 404.
     fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
         let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let request =
@@ -53,14 +54,14 @@ impl Api {
         self.call(Method::PATCH, path, Some(&patch))
     }
 
-    /// Reports a Pod as running, as its kubelet would. Null if it is gone.
+    /// Reports a Pod as running, as its kubelet would. Returns null if the Pod is gone.
     pub fn start(&self, pod: &Value) -> Value {
         let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
         let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         self.patch(&format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), json!({"status": running}))
     }
 
-    /// One object, or a whole collection, with no grace.
+    /// Deletes one object, or a whole collection, with no grace period.
     pub fn delete(&self, path: &str) {
         self.call(Method::DELETE, path, Some(&json!({"gracePeriodSeconds": 0})));
     }

@@ -1,4 +1,4 @@
-//! Preflight's verdict on a shrink, a drain or a replacement, against what the real scheduler then does.
+//! This test compares preflight's verdict on a shrink, a drain or a replacement with what the real scheduler then does.
 //!
 //! `FLEETGLASS_CASES` is the number of random clusters, and `FLEETGLASS_SEED` the first one's seed.
 
@@ -6,12 +6,12 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::api::CLAIMS;
-use super::bed::{Bed, ZONE, admin, name, node, object, runtime_classes, zonal_volume};
+use super::control_plane::{ControlPlane, ZONE, admin, name, node, object, runtime_classes, zonal_volume};
 use super::random::{Cluster, PLACEHOLDER, ZONES};
-use super::scheduler::{MARKER, Manner, Scene, Scheduler};
+use super::scheduler::{MARKER, RescheduleOptions, Scenario, Scheduler};
 use crate::harness::WEB;
 
-const SAMPLE: u64 = 15;
+const DEFAULT_CASES: u64 = 15;
 /// After the first few tries, the Pods have preferences.
 const TRIES: usize = 12;
 /// A warning is about what may happen, so it gets more tries before it counts as needless.
@@ -34,23 +34,23 @@ enum Verdict {
     WronglyFits,
 }
 
-/// Returns a reference to an owner that exists, and that makes no Pods of its own.
-fn furnish(bed: &Bed) -> Value {
+/// Creates the objects that all cases share. Returns a reference to an owner that exists, and that makes no Pods of its own.
+fn create_shared_objects(bed: &ControlPlane) -> Value {
     let taints = json!([{"key": MARKER, "effect": "NoSchedule"}]);
     let mut marker = node("", &json!({"name": MARKER}), json!({"spec": {"taints": taints}}));
     marker["metadata"]["labels"] = json!({});
     let placeholder = object("scheduling.k8s.io/v1", "PriorityClass", PLACEHOLDER, json!({"value": -10}));
     let volumes = ZONES.map(|zone| zonal_volume(zone, zone)).concat();
     bed.create(&[&[marker, placeholder][..], &runtime_classes(), &volumes].concat());
-    bed.until(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
+    bed.wait_for_all(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
     let owner = bed
         .api()
         .create("/api/v1/namespaces/default/configmaps", &object("v1", "ConfigMap", "apps", json!({})));
     json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "apps", "uid": owner["metadata"]["uid"], "controller": true})
 }
 
-/// Returns all but so many of the pool's nodes in each zone.
-fn random_victims(random: &mut Rng, scene: &Scene, per_zone: usize) -> Vec<String> {
+/// Returns random nodes of the pool, leaving `per_zone` in each zone.
+fn random_victims(random: &mut Rng, scene: &Scenario, per_zone: usize) -> Vec<String> {
     let of_zone = |zone| {
         let mut nodes: Vec<&Value> =
             scene.web.iter().filter(|node| node["metadata"]["labels"][ZONE] == zone).collect();
@@ -61,7 +61,7 @@ fn random_victims(random: &mut Rng, scene: &Scene, per_zone: usize) -> Vec<Strin
 }
 
 /// Returns `None` if there is nothing to judge, as when the nodes to drain are cordoned and empty already.
-fn judge(bed: &Bed, owner: &Value, seed: u64) -> Option<Verdict> {
+fn run_case(bed: &ControlPlane, owner: &Value, seed: u64) -> Option<Verdict> {
     let change = [Change::Shrink, Change::Drain, Change::Replacement][seed as usize % 3];
     let mut scheduler = Scheduler { api: bed.api(), random: Rng::with_seed(seed) };
     let mut cluster = Cluster::new(scheduler.random.fork(), change != Change::Replacement);
@@ -95,8 +95,8 @@ fn judge(bed: &Bed, owner: &Value, seed: u64) -> Option<Verdict> {
             Change::Shrink if turn % 2 == 1 => random_victims(&mut scheduler.random, &scene, per_zone),
             _ => named.clone(),
         };
-        let manner = Manner { is_smallest_first: turn % 4 >= 2, has_preferences: *turn >= plain };
-        scheduler.strands_any(&scene, &victims, change == Change::Shrink, manner)
+        let manner = RescheduleOptions { is_smallest_first: turn % 4 >= 2, has_preferences: *turn >= plain };
+        scheduler.leaves_pod_pending(&scene, &victims, change == Change::Shrink, manner)
     });
     let verdict = match (is_said_to_fit, first_to_strand) {
         (true, None) => Verdict::Fits,
@@ -124,11 +124,11 @@ fn judge(bed: &Bed, owner: &Value, seed: u64) -> Option<Verdict> {
 #[ignore = "needs a Kubernetes control plane"]
 fn no_change_is_said_to_fit_where_the_scheduler_leaves_a_pod_pending() {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (first, total) = (number("FLEETGLASS_SEED", 0), number("FLEETGLASS_CASES", SAMPLE));
-    let bed = Bed::start();
-    let owner = furnish(&bed);
+    let (first, total) = (number("FLEETGLASS_SEED", 0), number("FLEETGLASS_CASES", DEFAULT_CASES));
+    let bed = ControlPlane::start();
+    let owner = create_shared_objects(&bed);
     let verdicts: Vec<Verdict> =
-        (first..).filter_map(|seed| judge(&bed, &owner, seed)).take(total as usize).collect();
+        (first..).filter_map(|seed| run_case(&bed, &owner, seed)).take(total as usize).collect();
     let count = |kind| verdicts.iter().filter(|verdict| **verdict == kind).count();
     let [fits, right, needless, wrong] =
         [Verdict::Fits, Verdict::RightWarning, Verdict::NeedlessWarning, Verdict::WronglyFits].map(count);

@@ -1,4 +1,4 @@
-//! Drains and migrations, with the real Eviction API and the real controllers.
+//! These tests run drains and migrations with the real Eviction API and the real controllers.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -6,16 +6,16 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::{BUDGETS, DEPLOYMENTS, NODES, PODS};
-use super::bed::{Bed, POOL, admin, container, name, node_of, object, vms};
+use super::control_plane::{ControlPlane, POOL, admin, container, name, node_of, object, vms};
 use super::kubelets::Kubelets;
-use crate::harness::{Home, Running, Sim, WEB};
+use crate::harness::{ChildGuard, Home, Sim, WEB};
 
-/// A cluster with six nodes in `web`, a DaemonSet, and two Deployments, of which `shop` has a budget.
+/// A `Shop` is a cluster with six nodes in `web`, a DaemonSet, and two Deployments, of which `shop` has a PDB.
 struct Shop {
     home: Home,
     nodes: Vec<String>,
     sim: Sim,
-    bed: Bed,
+    bed: ControlPlane,
 }
 
 fn workload(kind: &str, app: &str, replicas: Option<u32>) -> Value {
@@ -36,7 +36,7 @@ fn budget(name: &str, min_available: u32) -> Value {
 
 impl Shop {
     fn open(min_available: u32) -> Self {
-        let bed = Bed::start();
+        let bed = ControlPlane::start();
         let sim = bed.gke(json!([{"name": "web", "nodes": [2, 2, 2], "autoscale": [1, 3]}]));
         let home = admin(&sim);
         let nodes = bed.join("web", &vms(&home, "web"));
@@ -46,15 +46,15 @@ impl Shop {
             workload("DaemonSet", "logs", None),
             budget("shop", min_available),
         ]);
-        bed.settle(21);
+        bed.schedule_and_start_pods(21);
         let shop = Self { home, nodes, sim, bed };
-        shop.becomes_whole();
+        shop.wait_until_ready();
         shop
     }
 
-    fn becomes_whole(&self) {
-        self.bed.until(DEPLOYMENTS, |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
-        self.bed.until(BUDGETS, |budget| budget["status"]["currentHealthy"] == 12);
+    fn wait_until_ready(&self) {
+        self.bed.wait_for_all(DEPLOYMENTS, |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
+        self.bed.wait_for_all(BUDGETS, |budget| budget["status"]["currentHealthy"] == 12);
     }
 
     fn cordoned(&self) -> Vec<String> {
@@ -73,8 +73,8 @@ impl Shop {
             .collect()
     }
 
-    fn spawn(&self, command: &str) -> Running {
-        Running(self.home.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    fn spawn(&self, command: &str) -> ChildGuard {
+        ChildGuard(self.home.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
     }
 }
 
@@ -97,7 +97,7 @@ fn a_drain_never_takes_a_workload_below_its_budget_however_often_it_is_killed() 
         }
         shop.home.run(&drain(victims)).exits(0);
         assert_eq!((shop.apps_on(victims), shop.cordoned().len()), (vec![json!("logs"); 3], 3));
-        shop.becomes_whole();
+        shop.wait_until_ready();
 
         shop.home.run("undo --yes").exits(0);
         assert_eq!(shop.cordoned(), victims[..1], "that one was cordoned by someone else");
@@ -129,7 +129,7 @@ fn a_drain_that_is_held_gives_up_and_names_what_holds_it_and_a_viewer_changes_no
         .says(&format!("Still cordoned: {}", shop.cordoned().join(", ")));
     shop.bed.kubectl("delete pdb shop");
     shop.bed.create(&[budget("one", 1), budget("two", 1)]);
-    shop.becomes_whole();
+    shop.wait_until_ready();
     shop.home.run(&held).exits(1).says("which is under two budgets");
     assert_eq!(kubelets.finish()["shop"], 12);
 
@@ -158,7 +158,7 @@ fn a_migration_ends_with_every_deployment_whole_on_the_new_pool() {
     assert_eq!(shop.apps_on(&shop.nodes), ["logs"; 6]);
     assert_eq!(shop.home.run("--project p get pools -o json").column("name"), ["web-2"]);
     shop.bed.api().delete(&format!("{NODES}?labelSelector={POOL}=web"));
-    shop.becomes_whole();
+    shop.wait_until_ready();
     assert_eq!(shop.apps_on(&new_nodes).len(), 21);
     assert_eq!(kubelets.finish()["shop"], 10);
 }
@@ -171,7 +171,7 @@ fn a_migration_doesnt_wait_for_pods_that_are_no_longer_wanted() {
     crate::harness::eventually(|| "the new pool's VMs".into(), || vms(&shop.home, "web-2").len() == 6);
     shop.bed.join("web-2", &vms(&shop.home, "web-2"));
     // The gate waits for the new nodes' own Pods.
-    shop.bed.settle(27);
+    shop.bed.schedule_and_start_pods(27);
     crate::harness::eventually(|| "the cordons".into(), || shop.cordoned().len() == 6);
     shop.bed.kubectl("scale deployment shop --replicas 4");
     shop.bed.kubectl("delete deployment mail");
@@ -186,7 +186,7 @@ fn a_budget_gets_another_kind_of_rule_that_allows_what_the_plan_said_and_undo_pu
     let loosen = "--project p set-budget c default/shop --max-unavailable 10% --yes";
     shop.home.run(loosen).exits(5).says("loosens-budget");
     shop.home.run(&format!("{loosen} --accept loosens-budget")).exits(0).says("allows 2 evictions at a time");
-    shop.bed.until(BUDGETS, |budget| budget["status"]["disruptionsAllowed"] == 2);
+    shop.bed.wait_for_all(BUDGETS, |budget| budget["status"]["disruptionsAllowed"] == 2);
     shop.home.run("undo --yes").exits(0);
     let spec = shop.bed.list("pdb")[0]["spec"].clone();
     assert_eq!((&spec["minAvailable"], &spec["maxUnavailable"]), (&json!(12), &Value::Null));

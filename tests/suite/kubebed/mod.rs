@@ -1,9 +1,9 @@
-//! Against a real Kubernetes control plane. The simulator stands in for GKE only.
-//! `FLEETGLASS_KUBEBED` names the folder of the control plane's `up` and `down` scripts.
+//! These tests run against a real Kubernetes control plane. The simulator stands in for GKE only.
+//! `tests/kubebed` has the control plane's `up` and `down` scripts.
 
 mod api;
-mod bed;
 mod comparison;
+mod control_plane;
 mod draining;
 mod kubelets;
 mod random;

@@ -1,25 +1,27 @@
-//! A random cluster, with every kind of rule that preflight claims to follow.
+//! This module generates a random cluster, with every kind of scheduling rule that preflight claims to follow.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::bed::{HOST, POOL, SANDBOX, ZONE, add_ons, container, name, node, pod};
+use super::control_plane::{HOST, POOL, SANDBOX, ZONE, add_ons, container, name, node, pod};
 
 pub const ZONES: [&str; 3] = ["us-east1-b", "us-east1-c", "us-east1-d"];
-/// The name of a PriorityClass of -10.
+/// This is the name of a PriorityClass whose value is -10.
 pub const PLACEHOLDER: &str = "placeholder";
 const GPU: &str = "nvidia.com/gpu";
 
+/// A `Pool` describes the nodes of one randomly generated node pool.
 pub struct Pool {
     pub name: &'static str,
     pub per_zone: usize,
     millicores: usize,
     slots: usize,
     gpus: usize,
-    /// Its nodes have it both as a taint and as a label.
+    /// The pool's nodes have this key and value both as a taint and as a label.
     reserved_by: Option<(&'static str, &'static str)>,
 }
 
+/// A `Cluster` holds random pools, and generates nodes and Pods for them.
 pub struct Cluster {
     random: Rng,
     zones: usize,
@@ -78,7 +80,7 @@ impl Cluster {
         self.random.choice(all).unwrap()
     }
 
-    /// For the simulator's fleet file.
+    /// Returns the pools as the simulator's fleet file describes them.
     pub fn pool_specs(&self) -> Value {
         let spec = |pool: &Pool| {
             let labels = (!self.is_labelled_by_hand).then(|| json!({"tier": pool.name}));
@@ -91,7 +93,7 @@ impl Cluster {
     pub fn node(&mut self, pool: usize, vm: &Value) -> Value {
         let is_cordoned = self.chance(0.04);
         let Pool { name, millicores, slots, gpus, reserved_by, .. } = self.pools[pool];
-        let room = json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", millicores * 3), "pods": slots.to_string(), GPU: gpus.to_string()});
+        let capacity = json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", millicores * 3), "pods": slots.to_string(), GPU: gpus.to_string()});
         let taints = Vec::from_iter(
             reserved_by.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})),
         );
@@ -101,7 +103,7 @@ impl Cluster {
         );
         let patch = json!({
             "metadata": {"labels": labels}, "spec": {"taints": taints, "unschedulable": is_cordoned},
-            "status": {"capacity": room, "allocatable": room},
+            "status": {"capacity": capacity, "allocatable": capacity},
         });
         node(name, vm, patch)
     }
@@ -117,7 +119,7 @@ impl Cluster {
         new
     }
 
-    /// A mirror Pod, which takes room and stays.
+    /// Returns a mirror Pod, which uses capacity and is never evicted.
     pub fn daemon(node: &str) -> Value {
         let mut daemon = pod(
             &format!("proxy-{node}"),
@@ -143,7 +145,7 @@ impl Cluster {
         replicas("queued", self.one_of([0, 0, 4]), &spec, owner)
     }
 
-    /// Enough to ask for between a tenth and two thirds of the cluster's CPU.
+    /// Returns Pods that together request between a tenth and two thirds of the cluster's CPU.
     fn own_pods(&mut self, owner: &Value) -> Vec<Value> {
         let all: usize = self.pools.iter().map(|pool| pool.per_zone * self.zones * pool.millicores).sum();
         let (mut left, mut pods) = (all * self.random.usize(10..66) / 100, Vec::new());

@@ -1,14 +1,16 @@
-//! What is read from a cluster, with kubectl and the scheduler as judges.
+//! These tests compare what fleetglass reads from a cluster with what kubectl and the scheduler report.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::api::{BUDGETS, CLAIMS};
-use super::bed::{Bed, VERSION, container, object, pod, runtime_classes, vms, zonal_volume};
+use super::control_plane::{
+    ControlPlane, VERSION, container, object, pod, runtime_classes, vms, zonal_volume,
+};
 use crate::harness::Home;
 
-/// A Deployment of which the pool `web` takes three Pods of five, and a budget over it.
+/// Returns a Deployment of five Pods, of which three fit on the pool `web`, and its PDB.
 fn deployment() -> [Value; 2] {
     let labels = json!({"app": "shop"});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container("main", json!({"cpu": "2", "memory": "1.1Gi"}))]}});
@@ -28,7 +30,7 @@ fn deployment() -> [Value; 2] {
     ]
 }
 
-/// Pods whose requests are not simply their containers'.
+/// Returns Pods whose requests are not simply the sum of their containers' requests.
 fn awkward_pods(node: &str) -> Vec<Value> {
     let mut sidecar = container("sidecar", json!({"cpu": "150m", "memory": "100M"}));
     sidecar["restartPolicy"] = json!("Always");
@@ -51,7 +53,7 @@ fn awkward_pods(node: &str) -> Vec<Value> {
     ]
 }
 
-/// Each with our words for what stops it, and the scheduler's.
+/// Returns unschedulable Pods, each with the reason that fleetglass gives and the one that the scheduler gives.
 fn unschedulable() -> Vec<(Value, &'static str, &'static str)> {
     let gvisor = json!({"runtimeClassName": "gvisor"});
     let volume = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
@@ -76,23 +78,23 @@ fn unschedulable() -> Vec<(Value, &'static str, &'static str)> {
     ]
 }
 
-fn furnish(bed: &Bed, home: &Home) -> Vec<String> {
+fn create_objects(bed: &ControlPlane, home: &Home) -> Vec<String> {
     let (web, db) = (bed.join("web", &vms(home, "web")), bed.join("db", &vms(home, "db")[..1]));
     bed.create(
         &[&deployment()[..], &runtime_classes(), &zonal_volume("data", "us-east1-f"), &awkward_pods(&db[0])]
             .concat(),
     );
-    bed.until(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
+    bed.wait_for_all(CLAIMS, |claim| claim["status"]["phase"] == "Bound");
     bed.create(&unschedulable().into_iter().map(|(pod, ..)| pod).collect::<Vec<_>>());
-    bed.settle(15);
+    bed.schedule_and_start_pods(15);
     bed.set_status("pod finished", json!({"phase": "Succeeded"}));
     bed.kubectl("delete pod terminating --wait=false");
-    bed.until(BUDGETS, |budget| budget["status"]["currentHealthy"] == 3);
+    bed.wait_for_all(BUDGETS, |budget| budget["status"]["currentHealthy"] == 3);
     [web, db].concat()
 }
 
-/// From `kubectl describe node`: its unfinished Pods, and the millicores and bytes that they request.
-fn allocated(bed: &Bed, node: &str) -> (u64, f64, f64) {
+/// Returns, from `kubectl describe node`, the node's unfinished Pods and the millicores and bytes that they request.
+fn allocated(bed: &ControlPlane, node: &str) -> (u64, f64, f64) {
     let described = bed.kubectl(&format!("describe node {node}")).stdout;
     let pods = described
         .split_once("Non-terminated Pods:")
@@ -111,7 +113,7 @@ fn allocated(bed: &Bed, node: &str) -> (u64, f64, f64) {
     (pods.unwrap(), amount("cpu") * 1000.0, amount("memory"))
 }
 
-fn counts_and_requests_agree_with_kubectl(bed: &Bed, home: &Home, nodes: &[String]) {
+fn counts_and_requests_agree_with_kubectl(bed: &ControlPlane, home: &Home, nodes: &[String]) {
     let run = |command: &str| home.run(&format!("--project p -o json --workloads {command}")).exits(0);
     let rows = run("get nodes c").rows();
     for name in nodes {
@@ -161,7 +163,7 @@ fn pending_reasons_agree_with_the_scheduler(home: &Home) {
 }
 
 /// `kubectl describe` leaves out requests that are made for a whole Pod, so here only the scheduler can judge.
-fn the_scheduler_finds_just_the_room_that_we_count(bed: &Bed, home: &Home, node: &str) {
+fn the_scheduler_finds_just_the_room_that_we_count(bed: &ControlPlane, home: &Home, node: &str) {
     bed.create(&[pod("whole", json!({"nodeName": node, "resources": {"requests": {"cpu": "333m"}}}))]);
     let pools = home.run("--project p -o json get pools --workloads").exits(0).column("cpu_requested");
     let room = ((1.0 - pools[1].as_f64().unwrap()) * 3920.0).round() as u64;
@@ -169,13 +171,13 @@ fn the_scheduler_finds_just_the_room_that_we_count(bed: &Bed, home: &Home, node:
         let containers = [container("main", json!({"cpu": format!("{millicores}m")}))];
         let on_db = json!({"cloud.google.com/gke-nodepool": "db"});
         bed.create(&[pod(name, json!({"containers": containers, "nodeSelector": on_db, "tolerations": [{"key": "team", "value": "db"}]}))]);
-        bed.settle(pods);
+        bed.schedule_and_start_pods(pods);
         let phase = bed.kubectl(&format!("get pod {name} -o json")).json()["status"]["phase"].take();
         assert_eq!(phase == "Running", name == "exact");
     }
 }
 
-fn break_things(bed: &Bed, nodes: &[String]) {
+fn break_things(bed: &ControlPlane, nodes: &[String]) {
     bed.set_status(
         &format!("node {}", nodes[0]),
         json!({"conditions": [{"type": "Ready", "status": "Unknown"}]}),
@@ -202,14 +204,14 @@ fn break_things(bed: &Bed, nodes: &[String]) {
 #[test]
 #[ignore = "needs a Kubernetes control plane"]
 fn what_is_read_agrees_with_kubectl_and_the_scheduler_for_an_admin_and_for_a_viewer() {
-    let bed = Bed::start();
+    let bed = ControlPlane::start();
     let tainted = json!({"config": {"taints": [{"key": "team", "value": "db", "effect": "NO_SCHEDULE"}]}});
     let sim = bed.gke(
         json!([{"name": "web", "nodes": [1, 1, 1], "autoscale": [1, 1]}, {"name": "db", "nodes": [1, 1], "with": tainted}]),
     );
     let [admin, viewer] = ["placeholder-token", "viewer-token"]
         .map(|token| Home::at(&sim).with("CLOUDSDK_AUTH_ACCESS_TOKEN", token));
-    let nodes = furnish(&bed, &admin);
+    let nodes = create_objects(&bed, &admin);
     for home in [&admin, &viewer] {
         counts_and_requests_agree_with_kubectl(&bed, home, &nodes);
         pending_reasons_agree_with_the_scheduler(home);

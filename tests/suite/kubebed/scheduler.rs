@@ -1,4 +1,4 @@
-//! Moving Pods with the real scheduler, and putting everything back afterwards.
+//! This module reschedules Pods with the real scheduler, and puts everything back afterwards.
 
 use std::collections::BTreeMap;
 
@@ -8,34 +8,35 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::api::{Api, NODES, PODS};
-use super::bed::{POOL, name, node_of, pod};
+use super::control_plane::{POOL, name, node_of, pod};
 use super::random::{Cluster, PLACEHOLDER};
 use crate::harness::{Home, eventually};
 
-/// A node that is in no pool and no domain.
+/// This names a node that is in no pool and no topology domain.
 pub const MARKER: &str = "marker";
 
-/// A nomination that has led to nothing by then never will.
-const TO_PREEMPT: Duration = Duration::from_secs(15);
+/// A Pod with a nominated node that isn't scheduled within this time never will be.
+const PREEMPTION_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A `Scheduler` submits Pods to the real scheduler, and observes where they go.
 pub struct Scheduler {
     pub api: Api,
     pub random: Rng,
 }
 
-/// A cluster as it was made: each Pod as it was sent, with the node that it got.
-pub struct Scene {
+/// A `Scenario` is a cluster as it was built: each Pod as it was submitted, with the node that it got.
+pub struct Scenario {
     pub web: Vec<Value>,
     pub pods: Vec<(Value, String)>,
 }
 
-/// How the displaced Pods' successors come to the scheduler.
+/// `RescheduleOptions` say how the replacements of evicted Pods are submitted to the scheduler.
 #[derive(Clone, Copy)]
-pub struct Manner {
-    /// Otherwise they come in a random order.
+pub struct RescheduleOptions {
+    /// If this is false, the Pods are submitted in random order.
     pub is_smallest_first: bool,
-    /// Each prefers some nodes at random. That stands for what sways a real cluster's scheduler, and not this
-    /// one: images that a node already has, default spreading, and the autoscaler's soft taints.
+    /// If this is true, each Pod prefers some nodes at random. That stands in for what influences only a real cluster's
+    /// scheduler: images that a node already has, default spreading, and the autoscaler's soft taints.
     pub has_preferences: bool,
 }
 
@@ -55,12 +56,12 @@ impl Scheduler {
         self.api.patch(&format!("{NODES}/{MARKER}"), json!({"metadata": {"labels": {"turn": turn}}}));
         let probe =
             [pod("probe", json!({"nodeSelector": {"turn": turn}, "tolerations": [{"operator": "Exists"}]}))];
-        eventually(|| "the probe's placement".into(), || !self.offer(&probe).is_empty());
+        eventually(|| "the probe's placement".into(), || !self.submit(&probe).is_empty());
         self.remove(&probe);
     }
 
-    /// Returns the node of each Pod that gets one, and takes the others back.
-    fn offer(&self, pods: &[Value]) -> BTreeMap<String, String> {
+    /// Submits the Pods. Returns the node of each Pod that gets one, and deletes the others.
+    fn submit(&self, pods: &[Value]) -> BTreeMap<String, String> {
         pods.iter().for_each(|pod| drop(self.api.create(PODS, pod)));
         let is_offered = |listed: &Value| pods.iter().any(|pod| name(pod) == name(listed));
         let (mut refused, offered) = (Vec::new(), Instant::now());
@@ -77,7 +78,7 @@ impl Scheduler {
                 // One that has a nominated node is preempting others.
                 let is_final = |status: &Value| {
                     status["conditions"][0]["reason"] == "Unschedulable"
-                        && (status["nominatedNodeName"].is_null() || offered.elapsed() > TO_PREEMPT)
+                        && (status["nominatedNodeName"].is_null() || offered.elapsed() > PREEMPTION_TIMEOUT)
                 };
                 refused.iter().all(|pod| is_final(&pod["status"]))
             },
@@ -87,11 +88,11 @@ impl Scheduler {
         placed.map(|pod| (name(&pod).into(), node_of(&pod).unwrap().into())).collect()
     }
 
-    /// Offers the refused again for as long as that places any, as the scheduler's own retries would. Returns the rest.
+    /// Resubmits unscheduled Pods for as long as that places any, as the scheduler's own retries would. Returns the rest.
     fn place(&mut self, mut pods: Vec<Value>) -> Vec<Value> {
         self.catch_up();
         while !pods.is_empty() {
-            let placed = self.offer(&pods);
+            let placed = self.submit(&pods);
             pods.retain(|pod| !placed.contains_key(name(pod)));
             if placed.is_empty() {
                 break;
@@ -128,12 +129,12 @@ impl Scheduler {
         self.api.create(PODS, &Cluster::daemon(name(node)));
     }
 
-    pub fn build(&mut self, cluster: &mut Cluster, home: &Home, owner: &Value) -> Scene {
+    pub fn build(&mut self, cluster: &mut Cluster, home: &Home, owner: &Value) -> Scenario {
         self.api.delete(PODS);
         self.api.delete(&format!("{NODES}?labelSelector={POOL}"));
         let mut web = Vec::new();
         for pool in 0..cluster.pools.len() {
-            for vm in super::bed::vms(home, cluster.pools[pool].name) {
+            for vm in super::control_plane::vms(home, cluster.pools[pool].name) {
                 let node = cluster.node(pool, &vm);
                 self.join(&node);
                 web.extend((pool == 0).then_some(node));
@@ -148,7 +149,7 @@ impl Scheduler {
         }
         cluster.queued(owner).iter().for_each(|pod| drop(self.api.create(PODS, pod)));
         let mut nodes = self.placements();
-        Scene {
+        Scenario {
             web,
             pods: pods
                 .into_iter()
@@ -159,12 +160,12 @@ impl Scheduler {
 
     /// Drains the victims, deletes them if they are to be, and then puts everything back.
     /// Returns whether a Pod other than a placeholder was left with no node.
-    pub fn strands_any(
+    pub fn leaves_pod_pending(
         &mut self,
-        scene: &Scene,
+        scene: &Scenario,
         victims: &[String],
         are_deleted: bool,
-        manner: Manner,
+        manner: RescheduleOptions,
     ) -> bool {
         let lost: Vec<&Value> =
             scene.web.iter().filter(|node| victims.iter().any(|victim| victim == name(node))).collect();

@@ -1,18 +1,18 @@
-//! A real control plane with GKE's add-ons.
+//! These tests use a real control plane with GKE's default add-ons.
 
 use serde_json::{Value, json};
 
 use super::api::{ALL_PODS, DEPLOYMENTS};
-use super::bed::{Bed, add_ons, admin, object, pod, vms};
+use super::control_plane::{ControlPlane, add_ons, admin, object, pod, vms};
 use super::kubelets::Kubelets;
-use crate::defaults::objections;
+use crate::defaults::refusing_guards;
 use crate::harness::{Home, Sim, WEB};
 
 const ADD_ON_PODS: usize = 10;
 
 /// The add-ons are all on `web`, since `rest` joins later.
-fn stock_cluster() -> (Bed, Sim, Home) {
-    let bed = Bed::start();
+fn stock_cluster() -> (ControlPlane, Sim, Home) {
+    let bed = ControlPlane::start();
     let sim = bed.gke(json!([{"name": "web", "nodes": [2, 2, 2], "version": "1.34.9-gke.1655001"}, {"name": "rest", "nodes": [1, 1, 1]}]));
     let home = admin(&sim);
     bed.join("web", &vms(&home, "web"));
@@ -22,8 +22,8 @@ fn stock_cluster() -> (Bed, Sim, Home) {
         object("apps/v1", "Deployment", &app, json!({"metadata": {"namespace": "kube-system"}, "spec": spec}))
     };
     bed.create(&Vec::from_iter(add_ons().into_iter().map(deployment)));
-    bed.settle(ADD_ON_PODS);
-    bed.until(DEPLOYMENTS, |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
+    bed.schedule_and_start_pods(ADD_ON_PODS);
+    bed.wait_for_all(DEPLOYMENTS, |one| one["status"]["readyReplicas"] == one["spec"]["replicas"]);
     bed.join("rest", &vms(&home, "rest"));
     (bed, sim, home)
 }
@@ -39,19 +39,19 @@ fn harmless_changes_raise_no_risk_and_a_drain_always_leaves_dns_and_the_tunnel_a
     balloon["metadata"]["annotations"] = json!({"cluster-autoscaler.kubernetes.io/daemonset-pod": "true"});
     balloon["metadata"]["labels"] = json!({"app": "balloon"});
     bed.create(&[balloon]);
-    bed.settle(ADD_ON_PODS + 1);
+    bed.schedule_and_start_pods(ADD_ON_PODS + 1);
     for command in ["upgrade", "drain", "resize --per-zone 1"] {
-        assert_eq!(objections(&home, &format!("{command} {WEB}")), [""; 0], "{command}");
+        assert_eq!(refusing_guards(&home, &format!("{command} {WEB}")), [""; 0], "{command}");
     }
-    assert_eq!(objections(&home, &format!("replace {WEB} spot=true")), [""; 0]);
+    assert_eq!(refusing_guards(&home, &format!("replace {WEB} spot=true")), [""; 0]);
 
-    sim.tamper(WEB, json!({"version": super::bed::VERSION}));
+    sim.patch_resource(WEB, json!({"version": super::control_plane::VERSION}));
     home.run("--project p check").exits(0);
 
-    sim.tamper("p/us-east1/c", json!({"autopilot": {"enabled": true}}));
+    sim.patch_resource("p/us-east1/c", json!({"autopilot": {"enabled": true}}));
     home.run("--project p check").exits(0);
-    assert_eq!(objections(&home, "set p/us-east1/c auto-readonly-port=open"), [""; 0]);
-    sim.tamper("p/us-east1/c", json!({"autopilot": null}));
+    assert_eq!(refusing_guards(&home, "set p/us-east1/c auto-readonly-port=open"), [""; 0]);
+    sim.patch_resource("p/us-east1/c", json!({"autopilot": null}));
 
     let kubelets = Kubelets::start(bed.api());
     home.run(&format!("drain {WEB} --yes")).exits(0);
@@ -95,5 +95,5 @@ fn a_user_with_a_role_in_one_namespace_sees_its_pods_and_can_plan_nothing_on_the
     home.write(".config/fleetglass/config.toml", "[workloads]\nnamespaces = ['kube-system', 'default']");
     let pods = home.run("get pods p/us-east1/c -o json").exits(4).says("rights only in kube-system.");
     assert_eq!(pods.rows().len(), ADD_ON_PODS);
-    assert_eq!(objections(&home, &format!("upgrade {WEB}")), ["workloads-unknown"]);
+    assert_eq!(refusing_guards(&home, &format!("upgrade {WEB}")), ["workloads-unknown"]);
 }

@@ -1,13 +1,15 @@
-//! The `rollout` commands.
+//! This module defines the arguments of the `rollout` commands.
 
 use std::num::NonZeroUsize;
 
 use crate::change::{Assignment, Guard};
-use crate::cli::change::args::{Consent, Hold, Limits, Size, guard, seconds};
+use crate::cli::change::args::{ConfirmArgs, ExclusionArgs, Limits, Size, guard};
 use crate::fleet::{IdQuery, VersionPrefix};
+use crate::text::parse_seconds;
 
+// These subcommands of `rollout` start a new rollout.
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub enum Start {
     /// Upgrade what --filter selects, in waves
     #[command(
         after_help = "Example:\n  fleetglass rollout upgrade --to 1.35 --filter label.env=staging --soak 30m"
@@ -17,7 +19,7 @@ pub enum Command {
         #[arg(long, value_name = "VERSION")]
         to: Option<VersionPrefix>,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Change settings on what --filter selects, in waves
     #[command(
@@ -31,21 +33,21 @@ pub enum Command {
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Migrate the pools that --filter selects to new ones with other settings, in waves
     #[command(
         after_help = "Example:\n  fleetglass rollout replace machine-type=n2-standard-16 --filter name=web --dry-run"
     )]
     Replace {
-        /// What the new pools have otherwise
+        /// Settings to change in the new pools
         #[arg(value_name = "PATH=VALUE", required = true)]
         edits: Vec<Assignment>,
         /// Replace every pool of the fleet; required when there is no --filter
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Add a maintenance exclusion to every cluster that --filter selects, all at once
     #[command(
@@ -54,9 +56,9 @@ pub enum Command {
     )]
     Freeze {
         #[command(flatten)]
-        hold: Hold,
+        exclusion: ExclusionArgs,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Lift a maintenance exclusion from every cluster that --filter selects, all at once
     #[command(mut_arg("soak", no_soak_by_default), after_help = "Example:\n  fleetglass rollout thaw sale")]
@@ -64,7 +66,7 @@ pub enum Command {
         /// The exclusion's name
         name: String,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Set the size of the pools that --filter selects, in waves
     #[command(
@@ -75,7 +77,7 @@ pub enum Command {
         #[command(flatten)]
         size: Size,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Set the limits of the autoscaled pools that --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout autoscale --max 15 --filter name=web")]
@@ -83,60 +85,67 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
-        how: How,
+        args: RolloutArgs,
     },
     /// Put what has drifted back to what a baseline or other source declares, in waves
     #[command(after_help = "Example:\n  fleetglass rollout restore --against baseline.toml")]
-    Restore(How),
+    Restore(RolloutArgs),
     /// Close the kubelet read-only port on what --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout close-port --filter readonly_port=open,unset")]
-    ClosePort(How),
+    ClosePort(RolloutArgs),
     /// Cordon the pools that --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout cordon --filter name=untrusted")]
-    Cordon(How),
+    Cordon(RolloutArgs),
     /// Uncordon the pools that --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout uncordon --filter name=untrusted")]
-    Uncordon(How),
+    Uncordon(RolloutArgs),
     /// Drain the pools that --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout drain --filter name=untrusted --dry-run")]
-    Drain(How),
+    Drain(RolloutArgs),
     /// Delete the pools that --filter selects, in waves
     #[command(after_help = "Example:\n  fleetglass rollout delete-pool --filter name=gpu-train --dry-run")]
-    DeletePool(How),
+    DeletePool(RolloutArgs),
+}
+
+// These are all the subcommands of `rollout`.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Start(Start),
     /// List the rollouts, replacements and drains, newest first
     #[command(after_help = "Example:\n  fleetglass rollout list -o json")]
     List,
     /// Show every wave and step of a rollout
     #[command(after_help = "Example:\n  fleetglass rollout status")]
-    Status(Latest),
+    Status(LatestJobArg),
     /// Start no more steps until it is resumed
     #[command(after_help = "Example:\n  fleetglass rollout pause 3fa9c21e")]
-    Pause(Only),
+    Pause(JobArg),
     /// Go on with a paused, failed or interrupted rollout
     #[command(
         after_help = "Examples:\n  fleetglass rollout resume 3fa9c21e --accept exclusion\n  fleetglass rollout resume --due"
     )]
-    Resume(Resume),
+    Resume(ResumeArgs),
     /// Let the next wave start
     #[command(after_help = "Example:\n  fleetglass rollout approve")]
-    Approve(Only),
+    Approve(JobArg),
     /// Take a cluster or pool out of a rollout, and out of its gate
     #[command(after_help = "Example:\n  fleetglass rollout skip checkout-eu/web")]
     Skip {
         /// The cluster or pool
         id: IdQuery,
         #[command(flatten)]
-        which: Only,
+        job: JobArg,
     },
     /// Cancel the remaining steps, and restore any pool that was being replaced
     #[command(after_help = "Example:\n  fleetglass rollout abort 3fa9c21e")]
-    Abort(Only),
+    Abort(JobArg),
 }
 
-impl Command {
-    /// Returns what to say if it has no filter. A forgotten filter must not select the whole fleet.
-    pub fn without_filter(&self) -> Option<&'static str> {
-        use Command::{Autoscale, Cordon, DeletePool, Drain, Replace, Resize, Set};
+impl Start {
+    /// Returns the error to show if the command needs a filter and has none. A forgotten filter must not select the whole fleet.
+    pub fn missing_filter_message(&self) -> Option<&'static str> {
+        use Start::{Autoscale, Cordon, DeletePool, Drain, Replace, Resize, Set};
         match self {
             Resize { .. } | Autoscale { .. } | Cordon(_) | Drain(_) | DeletePool(_) => {
                 Some("Say which pools with --filter.")
@@ -153,22 +162,25 @@ fn no_soak_by_default(soak: clap::Arg) -> clap::Arg {
     soak.help("Go in waves, and watch for so long between them [default: one wave]")
 }
 
+// This argument names a job, and defaults to the latest one.
 #[derive(Debug, clap::Args)]
-pub struct Latest {
+pub struct LatestJobArg {
     /// An id from `fleetglass rollout list` [default: the latest]
     pub rollout: Option<String>,
 }
 
+// This argument names a job. It may be left out if only one job could be meant.
 #[derive(Debug, clap::Args)]
-pub struct Only {
+pub struct JobArg {
     /// An id from `fleetglass rollout list`; required when more than one job could be meant
     pub rollout: Option<String>,
 }
 
+// These are the arguments of `rollout resume`.
 #[derive(Debug, clap::Args)]
-pub struct Resume {
+pub struct ResumeArgs {
     #[command(flatten)]
-    pub which: Only,
+    pub job: JobArg,
     /// Let a shared job's gate command run here; it must be the identical command
     #[arg(long, value_name = "CMD")]
     pub gate_command: Vec<String>,
@@ -183,17 +195,18 @@ pub struct Resume {
     pub no_wait: bool,
 }
 
+// These flags are shared by every command that starts a rollout.
 #[derive(Debug, clap::Args)]
 #[command(
     mut_arg("dry_run", |arg| arg.help("Print every wave and step, and send nothing")),
     mut_arg("no_wait", |arg| arg.help("Store the confirmed rollout and send nothing; `fleetglass rollout resume` drives it"))
 )]
-pub struct How {
+pub struct RolloutArgs {
     /// Clusters at once within a wave [default: 4]
     #[arg(long, value_name = "N")]
     pub max_parallel: Option<NonZeroUsize>,
     /// How long to watch between waves; 0s for no soak [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds)]
     pub soak: Option<u64>,
     /// Start steps only inside each cluster's maintenance window
     #[arg(long)]
@@ -207,9 +220,9 @@ pub struct How {
     /// Your own check, run without a shell; FLEETGLASS_CLUSTERS names the wave's clusters
     #[arg(long, value_name = "CMD")]
     pub gate_command: Option<String>,
-    /// How long the gate command may take
-    #[arg(long, value_name = "DURATION", value_parser = seconds, default_value = "5m", requires = "gate_command")]
-    pub gate_timeout: u64,
+    /// How long the gate command may take [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_seconds, requires = "gate_command")]
+    pub gate_timeout: Option<u64>,
     #[command(flatten)]
-    pub consent: Consent,
+    pub flags: ConfirmArgs,
 }

@@ -1,45 +1,90 @@
-//! `rollout`: one reviewed plan over many clusters.
+//! This module runs the `rollout` commands, which change many clusters in waves and control stored jobs.
 
 mod args;
-mod start;
-mod steer;
+mod control;
 
-pub use args::Command;
-pub use start::apply;
-
-use crate::change::{Change, Draining};
-use crate::cli::exit::{Done, Failure};
-use crate::cli::setup::Setup;
+use super::args::ConfirmArgs;
+use super::submit;
+use crate::change::{Change, DrainSpec};
+use crate::cli::exit::{CliError, CommandResult, Exit};
+use crate::cli::output::{self, Format};
 use crate::job::rollout::Goal;
+use crate::job::{GateCommandSpec, JobSelector, RolloutOptions};
+use crate::report;
+use crate::session::{JobAction, Request, Session};
 
-pub async fn run(setup: &Setup, command: Command) -> Done {
-    if let Some(advice) = command.without_filter().filter(|_| setup.filter.is_empty()) {
-        return Err(Failure::usage(advice));
+pub use args::{Command, Start};
+
+pub async fn run(session: &Session, format: Format, command: Command) -> CommandResult {
+    // Read-only mode is refused first, so that the answer doesn't depend on which jobs there are.
+    if matches!(command, Command::Resume(_) | Command::Approve(_) | Command::Skip { .. }) {
+        session.require_writable()?;
     }
-    let apply = |change, how| Box::pin(start::start(setup, Some(Goal::Apply(change)), how));
     match command {
-        Command::Upgrade { to, how } => start::start(setup, Some(Goal::Upgrade(to)), how).await,
-        Command::Replace { edits, how, .. } => start::start(setup, Some(Goal::Replace(edits)), how).await,
-        Command::Restore(how) => start::start(setup, None, how).await,
-        Command::Set { assignments, how, .. } => apply(Change::Set(assignments), how).await,
-        Command::Freeze { hold, how } => {
-            let change = hold.change(setup.clock.now()).map_err(Failure::usage)?;
-            apply(how.consent.pinned(change, setup.clock.now()), how).await
+        Command::Start(start) => {
+            let (request, flags, is_complete) = request(session, start).await?;
+            submit::request(session, format, &request, &flags).await?;
+            Ok(Exit::unless_partial(is_complete))
         }
-        Command::Thaw { name, how } => apply(Change::RemoveExclusion(name), how).await,
-        Command::Resize { size, how } => apply(size.change().map_err(Failure::usage)?, how).await,
-        Command::Autoscale { limits, how } => start::start(setup, Some(limits.goal()), how).await,
-        Command::ClosePort(how) => apply(Change::ClosePort, how).await,
-        Command::Cordon(how) => apply(Change::Cordon(Vec::new()), how).await,
-        Command::Uncordon(how) => apply(Change::Uncordon(Vec::new()), how).await,
-        Command::Drain(how) => apply(Change::Drain(Draining::default()), how).await,
-        Command::DeletePool(how) => apply(Change::DeletePool, how).await,
-        Command::List => steer::list(setup).await,
-        Command::Status(which) => steer::status(setup, which).await,
-        Command::Resume(arguments) => steer::resume(setup, arguments).await,
-        Command::Pause(which) => steer::pause(setup, which).await,
-        Command::Abort(which) => steer::abort(setup, which).await,
-        Command::Approve(which) => steer::approve(setup, which).await,
-        Command::Skip { id, which } => steer::skip(setup, &id, which).await,
+        Command::List => control::list(session, format).await,
+        Command::Status(job) => control::status(session, format, job).await,
+        Command::Resume(arguments) => control::resume(session, format, arguments).await,
+        Command::Pause(job) => {
+            control::act(session, job.find(session, JobSelector::Pausable).await?, JobAction::Pause).await
+        }
+        Command::Abort(job) => {
+            control::act(session, job.find(session, JobSelector::Only).await?, JobAction::Abort).await
+        }
+        Command::Approve(job) => {
+            control::act(session, job.find(session, JobSelector::Only).await?, JobAction::Approve).await
+        }
+        Command::Skip { id, job } => {
+            control::skip(session, job.find(session, JobSelector::Only).await?, &id).await
+        }
     }
+}
+
+/// Returns the request, its flags, and whether the whole fleet could be searched for what the filter selects.
+pub async fn request(session: &Session, start: Start) -> Result<(Request, ConfirmArgs, bool), CliError> {
+    if let Some(advice) = start.missing_filter_message().filter(|_| session.filter.is_empty()) {
+        return Err(CliError::usage(advice));
+    }
+    let apply = |change| Some(Goal::Apply(change));
+    let (goal, args) = match start {
+        Start::Upgrade { to, args } => (Some(Goal::Upgrade(to)), args),
+        Start::Replace { edits, args, .. } => (Some(Goal::Replace(edits)), args),
+        Start::Autoscale { limits, args } => (Some(limits.goal()), args),
+        Start::Set { assignments, args, .. } => (apply(Change::Set(assignments)), args),
+        Start::Freeze { exclusion, args } => (apply(exclusion.change(session.clock.now())?), args),
+        Start::Thaw { name, args } => (apply(Change::RemoveExclusion(name)), args),
+        Start::Resize { size, args } => (apply(size.change()?), args),
+        Start::ClosePort(args) => (apply(Change::ClosePort), args),
+        Start::Cordon(args) => (apply(Change::Cordon(Vec::new())), args),
+        Start::Uncordon(args) => (apply(Change::Uncordon(Vec::new())), args),
+        Start::Drain(args) => (apply(Change::Drain(DrainSpec::default())), args),
+        Start::DeletePool(args) => (apply(Change::DeletePool), args),
+        // The goal depends on what has drifted, which is known only once the fleet has been read.
+        Start::Restore(args) => (None, args),
+    };
+    args.flags.require_terminal()?;
+    let (goal, selection, is_complete) = match goal {
+        Some(goal) => session.select(goal).await?,
+        None => session.select_drifted().await?,
+    };
+    let defaults = goal.default_options();
+    let options = RolloutOptions {
+        max_parallel: args.max_parallel.unwrap_or(defaults.max_parallel),
+        soak_seconds: args.soak.unwrap_or(defaults.soak_seconds),
+        in_window: args.in_window,
+        approve_waves: args.approve_waves,
+        max_failures: args.max_failures,
+        ..defaults
+    };
+    if args.soak.is_none() && options.soak_seconds > 0 && !args.flags.dry_run && selection.resources.len() > 1
+    {
+        let soak = report::job::format_duration(options.soak_seconds);
+        output::info(format!("The soak of {soak} is the default. --soak gives another, and --soak 0s none."));
+    }
+    let gate = args.gate_command.map(|command| GateCommandSpec::new(command, args.gate_timeout));
+    Ok((Request::Rollout { goal, selection, options, gate }, args.flags, is_complete))
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::change::{Change, Count, Draining};
-use crate::testing::{Rig, budget, refused_pod, running_pod, set};
+use crate::change::{Change, Count, DrainSpec};
+use crate::testing::{Rig, budget, running_pod, set, unschedulable_pod};
 
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = Node::ZONE_LABEL;
@@ -20,7 +20,7 @@ impl Cluster {
     async fn new(patch: Value, others: &[Value]) -> Self {
         let mut web = json!({"name": "web", "machine": "n2-standard-4", "nodes": [1, 1]});
         json_patch::merge(&mut web, &patch);
-        let rig = Rig::with_inside(json!({"pools": ([&[web], others].concat())}), json!({})).await;
+        let rig = Rig::with_workloads(json!({"pools": ([&[web], others].concat())}), json!({})).await;
         Self { web: rig.nodes("web").await.0, rig }
     }
 
@@ -32,22 +32,22 @@ impl Cluster {
         running_pod(app, &self.web[node], patch)
     }
 
-    async fn fit(&self, change: &Change, objects: &[Value]) -> Fit {
-        self.rig.refit(json!({"objects": objects}));
-        self.rig.preflight("web", change).await.impact().unwrap().fit.clone().unwrap()
+    async fn fit(&self, change: &Change, objects: &[Value]) -> FitResult {
+        self.rig.set_workloads(json!({"objects": objects}));
+        self.rig.plan_with_workloads("web", change).await.impact().unwrap().fit.clone().unwrap()
     }
 
     /// Returns the result for draining the first node.
-    async fn drain(&self, objects: &[Value]) -> Fit {
-        self.fit(&Change::Drain(Draining { nodes: self.web[..1].to_vec(), ..Draining::default() }), objects)
+    async fn drain(&self, objects: &[Value]) -> FitResult {
+        self.fit(&Change::Drain(DrainSpec { nodes: self.web[..1].to_vec(), ..DrainSpec::default() }), objects)
             .await
     }
 }
 
-const FITS: Fit = Fit::Fits { nodes_added: 0 };
+const FITS: FitResult = FitResult::Fits { nodes_added: 0 };
 
-fn strands(app: &str) -> Fit {
-    Fit::Strands([(format!("default/StatefulSet/{app}"), 1)].into())
+fn strands(app: &str) -> FitResult {
+    FitResult::Unschedulable([(format!("default/StatefulSet/{app}"), 1)].into())
 }
 
 fn asking(requests: Value) -> Value {
@@ -153,7 +153,7 @@ async fn pod_slots_count_terminating_pods_and_not_finished_ones() {
 #[tokio::test]
 async fn a_pod_that_is_already_pending_may_take_the_room_first() {
     let cluster = Cluster::of_two_zones().await;
-    let pods = [cluster.pod("mover", 0, cpu(2000)), refused_pod("early", cpu(2000))];
+    let pods = [cluster.pod("mover", 0, cpu(2000)), unschedulable_pod("early", cpu(2000))];
     assert_eq!((cluster.drain(&pods).await, cluster.drain(&pods[..1]).await), (strands("mover"), FITS));
 }
 
@@ -162,10 +162,10 @@ async fn a_node_that_is_cordoned_or_not_ready_takes_nothing() {
     let cluster = Cluster::of_two_zones().await;
     for state in ["cordoned", "not-ready", "memory-pressure"] {
         let odd = json!([{"pool": "web", "index": 1, "state": state}]);
-        cluster.rig.refit(json!({"nodes": odd, "objects": [cluster.pod("mover", 0, json!({}))]}));
-        let drain = Change::Drain(Draining { nodes: cluster.web[..1].to_vec(), ..Draining::default() });
+        cluster.rig.set_workloads(json!({"nodes": odd, "objects": [cluster.pod("mover", 0, json!({}))]}));
+        let drain = Change::Drain(DrainSpec { nodes: cluster.web[..1].to_vec(), ..DrainSpec::default() });
         assert_eq!(
-            cluster.rig.preflight("web", &drain).await.impact().unwrap().fit,
+            cluster.rig.plan_with_workloads("web", &drain).await.impact().unwrap().fit,
             Some(strands("mover")),
             "{state}"
         );
@@ -202,8 +202,8 @@ async fn a_volume_keeps_its_pod_in_its_zone_and_one_that_cant_be_read_is_no_yes(
     for (zones, fit) in [(&["us-east1-b"][..], strands("mover")), (&["us-east1-b", "us-east1-c"], FITS)] {
         assert_eq!(cluster.drain(&[mover.clone(), claim.clone(), disk(zones)]).await, fit);
     }
-    let doubt = "default/StatefulSet/mover has a volume that can't be read";
-    assert_eq!(cluster.drain(&[mover]).await, Fit::Unsure([doubt.into()].into()));
+    let uncertainty = "default/StatefulSet/mover has a volume that can't be read";
+    assert_eq!(cluster.drain(&[mover]).await, FitResult::Uncertain([uncertainty.into()].into()));
 }
 
 #[tokio::test]
@@ -214,7 +214,7 @@ async fn a_rule_that_is_not_modelled_is_named_and_is_never_a_yes() {
         (json!({"schedulerName": "volcano"}), "a scheduler of its own"),
         (json!({"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}), "a disk without a claim"),
     ] {
-        let unsure = Fit::Unsure([format!("default/StatefulSet/mover has {rule}")].into());
+        let unsure = FitResult::Uncertain([format!("default/StatefulSet/mover has {rule}")].into());
         assert_eq!(cluster.drain(&[cluster.pod("mover", 0, spec.clone())]).await, unsure);
         assert_eq!(
             cluster.drain(&[cluster.pod("mover", 0, json!({})), cluster.pod("stays", 1, spec)]).await,
@@ -230,7 +230,10 @@ async fn a_shrink_is_judged_by_the_worst_node_that_gke_could_pick() {
     let pods = [cluster.pod("large", 0, cpu(3000)), cluster.pod("middling", 1, cpu(500)), pinned];
     assert_eq!(cluster.fit(&shrink(2), &pods[..2]).await, FITS);
     assert_eq!(cluster.fit(&shrink(2), &pods).await, strands("pinned"));
-    assert_eq!(cluster.rig.preflight("web", &shrink(2)).await.impact().unwrap().nodes, cluster.web[2..]);
+    assert_eq!(
+        cluster.rig.plan_with_workloads("web", &shrink(2)).await.impact().unwrap().nodes,
+        cluster.web[2..]
+    );
 }
 
 #[tokio::test]
@@ -256,7 +259,7 @@ async fn the_autoscaler_adds_nodes_up_to_its_maximum_and_each_carries_the_daemon
             .chain([daemon.clone()])
             .collect::<Vec<_>>()
     };
-    assert_eq!(cluster.drain(&with(&[3000])).await, Fit::Fits { nodes_added: 1 });
+    assert_eq!(cluster.drain(&with(&[3000])).await, FitResult::Fits { nodes_added: 1 });
     assert_eq!(cluster.drain(&with(&[3001])).await, strands("mover"));
     assert_eq!(cluster.drain(&with(&[2000, 2000])).await, strands("mover"));
 }

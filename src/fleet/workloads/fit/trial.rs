@@ -5,26 +5,26 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::Loss;
-use super::board::{Board, CPU, Class, MEMORY, Piece, Position};
-use super::seats::Standing;
+use super::NodeLoss;
+use super::candidate_nodes::NodeAvailability;
+use super::model::{CPU, ClassifiedPod, MEMORY, PodClass, SchedulingModel, SchedulingState};
 use crate::fleet::workloads::resource_limits::ResourceLimits;
-use crate::fleet::workloads::{Pod, Role};
-use crate::fleet::{Pool, Strategy};
+use crate::fleet::workloads::{Pod, PodRole};
+use crate::fleet::{Pool, UpgradeStrategy};
 
 /// Like the scheduler in a large cluster, a trial picks the best of the first few feasible nodes.
-const SAMPLE: usize = 16;
+const NODES_TO_SCORE: usize = 16;
 /// Amounts of random noise added to node scores. They stand for unmodelled preferences that compete with that for empty nodes.
-const WHIMS: [f32; 5] = [0.0, 0.1, 0.3, 1.0, 10.0];
+const SCORE_NOISE: [f32; 5] = [0.0, 0.1, 0.3, 1.0, 10.0];
 
 /// Simulates one possible course of a change.
 pub struct Trial<'b, 'a> {
-    board: &'b Board<'a>,
+    model: &'b SchedulingModel<'a>,
     /// The trial's number, which selects its strategy and seeds its random choices.
     number: u64,
     random: fastrand::Rng,
-    position: Position,
-    standings: Vec<Standing>,
+    state: SchedulingState,
+    availability: Vec<NodeAvailability>,
     /// Caches the topology domains that have a node, by `Domains::id`.
     domains: FxHashMap<usize, Vec<u32>>,
     limits: ResourceLimits,
@@ -35,160 +35,169 @@ pub struct Trial<'b, 'a> {
 }
 
 /// Pairs a counter's index with the most Pods that a domain may already have for another Pod to join it.
-type Ceiling = (usize, u32);
+type SpreadLimit = (usize, u32);
 
 impl<'b, 'a> Trial<'b, 'a> {
     /// `held` is a pool to which the autoscaler may add no nodes in this trial.
-    pub fn new(board: &'b Board<'a>, number: u64, held: Option<&Pool>) -> Self {
-        let standings = board.seats.iter().map(|seat| match seat.standing {
-            Standing::Spare if seat.maker.map(|pool| &pool.id) == held.map(|pool| &pool.id) => Standing::Gone,
-            standing => standing,
+    pub fn new(model: &'b SchedulingModel<'a>, number: u64, held: Option<&Pool>) -> Self {
+        let availability = model.nodes.iter().map(|node| match node.availability {
+            NodeAvailability::Autoscalable
+                if node.future_pool.map(|pool| &pool.id) == held.map(|pool| &pool.id) =>
+            {
+                NodeAvailability::Absent
+            }
+            other => other,
         });
         Self {
-            board,
+            model,
             number,
             random: fastrand::Rng::with_seed(number),
-            position: board.start.clone(),
-            standings: standings.collect(),
+            state: model.initial_state.clone(),
+            availability: availability.collect(),
             domains: FxHashMap::default(),
-            limits: board.limits.clone(),
+            limits: model.limits.clone(),
             nodes_added: 0,
             reservations: BTreeSet::new(),
-            work: board.seats.len() * (1 + board.tallies.len() / 16),
+            work: model.nodes.len() * (1 + model.counters.len() / 16),
         }
     }
 
     /// Chooses the nodes to remove and makes them unschedulable. `zones` holds the nodes that `loss` may remove, by zone.
-    pub fn take_victims(&mut self, loss: &Loss, zones: &[Vec<usize>]) -> Vec<usize> {
-        let mut zones: Vec<Vec<usize>> = zones.iter().map(|seats| self.worst_first(seats.clone())).collect();
+    pub fn choose_nodes_to_remove(&mut self, loss: &NodeLoss, zones: &[Vec<usize>]) -> Vec<usize> {
+        let mut zones: Vec<Vec<usize>> =
+            zones.iter().map(|candidates| self.worst_first(candidates.clone())).collect();
         match loss {
-            Loss::Drain { .. } | Loss::Deletion { .. } | Loss::Renewal(_) => {}
-            Loss::Shrink { per_zone, .. } => {
-                for seats in &mut zones {
-                    seats.truncate(seats.len().saturating_sub(*per_zone as usize));
+            NodeLoss::Drain { .. } | NodeLoss::Deletion { .. } | NodeLoss::ManagedReplacement(_) => {}
+            NodeLoss::Shrink { per_zone, .. } => {
+                for candidates in &mut zones {
+                    candidates.truncate(candidates.len().saturating_sub(*per_zone as usize));
                 }
             }
-            Loss::Recreation { strategy, .. } => {
+            NodeLoss::Recreation { strategy, .. } => {
                 let surge = self.keep_one_round(strategy, &mut zones);
-                self.bring_surge(&zones, surge);
+                self.add_surge_nodes(&zones, surge);
             }
         }
-        let victims = zones.concat();
-        for seat in &victims {
-            self.standings[*seat] = Standing::Closed;
+        let removed_nodes = zones.concat();
+        for node in &removed_nodes {
+            self.availability[*node] = NodeAvailability::Unschedulable;
         }
-        victims
+        removed_nodes
     }
 
     /// Narrows `zones` to one round of a surge upgrade, which takes a few nodes of one zone at a time.
     /// Returns the most new nodes that exist during that round, or `usize::MAX` if the trial covers the whole upgrade.
-    fn keep_one_round(&self, strategy: &Strategy, zones: &mut Vec<Vec<usize>>) -> usize {
-        let Strategy::Surge { surge, unavailable } = strategy else { return usize::MAX };
-        if self.board.is_of_the_end(self.number) {
+    fn keep_one_round(&self, strategy: &UpgradeStrategy, zones: &mut Vec<Vec<usize>>) -> usize {
+        let UpgradeStrategy::Surge { surge, unavailable } = strategy else { return usize::MAX };
+        if self.model.simulates_final_state(self.number) {
             return usize::MAX;
         }
-        let mut zone = zones.swap_remove((self.number / super::FEWEST_TRIALS) as usize % zones.len());
+        let mut zone = zones.swap_remove((self.number / super::MIN_TRIALS) as usize % zones.len());
         zone.truncate(surge.saturating_add(*unavailable) as usize);
         *zones = vec![zone];
         *surge as usize
     }
 
-    fn bring_surge(&mut self, zones: &[Vec<usize>], most: usize) {
-        let seats = &self.board.seats;
-        let at_work: Vec<_> = zones.iter().filter_map(|zone| Some(seats[*zone.first()?].zone())).collect();
-        let all = self.standings.iter_mut().zip(seats);
-        let coming =
-            all.filter(|(standing, seat)| **standing == Standing::Surge && at_work.contains(&seat.zone()));
-        for (standing, _) in coming.take(most) {
-            *standing = Standing::Open;
+    fn add_surge_nodes(&mut self, zones: &[Vec<usize>], most: usize) {
+        let candidates = &self.model.nodes;
+        let at_work: Vec<_> =
+            zones.iter().filter_map(|zone| Some(candidates[*zone.first()?].zone())).collect();
+        let all = self.availability.iter_mut().zip(candidates);
+        let coming = all.filter(|(availability, node)| {
+            **availability == NodeAvailability::Surge && at_work.contains(&node.zone())
+        });
+        for (availability, _) in coming.take(most) {
+            *availability = NodeAvailability::Schedulable;
         }
     }
 
     /// Orders nodes for removal. The first four trials start with the least free CPU, the least free memory,
     /// the most constrained Pod and the largest Pod. Later trials shuffle.
-    fn worst_first(&mut self, mut seats: Vec<usize>) -> Vec<usize> {
-        let board = self.board;
-        let classes = |seat: &usize| board.residents[*seat].iter().map(|(class, _)| &board.classes[*class]);
-        let cpu = |class: &Class| class.shape.requests.cpu;
+    fn worst_first(&mut self, mut candidates: Vec<usize>) -> Vec<usize> {
+        let model = self.model;
+        let classes =
+            |node: &usize| model.evictable_pods[*node].iter().map(|(class, _)| &model.classes[*class]);
+        let cpu = |class: &PodClass| class.shape.requests.cpu;
         match self.number {
-            0 => seats.sort_by_key(|seat| board.start.free(*seat, CPU)),
-            1 => seats.sort_by_key(|seat| board.start.free(*seat, MEMORY)),
-            2 => seats.sort_by_cached_key(|seat| {
-                classes(seat).map(|one| one.seats.len()).min().unwrap_or(usize::MAX)
+            0 => candidates.sort_by_key(|node| model.initial_state.free(*node, CPU)),
+            1 => candidates.sort_by_key(|node| model.initial_state.free(*node, MEMORY)),
+            2 => candidates.sort_by_cached_key(|node| {
+                classes(node).map(|one| one.feasible_nodes.len()).min().unwrap_or(usize::MAX)
             }),
-            3 => seats.sort_by_cached_key(|seat| Reverse(classes(seat).map(cpu).max())),
-            _ => self.random.shuffle(&mut seats),
+            3 => candidates.sort_by_cached_key(|node| Reverse(classes(node).map(cpu).max())),
+            _ => self.random.shuffle(&mut candidates),
         }
-        seats
+        candidates
     }
 
     /// Orders Pods for scheduling. Some trials put small or unconstrained Pods first, which leaves the least capacity for the rest.
-    fn order(&mut self, pieces: &mut [Piece]) {
-        let class = |(class, _): &Piece| &self.board.classes[*class];
-        self.random.shuffle(pieces);
+    fn order(&mut self, pods: &mut [ClassifiedPod]) {
+        let class = |(class, _): &ClassifiedPod| &self.model.classes[*class];
+        self.random.shuffle(pods);
         match self.number % 8 {
-            0 | 3 => pieces.sort_by_key(|piece| class(piece).shape.requests.cpu),
-            1 => pieces.sort_by_key(|piece| class(piece).shape.requests.memory),
-            2 => pieces.sort_by_key(|piece| Reverse(class(piece).seats.len())),
+            0 | 3 => pods.sort_by_key(|pod| class(pod).shape.requests.cpu),
+            1 => pods.sort_by_key(|pod| class(pod).shape.requests.memory),
+            2 => pods.sort_by_key(|pod| Reverse(class(pod).feasible_nodes.len())),
             _ => {}
         }
     }
 
-    /// Reschedules the Pods of `victims`. Returns those that fit nowhere, even after the nodes are deleted if `are_deleted`.
-    pub fn place_pods_of(&mut self, victims: &[usize], are_deleted: bool) -> Vec<&'a Pod> {
-        let (board, mut homeless) = (self.board, Vec::new());
-        for seat in victims {
-            for (class, pod) in &board.residents[*seat] {
-                self.position.shift(&board.classes[*class], *seat, -1, &board.tallies);
-                if pod.shape.role == Role::Replica {
-                    homeless.push((*class, *pod));
+    /// Reschedules the Pods of `removed_nodes`. Returns those that fit nowhere, even after the nodes are deleted if `are_deleted`.
+    pub fn place_pods_of(&mut self, removed_nodes: &[usize], are_deleted: bool) -> Vec<&'a Pod> {
+        let (model, mut unscheduled) = (self.model, Vec::new());
+        for node in removed_nodes {
+            for (class, pod) in &model.evictable_pods[*node] {
+                self.state.adjust(&model.classes[*class], *node, -1, &model.counters);
+                if pod.shape.role == PodRole::Replica {
+                    unscheduled.push((*class, *pod));
                 }
             }
         }
-        self.order(&mut homeless);
-        self.place_each(&mut board.rivals.clone());
+        self.order(&mut unscheduled);
+        self.place_each(&mut model.pending_pods.clone());
         // Repeat, because placing one Pod can make another schedulable, through affinity or by evening out a spread.
-        while self.place_each(&mut homeless) {}
-        if are_deleted && !homeless.is_empty() {
+        while self.place_each(&mut unscheduled) {}
+        if are_deleted && !unscheduled.is_empty() {
             // A deleted node no longer counts in a topology spread.
-            for seat in victims {
-                self.standings[*seat] = Standing::Gone;
+            for node in removed_nodes {
+                self.availability[*node] = NodeAvailability::Absent;
             }
             self.domains.clear();
-            while self.place_each(&mut homeless) {}
+            while self.place_each(&mut unscheduled) {}
         }
-        homeless.retain(|(class, _)| {
-            !board.classes[*class].is_exempt && !self.create_pool_for(&board.classes[*class])
+        unscheduled.retain(|(class, _)| {
+            !model.classes[*class].is_exempt && !self.create_pool_for(&model.classes[*class])
         });
-        homeless.into_iter().map(|(_, pod)| pod).collect()
+        unscheduled.into_iter().map(|(_, pod)| pod).collect()
     }
 
-    fn create_pool_for(&mut self, class: &Class) -> bool {
-        let cost = self.limits.least_cost(&class.shape.requests);
-        let is_created = class.may_get_pool && self.limits.passed_by(&cost).is_none();
+    fn create_pool_for(&mut self, class: &PodClass) -> bool {
+        let cost = self.limits.min_cost(&class.shape.requests);
+        let is_created = class.may_get_pool && self.limits.exceeded_by(&cost).is_none();
         if is_created {
-            self.limits.take(&cost);
+            self.limits.consume(&cost);
             self.nodes_added += 1;
         }
         is_created
     }
 
-    /// Evicts the Pods of `victims` one by one, as far as PDBs allow. Returns the PDBs that are used up with a Pod still to evict.
-    pub fn stalls(&mut self, victims: &[usize]) -> BTreeSet<usize> {
-        let (board, mut pending, mut stalled) = (self.board, Vec::<Piece>::new(), BTreeSet::new());
-        for (seat, (class, pod)) in
-            victims.iter().flat_map(|seat| board.residents[*seat].iter().map(move |it| (seat, it)))
+    /// Evicts the Pods of `removed_nodes` one by one, as far as PDBs allow. Returns the PDBs that are used up with a Pod still to evict.
+    pub fn stalled_budgets(&mut self, removed_nodes: &[usize]) -> BTreeSet<usize> {
+        let (model, mut pending, mut stalled) = (self.model, Vec::<ClassifiedPod>::new(), BTreeSet::new());
+        for (node, (class, pod)) in
+            removed_nodes.iter().flat_map(|node| model.evictable_pods[*node].iter().map(move |it| (node, it)))
         {
-            if let Some((budget, allowed)) = board.classes[*class].budget {
-                let is_under_it =
-                    |(other, _): &&Piece| board.classes[*other].budget.is_some_and(|own| own.0 == budget);
+            if let Some((budget, allowed)) = model.classes[*class].budget {
+                let is_under_it = |(other, _): &&ClassifiedPod| {
+                    model.classes[*other].budget.is_some_and(|own| own.0 == budget)
+                };
                 if pending.iter().filter(is_under_it).count() >= allowed as usize {
                     stalled.insert(budget);
                     continue;
                 }
             }
-            self.position.shift(&board.classes[*class], *seat, -1, &board.tallies);
-            if pod.shape.role == Role::Replica {
+            self.state.adjust(&model.classes[*class], *node, -1, &model.counters);
+            if pod.shape.role == PodRole::Replica {
                 pending.push((*class, *pod));
             }
             while self.place_each(&mut pending) {}
@@ -196,114 +205,128 @@ impl<'b, 'a> Trial<'b, 'a> {
         stalled
     }
 
-    /// Tries to schedule each Pod, and leaves those that fit nowhere in `pieces`. Returns whether any Pod was scheduled.
-    fn place_each(&mut self, pieces: &mut Vec<Piece>) -> bool {
-        let (before, mut is_refused) = (pieces.len(), vec![false; self.board.classes.len()]);
-        pieces.retain(|(class, _)| {
-            is_refused[*class] = is_refused[*class] || !self.place(&self.board.classes[*class]);
+    /// Tries to schedule each Pod, and leaves those that fit nowhere in `pods`. Returns whether any Pod was scheduled.
+    fn place_each(&mut self, pods: &mut Vec<ClassifiedPod>) -> bool {
+        let (before, mut is_refused) = (pods.len(), vec![false; self.model.classes.len()]);
+        pods.retain(|(class, _)| {
+            is_refused[*class] = is_refused[*class] || !self.place(&self.model.classes[*class]);
             is_refused[*class]
         });
-        pieces.len() < before
+        pods.len() < before
     }
 
-    fn place(&mut self, class: &Class) -> bool {
-        let ceilings = self.ceilings(class);
-        let seat = match self.best_seat(class, &ceilings, Standing::Open) {
-            Some(seat) => seat,
+    fn place(&mut self, class: &PodClass) -> bool {
+        let limits = self.spread_limits(class);
+        let node = match self.best_node(class, &limits, NodeAvailability::Schedulable) {
+            Some(node) => node,
             None => {
-                let Some(spare) = self.best_seat(class, &ceilings, Standing::Spare) else { return false };
-                self.standings[spare] = Standing::Open;
+                let Some(spare) = self.best_node(class, &limits, NodeAvailability::Autoscalable) else {
+                    return false;
+                };
+                self.availability[spare] = NodeAvailability::Schedulable;
                 self.nodes_added += 1;
-                self.limits.take(&self.board.seats[spare].cost);
-                self.reservations.extend(self.board.seats[spare].maker.and_then(Pool::reservation));
+                self.limits.consume(&self.model.nodes[spare].cost);
+                self.reservations.extend(self.model.nodes[spare].future_pool.and_then(Pool::reservation));
                 self.domains.clear();
                 spare
             }
         };
-        self.position.shift(class, seat, 1, &self.board.tallies);
+        self.state.adjust(class, node, 1, &self.model.counters);
         true
     }
 
-    fn ceilings(&mut self, class: &Class) -> Vec<Ceiling> {
-        let mut ceilings = Vec::new();
-        for (tally, spread) in &class.ties.spreads {
-            let all = &self.board.tallies[*tally].domains;
-            let domains = self.domains.entry(all.number).or_insert_with(|| {
-                let seats = all.of.iter().zip(&self.standings);
+    fn spread_limits(&mut self, class: &PodClass) -> Vec<SpreadLimit> {
+        let mut limits = Vec::new();
+        for (counter, spread) in &class.counter_links.spreads {
+            let all = &self.model.counters[*counter].domains;
+            let domains = self.domains.entry(all.id).or_insert_with(|| {
+                let candidates = all.by_node.iter().zip(&self.availability);
                 // A cordon is a taint, so a spread that honours taints doesn't count a cordoned node.
-                let counts = |standing| {
-                    standing == Standing::Open || (standing == Standing::Closed && !spread.heeds_taints)
+                let counts = |availability| {
+                    availability == NodeAvailability::Schedulable
+                        || (availability == NodeAvailability::Unschedulable && !spread.honours_taints)
                 };
-                let there = seats.filter(|(_, standing)| counts(**standing));
+                let there = candidates.filter(|(_, availability)| counts(**availability));
                 let mut domains: Vec<u32> = there.filter_map(|(domain, _)| *domain).collect();
                 domains.sort_unstable();
                 domains.dedup();
                 domains
             });
-            let counts = domains.iter().map(|domain| self.position.counts[*tally][*domain as usize]);
+            let counts = domains.iter().map(|domain| self.state.counts[*counter][*domain as usize]);
             let lowest = counts.min().filter(|_| domains.len() >= spread.min_domains).unwrap_or(0);
-            let own = u32::from(class.ties.counted_in.contains(tally));
+            let own = u32::from(class.counter_links.counted_in.contains(counter));
             self.work += domains.len() / 8;
-            ceilings.push((*tally, (lowest + spread.max_skew).saturating_sub(own)));
+            limits.push((*counter, (lowest + spread.max_skew).saturating_sub(own)));
         }
-        ceilings
+        limits
     }
 
-    fn best_seat(&mut self, class: &Class, ceilings: &[Ceiling], standing: Standing) -> Option<usize> {
-        let (before, from) = class.seats.split_at(self.random.usize(..class.seats.len().max(1)));
+    fn best_node(
+        &mut self,
+        class: &PodClass,
+        limits: &[SpreadLimit],
+        availability: NodeAvailability,
+    ) -> Option<usize> {
+        let (before, from) =
+            class.feasible_nodes.split_at(self.random.usize(..class.feasible_nodes.len().max(1)));
         let (mut best, mut found) = (None, 0);
-        let needs_peers = self.needs_peers(class);
-        for seat in from.iter().chain(before).copied() {
+        let needs_match = self.needs_affinity_match(class);
+        for node in from.iter().chain(before).copied() {
             self.work += 1;
             let is_over_limit = || {
-                standing == Standing::Spare && self.limits.passed_by(&self.board.seats[seat].cost).is_some()
+                availability == NodeAvailability::Autoscalable
+                    && self.limits.exceeded_by(&self.model.nodes[node].cost).is_some()
             };
-            if self.standings[seat] != standing
+            if self.availability[node] != availability
                 || is_over_limit()
-                || !self.admits(class, ceilings, needs_peers, seat)
+                || !self.admits(class, limits, needs_match, node)
             {
                 continue;
             }
-            let score =
-                self.emptiness(class, seat) + self.random.f32() * WHIMS[self.number as usize % WHIMS.len()];
-            best = best.filter(|(_, best)| *best >= score).or(Some((seat, score)));
+            let score = self.free_fraction(class, node)
+                + self.random.f32() * SCORE_NOISE[self.number as usize % SCORE_NOISE.len()];
+            best = best.filter(|(_, best)| *best >= score).or(Some((node, score)));
             found += 1;
-            if found == SAMPLE {
+            if found == NODES_TO_SCORE {
                 break;
             }
         }
-        best.map(|(seat, _)| seat)
+        best.map(|(node, _)| node)
     }
 
     /// Returns whether the Pod must join Pods that match its affinity. The first Pod of a group with self-affinity need not.
-    fn needs_peers(&self, class: &Class) -> bool {
-        class.ties.seeks.iter().any(|tally| {
-            !class.ties.counted_in.contains(tally)
-                || self.position.counts[*tally].iter().any(|count| *count > 0)
+    fn needs_affinity_match(&self, class: &PodClass) -> bool {
+        class.counter_links.affinity.iter().any(|counter| {
+            !class.counter_links.counted_in.contains(counter)
+                || self.state.counts[*counter].iter().any(|count| *count > 0)
         })
     }
 
-    fn admits(&self, class: &Class, ceilings: &[Ceiling], needs_peers: bool, seat: usize) -> bool {
-        let count = |tally: &usize| {
-            Some(self.position.counts[*tally][self.board.tallies[*tally].domains.of[seat]? as usize])
+    fn admits(&self, class: &PodClass, limits: &[SpreadLimit], needs_match: bool, node: usize) -> bool {
+        let count = |counter: &usize| {
+            Some(self.state.counts[*counter][self.model.counters[*counter].domains.by_node[node]? as usize])
         };
-        class.wants.iter().all(|(room, amount)| self.position.free(seat, *room) >= *amount)
-            && class.ties.avoids.iter().all(|tally| count(tally).is_none_or(|count| count == 0))
+        class.requests.iter().all(|(resource, amount)| self.state.free(node, *resource) >= *amount)
             && class
-                .ties
-                .seeks
+                .counter_links
+                .anti_affinity
                 .iter()
-                .all(|tally| count(tally).is_some_and(|count| count > 0 || !needs_peers))
-            && ceilings.iter().all(|(tally, most)| count(tally).is_some_and(|count| count <= *most))
+                .all(|counter| count(counter).is_none_or(|count| count == 0))
+            && class
+                .counter_links
+                .affinity
+                .iter()
+                .all(|counter| count(counter).is_some_and(|count| count > 0 || !needs_match))
+            && limits.iter().all(|(counter, most)| count(counter).is_some_and(|count| count <= *most))
     }
 
     /// Returns the node's mean free fraction of CPU and memory, from 0 to 1, after adding the Pod.
-    fn emptiness(&self, class: &Class, seat: usize) -> f32 {
-        let Some(room) = &self.board.seats[seat].room else { return 1.0 };
+    fn free_fraction(&self, class: &PodClass, node: usize) -> f32 {
+        let Some(allocatable) = &self.model.nodes[node].allocatable else { return 1.0 };
         let asked = &class.shape.requests;
         let share = |which, asked: u64, all: u64| {
-            (self.position.free(seat, which) as f32 - asked as f32) / all.max(1) as f32
+            (self.state.free(node, which) as f32 - asked as f32) / all.max(1) as f32
         };
-        share(CPU, asked.cpu, room.cpu).midpoint(share(MEMORY, asked.memory, room.memory))
+        share(CPU, asked.cpu, allocatable.cpu).midpoint(share(MEMORY, asked.memory, allocatable.memory))
     }
 }

@@ -1,75 +1,76 @@
 //! This module draws the Overview: the fleet map and the stats panel, above a list of findings and activity.
 
 mod activity;
+mod contents;
 mod findings;
-mod gaps;
-mod list;
-mod map;
-mod outline;
-mod picture;
-mod pulse;
-mod sheet;
-mod tiles;
+mod fleet_map;
+mod list_builder;
+mod list_panel;
+mod map_layout;
+mod map_tiles;
+mod stats_panel;
+mod unreadable;
 
-use list::List;
-use map::Map;
-use outline::Target;
-use picture::{Choices, Picture};
-use pulse::Pulse;
+use contents::{OverviewContents, OverviewOptions};
+use fleet_map::FleetMap;
+use list_builder::RowTarget;
+use list_panel::ListPanel;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
+use stats_panel::StatsPanel;
 
-use super::pane::{Arranged, Data, Exporter, Pane, Reach, Selection, Work};
-use super::parts::{exported, nothing_here};
-use super::preview::{Beside, Height, is_wide, preview};
+use super::common::{empty_state, export_rows};
+use super::pane::{ExportTask, Pane, PaneRows, RowScope, RowsTask, Selection, ViewData};
+use super::preview::{PreviewHeight, TimelinePanel, draw_preview, is_wide};
 use super::resources;
-use crate::checks::{self, Finding, Story};
+use crate::checks::{self, Finding, FindingGroup};
 use crate::fleet::{Filter, Resource, ResourceId};
 use crate::report::{self, Block, Column, DATA_ONLY, Line, Tone, lay_out};
 use crate::tui::actions::{Action, Export, Motion};
-use crate::tui::dialog::Form;
 use crate::tui::grouping::Grouping;
 use crate::tui::keymap::{Hint, Keymap};
 use crate::tui::paint;
 use crate::tui::view::View;
 
 /// Below this height, only the list is shown.
-const LEAST_HEIGHT: u16 = 15;
+const MIN_HEIGHT_FOR_MAP: u16 = 15;
 
 /// Holds the state of the Overview and its panels.
 #[derive(Default)]
 pub struct Overview {
-    choices: Choices,
-    map: Map,
+    options: OverviewOptions,
+    map: FleetMap,
     legend: String,
-    pulse: Pulse,
-    list: List,
-    troubled: Vec<ResourceId>,
-    made_by: Option<(Choices, Filter)>,
+    stats: StatsPanel,
+    list: ListPanel,
+    with_findings: Vec<ResourceId>,
+    built_with: Option<(OverviewOptions, Filter)>,
     /// Set if the map has keyboard focus. Otherwise the list has it.
-    map_has_cursor: bool,
+    map_has_focus: bool,
     shows_map: bool,
-    beside: Beside,
+    timeline_panel: TimelinePanel,
 }
 
 /// Returns the workload view that shows the nodes or PDBs that a finding is about.
-fn evidence(finding: &Finding) -> Option<View> {
+fn drill_down_view(finding: &Finding) -> Option<View> {
     match finding.rule.id {
-        checks::BUDGET_BLOCKS | checks::HELD => finding.action.as_ref().map(|_| View::Budgets),
+        checks::BUDGET_BLOCKS | checks::OPERATION_HELD => {
+            finding.suggested_fix.as_ref().map(|_| View::Budgets)
+        }
         rule => checks::NODE_RULES.contains(&rule).then_some(View::Nodes),
     }
 }
 
-fn of_story(story: &Story, pending_row: Option<&String>) -> Selection {
-    let (fix_on, fix) = story.fix().map(|(on, fix)| (on, Form::from(fix))).unzip();
+fn findings_selection(group: &FindingGroup, pending_row: Option<&String>) -> Selection {
+    let (fix_target, fix) = group.fix().unzip();
     Selection {
-        resource: Some(story.place()),
-        rule: Some(story.lead().rule.id),
-        findings: story.findings().to_vec(),
+        resource: Some(group.resource_id()),
+        rule: Some(group.primary().rule.id),
+        findings: group.findings().to_vec(),
         fix: Some(fix),
-        fix_on,
+        fix_target,
         link: pending_row.map(|key| (View::Pending, key.clone())),
-        drills_to: evidence(story.lead()),
+        drills_to: drill_down_view(group.primary()),
         ..Selection::default()
     }
 }
@@ -77,16 +78,16 @@ fn of_story(story: &Story, pending_row: Option<&String>) -> Selection {
 impl Overview {
     /// Moves keyboard focus to the map, and selects the tile of the selected row's resource.
     fn enter_map(&mut self) {
-        self.map_has_cursor = self.shows_map && self.map.selected().is_some();
+        self.map_has_focus = self.shows_map && self.map.selected().is_some();
         if let Some(id) = self.list.selected().and_then(|row| row.resource()) {
             self.map.select(&id);
         }
     }
 
-    fn steer(&mut self, action: Action) {
+    fn move_cursor(&mut self, action: Action) {
         self.list.touched = true;
-        if self.map_has_cursor {
-            self.map_has_cursor = self.map.act(action);
+        if self.map_has_focus {
+            self.map_has_focus = self.map.handle_action(action);
         } else if let Action::Move(motion) = action {
             let moved = self.list.scroll(motion);
             if !moved && motion == Motion::Up {
@@ -97,38 +98,40 @@ impl Overview {
         }
     }
 
-    fn about(&self, data: &Data) -> Option<(String, Vec<Block>)> {
-        if self.map_has_cursor {
+    fn selected_preview(&self, data: &ViewData) -> Option<(String, Vec<Block>)> {
+        if self.map_has_focus {
             return self.map.selected().map(|resource| resources::preview(resource, data));
         }
         let row = self.list.selected()?;
         let resource = row.resource().and_then(|id| data.fleet.snapshot.get(&id));
-        let vitals = resource.map(|resource| resources::vitals(&resource, data)).unwrap_or_default();
-        Some((row.about.0.clone(), [row.about.1.clone(), vitals].concat()))
+        let charts =
+            resource.map(|resource| resources::charts_and_gauges(&resource, data)).unwrap_or_default();
+        Some((row.preview.0.clone(), [row.preview.1.clone(), charts].concat()))
     }
 
     /// Draws the map and the stats panel, and returns the area left below them.
-    fn draw_top(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) -> Rect {
-        self.shows_map = area.height >= LEAST_HEIGHT;
-        self.map_has_cursor &= self.shows_map;
+    fn draw_top(&mut self, buffer: &mut Buffer, area: Rect, data: &ViewData) -> Rect {
+        self.shows_map = area.height >= MIN_HEIGHT_FOR_MAP;
+        self.map_has_focus &= self.shows_map;
         if !self.shows_map {
             return area;
         }
-        let (map, lines) = if is_wide(area) && area.height >= 2 * LEAST_HEIGHT {
-            let [map, beside] = area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
+        let (map, lines) = if is_wide(area) && area.height >= 2 * MIN_HEIGHT_FOR_MAP {
+            let [map, stats_area] =
+                area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
             let size = (map.width.into(), usize::from(area.height) / 3);
-            let lines = self.map.lay_out(size, self.map_has_cursor).max(pulse::TALL);
-            self.pulse.draw_tall(buffer, Rect { height: lines as u16, ..beside });
+            let lines = self.map.lay_out(size, self.map_has_focus).max(stats_panel::HEIGHT_BESIDE_MAP);
+            self.stats.draw_beside_map(buffer, Rect { height: lines as u16, ..stats_area });
             (Rect { height: lines as u16, ..map }, lines)
         } else {
             let size = (area.width.into(), (usize::from(area.height) / 4).saturating_sub(1).max(4));
-            let lines = self.map.lay_out(size, self.map_has_cursor);
-            self.pulse.draw_flat(buffer, paint::below(area, lines));
-            (Rect { height: lines as u16, ..area }, lines + pulse::FLAT)
+            let lines = self.map.lay_out(size, self.map_has_focus);
+            self.stats.draw_below_map(buffer, paint::below(area, lines));
+            (Rect { height: lines as u16, ..area }, lines + stats_panel::HEIGHT_BELOW_MAP)
         };
         self.map.draw(buffer, map, data);
         let rest = paint::below(area, lines);
-        if area.height < 2 * LEAST_HEIGHT {
+        if area.height < 2 * MIN_HEIGHT_FOR_MAP {
             return rest;
         }
         paint::rule(buffer, rest, "");
@@ -137,72 +140,73 @@ impl Overview {
 }
 
 impl Pane for Overview {
-    fn arrange(&self) -> Work {
-        let choices = self.choices.clone();
-        Box::new(|data| Box::new(Picture::of(data, choices)))
+    fn rows_task(&self) -> RowsTask {
+        let options = self.options.clone();
+        Box::new(|data| Box::new(OverviewContents::new(data, options)))
     }
 
-    fn accept(&mut self, rows: Arranged) -> Arranged {
-        let Ok(picture) = rows.downcast::<Picture>() else { return Box::new(()) };
-        let news_at = (self.made_by.is_some() && self.made_by == picture.made_by).then_some(picture.now);
-        let old = (self.map.fill(picture.map), self.list.fill(picture.rows, news_at));
-        self.legend = picture.legend;
-        self.pulse = picture.pulse;
-        self.troubled = picture.troubled;
-        self.made_by = picture.made_by;
-        self.map_has_cursor &= self.map.selected().is_some();
+    fn set_rows(&mut self, rows: PaneRows) -> PaneRows {
+        let Ok(contents) = rows.downcast::<OverviewContents>() else { return Box::new(()) };
+        let flash_at =
+            (self.built_with.is_some() && self.built_with == contents.built_with).then_some(contents.now);
+        let old = (self.map.set_contents(contents.map), self.list.set_rows(contents.rows, flash_at));
+        self.legend = contents.legend;
+        self.stats = contents.stats;
+        self.with_findings = contents.with_findings;
+        self.built_with = contents.built_with;
+        self.map_has_focus &= self.map.selected().is_some();
         Box::new(old)
     }
 
-    fn act(&mut self, action: Action) -> bool {
-        let before = self.choices.clone();
+    fn handle_action(&mut self, action: Action) -> bool {
+        let before = self.options.clone();
         match (action, self.list.selected().map(|row| &row.target)) {
-            (Action::Move(_) | Action::Left | Action::Right, _) => self.steer(action),
-            (Action::Lens, _) => self.choices.lens = self.choices.lens.next(),
-            (Action::MapPools, _) => self.choices.only_pools = !self.choices.only_pools,
-            (Action::Open, Some(Target::Fold(name))) if !self.map_has_cursor => {
-                let was_unfolded = self.choices.unfolded.remove(name);
+            (Action::Move(_) | Action::Left | Action::Right, _) => self.move_cursor(action),
+            (Action::CycleMapLens, _) => self.options.lens = self.options.lens.next(),
+            (Action::MapPools, _) => self.options.only_pools = !self.options.only_pools,
+            (Action::Open, Some(RowTarget::Fold(name))) if !self.map_has_focus => {
+                let was_unfolded = self.options.unfolded.remove(name);
                 if !was_unfolded {
-                    self.choices.unfolded.insert(name.clone());
+                    self.options.unfolded.insert(name.clone());
                 }
             }
             _ => {}
         }
         self.list.touched = true;
-        self.choices != before
+        self.options != before
     }
 
     /// Selects a list row or a map tile. A tile's key is its resource id, which never equals a row's key.
     fn select(&mut self, key: &str) {
         self.list.touched = true;
         if self.list.select(key) {
-            self.map_has_cursor = false;
+            self.map_has_focus = false;
         } else {
-            self.map_has_cursor = key.parse().is_ok_and(|id| self.map.select(&id));
+            self.map_has_focus = key.parse().is_ok_and(|id| self.map.select(&id));
         }
     }
 
     fn selected_key(&self) -> Option<String> {
-        match self.map_has_cursor {
+        match self.map_has_focus {
             true => self.map.selected().map(|resource| resource.id().to_string()),
             false => self.list.selected().map(|row| row.key.clone()),
         }
     }
 
-    fn resources(&self, reach: Reach) -> Vec<ResourceId> {
-        match reach {
-            _ if self.map_has_cursor => self.map.resources(reach),
-            Reach::All => self.troubled.clone(),
-            _ => self.list.resources(reach),
+    fn resources(&self, scope: RowScope) -> Vec<ResourceId> {
+        match scope {
+            _ if self.map_has_focus => self.map.resources(scope),
+            RowScope::All => self.with_findings.clone(),
+            _ => self.list.resources(scope),
         }
     }
 
     fn grouping(&mut self) -> Option<&mut Grouping> {
-        Some(&mut self.choices.grouping)
+        Some(&mut self.options.grouping)
     }
 
-    fn step_out(&mut self) -> bool {
-        std::mem::take(&mut self.map_has_cursor)
+    fn reset_focus(&mut self) -> bool {
+        std::mem::take(&mut self.map_has_focus)
     }
 
     fn click(&mut self, at: Position) -> bool {
@@ -214,21 +218,21 @@ impl Pane for Overview {
     }
 
     /// Exports the findings that match the filter, including collapsed ones but not advice.
-    fn export(&self, format: Export) -> Exporter {
+    fn export(&self, format: Export) -> ExportTask {
         Box::new(move |data| {
             let wanted = |finding: &Finding| {
                 let passes = || {
                     data.filter.matches_target(
                         &data.fleet.snapshot,
                         Some(&finding.resource.id()),
-                        &finding.words(),
+                        &finding.search_text(),
                     )
                 };
                 !finding.is_hidden() && !finding.is_advice() && passes()
             };
             let findings: Vec<Finding> = data.fleet.findings.ranked(wanted).into_iter().cloned().collect();
             let is_shown = |column: &Column<_>| column.rank != DATA_ONLY;
-            exported(format, &report::activity::findings(), &findings, is_shown, data.now)
+            export_rows(format, &report::activity::finding_columns(), &findings, is_shown, data.now)
         })
     }
 
@@ -236,36 +240,36 @@ impl Pane for Overview {
         let of = |resource| Selection { resource, ..Selection::default() };
         let link = |view, key: &String| Selection { link: Some((view, key.clone())), ..Selection::default() };
         match self.list.selected().map(|row| &row.target) {
-            _ if self.map_has_cursor => of(self.map.selected().map(Resource::id)),
-            Some(Target::Resource(id)) => of(Some(id.clone())),
-            Some(Target::Story(story, pending_row)) => of_story(story, pending_row.as_ref()),
-            Some(Target::Project(id)) => link(View::Projects, id),
-            Some(Target::Job(id, row)) => Selection { job: Some(id.clone()), ..link(View::Rollouts, row) },
-            None | Some(Target::Nothing | Target::Fold(_)) => Selection::default(),
+            _ if self.map_has_focus => of(self.map.selected().map(Resource::id)),
+            Some(RowTarget::Resource(id)) => of(Some(id.clone())),
+            Some(RowTarget::Findings(group, pending_row)) => findings_selection(group, pending_row.as_ref()),
+            Some(RowTarget::Project(id)) => link(View::Projects, id),
+            Some(RowTarget::Job(id, row)) => Selection { job: Some(id.clone()), ..link(View::Rollouts, row) },
+            None | Some(RowTarget::Nothing | RowTarget::Fold(_)) => Selection::default(),
         }
     }
 
-    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &Data) {
+    fn draw(&mut self, buffer: &mut Buffer, area: Rect, data: &ViewData) {
         if self.list.rows.is_empty() {
             let blocks =
-                nothing_here("clusters or findings", data, data.fleet.snapshot.clusters().next().is_some());
+                empty_state("clusters or findings", data, data.fleet.snapshot.clusters().next().is_some());
             return paint::lines(buffer, area, &lay_out(&blocks, area.width.into()));
         }
         let mut rest = self.draw_top(buffer, area, data);
         let taken = usize::from(area.height - rest.height);
-        let height = Height::Lines(2).within(area, taken + self.list.rows.len());
-        let height = if is_wide(area) && area.height >= 2 * LEAST_HEIGHT {
+        let height = PreviewHeight::Lines(2).resolve(area, taken + self.list.rows.len());
+        let height = if is_wide(area) && area.height >= 2 * MIN_HEIGHT_FOR_MAP {
             height.max(area.height / 4)
         } else {
             height
         };
-        if let Some(about) = self.about(data) {
+        if let Some(about) = self.selected_preview(data) {
             let resource = self.selection().resource;
-            rest = preview(buffer, rest, height, about, |buffer, pane| {
-                self.beside.draw(buffer, pane, resource.as_ref(), data)
+            rest = draw_preview(buffer, rest, height, about, |buffer, pane| {
+                self.timeline_panel.draw(buffer, pane, resource.as_ref(), data)
             });
         }
-        self.list.draw(buffer, rest, !self.map_has_cursor, data);
+        self.list.draw(buffer, rest, !self.map_has_focus, data);
     }
 
     fn caption(&self) -> Line {
@@ -277,7 +281,7 @@ impl Pane for Overview {
             lines => format!(", {}", crate::text::count(lines, "more line")),
         };
         vec![
-            Tone::Strong.of(format!(" {} ", self.choices.lens)),
+            Tone::Strong.of(format!(" {} ", self.options.lens)),
             Tone::Dim.of(format!("{}{more} ", self.legend)),
         ]
     }
@@ -285,10 +289,10 @@ impl Pane for Overview {
     fn hints(&self, keys: &Keymap) -> Vec<Hint> {
         let selection = self.selection();
         let mut actions = vec![Action::Open];
-        if self.map_has_cursor || matches!(selection.fix, Some(Some(_))) {
+        if self.map_has_focus || matches!(selection.fix, Some(Some(_))) {
             actions.push(Action::Fix);
         }
-        actions.extend([Action::Drill(View::Timeline), Action::Filter, Action::Lens]);
+        actions.extend([Action::DrillDown(View::Timeline), Action::Filter, Action::CycleMapLens]);
         if !selection.findings.is_empty() {
             actions.push(Action::Snooze);
         }

@@ -1,0 +1,376 @@
+//! This module plans one cluster's steps to a goal. Each step is planned on the state that the earlier steps will leave.
+
+use super::{Goal, Selection};
+use crate::change::{
+    Assignment, Change, Guard, InvalidChange, Plan, Policy, RequiredData, Verdict, WorkloadNeed,
+};
+use crate::fleet::maintenance::Exclusion;
+use crate::fleet::{
+    Cluster, ClusterView, MAX_SKEW, Minor, Pool, Problem, ReadOnlyPort, ResourceId, Size, Version,
+    VersionPrefix, catalogue,
+};
+use crate::job::model::Task;
+use crate::job::proposal::{self, LeftOut};
+use crate::job::skip_reason::SkipReason;
+use crate::job::{Replacement, ReplacementSpec};
+
+/// Accumulates one cluster's steps, verdicts and estimates for a rollout.
+pub struct ClusterPlan<'a> {
+    pub start: &'a ClusterView,
+    pub tasks: Vec<Task>,
+    /// The steps that delete the pools which `tasks` replace.
+    pub deletions: Vec<Task>,
+    pub verdicts: Vec<(ResourceId, Verdict)>,
+    /// Each plan's change in monthly cost, if prices were requested. `None` means unknown.
+    pub cost_changes: Vec<Option<f64>>,
+    /// Why the quota that some step needs isn't known.
+    pub quota_problem: Option<Problem>,
+    /// How many plans permanently remove nodes from a pool.
+    pub shrinks: usize,
+    /// The data needed to check the plans.
+    pub required: RequiredData,
+    /// The plans' notes that the preview must show.
+    pub notes: Vec<String>,
+    /// The reason that the cluster gets no step, where "it is already so" would mislead.
+    skip_reason: Option<InvalidChange>,
+    /// The cluster as the tasks so far will leave it.
+    view: ClusterView,
+    selected: Vec<&'a ResourceId>,
+    may_widen: bool,
+    policy: &'a Policy,
+}
+
+/// Says whether planning can continue after the steps that were just added.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PlanningState {
+    Open,
+    Blocked,
+}
+
+fn autoscales(view: &ClusterView, id: &ResourceId) -> bool {
+    id.pool
+        .as_ref()
+        .and_then(|name| view.cluster.pool(name))
+        .is_some_and(|pool| pool.autoscaling_limits().is_some())
+}
+
+impl<'a> ClusterPlan<'a> {
+    pub fn new(
+        goal: &Goal,
+        selection: &'a Selection,
+        start: &'a ClusterView,
+        policy: &'a Policy,
+    ) -> Result<Self, InvalidChange> {
+        let mut path = Self {
+            start,
+            tasks: Vec::new(),
+            deletions: Vec::new(),
+            verdicts: Vec::new(),
+            cost_changes: Vec::new(),
+            quota_problem: None,
+            shrinks: 0,
+            required: RequiredData::workloads(if goal.requires_workloads() {
+                WorkloadNeed::ForPlanning
+            } else {
+                WorkloadNeed::None
+            }),
+            notes: Vec::new(),
+            skip_reason: None,
+            // Active operations are ignored, because the runner waits for them.
+            view: start.without_operations(|operation| operation.is_active()),
+            selected: selection.resources.iter().filter(|id| id.cluster == start.cluster.id).collect(),
+            may_widen: selection.may_widen,
+            policy,
+        };
+        let own: Vec<_> = path.selected.iter().copied().filter(|id| !path.is_autopilot_pool(id)).collect();
+        match goal {
+            Goal::Upgrade(to) => path.upgrade(to.as_ref())?,
+            Goal::Apply(Change::RemoveExclusion(name)) if !Exclusion::exists(&start.cluster, name) => {}
+            // Exclusions are set on the cluster, even if only a pool was selected.
+            Goal::Apply(change) if goal.is_freeze_or_thaw() => drop(path.add(&path.cluster_id(), change)?),
+            Goal::Apply(change @ (Change::DeletePool | Change::Drain(_))) => {
+                path.drain_or_delete_all(own, change)?
+            }
+            Goal::Apply(change) if goal.closes_port() => {
+                for id in own {
+                    match id.pool {
+                        Some(_) => drop(path.add(id, change)?),
+                        None => path.close_port(id)?,
+                    }
+                }
+                path.note_open_default();
+            }
+            Goal::Limits(limits) => {
+                for id in own.into_iter().filter(|id| autoscales(start, id)) {
+                    path.add(id, &Change::Set(limits.clone()))?;
+                }
+            }
+            Goal::Apply(change) => {
+                // A setting on the wrong kind of resource is planned anyway, so that the plan reports the mistake.
+                let is_meant = |id: &&ResourceId| matches!(change, Change::Set(_)) || goal.applies_to(id);
+                for id in own.into_iter().filter(is_meant) {
+                    path.add(id, change)?;
+                }
+            }
+            Goal::Restore(actions_by_id) => {
+                for (id, actions) in own.into_iter().filter_map(|id| Some((id, actions_by_id.get(id)?))) {
+                    for change in actions.changes() {
+                        path.add(id, &change)?;
+                    }
+                }
+            }
+            Goal::Replace(edits) => path.replace_all(own, edits)?,
+        }
+        Ok(path)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.verdicts.is_empty()
+    }
+
+    /// Returns the selected resources that get no step. A pool's step also counts for its cluster.
+    pub fn left_out(&self, goal: &Goal) -> Vec<LeftOut> {
+        let touched =
+            || self.tasks.iter().map(|task| &task.resource).chain(self.verdicts.iter().map(|(id, _)| id));
+        let is_touched = |id: &ResourceId| {
+            touched().any(|other| other == id || id.pool.is_none() || goal.is_freeze_or_thaw())
+        };
+        let why = |id: &ResourceId| match (goal, self.version_at_start(id)) {
+            (Goal::Apply(Change::RemoveExclusion(_)), _) => SkipReason::NoExclusion,
+            _ if goal.is_freeze_or_thaw() => SkipReason::AlreadyApplied,
+            _ if self.is_autopilot_pool(id) => SkipReason::Autopilot,
+            (Goal::Apply(_) | Goal::Replace(_) | Goal::Limits(_), _) if !goal.applies_to(id) => {
+                SkipReason::WrongResourceKind
+            }
+            (Goal::Limits(_), _) if !autoscales(self.start, id) => SkipReason::FixedSize,
+            (Goal::Upgrade(Some(to)), Some(version)) if to.compare_version(version).is_gt() => {
+                SkipReason::Ahead(version)
+            }
+            _ => SkipReason::AlreadyApplied,
+        };
+        let stuck = |id: &ResourceId| match goal {
+            Goal::Restore(actions_by_id) => {
+                actions_by_id.get(id).filter(|actions| !actions.unrestorable.is_empty())
+            }
+            _ => None,
+        };
+        let left_out = |id: &&ResourceId| {
+            let why = match (stuck(id), &self.skip_reason) {
+                (Some(actions), _) => {
+                    SkipReason::NotRestorable(crate::text::join(&actions.unrestorable, ", "))
+                }
+                (_, Some(error)) if id.pool.is_none() => SkipReason::Invalid(error.clone()),
+                _ if is_touched(id) => return None,
+                _ => why(id),
+            };
+            Some(LeftOut { resource: (*id).clone(), why })
+        };
+        self.selected.iter().filter_map(left_out).collect()
+    }
+
+    fn version_at_start(&self, id: &ResourceId) -> Option<Version> {
+        match &id.pool {
+            Some(name) => self.start.cluster.pool(name)?.version,
+            None => self.start.cluster.version,
+        }
+    }
+
+    fn is_autopilot_pool(&self, id: &ResourceId) -> bool {
+        let pool = id.pool.as_ref().and_then(|name| self.start.cluster.pool(name));
+        pool.is_some_and(|pool| pool.size == Size::Managed)
+    }
+
+    fn cluster_id(&self) -> ResourceId {
+        self.view.cluster.id.clone().into()
+    }
+
+    fn selects_cluster(&self) -> bool {
+        self.selected.contains(&&self.cluster_id())
+    }
+
+    /// Returns whether a pool is selected. Selecting a cluster without any of its pools selects them all.
+    fn selects(&self, pool: &Pool) -> bool {
+        self.selected == [&self.cluster_id()] || self.selected.contains(&&pool.id.clone().into())
+    }
+
+    fn record_plan(&mut self, plan: &Plan) {
+        self.verdicts.extend(proposal::blocks_and_risks(plan));
+        self.required = self.required.union(plan.required_data());
+        let is_for_all = |verdict: &&Verdict| {
+            matches!(
+                verdict.guard,
+                Guard::WorkloadsUnchecked | Guard::UnmatchedProtection | Guard::BelowMinimum
+            )
+        };
+        self.notes.extend(plan.verdicts().iter().filter(is_for_all).map(Verdict::to_string));
+        self.cost_changes
+            .extend(plan.cost().map(|cost| cost.as_ref().ok().map(|cost| cost.after - cost.before)));
+        let problem = plan.capacity().and_then(|capacity| capacity.quota.clone()?.err());
+        self.quota_problem = self.quota_problem.take().or(problem);
+    }
+
+    fn add(&mut self, resource: &ResourceId, change: &Change) -> Result<PlanningState, InvalidChange> {
+        let plan = Plan::new(resource, change, &self.view, self.policy)?;
+        self.tasks.extend(Task::from_plan(&plan, &self.view));
+        self.record_plan(&plan);
+        self.shrinks +=
+            usize::from(plan.impact().is_some() && plan.steps().iter().all(|step| !step.replaces_nodes()));
+        self.view = plan.view_after(&self.view);
+        if matches!(change, Change::Upgrade(_)) {
+            // An upgrade that stopped part way is finished by this one.
+            self.view = self.view.without_operations(|operation| operation.has_target(resource));
+        }
+        Ok(if plan.is_blocked() { PlanningState::Blocked } else { PlanningState::Open })
+    }
+
+    /// Closes the port for a cluster's future pools. If that is already so, records the open pools that are not selected.
+    fn close_port(&mut self, id: &ResourceId) -> Result<(), InvalidChange> {
+        match self.add(id, &Change::ClosePort) {
+            Err(InvalidChange::PortStillOpen { mut pools }) => {
+                pools.retain(|(name, _)| self.selected.iter().all(|id| id.pool.as_ref() != Some(name)));
+                self.skip_reason = (!pools.is_empty()).then_some(InvalidChange::PortStillOpen { pools });
+                Ok(())
+            }
+            added => added.map(drop),
+        }
+    }
+
+    /// Adds a note if the cluster's default stays open, because its next pool would have the port open again.
+    fn note_open_default(&mut self) {
+        let cluster = &self.view.cluster;
+        if !cluster.is_autopilot()
+            && ReadOnlyPort::at(&cluster.document, catalogue::DEFAULT_PORT) != ReadOnlyPort::Closed
+        {
+            let note = "The port is not closed for future pools of the clusters that are not selected themselves. \
+                        `fleetglass rollout close-port` closes it everywhere.";
+            self.notes.push(note.into());
+        }
+    }
+
+    /// Drains or deletes each pool. Each is planned without the others, since its Pods can't be rescheduled there.
+    fn drain_or_delete_all(
+        &mut self,
+        mut selected: Vec<&ResourceId>,
+        change: &Change,
+    ) -> Result<(), InvalidChange> {
+        selected.retain(|id| id.pool.is_some());
+        let full_view = self.view.clone();
+        for id in &selected {
+            let others: Vec<&str> =
+                selected.iter().filter(|other| *other != id).map(|other| other.name()).collect();
+            self.view = full_view.without_pools(&others);
+            self.add(id, change)?;
+        }
+        Ok(())
+    }
+
+    fn replace_all(&mut self, selected: Vec<&ResourceId>, edits: &[Assignment]) -> Result<(), InvalidChange> {
+        let mut retiring = Vec::new();
+        for id in selected.into_iter().filter(|id| id.pool.is_some()) {
+            let in_place = Plan::new(id, &Change::Set(edits.to_vec()), &self.view, self.policy)?;
+            if !in_place.steps().is_empty() || in_place.is_blocked() {
+                retiring.push(id);
+            }
+        }
+        retiring.iter().try_for_each(|old| self.replace(old, &retiring, edits))
+    }
+
+    /// Plans one replacement without the other `retiring` pools, since its Pods can't be rescheduled there.
+    fn replace(
+        &mut self,
+        old: &ResourceId,
+        retiring: &[&ResourceId],
+        edits: &[Assignment],
+    ) -> Result<(), InvalidChange> {
+        let others: Vec<&str> = retiring.iter().filter(|id| **id != old).map(|id| id.name()).collect();
+        let view = self.view.without_pools(&others);
+        let name = self.view.cluster.unused_pool_name(old.name());
+        let asked = ReplacementSpec { old: old.clone(), name: Some(name.clone()), edits: edits.to_vec() };
+        let replacement = Replacement::new(asked, &view, self.policy)?;
+        self.deletions.extend(Task::from_plan(&replacement.retirement, &view));
+        self.record_plan(&replacement.retirement);
+        for plan in replacement.plans_before_deletion() {
+            self.tasks.extend(Task::from_plan(plan, &view));
+            self.record_plan(plan);
+        }
+        let mut cluster = Cluster::clone(&self.view.cluster);
+        cluster.pools.extend(replacement.creation.view_after(&view).cluster.pool(&name).cloned());
+        self.view = self.view.with_cluster(cluster.into());
+        Ok(())
+    }
+
+    fn upgrade_pools(
+        &mut self,
+        to: &VersionPrefix,
+        is_wanted: impl Fn(&Self, &Pool) -> bool,
+    ) -> Result<PlanningState, InvalidChange> {
+        let cluster = self.view.cluster.clone();
+        let mut actions = PlanningState::Open;
+        for pool in cluster.pools.iter().filter(|_| !cluster.is_autopilot()) {
+            if is_wanted(self, pool)
+                && self.add(&pool.id.clone().into(), &Change::Upgrade(Some(to.clone())))?
+                    == PlanningState::Blocked
+            {
+                actions = PlanningState::Blocked;
+            }
+        }
+        Ok(actions)
+    }
+
+    fn upgrade(&mut self, to: Option<&VersionPrefix>) -> Result<(), InvalidChange> {
+        if let Some(goal) = self.control_plane_goal(to)
+            && self.upgrade_control_plane(&goal)? == PlanningState::Blocked
+        {
+            return Ok(());
+        }
+        let Some(control_plane) = self.view.cluster.version else {
+            // The guards say why nothing can be planned.
+            return self.add(&self.cluster_id(), &Change::Upgrade(None)).map(drop);
+        };
+        let goal = to.filter(|to| !to.matches(control_plane)).cloned().unwrap_or(control_plane.into());
+        let falls_short = |path: &Self, pool: &Pool| match pool.version {
+            Some(version) if goal.matches(version) => path.view.is_partly_upgraded(pool),
+            Some(version) => goal.compare_version(version).is_lt(),
+            None => true,
+        };
+        self.upgrade_pools(&goal, |path, pool| path.selects(pool) && falls_short(path, pool)).map(drop)
+    }
+
+    fn control_plane_goal(&self, to: Option<&VersionPrefix>) -> Option<VersionPrefix> {
+        match to {
+            Some(to) => (self.may_widen || self.selects_cluster()).then(|| to.clone()),
+            None if self.selects_cluster() => self
+                .view
+                .available_versions()
+                .latest()?
+                .channel_target(&self.view.cluster)
+                .map(VersionPrefix::from),
+            None => None,
+        }
+    }
+
+    /// Upgrades the control plane one minor at a time, first upgrading any pools that would exceed the version skew limit.
+    fn upgrade_control_plane(&mut self, goal: &VersionPrefix) -> Result<PlanningState, InvalidChange> {
+        while let Some(current) =
+            self.view.cluster.version.filter(|current| goal.compare_version(*current).is_lt())
+        {
+            let next = goal.minor().min(current.minor().next());
+            let goes_first = |path: &Self, pool: &Pool| {
+                (path.may_widen || path.selects(pool)) && path.must_upgrade_first(pool, current.minor(), next)
+            };
+            let hop = if next == goal.minor() { goal.clone() } else { next.into() };
+            if self.upgrade_pools(&current.into(), goes_first)? == PlanningState::Blocked
+                || self.add(&self.cluster_id(), &Change::Upgrade(Some(hop)))? == PlanningState::Blocked
+                || self.view.cluster.version == Some(current)
+            {
+                return Ok(PlanningState::Blocked);
+            }
+        }
+        Ok(PlanningState::Open)
+    }
+
+    fn must_upgrade_first(&self, pool: &Pool, current: Minor, next: Minor) -> bool {
+        pool.version.is_some_and(|version| version.minor().behind(next) > MAX_SKEW)
+            || (next > current && self.view.is_partly_upgraded(pool))
+    }
+}

@@ -1,0 +1,148 @@
+//! This module defines the errors of Kubernetes API calls, and the remedy to suggest for each.
+
+use std::time::Duration;
+
+use crate::fleet::{Cause, ClusterId, EndpointPreference, Problem};
+use crate::text;
+
+/// Names for two reads that need permissions of their own, and so have their own remedies.
+pub const KUBELET: &str = "running kubelet settings";
+pub const METRICS: &str = "metrics";
+
+/// Says why connecting to a cluster, or a request to it, failed.
+#[derive(Debug, thiserror::Error)]
+pub enum KubeApiError {
+    #[error("GKE has not just given its address")]
+    StaleAddress,
+    #[error("it has no {0}")]
+    NoAddress(EndpointPreference),
+    #[error("its address is malformed")]
+    BadAddress,
+    #[error("GKE gives no usable certificate authority for it")]
+    NoCertificateAuthority,
+    #[error("{0} is not on loopback, and Google's endpoint is")]
+    NotLoopback(String),
+    #[error("the kubeconfig context {0} is missing or can't be used")]
+    Kubeconfig(String),
+    #[error("the kubeconfig context {context} leads to another cluster, which has the node {node}")]
+    OtherCluster { context: String, node: String },
+    #[error("no node and no certificate authority shows that the kubeconfig context {0} leads to it")]
+    Unverified(String),
+    #[error("no client can be set up ({0})")]
+    Setup(String),
+    #[error("{0}")]
+    Login(Problem),
+    #[error("no connection to {host} ({why})")]
+    Unreachable { host: String, why: String },
+    #[error("it did not answer in time")]
+    TimedOut,
+    #[error("its answer was cut short")]
+    Truncated,
+    #[error("it doesn't accept the token")]
+    Unauthorised,
+    #[error("permission is denied")]
+    Forbidden,
+    #[error("you have rights only in {0}")]
+    NamespaceScoped(String),
+    #[error("it has no such thing")]
+    NotFound,
+    #[error("Config Connector is not installed there")]
+    NoConnector,
+    /// HTTP 410: a continue token or a watch's `resourceVersion` is too old.
+    #[error("its list changed faster than it could be read")]
+    Expired,
+    #[error("it asks for fewer requests")]
+    Throttled { retry_after: Option<Duration> },
+    #[error("it answered {status}: {message}")]
+    Refused { status: u16, message: String },
+    /// The decoder's message is omitted, because it could quote a Pod's environment.
+    #[error("its answer can't be understood")]
+    Undecodable,
+    #[error("its answer is larger than the limit of {0}")]
+    TooLarge(&'static str),
+}
+
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    text::external_message(&root.to_string())
+}
+
+impl KubeApiError {
+    pub fn setup(error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Auth(_) => Self::Setup("the kubeconfig's credentials failed".into()),
+            _ => Self::Setup(root_cause(error)),
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        match self {
+            Self::StaleAddress => Cause::Incomplete,
+            Self::OtherCluster { .. } | Self::Unverified(_) => Cause::WrongCluster,
+            Self::NoAddress(_) | Self::NotLoopback(_) | Self::Unreachable { .. } => Cause::Unreachable,
+            Self::Login(problem) => problem.cause,
+            Self::Unauthorised => Cause::Login,
+            Self::Forbidden | Self::NamespaceScoped(_) => Cause::Permission,
+            Self::NotFound | Self::NoConnector => Cause::NotFound,
+            Self::Throttled { .. } => Cause::RateLimit,
+            Self::TimedOut | Self::Truncated | Self::Expired | Self::Refused { status: 500.., .. } => {
+                Cause::NoAnswer
+            }
+            Self::BadAddress | Self::NoCertificateAuthority | Self::Undecodable | Self::TooLarge(_) => {
+                Cause::Undecodable
+            }
+            Self::Kubeconfig(_) | Self::Setup(_) | Self::Refused { .. } => Cause::Refused,
+        }
+    }
+
+    fn remedy(&self, what: &str) -> &'static str {
+        match self {
+            Self::Unreachable { .. } | Self::NoAddress(_) => {
+                "If it is private, open its DNS endpoint, add your address to its authorized networks, or give it a [[workloads.route]] in the config."
+            }
+            Self::Forbidden if what == KUBELET => {
+                "It needs nodes/proxy, which roles/container.developer has. Autopilot allows it to nobody."
+            }
+            Self::Forbidden if what == METRICS => "It needs RBAC to get /metrics.",
+            Self::Forbidden if what == "workloads" => {
+                "Ask for roles/container.viewer. If you have rights in some namespaces, name them under [workloads] in the config."
+            }
+            Self::Forbidden => "Ask for roles/container.viewer, or for RBAC to list and watch them.",
+            Self::NamespaceScoped(_) => {
+                "Only their Pods and budgets are shown. For the rest, ask for roles/container.viewer."
+            }
+            Self::Unauthorised => {
+                "Log in again. With a service account's key file, use --impersonate-service-account."
+            }
+            Self::Kubeconfig(_) => "`kubectl config get-contexts` lists them.",
+            Self::OtherCluster { .. } => "Give each cluster a [[workloads.route]] with its own context.",
+            Self::Unverified(_) => {
+                "Use a context that may list nodes, or that has the cluster's own certificate authority."
+            }
+            Self::TimedOut => "--timeout allows longer.",
+            _ => "",
+        }
+    }
+
+    /// Describes a failed write. `action` is a phrase such as "cordon a-node", and `right` is the RBAC permission that it needs.
+    pub fn explain_write(self, action: &str, right: &str) -> Problem {
+        let remedy = match self {
+            Self::Login(problem) => return problem,
+            Self::Forbidden => format!("Ask for roles/container.developer, or for RBAC to {right}."),
+            _ => self.remedy("").into(),
+        };
+        Problem::new(self.cause(), format!("Can't {action}: {self}."), remedy)
+    }
+
+    /// Describes a failed read. `what` is a plural, such as "nodes".
+    pub fn explain(self, cluster: &ClusterId, what: &str) -> Problem {
+        match self {
+            Self::Login(problem) => problem,
+            _ => Problem::new(
+                self.cause(),
+                format!("Can't read the {what} of {cluster}: {self}."),
+                self.remedy(what),
+            ),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! This module lists the optional data sources, and says which ones each feature needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use crate::fleet::{ClusterView, Location, Pool, ProjectId, Size};
+
+/// A `CloudQuery` identifies one piece of optional data that is fetched and cached as a unit.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CloudQuery {
+    /// A project's audit log, and how far back to read it.
+    Audit(ProjectId, SignedDuration),
+    /// A project's autoscaler log, and how far back to read it.
+    Scaling(ProjectId, SignedDuration),
+    /// The Compute quotas of a region.
+    Quotas(ProjectId, Location),
+    /// The machine types of a zone.
+    Machines(ProjectId, Location),
+    Insights(ProjectId, Location),
+    /// The insights cached in the last day, if any. This makes no API request.
+    CachedInsights(ProjectId, Location),
+    Prices,
+}
+
+pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+impl CloudQuery {
+    /// How far back to search the audit log for who made a change.
+    pub const AUDIT_LOOKBACK: SignedDuration = SignedDuration::from_hours(30 * 24);
+    /// How much of the autoscaler's log is needed to tell what blocks scaling now.
+    pub const SCALING_LOOKBACK: SignedDuration = SignedDuration::from_hours(1);
+
+    pub(super) fn ttl(&self) -> SignedDuration {
+        match self {
+            Self::Audit(..) | Self::Scaling(..) => SignedDuration::from_mins(3),
+            Self::Quotas(..) => SignedDuration::from_mins(1),
+            // These are in the disk cache for a day, so refreshing them only reads a file.
+            Self::Machines(..) | Self::Insights(..) | Self::CachedInsights(..) | Self::Prices => {
+                SignedDuration::from_hours(1)
+            }
+        }
+    }
+
+    pub fn audit(project: &ProjectId) -> Self {
+        Self::Audit(project.clone(), Self::AUDIT_LOOKBACK)
+    }
+
+    pub fn quotas(view: &ClusterView) -> Self {
+        Self::Quotas(view.cluster.id.project.clone(), view.cluster.id.location.region())
+    }
+
+    pub fn insights(view: &ClusterView) -> Self {
+        Self::Insights(view.cluster.id.project.clone(), view.cluster.id.location.clone())
+    }
+
+    pub fn cached_insights(view: &ClusterView) -> Self {
+        Self::CachedInsights(view.cluster.id.project.clone(), view.cluster.id.location.clone())
+    }
+
+    /// A cluster whose pools are all of a fixed size may still have a ComputeClass that creates others.
+    pub fn scaling(view: &ClusterView, lookback: SignedDuration) -> Self {
+        Self::Scaling(view.cluster.id.project.clone(), lookback)
+    }
+
+    /// Returns the sources that give each pool's machine size. Sizes are the same in every project, so only a
+    /// few projects are queried per zone: more than one, in case one denies access.
+    pub fn machine_sizes<'a>(views: impl IntoIterator<Item = &'a ClusterView>) -> BTreeSet<Self> {
+        const PROJECTS_PER_ZONE: usize = 3;
+        let mut projects = BTreeMap::<Location, BTreeSet<&ProjectId>>::new();
+        for view in views {
+            for zone in standard_pools(view).filter_map(|pool| pool.zones().into_iter().next()) {
+                projects.entry(zone).or_default().insert(&view.cluster.id.project);
+            }
+        }
+        let of_zone = |(zone, projects): (Location, BTreeSet<&'a ProjectId>)| {
+            projects
+                .into_iter()
+                .take(PROJECTS_PER_ZONE)
+                .map(move |project| Self::Machines(project.clone(), zone.clone()))
+        };
+        projects.into_iter().flat_map(of_zone).collect()
+    }
+
+    /// Returns the machine types of the pools' zones and, once the quotas have been read, of the region's other zones.
+    pub fn available_machines(view: &ClusterView) -> BTreeSet<Self> {
+        let of_region = view.quotas().latest().map(|quotas| quotas.zones.clone()).unwrap_or_default();
+        let zones = standard_pools(view).flat_map(Pool::zones).chain(of_region);
+        zones.map(|zone| Self::Machines(view.cluster.id.project.clone(), zone)).collect()
+    }
+
+    pub fn costs(views: &[ClusterView]) -> impl Iterator<Item = Self> + use<> {
+        Self::machine_sizes(views).into_iter().chain([Self::Prices])
+    }
+
+    /// Returns the sources that the checks use. Insights come only from the cache, and are never fetched in bulk.
+    pub fn for_checks(views: &[ClusterView], scaling_lookback: SignedDuration) -> BTreeSet<Self> {
+        let has_limits =
+            |view: &&ClusterView| standard_pools(view).any(|pool| pool.autoscaling_limits().is_some());
+        let mut queries = Self::machine_sizes(views.iter().filter(has_limits));
+        queries.extend(views.iter().filter(has_limits).map(Self::quotas));
+        queries.extend(views.iter().map(|view| Self::scaling(view, scaling_lookback)));
+        queries.extend(views.iter().map(Self::cached_insights));
+        queries
+    }
+
+    /// Returns the sources that a cluster's details page shows.
+    pub fn for_details(view: &ClusterView, scaling_lookback: SignedDuration) -> BTreeSet<Self> {
+        let views = std::slice::from_ref(view);
+        let mut queries = Self::for_checks(views, scaling_lookback);
+        queries.remove(&Self::cached_insights(view));
+        queries
+            .extend(Self::costs(views).chain([Self::insights(view), Self::audit(&view.cluster.id.project)]));
+        queries
+    }
+}
+
+fn standard_pools(view: &ClusterView) -> impl Iterator<Item = &Pool> {
+    view.cluster.pools.iter().map(|pool| &**pool).filter(|pool| pool.size != Size::Managed)
+}

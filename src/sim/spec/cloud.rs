@@ -1,0 +1,58 @@
+//! This module defines the parts of the fleet file that the optional APIs serve.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Describes a project's `cloud` section in the fleet file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudSpec {
+    /// Limits by region (or `project`) and then by metric. A null limit removes the metric from the response.
+    pub quotas: BTreeMap<String, BTreeMap<String, Option<i64>>>,
+    /// The machine series that each zone lacks.
+    pub lacks: BTreeMap<String, Vec<String>>,
+    pub autoscaler: Vec<AutoscalerEntry>,
+    /// The number of empty pages that each log search returns before its results.
+    pub empty_pages: usize,
+    /// Recommender insights by cluster name.
+    pub insights: BTreeMap<String, Vec<Value>>,
+}
+
+/// Describes an entry of the cluster autoscaler's log in the fleet file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoscalerEntry {
+    pub ago: SignedDuration,
+    pub cluster: String,
+    pub payload: Value,
+    /// If true, the entry repeats every few minutes until the cluster is next changed.
+    #[serde(default)]
+    pub lasts: bool,
+}
+
+/// Names the tool that made a past write, which determines the user agent in the audit log.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tool {
+    Terraform,
+    Gcloud,
+    Console,
+    ConfigConnector,
+    Gke,
+}
+
+impl Tool {
+    pub fn user_agent(self) -> String {
+        let user_agent = match self {
+            Self::Terraform => "google-api-go-client/0.5 Terraform/1.11.4 terraform-provider-google/7.33.0",
+            Self::Gcloud => "google-cloud-sdk gcloud/540.0.0 command/gcloud.container.clusters.update",
+            Self::Console => "Mozilla/5.0 (X11; Linux x86_64)",
+            Self::ConfigConnector => "Terraform/ terraform-provider-google-beta/kcc/controller-manager",
+            Self::Gke => "gke",
+        };
+        user_agent.into()
+    }
+}

@@ -1,0 +1,145 @@
+//! This module defines a cluster's `inside` section in the fleet file.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Describes a cluster's workloads and the behaviour of its Kubernetes API.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KubernetesSpec {
+    pub access: Access,
+    /// If true, the cluster is reached through Connect Gateway and has no listener of its own.
+    pub gateway: bool,
+    /// If not empty, the caller has access only to these namespaces, as with a RoleBinding in each.
+    pub namespaces: Vec<String>,
+    /// If true, the cluster has the add-ons that GKE ships in `kube-system`.
+    pub stock: bool,
+    pub workloads: Vec<Workload>,
+    pub nodes: Vec<NodeOverride>,
+    /// Objects that are served unchanged, such as webhook configurations and Config Connector resources.
+    pub objects: Vec<Value>,
+    /// The labels of `apiserver_requested_deprecated_apis`, one string for each series.
+    pub deprecated: Vec<String>,
+    pub faults: Vec<KubernetesFault>,
+}
+
+/// Sets the caller's level of access to the Kubernetes API.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    #[default]
+    Open,
+    /// Like `roles/container.viewer`, allows no writes, node proxy or metrics.
+    Viewer,
+    Denied,
+    /// The API server never responds, as for a caller outside the authorized networks.
+    Private,
+}
+
+/// Describes a workload whose Pods the simulator schedules.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workload {
+    pub namespace: String,
+    pub name: String,
+    pub kind: WorkloadKind,
+    pub replicas: u32,
+    /// In millicores.
+    pub cpu: u64,
+    /// In MiB.
+    pub memory: u64,
+    /// The Pods select this pool and tolerate its taints.
+    pub pool: Option<String>,
+    pub gvisor: bool,
+    /// How many of the Pods are in CrashLoopBackOff.
+    pub crashing: u32,
+    /// If set, the workload has a PDB with this `minAvailable`.
+    pub min_available: Option<u32>,
+    /// The PDB's spec, once a client has patched it.
+    #[serde(skip)]
+    pub budget_spec: Option<serde_json::Value>,
+    /// A merge patch that is applied to each Pod when it is served. The scheduler ignores it.
+    pub with: Option<serde_json::Value>,
+}
+
+/// Names the kind of controller that owns a workload's Pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    Job,
+}
+
+/// Overrides the state, version or kubelet configuration of one node.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeOverride {
+    pub pool: String,
+    /// The node's index among the pool's VMs.
+    pub index: usize,
+    pub state: NodeState,
+    pub version: Option<String>,
+    /// A merge patch for the node's running kubelet configuration.
+    pub kubelet: Option<Value>,
+}
+
+/// Sets a node's condition. `Silent` means that the kubelet has stopped reporting, and `Unjoined` that the VM has no Node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeState {
+    #[default]
+    Ready,
+    NotReady,
+    Silent,
+    Cordoned,
+    MemoryPressure,
+    Unjoined,
+}
+
+/// Describes an error to inject into a cluster's Kubernetes API.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KubernetesFault {
+    pub status: u16,
+    /// The fault affects requests whose path and query contain this text.
+    #[serde(default)]
+    pub on: String,
+    pub times: Option<u32>,
+    pub retry_after: Option<u32>,
+    /// A merge patch for the `Status` in the response.
+    pub body: Option<Value>,
+}
+
+impl KubernetesSpec {
+    /// Adds GKE's add-ons to the workloads if `stock` is set.
+    pub fn with_add_ons(mut self) -> Self {
+        if std::mem::take(&mut self.stock) {
+            self.workloads.extend(
+                serde_json::from_str::<Vec<_>>(include_str!("../../../assets/demo/add-ons.json"))
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        self
+    }
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self {
+            namespace: "default".into(),
+            name: String::new(),
+            kind: WorkloadKind::Deployment,
+            replicas: 1,
+            cpu: 100,
+            memory: 128,
+            pool: None,
+            gvisor: false,
+            crashing: 0,
+            min_available: None,
+            budget_spec: None,
+            with: None,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! This module sends each action to the part of the dashboard that carries it out, and opens overlays.
+
+use super::changes::{self, OpenTarget};
+use super::prompt::{Prompt, PromptKind};
+use super::{App, Overlay, palette};
+use crate::change::Template;
+use crate::fleet::Filter;
+use crate::report::Tone;
+use crate::session::{JobAction, Work};
+use crate::tui::actions::{Action, Export};
+use crate::tui::browser::Browser;
+use crate::tui::dialog::{Dialog, DialogStep, Form};
+use crate::tui::event::Effect;
+use crate::tui::launcher::Launcher;
+use crate::tui::menu::Menu;
+use crate::tui::palette::PaletteChoice;
+use crate::tui::view::View;
+use crate::tui::views::Selection;
+
+impl App {
+    pub(super) fn act(&mut self, action: Action) {
+        let selection = self.browser.selection();
+        self.act_on(action, selection);
+    }
+
+    pub(super) fn act_on(&mut self, action: Action, selection: Selection) {
+        let Browser { data, view, details, .. } = &self.browser;
+        let (view, is_in_list) = (*view, details.is_none());
+        let job = data.jobs.iter().find(|job| Some(&job.id) == selection.job.as_ref()).filter(|_| is_in_list);
+        let is_link = selection.link.is_some();
+        match action {
+            Action::Quit => self.quit(false),
+            Action::Help => self.overlay = Some(Overlay::Help(Default::default())),
+            Action::Palette | Action::Contexts | Action::Export => {
+                let palette = palette::open(action, &selection, &self.browser, &self.settings);
+                match palette {
+                    Some(palette) => self.overlay = Some(Overlay::Palette(palette, selection.into())),
+                    None => self.queue.warn("There are no contexts to switch to. Add some to the config file, under [contexts.NAME]."),
+                }
+            }
+            Action::Back => {
+                let is_done =
+                    self.browser.leave_panel() || (self.browser.is_on_tab() && self.status.tracker.dismiss());
+                if !is_done {
+                    self.browser.act(action, selection);
+                }
+            }
+
+            Action::Open if is_in_list && !is_link && view == View::Handover => {
+                self.launcher().export(Export::Markdown)
+            }
+            Action::ExportAs(format) => self.launcher().export(format),
+            Action::External(external) => self.launcher().run_external(external, selection),
+            Action::Custom(index) => {
+                self.overlay = self.launcher().run_command(index, selection).map(Overlay::Confirm)
+            }
+
+            Action::Edit | Action::Open
+                if let Some(job) = job.filter(|_| action == Action::Edit || !is_link) =>
+            {
+                self.open(changes::menu_for_job(job, self.settings.session.read_only().is_some()));
+            }
+            Action::Edit => {
+                let menu = self.browser.resource(selection.resource.as_ref()).map(Menu::new);
+                self.overlay = menu.map(|menu| Overlay::Menu(menu.with_marked(!data.marked.is_empty())));
+            }
+            Action::Resize
+            | Action::Upgrade
+            | Action::Autoscale
+            | Action::ClosePort
+            | Action::Fix
+            | Action::Nodes(_) => {
+                self.open(changes::for_selection(data, action, selection));
+            }
+            Action::ChangeMarked => self.open(changes::menu_for_marked(data)),
+            Action::RollOut => self.open(changes::rollout(data, selection)),
+            Action::Undo => match selection.change {
+                Some(id) => self.open_form(Form::Undo(id)),
+                None => {
+                    let key = data.keys.key(Action::Show(View::History));
+                    self.queue.warn(format!("To undo a change, select it in the history: {key}."));
+                }
+            },
+            Action::Pause => match selection.job {
+                Some(id) => self.queue.push(Effect::Pause(id)),
+                None => {
+                    let key = data.keys.key(Action::Show(View::Rollouts));
+                    self.queue.warn(format!("To pause a rollout, select it in Rollouts: {key}."));
+                }
+            },
+
+            Action::ApplyPlan => self.prompt(PromptKind::PlanFile, ""),
+            Action::SaveFilter => self.prompt(PromptKind::FilterName, ""),
+            Action::Snooze => {
+                if let Some(findings) = self.browser.toggle_snooze(selection.findings) {
+                    self.prompt(PromptKind::Snooze(findings), "");
+                }
+            }
+            Action::Filter if is_in_list => {
+                let filter = data.filter.clone();
+                self.prompt(PromptKind::Filter(filter.clone()), filter.as_str());
+            }
+            Action::Filter => self.prompt(PromptKind::Search, ""),
+            Action::GroupByLabel if is_in_list => self.prompt(PromptKind::Label, ""),
+            Action::AddColumn if is_in_list && view == View::Settings => self.prompt(PromptKind::Column, ""),
+            Action::Columns if is_in_list => {
+                if self.browser.pane().0.columns().is_empty() {
+                    self.queue.warn("This view has no columns to choose from.");
+                } else {
+                    self.overlay = Some(Overlay::Columns(Default::default()));
+                }
+            }
+            _ => self.browser.act(action, selection),
+        }
+    }
+
+    fn launcher(&mut self) -> Launcher<'_> {
+        Launcher { settings: &self.settings, browser: &mut self.browser, queue: &self.queue }
+    }
+
+    fn prompt(&mut self, purpose: PromptKind, text: &str) {
+        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, text)));
+    }
+
+    pub(super) fn open(&mut self, to_open: OpenTarget) {
+        match to_open {
+            OpenTarget::Form(form) => self.open_form(form),
+            OpenTarget::Menu(menu) => self.overlay = Some(Overlay::Menu(menu)),
+            OpenTarget::Warning(warning) => self.queue.warn(warning),
+        }
+    }
+
+    /// Opens a dialog. Its target is fixed here, whatever the table does afterwards.
+    pub(super) fn open_form(&mut self, mut form: Form) {
+        let mut resource = None;
+        match &mut form {
+            // A pause can do no harm and may be urgent, so it needs no confirmation.
+            Form::Job(job, JobAction::Pause) => return self.queue.push(Effect::Pause(job.id.clone())),
+            Form::Change(id, template) => {
+                if matches!(template, Template::Budget(_)) {
+                    *id = id.cluster.clone().into();
+                }
+                let Some(target) = self.browser.resource(Some(id)) else { return };
+                if *template == Template::StockoutWorkarounds {
+                    return self.open(OpenTarget::Menu(Menu::for_workarounds(&target)));
+                }
+                resource = Some(target);
+            }
+            Form::Apply(file) => self.queue.push(Effect::PrepareSavedPlan(self.last_id + 1, file.clone())),
+            Form::Rollout(..) | Form::Undo(_) | Form::Job(..) => {}
+        }
+        self.last_id += 1;
+        self.overlay =
+            Some(Overlay::Dialog(Dialog::new(self.last_id, form, resource, &self.settings.session).into()));
+        self.with_dialog(|_| DialogStep::Stay);
+    }
+
+    /// Runs something on the open dialog, if there is one, and does what the dialog then asks for.
+    pub(super) fn with_dialog(&mut self, act: impl FnOnce(&mut Dialog) -> DialogStep) {
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
+        let step = act(dialog);
+        if let Some((id, planner, missing)) = dialog.next_fetch() {
+            self.queue.push(Effect::FetchForPlanner(id, planner, missing));
+        }
+        match step {
+            DialogStep::Stay => {}
+            DialogStep::Copy(command) => self.queue.copy(command),
+            DialogStep::Save(planner, request) => self.queue.push(Effect::SavePlan(planner, request)),
+            DialogStep::Close => self.overlay = None,
+            DialogStep::Open(form) => self.open_form(form),
+            DialogStep::Wait(after) => {
+                self.last_id += 1;
+                dialog.arm(self.last_id);
+                self.queue.push(Effect::StartTimer(self.last_id, after));
+            }
+            DialogStep::Submit(preview, consent) => {
+                self.overlay = None;
+                if matches!(preview.work, Work::Drain(..) | Work::Replacement(..) | Work::Rollout(_)) {
+                    self.browser.clear_marks();
+                    self.browser.navigate_to(View::Rollouts, None, Filter::default());
+                }
+                self.queue.push(Effect::Submit(preview, consent));
+            }
+        }
+    }
+
+    /// Does what was chosen in the palette.
+    pub(super) fn choose(&mut self, choice: PaletteChoice) {
+        let Some(Overlay::Palette(_, selection)) = self.overlay.take() else { return };
+        match choice {
+            PaletteChoice::Action(action) => self.act_on(action, *selection),
+            PaletteChoice::Form(form) => self.open_form(form),
+            PaletteChoice::Context(name) => match self.unfinished_work() {
+                Some(why) => self.queue.warn(format!("{why} Switch once it is done.")),
+                None => {
+                    self.queue.set_notice(Tone::Busy.of("Switching…"));
+                    self.queue.push(Effect::SwitchContext(name));
+                }
+            },
+            PaletteChoice::Filter(name) => {
+                self.browser.show(self.browser.tab());
+                if let Err(why) = self.browser.apply_typed_filter(&format!("@{name}")) {
+                    self.queue.warn(why);
+                }
+            }
+            PaletteChoice::Resource(id) => self.browser.go_to(&id),
+            PaletteChoice::Project(id) => {
+                self.browser.navigate_to(
+                    View::Clusters,
+                    None,
+                    format!("project={id}").parse().unwrap_or_default(),
+                );
+            }
+        }
+    }
+}

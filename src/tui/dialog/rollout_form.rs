@@ -1,0 +1,159 @@
+//! This module defines the forms that change many clusters or pools as one rollout.
+
+use std::sync::Arc;
+
+use super::answers::{Answers, FormError};
+use super::field::{Field, FieldName};
+use super::fields;
+use super::fields::ON_APPROVAL;
+use crate::change::{Change, Template};
+use crate::job::rollout::{Goal, Selection};
+use crate::job::{GateCommandSpec, RolloutOptions};
+use crate::session::Request;
+use crate::{report, text};
+
+const LIMITS: [(&str, &str); 4] = [
+    ("min", "Minimum per zone"),
+    ("max", "Maximum per zone"),
+    ("total-min", "Minimum in total"),
+    ("total-max", "Maximum in total"),
+];
+const IN_WINDOWS: &str = "in maintenance windows";
+
+/// A `RolloutForm` says which goal the user fills in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RolloutForm {
+    /// The user types any goal. The template, which is the selected finding's fix, only gives a hint.
+    Typed(Option<Template>),
+    Freeze,
+    /// Holds the names of the exclusions that the clusters have.
+    Thaw(Vec<String>),
+    Upgrade,
+    Resize,
+    Autoscale,
+    Set,
+    Replace,
+    /// Holds a title, and a goal with nothing to fill in.
+    Fixed(&'static str, Arc<Goal>),
+}
+
+/// Returns a fix as the user would type it for a rollout, if it can be one.
+fn as_typed_goal(fix: &Template) -> Option<String> {
+    match fix {
+        Template::Upgrade | Template::Fixed(Change::ResumeUpgrade) => Some("upgrade".into()),
+        Template::Fixed(Change::ClosePort) => Some("close-port".into()),
+        Template::Settings(_, values) => {
+            let assignments =
+                values.iter().filter_map(|(alias, value)| Some(format!("{alias}={}", (*value)?)));
+            Some(text::join(assignments, " ")).filter(|goal| !goal.is_empty())
+        }
+        _ => None,
+    }
+}
+
+fn option_fields(default_soak_seconds: u64) -> Vec<Field> {
+    let defaults = RolloutOptions::default();
+    vec![
+        Field::text(FieldName::MaxParallel, &defaults.max_parallel.to_string(), ""),
+        Field::text(FieldName::Soak, &report::job::format_duration(default_soak_seconds), "between waves"),
+        Field::choice(FieldName::StepStart, ["at any time", IN_WINDOWS], ""),
+        Field::choice(FieldName::WaveStart, ["once the gate passes", ON_APPROVAL], ""),
+        Field::text(FieldName::MaxFailures, &defaults.max_failures.to_string(), "without stopping the rest"),
+    ]
+}
+
+impl RolloutForm {
+    pub fn apply(title: &'static str, change: Change) -> Self {
+        Self::Fixed(title, Goal::Apply(change).into())
+    }
+
+    pub fn title(&self) -> &'static str {
+        match self {
+            Self::Typed(_) => "Roll out",
+            Self::Freeze => "Freeze: hold back upgrades",
+            Self::Thaw(_) => "Thaw: lift an exclusion",
+            Self::Upgrade => "Upgrade",
+            Self::Resize => "Resize the pools",
+            Self::Autoscale => "Autoscaling limits",
+            Self::Set => "Change any settings",
+            Self::Replace => "Replace the pools",
+            Self::Fixed(title, _) => title,
+        }
+    }
+
+    pub fn is_freeze_or_thaw(&self) -> bool {
+        matches!(self, Self::Freeze | Self::Thaw(_))
+    }
+
+    pub(super) fn fields(&self) -> Vec<Field> {
+        let limit = |(alias, label)| {
+            Field::text(FieldName::Setting(alias), "", "a number, or such as +3; empty leaves it")
+                .for_setting(label, String::new())
+        };
+        let own = match self {
+            Self::Freeze => return fields::exclusion(),
+            Self::Thaw(names) if names.is_empty() => return Vec::new(),
+            Self::Thaw(names) => return vec![Field::choice(FieldName::Exclusion, names, "freeze")],
+            Self::Typed(fix) => {
+                let hint = fix.as_ref().and_then(as_typed_goal).map(|goal| format!("the fix is {goal}"));
+                vec![Field::text(
+                    FieldName::Goal,
+                    "",
+                    hint.unwrap_or("upgrade [VERSION], close-port or PATH=VALUE".into()),
+                )]
+            }
+            Self::Upgrade => {
+                vec![Field::text(FieldName::Version, "", "such as 1.35; else the next step for each")]
+            }
+            Self::Resize => vec![Field::text(FieldName::PerZone, "", "a number, or such as +3, -2 or +50%")],
+            Self::Autoscale => LIMITS.map(limit).into(),
+            Self::Set | Self::Replace => vec![fields::assignments(FieldName::Goal)],
+            Self::Fixed(..) => Vec::new(),
+        };
+        [own, option_fields(RolloutOptions::DEFAULT_SOAK_SECONDS)].concat()
+    }
+
+    pub(super) fn more_fields(&self) -> Vec<Field> {
+        let own = match self {
+            Self::Freeze => [fields::more_for_template(&Template::AddExclusion), option_fields(0)].concat(),
+            Self::Thaw(_) => option_fields(0),
+            Self::Resize => fields::more_for_template(&Template::Resize),
+            _ => Vec::new(),
+        };
+        let gate = vec![
+            Field::text(FieldName::GateCommand, "", "your own check, run without a shell"),
+            Field::text(FieldName::GateTimeout, "", "how long it may take, such as 10m"),
+        ];
+        [own, gate].concat()
+    }
+
+    pub(super) fn request(&self, selection: &Selection, answers: &Answers) -> Result<Request, FormError> {
+        let goal = match self {
+            Self::Typed(_) => answers.text(FieldName::Goal).parse()?,
+            Self::Freeze => Goal::Apply(answers.added_exclusion()?),
+            Self::Thaw(_) => Goal::Apply(answers.removed_exclusion()?),
+            Self::Upgrade => Goal::Upgrade(answers.optional(FieldName::Version).map(str::parse).transpose()?),
+            Self::Resize => Goal::Apply(Change::Resize(answers.size()?.ok_or(FormError::Size)?)),
+            Self::Autoscale => Goal::Limits(answers.required_edits()?),
+            Self::Set => Goal::Apply(Change::Set(answers.required_edits()?)),
+            Self::Replace => Goal::Replace(answers.required_edits()?),
+            Self::Fixed(_, goal) => Goal::clone(goal),
+        };
+        let mut options = goal.default_options();
+        if answers.get(FieldName::Soak).is_some() {
+            options.max_parallel =
+                answers.text(FieldName::MaxParallel).parse().map_err(|_| FormError::MaxParallel)?;
+            options.soak_seconds =
+                answers.seconds(FieldName::Soak)?.ok_or(FormError::Duration(FieldName::Soak))?;
+            options.in_window = answers.text(FieldName::StepStart) == IN_WINDOWS;
+            options.approve_waves = answers.text(FieldName::WaveStart) == ON_APPROVAL;
+            options.max_failures =
+                answers.text(FieldName::MaxFailures).parse().map_err(|_| FormError::MaxFailures)?;
+        }
+        let timeout = answers.seconds(FieldName::GateTimeout)?;
+        let gate = answers
+            .optional(FieldName::GateCommand)
+            .map(|command| GateCommandSpec::new(command.into(), timeout));
+        Ok(Request::Rollout { goal, selection: selection.clone(), options, gate })
+    }
+}

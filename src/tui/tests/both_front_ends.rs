@@ -1,0 +1,225 @@
+//! These tests ask for the same things on the command line and in the dashboard, and compare what each previews.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::cli::testing::{changing_commands, parse_request};
+use crate::job::Status;
+use crate::report::{self, markdown};
+use crate::session::{Preview, Purpose};
+
+const WEB: &str = "3 / checkout-eu/web enter";
+const PAYMENTS: &str = "3 / checkout-eu/payments enter";
+const UNTRUSTED: &str = "3 / checkout-eu/untrusted enter";
+const UPGRADING: &str = "3 / checkout-us/web enter";
+const EU: &str = "2 / checkout-eu enter";
+const NODES: [&str; 2] = ["gke-checkout-eu-web-07460dfa-26f9", "gke-checkout-eu-web-20bc9434-513e"];
+
+/// Returns all that a user reads in a preview, and the requests that it would send.
+fn contents(preview: &Preview) -> Value {
+    let plans: Vec<Value> =
+        preview.plans().into_iter().map(|plan| report::plan::to_json(plan, true)).collect();
+    let page = markdown::page(&report::preview::page(preview));
+    json!({"page": page, "plans": plans, "risks": preview.risks(), "blocks": preview.blocks()})
+}
+
+impl Dashboard {
+    /// Presses keys, and waits for whatever the dialog reads after each.
+    async fn fill_in(&mut self, keys: &str) {
+        for word in keys.split(' ') {
+            self.keys(word);
+            self.until("the dialog's data", |it| !it.app.is_fetching()).await;
+        }
+    }
+
+    fn session(&self, filter: Filter) -> Session {
+        let mut session = Session::with_connection(
+            self.rig.connection.clone(),
+            Config::parse(WORKLOADS_ON).unwrap(),
+            filter,
+            self.rig.folder.path(),
+        );
+        // The dashboard shows a resized pool's load once it is known. The command line does so with `--workloads`.
+        session.options.workloads = Some(true);
+        session
+    }
+
+    /// Asserts that the keys preview what the command does, and returns to a plain view.
+    async fn previews_as(&mut self, command: &str, keys: &str) {
+        self.fill_in(keys).await;
+        let shown = contents(
+            self.app.preview().unwrap_or_else(|| panic!("{keys} gives no preview:\n{}", self.screen())),
+        );
+        let (session, request) = parse_request(|filter| self.session(filter), command).await;
+        let printed = contents(&session.prepare(&request, Purpose::Send).await.unwrap());
+        assert!(shown == printed, "{command}\nthe dashboard: {shown:#}\nthe command line: {printed:#}");
+        self.keys("esc esc esc");
+    }
+}
+
+fn single_changes() -> Vec<(String, String)> {
+    let [first, second] = NODES;
+    let node = |letter: &str| format!("{WEB} e {letter} ctrl-o {first} space {second}");
+    let nodes = |command: &str| format!("{command} checkout-eu/web --node {first} --node {second}");
+    let cases = [
+        ("resize checkout-eu/payments --per-zone 1", format!("{PAYMENTS} s 1")),
+        ("resize checkout-eu/payments --total +3", format!("{PAYMENTS} s ctrl-o +3")),
+        ("upgrade checkout-eu/untrusted", format!("{UNTRUSTED} u")),
+        ("upgrade checkout-eu", format!("{EU} u")),
+        ("set checkout-eu/web machine-type=n2-standard-16", format!("{WEB} e e machine-type=n2-standard-16")),
+        ("set checkout-eu channel=stable", format!("{EU} e e channel=stable")),
+        ("autoscale checkout-eu/web --max 20", format!("{WEB} a 20")),
+        ("close-port checkout-eu/untrusted", format!("{UNTRUSTED} p")),
+        (
+            "add-pool checkout-eu/payments extra disk-size=200 --total 3",
+            format!("{PAYMENTS} e n up up extra ctrl-o 3 down disk-size=200"),
+        ),
+        ("delete-pool checkout-eu/payments", format!("{PAYMENTS} e D")),
+        ("add-exclusion checkout-eu freeze --until 7d --start 2d", format!("{EU} e x ctrl-o 2d")),
+        ("remove-exclusion ledger quarter-close", "2 / ledger enter e X".into()),
+        ("cancel checkout-us/web", format!("{UPGRADING} e c")),
+        ("resume checkout-us/web", format!("{UPGRADING} e r")),
+        ("rollback checkout-us/web --ignore-pdb", format!("{UPGRADING} e b right")),
+        ("end-soak checkout-us/web", format!("{UPGRADING} e E")),
+        (&nodes("cordon"), node("i")),
+        (&nodes("uncordon"), node("U")),
+        ("drain checkout-eu/web --give-up-after 2d", format!("{WEB} D down 2d")),
+        (&format!("remove-node checkout-eu/web --node {first}"), format!("{WEB} X")),
+        (
+            "set-budget checkout-us payments/gateway --min-available 50%",
+            "2 / checkout-us enter e b ctrl-o 50%".into(),
+        ),
+        (
+            "replace checkout-eu/payments machine-type=n2-standard-16 disk-size=200",
+            format!("{PAYMENTS} e R n2-standard-16 ctrl-o disk-size=200"),
+        ),
+    ];
+    cases.map(|(command, keys)| (command.into(), keys)).into()
+}
+
+fn rollouts() -> Vec<(String, String)> {
+    let pools = |keys: &str| format!("3 / name=payments enter * J {keys}");
+    let clusters = |keys: &str| format!("2 / name=checkout-eu,ledger enter * J {keys}");
+    let cases = [
+        ("upgrade --filter name=checkout-stg", "2 / name=checkout-stg enter * J u".into()),
+        (
+            "set max-surge=3 --filter name=payments --soak 2d --max-parallel 1",
+            pools("e max-surge=3 down 1 down 2d"),
+        ),
+        (
+            "replace machine-type=n2-standard-16 --filter name=payments",
+            pools("R machine-type=n2-standard-16"),
+        ),
+        ("freeze freeze --until 7d --filter name=checkout-eu,ledger", clusters("f")),
+        ("thaw quarter-close --filter name=checkout-eu,ledger", clusters("t")),
+        ("resize --total +3 --filter name=payments", pools("s ctrl-o +3")),
+        ("autoscale --max 30 --filter name=web", "3 / name=web enter * J a 30".into()),
+        ("restore --filter name=db", "3 / name=db enter * J r".into()),
+        ("close-port --filter name=untrusted", "3 / name=untrusted enter * J p".into()),
+        ("cordon --filter name=payments --gate-command true", pools("i ctrl-o true")),
+        ("uncordon --filter name=payments", pools("U")),
+        ("drain --filter name=payments --approve-waves", pools("D down down down right")),
+        ("delete-pool --filter name=payments", pools("X")),
+    ];
+    cases.map(|(command, keys)| (format!("rollout {command}"), keys)).into()
+}
+
+#[test]
+fn every_command_that_changes_something_is_compared() {
+    let cases = [single_changes(), rollouts()].concat();
+    let is_compared = |name: &String| cases.iter().any(|(line, _)| line.starts_with(&format!("{name} ")));
+    let missing = BTreeSet::from_iter(changing_commands().into_iter().filter(|name| !is_compared(name)));
+    assert_eq!(missing, BTreeSet::new(), "add the dashboard's keys for these");
+}
+
+#[tokio::test]
+async fn single_changes_have_the_same_preview() {
+    let mut dashboard = demo((120, 40), "").await;
+    for (command, keys) in single_changes() {
+        dashboard.previews_as(&command, &keys).await;
+    }
+    assert_eq!(dashboard.rig.writes().len(), 0);
+}
+
+#[tokio::test]
+async fn rollouts_have_the_same_preview() {
+    let mut dashboard = demo((120, 40), "").await;
+    for (command, keys) in rollouts() {
+        dashboard.previews_as(&command, &keys).await;
+    }
+    assert_eq!(dashboard.rig.writes().len(), 0);
+}
+
+#[tokio::test]
+async fn a_plan_saved_in_the_dashboard_is_applied_once_and_its_undo_has_the_same_preview() {
+    let mut dashboard = demo((120, 40), "").await;
+    dashboard.fill_in(&format!("{PAYMENTS} s 3")).await;
+    let steps = |preview: &Preview| contents(preview)["plans"][0]["steps"].take();
+    let previewed = steps(dashboard.app.preview().unwrap());
+    dashboard.keys("ctrl-s");
+    dashboard.sees("Wrote ").await;
+    assert_eq!(dashboard.rig.writes().len(), 0);
+    let files = std::fs::read_dir(dashboard.rig.folder.path()).unwrap().map(|file| file.unwrap().file_name());
+    let file = files
+        .filter_map(|name| name.into_string().ok())
+        .find(|name| name.starts_with("fleetglass-plan-"))
+        .unwrap();
+
+    dashboard.keys(&format!("esc : apply enter {file} enter"));
+    dashboard.sees("Enter sends it.").await;
+    assert_eq!(steps(dashboard.app.preview().unwrap()), previewed);
+    dashboard.keys("enter");
+    dashboard.advance_until_shown("✔ done").await;
+    dashboard.keys(&format!(": apply enter {file} enter"));
+    dashboard.sees("This plan was already applied").await;
+    assert_eq!(dashboard.rig.writes().len(), 1);
+
+    dashboard.keys("esc esc esc H");
+    dashboard.sees("succeeded").await;
+    dashboard.previews_as("undo", "z").await;
+}
+
+#[tokio::test]
+async fn a_thaw_during_its_freeze_is_refused_before_any_confirmation() {
+    let mut dashboard = demo((120, 40), "").await;
+    let line = "rollout freeze quarter-close --until 7d --filter name=checkout-eu";
+    let (session, request) = parse_request(|filter| dashboard.session(filter), line).await;
+    let freeze = session.prepare(&request, Purpose::Send).await.unwrap();
+    dashboard.rig.connection.start(freeze.proposal().unwrap().clone(), &freeze.risks()).await.unwrap();
+
+    dashboard.fill_in("2 / name=checkout-eu,ledger enter * J t").await;
+    dashboard.shows("has yet to freeze checkout-eu");
+    dashboard.keys("enter");
+    assert_eq!(dashboard.sent, 0);
+}
+
+#[tokio::test]
+async fn an_unfinished_replacement_is_resumed_and_its_deletion_is_planned_afresh() {
+    let mut dashboard = Dashboard::demo((120, 40)).await;
+    dashboard.rig.auto_advance(1);
+    let line = "replace checkout-eu/payments machine-type=n2-standard-16 --soak 0s";
+    let (session, mut request) = parse_request(|filter| dashboard.session(filter), line).await;
+    if let crate::session::Request::Replace { deletion, .. } = &mut request {
+        *deletion = crate::job::DeletionConsent::Undecided;
+    }
+    let first = session.prepare(&request, Purpose::Send).await.unwrap();
+    let job =
+        dashboard.rig.connection.start(first.proposal().unwrap().clone(), &first.risks()).await.unwrap();
+    let options = crate::job::RunOptions { limit: crate::job::RunLimit::BeforeWave(2), ..Default::default() };
+    let job = session.drive(&job.id, &options, &|_| {}).await.unwrap();
+    assert!(matches!(job.status, Status::Parked(_)) && job.awaits_approval(), "{}", job.summary());
+
+    dashboard.fill_in(&format!("{PAYMENTS} e R n2-standard-16")).await;
+    dashboard.shows("The job goes on from where it stopped.");
+    dashboard.keys("esc esc 8");
+    dashboard.sees("Replace checkout-eu/payments").await;
+    dashboard.fill_in("enter a").await;
+    let deletion = dashboard.app.preview().unwrap();
+    assert!(matches!(deletion.work, crate::session::Work::Deletion(..)));
+    dashboard.shows("Delete");
+    dashboard.keys(if deletion.risks().is_empty() { "enter" } else { "enter payments enter" });
+    dashboard.sees(&format!("{} is done", job.name())).await;
+    assert!(dashboard.rig.resource("checkout-eu").await.cluster.pool("payments").is_none());
+}
