@@ -11,6 +11,7 @@ use crate::job::{DeletionConsent, GateCommandSpec, Job, JobId, ReplacementSpec, 
 /// it, so its serialised form is part of their format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "requests are made one at a time, and never collected")]
 pub enum Request {
     Change {
         resource: ResourceId,
@@ -64,7 +65,7 @@ impl JobAction {
             Self::Skip(_) | Self::Abort => true,
         };
         let is_allowed =
-            |action: &Self| !job.status.is_finished() && !(is_read_only && action.leads_to_writes(job));
+            |action: &Self| !(job.status.is_finished() || is_read_only && action.leads_to_writes(job));
         all.chain([Self::Abort]).filter(applies).filter(is_allowed).collect()
     }
 
