@@ -33,6 +33,8 @@ pub enum SessionError {
     SavedFleetHasNoFolders,
     #[error("Can't start the demo: {0}.")]
     Demo(io::Error),
+    #[error("GKE was asked for {0}, and answered with another cluster.")]
+    OtherCluster(ResourceId),
     #[error("Nothing could be read.")]
     NothingRead,
     #[error(

@@ -202,9 +202,12 @@ impl Planner {
     ) -> Result<Preview, Stop> {
         let view = self.view_with(&spec.old, Replacement::data_for(&spec.edits))?;
         if let Some(earlier) = self.jobs()?.iter().rfind(|job| job.replacing() == Some(&spec.old)) {
+            // A job that would delete the old pool unasked can't stand in for a request to approve that first.
+            let skips_approval = deletion == DeletionConsent::AfterApproval && !earlier.options.approve_waves;
+            let may_resume = !self.is_applying && self.purpose == Purpose::Send && !skips_approval;
             match earlier.compare_with_request(&spec, view) {
                 EarlierReplacement::Obsolete if !self.is_applying => {}
-                EarlierReplacement::Resumable if !self.is_applying && self.purpose == Purpose::Send => {
+                EarlierReplacement::Resumable if may_resume => {
                     let request = Request::Control { job: earlier.id.clone(), action: JobAction::Resume };
                     let deletion = Replacement::retirement(&spec.old, view, &self.policy)?;
                     return Ok(Preview::new(

@@ -66,6 +66,9 @@ impl Session {
                 self.require_sources().await?;
                 planner.views = self.fresh_views(&resources).await?;
                 planner.fetched.clear();
+                if let Some(id) = resources.iter().find(|id| planner.view(&id.cluster).is_none()) {
+                    return Err(SessionError::OtherCluster(id.cluster.clone().into()));
+                }
             }
             Missing::Data(missing) => self.fetch_data(&mut planner, missing).await?,
             Missing::Jobs if self.is_saved() => planner.jobs = Some([].into()),

@@ -154,6 +154,10 @@ impl Preview {
                 format!("--accept covers only what was reviewed, and nobody has reviewed this {guards}.");
             return Err(SessionError::OutdatedPlan([vec![why], self.unreviewed_risks()].concat()));
         }
+        // The risk that a replacement stopped at may be gone. If it isn't, and is not accepted, the job stops again.
+        if matches!(self.work, Work::Continuation(..)) {
+            return Ok(());
+        }
         let guards = Vec::from_iter(&self.risks() - &consent.risks);
         if guards.is_empty() { Ok(()) } else { Err(Objections { level: Level::Risk, guards }.into()) }
     }

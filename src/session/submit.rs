@@ -70,7 +70,8 @@ impl Session {
                 {
                     // Only a job's driver may change its steps. It plans the deletion again, and pauses at any new risk.
                     Err(JobError::Driven(_)) => self.submit_action(*job, JobAction::Approve, accepted).await,
-                    agreed => Ok(agreed.map(|()| Submission::Job(job, RunOptions::default()))?),
+                    Err(error) => Err(error.into()),
+                    Ok(()) => Ok(next_step(*job, &JobAction::Approve, BTreeSet::new())),
                 }
             }
             Work::Continuation(job, _) => self.submit_action(*job, JobAction::Resume, accepted).await,
@@ -85,12 +86,7 @@ impl Session {
         accept: BTreeSet<Guard>,
     ) -> Result<Submission, SessionError> {
         self.control(&job, &action).await?;
-        // An approval means "go on", unless something else has stopped the job.
-        let is_waiting = matches!(job.status, Status::Parked(_) | Status::Interrupted);
-        if action == JobAction::Resume || (action == JobAction::Approve && is_waiting) {
-            return Ok(Submission::Job(job.into(), RunOptions { accept, ..RunOptions::default() }));
-        }
-        Ok(Submission::Controlled(job.id))
+        Ok(next_step(job, &action, accept))
     }
 
     /// Records the outcome of each change that a crash or `--no-wait` left open. With `wait`, it follows those that
@@ -124,4 +120,13 @@ impl Session {
             self.warn(format!("The journal has open changes that could not be looked up. {error}"));
         }
     }
+}
+
+/// Says whether a job is to be driven after an action. An approval means "go on", but it never lifts a pause.
+fn next_step(job: Job, action: &JobAction, accept: BTreeSet<Guard>) -> Submission {
+    let is_waiting = matches!(job.status, Status::Parked(_) | Status::Interrupted);
+    if *action == JobAction::Resume || (*action == JobAction::Approve && is_waiting) {
+        return Submission::Job(job.into(), RunOptions { accept, ..RunOptions::default() });
+    }
+    Submission::Controlled(job.id)
 }

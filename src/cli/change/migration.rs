@@ -13,6 +13,8 @@ use crate::job::{Job, Kind, Replacement, RunLimit, RunOptions, Status};
 use crate::report;
 use crate::session::{Consent, JobAction, Purpose, Request, Session, Work};
 
+pub const INTERRUPTED: &str = "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.";
+
 /// Drives a stored replacement to its end. `is_saved` means that its deletion was reviewed as part of a saved plan.
 pub async fn run(
     session: &Session,
@@ -21,7 +23,6 @@ pub async fn run(
     flags: &ConfirmArgs,
     is_saved: bool,
 ) -> CommandResult {
-    const INTERRUPTED: &str = "Interrupted, and nothing more is sent. What GKE already has goes on, and the same command takes it up again.";
     // Ctrl-C must stop the job between its halves too, or the old pool would be deleted after all.
     tokio::select! {
         biased;

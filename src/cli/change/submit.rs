@@ -56,8 +56,15 @@ pub async fn preview(
             if let Work::Continuation(job, _) = &preview.work {
                 output::info(format!("Going on with {}: {}.", job.name().to_lowercase(), job.title));
             }
-            let (job, _) = store(session, preview, &consent).await?;
-            migration::run(session, format, job, flags, is_saved).await
+            // Storing it may first have to restore the pool of an obsolete replacement.
+            let (job, options) = tokio::select! {
+                biased;
+                exit = interruption() => return Err(exit.with_message(migration::INTERRUPTED)),
+                stored = store(session, preview, &consent) => stored?,
+            };
+            // The risks that were accepted at the prompt count as if the flags had named them.
+            let accept = flags.accept.iter().copied().chain(options.accept).collect();
+            migration::run(session, format, job, &ConfirmArgs { accept, ..flags.clone() }, is_saved).await
         }
     }
 }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::cli::testing::{changing_commands, parse_request};
-use crate::job::Status;
+use crate::job::{DeletionConsent, Job, RunLimit, RunOptions, Status};
 use crate::report::{self, markdown};
-use crate::session::{Preview, Purpose};
+use crate::session::{Consent, JobAction, Preview, Purpose, Request, Submission, Work};
 
 const WEB: &str = "3 / checkout-eu/web enter";
 const PAYMENTS: &str = "3 / checkout-eu/payments enter";
@@ -195,21 +195,45 @@ async fn a_thaw_during_its_freeze_is_refused_before_any_confirmation() {
     assert_eq!(dashboard.sent, 0);
 }
 
-#[tokio::test]
-async fn an_unfinished_replacement_is_resumed_and_its_deletion_is_planned_afresh() {
-    let mut dashboard = Dashboard::demo((120, 40)).await;
+/// Stores a replacement of `checkout-eu/payments`, and drives it as far as the deletion of the old pool.
+async fn half_replaced(deletion: DeletionConsent) -> (Dashboard, Session, Job) {
+    let dashboard = Dashboard::demo((120, 40)).await;
     dashboard.rig.auto_advance(1);
     let line = "replace checkout-eu/payments machine-type=n2-standard-16 --soak 0s";
     let (session, mut request) = parse_request(|filter| dashboard.session(filter), line).await;
-    if let crate::session::Request::Replace { deletion, .. } = &mut request {
-        *deletion = crate::job::DeletionConsent::Undecided;
+    if let Request::Replace { deletion: asked, .. } = &mut request {
+        *asked = deletion;
     }
     let first = session.prepare(&request, Purpose::Send).await.unwrap();
     let job =
         dashboard.rig.connection.start(first.proposal().unwrap().clone(), &first.risks()).await.unwrap();
-    let options = crate::job::RunOptions { limit: crate::job::RunLimit::BeforeWave(2), ..Default::default() };
+    let options = RunOptions { limit: RunLimit::BeforeWave(2), ..Default::default() };
     let job = session.drive(&job.id, &options, &|_| {}).await.unwrap();
-    assert!(matches!(job.status, Status::Parked(_)) && job.awaits_approval(), "{}", job.summary());
+    assert!(matches!(job.status, Status::Parked(_)), "{}", job.summary());
+    (dashboard, session, job)
+}
+
+#[tokio::test]
+async fn approving_the_deletion_of_a_paused_replacement_does_not_resume_it() {
+    let (_dashboard, session, job) = half_replaced(DeletionConsent::AfterApproval).await;
+    session.control(&job, &JobAction::Pause).await.unwrap();
+    let request = Request::Control { job: job.id, action: JobAction::Approve };
+    let deletion = session.prepare(&request, Purpose::Send).await.unwrap();
+    assert!(matches!(deletion.work, Work::Deletion(..)));
+    let consent = Consent { risks: deletion.risks(), is_interactive: true };
+    assert!(matches!(session.submit(deletion, &consent, true, &|_| {}).await, Ok(Submission::Controlled(_))));
+}
+
+#[tokio::test]
+async fn a_replacement_that_needs_no_approval_is_not_resumed_for_someone_who_asks_for_one() {
+    let (mut dashboard, ..) = half_replaced(DeletionConsent::Agreed).await;
+    dashboard.fill_in(&format!("{PAYMENTS} e R n2-standard-16")).await;
+    dashboard.shows("is not finished");
+}
+
+#[tokio::test]
+async fn an_unfinished_replacement_is_resumed_and_its_deletion_is_planned_afresh() {
+    let (mut dashboard, _, job) = half_replaced(DeletionConsent::Undecided).await;
 
     dashboard.fill_in(&format!("{PAYMENTS} e R n2-standard-16")).await;
     dashboard.shows("The job goes on from where it stopped.");
@@ -217,7 +241,7 @@ async fn an_unfinished_replacement_is_resumed_and_its_deletion_is_planned_afresh
     dashboard.sees("Replace checkout-eu/payments").await;
     dashboard.fill_in("enter a").await;
     let deletion = dashboard.app.preview().unwrap();
-    assert!(matches!(deletion.work, crate::session::Work::Deletion(..)));
+    assert!(matches!(deletion.work, Work::Deletion(..)));
     dashboard.shows("Delete");
     dashboard.keys(if deletion.risks().is_empty() { "enter" } else { "enter payments enter" });
     dashboard.sees(&format!("{} is done", job.name())).await;
