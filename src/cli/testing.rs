@@ -22,11 +22,13 @@ pub async fn parse_request(session: impl FnOnce(Filter) -> Session, line: &str) 
     let (options, command) = args::parse(words.into_iter().map(Into::into)).unwrap();
     let session = session(options.for_session().unwrap().filter);
     let request = match command.unwrap() {
-        Command::Change(command) => change::single::request(&session, command).await.unwrap().0,
+        Command::Change(command) => Box::pin(change::single::request(&session, command)).await.unwrap().0,
         Command::Undo(arguments) => session.undo_request(arguments.change.as_deref()).await.unwrap(),
-        Command::Replace(arguments) => change::replace::request(&session, arguments).await.unwrap().0,
+        Command::Replace(arguments) => {
+            Box::pin(change::replace::request(&session, arguments)).await.unwrap().0
+        }
         Command::Rollout { command: change::rollout::Command::Start(start) } => {
-            change::rollout::request(&session, start).await.unwrap().0
+            Box::pin(change::rollout::request(&session, start)).await.unwrap().0
         }
         other => unreachable!("{other:?} changes nothing"),
     };

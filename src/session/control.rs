@@ -43,7 +43,7 @@ impl Session {
         options: &RunOptions,
         observer: JobObserver<'_>,
     ) -> Result<Job, SessionError> {
-        self.connection().await?.drive(id, options, observer).await
+        Box::pin(self.connection().await?.drive(id, options, observer)).await
     }
 
     /// Restores the old pools of a replacement that was aborted, or that were skipped. It does nothing for other jobs.

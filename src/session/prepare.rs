@@ -15,7 +15,7 @@ use crate::job::GateCommand;
 impl Session {
     /// Plans a request on a fresh read of its clusters.
     pub async fn prepare(&self, request: &Request, purpose: Purpose) -> Result<Preview, SessionError> {
-        self.prepare_with(self.planner(), request, purpose).await
+        Box::pin(self.prepare_with(self.planner(), request, purpose)).await
     }
 
     /// Plans a request with what a planner has already read, and reads the rest.
@@ -34,7 +34,7 @@ impl Session {
         {
             let load = RequiredData::workloads(WorkloadNeed::ForGuards);
             while let Some(missing) = planner.missing(std::slice::from_ref(resource), load) {
-                planner = self.fetch(planner, missing).await?;
+                planner = Box::pin(self.fetch(planner, missing)).await?;
             }
         }
         loop {

@@ -171,7 +171,9 @@ async fn a_plan_saved_in_the_dashboard_is_applied_once_and_its_undo_has_the_same
     dashboard.sees("Enter sends it.").await;
     assert_eq!(steps(dashboard.app.preview().unwrap()), previewed);
     dashboard.keys("enter");
-    dashboard.advance_until_shown("✔ done").await;
+    dashboard.sees("6/9").await;
+    dashboard.rig.advance(60);
+    dashboard.sees("✔ done").await;
     dashboard.keys(&format!(": apply enter {file} enter"));
     dashboard.sees("This plan was already applied").await;
     assert_eq!(dashboard.rig.writes().len(), 1);
@@ -197,7 +199,7 @@ async fn a_thaw_during_its_freeze_is_refused_before_any_confirmation() {
 
 /// Stores a replacement of `checkout-eu/payments`, and drives it as far as the deletion of the old pool.
 async fn half_replaced(deletion: DeletionConsent) -> (Dashboard, Session, Job) {
-    let dashboard = Dashboard::demo((120, 40)).await;
+    let dashboard = Box::pin(Dashboard::demo((120, 40))).await;
     dashboard.rig.auto_advance(1);
     let line = "replace checkout-eu/payments machine-type=n2-standard-16 --soak 0s";
     let (session, mut request) = parse_request(|filter| dashboard.session(filter), line).await;
@@ -205,8 +207,9 @@ async fn half_replaced(deletion: DeletionConsent) -> (Dashboard, Session, Job) {
         *asked = deletion;
     }
     let first = session.prepare(&request, Purpose::Send).await.unwrap();
-    let job =
-        dashboard.rig.connection.start(first.proposal().unwrap().clone(), &first.risks()).await.unwrap();
+    let job = Box::pin(dashboard.rig.connection.start(first.proposal().unwrap().clone(), &first.risks()))
+        .await
+        .unwrap();
     let options = RunOptions { limit: RunLimit::BeforeWave(2), ..Default::default() };
     let job = session.drive(&job.id, &options, &|_| {}).await.unwrap();
     assert!(matches!(job.status, Status::Parked(_)), "{}", job.summary());
@@ -215,7 +218,7 @@ async fn half_replaced(deletion: DeletionConsent) -> (Dashboard, Session, Job) {
 
 #[tokio::test]
 async fn approving_the_deletion_of_a_paused_replacement_does_not_resume_it() {
-    let (_dashboard, session, job) = half_replaced(DeletionConsent::AfterApproval).await;
+    let (_dashboard, session, job) = Box::pin(half_replaced(DeletionConsent::AfterApproval)).await;
     session.control(&job, &JobAction::Pause).await.unwrap();
     let request = Request::Control { job: job.id, action: JobAction::Approve };
     let deletion = session.prepare(&request, Purpose::Send).await.unwrap();
@@ -226,14 +229,14 @@ async fn approving_the_deletion_of_a_paused_replacement_does_not_resume_it() {
 
 #[tokio::test]
 async fn a_replacement_that_needs_no_approval_is_not_resumed_for_someone_who_asks_for_one() {
-    let (mut dashboard, ..) = half_replaced(DeletionConsent::Agreed).await;
+    let (mut dashboard, ..) = Box::pin(half_replaced(DeletionConsent::Agreed)).await;
     dashboard.fill_in(&format!("{PAYMENTS} e R n2-standard-16")).await;
     dashboard.shows("is not finished");
 }
 
 #[tokio::test]
 async fn an_unfinished_replacement_is_resumed_and_its_deletion_is_planned_afresh() {
-    let (mut dashboard, _, job) = half_replaced(DeletionConsent::Undecided).await;
+    let (mut dashboard, _, job) = Box::pin(half_replaced(DeletionConsent::Undecided)).await;
 
     dashboard.fill_in(&format!("{PAYMENTS} e R n2-standard-16")).await;
     dashboard.shows("The job goes on from where it stopped.");
