@@ -496,8 +496,8 @@ fn overlay_with_replacements(home: &Home) {
         ["c", "system", "web"].map(|id| home.run(&format!("export {id} --project p --as config-connector")));
     home.write("k/base/all.yaml", manifests.map(|exported| exported.exits(0).stdout).join("---\n"));
     home.write("k/base/kustomization.yaml", "resources: [all.yaml]");
-    let replacement = "source: {kind: ContainerNodePool, name: system, fieldPath: spec.nodeCount}\n  \
-        targets: [{select: {kind: ContainerNodePool, name: web}, fieldPaths: [spec.nodeCount]}]";
+    let replacement = "source: {kind: ContainerNodePool, name: c-system, fieldPath: spec.nodeCount}\n  \
+        targets: [{select: {kind: ContainerNodePool, name: c-web}, fieldPaths: [spec.nodeCount]}]";
     home.write("k/prod/kustomization.yaml", format!("resources: [../base]\nreplacements:\n- {replacement}"));
 }
 
@@ -518,5 +518,5 @@ fn the_real_kustomize_builds_an_overlay_with_replacements() {
     let home = Home::at(&sim).with("PATH", std::env::var_os("PATH").unwrap());
     overlay_with_replacements(&home);
     let found = home.run("drift --project p --against k -o json").exits(3);
-    assert_eq!([found.column("id"), found.column("field")], [["p/us-east1/c/web"], ["nodeCount"]]);
+    assert_eq!([found.column("resource"), found.column("field")], [["p/us-east1/c/web"], ["nodeCount"]]);
 }
