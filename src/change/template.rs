@@ -4,7 +4,6 @@ use super::{Assignment, Change, RequiredData, WorkloadNeed};
 use crate::fleet::workloads::Name;
 use crate::fleet::{Resource, catalogue};
 use crate::poll::cloud::DataNeeds;
-use crate::text;
 
 /// A `Template` is a kind of change with some of its values suggested. Findings offer templates as fixes, and the
 /// dashboard completes them with a form.
@@ -149,7 +148,7 @@ impl Template {
         Some(match self {
             Self::CopySandboxed => ("sandbox", "GVISOR".into()),
             Self::Workaround(Workaround::AddZone) => {
-                ("zones", text::join(pool.zones().iter().chain([resource.other_zones(pool).first()?]), ","))
+                ("zones", pool.zones_with(resource.other_zones(pool).first()?))
             }
             Self::Workaround(Workaround::OtherFamily | Workaround::ChangeMachineType) => {
                 ("machine-type", resource.substitute_machine(pool)?.name)

@@ -209,10 +209,6 @@ pub struct Objections {
 }
 
 impl Objections {
-    pub fn read_only() -> Self {
-        Self { level: Level::Block, guards: vec![Guard::ReadOnly] }
-    }
-
     /// Uses each verdict's own level, which may be more severe than its guard's default.
     pub fn from_verdicts(verdicts: &[Verdict]) -> Self {
         let level = verdicts.iter().map(|verdict| verdict.level).min().unwrap_or(Level::Risk);

@@ -84,6 +84,11 @@ impl fmt::Display for UpgradeStrategy {
 }
 
 impl Pool {
+    /// Returns the value of the `zones` setting that adds one zone to this pool.
+    pub fn zones_with(&self, zone: &Location) -> String {
+        crate::text::join(self.zones().iter().chain([zone]), ",")
+    }
+
     pub fn new(id: PoolId, document: Document) -> Self {
         Self { id, version: document.parse("version"), document, size: Size::Unknown }
     }

@@ -177,6 +177,11 @@ impl SessionError {
         }
     }
 
+    /// Returns the message and its details as one line.
+    pub fn with_details(&self) -> String {
+        text::join([self.to_string()].into_iter().chain(self.details()), " ")
+    }
+
     pub(super) fn unfinished_replacement(earlier: &Job, old: &ResourceId) -> Self {
         Self::UnfinishedReplacement {
             id: earlier.id.clone(),

@@ -103,13 +103,6 @@ impl Planner {
         self.policy.reason = reason;
     }
 
-    /// Returns a planner with the same data, whose previews can be saved even in read-only mode.
-    pub fn for_review(&self) -> Self {
-        let is_saved_fleet = self.views.iter().any(|view| view.project.saved);
-        let read_only = self.policy.read_only.filter(|_| is_saved_fleet);
-        Self { purpose: Purpose::Review, policy: Policy { read_only, ..self.policy.clone() }, ..self.clone() }
-    }
-
     pub fn view(&self, cluster: &ClusterId) -> Option<&ClusterView> {
         self.views.binary_search_by(|view| view.cluster.id.cmp(cluster)).ok().map(|at| &self.views[at])
     }

@@ -26,7 +26,9 @@ impl Session {
         purpose: Purpose,
     ) -> Result<Preview, SessionError> {
         if purpose == Purpose::Review && !self.is_saved() {
-            planner = planner.for_review();
+            // Someone who may only look can still propose a change.
+            planner.policy.read_only = None;
+            planner.purpose = purpose;
         }
         // Growing a pool needs no workloads, but its plan shows the pool's load if the options ask for them.
         if let Request::Change { resource, change: Change::Resize(_) } = request

@@ -16,7 +16,6 @@ use crate::change::History;
 use crate::files::off_thread;
 use crate::job::Job;
 use crate::session::{Monitor, MonitorEvent, Notice, Session, SessionError};
-use crate::text;
 
 /// A `Driver` connects one dashboard to its session.
 pub struct Driver {
@@ -173,7 +172,5 @@ impl Driver {
 }
 
 fn or_failure(result: Result<Event, SessionError>) -> Event {
-    result.unwrap_or_else(|error| {
-        Event::Failure(text::join([error.to_string()].into_iter().chain(error.details()), " "))
-    })
+    result.unwrap_or_else(|error| Event::Failure(error.with_details()))
 }

@@ -49,7 +49,9 @@ impl Worker {
             "",
         );
         let to_restore = match &preview.work {
-            Work::Control(job, action) if action.may_leave_pools() => Some(job.clone()),
+            Work::Control(job, action) if action.may_leave_pools() && job.replaces_pools() => {
+                Some(job.clone())
+            }
             _ => None,
         };
         let on_progress = |progress| {
@@ -59,35 +61,32 @@ impl Worker {
             self.events.send(Event::Progress(progress));
         };
         let observer = |job: &Job| self.events.send(Event::JobUpdated(Arc::new(job.clone())));
-        let ended = match self.session.submit(preview, &consent, true, &on_progress).await? {
+        match self.session.submit(preview, &consent, true, &on_progress).await? {
             Submission::Change(id, resource, outcome) => {
                 self.refresh(Some(resource.cluster.project)).await;
-                return Ok(Event::ChangeFinished(id, title, outcome));
+                Ok(Event::ChangeFinished(id, title, outcome))
             }
-            Submission::Job(job, options) => match self.session.drive(&job.id, &options, &observer).await {
-                Ok(job) => Ok(self.job_ended(&job).await),
-                Err(error) => Err(error),
-            },
+            Submission::Job(job, options) => {
+                let driven = self.session.drive(&job.id, &options, &observer).await;
+                self.refresh(None).await;
+                Ok(self.job_ended(&driven?).await)
+            }
             Submission::Controlled(id) => {
-                self.events.send(self.read_jobs().await);
-                let restored = match &to_restore {
-                    Some(job) => self.session.restore(job, &observer).await,
-                    None => Ok(()),
-                };
-                match restored {
-                    Ok(()) => Ok(self.job_controlled(&id).await),
-                    Err(error) => Err(error),
+                if let Some(job) = to_restore {
+                    // Restoring takes a while, so the abort or the skip is shown first.
+                    self.events.send(self.read_jobs().await);
+                    let restored = self.session.restore(&job, &observer).await;
+                    self.refresh(None).await;
+                    restored?;
                 }
+                Ok(self.job_controlled(&id).await)
             }
-        };
-        self.refresh(None).await;
-        ended
+        }
     }
 
     pub async fn pause(&self, id: &JobId) -> Result<Event, SessionError> {
         let job = self.session.records().job(JobSelector::Named(id.clone())).await?;
         self.session.control(&job, &JobAction::Pause).await?;
-        self.refresh(None).await;
         Ok(self.job_controlled(id).await)
     }
 
@@ -105,6 +104,9 @@ impl Worker {
     }
 
     async fn job_controlled(&self, id: &JobId) -> Event {
+        if let Some(live) = &self.live {
+            live.read_leftovers().await;
+        }
         let left = self.session.records().describe_leftovers(id).await;
         if !left.is_empty() {
             self.events.send(Event::Failure(text::join(left, " ")));

@@ -244,7 +244,7 @@ impl LiveFleet {
     }
 
     /// If the records can't be read, the last result is kept. The Rollouts and History views show the error.
-    async fn read_leftovers(&self) {
+    pub async fn read_leftovers(&self) {
         if let Ok(read) = self.connection.leftovers().await {
             self.leftovers.send_if_modified(|known| std::mem::replace(known, read) != *known);
         }

@@ -7,7 +7,6 @@ use super::{Dialog, DialogStep, Form};
 use crate::change::{Change, Guard, RequiredData, Template, WorkloadNeed};
 use crate::fleet::Resource;
 use crate::session::{JobAction, Missing, Planned, Planner, Preview, Request, SessionError};
-use crate::text;
 use crate::tui::correlation_id::CorrelationId;
 
 /// A `NoPreview` says why a dialog has nothing to confirm.
@@ -18,7 +17,7 @@ pub enum NoPreview {
     #[error("This can affect Pods, so the cluster is being read…")]
     ReadingWorkloads,
     /// The planner's data could not be read, so editing the form can't help.
-    #[error("No plan can be made. {}", text::join([.0.to_string()].into_iter().chain(.0.details()), " "))]
+    #[error("No plan can be made. {}", .0.with_details())]
     Unreadable(SessionError),
     #[error(transparent)]
     Form(#[from] FormError),

@@ -18,10 +18,6 @@ pub struct SuggestionList {
     chosen: Option<usize>,
 }
 
-pub fn with_zone(pool: &Pool, zone: &Location) -> String {
-    text::join(pool.zones().iter().chain([zone]), ",")
-}
-
 /// Returns the available machine types, with those nearest in size to the pool's own first.
 fn machines(resource: &Resource, pool: &Pool) -> Vec<(String, String)> {
     let mut available = resource.machines_available(&pool.zones()).unwrap_or_default();
@@ -41,7 +37,7 @@ fn zones(resource: &Resource, pool: &Pool) -> Vec<(String, String)> {
     };
     let is_out_of_stock =
         |zone: &&Location| pool.shortages().contains(&Shortage::Stockout { zone: Some(zone.to_string()) });
-    let additions = others.iter().map(|zone| (with_zone(pool, zone), format!("adds {zone}")));
+    let additions = others.iter().map(|zone| (pool.zones_with(zone), format!("adds {zone}")));
     let swaps = own.iter().filter(is_out_of_stock).flat_map(|short| {
         others.iter().map(move |new| (without(short, Some(new)), format!("swaps {short} for {new}")))
     });
